@@ -1,0 +1,130 @@
+//! The runner protocol: a launch, then claim, heartbeat and finish.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::{
+    Digest, Secret, StepKey, Time,
+    expression::Secrets,
+    job::{Intervals, Job, Purpose, Report},
+    layout,
+    sealed::{DataKey, Sealed},
+};
+
+/// The event that starts a runner.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Launch {
+    pub step: StepKey,
+    pub ticket: Secret,
+}
+
+/// Who calls the broker. A launch can be delivered twice, so each runner adds a secret of its own.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Caller {
+    pub launch: Launch,
+    pub runner: Secret,
+}
+
+impl Launch {
+    pub fn digest(&self) -> Digest {
+        Digest::of(self.ticket.expose())
+    }
+}
+
+impl Caller {
+    pub fn digest(&self) -> Digest {
+        Digest::of(format!("{}:{}", self.launch.digest(), self.runner.expose()))
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Call {
+    pub caller: Caller,
+    pub request: Request,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Request {
+    /// `deadline` is when the platform kills the runner.
+    Claim {
+        deadline: Time,
+    },
+    Heartbeat {
+        renew_credentials: bool,
+    },
+    Finish(Report),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Reply {
+    Assignment(Box<Assignment>),
+    /// Even a runner that must stop needs credentials, to save state.
+    Beat {
+        stop: bool,
+        credentials: Option<Credentials>,
+    },
+    Recorded,
+    Refused,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Assignment {
+    pub purpose: Purpose,
+    pub bucket: String,
+    pub order: Sealed<DataKey>,
+    pub input: Option<Sealed<DataKey>>,
+    pub key: DataKey,
+    pub secrets: Secrets,
+    pub credentials: Credentials,
+    pub intervals: Intervals,
+    /// When the step's timeout runs out.
+    pub deadline: Time,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Credentials {
+    pub access_key_id: String,
+    pub secret_access_key: Secret,
+    pub session_token: Secret,
+    pub expires: Time,
+}
+
+/// A numbered piece of a job's log, already redacted.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Chunk {
+    pub text: String,
+}
+
+/// The session policy that narrows the job role to one job. STS takes at most 2,048 characters.
+pub fn session_policy(job: &Job, bucket_arn: &str, key_arn: &str) -> Value {
+    let scope = &job.grant.key.scope;
+    let under = |prefix: &str| format!("{bucket_arn}/{prefix}*");
+    let states = scope.provisioner.as_ref().map(layout::states);
+    let mut read = vec![under(layout::TOOLCHAIN)];
+    let mut write = vec![under(&layout::step(&scope.step))];
+    let objects = [&job.grant.order].into_iter().chain(&job.grant.input).map(|sealed| sealed.object.clone());
+    read.extend(
+        objects
+            .chain(job.grant.upload.as_ref().map(layout::source))
+            .map(|object| format!("{bucket_arn}/{object}")),
+    );
+    match job.purpose {
+        Purpose::Plan => {
+            read.extend(states.as_deref().map(under));
+            write.push(under(&layout::plan(&scope.step)));
+        }
+        Purpose::Apply => write.extend(states.as_deref().map(under)),
+    }
+    let mut statements = vec![
+        json!({"Effect": "Allow", "Action": "s3:GetObject", "Resource": read}),
+        json!({"Effect": "Allow", "Action": ["s3:GetObject", "s3:PutObject"], "Resource": write}),
+        json!({"Effect": "Allow", "Action": ["kms:Decrypt", "kms:GenerateDataKey"], "Resource": key_arn}),
+    ];
+    statements.extend(states.map(|prefix| {
+        let condition = json!({"StringLike": {"s3:prefix": format!("{prefix}*")}});
+        json!({"Effect": "Allow", "Action": "s3:ListBucket", "Resource": bucket_arn, "Condition": condition})
+    }));
+    json!({"Version": "2012-10-17", "Statement": statements})
+}

@@ -1,0 +1,81 @@
+//! What went wrong, in the form that runs record and the API returns.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::text::shorten;
+
+/// A stable name for a kind of failure.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Code {
+    InvalidRequest,
+    InvalidPipeline,
+    InvalidVariable,
+    NotFound,
+    Forbidden,
+    Conflict,
+    NotAwaitingApproval,
+    DigestMismatch,
+    ProvisionerTaken,
+    QueueFull,
+    LockTimeout,
+    WorkspaceChanged,
+    ToolchainMissing,
+    SourceFailed,
+    MissingOutput,
+    SecretUnavailable,
+    InvalidValue,
+    InitFailed,
+    PlanFailed,
+    ApplyFailed,
+    PlanRefused,
+    StalePlan,
+    Rejected,
+    ApprovalExpired,
+    Cancelled,
+    ExecutionLost,
+    Timeout,
+    Interrupted,
+    RunnerLost,
+    RunnerNotStarted,
+    /// Also stands for a code that a later release added.
+    #[serde(other)]
+    Internal,
+}
+
+impl fmt::Display for Code {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(formatter)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema, thiserror::Error)]
+#[error("{message}")]
+pub struct Failure {
+    pub code: Code,
+    pub message: String,
+    /// What to do about it.
+    pub hint: String,
+}
+
+impl Failure {
+    pub fn new(code: Code, message: impl Into<String>, hint: impl Into<String>) -> Self {
+        Self { code, message: message.into(), hint: hint.into() }
+    }
+
+    pub fn internal(cause: impl fmt::Display) -> Self {
+        Self::new(
+            Code::Internal,
+            format!("{cause:#}"),
+            "try again; if it persists, read the stack's log group in CloudWatch",
+        )
+    }
+
+    /// Cut to a size that a record can hold many of.
+    pub fn bounded(self) -> Self {
+        Self::new(self.code, shorten(&self.message, 4000), shorten(&self.hint, 1000))
+    }
+}

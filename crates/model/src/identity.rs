@@ -1,0 +1,63 @@
+//! Who a caller is.
+
+/// Whether `text` fits `pattern`, in which `*` stands for any run of characters.
+pub fn fits(pattern: &str, text: &str) -> bool {
+    let mut pieces = pattern.split('*');
+    let Some(mut rest) = text.strip_prefix(pieces.next().unwrap_or_default()) else { return false };
+    let Some(last) = pieces.next_back() else { return rest.is_empty() };
+    for piece in pieces {
+        match rest.split_once(piece) {
+            Some((_, after)) => rest = after,
+            None => return false,
+        }
+    }
+    rest.ends_with(last)
+}
+
+/// The user or role behind a caller's ARN: a role's session is taken off.
+pub fn principal(arn: &str) -> String {
+    match arn.splitn(6, ':').collect::<Vec<_>>().as_slice() {
+        ["arn", partition, "sts", "", account, resource] if resource.starts_with("assumed-role/") => {
+            format!("arn:{partition}:iam::{account}:role/{}", resource.split('/').nth(1).unwrap_or_default())
+        }
+        _ => arn.to_owned(),
+    }
+}
+
+/// Whether a caller fits an ARN pattern. A role's ARN stands for all its sessions.
+pub fn matches(pattern: &str, arn: &str) -> bool {
+    // A session's ARN leaves out the role's path, and a role's name is unique without it.
+    let role = pattern
+        .split_once(":role/")
+        .map(|(account, path)| format!("{account}:role/{}", path.rsplit('/').next().unwrap_or(path)));
+    let keeps_its_meaning = |role: &String| role == pattern || !role.contains(":role/*");
+    fits(pattern, arn) || role.filter(keeps_its_meaning).is_some_and(|role| fits(&role, &principal(arn)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pattern_matches_whole_arns_and_a_role_matches_its_sessions() {
+        let session = "arn:aws:sts::111122223333:assumed-role/Ops/alice";
+        for pattern in [
+            "arn:aws:iam::111122223333:role/team/Ops",
+            "arn:aws:sts::*:assumed-role/O*/*",
+            "arn:aws:iam::*:role/Ops",
+            session,
+        ] {
+            assert!(matches(pattern, session), "{pattern}");
+        }
+        for pattern in [
+            "",
+            "arn:aws:iam::*:role/Op",
+            "arn:aws:iam::*:role/admins/*",
+            "arn:aws:iam::*:user/alice",
+            "arn:aws:iam::999999999999:role/Ops",
+        ] {
+            assert!(!matches(pattern, session), "{pattern}");
+        }
+        assert!(!fits("a*a", "a"));
+    }
+}

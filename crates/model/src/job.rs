@@ -1,0 +1,263 @@
+//! A job: one piece of work for one runner, from its slot to its report.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Code, Digest, Failure, ProvisionerId, Span, Time, layout,
+    sealed::{Sealed, WrappedKey},
+    spec::Inputs,
+    summary::Changes,
+    toolchain::Tools,
+};
+
+/// How often a runner is launched for a job that none claims.
+const LAUNCHES: usize = 5;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Purpose {
+    Plan,
+    Apply,
+}
+
+impl Purpose {
+    pub fn writes(self) -> bool {
+        self != Self::Plan
+    }
+}
+
+/// What a plan job is told, and the apply of that plan too. It is stored sealed.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PlanOrder {
+    pub provisioner: ProvisionerId,
+    /// With outputs bound, and secrets still by reference.
+    pub inputs: Inputs,
+    pub tools: Tools,
+}
+
+/// What a job leaves in the bucket.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Artefact {
+    /// The plan file with its working directory.
+    Plan,
+    /// The source after `init` and before `plan`, which a revision keeps.
+    Source,
+    /// The only one that is not sealed: it holds nothing sensitive.
+    Summary,
+    Outputs,
+}
+
+impl fmt::Display for Artefact {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(formatter)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Report {
+    pub failure: Option<Failure>,
+    pub artefacts: BTreeMap<Artefact, Digest>,
+    pub plan: Option<PlanFacts>,
+    /// The engine was started on the plan, so something may have changed.
+    pub applied: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct PlanFacts {
+    pub commit: Option<String>,
+    pub engine_version: String,
+    pub managed_state: bool,
+    /// The engine's own verdict on whether there is anything to apply.
+    pub has_changes: bool,
+    pub changes: Changes,
+    pub output_changes: u32,
+}
+
+/// What the broker hands to the runner that claims the job.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Grant {
+    pub order: Sealed,
+    /// A sealed archive to start from.
+    pub input: Option<Sealed>,
+    /// An uploaded source to start from.
+    pub upload: Option<Digest>,
+    /// Seals the job's artefacts.
+    pub key: WrappedKey,
+    pub secrets: BTreeSet<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Job {
+    pub purpose: Purpose,
+    pub grant: Grant,
+    pub state: JobState,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum JobState {
+    /// Waits for a slot.
+    Queued,
+    Ready,
+    /// Any of the tickets can claim, and the first to do so voids the rest.
+    Launched {
+        tickets: Vec<Digest>,
+        overdue: Time,
+    },
+    /// Past `fence`, the runner cannot be alive.
+    Claimed {
+        holder: Digest,
+        lease: Time,
+        fence: Time,
+    },
+    Finished {
+        holder: Digest,
+        report: Report,
+    },
+    /// Claimed, and never heard from again.
+    Lost,
+    /// Never claimed, and now never will be.
+    Void,
+}
+
+/// Why the broker turns a runner away. It says no more, because the caller may be users' code.
+#[derive(Debug, PartialEq, Eq)]
+pub struct NotYours;
+
+impl Job {
+    pub fn new(purpose: Purpose, grant: Grant) -> Self {
+        Self { purpose, grant, state: JobState::Queued }
+    }
+
+    /// Whether the job has, or waits for, a slot.
+    pub fn is_live(&self) -> bool {
+        !matches!(self.state, JobState::Finished { .. } | JobState::Lost | JobState::Void)
+    }
+
+    pub fn report(&self) -> Option<&Report> {
+        match &self.state {
+            JobState::Finished { report, .. } => Some(report),
+            _ => None,
+        }
+    }
+
+    pub fn artefact(&self, artefact: Artefact) -> Option<Sealed> {
+        let digest = *self.report()?.artefacts.get(&artefact)?;
+        let key = self.grant.key.clone();
+        Some(Sealed { object: layout::artefact(&key.scope.step, artefact), digest, key })
+    }
+
+    pub fn may_have_applied(&self) -> bool {
+        self.purpose == Purpose::Apply
+            && (self.state == JobState::Lost || self.report().is_some_and(|report| report.applied))
+    }
+
+    /// Returns whether a runner should be launched with the ticket.
+    pub(crate) fn issue(&mut self, ticket: Digest, overdue: Time) -> bool {
+        let mut tickets = match &self.state {
+            JobState::Ready => Vec::new(),
+            JobState::Launched { tickets, .. } if tickets.len() < LAUNCHES => tickets.clone(),
+            _ => return false,
+        };
+        tickets.push(ticket);
+        self.state = JobState::Launched { tickets, overdue };
+        true
+    }
+
+    pub(crate) fn claim(
+        &mut self,
+        ticket: Digest,
+        claimant: Digest,
+        lease: Time,
+        fence: Time,
+    ) -> Result<(), NotYours> {
+        match &self.state {
+            JobState::Launched { tickets, .. } if tickets.contains(&ticket) => {
+                self.state = JobState::Claimed { holder: claimant, lease, fence };
+                Ok(())
+            }
+            _ => self.renew(claimant, lease),
+        }
+    }
+
+    pub(crate) fn renew(&mut self, caller: Digest, until: Time) -> Result<(), NotYours> {
+        match &mut self.state {
+            JobState::Claimed { holder, lease, .. } if *holder == caller => {
+                *lease = until.max(*lease);
+                Ok(())
+            }
+            _ => Err(NotYours),
+        }
+    }
+
+    pub(crate) fn finish(&mut self, caller: Digest, mut report: Report) -> Result<(), NotYours> {
+        match self.state {
+            JobState::Claimed { holder, .. } if holder == caller => {
+                report.failure = report.failure.map(Failure::bounded);
+                self.state = JobState::Finished { holder, report };
+                Ok(())
+            }
+            JobState::Finished { holder, .. } if holder == caller => Ok(()),
+            _ => Err(NotYours),
+        }
+    }
+
+    /// Whether a runner is expected to make the next move.
+    pub(crate) fn waits(&self, now: Time) -> bool {
+        match self.state {
+            JobState::Queued => true,
+            JobState::Launched { overdue, .. } => now < overdue,
+            JobState::Claimed { lease, .. } => now < lease,
+            _ => false,
+        }
+    }
+
+    /// Why the job must be given up, if its runner has failed it.
+    pub(crate) fn lapse(&self, now: Time) -> Option<Failure> {
+        match &self.state {
+            JobState::Launched { tickets, overdue } if tickets.len() >= LAUNCHES && now >= *overdue => {
+                Some(Failure::new(
+                    Code::RunnerNotStarted,
+                    format!("no runner claimed the job in {LAUNCHES} launches"),
+                    "check the account's Lambda concurrency and the stack's log group, then start the run again",
+                ))
+            }
+            JobState::Claimed { lease, .. } if now >= *lease => Some(Failure::new(
+                Code::RunnerLost,
+                "the runner stopped renewing its lease",
+                "it may have run out of memory or disk; see RunnerMemory and RunnerDisk in the template",
+            )),
+            _ => None,
+        }
+    }
+
+    /// When a claimed job can be given up without its report. A plan holds nothing that can write.
+    pub(crate) fn safe_at(&self) -> Option<Time> {
+        match self.state {
+            JobState::Claimed { lease, fence, .. } => Some(if self.purpose.writes() { fence } else { lease }),
+            _ => None,
+        }
+    }
+
+    /// Ends the job if no runner can act on it any more.
+    pub(crate) fn give_up(&mut self, now: Time) {
+        match self.safe_at() {
+            Some(safe) if now >= safe => self.state = JobState::Lost,
+            None if self.is_live() => self.state = JobState::Void,
+            _ => {}
+        }
+    }
+}
+
+/// The intervals of the runner protocol, from the template.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Intervals {
+    pub heartbeat: Span,
+    pub lease: Span,
+}

@@ -1,0 +1,105 @@
+//! Where things are kept in the bucket, in Parameter Store and in Secrets Manager.
+
+use crate::{Digest, PipelineName, ProvisionerId, RunId, StepKey, Workspace, job::Artefact};
+
+pub fn source(digest: &Digest) -> String {
+    format!("sources/{}.tar.zst", digest.hex())
+}
+
+pub const TOOLCHAIN: &str = "toolchain/";
+
+pub fn tool(digest: &Digest) -> String {
+    format!("{TOOLCHAIN}{}.tar.zst", digest.hex())
+}
+
+pub fn definition(pipeline: &PipelineName, digest: &Digest) -> String {
+    format!("pipelines/{pipeline}/{}.json", digest.hex())
+}
+
+pub fn spec(run: &RunId) -> String {
+    format!("runs/{run}/spec.json")
+}
+
+/// What a step leaves for the record.
+pub fn step(step: &StepKey) -> String {
+    format!("runs/{step}/")
+}
+
+/// The large parts of a plan, which expire.
+pub fn plan(step: &StepKey) -> String {
+    format!("plans/{step}/")
+}
+
+pub fn artefact(key: &StepKey, artefact: Artefact) -> String {
+    match artefact {
+        Artefact::Plan | Artefact::Source => format!("{}{artefact}", plan(key)),
+        _ => format!("{}{artefact}", step(key)),
+    }
+}
+
+pub fn log(key: &StepKey) -> String {
+    format!("{}log/", step(key))
+}
+
+pub fn revision(provisioner: &ProvisionerId, number: u32) -> String {
+    format!("revisions/{provisioner}/{number}/")
+}
+
+pub fn outputs(step: &StepKey) -> String {
+    format!("outputs/{step}/")
+}
+
+/// One output that is too large to pass by value.
+pub fn output(step: &StepKey, name: &str) -> String {
+    format!("{}values/{}.json", outputs(step), plain(name))
+}
+
+/// Everything that is a provisioner's state, or a copy of it.
+pub fn states(provisioner: &ProvisionerId) -> String {
+    format!("state/{provisioner}/")
+}
+
+/// The s3 backend's `workspace_key_prefix`.
+pub fn workspaces(provisioner: &ProvisionerId) -> String {
+    format!("{}workspaces", states(provisioner))
+}
+
+/// The s3 backend's `key`.
+pub fn state_key(provisioner: &ProvisionerId) -> String {
+    format!("{}terraform.tfstate", states(provisioner))
+}
+
+/// Where the s3 backend keeps a workspace's state, given those two.
+pub fn state(provisioner: &ProvisionerId, workspace: &Workspace) -> String {
+    if workspace.is_default() {
+        state_key(provisioner)
+    } else {
+        format!("{}/{workspace}/{}", workspaces(provisioner), state_key(provisioner))
+    }
+}
+
+pub fn parameters(stack: &str, provisioner: &ProvisionerId) -> String {
+    format!("/{stack}/outputs/{provisioner}")
+}
+
+pub fn parameter(stack: &str, provisioner: &ProvisionerId, output: &str) -> String {
+    format!("{}/{}", parameters(stack, provisioner), plain(output))
+}
+
+pub fn is_secret_name(name: &str) -> bool {
+    (1..=256).contains(&name.len())
+        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"/_+=.@-".contains(&byte))
+}
+
+pub fn secret(stack: &str, name: &str) -> String {
+    format!("{stack}/secrets/{name}")
+}
+
+/// An output's name may hold any letter, but no dot, so a dot can escape the bytes that SSM refuses.
+fn plain(name: &str) -> String {
+    let escape = |byte: u8| match byte {
+        b'a'..=b'z' | b'A'..=b'Z' | b'0'..=b'9' | b'_' | b'-' => char::from(byte).to_string(),
+        _ => format!(".{byte:02x}"),
+    };
+    name.bytes().map(escape).collect()
+}

@@ -1,0 +1,36 @@
+//! The rules and messages of plangate. Nothing here does I/O or reads a clock.
+
+pub mod api;
+pub mod broker;
+mod digest;
+pub mod expression;
+mod failure;
+pub mod identity;
+mod ids;
+pub mod job;
+pub mod layout;
+pub mod outputs;
+pub mod pipeline;
+pub mod provisioner;
+pub mod queue;
+pub mod redact;
+pub mod resolve;
+pub mod run;
+pub mod sealed;
+mod secret;
+pub mod spec;
+pub mod stage;
+pub mod state;
+pub mod summary;
+pub mod text;
+mod time;
+pub mod toolchain;
+pub mod yaml;
+
+pub use self::{
+    digest::Digest,
+    failure::{Code, Failure},
+    ids::{PipelineName, ProvisionerId, RunId, StageId, StageKey, StepId, StepKey, Workspace},
+    secret::Secret,
+    time::{Span, Time},
+};

@@ -1,0 +1,102 @@
+//! A pipeline file as its owner wrote it. `resolve` gives it meaning.
+
+use std::collections::BTreeMap;
+
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use utoipa::ToSchema;
+
+use crate::{Digest, PipelineName, StageId, StepId};
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a pipeline, with `name` and `provisioners`")]
+pub struct Pipeline {
+    pub name: PipelineName,
+    pub description: Option<String>,
+    #[serde(default)]
+    pub variables: IndexMap<String, Value>,
+    #[serde(default)]
+    pub provisioners: IndexMap<String, Provisioner>,
+    pub stages: Option<Vec<Stage>>,
+    pub steps: Option<Vec<Step>>,
+    pub on_failure: Option<Vec<Step>>,
+}
+
+/// Every key is optional, because `extends` and `with` give only what differs.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Provisioner {
+    pub extends: Option<String>,
+    pub source: Option<Source>,
+    pub engine: Option<String>,
+    pub workspace: Option<String>,
+    pub vars: Option<BTreeMap<String, Value>>,
+    pub backend_config: Option<BTreeMap<String, Value>>,
+    pub env: Option<BTreeMap<String, String>>,
+    pub targets: Option<Vec<String>>,
+    /// Other pipelines that may use this identifier.
+    pub shared_with: Option<Vec<PipelineName>>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Source {
+    pub path: Option<String>,
+    pub git: Option<String>,
+    pub branch: Option<String>,
+    pub tag: Option<String>,
+    pub commit: Option<String>,
+    pub folder: Option<String>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Stage {
+    pub id: StageId,
+    pub needs: Option<Vec<StageId>>,
+    pub steps: Vec<Step>,
+    #[serde(default)]
+    pub on_failure: Vec<Step>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Step {
+    pub id: Option<StepId>,
+    pub timeout: Option<String>,
+    pub plan: Option<String>,
+    pub apply: Option<String>,
+    pub approval: Option<String>,
+    pub with: Option<Provisioner>,
+}
+
+/// The archive that a `path` source became at registration.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Upload {
+    pub digest: Digest,
+    /// Where the path lies in the archive, which also holds the modules beside it.
+    pub root: String,
+}
+
+/// All that is registered for a pipeline.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Definition {
+    /// The pipeline file.
+    pub text: String,
+    /// By the `path` as the file writes it.
+    #[serde(default)]
+    pub uploads: BTreeMap<String, Upload>,
+}
+
+impl Pipeline {
+    /// Every source that the file writes.
+    pub fn sources(&self) -> impl Iterator<Item = &Source> {
+        let staged =
+            self.stages.iter().flatten().flat_map(|stage| stage.steps.iter().chain(&stage.on_failure));
+        let steps = staged.chain(self.steps.iter().flatten()).chain(self.on_failure.iter().flatten());
+        let overrides = steps.filter_map(|step| step.with.as_ref());
+        self.provisioners.values().chain(overrides).filter_map(|provisioner| provisioner.source.as_ref())
+    }
+}

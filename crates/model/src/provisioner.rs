@@ -1,0 +1,159 @@
+//! What is kept about a provisioner from run to run.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Code, Digest, Failure, PipelineName, ProvisionerId, RunId, StepKey, Time, Workspace, layout,
+    sealed::Sealed, spec::Terms,
+};
+
+/// A pipeline in the register. Its definition is in the bucket.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Registration {
+    pub name: PipelineName,
+    pub description: Option<String>,
+    pub definition: Digest,
+    /// When the name was first registered. A name that is unregistered and registered again is a new pipeline.
+    pub created_at: Time,
+    pub updated_at: Time,
+    pub updated_by: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Provisioner {
+    pub id: ProvisionerId,
+    pub owner: Option<Owner>,
+    /// Where its state is, once it has one.
+    pub home: Option<Home>,
+    /// The number of the last revision, and the step that made it.
+    pub latest: Option<(u32, StepKey)>,
+    /// The last revision that was applied whole.
+    pub live: Option<u32>,
+    pub outputs: Option<Sealed>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Owner {
+    pub pipeline: PipelineName,
+    pub created_at: Time,
+    pub terms: Terms,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Home {
+    pub workspace: Workspace,
+    pub managed: bool,
+}
+
+/// What one apply used. Rollback needs nothing else.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Revision {
+    pub provisioner: ProvisionerId,
+    pub number: u32,
+    pub step: StepKey,
+    pub at: Time,
+    pub commit: Option<String>,
+    /// A revision whose apply failed is kept for what it touched, and is never live.
+    pub complete: bool,
+    /// The revision that was live before.
+    pub previous: Option<u32>,
+    pub order: Sealed,
+    pub source: Sealed,
+}
+
+impl Revision {
+    pub fn run(&self) -> &RunId {
+        &self.step.run
+    }
+}
+
+impl Provisioner {
+    pub fn new(id: ProvisionerId) -> Self {
+        Self { id, owner: None, home: None, latest: None, live: None, outputs: None }
+    }
+
+    /// Lets `pipeline` use the identifier, and own it if nobody does. `registered` is the owner's entry in the register today.
+    pub fn claim(
+        &mut self,
+        pipeline: &Registration,
+        terms: &Terms,
+        registered: Option<&Registration>,
+    ) -> Result<(), Failure> {
+        let standing = |owner: &&Owner| {
+            owner.pipeline != pipeline.name
+                && registered.is_some_and(|entry| entry.created_at == owner.created_at)
+        };
+        match self.owner.as_ref().filter(standing) {
+            Some(owner) if owner.terms.shared_with.contains(&pipeline.name) => {}
+            Some(owner) => {
+                return Err(Failure::new(
+                    Code::ProvisionerTaken,
+                    format!("provisioner `{}` belongs to pipeline `{}`", self.id, owner.pipeline),
+                    format!(
+                        "choose another identifier, or have its owner add `shared_with: [{}]`",
+                        pipeline.name
+                    ),
+                ));
+            }
+            None => {
+                self.owner = Some(Owner {
+                    pipeline: pipeline.name.clone(),
+                    created_at: pipeline.created_at,
+                    terms: terms.clone(),
+                })
+            }
+        }
+        Ok(())
+    }
+
+    /// An identifier has one state. Another workspace would be a second one under the same revisions and outputs.
+    pub fn check_workspace(&self, workspace: &Workspace) -> Result<(), Failure> {
+        match self.home.as_ref().filter(|home| home.workspace != *workspace) {
+            None => Ok(()),
+            Some(home) => Err(Failure::new(
+                Code::WorkspaceChanged,
+                format!(
+                    "provisioner `{}` has its state in workspace `{}`, not `{workspace}`",
+                    self.id, home.workspace
+                ),
+                "give each workspace an identifier of its own; an identifier may use variables",
+            )),
+        }
+    }
+
+    /// Where its managed state is in the bucket.
+    pub fn managed_state(&self) -> Result<String, Failure> {
+        let id = &self.id;
+        match &self.home {
+            Some(Home { workspace, managed: true }) => Ok(layout::state(id, workspace)),
+            Some(_) => Err(Failure::new(
+                Code::Conflict,
+                format!("`{id}` keeps its state in a backend of its own"),
+                "use the engine's own `state` commands",
+            )),
+            None => Err(Failure::new(
+                Code::NotFound,
+                format!("`{id}` has no state yet"),
+                "it gets one when a run first applies it",
+            )),
+        }
+    }
+
+    /// The number for the revision of `step`, or `None` if it is already recorded.
+    pub fn next_revision(&self, step: &StepKey) -> Option<u32> {
+        match &self.latest {
+            Some((_, latest)) if latest == step => None,
+            Some((number, _)) => Some(number + 1),
+            None => Some(1),
+        }
+    }
+
+    pub fn record(&mut self, revision: &Revision, home: Home, outputs: Option<Sealed>) {
+        self.latest = Some((revision.number, revision.step.clone()));
+        self.home = Some(home);
+        if revision.complete {
+            self.live = Some(revision.number);
+            self.outputs = outputs;
+        }
+    }
+}

@@ -1,0 +1,80 @@
+//! Locks. A lock is a queue whose first entries hold it, so it passes on first
+//! come, first served.
+//!
+//! A stage joins the queues of all its provisioners in one transaction. Any two
+//! stages therefore stand in the same order in every queue they share, and no
+//! cycle of waiting can form.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Code, Failure, ProvisionerId, StageKey, Time};
+
+/// Keeps a queue well inside one DynamoDB item.
+const LONGEST: usize = 1000;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Resource {
+    Provisioner(ProvisionerId),
+    /// The slots that keep runners from using up the account's concurrency.
+    Runners,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Queue {
+    pub resource: Resource,
+    /// How many may hold the resource at once.
+    pub capacity: usize,
+    pub entries: Vec<Entry>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Entry {
+    pub stage: StageKey,
+    pub since: Time,
+}
+
+impl Queue {
+    pub fn new(resource: Resource) -> Self {
+        Self { resource, capacity: 1, entries: Vec::new() }
+    }
+
+    /// The number of slots is a setting, which can change while jobs are queued.
+    pub fn resize(&mut self, slots: usize) {
+        if self.resource == Resource::Runners {
+            self.capacity = slots;
+        }
+    }
+
+    fn position(&self, stage: &StageKey) -> Option<usize> {
+        self.entries.iter().position(|entry| entry.stage == *stage)
+    }
+
+    pub fn holds(&self, stage: &StageKey) -> bool {
+        self.position(stage).is_some_and(|position| position < self.capacity)
+    }
+
+    pub fn admits(&self, stage: &StageKey) -> Result<(), Failure> {
+        if self.entries.len() < LONGEST || self.position(stage).is_some() {
+            return Ok(());
+        }
+        let message = format!("{LONGEST} runs are already waiting");
+        Err(Failure::new(Code::QueueFull, message, "`plangate locks` shows what they wait for"))
+    }
+
+    pub fn join(&mut self, stage: &StageKey, now: Time) {
+        if self.position(stage).is_none() {
+            self.entries.push(Entry { stage: stage.clone(), since: now });
+        }
+    }
+
+    /// Returns the stage that has come to hold the resource, if one has.
+    pub fn leave(&mut self, stage: &StageKey) -> Option<StageKey> {
+        let position = self.position(stage)?;
+        self.entries.remove(position);
+        self.entries
+            .get(self.capacity - 1)
+            .filter(|_| position < self.capacity)
+            .map(|entry| entry.stage.clone())
+    }
+}

@@ -1,0 +1,215 @@
+//! The `provisioners:` section, which is shorthand for the inputs of plan steps.
+
+use std::collections::BTreeMap;
+
+use indexmap::IndexMap;
+use serde_json::Value;
+
+use super::{scope::Scope, source};
+use crate::{
+    ProvisionerId,
+    expression::Expression,
+    pipeline::{Pipeline, Provisioner},
+    spec::{Inputs, Terms},
+    text::suggest,
+    yaml::Place,
+};
+
+/// The runner sets these to keep its promises, so a pipeline may not.
+const RESERVED_ENV: [&str; 5] =
+    ["TF_CLI_ARGS", "TF_CLI_CONFIG_FILE", "TF_DATA_DIR", "TF_WORKSPACE", "TF_PLUGIN_CACHE_DIR"];
+
+/// A provisioner's own keys, then those of what it extends. The first to have a key wins.
+#[derive(Clone)]
+pub struct Layers<'a>(Vec<(Place, &'a Provisioner)>);
+
+pub struct Declared<'a>(IndexMap<ProvisionerId, Layers<'a>>);
+
+impl<'a> Declared<'a> {
+    pub fn read(pipeline: &'a Pipeline, scope: &mut Scope<'_>) -> Self {
+        let mut declared = IndexMap::new();
+        for name in pipeline.provisioners.keys() {
+            let layers = Layers::of(name, pipeline, scope);
+            let place = layers.place().clone();
+            scope.stage = None;
+            let Some(id) = scope.parsed::<ProvisionerId>(&place, name) else { continue };
+            // A provisioner that no step uses is checked too.
+            scope.stage = Some((&id).into());
+            layers.inputs(scope);
+            if declared.insert(id.clone(), layers).is_some() {
+                scope.fault(
+                    &place,
+                    format!("two provisioners are named `{id}`"),
+                    "give each its own identifier",
+                );
+            }
+        }
+        Self(declared)
+    }
+
+    pub fn entries(&self) -> impl Iterator<Item = (&ProvisionerId, &Place)> {
+        self.0.iter().map(|(id, layers)| (id, layers.place()))
+    }
+
+    pub fn terms(&self) -> BTreeMap<ProvisionerId, Terms> {
+        let terms = |layers: &Layers<'_>| Terms {
+            shared_with: layers
+                .get("shared_with", |keys| &keys.shared_with)
+                .map(|(_, names)| names.clone())
+                .unwrap_or_default(),
+        };
+        self.0.iter().map(|(id, layers)| (id.clone(), terms(layers))).collect()
+    }
+
+    /// The provisioner that a step names.
+    pub fn find(&self, place: &Place, name: &str, scope: &Scope<'_>) -> Option<(ProvisionerId, &Layers<'a>)> {
+        let id: ProvisionerId = scope.parsed(place, name)?;
+        let layers = self.0.get(&id);
+        if layers.is_none() {
+            scope.fault(
+                place,
+                format!("there is no provisioner `{id}`"),
+                suggest(id.as_str(), "provisioners", self.0.keys()),
+            );
+        }
+        layers.map(|layers| (id, layers))
+    }
+}
+
+impl<'a> Layers<'a> {
+    fn of(name: &str, pipeline: &'a Pipeline, scope: &Scope<'_>) -> Self {
+        let mut layers: Vec<(Place, &Provisioner)> = Vec::new();
+        let mut next = Some(name);
+        while let Some(name) = next {
+            let place = Place::default().at("provisioners").at(name);
+            let from = layers.last().map(|(place, _)| place.at("extends")).unwrap_or_default();
+            let Some(keys) = pipeline.provisioners.get(name) else {
+                let hint = suggest(name, "provisioners", pipeline.provisioners.keys());
+                scope.fault(&from, format!("there is no provisioner `{name}` to extend"), hint);
+                break;
+            };
+            if layers.iter().any(|(seen, _)| *seen == place) {
+                scope.fault(&from, format!("`{name}` extends itself"), "remove one `extends` of the cycle");
+                break;
+            }
+            layers.push((place, keys));
+            next = keys.extends.as_deref();
+        }
+        Self(layers)
+    }
+
+    fn place(&self) -> &Place {
+        &self.0[0].0
+    }
+
+    /// These layers under a step's `with`.
+    pub fn with(&self, place: Place, keys: &'a Provisioner, scope: &Scope<'_>) -> Self {
+        for (key, given) in [("extends", keys.extends.is_some()), ("shared_with", keys.shared_with.is_some())]
+        {
+            if given {
+                scope.fault(
+                    &place.at(key),
+                    format!("a step cannot change `{key}`"),
+                    "set it on the provisioner",
+                );
+            }
+        }
+        Self([(place, keys)].into_iter().chain(self.0.iter().cloned()).collect())
+    }
+
+    fn get<T>(&self, key: &str, field: fn(&Provisioner) -> &Option<T>) -> Option<(Place, &'a T)> {
+        self.0.iter().find_map(|(place, keys)| Some((place.at(key), field(keys).as_ref()?)))
+    }
+
+    /// Maps merge entry by entry, so that a layer can change one value and keep the rest.
+    fn merged<T>(
+        &self,
+        key: &str,
+        field: fn(&Provisioner) -> &Option<BTreeMap<String, T>>,
+    ) -> Vec<(Place, &'a String, &'a T)> {
+        let mut entries = BTreeMap::new();
+        for (place, keys) in &self.0 {
+            for (name, value) in field(keys).iter().flatten() {
+                entries.entry(name).or_insert_with(|| (place.at(key).at(name), name, value));
+            }
+        }
+        entries.into_values().collect()
+    }
+
+    pub fn inputs(&self, scope: &Scope<'_>) -> Option<Inputs> {
+        let trees = |entries: Vec<(Place, &String, &Value)>| -> BTreeMap<String, Expression> {
+            entries
+                .into_iter()
+                .map(|(place, name, value)| (name.clone(), scope.tree(&place, value)))
+                .collect()
+        };
+        let vars = trees(self.merged("vars", |keys| &keys.vars));
+        let backend_config = trees(self.merged("backend_config", |keys| &keys.backend_config));
+        let env = environment(self.merged("env", |keys| &keys.env), scope);
+        let engine_version =
+            self.get("engine", |keys| &keys.engine).and_then(|(place, text)| engine(&place, text, scope));
+        let workspace = self
+            .get("workspace", |keys| &keys.workspace)
+            .and_then(|(place, text)| scope.parsed(&place, text));
+        let targets = self.get("targets", |keys| &keys.targets).into_iter().flat_map(|(place, targets)| {
+            targets.iter().enumerate().filter_map(move |(index, target)| scope.text(&place.at(index), target))
+        });
+        let targets = targets.collect();
+        let Some((place, written)) = self.get("source", |keys| &keys.source) else {
+            scope.fault(
+                self.place(),
+                "the provisioner has no `source`",
+                "add `source: {path: ./dir}` or `source: {git: URL}`",
+            );
+            return None;
+        };
+        let (source, folder) = source::read(written, &place, scope)?;
+        Some(Inputs {
+            source,
+            folder,
+            engine_version,
+            workspace: workspace.unwrap_or_default(),
+            vars,
+            backend_config,
+            env,
+            targets,
+        })
+    }
+}
+
+fn engine(place: &Place, text: &str, scope: &Scope<'_>) -> Option<String> {
+    let text = scope.text(place, text)?;
+    let (name, version) =
+        text.split_once('@').map_or((text.as_str(), None), |(name, version)| (name, Some(version)));
+    if name != "opentofu" {
+        scope.fault(
+            place,
+            format!("the engine `{name}` is not supported"),
+            "use `opentofu` or `opentofu@VERSION`",
+        );
+    }
+    version.map(str::to_owned)
+}
+
+pub fn environment(
+    entries: Vec<(Place, &String, &String)>,
+    scope: &Scope<'_>,
+) -> BTreeMap<String, Expression> {
+    let read = |(place, name, text): (Place, &String, &String)| {
+        if name.is_empty() || name.contains(['=', '\0']) {
+            scope.fault(
+                &place,
+                format!("{name:?} cannot name an environment variable"),
+                "use letters, digits and `_`",
+            );
+        } else if RESERVED_ENV.iter().any(|reserved| name.starts_with(reserved)) {
+            scope.fault(
+                &place,
+                format!("plangate controls `{name}`"),
+                "remove it, and use the provisioner's own keys",
+            );
+        }
+        (name.clone(), scope.expression(&place, text))
+    };
+    entries.into_iter().map(read).collect()
+}

@@ -1,0 +1,155 @@
+//! Pipeline and variables in, run spec out. The same code checks a file before
+//! it has any run, so what validates is what starts.
+
+mod inputs;
+mod scope;
+mod source;
+mod steps;
+#[cfg(test)]
+mod tests;
+mod variables;
+mod waves;
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+use self::{inputs::Declared, scope::Scope, variables::Variables};
+use crate::{
+    Code, Digest, Failure, ProvisionerId, RunId, StageId,
+    pipeline::{Definition, Pipeline, Step, Upload},
+    spec::{RunSpec, Terms},
+    yaml::{self, Place, Problem},
+};
+
+/// An execution's history holds 25,000 events, and a step takes up to 26.
+const MOST_STEPS: usize = 700;
+const MOST_STAGES: usize = 100;
+
+/// A file that passed its checks.
+pub struct Checked {
+    pub pipeline: Pipeline,
+    /// The identifiers that are the same in every run.
+    pub provisioners: BTreeMap<ProvisionerId, Terms>,
+}
+
+/// Checks a pipeline file as far as is possible without a run's variables. `has_path` says whether a `path` source exists.
+pub fn check(text: &str, has_path: &dyn Fn(&str) -> bool) -> Result<Checked, Vec<Problem>> {
+    let pipeline: Pipeline = yaml::read(text).map_err(|problem| vec![problem])?;
+    let stand_in =
+        |path: &str| has_path(path).then(|| Upload { digest: Digest::of(path), root: String::new() });
+    let mut scope = Scope::new(&pipeline, None, &stand_in);
+    scope.variables = Variables::read(&pipeline, &scope).samples();
+    let mut provisioners = build(&pipeline, &mut scope).provisioners;
+    provisioners.retain(|id, _| pipeline.provisioners.contains_key(id.as_str()));
+    scope.finish().map_err(|faults| yaml::locate(text, faults))?;
+    Ok(Checked { pipeline, provisioners })
+}
+
+pub fn resolve(
+    definition: &Definition,
+    run: &RunId,
+    given: &BTreeMap<String, Value>,
+) -> Result<RunSpec, Failure> {
+    let pipeline: Pipeline = yaml::read(&definition.text).map_err(|problem| invalid(vec![problem]))?;
+    let upload = |path: &str| definition.uploads.get(path).cloned();
+    let mut scope = Scope::new(&pipeline, Some(run), &upload);
+    scope.variables = Variables::read(&pipeline, &scope).with(given)?;
+    let spec = build(&pipeline, &mut scope);
+    scope.finish().map_err(|faults| invalid(yaml::locate(&definition.text, faults)))?;
+    Ok(spec)
+}
+
+/// Problems as the API reports them.
+pub fn invalid(problems: Vec<Problem>) -> Failure {
+    let lines: Vec<String> =
+        problems.iter().map(|problem| format!("line {}: {}", problem.line, problem.message)).collect();
+    let hint = problems.into_iter().next().map(|problem| problem.hint).unwrap_or_default();
+    Failure::new(Code::InvalidPipeline, lines.join("\n"), hint)
+}
+
+/// The archive of a `path` source.
+type Uploads<'a> = &'a dyn Fn(&str) -> Option<Upload>;
+
+/// A stage as written, or as the short forms imply it.
+struct Draft {
+    id: StageId,
+    place: Place,
+    needs: Option<Vec<StageId>>,
+    steps: Vec<Step>,
+}
+
+fn build(pipeline: &Pipeline, scope: &mut Scope<'_>) -> RunSpec {
+    let declared = Declared::read(pipeline, scope);
+    let drafts = drafts(pipeline, &declared, scope);
+    if drafts.len() > MOST_STAGES {
+        scope.fault(
+            &Place::default().at("stages"),
+            format!("more than {MOST_STAGES} stages"),
+            "split the pipeline",
+        );
+    }
+    let mut stages = Vec::new();
+    for draft in drafts.iter().take(MOST_STAGES) {
+        scope.stage = Some(draft.id.clone());
+        stages.push(steps::stage(draft, &declared, scope));
+    }
+    if stages.iter().map(|stage| stage.steps.len()).sum::<usize>() > MOST_STEPS {
+        scope.fault(
+            &Place::default().at("stages"),
+            format!("more than {MOST_STEPS} steps"),
+            "split the pipeline",
+        );
+    }
+    let waves = waves::arrange(&drafts, stages, scope);
+    RunSpec { pipeline: pipeline.name.clone(), waves, provisioners: declared.terms() }
+}
+
+fn drafts(pipeline: &Pipeline, declared: &Declared<'_>, scope: &Scope<'_>) -> Vec<Draft> {
+    let top = Place::default();
+    let drafts: Vec<Draft> = match (&pipeline.stages, &pipeline.steps) {
+        (Some(stages), steps) => {
+            if steps.is_some() {
+                scope.fault(
+                    &top.at("steps"),
+                    "a pipeline has `steps` or `stages`, not both",
+                    "move these steps into a stage",
+                );
+            }
+            let stages = stages.iter().enumerate();
+            stages
+                .map(|(index, stage)| Draft {
+                    id: stage.id.clone(),
+                    place: top.at("stages").at(index),
+                    needs: stage.needs.clone(),
+                    steps: stage.steps.clone(),
+                })
+                .collect()
+        }
+        (None, Some(steps)) => {
+            let id = "main".parse().expect("a valid name");
+            vec![Draft { id, place: top.clone(), needs: None, steps: steps.clone() }]
+        }
+        (None, None) => declared.entries().map(|(id, place)| default_stage(id, place)).collect(),
+    };
+    if drafts.is_empty() && pipeline.provisioners.is_empty()
+        || pipeline.stages.as_ref().is_some_and(Vec::is_empty)
+    {
+        scope.fault(
+            &top.at("stages"),
+            "the pipeline has nothing to run",
+            "add a provisioner under `provisioners:`, or a stage",
+        );
+    }
+    drafts
+}
+
+fn default_stage(id: &ProvisionerId, place: &Place) -> Draft {
+    let name = Some(id.to_string());
+    let steps = vec![
+        Step { plan: name.clone(), ..Step::default() },
+        Step { approval: Some(format!("Apply the changes to {id}?")), ..Step::default() },
+        Step { apply: name, ..Step::default() },
+    ];
+    Draft { id: id.into(), place: place.clone(), needs: None, steps }
+}

@@ -1,0 +1,162 @@
+//! The record of a run. Its stages have records of their own, and report here.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::{
+    Failure, PipelineName, RunId, StageId, Time,
+    spec::RunSpec,
+    stage::{Outcome, Phase, Stage},
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Status {
+    Queued,
+    Running,
+    AwaitingApproval,
+    Succeeded,
+    Failed,
+    Rejected,
+    Expired,
+    Cancelled,
+    RolledBack,
+    RollbackFailed,
+}
+
+impl Status {
+    pub const ACTIVE: [Status; 3] = [Self::Queued, Self::Running, Self::AwaitingApproval];
+
+    pub fn has_ended(self) -> bool {
+        !Self::ACTIVE.contains(&self)
+    }
+}
+
+impl fmt::Display for Status {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(formatter)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Run {
+    pub id: RunId,
+    pub pipeline: PipelineName,
+    pub starter: String,
+    pub created_at: Time,
+    pub ended_at: Option<Time>,
+    /// Counts the executions that have driven the run. Only the latest may.
+    pub execution: u32,
+    pub stages: Vec<StageLine>,
+    /// Why every stage must stop.
+    pub stop: Option<Failure>,
+    /// The failure behind the gravest outcome so far.
+    pub error: Option<Failure>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct StageLine {
+    pub id: StageId,
+    pub wave: usize,
+    pub phase: Phase,
+}
+
+impl Run {
+    pub fn new(id: RunId, spec: &RunSpec, starter: String, now: Time) -> Self {
+        let lines = spec.waves.iter().enumerate().flat_map(|(wave, stages)| {
+            stages.iter().map(move |stage| StageLine { id: stage.id.clone(), wave, phase: Phase::Pending })
+        });
+        Self {
+            id,
+            pipeline: spec.pipeline.clone(),
+            starter,
+            created_at: now,
+            ended_at: None,
+            execution: 1,
+            stages: lines.collect(),
+            stop: None,
+            error: None,
+        }
+    }
+
+    /// The name of the execution that drives the run.
+    pub fn execution_name(&self) -> String {
+        match self.execution {
+            1 => self.id.to_string(),
+            number => format!("{}-{number}", self.id),
+        }
+    }
+
+    /// Stops the run and hands it to a new execution, unless that was done since execution `ended` was seen.
+    pub fn take_over(&mut self, ended: u32, reason: &Failure) -> bool {
+        let due = self.ended_at.is_none() && self.execution == ended;
+        if due {
+            self.execution += 1;
+            self.stop.get_or_insert_with(|| reason.clone());
+        }
+        due
+    }
+
+    fn gravest(&self) -> Option<Outcome> {
+        self.stages.iter().filter_map(|line| line.phase.outcome()).max()
+    }
+
+    /// Takes note of where a stage stands.
+    pub fn note(&mut self, stage: &Stage) {
+        let phase = stage.phase();
+        if phase.outcome() > self.gravest() {
+            self.error = stage.failure.clone();
+        }
+        if let Some(line) = self.stages.iter_mut().find(|line| line.id == stage.key.stage) {
+            line.phase = phase;
+        }
+    }
+
+    /// The outcome of each stage in the waves before that of `stage`.
+    fn before(&self, stage: &StageId) -> impl Iterator<Item = Option<Outcome>> {
+        let wave = self.stages.iter().find(|line| line.id == *stage).map_or(0, |line| line.wave);
+        self.stages.iter().filter(move |line| line.wave < wave).map(|line| line.phase.outcome())
+    }
+
+    /// Whether `execution` may drive the stage now.
+    pub fn lets(&self, execution: &str, stage: &StageId) -> bool {
+        execution == self.execution_name() && self.before(stage).all(|outcome| outcome.is_some())
+    }
+
+    /// Whether a stage of an earlier wave went wrong, which stops the later waves.
+    pub fn halts(&self, stage: &StageId) -> bool {
+        self.before(stage).any(|outcome| outcome > Some(Outcome::Succeeded))
+    }
+
+    /// The stages that hold or wait for something.
+    pub fn active(&self) -> impl Iterator<Item = &StageId> {
+        self.stages
+            .iter()
+            .filter(|line| !matches!(line.phase, Phase::Pending | Phase::Ended(_)))
+            .map(|line| &line.id)
+    }
+
+    /// How the run ends, once all its stages have.
+    pub fn verdict(&self) -> Option<Status> {
+        self.stages.iter().all(|line| line.phase.outcome().is_some()).then(|| match self.gravest() {
+            None | Some(Outcome::Skipped | Outcome::Succeeded) => Status::Succeeded,
+            Some(Outcome::Rejected) => Status::Rejected,
+            Some(Outcome::Expired) => Status::Expired,
+            Some(Outcome::Cancelled) => Status::Cancelled,
+            Some(Outcome::Failed) => Status::Failed,
+        })
+    }
+
+    pub fn status(&self) -> Status {
+        let any = |phase: Phase| self.stages.iter().any(|line| line.phase == phase);
+        match self.verdict().filter(|_| self.ended_at.is_some()) {
+            Some(verdict) => verdict,
+            None if any(Phase::AwaitingApproval) && self.stop.is_none() => Status::AwaitingApproval,
+            None if any(Phase::Running) || any(Phase::AwaitingApproval) => Status::Running,
+            None if any(Phase::Queued) || self.gravest().is_none() => Status::Queued,
+            None => Status::Running,
+        }
+    }
+}

@@ -1,0 +1,127 @@
+//! A stage's dealings with runners, and the gate in front of every apply.
+
+use super::{Stage, StageStatus, Step, StepStatus};
+use crate::{
+    Code, Digest, Failure, Secret, StepId, StepKey, Time,
+    broker::Caller,
+    job::{Job, NotYours, Report},
+    sealed::Sealed,
+    spec::{Action, StageSpec},
+};
+
+impl Stage {
+    /// The step in progress, and what it is to do.
+    pub fn action<'a>(&self, spec: &'a StageSpec) -> Option<(StepKey, &'a Action)> {
+        let id = &self.current()?.id;
+        Some((self.key.step(id), &spec.step(id)?.action))
+    }
+
+    /// The job of the step in progress.
+    pub fn job(&self) -> Option<&Job> {
+        self.current()?.job.as_ref()
+    }
+
+    pub fn needs_job(&self) -> bool {
+        self.current().is_some_and(|step| step.job.is_none() && step.stop.is_none())
+    }
+
+    pub fn has_changes(&self, plan: &StepId) -> bool {
+        self.step(plan).and_then(Step::plan).is_some_and(|(facts, _)| facts.has_changes)
+    }
+
+    /// The job whose plan the step in progress may apply. It is asked when the job is written and again when it is claimed.
+    pub fn authorize(&self, spec: &StageSpec) -> Result<&Job, Failure> {
+        let refuse = |reason: &str| {
+            Failure::new(Code::PlanRefused, format!("the plan was not applied: {reason}"), "start a new run")
+        };
+        let Some((_, Action::Apply { provisioner, plan })) =
+            self.action(spec).filter(|_| self.status == StageStatus::Running)
+        else {
+            return Err(refuse("no apply is in progress"));
+        };
+        let planned = self.step(plan).filter(|step| {
+            step.status == StepStatus::Succeeded && step.provisioner.as_ref() == Some(provisioner)
+        });
+        let Some((planned, (facts, digest))) =
+            planned.and_then(|step| Some((step.job.as_ref()?, step.plan()?)))
+        else {
+            return Err(refuse("its plan step did not succeed"));
+        };
+        let mut gates = spec
+            .steps
+            .iter()
+            .filter(|step| matches!(&step.action, Action::Approval { plans, .. } if plans.contains(plan)));
+        let approved = |id: &StepId| {
+            let gate = self
+                .step(id)
+                .filter(|gate| gate.status == StepStatus::Succeeded)
+                .and_then(|gate| gate.approval.as_ref());
+            gate.is_some_and(|approval| approval.plans.get(plan) == Some(&digest))
+        };
+        if facts.has_changes && !gates.all(|gate| approved(&gate.id)) {
+            return Err(refuse("it is not the plan that was approved"));
+        }
+        Ok(planned)
+    }
+
+    /// Gives the step in progress the job that it [needs](Self::needs_job).
+    pub fn open_job(&mut self, job: Job) {
+        if let Some(step) = self.current_mut() {
+            step.job = Some(job);
+            // The timeout starts anew when the job has its slot.
+            step.deadline = None;
+        }
+    }
+
+    /// Returns whether a runner should be launched with the ticket.
+    pub fn issue(&mut self, ticket: &Secret, overdue: Time) -> bool {
+        let job = self.current_mut().filter(|step| step.stop.is_none()).and_then(|step| step.job.as_mut());
+        job.is_some_and(|job| job.issue(Digest::of(ticket.expose()), overdue))
+    }
+
+    fn job_of(&mut self, caller: &Caller) -> Result<(&mut Job, bool), NotYours> {
+        let step = self.steps.iter_mut().find(|step| step.id == caller.launch.step.step).ok_or(NotYours)?;
+        Ok((step.job.as_mut().ok_or(NotYours)?, step.stop.is_some()))
+    }
+
+    /// This is the write that lets a plan be applied once: it succeeds for one runner only.
+    pub fn claim(
+        &mut self,
+        caller: &Caller,
+        spec: &StageSpec,
+        lease: Time,
+        fence: Time,
+    ) -> Result<(), NotYours> {
+        let is_apply = spec
+            .step(&caller.launch.step.step)
+            .is_some_and(|step| matches!(step.action, Action::Apply { .. }));
+        let refused = is_apply && self.authorize(spec).is_err();
+        match self.job_of(caller)? {
+            (job, false) if !refused => job.claim(caller.launch.digest(), caller.digest(), lease, fence),
+            // A runner whose first answer was lost must still hear of its job, to report that it stopped.
+            (job, _) => job.renew(caller.digest(), lease),
+        }
+    }
+
+    /// Returns whether the runner must stop.
+    pub fn heartbeat(&mut self, caller: &Caller, lease: Time) -> Result<bool, NotYours> {
+        let (job, stop) = self.job_of(caller)?;
+        job.renew(caller.digest(), lease).map(|()| stop)
+    }
+
+    pub fn finish(&mut self, caller: &Caller, report: Report) -> Result<(), NotYours> {
+        self.job_of(caller)?.0.finish(caller.digest(), report)
+    }
+
+    /// Ends the step in progress, whose result is now on record.
+    pub fn published(&mut self, outputs: Option<Sealed>, now: Time) {
+        if let Some(step) = self.current_mut() {
+            step.outputs = outputs;
+            if step.job.is_none() {
+                step.note = Some("no changes".to_owned());
+                step.stop = None;
+            }
+            step.end(step.result(), now);
+        }
+    }
+}

@@ -1,0 +1,86 @@
+//! The parts of a state file that plangate reads.
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::{Digest, outputs::Outputs, redact::Sensitive};
+
+#[derive(Default, Deserialize)]
+pub struct StateFile {
+    pub version: u32,
+    pub lineage: String,
+    pub serial: u64,
+    #[serde(default)]
+    pub outputs: Outputs,
+    #[serde(default)]
+    resources: Vec<Resource>,
+}
+
+#[derive(Deserialize, serde::Serialize)]
+struct Resource {
+    module: Option<String>,
+    mode: String,
+    r#type: String,
+    name: String,
+    #[serde(default)]
+    instances: Vec<Value>,
+}
+
+impl StateFile {
+    /// A backend that has no state yet gives no bytes.
+    pub fn parse(bytes: &[u8]) -> Result<Self, serde_json::Error> {
+        if bytes.trim_ascii().is_empty() { Ok(Self::default()) } else { serde_json::from_slice(bytes) }
+    }
+
+    /// With no state at all the engine would accept the same first plan twice, so one is made before it.
+    pub fn empty(lineage: &str) -> Vec<u8> {
+        let state = json!({"version": 4, "terraform_version": "1.5.7", "serial": 1, "lineage": lineage, "outputs": {}, "resources": []});
+        format!("{state:#}\n").into_bytes()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.resources.iter().all(|resource| resource.mode != "managed" || resource.instances.is_empty())
+    }
+
+    /// Whether this is still the state made by [`Self::empty`].
+    pub fn is_unwritten(&self) -> bool {
+        self.serial <= 1 && self.is_empty()
+    }
+
+    /// Changes with the content. The engine itself compares only lineage and serial.
+    pub fn fingerprint(&self) -> Digest {
+        // A backend that has never been written makes up a lineage on each read.
+        let lineage = if self.serial == 0 { "" } else { &self.lineage };
+        let content = serde_json::to_vec(&(lineage, self.serial, &self.outputs, &self.resources));
+        Digest::of(content.expect("JSON values can be written as JSON"))
+    }
+
+    pub fn sensitive(&self) -> Sensitive {
+        let mut sensitive = Sensitive::default();
+        self.outputs
+            .values()
+            .filter(|output| output.sensitive)
+            .for_each(|output| sensitive.output(&output.value));
+        for instance in self.resources.iter().flat_map(|resource| &resource.instances) {
+            for path in instance["sensitive_attributes"].as_array().into_iter().flatten() {
+                let marked = path.as_array().into_iter().flatten().fold(&instance["attributes"], follow);
+                sensitive.mark(marked, &Value::Bool(true));
+            }
+        }
+        sensitive
+    }
+}
+
+/// One step of a path: `{"type": "get_attr", "value": NAME}` or `{"type": "index", "value": {"value": KEY}}`.
+fn follow<'a>(value: &'a Value, step: &Value) -> &'a Value {
+    let key = if step["type"] == "index" { &step["value"]["value"] } else { &step["value"] };
+    // An attribute of no fixed type is stored as its value beside its type.
+    let dynamic = value.as_object().is_some_and(|entries| {
+        entries.len() == 2 && entries.contains_key("type") && entries.contains_key("value")
+    });
+    let found = |value: &'a Value| match key.as_str() {
+        Some(name) => value.get(name),
+        None => value.get(key.as_u64()? as usize),
+    };
+    found(value).or_else(|| found(&value["value"]).filter(|_| dynamic)).unwrap_or(&Value::Null)
+}

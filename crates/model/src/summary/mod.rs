@@ -1,0 +1,197 @@
+//! What a reviewer sees of a plan: destruction first, and nothing sensitive.
+
+mod diff;
+mod plan;
+#[cfg(test)]
+mod tests;
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+pub use self::plan::PlanJson;
+use self::plan::{Change, ResourceChange};
+use crate::redact::{Redactor, Sensitive};
+
+const MOST_ATTRIBUTES: usize = 200;
+
+/// An import or a move is counted besides whatever else happens to the resource.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Changes {
+    pub create: u32,
+    pub update: u32,
+    pub replace: u32,
+    pub delete: u32,
+    pub import: u32,
+    pub r#move: u32,
+    pub forget: u32,
+}
+
+/// In the order shown.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Effect {
+    Delete,
+    Replace,
+    Forget,
+    Update,
+    Create,
+    Import,
+    Move,
+}
+
+impl fmt::Display for Effect {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(formatter)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Summary {
+    pub resources: Vec<ResourceSummary>,
+    pub outputs: Vec<OutputSummary>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct ResourceSummary {
+    pub address: String,
+    pub action: Effect,
+    pub moved_from: Option<String>,
+    pub imported: bool,
+    /// Set for an object that a replacement left behind.
+    pub deposed: Option<String>,
+    /// The engine's reason, such as `replace_because_tainted`.
+    pub reason: Option<String>,
+    /// The attributes that force a replacement.
+    pub forced_by: Vec<String>,
+    pub attributes: Vec<Attribute>,
+    pub omitted_attributes: usize,
+}
+
+/// Values are JSON text, cut if long, or `(sensitive)` or `(known after apply)`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Attribute {
+    pub path: String,
+    pub before: Option<String>,
+    pub after: Option<String>,
+    pub forces_replacement: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct OutputSummary {
+    pub name: String,
+    pub action: Effect,
+    pub before: Option<String>,
+    pub after: Option<String>,
+}
+
+impl Attribute {
+    pub fn is_unknown(&self) -> bool {
+        self.after.as_deref() == Some(diff::UNKNOWN)
+    }
+}
+
+impl Summary {
+    /// About `bytes` of resources from `start` on, and where the next page starts. Outputs come with the last.
+    pub fn page(mut self, start: usize, bytes: usize) -> (Summary, Option<usize>) {
+        let mut rest = self.resources.split_off(start.min(self.resources.len()));
+        let mut used = 0;
+        let fitting = rest.iter().take_while(|resource| {
+            let fits = used < bytes;
+            used += serde_json::to_string(resource).map_or(0, |text| text.len());
+            fits
+        });
+        let count = fitting.count();
+        let next = (count < rest.len()).then_some(start + count);
+        rest.truncate(count);
+        (Summary { resources: rest, outputs: if next.is_some() { Vec::new() } else { self.outputs } }, next)
+    }
+}
+
+impl Change {
+    pub fn does(&self, action: &str) -> bool {
+        self.actions.iter().any(|listed| listed == action)
+    }
+
+    fn effect(&self) -> Option<Effect> {
+        match (self.does("create"), self.does("delete")) {
+            (true, true) => Some(Effect::Replace),
+            (false, true) => Some(Effect::Delete),
+            _ if self.does("forget") => Some(Effect::Forget),
+            (true, false) => Some(Effect::Create),
+            _ if self.does("update") => Some(Effect::Update),
+            _ => self.importing.as_ref().map(|_| Effect::Import),
+        }
+    }
+}
+
+impl ResourceChange {
+    pub fn moved_from(&self) -> Option<&str> {
+        self.previous_address.as_deref().filter(|previous| *previous != self.address)
+    }
+
+    /// `None` for a resource that the plan leaves alone or only reads.
+    pub fn effect(&self) -> Option<Effect> {
+        self.change.effect().or(self.moved_from().map(|_| Effect::Move))
+    }
+
+    fn summary(&self, values: &Redactor, addresses: &Redactor) -> Option<ResourceSummary> {
+        let action = self.effect()?;
+        let (attributes, omitted_attributes) = match action {
+            Effect::Create | Effect::Update | Effect::Replace => {
+                diff::attributes(&self.change, values, MOST_ATTRIBUTES)
+            }
+            _ => (Vec::new(), 0),
+        };
+        Some(ResourceSummary {
+            address: addresses.redact(&self.address),
+            action,
+            moved_from: self.moved_from().map(|address| addresses.redact(address)),
+            imported: self.change.importing.is_some(),
+            deposed: self.deposed.clone(),
+            reason: self.action_reason.clone(),
+            forced_by: self
+                .change
+                .replace_paths
+                .iter()
+                .map(|path| values.redact(&diff::path_text(path)))
+                .collect(),
+            attributes,
+            omitted_attributes,
+        })
+    }
+}
+
+impl PlanJson {
+    pub fn changes(&self) -> Changes {
+        let count = |test: &dyn Fn(&ResourceChange) -> bool| {
+            self.resource_changes.iter().filter(|resource| test(resource)).count() as u32
+        };
+        let with = |effect| count(&|resource| resource.effect() == Some(effect));
+        Changes {
+            create: count(&|resource| resource.change.does("create") && !resource.change.does("delete")),
+            update: with(Effect::Update),
+            replace: with(Effect::Replace),
+            delete: with(Effect::Delete),
+            import: count(&|resource| resource.change.importing.is_some()),
+            r#move: count(&|resource| resource.moved_from().is_some()),
+            forget: with(Effect::Forget),
+        }
+    }
+
+    pub fn summary(&self, sensitive: &Sensitive) -> Summary {
+        let (values, addresses) = (sensitive.redactor(), sensitive.declared_redactor());
+        let mut resources: Vec<_> = self
+            .resource_changes
+            .iter()
+            .filter_map(|resource| resource.summary(&values, &addresses))
+            .collect();
+        resources.sort_by_key(|resource| resource.action);
+        let output = |(name, change): (&String, &Change)| {
+            let (before, after) = diff::Position::top(change).render(&values);
+            Some(OutputSummary { name: name.clone(), action: change.effect()?, before, after })
+        };
+        Summary { resources, outputs: self.output_changes.iter().filter_map(output).collect() }
+    }
+}

@@ -1,0 +1,80 @@
+//! The programs that runners fetch from the bucket, because Lambda has none of them.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::{Code, Digest, Failure, text::list};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Toolchain {
+    /// OpenTofu by version. Each archive holds `bin/tofu`.
+    pub opentofu: BTreeMap<String, Digest>,
+    pub default_opentofu: Option<String>,
+    pub git: Option<Digest>,
+    /// By the path in a provider mirror, such as
+    /// `registry.opentofu.org/hashicorp/null/3.3.0/linux_amd64`. Each archive holds the path's last part.
+    pub providers: BTreeMap<String, Digest>,
+}
+
+/// The part of the toolchain that one job uses. An apply uses its plan's.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Tools {
+    pub engine_version: String,
+    pub engine: Digest,
+    pub git: Digest,
+    pub providers: BTreeMap<String, Digest>,
+}
+
+impl Toolchain {
+    /// A push adds and replaces, and never takes away what a revision may need.
+    pub fn merge(&mut self, pushed: Toolchain) {
+        self.opentofu.extend(pushed.opentofu);
+        self.providers.extend(pushed.providers);
+        self.default_opentofu = pushed.default_opentofu.or(self.default_opentofu.take());
+        self.git = pushed.git.or(self.git);
+    }
+
+    pub fn digests(&self) -> impl Iterator<Item = &Digest> {
+        self.opentofu.values().chain(&self.git).chain(self.providers.values())
+    }
+
+    pub fn check(&self) -> Result<(), Failure> {
+        let is_mirror_path = |path: &&String| {
+            let parts: Vec<&str> = path.split('/').collect();
+            (4..=5).contains(&parts.len())
+                && parts.iter().all(|part| !part.is_empty() && !part.starts_with('.'))
+        };
+        match self.providers.keys().find(|path| !is_mirror_path(path)) {
+            None => Ok(()),
+            Some(path) => Err(Failure::new(
+                Code::InvalidRequest,
+                format!("`{path}` is not a path in a provider mirror"),
+                "expected HOST/NAMESPACE/TYPE/VERSION/linux_amd64, or a zip under HOST/NAMESPACE/TYPE",
+            )),
+        }
+    }
+
+    pub fn select(&self, version: Option<&str>) -> Result<Tools, Failure> {
+        let missing = |message: String| {
+            Failure::new(Code::ToolchainMissing, message, "an admin adds it with `plangate toolchain push`")
+        };
+        let (Some(version), Some(git)) = (version.or(self.default_opentofu.as_deref()), self.git) else {
+            return Err(missing("this deployment has no toolchain yet".to_owned()));
+        };
+        let engine = self.opentofu.get(version).ok_or_else(|| {
+            missing(format!(
+                "the toolchain has no OpenTofu {version}; it has: {}",
+                list(self.opentofu.keys())
+            ))
+        })?;
+        Ok(Tools {
+            engine_version: version.to_owned(),
+            engine: *engine,
+            git,
+            providers: self.providers.clone(),
+        })
+    }
+}

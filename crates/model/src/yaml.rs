@@ -1,0 +1,137 @@
+//! Reads YAML files, and says where in them a problem lies.
+
+use std::fmt;
+
+use serde::{
+    Deserialize, Deserializer,
+    de::{DeserializeOwned, MapAccess, SeqAccess, Visitor},
+};
+use serde_saphyr::{Error, Location, MessageFormatter, Spanned, UserMessageFormatter};
+
+use crate::text::suggest;
+
+/// The largest file, in bytes.
+pub const SIZE_LIMIT: usize = 1 << 20;
+
+/// The way from the top of a document to one of its values.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Place(Vec<String>);
+
+impl Place {
+    pub fn at(&self, key: impl ToString) -> Self {
+        Self(self.0.iter().cloned().chain([key.to_string()]).collect())
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Problem {
+    pub line: u64,
+    pub column: u64,
+    pub message: String,
+    pub hint: String,
+}
+
+/// A problem whose line is not yet looked up.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Fault {
+    pub place: Place,
+    pub message: String,
+    pub hint: String,
+}
+
+pub fn read<T: DeserializeOwned>(text: &str) -> Result<T, Problem> {
+    if text.len() > SIZE_LIMIT {
+        let (message, hint) = ("the file is larger than 1 MiB".to_owned(), "split it in two".to_owned());
+        return Err(Problem { line: 1, column: 1, message, hint });
+    }
+    let options = serde_saphyr::options! {
+        // `no` is a country and 012345678901 is an account.
+        strict_booleans: true,
+        leading_zero_numbers_as_strings: true,
+        with_snippet: false,
+    };
+    serde_saphyr::from_str_with_options(text, options).map_err(|error| explain(&error))
+}
+
+fn explain(error: &Error) -> Problem {
+    let (line, column) = error.location().map_or((1, 1), |location| (location.line(), location.column()));
+    let (message, hint) = match error.original_error() {
+        Error::SerdeUnknownField { field, expected, .. } => {
+            (format!("unknown key `{field}`"), suggest(field, "keys here", expected))
+        }
+        Error::SerdeMissingField { field, .. } => {
+            (format!("`{field}` is missing"), format!("add `{field}:`"))
+        }
+        other => (
+            UserMessageFormatter.format_message(other).into_owned(),
+            "check the indentation, quotes and shape of the value here".to_owned(),
+        ),
+    };
+    Problem { line: line.max(1), column: column.max(1), message, hint }
+}
+
+/// Gives each fault its line in `text`, and puts them in the file's order.
+pub fn locate(text: &str, faults: Vec<Fault>) -> Vec<Problem> {
+    let outline: Outline = read(text).unwrap_or_default();
+    let mut problems: Vec<Problem> = faults
+        .into_iter()
+        .map(|Fault { place, message, hint }| {
+            let (line, column) = outline.find(&place.0).map_or((1, 1), |at| (at.line(), at.column()));
+            Problem { line, column, message, hint }
+        })
+        .collect();
+    problems.sort_by_key(|problem| (problem.line, problem.column));
+    problems.dedup();
+    problems
+}
+
+/// The keys and indexes of a document, each with its position.
+#[derive(Default)]
+struct Outline(Vec<(String, Location, Outline)>);
+
+impl Outline {
+    /// The position of the deepest part of `path` that exists.
+    fn find(&self, path: &[String]) -> Option<Location> {
+        let (first, rest) = path.split_first()?;
+        let (_, location, inner) = self.0.iter().find(|(key, ..)| key == first)?;
+        inner.find(rest).or(Some(*location))
+    }
+}
+
+impl<'de> Deserialize<'de> for Outline {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(Outline::default())
+    }
+}
+
+macro_rules! leaves {
+    ($($method:ident($($value:ty)?)),*) => {$(
+        fn $method<E>(self $(, _: $value)?) -> Result<Self, E> {
+            Ok(self)
+        }
+    )*};
+}
+
+impl<'de> Visitor<'de> for Outline {
+    type Value = Self;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("YAML")
+    }
+
+    leaves!(visit_unit(), visit_bool(bool), visit_i64(i64), visit_u64(u64), visit_f64(f64), visit_str(&str));
+
+    fn visit_seq<A: SeqAccess<'de>>(mut self, mut items: A) -> Result<Self, A::Error> {
+        while let Some(item) = items.next_element::<Spanned<Self>>()? {
+            self.0.push((self.0.len().to_string(), item.referenced, item.value));
+        }
+        Ok(self)
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut entries: A) -> Result<Self, A::Error> {
+        while let Some((key, inner)) = entries.next_entry::<Spanned<String>, Self>()? {
+            self.0.push((key.value, key.referenced, inner));
+        }
+        Ok(self)
+    }
+}
