@@ -1,0 +1,61 @@
+//! Folders as tar streams.
+
+use std::{
+    io::{self, Read, Write},
+    path::{Path, PathBuf},
+};
+
+use tar::{Archive, Builder, HeaderMode};
+use walkdir::WalkDir;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Style {
+    /// With times and modes as they are.
+    Exact,
+    /// The same files always give the same bytes, and so the same digest.
+    Reproducible,
+    /// Reproducible, and with what links point to in their place.
+    Resolved,
+}
+
+/// Writes `members` of `root`, with all beneath them, except what `skip` says of a path relative to `root`.
+pub fn pack(
+    root: &Path,
+    members: &[PathBuf],
+    skip: &dyn Fn(&Path) -> bool,
+    style: Style,
+    out: &mut dyn Write,
+) -> io::Result<()> {
+    let mut builder = Builder::new(out);
+    let follow = style == Style::Resolved;
+    builder.follow_symlinks(follow);
+    builder.sparse(false);
+    builder.mode(if style == Style::Exact { HeaderMode::Complete } else { HeaderMode::Deterministic });
+    let relative = |path: &Path| path.strip_prefix(root).unwrap_or(path).to_owned();
+    for member in members {
+        let walk = WalkDir::new(root.join(member))
+            .follow_links(follow)
+            .follow_root_links(follow)
+            .sort_by_file_name();
+        for entry in walk.into_iter().filter_entry(|entry| !skip(&relative(entry.path()))) {
+            let entry = entry?;
+            let (name, kind) = (relative(entry.path()), entry.file_type());
+            // Sockets and pipes hold no content.
+            if !name.as_os_str().is_empty() && (kind.is_file() || kind.is_dir() || kind.is_symlink()) {
+                let named = |error: io::Error| {
+                    io::Error::new(error.kind(), format!("{}: {error}", entry.path().display()))
+                };
+                builder.append_path_with_name(entry.path(), name).map_err(named)?;
+            }
+        }
+    }
+    builder.finish()
+}
+
+/// Nothing is written outside `into`, whatever the stream says.
+pub fn unpack(input: &mut dyn Read, into: &Path) -> io::Result<()> {
+    let mut archive = Archive::new(input);
+    archive.unpack(into)?;
+    // A sealed stream is proven whole only at its end.
+    io::copy(archive.into_inner(), &mut io::sink()).map(drop)
+}

@@ -1,0 +1,16 @@
+//! Records in DynamoDB, objects in S3 and keys in KMS.
+
+mod document;
+mod keys;
+mod objects;
+mod records;
+pub mod schema;
+mod sealed;
+mod transfer;
+
+pub use self::{
+    keys::Keys,
+    objects::Objects,
+    records::{Attempts, Listing, Records, Stored, Write},
+    transfer::Tampered,
+};

@@ -1,0 +1,190 @@
+//! The keys of the table's items. Nothing is ever found by a scan.
+
+use plangate_model::{
+    Digest, PipelineName, ProvisionerId, RunId, StageKey, Time,
+    provisioner::{Provisioner, Registration, Revision},
+    queue::{Queue, Resource},
+    run::{Run, Status},
+    stage::Stage,
+    toolchain::Toolchain,
+};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+
+/// Items that are listed together: a partition of the table, or of one of its indexes.
+#[derive(Clone, Debug)]
+pub struct Shelf {
+    pub(crate) index: Option<(&'static str, String)>,
+    pub(crate) partition: String,
+}
+
+#[derive(Clone, Debug)]
+pub struct Key {
+    pub(crate) partition: String,
+    pub(crate) sort: String,
+}
+
+impl Shelf {
+    fn new(partition: impl Into<String>) -> Self {
+        Self { index: None, partition: partition.into() }
+    }
+
+    fn key(self, sort: impl ToString) -> Key {
+        Key { partition: self.partition, sort: sort.to_string() }
+    }
+
+    pub fn pipelines() -> Self {
+        Self::new("pipeline")
+    }
+
+    pub fn runs() -> Self {
+        Self::new("run")
+    }
+
+    /// An index: it can lag the table by a moment.
+    pub fn runs_of(pipeline: &PipelineName) -> Self {
+        Self { index: Some(("by_pipeline", pipeline.to_string())), ..Self::runs() }
+    }
+
+    /// An index: it can lag the table by a moment.
+    pub fn runs_with(status: Status) -> Self {
+        Self { index: Some(("by_status", status.to_string())), ..Self::runs() }
+    }
+
+    pub fn stages(run: &RunId) -> Self {
+        Self::new(format!("stage#{run}"))
+    }
+
+    pub fn locks() -> Self {
+        Self::new("lock")
+    }
+
+    pub fn revisions(provisioner: &ProvisionerId) -> Self {
+        Self::new(format!("revision#{provisioner}"))
+    }
+}
+
+impl Key {
+    pub fn pipeline(name: &PipelineName) -> Self {
+        Shelf::pipelines().key(name)
+    }
+
+    pub fn run(id: &RunId) -> Self {
+        Shelf::runs().key(id)
+    }
+
+    pub fn stage(key: &StageKey) -> Self {
+        Shelf::stages(&key.run).key(&key.stage)
+    }
+
+    pub fn queue(resource: &Resource) -> Self {
+        match resource {
+            Resource::Provisioner(id) => Shelf::locks().key(id),
+            Resource::Runners => Shelf::new("slots").key("runners"),
+        }
+    }
+
+    pub fn provisioner(id: &ProvisionerId) -> Self {
+        Shelf::new("provisioner").key(id)
+    }
+
+    pub fn revision(provisioner: &ProvisionerId, number: u32) -> Self {
+        Shelf::revisions(provisioner).key(format!("{number:010}"))
+    }
+
+    pub fn toolchain() -> Self {
+        Shelf::new("settings").key("toolchain")
+    }
+
+    pub fn receipt(key: &Digest) -> Self {
+        Shelf::new(format!("receipt#{}", key.hex())).key("start")
+    }
+}
+
+pub trait Record: Clone + PartialEq + Serialize + DeserializeOwned {
+    fn key(&self) -> Key;
+
+    /// The indexes that list it.
+    fn shelves(&self) -> Vec<Shelf> {
+        Vec::new()
+    }
+
+    /// A vacant record is deleted rather than written.
+    fn is_vacant(&self) -> bool {
+        false
+    }
+
+    /// When DynamoDB may delete it.
+    fn expires(&self) -> Option<Time> {
+        None
+    }
+}
+
+/// Ties an idempotency key to the run that it started.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Receipt {
+    /// Of the caller and their key.
+    pub key: Digest,
+    pub request: Digest,
+    pub run: RunId,
+    pub expires: Time,
+}
+
+impl Record for Receipt {
+    fn key(&self) -> Key {
+        Key::receipt(&self.key)
+    }
+
+    fn expires(&self) -> Option<Time> {
+        Some(self.expires)
+    }
+}
+
+impl Record for Registration {
+    fn key(&self) -> Key {
+        Key::pipeline(&self.name)
+    }
+}
+
+impl Record for Run {
+    fn key(&self) -> Key {
+        Key::run(&self.id)
+    }
+
+    fn shelves(&self) -> Vec<Shelf> {
+        vec![Shelf::runs_of(&self.pipeline), Shelf::runs_with(self.status())]
+    }
+}
+
+impl Record for Stage {
+    fn key(&self) -> Key {
+        Key::stage(&self.key)
+    }
+}
+
+impl Record for Queue {
+    fn key(&self) -> Key {
+        Key::queue(&self.resource)
+    }
+
+    fn is_vacant(&self) -> bool {
+        self.entries.is_empty()
+    }
+}
+
+impl Record for Provisioner {
+    fn key(&self) -> Key {
+        Key::provisioner(&self.id)
+    }
+}
+
+impl Record for Revision {
+    fn key(&self) -> Key {
+        Key::revision(&self.provisioner, self.number)
+    }
+}
+
+impl Record for Toolchain {
+    fn key(&self) -> Key {
+        Key::toolchain()
+    }
+}
