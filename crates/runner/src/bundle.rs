@@ -1,0 +1,55 @@
+//! What a plan job leaves beside the plan file for the apply, inside the sealed plan.
+
+use std::{fs, path::Path};
+
+use anyhow::Result;
+use plangate_model::{Digest, outputs::Outputs, redact::Sensitive, state::StateFile};
+use serde::{Deserialize, Serialize};
+use walkdir::WalkDir;
+
+use crate::sandbox::Folders;
+
+const FILE: &str = "manifest.json";
+/// Where `init` puts providers, under the root module.
+pub const PROVIDERS: &str = ".terraform/providers";
+
+#[derive(Serialize, Deserialize)]
+pub struct Manifest {
+    /// The fingerprint of the state that the plan was made against.
+    pub state: Digest,
+    pub managed_state: bool,
+    /// By their path under [`PROVIDERS`]. The binaries are not packed.
+    pub providers: Vec<String>,
+    pub sensitive: Sensitive,
+    pub makes_secrets: bool,
+    pub null_outputs: Outputs,
+}
+
+impl Manifest {
+    /// The outputs to publish from `state`.
+    pub fn outputs(&self, state: StateFile, sensitive: &Sensitive) -> Outputs {
+        let mut outputs = self.null_outputs.clone();
+        outputs.extend(state.outputs);
+        sensitive.promote(&mut outputs);
+        outputs
+    }
+
+    pub fn write(&self, folders: &Folders) -> Result<()> {
+        Ok(fs::write(folders.work().join(FILE), serde_json::to_vec(self)?)?)
+    }
+
+    pub fn read(folders: &Folders) -> Result<Self> {
+        Ok(serde_json::from_slice(&fs::read(folders.work().join(FILE))?)?)
+    }
+}
+
+pub fn installed_providers(module: &Path) -> Vec<String> {
+    let root = module.join(PROVIDERS);
+    let platforms = WalkDir::new(&root)
+        .min_depth(5)
+        .max_depth(5)
+        .into_iter()
+        .flatten()
+        .filter(|entry| entry.path().is_dir());
+    platforms.filter_map(|entry| Some(entry.path().strip_prefix(&root).ok()?.to_str()?.to_owned())).collect()
+}

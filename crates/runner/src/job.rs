@@ -1,0 +1,158 @@
+//! What every kind of job has to work with.
+
+use std::{
+    collections::BTreeMap,
+    fs::{self, File},
+    io::{BufReader, BufWriter},
+    path::{Path, PathBuf},
+};
+
+use anyhow::Result;
+use aws_config::{SdkConfig, identity::IdentityCache};
+use aws_credential_types::provider::SharedCredentialsProvider;
+use plangate_model::{
+    Code, Failure, StepKey,
+    broker::Assignment,
+    expression::Expression,
+    job::{Artefact, Report},
+    layout,
+    redact::Sensitive,
+    sealed::{DataKey, Sealed},
+};
+use plangate_seal::archive::{self, Style};
+use plangate_store::Objects;
+use serde::Serialize;
+use tokio::task::JoinSet;
+
+use crate::{
+    lease::{Lease, Renewed},
+    log::Log,
+    process::Supervisor,
+    sandbox::{Environment, Folders, Sandbox},
+};
+
+/// Linux refuses to start a process with a longer entry in its environment.
+const LONGEST_VARIABLE: usize = (128 << 10) - 2;
+
+pub struct Job {
+    pub assignment: Assignment,
+    pub objects: Objects,
+    pub log: Log,
+    pub supervisor: Supervisor,
+    pub credentials: Renewed,
+    pub report: Report,
+    pub sandbox: Option<Sandbox>,
+    /// Work that goes on beside the job, and ends with it.
+    pub background: JoinSet<()>,
+}
+
+impl Job {
+    pub fn new(config: &SdkConfig, assignment: Assignment, lease: &Lease) -> Self {
+        let credentials = SharedCredentialsProvider::new(lease.credentials.clone());
+        let config = config
+            .to_builder()
+            .credentials_provider(credentials)
+            .identity_cache(IdentityCache::no_cache())
+            .build();
+        let objects = Objects::new(&config, assignment.bucket.clone());
+        let log = Log::open(objects.clone(), format!("{}1-", layout::log(&assignment.key.scope.step)));
+        let mut sensitive = Sensitive::default();
+        assignment.secrets.values().for_each(|secret| sensitive.declare_secret(secret));
+        sensitive.declare_secret(&assignment.credentials.secret_access_key);
+        sensitive.declare_secret(&assignment.credentials.session_token);
+        log.hide(sensitive);
+        Self {
+            assignment,
+            objects,
+            log,
+            supervisor: lease.supervisor.clone(),
+            credentials: lease.credentials.clone(),
+            report: Report::default(),
+            sandbox: None,
+            background: JoinSet::new(),
+        }
+    }
+
+    pub fn step(&self) -> &StepKey {
+        &self.assignment.key.scope.step
+    }
+
+    pub async fn enter(&mut self) -> Result<Folders> {
+        let sandbox = Sandbox::enter(&self.assignment.key.scope.tenant()).await?;
+        Ok(self.sandbox.insert(sandbox).folders.clone())
+    }
+
+    /// Hides the values that came from sensitive outputs.
+    pub fn hide<'a>(&self, expressions: impl Iterator<Item = &'a Expression>) {
+        let mut sensitive = Sensitive::default();
+        for leaf in expressions.flat_map(Expression::leaves) {
+            if let Expression::Sensitive(value) = leaf {
+                sensitive.output(value);
+            }
+        }
+        self.log.hide(sensitive);
+    }
+
+    /// Adds the pipeline's `env` to `environment`.
+    pub fn export(&self, env: &BTreeMap<String, Expression>, environment: &mut Environment) -> Result<()> {
+        for (name, expression) in env {
+            let value = expression.text(&self.assignment.secrets)?;
+            if value.contains('\0') || name.len() + value.len() > LONGEST_VARIABLE {
+                let message = format!(
+                    "the value of `{name}` has a NUL byte or is over 128 KiB, so no environment can hold it"
+                );
+                return Err(Failure::new(
+                    Code::InvalidValue,
+                    message,
+                    "pass a smaller part of it, or a reference to it",
+                )
+                .into());
+            }
+            environment.set(name, value);
+        }
+        Ok(())
+    }
+
+    pub async fn save<T: Serialize>(&mut self, artefact: Artefact, value: &T) -> Result<()> {
+        let digest = self
+            .objects
+            .put_sealed(&layout::artefact(self.step(), artefact), &self.assignment.key, value)
+            .await?;
+        self.report.artefacts.insert(artefact, digest);
+        Ok(())
+    }
+
+    /// Seals the folder `root` as an artefact, without what `skip` says.
+    pub async fn save_folder(
+        &mut self,
+        folders: &Folders,
+        artefact: Artefact,
+        root: &Path,
+        skip: impl Fn(&Path) -> bool,
+    ) -> Result<()> {
+        let (object, file) = (layout::artefact(self.step(), artefact), folders.private("outgoing"));
+        plangate_seal::seal(
+            &self.assignment.key,
+            &object,
+            &mut BufWriter::new(File::create(&file)?),
+            &mut |out| archive::pack(root, &[PathBuf::new()], &skip, Style::Exact, out),
+        )?;
+        self.report.artefacts.insert(artefact, self.objects.upload(&object, &file).await?);
+        Ok(fs::remove_file(file)?)
+    }
+
+    pub async fn restore_folder(
+        &self,
+        folders: &Folders,
+        sealed: &Sealed<DataKey>,
+        into: &Path,
+    ) -> Result<()> {
+        let file = folders.private("incoming");
+        self.objects.download(&sealed.object, &sealed.digest, &file).await?;
+        archive::unpack(
+            &mut plangate_seal::open(&sealed.key, &sealed.object, &mut BufReader::new(File::open(&file)?))?,
+            into,
+        )?;
+        Ok(fs::remove_file(file)?)
+    }
+}

@@ -1,0 +1,84 @@
+//! The runner: claims one job from the broker, does it, and reports.
+//!
+//! Users' code runs here, so the runner is trusted with nothing but what the
+//! broker gives it for this job. It packs and parses on the calling thread, and
+//! needs a runtime with workers to keep its lease meanwhile.
+
+mod apply;
+mod backend;
+mod broker;
+mod bundle;
+pub mod configuration;
+mod engine;
+mod git;
+mod job;
+mod lease;
+mod log;
+mod plan;
+mod process;
+mod sandbox;
+mod toolchain;
+
+use anyhow::Result;
+use aws_config::SdkConfig;
+use plangate_model::{
+    Code, Failure, Time,
+    broker::{Launch, Reply, Request},
+    job::{Purpose, Report},
+};
+
+use self::{broker::Broker, job::Job, lease::Lease};
+
+pub(crate) fn now() -> Time {
+    Time(jiff::Timestamp::now())
+}
+
+/// Serves one launch. `deadline` is when the platform will kill this process.
+pub async fn serve(config: &SdkConfig, broker_function: &str, launch: Launch, deadline: Time) -> Result<()> {
+    let broker = Broker::new(config, broker_function, launch);
+    let Reply::Assignment(assignment) = broker.insist(Request::Claim { deadline }, deadline).await? else {
+        tracing::info!("the job is void, or another runner has it");
+        return Ok(());
+    };
+    let lease = Lease::keep(broker.clone(), &assignment, deadline);
+    let mut job = Job::new(config, *assignment, &lease);
+    let outcome = tokio::time::timeout(now().until(lease.report_by), work(&mut job)).await;
+    let outcome = outcome.unwrap_or_else(|_| Err(lease.out_of_time().into()));
+    let report = job.close(outcome).await;
+    broker.insist(Request::Finish(report), deadline).await.map(drop)
+}
+
+async fn work(job: &mut Job) -> Result<()> {
+    match job.assignment.purpose {
+        Purpose::Plan => plan::run(job).await,
+        Purpose::Apply => apply::run(job).await,
+    }
+}
+
+/// What the run records of an error.
+fn failure(error: anyhow::Error) -> Failure {
+    match error.downcast::<Failure>() {
+        Ok(failure) => failure,
+        Err(error) if error.is::<plangate_store::Tampered>() => Failure::new(
+            Code::PlanRefused,
+            format!("nothing was applied: {error}"),
+            "find out who can write to plangate's bucket, then start a new run",
+        ),
+        Err(error) => Failure::internal(error),
+    }
+}
+
+impl Job {
+    /// Ends every process, wipes the disk and sends the last of the log.
+    async fn close(self, outcome: Result<()>) -> Report {
+        process::kill_descendants();
+        let Self { sandbox, log, mut report, .. } = self;
+        drop(sandbox);
+        report.failure = outcome
+            .err()
+            .map(failure)
+            .map(|failure| Failure { message: log.redact(&failure.message), ..failure });
+        log.close().await;
+        report
+    }
+}

@@ -1,0 +1,123 @@
+//! The job's log: redacted line by line, and sent up in numbered chunks while the job runs.
+
+use std::{
+    collections::VecDeque,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
+
+use plangate_model::{
+    broker::Chunk,
+    redact::{Redactor, Sensitive},
+    text::shorten,
+};
+use plangate_store::Objects;
+use tokio::{sync::oneshot, task::JoinHandle};
+
+const INTERVAL: Duration = Duration::from_millis(500);
+const LONGEST_LINE: usize = 16 << 10;
+const CHUNK_BYTES: usize = 128 << 10;
+const MOST_BYTES: usize = 64 << 20;
+
+/// Writes to the log. Clones share it.
+#[derive(Clone)]
+pub struct Pen(Arc<Mutex<Pending>>);
+
+struct Pending {
+    sensitive: Sensitive,
+    redactor: Redactor,
+    chunks: VecDeque<Chunk>,
+    bytes: usize,
+}
+
+pub struct Log {
+    pen: Pen,
+    closing: oneshot::Sender<()>,
+    sender: JoinHandle<()>,
+}
+
+impl Pending {
+    fn chunk(&mut self) -> &mut Chunk {
+        if self.chunks.back().is_none_or(|chunk| chunk.text.len() >= CHUNK_BYTES) {
+            self.chunks.push_back(Chunk::default());
+        }
+        self.chunks.back_mut().expect("there is at least one chunk")
+    }
+}
+
+impl Pen {
+    fn pending(&self) -> MutexGuard<'_, Pending> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Hides these values too, from here on.
+    pub fn hide(&self, sensitive: Sensitive) {
+        let mut pending = self.pending();
+        pending.sensitive.extend(sensitive);
+        pending.redactor = pending.sensitive.redactor();
+    }
+
+    pub fn sensitive(&self) -> Sensitive {
+        self.pending().sensitive.clone()
+    }
+
+    pub fn redact(&self, text: &str) -> String {
+        self.pending().redactor.redact(text)
+    }
+
+    pub fn line(&self, text: &str) {
+        let mut pending = self.pending();
+        if pending.bytes > MOST_BYTES {
+            return;
+        }
+        let mut line = shorten(&pending.redactor.redact(text.trim_end()), LONGEST_LINE) + "\n";
+        pending.bytes += line.len();
+        if pending.bytes > MOST_BYTES {
+            line.push_str("The log has reached 64 MiB, and the rest is left out.\n");
+        }
+        pending.chunk().text.push_str(&line);
+    }
+}
+
+impl std::ops::Deref for Log {
+    type Target = Pen;
+
+    fn deref(&self) -> &Pen {
+        &self.pen
+    }
+}
+
+impl Log {
+    /// Chunks are named by `prefix` and their number.
+    pub fn open(objects: Objects, prefix: String) -> Self {
+        let sensitive = Sensitive::default();
+        let pending =
+            Pending { redactor: sensitive.redactor(), sensitive, chunks: VecDeque::new(), bytes: 0 };
+        let pen = Pen(Arc::new(Mutex::new(pending)));
+        let (closing, closed) = oneshot::channel();
+        Self { sender: tokio::spawn(send(pen.clone(), objects, prefix, closed)), pen, closing }
+    }
+
+    /// A log that cannot be sent does not keep the job from reporting.
+    pub async fn close(mut self) {
+        drop(self.closing);
+        if tokio::time::timeout(Duration::from_secs(10), &mut self.sender).await.is_err() {
+            self.sender.abort();
+        }
+    }
+}
+
+async fn send(pen: Pen, objects: Objects, prefix: String, mut closed: oneshot::Receiver<()>) {
+    let (mut number, mut closing) = (0, false);
+    while !closing {
+        closing = tokio::time::timeout(INTERVAL, &mut closed).await.is_ok();
+        while let Some(chunk) = { pen.pending().chunks.pop_front() } {
+            number += 1;
+            // Readers go by the numbers, so a chunk is never passed over.
+            while let Err(error) = objects.put_document(&format!("{prefix}{number:07}"), &chunk).await {
+                tracing::warn!("{error:#}");
+                tokio::time::sleep(INTERVAL).await;
+            }
+        }
+    }
+}

@@ -1,0 +1,134 @@
+//! Child processes: read without ever blocking them, interrupted once, and never left behind.
+
+use std::{
+    fs::{self, File},
+    process::Stdio,
+    time::Duration,
+};
+
+use anyhow::{Context, Result};
+use plangate_model::Failure;
+use rustix::process::{Pid, Signal, WaitOptions, getpid, kill_process, kill_process_group, waitpid};
+use tokio::{
+    io::{AsyncBufReadExt, AsyncRead, BufReader},
+    process::Command,
+    sync::{mpsc, watch},
+    task::JoinSet,
+    time::{Instant, sleep_until, timeout},
+};
+
+#[derive(Clone)]
+pub struct Supervisor {
+    pub stop: watch::Receiver<Option<Failure>>,
+    /// How long an interrupted process has before it is killed.
+    pub grace: Duration,
+}
+
+/// What a request to stop does to a process.
+#[derive(Clone, Copy, PartialEq)]
+pub enum OnStop {
+    /// One SIGINT, to the process alone: the engine winds down its providers itself, and a second signal can lose a resource.
+    Interrupt,
+    /// SIGTERM to its whole group.
+    Terminate,
+    /// It saves what there is, and runs to its end.
+    Finish,
+}
+
+pub struct Exit {
+    /// `None` if a signal ended it.
+    pub code: Option<i32>,
+    /// Why it was asked to stop.
+    pub stopped: Option<Failure>,
+}
+
+impl Exit {
+    pub fn succeeded(&self) -> bool {
+        self.code == Some(0)
+    }
+}
+
+pub type Lines<'a> = &'a mut (dyn FnMut(&str) + Send);
+
+impl Supervisor {
+    /// Gives `lines` all that the process prints, or only its standard error if `stdout` is a file.
+    pub async fn run(
+        &self,
+        mut command: Command,
+        on_stop: OnStop,
+        stdout: Option<File>,
+        lines: Lines<'_>,
+    ) -> Result<Exit> {
+        let mut stop = self.stop.clone();
+        if let Some(reason) = stop.borrow().clone().filter(|_| on_stop != OnStop::Finish) {
+            return Err(reason.into());
+        }
+        // Orphans come to this process rather than to init, so that they can be found.
+        rustix::process::set_child_subreaper(Some(getpid()))?;
+        command.process_group(0).kill_on_drop(true).stdin(Stdio::null()).stderr(Stdio::piped());
+        command.stdout(stdout.map_or_else(Stdio::piped, Stdio::from));
+        let mut child = command
+            .spawn()
+            .with_context(|| format!("starting {}", command.as_std().get_program().display()))?;
+        let pid = child.id().and_then(|id| Pid::from_raw(id as i32)).context("the process has no id")?;
+        let (sender, mut receiver) = mpsc::channel(256);
+        let mut readers = JoinSet::new();
+        child.stdout.take().map(|pipe| readers.spawn(read_lines(pipe, sender.clone())));
+        child.stderr.take().map(|pipe| readers.spawn(read_lines(pipe, sender)));
+
+        let (mut stopped, mut kill_at) = (None, None);
+        // A signal fails only if its target has already gone.
+        let status = loop {
+            tokio::select! {
+                status = child.wait() => break status?,
+                Some(line) = receiver.recv() => lines(&line),
+                Ok(()) = stop.changed(), if stopped.is_none() && on_stop != OnStop::Finish => {
+                    stopped = stop.borrow().clone();
+                    kill_at = Some(Instant::now() + self.grace);
+                    _ = if on_stop == OnStop::Interrupt { kill_process(pid, Signal::INT) } else { kill_process_group(pid, Signal::TERM) };
+                }
+                () = sleep_until(kill_at.unwrap_or_else(Instant::now)), if kill_at.is_some() => {
+                    kill_at = None;
+                    _ = kill_process_group(pid, Signal::KILL);
+                }
+            }
+        };
+        _ = kill_process_group(pid, Signal::KILL);
+        // A daemon that left the group may hold the pipes open, and is dealt with when the job ends.
+        let give_up = Instant::now() + Duration::from_secs(5);
+        while let Ok(Some(line)) = timeout(Duration::from_secs(1), receiver.recv()).await
+            && Instant::now() < give_up
+        {
+            lines(&line);
+        }
+        Ok(Exit { code: status.code(), stopped })
+    }
+}
+
+async fn read_lines(pipe: impl AsyncRead + Unpin, sender: mpsc::Sender<String>) {
+    let mut lines = BufReader::new(pipe).split(b'\n');
+    while let Ok(Some(line)) = lines.next_segment().await {
+        if sender.send(String::from_utf8_lossy(&line).into_owned()).await.is_err() {
+            return;
+        }
+    }
+}
+
+/// Lambda keeps stray processes for the next invocation. Each round kills the children, whose own then become ours.
+pub fn kill_descendants() {
+    let parent_of = |pid: Pid| {
+        let stat = fs::read_to_string(format!("/proc/{}/stat", pid.as_raw_nonzero())).ok()?;
+        Pid::from_raw(stat.rsplit_once(')')?.1.split_whitespace().nth(1)?.parse().ok()?)
+    };
+    loop {
+        let processes = fs::read_dir("/proc").into_iter().flatten().flatten();
+        let pids = processes.filter_map(|entry| Pid::from_raw(entry.file_name().to_str()?.parse().ok()?));
+        let children: Vec<Pid> = pids
+            .filter(|pid| parent_of(*pid) == Some(getpid()) && kill_process(*pid, Signal::KILL).is_ok())
+            .collect();
+        if children.is_empty() {
+            return;
+        }
+        children.into_iter().for_each(|child| _ = waitpid(Some(child), WaitOptions::empty()));
+    }
+}

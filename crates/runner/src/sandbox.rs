@@ -1,0 +1,125 @@
+//! The job's folders. They are at the same absolute path for a provisioner in
+//! every runner, because a plan can hold `path.cwd`.
+
+use std::{
+    collections::BTreeMap,
+    fs::{self, DirBuilder, File, Permissions, TryLockError},
+    os::unix::fs::{DirBuilderExt, PermissionsExt},
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use anyhow::{Context, Result};
+use plangate_model::Digest;
+use tokio::process::Command;
+use walkdir::WalkDir;
+
+/// What children get of the function's environment. Its credentials are not among it.
+const INHERITED: [&str; 3] = ["AWS_REGION", "AWS_DEFAULT_REGION", "AWS_ENDPOINT_URL"];
+
+/// Where a job may write.
+#[derive(Clone)]
+pub struct Folders {
+    root: PathBuf,
+}
+
+/// Wipes the folders when dropped.
+pub struct Sandbox {
+    pub folders: Folders,
+    _lock: File,
+}
+
+/// Outlives jobs, for as long as the runner is warm.
+pub fn base() -> PathBuf {
+    std::env::temp_dir().join("plangate")
+}
+
+impl Sandbox {
+    pub async fn enter(tenant: &str) -> Result<Self> {
+        // Short, because providers put their sockets beneath it, and those paths hold 108 bytes.
+        let root = base().join(&Digest::of(tenant).hex()[..16]);
+        DirBuilder::new().recursive(true).mode(0o700).create(base())?;
+        // Where runners share a disk, one that was given up may not have left yet.
+        let lock = File::create(root.with_extension("lock"))?;
+        while let Err(TryLockError::WouldBlock) = lock.try_lock() {
+            tokio::time::sleep(Duration::from_millis(100)).await;
+        }
+        wipe(&root).context("clearing what an earlier job left")?;
+        for folder in ["work/source", "home", "tmp", "private", "mirror"] {
+            fs::create_dir_all(root.join(folder))?;
+        }
+        Ok(Self { folders: Folders { root }, _lock: lock })
+    }
+}
+
+impl Drop for Sandbox {
+    fn drop(&mut self) {
+        if let Err(error) = wipe(&self.folders.root) {
+            tracing::error!("wiping the job's folder: {error}");
+        }
+    }
+}
+
+/// Users' code may have made folders read-only, as Go's module cache does.
+fn wipe(root: &Path) -> std::io::Result<()> {
+    if !root.exists() || fs::remove_dir_all(root).is_ok() {
+        return Ok(());
+    }
+    for folder in WalkDir::new(root).into_iter().flatten().filter(|entry| entry.file_type().is_dir()) {
+        fs::set_permissions(folder.path(), Permissions::from_mode(0o700))?;
+    }
+    fs::remove_dir_all(root)
+}
+
+impl Folders {
+    /// All that goes from plan to apply.
+    pub fn work(&self) -> PathBuf {
+        self.root.join("work")
+    }
+
+    pub fn source(&self) -> PathBuf {
+        self.root.join("work/source")
+    }
+
+    pub fn mirror(&self) -> PathBuf {
+        self.root.join("mirror")
+    }
+
+    /// A file that is the runner's own, and is never packed.
+    pub fn private(&self, name: &str) -> PathBuf {
+        self.root.join("private").join(name)
+    }
+
+    /// The environment that every child starts from. `tools` are folders to put first on its PATH.
+    pub fn environment(&self, tools: &[PathBuf]) -> Environment {
+        let system = std::env::var("PATH").unwrap_or_default();
+        let path: Vec<String> =
+            tools.iter().map(|folder| folder.display().to_string()).chain([system]).collect();
+        let inherited =
+            INHERITED.iter().filter_map(|name| Some(((*name).to_owned(), std::env::var(name).ok()?)));
+        let mut environment = Environment(inherited.collect());
+        environment.set("PATH", path.join(":"));
+        environment.set("HOME", self.root.join("home").display());
+        environment.set("TMPDIR", self.root.join("tmp").display());
+        environment.set("LANG", "C.UTF-8");
+        environment.set("AWS_EC2_METADATA_DISABLED", "true");
+        environment.set("CHECKPOINT_DISABLE", "1");
+        environment
+    }
+}
+
+/// The whole environment of a child.
+#[derive(Clone)]
+pub struct Environment(BTreeMap<String, String>);
+
+impl Environment {
+    pub fn set(&mut self, name: &str, value: impl ToString) {
+        self.0.insert(name.to_owned(), value.to_string());
+    }
+
+    pub fn command(&self, program: &Path, folder: &Path) -> Command {
+        let mut command = Command::new(program);
+        command.env_clear().envs(&self.0).current_dir(folder);
+        command
+    }
+}
