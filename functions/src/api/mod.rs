@@ -1,0 +1,64 @@
+//! The HTTP API. API Gateway has checked the caller's signature before any of this runs.
+
+mod caller;
+mod decisions;
+mod error;
+mod paging;
+mod pipelines;
+mod provisioners;
+mod runs;
+mod start;
+mod steps;
+mod uploads;
+
+use axum::{Json, Router, extract::DefaultBodyLimit, middleware::map_response, routing::get};
+use utoipa::{
+    OpenApi,
+    openapi::security::{ApiKey, ApiKeyValue, SecurityScheme},
+};
+use utoipa_axum::{router::OpenApiRouter, routes};
+
+use crate::control::Control;
+
+type App = axum::extract::State<&'static Control>;
+
+#[derive(OpenApi)]
+#[openapi(info(title = "plangate", description = "Plans, approves and applies OpenTofu configurations."), security(("sigv4" = [])))]
+struct Document;
+
+fn routes() -> OpenApiRouter<&'static Control> {
+    OpenApiRouter::with_openapi(Document::openapi())
+        .routes(routes!(pipelines::list_pipelines))
+        .routes(routes!(pipelines::register, pipelines::get_pipeline, pipelines::unregister))
+        .routes(routes!(uploads::upload))
+        .routes(routes!(uploads::get_toolchain, uploads::push_toolchain))
+        .routes(routes!(start::start_run, runs::list_runs))
+        .routes(routes!(runs::get_run))
+        .routes(routes!(decisions::approve))
+        .routes(routes!(decisions::reject))
+        .routes(routes!(steps::get_log))
+        .routes(routes!(steps::get_plan))
+        .routes(routes!(provisioners::list_locks))
+        .routes(routes!(provisioners::get_outputs))
+        .routes(routes!(provisioners::get_state))
+}
+
+/// The OpenAPI document, generated from the routes.
+pub fn openapi() -> utoipa::openapi::OpenApi {
+    let mut document = routes().into_openapi();
+    let signature = ApiKeyValue::with_description(
+        "Authorization",
+        "AWS Signature Version 4, for the service execute-api",
+    );
+    document
+        .components
+        .get_or_insert_default()
+        .add_security_scheme("sigv4", SecurityScheme::ApiKey(ApiKey::Header(signature)));
+    document.info.license = None;
+    document
+}
+
+pub(crate) fn router(control: &'static Control) -> Router {
+    let router = Router::from(routes()).route("/openapi.json", get(|| async { Json(openapi()) }));
+    router.layer(DefaultBodyLimit::max(4 << 20)).layer(map_response(error::in_our_form)).with_state(control)
+}

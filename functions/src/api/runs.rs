@@ -1,0 +1,54 @@
+//! Reading runs.
+
+use anyhow::Result;
+use axum::{
+    Json,
+    extract::{Path, Query, State},
+};
+use plangate_model::{
+    PipelineName, RunId,
+    api::{ErrorBody, Page, RunLine, RunView},
+    run::{Run, Status},
+};
+use plangate_store::schema::Shelf;
+use serde::Deserialize;
+use utoipa::IntoParams;
+
+use super::{App, caller::Caller, error::Answer, paging::Paging};
+use crate::control::Control;
+
+pub async fn view(control: &Control, id: &RunId) -> Result<RunView> {
+    let run = control.run(id).await?.into_inner();
+    let spec = control.spec(id).await?;
+    Ok(RunView::new(run, &spec, &control.stages(id, &spec).await?))
+}
+
+/// A run, with its steps, plans and approvals.
+#[utoipa::path(get, path = "/runs/{run}", responses((status = 200, body = RunView), (status = "default", body = ErrorBody)))]
+pub async fn get_run(State(control): App, _caller: Caller, Path(run): Path<RunId>) -> Answer<RunView> {
+    Ok(Json(view(control, &run).await?))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct Filter {
+    pipeline: Option<PipelineName>,
+    status: Option<Status>,
+}
+
+/// Runs, newest first.
+#[utoipa::path(get, path = "/runs", params(Filter, Paging), responses((status = 200, body = Page<RunLine>), (status = "default", body = ErrorBody)))]
+pub async fn list_runs(
+    State(control): App,
+    _caller: Caller,
+    Query(filter): Query<Filter>,
+    Query(paging): Query<Paging>,
+) -> Answer<Page<RunLine>> {
+    let shelf = match (&filter.pipeline, filter.status) {
+        (Some(pipeline), _) => Shelf::runs_of(pipeline),
+        (None, Some(status)) => Shelf::runs_with(status),
+        (None, None) => Shelf::runs(),
+    };
+    let line = |run: Run| filter.status.is_none_or(|status| status == run.status()).then(|| run.into());
+    Ok(Json(paging.page(control, shelf, true, line).await?))
+}

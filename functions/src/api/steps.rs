@@ -1,0 +1,94 @@
+//! What a step left: its log, and its plan's summary.
+
+use anyhow::Result;
+use axum::{
+    Json,
+    extract::{Path, Query, State},
+};
+use futures::future::try_join_all;
+use plangate_model::{
+    Code, Failure, RunId, StageId, StepId, StepKey,
+    api::{ErrorBody, LogView, SummaryPage},
+    broker::Chunk,
+    job::Artefact,
+    layout,
+    stage::{Stage, Step},
+    summary::Summary,
+};
+use plangate_store::schema::Key;
+use serde::Deserialize;
+use utoipa::IntoParams;
+
+use super::{App, caller::Caller, error::Answer, paging::bad_cursor};
+use crate::control::Control;
+
+/// With chunks of at most 144 KiB, a page fits Lambda's 6 MB even if every byte is escaped.
+const CHUNKS: i32 = 6;
+const SUMMARY_BYTES: usize = 1 << 20;
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct From {
+    /// What the call before returned.
+    cursor: Option<String>,
+}
+
+async fn find(control: &Control, key: &StepKey) -> Result<Step> {
+    let stage = control.records.get::<Stage>(Key::stage(&key.stage())).await?;
+    let missing = || {
+        Failure::new(
+            Code::NotFound,
+            format!("no step {key} has begun"),
+            "`plangate show` lists a run's steps",
+        )
+    };
+    Ok(stage.as_ref().and_then(|stage| stage.step(&key.step)).ok_or_else(missing)?.clone())
+}
+
+/// A step's log, redacted. It can be read while the step runs.
+#[utoipa::path(get, path = "/runs/{run}/stages/{stage}/steps/{step}/log", params(From), responses((status = 200, body = LogView), (status = "default", body = ErrorBody)))]
+pub async fn get_log(
+    State(control): App,
+    _caller: Caller,
+    Path((run, stage, step)): Path<(RunId, StageId, StepId)>,
+    Query(from): Query<From>,
+) -> Answer<LogView> {
+    let key = StepKey { run, stage, step };
+    let prefix = layout::log(&key);
+    let after = from.cursor.as_ref().map(|cursor| format!("{prefix}{cursor}"));
+    let (_, (names, more)) =
+        tokio::try_join!(find(control, &key), control.objects.list(&prefix, after, CHUNKS))?;
+    let chunks = try_join_all(
+        names.iter().map(|name| control.objects.get_document::<Chunk>(name)).collect::<Vec<_>>(),
+    )
+    .await?;
+    let cursor = names.last().and_then(|name| name.strip_prefix(&prefix)).map(str::to_owned).or(from.cursor);
+    Ok(Json(LogView { text: chunks.into_iter().map(|chunk| chunk.text).collect(), cursor, more }))
+}
+
+/// A plan's summary: destruction first, sensitive values masked.
+#[utoipa::path(get, path = "/runs/{run}/stages/{stage}/steps/{step}/plan", params(From), responses((status = 200, body = SummaryPage), (status = "default", body = ErrorBody)))]
+pub async fn get_plan(
+    State(control): App,
+    _caller: Caller,
+    Path((run, stage, step)): Path<(RunId, StageId, StepId)>,
+    Query(from): Query<From>,
+) -> Answer<SummaryPage> {
+    let start = from.cursor.map_or(Ok(0), |cursor| cursor.parse()).map_err(|_| bad_cursor())?;
+    let key = StepKey { run, stage, step };
+    let found = find(control, &key)
+        .await?
+        .report()
+        .and_then(|report| report.artefacts.get(&Artefact::Summary).copied());
+    let digest = found.ok_or_else(|| {
+        Failure::new(
+            Code::NotFound,
+            format!("step {key} has made no plan"),
+            "`plangate show` lists a run's plans",
+        )
+    })?;
+    let summary: Summary =
+        control.objects.get_checked(&layout::artefact(&key, Artefact::Summary), &digest).await?;
+    let (summary, next) = summary.page(start, SUMMARY_BYTES);
+    Ok(Json(SummaryPage { summary, next: next.map(|next| next.to_string()) }))
+}

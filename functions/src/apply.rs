@@ -1,0 +1,24 @@
+//! Writes an apply job, for a plan that has passed its gate.
+
+use anyhow::{Context, Result};
+use plangate_model::{
+    job::{Artefact, Grant, Job, Purpose},
+    sealed::Scope,
+    stage::{State, Task},
+};
+
+use crate::{control::Control, stages::Loaded};
+
+pub async fn handle(control: &Control, task: Task) -> Result<()> {
+    control.launch(&task, State::Apply, async |loaded| prepare(control, loaded).await).await
+}
+
+async fn prepare(control: &Control, Loaded { stage, spec, .. }: &Loaded) -> Result<Job> {
+    let planned = stage.authorize(spec)?;
+    let (step, _) = stage.action(spec).context("no apply is in progress")?;
+    let (_, key) = control.keys.generate(Scope { step, ..planned.grant.key.scope.clone() }).await?;
+    Ok(Job::new(
+        Purpose::Apply,
+        Grant { input: planned.artefact(Artefact::Plan), upload: None, key, ..planned.grant.clone() },
+    ))
+}

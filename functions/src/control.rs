@@ -1,0 +1,90 @@
+//! The clients that control functions share. Each function's role decides which of them work.
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex, PoisonError},
+};
+
+use anyhow::{Context, Result, bail};
+use aws_config::SdkConfig;
+use aws_sdk_eventbridge::types::PutEventsRequestEntry;
+use plangate_model::{Code, Failure, RunId, layout, run::Run, sealed::Sealed, spec::RunSpec};
+use plangate_store::{Keys, Objects, Records, Stored, schema::Key};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use crate::settings::Settings;
+
+const CACHED_SPECS: usize = 64;
+
+pub struct Control {
+    pub settings: Settings,
+    pub records: Records,
+    pub objects: Objects,
+    pub keys: Keys,
+    pub machines: aws_sdk_sfn::Client,
+    pub lambda: aws_sdk_lambda::Client,
+    pub sts: aws_sdk_sts::Client,
+    pub ssm: aws_sdk_ssm::Client,
+    pub secrets: aws_sdk_secretsmanager::Client,
+    events: aws_sdk_eventbridge::Client,
+    specs: Mutex<HashMap<RunId, Arc<RunSpec>>>,
+}
+
+impl Control {
+    pub fn new(config: &SdkConfig) -> Result<Self> {
+        let settings = Settings::read()?;
+        Ok(Self {
+            records: Records::new(config, settings.table.clone()),
+            objects: Objects::new(config, settings.bucket.clone()),
+            keys: Keys::new(config, settings.key.clone()),
+            machines: aws_sdk_sfn::Client::new(config),
+            lambda: aws_sdk_lambda::Client::new(config),
+            sts: aws_sdk_sts::Client::new(config),
+            ssm: aws_sdk_ssm::Client::new(config),
+            secrets: aws_sdk_secretsmanager::Client::new(config),
+            events: aws_sdk_eventbridge::Client::new(config),
+            specs: Mutex::default(),
+            settings,
+        })
+    }
+
+    pub async fn run(&self, id: &RunId) -> Result<Stored<Run>> {
+        let missing =
+            || Failure::new(Code::NotFound, format!("there is no run `{id}`"), "`plangate runs` lists them");
+        Ok(self.records.get(Key::run(id)).await?.ok_or_else(missing)?)
+    }
+
+    /// A spec never changes, so it is kept while the function is warm.
+    pub async fn spec(&self, run: &RunId) -> Result<Arc<RunSpec>> {
+        let cache = || self.specs.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(spec) = cache().get(run) {
+            return Ok(spec.clone());
+        }
+        let spec: Arc<RunSpec> = Arc::new(self.objects.get_document(&layout::spec(run)).await?);
+        let mut cache = cache();
+        if cache.len() >= CACHED_SPECS {
+            cache.clear();
+        }
+        cache.insert(run.clone(), spec.clone());
+        Ok(spec)
+    }
+
+    pub async fn open<T: DeserializeOwned>(&self, sealed: &Sealed) -> Result<T> {
+        self.objects.get_sealed(&self.keys.unlock(sealed).await?).await
+    }
+
+    /// Sends an event whose detail is `detail` with the schema's version and the stack's name.
+    pub async fn emit(&self, kind: &str, mut detail: Value) -> Result<()> {
+        detail["version"] = 1.into();
+        detail["stack"] = self.settings.stack.as_str().into();
+        let entry =
+            PutEventsRequestEntry::builder().event_bus_name(&self.settings.event_bus).source("plangate");
+        let entry = entry.detail_type(kind).detail(detail.to_string()).build();
+        let sent = self.events.put_events().entries(entry).send().await.context("sending an event")?;
+        match sent.entries().iter().find_map(|entry| entry.error_code()) {
+            Some(code) => bail!("EventBridge refused the event: {code}"),
+            None => Ok(()),
+        }
+    }
+}

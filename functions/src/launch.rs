@@ -1,0 +1,69 @@
+//! Writes a job, once, and launches runners for it until one claims it.
+
+use anyhow::{Context, Result};
+use aws_sdk_lambda::{primitives::Blob, types::InvocationType};
+use plangate_model::{
+    Failure, Secret,
+    broker::Launch,
+    job::{Job, Purpose},
+    stage::{State, Task},
+};
+
+use crate::{control::Control, settings::function, stages::Loaded};
+
+pub fn random_hex() -> String {
+    hex::encode(rand::random::<[u8; 32]>())
+}
+
+/// Splits an error that fails the step from one that is worth another try.
+pub fn refusal<T>(result: Result<T>) -> Result<Result<T, Failure>> {
+    match result {
+        Ok(value) => Ok(Ok(value)),
+        Err(error) => error.downcast().map(Err),
+    }
+}
+
+impl Control {
+    /// `prepare` makes the job of the step in progress, and is called only if it has none.
+    pub async fn launch(
+        &self,
+        task: &Task,
+        state: State,
+        prepare: impl AsyncFnOnce(&Loaded) -> Result<Job>,
+    ) -> Result<()> {
+        let loaded = self.load(&task.stage).await?;
+        if loaded.stage.expects(task, &[state]) && loaded.stage.needs_job() {
+            let prepared = refusal(prepare(&loaded).await)?;
+            self.update(&task.stage, |stage, _| match &prepared {
+                _ if !stage.expects(task, &[state]) || !stage.needs_job() => {}
+                Ok(job) => stage.open_job(job.clone()),
+                Err(failure) => stage.interrupt(failure.clone()),
+            })
+            .await?;
+        }
+
+        let ticket = Secret::new(random_hex());
+        let lease = self.settings.intervals.lease;
+        let (issued, stage) =
+            self.serve(task, &[state], |stage, context| stage.issue(&ticket, context.now + lease)).await?;
+        let Some(job) = stage.job().filter(|_| issued == Some(true)) else { return Ok(()) };
+        let scope = &job.grant.key.scope;
+        let runner = match job.purpose {
+            Purpose::Plan => "plan-runner",
+            Purpose::Apply => "apply-runner",
+        };
+        let launch = serde_json::to_vec(&Launch { step: scope.step.clone(), ticket })?;
+        let request = self
+            .lambda
+            .invoke()
+            .function_name(function(&self.settings.stack, runner))
+            .tenant_id(scope.tenant());
+        request
+            .invocation_type(InvocationType::Event)
+            .payload(Blob::new(launch))
+            .send()
+            .await
+            .map(drop)
+            .context("launching a runner")
+    }
+}

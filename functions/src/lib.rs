@@ -1,0 +1,83 @@
+//! The Lambda handlers. Each reads as: load, decide in `model`, store, answer.
+
+pub mod api;
+mod apply;
+mod approval;
+mod broker;
+mod control;
+mod executions;
+mod finish;
+mod launch;
+mod lock;
+mod next;
+mod outputs;
+mod plan;
+mod publish;
+mod runner;
+mod settings;
+mod stages;
+mod tick;
+
+use std::time::Duration;
+
+use anyhow::{Result, anyhow, bail};
+use aws_config::{retry::RetryConfig, timeout::TimeoutConfig};
+use lambda_runtime::{Diagnostic, LambdaEvent, service_fn};
+use plangate_model::Time;
+use serde::{Serialize, de::DeserializeOwned};
+
+use self::control::Control;
+
+fn now() -> Time {
+    Time(jiff::Timestamp::now())
+}
+
+/// Serves the function that the template names `handler`, until Lambda ends the process.
+pub async fn serve(handler: &str) -> Result<()> {
+    tracing_subscriber::fmt().json().flatten_event(true).with_max_level(tracing::Level::WARN).init();
+    let timeouts = TimeoutConfig::builder().read_timeout(Duration::from_secs(20)).build();
+    let retries =
+        RetryConfig::standard().with_max_attempts(6).with_initial_backoff(Duration::from_millis(100));
+    let config = aws_config::from_env().timeout_config(timeouts).retry_config(retries).load().await;
+    if handler == "runner" {
+        return runner::serve(&config).await;
+    }
+    let control: &'static Control = Box::leak(Box::new(Control::new(&config)?));
+    match handler {
+        "api" => lambda_http::run(api::router(control)).await.map_err(|error| anyhow!(error)),
+        "next" => each(|task, _| next::handle(control, task)).await,
+        "lock" => each(|task, _| lock::handle(control, task)).await,
+        "plan" => each(|task, _| plan::handle(control, task)).await,
+        "approval" => each(|task, _| approval::handle(control, task)).await,
+        "apply" => each(|task, _| apply::handle(control, task)).await,
+        "publish" => each(|task, _| publish::handle(control, task)).await,
+        "finish" => each(|event, _| finish::handle(control, event)).await,
+        "broker" => each(|call, _| broker::handle(control, call)).await,
+        "tick" => each(|_: serde::de::IgnoredAny, _| tick::handle(control)).await,
+        other => bail!("there is no handler `{other}`"),
+    }
+}
+
+/// Calls `handle` for each event. The cause of an error goes to the log only: what a
+/// function returns enters the execution's history, or reaches a runner.
+async fn each<Event, Answer, Work>(handle: impl Fn(Event, lambda_runtime::Context) -> Work) -> Result<()>
+where
+    Event: DeserializeOwned,
+    Answer: Serialize,
+    Work: Future<Output = Result<Answer>>,
+{
+    let service = service_fn(|event: LambdaEvent<Event>| {
+        let request = event.context.request_id.clone();
+        let work = handle(event.payload, event.context);
+        async move {
+            work.await.map_err(|error| {
+                tracing::error!(request, "{error:#}");
+                Diagnostic {
+                    error_type: "Plangate.Internal".to_owned(),
+                    error_message: format!("see request {request} in the stack's log group"),
+                }
+            })
+        }
+    });
+    lambda_runtime::run(service).await.map_err(|error| anyhow!(error))
+}

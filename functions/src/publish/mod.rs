@@ -1,0 +1,69 @@
+//! Puts an apply on record: its revision, then its outputs. Every part is safe to repeat.
+
+mod parameters;
+mod revision;
+
+use anyhow::{Context, Result};
+use futures::future::try_join_all;
+use plangate_model::{
+    PipelineName, ProvisionerId, StepKey, layout,
+    outputs::{Outputs, Publication},
+    sealed::{Protects, Scope, Sealed},
+    stage::{State, Task},
+};
+use serde_json::json;
+
+use crate::{control::Control, launch::random_hex};
+
+pub async fn handle(control: &Control, task: Task) -> Result<()> {
+    let loaded = control.load(&task.stage).await?;
+    if !loaded.stage.expects(&task, &[State::Publish]) || loaded.stage.current().is_none() {
+        return Ok(());
+    }
+    let outputs = revision::record(control, &loaded).await?;
+    control
+        .serve(&task, &[State::Publish], |stage, context| stage.published(outputs.clone(), context.now))
+        .await
+        .map(drop)
+}
+
+/// Seals outputs under a key of their own, so that those who may read outputs cannot open plans.
+async fn seal(
+    control: &Control,
+    step: &StepKey,
+    provisioner: Option<&ProvisionerId>,
+    outputs: &Outputs,
+) -> Result<Sealed> {
+    let scope = Scope { protects: Protects::Outputs, step: step.clone(), provisioner: provisioner.cloned() };
+    let (key, wrapped) = control.keys.generate(scope).await?;
+    let object = format!("{}sealed-{}", layout::outputs(step), &random_hex()[..8]);
+    Ok(Sealed { digest: control.objects.put_sealed(&object, &key, outputs).await?, object, key: wrapped })
+}
+
+/// Sends outputs downstream: the objects that references point to, then SSM, then the event.
+async fn announce(
+    control: &Control,
+    pipeline: &PipelineName,
+    step: &StepKey,
+    provisioner: &ProvisionerId,
+    outputs: &Outputs,
+) -> Result<()> {
+    let publication = Publication {
+        stack: &control.settings.stack,
+        bucket: &control.settings.bucket,
+        provisioner,
+        step,
+        outputs,
+    };
+    let store = async |name: &str, text: String| {
+        control.objects.put(&layout::output(step, name), text.into_bytes()).await
+    };
+    try_join_all(publication.by_reference().map(|(name, output)| store(name, output.value.to_string())))
+        .await?;
+    parameters::mirror(control, &publication).await.context("publishing outputs to SSM")?;
+    let detail = json!({
+        "pipeline": pipeline, "run": step.run, "stage": step.stage, "step": step.step, "provisioner": provisioner,
+        "outputs": publication.event_outputs(),
+    });
+    control.emit("Outputs Published", detail).await
+}

@@ -1,0 +1,64 @@
+//! What the template tells the functions.
+
+use std::str::FromStr;
+
+use anyhow::{Context, Result};
+use plangate_model::{Span, job::Intervals};
+
+pub struct Settings {
+    pub stack: String,
+    pub partition: String,
+    pub account: String,
+    pub region: String,
+    pub table: String,
+    pub bucket: String,
+    pub key: String,
+    pub event_bus: String,
+    pub admins: Vec<String>,
+    pub intervals: Intervals,
+    pub runner_timeout: Span,
+    pub slots: usize,
+}
+
+pub fn variable<T: FromStr<Err: std::error::Error + Send + Sync + 'static>>(name: &str) -> Result<T> {
+    std::env::var(name).with_context(|| name.to_owned())?.parse().with_context(|| name.to_owned())
+}
+
+/// Functions and the state machine name each other, so their names are built from the stack's rather than passed.
+pub fn function(stack: &str, name: &str) -> String {
+    format!("{stack}-{name}")
+}
+
+impl Settings {
+    pub fn read() -> Result<Self> {
+        let seconds = |name| variable(name).map(Span::seconds);
+        Ok(Self {
+            stack: variable("PLANGATE_STACK")?,
+            partition: variable("PLANGATE_PARTITION")?,
+            account: variable("PLANGATE_ACCOUNT")?,
+            region: variable("AWS_REGION")?,
+            table: variable("PLANGATE_TABLE")?,
+            bucket: variable("PLANGATE_BUCKET")?,
+            key: variable("PLANGATE_KEY")?,
+            event_bus: variable("PLANGATE_EVENT_BUS")?,
+            admins: variable::<String>("PLANGATE_ADMINS")?
+                .split(',')
+                .map(|admin| admin.trim().to_owned())
+                .collect(),
+            intervals: Intervals {
+                heartbeat: seconds("PLANGATE_HEARTBEAT")?,
+                lease: seconds("PLANGATE_LEASE")?,
+            },
+            runner_timeout: seconds("PLANGATE_RUNNER_TIMEOUT")?,
+            slots: variable("PLANGATE_SLOTS")?,
+        })
+    }
+
+    pub fn arn(&self, service: &str, resource: &str) -> String {
+        format!("arn:{}:{service}:{}:{}:{resource}", self.partition, self.region, self.account)
+    }
+
+    pub fn bucket_arn(&self) -> String {
+        format!("arn:{}:s3:::{}", self.partition, self.bucket)
+    }
+}

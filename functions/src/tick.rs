@@ -1,0 +1,66 @@
+//! The sweeper: sees that every run ends, whichever process has died.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Result, ensure};
+use aws_sdk_sfn::types::ExecutionStatus;
+use futures::{StreamExt, stream};
+use plangate_model::{
+    Code, Failure, StageKey,
+    run::{Run, Status},
+};
+use plangate_store::schema::Shelf;
+
+use crate::control::Control;
+
+pub async fn handle(control: &Control) -> Result<()> {
+    let mut runs: Vec<Run> = Vec::new();
+    for status in Status::ACTIVE {
+        runs.extend(control.records.all(Shelf::runs_with(status)).await?);
+    }
+    if runs.is_empty() {
+        return Ok(());
+    }
+    let running = &control.running_executions().await?;
+    let sweeps = stream::iter(runs).map(|run| async move {
+        let id = run.id.clone();
+        sweep(control, run, running).await.map_err(|error| tracing::error!("sweeping run {id}: {error:#}"))
+    });
+    let failed = sweeps.buffer_unordered(8).filter(|swept| std::future::ready(swept.is_err())).count().await;
+    ensure!(failed == 0, "{failed} runs could not be swept");
+    Ok(())
+}
+
+async fn sweep(control: &Control, run: Run, running: &BTreeSet<String>) -> Result<()> {
+    if !running.contains(&run.execution_name()) {
+        match control.execution_status(&run).await? {
+            Some(ExecutionStatus::Running | ExecutionStatus::PendingRedrive) => {}
+            // Whoever recorded the run died before starting its execution.
+            None => control.start_execution(&run).await?,
+            Some(status) => return take_over(control, run, &status).await,
+        }
+    }
+    for stage in run.active() {
+        control.reconcile(&StageKey { run: run.id.clone(), stage: stage.clone() }).await?;
+    }
+    Ok(())
+}
+
+/// A new execution winds the run down by the usual rules: it stops the runner, records what it did, and unlocks.
+async fn take_over(control: &Control, run: Run, status: &ExecutionStatus) -> Result<()> {
+    let reason = match status {
+        ExecutionStatus::Aborted => Failure::new(
+            Code::Cancelled,
+            "the run's execution was stopped in Step Functions",
+            "start a new run",
+        ),
+        other => Failure::new(
+            Code::ExecutionLost,
+            format!("the run's execution ended as {other} before the run did"),
+            "start a new run",
+        ),
+    };
+    let ended = run.execution;
+    let (run, taken) = control.records.change(run, |run| Ok(run.take_over(ended, &reason))).await?;
+    if taken { control.start_execution(&run).await } else { Ok(()) }
+}

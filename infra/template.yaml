@@ -1,0 +1,763 @@
+AWSTemplateFormatVersion: "2010-09-09"
+Transform: AWS::Serverless-2016-10-31
+Description: plangate, a serverless pipeline for OpenTofu and Terraform
+
+Parameters:
+  Admins:
+    Type: String
+    Description: Comma-separated ARNs of the users and roles that administer plangate. `*` matches any text.
+    AllowedPattern: "^arn:.+"
+  RunnerTimeout:
+    Type: Number
+    Description: The seconds that one job may take, up to Lambda's limit.
+    Default: 900
+    MinValue: 30
+  RunnerMemory:
+    Type: Number
+    Description: A runner's memory in MB, which also sets its share of CPU.
+    Default: 3008
+    MinValue: 1024
+    MaxValue: 10240
+  RunnerDisk:
+    Type: Number
+    Description: A runner's disk in MB.
+    Default: 10240
+    MinValue: 1024
+    MaxValue: 10240
+  RunnerSlots:
+    Type: Number
+    Description: How many jobs may run at once. Keep it to half the account's Lambda concurrency, or less.
+    Default: 5
+    MinValue: 1
+    MaxValue: 500
+  HeartbeatSeconds:
+    Type: Number
+    Description: How often a runner renews its lease, and so how soon it hears that it must stop.
+    Default: 10
+    MinValue: 1
+  LeaseSeconds:
+    Type: Number
+    Description: How long a runner may be silent before it counts as lost. Keep it to four heartbeats or more.
+    Default: 90
+    MinValue: 4
+  TickSchedule:
+    Type: String
+    Description: How often the sweeper runs.
+    Default: rate(1 minute)
+  ProviderDownloads:
+    Type: String
+    Description: Whether runners may download providers that the toolchain lacks from their registries.
+    Default: "true"
+    AllowedValues: ["true", "false"]
+  PlanRetentionDays:
+    Type: Number
+    Description: How long a sealed plan is kept. An approval waits 30 days at most.
+    Default: 45
+    MinValue: 31
+  LogRetentionDays:
+    Type: Number
+    Description: How long the functions' own logs are kept.
+    Default: 90
+    AllowedValues: [7, 14, 30, 60, 90, 180, 365, 731, 1827, 3653]
+  EventBusName:
+    Type: String
+    Description: The EventBridge bus that gets plangate's events.
+    Default: default
+
+# Every function is the same executable, and serves the handler that it is named for.
+# Functions and state machines name each other, so those ARNs are built from the stack's name.
+Globals:
+  Function:
+    CodeUri: ..
+    Runtime: provided.al2023
+    Architectures: [x86_64]
+    MemorySize: 512
+    Timeout: 29
+    LoggingConfig: {LogGroup: !Ref Logs}
+    Environment:
+      Variables:
+        PLANGATE_STACK: !Ref AWS::StackName
+        PLANGATE_PARTITION: !Ref AWS::Partition
+        PLANGATE_ACCOUNT: !Ref AWS::AccountId
+        PLANGATE_TABLE: !Ref Table
+        PLANGATE_BUCKET: !Ref Bucket
+        PLANGATE_KEY: !GetAtt Key.Arn
+        PLANGATE_EVENT_BUS: !Ref EventBusName
+        PLANGATE_ADMINS: !Ref Admins
+        PLANGATE_HEARTBEAT: !Ref HeartbeatSeconds
+        PLANGATE_LEASE: !Ref LeaseSeconds
+        PLANGATE_RUNNER_TIMEOUT: !Ref RunnerTimeout
+        PLANGATE_SLOTS: !Ref RunnerSlots
+        PLANGATE_PROVIDER_DOWNLOADS: !Ref ProviderDownloads
+
+Resources:
+  # ---- Data. The key, the bucket and the table outlive the stack. ----
+
+  Key:
+    Type: AWS::KMS::Key
+    DeletionPolicy: RetainExceptOnCreate
+    UpdateReplacePolicy: Retain
+    Properties:
+      Description: !Sub "plangate ${AWS::StackName}: plans, state and sensitive outputs"
+      EnableKeyRotation: true
+      KeyPolicy:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Principal: {AWS: !Sub "arn:${AWS::Partition}:iam::${AWS::AccountId}:root"}
+            Action: kms:*
+            Resource: "*"
+
+  Bucket:
+    Type: AWS::S3::Bucket
+    DeletionPolicy: RetainExceptOnCreate
+    UpdateReplacePolicy: Retain
+    Properties:
+      VersioningConfiguration: {Status: Enabled}
+      BucketEncryption:
+        ServerSideEncryptionConfiguration:
+          - BucketKeyEnabled: true
+            ServerSideEncryptionByDefault: {SSEAlgorithm: "aws:kms", KMSMasterKeyID: !GetAtt Key.Arn}
+      PublicAccessBlockConfiguration:
+        BlockPublicAcls: true
+        BlockPublicPolicy: true
+        IgnorePublicAcls: true
+        RestrictPublicBuckets: true
+      LifecycleConfiguration:
+        Rules:
+          - Id: plans
+            Status: Enabled
+            Prefix: plans/
+            ExpirationInDays: !Ref PlanRetentionDays
+            NoncurrentVersionExpiration: {NoncurrentDays: 1}
+          - Id: broken-uploads
+            Status: Enabled
+            AbortIncompleteMultipartUpload: {DaysAfterInitiation: 1}
+
+  BucketPolicy:
+    Type: AWS::S3::BucketPolicy
+    DeletionPolicy: RetainExceptOnCreate
+    UpdateReplacePolicy: Retain
+    Properties:
+      Bucket: !Ref Bucket
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Deny
+            Principal: "*"
+            Action: s3:*
+            Resource: [!GetAtt Bucket.Arn, !Sub "${Bucket.Arn}/*"]
+            Condition: {Bool: {aws:SecureTransport: "false"}}
+
+  Table:
+    Type: AWS::DynamoDB::Table
+    DeletionPolicy: RetainExceptOnCreate
+    UpdateReplacePolicy: Retain
+    Properties:
+      BillingMode: PAY_PER_REQUEST
+      PointInTimeRecoverySpecification: {PointInTimeRecoveryEnabled: true}
+      TimeToLiveSpecification: {AttributeName: expires, Enabled: true}
+      AttributeDefinitions:
+        - {AttributeName: pk, AttributeType: S}
+        - {AttributeName: sk, AttributeType: S}
+        - {AttributeName: by_pipeline, AttributeType: S}
+        - {AttributeName: by_status, AttributeType: S}
+      KeySchema: [{AttributeName: pk, KeyType: HASH}, {AttributeName: sk, KeyType: RANGE}]
+      GlobalSecondaryIndexes:
+        - IndexName: by_pipeline
+          KeySchema: [{AttributeName: by_pipeline, KeyType: HASH}, {AttributeName: sk, KeyType: RANGE}]
+          Projection: {ProjectionType: ALL}
+        - IndexName: by_status
+          KeySchema: [{AttributeName: by_status, KeyType: HASH}, {AttributeName: sk, KeyType: RANGE}]
+          Projection: {ProjectionType: ALL}
+
+  Logs:
+    Type: AWS::Logs::LogGroup
+    DeletionPolicy: Delete
+    UpdateReplacePolicy: Delete
+    Properties:
+      LogGroupName: !Sub "/plangate/${AWS::StackName}"
+      RetentionInDays: !Ref LogRetentionDays
+
+  # A group of their own, so that users' code cannot write among the control functions' lines.
+  RunnerLogs:
+    Type: AWS::Logs::LogGroup
+    DeletionPolicy: Delete
+    UpdateReplacePolicy: Delete
+    Properties:
+      LogGroupName: !Sub "/plangate/${AWS::StackName}/runners"
+      RetentionInDays: !Ref LogRetentionDays
+
+  # ---- The API ----
+
+  Api:
+    Type: AWS::ApiGatewayV2::Api
+    Properties: {Name: !Ref AWS::StackName, ProtocolType: HTTP}
+
+  ApiIntegration:
+    Type: AWS::ApiGatewayV2::Integration
+    Properties:
+      ApiId: !Ref Api
+      IntegrationType: AWS_PROXY
+      IntegrationUri: !GetAtt ApiFunction.Arn
+      PayloadFormatVersion: "2.0"
+
+  ApiRoute:
+    Type: AWS::ApiGatewayV2::Route
+    Properties:
+      ApiId: !Ref Api
+      RouteKey: ANY /{proxy+}
+      AuthorizationType: AWS_IAM
+      Target: !Sub "integrations/${ApiIntegration}"
+
+  ApiStage:
+    Type: AWS::ApiGatewayV2::Stage
+    Properties: {ApiId: !Ref Api, StageName: $default, AutoDeploy: true}
+
+  ApiPermission:
+    Type: AWS::Lambda::Permission
+    Properties:
+      FunctionName: !Ref ApiFunction
+      Action: lambda:InvokeFunction
+      Principal: apigateway.amazonaws.com
+      SourceArn: !Sub "arn:${AWS::Partition}:execute-api:${AWS::Region}:${AWS::AccountId}:${Api}/*"
+
+  ApiUrlParameter:
+    Type: AWS::SSM::Parameter
+    Properties:
+      Name: !Sub "/${AWS::StackName}/api-url"
+      Description: How `plangate --stack` finds the API
+      Type: String
+      Value: !GetAtt Api.ApiEndpoint
+
+  UserPolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      Description: Attach it to the people and roles that use this plangate
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action: execute-api:Invoke
+            Resource: !Sub "arn:${AWS::Partition}:execute-api:${AWS::Region}:${AWS::AccountId}:${Api}/*"
+          - Effect: Allow
+            Action: ssm:GetParameter
+            Resource: !Sub "arn:${AWS::Partition}:ssm:${AWS::Region}:${AWS::AccountId}:parameter/${AWS::StackName}/api-url"
+
+  # ---- The run machine ----
+
+  RunMachine:
+    Type: AWS::Serverless::StateMachine
+    Properties:
+      Name: !Sub "${AWS::StackName}-run"
+      DefinitionUri: ../statemachines/run.asl.json
+      DefinitionSubstitutions:
+        Partition: !Ref AWS::Partition
+        Functions: !Sub "arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:function:${AWS::StackName}"
+      Role: !GetAtt RunMachineRole.Arn
+
+  RunMachineRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement: [{Effect: Allow, Principal: {Service: states.amazonaws.com}, Action: "sts:AssumeRole"}]
+      Policies:
+        - PolicyName: own
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: lambda:InvokeFunction
+                Resource:
+                  - !Sub "arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:function:${AWS::StackName}-next"
+                  - !Sub "arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:function:${AWS::StackName}-lock"
+                  - !Sub "arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:function:${AWS::StackName}-plan"
+                  - !Sub "arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:function:${AWS::StackName}-approval"
+                  - !Sub "arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:function:${AWS::StackName}-apply"
+                  - !Sub "arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:function:${AWS::StackName}-publish"
+                  - !Sub "arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:function:${AWS::StackName}-finish"
+
+  # ---- Control functions. They are trusted, and never run users' code. ----
+
+  StagePolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      Description: What it takes to move a stage, its run and its queues, and to wake the run machine
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action: ["logs:CreateLogStream", "logs:PutLogEvents"]
+            Resource: !GetAtt Logs.Arn
+          - Effect: Allow
+            Action: ["dynamodb:GetItem", "dynamodb:PutItem", "dynamodb:DeleteItem"]
+            Resource: !GetAtt Table.Arn
+            Condition: {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": ["run", "stage#*", "lock", "slots"]}}
+          - Effect: Allow
+            Action: dynamodb:Query
+            Resource: !GetAtt Table.Arn
+            Condition: {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": ["stage#*"]}}
+          - Effect: Allow
+            Action: s3:GetObject
+            Resource: !Sub "${Bucket.Arn}/runs/*/spec.json"
+          - Effect: Allow
+            Action: ["kms:Decrypt", "kms:GenerateDataKey"]
+            Resource: !GetAtt Key.Arn
+            Condition: {StringEquals: {"kms:ViaService": !Sub "s3.${AWS::Region}.amazonaws.com"}}
+          # This action takes no resource: the token is the permission.
+          - Effect: Allow
+            Action: states:SendTaskSuccess
+            Resource: "*"
+
+  ApiFunction:
+    Type: AWS::Serverless::Function
+    Metadata: {BuildMethod: rust-cargolambda, BuildProperties: {Binary: plangate}}
+    Properties:
+      FunctionName: !Sub "${AWS::StackName}-api"
+      Description: Serves the HTTP API
+      Handler: api
+      Role: !GetAtt ApiRole.Arn
+      MemorySize: 1024
+
+  ApiRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: "sts:AssumeRole"}]
+      ManagedPolicyArns: [!Ref StagePolicy]
+      Policies:
+        - PolicyName: own
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: ["dynamodb:GetItem", "dynamodb:PutItem", "dynamodb:DeleteItem", "dynamodb:Query"]
+                Resource: !GetAtt Table.Arn
+                Condition: {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": ["pipeline"]}}
+              - Effect: Allow
+                Action: ["dynamodb:GetItem", "dynamodb:PutItem"]
+                Resource: !GetAtt Table.Arn
+                Condition: {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": ["provisioner", "settings", "run", "receipt#*"]}}
+              - Effect: Allow
+                Action: dynamodb:Query
+                Resource: !GetAtt Table.Arn
+                Condition: {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": ["run", "lock"]}}
+              - Effect: Allow
+                Action: dynamodb:Query
+                Resource: !Sub "${Table.Arn}/index/*"
+              - Effect: Allow
+                Action: s3:GetObject
+                Resource:
+                  - !Sub "${Bucket.Arn}/runs/*"
+                  - !Sub "${Bucket.Arn}/pipelines/*"
+                  - !Sub "${Bucket.Arn}/outputs/*"
+                  - !Sub "${Bucket.Arn}/state/*"
+              - Effect: Allow
+                Action: s3:PutObject
+                Resource:
+                  - !Sub "${Bucket.Arn}/runs/*/spec.json"
+                  - !Sub "${Bucket.Arn}/pipelines/*"
+                  - !Sub "${Bucket.Arn}/sources/*"
+                  - !Sub "${Bucket.Arn}/toolchain/*"
+              - Effect: Allow
+                Action: s3:ListBucket
+                Resource: !GetAtt Bucket.Arn
+                Condition: {StringLike: {"s3:prefix": ["runs/*", "sources/*", "toolchain/*"]}}
+              - Effect: Allow
+                Action: kms:Decrypt
+                Resource: !GetAtt Key.Arn
+                Condition: {StringEquals: {"kms:EncryptionContext:purpose": outputs}}
+              - Effect: Allow
+                Action: states:StartExecution
+                Resource: !Sub "arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:stateMachine:${AWS::StackName}-run"
+
+  NextFunction:
+    Type: AWS::Serverless::Function
+    Metadata: {BuildMethod: rust-cargolambda, BuildProperties: {Binary: plangate}}
+    Properties:
+      FunctionName: !Sub "${AWS::StackName}-next"
+      Description: Tells the run machine what a stage does next
+      Handler: next
+      Role: !GetAtt NextRole.Arn
+
+  NextRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: "sts:AssumeRole"}]
+      ManagedPolicyArns: [!Ref StagePolicy]
+
+  LockFunction:
+    Type: AWS::Serverless::Function
+    Metadata: {BuildMethod: rust-cargolambda, BuildProperties: {Binary: plangate}}
+    Properties:
+      FunctionName: !Sub "${AWS::StackName}-lock"
+      Description: Waits for locks and frees them
+      Handler: lock
+      Role: !GetAtt LockRole.Arn
+
+  LockRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: "sts:AssumeRole"}]
+      ManagedPolicyArns: [!Ref StagePolicy]
+
+  PlanFunction:
+    Type: AWS::Serverless::Function
+    Metadata: {BuildMethod: rust-cargolambda, BuildProperties: {Binary: plangate}}
+    Properties:
+      FunctionName: !Sub "${AWS::StackName}-plan"
+      Description: Writes plan jobs and launches their runners
+      Handler: plan
+      Role: !GetAtt PlanRole.Arn
+
+  PlanRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: "sts:AssumeRole"}]
+      ManagedPolicyArns: [!Ref StagePolicy]
+      Policies:
+        - PolicyName: own
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: dynamodb:GetItem
+                Resource: !GetAtt Table.Arn
+                Condition: {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": ["provisioner", "settings"]}}
+              - Effect: Allow
+                Action: s3:GetObject
+                Resource: !Sub "${Bucket.Arn}/outputs/*"
+              - Effect: Allow
+                Action: s3:PutObject
+                Resource: !Sub "${Bucket.Arn}/runs/*/order-*"
+              # It makes the empty state, and can overwrite none.
+              - Effect: Allow
+                Action: s3:PutObject
+                Resource: !Sub "${Bucket.Arn}/state/*"
+                Condition: {"Null": {"s3:if-none-match": "false"}}
+              - Effect: Allow
+                Action: kms:GenerateDataKey
+                Resource: !GetAtt Key.Arn
+                Condition: {StringEquals: {"kms:EncryptionContext:purpose": job}}
+              - Effect: Allow
+                Action: kms:Decrypt
+                Resource: !GetAtt Key.Arn
+                Condition: {StringEquals: {"kms:EncryptionContext:purpose": outputs}}
+              - Effect: Allow
+                Action: lambda:InvokeFunction
+                Resource: !Sub "arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:function:${AWS::StackName}-plan-runner"
+
+  ApprovalFunction:
+    Type: AWS::Serverless::Function
+    Metadata: {BuildMethod: rust-cargolambda, BuildProperties: {Binary: plangate}}
+    Properties:
+      FunctionName: !Sub "${AWS::StackName}-approval"
+      Description: Opens approvals
+      Handler: approval
+      Role: !GetAtt ApprovalRole.Arn
+
+  ApprovalRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: "sts:AssumeRole"}]
+      ManagedPolicyArns: [!Ref StagePolicy]
+
+  ApplyFunction:
+    Type: AWS::Serverless::Function
+    Metadata: {BuildMethod: rust-cargolambda, BuildProperties: {Binary: plangate}}
+    Properties:
+      FunctionName: !Sub "${AWS::StackName}-apply"
+      Description: Writes apply jobs and launches their runners
+      Handler: apply
+      Role: !GetAtt ApplyRole.Arn
+
+  ApplyRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: "sts:AssumeRole"}]
+      ManagedPolicyArns: [!Ref StagePolicy]
+      Policies:
+        - PolicyName: own
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: kms:GenerateDataKey
+                Resource: !GetAtt Key.Arn
+                Condition: {StringEquals: {"kms:EncryptionContext:purpose": job}}
+              - Effect: Allow
+                Action: lambda:InvokeFunction
+                Resource: !Sub "arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:function:${AWS::StackName}-apply-runner"
+
+  PublishFunction:
+    Type: AWS::Serverless::Function
+    Metadata: {BuildMethod: rust-cargolambda, BuildProperties: {Binary: plangate}}
+    Properties:
+      FunctionName: !Sub "${AWS::StackName}-publish"
+      Description: Records revisions and publishes outputs
+      Handler: publish
+      Role: !GetAtt PublishRole.Arn
+      MemorySize: 1024
+      Timeout: 300
+
+  PublishRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: "sts:AssumeRole"}]
+      ManagedPolicyArns: [!Ref StagePolicy]
+      Policies:
+        - PolicyName: own
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: ["dynamodb:GetItem", "dynamodb:PutItem"]
+                Resource: !GetAtt Table.Arn
+                Condition: {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": ["provisioner", "revision#*"]}}
+              - Effect: Allow
+                Action: s3:GetObject
+                Resource:
+                  - !Sub "${Bucket.Arn}/runs/*"
+                  - !Sub "${Bucket.Arn}/plans/*/source"
+                  - !Sub "${Bucket.Arn}/revisions/*"
+              - Effect: Allow
+                Action: s3:PutObject
+                Resource: [!Sub "${Bucket.Arn}/revisions/*", !Sub "${Bucket.Arn}/outputs/*"]
+              - Effect: Allow
+                Action: kms:Decrypt
+                Resource: !GetAtt Key.Arn
+                Condition: {StringEquals: {"kms:EncryptionContext:purpose": job}}
+              - Effect: Allow
+                Action: kms:GenerateDataKey
+                Resource: !GetAtt Key.Arn
+                Condition: {StringEquals: {"kms:EncryptionContext:purpose": outputs}}
+              - Effect: Allow
+                Action: ["ssm:GetParametersByPath", "ssm:PutParameter", "ssm:DeleteParameters"]
+                Resource: !Sub "arn:${AWS::Partition}:ssm:${AWS::Region}:${AWS::AccountId}:parameter/${AWS::StackName}/outputs/*"
+              - Effect: Allow
+                Action: ["kms:Encrypt", "kms:Decrypt"]
+                Resource: !GetAtt Key.Arn
+                Condition: {StringEquals: {"kms:ViaService": !Sub "ssm.${AWS::Region}.amazonaws.com"}}
+              - Effect: Allow
+                Action: events:PutEvents
+                Resource: !Sub "arn:${AWS::Partition}:events:${AWS::Region}:${AWS::AccountId}:event-bus/${EventBusName}"
+
+  FinishFunction:
+    Type: AWS::Serverless::Function
+    Metadata: {BuildMethod: rust-cargolambda, BuildProperties: {Binary: plangate}}
+    Properties:
+      FunctionName: !Sub "${AWS::StackName}-finish"
+      Description: Ends runs
+      Handler: finish
+      Role: !GetAtt FinishRole.Arn
+
+  FinishRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: "sts:AssumeRole"}]
+      Policies:
+        - PolicyName: own
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: ["logs:CreateLogStream", "logs:PutLogEvents"]
+                Resource: !GetAtt Logs.Arn
+              - Effect: Allow
+                Action: ["dynamodb:GetItem", "dynamodb:PutItem"]
+                Resource: !GetAtt Table.Arn
+                Condition: {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": ["run"]}}
+              - Effect: Allow
+                Action: events:PutEvents
+                Resource: !Sub "arn:${AWS::Partition}:events:${AWS::Region}:${AWS::AccountId}:event-bus/${EventBusName}"
+
+  BrokerFunction:
+    Type: AWS::Serverless::Function
+    Metadata: {BuildMethod: rust-cargolambda, BuildProperties: {Binary: plangate}}
+    Properties:
+      FunctionName: !Sub "${AWS::StackName}-broker"
+      Description: Gives each job to the one runner that claims it
+      Handler: broker
+      Role: !GetAtt BrokerRole.Arn
+      Environment:
+        Variables: {PLANGATE_JOB_ROLE: !GetAtt JobRole.Arn}
+
+  BrokerRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: "sts:AssumeRole"}]
+      ManagedPolicyArns: [!Ref StagePolicy]
+      Policies:
+        - PolicyName: own
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: kms:Decrypt
+                Resource: !GetAtt Key.Arn
+                Condition: {StringEquals: {"kms:EncryptionContext:purpose": job}}
+              - Effect: Allow
+                Action: secretsmanager:GetSecretValue
+                Resource: !Sub "arn:${AWS::Partition}:secretsmanager:${AWS::Region}:${AWS::AccountId}:secret:${AWS::StackName}/secrets/*"
+
+  TickFunction:
+    Type: AWS::Serverless::Function
+    Metadata: {BuildMethod: rust-cargolambda, BuildProperties: {Binary: plangate}}
+    Properties:
+      FunctionName: !Sub "${AWS::StackName}-tick"
+      Description: Sweeps up after whatever died
+      Handler: tick
+      Role: !GetAtt TickRole.Arn
+      Timeout: 55
+      EventInvokeConfig: {MaximumRetryAttempts: 0, MaximumEventAgeInSeconds: 60}
+      Events:
+        Schedule: {Type: Schedule, Properties: {Schedule: !Ref TickSchedule}}
+
+  TickRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: "sts:AssumeRole"}]
+      ManagedPolicyArns: [!Ref StagePolicy]
+      Policies:
+        - PolicyName: own
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: dynamodb:Query
+                Resource: !Sub "${Table.Arn}/index/*"
+              - Effect: Allow
+                Action: ["states:ListExecutions", "states:StartExecution"]
+                Resource: !Sub "arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:stateMachine:${AWS::StackName}-run"
+              - Effect: Allow
+                Action: states:DescribeExecution
+                Resource: !Sub "arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:execution:${AWS::StackName}-run:*"
+
+  # ---- Runners. Users' code runs here, so their roles can only call the broker. ----
+
+  RunnerPolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      Description: All that a runner may do on its own
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action: ["logs:CreateLogStream", "logs:PutLogEvents"]
+            Resource: !GetAtt RunnerLogs.Arn
+          - Effect: Allow
+            Action: lambda:InvokeFunction
+            Resource: !Sub "arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:function:${AWS::StackName}-broker"
+
+  PlanRunnerFunction:
+    Type: AWS::Serverless::Function
+    Metadata: {BuildMethod: rust-cargolambda, BuildProperties: {Binary: plangate}}
+    Properties:
+      FunctionName: !Sub "${AWS::StackName}-plan-runner"
+      Description: Runs plans
+      Handler: runner
+      Role: !GetAtt PlanRunnerRole.Arn
+      Timeout: !Ref RunnerTimeout
+      MemorySize: !Ref RunnerMemory
+      EphemeralStorage: {Size: !Ref RunnerDisk}
+      TenancyConfig: {TenantIsolationMode: PER_TENANT}
+      LoggingConfig: {LogGroup: !Ref RunnerLogs}
+      EventInvokeConfig: {MaximumRetryAttempts: 0, MaximumEventAgeInSeconds: 900}
+
+  PlanRunnerRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: "sts:AssumeRole"}]
+      ManagedPolicyArns: [!Ref RunnerPolicy]
+
+  ApplyRunnerFunction:
+    Type: AWS::Serverless::Function
+    Metadata: {BuildMethod: rust-cargolambda, BuildProperties: {Binary: plangate}}
+    Properties:
+      FunctionName: !Sub "${AWS::StackName}-apply-runner"
+      Description: Runs applies
+      Handler: runner
+      Role: !GetAtt ApplyRunnerRole.Arn
+      Timeout: !Ref RunnerTimeout
+      MemorySize: !Ref RunnerMemory
+      EphemeralStorage: {Size: !Ref RunnerDisk}
+      TenancyConfig: {TenantIsolationMode: PER_TENANT}
+      LoggingConfig: {LogGroup: !Ref RunnerLogs}
+      EventInvokeConfig: {MaximumRetryAttempts: 0, MaximumEventAgeInSeconds: 900}
+
+  ApplyRunnerRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: "sts:AssumeRole"}]
+      ManagedPolicyArns: [!Ref RunnerPolicy]
+
+  # The broker narrows this role to one job with a session policy.
+  JobRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement: [{Effect: Allow, Principal: {AWS: !GetAtt BrokerRole.Arn}, Action: "sts:AssumeRole"}]
+      Policies:
+        - PolicyName: own
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: s3:GetObject
+                Resource:
+                  - !Sub "${Bucket.Arn}/toolchain/*"
+                  - !Sub "${Bucket.Arn}/sources/*"
+                  - !Sub "${Bucket.Arn}/revisions/*"
+              - Effect: Allow
+                Action: ["s3:GetObject", "s3:PutObject"]
+                Resource: [!Sub "${Bucket.Arn}/runs/*", !Sub "${Bucket.Arn}/plans/*", !Sub "${Bucket.Arn}/state/*"]
+              - Effect: Allow
+                Action: s3:ListBucket
+                Resource: !GetAtt Bucket.Arn
+                Condition: {StringLike: {"s3:prefix": ["state/*"]}}
+              - Effect: Allow
+                Action: ["kms:Decrypt", "kms:GenerateDataKey"]
+                Resource: !GetAtt Key.Arn
+                Condition: {StringEquals: {"kms:ViaService": !Sub "s3.${AWS::Region}.amazonaws.com"}}
+
+  BrokerJobPolicy:
+    Type: AWS::IAM::Policy
+    Properties:
+      PolicyName: jobs
+      Roles: [!Ref BrokerRole]
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement: [{Effect: Allow, Action: "sts:AssumeRole", Resource: !GetAtt JobRole.Arn}]
+
+Outputs:
+  ApiUrl: {Description: The value for PLANGATE_URL, Value: !GetAtt Api.ApiEndpoint}
+  UserPolicyArn: {Description: The IAM policy for plangate's users, Value: !Ref UserPolicy}
+  BucketName: {Value: !Ref Bucket}
+  TableName: {Value: !Ref Table}
+  KeyArn: {Value: !GetAtt Key.Arn}
+  RunMachineArn: {Value: !Ref RunMachine}
