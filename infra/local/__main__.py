@@ -1,0 +1,49 @@
+"""What the `plangate` command asks of the launcher. Each answer is JSON on standard output."""
+
+import argparse
+import json
+import sys
+from pathlib import Path
+
+from .errors import LauncherError
+
+
+def parser() -> argparse.ArgumentParser:
+    top = argparse.ArgumentParser()
+    top.add_argument("home", type=Path)
+    commands = top.add_subparsers(dest="command", required=True)
+    up = commands.add_parser("up")
+    up.add_argument("--port", type=int)
+    up.add_argument("--executable", type=Path, required=True)
+    up.add_argument("--parameter", action="append", default=[])
+    commands.add_parser("down").add_argument("--wipe", action="store_true")
+    commands.add_parser("env").add_argument("user")
+    commands.add_parser("toolchain")
+    return top
+
+
+def answer(arguments: argparse.Namespace) -> object:
+    # Imported late, because each takes a moment and no command needs both.
+    if arguments.command == "toolchain":
+        from . import toolchain
+
+        return toolchain.build(arguments.home / "cache")
+
+    from . import deploy, users
+    from .server import Server
+
+    server = Server(arguments.home / "stack")
+    if arguments.command == "down":
+        return server.stop(wipe=arguments.wipe)
+    if arguments.command == "env":
+        return users.environment(server, arguments.user)
+    server.start(arguments.port)
+    deploy.deploy(server, arguments.executable, dict(pair.split("=", 1) for pair in arguments.parameter))
+    return users.environment(server, users.ADMIN)
+
+
+try:
+    json.dump(answer(parser().parse_args()), sys.stdout)
+except LauncherError as error:
+    json.dump({"message": error.message, "hint": error.hint}, sys.stdout)
+    sys.exit(1)

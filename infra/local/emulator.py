@@ -1,0 +1,17 @@
+"""Runs the pinned MiniStack, patched to behave as AWS does wherever plangate depends on it."""
+
+import os
+
+from ministack import app
+
+from .patches import functions, machines, permissions, services
+
+for patches in (functions, machines, permissions, services):
+    patches.apply()
+
+try:
+    app.main()
+finally:
+    functions.end_all()
+# Executions that wait have threads, which would keep the process alive.
+os._exit(0)

@@ -1,0 +1,166 @@
+"""The emulator's process: starting it, finding it and stopping it."""
+
+import fcntl
+import hashlib
+import json
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+import boto3
+
+from .errors import LauncherError
+
+ACCOUNT = "000000000000"
+REGION = "us-east-1"
+USUAL_PORT = 4566
+PACKAGE = Path(__file__).parent
+
+# What Lambda's provided.al2023 image has on its PATH, as far as scripts use it.
+BASIC_COMMANDS = """
+    [ awk base32 base64 basename bash cat chmod cksum comm cp curl cut date dd df dirname du echo env expand
+    expr false fold grep head id install join kill ln ls md5sum mkdir mkfifo mktemp mv nl nohup nproc od paste
+    printenv printf pwd readlink realpath rm rmdir sed seq sh sha1sum sha256sum sha512sum shuf sleep sort split
+    stat sync tac tail tee test timeout touch tr true truncate tty uname uniq wc whoami yes
+"""
+
+
+def listens(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def free_port() -> int:
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return int(probe.getsockname()[1])
+
+
+class Server:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.log = folder / "emulator.log"
+        # Stands for a function's /tmp. It is short, because providers put their sockets beneath it.
+        self.scratch = Path("/tmp") / f"plangate-{hashlib.sha256(bytes(folder)).hexdigest()[:10]}"
+
+    def read(self, name: str) -> dict[str, Any]:
+        path = self.folder / f"{name}.json"
+        return dict(json.loads(path.read_text())) if path.exists() else {}
+
+    def write(self, name: str, value: dict[str, Any]) -> None:
+        (self.folder / f"{name}.json").write_text(json.dumps(value))
+
+    def running(self) -> bool:
+        """The emulator holds a lock for as long as it lives, which a reused process id cannot fake."""
+        if not self.folder.exists():
+            return False
+        with (self.folder / "alive").open("a") as alive:
+            try:
+                fcntl.flock(alive, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            except BlockingIOError:
+                return True
+        return False
+
+    def endpoint(self) -> str:
+        if not self.running():
+            raise LauncherError("the local stack is not running", "start it with `plangate local up`")
+        return f"http://127.0.0.1:{self.read('server')['port']}"
+
+    def client(self, service: str) -> Any:
+        """A client with the emulator's root credentials."""
+        return boto3.client(
+            service,
+            endpoint_url=self.endpoint(),
+            region_name=REGION,
+            aws_access_key_id="test",
+            aws_secret_access_key="test",
+        )
+
+    def start(self, wanted: int | None) -> None:
+        before = self.read("server")
+        if self.running():
+            if wanted and wanted != before["port"]:
+                raise LauncherError(
+                    f"the local stack is already running on port {before['port']}",
+                    "stop it with `plangate local down` first",
+                )
+            if before["launcher"] == str(PACKAGE):
+                return
+            self.stop(wipe=False)
+        if wanted and listens(wanted):
+            raise LauncherError(f"port {wanted} is in use", "choose another with --port")
+        port = before.get("port", USUAL_PORT) if wanted is None else wanted
+        port = port if port and not listens(port) else free_port()
+        self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self.spawn(port)
+
+    def spawn(self, port: int) -> None:
+        shutil.rmtree(self.scratch, ignore_errors=True)
+        self.scratch.mkdir(mode=0o700)
+        with self.log.open("w") as log, (self.folder / "alive").open("a") as alive:
+            fcntl.flock(alive, fcntl.LOCK_EX)
+            process = subprocess.Popen(
+                [sys.executable, "-m", f"{__package__}.emulator"],
+                cwd=PACKAGE.parent,
+                env=self.environment(port),
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                pass_fds=[alive.fileno()],
+                start_new_session=True,
+            )
+        self.write("server", {"port": port, "pid": process.pid, "launcher": str(PACKAGE)})
+        while not listens(port):
+            if process.poll() is not None:
+                raise LauncherError("the emulator did not start", f"its log is {self.log}")
+            time.sleep(0.05)
+
+    def environment(self, port: int) -> dict[str, str]:
+        """All that the emulator and its functions see. Nothing of the user's is in it."""
+        commands = self.scratch / "bin"
+        commands.mkdir()
+        for name in BASIC_COMMANDS.split():
+            if found := shutil.which(name, path="/usr/bin:/bin"):
+                (commands / name).symlink_to(found)
+        return {
+            "PATH": str(commands),
+            "HOME": str(self.scratch),
+            "TMPDIR": str(self.scratch),
+            "LANG": "C.UTF-8",
+            "AUTH": "true",
+            "BIND_HOST": "127.0.0.1",
+            "GATEWAY_PORT": str(port),
+            "SFTP_ENABLED": "0",
+            "IOT_MTLS_ENABLED": "0",
+            "DOCKER_HOST": f"unix://{self.scratch}/no-docker",
+            "LOG_LEVEL": "WARNING",
+            "LAMBDA_ACCOUNT_CONCURRENCY": "1000",
+            "PERSIST_STATE": "1",
+            "STATE_DIR": str(self.folder / "services"),
+            "S3_PERSIST": "1",
+            "S3_DATA_DIR": str(self.folder / "s3"),
+            "AWS_ENDPOINT_URL": f"http://127.0.0.1:{port}",
+            "AWS_EC2_METADATA_DISABLED": "true",
+            "CHECKPOINT_DISABLE": "1",
+            "SAM_CLI_TELEMETRY": "0",
+        }
+
+    def stop(self, *, wipe: bool) -> bool:
+        """Returns whether it was running. Only a clean stop saves the table, so it is asked first."""
+        was_running = self.running()
+        for sent, patience in ((signal.SIGTERM, 60), (signal.SIGKILL, 10)):
+            if self.running():
+                os.kill(self.read("server")["pid"], sent)
+            deadline = time.monotonic() + patience
+            while self.running() and time.monotonic() < deadline:
+                time.sleep(0.05)
+        shutil.rmtree(self.scratch, ignore_errors=True)
+        if wipe and self.folder.exists():
+            shutil.rmtree(self.folder)
+        return was_running

@@ -1,0 +1,210 @@
+//! The command line.
+
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand};
+use plangate_model::{Digest, PipelineName, ProvisionerId, RunId, run::Status};
+
+/// Plan, approve and apply OpenTofu in your own AWS account.
+#[derive(Parser)]
+#[command(
+    name = "plangate",
+    version,
+    after_help = "\
+Exit status: 0 succeeded, 1 failed or refused, 2 wrong usage or an invalid file, 3 awaiting approval."
+)]
+pub struct Arguments {
+    /// Print one JSON document on standard output
+    #[arg(long, global = true)]
+    pub json: bool,
+    /// Find the API by its stack's name, rather than by PLANGATE_URL
+    #[arg(long, global = true, value_name = "NAME")]
+    pub stack: Option<String>,
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Start the local stack and take an example through plan, approval, apply and outputs
+    Demo {
+        /// Approve without asking
+        #[arg(long)]
+        yes: bool,
+    },
+    /// Manage the local stack, which runs on this machine with no AWS account
+    #[command(subcommand)]
+    Local(Local),
+    /// Check a pipeline file, with no network
+    Validate { file: PathBuf },
+    /// Print the API's OpenAPI document
+    Openapi,
+    #[command(flatten)]
+    Remote(Remote),
+}
+
+/// The commands that call the API.
+#[derive(Subcommand)]
+pub enum Remote {
+    /// Register a pipeline file, and upload its local sources
+    Register { file: PathBuf },
+    /// Remove a pipeline and free its identifiers; state is kept
+    Unregister { name: PipelineName },
+    /// List the registered pipelines
+    Pipelines,
+    /// Start a run and follow it
+    Run(Run),
+    /// Wait until a run has ended or awaits approval
+    Wait {
+        run: RunId,
+        /// Wait through approvals too
+        #[arg(long)]
+        until_done: bool,
+    },
+    /// Show a run's steps, plans and approvals
+    Show { run: RunId },
+    /// Print a run's logs
+    Logs {
+        run: RunId,
+        /// Only this step: STEP or STAGE/STEP
+        #[arg(long)]
+        step: Option<String>,
+    },
+    /// List runs, newest first
+    Runs(Runs),
+    /// List the locks that are held, with their queues
+    Locks,
+    /// Approve what a run waits on
+    Approve(Decide),
+    /// Reject what a run waits on
+    Reject(Decide),
+    /// Print a provisioner's outputs as a JSON object
+    Outputs(Outputs),
+    /// Work with a provisioner's state
+    #[command(subcommand)]
+    State(State),
+    /// Manage the programs that runners use
+    #[command(subcommand)]
+    Toolchain(Toolchain),
+}
+
+#[derive(Subcommand)]
+pub enum Local {
+    /// Install what it needs, start it, and deploy this executable to it
+    Up(Up),
+    /// Stop it, and keep its data under PLANGATE_HOME
+    Down {
+        /// Delete its data too
+        #[arg(long)]
+        wipe: bool,
+    },
+    /// Print the shell exports that point commands at it
+    Env {
+        /// The IAM user to act as, who is made if new
+        #[arg(long = "as", value_name = "NAME", default_value = "admin")]
+        user: String,
+    },
+}
+
+#[derive(Args, Default)]
+pub struct Up {
+    /// The port on 127.0.0.1; 0 for any that is free [default: 4566, if free]
+    #[arg(long)]
+    pub port: Option<u16>,
+    /// Add the providers of a filesystem mirror
+    #[arg(long, value_name = "DIR")]
+    pub mirror: Vec<PathBuf>,
+    /// Set a parameter of the template
+    #[arg(long, value_name = "NAME=VALUE", value_parser = pair)]
+    pub parameter: Vec<(String, String)>,
+}
+
+#[derive(Args)]
+pub struct Start {
+    /// Print the run and return at once
+    #[arg(long)]
+    pub detach: bool,
+    /// The same key gives the same run, so that a script can safely try again
+    #[arg(long, value_name = "KEY")]
+    pub idempotency_key: Option<String>,
+}
+
+#[derive(Args)]
+pub struct Run {
+    /// A pipeline file, which is registered first, or a registered name
+    #[arg(value_name = "FILE|NAME")]
+    pub pipeline: String,
+    /// Give a variable its value
+    #[arg(long = "var", value_name = "NAME=VALUE", value_parser = pair)]
+    pub variables: Vec<(String, String)>,
+    #[command(flatten)]
+    pub start: Start,
+}
+
+#[derive(Args)]
+pub struct Runs {
+    /// Only this pipeline's
+    #[arg(long, value_name = "NAME")]
+    pub pipeline: Option<PipelineName>,
+    /// Only those with this status, such as awaiting_approval
+    #[arg(long, value_parser = status)]
+    pub status: Option<Status>,
+    /// At most this many
+    #[arg(long, default_value_t = 50)]
+    pub limit: usize,
+}
+
+#[derive(Args)]
+pub struct Decide {
+    pub run: RunId,
+    /// Keep this text with the decision
+    #[arg(long)]
+    pub comment: Option<String>,
+    /// Which approval, when several wait: STEP or STAGE/STEP
+    #[arg(long)]
+    pub step: Option<String>,
+    /// Fail unless this is the digest that waits
+    #[arg(long)]
+    pub digest: Option<Digest>,
+}
+
+#[derive(Args)]
+pub struct Outputs {
+    pub id: ProvisionerId,
+    /// What this run published, rather than what stands now
+    #[arg(long)]
+    pub run: Option<RunId>,
+    /// Include sensitive outputs
+    #[arg(long)]
+    pub sensitive: bool,
+}
+
+#[derive(Subcommand)]
+pub enum State {
+    /// Print the state file, secrets and all
+    Pull { id: ProvisionerId },
+}
+
+#[derive(Subcommand)]
+pub enum Toolchain {
+    /// Upload the pinned OpenTofu and git, for admins
+    Push(Push),
+}
+
+#[derive(Args)]
+pub struct Push {
+    /// Add the providers of a filesystem mirror, packed or unpacked
+    #[arg(long, value_name = "DIR")]
+    pub mirror: Vec<PathBuf>,
+    /// Add conda-forge's builds of the random, null and local providers
+    #[arg(long)]
+    pub demo_providers: bool,
+}
+
+fn pair(text: &str) -> Result<(String, String), &'static str> {
+    text.split_once('=').map(|(name, value)| (name.to_owned(), value.to_owned())).ok_or("expected NAME=VALUE")
+}
+
+fn status(text: &str) -> Result<Status, serde_json::Error> {
+    serde_json::from_value(text.into())
+}

@@ -1,0 +1,304 @@
+//! Calls the API, signed with the caller's AWS credentials.
+
+use std::{
+    collections::BTreeMap,
+    path::Path,
+    time::{Duration, SystemTime},
+};
+
+use anyhow::{Context, Result};
+use aws_credential_types::{
+    Credentials,
+    provider::{ProvideCredentials, SharedCredentialsProvider},
+};
+use aws_sigv4::{
+    http_request::{SignableBody, SignableRequest, SigningSettings, sign},
+    sign::v4,
+};
+use plangate_model::{
+    Code, Digest, Failure, RunId,
+    api::{ErrorBody, Link, Page, RunView, UploadKind, UploadRequest, UploadView},
+};
+use reqwest::{Method, RequestBuilder, Response, StatusCode, Url};
+use serde::{Serialize, de::DeserializeOwned};
+use tokio::sync::Mutex;
+
+const TRIES: u32 = 7;
+
+pub struct Client {
+    http: reqwest::Client,
+    base: String,
+    region: String,
+    provider: SharedCredentialsProvider,
+    credentials: Mutex<Option<Credentials>>,
+}
+
+pub type Query<'a> = &'a [(&'a str, Option<String>)];
+
+struct Call<'a> {
+    method: Method,
+    path: &'a str,
+    query: Query<'a>,
+    body: Vec<u8>,
+    idempotency_key: Option<&'a str>,
+}
+
+impl Client {
+    /// Finds the API by the stack's name, or else by `PLANGATE_URL`.
+    pub async fn discover(stack: Option<&str>) -> Result<Self> {
+        let given = std::env::var("PLANGATE_URL").ok().filter(|url| !url.is_empty());
+        if stack.is_none() && given.is_none() {
+            let hint = "pass --stack NAME or set PLANGATE_URL; for the local stack, run: eval \"$(plangate local env)\"";
+            return Err(Failure::new(Code::InvalidRequest, "no deployment is chosen", hint).into());
+        }
+        let config = aws_config::load_from_env().await;
+        let url = match stack {
+            None => given,
+            Some(stack) => {
+                let found = aws_sdk_ssm::Client::new(&config)
+                    .get_parameter()
+                    .name(format!("/{stack}/api-url"))
+                    .send()
+                    .await;
+                let found = found.map_err(|error| {
+                    let message = format!("stack `{stack}` was not found: {:#}", anyhow::Error::from(error));
+                    Failure::new(
+                        Code::NotFound,
+                        message,
+                        "check the name, your AWS credentials and AWS_REGION",
+                    )
+                })?;
+                found.parameter.and_then(|parameter| parameter.value)
+            }
+        };
+        let provider = config.credentials_provider().context("no AWS credentials are configured")?;
+        Self::new(&url.unwrap_or_default(), config.region().map(AsRef::as_ref), provider)
+    }
+
+    /// For the exports of `plangate local env`.
+    pub fn local(environment: &BTreeMap<String, String>) -> Result<Self> {
+        let get = |name: &str| environment.get(name).with_context(|| format!("the launcher gave no {name}"));
+        let credentials =
+            Credentials::new(get("AWS_ACCESS_KEY_ID")?, get("AWS_SECRET_ACCESS_KEY")?, None, None, "local");
+        Self::new(get("PLANGATE_URL")?, Some(get("AWS_REGION")?), SharedCredentialsProvider::new(credentials))
+    }
+
+    fn new(base: &str, region: Option<&str>, provider: SharedCredentialsProvider) -> Result<Self> {
+        let invalid = |message: String| {
+            Failure::new(Code::InvalidRequest, message, "use the stack's ApiUrl output, and set AWS_REGION")
+        };
+        let url = Url::parse(base).map_err(|error| invalid(format!("`{base}` is not a URL: {error}")))?;
+        let host = url.host_str().unwrap_or_default();
+        let named = host
+            .strip_suffix(".amazonaws.com")
+            .and_then(|host| host.split_once(".execute-api."))
+            .map(|(_, region)| region);
+        let region = named.or(region).ok_or_else(|| invalid("no AWS region is set".to_owned()))?.to_owned();
+        let http = reqwest::Client::builder().connect_timeout(Duration::from_secs(10));
+        let http = if host == "127.0.0.1" { http.no_proxy() } else { http }.build()?;
+        Ok(Self {
+            http,
+            base: base.trim_end_matches('/').to_owned(),
+            region,
+            provider,
+            credentials: Mutex::default(),
+        })
+    }
+
+    pub async fn get<T: DeserializeOwned>(&self, path: &str, query: Query<'_>) -> Result<T> {
+        self.call(Call { method: Method::GET, path, query, body: Vec::new(), idempotency_key: None }).await
+    }
+
+    pub async fn send<T: DeserializeOwned>(
+        &self,
+        method: Method,
+        path: &str,
+        body: &impl Serialize,
+    ) -> Result<T> {
+        self.call(Call { method, path, query: &[], body: serde_json::to_vec(body)?, idempotency_key: None })
+            .await
+    }
+
+    /// A request that starts a run always has a key, so that it can be sent again.
+    pub async fn start(&self, path: &str, body: &impl Serialize, key: Option<&str>) -> Result<RunView> {
+        let fresh = format!("{:032x}", rand::random::<u128>());
+        let idempotency_key = Some(key.unwrap_or(&fresh));
+        self.call(Call {
+            method: Method::POST,
+            path,
+            query: &[],
+            body: serde_json::to_vec(body)?,
+            idempotency_key,
+        })
+        .await
+    }
+
+    pub async fn run(&self, id: &RunId) -> Result<RunView> {
+        self.get(&format!("/runs/{id}"), &[]).await
+    }
+
+    /// Follows a list's pages until it has `limit` items.
+    pub async fn list<T: DeserializeOwned>(
+        &self,
+        path: &str,
+        query: Query<'_>,
+        limit: usize,
+    ) -> Result<Vec<T>> {
+        let (mut items, mut cursor) = (Vec::new(), None);
+        while items.len() < limit {
+            let paging = [("cursor", cursor), ("limit", Some((limit - items.len()).min(200).to_string()))];
+            let page: Page<T> = self.get(path, &[query, &paging].concat()).await?;
+            items.extend(page.items);
+            cursor = page.next;
+            if cursor.is_none() {
+                break;
+            }
+        }
+        Ok(items)
+    }
+
+    /// Sends a file to the bucket, unless it is already there.
+    pub async fn upload(&self, kind: UploadKind, file: &Path) -> Result<Digest> {
+        let digest = plangate_seal::digest_file(file)?;
+        let view: UploadView = self.send(Method::POST, "/uploads", &UploadRequest { kind, digest }).await?;
+        if let Some(link) = view.put {
+            let request = async || {
+                let body = tokio::fs::File::open(file).await?;
+                Ok(self
+                    .linked(Method::PUT, &link)
+                    .header("content-length", file.metadata()?.len())
+                    .body(body))
+            };
+            self.exchange(true, request)
+                .await?
+                .error_for_status()
+                .map_err(reqwest::Error::without_url)
+                .context("uploading to the bucket")?;
+        }
+        Ok(digest)
+    }
+
+    pub async fn download(&self, link: &Link) -> Result<Vec<u8>> {
+        let response = self.exchange(true, async || Ok(self.linked(Method::GET, link))).await?;
+        Ok(response
+            .error_for_status()
+            .map_err(reqwest::Error::without_url)
+            .context("reading from the bucket")?
+            .bytes()
+            .await?
+            .into())
+    }
+
+    fn linked(&self, method: Method, link: &Link) -> RequestBuilder {
+        link.headers
+            .iter()
+            .fold(self.http.request(method, &link.url), |request, (name, value)| request.header(name, value))
+    }
+
+    async fn call<T: DeserializeOwned>(&self, call: Call<'_>) -> Result<T> {
+        let repeatable =
+            call.method.is_idempotent() || call.idempotency_key.is_some() || call.path == "/uploads";
+        let response = self.exchange(repeatable, async || self.signed(&call).await).await?;
+        let (status, body) = (response.status(), response.bytes().await?);
+        if status.is_success() {
+            return serde_json::from_slice(&body)
+                .context("the API's answer is not what this release expects");
+        }
+        let from_gateway = || {
+            let message = format!("the API answered {status}: {}", String::from_utf8_lossy(&body));
+            match status {
+                StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => {
+                    Failure::new(Code::Forbidden, message, "your AWS identity needs the stack's UserPolicy")
+                }
+                _ => Failure::internal(message),
+            }
+        };
+        Err(serde_json::from_slice(&body).map_or_else(|_| from_gateway(), |ErrorBody { error }| error).into())
+    }
+
+    /// Tries again when the request was surely not served, or does no harm if it was.
+    async fn exchange(
+        &self,
+        repeatable: bool,
+        request: impl AsyncFn() -> Result<RequestBuilder>,
+    ) -> Result<Response> {
+        let mut tried = 0;
+        loop {
+            let outcome = request().await?.send().await;
+            tried += 1;
+            let again = match &outcome {
+                Ok(response) => {
+                    response.status() == StatusCode::TOO_MANY_REQUESTS
+                        || repeatable && response.status().is_server_error()
+                }
+                Err(error) => error.is_connect() || repeatable,
+            };
+            if !again || tried == TRIES {
+                return outcome.map_err(|error| {
+                    let message = format!(
+                        "{} could not be reached: {:#}",
+                        self.base,
+                        anyhow::Error::from(error.without_url())
+                    );
+                    Failure::new(
+                        Code::Internal,
+                        message,
+                        "check PLANGATE_URL; the local stack starts with `plangate local up`",
+                    )
+                    .into()
+                });
+            }
+            tokio::time::sleep(Duration::from_millis(rand::random_range(25..50) << tried)).await;
+        }
+    }
+
+    async fn signed(&self, call: &Call<'_>) -> Result<RequestBuilder> {
+        let mut url = Url::parse(&format!("{}{}", self.base, call.path))?;
+        for (name, value) in call.query.iter().filter_map(|(name, value)| Some((name, value.as_ref()?))) {
+            url.query_pairs_mut().append_pair(name, value);
+        }
+        let mut headers = vec![("content-type", "application/json")];
+        headers.extend(call.idempotency_key.map(|key| ("idempotency-key", key)));
+        let identity = self.credentials().await?.into();
+        let parameters =
+            v4::SigningParams::builder().identity(&identity).region(&self.region).name("execute-api");
+        let parameters =
+            parameters.time(SystemTime::now()).settings(SigningSettings::default()).build()?.into();
+        let signable = SignableRequest::new(
+            call.method.as_str(),
+            url.as_str(),
+            headers.iter().copied(),
+            SignableBody::Bytes(&call.body),
+        )?;
+        let (signature, _) = sign(signable, &parameters)?.into_parts();
+        let request = self
+            .http
+            .request(call.method.clone(), url)
+            .timeout(Duration::from_secs(40))
+            .body(call.body.clone());
+        Ok(headers
+            .into_iter()
+            .chain(signature.headers())
+            .fold(request, |request, (name, value)| request.header(name, value)))
+    }
+
+    /// The provider is asked again only when they are about to expire, since it may run a program or a sign-in.
+    async fn credentials(&self) -> Result<Credentials> {
+        let mut cached = self.credentials.lock().await;
+        let soon = SystemTime::now() + Duration::from_secs(60);
+        if let Some(credentials) =
+            cached.as_ref().filter(|credentials| credentials.expiry().is_none_or(|expiry| expiry > soon))
+        {
+            return Ok(credentials.clone());
+        }
+        let fresh = self.provider.provide_credentials().await.map_err(|error| {
+            let message = format!("no AWS credentials: {:#}", anyhow::Error::from(error));
+            Failure::new(
+                Code::Forbidden,
+                message,
+                "sign in to AWS; for the local stack, run: eval \"$(plangate local env)\"",
+            )
+        })?;
+        Ok(cached.insert(fresh).clone())
+    }
+}

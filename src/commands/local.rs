@@ -1,0 +1,80 @@
+//! `local` and `demo`.
+
+use anyhow::Result;
+use plangate_model::api::StartRun;
+use serde_json::json;
+
+use super::{Session, pipelines, provisioners::read_outputs, start::conclude, toolchain};
+use crate::{
+    arguments::{Outputs, Push, Up},
+    client::Client,
+    follow::{AtApproval, Follower},
+    local::{Exports, Home, Launcher},
+    terminal::{self, Exit, Terminal, progress},
+};
+
+const NEXT: &str =
+    "Point your shell at it with: eval \"$(plangate local env)\"\nStop it with: plangate local down";
+
+async fn start(home: Home, options: &Up) -> Result<(Client, Exports)> {
+    let launcher = Launcher::install(home)?;
+    let exports = launcher.up(options)?;
+    let client = Client::local(&exports)?;
+    toolchain::send(&client, &launcher, &Push { mirror: options.mirror.clone(), demo_providers: true })
+        .await?;
+    Ok((client, exports))
+}
+
+pub async fn up(terminal: Terminal, options: &Up) -> Result<Exit> {
+    let (_, exports) = start(Home::open()?, options).await?;
+    let (url, endpoint) = (&exports["PLANGATE_URL"], &exports["AWS_ENDPOINT_URL"]);
+    terminal.print(&json!({"url": url, "endpoint": endpoint}), |_| {
+        format!("The local stack is up at {endpoint}\n{NEXT}")
+    })
+}
+
+pub fn down(terminal: Terminal, wipe: bool) -> Result<Exit> {
+    let home = Home::open()?;
+    let stopped = home.has_stack() && Launcher::install(home)?.down(wipe)?;
+    let text = if stopped { "The local stack is stopped" } else { "The local stack was not running" };
+    terminal.print(&json!({"stopped": stopped}), |_| text.to_owned())
+}
+
+pub fn env(terminal: Terminal, user: &str) -> Result<Exit> {
+    terminal.print(&Launcher::install(Home::open()?)?.exports(user)?, |exports| {
+        let lines =
+            exports.iter().map(|(name, value)| format!("export {name}='{}'\n", value.replace('\'', r"'\''")));
+        // Either would be used along with the keys, or in their place.
+        let stale = ["AWS_PROFILE", "AWS_SESSION_TOKEN", "PLANGATE_TOKEN"]
+            .into_iter()
+            .filter(|name| std::env::var_os(name).is_some());
+        stale.map(|name| format!("unset {name}\n")).chain(lines).collect()
+    })
+}
+
+pub async fn demo(terminal: Terminal, yes: bool) -> Result<Exit> {
+    let home = Home::open()?;
+    let file = home.unpack_demo()?;
+    let session = Session { client: start(home, &Up::default()).await?.0, terminal };
+    let client = &session.client;
+    let pipeline = pipelines::send(client, &file).await?.name;
+    // A new release each time, so that there is always something to approve.
+    let release = jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S").to_string();
+    let id = pipeline.as_str().parse()?;
+    let request =
+        StartRun { variables: [("release".to_owned(), release.into())].into(), ..StartRun::of(pipeline) };
+    let run = client.start("/runs", &request, None).await?;
+    progress(format!("Started run {} of {}", run.line.id, file.display()));
+
+    let at_approval = match (yes, terminal::is_interactive()) {
+        (true, _) => AtApproval::Approve,
+        (false, true) => AtApproval::Ask,
+        (false, false) => AtApproval::Return,
+    };
+    let exit = conclude(&session, &Follower::new(client, at_approval, true).follow(run).await?)?;
+    if exit == Exit::Succeeded && !terminal.json {
+        terminal::write_json(&read_outputs(client, &Outputs { id, run: None, sensitive: false }).await?)?;
+    }
+    progress(format!("\nThe local stack is still running.\n{NEXT}"));
+    Ok(exit)
+}

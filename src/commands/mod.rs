@@ -1,0 +1,61 @@
+//! Sends each command to its function.
+
+mod local;
+mod pipelines;
+mod provisioners;
+mod runs;
+mod start;
+mod toolchain;
+
+use anyhow::Result;
+
+use crate::{
+    arguments::{Arguments, Command, Local, Remote, State, Toolchain},
+    client::Client,
+    terminal::{self, Exit, Terminal},
+};
+
+/// What a command that calls the API works with.
+pub struct Session {
+    pub client: Client,
+    pub terminal: Terminal,
+}
+
+pub async fn dispatch(arguments: Arguments, terminal: Terminal) -> Result<Exit> {
+    match arguments.command {
+        Command::Demo { yes } => local::demo(terminal, yes).await,
+        Command::Local(Local::Up(options)) => local::up(terminal, &options).await,
+        Command::Local(Local::Down { wipe }) => local::down(terminal, wipe),
+        Command::Local(Local::Env { user }) => local::env(terminal, &user),
+        Command::Validate { file } => pipelines::validate(terminal, &file),
+        Command::Openapi => {
+            terminal::write_json(&plangate_functions::api::openapi()).map(|()| Exit::Succeeded)
+        }
+        Command::Remote(command) => {
+            remote(
+                &Session { client: Client::discover(arguments.stack.as_deref()).await?, terminal },
+                command,
+            )
+            .await
+        }
+    }
+}
+
+async fn remote(session: &Session, command: Remote) -> Result<Exit> {
+    match command {
+        Remote::Register { file } => pipelines::register(session, &file).await,
+        Remote::Unregister { name } => pipelines::unregister(session, &name).await,
+        Remote::Pipelines => pipelines::list(session).await,
+        Remote::Run(options) => start::run(session, options).await,
+        Remote::Wait { run, until_done } => start::wait(session, &run, until_done).await,
+        Remote::Show { run } => runs::show(session, &run).await,
+        Remote::Logs { run, step } => runs::logs(session, &run, step.as_deref()).await,
+        Remote::Runs(options) => runs::list(session, options).await,
+        Remote::Locks => provisioners::locks(session).await,
+        Remote::Approve(options) => runs::decide(session, options, "approve").await,
+        Remote::Reject(options) => runs::decide(session, options, "reject").await,
+        Remote::Outputs(options) => provisioners::outputs(session, &options).await,
+        Remote::State(State::Pull { id }) => provisioners::pull_state(session, &id).await,
+        Remote::Toolchain(Toolchain::Push(options)) => toolchain::push(session, &options).await,
+    }
+}

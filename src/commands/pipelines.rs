@@ -1,0 +1,123 @@
+//! `validate`, `register`, `unregister` and `pipelines`.
+
+use std::{
+    collections::BTreeMap,
+    fs::File,
+    io::Read,
+    path::{Path, PathBuf},
+};
+
+use anyhow::Result;
+use plangate_model::{
+    Code, Failure, PipelineName,
+    api::{PipelineView, UploadKind},
+    pipeline::{Definition, Pipeline, Upload},
+    resolve,
+    yaml::{self, Problem},
+};
+use reqwest::Method;
+use serde_json::json;
+
+use super::Session;
+use crate::{
+    client::Client,
+    pack,
+    render::{or_blank, table},
+    terminal::{Exit, Terminal},
+};
+
+/// Every problem with its file, line and hint. The last hint is the failure's own.
+pub fn invalid(file: &Path, mut problems: Vec<Problem>) -> Failure {
+    let place = |problem: &Problem| {
+        format!("{}:{}:{}: {}", file.display(), problem.line, problem.column, problem.message)
+    };
+    let last = problems.pop();
+    let mut lines: Vec<String> =
+        problems.iter().map(|problem| format!("{}\nhint: {}", place(problem), problem.hint)).collect();
+    lines.extend(last.iter().map(place));
+    Failure::new(
+        Code::InvalidPipeline,
+        lines.join("\nerror: "),
+        last.map(|problem| problem.hint).unwrap_or_default(),
+    )
+}
+
+pub fn read_yaml(file: &Path) -> Result<String, Failure> {
+    let mut text = String::new();
+    // A few bytes past the limit are enough for the reader to refuse it.
+    File::open(file)
+        .and_then(|opened| opened.take(yaml::SIZE_LIMIT as u64 + 4).read_to_string(&mut text))
+        .map_err(|error| {
+            Failure::new(
+                Code::InvalidPipeline,
+                format!("{}: {error}", file.display()),
+                "name a YAML file, saved as UTF-8",
+            )
+        })?;
+    Ok(text)
+}
+
+fn beside(file: &Path, path: &str) -> PathBuf {
+    std::path::absolute(file).unwrap_or_else(|_| file.to_owned()).with_file_name("").join(path)
+}
+
+fn check(file: &Path) -> Result<(String, Pipeline), Failure> {
+    let text = read_yaml(file)?;
+    let checked = resolve::check(&text, &|path| beside(file, path).is_dir())
+        .map_err(|problems| invalid(file, problems))?;
+    Ok((text, checked.pipeline))
+}
+
+pub fn validate(terminal: Terminal, file: &Path) -> Result<Exit> {
+    let (_, pipeline) = check(file)?;
+    terminal.print(&json!({"valid": true, "name": pipeline.name}), |_| {
+        format!("{} is a valid pipeline, named {}", file.display(), pipeline.name)
+    })
+}
+
+pub async fn send(client: &Client, file: &Path) -> Result<PipelineView> {
+    let (text, pipeline) = check(file)?;
+    let mut paths: BTreeMap<&String, Vec<&str>> = BTreeMap::new();
+    for source in pipeline.sources() {
+        if let Some(path) = &source.path {
+            paths.entry(path).or_default().push(source.folder.as_deref().unwrap_or_default());
+        }
+    }
+    let (archive, mut uploads) = (tempfile::NamedTempFile::new()?, BTreeMap::new());
+    for (path, folders) in paths {
+        let known = Some(folders).filter(|folders| !folders.iter().any(|folder| folder.contains("<+")));
+        let root = pack::source(&beside(file, path), known, archive.path())?;
+        uploads.insert(
+            path.clone(),
+            Upload { digest: client.upload(UploadKind::Source, archive.path()).await?, root },
+        );
+    }
+    client.send(Method::PUT, &format!("/pipelines/{}", pipeline.name), &Definition { text, uploads }).await
+}
+
+pub async fn register(session: &Session, file: &Path) -> Result<Exit> {
+    session.terminal.print(&send(&session.client, file).await?, |view| format!("Registered {}", view.name))
+}
+
+pub async fn unregister(session: &Session, name: &PipelineName) -> Result<Exit> {
+    let view: PipelineView =
+        session.client.send(Method::DELETE, &format!("/pipelines/{name}"), &json!({})).await?;
+    session
+        .terminal
+        .print(&view, |view| format!("Unregistered {}; its state and outputs are kept", view.name))
+}
+
+pub async fn list(session: &Session) -> Result<Exit> {
+    let pipelines: Vec<PipelineView> = session.client.list("/pipelines", &[], usize::MAX).await?;
+    let row = |view: &PipelineView| {
+        [
+            view.name.to_string(),
+            view.updated_at.to_string(),
+            view.updated_by.clone(),
+            or_blank(&view.description),
+        ]
+    };
+    session.terminal.print(&pipelines, |pipelines| {
+        table(["NAME", "UPDATED", "BY", "DESCRIPTION"], pipelines.iter().map(row))
+    })
+}

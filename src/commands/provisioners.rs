@@ -1,0 +1,67 @@
+//! `locks`, `outputs` and `state pull`.
+
+use anyhow::Result;
+use plangate_model::{
+    ProvisionerId,
+    api::{Link, LockEntry, LockView, OutputsView},
+    text::list,
+};
+use serde_json::{Map, Value};
+
+use super::Session;
+use crate::{
+    arguments::Outputs,
+    client::Client,
+    render::table,
+    terminal::{self, Exit, plain, progress},
+};
+
+pub async fn locks(session: &Session) -> Result<Exit> {
+    let locks: Vec<LockView> = session.client.list("/locks", &[], usize::MAX).await?;
+    let rows = |lock: &LockView| {
+        let row = |(place, entry): (usize, &LockEntry)| {
+            let place = if place == 0 { "holds".to_owned() } else { format!("waits ({place})") };
+            [
+                lock.provisioner.to_string(),
+                place,
+                entry.run.to_string(),
+                entry.stage.to_string(),
+                entry.since.to_string(),
+            ]
+        };
+        [&lock.holder].into_iter().chain(&lock.queue).enumerate().map(row).collect::<Vec<_>>()
+    };
+    session.terminal.print(&locks, |locks| {
+        table(["PROVISIONER", "PLACE", "RUN", "STAGE", "QUEUED AT"], locks.iter().flat_map(rows))
+    })
+}
+
+/// A sensitive output is left out unless asked for: a script could take a mask for the value.
+pub async fn read_outputs(client: &Client, options: &Outputs) -> Result<Map<String, Value>> {
+    let query = [
+        ("run", options.run.as_ref().map(ToString::to_string)),
+        ("sensitive", Some(options.sensitive.to_string())),
+    ];
+    let view: OutputsView = client.get(&format!("/provisioners/{}/outputs", options.id), &query).await?;
+    let (mut values, mut withheld) = (Map::new(), Vec::new());
+    for (name, output) in view.outputs {
+        match output.link {
+            _ if output.sensitive && !options.sensitive => withheld.push(name),
+            Some(link) => _ = values.insert(name, serde_json::from_slice(&client.download(&link).await?)?),
+            None => _ = values.insert(name, output.value),
+        }
+    }
+    if !withheld.is_empty() {
+        progress(plain(&format!("Sensitive, and shown only with --sensitive: {}", list(withheld))));
+    }
+    Ok(values)
+}
+
+pub async fn outputs(session: &Session, options: &Outputs) -> Result<Exit> {
+    terminal::write_json(&read_outputs(&session.client, options).await?).map(|()| Exit::Succeeded)
+}
+
+pub async fn pull_state(Session { client, .. }: &Session, id: &ProvisionerId) -> Result<Exit> {
+    let link: Link = client.get(&format!("/provisioners/{id}/state"), &[]).await?;
+    terminal::write(client.download(&link).await?).map(|()| Exit::Succeeded)
+}

@@ -1,0 +1,75 @@
+//! `show`, `logs`, `runs`, `approve` and `reject`.
+
+use anyhow::Result;
+use plangate_model::{
+    Code, Failure, RunId,
+    api::{self, RunLine, RunView, StepView},
+    text::list as names,
+};
+use reqwest::Method;
+use serde_json::json;
+
+use super::Session;
+use crate::{
+    arguments::{Decide, Runs},
+    follow::{read_log, read_summary},
+    render::{self, table},
+    terminal::{Exit, plain},
+};
+
+pub async fn show(Session { client, terminal }: &Session, id: &RunId) -> Result<Exit> {
+    let mut run = client.run(id).await?;
+    for plan in &mut run.plans {
+        plan.summary = Some(read_summary(client, id, plan).await?);
+    }
+    terminal.print(&run, render::run)
+}
+
+pub async fn logs(Session { client, terminal }: &Session, id: &RunId, only: Option<&str>) -> Result<Exit> {
+    let run = client.run(id).await?;
+    let name = |step: &StepView| format!("{}/{}", step.stage, step.id);
+    let chosen: Vec<&StepView> = run
+        .steps
+        .iter()
+        .filter(|step| only.is_none_or(|only| only == step.id.as_str() || only == name(step)))
+        .collect();
+    if chosen.is_empty() {
+        let hint = format!("its steps are: {}", names(run.steps.iter().map(name)));
+        return Err(Failure::new(Code::NotFound, format!("run {id} has no such step"), hint).into());
+    }
+    let (mut entries, mut text) = (Vec::new(), String::new());
+    for step in chosen.into_iter().filter(|step| step.has_log) {
+        let log = read_log(client, id, step, &mut None).await?;
+        text += &format!("==> {}\n{}", name(step), plain(&log));
+        entries.push(json!({"stage": step.stage, "step": step.id, "text": log}));
+    }
+    terminal.print(&entries, |_| text)
+}
+
+pub async fn list(session: &Session, options: Runs) -> Result<Exit> {
+    let query = [
+        ("pipeline", options.pipeline.map(|name| name.to_string())),
+        ("status", options.status.map(|status| status.to_string())),
+    ];
+    let runs: Vec<RunLine> = session.client.list("/runs", &query, options.limit).await?;
+    let row = |run: &RunLine| {
+        [
+            run.id.to_string(),
+            run.pipeline.to_string(),
+            run.status.to_string(),
+            run.created_at.to_string(),
+            run.starter.clone(),
+        ]
+    };
+    session
+        .terminal
+        .print(&runs, |runs| table(["RUN", "PIPELINE", "STATUS", "STARTED", "BY"], runs.iter().map(row)))
+}
+
+pub async fn decide(session: &Session, options: Decide, verdict: &str) -> Result<Exit> {
+    let request = api::Decide { step: options.step, digest: options.digest, comment: options.comment };
+    let run: RunView =
+        session.client.send(Method::POST, &format!("/runs/{}/{verdict}", options.run), &request).await?;
+    let done = if verdict == "approve" { "Approved" } else { "Rejected" };
+    session.terminal.print(&run, |run| format!("{done}; `plangate wait {}` follows the run", run.line.id))
+}

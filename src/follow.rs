@@ -1,0 +1,211 @@
+//! Follows a run: its steps as they change, the engine's log, and its approvals.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    io::{self, Write},
+    time::Duration,
+};
+
+use anyhow::Result;
+use plangate_model::{
+    RunId, StageId, StepId,
+    api::{ApprovalView, Decide, LogView, PlanView, RunView, StepView, SummaryPage},
+    run::Status,
+    spec::Kind,
+    stage::StepStatus,
+    summary::Summary,
+};
+use reqwest::Method;
+use tokio::sync::mpsc;
+
+use crate::{
+    client::Client,
+    render,
+    terminal::{plain, progress},
+};
+
+const QUICKEST: Duration = Duration::from_millis(200);
+const SLOWEST: Duration = Duration::from_secs(2);
+
+/// What to do when the run awaits approval.
+#[derive(Clone, Copy, PartialEq)]
+pub enum AtApproval {
+    Return,
+    Wait,
+    Ask,
+    Approve,
+}
+
+type StepName = (StageId, StepId);
+
+pub struct Follower<'a> {
+    client: &'a Client,
+    at_approval: AtApproval,
+    /// Whether to print logs and plans, besides the steps.
+    verbose: bool,
+    shown: BTreeMap<StepName, StepStatus>,
+    cursors: BTreeMap<StepName, Option<String>>,
+    summarised: BTreeSet<StepName>,
+    said_queued: bool,
+    asking: Option<StepName>,
+    answers: Option<mpsc::Receiver<String>>,
+}
+
+fn step_path(run: &RunId, stage: &StageId, step: &StepId) -> String {
+    format!("/runs/{run}/stages/{stage}/steps/{step}")
+}
+
+/// Reads a step's log from `cursor` to its present end, and moves `cursor` there.
+pub async fn read_log(
+    client: &Client,
+    run: &RunId,
+    step: &StepView,
+    cursor: &mut Option<String>,
+) -> Result<String> {
+    let mut text = String::new();
+    loop {
+        let page: LogView = client
+            .get(&format!("{}/log", step_path(run, &step.stage, &step.id)), &[("cursor", cursor.clone())])
+            .await?;
+        text.push_str(&page.text);
+        *cursor = page.cursor;
+        if !page.more {
+            return Ok(text);
+        }
+    }
+}
+
+pub async fn read_summary(client: &Client, run: &RunId, plan: &PlanView) -> Result<Summary> {
+    let (mut summary, mut cursor) = (Summary::default(), None);
+    loop {
+        let page: SummaryPage = client
+            .get(&format!("{}/plan", step_path(run, &plan.stage, &plan.step)), &[("cursor", cursor)])
+            .await?;
+        summary.resources.extend(page.summary.resources);
+        summary.outputs.extend(page.summary.outputs);
+        cursor = page.next;
+        if cursor.is_none() {
+            return Ok(summary);
+        }
+    }
+}
+
+impl<'a> Follower<'a> {
+    pub fn new(client: &'a Client, at_approval: AtApproval, verbose: bool) -> Self {
+        Self {
+            client,
+            at_approval,
+            verbose,
+            shown: BTreeMap::new(),
+            cursors: BTreeMap::new(),
+            summarised: BTreeSet::new(),
+            said_queued: false,
+            asking: None,
+            answers: None,
+        }
+    }
+
+    /// Returns the run when it has ended, or is left awaiting approval.
+    pub async fn follow(mut self, mut run: RunView) -> Result<RunView> {
+        let mut pause = QUICKEST;
+        loop {
+            pause = if self.show_news(&run).await? { QUICKEST } else { SLOWEST.min(pause * 5 / 4) };
+            let waiting = run
+                .approvals
+                .iter()
+                .find(|approval| approval.waiting && run.line.status == Status::AwaitingApproval);
+            match (waiting, self.at_approval) {
+                _ if run.line.status.has_ended() => return Ok(run),
+                (Some(_), AtApproval::Return) => return Ok(run),
+                (Some(approval), AtApproval::Approve) => {
+                    self.decide(&run.line.id, approval, "approve").await?
+                }
+                (Some(approval), AtApproval::Ask) => self.ask(&run.line.id, approval).await?,
+                _ => tokio::time::sleep(pause).await,
+            }
+            run = self.client.run(&run.line.id).await?;
+        }
+    }
+
+    /// Returns whether there was any.
+    async fn show_news(&mut self, run: &RunView) -> Result<bool> {
+        let mut news = false;
+        for step in run.steps.iter().filter(|step| step.status != StepStatus::Pending) {
+            let name = (step.stage.clone(), step.id.clone());
+            let before = self.shown.insert(name.clone(), step.status);
+            let changed = before != Some(step.status);
+            let opening = step.kind == Kind::Approval && step.status == StepStatus::Running;
+            let reads_log = self.verbose && step.has_log && (changed || step.status.is_active());
+            if before.is_none() && reads_log || changed && step.status.is_active() && !opening {
+                progress(render::step_began(step));
+            }
+            if reads_log {
+                let text =
+                    read_log(self.client, &run.line.id, step, self.cursors.entry(name.clone()).or_default())
+                        .await?;
+                news |= !text.is_empty();
+                plain(&text).lines().for_each(|line| progress(format!("  {} | {line}", step.stage)));
+            }
+            if changed && step.status.has_ended() {
+                progress(render::step_ended(step));
+            }
+            if let Some(plan) = run.plans.iter().find(|plan| plan.stage == step.stage && plan.step == step.id)
+                && self.verbose
+                && step.status.has_ended()
+                && self.summarised.insert(name)
+            {
+                progress(format!(
+                    "\n{}\n ",
+                    render::plan(plan, &read_summary(self.client, &run.line.id, plan).await?, true)
+                ));
+            }
+            news |= changed;
+        }
+        if run.line.status == Status::Queued && !std::mem::replace(&mut self.said_queued, true) {
+            progress("Waiting for a lock; `plangate locks` shows who holds it");
+        }
+        Ok(news)
+    }
+
+    /// Returns after a while even with no answer, since someone else may decide meanwhile.
+    async fn ask(&mut self, run: &RunId, approval: &ApprovalView) -> Result<()> {
+        let answers = self.answers.get_or_insert_with(|| {
+            let (sender, answers) = mpsc::channel(16);
+            std::thread::spawn(move || {
+                io::stdin().lines().map_while(Result::ok).try_for_each(|line| sender.blocking_send(line))
+            });
+            answers
+        });
+        let name = Some((approval.stage.clone(), approval.step.clone()));
+        if self.asking != name {
+            // What was typed before the question is no answer to it.
+            tokio::time::sleep(Duration::from_millis(50)).await;
+            while answers.try_recv().is_ok() {}
+            write!(
+                io::stderr(),
+                "{}\nType yes to approve, no to reject, or just Enter to decide later: ",
+                plain(&approval.message)
+            )?;
+            self.asking = name;
+        }
+        let Ok(answer) = tokio::time::timeout(SLOWEST, answers.recv()).await else { return Ok(()) };
+        self.asking = None;
+        match answer.unwrap_or_default().trim().to_lowercase().as_str() {
+            "yes" | "y" => self.decide(run, approval, "approve").await?,
+            "no" | "n" => self.decide(run, approval, "reject").await?,
+            "" => self.at_approval = AtApproval::Return,
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// The decision is bound to the digest that was shown.
+    async fn decide(&mut self, run: &RunId, approval: &ApprovalView, verdict: &str) -> Result<()> {
+        let request = Decide {
+            step: Some(format!("{}/{}", approval.stage, approval.step)),
+            digest: approval.digest,
+            ..Decide::default()
+        };
+        self.client.send::<RunView>(Method::POST, &format!("/runs/{run}/{verdict}"), &request).await.map(drop)
+    }
+}

@@ -1,0 +1,98 @@
+//! Drives the Python launcher of the local stack, which this executable carries.
+
+mod home;
+
+use std::{
+    collections::BTreeMap,
+    ffi::OsString,
+    path::PathBuf,
+    process::{Command, Stdio},
+};
+
+use anyhow::{Context, Result};
+use plangate_model::{Code, Failure};
+use serde::{Deserialize, de::DeserializeOwned};
+
+pub use self::home::Home;
+use crate::arguments::Up;
+
+/// What a shell needs to reach the local stack.
+pub type Exports = BTreeMap<String, String>;
+
+pub struct Launcher {
+    home: Home,
+    python: PathBuf,
+    folder: PathBuf,
+}
+
+/// The toolchain's recipe, built.
+#[derive(Deserialize)]
+pub struct Built {
+    pub opentofu: String,
+    pub folder: PathBuf,
+}
+
+#[derive(Deserialize)]
+struct Refusal {
+    message: String,
+    hint: String,
+}
+
+impl Launcher {
+    pub fn install(home: Home) -> Result<Self> {
+        let folder = home.unpack_launcher()?;
+        Ok(Self { python: home.python(&folder.join("infra/local/requirements.txt"))?, folder, home })
+    }
+
+    fn ask<T: DeserializeOwned>(&self, arguments: Vec<OsString>) -> Result<T> {
+        let mut command = Command::new(&self.python);
+        command
+            .args(["-E", "-m", "local"])
+            .arg(self.home.path())
+            .args(arguments)
+            .current_dir(self.folder.join("infra"));
+        // Whatever the user has set up for their real AWS account stays out of it.
+        for (name, _) in std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"AWS_"))
+        {
+            command.env_remove(name);
+        }
+        command.envs([("AWS_CONFIG_FILE", "/dev/null"), ("AWS_EC2_METADATA_DISABLED", "true")]);
+        let output = command
+            .stdin(Stdio::null())
+            .stderr(Stdio::inherit())
+            .output()
+            .context("starting the launcher")?;
+        if output.status.success() {
+            return Ok(serde_json::from_slice(&output.stdout)?);
+        }
+        let Refusal { message, hint } = serde_json::from_slice(&output.stdout).unwrap_or(Refusal {
+            message: "the launcher failed".to_owned(),
+            hint: "start afresh with `plangate local down --wipe`".to_owned(),
+        });
+        Err(Failure::new(Code::Internal, message, hint).into())
+    }
+
+    /// Starts the emulator and deploys this executable, as far as either is needed. Returns the admin's exports.
+    pub fn up(&self, options: &Up) -> Result<Exports> {
+        let mut arguments: Vec<OsString> =
+            vec!["up".into(), "--executable".into(), std::env::current_exe()?.into()];
+        arguments.extend(options.port.map(|port| format!("--port={port}").into()));
+        arguments.extend(
+            options.parameter.iter().map(|(name, value)| format!("--parameter={name}={value}").into()),
+        );
+        self.ask(arguments)
+    }
+
+    /// Returns whether it was running.
+    pub fn down(&self, wipe: bool) -> Result<bool> {
+        self.ask(["down"].into_iter().chain(wipe.then_some("--wipe")).map(OsString::from).collect())
+    }
+
+    pub fn exports(&self, user: &str) -> Result<Exports> {
+        self.ask(vec!["env".into(), "--".into(), user.into()])
+    }
+
+    pub fn toolchain(&self) -> Result<Built> {
+        self.ask(vec!["toolchain".into()])
+    }
+}

@@ -1,0 +1,90 @@
+//! Data goes to standard output; progress and errors go to standard error.
+
+use std::io::{self, IsTerminal, Write};
+
+use anyhow::Result;
+use console::style;
+use plangate_model::{Code, Failure, api::ErrorBody, run::Status};
+use serde::Serialize;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Exit {
+    Succeeded = 0,
+    Failed = 1,
+    Invalid = 2,
+    AwaitingApproval = 3,
+}
+
+impl From<Status> for Exit {
+    fn from(status: Status) -> Self {
+        match status {
+            Status::Succeeded => Self::Succeeded,
+            Status::AwaitingApproval => Self::AwaitingApproval,
+            _ => Self::Failed,
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Terminal {
+    pub json: bool,
+}
+
+/// Others' text with no control characters, which could redraw what a reviewer sees.
+pub fn plain(text: &str) -> String {
+    let hidden = |character: char| {
+        character.is_control() && !"\n\t".contains(character)
+            || matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    };
+    console::strip_ansi_codes(text).replace(hidden, "")
+}
+
+pub fn progress(text: impl AsRef<str>) {
+    _ = writeln!(io::stderr(), "{}", text.as_ref().trim_end_matches('\n'));
+}
+
+pub fn is_interactive() -> bool {
+    io::stdin().is_terminal() && io::stderr().is_terminal()
+}
+
+pub fn write(bytes: impl AsRef<[u8]>) -> Result<()> {
+    match io::stdout().write_all(bytes.as_ref()) {
+        // Whoever reads has had enough, as `head` does.
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(()),
+    }
+}
+
+pub fn write_json(value: &impl Serialize) -> Result<()> {
+    write(serde_json::to_string_pretty(value)? + "\n")
+}
+
+pub fn explain(failure: &Failure) {
+    progress(format!("{} {}", style("error:").for_stderr().red().bold(), plain(&failure.message)));
+    progress(format!("{} {}", style("hint:").for_stderr().cyan().bold(), plain(&failure.hint)));
+}
+
+impl Terminal {
+    /// Prints `value` with `--json`, and otherwise what `text` makes of it.
+    pub fn print<T: Serialize>(self, value: &T, text: impl FnOnce(&T) -> String) -> Result<Exit> {
+        if self.json {
+            write_json(value)?;
+        } else {
+            write(text(value).lines().map(|line| format!("{line}\n")).collect::<String>())?;
+        }
+        Ok(Exit::Succeeded)
+    }
+
+    pub fn fail(self, error: anyhow::Error) -> Exit {
+        let error = error.downcast::<Failure>().unwrap_or_else(|error| {
+            Failure::new(Code::Internal, format!("{error:#}"), "mend the cause, and try again")
+        });
+        explain(&error);
+        let invalid =
+            [Code::InvalidPipeline, Code::InvalidRequest, Code::InvalidVariable].contains(&error.code);
+        if self.json {
+            _ = write_json(&ErrorBody { error });
+        }
+        if invalid { Exit::Invalid } else { Exit::Failed }
+    }
+}
