@@ -1,0 +1,93 @@
+use std::process::Command;
+
+use crate::support::*;
+
+#[test]
+fn a_bad_pipeline_gets_file_line_cause_and_hint_before_anything_starts() {
+    let case =
+        Case::with("bad", &format!("{PIPELINE}steps:\n  - plan: @ID@\n  - aproval: Sure?\n"), RECORDER);
+    for command in ["validate", "register", "run"] {
+        let ran = case.plangate(&[command, "pipeline.yaml"]).exits(2);
+        assert_eq!(
+            ran.stderr,
+            "error: pipeline.yaml:10:5: unknown key `aproval`\nhint: did you mean `approval`?\n"
+        );
+    }
+    case.write(
+        "pipeline.yaml",
+        &PIPELINE.replace("./tf", "./gone").replace("variables.value", "variables.valeu"),
+    );
+    let ran = case.plangate(&["run", "pipeline.yaml"]).exits(2);
+    let expected = "error: pipeline.yaml:6:14: there is no folder `./gone`\nhint: `path` is relative to the pipeline file\n\
+                    error: pipeline.yaml:7:12: the pipeline has no variable `valeu`\nhint: did you mean `value`?\n";
+    assert_eq!(ran.stderr, expected);
+
+    case.write("pipeline.yaml", PIPELINE);
+    assert_eq!(
+        case.json(&["run", "pipeline.yaml", "--var", "size=1"]).exits(2).refusal(),
+        "invalid_variable"
+    );
+    assert!(items(&case.json(&["runs", "--pipeline", "@ID@"]).exits(0).json()).is_empty());
+}
+
+#[test]
+fn run_shows_the_engines_log_while_the_apply_is_still_going() {
+    let case = Case::with("live", &unattended(), RECORDER);
+    case.write("hold", "");
+    let mut command = case.command(&stack().exports, &["run", "pipeline.yaml"]);
+    let child = command
+        .stderr(std::fs::File::create(case.path("progress")).unwrap())
+        .stdout(std::process::Stdio::piped())
+        .spawn()
+        .unwrap();
+    case.await_file("progress", "main | terraform_data.recorder: Creating...");
+    assert_has(case.read("progress"), "+ create  terraform_data.recorder");
+    case.remove("hold");
+    let output = child.wait_with_output().unwrap();
+    assert!(output.status.success() && output.stdout.ends_with(b": succeeded\n"));
+}
+
+/// Runs a command on a pseudo-terminal, and types its first argument once the command asks.
+const TYPIST: &str = "
+import os, pty, sys
+pid, terminal = pty.fork()
+if pid == 0:
+    os.execv(sys.argv[2], sys.argv[2:])
+screen = b''
+while b'decide later: ' not in screen:
+    screen += os.read(terminal, 4096)
+os.write(terminal, sys.argv[1].encode() + b'\\n')
+try:
+    while chunk := os.read(terminal, 4096):
+        screen += chunk
+except OSError:
+    pass
+sys.stdout.buffer.write(screen)
+sys.exit(os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))
+";
+
+#[test]
+fn on_a_terminal_run_asks_for_the_approval() {
+    let case = Case::with("terminal", PIPELINE, RECORDER);
+    let typing = |answer: &str| {
+        let mut python = Command::new("python3");
+        python
+            .args(["-c", TYPIST, answer, env!("CARGO_BIN_EXE_plangate"), "run"])
+            .arg(case.path("pipeline.yaml"));
+        python.env_remove("AWS_PROFILE").env_remove("AWS_SESSION_TOKEN").envs(&stack().exports);
+        case.finish(python)
+    };
+    assert_has(typing("no").exits(1).stdout, ": rejected");
+    assert_eq!(case.read("applied"), "");
+    assert_has(typing("yes").exits(0).stdout, ": succeeded");
+    assert_eq!(case.read("applied"), "v1\n");
+}
+
+#[test]
+fn the_demo_runs_from_any_folder_with_nothing_set_but_its_home() {
+    let case = Case::new("demo");
+    let ran = case.finish(case.command(&Default::default(), &["demo", "--yes"])).exits(0);
+    assert_has(&ran.stderr, "first-run/approval succeeded");
+    assert_has(&ran.stdout, ".example.com");
+    assert!(!ran.stdout.contains("database_password"));
+}

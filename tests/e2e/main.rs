@@ -1,0 +1,16 @@
+//! End to end, through the command and the API, on one local stack. Each test has identifiers of its own.
+
+// A helper that cannot go on fails its test, as an assertion would.
+#![allow(clippy::unwrap_used)]
+
+mod api;
+mod approvals;
+mod commands;
+mod isolation;
+mod locks;
+mod outputs;
+mod plans;
+mod sealing;
+mod sources;
+mod stages;
+mod support;

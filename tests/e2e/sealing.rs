@@ -1,0 +1,89 @@
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+fn plan_object(run: &Run<'_>) -> String {
+    format!("plans/{}/{}/plan/plan", run.id, text(&run.view["plans"][0]["stage"]))
+}
+
+#[test]
+fn a_plan_that_was_changed_or_swapped_is_refused() {
+    let case = Case::with("tamper", PIPELINE, RECORDER);
+    let first = case.run("awaiting_approval", &["--var", "value=plain-marker"]);
+    let sealed = stack().object(&plan_object(&first));
+    assert!(sealed.starts_with(b"PGSEAL"));
+    let mut changed = sealed.clone();
+    changed[sealed.len() / 2] ^= 1;
+    stack().put_object(&plan_object(&first), changed);
+    assert_eq!(first.approve().reaches("failed").code(), "plan_refused");
+
+    let second = case.run("awaiting_approval", &[]);
+    stack().put_object(&plan_object(&second), sealed);
+    assert_eq!(second.approve().reaches("failed").code(), "plan_refused");
+    assert_eq!(case.read("applied"), "");
+    assert!(case.locks().is_empty());
+}
+
+#[test]
+fn invoking_apply_twice_applies_once() {
+    let case = Case::with("twice", &unattended(), RECORDER);
+    case.write("hold", "");
+    let run = case.detach(&[]);
+    case.await_file("applied", "v1");
+    let task = run.tasks("apply").remove(0);
+    stack().aws.invoke("apply", &task).ok();
+    case.remove("hold");
+    run.ends("succeeded");
+    stack().aws.invoke("apply", &task).ok();
+
+    // A second execution for the run gets nowhere either.
+    let input =
+        stack().aws.call("AWSStepFunctions.DescribeExecution", json!({"executionArn": run.execution()}));
+    let twin = stack().aws.call(
+        "AWSStepFunctions.StartExecution",
+        json!({"stateMachineArn": input["stateMachineArn"], "input": input["input"]}),
+    );
+    eventually("the twin to end", || {
+        (stack().aws.call("AWSStepFunctions.DescribeExecution", twin.clone())["status"] != "RUNNING")
+            .then_some(())
+    });
+    assert_eq!(case.read("applied"), "v1\n");
+    assert_eq!(run.logs().matches("Creating...").count(), 1);
+}
+
+#[test]
+fn a_plan_is_stale_once_the_state_changes_even_under_the_same_serial() {
+    let case = Case::with("stale", PIPELINE, RECORDER);
+    let run = case.run("awaiting_approval", &[]);
+    let key = case.fill("state/@ID@/terraform.tfstate");
+    let mut state: Value = serde_json::from_slice(&stack().object(&key)).unwrap();
+    state["outputs"] = json!({"planted": {"value": "x", "type": "string"}});
+    stack().put_object(&key, state.to_string().into_bytes());
+    assert_eq!(run.approve().reaches("failed").code(), "stale_plan");
+    assert_eq!(case.read("applied"), "");
+}
+
+#[test]
+fn a_plan_of_fifty_megabytes_is_applied() {
+    let configuration = r#"
+        variable "value" {}
+        resource "terraform_data" "part" {
+          count            = 50
+          triggers_replace = file("parts/${count.index}")
+        }
+        output "last" { value = sha256(terraform_data.part[49].triggers_replace) }
+    "#;
+    let case = Case::with("large", PIPELINE, configuration);
+    let mut part = String::new();
+    for index in 0..50 {
+        let mut bytes = vec![0u8; 1 << 20];
+        rand::fill(&mut bytes[..]);
+        part = bytes.into_iter().map(|byte| char::from(b'A' + byte % 58)).collect();
+        case.write(&format!("tf/parts/{index}"), &part);
+    }
+    let run = case.run("awaiting_approval", &[]);
+    assert!(stack().object(&plan_object(&run)).len() > 50 << 20);
+    assert_eq!(items(&run.show()["plans"][0]["summary"]["resources"]).len(), 50);
+    run.approve().reaches("succeeded");
+    assert_eq!(case.outputs()["last"], plangate_model::Digest::of(part).hex());
+}

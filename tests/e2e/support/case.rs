@@ -1,0 +1,270 @@
+//! One test's folder, identifier and commands.
+
+use std::{
+    fs,
+    path::PathBuf,
+    process::{Command, Stdio},
+    time::{Duration, Instant},
+};
+
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use super::{eventually, items, stack, stack::Exports, text};
+
+pub struct Case {
+    /// Names the pipeline and the provisioner. `@ID@` in a file or an argument stands for it, and `@DIR@` for the folder.
+    pub id: String,
+    folder: TempDir,
+}
+
+pub struct Ran {
+    pub code: i32,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Ran {
+    #[track_caller]
+    pub fn exits(self, code: i32) -> Self {
+        assert_eq!(self.code, code, "stdout:\n{}\nstderr:\n{}", self.stdout, self.stderr);
+        self
+    }
+
+    #[track_caller]
+    pub fn json(&self) -> Value {
+        serde_json::from_str(&self.stdout)
+            .unwrap_or_else(|error| panic!("{error}:\n{}\n{}", self.stdout, self.stderr))
+    }
+
+    /// The code of the error that a refused command printed.
+    #[track_caller]
+    pub fn refusal(self) -> String {
+        assert_ne!(self.code, 0, "{}", self.stdout);
+        text(&self.json()["error"]["code"]).to_owned()
+    }
+}
+
+/// A run as the command last printed it.
+#[derive(Clone)]
+pub struct Run<'a> {
+    case: &'a Case,
+    pub id: String,
+    pub view: Value,
+}
+
+impl Case {
+    pub fn new(name: &str) -> Self {
+        Self { id: format!("{name}-{:04x}", rand::random::<u16>()), folder: TempDir::new().unwrap() }
+    }
+
+    /// With `pipeline.yaml` and `tf/main.tf`.
+    pub fn with(name: &str, pipeline: &str, configuration: &str) -> Self {
+        let case = Self::new(name);
+        case.write("pipeline.yaml", pipeline);
+        case.write("tf/main.tf", configuration);
+        case
+    }
+
+    pub fn fill(&self, text: &str) -> String {
+        text.replace("@ID@", &self.id).replace("@DIR@", self.folder.path().to_str().unwrap())
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, content: &str) {
+        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        fs::write(self.path(name), self.fill(content)).unwrap();
+    }
+
+    pub fn remove(&self, name: &str) {
+        fs::remove_file(self.path(name)).unwrap();
+    }
+
+    /// Empty if there is no such file.
+    pub fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.path(name)).unwrap_or_default()
+    }
+
+    pub fn await_file(&self, name: &str, content: &str) {
+        eventually(&format!("{content:?} in {name} of {}", self.id), || {
+            self.read(name).contains(content).then_some(())
+        });
+    }
+
+    /// Runs git in the folder `repo`.
+    pub fn git(&self, arguments: &[&str]) -> String {
+        let mut git = Command::new("git");
+        git.args(["-c", "user.name=plangate", "-c", "user.email=tests@example.com"])
+            .args(arguments)
+            .current_dir(self.path("repo"));
+        let output = git.env("GIT_CONFIG_GLOBAL", "/dev/null").output().unwrap();
+        assert!(output.status.success(), "git {arguments:?}: {}", String::from_utf8_lossy(&output.stderr));
+        String::from_utf8(output.stdout).unwrap().trim().to_owned()
+    }
+
+    /// Commits the folder `repo`, and returns the commit.
+    pub fn commit(&self) -> String {
+        if !self.path("repo/.git").exists() {
+            self.git(&["init", "--initial-branch=main"]);
+        }
+        self.git(&["add", "--all"]);
+        self.git(&["commit", "--message=change"]);
+        self.git(&["rev-parse", "HEAD"])
+    }
+
+    pub fn command(&self, exports: &Exports, arguments: &[&str]) -> Command {
+        let mut command = stack().command(exports);
+        command.args(arguments.iter().map(|argument| self.fill(argument))).current_dir(self.folder.path());
+        command
+    }
+
+    /// Runs the command to its end. The limit only turns a hang into a failure.
+    pub fn finish(&self, mut command: Command) -> Ran {
+        let files = [(); 2].map(|()| tempfile::NamedTempFile::new().unwrap());
+        let [stdout, stderr] = [0, 1].map(|index| Stdio::from(files[index].reopen().unwrap()));
+        let mut child = command.stdout(stdout).stderr(stderr).spawn().unwrap();
+        let limit = Instant::now() + Duration::from_secs(420);
+        while child.try_wait().unwrap().is_none() {
+            if Instant::now() > limit {
+                child.kill().unwrap();
+            }
+            std::thread::sleep(Duration::from_millis(20));
+        }
+        let [stdout, stderr] = files.map(|file| fs::read_to_string(file).unwrap());
+        Ran { code: child.wait().unwrap().code().unwrap_or(-1), stdout, stderr }
+    }
+
+    pub fn plangate(&self, arguments: &[&str]) -> Ran {
+        self.finish(self.command(&stack().exports, arguments))
+    }
+
+    pub fn json(&self, arguments: &[&str]) -> Ran {
+        self.plangate(&[&["--json"], arguments].concat())
+    }
+
+    pub fn json_as(&self, exports: &Exports, arguments: &[&str]) -> Ran {
+        self.finish(self.command(exports, &[&["--json"], arguments].concat()))
+    }
+
+    /// A command that prints a run, which must have `status` and the exit status that goes with it.
+    #[track_caller]
+    pub fn expect(&self, status: &str, arguments: &[&str]) -> Run<'_> {
+        let ran = self.json(arguments);
+        let view = ran.json();
+        assert_eq!(view["status"], status, "{}\n{}", ran.stderr, ran.stdout);
+        ran.exits(match status {
+            "succeeded" => 0,
+            "awaiting_approval" => 3,
+            _ => 1,
+        });
+        self.found(view)
+    }
+
+    pub fn found(&self, view: Value) -> Run<'_> {
+        Run { case: self, id: text(&view["id"]).to_owned(), view }
+    }
+
+    /// Runs `pipeline.yaml`.
+    #[track_caller]
+    pub fn run(&self, status: &str, options: &[&str]) -> Run<'_> {
+        self.expect(status, &[&["run", "pipeline.yaml"], options].concat())
+    }
+
+    /// Starts `pipeline.yaml`, and does not wait.
+    #[track_caller]
+    pub fn detach(&self, options: &[&str]) -> Run<'_> {
+        self.found(self.json(&[&["run", "pipeline.yaml", "--detach"], options].concat()).exits(0).json())
+    }
+
+    #[track_caller]
+    pub fn outputs(&self) -> Value {
+        self.plangate(&["outputs", "@ID@"]).exits(0).json()
+    }
+
+    #[track_caller]
+    pub fn state(&self) -> Value {
+        self.plangate(&["state", "pull", "@ID@"]).exits(0).json()
+    }
+
+    /// The locks on this test's provisioners.
+    pub fn locks(&self) -> Vec<Value> {
+        items(&self.json(&["locks"]).exits(0).json())
+            .iter()
+            .filter(|lock| text(&lock["provisioner"]).starts_with(&self.id))
+            .cloned()
+            .collect()
+    }
+}
+
+impl<'a> Run<'a> {
+    /// Waits until the run has ended or awaits approval.
+    #[track_caller]
+    pub fn reaches(&self, status: &str) -> Run<'a> {
+        self.case.expect(status, &["wait", &self.id])
+    }
+
+    #[track_caller]
+    pub fn ends(&self, status: &str) -> Run<'a> {
+        self.case.expect(status, &["wait", &self.id, "--until-done"])
+    }
+
+    #[track_caller]
+    pub fn approve(&self) -> &Self {
+        self.case.json(&["approve", &self.id]).exits(0);
+        self
+    }
+
+    /// With its plans' summaries.
+    pub fn show(&self) -> Value {
+        self.case.json(&["show", &self.id]).exits(0).json()
+    }
+
+    pub fn logs(&self) -> String {
+        self.case.plangate(&["logs", &self.id]).exits(0).stdout
+    }
+
+    #[track_caller]
+    pub fn code(&self) -> &str {
+        text(&self.view["error"]["code"])
+    }
+
+    #[track_caller]
+    pub fn message(&self) -> &str {
+        text(&self.view["error"]["message"])
+    }
+
+    /// Each step as `id:status`.
+    pub fn steps(&self) -> Vec<String> {
+        items(&self.view["steps"])
+            .iter()
+            .map(|step| format!("{}:{}", text(&step["id"]), text(&step["status"])))
+            .collect()
+    }
+
+    pub fn execution(&self) -> String {
+        format!("arn:aws:states:us-east-1:000000000000:execution:plangate-run:{}", self.id)
+    }
+
+    pub fn history(&self) -> Value {
+        stack().aws.call(
+            "AWSStepFunctions.GetExecutionHistory",
+            json!({"executionArn": self.execution(), "maxResults": 1000}),
+        )["events"]
+            .clone()
+    }
+
+    /// The events that the state machine has sent to a function, tokens and all.
+    pub fn tasks(&self, function: &str) -> Vec<Value> {
+        let history = self.history();
+        let sent = items(&history)
+            .iter()
+            .filter_map(|event| event["taskScheduledEventDetails"]["parameters"].as_str());
+        let sent = sent.map(|parameters| serde_json::from_str::<Value>(parameters).unwrap());
+        sent.filter(|task| text(&task["FunctionName"]).ends_with(&format!(":plangate-{function}")))
+            .map(|task| task["Payload"].clone())
+            .collect()
+    }
+}

@@ -1,0 +1,71 @@
+mod aws;
+mod case;
+mod stack;
+
+use std::time::{Duration, Instant};
+
+use serde_json::Value;
+
+pub use self::{
+    aws::{Aws, Keys},
+    case::{Case, Run},
+    stack::stack,
+};
+
+/// Waits for something that must come true. The limit only turns a hang into a failure.
+pub fn eventually<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
+    let limit = Instant::now() + Duration::from_secs(180);
+    loop {
+        if let Some(found) = probe() {
+            return found;
+        }
+        assert!(Instant::now() < limit, "gave up waiting for {what}");
+        std::thread::sleep(Duration::from_millis(250));
+    }
+}
+
+pub fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_else(|| panic!("not a string: {value}"))
+}
+
+pub fn items(value: &Value) -> &[Value] {
+    value.as_array().unwrap_or_else(|| panic!("not a list: {value}"))
+}
+
+/// One field of each item of a list.
+pub fn column<'a>(list: &'a Value, field: &str) -> Vec<&'a str> {
+    items(list).iter().map(|item| text(&item[field])).collect()
+}
+
+#[track_caller]
+pub fn assert_has(haystack: impl AsRef<str>, needle: &str) {
+    assert!(haystack.as_ref().contains(needle), "no {needle:?} in:\n{}", haystack.as_ref());
+}
+
+/// A configuration whose apply adds its `value` to the file `applied`. While a file `hold` exists, it does not finish.
+pub const RECORDER: &str = r#"
+variable "value" { default = "v1" }
+resource "terraform_data" "recorder" {
+  triggers_replace = var.value
+  provisioner "local-exec" {
+    command     = "echo \"$VALUE\" >> '@DIR@/applied'; while [ -e '@DIR@/hold' ]; do sleep 0.1; done"
+    environment = { VALUE = var.value }
+  }
+}
+output "value" { value = var.value }
+"#;
+
+/// A pipeline for the folder `tf`, with the default stage.
+pub const PIPELINE: &str = "
+name: @ID@
+variables: {value: v1}
+provisioners:
+  @ID@:
+    source: {path: ./tf}
+    vars: {value: <+pipeline.variables.value>}
+";
+
+/// [`PIPELINE`] with no approval.
+pub fn unattended() -> String {
+    format!("{PIPELINE}steps: [{{apply: @ID@}}]\n")
+}

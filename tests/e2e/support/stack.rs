@@ -1,0 +1,178 @@
+//! The local stack that all tests share.
+
+use std::{
+    collections::BTreeMap,
+    fs::File,
+    os::unix::process::CommandExt,
+    path::{Path, PathBuf},
+    process::{Child, Command, Stdio},
+    sync::{LazyLock, Mutex},
+};
+
+use serde_json::{Value, json};
+
+use super::{Aws, Keys, column, text};
+
+pub const PROGRAM: &str = env!("CARGO_BIN_EXE_plangate");
+pub type Exports = BTreeMap<String, String>;
+
+pub struct Stack {
+    pub home: PathBuf,
+    pub exports: Exports,
+    pub aws: Aws,
+    pub bucket: String,
+    pub table: String,
+    _stopper: Child,
+}
+
+static STACK: LazyLock<Stack> = LazyLock::new(Stack::start);
+
+pub fn stack() -> &'static Stack {
+    &STACK
+}
+
+fn local(home: &Path, arguments: &[&str]) -> Value {
+    let output = Command::new(PROGRAM)
+        .env("PLANGATE_HOME", home)
+        .args(["--json", "local"])
+        .args(arguments)
+        .output()
+        .unwrap();
+    assert!(output.status.success(), "local {arguments:?}: {}", String::from_utf8_lossy(&output.stderr));
+    serde_json::from_slice(&output.stdout).unwrap()
+}
+
+impl Stack {
+    fn start() -> Self {
+        // What is installed there is kept from one test run to the next; the stack itself is not.
+        let home = Path::new(env!("CARGO_TARGET_TMPDIR")).join("home");
+        std::fs::create_dir_all(&home).unwrap();
+        let turn = File::create(home.join("tests.lock")).unwrap();
+        turn.lock().unwrap();
+        local(&home, &["down", "--wipe"]);
+        // Its input closes when this process ends, however that happens. It keeps the turn until the stack is down.
+        let mut stopper = Command::new("sh");
+        stopper
+            .args(["-c", "cat >/dev/null; \"$0\" local down >/dev/null", PROGRAM])
+            .env("PLANGATE_HOME", &home);
+        let stopper = stopper
+            .process_group(0)
+            .stdin(Stdio::piped())
+            .stdout(turn)
+            .stderr(Stdio::null())
+            .spawn()
+            .unwrap();
+        local(&home, &["up", "--port", "0", "--parameter", "RunnerSlots=12"]);
+
+        let exports: Exports = serde_json::from_value(local(&home, &["env"])).unwrap();
+        let aws = Aws::new(&exports["AWS_ENDPOINT_URL"], Keys::of(&exports));
+        let function = aws
+            .request("lambda", "GET", "/2015-03-31/functions/plangate-api/configuration", &[], Vec::new())
+            .json();
+        let setting = |name: &str| text(&function["Environment"]["Variables"][name]).to_owned();
+        let stack = Self {
+            bucket: setting("PLANGATE_BUCKET"),
+            table: setting("PLANGATE_TABLE"),
+            home,
+            exports,
+            aws,
+            _stopper: stopper,
+        };
+        stack.record_events();
+        stack
+    }
+
+    pub fn exports_of(&self, user: &str) -> Exports {
+        serde_json::from_value(local(&self.home, &["env", "--as", user])).unwrap()
+    }
+
+    /// The command, with nothing of the environment that the tests were started in.
+    pub fn command(&self, exports: &Exports) -> Command {
+        let mut command = Command::new(PROGRAM);
+        command
+            .env_clear()
+            .envs(exports)
+            .env("PLANGATE_HOME", &self.home)
+            .env("PATH", std::env::var_os("PATH").unwrap());
+        command.env("HOME", &self.home).stdin(Stdio::null());
+        command
+    }
+
+    /// A request to plangate's API, by the admin.
+    pub fn api(&self, method: &str, path: &str, headers: &[(&str, &str)], body: Value) -> (u16, Value) {
+        Aws::new(&self.exports["PLANGATE_URL"], Keys::of(&self.exports)).api(method, path, headers, body)
+    }
+
+    /// Sends plangate's events to a queue, as a user's rule would.
+    fn record_events(&self) {
+        let policy = json!({"Statement": [{"Effect": "Allow", "Principal": {"Service": "events.amazonaws.com"}, "Action": "sqs:SendMessage", "Resource": "*"}]});
+        self.aws.call(
+            "AmazonSQS.CreateQueue",
+            json!({"QueueName": "events", "Attributes": {"Policy": policy.to_string()}}),
+        );
+        self.aws
+            .call("AWSEvents.PutRule", json!({"Name": "all", "EventPattern": r#"{"source": ["plangate"]}"#}));
+        let target = json!({"Id": "queue", "Arn": "arn:aws:sqs:us-east-1:000000000000:events"});
+        self.aws.call("AWSEvents.PutTargets", json!({"Rule": "all", "Targets": [target]}));
+    }
+
+    /// The details of a run's events of one type.
+    pub fn events(&self, run: &str, kind: &str) -> Vec<Value> {
+        static RECEIVED: Mutex<Vec<Value>> = Mutex::new(Vec::new());
+        let mut received = RECEIVED.lock().unwrap();
+        let queue = format!("{}/000000000000/events", self.exports["AWS_ENDPOINT_URL"]);
+        let request = json!({"QueueUrl": queue, "MaxNumberOfMessages": 10, "VisibilityTimeout": 43200});
+        while let Some(messages) = self
+            .aws
+            .call("AmazonSQS.ReceiveMessage", request.clone())
+            .get("Messages")
+            .filter(|messages| **messages != json!([]))
+        {
+            received.extend(
+                column(messages, "Body").into_iter().map(|body| serde_json::from_str::<Value>(body).unwrap()),
+            );
+        }
+        let wanted =
+            received.iter().filter(|event| event["detail-type"] == kind && event["detail"]["run"] == run);
+        wanted.map(|event| event["detail"].clone()).collect()
+    }
+
+    /// The installed binary of one of the demo's providers.
+    pub fn provider(&self, name: &str) -> PathBuf {
+        let files = walkdir::WalkDir::new(self.home.join("cache")).into_iter().flatten();
+        let prefix = format!("terraform-provider-{name}_v");
+        files
+            .map(walkdir::DirEntry::into_path)
+            .find(|path| path.file_name().unwrap().to_string_lossy().starts_with(&prefix))
+            .unwrap()
+    }
+
+    pub fn object(&self, key: &str) -> Vec<u8> {
+        self.aws.s3("GET", &self.bucket, key, Vec::new()).ok()
+    }
+
+    pub fn put_object(&self, key: &str, bytes: Vec<u8>) {
+        self.aws.s3("PUT", &self.bucket, key, bytes).ok();
+    }
+
+    /// A provisioner's parameters, decrypted, by output name.
+    pub fn parameters(&self, provisioner: &str) -> BTreeMap<String, Value> {
+        let (path, mut found, mut token) =
+            (format!("/plangate/outputs/{provisioner}/"), BTreeMap::new(), Value::Null);
+        loop {
+            let page = self.aws.call(
+                "AmazonSSM.GetParametersByPath",
+                json!({"Path": path, "WithDecryption": true, "NextToken": token}),
+            );
+            found.extend(
+                super::items(&page["Parameters"])
+                    .iter()
+                    .map(|parameter| (text(&parameter["Name"]).replace(&path, ""), parameter.clone())),
+            );
+            token = page["NextToken"].clone();
+            if token.is_null() {
+                return found;
+            }
+        }
+    }
+}
