@@ -8,6 +8,7 @@ use crate::{
     expression::Secrets,
     job::{Intervals, Job, Purpose, Report},
     layout,
+    rollback::Progress,
     sealed::{DataKey, Sealed},
 };
 
@@ -95,6 +96,7 @@ pub struct Credentials {
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Chunk {
     pub text: String,
+    pub progress: Vec<Progress>,
 }
 
 /// The session policy that narrows the job role to one job. STS takes at most 2,048 characters.
@@ -115,7 +117,8 @@ pub fn session_policy(job: &Job, bucket_arn: &str, key_arn: &str) -> Value {
             read.extend(states.as_deref().map(under));
             write.push(under(&layout::plan(&scope.step)));
         }
-        Purpose::Apply => write.extend(states.as_deref().map(under)),
+        Purpose::Apply | Purpose::Recover => write.extend(states.as_deref().map(under)),
+        Purpose::Script => {}
     }
     let mut statements = vec![
         json!({"Effect": "Allow", "Action": "s3:GetObject", "Resource": read}),
@@ -123,8 +126,45 @@ pub fn session_policy(job: &Job, bucket_arn: &str, key_arn: &str) -> Value {
         json!({"Effect": "Allow", "Action": ["kms:Decrypt", "kms:GenerateDataKey"], "Resource": key_arn}),
     ];
     statements.extend(states.map(|prefix| {
-        let condition = json!({"StringLike": {"s3:prefix": format!("{prefix}*")}});
+        let condition = json!({"StringLike": {"s3:prefix": [format!("{prefix}*"), format!("{}*", layout::step(&scope.step))]}});
         json!({"Effect": "Allow", "Action": "s3:ListBucket", "Resource": bucket_arn, "Condition": condition})
     }));
     json!({"Version": "2012-10-17", "Statement": statements})
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{
+        ProvisionerId, StageId, StepId,
+        job::{Artefact, Grant},
+        sealed::{Protects, Scope, WrappedKey},
+    };
+
+    #[test]
+    fn the_longest_names_still_fit_in_a_session_policy() {
+        let name = |length: usize| "x".repeat(length);
+        let step = StepKey {
+            run: name(26).parse().unwrap(),
+            stage: name(StageId::LIMIT).parse().unwrap(),
+            step: name(StepId::LIMIT).parse().unwrap(),
+        };
+        let provisioner = Some(name(ProvisionerId::LIMIT).parse().unwrap());
+        let key = WrappedKey {
+            wrapped: String::new(),
+            scope: Scope { protects: Protects::Job, step: step.clone(), provisioner },
+        };
+        let sealed = |object| Sealed { object, digest: Digest::of(""), key: key.clone() };
+        let (order, input) = (
+            sealed(format!("{}order-12345678", layout::step(&step))),
+            sealed(layout::artefact(&step, Artefact::Plan)),
+        );
+        let apply = Grant { order, input: Some(input), upload: None, key, secrets: Default::default() };
+        let plan = Grant { input: None, upload: Some(Digest::of("")), ..apply.clone() };
+        for job in [Job::new(Purpose::Apply, apply), Job::new(Purpose::Plan, plan)] {
+            let policy =
+                session_policy(&job, &format!("arn:aws-us-gov:s3:::{}", name(63)), &name(90)).to_string();
+            assert!(policy.len() <= 2048, "{}", policy.len());
+        }
+    }
 }

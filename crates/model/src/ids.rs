@@ -65,12 +65,12 @@ macro_rules! name {
     };
 }
 
+// Provisioner, stage and step ids go into a session policy, which must fit in 2,048 characters.
 name!(PipelineName, "pipeline name", 100);
 name!(
     /// Owns one state and one lock.
     ProvisionerId,
-    "provisioner identifier",
-    100
+    "provisioner identifier", 64
 );
 name!(
     /// Sorts by the time the run started.
@@ -78,8 +78,8 @@ name!(
     "run id",
     26
 );
-name!(StageId, "stage id", 100);
-name!(StepId, "step id", 128);
+name!(StageId, "stage id", 64);
+name!(StepId, "step id", 64);
 name!(Workspace, "workspace", 90);
 
 impl Default for Workspace {
@@ -147,7 +147,7 @@ mod tests {
 
     #[test]
     fn a_name_cannot_widen_a_key_a_policy_or_a_command() {
-        for text in ["", "a/b", "..", "a*", "a b", "-x", "${x}", "é", &"a".repeat(101)] {
+        for text in ["", "a/b", "..", "a*", "a b", "-x", "${x}", "é", &"a".repeat(65)] {
             assert!(text.parse::<ProvisionerId>().is_err(), "{text}");
         }
         assert_eq!("Net_1-a".parse::<ProvisionerId>().unwrap().as_str(), "Net_1-a");

@@ -8,9 +8,12 @@ use std::{
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Code, Digest, Failure, ProvisionerId, Span, Time, layout,
+    Code, Digest, Failure, ProvisionerId, Span, Time,
+    expression::Expression,
+    layout,
+    rollback::{Guard, Since},
     sealed::{Sealed, WrappedKey},
-    spec::Inputs,
+    spec::{Inputs, ScriptSpec},
     summary::Changes,
     toolchain::Tools,
 };
@@ -23,6 +26,9 @@ const LAUNCHES: usize = 5;
 pub enum Purpose {
     Plan,
     Apply,
+    /// Tidies up after an apply whose runner could not.
+    Recover,
+    Script,
 }
 
 impl Purpose {
@@ -38,6 +44,38 @@ pub struct PlanOrder {
     /// With outputs bound, and secrets still by reference.
     pub inputs: Inputs,
     pub tools: Tools,
+    pub destroy: bool,
+    /// Set when the source is a revision's.
+    pub since: Option<Since>,
+    pub commit: Option<String>,
+    /// The variables of later revisions, for the declarations that are carried over from them.
+    pub later_vars: BTreeMap<String, Expression>,
+    pub guard: Option<Guard>,
+}
+
+impl PlanOrder {
+    pub fn new(provisioner: ProvisionerId, inputs: Inputs, tools: Tools, destroy: bool) -> Self {
+        Self {
+            provisioner,
+            inputs,
+            tools,
+            destroy,
+            since: None,
+            commit: None,
+            later_vars: BTreeMap::new(),
+            guard: None,
+        }
+    }
+
+    pub fn expressions(&self) -> impl Iterator<Item = &Expression> {
+        self.inputs.expressions().chain(self.later_vars.values())
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ScriptOrder {
+    pub script: ScriptSpec,
+    pub tools: Tools,
 }
 
 /// What a job leaves in the bucket.
@@ -50,7 +88,12 @@ pub enum Artefact {
     Source,
     /// The only one that is not sealed: it holds nothing sensitive.
     Summary,
+    Footprint,
     Outputs,
+    /// Who started the engine on the plan, and when. It is written before the engine starts.
+    Start,
+    /// What the state holds after an apply that failed.
+    Inventory,
 }
 
 impl fmt::Display for Artefact {
@@ -66,17 +109,23 @@ pub struct Report {
     pub plan: Option<PlanFacts>,
     /// The engine was started on the plan, so something may have changed.
     pub applied: bool,
+    /// The state may lack what the engine did: it was killed, or could not save.
+    pub unsettled: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct PlanFacts {
     pub commit: Option<String>,
-    pub engine_version: String,
+    /// `None` for a plan to replace the state file.
+    pub engine_version: Option<String>,
     pub managed_state: bool,
     /// The engine's own verdict on whether there is anything to apply.
     pub has_changes: bool,
     pub changes: Changes,
     pub output_changes: u32,
+    pub destroy: bool,
+    /// The first few reasons why it may not be applied unattended.
+    pub hazards: Vec<String>,
 }
 
 /// What the broker hands to the runner that claims the job.
@@ -153,9 +202,9 @@ impl Job {
         Some(Sealed { object: layout::artefact(&key.scope.step, artefact), digest, key })
     }
 
-    pub fn may_have_applied(&self) -> bool {
+    pub(crate) fn needs_recovery(&self) -> bool {
         self.purpose == Purpose::Apply
-            && (self.state == JobState::Lost || self.report().is_some_and(|report| report.applied))
+            && (self.state == JobState::Lost || self.report().is_some_and(|report| report.unsettled))
     }
 
     /// Returns whether a runner should be launched with the ticket.
@@ -231,23 +280,26 @@ impl Job {
             JobState::Claimed { lease, .. } if now >= *lease => Some(Failure::new(
                 Code::RunnerLost,
                 "the runner stopped renewing its lease",
-                "it may have run out of memory or disk; see RunnerMemory and RunnerDisk in the template",
+                "it may have run out of memory or disk (see RunnerMemory and RunnerDisk); `plangate retry` makes a new plan",
             )),
             _ => None,
         }
     }
 
-    /// When a claimed job can be given up without its report. A plan holds nothing that can write.
-    pub(crate) fn safe_at(&self) -> Option<Time> {
+    /// When a claimed job can be given up without its report. A plan holds nothing that can write,
+    /// and an admin who has `broken` the lock vouches that a silent runner is dead.
+    pub(crate) fn safe_at(&self, broken: bool) -> Option<Time> {
         match self.state {
-            JobState::Claimed { lease, fence, .. } => Some(if self.purpose.writes() { fence } else { lease }),
+            JobState::Claimed { lease, fence, .. } => {
+                Some(if self.purpose.writes() && !broken { fence } else { lease.min(fence) })
+            }
             _ => None,
         }
     }
 
     /// Ends the job if no runner can act on it any more.
-    pub(crate) fn give_up(&mut self, now: Time) {
-        match self.safe_at() {
+    pub(crate) fn give_up(&mut self, broken: bool, now: Time) {
+        match self.safe_at(broken) {
             Some(safe) if now >= safe => self.state = JobState::Lost,
             None if self.is_live() => self.state = JobState::Void,
             _ => {}

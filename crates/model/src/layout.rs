@@ -59,6 +59,26 @@ pub fn states(provisioner: &ProvisionerId) -> String {
     format!("state/{provisioner}/")
 }
 
+/// A state file on its way in. These expire.
+pub fn pushed_state(digest: &Digest) -> String {
+    format!("pushed/{}.tfstate", digest.hex())
+}
+
+pub fn snapshots(provisioner: &ProvisionerId) -> String {
+    format!("{}snapshots/", states(provisioner))
+}
+
+/// The moments at which an apply copies a state.
+pub const MOMENTS: [&str; 3] = ["before", "after", "errored"];
+
+pub fn snapshot(provisioner: &ProvisionerId, step: &StepKey, moment: &str) -> String {
+    format!("{}{}.{}.{}.{moment}", snapshots(provisioner), step.run, step.stage, step.step)
+}
+
+pub fn unrecorded(key: &StepKey, digest: &Digest) -> String {
+    format!("{}unrecorded-{}", step(key), digest.hex())
+}
+
 /// The s3 backend's `workspace_key_prefix`.
 pub fn workspaces(provisioner: &ProvisionerId) -> String {
     format!("{}workspaces", states(provisioner))

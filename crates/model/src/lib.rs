@@ -2,11 +2,14 @@
 
 pub mod api;
 pub mod broker;
+pub mod deploy;
 mod digest;
 pub mod expression;
 mod failure;
+pub mod gate;
 pub mod identity;
 mod ids;
+pub mod intent;
 pub mod job;
 pub mod layout;
 pub mod outputs;
@@ -15,6 +18,7 @@ pub mod provisioner;
 pub mod queue;
 pub mod redact;
 pub mod resolve;
+pub mod rollback;
 pub mod run;
 pub mod sealed;
 mod secret;

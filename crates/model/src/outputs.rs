@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::{ProvisionerId, StepKey, expression::as_text, layout};
+use crate::{Code, Failure, ProvisionerId, StepKey, expression::as_text, layout};
 
 /// A standard parameter holds 4 KB.
 const PARAMETER_BYTES: usize = 4096;
@@ -107,6 +107,32 @@ impl Publication<'_> {
         Some(Value::Object(self.outputs.iter().map(entry).collect()))
             .filter(|outputs| outputs.to_string().len() < 240_000)
     }
+}
+
+/// What a script wrote to `$PLANGATE_OUTPUT`: one JSON object, or lines of `NAME=VALUE`.
+pub fn exports(text: &str) -> Result<Outputs, Failure> {
+    let invalid = |message: String| {
+        Failure::new(
+            Code::ScriptFailed,
+            message,
+            "write NAME=VALUE lines, or one JSON object, to $PLANGATE_OUTPUT",
+        )
+    };
+    let pair = |(index, line): (usize, &str)| match line.split_once('=') {
+        Some((name, value)) if crate::ids::is_name(name) => Ok((name.to_owned(), Value::from(value))),
+        _ => Err(invalid(format!("line {} of the script's outputs is not NAME=VALUE", index + 1))),
+    };
+    let values: BTreeMap<String, Value> = match text.trim_start().starts_with('{') {
+        true => serde_json::from_str(text)
+            .map_err(|error| invalid(format!("the script's outputs are not JSON: {error}")))?,
+        false => text
+            .lines()
+            .enumerate()
+            .filter(|(_, line)| !line.is_empty())
+            .map(pair)
+            .collect::<Result<_, _>>()?,
+    };
+    Ok(values.into_iter().map(|(name, value)| (name, Output { value, sensitive: false })).collect())
 }
 
 #[cfg(test)]

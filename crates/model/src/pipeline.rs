@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
 
-use crate::{Digest, PipelineName, StageId, StepId};
+use crate::{Digest, PipelineName, StageId, StepId, gate::Gate};
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a pipeline, with `name` and `provisioners`")]
@@ -21,6 +21,9 @@ pub struct Pipeline {
     pub stages: Option<Vec<Stage>>,
     pub steps: Option<Vec<Step>>,
     pub on_failure: Option<Vec<Step>>,
+    /// Who may start a run with stages left out: ARN patterns, or `*` for anyone.
+    #[serde(default)]
+    pub allow_skip: Vec<String>,
 }
 
 /// Every key is optional, because `extends` and `with` give only what differs.
@@ -35,6 +38,8 @@ pub struct Provisioner {
     pub backend_config: Option<BTreeMap<String, Value>>,
     pub env: Option<BTreeMap<String, String>>,
     pub targets: Option<Vec<String>>,
+    pub lock_timeout: Option<String>,
+    pub approval: Option<Gate>,
     /// Other pipelines that may use this identifier.
     pub shared_with: Option<Vec<PipelineName>>,
 }
@@ -55,6 +60,7 @@ pub struct Source {
 pub struct Stage {
     pub id: StageId,
     pub needs: Option<Vec<StageId>>,
+    pub when: Option<String>,
     pub steps: Vec<Step>,
     #[serde(default)]
     pub on_failure: Vec<Step>,
@@ -65,10 +71,40 @@ pub struct Stage {
 pub struct Step {
     pub id: Option<StepId>,
     pub timeout: Option<String>,
+    pub when: Option<String>,
     pub plan: Option<String>,
-    pub apply: Option<String>,
     pub approval: Option<String>,
+    pub apply: Option<String>,
+    pub destroy: Option<Destroy>,
+    pub rollback: Option<String>,
+    pub script: Option<String>,
+    pub deploy: Option<Deploy>,
     pub with: Option<Provisioner>,
+    pub env: Option<BTreeMap<String, String>>,
+    pub input: Option<Value>,
+    pub minimum: Option<u32>,
+    pub allow_starter: Option<bool>,
+}
+
+/// `destroy: ID` is a step, and `destroy: true` qualifies a plan.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(from = "String")]
+pub enum Destroy {
+    Flag(bool),
+    Provisioner(String),
+}
+
+impl From<String> for Destroy {
+    fn from(text: String) -> Self {
+        text.parse().map_or(Self::Provisioner(text), Self::Flag)
+    }
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Deploy {
+    pub function: Option<String>,
+    pub state_machine: Option<String>,
 }
 
 /// The archive that a `path` source became at registration.

@@ -1,10 +1,12 @@
 //! What is kept about a provisioner from run to run.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Code, Digest, Failure, PipelineName, ProvisionerId, RunId, StepKey, Time, Workspace, layout,
-    sealed::Sealed, spec::Terms,
+    Code, Digest, Failure, PipelineName, ProvisionerId, RunId, StepKey, Time, Workspace, gate::Gate, layout,
+    outputs::Outputs, sealed::Sealed, spec::Terms,
 };
 
 /// A pipeline in the register. Its definition is in the bucket.
@@ -30,6 +32,10 @@ pub struct Provisioner {
     /// The last revision that was applied whole.
     pub live: Option<u32>,
     pub outputs: Option<Sealed>,
+    /// Every output that was ever sensitive. A state file does not show those that only plangate knew to be.
+    pub sensitive_outputs: BTreeSet<String>,
+    /// The gates of the pipeline stage that last applied it.
+    pub passed: Vec<Gate>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -55,10 +61,14 @@ pub struct Revision {
     pub commit: Option<String>,
     /// A revision whose apply failed is kept for what it touched, and is never live.
     pub complete: bool,
+    /// Whether its plan had changes.
+    pub changed: bool,
+    pub destroyed: bool,
     /// The revision that was live before.
     pub previous: Option<u32>,
     pub order: Sealed,
     pub source: Sealed,
+    pub footprint: Sealed,
 }
 
 impl Revision {
@@ -69,7 +79,16 @@ impl Revision {
 
 impl Provisioner {
     pub fn new(id: ProvisionerId) -> Self {
-        Self { id, owner: None, home: None, latest: None, live: None, outputs: None }
+        Self {
+            id,
+            owner: None,
+            home: None,
+            latest: None,
+            live: None,
+            outputs: None,
+            sensitive_outputs: BTreeSet::new(),
+            passed: Vec::new(),
+        }
     }
 
     /// Lets `pipeline` use the identifier, and own it if nobody does. `registered` is the owner's entry in the register today.
@@ -129,7 +148,7 @@ impl Provisioner {
             Some(_) => Err(Failure::new(
                 Code::Conflict,
                 format!("`{id}` keeps its state in a backend of its own"),
-                "use the engine's own `state` commands",
+                "use the engine's own `state` commands; `plangate state versions` lists the snapshots taken around applies",
             )),
             None => Err(Failure::new(
                 Code::NotFound,
@@ -148,12 +167,52 @@ impl Provisioner {
         }
     }
 
-    pub fn record(&mut self, revision: &Revision, home: Home, outputs: Option<Sealed>) {
+    pub fn record(&mut self, revision: &Revision, home: Home) {
         self.latest = Some((revision.number, revision.step.clone()));
         self.home = Some(home);
         if revision.complete {
-            self.live = Some(revision.number);
-            self.outputs = outputs;
+            self.live = (!revision.destroyed).then_some(revision.number);
+        }
+    }
+
+    pub fn publish(&mut self, outputs: &Outputs, sealed: Sealed) {
+        self.sensitive_outputs
+            .extend(outputs.iter().filter(|(_, output)| output.sensitive).map(|(name, _)| name.clone()));
+        self.outputs = Some(sealed);
+    }
+
+    pub fn owner(&self) -> Result<&Owner, Failure> {
+        self.owner.as_ref().ok_or_else(|| {
+            Failure::new(
+                Code::NotFound,
+                format!("no pipeline declares `{}`", self.id),
+                "register one that does",
+            )
+        })
+    }
+
+    /// Where its state is, or will be.
+    pub fn workspace(&self) -> Result<Workspace, Failure> {
+        Ok(self.home.as_ref().map_or(&self.owner()?.terms.workspace, |home| &home.workspace).clone())
+    }
+
+    /// What a command that changes it must pass.
+    pub fn gates(&self) -> Vec<Gate> {
+        self.owner
+            .as_ref()
+            .and_then(|owner| owner.terms.approval.clone())
+            .map_or_else(|| self.passed.clone(), |gate| vec![gate])
+    }
+
+    /// The object that holds a version of its state: a snapshot by name, or the managed state by S3's version id.
+    pub fn state_version(&self, version: &str) -> Result<(String, Option<String>), Failure> {
+        let is_snapshot =
+            version.rsplit_once('.').is_some_and(|(_, moment)| layout::MOMENTS.contains(&moment))
+                && version.split('.').all(crate::ids::is_name);
+        if is_snapshot {
+            Ok((format!("{}{version}", layout::snapshots(&self.id)), None))
+        } else {
+            Ok((self.managed_state()?, Some(version.to_owned())))
         }
     }
 }

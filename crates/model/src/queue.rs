@@ -54,6 +54,10 @@ impl Queue {
         self.position(stage).is_some_and(|position| position < self.capacity)
     }
 
+    pub fn ahead_of(&self, stage: &StageKey) -> impl DoubleEndedIterator<Item = &StageKey> {
+        self.entries[..self.position(stage).unwrap_or_default()].iter().map(|entry| &entry.stage)
+    }
+
     pub fn admits(&self, stage: &StageKey) -> Result<(), Failure> {
         if self.entries.len() < LONGEST || self.position(stage).is_some() {
             return Ok(());

@@ -1,12 +1,13 @@
 //! The record of a run. Its stages have records of their own, and report here.
 
-use std::fmt;
+use std::{collections::BTreeSet, fmt};
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::{
-    Failure, PipelineName, RunId, StageId, Time,
+    Failure, PipelineName, ProvisionerId, RunId, StageId, Time,
+    intent::Intent,
     spec::RunSpec,
     stage::{Outcome, Phase, Stage},
 };
@@ -44,6 +45,8 @@ impl fmt::Display for Status {
 pub struct Run {
     pub id: RunId,
     pub pipeline: PipelineName,
+    pub intent: Intent,
+    pub retry_of: Option<RunId>,
     pub starter: String,
     pub created_at: Time,
     pub ended_at: Option<Time>,
@@ -61,16 +64,25 @@ pub struct StageLine {
     pub id: StageId,
     pub wave: usize,
     pub phase: Phase,
+    /// The provisioners that it may have changed.
+    pub applied: BTreeSet<ProvisionerId>,
 }
 
 impl Run {
-    pub fn new(id: RunId, spec: &RunSpec, starter: String, now: Time) -> Self {
+    pub fn new(id: RunId, spec: &RunSpec, intent: Intent, starter: String, now: Time) -> Self {
         let lines = spec.waves.iter().enumerate().flat_map(|(wave, stages)| {
-            stages.iter().map(move |stage| StageLine { id: stage.id.clone(), wave, phase: Phase::Pending })
+            stages.iter().map(move |stage| StageLine {
+                id: stage.id.clone(),
+                wave,
+                phase: Phase::Pending,
+                applied: BTreeSet::new(),
+            })
         });
         Self {
             id,
             pipeline: spec.pipeline.clone(),
+            intent,
+            retry_of: None,
             starter,
             created_at: now,
             ended_at: None,
@@ -111,6 +123,12 @@ impl Run {
         }
         if let Some(line) = self.stages.iter_mut().find(|line| line.id == stage.key.stage) {
             line.phase = phase;
+            line.applied = stage
+                .steps
+                .iter()
+                .filter(|step| step.may_have_applied())
+                .filter_map(|step| step.provisioner.clone())
+                .collect();
         }
     }
 
@@ -130,6 +148,23 @@ impl Run {
         self.before(stage).any(|outcome| outcome > Some(Outcome::Succeeded))
     }
 
+    /// Whether the run may have changed `provisioner`, or any at all.
+    pub fn has_applied(&self, provisioner: Option<&ProvisionerId>) -> bool {
+        self.stages
+            .iter()
+            .flat_map(|line| &line.applied)
+            .any(|applied| provisioner.is_none_or(|wanted| wanted == applied))
+    }
+
+    /// Returns whether there was anything left to stop.
+    pub fn cancel(&mut self, reason: &Failure) -> bool {
+        let open = self.verdict().is_none();
+        if open {
+            self.stop.get_or_insert_with(|| reason.clone());
+        }
+        open
+    }
+
     /// The stages that hold or wait for something.
     pub fn active(&self) -> impl Iterator<Item = &StageId> {
         self.stages
@@ -145,7 +180,9 @@ impl Run {
             Some(Outcome::Rejected) => Status::Rejected,
             Some(Outcome::Expired) => Status::Expired,
             Some(Outcome::Cancelled) => Status::Cancelled,
+            Some(Outcome::RolledBack) => Status::RolledBack,
             Some(Outcome::Failed) => Status::Failed,
+            Some(Outcome::RollbackFailed) => Status::RollbackFailed,
         })
     }
 

@@ -25,7 +25,9 @@ pub struct Scope {
 impl Scope {
     /// Jobs with different tenants never share a sandbox.
     pub fn tenant(&self) -> String {
-        self.provisioner.as_ref().map_or_else(|| self.step.run.to_string(), ProvisionerId::to_string)
+        self.provisioner
+            .as_ref()
+            .map_or_else(|| format!("{}/{}", self.step.run, self.step.stage), ProvisionerId::to_string)
     }
 
     /// The KMS encryption context. It shows in CloudTrail, so it holds only ids.

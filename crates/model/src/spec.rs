@@ -4,26 +4,38 @@
 use std::{collections::BTreeMap, fmt};
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use utoipa::ToSchema;
 
 use crate::{
     Digest, Failure, PipelineName, ProvisionerId, Span, StageId, StepId, Workspace,
-    expression::{Expression, Known},
+    expression::{Condition, Expression, Known},
+    gate::Gate,
 };
+
+pub const JOB_TIMEOUT: Span = Span::minutes(60);
+pub const APPROVAL_TIMEOUT: Span = Span::days(1);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct RunSpec {
     pub pipeline: PipelineName,
+    /// As the run gave them, so that it can be tried again. They may be sensitive, so the table does not hold them.
+    pub variables: BTreeMap<String, Value>,
     /// One wave after another; the stages of a wave run side by side.
     pub waves: Vec<Vec<StageSpec>>,
     /// The identifiers that the pipeline declares.
     pub provisioners: BTreeMap<ProvisionerId, Terms>,
+    /// Who may start it with stages left out.
+    pub allow_skip: Vec<String>,
 }
 
 /// What a pipeline says about an identifier, apart from how to plan it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Terms {
     pub shared_with: Vec<PipelineName>,
+    /// The least that any change needs.
+    pub approval: Option<Gate>,
+    pub workspace: Workspace,
 }
 
 impl RunSpec {
@@ -39,6 +51,9 @@ impl RunSpec {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct StageSpec {
     pub id: StageId,
+    /// Why the stage is left out, if it is.
+    pub skipped: Option<String>,
+    /// Its steps, then its `on_failure` steps.
     pub steps: Vec<StepSpec>,
 }
 
@@ -46,39 +61,49 @@ impl StageSpec {
     pub fn step(&self, id: &StepId) -> Option<&StepSpec> {
         self.steps.iter().find(|step| step.id == *id)
     }
+
+    /// The approval steps that stand between a plan and its apply.
+    pub fn approvals_of<'a>(
+        &'a self,
+        plan: &'a StepId,
+    ) -> impl Iterator<Item = (&'a StepSpec, &'a ApprovalSpec)> {
+        self.steps.iter().filter_map(move |step| match &step.action {
+            Action::Approval(approval) if approval.plans.contains(plan) => Some((step, approval)),
+            _ => None,
+        })
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct StepSpec {
     pub id: StepId,
+    pub kind: Kind,
     pub timeout: Span,
+    pub when: Option<Condition>,
+    pub on_failure: bool,
+    /// It is part of a rollback, or of a destroy on failure.
+    pub undoes: bool,
     pub action: Action,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Action {
-    Plan {
-        provisioner: ProvisionerId,
-        inputs: Box<Inputs>,
-    },
-    /// `plans` are the stage's unapplied plans at this point.
-    Approval {
-        message: String,
-        plans: Vec<StepId>,
-    },
-    Apply {
-        provisioner: ProvisionerId,
-        plan: StepId,
-    },
+impl StepSpec {
+    pub fn new(id: StepId, kind: Kind, action: Action) -> Self {
+        let timeout = if kind == Kind::Approval { APPROVAL_TIMEOUT } else { JOB_TIMEOUT };
+        Self { id, kind, timeout, when: None, on_failure: false, undoes: false, action }
+    }
 }
 
+/// What people call a step.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Kind {
     Plan,
     Approval,
     Apply,
+    Destroy,
+    Rollback,
+    Script,
+    Deploy,
 }
 
 impl fmt::Display for Kind {
@@ -87,21 +112,109 @@ impl fmt::Display for Kind {
     }
 }
 
+/// Destroy and rollback are plans with other inputs, so they meet the same gate and leave the same record.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Action {
+    Plan(PlanSpec),
+    Approval(ApprovalSpec),
+    Apply {
+        provisioner: ProvisionerId,
+        plan: StepId,
+    },
+    /// Applies only a plan with no changes.
+    Adopt {
+        provisioner: ProvisionerId,
+        plan: StepId,
+    },
+    /// A plan to put a whole file in the place of the managed state.
+    CompareState {
+        provisioner: ProvisionerId,
+        file: StateSource,
+    },
+    WriteState {
+        provisioner: ProvisionerId,
+        plan: StepId,
+        file: StateSource,
+    },
+    Script(ScriptSpec),
+    Deploy {
+        target: DeployTarget,
+        input: Expression,
+    },
+}
+
 impl Action {
-    pub fn kind(&self) -> Kind {
+    pub fn provisioner(&self) -> Option<&ProvisionerId> {
         match self {
-            Self::Plan { .. } => Kind::Plan,
-            Self::Approval { .. } => Kind::Approval,
-            Self::Apply { .. } => Kind::Apply,
+            Self::Plan(PlanSpec { provisioner, .. }) | Self::CompareState { provisioner, .. } => {
+                Some(provisioner)
+            }
+            _ => self.applies().map(|(provisioner, _)| provisioner),
         }
     }
 
-    pub fn provisioner(&self) -> Option<&ProvisionerId> {
+    /// The plan step whose plan it carries out.
+    pub fn applies(&self) -> Option<(&ProvisionerId, &StepId)> {
         match self {
-            Self::Plan { provisioner, .. } | Self::Apply { provisioner, .. } => Some(provisioner),
-            Self::Approval { .. } => None,
+            Self::Apply { provisioner, plan }
+            | Self::Adopt { provisioner, plan }
+            | Self::WriteState { provisioner, plan, .. } => Some((provisioner, plan)),
+            _ => None,
         }
     }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PlanSpec {
+    pub provisioner: ProvisionerId,
+    pub origin: Origin,
+    pub destroy: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Origin {
+    Inputs(Box<Inputs>),
+    /// The revision that was live before this run.
+    BeforeRun,
+    /// The revision that was live before the last change.
+    Previous,
+    Revision(u32),
+    /// The revision that was last applied, whole or not.
+    Latest,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ApprovalSpec {
+    pub message: String,
+    /// The plans that it lets through. With none it is a plain gate.
+    pub plans: Vec<StepId>,
+    /// All must be met.
+    pub gates: Vec<Gate>,
+    /// It is skipped if its plans are safe to apply unattended.
+    pub only_if_unsafe: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ScriptSpec {
+    pub text: String,
+    pub env: BTreeMap<String, Expression>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum DeployTarget {
+    Function(String),
+    StateMachine(String),
+}
+
+/// A state file in the bucket, and the workspace that it is for.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct StateSource {
+    pub object: String,
+    pub version: Option<String>,
+    pub workspace: Workspace,
 }
 
 /// Everything that a plan is made from.
@@ -117,6 +230,9 @@ pub struct Inputs {
     pub backend_config: BTreeMap<String, Expression>,
     pub env: BTreeMap<String, Expression>,
     pub targets: Vec<String>,
+    pub replace: Vec<String>,
+    /// How long an apply waits for a lock that someone else holds in the configuration's own backend.
+    pub lock_timeout: Span,
 }
 
 impl Inputs {

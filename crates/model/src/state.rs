@@ -3,7 +3,14 @@
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::{Digest, outputs::Outputs, redact::Sensitive};
+use crate::{
+    Code, Digest, Failure,
+    outputs::Outputs,
+    redact::Sensitive,
+    rollback::Inventory,
+    summary::{Effect, ResourceSummary, Summary},
+    text::hcl_string,
+};
 
 #[derive(Default, Deserialize)]
 pub struct StateFile {
@@ -32,6 +39,23 @@ impl StateFile {
         if bytes.trim_ascii().is_empty() { Ok(Self::default()) } else { serde_json::from_slice(bytes) }
     }
 
+    /// For a file that someone wants to put in the place of a state. The error quotes none of it.
+    pub fn check(bytes: &[u8]) -> Result<Self, Failure> {
+        let hint = "give what `tofu state pull` prints, in UTF-8 with no byte-order mark, and not encrypted";
+        let invalid = |reason: String| {
+            Failure::new(Code::InvalidState, format!("the file is not a state: {reason}"), hint)
+        };
+        let parsed = serde_json::from_slice::<Self>(bytes);
+        let state = parsed.map_err(|error| {
+            invalid(format!("it goes wrong at line {}, column {}", error.line(), error.column()))
+        })?;
+        if state.version == 4 {
+            Ok(state)
+        } else {
+            Err(invalid(format!("its format is {}, not 4", state.version)))
+        }
+    }
+
     /// With no state at all the engine would accept the same first plan twice, so one is made before it.
     pub fn empty(lineage: &str) -> Vec<u8> {
         let state = json!({"version": 4, "terraform_version": "1.5.7", "serial": 1, "lineage": lineage, "outputs": {}, "resources": []});
@@ -40,6 +64,43 @@ impl StateFile {
 
     pub fn is_empty(&self) -> bool {
         self.resources.iter().all(|resource| resource.mode != "managed" || resource.instances.is_empty())
+    }
+
+    pub fn inventory(&self) -> Inventory {
+        let mut inventory = Inventory::new();
+        for Resource { module, r#type, name, instances, .. } in
+            self.resources.iter().filter(|resource| resource.mode == "managed")
+        {
+            let module = module.as_ref().map(|module| format!("{module}.")).unwrap_or_default();
+            for instance in instances.iter().filter(|instance| instance["deposed"].is_null()) {
+                let key = match &instance["index_key"] {
+                    Value::Null => String::new(),
+                    Value::String(key) => format!("[{}]", hcl_string(key)),
+                    index => format!("[{index}]"),
+                };
+                inventory.insert(
+                    format!("{module}{type}.{name}{key}"),
+                    instance["attributes"]["id"].as_str().map(str::to_owned),
+                );
+            }
+        }
+        inventory
+    }
+
+    /// What putting `new` in the place of this state would orphan, and what it would take on.
+    pub fn compare(&self, new: &StateFile) -> Summary {
+        let (before, after) = (self.inventory(), new.inventory());
+        let only_in = |one: &Inventory, other: &Inventory, action: Effect| -> Vec<ResourceSummary> {
+            one.iter()
+                .filter(|(address, id)| other.get(*address) != Some(id))
+                .map(|(address, _)| ResourceSummary::bare(address, action))
+                .collect()
+        };
+        Summary {
+            resources: [only_in(&before, &after, Effect::Forget), only_in(&after, &before, Effect::Import)]
+                .concat(),
+            outputs: Vec::new(),
+        }
     }
 
     /// Whether this is still the state made by [`Self::empty`].

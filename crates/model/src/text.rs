@@ -28,3 +28,16 @@ pub fn suggest(wrong: &str, what: &str, known: impl IntoIterator<Item = impl Dis
         _ => format!("the {what} are: {}", list(known)),
     }
 }
+
+/// `text` as a quoted HCL string that holds no template.
+pub fn hcl_string(text: &str) -> String {
+    let escape = |character: char| match character {
+        '"' | '\\' => format!("\\{character}"),
+        '\n' => "\\n".to_owned(),
+        '\r' => "\\r".to_owned(),
+        '\t' => "\\t".to_owned(),
+        _ if character.is_control() => format!("\\u{:04x}", character as u32),
+        _ => character.to_string(),
+    };
+    format!("\"{}\"", text.chars().map(escape).collect::<String>().replace("${", "$${").replace("%{", "%%{"))
+}

@@ -3,15 +3,21 @@
 //! Text is parsed once, when the run starts. What is put in afterwards is a
 //! leaf of the tree, so no value is ever read as an expression.
 
+mod condition;
 mod parse;
+mod shell;
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-pub use self::parse::{Names, Syntax, parse};
-use crate::{Code, Failure, ProvisionerId, Secret, outputs::Outputs, text::list};
+pub use self::{
+    condition::Condition,
+    parse::{Names, Syntax, parse},
+    shell::rewrite as rewrite_script,
+};
+use crate::{Code, Failure, ProvisionerId, Secret, StageId, StepId, outputs::Outputs, text::list};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -31,12 +37,14 @@ pub enum Expression {
 #[serde(rename_all = "snake_case")]
 pub enum Producer {
     Provisioner(ProvisionerId),
+    Step { stage: StageId, step: StepId },
 }
 
 impl std::fmt::Display for Producer {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
             Self::Provisioner(id) => write!(formatter, "provisioner {id}"),
+            Self::Step { stage, step } => write!(formatter, "step {stage}/{step}"),
         }
     }
 }

@@ -107,10 +107,16 @@ fn reference(body: &str, names: &dyn Names) -> Result<Expression, Syntax> {
     match segments.as_slice() {
         ["pipeline", "variables", name] => names.variable(name).map(Expression::Value),
         ["provisioner", id, name, path @ ..] => output(Producer::Provisioner(name_of(id)?), name, path),
+        ["steps", step, "outputs", name, path @ ..] if let Some(stage) = names.fact("stage.id") => {
+            output(Producer::Step { stage: name_of(&stage)?, step: name_of(step)? }, name, path)
+        }
+        ["stages", stage, "steps", step, "outputs", name, path @ ..] => {
+            output(Producer::Step { stage: name_of(stage)?, step: name_of(step)? }, name, path)
+        }
         _ => Err(Syntax::new(
             format!("`<+{body}>` is not an expression that plangate knows"),
             "use <+pipeline.variables.NAME>, <+provisioner.ID.OUTPUT>, <+secrets.getValue(\"NAME\")>, \
-             <+pipeline.name>, <+stage.id> or <+run.id>",
+             <+steps.ID.outputs.NAME>, <+pipeline.name>, <+stage.id> or <+run.id>",
         )),
     }
 }

@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use indexmap::IndexMap;
 use serde_json::Value;
 
-use super::{scope::Scope, source};
+use super::{actions::check_gate, scope::Scope, source};
 use crate::{
-    ProvisionerId,
+    ProvisionerId, Span,
     expression::Expression,
     pipeline::{Pipeline, Provisioner},
     spec::{Inputs, Terms},
@@ -23,7 +23,7 @@ const RESERVED_ENV: [&str; 5] =
 #[derive(Clone)]
 pub struct Layers<'a>(Vec<(Place, &'a Provisioner)>);
 
-pub struct Declared<'a>(IndexMap<ProvisionerId, Layers<'a>>);
+pub struct Declared<'a>(IndexMap<ProvisionerId, (Layers<'a>, Terms)>);
 
 impl<'a> Declared<'a> {
     pub fn read(pipeline: &'a Pipeline, scope: &mut Scope<'_>) -> Self {
@@ -35,8 +35,8 @@ impl<'a> Declared<'a> {
             let Some(id) = scope.parsed::<ProvisionerId>(&place, name) else { continue };
             // A provisioner that no step uses is checked too.
             scope.stage = Some((&id).into());
-            layers.inputs(scope);
-            if declared.insert(id.clone(), layers).is_some() {
+            let terms = layers.terms(scope);
+            if declared.insert(id.clone(), (layers, terms)).is_some() {
                 scope.fault(
                     &place,
                     format!("two provisioners are named `{id}`"),
@@ -48,17 +48,11 @@ impl<'a> Declared<'a> {
     }
 
     pub fn entries(&self) -> impl Iterator<Item = (&ProvisionerId, &Place)> {
-        self.0.iter().map(|(id, layers)| (id, layers.place()))
+        self.0.iter().map(|(id, (layers, _))| (id, layers.place()))
     }
 
     pub fn terms(&self) -> BTreeMap<ProvisionerId, Terms> {
-        let terms = |layers: &Layers<'_>| Terms {
-            shared_with: layers
-                .get("shared_with", |keys| &keys.shared_with)
-                .map(|(_, names)| names.clone())
-                .unwrap_or_default(),
-        };
-        self.0.iter().map(|(id, layers)| (id.clone(), terms(layers))).collect()
+        self.0.iter().map(|(id, (_, terms))| (id.clone(), terms.clone())).collect()
     }
 
     /// The provisioner that a step names.
@@ -72,7 +66,7 @@ impl<'a> Declared<'a> {
                 suggest(id.as_str(), "provisioners", self.0.keys()),
             );
         }
-        layers.map(|layers| (id, layers))
+        layers.map(|(layers, _)| (id, layers))
     }
 }
 
@@ -104,8 +98,11 @@ impl<'a> Layers<'a> {
 
     /// These layers under a step's `with`.
     pub fn with(&self, place: Place, keys: &'a Provisioner, scope: &Scope<'_>) -> Self {
-        for (key, given) in [("extends", keys.extends.is_some()), ("shared_with", keys.shared_with.is_some())]
-        {
+        for (key, given) in [
+            ("extends", keys.extends.is_some()),
+            ("shared_with", keys.shared_with.is_some()),
+            ("approval", keys.approval.is_some()),
+        ] {
             if given {
                 scope.fault(
                     &place.at(key),
@@ -136,6 +133,19 @@ impl<'a> Layers<'a> {
         entries.into_values().collect()
     }
 
+    fn terms(&self, scope: &Scope<'_>) -> Terms {
+        let approval = self.get("approval", |keys| &keys.approval);
+        approval.iter().for_each(|(place, gate)| check_gate(gate, place, scope));
+        Terms {
+            shared_with: self
+                .get("shared_with", |keys| &keys.shared_with)
+                .map(|(_, names)| names.clone())
+                .unwrap_or_default(),
+            approval: approval.map(|(_, gate)| gate.clone()),
+            workspace: self.inputs(scope).map(|inputs| inputs.workspace).unwrap_or_default(),
+        }
+    }
+
     pub fn inputs(&self, scope: &Scope<'_>) -> Option<Inputs> {
         let trees = |entries: Vec<(Place, &String, &Value)>| -> BTreeMap<String, Expression> {
             entries
@@ -155,6 +165,9 @@ impl<'a> Layers<'a> {
             targets.iter().enumerate().filter_map(move |(index, target)| scope.text(&place.at(index), target))
         });
         let targets = targets.collect();
+        let lock_timeout = self
+            .get("lock_timeout", |keys| &keys.lock_timeout)
+            .and_then(|(place, text)| scope.parsed(&place, text));
         let Some((place, written)) = self.get("source", |keys| &keys.source) else {
             scope.fault(
                 self.place(),
@@ -173,6 +186,8 @@ impl<'a> Layers<'a> {
             backend_config,
             env,
             targets,
+            replace: Vec::new(),
+            lock_timeout: lock_timeout.unwrap_or(Span::minutes(5)),
         })
     }
 }

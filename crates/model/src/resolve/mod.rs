@@ -1,12 +1,15 @@
 //! Pipeline and variables in, run spec out. The same code checks a file before
 //! it has any run, so what validates is what starts.
 
+mod actions;
+mod adjust;
+pub mod commands;
 mod inputs;
 mod scope;
 mod source;
 mod steps;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 mod variables;
 mod waves;
 
@@ -57,7 +60,7 @@ pub fn resolve(
     scope.variables = Variables::read(&pipeline, &scope).with(given)?;
     let spec = build(&pipeline, &mut scope);
     scope.finish().map_err(|faults| invalid(yaml::locate(&definition.text, faults)))?;
-    Ok(spec)
+    Ok(RunSpec { variables: given.clone(), ..spec })
 }
 
 /// Problems as the API reports them.
@@ -76,7 +79,9 @@ struct Draft {
     id: StageId,
     place: Place,
     needs: Option<Vec<StageId>>,
+    when: Option<String>,
     steps: Vec<Step>,
+    on_failure: Vec<Step>,
 }
 
 fn build(pipeline: &Pipeline, scope: &mut Scope<'_>) -> RunSpec {
@@ -89,10 +94,10 @@ fn build(pipeline: &Pipeline, scope: &mut Scope<'_>) -> RunSpec {
             "split the pipeline",
         );
     }
-    let mut stages = Vec::new();
+    let (mut stages, mut passed) = (Vec::new(), steps::Passed::new());
     for draft in drafts.iter().take(MOST_STAGES) {
         scope.stage = Some(draft.id.clone());
-        stages.push(steps::stage(draft, &declared, scope));
+        stages.push(steps::stage(draft, &declared, &mut passed, scope));
     }
     if stages.iter().map(|stage| stage.steps.len()).sum::<usize>() > MOST_STEPS {
         scope.fault(
@@ -101,8 +106,15 @@ fn build(pipeline: &Pipeline, scope: &mut Scope<'_>) -> RunSpec {
             "split the pipeline",
         );
     }
+    actions::check_references(&drafts, &stages, scope);
     let waves = waves::arrange(&drafts, stages, scope);
-    RunSpec { pipeline: pipeline.name.clone(), waves, provisioners: declared.terms() }
+    RunSpec {
+        pipeline: pipeline.name.clone(),
+        variables: BTreeMap::new(),
+        waves,
+        provisioners: declared.terms(),
+        allow_skip: pipeline.allow_skip.clone(),
+    }
 }
 
 fn drafts(pipeline: &Pipeline, declared: &Declared<'_>, scope: &Scope<'_>) -> Vec<Draft> {
@@ -122,16 +134,26 @@ fn drafts(pipeline: &Pipeline, declared: &Declared<'_>, scope: &Scope<'_>) -> Ve
                     id: stage.id.clone(),
                     place: top.at("stages").at(index),
                     needs: stage.needs.clone(),
+                    when: stage.when.clone(),
                     steps: stage.steps.clone(),
+                    on_failure: stage.on_failure.clone(),
                 })
                 .collect()
         }
         (None, Some(steps)) => {
             let id = "main".parse().expect("a valid name");
-            vec![Draft { id, place: top.clone(), needs: None, steps: steps.clone() }]
+            let on_failure = pipeline.on_failure.clone().unwrap_or_default();
+            vec![Draft { id, place: top.clone(), needs: None, when: None, steps: steps.clone(), on_failure }]
         }
         (None, None) => declared.entries().map(|(id, place)| default_stage(id, place)).collect(),
     };
+    if pipeline.on_failure.is_some() && pipeline.steps.is_none() {
+        scope.fault(
+            &top.at("on_failure"),
+            "a top-level `on_failure` goes with top-level `steps`",
+            "move it into a stage",
+        );
+    }
     if drafts.is_empty() && pipeline.provisioners.is_empty()
         || pipeline.stages.as_ref().is_some_and(Vec::is_empty)
     {
@@ -149,7 +171,8 @@ fn default_stage(id: &ProvisionerId, place: &Place) -> Draft {
     let steps = vec![
         Step { plan: name.clone(), ..Step::default() },
         Step { approval: Some(format!("Apply the changes to {id}?")), ..Step::default() },
-        Step { apply: name, ..Step::default() },
+        Step { apply: name.clone(), ..Step::default() },
     ];
-    Draft { id: id.into(), place: place.clone(), needs: None, steps }
+    let on_failure = vec![Step { rollback: name, ..Step::default() }];
+    Draft { id: id.into(), place: place.clone(), needs: None, when: None, steps, on_failure }
 }

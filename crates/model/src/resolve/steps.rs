@@ -1,143 +1,225 @@
-//! A stage's steps: what each refers to, and the plans that they imply.
+//! A stage's steps: what each refers to, and the plans and approvals that they imply.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use indexmap::IndexMap;
 
-use super::{Draft, inputs::Declared, scope::Scope};
+use super::{Draft, actions, inputs::Declared, scope::Scope};
 use crate::{
     ProvisionerId, Span, StepId,
-    pipeline::Step,
-    spec::{Action, StageSpec, StepSpec},
+    expression::Condition,
+    gate::Gate,
+    pipeline::{Destroy, Step},
+    spec::{Action, ApprovalSpec, Kind, Origin, PlanSpec, StageSpec, StepSpec},
     yaml::Place,
 };
 
-const JOB_TIMEOUT: Span = Span::minutes(60);
-const APPROVAL_TIMEOUT: Span = Span::days(1);
 /// A stage is one DynamoDB item, and joins all its queues in one transaction.
 const MOST_STEPS: usize = 100;
 const MOST_PROVISIONERS: usize = 20;
 
-pub fn stage(draft: &Draft, declared: &Declared<'_>, scope: &Scope<'_>) -> StageSpec {
+/// The gates that each provisioner's last change passed. An unsafe rollback of it waits for the same.
+pub type Passed = BTreeMap<ProvisionerId, Vec<Gate>>;
+
+pub fn stage(draft: &Draft, declared: &Declared<'_>, passed: &mut Passed, scope: &Scope<'_>) -> StageSpec {
+    let spec =
+        StageSpec { id: draft.id.clone(), skipped: actions::stage_skipped(draft, scope), steps: Vec::new() };
     let mut builder =
-        Builder { declared, scope, steps: Vec::new(), taken: BTreeSet::new(), unapplied: IndexMap::new() };
-    let place = draft.place.at("steps");
-    for (index, step) in draft.steps.iter().enumerate() {
-        if let Some(id) = step.id.as_ref().filter(|id| !builder.taken.insert((*id).clone())) {
-            scope.fault(
-                &place.at(index).at("id"),
-                format!("two steps have the id `{id}`"),
-                "give each step its own id",
-            );
+        Builder { declared, scope, passed, spec, taken: BTreeSet::new(), unapplied: IndexMap::new() };
+    let lists = [
+        (draft.place.at("steps"), &draft.steps, false),
+        (draft.place.at("on_failure"), &draft.on_failure, true),
+    ];
+    for (place, steps, _) in &lists {
+        for (index, step) in steps.iter().enumerate() {
+            if let Some(id) = step.id.as_ref().filter(|id| !builder.taken.insert((*id).clone())) {
+                scope.fault(
+                    &place.at(index).at("id"),
+                    format!("two steps have the id `{id}`"),
+                    "give each step its own id",
+                );
+            }
         }
     }
-    for (index, step) in draft.steps.iter().enumerate().take(MOST_STEPS + 1) {
-        builder.add(step, &place.at(index));
+    for (place, steps, on_failure) in &lists {
+        builder.unapplied.clear();
+        for (index, step) in steps.iter().enumerate().take(MOST_STEPS + 1) {
+            let place = place.at(index);
+            let timeout = step.timeout.as_ref().and_then(|text| scope.parsed(&place.at("timeout"), text));
+            let when = step
+                .when
+                .as_ref()
+                .and_then(|text| scope.read(&place.at("when"), |names| Condition::parse(text, names)));
+            builder.add(&Written { step, place, timeout, when, on_failure: *on_failure });
+        }
     }
-    let provisioners: BTreeSet<_> =
-        builder.steps.iter().filter_map(|step| step.action.provisioner()).collect();
+    let steps = &builder.spec.steps;
+    let provisioners: BTreeSet<_> = steps.iter().filter_map(|step| step.action.provisioner()).collect();
     if draft.steps.is_empty() {
-        scope.fault(&place, "the stage has no steps", "add a step, such as `- apply: ID`");
-    } else if builder.steps.len() > MOST_STEPS || provisioners.len() > MOST_PROVISIONERS {
+        scope.fault(&lists[0].0, "the stage has no steps", "add a step, such as `- apply: ID`");
+    } else if steps.len() > MOST_STEPS || provisioners.len() > MOST_PROVISIONERS {
         let message =
             format!("a stage holds at most {MOST_STEPS} steps and {MOST_PROVISIONERS} provisioners");
-        scope.fault(&place, message, "split the stage");
+        scope.fault(&lists[0].0, message, "split the stage");
     }
-    StageSpec { id: draft.id.clone(), steps: builder.steps }
+    builder.spec
+}
+
+/// One step of the file. It may become several.
+struct Written<'a> {
+    step: &'a Step,
+    place: Place,
+    timeout: Option<Span>,
+    when: Option<Condition>,
+    on_failure: bool,
+}
+
+struct Unapplied {
+    id: StepId,
+    destroy: bool,
+    undoes: bool,
 }
 
 struct Builder<'a> {
     declared: &'a Declared<'a>,
     scope: &'a Scope<'a>,
-    steps: Vec<StepSpec>,
+    passed: &'a mut Passed,
+    spec: StageSpec,
     taken: BTreeSet<StepId>,
     /// Each provisioner's latest plan, until a step applies it.
-    unapplied: IndexMap<ProvisionerId, StepId>,
+    unapplied: IndexMap<ProvisionerId, Unapplied>,
 }
 
 impl Builder<'_> {
-    fn add(&mut self, step: &Step, place: &Place) -> Option<()> {
-        let timeout = step.timeout.as_ref().and_then(|text| self.scope.parsed(&place.at("timeout"), text));
-        match (&step.plan, &step.approval, &step.apply) {
-            (Some(name), None, None) => {
-                self.plan(step, place, &place.at("plan"), name, step.id.clone(), timeout)?;
+    fn add(&mut self, written: &Written<'_>) -> Option<()> {
+        let Written { step, place, .. } = written;
+        let (kind, text) = actions::kind_of(step, place, self.scope)?;
+        let (at, id) = (place.at(kind), step.id.clone());
+        let action = match kind {
+            Kind::Plan => {
+                return self.plan(written, &at, text, id, step.destroy == Some(Destroy::Flag(true)));
             }
-            (None, Some(message), None) => {
-                self.refuse_with(step, place, "an approval has no inputs");
-                let message = self.scope.text(&place.at("approval"), message)?;
-                let plans = self.unapplied.values().cloned().collect();
-                self.push(
-                    step.id.clone(),
-                    timeout.unwrap_or(APPROVAL_TIMEOUT),
-                    Action::Approval { message, plans },
-                );
-            }
-            (None, None, Some(name)) => {
-                let (provisioner, _) = self.declared.find(&place.at("apply"), name, self.scope)?;
-                if self.unapplied.contains_key(&provisioner) {
-                    self.refuse_with(step, place, "this step applies a plan that is already made");
-                } else {
-                    self.plan(step, place, &place.at("apply"), name, None, timeout)?;
+            Kind::Rollback => return self.rollback(written, &at, text),
+            Kind::Apply | Kind::Destroy => {
+                let (provisioner, _) = self.declared.find(&at, text, self.scope)?;
+                if self.unapplied.get(&provisioner).is_none_or(|plan| kind == Kind::Destroy && !plan.destroy)
+                {
+                    self.plan(written, &at, text, None, kind == Kind::Destroy)?;
+                } else if step.with.is_some() {
+                    self.scope.fault(
+                        &place.at("with"),
+                        "`with` has no effect: this step applies a plan that is already made",
+                        "move it to the plan step",
+                    );
                 }
-                let plan = self.unapplied.shift_remove(&provisioner)?;
-                self.push(
-                    step.id.clone(),
-                    timeout.unwrap_or(JOB_TIMEOUT),
-                    Action::Apply { provisioner, plan },
-                );
+                let id = id.unwrap_or_else(|| self.name(&kind.to_string()));
+                return self.apply(written, provisioner, id, kind, written.when.clone());
             }
-            _ => self.scope.fault(
-                place,
-                "a step needs exactly one of `plan`, `approval` and `apply`",
-                "start each step with its own `-`",
-            ),
-        }
+            Kind::Approval => {
+                let plans = self.unapplied.values().map(|plan| plan.id.clone()).collect();
+                Action::Approval(ApprovalSpec { plans, ..actions::approval(step, place, text, self.scope)? })
+            }
+            Kind::Script => actions::script(step, place, text, self.scope)?,
+            Kind::Deploy => actions::deploy(step, place, self.scope)?,
+        };
+        self.push(written, id, kind, action);
         Some(())
     }
 
     fn plan(
         &mut self,
-        step: &Step,
-        place: &Place,
+        written: &Written<'_>,
         at: &Place,
         name: &str,
         id: Option<StepId>,
-        timeout: Option<Span>,
+        destroy: bool,
     ) -> Option<()> {
         let (provisioner, layers) = self.declared.find(at, name, self.scope)?;
-        let inputs = match &step.with {
-            Some(keys) => layers.with(place.at("with"), keys, self.scope).inputs(self.scope)?,
+        let inputs = match &written.step.with {
+            Some(keys) => layers.with(written.place.at("with"), keys, self.scope).inputs(self.scope)?,
             None => layers.inputs(self.scope)?,
         };
-        let action = Action::Plan { provisioner: provisioner.clone(), inputs: Box::new(inputs) };
-        let id = self.push(id, timeout.unwrap_or(JOB_TIMEOUT), action);
-        self.unapplied.insert(provisioner, id);
+        let plan =
+            PlanSpec { provisioner: provisioner.clone(), origin: Origin::Inputs(Box::new(inputs)), destroy };
+        let step = self.push(written, id, Kind::Plan, Action::Plan(plan));
+        step.undoes = destroy && written.on_failure;
+        let plan = Unapplied { id: step.id.clone(), destroy, undoes: step.undoes };
+        self.unapplied.insert(provisioner, plan);
         Some(())
     }
 
-    fn refuse_with(&self, step: &Step, place: &Place, reason: &str) {
-        if step.with.is_some() {
-            self.scope.fault(
-                &place.at("with"),
-                format!("`with` has no effect: {reason}"),
-                "move it to the plan step",
-            );
-        }
+    fn rollback(&mut self, written: &Written<'_>, at: &Place, name: &str) -> Option<()> {
+        let (provisioner, _) = self.declared.find(at, name, self.scope)?;
+        let plan = PlanSpec { provisioner: provisioner.clone(), origin: Origin::BeforeRun, destroy: false };
+        let step = self.push(written, written.step.id.clone(), Kind::Rollback, Action::Plan(plan));
+        step.undoes = true;
+        let id = step.id.clone();
+        let apply = self.name(StepId::derived(id.as_str(), "-apply").as_str());
+        self.unapplied.insert(provisioner.clone(), Unapplied { id, destroy: false, undoes: true });
+        self.apply(written, provisioner, apply, Kind::Apply, None)
     }
 
-    /// A step with no id is named after its kind, and numbered if that is taken.
-    fn push(&mut self, id: Option<StepId>, timeout: Span, action: Action) -> StepId {
-        let id = id.unwrap_or_else(|| {
-            let kind = action.kind().to_string();
-            let mut id = StepId::derived(&kind, "");
-            let mut number = 1;
-            while !self.taken.insert(id.clone()) {
-                number += 1;
-                id = StepId::derived(&kind, &format!("-{number}"));
-            }
-            id
-        });
-        self.steps.push(StepSpec { id: id.clone(), timeout, action });
+    fn apply(
+        &mut self,
+        written: &Written<'_>,
+        provisioner: ProvisionerId,
+        id: StepId,
+        kind: Kind,
+        when: Option<Condition>,
+    ) -> Option<()> {
+        let Unapplied { id: plan, undoes, .. } = self.unapplied.shift_remove(&provisioner)?;
+        if undoes {
+            let gates = self
+                .passed
+                .get(&provisioner)
+                .filter(|gates| !gates.is_empty())
+                .cloned()
+                .unwrap_or(vec![Gate::default()]);
+            let message = format!(
+                "Undoing this run's changes to {provisioner} is not safe to do unattended. Go ahead?"
+            );
+            let approval = ApprovalSpec { message, plans: vec![plan.clone()], gates, only_if_unsafe: true };
+            let id = self.name(StepId::derived(plan.as_str(), "-approval").as_str());
+            self.spec.steps.push(StepSpec {
+                on_failure: written.on_failure,
+                undoes,
+                ..StepSpec::new(id, Kind::Approval, Action::Approval(approval))
+            });
+        } else {
+            let gates =
+                self.spec.approvals_of(&plan).flat_map(|(_, approval)| approval.gates.clone()).collect();
+            self.passed.insert(provisioner.clone(), gates);
+        }
+        let step = self.push(written, Some(id), kind, Action::Apply { provisioner, plan });
+        (step.undoes, step.when) = (undoes, when);
+        Some(())
+    }
+
+    /// `base`, numbered if that is taken.
+    fn name(&mut self, base: &str) -> StepId {
+        let (mut id, mut number) = (StepId::derived(base, ""), 1);
+        while !self.taken.insert(id.clone()) {
+            number += 1;
+            id = StepId::derived(base, &format!("-{number}"));
+        }
         id
+    }
+
+    /// A step with no id is named after its kind.
+    fn push(
+        &mut self,
+        written: &Written<'_>,
+        id: Option<StepId>,
+        kind: Kind,
+        action: Action,
+    ) -> &mut StepSpec {
+        let step = StepSpec::new(id.unwrap_or_else(|| self.name(&kind.to_string())), kind, action);
+        let timeout = written.timeout.unwrap_or(step.timeout);
+        self.spec.steps.push_mut(StepSpec {
+            timeout,
+            when: written.when.clone(),
+            on_failure: written.on_failure,
+            ..step
+        })
     }
 }

@@ -3,7 +3,7 @@ use serde_json::json;
 use super::*;
 use crate::{
     expression::Expression,
-    spec::{Action, Inputs},
+    spec::{Action, ApprovalSpec, Inputs, Origin, PlanSpec},
 };
 
 const NETWORK: &str = "name: web\nprovisioners:\n  net: {source: {git: 'https://example.com/infra.git'}}\n";
@@ -21,9 +21,13 @@ fn problems(text: &str) -> Vec<String> {
 fn inputs(spec: &RunSpec) -> Vec<&Inputs> {
     let steps = spec.stages().flat_map(|stage| &stage.steps);
     steps
-        .filter_map(
-            |step| if let Action::Plan { inputs, .. } = &step.action { Some(&**inputs) } else { None },
-        )
+        .filter_map(|step| {
+            if let Action::Plan(PlanSpec { origin: Origin::Inputs(inputs), .. }) = &step.action {
+                Some(&**inputs)
+            } else {
+                None
+            }
+        })
         .collect()
 }
 
@@ -39,7 +43,7 @@ fn an_approval_covers_the_plans_not_yet_applied_and_a_bare_apply_plans_first() {
         ["plan", "apply", "plan-3", "plan-2", "approval", "apply-2"]
     );
     assert!(
-        matches!(&steps[4].action, Action::Approval { plans, .. } if *plans == [steps[2].id.clone(), steps[3].id.clone()])
+        matches!(&steps[4].action, Action::Approval(ApprovalSpec { plans, .. }) if *plans == [steps[2].id.clone(), steps[3].id.clone()])
     );
     assert!(matches!(&steps[5].action, Action::Apply { plan, .. } if *plan == steps[2].id));
 }
@@ -142,4 +146,55 @@ fn a_file_that_is_empty_oversized_or_an_alias_bomb_is_refused() {
     for text in [String::new(), "name: web".to_owned(), format!("{NETWORK}#{}", "x".repeat(1 << 20)), bomb] {
         assert_eq!(problems(&text).len(), 1);
     }
+}
+
+#[test]
+fn a_provisioners_gate_is_added_to_an_approval_that_cannot_be_skipped() {
+    let gate = crate::gate::Gate { minimum: 2, ..Default::default() };
+    let gates = |steps: &str| {
+        let mut spec = spec_of(
+            &format!("{NETWORK}steps: [{{plan: net}}, {steps}]\non_failure: [{{rollback: net}}]"),
+            json!({}),
+        )
+        .unwrap();
+        spec.require(&"net".parse().unwrap(), &gate);
+        let describe = |step: &crate::spec::StepSpec| match &step.action {
+            Action::Approval(approval) => {
+                format!("{}{}", step.id, if approval.gates.contains(&gate) { "+" } else { "" })
+            }
+            _ => step.id.to_string(),
+        };
+        spec.waves[0][0].steps.iter().map(describe).collect::<Vec<_>>().join(" ")
+    };
+    let rollback = "rollback rollback-approval+ rollback-apply";
+    assert_eq!(gates("{apply: net}"), format!("plan approval+ apply {rollback}"));
+    assert_eq!(gates("{approval: Go}, {apply: net}"), format!("plan approval+ apply {rollback}"));
+    assert_eq!(
+        gates("{approval: Go, when: false}, {destroy: net}"),
+        format!("plan approval plan-2 approval-2+ destroy {rollback}")
+    );
+}
+
+#[test]
+fn a_run_can_narrow_a_provisioners_targets_but_not_widen_them() {
+    let narrowed = |target: &str| {
+        let mut spec =
+            spec_of(&NETWORK.replace("{source", "{targets: [module.vpc], source"), json!({})).unwrap();
+        spec.narrow(&crate::intent::Options { targets: vec![target.to_owned()], ..Default::default() })
+            .map(|_| inputs(&spec)[0].targets.clone())
+    };
+    assert_eq!(narrowed("module.vpc.a.b").unwrap(), ["module.vpc.a.b"]);
+    assert!(narrowed("module.vpc2").is_err());
+}
+
+#[test]
+fn a_key_on_the_wrong_kind_of_step_or_a_reference_to_no_step_is_refused() {
+    let text = "name: web\nsteps:\n  - {script: 'echo <+steps.biuld.outputs.x>', id: build}\n  - {approval: Go, env: {A: b}}\n";
+    assert_eq!(
+        problems(text),
+        [
+            "2: step `build` reads the outputs of step main/biuld, which does not exist",
+            "4: `env` has no meaning on this approval step"
+        ]
+    );
 }

@@ -8,7 +8,7 @@ use utoipa::ToSchema;
 use super::{Stage, StepStatus};
 use crate::{
     Code, Digest, Failure, StepId, Time,
-    spec::{Action, StageSpec},
+    spec::{Action, ApprovalSpec, StageSpec},
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -48,8 +48,13 @@ impl Stage {
     pub fn ask(&mut self, spec: &StageSpec) {
         let action =
             self.current().filter(|step| step.approval.is_none()).and_then(|step| spec.step(&step.id));
-        let Some(Action::Approval { plans, .. }) = action.map(|step| &step.action) else { return };
-        let plans = plans.iter().filter_map(|id| Some((id.clone(), self.step(id)?.plan()?.1))).collect();
+        let Some(Action::Approval(ApprovalSpec { plans, .. })) = action.map(|step| &step.action) else {
+            return;
+        };
+        let plans = plans
+            .iter()
+            .filter_map(|id| Some((id.clone(), self.step(id)?.planned.as_ref()?.digest)))
+            .collect();
         if let Some(step) = self.current_mut() {
             step.approval = Some(Approval { plans, decisions: Vec::new() });
             step.status = StepStatus::AwaitingApproval;
@@ -57,7 +62,14 @@ impl Stage {
     }
 
     /// Records a decision on step `id`. `seen` is the digest that the person was shown, if they say.
-    pub fn decide(&mut self, id: &StepId, decision: Decision, seen: Option<Digest>) -> Result<(), Failure> {
+    pub fn decide(
+        &mut self,
+        id: &StepId,
+        decision: Decision,
+        seen: Option<Digest>,
+        spec: &StageSpec,
+        starter: &str,
+    ) -> Result<(), Failure> {
         let now = decision.at;
         let closed = || {
             Failure::new(
@@ -67,6 +79,10 @@ impl Stage {
             )
         };
         let step = self.steps.iter_mut().find(|step| step.id == *id).ok_or_else(closed)?;
+        let Some(Action::Approval(ApprovalSpec { gates, .. })) = spec.step(id).map(|step| &step.action)
+        else {
+            return Err(closed());
+        };
         let open = step.awaits_approval() && !step.is_overdue(now);
         let approval = step.approval.as_mut().ok_or_else(closed)?;
         // The same write, repeated because its answer was lost.
@@ -84,6 +100,22 @@ impl Stage {
                 "review the waiting plan with `plangate show`",
             ));
         }
+        if decision.verdict == Verdict::Approve {
+            if !gates.iter().all(|gate| gate.counts(&decision, starter)) {
+                return Err(Failure::new(
+                    Code::Forbidden,
+                    "whoever started the run may not approve it",
+                    "ask someone else",
+                ));
+            }
+            if approval.decisions.iter().any(|earlier| earlier.by == decision.by) {
+                return Err(Failure::new(
+                    Code::Conflict,
+                    "you have already approved",
+                    "the step needs other people too",
+                ));
+            }
+        }
         let rejection = (decision.verdict == Verdict::Reject).then(|| {
             let reason = decision.comment.as_ref().map(|comment| format!(": {comment}")).unwrap_or_default();
             Failure::new(
@@ -93,7 +125,9 @@ impl Stage {
             )
         });
         approval.decisions.push(decision);
-        step.end(rejection, now);
+        if rejection.is_some() || gates.iter().all(|gate| gate.is_met(&approval.decisions, starter)) {
+            step.end(rejection, now);
+        }
         Ok(())
     }
 }

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Stage, StageStatus, Step};
-use crate::{StageKey, StepId, Time};
+use crate::{StageKey, StepId, Time, deploy::Deployment};
 
 /// A retried task has a new token, and it cannot be known here which attempt came last.
 const KEPT_TOKENS: usize = 4;
@@ -15,6 +15,11 @@ pub enum State {
     Plan,
     Approval,
     Apply,
+    Script,
+    Deploy,
+    StopDeploy,
+    Rollback,
+    ReplaceState,
     Publish,
     Settle,
     Unlock,
@@ -83,11 +88,17 @@ impl Stage {
         match state {
             State::Lock => matches!(self.status, StageStatus::Queued { .. }) && self.failure.is_none(),
             State::Approval => step.is_some_and(undisturbed),
-            State::Plan | State::Apply => {
+            State::Plan | State::Rollback | State::Apply | State::Script => {
                 step.is_some_and(undisturbed) && job.is_some_and(|job| job.waits(now))
             }
-            State::Settle => job.and_then(|job| job.safe_at()).is_some_and(|safe| now < safe),
-            State::Publish | State::Unlock | State::Leave => false,
+            State::StopDeploy => matches!(self.deployment(), Some(Deployment::Executing { .. })),
+            State::Deploy | State::Settle => match self.deployment() {
+                Some(Deployment::Invoking { fence, .. }) => now < *fence && !self.broken,
+                Some(Deployment::Executing { .. }) => step.is_some_and(undisturbed),
+                None if state == State::Deploy => step.is_some_and(undisturbed),
+                _ => job.and_then(|job| job.safe_at(self.broken)).is_some_and(|safe| now < safe),
+            },
+            State::ReplaceState | State::Publish | State::Unlock | State::Leave => false,
         }
     }
 }

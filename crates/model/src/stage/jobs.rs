@@ -1,6 +1,6 @@
 //! A stage's dealings with runners, and the gate in front of every apply.
 
-use super::{Stage, StageStatus, Step, StepStatus};
+use super::{Planned, Stage, StageStatus, Step, StepStatus};
 use crate::{
     Code, Digest, Failure, Secret, StepId, StepKey, Time,
     broker::Caller,
@@ -26,42 +26,37 @@ impl Stage {
     }
 
     pub fn has_changes(&self, plan: &StepId) -> bool {
-        self.step(plan).and_then(Step::plan).is_some_and(|(facts, _)| facts.has_changes)
+        self.step(plan)
+            .and_then(|step| step.planned.as_ref())
+            .is_some_and(|planned| planned.facts.has_changes)
     }
 
-    /// The job whose plan the step in progress may apply. It is asked when the job is written and again when it is claimed.
-    pub fn authorize(&self, spec: &StageSpec) -> Result<&Job, Failure> {
+    /// The plan step whose plan the step in progress may apply. It is asked when the job is written and again when it is claimed.
+    pub fn authorize(&self, spec: &StageSpec) -> Result<(&Step, &Planned), Failure> {
         let refuse = |reason: &str| {
             Failure::new(Code::PlanRefused, format!("the plan was not applied: {reason}"), "start a new run")
         };
-        let Some((_, Action::Apply { provisioner, plan })) =
-            self.action(spec).filter(|_| self.status == StageStatus::Running)
-        else {
-            return Err(refuse("no apply is in progress"));
-        };
-        let planned = self.step(plan).filter(|step| {
+        let action = self.action(spec).filter(|_| self.status == StageStatus::Running);
+        let (provisioner, plan) = action
+            .and_then(|(_, action)| action.applies())
+            .ok_or_else(|| refuse("no apply is in progress"))?;
+        let step = self.step(plan).filter(|step| {
             step.status == StepStatus::Succeeded && step.provisioner.as_ref() == Some(provisioner)
         });
-        let Some((planned, (facts, digest))) =
-            planned.and_then(|step| Some((step.job.as_ref()?, step.plan()?)))
-        else {
-            return Err(refuse("its plan step did not succeed"));
+        let (step, planned) = step
+            .and_then(|step| Some((step, step.planned.as_ref()?)))
+            .ok_or_else(|| refuse("its plan step did not succeed"))?;
+        let passed = |gate: &Step| {
+            let approved = gate
+                .approval
+                .as_ref()
+                .is_some_and(|approval| approval.plans.get(plan) == Some(&planned.digest));
+            gate.waived || gate.status == StepStatus::Succeeded && approved
         };
-        let mut gates = spec
-            .steps
-            .iter()
-            .filter(|step| matches!(&step.action, Action::Approval { plans, .. } if plans.contains(plan)));
-        let approved = |id: &StepId| {
-            let gate = self
-                .step(id)
-                .filter(|gate| gate.status == StepStatus::Succeeded)
-                .and_then(|gate| gate.approval.as_ref());
-            gate.is_some_and(|approval| approval.plans.get(plan) == Some(&digest))
-        };
-        if facts.has_changes && !gates.all(|gate| approved(&gate.id)) {
+        if !spec.approvals_of(plan).all(|(gate, _)| self.step(&gate.id).is_some_and(passed)) {
             return Err(refuse("it is not the plan that was approved"));
         }
-        Ok(planned)
+        Ok((step, planned))
     }
 
     /// Gives the step in progress the job that it [needs](Self::needs_job).
@@ -114,14 +109,26 @@ impl Stage {
     }
 
     /// Ends the step in progress, whose result is now on record.
-    pub fn published(&mut self, outputs: Option<Sealed>, now: Time) {
-        if let Some(step) = self.current_mut() {
-            step.outputs = outputs;
-            if step.job.is_none() {
-                step.note = Some("no changes".to_owned());
-                step.stop = None;
-            }
-            step.end(step.result(), now);
+    pub fn published(&mut self, published: Published, now: Time) {
+        let Some(step) = self.current_mut() else { return };
+        let Published { outputs, revision, unrecorded, planned, failure } = published;
+        let result = if step.job.is_some() { step.result() } else { failure };
+        if step.job.is_none() && revision.is_some() {
+            step.note = Some("no changes".to_owned());
         }
+        (step.outputs, step.revision, step.unrecorded, step.planned) =
+            (outputs, revision, unrecorded, planned);
+        step.end(result, now);
     }
+}
+
+/// What a control function has put on record for a step.
+#[derive(Clone, Default)]
+pub struct Published {
+    pub outputs: Option<Sealed>,
+    pub revision: Option<u32>,
+    pub unrecorded: Option<(u32, Digest)>,
+    pub planned: Option<Planned>,
+    /// For a step with no job to report one.
+    pub failure: Option<Failure>,
 }

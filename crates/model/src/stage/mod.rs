@@ -4,11 +4,16 @@
 //! [`Stage::next`] what to do. A task token is only a way to wake it, so an
 //! answer that is lost, repeated or forged changes nothing.
 
+mod advance;
 mod approval;
 mod cursor;
+mod deployments;
+mod ending;
 mod jobs;
 mod next;
 mod queues;
+#[cfg(test)]
+mod simulation;
 mod step;
 
 use serde::{Deserialize, Serialize};
@@ -16,9 +21,11 @@ use serde::{Deserialize, Serialize};
 pub use self::{
     approval::{Approval, Decision, Verdict},
     cursor::{Cursor, Directive, State, Task},
-    step::{Step, StepStatus},
+    jobs::Published,
+    next::Situation,
+    step::{Planned, Step, StepStatus},
 };
-use crate::{Code, Failure, RunId, StageKey, StepId, Time, spec::StageSpec};
+use crate::{Failure, RunId, StageKey, StepId, Time, spec::StageSpec};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Stage {
@@ -27,6 +34,10 @@ pub struct Stage {
     pub steps: Vec<Step>,
     /// What went wrong first.
     pub failure: Option<Failure>,
+    /// No further step may begin, not even an `on_failure` one.
+    pub stopped: bool,
+    /// An admin has broken its lock.
+    pub broken: bool,
     pub cursor: Option<Cursor>,
 }
 
@@ -52,7 +63,9 @@ pub enum Outcome {
     Rejected,
     Expired,
     Cancelled,
+    RolledBack,
     Failed,
+    RollbackFailed,
 }
 
 /// A stage as its run sees it.
@@ -80,8 +93,10 @@ impl Stage {
         Self {
             key: StageKey { run: run.clone(), stage: spec.id.clone() },
             status: StageStatus::Pending,
-            steps: spec.steps.iter().map(Step::new).collect(),
+            steps: spec.steps.iter().map(|step| Step::new(step, spec.skipped.as_deref())).collect(),
             failure: None,
+            stopped: false,
+            broken: false,
             cursor: None,
         }
     }
@@ -118,31 +133,32 @@ impl Stage {
         {
             return;
         }
-        self.failure.get_or_insert_with(|| reason.clone());
+        // A step that has just ended came first.
+        let earlier = self.steps.iter().find_map(|step| step.error.clone());
+        self.failure = self.failure.take().or(earlier).or(Some(reason.clone()));
+        self.stopped = true;
         self.interrupt(reason.clone());
     }
 
     /// Gives up the step in progress. It ends once its runner, if it has one, is safely gone.
     pub fn interrupt(&mut self, reason: Failure) {
-        if let Some(step) = self.current_mut() {
+        if let Some(step) = self.current_mut().filter(|step| step.recovering.is_none()) {
             step.stop.get_or_insert(reason.bounded());
         }
     }
 
-    /// Frees the locks, if no step has anything left to do.
-    pub fn end(&mut self) {
-        if matches!(self.status, StageStatus::Ended(_))
-            || !self.steps.iter().all(|step| step.status.has_ended())
-        {
-            return;
+    /// Stops the stage, and no longer waits for a silent runner's deadline. The record says who did it, whatever came first.
+    pub fn break_lock(&mut self, reason: &Failure) {
+        self.stop(reason);
+        if let Some(failure) = self.failure.as_mut().filter(|failure| *failure != reason && !self.broken) {
+            *failure =
+                Failure { message: format!("{reason}\nBefore that: {failure}"), ..reason.clone() }.bounded();
         }
-        self.status = StageStatus::Ended(match self.failure.as_ref().map(|failure| failure.code) {
-            None if self.status == StageStatus::Pending => Outcome::Skipped,
-            None => Outcome::Succeeded,
-            Some(Code::Rejected) => Outcome::Rejected,
-            Some(Code::ApprovalExpired) => Outcome::Expired,
-            Some(Code::Cancelled) => Outcome::Cancelled,
-            Some(_) => Outcome::Failed,
-        });
+        self.broken = true;
+    }
+
+    /// Whether the stage only waits, for its locks or for people, so that another run may take its place.
+    pub fn only_waits(&self) -> bool {
+        matches!(self.phase(), Phase::Queued | Phase::AwaitingApproval)
     }
 }

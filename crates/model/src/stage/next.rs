@@ -1,18 +1,25 @@
 //! The one decision that the state machine asks for: what now?
 
-use super::{Cursor, Directive, Stage, StageStatus, State, Step, StepStatus, Task};
+use super::{Cursor, Directive, Stage, StageStatus, State, StepStatus, Task, advance::Move};
 use crate::{
     Code, Failure, Span, Time,
-    job::JobState,
+    expression::Known,
     run::Run,
-    spec::{Action, Kind, StageSpec},
+    spec::{Action, Kind, Origin, PlanSpec, StageSpec, StepSpec},
 };
 
-/// A state to enter, and when to ask again at the latest.
-type Move = (State, Option<Time>);
+/// What the decision rests on, besides the stage.
+pub struct Situation<'a> {
+    pub run: &'a Run,
+    pub spec: &'a StageSpec,
+    /// The outputs that the `when` of pending steps refers to.
+    pub known: &'a Known,
+    pub now: Time,
+}
 
 impl Stage {
-    pub fn next(&mut self, task: &Task, run: &Run, spec: &StageSpec, now: Time) -> Directive {
+    pub fn next(&mut self, task: &Task, situation: &Situation<'_>) -> Directive {
+        let Situation { run, now, .. } = *situation;
         if !run.lets(&task.execution, &self.key.stage) || matches!(self.status, StageStatus::Ended(_)) {
             return Directive { state: State::Leave, step: None, timeout: 1, turn: task.turn };
         }
@@ -27,7 +34,7 @@ impl Stage {
         if !run.halts(&self.key.stage) {
             self.enqueue(now);
         }
-        let (state, until) = self.decide_next(spec, standing.is_none(), now);
+        let (state, until) = self.decide_next(situation, standing.is_none());
         let directive = Directive {
             state,
             step: self.current().map(|step| step.id.clone()),
@@ -48,16 +55,19 @@ impl Stage {
         let failure = Failure::internal(format!("the {state:?} task failed with {error}"));
         match (state, self.current_mut()) {
             (State::Lock, _) => self.stop(&failure),
-            (State::Publish, Some(step)) => {
+            (State::Publish | State::ReplaceState, Some(step)) => {
                 let message =
-                    format!("the apply ended, but its revision and outputs may not be published: {failure}");
+                    format!("the step's work may be done, but is not all on record or published: {failure}");
                 step.end(Some(Failure { message, ..failure }), now);
             }
-            _ => self.interrupt(failure),
+            (State::StopDeploy, Some(step)) => step.end(Some(failure), now),
+            (_, Some(step)) => _ = step.stop.get_or_insert(failure),
+            (_, None) => {}
         }
     }
 
-    fn decide_next(&mut self, spec: &StageSpec, first: bool, now: Time) -> Move {
+    fn decide_next(&mut self, situation: &Situation<'_>, first: bool) -> Move {
+        let now = situation.now;
         if let StageStatus::Queued { since } = self.status
             && now >= since + Span::LONGEST
         {
@@ -75,13 +85,13 @@ impl Stage {
             StageStatus::Running if first && self.failure.is_none() => return (State::Lock, None),
             _ => {}
         }
-        for (index, step_spec) in spec.steps.iter().enumerate() {
+        for (index, spec) in situation.spec.steps.iter().enumerate() {
             if self.steps[index].status == StepStatus::Pending {
-                self.begin(index, &step_spec.action, now);
+                self.begin(index, spec, situation);
             }
             if self.steps[index].status.is_active() {
-                let idle = matches!(&step_spec.action, Action::Apply { plan, .. } if !self.has_changes(plan));
-                if let Some(next) = self.steps[index].advance(idle, now) {
+                let (own, broken) = (self.state_of(spec), self.broken);
+                if let Some(next) = self.steps[index].advance(own, broken, now) {
                     return next;
                 }
             }
@@ -92,81 +102,92 @@ impl Stage {
         (State::Unlock, None)
     }
 
-    fn begin(&mut self, index: usize, action: &Action, now: Time) {
-        if self.status != StageStatus::Running || self.failure.is_some() {
-            return self.steps[index].skip(None);
+    fn state_of(&self, spec: &StepSpec) -> State {
+        match &spec.action {
+            Action::Plan(PlanSpec { origin: Origin::Inputs(_), .. }) if !spec.undoes => State::Plan,
+            Action::Plan(_) => State::Rollback,
+            Action::Approval(_) => State::Approval,
+            Action::Apply { plan, .. } if self.has_changes(plan) => State::Apply,
+            Action::Apply { .. } | Action::Adopt { .. } => State::Publish,
+            Action::CompareState { .. } | Action::WriteState { .. } => State::ReplaceState,
+            Action::Script(_) => State::Script,
+            Action::Deploy { .. } => State::Deploy,
         }
-        match action {
-            Action::Approval { plans, .. }
-                if !plans.is_empty() && !plans.iter().any(|plan| self.has_changes(plan)) =>
+    }
+
+    fn begin(&mut self, index: usize, spec: &StepSpec, situation: &Situation<'_>) {
+        if !self.reaches(spec, situation.run) {
+            return self.steps[index].skip();
+        }
+        let verdict = self.excuse(spec, situation);
+        let step = &mut self.steps[index];
+        match verdict {
+            Ok(Some(note)) => step.waive(note),
+            Ok(None) => step.begin(situation.now),
+            Err(failure) => {
+                step.begin(situation.now);
+                step.end(Some(failure), situation.now);
+            }
+        }
+    }
+
+    /// Whether the stage gets as far as this step.
+    fn reaches(&self, spec: &StepSpec, run: &Run) -> bool {
+        if self.status != StageStatus::Running || self.stopped {
+            return false;
+        }
+        let Some(failure) = &self.failure else { return !spec.on_failure };
+        let declined =
+            matches!(failure.code, Code::Rejected | Code::ApprovalExpired) && !run.has_applied(None);
+        // A notification that fails must not keep a rollback from running.
+        let blocked = self.steps.iter().any(|step| {
+            step.on_failure && step.error.is_some() && !matches!(step.kind, Kind::Script | Kind::Deploy)
+        });
+        spec.on_failure && !declined && !blocked
+    }
+
+    /// Why the step has nothing to do, if it has not.
+    fn excuse(
+        &self,
+        spec: &StepSpec,
+        Situation { run, known, .. }: &Situation<'_>,
+    ) -> Result<Option<&'static str>, Failure> {
+        let planned = |id| self.step(id)?.planned.as_ref();
+        if let Some(condition) = &spec.when
+            && !condition.holds(known)?
+        {
+            return Ok(Some("`when` is false"));
+        }
+        Ok(match &spec.action {
+            Action::Plan(PlanSpec { provisioner, origin: Origin::BeforeRun | Origin::Inputs(_), .. })
+                if spec.undoes =>
             {
-                self.steps[index].skip(Some("no changes"));
+                (!run.has_applied(Some(provisioner))).then_some("this run applied nothing")
             }
-            _ => self.steps[index].begin(now),
-        }
-    }
-}
-
-impl Step {
-    /// Moves an active step on. `None` means that it has ended. An `idle` apply has a plan with no changes.
-    fn advance(&mut self, idle: bool, now: Time) -> Option<Move> {
-        let trouble = self
-            .job
-            .as_ref()
-            .and_then(|job| job.lapse(now))
-            .or_else(|| self.is_overdue(now).then(|| self.timed_out()));
-        self.stop = self.stop.take().or(trouble);
-        let own = match self.kind {
-            Kind::Plan => State::Plan,
-            Kind::Approval => State::Approval,
-            Kind::Apply if idle => State::Publish,
-            Kind::Apply => State::Apply,
-        };
-        if self.stop.is_none() && self.job.as_ref().is_none_or(|job| job.is_live()) {
-            return Some((own, self.deadline));
-        }
-        if let Some(job) = &mut self.job {
-            job.give_up(now);
-            if let Some(safe) = job.safe_at() {
-                return Some((State::Settle, Some(safe)));
-            }
-            if job.may_have_applied() {
-                return Some((State::Publish, None));
-            }
-        }
-        self.end(self.result(), now);
-        None
-    }
-
-    /// How the step went, once its job is over. A runner that finished its work outranks a late request to stop.
-    pub fn result(&self) -> Option<Failure> {
-        match self.job.as_ref().map(|job| &job.state) {
-            Some(JobState::Finished { report, .. }) => match &report.failure {
-                Some(failure) if failure.code == Code::Interrupted => {
-                    self.stop.clone().or(Some(self.timed_out()))
+            Action::Approval(approval) if !approval.plans.is_empty() => {
+                let plans: Vec<_> =
+                    approval.plans.iter().filter_map(planned).filter(|plan| plan.facts.has_changes).collect();
+                let unattended =
+                    approval.only_if_unsafe && plans.iter().all(|plan| plan.facts.hazards.is_empty());
+                if plans.is_empty() {
+                    Some("no changes")
+                } else {
+                    unattended.then_some("safe to do unattended")
                 }
-                None if self.kind == Kind::Plan && self.plan().is_none() => {
-                    Some(Failure::internal("the runner reported no plan"))
-                }
-                other => other.clone(),
-            },
-            _ => self.stop.clone(),
-        }
-    }
-
-    fn timed_out(&self) -> Failure {
-        let Self { id, timeout, .. } = self;
-        match self.kind {
-            Kind::Approval => Failure::new(
-                Code::ApprovalExpired,
-                format!("nobody approved `{id}` within {timeout}"),
-                "start a new run, for a fresh plan",
-            ),
-            _ => Failure::new(
-                Code::Timeout,
-                format!("step `{id}` did not finish within {timeout}"),
-                "raise the step's `timeout`",
-            ),
-        }
+            }
+            Action::Adopt { provisioner, plan } if self.has_changes(plan) => {
+                let message = format!(
+                    "the configuration does not match the state of `{provisioner}`, so it was not adopted"
+                );
+                return Err(Failure::new(
+                    Code::NotAdoptable,
+                    message,
+                    "make the plan come out empty, or apply it with `plangate run`",
+                ));
+            }
+            action => {
+                action.applies().filter(|(_, plan)| planned(plan).is_none()).map(|_| "its plan was skipped")
+            }
+        })
     }
 }

@@ -11,7 +11,10 @@ use crate::{
 
 impl Stage {
     pub fn enqueue(&mut self, now: Time) {
-        if self.status == StageStatus::Pending && self.failure.is_none() {
+        if self.status == StageStatus::Pending
+            && self.failure.is_none()
+            && !self.steps.iter().all(|step| step.waived)
+        {
             self.status = StageStatus::Queued { since: now };
         }
     }

@@ -6,7 +6,8 @@ use utoipa::ToSchema;
 use super::Approval;
 use crate::{
     Code, Digest, Failure, ProvisionerId, Span, StepId, Time,
-    job::{Artefact, Job, PlanFacts, Report},
+    deploy::Deployment,
+    job::{Artefact, Job, PlanFacts, Purpose, Report},
     sealed::Sealed,
     spec::{Kind, StepSpec},
 };
@@ -56,25 +57,62 @@ pub struct Step {
     pub error: Option<Failure>,
     /// Why the step was skipped, or had nothing to do.
     pub note: Option<String>,
+    /// It was skipped because it had nothing to do, not because something went wrong.
+    pub waived: bool,
+    pub on_failure: bool,
+    pub undoes: bool,
     pub job: Option<Job>,
+    /// How the apply failed, once `job` has become the recovery that follows it.
+    pub recovering: Option<Failure>,
+    pub planned: Option<Planned>,
     pub approval: Option<Approval>,
+    pub deployment: Option<Deployment>,
     pub outputs: Option<Sealed>,
+    pub revision: Option<u32>,
+    /// How many planned creates the state lacks, and the digest of their list.
+    pub unrecorded: Option<(u32, Digest)>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Planned {
+    pub facts: PlanFacts,
+    pub digest: Digest,
+    pub summary: Digest,
+}
+
+impl Planned {
+    pub(super) fn of(report: &Report) -> Option<Self> {
+        let digest = |artefact| report.artefacts.get(&artefact).copied();
+        Some(Self {
+            facts: report.plan.clone()?,
+            digest: digest(Artefact::Plan)?,
+            summary: digest(Artefact::Summary)?,
+        })
+    }
 }
 
 impl Step {
-    pub(super) fn new(spec: &StepSpec) -> Self {
+    pub(super) fn new(spec: &StepSpec, skipped: Option<&str>) -> Self {
         Self {
             id: spec.id.clone(),
-            kind: spec.action.kind(),
+            kind: spec.kind,
             provisioner: spec.action.provisioner().cloned(),
             timeout: spec.timeout,
-            status: StepStatus::Pending,
+            status: if skipped.is_some() { StepStatus::Skipped } else { StepStatus::Pending },
             started_at: None,
             deadline: None,
             ended_at: None,
             stop: None,
             error: None,
-            note: None,
+            note: skipped.map(str::to_owned),
+            waived: skipped.is_some(),
+            on_failure: spec.on_failure,
+            undoes: spec.undoes,
+            recovering: None,
+            planned: None,
+            deployment: None,
+            revision: None,
+            unrecorded: None,
             job: None,
             approval: None,
             outputs: None,
@@ -85,10 +123,17 @@ impl Step {
         self.job.as_ref()?.report()
     }
 
-    /// The plan that this step made, with its digest.
-    pub fn plan(&self) -> Option<(&PlanFacts, Digest)> {
-        let report = self.report().filter(|report| report.failure.is_none())?;
-        Some((report.plan.as_ref()?, *report.artefacts.get(&Artefact::Plan)?))
+    /// Whether the engine may have been started on a plan. A recovery that finds it never was says so.
+    pub fn may_have_applied(&self) -> bool {
+        match self.job.as_ref().map(|job| (job.purpose, job)) {
+            Some((Purpose::Apply, job)) => {
+                job.needs_recovery() || job.report().is_some_and(|report| report.applied)
+            }
+            Some((Purpose::Recover, job)) => {
+                job.report().is_none_or(|report| report.applied || report.failure.is_some())
+            }
+            _ => false,
+        }
     }
 
     pub fn awaits_approval(&self) -> bool {
@@ -105,9 +150,12 @@ impl Step {
         self.deadline = Some(now + self.timeout);
     }
 
-    pub(super) fn skip(&mut self, note: Option<&str>) {
+    pub(super) fn skip(&mut self) {
         self.status = StepStatus::Skipped;
-        self.note = note.map(str::to_owned);
+    }
+
+    pub(super) fn waive(&mut self, note: &str) {
+        (self.status, self.waived, self.note) = (StepStatus::Skipped, true, Some(note.to_owned()));
     }
 
     pub(super) fn end(&mut self, failure: Option<Failure>, now: Time) {
@@ -115,7 +163,7 @@ impl Step {
             None => StepStatus::Succeeded,
             Some(Code::Rejected) => StepStatus::Rejected,
             Some(Code::ApprovalExpired) => StepStatus::Expired,
-            Some(Code::Cancelled) => StepStatus::Cancelled,
+            Some(Code::Cancelled | Code::LockBroken) => StepStatus::Cancelled,
             Some(_) => StepStatus::Failed,
         };
         self.error = failure.map(Failure::bounded);

@@ -86,6 +86,22 @@ pub struct OutputSummary {
     pub after: Option<String>,
 }
 
+impl ResourceSummary {
+    pub fn bare(address: &str, action: Effect) -> Self {
+        Self {
+            address: address.to_owned(),
+            action,
+            moved_from: None,
+            imported: action == Effect::Import,
+            deposed: None,
+            reason: None,
+            forced_by: Vec::new(),
+            attributes: Vec::new(),
+            omitted_attributes: 0,
+        }
+    }
+}
+
 impl Attribute {
     pub fn is_unknown(&self) -> bool {
         self.after.as_deref() == Some(diff::UNKNOWN)

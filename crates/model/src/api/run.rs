@@ -1,148 +1,20 @@
-//! What the HTTP API takes and returns.
+//! A run as the API shows it.
 
-use std::collections::BTreeMap;
+use super::UnrecordedView;
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 use utoipa::ToSchema;
 
 use crate::{
     Code, Digest, Failure, PipelineName, ProvisionerId, RunId, StageId, StepId, Time,
-    provisioner::Registration,
-    queue::{Queue, Resource},
+    gate::Gate,
+    intent::Intent,
     run::{Run, Status},
-    spec::{Action, Kind, RunSpec},
-    stage::{Decision, Stage, Step, StepStatus},
+    spec::{Action, ApprovalSpec, Kind, RunSpec},
+    stage::{Decision, Planned, Stage, Step, StepStatus},
     summary::{Changes, Summary},
     text::list,
 };
-
-#[derive(Debug, Serialize, Deserialize, ToSchema)]
-pub struct ErrorBody {
-    pub error: Failure,
-}
-
-#[derive(Debug, Serialize, Deserialize, ToSchema)]
-pub struct Page<T> {
-    pub items: Vec<T>,
-    /// Pass it as `cursor` for the next page. Only its absence marks the end.
-    pub next: Option<String>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-pub struct StartRun {
-    pub pipeline: PipelineName,
-    #[serde(default)]
-    pub variables: BTreeMap<String, Value>,
-}
-
-impl StartRun {
-    pub fn of(pipeline: PipelineName) -> Self {
-        Self { pipeline, variables: BTreeMap::new() }
-    }
-}
-
-#[derive(Debug, Default, Serialize, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Decide {
-    /// `STEP` or `STAGE/STEP`. Needed only when several approvals wait.
-    pub step: Option<String>,
-    /// Refuses the decision unless this is what waits.
-    pub digest: Option<Digest>,
-    pub comment: Option<String>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum UploadKind {
-    Source,
-    Tool,
-}
-
-#[derive(Debug, Serialize, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-pub struct UploadRequest {
-    pub kind: UploadKind,
-    pub digest: Digest,
-}
-
-/// A request that is signed for a few minutes.
-#[derive(Debug, Serialize, Deserialize, ToSchema)]
-pub struct Link {
-    pub url: String,
-    pub headers: BTreeMap<String, String>,
-}
-
-#[derive(Debug, Serialize, Deserialize, ToSchema)]
-pub struct UploadView {
-    /// Where to PUT the archive. Absent if the bucket already has it.
-    pub put: Option<Link>,
-}
-
-#[derive(Debug, Serialize, Deserialize, ToSchema)]
-pub struct PipelineView {
-    pub name: PipelineName,
-    pub description: Option<String>,
-    pub digest: Digest,
-    pub updated_at: Time,
-    pub updated_by: String,
-}
-
-impl From<Registration> for PipelineView {
-    fn from(entry: Registration) -> Self {
-        let Registration { name, description, definition, updated_at, updated_by, .. } = entry;
-        Self { name, description, digest: definition, updated_at, updated_by }
-    }
-}
-
-#[derive(Debug, Serialize, Deserialize, ToSchema)]
-pub struct LockView {
-    pub provisioner: ProvisionerId,
-    pub holder: LockEntry,
-    /// First in line first.
-    pub queue: Vec<LockEntry>,
-}
-
-#[derive(Debug, Serialize, Deserialize, ToSchema)]
-pub struct LockEntry {
-    pub run: RunId,
-    pub stage: StageId,
-    pub since: Time,
-}
-
-#[derive(Debug, Serialize, Deserialize, ToSchema)]
-pub struct OutputsView {
-    pub provisioner: ProvisionerId,
-    /// The run that published them.
-    pub run: Option<RunId>,
-    pub outputs: BTreeMap<String, OutputView>,
-}
-
-#[derive(Debug, Serialize, Deserialize, ToSchema)]
-pub struct OutputView {
-    pub sensitive: bool,
-    /// Null if it is sensitive and was not asked for, or if `link` is given.
-    pub value: Value,
-    /// Where to GET a value that is too large for this response.
-    pub link: Option<Link>,
-}
-
-#[derive(Debug, Serialize, Deserialize, ToSchema)]
-pub struct LogView {
-    pub text: String,
-    /// Pass it as `cursor` for what is written after this.
-    pub cursor: Option<String>,
-    /// Whether more is already there.
-    pub more: bool,
-}
-
-#[derive(Debug, Serialize, Deserialize, ToSchema)]
-pub struct SummaryPage {
-    #[serde(flatten)]
-    pub summary: Summary,
-    pub next: Option<String>,
-}
 
 /// A run as lists show it.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -151,6 +23,8 @@ pub struct RunLine {
     pub pipeline: PipelineName,
     pub status: Status,
     pub error: Option<Failure>,
+    pub intent: Intent,
+    pub retry_of: Option<RunId>,
     pub starter: String,
     pub created_at: Time,
     pub ended_at: Option<Time>,
@@ -159,8 +33,8 @@ pub struct RunLine {
 impl From<Run> for RunLine {
     fn from(run: Run) -> Self {
         let status = run.status();
-        let Run { id, pipeline, error, starter, created_at, ended_at, .. } = run;
-        Self { id, pipeline, status, error, starter, created_at, ended_at }
+        let Run { id, pipeline, error, intent, retry_of, starter, created_at, ended_at, .. } = run;
+        Self { id, pipeline, status, error, intent, retry_of, starter, created_at, ended_at }
     }
 }
 
@@ -171,6 +45,8 @@ pub struct RunView {
     pub steps: Vec<StepView>,
     pub plans: Vec<PlanView>,
     pub approvals: Vec<ApprovalView>,
+    /// What an apply that was cut off may have created.
+    pub unrecorded: Vec<UnrecordedView>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -194,10 +70,13 @@ pub struct PlanView {
     pub provisioner: ProvisionerId,
     pub digest: Digest,
     pub commit: Option<String>,
-    pub engine: String,
+    pub engine: Option<String>,
     pub has_changes: bool,
     pub changes: Changes,
     pub output_changes: u32,
+    pub destroy: bool,
+    /// Why it may not be applied unattended.
+    pub hazards: Vec<String>,
     /// Added by `plangate show`. The API gives it page by page, at the step's `plan`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub summary: Option<Summary>,
@@ -214,6 +93,8 @@ pub struct ApprovalView {
     /// The plan steps that it covers.
     pub plans: Vec<StepId>,
     pub expires_at: Option<Time>,
+    /// All must be met.
+    pub gates: Vec<Gate>,
     pub decisions: Vec<Decision>,
 }
 
@@ -221,10 +102,18 @@ impl RunView {
     /// `stages` are in the spec's order, and were read after `run`, so they are the fresher.
     pub fn new(mut run: Run, spec: &RunSpec, stages: &[Stage]) -> Self {
         stages.iter().for_each(|stage| run.note(stage));
-        let steps =
-            || stages.iter().flat_map(|stage| stage.steps.iter().map(|step| (&stage.key.stage, step)));
+        // A stage's `on_failure` steps are shown once one of them has begun.
+        let shown = |stage: &Stage, step: &Step| {
+            !step.on_failure || stage.steps.iter().any(|step| step.on_failure && step.started_at.is_some())
+        };
+        let steps = || {
+            stages.iter().flat_map(|stage| {
+                stage.steps.iter().filter(move |step| shown(stage, step)).map(|step| (&stage.key.stage, step))
+            })
+        };
         Self {
             line: run.into(),
+            unrecorded: Vec::new(),
             steps: steps().map(|(stage, step)| StepView::new(stage, step)).collect(),
             plans: steps().filter_map(|(stage, step)| PlanView::new(stage, step)).collect(),
             approvals: steps().filter_map(|(stage, step)| ApprovalView::new(stage, step, spec)).collect(),
@@ -261,18 +150,6 @@ impl RunView {
     }
 }
 
-impl LockView {
-    pub fn new(queue: Queue) -> Option<Self> {
-        let Resource::Provisioner(provisioner) = queue.resource else { return None };
-        let mut entries = queue.entries.into_iter().map(|entry| LockEntry {
-            run: entry.stage.run,
-            stage: entry.stage.stage,
-            since: entry.since,
-        });
-        Some(Self { provisioner, holder: entries.next()?, queue: entries.collect() })
-    }
-}
-
 impl StepView {
     fn new(stage: &StageId, step: &Step) -> Self {
         let stopping = step.stop.as_ref().map(|reason| format!("stopping: {reason}"));
@@ -293,14 +170,16 @@ impl StepView {
 
 impl PlanView {
     fn new(stage: &StageId, step: &Step) -> Option<Self> {
-        let (facts, digest) = step.plan()?;
+        let Planned { facts, digest, .. } = step.planned.clone()?;
         Some(Self {
             stage: stage.clone(),
             step: step.id.clone(),
             provisioner: step.provisioner.clone()?,
             digest,
-            commit: facts.commit.clone(),
-            engine: format!("opentofu@{}", facts.engine_version),
+            commit: facts.commit,
+            destroy: facts.destroy,
+            hazards: facts.hazards,
+            engine: facts.engine_version.map(|version| format!("opentofu@{version}")),
             has_changes: facts.has_changes,
             changes: facts.changes,
             output_changes: facts.output_changes,
@@ -312,7 +191,9 @@ impl PlanView {
 impl ApprovalView {
     fn new(stage: &StageId, step: &Step, spec: &RunSpec) -> Option<Self> {
         let approval = step.approval.as_ref()?;
-        let Action::Approval { message, .. } = &spec.stage(stage)?.step(&step.id)?.action else {
+        let Action::Approval(ApprovalSpec { message, gates, .. }) =
+            &spec.stage(stage)?.step(&step.id)?.action
+        else {
             return None;
         };
         Some(Self {
@@ -323,6 +204,7 @@ impl ApprovalView {
             digest: approval.digest(),
             plans: approval.plans.keys().cloned().collect(),
             expires_at: step.deadline,
+            gates: gates.clone(),
             decisions: approval.decisions.clone(),
         })
     }

@@ -1,0 +1,227 @@
+//! What the HTTP API takes and returns.
+
+mod run;
+
+pub use self::run::{ApprovalView, PlanView, RunLine, RunView, StepView};
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use utoipa::ToSchema;
+
+use crate::{
+    Digest, Failure, PipelineName, ProvisionerId, RunId, StageId, Time, Workspace,
+    intent::Options,
+    provisioner::Registration,
+    queue::{Queue, Resource},
+    rollback::Unrecorded,
+    summary::Summary,
+};
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct ErrorBody {
+    pub error: Failure,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct Page<T> {
+    pub items: Vec<T>,
+    /// Pass it as `cursor` for the next page. Only its absence marks the end.
+    pub next: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct StartRun {
+    pub pipeline: PipelineName,
+    #[serde(default)]
+    pub variables: BTreeMap<String, Value>,
+    #[serde(default)]
+    pub options: Options,
+}
+
+impl StartRun {
+    pub fn of(pipeline: PipelineName) -> Self {
+        Self { pipeline, variables: BTreeMap::new(), options: Options::default() }
+    }
+}
+
+#[derive(Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Decide {
+    /// `STEP` or `STAGE/STEP`. Needed only when several approvals wait.
+    pub step: Option<String>,
+    /// Refuses the decision unless this is what waits.
+    pub digest: Option<Digest>,
+    pub comment: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum UploadKind {
+    Source,
+    Tool,
+    State,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct UploadRequest {
+    pub kind: UploadKind,
+    pub digest: Digest,
+}
+
+/// A request that is signed for a few minutes.
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct Link {
+    pub url: String,
+    pub headers: BTreeMap<String, String>,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct UploadView {
+    /// Where to PUT the archive. Absent if the bucket already has it.
+    pub put: Option<Link>,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct PipelineView {
+    pub name: PipelineName,
+    pub description: Option<String>,
+    pub digest: Digest,
+    pub updated_at: Time,
+    pub updated_by: String,
+}
+
+impl From<Registration> for PipelineView {
+    fn from(entry: Registration) -> Self {
+        let Registration { name, description, definition, updated_at, updated_by, .. } = entry;
+        Self { name, description, digest: definition, updated_at, updated_by }
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct LockView {
+    pub provisioner: ProvisionerId,
+    pub holder: LockEntry,
+    /// First in line first.
+    pub queue: Vec<LockEntry>,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct LockEntry {
+    pub run: RunId,
+    pub stage: StageId,
+    pub since: Time,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct OutputsView {
+    pub provisioner: ProvisionerId,
+    /// The run that published them.
+    pub run: Option<RunId>,
+    pub outputs: BTreeMap<String, OutputView>,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct OutputView {
+    pub sensitive: bool,
+    /// Null if it is sensitive and was not asked for, or if `link` is given.
+    pub value: Value,
+    /// Where to GET a value that is too large for this response.
+    pub link: Option<Link>,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct LogView {
+    pub text: String,
+    /// Pass it as `cursor` for what is written after this.
+    pub cursor: Option<String>,
+    /// Whether more is already there.
+    pub more: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct SummaryPage {
+    #[serde(flatten)]
+    pub summary: Summary,
+    pub next: Option<String>,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Remark {
+    pub comment: Option<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct RollbackRequest {
+    /// A revision's number. Without it, the one that was live before the last change.
+    pub to: Option<u32>,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct AdoptRequest {
+    /// Needed only for an identifier that holds variables, before any run has used it.
+    pub pipeline: Option<PipelineName>,
+    #[serde(default)]
+    pub variables: BTreeMap<String, Value>,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct PushRequest {
+    /// Of a file sent by `POST /uploads`.
+    pub upload: Digest,
+    /// Without it, the provisioner's own.
+    pub workspace: Option<Workspace>,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct RestoreRequest {
+    pub version: String,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct StateVersion {
+    pub version: String,
+    pub at: Time,
+    pub bytes: u64,
+    /// Whether it is the managed state as it stands.
+    pub current: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct RevisionView {
+    pub number: u32,
+    pub run: RunId,
+    pub at: Time,
+    pub commit: Option<String>,
+    pub live: bool,
+    /// Whether its apply succeeded.
+    pub complete: bool,
+    pub changed: bool,
+    pub destroyed: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct UnrecordedView {
+    pub provisioner: Option<ProvisionerId>,
+    #[serde(flatten)]
+    pub resource: Unrecorded,
+}
+
+impl LockView {
+    pub fn new(queue: Queue) -> Option<Self> {
+        let Resource::Provisioner(provisioner) = queue.resource else { return None };
+        let mut entries = queue.entries.into_iter().map(|entry| LockEntry {
+            run: entry.stage.run,
+            stage: entry.stage.stage,
+            since: entry.since,
+        });
+        Some(Self { provisioner, holder: entries.next()?, queue: entries.collect() })
+    }
+}

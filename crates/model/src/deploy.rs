@@ -1,0 +1,75 @@
+//! Deploy steps: what their target is given, and how far it has got.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::{
+    Code, Digest, Failure, Time,
+    expression::{Expression, Known, Producer, Secrets},
+    layout,
+};
+
+/// What Step Functions takes. Lambda takes more, but one limit is easier to know.
+const MOST_BYTES: usize = 256 << 10;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Deployment {
+    /// One caller is invoking the function, which cannot be alive past `fence`.
+    Invoking {
+        caller: Digest,
+        fence: Time,
+    },
+    /// The execution is, or is about to be, running.
+    Executing {
+        arn: String,
+    },
+    Ended {
+        failure: Option<Failure>,
+    },
+}
+
+/// The target's input, with a reference in the place of each secret and sensitive output.
+pub fn input(expression: &Expression, known: &Known, stack: &str) -> Result<String, Failure> {
+    let text = render(expression, known, stack)?.to_string();
+    if text.len() > MOST_BYTES {
+        return Err(Failure::new(
+            Code::InvalidValue,
+            "the deploy step's input is over 256 KiB",
+            "let the target read large outputs from the API",
+        ));
+    }
+    Ok(text)
+}
+
+fn render(expression: &Expression, known: &Known, stack: &str) -> Result<Value, Failure> {
+    let entry = |(key, entry): (&String, &Expression)| Ok((key.clone(), render(entry, known, stack)?));
+    match expression {
+        Expression::List(items) => items.iter().map(|item| render(item, known, stack)).collect(),
+        Expression::Map(entries) => entries.iter().map(entry).collect::<Result<_, _>>().map(Value::Object),
+        Expression::Secret(name) => {
+            Ok(json!({"$ref": {"sensitive": true, "secret": layout::secret(stack, name)}}))
+        }
+        Expression::Output(output)
+            if let Producer::Provisioner(id) = &output.producer
+                && output.find(known)?.1 =>
+        {
+            let (parameter, api) =
+                (layout::parameter(stack, id, &output.name), format!("/provisioners/{id}/outputs"));
+            Ok(json!({"$ref": {"sensitive": true, "parameter": parameter, "api": api, "path": output.path}}))
+        }
+        other => {
+            let mut bound = other.clone();
+            bound.bind(known)?;
+            if bound.leaves().iter().any(|leaf| !matches!(leaf, Expression::Value(_))) {
+                let hint = "give a secret, or a provisioner's sensitive output, as a whole value: it is passed by reference";
+                return Err(Failure::new(
+                    Code::InvalidValue,
+                    "the deploy step's input would hold a sensitive value",
+                    hint,
+                ));
+            }
+            bound.value(&Secrets::new())
+        }
+    }
+}

@@ -1,0 +1,43 @@
+//! What a run was started to do. It is on the run's record.
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::{Digest, PipelineName, ProvisionerId, StageId, Workspace};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(tag = "command", rename_all = "snake_case")]
+pub enum Intent {
+    Run { pipeline: PipelineName, options: Options },
+    Adopt { provisioner: ProvisionerId, pipeline: Option<PipelineName> },
+    Rollback { provisioner: ProvisionerId, to: Option<u32> },
+    Destroy { provisioner: ProvisionerId },
+    PushState { provisioner: ProvisionerId, upload: Digest, workspace: Option<Workspace> },
+    RestoreState { provisioner: ProvisionerId, version: String },
+}
+
+/// Departures from the pipeline, for an urgent fix. Every gate still stands.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Options {
+    /// Run only these.
+    pub stages: Vec<StageId>,
+    pub targets: Vec<String>,
+    pub replace: Vec<String>,
+    /// Cancel the runs that wait ahead, in a queue or for approval.
+    pub supersede: bool,
+}
+
+impl Intent {
+    /// The same once more. Whatever waits by then was not what the first run meant to supersede.
+    pub fn again(mut self) -> Self {
+        if let Self::Run { options, .. } = &mut self {
+            options.supersede = false;
+        }
+        self
+    }
+
+    pub fn supersedes(&self) -> bool {
+        matches!(self, Self::Run { options, .. } if options.supersede)
+    }
+}

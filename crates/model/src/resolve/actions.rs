@@ -1,0 +1,172 @@
+//! What one written step says, apart from its place among the others.
+
+use serde_json::Value;
+
+use super::{Draft, inputs::environment, scope::Scope};
+use crate::{
+    expression::{Condition, Known, Producer, rewrite_script},
+    gate::Gate,
+    pipeline::{Destroy, Step},
+    spec::{Action, ApprovalSpec, DeployTarget, Kind, Origin, PlanSpec, ScriptSpec, StageSpec},
+    text::suggest,
+    yaml::Place,
+};
+
+/// The step's kind, and the text after that key. Keys that the kind does not take are faults.
+pub fn kind_of<'a>(step: &'a Step, place: &Place, scope: &Scope<'_>) -> Option<(Kind, &'a str)> {
+    let destroyed = match &step.destroy {
+        Some(Destroy::Provisioner(name)) => Some(name.as_str()),
+        _ => None,
+    };
+    let kinds = [
+        (Kind::Plan, step.plan.as_deref()),
+        (Kind::Approval, step.approval.as_deref()),
+        (Kind::Apply, step.apply.as_deref()),
+        (Kind::Destroy, destroyed),
+        (Kind::Rollback, step.rollback.as_deref()),
+        (Kind::Script, step.script.as_deref()),
+        (Kind::Deploy, step.deploy.as_ref().map(|_| "")),
+    ];
+    let given: Vec<(Kind, &str)> = kinds.into_iter().filter_map(|(kind, text)| Some((kind, text?))).collect();
+    let [(kind, text)] = given[..] else {
+        let message = "a step needs exactly one of `plan`, `approval`, `apply`, `destroy`, `rollback`, `script` and `deploy`";
+        scope.fault(place, message, "start each step with its own `-`");
+        return None;
+    };
+    let keys: &[(&str, bool, &[Kind])] = &[
+        ("with", step.with.is_some(), &[Kind::Plan, Kind::Apply, Kind::Destroy]),
+        ("destroy", matches!(step.destroy, Some(Destroy::Flag(_))), &[Kind::Plan]),
+        ("env", step.env.is_some(), &[Kind::Script]),
+        ("input", step.input.is_some(), &[Kind::Deploy]),
+        ("minimum", step.minimum.is_some(), &[Kind::Approval]),
+        ("allow_starter", step.allow_starter.is_some(), &[Kind::Approval]),
+    ];
+    for (key, _, kinds) in keys.iter().filter(|(_, given, kinds)| *given && !kinds.contains(&kind)) {
+        scope.fault(
+            &place.at(key),
+            format!("`{key}` has no meaning on this {kind} step"),
+            format!("it belongs on a step of kind {}", kinds[0]),
+        );
+    }
+    Some((kind, text))
+}
+
+pub fn check_gate(gate: &Gate, place: &Place, scope: &Scope<'_>) {
+    if !(1..=20).contains(&gate.minimum) {
+        scope.fault(
+            &place.at("minimum"),
+            "`minimum` must be from 1 to 20",
+            "for no approval, leave the approval out",
+        );
+    }
+}
+
+pub fn approval(step: &Step, place: &Place, message: &str, scope: &Scope<'_>) -> Option<ApprovalSpec> {
+    let gate = Gate { minimum: step.minimum.unwrap_or(1), allow_starter: step.allow_starter.unwrap_or(true) };
+    check_gate(&gate, place, scope);
+    Some(ApprovalSpec {
+        message: scope.text(&place.at("approval"), message)?,
+        plans: Vec::new(),
+        gates: vec![gate],
+        only_if_unsafe: false,
+    })
+}
+
+pub fn script(step: &Step, place: &Place, text: &str, scope: &Scope<'_>) -> Option<Action> {
+    let mut env = environment(
+        step.env.iter().flatten().map(|(name, text)| (place.at("env").at(name), name, text)).collect(),
+        scope,
+    );
+    let (text, values) = scope.read(&place.at("script"), |names| rewrite_script(text, names))?;
+    env.extend(values);
+    Some(Action::Script(ScriptSpec { text, env }))
+}
+
+pub fn deploy(step: &Step, place: &Place, scope: &Scope<'_>) -> Option<Action> {
+    let (written, at) = (step.deploy.as_ref()?, place.at("deploy"));
+    let arn = |key: &str, text: &str, service: &str, kind: &str| {
+        let arn = scope.text(&at.at(key), text)?;
+        let parts: Vec<&str> = arn.split(':').collect();
+        if !matches!(parts[..], ["arn", _, found, _, _, resource, _, ..] if found == service && resource == kind)
+        {
+            scope.fault(
+                &at.at(key),
+                format!("`{key}` must be an ARN"),
+                format!("write arn:aws:{service}:REGION:ACCOUNT:{kind}:NAME"),
+            );
+        }
+        Some(arn)
+    };
+    let target = match (&written.function, &written.state_machine) {
+        (Some(text), None) => DeployTarget::Function(arn("function", text, "lambda", "function")?),
+        (None, Some(text)) => {
+            DeployTarget::StateMachine(arn("state_machine", text, "states", "stateMachine")?)
+        }
+        _ => {
+            scope.fault(
+                &at,
+                "`deploy` needs exactly one of `function` and `state_machine`",
+                "give the ARN of one",
+            );
+            return None;
+        }
+    };
+    let nothing = Value::Object(Default::default());
+    Some(Action::Deploy {
+        target,
+        input: scope.tree(&place.at("input"), step.input.as_ref().unwrap_or(&nothing)),
+    })
+}
+
+/// A stage's `when` is decided at the start, so that a stage which is left out takes no lock.
+pub fn stage_skipped(draft: &Draft, scope: &Scope<'_>) -> Option<String> {
+    let (place, text) = (draft.place.at("when"), draft.when.as_ref()?);
+    let condition = scope.read(&place, |names| Condition::parse(text, names))?;
+    if condition.expressions().iter().any(|expression| expression.outputs().next().is_some()) {
+        scope.fault(&place, "a stage's `when` cannot read outputs", "put the condition on its steps");
+        return None;
+    }
+    let holds = condition
+        .holds(&Known::new())
+        .map_err(|failure| scope.fault(&place, failure.message, failure.hint))
+        .ok()?;
+    (!holds).then(|| "the stage's `when` is false".to_owned())
+}
+
+/// Finds the references to steps that do not exist, and so could never have outputs.
+pub fn check_references(drafts: &[Draft], stages: &[StageSpec], scope: &Scope<'_>) {
+    for (draft, stage) in drafts.iter().zip(stages) {
+        for step in &stage.steps {
+            let mut expressions = step.when.as_ref().map(Condition::expressions).unwrap_or_default();
+            match &step.action {
+                Action::Plan(PlanSpec { origin: Origin::Inputs(inputs), .. }) => {
+                    expressions.extend(inputs.expressions())
+                }
+                Action::Script(script) => expressions.extend(script.env.values()),
+                Action::Deploy { input, .. } => expressions.push(input),
+                _ => {}
+            }
+            for reference in expressions.into_iter().flat_map(|expression| expression.outputs()) {
+                let Producer::Step { stage: named, step: wanted } = &reference.producer else { continue };
+                let steps = || {
+                    stages
+                        .iter()
+                        .filter(|stage| stage.id == *named)
+                        .flat_map(|stage| &stage.steps)
+                        .map(|step| &step.id)
+                };
+                if !steps().any(|id| id == wanted) {
+                    let message = format!(
+                        "step `{}` reads the outputs of {}, which does not exist",
+                        step.id, reference.producer
+                    );
+                    scope.fault(
+                        &draft.place.at("steps"),
+                        message,
+                        suggest(wanted.as_str(), "steps there", steps()),
+                    );
+                }
+            }
+        }
+    }
+}

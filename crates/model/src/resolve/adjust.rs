@@ -1,0 +1,118 @@
+//! What is done to a resolved spec before it is stored: a starter's options, and each provisioner's own gate.
+
+use crate::{
+    Code, Failure, ProvisionerId, StepId,
+    gate::Gate,
+    intent::Options,
+    spec::{Action, ApprovalSpec, Inputs, Kind, Origin, PlanSpec, RunSpec, StageSpec, StepSpec},
+    text::suggest,
+};
+
+const MOST_ADDRESSES: usize = 100;
+
+impl RunSpec {
+    /// Returns whether any stage is left out.
+    pub fn narrow(&mut self, options: &Options) -> Result<bool, Failure> {
+        let invalid = |message: String, hint: String| Failure::new(Code::InvalidRequest, message, hint);
+        if let Some(unknown) = options.stages.iter().find(|id| self.stage(id).is_none()) {
+            let hint = suggest(unknown.as_str(), "stages", self.stages().map(|stage| &stage.id));
+            return Err(invalid(format!("the pipeline has no stage `{unknown}`"), hint));
+        }
+        let addresses = || options.targets.iter().chain(&options.replace);
+        if addresses().count() > MOST_ADDRESSES
+            || addresses().any(|address| !(1..=500).contains(&address.len()) || address.contains('\0'))
+        {
+            return Err(invalid(
+                "a run takes at most 100 addresses, each of 1 to 500 characters".to_owned(),
+                "target a module instead".to_owned(),
+            ));
+        }
+        let mut skips = false;
+        for stage in self.waves.iter_mut().flatten().filter(|stage| stage.skipped.is_none()) {
+            if !options.stages.is_empty() && !options.stages.contains(&stage.id) {
+                (stage.skipped, skips) = (Some("left out by the starter".to_owned()), true);
+                continue;
+            }
+            for step in stage.steps.iter_mut().filter(|step| !step.on_failure) {
+                if let Action::Plan(PlanSpec { origin: Origin::Inputs(inputs), destroy, .. }) =
+                    &mut step.action
+                {
+                    inputs.narrow(options, *destroy).map_err(|target| {
+                        invalid(
+                            format!("`{target}` is outside the provisioner's own `targets`"),
+                            "a run can narrow them, but not widen them".to_owned(),
+                        )
+                    })?;
+                }
+            }
+        }
+        Ok(skips)
+    }
+
+    /// Sees that every apply of `provisioner` passes `gate`, in an approval step that is there or in a new one.
+    pub fn require(&mut self, provisioner: &ProvisionerId, gate: &Gate) {
+        for stage in self.waves.iter_mut().flatten() {
+            let plan_of = |step: &StepSpec| match &step.action {
+                Action::Apply { provisioner: applied, plan } if applied == provisioner => {
+                    Some((step.id.clone(), plan.clone()))
+                }
+                _ => None,
+            };
+            for (apply, plan) in stage.steps.iter().filter_map(plan_of).collect::<Vec<_>>() {
+                stage.require(provisioner, &apply, &plan, gate);
+            }
+        }
+    }
+}
+
+impl Inputs {
+    fn narrow<'a>(&mut self, options: &'a Options, destroy: bool) -> Result<(), &'a String> {
+        let inside = |target: &str, outer: &String| {
+            target.strip_prefix(outer).is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
+        };
+        if let Some(outside) = options.targets.iter().find(|target| {
+            !self.targets.is_empty() && !self.targets.iter().any(|outer| inside(target, outer))
+        }) {
+            return Err(outside);
+        }
+        if !options.targets.is_empty() {
+            self.targets = options.targets.clone();
+        }
+        if !destroy {
+            self.replace = options.replace.clone();
+        }
+        Ok(())
+    }
+}
+
+impl StageSpec {
+    fn require(&mut self, provisioner: &ProvisionerId, apply: &StepId, plan: &StepId, gate: &Gate) {
+        // An approval with a `when` may be skipped, so it cannot stand for the gate.
+        let standing = self.steps.iter_mut().filter(|step| step.when.is_none()).filter_map(|step| {
+            match &mut step.action {
+                Action::Approval(approval) if approval.plans.contains(plan) => Some(approval),
+                _ => None,
+            }
+        });
+        if let Some(approval) = standing.last() {
+            approval.gates.extend((!approval.gates.contains(gate)).then(|| gate.clone()));
+            return;
+        }
+        let Some(index) = self.steps.iter().position(|step| step.id == *apply) else { return };
+        let names = (1..).map(|number| {
+            StepId::derived("approval", &if number == 1 { String::new() } else { format!("-{number}") })
+        });
+        let Some(id) = names.take(1000).find(|id| self.step(id).is_none()) else { return };
+        let approval = ApprovalSpec {
+            message: format!("Apply the changes to {provisioner}?"),
+            plans: vec![plan.clone()],
+            gates: vec![gate.clone()],
+            only_if_unsafe: false,
+        };
+        let on_failure = self.steps[index].on_failure;
+        self.steps.insert(
+            index,
+            StepSpec { on_failure, ..StepSpec::new(id, Kind::Approval, Action::Approval(approval)) },
+        );
+    }
+}

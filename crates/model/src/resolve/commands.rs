@@ -1,0 +1,110 @@
+//! The specs of the commands that act on one provisioner.
+
+use std::collections::BTreeMap;
+
+use crate::{
+    Code, Failure, PipelineName, ProvisionerId, StepId,
+    gate::Gate,
+    provisioner::Provisioner,
+    spec::{Action, ApprovalSpec, Kind, Origin, PlanSpec, RunSpec, StageSpec, StateSource, StepSpec},
+};
+
+fn id(name: &str) -> StepId {
+    StepId::derived(name, "")
+}
+
+fn single(pipeline: &PipelineName, provisioner: &ProvisionerId, steps: Vec<StepSpec>) -> RunSpec {
+    RunSpec {
+        pipeline: pipeline.clone(),
+        variables: BTreeMap::new(),
+        waves: vec![vec![StageSpec { id: provisioner.into(), skipped: None, steps }]],
+        provisioners: BTreeMap::new(),
+        allow_skip: Vec::new(),
+    }
+}
+
+/// Plan, approval, apply. A provisioner with no gate is still asked about a plan that is unsafe.
+fn gated(
+    provisioner: &Provisioner,
+    message: String,
+    plan: StepSpec,
+    apply: StepSpec,
+) -> Result<RunSpec, Failure> {
+    let mut gates = provisioner.gates();
+    let only_if_unsafe = gates.is_empty();
+    gates.extend(only_if_unsafe.then(Gate::default));
+    let approval = ApprovalSpec { message, plans: vec![plan.id.clone()], gates, only_if_unsafe };
+    let steps = vec![plan, StepSpec::new(id("approval"), Kind::Approval, Action::Approval(approval)), apply];
+    Ok(single(&provisioner.owner()?.pipeline, &provisioner.id, steps))
+}
+
+pub fn rollback(provisioner: &Provisioner, to: Option<u32>) -> Result<RunSpec, Failure> {
+    let name = || provisioner.id.clone();
+    let plan = PlanSpec {
+        provisioner: name(),
+        origin: to.map_or(Origin::Previous, Origin::Revision),
+        destroy: false,
+    };
+    let plan = StepSpec { undoes: true, ..StepSpec::new(id("rollback"), Kind::Rollback, Action::Plan(plan)) };
+    let apply = StepSpec {
+        undoes: true,
+        ..StepSpec::new(id("apply"), Kind::Apply, Action::Apply { provisioner: name(), plan: id("rollback") })
+    };
+    gated(provisioner, format!("Roll {} back?", name()), plan, apply)
+}
+
+pub fn destroy(provisioner: &Provisioner) -> Result<RunSpec, Failure> {
+    let name = || provisioner.id.clone();
+    let plan = StepSpec::new(
+        id("plan"),
+        Kind::Plan,
+        Action::Plan(PlanSpec { provisioner: name(), origin: Origin::Latest, destroy: true }),
+    );
+    let apply =
+        StepSpec::new(id("destroy"), Kind::Destroy, Action::Apply { provisioner: name(), plan: id("plan") });
+    gated(provisioner, format!("Destroy everything of {}?", name()), plan, apply)
+}
+
+pub fn replace_state(provisioner: &Provisioner, file: StateSource) -> Result<RunSpec, Failure> {
+    let name = || provisioner.id.clone();
+    let plan = StepSpec::new(
+        id("plan"),
+        Kind::Plan,
+        Action::CompareState { provisioner: name(), file: file.clone() },
+    );
+    let apply = StepSpec::new(
+        id("apply"),
+        Kind::Apply,
+        Action::WriteState { provisioner: name(), plan: id("plan"), file },
+    );
+    gated(provisioner, format!("Replace the state of {}?", name()), plan, apply)
+}
+
+/// Keeps of a pipeline's spec only its first plan of `provisioner`.
+pub fn adopt(spec: RunSpec, provisioner: &ProvisionerId) -> Result<RunSpec, Failure> {
+    let plan = spec.stages().flat_map(|stage| &stage.steps).find_map(|step| match &step.action {
+        Action::Plan(plan @ PlanSpec { origin: Origin::Inputs(_), .. })
+            if plan.provisioner == *provisioner =>
+        {
+            Some(plan)
+        }
+        _ => None,
+    });
+    let unplanned = || {
+        Failure::new(
+            Code::NotFound,
+            format!("pipeline `{}` has no step that plans `{provisioner}`", spec.pipeline),
+            "check the identifier, and any --var that it needs",
+        )
+    };
+    let plan = PlanSpec { destroy: false, ..plan.ok_or_else(unplanned)?.clone() };
+    let steps = vec![
+        StepSpec::new(id("plan"), Kind::Plan, Action::Plan(plan)),
+        StepSpec::new(
+            id("adopt"),
+            Kind::Apply,
+            Action::Adopt { provisioner: provisioner.clone(), plan: id("plan") },
+        ),
+    ];
+    Ok(RunSpec { waves: single(&spec.pipeline, provisioner, steps).waves, ..spec })
+}

@@ -1,0 +1,119 @@
+//! What a series of applies did to each object, and whether a plan that undoes them is safe.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use super::{Footprint, Touch, without_keys};
+use crate::summary::Effect;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Trail {
+    /// By the address that the object has now.
+    objects: BTreeMap<String, Fate>,
+    protected: BTreeSet<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct Fate {
+    /// Its address before the first of the applies.
+    origin: String,
+    presence: Presence,
+    /// Whether anything stood at `origin` then.
+    was_there: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Presence {
+    /// The object that was there before.
+    Old,
+    New,
+    Imported,
+    Forgotten,
+    Gone,
+}
+
+impl Trail {
+    /// `footprints` are in the order applied.
+    pub fn of<'a>(footprints: impl IntoIterator<Item = &'a Footprint>) -> Self {
+        let mut trail = Self::default();
+        for footprint in footprints {
+            // The moves of one plan happen at once, so all are lifted before any is set down.
+            let touches = footprint.touches.iter().filter(|touch| !touch.deposed);
+            let lifted: Vec<(&Touch, Fate)> = touches.map(|touch| (touch, trail.lift(touch))).collect();
+            for (touch, mut fate) in lifted {
+                fate.presence = match touch.effect {
+                    _ if touch.creates => Presence::New,
+                    Effect::Delete => Presence::Gone,
+                    Effect::Forget => Presence::Forgotten,
+                    _ if touch.imported => Presence::Imported,
+                    _ => fate.presence,
+                };
+                trail.objects.insert(touch.address.clone(), fate);
+            }
+            trail.protected.clone_from(&footprint.protected);
+        }
+        trail
+    }
+
+    fn lift(&mut self, touch: &Touch) -> Fate {
+        let origin = touch.moved_from.as_ref().unwrap_or(&touch.address);
+        let was_there = !touch.imported && touch.effect != Effect::Create;
+        self.objects.remove(origin).unwrap_or(Fate {
+            origin: origin.clone(),
+            presence: Presence::Old,
+            was_there,
+        })
+    }
+
+    /// The `moved` and `removed` blocks that keep an older configuration from destroying what was moved or imported
+    /// since. `resources` are that configuration's, since `removed` may not name one that it still has.
+    pub fn hints(&self, resources: &BTreeSet<String>) -> String {
+        let present = self
+            .objects
+            .iter()
+            .filter(|(_, fate)| !matches!(fate.presence, Presence::Gone | Presence::Forgotten));
+        let moved = present.clone().filter(|(address, fate)| fate.was_there && **address != fate.origin);
+        let moved = moved
+            .map(|(address, fate)| format!("moved {{\n  from = {address}\n  to   = {}\n}}\n", fate.origin));
+        let imported = present.filter(|(_, fate)| fate.presence == Presence::Imported && !fate.was_there);
+        let imported: BTreeSet<String> = imported
+            .map(|(address, _)| without_keys(address))
+            .filter(|resource| !resources.contains(resource))
+            .collect();
+        let removed = imported.iter().map(|resource| {
+            format!("removed {{\n  from = {resource}\n  lifecycle {{\n    destroy = false\n  }}\n}}\n")
+        });
+        moved.chain(removed).collect()
+    }
+
+    /// Why `plan` may not be applied unattended: it may touch only what the trail touched, and destroy only what it made.
+    pub fn hazards(&self, plan: &Footprint) -> Vec<String> {
+        let by_origin: BTreeMap<&String, &Fate> =
+            self.objects.values().map(|fate| (&fate.origin, fate)).collect();
+        let hazard = |touch: &Touch| {
+            let current = touch.moved_from.as_ref().unwrap_or(&touch.address);
+            let recreated =
+                || by_origin.get(&touch.address).copied().filter(|_| touch.effect == Effect::Create);
+            let presence = self.objects.get(current).or_else(recreated).map(|fate| fate.presence);
+            let destroys = matches!(touch.effect, Effect::Delete | Effect::Replace);
+            let reason = match presence {
+                _ if destroys && (presence != Some(Presence::New) || touch.deposed) => {
+                    "would be destroyed, and was there before"
+                }
+                None => "would be changed, and is not among the changes to undo",
+                _ if destroys && self.protected.contains(&without_keys(current)) => {
+                    "would be destroyed, and has prevent_destroy"
+                }
+                Some(Presence::Forgotten) => "was forgotten, not destroyed, and would be made a second time",
+                Some(presence) if touch.effect == Effect::Forget && presence != Presence::Imported => {
+                    "would be forgotten, and left running"
+                }
+                Some(_) => return None,
+            };
+            Some(format!("{current} {reason}"))
+        };
+        plan.touches.iter().filter_map(hazard).collect()
+    }
+}
