@@ -1,41 +1,92 @@
 //! An apply job: unseal the plan where it was made, check that it is not stale, apply.
 
+use std::fs;
+
 use anyhow::{Context, Result};
 use plangate_model::{
-    Code, Failure,
+    Code,
     job::{Artefact, PlanOrder},
+    layout,
     state::StateFile,
 };
 
 use crate::{
     bundle::{self, Manifest},
-    engine::Engine,
+    engine::{ERRORED_STATE, Ending, Engine, stale_plan},
     job::Job,
-    plan::read_state,
+    prepare::read_state,
+    recover::{self, Start},
     toolchain,
 };
 
-pub async fn run(job: &mut Job) -> Result<()> {
-    let (order, engine, manifest) = unseal(job).await?;
-    let before = read_state(job, &engine, &order, manifest.managed_state).await?;
-    if StateFile::parse(&before)?.fingerprint() != manifest.state {
-        let message = "the state has changed since the plan was made, so nothing was applied";
-        return Err(Failure::new(Code::StalePlan, message, "start a new run, for a new plan").into());
-    }
+const HINT: &str = "a failed apply is never repeated: mend the cause, and `plangate retry` makes a new plan";
 
-    job.report.applied = true;
-    let mut ending = engine.apply(manifest.makes_secrets).await?;
-    let after = StateFile::parse(&read_state(job, &engine, &order, manifest.managed_state).await?)?;
-    job.log.hide(after.sensitive());
-    ending.transcript.release();
-    if !ending.exit.succeeded() {
-        return Err(ending.failure(Code::ApplyFailed, "mend the cause and start a new run").into());
+pub struct Unsealed {
+    pub order: PlanOrder,
+    pub engine: Engine,
+    pub manifest: Manifest,
+}
+
+impl Unsealed {
+    /// A backend of the user's own keeps no versions for us, so its state is copied as it is at this `moment`.
+    pub async fn read_state(&self, job: &Job, moment: &str) -> Result<StateFile> {
+        let bytes = read_state(job, &self.engine, &self.order, self.manifest.managed_state).await?;
+        let state = StateFile::parse(&bytes)?;
+        job.log.hide(state.sensitive());
+        if !self.manifest.managed_state && state.serial > 0 {
+            job.objects.put(&layout::snapshot(&self.order.provisioner, job.step(), moment), bytes).await?;
+        }
+        Ok(state)
     }
-    job.save(Artefact::Outputs, &manifest.outputs(after, &job.log.sensitive())).await
+}
+
+pub async fn run(job: &mut Job) -> Result<()> {
+    let unsealed = unseal(job).await?;
+    let Unsealed { order, engine, manifest } = &unsealed;
+    if unsealed.read_state(job, "before").await?.fingerprint() != manifest.state {
+        return Err(stale_plan().into());
+    }
+    // One that came with the source is not this apply's.
+    _ = fs::remove_file(engine.module.join(ERRORED_STATE));
+    let start = Start::now();
+    job.save(Artefact::Start, &start).await?;
+    job.supervisor.check()?;
+
+    (job.report.applied, job.report.unsettled) = (true, true);
+    let mut ending = engine.apply(order.inputs.lock_timeout, manifest.makes_secrets).await?;
+    if let Some(refusal) = ending.refusal() {
+        (job.report.applied, job.report.unsettled) = (false, false);
+        ending.transcript.release();
+        return Err(refusal.into());
+    }
+    let after = tidy(job, &unsealed, &start, &mut ending).await;
+    if ending.exit.succeeded() {
+        job.save(Artefact::Outputs, &manifest.outputs(after?, &job.log.sensitive())).await?;
+        job.report.unsettled = false;
+        return Ok(());
+    }
+    // An engine that was killed may have made more than it saved.
+    job.report.unsettled = after.is_err() || ending.exit.code.is_none();
+    match after {
+        Ok(state) => job.save(Artefact::Inventory, &state.inventory()).await?,
+        Err(error) => job.log.line(&format!("{error:#}")),
+    }
+    Err(ending.failure(Code::ApplyFailed, HINT).into())
+}
+
+/// Returns the state that the apply left. What the log withheld is let out only once that state's secrets are known.
+async fn tidy(job: &Job, unsealed: &Unsealed, start: &Start, ending: &mut Ending) -> Result<StateFile> {
+    if !ending.exit.succeeded() {
+        recover::release_lock(job, unsealed, start).await?;
+        recover::save_errored_state(job, unsealed).await?;
+    }
+    let state = unsealed.read_state(job, "after").await?;
+    ending.transcript.release();
+    Ok(state)
 }
 
 /// Restores the plan's working directory and the providers that it was made with.
-async fn unseal(job: &mut Job) -> Result<(PlanOrder, Engine, Manifest)> {
+pub async fn unseal(job: &mut Job) -> Result<Unsealed> {
     let order: PlanOrder = job.objects.get_sealed(&job.assignment.order).await?;
     let folders = job.enter().await?;
     let (plan, work) = (job.assignment.input.as_ref().context("the job names no plan")?, folders.work());
@@ -63,5 +114,5 @@ async fn unseal(job: &mut Job) -> Result<(PlanOrder, Engine, Manifest)> {
             return Err(ending.failure(Code::InitFailed, "nothing was applied; start a new run").into());
         }
     }
-    Ok((order, engine, manifest))
+    Ok(Unsealed { order, engine, manifest })
 }

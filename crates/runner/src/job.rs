@@ -14,7 +14,7 @@ use plangate_model::{
     Code, Failure, StepKey,
     broker::Assignment,
     expression::Expression,
-    job::{Artefact, Report},
+    job::{Artefact, Purpose, Report},
     layout,
     redact::Sensitive,
     sealed::{DataKey, Sealed},
@@ -55,7 +55,9 @@ impl Job {
             .identity_cache(IdentityCache::no_cache())
             .build();
         let objects = Objects::new(&config, assignment.bucket.clone());
-        let log = Log::open(objects.clone(), format!("{}1-", layout::log(&assignment.key.scope.step)));
+        // A recovery adds to the log of the apply that it follows.
+        let part = if assignment.purpose == Purpose::Recover { 2 } else { 1 };
+        let log = Log::open(objects.clone(), format!("{}{part}-", layout::log(&assignment.key.scope.step)));
         let mut sensitive = Sensitive::default();
         assignment.secrets.values().for_each(|secret| sensitive.declare_secret(secret));
         sensitive.declare_secret(&assignment.credentials.secret_access_key);

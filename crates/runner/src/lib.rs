@@ -15,8 +15,12 @@ mod job;
 mod lease;
 mod log;
 mod plan;
+mod prepare;
 mod process;
+mod recover;
+mod replan;
 mod sandbox;
+mod script;
 mod toolchain;
 
 use anyhow::Result;
@@ -52,6 +56,8 @@ async fn work(job: &mut Job) -> Result<()> {
     match job.assignment.purpose {
         Purpose::Plan => plan::run(job).await,
         Purpose::Apply => apply::run(job).await,
+        Purpose::Recover => recover::run(job).await,
+        Purpose::Script => script::run(job).await,
     }
 }
 

@@ -9,6 +9,7 @@ use std::{
 use plangate_model::{
     broker::Chunk,
     redact::{Redactor, Sensitive},
+    rollback::Progress,
     text::shorten,
 };
 use plangate_store::Objects;
@@ -26,6 +27,7 @@ pub struct Pen(Arc<Mutex<Pending>>);
 struct Pending {
     sensitive: Sensitive,
     redactor: Redactor,
+    addresses: Redactor,
     chunks: VecDeque<Chunk>,
     bytes: usize,
 }
@@ -54,7 +56,8 @@ impl Pen {
     pub fn hide(&self, sensitive: Sensitive) {
         let mut pending = self.pending();
         pending.sensitive.extend(sensitive);
-        pending.redactor = pending.sensitive.redactor();
+        (pending.redactor, pending.addresses) =
+            (pending.sensitive.redactor(), pending.sensitive.declared_redactor());
     }
 
     pub fn sensitive(&self) -> Sensitive {
@@ -63,6 +66,17 @@ impl Pen {
 
     pub fn redact(&self, text: &str) -> String {
         self.pending().redactor.redact(text)
+    }
+
+    /// Goes up with the log, so that it is known even if the runner is killed.
+    pub fn progress(&self, Progress { address, finished, id }: Progress) {
+        let mut pending = self.pending();
+        let progress = Progress {
+            address: pending.addresses.redact(&address),
+            finished,
+            id: id.filter(|id| pending.addresses.redact(id) == *id),
+        };
+        pending.chunk().progress.push(progress);
     }
 
     pub fn line(&self, text: &str) {
@@ -91,8 +105,13 @@ impl Log {
     /// Chunks are named by `prefix` and their number.
     pub fn open(objects: Objects, prefix: String) -> Self {
         let sensitive = Sensitive::default();
-        let pending =
-            Pending { redactor: sensitive.redactor(), sensitive, chunks: VecDeque::new(), bytes: 0 };
+        let pending = Pending {
+            redactor: sensitive.redactor(),
+            addresses: sensitive.redactor(),
+            sensitive,
+            chunks: VecDeque::new(),
+            bytes: 0,
+        };
         let pen = Pen(Arc::new(Mutex::new(pending)));
         let (closing, closed) = oneshot::channel();
         Self { sender: tokio::spawn(send(pen.clone(), objects, prefix, closed)), pen, closing }

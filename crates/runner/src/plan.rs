@@ -1,43 +1,46 @@
 //! A plan job: fetch, init, plan, summarise, seal.
 
-use std::{collections::BTreeSet, fs, path::Path};
+use std::{fs, path::Path};
 
 use anyhow::Result;
 use plangate_model::{
-    Code, Failure,
     job::{Artefact, PlanFacts, PlanOrder},
     layout,
     outputs::Outputs,
-    redact::Sensitive,
-    spec::Source,
+    redact::Redactor,
+    rollback::Footprint,
     state::StateFile,
     summary::PlanJson,
+    text::shorten,
 };
 
 use crate::{
     backend,
     bundle::{self, Manifest},
-    configuration::Module,
+    configuration::{Module, read_text},
     engine::Engine,
-    git,
     job::Job,
-    sandbox::Folders,
-    toolchain::{self, Installed},
+    prepare, replan, toolchain,
 };
 
-const INIT_HINT: &str =
-    "correct the configuration, or add what it needs to the toolchain, and start a new run";
+const HINTS_FILE: &str = "plangate_rollback.tf";
+const SHOWN_HAZARDS: usize = 10;
 
 pub async fn run(job: &mut Job) -> Result<()> {
-    let order: PlanOrder = job.objects.get_sealed(&job.assignment.order).await?;
-    job.hide(order.inputs.expressions());
+    let mut order: PlanOrder = job.objects.get_sealed(&job.assignment.order).await?;
+    job.hide(order.expressions());
     let folders = job.enter().await?;
     let installed = toolchain::install(&job.objects, &folders, &order.tools).await?;
-    let commit = fetch(job, &folders, &installed, &order).await?;
+    let commit = prepare::fetch(job, &folders, &installed, &order).await?;
     let engine = Engine::new(job, &folders, &installed, &order)?;
-    let modules = read_modules(&folders, &engine, &order)?;
-    hide_variables(job, &modules[0], &order)?;
-    let managed_state = initialise(job, &folders, &engine, &order, &modules).await?;
+    let modules = prepare::read_modules(&folders, &engine, &order)?;
+    let carried = replan::carried_variables(&modules[0]);
+    order
+        .inputs
+        .vars
+        .extend(order.later_vars.clone().into_iter().filter(|(name, _)| carried.contains(name.as_str())));
+    prepare::hide_variables(job, &modules[0], &order)?;
+    let managed_state = prepare::initialise(job, &folders, &engine, &order, &modules).await?;
 
     let folder = Path::new(&order.inputs.folder);
     let generated = [bundle::PROVIDERS, backend::OVERRIDE_FILE, ".terraform/terraform.tfstate"]
@@ -46,16 +49,20 @@ pub async fn run(job: &mut Job) -> Result<()> {
         generated.iter().any(|skipped| skipped == path)
     })
     .await?;
+    let installed_modules = Module::read_installed(&engine.module)?;
 
-    let state = StateFile::parse(&read_state(job, &engine, &order, managed_state).await?)?;
+    let state = StateFile::parse(&prepare::read_state(job, &engine, &order, managed_state).await?)?;
     job.log.hide(state.sensitive());
-    let has_changes = engine.plan(&order.inputs, &job.assignment.secrets).await?;
+    let has_changes = plan(job, &engine, &order).await?;
     let plan: PlanJson = serde_json::from_slice(&engine.show().await?)?;
     job.log.hide(plan.sensitive());
     let sensitive = job.log.sensitive();
     let summary = plan.summary(&sensitive);
     let digest = job.objects.put_document(&layout::artefact(job.step(), Artefact::Summary), &summary).await?;
     job.report.artefacts.insert(Artefact::Summary, digest);
+    let addresses = sensitive.declared_redactor();
+    let footprint = footprint(&plan, &state, &installed_modules, &addresses)?;
+    job.save(Artefact::Footprint, &footprint).await?;
 
     let manifest = Manifest {
         state: state.fingerprint(),
@@ -63,7 +70,11 @@ pub async fn run(job: &mut Job) -> Result<()> {
         providers: bundle::installed_providers(&engine.module),
         sensitive,
         makes_secrets: plan.makes_secrets(),
-        null_outputs: if order.inputs.targets.is_empty() { plan.null_outputs() } else { Outputs::new() },
+        null_outputs: if order.inputs.targets.is_empty() && !order.destroy {
+            plan.null_outputs()
+        } else {
+            Outputs::new()
+        },
     };
     manifest.write(&folders)?;
     let providers = Path::new("source").join(folder).join(bundle::PROVIDERS);
@@ -72,157 +83,53 @@ pub async fn run(job: &mut Job) -> Result<()> {
         // No apply job will run, so the outputs to publish are those that the state has now.
         job.save(Artefact::Outputs, &manifest.outputs(state, &job.log.sensitive())).await?;
     }
+    let hazards = order.guard.iter().flat_map(|guard| guard.hazards(&footprint)).take(SHOWN_HAZARDS);
     job.report.plan = Some(PlanFacts {
         commit,
-        engine_version: order.tools.engine_version.clone(),
+        engine_version: Some(order.tools.engine_version.clone()),
         managed_state,
         has_changes,
         changes: plan.changes(),
         output_changes: summary.outputs.len() as u32,
+        destroy: order.destroy,
+        hazards: hazards.map(|hazard| shorten(&addresses.redact(&hazard), 300)).collect(),
     });
     Ok(())
 }
 
-/// Returns the commit, if the source has one.
-async fn fetch(
-    job: &Job,
-    folders: &Folders,
-    installed: &Installed,
-    order: &PlanOrder,
-) -> Result<Option<String>> {
-    match &order.inputs.source {
-        Source::Upload(digest) => {
-            toolchain::unpack(
-                &job.objects,
-                &layout::source(digest),
-                digest,
-                &folders.private("incoming"),
-                &folders.source(),
-            )
-            .await?;
-            Ok(None)
+/// Returns whether the plan has changes.
+async fn plan(job: &Job, engine: &Engine, order: &PlanOrder) -> Result<bool> {
+    if let Some(hints) = order.since.as_ref().map(|since| &since.hints).filter(|hints| !hints.is_empty()) {
+        let file = engine.module.join(HINTS_FILE);
+        backend::replace(&file, hints)?;
+        if let Ok(has_changes) = engine.plan(order, &job.assignment.secrets).await {
+            return Ok(has_changes);
         }
-        Source::Git { url, reference } => {
-            let commit =
-                git::check_out(installed, &job.supervisor, &folders.source(), url, reference).await?;
-            job.log.line(&format!("Checked out {commit} from {url}"));
-            Ok(Some(commit))
-        }
+        // What the plan then destroys was there before, so the guard will have someone look at it.
+        job.log.line("The later moves and imports cannot be reversed, so this plan is made without that");
+        fs::remove_file(file)?;
     }
+    engine.plan(order, &job.assignment.secrets).await
 }
 
-/// The root module first.
-fn read_modules(folders: &Folders, engine: &Engine, order: &PlanOrder) -> Result<Vec<Module>> {
-    let source = folders.source().canonicalize()?;
-    let inside =
-        engine.module.canonicalize().is_ok_and(|module| module.starts_with(source) && module.is_dir());
-    let modules = if inside { Module::read_with_locals(&engine.module)? } else { Vec::new() };
-    // An empty configuration would plan to destroy everything.
-    if modules.first().is_none_or(|root| root.files.is_empty()) {
-        let folder = Some(order.inputs.folder.as_str()).filter(|folder| !folder.is_empty()).unwrap_or(".");
-        let message = format!("the source has no configuration files in `{folder}`");
-        return Err(
-            Failure::new(Code::SourceFailed, message, "set `folder` to where the .tf files are").into()
-        );
-    }
-    Ok(modules)
-}
-
-/// Hides the values of sensitive variables before the engine can print them.
-fn hide_variables(job: &Job, root: &Module, order: &PlanOrder) -> Result<()> {
-    let mut sensitive = Sensitive::default();
-    for variable in root.sensitive_variables() {
-        let name = variable.label(0);
-        sensitive.declare(variable.get("default"));
-        for expression in
-            order.inputs.vars.get(name).into_iter().chain(order.inputs.env.get(&format!("TF_VAR_{name}")))
-        {
-            sensitive.declare(&expression.value(&job.assignment.secrets)?);
-        }
-    }
-    job.log.hide(sensitive);
-    Ok(())
-}
-
-/// Returns whether the state is managed. A local backend counts as none, since its file would go with the runner.
-async fn initialise(
-    job: &Job,
-    folders: &Folders,
-    engine: &Engine,
-    order: &PlanOrder,
-    modules: &[Module],
-) -> Result<bool> {
-    let types: BTreeSet<String> =
-        modules.iter().flat_map(Module::provider_types).map(str::to_lowercase).collect();
-    toolchain::link_providers(&job.objects, folders, &order.tools, &folders.mirror(), |path| {
-        types.contains(toolchain::provider_type(path))
+/// `modules` has the root module first.
+fn footprint(
+    plan: &PlanJson,
+    state: &StateFile,
+    modules: &[(String, Module)],
+    addresses: &Redactor,
+) -> Result<Footprint> {
+    let root = &modules[0].1;
+    Ok(Footprint {
+        protected: modules
+            .iter()
+            .flat_map(|(prefix, module)| {
+                module.protected().map(move |resource| format!("{prefix}{resource}"))
+            })
+            .collect(),
+        declarations: root.declarations()?,
+        lock_file: read_text(&root.folder.join(replan::LOCK_FILE)).unwrap_or_default(),
+        state_was_empty: state.is_empty(),
+        ..Footprint::of(plan, addresses)
     })
-    .await?;
-    let backend = if modules[0].is_readable() {
-        modules[0].backend().map(str::to_owned)
-    } else {
-        // Whether a file is really broken, and where the state is if not, is for the engine to say.
-        init(job, folders, engine, order).await?;
-        engine.initialised_backend()
-    };
-    let managed = backend.is_none_or(|backend| backend == "local");
-    if managed {
-        if !order.inputs.backend_config.is_empty() {
-            let message = "`backend_config` is given, but the configuration has no backend of its own";
-            return Err(Failure::new(
-                Code::InitFailed,
-                message,
-                "add the `backend` block, or remove `backend_config`",
-            )
-            .into());
-        }
-        set_local_state_aside(job, engine, order).await?;
-        backend::write_override(&engine.module, folders, job.objects.bucket(), &order.provisioner)?;
-    }
-    init(job, folders, engine, order).await?;
-    Ok(managed)
-}
-
-async fn init(job: &Job, folders: &Folders, engine: &Engine, order: &PlanOrder) -> Result<()> {
-    let mut ending = engine.init(&order.inputs, &job.assignment.secrets).await?;
-    // A remote module, or the state, may need a provider that the local files do not name.
-    if !ending.exit.succeeded()
-        && toolchain::link_providers(&job.objects, folders, &order.tools, &folders.mirror(), |_| true).await?
-            > 0
-    {
-        ending = engine.init(&order.inputs, &job.assignment.secrets).await?;
-    }
-    ending.transcript.release();
-    if ending.exit.succeeded() { Ok(()) } else { Err(ending.failure(Code::InitFailed, INIT_HINT).into()) }
-}
-
-/// A state file among the sources describes real resources, which an empty managed state would create again.
-async fn set_local_state_aside(job: &Job, engine: &Engine, order: &PlanOrder) -> Result<()> {
-    let workspace = &order.inputs.workspace;
-    let name = if workspace.is_default() {
-        "terraform.tfstate".to_owned()
-    } else {
-        format!("terraform.tfstate.d/{workspace}/terraform.tfstate")
-    };
-    let has_resources = fs::read(engine.module.join(&name))
-        .is_ok_and(|bytes| StateFile::parse(&bytes).is_ok_and(|state| !state.is_empty()));
-    if has_resources && StateFile::parse(&read_state(job, engine, order, true).await?)?.is_unwritten() {
-        let message = format!("the source holds {name}, with resources that the managed state does not have");
-        let hint = format!(
-            "move them in with `plangate state push {} {name}`, or delete the file",
-            order.provisioner
-        );
-        return Err(Failure::new(Code::InitFailed, message, hint).into());
-    }
-    _ = fs::remove_file(engine.module.join("terraform.tfstate"));
-    _ = fs::remove_dir_all(engine.module.join("terraform.tfstate.d"));
-    Ok(())
-}
-
-pub async fn read_state(job: &Job, engine: &Engine, order: &PlanOrder, managed: bool) -> Result<Vec<u8>> {
-    if managed {
-        job.objects.get(&layout::state(&order.provisioner, &order.inputs.workspace)).await
-    } else {
-        engine.pull_state().await
-    }
 }

@@ -51,6 +51,11 @@ impl Exit {
 pub type Lines<'a> = &'a mut (dyn FnMut(&str) + Send);
 
 impl Supervisor {
+    /// Fails if the job has been told to stop.
+    pub fn check(&self) -> Result<(), Failure> {
+        self.stop.borrow().clone().map_or(Ok(()), Err)
+    }
+
     /// Gives `lines` all that the process prints, or only its standard error if `stdout` is a file.
     pub async fn run(
         &self,
@@ -60,8 +65,8 @@ impl Supervisor {
         lines: Lines<'_>,
     ) -> Result<Exit> {
         let mut stop = self.stop.clone();
-        if let Some(reason) = stop.borrow().clone().filter(|_| on_stop != OnStop::Finish) {
-            return Err(reason.into());
+        if on_stop != OnStop::Finish {
+            self.check()?;
         }
         // Orphans come to this process rather than to init, so that they can be found.
         rustix::process::set_child_subreaper(Some(getpid()))?;

@@ -7,10 +7,12 @@ mod records;
 pub mod schema;
 mod sealed;
 mod transfer;
+mod versions;
 
 pub use self::{
     keys::Keys,
     objects::Objects,
     records::{Attempts, Listing, Records, Stored, Write},
     transfer::Tampered,
+    versions::Version,
 };

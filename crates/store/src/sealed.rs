@@ -28,6 +28,11 @@ impl Objects {
         self.put(object, bytes).await
     }
 
+    /// For an object whose writer died before its digest was on record. The seal alone vouches for it.
+    pub async fn get_unlisted<T: DeserializeOwned>(&self, object: &str, key: &DataKey) -> Result<T> {
+        open(object, key, &self.get(object).await?)
+    }
+
     pub async fn get_sealed<T: DeserializeOwned>(&self, sealed: &Sealed<DataKey>) -> Result<T> {
         open(&sealed.object, &sealed.key, &self.get_exactly(&sealed.object, &sealed.digest).await?)
     }

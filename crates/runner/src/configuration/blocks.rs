@@ -86,7 +86,7 @@ fn label_count(parent: &str, kind: &str) -> Option<usize> {
         ("", "module" | "variable" | "provider" | "check")
         | ("terraform", "backend")
         | ("resource" | "removed", "provisioner") => Some(1),
-        ("", "terraform" | "removed")
+        ("", "terraform" | "removed" | "locals")
         | ("terraform", "cloud" | "required_providers")
         | ("resource", "lifecycle") => Some(0),
         _ => None,

@@ -1,6 +1,7 @@
 //! What can be learnt from a configuration's files without running any of it.
 
 mod blocks;
+mod declarations;
 
 use std::{
     collections::BTreeSet,
@@ -8,7 +9,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-pub use self::blocks::Block;
+pub use self::{blocks::Block, declarations::needed};
 
 /// The configuration files of one folder.
 pub struct Module {

@@ -1,14 +1,41 @@
 use anyhow::Result;
+use plangate_model::{Code, Failure, Span};
 
-use super::{Ending, Engine, Transcript};
+use super::{Ending, Engine, Transcript, state::LOCK_ERROR};
 use crate::process::OnStop;
 
+pub fn stale_plan() -> Failure {
+    Failure::new(
+        Code::StalePlan,
+        "the state has changed since the plan was made, so nothing was applied",
+        "`plangate retry` makes a new plan",
+    )
+}
+
 impl Engine {
-    pub async fn apply(&self, makes_secrets: bool) -> Result<Ending> {
-        let mut command = self.command(&["apply", "-json"]);
+    pub async fn apply(&self, lock_timeout: Span, makes_secrets: bool) -> Result<Ending> {
+        let mut command = self.command(&[
+            "apply",
+            "-json",
+            &format!("-lock-timeout={}s", lock_timeout.duration().as_secs()),
+        ]);
         command.arg(self.plan_file());
         let transcript =
             if makes_secrets { Transcript::guarded(&self.log) } else { Transcript::live(&self.log) };
         self.run(command, OnStop::Interrupt, None, transcript).await
+    }
+}
+
+impl Ending {
+    /// Why the engine would not begin the apply, if it would not.
+    pub fn refusal(&self) -> Option<Failure> {
+        if self.transcript.has_error(LOCK_ERROR) {
+            Some(self.failure(
+                Code::StateLocked,
+                "nothing was applied; when the lock's holder is done, `plangate retry` makes a new plan",
+            ))
+        } else {
+            self.transcript.has_error("Saved plan is stale").then(stale_plan)
+        }
     }
 }

@@ -22,6 +22,10 @@ use serde_json::json;
 use tokio::process::Command;
 
 use self::stream::Transcript;
+pub use self::{
+    apply::stale_plan,
+    state::{ERRORED_STATE, StateLock},
+};
 use crate::{
     backend,
     job::Job,

@@ -1,5 +1,5 @@
 use anyhow::Result;
-use plangate_model::{Code, expression::Secrets, spec::Inputs};
+use plangate_model::{Code, expression::Secrets, job::PlanOrder};
 
 use super::{Engine, Transcript};
 use crate::process::OnStop;
@@ -8,7 +8,11 @@ const HINT: &str = "correct the configuration or its inputs, and start a new run
 
 impl Engine {
     /// Returns whether the plan has changes. It takes no state lock: its credentials only read.
-    pub async fn plan(&self, inputs: &Inputs, secrets: &Secrets) -> Result<bool> {
+    pub async fn plan(
+        &self,
+        PlanOrder { inputs, destroy, .. }: &PlanOrder,
+        secrets: &Secrets,
+    ) -> Result<bool> {
         let mut command = self.command(&["plan", "-json", "-lock=false", "-detailed-exitcode"]);
         command.arg(format!("-out={}", self.plan_file().display()));
         command.arg(format!(
@@ -16,6 +20,8 @@ impl Engine {
             self.values_file("pipeline.tfvars.json", &inputs.vars, secrets)?.display()
         ));
         command.args(inputs.targets.iter().map(|target| format!("-target={target}")));
+        command.args(inputs.replace.iter().map(|address| format!("-replace={address}")));
+        command.args(destroy.then_some("-destroy"));
         let ending = self.run(command, OnStop::Interrupt, None, Transcript::live(&self.log)).await?;
         match ending.exit.code {
             Some(code @ (0 | 2)) if ending.exit.stopped.is_none() => Ok(code == 2),

@@ -1,13 +1,65 @@
 use anyhow::Result;
-use plangate_model::Code;
+use plangate_model::{Code, Time};
 
-use super::Engine;
+use super::{Ending, Engine, Transcript};
 use crate::process::OnStop;
+
+pub const ERRORED_STATE: &str = "errored.tfstate";
+pub(super) const LOCK_ERROR: &str = "Error acquiring the state lock";
+const HINT: &str = "check the backend's settings, and the credentials that reach it";
+
+pub struct StateLock {
+    pub id: String,
+    pub who: String,
+    pub operation: String,
+    pub created: Time,
+}
+
+impl StateLock {
+    /// The engine describes a lock nowhere but in the text of this error.
+    fn parse(error: &str) -> Option<Self> {
+        let info = error.rsplit_once("Lock Info:")?.1;
+        let field = |name: &str| {
+            info.lines().find_map(|line| line.trim().strip_prefix(name)).map(|value| value.trim().to_owned())
+        };
+        let created = field("Created:")?;
+        let [day, time, offset, ..] = created.split(' ').collect::<Vec<_>>()[..] else { return None };
+        Some(Self {
+            id: field("ID:")?,
+            who: field("Who:")?,
+            operation: field("Operation:")?,
+            created: Time(format!("{day}T{time}{offset}").parse().ok()?),
+        })
+    }
+}
 
 impl Engine {
     pub async fn pull_state(&self) -> Result<Vec<u8>> {
-        let hint = "check the backend's settings, and the credentials that reach it";
-        self.capture(self.command(&["state", "pull", "-no-color"]), OnStop::Finish, Code::InitFailed, hint)
+        self.capture(self.command(&["state", "pull", "-no-color"]), OnStop::Finish, Code::InitFailed, HINT)
             .await
+    }
+
+    /// The engine refuses the file if the backend's state has moved past it.
+    pub async fn push_errored_state(&self) -> Result<Ending> {
+        self.run(
+            self.command(&["state", "push", "-no-color", ERRORED_STATE]),
+            OnStop::Finish,
+            None,
+            Transcript::live(&self.log),
+        )
+        .await
+    }
+
+    /// Finds who holds the backend's lock by trying to take it, for a command that changes nothing.
+    pub async fn state_lock(&self) -> Result<Option<StateLock>> {
+        let command =
+            self.command(&["untaint", "-no-color", "-allow-missing", "terraform_data.plangate_lock_probe"]);
+        let ending = self.run(command, OnStop::Finish, None, Transcript::withheld(&self.log)).await?;
+        Ok(StateLock::parse(&ending.transcript.errors()))
+    }
+
+    pub async fn force_unlock(&self, lock: &StateLock) -> Result<()> {
+        let command = self.command(&["force-unlock", "-no-color", "-force", "--", &lock.id]);
+        self.capture(command, OnStop::Finish, Code::StateLocked, HINT).await.map(drop)
     }
 }

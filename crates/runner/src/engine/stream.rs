@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 
+use plangate_model::rollback::Progress;
 use serde::Deserialize;
 
 use crate::log::Pen;
@@ -17,6 +18,21 @@ struct Event {
     #[serde(default)]
     r#type: String,
     diagnostic: Option<Diagnostic>,
+    #[serde(default)]
+    hook: Hook,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Hook {
+    resource: Resource,
+    action: String,
+    id_value: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+struct Resource {
+    addr: String,
 }
 
 #[derive(Deserialize)]
@@ -108,6 +124,14 @@ impl Transcript {
             self.tail.push_back(line.to_owned());
             return self.write(line);
         };
+        if event.hook.action == "create" && ["apply_start", "apply_complete"].contains(&event.r#type.as_str())
+        {
+            self.log.progress(Progress {
+                address: event.hook.resource.addr,
+                finished: event.r#type == "apply_complete",
+                id: event.hook.id_value,
+            });
+        }
         match (event.r#type.as_str(), event.diagnostic) {
             // It asks for a lock file that suits other platforms, and this one never leaves Linux.
             (_, Some(diagnostic)) if diagnostic.summary.starts_with("Incomplete lock file information") => {}
@@ -139,6 +163,12 @@ impl Transcript {
     /// Logs what was withheld.
     pub fn release(&mut self) {
         self.withheld.drain(..).for_each(|text| self.log.line(&text));
+    }
+
+    pub fn has_error(&self, summary: &str) -> bool {
+        self.errors
+            .iter()
+            .any(|error| error.strip_prefix("Error: ").is_some_and(|rest| rest.starts_with(summary)))
     }
 
     pub fn errors(&self) -> String {

@@ -1,0 +1,133 @@
+//! What a later rollback must know of a configuration: its providers, and what it protects.
+
+use std::{collections::BTreeSet, fs, io, path::Path};
+
+use hcl_edit::structure::{Block, Body};
+use plangate_model::rollback::Declaration;
+use serde::Deserialize;
+
+use super::{Module, read_text};
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct Installed {
+    key: String,
+    dir: String,
+}
+
+impl Module {
+    /// After `init`: the root module and every module that it calls, each with its prefix in addresses.
+    pub fn read_installed(root: &Path) -> io::Result<Vec<(String, Self)>> {
+        let listed = fs::read(root.join(".terraform/modules/modules.json")).unwrap_or(b"{}".to_vec());
+        let listed: serde_json::Value = serde_json::from_slice(&listed)?;
+        let called = Option::<Vec<Installed>>::deserialize(&listed["Modules"])?.unwrap_or_default();
+        let called = called
+            .into_iter()
+            .filter(|module| !module.key.is_empty() && root.join(&module.dir).is_dir())
+            .map(|module| {
+                let prefix = module.key.split('.').map(|name| format!("module.{name}.")).collect();
+                Ok((prefix, Self::read(&root.join(module.dir))?))
+            });
+        [Self::read(root).map(|module| (String::new(), module))].into_iter().chain(called).collect()
+    }
+
+    /// Its resources that have `prevent_destroy`, however that is worked out.
+    pub fn protected(&self) -> impl Iterator<Item = String> {
+        let guards = |lifecycle: &super::Block| {
+            lifecycle.attributes.get("prevent_destroy").is_some_and(|value| *value != false)
+        };
+        let protected =
+            self.blocks("resource").filter(move |resource| resource.nested("lifecycle").any(guards));
+        protected.map(|resource| resource.labels.join("."))
+    }
+
+    /// The names of all that it declares, as [`Declaration`] writes them, in HCL or in JSON.
+    pub fn declared_names(&self) -> BTreeSet<String> {
+        let providers =
+            self.blocks("provider").map(|block| provider_name(block.label(0), block.get("alias").as_str()));
+        let required = self.required_providers().map(|(name, _)| format!("required.{name}"));
+        let variables = self.blocks("variable").map(|block| format!("var.{}", block.label(0)));
+        let locals = self
+            .blocks("locals")
+            .flat_map(|block| block.attributes.keys())
+            .map(|name| format!("local.{name}"));
+        providers.chain(required).chain(variables).chain(locals).collect()
+    }
+
+    /// Its providers, and the variables and locals that they need.
+    pub fn declarations(&self) -> io::Result<Vec<Declaration>> {
+        let mut all = Vec::new();
+        for file in self.files.iter().filter(|file| !file.is_json()) {
+            let body: Body = read_text(&file.path)?.parse().unwrap_or_default();
+            all.extend(body.blocks().flat_map(declare));
+        }
+        Ok(needed(&all, &BTreeSet::new()).into_iter().cloned().collect())
+    }
+}
+
+/// The providers among `all`, with all that they refer to, but none of the names in `present`.
+pub fn needed<'a>(all: &'a [Declaration], present: &BTreeSet<String>) -> Vec<&'a Declaration> {
+    let mut seen: BTreeSet<&String> = present.iter().collect();
+    let is_provider = |declaration: &&Declaration| {
+        declaration.name.starts_with("provider.") || declaration.name.starts_with("required.")
+    };
+    let mut found: Vec<&Declaration> =
+        all.iter().filter(is_provider).filter(|declaration| seen.insert(&declaration.name)).collect();
+    let mut index = 0;
+    while let Some(user) = found.get(index).copied() {
+        found.extend(
+            all.iter().filter(|declaration| {
+                user.uses.contains(&declaration.name) && seen.insert(&declaration.name)
+            }),
+        );
+        index += 1;
+    }
+    found
+}
+
+fn provider_name(name: &str, alias: Option<&str>) -> String {
+    format!("provider.{name}.{}", alias.unwrap_or_default())
+}
+
+fn declare(block: &Block) -> Vec<Declaration> {
+    let one = |name: String, body: Body, open: &str, close: &str| {
+        let text = format!("{open}{body}\n{close}\n");
+        let words = text.split(|character: char| !character.is_alphanumeric() && !"_-.".contains(character));
+        let uses = words.filter(|word| word.starts_with("var.") || word.starts_with("local."));
+        Declaration {
+            name,
+            uses: uses.map(|word| word.split('.').take(2).collect::<Vec<_>>().join(".")).collect(),
+            text,
+        }
+    };
+    let each = |inner: &Block, kind: &str, open: &str, close: &str| -> Vec<Declaration> {
+        let attributes = inner.body.attributes();
+        attributes
+            .map(|attribute| {
+                one(
+                    format!("{kind}.{}", attribute.key.as_str()),
+                    Body::from_iter([attribute.clone()]),
+                    open,
+                    close,
+                )
+            })
+            .collect()
+    };
+    let whole = |name: String| vec![one(name, Body::from_iter([block.clone()]), "", "")];
+    let label = block.labels.first().map_or("", |label| label.as_str());
+    match block.ident.as_str() {
+        "provider" => whole(provider_name(
+            label,
+            block.body.get_attribute("alias").and_then(|alias| alias.value.as_str()),
+        )),
+        "variable" => whole(format!("var.{label}")),
+        "locals" => each(block, "local", "locals {\n", "}"),
+        "terraform" => {
+            let lists = block.body.get_blocks("required_providers");
+            lists
+                .flat_map(|list| each(list, "required", "terraform {\nrequired_providers {\n", "}\n}"))
+                .collect()
+        }
+        _ => Vec::new(),
+    }
+}

@@ -1,0 +1,66 @@
+//! A script job. It gets its `env`, and no state.
+
+use std::{fs, io::Read, path::Path};
+
+use anyhow::Result;
+use plangate_model::{
+    Code, Failure,
+    job::{Artefact, ScriptOrder},
+    outputs,
+};
+
+use crate::{job::Job, process::OnStop, toolchain};
+
+const MOST_OUTPUT_BYTES: u64 = 1 << 20;
+
+pub async fn run(job: &mut Job) -> Result<()> {
+    let ScriptOrder { script, tools } = job.objects.get_sealed(&job.assignment.order).await?;
+    job.hide(script.env.values());
+    let folders = job.enter().await?;
+    let mut environment = toolchain::install(&job.objects, &folders, &tools).await?.environment;
+    job.export(&script.env, &mut environment)?;
+    let (file, exports) = (folders.private("script"), folders.private("outputs"));
+    fs::write(&file, &script.text)?;
+    fs::write(&exports, "")?;
+    environment.set("PLANGATE_OUTPUT", exports.display());
+
+    let mut command = environment.command(Path::new("/bin/bash"), &folders.source());
+    command.args(["--noprofile", "--norc", "-e", "-o", "pipefail"]).arg(file);
+    let (log, mut last) = (job.log.clone(), String::new());
+    let mut read = |line: &str| {
+        log.line(line);
+        line.clone_into(&mut last);
+    };
+    let exit = job.supervisor.run(command, OnStop::Terminate, None, &mut read).await?;
+    // A script that catches the signal and exits with 0 has still not done its work.
+    if let Some(reason) = exit.stopped {
+        return Err(reason.into());
+    }
+    if !exit.succeeded() {
+        let how = exit
+            .code
+            .map_or("was killed by a signal".to_owned(), |code| format!("exited with status {code}"));
+        let message = format!("script `{}` {how}\n{last}", job.step().step);
+        return Err(Failure::new(
+            Code::ScriptFailed,
+            message.trim_end(),
+            format!("`plangate logs {}` has all that it printed", job.step().run),
+        )
+        .into());
+    }
+
+    let mut text = String::new();
+    if fs::File::open(exports)?.take(MOST_OUTPUT_BYTES + 1).read_to_string(&mut text).is_err()
+        || text.len() as u64 > MOST_OUTPUT_BYTES
+    {
+        return Err(Failure::new(
+            Code::ScriptFailed,
+            "the script's outputs are over 1 MiB, or are not UTF-8",
+            "export a reference to the data instead",
+        )
+        .into());
+    }
+    let mut outputs = outputs::exports(&text)?;
+    job.log.sensitive().promote(&mut outputs);
+    if outputs.is_empty() { Ok(()) } else { job.save(Artefact::Outputs, &outputs).await }
+}
