@@ -59,6 +59,10 @@ Parameters:
     Description: How long the functions' own logs are kept.
     Default: 90
     AllowedValues: [7, 14, 30, 60, 90, 180, 365, 731, 1827, 3653]
+  DeployTargets:
+    Type: CommaDelimitedList
+    Description: The ARNs of the functions and state machines that deploy steps may call. plangate's own are always denied.
+    Default: "arn:*:lambda:*:*:function:*,arn:*:states:*:*:stateMachine:*"
   EventBusName:
     Type: String
     Description: The EventBridge bus that gets plangate's events.
@@ -73,6 +77,7 @@ Globals:
     Architectures: [x86_64]
     MemorySize: 512
     Timeout: 29
+    Tags: {"plangate:stack": !Ref AWS::StackName}
     LoggingConfig: {LogGroup: !Ref Logs}
     Environment:
       Variables:
@@ -128,6 +133,11 @@ Resources:
           - Id: plans
             Status: Enabled
             Prefix: plans/
+            ExpirationInDays: !Ref PlanRetentionDays
+            NoncurrentVersionExpiration: {NoncurrentDays: 1}
+          - Id: pushed-states
+            Status: Enabled
+            Prefix: pushed/
             ExpirationInDays: !Ref PlanRetentionDays
             NoncurrentVersionExpiration: {NoncurrentDays: 1}
           - Id: broken-uploads
@@ -255,6 +265,7 @@ Resources:
         Partition: !Ref AWS::Partition
         Functions: !Sub "arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:function:${AWS::StackName}"
       Role: !GetAtt RunMachineRole.Arn
+      Tags: {"plangate:stack": !Ref AWS::StackName}
 
   RunMachineRole:
     Type: AWS::IAM::Role
@@ -277,6 +288,10 @@ Resources:
                   - !Sub "arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:function:${AWS::StackName}-apply"
                   - !Sub "arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:function:${AWS::StackName}-publish"
                   - !Sub "arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:function:${AWS::StackName}-finish"
+                  - !Sub "arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:function:${AWS::StackName}-script"
+                  - !Sub "arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:function:${AWS::StackName}-deploy"
+                  - !Sub "arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:function:${AWS::StackName}-rollback"
+                  - !Sub "arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:function:${AWS::StackName}-state"
 
   # ---- Control functions. They are trusted, and never run users' code. ----
 
@@ -309,6 +324,54 @@ Resources:
           - Effect: Allow
             Action: states:SendTaskSuccess
             Resource: "*"
+
+  OutputsPolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      Description: What it takes to put outputs in the place of expressions
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action: dynamodb:GetItem
+            Resource: !GetAtt Table.Arn
+            Condition: {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": ["provisioner", "settings"]}}
+          - Effect: Allow
+            Action: s3:GetObject
+            Resource: !Sub "${Bucket.Arn}/outputs/*"
+          - Effect: Allow
+            Action: kms:Decrypt
+            Resource: !GetAtt Key.Arn
+            Condition: {StringEquals: {"kms:EncryptionContext:purpose": outputs}}
+
+  PublishPolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      Description: What it takes to publish outputs
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action: ["dynamodb:GetItem", "dynamodb:PutItem"]
+            Resource: !GetAtt Table.Arn
+            Condition: {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": ["provisioner", "revision#*"]}}
+          - Effect: Allow
+            Action: s3:PutObject
+            Resource: !Sub "${Bucket.Arn}/outputs/*"
+          - Effect: Allow
+            Action: kms:GenerateDataKey
+            Resource: !GetAtt Key.Arn
+            Condition: {StringEquals: {"kms:EncryptionContext:purpose": outputs}}
+          - Effect: Allow
+            Action: ["ssm:GetParametersByPath", "ssm:PutParameter", "ssm:DeleteParameters"]
+            Resource: !Sub "arn:${AWS::Partition}:ssm:${AWS::Region}:${AWS::AccountId}:parameter/${AWS::StackName}/outputs/*"
+          - Effect: Allow
+            Action: ["kms:Encrypt", "kms:Decrypt"]
+            Resource: !GetAtt Key.Arn
+            Condition: {StringEquals: {"kms:ViaService": !Sub "ssm.${AWS::Region}.amazonaws.com"}}
+          - Effect: Allow
+            Action: events:PutEvents
+            Resource: !Sub "arn:${AWS::Partition}:events:${AWS::Region}:${AWS::AccountId}:event-bus/${EventBusName}"
 
   ApiFunction:
     Type: AWS::Serverless::Function
@@ -343,17 +406,16 @@ Resources:
               - Effect: Allow
                 Action: dynamodb:Query
                 Resource: !GetAtt Table.Arn
-                Condition: {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": ["run", "lock"]}}
+                Condition: {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": ["run", "lock", "revision#*"]}}
               - Effect: Allow
                 Action: dynamodb:Query
                 Resource: !Sub "${Table.Arn}/index/*"
               - Effect: Allow
                 Action: s3:GetObject
-                Resource:
-                  - !Sub "${Bucket.Arn}/runs/*"
-                  - !Sub "${Bucket.Arn}/pipelines/*"
-                  - !Sub "${Bucket.Arn}/outputs/*"
-                  - !Sub "${Bucket.Arn}/state/*"
+                Resource: [!Sub "${Bucket.Arn}/runs/*", !Sub "${Bucket.Arn}/pipelines/*", !Sub "${Bucket.Arn}/outputs/*"]
+              - Effect: Allow
+                Action: ["s3:GetObject", "s3:GetObjectVersion"]
+                Resource: !Sub "${Bucket.Arn}/state/*"
               - Effect: Allow
                 Action: s3:PutObject
                 Resource:
@@ -361,10 +423,15 @@ Resources:
                   - !Sub "${Bucket.Arn}/pipelines/*"
                   - !Sub "${Bucket.Arn}/sources/*"
                   - !Sub "${Bucket.Arn}/toolchain/*"
+                  - !Sub "${Bucket.Arn}/pushed/*"
               - Effect: Allow
                 Action: s3:ListBucket
                 Resource: !GetAtt Bucket.Arn
-                Condition: {StringLike: {"s3:prefix": ["runs/*", "sources/*", "toolchain/*"]}}
+                Condition: {StringLike: {"s3:prefix": ["runs/*", "sources/*", "toolchain/*", "pushed/*"]}}
+              - Effect: Allow
+                Action: s3:ListBucketVersions
+                Resource: !GetAtt Bucket.Arn
+                Condition: {StringLike: {"s3:prefix": ["state/*"]}}
               - Effect: Allow
                 Action: kms:Decrypt
                 Resource: !GetAtt Key.Arn
@@ -388,7 +455,7 @@ Resources:
       AssumeRolePolicyDocument:
         Version: "2012-10-17"
         Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: "sts:AssumeRole"}]
-      ManagedPolicyArns: [!Ref StagePolicy]
+      ManagedPolicyArns: [!Ref StagePolicy, !Ref OutputsPolicy]
 
   LockFunction:
     Type: AWS::Serverless::Function
@@ -422,35 +489,24 @@ Resources:
       AssumeRolePolicyDocument:
         Version: "2012-10-17"
         Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: "sts:AssumeRole"}]
-      ManagedPolicyArns: [!Ref StagePolicy]
+      ManagedPolicyArns: [!Ref StagePolicy, !Ref OutputsPolicy]
       Policies:
         - PolicyName: own
           PolicyDocument:
             Version: "2012-10-17"
             Statement:
               - Effect: Allow
-                Action: dynamodb:GetItem
-                Resource: !GetAtt Table.Arn
-                Condition: {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": ["provisioner", "settings"]}}
-              - Effect: Allow
-                Action: s3:GetObject
-                Resource: !Sub "${Bucket.Arn}/outputs/*"
-              - Effect: Allow
                 Action: s3:PutObject
                 Resource: !Sub "${Bucket.Arn}/runs/*/order-*"
+              - Effect: Allow
+                Action: kms:GenerateDataKey
+                Resource: !GetAtt Key.Arn
+                Condition: {StringEquals: {"kms:EncryptionContext:purpose": job}}
               # It makes the empty state, and can overwrite none.
               - Effect: Allow
                 Action: s3:PutObject
                 Resource: !Sub "${Bucket.Arn}/state/*"
                 Condition: {"Null": {"s3:if-none-match": "false"}}
-              - Effect: Allow
-                Action: kms:GenerateDataKey
-                Resource: !GetAtt Key.Arn
-                Condition: {StringEquals: {"kms:EncryptionContext:purpose": job}}
-              - Effect: Allow
-                Action: kms:Decrypt
-                Resource: !GetAtt Key.Arn
-                Condition: {StringEquals: {"kms:EncryptionContext:purpose": outputs}}
               - Effect: Allow
                 Action: lambda:InvokeFunction
                 Resource: !Sub "arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:function:${AWS::StackName}-plan-runner"
@@ -501,6 +557,154 @@ Resources:
                 Action: lambda:InvokeFunction
                 Resource: !Sub "arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:function:${AWS::StackName}-apply-runner"
 
+  ScriptFunction:
+    Type: AWS::Serverless::Function
+    Metadata: {BuildMethod: rust-cargolambda, BuildProperties: {Binary: plangate}}
+    Properties:
+      FunctionName: !Sub "${AWS::StackName}-script"
+      Description: Writes script jobs and launches their runners
+      Handler: script
+      Role: !GetAtt ScriptRole.Arn
+
+  ScriptRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: "sts:AssumeRole"}]
+      ManagedPolicyArns: [!Ref StagePolicy, !Ref OutputsPolicy]
+      Policies:
+        - PolicyName: own
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: s3:PutObject
+                Resource: !Sub "${Bucket.Arn}/runs/*/order-*"
+              - Effect: Allow
+                Action: kms:GenerateDataKey
+                Resource: !GetAtt Key.Arn
+                Condition: {StringEquals: {"kms:EncryptionContext:purpose": job}}
+              - Effect: Allow
+                Action: lambda:InvokeFunction
+                Resource: !Sub "arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:function:${AWS::StackName}-script-runner"
+
+  DeployFunction:
+    Type: AWS::Serverless::Function
+    Metadata: {BuildMethod: rust-cargolambda, BuildProperties: {Binary: plangate}}
+    Properties:
+      FunctionName: !Sub "${AWS::StackName}-deploy"
+      Description: Calls the targets of deploy steps
+      Handler: deploy
+      Role: !GetAtt DeployRole.Arn
+      Timeout: 900
+
+  DeployRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: "sts:AssumeRole"}]
+      ManagedPolicyArns: [!Ref StagePolicy, !Ref OutputsPolicy]
+      Policies:
+        - PolicyName: own
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: ["lambda:GetFunctionConfiguration", "lambda:InvokeFunction", "states:DescribeStateMachine", "states:StartExecution"]
+                Resource: !Ref DeployTargets
+              - Effect: Allow
+                Action: ["states:DescribeExecution", "states:StopExecution"]
+                Resource: "arn:*:states:*:*:execution:*:plangate-*"
+              # A pipeline must not reach the parts of any plangate.
+              - Effect: Deny
+                Action: ["lambda:InvokeFunction", "states:StartExecution"]
+                Resource: "*"
+                Condition: {"Null": {"aws:ResourceTag/plangate:stack": "false"}}
+
+  RollbackFunction:
+    Type: AWS::Serverless::Function
+    Metadata: {BuildMethod: rust-cargolambda, BuildProperties: {Binary: plangate}}
+    Properties:
+      FunctionName: !Sub "${AWS::StackName}-rollback"
+      Description: Chooses revisions and launches runners to plan them
+      Handler: rollback
+      Role: !GetAtt RollbackRole.Arn
+      MemorySize: 1024
+      Timeout: 300
+
+  RollbackRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: "sts:AssumeRole"}]
+      ManagedPolicyArns: [!Ref StagePolicy, !Ref OutputsPolicy]
+      Policies:
+        - PolicyName: own
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: s3:PutObject
+                Resource: !Sub "${Bucket.Arn}/runs/*/order-*"
+              - Effect: Allow
+                Action: kms:GenerateDataKey
+                Resource: !GetAtt Key.Arn
+                Condition: {StringEquals: {"kms:EncryptionContext:purpose": job}}
+              - Effect: Allow
+                Action: dynamodb:Query
+                Resource: !GetAtt Table.Arn
+                Condition: {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": ["revision#*"]}}
+              - Effect: Allow
+                Action: s3:GetObject
+                Resource: !Sub "${Bucket.Arn}/revisions/*"
+              - Effect: Allow
+                Action: kms:Decrypt
+                Resource: !GetAtt Key.Arn
+                Condition: {StringEquals: {"kms:EncryptionContext:purpose": job}}
+              - Effect: Allow
+                Action: lambda:InvokeFunction
+                Resource: !Sub "arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:function:${AWS::StackName}-plan-runner"
+
+  StateFunction:
+    Type: AWS::Serverless::Function
+    Metadata: {BuildMethod: rust-cargolambda, BuildProperties: {Binary: plangate}}
+    Properties:
+      FunctionName: !Sub "${AWS::StackName}-state"
+      Description: Replaces managed state with a file or an earlier version
+      Handler: state
+      Role: !GetAtt StateRole.Arn
+      MemorySize: 2048
+      Timeout: 300
+
+  StateRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: "sts:AssumeRole"}]
+      ManagedPolicyArns: [!Ref StagePolicy, !Ref PublishPolicy]
+      Policies:
+        - PolicyName: own
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: s3:GetObject
+                Resource: !Sub "${Bucket.Arn}/pushed/*"
+              - Effect: Allow
+                Action: ["s3:GetObject", "s3:GetObjectVersion", "s3:PutObject"]
+                Resource: !Sub "${Bucket.Arn}/state/*"
+              - Effect: Allow
+                Action: s3:PutObject
+                Resource: !Sub "${Bucket.Arn}/runs/*/summary"
+              # Without it, a version that does not exist looks forbidden.
+              - Effect: Allow
+                Action: s3:ListBucket
+                Resource: !GetAtt Bucket.Arn
+
   PublishFunction:
     Type: AWS::Serverless::Function
     Metadata: {BuildMethod: rust-cargolambda, BuildProperties: {Binary: plangate}}
@@ -518,16 +722,12 @@ Resources:
       AssumeRolePolicyDocument:
         Version: "2012-10-17"
         Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: "sts:AssumeRole"}]
-      ManagedPolicyArns: [!Ref StagePolicy]
+      ManagedPolicyArns: [!Ref StagePolicy, !Ref PublishPolicy]
       Policies:
         - PolicyName: own
           PolicyDocument:
             Version: "2012-10-17"
             Statement:
-              - Effect: Allow
-                Action: ["dynamodb:GetItem", "dynamodb:PutItem"]
-                Resource: !GetAtt Table.Arn
-                Condition: {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": ["provisioner", "revision#*"]}}
               - Effect: Allow
                 Action: s3:GetObject
                 Resource:
@@ -536,25 +736,15 @@ Resources:
                   - !Sub "${Bucket.Arn}/revisions/*"
               - Effect: Allow
                 Action: s3:PutObject
-                Resource: [!Sub "${Bucket.Arn}/revisions/*", !Sub "${Bucket.Arn}/outputs/*"]
+                Resource: [!Sub "${Bucket.Arn}/revisions/*", !Sub "${Bucket.Arn}/runs/*/unrecorded-*"]
+              - Effect: Allow
+                Action: s3:ListBucket
+                Resource: !GetAtt Bucket.Arn
+                Condition: {StringLike: {"s3:prefix": ["runs/*"]}}
               - Effect: Allow
                 Action: kms:Decrypt
                 Resource: !GetAtt Key.Arn
                 Condition: {StringEquals: {"kms:EncryptionContext:purpose": job}}
-              - Effect: Allow
-                Action: kms:GenerateDataKey
-                Resource: !GetAtt Key.Arn
-                Condition: {StringEquals: {"kms:EncryptionContext:purpose": outputs}}
-              - Effect: Allow
-                Action: ["ssm:GetParametersByPath", "ssm:PutParameter", "ssm:DeleteParameters"]
-                Resource: !Sub "arn:${AWS::Partition}:ssm:${AWS::Region}:${AWS::AccountId}:parameter/${AWS::StackName}/outputs/*"
-              - Effect: Allow
-                Action: ["kms:Encrypt", "kms:Decrypt"]
-                Resource: !GetAtt Key.Arn
-                Condition: {StringEquals: {"kms:ViaService": !Sub "ssm.${AWS::Region}.amazonaws.com"}}
-              - Effect: Allow
-                Action: events:PutEvents
-                Resource: !Sub "arn:${AWS::Partition}:events:${AWS::Region}:${AWS::AccountId}:event-bus/${EventBusName}"
 
   FinishFunction:
     Type: AWS::Serverless::Function
@@ -652,6 +842,10 @@ Resources:
               - Effect: Allow
                 Action: states:DescribeExecution
                 Resource: !Sub "arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:execution:${AWS::StackName}-run:*"
+              # The executions that deploy steps start.
+              - Effect: Allow
+                Action: states:DescribeExecution
+                Resource: "arn:*:states:*:*:execution:*:plangate-*"
 
   # ---- Runners. Users' code runs here, so their roles can only call the broker. ----
 
@@ -715,6 +909,29 @@ Resources:
         Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: "sts:AssumeRole"}]
       ManagedPolicyArns: [!Ref RunnerPolicy]
 
+  ScriptRunnerFunction:
+    Type: AWS::Serverless::Function
+    Metadata: {BuildMethod: rust-cargolambda, BuildProperties: {Binary: plangate}}
+    Properties:
+      FunctionName: !Sub "${AWS::StackName}-script-runner"
+      Description: Runs scripts
+      Handler: runner
+      Role: !GetAtt ScriptRunnerRole.Arn
+      Timeout: !Ref RunnerTimeout
+      MemorySize: !Ref RunnerMemory
+      EphemeralStorage: {Size: !Ref RunnerDisk}
+      TenancyConfig: {TenantIsolationMode: PER_TENANT}
+      LoggingConfig: {LogGroup: !Ref RunnerLogs}
+      EventInvokeConfig: {MaximumRetryAttempts: 0, MaximumEventAgeInSeconds: 900}
+
+  ScriptRunnerRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: "sts:AssumeRole"}]
+      ManagedPolicyArns: [!Ref RunnerPolicy]
+
   # The broker narrows this role to one job with a session policy.
   JobRole:
     Type: AWS::IAM::Role
@@ -739,7 +956,7 @@ Resources:
               - Effect: Allow
                 Action: s3:ListBucket
                 Resource: !GetAtt Bucket.Arn
-                Condition: {StringLike: {"s3:prefix": ["state/*"]}}
+                Condition: {StringLike: {"s3:prefix": ["state/*", "runs/*"]}}
               - Effect: Allow
                 Action: ["kms:Decrypt", "kms:GenerateDataKey"]
                 Resource: !GetAtt Key.Arn

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
-use plangate_model::{Digest, PipelineName, ProvisionerId, RunId, run::Status};
+use plangate_model::{Digest, PipelineName, ProvisionerId, RunId, StageId, Workspace, run::Status};
 
 /// Plan, approve and apply OpenTofu in your own AWS account.
 #[derive(Parser)]
@@ -78,6 +78,45 @@ pub enum Remote {
     Approve(Decide),
     /// Reject what a run waits on
     Reject(Decide),
+    /// Stop a run; an apply in progress is interrupted and saves its state
+    Cancel {
+        run: RunId,
+        /// Keep this text with the run
+        #[arg(long)]
+        comment: Option<String>,
+    },
+    /// Start a new run of what an ended run was asked to do, with a new plan
+    Retry {
+        run: RunId,
+        #[command(flatten)]
+        start: Start,
+    },
+    /// Plan an earlier revision against today's state, and apply it
+    Rollback {
+        id: ProvisionerId,
+        /// The revision's number [default: the one before the last change]
+        #[arg(long, value_name = "REVISION")]
+        to: Option<u32>,
+        #[command(flatten)]
+        start: Start,
+    },
+    /// Destroy all that a provisioner holds
+    Destroy {
+        id: ProvisionerId,
+        #[command(flatten)]
+        start: Start,
+    },
+    /// Record a first revision for existing state, from a plan with no changes
+    Adopt(Adopt),
+    /// List a provisioner's revisions, newest first
+    Revisions { id: ProvisionerId },
+    /// Break a provisioner's lock by cancelling its holder, for admins
+    Unlock {
+        id: ProvisionerId,
+        /// Keep this text with the run
+        #[arg(long)]
+        comment: Option<String>,
+    },
     /// Print a provisioner's outputs as a JSON object
     Outputs(Outputs),
     /// Work with a provisioner's state
@@ -137,6 +176,31 @@ pub struct Run {
     /// Give a variable its value
     #[arg(long = "var", value_name = "NAME=VALUE", value_parser = pair)]
     pub variables: Vec<(String, String)>,
+    /// Run only this stage, if the pipeline's allow_skip lets you
+    #[arg(long = "stage", value_name = "ID")]
+    pub stages: Vec<StageId>,
+    /// Plan only this resource or module
+    #[arg(long = "target", value_name = "ADDRESS")]
+    pub targets: Vec<String>,
+    /// Replace this resource
+    #[arg(long, value_name = "ADDRESS")]
+    pub replace: Vec<String>,
+    /// Cancel the runs that wait ahead, in the queue or for approval
+    #[arg(long)]
+    pub supersede: bool,
+    #[command(flatten)]
+    pub start: Start,
+}
+
+#[derive(Args)]
+pub struct Adopt {
+    pub id: ProvisionerId,
+    /// The pipeline that declares it [default: its owner]
+    #[arg(long, value_name = "NAME")]
+    pub pipeline: Option<PipelineName>,
+    /// Give one of that pipeline's variables its value
+    #[arg(long = "var", value_name = "NAME=VALUE", value_parser = pair)]
+    pub variables: Vec<(String, String)>,
     #[command(flatten)]
     pub start: Start,
 }
@@ -182,7 +246,34 @@ pub struct Outputs {
 #[derive(Subcommand)]
 pub enum State {
     /// Print the state file, secrets and all
-    Pull { id: ProvisionerId },
+    Pull {
+        id: ProvisionerId,
+        /// An earlier version, or a snapshot
+        #[arg(long)]
+        version: Option<String>,
+    },
+    /// List the state's versions and snapshots, newest first
+    Versions { id: ProvisionerId },
+    /// Put a file in the place of the managed state, after showing what that would orphan
+    Push {
+        id: ProvisionerId,
+        /// The state file [default: standard input]
+        file: Option<PathBuf>,
+        /// The workspace, for a first state [default: the pipeline's]
+        #[arg(long)]
+        workspace: Option<Workspace>,
+        #[command(flatten)]
+        start: Start,
+    },
+    /// Put an earlier version back byte for byte, after showing what that would orphan
+    Restore {
+        id: ProvisionerId,
+        /// As `state versions` lists it
+        #[arg(long)]
+        version: String,
+        #[command(flatten)]
+        start: Start,
+    },
 }
 
 #[derive(Subcommand)]

@@ -183,7 +183,13 @@ impl Client {
         Ok(response
             .error_for_status()
             .map_err(reqwest::Error::without_url)
-            .context("reading from the bucket")?
+            .map_err(|error| {
+                Failure::new(
+                    Code::NotFound,
+                    format!("the bucket did not give the object: {error}"),
+                    "check the version, if you named one",
+                )
+            })?
             .bytes()
             .await?
             .into())

@@ -2,7 +2,9 @@
 
 use console::{Color, measure_text_width, style};
 use plangate_model::{
-    api::{PlanView, RunView, StepView},
+    api::{PlanView, RunLine, RunView, StepView, UnrecordedView},
+    intent::Intent,
+    rollback::Creation,
     stage::{StepStatus, Verdict},
     summary::{Changes, Effect, ResourceSummary, Summary},
 };
@@ -149,20 +151,72 @@ pub fn plan(plan: &PlanView, summary: &Summary, to_stderr: bool) -> String {
     lines.extend(summary.outputs.iter().map(|output| {
         entry(output.action, format!("output {}: {}", output.name, difference(&output.before, &output.after)))
     }));
+    lines.extend(plan.hazards.iter().map(|hazard| format!("  ! {}", plain(hazard))));
     lines.extend(plan.commit.iter().map(|commit| format!("  commit {}", plain(commit))));
     lines.push(format!("  digest {}", plan.digest));
     lines.join("\n")
 }
 
+pub fn unrecorded(run: &RunView) -> Option<String> {
+    let entry = |UnrecordedView { provisioner, resource }: &UnrecordedView| {
+        let fate = match resource.creation {
+            Creation::Finished => "was created",
+            Creation::Started => "was being created",
+            Creation::Unknown => "may not have been begun",
+        };
+        format!(
+            "\n# {} of {} {fate}\n{}",
+            resource.address,
+            or_blank(provisioner),
+            or_blank(&resource.import_block)
+        )
+    };
+    let entries: String = run.unrecorded.iter().map(entry).collect();
+    (!entries.is_empty()).then(|| {
+        plain(&format!(
+            "The apply was cut off, and the state lacks these planned creates:\n{}",
+            entries.trim_end()
+        ))
+    })
+}
+
+/// How the run departs from a plain one of its pipeline.
+fn departures(line: &RunLine) -> String {
+    let mut words = match &line.intent {
+        Intent::Run { options, .. } => {
+            let stages = options.stages.iter().map(|stage| format!("--stage {stage}"));
+            let targets = options.targets.iter().map(|address| format!("--target {address}"));
+            let replaced = options.replace.iter().map(|address| format!("--replace {address}"));
+            stages
+                .chain(targets)
+                .chain(replaced)
+                .chain(options.supersede.then(|| "--supersede".to_owned()))
+                .collect()
+        }
+        Intent::Adopt { provisioner, .. } => vec![format!("adopt {provisioner}")],
+        Intent::Rollback { provisioner, to } => {
+            vec![format!("rollback {provisioner}{}", or_blank(&to.map(|to| format!(" --to {to}"))))]
+        }
+        Intent::Destroy { provisioner } => vec![format!("destroy {provisioner}")],
+        Intent::PushState { provisioner, .. } => vec![format!("state push {provisioner}")],
+        Intent::RestoreState { provisioner, version } => {
+            vec![format!("state restore {provisioner} --version {version}")]
+        }
+    };
+    words.extend(line.retry_of.iter().map(|earlier| format!("(a retry of {earlier})")));
+    if words.is_empty() { String::new() } else { plain(&format!(", with {}", words.join(" "))) }
+}
+
 pub fn run(run: &RunView) -> String {
     let line = &run.line;
     let mut parts = vec![format!(
-        "Run {} of {}: {}\nStarted at {} by {}",
+        "Run {} of {}: {}\nStarted at {} by {}{}",
         line.id,
         line.pipeline,
         line.status,
         line.created_at,
-        plain(&line.starter)
+        plain(&line.starter),
+        departures(line)
     )];
     let row = |step: &StepView| {
         [
@@ -185,6 +239,7 @@ pub fn run(run: &RunView) -> String {
         lines.extend(approval.waiting.then(|| format!("  waiting until {}", or_blank(&approval.expires_at))));
         parts.push(plain(&lines.join("\n")));
     }
+    parts.extend(unrecorded(run));
     parts.extend(
         line.error
             .iter()

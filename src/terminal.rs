@@ -81,7 +81,8 @@ impl Terminal {
         });
         explain(&error);
         let invalid =
-            [Code::InvalidPipeline, Code::InvalidRequest, Code::InvalidVariable].contains(&error.code);
+            [Code::InvalidPipeline, Code::InvalidRequest, Code::InvalidVariable, Code::InvalidState]
+                .contains(&error.code);
         if self.json {
             _ = write_json(&ErrorBody { error });
         }

@@ -14,7 +14,7 @@ pub async fn handle(control: &Control, task: Task) -> Result<()> {
 }
 
 async fn prepare(control: &Control, Loaded { stage, spec, .. }: &Loaded) -> Result<Job> {
-    let planned = stage.authorize(spec)?;
+    let planned = stage.authorize(spec)?.0.job.as_ref().context("the plan step had no job")?;
     let (step, _) = stage.action(spec).context("no apply is in progress")?;
     let (_, key) = control.keys.generate(Scope { step, ..planned.grant.key.scope.clone() }).await?;
     Ok(Job::new(

@@ -19,6 +19,7 @@ const CACHED_SPECS: usize = 64;
 
 pub struct Control {
     pub settings: Settings,
+    pub config: SdkConfig,
     pub records: Records,
     pub objects: Objects,
     pub keys: Keys,
@@ -45,6 +46,7 @@ impl Control {
             secrets: aws_sdk_secretsmanager::Client::new(config),
             events: aws_sdk_eventbridge::Client::new(config),
             specs: Mutex::default(),
+            config: config.clone(),
             settings,
         })
     }

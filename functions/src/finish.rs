@@ -23,12 +23,11 @@ pub async fn handle(control: &Control, event: Finish) -> Result<Finished> {
     // The execution left a stage unfinished. It fails on this answer, and the sweeper takes the run over.
     let Some(status) = run.verdict() else { return Ok(Finished { status: run.status() }) };
     if run.ended_at.is_none() {
-        control
-            .emit(
-                "Run Ended",
-                json!({"run": run.id, "pipeline": run.pipeline, "status": status, "error": run.error}),
-            )
-            .await?;
+        let detail = json!({"run": run.id, "pipeline": run.pipeline, "status": status, "error": run.error});
+        if status == Status::RollbackFailed {
+            control.emit("Rollback Failed", detail.clone()).await?;
+        }
+        control.emit("Run Ended", detail).await?;
         control.records.change(run, |run| Ok(*run.ended_at.get_or_insert_with(now))).await?;
     }
     Ok(Finished { status })

@@ -3,11 +3,16 @@
 use anyhow::{Context, Result};
 use aws_sdk_lambda::{primitives::Blob, types::InvocationType};
 use plangate_model::{
-    Failure, Secret,
+    Failure, ProvisionerId, Secret, StepKey,
     broker::Launch,
-    job::{Job, Purpose},
+    expression::Expression,
+    job::{Grant, Job, Purpose},
+    layout,
+    sealed::{Protects, Scope, Sealed},
     stage::{State, Task},
 };
+
+use serde::Serialize;
 
 use crate::{control::Control, settings::function, stages::Loaded};
 
@@ -24,6 +29,27 @@ pub fn refusal<T>(result: Result<T>) -> Result<Result<T, Failure>> {
 }
 
 impl Control {
+    /// Seals `order` under a new data key, and grants it with the secrets that `expressions` name.
+    pub async fn grant(
+        &self,
+        step: StepKey,
+        provisioner: Option<ProvisionerId>,
+        order: &impl Serialize,
+        expressions: Vec<&Expression>,
+    ) -> Result<Grant> {
+        // Twins of this call each write their own, and the record names the one that counts.
+        let object = format!("{}order-{}", layout::step(&step), &random_hex()[..8]);
+        let (data_key, key) =
+            self.keys.generate(Scope { protects: Protects::Job, step, provisioner }).await?;
+        let order = Sealed {
+            digest: self.objects.put_sealed(&object, &data_key, order).await?,
+            object,
+            key: key.clone(),
+        };
+        let secrets = expressions.into_iter().flat_map(Expression::secrets).map(str::to_owned).collect();
+        Ok(Grant { order, input: None, upload: None, key, secrets })
+    }
+
     /// `prepare` makes the job of the step in progress, and is called only if it has none.
     pub async fn launch(
         &self,
@@ -50,7 +76,8 @@ impl Control {
         let scope = &job.grant.key.scope;
         let runner = match job.purpose {
             Purpose::Plan => "plan-runner",
-            Purpose::Apply => "apply-runner",
+            Purpose::Apply | Purpose::Recover => "apply-runner",
+            Purpose::Script => "script-runner",
         };
         let launch = serde_json::to_vec(&Launch { step: scope.step.clone(), ticket })?;
         let request = self

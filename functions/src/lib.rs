@@ -5,6 +5,7 @@ mod apply;
 mod approval;
 mod broker;
 mod control;
+mod deploy;
 mod executions;
 mod finish;
 mod launch;
@@ -13,9 +14,13 @@ mod next;
 mod outputs;
 mod plan;
 mod publish;
+mod rollback;
 mod runner;
+mod script;
 mod settings;
 mod stages;
+mod state;
+mod stopping;
 mod tick;
 
 use std::time::Duration;
@@ -50,6 +55,10 @@ pub async fn serve(handler: &str) -> Result<()> {
         "plan" => each(|task, _| plan::handle(control, task)).await,
         "approval" => each(|task, _| approval::handle(control, task)).await,
         "apply" => each(|task, _| apply::handle(control, task)).await,
+        "script" => each(|task, _| script::handle(control, task)).await,
+        "deploy" => each(|task, _| deploy::handle(control, task)).await,
+        "rollback" => each(|task, _| rollback::handle(control, task)).await,
+        "state" => each(|task, _| state::handle(control, task)).await,
         "publish" => each(|task, _| publish::handle(control, task)).await,
         "finish" => each(|event, _| finish::handle(control, event)).await,
         "broker" => each(|call, _| broker::handle(control, call)).await,

@@ -6,13 +6,13 @@ use plangate_model::stage::{State, Task};
 use crate::control::Control;
 
 pub async fn handle(control: &Control, task: Task) -> Result<()> {
-    let states = [State::Lock, State::Settle, State::Unlock];
-    control
-        .serve(&task, &states, |stage, _| {
+    let (supersedes, stage) = control
+        .serve(&task, &[State::Lock, State::Settle, State::Unlock], |stage, context| {
             if stage.expects(&task, &[State::Unlock]) {
                 stage.end();
             }
+            context.run.intent.supersedes()
         })
-        .await
-        .map(drop)
+        .await?;
+    if supersedes == Some(true) { control.supersede(&stage).await } else { Ok(()) }
 }

@@ -38,6 +38,10 @@ impl Control {
         let stages = self.stages(run, &*self.spec(run).await?).await?;
         for producer in producers {
             let sealed = match producer {
+                Producer::Step { stage, step } => stages
+                    .iter()
+                    .find(|found| found.key.stage == *stage)
+                    .and_then(|stage| stage.step(step)?.outputs.clone()),
                 Producer::Provisioner(id) => match published_by(&stages, id) {
                     Some(own) => Some(own),
                     None => self.provisioner(id).await?.outputs,

@@ -2,11 +2,12 @@
 
 use anyhow::{Result, bail};
 use plangate_model::{
-    expression::Expression,
-    job::{Grant, Job, PlanOrder, Purpose},
+    StepKey,
+    job::{Job, PlanOrder, Purpose},
     layout,
-    sealed::{Protects, Scope, Sealed},
-    spec::{Action, Source},
+    provisioner::Provisioner,
+    sealed::Sealed,
+    spec::{Action, Inputs, Origin, PlanSpec, Source},
     stage::{State, Task},
     state::StateFile,
     toolchain::Toolchain,
@@ -19,47 +20,57 @@ pub async fn handle(control: &Control, task: Task) -> Result<()> {
 }
 
 async fn prepare(control: &Control, loaded: &Loaded) -> Result<Job> {
-    let Some((step, Action::Plan { provisioner, inputs })) = loaded.stage.action(&loaded.spec) else {
-        bail!("no plan is in progress")
+    let Some((step, Action::Plan(PlanSpec { provisioner, origin: Origin::Inputs(inputs), destroy }))) =
+        loaded.stage.action(&loaded.spec)
+    else {
+        bail!("no plan is in progress");
     };
-    let (record, toolchain, known) = tokio::try_join!(
-        control.provisioner(provisioner),
-        control.records.get_or(Toolchain::default()),
-        control.known(&step.run, inputs.expressions().collect()),
-    )?;
-    record.check_workspace(&inputs.workspace)?;
-    let mut inputs = (**inputs).clone();
-    inputs.bind(&known)?;
-    let order = PlanOrder {
-        provisioner: provisioner.clone(),
-        tools: toolchain.select(inputs.engine_version.as_deref())?,
-        inputs,
-    };
-
+    let provisioner = control.provisioner(provisioner).await?;
+    let order = order(control, &step, &provisioner, inputs, *destroy).await?;
     // Only the runner can tell whether the configuration has a backend of its own, and it cannot write.
-    if !record.home.is_some_and(|home| home.managed) {
-        let lineage = &random_hex()[..32];
+    if !provisioner.home.is_some_and(|home| home.managed) {
         control
             .objects
-            .put_new(&layout::state(provisioner, &order.inputs.workspace), StateFile::empty(lineage))
+            .put_new(
+                &layout::state(&provisioner.id, &inputs.workspace),
+                StateFile::empty(&random_hex()[..32]),
+            )
             .await?;
     }
-    // Twins of this call each write their own, and the record names the one that counts.
-    let object = format!("{}order-{}", layout::step(&step), &random_hex()[..8]);
-    let (key, wrapped) = control
-        .keys
-        .generate(Scope { protects: Protects::Job, step, provisioner: Some(provisioner.clone()) })
-        .await?;
-    let digest = control.objects.put_sealed(&object, &key, &order).await?;
-    let grant = Grant {
-        order: Sealed { object, digest, key: wrapped.clone() },
-        input: None,
-        upload: match order.inputs.source {
-            Source::Upload(digest) => Some(digest),
-            Source::Git { .. } => None,
-        },
-        key: wrapped,
-        secrets: order.inputs.expressions().flat_map(Expression::secrets).map(str::to_owned).collect(),
+    job(control, step, &order, None).await
+}
+
+pub async fn order(
+    control: &Control,
+    step: &StepKey,
+    provisioner: &Provisioner,
+    inputs: &Inputs,
+    destroy: bool,
+) -> Result<PlanOrder> {
+    provisioner.check_workspace(&inputs.workspace)?;
+    let (toolchain, known) = tokio::try_join!(
+        control.records.get_or(Toolchain::default()),
+        control.known(&step.run, inputs.expressions().collect())
+    )?;
+    let mut inputs = inputs.clone();
+    inputs.bind(&known)?;
+    let tools = toolchain.select(inputs.engine_version.as_deref())?;
+    Ok(PlanOrder::new(provisioner.id.clone(), inputs, tools, destroy))
+}
+
+/// `revision` is the source to plan, in the place of the order's own.
+pub async fn job(
+    control: &Control,
+    step: StepKey,
+    order: &PlanOrder,
+    revision: Option<Sealed>,
+) -> Result<Job> {
+    let mut grant =
+        control.grant(step, Some(order.provisioner.clone()), order, order.expressions().collect()).await?;
+    grant.upload = match order.inputs.source {
+        Source::Upload(digest) if revision.is_none() => Some(digest),
+        _ => None,
     };
+    grant.input = revision;
     Ok(Job::new(Purpose::Plan, grant))
 }

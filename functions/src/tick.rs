@@ -7,11 +7,12 @@ use aws_sdk_sfn::types::ExecutionStatus;
 use futures::{StreamExt, stream};
 use plangate_model::{
     Code, Failure, StageKey,
+    deploy::Deployment,
     run::{Run, Status},
 };
 use plangate_store::schema::Shelf;
 
-use crate::control::Control;
+use crate::{control::Control, deploy};
 
 pub async fn handle(control: &Control) -> Result<()> {
     let mut runs: Vec<Run> = Vec::new();
@@ -41,7 +42,14 @@ async fn sweep(control: &Control, run: Run, running: &BTreeSet<String>) -> Resul
         }
     }
     for stage in run.active() {
-        control.reconcile(&StageKey { run: run.id.clone(), stage: stage.clone() }).await?;
+        let ((), stage) =
+            control.update(&StageKey { run: run.id.clone(), stage: stage.clone() }, |_, _| ()).await?;
+        if let Some(Deployment::Executing { arn }) = stage.deployment() {
+            deploy::poll(control, &stage.key, arn).await?;
+        }
+        if run.intent.supersedes() {
+            control.supersede(&stage).await?;
+        }
     }
     Ok(())
 }

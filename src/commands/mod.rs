@@ -5,12 +5,15 @@ mod pipelines;
 mod provisioners;
 mod runs;
 mod start;
+mod state;
 mod toolchain;
 
 use anyhow::Result;
+use plangate_model::api::RollbackRequest;
+use serde_json::json;
 
 use crate::{
-    arguments::{Arguments, Command, Local, Remote, State, Toolchain},
+    arguments::{Arguments, Command, Local, Remote, Toolchain},
     client::Client,
     terminal::{self, Exit, Terminal},
 };
@@ -55,7 +58,21 @@ async fn remote(session: &Session, command: Remote) -> Result<Exit> {
         Remote::Approve(options) => runs::decide(session, options, "approve").await,
         Remote::Reject(options) => runs::decide(session, options, "reject").await,
         Remote::Outputs(options) => provisioners::outputs(session, &options).await,
-        Remote::State(State::Pull { id }) => provisioners::pull_state(session, &id).await,
+        Remote::Cancel { run, comment } => runs::stop(session, &format!("/runs/{run}/cancel"), comment).await,
+        Remote::Unlock { id, comment } => runs::stop(session, &format!("/locks/{id}/break"), comment).await,
+        Remote::Retry { run, start } => {
+            start::start(session, &format!("/runs/{run}/retry"), &json!({}), &start).await
+        }
+        Remote::Rollback { id, to, start } => {
+            start::start(session, &format!("/provisioners/{id}/rollback"), &RollbackRequest { to }, &start)
+                .await
+        }
+        Remote::Destroy { id, start } => {
+            start::start(session, &format!("/provisioners/{id}/destroy"), &json!({}), &start).await
+        }
+        Remote::Adopt(options) => start::adopt(session, options).await,
+        Remote::Revisions { id } => provisioners::revisions(session, &id).await,
+        Remote::State(command) => state::dispatch(session, command).await,
         Remote::Toolchain(Toolchain::Push(options)) => toolchain::push(session, &options).await,
     }
 }

@@ -1,9 +1,9 @@
-//! `locks`, `outputs` and `state pull`.
+//! `locks`, `outputs` and `revisions`.
 
 use anyhow::Result;
 use plangate_model::{
     ProvisionerId,
-    api::{Link, LockEntry, LockView, OutputsView},
+    api::{LockEntry, LockView, OutputsView, RevisionView},
     text::list,
 };
 use serde_json::{Map, Value};
@@ -12,7 +12,7 @@ use super::Session;
 use crate::{
     arguments::Outputs,
     client::Client,
-    render::table,
+    render::{or_blank, table},
     terminal::{self, Exit, plain, progress},
 };
 
@@ -61,7 +61,26 @@ pub async fn outputs(session: &Session, options: &Outputs) -> Result<Exit> {
     terminal::write_json(&read_outputs(&session.client, options).await?).map(|()| Exit::Succeeded)
 }
 
-pub async fn pull_state(Session { client, .. }: &Session, id: &ProvisionerId) -> Result<Exit> {
-    let link: Link = client.get(&format!("/provisioners/{id}/state"), &[]).await?;
-    terminal::write(client.download(&link).await?).map(|()| Exit::Succeeded)
+pub async fn revisions(session: &Session, id: &ProvisionerId) -> Result<Exit> {
+    let revisions: Vec<RevisionView> =
+        session.client.list(&format!("/provisioners/{id}/revisions"), &[], usize::MAX).await?;
+    let row = |revision: &RevisionView| {
+        let notes = [
+            (revision.live, "live"),
+            (!revision.complete, "failed"),
+            (revision.destroyed, "destroy"),
+            (!revision.changed, "no changes"),
+        ];
+        let notes: Vec<&str> = notes.into_iter().filter_map(|(holds, note)| holds.then_some(note)).collect();
+        [
+            revision.number.to_string(),
+            revision.at.to_string(),
+            revision.run.to_string(),
+            or_blank(&revision.commit),
+            notes.join(", "),
+        ]
+    };
+    session.terminal.print(&revisions, |revisions| {
+        table(["REVISION", "AT", "RUN", "COMMIT", "NOTE"], revisions.iter().map(row))
+    })
 }

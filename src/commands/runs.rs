@@ -1,4 +1,4 @@
-//! `show`, `logs`, `runs`, `approve` and `reject`.
+//! `show`, `logs`, `runs`, `approve`, `reject` and `cancel`.
 
 use anyhow::Result;
 use plangate_model::{
@@ -72,4 +72,12 @@ pub async fn decide(session: &Session, options: Decide, verdict: &str) -> Result
         session.client.send(Method::POST, &format!("/runs/{}/{verdict}", options.run), &request).await?;
     let done = if verdict == "approve" { "Approved" } else { "Rejected" };
     session.terminal.print(&run, |run| format!("{done}; `plangate wait {}` follows the run", run.line.id))
+}
+
+/// For `cancel` and `unlock`.
+pub async fn stop(session: &Session, path: &str, comment: Option<String>) -> Result<Exit> {
+    let run: RunView = session.client.send(Method::POST, path, &api::Remark { comment }).await?;
+    session.terminal.print(&run, |run| {
+        format!("Stopping; `plangate wait {}` returns once its locks are free", run.line.id)
+    })
 }

@@ -1,18 +1,21 @@
 //! The commands that start or follow a run.
 
-use std::path::Path;
+use std::{collections::BTreeMap, path::Path};
 
 use anyhow::Result;
 use plangate_model::{
     PipelineName, RunId,
-    api::{RunView, StartRun},
+    api::{AdoptRequest, RunView, StartRun},
+    intent::Options,
 };
 use serde::Serialize;
+use serde_json::Value;
 
 use super::{Session, pipelines};
 use crate::{
-    arguments::{Run, Start},
+    arguments::{Adopt, Run, Start},
     follow::{AtApproval, Follower},
+    render,
     terminal::{self, Exit, progress},
 };
 
@@ -22,8 +25,22 @@ pub async fn run(session: &Session, options: Run) -> Result<Exit> {
         Ok(name) if !file.is_file() => name,
         _ => pipelines::send(&session.client, file).await?.name,
     };
-    let variables = options.variables.into_iter().map(|(name, value)| (name, value.into())).collect();
-    start(session, "/runs", &StartRun { pipeline, variables }, &options.start).await
+    let Run { stages, targets, replace, supersede, .. } = options;
+    let request = StartRun {
+        pipeline,
+        variables: values(options.variables),
+        options: Options { stages, targets, replace, supersede },
+    };
+    start(session, "/runs", &request, &options.start).await
+}
+
+pub async fn adopt(session: &Session, options: Adopt) -> Result<Exit> {
+    let request = AdoptRequest { pipeline: options.pipeline, variables: values(options.variables) };
+    start(session, &format!("/provisioners/{}/adopt", options.id), &request, &options.start).await
+}
+
+fn values(variables: Vec<(String, String)>) -> BTreeMap<String, Value> {
+    variables.into_iter().map(|(name, value)| (name, value.into())).collect()
 }
 
 pub async fn start(session: &Session, path: &str, request: &impl Serialize, options: &Start) -> Result<Exit> {
@@ -45,6 +62,7 @@ pub async fn wait(session: &Session, run: &RunId, until_done: bool) -> Result<Ex
 /// Says how the run stands, and what to do about it.
 pub fn conclude(session: &Session, run: &RunView) -> Result<Exit> {
     let (id, exit) = (&run.line.id, Exit::from(run.line.status));
+    render::unrecorded(run).into_iter().for_each(progress);
     run.line.error.iter().for_each(terminal::explain);
     for approval in run.approvals.iter().filter(|approval| approval.waiting) {
         let which =

@@ -49,6 +49,11 @@ async fn decide(
     let comment = request.comment.map(|comment| shorten(&comment, 1000));
     let decision = Decision { verdict, by: caller.arn, at: now(), comment };
     let key = StageKey { run, stage: waiting.stage.clone() };
-    control.update(&key, |stage, _| stage.decide(&waiting.step, decision.clone(), request.digest)).await?.0?;
+    control
+        .update(&key, |stage, context| {
+            stage.decide(&waiting.step, decision.clone(), request.digest, context.spec, &context.run.starter)
+        })
+        .await?
+        .0?;
     view(control, &key.run).await
 }

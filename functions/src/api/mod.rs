@@ -1,14 +1,18 @@
 //! The HTTP API. API Gateway has checked the caller's signature before any of this runs.
 
 mod caller;
+mod commands;
 mod decisions;
 mod error;
+mod history;
 mod paging;
 mod pipelines;
 mod provisioners;
 mod runs;
+mod specs;
 mod start;
 mod steps;
+mod stops;
 mod uploads;
 
 use axum::{Json, Router, extract::DefaultBodyLimit, middleware::map_response, routing::get};
@@ -32,7 +36,7 @@ fn routes() -> OpenApiRouter<&'static Control> {
         .routes(routes!(pipelines::register, pipelines::get_pipeline, pipelines::unregister))
         .routes(routes!(uploads::upload))
         .routes(routes!(uploads::get_toolchain, uploads::push_toolchain))
-        .routes(routes!(start::start_run, runs::list_runs))
+        .routes(routes!(commands::start_run, runs::list_runs))
         .routes(routes!(runs::get_run))
         .routes(routes!(decisions::approve))
         .routes(routes!(decisions::reject))
@@ -40,7 +44,17 @@ fn routes() -> OpenApiRouter<&'static Control> {
         .routes(routes!(steps::get_plan))
         .routes(routes!(provisioners::list_locks))
         .routes(routes!(provisioners::get_outputs))
-        .routes(routes!(provisioners::get_state))
+        .routes(routes!(history::get_state))
+        .routes(routes!(history::list_versions))
+        .routes(routes!(history::list_revisions))
+        .routes(routes!(commands::retry))
+        .routes(routes!(commands::rollback))
+        .routes(routes!(commands::destroy))
+        .routes(routes!(commands::adopt))
+        .routes(routes!(commands::push_state))
+        .routes(routes!(commands::restore_state))
+        .routes(routes!(stops::cancel))
+        .routes(routes!(stops::break_lock))
 }
 
 /// The OpenAPI document, generated from the routes.

@@ -45,9 +45,9 @@ pub async fn claim(
     control: &Control,
     pipeline: &Registration,
     provisioners: &BTreeMap<ProvisionerId, Terms>,
-) -> Result<()> {
+) -> Result<Vec<Provisioner>> {
     let claims = provisioners.iter().map(|(id, terms)| claim_one(control, pipeline, id, terms));
-    try_join_all(claims.collect::<Vec<_>>()).await.map(drop)
+    try_join_all(claims.collect::<Vec<_>>()).await
 }
 
 async fn claim_one(
@@ -55,7 +55,7 @@ async fn claim_one(
     pipeline: &Registration,
     id: &ProvisionerId,
     terms: &Terms,
-) -> Result<()> {
+) -> Result<Provisioner> {
     let mut attempts = Attempts::default();
     loop {
         let mut provisioner = control.records.get_or(Provisioner::new(id.clone())).await?;
@@ -65,7 +65,7 @@ async fn claim_one(
         };
         provisioner.claim(pipeline, terms, registered.as_deref())?;
         if control.records.commit(vec![provisioner.write()?], &mut attempts).await? {
-            return Ok(());
+            return Ok(provisioner.into_inner());
         }
     }
 }

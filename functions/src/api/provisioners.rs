@@ -1,4 +1,4 @@
-//! Locks, outputs and state.
+//! Locks and outputs.
 
 use anyhow::Result;
 use axum::{
@@ -7,7 +7,7 @@ use axum::{
 };
 use plangate_model::{
     Code, Failure, ProvisionerId, RunId,
-    api::{ErrorBody, Link, LockView, OutputView, OutputsView, Page},
+    api::{ErrorBody, LockView, OutputView, OutputsView, Page},
     layout,
     outputs::{self, Outputs},
     provisioner::Provisioner,
@@ -96,10 +96,4 @@ pub async fn get_outputs(
         view.outputs.insert(name.clone(), OutputView { sensitive: output.sensitive, value, link });
     }
     Ok(Json(OutputsView { run: Some(step.run.clone()), ..view }))
-}
-
-/// A link to the provisioner's managed state file.
-#[utoipa::path(get, path = "/provisioners/{id}/state", responses((status = 200, body = Link), (status = "default", body = ErrorBody)))]
-pub async fn get_state(State(control): App, _caller: Caller, Path(id): Path<ProvisionerId>) -> Answer<Link> {
-    Ok(Json(control.objects.link_to_get(&find(control, &id).await?.managed_state()?, None).await?))
 }

@@ -7,7 +7,9 @@ use axum::{
 };
 use plangate_model::{
     PipelineName, RunId,
-    api::{ErrorBody, Page, RunLine, RunView},
+    api::{ErrorBody, Page, RunLine, RunView, UnrecordedView},
+    layout,
+    rollback::Unrecorded,
     run::{Run, Status},
 };
 use plangate_store::schema::Shelf;
@@ -20,7 +22,21 @@ use crate::control::Control;
 pub async fn view(control: &Control, id: &RunId) -> Result<RunView> {
     let run = control.run(id).await?.into_inner();
     let spec = control.spec(id).await?;
-    Ok(RunView::new(run, &spec, &control.stages(id, &spec).await?))
+    let stages = control.stages(id, &spec).await?;
+    let mut view = RunView::new(run, &spec, &stages);
+    for stage in &stages {
+        for step in &stage.steps {
+            let Some((_, digest)) = &step.unrecorded else { continue };
+            let resources: Vec<Unrecorded> =
+                control.objects.get_document(&layout::unrecorded(&stage.key.step(&step.id), digest)).await?;
+            view.unrecorded.extend(
+                resources
+                    .into_iter()
+                    .map(|resource| UnrecordedView { provisioner: step.provisioner.clone(), resource }),
+            );
+        }
+    }
+    Ok(view)
 }
 
 /// A run, with its steps, plans and approvals.

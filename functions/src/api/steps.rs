@@ -76,10 +76,7 @@ pub async fn get_plan(
 ) -> Answer<SummaryPage> {
     let start = from.cursor.map_or(Ok(0), |cursor| cursor.parse()).map_err(|_| bad_cursor())?;
     let key = StepKey { run, stage, step };
-    let found = find(control, &key)
-        .await?
-        .report()
-        .and_then(|report| report.artefacts.get(&Artefact::Summary).copied());
+    let found = find(control, &key).await?.planned.map(|planned| planned.summary);
     let digest = found.ok_or_else(|| {
         Failure::new(
             Code::NotFound,

@@ -1,4 +1,5 @@
-//! Puts an apply on record: its revision, then its outputs. Every part is safe to repeat.
+//! Puts a job's result on record: an apply's revision and outputs, or a script's outputs.
+//! Every part is safe to repeat.
 
 mod parameters;
 mod revision;
@@ -6,10 +7,12 @@ mod revision;
 use anyhow::{Context, Result};
 use futures::future::try_join_all;
 use plangate_model::{
-    PipelineName, ProvisionerId, StepKey, layout,
+    PipelineName, ProvisionerId, StepKey,
+    job::{Artefact, Purpose},
+    layout,
     outputs::{Outputs, Publication},
     sealed::{Protects, Scope, Sealed},
-    stage::{State, Task},
+    stage::{Published, State, Task},
 };
 use serde_json::json;
 
@@ -17,18 +20,27 @@ use crate::{control::Control, launch::random_hex};
 
 pub async fn handle(control: &Control, task: Task) -> Result<()> {
     let loaded = control.load(&task.stage).await?;
-    if !loaded.stage.expects(&task, &[State::Publish]) || loaded.stage.current().is_none() {
+    let Some(step) = loaded.stage.current().filter(|_| loaded.stage.expects(&task, &[State::Publish])) else {
         return Ok(());
-    }
-    let outputs = revision::record(control, &loaded).await?;
+    };
+    let published = match step.job.as_ref().filter(|job| job.purpose == Purpose::Script) {
+        Some(script) => {
+            let outputs = control.open(&revision::artefact(script, Artefact::Outputs)?).await?;
+            Published {
+                outputs: Some(seal(control, &task.stage.step(&step.id), None, &outputs).await?),
+                ..Published::default()
+            }
+        }
+        None => revision::record(control, &loaded, step).await?,
+    };
     control
-        .serve(&task, &[State::Publish], |stage, context| stage.published(outputs.clone(), context.now))
+        .serve(&task, &[State::Publish], |stage, context| stage.published(published.clone(), context.now))
         .await
         .map(drop)
 }
 
 /// Seals outputs under a key of their own, so that those who may read outputs cannot open plans.
-async fn seal(
+pub async fn seal(
     control: &Control,
     step: &StepKey,
     provisioner: Option<&ProvisionerId>,
@@ -41,7 +53,7 @@ async fn seal(
 }
 
 /// Sends outputs downstream: the objects that references point to, then SSM, then the event.
-async fn announce(
+pub async fn announce(
     control: &Control,
     pipeline: &PipelineName,
     step: &StepKey,

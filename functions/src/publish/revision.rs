@@ -1,58 +1,87 @@
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use plangate_model::{
+    Digest, StepKey,
+    broker::Chunk,
+    intent::Intent,
     job::{Artefact, Job, PlanOrder},
     layout,
     outputs::Outputs,
     provisioner::{Home, Provisioner, Revision},
+    rollback::{Footprint, Inventory, Progress},
     sealed::Sealed,
-    spec::Action,
+    stage::{Published, Step},
 };
 use plangate_store::{Attempts, Stored};
 
-use crate::{control::Control, now, stages::Loaded};
+use crate::{control::Control, launch::random_hex, now, stages::Loaded};
 
-/// Records the apply in progress. Returns its outputs if it succeeded.
-pub async fn record(control: &Control, Loaded { run, stage, spec, .. }: &Loaded) -> Result<Option<Sealed>> {
-    let (Some((key, Action::Apply { provisioner: id, plan })), Some(step)) =
-        (stage.action(spec), stage.current())
-    else {
-        bail!("no apply is in progress");
-    };
-    let plan = stage.step(plan).context("the plan step is missing")?;
-    let (planned, (facts, _)) = plan.job.as_ref().zip(plan.plan()).context("the plan step made no plan")?;
+/// Records the apply in progress, whether it succeeded or not.
+pub async fn record(
+    control: &Control,
+    Loaded { run, stage, spec }: &Loaded,
+    step: &Step,
+) -> Result<Published> {
+    let (key, (id, plan_id)) = stage
+        .action(spec)
+        .and_then(|(key, action)| Some((key, action.applies()?)))
+        .context("no apply is in progress")?;
+    let plan = stage.step(plan_id).context("the plan step is missing")?;
+    let (job, planned) =
+        plan.job.as_ref().zip(plan.planned.as_ref()).context("the plan step made no plan")?;
     // A plan with no changes needs no apply job.
     let complete = step.job.is_none() || step.result().is_none();
-    let outputs: Option<Outputs> = match step.job.as_ref().unwrap_or(planned).artefact(Artefact::Outputs) {
-        Some(sealed) if complete => Some(control.open(&sealed).await?),
-        _ => None,
+    let mut footprint: Footprint = control.open(&artefact(job, Artefact::Footprint)?).await?;
+    let (outputs, unrecorded) = match complete {
+        true => (
+            Some(
+                control
+                    .open::<Outputs>(&artefact(step.job.as_ref().unwrap_or(job), Artefact::Outputs)?)
+                    .await?,
+            ),
+            None,
+        ),
+        false => (None, settle(control, &key, step, &mut footprint).await?),
     };
 
     let mut attempts = Attempts::default();
     let provisioner = loop {
         let mut provisioner = control.records.get_or(Provisioner::new(id.clone())).await?;
         let Some(number) = provisioner.next_revision(&key) else { break provisioner };
-        let folder = layout::revision(id, number);
-        let (order, source) = tokio::try_join!(
-            keep(control, &folder, &planned.grant.order),
-            keep_artefact(control, &folder, planned, Artefact::Source)
+        let (folder, source) = (layout::revision(id, number), artefact(job, Artefact::Source)?);
+        let (order, source, data_key) = tokio::try_join!(
+            keep(control, &folder, &job.grant.order),
+            keep(control, &folder, &source),
+            control.keys.unwrap(&job.grant.key)
         )?;
-        let workspace = control.open::<PlanOrder>(&order).await?.inputs.workspace;
+        let workspace =
+            control.objects.get_sealed::<PlanOrder>(&order.with(data_key.clone())).await?.inputs.workspace;
+        let object = format!("{folder}footprint-{}", &random_hex()[..8]);
         let revision = Revision {
             provisioner: id.clone(),
             number,
             step: key.clone(),
             at: now(),
-            commit: facts.commit.clone(),
+            commit: planned.facts.commit.clone(),
             complete,
+            changed: planned.facts.has_changes,
+            destroyed: planned.facts.destroy,
             previous: provisioner.live,
             order,
             source,
+            footprint: Sealed {
+                digest: control.objects.put_sealed(&object, &data_key, &footprint).await?,
+                object,
+                key: job.grant.key.clone(),
+            },
         };
-        let sealed = match &outputs {
-            Some(outputs) => Some(super::seal(control, &key, Some(id), outputs).await?),
-            None => None,
-        };
-        provisioner.record(&revision, Home { workspace, managed: facts.managed_state }, sealed);
+        provisioner.record(&revision, Home { workspace, managed: planned.facts.managed_state });
+        if matches!(run.intent, Intent::Run { .. }) && !step.undoes {
+            provisioner.passed =
+                spec.approvals_of(plan_id).flat_map(|(_, approval)| approval.gates.clone()).collect();
+        }
+        if let Some(outputs) = &outputs {
+            provisioner.publish(outputs, super::seal(control, &key, Some(id), outputs).await?);
+        }
         if control
             .records
             .commit(vec![provisioner.write()?, Stored::new(revision).write()?], &mut attempts)
@@ -61,9 +90,51 @@ pub async fn record(control: &Control, Loaded { run, stage, spec, .. }: &Loaded)
             break provisioner;
         }
     };
-    let Some(outputs) = outputs else { return Ok(None) };
-    super::announce(control, &run.pipeline, &key, id, &outputs).await?;
-    Ok(provisioner.outputs.clone())
+    if let Some(outputs) = &outputs {
+        super::announce(control, &run.pipeline, &key, id, outputs).await?;
+    }
+    let revision = provisioner.latest.as_ref().map(|(number, _)| *number);
+    Ok(Published {
+        outputs: outputs.and(provisioner.outputs.clone()),
+        revision,
+        unrecorded,
+        ..Published::default()
+    })
+}
+
+/// Trims the footprint of a failed apply, and lists what it may have made if it was cut off before it could save.
+async fn settle(
+    control: &Control,
+    key: &StepKey,
+    step: &Step,
+    footprint: &mut Footprint,
+) -> Result<Option<(u32, Digest)>> {
+    let inventory: Inventory = match step.job.as_ref().and_then(|job| job.artefact(Artefact::Inventory)) {
+        Some(sealed) => control.open(&sealed).await?,
+        None => Inventory::new(),
+    };
+    let unrecorded = footprint.settle(&inventory, &progress(control, key).await?);
+    if step.recovering.is_none() || unrecorded.is_empty() {
+        return Ok(None);
+    }
+    let digest = Digest::of(serde_json::to_vec(&unrecorded)?);
+    control.objects.put_document(&layout::unrecorded(key, &digest), &unrecorded).await?;
+    Ok(Some((unrecorded.len() as u32, digest)))
+}
+
+async fn progress(control: &Control, key: &StepKey) -> Result<Vec<Progress>> {
+    let (mut progress, mut after) = (Vec::new(), None);
+    loop {
+        let (names, more) = control.objects.list(&layout::log(key), after, 32).await?;
+        let chunks = names.iter().map(|name| control.objects.get_document::<Chunk>(name)).collect::<Vec<_>>();
+        progress.extend(
+            futures::future::try_join_all(chunks).await?.into_iter().flat_map(|chunk| chunk.progress),
+        );
+        if !more {
+            return Ok(progress);
+        }
+        after = names.last().cloned();
+    }
 }
 
 /// Copies a sealed object to where nothing expires, and no job can write.
@@ -73,7 +144,6 @@ async fn keep(control: &Control, folder: &str, sealed: &Sealed) -> Result<Sealed
     Ok(Sealed { object, ..sealed.clone() })
 }
 
-async fn keep_artefact(control: &Control, folder: &str, job: &Job, artefact: Artefact) -> Result<Sealed> {
-    keep(control, folder, &job.artefact(artefact).with_context(|| format!("the plan has no {artefact}"))?)
-        .await
+pub fn artefact(job: &Job, artefact: Artefact) -> Result<Sealed> {
+    job.artefact(artefact).with_context(|| format!("the job left no {artefact}"))
 }

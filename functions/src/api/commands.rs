@@ -1,0 +1,93 @@
+//! The routes that start a run. Each takes an `Idempotency-Key` header.
+
+use std::collections::BTreeMap;
+
+use axum::{
+    Json,
+    extract::{Path, State},
+};
+use plangate_model::{
+    Code, Failure, ProvisionerId, RunId,
+    api::{AdoptRequest, ErrorBody, PushRequest, RestoreRequest, RollbackRequest, RunView, StartRun},
+    intent::Intent,
+};
+
+use super::{App, error::Answer, start::Starter};
+
+/// Starts a run of a registered pipeline.
+#[utoipa::path(post, path = "/runs",
+    params(("Idempotency-Key" = Option<String>, Header, description = "For 30 days, the same caller and key give the same run.")),
+    responses((status = 200, body = RunView), (status = "default", body = ErrorBody)))]
+pub async fn start_run(
+    starter: Starter,
+    Json(StartRun { pipeline, variables, options }): Json<StartRun>,
+) -> Answer<RunView> {
+    starter.start(Intent::Run { pipeline, options }, variables, None).await
+}
+
+/// Starts a new run of what an ended one was asked to do. It plans afresh, from the pipeline as it is now.
+#[utoipa::path(post, path = "/runs/{run}/retry", responses((status = 200, body = RunView), (status = "default", body = ErrorBody)))]
+pub async fn retry(State(control): App, starter: Starter, Path(id): Path<RunId>) -> Answer<RunView> {
+    let run = control.run(&id).await?.into_inner();
+    if !run.status().has_ended() {
+        return Err(Failure::new(
+            Code::Conflict,
+            format!("run {id} has not ended"),
+            "wait for it, or cancel it",
+        )
+        .into());
+    }
+    starter.start(run.intent.again(), control.spec(&id).await?.variables.clone(), Some(id)).await
+}
+
+/// Plans an earlier revision against today's state, and applies it past the provisioner's gate.
+#[utoipa::path(post, path = "/provisioners/{id}/rollback", responses((status = 200, body = RunView), (status = "default", body = ErrorBody)))]
+pub async fn rollback(
+    starter: Starter,
+    Path(provisioner): Path<ProvisionerId>,
+    Json(request): Json<RollbackRequest>,
+) -> Answer<RunView> {
+    starter.start(Intent::Rollback { provisioner, to: request.to }, BTreeMap::new(), None).await
+}
+
+/// Destroys all that the provisioner holds, past its gate.
+#[utoipa::path(post, path = "/provisioners/{id}/destroy", responses((status = 200, body = RunView), (status = "default", body = ErrorBody)))]
+pub async fn destroy(starter: Starter, Path(provisioner): Path<ProvisionerId>) -> Answer<RunView> {
+    starter.start(Intent::Destroy { provisioner }, BTreeMap::new(), None).await
+}
+
+/// Records a revision for existing state, from a plan with no changes.
+#[utoipa::path(post, path = "/provisioners/{id}/adopt", responses((status = 200, body = RunView), (status = "default", body = ErrorBody)))]
+pub async fn adopt(
+    starter: Starter,
+    Path(provisioner): Path<ProvisionerId>,
+    Json(request): Json<AdoptRequest>,
+) -> Answer<RunView> {
+    starter.start(Intent::Adopt { provisioner, pipeline: request.pipeline }, request.variables, None).await
+}
+
+/// Puts an uploaded file in the place of the managed state, past the provisioner's gate.
+#[utoipa::path(post, path = "/provisioners/{id}/state/push", responses((status = 200, body = RunView), (status = "default", body = ErrorBody)))]
+pub async fn push_state(
+    starter: Starter,
+    Path(provisioner): Path<ProvisionerId>,
+    Json(request): Json<PushRequest>,
+) -> Answer<RunView> {
+    starter
+        .start(
+            Intent::PushState { provisioner, upload: request.upload, workspace: request.workspace },
+            BTreeMap::new(),
+            None,
+        )
+        .await
+}
+
+/// Puts an earlier version in the place of the managed state, past the provisioner's gate.
+#[utoipa::path(post, path = "/provisioners/{id}/state/restore", responses((status = 200, body = RunView), (status = "default", body = ErrorBody)))]
+pub async fn restore_state(
+    starter: Starter,
+    Path(provisioner): Path<ProvisionerId>,
+    Json(request): Json<RestoreRequest>,
+) -> Answer<RunView> {
+    starter.start(Intent::RestoreState { provisioner, version: request.version }, BTreeMap::new(), None).await
+}

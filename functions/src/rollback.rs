@@ -1,0 +1,84 @@
+//! Chooses the revision to plan, for a rollback or a destroy, and writes that plan's job.
+
+use anyhow::{Context, Result, bail};
+use plangate_model::{
+    Code, Failure,
+    job::{Job, PlanOrder},
+    provisioner::Revision,
+    rollback::{self, Guard, Opened},
+    spec::{Action, Origin, PlanSpec},
+    stage::{State, Task},
+};
+use plangate_store::schema::Shelf;
+
+use crate::{control::Control, plan, stages::Loaded};
+
+pub async fn handle(control: &Control, task: Task) -> Result<()> {
+    control.launch(&task, State::Rollback, async |loaded| prepare(control, loaded).await).await
+}
+
+async fn prepare(control: &Control, loaded: &Loaded) -> Result<Job> {
+    let Some((step, Action::Plan(PlanSpec { provisioner: id, origin, destroy }))) =
+        loaded.stage.action(&loaded.spec)
+    else {
+        bail!("no rollback is in progress");
+    };
+    let (provisioner, history) =
+        tokio::try_join!(control.provisioner(id), control.records.all::<Revision>(Shelf::revisions(id)))?;
+    let target = rollback::target(origin, &provisioner, &history, &step.run)?;
+    let within_run = matches!(origin, Origin::BeforeRun | Origin::Inputs(_)).then_some(&step.run);
+    let first_own = history
+        .iter()
+        .find(|revision| Some(revision.run()) == within_run)
+        .map_or(0, |revision| revision.number);
+    let mut later = Vec::new();
+    // A revision that changed nothing has nothing to undo.
+    for revision in history.iter().filter(|revision| {
+        revision.changed && revision.number >= target.map_or(first_own, |target| target + 1)
+    }) {
+        later.push(open(control, revision).await?);
+    }
+    let guard = (*origin != Origin::Latest).then(|| Guard::new(&later, within_run));
+
+    if let Origin::Inputs(inputs) = origin {
+        let order = plan::order(control, &step, &provisioner, inputs, *destroy).await?;
+        return plan::job(control, step, &PlanOrder { guard, ..order }, None).await;
+    }
+    let Some(target) = target else {
+        // With nothing before this run, undoing it is destroying what it made.
+        let (first, last) = later.first().zip(later.last()).context("the run has no revision")?;
+        if !first.footprint.state_was_empty {
+            let message =
+                format!("`{id}` held resources before this run, but has no revision that describes them");
+            let hint = format!(
+                "mend it with a new run; `plangate adopt {id}` records a revision once a plan has no changes"
+            );
+            return Err(Failure::new(Code::NoRevision, message, hint).into());
+        }
+        return plan::job(
+            control,
+            step,
+            &rollback::replan(last, &later, true, guard),
+            Some(last.revision.source.clone()),
+        )
+        .await;
+    };
+    let base = open(
+        control,
+        history.iter().find(|revision| revision.number == target).context("the revision is missing")?,
+    )
+    .await?;
+    plan::job(
+        control,
+        step,
+        &rollback::replan(&base, &later, *destroy, guard),
+        Some(base.revision.source.clone()),
+    )
+    .await
+}
+
+async fn open(control: &Control, revision: &Revision) -> Result<Opened> {
+    let (order, footprint) =
+        tokio::try_join!(control.open(&revision.order), control.open(&revision.footprint))?;
+    Ok(Opened { revision: revision.clone(), order, footprint })
+}

@@ -1,0 +1,82 @@
+//! `state`.
+
+use std::{
+    io::{self, Read},
+    path::PathBuf,
+};
+
+use anyhow::Result;
+use plangate_model::{
+    Code, Digest, Failure, ProvisionerId,
+    api::{Link, PushRequest, RestoreRequest, StateVersion, UploadKind},
+    state::StateFile,
+};
+
+use super::{Session, start::start};
+use crate::{
+    arguments::State,
+    render::table,
+    terminal::{self, Exit},
+};
+
+pub async fn dispatch(session: &Session, command: State) -> Result<Exit> {
+    match command {
+        State::Pull { id, version } => {
+            let link: Link =
+                session.client.get(&format!("/provisioners/{id}/state"), &[("version", version)]).await?;
+            terminal::write(session.client.download(&link).await?).map(|()| Exit::Succeeded)
+        }
+        State::Versions { id } => versions(session, &id).await,
+        State::Push { id, file, workspace, start: options } => {
+            let request = PushRequest { upload: upload(session, file).await?, workspace };
+            start(session, &format!("/provisioners/{id}/state/push"), &request, &options).await
+        }
+        State::Restore { id, version, start: options } => {
+            start(
+                session,
+                &format!("/provisioners/{id}/state/restore"),
+                &RestoreRequest { version },
+                &options,
+            )
+            .await
+        }
+    }
+}
+
+async fn versions(session: &Session, id: &ProvisionerId) -> Result<Exit> {
+    let mut versions: Vec<StateVersion> =
+        session.client.list(&format!("/provisioners/{id}/state/versions"), &[], usize::MAX).await?;
+    versions.sort_by_key(|version| std::cmp::Reverse(version.at));
+    let row = |version: &StateVersion| {
+        [
+            version.version.clone(),
+            version.at.to_string(),
+            version.bytes.to_string(),
+            if version.current { "current" } else { "" }.to_owned(),
+        ]
+    };
+    session
+        .terminal
+        .print(&versions, |versions| table(["VERSION", "AT", "BYTES", "NOTE"], versions.iter().map(row)))
+}
+
+async fn upload(session: &Session, file: Option<PathBuf>) -> Result<Digest> {
+    let mut bytes = Vec::new();
+    let read = match file.filter(|file| file != "-") {
+        Some(file) => std::fs::File::open(file).and_then(|mut file| file.read_to_end(&mut bytes)),
+        None => io::stdin().read_to_end(&mut bytes),
+    };
+    read.map_err(|error| {
+        Failure::new(
+            Code::InvalidState,
+            format!("the state file cannot be read: {error}"),
+            "name a file, or pipe one in",
+        )
+    })?;
+    // Windows shells add a byte-order mark, which the engine would refuse.
+    let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
+    StateFile::check(bytes)?;
+    let copy = tempfile::NamedTempFile::new()?;
+    std::fs::write(&copy, bytes)?;
+    session.client.upload(UploadKind::State, copy.path()).await
+}
