@@ -4,9 +4,10 @@ import os
 
 from ministack import app
 
+from . import faults
 from .patches import functions, machines, permissions, services
 
-for patches in (functions, machines, permissions, services):
+for patches in (functions, machines, permissions, services, faults):
     patches.apply()
 
 try:

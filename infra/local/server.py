@@ -141,6 +141,7 @@ class Server:
             "DOCKER_HOST": f"unix://{self.scratch}/no-docker",
             "LOG_LEVEL": "WARNING",
             "LAMBDA_ACCOUNT_CONCURRENCY": "1000",
+            "FAULTS_DIR": str(self.folder / "faults"),
             "PERSIST_STATE": "1",
             "STATE_DIR": str(self.folder / "services"),
             "S3_PERSIST": "1",

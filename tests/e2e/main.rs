@@ -6,11 +6,16 @@
 mod api;
 mod approvals;
 mod commands;
+mod faults;
 mod isolation;
 mod locks;
 mod outputs;
 mod plans;
+mod rollback;
 mod sealing;
 mod sources;
 mod stages;
+mod state;
+mod steps;
+mod stopping;
 mod support;

@@ -119,6 +119,17 @@ impl Aws {
         self.try_call(target, body).json()
     }
 
+    /// An operation of a service that takes a form, such as IAM.
+    pub fn query(&self, service: &str, fields: &[(&str, &str)]) -> Reply {
+        let form = reqwest::Url::parse_with_params(&self.endpoint, fields)
+            .unwrap()
+            .query()
+            .unwrap()
+            .as_bytes()
+            .to_vec();
+        self.request(service, "POST", "/", &[("content-type", "application/x-www-form-urlencoded")], form)
+    }
+
     pub fn s3(&self, method: &str, bucket: &str, key: &str, body: Vec<u8>) -> Reply {
         self.request("s3", method, &format!("/{bucket}/{key}"), &[], body)
     }

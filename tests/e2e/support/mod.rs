@@ -1,6 +1,8 @@
 mod aws;
 mod case;
+mod faults;
 mod stack;
+mod targets;
 
 use std::time::{Duration, Instant};
 
@@ -9,6 +11,7 @@ use serde_json::Value;
 pub use self::{
     aws::{Aws, Keys},
     case::{Case, Run},
+    faults::Fault,
     stack::stack,
 };
 

@@ -62,7 +62,7 @@ impl Stack {
             .stderr(Stdio::null())
             .spawn()
             .unwrap();
-        local(&home, &["up", "--port", "0", "--parameter", "RunnerSlots=12"]);
+        local(&home, &["up", "--port", "0", "--parameter", "RunnerSlots=24"]);
 
         let exports: Exports = serde_json::from_value(local(&home, &["env"])).unwrap();
         let aws = Aws::new(&exports["AWS_ENDPOINT_URL"], Keys::of(&exports));

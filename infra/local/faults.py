@@ -1,0 +1,151 @@
+"""Faults for the tests to inject. With no rules, which is the usual case, nothing here acts.
+
+A rule is a file `NAME.json` in the stack's `faults` folder, and lasts until it is deleted. It names a `function` or
+a `service`, and applies to the events or requests that hold every text in `holding`. Each time it acts, it adds a
+line to `NAME.hits`. A rule for a function acts once for each distinct event, unless it says `always`.
+
+    fail      the function is not run, and its caller gets an error
+    throttle  the same, with Lambda's throttling error; for a service, `times` requests of every `times` + 1
+    die       it runs, but the task answers and launches that it makes are lost, and its caller gets an error
+    mute      the same, but its caller gets its result
+    twice     it runs twice at once
+    kill      it is killed when the file `when` exists; its timeout is `timeout`
+    hurry     its timeout is `timeout`
+    deny      for a service: the first `times` requests are refused
+    time_out  for the service `states`: an execution that is stopped ends as timed out
+"""
+
+import contextlib
+import contextvars
+import json
+import os
+import threading
+import time
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from ministack import app
+from ministack.core import lambda_runtime
+from ministack.core.responses import error_response_json, error_response_xml
+from ministack.services import lambda_svc, stepfunctions
+
+from .patches import Function, around
+from .patches.functions import end_sandbox
+
+THROTTLES = {
+    "s3": lambda: error_response_xml("SlowDown", "Please reduce your request rate", 503),
+    "dynamodb": lambda: error_response_json("ThrottlingException", "Rate exceeded", 400),
+    "lambda": lambda: error_response_json("TooManyRequestsException", "Rate exceeded", 429),
+}
+
+seen: Counter[tuple[Path, str]] = Counter()
+# The texts that identify a run whose answers and launches are being lost.
+muted: list[str] = []
+events_by_token: dict[str, str] = {}
+
+
+def rules(key: str, name: str, text: str) -> Iterator[dict[str, Any]]:
+    for path in Path(os.environ["FAULTS_DIR"]).glob("*.json"):
+        with contextlib.suppress(OSError):
+            rule = json.loads(path.read_text())
+            if rule.get(key) == name and all(part in text for part in rule["holding"]):
+                yield rule | {"path": path}
+
+
+def count(rule: dict[str, Any], what: str = "") -> int:
+    seen[rule["path"], what] += 1
+    return seen[rule["path"], what]
+
+
+def hit(rule: dict[str, Any]) -> None:
+    with rule["path"].with_suffix(".hits").open("a") as hits:
+        hits.write("hit\n")
+
+
+def short_name(config: Any) -> str:
+    return str(config["FunctionName"]).removeprefix("plangate-")
+
+
+def error(kind: str) -> dict[str, Any]:
+    return {"error": True, "body": {"errorType": kind, "errorMessage": "an injected fault"}}
+
+
+def invoke(original: Function, function: Any, event: Any, request: str) -> Any:
+    name, text = short_name(function.get("config", function)), json.dumps(event)
+    identity = text
+    if isinstance(event, dict):
+        events_by_token[str(event.get("token"))] = text
+        # A retry of the same work has a new token, ticket or request id.
+        identity = json.dumps([event.get(key) for key in ("stage", "turn", "step", "run", "body", "rawPath")])
+        identity += json.dumps([event.get("caller", {}).get("launch", {}).get("step"), list(event.get("request", []))])
+    if name.endswith("-runner") and any(mark in text for mark in muted):
+        return {}
+    for rule in rules("function", name, text):
+        if rule["fault"] in ("kill", "hurry") or (count(rule, identity) > 1 and not rule.get("always")):
+            continue
+        hit(rule)
+        if rule["fault"] in ("fail", "throttle"):
+            return error("Runtime.ExitError" if rule["fault"] == "fail" else "Lambda.TooManyRequestsException")
+        if rule["fault"] == "twice":
+            twin = threading.Thread(target=contextvars.copy_context().run, args=(original, function, event, "twin"))
+            twin.start()
+            break
+        muted.append(rule["holding"][0])
+        result = original(function, event, request)
+        time.sleep(0.1)
+        muted.remove(rule["holding"][0])
+        return error("Runtime.ExitError") if rule["fault"] == "die" else result
+    return original(function, event, request)
+
+
+def serve(original: Function, worker: Any, event: Any, *rest: Any, **keywords: Any) -> Any:
+    config, done = worker.config, threading.Event()
+    found = [rule for rule in rules("function", short_name(config), json.dumps(event)) if "timeout" in rule]
+    if not found or count(found[0]) > 1:
+        return original(worker, event, *rest, **keywords)
+    rule = found[0]
+
+    def kill_on_cue() -> None:
+        while not done.wait(0.02):
+            if Path(rule["when"]).exists():
+                end_sandbox(worker._proc.pid)
+                return hit(rule)
+
+    if rule["fault"] == "kill":
+        threading.Thread(target=kill_on_cue, daemon=True).start()
+    worker.config = config | {"Timeout": rule["timeout"]}
+    try:
+        return original(worker, event, *rest, **keywords)
+    finally:
+        done.set()
+        worker.config = config
+
+
+async def request(original: Function, method: str, path: str, headers: Any, body: bytes, *rest: Any) -> Any:
+    scope, target = headers.get("authorization", "").split("/"), headers.get("x-amz-target", "")
+    if muted and target.endswith(".SendTaskSuccess"):
+        event = events_by_token.get(json.loads(body)["taskToken"], "")
+        if any(mark in event for mark in muted):
+            return 200, {}, b"{}"
+    service = scope[3] if len(scope) > 3 else ""
+    for rule in rules("service", service, f"{method} {path} {target} {body[:20000].decode(errors='replace')}"):
+        if rule["fault"] == "throttle" and count(rule) % (rule["times"] + 1):
+            hit(rule)
+            return THROTTLES[service]()
+        if rule["fault"] == "deny" and count(rule) <= rule["times"]:
+            hit(rule)
+            refuse = error_response_xml if service == "s3" else error_response_json
+            return refuse("AccessDenied", "An injected fault", 403)
+        if rule["fault"] == "time_out":
+            hit(rule)
+            stepfunctions._executions[json.loads(body)["executionArn"]]["status"] = "TIMED_OUT"
+            return 200, {}, b"{}"
+    return await original(method, path, headers, body, *rest)
+
+
+def apply() -> None:
+    around(lambda_svc, "_execute_function_provided_warm")(invoke)
+    around(lambda_runtime.ProvidedWorker, "invoke")(serve)
+    around(app, "_dispatch_service_request")(request)

@@ -1,0 +1,267 @@
+//! The fault matrix. After each fault: a true status, no lock held, no apply twice, no state version lost, and the next run succeeds.
+
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+/// Every kind of step. Its check fails for the value `bad`, which is then rolled back.
+const EVERYTHING: &str = "
+name: @ID@
+variables: {value: v1}
+provisioners:
+  @ID@: {source: {path: ./tf}, vars: {value: <+pipeline.variables.value>}}
+stages:
+  - id: @ID@
+    steps:
+      - plan: @ID@
+      - {approval: Go, when: <+pipeline.variables.value> == bad}
+      - apply: @ID@
+      - {deploy: {function: 'arn:aws:lambda:us-east-1:000000000000:function:@ID@'}, when: <+pipeline.variables.value> == bad}
+      - {script: echo ran >> @DIR@/script; exit 1, when: <+pipeline.variables.value> == bad}
+    on_failure: [{rollback: @ID@}]
+";
+const IN_THE_MACHINE: [&str; 11] = [
+    "next", "lock", "plan", "approval", "apply", "script", "deploy", "rollback", "state", "publish", "finish",
+];
+
+/// A provisioner with v1 applied, and the versions of its state then.
+struct Subject {
+    case: Case,
+    versions: Value,
+}
+
+impl Subject {
+    fn new(name: &str, configuration: &str) -> Self {
+        let case = Case::with(name, EVERYTHING, configuration);
+        case.create_function();
+        case.run("succeeded", &[]);
+        Self { versions: case.json(&["state", "versions", "@ID@"]).exits(0).json(), case }
+    }
+
+    /// `applied` is every value whose apply began, in order.
+    #[track_caller]
+    fn is_sound(&self, applied: &str) {
+        let case = &self.case;
+        assert_eq!(case.locks(), [Value::Null; 0]);
+        assert_eq!(case.read("applied").replace('\n', " ").trim(), applied);
+        let kept = case.json(&["state", "versions", "@ID@"]).exits(0).json();
+        assert!(
+            column(&self.versions, "version")
+                .iter()
+                .all(|version| column(&kept, "version").contains(version))
+        );
+        case.run("succeeded", &["--var", "value=next"]);
+        assert_eq!(case.outputs()["value"], "next");
+    }
+
+    /// Takes it through every control function while `rules` are in force, and sees that each has acted.
+    fn endures(&self, rules: Vec<Value>) {
+        let case = &self.case;
+        let faults: Vec<Fault> = rules.into_iter().map(|rule| case.inject(rule)).collect();
+        let run = case.run("awaiting_approval", &["--var", "value=bad"]).approve().ends("rolled_back");
+        assert_eq!(run.code(), "script_failed");
+        assert_eq!([case.read("script"), case.read("deployed")], ["ran\n", "{}\n"]);
+        assert_eq!(case.outputs()["value"], "v1");
+        case.write("same.tfstate", &case.state().to_string());
+        case.expect("succeeded", &["state", "push", "@ID@", "same.tfstate"]);
+        faults.iter().for_each(Fault::await_hit);
+        drop(faults);
+        self.is_sound("v1 bad v1");
+    }
+}
+
+fn in_every_function(fault: &str) -> Vec<Value> {
+    let mut rules: Vec<Value> = IN_THE_MACHINE
+        .iter()
+        .chain(&["broker"])
+        .map(|function| json!({"function": function, "fault": fault}))
+        .collect();
+    rules.push(json!({"function": "api", "fault": fault, "holding": ["@ID@", "idempotency-key"]}));
+    rules.push(json!({"function": "tick", "fault": fault, "holding": ["Scheduled Event"]}));
+    rules
+}
+
+#[test]
+fn each_control_function_fails_once() {
+    Subject::new("fails", RECORDER).endures(in_every_function("fail"));
+}
+
+#[test]
+fn each_control_function_dies_between_its_write_and_its_answer() {
+    Subject::new("dies", RECORDER).endures(in_every_function("die"));
+}
+
+#[test]
+fn each_event_is_delivered_twice() {
+    let runners = ["plan-runner", "apply-runner", "script-runner"]
+        .map(|function| json!({"function": function, "fault": "twice"}));
+    Subject::new("doubled", RECORDER).endures([in_every_function("twice"), runners.into()].concat());
+}
+
+#[test]
+fn s3_dynamodb_and_lambda_throttle() {
+    let services = ["s3", "dynamodb", "lambda"]
+        .map(|service| json!({"service": service, "fault": "throttle", "times": 1}));
+    let functions =
+        ["plan", "apply", "publish"].map(|function| json!({"function": function, "fault": "throttle"}));
+    Subject::new("throttled", RECORDER).endures([services, functions].concat());
+}
+
+#[test]
+fn the_sweeper_starts_a_lost_execution_resends_lost_answers_and_relaunches_a_runner_killed_before_its_claim()
+{
+    let subject = Subject::new("lost", RECORDER);
+    let faults = [
+        json!({"service": "states", "fault": "deny", "times": 1, "holding": ["StartExecution", "@ID@"]}),
+        json!({"function": "lock", "fault": "mute"}),
+        json!({"function": "broker", "fault": "mute", "holding": ["@ID@", "finish"]}),
+        json!({"function": "apply-runner", "fault": "fail"}),
+    ];
+    let faults = faults.map(|rule| subject.case.inject(rule));
+    subject.case.run("succeeded", &["--var", "value=v2"]);
+    faults.iter().for_each(Fault::await_hit);
+    drop(faults);
+    subject.is_sound("v1 v2");
+}
+
+#[test]
+fn the_runner_is_killed_mid_plan() {
+    let slow = "data \"local_command\" \"slow\" {\n command = \"sh\"\n arguments = [\"-c\", \"[ ${var.value} != v2 ] || { touch @DIR@/planning; sleep 600; }\"]\n}";
+    let subject = Subject::new("mid-plan", &format!("{RECORDER}{slow}"));
+    let _kill = subject.case.inject(
+        json!({"function": "plan-runner", "fault": "kill", "when": "@DIR@/planning", "timeout": 900}),
+    );
+    assert_eq!(subject.case.run("failed", &["--var", "value=v2"]).code(), "runner_lost");
+    subject.is_sound("v1");
+}
+
+#[test]
+fn the_runner_is_killed_mid_apply() {
+    let subject = Subject::new("mid-apply", RECORDER);
+    let case = &subject.case;
+    case.write(
+        "tf/main.tf",
+        &RECORDER
+            .replace("triggers_replace = var.value", "triggers_replace = [var.value, random_pet.early.id]"),
+    );
+    case.write("tf/more.tf", "resource \"random_pet\" \"early\" {}\nresource \"terraform_data\" \"late\" { input = terraform_data.recorder.id }");
+    case.write("hold", "");
+    let _kill =
+        case.inject(json!({"function": "apply-runner", "fault": "kill", "when": "@DIR@/now", "timeout": 45}));
+    let run = case.detach(&["--var", "value=v2"]);
+    eventually("the log", || run.logs().contains("terraform_data.recorder: Provisioning").then_some(()));
+    case.write("now", "");
+    let run = run.ends("rollback_failed");
+    case.remove("hold");
+
+    assert_has(run.message(), "3 planned creates are not in it");
+    let unrecorded = &run.view["unrecorded"];
+    assert_eq!(
+        column(unrecorded, "address"),
+        ["random_pet.early", "terraform_data.late", "terraform_data.recorder"]
+    );
+    assert_eq!(column(unrecorded, "creation"), ["finished", "unknown", "started"]);
+    let block = format!("import {{\n  to = random_pet.early\n  id = {}\n}}", unrecorded[0]["id"]);
+    assert_eq!(unrecorded[0]["import_block"], block);
+    assert_has(case.plangate(&["show", &run.id]).stdout, &block);
+    let started =
+        |index: usize| text(&run.view["steps"][index]["started_at"]).parse::<jiff::Timestamp>().unwrap();
+    assert!(
+        started(5) >= started(2) + jiff::SignedDuration::from_secs(45),
+        "the rollback began before the runner's deadline"
+    );
+    subject.is_sound("v1 v2");
+}
+
+#[test]
+fn the_runner_is_killed_just_before_it_finishes() {
+    let subject = Subject::new("unfinished", RECORDER);
+    let case = &subject.case;
+    let unheard = case.inject(json!({"function": "broker", "fault": "fail", "always": true, "holding": ["@ID@", "finish", "\"step\": \"apply\"", "outputs"]}));
+    let _kill = case
+        .inject(json!({"function": "apply-runner", "fault": "kill", "when": unheard.hits(), "timeout": 45}));
+    let run = case.run("rolled_back", &["--var", "value=v2"]);
+    assert_eq!((run.code(), &run.view["unrecorded"]), ("runner_lost", &json!([])));
+    drop(unheard);
+    subject.is_sound("v1 v2 v1");
+}
+
+fn stop(run: &Run<'_>) {
+    stack().aws.call("AWSStepFunctions.StopExecution", json!({"executionArn": run.execution()}));
+}
+
+#[test]
+fn the_execution_is_stopped_in_lock_approval_and_apply_or_times_out() {
+    let subject = Subject::new("stopped", RECORDER);
+    let case = &subject.case;
+    let approving = case.run("awaiting_approval", &["--var", "value=bad"]);
+    let (queued, timing_out) = (case.detach(&[]), case.detach(&[]));
+    eventually("Lock", || queued.tasks("lock").pop());
+    stop(&queued);
+    queued.ends("cancelled");
+    let _timeout = case.inject(
+        json!({"service": "states", "fault": "time_out", "holding": ["StopExecution", timing_out.id]}),
+    );
+    stop(&timing_out);
+    assert_eq!(timing_out.ends("failed").code(), "execution_lost");
+    stop(&approving);
+    assert_has(approving.ends("cancelled").message(), "stopped in Step Functions");
+
+    case.write("hold", "");
+    let applying = case.detach(&["--var", "value=v2"]);
+    case.await_file("applied", "v2");
+    stop(&applying);
+    assert_has(applying.ends("cancelled").logs(), "Interrupt received");
+    assert_eq!(case.state()["resources"][0]["instances"][0]["status"], "tainted");
+    case.remove("hold");
+    subject.is_sound("v1 v2");
+}
+
+#[test]
+fn the_execution_is_stopped_in_plan_script_deploy_rollback_and_settle() {
+    let wait = |name: &str| format!("touch @DIR@/{name}; while [ -e @DIR@/hold ]; do sleep 0.1; done");
+    let slow = |name: &str, when: &str| {
+        format!(
+            "data \"local_command\" \"slow\" {{\n command = \"sh\"\n arguments = [\"-c\", \"if {when}; then {}; fi\"]\n}}\n",
+            wait(name)
+        )
+    };
+    let pipeline = format!(
+        "
+name: @ID@
+provisioners:
+  @ID@-plan: {{source: {{path: ./plan}}}}
+  @ID@-rollback: {{source: {{path: ./rollback}}}}
+stages:
+  - {{id: plan, needs: [], steps: [{{plan: @ID@-plan}}]}}
+  - {{id: script, needs: [], steps: [{{script: '{}'}}]}}
+  - {{id: deploy, needs: [], when: <+pipeline.variables.deploy>, steps: [{{deploy: {{state_machine: 'arn:aws:states:us-east-1:000000000000:stateMachine:@ID@'}}, input: {{seconds: 3600}}}}]}}
+  - {{id: settle, needs: [], steps: [{{script: \"trap 'touch @DIR@/settling' TERM; set +e; {}\", timeout: 20s}}]}}
+  - {{id: rollback, needs: [], steps: [{{apply: @ID@-rollback}}, {{script: 'test ! -e @DIR@/hold || {{ touch @DIR@/failed; false; }}'}}], on_failure: [{{rollback: @ID@-rollback}}]}}
+variables: {{deploy: true}}
+",
+        wait("scripting"),
+        wait("started"),
+    );
+    let case = Case::with("waiting", &pipeline, "");
+    case.create_machine();
+    case.write("plan/main.tf", &slow("planning", "true"));
+    case.write(
+        "rollback/main.tf",
+        &(slow("rolling-back", "[ -e @DIR@/failed ]") + "resource \"terraform_data\" \"x\" {}"),
+    );
+    case.write("hold", "");
+    let run = case.detach(&[]);
+    for name in ["planning", "scripting", "settling", "rolling-back"] {
+        eventually(name, || case.path(name).exists().then_some(()));
+    }
+    stop(&run);
+    eventually("the other stages to end", || {
+        (case.locks().is_empty() && case.executions()[0]["status"] == "ABORTED").then_some(())
+    });
+    assert_eq!(run.show()["status"], "running", "a script that ignores the signal is still alive");
+    case.remove("hold");
+    let run = run.ends("rollback_failed");
+    assert_eq!(run.steps()[..4], ["plan:cancelled", "script:cancelled", "deploy:cancelled", "script:failed"]);
+    case.run("succeeded", &["--var", "deploy=false"]);
+}

@@ -1,0 +1,82 @@
+//! The user's own functions and state machines, for deploy steps to call.
+
+use std::process::Command;
+
+use serde_json::{Value, json};
+
+use super::{Case, stack, text};
+
+const ROLE: &str = "arn:aws:iam::000000000000:role/targets";
+/// A whole Lambda runtime: it notes each event in `deployed`, and fails if the file `broken` exists.
+const BOOTSTRAP: &str = r#"#!/bin/sh
+api=http://$AWS_LAMBDA_RUNTIME_API/2018-06-01/runtime/invocation
+while event=$(curl -sf -D @DIR@/headers "$api/next"); do
+  id=$(sed -n 's/^Lambda-Runtime-Aws-Request-Id: \([a-z0-9-]*\).*/\1/p' @DIR@/headers)
+  printf '%s\n' "$event" >> @DIR@/deployed
+  if [ -e @DIR@/broken ]; then reply=error; else reply=response; fi
+  curl -s -d '{"errorMessage": "the release is unhealthy"}' "$api/$id/$reply"
+done
+"#;
+
+/// Makes a role that anyone in the account can assume, unless it is there.
+pub fn create_role(name: &str) -> String {
+    let trust = json!({"Statement": [{"Effect": "Allow", "Action": "sts:AssumeRole", "Principal": {"AWS": "*", "Service": "lambda.amazonaws.com"}}]});
+    stack().aws.query(
+        "iam",
+        &[("Action", "CreateRole"), ("RoleName", name), ("AssumeRolePolicyDocument", &trust.to_string())],
+    );
+    ROLE.replace("targets", name)
+}
+
+impl Case {
+    /// Makes the function `@ID@`.
+    pub fn create_function(&self) {
+        self.write("bootstrap", BOOTSTRAP);
+        let script = "import base64, io, sys, zipfile\narchive = io.BytesIO()\nwith zipfile.ZipFile(archive, 'w') as files: files.write(sys.argv[1], 'bootstrap')\n\
+                      print(base64.b64encode(archive.getvalue()).decode(), end='')";
+        let code = String::from_utf8(
+            Command::new("python3").args(["-c", script]).arg(self.path("bootstrap")).output().unwrap().stdout,
+        )
+        .unwrap();
+        let function = json!({"FunctionName": self.id, "Runtime": "provided.al2023", "Handler": "any", "Timeout": 60, "Role": create_role("targets"), "Code": {"ZipFile": code}});
+        stack()
+            .aws
+            .request("lambda", "POST", "/2015-03-31/functions", &[], function.to_string().into_bytes())
+            .ok();
+    }
+
+    /// Makes the state machine `@ID@`, which waits its input's `seconds` and then fails if that has `fail`.
+    pub fn create_machine(&self) {
+        let definition = json!({"StartAt": "Wait", "States": {
+            "Wait": {"Type": "Wait", "SecondsPath": "$.seconds", "Next": "Check"},
+            "Check": {"Type": "Choice", "Choices": [{"Variable": "$.fail", "IsPresent": true, "Next": "Fail"}], "Default": "Done"},
+            "Fail": {"Type": "Fail", "Error": "Unhealthy"},
+            "Done": {"Type": "Succeed"},
+        }});
+        stack().aws.call(
+            "AWSStepFunctions.CreateStateMachine",
+            json!({"name": self.id, "roleArn": create_role("targets"), "definition": definition.to_string()}),
+        );
+    }
+
+    /// The executions of that machine, oldest first.
+    pub fn executions(&self) -> Vec<Value> {
+        let machine = self.fill("arn:aws:states:us-east-1:000000000000:stateMachine:@ID@");
+        let listed = stack().aws.call("AWSStepFunctions.ListExecutions", json!({"stateMachineArn": machine}));
+        let describe = |found: &Value| {
+            stack().aws.call(
+                "AWSStepFunctions.DescribeExecution",
+                json!({"executionArn": text(&found["executionArn"])}),
+            )
+        };
+        super::items(&listed["executions"]).iter().rev().map(describe).collect()
+    }
+
+    /// Stores the secret `@ID@-name`.
+    pub fn create_secret(&self, name: &str, value: &str) {
+        stack().aws.call(
+            "secretsmanager.CreateSecret",
+            json!({"Name": format!("plangate/secrets/{}-{name}", self.id), "SecretString": value}),
+        );
+    }
+}
