@@ -622,6 +622,9 @@ Resources:
                 Action: ["lambda:InvokeFunction", "states:StartExecution"]
                 Resource: "*"
                 Condition: {"Null": {"aws:ResourceTag/plangate:stack": "false"}}
+              - Effect: Deny
+                Action: states:StartExecution
+                Resource: !Sub "arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:stateMachine:${AWS::StackName}-run"
 
   RollbackFunction:
     Type: AWS::Serverless::Function

@@ -109,22 +109,30 @@ async fn end(
 }
 
 async fn invoke(control: &Control, task: &Task, arn: &str, input: String) -> Result<()> {
+    let config = config_for(control, arn);
+    let described =
+        aws_sdk_lambda::Client::new(&config).get_function_configuration().function_name(arn).send().await;
+    let settings = described.map_err(|error| explain(arn, error))?;
     // The SDK's retries would run the function again.
-    let config = config_for(control, arn).into_builder().retry_config(RetryConfig::disabled());
-    let lambda = aws_sdk_lambda::Client::new(&config.timeout_config(TimeoutConfig::disabled()).build());
-    let settings = lambda
-        .get_function_configuration()
-        .function_name(arn)
-        .send()
-        .await
-        .map_err(|error| explain(arn, error))?;
+    let config =
+        config.into_builder().retry_config(RetryConfig::disabled()).timeout_config(TimeoutConfig::disabled());
+    let lambda = aws_sdk_lambda::Client::new(&config.build());
     // A cold start is not counted in a function's timeout.
     let fence = now() + Span::seconds(u64::from(settings.timeout.unwrap_or(900).unsigned_abs()) + 20);
     let deployment = Deployment::Invoking { caller: Digest::of(random_hex()), fence };
     if !begin(control, task, &deployment).await? {
         return Ok(());
     }
-    let reply = match lambda.invoke().function_name(arn).payload(Blob::new(input)).send().await {
+    let request = lambda.invoke().function_name(arn).payload(Blob::new(input));
+    let mut sent = request.clone().send().await;
+    // A throttled call has surely not run.
+    for pause in [200, 800, 2000] {
+        if sent.as_ref().is_err_and(|error| error.code() == Some("TooManyRequestsException")) {
+            tokio::time::sleep(Duration::from_millis(pause)).await;
+            sent = request.clone().send().await;
+        }
+    }
+    let reply = match sent {
         Ok(reply) => reply,
         Err(error) => {
             if error.raw_response().is_some_and(|response| response.status().is_client_error()) {

@@ -100,9 +100,16 @@ def invoke(original: Function, function: Any, event: Any, request: str) -> Any:
     return original(function, event, request)
 
 
+def with_pipeline(event: Any) -> str:
+    """A launch names only its step, so the input of that run's execution is added."""
+    run = event.get("step", {}).get("run") if isinstance(event, dict) else None
+    executions = list(stepfunctions._executions.values()) if run else []
+    return json.dumps([event, [execution["input"] for execution in executions if execution["name"] == run]])
+
+
 def serve(original: Function, worker: Any, event: Any, *rest: Any, **keywords: Any) -> Any:
     config, done = worker.config, threading.Event()
-    found = [rule for rule in rules("function", short_name(config), json.dumps(event)) if "timeout" in rule]
+    found = [rule for rule in rules("function", short_name(config), with_pipeline(event)) if "timeout" in rule]
     if not found or count(found[0]) > 1:
         return original(worker, event, *rest, **keywords)
     rule = found[0]

@@ -63,7 +63,9 @@ impl Subject {
         assert_eq!([case.read("script"), case.read("deployed")], ["ran\n", "{}\n"]);
         assert_eq!(case.outputs()["value"], "v1");
         case.write("same.tfstate", &case.state().to_string());
-        case.expect("succeeded", &["state", "push", "@ID@", "same.tfstate"]);
+        case.expect("awaiting_approval", &["state", "push", "@ID@", "same.tfstate"])
+            .approve()
+            .ends("succeeded");
         faults.iter().for_each(Fault::await_hit);
         drop(faults);
         self.is_sound("v1 bad v1");
@@ -255,6 +257,7 @@ variables: {{deploy: true}}
     for name in ["planning", "scripting", "settling", "rolling-back"] {
         eventually(name, || case.path(name).exists().then_some(()));
     }
+    eventually("Settle", || run.show()["steps"][3]["note"].as_str().map(drop));
     stop(&run);
     eventually("the other stages to end", || {
         (case.locks().is_empty() && case.executions()[0]["status"] == "ABORTED").then_some(())
