@@ -54,7 +54,7 @@ pub enum Request {
     Heartbeat {
         renew_credentials: bool,
     },
-    Finish(Report),
+    Finish(Box<Report>),
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -64,7 +64,7 @@ pub enum Reply {
     /// Even a runner that must stop needs credentials, to save state.
     Beat {
         stop: bool,
-        credentials: Option<Credentials>,
+        sessions: Option<Box<Sessions>>,
     },
     Recorded,
     Refused,
@@ -78,10 +78,18 @@ pub struct Assignment {
     pub input: Option<Sealed<DataKey>>,
     pub key: DataKey,
     pub secrets: Secrets,
-    pub credentials: Credentials,
+    pub sessions: Sessions,
     pub intervals: Intervals,
     /// When the step's timeout runs out.
     pub deadline: Time,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Sessions {
+    /// Reaches the job's artefacts and state.
+    pub job: Credentials,
+    /// Of the role that the pipeline names.
+    pub cloud: Option<Credentials>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -113,7 +121,7 @@ pub fn session_policy(job: &Job, bucket_arn: &str, key_arn: &str) -> Value {
             .map(|object| format!("{bucket_arn}/{object}")),
     );
     match job.purpose {
-        Purpose::Plan => {
+        Purpose::Plan | Purpose::Preview => {
             read.extend(states.as_deref().map(under));
             write.push(under(&layout::plan(&scope.step)));
         }
@@ -159,7 +167,14 @@ mod tests {
             sealed(format!("{}order-12345678", layout::step(&step))),
             sealed(layout::artefact(&step, Artefact::Plan)),
         );
-        let apply = Grant { order, input: Some(input), upload: None, key, secrets: Default::default() };
+        let apply = Grant {
+            order,
+            input: Some(input),
+            upload: None,
+            key,
+            powers: Default::default(),
+            apply_powers: Default::default(),
+        };
         let plan = Grant { input: None, upload: Some(Digest::of("")), ..apply.clone() };
         for job in [Job::new(Purpose::Apply, apply), Job::new(Purpose::Plan, plan)] {
             let policy =

@@ -34,6 +34,13 @@ pub fn matches(pattern: &str, arn: &str) -> bool {
     fits(pattern, arn) || role.filter(keeps_its_meaning).is_some_and(|role| fits(&role, &principal(arn)))
 }
 
+/// A role's name is unique in its account, whatever its path or case.
+pub fn same_role(one: &str, other: &str) -> bool {
+    let essence =
+        |arn: &str| (arn.split(':').nth(4).map(str::to_owned), arn.rsplit('/').next().map(str::to_lowercase));
+    essence(one) == essence(other)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

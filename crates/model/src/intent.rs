@@ -26,6 +26,10 @@ pub struct Options {
     pub replace: Vec<String>,
     /// Cancel the runs that wait ahead, in a queue or for approval.
     pub supersede: bool,
+    /// Plan, check and stop there.
+    pub preview: bool,
+    /// A branch, tag or commit for every git source. Outside a preview, the source's own branch or tag must hold it.
+    pub r#ref: Option<String>,
 }
 
 impl Intent {
@@ -35,6 +39,10 @@ impl Intent {
             options.supersede = false;
         }
         self
+    }
+
+    pub fn options(&self) -> Options {
+        if let Self::Run { options, .. } = self { options.clone() } else { Options::default() }
     }
 
     pub fn supersedes(&self) -> bool {

@@ -6,14 +6,17 @@ use std::{
 };
 
 use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 
 use crate::{
     Code, Digest, Failure, ProvisionerId, Span, Time,
+    checks::{Checks, Finding},
     expression::Expression,
     layout,
+    redact::Sensitive,
     rollback::{Guard, Since},
     sealed::{Sealed, WrappedKey},
-    spec::{Inputs, ScriptSpec},
+    spec::{Access, Inputs, ScriptSpec},
     summary::Changes,
     toolchain::Tools,
 };
@@ -25,6 +28,8 @@ const LAUNCHES: usize = 5;
 #[serde(rename_all = "snake_case")]
 pub enum Purpose {
     Plan,
+    /// A plan of code that may be anyone's. It has a runner function of its own.
+    Preview,
     Apply,
     /// Tidies up after an apply whose runner could not.
     Recover,
@@ -33,7 +38,7 @@ pub enum Purpose {
 
 impl Purpose {
     pub fn writes(self) -> bool {
-        self != Self::Plan
+        !matches!(self, Self::Plan | Self::Preview)
     }
 }
 
@@ -51,6 +56,7 @@ pub struct PlanOrder {
     /// The variables of later revisions, for the declarations that are carried over from them.
     pub later_vars: BTreeMap<String, Expression>,
     pub guard: Option<Guard>,
+    pub checks: Checks,
 }
 
 impl PlanOrder {
@@ -64,7 +70,16 @@ impl PlanOrder {
             commit: None,
             later_vars: BTreeMap::new(),
             guard: None,
+            checks: Checks::default(),
         }
+    }
+
+    /// What the job of one phase may have.
+    pub fn powers(&self, access: &Access) -> Powers {
+        Powers::new(
+            &access.role,
+            self.inputs.shared().chain(self.later_vars.values()).chain(access.env.values()),
+        )
     }
 
     pub fn expressions(&self) -> impl Iterator<Item = &Expression> {
@@ -88,6 +103,8 @@ pub enum Artefact {
     Source,
     /// The only one that is not sealed: it holds nothing sensitive.
     Summary,
+    /// The plan as JSON, for the policies.
+    PlanJson,
     Footprint,
     Outputs,
     /// Who started the engine on the plan, and when. It is written before the engine starts.
@@ -126,6 +143,7 @@ pub struct PlanFacts {
     pub destroy: bool,
     /// The first few reasons why it may not be applied unattended.
     pub hazards: Vec<String>,
+    pub findings: Vec<Finding>,
 }
 
 /// What the broker hands to the runner that claims the job.
@@ -138,7 +156,31 @@ pub struct Grant {
     pub upload: Option<Digest>,
     /// Seals the job's artefacts.
     pub key: WrappedKey,
+    pub powers: Powers,
+    /// For the apply of this job's plan.
+    pub apply_powers: Powers,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Powers {
+    pub role: Option<String>,
     pub secrets: BTreeSet<String>,
+}
+
+impl Powers {
+    pub fn new<'a>(role: &Option<String>, expressions: impl Iterator<Item = &'a Expression>) -> Self {
+        Self {
+            role: role.clone(),
+            secrets: expressions.flat_map(Expression::secrets).map(str::to_owned).collect(),
+        }
+    }
+}
+
+/// What the policies are run on, with the values to keep out of their messages.
+#[derive(Serialize, Deserialize)]
+pub struct PolicyInput {
+    pub plan: Box<RawValue>,
+    pub sensitive: Sensitive,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

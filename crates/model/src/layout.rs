@@ -16,6 +16,10 @@ pub fn definition(pipeline: &PipelineName, digest: &Digest) -> String {
     format!("pipelines/{pipeline}/{}.json", digest.hex())
 }
 
+pub fn configuration(digest: &Digest) -> String {
+    format!("project/{}.json", digest.hex())
+}
+
 pub fn spec(run: &RunId) -> String {
     format!("runs/{run}/spec.json")
 }
@@ -32,7 +36,7 @@ pub fn plan(step: &StepKey) -> String {
 
 pub fn artefact(key: &StepKey, artefact: Artefact) -> String {
     match artefact {
-        Artefact::Plan | Artefact::Source => format!("{}{artefact}", plan(key)),
+        Artefact::Plan | Artefact::Source | Artefact::PlanJson => format!("{}{artefact}", plan(key)),
         _ => format!("{}{artefact}", step(key)),
     }
 }

@@ -1,7 +1,9 @@
 //! The rules and messages of plangate. Nothing here does I/O or reads a clock.
 
 pub mod api;
+pub mod audit;
 pub mod broker;
+pub mod checks;
 pub mod deploy;
 mod digest;
 pub mod expression;
@@ -14,6 +16,7 @@ pub mod job;
 pub mod layout;
 pub mod outputs;
 pub mod pipeline;
+pub mod project;
 pub mod provisioner;
 pub mod queue;
 pub mod redact;
@@ -27,6 +30,7 @@ pub mod stage;
 pub mod state;
 pub mod summary;
 pub mod text;
+pub mod ticket;
 mod time;
 pub mod toolchain;
 pub mod yaml;

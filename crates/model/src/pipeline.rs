@@ -7,13 +7,14 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
 
-use crate::{Digest, PipelineName, StageId, StepId, gate::Gate};
+use crate::{Digest, PipelineName, StageId, StepId, gate::Gate, ticket::Ticket};
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a pipeline, with `name` and `provisioners`")]
 pub struct Pipeline {
     pub name: PipelineName,
     pub description: Option<String>,
+    pub team: Option<String>,
     #[serde(default)]
     pub variables: IndexMap<String, Value>,
     #[serde(default)]
@@ -21,7 +22,7 @@ pub struct Pipeline {
     pub stages: Option<Vec<Stage>>,
     pub steps: Option<Vec<Step>>,
     pub on_failure: Option<Vec<Step>>,
-    /// Who may start a run with stages left out: ARN patterns, or `*` for anyone.
+    /// Who may start a run with stages left out: groups, ARN patterns, or `*` for anyone.
     #[serde(default)]
     pub allow_skip: Vec<String>,
 }
@@ -40,6 +41,9 @@ pub struct Provisioner {
     pub targets: Option<Vec<String>>,
     pub lock_timeout: Option<String>,
     pub approval: Option<Gate>,
+    pub roles: Option<Roles>,
+    pub plan_env: Option<BTreeMap<String, String>>,
+    pub apply_env: Option<BTreeMap<String, String>>,
     /// Other pipelines that may use this identifier.
     pub shared_with: Option<Vec<PipelineName>>,
 }
@@ -84,6 +88,21 @@ pub struct Step {
     pub input: Option<Value>,
     pub minimum: Option<u32>,
     pub allow_starter: Option<bool>,
+    pub allow_console: Option<bool>,
+    pub groups: Option<Vec<String>>,
+    pub inputs: Option<IndexMap<String, Value>>,
+    pub approve_at: Option<String>,
+    pub supersede: Option<bool>,
+    pub jira: Option<Ticket>,
+    pub servicenow: Option<Ticket>,
+    pub role: Option<String>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Roles {
+    pub plan: String,
+    pub apply: String,
 }
 
 /// `destroy: ID` is a step, and `destroy: true` qualifies a plan.

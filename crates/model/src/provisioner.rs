@@ -5,8 +5,12 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Code, Digest, Failure, PipelineName, ProvisionerId, RunId, StepKey, Time, Workspace, gate::Gate, layout,
-    outputs::Outputs, sealed::Sealed, spec::Terms,
+    Code, Digest, Failure, PipelineName, ProvisionerId, RunId, StepKey, Time, Workspace,
+    gate::Gate,
+    layout,
+    outputs::Outputs,
+    sealed::Sealed,
+    spec::{RunSpec, Terms},
 };
 
 /// A pipeline in the register. Its definition is in the bucket.
@@ -14,6 +18,7 @@ use crate::{
 pub struct Registration {
     pub name: PipelineName,
     pub description: Option<String>,
+    pub team: Option<String>,
     pub definition: Digest,
     /// When the name was first registered. A name that is unregistered and registered again is a new pipeline.
     pub created_at: Time,
@@ -42,6 +47,7 @@ pub struct Provisioner {
 pub struct Owner {
     pub pipeline: PipelineName,
     pub created_at: Time,
+    pub team: Option<String>,
     pub terms: Terms,
 }
 
@@ -118,6 +124,7 @@ impl Provisioner {
                 self.owner = Some(Owner {
                     pipeline: pipeline.name.clone(),
                     created_at: pipeline.created_at,
+                    team: pipeline.team.clone(),
                     terms: terms.clone(),
                 })
             }
@@ -179,6 +186,16 @@ impl Provisioner {
         self.sensitive_outputs
             .extend(outputs.iter().filter(|(_, output)| output.sensitive).map(|(name, _)| name.clone()));
         self.outputs = Some(sealed);
+    }
+
+    pub fn team(&self) -> Option<&str> {
+        self.owner.as_ref()?.team.as_deref()
+    }
+
+    /// Whether a run of `spec` may read its sensitive outputs.
+    pub fn confides_in(&self, spec: &RunSpec) -> bool {
+        self.team().is_none_or(|team| spec.team.as_deref() == Some(team))
+            || self.owner.as_ref().is_some_and(|owner| owner.terms.shared_with.contains(&spec.pipeline))
     }
 
     pub fn owner(&self) -> Result<&Owner, Failure> {

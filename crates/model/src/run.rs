@@ -8,6 +8,7 @@ use utoipa::ToSchema;
 use crate::{
     Failure, PipelineName, ProvisionerId, RunId, StageId, Time,
     intent::Intent,
+    project::Identity,
     spec::RunSpec,
     stage::{Outcome, Phase, Stage},
 };
@@ -47,7 +48,12 @@ pub struct Run {
     pub pipeline: PipelineName,
     pub intent: Intent,
     pub retry_of: Option<RunId>,
+    pub team: Option<String>,
     pub starter: String,
+    /// The person behind `starter`.
+    pub person: String,
+    /// The groups that its approvals have named. They may see it and decide, whatever their team.
+    pub approvers: BTreeSet<String>,
     pub created_at: Time,
     pub ended_at: Option<Time>,
     /// Counts the executions that have driven the run. Only the latest may.
@@ -69,7 +75,7 @@ pub struct StageLine {
 }
 
 impl Run {
-    pub fn new(id: RunId, spec: &RunSpec, intent: Intent, starter: String, now: Time) -> Self {
+    pub fn new(id: RunId, spec: &RunSpec, intent: Intent, starter: &Identity, now: Time) -> Self {
         let lines = spec.waves.iter().enumerate().flat_map(|(wave, stages)| {
             stages.iter().map(move |stage| StageLine {
                 id: stage.id.clone(),
@@ -83,7 +89,10 @@ impl Run {
             pipeline: spec.pipeline.clone(),
             intent,
             retry_of: None,
-            starter,
+            team: spec.team.clone(),
+            starter: starter.name.clone(),
+            person: starter.person.clone(),
+            approvers: BTreeSet::new(),
             created_at: now,
             ended_at: None,
             execution: 1,
@@ -117,6 +126,9 @@ impl Run {
 
     /// Takes note of where a stage stands.
     pub fn note(&mut self, stage: &Stage) {
+        let gates =
+            stage.steps.iter().filter_map(|step| step.approval.as_ref()).flat_map(|approval| &approval.gates);
+        self.approvers.extend(gates.flat_map(|gate| gate.groups.clone()));
         let phase = stage.phase();
         if phase.outcome() > self.gravest() {
             self.error = stage.failure.clone();

@@ -8,9 +8,11 @@ use serde_json::Value;
 use utoipa::ToSchema;
 
 use crate::{
-    Digest, Failure, PipelineName, ProvisionerId, Span, StageId, StepId, Workspace,
+    Digest, Failure, PipelineName, ProvisionerId, Span, StageId, StepId, Time, Workspace,
     expression::{Condition, Expression, Known},
     gate::Gate,
+    resolve::variables::Variables,
+    ticket::{Ticket, Tracker},
 };
 
 pub const JOB_TIMEOUT: Span = Span::minutes(60);
@@ -19,6 +21,7 @@ pub const APPROVAL_TIMEOUT: Span = Span::days(1);
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct RunSpec {
     pub pipeline: PipelineName,
+    pub team: Option<String>,
     /// As the run gave them, so that it can be tried again. They may be sensitive, so the table does not hold them.
     pub variables: BTreeMap<String, Value>,
     /// One wave after another; the stages of a wave run side by side.
@@ -43,6 +46,12 @@ impl RunSpec {
         self.waves.iter().flatten()
     }
 
+    pub fn approvals(&self) -> impl Iterator<Item = &ApprovalSpec> {
+        self.stages().flat_map(|stage| &stage.steps).filter_map(|step| {
+            if let Action::Approval(approval) = &step.action { Some(approval) } else { None }
+        })
+    }
+
     pub fn stage(&self, id: &StageId) -> Option<&StageSpec> {
         self.stages().find(|stage| stage.id == *id)
     }
@@ -53,6 +62,8 @@ pub struct StageSpec {
     pub id: StageId,
     /// Why the stage is left out, if it is.
     pub skipped: Option<String>,
+    /// It only plans, with no lock, and its source need not be protected.
+    pub preview: bool,
     /// Its steps, then its `on_failure` steps.
     pub steps: Vec<StepSpec>,
 }
@@ -60,6 +71,20 @@ pub struct StageSpec {
 impl StageSpec {
     pub fn step(&self, id: &StepId) -> Option<&StepSpec> {
         self.steps.iter().find(|step| step.id == *id)
+    }
+
+    /// The branch, tag or commit that a plan step's source names.
+    pub fn git_reference(&self, id: &StepId) -> Option<String> {
+        let Action::Plan(PlanSpec { origin: Origin::Inputs(inputs), .. }) = &self.step(id)?.action else {
+            return None;
+        };
+        match &inputs.source {
+            Source::Git {
+                reference: GitReference::Branch(name) | GitReference::Tag(name) | GitReference::Commit(name),
+                ..
+            } => Some(name.clone()),
+            _ => None,
+        }
     }
 
     /// The approval steps that stand between a plan and its apply.
@@ -87,6 +112,19 @@ pub struct StepSpec {
 }
 
 impl StepSpec {
+    pub fn expressions(&self) -> Vec<&Expression> {
+        let mut expressions = self.when.as_ref().map(Condition::expressions).unwrap_or_default();
+        match &self.action {
+            Action::Plan(PlanSpec { origin: Origin::Inputs(inputs), .. }) => {
+                expressions.extend(inputs.expressions())
+            }
+            Action::Script(script) => expressions.extend(script.env.values()),
+            Action::Deploy { input, .. } => expressions.push(input),
+            _ => {}
+        }
+        expressions
+    }
+
     pub fn new(id: StepId, kind: Kind, action: Action) -> Self {
         let timeout = if kind == Kind::Approval { APPROVAL_TIMEOUT } else { JOB_TIMEOUT };
         Self { id, kind, timeout, when: None, on_failure: false, undoes: false, action }
@@ -194,11 +232,40 @@ pub struct ApprovalSpec {
     pub gates: Vec<Gate>,
     /// It is skipped if its plans are safe to apply unattended.
     pub only_if_unsafe: bool,
+    /// The approvals that policies demand of its plans are added to its gates.
+    pub takes_demands: bool,
+    pub inputs: Variables,
+    pub approve_at: Option<Time>,
+    pub ticket: Option<(Tracker, Ticket)>,
+    /// A newer run of the pipeline rejects it, on joining the queue.
+    pub supersede: bool,
+}
+
+impl ApprovalSpec {
+    pub fn new(message: String, plans: Vec<StepId>, gates: Vec<Gate>) -> Self {
+        Self {
+            message,
+            plans,
+            gates,
+            only_if_unsafe: false,
+            takes_demands: false,
+            inputs: Variables::default(),
+            approve_at: None,
+            ticket: None,
+            supersede: false,
+        }
+    }
+
+    /// Whether it can pass with no person deciding.
+    pub fn is_automatic(&self) -> bool {
+        self.approve_at.is_some() || self.ticket.is_some()
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ScriptSpec {
     pub text: String,
+    pub role: Option<String>,
     pub env: BTreeMap<String, Expression>,
 }
 
@@ -233,15 +300,37 @@ pub struct Inputs {
     pub replace: Vec<String>,
     /// How long an apply waits for a lock that someone else holds in the configuration's own backend.
     pub lock_timeout: Span,
+    pub plan: Access,
+    pub apply: Access,
+    /// The run's own ref, in the place of the source's.
+    pub reference: Option<String>,
+}
+
+/// What only one of plan and apply is given.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Access {
+    pub role: Option<String>,
+    pub env: BTreeMap<String, Expression>,
 }
 
 impl Inputs {
-    pub fn expressions(&self) -> impl Iterator<Item = &Expression> {
+    /// Those that plan and apply have in common.
+    pub fn shared(&self) -> impl Iterator<Item = &Expression> {
         self.vars.values().chain(self.backend_config.values()).chain(self.env.values())
     }
 
+    pub fn expressions(&self) -> impl Iterator<Item = &Expression> {
+        self.shared().chain(self.plan.env.values()).chain(self.apply.env.values())
+    }
+
     pub fn bind(&mut self, known: &Known) -> Result<(), Failure> {
-        let maps = [&mut self.vars, &mut self.backend_config, &mut self.env];
+        let maps = [
+            &mut self.vars,
+            &mut self.backend_config,
+            &mut self.env,
+            &mut self.plan.env,
+            &mut self.apply.env,
+        ];
         maps.into_iter().flat_map(BTreeMap::values_mut).try_for_each(|expression| expression.bind(known))
     }
 }

@@ -50,10 +50,10 @@ pub fn read<T: DeserializeOwned>(text: &str) -> Result<T, Problem> {
         leading_zero_numbers_as_strings: true,
         with_snippet: false,
     };
-    serde_saphyr::from_str_with_options(text, options).map_err(|error| explain(&error))
+    serde_saphyr::from_str_with_options(text, options).map_err(|error| explain(&error, text))
 }
 
-fn explain(error: &Error) -> Problem {
+fn explain(error: &Error, text: &str) -> Problem {
     let (line, column) = error.location().map_or((1, 1), |location| (location.line(), location.column()));
     let (message, hint) = match error.original_error() {
         Error::SerdeUnknownField { field, expected, .. } => {
@@ -66,6 +66,16 @@ fn explain(error: &Error) -> Problem {
             UserMessageFormatter.format_message(other).into_owned(),
             "check the indentation, quotes and shape of the value here".to_owned(),
         ),
+    };
+    // What a copy from a web page or a chat leaves behind cannot be seen in an editor.
+    let before = || text.lines().take(line as usize);
+    let hint = match before()
+        .position(|line| line.contains(":\u{a0}") || line.trim_start_matches(' ').starts_with('\u{a0}'))
+    {
+        Some(index) => format!("line {} has a no-break space where YAML needs a plain one", index + 1),
+        None if before().any(|line| line.starts_with("```")) => "remove the Markdown fence".to_owned(),
+        None if text.trim().is_empty() => "the file is empty".to_owned(),
+        None => hint,
     };
     Problem { line: line.max(1), column: column.max(1), message, hint }
 }

@@ -223,6 +223,15 @@ impl Records {
         Ok(())
     }
 
+    /// Adds a record under a key that is its alone, so that finding it there already means that this has been done.
+    pub async fn append<T: Record>(&self, value: T) -> Result<()> {
+        let mut attempts = Attempts::default();
+        while !self.commit(vec![Stored::new(value.clone()).write()?], &mut attempts).await?
+            && self.get::<T>(value.key()).await?.is_none()
+        {}
+        Ok(())
+    }
+
     /// Changes the record that has the key of `blank`, starting from `blank` if there is none.
     pub async fn change<T: Record, R>(
         &self,

@@ -2,6 +2,8 @@
 
 use plangate_model::{
     Digest, PipelineName, ProvisionerId, RunId, StageKey, Time,
+    audit::AuditEntry,
+    project::InForce,
     provisioner::{Provisioner, Registration, Revision},
     queue::{Queue, Resource},
     run::{Run, Status},
@@ -52,6 +54,10 @@ impl Shelf {
 
     pub fn stages(run: &RunId) -> Self {
         Self::new(format!("stage#{run}"))
+    }
+
+    pub fn audit() -> Self {
+        Self::new("audit")
     }
 
     pub fn locks() -> Self {
@@ -186,5 +192,17 @@ impl Record for Revision {
 impl Record for Toolchain {
     fn key(&self) -> Key {
         Key::toolchain()
+    }
+}
+
+impl Record for InForce {
+    fn key(&self) -> Key {
+        Shelf::new("settings").key("project")
+    }
+}
+
+impl Record for AuditEntry {
+    fn key(&self) -> Key {
+        Shelf::audit().key(&self.id)
     }
 }

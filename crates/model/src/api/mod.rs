@@ -54,6 +54,8 @@ pub struct Decide {
     /// Refuses the decision unless this is what waits.
     pub digest: Option<Digest>,
     pub comment: Option<String>,
+    #[serde(default)]
+    pub inputs: BTreeMap<String, Value>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -88,6 +90,7 @@ pub struct UploadView {
 pub struct PipelineView {
     pub name: PipelineName,
     pub description: Option<String>,
+    pub team: Option<String>,
     pub digest: Digest,
     pub updated_at: Time,
     pub updated_by: String,
@@ -95,8 +98,8 @@ pub struct PipelineView {
 
 impl From<Registration> for PipelineView {
     fn from(entry: Registration) -> Self {
-        let Registration { name, description, definition, updated_at, updated_by, .. } = entry;
-        Self { name, description, digest: definition, updated_at, updated_by }
+        let Registration { name, description, team, definition, updated_at, updated_by, .. } = entry;
+        Self { name, description, team, digest: definition, updated_at, updated_by }
     }
 }
 
@@ -224,4 +227,18 @@ impl LockView {
         });
         Some(Self { provisioner, holder: entries.next()?, queue: entries.collect() })
     }
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct SecretRequest {
+    pub name: String,
+    #[schema(value_type = String)]
+    pub value: crate::Secret,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct SecretView {
+    /// Its name in Secrets Manager.
+    pub id: String,
 }

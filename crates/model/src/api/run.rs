@@ -7,6 +7,7 @@ use utoipa::ToSchema;
 
 use crate::{
     Code, Digest, Failure, PipelineName, ProvisionerId, RunId, StageId, StepId, Time,
+    checks::Finding,
     gate::Gate,
     intent::Intent,
     run::{Run, Status},
@@ -77,6 +78,8 @@ pub struct PlanView {
     pub destroy: bool,
     /// Why it may not be applied unattended.
     pub hazards: Vec<String>,
+    /// What the checks and policies found.
+    pub findings: Vec<Finding>,
     /// Added by `plangate show`. The API gives it page by page, at the step's `plan`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub summary: Option<Summary>,
@@ -95,6 +98,9 @@ pub struct ApprovalView {
     pub expires_at: Option<Time>,
     /// All must be met.
     pub gates: Vec<Gate>,
+    /// The names of the inputs that an approver gives, and their values once given.
+    pub asks_for: Vec<String>,
+    pub inputs: std::collections::BTreeMap<String, serde_json::Value>,
     pub decisions: Vec<Decision>,
 }
 
@@ -102,9 +108,17 @@ impl RunView {
     /// `stages` are in the spec's order, and were read after `run`, so they are the fresher.
     pub fn new(mut run: Run, spec: &RunSpec, stages: &[Stage]) -> Self {
         stages.iter().for_each(|stage| run.note(stage));
-        // A stage's `on_failure` steps are shown once one of them has begun.
+        // A stage's `on_failure` steps are shown once one of them has begun, and an approval that only a policy could demand once one has.
+        let dormant = |stage: &Stage, step: &Step| {
+            let action =
+                spec.stage(&stage.key.stage).and_then(|stage| stage.step(&step.id)).map(|step| &step.action);
+            step.started_at.is_none()
+                && matches!(action, Some(Action::Approval(approval)) if approval.gates.is_empty())
+        };
         let shown = |stage: &Stage, step: &Step| {
-            !step.on_failure || stage.steps.iter().any(|step| step.on_failure && step.started_at.is_some())
+            !dormant(stage, step)
+                && (!step.on_failure
+                    || stage.steps.iter().any(|step| step.on_failure && step.started_at.is_some()))
         };
         let steps = || {
             stages.iter().flat_map(|stage| {
@@ -179,6 +193,7 @@ impl PlanView {
             commit: facts.commit,
             destroy: facts.destroy,
             hazards: facts.hazards,
+            findings: facts.findings,
             engine: facts.engine_version.map(|version| format!("opentofu@{version}")),
             has_changes: facts.has_changes,
             changes: facts.changes,
@@ -191,7 +206,7 @@ impl PlanView {
 impl ApprovalView {
     fn new(stage: &StageId, step: &Step, spec: &RunSpec) -> Option<Self> {
         let approval = step.approval.as_ref()?;
-        let Action::Approval(ApprovalSpec { message, gates, .. }) =
+        let Action::Approval(ApprovalSpec { message, inputs, .. }) =
             &spec.stage(stage)?.step(&step.id)?.action
         else {
             return None;
@@ -204,7 +219,9 @@ impl ApprovalView {
             digest: approval.digest(),
             plans: approval.plans.keys().cloned().collect(),
             expires_at: step.deadline,
-            gates: gates.clone(),
+            gates: approval.gates.clone(),
+            asks_for: inputs.names(),
+            inputs: approval.inputs.clone().unwrap_or_default(),
             decisions: approval.decisions.clone(),
         })
     }

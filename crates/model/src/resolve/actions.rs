@@ -5,9 +5,8 @@ use serde_json::Value;
 use super::{Draft, inputs::environment, scope::Scope};
 use crate::{
     expression::{Condition, Known, Producer, rewrite_script},
-    gate::Gate,
     pipeline::{Destroy, Step},
-    spec::{Action, ApprovalSpec, DeployTarget, Kind, Origin, PlanSpec, ScriptSpec, StageSpec},
+    spec::{Action, DeployTarget, Kind, ScriptSpec, StageSpec},
     text::suggest,
     yaml::Place,
 };
@@ -39,6 +38,14 @@ pub fn kind_of<'a>(step: &'a Step, place: &Place, scope: &Scope<'_>) -> Option<(
         ("env", step.env.is_some(), &[Kind::Script]),
         ("input", step.input.is_some(), &[Kind::Deploy]),
         ("minimum", step.minimum.is_some(), &[Kind::Approval]),
+        ("groups", step.groups.is_some(), &[Kind::Approval]),
+        ("allow_console", step.allow_console.is_some(), &[Kind::Approval]),
+        ("inputs", step.inputs.is_some(), &[Kind::Approval]),
+        ("approve_at", step.approve_at.is_some(), &[Kind::Approval]),
+        ("supersede", step.supersede.is_some(), &[Kind::Approval]),
+        ("jira", step.jira.is_some(), &[Kind::Approval]),
+        ("servicenow", step.servicenow.is_some(), &[Kind::Approval]),
+        ("role", step.role.is_some(), &[Kind::Script]),
         ("allow_starter", step.allow_starter.is_some(), &[Kind::Approval]),
     ];
     for (key, _, kinds) in keys.iter().filter(|(_, given, kinds)| *given && !kinds.contains(&kind)) {
@@ -51,27 +58,6 @@ pub fn kind_of<'a>(step: &'a Step, place: &Place, scope: &Scope<'_>) -> Option<(
     Some((kind, text))
 }
 
-pub fn check_gate(gate: &Gate, place: &Place, scope: &Scope<'_>) {
-    if !(1..=20).contains(&gate.minimum) {
-        scope.fault(
-            &place.at("minimum"),
-            "`minimum` must be from 1 to 20",
-            "for no approval, leave the approval out",
-        );
-    }
-}
-
-pub fn approval(step: &Step, place: &Place, message: &str, scope: &Scope<'_>) -> Option<ApprovalSpec> {
-    let gate = Gate { minimum: step.minimum.unwrap_or(1), allow_starter: step.allow_starter.unwrap_or(true) };
-    check_gate(&gate, place, scope);
-    Some(ApprovalSpec {
-        message: scope.text(&place.at("approval"), message)?,
-        plans: Vec::new(),
-        gates: vec![gate],
-        only_if_unsafe: false,
-    })
-}
-
 pub fn script(step: &Step, place: &Place, text: &str, scope: &Scope<'_>) -> Option<Action> {
     let mut env = environment(
         step.env.iter().flatten().map(|(name, text)| (place.at("env").at(name), name, text)).collect(),
@@ -79,7 +65,11 @@ pub fn script(step: &Step, place: &Place, text: &str, scope: &Scope<'_>) -> Opti
     );
     let (text, values) = scope.read(&place.at("script"), |names| rewrite_script(text, names))?;
     env.extend(values);
-    Some(Action::Script(ScriptSpec { text, env }))
+    Some(Action::Script(ScriptSpec {
+        text,
+        env,
+        role: step.role.as_ref().and_then(|role| scope.role(&place.at("role"), role)),
+    }))
 }
 
 pub fn deploy(step: &Step, place: &Place, scope: &Scope<'_>) -> Option<Action> {
@@ -137,16 +127,7 @@ pub fn stage_skipped(draft: &Draft, scope: &Scope<'_>) -> Option<String> {
 pub fn check_references(drafts: &[Draft], stages: &[StageSpec], scope: &Scope<'_>) {
     for (draft, stage) in drafts.iter().zip(stages) {
         for step in &stage.steps {
-            let mut expressions = step.when.as_ref().map(Condition::expressions).unwrap_or_default();
-            match &step.action {
-                Action::Plan(PlanSpec { origin: Origin::Inputs(inputs), .. }) => {
-                    expressions.extend(inputs.expressions())
-                }
-                Action::Script(script) => expressions.extend(script.env.values()),
-                Action::Deploy { input, .. } => expressions.push(input),
-                _ => {}
-            }
-            for reference in expressions.into_iter().flat_map(|expression| expression.outputs()) {
+            for reference in step.expressions().into_iter().flat_map(|expression| expression.outputs()) {
                 let Producer::Step { stage: named, step: wanted } = &reference.producer else { continue };
                 let steps = || {
                     stages

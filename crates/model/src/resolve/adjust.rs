@@ -4,7 +4,9 @@ use crate::{
     Code, Failure, ProvisionerId, StepId,
     gate::Gate,
     intent::Options,
-    spec::{Action, ApprovalSpec, Inputs, Kind, Origin, PlanSpec, RunSpec, StageSpec, StepSpec},
+    spec::{
+        Access, Action, ApprovalSpec, Inputs, Kind, Origin, PlanSpec, RunSpec, Source, StageSpec, StepSpec,
+    },
     text::suggest,
 };
 
@@ -27,7 +29,17 @@ impl RunSpec {
                 "target a module instead".to_owned(),
             ));
         }
-        let mut skips = false;
+        if options
+            .r#ref
+            .as_ref()
+            .is_some_and(|name| name.len() > 250 || super::source::check_name(name).is_err())
+        {
+            return Err(invalid(
+                "git does not allow this name for a ref".to_owned(),
+                "give a branch, a tag or a commit".to_owned(),
+            ));
+        }
+        let (mut skips, mut from_git) = (false, false);
         for stage in self.waves.iter_mut().flatten().filter(|stage| stage.skipped.is_none()) {
             if !options.stages.is_empty() && !options.stages.contains(&stage.id) {
                 (stage.skipped, skips) = (Some("left out by the starter".to_owned()), true);
@@ -37,6 +49,7 @@ impl RunSpec {
                 if let Action::Plan(PlanSpec { origin: Origin::Inputs(inputs), destroy, .. }) =
                     &mut step.action
                 {
+                    from_git |= matches!(inputs.source, Source::Git { .. });
                     inputs.narrow(options, *destroy).map_err(|target| {
                         invalid(
                             format!("`{target}` is outside the provisioner's own `targets`"),
@@ -46,11 +59,22 @@ impl RunSpec {
                 }
             }
         }
-        Ok(skips)
+        if options.r#ref.is_some() && !from_git {
+            return Err(invalid(
+                "the run has no git source for --ref to apply to".to_owned(),
+                "leave --ref out".to_owned(),
+            ));
+        }
+        if options.preview {
+            self.waves.iter_mut().flatten().for_each(StageSpec::keep_only_plans);
+        }
+        // A preview changes nothing, so it passes no stage by.
+        Ok(skips && !options.preview)
     }
 
     /// Sees that every apply of `provisioner` passes `gate`, in an approval step that is there or in a new one.
-    pub fn require(&mut self, provisioner: &ProvisionerId, gate: &Gate) {
+    /// With no gate, the step is there only for what a policy may demand.
+    pub fn require(&mut self, provisioner: &ProvisionerId, gate: Option<&Gate>) {
         for stage in self.waves.iter_mut().flatten() {
             let plan_of = |step: &StepSpec| match &step.action {
                 Action::Apply { provisioner: applied, plan } if applied == provisioner => {
@@ -78,6 +102,7 @@ impl Inputs {
         if !options.targets.is_empty() {
             self.targets = options.targets.clone();
         }
+        self.reference = options.r#ref.clone();
         if !destroy {
             self.replace = options.replace.clone();
         }
@@ -86,16 +111,35 @@ impl Inputs {
 }
 
 impl StageSpec {
-    fn require(&mut self, provisioner: &ProvisionerId, apply: &StepId, plan: &StepId, gate: &Gate) {
-        // An approval with a `when` may be skipped, so it cannot stand for the gate.
-        let standing = self.steps.iter_mut().filter(|step| step.when.is_none()).filter_map(|step| {
+    /// A preview's code may be anyone's, so nothing of the apply is even in its spec.
+    fn keep_only_plans(&mut self) {
+        self.preview = true;
+        self.steps.retain_mut(|step| match &mut step.action {
+            Action::Plan(PlanSpec { origin: Origin::Inputs(inputs), .. }) if !step.on_failure => {
+                inputs.apply = Access::default();
+                // No script or approval runs, so their outputs will not be there.
+                step.when.take_if(|when| {
+                    when.expressions().iter().any(|expression| expression.outputs().next().is_some())
+                });
+                true
+            }
+            _ => false,
+        });
+    }
+
+    fn require(&mut self, provisioner: &ProvisionerId, apply: &StepId, plan: &StepId, gate: Option<&Gate>) {
+        // An approval with a `when` may be skipped, and an automatic one needs nobody, so neither can stand for the gate.
+        let mut standing = self.steps.iter_mut().filter(|step| step.when.is_none()).filter_map(|step| {
             match &mut step.action {
-                Action::Approval(approval) if approval.plans.contains(plan) => Some(approval),
+                Action::Approval(approval) if approval.plans.contains(plan) && !approval.is_automatic() => {
+                    Some(approval)
+                }
                 _ => None,
             }
         });
-        if let Some(approval) = standing.last() {
-            approval.gates.extend((!approval.gates.contains(gate)).then(|| gate.clone()));
+        if let Some(approval) = standing.next_back() {
+            approval.gates.extend(gate.filter(|gate| !approval.gates.contains(gate)).cloned());
+            approval.takes_demands = true;
             return;
         }
         let Some(index) = self.steps.iter().position(|step| step.id == *apply) else { return };
@@ -103,12 +147,12 @@ impl StageSpec {
             StepId::derived("approval", &if number == 1 { String::new() } else { format!("-{number}") })
         });
         let Some(id) = names.take(1000).find(|id| self.step(id).is_none()) else { return };
-        let approval = ApprovalSpec {
-            message: format!("Apply the changes to {provisioner}?"),
-            plans: vec![plan.clone()],
-            gates: vec![gate.clone()],
-            only_if_unsafe: false,
-        };
+        let approval = ApprovalSpec::new(
+            format!("Apply the changes to {provisioner}?"),
+            vec![plan.clone()],
+            gate.into_iter().cloned().collect(),
+        );
+        let approval = ApprovalSpec { only_if_unsafe: gate.is_none(), takes_demands: true, ..approval };
         let on_failure = self.steps[index].on_failure;
         self.steps.insert(
             index,

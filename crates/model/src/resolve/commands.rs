@@ -13,11 +13,17 @@ fn id(name: &str) -> StepId {
     StepId::derived(name, "")
 }
 
-fn single(pipeline: &PipelineName, provisioner: &ProvisionerId, steps: Vec<StepSpec>) -> RunSpec {
+fn single(
+    pipeline: &PipelineName,
+    team: Option<String>,
+    provisioner: &ProvisionerId,
+    steps: Vec<StepSpec>,
+) -> RunSpec {
     RunSpec {
         pipeline: pipeline.clone(),
+        team,
         variables: BTreeMap::new(),
-        waves: vec![vec![StageSpec { id: provisioner.into(), skipped: None, steps }]],
+        waves: vec![vec![StageSpec { id: provisioner.into(), skipped: None, preview: false, steps }]],
         provisioners: BTreeMap::new(),
         allow_skip: Vec::new(),
     }
@@ -33,9 +39,13 @@ fn gated(
     let mut gates = provisioner.gates();
     let only_if_unsafe = gates.is_empty();
     gates.extend(only_if_unsafe.then(Gate::default));
-    let approval = ApprovalSpec { message, plans: vec![plan.id.clone()], gates, only_if_unsafe };
+    let approval = ApprovalSpec {
+        only_if_unsafe,
+        takes_demands: true,
+        ..ApprovalSpec::new(message, vec![plan.id.clone()], gates)
+    };
     let steps = vec![plan, StepSpec::new(id("approval"), Kind::Approval, Action::Approval(approval)), apply];
-    Ok(single(&provisioner.owner()?.pipeline, &provisioner.id, steps))
+    Ok(single(&provisioner.owner()?.pipeline, provisioner.team().map(str::to_owned), &provisioner.id, steps))
 }
 
 pub fn rollback(provisioner: &Provisioner, to: Option<u32>) -> Result<RunSpec, Failure> {
@@ -106,5 +116,5 @@ pub fn adopt(spec: RunSpec, provisioner: &ProvisionerId) -> Result<RunSpec, Fail
             Action::Adopt { provisioner: provisioner.clone(), plan: id("plan") },
         ),
     ];
-    Ok(RunSpec { waves: single(&spec.pipeline, provisioner, steps).waves, ..spec })
+    Ok(RunSpec { waves: single(&spec.pipeline, None, provisioner, steps).waves, ..spec })
 }

@@ -5,12 +5,13 @@ use std::collections::BTreeMap;
 use indexmap::IndexMap;
 use serde_json::Value;
 
-use super::{actions::check_gate, scope::Scope, source};
+use super::{approvals::check_gate, scope::Scope, source};
 use crate::{
     ProvisionerId, Span,
     expression::Expression,
+    identity,
     pipeline::{Pipeline, Provisioner},
-    spec::{Inputs, Terms},
+    spec::{Access, Inputs, Terms},
     text::suggest,
     yaml::Place,
 };
@@ -165,6 +166,28 @@ impl<'a> Layers<'a> {
             targets.iter().enumerate().filter_map(move |(index, target)| scope.text(&place.at(index), target))
         });
         let targets = targets.collect();
+        let roles = self.get("roles", |keys| &keys.roles);
+        let (plan_role, apply_role) = roles.as_ref().map_or((None, None), |(place, roles)| {
+            (scope.role(&place.at("plan"), &roles.plan), scope.role(&place.at("apply"), &roles.apply))
+        });
+        if let (Some((place, _)), Some(plan), Some(apply)) = (&roles, &plan_role, &apply_role)
+            && identity::same_role(plan, apply)
+        {
+            scope.fault(
+                place,
+                "plan and apply must have different roles",
+                "give the plan a role that can only read",
+            );
+        }
+        let plan = Access {
+            role: plan_role,
+            env: environment(self.merged("plan_env", |keys| &keys.plan_env), scope),
+        };
+        let apply = Access {
+            role: apply_role,
+            env: environment(self.merged("apply_env", |keys| &keys.apply_env), scope),
+        };
+        let privileged = roles.is_some() || !apply.env.is_empty();
         let lock_timeout = self
             .get("lock_timeout", |keys| &keys.lock_timeout)
             .and_then(|(place, text)| scope.parsed(&place, text));
@@ -176,7 +199,9 @@ impl<'a> Layers<'a> {
             );
             return None;
         };
-        let (source, folder) = source::read(written, &place, scope)?;
+        // Write credentials go only to code that the pipeline's owner has chosen.
+        let read = || source::read(written, &place, scope);
+        let (source, folder) = if privileged && written.git.is_some() { scope.fixed(read) } else { read() }?;
         Some(Inputs {
             source,
             folder,
@@ -187,6 +212,9 @@ impl<'a> Layers<'a> {
             env,
             targets,
             replace: Vec::new(),
+            plan,
+            apply,
+            reference: None,
             lock_timeout: lock_timeout.unwrap_or(Span::minutes(5)),
         })
     }

@@ -3,6 +3,7 @@
 
 mod actions;
 mod adjust;
+mod approvals;
 pub mod commands;
 mod inputs;
 mod scope;
@@ -10,7 +11,7 @@ mod source;
 mod steps;
 #[cfg(test)]
 pub(crate) mod tests;
-mod variables;
+pub mod variables;
 mod waves;
 
 use std::collections::BTreeMap;
@@ -25,8 +26,8 @@ use crate::{
     yaml::{self, Place, Problem},
 };
 
-/// An execution's history holds 25,000 events, and a step takes up to 26.
-const MOST_STEPS: usize = 700;
+/// An execution's history holds 25,000 events, and a step takes up to 26, or 40 with an approval that is added to it.
+const MOST_STEPS: usize = 600;
 const MOST_STAGES: usize = 100;
 
 /// A file that passed its checks.
@@ -42,7 +43,8 @@ pub fn check(text: &str, has_path: &dyn Fn(&str) -> bool) -> Result<Checked, Vec
     let stand_in =
         |path: &str| has_path(path).then(|| Upload { digest: Digest::of(path), root: String::new() });
     let mut scope = Scope::new(&pipeline, None, &stand_in);
-    scope.variables = Variables::read(&pipeline, &scope).samples();
+    scope.variables =
+        Variables::read(&pipeline.variables, &Place::default().at("variables"), &scope).samples();
     let mut provisioners = build(&pipeline, &mut scope).provisioners;
     provisioners.retain(|id, _| pipeline.provisioners.contains_key(id.as_str()));
     scope.finish().map_err(|faults| yaml::locate(text, faults))?;
@@ -57,7 +59,8 @@ pub fn resolve(
     let pipeline: Pipeline = yaml::read(&definition.text).map_err(|problem| invalid(vec![problem]))?;
     let upload = |path: &str| definition.uploads.get(path).cloned();
     let mut scope = Scope::new(&pipeline, Some(run), &upload);
-    scope.variables = Variables::read(&pipeline, &scope).with(given)?;
+    scope.variables =
+        Variables::read(&pipeline.variables, &Place::default().at("variables"), &scope).with(given)?;
     let spec = build(&pipeline, &mut scope);
     scope.finish().map_err(|faults| invalid(yaml::locate(&definition.text, faults)))?;
     Ok(RunSpec { variables: given.clone(), ..spec })
@@ -110,6 +113,7 @@ fn build(pipeline: &Pipeline, scope: &mut Scope<'_>) -> RunSpec {
     let waves = waves::arrange(&drafts, stages, scope);
     RunSpec {
         pipeline: pipeline.name.clone(),
+        team: pipeline.team.clone(),
         variables: BTreeMap::new(),
         waves,
         provisioners: declared.terms(),

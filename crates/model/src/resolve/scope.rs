@@ -25,6 +25,8 @@ const MOST_BYTES: usize = 16 << 20;
 pub struct Binding {
     pub value: Value,
     pub guess: bool,
+    /// A run may give it any value.
+    pub free: bool,
 }
 
 pub struct Scope<'a> {
@@ -35,6 +37,8 @@ pub struct Scope<'a> {
     pub stage: Option<StageId>,
     faults: RefCell<Vec<Fault>>,
     guessed: Cell<bool>,
+    /// Set while reading what a starter must not choose.
+    fixed: Cell<bool>,
     /// Places whose value rests on a guess, so that a fault in the value proves nothing.
     uncertain: RefCell<Vec<Place>>,
     bytes: Cell<usize>,
@@ -50,6 +54,7 @@ impl<'a> Scope<'a> {
             stage: None,
             faults: RefCell::default(),
             guessed: Cell::new(false),
+            fixed: Cell::new(false),
             uncertain: RefCell::default(),
             bytes: Cell::new(0),
         }
@@ -109,6 +114,23 @@ impl<'a> Scope<'a> {
         })
     }
 
+    /// Runs `read` with only the variables that have `allowed`.
+    pub fn fixed<T>(&self, read: impl FnOnce() -> T) -> T {
+        let before = self.fixed.replace(true);
+        let result = read();
+        self.fixed.set(before);
+        result
+    }
+
+    pub fn role(&self, place: &Place, text: &str) -> Option<String> {
+        let arn = self.fixed(|| self.text(place, text))?;
+        if !matches!(arn.split(':').collect::<Vec<_>>()[..], ["arn", _, "iam", "", _, role] if role.starts_with("role/"))
+        {
+            self.fault(place, "this is not a role's ARN", "write arn:aws:iam::ACCOUNT:role/NAME");
+        }
+        Some(arn)
+    }
+
     pub fn parsed<T: FromStr<Err: Display>>(&self, place: &Place, text: &str) -> Option<T> {
         let parsed = self.text(place, text)?.parse();
         parsed.map_err(|error| self.fault(place, format!("{error}"), "correct the value")).ok()
@@ -121,6 +143,12 @@ impl Names for Scope<'_> {
             let hint = suggest(name, "variables", self.variables.keys());
             return Err(Syntax::new(format!("the pipeline has no variable `{name}`"), hint));
         };
+        if self.fixed.get() && binding.free {
+            return Err(Syntax::new(
+                "whoever starts a run could choose this value",
+                format!("list the `allowed` values of `{name}`; for another ref, a run has --ref"),
+            ));
+        }
         if self.bytes.get() > MOST_BYTES {
             return Err(Syntax::new(
                 "the variables add more than 16 MiB to the run",

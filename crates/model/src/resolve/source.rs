@@ -109,7 +109,7 @@ fn check_url(url: &str) -> Verdict {
 }
 
 /// The rules of `git check-ref-format`.
-fn check_name(name: &str) -> Verdict {
+pub(super) fn check_name(name: &str) -> Verdict {
     let bad_character = |character: char| character.is_ascii_control() || " ~^:?*[\\".contains(character);
     let bad_part = |part: &str| part.is_empty() || part.starts_with('.') || part.ends_with(".lock");
     if name.contains(bad_character)

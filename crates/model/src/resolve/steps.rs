@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use indexmap::IndexMap;
 
-use super::{Draft, actions, inputs::Declared, scope::Scope};
+use super::{Draft, actions, approvals, inputs::Declared, scope::Scope};
 use crate::{
     ProvisionerId, Span, StepId,
     expression::Condition,
@@ -22,8 +22,12 @@ const MOST_PROVISIONERS: usize = 20;
 pub type Passed = BTreeMap<ProvisionerId, Vec<Gate>>;
 
 pub fn stage(draft: &Draft, declared: &Declared<'_>, passed: &mut Passed, scope: &Scope<'_>) -> StageSpec {
-    let spec =
-        StageSpec { id: draft.id.clone(), skipped: actions::stage_skipped(draft, scope), steps: Vec::new() };
+    let spec = StageSpec {
+        id: draft.id.clone(),
+        skipped: actions::stage_skipped(draft, scope),
+        preview: false,
+        steps: Vec::new(),
+    };
     let mut builder =
         Builder { declared, scope, passed, spec, taken: BTreeSet::new(), unapplied: IndexMap::new() };
     let lists = [
@@ -117,7 +121,7 @@ impl Builder<'_> {
             }
             Kind::Approval => {
                 let plans = self.unapplied.values().map(|plan| plan.id.clone()).collect();
-                Action::Approval(ApprovalSpec { plans, ..actions::approval(step, place, text, self.scope)? })
+                Action::Approval(ApprovalSpec { plans, ..approvals::read(step, place, text, self.scope)? })
             }
             Kind::Script => actions::script(step, place, text, self.scope)?,
             Kind::Deploy => actions::deploy(step, place, self.scope)?,
@@ -178,7 +182,10 @@ impl Builder<'_> {
             let message = format!(
                 "Undoing this run's changes to {provisioner} is not safe to do unattended. Go ahead?"
             );
-            let approval = ApprovalSpec { message, plans: vec![plan.clone()], gates, only_if_unsafe: true };
+            let approval = ApprovalSpec {
+                only_if_unsafe: true,
+                ..ApprovalSpec::new(message, vec![plan.clone()], gates)
+            };
             let id = self.name(StepId::derived(plan.as_str(), "-approval").as_str());
             self.spec.steps.push(StepSpec {
                 on_failure: written.on_failure,

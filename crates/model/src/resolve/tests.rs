@@ -91,7 +91,7 @@ provisioners:
     let spec = spec_of(text, json!({"count": "3", "tier": "basic", "zones": "[\"b\"]"})).unwrap();
     assert_eq!(inputs(&spec)[0].vars["all"].value(&BTreeMap::new()).unwrap(), json!([3, "basic", ["b"]]));
     let refused = |variables| spec_of(text, variables).unwrap_err().message;
-    assert_eq!(refused(json!({})), "variable `tier` has no default, and the run gave no value");
+    assert_eq!(refused(json!({})), "variable `tier` has no default, and was given no value");
     assert_eq!(refused(json!({"tier": "gold"})), "variable `tier` must be one of: basic, premium");
     assert_eq!(
         refused(json!({"tier": "basic", "count": "many"})),
@@ -157,7 +157,7 @@ fn a_provisioners_gate_is_added_to_an_approval_that_cannot_be_skipped() {
             json!({}),
         )
         .unwrap();
-        spec.require(&"net".parse().unwrap(), &gate);
+        spec.require(&"net".parse().unwrap(), Some(&gate));
         let describe = |step: &crate::spec::StepSpec| match &step.action {
             Action::Approval(approval) => {
                 format!("{}{}", step.id, if approval.gates.contains(&gate) { "+" } else { "" })
@@ -197,4 +197,34 @@ fn a_key_on_the_wrong_kind_of_step_or_a_reference_to_no_step_is_refused() {
             "4: `env` has no meaning on this approval step"
         ]
     );
+}
+
+#[test]
+fn a_starter_cannot_choose_a_role_or_the_code_that_gets_one() {
+    let text = "name: web
+variables: {free: main, fixed: {allowed: [main]}}
+provisioners:
+  net:
+    source: {git: /repo, branch: <+pipeline.variables.NAME>}
+    roles: {plan: 'arn:aws:iam::111122223333:role/read', apply: 'arn:aws:iam::111122223333:role/<+pipeline.variables.NAME>'}
+";
+    assert_eq!(problems(&text.replace("NAME", "fixed")), [""; 0]);
+    assert_eq!(
+        problems(&text.replace("NAME", "free")),
+        [5, 6].map(|line| format!("{line}: whoever starts a run could choose this value"))
+    );
+    assert_eq!(
+        problems(&text.replace("NAME", "fixed").replace("role/read", "role/path/Main")),
+        ["6: plan and apply must have different roles"]
+    );
+}
+
+#[test]
+fn what_cannot_be_seen_in_a_pasted_file_is_named() {
+    let hint = |text: &str| check(text, &|_| true).err().unwrap().remove(0).hint;
+    assert_eq!(
+        hint(&NETWORK.replacen(": ", ":\u{a0}", 1)),
+        "line 1 has a no-break space where YAML needs a plain one"
+    );
+    assert_eq!(hint(&format!("```yaml\n{NETWORK}```\n")), "remove the Markdown fence");
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::scope::{Binding, Scope};
@@ -10,14 +10,13 @@ use crate::{
     Code, Failure,
     expression::as_text,
     ids::is_name,
-    pipeline::Pipeline,
     text::{list, suggest},
     yaml::Place,
 };
 
 const KEYS: [&str; 4] = ["default", "allowed", "type", "description"];
 
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Type {
     String,
@@ -41,7 +40,7 @@ impl Type {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 struct Variable {
     default: Option<Value>,
     allowed: Vec<Value>,
@@ -117,12 +116,18 @@ impl Variable {
     }
 }
 
+/// Declarations: of a pipeline's variables, or of an approval's inputs.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Variables(BTreeMap<String, Variable>);
 
 impl Variables {
-    pub fn read(pipeline: &Pipeline, scope: &Scope<'_>) -> Self {
+    pub(super) fn read<'a>(
+        written: impl IntoIterator<Item = (&'a String, &'a Value)>,
+        place: &Place,
+        scope: &Scope<'_>,
+    ) -> Self {
         let read = |(name, declaration): (&String, &Value)| {
-            let place = Place::default().at("variables").at(name);
+            let place = place.at(name);
             if !is_name(name) {
                 scope.fault(
                     &place,
@@ -136,41 +141,66 @@ impl Variables {
             }
             (name.clone(), Variable::read(declaration, &place, scope))
         };
-        Self(pipeline.variables.iter().map(read).collect())
+        Self(written.into_iter().map(read).collect())
     }
 
     /// Values to check the file with.
-    pub fn samples(self) -> BTreeMap<String, Binding> {
+    pub(super) fn samples(self) -> BTreeMap<String, Binding> {
         let sample = |(name, variable): (String, Variable)| {
+            let free = variable.allowed.is_empty();
             let binding = match variable.default.or(variable.allowed.into_iter().next()) {
-                Some(value) => Binding { guess: value == "", value },
-                None => Binding { value: name.clone().into(), guess: true },
+                Some(value) => Binding { guess: value == "", value, free },
+                None => Binding { value: name.clone().into(), guess: true, free },
             };
             (name, binding)
         };
         self.0.into_iter().map(sample).collect()
     }
 
-    pub fn with(self, given: &BTreeMap<String, Value>) -> Result<BTreeMap<String, Binding>, Failure> {
+    pub(super) fn with(self, given: &BTreeMap<String, Value>) -> Result<BTreeMap<String, Binding>, Failure> {
+        let bind = |(name, value): (String, Value)| {
+            (name.clone(), Binding { value, guess: false, free: self.0[&name].allowed.is_empty() })
+        };
+        Ok(self.values(given, "variable", "--var")?.into_iter().map(bind).collect())
+    }
+
+    pub fn defaults(&self) -> impl Iterator<Item = (String, Value)> {
+        self.0.iter().filter_map(|(name, variable)| Some((name.clone(), variable.default.clone()?)))
+    }
+
+    pub fn names(&self) -> Vec<String> {
+        self.0.keys().cloned().collect()
+    }
+
+    /// A value for each, from `given` or its default. `what` and `flag` are for the messages.
+    pub fn values(
+        &self,
+        given: &BTreeMap<String, Value>,
+        what: &str,
+        flag: &str,
+    ) -> Result<BTreeMap<String, Value>, Failure> {
         let refuse = |message: String, hint: String| Failure::new(Code::InvalidVariable, message, hint);
         if let Some(name) = given.keys().find(|name| !self.0.contains_key(*name)) {
             return Err(refuse(
-                format!("the pipeline has no variable `{name}`"),
-                suggest(name, "variables", self.0.keys()),
+                format!("there is no {what} `{name}`"),
+                suggest(name, &format!("{what}s"), self.0.keys()),
             ));
         }
-        let bind = |(name, variable): (String, Variable)| {
-            let value = match given.get(&name) {
+        let value = |(name, variable): (&String, &Variable)| {
+            let value = match given.get(name) {
                 Some(value) => variable.accept(value),
-                None => {
-                    variable.default.ok_or_else(|| "has no default, and the run gave no value".to_owned())
-                }
+                None => variable
+                    .default
+                    .clone()
+                    .ok_or_else(|| "has no default, and was given no value".to_owned()),
             };
-            let value = value.map_err(|reason| {
-                refuse(format!("variable `{name}` {reason}"), format!("pass --var {name}=VALUE"))
-            })?;
-            Ok((name, Binding { value, guess: false }))
+            Ok((
+                name.clone(),
+                value.map_err(|reason| {
+                    refuse(format!("{what} `{name}` {reason}"), format!("pass {flag} {name}=VALUE"))
+                })?,
+            ))
         };
-        self.0.into_iter().map(bind).collect()
+        self.0.iter().map(value).collect()
     }
 }

@@ -135,6 +135,8 @@ pub fn replan(base: &Opened, later: &[Opened], destroy: bool, mut guard: Option<
     // A provider that was added since needs its settings, and the state may need the newer engine.
     if let Some(newest) = later.last().map(|opened| &opened.order) {
         order.tools = newest.tools.clone();
+        // The roles of then may be gone, or unable to undo what came since.
+        (order.inputs.plan, order.inputs.apply) = (newest.inputs.plan.clone(), newest.inputs.apply.clone());
         order.later_vars = newest.later_vars.clone().into_iter().chain(newest.inputs.vars.clone()).collect();
         for (name, value) in &newest.inputs.env {
             order.inputs.env.entry(name.clone()).or_insert_with(|| value.clone());

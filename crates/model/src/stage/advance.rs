@@ -14,11 +14,9 @@ pub type Move = (State, Option<Time>);
 impl Step {
     /// `own` is the state that does the step's work. `None` means that the step has ended.
     pub(super) fn advance(&mut self, own: State, broken: bool, now: Time) -> Option<Move> {
-        let trouble = self
-            .job
-            .as_ref()
-            .and_then(|job| job.lapse(now))
-            .or_else(|| self.is_overdue(now).then(|| self.timed_out()));
+        let overdue = self.is_overdue(now) && self.report().is_none_or(|report| report.failure.is_some());
+        let trouble =
+            self.job.as_ref().and_then(|job| job.lapse(now)).or_else(|| overdue.then(|| self.timed_out()));
         self.stop = self.stop.take().or(trouble);
         if own == State::Deploy {
             return self.advance_deployment(broken, now);
@@ -46,7 +44,11 @@ impl Step {
         let mut result = self.result();
         if matches!(own, State::Plan | State::Rollback) && result.is_none() {
             self.planned = self.report().and_then(Planned::of);
-            result = self.planned.is_none().then(|| Failure::internal("the runner reported no plan"));
+            // Only the policies' verdict ends a plan step well.
+            if self.planned.is_some() && self.stop.is_none() {
+                return Some((State::CheckPolicy, None));
+            }
+            result = self.stop.clone().or(Some(Failure::internal("the runner reported no plan")));
         }
         self.end(result, now);
         None

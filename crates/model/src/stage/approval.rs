@@ -1,20 +1,33 @@
 //! Approvals. One names the digests of the plans that it lets through.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use utoipa::ToSchema;
 
 use super::{Stage, StepStatus};
 use crate::{
     Code, Digest, Failure, StepId, Time,
+    gate::Gate,
+    resolve::variables::Variables,
     spec::{Action, ApprovalSpec, StageSpec},
 };
+
+/// Decisions and their inputs are kept in the stage's record.
+const MOST_DECISIONS: usize = 50;
+const MOST_INPUT_BYTES: usize = 4096;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Approval {
     pub plans: BTreeMap<StepId, Digest>,
+    /// The step's own, and those that policies demand.
+    pub gates: Vec<Gate>,
     pub decisions: Vec<Decision>,
+    /// As the first approver gave them.
+    pub inputs: Option<BTreeMap<String, Value>>,
+    /// When its ticket may next be read.
+    pub poll_after: Option<Time>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -24,12 +37,51 @@ pub enum Verdict {
     Reject,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Channel {
+    Api,
+    /// The `decide` state machine, which names no person.
+    Console,
+    /// A ticket, a set time, or a newer run.
+    Automatic,
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Decision {
     pub verdict: Verdict,
+    pub channel: Channel,
     pub by: String,
+    pub person: String,
+    pub groups: BTreeSet<String>,
     pub at: Time,
     pub comment: Option<String>,
+}
+
+/// A decision, with what goes with it.
+#[derive(Clone)]
+pub struct Ballot {
+    pub step: StepId,
+    pub decision: Decision,
+    /// The digest that the person was shown, if they say.
+    pub seen: Option<Digest>,
+    pub inputs: BTreeMap<String, Value>,
+}
+
+impl Ballot {
+    /// One that no person signed.
+    pub fn unsigned(step: &StepId, verdict: Verdict, channel: Channel, by: &str, at: Time) -> Self {
+        let decision = Decision {
+            verdict,
+            channel,
+            by: by.to_owned(),
+            person: format!("({by})"),
+            groups: BTreeSet::new(),
+            at,
+            comment: None,
+        };
+        Self { step: step.clone(), decision, seen: None, inputs: BTreeMap::new() }
+    }
 }
 
 impl Approval {
@@ -41,36 +93,110 @@ impl Approval {
             several => Some(Digest::of(several.iter().flat_map(|digest| digest.0).collect::<Vec<u8>>())),
         }
     }
-}
 
-impl Stage {
-    /// Opens the approval in progress to decisions.
-    pub fn ask(&mut self, spec: &StageSpec) {
-        let action =
-            self.current().filter(|step| step.approval.is_none()).and_then(|step| spec.step(&step.id));
-        let Some(Action::Approval(ApprovalSpec { plans, .. })) = action.map(|step| &step.action) else {
-            return;
+    /// Whether the decision may be recorded. An approval must count towards some gate.
+    fn admit(&self, decision: &Decision, spec: &ApprovalSpec, starter: &str) -> Result<(), Failure> {
+        let forbidden = |reason: String| {
+            Err(Failure::new(Code::Forbidden, reason, "`plangate show` says whose approval is needed"))
         };
-        let plans = plans
-            .iter()
-            .filter_map(|id| Some((id.clone(), self.step(id)?.planned.as_ref()?.digest)))
-            .collect();
-        if let Some(step) = self.current_mut() {
-            step.approval = Some(Approval { plans, decisions: Vec::new() });
-            step.status = StepStatus::AwaitingApproval;
+        let objections: Option<Vec<String>> =
+            self.gates.iter().map(|gate| gate.objection(decision, starter)).collect();
+        match (decision.verdict, decision.channel) {
+            (Verdict::Reject, Channel::Api)
+                if decision.person != starter
+                    && !self.gates.iter().any(|gate| gate.admits(&decision.groups)) =>
+            {
+                forbidden("only its approvers, or the starter, may reject it".to_owned())
+            }
+            (Verdict::Reject, _) => Ok(()),
+            (_, Channel::Automatic) if spec.is_automatic() => Ok(()),
+            _ if spec.ticket.is_some() => forbidden("this approval is given in its ticket".to_owned()),
+            _ if let Some(objections) = objections => forbidden(objections.join("; ")),
+            _ if self.decisions.len() >= MOST_DECISIONS
+                || self.decisions.iter().any(|earlier| earlier.person == decision.person) =>
+            {
+                Err(Failure::new(
+                    Code::Conflict,
+                    format!("{} has already approved", decision.person),
+                    "the step needs other people too",
+                ))
+            }
+            _ => Ok(()),
         }
     }
 
-    /// Records a decision on step `id`. `seen` is the digest that the person was shown, if they say.
-    pub fn decide(
-        &mut self,
-        id: &StepId,
-        decision: Decision,
-        seen: Option<Digest>,
-        spec: &StageSpec,
-        starter: &str,
-    ) -> Result<(), Failure> {
-        let now = decision.at;
+    /// Later approvers may repeat the inputs, but not change what an earlier one approved.
+    fn take_inputs(
+        &self,
+        given: &BTreeMap<String, Value>,
+        declared: &Variables,
+    ) -> Result<BTreeMap<String, Value>, Failure> {
+        let all = self.inputs.clone().into_iter().flatten().chain(given.clone()).collect();
+        let values = declared.values(&all, "input", "--input")?;
+        if self.inputs.as_ref().is_some_and(|earlier| *earlier != values) {
+            return Err(Failure::new(
+                Code::Conflict,
+                "an earlier approver gave other inputs",
+                "approve with theirs, or reject",
+            ));
+        }
+        if Value::from_iter(values.clone()).to_string().len() > MOST_INPUT_BYTES {
+            return Err(Failure::new(
+                Code::InvalidVariable,
+                "the inputs are over 4 KiB",
+                "give shorter values",
+            ));
+        }
+        Ok(values)
+    }
+}
+
+impl Stage {
+    /// The approval in progress, if it is open to decisions.
+    pub fn awaited<'a>(&self, spec: &'a StageSpec) -> Option<(&'a StepId, &'a ApprovalSpec)> {
+        let step = spec.step(&self.current().filter(|step| step.awaits_approval())?.id)?;
+        if let Action::Approval(approval) = &step.action { Some((&step.id, approval)) } else { None }
+    }
+
+    /// What the approval step would ask for now. A ticket or a set time cannot meet a policy's demand, so they are left to another step.
+    pub(super) fn request(&self, spec: &ApprovalSpec) -> Approval {
+        let planned = || spec.plans.iter().filter_map(|id| Some((id, self.step(id)?.planned.as_ref()?)));
+        let mut gates = spec.gates.clone();
+        let demanded = planned()
+            .filter(|_| spec.takes_demands)
+            .flat_map(|(_, plan)| &plan.facts.findings)
+            .filter_map(|finding| finding.gate.as_ref());
+        demanded.for_each(|gate| gates.extend((!gates.contains(gate)).then(|| gate.clone())));
+        Approval {
+            plans: planned().map(|(id, plan)| (id.clone(), plan.digest)).collect(),
+            gates,
+            decisions: Vec::new(),
+            inputs: None,
+            poll_after: None,
+        }
+    }
+
+    /// Opens the approval in progress to decisions.
+    pub fn ask(&mut self, spec: &StageSpec) {
+        let Some((_, Action::Approval(asked))) = self.action(spec) else { return };
+        let request = self.request(asked);
+        if let Some(step) = self.current_mut().filter(|step| step.approval.is_none()) {
+            (step.approval, step.status) = (Some(request), StepStatus::AwaitingApproval);
+        }
+    }
+
+    /// Says what the ticket still lacks, and when to look again.
+    pub fn await_ticket(&mut self, id: &StepId, note: &str, poll_after: Option<Time>) {
+        if let Some(step) = self.current_mut().filter(|step| step.id == *id)
+            && let Some(approval) = &mut step.approval
+        {
+            (step.note, approval.poll_after) = (Some(note.to_owned()), poll_after);
+        }
+    }
+
+    /// `starter` is the person who started the run.
+    pub fn decide(&mut self, ballot: &Ballot, spec: &StageSpec, starter: &str) -> Result<(), Failure> {
+        let Ballot { step: id, decision, seen, inputs } = ballot;
         let closed = || {
             Failure::new(
                 Code::NotAwaitingApproval,
@@ -78,44 +204,25 @@ impl Stage {
                 "`plangate show` gives the run's status",
             )
         };
-        let step = self.steps.iter_mut().find(|step| step.id == *id).ok_or_else(closed)?;
-        let Some(Action::Approval(ApprovalSpec { gates, .. })) = spec.step(id).map(|step| &step.action)
-        else {
-            return Err(closed());
-        };
-        let open = step.awaits_approval() && !step.is_overdue(now);
-        let approval = step.approval.as_mut().ok_or_else(closed)?;
         // The same write, repeated because its answer was lost.
-        if approval.decisions.contains(&decision) {
+        if self
+            .step(id)
+            .and_then(|step| step.approval.as_ref())
+            .is_some_and(|approval| approval.decisions.contains(decision))
+        {
             return Ok(());
         }
-        if !open {
-            return Err(closed());
-        }
+        let (_, asked) = self.awaited(spec).filter(|(awaited, _)| *awaited == id).ok_or_else(closed)?;
+        let step = self.current_mut().filter(|step| !step.is_overdue(decision.at)).ok_or_else(closed)?;
+        let approval = step.approval.as_mut().ok_or_else(closed)?;
         if let Some(seen) = seen.filter(|seen| approval.digest() != Some(*seen)) {
-            let message = format!("{seen} is not what awaits approval");
             return Err(Failure::new(
                 Code::DigestMismatch,
-                message,
+                format!("{seen} is not what awaits approval"),
                 "review the waiting plan with `plangate show`",
             ));
         }
-        if decision.verdict == Verdict::Approve {
-            if !gates.iter().all(|gate| gate.counts(&decision, starter)) {
-                return Err(Failure::new(
-                    Code::Forbidden,
-                    "whoever started the run may not approve it",
-                    "ask someone else",
-                ));
-            }
-            if approval.decisions.iter().any(|earlier| earlier.by == decision.by) {
-                return Err(Failure::new(
-                    Code::Conflict,
-                    "you have already approved",
-                    "the step needs other people too",
-                ));
-            }
-        }
+        approval.admit(decision, asked, starter)?;
         let rejection = (decision.verdict == Verdict::Reject).then(|| {
             let reason = decision.comment.as_ref().map(|comment| format!(": {comment}")).unwrap_or_default();
             Failure::new(
@@ -124,10 +231,36 @@ impl Stage {
                 "start a new run when the change is ready",
             )
         });
-        approval.decisions.push(decision);
-        if rejection.is_some() || gates.iter().all(|gate| gate.is_met(&approval.decisions, starter)) {
-            step.end(rejection, now);
+        if rejection.is_none() {
+            approval.inputs = Some(approval.take_inputs(inputs, &asked.inputs)?);
+        }
+        approval.decisions.push(decision.clone());
+        if rejection.is_some()
+            || decision.channel == Channel::Automatic
+            || approval.gates.iter().all(|gate| gate.is_met(&approval.decisions, starter))
+        {
+            step.note = None;
+            step.end(rejection, decision.at);
         }
         Ok(())
+    }
+
+    /// The decisions that `before` did not yet have.
+    pub fn decisions_since<'a>(
+        &'a self,
+        before: &'a Stage,
+    ) -> impl Iterator<Item = (&'a StepId, &'a Approval, &'a Decision)> {
+        let pairs = self
+            .steps
+            .iter()
+            .zip(&before.steps)
+            .filter_map(|(step, old)| Some((&step.id, step.approval.as_ref()?, old)));
+        pairs.flat_map(|(id, approval, old)| {
+            approval
+                .decisions
+                .iter()
+                .skip(old.approval.as_ref().map_or(0, |old| old.decisions.len()))
+                .map(move |decision| (id, approval, decision))
+        })
     }
 }

@@ -1,6 +1,7 @@
 //! Where the state machine stands in a stage, and when to wake it.
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::{Stage, StageStatus, Step};
 use crate::{StageKey, StepId, Time, deploy::Deployment};
@@ -13,6 +14,7 @@ const KEPT_TOKENS: usize = 4;
 pub enum State {
     Lock,
     Plan,
+    CheckPolicy,
     Approval,
     Apply,
     Script,
@@ -27,7 +29,7 @@ pub enum State {
     Leave,
 }
 
-/// What the machine is to do next. It enters the execution's history, so it holds only ids.
+/// What the machine is to do next. It enters the execution's history, so it holds only ids and counts.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Directive {
     pub state: State,
@@ -35,6 +37,8 @@ pub struct Directive {
     /// Seconds until the machine must ask again.
     pub timeout: u64,
     pub turn: u32,
+    /// For whoever looks at a waiting approval in the console: the change counts, and the input for the `decide` machine.
+    pub review: Option<Value>,
 }
 
 /// What the machine sends to a control function.
@@ -98,7 +102,7 @@ impl Stage {
                 None if state == State::Deploy => step.is_some_and(undisturbed),
                 _ => job.and_then(|job| job.safe_at(self.broken)).is_some_and(|safe| now < safe),
             },
-            State::ReplaceState | State::Publish | State::Unlock | State::Leave => false,
+            State::CheckPolicy | State::ReplaceState | State::Publish | State::Unlock | State::Leave => false,
         }
     }
 }

@@ -4,6 +4,7 @@ use super::{Planned, Stage, StageStatus, Step, StepStatus};
 use crate::{
     Code, Digest, Failure, Secret, StepId, StepKey, Time,
     broker::Caller,
+    checks::{self, Finding},
     job::{Job, NotYours, Report},
     sealed::Sealed,
     spec::{Action, StageSpec},
@@ -106,6 +107,20 @@ impl Stage {
 
     pub fn finish(&mut self, caller: &Caller, report: Report) -> Result<(), NotYours> {
         self.job_of(caller)?.0.finish(caller.digest(), report)
+    }
+
+    /// Ends the plan step in progress with what the checks and policies found.
+    pub fn judged(&mut self, verdict: Result<Vec<Finding>, Failure>, now: Time) {
+        let Some(step) = self.current_mut() else { return };
+        let Some(Planned { facts, .. }) = &mut step.planned else { return };
+        let failure = match verdict {
+            Ok(findings) => {
+                facts.findings = checks::abridge([std::mem::take(&mut facts.findings), findings].concat());
+                checks::denial(&facts.findings)
+            }
+            Err(failure) => Some(failure),
+        };
+        step.end(failure, now);
     }
 
     /// Ends the step in progress, whose result is now on record.

@@ -19,7 +19,7 @@ mod step;
 use serde::{Deserialize, Serialize};
 
 pub use self::{
-    approval::{Approval, Decision, Verdict},
+    approval::{Approval, Ballot, Channel, Decision, Verdict},
     cursor::{Cursor, Directive, State, Task},
     jobs::Published,
     next::Situation,
@@ -31,6 +31,7 @@ use crate::{Failure, RunId, StageKey, StepId, Time, spec::StageSpec};
 pub struct Stage {
     pub key: StageKey,
     pub status: StageStatus,
+    pub preview: bool,
     pub steps: Vec<Step>,
     /// What went wrong first.
     pub failure: Option<Failure>,
@@ -93,6 +94,7 @@ impl Stage {
         Self {
             key: StageKey { run: run.clone(), stage: spec.id.clone() },
             status: StageStatus::Pending,
+            preview: spec.preview,
             steps: spec.steps.iter().map(|step| Step::new(step, spec.skipped.as_deref())).collect(),
             failure: None,
             stopped: false,

@@ -1,6 +1,10 @@
 //! The one decision that the state machine asks for: what now?
 
-use super::{Cursor, Directive, Stage, StageStatus, State, StepStatus, Task, advance::Move};
+use serde_json::{Value, json};
+
+use super::{
+    Ballot, Channel, Cursor, Directive, Stage, StageStatus, State, StepStatus, Task, Verdict, advance::Move,
+};
 use crate::{
     Code, Failure, Span, Time,
     expression::Known,
@@ -21,7 +25,7 @@ impl Stage {
     pub fn next(&mut self, task: &Task, situation: &Situation<'_>) -> Directive {
         let Situation { run, now, .. } = *situation;
         if !run.lets(&task.execution, &self.key.stage) || matches!(self.status, StageStatus::Ended(_)) {
-            return Directive { state: State::Leave, step: None, timeout: 1, turn: task.turn };
+            return Directive { state: State::Leave, step: None, timeout: 1, turn: task.turn, review: None };
         }
         let standing = self.cursor.as_ref().filter(|cursor| cursor.execution == task.execution);
         let standing = standing.map(|cursor| cursor.directive.clone());
@@ -34,12 +38,34 @@ impl Stage {
         if !run.halts(&self.key.stage) {
             self.enqueue(now);
         }
+        let due = |stage: &Stage| {
+            stage.action(situation.spec).and_then(|(key, action)| match action {
+                Action::Approval(approval) => Some((key.step, approval.approve_at?)),
+                _ => None,
+            })
+        };
+        if let Some((step, at)) = due(self).filter(|(_, at)| now >= *at) {
+            // If the step has stopped or expired first, that stands.
+            _ = self.decide(
+                &Ballot::unsigned(
+                    &step,
+                    Verdict::Approve,
+                    Channel::Automatic,
+                    "approve_at",
+                    at.max(self.current().and_then(|step| step.started_at).unwrap_or(at)),
+                ),
+                situation.spec,
+                &run.person,
+            );
+        }
         let (state, until) = self.decide_next(situation, standing.is_none());
+        let until = until.into_iter().chain(due(self).map(|(_, at)| at)).min();
         let directive = Directive {
             state,
             step: self.current().map(|step| step.id.clone()),
             timeout: now.until(until.unwrap_or(now + Span::LONGEST)).as_secs() + 1,
             turn: task.turn + 1,
+            review: self.review(situation.spec),
         };
         self.cursor = Some(Cursor {
             execution: task.execution.clone(),
@@ -47,6 +73,15 @@ impl Stage {
             tokens: Vec::new(),
         });
         directive
+    }
+
+    fn review(&self, spec: &StageSpec) -> Option<Value> {
+        let (key, Action::Approval(approval)) = self.action(spec)? else { return None };
+        let plans = approval.plans.iter().filter_map(|id| self.step(id)).filter_map(|step| {
+            Some((step.provisioner.as_ref()?.to_string(), json!(step.planned.as_ref()?.facts.changes)))
+        });
+        let paste = json!({"run": key.run, "stage": key.stage, "step": key.step, "digest": self.request(approval).digest(), "decision": "approve", "comment": ""});
+        Some(json!({"changes": Value::from_iter(plans), "paste_into_the_decide_machine": paste}))
     }
 
     /// Takes in a task that failed in spite of its retries. A timeout is only a reason to look at the clock.
@@ -152,7 +187,8 @@ impl Stage {
         spec: &StepSpec,
         Situation { run, known, .. }: &Situation<'_>,
     ) -> Result<Option<&'static str>, Failure> {
-        let planned = |id| self.step(id)?.planned.as_ref();
+        let planned =
+            |id| self.step(id).filter(|step| step.status == StepStatus::Succeeded)?.planned.as_ref();
         if let Some(condition) = &spec.when
             && !condition.holds(known)?
         {
@@ -167,8 +203,11 @@ impl Stage {
             Action::Approval(approval) if !approval.plans.is_empty() => {
                 let plans: Vec<_> =
                     approval.plans.iter().filter_map(planned).filter(|plan| plan.facts.has_changes).collect();
-                let unattended =
-                    approval.only_if_unsafe && plans.iter().all(|plan| plan.facts.hazards.is_empty());
+                let unattended = approval.only_if_unsafe
+                    && plans.iter().all(|plan| {
+                        plan.facts.hazards.is_empty()
+                            && plan.facts.findings.iter().all(|finding| finding.gate.is_none())
+                    });
                 if plans.is_empty() {
                     Some("no changes")
                 } else {

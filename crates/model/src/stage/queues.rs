@@ -24,7 +24,12 @@ impl Stage {
         if !matches!(self.status, StageStatus::Queued { .. } | StageStatus::Running) {
             return BTreeSet::new();
         }
-        let locks = self.steps.iter().filter_map(|step| step.provisioner.clone()).map(Resource::Provisioner);
+        let locks = self
+            .steps
+            .iter()
+            .filter(|_| !self.preview)
+            .filter_map(|step| step.provisioner.clone())
+            .map(Resource::Provisioner);
         let slot = self
             .current()
             .and_then(|step| step.job.as_ref())

@@ -15,6 +15,7 @@ use crate::{
     broker::{Caller, Launch},
     intent::Intent,
     job::{Artefact, Grant, Job, PlanFacts, Purpose, Report},
+    project::Identity,
     queue::{Queue, Resource},
     resolve::tests::spec_of,
     run::{Run, Status},
@@ -93,9 +94,14 @@ impl World {
         self.stages.extend(
             spec.stages().map(|stage| Stage::new(&id, stage)).map(|stage| (stage.key.clone(), stage)),
         );
+        let starter = Identity {
+            name: "starter".to_owned(),
+            person: "starter".to_owned(),
+            groups: BTreeSet::new(),
+            is_admin: false,
+        };
         let intent = Intent::Run { pipeline: spec.pipeline.clone(), options: Default::default() };
-        self.runs
-            .insert(id.clone(), (Run::new(id.clone(), &spec, intent, "starter".to_owned(), self.now), spec));
+        self.runs.insert(id.clone(), (Run::new(id.clone(), &spec, intent, &starter, self.now), spec));
         self.execute(&id);
     }
 
@@ -173,7 +179,17 @@ impl World {
             State::Script => Purpose::Script,
             _ => Purpose::Plan,
         };
-        Job::new(purpose, Grant { order, input: None, upload: None, key, secrets: BTreeSet::new() })
+        Job::new(
+            purpose,
+            Grant {
+                order,
+                input: None,
+                upload: None,
+                key,
+                powers: Default::default(),
+                apply_powers: Default::default(),
+            },
+        )
     }
 
     fn call(&mut self, task: &Task, state: State, answer: bool) {
@@ -192,6 +208,7 @@ impl World {
                 State::Publish => {
                     stage.published(Published { revision: Some(1), ..Published::default() }, at.now)
                 }
+                State::CheckPolicy => stage.judged(Ok(Vec::new()), at.now),
                 State::Unlock => stage.end(),
                 State::Lock | State::Settle => {}
                 _ => return stage.issue(&ticket, at.now + LEASE).then(|| stage.action(at.spec).unwrap().0),
@@ -302,9 +319,7 @@ impl World {
             let id = stage.current()?.id.clone();
             stage
                 .decide(
-                    &id,
-                    Decision { verdict, by: "approver".to_owned(), at: at.now, comment: None },
-                    None,
+                    &Ballot::unsigned(&id, verdict, Channel::Console, "console", at.now),
                     at.spec,
                     "starter",
                 )

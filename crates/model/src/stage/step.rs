@@ -8,8 +8,9 @@ use crate::{
     Code, Digest, Failure, ProvisionerId, Span, StepId, Time,
     deploy::Deployment,
     job::{Artefact, Job, PlanFacts, Purpose, Report},
+    outputs::{Output, Outputs},
     sealed::Sealed,
-    spec::{Kind, StepSpec},
+    spec::{ApprovalSpec, Kind, StepSpec},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -134,6 +135,17 @@ impl Step {
             }
             _ => false,
         }
+    }
+
+    /// What an approval step gives later steps: its approvers' inputs, or the defaults if it was skipped.
+    pub fn inputs(&self, spec: &ApprovalSpec) -> Outputs {
+        let given = self
+            .approval
+            .as_ref()
+            .filter(|_| self.status == StepStatus::Succeeded)
+            .and_then(|approval| approval.inputs.clone());
+        let values = given.into_iter().flatten().chain(spec.inputs.defaults().filter(|_| self.waived));
+        values.map(|(name, value)| (name, Output { value, sensitive: false })).collect()
     }
 
     pub fn awaits_approval(&self) -> bool {

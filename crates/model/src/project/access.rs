@@ -1,0 +1,263 @@
+//! Who a caller is, what they may do, and what a team's pipelines may use.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{Member, Project, Team};
+use crate::{
+    Code, Failure,
+    identity::{fits, matches, principal},
+    spec::{Action, DeployTarget, Origin, PlanSpec, RunSpec},
+    text::suggest,
+};
+
+/// What API Gateway has verified.
+pub enum Principal {
+    Iam(String),
+    Token(BTreeMap<String, String>),
+}
+
+#[derive(Clone, Debug)]
+pub struct Identity {
+    /// An ARN, or `jwt:` and the token's subject.
+    pub name: String,
+    /// The same for all of one person's sessions.
+    pub person: String,
+    pub groups: BTreeSet<String>,
+    pub is_admin: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Right {
+    View,
+    Start,
+    Approve,
+    /// State, and sensitive outputs.
+    ReadSensitive,
+    Own,
+}
+
+impl Identity {
+    /// Whether it is one of `who`: groups, ARN patterns, or `*`.
+    pub fn is_among(&self, who: &[String]) -> bool {
+        who.iter().any(|entry| self.groups.contains(entry) || matches(entry, &self.name))
+    }
+}
+
+impl Project {
+    /// `first_admins` are the template's.
+    pub fn identify(&self, caller: &Principal, first_admins: &[String]) -> Result<Identity, Failure> {
+        let is_member = |member: &Member| match (member, caller) {
+            (Member::Arn(pattern), Principal::Iam(arn)) => matches(pattern, arn),
+            (Member::Token { claims }, Principal::Token(given)) => {
+                claims.iter().all(|(name, pattern)| given.get(name).is_some_and(|value| fits(pattern, value)))
+            }
+            _ => false,
+        };
+        let groups: BTreeSet<String> = self
+            .groups
+            .iter()
+            .filter(|(_, members)| members.iter().any(is_member))
+            .map(|(name, _)| name.clone())
+            .collect();
+        let is_admin = self.admins.iter().any(|group| groups.contains(group));
+        match caller {
+            Principal::Iam(arn) => {
+                let is_admin = is_admin || first_admins.iter().any(|pattern| matches(pattern, arn));
+                Ok(Identity { name: arn.clone(), person: self.person(arn), groups, is_admin })
+            }
+            // A public issuer signs tokens for anyone at all.
+            Principal::Token(_) if groups.is_empty() => Err(Failure::new(
+                Code::Forbidden,
+                "the token's claims are in no group",
+                "an admin adds them under `groups`",
+            )),
+            Principal::Token(claims) => {
+                let name = format!("jwt:{}", claims.get("sub").map_or("", String::as_str));
+                Ok(Identity { person: name.clone(), name, groups, is_admin })
+            }
+        }
+    }
+
+    /// Whoever assumes a role picks the session's name, so a role is one person unless that name is pinned.
+    fn person(&self, arn: &str) -> String {
+        let pinned = arn.contains(":assumed-role/AWSReservedSSO_")
+            || self.personal_roles.iter().any(|pattern| matches(pattern, arn));
+        if pinned || arn.contains(":user/") {
+            arn.rsplit('/').next().unwrap_or(arn).to_lowercase()
+        } else {
+            principal(arn)
+        }
+    }
+
+    /// What belongs to no team is open to every user. A team that the file no longer has is left to the admins.
+    pub fn allows(&self, who: &Identity, team: Option<&str>, right: Right) -> bool {
+        let Some(team) = team.filter(|_| !who.is_admin) else { return true };
+        let Some(Team { members, view, start, approve, read_sensitive, .. }) = self.teams.get(team) else {
+            return false;
+        };
+        let holders: &[&Vec<String>] = match right {
+            // Nobody can start or approve what they cannot see.
+            Right::View => &[members, view, start, approve],
+            Right::Start => &[members, start],
+            Right::Approve => &[members, approve],
+            Right::ReadSensitive => &[members, read_sensitive],
+            Right::Own => &[members],
+        };
+        holders.iter().copied().flatten().any(|group| who.groups.contains(group))
+    }
+
+    pub fn require(&self, who: &Identity, team: Option<&str>, right: Right) -> Result<(), Failure> {
+        let key = match right {
+            _ if self.allows(who, team, right) => return Ok(()),
+            Right::View => "view",
+            Right::Start => "start",
+            Right::Approve => "approve",
+            Right::ReadSensitive => "read_sensitive",
+            Right::Own => "members",
+        };
+        let message = format!("{} is not in `{key}` of team `{}`", who.name, team.unwrap_or_default());
+        Err(Failure::new(Code::Forbidden, message, "an admin grants that in the project file"))
+    }
+
+    pub fn may_set_secret(&self, who: &Identity, name: &str) -> bool {
+        let granted = |team: &&Team| team.secrets.iter().any(|pattern| fits(pattern, name));
+        who.is_admin
+            || self
+                .teams
+                .values()
+                .filter(granted)
+                .any(|team| team.members.iter().any(|group| who.groups.contains(group)))
+    }
+
+    /// With no teams at all, nothing is restricted. With any, a pipeline has only what its own is granted.
+    pub fn grants<'a>(
+        &self,
+        team: Option<&str>,
+        what: &str,
+        granted: fn(&Team) -> &Vec<String>,
+        wanted: impl IntoIterator<Item = &'a str>,
+    ) -> Result<(), Failure> {
+        let patterns = team.and_then(|team| self.teams.get(team)).map(granted).map_or(&[][..], Vec::as_slice);
+        let Some(name) = wanted
+            .into_iter()
+            .find(|name| !self.teams.is_empty() && !patterns.iter().any(|pattern| fits(pattern, name)))
+        else {
+            return Ok(());
+        };
+        let whom = team.map_or("a pipeline with no `team`".to_owned(), |team| format!("team `{team}`"));
+        Err(Failure::new(
+            Code::Forbidden,
+            format!("`{name}` is not granted to {whom}"),
+            format!("an admin adds it to the team's `{what}`"),
+        ))
+    }
+
+    pub fn check_team(&self, team: Option<&str>) -> Result<(), Failure> {
+        match team.filter(|team| !self.teams.contains_key(*team)) {
+            Some(team) => Err(Failure::new(
+                Code::InvalidPipeline,
+                format!("there is no team `{team}`"),
+                suggest(team, "teams", self.teams.keys()),
+            )),
+            None => Ok(()),
+        }
+    }
+
+    /// Refuses at the start what a run could not use later. The broker checks roles and secrets again for each job.
+    pub fn check_spec(&self, spec: &RunSpec) -> Result<(), Failure> {
+        let team = spec.team.as_deref();
+        let unknown = |what: &str, name: &str, hint: String| {
+            Failure::new(Code::InvalidPipeline, format!("the project file has no {what} `{name}`"), hint)
+        };
+        for step in spec.stages().flat_map(|stage| &stage.steps) {
+            if !matches!(step.action, Action::Deploy { .. }) {
+                self.grants(
+                    team,
+                    "secrets",
+                    |team| &team.secrets,
+                    step.expressions().into_iter().flat_map(|expression| expression.secrets()),
+                )?;
+            }
+            match &step.action {
+                Action::Plan(PlanSpec { origin: Origin::Inputs(inputs), .. }) => {
+                    self.grants(
+                        team,
+                        "roles",
+                        |team| &team.roles,
+                        [&inputs.plan.role, &inputs.apply.role].into_iter().flatten().map(String::as_str),
+                    )?;
+                }
+                Action::Script(script) => {
+                    self.grants(team, "roles", |team| &team.roles, script.role.as_deref())?
+                }
+                Action::Deploy {
+                    target: DeployTarget::Function(arn) | DeployTarget::StateMachine(arn),
+                    input,
+                } => {
+                    self.grants(team, "deploy", |team| &team.deploy, [arn.as_str()])?;
+                    self.grants(team, "secrets", |team| &team.secrets, input.secrets())?;
+                }
+                Action::Approval(approval) => {
+                    if let Some(group) = approval
+                        .gates
+                        .iter()
+                        .flat_map(|gate| &gate.groups)
+                        .find(|group| !self.groups.contains_key(*group))
+                    {
+                        return Err(unknown("group", group, suggest(group, "groups", self.groups.keys())));
+                    }
+                    let connector = approval.ticket.as_ref().map(|(_, ticket)| ticket.connector.as_str());
+                    if let Some(name) = connector.filter(|name| !self.connectors.contains_key(*name)) {
+                        return Err(unknown(
+                            "connector",
+                            name,
+                            suggest(name, "connectors", self.connectors.keys()),
+                        ));
+                    }
+                    self.grants(team, "connectors", |team| &team.connectors, connector)?;
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_roles_sessions_are_one_person_unless_their_names_are_pinned() {
+        let project = Project::read("personal_roles: ['arn:aws:iam::*:role/Pinned']").unwrap();
+        let person = |resource: &str| project.person(&format!("arn:aws:{resource}"));
+        assert_eq!(person("sts::1:assumed-role/Shared/one"), person("sts::1:assumed-role/Shared/two"));
+        assert_ne!(person("sts::1:assumed-role/Pinned/one"), person("sts::1:assumed-role/Pinned/two"));
+        assert_eq!(person("sts::1:assumed-role/Pinned/Alice"), person("iam::1:user/team/alice"));
+        assert_eq!(
+            person("sts::1:assumed-role/AWSReservedSSO_Ops_1/a@example.com"),
+            person("sts::1:assumed-role/AWSReservedSSO_Dev_2/a@example.com")
+        );
+    }
+
+    #[test]
+    fn with_no_teams_nothing_is_restricted_and_with_any_a_teamless_pipeline_has_nothing() {
+        let may = |text: &str, team| {
+            Project::read(text).unwrap().grants(team, "secrets", |team| &team.secrets, ["web/db"]).is_ok()
+        };
+        let teams = "teams: {web: {secrets: ['web/*']}, data: {}}";
+        assert_eq!(
+            [may("", None), may(teams, Some("web")), may(teams, Some("data")), may(teams, None)],
+            [true, true, false, false]
+        );
+    }
+
+    #[test]
+    fn a_project_file_names_the_line_of_an_unknown_group_or_a_plain_token() {
+        let text = "groups: {ops: [{claims: {}}]}\nadmins: [opss]\nconnectors:\n  jira: {url: 'https://example.com', token: abc}\n";
+        assert_eq!(
+            Project::read(text).unwrap_err().iter().map(|problem| problem.line).collect::<Vec<_>>(),
+            [1, 2, 4]
+        );
+    }
+}

@@ -1,0 +1,168 @@
+//! The project file: what admins decide for the whole deployment.
+
+mod access;
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+pub use self::access::{Identity, Principal, Right};
+use crate::{
+    Digest,
+    checks::Checks,
+    expression::{self, Expression, Names, Syntax},
+    text::suggest,
+    yaml::{self, Fault, Place, Problem},
+};
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Project {
+    /// Groups, besides the template's `Admins`.
+    pub admins: Vec<String>,
+    pub groups: BTreeMap<String, Vec<Member>>,
+    /// Roles whose trust policy pins the session's name to the person.
+    pub personal_roles: Vec<String>,
+    pub teams: BTreeMap<String, Team>,
+    pub connectors: BTreeMap<String, Connector>,
+    /// A folder of Rego, relative to the file.
+    pub policies: Option<String>,
+    pub checks: Checks,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(
+    untagged,
+    expecting = "an ARN pattern, or {claims: {NAME: VALUE}} with each value in quotes if it is not text"
+)]
+pub enum Member {
+    Arn(String),
+    Token { claims: BTreeMap<String, String> },
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Team {
+    /// Groups. They own the team's pipelines, and have every right over them.
+    pub members: Vec<String>,
+    pub view: Vec<String>,
+    pub start: Vec<String>,
+    pub approve: Vec<String>,
+    pub read_sensitive: Vec<String>,
+    /// What its pipelines may use. `*` matches any text.
+    pub roles: Vec<String>,
+    pub secrets: Vec<String>,
+    pub connectors: Vec<String>,
+    pub deploy: Vec<String>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Connector {
+    pub url: String,
+    /// With it the token is a password; without it, a bearer token.
+    pub username: Option<String>,
+    token: String,
+}
+
+/// What an admin sends.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Configuration {
+    /// The project file.
+    pub text: String,
+    /// Rego sources by path.
+    #[serde(default)]
+    pub policies: BTreeMap<String, String>,
+}
+
+/// Which configuration is in force. It is in the bucket.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct InForce {
+    pub digest: Option<Digest>,
+}
+
+struct NoVariables;
+
+impl Names for NoVariables {
+    fn variable(&self, _: &str) -> Result<serde_json::Value, Syntax> {
+        Err(Syntax::new("the project file has no variables", ""))
+    }
+
+    fn fact(&self, _: &str) -> Option<String> {
+        None
+    }
+}
+
+impl Connector {
+    /// The name of the secret that holds its token.
+    pub fn secret(&self) -> Option<String> {
+        match expression::parse(&self.token, &NoVariables) {
+            Ok(Expression::Secret(name)) => Some(name),
+            _ => None,
+        }
+    }
+}
+
+impl Project {
+    pub fn read(text: &str) -> Result<Self, Vec<Problem>> {
+        let project: Self =
+            yaml::read::<Option<Self>>(text).map_err(|problem| vec![problem])?.unwrap_or_default();
+        let (top, mut faults) = (Place::default(), Vec::new());
+        let mut fault = |place: Place, message: &str, hint: &str| {
+            faults.push(Fault { place, message: message.to_owned(), hint: hint.to_owned() })
+        };
+        let rights = project.teams.iter().flat_map(|(name, team)| {
+            let lists = [
+                ("members", &team.members),
+                ("view", &team.view),
+                ("start", &team.start),
+                ("approve", &team.approve),
+                ("read_sensitive", &team.read_sensitive),
+            ];
+            lists.map(|(key, groups)| (top.at("teams").at(name).at(key), groups))
+        });
+        for (place, groups) in rights.chain([(top.at("admins"), &project.admins)]) {
+            for group in groups.iter().filter(|group| !project.groups.contains_key(*group)) {
+                fault(
+                    place.clone(),
+                    &format!("there is no group `{group}`"),
+                    &suggest(group, "groups", project.groups.keys()),
+                );
+            }
+        }
+        for (name, members) in &project.groups {
+            for (index, member) in members.iter().enumerate() {
+                let place = top.at("groups").at(name).at(index);
+                match member {
+                    Member::Arn(pattern) if !pattern.starts_with("arn:") => fault(
+                        place,
+                        "a member is an ARN pattern, or {claims: ...}",
+                        "write arn:aws:iam::*:user/NAME",
+                    ),
+                    Member::Token { claims } if claims.is_empty() => fault(
+                        place,
+                        "with no claims, every token of the issuer would match",
+                        "name at least one claim",
+                    ),
+                    _ => {}
+                }
+            }
+        }
+        for (name, connector) in &project.connectors {
+            let place = top.at("connectors").at(name);
+            if connector.secret().is_none() {
+                fault(
+                    place.at("token"),
+                    "a token must be a reference to a secret",
+                    "write <+secrets.getValue(\"NAME\")>, and run `plangate secret set NAME`",
+                );
+            }
+            if !connector.url.starts_with("https://") && !connector.url.starts_with("http://127.0.0.1:") {
+                fault(place.at("url"), "the token would be sent in the clear", "use an https:// URL");
+            }
+        }
+        if faults.is_empty() { Ok(project) } else { Err(yaml::locate(text, faults)) }
+    }
+}

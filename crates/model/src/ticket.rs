@@ -1,0 +1,92 @@
+//! Approvals that follow a ticket in Jira or ServiceNow.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{Time, expression::as_text, stage::Verdict};
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Tracker {
+    Jira,
+    ServiceNow,
+}
+
+/// Each field must have the value, or one of the values of a list.
+pub type Criteria = BTreeMap<String, Value>;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Ticket {
+    pub connector: String,
+    /// The key, or the record's number.
+    pub ticket: String,
+    /// ServiceNow's table; `change_request` unless given.
+    pub table: Option<String>,
+    pub approve: Criteria,
+    #[serde(default)]
+    pub reject: Criteria,
+    pub window: Option<Window>,
+}
+
+/// The fields that hold when the change may be made.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Window {
+    pub start: String,
+    pub end: String,
+}
+
+/// The texts that a field goes by. Both trackers wrap a choice in an object, with a name and a code.
+fn texts(field: &Value) -> Vec<String> {
+    match field {
+        Value::Array(items) => items.iter().flat_map(texts).collect(),
+        Value::Object(parts) => ["name", "value", "display_value", "displayName"]
+            .iter()
+            .filter_map(|key| parts.get(*key))
+            .map(as_text)
+            .collect(),
+        Value::Null => Vec::new(),
+        other => vec![as_text(other)],
+    }
+}
+
+/// Jira gives an offset. ServiceNow's `value` has none, and is in UTC.
+fn moment(field: &Value) -> Option<Time> {
+    let text = field.get("value").unwrap_or(field).as_str()?;
+    text.parse().or_else(|_| format!("{text}Z").parse()).ok().map(Time)
+}
+
+impl Ticket {
+    pub fn fields(&self) -> Vec<&str> {
+        let window = self.window.iter().flat_map(|window| [&window.start, &window.end]);
+        self.approve.keys().chain(self.reject.keys()).chain(window).map(String::as_str).collect()
+    }
+
+    /// The verdict that the ticket's `fields` give, or what is still awaited. Rejection is looked at first.
+    pub fn judge(&self, fields: &Value, now: Time) -> Result<Verdict, String> {
+        let meets = |(name, wanted): (&String, &Value)| {
+            texts(&fields[name]).iter().any(|found| texts(wanted).contains(found))
+        };
+        if !self.reject.is_empty() && self.reject.iter().all(meets) {
+            return Ok(Verdict::Reject);
+        }
+        if let Some((name, wanted)) = self.approve.iter().find(|criterion| !meets(*criterion)) {
+            return Err(format!("`{name}` of {} is not yet {wanted}", self.ticket));
+        }
+        match self
+            .window
+            .as_ref()
+            .map(|window| moment(&fields[&window.start]).zip(moment(&fields[&window.end])))
+        {
+            None => Ok(Verdict::Approve),
+            Some(Some((start, end))) if (start..end).contains(&now) => Ok(Verdict::Approve),
+            Some(Some((start, end))) => {
+                Err(format!("the change window of {} is from {start} to {end}", self.ticket))
+            }
+            Some(None) => Err(format!("{} has no change window yet", self.ticket)),
+        }
+    }
+}
