@@ -10,10 +10,18 @@ use std::{
 };
 
 use anyhow::Result;
-use plangate_model::{ProvisionerId, broker::Credentials, layout};
+use plangate_model::{
+    ProvisionerId,
+    broker::{Credentials, Sessions},
+    layout,
+};
 use serde_json::json;
 
-use crate::{job::Job, lease::Renewed, sandbox::Folders};
+use crate::{
+    job::Job,
+    lease::Renewed,
+    sandbox::{Environment, Folders},
+};
 
 /// Sorts after users' own override files, and so wins over them.
 pub const OVERRIDE_FILE: &str = "zz_plangate_override.tf.json";
@@ -51,18 +59,41 @@ pub fn replace(path: &Path, text: &str) -> Result<()> {
 }
 
 pub fn offer_state_credentials(job: &mut Job, folders: &Folders) -> Result<()> {
-    let credentials = job.credentials.clone();
-    offer(job, &format!("profile {PROFILE}"), folders.private("state.config"), credentials)
+    offer(job, &format!("profile {PROFILE}"), folders.private("state.config"), |sessions| Some(&sessions.job))
 }
 
-/// Writes an AWS config file whose `section` gives `credentials`, and keeps them fresh.
-pub fn offer(job: &mut Job, section: &str, config: PathBuf, Renewed(mut credentials): Renewed) -> Result<()> {
-    let file = config.with_extension("json");
+/// Makes the job's role, if it has one, the default profile of whatever it starts.
+pub fn offer_cloud_credentials(
+    job: &mut Job,
+    folders: &Folders,
+    environment: &mut Environment,
+) -> Result<()> {
+    if job.assignment.sessions.cloud.is_none() {
+        return Ok(());
+    }
+    environment.set("AWS_CONFIG_FILE", folders.private("cloud.config").display());
+    environment.set("AWS_SDK_LOAD_CONFIG", "1");
+    offer(job, "default", folders.private("cloud.config"), |sessions| sessions.cloud.as_ref())
+}
+
+/// Writes an AWS config file whose `section` gives the credentials that `pick` takes, and keeps them fresh.
+fn offer(
+    job: &mut Job,
+    section: &str,
+    config: PathBuf,
+    pick: fn(&Sessions) -> Option<&Credentials>,
+) -> Result<()> {
+    let (file, Renewed(mut sessions)) = (config.with_extension("json"), job.credentials.clone());
     fs::write(&config, format!("[{section}]\ncredential_process = cat \"{}\"\n", file.display()))?;
-    write_credentials(&file, &credentials.borrow_and_update())?;
+    let write = move |sessions: &Sessions| {
+        pick(sessions).map_or(Ok(()), |credentials| write_credentials(&file, credentials))
+    };
+    write(&sessions.borrow_and_update())?;
+    let log = job.log.clone();
     job.background.spawn(async move {
-        while credentials.changed().await.is_ok() {
-            if let Err(error) = write_credentials(&file, &credentials.borrow_and_update()) {
+        while sessions.changed().await.is_ok() {
+            log.hide_sessions(&sessions.borrow());
+            if let Err(error) = write(&sessions.borrow_and_update()) {
                 tracing::error!("renewing credentials: {error:#}");
             }
         }

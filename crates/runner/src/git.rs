@@ -3,9 +3,10 @@
 use std::{fs, path::Path};
 
 use anyhow::Result;
-use plangate_model::{Code, Failure, spec::GitReference};
+use plangate_model::{Code, Failure, job::Purpose, spec::GitReference};
 
 use crate::{
+    job::Job,
     process::{OnStop, Supervisor},
     toolchain::Installed,
 };
@@ -36,43 +37,95 @@ impl Git<'_> {
         Err(exit.stopped.unwrap_or(Failure::new(Code::SourceFailed, message, hint)).into())
     }
 
-    async fn fetch_one(&self, name: &str) -> Result<String> {
-        self.run(&["fetch", "--quiet", "--no-tags", "--depth=1", "--", self.url, name]).await?;
-        Ok("FETCH_HEAD".to_owned())
+    async fn commit(&self, revision: &str) -> Result<String> {
+        self.run(&["rev-parse", "--verify", &format!("{revision}^{{commit}}")]).await
     }
 
-    async fn fetch_history(&self) -> Result<String> {
-        self.run(&["fetch", "--quiet", "--tags", "--", self.url, "+refs/heads/*:refs/remotes/origin/*"]).await
+    async fn fetch(&self, name: &str, shallow: bool) -> Result<String> {
+        self.run(
+            &[
+                &["fetch", "--quiet", "--no-tags"][..],
+                if shallow { &["--depth=1"] } else { &[] },
+                &["--", self.url, name],
+            ]
+            .concat(),
+        )
+        .await?;
+        self.commit("FETCH_HEAD").await
+    }
+
+    async fn find(&self, reference: &GitReference, shallow: bool) -> Result<String> {
+        match reference {
+            GitReference::DefaultBranch => self.fetch("HEAD", shallow).await,
+            GitReference::Branch(branch) => self.fetch(&format!("refs/heads/{branch}"), shallow).await,
+            GitReference::Tag(tag) => self.fetch(&format!("refs/tags/{tag}"), shallow).await,
+            GitReference::Commit(id) => {
+                // No server gives a commit by a short id, and some do not by a whole one.
+                if id.len() < 40 || self.fetch(id, shallow).await.is_err() {
+                    self.run(&[
+                        "fetch",
+                        "--quiet",
+                        "--tags",
+                        "--",
+                        self.url,
+                        "+refs/heads/*:refs/remotes/origin/*",
+                    ])
+                    .await?;
+                }
+                let hidden = || {
+                    Failure::new(
+                        Code::SourceFailed,
+                        format!("a tag named {id} hides the commit"),
+                        "give all 40 digits of the commit",
+                    )
+                };
+                Ok(Some(self.commit(id).await?).filter(|commit| commit.starts_with(id)).ok_or_else(hidden)?)
+            }
+        }
+    }
+
+    /// A ref as people write it: a branch, a tag, a full ref name or a commit.
+    async fn find_any(&self, name: &str) -> Result<String> {
+        let is_commit = (7..=40).contains(&name.len()) && name.bytes().all(|byte| byte.is_ascii_hexdigit());
+        // A leading `+` is part of a refspec's syntax, so one is given, and the name's own is kept.
+        match self.fetch(&format!("+{name}"), false).await {
+            Err(_) if is_commit => self.find(&GitReference::Commit(name.to_lowercase()), false).await,
+            found => found,
+        }
     }
 }
 
-/// Fills `folder` with the files of `reference`, and returns its commit.
+/// Fills `folder` with the files of `registered`, or of the run's own `wanted` ref, and returns the commit.
 pub async fn check_out(
+    job: &Job,
     installed: &Installed,
-    supervisor: &Supervisor,
     folder: &Path,
     url: &str,
-    reference: &GitReference,
+    registered: &GitReference,
+    wanted: Option<&str>,
 ) -> Result<String> {
-    let git = Git { installed, supervisor, folder, url };
+    let git = Git { installed, supervisor: &job.supervisor, folder, url };
     git.run(&["init", "--quiet"]).await?;
-    let revision = match reference {
-        GitReference::DefaultBranch => git.fetch_one("HEAD").await?,
-        GitReference::Branch(branch) => git.fetch_one(&format!("refs/heads/{branch}")).await?,
-        GitReference::Tag(tag) => git.fetch_one(&format!("refs/tags/{tag}")).await?,
-        GitReference::Commit(commit) => {
-            // No server gives a commit by a short id, and some do not by a whole one.
-            if commit.len() < 40 || git.fetch_one(commit).await.is_err() {
-                git.fetch_history().await?;
+    let commit = match wanted {
+        None => git.find(registered, true).await?,
+        Some(wanted) if job.assignment.purpose == Purpose::Preview => git.find_any(wanted).await?,
+        Some(wanted) => {
+            let (protected, commit) = (git.find(registered, false).await?, git.find_any(wanted).await?);
+            if git.run(&["merge-base", "--is-ancestor", &commit, &protected]).await.is_err() {
+                job.supervisor.check()?;
+                let message = format!(
+                    "`{wanted}` is not part of the history of the branch, tag or commit that the pipeline names"
+                );
+                return Err(Failure::new(
+                    Code::UnprotectedRef,
+                    message,
+                    "merge it first, or add --preview to see its plan",
+                )
+                .into());
             }
-            commit.clone()
+            commit
         }
     };
-    let commit = git.run(&["rev-parse", "--verify", &format!("{revision}^{{commit}}")]).await?;
-    if matches!(reference, GitReference::Commit(_)) && !commit.starts_with(&revision) {
-        let message = format!("{url} has a branch or tag named {revision}, which hides the commit");
-        return Err(Failure::new(Code::SourceFailed, message, "give all 40 digits of the commit").into());
-    }
     git.run(&["checkout", "--quiet", "--detach", &commit]).await?;
     fs::remove_dir_all(folder.join(".git"))?;
     Ok(commit)

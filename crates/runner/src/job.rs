@@ -60,8 +60,7 @@ impl Job {
         let log = Log::open(objects.clone(), format!("{}{part}-", layout::log(&assignment.key.scope.step)));
         let mut sensitive = Sensitive::default();
         assignment.secrets.values().for_each(|secret| sensitive.declare_secret(secret));
-        sensitive.declare_secret(&assignment.credentials.secret_access_key);
-        sensitive.declare_secret(&assignment.credentials.session_token);
+        log.hide_sessions(&assignment.sessions);
         log.hide(sensitive);
         Self {
             assignment,
@@ -80,7 +79,9 @@ impl Job {
     }
 
     pub async fn enter(&mut self) -> Result<Folders> {
-        let sandbox = Sandbox::enter(&self.assignment.key.scope.tenant()).await?;
+        let sandbox =
+            Sandbox::enter(&self.assignment.key.scope.tenant(), self.assignment.purpose == Purpose::Preview)
+                .await?;
         Ok(self.sandbox.insert(sandbox).folders.clone())
     }
 

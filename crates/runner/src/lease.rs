@@ -5,7 +5,7 @@ use std::time::Duration;
 use aws_credential_types::provider::{ProvideCredentials, future};
 use plangate_model::{
     Code, Failure, Time,
-    broker::{Assignment, Credentials, Reply, Request},
+    broker::{Assignment, Credentials, Reply, Request, Sessions},
     job::Intervals,
 };
 use tokio::{
@@ -31,14 +31,14 @@ pub struct Lease {
 
 /// Credentials that heartbeats replace.
 #[derive(Clone, Debug)]
-pub struct Renewed(pub watch::Receiver<Credentials>);
+pub struct Renewed(pub watch::Receiver<Sessions>);
 
 impl ProvideCredentials for Renewed {
     fn provide_credentials<'a>(&'a self) -> future::ProvideCredentials<'a>
     where
         Self: 'a,
     {
-        let Credentials { access_key_id, secret_access_key, session_token, .. } = &*self.0.borrow();
+        let Credentials { access_key_id, secret_access_key, session_token, .. } = &self.0.borrow().job;
         let token = Some(session_token.expose().to_owned());
         future::ProvideCredentials::ready(Ok(aws_credential_types::Credentials::new(
             access_key_id,
@@ -79,7 +79,7 @@ fn out_of_time() -> Failure {
 impl Lease {
     pub fn keep(broker: Broker, assignment: &Assignment, deadline: Time) -> Self {
         let (stopper, stop) = watch::channel(None);
-        let (renewer, credentials) = watch::channel(assignment.credentials.clone());
+        let (renewer, credentials) = watch::channel(assignment.sessions.clone());
         let (stopper, left) = (Stopper(stopper), now().until(deadline));
         let (reserve, end) = (RESERVE.min(left / 3), Instant::now() + left);
         let mut tasks = JoinSet::new();
@@ -104,25 +104,23 @@ impl Lease {
     }
 }
 
-async fn beat(
-    broker: Broker,
-    intervals: Intervals,
-    stopper: Stopper,
-    credentials: watch::Sender<Credentials>,
-) {
+async fn beat(broker: Broker, intervals: Intervals, stopper: Stopper, credentials: watch::Sender<Sessions>) {
     let lease = intervals.lease.duration();
     let mut renewed = Instant::now();
     loop {
         sleep(intervals.heartbeat.duration()).await;
         let asked = Instant::now();
-        let renew_credentials = now().until(credentials.borrow().expires) < RENEW_WITHIN;
+        let renew_credentials = {
+            let Sessions { job, cloud } = &*credentials.borrow();
+            [job].into_iter().chain(cloud).any(|session| now().until(session.expires) < RENEW_WITHIN)
+        };
         let reply =
             timeout_at(asked + lease / 2, broker.call(Request::Heartbeat { renew_credentials })).await;
         match reply {
-            Ok(Ok(Reply::Beat { stop, credentials: fresh })) => {
+            Ok(Ok(Reply::Beat { stop, sessions: fresh })) => {
                 renewed = asked;
                 if let Some(fresh) = fresh {
-                    credentials.send_replace(fresh);
+                    credentials.send_replace(*fresh);
                 }
                 if stop {
                     stopper.stop(interrupted());

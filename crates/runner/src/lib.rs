@@ -11,6 +11,7 @@ mod bundle;
 pub mod configuration;
 mod engine;
 mod git;
+mod inspect;
 mod job;
 mod lease;
 mod log;
@@ -49,12 +50,12 @@ pub async fn serve(config: &SdkConfig, broker_function: &str, launch: Launch, de
     let outcome = tokio::time::timeout(now().until(lease.report_by), work(&mut job)).await;
     let outcome = outcome.unwrap_or_else(|_| Err(lease.out_of_time().into()));
     let report = job.close(outcome).await;
-    broker.insist(Request::Finish(report), deadline).await.map(drop)
+    broker.insist(Request::Finish(Box::new(report)), deadline).await.map(drop)
 }
 
 async fn work(job: &mut Job) -> Result<()> {
     match job.assignment.purpose {
-        Purpose::Plan => plan::run(job).await,
+        Purpose::Plan | Purpose::Preview => plan::run(job).await,
         Purpose::Apply => apply::run(job).await,
         Purpose::Recover => recover::run(job).await,
         Purpose::Script => script::run(job).await,

@@ -7,7 +7,7 @@ use std::{
 };
 
 use plangate_model::{
-    broker::Chunk,
+    broker::{Chunk, Sessions},
     redact::{Redactor, Sensitive},
     rollback::Progress,
     text::shorten,
@@ -58,6 +58,15 @@ impl Pen {
         pending.sensitive.extend(sensitive);
         (pending.redactor, pending.addresses) =
             (pending.sensitive.redactor(), pending.sensitive.declared_redactor());
+    }
+
+    pub fn hide_sessions(&self, sessions: &Sessions) {
+        let mut sensitive = Sensitive::default();
+        for credentials in [&sessions.job].into_iter().chain(&sessions.cloud) {
+            sensitive.declare_secret(&credentials.secret_access_key);
+            sensitive.declare_secret(&credentials.session_token);
+        }
+        self.hide(sensitive);
     }
 
     pub fn sensitive(&self) -> Sensitive {

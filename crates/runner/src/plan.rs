@@ -4,7 +4,7 @@ use std::{fs, path::Path};
 
 use anyhow::Result;
 use plangate_model::{
-    job::{Artefact, PlanFacts, PlanOrder},
+    job::{Artefact, PlanFacts, PlanOrder, PolicyInput},
     layout,
     outputs::Outputs,
     redact::Redactor,
@@ -14,11 +14,14 @@ use plangate_model::{
     text::shorten,
 };
 
+use serde_json::value::RawValue;
+
 use crate::{
     backend,
     bundle::{self, Manifest},
     configuration::{Module, read_text},
     engine::Engine,
+    inspect,
     job::Job,
     prepare, replan, toolchain,
 };
@@ -50,13 +53,16 @@ pub async fn run(job: &mut Job) -> Result<()> {
     })
     .await?;
     let installed_modules = Module::read_installed(&engine.module)?;
+    let findings = inspect::run(&engine, &folders.source(), &installed_modules, &order.checks).await?;
 
     let state = StateFile::parse(&prepare::read_state(job, &engine, &order, managed_state).await?)?;
     job.log.hide(state.sensitive());
     let has_changes = plan(job, &engine, &order).await?;
-    let plan: PlanJson = serde_json::from_slice(&engine.show().await?)?;
+    let json: Box<RawValue> = serde_json::from_slice(&engine.show().await?)?;
+    let plan: PlanJson = serde_json::from_str(json.get())?;
     job.log.hide(plan.sensitive());
     let sensitive = job.log.sensitive();
+    job.save(Artefact::PlanJson, &PolicyInput { plan: json, sensitive: sensitive.clone() }).await?;
     let summary = plan.summary(&sensitive);
     let digest = job.objects.put_document(&layout::artefact(job.step(), Artefact::Summary), &summary).await?;
     job.report.artefacts.insert(Artefact::Summary, digest);
@@ -92,6 +98,7 @@ pub async fn run(job: &mut Job) -> Result<()> {
         changes: plan.changes(),
         output_changes: summary.outputs.len() as u32,
         destroy: order.destroy,
+        findings,
         hazards: hazards.map(|hazard| shorten(&addresses.redact(&hazard), 300)).collect(),
     });
     Ok(())

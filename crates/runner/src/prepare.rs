@@ -46,8 +46,15 @@ pub async fn fetch(
             Ok(None)
         }
         Source::Git { url, reference } => {
-            let commit =
-                git::check_out(installed, &job.supervisor, &folders.source(), url, reference).await?;
+            let commit = git::check_out(
+                job,
+                installed,
+                &folders.source(),
+                url,
+                reference,
+                order.inputs.reference.as_deref(),
+            )
+            .await?;
             job.log.line(&format!("Checked out {commit} from {url}"));
             Ok(Some(commit))
         }

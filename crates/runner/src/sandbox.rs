@@ -35,15 +35,20 @@ pub fn base() -> PathBuf {
 }
 
 impl Sandbox {
-    pub async fn enter(tenant: &str) -> Result<Self> {
-        // Short, because providers put their sockets beneath it, and those paths hold 108 bytes.
-        let root = base().join(&Digest::of(tenant).hex()[..16]);
+    pub async fn enter(tenant: &str, preview: bool) -> Result<Self> {
         DirBuilder::new().recursive(true).mode(0o700).create(base())?;
-        // Where runners share a disk, one that was given up may not have left yet.
-        let lock = File::create(root.with_extension("lock"))?;
-        while let Err(TryLockError::WouldBlock) = lock.try_lock() {
-            tokio::time::sleep(Duration::from_millis(100)).await;
-        }
+        let mut name = Digest::of(tenant);
+        // Where runners share a disk, one that was given up may not have left yet. A preview holds no lock, and goes elsewhere.
+        let (root, lock) = loop {
+            // Short, because providers put their sockets beneath it, and those paths hold 108 bytes.
+            let root = base().join(&name.hex()[..16]);
+            let lock = File::create(root.with_extension("lock"))?;
+            match lock.try_lock() {
+                Err(TryLockError::WouldBlock) if preview => name = Digest::of(name.0),
+                Err(TryLockError::WouldBlock) => tokio::time::sleep(Duration::from_millis(100)).await,
+                _ => break (root, lock),
+            }
+        };
         wipe(&root).context("clearing what an earlier job left")?;
         for folder in ["work/source", "home", "tmp", "private", "mirror"] {
             fs::create_dir_all(root.join(folder))?;

@@ -18,6 +18,7 @@ pub async fn run(job: &mut Job) -> Result<()> {
     job.hide(script.env.values());
     let folders = job.enter().await?;
     let mut environment = toolchain::install(&job.objects, &folders, &tools).await?.environment;
+    crate::backend::offer_cloud_credentials(job, &folders, &mut environment)?;
     job.export(&script.env, &mut environment)?;
     let (file, exports) = (folders.private("script"), folders.private("outputs"));
     fs::write(&file, &script.text)?;

@@ -62,6 +62,8 @@ fn literal(expression: &Expression) -> Value {
     match expression {
         Expression::Bool(value) => (*value.value()).into(),
         Expression::String(text) => text.as_str().into(),
+        // A keyword, such as the `destroy` of `when`.
+        Expression::Variable(word) => word.as_str().into(),
         Expression::Object(entries) => {
             let name = |key: &ObjectKey| match key {
                 ObjectKey::Ident(name) => name.as_str().to_owned(),

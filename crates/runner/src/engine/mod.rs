@@ -1,6 +1,7 @@
 //! Drives OpenTofu. It starts from an empty environment, and reads the `-json` streams.
 
 mod apply;
+mod fmt;
 mod init;
 mod plan;
 mod state;
@@ -68,7 +69,10 @@ impl Ending {
 impl Engine {
     pub fn new(job: &mut Job, folders: &Folders, installed: &Installed, order: &PlanOrder) -> Result<Self> {
         let mut environment = installed.environment.clone();
+        backend::offer_cloud_credentials(job, folders, &mut environment)?;
         job.export(&order.inputs.env, &mut environment)?;
+        let access = if job.assignment.purpose.writes() { &order.inputs.apply } else { &order.inputs.plan };
+        job.export(&access.env, &mut environment)?;
         environment.set("TF_IN_AUTOMATION", "1");
         environment.set("TF_INPUT", "0");
         environment.set("TF_CLI_CONFIG_FILE", folders.private("tofurc").display());
