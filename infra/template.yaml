@@ -7,6 +7,14 @@ Parameters:
     Type: String
     Description: Comma-separated ARNs of the users and roles that administer plangate. `*` matches any text.
     AllowedPattern: "^arn:.+"
+  JwtIssuer:
+    Type: String
+    Description: The OIDC issuer whose tokens the API takes, such as a CI system's. Empty for none.
+    Default: ""
+  JwtAudience:
+    Type: String
+    Description: The audience that those tokens must name.
+    Default: plangate
   RunnerTimeout:
     Type: Number
     Description: The seconds that one job may take, up to Lambda's limit.
@@ -67,6 +75,9 @@ Parameters:
     Type: String
     Description: The EventBridge bus that gets plangate's events.
     Default: default
+
+Conditions:
+  TakesTokens: !Not [!Equals [!Ref JwtIssuer, ""]]
 
 # Every function is the same executable, and serves the handler that it is named for.
 # Functions and state machines name each other, so those ARNs are built from the stack's name.
@@ -220,6 +231,26 @@ Resources:
       AuthorizationType: AWS_IAM
       Target: !Sub "integrations/${ApiIntegration}"
 
+  ApiTokenAuthorizer:
+    Type: AWS::ApiGatewayV2::Authorizer
+    Condition: TakesTokens
+    Properties:
+      ApiId: !Ref Api
+      Name: tokens
+      AuthorizerType: JWT
+      IdentitySource: [$request.header.Authorization]
+      JwtConfiguration: {Issuer: !Ref JwtIssuer, Audience: [!Ref JwtAudience]}
+
+  ApiTokenRoute:
+    Type: AWS::ApiGatewayV2::Route
+    Condition: TakesTokens
+    Properties:
+      ApiId: !Ref Api
+      RouteKey: ANY /jwt/{proxy+}
+      AuthorizationType: JWT
+      AuthorizerId: !Ref ApiTokenAuthorizer
+      Target: !Sub "integrations/${ApiIntegration}"
+
   ApiStage:
     Type: AWS::ApiGatewayV2::Stage
     Properties: {ApiId: !Ref Api, StageName: $default, AutoDeploy: true}
@@ -292,6 +323,34 @@ Resources:
                   - !Sub "arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:function:${AWS::StackName}-deploy"
                   - !Sub "arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:function:${AWS::StackName}-rollback"
                   - !Sub "arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:function:${AWS::StackName}-state"
+                  - !Sub "arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:function:${AWS::StackName}-policy"
+
+  # Whoever may start this machine can reject any run, and approve those whose gate asks for no particular person.
+  DecideMachine:
+    Type: AWS::Serverless::StateMachine
+    Properties:
+      Name: !Sub "${AWS::StackName}-decide"
+      DefinitionUri: ../statemachines/decide.asl.json
+      DefinitionSubstitutions:
+        Partition: !Ref AWS::Partition
+        Functions: !Sub "arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:function:${AWS::StackName}"
+      Role: !GetAtt DecideMachineRole.Arn
+      Tags: {"plangate:stack": !Ref AWS::StackName}
+
+  DecideMachineRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement: [{Effect: Allow, Principal: {Service: states.amazonaws.com}, Action: "sts:AssumeRole"}]
+      Policies:
+        - PolicyName: own
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: lambda:InvokeFunction
+                Resource: !Sub "arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:function:${AWS::StackName}-decide"
 
   # ---- Control functions. They are trusted, and never run users' code. ----
 
@@ -306,7 +365,12 @@ Resources:
             Action: ["logs:CreateLogStream", "logs:PutLogEvents"]
             Resource: !GetAtt Logs.Arn
           - Effect: Allow
-            Action: ["dynamodb:GetItem", "dynamodb:PutItem", "dynamodb:DeleteItem"]
+            Action: ["dynamodb:GetItem", "dynamodb:PutItem"]
+            Resource: !GetAtt Table.Arn
+            Condition: {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": ["run", "stage#*", "lock", "slots", "audit"]}}
+          # No role can delete from the audit trail.
+          - Effect: Allow
+            Action: dynamodb:DeleteItem
             Resource: !GetAtt Table.Arn
             Condition: {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": ["run", "stage#*", "lock", "slots"]}}
           - Effect: Allow
@@ -373,6 +437,21 @@ Resources:
             Action: events:PutEvents
             Resource: !Sub "arn:${AWS::Partition}:events:${AWS::Region}:${AWS::AccountId}:event-bus/${EventBusName}"
 
+  ProjectPolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      Description: What it takes to read the project file
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action: dynamodb:GetItem
+            Resource: !GetAtt Table.Arn
+            Condition: {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": ["settings"]}}
+          - Effect: Allow
+            Action: s3:GetObject
+            Resource: !Sub "${Bucket.Arn}/project/*"
+
   ApiFunction:
     Type: AWS::Serverless::Function
     Metadata: {BuildMethod: rust-cargolambda, BuildProperties: {Binary: plangate}}
@@ -389,24 +468,24 @@ Resources:
       AssumeRolePolicyDocument:
         Version: "2012-10-17"
         Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: "sts:AssumeRole"}]
-      ManagedPolicyArns: [!Ref StagePolicy]
+      ManagedPolicyArns: [!Ref StagePolicy, !Ref ProjectPolicy]
       Policies:
         - PolicyName: own
           PolicyDocument:
             Version: "2012-10-17"
             Statement:
               - Effect: Allow
-                Action: ["dynamodb:GetItem", "dynamodb:PutItem", "dynamodb:DeleteItem", "dynamodb:Query"]
+                Action: ["dynamodb:GetItem", "dynamodb:DeleteItem", "dynamodb:Query"]
                 Resource: !GetAtt Table.Arn
                 Condition: {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": ["pipeline"]}}
               - Effect: Allow
                 Action: ["dynamodb:GetItem", "dynamodb:PutItem"]
                 Resource: !GetAtt Table.Arn
-                Condition: {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": ["provisioner", "settings", "run", "receipt#*"]}}
+                Condition: {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": ["pipeline", "provisioner", "settings", "run", "receipt#*", "audit"]}}
               - Effect: Allow
                 Action: dynamodb:Query
                 Resource: !GetAtt Table.Arn
-                Condition: {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": ["run", "lock", "revision#*"]}}
+                Condition: {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": ["run", "lock", "revision#*", "audit"]}}
               - Effect: Allow
                 Action: dynamodb:Query
                 Resource: !Sub "${Table.Arn}/index/*"
@@ -439,6 +518,12 @@ Resources:
               - Effect: Allow
                 Action: states:StartExecution
                 Resource: !Sub "arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:stateMachine:${AWS::StackName}-run"
+              - Effect: Allow
+                Action: s3:PutObject
+                Resource: !Sub "${Bucket.Arn}/project/*"
+              - Effect: Allow
+                Action: ["secretsmanager:CreateSecret", "secretsmanager:PutSecretValue"]
+                Resource: !Sub "arn:${AWS::Partition}:secretsmanager:${AWS::Region}:${AWS::AccountId}:secret:${AWS::StackName}/secrets/*"
 
   NextFunction:
     Type: AWS::Serverless::Function
@@ -489,7 +574,7 @@ Resources:
       AssumeRolePolicyDocument:
         Version: "2012-10-17"
         Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: "sts:AssumeRole"}]
-      ManagedPolicyArns: [!Ref StagePolicy, !Ref OutputsPolicy]
+      ManagedPolicyArns: [!Ref StagePolicy, !Ref OutputsPolicy, !Ref ProjectPolicy]
       Policies:
         - PolicyName: own
           PolicyDocument:
@@ -509,7 +594,57 @@ Resources:
                 Condition: {"Null": {"s3:if-none-match": "false"}}
               - Effect: Allow
                 Action: lambda:InvokeFunction
-                Resource: !Sub "arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:function:${AWS::StackName}-plan-runner"
+                Resource:
+                  - !Sub "arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:function:${AWS::StackName}-plan-runner"
+                  - !Sub "arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:function:${AWS::StackName}-preview-runner"
+
+  PolicyFunction:
+    Type: AWS::Serverless::Function
+    Metadata: {BuildMethod: rust-cargolambda, BuildProperties: {Binary: plangate}}
+    Properties:
+      FunctionName: !Sub "${AWS::StackName}-policy"
+      Description: Runs checks and policies on plans
+      Handler: policy
+      Role: !GetAtt PolicyRole.Arn
+      MemorySize: 3008
+      Timeout: 60
+
+  PolicyRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: "sts:AssumeRole"}]
+      ManagedPolicyArns: [!Ref StagePolicy, !Ref ProjectPolicy]
+      Policies:
+        - PolicyName: own
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: s3:GetObject
+                Resource: [!Sub "${Bucket.Arn}/runs/*/summary", !Sub "${Bucket.Arn}/plans/*/plan_json"]
+              - Effect: Allow
+                Action: kms:Decrypt
+                Resource: !GetAtt Key.Arn
+                Condition: {StringEquals: {"kms:EncryptionContext:purpose": job}}
+
+  DecideFunction:
+    Type: AWS::Serverless::Function
+    Metadata: {BuildMethod: rust-cargolambda, BuildProperties: {Binary: plangate}}
+    Properties:
+      FunctionName: !Sub "${AWS::StackName}-decide"
+      Description: Takes decisions from the console
+      Handler: decide
+      Role: !GetAtt DecideRole.Arn
+
+  DecideRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: "sts:AssumeRole"}]
+      ManagedPolicyArns: [!Ref StagePolicy]
 
   ApprovalFunction:
     Type: AWS::Serverless::Function
@@ -624,7 +759,9 @@ Resources:
                 Condition: {"Null": {"aws:ResourceTag/plangate:stack": "false"}}
               - Effect: Deny
                 Action: states:StartExecution
-                Resource: !Sub "arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:stateMachine:${AWS::StackName}-run"
+                Resource:
+                  - !Sub "arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:stateMachine:${AWS::StackName}-run"
+                  - !Sub "arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:stateMachine:${AWS::StackName}-decide"
 
   RollbackFunction:
     Type: AWS::Serverless::Function
@@ -643,7 +780,7 @@ Resources:
       AssumeRolePolicyDocument:
         Version: "2012-10-17"
         Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: "sts:AssumeRole"}]
-      ManagedPolicyArns: [!Ref StagePolicy, !Ref OutputsPolicy]
+      ManagedPolicyArns: [!Ref StagePolicy, !Ref OutputsPolicy, !Ref ProjectPolicy]
       Policies:
         - PolicyName: own
           PolicyDocument:
@@ -797,7 +934,7 @@ Resources:
       AssumeRolePolicyDocument:
         Version: "2012-10-17"
         Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: "sts:AssumeRole"}]
-      ManagedPolicyArns: [!Ref StagePolicy]
+      ManagedPolicyArns: [!Ref StagePolicy, !Ref ProjectPolicy]
       Policies:
         - PolicyName: own
           PolicyDocument:
@@ -810,6 +947,10 @@ Resources:
               - Effect: Allow
                 Action: secretsmanager:GetSecretValue
                 Resource: !Sub "arn:${AWS::Partition}:secretsmanager:${AWS::Region}:${AWS::AccountId}:secret:${AWS::StackName}/secrets/*"
+              # The job role, and the roles that pipelines name. Each must also trust this one.
+              - Effect: Allow
+                Action: sts:AssumeRole
+                Resource: "*"
 
   TickFunction:
     Type: AWS::Serverless::Function
@@ -830,7 +971,7 @@ Resources:
       AssumeRolePolicyDocument:
         Version: "2012-10-17"
         Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: "sts:AssumeRole"}]
-      ManagedPolicyArns: [!Ref StagePolicy]
+      ManagedPolicyArns: [!Ref StagePolicy, !Ref ProjectPolicy]
       Policies:
         - PolicyName: own
           PolicyDocument:
@@ -849,6 +990,10 @@ Resources:
               - Effect: Allow
                 Action: states:DescribeExecution
                 Resource: "arn:*:states:*:*:execution:*:plangate-*"
+              # The tokens of connectors.
+              - Effect: Allow
+                Action: secretsmanager:GetSecretValue
+                Resource: !Sub "arn:${AWS::Partition}:secretsmanager:${AWS::Region}:${AWS::AccountId}:secret:${AWS::StackName}/secrets/*"
 
   # ---- Runners. Users' code runs here, so their roles can only call the broker. ----
 
@@ -935,6 +1080,29 @@ Resources:
         Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: "sts:AssumeRole"}]
       ManagedPolicyArns: [!Ref RunnerPolicy]
 
+  PreviewRunnerFunction:
+    Type: AWS::Serverless::Function
+    Metadata: {BuildMethod: rust-cargolambda, BuildProperties: {Binary: plangate}}
+    Properties:
+      FunctionName: !Sub "${AWS::StackName}-preview-runner"
+      Description: Runs previews, whose code may be anyone's
+      Handler: runner
+      Role: !GetAtt PreviewRunnerRole.Arn
+      Timeout: !Ref RunnerTimeout
+      MemorySize: !Ref RunnerMemory
+      EphemeralStorage: {Size: !Ref RunnerDisk}
+      TenancyConfig: {TenantIsolationMode: PER_TENANT}
+      LoggingConfig: {LogGroup: !Ref RunnerLogs}
+      EventInvokeConfig: {MaximumRetryAttempts: 0, MaximumEventAgeInSeconds: 900}
+
+  PreviewRunnerRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: "sts:AssumeRole"}]
+      ManagedPolicyArns: [!Ref RunnerPolicy]
+
   # The broker narrows this role to one job with a session policy.
   JobRole:
     Type: AWS::IAM::Role
@@ -965,15 +1133,6 @@ Resources:
                 Resource: !GetAtt Key.Arn
                 Condition: {StringEquals: {"kms:ViaService": !Sub "s3.${AWS::Region}.amazonaws.com"}}
 
-  BrokerJobPolicy:
-    Type: AWS::IAM::Policy
-    Properties:
-      PolicyName: jobs
-      Roles: [!Ref BrokerRole]
-      PolicyDocument:
-        Version: "2012-10-17"
-        Statement: [{Effect: Allow, Action: "sts:AssumeRole", Resource: !GetAtt JobRole.Arn}]
-
 Outputs:
   ApiUrl: {Description: The value for PLANGATE_URL, Value: !GetAtt Api.ApiEndpoint}
   UserPolicyArn: {Description: The IAM policy for plangate's users, Value: !Ref UserPolicy}
@@ -981,3 +1140,5 @@ Outputs:
   TableName: {Value: !Ref Table}
   KeyArn: {Value: !GetAtt Key.Arn}
   RunMachineArn: {Value: !Ref RunMachine}
+  DecideMachineArn: {Value: !Ref DecideMachine}
+  BrokerRoleArn: {Description: What the roles of pipelines must trust, Value: !GetAtt BrokerRole.Arn}

@@ -37,6 +37,9 @@ pub enum Command {
     Local(Local),
     /// Check a pipeline file, with no network
     Validate { file: PathBuf },
+    /// Try policies on a plan, with no network
+    #[command(subcommand)]
+    Policy(Policy),
     /// Print the API's OpenAPI document
     Openapi,
     #[command(flatten)]
@@ -122,6 +125,17 @@ pub enum Remote {
     /// Work with a provisioner's state
     #[command(subcommand)]
     State(State),
+    /// Put a project file in force, for admins
+    Configure { file: PathBuf },
+    /// Manage the secrets that pipelines refer to
+    #[command(subcommand)]
+    Secret(Secret),
+    /// List who started, decided, changed and read what, newest first, for admins
+    Audit {
+        /// At most this many
+        #[arg(long, default_value_t = 100)]
+        limit: usize,
+    },
     /// Manage the programs that runners use
     #[command(subcommand)]
     Toolchain(Toolchain),
@@ -188,6 +202,12 @@ pub struct Run {
     /// Cancel the runs that wait ahead, in the queue or for approval
     #[arg(long)]
     pub supersede: bool,
+    /// Plan and check, with no lock, and change nothing
+    #[arg(long)]
+    pub preview: bool,
+    /// A branch, tag or commit for the git sources; outside a preview, their own branch must hold it
+    #[arg(long, allow_hyphen_values = true)]
+    pub r#ref: Option<String>,
     #[command(flatten)]
     pub start: Start,
 }
@@ -230,6 +250,9 @@ pub struct Decide {
     /// Fail unless this is the digest that waits
     #[arg(long)]
     pub digest: Option<Digest>,
+    /// Give one of the approval's inputs its value
+    #[arg(long = "input", value_name = "NAME=VALUE", value_parser = pair)]
+    pub inputs: Vec<(String, String)>,
 }
 
 #[derive(Args)]
@@ -290,6 +313,33 @@ pub struct Push {
     /// Add conda-forge's builds of the random, null and local providers
     #[arg(long)]
     pub demo_providers: bool,
+}
+
+#[derive(Subcommand)]
+pub enum Secret {
+    /// Store a secret from standard input
+    Set { name: String },
+}
+
+#[derive(Subcommand)]
+pub enum Policy {
+    /// Evaluate policies on a plan's JSON; exits with 1 if they deny it
+    Check(PolicyCheck),
+}
+
+#[derive(Args)]
+pub struct PolicyCheck {
+    /// What `tofu show -json PLAN` prints
+    pub plan: PathBuf,
+    /// A folder of Rego, or one file
+    #[arg(long, short, value_name = "DIR", default_value = "policy")]
+    pub policy: PathBuf,
+    /// Take the policies, and the checks on deletions, from a project file
+    #[arg(long, value_name = "FILE", conflicts_with = "policy")]
+    pub project: Option<PathBuf>,
+    /// A JSON object for policies to find at data.plangate.run
+    #[arg(long, value_name = "FILE")]
+    pub run: Option<PathBuf>,
 }
 
 fn pair(text: &str) -> Result<(String, String), &'static str> {

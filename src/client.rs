@@ -16,7 +16,7 @@ use aws_sigv4::{
     sign::v4,
 };
 use plangate_model::{
-    Code, Digest, Failure, RunId,
+    Code, Digest, Failure, RunId, Secret,
     api::{ErrorBody, Link, Page, RunView, UploadKind, UploadRequest, UploadView},
 };
 use reqwest::{Method, RequestBuilder, Response, StatusCode, Url};
@@ -30,6 +30,8 @@ pub struct Client {
     base: String,
     region: String,
     provider: SharedCredentialsProvider,
+    /// Sent in the place of a signature.
+    token: Option<Secret>,
     credentials: Mutex<Option<Credentials>>,
 }
 
@@ -72,7 +74,13 @@ impl Client {
             }
         };
         let provider = config.credentials_provider().context("no AWS credentials are configured")?;
-        Self::new(&url.unwrap_or_default(), config.region().map(AsRef::as_ref), provider)
+        let token = std::env::var("PLANGATE_TOKEN")
+            .ok()
+            .filter(|token| !token.is_empty())
+            .map(|token| Secret::new(token.trim()));
+        // A token needs no region.
+        let region = config.region().map(AsRef::as_ref).or(token.as_ref().map(|_| ""));
+        Ok(Self { token, ..Self::new(&url.unwrap_or_default(), region, provider)? })
     }
 
     /// For the exports of `plangate local env`.
@@ -101,6 +109,7 @@ impl Client {
             base: base.trim_end_matches('/').to_owned(),
             region,
             provider,
+            token: None,
             credentials: Mutex::default(),
         })
     }
@@ -213,9 +222,11 @@ impl Client {
         let from_gateway = || {
             let message = format!("the API answered {status}: {}", String::from_utf8_lossy(&body));
             match status {
-                StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => {
-                    Failure::new(Code::Forbidden, message, "your AWS identity needs the stack's UserPolicy")
-                }
+                StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => Failure::new(
+                    Code::Forbidden,
+                    message,
+                    "your AWS identity needs the stack's UserPolicy; a token needs its JwtIssuer and JwtAudience",
+                ),
                 _ => Failure::internal(message),
             }
         };
@@ -259,12 +270,26 @@ impl Client {
     }
 
     async fn signed(&self, call: &Call<'_>) -> Result<RequestBuilder> {
-        let mut url = Url::parse(&format!("{}{}", self.base, call.path))?;
+        let mut url = Url::parse(&format!(
+            "{}{}{}",
+            self.base,
+            if self.token.is_some() { "/jwt" } else { "" },
+            call.path
+        ))?;
         for (name, value) in call.query.iter().filter_map(|(name, value)| Some((name, value.as_ref()?))) {
             url.query_pairs_mut().append_pair(name, value);
         }
         let mut headers = vec![("content-type", "application/json")];
         headers.extend(call.idempotency_key.map(|key| ("idempotency-key", key)));
+        let request = self
+            .http
+            .request(call.method.clone(), url.clone())
+            .timeout(Duration::from_secs(40))
+            .body(call.body.clone());
+        let request = headers.iter().fold(request, |request, (name, value)| request.header(*name, *value));
+        if let Some(token) = &self.token {
+            return Ok(request.bearer_auth(token.expose()));
+        }
         let identity = self.credentials().await?.into();
         let parameters =
             v4::SigningParams::builder().identity(&identity).region(&self.region).name("execute-api");
@@ -273,19 +298,11 @@ impl Client {
         let signable = SignableRequest::new(
             call.method.as_str(),
             url.as_str(),
-            headers.iter().copied(),
+            headers.into_iter(),
             SignableBody::Bytes(&call.body),
         )?;
         let (signature, _) = sign(signable, &parameters)?.into_parts();
-        let request = self
-            .http
-            .request(call.method.clone(), url)
-            .timeout(Duration::from_secs(40))
-            .body(call.body.clone());
-        Ok(headers
-            .into_iter()
-            .chain(signature.headers())
-            .fold(request, |request, (name, value)| request.header(name, value)))
+        Ok(signature.headers().fold(request, |request, (name, value)| request.header(name, value)))
     }
 
     /// The provider is asked again only when they are about to expire, since it may run a program or a sign-in.

@@ -8,7 +8,7 @@ use std::{
 
 use anyhow::Result;
 use plangate_model::{
-    RunId, StageId, StepId,
+    Code, Failure, RunId, StageId, StepId,
     api::{ApprovalView, Decide, LogView, PlanView, RunView, StepView, SummaryPage},
     run::Status,
     spec::Kind,
@@ -21,7 +21,7 @@ use tokio::sync::mpsc;
 use crate::{
     client::Client,
     render,
-    terminal::{plain, progress},
+    terminal::{explain, plain, progress},
 };
 
 const QUICKEST: Duration = Duration::from_millis(200);
@@ -206,6 +206,23 @@ impl<'a> Follower<'a> {
             digest: approval.digest,
             ..Decide::default()
         };
-        self.client.send::<RunView>(Method::POST, &format!("/runs/{run}/{verdict}"), &request).await.map(drop)
+        let decided =
+            self.client.send::<RunView>(Method::POST, &format!("/runs/{run}/{verdict}"), &request).await;
+        // The run is still there if the decision is refused, or is not the only one needed.
+        let closed = match decided.map_err(anyhow::Error::downcast::<Failure>) {
+            Ok(run) => !run
+                .approvals
+                .iter()
+                .any(|other| other.waiting && other.stage == approval.stage && other.step == approval.step),
+            Err(Ok(refusal)) => {
+                explain(&refusal);
+                refusal.code == Code::NotAwaitingApproval
+            }
+            Err(Err(error)) => return Err(error),
+        };
+        if !closed {
+            self.at_approval = AtApproval::Return;
+        }
+        Ok(())
     }
 }

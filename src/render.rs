@@ -3,6 +3,8 @@
 use console::{Color, measure_text_width, style};
 use plangate_model::{
     api::{PlanView, RunLine, RunView, StepView, UnrecordedView},
+    checks::Finding,
+    gate::Gate,
     intent::Intent,
     rollback::Creation,
     stage::{StepStatus, Verdict},
@@ -121,6 +123,25 @@ fn counts(plan: &PlanView) -> String {
     }
 }
 
+pub fn finding(finding: &Finding) -> String {
+    plain(&format!(
+        "{} {}: {}",
+        format!("{:?}", finding.level).to_uppercase(),
+        finding.source,
+        finding.message
+    ))
+}
+
+fn needs(gate: &Gate) -> String {
+    let groups =
+        if gate.groups.is_empty() { String::new() } else { format!(" from {}", gate.groups.join(" or ")) };
+    format!(
+        "  needs {}{groups}{}",
+        gate.minimum,
+        if gate.allow_starter { "" } else { ", and not the starter" }
+    )
+}
+
 pub fn plan(plan: &PlanView, summary: &Summary, to_stderr: bool) -> String {
     let entry = |effect: Effect, rest: String| {
         let (sign, colour) = sign(effect);
@@ -151,6 +172,7 @@ pub fn plan(plan: &PlanView, summary: &Summary, to_stderr: bool) -> String {
     lines.extend(summary.outputs.iter().map(|output| {
         entry(output.action, format!("output {}: {}", output.name, difference(&output.before, &output.after)))
     }));
+    lines.extend(plan.findings.iter().map(|found| format!("  {}", finding(found))));
     lines.extend(plan.hazards.iter().map(|hazard| format!("  ! {}", plain(hazard))));
     lines.extend(plan.commit.iter().map(|commit| format!("  commit {}", plain(commit))));
     lines.push(format!("  digest {}", plan.digest));
@@ -191,6 +213,8 @@ fn departures(line: &RunLine) -> String {
                 .chain(targets)
                 .chain(replaced)
                 .chain(options.supersede.then(|| "--supersede".to_owned()))
+                .chain(options.preview.then(|| "--preview".to_owned()))
+                .chain(options.r#ref.iter().map(|name| format!("--ref {name}")))
                 .collect()
         }
         Intent::Adopt { provisioner, .. } => vec![format!("adopt {provisioner}")],
@@ -231,6 +255,11 @@ pub fn run(run: &RunView) -> String {
     parts.extend(run.plans.iter().filter_map(|view| Some(plan(view, view.summary.as_ref()?, false))));
     for approval in &run.approvals {
         let mut lines = vec![format!("Approval {}/{}: {}", approval.stage, approval.step, approval.message)];
+        lines.extend(approval.gates.iter().map(needs));
+        lines.extend(
+            (!approval.asks_for.is_empty())
+                .then(|| format!("  asks for --input {}", approval.asks_for.join(", "))),
+        );
         for decision in &approval.decisions {
             let verdict = if decision.verdict == Verdict::Approve { "approved" } else { "rejected" };
             let comment = or_blank(&decision.comment.as_ref().map(|comment| format!(": {comment:?}")));

@@ -60,7 +60,11 @@ pub fn write_json(value: &impl Serialize) -> Result<()> {
 }
 
 pub fn explain(failure: &Failure) {
-    progress(format!("{} {}", style("error:").for_stderr().red().bold(), plain(&failure.message)));
+    progress(format!(
+        "{} {}",
+        style("error:").for_stderr().red().bold(),
+        plain(failure.message.trim_start_matches("Error: "))
+    ));
     progress(format!("{} {}", style("hint:").for_stderr().cyan().bold(), plain(&failure.hint)));
 }
 
@@ -80,9 +84,14 @@ impl Terminal {
             Failure::new(Code::Internal, format!("{error:#}"), "mend the cause, and try again")
         });
         explain(&error);
-        let invalid =
-            [Code::InvalidPipeline, Code::InvalidRequest, Code::InvalidVariable, Code::InvalidState]
-                .contains(&error.code);
+        let invalid = [
+            Code::InvalidPipeline,
+            Code::InvalidRequest,
+            Code::InvalidVariable,
+            Code::InvalidState,
+            Code::InvalidProject,
+        ]
+        .contains(&error.code);
         if self.json {
             _ = write_json(&ErrorBody { error });
         }

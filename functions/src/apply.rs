@@ -19,6 +19,12 @@ async fn prepare(control: &Control, Loaded { stage, spec, .. }: &Loaded) -> Resu
     let (_, key) = control.keys.generate(Scope { step, ..planned.grant.key.scope.clone() }).await?;
     Ok(Job::new(
         Purpose::Apply,
-        Grant { input: planned.artefact(Artefact::Plan), upload: None, key, ..planned.grant.clone() },
+        Grant {
+            input: planned.artefact(Artefact::Plan),
+            upload: None,
+            key,
+            powers: planned.grant.apply_powers.clone(),
+            ..planned.grant.clone()
+        },
     ))
 }

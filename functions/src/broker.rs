@@ -1,28 +1,24 @@
 //! The only function that runners can call. It gives a job's keys and credentials to the one runner that claims it.
 
-use anyhow::{Context, Result};
-use aws_sdk_secretsmanager::error::ProvideErrorMetadata;
+use anyhow::Result;
 use futures::future::try_join_all;
 use plangate_model::{
-    Code, Failure, Secret, Span, Time,
-    broker::{Assignment, Call, Caller, Credentials, Reply, Request, session_policy},
-    job::{Job, Report},
-    layout,
+    Code, Failure, Span, Time,
+    broker::{Assignment, Call, Caller, Reply, Request, Sessions},
+    job::{Job, Powers, Report},
     queue::{Queue, Resource},
 };
 
-use crate::{control::Control, launch::refusal, now, settings::variable};
+use crate::{control::Control, launch::refusal, now};
 
 /// Allows for the clocks of two machines.
 const SKEW: Span = Span::seconds(2);
-/// The longest that a role may last when another role assumed it.
-const SESSION_SECONDS: i32 = 3600;
 
 pub async fn handle(control: &Control, Call { caller, request }: Call) -> Result<Reply> {
     match request {
         Request::Claim { deadline } => claim(control, &caller, deadline).await,
         Request::Heartbeat { renew_credentials } => heartbeat(control, &caller, renew_credentials).await,
-        Request::Finish(report) => finish(control, &caller, report).await,
+        Request::Finish(report) => finish(control, &caller, *report).await,
     }
 }
 
@@ -49,6 +45,7 @@ async fn claim(control: &Control, caller: &Caller, deadline: Time) -> Result<Rep
 }
 
 async fn assign(control: &Control, job: &Job, deadline: Time) -> Result<Assignment> {
+    check_powers(control, job).await?;
     let grant = &job.grant;
     let input = async {
         match &grant.input {
@@ -56,13 +53,13 @@ async fn assign(control: &Control, job: &Job, deadline: Time) -> Result<Assignme
             None => Ok(None),
         }
     };
-    let secrets = try_join_all(grant.secrets.iter().map(|name| secret(control, name)));
-    let (order, input, key, secrets, credentials, ()) = tokio::try_join!(
+    let secrets = try_join_all(grant.powers.secrets.iter().map(|name| control.secret(name)));
+    let (order, input, key, secrets, sessions, ()) = tokio::try_join!(
         control.keys.unlock(&grant.order),
         input,
         control.keys.unwrap(&grant.key),
         secrets,
-        credentials(control, job),
+        control.sessions(job),
         check_lock(control, job),
     )?;
     Ok(Assignment {
@@ -71,8 +68,8 @@ async fn assign(control: &Control, job: &Job, deadline: Time) -> Result<Assignme
         order,
         input,
         key,
-        secrets: secrets.into_iter().collect(),
-        credentials,
+        secrets: grant.powers.secrets.iter().cloned().zip(secrets).collect(),
+        sessions,
         intervals: control.settings.intervals,
         deadline,
     })
@@ -93,53 +90,21 @@ async fn check_lock(control: &Control, job: &Job) -> Result<()> {
     .into())
 }
 
-async fn secret(control: &Control, name: &str) -> Result<(String, Secret)> {
-    let id = layout::secret(&control.settings.stack, name);
-    let unavailable = |reason: &str| {
-        Failure::new(
-            Code::SecretUnavailable,
-            format!("secret `{name}` {reason}"),
-            format!("store it in Secrets Manager, as text, under `{id}`"),
-        )
-    };
-    match control.secrets.get_secret_value().secret_id(&id).send().await {
-        Ok(found) => {
-            Ok((name.to_owned(), Secret::new(found.secret_string.ok_or_else(|| unavailable("is not text"))?)))
-        }
-        Err(error) => match error.code() {
-            Some("ResourceNotFoundException" | "InvalidRequestException") => {
-                Err(unavailable("does not exist").into())
-            }
-            Some("AccessDeniedException" | "DecryptionFailure") => {
-                Err(unavailable("cannot be read by the broker").into())
-            }
-            _ => Err(error).context("reading a secret"),
-        },
+/// A grant may have been taken away since the run started, or since the revision was made.
+async fn check_powers(control: &Control, job: &Job) -> Result<()> {
+    let Powers { role, secrets } = &job.grant.powers;
+    if role.is_none() && secrets.is_empty() {
+        return Ok(());
     }
-}
-
-async fn credentials(control: &Control, job: &Job) -> Result<Credentials> {
-    let policy = session_policy(job, &control.settings.bucket_arn(), &control.settings.key);
-    let request = control
-        .sts
-        .assume_role()
-        .role_arn(variable::<String>("PLANGATE_JOB_ROLE")?)
-        .policy(policy.to_string());
-    let request = request
-        .role_session_name(format!("plangate-{}", job.grant.key.scope.step.run))
-        .duration_seconds(SESSION_SECONDS);
-    let session = request
-        .send()
-        .await
-        .context("assuming the job role")?
-        .credentials
-        .context("STS gave no credentials")?;
-    Ok(Credentials {
-        expires: Time(jiff::Timestamp::from_second(session.expiration.secs())?),
-        access_key_id: session.access_key_id,
-        secret_access_key: Secret::new(session.secret_access_key),
-        session_token: Secret::new(session.session_token),
-    })
+    let (configured, spec) =
+        tokio::try_join!(control.configured(), control.spec(&job.grant.key.scope.step.run))?;
+    configured.project.grants(spec.team.as_deref(), "roles", |team| &team.roles, role.as_deref())?;
+    Ok(configured.project.grants(
+        spec.team.as_deref(),
+        "secrets",
+        |team| &team.secrets,
+        secrets.iter().map(String::as_str),
+    )?)
 }
 
 async fn heartbeat(control: &Control, caller: &Caller, renew: bool) -> Result<Reply> {
@@ -148,7 +113,17 @@ async fn heartbeat(control: &Control, caller: &Caller, renew: bool) -> Result<Re
         .update(&caller.launch.step.stage(), |stage, context| stage.heartbeat(caller, context.now + lease))
         .await?;
     let (Ok(stop), Some(job)) = (beat, stage.job()) else { return Ok(Reply::Refused) };
-    Ok(Reply::Beat { stop, credentials: if renew { Some(credentials(control, job).await?) } else { None } })
+    Ok(Reply::Beat { stop, sessions: if renew { renewed(control, job).await } else { None } })
+}
+
+/// A renewal that fails must not cost the lease, or hide a request to stop. The next heartbeat asks again.
+async fn renewed(control: &Control, job: &Job) -> Option<Box<Sessions>> {
+    control
+        .sessions(job)
+        .await
+        .map(Box::new)
+        .map_err(|error| tracing::warn!("renewing credentials: {error:#}"))
+        .ok()
 }
 
 async fn finish(control: &Control, caller: &Caller, report: Report) -> Result<Reply> {

@@ -13,7 +13,7 @@ use plangate_store::{Keys, Objects, Records, Stored, schema::Key};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::settings::Settings;
+use crate::{project::Configured, settings::Settings};
 
 const CACHED_SPECS: usize = 64;
 
@@ -29,6 +29,7 @@ pub struct Control {
     pub ssm: aws_sdk_ssm::Client,
     pub secrets: aws_sdk_secretsmanager::Client,
     events: aws_sdk_eventbridge::Client,
+    pub configured: Mutex<Arc<Configured>>,
     specs: Mutex<HashMap<RunId, Arc<RunSpec>>>,
 }
 
@@ -46,6 +47,7 @@ impl Control {
             secrets: aws_sdk_secretsmanager::Client::new(config),
             events: aws_sdk_eventbridge::Client::new(config),
             specs: Mutex::default(),
+            configured: Mutex::default(),
             config: config.clone(),
             settings,
         })

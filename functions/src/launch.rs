@@ -5,8 +5,7 @@ use aws_sdk_lambda::{primitives::Blob, types::InvocationType};
 use plangate_model::{
     Failure, ProvisionerId, Secret, StepKey,
     broker::Launch,
-    expression::Expression,
-    job::{Grant, Job, Purpose},
+    job::{Grant, Job, Powers, Purpose},
     layout,
     sealed::{Protects, Scope, Sealed},
     stage::{State, Task},
@@ -29,13 +28,13 @@ pub fn refusal<T>(result: Result<T>) -> Result<Result<T, Failure>> {
 }
 
 impl Control {
-    /// Seals `order` under a new data key, and grants it with the secrets that `expressions` name.
+    /// Seals `order` under a new data key, and grants it with `powers`.
     pub async fn grant(
         &self,
         step: StepKey,
         provisioner: Option<ProvisionerId>,
         order: &impl Serialize,
-        expressions: Vec<&Expression>,
+        powers: Powers,
     ) -> Result<Grant> {
         // Twins of this call each write their own, and the record names the one that counts.
         let object = format!("{}order-{}", layout::step(&step), &random_hex()[..8]);
@@ -46,8 +45,7 @@ impl Control {
             object,
             key: key.clone(),
         };
-        let secrets = expressions.into_iter().flat_map(Expression::secrets).map(str::to_owned).collect();
-        Ok(Grant { order, input: None, upload: None, key, secrets })
+        Ok(Grant { order, input: None, upload: None, key, powers, apply_powers: Powers::default() })
     }
 
     /// `prepare` makes the job of the step in progress, and is called only if it has none.
@@ -76,6 +74,7 @@ impl Control {
         let scope = &job.grant.key.scope;
         let runner = match job.purpose {
             Purpose::Plan => "plan-runner",
+            Purpose::Preview => "preview-runner",
             Purpose::Apply | Purpose::Recover => "apply-runner",
             Purpose::Script => "script-runner",
         };

@@ -4,7 +4,10 @@ pub mod api;
 mod apply;
 mod approval;
 mod broker;
+mod connectors;
 mod control;
+mod credentials;
+mod decide;
 mod deploy;
 mod executions;
 mod finish;
@@ -13,6 +16,8 @@ mod lock;
 mod next;
 mod outputs;
 mod plan;
+mod policy;
+mod project;
 mod publish;
 mod rollback;
 mod runner;
@@ -59,6 +64,8 @@ pub async fn serve(handler: &str) -> Result<()> {
         "deploy" => each(|task, _| deploy::handle(control, task)).await,
         "rollback" => each(|task, _| rollback::handle(control, task)).await,
         "state" => each(|task, _| state::handle(control, task)).await,
+        "policy" => each(|task, _| policy::handle(control, task)).await,
+        "decide" => each(|input, _| decide::handle(control, input)).await,
         "publish" => each(|task, _| publish::handle(control, task)).await,
         "finish" => each(|event, _| finish::handle(control, event)).await,
         "broker" => each(|call, _| broker::handle(control, call)).await,

@@ -6,9 +6,11 @@ use anyhow::Result;
 use plangate_model::{
     ProvisionerId, RunId,
     expression::{Expression, Known, Producer},
+    outputs::Outputs,
     provisioner::Provisioner,
     sealed::Sealed,
-    stage::Stage,
+    spec::{Action, RunSpec},
+    stage::{Stage, Step},
 };
 
 use crate::control::Control;
@@ -35,22 +37,40 @@ impl Control {
         if producers.is_empty() {
             return Ok(known);
         }
-        let stages = self.stages(run, &*self.spec(run).await?).await?;
+        let spec = self.spec(run).await?;
+        let stages = self.stages(run, &spec).await?;
         for producer in producers {
-            let sealed = match producer {
-                Producer::Step { stage, step } => stages
-                    .iter()
-                    .find(|found| found.key.stage == *stage)
-                    .and_then(|stage| stage.step(step)?.outputs.clone()),
-                Producer::Provisioner(id) => match published_by(&stages, id) {
-                    Some(own) => Some(own),
-                    None => self.provisioner(id).await?.outputs,
-                },
+            let outputs = match producer {
+                Producer::Provisioner(id) => self.of_provisioner(id, &stages, &spec).await?,
+                Producer::Step { stage, step } => {
+                    let record = stages
+                        .iter()
+                        .find(|found| found.key.stage == *stage)
+                        .and_then(|stage| stage.step(step));
+                    match (
+                        record,
+                        spec.stage(stage).and_then(|stage| stage.step(step)).map(|step| &step.action),
+                    ) {
+                        (Some(Step { outputs: Some(sealed), .. }), _) => self.open(sealed).await?,
+                        (Some(record), Some(Action::Approval(approval))) => record.inputs(approval),
+                        _ => Outputs::new(),
+                    }
+                }
             };
-            if let Some(sealed) = sealed {
-                known.insert(producer.clone(), self.open(&sealed).await?);
-            }
+            known.insert(producer.clone(), outputs);
         }
         Ok(known)
+    }
+
+    /// Another team's sensitive outputs are not there at all, unless it shares the provisioner.
+    async fn of_provisioner(&self, id: &ProvisionerId, stages: &[Stage], spec: &RunSpec) -> Result<Outputs> {
+        if let Some(own) = published_by(stages, id) {
+            return self.open(&own).await;
+        }
+        let provisioner = self.provisioner(id).await?;
+        let Some(sealed) = &provisioner.outputs else { return Ok(Outputs::new()) };
+        let mut outputs: Outputs = self.open(sealed).await?;
+        outputs.retain(|_, output| !output.sensitive || provisioner.confides_in(spec));
+        Ok(outputs)
     }
 }

@@ -37,7 +37,8 @@ async fn prepare(control: &Control, loaded: &Loaded) -> Result<Job> {
             )
             .await?;
     }
-    job(control, step, &order, None).await
+    let purpose = if loaded.stage.preview { Purpose::Preview } else { Purpose::Plan };
+    Ok(Job { purpose, ..job(control, step, order, None).await? })
 }
 
 pub async fn order(
@@ -62,11 +63,14 @@ pub async fn order(
 pub async fn job(
     control: &Control,
     step: StepKey,
-    order: &PlanOrder,
+    mut order: PlanOrder,
     revision: Option<Sealed>,
 ) -> Result<Job> {
-    let mut grant =
-        control.grant(step, Some(order.provisioner.clone()), order, order.expressions().collect()).await?;
+    order.checks = control.configured().await?.project.checks.clone();
+    let mut grant = control
+        .grant(step, Some(order.provisioner.clone()), &order, order.powers(&order.inputs.plan))
+        .await?;
+    grant.apply_powers = order.powers(&order.inputs.apply);
     grant.upload = match order.inputs.source {
         Source::Upload(digest) if revision.is_none() => Some(digest),
         _ => None,

@@ -42,7 +42,7 @@ async fn prepare(control: &Control, loaded: &Loaded) -> Result<Job> {
 
     if let Origin::Inputs(inputs) = origin {
         let order = plan::order(control, &step, &provisioner, inputs, *destroy).await?;
-        return plan::job(control, step, &PlanOrder { guard, ..order }, None).await;
+        return plan::job(control, step, PlanOrder { guard, ..order }, None).await;
     }
     let Some(target) = target else {
         // With nothing before this run, undoing it is destroying what it made.
@@ -58,7 +58,7 @@ async fn prepare(control: &Control, loaded: &Loaded) -> Result<Job> {
         return plan::job(
             control,
             step,
-            &rollback::replan(last, &later, true, guard),
+            rollback::replan(last, &later, true, guard),
             Some(last.revision.source.clone()),
         )
         .await;
@@ -71,7 +71,7 @@ async fn prepare(control: &Control, loaded: &Loaded) -> Result<Job> {
     plan::job(
         control,
         step,
-        &rollback::replan(&base, &later, *destroy, guard),
+        rollback::replan(&base, &later, *destroy, guard),
         Some(base.revision.source.clone()),
     )
     .await

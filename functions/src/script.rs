@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail};
 use plangate_model::{
-    job::{Job, Purpose, ScriptOrder},
+    job::{Job, Powers, Purpose, ScriptOrder},
     spec::Action,
     stage::{State, Task},
     toolchain::Toolchain,
@@ -24,5 +24,8 @@ async fn prepare(control: &Control, loaded: &Loaded) -> Result<Job> {
     )?;
     let mut order = ScriptOrder { script: script.clone(), tools: toolchain.select(None)? };
     order.script.env.values_mut().try_for_each(|value| value.bind(&known))?;
-    Ok(Job::new(Purpose::Script, control.grant(step, None, &order, script.env.values().collect()).await?))
+    Ok(Job::new(
+        Purpose::Script,
+        control.grant(step, None, &order, Powers::new(&script.role, script.env.values())).await?,
+    ))
 }

@@ -7,15 +7,18 @@ use anyhow::{Context as _, Result};
 use futures::future::try_join_all;
 use plangate_model::{
     RunId, StageKey, Time,
+    audit::AuditEntry,
     queue::Queue,
     run::Run,
     spec::{RunSpec, StageSpec},
-    stage::{Stage, State, Task},
+    stage::{Stage, State, Task, Verdict},
 };
 use plangate_store::{
     Attempts, Stored,
     schema::{Key, Shelf},
 };
+
+use serde_json::json;
 
 use crate::{control::Control, now};
 
@@ -121,6 +124,12 @@ impl Control {
 
             let mut writes = vec![stage.write()?, run.write()?];
             writes.extend(stored.iter().map(Stored::write).collect::<Result<Vec<_>>>()?);
+            for (step, approval, decision) in stage.decisions_since(&before) {
+                let action = if decision.verdict == Verdict::Approve { "approve" } else { "reject" };
+                let detail = json!({"stage": key.stage, "step": step, "digest": approval.digest(), "comment": decision.comment});
+                writes
+                    .push(Stored::new(AuditEntry::new(now, &decision.by, action, &key.run, detail)).write()?);
+            }
             if self.records.commit(writes, &mut attempts).await? {
                 self.answer(stage.wake(crate::now())).await;
                 return Ok((result, stage.into_inner(), admitted));

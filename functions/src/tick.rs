@@ -12,7 +12,7 @@ use plangate_model::{
 };
 use plangate_store::schema::Shelf;
 
-use crate::{control::Control, deploy};
+use crate::{connectors, control::Control, deploy};
 
 pub async fn handle(control: &Control) -> Result<()> {
     let mut runs: Vec<Run> = Vec::new();
@@ -42,14 +42,16 @@ async fn sweep(control: &Control, run: Run, running: &BTreeSet<String>) -> Resul
         }
     }
     for stage in run.active() {
-        let ((), stage) =
-            control.update(&StageKey { run: run.id.clone(), stage: stage.clone() }, |_, _| ()).await?;
+        let (spec, stage) = control
+            .update(&StageKey { run: run.id.clone(), stage: stage.clone() }, |_, context| {
+                context.spec.clone()
+            })
+            .await?;
+        connectors::poll(control, &stage, &spec).await?;
         if let Some(Deployment::Executing { arn }) = stage.deployment() {
             deploy::poll(control, &stage.key, arn).await?;
         }
-        if run.intent.supersedes() {
-            control.supersede(&stage).await?;
-        }
+        control.supersede(&stage).await?;
     }
     Ok(())
 }

@@ -2,6 +2,7 @@
 
 mod local;
 mod pipelines;
+mod project;
 mod provisioners;
 mod runs;
 mod start;
@@ -13,7 +14,7 @@ use plangate_model::api::RollbackRequest;
 use serde_json::json;
 
 use crate::{
-    arguments::{Arguments, Command, Local, Remote, Toolchain},
+    arguments::{Arguments, Command, Local, Policy, Remote, Secret, Toolchain},
     client::Client,
     terminal::{self, Exit, Terminal},
 };
@@ -31,6 +32,7 @@ pub async fn dispatch(arguments: Arguments, terminal: Terminal) -> Result<Exit> 
         Command::Local(Local::Down { wipe }) => local::down(terminal, wipe),
         Command::Local(Local::Env { user }) => local::env(terminal, &user),
         Command::Validate { file } => pipelines::validate(terminal, &file),
+        Command::Policy(Policy::Check(options)) => project::check(terminal, &options),
         Command::Openapi => {
             terminal::write_json(&plangate_functions::api::openapi()).map(|()| Exit::Succeeded)
         }
@@ -73,6 +75,9 @@ async fn remote(session: &Session, command: Remote) -> Result<Exit> {
         Remote::Adopt(options) => start::adopt(session, options).await,
         Remote::Revisions { id } => provisioners::revisions(session, &id).await,
         Remote::State(command) => state::dispatch(session, command).await,
+        Remote::Configure { file } => project::configure(session, &file).await,
+        Remote::Secret(Secret::Set { name }) => project::set_secret(session, name).await,
+        Remote::Audit { limit } => project::audit(session, limit).await,
         Remote::Toolchain(Toolchain::Push(options)) => toolchain::push(session, &options).await,
     }
 }

@@ -57,7 +57,7 @@ pub fn read_yaml(file: &Path) -> Result<String, Failure> {
     Ok(text)
 }
 
-fn beside(file: &Path, path: &str) -> PathBuf {
+pub fn beside(file: &Path, path: &str) -> PathBuf {
     std::path::absolute(file).unwrap_or_else(|_| file.to_owned()).with_file_name("").join(path)
 }
 

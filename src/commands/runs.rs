@@ -67,10 +67,20 @@ pub async fn list(session: &Session, options: Runs) -> Result<Exit> {
 }
 
 pub async fn decide(session: &Session, options: Decide, verdict: &str) -> Result<Exit> {
-    let request = api::Decide { step: options.step, digest: options.digest, comment: options.comment };
+    let request = api::Decide {
+        step: options.step,
+        digest: options.digest,
+        comment: options.comment,
+        inputs: super::start::values(options.inputs),
+    };
     let run: RunView =
         session.client.send(Method::POST, &format!("/runs/{}/{verdict}", options.run), &request).await?;
-    let done = if verdict == "approve" { "Approved" } else { "Rejected" };
+    let lacking = run.approvals.iter().any(|approval| approval.waiting && !approval.decisions.is_empty());
+    let done = match verdict {
+        "approve" if lacking => "Approved, and more approvals are needed",
+        "approve" => "Approved",
+        _ => "Rejected",
+    };
     session.terminal.print(&run, |run| format!("{done}; `plangate wait {}` follows the run", run.line.id))
 }
 

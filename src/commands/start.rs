@@ -25,11 +25,11 @@ pub async fn run(session: &Session, options: Run) -> Result<Exit> {
         Ok(name) if !file.is_file() => name,
         _ => pipelines::send(&session.client, file).await?.name,
     };
-    let Run { stages, targets, replace, supersede, .. } = options;
+    let Run { stages, targets, replace, supersede, preview, r#ref, .. } = options;
     let request = StartRun {
         pipeline,
         variables: values(options.variables),
-        options: Options { stages, targets, replace, supersede },
+        options: Options { stages, targets, replace, supersede, preview, r#ref },
     };
     start(session, "/runs", &request, &options.start).await
 }
@@ -39,7 +39,7 @@ pub async fn adopt(session: &Session, options: Adopt) -> Result<Exit> {
     start(session, &format!("/provisioners/{}/adopt", options.id), &request, &options.start).await
 }
 
-fn values(variables: Vec<(String, String)>) -> BTreeMap<String, Value> {
+pub fn values(variables: Vec<(String, String)>) -> BTreeMap<String, Value> {
     variables.into_iter().map(|(name, value)| (name, value.into())).collect()
 }
 

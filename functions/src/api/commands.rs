@@ -10,6 +10,7 @@ use plangate_model::{
     Code, Failure, ProvisionerId, RunId,
     api::{AdoptRequest, ErrorBody, PushRequest, RestoreRequest, RollbackRequest, RunView, StartRun},
     intent::Intent,
+    project::Right,
 };
 
 use super::{App, error::Answer, start::Starter};
@@ -28,7 +29,7 @@ pub async fn start_run(
 /// Starts a new run of what an ended one was asked to do. It plans afresh, from the pipeline as it is now.
 #[utoipa::path(post, path = "/runs/{run}/retry", responses((status = 200, body = RunView), (status = "default", body = ErrorBody)))]
 pub async fn retry(State(control): App, starter: Starter, Path(id): Path<RunId>) -> Answer<RunView> {
-    let run = control.run(&id).await?.into_inner();
+    let run = starter.caller.run(&id, Right::Start).await?;
     if !run.status().has_ended() {
         return Err(Failure::new(
             Code::Conflict,

@@ -8,7 +8,8 @@ use axum::{
 use plangate_model::{
     RunId, StageKey,
     api::{Decide, ErrorBody, RunView},
-    stage::{Decision, Verdict},
+    project::{Identity, Right},
+    stage::{Ballot, Channel, Decision, Verdict},
     text::shorten,
 };
 
@@ -44,16 +45,19 @@ async fn decide(
     request: Decide,
     verdict: Verdict,
 ) -> Result<RunView> {
+    let record = caller.run(&run, Right::View).await?;
     let before = view(control, &run).await?;
     let waiting = before.waiting(request.step.as_deref(), request.digest)?;
+    let Identity { name, person, mut groups, .. } = caller.identity.clone();
+    groups.retain(|group| waiting.gates.iter().any(|gate| gate.groups.contains(group)));
+    // Being named by the approval is a right to decide it, and a starter may always withdraw.
+    if groups.is_empty() && (verdict == Verdict::Approve || person != record.person) {
+        caller.over(&record, Right::Approve)?;
+    }
     let comment = request.comment.map(|comment| shorten(&comment, 1000));
-    let decision = Decision { verdict, by: caller.arn, at: now(), comment };
-    let key = StageKey { run, stage: waiting.stage.clone() };
-    control
-        .update(&key, |stage, context| {
-            stage.decide(&waiting.step, decision.clone(), request.digest, context.spec, &context.run.starter)
-        })
-        .await?
-        .0?;
-    view(control, &key.run).await
+    let decision = Decision { verdict, channel: Channel::Api, by: name, person, groups, at: now(), comment };
+    let ballot =
+        Ballot { step: waiting.step.clone(), decision, seen: request.digest, inputs: request.inputs };
+    control.decide(&StageKey { run: run.clone(), stage: waiting.stage.clone() }, &ballot).await?;
+    view(control, &run).await
 }

@@ -25,7 +25,9 @@ impl IntoResponse for ApiError {
             Failure::internal("plangate could not serve the request")
         });
         let status = match error.code {
-            Code::InvalidRequest | Code::InvalidPipeline | Code::InvalidVariable => StatusCode::BAD_REQUEST,
+            Code::InvalidRequest | Code::InvalidPipeline | Code::InvalidVariable | Code::InvalidProject => {
+                StatusCode::BAD_REQUEST
+            }
             Code::Forbidden => StatusCode::FORBIDDEN,
             Code::NotFound => StatusCode::NOT_FOUND,
             Code::Internal => StatusCode::INTERNAL_SERVER_ERROR,

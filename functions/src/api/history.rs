@@ -8,23 +8,24 @@ use plangate_model::{
     ProvisionerId,
     api::{ErrorBody, Link, Page, RevisionView, StateVersion},
     layout,
+    project::Right,
     provisioner::Revision,
 };
 use plangate_store::{Version, schema::Shelf};
 use serde::Deserialize;
 use utoipa::IntoParams;
 
-use super::{App, caller::Caller, error::Answer, paging::Paging, provisioners::find};
+use super::{App, caller::Caller, error::Answer, paging::Paging};
 
 /// A provisioner's revisions, newest first.
 #[utoipa::path(get, path = "/provisioners/{id}/revisions", params(Paging), responses((status = 200, body = Page<RevisionView>), (status = "default", body = ErrorBody)))]
 pub async fn list_revisions(
     State(control): App,
-    _caller: Caller,
+    caller: Caller,
     Path(id): Path<ProvisionerId>,
     Query(paging): Query<Paging>,
 ) -> Answer<Page<RevisionView>> {
-    let live = find(control, &id).await?.live;
+    let live = caller.provisioner(&id, Right::View).await?.live;
     let view = |Revision { number, step, at, commit, complete, changed, destroyed, .. }| {
         Some(RevisionView {
             number,
@@ -44,11 +45,12 @@ pub async fn list_revisions(
 #[utoipa::path(get, path = "/provisioners/{id}/state/versions", params(Paging), responses((status = 200, body = Page<StateVersion>), (status = "default", body = ErrorBody)))]
 pub async fn list_versions(
     State(control): App,
-    _caller: Caller,
+    caller: Caller,
     Path(id): Path<ProvisionerId>,
     Query(paging): Query<Paging>,
 ) -> Answer<Page<StateVersion>> {
-    let (managed, snapshots) = (find(control, &id).await?.managed_state().ok(), layout::snapshots(&id));
+    let (managed, snapshots) =
+        (caller.provisioner(&id, Right::View).await?.managed_state().ok(), layout::snapshots(&id));
     let (versions, next) =
         control.objects.versions(&layout::states(&id), paging.cursor.as_deref(), paging.limit()?).await?;
     let view = |Version { key, id, at, bytes, latest }| match key.strip_prefix(&snapshots) {
@@ -74,14 +76,15 @@ pub struct Which {
 #[utoipa::path(get, path = "/provisioners/{id}/state", params(Which), responses((status = 200, body = Link), (status = "default", body = ErrorBody)))]
 pub async fn get_state(
     State(control): App,
-    _caller: Caller,
+    caller: Caller,
     Path(id): Path<ProvisionerId>,
     Query(which): Query<Which>,
 ) -> Answer<Link> {
-    let provisioner = find(control, &id).await?;
+    let provisioner = caller.provisioner(&id, Right::ReadSensitive).await?;
     let (object, version) = match &which.version {
         Some(version) => provisioner.state_version(version)?,
         None => (provisioner.managed_state()?, None),
     };
+    caller.audit("read_state", &id, which.version.unwrap_or_default()).await?;
     Ok(Json(control.objects.link_to_get(&object, version.as_deref()).await?))
 }

@@ -1,5 +1,6 @@
-//! The HTTP API. API Gateway has checked the caller's signature before any of this runs.
+//! The HTTP API. API Gateway has checked the caller's signature or token before any of this runs.
 
+mod admin;
 mod caller;
 mod commands;
 mod decisions;
@@ -34,6 +35,9 @@ fn routes() -> OpenApiRouter<&'static Control> {
     OpenApiRouter::with_openapi(Document::openapi())
         .routes(routes!(pipelines::list_pipelines))
         .routes(routes!(pipelines::register, pipelines::get_pipeline, pipelines::unregister))
+        .routes(routes!(admin::configure, admin::get_project))
+        .routes(routes!(admin::set_secret))
+        .routes(routes!(admin::list_audit))
         .routes(routes!(uploads::upload))
         .routes(routes!(uploads::get_toolchain, uploads::push_toolchain))
         .routes(routes!(commands::start_run, runs::list_runs))
@@ -73,6 +77,9 @@ pub fn openapi() -> utoipa::openapi::OpenApi {
 }
 
 pub(crate) fn router(control: &'static Control) -> Router {
-    let router = Router::from(routes()).route("/openapi.json", get(|| async { Json(openapi()) }));
+    let router =
+        Router::from(routes()).route("/openapi.json", get(|_: caller::Caller| async { Json(openapi()) }));
+    // API Gateway takes one kind of authorizer for a route, so tokens come in under a prefix.
+    let router = router.clone().nest("/jwt", router);
     router.layer(DefaultBodyLimit::max(4 << 20)).layer(map_response(error::in_our_form)).with_state(control)
 }

@@ -11,8 +11,10 @@ use futures::future::try_join_all;
 use plangate_model::{
     Code, Digest, Failure, PipelineName, ProvisionerId,
     api::{ErrorBody, Page, PipelineView},
+    audit::AuditEntry,
     layout,
     pipeline::Definition,
+    project::Right,
     provisioner::{Provisioner, Registration},
     resolve,
     spec::Terms,
@@ -42,28 +44,33 @@ pub async fn definition(control: &Control, entry: &Registration) -> Result<Defin
 
 /// Takes for the pipeline the identifiers that are free, and checks that it may use the others.
 pub async fn claim(
-    control: &Control,
+    caller: &Caller,
     pipeline: &Registration,
     provisioners: &BTreeMap<ProvisionerId, Terms>,
 ) -> Result<Vec<Provisioner>> {
-    let claims = provisioners.iter().map(|(id, terms)| claim_one(control, pipeline, id, terms));
+    let claims = provisioners.iter().map(|(id, terms)| claim_one(caller, pipeline, id, terms));
     try_join_all(claims.collect::<Vec<_>>()).await
 }
 
 async fn claim_one(
-    control: &Control,
+    caller: &Caller,
     pipeline: &Registration,
     id: &ProvisionerId,
     terms: &Terms,
 ) -> Result<Provisioner> {
-    let mut attempts = Attempts::default();
+    let (control, mut attempts) = (caller.control, Attempts::default());
     loop {
         let mut provisioner = control.records.get_or(Provisioner::new(id.clone())).await?;
         let registered = match provisioner.owner.as_ref().filter(|owner| owner.pipeline != pipeline.name) {
             Some(owner) => control.records.get::<Registration>(Key::pipeline(&owner.pipeline)).await?,
             None => None,
         };
+        let team = provisioner.team().map(str::to_owned);
         provisioner.claim(pipeline, terms, registered.as_deref())?;
+        // A freed identifier keeps its state, which is still its old team's to give away.
+        if provisioner.home.is_some() && provisioner.team() != team.as_deref() {
+            caller.require(team.as_deref(), Right::Own)?;
+        }
         if control.records.commit(vec![provisioner.write()?], &mut attempts).await? {
             return Ok(provisioner.into_inner());
         }
@@ -84,6 +91,9 @@ pub async fn register(
         let message = format!("the file names the pipeline `{}`, not `{name}`", checked.pipeline.name);
         return Err(Failure::new(Code::InvalidRequest, message, "use the file's name in the path").into());
     }
+    let team = checked.pipeline.team;
+    caller.project().check_team(team.as_deref())?;
+    caller.require(team.as_deref(), Right::Own)?;
     for upload in definition.uploads.values() {
         require(control, &layout::source(&upload.digest)).await?;
     }
@@ -94,19 +104,26 @@ pub async fn register(
     let fresh = Registration {
         name,
         description,
+        team,
         definition: digest,
         created_at: now(),
         updated_at: now(),
-        updated_by: caller.arn,
+        updated_by: caller.identity.name.clone(),
     };
     let mut attempts = Attempts::default();
     loop {
         let mut entry = control.records.get_or(fresh.clone()).await?;
+        caller.require(entry.team.as_deref(), Right::Own)?;
         if entry.definition != digest {
             *entry = Registration { created_at: entry.created_at, ..fresh.clone() };
         }
-        claim(control, &entry, &checked.provisioners).await?;
-        if control.records.commit(vec![entry.write()?], &mut attempts).await? {
+        claim(&caller, &entry, &checked.provisioners).await?;
+        let write = entry.write()?;
+        let audit =
+            Stored::new(AuditEntry::new(now(), &caller.identity.name, "register", &entry.name, digest))
+                .write()?
+                .filter(|_| write.is_some());
+        if control.records.commit(vec![write, audit], &mut attempts).await? {
             return Ok(Json(entry.into_inner().into()));
         }
     }
@@ -116,22 +133,26 @@ pub async fn register(
 #[utoipa::path(get, path = "/pipelines/{name}", responses((status = 200, body = Definition), (status = "default", body = ErrorBody)))]
 pub async fn get_pipeline(
     State(control): App,
-    _caller: Caller,
+    caller: Caller,
     Path(name): Path<PipelineName>,
 ) -> Answer<Definition> {
-    Ok(Json(definition(control, &*registration(control, &name).await?).await?))
+    let entry = registration(control, &name).await?;
+    caller.require(entry.team.as_deref(), Right::View)?;
+    Ok(Json(definition(control, &entry).await?))
 }
 
 /// Removes a pipeline and frees its identifiers. State, outputs and runs are kept.
 #[utoipa::path(delete, path = "/pipelines/{name}", responses((status = 200, body = PipelineView), (status = "default", body = ErrorBody)))]
 pub async fn unregister(
     State(control): App,
-    _caller: Caller,
+    caller: Caller,
     Path(name): Path<PipelineName>,
 ) -> Answer<PipelineView> {
     let mut attempts = Attempts::default();
     loop {
         let entry = registration(control, &name).await?;
+        caller.require(entry.team.as_deref(), Right::Own)?;
+        caller.audit("unregister", &name, "").await?;
         if control.records.commit(vec![entry.delete()], &mut attempts).await? {
             return Ok(Json(entry.into_inner().into()));
         }
@@ -142,8 +163,14 @@ pub async fn unregister(
 #[utoipa::path(get, path = "/pipelines", params(Paging), responses((status = 200, body = Page<PipelineView>), (status = "default", body = ErrorBody)))]
 pub async fn list_pipelines(
     State(control): App,
-    _caller: Caller,
+    caller: Caller,
     Query(paging): Query<Paging>,
 ) -> Answer<Page<PipelineView>> {
-    Ok(Json(paging.page(control, Shelf::pipelines(), false, |entry: Registration| Some(entry.into())).await?))
+    Ok(Json(
+        paging
+            .page(control, Shelf::pipelines(), false, |entry: Registration| {
+                caller.may(entry.team.as_deref(), Right::View).then(|| entry.into())
+            })
+            .await?,
+    ))
 }

@@ -1,47 +1,42 @@
 //! Locks and outputs.
 
-use anyhow::Result;
 use axum::{
     Json,
     extract::{Path, Query, State},
 };
+use futures::future::try_join_all;
 use plangate_model::{
     Code, Failure, ProvisionerId, RunId,
     api::{ErrorBody, LockView, OutputView, OutputsView, Page},
     layout,
     outputs::{self, Outputs},
-    provisioner::Provisioner,
+    project::Right,
 };
-use plangate_store::schema::{Key, Shelf};
+use plangate_store::schema::Shelf;
 use serde::Deserialize;
 use serde_json::Value;
 use utoipa::IntoParams;
 
 use super::{App, caller::Caller, error::Answer, paging::Paging};
-use crate::{control::Control, outputs::published_by};
+use crate::outputs::published_by;
 
 /// Lambda returns 6 MB, and escapes the body once more.
 const RESPONSE_BYTES: usize = 1 << 20;
-
-pub async fn find(control: &Control, id: &ProvisionerId) -> Result<Provisioner> {
-    let missing = || {
-        Failure::new(
-            Code::NotFound,
-            format!("there is no provisioner `{id}`"),
-            "check the identifier in the pipeline file",
-        )
-    };
-    Ok(control.records.get::<Provisioner>(Key::provisioner(id)).await?.ok_or_else(missing)?.into_inner())
-}
 
 /// The locks that are held, each with its queue.
 #[utoipa::path(get, path = "/locks", params(Paging), responses((status = 200, body = Page<LockView>), (status = "default", body = ErrorBody)))]
 pub async fn list_locks(
     State(control): App,
-    _caller: Caller,
+    caller: Caller,
     Query(paging): Query<Paging>,
 ) -> Answer<Page<LockView>> {
-    Ok(Json(paging.page(control, Shelf::locks(), false, LockView::new).await?))
+    let Page { items: locks, next } = paging.page(control, Shelf::locks(), false, LockView::new).await?;
+    let owners =
+        try_join_all(locks.iter().map(|lock| control.provisioner(&lock.provisioner)).collect::<Vec<_>>())
+            .await?;
+    let visible =
+        locks.into_iter().zip(owners).filter(|(_, provisioner)| caller.may(provisioner.team(), Right::View));
+    Ok(Json(Page { items: visible.map(|(lock, _)| lock).collect(), next }))
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -58,12 +53,19 @@ pub struct Which {
 #[utoipa::path(get, path = "/provisioners/{id}/outputs", params(Which), responses((status = 200, body = OutputsView), (status = "default", body = ErrorBody)))]
 pub async fn get_outputs(
     State(control): App,
-    _caller: Caller,
+    caller: Caller,
     Path(id): Path<ProvisionerId>,
     Query(which): Query<Which>,
 ) -> Answer<OutputsView> {
+    let provisioner =
+        caller.provisioner(&id, if which.sensitive { Right::ReadSensitive } else { Right::View }).await?;
+    if which.sensitive {
+        caller
+            .audit("read_sensitive_outputs", &id, which.run.as_ref().map(RunId::as_str).unwrap_or_default())
+            .await?;
+    }
     let sealed = match &which.run {
-        None => find(control, &id).await?.outputs,
+        None => provisioner.outputs,
         Some(run) => {
             control.run(run).await?;
             let none = || {

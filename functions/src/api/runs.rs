@@ -9,6 +9,7 @@ use plangate_model::{
     PipelineName, RunId,
     api::{ErrorBody, Page, RunLine, RunView, UnrecordedView},
     layout,
+    project::Right,
     rollback::Unrecorded,
     run::{Run, Status},
 };
@@ -41,7 +42,8 @@ pub async fn view(control: &Control, id: &RunId) -> Result<RunView> {
 
 /// A run, with its steps, plans and approvals.
 #[utoipa::path(get, path = "/runs/{run}", responses((status = 200, body = RunView), (status = "default", body = ErrorBody)))]
-pub async fn get_run(State(control): App, _caller: Caller, Path(run): Path<RunId>) -> Answer<RunView> {
+pub async fn get_run(State(control): App, caller: Caller, Path(run): Path<RunId>) -> Answer<RunView> {
+    caller.run(&run, Right::View).await?;
     Ok(Json(view(control, &run).await?))
 }
 
@@ -56,7 +58,7 @@ pub struct Filter {
 #[utoipa::path(get, path = "/runs", params(Filter, Paging), responses((status = 200, body = Page<RunLine>), (status = "default", body = ErrorBody)))]
 pub async fn list_runs(
     State(control): App,
-    _caller: Caller,
+    caller: Caller,
     Query(filter): Query<Filter>,
     Query(paging): Query<Paging>,
 ) -> Answer<Page<RunLine>> {
@@ -65,6 +67,9 @@ pub async fn list_runs(
         (None, Some(status)) => Shelf::runs_with(status),
         (None, None) => Shelf::runs(),
     };
-    let line = |run: Run| filter.status.is_none_or(|status| status == run.status()).then(|| run.into());
+    let line = |run: Run| {
+        (filter.status.is_none_or(|status| status == run.status()) && caller.over(&run, Right::View).is_ok())
+            .then(|| run.into())
+    };
     Ok(Json(paging.page(control, shelf, true, line).await?))
 }

@@ -4,33 +4,33 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use plangate_model::{
-    Code, Failure, PipelineName, RunId, identity,
+    Code, Failure, PipelineName, RunId,
     intent::Intent,
     layout,
+    project::Right,
     provisioner::Provisioner,
     resolve::{self, commands},
     spec::{RunSpec, StateSource},
 };
 use serde_json::Value;
 
-use super::{caller::Caller, pipelines, provisioners::find, uploads::require};
-use crate::control::Control;
+use super::{caller::Caller, pipelines, uploads::require};
 
 pub async fn resolve(
-    control: &Control,
     caller: &Caller,
     run: &RunId,
     intent: &Intent,
     variables: &BTreeMap<String, Value>,
 ) -> Result<RunSpec> {
+    let control = caller.control;
     match intent {
         Intent::Run { pipeline, options } => {
-            let mut spec = of_pipeline(control, run, pipeline, variables).await?;
-            if spec.narrow(options)?
-                && !spec.allow_skip.iter().any(|pattern| identity::matches(pattern, &caller.arn))
-            {
-                let message =
-                    format!("pipeline `{pipeline}` does not allow {} to leave stages out", caller.arn);
+            let mut spec = of_pipeline(caller, run, pipeline, variables).await?;
+            if spec.narrow(options)? && !caller.identity.is_among(&spec.allow_skip) {
+                let message = format!(
+                    "pipeline `{pipeline}` does not allow {} to leave stages out",
+                    caller.identity.name
+                );
                 return Err(Failure::new(
                     Code::Forbidden,
                     message,
@@ -43,22 +43,25 @@ pub async fn resolve(
         Intent::Adopt { provisioner, pipeline } => {
             let pipeline = match pipeline {
                 Some(named) => named.clone(),
-                None => find(control, provisioner).await?.owner()?.pipeline.clone(),
+                None => caller.provisioner(provisioner, Right::Start).await?.owner()?.pipeline.clone(),
             };
-            Ok(commands::adopt(of_pipeline(control, run, &pipeline, variables).await?, provisioner)?)
+            Ok(commands::adopt(of_pipeline(caller, run, &pipeline, variables).await?, provisioner)?)
         }
         Intent::Rollback { provisioner, to } => {
-            Ok(commands::rollback(&find(control, provisioner).await?, *to)?)
+            Ok(commands::rollback(&caller.provisioner(provisioner, Right::Start).await?, *to)?)
         }
-        Intent::Destroy { provisioner } => Ok(commands::destroy(&find(control, provisioner).await?)?),
+        Intent::Destroy { provisioner } => {
+            Ok(commands::destroy(&caller.provisioner(provisioner, Right::Own).await?)?)
+        }
         Intent::PushState { provisioner, upload, workspace } => {
-            let (provisioner, object) = (find(control, provisioner).await?, layout::pushed_state(upload));
+            let (provisioner, object) =
+                (caller.provisioner(provisioner, Right::Own).await?, layout::pushed_state(upload));
             require(control, &object).await?;
             let workspace = workspace.clone().map_or_else(|| provisioner.workspace(), Ok)?;
             Ok(commands::replace_state(&provisioner, StateSource { object, version: None, workspace })?)
         }
         Intent::RestoreState { provisioner, version } => {
-            let provisioner = find(control, provisioner).await?;
+            let provisioner = caller.provisioner(provisioner, Right::Own).await?;
             let (object, version) = provisioner.state_version(version)?;
             Ok(commands::replace_state(
                 &provisioner,
@@ -70,18 +73,20 @@ pub async fn resolve(
 
 /// The gate of each provisioner is its owner's, also in a pipeline that only shares it.
 async fn of_pipeline(
-    control: &Control,
+    caller: &Caller,
     run: &RunId,
     name: &PipelineName,
     variables: &BTreeMap<String, Value>,
 ) -> Result<RunSpec> {
+    let control = caller.control;
     let entry = pipelines::registration(control, name).await?;
+    caller.require(entry.team.as_deref(), Right::Start)?;
     let mut spec = resolve::resolve(&pipelines::definition(control, &entry).await?, run, variables)?;
-    for Provisioner { id, owner, .. } in pipelines::claim(control, &entry, &spec.provisioners).await? {
+    for Provisioner { id, owner, .. } in pipelines::claim(caller, &entry, &spec.provisioners).await? {
         let own = spec.provisioners.get(&id).and_then(|terms| terms.approval.clone());
-        own.into_iter()
-            .chain(owner.and_then(|owner| owner.terms.approval))
-            .for_each(|gate| spec.require(&id, &gate));
+        let gates = own.into_iter().chain(owner.and_then(|owner| owner.terms.approval));
+        gates.map(Some).chain([None]).for_each(|gate| spec.require(&id, gate.as_ref()));
     }
+    caller.project().check_spec(&spec)?;
     Ok(spec)
 }

@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use axum::{Json, extract::FromRequestParts, http::request::Parts};
 use plangate_model::{
-    Code, Digest, Failure, RunId, Span, StageKey, api::RunView, identity, intent::Intent, layout, run::Run,
+    Code, Digest, Failure, RunId, Span, StageKey, api::RunView, audit::AuditEntry, identity, intent::Intent,
+    layout, run::Run,
 };
 use plangate_store::{
     Attempts, Stored,
@@ -25,8 +26,7 @@ const RECEIPT_LIFE: Span = Span::days(30);
 
 /// A caller who is starting a run.
 pub struct Starter {
-    control: &'static Control,
-    caller: Caller,
+    pub caller: Caller,
     /// Of the caller and their `Idempotency-Key`.
     key: Option<Digest>,
 }
@@ -38,9 +38,11 @@ impl FromRequestParts<&'static Control> for Starter {
         let caller = Caller::from_request_parts(parts, control).await?;
         // A job that tries again may do so in a new session of its role.
         let scoped = |key: &axum::http::HeaderValue| {
-            Digest::of([identity::principal(&caller.arn).as_bytes(), b"\n", key.as_bytes()].concat())
+            Digest::of(
+                [identity::principal(&caller.identity.name).as_bytes(), b"\n", key.as_bytes()].concat(),
+            )
         };
-        Ok(Self { control, key: parts.headers.get("idempotency-key").map(scoped), caller })
+        Ok(Self { key: parts.headers.get("idempotency-key").map(scoped), caller })
     }
 }
 
@@ -51,7 +53,8 @@ impl Starter {
         variables: BTreeMap<String, Value>,
         retry_of: Option<RunId>,
     ) -> Answer<RunView> {
-        let Self { control, caller, key } = self;
+        let Self { caller, key } = self;
+        let control = caller.control;
         let id: RunId = ulid::Ulid::from_parts(now().0.as_millisecond().unsigned_abs(), rand::random())
             .to_string()
             .to_lowercase()
@@ -66,18 +69,25 @@ impl Starter {
             let spec = match &resolved {
                 Some(spec) => spec,
                 None => {
-                    let spec = specs::resolve(control, &caller, &id, &intent, &variables).await?;
+                    let spec = specs::resolve(&caller, &id, &intent, &variables).await?;
                     control.objects.put_document(&layout::spec(&id), &spec).await?;
                     resolved.insert(spec)
                 }
             };
             let run = Run {
                 retry_of: retry_of.clone(),
-                ..Run::new(id.clone(), spec, intent.clone(), caller.arn.clone(), now())
+                ..Run::new(id.clone(), spec, intent.clone(), &caller.identity, now())
             };
             let run = control.records.get_or(run).await?;
             let receipt = receipt.clone().map(|receipt| Stored::new(receipt).write()).transpose()?.flatten();
-            if control.records.commit(vec![run.write()?, receipt], &mut attempts).await? {
+            let audit = Stored::new(AuditEntry::new(
+                now(),
+                &caller.identity.name,
+                "start",
+                &id,
+                serde_json::to_string(&intent)?,
+            ));
+            if control.records.commit(vec![run.write()?, receipt, audit.write()?], &mut attempts).await? {
                 break run.into_inner();
             }
         };

@@ -12,6 +12,7 @@ use plangate_model::{
     broker::Chunk,
     job::Artefact,
     layout,
+    project::Right,
     stage::{Stage, Step},
     summary::Summary,
 };
@@ -20,7 +21,6 @@ use serde::Deserialize;
 use utoipa::IntoParams;
 
 use super::{App, caller::Caller, error::Answer, paging::bad_cursor};
-use crate::control::Control;
 
 /// With chunks of at most 144 KiB, a page fits Lambda's 6 MB even if every byte is escaped.
 const CHUNKS: i32 = 6;
@@ -33,8 +33,9 @@ pub struct From {
     cursor: Option<String>,
 }
 
-async fn find(control: &Control, key: &StepKey) -> Result<Step> {
-    let stage = control.records.get::<Stage>(Key::stage(&key.stage())).await?;
+async fn find(caller: &Caller, key: &StepKey) -> Result<Step> {
+    caller.run(&key.run, Right::View).await?;
+    let stage = caller.control.records.get::<Stage>(Key::stage(&key.stage())).await?;
     let missing = || {
         Failure::new(
             Code::NotFound,
@@ -49,7 +50,7 @@ async fn find(control: &Control, key: &StepKey) -> Result<Step> {
 #[utoipa::path(get, path = "/runs/{run}/stages/{stage}/steps/{step}/log", params(From), responses((status = 200, body = LogView), (status = "default", body = ErrorBody)))]
 pub async fn get_log(
     State(control): App,
-    _caller: Caller,
+    caller: Caller,
     Path((run, stage, step)): Path<(RunId, StageId, StepId)>,
     Query(from): Query<From>,
 ) -> Answer<LogView> {
@@ -57,7 +58,7 @@ pub async fn get_log(
     let prefix = layout::log(&key);
     let after = from.cursor.as_ref().map(|cursor| format!("{prefix}{cursor}"));
     let (_, (names, more)) =
-        tokio::try_join!(find(control, &key), control.objects.list(&prefix, after, CHUNKS))?;
+        tokio::try_join!(find(&caller, &key), control.objects.list(&prefix, after, CHUNKS))?;
     let chunks = try_join_all(
         names.iter().map(|name| control.objects.get_document::<Chunk>(name)).collect::<Vec<_>>(),
     )
@@ -70,13 +71,13 @@ pub async fn get_log(
 #[utoipa::path(get, path = "/runs/{run}/stages/{stage}/steps/{step}/plan", params(From), responses((status = 200, body = SummaryPage), (status = "default", body = ErrorBody)))]
 pub async fn get_plan(
     State(control): App,
-    _caller: Caller,
+    caller: Caller,
     Path((run, stage, step)): Path<(RunId, StageId, StepId)>,
     Query(from): Query<From>,
 ) -> Answer<SummaryPage> {
     let start = from.cursor.map_or(Ok(0), |cursor| cursor.parse()).map_err(|_| bad_cursor())?;
     let key = StepKey { run, stage, step };
-    let found = find(control, &key).await?.planned.map(|planned| planned.summary);
+    let found = find(&caller, &key).await?.planned.map(|planned| planned.summary);
     let digest = found.ok_or_else(|| {
         Failure::new(
             Code::NotFound,

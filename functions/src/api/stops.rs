@@ -7,6 +7,7 @@ use axum::{
 use plangate_model::{
     Code, Failure, ProvisionerId, RunId,
     api::{ErrorBody, Remark, RunView},
+    project::Right,
     queue::{Queue, Resource},
 };
 
@@ -14,8 +15,12 @@ use super::{App, caller::Caller, error::Answer, runs::view};
 
 fn reason(code: Code, what: &str, caller: &Caller, remark: Remark) -> Failure {
     let comment = remark.comment.map(|comment| format!(": {comment}")).unwrap_or_default();
-    Failure::new(code, format!("{what} by {}{comment}", caller.arn), "`plangate retry` starts afresh")
-        .bounded()
+    Failure::new(
+        code,
+        format!("{what} by {}{comment}", caller.identity.name),
+        "`plangate retry` starts afresh",
+    )
+    .bounded()
 }
 
 /// Interrupts the step in progress, lets it save its state, and ends the run. No `on_failure` step runs.
@@ -26,6 +31,8 @@ pub async fn cancel(
     Path(run): Path<RunId>,
     Json(remark): Json<Remark>,
 ) -> Answer<RunView> {
+    caller.run(&run, Right::Start).await?;
+    caller.audit("cancel", &run, remark.comment.as_deref().unwrap_or_default()).await?;
     if !control.cancel(&run, &reason(Code::Cancelled, "cancelled", &caller, remark)).await? {
         return Err(Failure::new(
             Code::Conflict,
@@ -59,6 +66,7 @@ pub async fn break_lock(
         })?
         .stage;
     let reason = reason(Code::LockBroken, &format!("the lock of `{id}` was broken"), &caller, remark);
+    caller.audit("break_lock", &id, format!("held by run {}: {reason}", holder.run)).await?;
     control.update(holder, |stage, _| stage.break_lock(&reason)).await?;
     control.cancel(&holder.run, &reason).await?;
     Ok(Json(view(control, &holder.run).await?))

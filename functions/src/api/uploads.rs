@@ -62,6 +62,7 @@ pub async fn push_toolchain(
     for key in pushed.digests().map(layout::tool).collect::<Vec<_>>() {
         require(control, &key).await?;
     }
+    caller.audit("push_toolchain", "toolchain", serde_json::to_string(&pushed)?).await?;
     let merge = |toolchain: &mut Toolchain| {
         toolchain.merge(pushed.clone());
         Ok(())
