@@ -12,6 +12,7 @@ line to `NAME.hits`. A rule for a function acts once for each distinct event, un
     kill      it is killed when the file `when` exists; its timeout is `timeout`
     hurry     its timeout is `timeout`
     deny      for a service: the first `times` requests are refused
+    shorten   for the service `sts`: a session lasts 15 minutes, the least that STS gives
     time_out  for the service `states`: an execution that is stopped ends as timed out
 """
 
@@ -19,6 +20,7 @@ import contextlib
 import contextvars
 import json
 import os
+import re
 import threading
 import time
 from collections import Counter
@@ -102,7 +104,7 @@ def invoke(original: Function, function: Any, event: Any, request: str) -> Any:
 
 def with_pipeline(event: Any) -> str:
     """A launch names only its step, so the input of that run's execution is added."""
-    run = event.get("step", {}).get("run") if isinstance(event, dict) else None
+    run = event["step"]["run"] if isinstance(event, dict) and "ticket" in event else None
     executions = list(stepfunctions._executions.values()) if run else []
     return json.dumps([event, [execution["input"] for execution in executions if execution["name"] == run]])
 
@@ -130,6 +132,12 @@ def serve(original: Function, worker: Any, event: Any, *rest: Any, **keywords: A
         worker.config = config
 
 
+async def shortened(original: Function, *request: Any) -> Any:
+    status, headers, body = await original(*request)
+    soon = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(time.time() + 900))
+    return status, headers, re.sub(rb"<Expiration>[^<]*", f"<Expiration>{soon}".encode(), body)
+
+
 async def request(original: Function, method: str, path: str, headers: Any, body: bytes, *rest: Any) -> Any:
     scope, target = headers.get("authorization", "").split("/"), headers.get("x-amz-target", "")
     if muted and target.endswith(".SendTaskSuccess"):
@@ -145,6 +153,8 @@ async def request(original: Function, method: str, path: str, headers: Any, body
             hit(rule)
             refuse = error_response_xml if service == "s3" else error_response_json
             return refuse("AccessDenied", "An injected fault", 403)
+        if rule["fault"] == "shorten":
+            return await shortened(original, method, path, headers, body, *rest)
         if rule["fault"] == "time_out":
             hit(rule)
             stepfunctions._executions[json.loads(body)["executionArn"]]["status"] = "TIMED_OUT"

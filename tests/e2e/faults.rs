@@ -20,8 +20,9 @@ stages:
       - {script: echo ran >> @DIR@/script; exit 1, when: <+pipeline.variables.value> == bad}
     on_failure: [{rollback: @ID@}]
 ";
-const IN_THE_MACHINE: [&str; 11] = [
-    "next", "lock", "plan", "approval", "apply", "script", "deploy", "rollback", "state", "publish", "finish",
+const IN_THE_MACHINE: [&str; 12] = [
+    "next", "lock", "plan", "policy", "approval", "apply", "script", "deploy", "rollback", "state",
+    "publish", "finish",
 ];
 
 /// A provisioner with v1 applied, and the versions of its state then.
@@ -32,7 +33,7 @@ struct Subject {
 
 impl Subject {
     fn new(name: &str, configuration: &str) -> Self {
-        let case = Case::with(name, EVERYTHING, configuration);
+        let case = Case::with(name, &trusted(EVERYTHING), configuration);
         case.create_function();
         case.run("succeeded", &[]);
         Self { versions: case.json(&["state", "versions", "@ID@"]).exits(0).json(), case }
@@ -245,7 +246,7 @@ variables: {{deploy: true}}
         wait("scripting"),
         wait("started"),
     );
-    let case = Case::with("waiting", &pipeline, "");
+    let case = Case::with("waiting", &trusted(&pipeline), "");
     case.create_machine();
     case.write("plan/main.tf", &slow("planning", "true"));
     case.write(

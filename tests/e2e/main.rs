@@ -3,14 +3,18 @@
 // A helper that cannot go on fails its test, as an assertion would.
 #![allow(clippy::unwrap_used)]
 
+mod access;
 mod api;
 mod approvals;
 mod commands;
+mod credentials;
 mod faults;
+mod gates;
 mod isolation;
 mod locks;
 mod outputs;
 mod plans;
+mod policy;
 mod rollback;
 mod sealing;
 mod sources;

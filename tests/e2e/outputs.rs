@@ -60,7 +60,7 @@ fn outputs_reach_the_api_ssm_and_an_event_with_their_types() {
     assert!(follow(&event["outputs"]["huge"]) == expected["huge"]);
     assert_eq!(event["outputs"]["password"]["$ref"]["parameter"], parameters["password"]["Name"]);
 
-    let table = stack().aws.call("DynamoDB_20120810.Scan", json!({"TableName": stack().table}));
+    let table = stack().table_items();
     for exposed in
         [event.to_string(), table.to_string(), run.history().to_string(), run.show().to_string(), run.logs()]
     {

@@ -41,7 +41,7 @@ fn ids(case: &Case) -> Vec<String> {
 #[test]
 fn a_failed_deploy_or_a_half_failed_apply_brings_back_the_files_and_outputs_of_v1() {
     let steps = "steps: [{apply: @ID@}, {deploy: {function: 'arn:aws:lambda:us-east-1:000000000000:function:@ID@'}}]\non_failure: [{rollback: @ID@}]";
-    let case = Case::with("back", &format!("{PIPELINE}{steps}"), FILES);
+    let case = Case::with("back", &trusted(&format!("{PIPELINE}{steps}")), FILES);
     case.create_function();
     case.run("succeeded", &[]);
     case.write("broken", "");

@@ -63,7 +63,7 @@ fn in_the_users_backend_our_dead_runners_lock_is_released_and_anyone_elses_is_na
     );
     let case = Case::with(
         "backend",
-        &unattended().replace("    vars:", &settings),
+        &trusted(&unattended().replace("    vars:", &settings)),
         &format!("terraform {{\n backend \"s3\" {{}}\n}}\n{RECORDER}"),
     );
     case.create_secret("key", &stack.exports["AWS_SECRET_ACCESS_KEY"]);

@@ -35,7 +35,7 @@ on_failure:
   - script: exit 7
   - script: touch @DIR@/told
 "#;
-    let case = Case::with("steps", &format!("{PIPELINE}{steps}"), OUTPUTS);
+    let case = Case::with("steps", &trusted(&format!("{PIPELINE}{steps}")), OUTPUTS);
     case.create_function();
     case.create_machine();
     let tricky = case.fill("$(touch @DIR@/ran) '\" `x` *\n--flag");
@@ -84,7 +84,7 @@ fn a_deploy_target_that_fails_overruns_or_is_plangates_own_fails_the_step() {
         .enumerate()
         .map(|(index, step)| format!("  - {{id: s{index}, needs: [], steps: [{{{step}}}]}}\n"))
         .collect();
-    let case = Case::with("targets", &format!("name: @ID@\nstages:\n{stages}"), "");
+    let case = Case::with("targets", &trusted(&format!("name: @ID@\nstages:\n{stages}")), "");
     case.create_machine();
     let run = case.run("failed", &[]);
     let errors: Vec<&str> =

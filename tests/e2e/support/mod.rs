@@ -1,6 +1,8 @@
 mod aws;
 mod case;
 mod faults;
+mod outside;
+mod project;
 mod stack;
 mod targets;
 
@@ -12,6 +14,7 @@ pub use self::{
     aws::{Aws, Keys},
     case::{Case, Run},
     faults::Fault,
+    outside::outside,
     stack::stack,
 };
 
@@ -71,4 +74,9 @@ provisioners:
 /// [`PIPELINE`] with no approval.
 pub fn unattended() -> String {
     format!("{PIPELINE}steps: [{{apply: @ID@}}]\n")
+}
+
+/// The pipeline, in the team that is granted every role, secret, connector and deploy target.
+pub fn trusted(pipeline: &str) -> String {
+    pipeline.replacen("name: @ID@\n", "name: @ID@\nteam: trusted\n", 1)
 }

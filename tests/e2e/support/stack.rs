@@ -11,7 +11,7 @@ use std::{
 
 use serde_json::{Value, json};
 
-use super::{Aws, Keys, column, text};
+use super::{Aws, Keys, column, outside, text};
 
 pub const PROGRAM: &str = env!("CARGO_BIN_EXE_plangate");
 pub type Exports = BTreeMap<String, String>;
@@ -62,7 +62,18 @@ impl Stack {
             .stderr(Stdio::null())
             .spawn()
             .unwrap();
-        local(&home, &["up", "--port", "0", "--parameter", "RunnerSlots=24"]);
+        local(
+            &home,
+            &[
+                "up",
+                "--port",
+                "0",
+                "--parameter",
+                "RunnerSlots=24",
+                "--parameter",
+                &format!("JwtIssuer={}", outside().url),
+            ],
+        );
 
         let exports: Exports = serde_json::from_value(local(&home, &["env"])).unwrap();
         let aws = Aws::new(&exports["AWS_ENDPOINT_URL"], Keys::of(&exports));
@@ -79,11 +90,14 @@ impl Stack {
             _stopper: stopper,
         };
         stack.record_events();
+        stack.configure();
         stack
     }
 
     pub fn exports_of(&self, user: &str) -> Exports {
-        serde_json::from_value(local(&self.home, &["env", "--as", user])).unwrap()
+        static KNOWN: Mutex<BTreeMap<String, Exports>> = Mutex::new(BTreeMap::new());
+        let ask = || serde_json::from_value(local(&self.home, &["env", "--as", user])).unwrap();
+        KNOWN.lock().unwrap().entry(user.to_owned()).or_insert_with(ask).clone()
     }
 
     /// The command, with nothing of the environment that the tests were started in.
@@ -145,6 +159,18 @@ impl Stack {
             .map(walkdir::DirEntry::into_path)
             .find(|path| path.file_name().unwrap().to_string_lossy().starts_with(&prefix))
             .unwrap()
+    }
+
+    pub fn table_items(&self) -> Value {
+        let (mut pages, mut request) = (Vec::new(), json!({"TableName": self.table}));
+        loop {
+            let page = self.aws.call("DynamoDB_20120810.Scan", request.clone());
+            request["ExclusiveStartKey"] = page["LastEvaluatedKey"].clone();
+            pages.push(page);
+            if request["ExclusiveStartKey"].is_null() {
+                return pages.into();
+            }
+        }
     }
 
     pub fn object(&self, key: &str) -> Vec<u8> {

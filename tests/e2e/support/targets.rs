@@ -1,10 +1,14 @@
-//! The user's own functions and state machines, for deploy steps to call.
+//! The user's own roles, secrets, functions and state machines.
 
 use std::process::Command;
 
 use serde_json::{Value, json};
 
-use super::{Case, stack, text};
+use super::{
+    Case, stack,
+    stack::{Exports, Stack},
+    text,
+};
 
 const ROLE: &str = "arn:aws:iam::000000000000:role/targets";
 /// A whole Lambda runtime: it notes each event in `deployed`, and fails if the file `broken` exists.
@@ -19,13 +23,58 @@ done
 "#;
 
 /// Makes a role that anyone in the account can assume, unless it is there.
-pub fn create_role(name: &str) -> String {
+fn create_role(name: &str) -> String {
     let trust = json!({"Statement": [{"Effect": "Allow", "Action": "sts:AssumeRole", "Principal": {"AWS": "*", "Service": "lambda.amazonaws.com"}}]});
     stack().aws.query(
         "iam",
         &[("Action", "CreateRole"), ("RoleName", name), ("AssumeRolePolicyDocument", &trust.to_string())],
     );
     ROLE.replace("targets", name)
+}
+
+impl Stack {
+    pub fn role_that_may(&self, name: &str, actions: Value) -> String {
+        let (arn, policy) = (
+            create_role(name),
+            json!({"Statement": [{"Effect": "Allow", "Action": actions, "Resource": "*"}]}).to_string(),
+        );
+        self.aws
+            .query(
+                "iam",
+                &[
+                    ("Action", "PutRolePolicy"),
+                    ("RoleName", name),
+                    ("PolicyName", "own"),
+                    ("PolicyDocument", &policy),
+                ],
+            )
+            .ok();
+        arn
+    }
+
+    /// The exports for one session of a role that may call the API.
+    pub fn session_of(&self, role: &str, session: &str) -> Exports {
+        let arn = self.role_that_may(role, json!("execute-api:Invoke"));
+        let reply = String::from_utf8(
+            self.aws
+                .query("sts", &[("Action", "AssumeRole"), ("RoleArn", &arn), ("RoleSessionName", session)])
+                .ok(),
+        )
+        .unwrap();
+        let field = |name: &str| {
+            reply.split(&format!("<{name}>")).nth(1).unwrap().split('<').next().unwrap().to_owned()
+        };
+        let keys = [
+            ("AWS_ACCESS_KEY_ID", "AccessKeyId"),
+            ("AWS_SECRET_ACCESS_KEY", "SecretAccessKey"),
+            ("AWS_SESSION_TOKEN", "SessionToken"),
+        ];
+        self.exports
+            .clone()
+            .into_iter()
+            .chain(keys.map(|(variable, name)| (variable.to_owned(), field(name))))
+            .collect()
+    }
 }
 
 impl Case {

@@ -1,0 +1,216 @@
+//! Plan reads, apply writes, and secrets stay in.
+
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+#[test]
+fn with_the_aws_provider_plan_cannot_write_and_apply_can() {
+    let configuration = r#"
+        variable "value" {}
+        provider "aws" {
+          skip_credentials_validation = true
+          skip_requesting_account_id  = true
+        }
+        data "aws_caller_identity" "planner" {}
+        data "local_command" "write" {
+          command   = "sh"
+          arguments = ["-c", "cat $(dirname $AWS_CONFIG_FILE)/cloud.json > @DIR@/plan.json"]
+        }
+        resource "aws_ssm_parameter" "made" {
+          name           = "/@ID@/made"
+          type           = "String"
+          insecure_value = data.aws_caller_identity.planner.arn
+        }
+    "#;
+    let roles = "    roles: {plan: 'arn:aws:iam::000000000000:role/@ID@-read', apply: 'arn:aws:iam::000000000000:role/@ID@-write'}\n    vars:";
+    let case = Case::with("provider", &trusted(&unattended().replace("    vars:", roles)), configuration);
+    for (name, actions) in
+        [("read", json!(["ssm:Get*", "ssm:Describe*", "ssm:List*"])), ("write", json!("ssm:*"))]
+    {
+        stack().role_that_may(&format!("{}-{name}", case.id), actions);
+    }
+    let mirror = stack().install("terraform-provider-aws", "6.46.0").join("plugins");
+    case.json(&["toolchain", "push", "--mirror", mirror.to_str().unwrap()]).exits(0);
+
+    let run = case.run("succeeded", &[]);
+    let made = stack().aws.call("AmazonSSM.GetParameter", json!({"Name": case.fill("/@ID@/made")}));
+    assert_eq!(
+        made["Parameter"]["Value"],
+        format!("arn:aws:sts::000000000000:assumed-role/{}-read/plangate-{}", case.id, run.id)
+    );
+    let session: Value = serde_json::from_str(&case.read("plan.json")).unwrap();
+    let planner = stack().aws.with(Keys::new(
+        text(&session["AccessKeyId"]),
+        text(&session["SecretAccessKey"]),
+        session["SessionToken"].as_str(),
+    ));
+    planner.call("AmazonSSM.GetParameter", json!({"Name": made["Parameter"]["Name"]}));
+    assert!(
+        planner
+            .try_call(
+                "AmazonSSM.PutParameter",
+                json!({"Name": case.fill("/@ID@/other"), "Type": "String", "Value": "x"})
+            )
+            .is_denied()
+    );
+}
+
+#[test]
+fn a_role_is_renewed_while_its_job_runs() {
+    let script = "key() { grep -o 'ASIA[A-Z0-9]*' $(dirname $AWS_CONFIG_FILE)/cloud.json; }; first=$(key); while [ $(key) = $first ]; do sleep 0.2; done";
+    let case = Case::with(
+        "renew",
+        &trusted(&format!(
+            "name: @ID@\nsteps:\n  - role: arn:aws:iam::000000000000:role/@ID@\n    timeout: 2m\n    script: |\n      {script}"
+        )),
+        "",
+    );
+    stack().role_that_may(&case.id, json!("ssm:Get*"));
+    let _short = case.inject(json!({"service": "sts", "fault": "shorten"}));
+    case.run("succeeded", &[]);
+}
+
+#[test]
+fn a_ref_that_is_not_protected_can_only_be_previewed_and_gets_nothing_of_the_apply() {
+    let pipeline = r#"
+name: @ID@
+provisioners:
+  @ID@:
+    source: {git: '@DIR@/repo', branch: main}
+    plan_env: {PHASE: reading}
+    apply_env: {PHASE: writing, KEY: '<+secrets.getValue("@ID@-key")>'}
+"#;
+    let case = Case::with("refs", &trusted(pipeline), "");
+    case.create_secret("key", "apply-only");
+    let configuration = r#"
+        data "local_command" "look" {
+          command   = "sh"
+          arguments = ["-c", "echo plan $PHASE $KEY >> @DIR@/seen"]
+        }
+        resource "terraform_data" "x" {
+          provisioner "local-exec" { command = "echo apply $PHASE $KEY >> @DIR@/seen" }
+        }
+    "#;
+    case.write("repo/main.tf", configuration);
+    let merged = case.commit();
+    case.write("repo/later.tf", "");
+    case.commit();
+    let branch = "feature/$(touch${IFS}x)'\"";
+    case.git(&["switch", "--create", branch]);
+    case.write("repo/unreviewed.tf", "");
+    let unmerged = case.commit();
+
+    for name in [branch, &unmerged] {
+        assert_eq!(case.run("failed", &["--ref", name]).code(), "unprotected_ref");
+    }
+    assert_has(
+        case.run("failed", &["--ref", "--upload-pack=false", "--preview"]).message(),
+        "couldn't find remote ref --upload-pack=false",
+    );
+    assert_eq!(case.json(&["run", "@ID@", "--ref", "a\nb"]).exits(2).refusal(), "invalid_request");
+    assert_eq!(case.read("seen"), "");
+
+    let waiting = case.run("awaiting_approval", &["--ref", &merged[..12]]);
+    let preview = case.run("succeeded", &["--ref", branch, "--preview"]);
+    assert_eq!(preview.steps(), ["plan:succeeded"]);
+    assert_eq!(
+        [&waiting.view["plans"][0]["commit"], &preview.view["plans"][0]["commit"]],
+        [&merged, &unmerged]
+    );
+    assert!(
+        !String::from_utf8_lossy(&stack().object(&format!("runs/{}/spec.json", preview.id))).contains("-key")
+    );
+    waiting.approve().reaches("succeeded");
+    assert_eq!(case.read("seen"), "plan reading\nplan reading\napply writing apply-only\n");
+}
+
+#[test]
+fn a_canary_is_in_no_history_log_event_summary_item_or_unencrypted_object() {
+    let pipeline = r#"
+name: @ID@
+variables: {value: {}}
+provisioners:
+  @ID@:
+    source: {path: ./tf}
+    vars: {secret: '<+secrets.getValue("@ID@-db")>', value: <+pipeline.variables.value>}
+steps:
+  - apply: @ID@
+  - env: {SECRET: '<+secrets.getValue("@ID@-db")>', MADE: <+provisioner.@ID@.made>, GIVEN: <+provisioner.@ID@.given>}
+    script: echo "$SECRET $MADE $GIVEN"; echo "copy=$MADE" >> $PLANGATE_OUTPUT
+  - plan: @ID@
+    with: {vars: {item: forbidden}}
+"#;
+    let configuration = r#"
+        variable "secret" {}
+        variable "value" { sensitive = true }
+        variable "item" { default = "fine" }
+        resource "random_password" "made" {
+          length  = 30
+          special = false
+        }
+        resource "terraform_data" "copy" { input = [var.secret, var.value, random_password.made.result] }
+        resource "terraform_data" "echo" {
+          input = "${var.item} ${var.secret} ${var.value}"
+          provisioner "local-exec" { command = "echo printed ${join(" ", terraform_data.copy.output)}" }
+        }
+        output "careless" { value = terraform_data.copy.output }
+        output "given" {
+          value     = var.value
+          sensitive = true
+        }
+        output "made" {
+          value     = random_password.made.result
+          sensitive = true
+        }
+    "#;
+    let case = Case::with("policy-canary", &trusted(pipeline), configuration);
+    let canaries = [(); 2].map(|()| format!("canary{:x}", rand::random::<u64>()));
+    case.write("secret", &format!("{}\n", canaries[0]));
+    let mut set = case.command(&stack().exports, &["secret", "set", "@ID@-db"]);
+    set.stdin(std::fs::File::open(case.path("secret")).unwrap());
+    case.finish(set).exits(0);
+    let run = case.run("failed", &["--var", &format!("value={}", canaries[1])]);
+    assert_has(run.message(), "terraform_data.echo holds (sensitive)");
+    assert_has(run.logs(), "printed (sensitive) (sensitive) (sensitive)");
+    let outputs = case.plangate(&["outputs", "@ID@", "--sensitive"]).json();
+    assert_eq!(outputs["careless"], json!([canaries[0], canaries[1], outputs["made"]]));
+
+    let stack = stack();
+    let ended = eventually("the last event", || stack.events(&run.id, "Run Ended").pop());
+    let mut places = vec![
+        run.history(),
+        run.show(),
+        run.logs().into(),
+        case.outputs(),
+        ended,
+        stack.events(&run.id, "Outputs Published").into(),
+        stack.table_items(),
+    ];
+    places.push(std::fs::read_to_string(stack.home.join("stack/emulator.log")).unwrap().into());
+    assert!(stack.parameters(&case.id).values().all(|parameter| parameter["Type"] == "SecureString"));
+    // State and the run's spec hold values by design, under the bucket's KMS encryption. No other object may.
+    for folder in ["runs", "plans", "outputs"]
+        .map(|top| format!("{top}/{}/", run.id))
+        .into_iter()
+        .chain([case.fill("revisions/@ID@/")])
+    {
+        let listing =
+            String::from_utf8(stack.object(&format!("?list-type=2&prefix={}", folder.replace('/', "%2F"))))
+                .unwrap();
+        let keys: Vec<&str> =
+            listing.split("<Key>").skip(1).filter_map(|rest| rest.split('<').next()).collect();
+        assert!(!keys.is_empty(), "{folder}");
+        places.extend(
+            keys.iter()
+                .filter(|key| !key.ends_with("spec.json"))
+                .map(|key| format!("{key}: {}", String::from_utf8_lossy(&stack.object(key))).into()),
+        );
+    }
+    assert_has(String::from_utf8(stack.object("?encryption")).unwrap(), "aws:kms");
+    for (place, canary) in places.iter().flat_map(|place| {
+        items(&outputs["careless"]).iter().map(move |canary| (place.to_string(), text(canary)))
+    }) {
+        assert!(!place.contains(canary), "{canary} is in {}", &place[..place.floor_char_boundary(300)]);
+    }
+}

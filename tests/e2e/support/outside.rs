@@ -1,0 +1,133 @@
+//! One loopback server that stands in for the outside services: an OIDC issuer, Jira and ServiceNow.
+
+use std::{
+    collections::{BTreeMap, VecDeque},
+    io::{BufRead, BufReader, Write},
+    net::{TcpListener, TcpStream},
+    sync::{LazyLock, Mutex},
+    time::Instant,
+};
+
+use aws_lc_rs::{
+    rand::SystemRandom,
+    rsa::{KeyPair, KeySize},
+    signature::{KeyPair as _, RSA_PKCS1_SHA256},
+};
+use base64::prelude::*;
+use reqwest::Url;
+use serde_json::{Value, json};
+
+pub const TRACKER_TOKEN: &str = "tracker-token";
+
+#[derive(Default)]
+pub struct Ticket {
+    /// `None` for one that does not exist.
+    pub fields: Option<Value>,
+    /// Statuses to answer with first. A 429 asks for seven seconds' pause.
+    pub errors: VecDeque<u16>,
+    pub reads: Vec<Instant>,
+}
+
+pub struct Outside {
+    pub url: String,
+    key: KeyPair,
+    tickets: Mutex<BTreeMap<String, Ticket>>,
+}
+
+pub fn outside() -> &'static Outside {
+    static OUTSIDE: LazyLock<Outside> = LazyLock::new(|| {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let url = format!("http://{}", listener.local_addr().unwrap());
+        std::thread::spawn(move || listener.incoming().flatten().for_each(|stream| outside().serve(stream)));
+        Outside { url, key: KeyPair::generate(KeySize::Rsa2048).unwrap(), tickets: Mutex::default() }
+    });
+    &OUTSIDE
+}
+
+impl Outside {
+    pub fn ticket<T>(&self, key: &str, change: impl FnOnce(&mut Ticket) -> T) -> T {
+        change(self.tickets.lock().unwrap().entry(key.to_owned()).or_default())
+    }
+
+    /// A token as a CI system would give a job. `claims` go over the usual ones.
+    pub fn token(&self, claims: Value) -> String {
+        let mut all = json!({"iss": self.url, "aud": "plangate", "sub": "job", "exp": jiff::Timestamp::now().as_second() + 3600});
+        all.as_object_mut().unwrap().extend(claims.as_object().unwrap().clone());
+        let signed = [json!({"alg": "RS256", "kid": "one"}), all]
+            .map(|part| BASE64_URL_SAFE_NO_PAD.encode(part.to_string()))
+            .join(".");
+        let mut signature = vec![0; self.key.public_modulus_len()];
+        self.key.sign(&RSA_PKCS1_SHA256, &SystemRandom::new(), signed.as_bytes(), &mut signature).unwrap();
+        format!("{signed}.{}", BASE64_URL_SAFE_NO_PAD.encode(signature))
+    }
+
+    fn serve(&self, mut stream: TcpStream) {
+        let head: Vec<String> = BufReader::new(&stream)
+            .lines()
+            .map_while(Result::ok)
+            .take_while(|line| !line.is_empty())
+            .collect();
+        let Some(target) = head.first().and_then(|line| line.split(' ').nth(1)) else { return };
+        let authorization =
+            head.iter().find_map(|line| line.strip_prefix("authorization: ")).unwrap_or_default();
+        let (status, body) =
+            self.answer(&Url::parse(&format!("{}{target}", self.url)).unwrap(), authorization);
+        let (body, pause) = (body.to_string(), if status == 429 { "Retry-After: 7\r\n" } else { "" });
+        _ = write!(
+            stream,
+            "HTTP/1.1 {status} X\r\nContent-Type: application/json\r\nContent-Length: {}\r\n{pause}Connection: close\r\n\r\n{body}",
+            body.len()
+        );
+    }
+
+    fn answer(&self, url: &Url, authorization: &str) -> (u16, Value) {
+        let query: BTreeMap<_, _> = url.query_pairs().collect();
+        let read = |key: &str, wanted: &str| {
+            if authorization != format!("Basic {}", BASE64_STANDARD.encode(format!("robot:{TRACKER_TOKEN}")))
+            {
+                return Err(401);
+            }
+            self.ticket(key, |ticket| {
+                ticket.reads.push(Instant::now());
+                let mut fields = ticket.errors.pop_front().map_or(Ok(ticket.fields.clone()), Err)?;
+                fields.iter_mut().for_each(|fields| {
+                    fields
+                        .as_object_mut()
+                        .unwrap()
+                        .retain(|name, _| wanted.split(',').any(|asked| asked == name))
+                });
+                Ok(fields)
+            })
+        };
+        match url.path() {
+            "/.well-known/openid-configuration" => {
+                (200, json!({"issuer": self.url, "jwks_uri": format!("{}/keys", self.url)}))
+            }
+            "/keys" => {
+                // In DER, a 2,048-bit modulus follows nine bytes of headers, and the exponent comes last.
+                let public = self.key.public_key().as_ref();
+                let [n, e] =
+                    [&public[9..265], &public[267..]].map(|bytes| BASE64_URL_SAFE_NO_PAD.encode(bytes));
+                (200, json!({"keys": [{"kty": "RSA", "alg": "RS256", "kid": "one", "n": n, "e": e}]}))
+            }
+            "/api/now/table/change_request" => {
+                assert_eq!(query["sysparm_display_value"], "all");
+                match read(query["sysparm_query"].strip_prefix("number=").unwrap(), &query["sysparm_fields"])
+                {
+                    Ok(fields) => (200, json!({"result": Vec::from_iter(fields)})),
+                    Err(status) => (
+                        status,
+                        json!({"error": {"message": "refused", "detail": null}, "status": "failure"}),
+                    ),
+                }
+            }
+            path if let Some(key) = path.strip_prefix("/rest/api/2/issue/") => {
+                match read(key, &query["fields"]).and_then(|fields| fields.ok_or(404)) {
+                    Ok(fields) => (200, json!({"key": key, "fields": fields})),
+                    Err(status) => (status, json!({"errorMessages": ["refused"], "errors": {}})),
+                }
+            }
+            _ => (404, Value::Null),
+        }
+    }
+}
