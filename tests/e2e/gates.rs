@@ -118,7 +118,7 @@ fn review(run: &Run<'_>) -> Value {
     let results = items(&history).iter().filter_map(|event| {
         serde_json::from_str::<Value>(event["taskSucceededEventDetails"]["output"].as_str()?).ok()
     });
-    results.filter(|result| result["Payload"]["state"] == "Approval").last().unwrap()["Payload"]["review"]
+    results.rev().find(|result| result["Payload"]["state"] == "Approval").unwrap()["Payload"]["review"]
         .clone()
 }
 
