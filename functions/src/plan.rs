@@ -3,6 +3,7 @@
 use anyhow::{Result, bail};
 use plangate_model::{
     StepKey,
+    checks::Level,
     job::{Job, PlanOrder, Purpose},
     layout,
     provisioner::Provisioner,
@@ -67,6 +68,10 @@ pub async fn job(
     revision: Option<Sealed>,
 ) -> Result<Job> {
     order.checks = control.configured().await?.project.checks.clone();
+    if revision.is_some() {
+        // The runner edits a revision's files, and their layout must not stand in the way of a rollback.
+        order.checks.fmt = Level::Off;
+    }
     let mut grant = control
         .grant(step, Some(order.provisioner.clone()), &order, order.powers(&order.inputs.plan))
         .await?;

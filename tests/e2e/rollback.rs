@@ -140,6 +140,10 @@ fn rollback_survives_moves_imports_new_providers_and_a_force_push() {
         json!({"create": 0, "update": 0, "replace": 0, "delete": 1, "import": 0, "move": 1, "forget": 1})
     );
     assert_eq!(plan["commit"], commit);
+    assert_eq!(
+        (column(&run.view["plans"][0]["findings"], "source"), &plan["findings"]),
+        (vec!["fmt"], &json!([]))
+    );
     assert_has(
         case.plangate(&["logs", &run.id, "--step", "rollback"]).stdout,
         "example.com/upgrade/random v2.0.0",

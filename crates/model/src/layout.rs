@@ -63,9 +63,9 @@ pub fn states(provisioner: &ProvisionerId) -> String {
     format!("state/{provisioner}/")
 }
 
-/// A state file on its way in. These expire.
-pub fn pushed_state(digest: &Digest) -> String {
-    format!("pushed/{}.tfstate", digest.hex())
+/// A state file on its way in. These expire. Its digest is on the run's record, so only its uploader can name it by that.
+pub fn pushed_state(uploader: &str, digest: &Digest) -> String {
+    format!("pushed/{}/{}.tfstate", Digest::of(uploader).hex(), digest.hex())
 }
 
 pub fn snapshots(provisioner: &ProvisionerId) -> String {

@@ -9,6 +9,7 @@ use aws_sdk_s3::{
     config::{Builder, RequestChecksumCalculation},
     error::ProvideErrorMetadata,
     presigning::{PresignedRequest, PresigningConfig},
+    primitives::ByteStream,
 };
 use base64::{Engine, prelude::BASE64_STANDARD};
 use plangate_model::{Digest, api::Link};
@@ -41,16 +42,13 @@ impl Objects {
         &self.bucket
     }
 
+    pub(crate) async fn body(&self, key: &str) -> Result<ByteStream> {
+        let object = self.client.get_object().bucket(&self.bucket).key(key).send().await;
+        Ok(object.with_context(|| format!("reading {key}"))?.body)
+    }
+
     pub async fn get(&self, key: &str) -> Result<Vec<u8>> {
-        let object = self
-            .client
-            .get_object()
-            .bucket(&self.bucket)
-            .key(key)
-            .send()
-            .await
-            .with_context(|| format!("reading {key}"))?;
-        Ok(object.body.collect().await.with_context(|| format!("reading {key}"))?.to_vec())
+        Ok(self.body(key).await?.collect().await.with_context(|| format!("reading {key}"))?.to_vec())
     }
 
     pub async fn put(&self, key: &str, bytes: Vec<u8>) -> Result<Digest> {

@@ -24,15 +24,7 @@ impl Objects {
     pub async fn download(&self, key: &str, digest: &Digest, path: &Path) -> Result<()> {
         // The SDK retries a request, but not a body that breaks off.
         for tries_left in (0..3).rev() {
-            let object = self
-                .client
-                .get_object()
-                .bucket(&self.bucket)
-                .key(key)
-                .send()
-                .await
-                .with_context(|| format!("reading {key}"))?;
-            match save(object.body, path).await {
+            match save(self.body(key).await?, path).await {
                 Err(error) if tries_left == 0 => return Err(error.context(format!("reading {key}"))),
                 Err(_) => {}
                 Ok(()) => break,

@@ -54,8 +54,10 @@ pub async fn resolve(
             Ok(commands::destroy(&caller.provisioner(provisioner, Right::Own).await?)?)
         }
         Intent::PushState { provisioner, upload, workspace } => {
-            let (provisioner, object) =
-                (caller.provisioner(provisioner, Right::Own).await?, layout::pushed_state(upload));
+            let (provisioner, object) = (
+                caller.provisioner(provisioner, Right::Own).await?,
+                layout::pushed_state(&caller.identity.person, upload),
+            );
             require(control, &object).await?;
             let workspace = workspace.clone().map_or_else(|| provisioner.workspace(), Ok)?;
             Ok(commands::replace_state(&provisioner, StateSource { object, version: None, workspace })?)

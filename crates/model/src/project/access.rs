@@ -36,6 +36,12 @@ pub enum Right {
     Own,
 }
 
+/// A role is known by the last part of its ARN, so a `*` there must not let a path smuggle in another name.
+fn covers(pattern: &str, wanted: &str) -> bool {
+    let name = |arn| str::rsplit(arn, '/').next().unwrap_or(arn);
+    fits(pattern, wanted) && (!pattern.contains(":role/") || fits(name(pattern), name(wanted)))
+}
+
 impl Identity {
     /// Whether it is one of `who`: groups, ARN patterns, or `*`.
     pub fn is_among(&self, who: &[String]) -> bool {
@@ -140,7 +146,7 @@ impl Project {
         let patterns = team.and_then(|team| self.teams.get(team)).map(granted).map_or(&[][..], Vec::as_slice);
         let Some(name) = wanted
             .into_iter()
-            .find(|name| !self.teams.is_empty() && !patterns.iter().any(|pattern| fits(pattern, name)))
+            .find(|name| !self.teams.is_empty() && !patterns.iter().any(|pattern| covers(pattern, name)))
         else {
             return Ok(());
         };
@@ -250,6 +256,13 @@ mod tests {
             [may("", None), may(teams, Some("web")), may(teams, Some("data")), may(teams, None)],
             [true, true, false, false]
         );
+    }
+
+    #[test]
+    fn a_path_does_not_widen_a_grant_of_roles() {
+        let covered =
+            |role: &str| covers("arn:aws:iam::1:role/web-*", &format!("arn:aws:iam::1:role/{role}"));
+        assert_eq!([covered("web-write"), covered("web-x/Admin")], [true, false]);
     }
 
     #[test]

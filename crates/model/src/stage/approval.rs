@@ -185,6 +185,23 @@ impl Stage {
         }
     }
 
+    /// When the approval in progress approves itself, if it does. That is never before it began.
+    pub(super) fn set_time(&self, spec: &StageSpec) -> Option<Time> {
+        let (_, Action::Approval(approval)) = self.action(spec)? else { return None };
+        Some(approval.approve_at?.max(self.current()?.started_at?))
+    }
+
+    pub(super) fn approve_if_due(&mut self, spec: &StageSpec, starter: &str, now: Time) {
+        if let Some(((step, _), at)) = self.awaited(spec).zip(self.set_time(spec).filter(|at| now >= *at)) {
+            // If the step expired before that time, it is refused, and the expiry stands.
+            _ = self.decide(
+                &Ballot::unsigned(step, Verdict::Approve, Channel::Automatic, "approve_at", at),
+                spec,
+                starter,
+            );
+        }
+    }
+
     /// Says what the ticket still lacks, and when to look again.
     pub fn await_ticket(&mut self, id: &StepId, note: &str, poll_after: Option<Time>) {
         if let Some(step) = self.current_mut().filter(|step| step.id == *id)

@@ -2,9 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{
-    Ballot, Channel, Cursor, Directive, Stage, StageStatus, State, StepStatus, Task, Verdict, advance::Move,
-};
+use super::{Cursor, Directive, Stage, StageStatus, State, StepStatus, Task, advance::Move};
 use crate::{
     Code, Failure, Span, Time,
     expression::Known,
@@ -38,28 +36,9 @@ impl Stage {
         if !run.halts(&self.key.stage) {
             self.enqueue(now);
         }
-        let due = |stage: &Stage| {
-            stage.action(situation.spec).and_then(|(key, action)| match action {
-                Action::Approval(approval) => Some((key.step, approval.approve_at?)),
-                _ => None,
-            })
-        };
-        if let Some((step, at)) = due(self).filter(|(_, at)| now >= *at) {
-            // If the step has stopped or expired first, that stands.
-            _ = self.decide(
-                &Ballot::unsigned(
-                    &step,
-                    Verdict::Approve,
-                    Channel::Automatic,
-                    "approve_at",
-                    at.max(self.current().and_then(|step| step.started_at).unwrap_or(at)),
-                ),
-                situation.spec,
-                &run.person,
-            );
-        }
+        self.approve_if_due(situation.spec, &run.person, now);
         let (state, until) = self.decide_next(situation, standing.is_none());
-        let until = until.into_iter().chain(due(self).map(|(_, at)| at)).min();
+        let until = until.into_iter().chain(self.set_time(situation.spec)).min();
         let directive = Directive {
             state,
             step: self.current().map(|step| step.id.clone()),
