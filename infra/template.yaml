@@ -452,6 +452,25 @@ Resources:
             Action: s3:GetObject
             Resource: !Sub "${Bucket.Arn}/project/*"
 
+  ToolsPolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      Description: What it takes to fetch engines and tools, and keep them in the bucket
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action: ["s3:GetObject", "s3:PutObject"]
+            Resource: [!Sub "${Bucket.Arn}/toolchain/downloads/*", !Sub "${Bucket.Arn}/toolchain/releases/*"]
+          - Effect: Allow
+            Action: s3:ListBucket
+            Resource: !GetAtt Bucket.Arn
+            Condition: {StringLike: {"s3:prefix": ["toolchain/*"]}}
+          # The tokens of connectors.
+          - Effect: Allow
+            Action: secretsmanager:GetSecretValue
+            Resource: !Sub "arn:${AWS::Partition}:secretsmanager:${AWS::Region}:${AWS::AccountId}:secret:${AWS::StackName}/secrets/*"
+
   ApiFunction:
     Type: AWS::Serverless::Function
     Metadata: {BuildMethod: rust-cargolambda, BuildProperties: {Binary: plangate}}
@@ -491,7 +510,12 @@ Resources:
                 Resource: !Sub "${Table.Arn}/index/*"
               - Effect: Allow
                 Action: s3:GetObject
-                Resource: [!Sub "${Bucket.Arn}/runs/*", !Sub "${Bucket.Arn}/pipelines/*", !Sub "${Bucket.Arn}/outputs/*"]
+                Resource:
+                  - !Sub "${Bucket.Arn}/runs/*"
+                  - !Sub "${Bucket.Arn}/pipelines/*"
+                  - !Sub "${Bucket.Arn}/outputs/*"
+                  - !Sub "${Bucket.Arn}/plans/*/export_json"
+                  - !Sub "${Bucket.Arn}/plans/*/export_text"
               - Effect: Allow
                 Action: ["s3:GetObject", "s3:GetObjectVersion"]
                 Resource: !Sub "${Bucket.Arn}/state/*"
@@ -567,6 +591,7 @@ Resources:
       Description: Writes plan jobs and launches their runners
       Handler: plan
       Role: !GetAtt PlanRole.Arn
+      Timeout: 300
 
   PlanRole:
     Type: AWS::IAM::Role
@@ -574,7 +599,7 @@ Resources:
       AssumeRolePolicyDocument:
         Version: "2012-10-17"
         Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: "sts:AssumeRole"}]
-      ManagedPolicyArns: [!Ref StagePolicy, !Ref OutputsPolicy, !Ref ProjectPolicy]
+      ManagedPolicyArns: [!Ref StagePolicy, !Ref OutputsPolicy, !Ref ProjectPolicy, !Ref ToolsPolicy]
       Policies:
         - PolicyName: own
           PolicyDocument:
@@ -597,6 +622,8 @@ Resources:
                 Resource:
                   - !Sub "arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:function:${AWS::StackName}-plan-runner"
                   - !Sub "arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:function:${AWS::StackName}-preview-runner"
+                  # It creates a missing workspace.
+                  - !Sub "arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:function:${AWS::StackName}-apply-runner"
 
   PolicyFunction:
     Type: AWS::Serverless::Function
@@ -700,6 +727,7 @@ Resources:
       Description: Writes script jobs and launches their runners
       Handler: script
       Role: !GetAtt ScriptRole.Arn
+      Timeout: 300
 
   ScriptRole:
     Type: AWS::IAM::Role
@@ -707,7 +735,7 @@ Resources:
       AssumeRolePolicyDocument:
         Version: "2012-10-17"
         Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: "sts:AssumeRole"}]
-      ManagedPolicyArns: [!Ref StagePolicy, !Ref OutputsPolicy]
+      ManagedPolicyArns: [!Ref StagePolicy, !Ref OutputsPolicy, !Ref ProjectPolicy, !Ref ToolsPolicy]
       Policies:
         - PolicyName: own
           PolicyDocument:
@@ -780,7 +808,7 @@ Resources:
       AssumeRolePolicyDocument:
         Version: "2012-10-17"
         Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: "sts:AssumeRole"}]
-      ManagedPolicyArns: [!Ref StagePolicy, !Ref OutputsPolicy, !Ref ProjectPolicy]
+      ManagedPolicyArns: [!Ref StagePolicy, !Ref OutputsPolicy, !Ref ProjectPolicy, !Ref ToolsPolicy]
       Policies:
         - PolicyName: own
           PolicyDocument:

@@ -3,9 +3,11 @@
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
-use plangate_model::{Digest, PipelineName, ProvisionerId, RunId, StageId, Workspace, run::Status};
+use plangate_model::{
+    Digest, PipelineName, ProvisionerId, RunId, StageId, Workspace, export::Export, run::Status,
+};
 
-/// Plan, approve and apply OpenTofu in your own AWS account.
+/// Plan, approve and apply OpenTofu or Terraform in your own AWS account.
 #[derive(Parser)]
 #[command(
     name = "plangate",
@@ -65,7 +67,7 @@ pub enum Remote {
         until_done: bool,
     },
     /// Show a run's steps, plans and approvals
-    Show { run: RunId },
+    Show(Show),
     /// Print a run's logs
     Logs {
         run: RunId,
@@ -213,6 +215,17 @@ pub struct Run {
 }
 
 #[derive(Args)]
+pub struct Show {
+    pub run: RunId,
+    /// Print a plan as the engine writes it, less what is sensitive: json or text
+    #[arg(long, value_name = "FORM", value_parser = named::<Export>)]
+    pub export: Option<Export>,
+    /// Which plan to export, when there are several: STEP, STAGE or STAGE/STEP
+    #[arg(long, requires = "export")]
+    pub step: Option<String>,
+}
+
+#[derive(Args)]
 pub struct Adopt {
     pub id: ProvisionerId,
     /// The pipeline that declares it [default: its owner]
@@ -231,7 +244,7 @@ pub struct Runs {
     #[arg(long, value_name = "NAME")]
     pub pipeline: Option<PipelineName>,
     /// Only those with this status, such as awaiting_approval
-    #[arg(long, value_parser = status)]
+    #[arg(long, value_parser = named::<Status>)]
     pub status: Option<Status>,
     /// At most this many
     #[arg(long, default_value_t = 50)]
@@ -346,6 +359,6 @@ fn pair(text: &str) -> Result<(String, String), &'static str> {
     text.split_once('=').map(|(name, value)| (name.to_owned(), value.to_owned())).ok_or("expected NAME=VALUE")
 }
 
-fn status(text: &str) -> Result<Status, serde_json::Error> {
+fn named<T: serde::de::DeserializeOwned>(text: &str) -> Result<T, serde_json::Error> {
     serde_json::from_value(text.into())
 }

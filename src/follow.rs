@@ -51,7 +51,7 @@ pub struct Follower<'a> {
     answers: Option<mpsc::Receiver<String>>,
 }
 
-fn step_path(run: &RunId, stage: &StageId, step: &StepId) -> String {
+pub fn step_path(run: &RunId, stage: &StageId, step: &StepId) -> String {
     format!("/runs/{run}/stages/{stage}/steps/{step}")
 }
 

@@ -8,13 +8,13 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use plangate_model::{Code, Failure};
-use plangate_runner::configuration::{Module, normalize};
-use plangate_seal::archive::{self, Style};
+use plangate_model::{Code, Failure, identity::fits};
+use plangate_runner::configuration::{Dialect, Module, normalize};
+use plangate_seal::{
+    archive::{self, Style},
+    foreign::MOST_BYTES,
+};
 use walkdir::WalkDir;
-
-/// A runner holds the source several times over, on a disk of at most 10 GB.
-const MOST_BYTES: u64 = 2 << 30;
 
 fn is_left_out(path: &Path) -> bool {
     path.file_name().is_some_and(|name| name == ".git" || name == ".terraform")
@@ -26,8 +26,31 @@ fn write_archive(root: &Path, members: &[PathBuf], file: &Path) -> io::Result<()
     })
 }
 
-/// Packs `path` into `file`, and returns where `path` lies in the archive. `folders` are the root modules in it, if known.
-pub fn source(path: &Path, folders: Option<Vec<&str>>, file: &Path) -> Result<String> {
+/// The files that `name` can mean in `root`, whatever its expressions turn out to be.
+fn matching(root: &Path, name: &str) -> Vec<PathBuf> {
+    let mut pieces = name.split("<+");
+    let start = pieces.next().unwrap_or_default();
+    let pattern = pieces.fold(start.to_owned(), |pattern, piece| {
+        format!("{pattern}*{}", piece.rsplit('>').next().unwrap_or_default())
+    });
+    let (folder, rest) = pattern.split_at(start.rfind('/').map_or(0, |slash| slash + 1));
+    let (folder, depth) = (normalize(&root.join(folder)), rest.split('/').count());
+    let found = WalkDir::new(&folder)
+        .min_depth(depth)
+        .max_depth(depth)
+        .into_iter()
+        .flatten()
+        .map(walkdir::DirEntry::into_path);
+    found
+        .filter(|path| {
+            path.is_file() && fits(rest, &path.strip_prefix(&folder).unwrap_or(path).to_string_lossy())
+        })
+        .collect()
+}
+
+/// Packs `path` into `file`, and returns where `path` lies in the archive. `folders` are the root modules in it,
+/// if known, and `named` the var files that they may reach for.
+pub fn source(path: &Path, folders: Option<Vec<&str>>, named: &[&str], file: &Path) -> Result<String> {
     let path = path.canonicalize()?;
     let roots: Vec<PathBuf> = match folders {
         Some(folders) => folders
@@ -43,7 +66,12 @@ pub fn source(path: &Path, folders: Option<Vec<&str>>, file: &Path) -> Result<St
     };
     let mut wanted = vec![path.clone()];
     for root in roots {
-        wanted.extend(Module::read_with_locals(&normalize(&root))?.into_iter().map(|module| module.folder));
+        for dialect in [Dialect::Tofu, Dialect::Terraform] {
+            wanted.extend(
+                Module::read_with_locals(&normalize(&root), dialect)?.into_iter().map(|module| module.folder),
+            );
+        }
+        wanted.extend(named.iter().flat_map(|name| matching(&root, name)));
     }
     let members = with_link_targets(wanted)?;
     let top = path

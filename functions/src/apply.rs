@@ -22,6 +22,7 @@ async fn prepare(control: &Control, Loaded { stage, spec, .. }: &Loaded) -> Resu
         Grant {
             input: planned.artefact(Artefact::Plan),
             upload: None,
+            more_uploads: Default::default(),
             key,
             powers: planned.grant.apply_powers.clone(),
             ..planned.grant.clone()

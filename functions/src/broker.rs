@@ -5,7 +5,7 @@ use futures::future::try_join_all;
 use plangate_model::{
     Code, Failure, Span, Time,
     broker::{Assignment, Call, Caller, Reply, Request, Sessions},
-    job::{Job, Powers, Report},
+    job::{Job, Report},
     queue::{Queue, Resource},
 };
 
@@ -45,21 +45,26 @@ async fn claim(control: &Control, caller: &Caller, deadline: Time) -> Result<Rep
 }
 
 async fn assign(control: &Control, job: &Job, deadline: Time) -> Result<Assignment> {
-    check_powers(control, job).await?;
-    let grant = &job.grant;
+    let (grant, powers) = (&job.grant, job.powers());
+    let (configured, spec) = tokio::try_join!(control.configured(), control.spec(&grant.key.scope.step.run))?;
+    let (project, team) = (&configured.project, spec.team.as_deref());
+    // A grant may have been taken away since the run started, or since the revision was made.
+    project.grants(team, "roles", |team| &team.roles, powers.role.as_deref())?;
+    project.grants(team, "secrets", |team| &team.secrets, powers.secrets.iter().map(String::as_str))?;
     let input = async {
         match &grant.input {
             Some(input) => control.keys.unlock(input).await.map(Some),
             None => Ok(None),
         }
     };
-    let secrets = try_join_all(grant.powers.secrets.iter().map(|name| control.secret(name)));
-    let (order, input, key, secrets, sessions, ()) = tokio::try_join!(
+    let secrets = try_join_all(powers.secrets.iter().map(|name| control.secret(name)));
+    let (order, input, key, secrets, sessions, network, ()) = tokio::try_join!(
         control.keys.unlock(&grant.order),
         input,
         control.keys.unwrap(&grant.key),
         secrets,
         control.sessions(job),
+        control.network(job, &configured, team),
         check_lock(control, job),
     )?;
     Ok(Assignment {
@@ -68,7 +73,9 @@ async fn assign(control: &Control, job: &Job, deadline: Time) -> Result<Assignme
         order,
         input,
         key,
-        secrets: grant.powers.secrets.iter().cloned().zip(secrets).collect(),
+        network,
+        round: job.round,
+        secrets: powers.secrets.iter().cloned().zip(secrets).collect(),
         sessions,
         intervals: control.settings.intervals,
         deadline,
@@ -88,23 +95,6 @@ async fn check_lock(control: &Control, job: &Job) -> Result<()> {
         "start a new run",
     )
     .into())
-}
-
-/// A grant may have been taken away since the run started, or since the revision was made.
-async fn check_powers(control: &Control, job: &Job) -> Result<()> {
-    let Powers { role, secrets } = &job.grant.powers;
-    if role.is_none() && secrets.is_empty() {
-        return Ok(());
-    }
-    let (configured, spec) =
-        tokio::try_join!(control.configured(), control.spec(&job.grant.key.scope.step.run))?;
-    configured.project.grants(spec.team.as_deref(), "roles", |team| &team.roles, role.as_deref())?;
-    Ok(configured.project.grants(
-        spec.team.as_deref(),
-        "secrets",
-        |team| &team.secrets,
-        secrets.iter().map(String::as_str),
-    )?)
 }
 
 async fn heartbeat(control: &Control, caller: &Caller, renew: bool) -> Result<Reply> {

@@ -8,12 +8,18 @@ use std::{
 use anyhow::{Context, Result, bail};
 use aws_config::SdkConfig;
 use aws_sdk_eventbridge::types::PutEventsRequestEntry;
-use plangate_model::{Code, Failure, RunId, layout, run::Run, sealed::Sealed, spec::RunSpec};
+use plangate_model::{
+    Code, Failure, RunId, layout,
+    run::Run,
+    sealed::{DataKey, Sealed, WrappedKey},
+    spec::RunSpec,
+    state::StateFile,
+};
 use plangate_store::{Keys, Objects, Records, Stored, schema::Key};
-use serde::de::DeserializeOwned;
+use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
-use crate::{project::Configured, settings::Settings};
+use crate::{launch::random_hex, project::Configured, settings::Settings};
 
 const CACHED_SPECS: usize = 64;
 
@@ -76,6 +82,23 @@ impl Control {
 
     pub async fn open<T: DeserializeOwned>(&self, sealed: &Sealed) -> Result<T> {
         self.objects.get_sealed(&self.keys.unlock(sealed).await?).await
+    }
+
+    /// Twins of a call each write their own object, and the record names the one that counts.
+    pub async fn seal(
+        &self,
+        stem: &str,
+        key: &DataKey,
+        wrapped: WrappedKey,
+        value: &impl Serialize,
+    ) -> Result<Sealed> {
+        let object = format!("{stem}-{}", &random_hex()[..8]);
+        Ok(Sealed { digest: self.objects.put_sealed(&object, key, value).await?, object, key: wrapped })
+    }
+
+    /// Makes the managed state, empty, unless it is there.
+    pub async fn ensure_state(&self, key: &str) -> Result<()> {
+        self.objects.put_new(key, StateFile::empty(&random_hex()[..32])).await
     }
 
     /// Sends an event whose detail is `detail` with the schema's version and the stack's name.

@@ -6,11 +6,13 @@ use plangate_model::{
     Code, Failure, Secret, Time,
     broker::{Credentials, Sessions, session_policy},
     identity::same_role,
-    job::Job,
+    job::{Job, Purpose},
     layout,
+    network::{Connection, Network, RegistryAccess},
+    project::{Connector, SecretName},
 };
 
-use crate::{control::Control, settings::variable};
+use crate::{control::Control, project::Configured, settings::variable};
 
 /// The longest that a role may last when another role assumed it. Heartbeats renew it.
 const SESSION_SECONDS: i32 = 3600;
@@ -44,22 +46,62 @@ impl Control {
         }
     }
 
-    pub async fn sessions(&self, job: &Job) -> Result<Sessions> {
-        let (job_role, name): (String, _) =
-            (variable("PLANGATE_JOB_ROLE")?, format!("plangate-{}", job.grant.key.scope.step.run));
-        let request = |role: &str| {
-            self.sts.assume_role().role_arn(role).role_session_name(&name).duration_seconds(SESSION_SECONDS)
-        };
-        let cloud = async {
-            match &job.grant.powers.role {
-                // With no session policy it would reach every provisioner's state.
-                Some(role) if same_role(role, &job_role) => Err(refused(role).into()),
-                Some(role) => assume(request(role), Some(role)).await.map(Some),
-                None => Ok(None),
+    async fn secret_if_any(&self, secret: &Option<SecretName>) -> Result<Option<Secret>> {
+        match secret.as_ref().and_then(SecretName::name) {
+            Some(name) => self.secret(&name).await.map(Some),
+            None => Ok(None),
+        }
+    }
+
+    pub async fn connection(&self, connector: &Connector) -> Result<Connection> {
+        let (token, ssh_key) =
+            tokio::try_join!(self.secret_if_any(&connector.token), self.secret_if_any(&connector.ssh_key))?;
+        let Connector { url, username, known_hosts, .. } = connector.clone();
+        Ok(Connection { url, username, token, ssh_key, known_hosts, session: None })
+    }
+
+    /// What `job` may use of the project's hosts. A script gets only the certificates.
+    pub async fn network(&self, job: &Job, configured: &Configured, team: Option<&str>) -> Result<Network> {
+        let project = &configured.project;
+        let mut network =
+            Network { ca_bundle: configured.configuration.ca_bundle.clone(), ..Network::default() };
+        for name in job.powers().connectors {
+            let connector = project.granted_connector(team, &name)?;
+            let session = self.assume_named(job, connector.role.as_deref()).await?;
+            network.connections.insert(name, Connection { session, ..self.connection(connector).await? });
+        }
+        for (host, registry) in project.registries.iter().filter(|_| job.purpose != Purpose::Script) {
+            let granted =
+                project.grants(team, "registries", |team| &team.registries, [host.as_str()]).is_ok();
+            let token = if granted { self.secret_if_any(&registry.token).await? } else { None };
+            network
+                .registries
+                .insert(host.clone(), RegistryAccess { token, mirror: registry.mirror.clone() });
+        }
+        Ok(network)
+    }
+
+    fn session_request(&self, job: &Job, role: &str) -> AssumeRoleFluentBuilder {
+        let name = format!("plangate-{}", job.grant.key.scope.step.run);
+        self.sts.assume_role().role_arn(role).role_session_name(name).duration_seconds(SESSION_SECONDS)
+    }
+
+    async fn assume_named(&self, job: &Job, role: Option<&str>) -> Result<Option<Credentials>> {
+        match role {
+            // With no session policy it would reach every provisioner's state.
+            Some(role) if same_role(role, &variable::<String>("PLANGATE_JOB_ROLE")?) => {
+                Err(refused(role).into())
             }
-        };
+            Some(role) => assume(self.session_request(job, role), Some(role)).await.map(Some),
+            None => Ok(None),
+        }
+    }
+
+    pub async fn sessions(&self, job: &Job) -> Result<Sessions> {
         let policy = session_policy(job, &self.settings.bucket_arn(), &self.settings.key).to_string();
-        let (job, cloud) = tokio::try_join!(assume(request(&job_role).policy(policy), None), cloud)?;
+        let own = self.session_request(job, &variable::<String>("PLANGATE_JOB_ROLE")?).policy(policy);
+        let role = job.powers().role;
+        let (job, cloud) = tokio::try_join!(assume(own, None), self.assume_named(job, role.as_deref()))?;
         Ok(Sessions { job, cloud })
     }
 }

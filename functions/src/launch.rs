@@ -7,7 +7,7 @@ use plangate_model::{
     broker::Launch,
     job::{Grant, Job, Powers, Purpose},
     layout,
-    sealed::{Protects, Scope, Sealed},
+    sealed::{Protects, Scope},
     stage::{State, Task},
 };
 
@@ -36,16 +36,20 @@ impl Control {
         order: &impl Serialize,
         powers: Powers,
     ) -> Result<Grant> {
-        // Twins of this call each write their own, and the record names the one that counts.
-        let object = format!("{}order-{}", layout::step(&step), &random_hex()[..8]);
+        let stem = format!("{}order", layout::step(&step));
         let (data_key, key) =
             self.keys.generate(Scope { protects: Protects::Job, step, provisioner }).await?;
-        let order = Sealed {
-            digest: self.objects.put_sealed(&object, &data_key, order).await?,
-            object,
-            key: key.clone(),
-        };
-        Ok(Grant { order, input: None, upload: None, key, powers, apply_powers: Powers::default() })
+        let order = self.seal(&stem, &data_key, key.clone(), order).await?;
+        Ok(Grant {
+            order,
+            input: None,
+            upload: None,
+            more_uploads: Default::default(),
+            reads_exports: false,
+            key,
+            powers,
+            apply_powers: Powers::default(),
+        })
     }
 
     /// `prepare` makes the job of the step in progress, and is called only if it has none.
@@ -75,7 +79,7 @@ impl Control {
         let runner = match job.purpose {
             Purpose::Plan => "plan-runner",
             Purpose::Preview => "preview-runner",
-            Purpose::Apply | Purpose::Recover => "apply-runner",
+            Purpose::Apply | Purpose::Recover | Purpose::CreateWorkspace => "apply-runner",
             Purpose::Script => "script-runner",
         };
         let launch = serde_json::to_vec(&Launch { step: scope.step.clone(), ticket })?;

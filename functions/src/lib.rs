@@ -27,20 +27,17 @@ mod stages;
 mod state;
 mod stopping;
 mod tick;
+mod tools;
 
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail};
 use aws_config::{retry::RetryConfig, timeout::TimeoutConfig};
 use lambda_runtime::{Diagnostic, LambdaEvent, service_fn};
-use plangate_model::Time;
+use plangate_runner::now;
 use serde::{Serialize, de::DeserializeOwned};
 
 use self::control::Control;
-
-fn now() -> Time {
-    Time(jiff::Timestamp::now())
-}
 
 /// Serves the function that the template names `handler`, until Lambda ends the process.
 pub async fn serve(handler: &str) -> Result<()> {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 use plangate_model::{
-    ProvisionerId, RunId,
+    ProvisionerId, RunId, StepKey, export,
     expression::{Expression, Known, Producer},
     outputs::Outputs,
     provisioner::Provisioner,
@@ -53,6 +53,10 @@ impl Control {
                     ) {
                         (Some(Step { outputs: Some(sealed), .. }), _) => self.open(sealed).await?,
                         (Some(record), Some(Action::Approval(approval))) => record.inputs(approval),
+                        (Some(record), Some(Action::Plan(_))) => {
+                            let key = StepKey { run: run.clone(), stage: stage.clone(), step: step.clone() };
+                            export::outputs(&key, record, &self.settings.bucket)
+                        }
                         _ => Outputs::new(),
                     }
                 }

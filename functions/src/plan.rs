@@ -8,13 +8,11 @@ use plangate_model::{
     layout,
     provisioner::Provisioner,
     sealed::Sealed,
-    spec::{Action, Inputs, Origin, PlanSpec, Source},
+    spec::{Action, Inputs, Origin, PlanSpec},
     stage::{State, Task},
-    state::StateFile,
-    toolchain::Toolchain,
 };
 
-use crate::{control::Control, launch::random_hex, stages::Loaded};
+use crate::{control::Control, stages::Loaded};
 
 pub async fn handle(control: &Control, task: Task) -> Result<()> {
     control.launch(&task, State::Plan, async |loaded| prepare(control, loaded).await).await
@@ -30,13 +28,7 @@ async fn prepare(control: &Control, loaded: &Loaded) -> Result<Job> {
     let order = order(control, &step, &provisioner, inputs, *destroy).await?;
     // Only the runner can tell whether the configuration has a backend of its own, and it cannot write.
     if !provisioner.home.is_some_and(|home| home.managed) {
-        control
-            .objects
-            .put_new(
-                &layout::state(&provisioner.id, &inputs.workspace),
-                StateFile::empty(&random_hex()[..32]),
-            )
-            .await?;
+        control.ensure_state(&layout::state(&provisioner.id, &inputs.workspace)).await?;
     }
     let purpose = if loaded.stage.preview { Purpose::Preview } else { Purpose::Plan };
     Ok(Job { purpose, ..job(control, step, order, None).await? })
@@ -50,13 +42,15 @@ pub async fn order(
     destroy: bool,
 ) -> Result<PlanOrder> {
     provisioner.check_workspace(&inputs.workspace)?;
-    let (toolchain, known) = tokio::try_join!(
-        control.records.get_or(Toolchain::default()),
+    provisioner.check_engine(inputs)?;
+    let engine = inputs.choice();
+    let (tools, known) = tokio::try_join!(
+        control.tools(&engine, &inputs.tools),
         control.known(&step.run, inputs.expressions().collect())
     )?;
     let mut inputs = inputs.clone();
     inputs.bind(&known)?;
-    let tools = toolchain.select(inputs.engine_version.as_deref())?;
+
     Ok(PlanOrder::new(provisioner.id.clone(), inputs, tools, destroy))
 }
 
@@ -76,10 +70,12 @@ pub async fn job(
         .grant(step, Some(order.provisioner.clone()), &order, order.powers(&order.inputs.plan))
         .await?;
     grant.apply_powers = order.powers(&order.inputs.apply);
-    grant.upload = match order.inputs.source {
-        Source::Upload(digest) if revision.is_none() => Some(digest),
-        _ => None,
-    };
+    // A revision holds all that its sources gave.
+    if revision.is_none() {
+        grant.more_uploads = order.inputs.uploads();
+        grant.upload = grant.more_uploads.pop_first();
+        grant.powers.connectors = order.inputs.all_connectors().map(str::to_owned).collect();
+    }
     grant.input = revision;
     Ok(Job::new(Purpose::Plan, grant))
 }

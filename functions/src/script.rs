@@ -2,10 +2,13 @@
 
 use anyhow::{Result, bail};
 use plangate_model::{
-    job::{Job, Powers, Purpose, ScriptOrder},
-    spec::Action,
+    RunId, StageKey,
+    engine::Choice,
+    export::Export,
+    expression::{Expression, OutputReference, Producer},
+    job::{ExportedFile, Grant, Job, Powers, Purpose, ScriptOrder},
+    spec::{Action, ScriptSpec},
     stage::{State, Task},
-    toolchain::Toolchain,
 };
 
 use crate::{control::Control, stages::Loaded};
@@ -18,14 +21,37 @@ async fn prepare(control: &Control, loaded: &Loaded) -> Result<Job> {
     let Some((step, Action::Script(script))) = loaded.stage.action(&loaded.spec) else {
         bail!("no script is in progress")
     };
-    let (toolchain, known) = tokio::try_join!(
-        control.records.get_or(Toolchain::default()),
-        control.known(&step.run, script.env.values().collect())
+    let engine = Choice::default();
+    let (tools, known, exported) = tokio::try_join!(
+        control.tools(&engine, &script.tools),
+        control.known(&step.run, script.env.values().collect()),
+        exported(control, &step.run, script),
     )?;
-    let mut order = ScriptOrder { script: script.clone(), tools: toolchain.select(None)? };
-    order.script.env.values_mut().try_for_each(|value| value.bind(&known))?;
-    Ok(Job::new(
-        Purpose::Script,
-        control.grant(step, None, &order, Powers::new(&script.role, script.env.values())).await?,
-    ))
+    let (references, files): (Vec<_>, _) = exported.into_iter().unzip();
+    let mut order = ScriptOrder { script: script.clone(), tools, files };
+    for value in order.script.env.values_mut() {
+        value.bind_except(&known, &|reference| references.contains(&reference))?;
+    }
+    let grant = control.grant(step, None, &order, Powers::new(&script.role, script.env.values())).await?;
+    Ok(Job::new(Purpose::Script, Grant { reads_exports: !references.is_empty(), ..grant }))
+}
+
+/// The script's references to plans as files.
+async fn exported<'a>(
+    control: &Control,
+    run: &RunId,
+    script: &'a ScriptSpec,
+) -> Result<Vec<(&'a OutputReference, ExportedFile)>> {
+    let mut files = Vec::new();
+    for reference in script.env.values().flat_map(Expression::outputs).collect::<Vec<_>>() {
+        let export = Export::ALL.into_iter().find(|export| export.file_output() == reference.name);
+        if let (Some(export), Producer::Step { stage, step }) = (export, &reference.producer) {
+            let key = StageKey { run: run.clone(), stage: stage.clone() };
+            let digest = control.load(&key).await?.stage.step(step).and_then(|step| step.exported(export));
+            files.extend(
+                digest.map(|digest| (reference, ExportedFile { step: key.step(step), export, digest })),
+            );
+        }
+    }
+    Ok(files)
 }

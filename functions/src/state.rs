@@ -12,12 +12,7 @@ use plangate_model::{
     summary::{Changes, Effect},
 };
 
-use crate::{
-    control::Control,
-    launch::{random_hex, refusal},
-    publish,
-    stages::Loaded,
-};
+use crate::{control::Control, launch::refusal, publish, stages::Loaded};
 
 pub async fn handle(control: &Control, task: Task) -> Result<()> {
     let loaded = control.load(&task.stage).await?;
@@ -70,7 +65,7 @@ impl Pair {
         let new =
             control.objects.get_version(&file.object, file.version.as_deref()).await?.ok_or_else(missing)?;
         let parsed = StateFile::check(&new)?;
-        control.objects.put_new(&key, StateFile::empty(&random_hex()[..32])).await?;
+        control.ensure_state(&key).await?;
         Ok(Self { provisioner, old: control.objects.get(&key).await?, key, new, parsed })
     }
 

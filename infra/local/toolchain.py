@@ -15,7 +15,7 @@ from .errors import LauncherError
 
 RECIPE = Path(__file__).parent.parent / "toolchain.json"
 GIT_CORE = "libexec/git-core"
-GIT_PROGRAMS = ["bin/git", "bin/ssh", f"{GIT_CORE}/git-remote-http"]
+GIT_PROGRAMS = ["bin/git", "bin/ssh", f"{GIT_CORE}/git-remote-http", "lib/libnss_wrapper.so"]
 GIT_FILES = [f"{GIT_CORE}/{name}" for name in ("git-submodule", "git-sh-setup", "git-sh-i18n")] + ["ssl/cacert.pem"]
 GIT_LINKS = {
     f"{GIT_CORE}/git-remote-https": "git-remote-http",
@@ -30,7 +30,7 @@ def build(cache: Path) -> dict[str, str]:
     folder = cache / f"toolchain-{hashlib.sha256(RECIPE.read_bytes() + Path(__file__).read_bytes()).hexdigest()[:12]}"
     if not folder.exists():
         print(f"Installing OpenTofu {recipe['opentofu']}, git and providers", file=sys.stderr)
-        specs = [f"{name} =={recipe[name]}" for name in ("opentofu", "git", "openssh")]
+        specs = [f"{name} =={recipe[name]}" for name in ("opentofu", "git", "openssh", "nss_wrapper")]
         specs += [f"terraform-provider-{name} =={version}" for name, version in recipe["providers"].items()]
         with tempfile.TemporaryDirectory(dir=cache) as scratch:
             prefix, made = Path(scratch, "prefix"), Path(scratch, "made")

@@ -53,7 +53,7 @@ async fn remote(session: &Session, command: Remote) -> Result<Exit> {
         Remote::Pipelines => pipelines::list(session).await,
         Remote::Run(options) => start::run(session, options).await,
         Remote::Wait { run, until_done } => start::wait(session, &run, until_done).await,
-        Remote::Show { run } => runs::show(session, &run).await,
+        Remote::Show(options) => runs::show(session, options).await,
         Remote::Logs { run, step } => runs::logs(session, &run, step.as_deref()).await,
         Remote::Runs(options) => runs::list(session, options).await,
         Remote::Locks => provisioners::locks(session).await,

@@ -11,7 +11,7 @@ use anyhow::Result;
 use plangate_model::{
     Code, Failure, PipelineName,
     api::{PipelineView, UploadKind},
-    pipeline::{Definition, Pipeline, Upload},
+    pipeline::{Definition, Pipeline, Provisioner, Upload},
     resolve,
     yaml::{self, Problem},
 };
@@ -78,7 +78,11 @@ pub fn validate(terminal: Terminal, file: &Path) -> Result<Exit> {
 pub async fn send(client: &Client, file: &Path) -> Result<PipelineView> {
     let (text, pipeline) = check(file)?;
     let mut paths: BTreeMap<&String, Vec<&str>> = BTreeMap::new();
-    for source in pipeline.sources() {
+    let files = || pipeline.layers().flat_map(Provisioner::files);
+    let named: Vec<&str> =
+        files().filter_map(|file| file.path.as_deref()).filter(|path| !path.starts_with('/')).collect();
+    let sources = pipeline.layers().filter_map(|keys| keys.source.as_ref());
+    for source in sources.chain(files().filter_map(|file| file.source.as_ref())) {
         if let Some(path) = &source.path {
             paths.entry(path).or_default().push(source.folder.as_deref().unwrap_or_default());
         }
@@ -86,7 +90,7 @@ pub async fn send(client: &Client, file: &Path) -> Result<PipelineView> {
     let (archive, mut uploads) = (tempfile::NamedTempFile::new()?, BTreeMap::new());
     for (path, folders) in paths {
         let known = Some(folders).filter(|folders| !folders.iter().any(|folder| folder.contains("<+")));
-        let root = pack::source(&beside(file, path), known, archive.path())?;
+        let root = pack::source(&beside(file, path), known, &named, archive.path())?;
         uploads.insert(
             path.clone(),
             Upload { digest: client.upload(UploadKind::Source, archive.path()).await?, root },

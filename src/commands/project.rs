@@ -75,7 +75,20 @@ fn read_project(file: &Path) -> Result<(Configuration, Project), Failure> {
         .map(|folder| read_policies(&beside(file, folder)))
         .transpose()?
         .unwrap_or_default();
-    Ok((Configuration { text, policies }, project))
+    let read = |path: &String| {
+        fs::read_to_string(beside(file, path)).map_err(|error| {
+            Failure::new(
+                Code::InvalidProject,
+                format!("{path}: {error}"),
+                "`ca_bundle` names a file of certificates in PEM",
+            )
+        })
+    };
+    let ca_bundle = project.ca_bundle.as_ref().map(read).transpose()?.unwrap_or_default();
+    Ok((
+        Configuration { text, policies, ca_bundle: ca_bundle.trim_start_matches('\u{feff}').to_owned() },
+        project,
+    ))
 }
 
 pub async fn configure(session: &Session, file: &Path) -> Result<Exit> {

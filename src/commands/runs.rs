@@ -4,6 +4,7 @@ use anyhow::Result;
 use plangate_model::{
     Code, Failure, RunId,
     api::{self, RunLine, RunView, StepView},
+    export::Export,
     text::list as names,
 };
 use reqwest::Method;
@@ -11,14 +12,25 @@ use serde_json::json;
 
 use super::Session;
 use crate::{
-    arguments::{Decide, Runs},
-    follow::{read_log, read_summary},
+    arguments::{Decide, Runs, Show},
+    follow::{read_log, read_summary, step_path},
     render::{self, table},
-    terminal::{Exit, plain},
+    terminal::{self, Exit, plain},
 };
 
-pub async fn show(Session { client, terminal }: &Session, id: &RunId) -> Result<Exit> {
+pub async fn show(Session { client, terminal }: &Session, options: Show) -> Result<Exit> {
+    let id = &options.run;
     let mut run = client.run(id).await?;
+    if let Some(export) = options.export {
+        let plan = run.plan(options.step.as_deref())?;
+        let link =
+            client.get(&format!("{}/exports/{export}", step_path(id, &plan.stage, &plan.step)), &[]).await?;
+        let text = String::from_utf8(client.download(&link).await?)?;
+        return match export {
+            Export::Json => terminal::write(text + "\n").map(|()| Exit::Succeeded),
+            Export::Text => terminal.print(&text, |text| plain(text)),
+        };
+    }
     for plan in &mut run.plans {
         plan.summary = Some(read_summary(client, id, plan).await?);
     }

@@ -8,6 +8,7 @@ use crate::{
     expression::Secrets,
     job::{Intervals, Job, Purpose, Report},
     layout,
+    network::Network,
     rollback::Progress,
     sealed::{DataKey, Sealed},
 };
@@ -79,6 +80,11 @@ pub struct Assignment {
     pub key: DataKey,
     pub secrets: Secrets,
     pub sessions: Sessions,
+    #[serde(default)]
+    pub network: Network,
+    /// How many jobs of the same step came before it.
+    #[serde(default)]
+    pub round: u32,
     pub intervals: Intervals,
     /// When the step's timeout runs out.
     pub deadline: Time,
@@ -115,18 +121,20 @@ pub fn session_policy(job: &Job, bucket_arn: &str, key_arn: &str) -> Value {
     let mut read = vec![under(layout::TOOLCHAIN)];
     let mut write = vec![under(&layout::step(&scope.step))];
     let objects = [&job.grant.order].into_iter().chain(&job.grant.input).map(|sealed| sealed.object.clone());
-    read.extend(
-        objects
-            .chain(job.grant.upload.as_ref().map(layout::source))
-            .map(|object| format!("{bucket_arn}/{object}")),
-    );
+    read.extend(objects.map(|object| format!("{bucket_arn}/{object}")));
+    // Half a digest names a source just as surely, and leaves room for two.
+    let uploads = job.grant.upload.iter().chain(&job.grant.more_uploads).map(layout::source);
+    read.extend(uploads.map(|object| under(&object[..40])));
     match job.purpose {
         Purpose::Plan | Purpose::Preview => {
             read.extend(states.as_deref().map(under));
             write.push(under(&layout::plan(&scope.step)));
         }
         Purpose::Apply | Purpose::Recover => write.extend(states.as_deref().map(under)),
-        Purpose::Script => {}
+        Purpose::Script => {
+            read.extend(job.grant.reads_exports.then(|| under(&layout::exports(&scope.step.run))))
+        }
+        Purpose::CreateWorkspace => {}
     }
     let mut statements = vec![
         json!({"Effect": "Allow", "Action": "s3:GetObject", "Resource": read}),
@@ -171,11 +179,18 @@ mod tests {
             order,
             input: Some(input),
             upload: None,
+            more_uploads: Default::default(),
+            reads_exports: false,
             key,
             powers: Default::default(),
             apply_powers: Default::default(),
         };
-        let plan = Grant { input: None, upload: Some(Digest::of("")), ..apply.clone() };
+        let plan = Grant {
+            input: None,
+            upload: Some(Digest::of("")),
+            more_uploads: [Digest::of("files")].into(),
+            ..apply.clone()
+        };
         for job in [Job::new(Purpose::Apply, apply), Job::new(Purpose::Plan, plan)] {
             let policy =
                 session_policy(&job, &format!("arn:aws-us-gov:s3:::{}", name(63)), &name(90)).to_string();

@@ -9,8 +9,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use crate::{
-    Code, Digest, Failure, ProvisionerId, Span, Time,
+    Code, Digest, Failure, ProvisionerId, Span, StepKey, Time,
     checks::{Checks, Finding},
+    engine::EngineName,
+    export::Export,
     expression::Expression,
     layout,
     redact::Sensitive,
@@ -31,6 +33,8 @@ pub enum Purpose {
     /// A plan of code that may be anyone's. It has a runner function of its own.
     Preview,
     Apply,
+    /// Creates the workspace that a plan found missing, which takes the right to write.
+    CreateWorkspace,
     /// Tidies up after an apply whose runner could not.
     Recover,
     Script,
@@ -91,6 +95,16 @@ impl PlanOrder {
 pub struct ScriptOrder {
     pub script: ScriptSpec,
     pub tools: Tools,
+    /// The script's references to these are left for the runner to bind.
+    #[serde(default)]
+    pub files: Vec<ExportedFile>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ExportedFile {
+    pub step: StepKey,
+    pub export: Export,
+    pub digest: Digest,
 }
 
 /// What a job leaves in the bucket.
@@ -101,8 +115,10 @@ pub enum Artefact {
     Plan,
     /// The source after `init` and before `plan`, which a revision keeps.
     Source,
-    /// The only one that is not sealed: it holds nothing sensitive.
+    /// This and the exports are not sealed: they hold nothing sensitive.
     Summary,
+    ExportJson,
+    ExportText,
     /// The plan as JSON, for the policies.
     PlanJson,
     Footprint,
@@ -133,6 +149,11 @@ pub struct Report {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct PlanFacts {
     pub commit: Option<String>,
+    /// Of the sources of its var files and backend settings, by their ids.
+    #[serde(default)]
+    pub commits: BTreeMap<String, String>,
+    #[serde(default)]
+    pub engine: EngineName,
     /// `None` for a plan to replace the state file.
     pub engine_version: Option<String>,
     pub managed_state: bool,
@@ -154,6 +175,12 @@ pub struct Grant {
     pub input: Option<Sealed>,
     /// An uploaded source to start from.
     pub upload: Option<Digest>,
+    /// Those that hold its var files.
+    #[serde(default)]
+    pub more_uploads: BTreeSet<Digest>,
+    /// Whether it reads what the run's plans exported.
+    #[serde(default)]
+    pub reads_exports: bool,
     /// Seals the job's artefacts.
     pub key: WrappedKey,
     pub powers: Powers,
@@ -165,6 +192,8 @@ pub struct Grant {
 pub struct Powers {
     pub role: Option<String>,
     pub secrets: BTreeSet<String>,
+    #[serde(default)]
+    pub connectors: BTreeSet<String>,
 }
 
 impl Powers {
@@ -172,6 +201,7 @@ impl Powers {
         Self {
             role: role.clone(),
             secrets: expressions.flat_map(Expression::secrets).map(str::to_owned).collect(),
+            connectors: BTreeSet::new(),
         }
     }
 }
@@ -188,6 +218,9 @@ pub struct Job {
     pub purpose: Purpose,
     pub grant: Grant,
     pub state: JobState,
+    /// How many jobs of the same step came before it.
+    #[serde(default)]
+    pub round: u32,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -209,7 +242,7 @@ pub enum JobState {
     },
     Finished {
         holder: Digest,
-        report: Report,
+        report: Box<Report>,
     },
     /// Claimed, and never heard from again.
     Lost,
@@ -223,7 +256,33 @@ pub struct NotYours;
 
 impl Job {
     pub fn new(purpose: Purpose, grant: Grant) -> Self {
-        Self { purpose, grant, state: JobState::Queued }
+        Self { purpose, grant, state: JobState::Queued, round: 0 }
+    }
+
+    /// The next job of the same step.
+    pub(crate) fn followed_by(&self, purpose: Purpose) -> Self {
+        Self { round: self.round + 1, ..Self::new(purpose, self.grant.clone()) }
+    }
+
+    pub fn powers(&self) -> Powers {
+        let Grant { powers, apply_powers, .. } = &self.grant;
+        match self.purpose {
+            Purpose::CreateWorkspace => {
+                Powers { connectors: powers.connectors.clone(), ..apply_powers.clone() }
+            }
+            _ => powers.clone(),
+        }
+    }
+
+    /// A plan only reads, so a missing workspace is made by a job between two plans.
+    pub(crate) fn detour(&self) -> Option<Purpose> {
+        match (self.purpose, self.report()?.failure.as_ref().map(|failure| failure.code)) {
+            (Purpose::Plan, Some(Code::WorkspaceMissing)) if self.round == 0 => {
+                Some(Purpose::CreateWorkspace)
+            }
+            (Purpose::CreateWorkspace, None) => Some(Purpose::Plan),
+            _ => None,
+        }
     }
 
     /// Whether the job has, or waits for, a slot.
@@ -291,7 +350,7 @@ impl Job {
         match self.state {
             JobState::Claimed { holder, .. } if holder == caller => {
                 report.failure = report.failure.map(Failure::bounded);
-                self.state = JobState::Finished { holder, report };
+                self.state = JobState::Finished { holder, report: Box::new(report) };
                 Ok(())
             }
             JobState::Finished { holder, .. } if holder == caller => Ok(()),

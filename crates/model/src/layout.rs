@@ -1,6 +1,6 @@
 //! Where things are kept in the bucket, in Parameter Store and in Secrets Manager.
 
-use crate::{Digest, PipelineName, ProvisionerId, RunId, StepKey, Workspace, job::Artefact};
+use crate::{Digest, PipelineName, ProvisionerId, RunId, StepKey, Workspace, engine::Release, job::Artefact};
 
 pub fn source(digest: &Digest) -> String {
     format!("sources/{}.tar.zst", digest.hex())
@@ -10,6 +10,21 @@ pub const TOOLCHAIN: &str = "toolchain/";
 
 pub fn tool(digest: &Digest) -> String {
     format!("{TOOLCHAIN}{}.tar.zst", digest.hex())
+}
+
+/// A file as it was published, by its digest.
+pub fn download(digest: &Digest) -> String {
+    format!("{TOOLCHAIN}downloads/{}", digest.hex())
+}
+
+/// The digest that a version of an engine had when it was first fetched.
+pub fn release(release: &Release) -> String {
+    format!("{TOOLCHAIN}releases/{}/{}.json", release.name, release.version)
+}
+
+/// A pattern for the exports of every plan of a run.
+pub fn exports(run: &RunId) -> String {
+    format!("plans/{run}/*/*/export_")
 }
 
 pub fn definition(pipeline: &PipelineName, digest: &Digest) -> String {
@@ -36,7 +51,11 @@ pub fn plan(step: &StepKey) -> String {
 
 pub fn artefact(key: &StepKey, artefact: Artefact) -> String {
     match artefact {
-        Artefact::Plan | Artefact::Source | Artefact::PlanJson => format!("{}{artefact}", plan(key)),
+        Artefact::Plan
+        | Artefact::Source
+        | Artefact::PlanJson
+        | Artefact::ExportJson
+        | Artefact::ExportText => format!("{}{artefact}", plan(key)),
         _ => format!("{}{artefact}", step(key)),
     }
 }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
 
-use crate::{Digest, PipelineName, StageId, StepId, gate::Gate, ticket::Ticket};
+use crate::{Digest, PipelineName, StageId, StepId, flags::Flags, gate::Gate, ticket::Ticket, yaml::TextOr};
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a pipeline, with `name` and `provisioners`")]
@@ -34,11 +34,19 @@ pub struct Provisioner {
     pub extends: Option<String>,
     pub source: Option<Source>,
     pub engine: Option<String>,
+    pub switch_engine: Option<bool>,
     pub workspace: Option<String>,
     pub vars: Option<BTreeMap<String, Value>>,
+    pub var_files: Option<Vec<TextOr<File>>>,
     pub backend_config: Option<BTreeMap<String, Value>>,
+    pub backend_config_files: Option<Vec<TextOr<File>>>,
     pub env: Option<BTreeMap<String, String>>,
     pub targets: Option<Vec<String>>,
+    pub refresh: Option<bool>,
+    pub flags: Option<Flags>,
+    pub tools: Option<Vec<String>>,
+    pub connectors: Option<Vec<String>>,
+    pub export_text: Option<bool>,
     pub lock_timeout: Option<String>,
     pub approval: Option<Gate>,
     pub roles: Option<Roles>,
@@ -53,10 +61,39 @@ pub struct Provisioner {
 pub struct Source {
     pub path: Option<String>,
     pub git: Option<String>,
+    pub s3: Option<String>,
+    pub url: Option<String>,
+    pub connector: Option<String>,
+    pub sha256: Option<String>,
+    pub region: Option<String>,
     pub branch: Option<String>,
     pub tag: Option<String>,
     pub commit: Option<String>,
     pub folder: Option<String>,
+}
+
+/// A var file, or a file of a backend's settings.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct File {
+    pub path: Option<String>,
+    pub content: Option<String>,
+    pub source: Option<Source>,
+    pub paths: Option<Vec<String>>,
+    pub id: Option<String>,
+    pub optional: Option<bool>,
+}
+
+impl From<String> for File {
+    fn from(path: String) -> Self {
+        Self { path: Some(path), ..Self::default() }
+    }
+}
+
+impl Provisioner {
+    pub fn files(&self) -> impl Iterator<Item = &File> {
+        self.var_files.iter().chain(&self.backend_config_files).flatten().map(|file| &file.0)
+    }
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -96,6 +133,7 @@ pub struct Step {
     pub jira: Option<Ticket>,
     pub servicenow: Option<Ticket>,
     pub role: Option<String>,
+    pub tools: Option<Vec<String>>,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -146,12 +184,12 @@ pub struct Definition {
 }
 
 impl Pipeline {
-    /// Every source that the file writes.
-    pub fn sources(&self) -> impl Iterator<Item = &Source> {
+    /// The provisioners, and every step's `with`.
+    pub fn layers(&self) -> impl Iterator<Item = &Provisioner> {
         let staged =
             self.stages.iter().flatten().flat_map(|stage| stage.steps.iter().chain(&stage.on_failure));
         let steps = staged.chain(self.steps.iter().flatten()).chain(self.on_failure.iter().flatten());
         let overrides = steps.filter_map(|step| step.with.as_ref());
-        self.provisioners.values().chain(overrides).filter_map(|provisioner| provisioner.source.as_ref())
+        self.provisioners.values().chain(overrides)
     }
 }

@@ -6,11 +6,12 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Code, Digest, Failure, PipelineName, ProvisionerId, RunId, StepKey, Time, Workspace,
+    engine::EngineName,
     gate::Gate,
     layout,
     outputs::Outputs,
     sealed::Sealed,
-    spec::{RunSpec, Terms},
+    spec::{Inputs, RunSpec, Terms},
 };
 
 /// A pipeline in the register. Its definition is in the bucket.
@@ -41,6 +42,9 @@ pub struct Provisioner {
     pub sensitive_outputs: BTreeSet<String>,
     /// The gates of the pipeline stage that last applied it.
     pub passed: Vec<Gate>,
+    /// The engine of its last revision.
+    #[serde(default)]
+    pub engine: Option<EngineName>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -94,6 +98,7 @@ impl Provisioner {
             outputs: None,
             sensitive_outputs: BTreeSet::new(),
             passed: Vec::new(),
+            engine: None,
         }
     }
 
@@ -144,6 +149,19 @@ impl Provisioner {
                 ),
                 "give each workspace an identifier of its own; an identifier may use variables",
             )),
+        }
+    }
+
+    /// The engines have drifted apart, and one may not read all that the other wrote.
+    pub fn check_engine(&self, inputs: &Inputs) -> Result<(), Failure> {
+        // Records from before there was a choice name no engine.
+        match self.engine.or(self.latest.as_ref().map(|_| EngineName::OpenTofu)) {
+            Some(last) if last != inputs.engine && !inputs.switch_engine => Err(Failure::new(
+                Code::EngineChanged,
+                format!("the state of `{}` was last written by {last}, not {}", self.id, inputs.engine),
+                format!("set `engine: {last}`, or `switch_engine: true` for one run to hand it over"),
+            )),
+            _ => Ok(()),
         }
     }
 

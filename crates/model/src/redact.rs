@@ -69,7 +69,7 @@ impl Sensitive {
     pub fn promote(&self, outputs: &mut Outputs) {
         let redactor = self.declared_redactor();
         for output in outputs.values_mut() {
-            output.sensitive |= redactor.0.is_match(&output.value.to_string());
+            output.sensitive |= redactor.finds(&output.value.to_string());
         }
     }
 }
@@ -101,6 +101,10 @@ impl Redactor {
         let pieces = values.flat_map(|value| pieces(value));
         let automaton = AhoCorasick::builder().kind(Some(AhoCorasickKind::NoncontiguousNFA)).build(pieces);
         Self(automaton.expect("the patterns are within the automaton's limits"))
+    }
+
+    pub fn finds(&self, text: &str) -> bool {
+        self.0.is_match(text)
     }
 
     /// Masks every occurrence, so that two values that overlap leave no part of either.

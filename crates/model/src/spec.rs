@@ -7,9 +7,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
 
+pub use crate::inputs::{Access, Archive, GitReference, Inputs, Source, ValuesFile};
 use crate::{
-    Digest, Failure, PipelineName, ProvisionerId, Span, StageId, StepId, Time, Workspace,
-    expression::{Condition, Expression, Known},
+    PipelineName, ProvisionerId, Span, StageId, StepId, Time, Workspace,
+    expression::{Condition, Expression},
     gate::Gate,
     resolve::variables::Variables,
     ticket::{Ticket, Tracker},
@@ -267,6 +268,8 @@ pub struct ScriptSpec {
     pub text: String,
     pub role: Option<String>,
     pub env: BTreeMap<String, Expression>,
+    #[serde(default)]
+    pub tools: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -282,71 +285,4 @@ pub struct StateSource {
     pub object: String,
     pub version: Option<String>,
     pub workspace: Workspace,
-}
-
-/// Everything that a plan is made from.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Inputs {
-    pub source: Source,
-    /// The root module's folder, relative to the top of the source.
-    pub folder: String,
-    /// `None` is the toolchain's default.
-    pub engine_version: Option<String>,
-    pub workspace: Workspace,
-    pub vars: BTreeMap<String, Expression>,
-    pub backend_config: BTreeMap<String, Expression>,
-    pub env: BTreeMap<String, Expression>,
-    pub targets: Vec<String>,
-    pub replace: Vec<String>,
-    /// How long an apply waits for a lock that someone else holds in the configuration's own backend.
-    pub lock_timeout: Span,
-    pub plan: Access,
-    pub apply: Access,
-    /// The run's own ref, in the place of the source's.
-    pub reference: Option<String>,
-}
-
-/// What only one of plan and apply is given.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Access {
-    pub role: Option<String>,
-    pub env: BTreeMap<String, Expression>,
-}
-
-impl Inputs {
-    /// Those that plan and apply have in common.
-    pub fn shared(&self) -> impl Iterator<Item = &Expression> {
-        self.vars.values().chain(self.backend_config.values()).chain(self.env.values())
-    }
-
-    pub fn expressions(&self) -> impl Iterator<Item = &Expression> {
-        self.shared().chain(self.plan.env.values()).chain(self.apply.env.values())
-    }
-
-    pub fn bind(&mut self, known: &Known) -> Result<(), Failure> {
-        let maps = [
-            &mut self.vars,
-            &mut self.backend_config,
-            &mut self.env,
-            &mut self.plan.env,
-            &mut self.apply.env,
-        ];
-        maps.into_iter().flat_map(BTreeMap::values_mut).try_for_each(|expression| expression.bind(known))
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Source {
-    Upload(Digest),
-    Git { url: String, reference: GitReference },
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum GitReference {
-    DefaultBranch,
-    Branch(String),
-    Tag(String),
-    Commit(String),
 }

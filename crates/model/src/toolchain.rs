@@ -5,7 +5,10 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{Code, Digest, Failure, text::list};
+use crate::{
+    Code, Digest, Failure,
+    engine::{EngineName, Release},
+};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -26,6 +29,37 @@ pub struct Tools {
     pub engine: Digest,
     pub git: Digest,
     pub providers: BTreeMap<String, Digest>,
+    #[serde(default)]
+    pub engine_name: EngineName,
+    /// Whether `engine` is its makers' archive, rather than one that an admin pushed.
+    #[serde(default)]
+    pub released: bool,
+    /// What `tools` names.
+    #[serde(default)]
+    pub packages: Vec<Package>,
+}
+
+/// A file as it was published: an archive, or one program.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Package {
+    pub name: String,
+    pub digest: Digest,
+    /// The archive's folder that goes on the PATH.
+    pub bin: String,
+}
+
+impl Tools {
+    pub fn release(&self) -> Release {
+        Release { name: self.engine_name, version: self.engine_version.clone() }
+    }
+}
+
+pub fn not_pushed() -> Failure {
+    Failure::new(
+        Code::ToolchainMissing,
+        "this deployment has no toolchain yet",
+        "an admin adds it with `plangate toolchain push`",
+    )
 }
 
 impl Toolchain {
@@ -57,24 +91,12 @@ impl Toolchain {
         }
     }
 
-    pub fn select(&self, version: Option<&str>) -> Result<Tools, Failure> {
-        let missing = |message: String| {
-            Failure::new(Code::ToolchainMissing, message, "an admin adds it with `plangate toolchain push`")
-        };
-        let (Some(version), Some(git)) = (version.or(self.default_opentofu.as_deref()), self.git) else {
-            return Err(missing("this deployment has no toolchain yet".to_owned()));
-        };
-        let engine = self.opentofu.get(version).ok_or_else(|| {
-            missing(format!(
-                "the toolchain has no OpenTofu {version}; it has: {}",
-                list(self.opentofu.keys())
-            ))
-        })?;
-        Ok(Tools {
-            engine_version: version.to_owned(),
-            engine: *engine,
-            git,
-            providers: self.providers.clone(),
-        })
+    pub fn pushed(&self, release: &Release) -> Option<Digest> {
+        self.opentofu.get(&release.version).copied().filter(|_| release.name == EngineName::OpenTofu)
+    }
+
+    /// Terraform's default is its last open-source version.
+    pub fn default_version(&self, name: EngineName) -> Option<&str> {
+        if name == EngineName::OpenTofu { self.default_opentofu.as_deref() } else { Some(name.oldest()) }
     }
 }

@@ -12,11 +12,13 @@ use plangate_model::{
 
 use crate::{
     bundle::{self, Manifest},
+    configuration::Module,
     engine::{ERRORED_STATE, Ending, Engine, stale_plan},
     job::Job,
     prepare::read_state,
     recover::{self, Start},
-    toolchain,
+    remote::RemoteRun,
+    toolchain, values,
 };
 
 const HINT: &str = "a failed apply is never repeated: mend the cause, and `plangate retry` makes a new plan";
@@ -48,7 +50,7 @@ pub async fn run(job: &mut Job) -> Result<()> {
     }
     // One that came with the source is not this apply's.
     _ = fs::remove_file(engine.module.join(ERRORED_STATE));
-    let start = Start::now();
+    let (start, remote) = (Start::now(), RemoteRun::of(job, engine)?);
     job.save(Artefact::Start, &start).await?;
     job.supervisor.check()?;
 
@@ -58,6 +60,10 @@ pub async fn run(job: &mut Job) -> Result<()> {
         (job.report.applied, job.report.unsettled) = (false, false);
         ending.transcript.release();
         return Err(refusal.into());
+    }
+    // An engine that is interrupted leaves a remote run going, and may say that all went well.
+    if let Some(remote) = remote.filter(|_| !ending.exit.succeeded() || ending.exit.stopped.is_some()) {
+        ending.exit.code = Some(if remote.stop(job).await? { 0 } else { 1 });
     }
     let after = tidy(job, &unsealed, &start, &mut ending).await;
     if ending.exit.succeeded() {
@@ -91,12 +97,16 @@ pub async fn unseal(job: &mut Job) -> Result<Unsealed> {
     let folders = job.enter().await?;
     let (plan, work) = (job.assignment.input.as_ref().context("the job names no plan")?, folders.work());
     let (installed, ()) = tokio::try_join!(
-        toolchain::install(&job.objects, &folders, &order.tools),
+        toolchain::install(job, &folders, &order.tools),
         job.restore_folder(&folders, plan, &work)
     )?;
     let manifest = Manifest::read(&folders)?;
     job.log.hide(manifest.sensitive.clone());
-    let engine = Engine::new(job, &folders, &installed, &order)?;
+    let mut engine = Engine::new(job, &folders, &installed, &order)?;
+    engine.values = values::write(job, &folders, &Module::read(&engine.module, engine.dialect())?, &order)?;
+    if manifest.managed_state {
+        engine.use_managed_state()?;
+    }
 
     let (providers, cache) = (&manifest.providers, engine.module.join(bundle::PROVIDERS));
     let linked = toolchain::link_providers(&job.objects, &folders, &order.tools, &cache, |path| {

@@ -13,11 +13,13 @@ use anyhow::Result;
 use plangate_model::{
     ProvisionerId,
     broker::{Credentials, Sessions},
+    engine::Release,
     layout,
 };
 use serde_json::json;
 
 use crate::{
+    engine::Engine,
     job::Job,
     lease::Renewed,
     sandbox::{Environment, Folders},
@@ -28,7 +30,7 @@ pub const OVERRIDE_FILE: &str = "zz_plangate_override.tf.json";
 const PROFILE: &str = "plangate-state";
 
 pub fn write_override(
-    module: &Path,
+    Engine { module, release, .. }: &Engine,
     folders: &Folders,
     bucket: &str,
     provisioner: &ProvisionerId,
@@ -39,16 +41,47 @@ pub fn write_override(
         "workspace_key_prefix": layout::workspaces(provisioner),
         "region": std::env::var("AWS_REGION")?,
         "profile": PROFILE,
-        "shared_config_files": [folders.private("state.config")],
         "skip_credentials_validation": true,
-        "skip_requesting_account_id": true,
         "skip_region_validation": true,
     });
-    if let Ok(endpoint) = std::env::var("AWS_ENDPOINT_URL") {
-        backend["endpoints"] = json!({"s3": endpoint});
-        backend["use_path_style"] = true.into();
+    if release.has_new_s3_backend() {
+        backend["shared_config_files"] = json!([folders.private("state.config")]);
+    }
+    if release.can_skip_account_id() {
+        backend["skip_requesting_account_id"] = true.into();
+    }
+    match std::env::var("AWS_ENDPOINT_URL") {
+        Ok(url) if release.has_new_s3_backend() => {
+            (backend["endpoints"], backend["use_path_style"]) = (json!({"s3": url}), true.into())
+        }
+        Ok(url) => (backend["endpoint"], backend["force_path_style"]) = (url.into(), true.into()),
+        Err(_) => {}
     }
     replace(&module.join(OVERRIDE_FILE), &json!({"terraform": {"backend": {"s3": backend}}}).to_string())
+}
+
+/// Older engines find a profile only in the usual files, and let AWS keys in the environment beat it. So the user's
+/// keys become the default profile, where providers find them just as well.
+pub fn suit_older_engines(release: &Release, folders: &Folders, environment: &mut Environment) -> Result<()> {
+    if release.prefers_profile() {
+        return Ok(());
+    }
+    let mut text = fs::read_to_string(folders.private("state.config"))?.replacen("profile ", "", 1);
+    let keys = ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"].into_iter();
+    let lines: String = keys
+        .filter_map(|name| {
+            Some(format!(
+                "{} = {}\n",
+                name.to_lowercase(),
+                environment.take(name)?.replace(char::is_whitespace, "")
+            ))
+        })
+        .collect();
+    if !lines.is_empty() {
+        text += &format!("[default]\n{lines}");
+    }
+    fs::create_dir_all(folders.home().join(".aws"))?;
+    Ok(fs::write(folders.home().join(".aws/credentials"), text)?)
 }
 
 /// Writes by a rename, so that a reader sees no half, and a link at `path` is not followed.

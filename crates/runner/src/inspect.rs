@@ -66,11 +66,9 @@ pub async fn run(
             !file.is_json() && !path.contains(".terraform/") && !path.contains("plangate_")
         });
         let untidy = engine.unformatted(own.map(|(_, file)| normalize(&file.path)).collect()).await?;
-        findings.extend(
-            untidy
-                .iter()
-                .filter_map(|path| levels.fmt.finding("fmt", format!("{}: run `tofu fmt`", name(path)))),
-        );
+        findings.extend(untidy.iter().filter_map(|path| {
+            levels.fmt.finding("fmt", format!("{}: run `{} fmt`", name(path), engine.release.name.program()))
+        }));
     }
     let findings = checks::abridge(findings);
     checks::denial(&findings).map_or(Ok(findings), |denial| Err(denial.into()))

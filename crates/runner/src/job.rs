@@ -36,6 +36,7 @@ const LONGEST_VARIABLE: usize = (128 << 10) - 2;
 
 pub struct Job {
     pub assignment: Assignment,
+    pub config: SdkConfig,
     pub objects: Objects,
     pub log: Log,
     pub supervisor: Supervisor,
@@ -55,15 +56,20 @@ impl Job {
             .identity_cache(IdentityCache::no_cache())
             .build();
         let objects = Objects::new(&config, assignment.bucket.clone());
-        // A recovery adds to the log of the apply that it follows.
-        let part = if assignment.purpose == Purpose::Recover { 2 } else { 1 };
+        // A job adds to the log of those that it follows.
+        let part = if assignment.purpose == Purpose::Recover { 2 } else { 1 + assignment.round };
         let log = Log::open(objects.clone(), format!("{}{part}-", layout::log(&assignment.key.scope.step)));
         let mut sensitive = Sensitive::default();
-        assignment.secrets.values().for_each(|secret| sensitive.declare_secret(secret));
+        assignment
+            .secrets
+            .values()
+            .chain(assignment.network.secrets())
+            .for_each(|secret| sensitive.declare_secret(secret));
         log.hide_sessions(&assignment.sessions);
         log.hide(sensitive);
         Self {
             assignment,
+            config,
             objects,
             log,
             supervisor: lease.supervisor.clone(),
@@ -121,6 +127,13 @@ impl Job {
             .objects
             .put_sealed(&layout::artefact(self.step(), artefact), &self.assignment.key, value)
             .await?;
+        self.report.artefacts.insert(artefact, digest);
+        Ok(())
+    }
+
+    /// For what holds nothing sensitive.
+    pub async fn save_plain(&mut self, artefact: Artefact, bytes: Vec<u8>) -> Result<()> {
+        let digest = self.objects.put(&layout::artefact(self.step(), artefact), bytes).await?;
         self.report.artefacts.insert(artefact, digest);
         Ok(())
     }

@@ -38,16 +38,15 @@ impl ProvideCredentials for Renewed {
     where
         Self: 'a,
     {
-        let Credentials { access_key_id, secret_access_key, session_token, .. } = &self.0.borrow().job;
-        let token = Some(session_token.expose().to_owned());
-        future::ProvideCredentials::ready(Ok(aws_credential_types::Credentials::new(
-            access_key_id,
-            secret_access_key.expose(),
-            token,
-            None,
-            "broker",
-        )))
+        future::ProvideCredentials::ready(Ok(for_sdk(&self.0.borrow().job)))
     }
+}
+
+pub fn for_sdk(
+    Credentials { access_key_id, secret_access_key, session_token, .. }: &Credentials,
+) -> aws_credential_types::Credentials {
+    let token = Some(session_token.expose().to_owned());
+    aws_credential_types::Credentials::new(access_key_id, secret_access_key.expose(), token, None, "broker")
 }
 
 #[derive(Clone)]

@@ -9,8 +9,8 @@ mod backend;
 mod broker;
 mod bundle;
 pub mod configuration;
+pub mod download;
 mod engine;
-mod git;
 mod inspect;
 mod job;
 mod lease;
@@ -19,10 +19,14 @@ mod plan;
 mod prepare;
 mod process;
 mod recover;
+mod remote;
 mod replan;
 mod sandbox;
 mod script;
+mod sources;
 mod toolchain;
+mod values;
+mod workspace;
 
 use anyhow::Result;
 use aws_config::SdkConfig;
@@ -34,7 +38,7 @@ use plangate_model::{
 
 use self::{broker::Broker, job::Job, lease::Lease};
 
-pub(crate) fn now() -> Time {
+pub fn now() -> Time {
     Time(jiff::Timestamp::now())
 }
 
@@ -56,6 +60,7 @@ pub async fn serve(config: &SdkConfig, broker_function: &str, launch: Launch, de
 async fn work(job: &mut Job) -> Result<()> {
     match job.assignment.purpose {
         Purpose::Plan | Purpose::Preview => plan::run(job).await,
+        Purpose::CreateWorkspace => workspace::create(job).await,
         Purpose::Apply => apply::run(job).await,
         Purpose::Recover => recover::run(job).await,
         Purpose::Script => script::run(job).await,

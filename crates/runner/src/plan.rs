@@ -4,10 +4,10 @@ use std::{fs, path::Path};
 
 use anyhow::Result;
 use plangate_model::{
+    export,
     job::{Artefact, PlanFacts, PlanOrder, PolicyInput},
-    layout,
     outputs::Outputs,
-    redact::Redactor,
+    redact::{Redactor, Sensitive},
     rollback::Footprint,
     state::StateFile,
     summary::PlanJson,
@@ -20,52 +20,46 @@ use crate::{
     backend,
     bundle::{self, Manifest},
     configuration::{Module, read_text},
-    engine::Engine,
+    engine::{BACKEND_RECORD, Engine},
     inspect,
     job::Job,
-    prepare, replan, toolchain,
+    prepare::{self, Prepared},
+    remote::RemoteRun,
+    replan,
 };
 
 const HINTS_FILE: &str = "plangate_rollback.tf";
 const SHOWN_HAZARDS: usize = 10;
 
 pub async fn run(job: &mut Job) -> Result<()> {
-    let mut order: PlanOrder = job.objects.get_sealed(&job.assignment.order).await?;
-    job.hide(order.expressions());
-    let folders = job.enter().await?;
-    let installed = toolchain::install(&job.objects, &folders, &order.tools).await?;
-    let commit = prepare::fetch(job, &folders, &installed, &order).await?;
-    let engine = Engine::new(job, &folders, &installed, &order)?;
-    let modules = prepare::read_modules(&folders, &engine, &order)?;
-    let carried = replan::carried_variables(&modules[0]);
-    order
-        .inputs
-        .vars
-        .extend(order.later_vars.clone().into_iter().filter(|(name, _)| carried.contains(name.as_str())));
-    prepare::hide_variables(job, &modules[0], &order)?;
-    let managed_state = prepare::initialise(job, &folders, &engine, &order, &modules).await?;
+    let (mut prepared, keys) = prepare::fetch(job).await?;
+    let managed_state = prepared.initialise(job).await?;
+    drop(keys);
+    let Prepared { order, folders, engine, commit, commits, .. } = prepared;
 
     let folder = Path::new(&order.inputs.folder);
-    let generated = [bundle::PROVIDERS, backend::OVERRIDE_FILE, ".terraform/terraform.tfstate"]
-        .map(|name| folder.join(name));
+    let generated = [bundle::PROVIDERS, backend::OVERRIDE_FILE, BACKEND_RECORD].map(|name| folder.join(name));
     job.save_folder(&folders, Artefact::Source, &folders.source(), |path| {
         generated.iter().any(|skipped| skipped == path)
     })
     .await?;
-    let installed_modules = Module::read_installed(&engine.module)?;
+    let installed_modules = Module::read_installed(&engine.module, engine.dialect())?;
     let findings = inspect::run(&engine, &folders.source(), &installed_modules, &order.checks).await?;
 
     let state = StateFile::parse(&prepare::read_state(job, &engine, &order, managed_state).await?)?;
     job.log.hide(state.sensitive());
     let has_changes = plan(job, &engine, &order).await?;
-    let json: Box<RawValue> = serde_json::from_slice(&engine.show().await?)?;
+    if let Some(remote) = RemoteRun::of(job, &engine)? {
+        remote.require_saved(job).await?;
+    }
+    let json: Box<RawValue> = serde_json::from_slice(&engine.show(true).await?)?;
     let plan: PlanJson = serde_json::from_str(json.get())?;
     job.log.hide(plan.sensitive());
     let sensitive = job.log.sensitive();
+    export(job, &engine, &order, &json, &sensitive).await?;
     job.save(Artefact::PlanJson, &PolicyInput { plan: json, sensitive: sensitive.clone() }).await?;
     let summary = plan.summary(&sensitive);
-    let digest = job.objects.put_document(&layout::artefact(job.step(), Artefact::Summary), &summary).await?;
-    job.report.artefacts.insert(Artefact::Summary, digest);
+    job.save_plain(Artefact::Summary, plangate_store::encode(&summary)?.into_bytes()).await?;
     let addresses = sensitive.declared_redactor();
     let footprint = footprint(&plan, &state, &installed_modules, &addresses)?;
     job.save(Artefact::Footprint, &footprint).await?;
@@ -92,6 +86,8 @@ pub async fn run(job: &mut Job) -> Result<()> {
     let hazards = order.guard.iter().flat_map(|guard| guard.hazards(&footprint)).take(SHOWN_HAZARDS);
     job.report.plan = Some(PlanFacts {
         commit,
+        commits,
+        engine: order.tools.engine_name,
         engine_version: Some(order.tools.engine_version.clone()),
         managed_state,
         has_changes,
@@ -104,19 +100,36 @@ pub async fn run(job: &mut Job) -> Result<()> {
     Ok(())
 }
 
+async fn export(
+    job: &mut Job,
+    engine: &Engine,
+    order: &PlanOrder,
+    json: &RawValue,
+    sensitive: &Sensitive,
+) -> Result<()> {
+    let mut plan = serde_json::from_str(json.get())?;
+    export::mask_plan(&mut plan, sensitive);
+    job.save_plain(Artefact::ExportJson, serde_json::to_vec(&plan)?).await?;
+    if order.inputs.export_text {
+        let text = job.log.redact(&String::from_utf8_lossy(&engine.show(false).await?));
+        job.save_plain(Artefact::ExportText, text.into_bytes()).await?;
+    }
+    Ok(())
+}
+
 /// Returns whether the plan has changes.
 async fn plan(job: &Job, engine: &Engine, order: &PlanOrder) -> Result<bool> {
     if let Some(hints) = order.since.as_ref().map(|since| &since.hints).filter(|hints| !hints.is_empty()) {
         let file = engine.module.join(HINTS_FILE);
         backend::replace(&file, hints)?;
-        if let Ok(has_changes) = engine.plan(order, &job.assignment.secrets).await {
+        if let Ok(has_changes) = engine.plan(order).await {
             return Ok(has_changes);
         }
         // What the plan then destroys was there before, so the guard will have someone look at it.
         job.log.line("The later moves and imports cannot be reversed, so this plan is made without that");
         fs::remove_file(file)?;
     }
-    engine.plan(order, &job.assignment.secrets).await
+    engine.plan(order).await
 }
 
 /// `modules` has the root module first.

@@ -1,73 +1,97 @@
 //! Gets a source ready to plan: fetched, read, and initialised against its state.
 
-use std::{collections::BTreeSet, fs};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fs,
+};
 
 use anyhow::Result;
-use plangate_model::{
-    Code, Failure, job::PlanOrder, layout, redact::Sensitive, spec::Source, state::StateFile,
-};
+use plangate_model::{Code, Failure, job::PlanOrder, layout, state::StateFile};
 
 use crate::{
     backend,
     configuration::Module,
     engine::Engine,
-    git,
     job::Job,
     replan,
     sandbox::Folders,
-    toolchain::{self, Installed},
+    sources::{Fetched, Fetcher, GitKeys, Part},
+    toolchain, values, workspace,
 };
 
 const INIT_HINT: &str =
     "correct the configuration, or add what it needs to the toolchain, and start a new run";
 
-/// Returns the commit, if the source has one.
-pub async fn fetch(
-    job: &Job,
-    folders: &Folders,
-    installed: &Installed,
-    order: &PlanOrder,
-) -> Result<Option<String>> {
-    if let (Some(revision), Some(since)) = (&job.assignment.input, &order.since) {
-        job.restore_folder(folders, revision, &folders.source()).await?;
-        replan::adapt(&folders.source().join(&order.inputs.folder), since)?;
-        return Ok(order.commit.clone());
-    }
-    match &order.inputs.source {
-        Source::Upload(digest) => {
-            toolchain::unpack(
-                &job.objects,
-                &layout::source(digest),
-                digest,
-                &folders.private("incoming"),
-                &folders.source(),
-            )
-            .await?;
-            Ok(None)
-        }
-        Source::Git { url, reference } => {
-            let commit = git::check_out(
-                job,
-                installed,
-                &folders.source(),
-                url,
-                reference,
-                order.inputs.reference.as_deref(),
-            )
-            .await?;
-            job.log.line(&format!("Checked out {commit} from {url}"));
-            Ok(Some(commit))
-        }
-    }
+pub struct Prepared {
+    pub order: PlanOrder,
+    pub folders: Folders,
+    pub engine: Engine,
+    /// The root module, then the local modules that it reaches.
+    pub modules: Vec<Module>,
+    pub commit: Option<String>,
+    /// Of its var files' sources.
+    pub commits: BTreeMap<String, String>,
 }
 
-/// The root module first.
-pub fn read_modules(folders: &Folders, engine: &Engine, order: &PlanOrder) -> Result<Vec<Module>> {
+/// Private modules can be fetched until the keys are dropped.
+pub async fn fetch(job: &mut Job) -> Result<(Prepared, GitKeys)> {
+    let order: PlanOrder = job.objects.get_sealed(&job.assignment.order).await?;
+    job.hide(order.expressions());
+    let folders = job.enter().await?;
+    let installed = toolchain::install(job, &folders, &order.tools).await?;
+    let keys = GitKeys::offer(&job.assignment.network, &folders, &installed)?;
+    let mut engine = Engine::new(job, &folders, &installed, &order)?;
+
+    let fetcher = Fetcher { job, folders: &folders, installed: &installed };
+    let fetched = match (&job.assignment.input, &order.since) {
+        (Some(revision), Some(since)) => {
+            job.restore_folder(&folders, revision, &folders.source()).await?;
+            replan::adapt(&engine.module, engine.dialect(), since)?;
+            Fetched { commit: order.commit.clone(), ..Fetched::default() }
+        }
+        _ => {
+            fetcher
+                .fetch(
+                    &order.inputs.source,
+                    Part::Whole(order.inputs.reference.as_deref()),
+                    &folders.source(),
+                )
+                .await?
+        }
+    };
+    let modules = read_modules(job, &folders, &engine, &order, &fetched)?;
+    let commits = match order.since {
+        Some(_) => BTreeMap::new(),
+        None => values::fetch(&fetcher, &order.inputs, &engine.module).await?,
+    };
+    engine.values = values::write(job, &folders, &modules[0], &order)?;
+    Ok((Prepared { order, folders, engine, modules, commit: fetched.commit, commits }, keys))
+}
+
+/// An empty configuration, or an empty module, would plan to destroy all that it held.
+fn read_modules(
+    job: &Job,
+    folders: &Folders,
+    engine: &Engine,
+    order: &PlanOrder,
+    fetched: &Fetched,
+) -> Result<Vec<Module>> {
     let source = folders.source().canonicalize()?;
     let inside =
         engine.module.canonicalize().is_ok_and(|module| module.starts_with(source) && module.is_dir());
-    let modules = if inside { Module::read_with_locals(&engine.module)? } else { Vec::new() };
-    // An empty configuration would plan to destroy everything.
+    let modules =
+        if inside { Module::read_with_locals(&engine.module, engine.dialect())? } else { Vec::new() };
+    let called =
+        modules.iter().flat_map(|module| module.local_sources().map(|path| module.folder.join(path)));
+    let used: Vec<_> =
+        called.chain([engine.module.clone()]).map(|path| crate::configuration::normalize(&path)).collect();
+    for (folder, reason) in &fetched.missing {
+        if used.iter().any(|path| path.starts_with(folder)) {
+            let hint = "list a connector for its host under the provisioner's `connectors`";
+            return Err(Failure::new(Code::SourceFailed, reason, hint).into());
+        }
+        job.log.line(&format!("Warning: {reason}"));
+    }
     if modules.first().is_none_or(|root| root.files.is_empty()) {
         let folder = Some(order.inputs.folder.as_str()).filter(|folder| !folder.is_empty()).unwrap_or(".");
         let message = format!("the source has no configuration files in `{folder}`");
@@ -78,72 +102,70 @@ pub fn read_modules(folders: &Folders, engine: &Engine, order: &PlanOrder) -> Re
     Ok(modules)
 }
 
-/// Hides the values of sensitive variables before the engine can print them.
-pub fn hide_variables(job: &Job, root: &Module, order: &PlanOrder) -> Result<()> {
-    let mut sensitive = Sensitive::default();
-    for variable in root.sensitive_variables() {
-        let name = variable.label(0);
-        sensitive.declare(variable.get("default"));
-        for expression in
-            order.inputs.vars.get(name).into_iter().chain(order.inputs.env.get(&format!("TF_VAR_{name}")))
+impl Prepared {
+    /// Returns whether the state is managed. A local backend counts as none, since its file would go with the runner.
+    pub async fn initialise(&mut self, job: &Job) -> Result<bool> {
+        self.link_providers(job).await?;
+        let backend = if self.modules[0].is_readable() {
+            self.modules[0].backend().map(str::to_owned)
+        } else {
+            // Whether a file is really broken, and where the state is if not, is for the engine to say.
+            self.init(job, false).await?;
+            self.engine.initialised_backend()["type"].as_str().map(str::to_owned)
+        };
+        let managed = backend.is_none_or(|backend| backend == "local");
+        if managed {
+            if self.order.inputs.configures_backend() {
+                let message = "`backend_config` is given, but the configuration has no backend of its own";
+                let hint = "add the `backend` block, or remove `backend_config` and `backend_config_files`";
+                return Err(Failure::new(Code::InitFailed, message, hint).into());
+            }
+            set_local_state_aside(job, &self.engine, &self.order).await?;
+            backend::write_override(
+                &self.engine,
+                &self.folders,
+                job.objects.bucket(),
+                &self.order.provisioner,
+            )?;
+            self.engine.use_managed_state()?;
+        }
+        self.init(job, managed).await?;
+        Ok(managed)
+    }
+
+    async fn link_providers(&self, job: &Job) -> Result<()> {
+        let types: BTreeSet<String> =
+            self.modules.iter().flat_map(Module::provider_types).map(str::to_lowercase).collect();
+        let wanted = |path: &str| types.contains(toolchain::provider_type(path));
+        toolchain::link_providers(
+            &job.objects,
+            &self.folders,
+            &self.order.tools,
+            &self.folders.mirror(),
+            wanted,
+        )
+        .await
+        .map(drop)
+    }
+
+    async fn init(&self, job: &Job, managed: bool) -> Result<()> {
+        let Self { order, folders, engine, .. } = self;
+        let mut ending = engine.init().await?;
+        // A remote module, or the state, may need a provider that the local files do not name.
+        if !ending.exit.succeeded()
+            && toolchain::link_providers(&job.objects, folders, &order.tools, &folders.mirror(), |_| true)
+                .await?
+                > 0
         {
-            sensitive.declare(&expression.value(&job.assignment.secrets)?);
+            ending = engine.init().await?;
         }
-    }
-    job.log.hide(sensitive);
-    Ok(())
-}
-
-/// Returns whether the state is managed. A local backend counts as none, since its file would go with the runner.
-pub async fn initialise(
-    job: &Job,
-    folders: &Folders,
-    engine: &Engine,
-    order: &PlanOrder,
-    modules: &[Module],
-) -> Result<bool> {
-    let types: BTreeSet<String> =
-        modules.iter().flat_map(Module::provider_types).map(str::to_lowercase).collect();
-    toolchain::link_providers(&job.objects, folders, &order.tools, &folders.mirror(), |path| {
-        types.contains(toolchain::provider_type(path))
-    })
-    .await?;
-    let backend = if modules[0].is_readable() {
-        modules[0].backend().map(str::to_owned)
-    } else {
-        // Whether a file is really broken, and where the state is if not, is for the engine to say.
-        init(job, folders, engine, order).await?;
-        engine.initialised_backend()
-    };
-    let managed = backend.is_none_or(|backend| backend == "local");
-    if managed {
-        if !order.inputs.backend_config.is_empty() {
-            let message = "`backend_config` is given, but the configuration has no backend of its own";
-            return Err(Failure::new(
-                Code::InitFailed,
-                message,
-                "add the `backend` block, or remove `backend_config`",
-            )
-            .into());
+        if !ending.exit.succeeded() && !managed {
+            workspace::require(engine, &order.inputs.workspace).await?;
         }
-        set_local_state_aside(job, engine, order).await?;
-        backend::write_override(&engine.module, folders, job.objects.bucket(), &order.provisioner)?;
-    }
-    init(job, folders, engine, order).await?;
-    Ok(managed)
-}
 
-async fn init(job: &Job, folders: &Folders, engine: &Engine, order: &PlanOrder) -> Result<()> {
-    let mut ending = engine.init(&order.inputs, &job.assignment.secrets).await?;
-    // A remote module, or the state, may need a provider that the local files do not name.
-    if !ending.exit.succeeded()
-        && toolchain::link_providers(&job.objects, folders, &order.tools, &folders.mirror(), |_| true).await?
-            > 0
-    {
-        ending = engine.init(&order.inputs, &job.assignment.secrets).await?;
+        ending.transcript.release();
+        if ending.exit.succeeded() { Ok(()) } else { Err(ending.failure(Code::InitFailed, INIT_HINT).into()) }
     }
-    ending.transcript.release();
-    if ending.exit.succeeded() { Ok(()) } else { Err(ending.failure(Code::InitFailed, INIT_HINT).into()) }
 }
 
 /// A state file among the sources describes real resources, which an empty managed state would create again.

@@ -56,6 +56,16 @@ impl Supervisor {
         self.stop.borrow().clone().map_or(Ok(()), Err)
     }
 
+    /// Drops `work` if the job is told to stop.
+    pub async fn unless_stopped<T>(&self, work: impl Future<Output = T>) -> Result<T, Failure> {
+        let mut stop = self.stop.clone();
+        let stopped = async { stop.wait_for(Option::is_some).await.ok().and_then(|reason| reason.clone()) };
+        tokio::select! {
+        done = work => Ok(done),
+        Some(reason) = stopped => Err(reason),
+        }
+    }
+
     /// Gives `lines` all that the process prints, or only its standard error if `stdout` is a file.
     pub async fn run(
         &self,

@@ -18,6 +18,7 @@ use crate::{
     engine::{ERRORED_STATE, StateLock},
     job::Job,
     now,
+    remote::RemoteRun,
 };
 
 /// What tells the lock of this apply's engine from anyone else's.
@@ -51,6 +52,9 @@ pub async fn run(job: &mut Job) -> Result<()> {
     let start: Start = job.objects.get_unlisted(&start, &job.assignment.key).await?;
     let unsealed = unseal(job).await?;
     job.log.line("Recovering after the apply");
+    if let Some(remote) = RemoteRun::of(job, &unsealed.engine)? {
+        remote.stop(job).await?;
+    }
     let errored = layout::snapshot(&unsealed.order.provisioner, job.step(), "errored");
     if job.objects.exists(&errored).await? {
         fs::write(unsealed.engine.module.join(ERRORED_STATE), job.objects.get(&errored).await?)?;
@@ -67,7 +71,8 @@ pub async fn release_lock(
     Unsealed { engine, order, manifest }: &Unsealed,
     start: &Start,
 ) -> Result<()> {
-    if manifest.managed_state {
+    // A remote run holds and frees the lock itself.
+    if manifest.managed_state || RemoteRun::of(job, engine)?.is_some() {
         return Ok(());
     }
     match engine.state_lock().await? {

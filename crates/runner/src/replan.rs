@@ -16,7 +16,7 @@ use serde_json::Value;
 
 use crate::{
     backend::replace,
-    configuration::{File, Module, needed, read_text},
+    configuration::{Dialect, File, Module, needed, read_text},
 };
 
 pub const LOCK_FILE: &str = ".terraform.lock.hcl";
@@ -24,9 +24,9 @@ const CARRIED: &str = "plangate_carried_";
 /// They did their work when the revision was applied, and would now fight the blocks that undo later ones.
 const SPENT: [&str; 3] = ["moved", "import", "removed"];
 
-pub fn adapt(root: &Path, since: &Since) -> Result<()> {
-    carry_declarations(root, since)?;
-    for (_, module) in Module::read_installed(root)? {
+pub fn adapt(root: &Path, dialect: Dialect, since: &Since) -> Result<()> {
+    carry_declarations(root, dialect, since)?;
+    for (_, module) in Module::read_installed(root, dialect)? {
         module.files.iter().try_for_each(loosen)?;
     }
     // A state that a newer provider has written refuses the older one, so the newest entry for each provider wins.
@@ -42,8 +42,8 @@ pub fn adapt(root: &Path, since: &Since) -> Result<()> {
 }
 
 /// The engine cannot destroy a resource without the provider block that it was made with.
-fn carry_declarations(root: &Path, since: &Since) -> Result<()> {
-    let missing = needed(&since.declarations, &Module::read(root)?.declared_names());
+fn carry_declarations(root: &Path, dialect: Dialect, since: &Since) -> Result<()> {
+    let missing = needed(&since.declarations, &Module::read(root, dialect)?.declared_names());
     let (required, others): (Vec<_>, Vec<_>) =
         missing.into_iter().partition(|declaration| declaration.name.starts_with("required."));
     // A module has one `required_providers`, which only an override file can add to.

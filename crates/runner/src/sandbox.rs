@@ -86,6 +86,10 @@ impl Folders {
         self.root.join("work/source")
     }
 
+    pub fn home(&self) -> PathBuf {
+        self.root.join("home")
+    }
+
     pub fn mirror(&self) -> PathBuf {
         self.root.join("mirror")
     }
@@ -104,7 +108,7 @@ impl Folders {
             INHERITED.iter().filter_map(|name| Some(((*name).to_owned(), std::env::var(name).ok()?)));
         let mut environment = Environment(inherited.collect());
         environment.set("PATH", path.join(":"));
-        environment.set("HOME", self.root.join("home").display());
+        environment.set("HOME", self.home().display());
         environment.set("TMPDIR", self.root.join("tmp").display());
         environment.set("LANG", "C.UTF-8");
         environment.set("AWS_EC2_METADATA_DISABLED", "true");
@@ -120,6 +124,14 @@ pub struct Environment(BTreeMap<String, String>);
 impl Environment {
     pub fn set(&mut self, name: &str, value: impl ToString) {
         self.0.insert(name.to_owned(), value.to_string());
+    }
+
+    pub fn take(&mut self, name: &str) -> Option<String> {
+        self.0.remove(name)
+    }
+
+    pub fn entries(&self) -> impl Iterator<Item = (&String, &String)> {
+        self.0.iter()
     }
 
     pub fn command(&self, program: &Path, folder: &Path) -> Command {

@@ -5,20 +5,24 @@ use std::{fs, io::Read, path::Path};
 use anyhow::Result;
 use plangate_model::{
     Code, Failure,
-    job::{Artefact, ScriptOrder},
-    outputs,
+    expression::{Known, Producer},
+    job::{Artefact, ExportedFile, ScriptOrder},
+    layout,
+    outputs::{self, Output},
 };
 
-use crate::{job::Job, process::OnStop, toolchain};
+use crate::{job::Job, process::OnStop, sandbox::Folders, toolchain};
 
 const MOST_OUTPUT_BYTES: u64 = 1 << 20;
 
 pub async fn run(job: &mut Job) -> Result<()> {
-    let ScriptOrder { script, tools } = job.objects.get_sealed(&job.assignment.order).await?;
+    let ScriptOrder { mut script, tools, files } = job.objects.get_sealed(&job.assignment.order).await?;
     job.hide(script.env.values());
     let folders = job.enter().await?;
-    let mut environment = toolchain::install(&job.objects, &folders, &tools).await?.environment;
+    let mut environment = toolchain::install(job, &folders, &tools).await?.environment;
     crate::backend::offer_cloud_credentials(job, &folders, &mut environment)?;
+    let known = fetch_exports(job, &folders, &files).await?;
+    script.env.values_mut().try_for_each(|value| value.bind(&known))?;
     job.export(&script.env, &mut environment)?;
     let (file, exports) = (folders.private("script"), folders.private("outputs"));
     fs::write(&file, &script.text)?;
@@ -64,4 +68,20 @@ pub async fn run(job: &mut Job) -> Result<()> {
     let mut outputs = outputs::exports(&text)?;
     job.log.sensitive().promote(&mut outputs);
     if outputs.is_empty() { Ok(()) } else { job.save(Artefact::Outputs, &outputs).await }
+}
+
+/// Returns the paths of the copies, as outputs of their plan steps.
+async fn fetch_exports(job: &Job, folders: &Folders, files: &[ExportedFile]) -> Result<Known> {
+    let mut known = Known::new();
+    for ExportedFile { step, export, digest } in files {
+        let path = folders.private(&format!("{}.{}.{export}", step.stage, step.step));
+        job.objects.download(&layout::artefact(step, export.artefact()), digest, &path).await?;
+        let outputs =
+            known.entry(Producer::Step { stage: step.stage.clone(), step: step.step.clone() }).or_default();
+        outputs.insert(
+            export.file_output(),
+            Output { value: path.display().to_string().into(), sensitive: false },
+        );
+    }
+    Ok(known)
 }

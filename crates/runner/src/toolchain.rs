@@ -1,16 +1,32 @@
 //! Fetches pinned archives from the bucket, and keeps them while the runner is warm.
 
 use std::{
-    fs::{self, File},
-    os::unix::fs::symlink,
+    fs::{self, File, Permissions},
+    os::unix::fs::{PermissionsExt, symlink},
     path::{Path, PathBuf},
 };
 
 use anyhow::{Context, Result};
-use plangate_model::{Digest, layout, toolchain::Tools};
+use plangate_model::{
+    Code, Digest, Failure, layout,
+    toolchain::{Package, Tools},
+};
 use plangate_store::Objects;
 
-use crate::sandbox::{self, Environment, Folders};
+use crate::{
+    job::Job,
+    sandbox::{self, Environment, Folders},
+};
+
+/// Where Go, git, the AWS SDKs, curl, Python and Node look for certificates.
+const TRUST: [&str; 6] = [
+    "SSL_CERT_FILE",
+    "GIT_SSL_CAINFO",
+    "AWS_CA_BUNDLE",
+    "CURL_CA_BUNDLE",
+    "REQUESTS_CA_BUNDLE",
+    "NODE_EXTRA_CA_CERTS",
+];
 
 /// Checks the archive at `key` against its digest, then unpacks it.
 pub async fn unpack(
@@ -25,12 +41,16 @@ pub async fn unpack(
     Ok(fs::remove_file(scratch)?)
 }
 
-/// The folder of an archive. It appears by a rename, so it is whole or absent, and never open for writing when run.
-pub async fn fetch(objects: &Objects, folders: &Folders, digest: &Digest) -> Result<PathBuf> {
-    let folder = sandbox::base().join("tools").join(digest.hex());
+/// The cache's folder of this name. It appears by a rename, so it is whole or absent, and never open for writing when run.
+async fn cached(
+    folders: &Folders,
+    name: &str,
+    fill: impl AsyncFnOnce(&Path, &Path) -> Result<()>,
+) -> Result<PathBuf> {
+    let folder = sandbox::base().join("tools").join(name);
     if !folder.exists() {
-        let staging = folders.private(&digest.hex());
-        unpack(objects, &layout::tool(digest), digest, &staging.with_extension("zst"), &staging).await?;
+        let staging = folders.private(name);
+        fill(&staging.with_extension("download"), &staging).await?;
         fs::create_dir_all(sandbox::base().join("tools"))?;
         if let Err(error) = fs::rename(&staging, &folder)
             && !folder.exists()
@@ -41,23 +61,83 @@ pub async fn fetch(objects: &Objects, folders: &Folders, digest: &Digest) -> Res
     Ok(folder)
 }
 
+/// The folder of an archive that an admin pushed.
+async fn fetch(objects: &Objects, folders: &Folders, digest: &Digest) -> Result<PathBuf> {
+    cached(folders, &digest.hex(), async |scratch, into| {
+        unpack(objects, &layout::tool(digest), digest, scratch, into).await
+    })
+    .await
+}
+
+/// The folder that holds the package's programs.
+async fn fetch_package(
+    objects: &Objects,
+    folders: &Folders,
+    Package { name, digest, bin }: &Package,
+) -> Result<PathBuf> {
+    let unusable = |cause: &dyn std::fmt::Display| {
+        Failure::new(
+            Code::ToolchainMissing,
+            format!("`{name}` cannot be installed: {cause}"),
+            "check its `url` and `bin` in the project file",
+        )
+    };
+    let fill = async |scratch: &Path, into: &Path| {
+        objects.download(&layout::download(digest), digest, scratch).await?;
+        match plangate_seal::foreign::unpack(scratch, into).map_err(|error| unusable(&error))? {
+            true => fs::remove_file(scratch)?,
+            false => fs::rename(scratch, into.join(name))?,
+        }
+        // A download, and a zip that was made on Windows, have no modes.
+        for entry in
+            fs::read_dir(into.join(bin)).map_err(|_| unusable(&format!("it has no folder `{bin}`")))?
+        {
+            fs::set_permissions(entry?.path(), Permissions::from_mode(0o755))?;
+        }
+        Ok(())
+    };
+    Ok(cached(folders, &Digest::of(format!("{digest} {name} {bin}")).hex(), fill).await?.join(bin))
+}
+
 pub struct Installed {
     pub engine: PathBuf,
     pub git: PathBuf,
-    /// Finds both, and lets git find its own parts.
+    /// Finds both and the job's tools, lets git find its own parts, and trusts the project's certificates.
     pub environment: Environment,
 }
 
-pub async fn install(objects: &Objects, folders: &Folders, tools: &Tools) -> Result<Installed> {
-    let (engine, git) =
-        tokio::try_join!(fetch(objects, folders, &tools.engine), fetch(objects, folders, &tools.git))?;
-    let mut environment = folders.environment(&[engine.join("bin"), git.join("bin")]);
+pub async fn install(job: &Job, folders: &Folders, tools: &Tools) -> Result<Installed> {
+    let (objects, program) = (&job.objects, tools.engine_name.program());
+    let engine = async {
+        match tools.released {
+            true => {
+                fetch_package(
+                    objects,
+                    folders,
+                    &Package { name: program.to_owned(), digest: tools.engine, bin: String::new() },
+                )
+                .await
+            }
+            false => Ok(fetch(objects, folders, &tools.engine).await?.join("bin")),
+        }
+    };
+    let (engine, git) = tokio::try_join!(engine, fetch(objects, folders, &tools.git))?;
+    let mut path = Vec::new();
+    for package in &tools.packages {
+        path.push(fetch_package(objects, folders, package).await?);
+    }
+    let mut environment = folders.environment(&[path, vec![engine.clone(), git.join("bin")]].concat());
     environment.set("GIT_EXEC_PATH", git.join("libexec/git-core").display());
     environment.set("GIT_TEMPLATE_DIR", git.join("share/git-core/templates").display());
     environment.set("GIT_SSL_CAINFO", git.join("ssl/cacert.pem").display());
     environment.set("GIT_CONFIG_NOSYSTEM", "1");
     environment.set("GIT_TERMINAL_PROMPT", "0");
-    Ok(Installed { engine: engine.join("bin/tofu"), git: git.join("bin/git"), environment })
+    if !job.assignment.network.ca_bundle.is_empty() {
+        let (file, usual) = (folders.private("ca.pem"), fs::read_to_string(git.join("ssl/cacert.pem"))?);
+        fs::write(&file, format!("{usual}\n{}", job.assignment.network.ca_bundle))?;
+        TRUST.iter().for_each(|name| environment.set(name, file.display()));
+    }
+    Ok(Installed { engine: engine.join(program), git: git.join("bin/git"), environment })
 }
 
 /// Links into `mirror` each provider of the toolchain whose path there is `wanted`. Returns how many were new.

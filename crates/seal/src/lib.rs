@@ -5,6 +5,7 @@
 
 pub mod archive;
 mod cipher;
+pub mod foreign;
 
 use std::{
     fs::File,

@@ -10,6 +10,7 @@ mod transfer;
 mod versions;
 
 pub use self::{
+    document::encode,
     keys::Keys,
     objects::Objects,
     records::{Attempts, Listing, Records, Stored, Write},

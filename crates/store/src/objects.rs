@@ -118,6 +118,22 @@ impl Objects {
         ))
     }
 
+    /// Shows `visit` the key and size of every object under `prefix`, until it refuses one.
+    pub async fn each(
+        &self,
+        prefix: &str,
+        visit: &mut (dyn FnMut(&str, u64) -> Result<()> + Send),
+    ) -> Result<()> {
+        let mut pages =
+            self.client.list_objects_v2().bucket(&self.bucket).prefix(prefix).into_paginator().send();
+        while let Some(page) = pages.try_next().await.with_context(|| format!("listing {prefix}"))? {
+            for object in page.contents() {
+                visit(object.key().unwrap_or_default(), object.size.unwrap_or(0).unsigned_abs())?;
+            }
+        }
+        Ok(())
+    }
+
     /// Asks by a listing, because to a role that may list only some prefixes a missing key looks forbidden.
     pub async fn exists(&self, key: &str) -> Result<bool> {
         Ok(self.list(key, None, 1).await?.0.first().is_some_and(|first| first == key))

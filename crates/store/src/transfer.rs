@@ -4,6 +4,7 @@ use std::{fs::File, io::Write, path::Path};
 
 use anyhow::{Context, Result, ensure};
 use aws_sdk_s3::{
+    error::ProvideErrorMetadata,
     primitives::{ByteStream, Length},
     types::{CompletedMultipartUpload, CompletedPart},
 };
@@ -22,16 +23,27 @@ pub struct Tampered(pub String);
 
 impl Objects {
     pub async fn download(&self, key: &str, digest: &Digest, path: &Path) -> Result<()> {
-        // The SDK retries a request, but not a body that breaks off.
-        for tries_left in (0..3).rev() {
-            match save(self.body(key).await?, path).await {
-                Err(error) if tries_left == 0 => return Err(error.context(format!("reading {key}"))),
-                Err(_) => {}
-                Ok(()) => break,
-            }
-        }
+        ensure!(self.save(key, path, u64::MAX).await?, "there is no object {key}");
         ensure!(plangate_seal::digest_file(path)? == *digest, Tampered(key.to_owned()));
         Ok(())
+    }
+
+    /// Returns false if there is no such object.
+    pub async fn save(&self, key: &str, path: &Path, most_bytes: u64) -> Result<bool> {
+        let mut tries_left = 2;
+        loop {
+            let object = match self.client.get_object().bucket(&self.bucket).key(key).send().await {
+                Err(error) if error.code() == Some("NoSuchKey") => return Ok(false),
+                answer => answer.with_context(|| format!("reading {key}"))?,
+            };
+            let size = object.content_length.unwrap_or(0).unsigned_abs();
+            ensure!(size <= most_bytes, "{key} has {size} bytes, and may have {most_bytes}");
+            // The SDK retries a request, but not a body that breaks off.
+            match save(object.body, path).await {
+                Err(_) if tries_left > 0 => tries_left -= 1,
+                saved => return saved.map(|()| true).with_context(|| format!("reading {key}")),
+            }
+        }
     }
 
     pub async fn upload(&self, key: &str, path: &Path) -> Result<Digest> {

@@ -39,6 +39,18 @@ pub async fn configure(
         )
         .into());
     }
+    let bundle = &configuration.ca_bundle;
+    if project.ca_bundle.is_some()
+        && (!bundle.contains("BEGIN CERTIFICATE") || bundle.contains("PRIVATE KEY"))
+        || plangate_runner::download::client(bundle).and_then(|client| Ok(client.build()?)).is_err()
+    {
+        return Err(Failure::new(
+            Code::InvalidProject,
+            "`ca_bundle` does not hold certificates alone",
+            "give a file in PEM, with no private key",
+        )
+        .into());
+    }
     Policies::compile(&configuration.policies)
         .map_err(|failure| Failure { code: Code::InvalidProject, ..failure })?;
     let digest = Digest::of(serde_json::to_vec(&configuration)?);

@@ -28,7 +28,7 @@ use crate::control::Control;
 type App = axum::extract::State<&'static Control>;
 
 #[derive(OpenApi)]
-#[openapi(info(title = "plangate", description = "Plans, approves and applies OpenTofu configurations."), security(("sigv4" = [])))]
+#[openapi(info(title = "plangate", description = "Plans, approves and applies OpenTofu and Terraform configurations."), security(("sigv4" = [])))]
 struct Document;
 
 fn routes() -> OpenApiRouter<&'static Control> {
@@ -46,6 +46,7 @@ fn routes() -> OpenApiRouter<&'static Control> {
         .routes(routes!(decisions::reject))
         .routes(routes!(steps::get_log))
         .routes(routes!(steps::get_plan))
+        .routes(routes!(steps::get_export))
         .routes(routes!(provisioners::list_locks))
         .routes(routes!(provisioners::get_outputs))
         .routes(routes!(history::get_state))

@@ -8,8 +8,9 @@ use axum::{
 use futures::future::try_join_all;
 use plangate_model::{
     Code, Failure, RunId, StageId, StepId, StepKey,
-    api::{ErrorBody, LogView, SummaryPage},
+    api::{ErrorBody, Link, LogView, SummaryPage},
     broker::Chunk,
+    export::Export,
     job::Artefact,
     layout,
     project::Right,
@@ -89,4 +90,23 @@ pub async fn get_plan(
         control.objects.get_checked(&layout::artefact(&key, Artefact::Summary), &digest).await?;
     let (summary, next) = summary.page(start, SUMMARY_BYTES);
     Ok(Json(SummaryPage { summary, next: next.map(|next| next.to_string()) }))
+}
+
+/// A link to a plan as the engine writes it, less what is sensitive. The JSON shows the whole state too, so it takes `read_sensitive`.
+#[utoipa::path(get, path = "/runs/{run}/stages/{stage}/steps/{step}/exports/{export}", responses((status = 200, body = Link), (status = "default", body = ErrorBody)))]
+pub async fn get_export(
+    State(control): App,
+    caller: Caller,
+    Path((run, stage, step, export)): Path<(RunId, StageId, StepId, Export)>,
+) -> Answer<Link> {
+    let key = StepKey { run, stage, step };
+    if find(&caller, &key).await?.exported(export).is_none() {
+        let hint = "a plan has its text only with `export_text: true`, or if a later step reads it";
+        return Err(Failure::new(Code::NotFound, format!("step {key} exported no {export}"), hint).into());
+    }
+    if export == Export::Json {
+        caller.run(&key.run, Right::ReadSensitive).await?;
+        caller.audit("read_plan", &key, "").await?;
+    }
+    Ok(Json(control.objects.link_to_get(&layout::artefact(&key, export.artefact()), None).await?))
 }

@@ -12,6 +12,7 @@ use plangate_model::{
     stage::{Ballot, Channel, Stage},
     ticket::{Ticket, Tracker},
 };
+use plangate_runner::download;
 use reqwest::{StatusCode, header, redirect::Policy};
 use serde_json::Value;
 
@@ -77,19 +78,17 @@ async fn read(control: &Control, tracker: Tracker, ticket: &Ticket) -> Result<Re
         .connectors
         .get(&ticket.connector)
         .ok_or_else(|| unavailable(ticket, "its connector is gone"))?;
-    let token = control.secret(&connector.secret().unwrap_or_default()).await?;
+    let connection = control.connection(connector).await?;
     let path = if tracker == Tracker::Jira { jira::path(ticket) } else { servicenow::path(ticket) };
     // A redirect is a sign-in page, or a hibernating instance.
-    let http =
-        reqwest::Client::builder().redirect(Policy::none()).timeout(Duration::from_secs(10)).build()?;
+    let http = download::client(&configured.configuration.ca_bundle)?
+        .redirect(Policy::none())
+        .timeout(Duration::from_secs(10))
+        .build()?;
     let request = http
         .get(format!("{}{path}", connector.url.trim_end_matches('/')))
         .header(header::ACCEPT, "application/json");
-    let request = match &connector.username {
-        Some(username) => request.basic_auth(username, Some(token.expose())),
-        None => request.bearer_auth(token.expose()),
-    };
-    let Ok(response) = request.send().await else {
+    let Ok(response) = download::sign_in(request, Some(&connection)).send().await else {
         return Ok(Reading::Later("the server did not answer".to_owned(), None));
     };
     let status = response.status();

@@ -16,7 +16,7 @@ use plangate_model::{
 };
 use serde_json::json;
 
-use crate::{control::Control, launch::random_hex};
+use crate::control::Control;
 
 pub async fn handle(control: &Control, task: Task) -> Result<()> {
     let loaded = control.load(&task.stage).await?;
@@ -48,8 +48,7 @@ pub async fn seal(
 ) -> Result<Sealed> {
     let scope = Scope { protects: Protects::Outputs, step: step.clone(), provisioner: provisioner.cloned() };
     let (key, wrapped) = control.keys.generate(scope).await?;
-    let object = format!("{}sealed-{}", layout::outputs(step), &random_hex()[..8]);
-    Ok(Sealed { digest: control.objects.put_sealed(&object, &key, outputs).await?, object, key: wrapped })
+    control.seal(&format!("{}sealed", layout::outputs(step)), &key, wrapped, outputs).await
 }
 
 /// Sends outputs downstream: the objects that references point to, then SSM, then the event.

@@ -13,7 +13,7 @@ use plangate_model::{
 };
 use plangate_store::{Attempts, Stored};
 
-use crate::{control::Control, launch::random_hex, now, stages::Loaded};
+use crate::{control::Control, now, stages::Loaded};
 
 /// Records the apply in progress, whether it succeeded or not.
 pub async fn record(
@@ -55,7 +55,7 @@ pub async fn record(
         )?;
         let workspace =
             control.objects.get_sealed::<PlanOrder>(&order.with(data_key.clone())).await?.inputs.workspace;
-        let object = format!("{folder}footprint-{}", &random_hex()[..8]);
+
         let revision = Revision {
             provisioner: id.clone(),
             number,
@@ -68,16 +68,18 @@ pub async fn record(
             previous: provisioner.live,
             order,
             source,
-            footprint: Sealed {
-                digest: control.objects.put_sealed(&object, &data_key, &footprint).await?,
-                object,
-                key: job.grant.key.clone(),
-            },
+            footprint: control
+                .seal(&format!("{folder}footprint"), &data_key, job.grant.key.clone(), &footprint)
+                .await?,
         };
         provisioner.record(&revision, Home { workspace, managed: planned.facts.managed_state });
-        if matches!(run.intent, Intent::Run { .. }) && !step.undoes {
-            provisioner.passed =
-                spec.approvals_of(plan_id).flat_map(|(_, approval)| approval.gates.clone()).collect();
+        provisioner.engine = Some(planned.facts.engine);
+        // A plan with no changes that met no approval step says nothing of what a change must pass.
+        let gates: Vec<_> =
+            spec.approvals_of(plan_id).flat_map(|(_, approval)| approval.gates.clone()).collect();
+        if matches!(run.intent, Intent::Run { .. }) && !step.undoes && (revision.changed || !gates.is_empty())
+        {
+            provisioner.passed = gates;
         }
         if let Some(outputs) = &outputs {
             provisioner.publish(outputs, super::seal(control, &key, Some(id), outputs).await?);

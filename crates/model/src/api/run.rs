@@ -8,6 +8,7 @@ use utoipa::ToSchema;
 use crate::{
     Code, Digest, Failure, PipelineName, ProvisionerId, RunId, StageId, StepId, Time,
     checks::Finding,
+    export::Export,
     gate::Gate,
     intent::Intent,
     run::{Run, Status},
@@ -71,7 +72,12 @@ pub struct PlanView {
     pub provisioner: ProvisionerId,
     pub digest: Digest,
     pub commit: Option<String>,
+    /// Of the sources of its var files and backend settings, by their ids.
+    #[serde(default)]
+    pub commits: std::collections::BTreeMap<String, String>,
     pub engine: Option<String>,
+    #[serde(default)]
+    pub exports: Vec<Export>,
     pub has_changes: bool,
     pub changes: Changes,
     pub output_changes: u32,
@@ -136,6 +142,20 @@ impl RunView {
 }
 
 impl RunView {
+    /// The one plan that `step` names: `STEP`, `STAGE` or `STAGE/STEP`.
+    pub fn plan(&self, step: Option<&str>) -> Result<&PlanView, Failure> {
+        let name = |plan: &PlanView| format!("{}/{}", plan.stage, plan.step);
+        let fits = |plan: &&PlanView| {
+            step.is_none_or(|step| [plan.step.as_str(), plan.stage.as_str(), &name(plan)].contains(&step))
+        };
+        let hint = format!("its plans, for --step, are: {}", list(self.plans.iter().map(name)));
+        match self.plans.iter().filter(fits).collect::<Vec<_>>()[..] {
+            [only] => Ok(only),
+            [] => Err(Failure::new(Code::NotFound, "the run has no such plan", hint)),
+            _ => Err(Failure::new(Code::Conflict, "the run has several plans", hint)),
+        }
+    }
+
     /// The one waiting approval that a decision is for. `step` is `STEP`, `STAGE` or `STAGE/STEP`.
     pub fn waiting(&self, step: Option<&str>, digest: Option<Digest>) -> Result<&ApprovalView, Failure> {
         let name = |approval: &ApprovalView| format!("{}/{}", approval.stage, approval.step);
@@ -194,7 +214,9 @@ impl PlanView {
             destroy: facts.destroy,
             hazards: facts.hazards,
             findings: facts.findings,
-            engine: facts.engine_version.map(|version| format!("opentofu@{version}")),
+            engine: facts.engine_version.map(|version| format!("{}@{version}", facts.engine)),
+            commits: facts.commits,
+            exports: Export::ALL.into_iter().filter(|export| step.exported(*export).is_some()).collect(),
             has_changes: facts.has_changes,
             changes: facts.changes,
             output_changes: facts.output_changes,

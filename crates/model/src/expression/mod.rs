@@ -4,6 +4,7 @@
 //! leaf of the tree, so no value is ever read as an expression.
 
 mod condition;
+mod hcl;
 mod parse;
 mod shell;
 
@@ -14,6 +15,7 @@ use serde_json::Value;
 
 pub use self::{
     condition::Condition,
+    hcl::{Template, is_json},
     parse::{Names, Syntax, parse},
     shell::rewrite as rewrite_script,
 };
@@ -120,9 +122,20 @@ impl Expression {
 
     /// Puts values in the place of outputs. Secrets stay references.
     pub fn bind(&mut self, known: &Known) -> Result<(), Failure> {
+        self.bind_except(known, &|_| false)
+    }
+
+    pub fn bind_except(
+        &mut self,
+        known: &Known,
+        left: &dyn Fn(&OutputReference) -> bool,
+    ) -> Result<(), Failure> {
         match self {
-            Self::Text(parts) | Self::List(parts) => parts.iter_mut().try_for_each(|part| part.bind(known)),
-            Self::Map(entries) => entries.values_mut().try_for_each(|entry| entry.bind(known)),
+            Self::Text(parts) | Self::List(parts) => {
+                parts.iter_mut().try_for_each(|part| part.bind_except(known, left))
+            }
+            Self::Map(entries) => entries.values_mut().try_for_each(|entry| entry.bind_except(known, left)),
+            Self::Output(reference) if left(reference) => Ok(()),
             Self::Output(reference) => {
                 *self = match reference.find(known)? {
                     (value, true) => Self::Sensitive(value.clone()),

@@ -6,7 +6,6 @@ use super::{Member, Project, Team};
 use crate::{
     Code, Failure,
     identity::{fits, matches, principal},
-    spec::{Action, DeployTarget, Origin, PlanSpec, RunSpec},
     text::suggest,
 };
 
@@ -167,65 +166,6 @@ impl Project {
             )),
             None => Ok(()),
         }
-    }
-
-    /// Refuses at the start what a run could not use later. The broker checks roles and secrets again for each job.
-    pub fn check_spec(&self, spec: &RunSpec) -> Result<(), Failure> {
-        let team = spec.team.as_deref();
-        let unknown = |what: &str, name: &str, hint: String| {
-            Failure::new(Code::InvalidPipeline, format!("the project file has no {what} `{name}`"), hint)
-        };
-        for step in spec.stages().flat_map(|stage| &stage.steps) {
-            if !matches!(step.action, Action::Deploy { .. }) {
-                self.grants(
-                    team,
-                    "secrets",
-                    |team| &team.secrets,
-                    step.expressions().into_iter().flat_map(|expression| expression.secrets()),
-                )?;
-            }
-            match &step.action {
-                Action::Plan(PlanSpec { origin: Origin::Inputs(inputs), .. }) => {
-                    self.grants(
-                        team,
-                        "roles",
-                        |team| &team.roles,
-                        [&inputs.plan.role, &inputs.apply.role].into_iter().flatten().map(String::as_str),
-                    )?;
-                }
-                Action::Script(script) => {
-                    self.grants(team, "roles", |team| &team.roles, script.role.as_deref())?
-                }
-                Action::Deploy {
-                    target: DeployTarget::Function(arn) | DeployTarget::StateMachine(arn),
-                    input,
-                } => {
-                    self.grants(team, "deploy", |team| &team.deploy, [arn.as_str()])?;
-                    self.grants(team, "secrets", |team| &team.secrets, input.secrets())?;
-                }
-                Action::Approval(approval) => {
-                    if let Some(group) = approval
-                        .gates
-                        .iter()
-                        .flat_map(|gate| &gate.groups)
-                        .find(|group| !self.groups.contains_key(*group))
-                    {
-                        return Err(unknown("group", group, suggest(group, "groups", self.groups.keys())));
-                    }
-                    let connector = approval.ticket.as_ref().map(|(_, ticket)| ticket.connector.as_str());
-                    if let Some(name) = connector.filter(|name| !self.connectors.contains_key(*name)) {
-                        return Err(unknown(
-                            "connector",
-                            name,
-                            suggest(name, "connectors", self.connectors.keys()),
-                        ));
-                    }
-                    self.grants(team, "connectors", |team| &team.connectors, connector)?;
-                }
-                _ => {}
-            }
-        }
-        Ok(())
     }
 }
 

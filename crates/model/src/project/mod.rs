@@ -1,17 +1,22 @@
 //! The project file: what admins decide for the whole deployment.
 
 mod access;
+mod hosts;
+mod uses;
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-pub use self::access::{Identity, Principal, Right};
+pub use self::{
+    access::{Identity, Principal, Right},
+    hosts::{Connector, Registry, Releases, SecretName, Tool},
+};
 use crate::{
     Digest,
     checks::Checks,
-    expression::{self, Expression, Names, Syntax},
+    engine::EngineName,
     text::suggest,
     yaml::{self, Fault, Place, Problem},
 };
@@ -29,6 +34,12 @@ pub struct Project {
     /// A folder of Rego, relative to the file.
     pub policies: Option<String>,
     pub checks: Checks,
+    /// By host.
+    pub registries: BTreeMap<String, Registry>,
+    /// A file of certificates in PEM, relative to the file.
+    pub ca_bundle: Option<String>,
+    pub tools: BTreeMap<String, Tool>,
+    pub engines: BTreeMap<EngineName, Releases>,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -55,15 +66,7 @@ pub struct Team {
     pub secrets: Vec<String>,
     pub connectors: Vec<String>,
     pub deploy: Vec<String>,
-}
-
-#[derive(Clone, Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Connector {
-    pub url: String,
-    /// With it the token is a password; without it, a bearer token.
-    pub username: Option<String>,
-    token: String,
+    pub registries: Vec<String>,
 }
 
 /// What an admin sends.
@@ -75,34 +78,15 @@ pub struct Configuration {
     /// Rego sources by path.
     #[serde(default)]
     pub policies: BTreeMap<String, String>,
+    /// The content of the file that `ca_bundle` names.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub ca_bundle: String,
 }
 
 /// Which configuration is in force. It is in the bucket.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct InForce {
     pub digest: Option<Digest>,
-}
-
-struct NoVariables;
-
-impl Names for NoVariables {
-    fn variable(&self, _: &str) -> Result<serde_json::Value, Syntax> {
-        Err(Syntax::new("the project file has no variables", ""))
-    }
-
-    fn fact(&self, _: &str) -> Option<String> {
-        None
-    }
-}
-
-impl Connector {
-    /// The name of the secret that holds its token.
-    pub fn secret(&self) -> Option<String> {
-        match expression::parse(&self.token, &NoVariables) {
-            Ok(Expression::Secret(name)) => Some(name),
-            _ => None,
-        }
-    }
 }
 
 impl Project {
@@ -150,19 +134,7 @@ impl Project {
                 }
             }
         }
-        for (name, connector) in &project.connectors {
-            let place = top.at("connectors").at(name);
-            if connector.secret().is_none() {
-                fault(
-                    place.at("token"),
-                    "a token must be a reference to a secret",
-                    "write <+secrets.getValue(\"NAME\")>, and run `plangate secret set NAME`",
-                );
-            }
-            if !connector.url.starts_with("https://") && !connector.url.starts_with("http://127.0.0.1:") {
-                fault(place.at("url"), "the token would be sent in the clear", "use an https:// URL");
-            }
-        }
+        project.check_hosts(&mut fault);
         if faults.is_empty() { Ok(project) } else { Err(yaml::locate(text, faults)) }
     }
 }

@@ -4,9 +4,10 @@ use serde_json::Value;
 
 use super::{Draft, inputs::environment, scope::Scope};
 use crate::{
+    export::Export,
     expression::{Condition, Known, Producer, rewrite_script},
     pipeline::{Destroy, Step},
-    spec::{Action, DeployTarget, Kind, ScriptSpec, StageSpec},
+    spec::{Action, DeployTarget, Kind, Origin, PlanSpec, ScriptSpec, StageSpec},
     text::suggest,
     yaml::Place,
 };
@@ -46,6 +47,7 @@ pub fn kind_of<'a>(step: &'a Step, place: &Place, scope: &Scope<'_>) -> Option<(
         ("jira", step.jira.is_some(), &[Kind::Approval]),
         ("servicenow", step.servicenow.is_some(), &[Kind::Approval]),
         ("role", step.role.is_some(), &[Kind::Script]),
+        ("tools", step.tools.is_some(), &[Kind::Script]),
         ("allow_starter", step.allow_starter.is_some(), &[Kind::Approval]),
     ];
     for (key, _, kinds) in keys.iter().filter(|(_, given, kinds)| *given && !kinds.contains(&kind)) {
@@ -69,6 +71,7 @@ pub fn script(step: &Step, place: &Place, text: &str, scope: &Scope<'_>) -> Opti
         text,
         env,
         role: step.role.as_ref().and_then(|role| scope.role(&place.at("role"), role)),
+        tools: scope.texts(&place.at("tools"), step.tools.as_deref().unwrap_or_default()),
     }))
 }
 
@@ -147,6 +150,23 @@ pub fn check_references(drafts: &[Draft], stages: &[StageSpec], scope: &Scope<'_
                         suggest(wanted.as_str(), "steps there", steps()),
                     );
                 }
+            }
+        }
+    }
+}
+
+/// The text costs one more start of every provider, so it is made only where it is asked for or read.
+pub fn export_wanted_texts(stages: &mut [StageSpec]) {
+    let names = [Export::Text.to_string(), Export::Text.file_output()];
+    let expressions = stages.iter().flat_map(|stage| &stage.steps).flat_map(|step| step.expressions());
+    let read =
+        expressions.flat_map(|expression| expression.outputs()).filter(|output| names.contains(&output.name));
+    let wanted: Vec<Producer> = read.map(|output| output.producer.clone()).collect();
+    for StageSpec { id, steps, .. } in stages {
+        for step in steps {
+            if let Action::Plan(PlanSpec { origin: Origin::Inputs(inputs), .. }) = &mut step.action {
+                inputs.export_text |=
+                    wanted.contains(&Producer::Step { stage: id.clone(), step: step.id.clone() });
             }
         }
     }

@@ -5,12 +5,14 @@ use std::collections::BTreeMap;
 use indexmap::IndexMap;
 use serde_json::Value;
 
-use super::{approvals::check_gate, scope::Scope, source};
+use super::{approvals::check_gate, files, scope::Scope, source};
 use crate::{
     ProvisionerId, Span,
+    engine::Choice,
     expression::Expression,
+    flags::{self, Flags},
     identity,
-    pipeline::{Pipeline, Provisioner},
+    pipeline::{self, Pipeline, Provisioner},
     spec::{Access, Inputs, Terms},
     text::suggest,
     yaml::Place,
@@ -157,15 +159,17 @@ impl<'a> Layers<'a> {
         let vars = trees(self.merged("vars", |keys| &keys.vars));
         let backend_config = trees(self.merged("backend_config", |keys| &keys.backend_config));
         let env = environment(self.merged("env", |keys| &keys.env), scope);
-        let engine_version =
+        let engine =
             self.get("engine", |keys| &keys.engine).and_then(|(place, text)| engine(&place, text, scope));
         let workspace = self
             .get("workspace", |keys| &keys.workspace)
             .and_then(|(place, text)| scope.parsed(&place, text));
-        let targets = self.get("targets", |keys| &keys.targets).into_iter().flat_map(|(place, targets)| {
-            targets.iter().enumerate().filter_map(move |(index, target)| scope.text(&place.at(index), target))
-        });
-        let targets = targets.collect();
+        let texts = |key: &str, field| {
+            self.get(key, field)
+                .map(|(place, texts): (_, &Vec<_>)| scope.texts(&place, texts))
+                .unwrap_or_default()
+        };
+        let switch = |field| self.get("", field).map(|(_, value)| *value);
         let roles = self.get("roles", |keys| &keys.roles);
         let (plan_role, apply_role) = roles.as_ref().map_or((None, None), |(place, roles)| {
             (scope.role(&place.at("plan"), &roles.plan), scope.role(&place.at("apply"), &roles.apply))
@@ -200,38 +204,78 @@ impl<'a> Layers<'a> {
             return None;
         };
         // Write credentials go only to code that the pipeline's owner has chosen.
-        let read = || source::read(written, &place, scope);
-        let (source, folder) = if privileged && written.git.is_some() { scope.fixed(read) } else { read() }?;
-        Some(Inputs {
+        let sources = |written: &pipeline::Source, place: &Place| {
+            let read = || source::read(written, place, scope);
+            if privileged && written.path.is_none() { scope.fixed(read) } else { read() }
+        };
+        let files = |key: &str, field| {
+            let read = |(place, written): (_, &Vec<_>)| files::read(key, written, &place, &sources, scope);
+            self.get(key, field).map(read).unwrap_or_default()
+        };
+        let var_files = files("var_files", |keys| &keys.var_files);
+        let backend_files = files("backend_config_files", |keys| &keys.backend_config_files);
+        let mut flags = self
+            .get("flags", |keys| &keys.flags)
+            .map(|(place, written)| read_flags(&place, written, scope))
+            .unwrap_or_default();
+        flags.plan.extend((switch(|keys| &keys.refresh) == Some(false)).then(|| "-refresh=false".to_owned()));
+        let (source, folder) = sources(written, &place)?;
+        let Choice { name: engine, version: engine_version } = engine.unwrap_or_default();
+        let inputs = Inputs {
             source,
             folder,
+            engine,
             engine_version,
+            switch_engine: switch(|keys| &keys.switch_engine).unwrap_or(false),
+            export_text: switch(|keys| &keys.export_text).unwrap_or(false),
+            var_files,
+            backend_files,
+            flags,
+            tools: texts("tools", |keys| &keys.tools),
+            connectors: texts("connectors", |keys| &keys.connectors),
             workspace: workspace.unwrap_or_default(),
             vars,
             backend_config,
             env,
-            targets,
+            targets: texts("targets", |keys| &keys.targets),
             replace: Vec::new(),
             plan,
             apply,
             reference: None,
             lock_timeout: lock_timeout.unwrap_or(Span::minutes(5)),
-        })
+        };
+        // Each is named in the job's session policy, which has little room.
+        if inputs.uploads().len() > 2 {
+            scope.fault(
+                &place,
+                "a provisioner's files come from more than two `path` sources",
+                "use their common parent",
+            );
+        }
+        Some(inputs)
     }
 }
 
-fn engine(place: &Place, text: &str, scope: &Scope<'_>) -> Option<String> {
-    let text = scope.text(place, text)?;
-    let (name, version) =
-        text.split_once('@').map_or((text.as_str(), None), |(name, version)| (name, Some(version)));
-    if name != "opentofu" {
-        scope.fault(
-            place,
-            format!("the engine `{name}` is not supported"),
-            "use `opentofu` or `opentofu@VERSION`",
-        );
+fn engine(place: &Place, text: &str, scope: &Scope<'_>) -> Option<Choice> {
+    scope
+        .text(place, text)?
+        .parse()
+        .map_err(|failure: crate::Failure| scope.fault(place, failure.message, failure.hint))
+        .ok()
+}
+
+fn read_flags(place: &Place, written: &Flags, scope: &Scope<'_>) -> Flags {
+    let read = |command: &str, written: &[String]| {
+        let checked = |(index, flag): (usize, &String)| {
+            scope.read(&place.at(command).at(index), |_| flags::check(command, flag))?
+        };
+        written.iter().enumerate().filter_map(checked).collect()
+    };
+    Flags {
+        init: read("init", &written.init),
+        plan: read("plan", &written.plan),
+        apply: read("apply", &written.apply),
     }
-    version.map(str::to_owned)
 }
 
 pub fn environment(

@@ -5,6 +5,7 @@ mod actions;
 mod adjust;
 mod approvals;
 pub mod commands;
+mod files;
 mod inputs;
 mod scope;
 mod source;
@@ -42,7 +43,7 @@ pub fn check(text: &str, has_path: &dyn Fn(&str) -> bool) -> Result<Checked, Vec
     let pipeline: Pipeline = yaml::read(text).map_err(|problem| vec![problem])?;
     let stand_in =
         |path: &str| has_path(path).then(|| Upload { digest: Digest::of(path), root: String::new() });
-    let mut scope = Scope::new(&pipeline, None, &stand_in);
+    let mut scope = Scope::new(&pipeline, text, None, &stand_in);
     scope.variables =
         Variables::read(&pipeline.variables, &Place::default().at("variables"), &scope).samples();
     let mut provisioners = build(&pipeline, &mut scope).provisioners;
@@ -58,7 +59,7 @@ pub fn resolve(
 ) -> Result<RunSpec, Failure> {
     let pipeline: Pipeline = yaml::read(&definition.text).map_err(|problem| invalid(vec![problem]))?;
     let upload = |path: &str| definition.uploads.get(path).cloned();
-    let mut scope = Scope::new(&pipeline, Some(run), &upload);
+    let mut scope = Scope::new(&pipeline, &definition.text, Some(run), &upload);
     scope.variables =
         Variables::read(&pipeline.variables, &Place::default().at("variables"), &scope).with(given)?;
     let spec = build(&pipeline, &mut scope);
@@ -110,6 +111,7 @@ fn build(pipeline: &Pipeline, scope: &mut Scope<'_>) -> RunSpec {
         );
     }
     actions::check_references(&drafts, &stages, scope);
+    actions::export_wanted_texts(&mut stages);
     let waves = waves::arrange(&drafts, stages, scope);
     RunSpec {
         pipeline: pipeline.name.clone(),

@@ -15,7 +15,7 @@ use crate::{
     expression::{self, Expression, Names, Syntax, as_text},
     pipeline::Pipeline,
     text::suggest,
-    yaml::{Fault, Place},
+    yaml::{self, Fault, Place},
 };
 
 /// Variables are copied into every place that names them, which must not multiply without end.
@@ -33,6 +33,7 @@ pub struct Scope<'a> {
     pipeline: &'a PipelineName,
     run: Option<&'a RunId>,
     pub uploads: Uploads<'a>,
+    pub numbers: yaml::Numbers,
     pub variables: BTreeMap<String, Binding>,
     pub stage: Option<StageId>,
     faults: RefCell<Vec<Fault>>,
@@ -45,9 +46,10 @@ pub struct Scope<'a> {
 }
 
 impl<'a> Scope<'a> {
-    pub fn new(pipeline: &'a Pipeline, run: Option<&'a RunId>, uploads: Uploads<'a>) -> Self {
+    pub fn new(pipeline: &'a Pipeline, text: &str, run: Option<&'a RunId>, uploads: Uploads<'a>) -> Self {
         Self {
             pipeline: &pipeline.name,
+            numbers: yaml::Numbers::of(text),
             run,
             uploads,
             variables: BTreeMap::new(),
@@ -99,7 +101,7 @@ impl<'a> Scope<'a> {
             Value::Object(entries) => Expression::Map(
                 entries.iter().map(|(key, entry)| (key.clone(), self.tree(&place.at(key), entry))).collect(),
             ),
-            other => Expression::Value(other.clone()),
+            other => Expression::Value(self.numbers.restore(place, other)),
         }
     }
 
@@ -120,6 +122,10 @@ impl<'a> Scope<'a> {
         let result = read();
         self.fixed.set(before);
         result
+    }
+
+    pub fn texts(&self, place: &Place, texts: &[String]) -> Vec<String> {
+        texts.iter().enumerate().filter_map(|(index, text)| self.text(&place.at(index), text)).collect()
     }
 
     pub fn role(&self, place: &Place, text: &str) -> Option<String> {

@@ -228,3 +228,51 @@ fn what_cannot_be_seen_in_a_pasted_file_is_named() {
     );
     assert_eq!(hint(&format!("```yaml\n{NETWORK}```\n")), "remove the Markdown fence");
 }
+
+#[test]
+fn a_decimal_keeps_its_digits_through_variables_and_aliases() {
+    let text = "
+name: web
+variables: {release: {allowed: [1.1, 1.10], default: 1.10}}
+provisioners:
+  net: {source: {git: /repo}, vars: {a: &a [2.0], <<: {b: *a}, c: v<+pipeline.variables.release>}}
+";
+    let vars = Expression::Map(inputs(&spec_of(text, json!({})).unwrap())[0].vars.clone());
+    assert_eq!(vars.text(&BTreeMap::new()).unwrap(), r#"{"a":[2.0],"b":[2.0],"c":"v1.10"}"#);
+}
+
+#[test]
+fn an_alias_bomb_and_deep_nesting_are_refused_by_their_limits() {
+    let level = |n: usize| format!("  v{n}: &v{n} [{}]\n", format!("*v{}, ", n - 1).repeat(10));
+    let bomb = format!("name: web\nvariables:\n  v0: &v0 x\n{}", (1..12).map(level).collect::<String>());
+    let deep = format!("name: web\nvariables:\n  v: {}{}", "[".repeat(70), "]".repeat(70));
+    for text in [bomb, deep] {
+        assert!(
+            problems(&text)[0].contains("nests deeper than 64, or with its aliases holds over 250000"),
+            "{:?}",
+            problems(&text)
+        );
+    }
+}
+
+#[test]
+fn a_source_or_file_that_is_unclear_or_unsafe_names_the_cause() {
+    for (keys, cause) in [
+        ("source: {url: 'http://example.com/a.zip'}", "not a URL that can be trusted"),
+        ("source: {url: 'https://u:p@example.com/a.zip'}", "holds a password"),
+        ("source: {s3: 's3://bucket/a.zip', branch: main}", "`branch` has no meaning on a `s3` source"),
+        ("source: {git: infra}", "not a git URL"),
+        ("source: {git: /a}, var_files: [{contents: a = 1}]", "unknown key `contents`"),
+        ("source: {git: /a}, var_files: [{content: a = 1, path: b}]", "do not describe one file"),
+        ("source: {git: /a}, var_files: [{source: {git: /b}}]", "`paths` must name"),
+        ("source: {git: /a}, var_files: [{source: {git: /b}, paths: [../c]}]", "stay inside its source"),
+        (
+            "source: {url: 'https://<+pipeline.variables.v>'}, apply_env: {A: b}",
+            "whoever starts a run could choose",
+        ),
+        ("source: {git: /a}, vars: {a: 1, a: 2}", "duplicate"),
+    ] {
+        let found = problems(&format!("name: web\nvariables: {{v: x}}\nprovisioners:\n  net: {{{keys}}}\n"));
+        assert!(found.concat().contains(cause), "{keys}: {found:?}");
+    }
+}

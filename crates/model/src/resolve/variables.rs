@@ -139,7 +139,7 @@ impl Variables {
                 let hint = "a variable's value is plain data; write the expression where the value is used";
                 scope.fault(&place, "a variable cannot hold an expression", hint);
             }
-            (name.clone(), Variable::read(declaration, &place, scope))
+            (name.clone(), Variable::read(&scope.numbers.restore(&place, declaration), &place, scope))
         };
         Self(written.into_iter().map(read).collect())
     }

@@ -17,6 +17,7 @@ use crate::{
     job::PlanOrder,
     provisioner::{Provisioner, Revision},
     spec::Origin,
+    toolchain::Package,
 };
 
 /// What a plan must make up for when its configuration is older than the state.
@@ -119,9 +120,14 @@ pub fn replan(base: &Opened, later: &[Opened], destroy: bool, mut guard: Option<
     let mut order = PlanOrder { destroy, commit: base.revision.commit.clone(), ..base.order.clone() };
     let mut since = Since::default();
     order.inputs.replace.clear();
+    // The lock file that is put together for it must stand, and may need more checksums.
+    order.inputs.flags.init.retain(|flag| !flag.starts_with("-upgrade") && !flag.starts_with("-lockfile"));
     if !destroy {
-        since.hints =
-            Trail::of(later.iter().map(|opened| &opened.footprint)).hints(&base.footprint.resources);
+        let trail = Trail::of(later.iter().map(|opened| &opened.footprint));
+        since.hints = match later.last().unwrap_or(base).order.tools.release().has_removed_blocks() {
+            true => trail.hints(&base.footprint.resources),
+            false => trail.moves(),
+        };
     }
     for opened in later.iter().rev() {
         let Footprint { declarations, lock_file, .. } = &opened.footprint;
@@ -134,7 +140,9 @@ pub fn replan(base: &Opened, later: &[Opened], destroy: bool, mut guard: Option<
     }
     // A provider that was added since needs its settings, and the state may need the newer engine.
     if let Some(newest) = later.last().map(|opened| &opened.order) {
-        order.tools = newest.tools.clone();
+        let own = std::mem::replace(&mut order.tools, newest.tools.clone()).packages;
+        let dropped = |old: &Package| !newest.tools.packages.iter().any(|new| new.name == old.name);
+        order.tools.packages.extend(own.into_iter().filter(dropped));
         // The roles of then may be gone, or unable to undo what came since.
         (order.inputs.plan, order.inputs.apply) = (newest.inputs.plan.clone(), newest.inputs.apply.clone());
         order.later_vars = newest.later_vars.clone().into_iter().chain(newest.inputs.vars.clone()).collect();

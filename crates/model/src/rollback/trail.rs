@@ -67,17 +67,23 @@ impl Trail {
         })
     }
 
-    /// The `moved` and `removed` blocks that keep an older configuration from destroying what was moved or imported
-    /// since. `resources` are that configuration's, since `removed` may not name one that it still has.
+    fn present(&self) -> impl Iterator<Item = (&String, &Fate)> {
+        self.objects.iter().filter(|(_, fate)| !matches!(fate.presence, Presence::Gone | Presence::Forgotten))
+    }
+
+    /// The `moved` blocks that keep an older configuration from destroying what was moved since.
+    pub fn moves(&self) -> String {
+        let moved = self.present().filter(|(address, fate)| fate.was_there && **address != fate.origin);
+        moved
+            .map(|(address, fate)| format!("moved {{\n  from = {address}\n  to   = {}\n}}\n", fate.origin))
+            .collect()
+    }
+
+    /// Those, with the `removed` blocks that do the same for what was imported since. `resources` are that
+    /// configuration's, since `removed` may not name one that it still has.
     pub fn hints(&self, resources: &BTreeSet<String>) -> String {
-        let present = self
-            .objects
-            .iter()
-            .filter(|(_, fate)| !matches!(fate.presence, Presence::Gone | Presence::Forgotten));
-        let moved = present.clone().filter(|(address, fate)| fate.was_there && **address != fate.origin);
-        let moved = moved
-            .map(|(address, fate)| format!("moved {{\n  from = {address}\n  to   = {}\n}}\n", fate.origin));
-        let imported = present.filter(|(_, fate)| fate.presence == Presence::Imported && !fate.was_there);
+        let imported =
+            self.present().filter(|(_, fate)| fate.presence == Presence::Imported && !fate.was_there);
         let imported: BTreeSet<String> = imported
             .map(|(address, _)| without_keys(address))
             .filter(|resource| !resources.contains(resource))
@@ -85,7 +91,7 @@ impl Trail {
         let removed = imported.iter().map(|resource| {
             format!("removed {{\n  from = {resource}\n  lifecycle {{\n    destroy = false\n  }}\n}}\n")
         });
-        moved.chain(removed).collect()
+        [self.moves()].into_iter().chain(removed).collect()
     }
 
     /// Why `plan` may not be applied unattended: it may touch only what the trail touched, and destroy only what it made.

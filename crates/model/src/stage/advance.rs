@@ -35,6 +35,10 @@ impl Step {
                 self.recover();
                 return Some((own, None));
             }
+            if let Some(purpose) = job.detour().filter(|_| own == State::Plan && self.stop.is_none()) {
+                (*job, self.deadline) = (job.followed_by(purpose), None);
+                return Some((own, None));
+            }
             if job.artefact(Artefact::Outputs).is_some() && job.purpose == Purpose::Script
                 || self.may_have_applied()
             {
@@ -59,7 +63,7 @@ impl Step {
         self.recovering =
             Some(self.result().unwrap_or_else(|| Failure::internal("the apply left its state unread")));
         (self.stop, self.deadline, self.timeout) = (None, None, JOB_TIMEOUT);
-        self.job = self.job.take().map(|job| Job::new(Purpose::Recover, job.grant));
+        self.job = self.job.take().map(|job| job.followed_by(Purpose::Recover));
     }
 
     fn advance_deployment(&mut self, broken: bool, now: Time) -> Option<Move> {

@@ -185,6 +185,8 @@ impl World {
                 order,
                 input: None,
                 upload: None,
+                more_uploads: Default::default(),
+                reads_exports: false,
                 key,
                 powers: Default::default(),
                 apply_powers: Default::default(),

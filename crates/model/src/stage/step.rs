@@ -7,6 +7,7 @@ use super::Approval;
 use crate::{
     Code, Digest, Failure, ProvisionerId, Span, StepId, Time,
     deploy::Deployment,
+    export::Export,
     job::{Artefact, Job, PlanFacts, Purpose, Report},
     outputs::{Output, Outputs},
     sealed::Sealed,
@@ -122,6 +123,11 @@ impl Step {
 
     pub fn report(&self) -> Option<&Report> {
         self.job.as_ref()?.report()
+    }
+
+    /// The digest of the export, if its plan has one.
+    pub fn exported(&self, export: Export) -> Option<Digest> {
+        self.report()?.artefacts.get(&export.artefact()).copied()
     }
 
     /// Whether the engine may have been started on a plan. A recovery that finds it never was says so.

@@ -58,10 +58,15 @@ fn hcl_block(block: &structure::Block, breaks: &[usize]) -> Block {
     }
 }
 
-fn literal(expression: &Expression) -> Value {
+/// What is not a literal is null, and a type is its own text.
+pub fn literal(expression: &Expression) -> Value {
     match expression {
         Expression::Bool(value) => (*value.value()).into(),
         Expression::String(text) => text.as_str().into(),
+        Expression::Number(number) => number.value().to_string().parse().unwrap_or_default(),
+        Expression::HeredocTemplate(heredoc) => heredoc.template.to_string().into(),
+        Expression::Array(items) => items.iter().map(literal).collect(),
+        Expression::FuncCall(_) => expression.to_string().into(),
         // A keyword, such as the `destroy` of `when`.
         Expression::Variable(word) => word.as_str().into(),
         Expression::Object(entries) => {

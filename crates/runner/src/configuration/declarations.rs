@@ -6,7 +6,7 @@ use hcl_edit::structure::{Block, Body};
 use plangate_model::rollback::Declaration;
 use serde::Deserialize;
 
-use super::{Module, read_text};
+use super::{Dialect, Module, read_text};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
@@ -17,7 +17,7 @@ struct Installed {
 
 impl Module {
     /// After `init`: the root module and every module that it calls, each with its prefix in addresses.
-    pub fn read_installed(root: &Path) -> io::Result<Vec<(String, Self)>> {
+    pub fn read_installed(root: &Path, dialect: Dialect) -> io::Result<Vec<(String, Self)>> {
         let listed = fs::read(root.join(".terraform/modules/modules.json")).unwrap_or(b"{}".to_vec());
         let listed: serde_json::Value = serde_json::from_slice(&listed)?;
         let called = Option::<Vec<Installed>>::deserialize(&listed["Modules"])?.unwrap_or_default();
@@ -26,9 +26,9 @@ impl Module {
             .filter(|module| !module.key.is_empty() && root.join(&module.dir).is_dir())
             .map(|module| {
                 let prefix = module.key.split('.').map(|name| format!("module.{name}.")).collect();
-                Ok((prefix, Self::read(&root.join(module.dir))?))
+                Ok((prefix, Self::read(&root.join(module.dir), dialect)?))
             });
-        [Self::read(root).map(|module| (String::new(), module))].into_iter().chain(called).collect()
+        [Self::read(root, dialect).map(|module| (String::new(), module))].into_iter().chain(called).collect()
     }
 
     /// Its resources that have `prevent_destroy`, however that is worked out.

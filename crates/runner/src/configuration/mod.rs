@@ -9,7 +9,26 @@ use std::{
     path::{Path, PathBuf},
 };
 
-pub use self::{blocks::Block, declarations::needed};
+use plangate_model::engine::Release;
+
+pub use self::{
+    blocks::{Block, literal},
+    declarations::needed,
+};
+
+/// Which files the engine reads.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Dialect {
+    /// `.tofu` files too.
+    Tofu,
+    Terraform,
+}
+
+impl From<Release> for Dialect {
+    fn from(release: Release) -> Self {
+        if release.has_tofu_dialect() { Self::Tofu } else { Self::Terraform }
+    }
+}
 
 /// The configuration files of one folder.
 pub struct Module {
@@ -41,7 +60,7 @@ impl File {
 }
 
 impl Module {
-    pub fn read(folder: &Path) -> io::Result<Self> {
+    pub fn read(folder: &Path, dialect: Dialect) -> io::Result<Self> {
         let mut names = BTreeSet::new();
         for entry in fs::read_dir(folder)? {
             names.extend(
@@ -52,6 +71,7 @@ impl Module {
                     .filter(|name| stem(name).is_some() && folder.join(name).is_file()),
             );
         }
+        names.retain(|name| dialect == Dialect::Tofu || !name.trim_end_matches(".json").ends_with(".tofu"));
         // OpenTofu reads `x.tofu` in the place of `x.tf`.
         let shadowed = |name: &str| {
             name.rsplit_once(".tf").is_some_and(|(stem, rest)| names.contains(&format!("{stem}.tofu{rest}")))
@@ -71,8 +91,8 @@ impl Module {
     }
 
     /// The module in `root`, then every local module that it reaches. One that is missing is left for the engine to report.
-    pub fn read_with_locals(root: &Path) -> io::Result<Vec<Self>> {
-        let mut modules = vec![Self::read(root)?];
+    pub fn read_with_locals(root: &Path, dialect: Dialect) -> io::Result<Vec<Self>> {
+        let mut modules = vec![Self::read(root, dialect)?];
         let mut seen = BTreeSet::from([root.canonicalize()?]);
         let mut index = 0;
         while let Some(module) = modules.get(index) {
@@ -80,7 +100,7 @@ impl Module {
                 module.local_sources().map(|source| normalize(&module.folder.join(source))).collect();
             for folder in folders {
                 if folder.is_dir() && seen.insert(folder.canonicalize()?) {
-                    modules.push(Self::read(&folder)?);
+                    modules.push(Self::read(&folder, dialect)?);
                 }
             }
             index += 1;
@@ -114,8 +134,8 @@ impl Module {
         settings.filter(named).last().map(|block| block.labels.first().unwrap_or(&block.kind).as_str())
     }
 
-    pub fn sensitive_variables(&self) -> impl Iterator<Item = &Block> {
-        self.blocks("variable").filter(|block| block.is_set("sensitive"))
+    pub fn variable(&self, name: &str) -> impl Iterator<Item = &Block> {
+        self.blocks("variable").filter(move |block| block.label(0) == name)
     }
 
     pub fn required_providers(&self) -> impl Iterator<Item = (&String, &serde_json::Value)> {
@@ -154,7 +174,7 @@ mod tests {
     fn module(files: &[(&str, &str)]) -> Module {
         let folder = tempfile::tempdir().unwrap();
         files.iter().for_each(|(name, text)| fs::write(folder.path().join(name), text).unwrap());
-        Module::read(folder.path()).unwrap()
+        Module::read(folder.path(), Dialect::Tofu).unwrap()
     }
 
     #[test]

@@ -1,7 +1,7 @@
 use anyhow::Result;
 use plangate_model::{Code, Failure, Span};
 
-use super::{Ending, Engine, Transcript, state::LOCK_ERROR};
+use super::{Ending, Engine, Transcript, file_flags, state::LOCK_ERROR};
 use crate::process::OnStop;
 
 pub fn stale_plan() -> Failure {
@@ -17,9 +17,13 @@ impl Engine {
         let mut command = self.command(&[
             "apply",
             "-json",
+            "-no-color",
             &format!("-lock-timeout={}s", lock_timeout.duration().as_secs()),
         ]);
-        command.arg(self.plan_file());
+        command
+            .args(&self.flags.apply)
+            .args(file_flags("-var-file", &self.values.again))
+            .arg(self.plan_file());
         let transcript =
             if makes_secrets { Transcript::guarded(&self.log) } else { Transcript::live(&self.log) };
         self.run(command, OnStop::Interrupt, None, transcript).await
@@ -35,7 +39,10 @@ impl Ending {
                 "nothing was applied; when the lock's holder is done, `plangate retry` makes a new plan",
             ))
         } else {
-            self.transcript.has_error("Saved plan is stale").then(stale_plan)
+            ["Saved plan is stale", "Saved plan is discarded"]
+                .iter()
+                .any(|summary| self.transcript.has_error(summary))
+                .then(stale_plan)
         }
     }
 }

@@ -1,35 +1,45 @@
 use std::fs;
 
 use anyhow::Result;
-use plangate_model::{expression::Secrets, spec::Inputs};
 use serde_json::Value;
+use tokio::process::Command;
 
-use super::{Ending, Engine, Transcript};
+use super::{Ending, Engine, Transcript, file_flags};
 use crate::process::OnStop;
 
+/// Where `init` records the backend, under the root module.
+pub const BACKEND_RECORD: &str = ".terraform/terraform.tfstate";
+
 impl Engine {
+    fn any_init(&self, arguments: &[&str]) -> Command {
+        let mut command =
+            self.command(&["init", if self.release.has_json_init() { "-json" } else { "-no-color" }]);
+        command.args(arguments).args(file_flags("-var-file", &self.values.variables));
+        command
+    }
+
+    /// It starts with no backend on record, so that nothing is ever migrated. `cloud` refuses `-reconfigure`.
+    pub(super) fn init_command(&self) -> Command {
+        _ = fs::remove_file(self.module.join(BACKEND_RECORD));
+        let mut command = self.any_init(&["-lock=false"]);
+        command.args(&self.flags.init).args(file_flags("-backend-config", &self.values.backend));
+        command
+    }
+
     /// Its output is withheld, because the caller may try again with more providers.
-    pub async fn init(&self, inputs: &Inputs, secrets: &Secrets) -> Result<Ending> {
-        let mut command = self.command(&["init", "-json", "-reconfigure", "-lock=false"]);
-        if !inputs.backend_config.is_empty() {
-            command.arg(format!(
-                "-backend-config={}",
-                self.values_file("backend.json", &inputs.backend_config, secrets)?.display()
-            ));
-        }
-        self.run(command, OnStop::Interrupt, None, Transcript::withheld(&self.log)).await
+    pub async fn init(&self) -> Result<Ending> {
+        self.run(self.init_command(), OnStop::Interrupt, None, Transcript::withheld(&self.log)).await
     }
 
     /// Installs exactly the providers of the lock file, and leaves modules and backend as they are.
     pub async fn install_providers(&self) -> Result<Ending> {
-        let command = self.command(&["init", "-json", "-backend=false", "-get=false", "-lockfile=readonly"]);
+        let command = self.any_init(&["-backend=false", "-get=false", "-lockfile=readonly"]);
         self.run(command, OnStop::Interrupt, None, Transcript::withheld(&self.log)).await
     }
 
-    /// The type of the backend that `init` set up.
-    pub fn initialised_backend(&self) -> Option<String> {
-        let settings: Value =
-            serde_json::from_slice(&fs::read(self.module.join(".terraform/terraform.tfstate")).ok()?).ok()?;
-        settings["backend"]["type"].as_str().map(str::to_owned)
+    /// The `type` and `config` of the backend that `init` set up.
+    pub fn initialised_backend(&self) -> Value {
+        let record = fs::read(self.module.join(BACKEND_RECORD)).unwrap_or_default();
+        serde_json::from_slice::<Value>(&record).unwrap_or_default()["backend"].clone()
     }
 }

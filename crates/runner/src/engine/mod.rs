@@ -1,47 +1,50 @@
-//! Drives OpenTofu. It starts from an empty environment, and reads the `-json` streams.
+//! Drives OpenTofu or Terraform. It starts from an empty environment, and reads the `-json` streams.
 
 mod apply;
 mod fmt;
 mod init;
 mod plan;
+mod settings;
 mod state;
 mod stream;
+mod workspace;
 
 use std::{
-    collections::BTreeMap,
     fs::{self, File},
     path::PathBuf,
 };
 
 use anyhow::Result;
-use plangate_model::{
-    Code, Failure,
-    expression::{Expression, Secrets},
-    job::PlanOrder,
-};
-use serde_json::json;
+use plangate_model::{Code, Failure, engine::Release, flags::Flags, job::PlanOrder};
+
 use tokio::process::Command;
 
 use self::stream::Transcript;
 pub use self::{
     apply::stale_plan,
+    init::BACKEND_RECORD,
     state::{ERRORED_STATE, StateLock},
 };
 use crate::{
     backend,
+    configuration::Dialect,
     job::Job,
     log::Pen,
     process::{Exit, OnStop, Supervisor},
     sandbox::{Environment, Folders},
     toolchain::Installed,
+    values::Values,
 };
 
 pub struct Engine {
     binary: PathBuf,
     /// The root module.
     pub module: PathBuf,
+    pub release: Release,
+    pub values: Values,
+    flags: Flags,
     folders: Folders,
-    environment: Environment,
+    pub environment: Environment,
     supervisor: Supervisor,
     log: Pen,
 }
@@ -66,6 +69,10 @@ impl Ending {
     }
 }
 
+fn file_flags(flag: &str, files: &[PathBuf]) -> Vec<String> {
+    files.iter().map(|file| format!("{flag}={}", file.display())).collect()
+}
+
 impl Engine {
     pub fn new(job: &mut Job, folders: &Folders, installed: &Installed, order: &PlanOrder) -> Result<Self> {
         let mut environment = installed.environment.clone();
@@ -79,20 +86,18 @@ impl Engine {
         if !order.inputs.workspace.is_default() {
             environment.set("TF_WORKSPACE", &order.inputs.workspace);
         }
-        let direct = if std::env::var("PLANGATE_PROVIDER_DOWNLOADS").is_ok_and(|value| value == "true") {
-            "direct {}"
-        } else {
-            ""
-        };
-        let mirror = json!(folders.mirror());
+        let downloads = std::env::var("PLANGATE_PROVIDER_DOWNLOADS").is_ok_and(|value| value == "true");
         fs::write(
             folders.private("tofurc"),
-            format!("provider_installation {{\nfilesystem_mirror {{ path = {mirror} }}\n{direct}\n}}\n"),
+            settings::write(&job.assignment.network, &folders.mirror(), downloads),
         )?;
         backend::offer_state_credentials(job, folders)?;
         Ok(Self {
             binary: installed.engine.clone(),
             module: folders.source().join(&order.inputs.folder),
+            release: order.tools.release(),
+            values: Values::default(),
+            flags: order.inputs.flags.clone(),
             folders: folders.clone(),
             environment,
             supervisor: job.supervisor.clone(),
@@ -106,20 +111,25 @@ impl Engine {
         command
     }
 
-    fn plan_file(&self) -> PathBuf {
-        self.folders.work().join("tfplan")
+    pub fn dialect(&self) -> Dialect {
+        self.release.clone().into()
     }
 
-    /// Writes values for the engine to read. In JSON it takes every string as it is, never as a template.
-    fn values_file(
-        &self,
-        name: &str,
-        values: &BTreeMap<String, Expression>,
-        secrets: &Secrets,
-    ) -> Result<PathBuf> {
-        let path = self.folders.private(name);
-        fs::write(&path, Expression::Map(values.clone()).value(secrets)?.to_string())?;
-        Ok(path)
+    pub fn use_managed_state(&mut self) -> Result<()> {
+        backend::suit_older_engines(&self.release, &self.folders, &mut self.environment)
+    }
+
+    /// For a command that has no use for variables, but that OpenTofu lets reach them through the backend or the state's encryption.
+    fn command_with_variables(&self, arguments: &[&str]) -> Command {
+        let mut command = self.command(arguments);
+        if self.release.has_tofu_dialect() {
+            command.args(file_flags("-var-file", &self.values.variables));
+        }
+        command
+    }
+
+    pub fn plan_file(&self) -> PathBuf {
+        self.folders.work().join("tfplan")
     }
 
     async fn run(

@@ -1,38 +1,38 @@
 use anyhow::Result;
-use plangate_model::{Code, expression::Secrets, job::PlanOrder};
+use plangate_model::{Code, job::PlanOrder};
 
-use super::{Engine, Transcript};
-use crate::process::OnStop;
+use super::{Engine, Transcript, file_flags};
+use crate::{process::OnStop, remote};
 
 const HINT: &str = "correct the configuration or its inputs, and start a new run";
 
 impl Engine {
     /// Returns whether the plan has changes. It takes no state lock: its credentials only read.
-    pub async fn plan(
-        &self,
-        PlanOrder { inputs, destroy, .. }: &PlanOrder,
-        secrets: &Secrets,
-    ) -> Result<bool> {
-        let mut command = self.command(&["plan", "-json", "-lock=false", "-detailed-exitcode"]);
+    pub async fn plan(&self, PlanOrder { inputs, destroy, .. }: &PlanOrder) -> Result<bool> {
+        let mut command = self.command(&["plan", "-json", "-no-color", "-lock=false", "-detailed-exitcode"]);
         command.arg(format!("-out={}", self.plan_file().display()));
-        command.arg(format!(
-            "-var-file={}",
-            self.values_file("pipeline.tfvars.json", &inputs.vars, secrets)?.display()
-        ));
+        command.args(&self.flags.plan).args(file_flags("-var-file", &self.values.variables));
         command.args(inputs.targets.iter().map(|target| format!("-target={target}")));
         command.args(inputs.replace.iter().map(|address| format!("-replace={address}")));
         command.args(destroy.then_some("-destroy"));
         let ending = self.run(command, OnStop::Interrupt, None, Transcript::live(&self.log)).await?;
         match ending.exit.code {
             Some(code @ (0 | 2)) if ending.exit.stopped.is_none() => Ok(code == 2),
+            _ if ending.transcript.has_error("Saving a generated plan is currently not supported") => {
+                let cause = match self.release.saves_cloud_plans() {
+                    true => "`backend \"remote\"`".to_owned(),
+                    false => self.release.to_string(),
+                };
+                Err(remote::unsupported(&cause).into())
+            }
             _ => Err(ending.failure(Code::PlanFailed, HINT).into()),
         }
     }
 
-    /// The plan as JSON, with every sensitive value in the clear.
-    pub async fn show(&self) -> Result<Vec<u8>> {
-        let mut command = self.command(&["show", "-json", "-no-color"]);
-        command.arg(self.plan_file());
+    /// The plan as JSON, with every sensitive value in the clear, or as text, with those that the engine knows of masked.
+    pub async fn show(&self, json: bool) -> Result<Vec<u8>> {
+        let mut command = self.command_with_variables(&["show", "-no-color"]);
+        command.args(json.then_some("-json")).arg(self.plan_file());
         self.capture(command, OnStop::Interrupt, Code::PlanFailed, HINT).await
     }
 }

@@ -35,31 +35,33 @@ impl StateLock {
 
 impl Engine {
     pub async fn pull_state(&self) -> Result<Vec<u8>> {
-        self.capture(self.command(&["state", "pull", "-no-color"]), OnStop::Finish, Code::InitFailed, HINT)
-            .await
-    }
-
-    /// The engine refuses the file if the backend's state has moved past it.
-    pub async fn push_errored_state(&self) -> Result<Ending> {
-        self.run(
-            self.command(&["state", "push", "-no-color", ERRORED_STATE]),
+        self.capture(
+            self.command_with_variables(&["state", "pull", "-no-color"]),
             OnStop::Finish,
-            None,
-            Transcript::live(&self.log),
+            Code::InitFailed,
+            HINT,
         )
         .await
     }
 
+    /// The engine refuses the file if the backend's state has moved past it.
+    pub async fn push_errored_state(&self) -> Result<Ending> {
+        let mut command = self.command_with_variables(&["state", "push", "-no-color"]);
+        command.arg(ERRORED_STATE);
+        self.run(command, OnStop::Finish, None, Transcript::live(&self.log)).await
+    }
+
     /// Finds who holds the backend's lock by trying to take it, for a command that changes nothing.
     pub async fn state_lock(&self) -> Result<Option<StateLock>> {
-        let command =
-            self.command(&["untaint", "-no-color", "-allow-missing", "terraform_data.plangate_lock_probe"]);
+        let mut command = self.command_with_variables(&["untaint", "-no-color", "-allow-missing"]);
+        command.arg("terraform_data.plangate_lock_probe");
         let ending = self.run(command, OnStop::Finish, None, Transcript::withheld(&self.log)).await?;
         Ok(StateLock::parse(&ending.transcript.errors()))
     }
 
     pub async fn force_unlock(&self, lock: &StateLock) -> Result<()> {
-        let command = self.command(&["force-unlock", "-no-color", "-force", "--", &lock.id]);
+        let mut command = self.command_with_variables(&["force-unlock", "-no-color", "-force"]);
+        command.args(["--", &lock.id]);
         self.capture(command, OnStop::Finish, Code::StateLocked, HINT).await.map(drop)
     }
 }

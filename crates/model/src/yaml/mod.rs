@@ -1,17 +1,23 @@
 //! Reads YAML files, and says where in them a problem lies.
 
-use std::fmt;
+mod numbers;
+
+use std::{fmt, marker::PhantomData};
 
 use serde::{
     Deserialize, Deserializer,
-    de::{DeserializeOwned, MapAccess, SeqAccess, Visitor},
+    de::{DeserializeOwned, MapAccess, SeqAccess, Visitor, value::MapAccessDeserializer},
 };
 use serde_saphyr::{Error, Location, MessageFormatter, Spanned, UserMessageFormatter};
 
+pub use self::numbers::Numbers;
 use crate::text::suggest;
 
 /// The largest file, in bytes.
 pub const SIZE_LIMIT: usize = 1 << 20;
+const DEEPEST: usize = 64;
+/// With each alias counted as what it stands for.
+const MOST_VALUES: usize = 250_000;
 
 /// The way from the top of a document to one of its values.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -44,13 +50,50 @@ pub fn read<T: DeserializeOwned>(text: &str) -> Result<T, Problem> {
         let (message, hint) = ("the file is larger than 1 MiB".to_owned(), "split it in two".to_owned());
         return Err(Problem { line: 1, column: 1, message, hint });
     }
-    let options = serde_saphyr::options! {
+    serde_saphyr::from_str_with_options(text, options()).map_err(|error| explain(&error, text))
+}
+
+fn options() -> serde_saphyr::Options {
+    serde_saphyr::options! {
         // `no` is a country and 012345678901 is an account.
         strict_booleans: true,
         leading_zero_numbers_as_strings: true,
         with_snippet: false,
-    };
-    serde_saphyr::from_str_with_options(text, options).map_err(|error| explain(&error, text))
+        budget: serde_saphyr::budget! {
+            max_depth: DEEPEST,
+            max_nodes: MOST_VALUES,
+            // One anchor for a hundred stages is honest use.
+            enforce_alias_anchor_ratio: false,
+        },
+    }
+}
+
+/// A map of `T`'s keys, or text that is short for one.
+#[derive(Clone, Debug)]
+pub struct TextOr<T>(pub T);
+
+impl<'de, T: Deserialize<'de> + From<String>> Deserialize<'de> for TextOr<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Either<T>(PhantomData<T>);
+
+        impl<'de, T: Deserialize<'de> + From<String>> Visitor<'de> for Either<T> {
+            type Value = T;
+
+            fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+                formatter.write_str("text or a map")
+            }
+
+            fn visit_str<E>(self, text: &str) -> Result<T, E> {
+                Ok(text.to_owned().into())
+            }
+
+            fn visit_map<A: MapAccess<'de>>(self, entries: A) -> Result<T, A::Error> {
+                T::deserialize(MapAccessDeserializer::new(entries))
+            }
+        }
+
+        deserializer.deserialize_any(Either(PhantomData)).map(Self)
+    }
 }
 
 fn explain(error: &Error, text: &str) -> Problem {
@@ -62,6 +105,14 @@ fn explain(error: &Error, text: &str) -> Problem {
         Error::SerdeMissingField { field, .. } => {
             (format!("`{field}` is missing"), format!("add `{field}:`"))
         }
+        Error::Budget { .. }
+        | Error::AliasReplayLimitExceeded { .. }
+        | Error::AliasReplayStackDepthExceeded { .. } => (
+            format!(
+                "the file nests deeper than {DEEPEST}, or with its aliases holds over {MOST_VALUES} values or 64 MiB"
+            ),
+            "look for aliases of aliases, or split the file".to_owned(),
+        ),
         other => (
             UserMessageFormatter.format_message(other).into_owned(),
             "check the indentation, quotes and shape of the value here".to_owned(),

@@ -1,10 +1,16 @@
 //! Checks out one commit. Nothing is cached, so a force-push leaves nothing stale.
 
-use std::{fs, path::Path};
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
 
 use anyhow::Result;
 use plangate_model::{Code, Failure, job::Purpose, spec::GitReference};
 
+use walkdir::WalkDir;
+
+use super::Fetched;
 use crate::{
     job::Job,
     process::{OnStop, Supervisor},
@@ -19,7 +25,12 @@ struct Git<'a> {
 }
 
 impl Git<'_> {
+    /// The last line that the command prints.
     async fn run(&self, arguments: &[&str]) -> Result<String> {
+        Ok(self.lines(arguments).await?.pop().unwrap_or_default())
+    }
+
+    async fn lines(&self, arguments: &[&str]) -> Result<Vec<String>> {
         let mut command = self.installed.environment.command(&self.installed.git, self.folder);
         command
             .args(["-c", "advice.detachedHead=false", "-c", "gc.auto=0", "-c", "maintenance.auto=false"])
@@ -30,10 +41,11 @@ impl Git<'_> {
             .run(command, OnStop::Terminate, None, &mut |line| lines.push(line.to_owned()))
             .await?;
         if exit.succeeded() {
-            return Ok(lines.pop().unwrap_or_default());
+            return Ok(lines);
         }
         let message = format!("git could not check out {}:\n{}", self.url, lines.join("\n"));
-        let hint = "check the URL and the branch, tag or commit, and that the runner can reach the host";
+        let hint =
+            "check the URL, the branch, tag or commit, the connector, and that the runner can reach the host";
         Err(exit.stopped.unwrap_or(Failure::new(Code::SourceFailed, message, hint)).into())
     }
 
@@ -84,6 +96,42 @@ impl Git<'_> {
         }
     }
 
+    /// Returns those that could not be fetched, with why. Whether that matters depends on what the configuration uses.
+    async fn submodules(&self) -> Result<Vec<(PathBuf, String)>> {
+        if !self.folder.join(".gitmodules").exists() {
+            return Ok(Vec::new());
+        }
+        // A submodule's URL may be relative to its parent's.
+        self.run(&["remote", "add", "--", "origin", self.url]).await?;
+        let on_disk = self.url.starts_with('/') || self.url.starts_with("file://");
+        let files = format!("protocol.file.allow={}", if on_disk { "always" } else { "never" });
+        let entries = self.lines(&["-c", "core.quotePath=false", "ls-files", "--stage"]).await?;
+        let mut missing = Vec::new();
+        for (_, path) in entries.iter().filter_map(|entry| entry.strip_prefix("160000 ")?.split_once('\t')) {
+            let literal = format!(":(literal){path}");
+            let update = [
+                "-c",
+                &files,
+                "submodule",
+                "--quiet",
+                "update",
+                "--init",
+                "--recursive",
+                "--checkout",
+                "--",
+                &literal,
+            ];
+            if let Err(error) = self.run(&update).await {
+                self.supervisor.check()?;
+                missing.push((
+                    self.folder.join(path),
+                    format!("the submodule `{path}` could not be fetched: {error}"),
+                ));
+            }
+        }
+        Ok(missing)
+    }
+
     /// A ref as people write it: a branch, a tag, a full ref name or a commit.
     async fn find_any(&self, name: &str) -> Result<String> {
         let is_commit = (7..=40).contains(&name.len()) && name.bytes().all(|byte| byte.is_ascii_hexdigit());
@@ -95,7 +143,7 @@ impl Git<'_> {
     }
 }
 
-/// Fills `folder` with the files of `registered`, or of the run's own `wanted` ref, and returns the commit.
+/// Fills `folder` with the files of `registered`, or of the run's own `wanted` ref.
 pub async fn check_out(
     job: &Job,
     installed: &Installed,
@@ -103,7 +151,7 @@ pub async fn check_out(
     url: &str,
     registered: &GitReference,
     wanted: Option<&str>,
-) -> Result<String> {
+) -> Result<Fetched> {
     let git = Git { installed, supervisor: &job.supervisor, folder, url };
     git.run(&["init", "--quiet"]).await?;
     let commit = match wanted {
@@ -127,6 +175,11 @@ pub async fn check_out(
         }
     };
     git.run(&["checkout", "--quiet", "--detach", &commit]).await?;
+    let missing = git.submodules().await?;
     fs::remove_dir_all(folder.join(".git"))?;
-    Ok(commit)
+    for marker in WalkDir::new(folder).into_iter().flatten().filter(|entry| entry.file_name() == ".git") {
+        fs::remove_file(marker.path())?;
+    }
+    job.log.line(&format!("Checked out {commit} from {url}"));
+    Ok(Fetched { commit: Some(commit), missing })
 }

@@ -1,0 +1,118 @@
+//! What a plan step gives later steps: its facts, and the plan as JSON and as text.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use utoipa::ToSchema;
+
+use crate::{
+    StepKey,
+    job::Artefact,
+    layout,
+    outputs::{Output, Outputs},
+    redact::{MASK, Redactor, Sensitive},
+    stage::Step,
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Export {
+    Json,
+    Text,
+}
+
+impl std::fmt::Display for Export {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.serialize(formatter)
+    }
+}
+
+impl Export {
+    pub const ALL: [Self; 2] = [Self::Json, Self::Text];
+
+    pub fn artefact(self) -> Artefact {
+        if self == Self::Json { Artefact::ExportJson } else { Artefact::ExportText }
+    }
+
+    /// The output that only a script has: the path of a copy in its own sandbox.
+    pub fn file_output(self) -> String {
+        format!("{self}_file")
+    }
+}
+
+/// The outputs of a plan step.
+pub fn outputs(key: &StepKey, step: &Step, bucket: &str) -> Outputs {
+    let Some(planned) = &step.planned else { return Outputs::new() };
+    let facts = &planned.facts;
+    let mut commits = facts.commits.clone();
+    commits.extend(facts.commit.clone().map(|commit| ("source".to_owned(), commit)));
+    let values = [
+        ("commit", json!(facts.commit)),
+        ("commits", json!(commits)),
+        ("has_changes", json!(facts.has_changes)),
+        ("exit_code", json!(if facts.has_changes { 2 } else { 0 })),
+        ("changes", json!(facts.changes)),
+        ("digest", json!(planned.digest)),
+    ];
+    let exports = Export::ALL.into_iter().filter(|export| step.exported(*export).is_some()).map(|export| {
+        (export.to_string(), format!("s3://{bucket}/{}", layout::artefact(key, export.artefact())).into())
+    });
+    let values = values.into_iter().map(|(name, value)| (name.to_owned(), value)).chain(exports);
+    values.map(|(name, value)| (name, Output { value, sensitive: false })).collect()
+}
+
+/// Takes the sensitive values out of `show -json`, by the engine's masks and by value.
+pub fn mask_plan(plan: &mut Value, sensitive: &Sensitive) {
+    let declared = plan.pointer("/configuration/root_module/variables").and_then(Value::as_object);
+    let secret = declared.into_iter().flatten().filter(|(_, variable)| variable["sensitive"] == true);
+    for name in secret.map(|(name, _)| name.clone()).collect::<Vec<_>>() {
+        if let Some(value) = plan.pointer_mut(&format!("/variables/{name}/value")) {
+            *value = MASK.into();
+        }
+    }
+    walk(plan, &sensitive.redactor(), &sensitive.declared_redactor());
+}
+
+fn walk(value: &mut Value, values: &Redactor, keys: &Redactor) {
+    const MASKED_BY: [(&str, &str); 6] = [
+        ("before", "before_sensitive"),
+        ("after", "after_sensitive"),
+        ("values", "sensitive_values"),
+        ("value", "sensitive"),
+        ("default", "sensitive"),
+        ("expression", "sensitive"),
+    ];
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(|item| walk(item, values, keys)),
+        Value::Object(entries) => {
+            for (name, mask) in MASKED_BY {
+                if let (Some(mask), Some(value)) = (entries.get(mask).cloned(), entries.get_mut(name)) {
+                    cover(value, &mask);
+                }
+            }
+            entries.values_mut().for_each(|entry| walk(entry, values, keys));
+            if entries.keys().any(|key| keys.finds(key)) {
+                *entries = std::mem::take(entries)
+                    .into_iter()
+                    .map(|(key, entry)| (keys.redact(&key), entry))
+                    .collect();
+            }
+        }
+        Value::String(text) if values.finds(text) => *text = values.redact(text),
+        Value::Number(number) if values.finds(number.as_str()) => *value = MASK.into(),
+        _ => {}
+    }
+}
+
+fn cover(value: &mut Value, mask: &Value) {
+    match value {
+        Value::Null => {}
+        _ if *mask == true => *value = MASK.into(),
+        Value::Array(items) if mask.is_array() => {
+            items.iter_mut().enumerate().for_each(|(index, item)| cover(item, &mask[index]));
+        }
+        Value::Object(entries) if mask.is_object() => {
+            entries.iter_mut().for_each(|(key, entry)| cover(entry, &mask[key]));
+        }
+        _ => {}
+    }
+}

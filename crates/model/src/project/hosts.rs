@@ -1,0 +1,203 @@
+//! What the project file says of other hosts: connectors, registries, and where tools and engines come from.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+
+use super::Project;
+use crate::{
+    Digest,
+    engine::{Choice, Release},
+    expression::{self, Expression, Names, Syntax},
+    ids::is_name,
+    network::{is_secure, ssh_host, within},
+    text::suggest,
+    yaml::Place,
+};
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Connector {
+    pub url: String,
+    /// With it the token is a password; without it, a bearer token.
+    pub username: Option<String>,
+    pub token: Option<SecretName>,
+    pub ssh_key: Option<SecretName>,
+    /// Lines as `ssh-keyscan` prints them.
+    pub known_hosts: Option<String>,
+    /// For an `s3://` URL.
+    pub role: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Registry {
+    pub token: Option<SecretName>,
+    /// A network mirror that serves this host's providers in its place.
+    pub mirror: Option<String>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Tool {
+    pub url: String,
+    pub sha256: String,
+    /// The archive's folder that goes on the PATH.
+    #[serde(default)]
+    pub bin: String,
+    pub connector: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Releases {
+    /// For a provisioner that names no version.
+    pub default: Option<String>,
+    /// A site with the layout of the makers' own.
+    pub mirror: Option<String>,
+    pub connector: Option<String>,
+    /// By version. They stand in the place of the published ones.
+    pub checksums: BTreeMap<String, String>,
+}
+
+/// An expression that must be a reference to a secret.
+#[derive(Clone, Debug, Deserialize)]
+pub struct SecretName(String);
+
+struct NoVariables;
+
+impl Names for NoVariables {
+    fn variable(&self, _: &str) -> Result<serde_json::Value, Syntax> {
+        Err(Syntax::new("the project file has no variables", ""))
+    }
+
+    fn fact(&self, _: &str) -> Option<String> {
+        None
+    }
+}
+
+impl SecretName {
+    pub fn name(&self) -> Option<String> {
+        match expression::parse(&self.0, &NoVariables) {
+            Ok(Expression::Secret(name)) => Some(name),
+            _ => None,
+        }
+    }
+}
+
+pub(super) type Report<'a> = &'a mut dyn FnMut(Place, &str, &str);
+
+fn check_secret(secret: &Option<SecretName>, place: Place, fault: Report<'_>) {
+    if secret.as_ref().is_some_and(|secret| secret.name().is_none()) {
+        let hint = "write <+secrets.getValue(\"NAME\")>, and run `plangate secret set NAME`";
+        fault(place, "a token or key must be a reference to a secret", hint);
+    }
+}
+
+fn check_checksum(text: &str, place: Place, fault: Report<'_>) {
+    if Digest::from_hex(text).is_none() {
+        fault(place, "this is not a SHA-256 checksum", "give the 64 digits that `sha256sum` prints");
+    }
+}
+
+impl Connector {
+    fn check(&self, place: &Place, fault: Report<'_>) {
+        check_secret(&self.token, place.at("token"), fault);
+        check_secret(&self.ssh_key, place.at("ssh_key"), fault);
+        if self.token.is_some() && !is_secure(&self.url) {
+            fault(place.at("url"), "the token would be sent in the clear", "use an https:// URL");
+        }
+        if self.url.starts_with('-') || self.url.contains(char::is_control) {
+            fault(place.at("url"), "this is not a URL", "write it on one line");
+        }
+        if self.ssh_key.is_some() && ssh_host(&self.url).is_none() {
+            fault(
+                place.at("url"),
+                "`ssh_key` goes with an SSH URL",
+                "write ssh://git@HOST/PATH or git@HOST:PATH",
+            );
+        }
+        if self.ssh_key.is_some() && self.known_hosts.is_none() {
+            let hint = "add `known_hosts`, with the host's published key as `ssh-keyscan HOST` prints it";
+            fault(place.clone(), "without the host's key, anyone could serve the source", hint);
+        }
+        if self.role.is_some() && !self.url.starts_with("s3://") {
+            fault(place.at("role"), "`role` goes with an S3 URL", "write `url: s3://BUCKET`");
+        }
+    }
+}
+
+impl Project {
+    pub(super) fn check_hosts(&self, fault: Report<'_>) {
+        let top = Place::default();
+        for (name, connector) in &self.connectors {
+            connector.check(&top.at("connectors").at(name), fault);
+        }
+        for (host, Registry { token, mirror }) in &self.registries {
+            let place = top.at("registries").at(host);
+            check_secret(token, place.at("token"), fault);
+            if !is_name(&host.replace(['.', ':'], "")) {
+                fault(place.clone(), "a registry goes by its host", "write it like registry.example.com");
+            }
+            if mirror.as_ref().is_some_and(|url| !url.starts_with("https://")) {
+                fault(
+                    place.at("mirror"),
+                    "the engines take only an https:// mirror",
+                    "add its CA with `ca_bundle`",
+                );
+            }
+        }
+        for (name, tool) in &self.tools {
+            let place = top.at("tools").at(name);
+            check_checksum(&tool.sha256, place.at("sha256"), fault);
+            self.check_under(tool.connector.as_deref(), &tool.url, &place, fault);
+            if !is_name(name) || name.parse::<Choice>().is_ok() {
+                fault(
+                    place.clone(),
+                    "this cannot name a tool",
+                    "use letters, digits, `_` and `-`, and not an engine's name",
+                );
+            }
+            if tool.bin.starts_with('/') || tool.bin.contains("..") || tool.bin.contains(':') {
+                fault(place.at("bin"), "`bin` must be a folder inside the archive", "write it like aws/dist");
+            }
+        }
+        for (name, releases) in &self.engines {
+            let place = top.at("engines").at(name);
+            for (version, checksum) in &releases.checksums {
+                check_checksum(checksum, place.at("checksums").at(version), fault);
+            }
+            if let Some(Err(failure)) =
+                releases.default.clone().map(|version| Release { name: *name, version }.check())
+            {
+                fault(place.at("default"), &failure.message, &failure.hint);
+            }
+            if releases.mirror.as_ref().map_or(releases.connector.is_some(), |url| !is_secure(url)) {
+                fault(
+                    place.at("mirror"),
+                    "`mirror` must be an https:// URL",
+                    "its checksums are trusted too",
+                );
+            }
+            self.check_under(
+                releases.connector.as_deref(),
+                releases.mirror.as_deref().unwrap_or("."),
+                &place,
+                fault,
+            );
+        }
+    }
+
+    fn check_under(&self, connector: Option<&str>, url: &str, place: &Place, fault: Report<'_>) {
+        let Some(name) = connector else { return };
+        match self.connectors.get(name).map(|connector| within(&connector.url, url)) {
+            None => fault(
+                place.at("connector"),
+                &format!("there is no connector `{name}`"),
+                &suggest(name, "connectors", self.connectors.keys()),
+            ),
+            Some(Err(failure)) => fault(place.clone(), &failure.message, &failure.hint),
+            Some(Ok(_)) => {}
+        }
+    }
+}

@@ -1,0 +1,41 @@
+use std::collections::BTreeSet;
+
+use anyhow::Result;
+use plangate_model::{Code, Workspace};
+use tokio::process::Command;
+
+use super::{Engine, Transcript};
+use crate::process::OnStop;
+
+const HINT: &str =
+    "check that the apply's credentials can write to the backend, or create the workspace by hand";
+
+fn unselected(mut command: Command) -> Command {
+    command.env_remove("TF_WORKSPACE");
+    command
+}
+
+impl Engine {
+    /// The backend's workspaces, or `None` if it cannot list them. This sets the backend up anew, with none selected.
+    pub async fn workspaces(&self) -> Result<Option<BTreeSet<String>>> {
+        // With a prefix and no workspace yet, it fails, but has set the backend up.
+        self.run(unselected(self.init_command()), OnStop::Interrupt, None, Transcript::withheld(&self.log))
+            .await?;
+        let command = unselected(self.command_with_variables(&["workspace", "list", "-no-color"]));
+        let listed = self.capture(command, OnStop::Interrupt, Code::InitFailed, HINT).await;
+        self.supervisor.check()?;
+        let names = |listed: Vec<u8>| {
+            String::from_utf8_lossy(&listed)
+                .lines()
+                .map(|line| line.trim_start_matches('*').trim().to_owned())
+                .collect()
+        };
+        Ok(listed.ok().map(names))
+    }
+
+    pub async fn new_workspace(&self, workspace: &Workspace) -> Result<()> {
+        let mut command = unselected(self.command_with_variables(&["workspace", "new", "-no-color"]));
+        command.arg(workspace.as_str());
+        self.capture(command, OnStop::Finish, Code::InitFailed, HINT).await.map(drop)
+    }
+}
