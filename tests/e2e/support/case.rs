@@ -96,10 +96,14 @@ impl Case {
 
     /// Runs git in the folder `repo`.
     pub fn git(&self, arguments: &[&str]) -> String {
+        self.git_in("repo", arguments)
+    }
+
+    pub fn git_in(&self, folder: &str, arguments: &[&str]) -> String {
         let mut git = Command::new("git");
         git.args(["-c", "user.name=plangate", "-c", "user.email=tests@example.com"])
             .args(arguments)
-            .current_dir(self.path("repo"));
+            .current_dir(self.path(folder));
         let output = git.env("GIT_CONFIG_GLOBAL", "/dev/null").output().unwrap();
         assert!(output.status.success(), "git {arguments:?}: {}", String::from_utf8_lossy(&output.stderr));
         String::from_utf8(output.stdout).unwrap().trim().to_owned()
@@ -107,12 +111,16 @@ impl Case {
 
     /// Commits the folder `repo`, and returns the commit.
     pub fn commit(&self) -> String {
-        if !self.path("repo/.git").exists() {
-            self.git(&["init", "--initial-branch=main"]);
+        self.commit_in("repo")
+    }
+
+    pub fn commit_in(&self, folder: &str) -> String {
+        if !self.path(folder).join(".git").exists() {
+            self.git_in(folder, &["init", "--initial-branch=main"]);
         }
-        self.git(&["add", "--all"]);
-        self.git(&["commit", "--message=change"]);
-        self.git(&["rev-parse", "HEAD"])
+        self.git_in(folder, &["add", "--all"]);
+        self.git_in(folder, &["commit", "--message=change"]);
+        self.git_in(folder, &["rev-parse", "HEAD"])
     }
 
     pub fn command(&self, exports: &Exports, arguments: &[&str]) -> Command {

@@ -1,6 +1,7 @@
 mod aws;
 mod case;
 mod faults;
+mod hosts;
 mod outside;
 mod project;
 mod stack;
@@ -14,6 +15,7 @@ pub use self::{
     aws::{Aws, Keys},
     case::{Case, Run},
     faults::Fault,
+    hosts::{HOSTS_TOKEN, Server, checksum, hosts, zip},
     outside::outside,
     stack::stack,
 };
@@ -74,6 +76,14 @@ provisioners:
 /// [`PIPELINE`] with no approval.
 pub fn unattended() -> String {
     format!("{PIPELINE}steps: [{{apply: @ID@}}]\n")
+}
+
+/// A pipeline of the trusted team that applies one provisioner with these `keys`, unattended.
+pub fn applying(keys: &str) -> String {
+    format!(
+        "name: @ID@\nteam: trusted\nvariables: {{value: v1}}\nsteps: [{{apply: @ID@}}]\nprovisioners:\n  @ID@:\n    {}\n",
+        keys.trim().replace('\n', "\n    ")
+    )
 }
 
 /// The pipeline, in the team that is granted every role, secret, connector and deploy target.

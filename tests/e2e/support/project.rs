@@ -1,6 +1,14 @@
 //! The shared stack's project file. Its rules catch only the tests that mean to meet them.
 
-use std::{path::PathBuf, process::Command};
+use std::{
+    fs,
+    io::{Seek, Write},
+    path::PathBuf,
+    process::{Command, Stdio},
+    sync::Mutex,
+};
+
+use serde_json::{Value, json};
 
 use super::{outside, outside::TRACKER_TOKEN, stack::Stack};
 
@@ -15,7 +23,7 @@ groups:
   ci: [{claims: {repository: acme/infra, ref: refs/heads/main}}]
 teams:
   web: {members: [members], view: [viewers], start: [ci], approve: [approvers], read_sensitive: [readers], secrets: ["web-*"]}
-  trusted: {members: [platform], roles: ["*"], secrets: ["*"], connectors: ["*"], deploy: ["*"]}
+  trusted: {members: [platform], roles: ["*"], secrets: ["*"], connectors: ["*"], deploy: ["*"], registries: ["*"]}
 connectors:
   tracker: {url: "@URL@", username: robot, token: '<+secrets.getValue("tracker")>'}
   locked-out: {url: "@URL@", username: stranger, token: '<+secrets.getValue("tracker")>'}
@@ -63,29 +71,59 @@ require_approval contains {"msg": "a risky change", "groups": ["security"]} if {
 }
 "#;
 
+fn merge(into: &mut Value, more: Value) {
+    match more {
+        Value::Object(entries) if into.is_object() => {
+            entries.into_iter().for_each(|(key, entry)| merge(&mut into[key], entry))
+        }
+        other => *into = other,
+    }
+}
+
 impl Stack {
     pub(super) fn configure(&self) {
-        let folder = tempfile::tempdir().unwrap();
-        std::fs::create_dir(folder.path().join("policy")).unwrap();
-        for (name, text) in
-            [("project.yaml", PROJECT), ("policy/main.rego", POLICY), ("token", TRACKER_TOKEN)]
-        {
-            std::fs::write(folder.path().join(name), text.replace("@URL@", &outside().url)).unwrap();
-        }
-        for arguments in [&["configure", "project.yaml"][..], &["secret", "set", "tracker"]] {
-            let token = std::fs::File::open(folder.path().join("token")).unwrap();
-            let output = self
-                .command(&self.exports)
-                .args(arguments)
-                .current_dir(&folder)
-                .stdin(token)
-                .output()
-                .unwrap();
-            assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-        }
+        fs::create_dir(self.home.join("stack/policy")).unwrap();
+        fs::write(self.home.join("stack/policy/main.rego"), POLICY).unwrap();
+        self.amend(plangate_model::yaml::read(&PROJECT.replace("@URL@", &outside().url)).unwrap());
+        self.set_secret("tracker", TRACKER_TOKEN);
     }
 
-    /// Installs a package of conda-forge, once, and returns its prefix.
+    fn administer(&self, arguments: &[&str], input: Stdio) {
+        let output = self
+            .command(&self.exports)
+            .args(arguments)
+            .current_dir(self.home.join("stack"))
+            .stdin(input)
+            .output()
+            .unwrap();
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    }
+
+    pub fn set_secret(&self, name: &str, value: &str) {
+        let mut file = tempfile::tempfile().unwrap();
+        file.write_all(value.as_bytes()).and_then(|()| file.rewind()).unwrap();
+        self.administer(&["secret", "set", name], file.into());
+    }
+
+    /// Adds to the project file.
+    pub fn amend(&self, more: Value) {
+        static FILE: Mutex<Option<Value>> = Mutex::new(None);
+        let mut file = FILE.lock().unwrap();
+        let project = file.get_or_insert(json!({}));
+        merge(project, more);
+        fs::write(self.home.join("stack/project.yaml"), project.to_string()).unwrap();
+        self.administer(&["configure", "project.yaml"], Stdio::null());
+    }
+
+    /// The launcher's.
+    pub fn python(&self) -> PathBuf {
+        let mut pythons = fs::read_dir(self.home.join("cache"))
+            .unwrap()
+            .map(|entry| entry.unwrap().path().join("bin/python"));
+        pythons.find(|python| python.exists()).unwrap()
+    }
+
+    /// Installs a package of conda-forge with the libraries that it needs, once, and returns its prefix.
     pub fn install(&self, package: &str, version: &str) -> PathBuf {
         const SCRIPT: &str = "
 import asyncio, sys, tempfile, rattler
@@ -93,15 +131,15 @@ async def main(spec, prefix):
     with tempfile.TemporaryDirectory(dir=sys.argv[3]) as cache:
         gateway = rattler.Gateway(cache_dir=cache + '/index')
         records = await rattler.solve(['conda-forge'], [spec], gateway=gateway, virtual_packages=rattler.VirtualPackage.detect())
-        await rattler.install([one for one in records if spec.startswith(one.name.normalized + ' ')], prefix, cache_dir=cache, show_progress=False)
+        await rattler.install([one for one in records if one.name.normalized != 'terraform' or spec.startswith('terraform ')], prefix, cache_dir=cache, show_progress=False)
 asyncio.run(main(*sys.argv[1:3]))
 ";
         let prefix = self.home.join(format!("packages/{package}-{version}"));
+        fs::create_dir_all(&prefix).unwrap();
+        let turn = fs::File::create(prefix.join(".lock")).unwrap();
+        turn.lock().unwrap();
         if !prefix.join(".complete").exists() {
-            let pythons = std::fs::read_dir(self.home.join("cache"))
-                .unwrap()
-                .map(|entry| entry.unwrap().path().join("bin/python"));
-            let mut python = Command::new(pythons.into_iter().find(|python| python.exists()).unwrap());
+            let mut python = Command::new(self.python());
             assert!(
                 python
                     .args(["-c", SCRIPT, &format!("{package} =={version}")])

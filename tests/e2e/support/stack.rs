@@ -153,11 +153,19 @@ impl Stack {
 
     /// The installed binary of one of the demo's providers.
     pub fn provider(&self, name: &str) -> PathBuf {
-        let files = walkdir::WalkDir::new(self.home.join("cache")).into_iter().flatten();
-        let prefix = format!("terraform-provider-{name}_v");
+        self.installed(&format!("terraform-provider-{name}_v"))
+    }
+
+    /// A file of the toolchain, by how its name starts.
+    pub fn installed(&self, start: &str) -> PathBuf {
+        let folders = std::fs::read_dir(self.home.join("cache")).unwrap().map(|entry| entry.unwrap().path());
+        let files = folders
+            .filter(|folder| folder.join("opentofu").exists())
+            .flat_map(walkdir::WalkDir::new)
+            .flatten();
         files
             .map(walkdir::DirEntry::into_path)
-            .find(|path| path.file_name().unwrap().to_string_lossy().starts_with(&prefix))
+            .find(|path| path.file_name().unwrap().to_string_lossy().starts_with(start))
             .unwrap()
     }
 

@@ -1,0 +1,78 @@
+//! Stacks that keep their state in a backend of their own.
+
+use std::process::Command;
+
+use serde_json::json;
+
+use crate::support::*;
+
+const CONFIGURATION: &str = r#"
+terraform {
+  backend "s3" {
+    region                      = "us-east-1"
+    use_path_style              = true
+    use_lockfile                = true
+    skip_credentials_validation = true
+    skip_requesting_account_id  = true
+  }
+}
+variable "value" { default = "v1" }
+resource "terraform_data" "x" { input = var.value }
+output "value" { value = "${terraform.workspace} ${terraform_data.x.output}" }
+"#;
+
+/// With a bucket, a role that can only read, and one that can write.
+fn own_backend(name: &str, keys: &str) -> Case {
+    let roles = "roles: {plan: 'arn:aws:iam::000000000000:role/@ID@-read', apply: 'arn:aws:iam::000000000000:role/@ID@-write'}";
+    let pipeline = applying(&format!(
+        "source: {{path: ./tf}}\nvars: {{value: <+pipeline.variables.value>}}\n{roles}\n{keys}"
+    ));
+    let case = Case::with(name, &pipeline, CONFIGURATION);
+    case.write("tf/backend.hcl", "bucket = \"@ID@\"\nkey = \"app.tfstate\"\n");
+    stack().aws.s3("PUT", &case.id, "", Vec::new()).ok();
+    stack().role_that_may(&case.fill("@ID@-read"), json!(["s3:GetObject", "s3:ListBucket"]));
+    stack().role_that_may(&case.fill("@ID@-write"), json!("s3:*"));
+    case
+}
+
+/// The engine by itself, as its user ran it before.
+#[track_caller]
+fn tofu(case: &Case, arguments: &[&str]) {
+    let mut command = Command::new(stack().installed("tofu"));
+    command
+        .env_clear()
+        .envs(&stack().exports)
+        .env("AWS_EC2_METADATA_DISABLED", "true")
+        .env("HOME", case.path(""));
+    command.args(arguments).current_dir(case.path("tf"));
+    case.finish(command).exits(0);
+}
+
+#[test]
+fn a_stack_in_its_own_s3_backend_is_adopted_changed_and_rolled_back_with_no_edit() {
+    let case = own_backend("own", "backend_config_files: [backend.hcl]");
+    tofu(&case, &["init", "-backend-config=backend.hcl"]);
+    tofu(&case, &["apply", "-auto-approve"]);
+
+    case.json(&["register", "pipeline.yaml"]).exits(0);
+    case.expect("succeeded", &["adopt", "@ID@"]);
+    case.run("succeeded", &["--var", "value=v2"]);
+    assert_eq!(case.outputs()["value"], "default v2");
+    tofu(&case, &["plan", "-detailed-exitcode", "-var=value=v2"]);
+    case.expect("succeeded", &["rollback", "@ID@"]);
+    assert_eq!(case.outputs()["value"], "default v1");
+    tofu(&case, &["plan", "-detailed-exitcode"]);
+}
+
+#[test]
+fn a_missing_workspace_is_created_with_the_applys_credentials_and_never_by_a_preview() {
+    let keys = "workspace: blue
+backend_config: {workspace_key_prefix: spaces}
+backend_config_files: [{source: {path: ./tf}, paths: [backend.hcl]}, {content: 'key = \"<+pipeline.name>.tfstate\"'}]";
+    let case = own_backend("space", keys);
+    let state = || stack().aws.s3("GET", &case.id, &case.fill("spaces/blue/@ID@.tfstate"), Vec::new()).status;
+    assert_eq!(case.run("failed", &["--preview"]).code(), "workspace_missing");
+    assert_eq!(state(), 404);
+    assert_has(case.run("succeeded", &[]).logs(), "Created the workspace blue");
+    assert_eq!((state(), &case.outputs()["value"]), (200, &json!("blue v1")));
+}

@@ -1,0 +1,120 @@
+//! Engines and tools: fetched once, checked, and kept in the bucket.
+
+use serde_json::json;
+
+use crate::support::*;
+
+/// Plan, apply, a failure and its rollback, in a workspace of managed state, with AWS keys of the user's own.
+fn works_with(engine: &str) {
+    hosts().release(engine);
+    let pipeline = "
+name: @ID@
+variables: {value: v1}
+provisioners:
+  @ID@:
+    source: {path: ./tf}
+    engine: ENGINE
+    workspace: blue
+    var_files: [{content: value = <+pipeline.variables.value>}]
+    env: {AWS_ACCESS_KEY_ID: AKIANOTFORTHESTATE00, AWS_SECRET_ACCESS_KEY: not-for-the-state}
+steps: [{apply: @ID@}, {script: test <+provisioner.@ID@.value> = v1}]
+on_failure: [{rollback: @ID@}]
+";
+    let configuration = r#"
+        variable "value" {}
+        resource "null_resource" "x" { triggers = {value = var.value} }
+        output "value" { value = null_resource.x.triggers.value }
+    "#;
+    let case = Case::with("engine", &pipeline.replace("ENGINE", engine), configuration);
+    case.write("tf/terraform.tfvars", r#"value = "overridden""#);
+    case.write("tf/which.tf", r#"output "read" { value = "terraform" }"#);
+    case.write("tf/which.tofu", r#"output "read" { value = "opentofu" }"#);
+    let (name, version) = engine.split_once('@').unwrap();
+    assert_eq!(case.run("succeeded", &[]).view["plans"][0]["engine"], engine);
+    case.run("rolled_back", &["--var", "value=v2"]);
+    assert_eq!(case.outputs(), json!({"value": "v1", "read": name}));
+    assert_eq!(case.state()["terraform_version"], version);
+}
+
+#[test]
+fn the_oldest_terraform_works() {
+    works_with("terraform@1.5.7");
+}
+
+#[test]
+fn the_newest_terraform_works() {
+    works_with("terraform@1.15.5");
+}
+
+#[test]
+fn an_older_opentofu_works_and_is_downloaded_once() {
+    works_with("opentofu@1.9.1");
+    assert_eq!(
+        [hosts().requests("tofu_1.9.1_linux_amd64.zip"), hosts().requests("tofu_1.9.1_SHA256SUMS")],
+        [1, 1]
+    );
+}
+
+#[test]
+fn a_release_that_is_missing_or_fails_its_checksum_is_not_run() {
+    let case = Case::with("forged", &applying("source: {path: ./tf}\nengine: terraform@1.99.0"), RECORDER);
+    hosts();
+    assert_has(case.run("failed", &[]).message(), "terraform_1.99.0_SHA256SUMS: the server has no such file");
+    let folder = "private/terraform/1.99.0/terraform_1.99.0";
+    hosts().put(
+        &format!("{folder}_SHA256SUMS"),
+        format!("{}  terraform_1.99.0_linux_amd64.zip\n", "1".repeat(64)),
+    );
+    let archive = hosts().put(&format!("{folder}_linux_amd64.zip"), "tampered");
+    let run = case.run("failed", &[]);
+    assert_eq!(run.code(), "toolchain_missing");
+    assert_has(run.message(), &format!("its checksum is {}, not 1111", checksum(&archive)));
+}
+
+#[test]
+fn a_state_goes_to_the_other_engine_only_when_asked() {
+    hosts().release("terraform@1.15.5");
+    let keys = "source: {path: ./tf}\nvars: {value: <+pipeline.variables.value>}";
+    let case = Case::with("switch", &applying(keys), RECORDER);
+    case.run("succeeded", &[]);
+    case.write("pipeline.yaml", &applying(&format!("{keys}\nengine: terraform@1.15.5")));
+    assert_eq!(case.run("failed", &[]).code(), "engine_changed");
+    case.write("pipeline.yaml", &applying(&format!("{keys}\nengine: terraform@1.15.5\nswitch_engine: true")));
+    case.run("succeeded", &[]);
+    case.write("pipeline.yaml", &applying(keys));
+    assert_eq!(case.run("failed", &[]).code(), "engine_changed");
+}
+
+#[test]
+fn declared_tools_are_on_the_path_and_one_that_only_the_host_has_is_not() {
+    let pipeline = r#"
+name: @ID@
+provisioners:
+  @ID@: {source: {path: ./tf}, tools: [@ID@-zipped]}
+steps:
+  - apply: @ID@
+  - script: (@ID@-plain; terraform version; ! @ID@-zipped) >> @DIR@/seen
+    tools: [@ID@-plain, terraform@1.5.7]
+  - script: python3 --version
+"#;
+    let configuration = r#"
+        resource "terraform_data" "x" {
+          provisioner "local-exec" { command = "@ID@-zipped > @DIR@/seen" }
+        }
+    "#;
+    let case = Case::with("tools", pipeline, configuration);
+    hosts().release("terraform@1.5.7");
+    case.write(&case.fill("tool/dist/@ID@-zipped"), "#!/bin/sh\necho zipped\n");
+    let archive = hosts().folder.join(case.fill("private/@ID@.zip"));
+    zip(&case.path("tool"), &archive);
+    let program = hosts().put(&case.fill("public/@ID@"), "#!/bin/sh\necho plain\n");
+    assert_has(case.plangate(&["run", "pipeline.yaml"]).exits(2).stderr, "the project file has no tool");
+    stack().amend(json!({"tools": {
+        case.fill("@ID@-zipped"): {"url": case.fill("private/@ID@.zip"), "connector": "hosts", "sha256": checksum(&archive), "bin": "dist"},
+        case.fill("@ID@-plain"): {"url": hosts().url(&case.fill("public/@ID@")), "sha256": checksum(&program)},
+    }}));
+
+    // The tests themselves run python3 from the host's PATH.
+    assert_has(case.run("failed", &[]).message(), "python3: command not found");
+    assert_has(case.read("seen"), "zipped\nplain\nTerraform v1.5.7\n");
+}
