@@ -642,7 +642,7 @@ Resources:
       AssumeRolePolicyDocument:
         Version: "2012-10-17"
         Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: "sts:AssumeRole"}]
-      ManagedPolicyArns: [!Ref StagePolicy, !Ref ProjectPolicy]
+      ManagedPolicyArns: [!Ref StagePolicy, !Ref OutputsPolicy, !Ref ProjectPolicy]
       Policies:
         - PolicyName: own
           PolicyDocument:
@@ -650,7 +650,10 @@ Resources:
             Statement:
               - Effect: Allow
                 Action: s3:GetObject
-                Resource: [!Sub "${Bucket.Arn}/runs/*/summary", !Sub "${Bucket.Arn}/plans/*/plan_json"]
+                Resource:
+                  - !Sub "${Bucket.Arn}/runs/*/summary"
+                  - !Sub "${Bucket.Arn}/plans/*/plan_json"
+                  - !Sub "${Bucket.Arn}/plans/*/export_json"
               - Effect: Allow
                 Action: kms:Decrypt
                 Resource: !GetAtt Key.Arn
@@ -688,7 +691,7 @@ Resources:
       AssumeRolePolicyDocument:
         Version: "2012-10-17"
         Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: "sts:AssumeRole"}]
-      ManagedPolicyArns: [!Ref StagePolicy]
+      ManagedPolicyArns: [!Ref StagePolicy, !Ref OutputsPolicy]
 
   ApplyFunction:
     Type: AWS::Serverless::Function

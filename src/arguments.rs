@@ -37,8 +37,10 @@ pub enum Command {
     /// Manage the local stack, which runs on this machine with no AWS account
     #[command(subcommand)]
     Local(Local),
-    /// Check a pipeline file, with no network
+    /// Check a pipeline file, ours or Harness's, with no network
     Validate { file: PathBuf },
+    /// Print a Harness pipeline in plangate's own form
+    Convert { file: PathBuf },
     /// Try policies on a plan, with no network
     #[command(subcommand)]
     Policy(Policy),

@@ -1,10 +1,19 @@
 //! Opens an approval, and waits. Decisions come in through the API.
 
 use anyhow::Result;
-use plangate_model::stage::{State, Task};
+use plangate_model::{
+    spec::Action,
+    stage::{State, Task},
+};
 
 use crate::control::Control;
 
 pub async fn handle(control: &Control, task: Task) -> Result<()> {
-    control.serve(&task, &[State::Approval], |stage, context| stage.ask(context.spec)).await.map(drop)
+    let known = control
+        .known_to_open_steps(&task.stage, |step| match &step.action {
+            Action::Approval(approval) => approval.text.as_deref().into_iter().collect(),
+            _ => Vec::new(),
+        })
+        .await?;
+    control.serve(&task, &[State::Approval], |stage, context| stage.ask(context.spec, &known)).await.map(drop)
 }

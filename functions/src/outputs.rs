@@ -4,12 +4,14 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 use plangate_model::{
-    ProvisionerId, RunId, StepKey, export,
-    expression::{Expression, Known, Producer},
-    outputs::Outputs,
+    ProvisionerId, RunId, StageKey, StepKey,
+    export::{self, Export},
+    expression::{ALL_OUTPUTS, Expression, Known, OutputReference, Producer},
+    job::ExportedFile,
+    outputs::{Output, Outputs},
     provisioner::Provisioner,
     sealed::Sealed,
-    spec::{Action, RunSpec},
+    spec::{Action, RunSpec, StepSpec},
     stage::{Stage, Step},
 };
 
@@ -29,10 +31,28 @@ impl Control {
         Ok(self.records.get_or(Provisioner::new(id.clone())).await?.into_inner())
     }
 
+    /// For what `pick` takes of the steps that have not ended. Most stages read no outputs, and then nothing is loaded.
+    pub async fn known_to_open_steps(
+        &self,
+        key: &StageKey,
+        pick: fn(&StepSpec) -> Vec<&Expression>,
+    ) -> Result<Known> {
+        let spec = self.spec(&key.run).await?;
+        let reads =
+            |step: &&StepSpec| pick(step).iter().any(|expression| expression.outputs().next().is_some());
+        let mut steps: Vec<&StepSpec> =
+            spec.stage(&key.stage).iter().flat_map(|stage| &stage.steps).filter(reads).collect();
+        if !steps.is_empty() {
+            let stage = self.load(key).await?.stage;
+            steps.retain(|step| stage.step(&step.id).is_some_and(|step| !step.status.has_ended()));
+        }
+        self.known(&key.run, steps.into_iter().flat_map(pick).collect()).await
+    }
+
     /// A run sees what it published itself, even if another run has published since.
     pub async fn known(&self, run: &RunId, expressions: Vec<&Expression>) -> Result<Known> {
-        let producers: BTreeSet<&Producer> =
-            expressions.into_iter().flat_map(Expression::outputs).map(|output| &output.producer).collect();
+        let references: Vec<_> = expressions.into_iter().flat_map(Expression::outputs).collect();
+        let producers: BTreeSet<&Producer> = references.iter().map(|output| &output.producer).collect();
         let mut known = Known::new();
         if producers.is_empty() {
             return Ok(known);
@@ -40,7 +60,7 @@ impl Control {
         let spec = self.spec(run).await?;
         let stages = self.stages(run, &spec).await?;
         for producer in producers {
-            let outputs = match producer {
+            let mut outputs = match producer {
                 Producer::Provisioner(id) => self.of_provisioner(id, &stages, &spec).await?,
                 Producer::Step { stage, step } => {
                     let record = stages
@@ -57,13 +77,32 @@ impl Control {
                             let key = StepKey { run: run.clone(), stage: stage.clone(), step: step.clone() };
                             export::outputs(&key, record, &self.settings.bucket)
                         }
+                        (Some(record), Some(Action::Policy { .. })) => record.verdict(),
                         _ => Outputs::new(),
                     }
                 }
             };
+            if references.iter().any(|output| output.producer == *producer && output.name == ALL_OUTPUTS) {
+                let sensitive = outputs.values().any(|output| output.sensitive);
+                outputs.insert(
+                    ALL_OUTPUTS.to_owned(),
+                    Output { value: serde_json::to_value(&outputs)?, sensitive },
+                );
+            }
             known.insert(producer.clone(), outputs);
         }
         Ok(known)
+    }
+
+    /// The export that `reference` names as a file, if it does.
+    pub async fn exported(&self, run: &RunId, reference: &OutputReference) -> Result<Option<ExportedFile>> {
+        let export = Export::ALL.into_iter().find(|export| export.file_output() == reference.name);
+        let (Some(export), Producer::Step { stage, step }) = (export, &reference.producer) else {
+            return Ok(None);
+        };
+        let key = StageKey { run: run.clone(), stage: stage.clone() };
+        let digest = self.load(&key).await?.stage.step(step).and_then(|step| step.exported(export));
+        Ok(digest.map(|digest| ExportedFile { step: key.step(step), export, digest }))
     }
 
     /// Another team's sensitive outputs are not there at all, unless it shares the provisioner.

@@ -26,19 +26,22 @@ async fn prepare(control: &Control, loaded: &Loaded) -> Result<Job> {
     let (provisioner, history) =
         tokio::try_join!(control.provisioner(id), control.records.all::<Revision>(Shelf::revisions(id)))?;
     let target = rollback::target(origin, &provisioner, &history, &step.run)?;
-    let within_run = matches!(origin, Origin::BeforeRun | Origin::Inputs(_)).then_some(&step.run);
+    // A destroy among the `on_failure` steps is held to what this run did, whichever revision it plans.
+    let undoes = loaded.stage.current().is_some_and(|step| step.undoes && step.on_failure);
+    let within_run = (undoes || matches!(origin, Origin::BeforeRun | Origin::Inputs(_))).then_some(&step.run);
     let first_own = history
         .iter()
         .find(|revision| Some(revision.run()) == within_run)
         .map_or(0, |revision| revision.number);
+    let since = target.map_or(first_own, |target| target + 1);
+    let since = if undoes { since.min(first_own) } else { since };
     let mut later = Vec::new();
     // A revision that changed nothing has nothing to undo.
-    for revision in history.iter().filter(|revision| {
-        revision.changed && revision.number >= target.map_or(first_own, |target| target + 1)
-    }) {
+    for revision in history.iter().filter(|revision| revision.changed && revision.number >= since) {
         later.push(open(control, revision).await?);
     }
-    let guard = (*origin != Origin::Latest).then(|| Guard::new(&later, within_run));
+    let guard = (undoes || *origin != Origin::Latest).then(|| Guard::new(&later, within_run));
+    later.retain(|opened| Some(opened.revision.number) > target);
 
     if let Origin::Inputs(inputs) = origin {
         let order = plan::order(control, &step, &provisioner, inputs, *destroy).await?;

@@ -2,10 +2,9 @@
 
 use anyhow::{Result, bail};
 use plangate_model::{
-    RunId, StageKey,
+    RunId,
     engine::Choice,
-    export::Export,
-    expression::{Expression, OutputReference, Producer},
+    expression::{Expression, OutputReference},
     job::{ExportedFile, Grant, Job, Powers, Purpose, ScriptOrder},
     spec::{Action, ScriptSpec},
     stage::{State, Task},
@@ -44,14 +43,7 @@ async fn exported<'a>(
 ) -> Result<Vec<(&'a OutputReference, ExportedFile)>> {
     let mut files = Vec::new();
     for reference in script.env.values().flat_map(Expression::outputs).collect::<Vec<_>>() {
-        let export = Export::ALL.into_iter().find(|export| export.file_output() == reference.name);
-        if let (Some(export), Producer::Step { stage, step }) = (export, &reference.producer) {
-            let key = StageKey { run: run.clone(), stage: stage.clone() };
-            let digest = control.load(&key).await?.stage.step(step).and_then(|step| step.exported(export));
-            files.extend(
-                digest.map(|digest| (reference, ExportedFile { step: key.step(step), export, digest })),
-            );
-        }
+        files.extend(control.exported(run, reference).await?.map(|file| (reference, file)));
     }
     Ok(files)
 }

@@ -32,6 +32,7 @@ pub async fn dispatch(arguments: Arguments, terminal: Terminal) -> Result<Exit> 
         Command::Local(Local::Down { wipe }) => local::down(terminal, wipe),
         Command::Local(Local::Env { user }) => local::env(terminal, &user),
         Command::Validate { file } => pipelines::validate(terminal, &file),
+        Command::Convert { file } => pipelines::convert(terminal, &file),
         Command::Policy(Policy::Check(options)) => project::check(terminal, &options),
         Command::Openapi => {
             terminal::write_json(&plangate_functions::api::openapi()).map(|()| Exit::Succeeded)

@@ -1,4 +1,4 @@
-//! `validate`, `register`, `unregister` and `pipelines`.
+//! `validate`, `convert`, `register`, `unregister` and `pipelines`.
 
 use std::{
     collections::BTreeMap,
@@ -12,18 +12,17 @@ use plangate_model::{
     Code, Failure, PipelineName,
     api::{PipelineView, UploadKind},
     pipeline::{Definition, Pipeline, Provisioner, Upload},
-    resolve,
     yaml::{self, Problem},
 };
 use reqwest::Method;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::Session;
 use crate::{
     client::Client,
     pack,
     render::{or_blank, table},
-    terminal::{Exit, Terminal},
+    terminal::{Exit, Terminal, plain, progress},
 };
 
 /// Every problem with its file, line and hint. The last hint is the failure's own.
@@ -61,22 +60,40 @@ pub fn beside(file: &Path, path: &str) -> PathBuf {
     std::path::absolute(file).unwrap_or_else(|_| file.to_owned()).with_file_name("").join(path)
 }
 
-fn check(file: &Path) -> Result<(String, Pipeline), Failure> {
+/// What will not work quite as it did in Harness.
+fn tell(file: &Path, notes: &[Problem]) {
+    notes.iter().for_each(|note| {
+        progress(plain(&format!("note: {}:{}: {}", file.display(), note.line, note.message)))
+    });
+}
+
+fn check(file: &Path) -> Result<(String, Pipeline, Vec<Problem>), Failure> {
     let text = read_yaml(file)?;
-    let checked = resolve::check(&text, &|path| beside(file, path).is_dir())
+    let (checked, notes) = plangate_harness::check(&text, &|path| beside(file, path).is_dir())
         .map_err(|problems| invalid(file, problems))?;
-    Ok((text, checked.pipeline))
+    tell(file, &notes);
+    Ok((text, checked.pipeline, notes))
+}
+
+fn listed(notes: &[Problem]) -> Vec<Value> {
+    notes.iter().map(|note| json!({"line": note.line, "message": note.message})).collect()
+}
+
+pub fn convert(terminal: Terminal, file: &Path) -> Result<Exit> {
+    let (text, _, notes) = check(file)?;
+    let converted = plangate_harness::convert(&text).map_err(|problems| invalid(file, problems))?;
+    terminal.print(&json!({"pipeline": converted, "notes": listed(&notes)}), |_| converted.clone())
 }
 
 pub fn validate(terminal: Terminal, file: &Path) -> Result<Exit> {
-    let (_, pipeline) = check(file)?;
-    terminal.print(&json!({"valid": true, "name": pipeline.name}), |_| {
+    let (_, pipeline, notes) = check(file)?;
+    terminal.print(&json!({"valid": true, "name": pipeline.name, "notes": listed(&notes)}), |_| {
         format!("{} is a valid pipeline, named {}", file.display(), pipeline.name)
     })
 }
 
 pub async fn send(client: &Client, file: &Path) -> Result<PipelineView> {
-    let (text, pipeline) = check(file)?;
+    let (text, pipeline, _) = check(file)?;
     let mut paths: BTreeMap<&String, Vec<&str>> = BTreeMap::new();
     let files = || pipeline.layers().flat_map(Provisioner::files);
     let named: Vec<&str> =

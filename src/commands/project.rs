@@ -85,8 +85,18 @@ fn read_project(file: &Path) -> Result<(Configuration, Project), Failure> {
         })
     };
     let ca_bundle = project.ca_bundle.as_ref().map(read).transpose()?.unwrap_or_default();
+    let sets = project
+        .policy_sets
+        .iter()
+        .map(|(name, folder)| Ok((name.clone(), read_policies(&beside(file, folder))?)));
+    let policy_sets = sets.collect::<Result<_, Failure>>()?;
     Ok((
-        Configuration { text, policies, ca_bundle: ca_bundle.trim_start_matches('\u{feff}').to_owned() },
+        Configuration {
+            text,
+            policies,
+            policy_sets,
+            ca_bundle: ca_bundle.trim_start_matches('\u{feff}').to_owned(),
+        },
         project,
     ))
 }
@@ -128,7 +138,7 @@ pub fn check(terminal: Terminal, options: &PolicyCheck) -> Result<Exit> {
         Policies::compile(&policies)?
             .evaluate(&text, &json!({"run": run.map_or(json!({}), |(_, run)| run)}))?,
     );
-    let denied = checks::denial(&findings).is_some();
+    let denied = checks::denial(&findings, "plan").is_some();
     let lines = findings
         .iter()
         .map(render::finding)

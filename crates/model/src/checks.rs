@@ -134,11 +134,11 @@ pub fn abridge(mut findings: Vec<Finding>) -> Vec<Finding> {
     kept
 }
 
-pub fn denial(findings: &[Finding]) -> Option<Failure> {
+pub fn denial(findings: &[Finding], subject: &str) -> Option<Failure> {
     let denied = findings.iter().filter(|finding| finding.level == Level::Deny);
     let lines: Vec<String> =
         denied.map(|finding| format!("{}: {}", finding.source, finding.message)).collect();
-    let message = format!("the plan is denied:\n{}", lines.join("\n"));
+    let message = format!("the {subject} is denied:\n{}", lines.join("\n"));
     (!lines.is_empty()).then(|| {
         Failure::new(Code::PolicyDenied, message, "change the configuration, or ask an admin about the rule")
             .bounded()

@@ -47,7 +47,8 @@ fn render(expression: &Expression, known: &Known, stack: &str) -> Result<Value, 
     match expression {
         Expression::List(items) => items.iter().map(|item| render(item, known, stack)).collect(),
         Expression::Map(entries) => entries.iter().map(entry).collect::<Result<_, _>>().map(Value::Object),
-        Expression::Secret(name) => {
+        Expression::Optional(inner) => Ok(render(inner, known, stack).unwrap_or_default()),
+        Expression::Secret(name) | Expression::SecretFile(name) => {
             Ok(json!({"$ref": {"sensitive": true, "secret": layout::secret(stack, name)}}))
         }
         Expression::Output(output)

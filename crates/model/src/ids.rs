@@ -101,6 +101,16 @@ impl From<&ProvisionerId> for StageId {
 }
 
 impl StepId {
+    /// `base`, numbered from 2 on if that is taken.
+    pub(crate) fn numbered(base: &str, is_taken: impl Fn(&Self) -> bool) -> Self {
+        let (mut id, mut number) = (Self::derived(base, ""), 1);
+        while is_taken(&id) {
+            number += 1;
+            id = Self::derived(base, &format!("-{number}"));
+        }
+        id
+    }
+
     /// An id that plangate makes up from another name and a short suffix.
     pub(crate) fn derived(base: &str, suffix: &str) -> Self {
         let kept = base.len().min(Self::LIMIT - suffix.len());

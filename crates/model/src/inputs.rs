@@ -43,6 +43,8 @@ pub struct Inputs {
     pub connectors: Vec<String>,
     #[serde(default)]
     pub export_text: bool,
+    #[serde(default)]
+    pub sensitive_outputs: bool,
     /// How long an apply waits for a lock that someone else holds in the configuration's own backend.
     pub lock_timeout: Span,
     pub plan: Access,

@@ -13,7 +13,7 @@ mod failure;
 pub mod flags;
 pub mod gate;
 pub mod identity;
-mod ids;
+pub mod ids;
 mod inputs;
 pub mod intent;
 pub mod job;

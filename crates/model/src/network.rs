@@ -70,6 +70,8 @@ pub fn within(base: &str, url: &str) -> Result<String, Failure> {
     let stem = base.trim_end_matches('/');
     let whole = match url {
         "." => base.to_owned(),
+        // Such a connector is for one repository, whatever a pipeline calls it.
+        _ if is_relative(url) && stem.ends_with(".git") => base.to_owned(),
         _ if is_relative(url) => format!("{stem}{}{url}", if stem.ends_with(':') { "" } else { "/" }),
         _ => url.to_owned(),
     };

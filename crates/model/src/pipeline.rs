@@ -15,6 +15,8 @@ pub struct Pipeline {
     pub name: PipelineName,
     pub description: Option<String>,
     pub team: Option<String>,
+    /// Pipelines of one project and team share their provisioners.
+    pub project: Option<String>,
     #[serde(default)]
     pub variables: IndexMap<String, Value>,
     #[serde(default)]
@@ -47,6 +49,11 @@ pub struct Provisioner {
     pub tools: Option<Vec<String>>,
     pub connectors: Option<Vec<String>>,
     pub export_text: Option<bool>,
+    pub sensitive_outputs: Option<bool>,
+    pub selectors: Option<Vec<String>>,
+    pub credentials: Option<String>,
+    /// Another pipeline plans it; this one only destroys it or rolls it back.
+    pub planned_elsewhere: Option<bool>,
     pub lock_timeout: Option<String>,
     pub approval: Option<Gate>,
     pub roles: Option<Roles>,
@@ -69,6 +76,7 @@ pub struct Source {
     pub branch: Option<String>,
     pub tag: Option<String>,
     pub commit: Option<String>,
+    pub commit_or_tag: Option<String>,
     pub folder: Option<String>,
 }
 
@@ -120,7 +128,17 @@ pub struct Step {
     pub rollback: Option<String>,
     pub script: Option<String>,
     pub deploy: Option<Deploy>,
+    pub policy: Option<Vec<String>>,
+    pub infrastructure: Option<TextOr<Infrastructure>>,
     pub with: Option<Provisioner>,
+    /// The plan step to apply, if not the latest.
+    pub from: Option<StepId>,
+    pub last_revision: Option<bool>,
+    pub selectors: Option<Vec<String>>,
+    pub strict: Option<bool>,
+    /// By name, the shell variables to publish.
+    pub outputs: Option<BTreeMap<String, String>>,
+    pub secret_outputs: Option<BTreeMap<String, String>>,
     pub env: Option<BTreeMap<String, String>>,
     pub input: Option<Value>,
     pub minimum: Option<u32>,
@@ -162,6 +180,21 @@ impl From<String> for Destroy {
 pub struct Deploy {
     pub function: Option<String>,
     pub state_machine: Option<String>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Infrastructure {
+    pub definition: Option<String>,
+    /// Over the definition's own entries.
+    #[serde(default)]
+    pub with: BTreeMap<String, Value>,
+}
+
+impl From<String> for Infrastructure {
+    fn from(name: String) -> Self {
+        Self { definition: Some(name), with: BTreeMap::new() }
+    }
 }
 
 /// The archive that a `path` source became at registration.

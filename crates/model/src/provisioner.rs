@@ -115,6 +115,9 @@ impl Provisioner {
         };
         match self.owner.as_ref().filter(standing) {
             Some(owner) if owner.terms.shared_with.contains(&pipeline.name) => {}
+            Some(owner)
+                if terms.project.is_some()
+                    && (&owner.terms.project, &owner.team) == (&terms.project, &pipeline.team) => {}
             Some(owner) => {
                 return Err(Failure::new(
                     Code::ProvisionerTaken,

@@ -7,7 +7,7 @@ use aho_corasick::{AhoCorasick, AhoCorasickKind};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Secret, outputs::Outputs};
+use crate::{Secret, expression::Expression, outputs::Outputs};
 
 pub const MASK: &str = "(sensitive)";
 /// Shorter values would match ordinary words, and the masks would give them away.
@@ -49,6 +49,15 @@ impl Sensitive {
     /// A sensitive map is often a host, a user and one password, so only a whole string counts as declared.
     pub fn output(&mut self, value: &Value) {
         if value.is_string() { self.declare(value) } else { self.mark(value, &Value::Bool(true)) }
+    }
+
+    /// Takes the values that came from sensitive outputs.
+    pub fn take_from<'a>(&mut self, expressions: impl IntoIterator<Item = &'a Expression>) {
+        for leaf in expressions.into_iter().flat_map(Expression::leaves) {
+            if let Expression::Sensitive(value) = leaf {
+                self.output(value);
+            }
+        }
     }
 
     pub fn extend(&mut self, other: Sensitive) {

@@ -10,7 +10,7 @@ use utoipa::ToSchema;
 pub use crate::inputs::{Access, Archive, GitReference, Inputs, Source, ValuesFile};
 use crate::{
     PipelineName, ProvisionerId, Span, StageId, StepId, Time, Workspace,
-    expression::{Condition, Expression},
+    expression::{Condition, Expression, Template},
     gate::Gate,
     resolve::variables::Variables,
     ticket::{Ticket, Tracker},
@@ -40,6 +40,8 @@ pub struct Terms {
     /// The least that any change needs.
     pub approval: Option<Gate>,
     pub workspace: Workspace,
+    #[serde(default)]
+    pub project: Option<String>,
 }
 
 impl RunSpec {
@@ -120,8 +122,19 @@ impl StepSpec {
                 expressions.extend(inputs.expressions())
             }
             Action::Script(script) => expressions.extend(script.env.values()),
-            Action::Deploy { input, .. } => expressions.push(input),
+            Action::Deploy { input, .. } | Action::Target(input) => expressions.push(input),
+            Action::Policy { input, .. } => expressions.extend(input.expressions()),
+            Action::Approval(approval) => expressions.extend(approval.text.as_deref()),
             _ => {}
+        }
+        expressions
+    }
+
+    /// What is read to decide whether the step begins.
+    pub fn preconditions(&self) -> Vec<&Expression> {
+        let mut expressions = self.when.as_ref().map(Condition::expressions).unwrap_or_default();
+        if let Action::Target(target) = &self.action {
+            expressions.push(target);
         }
         expressions
     }
@@ -143,6 +156,8 @@ pub enum Kind {
     Rollback,
     Script,
     Deploy,
+    Policy,
+    Infrastructure,
 }
 
 impl fmt::Display for Kind {
@@ -181,6 +196,13 @@ pub enum Action {
         target: DeployTarget,
         input: Expression,
     },
+    /// Runs the project's policy sets on a JSON document.
+    Policy {
+        sets: Vec<String>,
+        input: Template,
+    },
+    /// Fails unless every output that an infrastructure definition maps is there.
+    Target(Expression),
 }
 
 impl Action {
@@ -227,6 +249,9 @@ pub enum Origin {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ApprovalSpec {
     pub message: String,
+    /// The message, if it reads outputs.
+    #[serde(default)]
+    pub text: Option<Box<Expression>>,
     /// The plans that it lets through. With none it is a plain gate.
     pub plans: Vec<StepId>,
     /// All must be met.
@@ -237,7 +262,7 @@ pub struct ApprovalSpec {
     pub takes_demands: bool,
     pub inputs: Variables,
     pub approve_at: Option<Time>,
-    pub ticket: Option<(Tracker, Ticket)>,
+    pub ticket: Option<(Tracker, Box<Ticket>)>,
     /// A newer run of the pipeline rejects it, on joining the queue.
     pub supersede: bool,
 }
@@ -246,6 +271,7 @@ impl ApprovalSpec {
     pub fn new(message: String, plans: Vec<StepId>, gates: Vec<Gate>) -> Self {
         Self {
             message,
+            text: None,
             plans,
             gates,
             only_if_unsafe: false,
@@ -270,6 +296,12 @@ pub struct ScriptSpec {
     pub env: BTreeMap<String, Expression>,
     #[serde(default)]
     pub tools: Vec<String>,
+    /// It goes on after a command fails.
+    #[serde(default)]
+    pub lenient: bool,
+    /// By output name: a shell variable, and whether it is sensitive.
+    #[serde(default)]
+    pub captures: BTreeMap<String, (String, bool)>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

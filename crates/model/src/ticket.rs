@@ -14,8 +14,32 @@ pub enum Tracker {
     ServiceNow,
 }
 
-/// Each field must have the value, or one of the values of a list.
-pub type Criteria = BTreeMap<String, Value>;
+/// Each field must have the value or one of a list, or with `{not: ...}` must have none of them.
+pub type Conditions = BTreeMap<String, Value>;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(untagged, expecting = "fields with their values, or a list of such alternatives")]
+pub enum Criteria {
+    All(Conditions),
+    Any(Vec<Conditions>),
+}
+
+impl Default for Criteria {
+    fn default() -> Self {
+        Self::Any(Vec::new())
+    }
+}
+
+impl Criteria {
+    /// An empty one would hold for any ticket, and is left out.
+    pub fn alternatives(&self) -> impl Iterator<Item = &Conditions> {
+        let all = match self {
+            Self::All(only) => std::slice::from_ref(only),
+            Self::Any(several) => several,
+        };
+        all.iter().filter(|conditions| !conditions.is_empty())
+    }
+}
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -62,19 +86,36 @@ fn moment(field: &Value) -> Option<Time> {
 impl Ticket {
     pub fn fields(&self) -> Vec<&str> {
         let window = self.window.iter().flat_map(|window| [&window.start, &window.end]);
-        self.approve.keys().chain(self.reject.keys()).chain(window).map(String::as_str).collect()
+        self.approve
+            .alternatives()
+            .chain(self.reject.alternatives())
+            .flat_map(Conditions::keys)
+            .chain(window)
+            .map(String::as_str)
+            .collect()
     }
 
     /// The verdict that the ticket's `fields` give, or what is still awaited. Rejection is looked at first.
     pub fn judge(&self, fields: &Value, now: Time) -> Result<Verdict, String> {
         let meets = |(name, wanted): (&String, &Value)| {
-            texts(&fields[name]).iter().any(|found| texts(wanted).contains(found))
+            let has = |wanted: &Value| texts(&fields[name]).iter().any(|found| texts(wanted).contains(found));
+            // A misspelt field must not pass for one that lacks the value.
+            wanted
+                .get("not")
+                .map_or_else(|| has(wanted), |unwanted| fields.get(name).is_some() && !has(unwanted))
         };
-        if !self.reject.is_empty() && self.reject.iter().all(meets) {
+        if self.reject.alternatives().any(|conditions| conditions.iter().all(meets)) {
             return Ok(Verdict::Reject);
         }
-        if let Some((name, wanted)) = self.approve.iter().find(|criterion| !meets(*criterion)) {
-            return Err(format!("`{name}` of {} is not yet {wanted}", self.ticket));
+        let unmet: Option<Vec<_>> = self
+            .approve
+            .alternatives()
+            .map(|conditions| conditions.iter().find(|condition| !meets(*condition)))
+            .collect();
+        if let Some(unmet) = unmet {
+            let lacks =
+                unmet.iter().map(|(name, wanted)| format!("`{name}` of {} is not yet {wanted}", self.ticket));
+            return Err(lacks.collect::<Vec<_>>().join(", and "));
         }
         match self
             .window

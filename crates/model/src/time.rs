@@ -57,6 +57,10 @@ impl Span {
         Self(count * 86_400)
     }
 
+    pub fn is_too_long(text: &str) -> bool {
+        humantime::parse_duration(text).is_ok_and(|duration| duration > Self::LONGEST.duration())
+    }
+
     pub const fn duration(self) -> Duration {
         Duration::from_secs(self.0)
     }

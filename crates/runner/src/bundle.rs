@@ -23,6 +23,8 @@ pub struct Manifest {
     pub sensitive: Sensitive,
     pub makes_secrets: bool,
     pub null_outputs: Outputs,
+    #[serde(default)]
+    pub sensitive_outputs: bool,
 }
 
 impl Manifest {
@@ -31,6 +33,7 @@ impl Manifest {
         let mut outputs = self.null_outputs.clone();
         outputs.extend(state.outputs);
         sensitive.promote(&mut outputs);
+        outputs.values_mut().for_each(|output| output.sensitive |= self.sensitive_outputs);
         outputs
     }
 

@@ -71,7 +71,7 @@ pub async fn run(
         }));
     }
     let findings = checks::abridge(findings);
-    checks::denial(&findings).map_or(Ok(findings), |denial| Err(denial.into()))
+    checks::denial(&findings, "plan").map_or(Ok(findings), |denial| Err(denial.into()))
 }
 
 fn alternative(provisioner: &Block) -> &'static str {

@@ -11,7 +11,7 @@ use anyhow::Result;
 use aws_config::{SdkConfig, identity::IdentityCache};
 use aws_credential_types::provider::SharedCredentialsProvider;
 use plangate_model::{
-    Code, Failure, StepKey,
+    Code, Digest, Failure, StepKey,
     broker::Assignment,
     expression::Expression,
     job::{Artefact, Purpose, Report},
@@ -94,18 +94,29 @@ impl Job {
     /// Hides the values that came from sensitive outputs.
     pub fn hide<'a>(&self, expressions: impl Iterator<Item = &'a Expression>) {
         let mut sensitive = Sensitive::default();
-        for leaf in expressions.flat_map(Expression::leaves) {
-            if let Expression::Sensitive(value) = leaf {
-                sensitive.output(value);
-            }
-        }
+        sensitive.take_from(expressions);
         self.log.hide(sensitive);
     }
 
     /// Adds the pipeline's `env` to `environment`.
-    pub fn export(&self, env: &BTreeMap<String, Expression>, environment: &mut Environment) -> Result<()> {
+    pub fn export(
+        &self,
+        env: &BTreeMap<String, Expression>,
+        folders: &Folders,
+        environment: &mut Environment,
+    ) -> Result<()> {
         for (name, expression) in env {
-            let value = expression.text(&self.assignment.secrets)?;
+            let value = match expression {
+                Expression::SecretFile(secret) => {
+                    let file = folders.private(&format!("secret-{}", &Digest::of(secret).hex()[..16]));
+                    crate::backend::replace(
+                        &file,
+                        &Expression::Secret(secret.clone()).text(&self.assignment.secrets)?,
+                    )?;
+                    file.display().to_string()
+                }
+                other => other.text(&self.assignment.secrets)?,
+            };
             if value.contains('\0') || name.len() + value.len() > LONGEST_VARIABLE {
                 let message = format!(
                     "the value of `{name}` has a NUL byte or is over 128 KiB, so no environment can hold it"

@@ -53,7 +53,10 @@ pub async fn run(job: &mut Job) -> Result<()> {
         remote.require_saved(job).await?;
     }
     let json: Box<RawValue> = serde_json::from_slice(&engine.show(true).await?)?;
-    let plan: PlanJson = serde_json::from_str(json.get())?;
+    let mut plan: PlanJson = serde_json::from_str(json.get())?;
+    if order.inputs.sensitive_outputs {
+        plan.mark_outputs();
+    }
     job.log.hide(plan.sensitive());
     let sensitive = job.log.sensitive();
     export(job, &engine, &order, &json, &sensitive).await?;
@@ -70,6 +73,7 @@ pub async fn run(job: &mut Job) -> Result<()> {
         providers: bundle::installed_providers(&engine.module),
         sensitive,
         makes_secrets: plan.makes_secrets(),
+        sensitive_outputs: order.inputs.sensitive_outputs,
         null_outputs: if order.inputs.targets.is_empty() && !order.destroy {
             plan.null_outputs()
         } else {

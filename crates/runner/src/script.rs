@@ -9,6 +9,7 @@ use plangate_model::{
     job::{Artefact, ExportedFile, ScriptOrder},
     layout,
     outputs::{self, Output},
+    spec::ScriptSpec,
 };
 
 use crate::{job::Job, process::OnStop, sandbox::Folders, toolchain};
@@ -23,14 +24,18 @@ pub async fn run(job: &mut Job) -> Result<()> {
     crate::backend::offer_cloud_credentials(job, &folders, &mut environment)?;
     let known = fetch_exports(job, &folders, &files).await?;
     script.env.values_mut().try_for_each(|value| value.bind(&known))?;
-    job.export(&script.env, &mut environment)?;
+    job.export(&script.env, &folders, &mut environment)?;
     let (file, exports) = (folders.private("script"), folders.private("outputs"));
-    fs::write(&file, &script.text)?;
+    let captured = folders.private("captured");
+    fs::write(&file, with_captures(&script, &captured))?;
     fs::write(&exports, "")?;
     environment.set("PLANGATE_OUTPUT", exports.display());
 
     let mut command = environment.command(Path::new("/bin/bash"), &folders.source());
-    command.args(["--noprofile", "--norc", "-e", "-o", "pipefail"]).arg(file);
+    command
+        .args(["--noprofile", "--norc"])
+        .args(["-e", "-o", "pipefail"].iter().filter(|_| !script.lenient))
+        .arg(file);
     let (log, mut last) = (job.log.clone(), String::new());
     let mut read = |line: &str| {
         log.line(line);
@@ -54,18 +59,15 @@ pub async fn run(job: &mut Job) -> Result<()> {
         .into());
     }
 
-    let mut text = String::new();
-    if fs::File::open(exports)?.take(MOST_OUTPUT_BYTES + 1).read_to_string(&mut text).is_err()
-        || text.len() as u64 > MOST_OUTPUT_BYTES
-    {
-        return Err(Failure::new(
-            Code::ScriptFailed,
-            "the script's outputs are over 1 MiB, or are not UTF-8",
-            "export a reference to the data instead",
-        )
-        .into());
+    let mut outputs = outputs::exports(&read_outputs(&exports)?)?;
+    if !script.captures.is_empty() {
+        for ((name, (_, sensitive)), value) in
+            script.captures.iter().zip(read_outputs(&captured)?.split('\0'))
+        {
+            let output = Output { value: value.into(), sensitive: *sensitive };
+            outputs.insert(name.clone(), output);
+        }
     }
-    let mut outputs = outputs::exports(&text)?;
     job.log.sensitive().promote(&mut outputs);
     if outputs.is_empty() { Ok(()) } else { job.save(Artefact::Outputs, &outputs).await }
 }
@@ -84,4 +86,34 @@ async fn fetch_exports(job: &Job, folders: &Folders, files: &[ExportedFile]) -> 
         );
     }
     Ok(known)
+}
+
+/// The script, made to write the variables that it publishes to `file`: at its end, or at an `exit` before that.
+/// Nothing is added before its second line, so the shell's errors give the author's line numbers.
+fn with_captures(script: &ScriptSpec, file: &Path) -> String {
+    if script.captures.is_empty() {
+        return script.text.clone();
+    }
+    let values: String =
+        script.captures.values().map(|(variable, _)| format!(" \"${{{variable}-}}\"")).collect();
+    // With `set -x` left on, the shell would print the values.
+    let keep = format!(
+        "plangate_keep() {{ {{ printf '%s\\0'{values} > '{}'; }} 2>/dev/null; return $1; }}",
+        file.display()
+    );
+    format!("{keep}; trap 'plangate_keep $?' EXIT; {}\n\nplangate_keep $?\n", script.text)
+}
+
+fn read_outputs(file: &Path) -> Result<String, Failure> {
+    let mut text = String::new();
+    let read =
+        fs::File::open(file).and_then(|file| file.take(MOST_OUTPUT_BYTES + 1).read_to_string(&mut text));
+    if read.is_ok_and(|bytes| bytes as u64 <= MOST_OUTPUT_BYTES) {
+        return Ok(text);
+    }
+    Err(Failure::new(
+        Code::ScriptFailed,
+        "the script's outputs are over 1 MiB, are not UTF-8, or were not written",
+        "export a reference to large data, and let the script reach its end",
+    ))
 }

@@ -51,8 +51,17 @@ pub async fn configure(
         )
         .into());
     }
-    Policies::compile(&configuration.policies)
-        .map_err(|failure| Failure { code: Code::InvalidProject, ..failure })?;
+    if !project.policy_sets.keys().eq(configuration.policy_sets.keys()) {
+        return Err(Failure::new(
+            Code::InvalidProject,
+            "`policy_sets` and the sets that were sent differ",
+            "send the Rego of each",
+        )
+        .into());
+    }
+    for sources in configuration.policy_sets.values().chain([&configuration.policies]) {
+        Policies::compile(sources).map_err(|failure| Failure { code: Code::InvalidProject, ..failure })?;
+    }
     let digest = Digest::of(serde_json::to_vec(&configuration)?);
     control.objects.put_document(&layout::configuration(&digest), &configuration).await?;
     caller.audit("configure", "project", digest).await?;

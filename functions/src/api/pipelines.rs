@@ -85,13 +85,14 @@ pub async fn register(
     Path(name): Path<PipelineName>,
     Json(definition): Json<Definition>,
 ) -> Answer<PipelineView> {
-    let checked = resolve::check(&definition.text, &|path| definition.uploads.contains_key(path))
-        .map_err(resolve::invalid)?;
+    let (checked, _) =
+        plangate_harness::check(&definition.text, &|path| definition.uploads.contains_key(path))
+            .map_err(resolve::invalid)?;
     if checked.pipeline.name != name {
         let message = format!("the file names the pipeline `{}`, not `{name}`", checked.pipeline.name);
         return Err(Failure::new(Code::InvalidRequest, message, "use the file's name in the path").into());
     }
-    let team = checked.pipeline.team;
+    let team = caller.project().team_of(&checked.pipeline);
     caller.project().check_team(team.as_deref())?;
     caller.require(team.as_deref(), Right::Own)?;
     for upload in definition.uploads.values() {
@@ -114,7 +115,7 @@ pub async fn register(
     loop {
         let mut entry = control.records.get_or(fresh.clone()).await?;
         caller.require(entry.team.as_deref(), Right::Own)?;
-        if entry.definition != digest {
+        if entry.definition != digest || entry.team != fresh.team {
             *entry = Registration { created_at: entry.created_at, ..fresh.clone() };
         }
         claim(&caller, &entry, &checked.provisioners).await?;

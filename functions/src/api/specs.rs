@@ -9,7 +9,7 @@ use plangate_model::{
     layout,
     project::Right,
     provisioner::Provisioner,
-    resolve::{self, commands},
+    resolve::{Start, commands},
     spec::{RunSpec, StateSource},
 };
 use serde_json::Value;
@@ -83,7 +83,16 @@ async fn of_pipeline(
     let control = caller.control;
     let entry = pipelines::registration(control, name).await?;
     caller.require(entry.team.as_deref(), Right::Start)?;
-    let mut spec = resolve::resolve(&pipelines::definition(control, &entry).await?, run, variables)?;
+    let start = Start {
+        run,
+        starter: &caller.identity.name,
+        automatic: false,
+        now: crate::now(),
+        variables,
+        project: caller.project(),
+    };
+    let spec = plangate_harness::resolve(pipelines::definition(control, &entry).await?, &start)?;
+    let mut spec = RunSpec { team: entry.team.clone(), ..spec };
     for Provisioner { id, owner, .. } in pipelines::claim(caller, &entry, &spec.provisioners).await? {
         let own = spec.provisioners.get(&id).and_then(|terms| terms.approval.clone());
         let gates = own.into_iter().chain(owner.and_then(|owner| owner.terms.approval));

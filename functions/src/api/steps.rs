@@ -34,8 +34,8 @@ pub struct From {
     cursor: Option<String>,
 }
 
-async fn find(caller: &Caller, key: &StepKey) -> Result<Step> {
-    caller.run(&key.run, Right::View).await?;
+async fn find(caller: &Caller, key: &StepKey, right: Right) -> Result<Step> {
+    caller.run(&key.run, right).await?;
     let stage = caller.control.records.get::<Stage>(Key::stage(&key.stage())).await?;
     let missing = || {
         Failure::new(
@@ -59,7 +59,7 @@ pub async fn get_log(
     let prefix = layout::log(&key);
     let after = from.cursor.as_ref().map(|cursor| format!("{prefix}{cursor}"));
     let (_, (names, more)) =
-        tokio::try_join!(find(&caller, &key), control.objects.list(&prefix, after, CHUNKS))?;
+        tokio::try_join!(find(&caller, &key, Right::View), control.objects.list(&prefix, after, CHUNKS))?;
     let chunks = try_join_all(
         names.iter().map(|name| control.objects.get_document::<Chunk>(name)).collect::<Vec<_>>(),
     )
@@ -78,7 +78,7 @@ pub async fn get_plan(
 ) -> Answer<SummaryPage> {
     let start = from.cursor.map_or(Ok(0), |cursor| cursor.parse()).map_err(|_| bad_cursor())?;
     let key = StepKey { run, stage, step };
-    let found = find(&caller, &key).await?.planned.map(|planned| planned.summary);
+    let found = find(&caller, &key, Right::View).await?.planned.map(|planned| planned.summary);
     let digest = found.ok_or_else(|| {
         Failure::new(
             Code::NotFound,
@@ -100,12 +100,12 @@ pub async fn get_export(
     Path((run, stage, step, export)): Path<(RunId, StageId, StepId, Export)>,
 ) -> Answer<Link> {
     let key = StepKey { run, stage, step };
-    if find(&caller, &key).await?.exported(export).is_none() {
+    let right = if export == Export::Json { Right::ReadSensitive } else { Right::View };
+    if find(&caller, &key, right).await?.exported(export).is_none() {
         let hint = "a plan has its text only with `export_text: true`, or if a later step reads it";
         return Err(Failure::new(Code::NotFound, format!("step {key} exported no {export}"), hint).into());
     }
     if export == Export::Json {
-        caller.run(&key.run, Right::ReadSensitive).await?;
         caller.audit("read_plan", &key, "").await?;
     }
     Ok(Json(control.objects.link_to_get(&layout::artefact(&key, export.artefact()), None).await?))

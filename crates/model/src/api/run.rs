@@ -236,7 +236,7 @@ impl ApprovalView {
         Some(Self {
             stage: stage.clone(),
             step: step.id.clone(),
-            message: message.clone(),
+            message: approval.message.as_ref().unwrap_or(message).clone(),
             waiting: step.awaits_approval(),
             digest: approval.digest(),
             plans: approval.plans.keys().cloned().collect(),

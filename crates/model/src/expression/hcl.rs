@@ -101,6 +101,11 @@ impl Template {
         Ok(Self { slots, end: before })
     }
 
+    /// One value, and no text of its own.
+    pub fn of(value: Expression) -> Self {
+        Self { slots: vec![(String::new(), Within::Code, value)], end: String::new() }
+    }
+
     pub fn expressions(&self) -> impl Iterator<Item = &Expression> {
         self.slots.iter().map(|(.., expression)| expression)
     }

@@ -19,7 +19,9 @@ pub use self::{
     parse::{Names, Syntax, parse},
     shell::rewrite as rewrite_script,
 };
-use crate::{Code, Failure, ProvisionerId, Secret, StageId, StepId, outputs::Outputs, text::list};
+use crate::{
+    Code, Failure, ProvisionerId, Secret, StageId, StepId, outputs::Outputs, redact::MASK, text::list,
+};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -29,6 +31,10 @@ pub enum Expression {
     Sensitive(Value),
     Output(OutputReference),
     Secret(String),
+    /// The path of a file that holds the secret. Only an environment variable can have it.
+    SecretFile(String),
+    /// Null while an output that it reads is missing.
+    Optional(Box<Expression>),
     Text(Vec<Expression>),
     List(Vec<Expression>),
     Map(BTreeMap<String, Expression>),
@@ -58,6 +64,9 @@ pub struct OutputReference {
     /// Keys and indexes into the output's value.
     pub path: Vec<String>,
 }
+
+/// The name of the output that holds all the others, as `terraform output -json` has them.
+pub const ALL_OUTPUTS: &str = "*";
 
 /// The outputs that a step's expressions can see.
 pub type Known = BTreeMap<Producer, Outputs>;
@@ -102,6 +111,7 @@ impl Expression {
         match self {
             Self::Text(parts) | Self::List(parts) => parts.iter().flat_map(Self::leaves).collect(),
             Self::Map(entries) => entries.values().flat_map(Self::leaves).collect(),
+            Self::Optional(inner) => inner.leaves(),
             leaf => vec![leaf],
         }
     }
@@ -115,7 +125,7 @@ impl Expression {
 
     pub fn secrets(&self) -> impl Iterator<Item = &str> {
         self.leaves().into_iter().filter_map(|leaf| match leaf {
-            Self::Secret(name) => Some(name.as_str()),
+            Self::Secret(name) | Self::SecretFile(name) => Some(name.as_str()),
             _ => None,
         })
     }
@@ -135,6 +145,10 @@ impl Expression {
                 parts.iter_mut().try_for_each(|part| part.bind_except(known, left))
             }
             Self::Map(entries) => entries.values_mut().try_for_each(|entry| entry.bind_except(known, left)),
+            Self::Optional(inner) => {
+                *self = inner.bind_except(known, left).map_or(Self::Value(Value::Null), |()| *inner.clone());
+                Ok(())
+            }
             Self::Output(reference) if left(reference) => Ok(()),
             Self::Output(reference) => {
                 *self = match reference.find(known)? {
@@ -143,7 +157,7 @@ impl Expression {
                 };
                 Ok(())
             }
-            Self::Value(_) | Self::Sensitive(_) | Self::Secret(_) => Ok(()),
+            Self::Value(_) | Self::Sensitive(_) | Self::Secret(_) | Self::SecretFile(_) => Ok(()),
         }
     }
 
@@ -152,6 +166,15 @@ impl Expression {
         Ok(match self {
             Self::Value(value) | Self::Sensitive(value) => value.clone(),
             Self::Output(reference) => reference.find(&Known::new())?.0.clone(),
+            Self::Optional(inner) => inner.value(secrets)?,
+            Self::SecretFile(name) => {
+                let message = format!("secret `{name}` is asked for as a file where there can be none");
+                return Err(Failure::new(
+                    Code::InvalidValue,
+                    message,
+                    "`getFile` must be the whole value of an environment variable",
+                ));
+            }
             Self::Secret(name) => match secrets.get(name) {
                 Some(secret) => secret.expose().into(),
                 None => return Err(Failure::internal(format!("secret `{name}` was not given to this job"))),
@@ -167,6 +190,20 @@ impl Expression {
                 Value::Object(entries.collect::<Result<_, Failure>>()?)
             }
         })
+    }
+
+    /// For people to read: what is sensitive is masked.
+    pub fn shown(&self, known: &Known) -> String {
+        match self {
+            Self::Text(parts) => parts.iter().map(|part| part.shown(known)).collect(),
+            Self::Value(value) => as_text(value),
+            Self::Output(reference) => match reference.find(known) {
+                Ok((value, false)) => as_text(value),
+                Ok(_) => MASK.to_owned(),
+                Err(_) => format!("({})", reference.name),
+            },
+            _ => MASK.to_owned(),
+        }
     }
 
     pub fn text(&self, secrets: &Secrets) -> Result<String, Failure> {

@@ -1,6 +1,4 @@
-use serde_json::Value;
-
-use super::{Expression, OutputReference, Producer, as_text};
+use super::{ALL_OUTPUTS, Expression, OutputReference, Producer, as_text};
 use crate::ids::is_name;
 
 const OPEN: &str = "<+";
@@ -22,9 +20,13 @@ impl Syntax {
 
 /// What is known when the run starts.
 pub trait Names {
-    fn variable(&self, name: &str) -> Result<Value, Syntax>;
+    fn variable(&self, name: &str) -> Result<Expression, Syntax>;
     /// A fact about the run, such as `run.id`.
     fn fact(&self, path: &str) -> Option<String>;
+    /// What the project file says at `path`, which starts with `infra` or `project`.
+    fn setting(&self, _path: &[&str]) -> Result<Expression, Syntax> {
+        Err(Syntax::new("the project file cannot be read here", "write the value itself"))
+    }
 }
 
 /// Reads `text`, putting in what `names` knows. An expression that is the whole text keeps its type.
@@ -78,8 +80,10 @@ fn take_nested<'a>(text: &'a str, names: &dyn Names, depth: usize) -> Result<(Ex
         body.push_str(&rest[..open]);
         let (inner, after) = take_nested(&rest[open..], names, depth + 1)?;
         // Only a bare name may be spliced in, or a variable could write the outer expression.
+        let is_plain =
+            if body.trim_start().starts_with("secrets.") { crate::layout::is_secret_name } else { is_name };
         match inner {
-            Expression::Value(value) if is_name(&as_text(&value)) => body.push_str(&as_text(&value)),
+            Expression::Value(value) if is_plain(&as_text(&value)) => body.push_str(&as_text(&value)),
             _ => {
                 return Err(Syntax::new(
                     "an expression inside another must be a variable whose value is a plain name",
@@ -92,8 +96,12 @@ fn take_nested<'a>(text: &'a str, names: &dyn Names, depth: usize) -> Result<(Ex
 }
 
 fn reference(body: &str, names: &dyn Names) -> Result<Expression, Syntax> {
-    if let Some(argument) = body.strip_prefix("secrets.getValue(").and_then(|rest| rest.strip_suffix(')')) {
-        return secret(argument.trim());
+    let argument = |call: &str| body.strip_prefix(call)?.strip_suffix(')').map(str::trim);
+    if let Some(argument) = argument("secrets.getValue(") {
+        return secret(argument).map(Expression::Secret);
+    }
+    if let Some(argument) = argument("secrets.getFile(") {
+        return secret(argument).map(Expression::SecretFile);
     }
     if let Some(fact) = names.fact(body) {
         return Ok(Expression::Value(fact.into()));
@@ -105,7 +113,17 @@ fn reference(body: &str, names: &dyn Names) -> Result<Expression, Syntax> {
         Ok(Expression::Output(OutputReference { producer, name: name.to_owned(), path }))
     };
     match segments.as_slice() {
-        ["pipeline", "variables", name] => names.variable(name).map(Expression::Value),
+        ["pipeline", "variables", name] => names.variable(name),
+        ["infra", ..] | ["project", "variables", _, ..] => names.setting(&segments),
+        ["provisioner", name] if let Some(id) = names.fact("stage.provisioner") => {
+            output(Producer::Provisioner(name_of(&id)?), name, &[])
+        }
+        ["stages", stage, "steps", step, "outputs"] => {
+            output(Producer::Step { stage: name_of(stage)?, step: name_of(step)? }, ALL_OUTPUTS, &[])
+        }
+        ["steps", step, "outputs"] if let Some(stage) = names.fact("stage.id") => {
+            output(Producer::Step { stage: name_of(&stage)?, step: name_of(step)? }, ALL_OUTPUTS, &[])
+        }
         ["provisioner", id, name, path @ ..] => output(Producer::Provisioner(name_of(id)?), name, path),
         ["steps", step, "outputs", name, path @ ..] if let Some(stage) = names.fact("stage.id") => {
             output(Producer::Step { stage: name_of(&stage)?, step: name_of(step)? }, name, path)
@@ -125,10 +143,10 @@ fn name_of<T: std::str::FromStr<Err: ToString>>(text: &str) -> Result<T, Syntax>
     text.parse().map_err(|error: T::Err| Syntax::new(error.to_string(), "correct the name in the expression"))
 }
 
-fn secret(argument: &str) -> Result<Expression, Syntax> {
+fn secret(argument: &str) -> Result<String, Syntax> {
     let unquoted = ['"', '\''].iter().find_map(|quote| argument.strip_prefix(*quote)?.strip_suffix(*quote));
     match unquoted {
-        Some(name) if crate::layout::is_secret_name(name) => Ok(Expression::Secret(name.to_owned())),
+        Some(name) if crate::layout::is_secret_name(name) => Ok(name.to_owned()),
         _ => Err(Syntax::new(
             format!("{argument} is not a secret's name in quotes"),
             "write <+secrets.getValue(\"NAME\")>, where NAME has letters, digits and any of /_+=.@-",
@@ -138,14 +156,14 @@ fn secret(argument: &str) -> Result<Expression, Syntax> {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use serde_json::{Value, json};
 
     use super::*;
     use crate::{Code, expression::Known, outputs::Output};
 
     impl Names for Value {
-        fn variable(&self, name: &str) -> Result<Value, Syntax> {
-            self.get(name).cloned().ok_or_else(|| Syntax::new("no such variable", ""))
+        fn variable(&self, name: &str) -> Result<Expression, Syntax> {
+            self.get(name).cloned().map(Expression::Value).ok_or_else(|| Syntax::new("no such variable", ""))
         }
 
         fn fact(&self, _: &str) -> Option<String> {

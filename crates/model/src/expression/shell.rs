@@ -1,9 +1,11 @@
 //! Expressions inside a script. Each becomes a reference to an environment variable, quoted for
 //! where it stands, so its value is never part of the script's text.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, ops::Range};
 
 use super::{Expression, Names, Syntax, parse};
+
+const QUOTES: [char; 3] = ['\'', '"', '\\'];
 
 #[derive(Clone, Copy, PartialEq)]
 enum Within {
@@ -15,7 +17,8 @@ enum Within {
 
 struct Heredoc {
     delimiter: String,
-    quoted: bool,
+    /// Where the delimiter stands in the script, if it is quoted.
+    quoted: Option<Range<usize>>,
 }
 
 struct Rewriter<'a> {
@@ -54,7 +57,9 @@ pub fn rewrite(text: &str, names: &dyn Names) -> Result<(String, BTreeMap<String
             (_, '"') => stack.push(Within::Double),
             (Within::Code, '#') if starts_word => length = rest.find('\n').unwrap_or(rest.len()),
             (Within::Code, '<') if rest.starts_with("<<<") => length = 3,
-            (Within::Code, '<') if rest.starts_with("<<") => heredocs.push(heredoc(&rest[2..])),
+            (Within::Code, '<') if rest.starts_with("<<") => {
+                heredocs.push(heredoc(rest, rewriter.script.len()))
+            }
             _ => {}
         }
         // The parenthesis of a `$(` inside quotes is counted with its dollar.
@@ -74,14 +79,16 @@ pub fn rewrite(text: &str, names: &dyn Names) -> Result<(String, BTreeMap<String
     Ok((rewriter.script, rewriter.values))
 }
 
-fn heredoc(after: &str) -> Heredoc {
-    let word = after
-        .trim_start_matches('-')
-        .trim_start()
-        .split(|next: char| next.is_whitespace() || ";|&<>()".contains(next))
-        .next();
-    let word = word.unwrap_or_default();
-    Heredoc { delimiter: word.replace(['\'', '"', '\\'], ""), quoted: word.contains(['\'', '"', '\\']) }
+/// `text` starts with `<<`, which is to stand at `offset` in the script.
+fn heredoc(text: &str, offset: usize) -> Heredoc {
+    let after = text[2..].trim_start_matches('-').trim_start();
+    let word =
+        after.split(|next: char| next.is_whitespace() || ";|&<>()".contains(next)).next().unwrap_or_default();
+    let start = offset + text.len() - after.len();
+    Heredoc {
+        delimiter: word.replace(QUOTES, ""),
+        quoted: word.contains(QUOTES).then_some(start..start + word.len()),
+    }
 }
 
 impl Rewriter<'_> {
@@ -104,23 +111,27 @@ impl Rewriter<'_> {
     }
 
     fn copy_heredoc<'t>(&mut self, mut text: &'t str, heredoc: &Heredoc) -> Result<&'t str, Syntax> {
+        let mut body = text.lines().take_while(|line| line.trim() != heredoc.delimiter);
+        // A quoted one expands nothing. So its quotes become spaces, and its own text is escaped instead.
+        let unquoted = heredoc.quoted.clone().filter(|_| body.any(|line| line.contains("<+")));
+        if let Some(range) = unquoted.clone().filter(|range| range.end <= self.script.len()) {
+            self.script.replace_range(range.clone(), &format!("{:1$}", heredoc.delimiter, range.len()));
+        }
+        let own = |text: &str| match unquoted {
+            Some(_) => text.replace('\\', "\\\\").replace('$', "\\$").replace('`', "\\`"),
+            None => text.to_owned(),
+        };
         while let Some(mut line) = text.split_inclusive('\n').next() {
             text = &text[line.len()..];
-            let last = line.trim() == heredoc.delimiter;
-            while let Some(start) = line.find("<+") {
-                if heredoc.quoted {
-                    return Err(Syntax::new(
-                        "a value cannot be put in a here-document whose delimiter is quoted",
-                        "remove the delimiter's quotes",
-                    ));
-                }
-                self.script.push_str(&line[..start]);
-                line = self.substitute(&line[start..], Within::Double)?;
-            }
-            self.script.push_str(line);
-            if last {
+            if line.trim() == heredoc.delimiter {
+                self.script.push_str(line);
                 break;
             }
+            while let Some(start) = line.find("<+") {
+                self.script.push_str(&own(&line[..start]));
+                line = self.substitute(&line[start..], Within::Double)?;
+            }
+            self.script.push_str(&own(line));
         }
         Ok(text)
     }
@@ -148,11 +159,12 @@ mod tests {
                 "# it's <+unknown>\necho a#\"${1}\" $((1 << 2)) \"${2}\"",
             ),
             ("cat <<-END\nit's V\n\tEND\necho V", "cat <<-END\nit's ${1}\n\tEND\necho \"${2}\""),
+            ("cat <<'END' >f\n$x `y` \\V\nEND", "cat <<END   >f\n\\$x \\`y\\` \\\\${1}\nEND"),
         ];
         for (script, expected) in cases {
             assert_eq!(rewritten(script).unwrap(), expected);
         }
-        for script in ["echo $((V + 1))", "echo \"$((1 + V))\"", "cat <<'END'\nV\nEND"] {
+        for script in ["echo $((V + 1))", "echo \"$((1 + V))\""] {
             assert_eq!(rewritten(script), None, "{script}");
         }
     }

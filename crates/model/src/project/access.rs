@@ -6,6 +6,7 @@ use super::{Member, Project, Team};
 use crate::{
     Code, Failure,
     identity::{fits, matches, principal},
+    pipeline::Pipeline,
     text::suggest,
 };
 
@@ -155,6 +156,18 @@ impl Project {
             format!("`{name}` is not granted to {whom}"),
             format!("an admin adds it to the team's `{what}`"),
         ))
+    }
+
+    pub fn team_of(&self, pipeline: &Pipeline) -> Option<String> {
+        let claims = |team: &Team| {
+            team.projects
+                .iter()
+                .any(|pattern| pipeline.project.as_ref().is_some_and(|name| fits(pattern, name)))
+        };
+        pipeline
+            .team
+            .clone()
+            .or_else(|| self.teams.iter().find(|(_, team)| claims(team)).map(|(name, _)| name.clone()))
     }
 
     pub fn check_team(&self, team: Option<&str>) -> Result<(), Failure> {

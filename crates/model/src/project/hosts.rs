@@ -67,7 +67,7 @@ pub struct SecretName(String);
 struct NoVariables;
 
 impl Names for NoVariables {
-    fn variable(&self, _: &str) -> Result<serde_json::Value, Syntax> {
+    fn variable(&self, _: &str) -> Result<Expression, Syntax> {
         Err(Syntax::new("the project file has no variables", ""))
     }
 

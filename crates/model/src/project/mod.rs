@@ -7,16 +7,19 @@ mod uses;
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use utoipa::ToSchema;
 
 pub use self::{
     access::{Identity, Principal, Right},
     hosts::{Connector, Registry, Releases, SecretName, Tool},
+    uses::find,
 };
 use crate::{
     Digest,
     checks::Checks,
     engine::EngineName,
+    pipeline::Roles,
     text::suggest,
     yaml::{self, Fault, Place, Problem},
 };
@@ -40,6 +43,12 @@ pub struct Project {
     pub ca_bundle: Option<String>,
     pub tools: BTreeMap<String, Tool>,
     pub engines: BTreeMap<EngineName, Releases>,
+    /// Folders of Rego for policy steps, by name.
+    pub policy_sets: BTreeMap<String, String>,
+    pub selectors: BTreeMap<String, Selector>,
+    /// By name, what outputs mean to the steps that deploy.
+    pub infrastructure: BTreeMap<String, BTreeMap<String, Value>>,
+    pub variables: Value,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -67,6 +76,23 @@ pub struct Team {
     pub connectors: Vec<String>,
     pub deploy: Vec<String>,
     pub registries: Vec<String>,
+    /// A pipeline that names one of these as its `project`, and no team, is this team's.
+    pub projects: Vec<String>,
+}
+
+/// What the steps that name it are given, as a Harness delegate would have it.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Selector {
+    pub tools: Vec<String>,
+    pub env: BTreeMap<String, String>,
+    /// For scripts.
+    pub role: Option<String>,
+    /// For plans and applies, as are the rest.
+    pub roles: Option<Roles>,
+    pub plan_env: BTreeMap<String, String>,
+    pub apply_env: BTreeMap<String, String>,
+    pub engine: Option<String>,
 }
 
 /// What an admin sends.
@@ -78,6 +104,9 @@ pub struct Configuration {
     /// Rego sources by path.
     #[serde(default)]
     pub policies: BTreeMap<String, String>,
+    /// The same for each policy set.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub policy_sets: BTreeMap<String, BTreeMap<String, String>>,
     /// The content of the file that `ca_bundle` names.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub ca_bundle: String,
@@ -91,9 +120,16 @@ pub struct InForce {
 
 impl Project {
     pub fn read(text: &str) -> Result<Self, Vec<Problem>> {
-        let project: Self =
+        let mut project: Self =
             yaml::read::<Option<Self>>(text).map_err(|problem| vec![problem])?.unwrap_or_default();
         let (top, mut faults) = (Place::default(), Vec::new());
+        let numbers = yaml::Numbers::of(text);
+        project.variables = numbers.restore(&top.at("variables"), &project.variables);
+        for (name, definition) in &mut project.infrastructure {
+            definition.iter_mut().for_each(|(key, value)| {
+                *value = numbers.restore(&top.at("infrastructure").at(name).at(key), value)
+            });
+        }
         let mut fault = |place: Place, message: &str, hint: &str| {
             faults.push(Fault { place, message: message.to_owned(), hint: hint.to_owned() })
         };

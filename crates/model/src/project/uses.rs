@@ -11,7 +11,7 @@ use crate::{
     text::suggest,
 };
 
-pub(super) fn find<'a, T>(what: &str, name: &str, known: &'a BTreeMap<String, T>) -> Result<&'a T, Failure> {
+pub fn find<'a, T>(what: &str, name: &str, known: &'a BTreeMap<String, T>) -> Result<&'a T, Failure> {
     known.get(name).ok_or_else(|| {
         let hint = suggest(name, &format!("{what}s"), known.keys());
         Failure::new(Code::InvalidPipeline, format!("the project file has no {what} `{name}`"), hint)
@@ -60,6 +60,9 @@ impl Project {
             Action::Deploy {
                 target: DeployTarget::Function(arn) | DeployTarget::StateMachine(arn), ..
             } => self.grants(team, "deploy", |team| &team.deploy, [arn.as_str()]),
+            Action::Policy { sets, .. } => {
+                sets.iter().try_for_each(|set| find("policy set", set, &self.policy_sets).map(drop))
+            }
             Action::Approval(approval) => {
                 let mut groups = approval.gates.iter().flat_map(|gate| &gate.groups);
                 groups.try_for_each(|group| find("group", group, &self.groups).map(drop))?;

@@ -1,11 +1,14 @@
 //! What one written step says, apart from its place among the others.
 
+use std::collections::BTreeMap;
+
 use serde_json::Value;
 
-use super::{Draft, inputs::environment, scope::Scope};
+use super::{Draft, inputs::environment, scope::Scope, settings::Target};
 use crate::{
     export::Export,
-    expression::{Condition, Known, Producer, rewrite_script},
+    expression::{Condition, Expression, Known, Producer, Template, rewrite_script},
+    ids::is_name,
     pipeline::{Destroy, Step},
     spec::{Action, DeployTarget, Kind, Origin, PlanSpec, ScriptSpec, StageSpec},
     text::suggest,
@@ -26,10 +29,12 @@ pub fn kind_of<'a>(step: &'a Step, place: &Place, scope: &Scope<'_>) -> Option<(
         (Kind::Rollback, step.rollback.as_deref()),
         (Kind::Script, step.script.as_deref()),
         (Kind::Deploy, step.deploy.as_ref().map(|_| "")),
+        (Kind::Policy, step.policy.as_ref().map(|_| "")),
+        (Kind::Infrastructure, step.infrastructure.as_ref().map(|_| "")),
     ];
     let given: Vec<(Kind, &str)> = kinds.into_iter().filter_map(|(kind, text)| Some((kind, text?))).collect();
     let [(kind, text)] = given[..] else {
-        let message = "a step needs exactly one of `plan`, `approval`, `apply`, `destroy`, `rollback`, `script` and `deploy`";
+        let message = "a step needs exactly one of `plan`, `approval`, `apply`, `destroy`, `rollback`, `script`, `deploy`, `policy` and `infrastructure`";
         scope.fault(place, message, "start each step with its own `-`");
         return None;
     };
@@ -37,7 +42,13 @@ pub fn kind_of<'a>(step: &'a Step, place: &Place, scope: &Scope<'_>) -> Option<(
         ("with", step.with.is_some(), &[Kind::Plan, Kind::Apply, Kind::Destroy]),
         ("destroy", matches!(step.destroy, Some(Destroy::Flag(_))), &[Kind::Plan]),
         ("env", step.env.is_some(), &[Kind::Script]),
-        ("input", step.input.is_some(), &[Kind::Deploy]),
+        ("input", step.input.is_some(), &[Kind::Deploy, Kind::Policy]),
+        ("from", step.from.is_some(), &[Kind::Apply, Kind::Destroy]),
+        ("last_revision", step.last_revision.is_some(), &[Kind::Destroy]),
+        ("selectors", step.selectors.is_some(), &[Kind::Script]),
+        ("strict", step.strict.is_some(), &[Kind::Script]),
+        ("outputs", step.outputs.is_some(), &[Kind::Script]),
+        ("secret_outputs", step.secret_outputs.is_some(), &[Kind::Script]),
         ("minimum", step.minimum.is_some(), &[Kind::Approval]),
         ("groups", step.groups.is_some(), &[Kind::Approval]),
         ("allow_console", step.allow_console.is_some(), &[Kind::Approval]),
@@ -61,18 +72,63 @@ pub fn kind_of<'a>(step: &'a Step, place: &Place, scope: &Scope<'_>) -> Option<(
 }
 
 pub fn script(step: &Step, place: &Place, text: &str, scope: &Scope<'_>) -> Option<Action> {
-    let mut env = environment(
-        step.env.iter().flatten().map(|(name, text)| (place.at("env").at(name), name, text)).collect(),
-        scope,
-    );
+    let at = place.at("selectors");
+    let selectors = scope.selectors(&at, step.selectors.as_ref());
+    let given = selectors
+        .iter()
+        .rev()
+        .flat_map(|selector| &selector.env)
+        .map(|(name, text)| (at.clone(), name, text));
+    let own = step.env.iter().flatten().map(|(name, text)| (place.at("env").at(name), name, text));
+    let mut env = scope.target.borrow().as_ref().map(Target::environment).unwrap_or_default();
+    env.extend(environment(given.chain(own).collect(), scope));
     let (text, values) = scope.read(&place.at("script"), |names| rewrite_script(text, names))?;
     env.extend(values);
-    Some(Action::Script(ScriptSpec {
-        text,
-        env,
-        role: step.role.as_ref().and_then(|role| scope.role(&place.at("role"), role)),
-        tools: scope.texts(&place.at("tools"), step.tools.as_deref().unwrap_or_default()),
-    }))
+
+    let mut captures = BTreeMap::new();
+    for (key, written, sensitive) in
+        [("outputs", &step.outputs, false), ("secret_outputs", &step.secret_outputs, true)]
+    {
+        for (name, variable) in written.iter().flatten() {
+            if !is_name(name)
+                || !is_name(variable)
+                || variable.contains('-')
+                || variable.starts_with(|first: char| first.is_ascii_digit())
+            {
+                scope.fault(
+                    &place.at(key).at(name),
+                    "an output needs a plain name, and the name of a shell variable",
+                    "write `url: URL`, with no `$`",
+                );
+            }
+            captures.insert(name.clone(), (variable.clone(), sensitive));
+        }
+    }
+    let mut tools = scope.texts(&place.at("tools"), step.tools.as_deref().unwrap_or_default());
+    tools.extend(selectors.iter().flat_map(|selector| selector.tools.clone()));
+    let role = step.role.as_ref().or(selectors.iter().find_map(|selector| selector.role.as_ref()));
+    let role = role.and_then(|role| scope.role(&place.at("role"), role));
+    Some(Action::Script(ScriptSpec { text, env, role, tools, lenient: step.strict == Some(false), captures }))
+}
+
+/// Its input is JSON text with expressions, or a value.
+pub fn policy(step: &Step, place: &Place, scope: &Scope<'_>) -> Option<Action> {
+    let (at, sets) = (place.at("input"), scope.texts(&place.at("policy"), step.policy.as_ref()?));
+    let input = match &step.input {
+        Some(Value::String(text)) => scope.read(&at, |names| Template::parse(text, names))?,
+        other => Template::of(scope.tree(&at, other.as_ref().unwrap_or(&Value::Null))),
+    };
+    if step.input.is_none()
+        || step.policy.as_ref()?.is_empty()
+        || input.expressions().any(|value| value.secrets().next().is_some())
+    {
+        scope.fault(
+            place,
+            "a policy step needs policy sets, and an `input` with no secret",
+            "write `{policy: [NAME], input: {...}}`",
+        );
+    }
+    Some(Action::Policy { sets, input })
 }
 
 pub fn deploy(step: &Step, place: &Place, scope: &Scope<'_>) -> Option<Action> {
@@ -105,10 +161,11 @@ pub fn deploy(step: &Step, place: &Place, scope: &Scope<'_>) -> Option<Action> {
         }
     };
     let nothing = Value::Object(Default::default());
-    Some(Action::Deploy {
-        target,
-        input: scope.tree(&place.at("input"), step.input.as_ref().unwrap_or(&nothing)),
-    })
+    let mut input = scope.tree(&place.at("input"), step.input.as_ref().unwrap_or(&nothing));
+    if let (Expression::Map(entries), Some(mapped)) = (&mut input, &*scope.target.borrow()) {
+        entries.entry("target".to_owned()).or_insert_with(|| Expression::Map(mapped.lenient()));
+    }
+    Some(Action::Deploy { target, input })
 }
 
 /// A stage's `when` is decided at the start, so that a stage which is left out takes no lock.

@@ -143,10 +143,7 @@ impl StageSpec {
             return;
         }
         let Some(index) = self.steps.iter().position(|step| step.id == *apply) else { return };
-        let names = (1..).map(|number| {
-            StepId::derived("approval", &if number == 1 { String::new() } else { format!("-{number}") })
-        });
-        let Some(id) = names.take(1000).find(|id| self.step(id).is_none()) else { return };
+        let id = StepId::numbered("approval", |id| self.step(id).is_some());
         let approval = ApprovalSpec::new(
             format!("Apply the changes to {provisioner}?"),
             vec![plan.clone()],

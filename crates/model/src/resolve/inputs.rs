@@ -13,6 +13,7 @@ use crate::{
     flags::{self, Flags},
     identity,
     pipeline::{self, Pipeline, Provisioner},
+    project::Selector,
     spec::{Access, Inputs, Terms},
     text::suggest,
     yaml::Place,
@@ -34,10 +35,10 @@ impl<'a> Declared<'a> {
         for name in pipeline.provisioners.keys() {
             let layers = Layers::of(name, pipeline, scope);
             let place = layers.place().clone();
-            scope.stage = None;
+            scope.enter(None);
             let Some(id) = scope.parsed::<ProvisionerId>(&place, name) else { continue };
             // A provisioner that no step uses is checked too.
-            scope.stage = Some((&id).into());
+            scope.enter(Some((&id).into()));
             let terms = layers.terms(scope);
             if declared.insert(id.clone(), (layers, terms)).is_some() {
                 scope.fault(
@@ -121,6 +122,17 @@ impl<'a> Layers<'a> {
         self.0.iter().find_map(|(place, keys)| Some((place.at(key), field(keys).as_ref()?)))
     }
 
+    /// `credentials`, then `selectors`, each with the place that names it.
+    fn selectors<'p>(&self, scope: &Scope<'p>) -> Vec<(Place, &'p Selector)> {
+        let named = self
+            .get("credentials", |keys| &keys.credentials)
+            .and_then(|(place, name)| Some((place.clone(), scope.credentials(&place, name)?)));
+        let others = self.get("selectors", |keys| &keys.selectors).into_iter().flat_map(|(place, names)| {
+            scope.selectors(&place, Some(names)).into_iter().map(move |selector| (place.clone(), selector))
+        });
+        named.into_iter().chain(others).collect()
+    }
+
     /// Maps merge entry by entry, so that a layer can change one value and keep the rest.
     fn merged<T>(
         &self,
@@ -139,13 +151,18 @@ impl<'a> Layers<'a> {
     fn terms(&self, scope: &Scope<'_>) -> Terms {
         let approval = self.get("approval", |keys| &keys.approval);
         approval.iter().for_each(|(place, gate)| check_gate(gate, place, scope));
+        let elsewhere =
+            self.get("planned_elsewhere", |keys| &keys.planned_elsewhere).is_some_and(|(_, given)| *given);
+        // Its inputs may read an infrastructure, which only its steps have.
+        let inputs = if elsewhere { None } else { scope.with_unknown_target(|| self.inputs(scope)) };
         Terms {
             shared_with: self
                 .get("shared_with", |keys| &keys.shared_with)
                 .map(|(_, names)| names.clone())
                 .unwrap_or_default(),
             approval: approval.map(|(_, gate)| gate.clone()),
-            workspace: self.inputs(scope).map(|inputs| inputs.workspace).unwrap_or_default(),
+            workspace: inputs.map(|inputs| inputs.workspace).unwrap_or_default(),
+            project: scope.pipeline.project.clone(),
         }
     }
 
@@ -158,9 +175,20 @@ impl<'a> Layers<'a> {
         };
         let vars = trees(self.merged("vars", |keys| &keys.vars));
         let backend_config = trees(self.merged("backend_config", |keys| &keys.backend_config));
-        let env = environment(self.merged("env", |keys| &keys.env), scope);
-        let engine =
-            self.get("engine", |keys| &keys.engine).and_then(|(place, text)| engine(&place, text, scope));
+        let selectors = self.selectors(scope);
+        // A selector's entries go under the provisioner's own.
+        let environment = |key: &str, own, given: fn(&Selector) -> &BTreeMap<String, String>| {
+            let given = selectors.iter().rev().flat_map(|(place, selector)| {
+                given(selector).iter().map(|(name, text)| (place.clone(), name, text))
+            });
+            environment(given.chain(self.merged(key, own)).collect(), scope)
+        };
+        let env = environment("env", |keys| &keys.env, |selector| &selector.env);
+        let engine = selectors
+            .iter()
+            .find_map(|(place, selector)| Some((place.clone(), selector.engine.as_ref()?)))
+            .or(self.get("engine", |keys| &keys.engine))
+            .and_then(|(place, text)| engine(&place, text, scope));
         let workspace = self
             .get("workspace", |keys| &keys.workspace)
             .and_then(|(place, text)| scope.parsed(&place, text));
@@ -170,7 +198,9 @@ impl<'a> Layers<'a> {
                 .unwrap_or_default()
         };
         let switch = |field| self.get("", field).map(|(_, value)| *value);
-        let roles = self.get("roles", |keys| &keys.roles);
+        let roles = self.get("roles", |keys| &keys.roles).or(selectors
+            .iter()
+            .find_map(|(place, selector)| Some((place.clone(), selector.roles.as_ref()?))));
         let (plan_role, apply_role) = roles.as_ref().map_or((None, None), |(place, roles)| {
             (scope.role(&place.at("plan"), &roles.plan), scope.role(&place.at("apply"), &roles.apply))
         });
@@ -185,11 +215,11 @@ impl<'a> Layers<'a> {
         }
         let plan = Access {
             role: plan_role,
-            env: environment(self.merged("plan_env", |keys| &keys.plan_env), scope),
+            env: environment("plan_env", |keys| &keys.plan_env, |selector| &selector.plan_env),
         };
         let apply = Access {
             role: apply_role,
-            env: environment(self.merged("apply_env", |keys| &keys.apply_env), scope),
+            env: environment("apply_env", |keys| &keys.apply_env, |selector| &selector.apply_env),
         };
         let privileged = roles.is_some() || !apply.env.is_empty();
         let lock_timeout = self
@@ -231,7 +261,11 @@ impl<'a> Layers<'a> {
             var_files,
             backend_files,
             flags,
-            tools: texts("tools", |keys| &keys.tools),
+            tools: texts("tools", |keys| &keys.tools)
+                .into_iter()
+                .chain(selectors.iter().flat_map(|(_, selector)| selector.tools.clone()))
+                .collect(),
+            sensitive_outputs: switch(|keys| &keys.sensitive_outputs).unwrap_or(false),
             connectors: texts("connectors", |keys| &keys.connectors),
             workspace: workspace.unwrap_or_default(),
             vars,

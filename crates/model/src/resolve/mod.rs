@@ -8,6 +8,7 @@ pub mod commands;
 mod files;
 mod inputs;
 mod scope;
+mod settings;
 mod source;
 mod steps;
 #[cfg(test)]
@@ -21,8 +22,9 @@ use serde_json::Value;
 
 use self::{inputs::Declared, scope::Scope, variables::Variables};
 use crate::{
-    Code, Digest, Failure, ProvisionerId, RunId, StageId,
+    Code, Digest, Failure, ProvisionerId, RunId, StageId, Time,
     pipeline::{Definition, Pipeline, Step, Upload},
+    project::Project,
     spec::{RunSpec, Terms},
     yaml::{self, Place, Problem},
 };
@@ -52,19 +54,31 @@ pub fn check(text: &str, has_path: &dyn Fn(&str) -> bool) -> Result<Checked, Vec
     Ok(Checked { pipeline, provisioners })
 }
 
+/// What a run adds to its pipeline.
+pub struct Start<'a> {
+    pub run: &'a RunId,
+    pub starter: &'a str,
+    /// Whether a trigger started it.
+    pub automatic: bool,
+    pub now: Time,
+    pub variables: &'a BTreeMap<String, Value>,
+    pub project: &'a Project,
+}
+
+/// `explain` makes a failure of the problems in the definition's text.
 pub fn resolve(
     definition: &Definition,
-    run: &RunId,
-    given: &BTreeMap<String, Value>,
+    start: &Start<'_>,
+    explain: &dyn Fn(Vec<Problem>) -> Failure,
 ) -> Result<RunSpec, Failure> {
-    let pipeline: Pipeline = yaml::read(&definition.text).map_err(|problem| invalid(vec![problem]))?;
+    let pipeline: Pipeline = yaml::read(&definition.text).map_err(|problem| explain(vec![problem]))?;
     let upload = |path: &str| definition.uploads.get(path).cloned();
-    let mut scope = Scope::new(&pipeline, &definition.text, Some(run), &upload);
-    scope.variables =
-        Variables::read(&pipeline.variables, &Place::default().at("variables"), &scope).with(given)?;
+    let mut scope = Scope::new(&pipeline, &definition.text, Some(start), &upload);
+    scope.variables = Variables::read(&pipeline.variables, &Place::default().at("variables"), &scope)
+        .with(start.variables)?;
     let spec = build(&pipeline, &mut scope);
-    scope.finish().map_err(|faults| invalid(yaml::locate(&definition.text, faults)))?;
-    Ok(RunSpec { variables: given.clone(), ..spec })
+    scope.finish().map_err(|faults| explain(yaml::locate(&definition.text, faults)))?;
+    Ok(RunSpec { variables: start.variables.clone(), ..spec })
 }
 
 /// Problems as the API reports them.
@@ -100,7 +114,7 @@ fn build(pipeline: &Pipeline, scope: &mut Scope<'_>) -> RunSpec {
     }
     let (mut stages, mut passed) = (Vec::new(), steps::Passed::new());
     for draft in drafts.iter().take(MOST_STAGES) {
-        scope.stage = Some(draft.id.clone());
+        scope.enter(Some(draft.id.clone()));
         stages.push(steps::stage(draft, &declared, &mut passed, scope));
     }
     if stages.iter().map(|stage| stage.steps.len()).sum::<usize>() > MOST_STEPS {

@@ -9,11 +9,12 @@ use std::{
 
 use serde_json::Value;
 
-use super::Uploads;
+use super::{Start, Uploads, settings::Target};
 use crate::{
-    PipelineName, RunId, StageId,
+    ProvisionerId, StageId,
     expression::{self, Expression, Names, Syntax, as_text},
     pipeline::Pipeline,
+    project::Project,
     text::suggest,
     yaml::{self, Fault, Place},
 };
@@ -27,11 +28,20 @@ pub struct Binding {
     pub guess: bool,
     /// A run may give it any value.
     pub free: bool,
+    /// The value may hold expressions, and no run can give another.
+    pub computed: bool,
 }
 
 pub struct Scope<'a> {
-    pipeline: &'a PipelineName,
-    run: Option<&'a RunId>,
+    pub pipeline: &'a Pipeline,
+    start: Option<&'a Start<'a>>,
+    pub project: Option<&'a Project>,
+    pub target: RefCell<Option<Target>>,
+    pub(super) unknown_target: Cell<bool>,
+    /// The one that the stage applied last.
+    pub provisioner: RefCell<Option<ProvisionerId>>,
+    /// How many variables' values are being read, one within another.
+    depth: Cell<usize>,
     pub uploads: Uploads<'a>,
     pub numbers: yaml::Numbers,
     pub variables: BTreeMap<String, Binding>,
@@ -46,11 +56,21 @@ pub struct Scope<'a> {
 }
 
 impl<'a> Scope<'a> {
-    pub fn new(pipeline: &'a Pipeline, text: &str, run: Option<&'a RunId>, uploads: Uploads<'a>) -> Self {
+    pub fn new(
+        pipeline: &'a Pipeline,
+        text: &str,
+        start: Option<&'a Start<'a>>,
+        uploads: Uploads<'a>,
+    ) -> Self {
         Self {
-            pipeline: &pipeline.name,
+            pipeline,
             numbers: yaml::Numbers::of(text),
-            run,
+            start,
+            project: start.map(|start| start.project),
+            target: RefCell::default(),
+            unknown_target: Cell::new(false),
+            provisioner: RefCell::default(),
+            depth: Cell::new(0),
             uploads,
             variables: BTreeMap::new(),
             stage: None,
@@ -70,6 +90,49 @@ impl<'a> Scope<'a> {
                 hint: hint.into(),
             });
         }
+    }
+
+    pub fn enter(&mut self, stage: Option<StageId>) {
+        (self.stage, self.target, self.provisioner) = (stage, RefCell::default(), RefCell::default());
+    }
+
+    /// Stands in for a value that only a run can know.
+    pub(super) fn guess(&self) -> Expression {
+        self.guessed.set(true);
+        Expression::Value("unknown".into())
+    }
+
+    /// Reads the expressions in a value that another expression has led to.
+    pub(super) fn nested(&self, value: &Value) -> Result<Expression, Syntax> {
+        if self.depth.get() > 100 {
+            return Err(Syntax::new("a variable's value refers to itself", "break the cycle"));
+        }
+        self.spend(value)?;
+        self.depth.update(|depth| depth + 1);
+        let read = match value {
+            Value::String(text) => expression::parse(text, self),
+            Value::Array(items) => {
+                items.iter().map(|item| self.nested(item)).collect::<Result<_, _>>().map(Expression::List)
+            }
+            Value::Object(entries) => {
+                let entries = entries.iter().map(|(key, entry)| Ok((key.clone(), self.nested(entry)?)));
+                entries.collect::<Result<_, _>>().map(Expression::Map)
+            }
+            other => Ok(Expression::Value(other.clone())),
+        };
+        self.depth.update(|depth| depth - 1);
+        read
+    }
+
+    fn spend(&self, value: &Value) -> Result<(), Syntax> {
+        if self.bytes.get() > MOST_BYTES {
+            return Err(Syntax::new(
+                "the variables add more than 16 MiB to the run",
+                "keep large values in the source",
+            ));
+        }
+        self.bytes.update(|bytes| bytes + value.to_string().len());
+        Ok(())
     }
 
     pub fn finish(self) -> Result<(), Vec<Fault>> {
@@ -144,32 +207,41 @@ impl<'a> Scope<'a> {
 }
 
 impl Names for Scope<'_> {
-    fn variable(&self, name: &str) -> Result<Value, Syntax> {
+    fn variable(&self, name: &str) -> Result<Expression, Syntax> {
         let Some(binding) = self.variables.get(name) else {
             let hint = suggest(name, "variables", self.variables.keys());
             return Err(Syntax::new(format!("the pipeline has no variable `{name}`"), hint));
         };
+        if binding.computed {
+            return self.nested(&binding.value);
+        }
         if self.fixed.get() && binding.free {
             return Err(Syntax::new(
                 "whoever starts a run could choose this value",
                 format!("list the `allowed` values of `{name}`; for another ref, a run has --ref"),
             ));
         }
-        if self.bytes.get() > MOST_BYTES {
-            return Err(Syntax::new(
-                "the variables add more than 16 MiB to the run",
-                "keep large values in the source",
-            ));
-        }
-        self.bytes.set(self.bytes.get() + binding.value.to_string().len());
+        self.spend(&binding.value)?;
         self.guessed.set(self.guessed.get() || binding.guess);
-        Ok(binding.value.clone())
+        Ok(Expression::Value(binding.value.clone()))
+    }
+
+    fn setting(&self, path: &[&str]) -> Result<Expression, Syntax> {
+        self.read_setting(path)
     }
 
     fn fact(&self, path: &str) -> Option<String> {
         match path {
-            "pipeline.name" => Some(self.pipeline.to_string()),
-            "run.id" => Some(self.run.map_or("run", RunId::as_str).to_owned()),
+            "pipeline.name" => Some(self.pipeline.name.to_string()),
+            "run.id" => Some(self.start.map_or("run", |start| start.run.as_str()).to_owned()),
+            "run.starter" => Some(self.start.map_or("starter", |start| start.starter).to_owned()),
+            "run.started_ms" => Some(self.start.map_or(0, |start| start.now.0.as_millisecond()).to_string()),
+            "run.trigger" => Some(
+                if self.start.is_some_and(|start| start.automatic) { "WEBHOOK" } else { "MANUAL" }.to_owned(),
+            ),
+            "stage.provisioner" => self.provisioner.borrow().as_ref().map(ProvisionerId::to_string),
+            "INFRA_KEY" => Some(self.infrastructure_key()),
+            "INFRA_KEY_SHORT_ID" => Some(self.infrastructure_key()[..6].to_owned()),
             "stage.id" => self.stage.as_ref().map(StageId::to_string),
             _ => None,
         }

@@ -38,10 +38,11 @@ pub fn read(source: &pipeline::Source, place: &Place, scope: &Scope<'_>) -> Opti
             return None;
         }
     };
-    let keys: [(&str, &Option<String>, &[&str]); 6] = [
+    let keys: [(&str, &Option<String>, &[&str]); 7] = [
         ("branch", &source.branch, &["git"]),
         ("tag", &source.tag, &["git"]),
         ("commit", &source.commit, &["git"]),
+        ("commit_or_tag", &source.commit_or_tag, &["git"]),
         ("connector", &source.connector, &["git", "s3", "url"]),
         ("sha256", &source.sha256, &["url", "s3"]),
         ("region", &source.region, &["s3"]),
@@ -112,15 +113,22 @@ impl Reader<'_> {
 
     fn git(&self, url: &str) -> Option<Source> {
         let url = self.address("git", url, check_git_url);
-        let reference = match (&self.source.branch, &self.source.tag, &self.source.commit) {
-            (None, None, None) => GitReference::DefaultBranch,
-            (Some(branch), None, None) => GitReference::Branch(self.checked("branch", branch, check_name)?),
-            (None, Some(tag), None) => GitReference::Tag(self.checked("tag", tag, check_name)?),
-            (None, None, Some(commit)) => {
+        let pipeline::Source { branch, tag, commit, commit_or_tag, .. } = self.source;
+        let reference = match (branch, tag, commit, commit_or_tag) {
+            (None, None, None, None) => GitReference::DefaultBranch,
+            (Some(branch), None, None, None) => {
+                GitReference::Branch(self.checked("branch", branch, check_name)?)
+            }
+            (None, Some(tag), None, None) => GitReference::Tag(self.checked("tag", tag, check_name)?),
+            (None, None, Some(commit), None) => {
                 GitReference::Commit(self.checked("commit", commit, check_commit)?.to_lowercase())
             }
+            (None, None, None, Some(either)) => match self.checked("commit_or_tag", either, check_name)? {
+                commit if check_commit(&commit).is_ok() => GitReference::Commit(commit.to_lowercase()),
+                tag => GitReference::Tag(tag),
+            },
             _ => {
-                let message = "a git source takes only one of `branch`, `tag` and `commit`";
+                let message = "a git source takes only one of `branch`, `tag`, `commit` and `commit_or_tag`";
                 self.scope.fault(self.place, message, "keep one of them");
                 return None;
             }

@@ -2,8 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use indexmap::IndexMap;
-
 use super::{Draft, actions, approvals, inputs::Declared, scope::Scope};
 use crate::{
     ProvisionerId, Span, StepId,
@@ -28,8 +26,9 @@ pub fn stage(draft: &Draft, declared: &Declared<'_>, passed: &mut Passed, scope:
         preview: false,
         steps: Vec::new(),
     };
+    let named = draft.steps.iter().chain(&draft.on_failure).filter_map(|step| step.from.clone()).collect();
     let mut builder =
-        Builder { declared, scope, passed, spec, taken: BTreeSet::new(), unapplied: IndexMap::new() };
+        Builder { declared, scope, passed, spec, taken: BTreeSet::new(), unapplied: Vec::new(), named };
     let lists = [
         (draft.place.at("steps"), &draft.steps, false),
         (draft.place.at("on_failure"), &draft.on_failure, true),
@@ -79,6 +78,7 @@ struct Written<'a> {
 }
 
 struct Unapplied {
+    provisioner: ProvisionerId,
     id: StepId,
     destroy: bool,
     undoes: bool,
@@ -90,8 +90,10 @@ struct Builder<'a> {
     passed: &'a mut Passed,
     spec: StageSpec,
     taken: BTreeSet<StepId>,
-    /// Each provisioner's latest plan, until a step applies it.
-    unapplied: IndexMap<ProvisionerId, Unapplied>,
+    /// Each provisioner's latest plan, and those that are `named`, until a step applies them.
+    unapplied: Vec<Unapplied>,
+    /// The plans that some step's `from` names.
+    named: BTreeSet<StepId>,
 }
 
 impl Builder<'_> {
@@ -106,8 +108,28 @@ impl Builder<'_> {
             Kind::Rollback => return self.rollback(written, &at, text),
             Kind::Apply | Kind::Destroy => {
                 let (provisioner, _) = self.declared.find(&at, text, self.scope)?;
-                if self.unapplied.get(&provisioner).is_none_or(|plan| kind == Kind::Destroy && !plan.destroy)
-                {
+                let usable = |plan: &Unapplied| kind == Kind::Apply || plan.destroy;
+                let latest = self.unapplied.iter().rfind(|plan| {
+                    plan.provisioner == provisioner && step.from.as_ref().is_none_or(|from| *from == plan.id)
+                });
+                if let Some(from) = step.from.as_ref().filter(|_| !latest.is_some_and(usable)) {
+                    let message = format!(
+                        "`{from}` is not an earlier, unapplied plan of `{provisioner}` that this step can apply"
+                    );
+                    self.scope.fault(&place.at("from"), message, "name a plan step of the same stage");
+                    return None;
+                } else if step.last_revision == Some(true) && step.from.is_none() && step.with.is_none() {
+                    let plan =
+                        PlanSpec { provisioner: provisioner.clone(), origin: Origin::Latest, destroy: true };
+                    let id = id.as_ref().map(|id| self.name(StepId::derived(id.as_str(), "-plan").as_str()));
+                    self.push_plan(written, id, Kind::Plan, plan);
+                } else if step.last_revision == Some(true) {
+                    self.scope.fault(
+                        place,
+                        "`last_revision` goes with neither `from` nor `with`",
+                        "keep one",
+                    );
+                } else if !latest.is_some_and(usable) {
                     self.plan(written, &at, text, None, kind == Kind::Destroy)?;
                 } else if step.with.is_some() {
                     self.scope.fault(
@@ -120,11 +142,15 @@ impl Builder<'_> {
                 return self.apply(written, provisioner, id, kind, written.when.clone());
             }
             Kind::Approval => {
-                let plans = self.unapplied.values().map(|plan| plan.id.clone()).collect();
+                let plans = self.unapplied.iter().map(|plan| plan.id.clone()).collect();
                 Action::Approval(ApprovalSpec { plans, ..approvals::read(step, place, text, self.scope)? })
             }
             Kind::Script => actions::script(step, place, text, self.scope)?,
             Kind::Deploy => actions::deploy(step, place, self.scope)?,
+            Kind::Policy => actions::policy(step, place, self.scope)?,
+            Kind::Infrastructure => {
+                Action::Target(self.scope.map_target(&at, &step.infrastructure.as_ref()?.0)?)
+            }
         };
         self.push(written, id, kind, action);
         Some(())
@@ -145,21 +171,26 @@ impl Builder<'_> {
         };
         let plan =
             PlanSpec { provisioner: provisioner.clone(), origin: Origin::Inputs(Box::new(inputs)), destroy };
-        let step = self.push(written, id, Kind::Plan, Action::Plan(plan));
-        step.undoes = destroy && written.on_failure;
-        let plan = Unapplied { id: step.id.clone(), destroy, undoes: step.undoes };
-        self.unapplied.insert(provisioner, plan);
+        self.push_plan(written, id, Kind::Plan, plan);
         Some(())
+    }
+
+    fn push_plan(&mut self, written: &Written<'_>, id: Option<StepId>, kind: Kind, plan: PlanSpec) -> StepId {
+        let (provisioner, destroy) = (plan.provisioner.clone(), plan.destroy);
+        let step = self.push(written, id, kind, Action::Plan(plan));
+        step.undoes = kind == Kind::Rollback || destroy && written.on_failure;
+        let (id, undoes) = (step.id.clone(), step.undoes);
+        self.unapplied.retain(|older| older.provisioner != provisioner || self.named.contains(&older.id));
+        self.unapplied.push(Unapplied { provisioner, id: id.clone(), destroy, undoes });
+        id
     }
 
     fn rollback(&mut self, written: &Written<'_>, at: &Place, name: &str) -> Option<()> {
         let (provisioner, _) = self.declared.find(at, name, self.scope)?;
         let plan = PlanSpec { provisioner: provisioner.clone(), origin: Origin::BeforeRun, destroy: false };
-        let step = self.push(written, written.step.id.clone(), Kind::Rollback, Action::Plan(plan));
-        step.undoes = true;
-        let id = step.id.clone();
+        let id = self.push_plan(written, written.step.id.clone(), Kind::Rollback, plan);
         let apply = self.name(StepId::derived(id.as_str(), "-apply").as_str());
-        self.unapplied.insert(provisioner.clone(), Unapplied { id, destroy: false, undoes: true });
+
         self.apply(written, provisioner, apply, Kind::Apply, None)
     }
 
@@ -171,7 +202,12 @@ impl Builder<'_> {
         kind: Kind,
         when: Option<Condition>,
     ) -> Option<()> {
-        let Unapplied { id: plan, undoes, .. } = self.unapplied.shift_remove(&provisioner)?;
+        let wanted = |plan: &Unapplied| {
+            plan.provisioner == provisioner && written.step.from.as_ref().is_none_or(|from| *from == plan.id)
+        };
+        let Unapplied { id: plan, undoes, .. } =
+            self.unapplied.remove(self.unapplied.iter().rposition(wanted)?);
+        self.scope.provisioner.replace(Some(provisioner.clone()));
         if undoes {
             let gates = self
                 .passed
@@ -204,11 +240,8 @@ impl Builder<'_> {
 
     /// `base`, numbered if that is taken.
     fn name(&mut self, base: &str) -> StepId {
-        let (mut id, mut number) = (StepId::derived(base, ""), 1);
-        while !self.taken.insert(id.clone()) {
-            number += 1;
-            id = StepId::derived(base, &format!("-{number}"));
-        }
+        let id = StepId::numbered(base, |id| self.taken.contains(id));
+        self.taken.insert(id.clone());
         id
     }
 

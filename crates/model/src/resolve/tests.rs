@@ -10,7 +10,19 @@ const NETWORK: &str = "name: web\nprovisioners:\n  net: {source: {git: 'https://
 
 pub fn spec_of(text: &str, variables: Value) -> Result<RunSpec, Failure> {
     let definition = Definition { text: text.to_owned(), uploads: BTreeMap::new() };
-    resolve(&definition, &"run1".parse().unwrap(), &serde_json::from_value(variables).unwrap())
+    let (run, variables) = (&"run1".parse().unwrap(), &serde_json::from_value(variables).unwrap());
+    resolve(
+        &definition,
+        &Start {
+            run,
+            starter: "alice",
+            automatic: false,
+            now: crate::Time(jiff::Timestamp::UNIX_EPOCH),
+            variables,
+            project: &Project::default(),
+        },
+        &invalid,
+    )
 }
 
 fn problems(text: &str) -> Vec<String> {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use regex_lite::Regex;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -14,7 +15,7 @@ use crate::{
     yaml::Place,
 };
 
-const KEYS: [&str; 4] = ["default", "allowed", "type", "description"];
+const KEYS: [&str; 6] = ["default", "allowed", "pattern", "type", "description", "value"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -45,6 +46,15 @@ struct Variable {
     default: Option<Value>,
     allowed: Vec<Value>,
     kind: Option<Type>,
+    pattern: Option<String>,
+    /// The default is the only value, and may hold expressions.
+    #[serde(default)]
+    computed: bool,
+}
+
+/// It must match the whole text.
+fn compile(pattern: &str) -> Result<Regex, regex_lite::Error> {
+    Regex::new(pattern).and_then(|_| Regex::new(&format!("^(?:{pattern})$")))
 }
 
 impl Variable {
@@ -53,7 +63,7 @@ impl Variable {
             Value::Object(keys) => keys,
             Value::Null => return Self::default(),
             short => {
-                return Self { default: Some(short.clone()), allowed: Vec::new(), kind: Type::of(short) };
+                return Self { default: Some(short.clone()), kind: Type::of(short), ..Self::default() };
             }
         };
         for key in keys.keys().filter(|key| !KEYS.contains(&key.as_str())) {
@@ -62,6 +72,24 @@ impl Variable {
                 suggest(key, "keys here", KEYS)
             );
             scope.fault(&place.at(key), format!("unknown key `{key}`"), hint);
+        }
+        if let Some(value) = keys.get("value") {
+            if keys.keys().any(|key| key != "value" && key != "description") {
+                scope.fault(
+                    place,
+                    "a variable with `value` is fixed, and takes only `description`",
+                    "use `default` instead",
+                );
+            }
+            return Self { default: Some(value.clone()), computed: true, ..Self::default() };
+        }
+        let pattern = keys.get("pattern").map(as_text);
+        if let Some(Err(error)) = pattern.as_deref().map(compile) {
+            scope.fault(
+                &place.at("pattern"),
+                format!("the pattern cannot be used: {error}"),
+                "look-around and back-references are not supported",
+            );
         }
         let allowed = match keys.get("allowed") {
             None => Vec::new(),
@@ -83,7 +111,7 @@ impl Variable {
         });
         let default = keys.get("default").cloned();
         let kind = stated.or_else(|| default.iter().chain(&allowed).find_map(Type::of));
-        let mut variable = Self { default: None, allowed, kind };
+        let mut variable = Self { allowed, kind, pattern, ..Self::default() };
         variable.default = default.map(|default| {
             variable.accept(&default).unwrap_or_else(|reason| {
                 scope.fault(&place.at("default"), format!("the default {reason}"), "correct the default");
@@ -95,6 +123,13 @@ impl Variable {
 
     /// Command lines carry only text, so text is read as JSON for a variable of another type.
     fn accept(&self, given: &Value) -> Result<Value, String> {
+        if self.computed {
+            return Err("is fixed by the pipeline".to_owned());
+        }
+        let fails = |pattern: &&String| compile(pattern).is_ok_and(|regex| !regex.is_match(&as_text(given)));
+        if let Some(pattern) = self.pattern.as_ref().filter(fails) {
+            return Err(format!("must match {pattern}"));
+        }
         if !self.allowed.is_empty() {
             let found = self.allowed.iter().find(|allowed| as_text(allowed) == as_text(given));
             return found
@@ -135,8 +170,8 @@ impl Variables {
                     "use letters, digits, `_` and `-`",
                 );
             }
-            if declaration.to_string().contains("<+") {
-                let hint = "a variable's value is plain data; write the expression where the value is used";
+            if declaration.get("value").is_none() && declaration.to_string().contains("<+") {
+                let hint = "a default is plain data; a fixed `value` may hold expressions";
                 scope.fault(&place, "a variable cannot hold an expression", hint);
             }
             (name.clone(), Variable::read(&scope.numbers.restore(&place, declaration), &place, scope))
@@ -147,10 +182,10 @@ impl Variables {
     /// Values to check the file with.
     pub(super) fn samples(self) -> BTreeMap<String, Binding> {
         let sample = |(name, variable): (String, Variable)| {
-            let free = variable.allowed.is_empty();
+            let (free, computed) = (variable.allowed.is_empty(), variable.computed);
             let binding = match variable.default.or(variable.allowed.into_iter().next()) {
-                Some(value) => Binding { guess: value == "", value, free },
-                None => Binding { value: name.clone().into(), guess: true, free },
+                Some(value) => Binding { guess: value == "", value, free, computed },
+                None => Binding { value: name.clone().into(), guess: true, free, computed },
             };
             (name, binding)
         };
@@ -159,13 +194,18 @@ impl Variables {
 
     pub(super) fn with(self, given: &BTreeMap<String, Value>) -> Result<BTreeMap<String, Binding>, Failure> {
         let bind = |(name, value): (String, Value)| {
-            (name.clone(), Binding { value, guess: false, free: self.0[&name].allowed.is_empty() })
+            let Variable { allowed, computed, .. } = &self.0[&name];
+            (name, Binding { value, guess: false, free: allowed.is_empty(), computed: *computed })
         };
         Ok(self.values(given, "variable", "--var")?.into_iter().map(bind).collect())
     }
 
     pub fn defaults(&self) -> impl Iterator<Item = (String, Value)> {
         self.0.iter().filter_map(|(name, variable)| Some((name.clone(), variable.default.clone()?)))
+    }
+
+    pub(super) fn is_computed(&self) -> bool {
+        self.0.values().any(|variable| variable.computed)
     }
 
     pub fn names(&self) -> Vec<String> {

@@ -9,9 +9,11 @@ use utoipa::ToSchema;
 use super::{Stage, StepStatus};
 use crate::{
     Code, Digest, Failure, StepId, Time,
+    expression::Known,
     gate::Gate,
     resolve::variables::Variables,
     spec::{Action, ApprovalSpec, StageSpec},
+    text::shorten,
 };
 
 /// Decisions and their inputs are kept in the stage's record.
@@ -28,6 +30,9 @@ pub struct Approval {
     pub inputs: Option<BTreeMap<String, Value>>,
     /// When its ticket may next be read.
     pub poll_after: Option<Time>,
+    /// With the outputs that it reads, if it reads any.
+    #[serde(default)]
+    pub message: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -173,13 +178,15 @@ impl Stage {
             decisions: Vec::new(),
             inputs: None,
             poll_after: None,
+            message: None,
         }
     }
 
     /// Opens the approval in progress to decisions.
-    pub fn ask(&mut self, spec: &StageSpec) {
+    pub fn ask(&mut self, spec: &StageSpec, known: &Known) {
         let Some((_, Action::Approval(asked))) = self.action(spec) else { return };
-        let request = self.request(asked);
+        let message = asked.text.as_ref().map(|text| shorten(&text.shown(known), 2000));
+        let request = Approval { message, ..self.request(asked) };
         if let Some(step) = self.current_mut().filter(|step| step.approval.is_none()) {
             (step.approval, step.status) = (Some(request), StepStatus::AwaitingApproval);
         }

@@ -4,10 +4,11 @@ use super::{Planned, Stage, StageStatus, Step, StepStatus};
 use crate::{
     Code, Digest, Failure, Secret, StepId, StepKey, Time,
     broker::Caller,
-    checks::{self, Finding},
+    checks::{self, Finding, Level},
     job::{Job, NotYours, Report},
     sealed::Sealed,
     spec::{Action, StageSpec},
+    text::shorten,
 };
 
 impl Stage {
@@ -109,16 +110,23 @@ impl Stage {
         self.job_of(caller)?.0.finish(caller.digest(), report)
     }
 
-    /// Ends the plan step in progress with what the checks and policies found.
+    /// Ends the plan or policy step in progress with what the checks and policies found.
     pub fn judged(&mut self, verdict: Result<Vec<Finding>, Failure>, now: Time) {
         let Some(step) = self.current_mut() else { return };
-        let Some(Planned { facts, .. }) = &mut step.planned else { return };
-        let failure = match verdict {
-            Ok(findings) => {
+        let failure = match (verdict, &mut step.planned) {
+            (Ok(findings), Some(Planned { facts, .. })) => {
                 facts.findings = checks::abridge([std::mem::take(&mut facts.findings), findings].concat());
-                checks::denial(&facts.findings)
+                checks::denial(&facts.findings, "plan")
             }
-            Err(failure) => Some(failure),
+            (Ok(findings), None) => {
+                let warnings = findings.iter().filter(|finding| finding.level == Level::Warn);
+                let note = warnings
+                    .map(|finding| format!("{}: {}", finding.source, finding.message))
+                    .collect::<Vec<_>>();
+                step.note = (!note.is_empty()).then(|| shorten(&note.join("; "), 1000));
+                checks::denial(&findings, "policy step's input")
+            }
+            (Err(failure), _) => Some(failure),
         };
         step.end(failure, now);
     }

@@ -126,6 +126,7 @@ impl Stage {
             Action::CompareState { .. } | Action::WriteState { .. } => State::ReplaceState,
             Action::Script(_) => State::Script,
             Action::Deploy { .. } => State::Deploy,
+            Action::Policy { .. } | Action::Target(_) => State::CheckPolicy,
         }
     }
 
@@ -137,6 +138,10 @@ impl Stage {
         let step = &mut self.steps[index];
         match verdict {
             Ok(Some(note)) => step.waive(note),
+            Ok(None) if let Action::Target(target) = &spec.action => {
+                step.begin(situation.now);
+                step.end(target.clone().bind(situation.known).err(), situation.now);
+            }
             Ok(None) => step.begin(situation.now),
             Err(failure) => {
                 step.begin(situation.now);
@@ -174,11 +179,11 @@ impl Stage {
             return Ok(Some("`when` is false"));
         }
         Ok(match &spec.action {
-            Action::Plan(PlanSpec { provisioner, origin: Origin::BeforeRun | Origin::Inputs(_), .. })
-                if spec.undoes =>
-            {
-                (!run.has_applied(Some(provisioner))).then_some("this run applied nothing")
-            }
+            Action::Plan(PlanSpec {
+                provisioner,
+                origin: Origin::BeforeRun | Origin::Inputs(_) | Origin::Latest,
+                ..
+            }) if spec.undoes => (!run.has_applied(Some(provisioner))).then_some("this run applied nothing"),
             Action::Approval(approval) if !approval.plans.is_empty() => {
                 let plans: Vec<_> =
                     approval.plans.iter().filter_map(planned).filter(|plan| plan.facts.has_changes).collect();

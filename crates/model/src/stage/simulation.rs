@@ -206,7 +206,7 @@ impl World {
         let launch = self.update(&task.stage, answer, |stage, at| {
             stage.expects(task, &[state]).then(|| stage.park(task))?;
             match state {
-                State::Approval => stage.ask(at.spec),
+                State::Approval => stage.ask(at.spec, &Default::default()),
                 State::Publish => {
                     stage.published(Published { revision: Some(1), ..Published::default() }, at.now)
                 }

@@ -154,6 +154,17 @@ impl Step {
         values.map(|(name, value)| (name, Output { value, sensitive: false })).collect()
     }
 
+    /// What a policy step gives later steps.
+    pub fn verdict(&self) -> Outputs {
+        let status = match self.status {
+            StepStatus::Succeeded if self.note.is_some() => "warning",
+            StepStatus::Succeeded => "pass",
+            StepStatus::Failed => "error",
+            _ => "skipped",
+        };
+        [("status".to_owned(), Output { value: status.into(), sensitive: false })].into()
+    }
+
     pub fn awaits_approval(&self) -> bool {
         self.status == StepStatus::AwaitingApproval && self.stop.is_none()
     }

@@ -116,6 +116,13 @@ pub(super) fn any(mask: &Value) -> bool {
 }
 
 impl PlanJson {
+    /// Takes every output for a sensitive one.
+    pub fn mark_outputs(&mut self) {
+        self.output_changes.values_mut().for_each(|change| {
+            (change.before_sensitive, change.after_sensitive) = (true.into(), true.into())
+        });
+    }
+
     /// Every sensitive value that the plan knows.
     pub fn sensitive(&self) -> Sensitive {
         let mut sensitive = Sensitive::default();

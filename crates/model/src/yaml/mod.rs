@@ -20,10 +20,14 @@ const DEEPEST: usize = 64;
 const MOST_VALUES: usize = 250_000;
 
 /// The way from the top of a document to one of its values.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Place(Vec<String>);
 
 impl Place {
+    pub fn keys(&self) -> &[String] {
+        &self.0
+    }
+
     pub fn at(&self, key: impl ToString) -> Self {
         Self(self.0.iter().cloned().chain([key.to_string()]).collect())
     }
@@ -33,6 +37,8 @@ impl Place {
 pub struct Problem {
     pub line: u64,
     pub column: u64,
+    /// The top, for a file that could not be read.
+    pub place: Place,
     pub message: String,
     pub hint: String,
 }
@@ -48,7 +54,7 @@ pub struct Fault {
 pub fn read<T: DeserializeOwned>(text: &str) -> Result<T, Problem> {
     if text.len() > SIZE_LIMIT {
         let (message, hint) = ("the file is larger than 1 MiB".to_owned(), "split it in two".to_owned());
-        return Err(Problem { line: 1, column: 1, message, hint });
+        return Err(Problem { line: 1, column: 1, place: Place::default(), message, hint });
     }
     serde_saphyr::from_str_with_options(text, options()).map_err(|error| explain(&error, text))
 }
@@ -128,7 +134,7 @@ fn explain(error: &Error, text: &str) -> Problem {
         None if text.trim().is_empty() => "the file is empty".to_owned(),
         None => hint,
     };
-    Problem { line: line.max(1), column: column.max(1), message, hint }
+    Problem { line: line.max(1), column: column.max(1), place: Place::default(), message, hint }
 }
 
 /// Gives each fault its line in `text`, and puts them in the file's order.
@@ -138,11 +144,11 @@ pub fn locate(text: &str, faults: Vec<Fault>) -> Vec<Problem> {
         .into_iter()
         .map(|Fault { place, message, hint }| {
             let (line, column) = outline.find(&place.0).map_or((1, 1), |at| (at.line(), at.column()));
-            Problem { line, column, message, hint }
+            Problem { line, column, place, message, hint }
         })
         .collect();
     problems.sort_by_key(|problem| (problem.line, problem.column));
-    problems.dedup();
+    problems.dedup_by(|one, other| (one.line, &one.message) == (other.line, &other.message));
     problems
 }
 

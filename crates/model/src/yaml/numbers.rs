@@ -23,6 +23,10 @@ impl Numbers {
         Self(spelt.unwrap_or_default())
     }
 
+    pub fn document(&self) -> &Value {
+        &self.0
+    }
+
     /// `value`, which was read at `place`, with its decimals as they are written there.
     pub fn restore(&self, place: &Place, value: &Value) -> Value {
         let found = place.0.iter().try_fold(&self.0, |outer, key| match outer {

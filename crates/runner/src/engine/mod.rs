@@ -77,9 +77,9 @@ impl Engine {
     pub fn new(job: &mut Job, folders: &Folders, installed: &Installed, order: &PlanOrder) -> Result<Self> {
         let mut environment = installed.environment.clone();
         backend::offer_cloud_credentials(job, folders, &mut environment)?;
-        job.export(&order.inputs.env, &mut environment)?;
+        job.export(&order.inputs.env, folders, &mut environment)?;
         let access = if job.assignment.purpose.writes() { &order.inputs.apply } else { &order.inputs.plan };
-        job.export(&access.env, &mut environment)?;
+        job.export(&access.env, folders, &mut environment)?;
         environment.set("TF_IN_AUTOMATION", "1");
         environment.set("TF_INPUT", "0");
         environment.set("TF_CLI_CONFIG_FILE", folders.private("tofurc").display());

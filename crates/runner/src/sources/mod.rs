@@ -80,7 +80,7 @@ impl Fetcher<'_> {
             };
             job.log.line(&format!("Fetched {url}, which is {digest}"));
             if let Part::Files([]) = part {
-                return Ok(fs::rename(&scratch, into.join(ONLY_FILE))?);
+                return only_file(&scratch, into);
             }
             ensure!(
                 foreign::unpack(&scratch, into)?,
@@ -97,4 +97,18 @@ impl Fetcher<'_> {
             _ => Ok(Fetched::default()),
         }
     }
+}
+
+/// Saves `download`, or the one file in it if it is an archive.
+fn only_file(download: &Path, into: &Path) -> Result<()> {
+    let mut file = download.to_owned();
+    if foreign::unpack(download, into)? {
+        let mut files =
+            walkdir::WalkDir::new(into).into_iter().flatten().filter(|entry| entry.file_type().is_file());
+        let (Some(only), None) = (files.next(), files.next()) else {
+            anyhow::bail!("it is an archive of several files, so `paths` must name them")
+        };
+        file = only.into_path();
+    }
+    Ok(fs::rename(file, into.join(ONLY_FILE))?)
 }
