@@ -47,6 +47,7 @@ fn every_route_answers_each_kind_of_caller_by_its_rights() {
         ("GET /runs/{run}", Value::Null, VIEW),
         ("GET /runs/{run}/stages/{stage}/steps/{step}/log", Value::Null, VIEW),
         ("GET /runs/{run}/stages/{stage}/steps/{step}/plan", Value::Null, VIEW),
+        ("GET /runs/{run}/stages/{stage}/steps/{step}/exports/{export}", Value::Null, "admin member reader"),
         ("POST /runs/{run}/cancel", json!({}), START),
         ("POST /runs/{waiting}/retry", json!({}), START),
         ("POST /runs/{waiting}/approve", json!({"digest": nothing}), "admin member approver"),
@@ -107,6 +108,7 @@ fn every_route_answers_each_kind_of_caller_by_its_rights() {
             ("{waiting}", &waiting.id),
             ("{stage}", "main"),
             ("{step}", "plan"),
+            ("{export}", "json"),
         ];
         let path = names.iter().fold(path.to_owned(), |path, (name, value)| path.replace(name, value));
         for (name, api, token) in &callers {

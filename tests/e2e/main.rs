@@ -14,6 +14,7 @@ mod engines;
 mod exports;
 mod faults;
 mod gates;
+mod harness;
 mod inputs;
 mod isolation;
 mod locks;

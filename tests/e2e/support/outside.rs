@@ -122,7 +122,12 @@ impl Outside {
                 }
             }
             path if let Some(key) = path.strip_prefix("/rest/api/2/issue/") => {
-                match read(key, &query["fields"]).and_then(|fields| fields.ok_or(404)) {
+                let names = json!({"status": "Status", "customfield_1": "Change Risk"});
+                let wanted = query.get("fields").map_or("status,customfield_1", AsRef::as_ref);
+                match read(key, wanted).and_then(|fields| fields.ok_or(404)) {
+                    Ok(fields) if query.get("expand").is_some_and(|expand| expand == "names") => {
+                        (200, json!({"key": key, "fields": fields, "names": names}))
+                    }
                     Ok(fields) => (200, json!({"key": key, "fields": fields})),
                     Err(status) => (status, json!({"errorMessages": ["refused"], "errors": {}})),
                 }
