@@ -38,6 +38,12 @@ Parameters:
     Default: 5
     MinValue: 1
     MaxValue: 500
+  DriftSlots:
+    Type: Number
+    Description: How many drift checks may plan at once, besides the runner slots.
+    Default: 2
+    MinValue: 1
+    MaxValue: 100
   HeartbeatSeconds:
     Type: Number
     Description: How often a runner renews its lease, and so how soon it hears that it must stop.
@@ -104,6 +110,7 @@ Globals:
         PLANGATE_LEASE: !Ref LeaseSeconds
         PLANGATE_RUNNER_TIMEOUT: !Ref RunnerTimeout
         PLANGATE_SLOTS: !Ref RunnerSlots
+        PLANGATE_CHECK_SLOTS: !Ref DriftSlots
         PLANGATE_PROVIDER_DOWNLOADS: !Ref ProviderDownloads
 
 Resources:
@@ -251,9 +258,40 @@ Resources:
       AuthorizerId: !Ref ApiTokenAuthorizer
       Target: !Sub "integrations/${ApiIntegration}"
 
+  HookIntegration:
+    Type: AWS::ApiGatewayV2::Integration
+    Properties:
+      ApiId: !Ref Api
+      IntegrationType: AWS_PROXY
+      IntegrationUri: !GetAtt HookFunction.Arn
+      PayloadFormatVersion: "2.0"
+
+  # The function checks each webhook's signature.
+  HookRoute:
+    Type: AWS::ApiGatewayV2::Route
+    Properties:
+      ApiId: !Ref Api
+      RouteKey: POST /hooks/{connector}
+      AuthorizationType: NONE
+      Target: !Sub "integrations/${HookIntegration}"
+
+  HookPermission:
+    Type: AWS::Lambda::Permission
+    Properties:
+      FunctionName: !Ref HookFunction
+      Action: lambda:InvokeFunction
+      Principal: apigateway.amazonaws.com
+      SourceArn: !Sub "arn:${AWS::Partition}:execute-api:${AWS::Region}:${AWS::AccountId}:${Api}/*"
+
   ApiStage:
     Type: AWS::ApiGatewayV2::Stage
-    Properties: {ApiId: !Ref Api, StageName: $default, AutoDeploy: true}
+    DependsOn: HookRoute
+    Properties:
+      ApiId: !Ref Api
+      StageName: $default
+      AutoDeploy: true
+      # Anyone can call it, and must not be able to use up the account's concurrency.
+      RouteSettings: {"POST /hooks/{connector}": {ThrottlingBurstLimit: 50, ThrottlingRateLimit: 20}}
 
   ApiPermission:
     Type: AWS::Lambda::Permission
@@ -367,12 +405,12 @@ Resources:
           - Effect: Allow
             Action: ["dynamodb:GetItem", "dynamodb:PutItem"]
             Resource: !GetAtt Table.Arn
-            Condition: {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": ["run", "stage#*", "lock", "slots", "audit"]}}
+            Condition: {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": ["run", "stage#*", "lock", "slots", "audit", "agenda"]}}
           # No role can delete from the audit trail.
           - Effect: Allow
             Action: dynamodb:DeleteItem
             Resource: !GetAtt Table.Arn
-            Condition: {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": ["run", "stage#*", "lock", "slots"]}}
+            Condition: {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": ["run", "stage#*", "lock", "slots", "agenda"]}}
           - Effect: Allow
             Action: dynamodb:Query
             Resource: !GetAtt Table.Arn
@@ -384,6 +422,9 @@ Resources:
             Action: ["kms:Decrypt", "kms:GenerateDataKey"]
             Resource: !GetAtt Key.Arn
             Condition: {StringEquals: {"kms:ViaService": !Sub "s3.${AWS::Region}.amazonaws.com"}}
+          - Effect: Allow
+            Action: lambda:InvokeFunction
+            Resource: !Sub "arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:function:${AWS::StackName}-courier"
           # This action takes no resource: the token is the permission.
           - Effect: Allow
             Action: states:SendTaskSuccess
@@ -500,11 +541,11 @@ Resources:
               - Effect: Allow
                 Action: ["dynamodb:GetItem", "dynamodb:PutItem"]
                 Resource: !GetAtt Table.Arn
-                Condition: {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": ["pipeline", "provisioner", "settings", "run", "receipt#*", "audit"]}}
+                Condition: {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": ["pipeline", "provisioner", "settings", "run", "receipt#*", "audit", "agenda"]}}
               - Effect: Allow
                 Action: dynamodb:Query
                 Resource: !GetAtt Table.Arn
-                Condition: {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": ["run", "lock", "revision#*", "audit"]}}
+                Condition: {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": ["run", "lock", "provisioner", "revision#*", "audit"]}}
               - Effect: Allow
                 Action: dynamodb:Query
                 Resource: !Sub "${Table.Arn}/index/*"
@@ -893,7 +934,7 @@ Resources:
       AssumeRolePolicyDocument:
         Version: "2012-10-17"
         Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: "sts:AssumeRole"}]
-      ManagedPolicyArns: [!Ref StagePolicy, !Ref PublishPolicy]
+      ManagedPolicyArns: [!Ref StagePolicy, !Ref OutputsPolicy, !Ref PublishPolicy]
       Policies:
         - PolicyName: own
           PolicyDocument:
@@ -932,18 +973,16 @@ Resources:
       AssumeRolePolicyDocument:
         Version: "2012-10-17"
         Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: "sts:AssumeRole"}]
+      ManagedPolicyArns: [!Ref StagePolicy]
       Policies:
         - PolicyName: own
           PolicyDocument:
             Version: "2012-10-17"
             Statement:
               - Effect: Allow
-                Action: ["logs:CreateLogStream", "logs:PutLogEvents"]
-                Resource: !GetAtt Logs.Arn
-              - Effect: Allow
                 Action: ["dynamodb:GetItem", "dynamodb:PutItem"]
                 Resource: !GetAtt Table.Arn
-                Condition: {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": ["run"]}}
+                Condition: {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": ["provisioner", "run", "agenda"]}}
               - Effect: Allow
                 Action: events:PutEvents
                 Resource: !Sub "arn:${AWS::Partition}:events:${AWS::Region}:${AWS::AccountId}:event-bus/${EventBusName}"
@@ -1010,6 +1049,10 @@ Resources:
             Statement:
               - Effect: Allow
                 Action: dynamodb:Query
+                Resource: !GetAtt Table.Arn
+                Condition: {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": ["agenda"]}}
+              - Effect: Allow
+                Action: dynamodb:Query
                 Resource: !Sub "${Table.Arn}/index/*"
               - Effect: Allow
                 Action: ["states:ListExecutions", "states:StartExecution"]
@@ -1022,6 +1065,100 @@ Resources:
                 Action: states:DescribeExecution
                 Resource: "arn:*:states:*:*:execution:*:plangate-*"
               # The tokens of connectors.
+              - Effect: Allow
+                Action: secretsmanager:GetSecretValue
+                Resource: !Sub "arn:${AWS::Partition}:secretsmanager:${AWS::Region}:${AWS::AccountId}:secret:${AWS::StackName}/secrets/*"
+
+  CourierFunction:
+    Type: AWS::Serverless::Function
+    Metadata: {BuildMethod: rust-cargolambda, BuildProperties: {Binary: plangate}}
+    Properties:
+      FunctionName: !Sub "${AWS::StackName}-courier"
+      Description: Sends events and notices, and starts what triggers and schedules call for
+      Handler: courier
+      Role: !GetAtt CourierRole.Arn
+      MemorySize: 1024
+      Timeout: 300
+      EventInvokeConfig: {MaximumRetryAttempts: 0, MaximumEventAgeInSeconds: 60}
+
+  CourierRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: "sts:AssumeRole"}]
+      ManagedPolicyArns: [!Ref StagePolicy, !Ref ProjectPolicy]
+      Policies:
+        - PolicyName: own
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: ["dynamodb:GetItem", "dynamodb:DeleteItem", "dynamodb:Query"]
+                Resource: !GetAtt Table.Arn
+                Condition: {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": ["agenda"]}}
+              - Effect: Allow
+                Action: ["dynamodb:GetItem", "dynamodb:PutItem"]
+                Resource: !GetAtt Table.Arn
+                Condition: {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": ["provisioner", "run", "receipt#*", "audit", "agenda", "thread"]}}
+              - Effect: Allow
+                Action: dynamodb:GetItem
+                Resource: !GetAtt Table.Arn
+                Condition: {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": ["pipeline"]}}
+              - Effect: Allow
+                Action: dynamodb:Query
+                Resource: !Sub "${Table.Arn}/index/by_status"
+              - Effect: Allow
+                Action: s3:GetObject
+                Resource: [!Sub "${Bucket.Arn}/pipelines/*", !Sub "${Bucket.Arn}/runs/*/summary"]
+              - Effect: Allow
+                Action: s3:PutObject
+                Resource: !Sub "${Bucket.Arn}/runs/*/spec.json"
+              - Effect: Allow
+                Action: states:StartExecution
+                Resource: !Sub "arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:stateMachine:${AWS::StackName}-run"
+              - Effect: Allow
+                Action: events:PutEvents
+                Resource: !Sub "arn:${AWS::Partition}:events:${AWS::Region}:${AWS::AccountId}:event-bus/${EventBusName}"
+              - Effect: Allow
+                Action: secretsmanager:GetSecretValue
+                Resource: !Sub "arn:${AWS::Partition}:secretsmanager:${AWS::Region}:${AWS::AccountId}:secret:${AWS::StackName}/secrets/*"
+
+  HookFunction:
+    Type: AWS::Serverless::Function
+    Metadata: {BuildMethod: rust-cargolambda, BuildProperties: {Binary: plangate}}
+    Properties:
+      FunctionName: !Sub "${AWS::StackName}-hook"
+      Description: Takes signed webhooks from GitHub and GitLab
+      Handler: hook
+      Role: !GetAtt HookRole.Arn
+
+  HookRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: "sts:AssumeRole"}]
+      ManagedPolicyArns: [!Ref ProjectPolicy]
+      Policies:
+        - PolicyName: own
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: ["logs:CreateLogStream", "logs:PutLogEvents"]
+                Resource: !GetAtt Logs.Arn
+              - Effect: Allow
+                Action: ["dynamodb:GetItem", "dynamodb:PutItem"]
+                Resource: !GetAtt Table.Arn
+                Condition: {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": ["delivery#*", "agenda"]}}
+              - Effect: Allow
+                Action: kms:Decrypt
+                Resource: !GetAtt Key.Arn
+                Condition: {StringEquals: {"kms:ViaService": !Sub "s3.${AWS::Region}.amazonaws.com"}}
+              - Effect: Allow
+                Action: lambda:InvokeFunction
+                Resource: !Sub "arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:function:${AWS::StackName}-courier"
               - Effect: Allow
                 Action: secretsmanager:GetSecretValue
                 Resource: !Sub "arn:${AWS::Partition}:secretsmanager:${AWS::Region}:${AWS::AccountId}:secret:${AWS::StackName}/secrets/*"
@@ -1164,6 +1301,138 @@ Resources:
                 Resource: !GetAtt Key.Arn
                 Condition: {StringEquals: {"kms:ViaService": !Sub "s3.${AWS::Region}.amazonaws.com"}}
 
+  # ---- What people hear and see ----
+
+  Topic:
+    Type: AWS::SNS::Topic
+    Properties: {DisplayName: !Ref AWS::StackName}
+
+  TopicPolicy:
+    Type: AWS::SNS::TopicPolicy
+    Properties:
+      Topics: [!Ref Topic]
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          # EventBridge supports no condition here.
+          - {Sid: Notices, Effect: Allow, Principal: {Service: events.amazonaws.com}, Action: "sns:Publish", Resource: !Ref Topic}
+          - Sid: Alarms
+            Effect: Allow
+            Principal: {Service: cloudwatch.amazonaws.com}
+            Action: sns:Publish
+            Resource: !Ref Topic
+            Condition: {StringEquals: {"aws:SourceAccount": !Ref AWS::AccountId}}
+
+  NoticeRule:
+    Type: AWS::Events::Rule
+    Properties:
+      EventBusName: !Ref EventBusName
+      EventPattern:
+        source: [plangate]
+        detail-type: [Approval Requested, Run Failed, Drift Changed]
+        detail: {stack: [!Ref AWS::StackName]}
+      Targets: [{Id: topic, Arn: !Ref Topic}]
+
+  AgendaAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: Drift checks, triggers and notices are 15 minutes behind, or the tick has stopped.
+      Namespace: plangate
+      MetricName: AgendaDelay
+      Dimensions: [{Name: Stack, Value: !Ref AWS::StackName}]
+      Statistic: Maximum
+      Period: 300
+      EvaluationPeriods: 3
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 900
+      TreatMissingData: breaching
+      AlarmActions: [!Ref Topic]
+
+  DriftCheckAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: A drift check has waited two hours to start.
+      Namespace: plangate
+      MetricName: DriftCheckDelay
+      Dimensions: [{Name: Stack, Value: !Ref AWS::StackName}]
+      Statistic: Maximum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 7200
+      TreatMissingData: notBreaching
+      AlarmActions: [!Ref Topic]
+
+  ChoreAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: A notice, a comment or a triggered run was given up. The log group says which.
+      Namespace: plangate
+      MetricName: ChoresAbandoned
+      Dimensions: [{Name: Stack, Value: !Ref AWS::StackName}]
+      Statistic: Sum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+      AlarmActions: [!Ref Topic]
+
+  RollbackAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: A rollback has failed.
+      Namespace: plangate
+      MetricName: RollbacksFailed
+      Dimensions: [{Name: Stack, Value: !Ref AWS::StackName}]
+      Statistic: Sum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+      AlarmActions: [!Ref Topic]
+
+  SweeperAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: The sweeper keeps failing, so a run may not end.
+      Namespace: AWS/Lambda
+      MetricName: Errors
+      Dimensions: [{Name: FunctionName, Value: !Ref TickFunction}]
+      Statistic: Sum
+      Period: 300
+      EvaluationPeriods: 3
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+      AlarmActions: [!Ref Topic]
+
+  Dashboard:
+    Type: AWS::CloudWatch::Dashboard
+    Properties:
+      DashboardName: !Sub "${AWS::StackName}-${AWS::Region}"
+      DashboardBody: !Sub |
+        {"widgets": [
+          {"type": "metric", "width": 12, "height": 6, "properties": {"title": "Runs", "region": "${AWS::Region}", "stat": "Sum", "period": 300, "metrics": [
+            ["AWS/States", "ExecutionsStarted", "StateMachineArn", "${RunMachine}"],
+            ["AWS/States", "ExecutionsSucceeded", "StateMachineArn", "${RunMachine}"],
+            ["plangate", "RunsFailed", "Stack", "${AWS::StackName}"],
+            ["plangate", "RollbacksFailed", "Stack", "${AWS::StackName}"]]}},
+          {"type": "metric", "width": 12, "height": 6, "properties": {"title": "Drift checks", "region": "${AWS::Region}", "stat": "Sum", "period": 300, "metrics": [
+            ["plangate", "DriftClean", "Stack", "${AWS::StackName}"],
+            ["plangate", "DriftFound", "Stack", "${AWS::StackName}"],
+            ["plangate", "DriftErrors", "Stack", "${AWS::StackName}"]]}},
+          {"type": "metric", "width": 12, "height": 6, "properties": {"title": "Delays in seconds", "region": "${AWS::Region}", "stat": "Maximum", "period": 300, "metrics": [
+            ["plangate", "AgendaDelay", "Stack", "${AWS::StackName}"],
+            ["plangate", "DriftCheckDelay", "Stack", "${AWS::StackName}"]]}},
+          {"type": "metric", "width": 12, "height": 6, "properties": {"title": "Faults", "region": "${AWS::Region}", "stat": "Sum", "period": 300, "metrics": [
+            ["AWS/ApiGateway", "5xx", "ApiId", "${Api}"],
+            ["AWS/Lambda", "Errors", "FunctionName", "${TickFunction}"],
+            ["AWS/Lambda", "Throttles", "FunctionName", "${BrokerFunction}"],
+            ["plangate", "ChoresAbandoned", "Stack", "${AWS::StackName}"]]}}
+        ]}
+
 Outputs:
   ApiUrl: {Description: The value for PLANGATE_URL, Value: !GetAtt Api.ApiEndpoint}
   UserPolicyArn: {Description: The IAM policy for plangate's users, Value: !Ref UserPolicy}
@@ -1173,3 +1442,4 @@ Outputs:
   RunMachineArn: {Value: !Ref RunMachine}
   DecideMachineArn: {Value: !Ref DecideMachine}
   BrokerRoleArn: {Description: What the roles of pipelines must trust, Value: !GetAtt BrokerRole.Arn}
+  TopicArn: {Description: "Subscribe to it for approvals, failures, drift and alarms", Value: !Ref Topic}

@@ -13,7 +13,7 @@ use plangate_model::{
     name = "plangate",
     version,
     after_help = "\
-Exit status: 0 succeeded, 1 failed or refused, 2 wrong usage or an invalid file, 3 awaiting approval."
+Exit status: 0 succeeded, 1 failed or refused, 2 wrong usage or an invalid file, 3 awaiting approval, 4 drift found."
 )]
 pub struct Arguments {
     /// Print one JSON document on standard output
@@ -129,6 +129,9 @@ pub enum Remote {
     /// Work with a provisioner's state
     #[command(subcommand)]
     State(State),
+    /// Find and mend what has changed outside
+    #[command(subcommand)]
+    Drift(Drift),
     /// Put a project file in force, for admins
     Configure { file: PathBuf },
     /// Manage the secrets that pipelines refer to
@@ -209,6 +212,9 @@ pub struct Run {
     /// Plan and check, with no lock, and change nothing
     #[arg(long)]
     pub preview: bool,
+    /// Destroy all that the pipeline has applied, in reverse order
+    #[arg(long)]
+    pub destroy: bool,
     /// A branch, tag or commit for the git sources; outside a preview, their own branch must hold it
     #[arg(long, allow_hyphen_values = true)]
     pub r#ref: Option<String>,
@@ -312,6 +318,25 @@ pub enum State {
         #[command(flatten)]
         start: Start,
     },
+}
+
+#[derive(Subcommand)]
+pub enum Drift {
+    /// Plan the live revision now, with no lock; exits with 4 if it has drifted
+    Check(OfProvisioner),
+    /// List every provisioner's last result
+    List,
+    /// Apply the live revision again, past its gate
+    Revert(OfProvisioner),
+    /// Write what has changed to the state, past its gate
+    Accept(OfProvisioner),
+}
+
+#[derive(Args)]
+pub struct OfProvisioner {
+    pub id: ProvisionerId,
+    #[command(flatten)]
+    pub start: Start,
 }
 
 #[derive(Subcommand)]

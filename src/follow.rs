@@ -83,6 +83,7 @@ pub async fn read_summary(client: &Client, run: &RunId, plan: &PlanView) -> Resu
             .await?;
         summary.resources.extend(page.summary.resources);
         summary.outputs.extend(page.summary.outputs);
+        summary.drift.extend(page.summary.drift);
         cursor = page.next;
         if cursor.is_none() {
             return Ok(summary);

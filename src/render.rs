@@ -3,12 +3,11 @@
 use console::{Color, measure_text_width, style};
 use plangate_model::{
     api::{PlanView, RunLine, RunView, StepView, UnrecordedView},
-    checks::Finding,
-    gate::Gate,
     intent::Intent,
+    review::{self, Line},
     rollback::Creation,
     stage::{StepStatus, Verdict},
-    summary::{Changes, Effect, ResourceSummary, Summary},
+    summary::{Effect, Summary},
 };
 
 use crate::terminal::plain;
@@ -72,108 +71,21 @@ fn sign(effect: Effect) -> (&'static str, Color) {
     }
 }
 
-fn difference(before: &Option<String>, after: &Option<String>) -> String {
-    match (before, after) {
-        (None, Some(after)) => after.clone(),
-        _ => format!("{} -> {}", before.as_deref().unwrap_or("null"), after.as_deref().unwrap_or("null")),
-    }
-}
-
-fn remarks(resource: &ResourceSummary) -> String {
-    let mut remarks = Vec::new();
-    if resource.forced_by.is_empty() {
-        remarks.extend(
-            resource
-                .reason
-                .as_ref()
-                .map(|reason| reason.rsplit("_because_").next().unwrap_or(reason).replace('_', " ")),
-        );
-    } else {
-        remarks.push(format!("forced by {}", resource.forced_by.join(", ")));
-    }
-    remarks.extend(resource.moved_from.as_ref().map(|from| format!("moved from {from}")));
-    remarks.extend((resource.imported && resource.action != Effect::Import).then(|| "imported".to_owned()));
-    remarks.extend(resource.deposed.as_ref().map(|key| format!("deposed object {key}")));
-    if remarks.is_empty() { String::new() } else { format!(" ({})", remarks.join("; ")) }
-}
-
-fn counts(plan: &PlanView) -> String {
-    let Changes { create, update, replace, delete, import, r#move, forget } = plan.changes;
-    let all = [
-        (delete, "delete"),
-        (replace, "replace"),
-        (forget, "forget"),
-        (update, "update"),
-        (create, "create"),
-        (import, "import"),
-        (r#move, "move"),
-    ];
-    let mut parts: Vec<String> = all
-        .iter()
-        .filter(|(count, _)| *count > 0)
-        .map(|(count, verb)| format!("{count} to {verb}"))
-        .collect();
-    parts.extend((plan.output_changes > 0).then(|| {
-        format!("{} output change{}", plan.output_changes, if plan.output_changes == 1 { "" } else { "s" })
-    }));
-    match (parts.is_empty(), plan.has_changes) {
-        (false, _) => parts.join(", "),
-        (true, true) => "changes to the state only".to_owned(),
-        (true, false) => "no changes".to_owned(),
-    }
-}
-
-pub fn finding(finding: &Finding) -> String {
-    plain(&format!(
-        "{} {}: {}",
-        format!("{:?}", finding.level).to_uppercase(),
-        finding.source,
-        finding.message
-    ))
-}
-
-fn needs(gate: &Gate) -> String {
-    let groups =
-        if gate.groups.is_empty() { String::new() } else { format!(" from {}", gate.groups.join(" or ")) };
-    format!(
-        "  needs {}{groups}{}",
-        gate.minimum,
-        if gate.allow_starter { "" } else { ", and not the starter" }
-    )
-}
-
 pub fn plan(plan: &PlanView, summary: &Summary, to_stderr: bool) -> String {
-    let entry = |effect: Effect, rest: String| {
+    let show = |Line { effect, text }| {
+        let Some(effect) = effect else { return format!("              {}", plain(&text)) };
         let (sign, colour) = sign(effect);
         let label = style(format!("{sign} {:<7}", effect.to_string())).fg(colour);
-        format!("  {} {}", if to_stderr { label.for_stderr() } else { label }, plain(&rest))
+        format!("  {} {}", if to_stderr { label.for_stderr() } else { label }, plain(&text))
     };
-    let mut lines = vec![format!("Plan for {}: {}", plan.provisioner, counts(plan))];
-    for resource in &summary.resources {
-        lines.push(entry(resource.action, format!("{}{}", resource.address, remarks(resource))));
-        // What is unknown until a new resource exists tells a reviewer nothing.
-        let telling = resource
-            .attributes
-            .iter()
-            .filter(|attribute| attribute.before.is_some() || !attribute.is_unknown());
-        for attribute in telling {
-            let forces = if attribute.forces_replacement { "  # forces replacement" } else { "" };
-            lines.push(plain(&format!(
-                "              {}: {}{forces}",
-                attribute.path,
-                difference(&attribute.before, &attribute.after)
-            )));
-        }
-        lines.extend(
-            (resource.omitted_attributes > 0)
-                .then(|| format!("              and {} more attributes", resource.omitted_attributes)),
-        );
+    let mut lines = Vec::new();
+    if !summary.drift.is_empty() {
+        lines.push(format!("Changed outside {}:", plan.provisioner));
+        lines.extend(summary.drift.iter().flat_map(review::resource_lines).map(show));
     }
-    lines.extend(summary.outputs.iter().map(|output| {
-        entry(output.action, format!("output {}: {}", output.name, difference(&output.before, &output.after)))
-    }));
-    lines.extend(plan.findings.iter().map(|found| format!("  {}", finding(found))));
-    lines.extend(plan.hazards.iter().map(|hazard| format!("  ! {}", plain(hazard))));
+    lines.push(format!("Plan for {}: {}", plan.provisioner, review::headline(plan)));
+    lines.extend(review::lines(summary).map(show));
+    lines.extend(review::cautions(plan).iter().map(|caution| format!("  {}", plain(caution))));
     lines.extend(plan.commit.iter().map(|commit| format!("  commit {}", plain(commit))));
     lines.push(format!("  digest {}", plan.digest));
     lines.join("\n")
@@ -214,8 +126,13 @@ fn departures(line: &RunLine) -> String {
                 .chain(replaced)
                 .chain(options.supersede.then(|| "--supersede".to_owned()))
                 .chain(options.preview.then(|| "--preview".to_owned()))
+                .chain(options.destroy.then(|| "--destroy".to_owned()))
                 .chain(options.r#ref.iter().map(|name| format!("--ref {name}")))
                 .collect()
+        }
+        Intent::CheckDrift { provisioner } => vec![format!("drift check {provisioner}")],
+        Intent::RemedyDrift { provisioner, remedy } => {
+            vec![format!("drift {} {provisioner}", format!("{remedy:?}").to_lowercase())]
         }
         Intent::Adopt { provisioner, .. } => vec![format!("adopt {provisioner}")],
         Intent::Rollback { provisioner, to } => {
@@ -255,7 +172,7 @@ pub fn run(run: &RunView) -> String {
     parts.extend(run.plans.iter().filter_map(|view| Some(plan(view, view.summary.as_ref()?, false))));
     for approval in &run.approvals {
         let mut lines = vec![format!("Approval {}/{}: {}", approval.stage, approval.step, approval.message)];
-        lines.extend(approval.gates.iter().map(needs));
+        lines.extend(approval.gates.iter().map(|gate| format!("  {}", review::needs(gate))));
         lines.extend(
             (!approval.asks_for.is_empty())
                 .then(|| format!("  asks for --input {}", approval.asks_for.join(", "))),

@@ -4,7 +4,12 @@ use std::io::{self, IsTerminal, Write};
 
 use anyhow::Result;
 use console::style;
-use plangate_model::{Code, Failure, api::ErrorBody, run::Status};
+use plangate_model::{
+    Code, Failure,
+    api::{ErrorBody, RunLine},
+    drift::DriftStatus,
+    run::Status,
+};
 use serde::Serialize;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -13,13 +18,15 @@ pub enum Exit {
     Failed = 1,
     Invalid = 2,
     AwaitingApproval = 3,
+    Drifted = 4,
 }
 
-impl From<Status> for Exit {
-    fn from(status: Status) -> Self {
-        match status {
-            Status::Succeeded => Self::Succeeded,
-            Status::AwaitingApproval => Self::AwaitingApproval,
+impl From<&RunLine> for Exit {
+    fn from(run: &RunLine) -> Self {
+        match (run.drift, run.status) {
+            (Some(DriftStatus::Drifted), _) => Self::Drifted,
+            (Some(DriftStatus::Clean), _) | (None, Status::Succeeded) => Self::Succeeded,
+            (None, Status::AwaitingApproval) => Self::AwaitingApproval,
             _ => Self::Failed,
         }
     }

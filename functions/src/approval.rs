@@ -3,10 +3,10 @@
 use anyhow::Result;
 use plangate_model::{
     spec::Action,
-    stage::{State, Task},
+    stage::{Stage, State, Task},
 };
 
-use crate::control::Control;
+use crate::{control::Control, stages::Context};
 
 pub async fn handle(control: &Control, task: Task) -> Result<()> {
     let known = control
@@ -15,5 +15,12 @@ pub async fn handle(control: &Control, task: Task) -> Result<()> {
             _ => Vec::new(),
         })
         .await?;
-    control.serve(&task, &[State::Approval], |stage, context| stage.ask(context.spec, &known)).await.map(drop)
+    let spec = control.spec(&task.stage.run).await?;
+    let ask = |stage: &mut Stage, context: &Context<'_>| {
+        stage.ask(context.spec, &known);
+        if let Some(previewed) = &spec.previewed {
+            stage.count_reviews(context.spec, previewed, &context.run.person, context.now);
+        }
+    };
+    control.serve(&task, &[State::Approval], ask).await.map(drop)
 }

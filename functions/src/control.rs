@@ -101,10 +101,14 @@ impl Control {
         self.objects.put_new(key, StateFile::empty(&random_hex()[..32])).await
     }
 
-    /// Sends an event whose detail is `detail` with the schema's version and the stack's name.
-    pub async fn emit(&self, kind: &str, mut detail: Value) -> Result<()> {
-        detail["version"] = 1.into();
-        detail["stack"] = self.settings.stack.as_str().into();
+    /// `detail` with the schema's version and the stack's name.
+    pub fn stamp(&self, mut detail: Value) -> Value {
+        (detail["version"], detail["stack"]) = (1.into(), self.settings.stack.as_str().into());
+        detail
+    }
+
+    pub async fn emit(&self, kind: &str, detail: Value) -> Result<()> {
+        let detail = self.stamp(detail);
         let entry =
             PutEventsRequestEntry::builder().event_bus_name(&self.settings.event_bus).source("plangate");
         let entry = entry.detail_type(kind).detail(detail.to_string()).build();

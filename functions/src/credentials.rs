@@ -46,7 +46,7 @@ impl Control {
         }
     }
 
-    async fn secret_if_any(&self, secret: &Option<SecretName>) -> Result<Option<Secret>> {
+    pub async fn secret_if_any(&self, secret: &Option<SecretName>) -> Result<Option<Secret>> {
         match secret.as_ref().and_then(SecretName::name) {
             Some(name) => self.secret(&name).await.map(Some),
             None => Ok(None),

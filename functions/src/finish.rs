@@ -1,11 +1,16 @@
 //! Ends a run whose stages have all ended.
 
 use anyhow::Result;
-use plangate_model::{RunId, run::Status};
+use plangate_model::{
+    RunId,
+    intent::Intent,
+    run::{Run, Status},
+};
+use plangate_store::{Attempts, Stored};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::{control::Control, now};
+use crate::{control::Control, courier, drift, now};
 
 #[derive(Deserialize)]
 pub struct Finish {
@@ -19,7 +24,7 @@ pub struct Finished {
 
 /// The event goes first, so that a crash can repeat it but not lose it.
 pub async fn handle(control: &Control, event: Finish) -> Result<Finished> {
-    let run = control.run(&event.run).await?.into_inner();
+    let run = control.run(&event.run).await?;
     // The execution left a stage unfinished. It fails on this answer, and the sweeper takes the run over.
     let Some(status) = run.verdict() else { return Ok(Finished { status: run.status() }) };
     if run.ended_at.is_none() {
@@ -28,7 +33,25 @@ pub async fn handle(control: &Control, event: Finish) -> Result<Finished> {
             control.emit("Rollback Failed", detail.clone()).await?;
         }
         control.emit("Run Ended", detail).await?;
-        control.records.change(run, |run| Ok(*run.ended_at.get_or_insert_with(now))).await?;
+        end(control, run).await?;
+        control.call_courier().await;
     }
     Ok(Finished { status })
+}
+
+async fn end(control: &Control, mut run: Stored<Run>) -> Result<()> {
+    let mut attempts = Attempts::default();
+    while run.ended_at.is_none() {
+        let mut writes = match run.intent.clone() {
+            Intent::CheckDrift { provisioner } => drift::conclude(control, &mut run, &provisioner).await?,
+            _ => Vec::new(),
+        };
+        run.ended_at = Some(now());
+        writes.extend(courier::writes(run.news(now()))?);
+        writes.push(run.write()?);
+        if !control.records.commit(writes, &mut attempts).await? {
+            run = control.run(&run.id).await?;
+        }
+    }
+    Ok(())
 }

@@ -6,13 +6,17 @@ mod approval;
 mod broker;
 mod connectors;
 mod control;
+mod courier;
 mod credentials;
 mod decide;
 mod deploy;
+mod drift;
 mod executions;
 mod finish;
+mod hook;
 mod launch;
 mod lock;
+mod metrics;
 mod next;
 mod outputs;
 mod plan;
@@ -65,6 +69,8 @@ pub async fn serve(handler: &str) -> Result<()> {
         "decide" => each(|input, _| decide::handle(control, input)).await,
         "publish" => each(|task, _| publish::handle(control, task)).await,
         "finish" => each(|event, _| finish::handle(control, event)).await,
+        "courier" => each(|_: serde::de::IgnoredAny, _| courier::handle(control)).await,
+        "hook" => lambda_http::run(hook::router(control)).await.map_err(|error| anyhow!(error)),
         "broker" => each(|call, _| broker::handle(control, call)).await,
         "tick" => each(|_: serde::de::IgnoredAny, _| tick::handle(control)).await,
         other => bail!("there is no handler `{other}`"),

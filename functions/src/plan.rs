@@ -8,7 +8,7 @@ use plangate_model::{
     layout,
     provisioner::Provisioner,
     sealed::Sealed,
-    spec::{Action, Inputs, Origin, PlanSpec},
+    spec::{Action, Inputs, Origin, PlanSpec, Source},
     stage::{State, Task},
 };
 
@@ -50,8 +50,25 @@ pub async fn order(
     )?;
     let mut inputs = inputs.clone();
     inputs.bind(&known)?;
+    promote(control, step, &mut inputs).await?;
 
     Ok(PlanOrder::new(provisioner.id.clone(), inputs, tools, destroy))
+}
+
+/// A run plans one commit of each branch, whatever is pushed between its stages.
+async fn promote(control: &Control, step: &StepKey, inputs: &mut Inputs) -> Result<()> {
+    let spec = control.spec(&step.run).await?;
+    if spec.plans().count() < 2 || !inputs.sources().any(|source| matches!(source, Source::Git { .. })) {
+        return Ok(());
+    }
+    for (stage, written) in control.stages(&step.run, &spec).await?.iter().zip(spec.stages()) {
+        for (step, written) in stage.steps.iter().zip(&written.steps) {
+            if let Some((planned, (_, earlier))) = step.planned.as_ref().zip(written.planned()) {
+                inputs.promote(earlier, &planned.facts);
+            }
+        }
+    }
+    Ok(())
 }
 
 /// `revision` is the source to plan, in the place of the order's own.

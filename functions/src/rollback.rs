@@ -40,7 +40,8 @@ async fn prepare(control: &Control, loaded: &Loaded) -> Result<Job> {
     for revision in history.iter().filter(|revision| revision.changed && revision.number >= since) {
         later.push(open(control, revision).await?);
     }
-    let guard = (undoes || *origin != Origin::Latest).then(|| Guard::new(&later, within_run));
+    let guard = (undoes || !matches!(origin, Origin::Latest | Origin::Live(_)))
+        .then(|| Guard::new(&later, within_run));
     later.retain(|opened| Some(opened.revision.number) > target);
 
     if let Origin::Inputs(inputs) = origin {
@@ -71,13 +72,9 @@ async fn prepare(control: &Control, loaded: &Loaded) -> Result<Job> {
         history.iter().find(|revision| revision.number == target).context("the revision is missing")?,
     )
     .await?;
-    plan::job(
-        control,
-        step,
-        rollback::replan(&base, &later, *destroy, guard),
-        Some(base.revision.source.clone()),
-    )
-    .await
+    let errand = if let Origin::Live(errand) = origin { Some(*errand) } else { None };
+    let order = PlanOrder { errand, ..rollback::replan(&base, &later, *destroy, guard) };
+    plan::job(control, step, order, Some(base.revision.source.clone())).await
 }
 
 async fn open(control: &Control, revision: &Revision) -> Result<Opened> {

@@ -3,7 +3,7 @@
 use std::str::FromStr;
 
 use anyhow::{Context, Result};
-use plangate_model::{Span, job::Intervals};
+use plangate_model::{RunId, Span, job::Intervals};
 
 pub struct Settings {
     pub stack: String,
@@ -18,6 +18,9 @@ pub struct Settings {
     pub intervals: Intervals,
     pub runner_timeout: Span,
     pub slots: usize,
+    pub check_slots: usize,
+    /// Where people find the review page, if it is served.
+    pub review_url: Option<String>,
 }
 
 pub fn variable<T: FromStr<Err: std::error::Error + Send + Sync + 'static>>(name: &str) -> Result<T> {
@@ -51,11 +54,17 @@ impl Settings {
             },
             runner_timeout: seconds("PLANGATE_RUNNER_TIMEOUT")?,
             slots: variable("PLANGATE_SLOTS")?,
+            check_slots: variable("PLANGATE_CHECK_SLOTS")?,
+            review_url: variable("PLANGATE_REVIEW_URL").ok().filter(|url: &String| !url.is_empty()),
         })
     }
 
     pub fn arn(&self, service: &str, resource: &str) -> String {
         format!("arn:{}:{service}:{}:{}:{resource}", self.partition, self.region, self.account)
+    }
+
+    pub fn page_of(&self, run: &RunId) -> Option<String> {
+        self.review_url.as_ref().map(|url| format!("{url}#/runs/{run}"))
     }
 
     pub fn bucket_arn(&self) -> String {

@@ -7,7 +7,9 @@ use anyhow::{Context as _, Result};
 use futures::future::try_join_all;
 use plangate_model::{
     RunId, StageKey, Time,
+    agenda::{Chore, Work},
     audit::AuditEntry,
+    notice::Notice,
     queue::Queue,
     run::Run,
     spec::{RunSpec, StageSpec},
@@ -20,7 +22,7 @@ use plangate_store::{
 
 use serde_json::json;
 
-use crate::{control::Control, now};
+use crate::{control::Control, courier, now};
 
 /// What a rule may look at besides the stage.
 pub struct Context<'a> {
@@ -118,11 +120,15 @@ impl Control {
             let blanks = stage.resources_to_settle(&before).into_iter().map(Queue::new);
             let mut stored = try_join_all(blanks.map(|blank| self.records.get_or(blank))).await?;
             let mut queues: Vec<&mut Queue> = stored.iter_mut().map(|queue| &mut **queue).collect();
-            queues.iter_mut().for_each(|queue| queue.resize(self.settings.slots));
+            queues.iter_mut().for_each(|queue| queue.resize(self.settings.slots, self.settings.check_slots));
             let admitted = stage.settle(&mut queues, now);
             run.note(&stage);
 
+            let asked = Notice::approval(&run, &spec, &stage, &before)
+                .map(|notice| Chore::new("approval", now, Work::Announce(notice)));
+            let chores: Vec<Chore> = run.news(now).into_iter().chain(asked).collect();
             let mut writes = vec![stage.write()?, run.write()?];
+            writes.extend(courier::writes(chores.clone())?);
             writes.extend(stored.iter().map(Stored::write).collect::<Result<Vec<_>>>()?);
             for (step, approval, decision) in stage.decisions_since(&before) {
                 let action = if decision.verdict == Verdict::Approve { "approve" } else { "reject" };
@@ -132,6 +138,9 @@ impl Control {
             }
             if self.records.commit(writes, &mut attempts).await? {
                 self.answer(stage.wake(crate::now())).await;
+                if !chores.is_empty() {
+                    self.call_courier().await;
+                }
                 return Ok((result, stage.into_inner(), admitted));
             }
         }

@@ -12,9 +12,28 @@ use plangate_model::{
 };
 use plangate_store::schema::Shelf;
 
-use crate::{connectors, control::Control, deploy};
+use crate::{connectors, control::Control, deploy, now};
 
 pub async fn handle(control: &Control) -> Result<()> {
+    let (agenda, runs) = tokio::join!(watch_agenda(control), sweep_runs(control));
+    agenda.and(runs)
+}
+
+/// The metric is there on every tick, so its absence raises the alarm as well.
+async fn watch_agenda(control: &Control) -> Result<()> {
+    let oldest = control.due(1).await?.pop();
+    control.measure(
+        "AgendaDelay",
+        oldest.as_ref().map_or(0, |chore| chore.at.until(now()).as_secs()),
+        serde_json::json!({}),
+    );
+    if oldest.is_some() {
+        control.call_courier().await;
+    }
+    Ok(())
+}
+
+async fn sweep_runs(control: &Control) -> Result<()> {
     let mut runs: Vec<Run> = Vec::new();
     for status in Status::ACTIVE {
         runs.extend(control.records.all(Shelf::runs_with(status)).await?);
@@ -47,7 +66,7 @@ async fn sweep(control: &Control, run: Run, running: &BTreeSet<String>) -> Resul
                 context.spec.clone()
             })
             .await?;
-        connectors::poll(control, &stage, &spec).await?;
+        connectors::tickets::poll(control, &stage, &spec).await?;
         if let Some(Deployment::Executing { arn }) = stage.deployment() {
             deploy::poll(control, &stage.key, arn).await?;
         }

@@ -1,5 +1,6 @@
 //! Sends each command to its function.
 
+mod drift;
 mod local;
 mod pipelines;
 mod project;
@@ -75,6 +76,7 @@ async fn remote(session: &Session, command: Remote) -> Result<Exit> {
         }
         Remote::Adopt(options) => start::adopt(session, options).await,
         Remote::Revisions { id } => provisioners::revisions(session, &id).await,
+        Remote::Drift(command) => drift::dispatch(session, command).await,
         Remote::State(command) => state::dispatch(session, command).await,
         Remote::Configure { file } => project::configure(session, &file).await,
         Remote::Secret(Secret::Set { name }) => project::set_secret(session, name).await,

@@ -14,6 +14,7 @@ use plangate_model::{
     audit::AuditEntry,
     checks::{self, Checks},
     project::{Configuration, InForce, Project},
+    review,
     summary::PlanJson,
 };
 use plangate_policy::Policies;
@@ -27,8 +28,8 @@ use super::{
 };
 use crate::{
     arguments::PolicyCheck,
-    render::{self, table},
-    terminal::{Exit, Terminal},
+    render::table,
+    terminal::{Exit, Terminal, plain},
 };
 
 /// What the API takes in one request, with room for escapes.
@@ -141,7 +142,7 @@ pub fn check(terminal: Terminal, options: &PolicyCheck) -> Result<Exit> {
     let denied = checks::denial(&findings, "plan").is_some();
     let lines = findings
         .iter()
-        .map(render::finding)
+        .map(|finding| plain(&review::finding(finding)))
         .chain([if denied { "Denied" } else { "Allowed" }.to_owned()])
         .collect::<Vec<_>>();
     terminal.print(&json!({"allowed": !denied, "findings": findings}), |_| lines.join("\n"))?;

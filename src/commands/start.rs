@@ -6,6 +6,7 @@ use anyhow::Result;
 use plangate_model::{
     PipelineName, RunId,
     api::{AdoptRequest, RunView, StartRun},
+    drift::DriftStatus,
     intent::Options,
 };
 use serde::Serialize;
@@ -25,11 +26,11 @@ pub async fn run(session: &Session, options: Run) -> Result<Exit> {
         Ok(name) if !file.is_file() => name,
         _ => pipelines::send(&session.client, file).await?.name,
     };
-    let Run { stages, targets, replace, supersede, preview, r#ref, .. } = options;
+    let Run { stages, targets, replace, supersede, preview, destroy, r#ref, .. } = options;
     let request = StartRun {
         pipeline,
         variables: values(options.variables),
-        options: Options { stages, targets, replace, supersede, preview, r#ref },
+        options: Options { stages, targets, replace, supersede, preview, destroy, r#ref },
     };
     start(session, "/runs", &request, &options.start).await
 }
@@ -61,7 +62,7 @@ pub async fn wait(session: &Session, run: &RunId, until_done: bool) -> Result<Ex
 
 /// Says how the run stands, and what to do about it.
 pub fn conclude(session: &Session, run: &RunView) -> Result<Exit> {
-    let (id, exit) = (&run.line.id, Exit::from(run.line.status));
+    let (id, exit) = (&run.line.id, Exit::from(&run.line));
     render::unrecorded(run).into_iter().for_each(progress);
     run.line.error.iter().for_each(terminal::explain);
     for approval in run.approvals.iter().filter(|approval| approval.waiting) {
@@ -74,6 +75,10 @@ pub fn conclude(session: &Session, run: &RunView) -> Result<Exit> {
             terminal::plain(&approval.message)
         ));
     }
-    session.terminal.print(run, |run| format!("Run {id}: {}", run.line.status))?;
+    if run.line.drift == Some(DriftStatus::Inconclusive) {
+        progress("A run changed the provisioner meanwhile, or the check was cancelled: check again");
+    }
+    let outcome = run.line.drift.map_or(run.line.status.to_string(), |drift| drift.to_string());
+    session.terminal.print(run, |_| format!("Run {id}: {outcome}"))?;
     Ok(exit)
 }

@@ -39,10 +39,10 @@ impl Gate {
             Channel::Console if self.allow_console || self.groups.is_empty() && self.allow_starter => None,
             Channel::Console => Some("the console names no person, and this approval needs one".to_owned()),
             Channel::Automatic => Some("this approval needs a person".to_owned()),
-            Channel::Api if !self.admits(&decision.groups) => {
+            Channel::Api | Channel::Review if !self.admits(&decision.groups) => {
                 Some(format!("this approval is for: {}", list(&self.groups)))
             }
-            Channel::Api => (!self.allow_starter && decision.person == starter)
+            Channel::Api | Channel::Review => (!self.allow_starter && decision.person == starter)
                 .then(|| "whoever started the run may not approve it".to_owned()),
         }
     }

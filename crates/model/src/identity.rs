@@ -24,6 +24,11 @@ pub fn principal(arn: &str) -> String {
     }
 }
 
+/// `github:Alice` is the same person as the IAM user `alice`. If they are two, they count for less, never for more.
+pub fn person(account: &str) -> String {
+    account.split_once(':').map_or(account, |(_, name)| name).to_lowercase()
+}
+
 /// Whether a caller fits an ARN pattern. A role's ARN stands for all its sessions.
 pub fn matches(pattern: &str, arn: &str) -> bool {
     // A session's ARN leaves out the role's path, and a role's name is unique without it.

@@ -9,6 +9,7 @@ use crate::{
     engine::{Choice, EngineName},
     expression::{Expression, Known, Template},
     flags::Flags,
+    job::PlanFacts,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -114,6 +115,13 @@ pub enum GitReference {
 }
 
 impl Source {
+    /// Makes a git source give this commit, whatever its branch has come to hold.
+    pub fn pin(&mut self, commit: &str) {
+        if let Self::Git { reference, .. } = self {
+            *reference = GitReference::Commit(commit.to_owned());
+        }
+    }
+
     /// Its URL as written, and its connector.
     pub fn address(&self) -> Option<(&str, Option<&str>)> {
         match self {
@@ -141,6 +149,26 @@ impl Inputs {
             _ => None,
         });
         [&self.source].into_iter().chain(others)
+    }
+
+    pub fn sources_mut(&mut self) -> impl Iterator<Item = &mut Source> {
+        let others = self.var_files.iter_mut().chain(&mut self.backend_files).filter_map(|file| match file {
+            ValuesFile::Remote { source, .. } => Some(source),
+            _ => None,
+        });
+        [&mut self.source].into_iter().chain(others)
+    }
+
+    /// Takes the commits that `earlier`, a plan of the same run, found for the sources that the two share.
+    pub fn promote(&mut self, earlier: &Inputs, facts: &PlanFacts) {
+        let files = earlier.files().filter_map(|file| match file {
+            ValuesFile::Remote { id, source, .. } => Some((source, facts.commits.get(id)?)),
+            _ => None,
+        });
+        for (shared, commit) in facts.commit.iter().map(|commit| (&earlier.source, commit)).chain(files) {
+            self.reference.take_if(|_| self.source == *shared);
+            self.sources_mut().filter(|source| *source == shared).for_each(|source| source.pin(commit));
+        }
     }
 
     pub fn uploads(&self) -> BTreeSet<Digest> {

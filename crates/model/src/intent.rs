@@ -3,17 +3,45 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{Digest, PipelineName, ProvisionerId, StageId, Workspace};
+use crate::{Digest, PipelineName, ProvisionerId, StageId, Workspace, drift::Remedy, trigger::Cause};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(tag = "command", rename_all = "snake_case")]
 pub enum Intent {
-    Run { pipeline: PipelineName, options: Options },
-    Adopt { provisioner: ProvisionerId, pipeline: Option<PipelineName> },
-    Rollback { provisioner: ProvisionerId, to: Option<u32> },
-    Destroy { provisioner: ProvisionerId },
-    PushState { provisioner: ProvisionerId, upload: Digest, workspace: Option<Workspace> },
-    RestoreState { provisioner: ProvisionerId, version: String },
+    Run {
+        pipeline: PipelineName,
+        options: Options,
+        /// What started it, if no person did.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        cause: Option<Box<Cause>>,
+    },
+    CheckDrift {
+        provisioner: ProvisionerId,
+    },
+    RemedyDrift {
+        provisioner: ProvisionerId,
+        remedy: Remedy,
+    },
+    Adopt {
+        provisioner: ProvisionerId,
+        pipeline: Option<PipelineName>,
+    },
+    Rollback {
+        provisioner: ProvisionerId,
+        to: Option<u32>,
+    },
+    Destroy {
+        provisioner: ProvisionerId,
+    },
+    PushState {
+        provisioner: ProvisionerId,
+        upload: Digest,
+        workspace: Option<Workspace>,
+    },
+    RestoreState {
+        provisioner: ProvisionerId,
+        version: String,
+    },
 }
 
 /// Departures from the pipeline, for an urgent fix. Every gate still stands.
@@ -28,6 +56,9 @@ pub struct Options {
     pub supersede: bool,
     /// Plan, check and stop there.
     pub preview: bool,
+    /// Destroy all that the pipeline has applied, last first.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub destroy: bool,
     /// A branch, tag or commit for every git source. Outside a preview, the source's own branch or tag must hold it.
     pub r#ref: Option<String>,
 }
@@ -35,14 +66,24 @@ pub struct Options {
 impl Intent {
     /// The same once more. Whatever waits by then was not what the first run meant to supersede.
     pub fn again(mut self) -> Self {
-        if let Self::Run { options, .. } = &mut self {
+        if let Self::Run { options, cause, .. } = &mut self {
             options.supersede = false;
+            // A pull request's reviews are for one run.
+            cause.take_if(|_| !options.preview);
         }
         self
     }
 
     pub fn options(&self) -> Options {
         if let Self::Run { options, .. } = self { options.clone() } else { Options::default() }
+    }
+
+    pub fn cause(&self) -> Option<&Cause> {
+        if let Self::Run { cause, .. } = self { cause.as_deref() } else { None }
+    }
+
+    pub fn only_looks(&self) -> bool {
+        matches!(self, Self::CheckDrift { .. }) || self.options().preview
     }
 
     pub fn supersedes(&self) -> bool {

@@ -11,6 +11,7 @@ use serde_json::value::RawValue;
 use crate::{
     Code, Digest, Failure, ProvisionerId, Span, StepKey, Time,
     checks::{Checks, Finding},
+    drift::{Drifted, Errand},
     engine::EngineName,
     export::Export,
     expression::Expression,
@@ -61,6 +62,9 @@ pub struct PlanOrder {
     pub later_vars: BTreeMap<String, Expression>,
     pub guard: Option<Guard>,
     pub checks: Checks,
+    /// Set when the source is the live revision's, for drift.
+    #[serde(default)]
+    pub errand: Option<Errand>,
 }
 
 impl PlanOrder {
@@ -75,6 +79,7 @@ impl PlanOrder {
             later_vars: BTreeMap::new(),
             guard: None,
             checks: Checks::default(),
+            errand: None,
         }
     }
 
@@ -165,6 +170,11 @@ pub struct PlanFacts {
     /// The first few reasons why it may not be applied unattended.
     pub hazards: Vec<String>,
     pub findings: Vec<Finding>,
+    #[serde(default)]
+    pub drifted: Option<Drifted>,
+    /// The same for two plans that would do the same, sensitive values and all. It is never shown.
+    #[serde(default)]
+    pub effect: Option<Digest>,
 }
 
 /// What the broker hands to the runner that claims the job.

@@ -1,16 +1,19 @@
 //! The rules and messages of plangate. Nothing here does I/O or reads a clock.
 
+pub mod agenda;
 pub mod api;
 pub mod audit;
 pub mod broker;
 pub mod checks;
 pub mod deploy;
 mod digest;
+pub mod drift;
 pub mod engine;
 pub mod export;
 pub mod expression;
 mod failure;
 pub mod flags;
+pub mod forge;
 pub mod gate;
 pub mod identity;
 pub mod ids;
@@ -19,6 +22,7 @@ pub mod intent;
 pub mod job;
 pub mod layout;
 pub mod network;
+pub mod notice;
 pub mod outputs;
 pub mod pipeline;
 pub mod project;
@@ -26,10 +30,12 @@ pub mod provisioner;
 pub mod queue;
 pub mod redact;
 pub mod resolve;
+pub mod review;
 pub mod rollback;
 pub mod run;
 pub mod sealed;
 mod secret;
+pub mod signature;
 pub mod spec;
 pub mod stage;
 pub mod state;
@@ -38,6 +44,7 @@ pub mod text;
 pub mod ticket;
 mod time;
 pub mod toolchain;
+pub mod trigger;
 pub mod yaml;
 
 pub use self::{

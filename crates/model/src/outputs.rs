@@ -5,7 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::{Code, Failure, ProvisionerId, StepKey, expression::as_text, layout};
+use crate::{
+    Code, Failure, ProvisionerId, StepKey,
+    expression::{ALL_OUTPUTS, as_text},
+    layout,
+};
 
 /// A standard parameter holds 4 KB.
 const PARAMETER_BYTES: usize = 4096;
@@ -42,6 +46,17 @@ pub fn overflow(outputs: &Outputs, budget: usize) -> BTreeSet<&str> {
         total > budget
     });
     sizes.into_iter().map(|(_, name)| name).collect()
+}
+
+/// The names whose values differ. A stage's record has room for only so many.
+pub fn changed(before: &Outputs, after: &Outputs) -> Vec<String> {
+    let names: BTreeSet<&String> =
+        before.keys().chain(after.keys()).filter(|name| before.get(*name) != after.get(*name)).collect();
+    if names.iter().map(|name| name.len()).sum::<usize>() > 1000 {
+        vec![ALL_OUTPUTS.to_owned()]
+    } else {
+        names.into_iter().cloned().collect()
+    }
 }
 
 /// The outputs of one apply, on their way out.

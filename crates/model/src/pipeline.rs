@@ -7,7 +7,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
 
-use crate::{Digest, PipelineName, StageId, StepId, flags::Flags, gate::Gate, ticket::Ticket, yaml::TextOr};
+use crate::{
+    Digest, PipelineName, StageId, StepId, drift::Watch, flags::Flags, gate::Gate, ticket::Ticket,
+    trigger::Triggers, yaml::TextOr,
+};
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a pipeline, with `name` and `provisioners`")]
@@ -17,6 +20,8 @@ pub struct Pipeline {
     pub team: Option<String>,
     /// Pipelines of one project and team share their provisioners.
     pub project: Option<String>,
+    #[serde(default)]
+    pub triggers: Triggers,
     #[serde(default)]
     pub variables: IndexMap<String, Value>,
     #[serde(default)]
@@ -56,6 +61,7 @@ pub struct Provisioner {
     pub planned_elsewhere: Option<bool>,
     pub lock_timeout: Option<String>,
     pub approval: Option<Gate>,
+    pub drift: Option<Watch>,
     pub roles: Option<Roles>,
     pub plan_env: Option<BTreeMap<String, String>>,
     pub apply_env: Option<BTreeMap<String, String>>,

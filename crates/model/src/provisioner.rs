@@ -6,12 +6,15 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Code, Digest, Failure, PipelineName, ProvisionerId, RunId, StepKey, Time, Workspace,
+    agenda::{Chore, Work},
+    drift::{Check, Watch},
     engine::EngineName,
     gate::Gate,
     layout,
     outputs::Outputs,
     sealed::Sealed,
     spec::{Inputs, RunSpec, Terms},
+    trigger::Triggers,
 };
 
 /// A pipeline in the register. Its definition is in the bucket.
@@ -25,6 +28,11 @@ pub struct Registration {
     pub created_at: Time,
     pub updated_at: Time,
     pub updated_by: String,
+    #[serde(default)]
+    pub triggers: Triggers,
+    /// Those of its identifiers that hold no variable.
+    #[serde(default)]
+    pub provisioners: BTreeSet<ProvisionerId>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -45,6 +53,18 @@ pub struct Provisioner {
     /// The engine of its last revision.
     #[serde(default)]
     pub engine: Option<EngineName>,
+    /// Of the live revision.
+    #[serde(default)]
+    pub commit: Option<String>,
+    /// What the live revision reaches in its source, outside its folder. `None` if that is not known.
+    #[serde(default)]
+    pub paths: Option<Vec<String>>,
+    /// The last drift check that came to a result.
+    #[serde(default)]
+    pub drift: Option<Check>,
+    /// Counts the changes of its drift schedule.
+    #[serde(default)]
+    pub generation: u32,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -74,6 +94,9 @@ pub struct Revision {
     /// Whether its plan had changes.
     pub changed: bool,
     pub destroyed: bool,
+    /// It only dealt with drift.
+    #[serde(default)]
+    pub remedy: bool,
     /// The revision that was live before.
     pub previous: Option<u32>,
     pub order: Sealed,
@@ -99,6 +122,10 @@ impl Provisioner {
             sensitive_outputs: BTreeSet::new(),
             passed: Vec::new(),
             engine: None,
+            commit: None,
+            paths: None,
+            drift: None,
+            generation: 0,
         }
     }
 
@@ -200,6 +227,8 @@ impl Provisioner {
         self.home = Some(home);
         if revision.complete {
             self.live = (!revision.destroyed).then_some(revision.number);
+            self.commit = revision.commit.clone().filter(|_| !revision.destroyed);
+            self.drift.take_if(|_| revision.destroyed);
         }
     }
 
@@ -207,6 +236,45 @@ impl Provisioner {
         self.sensitive_outputs
             .extend(outputs.iter().filter(|(_, output)| output.sensitive).map(|(name, _)| name.clone()));
         self.outputs = Some(sealed);
+    }
+
+    pub fn live_revision(&self) -> Result<u32, Failure> {
+        self.live.ok_or_else(|| {
+            Failure::new(
+                Code::NoRevision,
+                format!("`{}` has no live revision", self.id),
+                format!("a run makes one, and so does `plangate adopt {}`", self.id),
+            )
+        })
+    }
+
+    /// Changes with every apply, and whenever its state is replaced.
+    pub fn fingerprint(&self) -> Digest {
+        Digest::of(format!("{:?} {:?}", self.latest, self.outputs.as_ref().map(|outputs| outputs.digest)))
+    }
+
+    pub fn watch(&self) -> Option<&Watch> {
+        self.owner.as_ref()?.terms.drift.as_ref()
+    }
+
+    /// The next check of its schedule.
+    pub fn next_check(&self, now: Time) -> Option<Chore> {
+        let due = self.watch()?.next(&self.id, now).ok()?;
+        Some(Chore::new(
+            "schedule",
+            due,
+            Work::Check { provisioner: self.id.clone(), generation: Some(self.generation), due },
+        ))
+    }
+
+    /// Starts a new series of checks, if the schedule or the owner is not what it was `before`.
+    pub fn reschedule(&mut self, before: &Provisioner, now: Time) -> Option<Chore> {
+        let since = |provisioner: &Provisioner| provisioner.owner.as_ref().map(|owner| owner.created_at);
+        if self.watch() == before.watch() && since(self) == since(before) {
+            return None;
+        }
+        self.generation += 1;
+        self.next_check(now)
     }
 
     pub fn team(&self) -> Option<&str> {

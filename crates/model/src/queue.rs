@@ -18,6 +18,8 @@ pub enum Resource {
     Provisioner(ProvisionerId),
     /// The slots that keep runners from using up the account's concurrency.
     Runners,
+    /// Drift checks have slots of their own, and so never take a run's.
+    Checks,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -40,9 +42,11 @@ impl Queue {
     }
 
     /// The number of slots is a setting, which can change while jobs are queued.
-    pub fn resize(&mut self, slots: usize) {
-        if self.resource == Resource::Runners {
-            self.capacity = slots;
+    pub fn resize(&mut self, runners: usize, checks: usize) {
+        match self.resource {
+            Resource::Runners => self.capacity = runners,
+            Resource::Checks => self.capacity = checks,
+            Resource::Provisioner(_) => {}
         }
     }
 

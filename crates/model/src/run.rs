@@ -7,6 +7,8 @@ use utoipa::ToSchema;
 
 use crate::{
     Failure, PipelineName, ProvisionerId, RunId, StageId, Time,
+    agenda::{Chore, Work},
+    drift::DriftStatus,
     intent::Intent,
     project::Identity,
     spec::RunSpec,
@@ -63,6 +65,12 @@ pub struct Run {
     pub stop: Option<Failure>,
     /// The failure behind the gravest outcome so far.
     pub error: Option<Failure>,
+    /// The status that was last announced, and how many have been.
+    #[serde(default)]
+    pub announced: Option<(Status, u32)>,
+    /// What a drift check came to.
+    #[serde(default)]
+    pub drift: Option<DriftStatus>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -99,6 +107,8 @@ impl Run {
             stages: lines.collect(),
             stop: None,
             error: None,
+            announced: None,
+            drift: None,
         }
     }
 
@@ -118,6 +128,14 @@ impl Run {
             self.stop.get_or_insert_with(|| reason.clone());
         }
         due
+    }
+
+    /// The announcement of its status, if that has changed. It must be written with the run.
+    pub fn news(&mut self, now: Time) -> Option<Chore> {
+        let (status, (previous, count)) = (self.status(), self.announced.unzip());
+        let sequence = (previous != Some(status)).then_some(count.unwrap_or(0) + 1)?;
+        self.announced = Some((status, sequence));
+        Some(Chore::new("status", now, Work::Status { run: self.id.clone(), status, previous, sequence }))
     }
 
     fn gravest(&self) -> Option<Outcome> {

@@ -9,11 +9,13 @@ use utoipa::ToSchema;
 
 pub use crate::inputs::{Access, Archive, GitReference, Inputs, Source, ValuesFile};
 use crate::{
-    PipelineName, ProvisionerId, Span, StageId, StepId, Time, Workspace,
+    Digest, PipelineName, ProvisionerId, Span, StageId, StepId, Time, Workspace,
+    drift::{Errand, Watch},
     expression::{Condition, Expression, Template},
     gate::Gate,
     resolve::variables::Variables,
     ticket::{Ticket, Tracker},
+    trigger::Previewed,
 };
 
 pub const JOB_TIMEOUT: Span = Span::minutes(60);
@@ -31,6 +33,8 @@ pub struct RunSpec {
     pub provisioners: BTreeMap<ProvisionerId, Terms>,
     /// Who may start it with stages left out.
     pub allow_skip: Vec<String>,
+    #[serde(default)]
+    pub previewed: Option<Previewed>,
 }
 
 /// What a pipeline says about an identifier, apart from how to plan it.
@@ -42,6 +46,8 @@ pub struct Terms {
     pub workspace: Workspace,
     #[serde(default)]
     pub project: Option<String>,
+    #[serde(default)]
+    pub drift: Option<Watch>,
 }
 
 impl RunSpec {
@@ -53,6 +59,14 @@ impl RunSpec {
         self.stages().flat_map(|stage| &stage.steps).filter_map(|step| {
             if let Action::Approval(approval) = &step.action { Some(approval) } else { None }
         })
+    }
+
+    /// The plans that it makes from inputs of its own.
+    pub fn plans(&self) -> impl Iterator<Item = (&ProvisionerId, &Inputs)> {
+        self.stages()
+            .filter(|stage| stage.skipped.is_none())
+            .flat_map(|stage| &stage.steps)
+            .filter_map(StepSpec::planned)
     }
 
     pub fn stage(&self, id: &StageId) -> Option<&StageSpec> {
@@ -67,6 +81,9 @@ pub struct StageSpec {
     pub skipped: Option<String>,
     /// It only plans, with no lock, and its source need not be protected.
     pub preview: bool,
+    /// For a drift check, the provisioner's fingerprint when it began.
+    #[serde(default)]
+    pub check: Option<Digest>,
     /// Its steps, then its `on_failure` steps.
     pub steps: Vec<StepSpec>,
 }
@@ -128,6 +145,15 @@ impl StepSpec {
             _ => {}
         }
         expressions
+    }
+
+    pub fn planned(&self) -> Option<(&ProvisionerId, &Inputs)> {
+        match &self.action {
+            Action::Plan(PlanSpec { provisioner, origin: Origin::Inputs(inputs), .. }) => {
+                Some((provisioner, inputs))
+            }
+            _ => None,
+        }
     }
 
     /// What is read to decide whether the step begins.
@@ -242,6 +268,7 @@ pub enum Origin {
     /// The revision that was live before the last change.
     Previous,
     Revision(u32),
+    Live(Errand),
     /// The revision that was last applied, whole or not.
     Latest,
 }

@@ -99,7 +99,7 @@ impl StateFile {
         Summary {
             resources: [only_in(&before, &after, Effect::Forget), only_in(&after, &before, Effect::Import)]
                 .concat(),
-            outputs: Vec::new(),
+            ..Summary::default()
         }
     }
 

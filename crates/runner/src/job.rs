@@ -84,10 +84,10 @@ impl Job {
         &self.assignment.key.scope.step
     }
 
-    pub async fn enter(&mut self) -> Result<Folders> {
-        let sandbox =
-            Sandbox::enter(&self.assignment.key.scope.tenant(), self.assignment.purpose == Purpose::Preview)
-                .await?;
+    /// A drift `check` holds no lock, and must never keep a run from the provisioner's own folder.
+    pub async fn enter(&mut self, check: bool) -> Result<Folders> {
+        let name = self.assignment.key.scope.tenant() + if check { "/check" } else { "" };
+        let sandbox = Sandbox::enter(&name, check || self.assignment.purpose == Purpose::Preview).await?;
         Ok(self.sandbox.insert(sandbox).folders.clone())
     }
 

@@ -4,6 +4,7 @@ use std::{fs, path::Path};
 
 use anyhow::Result;
 use plangate_model::{
+    drift::Errand,
     export,
     job::{Artefact, PlanFacts, PlanOrder, PolicyInput},
     outputs::Outputs,
@@ -35,7 +36,7 @@ pub async fn run(job: &mut Job) -> Result<()> {
     let (mut prepared, keys) = prepare::fetch(job).await?;
     let managed_state = prepared.initialise(job).await?;
     drop(keys);
-    let Prepared { order, folders, engine, commit, commits, .. } = prepared;
+    let Prepared { order, folders, engine, commit, commits, modules } = prepared;
 
     let folder = Path::new(&order.inputs.folder);
     let generated = [bundle::PROVIDERS, backend::OVERRIDE_FILE, BACKEND_RECORD].map(|name| folder.join(name));
@@ -64,7 +65,13 @@ pub async fn run(job: &mut Job) -> Result<()> {
     let summary = plan.summary(&sensitive);
     job.save_plain(Artefact::Summary, plangate_store::encode(&summary)?.into_bytes()).await?;
     let addresses = sensitive.declared_redactor();
-    let footprint = footprint(&plan, &state, &installed_modules, &addresses)?;
+    let drifted = plan.drifted(&addresses);
+    // Even with nothing to put back, the state must come to agree with what is there.
+    let has_changes = has_changes || drifted.is_some() && matches!(order.errand, Some(Errand::Remedy(_)));
+    let footprint = Footprint {
+        paths: Module::reach(&modules, &folders.source()),
+        ..footprint(&plan, &state, &installed_modules, &addresses)?
+    };
     job.save(Artefact::Footprint, &footprint).await?;
 
     let manifest = Manifest {
@@ -98,6 +105,8 @@ pub async fn run(job: &mut Job) -> Result<()> {
         changes: plan.changes(),
         output_changes: summary.outputs.len() as u32,
         destroy: order.destroy,
+        drifted,
+        effect: Some(plan.effect()),
         findings,
         hazards: hazards.map(|hazard| shorten(&addresses.redact(&hazard), 300)).collect(),
     });

@@ -6,7 +6,7 @@ use std::{
 };
 
 use anyhow::Result;
-use plangate_model::{Code, Failure, job::PlanOrder, layout, state::StateFile};
+use plangate_model::{Code, Failure, drift::Errand, job::PlanOrder, layout, state::StateFile};
 
 use crate::{
     backend,
@@ -37,7 +37,7 @@ pub struct Prepared {
 pub async fn fetch(job: &mut Job) -> Result<(Prepared, GitKeys)> {
     let order: PlanOrder = job.objects.get_sealed(&job.assignment.order).await?;
     job.hide(order.expressions());
-    let folders = job.enter().await?;
+    let folders = job.enter(order.errand == Some(Errand::Check)).await?;
     let installed = toolchain::install(job, &folders, &order.tools).await?;
     let keys = GitKeys::offer(&job.assignment.network, &folders, &installed)?;
     let mut engine = Engine::new(job, &folders, &installed, &order)?;

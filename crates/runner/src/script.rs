@@ -19,7 +19,7 @@ const MOST_OUTPUT_BYTES: u64 = 1 << 20;
 pub async fn run(job: &mut Job) -> Result<()> {
     let ScriptOrder { mut script, tools, files } = job.objects.get_sealed(&job.assignment.order).await?;
     job.hide(script.env.values());
-    let folders = job.enter().await?;
+    let folders = job.enter(false).await?;
     let mut environment = toolchain::install(job, &folders, &tools).await?.environment;
     crate::backend::offer_cloud_credentials(job, &folders, &mut environment)?;
     let known = fetch_exports(job, &folders, &files).await?;

@@ -39,6 +39,7 @@ pub struct Stored<T> {
 }
 
 /// One conditional write of a commit.
+#[derive(Clone)]
 pub struct Write {
     key: Key,
     expected: Option<String>,
@@ -270,6 +271,18 @@ impl Records {
             .context("listing records")?;
         let next = page.last_evaluated_key().and_then(|key| key.get("sk")?.as_s().ok()).cloned();
         Ok((page.items().iter().map(|item| Ok(Stored::decode(item)?.value)).collect::<Result<_>>()?, next))
+    }
+
+    /// The first records of a partition whose keys sort before `end`.
+    pub async fn before<T: Record>(&self, shelf: Shelf, end: String, limit: i32) -> Result<Vec<Stored<T>>> {
+        let page = (self.client.query().table_name(&self.table).consistent_read(true).limit(limit))
+            .key_condition_expression("pk = :shelf AND sk < :end")
+            .expression_attribute_values(":shelf", text(shelf.partition))
+            .expression_attribute_values(":end", text(end))
+            .send()
+            .await
+            .context("listing records")?;
+        page.items().iter().map(Stored::decode).collect()
     }
 
     pub async fn all<T: Record>(&self, shelf: Shelf) -> Result<Vec<T>> {

@@ -1,14 +1,17 @@
 //! The keys of the table's items. Nothing is ever found by a scan.
 
 use plangate_model::{
-    Digest, PipelineName, ProvisionerId, RunId, StageKey, Time,
+    Digest, PipelineName, ProvisionerId, RunId, Span, StageKey, Time,
+    agenda::Chore,
     audit::AuditEntry,
+    forge::{PullRequestKey, Thread},
     project::InForce,
     provisioner::{Provisioner, Registration, Revision},
     queue::{Queue, Resource},
     run::{Run, Status},
     stage::Stage,
     toolchain::Toolchain,
+    trigger::Triggers,
 };
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
@@ -36,6 +39,19 @@ impl Shelf {
 
     pub fn pipelines() -> Self {
         Self::new("pipeline")
+    }
+
+    /// An index of the pipelines that have triggers.
+    pub fn triggered() -> Self {
+        Self { index: Some(("by_status", "triggered".to_owned())), ..Self::pipelines() }
+    }
+
+    pub fn provisioners() -> Self {
+        Self::new("provisioner")
+    }
+
+    pub fn agenda() -> Self {
+        Self::new("agenda")
     }
 
     pub fn runs() -> Self {
@@ -86,15 +102,20 @@ impl Key {
         match resource {
             Resource::Provisioner(id) => Shelf::locks().key(id),
             Resource::Runners => Shelf::new("slots").key("runners"),
+            Resource::Checks => Shelf::new("slots").key("checks"),
         }
     }
 
     pub fn provisioner(id: &ProvisionerId) -> Self {
-        Shelf::new("provisioner").key(id)
+        Shelf::provisioners().key(id)
     }
 
     pub fn revision(provisioner: &ProvisionerId, number: u32) -> Self {
         Shelf::revisions(provisioner).key(format!("{number:010}"))
+    }
+
+    pub fn thread(PullRequestKey { repository, number }: &PullRequestKey) -> Self {
+        Shelf::new("thread").key(format!("{}#{}#{number}", repository.connector, repository.path))
     }
 
     pub fn toolchain() -> Self {
@@ -148,6 +169,10 @@ impl Record for Receipt {
 impl Record for Registration {
     fn key(&self) -> Key {
         Key::pipeline(&self.name)
+    }
+
+    fn shelves(&self) -> Vec<Shelf> {
+        Vec::from_iter((self.triggers != Triggers::default()).then(Shelf::triggered))
     }
 }
 
@@ -204,5 +229,38 @@ impl Record for InForce {
 impl Record for AuditEntry {
     fn key(&self) -> Key {
         Shelf::audit().key(&self.id)
+    }
+}
+
+impl Record for Chore {
+    fn key(&self) -> Key {
+        Shelf::agenda().key(format!("{}#{}", Chore::position(self.at), self.id))
+    }
+}
+
+impl Record for Thread {
+    fn key(&self) -> Key {
+        Key::thread(&self.key)
+    }
+
+    fn expires(&self) -> Option<Time> {
+        Some(self.touched_at + Span::days(365))
+    }
+}
+
+/// Says that a webhook has been taken.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Delivery {
+    pub digest: Digest,
+    pub expires: Time,
+}
+
+impl Record for Delivery {
+    fn key(&self) -> Key {
+        Shelf::new(format!("delivery#{}", self.digest.hex())).key("hook")
+    }
+
+    fn expires(&self) -> Option<Time> {
+        Some(self.expires)
     }
 }

@@ -48,6 +48,11 @@ impl FromRequestParts<&'static Control> for Caller {
 }
 
 impl Caller {
+    /// For what a trigger or a schedule starts.
+    pub async fn automatic(control: &'static Control, name: &str) -> Result<Self> {
+        Ok(Self { control, identity: Identity::automatic(name), configured: control.configured().await? })
+    }
+
     pub fn project(&self) -> &Project {
         &self.configured.project
     }

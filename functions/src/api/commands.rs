@@ -8,7 +8,10 @@ use axum::{
 };
 use plangate_model::{
     Code, Failure, ProvisionerId, RunId,
-    api::{AdoptRequest, ErrorBody, PushRequest, RestoreRequest, RollbackRequest, RunView, StartRun},
+    api::{
+        AdoptRequest, ErrorBody, PushRequest, RemedyRequest, RestoreRequest, RollbackRequest, RunView,
+        StartRun,
+    },
     intent::Intent,
     project::Right,
 };
@@ -23,7 +26,7 @@ pub async fn start_run(
     starter: Starter,
     Json(StartRun { pipeline, variables, options }): Json<StartRun>,
 ) -> Answer<RunView> {
-    starter.start(Intent::Run { pipeline, options }, variables, None).await
+    starter.start(Intent::Run { pipeline, options, cause: None }, variables, None).await
 }
 
 /// Starts a new run of what an ended one was asked to do. It plans afresh, from the pipeline as it is now.
@@ -91,4 +94,20 @@ pub async fn restore_state(
     Json(request): Json<RestoreRequest>,
 ) -> Answer<RunView> {
     starter.start(Intent::RestoreState { provisioner, version: request.version }, BTreeMap::new(), None).await
+}
+
+/// Plans the live revision with no lock, to see what has changed outside.
+#[utoipa::path(post, path = "/provisioners/{id}/drift/check", responses((status = 200, body = RunView), (status = "default", body = ErrorBody)))]
+pub async fn check_drift(starter: Starter, Path(provisioner): Path<ProvisionerId>) -> Answer<RunView> {
+    starter.start(Intent::CheckDrift { provisioner }, BTreeMap::new(), None).await
+}
+
+/// Puts drift back or accepts it, past the provisioner's gate.
+#[utoipa::path(post, path = "/provisioners/{id}/drift/remedy", responses((status = 200, body = RunView), (status = "default", body = ErrorBody)))]
+pub async fn remedy_drift(
+    starter: Starter,
+    Path(provisioner): Path<ProvisionerId>,
+    Json(RemedyRequest { remedy }): Json<RemedyRequest>,
+) -> Answer<RunView> {
+    starter.start(Intent::RemedyDrift { provisioner, remedy }, BTreeMap::new(), None).await
 }

@@ -10,7 +10,7 @@ mod paging;
 mod pipelines;
 mod provisioners;
 mod runs;
-mod specs;
+pub(crate) mod specs;
 mod start;
 mod steps;
 mod stops;
@@ -23,6 +23,7 @@ use utoipa::{
 };
 use utoipa_axum::{router::OpenApiRouter, routes};
 
+pub(crate) use self::{caller::Caller, error::Answer, runs::full_view, start::Starter};
 use crate::control::Control;
 
 type App = axum::extract::State<&'static Control>;
@@ -48,6 +49,9 @@ fn routes() -> OpenApiRouter<&'static Control> {
         .routes(routes!(steps::get_plan))
         .routes(routes!(steps::get_export))
         .routes(routes!(provisioners::list_locks))
+        .routes(routes!(provisioners::list_provisioners))
+        .routes(routes!(commands::check_drift))
+        .routes(routes!(commands::remedy_drift))
         .routes(routes!(provisioners::get_outputs))
         .routes(routes!(history::get_state))
         .routes(routes!(history::list_versions))

@@ -25,7 +25,7 @@ use plangate_store::{
 };
 
 use super::{App, caller::Caller, error::Answer, paging::Paging, uploads::require};
-use crate::{control::Control, now};
+use crate::{control::Control, courier, now};
 
 pub async fn registration(control: &Control, name: &PipelineName) -> Result<Stored<Registration>> {
     let missing = || {
@@ -65,13 +65,16 @@ async fn claim_one(
             Some(owner) => control.records.get::<Registration>(Key::pipeline(&owner.pipeline)).await?,
             None => None,
         };
-        let team = provisioner.team().map(str::to_owned);
+        let before = Provisioner::clone(&provisioner);
+        let team = before.team();
         provisioner.claim(pipeline, terms, registered.as_deref())?;
         // A freed identifier keeps its state, which is still its old team's to give away.
-        if provisioner.home.is_some() && provisioner.team() != team.as_deref() {
-            caller.require(team.as_deref(), Right::Own)?;
+        if provisioner.home.is_some() && provisioner.team() != team {
+            caller.require(team, Right::Own)?;
         }
-        if control.records.commit(vec![provisioner.write()?], &mut attempts).await? {
+        let mut writes = courier::writes(provisioner.reschedule(&before, now()))?;
+        writes.push(provisioner.write()?);
+        if control.records.commit(writes, &mut attempts).await? {
             return Ok(provisioner.into_inner());
         }
     }
@@ -110,11 +113,25 @@ pub async fn register(
         created_at: now(),
         updated_at: now(),
         updated_by: caller.identity.name.clone(),
+        triggers: checked.pipeline.triggers,
+        provisioners: checked.provisioners.keys().cloned().collect(),
     };
     let mut attempts = Attempts::default();
     loop {
         let mut entry = control.records.get_or(fresh.clone()).await?;
         caller.require(entry.team.as_deref(), Right::Own)?;
+        for dropped in entry.provisioners.difference(&fresh.provisioners).cloned().collect::<Vec<_>>() {
+            let unwatch = |record: &mut Provisioner| {
+                record
+                    .owner
+                    .iter_mut()
+                    .filter(|owner| owner.pipeline == fresh.name)
+                    .for_each(|owner| owner.terms.drift = None);
+                record.generation += u32::from(record.watch().is_none());
+                Ok(())
+            };
+            control.records.change(Provisioner::new(dropped), unwatch).await?;
+        }
         if entry.definition != digest || entry.team != fresh.team {
             *entry = Registration { created_at: entry.created_at, ..fresh.clone() };
         }

@@ -1,4 +1,4 @@
-//! Locks and outputs.
+//! Provisioners, with their locks and outputs.
 
 use axum::{
     Json,
@@ -7,10 +7,11 @@ use axum::{
 use futures::future::try_join_all;
 use plangate_model::{
     Code, Failure, ProvisionerId, RunId,
-    api::{ErrorBody, LockView, OutputView, OutputsView, Page},
+    api::{ErrorBody, LockView, OutputView, OutputsView, Page, ProvisionerView},
     layout,
     outputs::{self, Outputs},
     project::Right,
+    provisioner::Provisioner,
 };
 use plangate_store::schema::Shelf;
 use serde::Deserialize;
@@ -22,6 +23,17 @@ use crate::outputs::published_by;
 
 /// Lambda returns 6 MB, and escapes the body once more.
 const RESPONSE_BYTES: usize = 1 << 20;
+
+/// The provisioners by identifier, each with its live commit and its drift.
+#[utoipa::path(get, path = "/provisioners", params(Paging), responses((status = 200, body = Page<ProvisionerView>), (status = "default", body = ErrorBody)))]
+pub async fn list_provisioners(
+    State(control): App,
+    caller: Caller,
+    Query(paging): Query<Paging>,
+) -> Answer<Page<ProvisionerView>> {
+    let view = |record: Provisioner| caller.may(record.team(), Right::View).then(|| record.into());
+    Ok(Json(paging.page(control, Shelf::provisioners(), false, view).await?))
+}
 
 /// The locks that are held, each with its queue.
 #[utoipa::path(get, path = "/locks", params(Paging), responses((status = 200, body = Page<LockView>), (status = "default", body = ErrorBody)))]

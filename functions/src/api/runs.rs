@@ -1,13 +1,14 @@
 //! Reading runs.
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use axum::{
     Json,
     extract::{Path, Query, State},
 };
 use plangate_model::{
-    PipelineName, RunId,
+    PipelineName, RunId, StepKey,
     api::{ErrorBody, Page, RunLine, RunView, UnrecordedView},
+    job::Artefact,
     layout,
     project::Right,
     rollback::Unrecorded,
@@ -36,6 +37,27 @@ pub async fn view(control: &Control, id: &RunId) -> Result<RunView> {
                     .map(|resource| UnrecordedView { provisioner: step.provisioner.clone(), resource }),
             );
         }
+    }
+    Ok(view)
+}
+
+/// With each plan's summary.
+pub async fn full_view(control: &Control, id: &RunId) -> Result<RunView> {
+    let mut view = view(control, id).await?;
+    for plan in &mut view.plans {
+        let key = StepKey { run: id.clone(), stage: plan.stage.clone(), step: plan.step.clone() };
+        let digest = control
+            .load(&key.stage())
+            .await?
+            .stage
+            .step(&key.step)
+            .and_then(|step| Some(step.planned.as_ref()?.summary));
+        plan.summary = Some(
+            control
+                .objects
+                .get_checked(&layout::artefact(&key, Artefact::Summary), &digest.context("the plan is gone")?)
+                .await?,
+        );
     }
     Ok(view)
 }

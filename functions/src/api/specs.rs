@@ -4,14 +4,17 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use plangate_model::{
-    Code, Failure, PipelineName, RunId,
-    intent::Intent,
+    Code, Digest, Failure, PipelineName, ProvisionerId, RunId,
+    forge::{PullRequestKey, Thread},
+    intent::{Intent, Options},
     layout,
     project::Right,
-    provisioner::Provisioner,
-    resolve::{Start, commands},
+    provisioner::{Provisioner, Registration},
+    resolve::{Start, commands, teardown},
     spec::{RunSpec, StateSource},
+    trigger::{Branch, Cause, Previewed},
 };
+use plangate_store::schema::Key;
 use serde_json::Value;
 
 use super::{caller::Caller, pipelines, uploads::require};
@@ -24,8 +27,30 @@ pub async fn resolve(
 ) -> Result<RunSpec> {
     let control = caller.control;
     match intent {
-        Intent::Run { pipeline, options } => {
-            let mut spec = of_pipeline(caller, run, pipeline, variables).await?;
+        Intent::Run { pipeline, options, .. } if options.destroy => {
+            if *options != (Options { destroy: true, ..Options::default() }) {
+                return Err(Failure::new(
+                    Code::InvalidRequest,
+                    "--destroy goes with no other option",
+                    "`plangate destroy ID` destroys one provisioner",
+                )
+                .into());
+            }
+            let (spec, mut provisioners) =
+                (of_pipeline(caller, run, pipeline, variables, false).await?, Vec::new());
+            for id in spec.provisioners.keys() {
+                provisioners.push(caller.provisioner(id, Right::Own).await?);
+            }
+            Ok(teardown(spec, &provisioners)?)
+        }
+        Intent::CheckDrift { provisioner } => {
+            Ok(commands::check_drift(&caller.provisioner(provisioner, Right::Start).await?)?)
+        }
+        Intent::RemedyDrift { provisioner, remedy } => {
+            Ok(commands::remedy(&caller.provisioner(provisioner, Right::Start).await?, *remedy)?)
+        }
+        Intent::Run { pipeline, options, cause } => {
+            let mut spec = of_pipeline(caller, run, pipeline, variables, cause.is_some()).await?;
             if spec.narrow(options)? && !caller.identity.is_among(&spec.allow_skip) {
                 let message = format!(
                     "pipeline `{pipeline}` does not allow {} to leave stages out",
@@ -38,6 +63,24 @@ pub async fn resolve(
                 )
                 .into());
             }
+            match cause.as_deref() {
+                Some(Cause::PullRequest { pull_request, base, commit, provisioners }) => {
+                    Branch { project: caller.project(), repository: &pull_request.repository, name: base }
+                        .preview(&mut spec, commit, provisioners);
+                }
+                Some(Cause::Push { repository, commit, merged: Some(merged) }) => {
+                    let key = PullRequestKey { repository: repository.clone(), number: merged.number };
+                    let reviewers = merged
+                        .reviewers
+                        .iter()
+                        .map(|name| (name.clone(), caller.project().groups_of(name)))
+                        .collect();
+                    let changes = previewed(caller, &key, &merged.head, pipeline).await?;
+                    spec.previewed =
+                        Some(Previewed { number: merged.number, commit: commit.clone(), changes, reviewers });
+                }
+                _ => {}
+            }
             Ok(spec)
         }
         Intent::Adopt { provisioner, pipeline } => {
@@ -45,7 +88,7 @@ pub async fn resolve(
                 Some(named) => named.clone(),
                 None => caller.provisioner(provisioner, Right::Start).await?.owner()?.pipeline.clone(),
             };
-            Ok(commands::adopt(of_pipeline(caller, run, &pipeline, variables).await?, provisioner)?)
+            Ok(commands::adopt(of_pipeline(caller, run, &pipeline, variables, false).await?, provisioner)?)
         }
         Intent::Rollback { provisioner, to } => {
             Ok(commands::rollback(&caller.provisioner(provisioner, Right::Start).await?, *to)?)
@@ -79,6 +122,7 @@ async fn of_pipeline(
     run: &RunId,
     name: &PipelineName,
     variables: &BTreeMap<String, Value>,
+    automatic: bool,
 ) -> Result<RunSpec> {
     let control = caller.control;
     let entry = pipelines::registration(control, name).await?;
@@ -86,7 +130,7 @@ async fn of_pipeline(
     let start = Start {
         run,
         starter: &caller.identity.name,
-        automatic: false,
+        automatic,
         now: crate::now(),
         variables,
         project: caller.project(),
@@ -100,4 +144,35 @@ async fn of_pipeline(
     }
     caller.project().check_spec(&spec)?;
     Ok(spec)
+}
+
+/// What a trigger would run, to see whether it should.
+pub async fn with_defaults(caller: &Caller, entry: &Registration) -> Result<RunSpec> {
+    let (run, variables) = (&"trigger".parse()?, &BTreeMap::new());
+    let start = Start {
+        run,
+        starter: &caller.identity.name,
+        automatic: true,
+        now: crate::now(),
+        variables,
+        project: caller.project(),
+    };
+    Ok(plangate_harness::resolve(pipelines::definition(caller.control, entry).await?, &start)?)
+}
+
+/// The changes that the preview of the pull request's last commit showed.
+async fn previewed(
+    caller: &Caller,
+    key: &PullRequestKey,
+    head: &str,
+    pipeline: &PipelineName,
+) -> Result<BTreeMap<ProvisionerId, Digest>> {
+    let control = caller.control;
+    let thread = control.records.get::<Thread>(Key::thread(key)).await?.filter(|thread| thread.head == head);
+    let Some(run) = thread.and_then(|thread| thread.previews.get(pipeline)?.run.clone().ok()?) else {
+        return Ok(BTreeMap::new());
+    };
+    let steps =
+        control.stages(&run, &*control.spec(&run).await?).await?.into_iter().flat_map(|stage| stage.steps);
+    Ok(steps.filter_map(|step| step.provisioner.zip(step.planned?.facts.effect)).collect())
 }

@@ -20,7 +20,7 @@ use super::{
     runs::view,
     specs,
 };
-use crate::{control::Control, now};
+use crate::{control::Control, courier, now};
 
 const RECEIPT_LIFE: Span = Span::days(30);
 
@@ -28,7 +28,7 @@ const RECEIPT_LIFE: Span = Span::days(30);
 pub struct Starter {
     pub caller: Caller,
     /// Of the caller and their `Idempotency-Key`.
-    key: Option<Digest>,
+    pub key: Option<Digest>,
 }
 
 impl FromRequestParts<&'static Control> for Starter {
@@ -53,6 +53,16 @@ impl Starter {
         variables: BTreeMap<String, Value>,
         retry_of: Option<RunId>,
     ) -> Answer<RunView> {
+        let control = self.caller.control;
+        Ok(Json(view(control, &self.begin(intent, variables, retry_of).await?.id).await?))
+    }
+
+    pub async fn begin(
+        self,
+        intent: Intent,
+        variables: BTreeMap<String, Value>,
+        retry_of: Option<RunId>,
+    ) -> Result<Run> {
         let Self { caller, key } = self;
         let control = caller.control;
         let id: RunId = ulid::Ulid::from_parts(now().0.as_millisecond().unsigned_abs(), rand::random())
@@ -78,7 +88,8 @@ impl Starter {
                 retry_of: retry_of.clone(),
                 ..Run::new(id.clone(), spec, intent.clone(), &caller.identity, now())
             };
-            let run = control.records.get_or(run).await?;
+            let mut run = control.records.get_or(run).await?;
+            let mut writes = courier::writes(run.news(now()))?;
             let receipt = receipt.clone().map(|receipt| Stored::new(receipt).write()).transpose()?.flatten();
             let audit = Stored::new(AuditEntry::new(
                 now(),
@@ -87,7 +98,8 @@ impl Starter {
                 &id,
                 serde_json::to_string(&intent)?,
             ));
-            if control.records.commit(vec![run.write()?, receipt, audit.write()?], &mut attempts).await? {
+            writes.extend([run.write()?, receipt, audit.write()?]);
+            if control.records.commit(writes, &mut attempts).await? {
                 break run.into_inner();
             }
         };
@@ -95,7 +107,7 @@ impl Starter {
         if let Err(error) = set_off(control, &run).await {
             tracing::warn!("leaving run {} for the sweeper to start: {error:#}", run.id);
         }
-        Ok(Json(view(control, &run.id).await?))
+        Ok(run)
     }
 }
 
@@ -109,7 +121,9 @@ async fn set_off(control: &Control, run: &Run) -> Result<()> {
         let key = StageKey { run: run.id.clone(), stage: line.id.clone() };
         control.update(&key, |stage, context| stage.enqueue(context.now)).await?;
     }
-    control.start_execution(run).await
+    control.start_execution(run).await?;
+    control.call_courier().await;
+    Ok(())
 }
 
 async fn started_before(control: &Control, receipt: Option<&Receipt>) -> Result<Option<Run>> {

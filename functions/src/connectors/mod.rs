@@ -1,118 +1,59 @@
-//! Reads the tickets that approvals wait on. The sweeper calls this on every tick.
+//! The outside services that control functions call.
 
+pub mod forge;
+mod github;
+mod gitlab;
 mod jira;
 mod servicenow;
+pub mod tickets;
 
 use std::time::Duration;
 
-use anyhow::Result;
-use plangate_model::{
-    Code, Failure, Span,
-    spec::StageSpec,
-    stage::{Ballot, Channel, Stage},
-    ticket::{Ticket, Tracker},
-};
+use anyhow::{Result, anyhow};
+use plangate_model::{Code, Failure, Span, agenda::Later, text::shorten};
 use plangate_runner::download;
-use reqwest::{StatusCode, header, redirect::Policy};
-use serde_json::Value;
+use reqwest::{Client, RequestBuilder, Response, StatusCode, redirect::Policy};
 
-use crate::{control::Control, launch::refusal, now};
+use crate::{now, project::Configured};
 
-enum Reading {
-    Fields(Value),
-    /// What went wrong, and how long the server asked to be left alone.
-    Later(String, Option<Span>),
+/// It follows no redirect, which is a sign-in page as often as not.
+pub fn http(configured: &Configured) -> Result<Client> {
+    let client = download::client(&configured.configuration.ca_bundle)?;
+    Ok(client.redirect(Policy::none()).timeout(Duration::from_secs(10)).build()?)
 }
 
-fn unavailable(ticket: &Ticket, reason: &str) -> Failure {
-    let hint = format!("check the ticket, and the URL and credentials of connector `{}`", ticket.connector);
-    Failure::new(Code::TicketUnavailable, format!("{} cannot be read: {reason}", ticket.ticket), hint)
+/// How long the server has asked to be left alone.
+fn pause(response: &Response) -> Option<Span> {
+    let number = |name: &str| response.headers().get(name)?.to_str().ok()?.parse::<u64>().ok();
+    let reset = || number("x-ratelimit-reset").filter(|_| number("x-ratelimit-remaining") == Some(0));
+    let until_reset = || Some(reset()?.saturating_sub(now().0.as_second().unsigned_abs()) + 1);
+    number("retry-after").or_else(until_reset).map(Span::seconds)
 }
 
-pub async fn poll(control: &Control, stage: &Stage, spec: &StageSpec) -> Result<()> {
-    let Some((step, (tracker, ticket))) =
-        stage.awaited(spec).and_then(|(step, approval)| Some((step, approval.ticket.as_ref()?)))
-    else {
-        return Ok(());
-    };
-    if stage.current().and_then(|step| step.approval.as_ref()?.poll_after).is_some_and(|after| now() < after)
-    {
-        return Ok(());
+/// Sends JSON. An error is a [`Failure`] if trying again cannot help, and never holds the URL, which may be a secret.
+pub async fn exchange(whom: &str, request: RequestBuilder) -> Result<Response> {
+    let sent = request.header("content-type", "application/json").send().await;
+    let response =
+        sent.map_err(|error| anyhow::Error::from(error.without_url()).context(format!("calling {whom}")))?;
+    let (status, pause) = (response.status(), pause(&response));
+    if status.is_success() {
+        return Ok(response);
     }
-    let (note, pause) = match refusal(read(control, *tracker, ticket).await)? {
-        Err(failure) => {
-            let fail = |stage: &mut Stage| {
-                stage
-                    .awaited(spec)
-                    .is_some_and(|(awaited, _)| awaited == step)
-                    .then(|| stage.interrupt(failure.clone()))
-            };
-            return control.update(&stage.key, |stage, _| fail(stage)).await.map(drop);
+    let said = shorten(&response.text().await.unwrap_or_default(), 300);
+    let message = format!("{whom} answered {status}: {said}");
+    let limited = status == StatusCode::TOO_MANY_REQUESTS
+        || status == StatusCode::FORBIDDEN && said.contains("rate limit");
+    Err(match pause {
+        _ if limited => anyhow::Error::from(Later(pause.unwrap_or(Span::minutes(1)))).context(message),
+        Some(pause) if status.is_server_error() => anyhow::Error::from(Later(pause)).context(message),
+        _ if status.is_server_error()
+            || [StatusCode::REQUEST_TIMEOUT, StatusCode::CONFLICT].contains(&status) =>
+        {
+            anyhow!(message)
         }
-        Ok(Reading::Later(reason, pause)) => {
-            (format!("{} will be read again: {reason}", ticket.ticket), pause)
+        _ if status == StatusCode::NOT_FOUND => {
+            Failure::new(Code::NotFound, message, "check the connector's URL and token").into()
         }
-        Ok(Reading::Fields(fields)) => match ticket.judge(&fields, now()) {
-            Err(awaited) => (awaited, None),
-            Ok(verdict) => {
-                let ballot = Ballot::unsigned(
-                    step,
-                    verdict,
-                    Channel::Automatic,
-                    &format!("ticket {}", ticket.ticket),
-                    now(),
-                );
-                // Someone may have rejected it meanwhile.
-                return refusal(control.decide(&stage.key, &ballot).await).map(drop);
-            }
-        },
-    };
-    let after = pause.map(|pause| now() + pause);
-    control.update(&stage.key, |stage, _| stage.await_ticket(step, &note, after)).await.map(drop)
-}
-
-async fn read(control: &Control, tracker: Tracker, ticket: &Ticket) -> Result<Reading> {
-    let configured = control.configured().await?;
-    let connector = configured
-        .project
-        .connectors
-        .get(&ticket.connector)
-        .ok_or_else(|| unavailable(ticket, "its connector is gone"))?;
-    let connection = control.connection(connector).await?;
-    let path = if tracker == Tracker::Jira { jira::path(ticket) } else { servicenow::path(ticket) };
-    // A redirect is a sign-in page, or a hibernating instance.
-    let http = download::client(&configured.configuration.ca_bundle)?
-        .redirect(Policy::none())
-        .timeout(Duration::from_secs(10))
-        .build()?;
-    let request = http
-        .get(format!("{}{path}", connector.url.trim_end_matches('/')))
-        .header(header::ACCEPT, "application/json");
-    let Ok(response) = download::sign_in(request, Some(&connection)).send().await else {
-        return Ok(Reading::Later("the server did not answer".to_owned(), None));
-    };
-    let status = response.status();
-    if status.is_client_error()
-        && ![StatusCode::TOO_MANY_REQUESTS, StatusCode::REQUEST_TIMEOUT].contains(&status)
-    {
-        return Err(unavailable(ticket, &format!("the server answered {status}")).into());
-    }
-    let pause = response
-        .headers()
-        .get(header::RETRY_AFTER)
-        .and_then(|seconds| seconds.to_str().ok()?.parse().ok())
-        .map(Span::seconds);
-    let body = response
-        .bytes()
-        .await
-        .ok()
-        .filter(|_| status.is_success())
-        .and_then(|body| serde_json::from_slice::<Value>(&body).ok());
-    let Some(body) = body else {
-        return Ok(Reading::Later(format!("the server answered {status}, with no ticket"), pause));
-    };
-    let fields = if tracker == Tracker::Jira { jira::fields(body) } else { servicenow::fields(body, ticket) };
-    Ok(Reading::Fields(fields.ok_or_else(|| {
-        unavailable(ticket, "the server does not have it, or does not show it to this user")
-    })?))
+        _ => Failure::new(Code::Forbidden, message, "check the URL, and what the token may do").into(),
+    })
 }

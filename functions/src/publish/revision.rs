@@ -2,10 +2,11 @@ use anyhow::{Context, Result};
 use plangate_model::{
     Digest, StepKey,
     broker::Chunk,
+    expression::ALL_OUTPUTS,
     intent::Intent,
     job::{Artefact, Job, PlanOrder},
     layout,
-    outputs::Outputs,
+    outputs::{self, Outputs},
     provisioner::{Home, Provisioner, Revision},
     rollback::{Footprint, Inventory, Progress},
     sealed::Sealed,
@@ -43,7 +44,7 @@ pub async fn record(
         false => (None, settle(control, &key, step, &mut footprint).await?),
     };
 
-    let mut attempts = Attempts::default();
+    let (mut attempts, mut changed_outputs) = (Attempts::default(), vec![ALL_OUTPUTS.to_owned()]);
     let provisioner = loop {
         let mut provisioner = control.records.get_or(Provisioner::new(id.clone())).await?;
         let Some(number) = provisioner.next_revision(&key) else { break provisioner };
@@ -65,6 +66,7 @@ pub async fn record(
             complete,
             changed: planned.facts.has_changes,
             destroyed: planned.facts.destroy,
+            remedy: matches!(run.intent, Intent::RemedyDrift { .. }),
             previous: provisioner.live,
             order,
             source,
@@ -82,6 +84,12 @@ pub async fn record(
             provisioner.passed = gates;
         }
         if let Some(outputs) = &outputs {
+            let before = match &provisioner.outputs {
+                Some(sealed) => control.open(sealed).await?,
+                None => Outputs::new(),
+            };
+            changed_outputs = outputs::changed(&before, outputs);
+            provisioner.paths = Some(footprint.paths.clone());
             provisioner.publish(outputs, super::seal(control, &key, Some(id), outputs).await?);
         }
         if control
@@ -96,7 +104,10 @@ pub async fn record(
         super::announce(control, &run.pipeline, &key, id, outputs).await?;
     }
     let revision = provisioner.latest.as_ref().map(|(number, _)| *number);
+    // Once all is destroyed there is nothing for a dependent to take up.
+    changed_outputs.retain(|_| complete && !planned.facts.destroy);
     Ok(Published {
+        changed_outputs,
         outputs: outputs.and(provisioner.outputs.clone()),
         revision,
         unrecorded,

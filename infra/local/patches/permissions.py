@@ -17,7 +17,7 @@ def partitions(request: Any) -> list[str]:
     parts = [request, *(part for item in request.get("TransactItems", []) for part in item.values())]
     keys = [part.get("Key", part.get("Item", {})).get("pk") for part in parts]
     if "KeyConditionExpression" in request:
-        keys.extend(request.get("ExpressionAttributeValues", {}).values())
+        keys.append(request["ExpressionAttributeValues"][request["KeyConditionExpression"].split()[2]])
     return [key["S"] for key in keys if key and "S" in key]
 
 

@@ -2,7 +2,7 @@
 
 mod run;
 
-pub use self::run::{ApprovalView, PlanView, RunLine, RunView, StepView};
+pub use self::run::{ApprovalView, PlanView, PreviewedView, RunLine, RunView, StepView};
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
@@ -11,8 +11,9 @@ use utoipa::ToSchema;
 
 use crate::{
     Digest, Failure, PipelineName, ProvisionerId, RunId, StageId, Time, Workspace,
+    drift::{Check, Remedy, Watch},
     intent::Options,
-    provisioner::Registration,
+    provisioner::{Provisioner, Registration},
     queue::{Queue, Resource},
     rollback::Unrecorded,
     summary::Summary,
@@ -101,6 +102,33 @@ impl From<Registration> for PipelineView {
         let Registration { name, description, team, definition, updated_at, updated_by, .. } = entry;
         Self { name, description, team, digest: definition, updated_at, updated_by }
     }
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct ProvisionerView {
+    pub id: ProvisionerId,
+    pub pipeline: Option<PipelineName>,
+    pub team: Option<String>,
+    /// The live revision, and its commit.
+    pub revision: Option<u32>,
+    pub commit: Option<String>,
+    pub watch: Option<Watch>,
+    /// The last drift check that came to a result.
+    pub drift: Option<Check>,
+}
+
+impl From<Provisioner> for ProvisionerView {
+    fn from(record: Provisioner) -> Self {
+        let (team, watch) = (record.team().map(str::to_owned), record.watch().cloned());
+        let Provisioner { id, owner, live, commit, drift, .. } = record;
+        Self { id, pipeline: owner.map(|owner| owner.pipeline), team, revision: live, commit, watch, drift }
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct RemedyRequest {
+    pub remedy: Remedy,
 }
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]

@@ -8,6 +8,7 @@ use utoipa::ToSchema;
 use crate::{
     Code, Digest, Failure, PipelineName, ProvisionerId, RunId, StageId, StepId, Time,
     checks::Finding,
+    drift::{DriftStatus, Drifted},
     export::Export,
     gate::Gate,
     intent::Intent,
@@ -30,13 +31,16 @@ pub struct RunLine {
     pub starter: String,
     pub created_at: Time,
     pub ended_at: Option<Time>,
+    /// What a drift check came to.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub drift: Option<DriftStatus>,
 }
 
 impl From<Run> for RunLine {
     fn from(run: Run) -> Self {
         let status = run.status();
-        let Run { id, pipeline, error, intent, retry_of, starter, created_at, ended_at, .. } = run;
-        Self { id, pipeline, status, error, intent, retry_of, starter, created_at, ended_at }
+        let Run { id, pipeline, error, intent, retry_of, starter, created_at, ended_at, drift, .. } = run;
+        Self { id, pipeline, status, error, intent, retry_of, starter, created_at, ended_at, drift }
     }
 }
 
@@ -86,9 +90,21 @@ pub struct PlanView {
     pub hazards: Vec<String>,
     /// What the checks and policies found.
     pub findings: Vec<Finding>,
+    #[serde(default)]
+    pub drifted: Option<Drifted>,
+    /// For a run that a merge started.
+    #[serde(default)]
+    pub previewed: Option<PreviewedView>,
     /// Added by `plangate show`. The API gives it page by page, at the step's `plan`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub summary: Option<Summary>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct PreviewedView {
+    pub pull_request: u64,
+    /// Whether the changes are those of its preview. Null if it had none of this provisioner.
+    pub same: Option<bool>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -135,7 +151,7 @@ impl RunView {
             line: run.into(),
             unrecorded: Vec::new(),
             steps: steps().map(|(stage, step)| StepView::new(stage, step)).collect(),
-            plans: steps().filter_map(|(stage, step)| PlanView::new(stage, step)).collect(),
+            plans: steps().filter_map(|(stage, step)| PlanView::new(stage, step, spec)).collect(),
             approvals: steps().filter_map(|(stage, step)| ApprovalView::new(stage, step, spec)).collect(),
         }
     }
@@ -203,7 +219,7 @@ impl StepView {
 }
 
 impl PlanView {
-    fn new(stage: &StageId, step: &Step) -> Option<Self> {
+    fn new(stage: &StageId, step: &Step, spec: &RunSpec) -> Option<Self> {
         let Planned { facts, digest, .. } = step.planned.clone()?;
         Some(Self {
             stage: stage.clone(),
@@ -221,6 +237,11 @@ impl PlanView {
             changes: facts.changes,
             output_changes: facts.output_changes,
             summary: None,
+            drifted: facts.drifted,
+            previewed: spec.previewed.as_ref().filter(|_| !step.undoes).map(|previewed| PreviewedView {
+                pull_request: previewed.number,
+                same: step.is_as(previewed),
+            }),
         })
     }
 }

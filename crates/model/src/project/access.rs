@@ -43,6 +43,16 @@ fn covers(pattern: &str, wanted: &str) -> bool {
 }
 
 impl Identity {
+    /// For a run that a trigger starts. The pipeline's owner has allowed it, so no right is asked for.
+    pub fn automatic(name: &str) -> Self {
+        Self {
+            name: name.to_owned(),
+            person: crate::identity::person(name),
+            groups: BTreeSet::new(),
+            is_admin: true,
+        }
+    }
+
     /// Whether it is one of `who`: groups, ARN patterns, or `*`.
     pub fn is_among(&self, who: &[String]) -> bool {
         who.iter().any(|entry| self.groups.contains(entry) || matches(entry, &self.name))
@@ -82,6 +92,16 @@ impl Project {
                 Ok(Identity { person: name.clone(), name, groups, is_admin })
             }
         }
+    }
+
+    /// For `github:NAME` or `gitlab:NAME`.
+    pub fn groups_of(&self, account: &str) -> BTreeSet<String> {
+        let is_it = |member: &Member| matches!(member, Member::Arn(pattern) if fits(&pattern.to_lowercase(), &account.to_lowercase()));
+        self.groups
+            .iter()
+            .filter(|(_, members)| members.iter().any(is_it))
+            .map(|(name, _)| name.clone())
+            .collect()
     }
 
     /// Whoever assumes a role picks the session's name, so a role is one person unless that name is pinned.

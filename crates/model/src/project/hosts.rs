@@ -9,8 +9,10 @@ use crate::{
     Digest,
     engine::{Choice, Release},
     expression::{self, Expression, Names, Syntax},
+    forge::Host,
     ids::is_name,
     network::{is_secure, ssh_host, within},
+    notice::{Notice, Topic},
     text::suggest,
     yaml::Place,
 };
@@ -27,6 +29,35 @@ pub struct Connector {
     pub known_hosts: Option<String>,
     /// For an `s3://` URL.
     pub role: Option<String>,
+    /// With `webhook_secret`, it takes webhooks, and comments on pull requests.
+    pub host: Option<Host>,
+    pub webhook_secret: Option<SecretName>,
+    /// Where the host's API is, if not in the usual place.
+    pub api: Option<String>,
+}
+
+/// Where notices go.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Channel {
+    /// The URL of an incoming webhook, which is a secret.
+    pub slack: Option<SecretName>,
+    pub webhook: Option<String>,
+    /// Signs what goes to `webhook`.
+    pub secret: Option<SecretName>,
+    /// All, unless given.
+    pub on: Option<Vec<Topic>>,
+    pub teams: Option<Vec<String>>,
+}
+
+impl Channel {
+    pub fn wants(&self, notice: &Notice) -> bool {
+        self.on.as_ref().is_none_or(|topics| topics.contains(&notice.topic))
+            && self
+                .teams
+                .as_ref()
+                .is_none_or(|teams| notice.team.as_ref().is_some_and(|team| teams.contains(team)))
+    }
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -121,6 +152,18 @@ impl Connector {
             let hint = "add `known_hosts`, with the host's published key as `ssh-keyscan HOST` prints it";
             fault(place.clone(), "without the host's key, anyone could serve the source", hint);
         }
+        check_secret(&self.webhook_secret, place.at("webhook_secret"), fault);
+        if self.host.is_some() != self.webhook_secret.is_some() || self.host.is_some() && self.token.is_none()
+        {
+            fault(
+                place.clone(),
+                "`host`, `webhook_secret` and `token` go together",
+                "give all three for pull requests",
+            );
+        }
+        if self.api.as_ref().is_some_and(|url| !is_secure(url)) {
+            fault(place.at("api"), "the token would be sent in the clear", "use an https:// URL");
+        }
         if self.role.is_some() && !self.url.starts_with("s3://") {
             fault(place.at("role"), "`role` goes with an S3 URL", "write `url: s3://BUCKET`");
         }
@@ -144,6 +187,28 @@ impl Project {
                     place.at("mirror"),
                     "the engines take only an https:// mirror",
                     "add its CA with `ca_bundle`",
+                );
+            }
+        }
+        for (name, Channel { slack, webhook, secret, teams, .. }) in &self.notifications {
+            let place = top.at("notifications").at(name);
+            check_secret(slack, place.at("slack"), fault);
+            check_secret(secret, place.at("secret"), fault);
+            if slack.is_some() == webhook.is_some()
+                || webhook.is_some() != secret.is_some()
+                || webhook.as_ref().is_some_and(|url| !is_secure(url))
+            {
+                fault(
+                    place.clone(),
+                    "a channel has `slack`, or an https:// `webhook` with its `secret`",
+                    "write a channel for each",
+                );
+            }
+            for team in teams.iter().flatten().filter(|team| !self.teams.contains_key(*team)) {
+                fault(
+                    place.at("teams"),
+                    &format!("there is no team `{team}`"),
+                    &suggest(team, "teams", self.teams.keys()),
                 );
             }
         }

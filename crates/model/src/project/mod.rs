@@ -12,7 +12,7 @@ use utoipa::ToSchema;
 
 pub use self::{
     access::{Identity, Principal, Right},
-    hosts::{Connector, Registry, Releases, SecretName, Tool},
+    hosts::{Channel, Connector, Registry, Releases, SecretName, Tool},
     uses::find,
 };
 use crate::{
@@ -49,6 +49,7 @@ pub struct Project {
     /// By name, what outputs mean to the steps that deploy.
     pub infrastructure: BTreeMap<String, BTreeMap<String, Value>>,
     pub variables: Value,
+    pub notifications: BTreeMap<String, Channel>,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -156,11 +157,15 @@ impl Project {
             for (index, member) in members.iter().enumerate() {
                 let place = top.at("groups").at(name).at(index);
                 match member {
-                    Member::Arn(pattern) if !pattern.starts_with("arn:") => fault(
-                        place,
-                        "a member is an ARN pattern, or {claims: ...}",
-                        "write arn:aws:iam::*:user/NAME",
-                    ),
+                    Member::Arn(pattern)
+                        if !["arn:", "github:", "gitlab:"].iter().any(|kind| pattern.starts_with(kind)) =>
+                    {
+                        fault(
+                            place,
+                            "a member is an ARN pattern, {claims: ...}, github:NAME or gitlab:NAME",
+                            "write arn:aws:iam::*:user/NAME",
+                        )
+                    }
                     Member::Token { claims } if claims.is_empty() => fault(
                         place,
                         "with no claims, every token of the issuer would match",

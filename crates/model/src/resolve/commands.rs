@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::{
     Code, Failure, PipelineName, ProvisionerId, StepId,
+    drift::{Errand, Remedy},
     gate::Gate,
     provisioner::Provisioner,
     spec::{Action, ApprovalSpec, Kind, Origin, PlanSpec, RunSpec, StageSpec, StateSource, StepSpec},
@@ -23,9 +24,16 @@ fn single(
         pipeline: pipeline.clone(),
         team,
         variables: BTreeMap::new(),
-        waves: vec![vec![StageSpec { id: provisioner.into(), skipped: None, preview: false, steps }]],
+        waves: vec![vec![StageSpec {
+            id: provisioner.into(),
+            skipped: None,
+            preview: false,
+            check: None,
+            steps,
+        }]],
         provisioners: BTreeMap::new(),
         allow_skip: Vec::new(),
+        previewed: None,
     }
 }
 
@@ -73,6 +81,30 @@ pub fn destroy(provisioner: &Provisioner) -> Result<RunSpec, Failure> {
     let apply =
         StepSpec::new(id("destroy"), Kind::Destroy, Action::Apply { provisioner: name(), plan: id("plan") });
     gated(provisioner, format!("Destroy everything of {}?", name()), plan, apply)
+}
+
+fn live_plan(provisioner: &Provisioner, errand: Errand) -> Result<StepSpec, Failure> {
+    let plan = PlanSpec { provisioner: provisioner.id.clone(), origin: Origin::Live(errand), destroy: false };
+    provisioner.live_revision().map(|_| StepSpec::new(id("plan"), Kind::Plan, Action::Plan(plan)))
+}
+
+/// It takes no lock, so it notes how the provisioner stood when it began.
+pub fn check_drift(provisioner: &Provisioner) -> Result<RunSpec, Failure> {
+    let (team, steps) = (provisioner.team().map(str::to_owned), vec![live_plan(provisioner, Errand::Check)?]);
+    let mut spec = single(&provisioner.owner()?.pipeline, team, &provisioner.id, steps);
+    (spec.waves[0][0].preview, spec.waves[0][0].check) = (true, Some(provisioner.fingerprint()));
+    Ok(spec)
+}
+
+pub fn remedy(provisioner: &Provisioner, remedy: Remedy) -> Result<RunSpec, Failure> {
+    let name = provisioner.id.clone();
+    let message = match remedy {
+        Remedy::Revert => format!("Put {name} back as its live revision has it?"),
+        Remedy::Accept => format!("Accept what has changed outside into the state of {name}?"),
+    };
+    let apply =
+        StepSpec::new(id("apply"), Kind::Apply, Action::Apply { provisioner: name, plan: id("plan") });
+    gated(provisioner, message, live_plan(provisioner, Errand::Remedy(remedy))?, apply)
 }
 
 pub fn replace_state(provisioner: &Provisioner, file: StateSource) -> Result<RunSpec, Failure> {

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::{approvals::check_gate, files, scope::Scope, source};
 use crate::{
-    ProvisionerId, Span,
+    ProvisionerId, Span, Time,
     engine::Choice,
     expression::Expression,
     flags::{self, Flags},
@@ -59,6 +59,10 @@ impl<'a> Declared<'a> {
         self.0.iter().map(|(id, (_, terms))| (id.clone(), terms.clone())).collect()
     }
 
+    pub fn inputs(&self, id: &ProvisionerId, scope: &Scope<'_>) -> Option<Inputs> {
+        scope.unchecked(|| self.0.get(id)?.0.inputs(scope))
+    }
+
     /// The provisioner that a step names.
     pub fn find(&self, place: &Place, name: &str, scope: &Scope<'_>) -> Option<(ProvisionerId, &Layers<'a>)> {
         let id: ProvisionerId = scope.parsed(place, name)?;
@@ -106,6 +110,7 @@ impl<'a> Layers<'a> {
             ("extends", keys.extends.is_some()),
             ("shared_with", keys.shared_with.is_some()),
             ("approval", keys.approval.is_some()),
+            ("drift", keys.drift.is_some()),
         ] {
             if given {
                 scope.fault(
@@ -151,6 +156,13 @@ impl<'a> Layers<'a> {
     fn terms(&self, scope: &Scope<'_>) -> Terms {
         let approval = self.get("approval", |keys| &keys.approval);
         approval.iter().for_each(|(place, gate)| check_gate(gate, place, scope));
+        let drift = self.get("drift", |keys| &keys.drift);
+        let (anyone, any_time) = ("any".parse().expect("a valid name"), Time(jiff::Timestamp::UNIX_EPOCH));
+        if let Some((place, Err(cause))) =
+            drift.as_ref().map(|(place, watch)| (place, watch.next(&anyone, any_time)))
+        {
+            scope.fault(place, cause, "write `schedule: \"0 6 * * *\"` with a `timezone` such as Europe/Paris, or `schedule: rate(6 hours)`");
+        }
         let elsewhere =
             self.get("planned_elsewhere", |keys| &keys.planned_elsewhere).is_some_and(|(_, given)| *given);
         // Its inputs may read an infrastructure, which only its steps have.
@@ -163,6 +175,7 @@ impl<'a> Layers<'a> {
             approval: approval.map(|(_, gate)| gate.clone()),
             workspace: inputs.map(|inputs| inputs.workspace).unwrap_or_default(),
             project: scope.pipeline.project.clone(),
+            drift: drift.map(|(_, watch)| watch.clone()),
         }
     }
 

@@ -7,6 +7,7 @@ mod approvals;
 pub mod commands;
 mod files;
 mod inputs;
+mod order;
 mod scope;
 mod settings;
 mod source;
@@ -21,11 +22,13 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use self::{inputs::Declared, scope::Scope, variables::Variables};
+pub use self::{order::teardown, source::join};
 use crate::{
     Code, Digest, Failure, ProvisionerId, RunId, StageId, Time,
     pipeline::{Definition, Pipeline, Step, Upload},
     project::Project,
     spec::{RunSpec, Terms},
+    trigger::Triggers,
     yaml::{self, Place, Problem},
 };
 
@@ -46,8 +49,17 @@ pub fn check(text: &str, has_path: &dyn Fn(&str) -> bool) -> Result<Checked, Vec
     let stand_in =
         |path: &str| has_path(path).then(|| Upload { digest: Digest::of(path), root: String::new() });
     let mut scope = Scope::new(&pipeline, text, None, &stand_in);
-    scope.variables =
-        Variables::read(&pipeline.variables, &Place::default().at("variables"), &scope).samples();
+    let variables = Variables::read(&pipeline.variables, &Place::default().at("variables"), &scope);
+    if let Err(failure) = variables.values(&BTreeMap::new(), "variable", "")
+        && pipeline.triggers != Triggers::default()
+    {
+        scope.fault(
+            &Place::default().at("triggers"),
+            format!("a trigger gives no variables, and {failure}"),
+            "give it a default",
+        );
+    }
+    scope.variables = variables.samples();
     let mut provisioners = build(&pipeline, &mut scope).provisioners;
     provisioners.retain(|id, _| pipeline.provisioners.contains_key(id.as_str()));
     scope.finish().map_err(|faults| yaml::locate(text, faults))?;
@@ -134,6 +146,7 @@ fn build(pipeline: &Pipeline, scope: &mut Scope<'_>) -> RunSpec {
         waves,
         provisioners: declared.terms(),
         allow_skip: pipeline.allow_skip.clone(),
+        previewed: None,
     }
 }
 
@@ -165,7 +178,17 @@ fn drafts(pipeline: &Pipeline, declared: &Declared<'_>, scope: &Scope<'_>) -> Ve
             let on_failure = pipeline.on_failure.clone().unwrap_or_default();
             vec![Draft { id, place: top.clone(), needs: None, when: None, steps: steps.clone(), on_failure }]
         }
-        (None, None) => declared.entries().map(|(id, place)| default_stage(id, place)).collect(),
+        (None, None) => {
+            // With no dependency at all, the order written is the only one known.
+            let needs = order::dependencies(declared, scope);
+            let ordered = needs.iter().any(|needs| !needs.is_empty());
+            let needs = needs.iter().map(|needs| ordered.then(|| needs.iter().map(StageId::from).collect()));
+            declared
+                .entries()
+                .zip(needs)
+                .map(|((id, place), needs)| Draft { needs, ..default_stage(id, place) })
+                .collect()
+        }
     };
     if pipeline.on_failure.is_some() && pipeline.steps.is_none() {
         scope.fault(

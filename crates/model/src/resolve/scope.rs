@@ -92,6 +92,13 @@ impl<'a> Scope<'a> {
         }
     }
 
+    /// For what is read again where it is used, and is found fault with there.
+    pub fn unchecked<T>(&self, read: impl FnOnce() -> T) -> T {
+        let (known, result) = (self.faults.borrow().len(), read());
+        self.faults.borrow_mut().truncate(known);
+        result
+    }
+
     pub fn enter(&mut self, stage: Option<StageId>) {
         (self.stage, self.target, self.provisioner) = (stage, RefCell::default(), RefCell::default());
     }

@@ -24,6 +24,7 @@ pub fn stage(draft: &Draft, declared: &Declared<'_>, passed: &mut Passed, scope:
         id: draft.id.clone(),
         skipped: actions::stage_skipped(draft, scope),
         preview: false,
+        check: None,
         steps: Vec::new(),
     };
     let named = draft.steps.iter().chain(&draft.on_failure).filter_map(|step| step.from.clone()).collect();

@@ -44,11 +44,18 @@ pub fn arrange(drafts: &[Draft], stages: Vec<StageSpec>, scope: &Scope<'_>) -> V
         let ready = waiting.extract_if(.., |(_, needs, _)| needs.iter().all(|id| placed.contains(*id)));
         let wave: Vec<StageSpec> = ready.map(|(.., stage)| stage).collect();
         if wave.is_empty() {
+            // Those that only wait for the cycle are no part of it.
+            while let Some(index) = waiting
+                .iter()
+                .position(|(.., stage)| waiting.iter().all(|(_, needs, _)| !needs.contains(&&stage.id)))
+            {
+                waiting.remove(index);
+            }
             let stuck = list(waiting.iter().map(|(.., stage)| &stage.id));
             scope.fault(
                 &place,
                 format!("these stages wait in a cycle: {stuck}"),
-                "a stage with no `needs` needs the one before it",
+                "a stage with no `needs` needs the one before it, and a provisioner those whose outputs it reads",
             );
             break;
         }

@@ -22,6 +22,9 @@ pub struct Footprint {
     pub declarations: Vec<Declaration>,
     pub lock_file: String,
     pub state_was_empty: bool,
+    /// The source's folders and files that the configuration reaches, outside its own folder.
+    #[serde(default)]
+    pub paths: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -75,6 +75,7 @@ pub fn target(
                 )),
             }
         }
+        Origin::Live(_) => provisioner.live_revision().map(Some),
         Origin::Latest if latest.complete => Ok(Some(latest.number)),
         Origin::Latest => Ok(Some(provisioner.live.unwrap_or(latest.number))),
         Origin::Revision(number) => match find(*number) {
@@ -86,7 +87,7 @@ pub fn target(
         },
         Origin::Previous => {
             // Going back by a revision that changed nothing would do nothing.
-            let change = history.iter().rfind(|revision| revision.changed);
+            let change = history.iter().rfind(|revision| revision.changed && !revision.remedy);
             change.and_then(|change| change.previous).map(Some).ok_or_else(|| {
                 no_revision(
                     format!("`{id}` has no revision before its last change"),
@@ -117,7 +118,8 @@ impl Guard {
 
 /// The order that plans `base` again, now that `later` have been applied.
 pub fn replan(base: &Opened, later: &[Opened], destroy: bool, mut guard: Option<Guard>) -> PlanOrder {
-    let mut order = PlanOrder { destroy, commit: base.revision.commit.clone(), ..base.order.clone() };
+    let mut order =
+        PlanOrder { destroy, errand: None, commit: base.revision.commit.clone(), ..base.order.clone() };
     let mut since = Since::default();
     order.inputs.replace.clear();
     // The lock file that is put together for it must stand, and may need more checksums.

@@ -11,9 +11,11 @@ use crate::{
     Code, Digest, Failure, StepId, Time,
     expression::Known,
     gate::Gate,
+    identity::person,
     resolve::variables::Variables,
     spec::{Action, ApprovalSpec, StageSpec},
     text::shorten,
+    trigger::Previewed,
 };
 
 /// Decisions and their inputs are kept in the stage's record.
@@ -50,6 +52,8 @@ pub enum Channel {
     Console,
     /// A ticket, a set time, or a newer run.
     Automatic,
+    /// A review of the pull request that previewed the same changes.
+    Review,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -189,6 +193,49 @@ impl Stage {
         let request = Approval { message, ..self.request(asked) };
         if let Some(step) = self.current_mut().filter(|step| step.approval.is_none()) {
             (step.approval, step.status) = (Some(request), StepStatus::AwaitingApproval);
+        }
+    }
+
+    /// Counts the pull request's reviews, if every plan of the approval in progress is the one that was previewed.
+    pub fn count_reviews(&mut self, spec: &StageSpec, previewed: &Previewed, starter: &str, now: Time) {
+        let Some((id, asked)) =
+            self.awaited(spec).filter(|(id, _)| spec.step(id).is_some_and(|step| !step.undoes))
+        else {
+            return;
+        };
+        let same = |plan: &StepId| {
+            self.step(plan).is_some_and(|step| {
+                step.is_as(previewed) == Some(true)
+                    && step.planned.as_ref().is_some_and(|plan| {
+                        plan.facts
+                            .commit
+                            .iter()
+                            .chain(plan.facts.commits.values())
+                            .any(|commit| *commit == previewed.commit)
+                    })
+                    || !self.has_changes(plan)
+            })
+        };
+        if asked.plans.is_empty() || !asked.plans.iter().all(same) {
+            return;
+        }
+        for (name, groups) in &previewed.reviewers {
+            let comment = Some(format!("reviewed pull request {}", previewed.number));
+            let decision = Decision {
+                verdict: Verdict::Approve,
+                channel: Channel::Review,
+                by: name.clone(),
+                person: person(name),
+                groups: groups.clone(),
+                at: now,
+                comment,
+            };
+            // One that meets no gate is left out, and the step waits for people as usual.
+            _ = self.decide(
+                &Ballot { step: id.clone(), decision, seen: None, inputs: BTreeMap::new() },
+                spec,
+                starter,
+            );
         }
     }
 

@@ -134,7 +134,8 @@ impl Stage {
     /// Ends the step in progress, whose result is now on record.
     pub fn published(&mut self, published: Published, now: Time) {
         let Some(step) = self.current_mut() else { return };
-        let Published { outputs, revision, unrecorded, planned, failure } = published;
+        let Published { outputs, revision, unrecorded, planned, failure, changed_outputs } = published;
+        step.changed_outputs = changed_outputs;
         let result = if step.job.is_some() { step.result() } else { failure };
         if step.job.is_none() && revision.is_some() {
             step.note = Some("no changes".to_owned());
@@ -150,6 +151,7 @@ impl Stage {
 pub struct Published {
     pub outputs: Option<Sealed>,
     pub revision: Option<u32>,
+    pub changed_outputs: Vec<String>,
     pub unrecorded: Option<(u32, Digest)>,
     pub planned: Option<Planned>,
     /// For a step with no job to report one.

@@ -25,13 +25,19 @@ pub use self::{
     next::Situation,
     step::{Planned, Step, StepStatus},
 };
-use crate::{Failure, RunId, StageKey, StepId, Time, spec::StageSpec};
+use crate::{
+    Failure, ProvisionerId, RunId, StageKey, StepId, Time,
+    spec::{Kind, StageSpec},
+};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Stage {
     pub key: StageKey,
     pub status: StageStatus,
     pub preview: bool,
+    /// Whether it is a drift check.
+    #[serde(default)]
+    pub check: bool,
     pub steps: Vec<Step>,
     /// What went wrong first.
     pub failure: Option<Failure>,
@@ -95,6 +101,7 @@ impl Stage {
             key: StageKey { run: run.clone(), stage: spec.id.clone() },
             status: StageStatus::Pending,
             preview: spec.preview,
+            check: spec.check.is_some(),
             steps: spec.steps.iter().map(|step| Step::new(step, spec.skipped.as_deref())).collect(),
             failure: None,
             stopped: false,
@@ -157,6 +164,13 @@ impl Stage {
                 Failure { message: format!("{reason}\nBefore that: {failure}"), ..reason.clone() }.bounded();
         }
         self.broken = true;
+    }
+
+    /// Whether it may be changing the provisioner at this moment.
+    pub fn is_changing(&self, id: &ProvisionerId) -> bool {
+        self.current().is_some_and(|step| {
+            matches!(step.kind, Kind::Apply | Kind::Destroy) && step.provisioner.as_ref() == Some(id)
+        })
     }
 
     /// Whether the stage only waits, for its locks or for people, so that another run may take its place.

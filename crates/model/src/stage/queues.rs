@@ -19,6 +19,10 @@ impl Stage {
         }
     }
 
+    fn slots(&self) -> Resource {
+        if self.check { Resource::Checks } else { Resource::Runners }
+    }
+
     /// The queues that the stage belongs in.
     pub fn resources(&self) -> BTreeSet<Resource> {
         if !matches!(self.status, StageStatus::Queued { .. } | StageStatus::Running) {
@@ -34,7 +38,7 @@ impl Stage {
             .current()
             .and_then(|step| step.job.as_ref())
             .filter(|job| job.is_live())
-            .map(|_| Resource::Runners);
+            .map(|_| self.slots());
         locks.chain(slot).collect()
     }
 
@@ -49,7 +53,7 @@ impl Stage {
             .and_then(|step| step.job.as_ref())
             .is_some_and(|job| job.state == JobState::Queued)
         {
-            resources.insert(Resource::Runners);
+            resources.insert(self.slots());
         }
         resources
     }
@@ -57,7 +61,7 @@ impl Stage {
     /// Joins and leaves `queues`, which are those of [`Self::resources_to_settle`], and goes ahead if it
     /// holds what it waits for. Returns the stages that its leaving let in.
     pub fn settle(&mut self, queues: &mut [&mut Queue], now: Time) -> Vec<StageKey> {
-        let (key, wants) = (self.key.clone(), self.resources());
+        let (key, wants, slots) = (self.key.clone(), self.resources(), self.slots());
         let full = queues
             .iter()
             .filter(|queue| wants.contains(&queue.resource))
@@ -78,7 +82,7 @@ impl Stage {
             if self.failure.is_none() && wants.iter().all(holds) {
                 self.status = StageStatus::Running;
             }
-        } else if let Some(step) = self.current_mut().filter(|_| holds(&Resource::Runners))
+        } else if let Some(step) = self.current_mut().filter(|_| holds(&slots))
             && let Some(job) = step.job.as_mut().filter(|job| job.state == JobState::Queued)
         {
             job.state = JobState::Ready;

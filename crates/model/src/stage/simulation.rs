@@ -100,7 +100,8 @@ impl World {
             groups: BTreeSet::new(),
             is_admin: false,
         };
-        let intent = Intent::Run { pipeline: spec.pipeline.clone(), options: Default::default() };
+        let intent =
+            Intent::Run { pipeline: spec.pipeline.clone(), options: Default::default(), cause: None };
         self.runs.insert(id.clone(), (Run::new(id.clone(), &spec, intent, &starter, self.now), spec));
         self.execute(&id);
     }
@@ -134,7 +135,7 @@ impl World {
         );
         let resources = stage.resources_to_settle(&before);
         for resource in &resources {
-            self.queues.entry(resource.clone()).or_insert(Queue::new(resource.clone())).resize(2);
+            self.queues.entry(resource.clone()).or_insert(Queue::new(resource.clone())).resize(2, 1);
         }
         let mut queues: Vec<&mut Queue> =
             self.queues.values_mut().filter(|queue| resources.contains(&queue.resource)).collect();

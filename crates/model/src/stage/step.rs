@@ -12,6 +12,7 @@ use crate::{
     outputs::{Output, Outputs},
     sealed::Sealed,
     spec::{ApprovalSpec, Kind, StepSpec},
+    trigger::Previewed,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -71,6 +72,9 @@ pub struct Step {
     pub deployment: Option<Deployment>,
     pub outputs: Option<Sealed>,
     pub revision: Option<u32>,
+    /// The names of the outputs that its apply changed, or `*` for many.
+    #[serde(default)]
+    pub changed_outputs: Vec<String>,
     /// How many planned creates the state lacks, and the digest of their list.
     pub unrecorded: Option<(u32, Digest)>,
 }
@@ -114,6 +118,7 @@ impl Step {
             planned: None,
             deployment: None,
             revision: None,
+            changed_outputs: Vec::new(),
             unrecorded: None,
             job: None,
             approval: None,
@@ -123,6 +128,11 @@ impl Step {
 
     pub fn report(&self) -> Option<&Report> {
         self.job.as_ref()?.report()
+    }
+
+    /// Whether its plan has the changes that were previewed, if any were.
+    pub fn is_as(&self, previewed: &Previewed) -> Option<bool> {
+        Some(self.planned.as_ref()?.facts.effect? == *previewed.changes.get(self.provisioner.as_ref()?)?)
     }
 
     /// The digest of the export, if its plan has one.

@@ -131,3 +131,22 @@ pub fn attributes(change: &Change, redactor: &Redactor, most: usize) -> (Vec<Att
     let omitted = total - forcing.len();
     (forcing, omitted)
 }
+
+/// Whether two values differ by more than null against empty.
+pub fn differs(one: &Value, other: &Value) -> bool {
+    let is_blank = |value: &Value| {
+        value.is_null()
+            || value == ""
+            || value.as_array().is_some_and(Vec::is_empty)
+            || value.as_object().is_some_and(|entries| entries.is_empty())
+    };
+    match (one, other) {
+        (Value::Object(left), Value::Object(right)) => {
+            left.keys().chain(right.keys()).any(|key| differs(&one[key], &other[key]))
+        }
+        (Value::Array(left), Value::Array(right)) if left.len() == right.len() => {
+            left.iter().zip(right).any(|(one, other)| differs(one, other))
+        }
+        _ => one != other && !(is_blank(one) && is_blank(other) && (one.is_null() || other.is_null())),
+    }
+}

@@ -12,9 +12,15 @@ use utoipa::ToSchema;
 
 pub use self::plan::PlanJson;
 use self::plan::{Change, ResourceChange};
-use crate::redact::{Redactor, Sensitive};
+use crate::{
+    Digest,
+    drift::Drifted,
+    redact::{Redactor, Sensitive},
+    text::shorten,
+};
 
 const MOST_ATTRIBUTES: usize = 200;
+const DRIFT_BYTES: usize = 1 << 20;
 
 /// An import or a move is counted besides whatever else happens to the resource.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -51,6 +57,9 @@ impl fmt::Display for Effect {
 pub struct Summary {
     pub resources: Vec<ResourceSummary>,
     pub outputs: Vec<OutputSummary>,
+    /// What changed outside since the state was written.
+    #[serde(default)]
+    pub drift: Vec<ResourceSummary>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -109,7 +118,7 @@ impl Attribute {
 }
 
 impl Summary {
-    /// About `bytes` of resources from `start` on, and where the next page starts. Outputs come with the last.
+    /// About `bytes` of resources from `start` on, and where the next page starts. Outputs and drift come with the last.
     pub fn page(mut self, start: usize, bytes: usize) -> (Summary, Option<usize>) {
         let mut rest = self.resources.split_off(start.min(self.resources.len()));
         let mut used = 0;
@@ -121,7 +130,7 @@ impl Summary {
         let count = fitting.count();
         let next = (count < rest.len()).then_some(start + count);
         rest.truncate(count);
-        (Summary { resources: rest, outputs: if next.is_some() { Vec::new() } else { self.outputs } }, next)
+        (Summary { resources: rest, ..if next.is_some() { Summary::default() } else { self } }, next)
     }
 }
 
@@ -208,6 +217,48 @@ impl PlanJson {
             let (before, after) = diff::Position::top(change).render(&values);
             Some(OutputSummary { name: name.clone(), action: change.effect()?, before, after })
         };
-        Summary { resources, outputs: self.output_changes.iter().filter_map(output).collect() }
+        let mut room = DRIFT_BYTES;
+        let drift =
+            self.drift().filter_map(|resource| resource.summary(&values, &addresses)).map_while(|resource| {
+                room = room.checked_sub(serde_json::to_string(&resource).ok()?.len())?;
+                Some(resource)
+            });
+        Summary {
+            resources,
+            outputs: self.output_changes.iter().filter_map(output).collect(),
+            drift: drift.collect(),
+        }
+    }
+
+    /// A first refresh turns many an unset list into an empty one, and that is no change.
+    fn drift(&self) -> impl Iterator<Item = &ResourceChange> {
+        self.resource_drift
+            .iter()
+            .filter(|resource| diff::differs(&resource.change.before, &resource.change.after))
+    }
+
+    pub fn drifted(&self, addresses: &Redactor) -> Option<Drifted> {
+        let all: Vec<String> =
+            self.drift().map(|resource| shorten(&addresses.redact(&resource.address), 200)).collect();
+        let (count, digest) = (all.len() as u32, Digest::of(all.join("\n")));
+        (count > 0).then(|| Drifted { count, addresses: all.into_iter().take(5).collect(), digest })
+    }
+
+    /// A digest of all that an apply would do.
+    pub fn effect(&self) -> Digest {
+        let one = |name: &dyn fmt::Debug, change: &Change| {
+            let Change { actions, before, after, after_unknown, importing, .. } = change;
+            Digest::of(format!("{name:?} {actions:?} {before} {after} {after_unknown} {importing:?}")).0
+        };
+        let resources = self.resource_changes.iter().filter(|resource| resource.effect().is_some());
+        let resources = resources.map(|resource| {
+            one(&(&resource.address, &resource.previous_address, &resource.deposed), &resource.change)
+        });
+        let outputs = self
+            .output_changes
+            .iter()
+            .filter(|(_, change)| change.effect().is_some())
+            .map(|(name, change)| one(name, change));
+        Digest::of(resources.chain(outputs).flatten().collect::<Vec<u8>>())
     }
 }

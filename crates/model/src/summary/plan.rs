@@ -15,6 +15,8 @@ pub struct PlanJson {
     #[serde(default)]
     pub resource_changes: Vec<ResourceChange>,
     #[serde(default)]
+    pub resource_drift: Vec<ResourceChange>,
+    #[serde(default)]
     pub output_changes: BTreeMap<String, Change>,
     #[serde(default)]
     variables: BTreeMap<String, Variable>,
@@ -131,7 +133,7 @@ impl PlanJson {
         {
             self.variables.get(name).into_iter().for_each(|variable| sensitive.declare(&variable.value));
         }
-        for ResourceChange { change, .. } in &self.resource_changes {
+        for ResourceChange { change, .. } in self.resource_changes.iter().chain(&self.resource_drift) {
             sensitive.mark(&change.before, &change.before_sensitive);
             sensitive.mark(&change.after, &change.after_sensitive);
         }

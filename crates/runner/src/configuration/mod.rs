@@ -108,6 +108,25 @@ impl Module {
         Ok(modules)
     }
 
+    /// The folders of `modules`, and what links in them point to, relative to `top`. If they are too many to keep, it is `top` itself.
+    pub fn reach(modules: &[Self], top: &Path) -> Vec<String> {
+        let entries =
+            modules.iter().flat_map(|module| fs::read_dir(&module.folder).into_iter().flatten().flatten());
+        let links = entries.map(|entry| entry.path()).filter(|path| path.is_symlink());
+        let named = modules
+            .iter()
+            .map(|module| module.folder.clone())
+            .chain(links)
+            .flat_map(|path| [path.canonicalize().ok(), Some(path)]);
+        let paths: BTreeSet<String> =
+            named.filter_map(|path| Some(path?.strip_prefix(top).ok()?.to_str()?.to_owned())).collect();
+        if paths.iter().map(String::len).sum::<usize>() > 20_000 {
+            vec![String::new()]
+        } else {
+            paths.into_iter().collect()
+        }
+    }
+
     pub fn is_readable(&self) -> bool {
         self.files.iter().all(|file| file.blocks.is_some())
     }

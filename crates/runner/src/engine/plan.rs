@@ -1,5 +1,9 @@
 use anyhow::Result;
-use plangate_model::{Code, job::PlanOrder};
+use plangate_model::{
+    Code,
+    drift::{Errand, Remedy},
+    job::PlanOrder,
+};
 
 use super::{Engine, Transcript, file_flags};
 use crate::{process::OnStop, remote};
@@ -8,10 +12,14 @@ const HINT: &str = "correct the configuration or its inputs, and start a new run
 
 impl Engine {
     /// Returns whether the plan has changes. It takes no state lock: its credentials only read.
-    pub async fn plan(&self, PlanOrder { inputs, destroy, .. }: &PlanOrder) -> Result<bool> {
+    pub async fn plan(&self, PlanOrder { inputs, destroy, errand, .. }: &PlanOrder) -> Result<bool> {
         let mut command = self.command(&["plan", "-json", "-no-color", "-lock=false", "-detailed-exitcode"]);
         command.arg(format!("-out={}", self.plan_file().display()));
-        command.args(&self.flags.plan).args(file_flags("-var-file", &self.values.variables));
+        // Drift is what a refresh finds.
+        command.args(self.flags.plan.iter().filter(|flag| errand.is_none() || !flag.starts_with("-refresh")));
+        command
+            .args((*errand == Some(Errand::Remedy(Remedy::Accept))).then_some("-refresh-only"))
+            .args(file_flags("-var-file", &self.values.variables));
         command.args(inputs.targets.iter().map(|target| format!("-target={target}")));
         command.args(inputs.replace.iter().map(|address| format!("-replace={address}")));
         command.args(destroy.then_some("-destroy"));

@@ -1,0 +1,214 @@
+//! GitHub and GitLab: what their webhooks say, and what is kept about a pull request.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use utoipa::ToSchema;
+
+use crate::{Code, Failure, PipelineName, RunId, Secret, Time, agenda::Work, network::ssh_host, signature};
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Host {
+    GitHub,
+    GitLab,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Repository {
+    /// The connector whose webhook told of it.
+    pub connector: String,
+    /// Such as `acme/infra`.
+    pub path: String,
+    pub default_branch: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct PullRequestKey {
+    pub repository: Repository,
+    pub number: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Push {
+    pub repository: Repository,
+    pub branch: String,
+    pub commit: String,
+    pub by: String,
+    /// `None` if the webhook does not list them all.
+    pub paths: Option<BTreeSet<String>>,
+}
+
+/// A pull request as its host has it now.
+pub struct PullRequest {
+    pub open: bool,
+    pub fork: bool,
+    pub author: String,
+    pub base: String,
+    pub head: String,
+}
+
+/// What plangate has done for a pull request.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Thread {
+    pub key: PullRequestKey,
+    /// One courier at a time works on it, so that nothing older is written over something newer.
+    pub busy_until: Option<Time>,
+    /// It marks the comment, should its id be lost.
+    pub nonce: String,
+    pub comment: Option<u64>,
+    /// The commit that the previews are of.
+    pub head: String,
+    pub previews: BTreeMap<PipelineName, Preview>,
+    pub touched_at: Time,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Preview {
+    /// `None` if the pull request touches nothing of the pipeline.
+    pub run: Result<Option<RunId>, Failure>,
+    /// The commit status that was last posted.
+    pub posted: Option<String>,
+}
+
+/// The host and the path of a git URL.
+pub fn locate(url: &str) -> Option<(&str, &str)> {
+    let (host, path) = match url.split_once("://") {
+        Some((_, rest)) => rest.split_once('/').unwrap_or((rest, "")),
+        None => (ssh_host(url)?, url.split_once(':')?.1),
+    };
+    Some((host.rsplit('@').next()?.split(':').next()?, path.trim_matches('/').trim_end_matches(".git")))
+}
+
+impl Repository {
+    /// Whether `url` is this repository on the host of `base`, over HTTPS or SSH.
+    pub fn is_at(&self, base: &str, url: &str) -> bool {
+        let (Some((own, _)), Some((host, path))) = (locate(base), locate(url)) else { return false };
+        own.eq_ignore_ascii_case(host) && path.eq_ignore_ascii_case(&self.path)
+    }
+}
+
+/// It goes into the paths of API calls.
+fn is_plain_path(path: &str) -> bool {
+    let plain = |part: &str| {
+        !["", ".", ".."].contains(&part)
+            && part.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte))
+    };
+    path.split('/').all(plain)
+}
+
+pub fn is_commit(text: &str) -> bool {
+    text.len() == 40 && text.bytes().all(|byte| byte.is_ascii_hexdigit())
+}
+
+impl Host {
+    pub fn name(self) -> &'static str {
+        if self == Self::GitHub { "github" } else { "gitlab" }
+    }
+
+    /// Where the API is, for a connector at `url`.
+    pub fn api(self, url: &str) -> String {
+        let origin = url.splitn(4, '/').take(3).collect::<Vec<_>>().join("/");
+        match (self, origin.as_str()) {
+            (Self::GitHub, "https://github.com") => "https://api.github.com".to_owned(),
+            (Self::GitHub, _) => format!("{origin}/api/v3"),
+            (Self::GitLab, _) => format!("{origin}/api/v4"),
+        }
+    }
+
+    /// The most bytes of a comment. Both hosts count characters, which are never more.
+    pub fn comment_limit(self) -> usize {
+        if self == Self::GitHub { 65_536 } else { 1_000_000 }
+    }
+
+    pub fn is_signed(self, secret: &Secret, header: &dyn Fn(&str) -> String, body: &[u8]) -> bool {
+        match (self, header("webhook-signature")) {
+            (Self::GitHub, _) => {
+                signature::same(&header("x-hub-signature-256"), &signature::of_github(secret, body))
+            }
+            (Self::GitLab, given) if given.is_empty() => {
+                signature::same(&header("x-gitlab-token"), secret.expose())
+            }
+            (Self::GitLab, given) => {
+                let expected =
+                    signature::standard(secret, &header("webhook-id"), &header("webhook-timestamp"), body);
+                given.split(' ').any(|one| signature::same(one, &expected))
+            }
+        }
+    }
+
+    /// What a webhook calls for, if anything. Of a pull request only the number is taken: the rest may be stale by now.
+    pub fn read(
+        self,
+        connector: &str,
+        header: &dyn Fn(&str) -> String,
+        body: &[u8],
+    ) -> Result<Option<Work>, Failure> {
+        let malformed = || {
+            Failure::new(
+                Code::InvalidRequest,
+                "the webhook's body is not the JSON that its host sends",
+                "set its content type to application/json",
+            )
+        };
+        let body: Value = serde_json::from_slice(body).map_err(|_| malformed())?;
+        let text = |pointer: &str| {
+            body.pointer(pointer).and_then(Value::as_str).map(str::to_owned).ok_or_else(malformed)
+        };
+        let (event, holder, path, number, sender) = match self {
+            Self::GitHub => {
+                (header("x-github-event"), "/repository", "full_name", "/number", "/sender/login")
+            }
+            Self::GitLab => (
+                text("/object_kind").unwrap_or_default(),
+                "/project",
+                "path_with_namespace",
+                "/object_attributes/iid",
+                "/user_username",
+            ),
+        };
+        let repository = || {
+            let path = Some(text(&format!("{holder}/{path}"))?)
+                .filter(|path| is_plain_path(path))
+                .ok_or_else(malformed)?;
+            Ok::<_, Failure>(Repository {
+                connector: connector.to_owned(),
+                path,
+                default_branch: text(&format!("{holder}/default_branch"))?,
+            })
+        };
+        Ok(match event.as_str() {
+            "pull_request" | "merge_request" => {
+                let number = body.pointer(number).and_then(Value::as_u64).ok_or_else(malformed)?;
+                Some(Work::Preview(PullRequestKey { repository: repository()?, number }))
+            }
+            "push" => match (text("/ref")?.strip_prefix("refs/heads/"), text("/after")?) {
+                // All zeros means that the branch was deleted.
+                (Some(branch), commit) if is_commit(&commit) && commit.contains(|digit| digit != '0') => {
+                    Some(Work::Push(Push {
+                        repository: repository()?,
+                        branch: branch.to_owned(),
+                        commit,
+                        by: format!("{}:{}", self.name(), text(sender)?),
+                        paths: pushed_paths(&body),
+                    }))
+                }
+                _ => None,
+            },
+            _ => None,
+        })
+    }
+}
+
+/// Both hosts cut a long list of commits short. GitLab does not say that a push was forced, so its lists are never trusted.
+fn pushed_paths(body: &Value) -> Option<BTreeSet<String>> {
+    let commits = body["commits"]
+        .as_array()
+        .filter(|commits| (1..20).contains(&commits.len()) && body["forced"] == false)?;
+    let lists =
+        commits.iter().flat_map(|commit| ["added", "modified", "removed"].map(|key| commit[key].as_array()));
+    let paths: BTreeSet<String> =
+        lists.flatten().flatten().filter_map(|path| Some(path.as_str()?.to_owned())).collect();
+    Some(paths).filter(|paths| paths.iter().map(String::len).sum::<usize>() < 100_000)
+}
