@@ -197,6 +197,18 @@ impl Case {
         self.plangate(&["state", "pull", "@ID@"]).exits(0).json()
     }
 
+    /// The runs of the pipeline `name`, newest first.
+    pub fn runs_of(&self, name: &str) -> Vec<Value> {
+        items(&self.json(&["runs", "--pipeline", name]).exits(0).json()).to_vec()
+    }
+
+    /// Waits for a run of the pipeline `name` that something else starts.
+    pub fn await_run(&self, name: &str, wanted: impl Fn(&Value) -> bool) -> Run<'_> {
+        self.found(eventually(&format!("a run of {}", self.fill(name)), || {
+            self.runs_of(name).into_iter().find(&wanted)
+        }))
+    }
+
     /// The locks on this test's provisioners.
     pub fn locks(&self) -> Vec<Value> {
         items(&self.json(&["locks"]).exits(0).json())

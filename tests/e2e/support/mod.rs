@@ -1,6 +1,8 @@
 mod aws;
 mod case;
+mod channels;
 mod faults;
+mod forge;
 mod hosts;
 mod outside;
 mod project;
@@ -15,6 +17,7 @@ pub use self::{
     aws::{Aws, Keys},
     case::{Case, Run},
     faults::Fault,
+    forge::Forge,
     hosts::{HOSTS_TOKEN, Server, checksum, hosts, zip},
     outside::outside,
     stack::stack,

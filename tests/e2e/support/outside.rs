@@ -1,8 +1,8 @@
-//! One loopback server that stands in for the outside services: an OIDC issuer, Jira and ServiceNow.
+//! One loopback server that stands in for the outside services: an OIDC issuer, Jira, ServiceNow and receivers of webhooks.
 
 use std::{
     collections::{BTreeMap, VecDeque},
-    io::{BufRead, BufReader, Write},
+    io::{BufRead, BufReader, Read, Write},
     net::{TcpListener, TcpStream},
     sync::{LazyLock, Mutex},
     time::Instant,
@@ -28,10 +28,26 @@ pub struct Ticket {
     pub reads: Vec<Instant>,
 }
 
+/// What has been posted to `/inbox/KEY`.
+#[derive(Default)]
+pub struct Inbox {
+    /// Statuses to answer with first.
+    pub errors: VecDeque<u16>,
+    pub posts: Vec<Post>,
+}
+
+#[derive(Clone)]
+pub struct Post {
+    pub headers: BTreeMap<String, String>,
+    pub body: String,
+    pub answer: u16,
+}
+
 pub struct Outside {
     pub url: String,
     key: KeyPair,
     tickets: Mutex<BTreeMap<String, Ticket>>,
+    inboxes: Mutex<BTreeMap<String, Inbox>>,
 }
 
 pub fn outside() -> &'static Outside {
@@ -39,7 +55,12 @@ pub fn outside() -> &'static Outside {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
         std::thread::spawn(move || listener.incoming().flatten().for_each(|stream| outside().serve(stream)));
-        Outside { url, key: KeyPair::generate(KeySize::Rsa2048).unwrap(), tickets: Mutex::default() }
+        Outside {
+            url,
+            key: KeyPair::generate(KeySize::Rsa2048).unwrap(),
+            tickets: Mutex::default(),
+            inboxes: Mutex::default(),
+        }
     });
     &OUTSIDE
 }
@@ -47,6 +68,10 @@ pub fn outside() -> &'static Outside {
 impl Outside {
     pub fn ticket<T>(&self, key: &str, change: impl FnOnce(&mut Ticket) -> T) -> T {
         change(self.tickets.lock().unwrap().entry(key.to_owned()).or_default())
+    }
+
+    pub fn inbox<T>(&self, key: &str, change: impl FnOnce(&mut Inbox) -> T) -> T {
+        change(self.inboxes.lock().unwrap().entry(key.to_owned()).or_default())
     }
 
     /// A token as a CI system would give a job. `claims` go over the usual ones.
@@ -62,16 +87,31 @@ impl Outside {
     }
 
     fn serve(&self, mut stream: TcpStream) {
-        let head: Vec<String> = BufReader::new(&stream)
-            .lines()
-            .map_while(Result::ok)
-            .take_while(|line| !line.is_empty())
-            .collect();
+        let mut reader = BufReader::new(&stream);
+        let head: Vec<String> =
+            reader.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
         let Some(target) = head.first().and_then(|line| line.split(' ').nth(1)) else { return };
-        let authorization =
-            head.iter().find_map(|line| line.strip_prefix("authorization: ")).unwrap_or_default();
-        let (status, body) =
-            self.answer(&Url::parse(&format!("{}{target}", self.url)).unwrap(), authorization);
+        let headers: BTreeMap<String, String> = head
+            .iter()
+            .filter_map(|line| line.split_once(": "))
+            .map(|(name, value)| (name.to_lowercase(), value.to_owned()))
+            .collect();
+        let mut body = String::new();
+        reader
+            .take(headers.get("content-length").map_or(0, |length| length.parse().unwrap()))
+            .read_to_string(&mut body)
+            .unwrap();
+        let (status, body) = match target.strip_prefix("/inbox/") {
+            Some(key) => self.inbox(key, |inbox| {
+                let answer = inbox.errors.pop_front().unwrap_or(200);
+                inbox.posts.push(Post { headers, body, answer });
+                (answer, "ok".into())
+            }),
+            None => self.answer(
+                &Url::parse(&format!("{}{target}", self.url)).unwrap(),
+                headers.get("authorization").map_or("", String::as_str),
+            ),
+        };
         let (body, pause) = (body.to_string(), if status == 429 { "Retry-After: 7\r\n" } else { "" });
         _ = write!(
             stream,

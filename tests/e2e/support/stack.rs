@@ -169,6 +169,15 @@ impl Stack {
             .unwrap()
     }
 
+    /// One of the template's outputs.
+    pub fn output(&self, name: &str) -> String {
+        let described =
+            self.aws.query("cloudformation", &[("Action", "DescribeStacks"), ("StackName", "plangate")]).ok();
+        let described = String::from_utf8(described).unwrap();
+        let (_, after) = described.split_once(&format!("<OutputKey>{name}<")).unwrap();
+        after.split_once("<OutputValue>").unwrap().1.split('<').next().unwrap().to_owned()
+    }
+
     pub fn table_items(&self) -> Value {
         let (mut pages, mut request) = (Vec::new(), json!({"TableName": self.table}));
         loop {

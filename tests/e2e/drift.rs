@@ -1,0 +1,81 @@
+//! Drift checks and their remedies.
+
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+const FILE: &str =
+    "resource \"local_file\" \"settings\" {\n filename = \"@DIR@/settings\"\n content = \"managed\"\n}";
+
+fn watched(drift: &str) -> String {
+    applying(&format!("source: {{path: ./tf}}\napproval: {{}}\ndrift: {drift}")).replace("trusted", "@ID@")
+}
+
+fn listed(case: &Case) -> Value {
+    items(&case.json(&["drift", "list"]).exits(0).json()).iter().find(|line| line["id"] == case.id).unwrap()["drift"].clone()
+}
+
+#[test]
+fn the_schedule_finds_a_file_changed_by_hand_notifies_once_and_has_it_put_back_after_approval() {
+    let case = Case::with("drift", &watched("{schedule: rate(10s), remedy: revert}"), FILE);
+    case.open_channels();
+    case.run("awaiting_approval", &[]).approve().ends("succeeded");
+    eventually("a clean check", || (listed(&case)["status"] == "clean").then_some(()));
+
+    case.write("settings", "changed by hand");
+    let notice = case.notices("Drift Changed", 1).remove(0);
+    assert_eq!(
+        (&notice["status"], &notice["drifted"]["addresses"]),
+        (&json!("drifted"), &json!(["local_file.settings"]))
+    );
+    assert_eq!(notice["changes"]["create"], 1);
+
+    // The remedy holds the lock while it waits, and checks go on beside it.
+    let remedy =
+        case.await_run("@ID@", |run| run["intent"]["command"] == "remedy_drift").reaches("awaiting_approval");
+    eventually("another check", || (listed(&case)["run"] != notice["run"]).then_some(()));
+    assert_eq!(case.read("settings"), "changed by hand");
+    remedy.approve().ends("succeeded");
+    assert_eq!(case.read("settings"), "managed");
+
+    assert_eq!(column(&case.notices("Drift Changed", 2).into(), "status"), ["drifted", "clean"]);
+    case.json(&["unregister", "@ID@"]).exits(0);
+    let log = std::fs::read_to_string(stack().home.join("stack/emulator.log")).unwrap();
+    assert!(log.lines().any(|line| line.contains("\"DriftClean\":1") && line.contains(&case.id)));
+}
+
+#[test]
+fn a_check_reads_the_live_revision_and_accepting_changes_only_the_state() {
+    let case = Case::with("accept", &applying("source: {path: ./tf}"), FILE);
+    case.json(&["register", "pipeline.yaml"]).exits(0);
+    assert_eq!(case.json(&["drift", "check", "@ID@"]).refusal(), "no_revision");
+    case.run("succeeded", &[]);
+    case.write("tf/main.tf", &FILE.replace("managed", "registered, and never applied"));
+    case.json(&["register", "pipeline.yaml"]).exits(0);
+    assert_eq!(case.json(&["drift", "check", "@ID@"]).exits(0).json()["drift"], "clean");
+
+    case.write("settings", "changed by hand");
+    assert_has(case.plangate(&["drift", "check", "@ID@"]).exits(4).stderr, "Changed outside");
+    case.expect("succeeded", &["drift", "accept", "@ID@"]);
+    assert_eq!((case.read("settings").as_str(), &case.state()["resources"]), ("changed by hand", &json!([])));
+    assert_eq!(case.json(&["drift", "check", "@ID@"]).exits(0).json()["drift"], "clean");
+}
+
+#[test]
+fn a_check_during_an_apply_neither_waits_nor_reports_and_one_that_cannot_plan_is_an_error() {
+    let configuration = format!("{RECORDER}output \"read\" {{ value = file(\"@DIR@/needed\") }}");
+    let case = Case::with("flight", &unattended(), &configuration);
+    case.write("needed", "");
+    case.run("succeeded", &[]);
+    case.write("hold", "");
+    let run = case.detach(&["--var", "value=v2"]);
+    case.await_file("applied", "v2");
+    assert_eq!(case.json(&["drift", "check", "@ID@"]).exits(1).json()["drift"], "inconclusive");
+    assert_eq!(listed(&case), Value::Null);
+    case.remove("hold");
+    run.ends("succeeded");
+
+    case.remove("needed");
+    case.json(&["drift", "check", "@ID@"]).exits(1);
+    assert_eq!([&listed(&case)["status"], &listed(&case)["error"]["code"]], ["error", "plan_failed"]);
+}
