@@ -13,6 +13,7 @@ line to `NAME.hits`. A rule for a function acts once for each distinct event, un
     hurry     its timeout is `timeout`
     deny      for a service: the first `times` requests are refused
     shorten   for the service `sts`: a session lasts 15 minutes, the least that STS gives
+    count     nothing goes wrong: a hit is a function's invocation, or a service's operation and the items that it read
     time_out  for the service `states`: an execution that is stopped ends as timed out
 """
 
@@ -61,9 +62,9 @@ def count(rule: dict[str, Any], what: str = "") -> int:
     return seen[rule["path"], what]
 
 
-def hit(rule: dict[str, Any]) -> None:
+def hit(rule: dict[str, Any], text: str = "hit") -> None:
     with rule["path"].with_suffix(".hits").open("a") as hits:
-        hits.write("hit\n")
+        hits.write(f"{text}\n")
 
 
 def short_name(config: Any) -> str:
@@ -85,6 +86,9 @@ def invoke(original: Function, function: Any, event: Any, request: str) -> Any:
     if name.endswith("-runner") and any(mark in text for mark in muted):
         return {}
     for rule in rules("function", name, text):
+        if rule["fault"] == "count":
+            hit(rule)
+            continue
         if rule["fault"] in ("kill", "hurry") or (count(rule, identity) > 1 and not rule.get("always")):
             continue
         hit(rule)
@@ -153,6 +157,11 @@ async def request(original: Function, method: str, path: str, headers: Any, body
             hit(rule)
             refuse = error_response_xml if service == "s3" else error_response_json
             return refuse("AccessDenied", "An injected fault", 403)
+        if rule["fault"] == "count":
+            answer = await original(method, path, headers, body, *rest)
+            read = json.loads(answer[2]).get("ScannedCount", 0) if service == "dynamodb" else 0
+            hit(rule, f"{target.rpartition('.')[2] or method} {read}")
+            return answer
         if rule["fault"] == "shorten":
             return await shortened(original, method, path, headers, body, *rest)
         if rule["fault"] == "time_out":

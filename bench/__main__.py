@@ -1,0 +1,37 @@
+"""Runs the parts in turn on one local stack, and prints a line of JSON for each."""
+
+import argparse
+import json
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from . import load, speed
+from .stack import Stack
+
+# Memory comes first, since it reads the peaks of processes that stay warm.
+PARTS: dict[str, Callable[[Stack], dict[str, Any]]] = {
+    "memory": load.memory,
+    "counts": load.counts,
+    "small": speed.small,
+    "aws": speed.aws,
+    "large": speed.large,
+    "crowd": load.crowd,
+    "fleet": load.fleet,
+}
+
+parser = argparse.ArgumentParser(prog="bench/run")
+parser.add_argument("--program", type=Path, required=True)
+parser.add_argument("--home", type=Path, required=True)
+parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(PARTS))
+options = parser.parse_args()
+chosen = [(name, PARTS[name]) for name in options.parts or PARTS]
+with tempfile.TemporaryDirectory() as folder:
+    stack = Stack(options.program, options.home, Path(folder))
+    try:
+        stack.start()
+        for name, part in chosen:
+            print(json.dumps({name: part(stack)}), flush=True)
+    finally:
+        stack.plangate("local", "down", "--wipe")
