@@ -85,7 +85,12 @@ impl Repository {
     /// Whether `url` is this repository on the host of `base`, over HTTPS or SSH.
     pub fn is_at(&self, base: &str, url: &str) -> bool {
         let (Some((own, _)), Some((host, path))) = (locate(base), locate(url)) else { return false };
-        own.eq_ignore_ascii_case(host) && path.eq_ignore_ascii_case(&self.path)
+        // Only SSH has a port of its own.
+        let authority =
+            |url: &str| url.split('/').nth(2).and_then(|part| part.rsplit('@').next()).map(str::to_lowercase);
+        (!url.starts_with("http") || authority(url) == authority(base))
+            && own.eq_ignore_ascii_case(host)
+            && path.eq_ignore_ascii_case(&self.path)
     }
 }
 
