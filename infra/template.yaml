@@ -44,6 +44,29 @@ Parameters:
     Default: 2
     MinValue: 1
     MaxValue: 100
+  BuildSlots:
+    Type: Number
+    Description: How many jobs may run in CodeBuild at once. Keep it within the account's quota of concurrent builds.
+    Default: 5
+    MinValue: 1
+    MaxValue: 500
+  BuildSize:
+    Type: String
+    Description: The compute type of a job in CodeBuild.
+    Default: BUILD_GENERAL1_MEDIUM
+    AllowedValues: [BUILD_GENERAL1_SMALL, BUILD_GENERAL1_MEDIUM, BUILD_GENERAL1_LARGE, BUILD_GENERAL1_2XLARGE]
+  VpcId:
+    Type: String
+    Description: The VPC that runners are in. Empty for none.
+    Default: ""
+  SubnetIds:
+    Type: CommaDelimitedList
+    Description: Its private subnets for runners. They must reach S3 and Lambda, by NAT or by endpoints.
+    Default: ""
+  SecurityGroupIds:
+    Type: CommaDelimitedList
+    Description: The runners' security groups in it.
+    Default: ""
   HeartbeatSeconds:
     Type: Number
     Description: How often a runner renews its lease, and so how soon it hears that it must stop.
@@ -84,6 +107,7 @@ Parameters:
 
 Conditions:
   TakesTokens: !Not [!Equals [!Ref JwtIssuer, ""]]
+  InVpc: !Not [!Equals [!Ref VpcId, ""]]
 
 # Every function is the same executable, and serves the handler that it is named for.
 # Functions and state machines name each other, so those ARNs are built from the stack's name.
@@ -111,6 +135,7 @@ Globals:
         PLANGATE_RUNNER_TIMEOUT: !Ref RunnerTimeout
         PLANGATE_SLOTS: !Ref RunnerSlots
         PLANGATE_CHECK_SLOTS: !Ref DriftSlots
+        PLANGATE_BUILD_SLOTS: !Ref BuildSlots
         PLANGATE_PROVIDER_DOWNLOADS: !Ref ProviderDownloads
 
 Resources:
@@ -156,6 +181,11 @@ Resources:
           - Id: pushed-states
             Status: Enabled
             Prefix: pushed/
+            ExpirationInDays: !Ref PlanRetentionDays
+            NoncurrentVersionExpiration: {NoncurrentDays: 1}
+          - Id: providers
+            Status: Enabled
+            Prefix: cache/
             ExpirationInDays: !Ref PlanRetentionDays
             NoncurrentVersionExpiration: {NoncurrentDays: 1}
           - Id: broken-uploads
@@ -512,6 +542,24 @@ Resources:
             Action: secretsmanager:GetSecretValue
             Resource: !Sub "arn:${AWS::Partition}:secretsmanager:${AWS::Region}:${AWS::AccountId}:secret:${AWS::StackName}/secrets/*"
 
+  BuildPolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      Description: What it takes to launch a runner in CodeBuild
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action: s3:PutObject
+            Resource: !Sub "${Bucket.Arn}/runners/*"
+          - Effect: Allow
+            Action: s3:ListBucket
+            Resource: !GetAtt Bucket.Arn
+            Condition: {StringLike: {"s3:prefix": ["runners/*"]}}
+          - Effect: Allow
+            Action: codebuild:StartBuild
+            Resource: !GetAtt BuildProject.Arn
+
   ApiFunction:
     Type: AWS::Serverless::Function
     Metadata: {BuildMethod: rust-cargolambda, BuildProperties: {Binary: plangate}}
@@ -640,7 +688,7 @@ Resources:
       AssumeRolePolicyDocument:
         Version: "2012-10-17"
         Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: "sts:AssumeRole"}]
-      ManagedPolicyArns: [!Ref StagePolicy, !Ref OutputsPolicy, !Ref ProjectPolicy, !Ref ToolsPolicy]
+      ManagedPolicyArns: [!Ref StagePolicy, !Ref OutputsPolicy, !Ref ProjectPolicy, !Ref ToolsPolicy, !Ref BuildPolicy]
       Policies:
         - PolicyName: own
           PolicyDocument:
@@ -742,6 +790,7 @@ Resources:
       Description: Writes apply jobs and launches their runners
       Handler: apply
       Role: !GetAtt ApplyRole.Arn
+      Timeout: 300
 
   ApplyRole:
     Type: AWS::IAM::Role
@@ -749,7 +798,7 @@ Resources:
       AssumeRolePolicyDocument:
         Version: "2012-10-17"
         Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: "sts:AssumeRole"}]
-      ManagedPolicyArns: [!Ref StagePolicy]
+      ManagedPolicyArns: [!Ref StagePolicy, !Ref BuildPolicy]
       Policies:
         - PolicyName: own
           PolicyDocument:
@@ -779,7 +828,7 @@ Resources:
       AssumeRolePolicyDocument:
         Version: "2012-10-17"
         Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: "sts:AssumeRole"}]
-      ManagedPolicyArns: [!Ref StagePolicy, !Ref OutputsPolicy, !Ref ProjectPolicy, !Ref ToolsPolicy]
+      ManagedPolicyArns: [!Ref StagePolicy, !Ref OutputsPolicy, !Ref ProjectPolicy, !Ref ToolsPolicy, !Ref BuildPolicy]
       Policies:
         - PolicyName: own
           PolicyDocument:
@@ -852,7 +901,7 @@ Resources:
       AssumeRolePolicyDocument:
         Version: "2012-10-17"
         Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: "sts:AssumeRole"}]
-      ManagedPolicyArns: [!Ref StagePolicy, !Ref OutputsPolicy, !Ref ProjectPolicy, !Ref ToolsPolicy]
+      ManagedPolicyArns: [!Ref StagePolicy, !Ref OutputsPolicy, !Ref ProjectPolicy, !Ref ToolsPolicy, !Ref BuildPolicy]
       Policies:
         - PolicyName: own
           PolicyDocument:
@@ -1179,6 +1228,28 @@ Resources:
             Action: lambda:InvokeFunction
             Resource: !Sub "arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:function:${AWS::StackName}-broker"
 
+  NetworkPolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Condition: InVpc
+    Properties:
+      Description: What Lambda needs to put a runner in a VPC, and the runner's own code does not get
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action:
+              - ec2:CreateNetworkInterface
+              - ec2:DeleteNetworkInterface
+              - ec2:DescribeNetworkInterfaces
+              - ec2:DescribeSubnets
+              - ec2:AssignPrivateIpAddresses
+              - ec2:UnassignPrivateIpAddresses
+            Resource: "*"
+          - Effect: Deny
+            Action: ec2:*
+            Resource: "*"
+            Condition: {"Null": {"lambda:SourceFunctionArn": "false"}}
+
   PlanRunnerFunction:
     Type: AWS::Serverless::Function
     Metadata: {BuildMethod: rust-cargolambda, BuildProperties: {Binary: plangate}}
@@ -1191,6 +1262,7 @@ Resources:
       MemorySize: !Ref RunnerMemory
       EphemeralStorage: {Size: !Ref RunnerDisk}
       TenancyConfig: {TenantIsolationMode: PER_TENANT}
+      VpcConfig: !If [InVpc, {SubnetIds: !Ref SubnetIds, SecurityGroupIds: !Ref SecurityGroupIds}, !Ref AWS::NoValue]
       LoggingConfig: {LogGroup: !Ref RunnerLogs}
       EventInvokeConfig: {MaximumRetryAttempts: 0, MaximumEventAgeInSeconds: 900}
 
@@ -1200,7 +1272,7 @@ Resources:
       AssumeRolePolicyDocument:
         Version: "2012-10-17"
         Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: "sts:AssumeRole"}]
-      ManagedPolicyArns: [!Ref RunnerPolicy]
+      ManagedPolicyArns: [!Ref RunnerPolicy, !If [InVpc, !Ref NetworkPolicy, !Ref AWS::NoValue]]
 
   ApplyRunnerFunction:
     Type: AWS::Serverless::Function
@@ -1214,6 +1286,7 @@ Resources:
       MemorySize: !Ref RunnerMemory
       EphemeralStorage: {Size: !Ref RunnerDisk}
       TenancyConfig: {TenantIsolationMode: PER_TENANT}
+      VpcConfig: !If [InVpc, {SubnetIds: !Ref SubnetIds, SecurityGroupIds: !Ref SecurityGroupIds}, !Ref AWS::NoValue]
       LoggingConfig: {LogGroup: !Ref RunnerLogs}
       EventInvokeConfig: {MaximumRetryAttempts: 0, MaximumEventAgeInSeconds: 900}
 
@@ -1223,7 +1296,7 @@ Resources:
       AssumeRolePolicyDocument:
         Version: "2012-10-17"
         Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: "sts:AssumeRole"}]
-      ManagedPolicyArns: [!Ref RunnerPolicy]
+      ManagedPolicyArns: [!Ref RunnerPolicy, !If [InVpc, !Ref NetworkPolicy, !Ref AWS::NoValue]]
 
   ScriptRunnerFunction:
     Type: AWS::Serverless::Function
@@ -1237,6 +1310,7 @@ Resources:
       MemorySize: !Ref RunnerMemory
       EphemeralStorage: {Size: !Ref RunnerDisk}
       TenancyConfig: {TenantIsolationMode: PER_TENANT}
+      VpcConfig: !If [InVpc, {SubnetIds: !Ref SubnetIds, SecurityGroupIds: !Ref SecurityGroupIds}, !Ref AWS::NoValue]
       LoggingConfig: {LogGroup: !Ref RunnerLogs}
       EventInvokeConfig: {MaximumRetryAttempts: 0, MaximumEventAgeInSeconds: 900}
 
@@ -1246,7 +1320,7 @@ Resources:
       AssumeRolePolicyDocument:
         Version: "2012-10-17"
         Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: "sts:AssumeRole"}]
-      ManagedPolicyArns: [!Ref RunnerPolicy]
+      ManagedPolicyArns: [!Ref RunnerPolicy, !If [InVpc, !Ref NetworkPolicy, !Ref AWS::NoValue]]
 
   PreviewRunnerFunction:
     Type: AWS::Serverless::Function
@@ -1260,6 +1334,7 @@ Resources:
       MemorySize: !Ref RunnerMemory
       EphemeralStorage: {Size: !Ref RunnerDisk}
       TenancyConfig: {TenantIsolationMode: PER_TENANT}
+      VpcConfig: !If [InVpc, {SubnetIds: !Ref SubnetIds, SecurityGroupIds: !Ref SecurityGroupIds}, !Ref AWS::NoValue]
       LoggingConfig: {LogGroup: !Ref RunnerLogs}
       EventInvokeConfig: {MaximumRetryAttempts: 0, MaximumEventAgeInSeconds: 900}
 
@@ -1269,7 +1344,78 @@ Resources:
       AssumeRolePolicyDocument:
         Version: "2012-10-17"
         Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: "sts:AssumeRole"}]
+      ManagedPolicyArns: [!Ref RunnerPolicy, !If [InVpc, !Ref NetworkPolicy, !Ref AWS::NoValue]]
+
+  # Each build is given the folder of one release's executable as its source.
+  BuildProject:
+    Type: AWS::CodeBuild::Project
+    Properties:
+      Name: !Sub "${AWS::StackName}-runner"
+      Description: Runs the jobs that outlast a Lambda
+      ServiceRole: !GetAtt BuildRole.Arn
+      Artifacts: {Type: NO_ARTIFACTS}
+      QueuedTimeoutInMinutes: 30
+      Environment:
+        Type: LINUX_CONTAINER
+        ComputeType: !Ref BuildSize
+        Image: aws/codebuild/amazonlinux-x86_64-standard:5.0
+        ImagePullCredentialsType: CODEBUILD
+      LogsConfig: {CloudWatchLogs: {Status: ENABLED, GroupName: !Ref RunnerLogs}}
+      VpcConfig: !If [InVpc, {VpcId: !Ref VpcId, Subnets: !Ref SubnetIds, SecurityGroupIds: !Ref SecurityGroupIds}, !Ref AWS::NoValue]
+      Source:
+        Type: S3
+        Location: !Sub "${Bucket}/runners/"
+        BuildSpec: !Sub |
+          version: 0.2
+          phases:
+            build:
+              commands:
+                - chmod +x plangate
+                - ./plangate --stack ${AWS::StackName} job
+
+  BuildRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement: [{Effect: Allow, Principal: {Service: codebuild.amazonaws.com}, Action: "sts:AssumeRole"}]
       ManagedPolicyArns: [!Ref RunnerPolicy]
+      Policies:
+        - PolicyName: own
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: ["s3:GetObject", "s3:GetObjectVersion"]
+                Resource: !Sub "${Bucket.Arn}/runners/*"
+              - Effect: Allow
+                Action: s3:ListBucket
+                Resource: !GetAtt Bucket.Arn
+                Condition: {StringLike: {"s3:prefix": ["runners/*"]}}
+              - Effect: Allow
+                Action: kms:Decrypt
+                Resource: !GetAtt Key.Arn
+                Condition: {StringEquals: {"kms:ViaService": !Sub "s3.${AWS::Region}.amazonaws.com"}}
+              - !If
+                - InVpc
+                - Effect: Allow
+                  Action:
+                    - ec2:CreateNetworkInterface
+                    - ec2:DeleteNetworkInterface
+                    - ec2:DescribeDhcpOptions
+                    - ec2:DescribeNetworkInterfaces
+                    - ec2:DescribeSecurityGroups
+                    - ec2:DescribeSubnets
+                    - ec2:DescribeVpcs
+                  Resource: "*"
+                - !Ref AWS::NoValue
+              - !If
+                - InVpc
+                - Effect: Allow
+                  Action: ec2:CreateNetworkInterfacePermission
+                  Resource: !Sub "arn:${AWS::Partition}:ec2:${AWS::Region}:${AWS::AccountId}:network-interface/*"
+                  Condition: {StringEquals: {"ec2:AuthorizedService": codebuild.amazonaws.com}}
+                - !Ref AWS::NoValue
 
   # The broker narrows this role to one job with a session policy.
   JobRole:
@@ -1291,7 +1437,11 @@ Resources:
                   - !Sub "${Bucket.Arn}/revisions/*"
               - Effect: Allow
                 Action: ["s3:GetObject", "s3:PutObject"]
-                Resource: [!Sub "${Bucket.Arn}/runs/*", !Sub "${Bucket.Arn}/plans/*", !Sub "${Bucket.Arn}/state/*"]
+                Resource:
+                  - !Sub "${Bucket.Arn}/runs/*"
+                  - !Sub "${Bucket.Arn}/plans/*"
+                  - !Sub "${Bucket.Arn}/state/*"
+                  - !Sub "${Bucket.Arn}/cache/*"
               - Effect: Allow
                 Action: s3:ListBucket
                 Resource: !GetAtt Bucket.Arn
@@ -1436,6 +1586,7 @@ Resources:
 Outputs:
   ApiUrl: {Description: The value for PLANGATE_URL, Value: !GetAtt Api.ApiEndpoint}
   UserPolicyArn: {Description: The IAM policy for plangate's users, Value: !Ref UserPolicy}
+  RunnerPolicyArn: {Description: The IAM policy for the hosts of pools, Value: !Ref RunnerPolicy}
   BucketName: {Value: !Ref Bucket}
   TableName: {Value: !Ref Table}
   KeyArn: {Value: !GetAtt Key.Arn}

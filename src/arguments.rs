@@ -44,6 +44,10 @@ pub enum Command {
     /// Try policies on a plan, with no network
     #[command(subcommand)]
     Policy(Policy),
+    /// Run a pool's jobs on this host, one at a time, with the token in PLANGATE_POOL_TOKEN
+    Runner(Runner),
+    #[command(hide = true)]
+    Job(Job),
     /// Print the API's OpenAPI document
     Openapi,
     #[command(flatten)]
@@ -177,6 +181,28 @@ pub struct Up {
     /// Set a parameter of the template
     #[arg(long, value_name = "NAME=VALUE", value_parser = pair)]
     pub parameter: Vec<(String, String)>,
+}
+
+#[derive(Args)]
+pub struct Runner {
+    /// As the project file names it
+    #[arg(long, value_name = "NAME")]
+    pub pool: String,
+    /// How long to wait when there is no job
+    #[arg(long, value_name = "N", default_value_t = 5, value_parser = clap::value_parser!(u64).range(1..))]
+    pub poll_seconds: u64,
+    /// Exit after one job, so that each can have a fresh host
+    #[arg(long)]
+    pub once: bool,
+}
+
+#[derive(Args)]
+pub struct Job {
+    #[arg(long, env = "PLANGATE_LAUNCH", hide_env_values = true)]
+    pub launch: String,
+    /// Until the platform kills it
+    #[arg(long, env = "PLANGATE_MINUTES")]
+    pub minutes: Option<u64>,
 }
 
 #[derive(Args)]

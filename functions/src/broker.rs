@@ -3,23 +3,62 @@
 use anyhow::Result;
 use futures::future::try_join_all;
 use plangate_model::{
-    Code, Failure, Span, Time,
-    broker::{Assignment, Call, Caller, Reply, Request, Sessions},
+    Code, Failure, Secret, Span, Time,
+    broker::{Assignment, Call, Caller, Launch, Poll, Reply, Request, Sessions},
     job::{Job, Report},
     queue::{Queue, Resource},
+    signature,
 };
 
-use crate::{control::Control, launch::refusal, now};
+use serde_json::Value;
+
+use crate::{
+    control::Control,
+    credentials::SESSION_SECONDS,
+    launch::{random_hex, refusal},
+    now,
+};
 
 /// Allows for the clocks of two machines.
 const SKEW: Span = Span::seconds(2);
 
-pub async fn handle(control: &Control, Call { caller, request }: Call) -> Result<Reply> {
+pub async fn handle(control: &Control, event: Value) -> Result<Reply> {
+    if event.get("pool").is_some() {
+        return poll(control, serde_json::from_value(event)?).await;
+    }
+    let Call { caller, request } = serde_json::from_value(event)?;
     match request {
         Request::Claim { deadline } => claim(control, &caller, deadline).await,
         Request::Heartbeat { renew_credentials } => heartbeat(control, &caller, renew_credentials).await,
         Request::Finish(report) => finish(control, &caller, *report).await,
     }
+}
+
+/// Trades a pool's token for a ticket to its oldest job.
+async fn poll(control: &Control, Poll { pool, token }: Poll) -> Result<Reply> {
+    let name = control.configured().await?.project.pools.get(&pool).map(|pool| pool.token.clone());
+    let expected = refusal(control.secret_if_any(&name).await)?.unwrap_or_default();
+    if !expected.is_some_and(|expected| signature::same(token.expose(), expected.expose().trim())) {
+        return Ok(Reply::Refused);
+    }
+    let (ticket, lease) = (Secret::new(random_hex()), control.settings.intervals.lease);
+    for entry in control.records.get_or(Queue::new(Resource::Pool(pool.clone()))).await?.into_inner().entries
+    {
+        let (offered, _) = control
+            .update(&entry.stage, |stage, context| {
+                stage.offer(&pool, &ticket, context.now, context.now + lease)
+            })
+            .await?;
+        if let Some(step) = offered {
+            return Ok(Reply::Offer(Some(Launch { step, ticket })));
+        }
+    }
+    Ok(Reply::Offer(None))
+}
+
+/// When credentials that this call gives out will have expired. A call lasts under a minute.
+fn expiry(now: Time) -> Time {
+    now + Span::seconds(SESSION_SECONDS.into()) + Span::minutes(1)
 }
 
 async fn claim(control: &Control, caller: &Caller, deadline: Time) -> Result<Reply> {
@@ -28,7 +67,9 @@ async fn claim(control: &Control, caller: &Caller, deadline: Time) -> Result<Rep
     let key = caller.launch.step.stage();
     let (claimed, stage) = control
         .update(&key, |stage, context| {
-            stage.claim(caller, context.spec, context.now + settings.intervals.lease, fence)
+            stage
+                .claim(caller, context.spec, context.now + settings.intervals.lease, fence)
+                .map(|()| stage.extend_fence(caller, expiry(context.now)))
         })
         .await?;
     let (Ok(()), Some(job), Some(deadline)) =
@@ -78,6 +119,7 @@ async fn assign(control: &Control, job: &Job, deadline: Time) -> Result<Assignme
         secrets: powers.secrets.iter().cloned().zip(secrets).collect(),
         sessions,
         intervals: control.settings.intervals,
+        provider_downloads: control.settings.provider_downloads,
         deadline,
     })
 }
@@ -100,7 +142,13 @@ async fn check_lock(control: &Control, job: &Job) -> Result<()> {
 async fn heartbeat(control: &Control, caller: &Caller, renew: bool) -> Result<Reply> {
     let lease = control.settings.intervals.lease;
     let (beat, stage) = control
-        .update(&caller.launch.step.stage(), |stage, context| stage.heartbeat(caller, context.now + lease))
+        .update(&caller.launch.step.stage(), |stage, context| {
+            stage.heartbeat(caller, context.now + lease).inspect(|_| {
+                if renew {
+                    stage.extend_fence(caller, expiry(context.now))
+                }
+            })
+        })
         .await?;
     let (Ok(stop), Some(job)) = (beat, stage.job()) else { return Ok(Reply::Refused) };
     Ok(Reply::Beat { stop, sessions: if renew { renewed(control, job).await } else { None } })

@@ -15,7 +15,7 @@ use plangate_model::{
 use crate::{control::Control, project::Configured, settings::variable};
 
 /// The longest that a role may last when another role assumed it. Heartbeats renew it.
-const SESSION_SECONDS: i32 = 3600;
+pub const SESSION_SECONDS: u16 = 3600;
 
 impl Control {
     pub async fn secret(&self, name: &str) -> Result<Secret> {
@@ -83,7 +83,7 @@ impl Control {
 
     fn session_request(&self, job: &Job, role: &str) -> AssumeRoleFluentBuilder {
         let name = format!("plangate-{}", job.grant.key.scope.step.run);
-        self.sts.assume_role().role_arn(role).role_session_name(name).duration_seconds(SESSION_SECONDS)
+        self.sts.assume_role().role_arn(role).role_session_name(name).duration_seconds(SESSION_SECONDS.into())
     }
 
     async fn assume_named(&self, job: &Job, role: Option<&str>) -> Result<Option<Credentials>> {

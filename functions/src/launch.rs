@@ -8,12 +8,18 @@ use plangate_model::{
     job::{Grant, Job, Powers, Purpose},
     layout,
     sealed::{Protects, Scope},
-    stage::{State, Task},
+    stage::{Stage, State, Task},
+    venue::Venue,
 };
 
 use serde::Serialize;
 
-use crate::{control::Control, settings::function, stages::Loaded};
+use crate::{
+    builds,
+    control::Control,
+    settings::function,
+    stages::{self, Loaded},
+};
 
 pub fn random_hex() -> String {
     hex::encode(rand::random::<[u8; 32]>())
@@ -71,18 +77,32 @@ impl Control {
         }
 
         let ticket = Secret::new(random_hex());
-        let lease = self.settings.intervals.lease;
-        let (issued, stage) =
-            self.serve(task, &[state], |stage, context| stage.issue(&ticket, context.now + lease)).await?;
+        let issue = |stage: &mut Stage, context: &stages::Context<'_>| {
+            let builds = stage.job().is_some_and(|job| job.site.venue == Venue::CodeBuild);
+            stage.issue(
+                &ticket,
+                context.now + if builds { builds::START } else { self.settings.intervals.lease },
+            )
+        };
+        let (issued, stage) = self.serve(task, &[state], issue).await?;
         let Some(job) = stage.job().filter(|_| issued == Some(true)) else { return Ok(()) };
         let scope = &job.grant.key.scope;
+        let launch = Launch { step: scope.step.clone(), ticket };
+        if let Some(step) = stage.current().filter(|_| job.site.venue == Venue::CodeBuild) {
+            if let Err(failure) =
+                refusal(self.start_build(&launch, job.site.wish.image.clone(), step.timeout).await)?
+            {
+                self.serve(task, &[state], |stage, _| stage.interrupt(failure.clone())).await?;
+            }
+            return Ok(());
+        }
         let runner = match job.purpose {
             Purpose::Plan => "plan-runner",
             Purpose::Preview => "preview-runner",
             Purpose::Apply | Purpose::Recover | Purpose::CreateWorkspace => "apply-runner",
             Purpose::Script => "script-runner",
         };
-        let launch = serde_json::to_vec(&Launch { step: scope.step.clone(), ticket })?;
+
         let request = self
             .lambda
             .invoke()
@@ -90,7 +110,7 @@ impl Control {
             .tenant_id(scope.tenant());
         request
             .invocation_type(InvocationType::Event)
-            .payload(Blob::new(launch))
+            .payload(Blob::new(serde_json::to_vec(&launch)?))
             .send()
             .await
             .map(drop)

@@ -4,6 +4,7 @@ pub mod api;
 mod apply;
 mod approval;
 mod broker;
+mod builds;
 mod connectors;
 mod control;
 mod courier;
@@ -43,13 +44,18 @@ use serde::{Serialize, de::DeserializeOwned};
 
 use self::control::Control;
 
-/// Serves the function that the template names `handler`, until Lambda ends the process.
-pub async fn serve(handler: &str) -> Result<()> {
-    tracing_subscriber::fmt().json().flatten_event(true).with_max_level(tracing::Level::WARN).init();
+/// The SDK's configuration, for functions and for runners anywhere.
+pub async fn aws() -> aws_config::SdkConfig {
     let timeouts = TimeoutConfig::builder().read_timeout(Duration::from_secs(20)).build();
     let retries =
         RetryConfig::standard().with_max_attempts(6).with_initial_backoff(Duration::from_millis(100));
-    let config = aws_config::from_env().timeout_config(timeouts).retry_config(retries).load().await;
+    aws_config::from_env().timeout_config(timeouts).retry_config(retries).load().await
+}
+
+/// Serves the function that the template names `handler`, until Lambda ends the process.
+pub async fn serve(handler: &str) -> Result<()> {
+    tracing_subscriber::fmt().json().flatten_event(true).with_max_level(tracing::Level::WARN).init();
+    let config = aws().await;
     if handler == "runner" {
         return runner::serve(&config).await;
     }
@@ -71,7 +77,7 @@ pub async fn serve(handler: &str) -> Result<()> {
         "finish" => each(|event, _| finish::handle(control, event)).await,
         "courier" => each(|_: serde::de::IgnoredAny, _| courier::handle(control)).await,
         "hook" => lambda_http::run(hook::router(control)).await.map_err(|error| anyhow!(error)),
-        "broker" => each(|call, _| broker::handle(control, call)).await,
+        "broker" => each(|event, _| broker::handle(control, event)).await,
         "tick" => each(|_: serde::de::IgnoredAny, _| tick::handle(control)).await,
         other => bail!("there is no handler `{other}`"),
     }

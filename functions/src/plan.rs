@@ -10,6 +10,7 @@ use plangate_model::{
     sealed::Sealed,
     spec::{Action, Inputs, Origin, PlanSpec, Source},
     stage::{State, Task},
+    venue::Site,
 };
 
 use crate::{control::Control, stages::Loaded};
@@ -30,8 +31,7 @@ async fn prepare(control: &Control, loaded: &Loaded) -> Result<Job> {
     if !provisioner.home.is_some_and(|home| home.managed) {
         control.ensure_state(&layout::state(&provisioner.id, &inputs.workspace)).await?;
     }
-    let purpose = if loaded.stage.preview { Purpose::Preview } else { Purpose::Plan };
-    Ok(Job { purpose, ..job(control, step, order, None).await? })
+    job(control, step, order, None).await
 }
 
 pub async fn order(
@@ -78,7 +78,15 @@ pub async fn job(
     mut order: PlanOrder,
     revision: Option<Sealed>,
 ) -> Result<Job> {
-    order.checks = control.configured().await?.project.checks.clone();
+    let (configured, run, provisioner) = tokio::try_join!(
+        control.configured(),
+        control.run(&step.run),
+        control.provisioner(&order.provisioner)
+    )?;
+    let (project, preview) = (&configured.project, run.intent.options().preview);
+    let wish = project.admit(run.team.as_deref(), &order.inputs.runner, preview)?;
+    let site = Site::for_plan(wish, &provisioner.pace, control.settings.runner_timeout);
+    (order.checks, order.slow_types) = (project.checks.clone(), project.slow_types.clone());
     if revision.is_some() {
         // The runner edits a revision's files, and their layout must not stand in the way of a rollback.
         order.checks.fmt = Level::Off;
@@ -94,5 +102,5 @@ pub async fn job(
         grant.powers.connectors = order.inputs.all_connectors().map(str::to_owned).collect();
     }
     grant.input = revision;
-    Ok(Job::new(Purpose::Plan, grant))
+    Ok(Job { site, ..Job::new(if preview { Purpose::Preview } else { Purpose::Plan }, grant) })
 }

@@ -8,6 +8,7 @@ use plangate_model::{
     job::{ExportedFile, Grant, Job, Powers, Purpose, ScriptOrder},
     spec::{Action, ScriptSpec},
     stage::{State, Task},
+    venue::Site,
 };
 
 use crate::{control::Control, stages::Loaded};
@@ -32,7 +33,12 @@ async fn prepare(control: &Control, loaded: &Loaded) -> Result<Job> {
         value.bind_except(&known, &|reference| references.contains(&reference))?;
     }
     let grant = control.grant(step, None, &order, Powers::new(&script.role, script.env.values())).await?;
-    Ok(Job::new(Purpose::Script, Grant { reads_exports: !references.is_empty(), ..grant }))
+    let site = Site::new(control.configured().await?.project.admit(
+        loaded.run.team.as_deref(),
+        &script.runner,
+        false,
+    )?);
+    Ok(Job { site, ..Job::new(Purpose::Script, Grant { reads_exports: !references.is_empty(), ..grant }) })
 }
 
 /// The script's references to plans as files.

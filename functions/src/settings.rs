@@ -3,7 +3,7 @@
 use std::str::FromStr;
 
 use anyhow::{Context, Result};
-use plangate_model::{RunId, Span, job::Intervals};
+use plangate_model::{RunId, Span, job::Intervals, queue::Slots};
 
 pub struct Settings {
     pub stack: String,
@@ -17,8 +17,8 @@ pub struct Settings {
     pub admins: Vec<String>,
     pub intervals: Intervals,
     pub runner_timeout: Span,
-    pub slots: usize,
-    pub check_slots: usize,
+    pub slots: Slots,
+    pub provider_downloads: bool,
     /// Where people find the review page, if it is served.
     pub review_url: Option<String>,
 }
@@ -53,8 +53,12 @@ impl Settings {
                 lease: seconds("PLANGATE_LEASE")?,
             },
             runner_timeout: seconds("PLANGATE_RUNNER_TIMEOUT")?,
-            slots: variable("PLANGATE_SLOTS")?,
-            check_slots: variable("PLANGATE_CHECK_SLOTS")?,
+            slots: Slots {
+                runners: variable("PLANGATE_SLOTS")?,
+                checks: variable("PLANGATE_CHECK_SLOTS")?,
+                builds: variable("PLANGATE_BUILD_SLOTS")?,
+            },
+            provider_downloads: variable("PLANGATE_PROVIDER_DOWNLOADS")?,
             review_url: variable("PLANGATE_REVIEW_URL").ok().filter(|url: &String| !url.is_empty()),
         })
     }

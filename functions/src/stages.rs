@@ -120,7 +120,7 @@ impl Control {
             let blanks = stage.resources_to_settle(&before).into_iter().map(Queue::new);
             let mut stored = try_join_all(blanks.map(|blank| self.records.get_or(blank))).await?;
             let mut queues: Vec<&mut Queue> = stored.iter_mut().map(|queue| &mut **queue).collect();
-            queues.iter_mut().for_each(|queue| queue.resize(self.settings.slots, self.settings.check_slots));
+            queues.iter_mut().for_each(|queue| queue.resize(self.settings.slots));
             let admitted = stage.settle(&mut queues, now);
             run.note(&stage);
 

@@ -5,6 +5,7 @@ mod local;
 mod pipelines;
 mod project;
 mod provisioners;
+mod runner;
 mod runs;
 mod start;
 mod state;
@@ -35,6 +36,8 @@ pub async fn dispatch(arguments: Arguments, terminal: Terminal) -> Result<Exit> 
         Command::Validate { file } => pipelines::validate(terminal, &file),
         Command::Convert { file } => pipelines::convert(terminal, &file),
         Command::Policy(Policy::Check(options)) => project::check(terminal, &options),
+        Command::Runner(options) => runner::serve(arguments.stack.as_deref(), options).await,
+        Command::Job(options) => runner::job(arguments.stack.as_deref(), options).await,
         Command::Openapi => {
             terminal::write_json(&plangate_functions::api::openapi()).map(|()| Exit::Succeeded)
         }

@@ -29,6 +29,7 @@ mod pull_requests;
 mod remote;
 mod repositories;
 mod rollback;
+mod runners;
 mod sealing;
 mod sources;
 mod stages;

@@ -67,6 +67,11 @@ fn a_private_registry_gives_modules_and_providers_to_a_team_that_is_granted_its_
     let run = case.run("succeeded", &[]);
     assert_eq!(case.outputs()["text"], "from the registry");
     assert!(!run.logs().contains(HOSTS_TOKEN));
+    assert_eq!(
+        hosts().requests(&case.fill("@ID@-1.0.0.zip")),
+        1,
+        "the apply took the provider from the bucket"
+    );
     case.write("pipeline.yaml", &case.read("pipeline.yaml").replace("trusted", "web"));
     assert_has(case.run("failed", &[]).message(), "401");
 }
@@ -91,4 +96,17 @@ fn a_network_mirror_serves_the_version_of_a_committed_lock_file_and_no_other_byt
     lock(&sha256);
     case.run("succeeded", &[]);
     assert_eq!(hosts().requests("acme/null/2.0.0.json"), 0);
+}
+
+#[test]
+fn a_toolchains_provider_is_held_to_the_lock_file() {
+    let case = Case::with("locked", &applying("source: {path: ./tf}"), &requiring("hashicorp/null"));
+    let provider = stack().provider("null");
+    let version = provider.file_name().unwrap().to_str().unwrap().rsplit("_v").next().unwrap();
+    let wrong = format!(
+        "provider \"registry.opentofu.org/hashicorp/null\" {{\n version = \"{version}\"\n hashes = [\"h1:{}=\"]\n}}\n",
+        "A".repeat(43)
+    );
+    case.write("tf/.terraform.lock.hcl", &wrong);
+    assert_has(case.run("failed", &[]).message(), "checksums");
 }

@@ -45,7 +45,7 @@ fn a_steps_timeout_and_the_functions_deadline_interrupt_the_engine_and_roll_back
         case.write("hold", "");
         case.detach(&[])
     });
-    for (run, said) in runs.iter().zip(["did not finish within 25s", "about to reach Lambda's time limit"]) {
+    for (run, said) in runs.iter().zip(["did not finish within 25s", "about to reach its time limit"]) {
         let run = run.ends("rolled_back");
         assert_eq!(run.code(), "timeout");
         assert_has(run.message(), said);

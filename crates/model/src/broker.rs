@@ -45,6 +45,13 @@ pub struct Call {
     pub request: Request,
 }
 
+/// A pool's runner asks for work.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Poll {
+    pub pool: String,
+    pub token: Secret,
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Request {
@@ -68,6 +75,8 @@ pub enum Reply {
         sessions: Option<Box<Sessions>>,
     },
     Recorded,
+    /// What a pool has waiting, if anything.
+    Offer(Option<Launch>),
     Refused,
 }
 
@@ -85,6 +94,8 @@ pub struct Assignment {
     /// How many jobs of the same step came before it.
     #[serde(default)]
     pub round: u32,
+    #[serde(default)]
+    pub provider_downloads: bool,
     pub intervals: Intervals,
     /// When the step's timeout runs out.
     pub deadline: Time,
@@ -120,6 +131,9 @@ pub fn session_policy(job: &Job, bucket_arn: &str, key_arn: &str) -> Value {
     let states = scope.provisioner.as_ref().map(layout::states);
     let mut read = vec![under(layout::TOOLCHAIN)];
     let mut write = vec![under(&layout::step(&scope.step))];
+    // A preview's code may be anyone's, so it leaves nothing there for a later job.
+    let providers = scope.provisioner.as_ref().map(|id| under(&layout::providers(id)));
+    if job.purpose == Purpose::Plan { &mut write } else { &mut read }.extend(providers);
     let objects = [&job.grant.order].into_iter().chain(&job.grant.input).map(|sealed| sealed.object.clone());
     read.extend(objects.map(|object| format!("{bucket_arn}/{object}")));
     // Half a digest names a source just as surely, and leaves room for two.

@@ -10,6 +10,7 @@ use crate::{
     expression::{Expression, Known, Template},
     flags::Flags,
     job::PlanFacts,
+    venue::Wish,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -42,6 +43,8 @@ pub struct Inputs {
     /// For private modules, besides the source's own.
     #[serde(default)]
     pub connectors: Vec<String>,
+    #[serde(default)]
+    pub runner: Wish,
     #[serde(default)]
     pub export_text: bool,
     #[serde(default)]

@@ -22,6 +22,7 @@ use crate::{
     spec::{Access, Inputs, ScriptSpec},
     summary::Changes,
     toolchain::Tools,
+    venue::{Site, Venue},
 };
 
 /// How often a runner is launched for a job that none claims.
@@ -65,6 +66,8 @@ pub struct PlanOrder {
     /// Set when the source is the live revision's, for drift.
     #[serde(default)]
     pub errand: Option<Errand>,
+    #[serde(default)]
+    pub slow_types: Vec<String>,
 }
 
 impl PlanOrder {
@@ -80,6 +83,7 @@ impl PlanOrder {
             guard: None,
             checks: Checks::default(),
             errand: None,
+            slow_types: Vec::new(),
         }
     }
 
@@ -149,6 +153,8 @@ pub struct Report {
     pub applied: bool,
     /// The state may lack what the engine did: it was killed, or could not save.
     pub unsettled: bool,
+    #[serde(default)]
+    pub took: Option<Span>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -175,6 +181,9 @@ pub struct PlanFacts {
     /// The same for two plans that would do the same, sensitive values and all. It is never shown.
     #[serde(default)]
     pub effect: Option<Digest>,
+    /// Why its apply may take long.
+    #[serde(default)]
+    pub slow: Option<String>,
 }
 
 /// What the broker hands to the runner that claims the job.
@@ -231,6 +240,8 @@ pub struct Job {
     /// How many jobs of the same step came before it.
     #[serde(default)]
     pub round: u32,
+    #[serde(default)]
+    pub site: Site,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -244,7 +255,7 @@ pub enum JobState {
         tickets: Vec<Digest>,
         overdue: Time,
     },
-    /// Past `fence`, the runner cannot be alive.
+    /// Past `fence`, the runner cannot write.
     Claimed {
         holder: Digest,
         lease: Time,
@@ -266,12 +277,12 @@ pub struct NotYours;
 
 impl Job {
     pub fn new(purpose: Purpose, grant: Grant) -> Self {
-        Self { purpose, grant, state: JobState::Queued, round: 0 }
+        Self { purpose, grant, state: JobState::Queued, round: 0, site: Site::default() }
     }
 
     /// The next job of the same step.
     pub(crate) fn followed_by(&self, purpose: Purpose) -> Self {
-        Self { round: self.round + 1, ..Self::new(purpose, self.grant.clone()) }
+        Self { round: self.round + 1, site: self.site.clone(), ..Self::new(purpose, self.grant.clone()) }
     }
 
     pub fn powers(&self) -> Powers {
@@ -284,14 +295,42 @@ impl Job {
         }
     }
 
-    /// A plan only reads, so a missing workspace is made by a job between two plans.
-    pub(crate) fn detour(&self) -> Option<Purpose> {
+    /// The job that must follow a plan before the step can end. A plan only reads, so a missing workspace is made by a job between two plans.
+    pub(crate) fn detour(&self) -> Option<Self> {
         match (self.purpose, self.report()?.failure.as_ref().map(|failure| failure.code)) {
             (Purpose::Plan, Some(Code::WorkspaceMissing)) if self.round == 0 => {
-                Some(Purpose::CreateWorkspace)
+                Some(self.followed_by(Purpose::CreateWorkspace))
             }
-            (Purpose::CreateWorkspace, None) => Some(Purpose::Plan),
+            (Purpose::CreateWorkspace, None) => Some(self.followed_by(Purpose::Plan)),
+            (Purpose::Plan | Purpose::Preview, Some(Code::Timeout)) => {
+                let site = self.site.clone().moved(Some("the plan ran out of time on Lambda".to_owned()));
+                (site.venue != self.site.venue).then(|| Self { site, ..self.followed_by(self.purpose) })
+            }
             _ => None,
+        }
+    }
+
+    pub fn is_unclaimed(&self) -> bool {
+        matches!(self.state, JobState::Queued | JobState::Ready | JobState::Launched { .. })
+    }
+
+    /// Gives the job to the runner of `pool` that asks, unless another is about to claim it.
+    pub(crate) fn offer(&mut self, pool: &str, ticket: Digest, now: Time, overdue: Time) -> bool {
+        let free = self.state == JobState::Ready
+            || matches!(self.state, JobState::Launched { overdue, .. } if now >= overdue);
+        let offered = free && self.site.venue.pool() == Some(pool);
+        if offered {
+            self.state = JobState::Launched { tickets: vec![ticket], overdue };
+        }
+        offered
+    }
+
+    /// Off Lambda, a silent runner can write for as long as its credentials last, and each renewal moves that moment.
+    pub(crate) fn extend_fence(&mut self, until: Time) {
+        if let JobState::Claimed { fence, .. } = &mut self.state
+            && self.site.venue != Venue::Lambda
+        {
+            *fence = until.max(*fence);
         }
     }
 
@@ -321,6 +360,7 @@ impl Job {
     /// Returns whether a runner should be launched with the ticket.
     pub(crate) fn issue(&mut self, ticket: Digest, overdue: Time) -> bool {
         let mut tickets = match &self.state {
+            _ if self.site.venue.pool().is_some() => return false,
             JobState::Ready => Vec::new(),
             JobState::Launched { tickets, .. } if tickets.len() < LAUNCHES => tickets.clone(),
             _ => return false,
@@ -372,6 +412,7 @@ impl Job {
     pub(crate) fn waits(&self, now: Time) -> bool {
         match self.state {
             JobState::Queued => true,
+            _ if self.is_unclaimed() && self.site.venue.pool().is_some() => true,
             JobState::Launched { overdue, .. } => now < overdue,
             JobState::Claimed { lease, .. } => now < lease,
             _ => false,
@@ -385,7 +426,11 @@ impl Job {
                 Some(Failure::new(
                     Code::RunnerNotStarted,
                     format!("no runner claimed the job in {LAUNCHES} launches"),
-                    "check the account's Lambda concurrency and the stack's log group, then start the run again",
+                    if self.site.venue == Venue::Lambda {
+                        "check the account's Lambda concurrency and the stack's log group, then start the run again"
+                    } else {
+                        "read the builds of the stack's CodeBuild project, and check the `image`"
+                    },
                 ))
             }
             JobState::Claimed { lease, .. } if now >= *lease => Some(Failure::new(

@@ -22,6 +22,16 @@ pub fn release(release: &Release) -> String {
     format!("{TOOLCHAIN}releases/{}/{}.json", release.name, release.version)
 }
 
+/// The folder that holds one build of this executable, for CodeBuild.
+pub fn runner(digest: &Digest) -> String {
+    format!("runners/{}/", digest.hex())
+}
+
+/// The providers that a provisioner's plans have downloaded.
+pub fn providers(provisioner: &ProvisionerId) -> String {
+    format!("cache/{provisioner}/")
+}
+
 /// A pattern for the exports of every plan of a run.
 pub fn exports(run: &RunId) -> String {
     format!("plans/{run}/*/*/export_")

@@ -45,6 +45,7 @@ pub mod ticket;
 mod time;
 pub mod toolchain;
 pub mod trigger;
+pub mod venue;
 pub mod yaml;
 
 pub use self::{

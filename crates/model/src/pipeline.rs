@@ -53,6 +53,8 @@ pub struct Provisioner {
     pub flags: Option<Flags>,
     pub tools: Option<Vec<String>>,
     pub connectors: Option<Vec<String>>,
+    pub runner: Option<String>,
+    pub image: Option<String>,
     pub export_text: Option<bool>,
     pub sensitive_outputs: Option<bool>,
     pub selectors: Option<Vec<String>>,
@@ -158,6 +160,8 @@ pub struct Step {
     pub servicenow: Option<Ticket>,
     pub role: Option<String>,
     pub tools: Option<Vec<String>>,
+    pub runner: Option<String>,
+    pub image: Option<String>,
 }
 
 #[derive(Clone, Debug, Deserialize)]

@@ -15,6 +15,7 @@ use crate::{
     sealed::Sealed,
     spec::{Inputs, RunSpec, Terms},
     trigger::Triggers,
+    venue::Pace,
 };
 
 /// A pipeline in the register. Its definition is in the bucket.
@@ -65,6 +66,8 @@ pub struct Provisioner {
     /// Counts the changes of its drift schedule.
     #[serde(default)]
     pub generation: u32,
+    #[serde(default)]
+    pub pace: Pace,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -126,6 +129,7 @@ impl Provisioner {
             paths: None,
             drift: None,
             generation: 0,
+            pace: Pace::default(),
         }
     }
 

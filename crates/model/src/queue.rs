@@ -20,6 +20,16 @@ pub enum Resource {
     Runners,
     /// Drift checks have slots of their own, and so never take a run's.
     Checks,
+    Builds,
+    /// The jobs that wait for a pool's runners, which take them as they come free.
+    Pool(String),
+}
+
+#[derive(Clone, Copy)]
+pub struct Slots {
+    pub runners: usize,
+    pub checks: usize,
+    pub builds: usize,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -42,10 +52,12 @@ impl Queue {
     }
 
     /// The number of slots is a setting, which can change while jobs are queued.
-    pub fn resize(&mut self, runners: usize, checks: usize) {
+    pub fn resize(&mut self, Slots { runners, checks, builds }: Slots) {
         match self.resource {
             Resource::Runners => self.capacity = runners,
             Resource::Checks => self.capacity = checks,
+            Resource::Builds => self.capacity = builds,
+            Resource::Pool(_) => self.capacity = LONGEST,
             Resource::Provisioner(_) => {}
         }
     }

@@ -16,9 +16,12 @@ use crate::{
     resolve::variables::Variables,
     ticket::{Ticket, Tracker},
     trigger::Previewed,
+    venue::Wish,
 };
 
 pub const JOB_TIMEOUT: Span = Span::minutes(60);
+/// A database can take hours, and the commands that roll back and destroy have no `timeout` to raise.
+const ENGINE_TIMEOUT: Span = Span::minutes(12 * 60);
 pub const APPROVAL_TIMEOUT: Span = Span::days(1);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -166,7 +169,11 @@ impl StepSpec {
     }
 
     pub fn new(id: StepId, kind: Kind, action: Action) -> Self {
-        let timeout = if kind == Kind::Approval { APPROVAL_TIMEOUT } else { JOB_TIMEOUT };
+        let timeout = match kind {
+            Kind::Approval => APPROVAL_TIMEOUT,
+            Kind::Plan | Kind::Apply | Kind::Destroy | Kind::Rollback => ENGINE_TIMEOUT,
+            _ => JOB_TIMEOUT,
+        };
         Self { id, kind, timeout, when: None, on_failure: false, undoes: false, action }
     }
 }
@@ -323,6 +330,8 @@ pub struct ScriptSpec {
     pub env: BTreeMap<String, Expression>,
     #[serde(default)]
     pub tools: Vec<String>,
+    #[serde(default)]
+    pub runner: Wish,
     /// It goes on after a command fails.
     #[serde(default)]
     pub lenient: bool,

@@ -16,6 +16,7 @@ use crate::{
     engine::{ERRORED_STATE, Ending, Engine, stale_plan},
     job::Job,
     prepare::read_state,
+    providers::Downloads,
     recover::{self, Start},
     remote::RemoteRun,
     toolchain, values,
@@ -113,7 +114,9 @@ pub async fn unseal(job: &mut Job) -> Result<Unsealed> {
         providers.iter().any(|used| used == path)
     })
     .await?;
-    if linked < providers.len() {
+    let downloaded =
+        Downloads { job, folders: &folders, order: &order, module: &engine.module }.link().await?;
+    if linked + downloaded < providers.len() {
         // The others came from a zip or a registry. The lock file holds them to the same bytes.
         let used = |path: &str| {
             providers.iter().any(|used| toolchain::provider_type(used) == toolchain::provider_type(path))

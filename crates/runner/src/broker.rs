@@ -6,9 +6,11 @@ use anyhow::{Context, Result, ensure};
 use aws_config::SdkConfig;
 use aws_sdk_lambda::{Client, primitives::Blob};
 use plangate_model::{
-    Secret, Time,
+    Secret, Span, Time,
     broker::{Call, Caller, Launch, Reply, Request},
 };
+
+use serde::Serialize;
 
 use crate::now;
 
@@ -19,6 +21,13 @@ pub struct Broker {
     caller: Caller,
 }
 
+pub async fn invoke(client: &Client, function: &str, event: &impl Serialize) -> Result<Reply> {
+    let request = client.invoke().function_name(function).payload(Blob::new(serde_json::to_vec(event)?));
+    let reply = request.send().await.context("calling the broker")?;
+    ensure!(reply.function_error.is_none(), "the broker failed");
+    Ok(serde_json::from_slice(reply.payload.context("the broker gave no reply")?.as_ref())?)
+}
+
 impl Broker {
     pub fn new(config: &SdkConfig, function: &str, launch: Launch) -> Self {
         let runner = Secret::new(format!("{:032x}", rand::random::<u128>()));
@@ -26,22 +35,12 @@ impl Broker {
     }
 
     pub async fn call(&self, request: Request) -> Result<Reply> {
-        let payload = serde_json::to_vec(&Call { caller: self.caller.clone(), request })?;
-        let reply = self
-            .client
-            .invoke()
-            .function_name(&self.function)
-            .payload(Blob::new(payload))
-            .send()
-            .await
-            .context("calling the broker")?;
-        ensure!(reply.function_error.is_none(), "the broker failed");
-        Ok(serde_json::from_slice(reply.payload.context("the broker gave no reply")?.as_ref())?)
+        invoke(&self.client, &self.function, &Call { caller: self.caller.clone(), request }).await
     }
 
-    /// Repeats the call until it is answered or `deadline` is near. Every call is safe to repeat.
+    /// Repeats the call until it is answered, `deadline` is near or an hour has passed. Every call is safe to repeat.
     pub async fn insist(&self, request: Request, deadline: Time) -> Result<Reply> {
-        let mut pause = Duration::from_millis(200);
+        let (mut pause, deadline) = (Duration::from_millis(200), deadline.min(now() + Span::minutes(60)));
         loop {
             match self.call(request.clone()).await {
                 Err(error) if now().until(deadline) > pause => tracing::warn!("{error:#}"),

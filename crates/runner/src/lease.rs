@@ -70,8 +70,8 @@ fn interrupted() -> Failure {
 fn out_of_time() -> Failure {
     Failure::new(
         Code::Timeout,
-        "the runner was about to reach Lambda's time limit, and stopped the step",
-        "split the configuration, or use `targets`, so that each job fits in RunnerTimeout",
+        "the runner was about to reach its time limit, and stopped the step",
+        "after an apply, `runner: auto` takes CodeBuild next time; or set `runner` to codebuild or a pool",
     )
 }
 

@@ -8,6 +8,7 @@ mod apply;
 mod backend;
 mod broker;
 mod bundle;
+mod cache;
 pub mod configuration;
 pub mod download;
 mod engine;
@@ -16,8 +17,10 @@ mod job;
 mod lease;
 mod log;
 mod plan;
+pub mod pool;
 mod prepare;
 mod process;
+mod providers;
 mod recover;
 mod remote;
 mod replan;
@@ -31,7 +34,7 @@ mod workspace;
 use anyhow::Result;
 use aws_config::SdkConfig;
 use plangate_model::{
-    Code, Failure, Time,
+    Code, Failure, Span, Time,
     broker::{Launch, Reply, Request},
     job::{Purpose, Report},
 };
@@ -44,7 +47,7 @@ pub fn now() -> Time {
 
 /// Serves one launch. `deadline` is when the platform will kill this process.
 pub async fn serve(config: &SdkConfig, broker_function: &str, launch: Launch, deadline: Time) -> Result<()> {
-    let broker = Broker::new(config, broker_function, launch);
+    let (broker, began) = (Broker::new(config, broker_function, launch), now());
     let Reply::Assignment(assignment) = broker.insist(Request::Claim { deadline }, deadline).await? else {
         tracing::info!("the job is void, or another runner has it");
         return Ok(());
@@ -53,7 +56,8 @@ pub async fn serve(config: &SdkConfig, broker_function: &str, launch: Launch, de
     let mut job = Job::new(config, *assignment, &lease);
     let outcome = tokio::time::timeout(now().until(lease.report_by), work(&mut job)).await;
     let outcome = outcome.unwrap_or_else(|_| Err(lease.out_of_time().into()));
-    let report = job.close(outcome).await;
+    let report =
+        Report { took: Some(Span::seconds(began.until(now()).as_secs())), ..job.close(outcome).await };
     broker.insist(Request::Finish(Box::new(report)), deadline).await.map(drop)
 }
 

@@ -13,6 +13,7 @@ use plangate_model::{
     state::StateFile,
     summary::PlanJson,
     text::shorten,
+    venue,
 };
 
 use serde_json::value::RawValue;
@@ -25,6 +26,7 @@ use crate::{
     inspect,
     job::Job,
     prepare::{self, Prepared},
+    providers,
     remote::RemoteRun,
     replan,
 };
@@ -45,22 +47,32 @@ pub async fn run(job: &mut Job) -> Result<()> {
     })
     .await?;
     let installed_modules = Module::read_installed(&engine.module, engine.dialect())?;
-    let findings = inspect::run(&engine, &folders.source(), &installed_modules, &order.checks).await?;
-
-    let state = StateFile::parse(&prepare::read_state(job, &engine, &order, managed_state).await?)?;
+    let (source, lock_file) =
+        (folders.source(), read_text(&engine.module.join(replan::LOCK_FILE)).unwrap_or_default());
+    // A remote run installs its own providers, by the lock file that it is sent.
+    if !["cloud", "remote"].iter().any(|kind| engine.initialised_backend()["type"] == *kind) {
+        providers::trust_verified(&engine.module, &order)?;
+    }
+    let (findings, state) = tokio::try_join!(
+        inspect::run(&engine, &source, &installed_modules, &order.checks),
+        prepare::read_state(job, &engine, &order, managed_state)
+    )?;
+    let state = StateFile::parse(&state)?;
     job.log.hide(state.sensitive());
     let has_changes = plan(job, &engine, &order).await?;
     if let Some(remote) = RemoteRun::of(job, &engine)? {
         remote.require_saved(job).await?;
     }
-    let json: Box<RawValue> = serde_json::from_slice(&engine.show(true).await?)?;
+    let text = async { if order.inputs.export_text { engine.show(false).await.map(Some) } else { Ok(None) } };
+    let (json, text) = tokio::try_join!(engine.show(true), text)?;
+    let json = RawValue::from_string(String::from_utf8(json)?)?;
     let mut plan: PlanJson = serde_json::from_str(json.get())?;
     if order.inputs.sensitive_outputs {
         plan.mark_outputs();
     }
     job.log.hide(plan.sensitive());
     let sensitive = job.log.sensitive();
-    export(job, &engine, &order, &json, &sensitive).await?;
+    export(job, &json, text, &sensitive).await?;
     job.save(Artefact::PlanJson, &PolicyInput { plan: json, sensitive: sensitive.clone() }).await?;
     let summary = plan.summary(&sensitive);
     job.save_plain(Artefact::Summary, plangate_store::encode(&summary)?.into_bytes()).await?;
@@ -69,6 +81,7 @@ pub async fn run(job: &mut Job) -> Result<()> {
     // Even with nothing to put back, the state must come to agree with what is there.
     let has_changes = has_changes || drifted.is_some() && matches!(order.errand, Some(Errand::Remedy(_)));
     let footprint = Footprint {
+        lock_file,
         paths: Module::reach(&modules, &folders.source()),
         ..footprint(&plan, &state, &installed_modules, &addresses)?
     };
@@ -107,24 +120,19 @@ pub async fn run(job: &mut Job) -> Result<()> {
         destroy: order.destroy,
         drifted,
         effect: Some(plan.effect()),
+        slow: venue::slowness(&footprint, &order.slow_types),
         findings,
         hazards: hazards.map(|hazard| shorten(&addresses.redact(&hazard), 300)).collect(),
     });
     Ok(())
 }
 
-async fn export(
-    job: &mut Job,
-    engine: &Engine,
-    order: &PlanOrder,
-    json: &RawValue,
-    sensitive: &Sensitive,
-) -> Result<()> {
+async fn export(job: &mut Job, json: &RawValue, text: Option<Vec<u8>>, sensitive: &Sensitive) -> Result<()> {
     let mut plan = serde_json::from_str(json.get())?;
     export::mask_plan(&mut plan, sensitive);
     job.save_plain(Artefact::ExportJson, serde_json::to_vec(&plan)?).await?;
-    if order.inputs.export_text {
-        let text = job.log.redact(&String::from_utf8_lossy(&engine.show(false).await?));
+    if let Some(text) = text {
+        let text = job.log.redact(&String::from_utf8_lossy(&text));
         job.save_plain(Artefact::ExportText, text.into_bytes()).await?;
     }
     Ok(())
@@ -161,7 +169,7 @@ fn footprint(
             })
             .collect(),
         declarations: root.declarations()?,
-        lock_file: read_text(&root.folder.join(replan::LOCK_FILE)).unwrap_or_default(),
+
         state_was_empty: state.is_empty(),
         ..Footprint::of(plan, addresses)
     })

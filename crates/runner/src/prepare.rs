@@ -13,6 +13,7 @@ use crate::{
     configuration::Module,
     engine::Engine,
     job::Job,
+    providers::Downloads,
     replan,
     sandbox::Folders,
     sources::{Fetched, Fetcher, GitKeys, Part},
@@ -129,7 +130,13 @@ impl Prepared {
             )?;
             self.engine.use_managed_state()?;
         }
+        let downloads =
+            Downloads { job, folders: &self.folders, order: &self.order, module: &self.engine.module };
+        downloads.link().await?;
         self.init(job, managed).await?;
+        if let Err(error) = downloads.keep().await {
+            job.log.line(&format!("Warning: the providers could not be kept for later jobs: {error:#}"));
+        }
         Ok(managed)
     }
 

@@ -14,6 +14,8 @@ use plangate_model::Digest;
 use tokio::process::Command;
 use walkdir::WalkDir;
 
+use crate::cache::Cache;
+
 /// What children get of the function's environment. Its credentials are not among it.
 const INHERITED: [&str; 3] = ["AWS_REGION", "AWS_DEFAULT_REGION", "AWS_ENDPOINT_URL"];
 
@@ -21,6 +23,7 @@ const INHERITED: [&str; 3] = ["AWS_REGION", "AWS_DEFAULT_REGION", "AWS_ENDPOINT_
 #[derive(Clone)]
 pub struct Folders {
     root: PathBuf,
+    pub cache: Cache,
 }
 
 /// Wipes the folders when dropped.
@@ -30,7 +33,7 @@ pub struct Sandbox {
 }
 
 /// Outlives jobs, for as long as the runner is warm.
-pub fn base() -> PathBuf {
+fn base() -> PathBuf {
     std::env::temp_dir().join("plangate")
 }
 
@@ -53,7 +56,7 @@ impl Sandbox {
         for folder in ["work/source", "home", "tmp", "private", "mirror"] {
             fs::create_dir_all(root.join(folder))?;
         }
-        Ok(Self { folders: Folders { root }, _lock: lock })
+        Ok(Self { folders: Folders { root, cache: Cache::open(base().join("tools"))? }, _lock: lock })
     }
 }
 

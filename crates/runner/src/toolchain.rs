@@ -15,7 +15,7 @@ use plangate_store::Objects;
 
 use crate::{
     job::Job,
-    sandbox::{self, Environment, Folders},
+    sandbox::{Environment, Folders},
 };
 
 /// Where Go, git, the AWS SDKs, curl, Python and Node look for certificates.
@@ -41,24 +41,17 @@ pub async fn unpack(
     Ok(fs::remove_file(scratch)?)
 }
 
-/// The cache's folder of this name. It appears by a rename, so it is whole or absent, and never open for writing when run.
-async fn cached(
+/// The cache's folder of this name. `fill` is given a file for its own use, and the folder to make.
+pub async fn cached(
     folders: &Folders,
     name: &str,
     fill: impl AsyncFnOnce(&Path, &Path) -> Result<()>,
 ) -> Result<PathBuf> {
-    let folder = sandbox::base().join("tools").join(name);
-    if !folder.exists() {
-        let staging = folders.private(name);
-        fill(&staging.with_extension("download"), &staging).await?;
-        fs::create_dir_all(sandbox::base().join("tools"))?;
-        if let Err(error) = fs::rename(&staging, &folder)
-            && !folder.exists()
-        {
-            return Err(error.into());
-        }
-    }
-    Ok(folder)
+    let staging = folders.private(name);
+    folders
+        .cache
+        .get(name, &staging, async || fill(&staging.with_extension("download"), &staging).await)
+        .await
 }
 
 /// The folder of an archive that an admin pushed.

@@ -139,6 +139,11 @@ impl Objects {
         Ok(self.list(key, None, 1).await?.0.first().is_some_and(|first| first == key))
     }
 
+    /// For a role that may not list: false if the object is missing, or for any other reason cannot be read.
+    pub async fn can_read(&self, key: &str) -> bool {
+        self.client.head_object().bucket(&self.bucket).key(key).send().await.is_ok()
+    }
+
     pub async fn link_to_get(&self, key: &str, version: Option<&str>) -> Result<Link> {
         let request =
             self.client.get_object().bucket(&self.bucket).key(key).set_version_id(version.map(str::to_owned));

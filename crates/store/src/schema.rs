@@ -103,6 +103,8 @@ impl Key {
             Resource::Provisioner(id) => Shelf::locks().key(id),
             Resource::Runners => Shelf::new("slots").key("runners"),
             Resource::Checks => Shelf::new("slots").key("checks"),
+            Resource::Builds => Shelf::new("slots").key("builds"),
+            Resource::Pool(name) => Shelf::new("slots").key(format!("pool#{name}")),
         }
     }
 

@@ -37,7 +37,7 @@ pub async fn start(
         let waiting = control.records.get_or(Queue::new(Resource::Checks)).await?.entries.len();
         control.measure("DriftCheckDelay", due.until(now()).as_secs(), json!({"provisioner": id}));
         // A short line keeps the slots busy from one tick to the next.
-        if waiting >= 4 * control.settings.check_slots || drift::is_changing(control, id).await? {
+        if waiting >= 4 * control.settings.slots.checks || drift::is_changing(control, id).await? {
             return Ok(vec![Chore {
                 at: now() + Span::seconds(rand::random_range(5..30)),
                 tries: 0,

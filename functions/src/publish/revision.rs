@@ -76,6 +76,8 @@ pub async fn record(
         };
         provisioner.record(&revision, Home { workspace, managed: planned.facts.managed_state });
         provisioner.engine = Some(planned.facts.engine);
+        let took = |step: &Step| step.report()?.took;
+        provisioner.pace.record(took(plan), took(step));
         // A plan with no changes that met no approval step says nothing of what a change must pass.
         let gates: Vec<_> =
             spec.approvals_of(plan_id).flat_map(|(_, approval)| approval.gates.clone()).collect();

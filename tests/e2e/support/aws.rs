@@ -108,6 +108,7 @@ impl Aws {
             "AmazonSQS" => "sqs",
             "Logs_20140328" => "logs",
             "TrentService" => "kms",
+            "CodeBuild_20161006" => "codebuild",
             other => other,
         };
         let headers = [("x-amz-target", target), ("content-type", "application/x-amz-json-1.1")];

@@ -23,10 +23,11 @@ groups:
   ci: [{claims: {repository: acme/infra, ref: refs/heads/main}}]
 teams:
   web: {members: [members], view: [viewers], start: [ci], approve: [approvers], read_sensitive: [readers], secrets: ["web-*"]}
-  trusted: {members: [platform], roles: ["*"], secrets: ["*"], connectors: ["*"], deploy: ["*"], registries: ["*"]}
+  trusted: {members: [platform], roles: ["*"], secrets: ["*"], connectors: ["*"], deploy: ["*"], registries: ["*"], pools: ["*"]}
 connectors:
   tracker: {url: "@URL@", username: robot, token: '<+secrets.getValue("tracker")>'}
   locked-out: {url: "@URL@", username: stranger, token: '<+secrets.getValue("tracker")>'}
+slow_types: [random_shuffle]
 policies: ./policy
 checks:
   provisioner_blocks: warn

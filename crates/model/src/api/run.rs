@@ -67,6 +67,9 @@ pub struct StepView {
     pub note: Option<String>,
     pub error: Option<Failure>,
     pub has_log: bool,
+    /// Where its job runs: `lambda`, `codebuild` or a pool's name.
+    #[serde(default)]
+    pub runner: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -202,6 +205,9 @@ impl RunView {
 
 impl StepView {
     fn new(stage: &StageId, step: &Step) -> Self {
+        let site = step.job.as_ref().map(|job| &job.site);
+        let waits = step.awaited_pool().map(|pool| format!("waits for a runner of pool {pool}"));
+        let moved = site.and_then(|site| site.why.as_ref()).map(|why| format!("on CodeBuild, because {why}"));
         let stopping = step.stop.as_ref().map(|reason| format!("stopping: {reason}"));
         Self {
             stage: stage.clone(),
@@ -211,9 +217,10 @@ impl StepView {
             provisioner: step.provisioner.clone(),
             started_at: step.started_at,
             ended_at: step.ended_at,
-            note: stopping.or(step.note.clone()),
+            note: stopping.or(step.note.clone()).or(waits).or(moved),
             error: step.error.clone(),
             has_log: step.job.is_some(),
+            runner: site.map(|site| site.venue.to_string()),
         }
     }
 }

@@ -14,6 +14,7 @@ use crate::{
     network::{is_secure, ssh_host, within},
     notice::{Notice, Topic},
     text::suggest,
+    venue::Venue,
     yaml::Place,
 };
 
@@ -34,6 +35,15 @@ pub struct Connector {
     pub webhook_secret: Option<SecretName>,
     /// Where the host's API is, if not in the usual place.
     pub api: Option<String>,
+}
+
+/// Hosts of the user's own that run jobs.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Pool {
+    pub token: SecretName,
+    /// The pool that takes its previews, whose code may be anyone's. It may name itself.
+    pub previews: Option<String>,
 }
 
 /// Where notices go.
@@ -209,6 +219,24 @@ impl Project {
                     place.at("teams"),
                     &format!("there is no team `{team}`"),
                     &suggest(team, "teams", self.teams.keys()),
+                );
+            }
+        }
+        for (name, Pool { token, previews }) in &self.pools {
+            let place = top.at("pools").at(name);
+            check_secret(&Some(token.clone()), place.at("token"), fault);
+            if !is_name(name) || Venue::named(name).is_none_or(|venue| venue.pool().is_none()) {
+                fault(
+                    place.clone(),
+                    "this cannot name a pool",
+                    "use letters, digits, `_` and `-`, and not auto, lambda or codebuild",
+                );
+            }
+            if let Some(other) = previews.as_ref().filter(|other| !self.pools.contains_key(*other)) {
+                fault(
+                    place.at("previews"),
+                    &format!("there is no pool `{other}`"),
+                    &suggest(other, "pools", self.pools.keys()),
                 );
             }
         }

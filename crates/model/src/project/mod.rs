@@ -12,7 +12,7 @@ use utoipa::ToSchema;
 
 pub use self::{
     access::{Identity, Principal, Right},
-    hosts::{Channel, Connector, Registry, Releases, SecretName, Tool},
+    hosts::{Channel, Connector, Pool, Registry, Releases, SecretName, Tool},
     uses::find,
 };
 use crate::{
@@ -50,6 +50,9 @@ pub struct Project {
     pub infrastructure: BTreeMap<String, BTreeMap<String, Value>>,
     pub variables: Value,
     pub notifications: BTreeMap<String, Channel>,
+    pub pools: BTreeMap<String, Pool>,
+    /// Resource types that `runner: auto` takes for slow, besides those it knows.
+    pub slow_types: Vec<String>,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -77,6 +80,7 @@ pub struct Team {
     pub connectors: Vec<String>,
     pub deploy: Vec<String>,
     pub registries: Vec<String>,
+    pub pools: Vec<String>,
     /// A pipeline that names one of these as its `project`, and no team, is this team's.
     pub projects: Vec<String>,
 }
@@ -85,6 +89,7 @@ pub struct Team {
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Selector {
+    pub runner: Option<String>,
     pub tools: Vec<String>,
     pub env: BTreeMap<String, String>,
     /// For scripts.

@@ -9,6 +9,7 @@ use crate::{
     network::within,
     spec::{Action, DeployTarget, Origin, PlanSpec, RunSpec, StepSpec},
     text::suggest,
+    venue::{Venue, Wish},
 };
 
 pub fn find<'a, T>(what: &str, name: &str, known: &'a BTreeMap<String, T>) -> Result<&'a T, Failure> {
@@ -32,6 +33,22 @@ impl Project {
         find("tool", name, &self.tools)
     }
 
+    /// `wish`, if the team may have it. A preview goes to the pool that is meant for previews.
+    pub fn admit(&self, team: Option<&str>, wish: &Wish, preview: bool) -> Result<Wish, Failure> {
+        let Some(Venue::Pool(name)) = &wish.venue else { return Ok(wish.clone()) };
+        let pool = find("pool", name, &self.pools)?;
+        self.grants(team, "pools", |team| &team.pools, [name.as_str()])?;
+        let refused = || {
+            Failure::new(
+                Code::Forbidden,
+                format!("pool `{name}` takes no previews"),
+                "an admin names a pool for them under its `previews`",
+            )
+        };
+        let name = if preview { pool.previews.clone().ok_or_else(refused)? } else { name.clone() };
+        Ok(Wish { venue: Some(Venue::Pool(name)), image: None })
+    }
+
     /// Refuses at the start what a run could not use later. The broker checks the grants again for each job.
     pub fn check_spec(&self, spec: &RunSpec) -> Result<(), Failure> {
         let mut steps = spec.stages().flat_map(|stage| &stage.steps);
@@ -51,10 +68,12 @@ impl Project {
                         within(&self.connector(name)?.url, url)?;
                     }
                 }
+                self.admit(team, &inputs.runner, false)?;
                 self.check_tools(&inputs.tools)
             }
             Action::Script(script) => {
                 self.grants(team, "roles", |team| &team.roles, script.role.as_deref())?;
+                self.admit(team, &script.runner, false)?;
                 self.check_tools(&script.tools)
             }
             Action::Deploy {

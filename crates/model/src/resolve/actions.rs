@@ -59,6 +59,8 @@ pub fn kind_of<'a>(step: &'a Step, place: &Place, scope: &Scope<'_>) -> Option<(
         ("servicenow", step.servicenow.is_some(), &[Kind::Approval]),
         ("role", step.role.is_some(), &[Kind::Script]),
         ("tools", step.tools.is_some(), &[Kind::Script]),
+        ("runner", step.runner.is_some(), &[Kind::Script]),
+        ("image", step.image.is_some(), &[Kind::Script]),
         ("allow_starter", step.allow_starter.is_some(), &[Kind::Approval]),
     ];
     for (key, _, kinds) in keys.iter().filter(|(_, given, kinds)| *given && !kinds.contains(&kind)) {
@@ -108,7 +110,20 @@ pub fn script(step: &Step, place: &Place, text: &str, scope: &Scope<'_>) -> Opti
     tools.extend(selectors.iter().flat_map(|selector| selector.tools.clone()));
     let role = step.role.as_ref().or(selectors.iter().find_map(|selector| selector.role.as_ref()));
     let role = role.and_then(|role| scope.role(&place.at("role"), role));
-    Some(Action::Script(ScriptSpec { text, env, role, tools, lenient: step.strict == Some(false), captures }))
+    let runner = step.runner.as_ref().or(selectors.iter().find_map(|selector| selector.runner.as_ref()));
+    let runner = scope.wish(
+        runner.map(|name| (place.at("runner"), name)),
+        step.image.as_ref().map(|name| (place.at("image"), name)),
+    );
+    Some(Action::Script(ScriptSpec {
+        text,
+        env,
+        role,
+        tools,
+        runner,
+        lenient: step.strict == Some(false),
+        captures,
+    }))
 }
 
 /// Its input is JSON text with expressions, or a value.

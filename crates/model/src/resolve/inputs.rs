@@ -269,6 +269,12 @@ impl<'a> Layers<'a> {
             folder,
             engine,
             engine_version,
+            runner: scope.wish(
+                self.get("runner", |keys| &keys.runner).or(selectors
+                    .iter()
+                    .find_map(|(place, selector)| Some((place.clone(), selector.runner.as_ref()?)))),
+                self.get("image", |keys| &keys.image),
+            ),
             switch_engine: switch(|keys| &keys.switch_engine).unwrap_or(false),
             export_text: switch(|keys| &keys.export_text).unwrap_or(false),
             var_files,

@@ -12,6 +12,7 @@ use crate::{
     pipeline::Infrastructure,
     project::{self, Selector},
     text::suggest,
+    venue::{Venue, Wish},
     yaml::Place,
 };
 
@@ -128,6 +129,21 @@ impl<'a> Scope<'a> {
         let (Some(names), Some(project)) = (names, self.project) else { return Vec::new() };
         let mapped: Vec<&Selector> = names.iter().filter_map(|name| project.selectors.get(name)).collect();
         if mapped.is_empty() { project.selectors.get(DEFAULT_SELECTOR).into_iter().collect() } else { mapped }
+    }
+
+    /// Where jobs run. Whoever starts a run has no say in it.
+    pub fn wish(&self, runner: Option<(Place, &String)>, image: Option<(Place, &String)>) -> Wish {
+        let read = |(place, text): &(Place, &String)| self.fixed(|| self.text(place, text));
+        let venue = runner.as_ref().and_then(read).and_then(|name| Venue::named(&name));
+        if let Some((place, _)) =
+            image.as_ref().filter(|_| venue.as_ref().is_some_and(|venue| *venue != Venue::CodeBuild))
+        {
+            self.fault(place, "only CodeBuild takes an `image`", "remove it, or write `runner: codebuild`");
+        }
+        Wish {
+            venue: venue.or(image.as_ref().map(|_| Venue::CodeBuild)),
+            image: image.as_ref().and_then(read),
+        }
     }
 
     /// A selector that must be there.

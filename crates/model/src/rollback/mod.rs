@@ -147,6 +147,7 @@ pub fn replan(base: &Opened, later: &[Opened], destroy: bool, mut guard: Option<
         order.tools.packages.extend(own.into_iter().filter(dropped));
         // The roles of then may be gone, or unable to undo what came since.
         (order.inputs.plan, order.inputs.apply) = (newest.inputs.plan.clone(), newest.inputs.apply.clone());
+        order.inputs.runner = newest.inputs.runner.clone();
         order.later_vars = newest.later_vars.clone().into_iter().chain(newest.inputs.vars.clone()).collect();
         for (name, value) in &newest.inputs.env {
             order.inputs.env.entry(name.clone()).or_insert_with(|| value.clone());

@@ -35,8 +35,10 @@ impl Step {
                 self.recover();
                 return Some((own, None));
             }
-            if let Some(purpose) = job.detour().filter(|_| own == State::Plan && self.stop.is_none()) {
-                (*job, self.deadline) = (job.followed_by(purpose), None);
+            if let Some(next) =
+                job.detour().filter(|_| matches!(own, State::Plan | State::Rollback) && self.stop.is_none())
+            {
+                (*job, self.deadline) = (next, None);
                 return Some((own, None));
             }
             if job.artefact(Artefact::Outputs).is_some() && job.purpose == Purpose::Script
@@ -116,6 +118,11 @@ impl Step {
     pub(super) fn timed_out(&self) -> Failure {
         let Self { id, timeout, .. } = self;
         match self.kind {
+            _ if let Some(pool) = self.awaited_pool() => Failure::new(
+                Code::RunnerNotStarted,
+                format!("no runner of pool `{pool}` took step `{id}` within {timeout}"),
+                format!("start one with `plangate runner --pool {pool}`"),
+            ),
             Kind::Approval => Failure::new(
                 Code::ApprovalExpired,
                 format!("nobody approved `{id}` within {timeout}"),

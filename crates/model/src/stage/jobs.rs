@@ -76,6 +76,20 @@ impl Stage {
         job.is_some_and(|job| job.issue(Digest::of(ticket.expose()), overdue))
     }
 
+    /// Returns the step whose job a runner of `pool` may now claim with the ticket.
+    pub fn offer(&mut self, pool: &str, ticket: &Secret, now: Time, overdue: Time) -> Option<StepKey> {
+        let key = self.key.clone();
+        let step = self.current_mut().filter(|step| step.stop.is_none())?;
+        step.job.as_mut()?.offer(pool, Digest::of(ticket.expose()), now, overdue).then(|| key.step(&step.id))
+    }
+
+    /// Goes on record before the runner is given credentials that last `until`.
+    pub fn extend_fence(&mut self, caller: &Caller, until: Time) {
+        if let Ok((job, _)) = self.job_of(caller) {
+            job.extend_fence(until);
+        }
+    }
+
     fn job_of(&mut self, caller: &Caller) -> Result<(&mut Job, bool), NotYours> {
         let step = self.steps.iter_mut().find(|step| step.id == caller.launch.step.step).ok_or(NotYours)?;
         Ok((step.job.as_mut().ok_or(NotYours)?, step.stop.is_some()))

@@ -7,6 +7,7 @@ use crate::{
     StageKey, Time,
     job::JobState,
     queue::{Queue, Resource},
+    venue::Venue,
 };
 
 impl Stage {
@@ -20,7 +21,12 @@ impl Stage {
     }
 
     fn slots(&self) -> Resource {
-        if self.check { Resource::Checks } else { Resource::Runners }
+        match self.job().map(|job| &job.site.venue) {
+            Some(Venue::Pool(name)) => Resource::Pool(name.clone()),
+            _ if self.check => Resource::Checks,
+            Some(Venue::CodeBuild) => Resource::Builds,
+            _ => Resource::Runners,
+        }
     }
 
     /// The queues that the stage belongs in.
@@ -37,7 +43,7 @@ impl Stage {
         let slot = self
             .current()
             .and_then(|step| step.job.as_ref())
-            .filter(|job| job.is_live())
+            .filter(|job| if job.site.venue.pool().is_some() { job.is_unclaimed() } else { job.is_live() })
             .map(|_| self.slots());
         locks.chain(slot).collect()
     }

@@ -135,7 +135,10 @@ impl World {
         );
         let resources = stage.resources_to_settle(&before);
         for resource in &resources {
-            self.queues.entry(resource.clone()).or_insert(Queue::new(resource.clone())).resize(2, 1);
+            self.queues
+                .entry(resource.clone())
+                .or_insert(Queue::new(resource.clone()))
+                .resize(crate::queue::Slots { runners: 2, checks: 1, builds: 1 });
         }
         let mut queues: Vec<&mut Queue> =
             self.queues.values_mut().filter(|queue| resources.contains(&queue.resource)).collect();
@@ -293,6 +296,7 @@ impl World {
         let code =
             if stop { Some(Code::Interrupted) } else { (choice % 5 == 1).then_some(Code::ApplyFailed) };
         let report = Report {
+            took: None,
             failure: code.map(|code| Failure::new(code, "", "")),
             artefacts: [Artefact::Plan, Artefact::Summary]
                 .map(|artefact| (artefact, Digest::of(step.to_string())))

@@ -130,6 +130,10 @@ impl Step {
         self.job.as_ref()?.report()
     }
 
+    pub fn awaited_pool(&self) -> Option<&str> {
+        self.job.as_ref().filter(|job| job.is_unclaimed())?.site.venue.pool()
+    }
+
     /// Whether its plan has the changes that were previewed, if any were.
     pub fn is_as(&self, previewed: &Previewed) -> Option<bool> {
         Some(self.planned.as_ref()?.facts.effect? == *previewed.changes.get(self.provisioner.as_ref()?)?)

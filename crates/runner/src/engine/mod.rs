@@ -86,10 +86,10 @@ impl Engine {
         if !order.inputs.workspace.is_default() {
             environment.set("TF_WORKSPACE", &order.inputs.workspace);
         }
-        let downloads = std::env::var("PLANGATE_PROVIDER_DOWNLOADS").is_ok_and(|value| value == "true");
+
         fs::write(
             folders.private("tofurc"),
-            settings::write(&job.assignment.network, &folders.mirror(), downloads),
+            settings::write(&job.assignment.network, &folders.mirror(), job.assignment.provider_downloads),
         )?;
         backend::offer_state_credentials(job, folders)?;
         Ok(Self {
@@ -145,12 +145,12 @@ impl Engine {
 
     /// What a command prints on standard output. It may hold secrets, so it goes to a file and never to the log.
     async fn capture(&self, command: Command, on_stop: OnStop, code: Code, hint: &str) -> Result<Vec<u8>> {
-        let path = self.folders.private("stdout");
+        let file = tempfile::NamedTempFile::new_in(self.folders.private(""))?;
         let ending =
-            self.run(command, on_stop, Some(File::create(&path)?), Transcript::withheld(&self.log)).await?;
+            self.run(command, on_stop, Some(file.reopen()?), Transcript::withheld(&self.log)).await?;
         if !ending.exit.succeeded() {
             return Err(ending.failure(code, hint).into());
         }
-        Ok(fs::read(path)?)
+        Ok(fs::read(file)?)
     }
 }

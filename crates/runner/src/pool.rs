@@ -1,0 +1,51 @@
+//! A runner on the user's own host: asks the broker for its pool's next job, and does it in a process of its own.
+
+use anyhow::Result;
+use aws_config::SdkConfig;
+use plangate_model::{
+    Code, Failure,
+    broker::{Launch, Poll, Reply},
+};
+use rustix::process::{DumpableBehavior, getpid, set_child_subreaper, set_dumpable_behavior};
+use tokio::process::Command;
+
+use crate::{broker, process};
+
+pub struct Member {
+    client: aws_sdk_lambda::Client,
+    broker: String,
+    poll: Poll,
+}
+
+/// Keeps users' code, which runs as the same user, from reading this process's environment and memory.
+pub fn conceal() -> Result<()> {
+    Ok(set_dumpable_behavior(DumpableBehavior::NotDumpable)?)
+}
+
+impl Member {
+    pub fn new(config: &SdkConfig, broker: String, poll: Poll) -> Result<Self> {
+        conceal()?;
+        set_child_subreaper(Some(getpid()))?;
+        Ok(Self { client: aws_sdk_lambda::Client::new(config), broker, poll })
+    }
+
+    /// An error is a [`Failure`] if asking again cannot help.
+    pub async fn ask(&self) -> Result<Option<Launch>> {
+        match broker::invoke(&self.client, &self.broker, &self.poll).await? {
+            Reply::Offer(launch) => Ok(launch),
+            _ => Err(Failure::new(
+                Code::Forbidden,
+                format!("there is no pool `{}` with this token", self.poll.pool),
+                "check `pools` in the project file, and PLANGATE_POOL_TOKEN",
+            )
+            .into()),
+        }
+    }
+
+    /// Runs a job's process out of reach of the terminal's signals. If it dies, its engine does not outlive it.
+    pub async fn supervise(&self, mut job: Command) -> Result<()> {
+        let ended = job.process_group(0).status().await;
+        process::kill_descendants();
+        Ok(ended.map(drop)?)
+    }
+}

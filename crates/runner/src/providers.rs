@@ -1,0 +1,116 @@
+//! Spares the engine from downloading a provider twice, and from checksumming it on every command.
+
+use std::{
+    collections::BTreeMap,
+    fs::{self, File},
+    os::unix::fs::symlink,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Result, ensure};
+use hcl_edit::structure::Body;
+use plangate_model::{
+    Digest,
+    job::{PlanOrder, Purpose},
+    layout,
+};
+use plangate_seal::archive::{self, Style};
+
+use crate::{
+    backend::replace,
+    bundle::{PROVIDERS, installed_providers},
+    configuration::{literal, read_text},
+    job::Job,
+    replan::LOCK_FILE,
+    sandbox::Folders,
+    toolchain::cached,
+};
+
+fn lock_file(module: &Path) -> Body {
+    read_text(&module.join(LOCK_FILE)).unwrap_or_default().parse().unwrap_or_default()
+}
+
+/// The providers that one provisioner has downloaded. The engine holds each to the lock file, wherever it is from.
+pub struct Downloads<'a> {
+    pub job: &'a Job,
+    pub folders: &'a Folders,
+    pub order: &'a PlanOrder,
+    pub module: &'a Path,
+}
+
+impl Downloads<'_> {
+    /// By the path where `init` puts it, the name in the cache of each locked provider that the toolchain lacks.
+    fn locked(&self) -> BTreeMap<String, String> {
+        let entries = lock_file(self.module).into_blocks().filter_map(|block| {
+            let value =
+                |name: &str| block.body.get_attribute(name).map(|attribute| literal(&attribute.value));
+            let path =
+                format!("{}/{}/linux_amd64", block.labels.first()?.as_str(), value("version")?.as_str()?);
+            // Only this kind of checksum can vouch for unpacked files.
+            let hashes = Some(value("hashes")?.to_string()).filter(|hashes| hashes.contains("\"h1:"))?;
+            let name = Digest::of(format!("{} {path} {hashes}", self.order.provisioner)).hex();
+            Some((path, name))
+        });
+        let plain = |path: &str| path.split('/').all(|part| !["", ".", ".."].contains(&part));
+        entries.filter(|(path, _)| plain(path) && !self.order.tools.providers.contains_key(path)).collect()
+    }
+
+    fn object(&self, name: &str) -> String {
+        format!("{}{name}", layout::providers(&self.order.provisioner))
+    }
+
+    /// Links those that the disk or the bucket has to where `init` would put them, and returns how many.
+    pub async fn link(&self) -> Result<usize> {
+        let mut linked = 0;
+        for (path, name) in self.locked() {
+            let fill = async |scratch: &Path, into: &Path| {
+                ensure!(
+                    self.job.objects.save(&self.object(&name), scratch, u64::MAX).await?,
+                    "it is not in the bucket"
+                );
+                archive::unpack(&mut plangate_seal::decompress(Box::new(File::open(scratch)?))?, into)?;
+                Ok(fs::remove_file(scratch)?)
+            };
+            let link = self.module.join(PROVIDERS).join(path);
+            if !link.exists()
+                && let Ok(folder) = cached(self.folders, &name, fill).await
+            {
+                fs::create_dir_all(link.with_file_name(""))?;
+                symlink(folder, link)?;
+                linked += 1;
+            }
+        }
+        Ok(linked)
+    }
+
+    /// After `init`, and before any provider has run: keeps those that it downloaded.
+    pub async fn keep(&self) -> Result<()> {
+        for (path, name) in self.locked().into_iter().filter(|_| self.job.assignment.purpose == Purpose::Plan)
+        {
+            let (folder, object) = (self.module.join(PROVIDERS).join(path), self.object(&name));
+            if folder.is_dir() && !folder.is_symlink() && !self.job.objects.can_read(&object).await {
+                let file = self.folders.private("outgoing");
+                plangate_seal::compress(&mut File::create(&file)?, &mut |out| {
+                    archive::pack(&folder, &[PathBuf::new()], &|_| false, Style::Reproducible, out)
+                })?;
+                self.job.objects.upload(&object, &file).await?;
+                fs::remove_file(file)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Takes the checksums out of the lock file, if `init` has just held every provider to them and each is the
+/// toolchain's. The order names those by their digests, so the apply gets the same bytes without them.
+pub fn trust_verified(module: &Path, order: &PlanOrder) -> Result<()> {
+    let (installed, mut lock) = (installed_providers(module), lock_file(module));
+    let pinned = |path: &String| {
+        order.tools.providers.contains_key(path) && module.join(PROVIDERS).join(path).is_symlink()
+    };
+    if installed.is_empty() || !installed.iter().all(pinned) {
+        return Ok(());
+    }
+    lock.blocks_mut().for_each(|provider| _ = provider.body.remove_attribute("hashes"));
+    replace(&module.join(LOCK_FILE), &lock.to_string())
+}

@@ -1,0 +1,81 @@
+//! `runner`, and `job`, the process in which a pool or CodeBuild does one job.
+
+use std::{env, time::Duration};
+
+use anyhow::{Context, Result};
+use plangate_model::{Code, Failure, Secret, Span, broker::Poll};
+use plangate_runner::{
+    now,
+    pool::{self, Member},
+};
+use tokio::{
+    process::Command,
+    signal::unix::{SignalKind, signal},
+};
+
+use crate::{
+    arguments::{Job, Runner},
+    terminal::{Exit, plain, progress},
+};
+
+const TOKEN: &str = "PLANGATE_POOL_TOKEN";
+
+fn missing(what: &str) -> Failure {
+    Failure::new(
+        Code::InvalidRequest,
+        format!("{what} is not given"),
+        format!(
+            "a runner needs --stack, {TOKEN}, AWS_REGION, and credentials with the stack's RunnerPolicyArn"
+        ),
+    )
+}
+
+fn broker(stack: Option<&str>) -> Result<String, Failure> {
+    stack.map(|stack| format!("{stack}-broker")).ok_or_else(|| missing("--stack"))
+}
+
+pub async fn serve(stack: Option<&str>, options: Runner) -> Result<Exit> {
+    let config = plangate_functions::aws().await;
+    let region = config.region().ok_or_else(|| missing("the region"))?.to_string();
+    let token = Secret::new(env::var(TOKEN).map_err(|_| missing(TOKEN))?.trim());
+    let member = Member::new(&config, broker(stack)?, Poll { pool: options.pool.clone(), token })?;
+    // A signal that comes during a job is seen after it.
+    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    progress(format!("Serving pool {}", options.pool));
+    loop {
+        let mut pause = Duration::from_secs(options.poll_seconds);
+        match member.ask().await {
+            Ok(None) => {}
+            Ok(Some(launch)) => {
+                progress(format!("Took {}", launch.step));
+                let mut job = Command::new(env::current_exe()?);
+                job.args(["--stack", stack.unwrap_or_default(), "job"])
+                    .env_remove(TOKEN)
+                    .env("AWS_REGION", &region);
+                job.env("PLANGATE_LAUNCH", serde_json::to_string(&launch)?);
+                member.supervise(job).await?;
+                progress(format!("Left {}", launch.step));
+                if options.once {
+                    return Ok(Exit::Succeeded);
+                }
+                pause = Duration::ZERO;
+            }
+            Err(error) if error.is::<Failure>() => return Err(error),
+            Err(error) => progress(plain(&format!("{error:#}; asking again"))),
+        }
+        tokio::select! {
+        biased;
+        _ = interrupt.recv() => return Ok(Exit::Succeeded),
+        _ = terminate.recv() => return Ok(Exit::Succeeded),
+        () = tokio::time::sleep(pause) => {}
+        }
+    }
+}
+
+pub async fn job(stack: Option<&str>, Job { launch, minutes }: Job) -> Result<Exit> {
+    pool::conceal()?;
+    let launch = serde_json::from_str(&launch).context("PLANGATE_LAUNCH")?;
+    let deadline = now() + minutes.map_or(Span::LONGEST, Span::minutes);
+    plangate_runner::serve(&plangate_functions::aws().await, &broker(stack)?, launch, deadline).await?;
+    Ok(Exit::Succeeded)
+}

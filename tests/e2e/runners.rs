@@ -1,0 +1,163 @@
+//! Runners in CodeBuild and on the user's own hosts.
+
+use std::process::{Child, Command};
+
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+const SOURCE: &str = "source: {path: ./tf}\nvars: {value: <+pipeline.variables.value>}";
+
+/// `plangate runner`, with credentials that can only call functions.
+struct Host(Child);
+
+impl Drop for Host {
+    fn drop(&mut self) {
+        _ = self.0.kill();
+        _ = self.0.wait();
+    }
+}
+
+fn runner(case: &Case, token: &str) -> Command {
+    let exports = stack().session_of(&case.id, "host");
+    stack().role_that_may(&case.id, json!("lambda:InvokeFunction"));
+    let mut command =
+        case.command(&exports, &["--stack", "plangate", "runner", "--pool", "@ID@", "--poll-seconds", "1"]);
+    command.env("PLANGATE_POOL_TOKEN", token).env("TMPDIR", case.path(""));
+    command
+}
+
+fn pool(case: &Case) {
+    case.create_secret("pool", "the pool's token");
+    stack().amend(json!({"pools": {&case.id: {"token": case.fill("<+secrets.getValue('@ID@-pool')>")}}}));
+}
+
+fn join(case: &Case) -> Host {
+    Host(
+        runner(case, "the pool's token")
+            .stderr(std::fs::File::create(case.path("host.log")).unwrap())
+            .spawn()
+            .unwrap(),
+    )
+}
+
+fn builds_of(run: &Run) -> Vec<Value> {
+    let ids = stack().aws.call("CodeBuild_20161006.ListBuilds", json!({}));
+    let builds = stack().aws.call("CodeBuild_20161006.BatchGetBuilds", json!({"ids": ids["ids"]}));
+    items(&builds["builds"]).iter().filter(|build| build.to_string().contains(&run.id)).cloned().collect()
+}
+
+#[test]
+fn auto_takes_codebuild_for_a_slow_type_and_says_why() {
+    let case = Case::with(
+        "slow",
+        &applying(SOURCE),
+        "variable \"value\" {}\nresource \"random_shuffle\" \"x\" { input = [path.cwd] }",
+    );
+    let run = case.run("succeeded", &[]);
+    assert_eq!(column(&run.view["steps"], "runner"), ["lambda", "codebuild"]);
+    assert_eq!(
+        run.view["steps"][1]["note"],
+        "on CodeBuild, because the plan changes random_shuffle, which is slow"
+    );
+    assert_eq!(builds_of(&run).len(), 1);
+    assert_eq!(case.run("succeeded", &[]).view["plans"][0]["has_changes"], false);
+}
+
+#[test]
+fn a_plan_that_runs_out_of_time_on_lambda_is_planned_again_in_codebuild() {
+    let stuck = "data \"local_command\" \"slow\" {\n command = \"sh\"\n arguments = [\"-c\", \"echo once >> @DIR@/plans; [ $(wc -l < @DIR@/plans) -gt 1 ] || exec sleep 600\"]\n}\n";
+    let case = Case::with("again", &applying(SOURCE), &format!("{stuck}{RECORDER}"));
+    let _short = case.inject(json!({"function": "plan-runner", "fault": "hurry", "timeout": 40}));
+    let run = case.run("succeeded", &[]);
+    assert_eq!(run.view["steps"][0]["note"], "on CodeBuild, because the plan ran out of time on Lambda");
+    assert_eq!([case.read("plans"), case.read("applied")], ["once\nonce\n", "v1\n"]);
+}
+
+/// Waits until the role's credentials are replaced.
+const RENEWAL: &str = "key() { grep -o 'ASIA[A-Z0-9]*' $(dirname $AWS_CONFIG_FILE)/cloud.json; }; first=$(key); while [ $(key) = $first ]; do sleep 0.2; done";
+
+/// An apply is cancelled and saves its state, and a script sees its credentials renewed.
+fn cancels_and_renews<'a>(case: &'a Case, keys: &str) -> Run<'a> {
+    let script = format!(
+        "[{{apply: @ID@}}, {{script: {}, role: 'arn:aws:iam::000000000000:role/@ID@-script', timeout: 3m, {keys}}}]",
+        json!(RENEWAL)
+    );
+    case.write(
+        "pipeline.yaml",
+        &applying(&format!("{SOURCE}\n{}", keys.replace(", ", "\n"))).replace("[{apply: @ID@}]", &script),
+    );
+    stack().role_that_may(&case.fill("@ID@-script"), json!("ssm:Get*"));
+    case.write("hold", "");
+    let run = case.detach(&[]);
+    case.await_file("applied", "v1");
+    case.json(&["cancel", &run.id]).exits(0);
+    run.ends("cancelled");
+    assert_eq!(case.state()["resources"][0]["instances"][0]["status"], "tainted");
+    case.remove("hold");
+    let _short = case.inject(json!({"service": "sts", "fault": "shorten"}));
+    case.run("succeeded", &[])
+}
+
+#[test]
+fn in_codebuild_a_job_has_the_users_image_and_can_be_cancelled_and_renewed() {
+    let case = Case::with("build", "", RECORDER);
+    let run = cancels_and_renews(&case, "runner: codebuild, image: example.com/tools:1");
+    assert_eq!(
+        builds_of(&run).iter().map(|build| text(&build["environment"]["image"])).collect::<Vec<_>>(),
+        ["example.com/tools:1"; 3]
+    );
+    case.write("pipeline.yaml", "name: @ID@\nteam: trusted\nsteps: [{script: 'true', image: no such thing}]");
+    assert_has(case.run("failed", &[]).message(), "CodeBuild refused the job");
+}
+
+#[test]
+fn a_pool_serves_only_its_token_and_its_teams_and_can_be_cancelled_and_renewed() {
+    let case = Case::with(
+        "pool",
+        "name: @ID@\nteam: trusted\nsteps: [{script: 'true', runner: @ID@, timeout: 2s}]",
+        RECORDER,
+    );
+    pool(&case);
+    assert_has(case.finish(runner(&case, "a guess")).exits(1).stderr, "with this token");
+    assert_has(case.run("failed", &[]).message(), "no runner of pool");
+    case.write("other.yaml", "name: @ID@-web\nteam: web\nsteps: [{script: 'true', runner: @ID@}]");
+    assert_has(case.json(&["run", "other.yaml"]).exits(1).stderr, "is not granted to team `web`");
+
+    let mut host = join(&case);
+    let run = cancels_and_renews(&case, "runner: @ID@");
+    assert_eq!(column(&run.view["steps"], "runner"), [case.id.as_str(); 3]);
+    assert_has(case.run("failed", &["--preview"]).message(), "takes no previews");
+    assert!(Command::new("kill").arg(host.0.id().to_string()).status().unwrap().success());
+    assert!(host.0.wait().unwrap().success());
+}
+
+#[test]
+fn off_lambda_a_dead_runner_loses_its_lease_leaves_no_engine_and_keeps_the_lock_until_it_is_broken() {
+    // The provisioner block's shell is the engine's child, and the engine is the job's.
+    let configuration = RECORDER
+        .replace("echo ", "echo $PPID > @DIR@/engine; cut -d ' ' -f 4 /proc/$PPID/stat > @DIR@/job; echo ");
+    let cases = ["codebuild", "@ID@"]
+        .map(|venue| Case::with("dead", &applying(&format!("{SOURCE}\nrunner: {venue}")), &configuration));
+    pool(&cases[1]);
+    let _host = join(&cases[1]);
+    let runs = cases.each_ref().map(|case| {
+        case.write("hold", "");
+        case.detach(&[])
+    });
+    for case in &cases {
+        case.await_file("applied", "v1");
+        assert!(Command::new("kill").args(["-KILL", case.read("job").trim()]).status().unwrap().success());
+    }
+    for (case, run) in cases.iter().zip(runs) {
+        eventually("the lease to lapse", || {
+            run.show()["steps"][1]["note"].as_str().map(|note| assert_has(note, "stopped renewing its lease"))
+        });
+        let engine =
+            std::fs::read_to_string(format!("/proc/{}/stat", case.read("engine").trim())).unwrap_or_default();
+        assert!(engine.is_empty() || engine.contains(") Z "), "{engine}");
+        assert_eq!(case.locks()[0]["holder"]["run"], run.id);
+        case.json(&["unlock", "@ID@"]).exits(0);
+        assert_eq!(column(&run.ends("cancelled").view["unrecorded"], "address"), ["terraform_data.recorder"]);
+    }
+}
