@@ -138,6 +138,6 @@ def aws(stack: Stack) -> dict[str, Any]:
 
 def large(stack: Stack) -> dict[str, Any]:
     Race(stack, MANY % 1).warm()
-    few, many = (Race(stack, MANY % count).medians(rounds, rivals=False) for count, rounds in ((1000, 3), (10_000, 1)))
+    few, many = (Race(stack, MANY % count).medians(3, rivals=False) for count in (1000, 10_000))
     shares = [round(one["warm"] - one["floor"], 2) for one in (few, many)]
     return {"1000": few, "10000": many, "own share": shares}

@@ -17,6 +17,7 @@ use plangate_model::{
 };
 
 use serde_json::value::RawValue;
+use tokio::task::spawn_blocking;
 
 use crate::{
     backend,
@@ -72,7 +73,15 @@ pub async fn run(job: &mut Job) -> Result<()> {
     }
     job.log.hide(plan.sensitive());
     let sensitive = job.log.sensitive();
-    export(job, &json, text, &sensitive).await?;
+    // Masking a large plan takes as long as all the rest, so it has a thread of its own.
+    let masked = spawn_blocking({
+        let (json, sensitive) = (json.clone(), sensitive.clone());
+        move || mask(&json, &sensitive)
+    });
+    if let Some(text) = text {
+        let text = job.log.redact(&String::from_utf8_lossy(&text));
+        job.save_plain(Artefact::ExportText, text.into_bytes()).await?;
+    }
     job.save(Artefact::PlanJson, &PolicyInput { plan: json, sensitive: sensitive.clone() }).await?;
     let summary = plan.summary(&sensitive);
     job.save_plain(Artefact::Summary, plangate_store::encode(&summary)?.into_bytes()).await?;
@@ -107,6 +116,7 @@ pub async fn run(job: &mut Job) -> Result<()> {
         // No apply job will run, so the outputs to publish are those that the state has now.
         job.save(Artefact::Outputs, &manifest.outputs(state, &job.log.sensitive())).await?;
     }
+    job.save_plain(Artefact::ExportJson, masked.await??).await?;
     let hazards = order.guard.iter().flat_map(|guard| guard.hazards(&footprint)).take(SHOWN_HAZARDS);
     job.report.plan = Some(PlanFacts {
         commit,
@@ -120,6 +130,7 @@ pub async fn run(job: &mut Job) -> Result<()> {
         destroy: order.destroy,
         drifted,
         effect: Some(plan.effect()),
+        undoes: order.undoes.clone(),
         slow: venue::slowness(&footprint, &order.slow_types),
         findings,
         hazards: hazards.map(|hazard| shorten(&addresses.redact(&hazard), 300)).collect(),
@@ -127,15 +138,10 @@ pub async fn run(job: &mut Job) -> Result<()> {
     Ok(())
 }
 
-async fn export(job: &mut Job, json: &RawValue, text: Option<Vec<u8>>, sensitive: &Sensitive) -> Result<()> {
+fn mask(json: &RawValue, sensitive: &Sensitive) -> Result<Vec<u8>> {
     let mut plan = serde_json::from_str(json.get())?;
     export::mask_plan(&mut plan, sensitive);
-    job.save_plain(Artefact::ExportJson, serde_json::to_vec(&plan)?).await?;
-    if let Some(text) = text {
-        let text = job.log.redact(&String::from_utf8_lossy(&text));
-        job.save_plain(Artefact::ExportText, text.into_bytes()).await?;
-    }
-    Ok(())
+    Ok(serde_json::to_vec(&plan)?)
 }
 
 /// Returns whether the plan has changes.
