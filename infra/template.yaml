@@ -15,6 +15,14 @@ Parameters:
     Type: String
     Description: The audience that those tokens must name.
     Default: plangate
+  ReviewIssuer:
+    Type: String
+    Description: The OIDC issuer that signs people in to the review page. Empty for no page.
+    Default: ""
+  ReviewClientId:
+    Type: String
+    Description: The id of a public client there, whose redirect URI is the ReviewUrl output.
+    Default: plangate-review
   RunnerTimeout:
     Type: Number
     Description: The seconds that one job may take, up to Lambda's limit.
@@ -107,6 +115,7 @@ Parameters:
 
 Conditions:
   TakesTokens: !Not [!Equals [!Ref JwtIssuer, ""]]
+  ServesPage: !Not [!Equals [!Ref ReviewIssuer, ""]]
   InVpc: !Not [!Equals [!Ref VpcId, ""]]
 
 # Every function is the same executable, and serves the handler that it is named for.
@@ -287,6 +296,54 @@ Resources:
       AuthorizationType: JWT
       AuthorizerId: !Ref ApiTokenAuthorizer
       Target: !Sub "integrations/${ApiIntegration}"
+
+  PeopleAuthorizer:
+    Type: AWS::ApiGatewayV2::Authorizer
+    Condition: ServesPage
+    Properties:
+      ApiId: !Ref Api
+      Name: people
+      AuthorizerType: JWT
+      IdentitySource: [$request.header.Authorization]
+      JwtConfiguration: {Issuer: !Ref ReviewIssuer, Audience: [!Ref ReviewClientId]}
+
+  PeopleRoute:
+    Type: AWS::ApiGatewayV2::Route
+    Condition: ServesPage
+    Properties:
+      ApiId: !Ref Api
+      RouteKey: ANY /people/{proxy+}
+      AuthorizationType: JWT
+      AuthorizerId: !Ref PeopleAuthorizer
+      Target: !Sub "integrations/${ApiIntegration}"
+
+  PageIntegration:
+    Type: AWS::ApiGatewayV2::Integration
+    Condition: ServesPage
+    Properties:
+      ApiId: !Ref Api
+      IntegrationType: AWS_PROXY
+      IntegrationUri: !GetAtt PageFunction.Arn
+      PayloadFormatVersion: "2.0"
+
+  # The page holds no data. It signs the person in, and then calls the route above.
+  PageRoute:
+    Type: AWS::ApiGatewayV2::Route
+    Condition: ServesPage
+    Properties:
+      ApiId: !Ref Api
+      RouteKey: GET /review
+      AuthorizationType: NONE
+      Target: !Sub "integrations/${PageIntegration}"
+
+  PagePermission:
+    Type: AWS::Lambda::Permission
+    Condition: ServesPage
+    Properties:
+      FunctionName: !Ref PageFunction
+      Action: lambda:InvokeFunction
+      Principal: apigateway.amazonaws.com
+      SourceArn: !Sub "arn:${AWS::Partition}:execute-api:${AWS::Region}:${AWS::AccountId}:${Api}/*"
 
   HookIntegration:
     Type: AWS::ApiGatewayV2::Integration
@@ -593,7 +650,13 @@ Resources:
               - Effect: Allow
                 Action: dynamodb:Query
                 Resource: !GetAtt Table.Arn
-                Condition: {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": ["run", "lock", "provisioner", "revision#*", "audit"]}}
+                Condition: {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": ["run", "lock", "provisioner", "revision#*", "audit", "agenda"]}}
+              # For `doctor`.
+              - {Effect: Allow, Action: "kms:DescribeKey", Resource: !GetAtt Key.Arn}
+              - {Effect: Allow, Action: "lambda:GetAccountSettings", Resource: "*"}
+              - Effect: Allow
+                Action: lambda:InvokeFunction
+                Resource: !Sub "arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:function:${AWS::StackName}-broker"
               - Effect: Allow
                 Action: dynamodb:Query
                 Resource: !Sub "${Table.Arn}/index/*"
@@ -1126,6 +1189,8 @@ Resources:
       Description: Sends events and notices, and starts what triggers and schedules call for
       Handler: courier
       Role: !GetAtt CourierRole.Arn
+      Environment:
+        Variables: {PLANGATE_REVIEW_URL: !If [ServesPage, !Sub "${Api.ApiEndpoint}/review", ""]}
       MemorySize: 1024
       Timeout: 300
       EventInvokeConfig: {MaximumRetryAttempts: 0, MaximumEventAgeInSeconds: 60}
@@ -1211,6 +1276,34 @@ Resources:
               - Effect: Allow
                 Action: secretsmanager:GetSecretValue
                 Resource: !Sub "arn:${AWS::Partition}:secretsmanager:${AWS::Region}:${AWS::AccountId}:secret:${AWS::StackName}/secrets/*"
+
+  PageFunction:
+    Type: AWS::Serverless::Function
+    Condition: ServesPage
+    Metadata: {BuildMethod: rust-cargolambda, BuildProperties: {Binary: plangate}}
+    Properties:
+      FunctionName: !Sub "${AWS::StackName}-page"
+      Description: Serves the review page
+      Handler: page
+      Role: !GetAtt PageRole.Arn
+      Environment:
+        Variables: {PLANGATE_REVIEW_ISSUER: !Ref ReviewIssuer, PLANGATE_REVIEW_CLIENT: !Ref ReviewClientId}
+
+  PageRole:
+    Type: AWS::IAM::Role
+    Condition: ServesPage
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: "sts:AssumeRole"}]
+      Policies:
+        - PolicyName: own
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: ["logs:CreateLogStream", "logs:PutLogEvents"]
+                Resource: !GetAtt Logs.Arn
 
   # ---- Runners. Users' code runs here, so their roles can only call the broker. ----
 
@@ -1585,6 +1678,7 @@ Resources:
 
 Outputs:
   ApiUrl: {Description: The value for PLANGATE_URL, Value: !GetAtt Api.ApiEndpoint}
+  ReviewUrl: {Condition: ServesPage, Description: The review page, Value: !Sub "${Api.ApiEndpoint}/review"}
   UserPolicyArn: {Description: The IAM policy for plangate's users, Value: !Ref UserPolicy}
   RunnerPolicyArn: {Description: The IAM policy for the hosts of pools, Value: !Ref RunnerPolicy}
   BucketName: {Value: !Ref Bucket}

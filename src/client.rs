@@ -171,7 +171,7 @@ impl Client {
         let digest = plangate_seal::digest_file(file)?;
         let view: UploadView = self.send(Method::POST, "/uploads", &UploadRequest { kind, digest }).await?;
         if let Some(link) = view.put {
-            let request = async || {
+            let request = || async {
                 let body = tokio::fs::File::open(file).await?;
                 Ok(self
                     .linked(Method::PUT, &link)
@@ -188,7 +188,7 @@ impl Client {
     }
 
     pub async fn download(&self, link: &Link) -> Result<Vec<u8>> {
-        let response = self.exchange(true, async || Ok(self.linked(Method::GET, link))).await?;
+        let response = self.exchange(true, || async { Ok(self.linked(Method::GET, link)) }).await?;
         Ok(response
             .error_for_status()
             .map_err(reqwest::Error::without_url)
@@ -213,7 +213,7 @@ impl Client {
     async fn call<T: DeserializeOwned>(&self, call: Call<'_>) -> Result<T> {
         let repeatable =
             call.method.is_idempotent() || call.idempotency_key.is_some() || call.path == "/uploads";
-        let response = self.exchange(repeatable, async || self.signed(&call).await).await?;
+        let response = self.exchange(repeatable, || self.signed(&call)).await?;
         let (status, body) = (response.status(), response.bytes().await?);
         if status.is_success() {
             return serde_json::from_slice(&body)
@@ -234,10 +234,10 @@ impl Client {
     }
 
     /// Tries again when the request was surely not served, or does no harm if it was.
-    async fn exchange(
+    async fn exchange<Request: Future<Output = Result<RequestBuilder>>>(
         &self,
         repeatable: bool,
-        request: impl AsyncFn() -> Result<RequestBuilder>,
+        request: impl Fn() -> Request,
     ) -> Result<Response> {
         let mut tried = 0;
         loop {

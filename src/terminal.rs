@@ -19,6 +19,7 @@ pub enum Exit {
     Invalid = 2,
     AwaitingApproval = 3,
     Drifted = 4,
+    Detached = 130,
 }
 
 impl From<&RunLine> for Exit {

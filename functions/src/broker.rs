@@ -26,6 +26,9 @@ pub async fn handle(control: &Control, event: Value) -> Result<Reply> {
     if event.get("pool").is_some() {
         return poll(control, serde_json::from_value(event)?).await;
     }
+    if let Some(roles) = event.get("roles") {
+        return control.untrusting(serde_json::from_value(roles.clone())?).await.map(Reply::Untrusting);
+    }
     let Call { caller, request } = serde_json::from_value(event)?;
     match request {
         Request::Claim { deadline } => claim(control, &caller, deadline).await,

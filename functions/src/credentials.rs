@@ -12,10 +12,12 @@ use plangate_model::{
     project::{Connector, SecretName},
 };
 
-use crate::{control::Control, project::Configured, settings::variable};
+use crate::{control::Control, launch::refusal, project::Configured, settings::variable};
 
 /// The longest that a role may last when another role assumed it. Heartbeats renew it.
 pub const SESSION_SECONDS: u16 = 3600;
+
+pub const MOST_PROBES: usize = 100;
 
 impl Control {
     pub async fn secret(&self, name: &str) -> Result<Secret> {
@@ -95,6 +97,19 @@ impl Control {
             Some(role) => assume(self.session_request(job, role), Some(role)).await.map(Some),
             None => Ok(None),
         }
+    }
+
+    /// Tries each role with a session that can do nothing, and returns those that refuse.
+    pub async fn untrusting(&self, roles: Vec<String>) -> Result<Vec<String>> {
+        let nothing =
+            r#"{"Version": "2012-10-17", "Statement": [{"Effect": "Deny", "Action": "*", "Resource": "*"}]}"#;
+        let mut refused = Vec::new();
+        for role in roles.into_iter().take(MOST_PROBES) {
+            let request =
+                self.sts.assume_role().role_arn(&role).role_session_name("plangate-doctor").policy(nothing);
+            refused.extend(refusal(assume(request, Some(&role)).await)?.err().map(|_| role));
+        }
+        Ok(refused)
     }
 
     pub async fn sessions(&self, job: &Job) -> Result<Sessions> {

@@ -11,6 +11,7 @@ mod courier;
 mod credentials;
 mod decide;
 mod deploy;
+mod doctor;
 mod drift;
 mod executions;
 mod finish;
@@ -20,6 +21,7 @@ mod lock;
 mod metrics;
 mod next;
 mod outputs;
+pub mod page;
 mod plan;
 mod policy;
 mod project;
@@ -42,7 +44,7 @@ use lambda_runtime::{Diagnostic, LambdaEvent, service_fn};
 use plangate_runner::now;
 use serde::{Serialize, de::DeserializeOwned};
 
-use self::control::Control;
+use self::{control::Control, settings::variable};
 
 /// The SDK's configuration, for functions and for runners anywhere.
 pub async fn aws() -> aws_config::SdkConfig {
@@ -58,6 +60,12 @@ pub async fn serve(handler: &str) -> Result<()> {
     let config = aws().await;
     if handler == "runner" {
         return runner::serve(&config).await;
+    }
+    if handler == "page" {
+        let (issuer, client): (String, String) =
+            (variable("PLANGATE_REVIEW_ISSUER")?, variable("PLANGATE_REVIEW_CLIENT")?);
+        let settings = serde_json::json!({"api": "people", "issuer": issuer, "client": client});
+        return lambda_http::run(page::router("/review", &settings)).await.map_err(|error| anyhow!(error));
     }
     let control: &'static Control = Box::leak(Box::new(Control::new(&config)?));
     match handler {

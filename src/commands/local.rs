@@ -4,7 +4,7 @@ use anyhow::Result;
 use plangate_model::api::StartRun;
 use serde_json::json;
 
-use super::{Session, pipelines, provisioners::read_outputs, start::conclude, toolchain};
+use super::{Session, pipelines, provisioners::read_outputs, start::follow, toolchain};
 use crate::{
     arguments::{Outputs, Push, Up},
     client::Client,
@@ -71,7 +71,7 @@ pub async fn demo(terminal: Terminal, yes: bool) -> Result<Exit> {
         (false, true) => AtApproval::Ask,
         (false, false) => AtApproval::Return,
     };
-    let exit = conclude(&session, &Follower::new(client, at_approval, true).follow(run).await?)?;
+    let exit = follow(&session, Follower::new(client, at_approval, true), run).await?;
     if exit == Exit::Succeeded && !terminal.json {
         terminal::write_json(&read_outputs(client, &Outputs { id, run: None, sensitive: false }).await?)?;
     }

@@ -1,6 +1,9 @@
 //! Sends each command to its function.
 
+mod describe;
+mod doctor;
 mod drift;
+mod init;
 mod local;
 mod pipelines;
 mod project;
@@ -10,6 +13,7 @@ mod runs;
 mod start;
 mod state;
 mod toolchain;
+mod ui;
 
 use anyhow::Result;
 use plangate_model::api::RollbackRequest;
@@ -38,6 +42,17 @@ pub async fn dispatch(arguments: Arguments, terminal: Terminal) -> Result<Exit> 
         Command::Policy(Policy::Check(options)) => project::check(terminal, &options),
         Command::Runner(options) => runner::serve(arguments.stack.as_deref(), options).await,
         Command::Job(options) => runner::job(arguments.stack.as_deref(), options).await,
+        Command::Init { folder } => init::write(terminal, &folder),
+        Command::Ui { port } => {
+            ui::serve(Session { client: Client::discover(arguments.stack.as_deref()).await?, terminal }, port)
+                .await
+        }
+        Command::Doctor => doctor::examine(arguments.stack.as_deref(), terminal).await,
+        Command::Completions { shell } => describe::completions(shell),
+        Command::Reference => describe::reference(),
+        Command::Schema => {
+            terminal::write_json(&plangate_model::pipeline::schema()).map(|()| Exit::Succeeded)
+        }
         Command::Openapi => {
             terminal::write_json(&plangate_functions::api::openapi()).map(|()| Exit::Succeeded)
         }
@@ -51,7 +66,10 @@ pub async fn dispatch(arguments: Arguments, terminal: Terminal) -> Result<Exit> 
     }
 }
 
-async fn remote(session: &Session, command: Remote) -> Result<Exit> {
+async fn remote(session: &Session, mut command: Remote) -> Result<Exit> {
+    if let Some(run) = command.run_mut() {
+        *run = runs::whole_id(&session.client, run).await?;
+    }
     match command {
         Remote::Register { file } => pipelines::register(session, &file).await,
         Remote::Unregister { name } => pipelines::unregister(session, &name).await,

@@ -5,6 +5,7 @@ use plangate_model::{
     Code, Failure, RunId,
     api::{self, RunLine, RunView, StepView},
     export::Export,
+    review,
     text::list as names,
 };
 use reqwest::Method;
@@ -12,11 +13,29 @@ use serde_json::json;
 
 use super::Session;
 use crate::{
-    arguments::{Decide, Runs, Show},
+    arguments::{Decide, Format, Runs, Show},
+    client::Client,
     follow::{read_log, read_summary, step_path},
     render::{self, table},
     terminal::{self, Exit, plain},
 };
+
+/// The id of the one run that `start` is the start of.
+pub async fn whole_id(client: &Client, start: &RunId) -> Result<RunId> {
+    if start.as_str().len() == RunId::LIMIT {
+        return Ok(start.clone());
+    }
+    match &client.list::<RunLine>("/runs", &[("prefix", Some(start.to_string()))], 50).await?[..] {
+        [] => Ok(start.clone()),
+        [only] => Ok(only.id.clone()),
+        _ => Err(Failure::new(
+            Code::Conflict,
+            format!("the ids of several runs start with `{start}`"),
+            "give more of it, as `plangate runs` shows it",
+        )
+        .into()),
+    }
+}
 
 pub async fn show(Session { client, terminal }: &Session, options: Show) -> Result<Exit> {
     let id = &options.run;
@@ -34,7 +53,12 @@ pub async fn show(Session { client, terminal }: &Session, options: Show) -> Resu
     for plan in &mut run.plans {
         plan.summary = Some(read_summary(client, id, plan).await?);
     }
-    terminal.print(&run, render::run)
+    match options.format {
+        Some(Format::Html) => terminal::write(plangate_functions::page::document(&json!({"run": run})))
+            .map(|()| Exit::Succeeded),
+        Some(Format::Markdown) => terminal.print(&run, |run| plain(&review::markdown(run, None, usize::MAX))),
+        None => terminal.print(&run, render::run),
+    }
 }
 
 pub async fn logs(Session { client, terminal }: &Session, id: &RunId, only: Option<&str>) -> Result<Exit> {
@@ -66,7 +90,7 @@ pub async fn list(session: &Session, options: Runs) -> Result<Exit> {
     let runs: Vec<RunLine> = session.client.list("/runs", &query, options.limit).await?;
     let row = |run: &RunLine| {
         [
-            run.id.to_string(),
+            run.id.short().to_owned(),
             run.pipeline.to_string(),
             run.status.to_string(),
             run.created_at.to_string(),

@@ -51,17 +51,29 @@ pub async fn start(session: &Session, path: &str, request: &impl Serialize, opti
     }
     progress(format!("Started run {} of {}", run.line.id, run.line.pipeline));
     let at_approval = if terminal::is_interactive() { AtApproval::Ask } else { AtApproval::Return };
-    conclude(session, &Follower::new(&session.client, at_approval, true).follow(run).await?)
+    follow(session, Follower::new(&session.client, at_approval, true), run).await
 }
 
 pub async fn wait(session: &Session, run: &RunId, until_done: bool) -> Result<Exit> {
     let follower =
         Follower::new(&session.client, if until_done { AtApproval::Wait } else { AtApproval::Return }, false);
-    conclude(session, &follower.follow(session.client.run(run).await?).await?)
+    follow(session, follower, session.client.run(run).await?).await
+}
+
+/// Ctrl-C leaves the run as it is.
+pub async fn follow(session: &Session, follower: Follower<'_>, run: RunView) -> Result<Exit> {
+    let id = run.line.id.short().to_owned();
+    tokio::select! {
+    run = follower.follow(run) => conclude(session, &run?),
+    Ok(()) = tokio::signal::ctrl_c() => {
+    progress(format!("\nThe run goes on. `plangate wait {id}` follows it again, and `plangate cancel {id}` stops it."));
+    Ok(Exit::Detached)
+    }
+    }
 }
 
 /// Says how the run stands, and what to do about it.
-pub fn conclude(session: &Session, run: &RunView) -> Result<Exit> {
+fn conclude(session: &Session, run: &RunView) -> Result<Exit> {
     let (id, exit) = (&run.line.id, Exit::from(&run.line));
     render::unrecorded(run).into_iter().for_each(progress);
     run.line.error.iter().for_each(terminal::explain);

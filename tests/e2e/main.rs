@@ -4,6 +4,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod access;
+mod adoption;
 mod api;
 mod approvals;
 mod archives;
@@ -28,6 +29,7 @@ mod providers;
 mod pull_requests;
 mod remote;
 mod repositories;
+mod review;
 mod rollback;
 mod runners;
 mod sealing;

@@ -1,6 +1,6 @@
 //! Runners in CodeBuild and on the user's own hosts.
 
-use std::process::{Child, Command};
+use std::process::Command;
 
 use serde_json::{Value, json};
 
@@ -9,15 +9,6 @@ use crate::support::*;
 const SOURCE: &str = "source: {path: ./tf}\nvars: {value: <+pipeline.variables.value>}";
 
 /// `plangate runner`, with credentials that can only call functions.
-struct Host(Child);
-
-impl Drop for Host {
-    fn drop(&mut self) {
-        _ = self.0.kill();
-        _ = self.0.wait();
-    }
-}
-
 fn runner(case: &Case, token: &str) -> Command {
     let exports = stack().session_of(&case.id, "host");
     stack().role_that_may(&case.id, json!("lambda:InvokeFunction"));
@@ -30,15 +21,6 @@ fn runner(case: &Case, token: &str) -> Command {
 fn pool(case: &Case) {
     case.create_secret("pool", "the pool's token");
     stack().amend(json!({"pools": {&case.id: {"token": case.fill("<+secrets.getValue('@ID@-pool')>")}}}));
-}
-
-fn join(case: &Case) -> Host {
-    Host(
-        runner(case, "the pool's token")
-            .stderr(std::fs::File::create(case.path("host.log")).unwrap())
-            .spawn()
-            .unwrap(),
-    )
 }
 
 fn builds_of(run: &Run) -> Vec<Value> {
@@ -124,12 +106,11 @@ fn a_pool_serves_only_its_token_and_its_teams_and_can_be_cancelled_and_renewed()
     case.write("other.yaml", "name: @ID@-web\nteam: web\nsteps: [{script: 'true', runner: @ID@}]");
     assert_has(case.json(&["run", "other.yaml"]).exits(1).stderr, "is not granted to team `web`");
 
-    let mut host = join(&case);
+    let host = case.background(runner(&case, "the pool's token"));
     let run = cancels_and_renews(&case, "runner: @ID@");
     assert_eq!(column(&run.view["steps"], "runner"), [case.id.as_str(); 3]);
     assert_has(case.run("failed", &["--preview"]).message(), "takes no previews");
-    assert!(Command::new("kill").arg(host.0.id().to_string()).status().unwrap().success());
-    assert!(host.0.wait().unwrap().success());
+    assert_eq!(host.signal("-TERM"), Some(0));
 }
 
 #[test]
@@ -140,7 +121,7 @@ fn off_lambda_a_dead_runner_loses_its_lease_leaves_no_engine_and_keeps_the_lock_
     let cases = ["codebuild", "@ID@"]
         .map(|venue| Case::with("dead", &applying(&format!("{SOURCE}\nrunner: {venue}")), &configuration));
     pool(&cases[1]);
-    let _host = join(&cases[1]);
+    let _host = cases[1].background(runner(&cases[1], "the pool's token"));
     let runs = cases.each_ref().map(|case| {
         case.write("hold", "");
         case.detach(&[])

@@ -77,6 +77,8 @@ pub enum Reply {
     Recorded,
     /// What a pool has waiting, if anything.
     Offer(Option<Launch>),
+    /// Those of the roles asked about that the broker may not assume.
+    Untrusting(Vec<String>),
     Refused,
 }
 

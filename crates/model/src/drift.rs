@@ -1,6 +1,7 @@
 //! Drift: when a provisioner is checked, and what a check found.
 
 use croner::Cron;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -9,7 +10,7 @@ use crate::{Digest, Failure, ProvisionerId, RunId, Span, Time, job::PlanFacts, s
 /// Checks that are due together start over this long.
 const SPREAD: u64 = 600;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Watch {
     /// Five fields of cron, or `rate(6 hours)`.
@@ -20,7 +21,7 @@ pub struct Watch {
     pub remedy: Option<Remedy>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Remedy {
     /// Applies the live revision again.

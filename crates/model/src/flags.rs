@@ -1,10 +1,11 @@
 //! The flags that a pipeline may add to the engine's commands.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{expression::Syntax, text::suggest};
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Flags {
     pub init: Vec<String>,

@@ -25,7 +25,7 @@ pub fn is_name(text: &str) -> bool {
 macro_rules! name {
     ($(#[$doc:meta])* $name:ident, $what:literal, $limit:literal) => {
         $(#[$doc])*
-        #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, ToSchema)]
+        #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, ToSchema, schemars::JsonSchema)]
         #[serde(try_from = "String")]
         pub struct $name(String);
 
@@ -81,6 +81,13 @@ name!(
 name!(StageId, "stage id", 64);
 name!(StepId, "step id", 64);
 name!(Workspace, "workspace", 90);
+
+impl RunId {
+    /// Its millisecond and ten random bits, which the command takes for the whole.
+    pub fn short(&self) -> &str {
+        &self.0[..self.0.len().min(12)]
+    }
+}
 
 impl Default for Workspace {
     fn default() -> Self {

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use indexmap::IndexMap;
+use schemars::{JsonSchema, Schema, generate::SchemaSettings, transform::RecursiveTransform};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
@@ -12,7 +13,7 @@ use crate::{
     trigger::Triggers, yaml::TextOr,
 };
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a pipeline, with `name` and `provisioners`")]
 pub struct Pipeline {
     pub name: PipelineName,
@@ -35,7 +36,7 @@ pub struct Pipeline {
 }
 
 /// Every key is optional, because `extends` and `with` give only what differs.
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Provisioner {
     pub extends: Option<String>,
@@ -71,7 +72,7 @@ pub struct Provisioner {
     pub shared_with: Option<Vec<PipelineName>>,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Source {
     pub path: Option<String>,
@@ -89,7 +90,7 @@ pub struct Source {
 }
 
 /// A var file, or a file of a backend's settings.
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct File {
     pub path: Option<String>,
@@ -112,7 +113,7 @@ impl Provisioner {
     }
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Stage {
     pub id: StageId,
@@ -123,7 +124,7 @@ pub struct Stage {
     pub on_failure: Vec<Step>,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Step {
     pub id: Option<StepId>,
@@ -164,7 +165,7 @@ pub struct Step {
     pub image: Option<String>,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Roles {
     pub plan: String,
@@ -172,7 +173,7 @@ pub struct Roles {
 }
 
 /// `destroy: ID` is a step, and `destroy: true` qualifies a plan.
-#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(from = "String")]
 pub enum Destroy {
     Flag(bool),
@@ -185,14 +186,14 @@ impl From<String> for Destroy {
     }
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Deploy {
     pub function: Option<String>,
     pub state_machine: Option<String>,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Infrastructure {
     pub definition: Option<String>,
@@ -224,6 +225,23 @@ pub struct Definition {
     /// By the `path` as the file writes it.
     #[serde(default)]
     pub uploads: BTreeMap<String, Upload>,
+}
+
+/// For editors. Draft 7 is the one that all of them read.
+pub fn schema() -> Schema {
+    // YAML's reader takes `8080` and `true` for text where text is wanted.
+    let loosen = |schema: &mut Schema| {
+        let Some(kind) = schema.get_mut("type") else { return };
+        let mut kinds = kind.as_array().cloned().unwrap_or(vec![kind.clone()]);
+        if kinds.contains(&"string".into()) {
+            kinds.extend(["number".into(), "boolean".into()]);
+            *kind = kinds.into();
+        }
+    };
+    SchemaSettings::draft07()
+        .with_transform(RecursiveTransform(loosen))
+        .into_generator()
+        .into_root_schema_for::<Pipeline>()
 }
 
 impl Pipeline {

@@ -39,6 +39,7 @@ use plangate_model::{
     job::{Purpose, Report},
 };
 
+pub use self::broker::invoke as ask_broker;
 use self::{broker::Broker, job::Job, lease::Lease};
 
 pub fn now() -> Time {

@@ -55,6 +55,12 @@ impl Keys {
         Ok(DataKey { plaintext: Secret::new(encoded(opened.plaintext)?), scope: key.scope.clone() })
     }
 
+    /// Such as `Enabled` or `PendingDeletion`.
+    pub async fn state(&self) -> Result<String> {
+        let described = self.client.describe_key().key_id(&self.key).send().await?;
+        Ok(described.key_metadata.and_then(|key| key.key_state).context("KMS gave no state")?.to_string())
+    }
+
     pub async fn unlock(&self, sealed: &Sealed) -> Result<Sealed<DataKey>> {
         Ok(sealed.with(self.unwrap(&sealed.key).await?))
     }

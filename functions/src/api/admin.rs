@@ -7,7 +7,7 @@ use axum::{
 };
 use plangate_model::{
     Code, Digest, Failure,
-    api::{ErrorBody, Page, SecretRequest, SecretView},
+    api::{ErrorBody, Health, Page, SecretRequest, SecretView},
     audit::AuditEntry,
     layout,
     project::{Configuration, InForce, Project},
@@ -109,6 +109,16 @@ pub async fn set_secret(
         stored => _ = stored?,
     }
     Ok(Json(SecretView { id }))
+}
+
+/// Checks the key, the toolchain, the quotas, the tick and the pipelines' roles. For admins.
+#[utoipa::path(get, path = "/health", responses((status = 200, body = Health), (status = "default", body = ErrorBody)))]
+pub async fn get_health(caller: Caller) -> Answer<Health> {
+    caller.require_admin()?;
+    Ok(Json(Health {
+        version: env!("CARGO_PKG_VERSION").to_owned(),
+        checks: crate::doctor::examine(&caller).await,
+    }))
 }
 
 /// The audit trail, newest first. For admins.

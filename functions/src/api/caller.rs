@@ -26,15 +26,19 @@ impl FromRequestParts<&'static Control> for Caller {
     type Rejection = ApiError;
 
     async fn from_request_parts(parts: &mut Parts, control: &&'static Control) -> Result<Self, ApiError> {
-        let authorizer = match parts.extensions.get() {
-            Some(RequestContext::ApiGatewayV2(context)) => context.authorizer.as_ref(),
-            _ => None,
+        let (authorizer, route) = match parts.extensions.get() {
+            Some(RequestContext::ApiGatewayV2(context)) => {
+                (context.authorizer.as_ref(), context.route_key.as_deref())
+            }
+            _ => (None, None),
         };
+        // The route says whose token API Gateway has checked. The path might be made to say otherwise.
+        let kind = if route == Some("ANY /people/{proxy+}") { Principal::SignedIn } else { Principal::Token };
         let iam =
             authorizer.and_then(|authorizer| authorizer.iam.as_ref()?.user_arn.clone()).map(Principal::Iam);
         let token = authorizer
             .and_then(|authorizer| authorizer.jwt.as_ref())
-            .map(|token| Principal::Token(token.claims.clone().into_iter().collect()));
+            .map(|token| kind(token.claims.clone().into_iter().collect()));
         let principal = iam.or(token).ok_or_else(|| {
             Failure::new(Code::Forbidden, "the request names no caller", "sign it, or set PLANGATE_TOKEN")
         })?;

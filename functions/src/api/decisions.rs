@@ -3,17 +3,20 @@
 use anyhow::Result;
 use axum::{
     Json,
-    extract::{Path, State},
+    extract::{Path, Query, State},
 };
+use futures::future::try_join_all;
 use plangate_model::{
     RunId, StageKey,
-    api::{Decide, ErrorBody, RunView},
+    api::{Decide, ErrorBody, Page, RunView},
     project::{Identity, Right},
+    run::{Run, Status},
     stage::{Ballot, Channel, Decision, Verdict},
     text::shorten,
 };
+use plangate_store::schema::Shelf;
 
-use super::{App, caller::Caller, error::Answer, runs::view};
+use super::{App, caller::Caller, error::Answer, paging::Paging, runs::view};
 use crate::{control::Control, now};
 
 /// Approves what the run waits on.
@@ -36,6 +39,25 @@ pub async fn reject(
     Json(request): Json<Decide>,
 ) -> Answer<RunView> {
     Ok(Json(decide(control, caller, run, request, Verdict::Reject).await?))
+}
+
+/// The runs that wait for the caller's approval, each with only those approvals.
+#[utoipa::path(get, path = "/approvals", params(Paging), responses((status = 200, body = Page<RunView>), (status = "default", body = ErrorBody)))]
+pub async fn list_mine(
+    State(control): App,
+    caller: Caller,
+    Query(paging): Query<Paging>,
+) -> Answer<Page<RunView>> {
+    let visible = |run: Run| caller.over(&run, Right::View).is_ok().then_some(run);
+    let Page { items: runs, next } =
+        paging.page(control, Shelf::runs_with(Status::AwaitingApproval), true, visible).await?;
+    let mut items = try_join_all(runs.iter().map(|run| view(control, &run.id)).collect::<Vec<_>>()).await?;
+    for (view, run) in items.iter_mut().zip(&runs) {
+        let may_approve = caller.over(run, Right::Approve).is_ok();
+        view.approvals.retain(|approval| approval.awaits(&caller.identity, &run.person, may_approve));
+    }
+    items.retain(|view| !view.approvals.is_empty());
+    Ok(Json(Page { items, next }))
 }
 
 async fn decide(

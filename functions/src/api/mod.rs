@@ -38,6 +38,8 @@ fn routes() -> OpenApiRouter<&'static Control> {
         .routes(routes!(pipelines::register, pipelines::get_pipeline, pipelines::unregister))
         .routes(routes!(admin::configure, admin::get_project))
         .routes(routes!(admin::set_secret))
+        .routes(routes!(admin::get_health))
+        .routes(routes!(decisions::list_mine))
         .routes(routes!(admin::list_audit))
         .routes(routes!(uploads::upload))
         .routes(routes!(uploads::get_toolchain, uploads::push_toolchain))
@@ -85,6 +87,6 @@ pub(crate) fn router(control: &'static Control) -> Router {
     let router =
         Router::from(routes()).route("/openapi.json", get(|_: caller::Caller| async { Json(openapi()) }));
     // API Gateway takes one kind of authorizer for a route, so tokens come in under a prefix.
-    let router = router.clone().nest("/jwt", router);
+    let router = router.clone().nest("/jwt", router.clone()).nest("/people", router);
     router.layer(DefaultBodyLimit::max(4 << 20)).layer(map_response(error::in_our_form)).with_state(control)
 }

@@ -74,6 +74,8 @@ pub async fn get_run(State(control): App, caller: Caller, Path(run): Path<RunId>
 pub struct Filter {
     pipeline: Option<PipelineName>,
     status: Option<Status>,
+    /// The start of an id. It takes the place of `cursor`.
+    prefix: Option<RunId>,
 }
 
 /// Runs, newest first.
@@ -82,16 +84,22 @@ pub async fn list_runs(
     State(control): App,
     caller: Caller,
     Query(filter): Query<Filter>,
-    Query(paging): Query<Paging>,
+    Query(mut paging): Query<Paging>,
 ) -> Answer<Page<RunLine>> {
     let shelf = match (&filter.pipeline, filter.status) {
         (Some(pipeline), _) => Shelf::runs_of(pipeline),
         (None, Some(status)) => Shelf::runs_with(status),
         (None, None) => Shelf::runs(),
     };
+    let prefix = filter.prefix.as_ref().map_or("", RunId::as_str);
+    // Ids are in order, and none has a character that sorts after this one.
+    paging.cursor = filter.prefix.as_ref().map(|prefix| format!("{prefix}~")).or(paging.cursor);
     let line = |run: Run| {
-        (filter.status.is_none_or(|status| status == run.status()) && caller.over(&run, Right::View).is_ok())
-            .then(|| run.into())
+        (run.id.as_str().starts_with(prefix)
+            && filter.status.is_none_or(|status| status == run.status())
+            && caller.over(&run, Right::View).is_ok())
+        .then(|| run.into())
     };
-    Ok(Json(paging.page(control, shelf, true, line).await?))
+    let Page { items, next } = paging.page(control, shelf, true, line).await?;
+    Ok(Json(Page { items, next: next.filter(|_| prefix.is_empty()) }))
 }

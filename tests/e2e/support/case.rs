@@ -3,7 +3,7 @@
 use std::{
     fs,
     path::PathBuf,
-    process::{Command, Stdio},
+    process::{Child, Command, Stdio},
     time::{Duration, Instant},
 };
 
@@ -16,6 +16,23 @@ pub struct Case {
     /// Names the pipeline and the provisioner. `@ID@` in a file or an argument stands for it, and `@DIR@` for the folder.
     pub id: String,
     folder: TempDir,
+}
+
+pub struct Background(Child);
+
+impl Background {
+    /// Sends the signal, and returns the exit status.
+    pub fn signal(mut self, signal: &str) -> Option<i32> {
+        assert!(Command::new("kill").args([signal, &self.0.id().to_string()]).status().unwrap().success());
+        self.0.wait().unwrap().code()
+    }
+}
+
+impl Drop for Background {
+    fn drop(&mut self) {
+        _ = self.0.kill();
+        _ = self.0.wait();
+    }
 }
 
 pub struct Ran {
@@ -77,6 +94,18 @@ impl Case {
     pub fn write(&self, name: &str, content: &str) {
         fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
         fs::write(self.path(name), self.fill(content)).unwrap();
+    }
+
+    /// Copies one of the shipped examples into the folder.
+    pub fn copy_example(&self, name: &str) {
+        let example = format!("{}/examples/{name}/.", env!("CARGO_MANIFEST_DIR"));
+        assert!(Command::new("cp").args(["-R", &example]).arg(self.path("")).status().unwrap().success());
+    }
+
+    /// Starts a command that goes on until it is dropped. What it prints is in the files `stdout` and `stderr`.
+    pub fn background(&self, mut command: Command) -> Background {
+        let [stdout, stderr] = ["stdout", "stderr"].map(|name| fs::File::create(self.path(name)).unwrap());
+        Background(command.stdout(stdout).stderr(stderr).spawn().unwrap())
     }
 
     pub fn remove(&self, name: &str) {

@@ -1,4 +1,5 @@
 mod aws;
+mod browser;
 mod case;
 mod channels;
 mod faults;
@@ -15,6 +16,7 @@ use serde_json::Value;
 
 pub use self::{
     aws::{Aws, Keys},
+    browser::Browser,
     case::{Case, Run},
     faults::Fault,
     forge::Forge,

@@ -54,7 +54,13 @@ pub fn outside() -> &'static Outside {
     static OUTSIDE: LazyLock<Outside> = LazyLock::new(|| {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
-        std::thread::spawn(move || listener.incoming().flatten().for_each(|stream| outside().serve(stream)));
+        // A browser opens connections that it may never use.
+        std::thread::spawn(move || {
+            listener
+                .incoming()
+                .flatten()
+                .for_each(|stream| _ = std::thread::spawn(|| outside().serve(stream)))
+        });
         Outside {
             url,
             key: KeyPair::generate(KeySize::Rsa2048).unwrap(),
@@ -102,6 +108,8 @@ impl Outside {
             .read_to_string(&mut body)
             .unwrap();
         let (status, body) = match target.strip_prefix("/inbox/") {
+            None if target.starts_with("/authorize?") => return self.authorize(target, &stream),
+            None if target == "/token" => self.redeem(&body),
             Some(key) => self.inbox(key, |inbox| {
                 let answer = inbox.errors.pop_front().unwrap_or(200);
                 inbox.posts.push(Post { headers, body, answer });
@@ -115,9 +123,39 @@ impl Outside {
         let (body, pause) = (body.to_string(), if status == 429 { "Retry-After: 7\r\n" } else { "" });
         _ = write!(
             stream,
-            "HTTP/1.1 {status} X\r\nContent-Type: application/json\r\nContent-Length: {}\r\n{pause}Connection: close\r\n\r\n{body}",
+            "HTTP/1.1 {status} X\r\nContent-Type: application/json\r\nContent-Length: {}\r\n{pause}Access-Control-Allow-Origin: *\r\nConnection: close\r\n\r\n{body}",
             body.len()
         );
+    }
+
+    fn fields(&self, query: &str) -> BTreeMap<String, String> {
+        Url::parse(&format!("{}/?{query}", self.url)).unwrap().query_pairs().into_owned().collect()
+    }
+
+    /// Signs the reviewer in at once. The code is what the request for its token must match.
+    fn authorize(&self, target: &str, mut stream: &TcpStream) {
+        let asked = self.fields(&target["/authorize?".len()..]);
+        assert_eq!([&asked["response_type"], &asked["code_challenge_method"]], ["code", "S256"]);
+        let code = ["client_id", "redirect_uri", "code_challenge"].map(|name| asked[name].as_str()).join(" ");
+        let back =
+            Url::parse_with_params(&asked["redirect_uri"], [("code", &code), ("state", &asked["state"])])
+                .unwrap();
+        _ = write!(
+            stream,
+            "HTTP/1.1 302 Found\r\nLocation: {back}\r\nContent-Length: 0\r\nConnection: close\r\n\r\n"
+        );
+    }
+
+    fn redeem(&self, form: &str) -> (u16, Value) {
+        let given = self.fields(form);
+        let challenge = BASE64_URL_SAFE_NO_PAD.encode(plangate_model::Digest::of(&given["code_verifier"]).0);
+        if given["code"] != format!("{} {} {challenge}", given["client_id"], given["redirect_uri"]) {
+            return (400, json!({"error": "invalid_grant"}));
+        }
+        (
+            200,
+            json!({"id_token": self.token(json!({"aud": given["client_id"], "email": "reviewer@example.com", "email_verified": true}))}),
+        )
     }
 
     fn answer(&self, url: &Url, authorization: &str) -> (u16, Value) {
@@ -140,9 +178,10 @@ impl Outside {
             })
         };
         match url.path() {
-            "/.well-known/openid-configuration" => {
-                (200, json!({"issuer": self.url, "jwks_uri": format!("{}/keys", self.url)}))
-            }
+            "/.well-known/openid-configuration" => (
+                200,
+                json!({"issuer": self.url, "jwks_uri": format!("{}/keys", self.url), "authorization_endpoint": format!("{}/authorize", self.url), "token_endpoint": format!("{}/token", self.url)}),
+            ),
             "/keys" => {
                 // In DER, a 2,048-bit modulus follows nine bytes of headers, and the exponent comes last.
                 let public = self.key.public_key().as_ref();

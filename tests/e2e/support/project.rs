@@ -15,6 +15,7 @@ use super::{outside, outside::TRACKER_TOKEN, stack::Stack};
 const PROJECT: &str = r#"
 groups:
   platform: ["arn:aws:iam::*:user/alice", "arn:aws:iam::*:user/carol", "arn:aws:iam::*:role/shared-login"]
+  reviewers: [{signed_in: {email: reviewer@example.com}}]
   security: ["arn:aws:iam::*:user/dave"]
   members: ["arn:aws:iam::*:user/member"]
   viewers: ["arn:aws:iam::*:user/viewer"]

@@ -72,6 +72,8 @@ impl Stack {
                 "RunnerSlots=24",
                 "--parameter",
                 &format!("JwtIssuer={}", outside().url),
+                "--parameter",
+                &format!("ReviewIssuer={}", outside().url),
             ],
         );
 

@@ -266,6 +266,26 @@ pub struct SecretRequest {
 }
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct Health {
+    pub version: String,
+    pub checks: Vec<Diagnosis>,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct Diagnosis {
+    pub check: String,
+    pub found: String,
+    /// How to mend it. Null if it is sound.
+    pub hint: Option<String>,
+}
+
+impl Diagnosis {
+    pub fn new(check: &str, sound: bool, found: impl ToString, hint: &str) -> Self {
+        Self { check: check.to_owned(), found: found.to_string(), hint: (!sound).then(|| hint.to_owned()) }
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct SecretView {
     /// Its name in Secrets Manager.
     pub id: String,

@@ -12,6 +12,8 @@ use crate::{
     export::Export,
     gate::Gate,
     intent::Intent,
+    project::Identity,
+    rollback::Undone,
     run::{Run, Status},
     spec::{Action, ApprovalSpec, Kind, RunSpec},
     stage::{Decision, Planned, Stage, Step, StepStatus},
@@ -95,6 +97,9 @@ pub struct PlanView {
     pub findings: Vec<Finding>,
     #[serde(default)]
     pub drifted: Option<Drifted>,
+    /// For a rollback: the revisions that it undoes, or the last ten.
+    #[serde(default)]
+    pub undoes: Vec<Undone>,
     /// For a run that a merge started.
     #[serde(default)]
     pub previewed: Option<PreviewedView>,
@@ -245,6 +250,7 @@ impl PlanView {
             output_changes: facts.output_changes,
             summary: None,
             drifted: facts.drifted,
+            undoes: facts.undoes,
             previewed: spec.previewed.as_ref().filter(|_| !step.undoes).map(|previewed| PreviewedView {
                 pull_request: previewed.number,
                 same: step.is_as(previewed),
@@ -254,6 +260,18 @@ impl PlanView {
 }
 
 impl ApprovalView {
+    /// Whether it waits, and an approval by `who` would count. `starter` is the person who started the run.
+    pub fn awaits(&self, who: &Identity, starter: &str, may_approve: bool) -> bool {
+        let counts = |gate: &Gate| {
+            gate.admits(&who.groups)
+                && (may_approve || !gate.groups.is_empty())
+                && (gate.allow_starter || who.person != starter)
+        };
+        self.waiting
+            && self.gates.iter().any(counts)
+            && self.decisions.iter().all(|decision| decision.person != who.person)
+    }
+
     fn new(stage: &StageId, step: &Step, spec: &RunSpec) -> Option<Self> {
         let approval = step.approval.as_ref()?;
         let Action::Approval(ApprovalSpec { message, inputs, .. }) =

@@ -14,6 +14,8 @@ use crate::{
 pub enum Principal {
     Iam(String),
     Token(BTreeMap<String, String>),
+    /// On the review page.
+    SignedIn(BTreeMap<String, String>),
 }
 
 #[derive(Clone, Debug)]
@@ -42,6 +44,17 @@ fn covers(pattern: &str, wanted: &str) -> bool {
     fits(pattern, wanted) && (!pattern.contains(":role/") || fits(name(pattern), name(wanted)))
 }
 
+/// The values of an ID token's claim. API Gateway writes a list as `[a b]`.
+fn vouched<'a>(claims: &'a BTreeMap<String, String>, name: &str) -> Vec<&'a str> {
+    let unverified = name == "email"
+        && claims.get("email_verified").is_some_and(|said| !said.eq_ignore_ascii_case("true"));
+    let Some(value) = claims.get(name).filter(|_| !unverified) else { return Vec::new() };
+    value
+        .strip_prefix('[')
+        .and_then(|rest| rest.strip_suffix(']'))
+        .map_or(vec![value], |list| list.split(' ').collect())
+}
+
 impl Identity {
     /// For a run that a trigger starts. The pipeline's owner has allowed it, so no right is asked for.
     pub fn automatic(name: &str) -> Self {
@@ -67,6 +80,9 @@ impl Project {
             (Member::Token { claims }, Principal::Token(given)) => {
                 claims.iter().all(|(name, pattern)| given.get(name).is_some_and(|value| fits(pattern, value)))
             }
+            (Member::Person { signed_in }, Principal::SignedIn(given)) => signed_in
+                .iter()
+                .all(|(name, pattern)| vouched(given, name).into_iter().any(|value| fits(pattern, value))),
             _ => false,
         };
         let groups: BTreeSet<String> = self
@@ -82,11 +98,16 @@ impl Project {
                 Ok(Identity { name: arn.clone(), person: self.person(arn), groups, is_admin })
             }
             // A public issuer signs tokens for anyone at all.
-            Principal::Token(_) if groups.is_empty() => Err(Failure::new(
+            Principal::Token(_) | Principal::SignedIn(_) if groups.is_empty() => Err(Failure::new(
                 Code::Forbidden,
                 "the token's claims are in no group",
                 "an admin adds them under `groups`",
             )),
+            Principal::SignedIn(claims) => {
+                let known =
+                    ["email", "sub"].iter().find_map(|name| vouched(claims, name).pop()).unwrap_or_default();
+                Ok(Identity { name: format!("oidc:{known}"), person: known.to_lowercase(), groups, is_admin })
+            }
             Principal::Token(claims) => {
                 let name = format!("jwt:{}", claims.get("sub").map_or("", String::as_str));
                 Ok(Identity { person: name.clone(), name, groups, is_admin })
@@ -228,6 +249,28 @@ mod tests {
         assert_eq!(
             [may("", None), may(teams, Some("web")), may(teams, Some("data")), may(teams, None)],
             [true, true, false, false]
+        );
+    }
+
+    #[test]
+    fn a_sign_in_counts_by_its_verified_claims_and_is_never_a_jobs_token() {
+        let project = Project::read("groups: {ops: [{signed_in: {email: '*@example.com'}}, {signed_in: {groups: ops}}], ci: [{claims: {sub: job}}]}").unwrap();
+        let who = |kind: fn(_) -> Principal, claims: &[(&str, &str)]| {
+            let claims = claims.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect();
+            project.identify(&kind(claims), &[]).ok().map(|identity| identity.person)
+        };
+        assert_eq!(who(Principal::SignedIn, &[("email", "Ops@example.com")]).unwrap(), "ops@example.com");
+        assert_eq!(who(Principal::SignedIn, &[("sub", "7"), ("groups", "[all ops]")]).unwrap(), "7");
+        assert_eq!(
+            who(Principal::SignedIn, &[("email", "ops@example.com"), ("email_verified", "false")]),
+            None
+        );
+        assert_eq!(
+            [
+                who(Principal::SignedIn, &[("sub", "job")]),
+                who(Principal::Token, &[("email", "ops@example.com")])
+            ],
+            [None, None]
         );
     }
 

@@ -63,6 +63,7 @@ pub struct Project {
 pub enum Member {
     Arn(String),
     Token { claims: BTreeMap<String, String> },
+    Person { signed_in: BTreeMap<String, String> },
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -167,15 +168,17 @@ impl Project {
                     {
                         fault(
                             place,
-                            "a member is an ARN pattern, {claims: ...}, github:NAME or gitlab:NAME",
+                            "a member is an ARN pattern, {claims: ...}, {signed_in: ...}, github:NAME or gitlab:NAME",
                             "write arn:aws:iam::*:user/NAME",
                         )
                     }
-                    Member::Token { claims } if claims.is_empty() => fault(
-                        place,
-                        "with no claims, every token of the issuer would match",
-                        "name at least one claim",
-                    ),
+                    Member::Token { claims } | Member::Person { signed_in: claims } if claims.is_empty() => {
+                        fault(
+                            place,
+                            "with no claims, every token of the issuer would match",
+                            "name at least one claim",
+                        )
+                    }
                     _ => {}
                 }
             }

@@ -67,11 +67,16 @@ pub fn cautions(plan: &PlanView) -> Vec<String> {
         }
         None => format!("! These changes were not previewed in pull request {}", previewed.pull_request),
     });
+    let undone = plan
+        .undoes
+        .iter()
+        .map(|undone| format!("Undoes revision {}, of run {}", undone.revision, undone.run));
     plan.findings
         .iter()
         .map(finding)
         .chain(plan.hazards.iter().map(|hazard| format!("! {hazard}")))
         .chain(previewed)
+        .chain(undone)
         .collect()
 }
 

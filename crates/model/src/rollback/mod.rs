@@ -38,6 +38,13 @@ pub struct Guard {
     pub doubts: Vec<String>,
 }
 
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
+pub struct Undone {
+    pub revision: u32,
+    pub run: RunId,
+    pub commit: Option<String>,
+}
+
 /// A revision with what it sealed.
 pub struct Opened {
     pub revision: Revision,
@@ -163,5 +170,11 @@ pub fn replan(base: &Opened, later: &[Opened], destroy: bool, mut guard: Option<
             guard.doubts.push(format!("revision {} was applied to some targets only", base.revision.number))
         });
     }
-    PlanOrder { since: Some(since), guard, ..order }
+    let undone = |Opened { revision, .. }: &Opened| Undone {
+        revision: revision.number,
+        run: revision.run().clone(),
+        commit: revision.commit.clone(),
+    };
+    let undoes = later.iter().rev().filter(|_| guard.is_some()).take(10).map(undone).collect();
+    PlanOrder { since: Some(since), guard, undoes, ..order }
 }

@@ -1,27 +1,18 @@
 //! A job: one piece of work for one runner, from its slot to its report.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    fmt,
+mod order;
+mod report;
+
+pub use self::{
+    order::{ExportedFile, Grant, PlanOrder, Powers, ScriptOrder},
+    report::{Artefact, PlanFacts, PolicyInput, Report},
 };
 
 use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
 
 use crate::{
-    Code, Digest, Failure, ProvisionerId, Span, StepKey, Time,
-    checks::{Checks, Finding},
-    drift::{Drifted, Errand},
-    engine::EngineName,
-    export::Export,
-    expression::Expression,
-    layout,
-    redact::Sensitive,
-    rollback::{Guard, Since},
-    sealed::{Sealed, WrappedKey},
-    spec::{Access, Inputs, ScriptSpec},
-    summary::Changes,
-    toolchain::Tools,
+    Code, Digest, Failure, Span, Time, layout,
+    sealed::Sealed,
     venue::{Site, Venue},
 };
 
@@ -46,190 +37,6 @@ impl Purpose {
     pub fn writes(self) -> bool {
         !matches!(self, Self::Plan | Self::Preview)
     }
-}
-
-/// What a plan job is told, and the apply of that plan too. It is stored sealed.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct PlanOrder {
-    pub provisioner: ProvisionerId,
-    /// With outputs bound, and secrets still by reference.
-    pub inputs: Inputs,
-    pub tools: Tools,
-    pub destroy: bool,
-    /// Set when the source is a revision's.
-    pub since: Option<Since>,
-    pub commit: Option<String>,
-    /// The variables of later revisions, for the declarations that are carried over from them.
-    pub later_vars: BTreeMap<String, Expression>,
-    pub guard: Option<Guard>,
-    pub checks: Checks,
-    /// Set when the source is the live revision's, for drift.
-    #[serde(default)]
-    pub errand: Option<Errand>,
-    #[serde(default)]
-    pub slow_types: Vec<String>,
-}
-
-impl PlanOrder {
-    pub fn new(provisioner: ProvisionerId, inputs: Inputs, tools: Tools, destroy: bool) -> Self {
-        Self {
-            provisioner,
-            inputs,
-            tools,
-            destroy,
-            since: None,
-            commit: None,
-            later_vars: BTreeMap::new(),
-            guard: None,
-            checks: Checks::default(),
-            errand: None,
-            slow_types: Vec::new(),
-        }
-    }
-
-    /// What the job of one phase may have.
-    pub fn powers(&self, access: &Access) -> Powers {
-        Powers::new(
-            &access.role,
-            self.inputs.shared().chain(self.later_vars.values()).chain(access.env.values()),
-        )
-    }
-
-    pub fn expressions(&self) -> impl Iterator<Item = &Expression> {
-        self.inputs.expressions().chain(self.later_vars.values())
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct ScriptOrder {
-    pub script: ScriptSpec,
-    pub tools: Tools,
-    /// The script's references to these are left for the runner to bind.
-    #[serde(default)]
-    pub files: Vec<ExportedFile>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct ExportedFile {
-    pub step: StepKey,
-    pub export: Export,
-    pub digest: Digest,
-}
-
-/// What a job leaves in the bucket.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Artefact {
-    /// The plan file with its working directory.
-    Plan,
-    /// The source after `init` and before `plan`, which a revision keeps.
-    Source,
-    /// This and the exports are not sealed: they hold nothing sensitive.
-    Summary,
-    ExportJson,
-    ExportText,
-    /// The plan as JSON, for the policies.
-    PlanJson,
-    Footprint,
-    Outputs,
-    /// Who started the engine on the plan, and when. It is written before the engine starts.
-    Start,
-    /// What the state holds after an apply that failed.
-    Inventory,
-}
-
-impl fmt::Display for Artefact {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(formatter)
-    }
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Report {
-    pub failure: Option<Failure>,
-    pub artefacts: BTreeMap<Artefact, Digest>,
-    pub plan: Option<PlanFacts>,
-    /// The engine was started on the plan, so something may have changed.
-    pub applied: bool,
-    /// The state may lack what the engine did: it was killed, or could not save.
-    pub unsettled: bool,
-    #[serde(default)]
-    pub took: Option<Span>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct PlanFacts {
-    pub commit: Option<String>,
-    /// Of the sources of its var files and backend settings, by their ids.
-    #[serde(default)]
-    pub commits: BTreeMap<String, String>,
-    #[serde(default)]
-    pub engine: EngineName,
-    /// `None` for a plan to replace the state file.
-    pub engine_version: Option<String>,
-    pub managed_state: bool,
-    /// The engine's own verdict on whether there is anything to apply.
-    pub has_changes: bool,
-    pub changes: Changes,
-    pub output_changes: u32,
-    pub destroy: bool,
-    /// The first few reasons why it may not be applied unattended.
-    pub hazards: Vec<String>,
-    pub findings: Vec<Finding>,
-    #[serde(default)]
-    pub drifted: Option<Drifted>,
-    /// The same for two plans that would do the same, sensitive values and all. It is never shown.
-    #[serde(default)]
-    pub effect: Option<Digest>,
-    /// Why its apply may take long.
-    #[serde(default)]
-    pub slow: Option<String>,
-}
-
-/// What the broker hands to the runner that claims the job.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Grant {
-    pub order: Sealed,
-    /// A sealed archive to start from.
-    pub input: Option<Sealed>,
-    /// An uploaded source to start from.
-    pub upload: Option<Digest>,
-    /// Those that hold its var files.
-    #[serde(default)]
-    pub more_uploads: BTreeSet<Digest>,
-    /// Whether it reads what the run's plans exported.
-    #[serde(default)]
-    pub reads_exports: bool,
-    /// Seals the job's artefacts.
-    pub key: WrappedKey,
-    pub powers: Powers,
-    /// For the apply of this job's plan.
-    pub apply_powers: Powers,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Powers {
-    pub role: Option<String>,
-    pub secrets: BTreeSet<String>,
-    #[serde(default)]
-    pub connectors: BTreeSet<String>,
-}
-
-impl Powers {
-    pub fn new<'a>(role: &Option<String>, expressions: impl Iterator<Item = &'a Expression>) -> Self {
-        Self {
-            role: role.clone(),
-            secrets: expressions.flat_map(Expression::secrets).map(str::to_owned).collect(),
-            connectors: BTreeSet::new(),
-        }
-    }
-}
-
-/// What the policies are run on, with the values to keep out of their messages.
-#[derive(Serialize, Deserialize)]
-pub struct PolicyInput {
-    pub plan: Box<RawValue>,
-    pub sensitive: Sensitive,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

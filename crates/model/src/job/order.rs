@@ -1,0 +1,127 @@
+//! What a job is told, and what it may have.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Digest, ProvisionerId, StepKey,
+    checks::Checks,
+    drift::Errand,
+    export::Export,
+    expression::Expression,
+    rollback::{Guard, Since, Undone},
+    sealed::{Sealed, WrappedKey},
+    spec::{Access, Inputs, ScriptSpec},
+    toolchain::Tools,
+};
+
+/// What a plan job is told, and the apply of that plan too. It is stored sealed.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PlanOrder {
+    pub provisioner: ProvisionerId,
+    /// With outputs bound, and secrets still by reference.
+    pub inputs: Inputs,
+    pub tools: Tools,
+    pub destroy: bool,
+    /// Set when the source is a revision's.
+    pub since: Option<Since>,
+    pub commit: Option<String>,
+    /// The variables of later revisions, for the declarations that are carried over from them.
+    pub later_vars: BTreeMap<String, Expression>,
+    pub guard: Option<Guard>,
+    pub checks: Checks,
+    /// Set when the source is the live revision's, for drift.
+    #[serde(default)]
+    pub errand: Option<Errand>,
+    #[serde(default)]
+    pub slow_types: Vec<String>,
+    #[serde(default)]
+    pub undoes: Vec<Undone>,
+}
+
+impl PlanOrder {
+    pub fn new(provisioner: ProvisionerId, inputs: Inputs, tools: Tools, destroy: bool) -> Self {
+        Self {
+            provisioner,
+            inputs,
+            tools,
+            destroy,
+            since: None,
+            commit: None,
+            later_vars: BTreeMap::new(),
+            guard: None,
+            checks: Checks::default(),
+            errand: None,
+            slow_types: Vec::new(),
+            undoes: Vec::new(),
+        }
+    }
+
+    /// What the job of one phase may have.
+    pub fn powers(&self, access: &Access) -> Powers {
+        Powers::new(
+            &access.role,
+            self.inputs.shared().chain(self.later_vars.values()).chain(access.env.values()),
+        )
+    }
+
+    pub fn expressions(&self) -> impl Iterator<Item = &Expression> {
+        self.inputs.expressions().chain(self.later_vars.values())
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ScriptOrder {
+    pub script: ScriptSpec,
+    pub tools: Tools,
+    /// The script's references to these are left for the runner to bind.
+    #[serde(default)]
+    pub files: Vec<ExportedFile>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ExportedFile {
+    pub step: StepKey,
+    pub export: Export,
+    pub digest: Digest,
+}
+
+/// What the broker hands to the runner that claims the job.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Grant {
+    pub order: Sealed,
+    /// A sealed archive to start from.
+    pub input: Option<Sealed>,
+    /// An uploaded source to start from.
+    pub upload: Option<Digest>,
+    /// Those that hold its var files.
+    #[serde(default)]
+    pub more_uploads: BTreeSet<Digest>,
+    /// Whether it reads what the run's plans exported.
+    #[serde(default)]
+    pub reads_exports: bool,
+    /// Seals the job's artefacts.
+    pub key: WrappedKey,
+    pub powers: Powers,
+    /// For the apply of this job's plan.
+    pub apply_powers: Powers,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Powers {
+    pub role: Option<String>,
+    pub secrets: BTreeSet<String>,
+    #[serde(default)]
+    pub connectors: BTreeSet<String>,
+}
+
+impl Powers {
+    pub fn new<'a>(role: &Option<String>, expressions: impl Iterator<Item = &'a Expression>) -> Self {
+        Self {
+            role: role.clone(),
+            secrets: expressions.flat_map(Expression::secrets).map(str::to_owned).collect(),
+            connectors: BTreeSet::new(),
+        }
+    }
+}

@@ -1,0 +1,102 @@
+//! Checks a deployment from the inside.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Result, bail};
+use plangate_model::{
+    api::Diagnosis, broker::Reply, provisioner::Registration, spec::Action, text::list, toolchain::Toolchain,
+};
+use plangate_store::{Listing, schema::Shelf};
+use serde_json::json;
+
+use crate::{
+    api::{Caller, specs},
+    control::Control,
+    credentials::MOST_PROBES,
+    launch::refusal,
+    now,
+    settings::function,
+};
+
+/// More would not fit in the API's 30 seconds.
+const MOST_PIPELINES: i32 = 200;
+
+pub async fn examine(caller: &Caller) -> Vec<Diagnosis> {
+    let control = caller.control;
+    let (key, toolchain, quota, tick, roles) =
+        tokio::join!(key(control), toolchain(control), quota(control), tick(control), roles(caller));
+    let checks = [
+        ("key", key, "enable the stack's KMS key, and cancel its deletion if one is pending"),
+        ("toolchain", toolchain, "run `plangate toolchain push`"),
+        (
+            "quotas",
+            quota,
+            "ask Service Quotas for more concurrent Lambda executions, or lower RunnerSlots and DriftSlots",
+        ),
+        ("tick", tick, "enable the tick's EventBridge rule, and read the stack's log group"),
+        (
+            "roles",
+            roles,
+            "each must exist, and trust the stack's BrokerRoleArn; infra/roles.yaml makes such roles",
+        ),
+    ];
+    let diagnose = |(check, result, hint): (&str, Result<(bool, String)>, &str)| {
+        let (sound, found) = result.unwrap_or_else(|error| (false, format!("{error:#}")));
+        Diagnosis::new(check, sound, found, hint)
+    };
+    checks.into_iter().map(diagnose).collect()
+}
+
+async fn key(control: &Control) -> Result<(bool, String)> {
+    let state = control.keys.state().await?;
+    Ok((state == "Enabled", format!("it is {}", state.to_lowercase())))
+}
+
+async fn toolchain(control: &Control) -> Result<(bool, String)> {
+    let toolchain = control.records.get_or(Toolchain::default()).await?;
+    let found = format!(
+        "OpenTofu: {}; provider packages: {}",
+        list(toolchain.opentofu.keys()),
+        toolchain.providers.len()
+    );
+    Ok((toolchain.git.is_some() && toolchain.default_opentofu.is_some(), found))
+}
+
+async fn quota(control: &Control) -> Result<(bool, String)> {
+    let limit = control.lambda.get_account_settings().send().await?.account_limit;
+    let free =
+        limit.and_then(|limit| limit.unreserved_concurrent_executions).unwrap_or(0).unsigned_abs() as usize;
+    let needed = 2 * (control.settings.slots.runners + control.settings.slots.checks);
+    Ok((free >= needed, format!("Lambda allows {free} executions at once, and the slots need {needed}")))
+}
+
+async fn tick(control: &Control) -> Result<(bool, String)> {
+    let late = control.due(1).await?.pop().map_or(0, |chore| chore.at.until(now()).as_secs());
+    Ok((late < 900, format!("checks and notices are {late} s behind")))
+}
+
+async fn roles(caller: &Caller) -> Result<(bool, String)> {
+    let (control, mut roles) = (caller.control, BTreeSet::new());
+    let listing =
+        Listing { shelf: Shelf::pipelines(), after: None, limit: MOST_PIPELINES, newest_first: false };
+    for entry in control.records.page::<Registration>(listing).await?.0 {
+        // One that needs variables cannot say which roles it would use.
+        let Ok(spec) = refusal(specs::with_defaults(caller, &entry).await)? else { continue };
+        roles.extend(
+            spec.plans()
+                .flat_map(|(_, inputs)| [inputs.plan.role.clone(), inputs.apply.role.clone()])
+                .flatten(),
+        );
+        let steps = spec.stages().flat_map(|stage| &stage.steps);
+        roles.extend(steps.filter_map(|step| {
+            if let Action::Script(script) = &step.action { script.role.clone() } else { None }
+        }));
+    }
+    let broker = function(&control.settings.stack, "broker");
+    let Reply::Untrusting(refused) =
+        plangate_runner::ask_broker(&control.lambda, &broker, &json!({"roles": roles})).await?
+    else {
+        bail!("the broker gave another answer")
+    };
+    Ok((refused.is_empty(), format!("{} tried; refused: {}", roles.len().min(MOST_PROBES), list(&refused))))
+}

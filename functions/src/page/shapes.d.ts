@@ -1,0 +1,31 @@
+// What the page reads of the API's answers. docs/openapi.json has all of it.
+
+interface Settings { api?: string; issuer?: string; client?: string; run?: Run }
+/** `refresh` gives the milliseconds until it is due again, or null. */
+interface View { element: HTMLElement; refresh(): Promise<number | null> }
+
+interface Run {
+  id: string; pipeline: string; status: string; starter: string; created_at: string; ended_at: string | null; drift?: string;
+  error: { message: string; hint: string } | null; intent: { command: string; options?: { preview: boolean } };
+  steps: Step[]; plans: Plan[]; approvals: Approval[]; unrecorded: { address: string; import_block: string | null }[];
+}
+interface Step { stage: string; id: string; status: string; note: string | null; has_log: boolean; started_at: string | null; ended_at: string | null }
+interface Approval {
+  stage: string; step: string; message: string; waiting: boolean; digest: string | null; expires_at: string | null; plans: string[]; asks_for: string[];
+  gates: { minimum: number; groups: string[]; allow_starter: boolean }[]; decisions: { verdict: string; by: string; comment: string | null }[];
+}
+interface Plan {
+  stage: string; step: string; provisioner: string; digest: string; engine: string | null; commit: string | null; has_changes: boolean;
+  changes: Record<string, number>; hazards: string[]; findings: { level: string; source: string; message: string }[]; summary?: Summary;
+  previewed: { pull_request: number; same: boolean | null } | null; undoes: { revision: number; run: string; commit: string | null }[];
+}
+interface Difference { before: string | null; after: string | null; forces_replacement?: boolean }
+interface Summary { resources: Resource[]; drift: Resource[]; outputs: (Difference & { name: string })[] }
+interface Resource {
+  address: string; action: string; moved_from: string | null; imported: boolean; deposed: string | null; reason: string | null;
+  forced_by: string[]; attributes: (Difference & { path: string })[]; omitted_attributes: number;
+}
+interface Provisioner { id: string; pipeline: string | null; revision: number | null; commit: string | null; drift: { status: string; at: string; run: string | null } | null }
+interface HeldLock { provisioner: string; holder: { run: string }; queue: { run: string }[] }
+interface Revision { number: number; at: string; run: string; commit: string | null; live: boolean; complete: boolean; destroyed: boolean; changed: boolean }
+interface Output { sensitive: boolean; value: unknown; link: object | null }

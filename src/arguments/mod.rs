@@ -1,0 +1,190 @@
+//! The command line.
+
+mod options;
+
+pub use self::options::*;
+use std::path::PathBuf;
+
+use clap::{Parser, Subcommand};
+use plangate_model::{PipelineName, ProvisionerId, RunId};
+
+/// Plan, approve and apply OpenTofu or Terraform in your own AWS account.
+#[derive(Parser)]
+#[command(
+    name = "plangate",
+    version,
+    after_help = "\
+Exit status: 0 succeeded, 1 failed or refused, 2 wrong usage or an invalid file, 3 awaiting approval, 4 drift found."
+)]
+pub struct Arguments {
+    /// Print one JSON document on standard output
+    #[arg(long, global = true)]
+    pub json: bool,
+    /// Find the API by its stack's name, rather than by PLANGATE_URL
+    #[arg(long, global = true, value_name = "NAME")]
+    pub stack: Option<String>,
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Start the local stack and take an example through plan, approval, apply and outputs
+    Demo {
+        /// Approve without asking
+        #[arg(long)]
+        yes: bool,
+    },
+    /// Manage the local stack, which runs on this machine with no AWS account
+    #[command(subcommand)]
+    Local(Local),
+    /// Write pipeline.yaml for the root modules in a folder
+    Init {
+        #[arg(default_value = ".")]
+        folder: PathBuf,
+    },
+    /// Check a pipeline file, ours or Harness's, with no network
+    Validate { file: PathBuf },
+    /// Print a Harness pipeline in plangate's own form
+    Convert { file: PathBuf },
+    /// Try policies on a plan, with no network
+    #[command(subcommand)]
+    Policy(Policy),
+    /// Run a pool's jobs on this host, one at a time, with the token in PLANGATE_POOL_TOKEN
+    Runner(Runner),
+    #[command(hide = true)]
+    Job(Job),
+    /// Serve the review page on 127.0.0.1
+    Ui {
+        /// The port [default: any that is free]
+        #[arg(long, default_value_t = 0, hide_default_value = true)]
+        port: u16,
+    },
+    /// Check a deployment, and say how to mend each fault; for admins
+    Doctor,
+    /// Print a completion script for a shell
+    Completions { shell: clap_complete::Shell },
+    /// Print the JSON Schema of a pipeline file, for editors
+    Schema,
+    /// Print every command and option as Markdown
+    Reference,
+    /// Print the API's OpenAPI document
+    Openapi,
+    #[command(flatten)]
+    Remote(Remote),
+}
+
+/// The commands that call the API.
+#[derive(Subcommand)]
+pub enum Remote {
+    /// Register a pipeline file, and upload its local sources
+    Register { file: PathBuf },
+    /// Remove a pipeline and free its identifiers; state is kept
+    Unregister { name: PipelineName },
+    /// List the registered pipelines
+    Pipelines,
+    /// Start a run and follow it
+    Run(Run),
+    /// Wait until a run has ended or awaits approval
+    Wait {
+        run: RunId,
+        /// Wait through approvals too
+        #[arg(long)]
+        until_done: bool,
+    },
+    /// Show a run's steps, plans and approvals
+    Show(Show),
+    /// Print a run's logs
+    Logs {
+        run: RunId,
+        /// Only this step: STEP or STAGE/STEP
+        #[arg(long)]
+        step: Option<String>,
+    },
+    /// List runs, newest first
+    Runs(Runs),
+    /// List the locks that are held, with their queues
+    Locks,
+    /// Approve what a run waits on
+    Approve(Decide),
+    /// Reject what a run waits on
+    Reject(Decide),
+    /// Stop a run; an apply in progress is interrupted and saves its state
+    Cancel {
+        run: RunId,
+        /// Keep this text with the run
+        #[arg(long)]
+        comment: Option<String>,
+    },
+    /// Start a new run of what an ended run was asked to do, with a new plan
+    Retry {
+        run: RunId,
+        #[command(flatten)]
+        start: Start,
+    },
+    /// Plan an earlier revision against today's state, and apply it
+    Rollback {
+        id: ProvisionerId,
+        /// The revision's number [default: the one before the last change]
+        #[arg(long, value_name = "REVISION")]
+        to: Option<u32>,
+        #[command(flatten)]
+        start: Start,
+    },
+    /// Destroy all that a provisioner holds
+    Destroy {
+        id: ProvisionerId,
+        #[command(flatten)]
+        start: Start,
+    },
+    /// Record a first revision for existing state, from a plan with no changes
+    Adopt(Adopt),
+    /// List a provisioner's revisions, newest first
+    Revisions { id: ProvisionerId },
+    /// Break a provisioner's lock by cancelling its holder, for admins
+    Unlock {
+        id: ProvisionerId,
+        /// Keep this text with the run
+        #[arg(long)]
+        comment: Option<String>,
+    },
+    /// Print a provisioner's outputs as a JSON object
+    Outputs(Outputs),
+    /// Work with a provisioner's state
+    #[command(subcommand)]
+    State(State),
+    /// Find and mend what has changed outside
+    #[command(subcommand)]
+    Drift(Drift),
+    /// Put a project file in force, for admins
+    Configure { file: PathBuf },
+    /// Manage the secrets that pipelines refer to
+    #[command(subcommand)]
+    Secret(Secret),
+    /// List who started, decided, changed and read what, newest first, for admins
+    Audit {
+        /// At most this many
+        #[arg(long, default_value_t = 100)]
+        limit: usize,
+    },
+    /// Manage the programs that runners use
+    #[command(subcommand)]
+    Toolchain(Toolchain),
+}
+
+impl Remote {
+    /// The run that it names, if any.
+    pub fn run_mut(&mut self) -> Option<&mut RunId> {
+        match self {
+            Self::Wait { run, .. }
+            | Self::Logs { run, .. }
+            | Self::Cancel { run, .. }
+            | Self::Retry { run, .. }
+            | Self::Show(Show { run, .. })
+            | Self::Approve(Decide { run, .. })
+            | Self::Reject(Decide { run, .. }) => Some(run),
+            Self::Outputs(options) => options.run.as_mut(),
+            _ => None,
+        }
+    }
+}

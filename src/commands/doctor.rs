@@ -1,0 +1,41 @@
+//! `doctor`.
+
+use anyhow::Result;
+use plangate_model::{
+    Failure,
+    api::{Diagnosis, Health},
+};
+
+use crate::{
+    client::Client,
+    terminal::{Exit, Terminal, plain},
+};
+
+pub async fn examine(stack: Option<&str>, terminal: Terminal) -> Result<Exit> {
+    let asked = async { Client::discover(stack).await?.get::<Health>("/health", &[]).await };
+    let checks = match asked.await.map_err(anyhow::Error::downcast::<Failure>) {
+        Err(failure) => {
+            let Failure { message, hint, .. } = failure?;
+            vec![Diagnosis::new("credentials", false, message, &hint)]
+        }
+        Ok(Health { version, checks }) => {
+            let own = env!("CARGO_PKG_VERSION");
+            let versions = Diagnosis::new(
+                "versions",
+                version == own,
+                format!("the command is {own}, and the deployment {version}"),
+                "deploy and install the same release",
+            );
+            [Diagnosis::new("credentials", true, "the API takes you for an admin", ""), versions]
+                .into_iter()
+                .chain(checks)
+                .collect()
+        }
+    };
+    let line = |Diagnosis { check, found, hint }: &Diagnosis| match hint {
+        None => format!("ok     {check}: {found}\n"),
+        Some(hint) => format!("FAULT  {check}: {found}\n       hint: {hint}\n"),
+    };
+    terminal.print(&checks, |checks| plain(&checks.iter().map(line).collect::<String>()))?;
+    Ok(if checks.iter().all(|check| check.hint.is_none()) { Exit::Succeeded } else { Exit::Failed })
+}

@@ -1,0 +1,94 @@
+//! `ui`: the review page on loopback, with the API behind it.
+//!
+//! A call must carry a key that is only ever printed. So another site cannot make one, and neither can another user
+//! of this machine, who could have read the key in the arguments of a browser that this command started.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use anyhow::{Context, Result};
+use axum::{
+    Json, Router,
+    body::Bytes,
+    extract::{Path, Query, State},
+    http::{HeaderMap, Method, StatusCode},
+    routing::any,
+};
+use plangate_model::{Code, Failure, ids::is_name, signature};
+use serde_json::{Value, json};
+use tokio::net::TcpListener;
+
+use super::Session;
+use crate::{
+    client::Client,
+    terminal::{Exit, progress},
+};
+
+struct Relay {
+    client: Client,
+    authorization: String,
+}
+
+/// What the page uses. State, secrets and settings are out of its reach.
+fn is_for_review(method: &Method, path: &str) -> bool {
+    let parts: Vec<&str> = path.split('/').collect();
+    parts.iter().all(|part| is_name(part))
+        && match parts[..] {
+            ["runs", _, "approve" | "reject"] => method == Method::POST,
+            ["approvals" | "runs" | "locks" | "provisioners"]
+            | ["runs", _]
+            | ["runs", .., "log" | "plan"]
+            | ["provisioners", _, "outputs" | "revisions"] => method == Method::GET,
+            _ => false,
+        }
+}
+
+async fn relay(
+    State(relay): State<Arc<Relay>>,
+    method: Method,
+    Path(path): Path<String>,
+    Query(query): Query<BTreeMap<String, String>>,
+    headers: HeaderMap,
+    body: Bytes,
+) -> (StatusCode, Json<Value>) {
+    let given = headers.get("authorization").and_then(|value| value.to_str().ok()).unwrap_or_default();
+    if !signature::same(given, &relay.authorization) || !is_for_review(&method, &path) {
+        let error = Failure::new(
+            Code::Forbidden,
+            "this page may not make that call",
+            "open the address that `plangate ui` printed, with its key",
+        );
+        return (StatusCode::FORBIDDEN, Json(json!({"error": error})));
+    }
+    let (path, query) =
+        (format!("/{path}"), ["cursor", "limit"].map(|name| (name, query.get(name).cloned())));
+    let answer = match method {
+        Method::GET => relay.client.get(&path, &query).await,
+        _ => {
+            relay
+                .client
+                .send(method, &path, &serde_json::from_slice::<Value>(&body).unwrap_or_default())
+                .await
+        }
+    };
+    match answer {
+        Ok(value) => (StatusCode::OK, Json(value)),
+        Err(error) => (
+            StatusCode::BAD_GATEWAY,
+            Json(json!({"error": error.downcast().unwrap_or_else(Failure::internal)})),
+        ),
+    }
+}
+
+pub async fn serve(Session { client, terminal }: Session, port: u16) -> Result<Exit> {
+    let listener =
+        TcpListener::bind(("127.0.0.1", port)).await.with_context(|| format!("listening on port {port}"))?;
+    let key = format!("{:032x}", rand::random::<u128>());
+    let url = format!("http://{}/#key={key}", listener.local_addr()?);
+    let api = Router::new()
+        .route("/api/{*path}", any(relay))
+        .with_state(Arc::new(Relay { client, authorization: format!("Bearer {key}") }));
+    terminal.print(&json!({"url": url}), |_| url.clone())?;
+    progress("Open it in a browser on this machine. Whoever has the address acts as you, until Ctrl-C.");
+    axum::serve(listener, plangate_functions::page::router("/", &json!({"api": "api"})).merge(api)).await?;
+    Ok(Exit::Succeeded)
+}

@@ -1,0 +1,155 @@
+//! The review page, in a real browser.
+
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+const ROOT: &str = r#"
+variable "value" {}
+locals { new = var.value != "v1" }
+module "database" {
+  source = "./database"
+  new    = local.new
+}
+resource "terraform_data" "api" {
+  input = { image = "shop:${var.value}", replicas = local.new ? 4 : 2 }
+}
+resource "terraform_data" "queue" {
+  for_each = toset(local.new ? ["orders", "refunds"] : ["orders"])
+  input    = { name = each.key, password = sensitive("never-shown") }
+}
+output "release" { value = var.value }
+"#;
+const DATABASE: &str = r#"
+variable "new" {}
+resource "random_id" "primary" {
+  byte_length = 4
+  keepers     = { engine = var.new ? "postgres17" : "postgres15" }
+}
+resource "terraform_data" "replica" { count = var.new ? 1 : 2 }
+"#;
+
+/// Returns the address of `plangate ui`, which runs as long as the second is kept.
+fn ui(case: &Case) -> (String, impl Sized) {
+    let server = case.background(case.command(&stack().exports, &["ui"]));
+    case.await_file("stdout", "\n");
+    (case.read("stdout").trim().to_owned(), server)
+}
+
+#[test]
+fn an_approver_follows_a_notices_link_signs_in_reviews_and_approves_by_keyboard() {
+    let pipeline = format!(
+        "{PIPELINE}team: @ID@\nsteps: [{{plan: @ID@}}, {{approval: Upgrade the database?, groups: [platform, reviewers]}}, {{apply: @ID@}}]"
+    );
+    let case = Case::with("shop", &pipeline, ROOT);
+    case.write("tf/database/main.tf", DATABASE);
+    case.open_channels();
+    let first = case.run("awaiting_approval", &[]);
+    case.json_as(&stack().exports_of("alice"), &["approve", &first.id]).exits(0);
+    first.ends("succeeded");
+    case.write(
+        "tf/notify.tf",
+        "resource \"terraform_data\" \"notify\" {\n  provisioner \"local-exec\" { command = \"true\" }\n}\n",
+    );
+    let run = case.run("awaiting_approval", &["--var", "value=v2"]);
+
+    let browser = Browser::open(text(&case.notices("Approval Requested", 2)[1]["url"]));
+    let shown = browser.sees("Only for");
+    let order = [
+        "DESTROYS",
+        "module.database",
+        "terraform_data.replica[1]",
+        "forced by keepers",
+        "CHANGES",
+        "\"shop:v1\" → \"shop:v2\"",
+    ]
+    .map(|part| shown.find(part).unwrap_or_else(|| panic!("no {part} in {shown}")));
+    assert!(order.is_sorted() && !shown.contains("never-shown"), "{shown}");
+    assert_has(&shown, "provisioner_blocks");
+    let background = || browser.evaluate("getComputedStyle(document.body).backgroundColor");
+    let light = background();
+    browser.shoot("run-light");
+    browser.look(390, "dark");
+    browser.shoot("run-phone");
+    assert_ne!(background(), light);
+    assert_eq!(browser.evaluate("document.documentElement.scrollWidth"), 390);
+
+    browser.look(1280, "dark");
+    browser.choose("plangate");
+    browser.sees("Waiting for you");
+    browser.sees("Upgrade the database?");
+    browser.shoot("fleet-dark");
+    browser.choose(&run.id[..12]);
+    browser.sees("Only for");
+    browser.choose("Approve");
+    let run = run.ends("succeeded");
+    assert_eq!(column(&run.view["approvals"][0]["decisions"], "by"), ["oidc:reviewer@example.com"]);
+    browser.sees("reviewer@example.com");
+
+    let rollback = case.expect("awaiting_approval", &["rollback", "@ID@"]);
+    browser.evaluate(&format!("location.hash = '#/runs/{}'", rollback.id));
+    assert_has(browser.sees("Only for"), &format!("undoes revision 2, of run {}", &run.id[..12]));
+    browser.choose("Reject");
+    rollback.ends("rejected");
+}
+
+#[test]
+fn the_local_page_needs_its_key_shows_a_live_log_and_keeps_markup_as_text() {
+    let sly = "resource \"terraform_data\" \"sly\" { for_each = toset([\"</script><script>window.ran = 1</script><img src=x>\"]) }";
+    let case = Case::with("local", &unattended(), &format!("{RECORDER}{sly}"));
+    case.write("hold", "");
+    let (run, (url, _server)) = (case.detach(&[]), ui(&case));
+    let (origin, key) = url.split_once("/#key=").unwrap();
+    let status = |path: &str, key: &str| {
+        Aws::new(origin, Keys(None))
+            .api("GET", &case.fill(path), &[("authorization", &format!("Bearer {key}"))], Value::Null)
+            .0
+    };
+    assert_eq!(
+        [status("/api/runs", key), status("/api/runs", ""), status("/api/provisioners/@ID@/state", key)],
+        [200, 403, 403]
+    );
+
+    let browser = Browser::open(&url);
+    browser.sees("Recent runs");
+    browser.visit(&format!("{origin}/#/runs/{}", run.id));
+    browser.sees("terraform_data.recorder: Creating...");
+    case.remove("hold");
+    browser.sees("Apply complete!");
+    run.ends("succeeded");
+    browser.visit(&case.fill(&format!("{origin}/#/provisioners/@ID@")));
+    assert_has(browser.sees("live"), "\"v1\"");
+
+    case.write("review.html", &case.plangate(&["show", &run.id, "--format", "html"]).exits(0).stdout);
+    for page in [format!("{origin}/#/runs/{}", run.id), case.fill("file://@DIR@/review.html")] {
+        browser.visit(&page);
+        browser.sees("<script>window.ran = 1</script>");
+        assert_eq!(
+            browser.evaluate("[window.ran, document.images.length, document.scripts.length]"),
+            json!([null, 0, 2])
+        );
+    }
+    assert_has(
+        case.plangate(&["show", &run.id, "--format", "markdown"]).exits(0).stdout,
+        "````diff\n+ create  terraform_data.recorder",
+    );
+}
+
+#[test]
+fn ten_thousand_changes_are_drawn_a_batch_at_a_time_and_can_be_searched() {
+    let case = Case::with(
+        "many",
+        PIPELINE,
+        "variable \"value\" {}\nresource \"terraform_data\" \"node\" { count = 10000 }",
+    );
+    let (run, (url, _server)) = (case.run("succeeded", &["--preview"]), ui(&case));
+    let browser = Browser::open(&url);
+    browser.sees("Fleet");
+    browser.evaluate(&format!("location.hash = '#/runs/{}'", run.id));
+    browser.sees("9,800 left");
+    let rows = || browser.evaluate("document.querySelectorAll('.resource').length");
+    assert_eq!(rows(), 200);
+    browser.press("/[9876]");
+    browser.sees("1 of 10,000");
+    assert_eq!(rows(), 1);
+}
