@@ -68,12 +68,12 @@ Parameters:
     Description: The VPC that runners are in. Empty for none.
     Default: ""
   SubnetIds:
-    Type: CommaDelimitedList
-    Description: Its private subnets for runners. They must reach S3 and Lambda, by NAT or by endpoints.
+    Type: String
+    Description: Its comma-separated private subnets for runners. They must reach S3 and Lambda, by NAT or by endpoints.
     Default: ""
   SecurityGroupIds:
-    Type: CommaDelimitedList
-    Description: The runners' security groups in it.
+    Type: String
+    Description: The runners' comma-separated security groups in it.
     Default: ""
   HeartbeatSeconds:
     Type: Number
@@ -113,10 +113,17 @@ Parameters:
     Description: The EventBridge bus that gets plangate's events.
     Default: default
 
+Rules:
+  WholeVpc:
+    RuleCondition: !Not [!Equals [!Ref VpcId, ""]]
+    Assertions:
+      - Assert: !And [!Not [!Equals [!Ref SubnetIds, ""]], !Not [!Equals [!Ref SecurityGroupIds, ""]]]
+        AssertDescription: VpcId needs SubnetIds and SecurityGroupIds.
+
 Conditions:
   TakesTokens: !Not [!Equals [!Ref JwtIssuer, ""]]
   ServesPage: !Not [!Equals [!Ref ReviewIssuer, ""]]
-  InVpc: !Not [!Equals [!Ref VpcId, ""]]
+  InVpc: !And [!Not [!Equals [!Ref VpcId, ""]], !Not [!Equals [!Ref SubnetIds, ""]], !Not [!Equals [!Ref SecurityGroupIds, ""]]]
 
 # Every function is the same executable, and serves the handler that it is named for.
 # Functions and state machines name each other, so those ARNs are built from the stack's name.
@@ -1355,7 +1362,7 @@ Resources:
       MemorySize: !Ref RunnerMemory
       EphemeralStorage: {Size: !Ref RunnerDisk}
       TenancyConfig: {TenantIsolationMode: PER_TENANT}
-      VpcConfig: !If [InVpc, {SubnetIds: !Ref SubnetIds, SecurityGroupIds: !Ref SecurityGroupIds}, !Ref AWS::NoValue]
+      VpcConfig: !If [InVpc, {SubnetIds: !Split [",", !Ref SubnetIds], SecurityGroupIds: !Split [",", !Ref SecurityGroupIds]}, !Ref AWS::NoValue]
       LoggingConfig: {LogGroup: !Ref RunnerLogs}
       EventInvokeConfig: {MaximumRetryAttempts: 0, MaximumEventAgeInSeconds: 900}
 
@@ -1379,7 +1386,7 @@ Resources:
       MemorySize: !Ref RunnerMemory
       EphemeralStorage: {Size: !Ref RunnerDisk}
       TenancyConfig: {TenantIsolationMode: PER_TENANT}
-      VpcConfig: !If [InVpc, {SubnetIds: !Ref SubnetIds, SecurityGroupIds: !Ref SecurityGroupIds}, !Ref AWS::NoValue]
+      VpcConfig: !If [InVpc, {SubnetIds: !Split [",", !Ref SubnetIds], SecurityGroupIds: !Split [",", !Ref SecurityGroupIds]}, !Ref AWS::NoValue]
       LoggingConfig: {LogGroup: !Ref RunnerLogs}
       EventInvokeConfig: {MaximumRetryAttempts: 0, MaximumEventAgeInSeconds: 900}
 
@@ -1403,7 +1410,7 @@ Resources:
       MemorySize: !Ref RunnerMemory
       EphemeralStorage: {Size: !Ref RunnerDisk}
       TenancyConfig: {TenantIsolationMode: PER_TENANT}
-      VpcConfig: !If [InVpc, {SubnetIds: !Ref SubnetIds, SecurityGroupIds: !Ref SecurityGroupIds}, !Ref AWS::NoValue]
+      VpcConfig: !If [InVpc, {SubnetIds: !Split [",", !Ref SubnetIds], SecurityGroupIds: !Split [",", !Ref SecurityGroupIds]}, !Ref AWS::NoValue]
       LoggingConfig: {LogGroup: !Ref RunnerLogs}
       EventInvokeConfig: {MaximumRetryAttempts: 0, MaximumEventAgeInSeconds: 900}
 
@@ -1427,7 +1434,7 @@ Resources:
       MemorySize: !Ref RunnerMemory
       EphemeralStorage: {Size: !Ref RunnerDisk}
       TenancyConfig: {TenantIsolationMode: PER_TENANT}
-      VpcConfig: !If [InVpc, {SubnetIds: !Ref SubnetIds, SecurityGroupIds: !Ref SecurityGroupIds}, !Ref AWS::NoValue]
+      VpcConfig: !If [InVpc, {SubnetIds: !Split [",", !Ref SubnetIds], SecurityGroupIds: !Split [",", !Ref SecurityGroupIds]}, !Ref AWS::NoValue]
       LoggingConfig: {LogGroup: !Ref RunnerLogs}
       EventInvokeConfig: {MaximumRetryAttempts: 0, MaximumEventAgeInSeconds: 900}
 
@@ -1454,7 +1461,7 @@ Resources:
         Image: aws/codebuild/amazonlinux-x86_64-standard:5.0
         ImagePullCredentialsType: CODEBUILD
       LogsConfig: {CloudWatchLogs: {Status: ENABLED, GroupName: !Ref RunnerLogs}}
-      VpcConfig: !If [InVpc, {VpcId: !Ref VpcId, Subnets: !Ref SubnetIds, SecurityGroupIds: !Ref SecurityGroupIds}, !Ref AWS::NoValue]
+      VpcConfig: !If [InVpc, {VpcId: !Ref VpcId, Subnets: !Split [",", !Ref SubnetIds], SecurityGroupIds: !Split [",", !Ref SecurityGroupIds]}, !Ref AWS::NoValue]
       Source:
         Type: S3
         Location: !Sub "${Bucket}/runners/"
