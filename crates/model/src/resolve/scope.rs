@@ -94,7 +94,8 @@ impl<'a> Scope<'a> {
 
     /// For what is read again where it is used, and is found fault with there.
     pub fn unchecked<T>(&self, read: impl FnOnce() -> T) -> T {
-        let (known, result) = (self.faults.borrow().len(), read());
+        let known = self.faults.borrow().len();
+        let result = read();
         self.faults.borrow_mut().truncate(known);
         result
     }
