@@ -136,7 +136,9 @@ pub fn session_policy(job: &Job, bucket_arn: &str, key_arn: &str) -> Value {
     // A preview's code may be anyone's, so it leaves nothing there for a later job.
     let providers = scope.provisioner.as_ref().map(|id| under(&layout::providers(id)));
     if job.purpose == Purpose::Plan { &mut write } else { &mut read }.extend(providers);
-    let objects = [&job.grant.order].into_iter().chain(&job.grant.input).map(|sealed| sealed.object.clone());
+    // A plan's order is in its own step's folder, and there is no room to name it twice.
+    let order = Some(&job.grant.order).filter(|_| job.purpose.writes());
+    let objects = order.into_iter().chain(&job.grant.input).map(|sealed| sealed.object.clone());
     read.extend(objects.map(|object| format!("{bucket_arn}/{object}")));
     // Half a digest names a source just as surely, and leaves room for two.
     let uploads = job.grant.upload.iter().chain(&job.grant.more_uploads).map(layout::source);
