@@ -27,6 +27,7 @@ mod policy;
 mod promotion;
 mod providers;
 mod pull_requests;
+mod released;
 mod remote;
 mod repositories;
 mod review;

@@ -22,6 +22,8 @@ mod prepare;
 mod process;
 mod providers;
 mod recover;
+#[cfg(test)]
+mod released;
 mod remote;
 mod replan;
 mod sandbox;

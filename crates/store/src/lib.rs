@@ -10,7 +10,7 @@ mod transfer;
 mod versions;
 
 pub use self::{
-    document::encode,
+    document::{decode, encode},
     keys::Keys,
     objects::Objects,
     records::{Attempts, Listing, Records, Stored, Write},

@@ -1,5 +1,7 @@
 //! The keys of the table's items. Nothing is ever found by a scan.
 
+use std::fmt;
+
 use plangate_model::{
     Digest, PipelineName, ProvisionerId, RunId, Span, StageKey, Time,
     agenda::Chore,
@@ -26,6 +28,12 @@ pub struct Shelf {
 pub struct Key {
     pub(crate) partition: String,
     pub(crate) sort: String,
+}
+
+impl fmt::Display for Key {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{} {}", self.partition, self.sort)
+    }
 }
 
 impl Shelf {

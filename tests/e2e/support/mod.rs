@@ -7,6 +7,7 @@ mod forge;
 mod hosts;
 mod outside;
 mod project;
+mod released;
 mod stack;
 mod targets;
 
@@ -22,6 +23,7 @@ pub use self::{
     forge::Forge,
     hosts::{HOSTS_TOKEN, Server, checksum, hosts, zip},
     outside::outside,
+    released::{offered, released},
     stack::stack,
 };
 

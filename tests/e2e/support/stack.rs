@@ -11,7 +11,7 @@ use std::{
 
 use serde_json::{Value, json};
 
-use super::{Aws, Keys, column, outside, text};
+use super::{Aws, Keys, column, outside, released::assert_event_has_released_keys, text};
 
 pub const PROGRAM: &str = env!("CARGO_BIN_EXE_plangate");
 pub type Exports = BTreeMap<String, String>;
@@ -150,7 +150,8 @@ impl Stack {
         }
         let wanted =
             received.iter().filter(|event| event["detail-type"] == kind && event["detail"]["run"] == run);
-        wanted.map(|event| event["detail"].clone()).collect()
+        let details = wanted.map(|event| event["detail"].clone());
+        details.inspect(|detail| assert_event_has_released_keys(kind, detail)).collect()
     }
 
     /// The installed binary of one of the demo's providers.

@@ -1,0 +1,181 @@
+//! What released formats stored still opens whole. `tests/released` holds the samples.
+//!
+//! It is tested here because a sealed plan's insides are the runner's own.
+
+use std::{
+    collections::BTreeSet,
+    fs,
+    io::Read,
+    path::{Path, PathBuf},
+};
+
+use plangate_model::{
+    Digest,
+    agenda::Chore,
+    audit::AuditEntry,
+    broker::Chunk,
+    forge::Thread,
+    job::{PlanOrder, PolicyInput, ScriptOrder},
+    outputs::Outputs,
+    pipeline::Definition,
+    project::{Configuration, InForce},
+    provisioner::{Provisioner, Registration, Revision},
+    queue::Queue,
+    rollback::{Footprint, Inventory, Unrecorded},
+    run::Run,
+    sealed::DataKey,
+    spec::RunSpec,
+    stage::Stage,
+    state::StateFile,
+    summary::Summary,
+    toolchain::Toolchain,
+};
+use plangate_store::{
+    decode,
+    schema::{Delivery, Receipt, Record},
+};
+use serde::{Serialize, de::DeserializeOwned};
+use serde_json::Value;
+use walkdir::WalkDir;
+
+use crate::{bundle::Manifest, recover::Start};
+
+fn stored(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/released/format-1/stored").join(name)
+}
+
+fn read_json<T: DeserializeOwned>(name: &str) -> T {
+    serde_json::from_slice(&fs::read(stored(name)).unwrap()).unwrap()
+}
+
+/// Keys may have been added since. Nothing may be lost or changed.
+fn assert_kept(old: &Value, new: &Value, place: &str) {
+    match (old, new) {
+        (Value::Object(old), Value::Object(new)) => {
+            for (key, value) in old {
+                let kept = new.get(key).unwrap_or_else(|| panic!("{place}.{key} is lost"));
+                assert_kept(value, kept, &format!("{place}.{key}"));
+            }
+        }
+        (Value::Array(old), Value::Array(new)) if old.len() == new.len() => {
+            for (index, (old, new)) in old.iter().zip(new).enumerate() {
+                assert_kept(old, new, &format!("{place}[{index}]"));
+            }
+        }
+        _ => assert_eq!(old, new, "{place}"),
+    }
+}
+
+fn document<T: Serialize + DeserializeOwned>(bytes: &[u8], place: &str) -> T {
+    let opened: T = decode(bytes).unwrap_or_else(|error| panic!("{place}: {error:#}"));
+    let old: Value = decode(bytes).unwrap();
+    assert_kept(&old, &serde_json::to_value(&opened).unwrap(), place);
+    opened
+}
+
+fn record<T: Record>(item: &Value) {
+    let field = |name: &str| item[name]["S"].as_str().unwrap();
+    let place = format!("{} {}", field("pk"), field("sk"));
+    let record: T = document(field("body").as_bytes(), &place);
+    assert_eq!(record.key().to_string(), place, "it would be looked for under another key");
+}
+
+#[test]
+fn every_kind_of_table_item_opens_whole_under_its_key() {
+    let mut kinds = BTreeSet::new();
+    for item in &read_json::<Vec<Value>>("items.json") {
+        let partition = item["pk"]["S"].as_str().unwrap().split('#').next().unwrap();
+        let kind = if partition == "settings" { item["sk"]["S"].as_str().unwrap() } else { partition };
+        kinds.insert(kind.to_owned());
+        match kind {
+            "agenda" => record::<Chore>(item),
+            "audit" => record::<AuditEntry>(item),
+            "delivery" => record::<Delivery>(item),
+            "lock" | "slots" => record::<Queue>(item),
+            "pipeline" => record::<Registration>(item),
+            "project" => record::<InForce>(item),
+            "provisioner" => record::<Provisioner>(item),
+            "receipt" => record::<Receipt>(item),
+            "revision" => record::<Revision>(item),
+            "run" => record::<Run>(item),
+            "stage" => record::<Stage>(item),
+            "thread" => record::<Thread>(item),
+            "toolchain" => record::<Toolchain>(item),
+            other => panic!("nothing opens an item of kind {other}"),
+        }
+    }
+    assert_eq!(kinds.len(), 14, "{kinds:?}");
+}
+
+/// The content of a sealed object, under whichever captured key opens it.
+fn unseal(object: &str, sealed: &[u8], keys: &[DataKey]) -> Vec<u8> {
+    let open = |key: &DataKey| {
+        let mut content = Vec::new();
+        plangate_seal::open(key, object, &mut &*sealed).ok()?.read_to_end(&mut content).ok()?;
+        Some(content)
+    };
+    keys.iter().find_map(open).unwrap_or_else(|| panic!("no key opens {object}"))
+}
+
+fn unpacked(mut archive: impl Read) -> tempfile::TempDir {
+    let folder = tempfile::tempdir().unwrap();
+    plangate_seal::archive::unpack(&mut archive, folder.path()).unwrap();
+    folder
+}
+
+fn assert_has_configuration(folder: &Path) {
+    assert!(WalkDir::new(folder).into_iter().flatten().any(|entry| entry.file_name() == "main.tf"));
+}
+
+fn sealed_plan(archive: &[u8]) {
+    let folder = unpacked(archive);
+    let manifest = fs::read(folder.path().join("manifest.json")).unwrap();
+    let opened: Manifest = serde_json::from_slice(&manifest).unwrap();
+    let old = serde_json::from_slice(&manifest).unwrap();
+    assert_kept(&old, &serde_json::to_value(opened).unwrap(), "manifest");
+    assert_has_configuration(&folder.path().join("source"));
+}
+
+#[test]
+fn every_kind_of_object_opens_whole() {
+    let keys: Vec<DataKey> = read_json("keys.json");
+    let bucket = stored("bucket");
+    let mut kinds = BTreeSet::new();
+    for file in WalkDir::new(&bucket).into_iter().flatten().filter(|entry| entry.file_type().is_file()) {
+        let key = file.path().strip_prefix(&bucket).unwrap().to_str().unwrap();
+        let mut bytes = fs::read(file.path()).unwrap();
+        if bytes.starts_with(b"PGSEAL") {
+            bytes = unseal(key, &bytes, &keys);
+        }
+        let top = key.split('/').next().unwrap();
+        let name = key.rsplit('/').next().unwrap().split('-').next().unwrap();
+        kinds.insert(top.to_owned());
+        match (top, name) {
+            ("pipelines", _) => _ = document::<Definition>(&bytes, key),
+            ("toolchain", _) => _ = document::<Digest>(&bytes, key),
+            ("project", _) => _ = document::<Configuration>(&bytes, key),
+            ("state" | "pushed", _) => _ = StateFile::parse(&bytes).unwrap(),
+            ("sources", _) => {
+                let archive = plangate_seal::decompress(Box::new(bytes.as_slice())).unwrap();
+                assert_has_configuration(unpacked(archive).path());
+            }
+            (_, "spec.json") => _ = document::<RunSpec>(&bytes, key),
+            (_, "order") if key.contains("/script/") => _ = document::<ScriptOrder>(&bytes, key),
+            (_, "order") => _ = document::<PlanOrder>(&bytes, key),
+            (_, "plan") => sealed_plan(&bytes),
+            (_, "source") => assert_has_configuration(unpacked(bytes.as_slice()).path()),
+            (_, "plan_json") => _ = document::<PolicyInput>(&bytes, key),
+            (_, "summary") => _ = document::<Summary>(&bytes, key),
+            (_, "footprint") => _ = document::<Footprint>(&bytes, key),
+            (_, "outputs" | "sealed") => _ = document::<Outputs>(&bytes, key),
+            (_, "start") => _ = document::<Start>(&bytes, key),
+            (_, "inventory") => _ = document::<Inventory>(&bytes, key),
+            (_, "unrecorded") => _ = document::<Vec<Unrecorded>>(&bytes, key),
+            _ if key.contains("/log/") => _ = document::<Chunk>(&bytes, key),
+            // These are handed to users as they are.
+            (_, "export_json" | "export_text") | ("outputs", _) => {}
+            _ => panic!("nothing opens {key}"),
+        }
+    }
+    assert_eq!(kinds.len(), 10, "{kinds:?}");
+}

@@ -1,0 +1,3 @@
+package main
+
+warn contains "every change is noted" if count(input.resource_changes) > 0
