@@ -1,5 +1,5 @@
 AWSTemplateFormatVersion: "2010-09-09"
-Description: The plan and apply roles that plangate assumes in a target account
+Description: The plan and apply roles that plangate assumes in a target account. They have fixed names, so deploy with CAPABILITY_NAMED_IAM.
 
 Parameters:
   BrokerRoleArn:
@@ -8,7 +8,7 @@ Parameters:
     AllowedPattern: "^arn:[^:]+:iam::[0-9]{12}:role/.+"
   PlanPolicyArns:
     Type: CommaDelimitedList
-    Description: What a plan may do. It must read all that the configuration manages, and write nothing.
+    Description: What a plan may do. It must read all that the configuration manages, and write nothing. plangate keeps both roles from its own resources.
     Default: arn:aws:iam::aws:policy/ReadOnlyAccess
   ApplyPolicyArns:
     Type: CommaDelimitedList

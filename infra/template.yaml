@@ -42,14 +42,14 @@ Parameters:
     MaxValue: 10240
   RunnerSlots:
     Type: Number
-    Description: How many jobs may run at once. Keep it to half the account's Lambda concurrency, or less.
-    Default: 5
+    Description: How many jobs may run at once. With DriftSlots, keep it to half the account's Lambda concurrency.
+    Default: 4
     MinValue: 1
     MaxValue: 500
   DriftSlots:
     Type: Number
     Description: How many drift checks may plan at once, besides the runner slots.
-    Default: 2
+    Default: 1
     MinValue: 1
     MaxValue: 100
   BuildSlots:
@@ -112,6 +112,25 @@ Parameters:
     Type: String
     Description: The EventBridge bus that gets plangate's events.
     Default: default
+  OutputParameters:
+    Type: String
+    Description: Comma-separated provisioners whose outputs go to Parameter Store. `*` matches any text. Empty for none.
+    Default: "*"
+  TenantIsolation:
+    Type: String
+    Description: Whether the region has Lambda's tenant isolation. Without it, every job runs in CodeBuild or on a pool.
+    Default: "true"
+    AllowedValues: ["true", "false"]
+  WebhookRate:
+    Type: Number
+    Description: How many webhooks are taken at once, and each second. 0 for as many as RunnerSlots.
+    Default: 0
+    MinValue: 0
+  PublicConcurrency:
+    Type: Number
+    Description: The Lambda concurrency to reserve for each function that anyone can call, which caps it. 0 for none, as a new account needs.
+    Default: 0
+    MinValue: 0
 
 Rules:
   WholeVpc:
@@ -123,6 +142,9 @@ Rules:
 Conditions:
   TakesTokens: !Not [!Equals [!Ref JwtIssuer, ""]]
   ServesPage: !Not [!Equals [!Ref ReviewIssuer, ""]]
+  HasTenants: !Equals [!Ref TenantIsolation, "true"]
+  HasWebhookRate: !Not [!Equals [!Ref WebhookRate, 0]]
+  CapsPublicFunctions: !Not [!Equals [!Ref PublicConcurrency, 0]]
   InVpc: !And [!Not [!Equals [!Ref VpcId, ""]], !Not [!Equals [!Ref SubnetIds, ""]], !Not [!Equals [!Ref SecurityGroupIds, ""]]]
 
 # Every function is the same executable, and serves the handler that it is named for.
@@ -153,6 +175,9 @@ Globals:
         PLANGATE_CHECK_SLOTS: !Ref DriftSlots
         PLANGATE_BUILD_SLOTS: !Ref BuildSlots
         PLANGATE_PROVIDER_DOWNLOADS: !Ref ProviderDownloads
+        PLANGATE_TENANT_ISOLATION: !Ref TenantIsolation
+        PLANGATE_OUTPUT_PARAMETERS: !Ref OutputParameters
+        PLANGATE_TICK_SCHEDULE: !Ref TickSchedule
 
 Resources:
   # ---- Data. The key, the bucket and the table outlive the stack. ----
@@ -379,13 +404,18 @@ Resources:
 
   ApiStage:
     Type: AWS::ApiGatewayV2::Stage
-    DependsOn: HookRoute
     Properties:
       ApiId: !Ref Api
       StageName: $default
       AutoDeploy: true
-      # Anyone can call it, and must not be able to use up the account's concurrency.
-      RouteSettings: {"POST /hooks/{connector}": {ThrottlingBurstLimit: 50, ThrottlingRateLimit: 20}}
+      # A route must exist before its settings do, and DependsOn cannot name one that has a condition.
+      Description: !If [ServesPage, !Sub "Throttles routes ${HookRoute} and ${PageRoute}", !Sub "Throttles route ${HookRoute}"]
+      # Anyone can call these two, and must not be able to use up the concurrency that the broker needs.
+      RouteSettings:
+        "POST /hooks/{connector}":
+          ThrottlingBurstLimit: !If [HasWebhookRate, !Ref WebhookRate, !Ref RunnerSlots]
+          ThrottlingRateLimit: !If [HasWebhookRate, !Ref WebhookRate, !Ref RunnerSlots]
+        "GET /review": !If [ServesPage, {ThrottlingBurstLimit: 2, ThrottlingRateLimit: 2}, !Ref AWS::NoValue]
 
   ApiPermission:
     Type: AWS::Lambda::Permission
@@ -621,7 +651,7 @@ Resources:
             Resource: !GetAtt Bucket.Arn
             Condition: {StringLike: {"s3:prefix": ["runners/*"]}}
           - Effect: Allow
-            Action: codebuild:StartBuild
+            Action: ["codebuild:StartBuild", "codebuild:BatchGetBuilds"]
             Resource: !GetAtt BuildProject.Arn
 
   ApiFunction:
@@ -658,12 +688,18 @@ Resources:
                 Action: dynamodb:Query
                 Resource: !GetAtt Table.Arn
                 Condition: {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": ["run", "lock", "provisioner", "revision#*", "audit", "agenda"]}}
-              # For `doctor`.
+              # For `doctor` and `selftest`.
+              - Effect: Allow
+                Action: dynamodb:GetItem
+                Resource: !GetAtt Table.Arn
+                Condition: {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": ["tick"]}}
               - {Effect: Allow, Action: "kms:DescribeKey", Resource: !GetAtt Key.Arn}
               - {Effect: Allow, Action: "lambda:GetAccountSettings", Resource: "*"}
               - Effect: Allow
                 Action: lambda:InvokeFunction
-                Resource: !Sub "arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:function:${AWS::StackName}-broker"
+                Resource:
+                  - !Sub "arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:function:${AWS::StackName}-broker"
+                  - !Sub "arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:function:${AWS::StackName}-selftest"
               - Effect: Allow
                 Action: dynamodb:Query
                 Resource: !Sub "${Table.Arn}/index/*"
@@ -997,7 +1033,11 @@ Resources:
                 Condition: {StringEquals: {"kms:EncryptionContext:purpose": job}}
               - Effect: Allow
                 Action: lambda:InvokeFunction
-                Resource: !Sub "arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:function:${AWS::StackName}-plan-runner"
+                Resource:
+                  - !Sub "arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:function:${AWS::StackName}-plan-runner"
+                  - !Sub "arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:function:${AWS::StackName}-preview-runner"
+                  # It creates a missing workspace.
+                  - !Sub "arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:function:${AWS::StackName}-apply-runner"
 
   StateFunction:
     Type: AWS::Serverless::Function
@@ -1115,7 +1155,10 @@ Resources:
       Handler: broker
       Role: !GetAtt BrokerRole.Arn
       Environment:
-        Variables: {PLANGATE_JOB_ROLE: !GetAtt JobRole.Arn}
+        Variables:
+          PLANGATE_JOB_ROLE: !GetAtt JobRole.Arn
+          PLANGATE_JOB_BOUNDARY: !Ref JobBoundary
+          PLANGATE_BUILD_ROLE: !Ref BuildRole
 
   BrokerRole:
     Type: AWS::IAM::Role
@@ -1138,8 +1181,12 @@ Resources:
                 Resource: !Sub "arn:${AWS::Partition}:secretsmanager:${AWS::Region}:${AWS::AccountId}:secret:${AWS::StackName}/secrets/*"
               # The job role, and the roles that pipelines name. Each must also trust this one.
               - Effect: Allow
-                Action: sts:AssumeRole
+                Action: ["sts:AssumeRole", "sts:TagSession"]
                 Resource: "*"
+              # To see that a build's claim comes from that build.
+              - Effect: Allow
+                Action: codebuild:BatchGetBuilds
+                Resource: !GetAtt BuildProject.Arn
 
   TickFunction:
     Type: AWS::Serverless::Function
@@ -1174,10 +1221,14 @@ Resources:
                 Action: dynamodb:Query
                 Resource: !Sub "${Table.Arn}/index/*"
               - Effect: Allow
+                Action: ["dynamodb:GetItem", "dynamodb:PutItem"]
+                Resource: !GetAtt Table.Arn
+                Condition: {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": ["tick"]}}
+              - Effect: Allow
                 Action: ["states:ListExecutions", "states:StartExecution"]
                 Resource: !Sub "arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:stateMachine:${AWS::StackName}-run"
               - Effect: Allow
-                Action: states:DescribeExecution
+                Action: ["states:DescribeExecution", "states:GetExecutionHistory"]
                 Resource: !Sub "arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:execution:${AWS::StackName}-run:*"
               # The executions that deploy steps start.
               - Effect: Allow
@@ -1214,6 +1265,10 @@ Resources:
           PolicyDocument:
             Version: "2012-10-17"
             Statement:
+              # Lambda would take a chain of such calls for a loop, and cut it.
+              - Effect: Deny
+                Action: lambda:InvokeFunction
+                Resource: !Sub "arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:function:${AWS::StackName}-courier"
               - Effect: Allow
                 Action: ["dynamodb:GetItem", "dynamodb:DeleteItem", "dynamodb:Query"]
                 Resource: !GetAtt Table.Arn
@@ -1253,6 +1308,9 @@ Resources:
       Description: Takes signed webhooks from GitHub and GitLab
       Handler: hook
       Role: !GetAtt HookRole.Arn
+      # GitHub and GitLab wait no longer.
+      Timeout: 10
+      ReservedConcurrentExecutions: !If [CapsPublicFunctions, !Ref PublicConcurrency, !Ref AWS::NoValue]
 
   HookRole:
     Type: AWS::IAM::Role
@@ -1293,6 +1351,8 @@ Resources:
       Description: Serves the review page
       Handler: page
       Role: !GetAtt PageRole.Arn
+      Timeout: 3
+      ReservedConcurrentExecutions: !If [CapsPublicFunctions, !Ref PublicConcurrency, !Ref AWS::NoValue]
       Environment:
         Variables: {PLANGATE_REVIEW_ISSUER: !Ref ReviewIssuer, PLANGATE_REVIEW_CLIENT: !Ref ReviewClientId}
 
@@ -1311,6 +1371,66 @@ Resources:
               - Effect: Allow
                 Action: ["logs:CreateLogStream", "logs:PutLogEvents"]
                 Resource: !GetAtt Logs.Arn
+
+  SelftestFunction:
+    Type: AWS::Serverless::Function
+    Metadata: {BuildMethod: rust-cargolambda, BuildProperties: {Binary: plangate}}
+    Properties:
+      FunctionName: !Sub "${AWS::StackName}-selftest"
+      Description: Hears the events of self-tests, reads their parameters, and erases them
+      Handler: selftest
+      Role: !GetAtt SelftestRole.Arn
+
+  SelftestRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: "sts:AssumeRole"}]
+      Policies:
+        - PolicyName: own
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: ["logs:CreateLogStream", "logs:PutLogEvents"]
+                Resource: !GetAtt Logs.Arn
+              - Effect: Allow
+                Action: dynamodb:PutItem
+                Resource: !GetAtt Table.Arn
+                Condition: {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": ["selftest"]}}
+              - Effect: Allow
+                Action: ["dynamodb:GetItem", "dynamodb:DeleteItem", "dynamodb:Query"]
+                Resource: !GetAtt Table.Arn
+                Condition: {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": ["selftest", "provisioner", "revision#plangate-selftest-*"]}}
+              - Effect: Allow
+                Action: s3:ListBucketVersions
+                Resource: !GetAtt Bucket.Arn
+                Condition: {StringLike: {"s3:prefix": ["state/plangate-selftest-*", "revisions/plangate-selftest-*"]}}
+              - Effect: Allow
+                Action: s3:DeleteObjectVersion
+                Resource: [!Sub "${Bucket.Arn}/state/plangate-selftest-*", !Sub "${Bucket.Arn}/revisions/plangate-selftest-*"]
+              - Effect: Allow
+                Action: ["ssm:GetParameters", "ssm:DeleteParameters"]
+                Resource: !Sub "arn:${AWS::Partition}:ssm:${AWS::Region}:${AWS::AccountId}:parameter/${AWS::StackName}/outputs/plangate-selftest-*"
+
+  SelftestRule:
+    Type: AWS::Events::Rule
+    Properties:
+      EventBusName: !Ref EventBusName
+      EventPattern:
+        source: [plangate]
+        detail-type: [Outputs Published]
+        detail: {stack: [!Ref AWS::StackName], provisioner: [{prefix: plangate-selftest-}]}
+      Targets: [{Id: selftest, Arn: !GetAtt SelftestFunction.Arn}]
+
+  SelftestPermission:
+    Type: AWS::Lambda::Permission
+    Properties:
+      FunctionName: !Ref SelftestFunction
+      Action: lambda:InvokeFunction
+      Principal: events.amazonaws.com
+      SourceArn: !GetAtt SelftestRule.Arn
 
   # ---- Runners. Users' code runs here, so their roles can only call the broker. ----
 
@@ -1352,6 +1472,7 @@ Resources:
 
   PlanRunnerFunction:
     Type: AWS::Serverless::Function
+    Condition: HasTenants
     Metadata: {BuildMethod: rust-cargolambda, BuildProperties: {Binary: plangate}}
     Properties:
       FunctionName: !Sub "${AWS::StackName}-plan-runner"
@@ -1376,6 +1497,7 @@ Resources:
 
   ApplyRunnerFunction:
     Type: AWS::Serverless::Function
+    Condition: HasTenants
     Metadata: {BuildMethod: rust-cargolambda, BuildProperties: {Binary: plangate}}
     Properties:
       FunctionName: !Sub "${AWS::StackName}-apply-runner"
@@ -1400,6 +1522,7 @@ Resources:
 
   ScriptRunnerFunction:
     Type: AWS::Serverless::Function
+    Condition: HasTenants
     Metadata: {BuildMethod: rust-cargolambda, BuildProperties: {Binary: plangate}}
     Properties:
       FunctionName: !Sub "${AWS::StackName}-script-runner"
@@ -1424,6 +1547,7 @@ Resources:
 
   PreviewRunnerFunction:
     Type: AWS::Serverless::Function
+    Condition: HasTenants
     Metadata: {BuildMethod: rust-cargolambda, BuildProperties: {Binary: plangate}}
     Properties:
       FunctionName: !Sub "${AWS::StackName}-preview-runner"
@@ -1454,7 +1578,7 @@ Resources:
       Description: Runs the jobs that outlast a Lambda
       ServiceRole: !GetAtt BuildRole.Arn
       Artifacts: {Type: NO_ARTIFACTS}
-      QueuedTimeoutInMinutes: 30
+      QueuedTimeoutInMinutes: 480
       Environment:
         Type: LINUX_CONTAINER
         ComputeType: !Ref BuildSize
@@ -1517,13 +1641,13 @@ Resources:
                   Condition: {StringEquals: {"ec2:AuthorizedService": codebuild.amazonaws.com}}
                 - !Ref AWS::NoValue
 
-  # The broker narrows this role to one job with a session policy.
+  # The broker narrows this role to one job with the tags of its session. A resource whose tag is not set matches nothing.
   JobRole:
     Type: AWS::IAM::Role
     Properties:
       AssumeRolePolicyDocument:
         Version: "2012-10-17"
-        Statement: [{Effect: Allow, Principal: {AWS: !GetAtt BrokerRole.Arn}, Action: "sts:AssumeRole"}]
+        Statement: [{Effect: Allow, Principal: {AWS: !GetAtt BrokerRole.Arn}, Action: ["sts:AssumeRole", "sts:TagSession"]}]
       Policies:
         - PolicyName: own
           PolicyDocument:
@@ -1531,25 +1655,169 @@ Resources:
             Statement:
               - Effect: Allow
                 Action: s3:GetObject
-                Resource:
-                  - !Sub "${Bucket.Arn}/toolchain/*"
-                  - !Sub "${Bucket.Arn}/sources/*"
-                  - !Sub "${Bucket.Arn}/revisions/*"
+                Resource: !Sub "${Bucket.Arn}/toolchain/*"
               - Effect: Allow
                 Action: ["s3:GetObject", "s3:PutObject"]
+                Resource: !Sub "${Bucket.Arn}/runs/${!aws:PrincipalTag/plangate-step}/*"
+              - Effect: Allow
+                Action: s3:GetObject
+                Resource: !Sub "${Bucket.Arn}/${!aws:PrincipalTag/plangate-order}"
+              - Effect: Allow
+                Action: s3:GetObject
+                Resource: !Sub "${Bucket.Arn}/${!aws:PrincipalTag/plangate-input}"
+              - Effect: Allow
+                Action: s3:GetObject
+                Resource: !Sub "${Bucket.Arn}/sources/${!aws:PrincipalTag/plangate-source}*"
+              - Effect: Allow
+                Action: s3:GetObject
+                Resource: !Sub "${Bucket.Arn}/sources/${!aws:PrincipalTag/plangate-source2}*"
+              - Effect: Allow
+                Action: s3:GetObject
+                Resource: !Sub "${Bucket.Arn}/plans/${!aws:PrincipalTag/plangate-exports}/*/*/export_*"
+              - Effect: Allow
+                Action: s3:GetObject
                 Resource:
-                  - !Sub "${Bucket.Arn}/runs/*"
-                  - !Sub "${Bucket.Arn}/plans/*"
-                  - !Sub "${Bucket.Arn}/state/*"
-                  - !Sub "${Bucket.Arn}/cache/*"
+                  - !Sub "${Bucket.Arn}/state/${!aws:PrincipalTag/plangate-provisioner}/*"
+                  - !Sub "${Bucket.Arn}/cache/${!aws:PrincipalTag/plangate-provisioner}/*"
               - Effect: Allow
                 Action: s3:ListBucket
                 Resource: !GetAtt Bucket.Arn
-                Condition: {StringLike: {"s3:prefix": ["state/*", "runs/*"]}}
+                Condition: {StringLike: {"s3:prefix": "state/${aws:PrincipalTag/plangate-provisioner}/*"}}
+              - Effect: Allow
+                Action: s3:ListBucket
+                Resource: !GetAtt Bucket.Arn
+                Condition: {StringLike: {"s3:prefix": "runs/${aws:PrincipalTag/plangate-step}/*"}}
+              - Effect: Allow
+                Action: ["s3:GetObject", "s3:PutObject"]
+                Resource: !Sub "${Bucket.Arn}/plans/${!aws:PrincipalTag/plangate-step}/*"
+                Condition: {StringEquals: {"aws:PrincipalTag/plangate-writes": [plan, preview]}}
+              # A preview's code may be anyone's, so it leaves nothing here for a later job.
+              - Effect: Allow
+                Action: s3:PutObject
+                Resource: !Sub "${Bucket.Arn}/cache/${!aws:PrincipalTag/plangate-provisioner}/*"
+                Condition: {StringEquals: {"aws:PrincipalTag/plangate-writes": [plan]}}
+              - Effect: Allow
+                Action: s3:PutObject
+                Resource: !Sub "${Bucket.Arn}/state/${!aws:PrincipalTag/plangate-provisioner}/*"
+                Condition: {StringEquals: {"aws:PrincipalTag/plangate-writes": [state]}}
               - Effect: Allow
                 Action: ["kms:Decrypt", "kms:GenerateDataKey"]
                 Resource: !GetAtt Key.Arn
                 Condition: {StringEquals: {"kms:ViaService": !Sub "s3.${AWS::Region}.amazonaws.com"}}
+        # Format 1's broker gives a session no tags, and narrows it with a policy. This lets its jobs outlast an upgrade.
+        - PolicyName: untagged
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: ["s3:GetObject", "s3:PutObject", "s3:ListBucket"]
+                Resource: [!GetAtt Bucket.Arn, !Sub "${Bucket.Arn}/*"]
+                Condition: {"Null": {"aws:PrincipalTag/plangate-step": "true"}}
+
+  # The broker passes this with each role of this account that a pipeline names. Its denials beat whatever the role allows.
+  JobBoundary:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      Description: Keeps the roles of jobs from plangate's own resources
+      Path: !Sub "/plangate/${AWS::StackName}/"
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          # As a session policy, this grants nothing that the role does not have.
+          - {Effect: Allow, Action: "*", Resource: "*"}
+          - Effect: Deny
+            Action: "*"
+            Resource:
+              - !GetAtt Key.Arn
+              - !GetAtt Bucket.Arn
+              - !Sub "${Bucket.Arn}/*"
+              - !GetAtt Table.Arn
+              - !Sub "${Table.Arn}/*"
+              - !Sub "arn:${AWS::Partition}:secretsmanager:${AWS::Region}:${AWS::AccountId}:secret:${AWS::StackName}/secrets/*"
+              - !Sub "arn:${AWS::Partition}:execute-api:${AWS::Region}:${AWS::AccountId}:${Api}/*"
+              - !Sub "arn:${AWS::Partition}:codebuild:${AWS::Region}:${AWS::AccountId}:project/${BuildProject}"
+              - !Sub "arn:${AWS::Partition}:codebuild:${AWS::Region}:${AWS::AccountId}:build/${BuildProject}:*"
+              - !Sub "arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:stateMachine:${AWS::StackName}-run"
+              - !Sub "arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:execution:${AWS::StackName}-run:*"
+              - !Sub "arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:stateMachine:${AWS::StackName}-decide"
+              - !Sub "arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:execution:${AWS::StackName}-decide:*"
+              - !Sub "arn:${AWS::Partition}:logs:${AWS::Region}:${AWS::AccountId}:log-group:${Logs}"
+              - !Sub "arn:${AWS::Partition}:logs:${AWS::Region}:${AWS::AccountId}:log-group:${Logs}:*"
+              - !Sub "arn:${AWS::Partition}:logs:${AWS::Region}:${AWS::AccountId}:log-group:${RunnerLogs}"
+              - !Sub "arn:${AWS::Partition}:logs:${AWS::Region}:${AWS::AccountId}:log-group:${RunnerLogs}:*"
+              - !Sub "arn:${AWS::Partition}:apigateway:${AWS::Region}::/apis/${Api}*"
+          # The functions.
+          - Effect: Deny
+            Action: lambda:*
+            Resource: "*"
+            Condition: {StringEquals: {"aws:ResourceTag/plangate:stack": !Ref AWS::StackName}}
+          # Configurations may look these up, read plain outputs and subscribe to the topic.
+          - Effect: Deny
+            NotAction:
+              - cloudformation:Describe*
+              - cloudformation:GetTemplate
+              - cloudwatch:Describe*
+              - events:Describe*
+              - iam:Get*
+              - iam:List*
+              - sns:Get*
+              - sns:List*
+              - sns:Subscribe
+              - sns:Unsubscribe
+              - ssm:GetParameter*
+              - ssm:ListTagsForResource
+            Resource:
+              - !Ref AWS::StackId
+              - !Ref Topic
+              - !Sub "arn:${AWS::Partition}:ssm:${AWS::Region}:${AWS::AccountId}:parameter/${AWS::StackName}/api-url"
+              - !Sub "arn:${AWS::Partition}:ssm:${AWS::Region}:${AWS::AccountId}:parameter/${AWS::StackName}/outputs/*"
+              - !Sub "arn:${AWS::Partition}:iam::${AWS::AccountId}:policy/plangate/${AWS::StackName}/*"
+              - !Sub "arn:${AWS::Partition}:cloudwatch::${AWS::AccountId}:dashboard/${AWS::StackName}-${AWS::Region}"
+              - !GetAtt RunMachineRole.Arn
+              - !GetAtt DecideMachineRole.Arn
+              - !GetAtt ApiRole.Arn
+              - !GetAtt NextRole.Arn
+              - !GetAtt LockRole.Arn
+              - !GetAtt PlanRole.Arn
+              - !GetAtt PolicyRole.Arn
+              - !GetAtt DecideRole.Arn
+              - !GetAtt ApprovalRole.Arn
+              - !GetAtt ApplyRole.Arn
+              - !GetAtt ScriptRole.Arn
+              - !GetAtt DeployRole.Arn
+              - !GetAtt RollbackRole.Arn
+              - !GetAtt StateRole.Arn
+              - !GetAtt PublishRole.Arn
+              - !GetAtt FinishRole.Arn
+              - !GetAtt BrokerRole.Arn
+              - !GetAtt TickRole.Arn
+              - !GetAtt CourierRole.Arn
+              - !GetAtt HookRole.Arn
+              - !If [ServesPage, !GetAtt PageRole.Arn, !Ref AWS::NoValue]
+              - !GetAtt SelftestRole.Arn
+              - !GetAtt PlanRunnerRole.Arn
+              - !GetAtt ApplyRunnerRole.Arn
+              - !GetAtt ScriptRunnerRole.Arn
+              - !GetAtt PreviewRunnerRole.Arn
+              - !GetAtt BuildRole.Arn
+              - !GetAtt JobRole.Arn
+              - !Ref UserPolicy
+              - !Ref StagePolicy
+              - !Ref OutputsPolicy
+              - !Ref PublishPolicy
+              - !Ref ProjectPolicy
+              - !Ref ToolsPolicy
+              - !Ref BuildPolicy
+              - !Ref RunnerPolicy
+              - !If [InVpc, !Ref NetworkPolicy, !Ref AWS::NoValue]
+              - !GetAtt TickFunctionSchedule.Arn
+              - !GetAtt NoticeRule.Arn
+              - !GetAtt SelftestRule.Arn
+              - !GetAtt AgendaAlarm.Arn
+              - !GetAtt DriftCheckAlarm.Arn
+              - !GetAtt ChoreAlarm.Arn
+              - !GetAtt RollbackAlarm.Arn
+              - !GetAtt SweeperAlarm.Arn
 
   # ---- What people hear and see ----
 

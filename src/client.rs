@@ -24,6 +24,8 @@ use serde::{Serialize, de::DeserializeOwned};
 use tokio::sync::Mutex;
 
 const TRIES: u32 = 7;
+/// For a request that API Gateway or Lambda had no room for: about two minutes.
+const THROTTLED_TRIES: u32 = 32;
 
 pub struct Client {
     http: reqwest::Client,
@@ -243,14 +245,14 @@ impl Client {
         loop {
             let outcome = request().await?.send().await;
             tried += 1;
-            let again = match &outcome {
-                Ok(response) => {
-                    response.status() == StatusCode::TOO_MANY_REQUESTS
-                        || repeatable && response.status().is_server_error()
-                }
-                Err(error) => error.is_connect() || repeatable,
+            let most_tries = match outcome.as_ref().map(Response::status) {
+                // API Gateway gives the second when Lambda throttles the function. plangate itself never does.
+                Ok(StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE) => THROTTLED_TRIES,
+                Ok(status) if repeatable && status.is_server_error() => TRIES,
+                Err(error) if error.is_connect() || repeatable => TRIES,
+                _ => 1,
             };
-            if !again || tried == TRIES {
+            if tried >= most_tries {
                 return outcome.map_err(|error| {
                     let message = format!(
                         "{} could not be reached: {:#}",
@@ -265,7 +267,7 @@ impl Client {
                     .into()
                 });
             }
-            tokio::time::sleep(Duration::from_millis(rand::random_range(25..50) << tried)).await;
+            tokio::time::sleep(Duration::from_millis(rand::random_range(25..50) << tried.min(TRIES))).await;
         }
     }
 

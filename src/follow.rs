@@ -10,6 +10,7 @@ use anyhow::Result;
 use plangate_model::{
     Code, Failure, RunId, StageId, StepId,
     api::{ApprovalView, Decide, LogView, PlanView, RunView, StepView, SummaryPage},
+    job::Shortage,
     run::Status,
     spec::Kind,
     stage::StepStatus,
@@ -46,6 +47,8 @@ pub struct Follower<'a> {
     shown: BTreeMap<StepName, StepStatus>,
     cursors: BTreeMap<StepName, Option<String>>,
     summarised: BTreeSet<StepName>,
+    /// What each step's job was last said to wait for.
+    shortages: BTreeMap<StepName, Shortage>,
     said_queued: bool,
     asking: Option<StepName>,
     answers: Option<mpsc::Receiver<String>>,
@@ -100,6 +103,7 @@ impl<'a> Follower<'a> {
             shown: BTreeMap::new(),
             cursors: BTreeMap::new(),
             summarised: BTreeSet::new(),
+            shortages: BTreeMap::new(),
             said_queued: false,
             asking: None,
             answers: None,
@@ -139,6 +143,12 @@ impl<'a> Follower<'a> {
             let reads_log = self.verbose && step.has_log && (changed || step.status.is_active());
             if before.is_none() && reads_log || changed && step.status.is_active() && !opening {
                 progress(render::step_began(step));
+            }
+            if let Some(shortage) = step.waits_for
+                && self.shortages.insert(name.clone(), shortage) != Some(shortage)
+            {
+                progress(format!("{}/{} waits for {}", step.stage, step.id, shortage.awaited()));
+                progress(format!("hint: {}", shortage.hint()));
             }
             if reads_log {
                 let text =

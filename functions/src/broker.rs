@@ -4,10 +4,11 @@ use anyhow::Result;
 use futures::future::try_join_all;
 use plangate_model::{
     Code, Failure, Secret, Span, Time,
-    broker::{Assignment, Call, Caller, Launch, Poll, Reply, Request, Sessions},
-    job::{Job, Report},
+    broker::{Assignment, Call, Caller, Credentials, Launch, Poll, Reply, Request, Sessions},
+    job::{Job, NotYours, Report},
     queue::{Queue, Resource},
     signature,
+    venue::Venue,
 };
 
 use serde_json::Value;
@@ -31,14 +32,20 @@ pub async fn handle(control: &Control, event: Value) -> Result<Reply> {
     }
     let Call { caller, request } = serde_json::from_value(event)?;
     match request {
-        Request::Claim { deadline } => claim(control, &caller, deadline).await,
+        Request::Claim { protocol, .. } if let Err(failure) = protocol.check() => {
+            Ok(Reply::Incompatible(failure))
+        }
+        Request::Claim { deadline, identity, .. } => claim(control, &caller, deadline, identity).await,
         Request::Heartbeat { renew_credentials } => heartbeat(control, &caller, renew_credentials).await,
         Request::Finish(report) => finish(control, &caller, *report).await,
     }
 }
 
 /// Trades a pool's token for a ticket to its oldest job.
-async fn poll(control: &Control, Poll { pool, token }: Poll) -> Result<Reply> {
+async fn poll(control: &Control, Poll { pool, token, protocol }: Poll) -> Result<Reply> {
+    if let Err(failure) = protocol.check() {
+        return Ok(Reply::Incompatible(failure));
+    }
     let name = control.configured().await?.project.pools.get(&pool).map(|pool| pool.token.clone());
     let expected = refusal(control.secret_if_any(&name).await)?.unwrap_or_default();
     if !expected.is_some_and(|expected| signature::same(token.expose(), expected.expose().trim())) {
@@ -64,12 +71,24 @@ fn expiry(now: Time) -> Time {
     now + Span::seconds(SESSION_SECONDS.into()) + Span::minutes(1)
 }
 
-async fn claim(control: &Control, caller: &Caller, deadline: Time) -> Result<Reply> {
+async fn claim(
+    control: &Control,
+    caller: &Caller,
+    deadline: Time,
+    identity: Option<Credentials>,
+) -> Result<Reply> {
+    let is_its_build = match &identity {
+        Some(identity) => control.is_build_of(&caller.launch, identity).await?,
+        None => false,
+    };
     let settings = &control.settings;
     let fence = deadline.min(now() + settings.runner_timeout) + SKEW;
     let key = caller.launch.step.stage();
     let (claimed, stage) = control
         .update(&key, |stage, context| {
+            if stage.job().is_some_and(|job| job.site.venue == Venue::CodeBuild) && !is_its_build {
+                return Err(NotYours);
+            }
             stage
                 .claim(caller, context.spec, context.now + settings.intervals.lease, fence)
                 .map(|()| stage.extend_fence(caller, expiry(context.now)))

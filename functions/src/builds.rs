@@ -1,18 +1,31 @@
 //! Runners in CodeBuild. A build's source is this very executable, so its image needs nothing of ours.
 
 use anyhow::{Context, Result};
-use aws_sdk_codebuild::{error::ProvideErrorMetadata, types::EnvironmentVariable};
-use plangate_model::{Code, Failure, Span, broker::Launch, layout};
+use aws_sdk_codebuild::{
+    Client,
+    error::ProvideErrorMetadata,
+    types::{Build, EnvironmentVariable, StatusType},
+};
+use aws_sdk_sts::config::Builder;
+use plangate_model::{
+    Code, Failure, Span,
+    broker::{Credentials, Launch},
+    job::{Job, Shortage},
+    layout,
+};
 use tokio::sync::OnceCell;
 
-use crate::{control::Control, settings::function};
+use crate::{
+    control::Control,
+    launch::{Outcome, shortage},
+    settings::{function, variable},
+};
 
-/// How long a build may take to start before another is tried.
-pub const START: Span = Span::minutes(5);
 /// CodeBuild's limit.
 const MOST_MINUTES: u64 = 36 * 60;
 /// A build's timeout also counts its start, which the runner does not see.
 const MARGIN_MINUTES: u64 = 15;
+const LAUNCH: &str = "PLANGATE_LAUNCH";
 
 impl Control {
     /// The folder of the bucket that holds this executable.
@@ -30,28 +43,73 @@ impl Control {
         FOLDER.get_or_try_init(upload).await
     }
 
+    fn build_project(&self) -> String {
+        function(&self.settings.stack, "runner")
+    }
+
+    async fn build_in_progress(&self, id: &str) -> Result<Option<Build>> {
+        let found =
+            Client::new(&self.config).batch_get_builds().ids(id).send().await.context("reading a build")?;
+        Ok(found
+            .builds
+            .into_iter()
+            .flatten()
+            .find(|build| build.build_status == Some(StatusType::InProgress)))
+    }
+
     /// `timeout` is the step's.
-    pub async fn start_build(&self, launch: &Launch, image: Option<String>, timeout: Span) -> Result<()> {
+    pub async fn start_build(&self, launch: &Launch, job: &Job, timeout: Span) -> Result<Outcome> {
+        // Another would only stand behind it in CodeBuild's queue.
+        if let Some(earlier) = &job.build
+            && self.build_in_progress(earlier).await?.is_some()
+        {
+            return Ok(Outcome::Waits(Shortage::BuildHost));
+        }
         let minutes = MOST_MINUTES.min(timeout.duration().as_secs() / 60 + 2 * MARGIN_MINUTES);
         let variable =
             |name: &str, value: String| EnvironmentVariable::builder().name(name).value(value).build();
-        let request = aws_sdk_codebuild::Client::new(&self.config)
+        let request = Client::new(&self.config)
             .start_build()
-            .project_name(function(&self.settings.stack, "runner"))
+            .project_name(self.build_project())
             .source_location_override(format!("{}/{}", self.settings.bucket, self.own_copy().await?))
-            .set_image_override(image)
+            .set_image_override(job.site.wish.image.clone())
             .timeout_in_minutes_override(minutes.try_into()?)
-            .environment_variables_override(variable("PLANGATE_LAUNCH", serde_json::to_string(launch)?)?)
+            .environment_variables_override(variable(LAUNCH, serde_json::to_string(launch)?)?)
+            .environment_variables_override(variable("PLANGATE_IN_CODEBUILD", "true".to_owned())?)
             .environment_variables_override(variable(
                 "PLANGATE_MINUTES",
                 (minutes - MARGIN_MINUTES).to_string(),
             )?);
         match request.send().await {
+            Ok(started) => Ok(Outcome::Started { build: started.build_value.and_then(|build| build.id) }),
             Err(error) if error.code() == Some("InvalidInputException") => {
                 let message = format!("CodeBuild refused the job: {}", error.message().unwrap_or_default());
                 Err(Failure::new(Code::RunnerNotStarted, message, "check the `image`").into())
             }
-            started => started.map(drop).context("starting a build"),
+            Err(error) => shortage(error).context("starting a build"),
         }
+    }
+
+    /// Whether `identity` is the session of the very build that was started with `launch`.
+    ///
+    /// Whoever may read builds can read the ticket. But only CodeBuild can assume the build role, and it names each
+    /// session for its build.
+    pub async fn is_build_of(&self, launch: &Launch, identity: &Credentials) -> Result<bool> {
+        let config = Builder::from(&self.config).credentials_provider(plangate_runner::for_sdk(identity));
+        let config = config.identity_cache(aws_config::identity::IdentityCache::no_cache()).build();
+        let caller = match aws_sdk_sts::Client::from_conf(config).get_caller_identity().send().await {
+            Err(error) if error.raw_response().is_some_and(|reply| reply.status().as_u16() == 403) => {
+                return Ok(false);
+            }
+            answer => answer.context("asking whose credentials a build gave")?.arn.unwrap_or_default(),
+        };
+        let (settings, role) = (&self.settings, variable::<String>("PLANGATE_BUILD_ROLE")?);
+        let sessions =
+            format!("arn:{}:sts::{}:assumed-role/{role}/AWSCodeBuild-", settings.partition, settings.account);
+        let Some(uuid) = caller.strip_prefix(&sessions) else { return Ok(false) };
+        let build = self.build_in_progress(&format!("{}:{uuid}", self.build_project())).await?;
+        let given = build.and_then(|build| build.environment?.environment_variables).unwrap_or_default();
+        let launch = serde_json::to_string(launch)?;
+        Ok(given.iter().any(|variable| variable.name == LAUNCH && variable.value == launch))
     }
 }

@@ -25,6 +25,8 @@ const CACHED_SPECS: usize = 64;
 
 pub struct Control {
     pub settings: Settings,
+    /// The function that this process serves.
+    pub handler: String,
     pub config: SdkConfig,
     pub records: Records,
     pub objects: Objects,
@@ -40,7 +42,7 @@ pub struct Control {
 }
 
 impl Control {
-    pub fn new(config: &SdkConfig) -> Result<Self> {
+    pub fn new(config: &SdkConfig, handler: &str) -> Result<Self> {
         let settings = Settings::read()?;
         Ok(Self {
             records: Records::new(config, settings.table.clone()),
@@ -55,6 +57,7 @@ impl Control {
             specs: Mutex::default(),
             configured: Mutex::default(),
             config: config.clone(),
+            handler: handler.to_owned(),
             settings,
         })
     }

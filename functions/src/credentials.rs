@@ -1,10 +1,14 @@
 //! Secrets, and the sessions that a job is given.
 
 use anyhow::{Context, Result};
-use aws_sdk_sts::{error::ProvideErrorMetadata, operation::assume_role::builders::AssumeRoleFluentBuilder};
+use aws_sdk_sts::{
+    error::ProvideErrorMetadata,
+    operation::assume_role::builders::AssumeRoleFluentBuilder,
+    types::{PolicyDescriptorType, Tag},
+};
 use plangate_model::{
     Code, Failure, Secret, Time,
-    broker::{Credentials, Sessions, session_policy},
+    broker::{Credentials, Sessions},
     identity::same_role,
     job::{Job, Purpose},
     layout,
@@ -90,11 +94,19 @@ impl Control {
 
     async fn assume_named(&self, job: &Job, role: Option<&str>) -> Result<Option<Credentials>> {
         match role {
-            // With no session policy it would reach every provisioner's state.
+            // With no tags it would reach every provisioner's state.
             Some(role) if same_role(role, &variable::<String>("PLANGATE_JOB_ROLE")?) => {
                 Err(refused(role).into())
             }
-            Some(role) => assume(self.session_request(job, role), Some(role)).await.map(Some),
+            Some(role) => {
+                let mut request = self.session_request(job, role);
+                // A role of another account has no way in, and STS would not take this account's policy for it.
+                if role.split(':').nth(4) == Some(&self.settings.account) {
+                    let boundary = variable::<String>("PLANGATE_JOB_BOUNDARY")?;
+                    request = request.policy_arns(PolicyDescriptorType::builder().arn(boundary).build());
+                }
+                assume(request, Some(role)).await.map(Some)
+            }
             None => Ok(None),
         }
     }
@@ -113,8 +125,10 @@ impl Control {
     }
 
     pub async fn sessions(&self, job: &Job) -> Result<Sessions> {
-        let policy = session_policy(job, &self.settings.bucket_arn(), &self.settings.key).to_string();
-        let own = self.session_request(job, &variable::<String>("PLANGATE_JOB_ROLE")?).policy(policy);
+        let mut own = self.session_request(job, &variable::<String>("PLANGATE_JOB_ROLE")?);
+        for (name, value) in job.session_tags() {
+            own = own.tags(Tag::builder().key(name).value(value).build()?);
+        }
         let role = job.powers().role;
         let (job, cloud) = tokio::try_join!(assume(own, None), self.assume_named(job, role.as_deref()))?;
         Ok(Sessions { job, cloud })
@@ -134,6 +148,11 @@ async fn assume(request: AssumeRoleFluentBuilder, named: Option<&str>) -> Result
     let session = match (request.send().await, named) {
         (Err(error), Some(role)) if matches!(error.code(), Some("AccessDenied" | "ValidationError")) => {
             return Err(refused(role).into());
+        }
+        (Err(error), _) if error.code() == Some("PackedPolicyTooLarge") => {
+            let message = "STS has no room in a session for the names of this job";
+            let hint = "shorten the provisioner's identifier, the stage's id or the step's id";
+            return Err(Failure::new(Code::RoleUnavailable, message, hint).into());
         }
         (assumed, _) => assumed.context("assuming a role")?.credentials.context("STS gave no credentials")?,
     };

@@ -1,12 +1,16 @@
 //! Checks a deployment from the inside.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, time::Duration};
 
 use anyhow::{Result, bail};
 use plangate_model::{
-    api::Diagnosis, broker::Reply, provisioner::Registration, spec::Action, text::list, toolchain::Toolchain,
+    Span, api::Diagnosis, broker::Reply, provisioner::Registration, spec::Action, text::list,
+    toolchain::Toolchain,
 };
-use plangate_store::{Listing, schema::Shelf};
+use plangate_store::{
+    Listing,
+    schema::{Key, Shelf, Tick},
+};
 use serde_json::json;
 
 use crate::{
@@ -15,7 +19,7 @@ use crate::{
     credentials::MOST_PROBES,
     launch::refusal,
     now,
-    settings::function,
+    settings::{function, variable},
 };
 
 /// More would not fit in the API's 30 seconds.
@@ -71,8 +75,27 @@ async fn quota(control: &Control) -> Result<(bool, String)> {
 }
 
 async fn tick(control: &Control) -> Result<(bool, String)> {
+    let allowed = longest_silence(&variable::<String>("PLANGATE_TICK_SCHEDULE")?);
+    let mut silence = None;
+    // A stack that has only just started gets a moment.
+    for _ in 0..10 {
+        silence = control.records.get::<Tick>(Key::tick()).await?.map(|tick| tick.at.until(now()));
+        if silence.is_some_and(|silence| silence <= allowed) {
+            break;
+        }
+        tokio::time::sleep(Duration::from_secs(1)).await;
+    }
+    let Some(silence) = silence else { return Ok((false, "it has not run yet".to_owned())) };
     let late = control.due(1).await?.pop().map_or(0, |chore| chore.at.until(now()).as_secs());
-    Ok((late < 900, format!("checks and notices are {late} s behind")))
+    let found =
+        format!("it last ran {} s ago, and checks and notices are {late} s behind", silence.as_secs());
+    Ok((silence <= allowed && late < 900, found))
+}
+
+/// Three turns of a `rate`, or a quarter of an hour for a `cron`.
+fn longest_silence(schedule: &str) -> Duration {
+    let rate = schedule.strip_prefix("rate(").and_then(|rest| rest.strip_suffix(')'));
+    rate.and_then(|rate| rate.parse().ok()).unwrap_or(Span::minutes(5)).duration() * 3
 }
 
 async fn roles(caller: &Caller) -> Result<(bool, String)> {
@@ -94,7 +117,7 @@ async fn roles(caller: &Caller) -> Result<(bool, String)> {
     }
     let broker = function(&control.settings.stack, "broker");
     let Reply::Untrusting(refused) =
-        plangate_runner::ask_broker(&control.lambda, &broker, &json!({"roles": roles})).await?
+        plangate_runner::invoke(&control.lambda, &broker, &json!({"roles": roles})).await?
     else {
         bail!("the broker gave another answer")
     };

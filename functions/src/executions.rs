@@ -9,6 +9,11 @@ use serde_json::json;
 
 use crate::{control::Control, settings::function};
 
+/// A Map runs at most 40 iterations at once, so a wave is a Map of groups, each a Map of this many stages.
+const GROUP: usize = 25;
+/// Step Functions fails an execution as its history reaches 25,000 events.
+const FULL_HISTORY: i64 = 24_990;
+
 impl Control {
     fn machine(&self) -> String {
         function(&self.settings.stack, "run")
@@ -18,12 +23,25 @@ impl Control {
         self.settings.arn("states", &format!("stateMachine:{}", self.machine()))
     }
 
+    fn execution_arn(&self, run: &Run) -> String {
+        self.settings.arn("states", &format!("execution:{}:{}", self.machine(), run.execution_name()))
+    }
+
+    pub async fn has_full_history(&self, run: &Run) -> Result<bool> {
+        let request = self.machines.get_execution_history().execution_arn(self.execution_arn(run));
+        let request = request.reverse_order(true).max_results(1).include_execution_data(false);
+        let last = request.send().await.context("reading the execution's history")?.events;
+        Ok(last.iter().any(|event| event.id >= FULL_HISTORY))
+    }
+
     /// Safe to repeat: the execution's name is the run's.
     pub async fn start_execution(&self, run: &Run) -> Result<()> {
-        let waves = run.stages.chunk_by(|one, other| one.wave == other.wave);
-        let waves: Vec<Vec<&StageId>> =
-            waves.map(|wave| wave.iter().map(|line| &line.id).collect()).collect();
-        let waves: Vec<_> = waves.iter().map(|stages| json!({"stages": stages})).collect();
+        // `stages` is for the machine's previous definition, which an upgrade may replace after this function.
+        let wave = |stages: &Vec<&StageId>| {
+            let groups: Vec<_> = stages.chunks(GROUP).map(|group| json!({"stages": group})).collect();
+            json!({"stages": stages, "groups": groups})
+        };
+        let waves: Vec<_> = run.waves().iter().map(wave).collect();
         let input = json!({"run": run.id, "pipeline": run.pipeline, "waves": waves});
         let request =
             self.machines.start_execution().state_machine_arn(self.machine_arn()).name(run.execution_name());
@@ -57,9 +75,7 @@ impl Control {
 
     /// `None` if the run's execution does not exist.
     pub async fn execution_status(&self, run: &Run) -> Result<Option<ExecutionStatus>> {
-        let arn =
-            self.settings.arn("states", &format!("execution:{}:{}", self.machine(), run.execution_name()));
-        match self.machines.describe_execution().execution_arn(arn).send().await {
+        match self.machines.describe_execution().execution_arn(self.execution_arn(run)).send().await {
             Ok(execution) => Ok(Some(execution.status)),
             Err(error)
                 if error.as_service_error().is_some_and(|error| error.is_execution_does_not_exist()) =>

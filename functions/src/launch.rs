@@ -1,12 +1,13 @@
 //! Writes a job, once, and launches runners for it until one claims it.
 
 use anyhow::{Context, Result};
-use aws_sdk_lambda::{primitives::Blob, types::InvocationType};
+use aws_sdk_lambda::{error::ProvideErrorMetadata, primitives::Blob, types::InvocationType};
 use plangate_model::{
     Failure, ProvisionerId, Secret, StepKey,
     broker::Launch,
-    job::{Grant, Job, Powers, Purpose},
+    job::{Grant, Job, Powers, Purpose, Shortage},
     layout,
+    run::Run,
     sealed::{Protects, Scope},
     stage::{Stage, State, Task},
     venue::Venue,
@@ -15,8 +16,8 @@ use plangate_model::{
 use serde::Serialize;
 
 use crate::{
-    builds,
     control::Control,
+    runner::Event,
     settings::function,
     stages::{self, Loaded},
 };
@@ -31,6 +32,17 @@ pub fn refusal<T>(result: Result<T>) -> Result<Result<T, Failure>> {
         Ok(value) => Ok(Ok(value)),
         Err(error) => error.downcast().map(Err),
     }
+}
+
+/// What came of asking AWS for a runner.
+pub enum Outcome {
+    Started { build: Option<String> },
+    Waits(Shortage),
+}
+
+/// Turns an error that says "not now" into a wait.
+pub fn shortage<E: ProvideErrorMetadata>(error: E) -> Result<Outcome, E> {
+    error.code().and_then(Shortage::behind).map(Outcome::Waits).ok_or(error)
 }
 
 impl Control {
@@ -67,7 +79,12 @@ impl Control {
     ) -> Result<()> {
         let loaded = self.load(&task.stage).await?;
         if loaded.stage.expects(task, &[state]) && loaded.stage.needs_job() {
-            let prepared = refusal(prepare(&loaded).await)?;
+            let mut prepared = refusal(prepare(&loaded).await)?;
+            if let Ok(job) = &mut prepared
+                && !self.settings.tenant_isolation
+            {
+                job.site = job.site.clone().without_lambda();
+            }
             self.update(&task.stage, |stage, _| match &prepared {
                 _ if !stage.expects(task, &[state]) || !stage.needs_job() => {}
                 Ok(job) => stage.open_job(job.clone()),
@@ -75,45 +92,60 @@ impl Control {
             })
             .await?;
         }
+        self.start_runner(task, state, &loaded.run).await
+    }
 
-        let ticket = Secret::new(random_hex());
-        let issue = |stage: &mut Stage, context: &stages::Context<'_>| {
-            let builds = stage.job().is_some_and(|job| job.site.venue == Venue::CodeBuild);
-            stage.issue(
-                &ticket,
-                context.now + if builds { builds::START } else { self.settings.intervals.lease },
-            )
-        };
-        let (issued, stage) = self.serve(task, &[state], issue).await?;
-        let Some(job) = stage.job().filter(|_| issued == Some(true)) else { return Ok(()) };
-        let scope = &job.grant.key.scope;
-        let launch = Launch { step: scope.step.clone(), ticket };
-        if let Some(step) = stage.current().filter(|_| job.site.venue == Venue::CodeBuild) {
-            if let Err(failure) =
-                refusal(self.start_build(&launch, job.site.wish.image.clone(), step.timeout).await)?
-            {
-                self.serve(task, &[state], |stage, _| stage.interrupt(failure.clone())).await?;
-            }
+    /// Starts a runner with a new ticket, if the job is ready for one.
+    async fn start_runner(&self, task: &Task, state: State, run: &Run) -> Result<()> {
+        let (ticket, intervals) = (Secret::new(random_hex()), self.settings.intervals);
+        let (issued, stage) = self
+            .serve(task, &[state], |stage, context| stage.issue(&ticket, context.now + intervals.lease))
+            .await?;
+        let Some((step, job)) = stage.current().zip(stage.job()).filter(|_| issued == Some(true)) else {
             return Ok(());
+        };
+        let launch = Launch { step: job.grant.key.scope.step.clone(), ticket: ticket.clone() };
+        let outcome = match job.site.venue {
+            Venue::CodeBuild => self.start_build(&launch, job, step.timeout).await,
+            _ => self.invoke_runner(launch, job, run).await,
+        };
+        match refusal(outcome)? {
+            Ok(Outcome::Started { build: None }) if job.wait.is_none() => Ok(()),
+            Ok(Outcome::Started { build }) => {
+                self.update(&task.stage, |stage, _| stage.started(&ticket, build.clone())).await.map(drop)
+            }
+            Ok(Outcome::Waits(shortage)) => {
+                let postpone = |stage: &mut Stage, context: &stages::Context<'_>| {
+                    stage.postpone(&ticket, shortage, intervals.heartbeat, context.now)
+                };
+                self.update(&task.stage, postpone).await.map(drop)
+            }
+            Err(failure) => {
+                self.serve(task, &[state], |stage, _| stage.interrupt(failure.clone())).await.map(drop)
+            }
         }
+    }
+
+    async fn invoke_runner(&self, launch: Launch, job: &Job, run: &Run) -> Result<Outcome> {
         let runner = match job.purpose {
             Purpose::Plan => "plan-runner",
             Purpose::Preview => "preview-runner",
             Purpose::Apply | Purpose::Recover | Purpose::CreateWorkspace => "apply-runner",
             Purpose::Script => "script-runner",
         };
-
         let request = self
             .lambda
             .invoke()
             .function_name(function(&self.settings.stack, runner))
-            .tenant_id(scope.tenant());
-        request
-            .invocation_type(InvocationType::Event)
-            .payload(Blob::new(serde_json::to_vec(&launch)?))
-            .send()
-            .await
-            .map(drop)
-            .context("launching a runner")
+            .tenant_id(job.tenant(run));
+        // Lambda accepts an event that it has no room for, and queues it. Only a call that waits is told of the throttle.
+        let ping = job.is_relaunch().then_some((InvocationType::RequestResponse, Event::Ping { ping: true }));
+        for (kind, event) in ping.into_iter().chain([(InvocationType::Event, Event::Launch(launch))]) {
+            let call = request.clone().invocation_type(kind).payload(Blob::new(serde_json::to_vec(&event)?));
+            if let Err(error) = call.send().await {
+                return shortage(error).context("launching a runner");
+            }
+        }
+        Ok(Outcome::Started { build: None })
     }
 }

@@ -29,6 +29,7 @@ mod publish;
 mod rollback;
 mod runner;
 mod script;
+mod selftest;
 mod settings;
 mod stages;
 mod state;
@@ -67,7 +68,7 @@ pub async fn serve(handler: &str) -> Result<()> {
         let settings = serde_json::json!({"api": "people", "issuer": issuer, "client": client});
         return lambda_http::run(page::router("/review", &settings)).await.map_err(|error| anyhow!(error));
     }
-    let control: &'static Control = Box::leak(Box::new(Control::new(&config)?));
+    let control: &'static Control = Box::leak(Box::new(Control::new(&config, handler)?));
     match handler {
         "api" => lambda_http::run(api::router(control)).await.map_err(|error| anyhow!(error)),
         "next" => each(|task, _| next::handle(control, task)).await,
@@ -86,6 +87,7 @@ pub async fn serve(handler: &str) -> Result<()> {
         "courier" => each(|_: serde::de::IgnoredAny, _| courier::handle(control)).await,
         "hook" => lambda_http::run(hook::router(control)).await.map_err(|error| anyhow!(error)),
         "broker" => each(|event, _| broker::handle(control, event)).await,
+        "selftest" => each(|request, _| selftest::handle(control, request)).await,
         "tick" => each(|_: serde::de::IgnoredAny, _| tick::handle(control)).await,
         other => bail!("there is no handler `{other}`"),
     }

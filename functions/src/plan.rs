@@ -8,6 +8,7 @@ use plangate_model::{
     layout,
     provisioner::Provisioner,
     sealed::Sealed,
+    selftest::{Probe, Selftest},
     spec::{Action, Inputs, Origin, PlanSpec, Source},
     stage::{State, Task},
     venue::Site,
@@ -30,6 +31,10 @@ async fn prepare(control: &Control, loaded: &Loaded) -> Result<Job> {
     // Only the runner can tell whether the configuration has a backend of its own, and it cannot write.
     if !provisioner.home.is_some_and(|home| home.managed) {
         control.ensure_state(&layout::state(&provisioner.id, &inputs.workspace)).await?;
+    }
+    // Its job tries to read this. S3 denies a key that is missing too, which would prove nothing.
+    if let Some(test) = Selftest::of(provisioner.id.as_str()) {
+        control.ensure_state(&layout::state_key(test.other_than(&provisioner.id))).await?;
     }
     job(control, step, order, None).await
 }
@@ -87,6 +92,10 @@ pub async fn job(
     let wish = project.admit(run.team.as_deref(), &order.inputs.runner, preview)?;
     let site = Site::for_plan(wish, &provisioner.pace, control.settings.runner_timeout);
     (order.checks, order.slow_types) = (project.checks.clone(), project.slow_types.clone());
+    if let Some(test) = Selftest::of(order.provisioner.as_str()) {
+        let state = layout::state_key(test.other_than(&order.provisioner));
+        order.probe = Some(Probe { state, table: control.settings.table.clone() });
+    }
     if revision.is_some() {
         // The runner edits a revision's files, and their layout must not stand in the way of a rollback.
         order.checks.fmt = Level::Off;

@@ -11,6 +11,7 @@ use plangate_model::{
     job::{Artefact, PolicyInput},
     layout,
     redact::Sensitive,
+    selftest::{self, Selftest},
     spec::Action,
     stage::{State, Step, Task},
     summary::Summary,
@@ -44,15 +45,14 @@ async fn judge_plan(control: &Control, loaded: &Loaded, step: &Step) -> Result<V
         control.objects.get_checked::<Summary>(&object, &planned.summary)
     )?;
     let mut findings = configured.project.checks.of_plan(&summary);
-    if !configured.configuration.policies.is_empty() {
+    let mut policies = configured.configuration.policies.clone();
+    if step.provisioner.as_ref().is_some_and(|id| Selftest::of(id.as_str()).is_some()) {
+        policies.insert(format!("{}policy.rego", selftest::PREFIX), selftest::policy());
+    }
+    if !policies.is_empty() {
         let PolicyInput { plan, sensitive } =
             control.open(&job.artefact(Artefact::PlanJson).context("the plan has no JSON")?).await?;
-        findings.extend(evaluate(
-            &configured.configuration.policies,
-            plan.get(),
-            &facts(loaded, step),
-            &sensitive,
-        )?);
+        findings.extend(evaluate(&policies, plan.get(), &facts(loaded, step), &sensitive)?);
     }
     Ok(findings)
 }

@@ -2,15 +2,31 @@
 
 use anyhow::Result;
 use aws_config::SdkConfig;
-use plangate_model::Time;
+use plangate_model::{Time, broker::Launch};
+use serde::{Deserialize, Serialize};
 
 use crate::settings::{function, variable};
 
+#[derive(Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum Event {
+    Launch(Launch),
+    /// Does nothing. Its caller only wants to see whether Lambda has room for it.
+    Ping {
+        ping: bool,
+    },
+}
+
 pub async fn serve(config: &SdkConfig) -> Result<()> {
     let broker = &function(&variable::<String>("PLANGATE_STACK")?, "broker");
-    crate::each(|launch, context| async move {
+    // Lambda always sets it. An emulator that shares its host's processes must not.
+    if std::env::var_os("AWS_LAMBDA_INITIALIZATION_TYPE").is_some() {
+        plangate_runner::strays::own_the_sandbox();
+    }
+    crate::each(|event, context| async move {
+        let Event::Launch(launch) = event else { return Ok(()) };
         let deadline = Time(jiff::Timestamp::from_millisecond(context.deadline.try_into()?)?);
-        plangate_runner::serve(config, broker, launch, deadline).await
+        plangate_runner::serve(config, broker, launch, deadline, None).await
     })
     .await
 }

@@ -3,7 +3,7 @@
 use std::str::FromStr;
 
 use anyhow::{Context, Result};
-use plangate_model::{RunId, Span, job::Intervals, queue::Slots};
+use plangate_model::{ProvisionerId, RunId, Span, identity::fits, job::Intervals, queue::Slots};
 
 pub struct Settings {
     pub stack: String,
@@ -19,12 +19,20 @@ pub struct Settings {
     pub runner_timeout: Span,
     pub slots: Slots,
     pub provider_downloads: bool,
+    pub tenant_isolation: bool,
+    /// Patterns for the provisioners whose outputs go to Parameter Store.
+    output_parameters: Vec<String>,
     /// Where people find the review page, if it is served.
     pub review_url: Option<String>,
 }
 
 pub fn variable<T: FromStr<Err: std::error::Error + Send + Sync + 'static>>(name: &str) -> Result<T> {
     std::env::var(name).with_context(|| name.to_owned())?.parse().with_context(|| name.to_owned())
+}
+
+/// The entries of a comma-separated variable.
+fn list(name: &str) -> Vec<String> {
+    std::env::var(name).unwrap_or_default().split(',').map(|entry| entry.trim().to_owned()).collect()
 }
 
 /// Functions and the state machine name each other, so their names are built from the stack's rather than passed.
@@ -44,10 +52,7 @@ impl Settings {
             bucket: variable("PLANGATE_BUCKET")?,
             key: variable("PLANGATE_KEY")?,
             event_bus: variable("PLANGATE_EVENT_BUS")?,
-            admins: variable::<String>("PLANGATE_ADMINS")?
-                .split(',')
-                .map(|admin| admin.trim().to_owned())
-                .collect(),
+            admins: list("PLANGATE_ADMINS"),
             intervals: Intervals {
                 heartbeat: seconds("PLANGATE_HEARTBEAT")?,
                 lease: seconds("PLANGATE_LEASE")?,
@@ -59,6 +64,8 @@ impl Settings {
                 builds: variable("PLANGATE_BUILD_SLOTS")?,
             },
             provider_downloads: variable("PLANGATE_PROVIDER_DOWNLOADS")?,
+            tenant_isolation: variable("PLANGATE_TENANT_ISOLATION")?,
+            output_parameters: list("PLANGATE_OUTPUT_PARAMETERS"),
             review_url: variable("PLANGATE_REVIEW_URL").ok().filter(|url: &String| !url.is_empty()),
         })
     }
@@ -71,7 +78,7 @@ impl Settings {
         self.review_url.as_ref().map(|url| format!("{url}#/runs/{run}"))
     }
 
-    pub fn bucket_arn(&self) -> String {
-        format!("arn:{}:s3:::{}", self.partition, self.bucket)
+    pub fn has_parameters(&self, provisioner: &ProvisionerId) -> bool {
+        self.output_parameters.iter().any(|pattern| fits(pattern, provisioner.as_str()))
     }
 }

@@ -136,7 +136,7 @@ async fn write(
         provisioner.publish(&outputs, sealed.clone());
         Ok(())
     };
-    control.records.change(pair.provisioner, record).await?;
-    publish::announce(control, &loaded.run.pipeline, step, id, &outputs).await?;
-    Ok(Published { outputs: Some(sealed), ..Published::default() })
+    let (provisioner, ()) = control.records.change(pair.provisioner, record).await?;
+    let note = publish::announce(control, &loaded.run.pipeline, step, &provisioner, &outputs).await?;
+    Ok(Published { outputs: Some(sealed), note, ..Published::default() })
 }

@@ -10,13 +10,14 @@ use plangate_model::{
     deploy::Deployment,
     run::{Run, Status},
 };
-use plangate_store::schema::Shelf;
+use plangate_store::schema::{Shelf, Tick};
 
 use crate::{connectors, control::Control, deploy, now};
 
 pub async fn handle(control: &Control) -> Result<()> {
-    let (agenda, runs) = tokio::join!(watch_agenda(control), sweep_runs(control));
-    agenda.and(runs)
+    let (noted, agenda, runs) =
+        tokio::join!(control.records.replace(Tick { at: now() }), watch_agenda(control), sweep_runs(control));
+    noted.and(agenda).and(runs)
 }
 
 /// The metric is there on every tick, so its absence raises the alarm as well.
@@ -75,7 +76,8 @@ async fn sweep(control: &Control, run: Run, running: &BTreeSet<String>) -> Resul
     Ok(())
 }
 
-/// A new execution winds the run down by the usual rules: it stops the runner, records what it did, and unlocks.
+/// A new execution goes on where one had no room for more events. Otherwise it winds the run down by the usual rules:
+/// it stops the runner, records what it did, and unlocks.
 async fn take_over(control: &Control, run: Run, status: &ExecutionStatus) -> Result<()> {
     let reason = match status {
         ExecutionStatus::Aborted => Failure::new(
@@ -90,6 +92,8 @@ async fn take_over(control: &Control, run: Run, status: &ExecutionStatus) -> Res
         ),
     };
     let ended = run.execution;
-    let (run, taken) = control.records.change(run, |run| Ok(run.take_over(ended, &reason))).await?;
+    let was_full = *status == ExecutionStatus::Failed && control.has_full_history(&run).await?;
+    let hand_over = |run: &mut Run| Ok(was_full && run.carry_on(ended) || run.take_over(ended, &reason));
+    let (run, taken) = control.records.change(run, hand_over).await?;
     if taken { control.start_execution(&run).await } else { Ok(()) }
 }

@@ -36,6 +36,12 @@ pub struct Up {
     /// Set a parameter of the template
     #[arg(long, value_name = "NAME=VALUE", value_parser = pair)]
     pub parameter: Vec<(String, String)>,
+    /// The quotas to have: a new account has 10 Lambda executions at once, and no CodeBuild [default: as before, or established]
+    #[arg(long, value_name = "KIND", value_parser = ["established", "new"])]
+    pub account: Option<String>,
+    /// Let functions read and write this folder, as they could not on AWS [default: as before, or none]
+    #[arg(long, value_name = "DIR")]
+    pub share: Vec<PathBuf>,
 }
 
 #[derive(Args)]
@@ -58,6 +64,9 @@ pub struct Job {
     /// Until the platform kills it
     #[arg(long, env = "PLANGATE_MINUTES")]
     pub minutes: Option<u64>,
+    /// Show the broker the build's credentials
+    #[arg(long, env = "PLANGATE_IN_CODEBUILD")]
+    pub in_codebuild: bool,
 }
 
 #[derive(Args)]

@@ -3,10 +3,16 @@
 use std::{env, time::Duration};
 
 use anyhow::{Context, Result};
-use plangate_model::{Code, Failure, Secret, Span, broker::Poll};
+use aws_config::SdkConfig;
+use aws_credential_types::provider::ProvideCredentials;
+use plangate_model::{
+    Code, Failure, Secret, Span, Time,
+    broker::{Credentials, Poll, Protocol},
+};
 use plangate_runner::{
     now,
     pool::{self, Member},
+    strays,
 };
 use tokio::{
     process::Command,
@@ -38,7 +44,11 @@ pub async fn serve(stack: Option<&str>, options: Runner) -> Result<Exit> {
     let config = plangate_functions::aws().await;
     let region = config.region().ok_or_else(|| missing("the region"))?.to_string();
     let token = Secret::new(env::var(TOKEN).map_err(|_| missing(TOKEN))?.trim());
-    let member = Member::new(&config, broker(stack)?, Poll { pool: options.pool.clone(), token })?;
+    let member = Member::new(
+        &config,
+        broker(stack)?,
+        Poll { pool: options.pool.clone(), token, protocol: Protocol::CURRENT },
+    )?;
     // A signal that comes during a job is seen after it.
     let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
     progress(format!("Serving pool {}", options.pool));
@@ -72,10 +82,26 @@ pub async fn serve(stack: Option<&str>, options: Runner) -> Result<Exit> {
     }
 }
 
-pub async fn job(stack: Option<&str>, Job { launch, minutes }: Job) -> Result<Exit> {
+async fn own_session(config: &SdkConfig, expires: Time) -> Result<Credentials> {
+    let own =
+        config.credentials_provider().context("the build has no credentials")?.provide_credentials().await?;
+    Ok(Credentials {
+        access_key_id: own.access_key_id().to_owned(),
+        secret_access_key: Secret::new(own.secret_access_key()),
+        session_token: Secret::new(
+            own.session_token().context("the build's credentials are not its role's")?,
+        ),
+        expires,
+    })
+}
+
+pub async fn job(stack: Option<&str>, Job { launch, minutes, in_codebuild }: Job) -> Result<Exit> {
     pool::conceal()?;
+    strays::adopt_orphans();
     let launch = serde_json::from_str(&launch).context("PLANGATE_LAUNCH")?;
     let deadline = now() + minutes.map_or(Span::LONGEST, Span::minutes);
-    plangate_runner::serve(&plangate_functions::aws().await, &broker(stack)?, launch, deadline).await?;
+    let config = plangate_functions::aws().await;
+    let identity = if in_codebuild { Some(own_session(&config, deadline).await?) } else { None };
+    plangate_runner::serve(&config, &broker(stack)?, launch, deadline, identity).await?;
     Ok(Exit::Succeeded)
 }

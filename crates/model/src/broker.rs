@@ -1,17 +1,46 @@
 //! The runner protocol: a launch, then claim, heartbeat and finish.
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
 
 use crate::{
-    Digest, Secret, StepKey, Time,
+    Code, Digest, Failure, Secret, StepKey, Time,
     expression::Secrets,
-    job::{Intervals, Job, Purpose, Report},
-    layout,
+    job::{Intervals, Purpose, Report},
     network::Network,
     rollback::Progress,
     sealed::{DataKey, Sealed},
 };
+
+/// The version of the protocol that a runner speaks. A pool's hosts are upgraded apart from the deployment.
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Serialize, Deserialize)]
+pub struct Protocol(u32);
+
+/// The first runners named none.
+impl Default for Protocol {
+    fn default() -> Self {
+        Self(1)
+    }
+}
+
+impl Protocol {
+    /// Version 2 adds a build's `identity`, and the reply `Incompatible`.
+    pub const CURRENT: Self = Self(2);
+    const OLDEST: Self = Self(1);
+
+    pub fn check(self) -> Result<(), Failure> {
+        let hint = match self {
+            _ if self < Self::OLDEST => "upgrade plangate on this host",
+            _ if self > Self::CURRENT => {
+                "upgrade the deployment first, or install its release of plangate here"
+            }
+            _ => return Ok(()),
+        };
+        let (oldest, current) = (Self::OLDEST.0, Self::CURRENT.0);
+        let message =
+            format!("the runner speaks protocol {}, and the deployment {oldest} to {current}", self.0);
+        Err(Failure::new(Code::InvalidRequest, message, hint))
+    }
+}
 
 /// The event that starts a runner.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -50,6 +79,8 @@ pub struct Call {
 pub struct Poll {
     pub pool: String,
     pub token: Secret,
+    #[serde(default)]
+    pub protocol: Protocol,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -58,6 +89,11 @@ pub enum Request {
     /// `deadline` is when the platform kills the runner.
     Claim {
         deadline: Time,
+        #[serde(default)]
+        protocol: Protocol,
+        /// A build's own credentials. Its ticket can be read, so it must also show that it is the build.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        identity: Option<Credentials>,
     },
     Heartbeat {
         renew_credentials: bool,
@@ -79,6 +115,8 @@ pub enum Reply {
     Offer(Option<Launch>),
     /// Those of the roles asked about that the broker may not assume.
     Untrusting(Vec<String>),
+    /// The runner's protocol is not one that the deployment speaks.
+    Incompatible(Failure),
     Refused,
 }
 
@@ -126,93 +164,18 @@ pub struct Chunk {
     pub progress: Vec<Progress>,
 }
 
-/// The session policy that narrows the job role to one job. STS takes at most 2,048 characters.
-pub fn session_policy(job: &Job, bucket_arn: &str, key_arn: &str) -> Value {
-    let scope = &job.grant.key.scope;
-    let under = |prefix: &str| format!("{bucket_arn}/{prefix}*");
-    let states = scope.provisioner.as_ref().map(layout::states);
-    let mut read = vec![under(layout::TOOLCHAIN)];
-    let mut write = vec![under(&layout::step(&scope.step))];
-    // A preview's code may be anyone's, so it leaves nothing there for a later job.
-    let providers = scope.provisioner.as_ref().map(|id| under(&layout::providers(id)));
-    if job.purpose == Purpose::Plan { &mut write } else { &mut read }.extend(providers);
-    // A plan's order is in its own step's folder, and there is no room to name it twice.
-    let order = Some(&job.grant.order).filter(|_| job.purpose.writes());
-    let objects = order.into_iter().chain(&job.grant.input).map(|sealed| sealed.object.clone());
-    read.extend(objects.map(|object| format!("{bucket_arn}/{object}")));
-    // Half a digest names a source just as surely, and leaves room for two.
-    let uploads = job.grant.upload.iter().chain(&job.grant.more_uploads).map(layout::source);
-    read.extend(uploads.map(|object| under(&object[..40])));
-    match job.purpose {
-        Purpose::Plan | Purpose::Preview => {
-            read.extend(states.as_deref().map(under));
-            write.push(under(&layout::plan(&scope.step)));
-        }
-        Purpose::Apply | Purpose::Recover => write.extend(states.as_deref().map(under)),
-        Purpose::Script => {
-            read.extend(job.grant.reads_exports.then(|| under(&layout::exports(&scope.step.run))))
-        }
-        Purpose::CreateWorkspace => {}
-    }
-    let mut statements = vec![
-        json!({"Effect": "Allow", "Action": "s3:GetObject", "Resource": read}),
-        json!({"Effect": "Allow", "Action": ["s3:GetObject", "s3:PutObject"], "Resource": write}),
-        json!({"Effect": "Allow", "Action": ["kms:Decrypt", "kms:GenerateDataKey"], "Resource": key_arn}),
-    ];
-    statements.extend(states.map(|prefix| {
-        let condition = json!({"StringLike": {"s3:prefix": [format!("{prefix}*"), format!("{}*", layout::step(&scope.step))]}});
-        json!({"Effect": "Allow", "Action": "s3:ListBucket", "Resource": bucket_arn, "Condition": condition})
-    }));
-    json!({"Version": "2012-10-17", "Statement": statements})
-}
-
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
-    use crate::{
-        ProvisionerId, StageId, StepId,
-        job::{Artefact, Grant},
-        sealed::{Protects, Scope, WrappedKey},
-    };
 
     #[test]
-    fn the_longest_names_still_fit_in_a_session_policy() {
-        let name = |length: usize| "x".repeat(length);
-        let step = StepKey {
-            run: name(26).parse().unwrap(),
-            stage: name(StageId::LIMIT).parse().unwrap(),
-            step: name(StepId::LIMIT).parse().unwrap(),
-        };
-        let provisioner = Some(name(ProvisionerId::LIMIT).parse().unwrap());
-        let key = WrappedKey {
-            wrapped: String::new(),
-            scope: Scope { protects: Protects::Job, step: step.clone(), provisioner },
-        };
-        let sealed = |object| Sealed { object, digest: Digest::of(""), key: key.clone() };
-        let (order, input) = (
-            sealed(format!("{}order-12345678", layout::step(&step))),
-            sealed(layout::artefact(&step, Artefact::Plan)),
-        );
-        let apply = Grant {
-            order,
-            input: Some(input),
-            upload: None,
-            more_uploads: Default::default(),
-            reads_exports: false,
-            key,
-            powers: Default::default(),
-            apply_powers: Default::default(),
-        };
-        let plan = Grant {
-            input: None,
-            upload: Some(Digest::of("")),
-            more_uploads: [Digest::of("files")].into(),
-            ..apply.clone()
-        };
-        for job in [Job::new(Purpose::Apply, apply), Job::new(Purpose::Plan, plan)] {
-            let policy =
-                session_policy(&job, &format!("arn:aws-us-gov:s3:::{}", name(63)), &name(90)).to_string();
-            assert!(policy.len() <= 2048, "{}", policy.len());
-        }
+    fn a_runner_that_names_no_protocol_speaks_the_first_and_one_from_the_future_is_told_what_to_upgrade() {
+        let claim = serde_json::from_value(json!({"claim": {"deadline": "2100-01-01T00:00:00Z"}})).unwrap();
+        let Request::Claim { protocol, .. } = claim else { panic!() };
+        assert_eq!((protocol, protocol.check()), (Protocol(1), Ok(())));
+        assert!(Protocol(0).check().unwrap_err().hint.contains("on this host"));
+        assert!(Protocol(Protocol::CURRENT.0 + 1).check().unwrap_err().hint.contains("the deployment"));
     }
 }

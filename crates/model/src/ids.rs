@@ -65,7 +65,7 @@ macro_rules! name {
     };
 }
 
-// Provisioner, stage and step ids go into a session policy, which must fit in 2,048 characters.
+// Provisioner, stage and step ids go into a session's tags, each of which holds 256 characters.
 name!(PipelineName, "pipeline name", 100);
 name!(
     /// Owns one state and one lock.

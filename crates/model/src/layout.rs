@@ -1,4 +1,4 @@
-//! Where things are kept in the bucket, in Parameter Store and in Secrets Manager.
+//! Where things are kept in the bucket, in Parameter Store and in Secrets Manager. The template's policies say the same.
 
 use crate::{Digest, PipelineName, ProvisionerId, RunId, StepKey, Workspace, engine::Release, job::Artefact};
 
@@ -30,11 +30,6 @@ pub fn runner(digest: &Digest) -> String {
 /// The providers that a provisioner's plans have downloaded.
 pub fn providers(provisioner: &ProvisionerId) -> String {
     format!("cache/{provisioner}/")
-}
-
-/// A pattern for the exports of every plan of a run.
-pub fn exports(run: &RunId) -> String {
-    format!("plans/{run}/*/*/export_")
 }
 
 pub fn definition(pipeline: &PipelineName, digest: &Digest) -> String {
@@ -74,8 +69,12 @@ pub fn log(key: &StepKey) -> String {
     format!("{}log/", step(key))
 }
 
+pub fn revisions(provisioner: &ProvisionerId) -> String {
+    format!("revisions/{provisioner}/")
+}
+
 pub fn revision(provisioner: &ProvisionerId, number: u32) -> String {
-    format!("revisions/{provisioner}/{number}/")
+    format!("{}{number}/", revisions(provisioner))
 }
 
 pub fn outputs(step: &StepKey) -> String {

@@ -83,15 +83,13 @@ impl Publication<'_> {
         })
     }
 
-    pub fn reference(&self, name: &str, output: &Output) -> Value {
+    fn reference(&self, name: &str, output: &Output) -> Value {
         let mut reference = json!({
             "sensitive": output.sensitive,
             "api": format!("/provisioners/{}/outputs?run={}", self.provisioner, self.step.run),
         });
         if !output.sensitive {
             reference["s3"] = format!("s3://{}/{}", self.bucket, layout::output(self.step, name)).into();
-        } else if output.fits_parameter() {
-            reference["parameter"] = layout::parameter(self.stack, self.provisioner, name).into();
         }
         json!({"$ref": reference})
     }
@@ -112,12 +110,17 @@ impl Publication<'_> {
         self.outputs.iter().map(parameter).collect()
     }
 
-    /// The `outputs` of the event, or `None` if even their references would not fit.
-    pub fn event_outputs(&self) -> Option<Value> {
+    /// The `outputs` of the event, or `None` if even their references would not fit. `stored` names the parameters that exist.
+    pub fn event_outputs(&self, stored: &BTreeSet<String>) -> Option<Value> {
         let overflow = overflow(self.outputs, EVENT_BYTES);
         let entry = |(name, output): (&String, &Output)| {
             let by_reference = output.sensitive || overflow.contains(name.as_str());
-            (name.clone(), if by_reference { self.reference(name, output) } else { output.value.clone() })
+            let mut value = if by_reference { self.reference(name, output) } else { output.value.clone() };
+            let parameter = layout::parameter(self.stack, self.provisioner, name);
+            if output.sensitive && output.fits_parameter() && stored.contains(&parameter) {
+                value["$ref"]["parameter"] = parameter.into();
+            }
+            (name.clone(), value)
         };
         Some(Value::Object(self.outputs.iter().map(entry).collect()))
             .filter(|outputs| outputs.to_string().len() < 240_000)
@@ -185,10 +188,14 @@ mod tests {
         );
         assert!(parameters["/pg/outputs/net/cl.c3.a9"].secure);
 
-        let event = publication.event_outputs().unwrap();
+        let event = publication.event_outputs(&parameters.into_keys().collect()).unwrap();
         assert_eq!(event["over"], outputs["over"].value);
         assert_eq!(event["huge"]["$ref"]["s3"], "s3://b/outputs/r/s/apply/values/huge.json");
         assert_eq!(event["clé"]["$ref"]["parameter"], "/pg/outputs/net/cl.c3.a9");
         assert!(!event.to_string().contains("hunter2"));
+        assert_eq!(
+            publication.event_outputs(&BTreeSet::new()).unwrap()["clé"]["$ref"].get("parameter"),
+            None
+        );
     }
 }

@@ -12,6 +12,7 @@ use crate::{
     gate::Gate,
     layout,
     outputs::Outputs,
+    parameters::Parameters,
     sealed::Sealed,
     spec::{Inputs, RunSpec, Terms},
     trigger::Triggers,
@@ -68,6 +69,8 @@ pub struct Provisioner {
     pub generation: u32,
     #[serde(default)]
     pub pace: Pace,
+    #[serde(default)]
+    pub parameters: Parameters,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -130,6 +133,7 @@ impl Provisioner {
             drift: None,
             generation: 0,
             pace: Pace::default(),
+            parameters: Parameters::of_new_provisioner(),
         }
     }
 

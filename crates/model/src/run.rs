@@ -15,6 +15,9 @@ use crate::{
     stage::{Outcome, Phase, Stage},
 };
 
+/// The largest pipeline needs two. A run that fills this many histories is going round in circles.
+const MOST_EXECUTIONS: u32 = 40;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Status {
@@ -128,6 +131,21 @@ impl Run {
             self.stop.get_or_insert_with(|| reason.clone());
         }
         due
+    }
+
+    /// Lets a new execution go on from where execution `ended` had to stop. Returns false if the run has had too many.
+    pub fn carry_on(&mut self, ended: u32) -> bool {
+        let due = self.ended_at.is_none() && self.execution == ended && ended < MOST_EXECUTIONS;
+        if due {
+            self.execution += 1;
+        }
+        due
+    }
+
+    /// The stages of each wave, in order.
+    pub fn waves(&self) -> Vec<Vec<&StageId>> {
+        let waves = self.stages.chunk_by(|one, other| one.wave == other.wave);
+        waves.map(|wave| wave.iter().map(|line| &line.id).collect()).collect()
     }
 
     /// The announcement of its status, if that has changed. It must be written with the run.

@@ -23,8 +23,8 @@ pub struct Scope {
 }
 
 impl Scope {
-    /// Jobs with different tenants never share a sandbox.
-    pub fn tenant(&self) -> String {
+    /// Names the job's folder on a runner, which is the same for every job of a provisioner.
+    pub fn folder(&self) -> String {
         self.provisioner
             .as_ref()
             .map_or_else(|| format!("{}/{}", self.step.run, self.step.stage), ProvisionerId::to_string)

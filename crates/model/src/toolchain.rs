@@ -16,6 +16,7 @@ pub struct Toolchain {
     /// OpenTofu by version. Each archive holds `bin/tofu`.
     pub opentofu: BTreeMap<String, Digest>,
     pub default_opentofu: Option<String>,
+    /// Its archive also holds ssh, and under `utilities` what scripts expect.
     pub git: Option<Digest>,
     /// By the path in a provider mirror, such as
     /// `registry.opentofu.org/hashicorp/null/3.3.0/linux_amd64`. Each archive holds the path's last part.

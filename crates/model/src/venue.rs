@@ -137,6 +137,17 @@ impl Site {
         self.clone().moved(slow.or(self.slow_before.clone()))
     }
 
+    /// Without tenant isolation Lambda would let one job's code meet the next job's credentials, whatever was asked for.
+    pub fn without_lambda(self) -> Self {
+        match self.venue {
+            Venue::Lambda => {
+                let why = Some("the deployment has no tenant isolation".to_owned());
+                Self { venue: Venue::CodeBuild, why, ..self }
+            }
+            _ => self,
+        }
+    }
+
     /// To CodeBuild, if there is a reason and the choice is plangate's.
     pub fn moved(self, why: Option<String>) -> Self {
         if why.is_some() && self.wish.venue.is_none() {

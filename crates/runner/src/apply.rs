@@ -95,6 +95,7 @@ async fn tidy(job: &Job, unsealed: &Unsealed, start: &Start, ending: &mut Ending
 /// Restores the plan's working directory and the providers that it was made with.
 pub async fn unseal(job: &mut Job) -> Result<Unsealed> {
     let order: PlanOrder = job.objects.get_sealed(&job.assignment.order).await?;
+    crate::probe::run(job, order.probe.as_ref()).await?;
     let folders = job.enter(false).await?;
     let (plan, work) = (job.assignment.input.as_ref().context("the job names no plan")?, folders.work());
     let (installed, ()) = tokio::try_join!(

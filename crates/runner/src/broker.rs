@@ -10,7 +10,7 @@ use plangate_model::{
     broker::{Call, Caller, Launch, Reply, Request},
 };
 
-use serde::Serialize;
+use serde::{Serialize, de::DeserializeOwned};
 
 use crate::now;
 
@@ -21,11 +21,16 @@ pub struct Broker {
     caller: Caller,
 }
 
-pub async fn invoke(client: &Client, function: &str, event: &impl Serialize) -> Result<Reply> {
+/// Calls one of the deployment's functions, and reads its reply.
+pub async fn invoke<T: DeserializeOwned>(
+    client: &Client,
+    function: &str,
+    event: &impl Serialize,
+) -> Result<T> {
     let request = client.invoke().function_name(function).payload(Blob::new(serde_json::to_vec(event)?));
-    let reply = request.send().await.context("calling the broker")?;
-    ensure!(reply.function_error.is_none(), "the broker failed");
-    Ok(serde_json::from_slice(reply.payload.context("the broker gave no reply")?.as_ref())?)
+    let reply = request.send().await.with_context(|| format!("calling {function}"))?;
+    ensure!(reply.function_error.is_none(), "{function} failed");
+    Ok(serde_json::from_slice(reply.payload.with_context(|| format!("{function} gave no reply"))?.as_ref())?)
 }
 
 impl Broker {

@@ -36,7 +36,9 @@ const LONGEST_VARIABLE: usize = (128 << 10) - 2;
 
 pub struct Job {
     pub assignment: Assignment,
+    /// With the job's credentials.
     pub config: SdkConfig,
+    pub runner_config: SdkConfig,
     pub objects: Objects,
     pub log: Log,
     pub supervisor: Supervisor,
@@ -48,9 +50,9 @@ pub struct Job {
 }
 
 impl Job {
-    pub fn new(config: &SdkConfig, assignment: Assignment, lease: &Lease) -> Self {
+    pub fn new(runner_config: &SdkConfig, assignment: Assignment, lease: &Lease) -> Self {
         let credentials = SharedCredentialsProvider::new(lease.credentials.clone());
-        let config = config
+        let config = runner_config
             .to_builder()
             .credentials_provider(credentials)
             .identity_cache(IdentityCache::no_cache())
@@ -70,6 +72,7 @@ impl Job {
         Self {
             assignment,
             config,
+            runner_config: runner_config.clone(),
             objects,
             log,
             supervisor: lease.supervisor.clone(),
@@ -86,7 +89,7 @@ impl Job {
 
     /// A drift `check` holds no lock, and must never keep a run from the provisioner's own folder.
     pub async fn enter(&mut self, check: bool) -> Result<Folders> {
-        let name = self.assignment.key.scope.tenant() + if check { "/check" } else { "" };
+        let name = self.assignment.key.scope.folder() + if check { "/check" } else { "" };
         let sandbox = Sandbox::enter(&name, check || self.assignment.purpose == Purpose::Preview).await?;
         Ok(self.sandbox.insert(sandbox).folders.clone())
     }

@@ -19,6 +19,7 @@ mod log;
 mod plan;
 pub mod pool;
 mod prepare;
+mod probe;
 mod process;
 mod providers;
 mod recover;
@@ -29,6 +30,7 @@ mod replan;
 mod sandbox;
 mod script;
 mod sources;
+pub mod strays;
 mod toolchain;
 mod values;
 mod workspace;
@@ -37,23 +39,34 @@ use anyhow::Result;
 use aws_config::SdkConfig;
 use plangate_model::{
     Code, Failure, Span, Time,
-    broker::{Launch, Reply, Request},
+    broker::{Credentials, Launch, Protocol, Reply, Request},
     job::{Purpose, Report},
 };
 
-pub use self::broker::invoke as ask_broker;
 use self::{broker::Broker, job::Job, lease::Lease};
+pub use self::{broker::invoke, lease::for_sdk};
 
 pub fn now() -> Time {
     Time(jiff::Timestamp::now())
 }
 
-/// Serves one launch. `deadline` is when the platform will kill this process.
-pub async fn serve(config: &SdkConfig, broker_function: &str, launch: Launch, deadline: Time) -> Result<()> {
+/// Serves one launch. `deadline` is when the platform will kill this process. A build gives its `identity`.
+pub async fn serve(
+    config: &SdkConfig,
+    broker_function: &str,
+    launch: Launch,
+    deadline: Time,
+    identity: Option<Credentials>,
+) -> Result<()> {
     let (broker, began) = (Broker::new(config, broker_function, launch), now());
-    let Reply::Assignment(assignment) = broker.insist(Request::Claim { deadline }, deadline).await? else {
-        tracing::info!("the job is void, or another runner has it");
-        return Ok(());
+    let claim = Request::Claim { deadline, protocol: Protocol::CURRENT, identity };
+    let assignment = match broker.insist(claim, deadline).await? {
+        Reply::Assignment(assignment) => assignment,
+        Reply::Incompatible(failure) => return Err(failure.into()),
+        _ => {
+            tracing::info!("the job is void, or another runner has it");
+            return Ok(());
+        }
     };
     let lease = Lease::keep(broker.clone(), &assignment, deadline);
     let mut job = Job::new(config, *assignment, &lease);
@@ -90,7 +103,7 @@ fn failure(error: anyhow::Error) -> Failure {
 impl Job {
     /// Ends every process, wipes the disk and sends the last of the log.
     async fn close(self, outcome: Result<()>) -> Report {
-        process::kill_descendants();
+        strays::kill();
         let Self { sandbox, log, mut report, .. } = self;
         drop(sandbox);
         report.failure = outcome

@@ -6,10 +6,10 @@ use plangate_model::{
     Code, Failure,
     broker::{Launch, Poll, Reply},
 };
-use rustix::process::{DumpableBehavior, getpid, set_child_subreaper, set_dumpable_behavior};
+use rustix::process::{DumpableBehavior, set_dumpable_behavior};
 use tokio::process::Command;
 
-use crate::{broker, process};
+use crate::{broker, strays};
 
 pub struct Member {
     client: aws_sdk_lambda::Client,
@@ -25,7 +25,7 @@ pub fn conceal() -> Result<()> {
 impl Member {
     pub fn new(config: &SdkConfig, broker: String, poll: Poll) -> Result<Self> {
         conceal()?;
-        set_child_subreaper(Some(getpid()))?;
+        strays::adopt_orphans();
         Ok(Self { client: aws_sdk_lambda::Client::new(config), broker, poll })
     }
 
@@ -33,6 +33,7 @@ impl Member {
     pub async fn ask(&self) -> Result<Option<Launch>> {
         match broker::invoke(&self.client, &self.broker, &self.poll).await? {
             Reply::Offer(launch) => Ok(launch),
+            Reply::Incompatible(failure) => Err(failure.into()),
             _ => Err(Failure::new(
                 Code::Forbidden,
                 format!("there is no pool `{}` with this token", self.poll.pool),
@@ -45,7 +46,7 @@ impl Member {
     /// Runs a job's process out of reach of the terminal's signals. If it dies, its engine does not outlive it.
     pub async fn supervise(&self, mut job: Command) -> Result<()> {
         let ended = job.process_group(0).status().await;
-        process::kill_descendants();
+        strays::kill();
         Ok(ended.map(drop)?)
     }
 }

@@ -38,6 +38,7 @@ pub struct Prepared {
 pub async fn fetch(job: &mut Job) -> Result<(Prepared, GitKeys)> {
     let order: PlanOrder = job.objects.get_sealed(&job.assignment.order).await?;
     job.hide(order.expressions());
+    crate::probe::run(job, order.probe.as_ref()).await?;
     let folders = job.enter(order.errand == Some(Errand::Check)).await?;
     let installed = toolchain::install(job, &folders, &order.tools).await?;
     let keys = GitKeys::offer(&job.assignment.network, &folders, &installed)?;

@@ -1,14 +1,10 @@
-//! Child processes: read without ever blocking them, interrupted once, and never left behind.
+//! Child processes: read without ever blocking them, and interrupted once.
 
-use std::{
-    fs::{self, File},
-    process::Stdio,
-    time::Duration,
-};
+use std::{fs::File, process::Stdio, time::Duration};
 
 use anyhow::{Context, Result};
 use plangate_model::Failure;
-use rustix::process::{Pid, Signal, WaitOptions, getpid, kill_process, kill_process_group, waitpid};
+use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 use tokio::{
     io::{AsyncBufReadExt, AsyncRead, BufReader},
     process::Command,
@@ -78,8 +74,6 @@ impl Supervisor {
         if on_stop != OnStop::Finish {
             self.check()?;
         }
-        // Orphans come to this process rather than to init, so that they can be found.
-        rustix::process::set_child_subreaper(Some(getpid()))?;
         command.process_group(0).kill_on_drop(true).stdin(Stdio::null()).stderr(Stdio::piped());
         command.stdout(stdout.map_or_else(Stdio::piped, Stdio::from));
         let mut child = command
@@ -126,24 +120,5 @@ async fn read_lines(pipe: impl AsyncRead + Unpin, sender: mpsc::Sender<String>) 
         if sender.send(String::from_utf8_lossy(&line).into_owned()).await.is_err() {
             return;
         }
-    }
-}
-
-/// Lambda keeps stray processes for the next invocation. Each round kills the children, whose own then become ours.
-pub fn kill_descendants() {
-    let parent_of = |pid: Pid| {
-        let stat = fs::read_to_string(format!("/proc/{}/stat", pid.as_raw_nonzero())).ok()?;
-        Pid::from_raw(stat.rsplit_once(')')?.1.split_whitespace().nth(1)?.parse().ok()?)
-    };
-    loop {
-        let processes = fs::read_dir("/proc").into_iter().flatten().flatten();
-        let pids = processes.filter_map(|entry| Pid::from_raw(entry.file_name().to_str()?.parse().ok()?));
-        let children: Vec<Pid> = pids
-            .filter(|pid| parent_of(*pid) == Some(getpid()) && kill_process(*pid, Signal::KILL).is_ok())
-            .collect();
-        if children.is_empty() {
-            return;
-        }
-        children.into_iter().for_each(|child| _ = waitpid(Some(child), WaitOptions::empty()));
     }
 }

@@ -38,9 +38,9 @@ fn base() -> PathBuf {
 }
 
 impl Sandbox {
-    pub async fn enter(tenant: &str, preview: bool) -> Result<Self> {
+    pub async fn enter(name: &str, preview: bool) -> Result<Self> {
         DirBuilder::new().recursive(true).mode(0o700).create(base())?;
-        let mut name = Digest::of(tenant);
+        let mut name = Digest::of(name);
         // Where runners share a disk, one that was given up may not have left yet. A preview holds no lock, and goes elsewhere.
         let (root, lock) = loop {
             // Short, because providers put their sockets beneath it, and those paths hold 108 bytes.
@@ -102,11 +102,11 @@ impl Folders {
         self.root.join("private").join(name)
     }
 
-    /// The environment that every child starts from. `tools` are folders to put first on its PATH.
-    pub fn environment(&self, tools: &[PathBuf]) -> Environment {
-        let system = std::env::var("PATH").unwrap_or_default();
-        let path: Vec<String> =
-            tools.iter().map(|folder| folder.display().to_string()).chain([system]).collect();
+    /// The environment that every child starts from. Its PATH has `tools` first, and `utilities` for what the host lacks.
+    pub fn environment(&self, tools: &[PathBuf], utilities: &Path) -> Environment {
+        let mut path: Vec<String> = tools.iter().map(|folder| folder.display().to_string()).collect();
+        path.extend(std::env::var("PATH"));
+        path.push(utilities.display().to_string());
         let inherited =
             INHERITED.iter().filter_map(|name| Some(((*name).to_owned(), std::env::var(name).ok()?)));
         let mut environment = Environment(inherited.collect());

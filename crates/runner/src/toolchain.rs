@@ -119,7 +119,8 @@ pub async fn install(job: &Job, folders: &Folders, tools: &Tools) -> Result<Inst
     for package in &tools.packages {
         path.push(fetch_package(objects, folders, package).await?);
     }
-    let mut environment = folders.environment(&[path, vec![engine.clone(), git.join("bin")]].concat());
+    path.extend([engine.clone(), git.join("bin")]);
+    let mut environment = folders.environment(&path, &git.join("utilities"));
     environment.set("GIT_EXEC_PATH", git.join("libexec/git-core").display());
     environment.set("GIT_TEMPLATE_DIR", git.join("share/git-core/templates").display());
     environment.set("GIT_SSL_CAINFO", git.join("ssl/cacert.pem").display());

@@ -139,6 +139,14 @@ impl Objects {
         Ok(self.list(key, None, 1).await?.0.first().is_some_and(|first| first == key))
     }
 
+    /// Whether S3 denies these credentials the object.
+    pub async fn refuses(&self, key: &str) -> Result<bool> {
+        match self.client.get_object().bucket(&self.bucket).key(key).send().await {
+            Err(error) if error.code() == Some("AccessDenied") => Ok(true),
+            answer => answer.map(|_| false).with_context(|| format!("reading {key}")),
+        }
+    }
+
     /// For a role that may not list: false if the object is missing, or for any other reason cannot be read.
     pub async fn can_read(&self, key: &str) -> bool {
         self.client.head_object().bucket(&self.bucket).key(key).send().await.is_ok()

@@ -14,6 +14,7 @@ use anyhow::{Context, Result, ensure};
 use aws_config::SdkConfig;
 use aws_sdk_dynamodb::{
     Client, Error,
+    error::{ProvideErrorMetadata, SdkError},
     types::{AttributeValue, Delete, Put, TransactWriteItem},
 };
 
@@ -181,6 +182,24 @@ impl Records {
         let request =
             self.client.get_item().table_name(&self.table).set_key(Some(key.item())).consistent_read(true);
         request.send().await.context("reading a record")?.item.as_ref().map(Stored::decode).transpose()
+    }
+
+    /// Whether the item is kept from these credentials. A VPC with no way to DynamoDB keeps it from them too.
+    pub async fn refuses(&self, key: Key) -> Result<bool> {
+        match self.client.get_item().table_name(&self.table).set_key(Some(key.item())).send().await {
+            Err(error) if error.code() == Some("AccessDeniedException") => Ok(true),
+            Err(SdkError::DispatchFailure(failure)) if failure.is_timeout() => Ok(true),
+            answer => answer.map(|_| false).context("reading a record"),
+        }
+    }
+
+    /// Makes `value` the record of its key, whatever was there.
+    pub async fn replace<T: Record>(&self, value: T) -> Result<()> {
+        let replace = |record: &mut T| {
+            *record = value.clone();
+            Ok(())
+        };
+        self.change(value.clone(), replace).await.map(drop)
     }
 
     /// The stored record that has the key of `blank`, or else `blank`.

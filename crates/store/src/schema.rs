@@ -132,6 +132,14 @@ impl Key {
         Shelf::new("settings").key("toolchain")
     }
 
+    pub fn tick() -> Self {
+        Shelf::new("tick").key("last")
+    }
+
+    pub fn heard(provisioner: &ProvisionerId) -> Self {
+        Shelf::new("selftest").key(provisioner)
+    }
+
     pub fn receipt(key: &Digest) -> Self {
         Shelf::new(format!("receipt#{}", key.hex())).key("start")
     }
@@ -268,6 +276,36 @@ pub struct Delivery {
 impl Record for Delivery {
     fn key(&self) -> Key {
         Shelf::new(format!("delivery#{}", self.digest.hex())).key("hook")
+    }
+
+    fn expires(&self) -> Option<Time> {
+        Some(self.expires)
+    }
+}
+
+/// When the tick last ran.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Tick {
+    pub at: Time,
+}
+
+impl Record for Tick {
+    fn key(&self) -> Key {
+        Key::tick()
+    }
+}
+
+/// A self-test's output, as it came through the event bus.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Heard {
+    pub provisioner: ProvisionerId,
+    pub output: serde_json::Value,
+    pub expires: Time,
+}
+
+impl Record for Heard {
+    fn key(&self) -> Key {
+        Key::heard(&self.provisioner)
     }
 
     fn expires(&self) -> Option<Time> {

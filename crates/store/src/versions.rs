@@ -2,6 +2,7 @@
 
 use anyhow::{Context, Result};
 use aws_sdk_s3::error::ProvideErrorMetadata;
+use futures::future::try_join_all;
 use plangate_model::Time;
 
 use crate::Objects;
@@ -31,6 +32,20 @@ impl Objects {
                 Ok(None)
             }
             Err(error) => Err(error).with_context(|| format!("reading {key}")),
+        }
+    }
+
+    /// Deletes every version of every object under `prefix`, for good.
+    pub async fn erase(&self, prefix: &str) -> Result<()> {
+        loop {
+            let (versions, next) = self.versions(prefix, None, 100).await?;
+            let deletions = versions.into_iter().map(|Version { key, id, .. }| {
+                self.client.delete_object().bucket(&self.bucket).key(key).version_id(id).send()
+            });
+            try_join_all(deletions).await.with_context(|| format!("deleting {prefix}"))?;
+            if next.is_none() {
+                return Ok(());
+            }
         }
     }
 

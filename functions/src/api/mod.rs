@@ -10,6 +10,7 @@ mod paging;
 mod pipelines;
 mod provisioners;
 mod runs;
+mod selftests;
 pub(crate) mod specs;
 mod start;
 mod steps;
@@ -39,6 +40,7 @@ fn routes() -> OpenApiRouter<&'static Control> {
         .routes(routes!(admin::configure, admin::get_project))
         .routes(routes!(admin::set_secret))
         .routes(routes!(admin::get_health))
+        .routes(routes!(selftests::get_selftest, selftests::erase_selftest))
         .routes(routes!(decisions::list_mine))
         .routes(routes!(admin::list_audit))
         .routes(routes!(uploads::upload))

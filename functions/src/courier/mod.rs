@@ -44,6 +44,10 @@ impl Control {
     }
 
     pub async fn call_courier(&self) {
+        // It looks for more chores before it ends. Lambda would take a chain of calls to itself for a loop, and cut it.
+        if self.handler == "courier" {
+            return;
+        }
         let call = self.lambda.invoke().function_name(function(&self.settings.stack, "courier"));
         if let Err(error) = call.invocation_type(InvocationType::Event).payload(Blob::new("{}")).send().await
         {

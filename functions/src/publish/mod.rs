@@ -11,6 +11,7 @@ use plangate_model::{
     job::{Artefact, Purpose},
     layout,
     outputs::{Outputs, Publication},
+    provisioner::Provisioner,
     sealed::{Protects, Scope, Sealed},
     stage::{Published, State, Task},
 };
@@ -52,13 +53,15 @@ pub async fn seal(
 }
 
 /// Sends outputs downstream: the objects that references point to, then SSM, then the event.
+/// Returns a note for the step if Parameter Store had no room for some.
 pub async fn announce(
     control: &Control,
     pipeline: &PipelineName,
     step: &StepKey,
-    provisioner: &ProvisionerId,
+    record: &Provisioner,
     outputs: &Outputs,
-) -> Result<()> {
+) -> Result<Option<String>> {
+    let provisioner = &record.id;
     let publication = Publication {
         stack: &control.settings.stack,
         bucket: &control.settings.bucket,
@@ -71,10 +74,15 @@ pub async fn announce(
     };
     try_join_all(publication.by_reference().map(|(name, output)| store(name, output.value.to_string())))
         .await?;
-    parameters::mirror(control, &publication).await.context("publishing outputs to SSM")?;
+    let stored =
+        parameters::mirror(control, record, &publication).await.context("publishing outputs to SSM")?;
     let detail = json!({
         "pipeline": pipeline, "run": step.run, "stage": step.stage, "step": step.step, "provisioner": provisioner,
-        "outputs": publication.event_outputs(),
+        "outputs": publication.event_outputs(&stored),
     });
-    control.emit("Outputs Published", detail).await
+    control.emit("Outputs Published", detail).await?;
+    let missing = outputs.len() - stored.len();
+    Ok((missing > 0 && control.settings.has_parameters(provisioner)).then(|| {
+        format!("Parameter Store is full, and lacks {missing} of the outputs; the stack's OutputParameters can leave provisioners out")
+    }))
 }

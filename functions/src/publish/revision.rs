@@ -102,9 +102,10 @@ pub async fn record(
             break provisioner;
         }
     };
-    if let Some(outputs) = &outputs {
-        super::announce(control, &run.pipeline, &key, id, outputs).await?;
-    }
+    let note = match &outputs {
+        Some(outputs) => super::announce(control, &run.pipeline, &key, &provisioner, outputs).await?,
+        None => None,
+    };
     let revision = provisioner.latest.as_ref().map(|(number, _)| *number);
     // Once all is destroyed there is nothing for a dependent to take up.
     changed_outputs.retain(|_| complete && !planned.facts.destroy);
@@ -113,6 +114,7 @@ pub async fn record(
         outputs: outputs.and(provisioner.outputs.clone()),
         revision,
         unrecorded,
+        note,
         ..Published::default()
     })
 }

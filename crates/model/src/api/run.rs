@@ -12,6 +12,7 @@ use crate::{
     export::Export,
     gate::Gate,
     intent::Intent,
+    job::Shortage,
     project::Identity,
     rollback::Undone,
     run::{Run, Status},
@@ -72,6 +73,9 @@ pub struct StepView {
     /// Where its job runs: `lambda`, `codebuild` or a pool's name.
     #[serde(default)]
     pub runner: Option<String>,
+    /// What AWS lacks to start its runner. The `note` says it in words.
+    #[serde(default)]
+    pub waits_for: Option<Shortage>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -212,6 +216,8 @@ impl StepView {
     fn new(stage: &StageId, step: &Step) -> Self {
         let site = step.job.as_ref().map(|job| &job.site);
         let waits = step.awaited_pool().map(|pool| format!("waits for a runner of pool {pool}"));
+        let short =
+            step.shortage().map(|shortage| format!("waits for {}; {}", shortage.awaited(), shortage.hint()));
         let moved = site.and_then(|site| site.why.as_ref()).map(|why| format!("on CodeBuild, because {why}"));
         let stopping = step.stop.as_ref().map(|reason| format!("stopping: {reason}"));
         Self {
@@ -222,10 +228,11 @@ impl StepView {
             provisioner: step.provisioner.clone(),
             started_at: step.started_at,
             ended_at: step.ended_at,
-            note: stopping.or(step.note.clone()).or(waits).or(moved),
+            note: stopping.or(step.note.clone()).or(waits).or(short).or(moved),
             error: step.error.clone(),
             has_log: step.job.is_some(),
             runner: site.map(|site| site.venue.to_string()),
+            waits_for: step.shortage(),
         }
     }
 }

@@ -2,10 +2,13 @@
 
 mod order;
 mod report;
+mod session;
+mod waiting;
 
 pub use self::{
     order::{ExportedFile, Grant, PlanOrder, Powers, ScriptOrder},
     report::{Artefact, PlanFacts, PolicyInput, Report},
+    waiting::{Shortage, Wait},
 };
 
 use serde::{Deserialize, Serialize};
@@ -16,7 +19,7 @@ use crate::{
     venue::{Site, Venue},
 };
 
-/// How often a runner is launched for a job that none claims.
+/// How often a runner is started for a job that none claims. A launch that AWS has no room for does not count.
 const LAUNCHES: usize = 5;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -49,6 +52,12 @@ pub struct Job {
     pub round: u32,
     #[serde(default)]
     pub site: Site,
+    /// Why its last launch started no runner.
+    #[serde(default)]
+    pub wait: Option<Wait>,
+    /// The id of the last build that was started for it.
+    #[serde(default)]
+    pub build: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -84,7 +93,15 @@ pub struct NotYours;
 
 impl Job {
     pub fn new(purpose: Purpose, grant: Grant) -> Self {
-        Self { purpose, grant, state: JobState::Queued, round: 0, site: Site::default() }
+        Self {
+            purpose,
+            grant,
+            state: JobState::Queued,
+            round: 0,
+            site: Site::default(),
+            wait: None,
+            build: None,
+        }
     }
 
     /// The next job of the same step.
@@ -187,6 +204,7 @@ impl Job {
         match &self.state {
             JobState::Launched { tickets, .. } if tickets.contains(&ticket) => {
                 self.state = JobState::Claimed { holder: claimant, lease, fence };
+                self.wait = None;
                 Ok(())
             }
             _ => self.renew(claimant, lease),
@@ -234,7 +252,7 @@ impl Job {
                     Code::RunnerNotStarted,
                     format!("no runner claimed the job in {LAUNCHES} launches"),
                     if self.site.venue == Venue::Lambda {
-                        "check the account's Lambda concurrency and the stack's log group, then start the run again"
+                        "read the runners' log group; in a VPC, they must be able to reach Lambda"
                     } else {
                         "read the builds of the stack's CodeBuild project, and check the `image`"
                     },

@@ -12,6 +12,7 @@ use crate::{
     expression::Expression,
     rollback::{Guard, Since, Undone},
     sealed::{Sealed, WrappedKey},
+    selftest::Probe,
     spec::{Access, Inputs, ScriptSpec},
     toolchain::Tools,
 };
@@ -38,6 +39,9 @@ pub struct PlanOrder {
     pub slow_types: Vec<String>,
     #[serde(default)]
     pub undoes: Vec<Undone>,
+    /// Only for a self-test.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub probe: Option<Probe>,
 }
 
 impl PlanOrder {
@@ -55,6 +59,7 @@ impl PlanOrder {
             errand: None,
             slow_types: Vec::new(),
             undoes: Vec::new(),
+            probe: None,
         }
     }
 

@@ -123,6 +123,11 @@ impl Step {
                 format!("no runner of pool `{pool}` took step `{id}` within {timeout}"),
                 format!("start one with `plangate runner --pool {pool}`"),
             ),
+            _ if let Some(shortage) = self.shortage() => Failure::new(
+                Code::RunnerNotStarted,
+                format!("step `{id}` waited {timeout} for {}", shortage.awaited()),
+                shortage.hint(),
+            ),
             Kind::Approval => Failure::new(
                 Code::ApprovalExpired,
                 format!("nobody approved `{id}` within {timeout}"),

@@ -2,10 +2,10 @@
 
 use super::{Planned, Stage, StageStatus, Step, StepStatus};
 use crate::{
-    Code, Digest, Failure, Secret, StepId, StepKey, Time,
+    Code, Digest, Failure, Secret, Span, StepId, StepKey, Time,
     broker::Caller,
     checks::{self, Finding, Level},
-    job::{Job, NotYours, Report},
+    job::{Job, JobState, NotYours, Report, Shortage},
     sealed::Sealed,
     spec::{Action, StageSpec},
     text::shorten,
@@ -74,6 +74,27 @@ impl Stage {
     pub fn issue(&mut self, ticket: &Secret, overdue: Time) -> bool {
         let job = self.current_mut().filter(|step| step.stop.is_none()).and_then(|step| step.job.as_mut());
         job.is_some_and(|job| job.issue(Digest::of(ticket.expose()), overdue))
+    }
+
+    /// No runner was started with the ticket. The next try comes after `pause` at the soonest.
+    pub fn postpone(&mut self, ticket: &Secret, shortage: Shortage, pause: Span, now: Time) {
+        if let Some(job) = self.job_issued(ticket) {
+            job.postpone(Digest::of(ticket.expose()), shortage, pause, now);
+        }
+    }
+
+    /// A runner was started with the ticket, in this `build` if it is CodeBuild's.
+    pub fn started(&mut self, ticket: &Secret, build: Option<String>) {
+        if let Some(job) = self.job_issued(ticket) {
+            (job.wait, job.build) = (None, build);
+        }
+    }
+
+    /// The job that the ticket can still claim.
+    fn job_issued(&mut self, ticket: &Secret) -> Option<&mut Job> {
+        let ticket = Digest::of(ticket.expose());
+        let job = self.current_mut()?.job.as_mut()?;
+        matches!(&job.state, JobState::Launched { tickets, .. } if tickets.contains(&ticket)).then_some(job)
     }
 
     /// Returns the step whose job a runner of `pool` may now claim with the ticket.
@@ -148,12 +169,13 @@ impl Stage {
     /// Ends the step in progress, whose result is now on record.
     pub fn published(&mut self, published: Published, now: Time) {
         let Some(step) = self.current_mut() else { return };
-        let Published { outputs, revision, unrecorded, planned, failure, changed_outputs } = published;
+        let Published { outputs, revision, unrecorded, planned, failure, changed_outputs, note } = published;
         step.changed_outputs = changed_outputs;
         let result = if step.job.is_some() { step.result() } else { failure };
         if step.job.is_none() && revision.is_some() {
             step.note = Some("no changes".to_owned());
         }
+        step.note = note.or(step.note.take());
         (step.outputs, step.revision, step.unrecorded, step.planned) =
             (outputs, revision, unrecorded, planned);
         step.end(result, now);
@@ -170,4 +192,6 @@ pub struct Published {
     pub planned: Option<Planned>,
     /// For a step with no job to report one.
     pub failure: Option<Failure>,
+    /// What could not be published.
+    pub note: Option<String>,
 }

@@ -14,7 +14,7 @@ use crate::{
     Code, Digest, ProvisionerId, Secret, Span, StepKey,
     broker::{Caller, Launch},
     intent::Intent,
-    job::{Artefact, Grant, Job, PlanFacts, Purpose, Report},
+    job::{Artefact, Grant, Job, PlanFacts, Purpose, Report, Shortage},
     project::Identity,
     queue::{Queue, Resource},
     resolve::tests::spec_of,
@@ -207,6 +207,7 @@ impl World {
             }
         });
         let ticket = Secret::new(self.unique());
+        let no_room = self.count.is_multiple_of(7);
         let launch = self.update(&task.stage, answer, |stage, at| {
             stage.expects(task, &[state]).then(|| stage.park(task))?;
             match state {
@@ -217,7 +218,9 @@ impl World {
                 State::CheckPolicy => stage.judged(Ok(Vec::new()), at.now),
                 State::Unlock => stage.end(),
                 State::Lock | State::Settle => {}
-                _ => return stage.issue(&ticket, at.now + LEASE).then(|| stage.action(at.spec).unwrap().0),
+                _ if !stage.issue(&ticket, at.now + LEASE) => {}
+                _ if no_room => stage.postpone(&ticket, Shortage::BuildQuota, Span::seconds(10), at.now),
+                _ => return Some(stage.action(at.spec).unwrap().0),
             }
             None
         });
@@ -359,6 +362,12 @@ impl World {
             (97, _) if choice % 4 == 1 => {
                 let run = &mut self.runs.get_mut(&key.run).unwrap().0;
                 run.take_over(run.execution, &cancelled);
+                self.execute(&key.run);
+            }
+            // The execution's history is full.
+            (97, _) if choice % 4 == 2 => {
+                let run = &mut self.runs.get_mut(&key.run).unwrap().0;
+                assert!(run.carry_on(run.execution));
                 self.execute(&key.run);
             }
             (98.., _) if self.runs.len() < 5 => self.start(choice),

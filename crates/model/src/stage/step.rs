@@ -8,7 +8,7 @@ use crate::{
     Code, Digest, Failure, ProvisionerId, Span, StepId, Time,
     deploy::Deployment,
     export::Export,
-    job::{Artefact, Job, PlanFacts, Purpose, Report},
+    job::{Artefact, Job, PlanFacts, Purpose, Report, Shortage},
     outputs::{Output, Outputs},
     sealed::Sealed,
     spec::{ApprovalSpec, Kind, StepSpec},
@@ -132,6 +132,11 @@ impl Step {
 
     pub fn awaited_pool(&self) -> Option<&str> {
         self.job.as_ref().filter(|job| job.is_unclaimed())?.site.venue.pool()
+    }
+
+    /// What AWS lacks to start its runner.
+    pub fn shortage(&self) -> Option<Shortage> {
+        self.job.as_ref().filter(|job| job.is_unclaimed() && self.stop.is_none())?.shortage()
     }
 
     /// Whether its plan has the changes that were previewed, if any were.
