@@ -56,9 +56,7 @@ def counts(stack: Stack) -> dict[str, Any]:
     stack.plangate("wait", runs[0])
     execution = f"arn:aws:states:us-east-1:000000000000:execution:plangate-run:{runs[0]}"
     history = stack.client("stepfunctions").get_execution_history(executionArn=execution, maxResults=1000)["events"]
-    # The emulator's history leaves out the states inside a Map: its tasks, a Choice after each `next`, and three more.
-    outer = sum(event["type"].endswith("StateEntered") and event["type"] != "TaskStateEntered" for event in history)
-    transitions = outer + sum(event["type"] == "TaskScheduled" for event in history) + requests["function-next"] + 3
+    transitions = sum(event["type"].endswith("StateEntered") for event in history)
     return {"transitions": transitions, "run": requests, "idle tick": counted(stack, lambda: tick(stack))}
 
 

@@ -77,8 +77,8 @@ class Race:
 
     def cold(self) -> float:
         """The runners' disk is empty. Their processes are not started anew."""
-        for _, environment in self.stack.runners():
-            shutil.rmtree(Path(environment["TMPDIR"]) / "plangate", ignore_errors=True)
+        for process, environment in self.stack.runners():
+            shutil.rmtree(f"{process}/root{environment['TMPDIR']}/plangate", ignore_errors=True)
         return self.warm()
 
     def checkouts(self) -> list[Path]:

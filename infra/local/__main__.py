@@ -16,6 +16,8 @@ def parser() -> argparse.ArgumentParser:
     up.add_argument("--port", type=int)
     up.add_argument("--executable", type=Path, required=True)
     up.add_argument("--parameter", action="append", default=[])
+    up.add_argument("--account")
+    up.add_argument("--share", action="append")
     commands.add_parser("down").add_argument("--wipe", action="store_true")
     commands.add_parser("env").add_argument("user")
     commands.add_parser("toolchain")
@@ -37,9 +39,9 @@ def answer(arguments: argparse.Namespace) -> object:
         return server.stop(wipe=arguments.wipe)
     if arguments.command == "env":
         return users.environment(server, arguments.user)
-    server.start(arguments.port)
+    off = server.start(arguments.port, arguments.home / "cache", arguments.account, arguments.share)
     deploy.deploy(server, arguments.executable, dict(pair.split("=", 1) for pair in arguments.parameter))
-    return users.environment(server, users.ADMIN)
+    return {"exports": users.environment(server, users.ADMIN), "off": off}
 
 
 try:

@@ -5,15 +5,31 @@ import os
 from ministack import app
 
 from . import faults
-from .patches import builds, functions, machines, permissions, services
+from .patches import (
+    builds,
+    functions,
+    gateway,
+    history,
+    machines,
+    models,
+    parameters,
+    permissions,
+    restart,
+    sandboxes,
+    services,
+    speed,
+)
 
-for patches in (builds, functions, machines, permissions, services, faults):
+for patches in (builds, functions, gateway, machines, parameters, permissions, restart, sandboxes, services, speed):
+    patches.apply()
+# These wrap what the others have patched. A request meets the injected faults first, and then its service's model.
+for patches in (history, models, faults):
     patches.apply()
 
 try:
     app.main()
 finally:
-    functions.end_all()
+    sandboxes.end_all()
     builds.end_all()
 # Executions that wait have threads, which would keep the process alive.
 os._exit(0)

@@ -1,8 +1,9 @@
 """Faults for the tests to inject. With no rules, which is the usual case, nothing here acts.
 
 A rule is a file `NAME.json` in the stack's `faults` folder, and lasts until it is deleted. It names a `function` or
-a `service`, and applies to the events or requests that hold every text in `holding`. Each time it acts, it adds a
-line to `NAME.hits`. A rule for a function acts once for each distinct event, unless it says `always`.
+a `service`, and applies to the events or requests that hold every text in `holding`, in which a tenant's id counts.
+Each time it acts, it adds a line to `NAME.hits`. A rule for a function acts once for each distinct event, unless it
+says `always`.
 
     fail      the function is not run, and its caller gets an error
     throttle  the same, with Lambda's throttling error; for a service, `times` requests of every `times` + 1
@@ -12,15 +13,18 @@ line to `NAME.hits`. A rule for a function acts once for each distinct event, un
     kill      it is killed when the file `when` exists; its timeout is `timeout`
     hurry     its timeout is `timeout`
     deny      for a service: the first `times` requests are refused
+    refuse    for a service: every request gets the `error` of that name, with the HTTP `status`
+    swallow   for the service `codebuild`: a build is accepted, and stays in the queue until the rule is deleted
+    crowd     for the service `states`: an execution that starts has had `events` events already
     shorten   for the service `sts`: a session lasts 15 minutes, the least that STS gives
-    count     nothing goes wrong: a hit is a function's invocation, or a service's operation and the items that it read
+    count     nothing goes wrong: a hit is an invocation's tenant, or a service's operation and the items that it read
     time_out  for the service `states`: an execution that is stopped ends as timed out
 """
 
 import contextlib
 import contextvars
+import functools
 import json
-import os
 import re
 import threading
 import time
@@ -34,8 +38,9 @@ from ministack.core import lambda_runtime
 from ministack.core.responses import error_response_json, error_response_xml
 from ministack.services import lambda_svc, stepfunctions
 
-from .patches import Function, around
-from .patches.functions import end_sandbox
+from . import settings
+from .patches import Function, around, builds
+from .patches.sandboxes import end_sandbox, tenant
 
 THROTTLES = {
     "s3": lambda: error_response_xml("SlowDown", "Please reduce your request rate", 503),
@@ -49,12 +54,26 @@ muted: list[str] = []
 events_by_token: dict[str, str] = {}
 
 
-def rules(key: str, name: str, text: str) -> Iterator[dict[str, Any]]:
-    for path in Path(os.environ["FAULTS_DIR"]).glob("*.json"):
+@functools.lru_cache(1)
+def read_rules(folder: Path, _version: int) -> list[dict[str, Any]]:
+    found = []
+    for path in folder.glob("*.json"):
         with contextlib.suppress(OSError):
-            rule = json.loads(path.read_text())
-            if rule.get(key) == name and all(part in text for part in rule["holding"]):
-                yield rule | {"path": path}
+            found.append(json.loads(path.read_text()) | {"path": path})
+    return found
+
+
+def rules(key: str, name: str, text: str) -> Iterator[dict[str, Any]]:
+    folder = settings.folder() / "faults"
+    try:
+        changed = folder.stat().st_mtime_ns
+    except FileNotFoundError:
+        return
+    # A folder's time moves in steps, so one that has only just changed may change again unseen.
+    version = changed if time.time_ns() - changed > 20_000_000 else time.time_ns()
+    for rule in read_rules(folder, version):
+        if rule.get(key) == name and all(part in text for part in rule["holding"]):
+            yield rule
 
 
 def count(rule: dict[str, Any], what: str = "") -> int:
@@ -76,7 +95,7 @@ def error(kind: str) -> dict[str, Any]:
 
 
 def invoke(original: Function, function: Any, event: Any, request: str) -> Any:
-    name, text = short_name(function.get("config", function)), json.dumps(event)
+    name, text = short_name(function.get("config", function)), f"{json.dumps(event)} {tenant.get()}"
     identity = text
     if isinstance(event, dict):
         events_by_token[str(event.get("token"))] = text
@@ -87,13 +106,15 @@ def invoke(original: Function, function: Any, event: Any, request: str) -> Any:
         return {}
     for rule in rules("function", name, text):
         if rule["fault"] == "count":
-            hit(rule)
+            hit(rule, tenant.get() or "hit")
             continue
         if rule["fault"] in ("kill", "hurry") or (count(rule, identity) > 1 and not rule.get("always")):
             continue
         hit(rule)
-        if rule["fault"] in ("fail", "throttle"):
-            return error("Runtime.ExitError" if rule["fault"] == "fail" else "Lambda.TooManyRequestsException")
+        if rule["fault"] == "fail":
+            return error("Runtime.ExitError")
+        if rule["fault"] == "throttle":
+            return lambda_svc._throttle_response("ConcurrentInvocationLimitExceeded", "Rate Exceeded.")
         if rule["fault"] == "twice":
             twin = threading.Thread(target=contextvars.copy_context().run, args=(original, function, event, "twin"))
             twin.start()
@@ -149,7 +170,11 @@ async def request(original: Function, method: str, path: str, headers: Any, body
         if any(mark in event for mark in muted):
             return 200, {}, b"{}"
     service = scope[3] if len(scope) > 3 else ""
-    for rule in rules("service", service, f"{method} {path} {target} {body[:20000].decode(errors='replace')}"):
+    text = f"{method} {path} {target} {headers.get('x-amz-tenant-id')} {body[:20000].decode(errors='replace')}"
+    for rule in rules("service", service, text):
+        if rule["fault"] == "refuse":
+            hit(rule)
+            return error_response_json(rule["error"], "An injected fault", rule["status"])
         if rule["fault"] == "throttle" and count(rule) % (rule["times"] + 1):
             hit(rule)
             return THROTTLES[service]()
@@ -171,7 +196,28 @@ async def request(original: Function, method: str, path: str, headers: Any, body
     return await original(method, path, headers, body, *rest)
 
 
+def execute_build(original: Function, project: Any, asked: Any, build: Any) -> None:
+    for rule in rules("service", "codebuild", json.dumps(asked)):
+        if rule["fault"] == "swallow":
+            hit(rule)
+            while rule["path"].exists():
+                time.sleep(0.1)
+    original(project, asked, build)
+
+
+def run_execution(original: Function, arn: str) -> None:
+    execution = stepfunctions._executions[arn]
+    for rule in rules("service", "states", execution["input"]):
+        if rule["fault"] == "crowd":
+            hit(rule)
+            for _ in range(rule["events"]):
+                stepfunctions._add_event(execution, "PassStateEntered")
+    original(arn)
+
+
 def apply() -> None:
+    around(builds, "execute")(execute_build)
+    around(stepfunctions, "_run_execution")(run_execution)
     around(lambda_svc, "_execute_function_provided_warm")(invoke)
     around(lambda_runtime.ProvidedWorker, "invoke")(serve)
     around(app, "_dispatch_service_request")(request)

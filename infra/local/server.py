@@ -16,19 +16,13 @@ from typing import Any
 import boto3
 
 from .errors import LauncherError
+from .sandbox import Sandbox
+from .settings import ACCOUNTS, Quotas
 
 ACCOUNT = "000000000000"
 REGION = "us-east-1"
 USUAL_PORT = 4566
 PACKAGE = Path(__file__).parent
-
-# What Lambda's provided.al2023 image has on its PATH, as far as scripts use it.
-BASIC_COMMANDS = """
-    [ awk base32 base64 basename bash cat chmod cksum comm cp curl cut date dd df dirname du echo env expand
-    expr false fold grep head id install join kill ln ls md5sum mkdir mkfifo mktemp mv nl nohup nproc od paste
-    printenv printf pwd readlink realpath rm rmdir sed seq sh sha1sum sha256sum sha512sum shuf sleep sort split
-    stat sync tac tail tee test timeout touch tr true truncate tty uname uniq wc whoami yes
-"""
 
 
 def listens(port: int) -> bool:
@@ -46,7 +40,7 @@ class Server:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.log = folder / "emulator.log"
-        # Stands for a function's /tmp. It is short, because providers put their sockets beneath it.
+        # The TMPDIR of every function and build. It is short, because providers put their sockets beneath it.
         self.scratch = Path("/tmp") / f"plangate-{hashlib.sha256(bytes(folder)).hexdigest()[:10]}"
 
     def read(self, name: str) -> dict[str, Any]:
@@ -54,7 +48,8 @@ class Server:
         return dict(json.loads(path.read_text())) if path.exists() else {}
 
     def write(self, name: str, value: dict[str, Any]) -> None:
-        (self.folder / f"{name}.json").write_text(json.dumps(value))
+        (self.folder / f"{name}.new").write_text(json.dumps(value))
+        (self.folder / f"{name}.new").rename(self.folder / f"{name}.json")
 
     def running(self) -> bool:
         """The emulator holds a lock for as long as it lives, which a reused process id cannot fake."""
@@ -82,54 +77,61 @@ class Server:
             aws_secret_access_key="test",
         )
 
-    def start(self, wanted: int | None) -> None:
+    def start(self, wanted: int | None, cache: Path, account: str | None, shared: list[str] | None) -> list[str]:
+        """`account` and `shared` stay as they were if they are None. Returns what is off on this machine."""
         before = self.read("server")
+        chosen: dict[str, Any] = {
+            "launcher": str(PACKAGE),
+            "account": account or before.get("account", "established"),
+            "shared": before.get("shared", []) if shared is None else shared,
+        }
         if self.running():
             if wanted and wanted != before["port"]:
                 raise LauncherError(
                     f"the local stack is already running on port {before['port']}",
                     "stop it with `plangate local down` first",
                 )
-            if before["launcher"] == str(PACKAGE):
-                return
+            if before | chosen == before:
+                return list(before["off"])
             self.stop(wipe=False)
         if wanted and listens(wanted):
             raise LauncherError(f"port {wanted} is in use", "choose another with --port")
         port = before.get("port", USUAL_PORT) if wanted is None else wanted
         port = port if port and not listens(port) else free_port()
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        self.spawn(port)
-
-    def spawn(self, port: int) -> None:
         shutil.rmtree(self.scratch, ignore_errors=True)
         self.scratch.mkdir(mode=0o700)
+        sandbox = Sandbox(self.scratch, self.folder, chosen["shared"])
+        sandbox.make_image()
+        off = sandbox.fit(cache)
+        fitted = {"port": port, "off": off, "bubblewrap": sandbox.bubblewrap, "filtered": sandbox.filtered}
+        self.write("server", chosen | fitted)
+        self.spawn(port, self.environment(port, sandbox, ACCOUNTS[chosen["account"]]))
+        return off
+
+    def spawn(self, port: int, environment: dict[str, str]) -> None:
         with self.log.open("w") as log, (self.folder / "alive").open("a") as alive:
             fcntl.flock(alive, fcntl.LOCK_EX)
             process = subprocess.Popen(
                 [sys.executable, "-m", f"{__package__}.emulator"],
                 cwd=PACKAGE.parent,
-                env=self.environment(port),
+                env=environment,
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
                 pass_fds=[alive.fileno()],
                 start_new_session=True,
             )
-        self.write("server", {"port": port, "pid": process.pid, "launcher": str(PACKAGE)})
+        self.write("server", self.read("server") | {"pid": process.pid})
         while not listens(port):
             if process.poll() is not None:
                 raise LauncherError("the emulator did not start", f"its log is {self.log}")
             time.sleep(0.05)
 
-    def environment(self, port: int) -> dict[str, str]:
-        """All that the emulator and its functions see. Nothing of the user's is in it."""
-        commands = self.scratch / "bin"
-        commands.mkdir()
-        for name in BASIC_COMMANDS.split():
-            if found := shutil.which(name, path="/usr/bin:/bin"):
-                (commands / name).symlink_to(found)
+    def environment(self, port: int, sandbox: Sandbox, quotas: Quotas) -> dict[str, str]:
+        """All that the emulator sees. Nothing of the user's is in it."""
         return {
-            "PATH": str(commands),
+            "PATH": str(sandbox.programs),
             "HOME": str(self.scratch),
             "TMPDIR": str(self.scratch),
             "LANG": "C.UTF-8",
@@ -140,8 +142,8 @@ class Server:
             "IOT_MTLS_ENABLED": "0",
             "DOCKER_HOST": f"unix://{self.scratch}/no-docker",
             "LOG_LEVEL": "WARNING",
-            "LAMBDA_ACCOUNT_CONCURRENCY": "1000",
-            "FAULTS_DIR": str(self.folder / "faults"),
+            "LAMBDA_ACCOUNT_CONCURRENCY": str(quotas.concurrency),
+            "STACK_DIR": str(self.folder),
             "PERSIST_STATE": "1",
             "STATE_DIR": str(self.folder / "services"),
             "S3_PERSIST": "1",

@@ -1,6 +1,5 @@
 """Builds the folders that runners fetch, from conda-forge's packages of the versions in the recipe."""
 
-import asyncio
 import hashlib
 import json
 import shutil
@@ -9,9 +8,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from rattler import Gateway, VirtualPackage, install, solve
-
-from .errors import LauncherError
+from .conda import fetch
 
 RECIPE = Path(__file__).parent.parent / "toolchain.json"
 GIT_CORE = "libexec/git-core"
@@ -22,6 +19,15 @@ GIT_LINKS = {
     f"{GIT_CORE}/git": "../../bin/git",
     "bin/git-upload-pack": "git",
 }
+PACKAGES = ["opentofu", "git", "openssh", "nss_wrapper", "curl", "findutils", "gzip", "jq", "tar", "unzip"]
+# What scripts expect, and Lambda may lack. They travel in git's archive, whose libraries they share.
+UTILITIES = ["curl", "find", "gzip", "jq", "tar", "unzip", "xargs"]
+WRAPPERS = {
+    # It would look for certificates where it was first installed.
+    "curl": 'CURL_CA_BUNDLE="${CURL_CA_BUNDLE:-${SSL_CERT_FILE:-${0%/*}/../ssl/cacert.pem}}" exec "$0.real" "$@"',
+    "gunzip": 'exec gzip -d "$@"',
+    "zcat": 'exec gzip -cd "$@"',
+}
 
 
 def build(cache: Path) -> dict[str, str]:
@@ -29,8 +35,8 @@ def build(cache: Path) -> dict[str, str]:
     recipe = json.loads(RECIPE.read_text())
     folder = cache / f"toolchain-{hashlib.sha256(RECIPE.read_bytes() + Path(__file__).read_bytes()).hexdigest()[:12]}"
     if not folder.exists():
-        print(f"Installing OpenTofu {recipe['opentofu']}, git and providers", file=sys.stderr)
-        specs = [f"{name} =={recipe[name]}" for name in ("opentofu", "git", "openssh", "nss_wrapper")]
+        print(f"Installing OpenTofu {recipe['opentofu']}, git, utilities and providers", file=sys.stderr)
+        specs = [f"{name} =={recipe[name]}" for name in PACKAGES]
         specs += [f"terraform-provider-{name} =={version}" for name, version in recipe["providers"].items()]
         with tempfile.TemporaryDirectory(dir=cache) as scratch:
             prefix, made = Path(scratch, "prefix"), Path(scratch, "made")
@@ -38,27 +44,9 @@ def build(cache: Path) -> dict[str, str]:
             copy(prefix, made / "opentofu", ["bin/tofu"])
             shutil.copytree(prefix / "plugins", made / "providers")
             prune_git(prefix, made / "git")
+            add_utilities(prefix, made / "git/utilities")
             made.rename(folder)
     return {"opentofu": recipe["opentofu"], "folder": str(folder)}
-
-
-def fetch(specs: list[str], prefix: Path, packages: Path) -> None:
-    async def solve_and_install() -> None:
-        records = await solve(
-            ["conda-forge"],
-            specs,
-            gateway=Gateway(cache_dir=packages / "index"),
-            platforms=["linux-64", "noarch"],
-            virtual_packages=VirtualPackage.detect(),
-        )
-        await install(records, prefix, cache_dir=packages, show_progress=False)
-
-    try:
-        asyncio.run(solve_and_install())
-    except Exception as error:
-        raise LauncherError(
-            f"the toolchain could not be fetched: {error}", "check that conda-forge is reachable"
-        ) from error
 
 
 def copy(prefix: Path, into: Path, names: list[str]) -> None:
@@ -68,12 +56,19 @@ def copy(prefix: Path, into: Path, names: list[str]) -> None:
 
 
 def prune_git(prefix: Path, into: Path) -> None:
-    """Keeps git, ssh and the libraries that they load. They find those by relative paths, so the folder can move."""
-    listing = subprocess.run(
-        ["ldd", *(prefix / name for name in GIT_PROGRAMS)], check=True, capture_output=True, text=True
-    ).stdout
+    """Keeps git, ssh, the utilities and the libraries that they load. They find those by relative paths."""
+    programs = [prefix / name for name in GIT_PROGRAMS] + [prefix / "bin" / name for name in UTILITIES]
+    listing = subprocess.run(["ldd", *programs], check=True, capture_output=True, text=True).stdout
     libraries = {f"lib/{line.split()[0]}" for line in listing.splitlines() if f"=> {prefix}" in line}
     copy(prefix, into, GIT_PROGRAMS + GIT_FILES + sorted(libraries))
     for name, target in GIT_LINKS.items():
         (into / name).symlink_to(target)
     (into / "share/git-core/templates").mkdir(parents=True)
+
+
+def add_utilities(prefix: Path, into: Path) -> None:
+    copy(prefix / "bin", into, UTILITIES)
+    (into / "curl").rename(into / "curl.real")
+    for name, script in WRAPPERS.items():
+        (into / name).write_text(f"#!/bin/sh\n{script}\n")
+        (into / name).chmod(0o755)

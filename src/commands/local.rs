@@ -9,26 +9,29 @@ use crate::{
     arguments::{Outputs, Push, Up},
     client::Client,
     follow::{AtApproval, Follower},
-    local::{Exports, Home, Launcher},
+    local::{Home, Launcher, Started},
     terminal::{self, Exit, Terminal, progress},
 };
 
 const NEXT: &str =
     "Point your shell at it with: eval \"$(plangate local env)\"\nStop it with: plangate local down";
 
-async fn start(home: Home, options: &Up) -> Result<(Client, Exports)> {
+async fn start(home: Home, options: &Up) -> Result<(Client, Started)> {
     let launcher = Launcher::install(home)?;
-    let exports = launcher.up(options)?;
-    let client = Client::local(&exports)?;
+    let started = launcher.up(options)?;
+    for what in &started.off {
+        progress(format!("note: on this machine the local stack is less strict than AWS: {what}"));
+    }
+    let client = Client::local(&started.exports)?;
     toolchain::send(&client, &launcher, &Push { mirror: options.mirror.clone(), demo_providers: true })
         .await?;
-    Ok((client, exports))
+    Ok((client, started))
 }
 
 pub async fn up(terminal: Terminal, options: &Up) -> Result<Exit> {
-    let (_, exports) = start(Home::open()?, options).await?;
+    let (_, Started { exports, off }) = start(Home::open()?, options).await?;
     let (url, endpoint) = (&exports["PLANGATE_URL"], &exports["AWS_ENDPOINT_URL"]);
-    terminal.print(&json!({"url": url, "endpoint": endpoint}), |_| {
+    terminal.print(&json!({"url": url, "endpoint": endpoint, "off": off}), |_| {
         format!("The local stack is up at {endpoint}\n{NEXT}")
     })
 }

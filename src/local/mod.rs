@@ -32,6 +32,15 @@ pub struct Built {
     pub folder: PathBuf,
 }
 
+/// A stack that is up.
+#[derive(Deserialize)]
+pub struct Started {
+    /// The admin's.
+    pub exports: Exports,
+    /// Each way in which this machine keeps it from being as strict as AWS.
+    pub off: Vec<String>,
+}
+
 #[derive(Deserialize)]
 struct Refusal {
     message: String,
@@ -72,14 +81,19 @@ impl Launcher {
         Err(Failure::new(Code::Internal, message, hint).into())
     }
 
-    /// Starts the emulator and deploys this executable, as far as either is needed. Returns the admin's exports.
-    pub fn up(&self, options: &Up) -> Result<Exports> {
+    /// Starts the emulator and deploys this executable, as far as either is needed.
+    pub fn up(&self, options: &Up) -> Result<Started> {
         let mut arguments: Vec<OsString> =
             vec!["up".into(), "--executable".into(), std::env::current_exe()?.into()];
         arguments.extend(options.port.map(|port| format!("--port={port}").into()));
         arguments.extend(
             options.parameter.iter().map(|(name, value)| format!("--parameter={name}={value}").into()),
         );
+        arguments.extend(options.account.iter().map(|kind| format!("--account={kind}").into()));
+        for folder in &options.share {
+            let whole = folder.canonicalize().with_context(|| format!("--share {}", folder.display()))?;
+            arguments.extend(["--share".into(), whole.into()]);
+        }
         self.ask(arguments)
     }
 

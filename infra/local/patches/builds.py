@@ -15,8 +15,9 @@ from ministack.core.lambda_runtime import execution_credentials
 from ministack.core.responses import error_response_json
 from ministack.services import codebuild
 
+from .. import settings
 from . import Function, around
-from .functions import end_sandbox
+from .sandboxes import end_sandbox
 
 INHERITED = ("PATH", "HOME", "TMPDIR", "AWS_ENDPOINT_URL", "AWS_EC2_METADATA_DISABLED")
 running: set[int] = set()
@@ -33,14 +34,18 @@ def fetch(location: str, folder: Path, environment: dict[str, str]) -> None:
 
 def execute(project: Any, request: Any, build: Any) -> None:
     environment = {name: os.environ[name] for name in INHERITED} | {"AWS_REGION": project["arn"].split(":")[3]}
-    identity = project["arn"].replace("codebuild", "lambda").replace("project/", "function:")
-    environment |= execution_credentials({"FunctionArn": identity, "Role": project["serviceRole"]})
+    session = f"AWSCodeBuild-{build['id'].partition(':')[2]}"
+    identity = f"{project['arn'].replace('codebuild', 'lambda').partition('project/')[0]}function:{session}"
+    environment |= execution_credentials(
+        {"FunctionArn": identity, "FunctionName": session, "Role": project["serviceRole"]}
+    )
     environment |= {entry["name"]: entry["value"] for entry in request["environmentVariablesOverride"]}
     commands = yaml.safe_load(project["source"]["buildspec"])["phases"]["build"]["commands"]
     with tempfile.TemporaryDirectory() as folder:
         fetch(request["sourceLocationOverride"], Path(folder), environment)
+        # As in CodeBuild, the shell outlives its last command.
         shell = subprocess.Popen(
-            ["sh", "-ec", "\n".join(commands)], cwd=folder, env=environment, start_new_session=True
+            ["sh", "-ec", "\n".join([*commands, "exit"])], cwd=folder, env=environment, start_new_session=True
         )
         running.add(shell.pid)
         with contextlib.suppress(subprocess.TimeoutExpired):
@@ -60,10 +65,14 @@ def apply() -> None:
     def _(original: Function, request: Any) -> Any:
         if not 5 <= request["timeoutInMinutesOverride"] <= 2160 or " " in request.get("imageOverride", ""):
             return error_response_json("InvalidInputException", "Invalid timeout or image", 400)
+        # It queues five builds for each that may run.
+        if len(running) >= (most := 5 * settings.quotas().builds):
+            message = f"Cannot have more than {most} builds in queue for the account"
+            return error_response_json("AccountLimitExceededException", message, 400)
         answer, project = original(request), codebuild._projects[request["projectName"]]
         build = list(codebuild._builds.values())[-1]
         build["buildStatus"] = "IN_PROGRESS"
-        build["environment"] = {
+        build["environment"] = project["environment"] | {
             "image": request.get("imageOverride", project["environment"]["image"]),
             "environmentVariables": request["environmentVariablesOverride"],
         }

@@ -1,54 +1,35 @@
-"""Lambda: a sandbox's processes end with it, and requests that AWS refuses are refused."""
+"""Lambda's API: requests that AWS refuses are refused, and a throttled event waits in its queue."""
 
-import contextlib
 import json
-import os
-import signal
-import socketserver
-import subprocess
-from pathlib import Path
-from types import SimpleNamespace
+import time
 from typing import Any
 
-from ministack.core import lambda_runtime
 from ministack.core.responses import error_response_json
 from ministack.services import lambda_svc
 from ministack.services.cloudformation import stacks
 
-from . import Function, around
+from . import Function, around, rewrite
+from .sandboxes import tenant
 
 PAYLOAD_LIMITS = {"Event": 1 << 20, "RequestResponse": 6 << 20}
 
 
-def end_sandbox(leader: int) -> None:
-    """Kills a function's process and all that it started, which share its session."""
-    for entry in Path("/proc").iterdir():
-        with contextlib.suppress(ValueError, OSError):
-            if os.getsid(int(entry.name)) == leader:
-                os.kill(int(entry.name), signal.SIGKILL)
-
-
-def end_all() -> None:
-    for workers in list(lambda_runtime._workers.values()):
-        for worker in workers:
-            if worker._proc is not None:
-                end_sandbox(worker._proc.pid)
-
-
-def own_session(*arguments: Any, **keywords: Any) -> Any:
-    return subprocess.Popen(*arguments, **keywords, start_new_session=True)
+def execute_when_admitted(function: Any, event: Any, expiry: float) -> Any:
+    """A throttle is not one of an event's retries. Lambda tries again after 1 s, then ever later, up to 5 minutes."""
+    pause = 1
+    while (result := lambda_svc._execute_function(function, event)).get("throttle") and time.time() + pause < expiry:
+        time.sleep(pause)
+        pause = min(2 * pause, 300)
+    return result
 
 
 def apply() -> None:
-    lambda_runtime.subprocess = SimpleNamespace(**vars(subprocess) | {"Popen": own_session})
-    # Two idle waits of 50 ms in every invocation: for a log line, and for a delayed acknowledgement.
-    lambda_runtime.Worker._drain_stderr_bounded.__defaults__ = (0.002, 0.002, 0.25)
-    socketserver.StreamRequestHandler.disable_nagle_algorithm = True
-
-    @around(lambda_runtime, "_signal")
-    def _(_original: Function, process: Any) -> None:
-        if process is not None:
-            end_sandbox(process.pid)
+    rewrite(
+        lambda_svc,
+        "invoke_async_with_retry",
+        {"_execute_function(func, event)": "_execute_when_admitted(func, event, started + max_event_age)"},
+        _execute_when_admitted=execute_when_admitted,
+    )
 
     @around(stacks, "_provision_resource")
     def _(original: Function, kind: str, logical_id: str, properties: Any, *rest: Any, **keywords: Any) -> Any:
@@ -59,12 +40,13 @@ def apply() -> None:
 
     @around(lambda_svc, "_invoke")
     async def _(original: Function, name: str, event: Any, headers: Any, *rest: Any, **keywords: Any) -> Any:
-        isolated = "TenancyConfig" in lambda_svc._functions.get(name, {}).get("config", {})
-        if isolated != ("x-amz-tenant-id" in headers):
+        function = lambda_svc._functions.get(name)
+        if function and ("TenancyConfig" in function["config"]) != ("x-amz-tenant-id" in headers):
             message = "A tenant id is required by, and only allowed for, a function with tenant isolation"
             return error_response_json("InvalidParameterValueException", message, 400)
         if len(json.dumps(event)) > PAYLOAD_LIMITS.get(headers.get("x-amz-invocation-type"), 6 << 20):
             return error_response_json("RequestEntityTooLargeException", "The payload is too large", 413)
+        tenant.set(headers.get("x-amz-tenant-id"))
         return await original(name, event, headers, *rest, **keywords)
 
     @around(lambda_svc, "_execute_function_provided_warm")

@@ -1,37 +1,43 @@
-"""Step Functions: dynamic timeouts, stops that stop, and the checks that AWS makes of a task."""
+"""Step Functions: dynamic timeouts, stops that stop, real retries, and the checks that AWS makes of a task."""
 
 import json
+import random
 import re
 import threading
 import time
 from typing import Any
 
-from ministack.core import iam_evaluator
-from ministack.core.responses import error_response_json, get_account_id, get_region
+from ministack.core import iam_evaluator, lambda_runtime
+from ministack.core.responses import error_response_json, get_region
 from ministack.services import stepfunctions
 
 from . import Function, around, rewrite
+from .history import record_state
 
 PAYLOAD_LIMIT = 256 << 10
+MOST_ITERATIONS = 40
+
+
+def check_size(what: str, data: Any) -> None:
+    if len(json.dumps(data, ensure_ascii=False).encode()) > PAYLOAD_LIMIT:
+        raise stepfunctions._ExecutionError("States.DataLimitExceeded", f"The task's {what} is too large")
+
+
+def check_invoke(execution: Any, function: str) -> None:
+    machine = stepfunctions._state_machines[execution["stateMachineArn"]]
+    identity = machine["stateMachineArn"].replace("states", "lambda").replace("stateMachine:", "function:")
+    session = lambda_runtime.execution_credentials({"FunctionArn": identity, "Role": machine["roleArn"]})
+    # This thread is no signed request, whichever request started it.
+    iam_evaluator._signed_request.set(None)
+    if iam_evaluator.enforce(session["AWS_ACCESS_KEY_ID"], "lambda:InvokeFunction", "lambda", get_region(), function):
+        raise stepfunctions._ExecutionError("Lambda.AccessDeniedException", f"{machine['roleArn']} may not invoke it")
 
 
 def prepare_task(state: Any, arguments: Any, state_input: Any, execution: Any, context: Any) -> Any:
     """Checks a task as AWS does, and returns its definition as this attempt is to run it."""
-    if len(json.dumps(arguments)) > PAYLOAD_LIMIT:
-        raise stepfunctions._ExecutionError("States.DataLimitExceeded", "The task's input is too large")
+    check_size("input", arguments)
     if ":lambda:invoke" in state["Resource"]:
-        role = stepfunctions._state_machines[execution["stateMachineArn"]]["roleArn"]
-        request = iam_evaluator.EvalContext(
-            principal_arn=role,
-            principal_type="AssumedRole",
-            principal_account=get_account_id(),
-            action="lambda:InvokeFunction",
-            resource_arn=arguments["FunctionName"],
-            region=get_region(),
-        )
-        policies = iam_evaluator._gather_role_policies(role.rsplit("/", 1)[-1], get_account_id())
-        if iam_evaluator.evaluate(request, policies).decision != "Allow":
-            raise stepfunctions._ExecutionError("Lambda.AccessDeniedException", f"{role} may not invoke it")
+        check_invoke(execution, arguments["FunctionName"])
     attempt = state | {"execution": execution}
     if "TimeoutSeconds" in state:
         seconds = stepfunctions._jsonata_state_field(state, "TimeoutSeconds", "number", state_input, context)
@@ -40,6 +46,7 @@ def prepare_task(state: Any, arguments: Any, state_input: Any, execution: Any, c
 
 
 def await_answer(answered: threading.Event, timeout: float, state: Any) -> bool:
+    stepfunctions._add_event(state["execution"], "TaskSubmitted")
     deadline = time.monotonic() + timeout
     while not answered.wait(0.25):
         if time.monotonic() >= deadline or state["execution"]["status"] != "RUNNING":
@@ -47,7 +54,13 @@ def await_answer(answered: threading.Event, timeout: float, state: Any) -> bool:
     return True
 
 
-def apply() -> None:
+def pause_before_retry(retrier: Any, count: int) -> float:
+    longest = retrier.get("IntervalSeconds", 1) * retrier.get("BackoffRate", 2.0) ** min(count, 30)
+    longest = min(longest, retrier.get("MaxDelaySeconds", longest))
+    return float(random.uniform(0, longest) if retrier.get("JitterStrategy") == "FULL" else longest)
+
+
+def patch_tasks() -> None:
     rewrite(
         stepfunctions,
         "_execute_task",
@@ -57,14 +70,24 @@ def apply() -> None:
                 '            _add_event(execution, "TaskScheduled", {\n                "taskScheduledEventDetails": {\n'
                 '                    "parameters": json.dumps(effective),\n'
             ),
+            "            if _mock_throw is not None:\n": (
+                "            _add_event(execution, 'TaskStarted')\n            if _mock_throw is not None:\n"
+            ),
+            '            _add_event(execution, "TaskSucceeded", {\n': (
+                "            _check_size('result', task_result)\n"
+                '            _add_event(execution, "TaskSucceeded", {\n'
+            ),
             'ctx["Task"]["Token"], state_def': 'ctx["Task"]["Token"], attempt',
             "    while True:\n": (
                 "    while execution['status'] == 'RUNNING':\n"
                 "        if is_callback:\n"
                 "            ctx['Task'] = {'Token': new_uuid()}\n"
             ),
+            "interval * (backoff ** count)": "_pause_before_retry(retrier, count)",
         },
         _prepare_task=prepare_task,
+        _check_size=check_size,
+        _pause_before_retry=pause_before_retry,
     )
     rewrite(
         stepfunctions,
@@ -77,12 +100,43 @@ def apply() -> None:
         },
         _await_answer=await_answer,
     )
+    throttled = '"Lambda.TooManyRequestsException" if result.get("throttle") else body.get("errorType"'
+    rewrite(stepfunctions, "_call_lambda", {'body.get("errorType"': throttled})
+
+
+def apply() -> None:
+    patch_tasks()
     rewrite(
         stepfunctions,
         "_run_sub_machine",
-        {"while current_name:": "while current_name and execution['status'] == 'RUNNING':"},
+        {
+            "while current_name:": "while current_name and execution['status'] == 'RUNNING':",
+            '        if state_type in ("Task", "Parallel", "Map"):\n': (
+                "        _record_state(execution, state_type, current_name, 'Entered', current_input)\n"
+                '        if state_type in ("Task", "Parallel", "Map"):\n'
+            ),
+            "                state_def, current_input, ctx)\n\n    return": (
+                "                state_def, current_input, ctx)\n"
+                "        _record_state(execution, state_type, ctx['State']['Name'], 'Exited', current_input)\n"
+                "    return"
+            ),
+        },
+        _record_state=record_state,
     )
-    rewrite(stepfunctions, "_run_execution", {"time.sleep(0.15)": "time.sleep(0.01)"})
+    rewrite(
+        stepfunctions,
+        "_run_map_items",
+        {"ThreadPoolExecutor(max_workers=workers)": f"ThreadPoolExecutor(min(workers, {MOST_ITERATIONS}))"},
+    )
+    rewrite(
+        stepfunctions,
+        "_run_execution",
+        {
+            "time.sleep(0.15)": "time.sleep(0.01)",
+            # An execution keeps the definition that it began with.
+            'json.loads(sm["definition"])': 'json.loads(execution.setdefault("definition", sm["definition"]))',
+        },
+    )
 
     @around(stepfunctions, "_fail_execution")
     def _(original: Function, execution: Any, *cause: Any) -> None:
