@@ -62,6 +62,12 @@ pub enum Command {
     },
     /// Check a deployment, and say how to mend each fault; for admins
     Doctor,
+    /// Prove a deployment with real runs that create nothing, and clean up after them; for admins
+    Selftest {
+        /// Leave out the run in CodeBuild, for an account that does not use it
+        #[arg(long)]
+        no_codebuild: bool,
+    },
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
     /// Print the JSON Schema of a pipeline file, for editors

@@ -10,6 +10,7 @@ mod project;
 mod provisioners;
 mod runner;
 mod runs;
+mod selftest;
 mod start;
 mod state;
 mod toolchain;
@@ -48,6 +49,10 @@ pub async fn dispatch(arguments: Arguments, terminal: Terminal) -> Result<Exit> 
                 .await
         }
         Command::Doctor => doctor::examine(arguments.stack.as_deref(), terminal).await,
+        Command::Selftest { no_codebuild } => {
+            let session = Session { client: Client::discover(arguments.stack.as_deref()).await?, terminal };
+            selftest::run(&session, !no_codebuild).await
+        }
         Command::Completions { shell } => describe::completions(shell),
         Command::Reference => describe::reference(),
         Command::Schema => {
