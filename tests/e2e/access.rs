@@ -40,6 +40,8 @@ fn every_route_answers_each_kind_of_caller_by_its_rights() {
         ("PUT /project", json!({"text": "wrong: key"}), "admin"),
         ("GET /audit", Value::Null, "admin"),
         ("GET /health", Value::Null, "admin"),
+        ("GET /selftests/{id}", Value::Null, "admin"),
+        ("DELETE /selftests/{id}", Value::Null, "admin"),
         ("GET /approvals", Value::Null, ANY),
         ("POST /locks/{id}/break", json!({}), "admin"),
         ("PUT /secrets", json!({"name": "web-routes", "value": ""}), OWN),

@@ -76,3 +76,15 @@ backend_config_files: [{source: {path: ./tf}, paths: [backend.hcl]}, {content: '
     assert_has(case.run("succeeded", &[]).logs(), "Created the workspace blue");
     assert_eq!((state(), &case.outputs()["value"]), (200, &json!("blue v1")));
 }
+
+#[test]
+fn a_rollback_creates_a_workspace_that_has_gone() {
+    let keys =
+        "workspace: blue\nbackend_config: {bucket: @ID@, key: app.tfstate, workspace_key_prefix: spaces}";
+    let case = own_backend("gone", keys);
+    case.run("succeeded", &[]);
+    stack().aws.s3("DELETE", &case.id, "spaces/blue/app.tfstate", Vec::new()).ok();
+    let rollback = case.found(case.json(&["rollback", "@ID@", "--to", "1"]).json());
+    assert_has(rollback.logs(), "Created the workspace blue");
+    assert_eq!(rollback.view["plans"][0]["changes"]["create"], 1, "{}", rollback.view);
+}

@@ -1,6 +1,6 @@
 //! Plan reads, apply writes, and secrets stay in.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::support::*;
 
@@ -39,12 +39,7 @@ fn with_the_aws_provider_plan_cannot_write_and_apply_can() {
         made["Parameter"]["Value"],
         format!("arn:aws:sts::000000000000:assumed-role/{}-read/plangate-{}", case.id, run.id)
     );
-    let session: Value = serde_json::from_str(&case.read("plan.json")).unwrap();
-    let planner = stack().aws.with(Keys::new(
-        text(&session["AccessKeyId"]),
-        text(&session["SecretAccessKey"]),
-        session["SessionToken"].as_str(),
-    ));
+    let planner = stack().aws.with(Keys::of_process(&case.read("plan.json")));
     planner.call("AmazonSSM.GetParameter", json!({"Name": made["Parameter"]["Name"]}));
     assert!(
         planner

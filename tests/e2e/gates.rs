@@ -107,8 +107,12 @@ fn paste(input: &Value) -> Value {
         json!({"stateMachineArn": machine, "input": input.to_string()}),
     );
     eventually("the decision", || {
-        Some(stack().aws.call("AWSStepFunctions.DescribeExecution", started.clone()))
-            .filter(|found| found["status"] != "RUNNING")
+        Some(
+            stack()
+                .aws
+                .call("AWSStepFunctions.DescribeExecution", json!({"executionArn": started["executionArn"]})),
+        )
+        .filter(|found| found["status"] != "RUNNING")
     })
 }
 

@@ -10,7 +10,7 @@ data "local_command" "look" {
   arguments = ["-c", <<-EOT
     cat ../../private/state.json > @DIR@/job.json
     env > @DIR@/engine.env
-    tr '\0' '\n' < /proc/$(cut -d ' ' -f 6 /proc/self/stat)/environ > @DIR@/runner.env
+    tr '\0' '\n' < /proc/2/environ > @DIR@/runner.env
   EOT
   ]
 }
@@ -25,18 +25,8 @@ fn neither_the_runner_nor_a_plan_job_can_reach_beyond_its_job() {
     let run = case.run("awaiting_approval", &[]);
 
     let stack = stack();
-    let job: Value = serde_json::from_str(&case.read("job.json")).unwrap();
-    let job = stack.aws.with(Keys::new(
-        text(&job["AccessKeyId"]),
-        text(&job["SecretAccessKey"]),
-        job["SessionToken"].as_str(),
-    ));
-    let environment = case.read("runner.env");
-    let environment = environment
-        .lines()
-        .filter_map(|line| line.split_once('='))
-        .map(|(name, value)| (name.to_owned(), value.to_owned()));
-    let runner = stack.aws.with(Keys::of(&environment.collect()));
+    let job = stack.aws.with(Keys::of_process(&case.read("job.json")));
+    let runner = stack.aws.with(Keys::of(&exports_in(&case.read("runner.env"))));
     assert!(!case.read("engine.env").contains("AWS_ACCESS_KEY_ID"));
 
     let own = case.fill("state/@ID@/terraform.tfstate");
@@ -75,4 +65,90 @@ fn neither_the_runner_nor_a_plan_job_can_reach_beyond_its_job() {
         assert!(who.invoke("apply", &json!({})).is_denied());
     }
     run.approve().reaches("succeeded");
+}
+
+#[test]
+fn a_role_that_may_do_anything_is_kept_from_the_stacks_resources_in_a_job() {
+    let script = "cat $(dirname $AWS_CONFIG_FILE)/cloud.json > @DIR@/cloud.json";
+    let pipeline =
+        format!("name: @ID@\nsteps: [{{script: {script}, role: 'arn:aws:iam::000000000000:role/@ID@'}}]");
+    let case = Case::with("almighty", &trusted(&pipeline), "");
+    let stack = stack();
+    stack.role_that_may(&case.id, json!("*"));
+    let run = case.run("succeeded", &[]);
+    let keys = Keys::of_process(&case.read("cloud.json"));
+    let job = stack.aws.with(keys.clone());
+
+    let [key, machine, broker] =
+        ["KeyArn", "DecideMachineArn", "BrokerRoleArn"].map(|name| stack.output(name));
+    for (operation, request) in [
+        ("DynamoDB_20120810.Scan", json!({"TableName": stack.table})),
+        ("CodeBuild_20161006.BatchGetBuilds", json!({"ids": ["plangate-runner:any"]})),
+        ("CodeBuild_20161006.StartBuild", json!({"projectName": "plangate-runner"})),
+        ("TrentService.GenerateDataKey", json!({"KeyId": key, "KeySpec": "AES_256"})),
+        ("secretsmanager.GetSecretValue", json!({"SecretId": "plangate/secrets/tracker"})),
+        ("AWSStepFunctions.StartExecution", json!({"stateMachineArn": machine})),
+        ("AWSStepFunctions.GetExecutionHistory", json!({"executionArn": run.execution()})),
+        ("Logs_20140328.FilterLogEvents", json!({"logGroupName": "/plangate/plangate/runners"})),
+        (
+            "AmazonSSM.PutParameter",
+            json!({"Name": "/plangate/outputs/any/name", "Value": "x", "Type": "String"}),
+        ),
+    ] {
+        assert!(job.try_call(operation, request).is_denied(), "{operation}");
+    }
+    assert!(job.s3("GET", &stack.bucket, &format!("runs/{}/spec.json", run.id), Vec::new()).is_denied());
+    assert!(job.invoke("broker", &json!({})).is_denied());
+    let role = broker.rsplit('/').next().unwrap();
+    assert!(
+        job.query("iam", &[("Action", "DeleteRolePolicy"), ("RoleName", role), ("PolicyName", "none")])
+            .is_denied()
+    );
+    assert_eq!(Aws::new(&stack.exports["PLANGATE_URL"], keys).api("GET", "/runs", &[], Value::Null).0, 403);
+
+    // All else is as the role has it.
+    job.s3("PUT", &case.id, "", Vec::new()).ok();
+    job.call("AmazonSSM.GetParameter", json!({"Name": "/plangate/api-url"}));
+}
+
+/// What is added to the template must be added to the boundary too.
+#[test]
+fn the_boundary_of_jobs_names_every_role_policy_rule_and_alarm_of_the_template() {
+    let template = include_str!("../../infra/template.yaml");
+    let (_, boundary) = template.split_once("\n  JobBoundary:").unwrap();
+    let (boundary, _) = boundary.split_once("\n\n").unwrap();
+    let kinds = ["IAM::Role", "IAM::ManagedPolicy", "Events::Rule", "CloudWatch::Alarm"];
+    let lines: Vec<&str> = template.lines().collect();
+    let declarations =
+        lines.windows(2).filter(|pair| kinds.iter().any(|kind| pair[1] == format!("    Type: AWS::{kind}")));
+    let names: Vec<&str> = declarations.map(|pair| pair[0].trim().trim_end_matches(':')).collect();
+    assert!(names.contains(&"BrokerRole"));
+    for name in names.into_iter().filter(|name| *name != "JobBoundary") {
+        assert!([".Arn", "\n", ","].iter().any(|end| boundary.contains(&format!(" {name}{end}"))), "{name}");
+    }
+}
+
+#[test]
+fn no_process_of_a_job_meets_the_next_job_in_its_sandbox() {
+    let pipeline = r#"
+name: @ID@
+steps:
+  - script: |
+      touch /tmp/earlier
+      set -m
+      (env -i bash -c 'touch @DIR@/started; sleep 600; : @ID@-daemon' >/dev/null 2>&1 &)
+      until [ -e @DIR@/started ]; do sleep 0.1; done
+  - approval: Go on
+  - script: ls /tmp > @DIR@/files; cat /proc/[0-9]*/cmdline > @DIR@/processes || true
+"#;
+    // The emulator may reclaim the sandbox between the two, as Lambda may.
+    let case = (0..5).map(|_| Case::with("strays", pipeline, "")).find(|case| {
+        case.run("awaiting_approval", &[]).approve().ends("succeeded");
+        case.read("files").contains("earlier")
+    });
+    let processes = case.expect("the sandbox was never used again").read("processes");
+    assert!(processes.contains("bootstrap") && !processes.contains("-daemon"), "{processes}");
+
+    let other = Case::with("stranger", "name: @ID@\nsteps: [{script: 'test ! -e /tmp/earlier'}]", "");
+    other.run("succeeded", &[]);
 }

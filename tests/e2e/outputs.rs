@@ -78,3 +78,29 @@ fn outputs_reach_the_api_ssm_and_an_event_with_their_types() {
     assert_eq!(case.outputs(), json!({}));
     assert!(case.plangate(&["outputs", "@ID@", "--run", &run.id]).exits(0).json() == expected);
 }
+
+#[test]
+fn an_output_that_comes_back_at_once_gets_its_parameter_and_a_full_parameter_store_fails_no_apply() {
+    let outputs = |names: &[&str]| -> String {
+        let blocks = names.iter().map(|name| format!("output \"{name}\" {{ value = var.value }}\n"));
+        blocks.chain(["variable \"value\" {}".to_owned()]).collect()
+    };
+    let case = Case::with("parameters", &unattended(), "");
+    // More than Parameter Store takes in a burst.
+    let all = ["a", "b", "c", "d", "e", "f", "g", "h"];
+    for names in [&all[..], &all[1..], &all[..]] {
+        case.write("tf/main.tf", &outputs(names));
+        case.run("succeeded", &[]);
+        assert_eq!(stack().parameters(&case.id).keys().collect::<Vec<_>>(), names);
+    }
+
+    let _full = case.inject(json!({
+        "service": "ssm", "fault": "refuse", "error": "ParameterLimitExceeded", "status": 400,
+        "holding": ["PutParameter", "@ID@/another"],
+    }));
+    case.write("tf/main.tf", &outputs(&["another", "h"]));
+    let run = case.run("succeeded", &["--var", "value=v2"]);
+    assert_has(text(&run.view["steps"][1]["note"]), "Parameter Store is full, and lacks 1 of the outputs");
+    assert_eq!(stack().parameters(&case.id)["h"]["Value"], "v2");
+    assert_eq!(case.outputs()["another"], "v2");
+}

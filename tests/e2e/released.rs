@@ -136,3 +136,31 @@ fn the_same_commands_print_the_same_json_keys_and_send_the_same_events() {
         });
     }
 }
+
+#[test]
+fn a_job_that_the_released_broker_gave_its_session_can_still_save_state_and_no_other() {
+    let (case, stack) = (Case::new("untagged"), stack());
+    let role = stack.own_role("JobRole");
+    let trusted = [stack.output("BrokerRoleArn"), "arn:aws:iam::000000000000:user/admin".to_owned()];
+    let trust = json!({"Effect": "Allow", "Principal": {"AWS": trusted}, "Action": ["sts:AssumeRole", "sts:TagSession"]});
+    let policy = |statements: Value| json!({"Version": "2012-10-17", "Statement": statements}).to_string();
+    let name = role.rsplit('/').next().unwrap();
+    let update = [
+        ("Action", "UpdateAssumeRolePolicy"),
+        ("RoleName", name),
+        ("PolicyDocument", &policy(json!([trust]))),
+    ];
+    stack.aws.query("iam", &update).ok();
+
+    let own = format!("arn:aws:s3:::{}/state/{}/*", stack.bucket, case.id);
+    let narrowing = policy(json!([
+        {"Effect": "Allow", "Action": ["s3:GetObject", "s3:PutObject"], "Resource": own},
+        {"Effect": "Allow", "Action": ["kms:Decrypt", "kms:GenerateDataKey"], "Resource": stack.output("KeyArn")},
+    ]));
+    let session =
+        stack.assume(&[("RoleArn", &role), ("RoleSessionName", "plangate-old"), ("Policy", &narrowing)]);
+    let save =
+        |key: &str| stack.aws.with(Keys::of(&session)).s3("PUT", &stack.bucket, &case.fill(key), Vec::new());
+    save("state/@ID@/terraform.tfstate").ok();
+    assert!(save("state/@ID@-other/terraform.tfstate").is_denied());
+}

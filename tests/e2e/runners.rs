@@ -142,3 +142,68 @@ fn off_lambda_a_dead_runner_loses_its_lease_leaves_no_engine_and_keeps_the_lock_
         assert_eq!(column(&run.ends("cancelled").view["unrecorded"], "address"), ["terraform_data.recorder"]);
     }
 }
+
+#[test]
+fn a_builds_ticket_claims_nothing_for_whoever_reads_it_and_a_queued_build_is_not_started_twice() {
+    // A script's grandparent is the build's shell, which has the build's credentials.
+    let script = "tr '\\\\0' '\\\\n' < /proc/$(cut -d ' ' -f 4 /proc/$PPID/stat)/environ > @DIR@/build.env; \
+                  while [ -e @DIR@/hold ]; do sleep 0.1; done";
+    let thief =
+        Case::with("thief", &format!("name: @ID@\nsteps: [{{script: \"{script}\", runner: codebuild}}]"), "");
+    thief.write("hold", "");
+    let stealing = thief.detach(&[]);
+    thief.await_file("build.env", "AWS_SESSION_TOKEN");
+
+    let pipeline =
+        "name: @ID@\nstages: [{id: @ID@, steps: [{script: echo ran >> @DIR@/ran, runner: codebuild}]}]";
+    let case = Case::with("queued", pipeline, "");
+    let queue = case.inject(json!({"service": "codebuild", "fault": "swallow"}));
+    let run = case.detach(&[]);
+    eventually("the wait", || (run.show()["steps"][0]["waits_for"] == "build_host").then_some(()));
+    let [build] = builds_of(&run).try_into().unwrap();
+    let launch: Value =
+        serde_json::from_str(text(&build["environment"]["environmentVariables"][0]["value"])).unwrap();
+
+    let another_build = exports_in(&thief.read("build.env"));
+    let lookalike = stack()
+        .session_of(&case.id, &format!("AWSCodeBuild-{}", text(&build["id"]).split(':').nth(1).unwrap()));
+    let identities = [another_build, lookalike].map(|exports| {
+        json!({
+            "access_key_id": exports["AWS_ACCESS_KEY_ID"], "secret_access_key": exports["AWS_SECRET_ACCESS_KEY"],
+            "session_token": exports["AWS_SESSION_TOKEN"], "expires": "2100-01-01T00:00:00Z",
+        })
+    });
+    for identity in identities.into_iter().chain([Value::Null]) {
+        let claim = json!({"claim": {"deadline": "2100-01-01T00:00:00Z", "identity": identity}});
+        let call = json!({"caller": {"launch": launch, "runner": "thief"}, "request": claim});
+        assert_eq!(stack().aws.invoke("broker", &call).json(), "refused");
+    }
+    drop(queue);
+    thief.remove("hold");
+    run.ends("succeeded");
+    stealing.ends("succeeded");
+    assert_eq!(case.read("ran"), "ran\n");
+}
+
+#[test]
+fn a_pool_runner_of_the_first_protocol_is_served_and_one_of_an_unknown_protocol_is_told_what_to_upgrade() {
+    let case =
+        Case::with("protocol", "name: @ID@\nteam: trusted\nsteps: [{script: 'true', runner: @ID@}]", "");
+    pool(&case);
+    let run = case.detach(&[]);
+    let ask = |event: Value| stack().aws.invoke("broker", &event).json();
+    let refusal = ask(json!({"pool": case.id, "token": "the pool's token", "protocol": 99}));
+    assert_has(text(&refusal["incompatible"]["hint"]), "upgrade the deployment");
+
+    let launch = eventually("the job", || {
+        Some(ask(json!({"pool": case.id, "token": "the pool's token"}))["offer"].take())
+            .filter(Value::is_object)
+    });
+    let call =
+        |request: Value| ask(json!({"caller": {"launch": launch, "runner": "old"}, "request": request}));
+    let deadline = "2100-01-01T00:00:00Z";
+    assert!(call(json!({"claim": {"deadline": deadline, "protocol": 0}}))["incompatible"].is_object());
+    assert_eq!(call(json!({"claim": {"deadline": deadline}}))["assignment"]["purpose"], "script");
+    assert_eq!(call(json!({"finish": {"artefacts": {}, "applied": false, "unsettled": false}})), "recorded");
+    run.ends("succeeded");
+}

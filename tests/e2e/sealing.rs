@@ -44,7 +44,7 @@ fn invoking_apply_twice_applies_once() {
         json!({"stateMachineArn": input["stateMachineArn"], "input": input["input"]}),
     );
     eventually("the twin to end", || {
-        (stack().aws.call("AWSStepFunctions.DescribeExecution", twin.clone())["status"] != "RUNNING")
+        (stack().aws.call("AWSStepFunctions.DescribeExecution", json!({"executionArn": twin["executionArn"]}))["status"] != "RUNNING")
             .then_some(())
     });
     assert_eq!(case.read("applied"), "v1\n");

@@ -102,12 +102,30 @@ fn a_deploy_target_that_fails_overruns_or_is_plangates_own_fails_the_step() {
 
 #[test]
 fn a_script_that_overruns_is_stopped_with_all_that_it_started() {
-    let script = "sleep 600 & echo $! > @DIR@/child; set -m; sleep 600 & echo $! > @DIR@/detached; trap 'exit 0' TERM; wait";
+    let script = "sh -c 'echo on > @DIR@/child; sleep 600; : @ID@-child' & set -m; \
+                  sh -c 'echo on > @DIR@/detached; sleep 600; : @ID@-detached' & trap 'exit 0' TERM; wait";
     let case =
         Case::with("overrun", &format!("name: @ID@\nsteps: [{{script: \"{script}\", timeout: 15s}}]"), "");
     assert_eq!(case.run("failed", &[]).code(), "timeout");
     for name in ["child", "detached"] {
-        let pid: u32 = case.read(name).trim().parse().unwrap();
-        assert!(!std::path::Path::new(&format!("/proc/{pid}")).exists(), "{name} is still there");
+        assert_eq!(case.read(name), "on\n");
+        assert!(!is_running(&format!("{}-{name}", case.id)), "{name} is still there");
     }
+}
+
+#[test]
+fn scripts_and_provisioner_blocks_have_the_usual_utilities() {
+    let using = "echo '[7]' > in.json; tar -czf a.tgz in.json; rm in.json; gunzip a.tgz; tar -xf a.tar; \
+                 unzip -qo @DIR@/files.zip; find . -name '*.json' | sort | xargs jq '.[0]' >> @DIR@/seen";
+    let curl =
+        format!("$(dirname $(command -v jq))/curl -fsS {} >> @DIR@/seen", hosts().url("public/greeting"));
+    let configuration = "variable \"value\" {}\nresource \"terraform_data\" \"x\" {\n provisioner \"local-exec\" { command = \"bash -e @DIR@/using\" }\n}";
+    let pipeline = format!("{PIPELINE}steps: [{{apply: @ID@}}, {{script: bash -e @DIR@/using}}]");
+    let case = Case::with("utilities", &pipeline, configuration);
+    hosts().put("public/greeting", "hello\n");
+    case.write("using", &format!("cd $(mktemp -d); {using}; {curl}"));
+    case.write("files/zipped.json", "[8]");
+    zip(&case.path("files"), &case.path("files.zip"));
+    case.run("succeeded", &[]);
+    assert_eq!(case.read("seen"), "7\n8\nhello\n".repeat(2));
 }

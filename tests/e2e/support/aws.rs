@@ -10,7 +10,7 @@ use aws_sigv4::{
 use serde_json::Value;
 use tokio::runtime::Runtime;
 
-use super::stack::Exports;
+use super::{stack::Exports, text};
 
 static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
 static HTTP: LazyLock<reqwest::Client> =
@@ -22,6 +22,12 @@ pub struct Keys(pub Option<Credentials>);
 impl Keys {
     pub fn new(id: &str, secret: &str, token: Option<&str>) -> Self {
         Self(Some(Credentials::new(id, secret, token.map(str::to_owned), None, "test")))
+    }
+
+    /// From what a `credential_process` prints.
+    pub fn of_process(json: &str) -> Self {
+        let keys: Value = serde_json::from_str(json).unwrap();
+        Self::new(text(&keys["AccessKeyId"]), text(&keys["SecretAccessKey"]), keys["SessionToken"].as_str())
     }
 
     pub fn of(exports: &Exports) -> Self {

@@ -10,12 +10,26 @@ use std::{
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use super::{eventually, items, stack, stack::Exports, text};
+use super::{
+    eventually, items,
+    stack::{Exports, Stack, second_home, shared_folder, stack},
+    text,
+};
 
 pub struct Case {
     /// Names the pipeline and the provisioner. `@ID@` in a file or an argument stands for it, and `@DIR@` for the folder.
     pub id: String,
     folder: TempDir,
+    own_stack: Option<Stack>,
+}
+
+impl Drop for Case {
+    /// Any test's calls may be behind a finding. The first test to end after it fails.
+    fn drop(&mut self) {
+        if !std::thread::panicking() {
+            assert_eq!(self.stack().take_findings(), "");
+        }
+    }
 }
 
 pub struct Background(Child);
@@ -72,7 +86,20 @@ pub struct Run<'a> {
 
 impl Case {
     pub fn new(name: &str) -> Self {
-        Self { id: format!("{name}-{:04x}", rand::random::<u16>()), folder: TempDir::new().unwrap() }
+        let id = format!("{name}-{:04x}", rand::random::<u16>());
+        Self { id, folder: TempDir::new_in(shared_folder()).unwrap(), own_stack: None }
+    }
+
+    /// Moves it to an empty stack, started with these options of `local up`.
+    pub fn on_own_stack(mut self, options: &[&str]) -> Self {
+        let (name, _) = self.id.rsplit_once('-').unwrap();
+        second_home(name);
+        self.own_stack = Some(Stack::start(name, options));
+        self
+    }
+
+    pub fn stack(&self) -> &Stack {
+        self.own_stack.as_ref().unwrap_or_else(|| stack())
     }
 
     /// With `pipeline.yaml` and `tf/main.tf`.
@@ -153,7 +180,7 @@ impl Case {
     }
 
     pub fn command(&self, exports: &Exports, arguments: &[&str]) -> Command {
-        let mut command = stack().command(exports);
+        let mut command = self.stack().command(exports);
         command.args(arguments.iter().map(|argument| self.fill(argument))).current_dir(self.folder.path());
         command
     }
@@ -175,7 +202,7 @@ impl Case {
     }
 
     pub fn plangate(&self, arguments: &[&str]) -> Ran {
-        self.finish(self.command(&stack().exports, arguments))
+        self.finish(self.command(&self.stack().exports, arguments))
     }
 
     pub fn json(&self, arguments: &[&str]) -> Ran {
@@ -298,7 +325,7 @@ impl<'a> Run<'a> {
     }
 
     pub fn history(&self) -> Value {
-        stack().aws.call(
+        self.case.stack().aws.call(
             "AWSStepFunctions.GetExecutionHistory",
             json!({"executionArn": self.execution(), "maxResults": 1000}),
         )["events"]

@@ -4,7 +4,7 @@ use std::{fs, path::PathBuf};
 
 use serde_json::Value;
 
-use super::{Case, eventually, stack};
+use super::{Case, eventually};
 
 /// Lasts until it is dropped.
 pub struct Fault {
@@ -17,7 +17,7 @@ impl Case {
     pub fn inject(&self, rule: Value) -> Fault {
         let mut rule: Value = serde_json::from_str(&self.fill(&rule.to_string())).unwrap();
         rule.as_object_mut().unwrap().entry("holding").or_insert(vec![self.id.clone()].into());
-        let path = stack().home.join(format!("stack/faults/{:x}.json", rand::random::<u64>()));
+        let path = self.stack().home.join(format!("stack/faults/{:x}.json", rand::random::<u64>()));
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         fs::write(path.with_extension("new"), rule.to_string()).unwrap();
         fs::rename(path.with_extension("new"), &path).unwrap();

@@ -24,7 +24,7 @@ pub use self::{
     hosts::{HOSTS_TOKEN, Server, checksum, hosts, zip},
     outside::outside,
     released::{offered, released},
-    stack::stack,
+    stack::{exports_in, second_home, stack},
 };
 
 /// Waits for something that must come true. The limit only turns a hang into a failure.
@@ -37,6 +37,15 @@ pub fn eventually<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
         assert!(Instant::now() < limit, "gave up waiting for {what}");
         std::thread::sleep(Duration::from_millis(250));
     }
+}
+
+/// Whether a process of this machine, in a sandbox or not, has `marker` in its command line.
+pub fn is_running(marker: &str) -> bool {
+    let commands = std::fs::read_dir("/proc")
+        .unwrap()
+        .flatten()
+        .flat_map(|entry| std::fs::read(entry.path().join("cmdline")));
+    commands.into_iter().any(|command| String::from_utf8_lossy(&command).contains(marker))
 }
 
 pub fn text(value: &Value) -> &str {

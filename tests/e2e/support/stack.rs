@@ -1,9 +1,9 @@
-//! The local stack that all tests share.
+//! A local stack: the one that tests share, or one of a test's own.
 
 use std::{
     collections::BTreeMap,
-    fs::File,
-    os::unix::process::CommandExt,
+    fs::{self, File},
+    os::unix::{fs::symlink, process::CommandExt},
     path::{Path, PathBuf},
     process::{Child, Command, Stdio},
     sync::{LazyLock, Mutex},
@@ -14,6 +14,7 @@ use serde_json::{Value, json};
 use super::{Aws, Keys, column, outside, released::assert_event_has_released_keys, text};
 
 pub const PROGRAM: &str = env!("CARGO_BIN_EXE_plangate");
+const SIMULATOR: &str = "@cloud-copilot/iam-simulate@0.1.173";
 pub type Exports = BTreeMap<String, String>;
 
 pub struct Stack {
@@ -25,10 +26,32 @@ pub struct Stack {
     _stopper: Child,
 }
 
-static STACK: LazyLock<Stack> = LazyLock::new(Stack::start);
+static STACK: LazyLock<Stack> = LazyLock::new(|| {
+    let issuers = ["JwtIssuer", "ReviewIssuer"].map(|name| format!("--parameter={name}={}", outside().url));
+    let stack = Stack::start("home", &["--parameter=RunnerSlots=24", &issuers[0], &issuers[1]]);
+    stack.record_events();
+    stack.configure();
+    stack
+});
 
+/// The stack that most tests share.
 pub fn stack() -> &'static Stack {
     &STACK
+}
+
+/// The one folder that both the tests and the functions can write.
+pub fn shared_folder() -> PathBuf {
+    let folder = std::env::temp_dir().join(format!("plangate-tests-{}", std::process::id()));
+    fs::create_dir_all(&folder).unwrap();
+    folder
+}
+
+/// The variables in lines of `NAME=VALUE`.
+pub fn exports_in(text: &str) -> Exports {
+    text.lines()
+        .filter_map(|line| line.split_once('='))
+        .map(|(name, value)| (name.into(), value.into()))
+        .collect()
 }
 
 fn local(home: &Path, arguments: &[&str]) -> Value {
@@ -42,18 +65,50 @@ fn local(home: &Path, arguments: &[&str]) -> Value {
     serde_json::from_slice(&output.stdout).unwrap()
 }
 
+/// What is installed there is kept from one test run to the next.
+fn home_named(name: &str) -> PathBuf {
+    let home = Path::new(env!("CARGO_TARGET_TMPDIR")).join(name);
+    fs::create_dir_all(&home).unwrap();
+    home
+}
+
+/// A home that uses what the shared stack has installed.
+pub fn second_home(name: &str) -> PathBuf {
+    let home = home_named(name);
+    if !home.join("cache").is_symlink() {
+        symlink(stack().home.join("cache"), home.join("cache")).unwrap();
+    }
+    home
+}
+
+/// Has the emulator ask a second IAM evaluator about each call by the stack's roles.
+fn add_simulator(home: &Path) {
+    let prefix = home.join("cache").join(SIMULATOR.replace('/', "-"));
+    if !prefix.join(".complete").exists() {
+        let mut npm = Command::new("npm");
+        npm.args(["install", "--silent", "--ignore-scripts", SIMULATOR, "--prefix"]).arg(&prefix);
+        assert!(npm.status().expect("the tests need npm").success());
+        fs::write(prefix.join(".complete"), "").unwrap();
+    }
+    let node = Command::new("node").args(["--print", "process.execPath"]).output().unwrap().stdout;
+    let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/servers/iam.mjs");
+    let command = json!([String::from_utf8(node).unwrap().trim(), script, prefix]);
+    fs::create_dir_all(home.join("stack")).unwrap();
+    fs::write(home.join("stack/simulator.json"), command.to_string()).unwrap();
+}
+
 impl Stack {
-    fn start() -> Self {
-        // What is installed there is kept from one test run to the next; the stack itself is not.
-        let home = Path::new(env!("CARGO_TARGET_TMPDIR")).join("home");
-        std::fs::create_dir_all(&home).unwrap();
+    /// An empty stack, which lasts until it is dropped. `options` are those of `local up`.
+    pub(super) fn start(name: &str, options: &[&str]) -> Self {
+        let home = home_named(name);
         let turn = File::create(home.join("tests.lock")).unwrap();
         turn.lock().unwrap();
         local(&home, &["down", "--wipe"]);
         // Its input closes when this process ends, however that happens. It keeps the turn until the stack is down.
         let mut stopper = Command::new("sh");
         stopper
-            .args(["-c", "cat >/dev/null; \"$0\" local down >/dev/null", PROGRAM])
+            .args(["-c", "cat >/dev/null; \"$0\" local down >/dev/null; rmdir \"$1\"", PROGRAM])
+            .arg(shared_folder())
             .env("PLANGATE_HOME", &home);
         let stopper = stopper
             .process_group(0)
@@ -62,20 +117,10 @@ impl Stack {
             .stderr(Stdio::null())
             .spawn()
             .unwrap();
-        local(
-            &home,
-            &[
-                "up",
-                "--port",
-                "0",
-                "--parameter",
-                "RunnerSlots=24",
-                "--parameter",
-                &format!("JwtIssuer={}", outside().url),
-                "--parameter",
-                &format!("ReviewIssuer={}", outside().url),
-            ],
-        );
+        add_simulator(&home);
+        let share = format!("--share={}", shared_folder().display());
+        let started = local(&home, &[&["up", "--port=0", &share], options].concat());
+        assert_eq!(started["off"], json!([]), "the tests need a stack that is strict in every way");
 
         let exports: Exports = serde_json::from_value(local(&home, &["env"])).unwrap();
         let aws = Aws::new(&exports["AWS_ENDPOINT_URL"], Keys::of(&exports));
@@ -83,17 +128,26 @@ impl Stack {
             .request("lambda", "GET", "/2015-03-31/functions/plangate-api/configuration", &[], Vec::new())
             .json();
         let setting = |name: &str| text(&function["Environment"]["Variables"][name]).to_owned();
-        let stack = Self {
+        Self {
             bucket: setting("PLANGATE_BUCKET"),
             table: setting("PLANGATE_TABLE"),
             home,
             exports,
             aws,
             _stopper: stopper,
-        };
-        stack.record_events();
-        stack.configure();
-        stack
+        }
+    }
+
+    /// Runs `plangate local` on it.
+    pub fn local(&self, arguments: &[&str]) -> Value {
+        local(&self.home, arguments)
+    }
+
+    /// Takes the calls, since it was last asked, that the stack's own roles should never have made.
+    pub fn take_findings(&self) -> String {
+        let taken = self.home.join(format!("stack/findings-{:x}.log", rand::random::<u64>()));
+        let found = fs::rename(self.home.join("stack/findings.log"), &taken);
+        found.and_then(|()| fs::read_to_string(taken)).unwrap_or_default()
     }
 
     pub fn exports_of(&self, user: &str) -> Exports {
@@ -161,7 +215,7 @@ impl Stack {
 
     /// A file of the toolchain, by how its name starts.
     pub fn installed(&self, start: &str) -> PathBuf {
-        let folders = std::fs::read_dir(self.home.join("cache")).unwrap().map(|entry| entry.unwrap().path());
+        let folders = fs::read_dir(self.home.join("cache")).unwrap().map(|entry| entry.unwrap().path());
         let files = folders
             .filter(|folder| folder.join("opentofu").exists())
             .flat_map(walkdir::WalkDir::new)

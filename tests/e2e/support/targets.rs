@@ -55,12 +55,20 @@ impl Stack {
     /// The exports for one session of a role that may call the API.
     pub fn session_of(&self, role: &str, session: &str) -> Exports {
         let arn = self.role_that_may(role, json!("execute-api:Invoke"));
-        let reply = String::from_utf8(
-            self.aws
-                .query("sts", &[("Action", "AssumeRole"), ("RoleArn", &arn), ("RoleSessionName", session)])
-                .ok(),
-        )
-        .unwrap();
+        self.assume(&[("RoleArn", &arn), ("RoleSessionName", session)])
+    }
+
+    /// The ARN of the role that the template calls `name`.
+    pub fn own_role(&self, name: &str) -> String {
+        let roles = String::from_utf8(self.aws.query("iam", &[("Action", "ListRoles")]).ok()).unwrap();
+        let mut arns = roles.split("<Arn>").filter_map(|rest| rest.split('<').next());
+        arns.find(|arn| arn.contains(&format!("/plangate-{name}-"))).unwrap().to_owned()
+    }
+
+    /// The exports for the session that `AssumeRole` gives with these `fields`.
+    pub fn assume(&self, fields: &[(&str, &str)]) -> Exports {
+        let reply = self.aws.query("sts", &[&[("Action", "AssumeRole")], fields].concat()).ok();
+        let reply = String::from_utf8(reply).unwrap();
         let field = |name: &str| {
             reply.split(&format!("<{name}>")).nth(1).unwrap().split('<').next().unwrap().to_owned()
         };
@@ -80,14 +88,18 @@ impl Stack {
 impl Case {
     /// Makes the function `@ID@`.
     pub fn create_function(&self) {
-        self.write("bootstrap", BOOTSTRAP);
+        self.create_function_from(BOOTSTRAP, 60);
+    }
+
+    pub fn create_function_from(&self, bootstrap: &str, timeout: u32) {
+        self.write("bootstrap", bootstrap);
         let script = "import base64, io, sys, zipfile\narchive = io.BytesIO()\nwith zipfile.ZipFile(archive, 'w') as files: files.write(sys.argv[1], 'bootstrap')\n\
                       print(base64.b64encode(archive.getvalue()).decode(), end='')";
         let code = String::from_utf8(
             Command::new("python3").args(["-c", script]).arg(self.path("bootstrap")).output().unwrap().stdout,
         )
         .unwrap();
-        let function = json!({"FunctionName": self.id, "Runtime": "provided.al2023", "Handler": "any", "Timeout": 60, "Role": create_role("targets"), "Code": {"ZipFile": code}});
+        let function = json!({"FunctionName": self.id, "Runtime": "provided.al2023", "Handler": "any", "Timeout": timeout, "Role": create_role("targets"), "Code": {"ZipFile": code}});
         stack()
             .aws
             .request("lambda", "POST", "/2015-03-31/functions", &[], function.to_string().into_bytes())

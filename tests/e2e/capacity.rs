@@ -1,0 +1,138 @@
+//! AWS's quotas and limits make runs wait. They do not make them fail.
+
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+fn awaited(run: &Run<'_>, shortage: &str) -> String {
+    eventually(&format!("a wait for {shortage}"), || {
+        let view = run.show();
+        let step = items(&view["steps"]).iter().find(|step| step["waits_for"] == shortage)?;
+        Some(text(&step["note"]).to_owned())
+    })
+}
+
+#[test]
+fn a_new_account_with_the_default_parameters_is_sound_and_finishes_ten_runs_at_once() {
+    let case = Case::with("new-account", "", RECORDER).on_own_stack(&["--account=new"]);
+    assert_has(case.plangate(&["doctor"]).exits(0).stdout, "Lambda allows 10 executions");
+    std::thread::scope(|scope| {
+        for number in 0..10 {
+            let (case, file) = (&case, format!("{number}.yaml"));
+            case.write(&file, &unattended().replace("@ID@", &format!("@ID@-{number}")));
+            scope.spawn(move || case.expect("succeeded", &["run", &file]));
+        }
+    });
+    assert_eq!(case.read("applied"), "v1\n".repeat(10));
+
+    // It has no CodeBuild.
+    let slow = "variable \"value\" {}\nresource \"terraform_data\" \"slow\" {}";
+    case.write("tf/main.tf", slow);
+    case.write("project.yaml", "slow_types: [terraform_data]");
+    case.json(&["configure", "project.yaml"]).exits(0);
+    case.write("pipeline.yaml", &unattended());
+    let run = case.detach(&[]);
+    assert_has(
+        awaited(&run, "build_quota"),
+        "waits for room in the account's CodeBuild quota; ask Service Quotas",
+    );
+    case.stack().local(&["up", "--account=established"]);
+    assert_eq!(column(&run.ends("succeeded").view["steps"], "runner"), ["lambda", "codebuild"]);
+}
+
+#[test]
+fn a_job_outlasts_more_refused_launches_than_it_has_tickets_and_says_what_it_waits_for() {
+    let case = Case::with("inactive", &unattended(), RECORDER);
+    let inactive = case.inject(json!({
+        "service": "lambda", "fault": "refuse", "error": "ResourceNotReadyException", "status": 502,
+        "holding": ["plan-runner", "@ID@"],
+    }));
+    let run = case.detach(&[]);
+    assert_has(awaited(&run, "lambda_network"), "make the runner's function active");
+    eventually("six launches", || (run.tasks("plan").len() > 6).then_some(()));
+    drop(inactive);
+    assert_eq!(run.ends("succeeded").view["steps"][0]["note"], Value::Null);
+}
+
+#[test]
+fn a_launch_that_lambda_queues_for_want_of_room_waits_until_the_steps_timeout() {
+    let case = Case::with("no-room", "name: @ID@\nsteps: [{script: 'true', timeout: 70s}]", "");
+    let _full = case.inject(json!({"function": "script-runner", "fault": "throttle", "always": true}));
+    let ran = case.json(&["run", "pipeline.yaml"]).exits(1);
+    assert_has(&ran.stderr, "main/script waits for room on Lambda");
+    let run = case.found(ran.json());
+    assert_eq!(run.code(), "runner_not_started");
+    assert_has(run.message(), "waited 1m 10s for room on Lambda");
+}
+
+#[test]
+fn a_throttled_task_is_retried_for_longer_than_one_that_fails() {
+    let pipeline = format!("{PIPELINE}stages: [{{id: @ID@, steps: [{{plan: @ID@}}]}}]");
+    let case = Case::with("throttled-task", &pipeline, RECORDER);
+    let throttle = case.inject(json!({"function": "policy", "fault": "throttle", "always": true}));
+    let run = case.detach(&[]);
+    eventually("six tries", || (run.tasks("policy").len() > 5).then_some(()));
+    drop(throttle);
+    run.ends("succeeded");
+}
+
+#[test]
+fn a_stage_does_not_wait_for_forty_others_of_its_wave() {
+    let waiting: String = (0..41)
+        .map(|number| format!("  - {{id: s{number}, needs: [], steps: [{{approval: Go}}]}}\n"))
+        .collect();
+    let last = "  - {id: last, needs: [], steps: [{script: echo ran > @DIR@/last}]}";
+    let case = Case::with("wide", &format!("name: @ID@\nstages:\n{waiting}{last}"), "");
+    let run = case.detach(&[]);
+    case.await_file("last", "ran");
+    eventually("every approval", || (items(&run.show()["approvals"]).len() == 41).then_some(()));
+    case.json(&["cancel", &run.id]).exits(0);
+    run.ends("cancelled");
+}
+
+#[test]
+fn a_run_goes_on_in_a_new_execution_when_its_history_is_full() {
+    let case = Case::with("crowded", PIPELINE, RECORDER);
+    // Each execution has room for a few turns only, so the hand-overs fall in different states.
+    let _crowd = case.inject(json!({"service": "states", "fault": "crowd", "events": 24_930}));
+    let run = case.run("awaiting_approval", &[]).approve().ends("succeeded");
+    let first =
+        stack().aws.call("AWSStepFunctions.DescribeExecution", json!({"executionArn": run.execution()}));
+    assert_has(text(&first["cause"]), "maximum number of history events");
+    assert_eq!([case.read("applied"), case.outputs()["value"].to_string()], ["v1\n", "\"v1\""]);
+    assert_eq!(case.locks(), [Value::Null; 0]);
+}
+
+#[test]
+fn the_longest_names_fit_in_a_session() {
+    let long = |start: &str| {
+        format!("{start}{:032x}{:032x}", rand::random::<u128>(), rand::random::<u128>())[..64].to_owned()
+    };
+    let [id, stage, plan, apply] = ["p", "s", "a", "b"].map(long);
+    let pipeline = format!(
+        "name: @ID@\nprovisioners:\n  {id}: {{source: {{path: ./tf}}, var_files: [{{source: {{path: ./vars}}, paths: [a.tfvars]}}]}}\n\
+         stages: [{{id: {stage}, steps: [{{plan: {id}, id: {plan}}}, {{apply: {id}, id: {apply}}}]}}]"
+    );
+    let case = Case::with("long", &pipeline, RECORDER);
+    case.write("vars/a.tfvars", "value = \"long\"");
+    case.run("succeeded", &[]);
+    assert_eq!(case.read("applied"), "long\n");
+}
+
+#[test]
+fn a_pipelines_scripts_are_one_tenant_from_run_to_run_unless_their_role_differs() {
+    let pipeline = "
+name: @ID@
+team: trusted
+stages:
+  - {id: one, steps: [{script: 'true'}]}
+  - {id: two, steps: [{script: 'true'}, {script: 'true', role: 'arn:aws:iam::000000000000:role/@ID@'}]}
+";
+    let case = Case::with("tenants", pipeline, "");
+    stack().role_that_may(&case.id, json!("ssm:Get*"));
+    let launches = case.inject(json!({"function": "script-runner", "fault": "count"}));
+    case.run("succeeded", &[]);
+    case.run("succeeded", &[]);
+    let tenants = std::fs::read_to_string(launches.hits()).unwrap();
+    assert_eq!(tenants.lines().collect::<std::collections::BTreeSet<_>>().len(), 2, "{tenants}");
+}
