@@ -1157,7 +1157,7 @@ Resources:
       Environment:
         Variables:
           PLANGATE_JOB_ROLE: !GetAtt JobRole.Arn
-          PLANGATE_JOB_BOUNDARY: !Ref JobBoundary
+          PLANGATE_JOB_BOUNDARIES: !Sub "${JobBoundary},${JobIamBoundary}"
           PLANGATE_BUILD_ROLE: !Ref BuildRole
 
   BrokerRole:
@@ -1758,8 +1758,6 @@ Resources:
               - cloudformation:GetTemplate
               - cloudwatch:Describe*
               - events:Describe*
-              - iam:Get*
-              - iam:List*
               - sns:Get*
               - sns:List*
               - sns:Subscribe
@@ -1771,8 +1769,29 @@ Resources:
               - !Ref Topic
               - !Sub "arn:${AWS::Partition}:ssm:${AWS::Region}:${AWS::AccountId}:parameter/${AWS::StackName}/api-url"
               - !Sub "arn:${AWS::Partition}:ssm:${AWS::Region}:${AWS::AccountId}:parameter/${AWS::StackName}/outputs/*"
-              - !Sub "arn:${AWS::Partition}:iam::${AWS::AccountId}:policy/plangate/${AWS::StackName}/*"
               - !Sub "arn:${AWS::Partition}:cloudwatch::${AWS::AccountId}:dashboard/${AWS::StackName}-${AWS::Region}"
+              - !GetAtt TickFunctionSchedule.Arn
+              - !GetAtt NoticeRule.Arn
+              - !GetAtt SelftestRule.Arn
+              - !GetAtt AgendaAlarm.Arn
+              - !GetAtt DriftCheckAlarm.Arn
+              - !GetAtt ChoreAlarm.Arn
+              - !GetAtt RollbackAlarm.Arn
+              - !GetAtt SweeperAlarm.Arn
+
+  # The rest of it, since a managed policy holds 6,144 characters.
+  JobIamBoundary:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      Description: Keeps the roles of jobs from plangate's own roles and policies
+      Path: !Sub "/plangate/${AWS::StackName}/"
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Deny
+            NotAction: ["iam:Get*", "iam:List*"]
+            Resource:
+              - !Sub "arn:${AWS::Partition}:iam::${AWS::AccountId}:policy/plangate/${AWS::StackName}/*"
               - !GetAtt RunMachineRole.Arn
               - !GetAtt DecideMachineRole.Arn
               - !GetAtt ApiRole.Arn
@@ -1810,14 +1829,6 @@ Resources:
               - !Ref BuildPolicy
               - !Ref RunnerPolicy
               - !If [InVpc, !Ref NetworkPolicy, !Ref AWS::NoValue]
-              - !GetAtt TickFunctionSchedule.Arn
-              - !GetAtt NoticeRule.Arn
-              - !GetAtt SelftestRule.Arn
-              - !GetAtt AgendaAlarm.Arn
-              - !GetAtt DriftCheckAlarm.Arn
-              - !GetAtt ChoreAlarm.Arn
-              - !GetAtt RollbackAlarm.Arn
-              - !GetAtt SweeperAlarm.Arn
 
   # ---- What people hear and see ----
 

@@ -102,8 +102,9 @@ impl Control {
                 let mut request = self.session_request(job, role);
                 // A role of another account has no way in, and STS would not take this account's policy for it.
                 if role.split(':').nth(4) == Some(&self.settings.account) {
-                    let boundary = variable::<String>("PLANGATE_JOB_BOUNDARY")?;
-                    request = request.policy_arns(PolicyDescriptorType::builder().arn(boundary).build());
+                    for boundary in variable::<String>("PLANGATE_JOB_BOUNDARIES")?.split(',') {
+                        request = request.policy_arns(PolicyDescriptorType::builder().arn(boundary).build());
+                    }
                 }
                 assume(request, Some(role)).await.map(Some)
             }

@@ -136,3 +136,24 @@ stages:
     let tenants = std::fs::read_to_string(launches.hits()).unwrap();
     assert_eq!(tenants.lines().collect::<std::collections::BTreeSet<_>>().len(), 2, "{tenants}");
 }
+
+#[test]
+fn each_managed_policy_fits_in_iam_with_the_longest_stack_name_and_partition() {
+    let between = |text: &str, tag: &str| -> Vec<String> {
+        text.split(&format!("<{tag}>"))
+            .skip(1)
+            .map(|rest| rest.split('<').next().unwrap().to_owned())
+            .collect()
+    };
+    let iam = |fields: &[(&str, &str)]| String::from_utf8(stack().aws.query("iam", fields).ok()).unwrap();
+    let policies = between(&iam(&[("Action", "ListPolicies"), ("Scope", "Local")]), "Arn");
+    assert!(policies.iter().any(|arn| arn.contains("JobBoundary")), "{policies:?}");
+    for arn in &policies {
+        let version = iam(&[("Action", "GetPolicyVersion"), ("PolicyArn", arn), ("VersionId", "v1")]);
+        let encoded = reqwest::Url::parse(&format!("text:?={}", between(&version, "Document")[0])).unwrap();
+        let document: Value = serde_json::from_str(&encoded.query_pairs().next().unwrap().1).unwrap();
+        let longest =
+            document.to_string().replace("plangate", &"x".repeat(40)).replace("arn:aws:", "arn:aws-us-gov:");
+        assert!(longest.len() <= 6144, "{arn} would have {} characters", longest.len());
+    }
+}
