@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use plangate_model::{
     Code, Failure, ProvisionerId,
-    api::{OutputsView, RunView},
+    api::{Health, OutputsView, RunView},
     intent::Options,
     run::Status,
     selftest::{DENIAL, Delivered, OUTPUT, PROBE_HELD},
@@ -21,6 +21,21 @@ use crate::client::Client;
 const FIRST: &str = "one";
 /// How often the event is looked for. A new rule of EventBridge can take a minute to work.
 const LOOKS: usize = 90;
+/// How often `doctor` is asked again for a tick. It waits ten seconds for one each time.
+const TICK_LOOKS: usize = 7;
+
+/// What `doctor` finds. A stack that is less than a minute old has had no tick yet, so that is waited for.
+pub async fn diagnoses(client: &Client, mut health: Health, report: &Report) {
+    for _ in 0..TICK_LOOKS {
+        if health.checks.iter().any(|found| found.check == "tick" && found.hint.is_some()) {
+            health = client.get("/health", &[]).await.unwrap_or(health);
+        }
+    }
+    // A role that refuses is some pipeline's fault, not the deployment's.
+    for found in health.checks.into_iter().filter(|found| found.check != "roles") {
+        report.diagnosed(found);
+    }
+}
 
 /// Each check after the first apply needs what that made.
 pub async fn on_lambda(client: &Client, id: &ProvisionerId, report: &Report) {

@@ -17,15 +17,10 @@ pub async fn run(session: &Session, with_codebuild: bool) -> Result<Exit> {
     // Whoever is not an admin is refused here, before anything is made.
     let health: Health = client.get("/health", &[]).await?;
     let (test, report) = (Selftest::numbered(rand::random()), Report::default());
-    // A role that refuses is some pipeline's fault, not the deployment's.
-    health
-        .checks
-        .into_iter()
-        .filter(|found| found.check != "roles")
-        .for_each(|found| report.diagnosed(found));
 
     let checks = async {
         tokio::join!(
+            checks::diagnoses(client, health, &report),
             checks::on_lambda(client, &test.on_lambda, &report),
             checks::in_codebuild(client, &test.in_codebuild, &report, with_codebuild),
         )
