@@ -28,7 +28,8 @@ pub struct Stack {
 
 static STACK: LazyLock<Stack> = LazyLock::new(|| {
     let issuers = ["JwtIssuer", "ReviewIssuer"].map(|name| format!("--parameter={name}={}", outside().url));
-    let stack = Stack::start("home", &["--parameter=RunnerSlots=24", &issuers[0], &issuers[1]]);
+    let slots = ["--parameter=RunnerSlots=24", "--parameter=DriftSlots=2"];
+    let stack = Stack::start("home", &[slots[0], slots[1], &issuers[0], &issuers[1]]);
     stack.record_events();
     stack.configure();
     stack
