@@ -189,6 +189,8 @@ def patch_contexts() -> None:
 
 def apply() -> None:
     patch_contexts()
+    # Every new session walks the others, while another thread may be adding one.
+    rewrite(sts, "_evict_expired_sessions", {"_sessions.items()": "_sessions.copy().items()"})
     plain_enforce = iam_evaluator.enforce
     around(iam_evaluator, "enforce")(enforce)
 
