@@ -711,6 +711,8 @@ Resources:
                   - !Sub "${Bucket.Arn}/outputs/*"
                   - !Sub "${Bucket.Arn}/plans/*/export_json"
                   - !Sub "${Bucket.Arn}/plans/*/export_text"
+                  # For OPA, which compiles the policies that `configure` sends.
+                  - !Sub "${Bucket.Arn}/toolchain/*"
               - Effect: Allow
                 Action: ["s3:GetObject", "s3:GetObjectVersion"]
                 Resource: !Sub "${Bucket.Arn}/state/*"
@@ -849,6 +851,7 @@ Resources:
                   - !Sub "${Bucket.Arn}/runs/*/summary"
                   - !Sub "${Bucket.Arn}/plans/*/plan_json"
                   - !Sub "${Bucket.Arn}/plans/*/export_json"
+                  - !Sub "${Bucket.Arn}/toolchain/*"
               - Effect: Allow
                 Action: kms:Decrypt
                 Resource: !GetAtt Key.Arn

@@ -59,11 +59,12 @@ async fn key(control: &Control) -> Result<(bool, String)> {
 async fn toolchain(control: &Control) -> Result<(bool, String)> {
     let toolchain = control.records.get_or(Toolchain::default()).await?;
     let found = format!(
-        "OpenTofu: {}; provider packages: {}",
+        "OpenTofu: {}; OPA: {}; provider packages: {}",
         list(toolchain.opentofu.keys()),
+        if toolchain.opa.is_some() { "there" } else { "missing" },
         toolchain.providers.len()
     );
-    Ok((toolchain.git.is_some() && toolchain.default_opentofu.is_some(), found))
+    Ok((toolchain.git.is_some() && toolchain.opa.is_some() && toolchain.default_opentofu.is_some(), found))
 }
 
 async fn quota(control: &Control) -> Result<(bool, String)> {

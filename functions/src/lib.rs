@@ -20,6 +20,7 @@ mod launch;
 mod lock;
 mod metrics;
 mod next;
+mod opa;
 mod outputs;
 pub mod page;
 mod plan;

@@ -1,7 +1,5 @@
 //! Runs the project's checks and policies on a plan, and its policy sets on a policy step's input.
 
-use std::collections::BTreeMap;
-
 use anyhow::{Context, Result};
 use plangate_model::{
     Code, Failure, RunId,
@@ -10,14 +8,15 @@ use plangate_model::{
     expression::{Expression, Secrets, Template},
     job::{Artefact, PolicyInput},
     layout,
+    project::Configuration,
     redact::Sensitive,
     selftest::{self, Selftest},
     spec::Action,
     stage::{State, Step, Task},
     summary::Summary,
 };
-use plangate_policy::Policies;
-use serde_json::{Value, json};
+use plangate_policy::{Files, Policies};
+use serde_json::{Value, json, value::RawValue};
 
 use crate::{control::Control, launch::refusal, stages::Loaded};
 
@@ -45,14 +44,18 @@ async fn judge_plan(control: &Control, loaded: &Loaded, step: &Step) -> Result<V
         control.objects.get_checked::<Summary>(&object, &planned.summary)
     )?;
     let mut findings = configured.project.checks.of_plan(&summary);
-    let mut policies = configured.configuration.policies.clone();
-    if step.provisioner.as_ref().is_some_and(|id| Selftest::of(id.as_str()).is_some()) {
-        policies.insert(format!("{}policy.rego", selftest::PREFIX), selftest::policy());
+    let Configuration { policies, policy_data, .. } = &configured.configuration;
+    let is_selftest = step.provisioner.as_ref().is_some_and(|id| Selftest::of(id.as_str()).is_some());
+    let of_selftest = Files::from_iter(is_selftest.then(|| ("selftest.rego".to_owned(), selftest::policy())));
+    let sets: Vec<&Files> = [policies, &of_selftest].into_iter().filter(|set| !set.is_empty()).collect();
+    if sets.is_empty() {
+        return Ok(findings);
     }
-    if !policies.is_empty() {
-        let PolicyInput { plan, sensitive } =
-            control.open(&job.artefact(Artefact::PlanJson).context("the plan has no JSON")?).await?;
-        findings.extend(evaluate(&policies, plan.get(), &facts(loaded, step), &sensitive)?);
+    let PolicyInput { plan, sensitive } =
+        control.open(&job.artefact(Artefact::PlanJson).context("the plan has no JSON")?).await?;
+    for sources in sets {
+        let policies = control.policies(sources, policy_data).await?;
+        findings.extend(evaluate(&policies, &plan, &facts(loaded, step), &sensitive).await?);
     }
     Ok(findings)
 }
@@ -71,20 +74,20 @@ async fn judge_input(
         let gone =
             || Failure::new(Code::PolicyFailed, format!("the policy set `{set}` is gone"), "ask an admin");
         let sources = configured.configuration.policy_sets.get(set).ok_or_else(gone)?;
+        let policies = control.policies(sources, &configured.configuration.policy_data).await?;
+        let found = evaluate(&policies, &input, &facts(loaded, step), &sensitive).await?;
         // There is no plan here for an approval to name.
-        findings.extend(evaluate(sources, &input, &facts(loaded, step), &sensitive)?.into_iter().map(
-            |finding| Finding {
-                level: if finding.level == Level::Approval { Level::Deny } else { finding.level },
-                source: format!("{set}: {}", finding.source),
-                ..finding
-            },
-        ));
+        findings.extend(found.into_iter().map(|finding| Finding {
+            level: if finding.level == Level::Approval { Level::Deny } else { finding.level },
+            source: format!("{set}: {}", finding.source),
+            ..finding
+        }));
     }
     Ok(findings)
 }
 
 /// The JSON of a policy step, in which a plan's `json_file` stands for its content.
-async fn render(control: &Control, run: &RunId, mut input: Template) -> Result<(String, Sensitive)> {
+async fn render(control: &Control, run: &RunId, mut input: Template) -> Result<(Box<RawValue>, Sensitive)> {
     let (known, mut sensitive) =
         (control.known(run, input.expressions().collect()).await?, Sensitive::default());
     for expression in input.expressions_mut().collect::<Vec<_>>() {
@@ -102,32 +105,32 @@ async fn render(control: &Control, run: &RunId, mut input: Template) -> Result<(
         sensitive.take_from([&*expression]);
     }
     let text = input.render(&Secrets::new())?;
-    if let Err(error) = serde_json::from_str::<serde::de::IgnoredAny>(&text) {
+    let document = RawValue::from_string(text).map_err(|error| {
         let message = format!("the policy step's input is not JSON: {error}");
-        return Err(Failure::new(Code::InvalidValue, message, "correct its `input`").into());
-    }
-    Ok((text, sensitive))
+        Failure::new(Code::InvalidValue, message, "correct its `input`")
+    })?;
+    Ok((document, sensitive))
 }
 
 fn facts(Loaded { run, stage, spec }: &Loaded, step: &Step) -> Value {
     let (options, plan) = (run.intent.options(), step.planned.as_ref().map(|planned| &planned.facts));
-    json!({"run": {
+    json!({
         "id": run.id, "pipeline": run.pipeline, "team": run.team, "starter": run.starter, "command": json!(run.intent)["command"],
         "stage": stage.key.stage, "step": step.id, "provisioner": step.provisioner,
         "ref": options.r#ref.or(spec.git_reference(&step.id)), "commit": plan.and_then(|plan| plan.commit.as_ref()),
         "preview": stage.preview, "destroy": plan.is_some_and(|plan| plan.destroy), "rollback": step.undoes, "targets": options.targets,
-    }})
+    })
 }
 
 /// A policy sees sensitive values, and may quote them in a message or an error.
-fn evaluate(
-    sources: &BTreeMap<String, String>,
-    input: &str,
+async fn evaluate(
+    policies: &Policies,
+    input: &RawValue,
     facts: &Value,
     sensitive: &Sensitive,
 ) -> Result<Vec<Finding>, Failure> {
     let redactor = sensitive.redactor();
-    match Policies::compile(sources).and_then(|policies| policies.evaluate(input, facts)) {
+    match policies.evaluate(input, facts).await {
         Ok(found) => Ok(found
             .into_iter()
             .map(|finding| Finding { message: redactor.redact(&finding.message), ..finding })

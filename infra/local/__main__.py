@@ -21,15 +21,17 @@ def parser() -> argparse.ArgumentParser:
     commands.add_parser("down").add_argument("--wipe", action="store_true")
     commands.add_parser("env").add_argument("user")
     commands.add_parser("toolchain")
+    commands.add_parser("opa")
     return top
 
 
 def answer(arguments: argparse.Namespace) -> object:
     # Imported late, because each takes a moment and no command needs both.
-    if arguments.command == "toolchain":
+    if arguments.command in ("toolchain", "opa"):
         from . import toolchain
 
-        return toolchain.build(arguments.home / "cache")
+        install = toolchain.build if arguments.command == "toolchain" else toolchain.fetch_opa
+        return install(arguments.home / "cache")
 
     from . import deploy, users
     from .server import Server

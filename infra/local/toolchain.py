@@ -1,4 +1,4 @@
-"""Builds the folders that runners fetch, from conda-forge's packages of the versions in the recipe."""
+"""Builds the folders that runners and the policy function fetch, from conda-forge's packages of the versions in the recipe."""
 
 import hashlib
 import json
@@ -47,6 +47,20 @@ def build(cache: Path) -> dict[str, str]:
             add_utilities(prefix, made / "git/utilities")
             made.rename(folder)
     return {"opentofu": recipe["opentofu"], "folder": str(folder)}
+
+
+def fetch_opa(cache: Path) -> str:
+    """Returns a folder that holds `bin/opa`. It stands apart, because `policy check` needs nothing else."""
+    version = json.loads(RECIPE.read_text())["opa"]
+    folder = cache / f"opa-{version}"
+    if not folder.exists():
+        print(f"Installing OPA {version}", file=sys.stderr)
+        with tempfile.TemporaryDirectory(dir=cache) as scratch:
+            prefix, made = Path(scratch, "prefix"), Path(scratch, "made")
+            fetch([f"opa =={version}"], prefix, Path(scratch, "packages"))
+            copy(prefix, made, ["bin/opa"])
+            made.rename(folder)
+    return str(folder)
 
 
 def copy(prefix: Path, into: Path, names: list[str]) -> None:

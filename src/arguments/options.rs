@@ -273,8 +273,11 @@ pub struct PolicyCheck {
     /// A folder of Rego, or one file
     #[arg(long, short, value_name = "DIR", default_value = "policy")]
     pub policy: PathBuf,
-    /// Take the policies, and the checks on deletions, from a project file
-    #[arg(long, value_name = "FILE", conflicts_with = "policy")]
+    /// A folder of JSON and YAML, or one file, for policies to find under `data`
+    #[arg(long, short, value_name = "DIR")]
+    pub data: Option<PathBuf>,
+    /// Take the policies, their data and the checks on deletions from a project file
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["policy", "data"])]
     pub project: Option<PathBuf>,
     /// A JSON object for policies to find at data.plangate.run
     #[arg(long, value_name = "FILE")]

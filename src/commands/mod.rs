@@ -6,6 +6,8 @@ mod drift;
 mod init;
 mod local;
 mod pipelines;
+mod policy;
+mod policy_files;
 mod project;
 mod provisioners;
 mod runner;
@@ -40,7 +42,7 @@ pub async fn dispatch(arguments: Arguments, terminal: Terminal) -> Result<Exit> 
         Command::Local(Local::Env { user }) => local::env(terminal, &user),
         Command::Validate { file } => pipelines::validate(terminal, &file),
         Command::Convert { file } => pipelines::convert(terminal, &file),
-        Command::Policy(Policy::Check(options)) => project::check(terminal, &options),
+        Command::Policy(Policy::Check(options)) => policy::check(terminal, &options).await,
         Command::Runner(options) => runner::serve(arguments.stack.as_deref(), options).await,
         Command::Job(options) => runner::job(arguments.stack.as_deref(), options).await,
         Command::Init { folder } => init::write(terminal, &folder),

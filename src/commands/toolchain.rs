@@ -28,7 +28,7 @@ pub async fn push(session: &Session, options: &Push) -> Result<Exit> {
     let toolchain = send(&session.client, &Launcher::install(Home::open()?)?, options).await?;
     session.terminal.print(&toolchain, |toolchain| {
         format!(
-            "The toolchain has git, OpenTofu {} and {} provider packages",
+            "The toolchain has git, OPA, OpenTofu {} and {} provider packages",
             list(toolchain.opentofu.keys()),
             toolchain.providers.len()
         )
@@ -46,6 +46,7 @@ pub async fn send(client: &Client, launcher: &Launcher, options: &Push) -> Resul
         .into(),
         default_opentofu: Some(built.opentofu),
         git: Some(pinned.send(&built.folder.join("git"), "", Style::Reproducible).await?),
+        opa: Some(upload_opa(client, launcher).await?),
         providers: BTreeMap::new(),
     };
     if options.demo_providers {
@@ -55,6 +56,17 @@ pub async fn send(client: &Client, launcher: &Launcher, options: &Push) -> Resul
         toolchain.providers.extend(Uploader { client, keep_in: None }.send_mirror(mirror).await?);
     }
     client.send(Method::POST, "/toolchain", &toolchain).await
+}
+
+/// Adds OPA alone.
+pub async fn send_opa(client: &Client) -> Result<Toolchain> {
+    let opa = Some(upload_opa(client, &Launcher::install(Home::open()?)?).await?);
+    client.send(Method::POST, "/toolchain", &Toolchain { opa, ..Toolchain::default() }).await
+}
+
+async fn upload_opa(client: &Client, launcher: &Launcher) -> Result<Digest> {
+    let folder = launcher.opa()?;
+    Uploader { client, keep_in: Some(&folder) }.send(&folder, "bin", Style::Reproducible).await
 }
 
 struct Uploader<'a> {

@@ -87,7 +87,10 @@ impl Home {
             if succeeded { Ok(()) } else { Err(Failure::new(Code::Internal, message, hint)) }
         };
         let folder = self.cached("python", &fs::read(requirements)?, |folder| {
-            progress(format!("Installing the emulator under {}", self.path.display()));
+            progress(format!(
+                "Installing the emulator and the package fetcher under {}",
+                self.path.display()
+            ));
             let hint =
                 "install Python 3.11 or later, with its venv module (on Debian and Ubuntu, python3-venv)";
             run(

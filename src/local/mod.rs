@@ -106,6 +106,11 @@ impl Launcher {
         self.ask(vec!["env".into(), "--".into(), user.into()])
     }
 
+    /// The folder that holds `bin/opa`. It is fetched the first time.
+    pub fn opa(&self) -> Result<PathBuf> {
+        self.ask(vec!["opa".into()])
+    }
+
     pub fn toolchain(&self) -> Result<Built> {
         self.ask(vec!["toolchain".into()])
     }

@@ -29,6 +29,7 @@ mod policy;
 mod promotion;
 mod providers;
 mod pull_requests;
+mod rego;
 mod released;
 mod remote;
 mod repositories;

@@ -1,7 +1,3 @@
-use std::process::Command;
-
-use serde_json::{Value, json};
-
 use crate::support::*;
 
 const INPUT: &str = "variable \"value\" {}\nresource \"terraform_data\" \"item\" {\n  input = var.value\n}\n";
@@ -13,7 +9,7 @@ fn policies_judge_every_plan_and_can_demand_an_approval() {
     assert_eq!(denied.message(), "the plan is denied:\nmain.deny: terraform_data.item holds forbidden");
     assert_eq!(denied.steps(), ["plan:failed", "apply:skipped"]);
     assert_eq!(case.run("failed", &["--var", "value=forbidden", "--preview"]).code(), "policy_denied");
-    assert_eq!(case.run("failed", &["--var", "value=remote"]).code(), "policy_failed");
+    assert_eq!(case.run("failed", &["--var", "value=ambiguous"]).code(), "policy_failed");
 
     // A policy in the source under review has no say.
     case.write("tf/policy/main.rego", "package main\ndeny contains \"always\"");
@@ -76,81 +72,24 @@ removed {
 }
 
 #[test]
-fn policy_check_gives_the_verdicts_of_the_real_conftest() {
-    let modern = r#"
-package main
-import data.lib.kinds
-deny contains msg if { some r in input.resource_changes; kinds.is_open(r); msg := sprintf("%s is open: %v", [r.address, r.change.after.ports]) }
-deny_untagged_resource contains {"msg": r.address, "severity": 3} if { some r in input.resource_changes; not r.change.after.tags.team }
-deny_excused contains "never seen"
-exception contains ["excused"]
-denylist contains "not a rule"
-violation contains "odd name" if { some r in input.resource_changes; regex.match(`^[A-Z]`, r.name) }
-warn contains "wrong type" if { to_number(input.format_version) > to_number("abc") }
-warn_many contains sprintf("%d changes", [count(input.resource_changes)]) if { every r in input.resource_changes { "create" in r.change.actions } }
-"#;
-    let old = r#"
-package network.rules
-deny[msg] { r := input.resource_changes[_]; net.cidr_contains(r.change.after.cidr, "10.1.2.3"); msg := concat(" ", [r.type, "overlaps"]) }
-violation_size[{"msg": msg}] { n := count({r | r := input.resource_changes[_]}); n > 1; msg := json.marshal({"count": n}) }
-warn[msg] { walk(input, [path, "0.0.0.0/0"]); msg := sprintf("anywhere at %v", [path[count(path) - 1]]) }
-warn_none[msg] { glob.match("aws_*", [], input.resource_changes[_].name); msg := "unseen" }
-"#;
-    let case = Case::new("conftest");
-    case.write("v1/main.rego", modern);
-    case.write("v1/lib/kinds.rego", "package lib.kinds\nis_open(r) if r.change.after.cidr == \"0.0.0.0/0\"");
-    case.write("v0/old.rego", old);
-    let change = |name: &str, after: Value| json!({"address": format!("rule.{name}"), "type": "rule", "name": name, "change": {"actions": ["create"], "after": after}});
-    let changes = [
-        change("Open", json!({"cidr": "0.0.0.0/0", "ports": [22, 80]})),
-        change("shut", json!({"cidr": "192.168.0.0/24", "tags": {"team": "a"}})),
-    ];
-    case.write("plan.json", &json!({"format_version": "1.2", "resource_changes": changes}).to_string());
-    let conftest = stack().install("conftest", "0.68.0").join("bin/conftest");
-
-    for (version, count) in [("v1", 4), ("v0", 3)] {
-        let mut real = Command::new(&conftest);
-        real.args([
-            "test",
-            "--all-namespaces",
-            "--output=json",
-            "--rego-version",
-            version,
-            "--policy",
-            version,
-            "plan.json",
-        ])
-        .current_dir(case.path(""));
-        let (real, mut theirs) = (case.finish(real).exits(1).json(), Vec::new());
-        for (package, (key, level)) in items(&real)
-            .iter()
-            .flat_map(|package| [("failures", "deny"), ("warnings", "warn")].map(|kind| (package, kind)))
-        {
-            theirs.extend(
-                package[key]
-                    .as_array()
-                    .into_iter()
-                    .flatten()
-                    .map(|result| format!("{level} {}", text(&result["msg"]))),
-            );
-        }
-        let ours = case
-            .finish(case.command(
-                &Default::default(),
-                &["--json", "policy", "check", "plan.json", "--policy", version],
-            ))
-            .exits(1)
-            .json();
-        let mut ours: Vec<String> = items(&ours["findings"])
-            .iter()
-            .map(|found| format!("{} {}", text(&found["level"]), text(&found["message"])))
-            .collect();
-        theirs.sort();
-        ours.sort();
-        assert_eq!((&ours, ours.len()), (&theirs, count));
-    }
-
+fn configure_refuses_policies_that_do_not_compile_and_keeps_those_in_force() {
+    let case = Case::with("policy", &unattended(), INPUT);
     case.write("project.yaml", "policies: ./broken");
-    case.write("broken/main.rego", "package main\ndeny contains msg if {");
-    assert_eq!(case.json(&["configure", "project.yaml"]).exits(2).refusal(), "invalid_project");
+    for (policy, cause) in [
+        ("deny contains msg if {", "rules/main.rego:2: unexpected eof"),
+        ("deny contains msg if { true }", "rules/main.rego:2: var msg is unsafe"),
+        (r#"deny contains "x" if no.such(1)"#, "undefined function no.such"),
+        (
+            r#"deny contains "x" if http.send({"method": "GET", "url": input.url})"#,
+            "undefined function http.send",
+        ),
+    ] {
+        case.write("broken/rules/main.rego", &format!("package main\n{policy}"));
+        let refused = case.json(&["configure", "project.yaml"]).exits(2);
+        assert_has(&refused.stderr, cause);
+        assert_eq!(refused.refusal(), "invalid_project");
+    }
+    // The rule takes the word from `policy_data`, and finds it with a regular expression.
+    let denied = case.run("failed", &["--var", "value=BANNED-42"]);
+    assert_eq!(denied.message(), "the plan is denied:\nmain.deny_listed: terraform_data.item      is listed");
 }

@@ -1,4 +1,4 @@
-//! The programs that runners fetch from the bucket, because Lambda has none of them.
+//! The programs that runners and functions fetch from the bucket, because Lambda has none of them.
 
 use std::collections::BTreeMap;
 
@@ -18,6 +18,9 @@ pub struct Toolchain {
     pub default_opentofu: Option<String>,
     /// Its archive also holds ssh, and under `utilities` what scripts expect.
     pub git: Option<Digest>,
+    /// It evaluates policies. Its archive holds `bin/opa`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub opa: Option<Digest>,
     /// By the path in a provider mirror, such as
     /// `registry.opentofu.org/hashicorp/null/3.3.0/linux_amd64`. Each archive holds the path's last part.
     pub providers: BTreeMap<String, Digest>,
@@ -63,6 +66,13 @@ pub fn not_pushed() -> Failure {
     )
 }
 
+pub fn opa_not_pushed() -> Failure {
+    Failure {
+        message: "this deployment's toolchain has no OPA, which policies need".to_owned(),
+        ..not_pushed()
+    }
+}
+
 impl Toolchain {
     /// A push adds and replaces, and never takes away what a revision may need.
     pub fn merge(&mut self, pushed: Toolchain) {
@@ -70,10 +80,11 @@ impl Toolchain {
         self.providers.extend(pushed.providers);
         self.default_opentofu = pushed.default_opentofu.or(self.default_opentofu.take());
         self.git = pushed.git.or(self.git);
+        self.opa = pushed.opa.or(self.opa);
     }
 
     pub fn digests(&self) -> impl Iterator<Item = &Digest> {
-        self.opentofu.values().chain(&self.git).chain(self.providers.values())
+        self.opentofu.values().chain(&self.git).chain(&self.opa).chain(self.providers.values())
     }
 
     pub fn check(&self) -> Result<(), Failure> {

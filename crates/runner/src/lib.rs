@@ -44,7 +44,7 @@ use plangate_model::{
 };
 
 use self::{broker::Broker, job::Job, lease::Lease};
-pub use self::{broker::invoke, lease::for_sdk};
+pub use self::{broker::invoke, lease::for_sdk, toolchain::unpack};
 
 pub fn now() -> Time {
     Time(jiff::Timestamp::now())

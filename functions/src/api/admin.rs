@@ -1,5 +1,6 @@
 //! The project file, secrets and the audit trail.
 
+use anyhow::Result;
 use aws_sdk_secretsmanager::error::ProvideErrorMetadata;
 use axum::{
     Json,
@@ -13,10 +14,11 @@ use plangate_model::{
     project::{Configuration, InForce, Project},
     resolve,
 };
-use plangate_policy::Policies;
+use plangate_policy::Files;
 use plangate_store::schema::Shelf;
 
 use super::{App, caller::Caller, error::Answer, paging::Paging};
+use crate::{control::Control, launch::refusal};
 
 /// Secrets Manager's limit.
 const SECRET_BYTES: usize = 65_536;
@@ -60,7 +62,9 @@ pub async fn configure(
         .into());
     }
     for sources in configuration.policy_sets.values().chain([&configuration.policies]) {
-        Policies::compile(sources).map_err(|failure| Failure { code: Code::InvalidProject, ..failure })?;
+        if !sources.is_empty() {
+            require_compiling(control, sources, &configuration.policy_data).await?;
+        }
     }
     let digest = Digest::of(serde_json::to_vec(&configuration)?);
     control.objects.put_document(&layout::configuration(&digest), &configuration).await?;
@@ -68,6 +72,14 @@ pub async fn configure(
     Ok(Json(
         control.records.change(InForce::default(), |current| Ok(current.digest.replace(digest))).await?.0,
     ))
+}
+
+async fn require_compiling(control: &Control, sources: &Files, data: &Files) -> Result<()> {
+    let compiled = async { Ok(control.policies(sources, data).await?.compile().await?) };
+    refusal(compiled.await)?.map_err(|failure| match failure.code {
+        Code::PolicyFailed => Failure { code: Code::InvalidProject, ..failure }.into(),
+        _ => failure.into(),
+    })
 }
 
 /// The project file in force. For admins.

@@ -67,5 +67,8 @@ pub async fn push_toolchain(
         toolchain.merge(pushed.clone());
         Ok(())
     };
-    Ok(Json(control.records.change(Toolchain::default(), merge).await?.0))
+    let (mut merged, ()) = control.records.change(Toolchain::default(), merge).await?;
+    // A command that knows nothing of OPA refuses an answer that names it.
+    merged.opa.take_if(|_| pushed.opa.is_none());
+    Ok(Json(merged))
 }

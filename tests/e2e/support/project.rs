@@ -30,6 +30,7 @@ connectors:
   locked-out: {url: "@URL@", username: stranger, token: '<+secrets.getValue("tracker")>'}
 slow_types: [random_shuffle]
 policies: ./policy
+policy_data: ./policy
 checks:
   provisioner_blocks: warn
   protected: {level: deny, addresses: [terraform_data.precious]}
@@ -61,10 +62,18 @@ deny_back contains "there is no going back" if {
     count(changes) > 0
 }
 
-deny_remote contains "unreachable" if {
+size(_) := "small"
+
+size(value) := "large" if value == "ambiguous"
+
+deny_size contains "too large" if {
     some change in changes
-    change.change.after.input == "remote"
-    http.send({"method": "GET", "url": "http://127.0.0.1:1"}).status_code != 200
+    size(change.change.after.input) == "huge"
+}
+
+deny_listed contains sprintf("%-24s is listed", [change.address]) if {
+    some change in changes
+    regex.match(sprintf(`(?i)^%s-\d+$`, [data.words.banned]), change.change.after.input)
 }
 
 require_approval contains {"msg": "a risky change", "groups": ["security"]} if {
@@ -84,7 +93,8 @@ fn merge(into: &mut Value, more: Value) {
 
 impl Stack {
     pub(super) fn configure(&self) {
-        fs::create_dir(self.home.join("stack/policy")).unwrap();
+        fs::create_dir_all(self.home.join("stack/policy/words")).unwrap();
+        fs::write(self.home.join("stack/policy/words/list.yaml"), "banned: banned").unwrap();
         fs::write(self.home.join("stack/policy/main.rego"), POLICY).unwrap();
         self.amend(plangate_model::yaml::read(&PROJECT.replace("@URL@", &outside().url)).unwrap());
         self.set_secret("tracker", TRACKER_TOKEN);

@@ -36,6 +36,8 @@ pub struct Project {
     pub connectors: BTreeMap<String, Connector>,
     /// A folder of Rego, relative to the file.
     pub policies: Option<String>,
+    /// A folder of JSON and YAML that policies find under `data`, relative to the file.
+    pub policy_data: Option<String>,
     pub checks: Checks,
     /// By host.
     pub registries: BTreeMap<String, Registry>,
@@ -114,6 +116,9 @@ pub struct Configuration {
     /// The same for each policy set.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub policy_sets: BTreeMap<String, BTreeMap<String, String>>,
+    /// The files of `policy_data`, by their paths in it.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub policy_data: BTreeMap<String, String>,
     /// The content of the file that `ca_bundle` names.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub ca_bundle: String,

@@ -1,0 +1,70 @@
+//! `policy check`.
+
+use std::{env, fs, path::Path};
+
+use anyhow::Result;
+use plangate_model::{
+    Code, Failure,
+    checks::{self, Checks},
+    project::Configuration,
+    review,
+    summary::PlanJson,
+};
+use plangate_policy::{Opa, Policies};
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json, value::RawValue};
+
+use super::{
+    policy_files::{read_data, read_policies},
+    project::read_project,
+};
+use crate::{
+    arguments::PolicyCheck,
+    local::{Home, Launcher},
+    terminal::{Exit, Terminal, plain},
+};
+
+fn read_json<T: DeserializeOwned>(file: &Path, hint: &str) -> Result<T, Failure> {
+    let refuse = |cause: &dyn std::fmt::Display| {
+        Failure::new(Code::InvalidRequest, format!("{}: {cause}", file.display()), hint)
+    };
+    let text = fs::read_to_string(file).map_err(|error| refuse(&error))?;
+    serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(|error| refuse(&error))
+}
+
+/// The one that `toolchain push` gives a deployment, unless the user names their own.
+fn opa() -> Result<Opa> {
+    let program = match env::var_os("PLANGATE_OPA").filter(|path| !path.is_empty()) {
+        Some(path) => std::path::absolute(path)?,
+        None => Launcher::install(Home::open()?)?.opa()?.join("bin/opa"),
+    };
+    Ok(Opa::new(program))
+}
+
+pub async fn check(terminal: Terminal, options: &PolicyCheck) -> Result<Exit> {
+    let (configuration, checks) = match &options.project {
+        Some(file) => read_project(file).map(|(configuration, project)| (configuration, project.checks))?,
+        None => {
+            let policies = read_policies(&options.policy)?;
+            let policy_data = options.data.as_deref().map(read_data).transpose()?.unwrap_or_default();
+            (Configuration { policies, policy_data, ..Configuration::default() }, Checks::default())
+        }
+    };
+    let hint = "give what `tofu show -json PLAN` prints, saved as UTF-8";
+    let plan: PlanJson = read_json(&options.plan, hint)?;
+    let run: Value = match &options.run {
+        Some(file) => read_json(file, "give a JSON object of the run's facts")?,
+        None => json!({}),
+    };
+    let mut findings = checks.of_plan(&plan.summary(&plan.sensitive()));
+    if !configuration.policies.is_empty() {
+        let input: Box<RawValue> = read_json(&options.plan, hint)?;
+        let policies = Policies::load(opa()?, &configuration.policies, &configuration.policy_data).await?;
+        findings.extend(policies.evaluate(&input, &run).await?);
+    }
+    let denied = checks::denial(&findings, "plan").is_some();
+    let mut lines: Vec<String> = findings.iter().map(|finding| plain(&review::finding(finding))).collect();
+    lines.push(if denied { "Denied" } else { "Allowed" }.to_owned());
+    terminal.print(&json!({"allowed": !denied, "findings": findings}), |_| lines.join("\n"))?;
+    Ok(if denied { Exit::Failed } else { Exit::Succeeded })
+}
