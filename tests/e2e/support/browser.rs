@@ -15,19 +15,23 @@ pub struct Browser {
     session: Aws,
 }
 
+/// It takes a port that is free for IPv6, and exits if the same one is in use for IPv4.
+fn start_driver() -> Option<(Child, String)> {
+    let mut command = Command::new("chromedriver");
+    let mut driver =
+        command.arg("--port=0").stdout(Stdio::piped()).spawn().expect("the tests need chromedriver");
+    let mut lines = BufReader::new(driver.stdout.as_mut().unwrap()).lines().map(Result::unwrap);
+    match lines
+        .find_map(|line| Some(line.split_once("successfully on port ")?.1.trim_end_matches('.').to_owned()))
+    {
+        Some(port) => Some((driver, port)),
+        None => driver.wait().map(|_| None).unwrap(),
+    }
+}
+
 impl Browser {
     pub fn open(url: &str) -> Self {
-        let mut driver = Command::new("chromedriver")
-            .arg("--port=0")
-            .stdout(Stdio::piped())
-            .spawn()
-            .expect("the tests need chromedriver");
-        let mut lines = BufReader::new(driver.stdout.as_mut().unwrap()).lines().map(Result::unwrap);
-        let port = lines
-            .find_map(|line| {
-                Some(line.split_once("successfully on port ")?.1.trim_end_matches('.').to_owned())
-            })
-            .unwrap();
+        let (driver, port) = (0..5).find_map(|_| start_driver()).expect("chromedriver does not start");
         // Chromium's sandbox cannot start as root, or in most containers.
         let options = json!({"args": ["--headless", "--no-sandbox", "--disable-dev-shm-usage", "--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]});
         let (_, made) = Aws::new(&format!("http://127.0.0.1:{port}"), Keys(None)).api(
