@@ -41,10 +41,16 @@ fn a_state_that_the_backend_refused_is_recovered() {
     case.await_file("applied", "v1");
     // More refusals than the engine and its runner will sit out, so a recovery job has to save it.
     let fault = case.inject(json!({"service": "s3", "fault": "deny", "times": 1000, "holding": ["PUT ", "state/@ID@/terraform.tfstate"]}));
+    // That job cannot start until the backend works again.
+    let delay = case.inject(
+        json!({"function": "apply-runner", "fault": "throttle", "always": true, "holding": [run.id]}),
+    );
     case.remove("hold");
-    eventually("the recovery", || run.logs().contains("Recovering after the apply").then_some(()));
+    eventually("the apply's end", || run.logs().contains("the backend refuses the state").then_some(()));
     drop(fault);
+    drop(delay);
     let run = run.ends("failed");
+    assert_has(run.logs(), "Recovering after the apply");
     assert_has(run.logs(), "The state that the engine could not save is now saved");
     assert_eq!(run.view["unrecorded"], json!([]));
     assert_eq!(case.run("succeeded", &[]).view["plans"][0]["changes"]["create"], 0);

@@ -94,12 +94,12 @@ pub async fn save_errored_state(job: &Job, Unsealed { engine, order, .. }: &Unse
     job.log.hide(StateFile::parse(&bytes)?.sensitive());
     let snapshot = layout::snapshot(&order.provisioner, job.step(), "errored");
     let kept = job.objects.put(&snapshot, bytes).await;
-    for pause in [1, 4] {
+    for pause in [0, 1, 4] {
+        tokio::time::sleep(Duration::from_secs(pause)).await;
         if engine.push_errored_state().await?.exit.succeeded() {
             job.log.line("The state that the engine could not save is now saved");
             return Ok(());
         }
-        tokio::time::sleep(Duration::from_secs(pause)).await;
     }
     kept.context("the state could be neither saved nor kept")?;
     let (id, version) = (&order.provisioner, snapshot.rsplit('/').next().unwrap_or_default());
