@@ -831,7 +831,7 @@ Resources:
       Handler: policy
       Role: !GetAtt PolicyRole.Arn
       MemorySize: 3008
-      Timeout: 60
+      Timeout: 180
 
   PolicyRole:
     Type: AWS::IAM::Role
@@ -849,6 +849,7 @@ Resources:
                 Action: s3:GetObject
                 Resource:
                   - !Sub "${Bucket.Arn}/runs/*/summary"
+                  - !Sub "${Bucket.Arn}/runs/*/order-*"
                   - !Sub "${Bucket.Arn}/plans/*/plan_json"
                   - !Sub "${Bucket.Arn}/plans/*/export_json"
                   - !Sub "${Bucket.Arn}/toolchain/*"
@@ -982,6 +983,18 @@ Resources:
               - Effect: Allow
                 Action: ["states:DescribeExecution", "states:StopExecution"]
                 Resource: "arn:*:states:*:*:execution:*:plangate-*"
+              # To give a target the version of a parameter that holds its own run's value.
+              - Effect: Allow
+                Action: ssm:GetParameterHistory
+                Resource: !Sub "arn:${AWS::Partition}:ssm:${AWS::Region}:${AWS::AccountId}:parameter/${AWS::StackName}/outputs/*"
+              - Effect: Allow
+                Action: kms:Decrypt
+                Resource: !GetAtt Key.Arn
+                Condition: {StringEquals: {"kms:ViaService": !Sub "ssm.${AWS::Region}.amazonaws.com"}}
+              # To mask them in a target's error.
+              - Effect: Allow
+                Action: secretsmanager:GetSecretValue
+                Resource: !Sub "arn:${AWS::Partition}:secretsmanager:${AWS::Region}:${AWS::AccountId}:secret:${AWS::StackName}/secrets/*"
               # A pipeline must not reach the parts of any plangate.
               - Effect: Deny
                 Action: ["lambda:InvokeFunction", "states:StartExecution"]
@@ -1059,7 +1072,7 @@ Resources:
       AssumeRolePolicyDocument:
         Version: "2012-10-17"
         Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: "sts:AssumeRole"}]
-      ManagedPolicyArns: [!Ref StagePolicy, !Ref PublishPolicy]
+      ManagedPolicyArns: [!Ref StagePolicy, !Ref ProjectPolicy, !Ref PublishPolicy]
       Policies:
         - PolicyName: own
           PolicyDocument:
@@ -1210,7 +1223,7 @@ Resources:
       AssumeRolePolicyDocument:
         Version: "2012-10-17"
         Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: "sts:AssumeRole"}]
-      ManagedPolicyArns: [!Ref StagePolicy, !Ref ProjectPolicy]
+      ManagedPolicyArns: [!Ref StagePolicy, !Ref OutputsPolicy, !Ref ProjectPolicy]
       Policies:
         - PolicyName: own
           PolicyDocument:
@@ -1237,7 +1250,7 @@ Resources:
               - Effect: Allow
                 Action: states:DescribeExecution
                 Resource: "arn:*:states:*:*:execution:*:plangate-*"
-              # The tokens of connectors.
+              # The tokens of connectors, and what to mask in a deploy target's error.
               - Effect: Allow
                 Action: secretsmanager:GetSecretValue
                 Resource: !Sub "arn:${AWS::Partition}:secretsmanager:${AWS::Region}:${AWS::AccountId}:secret:${AWS::StackName}/secrets/*"

@@ -46,6 +46,8 @@ pub struct Follower<'a> {
     verbose: bool,
     shown: BTreeMap<StepName, StepStatus>,
     cursors: BTreeMap<StepName, Option<String>>,
+    /// The end of an engine's log, from its first error on. It is shown when the step's own error is known.
+    held_back: BTreeMap<StepName, Vec<String>>,
     summarised: BTreeSet<StepName>,
     /// What each step's job was last said to wait for.
     shortages: BTreeMap<StepName, Shortage>,
@@ -84,9 +86,7 @@ pub async fn read_summary(client: &Client, run: &RunId, plan: &PlanView) -> Resu
         let page: SummaryPage = client
             .get(&format!("{}/plan", step_path(run, &plan.stage, &plan.step)), &[("cursor", cursor)])
             .await?;
-        summary.resources.extend(page.summary.resources);
-        summary.outputs.extend(page.summary.outputs);
-        summary.drift.extend(page.summary.drift);
+        summary.append(page.summary);
         cursor = page.next;
         if cursor.is_none() {
             return Ok(summary);
@@ -102,6 +102,7 @@ impl<'a> Follower<'a> {
             verbose,
             shown: BTreeMap::new(),
             cursors: BTreeMap::new(),
+            held_back: BTreeMap::new(),
             summarised: BTreeSet::new(),
             shortages: BTreeMap::new(),
             said_queued: false,
@@ -125,7 +126,7 @@ impl<'a> Follower<'a> {
                 (Some(approval), AtApproval::Approve) => {
                     self.decide(&run.line.id, approval, "approve").await?
                 }
-                (Some(approval), AtApproval::Ask) => self.ask(&run.line.id, approval).await?,
+                (Some(approval), AtApproval::Ask) => self.ask(&run, approval).await?,
                 _ => tokio::time::sleep(pause).await,
             }
             run = self.client.run(&run.line.id).await?;
@@ -155,7 +156,7 @@ impl<'a> Follower<'a> {
                     read_log(self.client, &run.line.id, step, self.cursors.entry(name.clone()).or_default())
                         .await?;
                 news |= !text.is_empty();
-                plain(&text).lines().for_each(|line| progress(format!("  {} | {line}", step.stage)));
+                self.show_log(step, &plain(&text));
             }
             if changed && step.status.has_ended() {
                 progress(render::step_ended(step));
@@ -165,11 +166,10 @@ impl<'a> Follower<'a> {
                 && step.status.has_ended()
                 && self.summarised.insert(name)
             {
-                progress(format!(
-                    "\n{}\n ",
-                    render::plan(plan, &read_summary(self.client, &run.line.id, plan).await?, true)
-                ));
+                let summary = Some(read_summary(self.client, &run.line.id, plan).await?);
+                progress(format!("\n{}\n ", render::plan(&PlanView { summary, ..plan.clone() }, true)));
             }
+            step.error.iter().filter(|_| changed && step.status.has_ended()).for_each(explain);
             news |= changed;
         }
         if run.line.status == Status::Queued && !std::mem::replace(&mut self.said_queued, true) {
@@ -178,8 +178,26 @@ impl<'a> Follower<'a> {
         Ok(news)
     }
 
+    /// Leaves out the lines that the step's error is about to repeat.
+    fn show_log(&mut self, step: &StepView, text: &str) {
+        let show = |line: &str| progress(format!("  {} | {line}", step.stage));
+        let held_back = self.held_back.entry((step.stage.clone(), step.id.clone())).or_default();
+        for line in text.lines() {
+            if step.kind != Kind::Script && (line.starts_with("Error: ") || !held_back.is_empty()) {
+                held_back.push(line.to_owned());
+            } else {
+                show(line);
+            }
+        }
+        if step.status.has_ended() {
+            let error = plain(step.error.as_ref().map_or("", |error| &error.message));
+            let repeated: BTreeSet<&str> = error.lines().collect();
+            held_back.drain(..).filter(|line| !repeated.contains(line.as_str())).for_each(|line| show(&line));
+        }
+    }
+
     /// Returns after a while even with no answer, since someone else may decide meanwhile.
-    async fn ask(&mut self, run: &RunId, approval: &ApprovalView) -> Result<()> {
+    async fn ask(&mut self, run: &RunView, approval: &ApprovalView) -> Result<()> {
         let answers = self.answers.get_or_insert_with(|| {
             let (sender, answers) = mpsc::channel(16);
             std::thread::spawn(move || {
@@ -195,15 +213,15 @@ impl<'a> Follower<'a> {
             write!(
                 io::stderr(),
                 "{}\nType yes to approve, no to reject, or just Enter to decide later: ",
-                plain(&approval.message)
+                render::question(run, approval)
             )?;
             self.asking = name;
         }
         let Ok(answer) = tokio::time::timeout(SLOWEST, answers.recv()).await else { return Ok(()) };
         self.asking = None;
         match answer.unwrap_or_default().trim().to_lowercase().as_str() {
-            "yes" | "y" => self.decide(run, approval, "approve").await?,
-            "no" | "n" => self.decide(run, approval, "reject").await?,
+            "yes" | "y" => self.decide(&run.line.id, approval, "approve").await?,
+            "no" | "n" => self.decide(&run.line.id, approval, "reject").await?,
             "" => self.at_approval = AtApproval::Return,
             _ => {}
         }

@@ -1,13 +1,14 @@
 //! Runs, plans and lists as text. All of it reads the same without colour.
 
-use console::{Color, measure_text_width, style};
+use console::{Color, Style, measure_text_width, style};
 use plangate_model::{
-    api::{PlanView, RunLine, RunView, StepView, UnrecordedView},
+    Failure,
+    api::{ApprovalView, PlanView, RunLine, RunView, StepView, UnrecordedView},
     intent::Intent,
-    review::{self, Line},
+    review::{self, Block, Detail, Verb},
     rollback::Creation,
-    stage::{StepStatus, Verdict},
-    summary::{Effect, Summary},
+    stage::StepStatus,
+    summary::{Effect, Mark},
 };
 
 use crate::terminal::plain;
@@ -59,36 +60,59 @@ pub fn step_ended(step: &StepView) -> String {
         .to_owned()
 }
 
-fn sign(effect: Effect) -> (&'static str, Color) {
-    match effect {
-        Effect::Delete => ("-", Color::Red),
-        Effect::Replace => ("±", Color::Red),
-        Effect::Forget => (".", Color::Yellow),
-        Effect::Update => ("~", Color::Yellow),
-        Effect::Create => ("+", Color::Green),
-        Effect::Import => ("←", Color::Cyan),
-        Effect::Move => ("→", Color::Cyan),
+fn sign(verb: Verb) -> (&'static str, Color) {
+    match verb {
+        Verb::Change(Effect::Delete) => ("-", Color::Red),
+        Verb::Change(Effect::Replace) => ("±", Color::Red),
+        Verb::Change(Effect::Forget) => (".", Color::Yellow),
+        Verb::Change(Effect::Update) => ("~", Color::Yellow),
+        Verb::Change(Effect::Create) => ("+", Color::Green),
+        Verb::Change(Effect::Import) => ("←", Color::Cyan),
+        Verb::Change(Effect::Move) => ("→", Color::Cyan),
+        Verb::Invoke => ("!", Color::Magenta),
+        Verb::Read => ("?", Color::Cyan),
     }
 }
 
-pub fn plan(plan: &PlanView, summary: &Summary, to_stderr: bool) -> String {
-    let show = |Line { effect, text }| {
-        let Some(effect) = effect else { return format!("              {}", plain(&text)) };
-        let (sign, colour) = sign(effect);
-        let label = style(format!("{sign} {:<7}", effect.to_string())).fg(colour);
-        format!("  {} {}", if to_stderr { label.for_stderr() } else { label }, plain(&text))
+fn block_lines(Block { verb, title, details }: Block, base: &Style) -> Vec<String> {
+    let (sign, colour) = sign(verb);
+    let label = base.clone().fg(colour).apply_to(format!("{sign} {:<7}", verb.word()));
+    let line = |detail: &Detail| {
+        let style = match detail.mark {
+            Mark::Added => base.clone().green(),
+            Mark::Removed => base.clone().red(),
+            Mark::Changed => base.clone(),
+            Mark::Unchanged | Mark::Folded => base.clone().dim(),
+        };
+        let indent = if detail.is_nested { 16 } else { 12 };
+        format!("{:indent$}{}", "", style.apply_to(format!("{} {}", detail.sign(), plain(&detail.text))))
     };
+    [format!("  {label} {}", plain(&title))].into_iter().chain(details.iter().map(line)).collect()
+}
+
+/// A plan that has been given its summary.
+pub fn plan(plan: &PlanView, to_stderr: bool) -> String {
+    let base = if to_stderr { Style::new().for_stderr() } else { Style::new() };
+    let show = |block| block_lines(block, &base);
     let mut lines = Vec::new();
-    if !summary.drift.is_empty() {
+    if let Some(summary) = plan.summary.as_ref().filter(|summary| !summary.drift.is_empty()) {
         lines.push(format!("Changed outside {}:", plan.provisioner));
-        lines.extend(summary.drift.iter().flat_map(review::resource_lines).map(show));
+        lines.extend(summary.drift.iter().map(review::of_resource).flat_map(show));
     }
     lines.push(format!("Plan for {}: {}", plan.provisioner, review::headline(plan)));
-    lines.extend(review::lines(summary).map(show));
+    lines.extend(plan.summary.iter().flat_map(review::blocks).flat_map(show));
     lines.extend(review::cautions(plan).iter().map(|caution| format!("  {}", plain(caution))));
     lines.extend(plan.commit.iter().map(|commit| format!("  commit {}", plain(commit))));
     lines.push(format!("  digest {}", plan.digest));
     lines.join("\n")
+}
+
+/// An approval's message, after the variables and the inputs that bear on it.
+pub fn question(run: &RunView, approval: &ApprovalView) -> String {
+    let inputs = run.approvals.iter().flat_map(review::input_lines);
+    let lines: Vec<String> =
+        review::variable_lines(run).into_iter().chain(inputs).chain([approval.message.clone()]).collect();
+    plain(&lines.join("\n"))
 }
 
 pub fn unrecorded(run: &RunView) -> Option<String> {
@@ -159,6 +183,7 @@ pub fn run(run: &RunView) -> String {
         plain(&line.starter),
         departures(line)
     )];
+    parts.extend(Some(plain(&review::variable_lines(run).join("\n"))).filter(|lines| !lines.is_empty()));
     let row = |step: &StepView| {
         [
             format!("{}/{}", step.stage, step.id),
@@ -169,27 +194,18 @@ pub fn run(run: &RunView) -> String {
         ]
     };
     parts.push(table(["STEP", "PROVISIONER", "STATUS", "TOOK", "NOTE"], run.steps.iter().map(row)));
-    parts.extend(run.plans.iter().filter_map(|view| Some(plan(view, view.summary.as_ref()?, false))));
+    parts.extend(run.plans.iter().map(|view| plan(view, false)));
     for approval in &run.approvals {
         let mut lines = vec![format!("Approval {}/{}: {}", approval.stage, approval.step, approval.message)];
-        lines.extend(approval.gates.iter().map(|gate| format!("  {}", review::needs(gate))));
-        lines.extend(
-            (!approval.asks_for.is_empty())
-                .then(|| format!("  asks for --input {}", approval.asks_for.join(", "))),
-        );
-        for decision in &approval.decisions {
-            let verdict = if decision.verdict == Verdict::Approve { "approved" } else { "rejected" };
-            let comment = or_blank(&decision.comment.as_ref().map(|comment| format!(": {comment:?}")));
-            lines.push(format!("  {verdict} by {} at {}{comment}", decision.by, decision.at));
-        }
+        lines.extend(review::approval_lines(approval).iter().map(|line| format!("  {line}")));
         lines.extend(approval.waiting.then(|| format!("  waiting until {}", or_blank(&approval.expires_at))));
         parts.push(plain(&lines.join("\n")));
     }
     parts.extend(unrecorded(run));
-    parts.extend(
-        line.error
-            .iter()
-            .map(|error| plain(&format!("error ({}): {}\nhint: {}", error.code, error.message, error.hint))),
-    );
+    for error in run.errors() {
+        let place = or_blank(&error.step.map(|step| format!(" in {step}")));
+        let Failure { code, message, hint } = error.failure;
+        parts.push(plain(&format!("error ({code}){place}: {message}\nhint: {hint}")));
+    }
     parts.join("\n\n")
 }

@@ -19,7 +19,7 @@ pub async fn handle(control: &Control, task: Task) -> Result<()> {
     let ask = |stage: &mut Stage, context: &Context<'_>| {
         stage.ask(context.spec, &known);
         if let Some(previewed) = &spec.previewed {
-            stage.count_reviews(context.spec, previewed, &context.run.person, context.now);
+            stage.count_reviews(context.spec, previewed, &context.run.started_by(), context.now);
         }
     };
     control.serve(&task, &[State::Approval], ask).await.map(drop)

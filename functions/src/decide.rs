@@ -57,7 +57,7 @@ async fn decide(control: &Control, input: Value) -> Result<()> {
 impl Control {
     pub async fn decide(&self, stage: &StageKey, ballot: &Ballot) -> Result<()> {
         Ok(self
-            .update(stage, |stage, context| stage.decide(ballot, context.spec, &context.run.person))
+            .update(stage, |stage, context| stage.decide(ballot, context.spec, &context.run.started_by()))
             .await?
             .0?)
     }

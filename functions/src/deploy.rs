@@ -37,6 +37,7 @@ fn failed(message: String) -> Failure {
         message,
         "read the target's own log; then `plangate retry` starts afresh",
     )
+    .bounded()
 }
 
 fn explain<E: ProvideErrorMetadata + std::error::Error + Send + Sync + 'static>(
@@ -72,11 +73,9 @@ pub async fn handle(control: &Control, task: Task) -> Result<()> {
         match (&step.deployment, &step.stop) {
             (Some(Deployment::Executing { arn }), Some(_)) => stop(control, &task.stage, arn).await,
             (None | Some(Deployment::Executing { .. }), None) => {
-                let input = deploy::input(
-                    input,
-                    &control.known(&key.run, vec![input]).await?,
-                    &control.settings.stack,
-                )?;
+                let known = control.known(&key.run, vec![input]).await?;
+                let locations = control.locate(&key.run, input, &known).await?;
+                let input = deploy::input(input, &known, &locations, &control.settings.stack)?;
                 match target {
                     DeployTarget::Function(arn) => invoke(control, &task, arn, input).await,
                     DeployTarget::StateMachine(arn) => execute(control, &task, &key, arn, input).await,
@@ -89,6 +88,21 @@ pub async fn handle(control: &Control, task: Task) -> Result<()> {
         control.serve(&task, &STATES, |stage, _| stage.refuse_deployment(failure.clone())).await?;
     }
     Ok(())
+}
+
+/// A target's words, less any secret that it was given a reference to. The step's outcome never waits on this.
+async fn quote(control: &Control, stage: &StageKey, said: &str) -> String {
+    let masked = async {
+        let loaded = control.load(stage).await?;
+        let Some((_, Action::Deploy { input, .. })) = loaded.stage.action(&loaded.spec) else {
+            bail!("no deploy is in progress")
+        };
+        control.without_secrets(&stage.run, input, said).await
+    };
+    masked.await.unwrap_or_else(|error| {
+        tracing::warn!("masking a deploy target's message: {error:#}");
+        "its message is withheld, because the secrets to mask in it could not be read".to_owned()
+    })
 }
 
 async fn begin(control: &Control, task: &Task, deployment: &Deployment) -> Result<bool> {
@@ -141,13 +155,16 @@ async fn invoke(control: &Control, task: &Task, arn: &str, input: String) -> Res
             return Err(explain(arn, error));
         }
     };
-    let failure = reply.function_error.map(|_| {
+    let mut failure = None;
+    if reply.function_error.is_some() {
         let said: Value = reply
             .payload
             .and_then(|payload| serde_json::from_slice(payload.as_ref()).ok())
             .unwrap_or_default();
-        failed(format!("{arn} failed: {}", said["errorMessage"].as_str().unwrap_or("it gave no message")))
-    });
+        let said =
+            quote(control, &task.stage, said["errorMessage"].as_str().unwrap_or("it gave no message")).await;
+        failure = Some(failed(format!("{arn} failed: {said}")));
+    }
     end(control, &task.stage, &deployment, failure).await
 }
 
@@ -203,7 +220,10 @@ pub async fn poll(control: &Control, stage: &StageKey, arn: &str) -> Result<bool
         ExecutionStatus::Succeeded => None,
         status => {
             let said: Vec<&str> = [execution.error(), execution.cause()].into_iter().flatten().collect();
-            Some(failed(format!("{arn} ended as {status}: {}", said.join(": "))))
+            Some(failed(format!(
+                "{arn} ended as {status}: {}",
+                quote(control, stage, &said.join(": ")).await
+            )))
         }
     };
     end(control, stage, &Deployment::Executing { arn: arn.to_owned() }, failure).await.map(|()| true)

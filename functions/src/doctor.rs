@@ -4,8 +4,8 @@ use std::{collections::BTreeSet, time::Duration};
 
 use anyhow::{Result, bail};
 use plangate_model::{
-    Span, api::Diagnosis, broker::Reply, provisioner::Registration, spec::Action, text::list,
-    toolchain::Toolchain,
+    Span, api::Diagnosis, broker::Reply, project::Configuration, provisioner::Registration, spec::Action,
+    text::list, toolchain::Toolchain,
 };
 use plangate_store::{
     Listing,
@@ -64,7 +64,9 @@ async fn toolchain(control: &Control) -> Result<(bool, String)> {
         if toolchain.opa.is_some() { "there" } else { "missing" },
         toolchain.providers.len()
     );
-    Ok((toolchain.git.is_some() && toolchain.opa.is_some() && toolchain.default_opentofu.is_some(), found))
+    let Configuration { policies, policy_sets, .. } = &control.configured().await?.configuration;
+    let lacks_opa = toolchain.opa.is_none() && !(policies.is_empty() && policy_sets.is_empty());
+    Ok((toolchain.git.is_some() && !lacks_opa && toolchain.default_opentofu.is_some(), found))
 }
 
 async fn quota(control: &Control) -> Result<(bool, String)> {

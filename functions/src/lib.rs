@@ -27,6 +27,7 @@ mod plan;
 mod policy;
 mod project;
 mod publish;
+mod references;
 mod rollback;
 mod runner;
 mod script;

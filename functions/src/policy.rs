@@ -1,24 +1,30 @@
 //! Runs the project's checks and policies on a plan, and its policy sets on a policy step's input.
 
+use std::collections::BTreeSet;
+
 use anyhow::{Context, Result};
 use plangate_model::{
     Code, Failure, RunId,
     checks::{Finding, Level},
     export::Export,
     expression::{Expression, Secrets, Template},
-    job::{Artefact, PolicyInput},
+    job::{Artefact, Job, PlanOrder, PolicyInput},
     layout,
-    project::Configuration,
+    project::{Configuration, Project, Subject},
     redact::Sensitive,
     selftest::{self, Selftest},
     spec::Action,
-    stage::{State, Step, Task},
+    stage::{Stage, State, Step, Task},
     summary::Summary,
 };
 use plangate_policy::{Files, Policies};
 use serde_json::{Value, json, value::RawValue};
 
-use crate::{control::Control, launch::refusal, stages::Loaded};
+use crate::{
+    control::Control,
+    launch::refusal,
+    stages::{self, Loaded},
+};
 
 pub async fn handle(control: &Control, task: Task) -> Result<()> {
     let loaded = control.load(&task.stage).await?;
@@ -26,38 +32,70 @@ pub async fn handle(control: &Control, task: Task) -> Result<()> {
     else {
         return Ok(());
     };
+    let mut sensitive_variables = None;
     let verdict = refusal(match loaded.stage.action(&loaded.spec) {
         Some((_, Action::Policy { sets, input })) => judge_input(control, &loaded, step, sets, input).await,
-        _ => judge_plan(control, &loaded, step).await,
+        _ => judge_plan(control, &loaded, step, &mut sensitive_variables).await,
     })?;
-    control
-        .serve(&task, &[State::CheckPolicy], |stage, context| stage.judged(verdict.clone(), context.now))
-        .await
-        .map(drop)
+    let record = |stage: &mut Stage, context: &stages::Context<'_>| {
+        sensitive_variables.iter().for_each(|names| stage.note_sensitive_variables(names.clone()));
+        stage.judged(verdict.clone(), context.now)
+    };
+    control.serve(&task, &[State::CheckPolicy], record).await.map(drop)
 }
 
-async fn judge_plan(control: &Control, loaded: &Loaded, step: &Step) -> Result<Vec<Finding>> {
+/// While it has the plan's secrets at hand, it also finds which of the run's variables are among them.
+async fn judge_plan(
+    control: &Control,
+    loaded: &Loaded,
+    step: &Step,
+    sensitive_variables: &mut Option<BTreeSet<String>>,
+) -> Result<Vec<Finding>> {
     let (job, planned) = step.job.as_ref().zip(step.planned.as_ref()).context("the step made no plan")?;
     let object = layout::artefact(&loaded.stage.key.step(&step.id), Artefact::Summary);
-    let (configured, summary) = tokio::try_join!(
+    let (configured, summary, run_spec) = tokio::try_join!(
         control.configured(),
-        control.objects.get_checked::<Summary>(&object, &planned.summary)
+        control.objects.get_checked::<Summary>(&object, &planned.summary),
+        control.spec(&loaded.run.id)
     )?;
     let mut findings = configured.project.checks.of_plan(&summary);
+    findings.extend(project_gates(control, &configured.project, loaded, step, job).await?);
+
     let Configuration { policies, policy_data, .. } = &configured.configuration;
     let is_selftest = step.provisioner.as_ref().is_some_and(|id| Selftest::of(id.as_str()).is_some());
     let of_selftest = Files::from_iter(is_selftest.then(|| ("selftest.rego".to_owned(), selftest::policy())));
     let sets: Vec<&Files> = [policies, &of_selftest].into_iter().filter(|set| !set.is_empty()).collect();
-    if sets.is_empty() {
+    if sets.is_empty() && run_spec.variables.is_empty() {
         return Ok(findings);
     }
     let PolicyInput { plan, sensitive } =
         control.open(&job.artefact(Artefact::PlanJson).context("the plan has no JSON")?).await?;
+    *sensitive_variables = Some(sensitive.among(&run_spec.variables));
     for sources in sets {
         let policies = control.policies(sources, policy_data).await?;
         findings.extend(evaluate(&policies, &plan, &facts(loaded, step), &sensitive).await?);
     }
     Ok(findings)
+}
+
+async fn project_gates(
+    control: &Control,
+    project: &Project,
+    loaded: &Loaded,
+    step: &Step,
+    job: &Job,
+) -> Result<Vec<Finding>> {
+    let provisioner = step.provisioner.as_ref().context("the plan is of no provisioner")?;
+    let role = match project.has_role_gates() {
+        true => control.open::<PlanOrder>(&job.grant.order).await?.inputs.apply.role,
+        false => None,
+    };
+    let subject = Subject {
+        provisioner,
+        teams: Vec::from_iter(loaded.run.team.as_deref()),
+        roles: Vec::from_iter(role.as_deref()),
+    };
+    Ok(project.demands(&subject, &loaded.spec, &step.id))
 }
 
 async fn judge_input(

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail};
 use plangate_model::{
-    Code, Digest, Failure, ProvisionerId, StepKey,
+    Code, Digest, Failure, ProvisionerId, StepKey, checks,
     job::{Artefact, PlanFacts},
     layout,
     provisioner::{Home, Provisioner},
@@ -88,7 +88,10 @@ async fn compare(
     let with = |effect: Effect| summary.resources.iter().filter(move |resource| resource.action == effect);
     let orphans =
         with(Effect::Forget).take(10).map(|resource| format!("{} would be orphaned", resource.address));
+    let findings = checks::abridge(control.configured().await?.project.checks.of_plan(&summary));
+    let failure = checks::denial(&findings, "plan");
     let facts = PlanFacts {
+        findings,
         managed_state: true,
         has_changes: pair.old != pair.new,
         changes: Changes {
@@ -102,7 +105,8 @@ async fn compare(
         ..PlanFacts::default()
     };
     let summary = control.objects.put_document(&layout::artefact(step, Artefact::Summary), &summary).await?;
-    Ok(Published { planned: Some(Planned { facts, digest: pair.digest(), summary }), ..Published::default() })
+    let planned = Planned { facts, digest: pair.digest(), summary, sensitive_variables: None };
+    Ok(Published { planned: Some(planned), failure, ..Published::default() })
 }
 
 async fn write(

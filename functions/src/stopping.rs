@@ -72,7 +72,7 @@ impl Control {
                         context.now,
                     ),
                     context.spec,
-                    &context.run.person,
+                    &context.run.started_by(),
                 )
                 .ok()
         };

@@ -1,4 +1,4 @@
-"""Builds the folders that runners and the policy function fetch, from conda-forge's packages of the versions in the recipe."""
+"""Builds the folders that runners and functions fetch, from conda-forge's packages of the versions in the recipe."""
 
 import hashlib
 import json

@@ -93,6 +93,12 @@ pub fn validate(terminal: Terminal, file: &Path) -> Result<Exit> {
 }
 
 pub async fn send(client: &Client, file: &Path) -> Result<PipelineView> {
+    let (name, definition) = upload(client, file).await?;
+    client.send(Method::PUT, &format!("/pipelines/{name}"), &definition).await
+}
+
+/// Uploads the file's `path` sources, and registers nothing.
+pub async fn upload(client: &Client, file: &Path) -> Result<(PipelineName, Definition)> {
     let (text, pipeline, _) = check(file)?;
     let mut paths: BTreeMap<&String, Vec<&str>> = BTreeMap::new();
     let files = || pipeline.layers().flat_map(Provisioner::files);
@@ -113,7 +119,7 @@ pub async fn send(client: &Client, file: &Path) -> Result<PipelineView> {
             Upload { digest: client.upload(UploadKind::Source, archive.path()).await?, root },
         );
     }
-    client.send(Method::PUT, &format!("/pipelines/{}", pipeline.name), &Definition { text, uploads }).await
+    Ok((pipeline.name, Definition { text, uploads }))
 }
 
 pub async fn register(session: &Session, file: &Path) -> Result<Exit> {

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use plangate_model::{
     Code, Failure, RunId,
-    api::{self, RunLine, RunView, StepView},
+    api::{self, PlanView, RunLine, RunView, StepView},
     export::Export,
     review,
     text::list as names,
@@ -42,6 +42,11 @@ pub async fn show(Session { client, terminal }: &Session, options: Show) -> Resu
     let mut run = client.run(id).await?;
     if let Some(export) = options.export {
         let plan = run.plan(options.step.as_deref())?;
+        if export == Export::Text && !plan.exports.contains(&export) {
+            // No engine made this plan, or an older release did not keep its text.
+            let plan = PlanView { summary: Some(read_summary(client, id, plan).await?), ..plan.clone() };
+            return terminal.print(&render::plan(&plan, false), String::clone);
+        }
         let link =
             client.get(&format!("{}/exports/{export}", step_path(id, &plan.stage, &plan.step)), &[]).await?;
         let text = String::from_utf8(client.download(&link).await?)?;

@@ -22,15 +22,19 @@ use crate::{
 
 pub async fn run(session: &Session, options: Run) -> Result<Exit> {
     let file = Path::new(&options.pipeline);
-    let pipeline = match options.pipeline.parse::<PipelineName>() {
-        Ok(name) if !file.is_file() => name,
-        _ => pipelines::send(&session.client, file).await?.name,
+    let (pipeline, definition) = match options.pipeline.parse::<PipelineName>() {
+        Ok(name) if !file.is_file() => (name, None),
+        _ if options.preview => pipelines::upload(&session.client, file)
+            .await
+            .map(|(name, definition)| (name, Some(definition)))?,
+        _ => (pipelines::send(&session.client, file).await?.name, None),
     };
     let Run { stages, targets, replace, supersede, preview, destroy, r#ref, .. } = options;
     let request = StartRun {
         pipeline,
         variables: values(options.variables),
         options: Options { stages, targets, replace, supersede, preview, destroy, r#ref },
+        definition,
     };
     start(session, "/runs", &request, &options.start).await
 }
@@ -76,7 +80,11 @@ pub async fn follow(session: &Session, follower: Follower<'_>, run: RunView) -> 
 fn conclude(session: &Session, run: &RunView) -> Result<Exit> {
     let (id, exit) = (&run.line.id, Exit::from(&run.line));
     render::unrecorded(run).into_iter().for_each(progress);
-    run.line.error.iter().for_each(terminal::explain);
+    // The follower has shown each step's error as it came.
+    run.errors()
+        .iter()
+        .filter(|error| error.step.is_none())
+        .for_each(|error| terminal::explain(&error.failure));
     for approval in run.approvals.iter().filter(|approval| approval.waiting) {
         let which =
             approval.digest.map_or(format!("--step {}/{}", approval.stage, approval.step), |digest| {
@@ -84,7 +92,7 @@ fn conclude(session: &Session, run: &RunView) -> Result<Exit> {
             });
         progress(format!(
             "{}\n  plangate approve {id} {which}\n  plangate reject {id}",
-            terminal::plain(&approval.message)
+            render::question(run, approval)
         ));
     }
     if run.line.drift == Some(DriftStatus::Inconclusive) {

@@ -42,7 +42,7 @@ steps:
         assert!(!text.contains("hunter2") && !text.contains("q7z"), "{text}");
     }
 
-    assert_has(show("text", "again").exits(1).stderr, "export_text: true");
+    assert_eq!(show("text", "again").exits(0).stdout, words);
     assert_has(
         case.plangate(&["show", &run.id, "--export", "json"]).exits(1).stderr,
         "main/plan, main/again",

@@ -142,6 +142,7 @@ fn the_console_counts_once_and_cannot_stand_for_a_person_unless_allowed() {
     let cases = [
         ("groups: [platform]", "forbidden"),
         ("allow_starter: false", "forbidden"),
+        ("minimum: 2", "forbidden"),
         ("groups: [platform], allow_console: true, minimum: 2", "conflict"),
     ];
     for (keys, second) in cases {

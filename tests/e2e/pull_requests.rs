@@ -138,5 +138,9 @@ fn a_fork_is_planned_only_if_allowed_and_a_long_plan_fits_the_comment() {
         let comment = &forge.comments_once(1, &theirs, &["success"])[0];
         assert_has(comment, "300 to create");
         assert_eq!(comment.contains("more lines do not fit here"), host == "github");
+        assert_eq!(
+            comment.contains("NOT the whole change") && comment.contains("[the review page]("),
+            host == "github"
+        );
     }
 }

@@ -61,7 +61,7 @@ on_failure:
     assert_has(run.logs(), "[\"a\",\"b\"] (sensitive)");
     let deployed: Value = serde_json::from_str(&case.read("deployed")).unwrap();
     assert_eq!([&deployed["subnets"], &deployed["image"]], [&json!(["a", "b"]), &json!("app:7")]);
-    assert_eq!(deployed["token"]["$ref"]["parameter"], case.fill("/plangate/outputs/@ID@/token"));
+    assert_eq!(deployed["token"]["$ref"]["parameter"], case.fill("/plangate/outputs/@ID@/token:1"));
     let execution = case.executions().remove(0);
     assert_eq!(
         [&execution["status"], &execution["input"]],

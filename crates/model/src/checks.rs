@@ -5,10 +5,10 @@ use utoipa::ToSchema;
 
 use crate::{
     Code, Failure,
+    address::without_keys,
     gate::Gate,
     identity::fits,
-    rollback::without_keys,
-    summary::{Effect, Summary},
+    summary::{Effect, ResourceSummary, Summary},
     text::shorten,
 };
 
@@ -47,7 +47,7 @@ pub struct Checks {
     pub deletions: Deletions,
 }
 
-/// What may not be deleted or replaced. `*` matches any text.
+/// What may not be deleted, replaced or forgotten. `*` matches any text.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Protected {
@@ -72,6 +72,20 @@ impl Level {
 }
 
 impl Protected {
+    /// A move to an address that is not protected counts too, since the next plan could delete it there.
+    fn harm(&self, resource: &ResourceSummary) -> Option<String> {
+        let ResourceSummary { address, action, moved_from, .. } = resource;
+        let protected_before = moved_from.as_ref().filter(|from| self.covers(from));
+        let is_protected = self.covers(address);
+        if matches!(action, Effect::Delete | Effect::Replace | Effect::Forget)
+            && (is_protected || protected_before.is_some())
+        {
+            return Some(format!("the plan would {action} {address}, which is protected"));
+        }
+        let from = protected_before.filter(|_| !is_protected)?;
+        Some(format!("the plan would move {from}, which is protected, to {address}, which is not"))
+    }
+
     /// An address covers its instances, and a module's covers all that is in it.
     fn covers(&self, address: &str) -> bool {
         let plain = without_keys(address);
@@ -91,23 +105,12 @@ impl Protected {
 impl Checks {
     /// The checks that need the plan.
     pub fn of_plan(&self, summary: &Summary) -> Vec<Finding> {
-        let destroyed = summary
-            .resources
-            .iter()
-            .filter(|resource| matches!(resource.action, Effect::Delete | Effect::Replace));
-        let count = destroyed.clone().count();
-        let protected = destroyed.filter(|resource| {
-            [&resource.address]
-                .into_iter()
-                .chain(&resource.moved_from)
-                .any(|address| self.protected.covers(address))
-        });
-        let protected = protected.filter_map(|resource| {
-            self.protected.level.finding(
-                "protected",
-                format!("the plan would {} {}, which is protected", resource.action, resource.address),
-            )
-        });
+        let resources = summary.resources.iter().filter(|resource| !resource.continued);
+        let destroys =
+            |resource: &&ResourceSummary| matches!(resource.action, Effect::Delete | Effect::Replace);
+        let count = resources.clone().filter(destroys).count();
+        let protected = resources
+            .filter_map(|resource| self.protected.level.finding("protected", self.protected.harm(resource)?));
         let capped = self.deletions.maximum.filter(|maximum| count > *maximum);
         let capped = capped.and_then(|maximum| {
             self.deletions.level.finding(

@@ -1,11 +1,13 @@
 //! Deploy steps: what their target is given, and how far it has got.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::{
-    Code, Digest, Failure, Time,
-    expression::{Expression, Known, Producer, Secrets},
+    Code, Digest, Failure, ProvisionerId, Time,
+    expression::{Expression, Known, OutputReference, Producer, Secrets},
     layout,
 };
 
@@ -29,9 +31,33 @@ pub enum Deployment {
     },
 }
 
+/// Where a target finds one run's value of a sensitive output.
+pub struct Location {
+    pub api: String,
+    /// With its version. `None` if Parameter Store does not have the value.
+    pub parameter: Option<String>,
+}
+
+/// By provisioner and output.
+pub type Locations = BTreeMap<(ProvisionerId, String), Location>;
+
+/// Those that `input` names, by provisioner and output.
+pub fn sensitive_outputs(input: &Expression, known: &Known) -> BTreeSet<(ProvisionerId, String)> {
+    let named = |output: &OutputReference| match &output.producer {
+        Producer::Provisioner(id) if output.find(known).ok()?.1 => Some((id.clone(), output.name.clone())),
+        _ => None,
+    };
+    input.outputs().filter_map(named).collect()
+}
+
 /// The target's input, with a reference in the place of each secret and sensitive output.
-pub fn input(expression: &Expression, known: &Known, stack: &str) -> Result<String, Failure> {
-    let text = render(expression, known, stack)?.to_string();
+pub fn input(
+    expression: &Expression,
+    known: &Known,
+    locations: &Locations,
+    stack: &str,
+) -> Result<String, Failure> {
+    let text = render(expression, known, locations, stack)?.to_string();
     if text.len() > MOST_BYTES {
         return Err(Failure::new(
             Code::InvalidValue,
@@ -42,21 +68,26 @@ pub fn input(expression: &Expression, known: &Known, stack: &str) -> Result<Stri
     Ok(text)
 }
 
-fn render(expression: &Expression, known: &Known, stack: &str) -> Result<Value, Failure> {
-    let entry = |(key, entry): (&String, &Expression)| Ok((key.clone(), render(entry, known, stack)?));
+fn render(
+    expression: &Expression,
+    known: &Known,
+    locations: &Locations,
+    stack: &str,
+) -> Result<Value, Failure> {
+    let entry =
+        |(key, entry): (&String, &Expression)| Ok((key.clone(), render(entry, known, locations, stack)?));
     match expression {
-        Expression::List(items) => items.iter().map(|item| render(item, known, stack)).collect(),
+        Expression::List(items) => items.iter().map(|item| render(item, known, locations, stack)).collect(),
         Expression::Map(entries) => entries.iter().map(entry).collect::<Result<_, _>>().map(Value::Object),
-        Expression::Optional(inner) => Ok(render(inner, known, stack).unwrap_or_default()),
+        Expression::Optional(inner) => Ok(render(inner, known, locations, stack).unwrap_or_default()),
         Expression::Secret(name) | Expression::SecretFile(name) => {
             Ok(json!({"$ref": {"sensitive": true, "secret": layout::secret(stack, name)}}))
         }
         Expression::Output(output)
             if let Producer::Provisioner(id) = &output.producer
-                && output.find(known)?.1 =>
+                && let Some(Location { api, parameter }) =
+                    locations.get(&(id.clone(), output.name.clone())) =>
         {
-            let (parameter, api) =
-                (layout::parameter(stack, id, &output.name), format!("/provisioners/{id}/outputs"));
             Ok(json!({"$ref": {"sensitive": true, "parameter": parameter, "api": api, "path": output.path}}))
         }
         other => {

@@ -9,7 +9,7 @@ use crate::{
     job::Artefact,
     layout,
     outputs::{Output, Outputs},
-    redact::{MASK, Redactor, Sensitive},
+    redact::{COPYING_TYPE, MASK, Redactor, Sensitive, mask_copy},
     stage::Step,
 };
 
@@ -72,6 +72,16 @@ pub fn mask_plan(plan: &mut Value, sensitive: &Sensitive) {
     walk(plan, &sensitive.redactor(), &sensitive.declared_redactor());
 }
 
+/// The same for the text of `show`. The engine does not know that `sensitive_outputs` makes all outputs sensitive.
+pub fn mask_text(text: &str, sensitive: &Sensitive, sensitive_outputs: bool) -> String {
+    const OUTPUTS: &str = "\nChanges to Outputs:\n";
+    let redactor = sensitive.strict_redactor();
+    match text.split_once(OUTPUTS).filter(|_| sensitive_outputs) {
+        Some((resources, _)) => format!("{}{OUTPUTS}  {MASK}\n", redactor.redact(resources)),
+        None => redactor.redact(text),
+    }
+}
+
 fn walk(value: &mut Value, values: &Redactor, keys: &Redactor) {
     const MASKED_BY: [(&str, &str); 6] = [
         ("before", "before_sensitive"),
@@ -81,15 +91,32 @@ fn walk(value: &mut Value, values: &Redactor, keys: &Redactor) {
         ("default", "sensitive"),
         ("expression", "sensitive"),
     ];
+    const ADDRESS_PARTS: [&str; 6] =
+        ["address", "previous_address", "module_address", "type", "name", "index"];
     match value {
         Value::Array(items) => items.iter_mut().for_each(|item| walk(item, values, keys)),
         Value::Object(entries) => {
+            if entries.get("type").is_some_and(|kind| kind == COPYING_TYPE) {
+                entries.get_mut("sensitive_values").into_iter().for_each(mask_copy);
+                for name in ["before_sensitive", "after_sensitive"] {
+                    entries
+                        .get_mut("change")
+                        .and_then(|change| change.get_mut(name))
+                        .into_iter()
+                        .for_each(mask_copy);
+                }
+            }
             for (name, mask) in MASKED_BY {
                 if let (Some(mask), Some(value)) = (entries.get(mask).cloned(), entries.get_mut(name)) {
                     cover(value, &mask);
                 }
             }
-            entries.values_mut().for_each(|entry| walk(entry, values, keys));
+            let is_resource = ["address", "mode", "type"].iter().all(|key| entries.contains_key(*key));
+            for (key, entry) in entries.iter_mut() {
+                if !(is_resource && ADDRESS_PARTS.contains(&key.as_str())) {
+                    walk(entry, values, keys);
+                }
+            }
             if entries.keys().any(|key| keys.finds(key)) {
                 *entries = std::mem::take(entries)
                     .into_iter()

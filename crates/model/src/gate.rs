@@ -1,15 +1,20 @@
 //! What an approval asks for.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, ops::RangeInclusive};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::{
+    person::Person,
     stage::{Channel, Decision, Verdict},
     text::list,
 };
+
+pub const MINIMUMS: RangeInclusive<u32> = 1..=20;
+/// The group that every admin is in.
+pub const ADMINS: &str = "plangate:admins";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -29,30 +34,66 @@ impl Default for Gate {
     }
 }
 
+/// Each gate once. Whatever meets any other gate meets the open one too, and beside another it would only let outsiders decide.
+pub fn combined(gates: impl IntoIterator<Item = Gate>) -> Vec<Gate> {
+    let mut all = Vec::new();
+    for gate in gates {
+        if !all.contains(&gate) {
+            all.push(gate);
+        }
+    }
+    if all.len() > 1 {
+        all.retain(|gate| *gate != Gate::default());
+    }
+    all
+}
+
 impl Gate {
+    /// What stands in for a ticket or a set time, where a change can follow neither.
+    pub fn another_admin() -> Self {
+        Self { groups: vec![ADMINS.to_owned()], allow_starter: false, ..Self::default() }
+    }
+
     pub fn admits(&self, groups: &BTreeSet<String>) -> bool {
         self.groups.is_empty() || self.groups.iter().any(|group| groups.contains(group))
     }
 
-    /// Why this approval would not count, if it would not. `starter` is the person who started the run.
-    pub fn objection(&self, decision: &Decision, starter: &str) -> Option<String> {
+    /// Why this approval would not count, if it would not.
+    pub fn objection(&self, decision: &Decision, starter: &Person) -> Option<String> {
         match decision.channel {
-            Channel::Console if self.allow_console || self.groups.is_empty() && self.allow_starter => None,
+            // Whoever is at the console could be any of the others too, so it passes unasked only where one of anyone will do.
+            Channel::Console if self.allow_console || *self == Self::default() => None,
             Channel::Console => Some("the console names no person, and this approval needs one".to_owned()),
             Channel::Automatic => Some("this approval needs a person".to_owned()),
             Channel::Api | Channel::Review if !self.admits(&decision.groups) => {
                 Some(format!("this approval is for: {}", list(&self.groups)))
             }
-            Channel::Api | Channel::Review => (!self.allow_starter && decision.person == starter)
-                .then(|| "whoever started the run may not approve it".to_owned()),
+            _ if self.allow_starter || decision.who().is_apart_from(starter) => None,
+            _ if decision.person == starter.name => {
+                Some("whoever started the run may not approve it".to_owned())
+            }
+            _ => Some(format!(
+                "whoever started the run may not approve it, and only `people` in the project file can tell {} from {}",
+                decision.by, starter.account
+            )),
         }
     }
 
-    pub fn is_met(&self, decisions: &[Decision], starter: &str) -> bool {
-        let approvals = decisions.iter().filter(|decision| {
+    /// The people whose approvals count, each of whom is known to be none of the others.
+    pub fn approvers(&self, decisions: &[Decision], starter: &Person) -> Vec<Person> {
+        let counts = |decision: &&Decision| {
             decision.verdict == Verdict::Approve && self.objection(decision, starter).is_none()
-        });
-        approvals.map(|decision| &decision.person).collect::<BTreeSet<_>>().len()
-            >= self.minimum.max(1) as usize
+        };
+        let mut people: Vec<Person> = Vec::new();
+        for person in decisions.iter().filter(counts).map(Decision::who) {
+            if people.iter().all(|other| other.is_apart_from(&person)) {
+                people.push(person);
+            }
+        }
+        people
+    }
+
+    pub fn is_met(&self, decisions: &[Decision], starter: &Person) -> bool {
+        self.approvers(decisions, starter).len() >= self.minimum.max(1) as usize
     }
 }

@@ -24,8 +24,8 @@ pub fn principal(arn: &str) -> String {
     }
 }
 
-/// `github:Alice` is the same person as the IAM user `alice`. If they are two, they count for less, never for more.
-pub fn person(account: &str) -> String {
+/// The name in an account such as `github:Alice`. Accounts of one name count as one person.
+pub fn name_in(account: &str) -> String {
     account.split_once(':').map_or(account, |(_, name)| name).to_lowercase()
 }
 

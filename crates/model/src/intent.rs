@@ -14,6 +14,9 @@ pub enum Intent {
         /// What started it, if no person did.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         cause: Option<Box<Cause>>,
+        /// Set for a preview of a definition that is not the registered one.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        definition: Option<Digest>,
     },
     CheckDrift {
         provisioner: ProvisionerId,

@@ -1,5 +1,6 @@
 //! The rules and messages of plangate. Nothing here does I/O or reads a clock.
 
+pub mod address;
 pub mod agenda;
 pub mod api;
 pub mod audit;
@@ -25,6 +26,7 @@ pub mod network;
 pub mod notice;
 pub mod outputs;
 pub mod parameters;
+pub mod person;
 pub mod pipeline;
 pub mod project;
 pub mod provisioner;

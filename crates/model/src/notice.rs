@@ -63,11 +63,7 @@ impl Notice {
         let plans = approval.plans.keys().filter_map(|plan| {
             let step = stage.step(plan)?;
             let facts = &step.planned.as_ref()?.facts;
-            Some(format!(
-                "{}: {}",
-                step.provisioner.as_ref()?,
-                review::counts(facts.changes, facts.output_changes, facts.has_changes)
-            ))
+            Some(format!("{}: {}", step.provisioner.as_ref()?, review::counts(facts)))
         });
         let which = approval
             .digest()

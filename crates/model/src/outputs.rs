@@ -83,10 +83,15 @@ impl Publication<'_> {
         })
     }
 
+    /// Where the API gives these values, whatever later runs publish.
+    pub fn api_path(&self) -> String {
+        format!("/provisioners/{}/outputs?run={}", self.provisioner, self.step.run)
+    }
+
     fn reference(&self, name: &str, output: &Output) -> Value {
         let mut reference = json!({
             "sensitive": output.sensitive,
-            "api": format!("/provisioners/{}/outputs?run={}", self.provisioner, self.step.run),
+            "api": self.api_path(),
         });
         if !output.sensitive {
             reference["s3"] = format!("s3://{}/{}", self.bucket, layout::output(self.step, name)).into();

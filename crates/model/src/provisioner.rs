@@ -52,6 +52,9 @@ pub struct Provisioner {
     pub sensitive_outputs: BTreeSet<String>,
     /// The gates of the pipeline stage that last applied it.
     pub passed: Vec<Gate>,
+    /// The last run that applied or adopted it with a pipeline's variables, which a command has none of.
+    #[serde(default)]
+    pub resolved_by: Option<RunId>,
     /// The engine of its last revision.
     #[serde(default)]
     pub engine: Option<EngineName>,
@@ -127,6 +130,7 @@ impl Provisioner {
             outputs: None,
             sensitive_outputs: BTreeSet::new(),
             passed: Vec::new(),
+            resolved_by: None,
             engine: None,
             commit: None,
             paths: None,
@@ -310,7 +314,7 @@ impl Provisioner {
         Ok(self.home.as_ref().map_or(&self.owner()?.terms.workspace, |home| &home.workspace).clone())
     }
 
-    /// What a command that changes it must pass.
+    /// Its own gate or, with none, those that its last change passed.
     pub fn gates(&self) -> Vec<Gate> {
         self.owner
             .as_ref()

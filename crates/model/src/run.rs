@@ -10,6 +10,7 @@ use crate::{
     agenda::{Chore, Work},
     drift::DriftStatus,
     intent::Intent,
+    person::{AccountKind, Person},
     project::Identity,
     spec::RunSpec,
     stage::{Outcome, Phase, Stage},
@@ -57,6 +58,9 @@ pub struct Run {
     pub starter: String,
     /// The person behind `starter`.
     pub person: String,
+    /// The kinds of that person's accounts, if `people` has them.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub listed: BTreeSet<AccountKind>,
     /// The groups that its approvals have named. They may see it and decide, whatever their team.
     pub approvers: BTreeSet<String>,
     pub created_at: Time,
@@ -102,7 +106,8 @@ impl Run {
             retry_of: None,
             team: spec.team.clone(),
             starter: starter.name.clone(),
-            person: starter.person.clone(),
+            person: starter.person.name.clone(),
+            listed: starter.person.listed.clone(),
             approvers: BTreeSet::new(),
             created_at: now,
             ended_at: None,
@@ -115,6 +120,10 @@ impl Run {
         }
     }
 
+    pub fn started_by(&self) -> Person {
+        Person { account: self.starter.clone(), name: self.person.clone(), listed: self.listed.clone() }
+    }
+
     /// The name of the execution that drives the run.
     pub fn execution_name(&self) -> String {
         match self.execution {
@@ -125,9 +134,8 @@ impl Run {
 
     /// Stops the run and hands it to a new execution, unless that was done since execution `ended` was seen.
     pub fn take_over(&mut self, ended: u32, reason: &Failure) -> bool {
-        let due = self.ended_at.is_none() && self.execution == ended;
+        let due = self.hand_over(ended);
         if due {
-            self.execution += 1;
             self.stop.get_or_insert_with(|| reason.clone());
         }
         due
@@ -135,7 +143,11 @@ impl Run {
 
     /// Lets a new execution go on from where execution `ended` had to stop. Returns false if the run has had too many.
     pub fn carry_on(&mut self, ended: u32) -> bool {
-        let due = self.ended_at.is_none() && self.execution == ended && ended < MOST_EXECUTIONS;
+        ended < MOST_EXECUTIONS && self.hand_over(ended)
+    }
+
+    fn hand_over(&mut self, ended: u32) -> bool {
+        let due = self.ended_at.is_none() && self.execution == ended;
         if due {
             self.execution += 1;
         }

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use crate::{
     Code, Digest, Failure,
     outputs::Outputs,
-    redact::Sensitive,
+    redact::{COPYING_TYPE, Sensitive},
     rollback::Inventory,
     summary::{Effect, ResourceSummary, Summary},
     text::hcl_string,
@@ -122,26 +122,39 @@ impl StateFile {
             .values()
             .filter(|output| output.sensitive)
             .for_each(|output| sensitive.output(&output.value));
-        for instance in self.resources.iter().flat_map(|resource| &resource.instances) {
-            for path in instance["sensitive_attributes"].as_array().into_iter().flatten() {
-                let marked = path.as_array().into_iter().flatten().fold(&instance["attributes"], follow);
-                sensitive.mark(marked, &Value::Bool(true));
+        for Resource { r#type, name, instances, .. } in &self.resources {
+            sensitive.spare(r#type, name);
+            for instance in instances {
+                for path in instance["sensitive_attributes"].as_array().into_iter().flatten() {
+                    let marked = path.as_array().into_iter().flatten().fold(&instance["attributes"], follow);
+                    if r#type == COPYING_TYPE && path[0]["value"] == "input" {
+                        sensitive.mark_copied(without_type(marked));
+                    } else {
+                        sensitive.mark(marked, &Value::Bool(true));
+                    }
+                }
             }
         }
         sensitive
     }
 }
 
+/// An attribute of no fixed type is stored as its value beside its type.
+fn without_type(value: &Value) -> &Value {
+    match value.as_object() {
+        Some(entries) if entries.len() == 2 && entries.contains_key("type") => {
+            entries.get("value").unwrap_or(value)
+        }
+        _ => value,
+    }
+}
+
 /// One step of a path: `{"type": "get_attr", "value": NAME}` or `{"type": "index", "value": {"value": KEY}}`.
 fn follow<'a>(value: &'a Value, step: &Value) -> &'a Value {
     let key = if step["type"] == "index" { &step["value"]["value"] } else { &step["value"] };
-    // An attribute of no fixed type is stored as its value beside its type.
-    let dynamic = value.as_object().is_some_and(|entries| {
-        entries.len() == 2 && entries.contains_key("type") && entries.contains_key("value")
-    });
     let found = |value: &'a Value| match key.as_str() {
         Some(name) => value.get(name),
         None => value.get(key.as_u64()? as usize),
     };
-    found(value).or_else(|| found(&value["value"]).filter(|_| dynamic)).unwrap_or(&Value::Null)
+    found(value).or_else(|| found(without_type(value))).unwrap_or(&Value::Null)
 }

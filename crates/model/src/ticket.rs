@@ -68,11 +68,14 @@ pub struct Window {
 fn texts(field: &Value) -> Vec<String> {
     match field {
         Value::Array(items) => items.iter().flat_map(texts).collect(),
-        Value::Object(parts) => ["name", "value", "display_value", "displayName"]
-            .iter()
-            .filter_map(|key| parts.get(*key))
-            .map(as_text)
-            .collect(),
+        // `child` is the second choice of one of Jira's cascading lists.
+        Value::Object(parts) => {
+            ["name", "value", "display_value", "displayName", "id", "key", "accountId", "child"]
+                .iter()
+                .filter_map(|key| parts.get(*key))
+                .flat_map(texts)
+                .collect()
+        }
         Value::Null => Vec::new(),
         other => vec![as_text(other)],
     }
@@ -108,6 +111,14 @@ impl Ticket {
         if self.reject.alternatives().any(|conditions| conditions.iter().all(meets)) {
             return Ok(Verdict::Reject);
         }
+        // Both trackers leave out a field that is misspelt or hidden, and it might be the one that says no.
+        let mut rejecting = self.reject.alternatives().flat_map(Conditions::keys);
+        if let Some(name) = rejecting.find(|name| fields.get(name).is_none()) {
+            return Err(format!(
+                "`reject` names `{name}`, and the server does not show that field of {}",
+                self.ticket
+            ));
+        }
         let unmet: Option<Vec<_>> = self
             .approve
             .alternatives()
@@ -130,5 +141,39 @@ impl Ticket {
             }
             Some(None) => Err(format!("{} has no change window yet", self.ticket)),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn judge(approve: Value, reject: Value, fields: Value) -> Result<Verdict, String> {
+        let ticket = json!({"connector": "jira", "ticket": "OPS-1", "approve": approve, "reject": reject});
+        serde_json::from_value::<Ticket>(ticket).unwrap().judge(&fields, Time(jiff::Timestamp::UNIX_EPOCH))
+    }
+
+    #[test]
+    fn a_choice_matches_by_each_of_its_codes() {
+        for choice in [
+            json!({"id": "10003", "name": "Declined"}),
+            json!({"key": "10003", "name": "Operations"}),
+            json!([{"accountId": "10003", "displayName": "A user"}]),
+            json!({"id": "1", "value": "Network", "child": {"id": "10003", "value": "Firewall"}}),
+        ] {
+            let fields = json!({"field": choice});
+            assert_eq!(judge(json!({"field": 10003}), json!({}), fields.clone()), Ok(Verdict::Approve));
+            assert!(judge(json!({"field": {"not": ["10003"]}}), json!({}), fields).is_err());
+        }
+    }
+
+    #[test]
+    fn nothing_is_approved_while_a_field_that_could_reject_is_left_out() {
+        let (approve, reject) = (json!({"status": "Done"}), json!({"risk": "High"}));
+        let awaited = judge(approve.clone(), reject.clone(), json!({"status": "Done"})).unwrap_err();
+        assert!(awaited.contains("`risk`"), "{awaited}");
+        assert_eq!(judge(approve, reject, json!({"status": "Done", "risk": null})), Ok(Verdict::Approve));
     }
 }

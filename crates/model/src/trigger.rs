@@ -81,6 +81,9 @@ pub struct Previewed {
     pub changes: BTreeMap<ProvisionerId, Digest>,
     /// With their groups.
     pub reviewers: BTreeMap<String, BTreeSet<String>>,
+    /// Who each of them is.
+    #[serde(default)]
+    pub people: BTreeMap<String, crate::person::Person>,
 }
 
 /// One branch of one repository.

@@ -4,12 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{
-    Span,
-    identity::fits,
-    rollback::{Footprint, without_keys},
-    summary::Effect,
-};
+use crate::{Span, address::without_keys, identity::fits, rollback::Footprint, summary::Effect};
 
 /// Resource types whose changes often take over ten minutes.
 const SLOW_TYPES: [&str; 27] = [
@@ -180,12 +175,11 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::redact::Sensitive;
 
     fn slowness_of(address: &str, action: &str, count: usize) -> Option<String> {
         let changes = vec![json!({"address": address, "change": {"actions": [action]}}); count];
         let plan = serde_json::from_value(json!({"resource_changes": changes})).unwrap();
-        slowness(&Footprint::of(&plan, &Sensitive::default().redactor()), &[])
+        slowness(&Footprint::of(&plan), &[])
     }
 
     #[test]

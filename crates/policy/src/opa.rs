@@ -55,9 +55,9 @@ impl fmt::Display for Errors {
 impl std::error::Error for Errors {}
 
 impl Opa {
-    /// The limits leave room in the policy function's 60 seconds and 3,008 MB.
+    /// The limits leave room in the policy function's 180 seconds and 3,008 MB.
     pub fn new(program: PathBuf) -> Self {
-        Self { program, time_limit: Duration::from_secs(20), memory_mib: 2048 }
+        Self { program, time_limit: Duration::from_secs(60), memory_mib: 2048 }
     }
 
     /// An `opa` that is still running at the limit is killed.

@@ -10,7 +10,7 @@ use crate::{
     engine::Engine,
 };
 
-/// Data sources that run a program at plan time.
+/// The data sources, ephemeral resources and actions that run a program.
 const COMMANDS: [&str; 2] = ["external", "local_command"];
 
 /// Fails if a check denies. `modules` has the root module first.
@@ -45,16 +45,27 @@ pub async fn run(
                 format!("{}: provisioner \"{}\": {}", at(block), block.label(0), alternative(block));
             findings.extend(levels.provisioner_blocks.finding("provisioner_blocks", message));
         }
+        for block in
+            blocks.iter().filter(|block| block.kind == "action" && COMMANDS.contains(&block.label(0)))
+        {
+            let message = format!(
+                "{}: action \"{}\" runs a program during the apply; use a script step after it",
+                at(block),
+                block.label(0)
+            );
+            findings.extend(levels.provisioner_blocks.finding("provisioner_blocks", message));
+        }
         let data = blocks.iter().flat_map(|block| {
             block
                 .nested("data")
                 .filter(|_| block.kind == "check")
-                .chain((block.kind == "data").then_some(block))
+                .chain(["data", "ephemeral"].contains(&block.kind.as_str()).then_some(block))
         });
         for block in data.filter(|block| COMMANDS.contains(&block.label(0))) {
             let message = format!(
-                "{}: data \"{}\" runs a program at plan time, before any approval; pass the value in from a script step",
+                "{}: {} \"{}\" runs a program at plan time, before any approval; pass the value in from a script step",
                 at(block),
+                block.kind,
                 block.label(0)
             );
             findings.extend(levels.external_data.finding("external_data", message));

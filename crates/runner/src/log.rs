@@ -27,7 +27,8 @@ pub struct Pen(Arc<Mutex<Pending>>);
 struct Pending {
     sensitive: Sensitive,
     redactor: Redactor,
-    addresses: Redactor,
+    /// Of what was declared secret. A provider marks many an id.
+    ids: Redactor,
     chunks: VecDeque<Chunk>,
     bytes: usize,
 }
@@ -56,7 +57,7 @@ impl Pen {
     pub fn hide(&self, sensitive: Sensitive) {
         let mut pending = self.pending();
         pending.sensitive.extend(sensitive);
-        (pending.redactor, pending.addresses) =
+        (pending.redactor, pending.ids) =
             (pending.sensitive.redactor(), pending.sensitive.declared_redactor());
     }
 
@@ -80,11 +81,7 @@ impl Pen {
     /// Goes up with the log, so that it is known even if the runner is killed.
     pub fn progress(&self, Progress { address, finished, id }: Progress) {
         let mut pending = self.pending();
-        let progress = Progress {
-            address: pending.addresses.redact(&address),
-            finished,
-            id: id.filter(|id| pending.addresses.redact(id) == *id),
-        };
+        let progress = Progress { address, finished, id: id.filter(|id| !pending.ids.finds(id)) };
         pending.chunk().progress.push(progress);
     }
 
@@ -116,7 +113,7 @@ impl Log {
         let sensitive = Sensitive::default();
         let pending = Pending {
             redactor: sensitive.redactor(),
-            addresses: sensitive.redactor(),
+            ids: sensitive.redactor(),
             sensitive,
             chunks: VecDeque::new(),
             bytes: 0,

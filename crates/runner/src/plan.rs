@@ -8,10 +8,10 @@ use plangate_model::{
     export,
     job::{Artefact, PlanFacts, PlanOrder, PolicyInput},
     outputs::Outputs,
-    redact::{Redactor, Sensitive},
+    redact::Sensitive,
     rollback::Footprint,
     state::StateFile,
-    summary::PlanJson,
+    summary::{PlanJson, Summary},
     text::shorten,
     venue,
 };
@@ -59,40 +59,56 @@ pub async fn run(job: &mut Job) -> Result<()> {
         prepare::read_state(job, &engine, &order, managed_state)
     )?;
     let state = StateFile::parse(&state)?;
-    job.log.hide(state.sensitive());
+    let mut of_state = state.sensitive();
+    for (_, module) in &installed_modules {
+        module
+            .blocks("resource")
+            .chain(module.blocks("data"))
+            .for_each(|block| of_state.spare(block.label(0), block.label(1)));
+    }
+    job.log.hide(of_state);
     let has_changes = plan(job, &engine, &order).await?;
     if let Some(remote) = RemoteRun::of(job, &engine)? {
         remote.require_saved(job).await?;
     }
-    let text = async { if order.inputs.export_text { engine.show(false).await.map(Some) } else { Ok(None) } };
-    let (json, text) = tokio::try_join!(engine.show(true), text)?;
+    let (json, text) = tokio::join!(engine.show(true), engine.show(false));
+    let json = json?;
+    // Unless a step is to read it, the plan can do without: the review has the same changes.
+    let text = if order.inputs.export_text { Some(text?) } else { text.ok() };
     let json = RawValue::from_string(String::from_utf8(json)?)?;
     let mut plan: PlanJson = serde_json::from_str(json.get())?;
     if order.inputs.sensitive_outputs {
         plan.mark_outputs();
     }
-    job.log.hide(plan.sensitive());
-    let sensitive = job.log.sensitive();
+    plan.mask_copies();
+    plan.name_triggers(
+        &installed_modules.iter().flat_map(|(prefix, module)| module.replacement_triggers(prefix)).collect(),
+    );
+    let mut sensitive = job.log.sensitive();
+    sensitive.extend(plan.sensitive());
+    sensitive.mark_rotated(plan.values());
+    job.log.hide(sensitive.clone());
     // Masking a large plan takes as long as all the rest, so it has a thread of its own.
     let masked = spawn_blocking({
         let (json, sensitive) = (json.clone(), sensitive.clone());
         move || mask(&json, &sensitive)
     });
     if let Some(text) = text {
-        let text = job.log.redact(&String::from_utf8_lossy(&text));
+        let text =
+            export::mask_text(&String::from_utf8_lossy(&text), &sensitive, order.inputs.sensitive_outputs);
         job.save_plain(Artefact::ExportText, text.into_bytes()).await?;
     }
     job.save(Artefact::PlanJson, &PolicyInput { plan: json, sensitive: sensitive.clone() }).await?;
-    let summary = plan.summary(&sensitive);
+    let (targets, replace) = (order.inputs.targets.clone(), order.inputs.replace.clone());
+    let summary = Summary { targets, replace, ..plan.summary(&sensitive) };
     job.save_plain(Artefact::Summary, plangate_store::encode(&summary)?.into_bytes()).await?;
-    let addresses = sensitive.declared_redactor();
-    let drifted = plan.drifted(&addresses);
+    let drifted = plan.drifted();
     // Even with nothing to put back, the state must come to agree with what is there.
     let has_changes = has_changes || drifted.is_some() && matches!(order.errand, Some(Errand::Remedy(_)));
     let footprint = Footprint {
         lock_file,
         paths: Module::reach(&modules, &folders.source()),
-        ..footprint(&plan, &state, &installed_modules, &addresses)?
+        ..footprint(&plan, &state, &installed_modules)?
     };
     job.save(Artefact::Footprint, &footprint).await?;
 
@@ -126,14 +142,15 @@ pub async fn run(job: &mut Job) -> Result<()> {
         managed_state,
         has_changes,
         changes: plan.changes(),
-        output_changes: summary.outputs.len() as u32,
+        output_changes: plan.changed_outputs().count() as u32,
+        actions: plan.action_invocations.len() as u32,
         destroy: order.destroy,
         drifted,
         effect: Some(plan.effect()),
         undoes: order.undoes.clone(),
         slow: venue::slowness(&footprint, &order.slow_types),
         findings,
-        hazards: hazards.map(|hazard| shorten(&addresses.redact(&hazard), 300)).collect(),
+        hazards: hazards.map(|hazard| shorten(&hazard, 300)).collect(),
     });
     Ok(())
 }
@@ -160,12 +177,7 @@ async fn plan(job: &Job, engine: &Engine, order: &PlanOrder) -> Result<bool> {
 }
 
 /// `modules` has the root module first.
-fn footprint(
-    plan: &PlanJson,
-    state: &StateFile,
-    modules: &[(String, Module)],
-    addresses: &Redactor,
-) -> Result<Footprint> {
+fn footprint(plan: &PlanJson, state: &StateFile, modules: &[(String, Module)]) -> Result<Footprint> {
     let root = &modules[0].1;
     Ok(Footprint {
         protected: modules
@@ -177,6 +189,6 @@ fn footprint(
         declarations: root.declarations()?,
 
         state_was_empty: state.is_empty(),
-        ..Footprint::of(plan, addresses)
+        ..Footprint::of(plan)
     })
 }

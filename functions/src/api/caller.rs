@@ -54,7 +54,8 @@ impl FromRequestParts<&'static Control> for Caller {
 impl Caller {
     /// For what a trigger or a schedule starts.
     pub async fn automatic(control: &'static Control, name: &str) -> Result<Self> {
-        Ok(Self { control, identity: Identity::automatic(name), configured: control.configured().await? })
+        let configured = control.configured().await?;
+        Ok(Self { control, identity: Identity::automatic(&configured.project, name), configured })
     }
 
     pub fn project(&self) -> &Project {

@@ -16,17 +16,29 @@ use plangate_model::{
     project::Right,
 };
 
-use super::{App, error::Answer, start::Starter};
+use super::{App, error::Answer, pipelines, start::Starter};
 
-/// Starts a run of a registered pipeline.
+/// Starts a run of a registered pipeline, or a preview of any.
 #[utoipa::path(post, path = "/runs",
     params(("Idempotency-Key" = Option<String>, Header, description = "For 30 days, the same caller and key give the same run.")),
     responses((status = 200, body = RunView), (status = "default", body = ErrorBody)))]
 pub async fn start_run(
     starter: Starter,
-    Json(StartRun { pipeline, variables, options }): Json<StartRun>,
+    Json(StartRun { pipeline, variables, options, definition }): Json<StartRun>,
 ) -> Answer<RunView> {
-    starter.start(Intent::Run { pipeline, options, cause: None }, variables, None).await
+    let definition = match definition {
+        Some(_) if !options.preview || options.destroy => {
+            let message = "only a preview takes a definition of its own";
+            return Err(
+                Failure::new(Code::InvalidRequest, message, "register the pipeline, then start it").into()
+            );
+        }
+        Some(definition) => {
+            Some(pipelines::store(&starter.caller, &pipeline, &definition).await?.0.definition)
+        }
+        None => None,
+    };
+    starter.start(Intent::Run { pipeline, options, cause: None, definition }, variables, None).await
 }
 
 /// Starts a new run of what an ended one was asked to do. It plans afresh, from the pipeline as it is now.

@@ -41,7 +41,7 @@ pub async fn reject(
     Ok(Json(decide(control, caller, run, request, Verdict::Reject).await?))
 }
 
-/// The runs that wait for the caller's approval, each with only those approvals.
+/// The runs that wait for the caller's approval, each with only those approvals, and without its variables.
 #[utoipa::path(get, path = "/approvals", params(Paging), responses((status = 200, body = Page<RunView>), (status = "default", body = ErrorBody)))]
 pub async fn list_mine(
     State(control): App,
@@ -53,8 +53,9 @@ pub async fn list_mine(
         paging.page(control, Shelf::runs_with(Status::AwaitingApproval), true, visible).await?;
     let mut items = try_join_all(runs.iter().map(|run| view(control, &run.id)).collect::<Vec<_>>()).await?;
     for (view, run) in items.iter_mut().zip(&runs) {
+        view.variables.clear();
         let may_approve = caller.over(run, Right::Approve).is_ok();
-        view.approvals.retain(|approval| approval.awaits(&caller.identity, &run.person, may_approve));
+        view.approvals.retain(|approval| approval.awaits(&caller.identity, &run.started_by(), may_approve));
     }
     items.retain(|view| !view.approvals.is_empty());
     Ok(Json(Page { items, next }))
@@ -73,11 +74,20 @@ async fn decide(
     let Identity { name, person, mut groups, .. } = caller.identity.clone();
     groups.retain(|group| waiting.gates.iter().any(|gate| gate.groups.contains(group)));
     // Being named by the approval is a right to decide it, and a starter may always withdraw.
-    if groups.is_empty() && (verdict == Verdict::Approve || person != record.person) {
+    if groups.is_empty() && (verdict == Verdict::Approve || person.name != record.person) {
         caller.over(&record, Right::Approve)?;
     }
     let comment = request.comment.map(|comment| shorten(&comment, 1000));
-    let decision = Decision { verdict, channel: Channel::Api, by: name, person, groups, at: now(), comment };
+    let decision = Decision {
+        verdict,
+        channel: Channel::Api,
+        by: name,
+        person: person.name,
+        listed: person.listed,
+        groups,
+        at: now(),
+        comment,
+    };
     let ballot =
         Ballot { step: waiting.step.clone(), decision, seen: request.digest, inputs: request.inputs };
     control.decide(&StageKey { run: run.clone(), stage: waiting.stage.clone() }, &ballot).await?;

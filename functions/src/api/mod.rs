@@ -5,6 +5,7 @@ mod caller;
 mod commands;
 mod decisions;
 mod error;
+mod gates;
 mod history;
 mod paging;
 mod pipelines;

@@ -42,13 +42,21 @@ pub async fn definition(control: &Control, entry: &Registration) -> Result<Defin
     control.objects.get_document(&layout::definition(&entry.name, &entry.definition)).await
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Claim {
+    Take,
+    /// For a preview, which changes nothing.
+    OnlyCheck,
+}
+
 /// Takes for the pipeline the identifiers that are free, and checks that it may use the others.
 pub async fn claim(
     caller: &Caller,
     pipeline: &Registration,
     provisioners: &BTreeMap<ProvisionerId, Terms>,
+    claim: Claim,
 ) -> Result<Vec<Provisioner>> {
-    let claims = provisioners.iter().map(|(id, terms)| claim_one(caller, pipeline, id, terms));
+    let claims = provisioners.iter().map(|(id, terms)| claim_one(caller, pipeline, id, terms, claim));
     try_join_all(claims.collect::<Vec<_>>()).await
 }
 
@@ -57,6 +65,7 @@ async fn claim_one(
     pipeline: &Registration,
     id: &ProvisionerId,
     terms: &Terms,
+    claim: Claim,
 ) -> Result<Provisioner> {
     let (control, mut attempts) = (caller.control, Attempts::default());
     loop {
@@ -72,12 +81,62 @@ async fn claim_one(
         if provisioner.home.is_some() && provisioner.team() != team {
             caller.require(team, Right::Own)?;
         }
+        if claim == Claim::OnlyCheck {
+            return Ok(provisioner.into_inner());
+        }
         let mut writes = courier::writes(provisioner.reschedule(&before, now()))?;
         writes.push(provisioner.write()?);
         if control.records.commit(writes, &mut attempts).await? {
             return Ok(provisioner.into_inner());
         }
     }
+}
+
+/// The entry that `definition` would have in the register, and its identifiers. Only the pipeline's owners may ask.
+pub async fn as_registered(
+    caller: &Caller,
+    name: &PipelineName,
+    definition: &Definition,
+) -> Result<(Registration, BTreeMap<ProvisionerId, Terms>)> {
+    let (checked, _) =
+        plangate_harness::check(&definition.text, &|path| definition.uploads.contains_key(path))
+            .map_err(resolve::invalid)?;
+    if checked.pipeline.name != *name {
+        let message = format!("the file names the pipeline `{}`, not `{name}`", checked.pipeline.name);
+        return Err(Failure::new(Code::InvalidRequest, message, "use the file's name in the request").into());
+    }
+    let team = caller.project().team_of(&checked.pipeline);
+    caller.project().check_team(team.as_deref())?;
+    caller.require(team.as_deref(), Right::Own)?;
+    if let Some(standing) = caller.control.records.get::<Registration>(Key::pipeline(name)).await? {
+        caller.require(standing.team.as_deref(), Right::Own)?;
+    }
+    let entry = Registration {
+        name: name.clone(),
+        description: checked.pipeline.description.map(|text| plangate_model::text::shorten(&text, 1000)),
+        team,
+        definition: Digest::of(serde_json::to_vec(definition)?),
+        created_at: now(),
+        updated_at: now(),
+        updated_by: caller.identity.name.clone(),
+        triggers: checked.pipeline.triggers,
+        provisioners: checked.provisioners.keys().cloned().collect(),
+    };
+    Ok((entry, checked.provisioners))
+}
+
+/// The same, and puts the definition in the bucket under its digest. That alone registers nothing.
+pub async fn store(
+    caller: &Caller,
+    name: &PipelineName,
+    definition: &Definition,
+) -> Result<(Registration, BTreeMap<ProvisionerId, Terms>)> {
+    let (entry, provisioners) = as_registered(caller, name, definition).await?;
+    for upload in definition.uploads.values() {
+        require(caller.control, &layout::source(&upload.digest)).await?;
+    }
+    caller.control.objects.put_document(&layout::definition(name, &entry.definition), definition).await?;
+    Ok((entry, provisioners))
 }
 
 /// Registers a pipeline, or replaces its definition. Runs that have started are not affected.
@@ -88,34 +147,8 @@ pub async fn register(
     Path(name): Path<PipelineName>,
     Json(definition): Json<Definition>,
 ) -> Answer<PipelineView> {
-    let (checked, _) =
-        plangate_harness::check(&definition.text, &|path| definition.uploads.contains_key(path))
-            .map_err(resolve::invalid)?;
-    if checked.pipeline.name != name {
-        let message = format!("the file names the pipeline `{}`, not `{name}`", checked.pipeline.name);
-        return Err(Failure::new(Code::InvalidRequest, message, "use the file's name in the path").into());
-    }
-    let team = caller.project().team_of(&checked.pipeline);
-    caller.project().check_team(team.as_deref())?;
-    caller.require(team.as_deref(), Right::Own)?;
-    for upload in definition.uploads.values() {
-        require(control, &layout::source(&upload.digest)).await?;
-    }
-    let digest = Digest::of(serde_json::to_vec(&definition)?);
-    control.objects.put_document(&layout::definition(&name, &digest), &definition).await?;
-
-    let description = checked.pipeline.description.map(|text| plangate_model::text::shorten(&text, 1000));
-    let fresh = Registration {
-        name,
-        description,
-        team,
-        definition: digest,
-        created_at: now(),
-        updated_at: now(),
-        updated_by: caller.identity.name.clone(),
-        triggers: checked.pipeline.triggers,
-        provisioners: checked.provisioners.keys().cloned().collect(),
-    };
+    let (fresh, provisioners) = store(&caller, &name, &definition).await?;
+    let digest = fresh.definition;
     let mut attempts = Attempts::default();
     loop {
         let mut entry = control.records.get_or(fresh.clone()).await?;
@@ -135,7 +168,7 @@ pub async fn register(
         if entry.definition != digest || entry.team != fresh.team {
             *entry = Registration { created_at: entry.created_at, ..fresh.clone() };
         }
-        claim(&caller, &entry, &checked.provisioners).await?;
+        claim(&caller, &entry, &provisioners, Claim::Take).await?;
         let write = entry.write()?;
         let audit =
             Stored::new(AuditEntry::new(now(), &caller.identity.name, "register", &entry.name, digest))

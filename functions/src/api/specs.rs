@@ -9,7 +9,7 @@ use plangate_model::{
     intent::{Intent, Options},
     layout,
     project::Right,
-    provisioner::{Provisioner, Registration},
+    provisioner::Registration,
     resolve::{Start, commands, teardown},
     spec::{RunSpec, StateSource},
     trigger::{Branch, Cause, Previewed},
@@ -17,7 +17,11 @@ use plangate_model::{
 use plangate_store::schema::Key;
 use serde_json::Value;
 
-use super::{caller::Caller, pipelines, uploads::require};
+use super::{
+    caller::Caller,
+    pipelines::{self, Claim},
+    uploads::require,
+};
 
 pub async fn resolve(
     caller: &Caller,
@@ -37,9 +41,9 @@ pub async fn resolve(
                 .into());
             }
             let (spec, mut provisioners) =
-                (of_pipeline(caller, run, pipeline, variables, false).await?, Vec::new());
+                (of_pipeline(caller, run, intent, pipeline, variables).await?, Vec::new());
             for id in spec.provisioners.keys() {
-                provisioners.push(caller.provisioner(id, Right::Own).await?);
+                provisioners.push(caller.gated(id, Right::Own).await?);
             }
             Ok(teardown(spec, &provisioners)?)
         }
@@ -47,10 +51,10 @@ pub async fn resolve(
             Ok(commands::check_drift(&caller.provisioner(provisioner, Right::Start).await?)?)
         }
         Intent::RemedyDrift { provisioner, remedy } => {
-            Ok(commands::remedy(&caller.provisioner(provisioner, Right::Start).await?, *remedy)?)
+            Ok(commands::remedy(&caller.gated(provisioner, Right::Start).await?, *remedy)?)
         }
-        Intent::Run { pipeline, options, cause } => {
-            let mut spec = of_pipeline(caller, run, pipeline, variables, cause.is_some()).await?;
+        Intent::Run { pipeline, options, cause, .. } => {
+            let mut spec = of_pipeline(caller, run, intent, pipeline, variables).await?;
             if spec.narrow(options)? && !caller.identity.is_among(&spec.allow_skip) {
                 let message = format!(
                     "pipeline `{pipeline}` does not allow {} to leave stages out",
@@ -75,9 +79,19 @@ pub async fn resolve(
                         .iter()
                         .map(|name| (name.clone(), caller.project().groups_of(name)))
                         .collect();
+                    let people = merged
+                        .reviewers
+                        .iter()
+                        .map(|name| (name.clone(), caller.project().person(name)))
+                        .collect();
                     let changes = previewed(caller, &key, &merged.head, pipeline).await?;
-                    spec.previewed =
-                        Some(Previewed { number: merged.number, commit: commit.clone(), changes, reviewers });
+                    spec.previewed = Some(Previewed {
+                        number: merged.number,
+                        commit: commit.clone(),
+                        changes,
+                        reviewers,
+                        people,
+                    });
                 }
                 _ => {}
             }
@@ -88,60 +102,73 @@ pub async fn resolve(
                 Some(named) => named.clone(),
                 None => caller.provisioner(provisioner, Right::Start).await?.owner()?.pipeline.clone(),
             };
-            Ok(commands::adopt(of_pipeline(caller, run, &pipeline, variables, false).await?, provisioner)?)
+            Ok(commands::adopt(of_pipeline(caller, run, intent, &pipeline, variables).await?, provisioner)?)
         }
         Intent::Rollback { provisioner, to } => {
-            Ok(commands::rollback(&caller.provisioner(provisioner, Right::Start).await?, *to)?)
+            Ok(commands::rollback(&caller.gated(provisioner, Right::Start).await?, *to)?)
         }
         Intent::Destroy { provisioner } => {
-            Ok(commands::destroy(&caller.provisioner(provisioner, Right::Own).await?)?)
+            Ok(commands::destroy(&caller.gated(provisioner, Right::Own).await?)?)
         }
         Intent::PushState { provisioner, upload, workspace } => {
-            let (provisioner, object) = (
-                caller.provisioner(provisioner, Right::Own).await?,
-                layout::pushed_state(&caller.identity.person, upload),
-            );
+            let target = caller.gated(provisioner, Right::Own).await?;
+            let object = layout::pushed_state(&caller.identity.person.name, upload);
             require(control, &object).await?;
-            let workspace = workspace.clone().map_or_else(|| provisioner.workspace(), Ok)?;
-            Ok(commands::replace_state(&provisioner, StateSource { object, version: None, workspace })?)
+            let workspace = workspace.clone().map_or_else(|| target.provisioner.workspace(), Ok)?;
+            Ok(commands::replace_state(&target, StateSource { object, version: None, workspace })?)
         }
         Intent::RestoreState { provisioner, version } => {
-            let provisioner = caller.provisioner(provisioner, Right::Own).await?;
-            let (object, version) = provisioner.state_version(version)?;
-            Ok(commands::replace_state(
-                &provisioner,
-                StateSource { object, version, workspace: provisioner.workspace()? },
-            )?)
+            let target = caller.gated(provisioner, Right::Own).await?;
+            let (object, version) = target.provisioner.state_version(version)?;
+            let workspace = target.provisioner.workspace()?;
+            Ok(commands::replace_state(&target, StateSource { object, version, workspace })?)
         }
     }
 }
 
-/// The gate of each provisioner is its owner's, also in a pipeline that only shares it.
-async fn of_pipeline(
-    caller: &Caller,
-    run: &RunId,
-    name: &PipelineName,
-    variables: &BTreeMap<String, Value>,
+/// What a run adds to its pipeline.
+pub fn start<'a>(
+    caller: &'a Caller,
+    run: &'a RunId,
+    variables: &'a BTreeMap<String, Value>,
     automatic: bool,
-) -> Result<RunSpec> {
-    let control = caller.control;
-    let entry = pipelines::registration(control, name).await?;
-    caller.require(entry.team.as_deref(), Right::Start)?;
-    let start = Start {
+) -> Start<'a> {
+    Start {
         run,
         starter: &caller.identity.name,
         automatic,
         now: crate::now(),
         variables,
         project: caller.project(),
-    };
-    let spec = plangate_harness::resolve(pipelines::definition(control, &entry).await?, &start)?;
-    let mut spec = RunSpec { team: entry.team.clone(), ..spec };
-    for Provisioner { id, owner, .. } in pipelines::claim(caller, &entry, &spec.provisioners).await? {
-        let own = spec.provisioners.get(&id).and_then(|terms| terms.approval.clone());
-        let gates = own.into_iter().chain(owner.and_then(|owner| owner.terms.approval));
-        gates.map(Some).chain([None]).for_each(|gate| spec.require(&id, gate.as_ref()));
     }
+}
+
+async fn of_pipeline(
+    caller: &Caller,
+    run: &RunId,
+    intent: &Intent,
+    name: &PipelineName,
+    variables: &BTreeMap<String, Value>,
+) -> Result<RunSpec> {
+    let control = caller.control;
+    let (entry, definition) = match intent {
+        Intent::Run { definition: Some(digest), .. } => {
+            let definition = control.objects.get_document(&layout::definition(name, digest)).await?;
+            (pipelines::as_registered(caller, name, &definition).await?.0, definition)
+        }
+        _ => {
+            let entry = pipelines::registration(control, name).await?.into_inner();
+            caller.require(entry.team.as_deref(), Right::Start)?;
+            let definition = pipelines::definition(control, &entry).await?;
+            (entry, definition)
+        }
+    };
+    let spec =
+        plangate_harness::resolve(definition, &start(caller, run, variables, intent.cause().is_some()))?;
+    let mut spec = RunSpec { team: entry.team.clone(), ..spec };
+    let claim = if intent.only_looks() { Claim::OnlyCheck } else { Claim::Take };
+    let provisioners = pipelines::claim(caller, &entry, &spec.provisioners, claim).await?;
+    caller.add_gates(&mut spec, &provisioners);
     caller.project().check_spec(&spec)?;
     Ok(spec)
 }
@@ -149,15 +176,8 @@ async fn of_pipeline(
 /// What a trigger would run, to see whether it should.
 pub async fn with_defaults(caller: &Caller, entry: &Registration) -> Result<RunSpec> {
     let (run, variables) = (&"trigger".parse()?, &BTreeMap::new());
-    let start = Start {
-        run,
-        starter: &caller.identity.name,
-        automatic: true,
-        now: crate::now(),
-        variables,
-        project: caller.project(),
-    };
-    Ok(plangate_harness::resolve(pipelines::definition(caller.control, entry).await?, &start)?)
+    let definition = pipelines::definition(caller.control, entry).await?;
+    Ok(plangate_harness::resolve(definition, &start(caller, run, variables, true))?)
 }
 
 /// The changes that the preview of the pull request's last commit showed.

@@ -1,5 +1,7 @@
 //! What a step left: its log, and its plan's summary.
 
+use std::sync::Arc;
+
 use anyhow::Result;
 use axum::{
     Json,
@@ -7,7 +9,7 @@ use axum::{
 };
 use futures::future::try_join_all;
 use plangate_model::{
-    Code, Failure, RunId, StageId, StepId, StepKey,
+    Code, Digest, Failure, RunId, StageId, StepId, StepKey,
     api::{ErrorBody, Link, LogView, SummaryPage},
     broker::Chunk,
     export::Export,
@@ -19,9 +21,11 @@ use plangate_model::{
 };
 use plangate_store::schema::Key;
 use serde::Deserialize;
+use tokio::sync::Mutex;
 use utoipa::IntoParams;
 
 use super::{App, caller::Caller, error::Answer, paging::bad_cursor};
+use crate::control::Control;
 
 /// With chunks of at most 144 KiB, a page fits Lambda's 6 MB even if every byte is escaped.
 const CHUNKS: i32 = 6;
@@ -86,10 +90,22 @@ pub async fn get_plan(
             "`plangate show` lists a run's plans",
         )
     })?;
-    let summary: Summary =
-        control.objects.get_checked(&layout::artefact(&key, Artefact::Summary), &digest).await?;
-    let (summary, next) = summary.page(start, SUMMARY_BYTES);
+    let (summary, next) = read_summary(control, &key, digest).await?.page(start, SUMMARY_BYTES);
     Ok(Json(SummaryPage { summary, next: next.map(|next| next.to_string()) }))
+}
+
+/// The last one is kept, so that a large one is not read again for each of its pages.
+async fn read_summary(control: &Control, key: &StepKey, digest: Digest) -> Result<Arc<Summary>> {
+    static LAST: Mutex<Option<(Digest, Arc<Summary>)>> = Mutex::const_new(None);
+    let mut last = LAST.lock().await;
+    let summary = match last.take().filter(|(kept, _)| *kept == digest) {
+        Some((_, summary)) => summary,
+        None => {
+            Arc::new(control.objects.get_checked(&layout::artefact(key, Artefact::Summary), &digest).await?)
+        }
+    };
+    *last = Some((digest, summary.clone()));
+    Ok(summary)
 }
 
 /// A link to a plan as the engine writes it, less what is sensitive. The JSON shows the whole state too, so it takes `read_sensitive`.
@@ -102,7 +118,7 @@ pub async fn get_export(
     let key = StepKey { run, stage, step };
     let right = if export == Export::Json { Right::ReadSensitive } else { Right::View };
     if find(&caller, &key, right).await?.exported(export).is_none() {
-        let hint = "a plan has its text only with `export_text: true`, or if a later step reads it";
+        let hint = "`plangate show` has the plan's changes";
         return Err(Failure::new(Code::NotFound, format!("step {key} exported no {export}"), hint).into());
     }
     if export == Export::Json {

@@ -33,7 +33,7 @@ pub async fn upload(
 ) -> Answer<UploadView> {
     let key = match request.kind {
         UploadKind::Source => layout::source(&request.digest),
-        UploadKind::State => layout::pushed_state(&caller.identity.person, &request.digest),
+        UploadKind::State => layout::pushed_state(&caller.identity.person.name, &request.digest),
         UploadKind::Tool => caller.require_admin().map(|()| layout::tool(&request.digest))?,
     };
     let put = if control.objects.exists(&key).await? {

@@ -30,8 +30,9 @@ pub fn fields(mut body: Value) -> Option<Value> {
     for (id, name) in
         names.iter().filter(|(_, name)| names.iter().filter(|(_, other)| other == name).count() == 1)
     {
-        let value = fields.get(*id).cloned().unwrap_or_default();
-        fields.entry(*name).or_insert(value);
+        if let Some(value) = fields.get(*id).cloned() {
+            fields.entry(*name).or_insert(value);
+        }
     }
     Some(fields.into())
 }

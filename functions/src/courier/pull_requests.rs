@@ -99,6 +99,7 @@ pub async fn preview(control: &'static Control, key: &PullRequestKey) -> Result<
                     pipeline: pipeline.clone(),
                     options: Options { preview: true, ..Options::default() },
                     cause: Some(cause.into()),
+                    definition: None,
                 };
                 refusal(
                     start(control, &once, intent, &format!("{}:{}", forge.host.name(), request.author)).await,

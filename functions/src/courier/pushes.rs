@@ -101,7 +101,12 @@ pub async fn receive(control: &'static Control, push: &Push) -> Result<Vec<Work>
             merged,
         }));
         Work::Start {
-            intent: Intent::Run { pipeline: entry.name, options: Options::default(), cause },
+            intent: Intent::Run {
+                pipeline: entry.name,
+                options: Options::default(),
+                cause,
+                definition: None,
+            },
             by: push.by.clone(),
         }
     };

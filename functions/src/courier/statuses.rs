@@ -87,7 +87,12 @@ async fn dependents(control: &'static Control, run: &Run) -> Result<Vec<Work>> {
         next.extend(spec.foreign_outputs().into_iter().find(differs).map(|(provisioner, _)| {
             let cause = Some(Box::new(Cause::Outputs { provisioner, chain: chain.clone() }));
             Work::Start {
-                intent: Intent::Run { pipeline: entry.name, options: Options::default(), cause },
+                intent: Intent::Run {
+                    pipeline: entry.name,
+                    options: Options::default(),
+                    cause,
+                    definition: None,
+                },
                 by: by.to_owned(),
             }
         }));

@@ -44,7 +44,7 @@ export function fleetView() {
         runLink(run.id),
         run.pipeline,
         message,
-        run.plans.filter((plan) => plan.stage === stage && plans.includes(plan.step)).flatMap((plan) => counts(plan.changes)),
+        run.plans.filter((plan) => plan.stage === stage && plans.includes(plan.step)).flatMap((plan) => counts(plan)),
         who(run.starter),
       ]));
     keep(waiting, mine, () => [table(["Run", "Pipeline", "Asks", "Changes", "Started by"], asked, "Nothing waits for you.")]);

@@ -11,9 +11,10 @@ use plangate_model::Digest;
 use serde_json::Value;
 
 /// Each after those that it imports.
-const MODULES: [&str; 6] = [
+const MODULES: [&str; 7] = [
     include_str!("dom.js"),
     include_str!("api.js"),
+    include_str!("diff.js"),
     include_str!("plan.js"),
     include_str!("run.js"),
     include_str!("fleet.js"),

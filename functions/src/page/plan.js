@@ -1,4 +1,5 @@
 // One plan: what it destroys first, then the rest, each by module. Rows are drawn a few hundred at a time.
+import { attributeRow, attributeRows, wordsOf } from "./diff.js";
 import { badge, fill, h, runLink } from "./dom.js";
 
 /** @type {Record<string, string>} In the order shown. */
@@ -6,6 +7,8 @@ const SIGNS = { delete: "−", replace: "±", forget: "∅", update: "~", create
 /** @type {Record<string, string>} The engine's reasons that do not read well as they are. */
 const REASONS = {
   delete_because_no_resource_config: "gone from the configuration",
+  replace_by_triggers: "triggered by its replace_triggered_by",
+  replace_by_request: "as the run asked",
   delete_because_no_module: "its module is gone",
   delete_because_count_index: "past the new count",
   delete_because_each_key: "its key is gone from for_each",
@@ -17,57 +20,80 @@ const destroys = ({ action }) => action === "delete" || action === "replace";
 /** @param {Resource} resource */
 const moduleOf = ({ address }) => /^(?:module\.[^.[]+(?:\[(?:\d+|"(?:[^"\\]|\\.)*")\])?\.)*/.exec(address)?.[0] ?? "";
 
-/** @param {Record<string, number>} changes */
-export const counts = (changes) =>
-  Object.keys(SIGNS).filter((action) => changes[action]).map((action) => badge(action, `${changes[action].toLocaleString()} to ${action}`));
+/** @param {Plan} plan */
+export function counts({ changes, actions }) {
+  /** @type {Record<string, number>} */
+  const all = { ...changes, invoke: actions };
+  return [...Object.keys(SIGNS), "invoke"].filter((verb) => all[verb]).map((verb) => badge(verb, `${all[verb].toLocaleString()} to ${verb}`));
+}
 
-/** @param {string} name @param {Difference} difference */
-function attributeRow(name, { before, after, forces_replacement }) {
-  const now = h(after === "(known after apply)" ? "em" : "ins", {}, after ?? "null");
-  const value = h("dd", {}, before !== null && [h("del", {}, before), " → "], now, forces_replacement && badge("replace", "forces replacement"));
-  return [h("dt", {}, name), value];
+/** @param {Resource} resource */
+function cause({ forced_by, triggered_by, reason }) {
+  if (forced_by.length) return `forced by ${forced_by.join(", ")}`;
+  if (triggered_by) return `triggered by ${triggered_by.join(", ")}`;
+  return REASONS[reason ?? ""] ?? reason?.split("_because_").pop()?.replaceAll("_", " ");
+}
+
+/** Its attributes are drawn when it is first open. @param {HTMLElement[]} head @param {Attribute[]} attributes @param {boolean} open */
+function foldingRow(head, attributes, open) {
+  if (!attributes.length) return h("div", { class: "resource" }, h("div", { class: "head" }, head));
+  const body = h("dl");
+  const draw = () => body.childElementCount || fill(body, attributeRows(attributes));
+  if (open) draw();
+  return h("details", { class: "resource", open, toggle: draw }, h("summary", { class: "head" }, head), body);
 }
 
 /** @param {Resource} resource */
 function resourceRow(resource) {
-  const { action, attributes, forced_by, moved_from, reason, omitted_attributes } = resource;
-  const why = forced_by.length ? `forced by ${forced_by.join(", ")}` : REASONS[reason ?? ""] ?? reason?.split("_because_").pop()?.replaceAll("_", " ");
-  const remarks = [why, moved_from && `moved from ${moved_from}`, resource.imported && action !== "import" && "imported", resource.deposed && `deposed object ${resource.deposed}`];
+  const { action, attributes, moved_from, omitted_attributes } = resource;
+  const remarks = [
+    cause(resource),
+    moved_from && `moved from ${moved_from}`,
+    resource.imported && action !== "import" && "imported",
+    resource.deposed && `deposed object ${resource.deposed}`,
+    resource.identity,
+    resource.continued && "continued",
+  ];
   const head = [
     badge(action, `${SIGNS[action]} ${action}`),
     h("span", { class: "address" }, resource.address.slice(moduleOf(resource).length)),
     h("span", { class: "quiet" }, remarks.filter(Boolean).join("; ")),
   ];
-  if (!attributes.length) return h("div", { class: "resource" }, h("div", { class: "head" }, head));
-  const body = h("dl");
-  const draw = () =>
-    fill(body, attributes.flatMap((one) => attributeRow(one.path, one)), omitted_attributes > 0 && h("dt", {}, `and ${omitted_attributes} more`));
-  const open = action === "replace" || action === "update";
-  if (open) draw();
-  return h("details", { class: "resource", open, toggle: draw }, h("summary", { class: "head" }, head), body);
+  if (omitted_attributes > 0) head.push(badge("deny", `${omitted_attributes} more attributes change; plan again to see them`));
+  return foldingRow(head, attributes, true);
 }
 
-/** @param {Resource[]} resources In the order shown. */
-function rows(resources) {
+/** An action or a read. @param {string} verb @param {Operation} operation */
+function operationRow(verb, { address, cause: why, attributes }) {
+  const head = [badge(verb), h("span", { class: "address" }, address), h("span", { class: "quiet" }, why)];
+  return foldingRow(head, attributes, verb === "invoke");
+}
+
+/** Draws the first batch of `items`, and a button for the next. @template Item @param {Item[]} items @param {(item: Item, index: number) => (HTMLElement | false)[]} row */
+function batches(items, row) {
   const list = h("div");
   let shown = 0;
   const draw = () => {
-    const batch = resources.slice(shown, shown + BATCH).flatMap((resource) => {
-      const before = resources[shown++ - 1];
-      const section = !before || destroys(before) !== destroys(resource);
-      return [
-        section && h("h3", { class: destroys(resource) ? "danger" : "" }, destroys(resource) ? "Destroys" : "Changes"),
-        (section || moduleOf(before) !== moduleOf(resource)) && h("h4", {}, moduleOf(resource).slice(0, -1) || "root module"),
-        resourceRow(resource),
-      ];
-    });
-    list.append(h("div", {}, batch));
-    more.hidden = shown >= resources.length;
-    more.textContent = `Show more (${(resources.length - shown).toLocaleString()} left)`;
+    list.append(h("div", {}, items.slice(shown, shown + BATCH).flatMap((item) => row(item, shown++))));
+    more.hidden = shown >= items.length;
+    more.textContent = `Show more (${(items.length - shown).toLocaleString()} left)`;
   };
   const more = h("button", { class: "more", click: draw });
   draw();
   return [list, more];
+}
+
+/** @param {Resource[]} resources In the order shown. */
+function rows(resources) {
+  return batches(resources, (resource, index) => {
+    const before = resources[index - 1];
+    const section = !before || destroys(before) !== destroys(resource);
+    return [
+      section && h("h3", { class: destroys(resource) ? "danger" : "" }, destroys(resource) ? "Destroys" : "Changes"),
+      (section || moduleOf(before) !== moduleOf(resource)) && h("h4", {}, moduleOf(resource).slice(0, -1) || "root module"),
+      resourceRow(resource),
+    ];
+  });
 }
 
 /** @param {Plan} plan @param {Resource[]} given */
@@ -79,7 +105,7 @@ function browser(plan, given) {
     const words = search.value.toLowerCase().split(/\s+/).filter(Boolean);
     const found = entries.filter((entry) => {
       const { address, action, attributes } = entry.resource;
-      const text = () => (entry.text ||= [address, ...attributes.flatMap((one) => [one.path, one.before, one.after])].join(" ").toLowerCase());
+      const text = () => (entry.text ||= [address, ...wordsOf(attributes)].join(" ").toLowerCase());
       return (!chosen.size || chosen.has(action)) && words.every((word) => text().includes(word));
     });
     status.textContent = `${found.length.toLocaleString()} of ${entries.length.toLocaleString()}`;
@@ -99,20 +125,24 @@ function browser(plan, given) {
   return [h("div", { class: "tools" }, search, filters, status), list];
 }
 
-/** What a reviewer should know besides the changes. @param {Plan} plan */
-function cautions({ findings, hazards, previewed, undoes }) {
+/** What a reviewer should know besides the changes. @param {Plan} plan @param {Summary} summary */
+function cautions({ findings, hazards, previewed, undoes }, { targets, replace, failed_checks }) {
   const preview = previewed && (previewed.same ? "The same as was previewed" : previewed.same === false ? "Differs from what was previewed" : "Was not previewed");
   return [
     ...undoes.map(({ revision, run, commit }) => h("li", {}, badge("rolled_back", "undoes"), ` revision ${revision}${commit ? `, commit ${commit.slice(0, 8)}` : ""}, of run `, runLink(run))),
     ...findings.map(({ level, source, message }) => h("li", {}, badge(level), ` ${message} `, h("span", { class: "quiet mono" }, source))),
+    targets.length > 0 && h("li", {}, badge("warn", "targets"), ` limited to ${targets.join(", ")}`),
+    replace.length > 0 && h("li", {}, badge("warn", "replace"), ` told to replace ${replace.join(", ")}`),
+    ...failed_checks.map(({ address, message }) => h("li", {}, badge("failed"), ` ${message} `, h("span", { class: "quiet mono" }, address))),
     ...hazards.map((hazard) => h("li", {}, badge("warn", "unsafe"), ` ${hazard}`)),
     previewed && h("li", {}, badge(previewed.same ? "clean" : "warn", "preview"), ` ${preview} in pull request ${previewed.pull_request}`),
   ].filter(Boolean);
 }
 
 /** @param {Plan} plan @param {Summary} summary */
-export function planCard(plan, { resources, outputs, drift }) {
-  const [notes, changes] = [cautions(plan), counts(plan.changes)];
+export function planCard(plan, summary) {
+  const { resources, outputs, drift, actions, reads } = summary;
+  const [notes, changes] = [cautions(plan, summary), counts(plan)];
   const facts = [`${plan.stage}/${plan.step}`, plan.engine, plan.commit && `commit ${plan.commit.slice(0, 8)}`, plan.digest.slice(0, 19)];
   return h(
     "section",
@@ -120,9 +150,10 @@ export function planCard(plan, { resources, outputs, drift }) {
     h("h2", {}, plan.provisioner, changes, !changes.length && badge("clean", plan.has_changes ? "no resource changes" : "no changes")),
     h("p", { class: "quiet mono facts", title: plan.digest }, facts.filter(Boolean).join(" · ")),
     notes.length > 0 && h("ul", { class: "notes" }, notes),
+    actions.length > 0 && [h("h3", { class: "danger" }, "Actions"), ...batches(actions, (action) => [operationRow("invoke", action)])],
     resources.length > 0 && browser(plan, resources),
-    outputs.length > 0 && [h("h3", {}, "Outputs"), h("dl", {}, outputs.flatMap((output) => attributeRow(output.name, output)))],
-    drift.length > 0 && [h("h3", {}, "Changed outside"), ...drift.slice(0, BATCH).map(resourceRow)],
-    drift.length > BATCH && h("p", { class: "quiet pad" }, `and ${drift.length - BATCH} more`),
+    reads.length > 0 && [h("h3", {}, "Read during the apply"), ...batches(reads, (read) => [operationRow("read", read)])],
+    outputs.length > 0 && [h("h3", {}, "Outputs"), h("dl", {}, outputs.flatMap((one) => (one.attributes ? attributeRows(one.attributes) : attributeRow(one.name, one))))],
+    drift.length > 0 && [h("h3", {}, "Changed outside"), ...batches(drift, (resource) => [resourceRow(resource)])],
   );
 }

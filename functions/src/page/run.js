@@ -10,11 +10,27 @@ const stepPath = (run, stage, step) => `/runs/${run.id}/stages/${stage}/steps/${
 
 /** @param {Run} run @param {Plan} plan @returns {Promise<Summary>} */
 async function summaryOf(run, plan) {
+  /** @type {any[]} */
   const pages = [];
   for (let cursor = "0"; cursor; cursor = pages.at(-1).next) {
     pages.push(plan.summary ?? (await call(`${stepPath(run, plan.stage, plan.step)}/plan?cursor=${cursor}`)));
   }
-  return { ...pages.at(-1), resources: pages.flatMap((page) => page.resources) };
+  const lists = Object.keys(pages[0]).filter((name) => name !== "next");
+  return /** @type {any} */ (Object.fromEntries(lists.map((name) => [name, pages.flatMap((page) => page[name])])));
+}
+
+/** Variables or inputs. @param {Record<string, unknown>} values */
+const valueList = (values) =>
+  h("dl", { class: "values" }, Object.entries(values).flatMap(([name, value]) => [h("dt", {}, name), h("dd", {}, JSON.stringify(value))]));
+
+/** Each step's own error, and then the run's if that says more. @param {Run} run */
+function errors({ steps, error }) {
+  const failed = steps.flatMap((step) => (step.error ? [{ ...step.error, name: `${step.stage}/${step.id}` }] : []));
+  const shown = failed.map(({ name, message, hint }) => problem({ message: `${name}: ${message}`, hint }));
+  if (!error || failed.some(({ message }) => message === error.message)) return shown;
+  const quoted = failed.filter(({ message }) => message);
+  const message = quoted.reduce((text, one) => text.split(one.message).join(`see the error of ${one.name}`), error.message);
+  return [...shown, problem({ ...error, message })];
 }
 
 /** A step of the timeline. Its log is read only while it is open. @param {Run} run @param {Step} step */
@@ -65,7 +81,7 @@ function decisionForm(run, { stage, step, digest, asks_for, plans }) {
   };
   const covered = run.plans.filter((plan) => plan.stage === stage && plans.includes(plan.step));
   return [
-    ...covered.map((plan) => h("p", { class: "badges" }, h("b", {}, plan.provisioner), counts(plan.changes))),
+    ...covered.map((plan) => h("p", { class: "badges" }, h("b", {}, plan.provisioner), counts(plan))),
     ...inputs.map((input) => h("label", {}, input.name, input)),
     h("label", {}, "Comment (optional)", comment),
     h("div", { class: "buttons" }, button("approve", "Approve"), button("reject", "Reject")),
@@ -79,13 +95,14 @@ function approvalItem() {
   const element = card("Approval", h("div", { class: "pad" }, facts, form));
   /** @param {Run} run @param {Approval} approval */
   const update = (run, approval) => {
-    const { message, gates, decisions, waiting, expires_at } = approval;
+    const { message, gates, decisions, waiting, expires_at, inputs } = approval;
     element.classList.toggle("waiting", waiting);
     keep(facts, approval, () => [
       h("p", { class: "message" }, message),
       gates.map(({ minimum, groups, allow_starter }) =>
         h("p", { class: "quiet" }, `Needs ${minimum}${groups.length ? ` from ${groups.join(" or ")}` : ""}${allow_starter ? "" : ", and not the starter"}`)),
       waiting && expires_at && h("p", { class: "quiet" }, "Open until ", moment(expires_at)),
+      Object.keys(inputs).length > 0 && [h("p", { class: "quiet" }, "With these inputs"), valueList(inputs)],
       decisions.map(({ verdict, by, comment }) =>
         h("p", { class: "decision" }, badge(verdict === "approve" ? "approved" : "rejected"), " ", who(by), comment && h("q", {}, comment))),
     ]);
@@ -109,16 +126,18 @@ function itemOf(items, parent, key, make) {
 /** @param {string} id @returns {View} */
 export function runView(id) {
   const [header, plans, approvals, timeline] = [h("div"), h("div"), h("div"), h("ol", { class: "timeline" })];
-  const element = h("div", {}, header, h("div", { class: "columns" }, plans, h("aside", {}, approvals, card("Steps", timeline))));
+  const variables = h("div");
+  const element = h("div", {}, header, h("div", { class: "columns" }, plans, h("aside", {}, variables, approvals, card("Steps", timeline))));
   const [planItems, approvalItems, stepItems] = [new Set(), new Map(), new Map()];
   const refresh = async () => {
     /** @type {Run} */
     const run = settings.run ?? (await call(`/runs/${id}`));
     document.title = `${run.pipeline}: ${run.status.replaceAll("_", " ")}`;
-    keep(header, [run.status, run.error, run.unrecorded], () => [
+    keep(variables, run.variables, () => [Object.keys(run.variables).length > 0 && card("Variables", valueList(run.variables))]);
+    keep(header, [run.status, run.error, run.unrecorded, run.steps.map((step) => step.error)], () => [
       h("h1", {}, run.pipeline, badge(run.status), run.drift && badge(run.drift), run.intent.options?.preview && badge("queued", "preview")),
       h("p", { class: "quiet" }, `${run.intent.command.replace("_", " ")} `, h("span", { class: "mono" }, run.id.slice(0, 12)), " · started by ", who(run.starter), " · ", moment(run.created_at)),
-      run.error && problem(run.error),
+      errors(run),
       run.unrecorded.length > 0 && problem({ message: run.unrecorded.map((one) => one.import_block ?? one.address).join("\n"), hint: "The state lacks these planned creates, which may exist." }),
     ]);
     // Plans come first, so that nothing can be approved before it is on screen. Until it is judged, a plan lacks its findings.

@@ -79,11 +79,13 @@ pub async fn record(
         let took = |step: &Step| step.report()?.took;
         provisioner.pace.record(took(plan), took(step));
         // A plan with no changes that met no approval step says nothing of what a change must pass.
-        let gates: Vec<_> =
-            spec.approvals_of(plan_id).flat_map(|(_, approval)| approval.gates.clone()).collect();
+        let gates = control.spec(&run.id).await?.gates_before(spec, plan_id);
         if matches!(run.intent, Intent::Run { .. }) && !step.undoes && (revision.changed || !gates.is_empty())
         {
             provisioner.passed = gates;
+        }
+        if matches!(run.intent, Intent::Run { .. } | Intent::Adopt { .. }) {
+            provisioner.resolved_by = Some(run.id.clone());
         }
         if let Some(outputs) = &outputs {
             let before = match &provisioner.outputs {

@@ -38,7 +38,7 @@ pub async fn start(
     options: Options,
 ) -> Result<RunId> {
     let variables = variables.iter().map(|(name, value)| ((*name).to_owned(), (*value).into())).collect();
-    let request = StartRun { pipeline: id.as_str().parse()?, variables, options };
+    let request = StartRun { pipeline: id.as_str().parse()?, variables, options, definition: None };
     Ok(client.start("/runs", &request, None).await?.line.id)
 }
 

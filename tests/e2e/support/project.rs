@@ -28,6 +28,11 @@ teams:
 connectors:
   tracker: {url: "@URL@", username: robot, token: '<+secrets.getValue("tracker")>'}
   locked-out: {url: "@URL@", username: stranger, token: '<+secrets.getValue("tracker")>'}
+people:
+  erin: ["arn:aws:iam::*:user/erin", "arn:aws:iam::*:user/on-call"]
+gates:
+  - {provisioners: ["floor-*"], groups: [security], allow_starter: false}
+  - {roles: ["arn:aws:iam::*:role/behind-a-gate"], groups: [security]}
 slow_types: [random_shuffle]
 policies: ./policy
 policy_data: ./policy
@@ -87,6 +92,7 @@ fn merge(into: &mut Value, more: Value) {
         Value::Object(entries) if into.is_object() => {
             entries.into_iter().for_each(|(key, entry)| merge(&mut into[key], entry))
         }
+        Value::Array(items) if let Some(list) = into.as_array_mut() => list.extend(items),
         other => *into = other,
     }
 }

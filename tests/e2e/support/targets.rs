@@ -108,10 +108,14 @@ impl Case {
 
     /// Makes the state machine `@ID@`, which waits its input's `seconds` and then fails if that has `fail`.
     pub fn create_machine(&self) {
+        self.create_machine_failing_with("the release is unhealthy");
+    }
+
+    pub fn create_machine_failing_with(&self, cause: &str) {
         let definition = json!({"StartAt": "Wait", "States": {
             "Wait": {"Type": "Wait", "SecondsPath": "$.seconds", "Next": "Check"},
             "Check": {"Type": "Choice", "Choices": [{"Variable": "$.fail", "IsPresent": true, "Next": "Fail"}], "Default": "Done"},
-            "Fail": {"Type": "Fail", "Error": "Unhealthy"},
+            "Fail": {"Type": "Fail", "Error": "Unhealthy", "Cause": cause},
             "Done": {"Type": "Succeed"},
         }});
         stack().aws.call(

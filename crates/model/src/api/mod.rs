@@ -1,6 +1,10 @@
 //! What the HTTP API takes and returns.
 
+mod errors;
 mod run;
+mod variables;
+
+pub use self::errors::RunError;
 
 pub use self::run::{ApprovalView, PlanView, PreviewedView, RunLine, RunView, StepView};
 use std::collections::BTreeMap;
@@ -31,7 +35,7 @@ pub struct Page<T> {
     pub next: Option<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct StartRun {
     pub pipeline: PipelineName,
@@ -39,11 +43,15 @@ pub struct StartRun {
     pub variables: BTreeMap<String, Value>,
     #[serde(default)]
     pub options: Options,
+    /// For a preview: a definition to use in the place of the registered one, which it leaves as it is. It takes the
+    /// right to register the pipeline.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub definition: Option<crate::pipeline::Definition>,
 }
 
 impl StartRun {
     pub fn of(pipeline: PipelineName) -> Self {
-        Self { pipeline, variables: BTreeMap::new(), options: Options::default() }
+        Self { pipeline, variables: BTreeMap::new(), options: Options::default(), definition: None }
     }
 }
 

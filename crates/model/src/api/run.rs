@@ -13,6 +13,7 @@ use crate::{
     gate::Gate,
     intent::Intent,
     job::Shortage,
+    person::Person,
     project::Identity,
     rollback::Undone,
     run::{Run, Status},
@@ -51,6 +52,9 @@ impl From<Run> for RunLine {
 pub struct RunView {
     #[serde(flatten)]
     pub line: RunLine,
+    /// As the run was given them, but for those that a plan takes as secrets.
+    #[serde(default)]
+    pub variables: std::collections::BTreeMap<String, serde_json::Value>,
     pub steps: Vec<StepView>,
     pub plans: Vec<PlanView>,
     pub approvals: Vec<ApprovalView>,
@@ -94,6 +98,9 @@ pub struct PlanView {
     pub has_changes: bool,
     pub changes: Changes,
     pub output_changes: u32,
+    /// How many actions it invokes.
+    #[serde(default)]
+    pub actions: u32,
     pub destroy: bool,
     /// Why it may not be applied unattended.
     pub hazards: Vec<String>,
@@ -161,6 +168,7 @@ impl RunView {
         };
         Self {
             line: run.into(),
+            variables: super::variables::shown(spec, stages),
             unrecorded: Vec::new(),
             steps: steps().map(|(stage, step)| StepView::new(stage, step)).collect(),
             plans: steps().filter_map(|(stage, step)| PlanView::new(stage, step, spec)).collect(),
@@ -255,6 +263,7 @@ impl PlanView {
             has_changes: facts.has_changes,
             changes: facts.changes,
             output_changes: facts.output_changes,
+            actions: facts.actions,
             summary: None,
             drifted: facts.drifted,
             undoes: facts.undoes,
@@ -267,16 +276,16 @@ impl PlanView {
 }
 
 impl ApprovalView {
-    /// Whether it waits, and an approval by `who` would count. `starter` is the person who started the run.
-    pub fn awaits(&self, who: &Identity, starter: &str, may_approve: bool) -> bool {
+    /// Whether it waits, and an approval by `who` would count.
+    pub fn awaits(&self, who: &Identity, starter: &Person, may_approve: bool) -> bool {
         let counts = |gate: &Gate| {
             gate.admits(&who.groups)
                 && (may_approve || !gate.groups.is_empty())
-                && (gate.allow_starter || who.person != starter)
+                && (gate.allow_starter || who.person.is_apart_from(starter))
         };
         self.waiting
             && self.gates.iter().any(counts)
-            && self.decisions.iter().all(|decision| decision.person != who.person)
+            && self.decisions.iter().all(|decision| decision.person != who.person.name)
     }
 
     fn new(stage: &StageId, step: &Step, spec: &RunSpec) -> Option<Self> {

@@ -66,6 +66,9 @@ pub struct PlanFacts {
     pub has_changes: bool,
     pub changes: Changes,
     pub output_changes: u32,
+    /// How many actions it invokes.
+    #[serde(default)]
+    pub actions: u32,
     pub destroy: bool,
     /// The first few reasons why it may not be applied unattended.
     pub hazards: Vec<String>,

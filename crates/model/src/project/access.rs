@@ -5,7 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::{Member, Project, Team};
 use crate::{
     Code, Failure,
-    identity::{fits, matches, principal},
+    gate::ADMINS,
+    identity::{fits, matches},
+    person::Person,
     pipeline::Pipeline,
     text::suggest,
 };
@@ -22,8 +24,7 @@ pub enum Principal {
 pub struct Identity {
     /// An ARN, or `jwt:` and the token's subject.
     pub name: String,
-    /// The same for all of one person's sessions.
-    pub person: String,
+    pub person: Person,
     pub groups: BTreeSet<String>,
     pub is_admin: bool,
 }
@@ -39,16 +40,20 @@ pub enum Right {
 }
 
 /// A role is known by the last part of its ARN, so a `*` there must not let a path smuggle in another name.
-fn covers(pattern: &str, wanted: &str) -> bool {
+pub(super) fn covers(pattern: &str, wanted: &str) -> bool {
     let name = |arn| str::rsplit(arn, '/').next().unwrap_or(arn);
     fits(pattern, wanted) && (!pattern.contains(":role/") || fits(name(pattern), name(wanted)))
 }
 
+/// Some providers let anyone put any email in their profile, and say nothing of it.
+fn claim<'a>(claims: &'a BTreeMap<String, String>, name: &str) -> Option<&'a String> {
+    let is_verified = claims.get("email_verified").is_some_and(|said| said.eq_ignore_ascii_case("true"));
+    claims.get(name).filter(|_| name != "email" || is_verified)
+}
+
 /// The values of an ID token's claim. API Gateway writes a list as `[a b]`.
 fn vouched<'a>(claims: &'a BTreeMap<String, String>, name: &str) -> Vec<&'a str> {
-    let unverified = name == "email"
-        && claims.get("email_verified").is_some_and(|said| !said.eq_ignore_ascii_case("true"));
-    let Some(value) = claims.get(name).filter(|_| !unverified) else { return Vec::new() };
+    let Some(value) = claim(claims, name) else { return Vec::new() };
     value
         .strip_prefix('[')
         .and_then(|rest| rest.strip_suffix(']'))
@@ -57,13 +62,8 @@ fn vouched<'a>(claims: &'a BTreeMap<String, String>, name: &str) -> Vec<&'a str>
 
 impl Identity {
     /// For a run that a trigger starts. The pipeline's owner has allowed it, so no right is asked for.
-    pub fn automatic(name: &str) -> Self {
-        Self {
-            name: name.to_owned(),
-            person: crate::identity::person(name),
-            groups: BTreeSet::new(),
-            is_admin: true,
-        }
+    pub fn automatic(project: &Project, name: &str) -> Self {
+        Self { name: name.to_owned(), person: project.person(name), groups: BTreeSet::new(), is_admin: true }
     }
 
     /// Whether it is one of `who`: groups, ARN patterns, or `*`.
@@ -77,42 +77,39 @@ impl Project {
     pub fn identify(&self, caller: &Principal, first_admins: &[String]) -> Result<Identity, Failure> {
         let is_member = |member: &Member| match (member, caller) {
             (Member::Arn(pattern), Principal::Iam(arn)) => matches(pattern, arn),
-            (Member::Token { claims }, Principal::Token(given)) => {
-                claims.iter().all(|(name, pattern)| given.get(name).is_some_and(|value| fits(pattern, value)))
-            }
+            (Member::Token { claims }, Principal::Token(given)) => claims
+                .iter()
+                .all(|(name, pattern)| claim(given, name).is_some_and(|value| fits(pattern, value))),
             (Member::Person { signed_in }, Principal::SignedIn(given)) => signed_in
                 .iter()
                 .all(|(name, pattern)| vouched(given, name).into_iter().any(|value| fits(pattern, value))),
             _ => false,
         };
-        let groups: BTreeSet<String> = self
+        let mut groups: BTreeSet<String> = self
             .groups
             .iter()
             .filter(|(_, members)| members.iter().any(is_member))
             .map(|(name, _)| name.clone())
             .collect();
-        let is_admin = self.admins.iter().any(|group| groups.contains(group));
-        match caller {
+        let mut is_admin = self.admins.iter().any(|group| groups.contains(group));
+        let name = match caller {
             Principal::Iam(arn) => {
-                let is_admin = is_admin || first_admins.iter().any(|pattern| matches(pattern, arn));
-                Ok(Identity { name: arn.clone(), person: self.person(arn), groups, is_admin })
+                is_admin |= first_admins.iter().any(|pattern| matches(pattern, arn));
+                arn.clone()
             }
             // A public issuer signs tokens for anyone at all.
-            Principal::Token(_) | Principal::SignedIn(_) if groups.is_empty() => Err(Failure::new(
-                Code::Forbidden,
-                "the token's claims are in no group",
-                "an admin adds them under `groups`",
-            )),
+            Principal::Token(_) | Principal::SignedIn(_) if groups.is_empty() => {
+                let hint = "an admin adds them under `groups`; an email counts only if the token has `email_verified`";
+                return Err(Failure::new(Code::Forbidden, "the token's claims are in no group", hint));
+            }
             Principal::SignedIn(claims) => {
-                let known =
-                    ["email", "sub"].iter().find_map(|name| vouched(claims, name).pop()).unwrap_or_default();
-                Ok(Identity { name: format!("oidc:{known}"), person: known.to_lowercase(), groups, is_admin })
+                let known = ["email", "sub"].iter().find_map(|name| vouched(claims, name).pop());
+                format!("oidc:{}", known.unwrap_or_default())
             }
-            Principal::Token(claims) => {
-                let name = format!("jwt:{}", claims.get("sub").map_or("", String::as_str));
-                Ok(Identity { person: name.clone(), name, groups, is_admin })
-            }
-        }
+            Principal::Token(claims) => format!("jwt:{}", claims.get("sub").map_or("", String::as_str)),
+        };
+        groups.extend(is_admin.then(|| ADMINS.to_owned()));
+        Ok(Identity { person: self.person(&name), name, groups, is_admin })
     }
 
     /// For `github:NAME` or `gitlab:NAME`.
@@ -123,17 +120,6 @@ impl Project {
             .filter(|(_, members)| members.iter().any(is_it))
             .map(|(name, _)| name.clone())
             .collect()
-    }
-
-    /// Whoever assumes a role picks the session's name, so a role is one person unless that name is pinned.
-    fn person(&self, arn: &str) -> String {
-        let pinned = arn.contains(":assumed-role/AWSReservedSSO_")
-            || self.personal_roles.iter().any(|pattern| matches(pattern, arn));
-        if pinned || arn.contains(":user/") {
-            arn.rsplit('/').next().unwrap_or(arn).to_lowercase()
-        } else {
-            principal(arn)
-        }
     }
 
     /// What belongs to no team is open to every user. A team that the file no longer has is left to the admins.
@@ -228,19 +214,6 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_roles_sessions_are_one_person_unless_their_names_are_pinned() {
-        let project = Project::read("personal_roles: ['arn:aws:iam::*:role/Pinned']").unwrap();
-        let person = |resource: &str| project.person(&format!("arn:aws:{resource}"));
-        assert_eq!(person("sts::1:assumed-role/Shared/one"), person("sts::1:assumed-role/Shared/two"));
-        assert_ne!(person("sts::1:assumed-role/Pinned/one"), person("sts::1:assumed-role/Pinned/two"));
-        assert_eq!(person("sts::1:assumed-role/Pinned/Alice"), person("iam::1:user/team/alice"));
-        assert_eq!(
-            person("sts::1:assumed-role/AWSReservedSSO_Ops_1/a@example.com"),
-            person("sts::1:assumed-role/AWSReservedSSO_Dev_2/a@example.com")
-        );
-    }
-
-    #[test]
     fn with_no_teams_nothing_is_restricted_and_with_any_a_teamless_pipeline_has_nothing() {
         let may = |text: &str, team| {
             Project::read(text).unwrap().grants(team, "secrets", |team| &team.secrets, ["web/db"]).is_ok()
@@ -257,9 +230,12 @@ mod tests {
         let project = Project::read("groups: {ops: [{signed_in: {email: '*@example.com'}}, {signed_in: {groups: ops}}], ci: [{claims: {sub: job}}]}").unwrap();
         let who = |kind: fn(_) -> Principal, claims: &[(&str, &str)]| {
             let claims = claims.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect();
-            project.identify(&kind(claims), &[]).ok().map(|identity| identity.person)
+            project.identify(&kind(claims), &[]).ok().map(|identity| identity.person.name)
         };
-        assert_eq!(who(Principal::SignedIn, &[("email", "Ops@example.com")]).unwrap(), "ops@example.com");
+        let verified = [("email", "Ops@example.com"), ("email_verified", "true")];
+        assert_eq!(who(Principal::SignedIn, &verified).unwrap(), "ops@example.com");
+        assert_eq!(who(Principal::SignedIn, &verified[..1]), None);
+        assert_eq!(who(Principal::SignedIn, &[verified[0], ("sub", "8"), ("groups", "ops")]).unwrap(), "8");
         assert_eq!(who(Principal::SignedIn, &[("sub", "7"), ("groups", "[all ops]")]).unwrap(), "7");
         assert_eq!(
             who(Principal::SignedIn, &[("email", "ops@example.com"), ("email_verified", "false")]),

@@ -1,7 +1,9 @@
 //! The project file: what admins decide for the whole deployment.
 
 mod access;
+mod gates;
 mod hosts;
+mod people;
 mod uses;
 
 use std::collections::BTreeMap;
@@ -12,6 +14,7 @@ use utoipa::ToSchema;
 
 pub use self::{
     access::{Identity, Principal, Right},
+    gates::{ProjectGate, Subject},
     hosts::{Channel, Connector, Pool, Registry, Releases, SecretName, Tool},
     uses::find,
 };
@@ -32,7 +35,10 @@ pub struct Project {
     pub groups: BTreeMap<String, Vec<Member>>,
     /// Roles whose trust policy pins the session's name to the person.
     pub personal_roles: Vec<String>,
+    /// Each person's accounts.
+    pub people: BTreeMap<String, Vec<String>>,
     pub teams: BTreeMap<String, Team>,
+    pub gates: Vec<ProjectGate>,
     pub connectors: BTreeMap<String, Connector>,
     /// A folder of Rego, relative to the file.
     pub policies: Option<String>,
@@ -189,6 +195,8 @@ impl Project {
             }
         }
         project.check_hosts(&mut fault);
+        project.check_people(&mut fault);
+        project.check_gates(&mut fault);
         if faults.is_empty() { Ok(project) } else { Err(yaml::locate(text, faults)) }
     }
 }

@@ -6,6 +6,7 @@ use super::{Connector, Project, Tool};
 use crate::{
     Code, Failure,
     engine::Choice,
+    gate::ADMINS,
     network::within,
     spec::{Action, DeployTarget, Origin, PlanSpec, RunSpec, StepSpec},
     text::suggest,
@@ -51,6 +52,7 @@ impl Project {
 
     /// Refuses at the start what a run could not use later. The broker checks the grants again for each job.
     pub fn check_spec(&self, spec: &RunSpec) -> Result<(), Failure> {
+        self.check_plan_roles(spec)?;
         let mut steps = spec.stages().flat_map(|stage| &stage.steps);
         steps.try_for_each(|step| self.check_step(spec.team.as_deref(), step))
     }
@@ -83,7 +85,8 @@ impl Project {
                 sets.iter().try_for_each(|set| find("policy set", set, &self.policy_sets).map(drop))
             }
             Action::Approval(approval) => {
-                let mut groups = approval.gates.iter().flat_map(|gate| &gate.groups);
+                let mut groups =
+                    approval.gates.iter().flat_map(|gate| &gate.groups).filter(|group| *group != ADMINS);
                 groups.try_for_each(|group| find("group", group, &self.groups).map(drop))?;
                 approval
                     .ticket

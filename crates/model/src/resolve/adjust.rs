@@ -1,12 +1,9 @@
-//! What is done to a resolved spec before it is stored: a starter's options, and each provisioner's own gate.
+//! Narrows a resolved spec by its starter's options.
 
 use crate::{
-    Code, Failure, ProvisionerId, StepId,
-    gate::Gate,
+    Code, Failure,
     intent::Options,
-    spec::{
-        Access, Action, ApprovalSpec, Inputs, Kind, Origin, PlanSpec, RunSpec, Source, StageSpec, StepSpec,
-    },
+    spec::{Access, Action, Inputs, Origin, PlanSpec, RunSpec, Source, StageSpec},
     text::suggest,
 };
 
@@ -71,22 +68,6 @@ impl RunSpec {
         // A preview changes nothing, so it passes no stage by.
         Ok(skips && !options.preview)
     }
-
-    /// Sees that every apply of `provisioner` passes `gate`, in an approval step that is there or in a new one.
-    /// With no gate, the step is there only for what a policy may demand.
-    pub fn require(&mut self, provisioner: &ProvisionerId, gate: Option<&Gate>) {
-        for stage in self.waves.iter_mut().flatten() {
-            let plan_of = |step: &StepSpec| match &step.action {
-                Action::Apply { provisioner: applied, plan } if applied == provisioner => {
-                    Some((step.id.clone(), plan.clone()))
-                }
-                _ => None,
-            };
-            for (apply, plan) in stage.steps.iter().filter_map(plan_of).collect::<Vec<_>>() {
-                stage.require(provisioner, &apply, &plan, gate);
-            }
-        }
-    }
 }
 
 impl Inputs {
@@ -125,35 +106,5 @@ impl StageSpec {
             }
             _ => false,
         });
-    }
-
-    fn require(&mut self, provisioner: &ProvisionerId, apply: &StepId, plan: &StepId, gate: Option<&Gate>) {
-        // An approval with a `when` may be skipped, and an automatic one needs nobody, so neither can stand for the gate.
-        let mut standing = self.steps.iter_mut().filter(|step| step.when.is_none()).filter_map(|step| {
-            match &mut step.action {
-                Action::Approval(approval) if approval.plans.contains(plan) && !approval.is_automatic() => {
-                    Some(approval)
-                }
-                _ => None,
-            }
-        });
-        if let Some(approval) = standing.next_back() {
-            approval.gates.extend(gate.filter(|gate| !approval.gates.contains(gate)).cloned());
-            approval.takes_demands = true;
-            return;
-        }
-        let Some(index) = self.steps.iter().position(|step| step.id == *apply) else { return };
-        let id = StepId::numbered("approval", |id| self.step(id).is_some());
-        let approval = ApprovalSpec::new(
-            format!("Apply the changes to {provisioner}?"),
-            vec![plan.clone()],
-            gate.into_iter().cloned().collect(),
-        );
-        let approval = ApprovalSpec { only_if_unsafe: gate.is_none(), takes_demands: true, ..approval };
-        let on_failure = self.steps[index].on_failure;
-        self.steps.insert(
-            index,
-            StepSpec { on_failure, ..StepSpec::new(id, Kind::Approval, Action::Approval(approval)) },
-        );
     }
 }

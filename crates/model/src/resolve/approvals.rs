@@ -4,7 +4,7 @@ use super::{scope::Scope, variables::Variables};
 use crate::{
     Time,
     expression::Known,
-    gate::Gate,
+    gate::{self, Gate},
     ids::is_name,
     pipeline::Step,
     spec::ApprovalSpec,
@@ -17,7 +17,7 @@ const EVERYONE: [&str; 3] =
     ["account._account_all_users", "org._organization_all_users", "_project_all_users"];
 
 pub fn check_gate(gate: &Gate, place: &Place, scope: &Scope<'_>) {
-    if !(1..=20).contains(&gate.minimum) {
+    if !gate::MINIMUMS.contains(&gate.minimum) {
         scope.fault(
             &place.at("minimum"),
             "`minimum` must be from 1 to 20",

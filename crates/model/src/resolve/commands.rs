@@ -5,10 +5,40 @@ use std::collections::BTreeMap;
 use crate::{
     Code, Failure, PipelineName, ProvisionerId, StepId,
     drift::{Errand, Remedy},
-    gate::Gate,
+    gate::{self, Gate},
+    project::{Project, Subject},
     provisioner::Provisioner,
     spec::{Action, ApprovalSpec, Kind, Origin, PlanSpec, RunSpec, StageSpec, StateSource, StepSpec},
 };
+
+/// A provisioner, with all that a command must pass in order to change it.
+pub struct Gated {
+    pub provisioner: Provisioner,
+    pub gates: Vec<Gate>,
+}
+
+impl Gated {
+    /// `ordinary` is what its registered pipeline would run. A command needs no less than that run would.
+    pub fn new(provisioner: Provisioner, ordinary: Option<&RunSpec>, project: &Project) -> Self {
+        let id = &provisioner.id;
+        let subject = Subject {
+            provisioner: id,
+            teams: provisioner.team().into_iter().collect(),
+            roles: ordinary.map(|spec| spec.apply_roles(id)).unwrap_or_default(),
+        };
+        // A group that a variable names may be only a guess, which nobody is in.
+        let is_known = |group: &String| group == gate::ADMINS || project.groups.contains_key(group);
+        let passable = |gate: Gate| {
+            let is_passable = gate.groups.is_empty() || gate.groups.iter().any(is_known);
+            if is_passable { gate } else { Gate { minimum: gate.minimum, ..Gate::another_admin() } }
+        };
+        let of_pipeline = ordinary.into_iter().flat_map(|spec| spec.ordinary_gates(id)).map(passable);
+        let gates = gate::combined(
+            provisioner.gates().into_iter().chain(of_pipeline).chain(project.gates_of(&subject)),
+        );
+        Self { provisioner, gates }
+    }
+}
 
 fn id(name: &str) -> StepId {
     StepId::derived(name, "")
@@ -39,12 +69,12 @@ fn single(
 
 /// Plan, approval, apply. A provisioner with no gate is still asked about a plan that is unsafe.
 fn gated(
-    provisioner: &Provisioner,
+    Gated { provisioner, gates }: &Gated,
     message: String,
     plan: StepSpec,
     apply: StepSpec,
 ) -> Result<RunSpec, Failure> {
-    let mut gates = provisioner.gates();
+    let mut gates = gates.clone();
     let only_if_unsafe = gates.is_empty();
     gates.extend(only_if_unsafe.then(Gate::default));
     let approval = ApprovalSpec {
@@ -56,8 +86,8 @@ fn gated(
     Ok(single(&provisioner.owner()?.pipeline, provisioner.team().map(str::to_owned), &provisioner.id, steps))
 }
 
-pub fn rollback(provisioner: &Provisioner, to: Option<u32>) -> Result<RunSpec, Failure> {
-    let name = || provisioner.id.clone();
+pub fn rollback(target: &Gated, to: Option<u32>) -> Result<RunSpec, Failure> {
+    let name = || target.provisioner.id.clone();
     let plan = PlanSpec {
         provisioner: name(),
         origin: to.map_or(Origin::Previous, Origin::Revision),
@@ -68,11 +98,11 @@ pub fn rollback(provisioner: &Provisioner, to: Option<u32>) -> Result<RunSpec, F
         undoes: true,
         ..StepSpec::new(id("apply"), Kind::Apply, Action::Apply { provisioner: name(), plan: id("rollback") })
     };
-    gated(provisioner, format!("Roll {} back?", name()), plan, apply)
+    gated(target, format!("Roll {} back?", name()), plan, apply)
 }
 
-pub fn destroy(provisioner: &Provisioner) -> Result<RunSpec, Failure> {
-    let name = || provisioner.id.clone();
+pub fn destroy(target: &Gated) -> Result<RunSpec, Failure> {
+    let name = || target.provisioner.id.clone();
     let plan = StepSpec::new(
         id("plan"),
         Kind::Plan,
@@ -80,7 +110,7 @@ pub fn destroy(provisioner: &Provisioner) -> Result<RunSpec, Failure> {
     );
     let apply =
         StepSpec::new(id("destroy"), Kind::Destroy, Action::Apply { provisioner: name(), plan: id("plan") });
-    gated(provisioner, format!("Destroy everything of {}?", name()), plan, apply)
+    gated(target, format!("Destroy everything of {}?", name()), plan, apply)
 }
 
 fn live_plan(provisioner: &Provisioner, errand: Errand) -> Result<StepSpec, Failure> {
@@ -96,19 +126,19 @@ pub fn check_drift(provisioner: &Provisioner) -> Result<RunSpec, Failure> {
     Ok(spec)
 }
 
-pub fn remedy(provisioner: &Provisioner, remedy: Remedy) -> Result<RunSpec, Failure> {
-    let name = provisioner.id.clone();
+pub fn remedy(target: &Gated, remedy: Remedy) -> Result<RunSpec, Failure> {
+    let name = target.provisioner.id.clone();
     let message = match remedy {
         Remedy::Revert => format!("Put {name} back as its live revision has it?"),
         Remedy::Accept => format!("Accept what has changed outside into the state of {name}?"),
     };
     let apply =
         StepSpec::new(id("apply"), Kind::Apply, Action::Apply { provisioner: name, plan: id("plan") });
-    gated(provisioner, message, live_plan(provisioner, Errand::Remedy(remedy))?, apply)
+    gated(target, message, live_plan(&target.provisioner, Errand::Remedy(remedy))?, apply)
 }
 
-pub fn replace_state(provisioner: &Provisioner, file: StateSource) -> Result<RunSpec, Failure> {
-    let name = || provisioner.id.clone();
+pub fn replace_state(target: &Gated, file: StateSource) -> Result<RunSpec, Failure> {
+    let name = || target.provisioner.id.clone();
     let plan = StepSpec::new(
         id("plan"),
         Kind::Plan,
@@ -119,7 +149,7 @@ pub fn replace_state(provisioner: &Provisioner, file: StateSource) -> Result<Run
         Kind::Apply,
         Action::WriteState { provisioner: name(), plan: id("plan"), file },
     );
-    gated(provisioner, format!("Replace the state of {}?", name()), plan, apply)
+    gated(target, format!("Replace the state of {}?", name()), plan, apply)
 }
 
 /// Keeps of a pipeline's spec only its first plan of `provisioner`.

@@ -6,6 +6,7 @@ mod adjust;
 mod approvals;
 pub mod commands;
 mod files;
+mod gates;
 mod inputs;
 mod order;
 mod scope;
@@ -41,6 +42,8 @@ pub struct Checked {
     pub pipeline: Pipeline,
     /// The identifiers that are the same in every run.
     pub provisioners: BTreeMap<ProvisionerId, Terms>,
+    /// What a run would be, with a guess for each variable that has no default. It is not fit to start.
+    pub sample: RunSpec,
 }
 
 /// Checks a pipeline file as far as is possible without a run's variables. `has_path` says whether a `path` source exists.
@@ -60,10 +63,11 @@ pub fn check(text: &str, has_path: &dyn Fn(&str) -> bool) -> Result<Checked, Vec
         );
     }
     scope.variables = variables.samples();
-    let mut provisioners = build(&pipeline, &mut scope).provisioners;
+    let sample = build(&pipeline, &mut scope);
+    let mut provisioners = sample.provisioners.clone();
     provisioners.retain(|id, _| pipeline.provisioners.contains_key(id.as_str()));
     scope.finish().map_err(|faults| yaml::locate(text, faults))?;
-    Ok(Checked { pipeline, provisioners })
+    Ok(Checked { pipeline, provisioners, sample })
 }
 
 /// What a run adds to its pipeline.

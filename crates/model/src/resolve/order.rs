@@ -2,11 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use super::{commands, inputs::Declared, scope::Scope};
+use super::{
+    commands::{self, Gated},
+    inputs::Declared,
+    scope::Scope,
+};
 use crate::{
     Code, Failure, ProvisionerId,
     expression::Producer,
-    provisioner::Provisioner,
     spec::{RunSpec, StageSpec},
 };
 
@@ -24,7 +27,7 @@ pub fn dependencies(declared: &Declared<'_>, scope: &Scope<'_>) -> Vec<Vec<Provi
 }
 
 /// Destroys what the pipeline applies, last first, each past its own gate. Those that hold nothing are passed over.
-pub fn teardown(spec: RunSpec, provisioners: &[Provisioner]) -> Result<RunSpec, Failure> {
+pub fn teardown(spec: RunSpec, provisioners: &[Gated]) -> Result<RunSpec, Failure> {
     let mut seen = BTreeSet::new();
     let mut waves: Vec<Vec<StageSpec>> = Vec::new();
     for wave in &spec.waves {
@@ -34,7 +37,9 @@ pub fn teardown(spec: RunSpec, provisioners: &[Provisioner]) -> Result<RunSpec, 
                 stage.steps.iter().filter(|step| !step.on_failure).filter_map(|step| step.action.applies());
             let fresh = applied.filter(|(id, _)| seen.insert((*id).clone()));
             let records = fresh.filter_map(|(id, _)| {
-                provisioners.iter().find(|record| record.id == *id && record.latest.is_some())
+                provisioners
+                    .iter()
+                    .find(|record| record.provisioner.id == *id && record.provisioner.latest.is_some())
             });
             for (index, record) in records.enumerate() {
                 waves.resize(waves.len().max(first + index + 1), Vec::new());

@@ -230,9 +230,7 @@ impl Builder<'_> {
                 ..StepSpec::new(id, Kind::Approval, Action::Approval(approval))
             });
         } else {
-            let gates =
-                self.spec.approvals_of(&plan).flat_map(|(_, approval)| approval.gates.clone()).collect();
-            self.passed.insert(provisioner.clone(), gates);
+            self.passed.insert(provisioner.clone(), self.spec.gates_before(&plan));
         }
         let step = self.push(written, Some(id), kind, Action::Apply { provisioner, plan });
         (step.undoes, step.when) = (undoes, when);

@@ -169,7 +169,7 @@ fn a_provisioners_gate_is_added_to_an_approval_that_cannot_be_skipped() {
             json!({}),
         )
         .unwrap();
-        spec.require(&"net".parse().unwrap(), Some(&gate));
+        spec.require(&"net".parse().unwrap(), std::slice::from_ref(&gate));
         let describe = |step: &crate::spec::StepSpec| match &step.action {
             Action::Approval(approval) => {
                 format!("{}{}", step.id, if approval.gates.contains(&gate) { "+" } else { "" })

@@ -1,22 +1,27 @@
 //! A plan in words, for the terminal, a pull request and a notification.
 
+mod blocks;
 mod markdown;
 
-pub use self::markdown::markdown;
+pub use self::{
+    blocks::{Block, Detail, Verb, blocks, of_resource},
+    markdown::markdown,
+};
 use crate::{
-    api::PlanView,
+    api::{ApprovalView, PlanView, RunView},
     checks::Finding,
     gate::Gate,
-    summary::{Changes, Effect, ResourceSummary, Summary},
+    job::PlanFacts,
+    stage::Verdict,
+    summary::{Changes, Summary},
+    text::list,
 };
 
-/// One line of a plan. It has an effect if it heads a resource or an output.
-pub struct Line {
-    pub effect: Option<Effect>,
-    pub text: String,
+pub fn counts(facts: &PlanFacts) -> String {
+    in_words(facts.changes, facts.output_changes, facts.actions, facts.has_changes)
 }
 
-pub fn counts(changes: Changes, outputs: u32, has_changes: bool) -> String {
+fn in_words(changes: Changes, outputs: u32, actions: u32, has_changes: bool) -> String {
     let Changes { create, update, replace, delete, import, r#move, forget } = changes;
     let all = [
         (delete, "delete"),
@@ -32,9 +37,9 @@ pub fn counts(changes: Changes, outputs: u32, has_changes: bool) -> String {
         .filter(|(count, _)| *count > 0)
         .map(|(count, verb)| format!("{count} to {verb}"))
         .collect();
-    parts.extend(
-        (outputs > 0).then(|| format!("{outputs} output change{}", if outputs == 1 { "" } else { "s" })),
-    );
+    let plural = |count: u32| if count == 1 { "" } else { "s" };
+    parts.extend((actions > 0).then(|| format!("{actions} action{} to invoke", plural(actions))));
+    parts.extend((outputs > 0).then(|| format!("{outputs} output change{}", plural(outputs))));
     match (parts.is_empty(), has_changes) {
         (false, _) => parts.join(", "),
         (true, true) => "changes to the state only".to_owned(),
@@ -43,7 +48,7 @@ pub fn counts(changes: Changes, outputs: u32, has_changes: bool) -> String {
 }
 
 pub fn headline(plan: &PlanView) -> String {
-    counts(plan.changes, plan.output_changes, plan.has_changes)
+    in_words(plan.changes, plan.output_changes, plan.actions, plan.has_changes)
 }
 
 pub fn finding(finding: &Finding) -> String {
@@ -71,61 +76,46 @@ pub fn cautions(plan: &PlanView) -> Vec<String> {
         .undoes
         .iter()
         .map(|undone| format!("Undoes revision {}, of run {}", undone.revision, undone.run));
+    let mut of_summary = Vec::new();
+    if let Some(Summary { targets, replace, failed_checks, .. }) = &plan.summary {
+        of_summary
+            .extend((!targets.is_empty()).then(|| format!("! Limited to the targets {}", list(targets))));
+        of_summary.extend((!replace.is_empty()).then(|| format!("! Told to replace {}", list(replace))));
+        of_summary.extend(
+            failed_checks.iter().map(|check| format!("! FAILED {}: {}", check.address, check.message)),
+        );
+    }
     plan.findings
         .iter()
         .map(finding)
+        .chain(of_summary)
         .chain(plan.hazards.iter().map(|hazard| format!("! {hazard}")))
         .chain(previewed)
         .chain(undone)
         .collect()
 }
 
-fn difference(before: &Option<String>, after: &Option<String>) -> String {
-    match (before, after) {
-        (None, Some(after)) => after.clone(),
-        _ => format!("{} -> {}", before.as_deref().unwrap_or("null"), after.as_deref().unwrap_or("null")),
+/// The run's variables, as it was given them.
+pub fn variable_lines(run: &RunView) -> Vec<String> {
+    run.variables.iter().map(|(name, value)| format!("variable {name}: {value}")).collect()
+}
+
+/// What its first approver gave, which the others approve along with the plan.
+pub fn input_lines(approval: &ApprovalView) -> impl Iterator<Item = String> {
+    approval.inputs.iter().map(|(name, value)| format!("input {name}: {value}"))
+}
+
+/// What an approval needs, and what it has so far.
+pub fn approval_lines(approval: &ApprovalView) -> Vec<String> {
+    let mut lines: Vec<String> = approval.gates.iter().map(needs).collect();
+    if approval.inputs.is_empty() && !approval.asks_for.is_empty() {
+        lines.push(format!("asks for --input {}", approval.asks_for.join(", ")));
     }
-}
-
-fn remarks(resource: &ResourceSummary) -> String {
-    let reason = resource
-        .reason
-        .as_ref()
-        .map(|reason| reason.rsplit("_because_").next().unwrap_or(reason).replace('_', " "));
-    let remarks = [
-        if resource.forced_by.is_empty() {
-            reason
-        } else {
-            Some(format!("forced by {}", resource.forced_by.join(", ")))
-        },
-        resource.moved_from.as_ref().map(|from| format!("moved from {from}")),
-        (resource.imported && resource.action != Effect::Import).then(|| "imported".to_owned()),
-        resource.deposed.as_ref().map(|key| format!("deposed object {key}")),
-    ];
-    let remarks: Vec<String> = remarks.into_iter().flatten().collect();
-    if remarks.is_empty() { String::new() } else { format!(" ({})", remarks.join("; ")) }
-}
-
-pub fn resource_lines(resource: &ResourceSummary) -> impl Iterator<Item = Line> {
-    // What is unknown until a new resource exists tells a reviewer nothing.
-    let telling =
-        resource.attributes.iter().filter(|attribute| attribute.before.is_some() || !attribute.is_unknown());
-    let attributes = telling.map(|attribute| {
-        let forces = if attribute.forces_replacement { "  # forces replacement" } else { "" };
-        format!("{}: {}{forces}", attribute.path, difference(&attribute.before, &attribute.after))
-    });
-    let more = (resource.omitted_attributes > 0)
-        .then(|| format!("and {} more attributes", resource.omitted_attributes));
-    let head =
-        Line { effect: Some(resource.action), text: format!("{}{}", resource.address, remarks(resource)) };
-    [head].into_iter().chain(attributes.chain(more).map(|text| Line { effect: None, text }))
-}
-
-/// Destruction first, and outputs last.
-pub fn lines(summary: &Summary) -> impl Iterator<Item = Line> {
-    let outputs = summary.outputs.iter().map(|output| Line {
-        effect: Some(output.action),
-        text: format!("output {}: {}", output.name, difference(&output.before, &output.after)),
-    });
-    summary.resources.iter().flat_map(resource_lines).chain(outputs)
+    lines.extend(input_lines(approval));
+    for decision in &approval.decisions {
+        let verdict = if decision.verdict == Verdict::Approve { "approved" } else { "rejected" };
+        let comment = decision.comment.as_ref().map(|comment| format!(": {comment:?}")).unwrap_or_default();
+        lines.push(format!("{verdict} by {} at {}{comment}", decision.by, decision.at));
+    }
+    lines
 }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::{
-    redact::Redactor,
+    address::without_keys,
     summary::{Effect, PlanJson},
     text::hcl_string,
 };
@@ -30,7 +30,7 @@ pub struct Footprint {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Touch {
     pub address: String,
-    /// The address as logs show it, since a key can hold a secret.
+    /// The address as its log has it. Format 1 masked secrets there.
     pub shown: String,
     pub moved_from: Option<String>,
     pub effect: Effect,
@@ -82,29 +82,12 @@ pub struct Unrecorded {
     pub import_block: Option<String>,
 }
 
-/// `module.a["x"].b.c[0]` as `module.a.b.c`.
-pub fn without_keys(address: &str) -> String {
-    let (mut plain, mut in_key, mut in_text, mut escaped) = (String::new(), false, false, false);
-    for character in address.chars() {
-        match character {
-            _ if escaped => escaped = false,
-            '\\' if in_text => escaped = true,
-            '"' if in_key => in_text = !in_text,
-            '[' if !in_text => in_key = true,
-            ']' if !in_text => in_key = false,
-            _ if !in_key => plain.push(character),
-            _ => {}
-        }
-    }
-    plain
-}
-
 impl Footprint {
-    pub fn of(plan: &PlanJson, addresses: &Redactor) -> Self {
+    pub fn of(plan: &PlanJson) -> Self {
         let touches = plan.resource_changes.iter().filter_map(|resource| {
             Some(Touch {
                 address: resource.address.clone(),
-                shown: addresses.redact(&resource.address),
+                shown: resource.address.clone(),
                 moved_from: resource.moved_from().map(str::to_owned),
                 effect: resource.effect()?,
                 imported: resource.change.importing.is_some(),
@@ -130,7 +113,7 @@ impl Footprint {
             progress.iter().map(|event| (event.address.as_str(), event)).collect();
         let mut unrecorded = Vec::new();
         for touch in self.touches.iter_mut().filter(|touch| touch.creates) {
-            let seen = last.get(touch.shown.as_str());
+            let seen = last.get(touch.address.as_str()).or(last.get(touch.shown.as_str()));
             let made = seen.filter(|seen| seen.finished).map(|seen| &seen.id);
             let recorded = inventory
                 .get(&touch.address)

@@ -9,7 +9,7 @@ mod trail;
 use serde::{Deserialize, Serialize};
 
 pub use self::{
-    footprint::{Creation, Declaration, Footprint, Inventory, Progress, Touch, Unrecorded, without_keys},
+    footprint::{Creation, Declaration, Footprint, Inventory, Progress, Touch, Unrecorded},
     trail::Trail,
 };
 use crate::{

@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Footprint, Touch, without_keys};
+use super::{Footprint, Touch};
+use crate::address::without_keys;
 use crate::summary::Effect;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -10,11 +10,12 @@ use super::{Stage, StepStatus};
 use crate::{
     Code, Digest, Failure, StepId, Time,
     expression::Known,
-    gate::Gate,
-    identity::person,
+    gate::{self, Gate},
+    identity::name_in,
+    person::{AccountKind, Person},
     resolve::variables::Variables,
     spec::{Action, ApprovalSpec, StageSpec},
-    text::shorten,
+    text::{list, shorten},
     trigger::Previewed,
 };
 
@@ -62,9 +63,18 @@ pub struct Decision {
     pub channel: Channel,
     pub by: String,
     pub person: String,
+    /// The kinds of that person's accounts, if `people` has them.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub listed: BTreeSet<AccountKind>,
     pub groups: BTreeSet<String>,
     pub at: Time,
     pub comment: Option<String>,
+}
+
+impl Decision {
+    pub fn who(&self) -> Person {
+        Person { account: self.by.clone(), name: self.person.clone(), listed: self.listed.clone() }
+    }
 }
 
 /// A decision, with what goes with it.
@@ -85,6 +95,7 @@ impl Ballot {
             channel,
             by: by.to_owned(),
             person: format!("({by})"),
+            listed: BTreeSet::new(),
             groups: BTreeSet::new(),
             at,
             comment: None,
@@ -104,7 +115,7 @@ impl Approval {
     }
 
     /// Whether the decision may be recorded. An approval must count towards some gate.
-    fn admit(&self, decision: &Decision, spec: &ApprovalSpec, starter: &str) -> Result<(), Failure> {
+    fn admit(&self, decision: &Decision, spec: &ApprovalSpec, starter: &Person) -> Result<(), Failure> {
         let forbidden = |reason: String| {
             Err(Failure::new(Code::Forbidden, reason, "`plangate show` says whose approval is needed"))
         };
@@ -112,7 +123,7 @@ impl Approval {
             self.gates.iter().map(|gate| gate.objection(decision, starter)).collect();
         match (decision.verdict, decision.channel) {
             (Verdict::Reject, Channel::Api)
-                if decision.person != starter
+                if decision.person != starter.name
                     && !self.gates.iter().any(|gate| gate.admits(&decision.groups)) =>
             {
                 forbidden("only its approvers, or the starter, may reject it".to_owned())
@@ -130,8 +141,30 @@ impl Approval {
                     "the step needs other people too",
                 ))
             }
-            _ => Ok(()),
+            _ => self.require_another_person(decision, starter),
         }
+    }
+
+    /// Refuses an approval that adds to no gate, because it may be from someone who has already approved.
+    fn require_another_person(&self, decision: &Decision, starter: &Person) -> Result<(), Failure> {
+        let mut doubts = Vec::new();
+        for gate in self.gates.iter().filter(|gate| gate.objection(decision, starter).is_none()) {
+            match gate
+                .approvers(&self.decisions, starter)
+                .into_iter()
+                .find(|one| !one.is_apart_from(&decision.who()))
+            {
+                Some(earlier) => doubts.push(earlier.account),
+                None => return Ok(()),
+            }
+        }
+        doubts.dedup();
+        let message = format!("{} may be the same person as {}, who has approved", decision.by, list(doubts));
+        Err(Failure::new(
+            Code::Conflict,
+            message,
+            "if they are two, an admin lists both under `people` in the project file",
+        ))
     }
 
     /// Later approvers may repeat the inputs, but not change what an earlier one approved.
@@ -170,12 +203,11 @@ impl Stage {
     /// What the approval step would ask for now. A ticket or a set time cannot meet a policy's demand, so they are left to another step.
     pub(super) fn request(&self, spec: &ApprovalSpec) -> Approval {
         let planned = || spec.plans.iter().filter_map(|id| Some((id, self.step(id)?.planned.as_ref()?)));
-        let mut gates = spec.gates.clone();
         let demanded = planned()
             .filter(|_| spec.takes_demands)
             .flat_map(|(_, plan)| &plan.facts.findings)
             .filter_map(|finding| finding.gate.as_ref());
-        demanded.for_each(|gate| gates.extend((!gates.contains(gate)).then(|| gate.clone())));
+        let gates = gate::combined(spec.gates.iter().chain(demanded).cloned());
         Approval {
             plans: planned().map(|(id, plan)| (id.clone(), plan.digest)).collect(),
             gates,
@@ -197,7 +229,7 @@ impl Stage {
     }
 
     /// Counts the pull request's reviews, if every plan of the approval in progress is the one that was previewed.
-    pub fn count_reviews(&mut self, spec: &StageSpec, previewed: &Previewed, starter: &str, now: Time) {
+    pub fn count_reviews(&mut self, spec: &StageSpec, previewed: &Previewed, starter: &Person, now: Time) {
         let Some((id, asked)) =
             self.awaited(spec).filter(|(id, _)| spec.step(id).is_some_and(|step| !step.undoes))
         else {
@@ -221,11 +253,13 @@ impl Stage {
         }
         for (name, groups) in &previewed.reviewers {
             let comment = Some(format!("reviewed pull request {}", previewed.number));
+            let listed = previewed.people.get(name);
             let decision = Decision {
                 verdict: Verdict::Approve,
                 channel: Channel::Review,
                 by: name.clone(),
-                person: person(name),
+                person: listed.map_or_else(|| name_in(name), |person| person.name.clone()),
+                listed: listed.map(|person| person.listed.clone()).unwrap_or_default(),
                 groups: groups.clone(),
                 at: now,
                 comment,
@@ -245,7 +279,7 @@ impl Stage {
         Some(approval.approve_at?.max(self.current()?.started_at?))
     }
 
-    pub(super) fn approve_if_due(&mut self, spec: &StageSpec, starter: &str, now: Time) {
+    pub(super) fn approve_if_due(&mut self, spec: &StageSpec, starter: &Person, now: Time) {
         if let Some(((step, _), at)) = self.awaited(spec).zip(self.set_time(spec).filter(|at| now >= *at)) {
             // If the step expired before that time, it is refused, and the expiry stands.
             _ = self.decide(
@@ -265,8 +299,7 @@ impl Stage {
         }
     }
 
-    /// `starter` is the person who started the run.
-    pub fn decide(&mut self, ballot: &Ballot, spec: &StageSpec, starter: &str) -> Result<(), Failure> {
+    pub fn decide(&mut self, ballot: &Ballot, spec: &StageSpec, starter: &Person) -> Result<(), Failure> {
         let Ballot { step: id, decision, seen, inputs } = ballot;
         let closed = || {
             Failure::new(

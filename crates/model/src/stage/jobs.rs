@@ -1,5 +1,7 @@
 //! A stage's dealings with runners, and the gate in front of every apply.
 
+use std::collections::BTreeSet;
+
 use super::{Planned, Stage, StageStatus, Step, StepStatus};
 use crate::{
     Code, Digest, Failure, Secret, Span, StepId, StepKey, Time,
@@ -164,6 +166,13 @@ impl Stage {
             (Err(failure), _) => Some(failure),
         };
         step.end(failure, now);
+    }
+
+    /// Says which of the run's variables are secrets to the plan in progress.
+    pub fn note_sensitive_variables(&mut self, names: BTreeSet<String>) {
+        if let Some(planned) = self.current_mut().and_then(|step| step.planned.as_mut()) {
+            planned.sensitive_variables = Some(names);
+        }
     }
 
     /// Ends the step in progress, whose result is now on record.

@@ -36,7 +36,7 @@ impl Stage {
         if !run.halts(&self.key.stage) {
             self.enqueue(now);
         }
-        self.approve_if_due(situation.spec, &run.person, now);
+        self.approve_if_due(situation.spec, &run.started_by(), now);
         let (state, until) = self.decide_next(situation, standing.is_none());
         let until = until.into_iter().chain(self.set_time(situation.spec)).min();
         let directive = Directive {

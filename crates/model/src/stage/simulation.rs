@@ -15,6 +15,7 @@ use crate::{
     broker::{Caller, Launch},
     intent::Intent,
     job::{Artefact, Grant, Job, PlanFacts, Purpose, Report, Shortage},
+    person::Person,
     project::Identity,
     queue::{Queue, Resource},
     resolve::tests::spec_of,
@@ -96,12 +97,16 @@ impl World {
         );
         let starter = Identity {
             name: "starter".to_owned(),
-            person: "starter".to_owned(),
+            person: Person::unlisted("starter", "starter".to_owned()),
             groups: BTreeSet::new(),
             is_admin: false,
         };
-        let intent =
-            Intent::Run { pipeline: spec.pipeline.clone(), options: Default::default(), cause: None };
+        let intent = Intent::Run {
+            pipeline: spec.pipeline.clone(),
+            options: Default::default(),
+            cause: None,
+            definition: None,
+        };
         self.runs.insert(id.clone(), (Run::new(id.clone(), &spec, intent, &starter, self.now), spec));
         self.execute(&id);
     }
@@ -331,7 +336,7 @@ impl World {
                 .decide(
                     &Ballot::unsigned(&id, verdict, Channel::Console, "console", at.now),
                     at.spec,
-                    "starter",
+                    &at.run.started_by(),
                 )
                 .ok()
         });

@@ -1,3 +1,4 @@
+use std::collections::BTreeSet;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
@@ -84,6 +85,9 @@ pub struct Planned {
     pub facts: PlanFacts,
     pub digest: Digest,
     pub summary: Digest,
+    /// Those of the run's variables that are secrets to this plan. `None` until it is judged.
+    #[serde(default)]
+    pub sensitive_variables: Option<BTreeSet<String>>,
 }
 
 impl Planned {
@@ -93,6 +97,7 @@ impl Planned {
             facts: report.plan.clone()?,
             digest: digest(Artefact::Plan)?,
             summary: digest(Artefact::Summary)?,
+            sensitive_variables: None,
         })
     }
 }

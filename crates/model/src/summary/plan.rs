@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::{Effect, diff::marks_any};
 use crate::{
     outputs::{Output, Outputs},
-    redact::Sensitive,
+    redact::{COPYING_TYPE, Sensitive, mask_copy},
 };
 
 #[derive(Deserialize)]
@@ -19,6 +20,10 @@ pub struct PlanJson {
     #[serde(default)]
     pub output_changes: BTreeMap<String, Change>,
     #[serde(default)]
+    pub action_invocations: Vec<Invocation>,
+    #[serde(default)]
+    checks: Vec<Check>,
+    #[serde(default)]
     variables: BTreeMap<String, Variable>,
     #[serde(default)]
     configuration: Configuration,
@@ -29,10 +34,57 @@ pub struct PlanJson {
 #[derive(Deserialize)]
 pub struct ResourceChange {
     pub address: String,
+    #[serde(default)]
+    pub r#type: String,
+    #[serde(default)]
+    pub name: String,
     pub previous_address: Option<String>,
     pub deposed: Option<String>,
     pub action_reason: Option<String>,
     pub change: Change,
+    /// See [`PlanJson::name_triggers`].
+    #[serde(skip)]
+    pub triggered_by: Vec<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Invocation {
+    pub address: String,
+    config_values: Value,
+    config_unknown: Value,
+    config_sensitive: Value,
+    pub lifecycle_action_trigger: Option<Trigger>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Trigger {
+    pub triggering_resource_address: String,
+    pub action_trigger_event: String,
+    pub action_trigger_block_index: u32,
+    pub actions_list_index: u32,
+}
+
+/// A `check` block, or whatever else has conditions. Its instances have the same form.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Check {
+    address: CheckAddress,
+    status: String,
+    instances: Vec<Check>,
+    problems: Vec<Problem>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct CheckAddress {
+    to_display: String,
+}
+
+#[derive(Deserialize)]
+struct Problem {
+    message: String,
 }
 
 #[derive(Default, Deserialize)]
@@ -95,29 +147,90 @@ struct ModuleValues {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct ResourceValues {
+    r#type: String,
+    name: String,
     values: Value,
     sensitive_values: Value,
 }
 
 impl ModuleValues {
     fn mark(&self, sensitive: &mut Sensitive) {
-        self.resources
-            .iter()
-            .for_each(|resource| sensitive.mark(&resource.values, &resource.sensitive_values));
+        for ResourceValues { r#type, name, values, sensitive_values } in &self.resources {
+            sensitive.resource(r#type, name, values, sensitive_values);
+        }
         self.child_modules.iter().for_each(|module| module.mark(sensitive));
     }
 }
 
-/// Whether a mask marks anything at all.
-pub(super) fn any(mask: &Value) -> bool {
-    match mask {
-        Value::Array(masks) => masks.iter().any(any),
-        Value::Object(masks) => masks.values().any(any),
-        other => *other == true,
+impl Change {
+    pub fn does(&self, action: &str) -> bool {
+        self.actions.iter().any(|listed| listed == action)
+    }
+
+    pub(super) fn effect(&self) -> Option<Effect> {
+        match (self.does("create"), self.does("delete")) {
+            (true, true) => Some(Effect::Replace),
+            (false, true) => Some(Effect::Delete),
+            _ if self.does("forget") => Some(Effect::Forget),
+            (true, false) => Some(Effect::Create),
+            _ if self.does("update") => Some(Effect::Update),
+            _ => self.importing.as_ref().map(|_| Effect::Import),
+        }
+    }
+}
+
+impl ResourceChange {
+    pub fn moved_from(&self) -> Option<&str> {
+        self.previous_address.as_deref().filter(|previous| *previous != self.address)
+    }
+
+    /// `None` for a resource that the plan leaves alone or only reads.
+    pub fn effect(&self) -> Option<Effect> {
+        self.change.effect().or(self.moved_from().map(|_| Effect::Move))
+    }
+}
+
+impl Invocation {
+    /// Its configuration, as if that were created.
+    pub(super) fn as_change(&self) -> Change {
+        Change {
+            after: self.config_values.clone(),
+            after_unknown: self.config_unknown.clone(),
+            after_sensitive: self.config_sensitive.clone(),
+            ..Change::default()
+        }
     }
 }
 
 impl PlanJson {
+    /// Gives the `output` of each `terraform_data` the mask of its `input`, of which it is a copy.
+    pub fn mask_copies(&mut self) {
+        for ResourceChange { r#type, change, .. } in
+            self.resource_changes.iter_mut().chain(&mut self.resource_drift)
+        {
+            if r#type == COPYING_TYPE {
+                mask_copy(&mut change.before_sensitive);
+                mask_copy(&mut change.after_sensitive);
+            }
+        }
+    }
+
+    /// The address and message of each condition that does not hold.
+    pub(super) fn failed_checks(&self) -> Vec<(&str, &str)> {
+        let mut failed = Vec::new();
+        let instances = self.checks.iter().flat_map(|check| &check.instances);
+        for Check { address, problems, .. } in
+            instances.filter(|check| ["fail", "error"].contains(&check.status.as_str()))
+        {
+            let address = address.to_display.as_str();
+            failed.extend(problems.iter().map(|problem| (address, problem.message.as_str())));
+            failed.extend(
+                problems.is_empty().then_some((address, "it does not hold; the plan's log says why")),
+            );
+        }
+        failed
+    }
+
     /// Takes every output for a sensitive one.
     pub fn mark_outputs(&mut self) {
         self.output_changes.values_mut().for_each(|change| {
@@ -133,14 +246,19 @@ impl PlanJson {
         {
             self.variables.get(name).into_iter().for_each(|variable| sensitive.declare(&variable.value));
         }
-        for ResourceChange { change, .. } in self.resource_changes.iter().chain(&self.resource_drift) {
-            sensitive.mark(&change.before, &change.before_sensitive);
-            sensitive.mark(&change.after, &change.after_sensitive);
+        for ResourceChange { r#type, name, change, .. } in
+            self.resource_changes.iter().chain(&self.resource_drift)
+        {
+            sensitive.resource(r#type, name, &change.before, &change.before_sensitive);
+            sensitive.resource(r#type, name, &change.after, &change.after_sensitive);
+        }
+        for action in &self.action_invocations {
+            sensitive.mark(&action.config_values, &action.config_sensitive);
         }
         for change in self
             .output_changes
             .values()
-            .filter(|change| any(&change.before_sensitive) || any(&change.after_sensitive))
+            .filter(|change| marks_any(&change.before_sensitive) || marks_any(&change.after_sensitive))
         {
             sensitive.output(&change.before);
             sensitive.output(&change.after);
@@ -149,11 +267,20 @@ impl PlanJson {
         sensitive
     }
 
+    /// Each value that it changes: before, and after.
+    pub fn values(&self) -> impl Iterator<Item = (&Value, &Value)> {
+        let changes =
+            self.resource_changes.iter().map(|resource| &resource.change).chain(self.output_changes.values());
+        changes.map(|change| (&change.before, &change.after))
+    }
+
     /// Whether the apply may make a sensitive value that nobody knows yet.
     pub fn makes_secrets(&self) -> bool {
         let changes =
             self.resource_changes.iter().map(|resource| &resource.change).chain(self.output_changes.values());
-        changes.into_iter().any(|change| any(&change.after_sensitive) && any(&change.after_unknown))
+        changes
+            .into_iter()
+            .any(|change| marks_any(&change.after_sensitive) && marks_any(&change.after_unknown))
     }
 
     /// Every declared output, as null. The engine leaves an output that is null out of the state.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use hcl_edit::{
-    Span,
+    Decorate, Span,
     expr::{Expression, ObjectKey},
     structure,
 };
@@ -51,10 +51,25 @@ fn hcl_block(block: &structure::Block, breaks: &[usize]) -> Block {
         attributes: block
             .body
             .attributes()
-            .map(|attribute| (attribute.key.as_str().to_owned(), literal(&attribute.value)))
+            .map(|attribute| (attribute.key.as_str().to_owned(), value_of(attribute)))
             .collect(),
         blocks: block.body.blocks().map(|inner| hcl_block(inner, breaks)).collect(),
         line: block.span().map(|span| breaks.partition_point(|offset| *offset < span.start) + 1),
+    }
+}
+
+/// The references in `replace_triggered_by` are kept as text, which is how JSON has them.
+fn value_of(attribute: &structure::Attribute) -> Value {
+    let as_text = |reference: &Expression| {
+        let mut bare = reference.clone();
+        bare.decor_mut().clear();
+        bare.to_string()
+    };
+    match &attribute.value {
+        Expression::Array(references) if attribute.key.as_str() == "replace_triggered_by" => {
+            references.iter().map(as_text).collect()
+        }
+        other => literal(other),
     }
 }
 
@@ -89,7 +104,7 @@ pub fn from_json(text: &str) -> Option<Vec<Block>> {
 /// JSON does not tell a block from an attribute, so the blocks that matter here are listed, with their count of labels.
 fn label_count(parent: &str, kind: &str) -> Option<usize> {
     match (parent, kind) {
-        ("", "resource" | "data" | "ephemeral") | ("check", "data") => Some(2),
+        ("", "resource" | "data" | "ephemeral" | "action") | ("check", "data") => Some(2),
         ("", "module" | "variable" | "provider" | "check")
         | ("terraform", "backend")
         | ("resource" | "removed", "provisioner") => Some(1),

@@ -41,6 +41,15 @@ impl Module {
         protected.map(|resource| resource.labels.join("."))
     }
 
+    /// The entries of each resource's `replace_triggered_by`, by its address. `prefix` is the module's.
+    pub fn replacement_triggers(&self, prefix: &str) -> impl Iterator<Item = (String, Vec<String>)> {
+        self.blocks("resource").filter_map(move |resource| {
+            let written = resource.nested("lifecycle").map(|lifecycle| lifecycle.get("replace_triggered_by"));
+            let entries = written.filter_map(|list| Vec::deserialize(list).ok()).last()?;
+            Some((format!("{prefix}{}", resource.labels.join(".")), entries))
+        })
+    }
+
     /// The names of all that it declares, as [`Declaration`] writes them, in HCL or in JSON.
     pub fn declared_names(&self) -> BTreeSet<String> {
         let providers =

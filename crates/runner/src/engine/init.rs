@@ -12,8 +12,8 @@ pub const BACKEND_RECORD: &str = ".terraform/terraform.tfstate";
 
 impl Engine {
     fn any_init(&self, arguments: &[&str]) -> Command {
-        let mut command =
-            self.command(&["init", if self.release.has_json_init() { "-json" } else { "-no-color" }]);
+        let mut command = self.command(&["init", "-no-color"]);
+        command.args(self.release.has_json_init().then_some("-json"));
         command.args(arguments).args(file_flags("-var-file", &self.values.variables));
         command
     }

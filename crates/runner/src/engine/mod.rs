@@ -1,6 +1,7 @@
 //! Drives OpenTofu or Terraform. It starts from an empty environment, and reads the `-json` streams.
 
 mod apply;
+mod diagnostic;
 mod fmt;
 mod init;
 mod plan;
@@ -64,6 +65,9 @@ impl Ending {
                 format!("the engine was killed by a signal\n{said}"),
                 "it may need more memory: raise RunnerMemory",
             ),
+            Some(status) if said.is_empty() => {
+                Failure::new(code, format!("the engine exited with status {status}, and said nothing"), hint)
+            }
             Some(_) => Failure::new(code, said, hint),
         })
     }

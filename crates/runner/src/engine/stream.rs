@@ -1,13 +1,14 @@
 //! The engine's `-json` stream, turned into log lines and errors.
 
-use std::collections::VecDeque;
+use std::collections::{HashSet, VecDeque};
 
 use plangate_model::rollback::Progress;
 use serde::Deserialize;
 
+use super::diagnostic::{Diagnostic, without_colour};
 use crate::log::Pen;
 
-/// How many plain lines are kept to explain a command that fails without a diagnostic.
+/// How many lines are kept to explain a command that fails without a diagnostic.
 const TAIL: usize = 30;
 const MOST_WITHHELD: usize = 64 << 20;
 
@@ -15,6 +16,8 @@ const MOST_WITHHELD: usize = 64 << 20;
 struct Event {
     #[serde(rename = "@message")]
     message: String,
+    #[serde(rename = "@level", default)]
+    level: String,
     #[serde(default)]
     r#type: String,
     diagnostic: Option<Diagnostic>,
@@ -35,51 +38,6 @@ struct Resource {
     addr: String,
 }
 
-#[derive(Deserialize)]
-struct Diagnostic {
-    severity: String,
-    summary: String,
-    #[serde(default)]
-    detail: String,
-    address: Option<String>,
-    range: Option<Range>,
-    snippet: Option<Snippet>,
-}
-
-#[derive(Deserialize)]
-struct Range {
-    filename: String,
-    start: Position,
-}
-
-#[derive(Deserialize)]
-struct Position {
-    line: u32,
-}
-
-#[derive(Deserialize)]
-struct Snippet {
-    code: String,
-}
-
-impl Diagnostic {
-    fn text(&self) -> String {
-        let mut lines =
-            vec![format!("{}: {}", if self.severity == "error" { "Error" } else { "Warning" }, self.summary)];
-        lines.extend(self.address.iter().map(|address| format!("  with {address}")));
-        if let Some(Range { filename, start }) = &self.range {
-            lines.push(format!("  on {filename} line {}", start.line));
-            // A line of a var file is a value, and may be a secret.
-            let is_code = filename.ends_with(".tf") || filename.ends_with(".tofu");
-            lines.extend(
-                self.snippet.iter().filter(|_| is_code).map(|snippet| format!("    {}", snippet.code.trim())),
-            );
-        }
-        lines.push(self.detail.clone());
-        lines.join("\n").trim_end().to_owned()
-    }
-}
-
 #[derive(Clone, Copy, PartialEq)]
 enum Delivery {
     Live,
@@ -93,6 +51,7 @@ pub struct Transcript {
     delivery: Delivery,
     withheld: Vec<String>,
     withheld_bytes: usize,
+    diagnosed: HashSet<String>,
     errors: Vec<String>,
     tail: VecDeque<String>,
 }
@@ -104,6 +63,7 @@ impl Transcript {
             delivery: Delivery::Live,
             withheld: Vec::new(),
             withheld_bytes: 0,
+            diagnosed: HashSet::new(),
             errors: Vec::new(),
             tail: VecDeque::new(),
         }
@@ -120,10 +80,9 @@ impl Transcript {
 
     pub fn read(&mut self, line: &str) {
         let Ok(event) = serde_json::from_str::<Event>(line) else {
-            self.tail.drain(..self.tail.len().saturating_sub(TAIL));
-            self.tail.push_back(line.to_owned());
-            return self.write(line);
+            return self.say(&without_colour(line));
         };
+        let message = without_colour(&event.message);
         if event.hook.action == "create" && ["apply_start", "apply_complete"].contains(&event.r#type.as_str())
         {
             self.log.progress(Progress {
@@ -135,20 +94,35 @@ impl Transcript {
         match (event.r#type.as_str(), event.diagnostic) {
             // It asks for a lock file that suits other platforms, and this one never leaves Linux.
             (_, Some(diagnostic)) if diagnostic.summary.starts_with("Incomplete lock file information") => {}
-            (_, Some(diagnostic)) => {
-                self.write(&diagnostic.text());
-                self.errors.extend((diagnostic.severity == "error").then(|| diagnostic.text()));
+            (_, Some(diagnostic)) => self.diagnose(diagnostic.text(), diagnostic.is_error()),
+            // `init` gives some errors as plain messages.
+            _ if event.level == "error" && event.hook.action.is_empty() && !message.trim().is_empty() => {
+                self.diagnose(message.trim().to_owned(), true)
             }
             // The summary says what is planned, and the outputs are published.
             ("version" | "planned_change" | "outputs", _) => {}
             ("apply_start" | "apply_progress" | "apply_complete" | "apply_errored" | "change_summary", _)
                 if self.delivery == Delivery::Guarded =>
             {
-                self.log.line(event.message.split(" [id=").next().unwrap_or_default());
+                self.log.line(message.split(" [id=").next().unwrap_or_default());
             }
-            _ if event.message.trim().is_empty() => {}
-            _ => self.write(event.message.trim_matches('\n')),
+            _ if message.trim().is_empty() => {}
+            _ => self.say(message.trim_matches('\n')),
         }
+    }
+
+    /// The engine can come upon the same thing in more than one of its passes.
+    fn diagnose(&mut self, text: String, is_error: bool) {
+        if self.diagnosed.insert(text.clone()) {
+            self.write(&text);
+            self.errors.extend(is_error.then_some(text));
+        }
+    }
+
+    fn say(&mut self, text: &str) {
+        self.tail.drain(..self.tail.len().saturating_sub(TAIL));
+        self.tail.push_back(text.to_owned());
+        self.write(text);
     }
 
     fn write(&mut self, text: &str) {
