@@ -45,5 +45,11 @@ pub fn read_policies(path: &Path) -> Result<Files, Failure> {
 }
 
 pub fn read_data(path: &Path) -> Result<Files, Failure> {
-    read_files(path, plangate_policy::is_data, "JSON or YAML")
+    let files = read_files(path, |name| plangate_policy::is_data(&name.to_lowercase()), "JSON or YAML")?;
+    // OPA would skip it, and a policy that lacks its list of what is banned allows everything.
+    if let Some(name) = files.keys().find(|name| !plangate_policy::is_data(name)) {
+        let message = format!("{name}: a data file's ending must be in lower case");
+        return Err(Failure::new(Code::InvalidProject, message, "rename it"));
+    }
+    Ok(files)
 }

@@ -231,3 +231,12 @@ fn a_policy_has_no_network_no_environment_and_limits_of_time_and_memory() {
     let environment = evaluate(120, "deny contains name if some name, _ in opa.runtime().env");
     assert!(!environment.contains("CARGO") && !environment.contains("PATH"), "{environment}");
 }
+
+#[test]
+fn a_data_file_that_opa_would_skip_for_its_endings_case_is_refused() {
+    let case = with_plan("shouted");
+    case.write("policy/main.rego", "package main\ndeny contains word if some word in data.words");
+    case.write("data/WORDS.JSON", r#"{"words": ["no"]}"#);
+    let answer = check(&case, &["--data", "data"]);
+    assert_has(answer.to_string(), "WORDS.JSON: a data file's ending must be in lower case");
+}
