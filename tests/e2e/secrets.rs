@@ -66,6 +66,17 @@ fn the_old_value_of_a_rotated_short_secret_is_hidden_and_so_is_the_variable_that
 }
 
 #[test]
+fn a_variable_that_an_inline_var_file_takes_is_hidden_before_its_plan_and_after() {
+    let keys = "source: {path: ./tf}\nvar_files: [{content: 'value = \"<+pipeline.variables.value>\"'}]";
+    let pipeline = applying(keys).replace("steps: [", "steps: [{approval: Go}, ");
+    let case = Case::with("inline-secret", &pipeline, "variable \"value\" { sensitive = true }");
+    let run = case.run("awaiting_approval", &["--var", "value=marmot\"quince"]);
+    assert_has(text(&run.view["variables"]["value"]), "hidden until a plan");
+    let run = run.approve().ends("succeeded");
+    assert_eq!(run.view["variables"], json!({"value": "(sensitive)"}));
+}
+
+#[test]
 fn ordinary_words_in_a_sensitive_object_hide_nothing_and_an_address_is_never_masked() {
     let configuration = r#"
 variable "value" {

@@ -106,6 +106,20 @@ fn a_gate_on_a_role_holds_for_applies_and_scripts() {
 }
 
 #[test]
+fn a_gated_script_that_is_rejected_does_not_keep_a_rollback_from_running() {
+    let role = stack().role_that_may("behind-a-gate-too", json!("sts:GetCallerIdentity"));
+    let steps = format!(
+        "steps: [{{apply: @ID@}}, {{script: exit 1}}]
+on_failure: [{{script: touch @DIR@/ran, role: '{role}'}}, {{rollback: @ID@}}]"
+    );
+    let case = Case::with("gated-notice", &trusted(&format!("{PIPELINE}{steps}")), RECORDER);
+    let run = case.run("awaiting_approval", &[]);
+    case.json(&["reject", &run.id]).exits(0);
+    run.reaches("rolled_back");
+    assert!(!case.path("ran").exists());
+}
+
+#[test]
 fn a_command_needs_the_registered_pipelines_approvals_though_no_run_has_passed_them() {
     let case = Case::with("adopted", &unattended(), RECORDER);
     case.run("succeeded", &[]);

@@ -1,6 +1,6 @@
 //! What an approval asks for.
 
-use std::{collections::BTreeSet, ops::RangeInclusive};
+use std::collections::BTreeSet;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -12,7 +12,6 @@ use crate::{
     text::list,
 };
 
-pub const MINIMUMS: RangeInclusive<u32> = 1..=20;
 /// The group that every admin is in.
 pub const ADMINS: &str = "plangate:admins";
 
@@ -52,6 +51,10 @@ impl Gate {
     /// What stands in for a ticket or a set time, where a change can follow neither.
     pub fn another_admin() -> Self {
         Self { groups: vec![ADMINS.to_owned()], allow_starter: false, ..Self::default() }
+    }
+
+    pub fn check(&self) -> Result<(), &'static str> {
+        if (1..=20).contains(&self.minimum) { Ok(()) } else { Err("`minimum` must be from 1 to 20") }
     }
 
     pub fn admits(&self, groups: &BTreeSet<String>) -> bool {

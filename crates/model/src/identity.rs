@@ -32,11 +32,15 @@ pub fn name_in(account: &str) -> String {
 /// Whether a caller fits an ARN pattern. A role's ARN stands for all its sessions.
 pub fn matches(pattern: &str, arn: &str) -> bool {
     // A session's ARN leaves out the role's path, and a role's name is unique without it.
-    let role = pattern
-        .split_once(":role/")
-        .map(|(account, path)| format!("{account}:role/{}", path.rsplit('/').next().unwrap_or(path)));
     let keeps_its_meaning = |role: &String| role == pattern || !role.contains(":role/*");
-    fits(pattern, arn) || role.filter(keeps_its_meaning).is_some_and(|role| fits(&role, &principal(arn)))
+    let role = without_path(pattern).filter(keeps_its_meaning);
+    fits(pattern, arn) || role.is_some_and(|role| fits(&role, &principal(arn)))
+}
+
+/// A role's ARN, or a pattern of one, less the role's path. `None` if it is not a role's.
+pub fn without_path(role: &str) -> Option<String> {
+    let (account, path) = role.split_once(":role/")?;
+    Some(format!("{account}:role/{}", path.rsplit('/').next().unwrap_or(path)))
 }
 
 /// A role's name is unique in its account, whatever its path or case.

@@ -299,6 +299,9 @@ pub struct ApprovalSpec {
     pub ticket: Option<(Tracker, Box<Ticket>)>,
     /// A newer run of the pipeline rejects it, on joining the queue.
     pub supersede: bool,
+    /// The script whose role it guards, if that is all it is there for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub script: Option<StepId>,
 }
 
 impl ApprovalSpec {
@@ -314,6 +317,7 @@ impl ApprovalSpec {
             approve_at: None,
             ticket: None,
             supersede: false,
+            script: None,
         }
     }
 

@@ -32,7 +32,7 @@ people:
   erin: ["arn:aws:iam::*:user/erin", "arn:aws:iam::*:user/on-call"]
 gates:
   - {provisioners: ["floor-*"], groups: [security], allow_starter: false}
-  - {roles: ["arn:aws:iam::*:role/behind-a-gate"], groups: [security]}
+  - {roles: ["arn:aws:iam::*:role/behind-a-gate", "arn:aws:iam::*:role/behind-a-gate-too"], groups: [security]}
 slow_types: [random_shuffle]
 policies: ./policy
 policy_data: ./policy

@@ -153,6 +153,11 @@ impl Condition {
         }
     }
 
+    /// If it does not, it is decided when the run starts.
+    pub fn reads_outputs(&self) -> bool {
+        self.expressions().iter().any(|expression| expression.outputs().next().is_some())
+    }
+
     /// Reads no further than it must, so an early part can guard a later one. A message never quotes a value.
     pub fn holds(&self, known: &Known) -> Result<bool, Failure> {
         let invalid = |message: &str| Failure::new(Code::InvalidValue, message, "correct the step's `when`");

@@ -40,7 +40,7 @@ pub enum Right {
 }
 
 /// A role is known by the last part of its ARN, so a `*` there must not let a path smuggle in another name.
-pub(super) fn covers(pattern: &str, wanted: &str) -> bool {
+fn covers(pattern: &str, wanted: &str) -> bool {
     let name = |arn| str::rsplit(arn, '/').next().unwrap_or(arn);
     fits(pattern, wanted) && (!pattern.contains(":role/") || fits(name(pattern), name(wanted)))
 }

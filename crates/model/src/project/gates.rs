@@ -2,12 +2,12 @@
 
 use serde::Deserialize;
 
-use super::{Project, access::covers};
+use super::Project;
 use crate::{
     Code, Failure, ProvisionerId, StepId,
     checks::{Finding, Level},
     gate::{self, Gate},
-    identity::fits,
+    identity::{fits, without_path},
     spec::{Action, RunSpec, StageSpec, StepSpec},
     text::suggest,
     yaml::Place,
@@ -47,15 +47,9 @@ impl ProjectGate {
 
     /// A role can be written with any path, and in any case, and is still the same role.
     fn names_role(&self, role: &str) -> bool {
-        let without_path = |arn: &str| match arn.split_once(":role/") {
-            Some((account, path)) => format!("{account}:role/{}", path.rsplit('/').next().unwrap_or(path)),
-            None => arn.to_owned(),
-        };
+        let plain = |arn: &str| without_path(arn).unwrap_or_else(|| arn.to_owned());
         let role = role.to_lowercase();
-        let fits_role = |pattern: String| {
-            let is_by_name = !pattern.ends_with("/*");
-            fits(&pattern, &role) || is_by_name && covers(&without_path(&pattern), &without_path(&role))
-        };
+        let fits_role = |pattern: String| fits(&pattern, &role) || fits(&plain(&pattern), &plain(&role));
         self.roles.iter().map(|pattern| pattern.to_lowercase()).any(fits_role)
     }
 
@@ -142,12 +136,13 @@ impl Project {
             if gate.roles.iter().any(|role| !role.starts_with("arn:") && !role.starts_with('*')) {
                 fault(place.at("roles"), "a role goes by its ARN", "write arn:aws:iam::*:role/NAME");
             }
-            if !gate::MINIMUMS.contains(&gate.gate().minimum) {
-                fault(
-                    place.at("minimum"),
-                    "`minimum` must be from 1 to 20",
-                    "for no approval, leave the gate out",
-                );
+            if gate.roles.iter().any(|role| role.ends_with("/*") && !role.ends_with(":role/*")) {
+                let message =
+                    "a gate cannot go by a role's path, since a pipeline could write it another way";
+                fault(place.at("roles"), message, "match the role's name, as in role/prod-*");
+            }
+            if let Err(message) = gate.gate().check() {
+                fault(place.at("minimum"), message, "for no approval, leave the gate out");
             }
         }
     }
@@ -164,7 +159,7 @@ mod tests {
 gates:
   - {provisioners: ['*-prod'], minimum: 2}
   - {teams: [web], minimum: 3}
-  - {roles: ['arn:aws:iam::*:role/ops/write', 'arn:aws:iam::7:role/deploy/*'], minimum: 4}",
+  - {roles: ['arn:aws:iam::*:role/ops/write', 'arn:aws:iam::7:role/deploy/any-*'], minimum: 4}",
         )
         .unwrap();
         let minimums = |id: &str, team: &str, role: &str| {
@@ -173,13 +168,13 @@ gates:
                 Subject { provisioner: &id.parse().unwrap(), teams: vec![team], roles: vec![&role] };
             project.gates_of(&subject).iter().map(|gate| gate.minimum).collect::<Vec<_>>()
         };
-        assert_eq!(minimums("app-prod", "web", "deploy/any"), [2, 3, 4]);
+        assert_eq!(minimums("app-prod", "web", "any-one"), [2, 3, 4]);
         assert_eq!([minimums("app", "data", "Write"), minimums("app", "data", "other/write")], [[4], [4]]);
         assert!(minimums("app-prod-2", "data", "read").is_empty());
         let faults = Project::read(
-            "gates:\n  - groups: [nobody]\n  - teams: [none]\n  - roles: [write]\n  - minimum: 0",
+            "gates:\n  - groups: [nobody]\n  - teams: [none]\n  - roles: [write]\n  - minimum: 0\n  - roles: ['*:role/ops/*']",
         )
         .unwrap_err();
-        assert_eq!(faults.iter().map(|problem| problem.line).collect::<Vec<_>>(), [2, 3, 4, 5]);
+        assert_eq!(faults.iter().map(|problem| problem.line).collect::<Vec<_>>(), [2, 3, 4, 5, 6]);
     }
 }

@@ -187,7 +187,7 @@ pub fn deploy(step: &Step, place: &Place, scope: &Scope<'_>) -> Option<Action> {
 pub fn stage_skipped(draft: &Draft, scope: &Scope<'_>) -> Option<String> {
     let (place, text) = (draft.place.at("when"), draft.when.as_ref()?);
     let condition = scope.read(&place, |names| Condition::parse(text, names))?;
-    if condition.expressions().iter().any(|expression| expression.outputs().next().is_some()) {
+    if condition.reads_outputs() {
         scope.fault(&place, "a stage's `when` cannot read outputs", "put the condition on its steps");
         return None;
     }

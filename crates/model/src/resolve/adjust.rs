@@ -99,9 +99,7 @@ impl StageSpec {
             Action::Plan(PlanSpec { origin: Origin::Inputs(inputs), .. }) if !step.on_failure => {
                 inputs.apply = Access::default();
                 // No script or approval runs, so their outputs will not be there.
-                step.when.take_if(|when| {
-                    when.expressions().iter().any(|expression| expression.outputs().next().is_some())
-                });
+                step.when.take_if(|when| when.reads_outputs());
                 true
             }
             _ => false,

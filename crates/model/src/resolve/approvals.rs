@@ -4,7 +4,7 @@ use super::{scope::Scope, variables::Variables};
 use crate::{
     Time,
     expression::Known,
-    gate::{self, Gate},
+    gate::Gate,
     ids::is_name,
     pipeline::Step,
     spec::ApprovalSpec,
@@ -17,12 +17,8 @@ const EVERYONE: [&str; 3] =
     ["account._account_all_users", "org._organization_all_users", "_project_all_users"];
 
 pub fn check_gate(gate: &Gate, place: &Place, scope: &Scope<'_>) {
-    if !gate::MINIMUMS.contains(&gate.minimum) {
-        scope.fault(
-            &place.at("minimum"),
-            "`minimum` must be from 1 to 20",
-            "for no approval, leave the approval out",
-        );
+    if let Err(message) = gate.check() {
+        scope.fault(&place.at("minimum"), message, "for no approval, leave the approval out");
     }
 }
 

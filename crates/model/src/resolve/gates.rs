@@ -2,7 +2,7 @@
 
 use crate::{
     ProvisionerId, StepId,
-    expression::{Condition, Known},
+    expression::Known,
     gate::{self, Gate},
     spec::{Action, ApprovalSpec, Kind, RunSpec, StageSpec, StepSpec},
 };
@@ -17,9 +17,7 @@ impl ApprovalSpec {
 impl StepSpec {
     /// Its approval, if it is one that an ordinary run may have to pass.
     fn ordinary_approval(&self) -> Option<&ApprovalSpec> {
-        let reads_outputs =
-            |when: &&Condition| when.expressions().iter().any(|part| part.outputs().next().is_some());
-        let settled = self.when.as_ref().filter(|when| !reads_outputs(when));
+        let settled = self.when.as_ref().filter(|when| !when.reads_outputs());
         let never_runs = settled.is_some_and(|when| when.holds(&Known::new()) == Ok(false));
         match &self.action {
             Action::Approval(approval) if !self.on_failure && !self.undoes && !never_runs => Some(approval),
@@ -124,14 +122,17 @@ impl StageSpec {
     /// Puts an approval before each script whose role has gates.
     pub fn gate_scripts(&mut self, gates_of_role: &dyn Fn(&str) -> Vec<Gate>) {
         for index in (0..self.steps.len()).rev() {
-            let step = self.steps[index].clone();
+            let step = &self.steps[index];
             let Action::Script(script) = &step.action else { continue };
             let Some(role) = &script.role else { continue };
             let gates = gates_of_role(role);
             if !gates.is_empty() {
                 let message = format!("Run the script `{}` as {role}?\n{}", step.id, script.text);
+                let script = Some(step.id.clone());
+                let approval = ApprovalSpec { script, ..ApprovalSpec::new(message, Vec::new(), gates) };
                 // Under the script's own condition, so that both run or neither does.
-                self.ask_before(index, ApprovalSpec::new(message, Vec::new(), gates)).when = step.when;
+                let when = step.when.clone();
+                self.ask_before(index, approval).when = when;
             }
         }
     }

@@ -7,7 +7,7 @@ use crate::{
     Code, Failure, Span, Time,
     expression::Known,
     run::Run,
-    spec::{Action, Kind, Origin, PlanSpec, StageSpec, StepSpec},
+    spec::{Action, Origin, PlanSpec, StageSpec, StepSpec},
 };
 
 /// What the decision rests on, besides the stage.
@@ -131,7 +131,7 @@ impl Stage {
     }
 
     fn begin(&mut self, index: usize, spec: &StepSpec, situation: &Situation<'_>) {
-        if !self.reaches(spec, situation.run) {
+        if !self.reaches(spec, situation) {
             return self.steps[index].skip();
         }
         let verdict = self.excuse(spec, situation);
@@ -151,17 +151,21 @@ impl Stage {
     }
 
     /// Whether the stage gets as far as this step.
-    fn reaches(&self, spec: &StepSpec, run: &Run) -> bool {
+    fn reaches(&self, spec: &StepSpec, situation: &Situation<'_>) -> bool {
         if self.status != StageStatus::Running || self.stopped {
             return false;
         }
         let Some(failure) = &self.failure else { return !spec.on_failure };
-        let declined =
-            matches!(failure.code, Code::Rejected | Code::ApprovalExpired) && !run.has_applied(None);
+        let declined = matches!(failure.code, Code::Rejected | Code::ApprovalExpired)
+            && !situation.run.has_applied(None);
         // A notification that fails must not keep a rollback from running.
-        let blocked = self.steps.iter().any(|step| {
-            step.on_failure && step.error.is_some() && !matches!(step.kind, Kind::Script | Kind::Deploy)
-        });
+        let stands_in_the_way = |failed: &StepSpec| match &failed.action {
+            Action::Script(_) | Action::Deploy { .. } => false,
+            Action::Approval(approval) => approval.script.as_ref().is_none_or(|script| *script == spec.id),
+            _ => true,
+        };
+        let blocked = (self.steps.iter().zip(&situation.spec.steps))
+            .any(|(step, written)| step.on_failure && step.error.is_some() && stands_in_the_way(written));
         spec.on_failure && !declined && !blocked
     }
 
