@@ -15,10 +15,8 @@ use aws_sigv4::{
     http_request::{SignableBody, SignableRequest, SigningSettings, sign},
     sign::v4,
 };
-use plangate_model::{
-    Code, Digest, Failure, RunId, Secret,
-    api::{ErrorBody, Link, Page, RunView, UploadKind, UploadRequest, UploadView},
-};
+use plangate_api::{ErrorBody, Link, Page, RunView, UploadKind, UploadRequest, UploadView};
+use plangate_base::{Code, Digest, Failure, RunId, Secret};
 use reqwest::{Method, RequestBuilder, Response, StatusCode, Url};
 use serde::{Serialize, de::DeserializeOwned};
 use tokio::sync::Mutex;

@@ -7,15 +7,11 @@ use std::{
 };
 
 use anyhow::Result;
-use plangate_model::{
-    Code, Failure, RunId, StageId, StepId,
-    api::{ApprovalView, Decide, LogView, PlanView, RunView, StepView, SummaryPage},
-    job::Shortage,
-    run::Status,
-    spec::Kind,
-    stage::StepStatus,
-    summary::Summary,
-};
+use plangate_api::{ApprovalView, Decide, LogView, PlanView, RunView, StepView, SummaryPage};
+use plangate_base::{Code, Failure, RunId, StageId, StepId};
+use plangate_plan::summary::Summary;
+use plangate_run::{job::Shortage, stage::StepStatus, status::Status};
+use plangate_spec::Kind;
 use reqwest::Method;
 use tokio::sync::mpsc;
 

@@ -8,7 +8,7 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use plangate_model::{Code, Failure, identity::fits};
+use plangate_base::{Code, Failure, pattern::fits};
 use plangate_runner::configuration::{Dialect, Module, normalize};
 use plangate_seal::{
     archive::{self, Style},

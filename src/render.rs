@@ -1,15 +1,16 @@
 //! Runs, plans and lists as text. All of it reads the same without colour.
 
 use console::{Color, Style, measure_text_width, style};
-use plangate_model::{
-    Failure,
-    api::{ApprovalView, PlanView, RunLine, RunView, StepView, UnrecordedView},
-    intent::Intent,
+use plangate_api::{
+    ApprovalView, PlanView, RunLine, RunView, StepView, UnrecordedView,
     review::{self, Block, Detail, Verb},
-    rollback::Creation,
-    stage::StepStatus,
+};
+use plangate_base::Failure;
+use plangate_plan::{
+    changes::Creation,
     summary::{Effect, Mark},
 };
+use plangate_run::{intent::Intent, stage::StepStatus};
 
 use crate::terminal::plain;
 

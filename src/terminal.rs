@@ -4,12 +4,9 @@ use std::io::{self, IsTerminal, Write};
 
 use anyhow::Result;
 use console::style;
-use plangate_model::{
-    Code, Failure,
-    api::{ErrorBody, RunLine},
-    drift::DriftStatus,
-    run::Status,
-};
+use plangate_api::{ErrorBody, RunLine};
+use plangate_base::{Code, Failure};
+use plangate_run::{drift::DriftStatus, status::Status};
 use serde::Serialize;
 
 #[derive(Clone, Copy, PartialEq)]

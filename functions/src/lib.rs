@@ -1,53 +1,26 @@
-//! The Lambda handlers. Each reads as: load, decide in `model`, store, answer.
+//! The Lambda functions. Handlers use connectors and services, and connectors use services.
 
-pub mod api;
-mod apply;
-mod approval;
-mod broker;
-mod builds;
 mod connectors;
-mod control;
-mod courier;
-mod credentials;
-mod decide;
-mod deploy;
-mod doctor;
-mod drift;
-mod executions;
-mod finish;
-mod hook;
-mod launch;
-mod lock;
-mod metrics;
-mod next;
-mod opa;
-mod outputs;
-pub mod page;
-mod plan;
-mod policy;
-mod project;
-mod publish;
-mod references;
-mod rollback;
-mod runner;
-mod script;
-mod selftest;
-mod settings;
-mod stages;
-mod state;
-mod stopping;
-mod tick;
-mod tools;
+mod handlers;
+mod services;
+
+pub use self::handlers::api::openapi;
 
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail};
 use aws_config::{retry::RetryConfig, timeout::TimeoutConfig};
 use lambda_runtime::{Diagnostic, LambdaEvent, service_fn};
-use plangate_runner::now;
 use serde::{Serialize, de::DeserializeOwned};
 
-use self::{control::Control, settings::variable};
+use self::{
+    handlers::{
+        api::{self},
+        apply, approval, broker, decide, deploy, dispatcher, finish, hook, lock, next, plan, policy, publish,
+        rollback, runner, script, selftest, state, tick,
+    },
+    services::{control::Control, settings::variable},
+};
 
 /// The SDK's configuration, for functions and for runners anywhere.
 pub async fn aws() -> aws_config::SdkConfig {
@@ -68,7 +41,9 @@ pub async fn serve(handler: &str) -> Result<()> {
         let (issuer, client): (String, String) =
             (variable("PLANGATE_REVIEW_ISSUER")?, variable("PLANGATE_REVIEW_CLIENT")?);
         let settings = serde_json::json!({"api": "people", "issuer": issuer, "client": client});
-        return lambda_http::run(page::router("/review", &settings)).await.map_err(|error| anyhow!(error));
+        return lambda_http::run(plangate_page::router("/review", &settings))
+            .await
+            .map_err(|error| anyhow!(error));
     }
     let control: &'static Control = Box::leak(Box::new(Control::new(&config, handler)?));
     match handler {
@@ -86,7 +61,7 @@ pub async fn serve(handler: &str) -> Result<()> {
         "decide" => each(|input, _| decide::handle(control, input)).await,
         "publish" => each(|task, _| publish::handle(control, task)).await,
         "finish" => each(|event, _| finish::handle(control, event)).await,
-        "courier" => each(|_: serde::de::IgnoredAny, _| courier::handle(control)).await,
+        "courier" => each(|_: serde::de::IgnoredAny, _| dispatcher::handle(control)).await,
         "hook" => lambda_http::run(hook::router(control)).await.map_err(|error| anyhow!(error)),
         "broker" => each(|event, _| broker::handle(control, event)).await,
         "selftest" => each(|request, _| selftest::handle(control, request)).await,

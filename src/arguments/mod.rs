@@ -3,10 +3,11 @@
 mod options;
 
 pub use self::options::*;
+
 use std::path::PathBuf;
 
 use clap::{Parser, Subcommand};
-use plangate_model::{PipelineName, ProvisionerId, RunId};
+use plangate_base::{PipelineName, ProvisionerId, RunId};
 
 /// Plan, approve and apply OpenTofu or Terraform in your own AWS account.
 #[derive(Parser)]

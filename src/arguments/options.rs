@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
-use plangate_model::{
-    Digest, PipelineName, ProvisionerId, RunId, StageId, Workspace, export::Export, run::Status,
-};
+use plangate_base::{Digest, PipelineName, ProvisionerId, RunId, StageId, Workspace};
+use plangate_run::status::Status;
+use plangate_spec::export::Export;
 
 #[derive(Subcommand)]
 pub enum Local {

@@ -1,10 +1,8 @@
 //! `doctor`.
 
 use anyhow::Result;
-use plangate_model::{
-    Failure,
-    api::{Diagnosis, Health},
-};
+use plangate_api::{Diagnosis, Health};
+use plangate_base::Failure;
 
 use crate::{
     client::Client,

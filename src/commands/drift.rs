@@ -1,11 +1,9 @@
 //! `drift`.
 
 use anyhow::Result;
-use plangate_model::{
-    api::{ProvisionerView, RemedyRequest},
-    drift::Remedy,
-    text::list,
-};
+use plangate_api::{ProvisionerView, RemedyRequest};
+use plangate_base::text::list;
+use plangate_spec::drift::Remedy;
 use serde_json::json;
 
 use super::{Session, start::start};

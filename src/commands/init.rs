@@ -8,7 +8,7 @@ use std::{
 };
 
 use anyhow::Result;
-use plangate_model::{Code, Failure, ids::is_name};
+use plangate_base::{Code, Failure, ids::is_name};
 use plangate_runner::configuration::{Dialect, Module, normalize, read_text};
 use serde_json::json;
 use walkdir::WalkDir;

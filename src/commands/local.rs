@@ -1,7 +1,7 @@
 //! `local` and `demo`.
 
 use anyhow::Result;
-use plangate_model::api::StartRun;
+use plangate_api::StartRun;
 use serde_json::json;
 
 use super::{Session, pipelines, provisioners::read_outputs, start::follow, toolchain};

@@ -19,7 +19,7 @@ mod toolchain;
 mod ui;
 
 use anyhow::Result;
-use plangate_model::api::RollbackRequest;
+use plangate_api::RollbackRequest;
 use serde_json::json;
 
 use crate::{
@@ -58,11 +58,9 @@ pub async fn dispatch(arguments: Arguments, terminal: Terminal) -> Result<Exit> 
         Command::Completions { shell } => describe::completions(shell),
         Command::Reference => describe::reference(),
         Command::Schema => {
-            terminal::write_json(&plangate_model::pipeline::schema()).map(|()| Exit::Succeeded)
+            terminal::write_json(&plangate_pipeline::syntax::schema()).map(|()| Exit::Succeeded)
         }
-        Command::Openapi => {
-            terminal::write_json(&plangate_functions::api::openapi()).map(|()| Exit::Succeeded)
-        }
+        Command::Openapi => terminal::write_json(&plangate_functions::openapi()).map(|()| Exit::Succeeded),
         Command::Remote(command) => {
             remote(
                 &Session { client: Client::discover(arguments.stack.as_deref()).await?, terminal },

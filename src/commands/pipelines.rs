@@ -8,10 +8,10 @@ use std::{
 };
 
 use anyhow::Result;
-use plangate_model::{
-    Code, Failure, PipelineName,
-    api::{PipelineView, UploadKind},
-    pipeline::{Definition, Pipeline, Provisioner, Upload},
+use plangate_api::{PipelineView, UploadKind};
+use plangate_base::{Code, Failure, PipelineName};
+use plangate_pipeline::{
+    syntax::{Definition, Pipeline, Provisioner, Upload},
     yaml::{self, Problem},
 };
 use reqwest::Method;
@@ -69,7 +69,7 @@ fn tell(file: &Path, notes: &[Problem]) {
 
 fn check(file: &Path) -> Result<(String, Pipeline, Vec<Problem>), Failure> {
     let text = read_yaml(file)?;
-    let (checked, notes) = plangate_harness::check(&text, &|path| beside(file, path).is_dir())
+    let (checked, notes) = plangate_pipeline::harness::check(&text, &|path| beside(file, path).is_dir())
         .map_err(|problems| invalid(file, problems))?;
     tell(file, &notes);
     Ok((text, checked.pipeline, notes))
@@ -81,7 +81,7 @@ fn listed(notes: &[Problem]) -> Vec<Value> {
 
 pub fn convert(terminal: Terminal, file: &Path) -> Result<Exit> {
     let (text, _, notes) = check(file)?;
-    let converted = plangate_harness::convert(&text).map_err(|problems| invalid(file, problems))?;
+    let converted = plangate_pipeline::harness::convert(&text).map_err(|problems| invalid(file, problems))?;
     terminal.print(&json!({"pipeline": converted, "notes": listed(&notes)}), |_| converted.clone())
 }
 

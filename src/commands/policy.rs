@@ -3,11 +3,11 @@
 use std::{env, fs, path::Path};
 
 use anyhow::Result;
-use plangate_model::{
-    Code, Failure,
+use plangate_api::review;
+use plangate_base::{Code, Failure};
+use plangate_pipeline::project::Configuration;
+use plangate_plan::{
     checks::{self, Checks},
-    project::Configuration,
-    review,
     summary::PlanJson,
 };
 use plangate_policy::{Opa, Policies};

@@ -2,7 +2,7 @@
 
 use std::{fs, path::Path};
 
-use plangate_model::{Code, Failure};
+use plangate_base::{Code, Failure};
 use plangate_policy::Files;
 use walkdir::WalkDir;
 

@@ -1,5 +1,6 @@
 //! `configure`, `secret set` and `audit`.
 
+use plangate_base::Secret;
 use std::{
     fs,
     io::{self, IsTerminal},
@@ -7,12 +8,10 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use plangate_model::{
-    Code, Failure, Secret,
-    api::{SecretRequest, SecretView},
-    audit::AuditEntry,
-    project::{Configuration, InForce, Project},
-};
+use plangate_api::{SecretRequest, SecretView};
+use plangate_base::{Code, Failure};
+use plangate_pipeline::project::{Configuration, InForce, Project};
+use plangate_run::audit::AuditEntry;
 use reqwest::Method;
 
 use super::{

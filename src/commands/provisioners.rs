@@ -1,11 +1,8 @@
 //! `locks`, `outputs` and `revisions`.
 
 use anyhow::Result;
-use plangate_model::{
-    ProvisionerId,
-    api::{LockEntry, LockView, OutputsView, RevisionView},
-    text::list,
-};
+use plangate_api::{LockEntry, LockView, OutputsView, RevisionView};
+use plangate_base::{ProvisionerId, text::list};
 use serde_json::{Map, Value};
 
 use super::Session;

@@ -1,18 +1,20 @@
 //! `runner`, and `job`, the process in which a pool or CodeBuild does one job.
 
+use plangate_base::Secret;
 use std::{env, time::Duration};
 
 use anyhow::{Context, Result};
 use aws_config::SdkConfig;
 use aws_credential_types::provider::ProvideCredentials;
-use plangate_model::{
-    Code, Failure, Secret, Span, Time,
-    broker::{Credentials, Poll, Protocol},
-};
+use plangate_base::{Code, Failure, Span, Time};
 use plangate_runner::{
     now,
     pool::{self, Member},
     strays,
+};
+use plangate_spec::{
+    credentials::Credentials,
+    protocol::{Poll, Protocol},
 };
 use tokio::{
     process::Command,

@@ -1,13 +1,9 @@
 //! `show`, `logs`, `runs`, `approve`, `reject` and `cancel`.
 
 use anyhow::Result;
-use plangate_model::{
-    Code, Failure, RunId,
-    api::{self, PlanView, RunLine, RunView, StepView},
-    export::Export,
-    review,
-    text::list as names,
-};
+use plangate_api::{PlanView, RunLine, RunView, StepView, review};
+use plangate_base::{Code, Failure, RunId, text::list as names};
+use plangate_spec::export::Export;
 use reqwest::Method;
 use serde_json::json;
 
@@ -59,8 +55,9 @@ pub async fn show(Session { client, terminal }: &Session, options: Show) -> Resu
         plan.summary = Some(read_summary(client, id, plan).await?);
     }
     match options.format {
-        Some(Format::Html) => terminal::write(plangate_functions::page::document(&json!({"run": run})))
-            .map(|()| Exit::Succeeded),
+        Some(Format::Html) => {
+            terminal::write(plangate_page::document(&json!({"run": run}))).map(|()| Exit::Succeeded)
+        }
         Some(Format::Markdown) => terminal.print(&run, |run| plain(&review::markdown(run, None, usize::MAX))),
         None => terminal.print(&run, render::run),
     }
@@ -108,7 +105,7 @@ pub async fn list(session: &Session, options: Runs) -> Result<Exit> {
 }
 
 pub async fn decide(session: &Session, options: Decide, verdict: &str) -> Result<Exit> {
-    let request = api::Decide {
+    let request = plangate_api::Decide {
         step: options.step,
         digest: options.digest,
         comment: options.comment,
@@ -127,7 +124,7 @@ pub async fn decide(session: &Session, options: Decide, verdict: &str) -> Result
 
 /// For `cancel` and `unlock`.
 pub async fn stop(session: &Session, path: &str, comment: Option<String>) -> Result<Exit> {
-    let run: RunView = session.client.send(Method::POST, path, &api::Remark { comment }).await?;
+    let run: RunView = session.client.send(Method::POST, path, &plangate_api::Remark { comment }).await?;
     session.terminal.print(&run, |run| {
         format!("Stopping; `plangate wait {}` returns once its locks are free", run.line.id)
     })

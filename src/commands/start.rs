@@ -3,12 +3,10 @@
 use std::{collections::BTreeMap, path::Path};
 
 use anyhow::Result;
-use plangate_model::{
-    PipelineName, RunId,
-    api::{AdoptRequest, RunView, StartRun},
-    drift::DriftStatus,
-    intent::Options,
-};
+use plangate_api::{AdoptRequest, RunView, StartRun};
+use plangate_base::{PipelineName, RunId};
+use plangate_run::drift::DriftStatus;
+use plangate_spec::adjust::Options;
 use serde::Serialize;
 use serde_json::Value;
 

@@ -6,11 +6,9 @@ use std::{
 };
 
 use anyhow::Result;
-use plangate_model::{
-    Code, Digest, Failure, ProvisionerId,
-    api::{Link, PushRequest, RestoreRequest, StateVersion, UploadKind},
-    state::StateFile,
-};
+use plangate_api::{Link, PushRequest, RestoreRequest, StateVersion, UploadKind};
+use plangate_base::{Code, Digest, Failure, ProvisionerId};
+use plangate_plan::state::StateFile;
 
 use super::{Session, start::start};
 use crate::{

@@ -7,8 +7,10 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use plangate_model::{Code, Digest, Failure, api::UploadKind, text::list, toolchain::Toolchain};
+use plangate_api::UploadKind;
+use plangate_base::{Code, Digest, Failure, text::list};
 use plangate_seal::archive::{self, Style};
+use plangate_spec::toolchain::Toolchain;
 use reqwest::Method;
 use walkdir::WalkDir;
 

@@ -13,7 +13,7 @@ use axum::{
     http::{HeaderMap, Method, StatusCode},
     routing::any,
 };
-use plangate_model::{Code, Failure, ids::is_name, signature};
+use plangate_base::{Code, Failure, ids::is_name, signature};
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
 
@@ -89,6 +89,6 @@ pub async fn serve(Session { client, terminal }: Session, port: u16) -> Result<E
         .with_state(Arc::new(Relay { client, authorization: format!("Bearer {key}") }));
     terminal.print(&json!({"url": url}), |_| url.clone())?;
     progress("Open it in a browser on this machine. Whoever has the address acts as you, until Ctrl-C.");
-    axum::serve(listener, plangate_functions::page::router("/", &json!({"api": "api"})).merge(api)).await?;
+    axum::serve(listener, plangate_page::router("/", &json!({"api": "api"})).merge(api)).await?;
     Ok(Exit::Succeeded)
 }

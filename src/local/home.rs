@@ -10,7 +10,7 @@ use std::{
 
 use anyhow::{Context, Result};
 use include_dir::{Dir, DirEntry, include_dir};
-use plangate_model::{Code, Digest, Failure};
+use plangate_base::{Code, Digest, Failure};
 
 use crate::terminal::progress;
 

@@ -10,12 +10,12 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use plangate_model::{Code, Failure};
+use plangate_base::{Code, Failure};
 use serde::{Deserialize, de::DeserializeOwned};
 
-pub use self::home::Home;
 use crate::arguments::Up;
 
+pub use self::home::Home;
 /// What a shell needs to reach the local stack.
 pub type Exports = BTreeMap<String, String>;
 

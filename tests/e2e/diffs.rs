@@ -2,7 +2,8 @@
 
 use std::{collections::BTreeSet, process::Command};
 
-use plangate_model::{review, summary::PlanJson};
+use plangate_api::review;
+use plangate_plan::summary::PlanJson;
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 use serde_json::{Value, json};
 

@@ -18,7 +18,7 @@ fn cluster(case: &Case) -> Server {
     stack().set_secret("kubeconfig", &case.read("kubeconfig"));
 
     let mut project: Value =
-        plangate_model::yaml::read(include_str!("../../examples/harness/project.yaml")).unwrap();
+        plangate_pipeline::yaml::read(include_str!("../../examples/harness/project.yaml")).unwrap();
     let kubectl = hosts().put("public/kubectl", fs::read(kubectl()).unwrap());
     project["connectors"]["github"]["url"] = case.fill("file://@DIR@").into();
     project["tools"]["kubectl"] = json!({"url": hosts().url("public/kubectl"), "sha256": checksum(&kubectl)});

@@ -34,9 +34,9 @@ fn is_preview(run: &Value) -> bool {
 
 fn opened_updated_merged_and_applied(host: &'static str) {
     let case = Case::with(host, &TRIGGERED.replace(", allow_starter: false", ""), "");
-    let forge = Forge::start(&case, host);
+    let git_host = GitHost::start(&case, host);
     let old = "output \"size\" { value = 0 }\nresource \"terraform_data\" \"old\" {}";
-    forge.commit(&[
+    git_host.commit(&[
         ("net/main.tf", ROOT),
         ("modules/part/main.tf", old),
         ("other/main.tf", "output \"one\" { value = 1 }"),
@@ -46,23 +46,23 @@ fn opened_updated_merged_and_applied(host: &'static str) {
     case.json(&["register", "pipeline.yaml"]).exits(0);
 
     // The one file that matters is on a later page, and the host begins with a rate limit and a fault.
-    forge.git(&["switch", "--create", "team/bigger"]);
+    git_host.git(&["switch", "--create", "team/bigger"]);
     (0..120).for_each(|index| case.write(&format!("forge/acme/infra/a/{index}"), "text"));
-    let first = forge.commit(&[("modules/part/main.tf", &part("medium"))]);
-    forge.pull_request(7, json!({"branch": "team/bigger", "errors": [403, 502]}));
-    assert_eq!(forge.deliver("push", json!({}), "a guess").0, 403);
-    assert_eq!([forge.announce(7, &first), forge.announce(7, &first)], ["queued", "duplicate"]);
-    let [comment] = &forge.comments_once(7, &first, &["success"])[..] else { panic!("not one comment") };
+    let first = git_host.commit(&[("modules/part/main.tf", &part("medium"))]);
+    git_host.pull_request(7, json!({"branch": "team/bigger", "errors": [403, 502]}));
+    assert_eq!(git_host.deliver("push", json!({}), "a guess").0, 403);
+    assert_eq!([git_host.announce(7, &first), git_host.announce(7, &first)], ["queued", "duplicate"]);
+    let [comment] = &git_host.comments_once(7, &first, &["success"])[..] else { panic!("not one comment") };
     assert!(
         comment.find("- delete  module.part.terraform_data.old").unwrap() < comment.find("+ create").unwrap()
     );
     assert!(!comment.contains("never-shown") && !comment.contains("-other"), "{comment}");
 
     // A webhook for the older commit comes last, and changes nothing.
-    let second = forge.commit(&[("modules/part/main.tf", &part("large"))]);
-    forge.announce(7, &second);
-    forge.announce(7, "late");
-    let [comment] = &forge.comments_once(7, &second, &["success"])[..] else { panic!("not one comment") };
+    let second = git_host.commit(&[("modules/part/main.tf", &part("large"))]);
+    git_host.announce(7, &second);
+    git_host.announce(7, "late");
+    let [comment] = &git_host.comments_once(7, &second, &["success"])[..] else { panic!("not one comment") };
     assert!(
         comment.contains(&second) && comment.contains("large") && !comment.contains("medium"),
         "{comment}"
@@ -70,8 +70,8 @@ fn opened_updated_merged_and_applied(host: &'static str) {
     assert_eq!(case.runs_of("@ID@").iter().filter(|run| is_preview(run)).count(), 2);
 
     let reviews = json!([{"user": "reviewer", "commit": second}, {"user": "early", "commit": first}, {"user": "passer-by", "permission": "read"}]);
-    forge.pull_request(7, json!({"reviews": reviews}));
-    let merged = forge.merge(7, "team/bigger");
+    git_host.pull_request(7, json!({"reviews": reviews}));
+    let merged = git_host.merge(7, "team/bigger");
     let run = case.await_run("@ID@", |run| run["intent"]["cause"]["commit"] == merged).ends("succeeded");
     assert_eq!(run.view["plans"][0]["previewed"], json!({"pull_request": 7, "same": true}));
     assert_eq!(column(&run.view["approvals"][0]["decisions"], "by"), [format!("{host}:reviewer")]);
@@ -92,18 +92,22 @@ fn a_gitlab_merge_request_is_previewed_updated_merged_and_applied() {
 #[test]
 fn reviews_do_not_count_for_a_plan_that_differs_from_its_preview() {
     let case = Case::with("differs", TRIGGERED, "");
-    let forge = Forge::start(&case, "github");
-    forge.commit(&[("net/main.tf", ROOT), ("modules/part/main.tf", &part("small")), ("other/main.tf", "")]);
+    let git_host = GitHost::start(&case, "github");
+    git_host.commit(&[
+        ("net/main.tf", ROOT),
+        ("modules/part/main.tf", &part("small")),
+        ("other/main.tf", ""),
+    ]);
     case.json(&["register", "pipeline.yaml"]).exits(0);
-    forge.git(&["switch", "--create", "change"]);
-    let head = forge.commit(&[("modules/part/main.tf", &part("large"))]);
-    forge.pull_request(1, json!({"branch": "change", "reviews": [{"user": "reviewer"}]}));
-    forge.announce(1, &head);
-    forge.comments_once(1, &head, &["success"]);
+    git_host.git(&["switch", "--create", "change"]);
+    let head = git_host.commit(&[("modules/part/main.tf", &part("large"))]);
+    git_host.pull_request(1, json!({"branch": "change", "reviews": [{"user": "reviewer"}]}));
+    git_host.announce(1, &head);
+    git_host.comments_once(1, &head, &["success"]);
 
-    forge.git(&["switch", "main"]);
-    forge.commit(&[("net/more.tf", "resource \"terraform_data\" \"unseen\" {}")]);
-    forge.merge(1, "change");
+    git_host.git(&["switch", "main"]);
+    git_host.commit(&[("net/more.tf", "resource \"terraform_data\" \"unseen\" {}")]);
+    git_host.merge(1, "change");
     let run = case.await_run("@ID@", |run| !is_preview(run)).reaches("awaiting_approval");
     assert_eq!(run.view["approvals"][0]["decisions"], json!([]));
     assert_has(case.plangate(&["show", &run.id]).stdout, "DIFFER from those previewed in pull request 1");
@@ -116,26 +120,26 @@ fn a_fork_is_planned_only_if_allowed_and_a_long_plan_fits_the_comment() {
         let pipeline = applying("source: {git: infra, connector: @ID@, branch: main}")
             + "triggers: {pull_request: preview}\n";
         let case = Case::with("fork", &pipeline, "");
-        let forge = Forge::start(&case, host);
-        forge.commit(&[("main.tf", "")]);
+        let git_host = GitHost::start(&case, host);
+        git_host.commit(&[("main.tf", "")]);
         case.json(&["register", "pipeline.yaml"]).exits(0);
-        forge.git(&["switch", "--create", "theirs"]);
+        git_host.git(&["switch", "--create", "theirs"]);
         let many = format!("resource \"terraform_data\" \"{}\" {{ count = 300 }}", "long".repeat(60));
-        let theirs = forge.commit(&[("main.tf", &many)]);
-        forge.pull_request(1, json!({"branch": "theirs", "fork": true}));
-        forge.announce(1, &theirs);
+        let theirs = git_host.commit(&[("main.tf", &many)]);
+        git_host.pull_request(1, json!({"branch": "theirs", "fork": true}));
+        git_host.announce(1, &theirs);
 
-        forge.git(&["switch", "--create", "ours"]);
-        let broken = forge.commit(&[("main.tf", "resource {")]);
-        forge.pull_request(2, json!({"branch": "ours"}));
-        forge.announce(2, &broken);
-        assert_has(&forge.comments_once(2, &broken, &["failure", "failed"])[0], "main.tf line 1");
+        git_host.git(&["switch", "--create", "ours"]);
+        let broken = git_host.commit(&[("main.tf", "resource {")]);
+        git_host.pull_request(2, json!({"branch": "ours"}));
+        git_host.announce(2, &broken);
+        assert_has(&git_host.comments_once(2, &broken, &["failure", "failed"])[0], "main.tf line 1");
         assert_eq!(case.runs_of("@ID@").len(), 1);
 
         case.write("pipeline.yaml", &pipeline.replace("preview}", "preview, forks: true}"));
         case.json(&["register", "pipeline.yaml"]).exits(0);
-        forge.announce(1, "again");
-        let comment = &forge.comments_once(1, &theirs, &["success"])[0];
+        git_host.announce(1, "again");
+        let comment = &git_host.comments_once(1, &theirs, &["success"])[0];
         assert_has(comment, "300 to create");
         assert_eq!(comment.contains("more lines do not fit here"), host == "github");
         assert_eq!(

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, fs, path::Path, process::Command};
 
-use plangate_model::{project::Project, yaml};
+use plangate_pipeline::{project::Project, yaml};
 use serde_json::{Value, json};
 
 use crate::support::*;

@@ -85,5 +85,5 @@ fn a_plan_of_fifty_megabytes_is_applied() {
     assert!(stack().object(&plan_object(&run)).len() > 50 << 20);
     assert_eq!(items(&run.show()["plans"][0]["summary"]["resources"]).len(), 50);
     run.approve().reaches("succeeded");
-    assert_eq!(case.outputs()["last"], plangate_model::Digest::of(part).hex());
+    assert_eq!(case.outputs()["last"], plangate_base::Digest::of(part).hex());
 }

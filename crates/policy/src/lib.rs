@@ -8,10 +8,12 @@ mod results;
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use plangate_model::{Code, Failure, checks::Finding};
+use plangate_base::{Code, Failure};
+use plangate_plan::checks::Finding;
 use serde_json::{Value, value::RawValue};
 
 use self::{bundle::Bundle, results::Results};
+
 pub use self::{bundle::is_data, opa::Opa};
 
 /// The texts of files, by path.

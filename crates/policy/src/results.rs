@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result, bail, ensure};
-use plangate_model::{
+use plangate_expression::as_text;
+use plangate_plan::{
     checks::{Finding, Level},
-    expression::as_text,
     gate::Gate,
 };
 use serde::Deserialize;

@@ -2,50 +2,24 @@
 
 use std::fs;
 
-use anyhow::{Context, Result};
-use plangate_model::{
-    Code,
-    job::{Artefact, PlanOrder},
-    layout,
-    state::StateFile,
-};
+use anyhow::Result;
+use plangate_base::Code;
+use plangate_plan::state::StateFile;
+use plangate_spec::report::Artefact;
 
 use crate::{
-    bundle::{self, Manifest},
-    configuration::Module,
-    engine::{ERRORED_STATE, Ending, Engine, stale_plan},
+    engine::{ERRORED_STATE, Ending, stale_plan},
     job::Job,
-    prepare::read_state,
-    providers::Downloads,
     recover::{self, Start},
     remote::RemoteRun,
-    toolchain, values,
+    unseal::{Unsealed, unseal},
 };
 
 const HINT: &str = "a failed apply is never repeated: mend the cause, and `plangate retry` makes a new plan";
 
-pub struct Unsealed {
-    pub order: PlanOrder,
-    pub engine: Engine,
-    pub manifest: Manifest,
-}
-
-impl Unsealed {
-    /// A backend of the user's own keeps no versions for us, so its state is copied as it is at this `moment`.
-    pub async fn read_state(&self, job: &Job, moment: &str) -> Result<StateFile> {
-        let bytes = read_state(job, &self.engine, &self.order, self.manifest.managed_state).await?;
-        let state = StateFile::parse(&bytes)?;
-        job.log.hide(state.sensitive());
-        if !self.manifest.managed_state && state.serial > 0 {
-            job.objects.put(&layout::snapshot(&self.order.provisioner, job.step(), moment), bytes).await?;
-        }
-        Ok(state)
-    }
-}
-
 pub async fn run(job: &mut Job) -> Result<()> {
     let unsealed = unseal(job).await?;
-    let Unsealed { order, engine, manifest } = &unsealed;
+    let Unsealed { job_spec, engine, manifest } = &unsealed;
     if unsealed.read_state(job, "before").await?.fingerprint() != manifest.state {
         return Err(stale_plan().into());
     }
@@ -55,10 +29,10 @@ pub async fn run(job: &mut Job) -> Result<()> {
     job.save(Artefact::Start, &start).await?;
     job.supervisor.check()?;
 
-    (job.report.applied, job.report.unsettled) = (true, true);
-    let mut ending = engine.apply(order.inputs.lock_timeout, manifest.makes_secrets).await?;
+    (job.report.applied, job.report.state_incomplete) = (true, true);
+    let mut ending = engine.apply(job_spec.inputs.lock_timeout, manifest.makes_secrets).await?;
     if let Some(refusal) = ending.refusal() {
-        (job.report.applied, job.report.unsettled) = (false, false);
+        (job.report.applied, job.report.state_incomplete) = (false, false);
         ending.transcript.release();
         return Err(refusal.into());
     }
@@ -69,11 +43,11 @@ pub async fn run(job: &mut Job) -> Result<()> {
     let after = tidy(job, &unsealed, &start, &mut ending).await;
     if ending.exit.succeeded() {
         job.save(Artefact::Outputs, &manifest.outputs(after?, &job.log.sensitive())).await?;
-        job.report.unsettled = false;
+        job.report.state_incomplete = false;
         return Ok(());
     }
     // An engine that was killed may have made more than it saved.
-    job.report.unsettled = after.is_err() || ending.exit.code.is_none();
+    job.report.state_incomplete = after.is_err() || ending.exit.code.is_none();
     match after {
         Ok(state) => job.save(Artefact::Inventory, &state.inventory()).await?,
         Err(error) => job.log.line(&format!("{error:#}")),
@@ -90,43 +64,4 @@ async fn tidy(job: &Job, unsealed: &Unsealed, start: &Start, ending: &mut Ending
     let state = unsealed.read_state(job, "after").await?;
     ending.transcript.release();
     Ok(state)
-}
-
-/// Restores the plan's working directory and the providers that it was made with.
-pub async fn unseal(job: &mut Job) -> Result<Unsealed> {
-    let order: PlanOrder = job.objects.get_sealed(&job.assignment.order).await?;
-    crate::probe::run(job, order.probe.as_ref()).await?;
-    let folders = job.enter(false).await?;
-    let (plan, work) = (job.assignment.input.as_ref().context("the job names no plan")?, folders.work());
-    let (installed, ()) = tokio::try_join!(
-        toolchain::install(job, &folders, &order.tools),
-        job.restore_folder(&folders, plan, &work)
-    )?;
-    let manifest = Manifest::read(&folders)?;
-    job.log.hide(manifest.sensitive.clone());
-    let mut engine = Engine::new(job, &folders, &installed, &order)?;
-    engine.values = values::write(job, &folders, &Module::read(&engine.module, engine.dialect())?, &order)?;
-    if manifest.managed_state {
-        engine.use_managed_state()?;
-    }
-
-    let (providers, cache) = (&manifest.providers, engine.module.join(bundle::PROVIDERS));
-    let linked = toolchain::link_providers(&job.objects, &folders, &order.tools, &cache, |path| {
-        providers.iter().any(|used| used == path)
-    })
-    .await?;
-    let downloaded =
-        Downloads { job, folders: &folders, order: &order, module: &engine.module }.link().await?;
-    if linked + downloaded < providers.len() {
-        // The others came from a zip or a registry. The lock file holds them to the same bytes.
-        let used = |path: &str| {
-            providers.iter().any(|used| toolchain::provider_type(used) == toolchain::provider_type(path))
-        };
-        toolchain::link_providers(&job.objects, &folders, &order.tools, &folders.mirror(), used).await?;
-        let ending = engine.install_providers().await?;
-        if !ending.exit.succeeded() {
-            return Err(ending.failure(Code::InitFailed, "nothing was applied; start a new run").into());
-        }
-    }
-    Ok(Unsealed { order, engine, manifest })
 }

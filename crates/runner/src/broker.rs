@@ -5,11 +5,8 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use aws_config::SdkConfig;
 use aws_sdk_lambda::{Client, primitives::Blob};
-use plangate_model::{
-    Secret, Span, Time,
-    broker::{Call, Caller, Launch, Reply, Request},
-};
-
+use plangate_base::{Secret, Span, Time};
+use plangate_spec::protocol::{Call, Caller, Launch, Reply, Request};
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::now;

@@ -3,7 +3,9 @@
 use std::{fs, path::Path};
 
 use anyhow::Result;
-use plangate_model::{Digest, outputs::Outputs, redact::Sensitive, state::StateFile};
+use plangate_base::Digest;
+use plangate_expression::Outputs;
+use plangate_plan::{redact::Sensitive, state::StateFile};
 use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
 

@@ -3,7 +3,8 @@
 use std::{fs::File, io::Write, path::Path, time::Duration};
 
 use anyhow::{Result, anyhow, ensure};
-use plangate_model::{Digest, network::Connection};
+use plangate_base::Digest;
+use plangate_spec::network::Connection;
 use reqwest::{Certificate, Client, ClientBuilder, RequestBuilder, StatusCode};
 
 /// For a client that trusts `ca_bundle` besides the usual authorities.

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::Result;
-use plangate_model::checks::{self, Checks, Finding, Level};
+use plangate_plan::checks::{self, Checks, Finding, Level};
 
 use crate::{
     configuration::{Block, Module, normalize},

@@ -10,21 +10,25 @@ use std::{
 use anyhow::Result;
 use aws_config::{SdkConfig, identity::IdentityCache};
 use aws_credential_types::provider::SharedCredentialsProvider;
-use plangate_model::{
+use plangate_base::{
     Code, Digest, Failure, StepKey,
-    broker::Assignment,
-    expression::Expression,
-    job::{Artefact, Purpose, Report},
-    layout,
-    redact::Sensitive,
     sealed::{DataKey, Sealed},
 };
+use plangate_expression::Expression;
+use plangate_plan::redact::Sensitive;
 use plangate_seal::archive::{self, Style};
+use plangate_spec::{
+    job::Purpose,
+    layout,
+    protocol::Assignment,
+    report::{Artefact, Report},
+};
 use plangate_store::Objects;
 use serde::Serialize;
 use tokio::task::JoinSet;
 
 use crate::{
+    files::replace,
     lease::{Lease, Renewed},
     log::Log,
     process::Supervisor,
@@ -112,10 +116,7 @@ impl Job {
             let value = match expression {
                 Expression::SecretFile(secret) => {
                     let file = folders.private(&format!("secret-{}", &Digest::of(secret).hex()[..16]));
-                    crate::backend::replace(
-                        &file,
-                        &Expression::Secret(secret.clone()).text(&self.assignment.secrets)?,
-                    )?;
+                    replace(&file, &Expression::Secret(secret.clone()).text(&self.assignment.secrets)?)?;
                     file.display().to_string()
                 }
                 other => other.text(&self.assignment.secrets)?,

@@ -3,10 +3,11 @@
 use std::time::Duration;
 
 use aws_credential_types::provider::{ProvideCredentials, future};
-use plangate_model::{
-    Code, Failure, Time,
-    broker::{Assignment, Credentials, Reply, Request, Sessions},
+use plangate_base::{Code, Failure, Time};
+use plangate_spec::{
+    credentials::{Credentials, Sessions},
     job::Intervals,
+    protocol::{Assignment, Reply, Request},
 };
 use tokio::{
     sync::watch,

@@ -5,13 +5,14 @@
 //! needs a runtime with workers to keep its lease meanwhile.
 
 mod apply;
-mod backend;
 mod broker;
 mod bundle;
 mod cache;
 pub mod configuration;
+mod credentials;
 pub mod download;
 mod engine;
+mod files;
 mod inspect;
 mod job;
 mod lease;
@@ -32,18 +33,22 @@ mod script;
 mod sources;
 pub mod strays;
 mod toolchain;
+mod unseal;
 mod values;
 mod workspace;
 
 use anyhow::Result;
 use aws_config::SdkConfig;
-use plangate_model::{
-    Code, Failure, Span, Time,
-    broker::{Credentials, Launch, Protocol, Reply, Request},
-    job::{Purpose, Report},
+use plangate_base::{Code, Failure, Span, Time};
+use plangate_spec::{
+    credentials::Credentials,
+    job::Purpose,
+    protocol::{Launch, Protocol, Reply, Request},
+    report::Report,
 };
 
 use self::{broker::Broker, job::Job, lease::Lease};
+
 pub use self::{broker::invoke, lease::for_sdk, toolchain::unpack};
 
 pub fn now() -> Time {

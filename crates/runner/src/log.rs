@@ -6,12 +6,10 @@ use std::{
     time::Duration,
 };
 
-use plangate_model::{
-    broker::{Chunk, Sessions},
-    redact::{Redactor, Sensitive},
-    rollback::Progress,
-    text::shorten,
-};
+use plangate_base::text::shorten;
+use plangate_mask::Redactor;
+use plangate_plan::{changes::Progress, redact::Sensitive};
+use plangate_spec::{credentials::Sessions, protocol::Chunk};
 use plangate_store::Objects;
 use tokio::{sync::oneshot, task::JoinHandle};
 
@@ -22,7 +20,7 @@ const MOST_BYTES: usize = 64 << 20;
 
 /// Writes to the log. Clones share it.
 #[derive(Clone)]
-pub struct Pen(Arc<Mutex<Pending>>);
+pub struct LogWriter(Arc<Mutex<Pending>>);
 
 struct Pending {
     sensitive: Sensitive,
@@ -34,7 +32,7 @@ struct Pending {
 }
 
 pub struct Log {
-    pen: Pen,
+    writer: LogWriter,
     closing: oneshot::Sender<()>,
     sender: JoinHandle<()>,
 }
@@ -48,7 +46,7 @@ impl Pending {
     }
 }
 
-impl Pen {
+impl LogWriter {
     fn pending(&self) -> MutexGuard<'_, Pending> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -100,10 +98,10 @@ impl Pen {
 }
 
 impl std::ops::Deref for Log {
-    type Target = Pen;
+    type Target = LogWriter;
 
-    fn deref(&self) -> &Pen {
-        &self.pen
+    fn deref(&self) -> &LogWriter {
+        &self.writer
     }
 }
 
@@ -118,9 +116,9 @@ impl Log {
             chunks: VecDeque::new(),
             bytes: 0,
         };
-        let pen = Pen(Arc::new(Mutex::new(pending)));
+        let writer = LogWriter(Arc::new(Mutex::new(pending)));
         let (closing, closed) = oneshot::channel();
-        Self { sender: tokio::spawn(send(pen.clone(), objects, prefix, closed)), pen, closing }
+        Self { sender: tokio::spawn(send(writer.clone(), objects, prefix, closed)), writer, closing }
     }
 
     /// A log that cannot be sent does not keep the job from reporting.
@@ -132,11 +130,11 @@ impl Log {
     }
 }
 
-async fn send(pen: Pen, objects: Objects, prefix: String, mut closed: oneshot::Receiver<()>) {
+async fn send(writer: LogWriter, objects: Objects, prefix: String, mut closed: oneshot::Receiver<()>) {
     let (mut number, mut closing) = (0, false);
     while !closing {
         closing = tokio::time::timeout(INTERVAL, &mut closed).await.is_ok();
-        while let Some(chunk) = { pen.pending().chunks.pop_front() } {
+        while let Some(chunk) = { writer.pending().chunks.pop_front() } {
             number += 1;
             // Readers go by the numbers, so a chunk is never passed over.
             while let Err(error) = objects.put_document(&format!("{prefix}{number:07}"), &chunk).await {

@@ -3,27 +3,28 @@
 use std::{fs, path::Path};
 
 use anyhow::Result;
-use plangate_model::{
-    drift::Errand,
-    export,
-    job::{Artefact, PlanFacts, PlanOrder, PolicyInput},
-    outputs::Outputs,
-    redact::Sensitive,
-    rollback::Footprint,
+use plangate_base::text::shorten;
+use plangate_expression::Outputs;
+use plangate_plan::{
+    changes::PlannedChanges,
+    redact::{Sensitive, mask_plan, mask_text},
     state::StateFile,
     summary::{PlanJson, Summary},
-    text::shorten,
-    venue,
 };
-
+use plangate_spec::{
+    drift::DriftPurpose,
+    job::PlanJobSpec,
+    placement::slowness,
+    report::{Artefact, PlanFacts, PolicyInput},
+};
 use serde_json::value::RawValue;
 use tokio::task::spawn_blocking;
 
 use crate::{
-    backend,
     bundle::{self, Manifest},
     configuration::{Module, read_text},
-    engine::{BACKEND_RECORD, Engine},
+    engine::{BACKEND_RECORD, Engine, OVERRIDE_FILE},
+    files::replace,
     inspect,
     job::Job,
     prepare::{self, Prepared},
@@ -39,10 +40,10 @@ pub async fn run(job: &mut Job) -> Result<()> {
     let (mut prepared, keys) = prepare::fetch(job).await?;
     let managed_state = prepared.initialise(job).await?;
     drop(keys);
-    let Prepared { order, folders, engine, commit, commits, modules } = prepared;
+    let Prepared { job_spec, folders, engine, commit, commits, modules } = prepared;
 
-    let folder = Path::new(&order.inputs.folder);
-    let generated = [bundle::PROVIDERS, backend::OVERRIDE_FILE, BACKEND_RECORD].map(|name| folder.join(name));
+    let folder = Path::new(&job_spec.inputs.folder);
+    let generated = [bundle::PROVIDERS, OVERRIDE_FILE, BACKEND_RECORD].map(|name| folder.join(name));
     job.save_folder(&folders, Artefact::Source, &folders.source(), |path| {
         generated.iter().any(|skipped| skipped == path)
     })
@@ -52,11 +53,11 @@ pub async fn run(job: &mut Job) -> Result<()> {
         (folders.source(), read_text(&engine.module.join(replan::LOCK_FILE)).unwrap_or_default());
     // A remote run installs its own providers, by the lock file that it is sent.
     if !["cloud", "remote"].iter().any(|kind| engine.initialised_backend()["type"] == *kind) {
-        providers::trust_verified(&engine.module, &order)?;
+        providers::trust_verified(&engine.module, &job_spec)?;
     }
     let (findings, state) = tokio::try_join!(
-        inspect::run(&engine, &source, &installed_modules, &order.checks),
-        prepare::read_state(job, &engine, &order, managed_state)
+        inspect::run(&engine, &source, &installed_modules, &job_spec.checks),
+        prepare::read_state(job, &engine, &job_spec, managed_state)
     )?;
     let state = StateFile::parse(&state)?;
     let mut of_state = state.sensitive();
@@ -67,17 +68,17 @@ pub async fn run(job: &mut Job) -> Result<()> {
             .for_each(|block| of_state.spare(block.label(0), block.label(1)));
     }
     job.log.hide(of_state);
-    let has_changes = plan(job, &engine, &order).await?;
+    let has_changes = plan(job, &engine, &job_spec).await?;
     if let Some(remote) = RemoteRun::of(job, &engine)? {
         remote.require_saved(job).await?;
     }
     let (json, text) = tokio::join!(engine.show(true), engine.show(false));
     let json = json?;
     // Unless a step is to read it, the plan can do without: the review has the same changes.
-    let text = if order.inputs.export_text { Some(text?) } else { text.ok() };
+    let text = if job_spec.inputs.export_text { Some(text?) } else { text.ok() };
     let json = RawValue::from_string(String::from_utf8(json)?)?;
     let mut plan: PlanJson = serde_json::from_str(json.get())?;
-    if order.inputs.sensitive_outputs {
+    if job_spec.inputs.sensitive_outputs {
         plan.mark_outputs();
     }
     plan.mask_copies();
@@ -94,23 +95,23 @@ pub async fn run(job: &mut Job) -> Result<()> {
         move || mask(&json, &sensitive)
     });
     if let Some(text) = text {
-        let text =
-            export::mask_text(&String::from_utf8_lossy(&text), &sensitive, order.inputs.sensitive_outputs);
+        let text = mask_text(&String::from_utf8_lossy(&text), &sensitive, job_spec.inputs.sensitive_outputs);
         job.save_plain(Artefact::ExportText, text.into_bytes()).await?;
     }
     job.save(Artefact::PlanJson, &PolicyInput { plan: json, sensitive: sensitive.clone() }).await?;
-    let (targets, replace) = (order.inputs.targets.clone(), order.inputs.replace.clone());
+    let (targets, replace) = (job_spec.inputs.targets.clone(), job_spec.inputs.replace.clone());
     let summary = Summary { targets, replace, ..plan.summary(&sensitive) };
     job.save_plain(Artefact::Summary, plangate_store::encode(&summary)?.into_bytes()).await?;
     let drifted = plan.drifted();
     // Even with nothing to put back, the state must come to agree with what is there.
-    let has_changes = has_changes || drifted.is_some() && matches!(order.errand, Some(Errand::Remedy(_)));
-    let footprint = Footprint {
+    let has_changes =
+        has_changes || drifted.is_some() && matches!(job_spec.drift_purpose, Some(DriftPurpose::Remedy(_)));
+    let planned_changes = PlannedChanges {
         lock_file,
         paths: Module::reach(&modules, &folders.source()),
-        ..footprint(&plan, &state, &installed_modules)?
+        ..planned_changes(&plan, &state, &installed_modules)?
     };
-    job.save(Artefact::Footprint, &footprint).await?;
+    job.save(Artefact::PlannedChanges, &planned_changes).await?;
 
     let manifest = Manifest {
         state: state.fingerprint(),
@@ -118,8 +119,8 @@ pub async fn run(job: &mut Job) -> Result<()> {
         providers: bundle::installed_providers(&engine.module),
         sensitive,
         makes_secrets: plan.makes_secrets(),
-        sensitive_outputs: order.inputs.sensitive_outputs,
-        null_outputs: if order.inputs.targets.is_empty() && !order.destroy {
+        sensitive_outputs: job_spec.inputs.sensitive_outputs,
+        null_outputs: if job_spec.inputs.targets.is_empty() && !job_spec.destroy {
             plan.null_outputs()
         } else {
             Outputs::new()
@@ -133,22 +134,22 @@ pub async fn run(job: &mut Job) -> Result<()> {
         job.save(Artefact::Outputs, &manifest.outputs(state, &job.log.sensitive())).await?;
     }
     job.save_plain(Artefact::ExportJson, masked.await??).await?;
-    let hazards = order.guard.iter().flat_map(|guard| guard.hazards(&footprint)).take(SHOWN_HAZARDS);
+    let hazards = job_spec.guard.iter().flat_map(|guard| guard.hazards(&planned_changes)).take(SHOWN_HAZARDS);
     job.report.plan = Some(PlanFacts {
         commit,
         commits,
-        engine: order.tools.engine_name,
-        engine_version: Some(order.tools.engine_version.clone()),
+        engine: job_spec.tools.engine_name,
+        engine_version: Some(job_spec.tools.engine_version.clone()),
         managed_state,
         has_changes,
         changes: plan.changes(),
         output_changes: plan.changed_outputs().count() as u32,
         actions: plan.action_invocations.len() as u32,
-        destroy: order.destroy,
+        destroy: job_spec.destroy,
         drifted,
         effect: Some(plan.effect()),
-        undoes: order.undoes.clone(),
-        slow: venue::slowness(&footprint, &order.slow_types),
+        undoes: job_spec.undoes.clone(),
+        slow: slowness(&planned_changes, &job_spec.slow_types),
         findings,
         hazards: hazards.map(|hazard| shorten(&hazard, 300)).collect(),
     });
@@ -157,29 +158,33 @@ pub async fn run(job: &mut Job) -> Result<()> {
 
 fn mask(json: &RawValue, sensitive: &Sensitive) -> Result<Vec<u8>> {
     let mut plan = serde_json::from_str(json.get())?;
-    export::mask_plan(&mut plan, sensitive);
+    mask_plan(&mut plan, sensitive);
     Ok(serde_json::to_vec(&plan)?)
 }
 
 /// Returns whether the plan has changes.
-async fn plan(job: &Job, engine: &Engine, order: &PlanOrder) -> Result<bool> {
-    if let Some(hints) = order.since.as_ref().map(|since| &since.hints).filter(|hints| !hints.is_empty()) {
+async fn plan(job: &Job, engine: &Engine, job_spec: &PlanJobSpec) -> Result<bool> {
+    if let Some(hints) = job_spec.since.as_ref().map(|since| &since.hints).filter(|hints| !hints.is_empty()) {
         let file = engine.module.join(HINTS_FILE);
-        backend::replace(&file, hints)?;
-        if let Ok(has_changes) = engine.plan(order).await {
+        replace(&file, hints)?;
+        if let Ok(has_changes) = engine.plan(job_spec).await {
             return Ok(has_changes);
         }
         // What the plan then destroys was there before, so the guard will have someone look at it.
         job.log.line("The later moves and imports cannot be reversed, so this plan is made without that");
         fs::remove_file(file)?;
     }
-    engine.plan(order).await
+    engine.plan(job_spec).await
 }
 
 /// `modules` has the root module first.
-fn footprint(plan: &PlanJson, state: &StateFile, modules: &[(String, Module)]) -> Result<Footprint> {
+fn planned_changes(
+    plan: &PlanJson,
+    state: &StateFile,
+    modules: &[(String, Module)],
+) -> Result<PlannedChanges> {
     let root = &modules[0].1;
-    Ok(Footprint {
+    Ok(PlannedChanges {
         protected: modules
             .iter()
             .flat_map(|(prefix, module)| {
@@ -189,6 +194,6 @@ fn footprint(plan: &PlanJson, state: &StateFile, modules: &[(String, Module)]) -
         declarations: root.declarations()?,
 
         state_was_empty: state.is_empty(),
-        ..Footprint::of(plan)
+        ..PlannedChanges::of(plan)
     })
 }

@@ -2,10 +2,8 @@
 
 use anyhow::Result;
 use aws_config::SdkConfig;
-use plangate_model::{
-    Code, Failure,
-    broker::{Launch, Poll, Reply},
-};
+use plangate_base::{Code, Failure};
+use plangate_spec::protocol::{Launch, Poll, Reply};
 use rustix::process::{DumpableBehavior, set_dumpable_behavior};
 use tokio::process::Command;
 

@@ -6,25 +6,26 @@ use std::{
 };
 
 use anyhow::Result;
-use plangate_model::{Code, Failure, drift::Errand, job::PlanOrder, layout, state::StateFile};
+use plangate_base::{Code, Failure, Workspace};
+use plangate_plan::state::StateFile;
+use plangate_spec::{drift::DriftPurpose, job::PlanJobSpec, layout};
 
 use crate::{
-    backend,
     configuration::Module,
-    engine::Engine,
+    engine::{Engine, write_override},
     job::Job,
     providers::Downloads,
     replan,
     sandbox::Folders,
     sources::{Fetched, Fetcher, GitKeys, Part},
-    toolchain, values, workspace,
+    toolchain, values,
 };
 
 const INIT_HINT: &str =
     "correct the configuration, or add what it needs to the toolchain, and start a new run";
 
 pub struct Prepared {
-    pub order: PlanOrder,
+    pub job_spec: PlanJobSpec,
     pub folders: Folders,
     pub engine: Engine,
     /// The root module, then the local modules that it reaches.
@@ -36,38 +37,38 @@ pub struct Prepared {
 
 /// Private modules can be fetched until the keys are dropped.
 pub async fn fetch(job: &mut Job) -> Result<(Prepared, GitKeys)> {
-    let order: PlanOrder = job.objects.get_sealed(&job.assignment.order).await?;
-    job.hide(order.expressions());
-    crate::probe::run(job, order.probe.as_ref()).await?;
-    let folders = job.enter(order.errand == Some(Errand::Check)).await?;
-    let installed = toolchain::install(job, &folders, &order.tools).await?;
+    let job_spec: PlanJobSpec = job.objects.get_sealed(&job.assignment.job_spec).await?;
+    job.hide(job_spec.expressions());
+    crate::probe::run(job, job_spec.probe.as_ref()).await?;
+    let folders = job.enter(job_spec.drift_purpose == Some(DriftPurpose::Check)).await?;
+    let installed = toolchain::install(job, &folders, &job_spec.tools).await?;
     let keys = GitKeys::offer(&job.assignment.network, &folders, &installed)?;
-    let mut engine = Engine::new(job, &folders, &installed, &order)?;
+    let mut engine = Engine::new(job, &folders, &installed, &job_spec)?;
 
     let fetcher = Fetcher { job, folders: &folders, installed: &installed };
-    let fetched = match (&job.assignment.input, &order.since) {
+    let fetched = match (&job.assignment.input, &job_spec.since) {
         (Some(revision), Some(since)) => {
             job.restore_folder(&folders, revision, &folders.source()).await?;
             replan::adapt(&engine.module, engine.dialect(), since)?;
-            Fetched { commit: order.commit.clone(), ..Fetched::default() }
+            Fetched { commit: job_spec.commit.clone(), ..Fetched::default() }
         }
         _ => {
             fetcher
                 .fetch(
-                    &order.inputs.source,
-                    Part::Whole(order.inputs.reference.as_deref()),
+                    &job_spec.inputs.source,
+                    Part::Whole(job_spec.inputs.reference.as_deref()),
                     &folders.source(),
                 )
                 .await?
         }
     };
-    let modules = read_modules(job, &folders, &engine, &order, &fetched)?;
-    let commits = match order.since {
+    let modules = read_modules(job, &folders, &engine, &job_spec, &fetched)?;
+    let commits = match job_spec.since {
         Some(_) => BTreeMap::new(),
-        None => values::fetch(&fetcher, &order.inputs, &engine.module).await?,
+        None => values::fetch(&fetcher, &job_spec.inputs, &engine.module).await?,
     };
-    engine.values = values::write(job, &folders, &modules[0], &order)?;
-    Ok((Prepared { order, folders, engine, modules, commit: fetched.commit, commits }, keys))
+    engine.values = values::write(job, &folders, &modules[0], &job_spec)?;
+    Ok((Prepared { job_spec, folders, engine, modules, commit: fetched.commit, commits }, keys))
 }
 
 /// An empty configuration, or an empty module, would plan to destroy all that it held.
@@ -75,7 +76,7 @@ fn read_modules(
     job: &Job,
     folders: &Folders,
     engine: &Engine,
-    order: &PlanOrder,
+    job_spec: &PlanJobSpec,
     fetched: &Fetched,
 ) -> Result<Vec<Module>> {
     let source = folders.source().canonicalize()?;
@@ -95,7 +96,7 @@ fn read_modules(
         job.log.line(&format!("Warning: {reason}"));
     }
     if modules.first().is_none_or(|root| root.files.is_empty()) {
-        let folder = Some(order.inputs.folder.as_str()).filter(|folder| !folder.is_empty()).unwrap_or(".");
+        let folder = Some(job_spec.inputs.folder.as_str()).filter(|folder| !folder.is_empty()).unwrap_or(".");
         let message = format!("the source has no configuration files in `{folder}`");
         return Err(
             Failure::new(Code::SourceFailed, message, "set `folder` to where the .tf files are").into()
@@ -117,22 +118,17 @@ impl Prepared {
         };
         let managed = backend.is_none_or(|backend| backend == "local");
         if managed {
-            if self.order.inputs.configures_backend() {
+            if self.job_spec.inputs.configures_backend() {
                 let message = "`backend_config` is given, but the configuration has no backend of its own";
                 let hint = "add the `backend` block, or remove `backend_config` and `backend_config_files`";
                 return Err(Failure::new(Code::InitFailed, message, hint).into());
             }
-            set_local_state_aside(job, &self.engine, &self.order).await?;
-            backend::write_override(
-                &self.engine,
-                &self.folders,
-                job.objects.bucket(),
-                &self.order.provisioner,
-            )?;
+            set_local_state_aside(job, &self.engine, &self.job_spec).await?;
+            write_override(&self.engine, &self.folders, job.objects.bucket(), &self.job_spec.provisioner)?;
             self.engine.use_managed_state()?;
         }
         let downloads =
-            Downloads { job, folders: &self.folders, order: &self.order, module: &self.engine.module };
+            Downloads { job, folders: &self.folders, job_spec: &self.job_spec, module: &self.engine.module };
         downloads.link().await?;
         self.init(job, managed).await?;
         if let Err(error) = downloads.keep().await {
@@ -148,7 +144,7 @@ impl Prepared {
         toolchain::link_providers(
             &job.objects,
             &self.folders,
-            &self.order.tools,
+            &self.job_spec.tools,
             &self.folders.mirror(),
             wanted,
         )
@@ -157,18 +153,18 @@ impl Prepared {
     }
 
     async fn init(&self, job: &Job, managed: bool) -> Result<()> {
-        let Self { order, folders, engine, .. } = self;
+        let Self { job_spec, folders, engine, .. } = self;
         let mut ending = engine.init().await?;
         // A remote module, or the state, may need a provider that the local files do not name.
         if !ending.exit.succeeded()
-            && toolchain::link_providers(&job.objects, folders, &order.tools, &folders.mirror(), |_| true)
+            && toolchain::link_providers(&job.objects, folders, &job_spec.tools, &folders.mirror(), |_| true)
                 .await?
                 > 0
         {
             ending = engine.init().await?;
         }
         if !ending.exit.succeeded() && !managed {
-            workspace::require(engine, &order.inputs.workspace).await?;
+            require_workspace(engine, &job_spec.inputs.workspace).await?;
         }
 
         ending.transcript.release();
@@ -177,8 +173,8 @@ impl Prepared {
 }
 
 /// A state file among the sources describes real resources, which an empty managed state would create again.
-async fn set_local_state_aside(job: &Job, engine: &Engine, order: &PlanOrder) -> Result<()> {
-    let workspace = &order.inputs.workspace;
+async fn set_local_state_aside(job: &Job, engine: &Engine, job_spec: &PlanJobSpec) -> Result<()> {
+    let workspace = &job_spec.inputs.workspace;
     let name = if workspace.is_default() {
         "terraform.tfstate".to_owned()
     } else {
@@ -186,11 +182,11 @@ async fn set_local_state_aside(job: &Job, engine: &Engine, order: &PlanOrder) ->
     };
     let has_resources = fs::read(engine.module.join(&name))
         .is_ok_and(|bytes| StateFile::parse(&bytes).is_ok_and(|state| !state.is_empty()));
-    if has_resources && StateFile::parse(&read_state(job, engine, order, true).await?)?.is_unwritten() {
+    if has_resources && StateFile::parse(&read_state(job, engine, job_spec, true).await?)?.is_unwritten() {
         let message = format!("the source holds {name}, with resources that the managed state does not have");
         let hint = format!(
             "move them in with `plangate state push {} {name}`, or delete the file",
-            order.provisioner
+            job_spec.provisioner
         );
         return Err(Failure::new(Code::InitFailed, message, hint).into());
     }
@@ -199,10 +195,30 @@ async fn set_local_state_aside(job: &Job, engine: &Engine, order: &PlanOrder) ->
     Ok(())
 }
 
-pub async fn read_state(job: &Job, engine: &Engine, order: &PlanOrder, managed: bool) -> Result<Vec<u8>> {
+pub async fn read_state(
+    job: &Job,
+    engine: &Engine,
+    job_spec: &PlanJobSpec,
+    managed: bool,
+) -> Result<Vec<u8>> {
     if managed {
-        job.objects.get(&layout::state(&order.provisioner, &order.inputs.workspace)).await
+        job.objects.get(&layout::state(&job_spec.provisioner, &job_spec.inputs.workspace)).await
     } else {
         engine.pull_state().await
     }
+}
+
+/// After an `init` that failed: says so if this was why.
+async fn require_workspace(engine: &Engine, workspace: &Workspace) -> Result<()> {
+    if workspace.is_default()
+        || engine.workspaces().await?.is_none_or(|names| names.contains(workspace.as_str()))
+    {
+        return Ok(());
+    }
+    Err(Failure::new(
+        Code::WorkspaceMissing,
+        format!("the configuration's backend has no workspace `{workspace}`"),
+        "a run that is not a preview creates it",
+    )
+    .into())
 }

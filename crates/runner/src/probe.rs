@@ -1,10 +1,8 @@
 //! For `plangate selftest`: tries, from inside a job, what no job may do.
 
 use anyhow::Result;
-use plangate_model::{
-    Code, Failure,
-    selftest::{PROBE_HELD, Probe},
-};
+use plangate_base::{Code, Failure};
+use plangate_spec::selftest::{PROBE_HELD, Probe};
 use plangate_store::{Objects, Records, schema::Key};
 
 use crate::job::Job;

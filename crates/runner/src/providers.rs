@@ -9,17 +9,17 @@ use std::{
 
 use anyhow::{Result, ensure};
 use hcl_edit::structure::Body;
-use plangate_model::{
-    Digest,
-    job::{PlanOrder, Purpose},
+use plangate_base::Digest;
+use plangate_seal::archive::{self, Style};
+use plangate_spec::{
+    job::{PlanJobSpec, Purpose},
     layout,
 };
-use plangate_seal::archive::{self, Style};
 
 use crate::{
-    backend::replace,
     bundle::{PROVIDERS, installed_providers},
     configuration::{literal, read_text},
+    files::replace,
     job::Job,
     replan::LOCK_FILE,
     sandbox::Folders,
@@ -34,7 +34,7 @@ fn lock_file(module: &Path) -> Body {
 pub struct Downloads<'a> {
     pub job: &'a Job,
     pub folders: &'a Folders,
-    pub order: &'a PlanOrder,
+    pub job_spec: &'a PlanJobSpec,
     pub module: &'a Path,
 }
 
@@ -48,15 +48,15 @@ impl Downloads<'_> {
                 format!("{}/{}/linux_amd64", block.labels.first()?.as_str(), value("version")?.as_str()?);
             // Only this kind of checksum can vouch for unpacked files.
             let hashes = Some(value("hashes")?.to_string()).filter(|hashes| hashes.contains("\"h1:"))?;
-            let name = Digest::of(format!("{} {path} {hashes}", self.order.provisioner)).hex();
+            let name = Digest::of(format!("{} {path} {hashes}", self.job_spec.provisioner)).hex();
             Some((path, name))
         });
         let plain = |path: &str| path.split('/').all(|part| !["", ".", ".."].contains(&part));
-        entries.filter(|(path, _)| plain(path) && !self.order.tools.providers.contains_key(path)).collect()
+        entries.filter(|(path, _)| plain(path) && !self.job_spec.tools.providers.contains_key(path)).collect()
     }
 
     fn object(&self, name: &str) -> String {
-        format!("{}{name}", layout::providers(&self.order.provisioner))
+        format!("{}{name}", layout::providers(&self.job_spec.provisioner))
     }
 
     /// Links those that the disk or the bucket has to where `init` would put them, and returns how many.
@@ -103,10 +103,10 @@ impl Downloads<'_> {
 
 /// Takes the checksums out of the lock file, if `init` has just held every provider to them and each is the
 /// toolchain's. The order names those by their digests, so the apply gets the same bytes without them.
-pub fn trust_verified(module: &Path, order: &PlanOrder) -> Result<()> {
+pub fn trust_verified(module: &Path, job_spec: &PlanJobSpec) -> Result<()> {
     let (installed, mut lock) = (installed_providers(module), lock_file(module));
     let pinned = |path: &String| {
-        order.tools.providers.contains_key(path) && module.join(PROVIDERS).join(path).is_symlink()
+        job_spec.tools.providers.contains_key(path) && module.join(PROVIDERS).join(path).is_symlink()
     };
     if installed.is_empty() || !installed.iter().all(pinned) {
         return Ok(());

@@ -5,20 +5,17 @@
 use std::{fs, time::Duration};
 
 use anyhow::{Context, Result};
-use plangate_model::{
-    Code, Failure, Span, Time,
-    job::{Artefact, PlanOrder},
-    layout,
-    state::StateFile,
-};
+use plangate_base::{Code, Failure, Span, Time};
+use plangate_plan::state::StateFile;
+use plangate_spec::{job::PlanJobSpec, layout, report::Artefact};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    apply::{Unsealed, unseal},
     engine::{ERRORED_STATE, StateLock},
     job::Job,
     now,
     remote::RemoteRun,
+    unseal::{Unsealed, unseal},
 };
 
 /// What tells the lock of this apply's engine from anyone else's.
@@ -34,8 +31,8 @@ impl Start {
     }
 
     /// The engine takes its lock as it starts, or while it waits for one.
-    fn took(&self, lock: &StateLock, order: &PlanOrder) -> bool {
-        let window = self.at..=self.at + order.inputs.lock_timeout + Span::minutes(1);
+    fn took(&self, lock: &StateLock, job_spec: &PlanJobSpec) -> bool {
+        let window = self.at..=self.at + job_spec.inputs.lock_timeout + Span::minutes(1);
         lock.who.rsplit('@').next() == Some(&self.host)
             && lock.operation == "OperationTypeApply"
             && window.contains(&lock.created)
@@ -55,7 +52,7 @@ pub async fn run(job: &mut Job) -> Result<()> {
     if let Some(remote) = RemoteRun::of(job, &unsealed.engine)? {
         remote.stop(job).await?;
     }
-    let errored = layout::snapshot(&unsealed.order.provisioner, job.step(), "errored");
+    let errored = layout::snapshot(&unsealed.job_spec.provisioner, job.step(), "errored");
     if job.objects.exists(&errored).await? {
         fs::write(unsealed.engine.module.join(ERRORED_STATE), job.objects.get(&errored).await?)?;
     }
@@ -68,7 +65,7 @@ pub async fn run(job: &mut Job) -> Result<()> {
 
 pub async fn release_lock(
     job: &Job,
-    Unsealed { engine, order, manifest }: &Unsealed,
+    Unsealed { engine, job_spec, manifest }: &Unsealed,
     start: &Start,
 ) -> Result<()> {
     // A remote run holds and frees the lock itself.
@@ -76,7 +73,7 @@ pub async fn release_lock(
         return Ok(());
     }
     match engine.state_lock().await? {
-        Some(lock) if start.took(&lock, order) => {
+        Some(lock) if start.took(&lock, job_spec) => {
             engine.force_unlock(&lock).await?;
             job.log.line(&format!("Released the state lock {} that the apply left", lock.id));
         }
@@ -89,10 +86,10 @@ pub async fn release_lock(
 }
 
 /// The engine leaves the whole state in a file when the backend refuses it.
-pub async fn save_errored_state(job: &Job, Unsealed { engine, order, .. }: &Unsealed) -> Result<()> {
+pub async fn save_errored_state(job: &Job, Unsealed { engine, job_spec, .. }: &Unsealed) -> Result<()> {
     let Ok(bytes) = fs::read(engine.module.join(ERRORED_STATE)) else { return Ok(()) };
     job.log.hide(StateFile::parse(&bytes)?.sensitive());
-    let snapshot = layout::snapshot(&order.provisioner, job.step(), "errored");
+    let snapshot = layout::snapshot(&job_spec.provisioner, job.step(), "errored");
     let kept = job.objects.put(&snapshot, bytes).await;
     for pause in [0, 1, 4] {
         tokio::time::sleep(Duration::from_secs(pause)).await;
@@ -102,7 +99,7 @@ pub async fn save_errored_state(job: &Job, Unsealed { engine, order, .. }: &Unse
         }
     }
     kept.context("the state could be neither saved nor kept")?;
-    let (id, version) = (&order.provisioner, snapshot.rsplit('/').next().unwrap_or_default());
+    let (id, version) = (&job_spec.provisioner, snapshot.rsplit('/').next().unwrap_or_default());
     let hint = format!(
         "when the backend works again, get it with `plangate state pull {id} --version {version}` and push it, before any new run"
     );

@@ -9,25 +9,31 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use plangate_model::{
-    Digest,
-    agenda::Chore,
-    audit::AuditEntry,
-    broker::Chunk,
-    forge::Thread,
-    job::{PlanOrder, PolicyInput, ScriptOrder},
-    outputs::Outputs,
-    pipeline::Definition,
+use plangate_base::{Digest, sealed::DataKey};
+use plangate_expression::Outputs;
+use plangate_pipeline::{
     project::{Configuration, InForce},
-    provisioner::{Provisioner, Registration, Revision},
-    queue::Queue,
-    rollback::{Footprint, Inventory, Unrecorded},
-    run::Run,
-    sealed::DataKey,
-    spec::RunSpec,
-    stage::Stage,
+    syntax::Definition,
+};
+use plangate_plan::{
+    changes::{Inventory, PlannedChanges, Unrecorded},
     state::StateFile,
     summary::Summary,
+};
+use plangate_run::{
+    audit::AuditEntry,
+    outbox::Message,
+    provisioner::{Provisioner, Registration, Revision},
+    queue::Queue,
+    run::Run,
+    stage::Stage,
+    thread::Thread,
+};
+use plangate_spec::{
+    RunSpec,
+    job::{PlanJobSpec, ScriptJobSpec},
+    protocol::Chunk,
+    report::PolicyInput,
     toolchain::Toolchain,
 };
 use plangate_store::{
@@ -88,7 +94,7 @@ fn every_kind_of_table_item_opens_whole_under_its_key() {
         let kind = if partition == "settings" { item["sk"]["S"].as_str().unwrap() } else { partition };
         kinds.insert(kind.to_owned());
         match kind {
-            "agenda" => record::<Chore>(item),
+            "agenda" => record::<Message>(item),
             "audit" => record::<AuditEntry>(item),
             "delivery" => record::<Delivery>(item),
             "lock" | "slots" => record::<Queue>(item),
@@ -160,13 +166,13 @@ fn every_kind_of_object_opens_whole() {
                 assert_has_configuration(unpacked(archive).path());
             }
             (_, "spec.json") => _ = document::<RunSpec>(&bytes, key),
-            (_, "order") if key.contains("/script/") => _ = document::<ScriptOrder>(&bytes, key),
-            (_, "order") => _ = document::<PlanOrder>(&bytes, key),
+            (_, "order") if key.contains("/script/") => _ = document::<ScriptJobSpec>(&bytes, key),
+            (_, "order") => _ = document::<PlanJobSpec>(&bytes, key),
             (_, "plan") => sealed_plan(&bytes),
             (_, "source") => assert_has_configuration(unpacked(bytes.as_slice()).path()),
             (_, "plan_json") => _ = document::<PolicyInput>(&bytes, key),
             (_, "summary") => _ = document::<Summary>(&bytes, key),
-            (_, "footprint") => _ = document::<Footprint>(&bytes, key),
+            (_, "footprint") => _ = document::<PlannedChanges>(&bytes, key),
             (_, "outputs" | "sealed") => _ = document::<Outputs>(&bytes, key),
             (_, "start") => _ = document::<Start>(&bytes, key),
             (_, "inventory") => _ = document::<Inventory>(&bytes, key),

@@ -4,12 +4,15 @@
 use std::{fs::File, io::BufReader, time::Duration};
 
 use anyhow::{Context, Result};
-use plangate_model::{Code, Failure};
 use reqwest::{Client, Method};
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::{download, engine::Engine, job::Job};
+use crate::{
+    download,
+    engine::{Engine, unsupported},
+    job::Job,
+};
 
 const ENDED: [&str; 6] =
     ["applied", "planned_and_finished", "discarded", "errored", "canceled", "force_canceled"];
@@ -25,14 +28,6 @@ pub struct RemoteRun {
     client: Client,
     url: String,
     token: String,
-}
-
-pub fn unsupported(cause: &str) -> Failure {
-    Failure::new(
-        Code::RemoteUnsupported,
-        format!("remote execution with {cause} cannot save a plan, so there is nothing to approve"),
-        "use a `cloud` block with Terraform 1.6 or later, or set the workspace's execution mode to local",
-    )
 }
 
 /// In the order that the engine looks.

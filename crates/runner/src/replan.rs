@@ -11,12 +11,13 @@ use hcl_edit::{
     expr::{Expression, ObjectKey},
     structure::{Block, Body},
 };
-use plangate_model::{Digest, rollback::Since};
+use plangate_base::Digest;
+use plangate_plan::rollback::Since;
 use serde_json::Value;
 
 use crate::{
-    backend::replace,
     configuration::{Dialect, File, Module, needed, read_text},
+    files::replace,
 };
 
 pub const LOCK_FILE: &str = ".terraform.lock.hcl";

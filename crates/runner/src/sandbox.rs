@@ -10,7 +10,7 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use plangate_model::Digest;
+use plangate_base::Digest;
 use tokio::process::Command;
 use walkdir::WalkDir;
 

@@ -3,25 +3,25 @@
 use std::{fs, io::Read, path::Path};
 
 use anyhow::Result;
-use plangate_model::{
-    Code, Failure,
-    expression::{Known, Producer},
-    job::{Artefact, ExportedFile, ScriptOrder},
+use plangate_base::{Code, Failure};
+use plangate_expression::{Known, Output, Producer};
+use plangate_spec::{
+    ScriptSpec,
+    job::{ExportedFile, ScriptJobSpec},
     layout,
-    outputs::{self, Output},
-    spec::ScriptSpec,
+    report::Artefact,
 };
 
-use crate::{job::Job, process::OnStop, sandbox::Folders, toolchain};
+use crate::{credentials::offer_cloud_credentials, job::Job, process::OnStop, sandbox::Folders, toolchain};
 
 const MOST_OUTPUT_BYTES: u64 = 1 << 20;
 
 pub async fn run(job: &mut Job) -> Result<()> {
-    let ScriptOrder { mut script, tools, files } = job.objects.get_sealed(&job.assignment.order).await?;
+    let ScriptJobSpec { mut script, tools, files } = job.objects.get_sealed(&job.assignment.job_spec).await?;
     job.hide(script.env.values());
     let folders = job.enter(false).await?;
     let mut environment = toolchain::install(job, &folders, &tools).await?.environment;
-    crate::backend::offer_cloud_credentials(job, &folders, &mut environment)?;
+    offer_cloud_credentials(job, &folders, &mut environment)?;
     let known = fetch_exports(job, &folders, &files).await?;
     script.env.values_mut().try_for_each(|value| value.bind(&known))?;
     job.export(&script.env, &folders, &mut environment)?;
@@ -59,7 +59,7 @@ pub async fn run(job: &mut Job) -> Result<()> {
         .into());
     }
 
-    let mut outputs = outputs::exports(&read_outputs(&exports)?)?;
+    let mut outputs = plangate_expression::exports(&read_outputs(&exports)?)?;
     if !script.captures.is_empty() {
         for ((name, (_, sensitive)), value) in
             script.captures.iter().zip(read_outputs(&captured)?.split('\0'))

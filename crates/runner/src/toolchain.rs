@@ -7,8 +7,9 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use plangate_model::{
-    Code, Digest, Failure, layout,
+use plangate_base::{Code, Digest, Failure};
+use plangate_spec::{
+    layout,
     toolchain::{Package, Tools},
 };
 use plangate_store::Objects;

@@ -10,18 +10,15 @@ use std::{
 
 use anyhow::Result;
 use hcl_edit::structure::Body;
-use plangate_model::{
-    Code, Failure,
-    expression::{Expression, is_json},
-    job::PlanOrder,
-    redact::Sensitive,
-    spec::{Inputs, ValuesFile},
-};
+use plangate_base::{Code, Failure};
+use plangate_expression::{Expression, is_json};
+use plangate_plan::redact::Sensitive;
+use plangate_spec::{Inputs, ValuesFile, job::PlanJobSpec};
 use serde_json::{Map, Value};
 
 use crate::{
-    backend::replace,
     configuration::{Block, Module, literal},
+    files::replace,
     job::Job,
     replan,
     sandbox::Folders,
@@ -168,11 +165,11 @@ impl Writer<'_> {
     }
 
     /// The engine would read the version 1.10 as 1.1. Where a type is declared, it turns the text back into a number if need be.
-    fn pipeline_variables(&self, order: &PlanOrder) -> Result<String> {
+    fn pipeline_variables(&self, job_spec: &PlanJobSpec) -> Result<String> {
         let carried = replan::carried_variables(self.root);
-        let later = order.later_vars.iter().filter(|(name, _)| carried.contains(name.as_str()));
+        let later = job_spec.later_vars.iter().filter(|(name, _)| carried.contains(name.as_str()));
         let mut values = Map::new();
-        for (name, expression) in order.inputs.vars.iter().chain(later) {
+        for (name, expression) in job_spec.inputs.vars.iter().chain(later) {
             let value = expression.value(&self.job.assignment.secrets)?;
             let typed = |block: &Block| block.get("type").as_str().is_some_and(|kind| !kind.contains("any"));
             let mut spelt = value.clone();
@@ -243,10 +240,10 @@ impl Writer<'_> {
     }
 }
 
-pub fn write(job: &Job, folders: &Folders, root: &Module, order: &PlanOrder) -> Result<Values> {
-    let (writer, inputs) = (Writer { job, folders, root }, &order.inputs);
+pub fn write(job: &Job, folders: &Folders, root: &Module, job_spec: &PlanJobSpec) -> Result<Values> {
+    let (writer, inputs) = (Writer { job, folders, root }, &job_spec.inputs);
     let mut variables = writer.texts(&inputs.var_files, 0)?;
-    variables.push(("pipeline".to_owned(), writer.pipeline_variables(order)?));
+    variables.push(("pipeline".to_owned(), writer.pipeline_variables(job_spec)?));
     let automatic = writer.automatic()?;
     writer.hide(variables.iter().map(|(_, text)| text).chain(&automatic), inputs)?;
 
@@ -265,7 +262,7 @@ pub fn write(job: &Job, folders: &Folders, root: &Module, order: &PlanOrder) -> 
     let names: BTreeSet<String> = ephemeral.chain(exported).map(str::to_owned).chain(found).collect();
     let repeated = job.assignment.purpose.writes()
         && !names.is_empty()
-        && order.tools.release().takes_variables_at_apply();
+        && job_spec.tools.release().takes_variables_at_apply();
     let again = variables
         .iter()
         .filter(|_| repeated)

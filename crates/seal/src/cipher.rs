@@ -7,7 +7,7 @@ use std::io::{self, Read, Write};
 use aead_stream::{DecryptorBE32, EncryptorBE32};
 use aes_gcm::{Aes256Gcm, KeyInit};
 use base64::{Engine, prelude::BASE64_STANDARD};
-use plangate_model::sealed::DataKey;
+use plangate_base::sealed::DataKey;
 
 const MAGIC: &[u8; 7] = b"PGSEAL\x01";
 const NONCE: usize = 7;
@@ -116,7 +116,7 @@ impl Read for Opener<'_> {
 
 #[cfg(test)]
 mod tests {
-    use plangate_model::{
+    use plangate_base::{
         Secret, StepKey,
         sealed::{Protects, Scope},
     };

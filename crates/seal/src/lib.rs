@@ -13,7 +13,7 @@ use std::{
     path::Path,
 };
 
-use plangate_model::{Digest, sealed::DataKey};
+use plangate_base::{Digest, sealed::DataKey};
 use sha2::{Digest as _, Sha256};
 
 use self::cipher::{Opener, Sealer};

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use aws_config::SdkConfig;
 use aws_sdk_kms::{Client, primitives::Blob, types::DataKeySpec};
 use base64::{Engine, prelude::BASE64_STANDARD};
-use plangate_model::{
+use plangate_base::{
     Secret,
     sealed::{DataKey, Scope, Sealed, WrappedKey},
 };

@@ -12,7 +12,8 @@ use aws_sdk_s3::{
     primitives::ByteStream,
 };
 use base64::{Engine, prelude::BASE64_STANDARD};
-use plangate_model::{Digest, api::Link};
+use plangate_api::Link;
+use plangate_base::Digest;
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::document;

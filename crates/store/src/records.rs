@@ -20,7 +20,7 @@ use aws_sdk_dynamodb::{
 
 use crate::{
     document,
-    schema::{Key, Record, Shelf},
+    schema::{Collection, Key, Record},
 };
 
 type Item = HashMap<String, AttributeValue>;
@@ -53,7 +53,7 @@ pub struct Write {
 pub struct Attempts(u32);
 
 pub struct Listing<'a> {
-    pub shelf: Shelf,
+    pub collection: Collection,
     /// The `next` of the page before.
     pub after: Option<&'a str>,
     pub limit: i32,
@@ -104,9 +104,9 @@ impl<T: Record> Stored<T> {
         item.insert("body".to_owned(), text(document::encode(&self.value)?));
         item.extend(
             self.value
-                .shelves()
+                .indexes()
                 .into_iter()
-                .filter_map(|shelf| shelf.index)
+                .filter_map(|collection| collection.index)
                 .map(|(name, value)| (name.to_owned(), text(value))),
         );
         item.extend(
@@ -270,7 +270,7 @@ impl Records {
 
     /// A page may be short, or even empty, and still have a next.
     pub async fn page<T: Record>(&self, listing: Listing<'_>) -> Result<(Vec<T>, Option<String>)> {
-        let Listing { shelf: Shelf { index, partition }, after, limit, newest_first } = listing;
+        let Listing { collection: Collection { index, partition }, after, limit, newest_first } = listing;
         let (attribute, value) = index.clone().unwrap_or(("pk", partition.clone()));
         let start = after.map(|sort| {
             let mut start = Key { partition, sort: sort.to_owned() }.item();
@@ -293,10 +293,15 @@ impl Records {
     }
 
     /// The first records of a partition whose keys sort before `end`.
-    pub async fn before<T: Record>(&self, shelf: Shelf, end: String, limit: i32) -> Result<Vec<Stored<T>>> {
+    pub async fn before<T: Record>(
+        &self,
+        collection: Collection,
+        end: String,
+        limit: i32,
+    ) -> Result<Vec<Stored<T>>> {
         let page = (self.client.query().table_name(&self.table).consistent_read(true).limit(limit))
             .key_condition_expression("pk = :shelf AND sk < :end")
-            .expression_attribute_values(":shelf", text(shelf.partition))
+            .expression_attribute_values(":shelf", text(collection.partition))
             .expression_attribute_values(":end", text(end))
             .send()
             .await
@@ -304,12 +309,12 @@ impl Records {
         page.items().iter().map(Stored::decode).collect()
     }
 
-    pub async fn all<T: Record>(&self, shelf: Shelf) -> Result<Vec<T>> {
+    pub async fn all<T: Record>(&self, collection: Collection) -> Result<Vec<T>> {
         let (mut records, mut after) = (Vec::new(), None);
         loop {
             let (page, next) = self
                 .page(Listing {
-                    shelf: shelf.clone(),
+                    collection: collection.clone(),
                     after: after.as_deref(),
                     limit: 500,
                     newest_first: false,

@@ -2,24 +2,24 @@
 
 use std::fmt;
 
-use plangate_model::{
-    Digest, PipelineName, ProvisionerId, RunId, Span, StageKey, Time,
-    agenda::Chore,
+use plangate_base::{Digest, PipelineName, ProvisionerId, RunId, Span, StageKey, Time};
+use plangate_pipeline::{git_host::PullRequestKey, project::InForce, triggers::Triggers};
+use plangate_run::{
     audit::AuditEntry,
-    forge::{PullRequestKey, Thread},
-    project::InForce,
+    outbox::Message,
     provisioner::{Provisioner, Registration, Revision},
     queue::{Queue, Resource},
-    run::{Run, Status},
+    run::Run,
     stage::Stage,
-    toolchain::Toolchain,
-    trigger::Triggers,
+    status::Status,
+    thread::Thread,
 };
+use plangate_spec::toolchain::Toolchain;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 /// Items that are listed together: a partition of the table, or of one of its indexes.
 #[derive(Clone, Debug)]
-pub struct Shelf {
+pub struct Collection {
     pub(crate) index: Option<(&'static str, String)>,
     pub(crate) partition: String,
 }
@@ -36,7 +36,7 @@ impl fmt::Display for Key {
     }
 }
 
-impl Shelf {
+impl Collection {
     fn new(partition: impl Into<String>) -> Self {
         Self { index: None, partition: partition.into() }
     }
@@ -58,7 +58,7 @@ impl Shelf {
         Self::new("provisioner")
     }
 
-    pub fn agenda() -> Self {
+    pub fn outbox() -> Self {
         Self::new("agenda")
     }
 
@@ -95,53 +95,53 @@ impl Shelf {
 
 impl Key {
     pub fn pipeline(name: &PipelineName) -> Self {
-        Shelf::pipelines().key(name)
+        Collection::pipelines().key(name)
     }
 
     pub fn run(id: &RunId) -> Self {
-        Shelf::runs().key(id)
+        Collection::runs().key(id)
     }
 
     pub fn stage(key: &StageKey) -> Self {
-        Shelf::stages(&key.run).key(&key.stage)
+        Collection::stages(&key.run).key(&key.stage)
     }
 
     pub fn queue(resource: &Resource) -> Self {
         match resource {
-            Resource::Provisioner(id) => Shelf::locks().key(id),
-            Resource::Runners => Shelf::new("slots").key("runners"),
-            Resource::Checks => Shelf::new("slots").key("checks"),
-            Resource::Builds => Shelf::new("slots").key("builds"),
-            Resource::Pool(name) => Shelf::new("slots").key(format!("pool#{name}")),
+            Resource::Provisioner(id) => Collection::locks().key(id),
+            Resource::Runners => Collection::new("slots").key("runners"),
+            Resource::Checks => Collection::new("slots").key("checks"),
+            Resource::Builds => Collection::new("slots").key("builds"),
+            Resource::Pool(name) => Collection::new("slots").key(format!("pool#{name}")),
         }
     }
 
     pub fn provisioner(id: &ProvisionerId) -> Self {
-        Shelf::provisioners().key(id)
+        Collection::provisioners().key(id)
     }
 
     pub fn revision(provisioner: &ProvisionerId, number: u32) -> Self {
-        Shelf::revisions(provisioner).key(format!("{number:010}"))
+        Collection::revisions(provisioner).key(format!("{number:010}"))
     }
 
     pub fn thread(PullRequestKey { repository, number }: &PullRequestKey) -> Self {
-        Shelf::new("thread").key(format!("{}#{}#{number}", repository.connector, repository.path))
+        Collection::new("thread").key(format!("{}#{}#{number}", repository.connector, repository.path))
     }
 
     pub fn toolchain() -> Self {
-        Shelf::new("settings").key("toolchain")
+        Collection::new("settings").key("toolchain")
     }
 
     pub fn tick() -> Self {
-        Shelf::new("tick").key("last")
+        Collection::new("tick").key("last")
     }
 
     pub fn heard(provisioner: &ProvisionerId) -> Self {
-        Shelf::new("selftest").key(provisioner)
+        Collection::new("selftest").key(provisioner)
     }
 
     pub fn receipt(key: &Digest) -> Self {
-        Shelf::new(format!("receipt#{}", key.hex())).key("start")
+        Collection::new(format!("receipt#{}", key.hex())).key("start")
     }
 }
 
@@ -149,7 +149,7 @@ pub trait Record: Clone + PartialEq + Serialize + DeserializeOwned {
     fn key(&self) -> Key;
 
     /// The indexes that list it.
-    fn shelves(&self) -> Vec<Shelf> {
+    fn indexes(&self) -> Vec<Collection> {
         Vec::new()
     }
 
@@ -189,8 +189,8 @@ impl Record for Registration {
         Key::pipeline(&self.name)
     }
 
-    fn shelves(&self) -> Vec<Shelf> {
-        Vec::from_iter((self.triggers != Triggers::default()).then(Shelf::triggered))
+    fn indexes(&self) -> Vec<Collection> {
+        Vec::from_iter((self.triggers != Triggers::default()).then(Collection::triggered))
     }
 }
 
@@ -199,8 +199,8 @@ impl Record for Run {
         Key::run(&self.id)
     }
 
-    fn shelves(&self) -> Vec<Shelf> {
-        vec![Shelf::runs_of(&self.pipeline), Shelf::runs_with(self.status())]
+    fn indexes(&self) -> Vec<Collection> {
+        vec![Collection::runs_of(&self.pipeline), Collection::runs_with(self.status())]
     }
 }
 
@@ -240,19 +240,19 @@ impl Record for Toolchain {
 
 impl Record for InForce {
     fn key(&self) -> Key {
-        Shelf::new("settings").key("project")
+        Collection::new("settings").key("project")
     }
 }
 
 impl Record for AuditEntry {
     fn key(&self) -> Key {
-        Shelf::audit().key(&self.id)
+        Collection::audit().key(&self.id)
     }
 }
 
-impl Record for Chore {
+impl Record for Message {
     fn key(&self) -> Key {
-        Shelf::agenda().key(format!("{}#{}", Chore::position(self.at), self.id))
+        Collection::outbox().key(format!("{}#{}", Message::position(self.at), self.id))
     }
 }
 
@@ -275,7 +275,7 @@ pub struct Delivery {
 
 impl Record for Delivery {
     fn key(&self) -> Key {
-        Shelf::new(format!("delivery#{}", self.digest.hex())).key("hook")
+        Collection::new(format!("delivery#{}", self.digest.hex())).key("hook")
     }
 
     fn expires(&self) -> Option<Time> {

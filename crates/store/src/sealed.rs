@@ -3,13 +3,13 @@
 use std::io::Read;
 
 use anyhow::{Result, ensure};
-use plangate_model::{
+use plangate_base::{
     Digest,
     sealed::{DataKey, Sealed},
 };
 use serde::{Serialize, de::DeserializeOwned};
 
-use crate::{Objects, Tampered, document};
+use crate::{document, objects::Objects, transfer::Tampered};
 
 impl Objects {
     pub async fn get_exactly(&self, key: &str, digest: &Digest) -> Result<Vec<u8>> {

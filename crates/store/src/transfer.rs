@@ -9,9 +9,9 @@ use aws_sdk_s3::{
     types::{CompletedMultipartUpload, CompletedPart},
 };
 use futures::{StreamExt, TryStreamExt, stream};
-use plangate_model::Digest;
+use plangate_base::Digest;
 
-use crate::Objects;
+use crate::objects::Objects;
 
 const SMALLEST_PART: u64 = 16 << 20;
 const MOST_PARTS: u64 = 10_000;

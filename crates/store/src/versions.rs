@@ -3,9 +3,9 @@
 use anyhow::{Context, Result};
 use aws_sdk_s3::error::ProvideErrorMetadata;
 use futures::future::try_join_all;
-use plangate_model::Time;
+use plangate_base::Time;
 
-use crate::Objects;
+use crate::objects::Objects;
 
 pub struct Version {
     pub key: String,

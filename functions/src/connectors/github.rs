@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use plangate_model::forge::PullRequest;
+use plangate_pipeline::git_host::PullRequest;
 use reqwest::Method;
 
-use super::forge::{Forge, text};
-use crate::launch::refusal;
+use super::git_host::{GitHost, text};
+use crate::services::errors::refusal;
 
-pub async fn pull_request(forge: &Forge, number: u64) -> Result<PullRequest> {
-    let found = forge.call(Method::GET, &format!("/pulls/{number}"), None).await?;
+pub async fn pull_request(git_host: &GitHost, number: u64) -> Result<PullRequest> {
+    let found = git_host.call(Method::GET, &format!("/pulls/{number}"), None).await?;
     Ok(PullRequest {
         open: found["state"] == "open",
         // A fork that has been deleted has no repository at all.
@@ -21,8 +21,8 @@ pub async fn pull_request(forge: &Forge, number: u64) -> Result<PullRequest> {
     })
 }
 
-pub async fn merged_as(forge: &Forge, commit: &str) -> Result<Option<u64>> {
-    let (requests, _) = forge.list(&format!("/commits/{commit}/pulls")).await?;
+pub async fn merged_as(git_host: &GitHost, commit: &str) -> Result<Option<u64>> {
+    let (requests, _) = git_host.list(&format!("/commits/{commit}/pulls")).await?;
     let merged = requests
         .iter()
         .find(|request| request["merge_commit_sha"] == commit && !request["merged_at"].is_null());
@@ -30,8 +30,8 @@ pub async fn merged_as(forge: &Forge, commit: &str) -> Result<Option<u64>> {
 }
 
 /// Each person's last verdict stands. While one of them asks for changes, no approval counts.
-pub async fn reviewers(forge: &Forge, number: u64, head: &str) -> Result<Vec<String>> {
-    let (reviews, whole) = forge.list(&format!("/pulls/{number}/reviews")).await?;
+pub async fn reviewers(git_host: &GitHost, number: u64, head: &str) -> Result<Vec<String>> {
+    let (reviews, whole) = git_host.list(&format!("/pulls/{number}/reviews")).await?;
     let verdicts = reviews
         .iter()
         .filter(|review| whole && review["state"] != "COMMENTED" && review["state"] != "PENDING");
@@ -41,7 +41,7 @@ pub async fn reviewers(forge: &Forge, number: u64, head: &str) -> Result<Vec<Str
     );
     for (name, review) in last {
         let found =
-            refusal(forge.call(Method::GET, &format!("/collaborators/{name}/permission"), None).await)?
+            refusal(git_host.call(Method::GET, &format!("/collaborators/{name}/permission"), None).await)?
                 .unwrap_or_default();
         match text(&review["state"]).as_str() {
             _ if found["permission"] != "write" && found["permission"] != "admin" => {}

@@ -1,6 +1,6 @@
 //! Jira's "get issue". Version 2 of the API is the one that Cloud and Data Center both have.
 
-use plangate_model::ticket::Ticket;
+use plangate_spec::ticket::Ticket;
 use serde_json::Value;
 
 /// A field's id starts in lower case. For one that goes by its display name, all are read, with their names.

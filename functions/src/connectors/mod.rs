@@ -1,6 +1,6 @@
 //! The outside services that control functions call.
 
-pub mod forge;
+pub mod git_host;
 mod github;
 mod gitlab;
 mod jira;
@@ -10,11 +10,12 @@ pub mod tickets;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
-use plangate_model::{Code, Failure, Span, agenda::Later, text::shorten};
-use plangate_runner::download;
+use plangate_base::{Code, Failure, Span, text::shorten};
+use plangate_run::outbox::Later;
+use plangate_runner::{download, now};
 use reqwest::{Client, RequestBuilder, Response, StatusCode, redirect::Policy};
 
-use crate::{now, project::Configured};
+use crate::services::control::Configured;
 
 /// It follows no redirect, which is a sign-in page as often as not.
 pub fn http(configured: &Configured) -> Result<Client> {

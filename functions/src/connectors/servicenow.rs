@@ -1,6 +1,6 @@
 //! ServiceNow's Table API.
 
-use plangate_model::ticket::Ticket;
+use plangate_spec::ticket::Ticket;
 use serde_json::Value;
 
 /// With `all`, each field has its stored `value`, in UTC for a time, and its `display_value`.

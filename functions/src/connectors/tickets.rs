@@ -1,18 +1,18 @@
 //! Reads the tickets that approvals wait on. The sweeper calls this on every tick.
 
 use anyhow::Result;
-use plangate_model::{
-    Code, Failure, Span,
-    spec::StageSpec,
-    stage::{Ballot, Channel, Stage},
+use plangate_base::{Code, Failure, Span};
+use plangate_run::stage::{Channel, Stage, Submission};
+use plangate_runner::{download, now};
+use plangate_spec::{
+    StageSpec,
     ticket::{Ticket, Tracker},
 };
-use plangate_runner::download;
 use reqwest::{StatusCode, header};
 use serde_json::Value;
 
 use super::{http, jira, pause, servicenow};
-use crate::{control::Control, launch::refusal, now};
+use crate::services::{control::Control, errors::refusal};
 
 enum Reading {
     Fields(Value),
@@ -51,7 +51,7 @@ pub async fn poll(control: &Control, stage: &Stage, spec: &StageSpec) -> Result<
         Ok(Reading::Fields(fields)) => match ticket.judge(&fields, now()) {
             Err(awaited) => (awaited, None),
             Ok(verdict) => {
-                let ballot = Ballot::unsigned(
+                let submission = Submission::unsigned(
                     step,
                     verdict,
                     Channel::Automatic,
@@ -59,7 +59,7 @@ pub async fn poll(control: &Control, stage: &Stage, spec: &StageSpec) -> Result<
                     now(),
                 );
                 // Someone may have rejected it meanwhile.
-                return refusal(control.decide(&stage.key, &ballot).await).map(drop);
+                return refusal(control.decide(&stage.key, &submission).await).map(drop);
             }
         },
     };

@@ -1,13 +1,12 @@
 //! The checks. Each returns what it saw, or a failure with a hint.
 
 use anyhow::{Result, ensure};
-use plangate_model::{
-    Code, Failure, ProvisionerId,
-    api::{Health, OutputsView, RunView},
-    intent::Options,
-    run::Status,
+use plangate_api::{Health, OutputsView, RunView};
+use plangate_base::{Code, Failure, ProvisionerId};
+use plangate_run::{stage::StepStatus, status::Status};
+use plangate_spec::{
+    adjust::Options,
     selftest::{DENIAL, Delivered, OUTPUT, PROBE_HELD},
-    stage::StepStatus,
 };
 use serde_json::Value;
 

@@ -1,12 +1,10 @@
 //! Removes what a self-test made, and what earlier ones left if they were killed.
 
 use anyhow::Result;
-use plangate_model::{
-    Code, Failure, ProvisionerId, Span,
-    api::{PipelineView, RunLine},
-    selftest::Selftest,
-};
+use plangate_api::{PipelineView, RunLine};
+use plangate_base::{Code, Failure, ProvisionerId, Span};
 use plangate_runner::now;
+use plangate_spec::selftest::Selftest;
 use reqwest::Method;
 use serde_json::{Value, json};
 

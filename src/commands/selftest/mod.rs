@@ -6,7 +6,8 @@ mod report;
 mod runs;
 
 use anyhow::Result;
-use plangate_model::{api::Health, selftest::Selftest};
+use plangate_api::Health;
+use plangate_spec::selftest::Selftest;
 
 use self::report::Report;
 use super::Session;

@@ -3,7 +3,8 @@
 use std::cell::RefCell;
 
 use anyhow::Result;
-use plangate_model::{Failure, api::Diagnosis};
+use plangate_api::Diagnosis;
+use plangate_base::Failure;
 use serde::Serialize;
 
 use crate::terminal::{Exit, Terminal, plain, progress};

@@ -6,13 +6,10 @@ use std::{
 };
 
 use anyhow::{Result, anyhow};
-use plangate_model::{
-    Code, Failure, ProvisionerId, RunId,
-    api::{Decide, Remark, RunView, StartRun, StepView},
-    intent::Options,
-    job::Shortage,
-    run::Status,
-};
+use plangate_api::{Decide, Remark, RunView, StartRun, StepView};
+use plangate_base::{Code, Failure, ProvisionerId, RunId};
+use plangate_run::{job::Shortage, status::Status};
+use plangate_spec::adjust::Options;
 use reqwest::Method;
 
 use crate::{client::Client, commands::pipelines, follow::read_log};

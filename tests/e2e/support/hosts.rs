@@ -9,7 +9,7 @@ use std::{
     sync::{LazyLock, Mutex},
 };
 
-use plangate_model::Digest;
+use plangate_base::Digest;
 use serde_json::json;
 
 use super::stack;

@@ -3,7 +3,7 @@ mod browser;
 mod case;
 mod channels;
 mod faults;
-mod forge;
+mod git_host;
 mod hosts;
 mod outside;
 mod project;
@@ -20,7 +20,7 @@ pub use self::{
     browser::Browser,
     case::{Case, Run},
     faults::Fault,
-    forge::Forge,
+    git_host::GitHost,
     hosts::{HOSTS_TOKEN, Server, checksum, hosts, zip},
     outside::outside,
     released::{offered, released},

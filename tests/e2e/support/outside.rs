@@ -148,7 +148,7 @@ impl Outside {
 
     fn redeem(&self, form: &str) -> (u16, Value) {
         let given = self.fields(form);
-        let challenge = BASE64_URL_SAFE_NO_PAD.encode(plangate_model::Digest::of(&given["code_verifier"]).0);
+        let challenge = BASE64_URL_SAFE_NO_PAD.encode(plangate_base::Digest::of(&given["code_verifier"]).0);
         if given["code"] != format!("{} {} {challenge}", given["client_id"], given["redirect_uri"]) {
             return (400, json!({"error": "invalid_grant"}));
         }

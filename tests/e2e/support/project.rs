@@ -102,7 +102,7 @@ impl Stack {
         fs::create_dir_all(self.home.join("stack/policy/words")).unwrap();
         fs::write(self.home.join("stack/policy/words/list.yaml"), "banned: banned").unwrap();
         fs::write(self.home.join("stack/policy/main.rego"), POLICY).unwrap();
-        self.amend(plangate_model::yaml::read(&PROJECT.replace("@URL@", &outside().url)).unwrap());
+        self.amend(plangate_pipeline::yaml::read(&PROJECT.replace("@URL@", &outside().url)).unwrap());
         self.set_secret("tracker", TRACKER_TOKEN);
     }
 

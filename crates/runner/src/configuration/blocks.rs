@@ -1,9 +1,10 @@
 //! A configuration file as a tree of blocks, whether it is written in HCL or in JSON.
 
+use hcl_edit::Span;
 use std::collections::BTreeMap;
 
 use hcl_edit::{
-    Decorate, Span,
+    Decorate,
     expr::{Expression, ObjectKey},
     structure,
 };

@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, fs, io, path::Path};
 
 use hcl_edit::structure::{Block, Body};
-use plangate_model::rollback::Declaration;
+use plangate_plan::changes::Declaration;
 use serde::Deserialize;
 
 use super::{Dialect, Module, read_text};

@@ -9,7 +9,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use plangate_model::engine::Release;
+use plangate_spec::engine::Release;
 
 pub use self::{
     blocks::{Block, literal},

@@ -1,7 +1,7 @@
 use anyhow::Result;
-use plangate_model::{Code, Failure, Span};
+use plangate_base::{Code, Failure, Span};
 
-use super::{Ending, Engine, Transcript, file_flags, state::LOCK_ERROR};
+use super::{Ending, Engine, file_flags, state::LOCK_ERROR, stream::Transcript};
 use crate::process::OnStop;
 
 pub fn stale_plan() -> Failure {

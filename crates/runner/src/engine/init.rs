@@ -4,7 +4,7 @@ use anyhow::Result;
 use serde_json::Value;
 use tokio::process::Command;
 
-use super::{Ending, Engine, Transcript, file_flags};
+use super::{Ending, Engine, file_flags, stream::Transcript};
 use crate::process::OnStop;
 
 /// Where `init` records the backend, under the root module.

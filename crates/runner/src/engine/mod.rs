@@ -1,6 +1,7 @@
 //! Drives OpenTofu or Terraform. It starts from an empty environment, and reads the `-json` streams.
 
 mod apply;
+mod backend;
 mod diagnostic;
 mod fmt;
 mod init;
@@ -16,27 +17,29 @@ use std::{
 };
 
 use anyhow::Result;
-use plangate_model::{Code, Failure, engine::Release, flags::Flags, job::PlanOrder};
-
+use plangate_base::{Code, Failure};
+use plangate_spec::{engine::Release, flags::Flags, job::PlanJobSpec};
 use tokio::process::Command;
 
 use self::stream::Transcript;
-pub use self::{
-    apply::stale_plan,
-    init::BACKEND_RECORD,
-    state::{ERRORED_STATE, StateLock},
-};
 use crate::{
-    backend,
     configuration::Dialect,
+    credentials::{offer_cloud_credentials, offer_state_credentials, suit_older_engines},
     job::Job,
-    log::Pen,
+    log::LogWriter,
     process::{Exit, OnStop, Supervisor},
     sandbox::{Environment, Folders},
     toolchain::Installed,
     values::Values,
 };
 
+pub use self::{
+    apply::stale_plan,
+    backend::{OVERRIDE_FILE, write_override},
+    init::BACKEND_RECORD,
+    plan::unsupported,
+    state::{ERRORED_STATE, StateLock},
+};
 pub struct Engine {
     binary: PathBuf,
     /// The root module.
@@ -47,7 +50,7 @@ pub struct Engine {
     folders: Folders,
     pub environment: Environment,
     supervisor: Supervisor,
-    log: Pen,
+    log: LogWriter,
 }
 
 /// How a command ended, and what it said was wrong.
@@ -78,30 +81,36 @@ fn file_flags(flag: &str, files: &[PathBuf]) -> Vec<String> {
 }
 
 impl Engine {
-    pub fn new(job: &mut Job, folders: &Folders, installed: &Installed, order: &PlanOrder) -> Result<Self> {
+    pub fn new(
+        job: &mut Job,
+        folders: &Folders,
+        installed: &Installed,
+        job_spec: &PlanJobSpec,
+    ) -> Result<Self> {
         let mut environment = installed.environment.clone();
-        backend::offer_cloud_credentials(job, folders, &mut environment)?;
-        job.export(&order.inputs.env, folders, &mut environment)?;
-        let access = if job.assignment.purpose.writes() { &order.inputs.apply } else { &order.inputs.plan };
+        offer_cloud_credentials(job, folders, &mut environment)?;
+        job.export(&job_spec.inputs.env, folders, &mut environment)?;
+        let access =
+            if job.assignment.purpose.writes() { &job_spec.inputs.apply } else { &job_spec.inputs.plan };
         job.export(&access.env, folders, &mut environment)?;
         environment.set("TF_IN_AUTOMATION", "1");
         environment.set("TF_INPUT", "0");
         environment.set("TF_CLI_CONFIG_FILE", folders.private("tofurc").display());
-        if !order.inputs.workspace.is_default() {
-            environment.set("TF_WORKSPACE", &order.inputs.workspace);
+        if !job_spec.inputs.workspace.is_default() {
+            environment.set("TF_WORKSPACE", &job_spec.inputs.workspace);
         }
 
         fs::write(
             folders.private("tofurc"),
             settings::write(&job.assignment.network, &folders.mirror(), job.assignment.provider_downloads),
         )?;
-        backend::offer_state_credentials(job, folders)?;
+        offer_state_credentials(job, folders)?;
         Ok(Self {
             binary: installed.engine.clone(),
-            module: folders.source().join(&order.inputs.folder),
-            release: order.tools.release(),
+            module: folders.source().join(&job_spec.inputs.folder),
+            release: job_spec.tools.release(),
             values: Values::default(),
-            flags: order.inputs.flags.clone(),
+            flags: job_spec.inputs.flags.clone(),
             folders: folders.clone(),
             environment,
             supervisor: job.supervisor.clone(),
@@ -120,7 +129,7 @@ impl Engine {
     }
 
     pub fn use_managed_state(&mut self) -> Result<()> {
-        backend::suit_older_engines(&self.release, &self.folders, &mut self.environment)
+        suit_older_engines(&self.release, &self.folders, &mut self.environment)
     }
 
     /// For a command that has no use for variables, but that OpenTofu lets reach them through the backend or the state's encryption.

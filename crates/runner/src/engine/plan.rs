@@ -1,24 +1,29 @@
 use anyhow::Result;
-use plangate_model::{
-    Code,
-    drift::{Errand, Remedy},
-    job::PlanOrder,
+use plangate_base::{Code, Failure};
+use plangate_spec::{
+    drift::{DriftPurpose, Remedy},
+    job::PlanJobSpec,
 };
 
-use super::{Engine, Transcript, file_flags};
-use crate::{process::OnStop, remote};
+use super::{Engine, file_flags, stream::Transcript};
+use crate::process::OnStop;
 
 const HINT: &str = "correct the configuration or its inputs, and start a new run";
 
 impl Engine {
     /// Returns whether the plan has changes. It takes no state lock: its credentials only read.
-    pub async fn plan(&self, PlanOrder { inputs, destroy, errand, .. }: &PlanOrder) -> Result<bool> {
+    pub async fn plan(
+        &self,
+        PlanJobSpec { inputs, destroy, drift_purpose, .. }: &PlanJobSpec,
+    ) -> Result<bool> {
         let mut command = self.command(&["plan", "-json", "-no-color", "-lock=false", "-detailed-exitcode"]);
         command.arg(format!("-out={}", self.plan_file().display()));
         // Drift is what a refresh finds.
-        command.args(self.flags.plan.iter().filter(|flag| errand.is_none() || !flag.starts_with("-refresh")));
+        command.args(
+            self.flags.plan.iter().filter(|flag| drift_purpose.is_none() || !flag.starts_with("-refresh")),
+        );
         command
-            .args((*errand == Some(Errand::Remedy(Remedy::Accept))).then_some("-refresh-only"))
+            .args((*drift_purpose == Some(DriftPurpose::Remedy(Remedy::Accept))).then_some("-refresh-only"))
             .args(file_flags("-var-file", &self.values.variables));
         command.args(inputs.targets.iter().map(|target| format!("-target={target}")));
         command.args(inputs.replace.iter().map(|address| format!("-replace={address}")));
@@ -31,7 +36,7 @@ impl Engine {
                     true => "`backend \"remote\"`".to_owned(),
                     false => self.release.to_string(),
                 };
-                Err(remote::unsupported(&cause).into())
+                Err(unsupported(&cause).into())
             }
             _ => Err(ending.failure(Code::PlanFailed, HINT).into()),
         }
@@ -43,4 +48,12 @@ impl Engine {
         command.args(json.then_some("-json")).arg(self.plan_file());
         self.capture(command, OnStop::Interrupt, Code::PlanFailed, HINT).await
     }
+}
+
+pub fn unsupported(cause: &str) -> Failure {
+    Failure::new(
+        Code::RemoteUnsupported,
+        format!("remote execution with {cause} cannot save a plan, so there is nothing to approve"),
+        "use a `cloud` block with Terraform 1.6 or later, or set the workspace's execution mode to local",
+    )
 }

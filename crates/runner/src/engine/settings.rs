@@ -2,7 +2,8 @@
 
 use std::path::Path;
 
-use plangate_model::{network::Network, text::hcl_string};
+use plangate_base::text::hcl_string;
+use plangate_spec::network::Network;
 use serde_json::json;
 
 /// The engine reads this file as HCL 1, which has no templates.

@@ -1,7 +1,7 @@
 use anyhow::Result;
-use plangate_model::{Code, Time};
+use plangate_base::{Code, Time};
 
-use super::{Ending, Engine, Transcript};
+use super::{Ending, Engine, stream::Transcript};
 use crate::process::OnStop;
 
 pub const ERRORED_STATE: &str = "errored.tfstate";

@@ -2,11 +2,11 @@
 
 use std::collections::{HashSet, VecDeque};
 
-use plangate_model::rollback::Progress;
+use plangate_plan::changes::Progress;
 use serde::Deserialize;
 
 use super::diagnostic::{Diagnostic, without_colour};
-use crate::log::Pen;
+use crate::log::LogWriter;
 
 /// How many lines are kept to explain a command that fails without a diagnostic.
 const TAIL: usize = 30;
@@ -47,7 +47,7 @@ enum Delivery {
 }
 
 pub struct Transcript {
-    log: Pen,
+    log: LogWriter,
     delivery: Delivery,
     withheld: Vec<String>,
     withheld_bytes: usize,
@@ -57,7 +57,7 @@ pub struct Transcript {
 }
 
 impl Transcript {
-    pub fn live(log: &Pen) -> Self {
+    pub fn live(log: &LogWriter) -> Self {
         Self {
             log: log.clone(),
             delivery: Delivery::Live,
@@ -70,11 +70,11 @@ impl Transcript {
     }
 
     /// For an apply that makes secrets: what could quote them waits until they are known and can be redacted.
-    pub fn guarded(log: &Pen) -> Self {
+    pub fn guarded(log: &LogWriter) -> Self {
         Self { delivery: Delivery::Guarded, ..Self::live(log) }
     }
 
-    pub fn withheld(log: &Pen) -> Self {
+    pub fn withheld(log: &LogWriter) -> Self {
         Self { delivery: Delivery::Withheld, ..Self::live(log) }
     }
 

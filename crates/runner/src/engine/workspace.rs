@@ -1,10 +1,10 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
-use plangate_model::{Code, Workspace};
+use plangate_base::{Code, Workspace};
 use tokio::process::Command;
 
-use super::{Engine, Transcript};
+use super::{Engine, stream::Transcript};
 use crate::process::OnStop;
 
 const HINT: &str =

@@ -6,8 +6,8 @@ use std::{
 };
 
 use anyhow::Result;
-use plangate_model::{Code, Failure, job::Purpose, spec::GitReference};
-
+use plangate_base::{Code, Failure};
+use plangate_spec::{GitReference, job::Purpose};
 use walkdir::WalkDir;
 
 use super::Fetched;

@@ -9,7 +9,8 @@ use std::{
 };
 
 use anyhow::Result;
-use plangate_model::network::{Connection, Network, ssh_host};
+use plangate_base::urls::ssh_host;
+use plangate_spec::network::{Connection, Network};
 
 use crate::{sandbox::Folders, toolchain::Installed};
 

@@ -10,13 +10,10 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
-use plangate_model::{
-    Code, Failure, layout,
-    spec::{Archive, Source},
-};
+use plangate_base::{Code, Failure};
 use plangate_seal::foreign::{self, MOST_BYTES};
+use plangate_spec::{Archive, Source, layout};
 
-pub use self::keys::GitKeys;
 use crate::{
     download::{self, Absent, Download},
     job::Job,
@@ -24,6 +21,7 @@ use crate::{
     toolchain::{self, Installed},
 };
 
+pub use self::keys::GitKeys;
 pub struct Fetcher<'a> {
     pub job: &'a Job,
     pub folders: &'a Folders,

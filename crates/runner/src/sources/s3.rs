@@ -6,8 +6,8 @@ use anyhow::{Context, Result, ensure};
 use aws_config::Region;
 use aws_credential_types::provider::SharedCredentialsProvider;
 use futures::{StreamExt, TryStreamExt, stream};
-use plangate_model::network::Connection;
 use plangate_seal::foreign::{MOST_BYTES, Tree};
+use plangate_spec::network::Connection;
 use plangate_store::Objects;
 
 use super::Part;

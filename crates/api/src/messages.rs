@@ -1,0 +1,287 @@
+//! The requests and answers of the routes.
+
+use std::collections::BTreeMap;
+
+use plangate_base::{Digest, Failure, PipelineName, ProvisionerId, RunId, StageId, Time, Workspace};
+use plangate_plan::summary::Summary;
+use plangate_run::{
+    drift::DriftCheck,
+    provisioner::{Provisioner, Registration},
+    queue::{Queue, Resource},
+};
+use plangate_spec::{
+    adjust::Options,
+    drift::{Remedy, Watch},
+};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use utoipa::ToSchema;
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct ErrorBody {
+    pub error: Failure,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct Page<T> {
+    pub items: Vec<T>,
+    /// Pass it as `cursor` for the next page. Only its absence marks the end.
+    pub next: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct StartRun {
+    pub pipeline: PipelineName,
+    #[serde(default)]
+    pub variables: BTreeMap<String, Value>,
+    #[serde(default)]
+    pub options: Options,
+    /// For a preview: a definition to use in the place of the registered one, which it leaves as it is. It takes the
+    /// right to register the pipeline.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub definition: Option<plangate_pipeline::syntax::Definition>,
+}
+
+impl StartRun {
+    pub fn of(pipeline: PipelineName) -> Self {
+        Self { pipeline, variables: BTreeMap::new(), options: Options::default(), definition: None }
+    }
+}
+
+#[derive(Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Decide {
+    /// `STEP` or `STAGE/STEP`. Needed only when several approvals wait.
+    pub step: Option<String>,
+    /// Refuses the decision unless this is what waits.
+    pub digest: Option<Digest>,
+    pub comment: Option<String>,
+    #[serde(default)]
+    pub inputs: BTreeMap<String, Value>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum UploadKind {
+    Source,
+    Tool,
+    State,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct UploadRequest {
+    pub kind: UploadKind,
+    pub digest: Digest,
+}
+
+/// A request that is signed for a few minutes.
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct Link {
+    pub url: String,
+    pub headers: BTreeMap<String, String>,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct UploadView {
+    /// Where to PUT the archive. Absent if the bucket already has it.
+    pub put: Option<Link>,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct PipelineView {
+    pub name: PipelineName,
+    pub description: Option<String>,
+    pub team: Option<String>,
+    pub digest: Digest,
+    pub updated_at: Time,
+    pub updated_by: String,
+}
+
+impl From<Registration> for PipelineView {
+    fn from(entry: Registration) -> Self {
+        let Registration { name, description, team, definition, updated_at, updated_by, .. } = entry;
+        Self { name, description, team, digest: definition, updated_at, updated_by }
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct ProvisionerView {
+    pub id: ProvisionerId,
+    pub pipeline: Option<PipelineName>,
+    pub team: Option<String>,
+    /// The live revision, and its commit.
+    pub revision: Option<u32>,
+    pub commit: Option<String>,
+    pub watch: Option<Watch>,
+    /// The last drift check that came to a result.
+    pub drift: Option<DriftCheck>,
+}
+
+impl From<Provisioner> for ProvisionerView {
+    fn from(record: Provisioner) -> Self {
+        let (team, watch) = (record.team().map(str::to_owned), record.watch().cloned());
+        let Provisioner { id, owner, live, commit, drift, .. } = record;
+        Self { id, pipeline: owner.map(|owner| owner.pipeline), team, revision: live, commit, watch, drift }
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct RemedyRequest {
+    pub remedy: Remedy,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct LockView {
+    pub provisioner: ProvisionerId,
+    pub holder: LockEntry,
+    /// First in line first.
+    pub queue: Vec<LockEntry>,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct LockEntry {
+    pub run: RunId,
+    pub stage: StageId,
+    pub since: Time,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct OutputsView {
+    pub provisioner: ProvisionerId,
+    /// The run that published them.
+    pub run: Option<RunId>,
+    pub outputs: BTreeMap<String, OutputView>,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct OutputView {
+    pub sensitive: bool,
+    /// Null if it is sensitive and was not asked for, or if `link` is given.
+    pub value: Value,
+    /// Where to GET a value that is too large for this response.
+    pub link: Option<Link>,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct LogView {
+    pub text: String,
+    /// Pass it as `cursor` for what is written after this.
+    pub cursor: Option<String>,
+    /// Whether more is already there.
+    pub more: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct SummaryPage {
+    #[serde(flatten)]
+    pub summary: Summary,
+    pub next: Option<String>,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Remark {
+    pub comment: Option<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct RollbackRequest {
+    /// A revision's number. Without it, the one that was live before the last change.
+    pub to: Option<u32>,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct AdoptRequest {
+    /// Needed only for an identifier that holds variables, before any run has used it.
+    pub pipeline: Option<PipelineName>,
+    #[serde(default)]
+    pub variables: BTreeMap<String, Value>,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct PushRequest {
+    /// Of a file sent by `POST /uploads`.
+    pub upload: Digest,
+    /// Without it, the provisioner's own.
+    pub workspace: Option<Workspace>,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct RestoreRequest {
+    pub version: String,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct StateVersion {
+    pub version: String,
+    pub at: Time,
+    pub bytes: u64,
+    /// Whether it is the managed state as it stands.
+    pub current: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct RevisionView {
+    pub number: u32,
+    pub run: RunId,
+    pub at: Time,
+    pub commit: Option<String>,
+    pub live: bool,
+    /// Whether its apply succeeded.
+    pub complete: bool,
+    pub changed: bool,
+    pub destroyed: bool,
+}
+
+impl LockView {
+    pub fn new(queue: Queue) -> Option<Self> {
+        let Resource::Provisioner(provisioner) = queue.resource else { return None };
+        let mut entries = queue.entries.into_iter().map(|entry| LockEntry {
+            run: entry.stage.run,
+            stage: entry.stage.stage,
+            since: entry.since,
+        });
+        Some(Self { provisioner, holder: entries.next()?, queue: entries.collect() })
+    }
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct SecretRequest {
+    pub name: String,
+    #[schema(value_type = String)]
+    pub value: plangate_base::Secret,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct Health {
+    pub version: String,
+    pub checks: Vec<Diagnosis>,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct Diagnosis {
+    pub check: String,
+    pub found: String,
+    /// How to mend it. Null if it is sound.
+    pub hint: Option<String>,
+}
+
+impl Diagnosis {
+    pub fn new(check: &str, sound: bool, found: impl ToString, hint: &str) -> Self {
+        Self { check: check.to_owned(), found: found.to_string(), hint: (!sound).then(|| hint.to_owned()) }
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct SecretView {
+    /// Its name in Secrets Manager.
+    pub id: String,
+}

@@ -1,0 +1,322 @@
+//! A run as the API shows it.
+
+use plangate_base::{
+    Code, Digest, Failure, PipelineName, ProvisionerId, RunId, StageId, StepId, Time, person::Person,
+    text::list,
+};
+use plangate_pipeline::project::Identity;
+use plangate_plan::{
+    changes::Unrecorded,
+    checks::Finding,
+    drift::Drifted,
+    gate::Gate,
+    summary::{Changes, Summary},
+};
+use plangate_run::{
+    drift::DriftStatus,
+    intent::Intent,
+    job::Shortage,
+    run::Run,
+    stage::{Decision, Planned, Stage, Step, StepStatus},
+    status::Status,
+};
+use plangate_spec::{Action, ApprovalSpec, Kind, RunSpec, export::Export, report::Undone};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+/// A run as lists show it.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct RunLine {
+    pub id: RunId,
+    pub pipeline: PipelineName,
+    pub status: Status,
+    pub error: Option<Failure>,
+    pub intent: Intent,
+    pub retry_of: Option<RunId>,
+    pub starter: String,
+    pub created_at: Time,
+    pub ended_at: Option<Time>,
+    /// What a drift check came to.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub drift: Option<DriftStatus>,
+}
+
+impl From<Run> for RunLine {
+    fn from(run: Run) -> Self {
+        let status = run.status();
+        let Run { id, pipeline, error, intent, retry_of, starter, created_at, ended_at, drift, .. } = run;
+        Self { id, pipeline, status, error, intent, retry_of, starter, created_at, ended_at, drift }
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct RunView {
+    #[serde(flatten)]
+    pub line: RunLine,
+    /// As the run was given them, but for those that a plan takes as secrets.
+    #[serde(default)]
+    pub variables: std::collections::BTreeMap<String, serde_json::Value>,
+    pub steps: Vec<StepView>,
+    pub plans: Vec<PlanView>,
+    pub approvals: Vec<ApprovalView>,
+    /// What an apply that was cut off may have created.
+    pub unrecorded: Vec<UnrecordedView>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct StepView {
+    pub stage: StageId,
+    pub id: StepId,
+    pub kind: Kind,
+    pub status: StepStatus,
+    pub provisioner: Option<ProvisionerId>,
+    pub started_at: Option<Time>,
+    pub ended_at: Option<Time>,
+    pub note: Option<String>,
+    pub error: Option<Failure>,
+    pub has_log: bool,
+    /// Where its job runs: `lambda`, `codebuild` or a pool's name.
+    #[serde(default)]
+    pub runner: Option<String>,
+    /// What AWS lacks to start its runner. The `note` says it in words.
+    #[serde(default)]
+    pub waits_for: Option<Shortage>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct PlanView {
+    pub stage: StageId,
+    pub step: StepId,
+    pub provisioner: ProvisionerId,
+    pub digest: Digest,
+    pub commit: Option<String>,
+    /// Of the sources of its var files and backend settings, by their ids.
+    #[serde(default)]
+    pub commits: std::collections::BTreeMap<String, String>,
+    pub engine: Option<String>,
+    #[serde(default)]
+    pub exports: Vec<Export>,
+    pub has_changes: bool,
+    pub changes: Changes,
+    pub output_changes: u32,
+    /// How many actions it invokes.
+    #[serde(default)]
+    pub actions: u32,
+    pub destroy: bool,
+    /// Why it may not be applied unattended.
+    pub hazards: Vec<String>,
+    /// What the checks and policies found.
+    pub findings: Vec<Finding>,
+    #[serde(default)]
+    pub drifted: Option<Drifted>,
+    /// For a rollback: the revisions that it undoes, or the last ten.
+    #[serde(default)]
+    pub undoes: Vec<Undone>,
+    /// For a run that a merge started.
+    #[serde(default)]
+    pub previewed: Option<PreviewedView>,
+    /// Added by `plangate show`. The API gives it page by page, at the step's `plan`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub summary: Option<Summary>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct PreviewedView {
+    pub pull_request: u64,
+    /// Whether the changes are those of its preview. Null if it had none of this provisioner.
+    pub same: Option<bool>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct ApprovalView {
+    pub stage: StageId,
+    pub step: StepId,
+    pub message: String,
+    pub waiting: bool,
+    /// What `approve --digest` takes.
+    pub digest: Option<Digest>,
+    /// The plan steps that it covers.
+    pub plans: Vec<StepId>,
+    pub expires_at: Option<Time>,
+    /// All must be met.
+    pub gates: Vec<Gate>,
+    /// The names of the inputs that an approver gives, and their values once given.
+    pub asks_for: Vec<String>,
+    pub inputs: std::collections::BTreeMap<String, serde_json::Value>,
+    pub decisions: Vec<Decision>,
+}
+
+impl RunView {
+    /// `stages` are in the spec's order, and were read after `run`, so they are the fresher.
+    pub fn new(mut run: Run, spec: &RunSpec, stages: &[Stage]) -> Self {
+        stages.iter().for_each(|stage| run.note(stage));
+        // A stage's `on_failure` steps are shown once one of them has begun, and an approval that only a policy could demand once one has.
+        let dormant = |stage: &Stage, step: &Step| {
+            let action =
+                spec.stage(&stage.key.stage).and_then(|stage| stage.step(&step.id)).map(|step| &step.action);
+            step.started_at.is_none()
+                && matches!(action, Some(Action::Approval(approval)) if approval.gates.is_empty())
+        };
+        let shown = |stage: &Stage, step: &Step| {
+            !dormant(stage, step)
+                && (!step.on_failure
+                    || stage.steps.iter().any(|step| step.on_failure && step.started_at.is_some()))
+        };
+        let steps = || {
+            stages.iter().flat_map(|stage| {
+                stage.steps.iter().filter(move |step| shown(stage, step)).map(|step| (&stage.key.stage, step))
+            })
+        };
+        Self {
+            line: run.into(),
+            variables: super::variables::shown(spec, stages),
+            unrecorded: Vec::new(),
+            steps: steps().map(|(stage, step)| StepView::new(stage, step)).collect(),
+            plans: steps().filter_map(|(stage, step)| PlanView::new(stage, step, spec)).collect(),
+            approvals: steps().filter_map(|(stage, step)| ApprovalView::new(stage, step, spec)).collect(),
+        }
+    }
+}
+
+impl RunView {
+    /// The one plan that `step` names: `STEP`, `STAGE` or `STAGE/STEP`.
+    pub fn plan(&self, step: Option<&str>) -> Result<&PlanView, Failure> {
+        let name = |plan: &PlanView| format!("{}/{}", plan.stage, plan.step);
+        let fits = |plan: &&PlanView| {
+            step.is_none_or(|step| [plan.step.as_str(), plan.stage.as_str(), &name(plan)].contains(&step))
+        };
+        let hint = format!("its plans, for --step, are: {}", list(self.plans.iter().map(name)));
+        match self.plans.iter().filter(fits).collect::<Vec<_>>()[..] {
+            [only] => Ok(only),
+            [] => Err(Failure::new(Code::NotFound, "the run has no such plan", hint)),
+            _ => Err(Failure::new(Code::Conflict, "the run has several plans", hint)),
+        }
+    }
+
+    /// The one waiting approval that a decision is for. `step` is `STEP`, `STAGE` or `STAGE/STEP`.
+    pub fn waiting(&self, step: Option<&str>, digest: Option<Digest>) -> Result<&ApprovalView, Failure> {
+        let name = |approval: &ApprovalView| format!("{}/{}", approval.stage, approval.step);
+        let all: Vec<&ApprovalView> = self.approvals.iter().filter(|approval| approval.waiting).collect();
+        let mut named = all.clone();
+        named.retain(|approval| {
+            step.is_none_or(|step| {
+                [approval.step.as_str(), approval.stage.as_str(), &name(approval)].contains(&step)
+            })
+        });
+        if named.len() > 1 && digest.is_some() && named.iter().any(|approval| approval.digest == digest) {
+            named.retain(|approval| approval.digest == digest);
+        }
+        let RunLine { id, status, .. } = &self.line;
+        let choose = format!("name one with --step: {}", list(all.iter().map(|approval| name(approval))));
+        match named.as_slice() {
+            [only] => Ok(only),
+            [] if all.is_empty() => Err(Failure::new(
+                Code::NotAwaitingApproval,
+                format!("run {id} is not awaiting approval: its status is {status}"),
+                "`plangate wait` returns when it is",
+            )),
+            [] => Err(Failure::new(Code::NotAwaitingApproval, "that step is not awaiting approval", choose)),
+            _ => Err(Failure::new(Code::Conflict, "several approvals are waiting", choose)),
+        }
+    }
+}
+
+impl StepView {
+    fn new(stage: &StageId, step: &Step) -> Self {
+        let placement = step.job.as_ref().map(|job| &job.placement);
+        let waits = step.awaited_pool().map(|pool| format!("waits for a runner of pool {pool}"));
+        let short =
+            step.shortage().map(|shortage| format!("waits for {}; {}", shortage.awaited(), shortage.hint()));
+        let moved = placement
+            .and_then(|placement| placement.why.as_ref())
+            .map(|why| format!("on CodeBuild, because {why}"));
+        let stopping = step.stop.as_ref().map(|reason| format!("stopping: {reason}"));
+        Self {
+            stage: stage.clone(),
+            id: step.id.clone(),
+            kind: step.kind,
+            status: step.status,
+            provisioner: step.provisioner.clone(),
+            started_at: step.started_at,
+            ended_at: step.ended_at,
+            note: stopping.or(step.note.clone()).or(waits).or(short).or(moved),
+            error: step.error.clone(),
+            has_log: step.job.is_some(),
+            runner: placement.map(|placement| placement.runner_kind.to_string()),
+            waits_for: step.shortage(),
+        }
+    }
+}
+
+impl PlanView {
+    fn new(stage: &StageId, step: &Step, spec: &RunSpec) -> Option<Self> {
+        let Planned { facts, digest, .. } = step.planned.clone()?;
+        Some(Self {
+            stage: stage.clone(),
+            step: step.id.clone(),
+            provisioner: step.provisioner.clone()?,
+            digest,
+            commit: facts.commit,
+            destroy: facts.destroy,
+            hazards: facts.hazards,
+            findings: facts.findings,
+            engine: facts.engine_version.map(|version| format!("{}@{version}", facts.engine)),
+            commits: facts.commits,
+            exports: Export::ALL.into_iter().filter(|export| step.exported(*export).is_some()).collect(),
+            has_changes: facts.has_changes,
+            changes: facts.changes,
+            output_changes: facts.output_changes,
+            actions: facts.actions,
+            summary: None,
+            drifted: facts.drifted,
+            undoes: facts.undoes,
+            previewed: spec.previewed.as_ref().filter(|_| !step.undoes).map(|previewed| PreviewedView {
+                pull_request: previewed.number,
+                same: step.is_as(previewed),
+            }),
+        })
+    }
+}
+
+impl ApprovalView {
+    /// Whether it waits, and an approval by `who` would count.
+    pub fn awaits(&self, who: &Identity, starter: &Person, may_approve: bool) -> bool {
+        let counts = |gate: &Gate| {
+            gate.admits(&who.groups)
+                && (may_approve || !gate.groups.is_empty())
+                && (gate.allow_starter || who.person.is_apart_from(starter))
+        };
+        self.waiting
+            && self.gates.iter().any(counts)
+            && self.decisions.iter().all(|decision| decision.person != who.person.name)
+    }
+
+    fn new(stage: &StageId, step: &Step, spec: &RunSpec) -> Option<Self> {
+        let approval = step.approval.as_ref()?;
+        let Action::Approval(ApprovalSpec { message, inputs, .. }) =
+            &spec.stage(stage)?.step(&step.id)?.action
+        else {
+            return None;
+        };
+        Some(Self {
+            stage: stage.clone(),
+            step: step.id.clone(),
+            message: approval.message.as_ref().unwrap_or(message).clone(),
+            waiting: step.awaits_approval(),
+            digest: approval.digest(),
+            plans: approval.plans.keys().cloned().collect(),
+            expires_at: step.deadline,
+            gates: approval.gates.clone(),
+            asks_for: inputs.names(),
+            inputs: approval.inputs.clone().unwrap_or_default(),
+            decisions: approval.decisions.clone(),
+        })
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct UnrecordedView {
+    pub provisioner: Option<ProvisionerId>,
+    #[serde(flatten)]
+    pub resource: Unrecorded,
+}

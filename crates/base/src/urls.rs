@@ -1,0 +1,78 @@
+//! The URLs of sources and connectors.
+
+use crate::failure::{Code, Failure};
+
+/// Whether it names no host, and so is a path under a connector's URL.
+pub fn is_relative(url: &str) -> bool {
+    !url.starts_with('/') && !url.contains(':')
+}
+
+/// Whether what is sent there, and what comes back, is safe from others on the way.
+pub fn is_secure(url: &str) -> bool {
+    url.starts_with("https://") || url.starts_with("http://127.0.0.1:") && !url.contains('@')
+}
+
+/// `url` made whole. A connector's credentials are for nothing outside its own `base`.
+pub fn within(base: &str, url: &str) -> Result<String, Failure> {
+    let stem = base.trim_end_matches('/');
+    let whole = match url {
+        "." => base.to_owned(),
+        // Such a connector is for one repository, whatever a pipeline calls it.
+        _ if is_relative(url) && stem.ends_with(".git") => base.to_owned(),
+        _ if is_relative(url) => format!("{stem}{}{url}", if stem.ends_with(':') { "" } else { "/" }),
+        _ => url.to_owned(),
+    };
+    let inside = whole.strip_prefix(stem).is_some_and(|rest| {
+        let plain = rest.to_lowercase().replace("%2e", ".").replace("%2f", "/").replace("%5c", "/");
+        (["", ".git"].contains(&rest) || rest.starts_with('/') || stem.ends_with(':'))
+            && !plain.split(['/', '\\', '?', '#', ';']).any(|segment| segment == "..")
+            && !rest.contains(char::is_control)
+    });
+    if inside {
+        return Ok(whole);
+    }
+    Err(Failure::new(
+        Code::InvalidPipeline,
+        format!("{whole} is not under its connector's URL, {base}"),
+        "name another connector, or give a path under this one",
+    ))
+}
+
+/// The host of `ssh://user@host:port/path` or of `user@host:path`.
+pub fn ssh_host(url: &str) -> Option<&str> {
+    let rest =
+        url.strip_prefix("ssh://").or(Some(url).filter(|url| !url.contains("://") && url.contains(':')))?;
+    let host = rest.split(['/', ':']).next()?.rsplit('@').next()?;
+    let plain = |byte: u8| byte.is_ascii_alphanumeric() || b".-_".contains(&byte);
+    Some(host).filter(|host| !host.is_empty() && host.bytes().all(plain))
+}
+
+/// The host and the path of a git URL.
+pub fn locate(url: &str) -> Option<(&str, &str)> {
+    let (host, path) = match url.split_once("://") {
+        Some((_, rest)) => rest.split_once('/').unwrap_or((rest, "")),
+        None => (ssh_host(url)?, url.split_once(':')?.1),
+    };
+    Some((host.rsplit('@').next()?.split(':').next()?, path.trim_matches('/').trim_end_matches(".git")))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_connector_reaches_only_what_is_under_its_url() {
+        let base = "https://example.com/acme";
+        assert_eq!(within(base, "infra.git").unwrap(), "https://example.com/acme/infra.git");
+        assert_eq!(within(base, ".").unwrap(), base);
+        assert_eq!(within("git@example.com:", "acme/infra").unwrap(), "git@example.com:acme/infra");
+        for url in
+            ["https://example.com/acme-other/x", "../other", "%2E%2e/other", "https://example.org/acme/x"]
+        {
+            assert!(within(base, url).is_err(), "{url}");
+        }
+        assert!(within("https://example.com", "https://example.com@example.org/x").is_err());
+        assert_eq!(ssh_host("ssh://git@example.com:2222/acme"), Some("example.com"));
+        assert_eq!(ssh_host(base), None);
+    }
+}

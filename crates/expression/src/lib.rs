@@ -1,0 +1,20 @@
+//! `<+...>` expressions.
+//!
+//! Text is parsed once, when the run starts. What is put in afterwards is a
+//! leaf of the tree, so no value is ever read as an expression.
+
+mod condition;
+mod hcl;
+mod outputs;
+mod parse;
+mod shell;
+mod tree;
+
+pub use self::{
+    condition::Condition,
+    hcl::{Template, is_json},
+    outputs::{Output, Outputs, exports},
+    parse::{Names, Syntax, parse},
+    shell::rewrite_script,
+    tree::{ALL_OUTPUTS, Expression, Known, OutputReference, Producer, Secrets, as_text},
+};

@@ -1,0 +1,100 @@
+//! What a push or a pull request touches of a pipeline.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use plangate_base::{ProvisionerId, urls::within};
+use plangate_spec::{Action, GitReference, Inputs, Origin, PlanSpec, RunSpec, Source, ValuesFile};
+
+use crate::{git_host::Repository, project::Project, resolve::join};
+
+/// One branch of one repository.
+pub struct Branch<'a> {
+    pub project: &'a Project,
+    pub repository: &'a Repository,
+    pub name: &'a str,
+}
+
+impl Branch<'_> {
+    fn feeds(&self, source: &Source) -> bool {
+        let Source::Git { url, reference, connector } = source else { return false };
+        let base = |name: &str| self.project.connectors.get(name).map(|connector| connector.url.as_str());
+        let whole = match connector {
+            Some(name) => base(name).and_then(|base| within(base, url).ok()),
+            None => Some(url.clone()),
+        };
+        let follows = match reference {
+            GitReference::Branch(name) => name == self.name,
+            GitReference::DefaultBranch => self.repository.default_branch == self.name,
+            _ => false,
+        };
+        follows
+            && base(&self.repository.connector)
+                .zip(whole)
+                .is_some_and(|(base, url)| self.repository.is_at(base, &url))
+    }
+
+    /// The folders and files of this branch that a plan reads. `reached` are those that its live revision did, if it has one.
+    fn paths(&self, inputs: &Inputs, reached: Option<&Vec<String>>) -> Vec<String> {
+        let mut paths = Vec::new();
+        if self.feeds(&inputs.source) {
+            // Only a plan can tell which modules a configuration uses.
+            paths.extend(reached.cloned().unwrap_or(vec![String::new()]));
+            paths.push(inputs.folder.clone());
+        }
+        for file in inputs.files() {
+            match file {
+                ValuesFile::Local { path, .. } if self.feeds(&inputs.source) => {
+                    paths.extend(join(&inputs.folder, path))
+                }
+                ValuesFile::Remote { source, paths: own, .. } if self.feeds(source) => {
+                    paths.extend(own.clone())
+                }
+                _ => {}
+            }
+        }
+        paths
+    }
+
+    /// The provisioners that follow this branch, each with whether it reads any of `changed`. `None` is all files.
+    pub fn touched(
+        &self,
+        spec: &RunSpec,
+        reached: &BTreeMap<ProvisionerId, Vec<String>>,
+        changed: Option<&BTreeSet<String>>,
+    ) -> BTreeMap<ProvisionerId, bool> {
+        // A submodule is one changed path, whatever changed inside it.
+        let holds = |outer: &str, inner: &str| {
+            outer.is_empty()
+                || inner.strip_prefix(outer).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+        };
+        let mut touched = BTreeMap::new();
+        for (id, inputs) in
+            spec.plans().filter(|(_, inputs)| inputs.sources().any(|source| self.feeds(source)))
+        {
+            let paths = self.paths(inputs, reached.get(id));
+            let reads = |file: &String| paths.iter().any(|path| holds(path, file) || holds(file, path));
+            *touched.entry(id.clone()).or_default() |= changed.is_none_or(|files| files.iter().any(reads));
+        }
+        touched
+    }
+
+    /// Makes a preview's spec plan only `provisioners`, side by side, with `commit` in the place of this branch.
+    pub fn preview(&self, spec: &mut RunSpec, commit: &str, provisioners: &BTreeSet<ProvisionerId>) {
+        let mut stages: Vec<_> = std::mem::take(&mut spec.waves).into_iter().flatten().collect();
+        for stage in &mut stages {
+            stage.steps.retain_mut(|step| match &mut step.action {
+                Action::Plan(PlanSpec { provisioner, origin: Origin::Inputs(inputs), destroy: false })
+                    if provisioners.contains(provisioner) =>
+                {
+                    for source in inputs.sources_mut().filter(|source| self.feeds(source)) {
+                        source.pin(commit);
+                    }
+                    true
+                }
+                _ => false,
+            });
+        }
+        stages.retain(|stage| !stage.steps.is_empty());
+        spec.waves = vec![stages];
+    }
+}

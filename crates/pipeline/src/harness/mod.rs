@@ -1,0 +1,104 @@
+//! Reads a Harness pipeline by writing it out in plangate's own form, so that the two cannot come to differ.
+//! Every key is either converted, noted or refused. A file in plangate's form passes through as it is.
+
+mod approvals;
+mod conditions;
+mod converter;
+mod expressions;
+mod node;
+mod outline;
+mod references;
+mod scripts;
+mod stages;
+mod stores;
+mod terraform;
+#[cfg(test)]
+mod tests;
+mod tickets;
+mod tree;
+mod variables;
+
+use std::collections::BTreeMap;
+
+use plangate_base::Failure;
+use plangate_spec::RunSpec;
+use serde::de::IgnoredAny;
+
+use self::{converter::Converter, node::Node};
+use crate::{
+    resolve::{self, Checked, Start},
+    syntax::Definition,
+    yaml::{self, Fault, Numbers, Place, Problem},
+};
+
+struct Converted<'a> {
+    original: &'a str,
+    text: String,
+    /// For places in `text`, where they came from.
+    origins: BTreeMap<Place, Place>,
+    refusals: Vec<Problem>,
+    notes: Vec<Problem>,
+}
+
+impl<'a> Converted<'a> {
+    /// `None` if it is not Harness's.
+    fn of(original: &'a str) -> Option<Self> {
+        yaml::read::<BTreeMap<String, IgnoredAny>>(original).ok()?.get("pipeline")?;
+        let numbers = Numbers::of(original);
+        let mut converter = Converter::new(Node::top(numbers.document()));
+        let tree = converter.pipeline();
+        let (refusals, notes) = converter.finish(original);
+        Some(Self { original, text: tree.yaml(), origins: tree.origins(), refusals, notes })
+    }
+
+    /// Problems in the converted text, at their lines in the original.
+    fn trace(&self, problems: Vec<Problem>) -> Vec<Problem> {
+        let trace = |Problem { place, message, hint, .. }| {
+            let mut ours = Place::default();
+            let known = place.keys().iter().filter_map(|key| {
+                ours = ours.at(key);
+                self.origins.get(&ours)
+            });
+            Fault { place: known.last().cloned().unwrap_or_default(), message, hint }
+        };
+        yaml::locate(self.original, problems.into_iter().map(trace).collect())
+    }
+}
+
+/// Checks a pipeline in either form. Returns it with notes on what will differ from Harness.
+pub fn check(text: &str, has_path: &dyn Fn(&str) -> bool) -> Result<(Checked, Vec<Problem>), Vec<Problem>> {
+    let Some(converted) = Converted::of(text) else {
+        return Ok((resolve::check(text, has_path)?, Vec::new()));
+    };
+    let mut problems = match resolve::check(&converted.text, has_path) {
+        Ok(checked) if converted.refusals.is_empty() => return Ok((checked, converted.notes)),
+        outcome => converted.trace(outcome.err().unwrap_or_default()),
+    };
+    // What is left of a refused part may well make no sense.
+    problems.retain(|problem| {
+        !converted.refusals.iter().any(|refusal| refusal.place.keys().starts_with(problem.place.keys()))
+    });
+    problems.extend(converted.refusals);
+    problems.sort_by_key(|problem| problem.line);
+    Err(problems)
+}
+
+/// The text in plangate's own form.
+pub fn convert(text: &str) -> Result<String, Vec<Problem>> {
+    match Converted::of(text) {
+        None => Ok(text.to_owned()),
+        Some(converted) if converted.refusals.is_empty() => Ok(converted.text),
+        Some(converted) => Err(converted.refusals),
+    }
+}
+
+pub fn resolve(definition: Definition, start: &Start<'_>) -> Result<RunSpec, Failure> {
+    match Converted::of(&definition.text) {
+        None => resolve::resolve(&definition, start, &resolve::invalid),
+        Some(converted) if converted.refusals.is_empty() => {
+            let ours = Definition { text: converted.text.clone(), uploads: BTreeMap::new() };
+            resolve::resolve(&ours, start, &|problems| resolve::invalid(converted.trace(problems)))
+        }
+        Some(converted) => Err(resolve::invalid(converted.refusals)),
+    }
+}

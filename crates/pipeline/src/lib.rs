@@ -1,0 +1,10 @@
+//! Files in, run spec out. Nothing here does I/O.
+
+pub mod branch;
+pub mod git_host;
+pub mod harness;
+pub mod project;
+pub mod resolve;
+pub mod syntax;
+pub mod triggers;
+pub mod yaml;

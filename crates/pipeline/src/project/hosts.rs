@@ -1,0 +1,315 @@
+//! What the project file says of other hosts: connectors, registries, and where tools and engines come from.
+
+use std::collections::BTreeMap;
+
+use plangate_base::{
+    Digest,
+    ids::is_name,
+    text::suggest,
+    urls::{is_secure, ssh_host, within},
+};
+use plangate_expression::{Expression, Names, Syntax};
+use plangate_spec::{
+    engine::{Choice, Release},
+    placement::RunnerKind,
+};
+use serde::{Deserialize, Serialize};
+
+use super::Project;
+use crate::{git_host::Host, yaml::Place};
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Connector {
+    pub url: String,
+    /// With it the token is a password; without it, a bearer token.
+    pub username: Option<String>,
+    pub token: Option<SecretName>,
+    pub ssh_key: Option<SecretName>,
+    /// Lines as `ssh-keyscan` prints them.
+    pub known_hosts: Option<String>,
+    /// For an `s3://` URL.
+    pub role: Option<String>,
+    /// With `webhook_secret`, it takes webhooks, and comments on pull requests.
+    pub host: Option<Host>,
+    pub webhook_secret: Option<SecretName>,
+    /// Where the host's API is, if not in the usual place.
+    pub api: Option<String>,
+}
+
+/// Hosts of the user's own that run jobs.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Pool {
+    pub token: SecretName,
+    /// The pool that takes its previews, whose code may be anyone's. It may name itself.
+    pub previews: Option<String>,
+}
+
+/// Where notices go.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Channel {
+    /// The URL of an incoming webhook, which is a secret.
+    pub slack: Option<SecretName>,
+    pub webhook: Option<String>,
+    /// Signs what goes to `webhook`.
+    pub secret: Option<SecretName>,
+    /// All, unless given.
+    pub on: Option<Vec<Topic>>,
+    pub teams: Option<Vec<String>>,
+}
+
+impl Channel {
+    /// `team` is that of the run or provisioner that the notice is about.
+    pub fn wants(&self, topic: Topic, team: Option<&String>) -> bool {
+        self.on.as_ref().is_none_or(|topics| topics.contains(&topic))
+            && self.teams.as_ref().is_none_or(|teams| team.is_some_and(|team| teams.contains(team)))
+    }
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Registry {
+    pub token: Option<SecretName>,
+    /// A network mirror that serves this host's providers in its place.
+    pub mirror: Option<String>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Tool {
+    pub url: String,
+    pub sha256: String,
+    /// The archive's folder that goes on the PATH.
+    #[serde(default)]
+    pub bin: String,
+    pub connector: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Releases {
+    /// For a provisioner that names no version.
+    pub default: Option<String>,
+    /// A site with the layout of the makers' own.
+    pub mirror: Option<String>,
+    pub connector: Option<String>,
+    /// By version. They stand in the place of the published ones.
+    pub checksums: BTreeMap<String, String>,
+}
+
+/// An expression that must be a reference to a secret.
+#[derive(Clone, Debug, Deserialize)]
+pub struct SecretName(String);
+
+struct NoVariables;
+
+impl Names for NoVariables {
+    fn variable(&self, _: &str) -> Result<Expression, Syntax> {
+        Err(Syntax::new("the project file has no variables", ""))
+    }
+
+    fn fact(&self, _: &str) -> Option<String> {
+        None
+    }
+}
+
+impl SecretName {
+    pub fn name(&self) -> Option<String> {
+        match plangate_expression::parse(&self.0, &NoVariables) {
+            Ok(Expression::Secret(name)) => Some(name),
+            _ => None,
+        }
+    }
+}
+
+pub(super) type Report<'a> = &'a mut dyn FnMut(Place, &str, &str);
+
+fn check_secret(secret: &Option<SecretName>, place: Place, fault: Report<'_>) {
+    if secret.as_ref().is_some_and(|secret| secret.name().is_none()) {
+        let hint = "write <+secrets.getValue(\"NAME\")>, and run `plangate secret set NAME`";
+        fault(place, "a token or key must be a reference to a secret", hint);
+    }
+}
+
+fn check_checksum(text: &str, place: Place, fault: Report<'_>) {
+    if Digest::from_hex(text).is_none() {
+        fault(place, "this is not a SHA-256 checksum", "give the 64 digits that `sha256sum` prints");
+    }
+}
+
+impl Connector {
+    fn check(&self, place: &Place, fault: Report<'_>) {
+        check_secret(&self.token, place.at("token"), fault);
+        check_secret(&self.ssh_key, place.at("ssh_key"), fault);
+        if self.token.is_some() && !is_secure(&self.url) {
+            fault(place.at("url"), "the token would be sent in the clear", "use an https:// URL");
+        }
+        if self.url.starts_with('-') || self.url.contains(char::is_control) {
+            fault(place.at("url"), "this is not a URL", "write it on one line");
+        }
+        if self.ssh_key.is_some() && ssh_host(&self.url).is_none() {
+            fault(
+                place.at("url"),
+                "`ssh_key` goes with an SSH URL",
+                "write ssh://git@HOST/PATH or git@HOST:PATH",
+            );
+        }
+        if self.ssh_key.is_some() && self.known_hosts.is_none() {
+            let hint = "add `known_hosts`, with the host's published key as `ssh-keyscan HOST` prints it";
+            fault(place.clone(), "without the host's key, anyone could serve the source", hint);
+        }
+        check_secret(&self.webhook_secret, place.at("webhook_secret"), fault);
+        if self.host.is_some() != self.webhook_secret.is_some() || self.host.is_some() && self.token.is_none()
+        {
+            fault(
+                place.clone(),
+                "`host`, `webhook_secret` and `token` go together",
+                "give all three for pull requests",
+            );
+        }
+        if self.api.as_ref().is_some_and(|url| !is_secure(url)) {
+            fault(place.at("api"), "the token would be sent in the clear", "use an https:// URL");
+        }
+        if self.role.is_some() && !self.url.starts_with("s3://") {
+            fault(place.at("role"), "`role` goes with an S3 URL", "write `url: s3://BUCKET`");
+        }
+    }
+}
+
+impl Project {
+    pub(super) fn check_hosts(&self, fault: Report<'_>) {
+        let top = Place::default();
+        for (name, connector) in &self.connectors {
+            connector.check(&top.at("connectors").at(name), fault);
+        }
+        for (host, Registry { token, mirror }) in &self.registries {
+            let place = top.at("registries").at(host);
+            check_secret(token, place.at("token"), fault);
+            if !is_name(&host.replace(['.', ':'], "")) {
+                fault(place.clone(), "a registry goes by its host", "write it like registry.example.com");
+            }
+            if mirror.as_ref().is_some_and(|url| !url.starts_with("https://")) {
+                fault(
+                    place.at("mirror"),
+                    "the engines take only an https:// mirror",
+                    "add its CA with `ca_bundle`",
+                );
+            }
+        }
+        for (name, Channel { slack, webhook, secret, teams, .. }) in &self.notifications {
+            let place = top.at("notifications").at(name);
+            check_secret(slack, place.at("slack"), fault);
+            check_secret(secret, place.at("secret"), fault);
+            if slack.is_some() == webhook.is_some()
+                || webhook.is_some() != secret.is_some()
+                || webhook.as_ref().is_some_and(|url| !is_secure(url))
+            {
+                fault(
+                    place.clone(),
+                    "a channel has `slack`, or an https:// `webhook` with its `secret`",
+                    "write a channel for each",
+                );
+            }
+            for team in teams.iter().flatten().filter(|team| !self.teams.contains_key(*team)) {
+                fault(
+                    place.at("teams"),
+                    &format!("there is no team `{team}`"),
+                    &suggest(team, "teams", self.teams.keys()),
+                );
+            }
+        }
+        for (name, Pool { token, previews }) in &self.pools {
+            let place = top.at("pools").at(name);
+            check_secret(&Some(token.clone()), place.at("token"), fault);
+            if !is_name(name)
+                || RunnerKind::named(name).is_none_or(|runner_kind| runner_kind.pool().is_none())
+            {
+                fault(
+                    place.clone(),
+                    "this cannot name a pool",
+                    "use letters, digits, `_` and `-`, and not auto, lambda or codebuild",
+                );
+            }
+            if let Some(other) = previews.as_ref().filter(|other| !self.pools.contains_key(*other)) {
+                fault(
+                    place.at("previews"),
+                    &format!("there is no pool `{other}`"),
+                    &suggest(other, "pools", self.pools.keys()),
+                );
+            }
+        }
+        for (name, tool) in &self.tools {
+            let place = top.at("tools").at(name);
+            check_checksum(&tool.sha256, place.at("sha256"), fault);
+            self.check_under(tool.connector.as_deref(), &tool.url, &place, fault);
+            if !is_name(name) || name.parse::<Choice>().is_ok() {
+                fault(
+                    place.clone(),
+                    "this cannot name a tool",
+                    "use letters, digits, `_` and `-`, and not an engine's name",
+                );
+            }
+            if tool.bin.starts_with('/') || tool.bin.contains("..") || tool.bin.contains(':') {
+                fault(place.at("bin"), "`bin` must be a folder inside the archive", "write it like aws/dist");
+            }
+        }
+        for (name, releases) in &self.engines {
+            let place = top.at("engines").at(name);
+            for (version, checksum) in &releases.checksums {
+                check_checksum(checksum, place.at("checksums").at(version), fault);
+            }
+            if let Some(Err(failure)) =
+                releases.default.clone().map(|version| Release { name: *name, version }.check())
+            {
+                fault(place.at("default"), &failure.message, &failure.hint);
+            }
+            if releases.mirror.as_ref().map_or(releases.connector.is_some(), |url| !is_secure(url)) {
+                fault(
+                    place.at("mirror"),
+                    "`mirror` must be an https:// URL",
+                    "its checksums are trusted too",
+                );
+            }
+            self.check_under(
+                releases.connector.as_deref(),
+                releases.mirror.as_deref().unwrap_or("."),
+                &place,
+                fault,
+            );
+        }
+    }
+
+    fn check_under(&self, connector: Option<&str>, url: &str, place: &Place, fault: Report<'_>) {
+        let Some(name) = connector else { return };
+        match self.connectors.get(name).map(|connector| within(&connector.url, url)) {
+            None => fault(
+                place.at("connector"),
+                &format!("there is no connector `{name}`"),
+                &suggest(name, "connectors", self.connectors.keys()),
+            ),
+            Some(Err(failure)) => fault(place.clone(), &failure.message, &failure.hint),
+            Some(Ok(_)) => {}
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Topic {
+    Approval,
+    Failure,
+    Drift,
+}
+
+impl Topic {
+    /// The event's `detail-type`.
+    pub fn event(self) -> &'static str {
+        match self {
+            Self::Approval => "Approval Requested",
+            Self::Failure => "Run Failed",
+            Self::Drift => "Drift Changed",
+        }
+    }
+}

@@ -1,0 +1,201 @@
+//! The project file: what admins decide for the whole deployment.
+
+mod access;
+mod gates;
+mod hosts;
+mod people;
+mod uses;
+
+use std::collections::BTreeMap;
+
+use plangate_base::{Digest, text::suggest};
+use plangate_plan::checks::Checks;
+use plangate_spec::engine::EngineName;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use utoipa::ToSchema;
+
+use crate::{
+    syntax::Roles,
+    yaml::{self, Fault, Place, Problem},
+};
+
+pub use self::{
+    access::{Identity, Principal, Right},
+    gates::{ProjectGate, Subject},
+    hosts::{Channel, Connector, Pool, Registry, Releases, SecretName, Tool, Topic},
+    uses::find,
+};
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Project {
+    /// Groups, besides the template's `Admins`.
+    pub admins: Vec<String>,
+    pub groups: BTreeMap<String, Vec<Member>>,
+    /// Roles whose trust policy pins the session's name to the person.
+    pub personal_roles: Vec<String>,
+    /// Each person's accounts.
+    pub people: BTreeMap<String, Vec<String>>,
+    pub teams: BTreeMap<String, Team>,
+    pub gates: Vec<ProjectGate>,
+    pub connectors: BTreeMap<String, Connector>,
+    /// A folder of Rego, relative to the file.
+    pub policies: Option<String>,
+    /// A folder of JSON and YAML that policies find under `data`, relative to the file.
+    pub policy_data: Option<String>,
+    pub checks: Checks,
+    /// By host.
+    pub registries: BTreeMap<String, Registry>,
+    /// A file of certificates in PEM, relative to the file.
+    pub ca_bundle: Option<String>,
+    pub tools: BTreeMap<String, Tool>,
+    pub engines: BTreeMap<EngineName, Releases>,
+    /// Folders of Rego for policy steps, by name.
+    pub policy_sets: BTreeMap<String, String>,
+    pub selectors: BTreeMap<String, Selector>,
+    /// By name, what outputs mean to the steps that deploy.
+    pub infrastructure: BTreeMap<String, BTreeMap<String, Value>>,
+    pub variables: Value,
+    pub notifications: BTreeMap<String, Channel>,
+    pub pools: BTreeMap<String, Pool>,
+    /// Resource types that `runner: auto` takes for slow, besides those it knows.
+    pub slow_types: Vec<String>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(
+    untagged,
+    expecting = "an ARN pattern, or {claims: {NAME: VALUE}} with each value in quotes if it is not text"
+)]
+pub enum Member {
+    Arn(String),
+    Token { claims: BTreeMap<String, String> },
+    Person { signed_in: BTreeMap<String, String> },
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Team {
+    /// Groups. They own the team's pipelines, and have every right over them.
+    pub members: Vec<String>,
+    pub view: Vec<String>,
+    pub start: Vec<String>,
+    pub approve: Vec<String>,
+    pub read_sensitive: Vec<String>,
+    /// What its pipelines may use. `*` matches any text.
+    pub roles: Vec<String>,
+    pub secrets: Vec<String>,
+    pub connectors: Vec<String>,
+    pub deploy: Vec<String>,
+    pub registries: Vec<String>,
+    pub pools: Vec<String>,
+    /// A pipeline that names one of these as its `project`, and no team, is this team's.
+    pub projects: Vec<String>,
+}
+
+/// What the steps that name it are given, as a Harness delegate would have it.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Selector {
+    pub runner: Option<String>,
+    pub tools: Vec<String>,
+    pub env: BTreeMap<String, String>,
+    /// For scripts.
+    pub role: Option<String>,
+    /// For plans and applies, as are the rest.
+    pub roles: Option<Roles>,
+    pub plan_env: BTreeMap<String, String>,
+    pub apply_env: BTreeMap<String, String>,
+    pub engine: Option<String>,
+}
+
+/// What an admin sends.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Configuration {
+    /// The project file.
+    pub text: String,
+    /// Rego sources by path.
+    #[serde(default)]
+    pub policies: BTreeMap<String, String>,
+    /// The same for each policy set.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub policy_sets: BTreeMap<String, BTreeMap<String, String>>,
+    /// The files of `policy_data`, by their paths in it.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub policy_data: BTreeMap<String, String>,
+    /// The content of the file that `ca_bundle` names.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub ca_bundle: String,
+}
+
+/// Which configuration is in force. It is in the bucket.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct InForce {
+    pub digest: Option<Digest>,
+}
+
+impl Project {
+    pub fn read(text: &str) -> Result<Self, Vec<Problem>> {
+        let mut project: Self =
+            yaml::read::<Option<Self>>(text).map_err(|problem| vec![problem])?.unwrap_or_default();
+        let (top, mut faults) = (Place::default(), Vec::new());
+        let numbers = yaml::Numbers::of(text);
+        project.variables = numbers.restore(&top.at("variables"), &project.variables);
+        for (name, definition) in &mut project.infrastructure {
+            definition.iter_mut().for_each(|(key, value)| {
+                *value = numbers.restore(&top.at("infrastructure").at(name).at(key), value)
+            });
+        }
+        let mut fault = |place: Place, message: &str, hint: &str| {
+            faults.push(Fault { place, message: message.to_owned(), hint: hint.to_owned() })
+        };
+        let rights = project.teams.iter().flat_map(|(name, team)| {
+            let lists = [
+                ("members", &team.members),
+                ("view", &team.view),
+                ("start", &team.start),
+                ("approve", &team.approve),
+                ("read_sensitive", &team.read_sensitive),
+            ];
+            lists.map(|(key, groups)| (top.at("teams").at(name).at(key), groups))
+        });
+        for (place, groups) in rights.chain([(top.at("admins"), &project.admins)]) {
+            for group in groups.iter().filter(|group| !project.groups.contains_key(*group)) {
+                fault(
+                    place.clone(),
+                    &format!("there is no group `{group}`"),
+                    &suggest(group, "groups", project.groups.keys()),
+                );
+            }
+        }
+        for (name, members) in &project.groups {
+            for (index, member) in members.iter().enumerate() {
+                let place = top.at("groups").at(name).at(index);
+                match member {
+                    Member::Arn(pattern)
+                        if !["arn:", "github:", "gitlab:"].iter().any(|kind| pattern.starts_with(kind)) =>
+                    {
+                        fault(
+                            place,
+                            "a member is an ARN pattern, {claims: ...}, {signed_in: ...}, github:NAME or gitlab:NAME",
+                            "write arn:aws:iam::*:user/NAME",
+                        )
+                    }
+                    Member::Token { claims } | Member::Person { signed_in: claims } if claims.is_empty() => {
+                        fault(
+                            place,
+                            "with no claims, every token of the issuer would match",
+                            "name at least one claim",
+                        )
+                    }
+                    _ => {}
+                }
+            }
+        }
+        project.check_hosts(&mut fault);
+        project.check_people(&mut fault);
+        project.check_gates(&mut fault);
+        if faults.is_empty() { Ok(project) } else { Err(yaml::locate(text, faults)) }
+    }
+}

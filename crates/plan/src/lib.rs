@@ -1,0 +1,12 @@
+//! What plangate reads in the engine's JSON. Nothing here does I/O.
+
+pub mod address;
+pub mod changes;
+pub mod checks;
+pub mod drift;
+pub mod gate;
+pub mod history;
+pub mod redact;
+pub mod rollback;
+pub mod state;
+pub mod summary;

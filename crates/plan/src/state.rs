@@ -1,0 +1,159 @@
+//! The parts of a state file that plangate reads.
+
+use plangate_base::{Code, Digest, Failure, text::hcl_string};
+use plangate_expression::Outputs;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::{
+    changes::Inventory,
+    redact::{COPYING_TYPE, Sensitive},
+    summary::{Effect, ResourceSummary, Summary},
+};
+
+#[derive(Default, Deserialize)]
+pub struct StateFile {
+    pub version: u32,
+    pub lineage: String,
+    pub serial: u64,
+    #[serde(default)]
+    pub outputs: Outputs,
+    #[serde(default)]
+    resources: Vec<Resource>,
+}
+
+#[derive(Deserialize, serde::Serialize)]
+struct Resource {
+    module: Option<String>,
+    mode: String,
+    r#type: String,
+    name: String,
+    #[serde(default)]
+    instances: Vec<Value>,
+}
+
+impl StateFile {
+    /// A backend that has no state yet gives no bytes.
+    pub fn parse(bytes: &[u8]) -> Result<Self, serde_json::Error> {
+        if bytes.trim_ascii().is_empty() { Ok(Self::default()) } else { serde_json::from_slice(bytes) }
+    }
+
+    /// For a file that someone wants to put in the place of a state. The error quotes none of it.
+    pub fn check(bytes: &[u8]) -> Result<Self, Failure> {
+        let hint = "give what `tofu state pull` prints, in UTF-8 with no byte-order mark, and not encrypted";
+        let invalid = |reason: String| {
+            Failure::new(Code::InvalidState, format!("the file is not a state: {reason}"), hint)
+        };
+        let parsed = serde_json::from_slice::<Self>(bytes);
+        let state = parsed.map_err(|error| {
+            invalid(format!("it goes wrong at line {}, column {}", error.line(), error.column()))
+        })?;
+        if state.version == 4 {
+            Ok(state)
+        } else {
+            Err(invalid(format!("its format is {}, not 4", state.version)))
+        }
+    }
+
+    /// With no state at all the engine would accept the same first plan twice, so one is made before it.
+    pub fn empty(lineage: &str) -> Vec<u8> {
+        let state = json!({"version": 4, "terraform_version": "1.5.7", "serial": 1, "lineage": lineage, "outputs": {}, "resources": []});
+        format!("{state:#}\n").into_bytes()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.resources.iter().all(|resource| resource.mode != "managed" || resource.instances.is_empty())
+    }
+
+    pub fn inventory(&self) -> Inventory {
+        let mut inventory = Inventory::new();
+        for Resource { module, r#type, name, instances, .. } in
+            self.resources.iter().filter(|resource| resource.mode == "managed")
+        {
+            let module = module.as_ref().map(|module| format!("{module}.")).unwrap_or_default();
+            for instance in instances.iter().filter(|instance| instance["deposed"].is_null()) {
+                let key = match &instance["index_key"] {
+                    Value::Null => String::new(),
+                    Value::String(key) => format!("[{}]", hcl_string(key)),
+                    index => format!("[{index}]"),
+                };
+                inventory.insert(
+                    format!("{module}{type}.{name}{key}"),
+                    instance["attributes"]["id"].as_str().map(str::to_owned),
+                );
+            }
+        }
+        inventory
+    }
+
+    /// What putting `new` in the place of this state would orphan, and what it would take on.
+    pub fn compare(&self, new: &StateFile) -> Summary {
+        let (before, after) = (self.inventory(), new.inventory());
+        let only_in = |one: &Inventory, other: &Inventory, action: Effect| -> Vec<ResourceSummary> {
+            one.iter()
+                .filter(|(address, id)| other.get(*address) != Some(id))
+                .map(|(address, _)| ResourceSummary::bare(address, action))
+                .collect()
+        };
+        Summary {
+            resources: [only_in(&before, &after, Effect::Forget), only_in(&after, &before, Effect::Import)]
+                .concat(),
+            ..Summary::default()
+        }
+    }
+
+    /// Whether this is still the state made by [`Self::empty`].
+    pub fn is_unwritten(&self) -> bool {
+        self.serial <= 1 && self.is_empty()
+    }
+
+    /// Changes with the content. The engine itself compares only lineage and serial.
+    pub fn fingerprint(&self) -> Digest {
+        // A backend that has never been written makes up a lineage on each read.
+        let lineage = if self.serial == 0 { "" } else { &self.lineage };
+        let content = serde_json::to_vec(&(lineage, self.serial, &self.outputs, &self.resources));
+        Digest::of(content.expect("JSON values can be written as JSON"))
+    }
+
+    pub fn sensitive(&self) -> Sensitive {
+        let mut sensitive = Sensitive::default();
+        self.outputs
+            .values()
+            .filter(|output| output.sensitive)
+            .for_each(|output| sensitive.output(&output.value));
+        for Resource { r#type, name, instances, .. } in &self.resources {
+            sensitive.spare(r#type, name);
+            for instance in instances {
+                for path in instance["sensitive_attributes"].as_array().into_iter().flatten() {
+                    let marked = path.as_array().into_iter().flatten().fold(&instance["attributes"], follow);
+                    if r#type == COPYING_TYPE && path[0]["value"] == "input" {
+                        sensitive.mark_copied(without_type(marked));
+                    } else {
+                        sensitive.mark(marked, &Value::Bool(true));
+                    }
+                }
+            }
+        }
+        sensitive
+    }
+}
+
+/// An attribute of no fixed type is stored as its value beside its type.
+fn without_type(value: &Value) -> &Value {
+    match value.as_object() {
+        Some(entries) if entries.len() == 2 && entries.contains_key("type") => {
+            entries.get("value").unwrap_or(value)
+        }
+        _ => value,
+    }
+}
+
+/// One step of a path: `{"type": "get_attr", "value": NAME}` or `{"type": "index", "value": {"value": KEY}}`.
+fn follow<'a>(value: &'a Value, step: &Value) -> &'a Value {
+    let key = if step["type"] == "index" { &step["value"]["value"] } else { &step["value"] };
+    let found = |value: &'a Value| match key.as_str() {
+        Some(name) => value.get(name),
+        None => value.get(key.as_u64()? as usize),
+    };
+    found(value).or_else(|| found(without_type(value))).unwrap_or(&Value::Null)
+}

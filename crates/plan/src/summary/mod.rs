@@ -1,0 +1,171 @@
+//! What a reviewer sees of a plan: destruction first, and nothing sensitive.
+
+mod build;
+mod diff;
+mod pages;
+mod plan;
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+pub use self::{
+    diff::{Attribute, DiffLine, Mark},
+    plan::PlanJson,
+};
+
+/// An import or a move is counted besides whatever else happens to the resource.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Changes {
+    pub create: u32,
+    pub update: u32,
+    pub replace: u32,
+    pub delete: u32,
+    pub import: u32,
+    pub r#move: u32,
+    pub forget: u32,
+}
+
+/// In the order shown.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Effect {
+    Delete,
+    Replace,
+    Forget,
+    Update,
+    Create,
+    Import,
+    Move,
+}
+
+impl fmt::Display for Effect {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(formatter)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Summary {
+    pub resources: Vec<ResourceSummary>,
+    pub outputs: Vec<OutputSummary>,
+    /// What changed outside since the state was written.
+    #[serde(default)]
+    pub drift: Vec<ResourceSummary>,
+    /// The actions that the apply invokes, in order.
+    #[serde(default)]
+    pub actions: Vec<Operation>,
+    /// The data sources that are read only during the apply.
+    #[serde(default)]
+    pub reads: Vec<Operation>,
+    #[serde(default)]
+    pub failed_checks: Vec<FailedCheck>,
+    /// The addresses that the plan is limited to.
+    #[serde(default)]
+    pub targets: Vec<String>,
+    /// The addresses that it was told to replace.
+    #[serde(default)]
+    pub replace: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct ResourceSummary {
+    pub address: String,
+    pub action: Effect,
+    pub moved_from: Option<String>,
+    pub imported: bool,
+    /// Set for an object that a replacement left behind.
+    pub deposed: Option<String>,
+    /// The engine's reason, such as `replace_because_tainted`.
+    pub reason: Option<String>,
+    /// The attributes that force a replacement.
+    pub forced_by: Vec<String>,
+    /// The entries of its `replace_triggered_by` that bring a replacement about.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub triggered_by: Vec<String>,
+    /// Which object it is, such as `id "i-123", name "web"`, where its attributes do not say.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub identity: Option<String>,
+    pub attributes: Vec<Attribute>,
+    /// It is 0, unless an older release made the plan.
+    pub omitted_attributes: usize,
+    /// It holds more attributes of the entry before it, whose diff is over 256 KiB.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub continued: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct OutputSummary {
+    pub name: String,
+    pub action: Effect,
+    pub before: Option<String>,
+    pub after: Option<String>,
+    /// The change in full, unless the two values say it all. Paths start with the output's name.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub attributes: Vec<Attribute>,
+    /// As for a resource.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub continued: bool,
+}
+
+/// An action or a read. A very large one is several with the same address.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Operation {
+    pub address: String,
+    /// When or why it happens, in words.
+    pub cause: String,
+    pub attributes: Vec<Attribute>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct FailedCheck {
+    pub address: String,
+    pub message: String,
+}
+
+impl ResourceSummary {
+    pub fn bare(address: &str, action: Effect) -> Self {
+        Self {
+            address: address.to_owned(),
+            action,
+            moved_from: None,
+            imported: action == Effect::Import,
+            deposed: None,
+            reason: None,
+            forced_by: Vec::new(),
+            triggered_by: Vec::new(),
+            identity: None,
+            attributes: Vec::new(),
+            omitted_attributes: 0,
+            continued: false,
+        }
+    }
+}
+
+/// Such as `2 to create, 1 output change`.
+pub fn in_words(changes: Changes, outputs: u32, actions: u32, has_changes: bool) -> String {
+    let Changes { create, update, replace, delete, import, r#move, forget } = changes;
+    let all = [
+        (delete, "delete"),
+        (replace, "replace"),
+        (forget, "forget"),
+        (update, "update"),
+        (create, "create"),
+        (import, "import"),
+        (r#move, "move"),
+    ];
+    let mut parts: Vec<String> = all
+        .iter()
+        .filter(|(count, _)| *count > 0)
+        .map(|(count, verb)| format!("{count} to {verb}"))
+        .collect();
+    let plural = |count: u32| if count == 1 { "" } else { "s" };
+    parts.extend((actions > 0).then(|| format!("{actions} action{} to invoke", plural(actions))));
+    parts.extend((outputs > 0).then(|| format!("{outputs} output change{}", plural(outputs))));
+    match (parts.is_empty(), has_changes) {
+        (false, _) => parts.join(", "),
+        (true, true) => "changes to the state only".to_owned(),
+        (true, false) => "no changes".to_owned(),
+    }
+}

@@ -1,0 +1,93 @@
+//! The notices that runs and drift checks give rise to.
+
+use plangate_base::text::{list, shorten};
+use plangate_pipeline::project::Topic;
+use plangate_spec::StageSpec;
+use serde_json::{Value, json};
+
+use crate::{
+    drift::{DriftCheck, DriftStatus},
+    notice::Notice,
+    provisioner::Provisioner,
+    run::Run,
+    stage::Stage,
+    status::Status,
+};
+
+impl Notice {
+    fn of_run(topic: Topic, run: &Run, title: String, text: &str, more: Value) -> Self {
+        let (pipeline, team) = (Some(run.pipeline.clone()), run.team.clone());
+        Self { topic, pipeline, team, run: Some(run.id.clone()), title, text: shorten(text, 2500), more }
+    }
+
+    /// For the approval that `stage` has come to wait at since `before`, unless a ticket decides it.
+    pub fn approval(run: &Run, spec: &StageSpec, stage: &Stage, before: &Stage) -> Option<Self> {
+        let (id, asked) = stage.awaited(spec).filter(|(_, asked)| asked.ticket.is_none())?;
+        let approval = stage
+            .step(id)?
+            .approval
+            .as_ref()
+            .filter(|_| before.step(id).is_some_and(|step| step.approval.is_none()))?;
+        let plans = approval.plans.keys().filter_map(|plan| {
+            let step = stage.step(plan)?;
+            let facts = &step.planned.as_ref()?.facts;
+            Some(format!("{}: {}", step.provisioner.as_ref()?, facts.counts()))
+        });
+        let which = approval
+            .digest()
+            .map_or(format!("--step {}/{id}", spec.id), |digest| format!("--digest {digest}"));
+        let lines: Vec<String> = [shorten(approval.message.as_ref().unwrap_or(&asked.message), 800)]
+            .into_iter()
+            .chain(plans)
+            .collect();
+        let text = format!("{}\nplangate approve {} {which}", shorten(&lines.join("\n"), 2000), run.id);
+        let more =
+            json!({"stage": spec.id, "step": id, "digest": approval.digest(), "gates": approval.gates});
+        Some(Self::of_run(Topic::Approval, run, format!("{} awaits approval", run.pipeline), &text, more))
+    }
+
+    /// A preview's failure is its pull request's business, and a check's is a drift result.
+    pub fn failure(run: &Run, status: Status) -> Option<Self> {
+        let failed =
+            matches!(status, Status::Failed | Status::RolledBack | Status::RollbackFailed | Status::Expired);
+        let error = run.error.as_ref().filter(|_| failed && !run.intent.only_looks())?;
+        let title = format!("{} ended as {status}", run.pipeline);
+        Some(Self::of_run(
+            Topic::Failure,
+            run,
+            title,
+            &error.message,
+            json!({"status": status, "error": error}),
+        ))
+    }
+
+    pub fn drift(provisioner: &Provisioner, check: &DriftCheck) -> Self {
+        let id = &provisioner.id;
+        let (title, text) = match (&check.drifted, &check.error) {
+            (Some(drifted), _) => (
+                format!("{id} has drifted"),
+                format!(
+                    "Changed outside, {} in all: {}\nplangate drift revert {id}, or plangate drift accept {id}",
+                    drifted.count,
+                    list(&drifted.addresses)
+                ),
+            ),
+            _ if check.status == DriftStatus::Clean => {
+                (format!("{id} is clean again"), "It matches its state.".to_owned())
+            }
+            (_, error) => (
+                format!("{id} cannot be checked for drift"),
+                error.as_ref().map(ToString::to_string).unwrap_or_default(),
+            ),
+        };
+        Self {
+            topic: Topic::Drift,
+            pipeline: provisioner.owner.as_ref().map(|owner| owner.pipeline.clone()),
+            team: provisioner.team().map(str::to_owned),
+            run: check.run.clone(),
+            title,
+            text: shorten(&text, 2500),
+            more: json!({"provisioner": id, "status": check.status, "drifted": check.drifted, "changes": check.changes, "error": check.error}),
+        }
+    }
+}

@@ -1,0 +1,109 @@
+//! What a run was started to do. It is on the run's record.
+
+use std::collections::BTreeSet;
+
+use plangate_base::{Digest, PipelineName, ProvisionerId, Workspace};
+use plangate_pipeline::git_host::{PullRequestKey, Repository};
+use plangate_spec::{adjust::Options, drift::Remedy};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(tag = "command", rename_all = "snake_case")]
+pub enum Intent {
+    Run {
+        pipeline: PipelineName,
+        options: Options,
+        /// What started it, if no person did.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        cause: Option<Box<Cause>>,
+        /// Set for a preview of a definition that is not the registered one.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        definition: Option<Digest>,
+    },
+    CheckDrift {
+        provisioner: ProvisionerId,
+    },
+    RemedyDrift {
+        provisioner: ProvisionerId,
+        remedy: Remedy,
+    },
+    Adopt {
+        provisioner: ProvisionerId,
+        pipeline: Option<PipelineName>,
+    },
+    Rollback {
+        provisioner: ProvisionerId,
+        to: Option<u32>,
+    },
+    Destroy {
+        provisioner: ProvisionerId,
+    },
+    PushState {
+        provisioner: ProvisionerId,
+        upload: Digest,
+        workspace: Option<Workspace>,
+    },
+    RestoreState {
+        provisioner: ProvisionerId,
+        version: String,
+    },
+}
+
+impl Intent {
+    /// The same once more. Whatever waits by then was not what the first run meant to supersede.
+    pub fn again(mut self) -> Self {
+        if let Self::Run { options, cause, .. } = &mut self {
+            options.supersede = false;
+            // A pull request's reviews are for one run.
+            cause.take_if(|_| !options.preview);
+        }
+        self
+    }
+
+    pub fn options(&self) -> Options {
+        if let Self::Run { options, .. } = self { options.clone() } else { Options::default() }
+    }
+
+    pub fn cause(&self) -> Option<&Cause> {
+        if let Self::Run { cause, .. } = self { cause.as_deref() } else { None }
+    }
+
+    pub fn only_looks(&self) -> bool {
+        matches!(self, Self::CheckDrift { .. }) || self.options().preview
+    }
+
+    pub fn supersedes(&self) -> bool {
+        matches!(self, Self::Run { options, .. } if options.supersede)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum Cause {
+    PullRequest {
+        pull_request: PullRequestKey,
+        base: String,
+        commit: String,
+        provisioners: BTreeSet<ProvisionerId>,
+    },
+    Push {
+        repository: Repository,
+        commit: String,
+        merged: Option<Merged>,
+    },
+    /// `chain` has the pipelines whose runs led here, so that none starts itself again.
+    Outputs {
+        provisioner: ProvisionerId,
+        chain: Vec<PipelineName>,
+    },
+}
+
+/// The pull request that a push merged.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Merged {
+    pub number: u64,
+    pub head: String,
+    /// Those who approved its last commit, if the pipeline counts reviews: `github:NAME` or `gitlab:NAME`.
+    pub reviewers: Vec<String>,
+}

@@ -1,0 +1,20 @@
+//! The records of runs and provisioners, and the rules that move them. Nothing here does I/O or reads a clock.
+
+mod announce;
+pub mod audit;
+pub mod commands;
+pub mod deploy;
+pub mod drift;
+pub mod intent;
+pub mod job;
+pub mod notice;
+pub mod outbox;
+pub mod parameters;
+pub mod provisioner;
+pub mod publication;
+pub mod queue;
+pub mod rollback;
+pub mod run;
+pub mod stage;
+pub mod status;
+pub mod thread;

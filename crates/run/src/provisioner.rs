@@ -1,0 +1,341 @@
+//! What is kept about a provisioner from run to run.
+
+use std::collections::BTreeSet;
+
+use plangate_base::{
+    Code, Digest, Failure, PipelineName, ProvisionerId, RunId, StepKey, Time, Workspace, ids::is_name,
+    sealed::Sealed,
+};
+use plangate_expression::Outputs;
+use plangate_pipeline::triggers::Triggers;
+use plangate_plan::gate::Gate;
+use plangate_spec::{
+    Inputs, ProvisionerSettings, RunSpec, drift::Watch, engine::EngineName, layout, placement::Durations,
+};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    drift::DriftCheck,
+    outbox::{Message, Work},
+    parameters::Parameters,
+};
+
+/// A pipeline in the register. Its definition is in the bucket.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Registration {
+    pub name: PipelineName,
+    pub description: Option<String>,
+    pub team: Option<String>,
+    pub definition: Digest,
+    /// When the name was first registered. A name that is unregistered and registered again is a new pipeline.
+    pub created_at: Time,
+    pub updated_at: Time,
+    pub updated_by: String,
+    #[serde(default)]
+    pub triggers: Triggers,
+    /// Those of its identifiers that hold no variable.
+    #[serde(default)]
+    pub provisioners: BTreeSet<ProvisionerId>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Provisioner {
+    pub id: ProvisionerId,
+    pub owner: Option<Owner>,
+    /// Where its state is, once it has one.
+    pub home: Option<Home>,
+    /// The number of the last revision, and the step that made it.
+    pub latest: Option<(u32, StepKey)>,
+    /// The last revision that was applied whole.
+    pub live: Option<u32>,
+    pub outputs: Option<Sealed>,
+    /// Every output that was ever sensitive. A state file does not show those that only plangate knew to be.
+    pub sensitive_outputs: BTreeSet<String>,
+    /// The gates of the pipeline stage that last applied it.
+    pub passed: Vec<Gate>,
+    /// The last run that applied or adopted it with a pipeline's variables, which a command has none of.
+    #[serde(default)]
+    pub resolved_by: Option<RunId>,
+    /// The engine of its last revision.
+    #[serde(default)]
+    pub engine: Option<EngineName>,
+    /// Of the live revision.
+    #[serde(default)]
+    pub commit: Option<String>,
+    /// What the live revision reaches in its source, outside its folder. `None` if that is not known.
+    #[serde(default)]
+    pub paths: Option<Vec<String>>,
+    /// The last drift check that came to a result.
+    #[serde(default)]
+    pub drift: Option<DriftCheck>,
+    /// Counts the changes of its drift schedule.
+    #[serde(default)]
+    pub generation: u32,
+    #[serde(default)]
+    #[serde(rename = "pace")]
+    pub durations: Durations,
+    #[serde(default)]
+    pub parameters: Parameters,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Owner {
+    pub pipeline: PipelineName,
+    pub created_at: Time,
+    pub team: Option<String>,
+    #[serde(rename = "terms")]
+    pub settings: ProvisionerSettings,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Home {
+    pub workspace: Workspace,
+    pub managed: bool,
+}
+
+/// What one apply used. Rollback needs nothing else.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Revision {
+    pub provisioner: ProvisionerId,
+    pub number: u32,
+    pub step: StepKey,
+    pub at: Time,
+    pub commit: Option<String>,
+    /// A revision whose apply failed is kept for what it touched, and is never live.
+    pub complete: bool,
+    /// Whether its plan had changes.
+    pub changed: bool,
+    pub destroyed: bool,
+    /// It only dealt with drift.
+    #[serde(default)]
+    pub remedy: bool,
+    /// The revision that was live before.
+    pub previous: Option<u32>,
+    #[serde(rename = "order")]
+    pub job_spec: Sealed,
+    pub source: Sealed,
+    #[serde(rename = "footprint")]
+    pub planned_changes: Sealed,
+}
+
+impl Revision {
+    pub fn run(&self) -> &RunId {
+        &self.step.run
+    }
+}
+
+impl Provisioner {
+    pub fn new(id: ProvisionerId) -> Self {
+        Self {
+            id,
+            owner: None,
+            home: None,
+            latest: None,
+            live: None,
+            outputs: None,
+            sensitive_outputs: BTreeSet::new(),
+            passed: Vec::new(),
+            resolved_by: None,
+            engine: None,
+            commit: None,
+            paths: None,
+            drift: None,
+            generation: 0,
+            durations: Durations::default(),
+            parameters: Parameters::of_new_provisioner(),
+        }
+    }
+
+    /// Lets `pipeline` use the identifier, and own it if nobody does. `registered` is the owner's entry in the register today.
+    pub fn assign_to(
+        &mut self,
+        pipeline: &Registration,
+        settings: &ProvisionerSettings,
+        registered: Option<&Registration>,
+    ) -> Result<(), Failure> {
+        let standing = |owner: &&Owner| {
+            owner.pipeline != pipeline.name
+                && registered.is_some_and(|entry| entry.created_at == owner.created_at)
+        };
+        match self.owner.as_ref().filter(standing) {
+            Some(owner) if owner.settings.shared_with.contains(&pipeline.name) => {}
+            Some(owner)
+                if settings.project.is_some()
+                    && (&owner.settings.project, &owner.team) == (&settings.project, &pipeline.team) => {}
+            Some(owner) => {
+                return Err(Failure::new(
+                    Code::ProvisionerTaken,
+                    format!("provisioner `{}` belongs to pipeline `{}`", self.id, owner.pipeline),
+                    format!(
+                        "choose another identifier, or have its owner add `shared_with: [{}]`",
+                        pipeline.name
+                    ),
+                ));
+            }
+            None => {
+                self.owner = Some(Owner {
+                    pipeline: pipeline.name.clone(),
+                    created_at: pipeline.created_at,
+                    team: pipeline.team.clone(),
+                    settings: settings.clone(),
+                })
+            }
+        }
+        Ok(())
+    }
+
+    /// An identifier has one state. Another workspace would be a second one under the same revisions and outputs.
+    pub fn check_workspace(&self, workspace: &Workspace) -> Result<(), Failure> {
+        match self.home.as_ref().filter(|home| home.workspace != *workspace) {
+            None => Ok(()),
+            Some(home) => Err(Failure::new(
+                Code::WorkspaceChanged,
+                format!(
+                    "provisioner `{}` has its state in workspace `{}`, not `{workspace}`",
+                    self.id, home.workspace
+                ),
+                "give each workspace an identifier of its own; an identifier may use variables",
+            )),
+        }
+    }
+
+    /// The engines have drifted apart, and one may not read all that the other wrote.
+    pub fn check_engine(&self, inputs: &Inputs) -> Result<(), Failure> {
+        // Records from before there was a choice name no engine.
+        match self.engine.or(self.latest.as_ref().map(|_| EngineName::OpenTofu)) {
+            Some(last) if last != inputs.engine && !inputs.switch_engine => Err(Failure::new(
+                Code::EngineChanged,
+                format!("the state of `{}` was last written by {last}, not {}", self.id, inputs.engine),
+                format!("set `engine: {last}`, or `switch_engine: true` for one run to hand it over"),
+            )),
+            _ => Ok(()),
+        }
+    }
+
+    /// Where its managed state is in the bucket.
+    pub fn managed_state(&self) -> Result<String, Failure> {
+        let id = &self.id;
+        match &self.home {
+            Some(Home { workspace, managed: true }) => Ok(layout::state(id, workspace)),
+            Some(_) => Err(Failure::new(
+                Code::Conflict,
+                format!("`{id}` keeps its state in a backend of its own"),
+                "use the engine's own `state` commands; `plangate state versions` lists the snapshots taken around applies",
+            )),
+            None => Err(Failure::new(
+                Code::NotFound,
+                format!("`{id}` has no state yet"),
+                "it gets one when a run first applies it",
+            )),
+        }
+    }
+
+    /// The number for the revision of `step`, or `None` if it is already recorded.
+    pub fn next_revision(&self, step: &StepKey) -> Option<u32> {
+        match &self.latest {
+            Some((_, latest)) if latest == step => None,
+            Some((number, _)) => Some(number + 1),
+            None => Some(1),
+        }
+    }
+
+    pub fn record(&mut self, revision: &Revision, home: Home) {
+        self.latest = Some((revision.number, revision.step.clone()));
+        self.home = Some(home);
+        if revision.complete {
+            self.live = (!revision.destroyed).then_some(revision.number);
+            self.commit = revision.commit.clone().filter(|_| !revision.destroyed);
+            self.drift.take_if(|_| revision.destroyed);
+        }
+    }
+
+    pub fn publish(&mut self, outputs: &Outputs, sealed: Sealed) {
+        self.sensitive_outputs
+            .extend(outputs.iter().filter(|(_, output)| output.sensitive).map(|(name, _)| name.clone()));
+        self.outputs = Some(sealed);
+    }
+
+    pub fn live_revision(&self) -> Result<u32, Failure> {
+        self.live.ok_or_else(|| {
+            Failure::new(
+                Code::NoRevision,
+                format!("`{}` has no live revision", self.id),
+                format!("a run makes one, and so does `plangate adopt {}`", self.id),
+            )
+        })
+    }
+
+    /// Changes with every apply, and whenever its state is replaced.
+    pub fn fingerprint(&self) -> Digest {
+        Digest::of(format!("{:?} {:?}", self.latest, self.outputs.as_ref().map(|outputs| outputs.digest)))
+    }
+
+    pub fn watch(&self) -> Option<&Watch> {
+        self.owner.as_ref()?.settings.drift.as_ref()
+    }
+
+    /// The next check of its schedule.
+    pub fn next_check(&self, now: Time) -> Option<Message> {
+        let due = self.watch()?.next(&self.id, now).ok()?;
+        Some(Message::new(
+            "schedule",
+            due,
+            Work::Check { provisioner: self.id.clone(), generation: Some(self.generation), due },
+        ))
+    }
+
+    /// Starts a new series of checks, if the schedule or the owner is not what it was `before`.
+    pub fn reschedule(&mut self, before: &Provisioner, now: Time) -> Option<Message> {
+        let since = |provisioner: &Provisioner| provisioner.owner.as_ref().map(|owner| owner.created_at);
+        if self.watch() == before.watch() && since(self) == since(before) {
+            return None;
+        }
+        self.generation += 1;
+        self.next_check(now)
+    }
+
+    pub fn team(&self) -> Option<&str> {
+        self.owner.as_ref()?.team.as_deref()
+    }
+
+    /// Whether a run of `spec` may read its sensitive outputs.
+    pub fn confides_in(&self, spec: &RunSpec) -> bool {
+        self.team().is_none_or(|team| spec.team.as_deref() == Some(team))
+            || self.owner.as_ref().is_some_and(|owner| owner.settings.shared_with.contains(&spec.pipeline))
+    }
+
+    pub fn owner(&self) -> Result<&Owner, Failure> {
+        self.owner.as_ref().ok_or_else(|| {
+            Failure::new(
+                Code::NotFound,
+                format!("no pipeline declares `{}`", self.id),
+                "register one that does",
+            )
+        })
+    }
+
+    /// Where its state is, or will be.
+    pub fn workspace(&self) -> Result<Workspace, Failure> {
+        Ok(self.home.as_ref().map_or(&self.owner()?.settings.workspace, |home| &home.workspace).clone())
+    }
+
+    /// Its own gate or, with none, those that its last change passed.
+    pub fn gates(&self) -> Vec<Gate> {
+        self.owner
+            .as_ref()
+            .and_then(|owner| owner.settings.approval.clone())
+            .map_or_else(|| self.passed.clone(), |gate| vec![gate])
+    }
+
+    /// The object that holds a version of its state: a snapshot by name, or the managed state by S3's version id.
+    pub fn state_version(&self, version: &str) -> Result<(String, Option<String>), Failure> {
+        let is_snapshot =
+            version.rsplit_once('.').is_some_and(|(_, moment)| layout::MOMENTS.contains(&moment))
+                && version.split('.').all(is_name);
+        if is_snapshot {
+            Ok((format!("{}{version}", layout::snapshots(&self.id)), None))
+        } else {
+            Ok((self.managed_state()?, Some(version.to_owned())))
+        }
+    }
+}

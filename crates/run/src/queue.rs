@@ -1,0 +1,99 @@
+//! Locks. A lock is a queue whose first entries hold it, so it passes on first
+//! come, first served.
+//!
+//! A stage joins the queues of all its provisioners in one transaction. Any two
+//! stages therefore stand in the same order in every queue they share, and no
+//! cycle of waiting can form.
+
+use plangate_base::{Code, Failure, ProvisionerId, StageKey, Time};
+use serde::{Deserialize, Serialize};
+
+/// Keeps a queue well inside one DynamoDB item.
+const LONGEST: usize = 1000;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Resource {
+    Provisioner(ProvisionerId),
+    /// The slots that keep runners from using up the account's concurrency.
+    Runners,
+    /// Drift checks have slots of their own, and so never take a run's.
+    Checks,
+    Builds,
+    /// The jobs that wait for a pool's runners, which take them as they come free.
+    Pool(String),
+}
+
+#[derive(Clone, Copy)]
+pub struct Slots {
+    pub runners: usize,
+    pub checks: usize,
+    pub builds: usize,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Queue {
+    pub resource: Resource,
+    /// How many may hold the resource at once.
+    pub capacity: usize,
+    pub entries: Vec<Entry>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Entry {
+    pub stage: StageKey,
+    pub since: Time,
+}
+
+impl Queue {
+    pub fn new(resource: Resource) -> Self {
+        Self { resource, capacity: 1, entries: Vec::new() }
+    }
+
+    /// The number of slots is a setting, which can change while jobs are queued.
+    pub fn resize(&mut self, Slots { runners, checks, builds }: Slots) {
+        match self.resource {
+            Resource::Runners => self.capacity = runners,
+            Resource::Checks => self.capacity = checks,
+            Resource::Builds => self.capacity = builds,
+            Resource::Pool(_) => self.capacity = LONGEST,
+            Resource::Provisioner(_) => {}
+        }
+    }
+
+    fn position(&self, stage: &StageKey) -> Option<usize> {
+        self.entries.iter().position(|entry| entry.stage == *stage)
+    }
+
+    pub fn holds(&self, stage: &StageKey) -> bool {
+        self.position(stage).is_some_and(|position| position < self.capacity)
+    }
+
+    pub fn ahead_of(&self, stage: &StageKey) -> impl DoubleEndedIterator<Item = &StageKey> {
+        self.entries[..self.position(stage).unwrap_or_default()].iter().map(|entry| &entry.stage)
+    }
+
+    pub fn admits(&self, stage: &StageKey) -> Result<(), Failure> {
+        if self.entries.len() < LONGEST || self.position(stage).is_some() {
+            return Ok(());
+        }
+        let message = format!("{LONGEST} runs are already waiting");
+        Err(Failure::new(Code::QueueFull, message, "`plangate locks` shows what they wait for"))
+    }
+
+    pub fn join(&mut self, stage: &StageKey, now: Time) {
+        if self.position(stage).is_none() {
+            self.entries.push(Entry { stage: stage.clone(), since: now });
+        }
+    }
+
+    /// Returns the stage that has come to hold the resource, if one has.
+    pub fn leave(&mut self, stage: &StageKey) -> Option<StageKey> {
+        let position = self.position(stage)?;
+        self.entries.remove(position);
+        self.entries
+            .get(self.capacity - 1)
+            .filter(|_| position < self.capacity)
+            .map(|entry| entry.stage.clone())
+    }
+}

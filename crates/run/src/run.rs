@@ -1,0 +1,232 @@
+//! The record of a run. Its stages have records of their own, and report here.
+
+use std::collections::BTreeSet;
+
+use plangate_base::{
+    Failure, PipelineName, ProvisionerId, RunId, StageId, Time,
+    person::{AccountKind, Person},
+};
+use plangate_pipeline::project::Identity;
+use plangate_spec::RunSpec;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    drift::DriftStatus,
+    intent::Intent,
+    outbox::{Message, Work},
+    stage::Stage,
+    status::{Outcome, Phase, Status},
+};
+
+/// The largest pipeline needs two. A run that fills this many histories is going round in circles.
+const MOST_EXECUTIONS: u32 = 40;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Run {
+    pub id: RunId,
+    pub pipeline: PipelineName,
+    pub intent: Intent,
+    pub retry_of: Option<RunId>,
+    pub team: Option<String>,
+    pub starter: String,
+    /// The person behind `starter`.
+    pub person: String,
+    /// The kinds of that person's accounts, if `people` has them.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub listed: BTreeSet<AccountKind>,
+    /// The groups that its approvals have named. They may see it and decide, whatever their team.
+    pub approvers: BTreeSet<String>,
+    pub created_at: Time,
+    pub ended_at: Option<Time>,
+    /// Counts the executions that have driven the run. Only the latest may.
+    pub execution: u32,
+    pub stages: Vec<StageLine>,
+    /// Why every stage must stop.
+    pub stop: Option<Failure>,
+    /// The failure behind the gravest outcome so far.
+    pub error: Option<Failure>,
+    /// The status that was last announced, and how many have been.
+    #[serde(default)]
+    pub announced: Option<(Status, u32)>,
+    /// What a drift check came to.
+    #[serde(default)]
+    pub drift: Option<DriftStatus>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct StageLine {
+    pub id: StageId,
+    pub wave: usize,
+    pub phase: Phase,
+    /// The provisioners that it may have changed.
+    pub applied: BTreeSet<ProvisionerId>,
+}
+
+impl Run {
+    pub fn new(id: RunId, spec: &RunSpec, intent: Intent, starter: &Identity, now: Time) -> Self {
+        let lines = spec.waves.iter().enumerate().flat_map(|(wave, stages)| {
+            stages.iter().map(move |stage| StageLine {
+                id: stage.id.clone(),
+                wave,
+                phase: Phase::Pending,
+                applied: BTreeSet::new(),
+            })
+        });
+        Self {
+            id,
+            pipeline: spec.pipeline.clone(),
+            intent,
+            retry_of: None,
+            team: spec.team.clone(),
+            starter: starter.name.clone(),
+            person: starter.person.name.clone(),
+            listed: starter.person.listed.clone(),
+            approvers: BTreeSet::new(),
+            created_at: now,
+            ended_at: None,
+            execution: 1,
+            stages: lines.collect(),
+            stop: None,
+            error: None,
+            announced: None,
+            drift: None,
+        }
+    }
+
+    pub fn started_by(&self) -> Person {
+        Person { account: self.starter.clone(), name: self.person.clone(), listed: self.listed.clone() }
+    }
+
+    /// The name of the execution that drives the run.
+    pub fn execution_name(&self) -> String {
+        match self.execution {
+            1 => self.id.to_string(),
+            number => format!("{}-{number}", self.id),
+        }
+    }
+
+    /// Stops the run and hands it to a new execution, unless that was done since execution `ended` was seen.
+    pub fn take_over(&mut self, ended: u32, reason: &Failure) -> bool {
+        let due = self.hand_over(ended);
+        if due {
+            self.stop.get_or_insert_with(|| reason.clone());
+        }
+        due
+    }
+
+    /// Lets a new execution go on from where execution `ended` had to stop. Returns false if the run has had too many.
+    pub fn carry_on(&mut self, ended: u32) -> bool {
+        ended < MOST_EXECUTIONS && self.hand_over(ended)
+    }
+
+    fn hand_over(&mut self, ended: u32) -> bool {
+        let due = self.ended_at.is_none() && self.execution == ended;
+        if due {
+            self.execution += 1;
+        }
+        due
+    }
+
+    /// The stages of each wave, in order.
+    pub fn waves(&self) -> Vec<Vec<&StageId>> {
+        let waves = self.stages.chunk_by(|one, other| one.wave == other.wave);
+        waves.map(|wave| wave.iter().map(|line| &line.id).collect()).collect()
+    }
+
+    /// The announcement of its status, if that has changed. It must be written with the run.
+    pub fn news(&mut self, now: Time) -> Option<Message> {
+        let (status, (previous, count)) = (self.status(), self.announced.unzip());
+        let sequence = (previous != Some(status)).then_some(count.unwrap_or(0) + 1)?;
+        self.announced = Some((status, sequence));
+        Some(Message::new("status", now, Work::Status { run: self.id.clone(), status, previous, sequence }))
+    }
+
+    fn gravest(&self) -> Option<Outcome> {
+        self.stages.iter().filter_map(|line| line.phase.outcome()).max()
+    }
+
+    /// Takes note of where a stage stands.
+    pub fn note(&mut self, stage: &Stage) {
+        let gates =
+            stage.steps.iter().filter_map(|step| step.approval.as_ref()).flat_map(|approval| &approval.gates);
+        self.approvers.extend(gates.flat_map(|gate| gate.groups.clone()));
+        let phase = stage.phase();
+        if phase.outcome() > self.gravest() {
+            self.error = stage.failure.clone();
+        }
+        if let Some(line) = self.stages.iter_mut().find(|line| line.id == stage.key.stage) {
+            line.phase = phase;
+            line.applied = stage
+                .steps
+                .iter()
+                .filter(|step| step.may_have_applied())
+                .filter_map(|step| step.provisioner.clone())
+                .collect();
+        }
+    }
+
+    /// The outcome of each stage in the waves before that of `stage`.
+    fn before(&self, stage: &StageId) -> impl Iterator<Item = Option<Outcome>> {
+        let wave = self.stages.iter().find(|line| line.id == *stage).map_or(0, |line| line.wave);
+        self.stages.iter().filter(move |line| line.wave < wave).map(|line| line.phase.outcome())
+    }
+
+    /// Whether `execution` may drive the stage now.
+    pub fn lets(&self, execution: &str, stage: &StageId) -> bool {
+        execution == self.execution_name() && self.before(stage).all(|outcome| outcome.is_some())
+    }
+
+    /// Whether a stage of an earlier wave went wrong, which stops the later waves.
+    pub fn halts(&self, stage: &StageId) -> bool {
+        self.before(stage).any(|outcome| outcome > Some(Outcome::Succeeded))
+    }
+
+    /// Whether the run may have changed `provisioner`, or any at all.
+    pub fn has_applied(&self, provisioner: Option<&ProvisionerId>) -> bool {
+        self.stages
+            .iter()
+            .flat_map(|line| &line.applied)
+            .any(|applied| provisioner.is_none_or(|wanted| wanted == applied))
+    }
+
+    /// Returns whether there was anything left to stop.
+    pub fn cancel(&mut self, reason: &Failure) -> bool {
+        let open = self.verdict().is_none();
+        if open {
+            self.stop.get_or_insert_with(|| reason.clone());
+        }
+        open
+    }
+
+    /// The stages that hold or wait for something.
+    pub fn active(&self) -> impl Iterator<Item = &StageId> {
+        self.stages
+            .iter()
+            .filter(|line| !matches!(line.phase, Phase::Pending | Phase::Ended(_)))
+            .map(|line| &line.id)
+    }
+
+    /// How the run ends, once all its stages have.
+    pub fn verdict(&self) -> Option<Status> {
+        self.stages.iter().all(|line| line.phase.outcome().is_some()).then(|| match self.gravest() {
+            None | Some(Outcome::Skipped | Outcome::Succeeded) => Status::Succeeded,
+            Some(Outcome::Rejected) => Status::Rejected,
+            Some(Outcome::Expired) => Status::Expired,
+            Some(Outcome::Cancelled) => Status::Cancelled,
+            Some(Outcome::RolledBack) => Status::RolledBack,
+            Some(Outcome::Failed) => Status::Failed,
+            Some(Outcome::RollbackFailed) => Status::RollbackFailed,
+        })
+    }
+
+    pub fn status(&self) -> Status {
+        let any = |phase: Phase| self.stages.iter().any(|line| line.phase == phase);
+        match self.verdict().filter(|_| self.ended_at.is_some()) {
+            Some(verdict) => verdict,
+            None if any(Phase::AwaitingApproval) && self.stop.is_none() => Status::AwaitingApproval,
+            None if any(Phase::Running) || any(Phase::AwaitingApproval) => Status::Running,
+            None if any(Phase::Queued) || self.gravest().is_none() => Status::Queued,
+            None => Status::Running,
+        }
+    }
+}

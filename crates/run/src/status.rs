@@ -1,0 +1,69 @@
+//! How a run and its stages stand.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Status {
+    Queued,
+    Running,
+    AwaitingApproval,
+    Succeeded,
+    Failed,
+    Rejected,
+    Expired,
+    Cancelled,
+    RolledBack,
+    RollbackFailed,
+}
+
+impl Status {
+    pub const ACTIVE: [Status; 3] = [Self::Queued, Self::Running, Self::AwaitingApproval];
+
+    pub fn has_ended(self) -> bool {
+        !Self::ACTIVE.contains(&self)
+    }
+}
+
+impl fmt::Display for Status {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(formatter)
+    }
+}
+
+/// In order of gravity.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Outcome {
+    Skipped,
+    Succeeded,
+    Rejected,
+    Expired,
+    Cancelled,
+    RolledBack,
+    Failed,
+    RollbackFailed,
+}
+
+/// A stage as its run sees it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Phase {
+    Pending,
+    Queued,
+    Running,
+    AwaitingApproval,
+    Ended(Outcome),
+}
+
+impl Phase {
+    pub fn outcome(self) -> Option<Outcome> {
+        match self {
+            Self::Ended(outcome) => Some(outcome),
+            _ => None,
+        }
+    }
+}

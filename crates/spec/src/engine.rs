@@ -1,0 +1,198 @@
+//! The two engines: what each version can do, and where its makers publish it.
+
+use std::fmt;
+
+use plangate_base::{Code, Digest, Failure};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum EngineName {
+    #[default]
+    OpenTofu,
+    Terraform,
+}
+
+/// An engine as a pipeline asks for it.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Choice {
+    pub name: EngineName,
+    pub version: Option<String>,
+}
+
+/// One version of one engine.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Release {
+    pub name: EngineName,
+    pub version: String,
+}
+
+type Number = [u32; 3];
+
+impl fmt::Display for EngineName {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(formatter)
+    }
+}
+
+impl fmt::Display for Release {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{}@{}", self.name, self.version)
+    }
+}
+
+/// `None` unless it is like `1.10.0` or `1.10.0-rc1`, and so is safe in a URL and an object's name.
+fn number(version: &str) -> Option<Number> {
+    let (numbers, label) = version.split_once('-').unwrap_or((version, ""));
+    let part = |part: &str| part.parse().ok().filter(|_| !part.starts_with('+'));
+    let parts: Vec<u32> = numbers.split('.').map(part).collect::<Option<_>>()?;
+    parts.try_into().ok().filter(|_| label.bytes().all(|byte| byte.is_ascii_alphanumeric()))
+}
+
+impl EngineName {
+    pub fn program(self) -> &'static str {
+        if self == Self::OpenTofu { "tofu" } else { "terraform" }
+    }
+
+    /// The oldest version that plangate drives.
+    pub fn oldest(self) -> &'static str {
+        if self == Self::OpenTofu { "1.6.0" } else { "1.5.7" }
+    }
+
+    fn releases(self) -> &'static str {
+        match self {
+            Self::OpenTofu => "https://github.com/opentofu/opentofu/releases/download",
+            Self::Terraform => "https://releases.hashicorp.com/terraform",
+        }
+    }
+}
+
+impl std::str::FromStr for Choice {
+    type Err = Failure;
+
+    fn from_str(text: &str) -> Result<Self, Failure> {
+        let (name, version) =
+            text.split_once('@').map_or((text, None), |(name, version)| (name, Some(version)));
+        let name = match name {
+            "opentofu" => EngineName::OpenTofu,
+            "terraform" => EngineName::Terraform,
+            _ => {
+                let hint = "use `opentofu` or `terraform`, with @VERSION if you like";
+                return Err(Failure::new(
+                    Code::InvalidPipeline,
+                    format!("there is no engine `{name}`"),
+                    hint,
+                ));
+            }
+        };
+        // An admin may have pushed a build of OpenTofu under any name.
+        if let Some(version) = version.filter(|_| name == EngineName::Terraform) {
+            Release { name, version: version.to_owned() }.check()?;
+        }
+        Ok(Self { name, version: version.map(str::to_owned) })
+    }
+}
+
+impl Release {
+    /// Whether it is one that could be fetched.
+    pub fn check(&self) -> Result<(), Failure> {
+        let (name, oldest) = (self.name, self.name.oldest());
+        if number(&self.version) >= number(oldest) {
+            return Ok(());
+        }
+        Err(Failure::new(
+            Code::ToolchainMissing,
+            format!("`{}` is not a whole version of {name}, from {oldest} on", self.version),
+            format!("write it like {name}@{oldest}"),
+        ))
+    }
+
+    /// The URLs of its archive and of its list of checksums. `mirror` has the layout of the makers' site.
+    pub fn urls(&self, mirror: Option<&str>) -> (String, String) {
+        let Self { name, version } = self;
+        let base = mirror.unwrap_or(name.releases()).trim_end_matches('/');
+        let folder = format!("{base}/{}{version}", if *name == EngineName::OpenTofu { "v" } else { "" });
+        (format!("{folder}/{}", self.archive()), format!("{folder}/{}_{version}_SHA256SUMS", name.program()))
+    }
+
+    fn archive(&self) -> String {
+        format!("{}_{}_linux_amd64.zip", self.name.program(), self.version)
+    }
+
+    /// Its archive's line of a `SHA256SUMS` file.
+    pub fn checksum(&self, sums: &str) -> Option<Digest> {
+        let mut lines = sums.lines().filter_map(|line| line.split_once(' '));
+        let (digits, _) = lines.find(|(_, file)| file.trim().trim_start_matches('*') == self.archive())?;
+        Digest::from_hex(digits)
+    }
+
+    fn is_since(&self, opentofu: Number, terraform: Number) -> bool {
+        let first = if self.name == EngineName::OpenTofu { opentofu } else { terraform };
+        number(&self.version).is_none_or(|number| number >= first)
+    }
+
+    /// It reads `.tofu` files, and evaluates variables in backends and state encryption, for every command.
+    pub fn has_tofu_dialect(&self) -> bool {
+        self.is_since([1, 8, 0], [u32::MAX; 3])
+    }
+
+    pub fn has_json_init(&self) -> bool {
+        self.is_since([1, 7, 0], [1, 9, 0])
+    }
+
+    /// Its apply takes variables, and may refuse a plan that overrode those which it finds by itself.
+    pub fn takes_variables_at_apply(&self) -> bool {
+        self.is_since([1, 11, 0], [1, 10, 0])
+    }
+
+    pub fn has_removed_blocks(&self) -> bool {
+        self.is_since([1, 7, 0], [1, 7, 0])
+    }
+
+    /// Its s3 backend has `endpoints`, `use_path_style` and `shared_config_files`.
+    pub fn has_new_s3_backend(&self) -> bool {
+        self.is_since([1, 6, 0], [1, 6, 0])
+    }
+
+    pub fn can_skip_account_id(&self) -> bool {
+        self.is_since([1, 6, 0], [1, 6, 1])
+    }
+
+    /// Its s3 backend takes the profile that it is given, even with AWS keys in the environment.
+    pub fn prefers_profile(&self) -> bool {
+        self.is_since([1, 7, 0], [1, 7, 0])
+    }
+
+    pub fn saves_cloud_plans(&self) -> bool {
+        self.is_since([1, 6, 0], [1, 6, 0])
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_version_is_whole_recent_and_plain() {
+        for text in ["terraform", "terraform@1.5.7", "terraform@1.10.0-rc1", "opentofu@1.9.1"] {
+            assert!(text.parse::<Choice>().is_ok(), "{text}");
+        }
+        for text in ["tofu", "terraform@1.5.6", "terraform@1.9", "terraform@1.9.0-../x", "terraform@latest"] {
+            assert!(text.parse::<Choice>().is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_release_is_found_where_its_makers_put_it() {
+        let release = |name| Release { name, version: "1.9.1".to_owned() };
+        assert_eq!(
+            release(EngineName::Terraform).urls(None).0,
+            "https://releases.hashicorp.com/terraform/1.9.1/terraform_1.9.1_linux_amd64.zip"
+        );
+        assert_eq!(
+            release(EngineName::OpenTofu).urls(None).1,
+            "https://github.com/opentofu/opentofu/releases/download/v1.9.1/tofu_1.9.1_SHA256SUMS"
+        );
+    }
+}

@@ -1,0 +1,224 @@
+//! Everything that a plan is made from. Revisions keep it, so a new field needs a default.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use plangate_base::{Digest, Failure, Span, Workspace};
+use plangate_expression::{Expression, Known, Template};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    engine::{Choice, EngineName},
+    flags::Flags,
+    placement::RunnerChoice,
+    report::PlanFacts,
+};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Inputs {
+    pub source: Source,
+    /// The root module's folder, relative to the top of the source.
+    pub folder: String,
+    #[serde(default)]
+    pub engine: EngineName,
+    /// `None` is the deployment's default.
+    pub engine_version: Option<String>,
+    /// The engine may take over a state that the other one wrote.
+    #[serde(default)]
+    pub switch_engine: bool,
+    pub workspace: Workspace,
+    pub vars: BTreeMap<String, Expression>,
+    /// A later one wins over an earlier, and `vars` over all.
+    #[serde(default)]
+    pub var_files: Vec<ValuesFile>,
+    pub backend_config: BTreeMap<String, Expression>,
+    #[serde(default)]
+    pub backend_files: Vec<ValuesFile>,
+    pub env: BTreeMap<String, Expression>,
+    pub targets: Vec<String>,
+    pub replace: Vec<String>,
+    #[serde(default)]
+    pub flags: Flags,
+    #[serde(default)]
+    pub tools: Vec<String>,
+    /// For private modules, besides the source's own.
+    #[serde(default)]
+    pub connectors: Vec<String>,
+    #[serde(default)]
+    pub runner: RunnerChoice,
+    #[serde(default)]
+    pub export_text: bool,
+    #[serde(default)]
+    pub sensitive_outputs: bool,
+    /// How long an apply waits for a lock that someone else holds in the configuration's own backend.
+    pub lock_timeout: Span,
+    pub plan: Access,
+    pub apply: Access,
+    /// The run's own ref, in the place of the source's.
+    pub reference: Option<String>,
+}
+
+/// What only one of plan and apply is given.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Access {
+    pub role: Option<String>,
+    pub env: BTreeMap<String, Expression>,
+}
+
+/// Variables, or a backend's settings, in HCL or JSON.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ValuesFile {
+    /// Relative to the root module.
+    Local {
+        path: String,
+        optional: bool,
+    },
+    Inline(Template),
+    /// `paths` are relative to the top of `source`. With none, the source is itself the file.
+    Remote {
+        id: String,
+        source: Source,
+        paths: Vec<String>,
+        optional: bool,
+    },
+}
+
+/// A URL may be relative to its connector's.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Source {
+    Upload(Digest),
+    Git {
+        url: String,
+        reference: GitReference,
+        connector: Option<String>,
+    },
+    /// One object, or all under a prefix that ends with a slash.
+    S3 {
+        archive: Archive,
+        region: Option<String>,
+    },
+    Url(Archive),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Archive {
+    pub url: String,
+    pub connector: Option<String>,
+    pub sha256: Option<Digest>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum GitReference {
+    DefaultBranch,
+    Branch(String),
+    Tag(String),
+    Commit(String),
+}
+
+impl Source {
+    /// Makes a git source give this commit, whatever its branch has come to hold.
+    pub fn pin(&mut self, commit: &str) {
+        if let Self::Git { reference, .. } = self {
+            *reference = GitReference::Commit(commit.to_owned());
+        }
+    }
+
+    /// Its URL as written, and its connector.
+    pub fn address(&self) -> Option<(&str, Option<&str>)> {
+        match self {
+            Self::Upload(_) => None,
+            Self::Git { url, connector, .. }
+            | Self::S3 { archive: Archive { url, connector, .. }, .. }
+            | Self::Url(Archive { url, connector, .. }) => Some((url, connector.as_deref())),
+        }
+    }
+}
+
+impl Inputs {
+    pub fn choice(&self) -> Choice {
+        Choice { name: self.engine, version: self.engine_version.clone() }
+    }
+
+    pub fn files(&self) -> impl Iterator<Item = &ValuesFile> {
+        self.var_files.iter().chain(&self.backend_files)
+    }
+
+    /// The configuration's, then those of its files.
+    pub fn sources(&self) -> impl Iterator<Item = &Source> {
+        let others = self.files().filter_map(|file| match file {
+            ValuesFile::Remote { source, .. } => Some(source),
+            _ => None,
+        });
+        [&self.source].into_iter().chain(others)
+    }
+
+    pub fn sources_mut(&mut self) -> impl Iterator<Item = &mut Source> {
+        let others = self.var_files.iter_mut().chain(&mut self.backend_files).filter_map(|file| match file {
+            ValuesFile::Remote { source, .. } => Some(source),
+            _ => None,
+        });
+        [&mut self.source].into_iter().chain(others)
+    }
+
+    /// Takes the commits that `earlier`, a plan of the same run, found for the sources that the two share.
+    pub fn promote(&mut self, earlier: &Inputs, facts: &PlanFacts) {
+        let files = earlier.files().filter_map(|file| match file {
+            ValuesFile::Remote { id, source, .. } => Some((source, facts.commits.get(id)?)),
+            _ => None,
+        });
+        for (shared, commit) in facts.commit.iter().map(|commit| (&earlier.source, commit)).chain(files) {
+            self.reference.take_if(|_| self.source == *shared);
+            self.sources_mut().filter(|source| *source == shared).for_each(|source| source.pin(commit));
+        }
+    }
+
+    pub fn uploads(&self) -> BTreeSet<Digest> {
+        let upload = |source: &Source| if let Source::Upload(digest) = source { Some(*digest) } else { None };
+        self.sources().filter_map(upload).collect()
+    }
+
+    pub fn all_connectors(&self) -> impl Iterator<Item = &str> {
+        self.sources()
+            .filter_map(|source| source.address()?.1)
+            .chain(self.connectors.iter().map(String::as_str))
+    }
+
+    pub fn configures_backend(&self) -> bool {
+        !self.backend_config.is_empty() || !self.backend_files.is_empty()
+    }
+
+    /// Those that plan and apply have in common.
+    pub fn shared(&self) -> impl Iterator<Item = &Expression> {
+        let inline = self.files().filter_map(|file| match file {
+            ValuesFile::Inline(template) => Some(template.expressions()),
+            _ => None,
+        });
+        self.vars
+            .values()
+            .chain(self.backend_config.values())
+            .chain(self.env.values())
+            .chain(inline.flatten())
+    }
+
+    pub fn expressions(&self) -> impl Iterator<Item = &Expression> {
+        self.shared().chain(self.plan.env.values()).chain(self.apply.env.values())
+    }
+
+    pub fn bind(&mut self, known: &Known) -> Result<(), Failure> {
+        let maps = [
+            &mut self.vars,
+            &mut self.backend_config,
+            &mut self.env,
+            &mut self.plan.env,
+            &mut self.apply.env,
+        ];
+        let inline = self.var_files.iter_mut().chain(&mut self.backend_files).filter_map(|file| match file {
+            ValuesFile::Inline(template) => Some(template.expressions_mut()),
+            _ => None,
+        });
+        let mut all = maps.into_iter().flat_map(BTreeMap::values_mut).chain(inline.flatten());
+        all.try_for_each(|expression| expression.bind(known))
+    }
+}

@@ -1,0 +1,169 @@
+//! What a job is told, and what it may have.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use plangate_base::{
+    Digest, ProvisionerId, Span, StepKey,
+    sealed::{Sealed, WrappedKey},
+};
+use plangate_expression::Expression;
+use plangate_plan::{
+    checks::Checks,
+    rollback::{Guard, Since},
+};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    drift::DriftPurpose,
+    export::Export,
+    inputs::{Access, Inputs},
+    report::Undone,
+    run_spec::ScriptSpec,
+    selftest::Probe,
+    toolchain::Tools,
+};
+
+/// What a plan job is told, and the apply of that plan too. It is stored sealed.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PlanJobSpec {
+    pub provisioner: ProvisionerId,
+    /// With outputs bound, and secrets still by reference.
+    pub inputs: Inputs,
+    pub tools: Tools,
+    pub destroy: bool,
+    /// Set when the source is a revision's.
+    pub since: Option<Since>,
+    pub commit: Option<String>,
+    /// The variables of later revisions, for the declarations that are carried over from them.
+    pub later_vars: BTreeMap<String, Expression>,
+    pub guard: Option<Guard>,
+    pub checks: Checks,
+    /// Set when the source is the live revision's, for drift.
+    #[serde(default)]
+    #[serde(rename = "errand")]
+    pub drift_purpose: Option<DriftPurpose>,
+    #[serde(default)]
+    pub slow_types: Vec<String>,
+    #[serde(default)]
+    pub undoes: Vec<Undone>,
+    /// Only for a self-test.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub probe: Option<Probe>,
+}
+
+impl PlanJobSpec {
+    pub fn new(provisioner: ProvisionerId, inputs: Inputs, tools: Tools, destroy: bool) -> Self {
+        Self {
+            provisioner,
+            inputs,
+            tools,
+            destroy,
+            since: None,
+            commit: None,
+            later_vars: BTreeMap::new(),
+            guard: None,
+            checks: Checks::default(),
+            drift_purpose: None,
+            slow_types: Vec::new(),
+            undoes: Vec::new(),
+            probe: None,
+        }
+    }
+
+    /// What the job of one phase may have.
+    pub fn permissions(&self, access: &Access) -> Permissions {
+        Permissions::new(
+            &access.role,
+            self.inputs.shared().chain(self.later_vars.values()).chain(access.env.values()),
+        )
+    }
+
+    pub fn expressions(&self) -> impl Iterator<Item = &Expression> {
+        self.inputs.expressions().chain(self.later_vars.values())
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ScriptJobSpec {
+    pub script: ScriptSpec,
+    pub tools: Tools,
+    /// The script's references to these are left for the runner to bind.
+    #[serde(default)]
+    pub files: Vec<ExportedFile>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ExportedFile {
+    pub step: StepKey,
+    pub export: Export,
+    pub digest: Digest,
+}
+
+/// What the broker hands to the runner that claims the job.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Grant {
+    #[serde(rename = "order")]
+    pub job_spec: Sealed,
+    /// A sealed archive to start from.
+    pub input: Option<Sealed>,
+    /// An uploaded source to start from.
+    pub upload: Option<Digest>,
+    /// Those that hold its var files.
+    #[serde(default)]
+    pub more_uploads: BTreeSet<Digest>,
+    /// Whether it reads what the run's plans exported.
+    #[serde(default)]
+    pub reads_exports: bool,
+    /// Seals the job's artefacts.
+    pub key: WrappedKey,
+    #[serde(rename = "powers")]
+    pub permissions: Permissions,
+    /// For the apply of this job's plan.
+    #[serde(rename = "apply_powers")]
+    pub apply_permissions: Permissions,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Permissions {
+    pub role: Option<String>,
+    pub secrets: BTreeSet<String>,
+    #[serde(default)]
+    pub connectors: BTreeSet<String>,
+}
+
+impl Permissions {
+    pub fn new<'a>(role: &Option<String>, expressions: impl Iterator<Item = &'a Expression>) -> Self {
+        Self {
+            role: role.clone(),
+            secrets: expressions.flat_map(Expression::secrets).map(str::to_owned).collect(),
+            connectors: BTreeSet::new(),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Purpose {
+    Plan,
+    /// A plan of code that may be anyone's. It has a runner function of its own.
+    Preview,
+    Apply,
+    /// Creates the workspace that a plan found missing, which takes the right to write.
+    CreateWorkspace,
+    /// Tidies up after an apply whose runner could not.
+    Recover,
+    Script,
+}
+
+impl Purpose {
+    pub fn writes(self) -> bool {
+        !matches!(self, Self::Plan | Self::Preview)
+    }
+}
+
+/// The intervals of the runner protocol, from the template.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Intervals {
+    pub heartbeat: Span,
+    pub lease: Span,
+}

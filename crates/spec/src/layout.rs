@@ -1,0 +1,154 @@
+//! Where things are kept in the bucket, in Parameter Store and in Secrets Manager. The template's policies say the same.
+
+use plangate_base::{Digest, PipelineName, ProvisionerId, RunId, StepKey, Workspace};
+
+use crate::{engine::Release, report::Artefact};
+
+pub fn source(digest: &Digest) -> String {
+    format!("sources/{}.tar.zst", digest.hex())
+}
+
+pub const TOOLCHAIN: &str = "toolchain/";
+
+pub fn tool(digest: &Digest) -> String {
+    format!("{TOOLCHAIN}{}.tar.zst", digest.hex())
+}
+
+/// A file as it was published, by its digest.
+pub fn download(digest: &Digest) -> String {
+    format!("{TOOLCHAIN}downloads/{}", digest.hex())
+}
+
+/// The digest that a version of an engine had when it was first fetched.
+pub fn release(release: &Release) -> String {
+    format!("{TOOLCHAIN}releases/{}/{}.json", release.name, release.version)
+}
+
+/// The folder that holds one build of this executable, for CodeBuild.
+pub fn runner(digest: &Digest) -> String {
+    format!("runners/{}/", digest.hex())
+}
+
+/// The providers that a provisioner's plans have downloaded.
+pub fn providers(provisioner: &ProvisionerId) -> String {
+    format!("cache/{provisioner}/")
+}
+
+pub fn definition(pipeline: &PipelineName, digest: &Digest) -> String {
+    format!("pipelines/{pipeline}/{}.json", digest.hex())
+}
+
+pub fn configuration(digest: &Digest) -> String {
+    format!("project/{}.json", digest.hex())
+}
+
+pub fn spec(run: &RunId) -> String {
+    format!("runs/{run}/spec.json")
+}
+
+/// What a step leaves for the record.
+pub fn step(step: &StepKey) -> String {
+    format!("runs/{step}/")
+}
+
+/// The large parts of a plan, which expire.
+pub fn plan(step: &StepKey) -> String {
+    format!("plans/{step}/")
+}
+
+pub fn artefact(key: &StepKey, artefact: Artefact) -> String {
+    match artefact {
+        Artefact::Plan
+        | Artefact::Source
+        | Artefact::PlanJson
+        | Artefact::ExportJson
+        | Artefact::ExportText => format!("{}{artefact}", plan(key)),
+        _ => format!("{}{artefact}", step(key)),
+    }
+}
+
+pub fn log(key: &StepKey) -> String {
+    format!("{}log/", step(key))
+}
+
+pub fn revisions(provisioner: &ProvisionerId) -> String {
+    format!("revisions/{provisioner}/")
+}
+
+pub fn revision(provisioner: &ProvisionerId, number: u32) -> String {
+    format!("{}{number}/", revisions(provisioner))
+}
+
+pub fn outputs(step: &StepKey) -> String {
+    format!("outputs/{step}/")
+}
+
+/// One output that is too large to pass by value.
+pub fn output(step: &StepKey, name: &str) -> String {
+    format!("{}values/{}.json", outputs(step), plain(name))
+}
+
+/// Everything that is a provisioner's state, or a copy of it.
+pub fn states(provisioner: &ProvisionerId) -> String {
+    format!("state/{provisioner}/")
+}
+
+/// A state file on its way in. These expire. Its digest is on the run's record, so only its uploader can name it by that.
+pub fn pushed_state(uploader: &str, digest: &Digest) -> String {
+    format!("pushed/{}/{}.tfstate", Digest::of(uploader).hex(), digest.hex())
+}
+
+pub fn snapshots(provisioner: &ProvisionerId) -> String {
+    format!("{}snapshots/", states(provisioner))
+}
+
+/// The moments at which an apply copies a state.
+pub const MOMENTS: [&str; 3] = ["before", "after", "errored"];
+
+pub fn snapshot(provisioner: &ProvisionerId, step: &StepKey, moment: &str) -> String {
+    format!("{}{}.{}.{}.{moment}", snapshots(provisioner), step.run, step.stage, step.step)
+}
+
+pub fn unrecorded(key: &StepKey, digest: &Digest) -> String {
+    format!("{}unrecorded-{}", step(key), digest.hex())
+}
+
+/// The s3 backend's `workspace_key_prefix`.
+pub fn workspaces(provisioner: &ProvisionerId) -> String {
+    format!("{}workspaces", states(provisioner))
+}
+
+/// The s3 backend's `key`.
+pub fn state_key(provisioner: &ProvisionerId) -> String {
+    format!("{}terraform.tfstate", states(provisioner))
+}
+
+/// Where the s3 backend keeps a workspace's state, given those two.
+pub fn state(provisioner: &ProvisionerId, workspace: &Workspace) -> String {
+    if workspace.is_default() {
+        state_key(provisioner)
+    } else {
+        format!("{}/{workspace}/{}", workspaces(provisioner), state_key(provisioner))
+    }
+}
+
+pub fn parameters(stack: &str, provisioner: &ProvisionerId) -> String {
+    format!("/{stack}/outputs/{provisioner}")
+}
+
+pub fn parameter(stack: &str, provisioner: &ProvisionerId, output: &str) -> String {
+    format!("{}/{}", parameters(stack, provisioner), plain(output))
+}
+
+pub fn secret(stack: &str, name: &str) -> String {
+    format!("{stack}/secrets/{name}")
+}
+
+/// An output's name may hold any letter, but no dot, so a dot can escape the bytes that SSM refuses.
+fn plain(name: &str) -> String {
+    let escape = |byte: u8| match byte {
+        b'a'..=b'z' | b'A'..=b'Z' | b'0'..=b'9' | b'_' | b'-' => char::from(byte).to_string(),
+        _ => format!(".{byte:02x}"),
+    };
+    name.bytes().map(escape).collect()
+}

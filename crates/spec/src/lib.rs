@@ -1,0 +1,29 @@
+//! What a run and each of its jobs are told to do. Nothing here does I/O.
+
+pub mod adjust;
+pub mod credentials;
+pub mod drift;
+pub mod engine;
+pub mod export;
+pub mod flags;
+mod gates;
+mod inputs;
+pub mod job;
+pub mod layout;
+pub mod network;
+pub mod placement;
+pub mod protocol;
+pub mod report;
+mod run_spec;
+pub mod selftest;
+pub mod ticket;
+pub mod toolchain;
+pub mod variables;
+
+pub use self::{
+    inputs::{Access, Archive, GitReference, Inputs, Source, ValuesFile},
+    run_spec::{
+        APPROVAL_TIMEOUT, Action, ApprovalSpec, DeployTarget, JOB_TIMEOUT, Kind, Origin, PlanSpec, Previewed,
+        ProvisionerSettings, RunSpec, ScriptSpec, StageSpec, StateSource, StepSpec,
+    },
+};

@@ -1,0 +1,182 @@
+//! The runner protocol: a launch, then claim, heartbeat and finish.
+
+use anyhow::Result;
+use plangate_base::{
+    Code, Digest, Failure, Secret, StepKey, Time,
+    sealed::{DataKey, Sealed},
+};
+use plangate_expression::Secrets;
+use plangate_plan::changes::Progress;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    credentials::{Credentials, Sessions},
+    job::{Intervals, Purpose},
+    network::Network,
+    report::Report,
+};
+
+/// The version of the protocol that a runner speaks. A pool's hosts are upgraded apart from the deployment.
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Serialize, Deserialize)]
+pub struct Protocol(u32);
+
+/// The first runners named none.
+impl Default for Protocol {
+    fn default() -> Self {
+        Self(1)
+    }
+}
+
+impl Protocol {
+    /// Version 2 adds a build's `identity`, and the reply `Incompatible`.
+    pub const CURRENT: Self = Self(2);
+    const OLDEST: Self = Self(1);
+
+    pub fn check(self) -> Result<(), Failure> {
+        let hint = match self {
+            _ if self < Self::OLDEST => "upgrade plangate on this host",
+            _ if self > Self::CURRENT => {
+                "upgrade the deployment first, or install its release of plangate here"
+            }
+            _ => return Ok(()),
+        };
+        let (oldest, current) = (Self::OLDEST.0, Self::CURRENT.0);
+        let message =
+            format!("the runner speaks protocol {}, and the deployment {oldest} to {current}", self.0);
+        Err(Failure::new(Code::InvalidRequest, message, hint))
+    }
+}
+
+/// The event that starts a runner.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Launch {
+    pub step: StepKey,
+    #[serde(rename = "ticket")]
+    pub launch_token: Secret,
+}
+
+/// Who calls the broker. A launch can be delivered twice, so each runner adds a secret of its own.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Caller {
+    pub launch: Launch,
+    pub runner: Secret,
+}
+
+impl Launch {
+    pub fn digest(&self) -> Digest {
+        Digest::of(self.launch_token.expose())
+    }
+}
+
+impl Caller {
+    pub fn digest(&self) -> Digest {
+        Digest::of(format!("{}:{}", self.launch.digest(), self.runner.expose()))
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Call {
+    pub caller: Caller,
+    pub request: Request,
+}
+
+/// A pool's runner asks for work.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Poll {
+    pub pool: String,
+    pub token: Secret,
+    #[serde(default)]
+    pub protocol: Protocol,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Request {
+    /// `deadline` is when the platform kills the runner.
+    Claim {
+        deadline: Time,
+        #[serde(default)]
+        protocol: Protocol,
+        /// A build's own credentials. Its ticket can be read, so it must also show that it is the build.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        identity: Option<Credentials>,
+    },
+    Heartbeat {
+        renew_credentials: bool,
+    },
+    Finish(Box<Report>),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Reply {
+    Assignment(Box<Assignment>),
+    /// Even a runner that must stop needs credentials, to save state.
+    Beat {
+        stop: bool,
+        sessions: Option<Box<Sessions>>,
+    },
+    Recorded,
+    /// What a pool has waiting, if anything.
+    Offer(Option<Launch>),
+    /// Those of the roles asked about that the broker may not assume.
+    Untrusting(Vec<String>),
+    /// The runner's protocol is not one that the deployment speaks.
+    Incompatible(Failure),
+    Refused,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Assignment {
+    pub purpose: Purpose,
+    pub bucket: String,
+    #[serde(rename = "order")]
+    pub job_spec: Sealed<DataKey>,
+    pub input: Option<Sealed<DataKey>>,
+    pub key: DataKey,
+    pub secrets: Secrets,
+    pub sessions: Sessions,
+    #[serde(default)]
+    pub network: Network,
+    /// How many jobs of the same step came before it.
+    #[serde(default)]
+    pub round: u32,
+    #[serde(default)]
+    pub provider_downloads: bool,
+    pub intervals: Intervals,
+    /// When the step's timeout runs out.
+    pub deadline: Time,
+}
+
+/// A numbered piece of a job's log, already redacted.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Chunk {
+    pub text: String,
+    pub progress: Vec<Progress>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum RunnerEvent {
+    Launch(Launch),
+    /// Does nothing. Its caller only wants to see whether Lambda has room for it.
+    Ping {
+        ping: bool,
+    },
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_runner_that_names_no_protocol_speaks_the_first_and_one_from_the_future_is_told_what_to_upgrade() {
+        let claim = serde_json::from_value(json!({"claim": {"deadline": "2100-01-01T00:00:00Z"}})).unwrap();
+        let Request::Claim { protocol, .. } = claim else { panic!() };
+        assert_eq!((protocol, protocol.check()), (Protocol(1), Ok(())));
+        assert!(Protocol(0).check().unwrap_err().hint.contains("on this host"));
+        assert!(Protocol(Protocol::CURRENT.0 + 1).check().unwrap_err().hint.contains("the deployment"));
+    }
+}

@@ -1,0 +1,112 @@
+//! What a job leaves, and what it says when it ends.
+
+use std::{collections::BTreeMap, fmt};
+
+use plangate_base::{Digest, Failure, RunId, Span};
+use plangate_plan::{
+    checks::Finding,
+    drift::Drifted,
+    redact::Sensitive,
+    summary::{Changes, in_words},
+};
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+use crate::engine::EngineName;
+
+/// What a job leaves in the bucket.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Artefact {
+    /// The plan file with its working directory.
+    Plan,
+    /// The source after `init` and before `plan`, which a revision keeps.
+    Source,
+    /// This and the exports are not sealed: they hold nothing sensitive.
+    Summary,
+    ExportJson,
+    ExportText,
+    /// The plan as JSON, for the policies.
+    PlanJson,
+    #[serde(rename = "footprint")]
+    PlannedChanges,
+    Outputs,
+    /// Who started the engine on the plan, and when. It is written before the engine starts.
+    Start,
+    /// What the state holds after an apply that failed.
+    Inventory,
+}
+
+impl fmt::Display for Artefact {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(formatter)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Report {
+    pub failure: Option<Failure>,
+    pub artefacts: BTreeMap<Artefact, Digest>,
+    pub plan: Option<PlanFacts>,
+    /// The engine was started on the plan, so something may have changed.
+    pub applied: bool,
+    /// The state may lack what the engine did: it was killed, or could not save.
+    #[serde(rename = "unsettled")]
+    pub state_incomplete: bool,
+    #[serde(default)]
+    pub took: Option<Span>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct PlanFacts {
+    pub commit: Option<String>,
+    /// Of the sources of its var files and backend settings, by their ids.
+    #[serde(default)]
+    pub commits: BTreeMap<String, String>,
+    #[serde(default)]
+    pub engine: EngineName,
+    /// `None` for a plan to replace the state file.
+    pub engine_version: Option<String>,
+    pub managed_state: bool,
+    /// The engine's own verdict on whether there is anything to apply.
+    pub has_changes: bool,
+    pub changes: Changes,
+    pub output_changes: u32,
+    /// How many actions it invokes.
+    #[serde(default)]
+    pub actions: u32,
+    pub destroy: bool,
+    /// The first few reasons why it may not be applied unattended.
+    pub hazards: Vec<String>,
+    pub findings: Vec<Finding>,
+    #[serde(default)]
+    pub drifted: Option<Drifted>,
+    /// The same for two plans that would do the same, sensitive values and all. It is never shown.
+    #[serde(default)]
+    pub effect: Option<Digest>,
+    /// Why its apply may take long.
+    #[serde(default)]
+    pub slow: Option<String>,
+    #[serde(default)]
+    pub undoes: Vec<Undone>,
+}
+
+/// What the policies are run on, with the values to keep out of their messages.
+#[derive(Serialize, Deserialize)]
+pub struct PolicyInput {
+    pub plan: Box<RawValue>,
+    pub sensitive: Sensitive,
+}
+
+impl PlanFacts {
+    pub fn counts(&self) -> String {
+        in_words(self.changes, self.output_changes, self.actions, self.has_changes)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
+pub struct Undone {
+    pub revision: u32,
+    pub run: RunId,
+    pub commit: Option<String>,
+}

@@ -1,0 +1,133 @@
+//! A pipeline's variables: their declarations, and the values that a run gives.
+
+use std::collections::BTreeMap;
+
+use plangate_base::{
+    Code, Failure,
+    text::{list, suggest},
+};
+use plangate_expression::as_text;
+use regex_lite::Regex;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Type {
+    String,
+    Number,
+    #[serde(alias = "bool")]
+    Boolean,
+    List,
+    Map,
+}
+
+impl Type {
+    pub fn of(value: &Value) -> Option<Self> {
+        match value {
+            Value::Null => None,
+            Value::Bool(_) => Some(Self::Boolean),
+            Value::Number(_) => Some(Self::Number),
+            Value::String(_) => Some(Self::String),
+            Value::Array(_) => Some(Self::List),
+            Value::Object(_) => Some(Self::Map),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Variable {
+    pub default: Option<Value>,
+    pub allowed: Vec<Value>,
+    pub kind: Option<Type>,
+    pub pattern: Option<String>,
+    /// The default is the only value, and may hold expressions.
+    #[serde(default)]
+    pub computed: bool,
+}
+
+/// It must match the whole text.
+pub fn compile(pattern: &str) -> Result<Regex, regex_lite::Error> {
+    Regex::new(pattern).and_then(|_| Regex::new(&format!("^(?:{pattern})$")))
+}
+
+impl Variable {
+    /// Command lines carry only text, so text is read as JSON for a variable of another type.
+    pub fn accept(&self, given: &Value) -> Result<Value, String> {
+        if self.computed {
+            return Err("is fixed by the pipeline".to_owned());
+        }
+        let fails = |pattern: &&String| compile(pattern).is_ok_and(|regex| !regex.is_match(&as_text(given)));
+        if let Some(pattern) = self.pattern.as_ref().filter(fails) {
+            return Err(format!("must match {pattern}"));
+        }
+        if !self.allowed.is_empty() {
+            let found = self.allowed.iter().find(|allowed| as_text(allowed) == as_text(given));
+            return found
+                .cloned()
+                .ok_or_else(|| format!("must be one of: {}", list(self.allowed.iter().map(as_text))));
+        }
+        let Some(kind) = self.kind.filter(|_| !given.is_null()) else { return Ok(given.clone()) };
+        let value = match (kind, given) {
+            (Type::String, Value::Number(_) | Value::Bool(_)) => as_text(given).into(),
+            (kind, Value::String(text)) if kind != Type::String => {
+                serde_json::from_str(text).unwrap_or_default()
+            }
+            _ => given.clone(),
+        };
+        if Type::of(&value) == Some(kind) {
+            return Ok(value);
+        }
+        Err(format!("must be a {}, written as JSON", format!("{kind:?}").to_lowercase()))
+    }
+}
+
+/// Declarations: of a pipeline's variables, or of an approval's inputs.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Variables(pub BTreeMap<String, Variable>);
+
+impl Variables {
+    pub fn defaults(&self) -> impl Iterator<Item = (String, Value)> {
+        self.0.iter().filter_map(|(name, variable)| Some((name.clone(), variable.default.clone()?)))
+    }
+
+    pub fn is_computed(&self) -> bool {
+        self.0.values().any(|variable| variable.computed)
+    }
+
+    pub fn names(&self) -> Vec<String> {
+        self.0.keys().cloned().collect()
+    }
+
+    /// A value for each, from `given` or its default. `what` and `flag` are for the messages.
+    pub fn values(
+        &self,
+        given: &BTreeMap<String, Value>,
+        what: &str,
+        flag: &str,
+    ) -> Result<BTreeMap<String, Value>, Failure> {
+        let refuse = |message: String, hint: String| Failure::new(Code::InvalidVariable, message, hint);
+        if let Some(name) = given.keys().find(|name| !self.0.contains_key(*name)) {
+            return Err(refuse(
+                format!("there is no {what} `{name}`"),
+                suggest(name, &format!("{what}s"), self.0.keys()),
+            ));
+        }
+        let value = |(name, variable): (&String, &Variable)| {
+            let value = match given.get(name) {
+                Some(value) => variable.accept(value),
+                None => variable
+                    .default
+                    .clone()
+                    .ok_or_else(|| "has no default, and was given no value".to_owned()),
+            };
+            Ok((
+                name.clone(),
+                value.map_err(|reason| {
+                    refuse(format!("{what} `{name}` {reason}"), format!("pass {flag} {name}=VALUE"))
+                })?,
+            ))
+        };
+        self.0.iter().map(value).collect()
+    }
+}

@@ -1,0 +1,142 @@
+//! The project file, secrets and the audit trail.
+
+use anyhow::Result;
+use aws_sdk_secretsmanager::error::ProvideErrorMetadata;
+use axum::{
+    Json,
+    extract::{Query, State},
+};
+use plangate_api::{ErrorBody, Health, Page, SecretRequest, SecretView};
+use plangate_base::{Code, Digest, Failure, ids::is_secret_name};
+use plangate_pipeline::{
+    project::{Configuration, InForce, Project},
+    resolve,
+};
+use plangate_policy::Files;
+use plangate_run::audit::AuditEntry;
+use plangate_spec::layout;
+use plangate_store::schema::Collection;
+
+use super::{App, error::Answer, paging::Paging};
+use crate::services::{caller::Caller, control::Control, doctor, errors::refusal};
+
+/// Secrets Manager's limit.
+const SECRET_BYTES: usize = 65_536;
+
+/// Puts a project file in force, with its policies. For admins.
+#[utoipa::path(put, path = "/project", responses((status = 200, body = InForce), (status = "default", body = ErrorBody)))]
+pub async fn configure(
+    State(control): App,
+    caller: Caller,
+    Json(configuration): Json<Configuration>,
+) -> Answer<InForce> {
+    caller.require_admin()?;
+    let project = Project::read(&configuration.text)
+        .map_err(|problems| Failure { code: Code::InvalidProject, ..resolve::invalid(problems) })?;
+    if project.policies.is_some() == configuration.policies.is_empty() {
+        return Err(Failure::new(
+            Code::InvalidProject,
+            "`policies` and the Rego files that were sent do not go together",
+            "point `policies` at a folder of .rego files",
+        )
+        .into());
+    }
+    let bundle = &configuration.ca_bundle;
+    if project.ca_bundle.is_some()
+        && (!bundle.contains("BEGIN CERTIFICATE") || bundle.contains("PRIVATE KEY"))
+        || plangate_runner::download::client(bundle).and_then(|client| Ok(client.build()?)).is_err()
+    {
+        return Err(Failure::new(
+            Code::InvalidProject,
+            "`ca_bundle` does not hold certificates alone",
+            "give a file in PEM, with no private key",
+        )
+        .into());
+    }
+    if !project.policy_sets.keys().eq(configuration.policy_sets.keys()) {
+        return Err(Failure::new(
+            Code::InvalidProject,
+            "`policy_sets` and the sets that were sent differ",
+            "send the Rego of each",
+        )
+        .into());
+    }
+    for sources in configuration.policy_sets.values().chain([&configuration.policies]) {
+        if !sources.is_empty() {
+            require_compiling(control, sources, &configuration.policy_data).await?;
+        }
+    }
+    let digest = Digest::of(serde_json::to_vec(&configuration)?);
+    control.objects.put_document(&layout::configuration(&digest), &configuration).await?;
+    caller.audit("configure", "project", digest).await?;
+    Ok(Json(
+        control.records.change(InForce::default(), |current| Ok(current.digest.replace(digest))).await?.0,
+    ))
+}
+
+async fn require_compiling(control: &Control, sources: &Files, data: &Files) -> Result<()> {
+    let compiled = async { Ok(control.policies(sources, data).await?.compile().await?) };
+    refusal(compiled.await)?.map_err(|failure| match failure.code {
+        Code::PolicyFailed => Failure { code: Code::InvalidProject, ..failure }.into(),
+        _ => failure.into(),
+    })
+}
+
+/// The project file in force. For admins.
+#[utoipa::path(get, path = "/project", responses((status = 200, body = Configuration), (status = "default", body = ErrorBody)))]
+pub async fn get_project(caller: Caller) -> Answer<Configuration> {
+    caller.require_admin()?;
+    Ok(Json(caller.configured.configuration.clone()))
+}
+
+/// Stores a secret. For admins, and for the members of a team that it is granted to.
+#[utoipa::path(put, path = "/secrets", responses((status = 200, body = SecretView), (status = "default", body = ErrorBody)))]
+pub async fn set_secret(
+    State(control): App,
+    caller: Caller,
+    Json(SecretRequest { name, value }): Json<SecretRequest>,
+) -> Answer<SecretView> {
+    if !caller.project().may_set_secret(&caller.identity, &name) {
+        return Err(Failure::new(
+            Code::Forbidden,
+            format!("`{name}` is not granted to a team of yours"),
+            "ask an admin to set it",
+        )
+        .into());
+    }
+    if !is_secret_name(&name) || !(1..=SECRET_BYTES).contains(&value.expose().len()) {
+        return Err(Failure::new(
+            Code::InvalidRequest,
+            "a secret needs a valid name, and from 1 byte to 64 KiB of text",
+            "a name has letters, digits and any of /_+=.@-",
+        )
+        .into());
+    }
+    caller.audit("set_secret", &name, "").await?;
+    let id = layout::secret(&control.settings.stack, &name);
+    match control.secrets.put_secret_value().secret_id(&id).secret_string(value.expose()).send().await {
+        Err(error) if error.code() == Some("ResourceNotFoundException") => {
+            _ = control.secrets.create_secret().name(&id).secret_string(value.expose()).send().await?
+        }
+        stored => _ = stored?,
+    }
+    Ok(Json(SecretView { id }))
+}
+
+/// Checks the key, the toolchain, the quotas, the tick and the pipelines' roles. For admins.
+#[utoipa::path(get, path = "/health", responses((status = 200, body = Health), (status = "default", body = ErrorBody)))]
+pub async fn get_health(caller: Caller) -> Answer<Health> {
+    caller.require_admin()?;
+    Ok(Json(Health { version: env!("CARGO_PKG_VERSION").to_owned(), checks: doctor::examine(&caller).await }))
+}
+
+/// The audit trail, newest first. For admins.
+#[utoipa::path(get, path = "/audit", params(Paging), responses((status = 200, body = Page<AuditEntry>), (status = "default", body = ErrorBody)))]
+pub async fn list_audit(
+    State(control): App,
+    caller: Caller,
+    Query(paging): Query<Paging>,
+) -> Answer<Page<AuditEntry>> {
+    caller.require_admin()?;
+    Ok(Json(paging.page(control, Collection::audit(), true, Some).await?))
+}

@@ -1,0 +1,97 @@
+//! Approving and rejecting.
+
+use anyhow::Result;
+use axum::{
+    Json,
+    extract::{Path, Query, State},
+};
+use futures::future::try_join_all;
+use plangate_api::{Decide, ErrorBody, Page, RunView};
+use plangate_base::{RunId, StageKey, text::shorten};
+use plangate_pipeline::project::{Identity, Right};
+use plangate_run::{
+    run::Run,
+    stage::{Channel, Decision, Submission},
+    status::Status,
+};
+use plangate_runner::now;
+use plangate_spec::ticket::Verdict;
+use plangate_store::schema::Collection;
+
+use super::{App, error::Answer, paging::Paging};
+use crate::services::{caller::Caller, control::Control, views::view};
+
+/// Approves what the run waits on.
+#[utoipa::path(post, path = "/runs/{run}/approve", responses((status = 200, body = RunView), (status = "default", body = ErrorBody)))]
+pub async fn approve(
+    State(control): App,
+    caller: Caller,
+    Path(run): Path<RunId>,
+    Json(request): Json<Decide>,
+) -> Answer<RunView> {
+    Ok(Json(decide(control, caller, run, request, Verdict::Approve).await?))
+}
+
+/// Rejects what the run waits on.
+#[utoipa::path(post, path = "/runs/{run}/reject", responses((status = 200, body = RunView), (status = "default", body = ErrorBody)))]
+pub async fn reject(
+    State(control): App,
+    caller: Caller,
+    Path(run): Path<RunId>,
+    Json(request): Json<Decide>,
+) -> Answer<RunView> {
+    Ok(Json(decide(control, caller, run, request, Verdict::Reject).await?))
+}
+
+/// The runs that wait for the caller's approval, each with only those approvals, and without its variables.
+#[utoipa::path(get, path = "/approvals", params(Paging), responses((status = 200, body = Page<RunView>), (status = "default", body = ErrorBody)))]
+pub async fn list_mine(
+    State(control): App,
+    caller: Caller,
+    Query(paging): Query<Paging>,
+) -> Answer<Page<RunView>> {
+    let visible = |run: Run| caller.over(&run, Right::View).is_ok().then_some(run);
+    let Page { items: runs, next } =
+        paging.page(control, Collection::runs_with(Status::AwaitingApproval), true, visible).await?;
+    let mut items = try_join_all(runs.iter().map(|run| view(control, &run.id)).collect::<Vec<_>>()).await?;
+    for (view, run) in items.iter_mut().zip(&runs) {
+        view.variables.clear();
+        let may_approve = caller.over(run, Right::Approve).is_ok();
+        view.approvals.retain(|approval| approval.awaits(&caller.identity, &run.started_by(), may_approve));
+    }
+    items.retain(|view| !view.approvals.is_empty());
+    Ok(Json(Page { items, next }))
+}
+
+async fn decide(
+    control: &Control,
+    caller: Caller,
+    run: RunId,
+    request: Decide,
+    verdict: Verdict,
+) -> Result<RunView> {
+    let record = caller.run(&run, Right::View).await?;
+    let before = view(control, &run).await?;
+    let waiting = before.waiting(request.step.as_deref(), request.digest)?;
+    let Identity { name, person, mut groups, .. } = caller.identity.clone();
+    groups.retain(|group| waiting.gates.iter().any(|gate| gate.groups.contains(group)));
+    // Being named by the approval is a right to decide it, and a starter may always withdraw.
+    if groups.is_empty() && (verdict == Verdict::Approve || person.name != record.person) {
+        caller.over(&record, Right::Approve)?;
+    }
+    let comment = request.comment.map(|comment| shorten(&comment, 1000));
+    let decision = Decision {
+        verdict,
+        channel: Channel::Api,
+        by: name,
+        person: person.name,
+        listed: person.listed,
+        groups,
+        at: now(),
+        comment,
+    };
+    let submission =
+        Submission { step: waiting.step.clone(), decision, seen: request.digest, inputs: request.inputs };
+    control.decide(&StageKey { run: run.clone(), stage: waiting.stage.clone() }, &submission).await?;
+    view(control, &run).await
+}

@@ -1,0 +1,89 @@
+//! A provisioner's revisions, and the versions of its state.
+
+use axum::{
+    Json,
+    extract::{Path, Query, State},
+};
+use plangate_api::{ErrorBody, Link, Page, RevisionView, StateVersion};
+use plangate_base::ProvisionerId;
+use plangate_pipeline::project::Right;
+use plangate_run::provisioner::Revision;
+use plangate_spec::layout;
+use plangate_store::{Version, schema::Collection};
+use serde::Deserialize;
+use utoipa::IntoParams;
+
+use super::{App, error::Answer, paging::Paging};
+use crate::services::caller::Caller;
+
+/// A provisioner's revisions, newest first.
+#[utoipa::path(get, path = "/provisioners/{id}/revisions", params(Paging), responses((status = 200, body = Page<RevisionView>), (status = "default", body = ErrorBody)))]
+pub async fn list_revisions(
+    State(control): App,
+    caller: Caller,
+    Path(id): Path<ProvisionerId>,
+    Query(paging): Query<Paging>,
+) -> Answer<Page<RevisionView>> {
+    let live = caller.provisioner(&id, Right::View).await?.live;
+    let view = |Revision { number, step, at, commit, complete, changed, destroyed, .. }| {
+        Some(RevisionView {
+            number,
+            run: step.run,
+            at,
+            commit,
+            live: live == Some(number),
+            complete,
+            changed,
+            destroyed,
+        })
+    };
+    Ok(Json(paging.page(control, Collection::revisions(&id), true, view).await?))
+}
+
+/// Snapshots, and then every version of the managed state, newest first.
+#[utoipa::path(get, path = "/provisioners/{id}/state/versions", params(Paging), responses((status = 200, body = Page<StateVersion>), (status = "default", body = ErrorBody)))]
+pub async fn list_versions(
+    State(control): App,
+    caller: Caller,
+    Path(id): Path<ProvisionerId>,
+    Query(paging): Query<Paging>,
+) -> Answer<Page<StateVersion>> {
+    let (managed, snapshots) =
+        (caller.provisioner(&id, Right::View).await?.managed_state().ok(), layout::snapshots(&id));
+    let (versions, next) =
+        control.objects.versions(&layout::states(&id), paging.cursor.as_deref(), paging.limit()?).await?;
+    let view = |Version { key, id, at, bytes, latest }| match key.strip_prefix(&snapshots) {
+        Some(name) => latest.then(|| StateVersion { version: name.to_owned(), at, bytes, current: false }),
+        None => (managed.as_ref() == Some(&key)).then_some(StateVersion {
+            version: id,
+            at,
+            bytes,
+            current: latest,
+        }),
+    };
+    Ok(Json(Page { items: versions.into_iter().filter_map(view).collect(), next }))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct Which {
+    /// An earlier version, or a snapshot.
+    version: Option<String>,
+}
+
+/// A link to the provisioner's state file.
+#[utoipa::path(get, path = "/provisioners/{id}/state", params(Which), responses((status = 200, body = Link), (status = "default", body = ErrorBody)))]
+pub async fn get_state(
+    State(control): App,
+    caller: Caller,
+    Path(id): Path<ProvisionerId>,
+    Query(which): Query<Which>,
+) -> Answer<Link> {
+    let provisioner = caller.provisioner(&id, Right::ReadSensitive).await?;
+    let (object, version) = match &which.version {
+        Some(version) => provisioner.state_version(version)?,
+        None => (provisioner.managed_state()?, None),
+    };
+    caller.audit("read_state", &id, which.version.unwrap_or_default()).await?;
+    Ok(Json(control.objects.link_to_get(&object, version.as_deref()).await?))
+}

@@ -1,0 +1,91 @@
+//! The HTTP API. API Gateway has checked the caller's signature or token before any of this runs.
+
+mod admin;
+mod commands;
+mod decisions;
+mod error;
+mod extractors;
+mod history;
+mod paging;
+mod pipelines;
+mod provisioners;
+mod runs;
+mod selftests;
+mod steps;
+mod stops;
+mod uploads;
+
+use axum::{Json, Router, extract::DefaultBodyLimit, middleware::map_response, routing::get};
+use utoipa::{
+    OpenApi,
+    openapi::security::{ApiKey, ApiKeyValue, SecurityScheme},
+};
+use utoipa_axum::{router::OpenApiRouter, routes};
+
+use crate::services::{caller::Caller, control::Control};
+
+pub(crate) use self::error::Answer;
+type App = axum::extract::State<&'static Control>;
+
+#[derive(OpenApi)]
+#[openapi(info(title = "plangate", description = "Plans, approves and applies OpenTofu and Terraform configurations."), security(("sigv4" = [])))]
+struct Document;
+
+fn routes() -> OpenApiRouter<&'static Control> {
+    OpenApiRouter::with_openapi(Document::openapi())
+        .routes(routes!(pipelines::list_pipelines))
+        .routes(routes!(pipelines::register, pipelines::get_pipeline, pipelines::unregister))
+        .routes(routes!(admin::configure, admin::get_project))
+        .routes(routes!(admin::set_secret))
+        .routes(routes!(admin::get_health))
+        .routes(routes!(selftests::get_selftest, selftests::erase_selftest))
+        .routes(routes!(decisions::list_mine))
+        .routes(routes!(admin::list_audit))
+        .routes(routes!(uploads::upload))
+        .routes(routes!(uploads::get_toolchain, uploads::push_toolchain))
+        .routes(routes!(commands::start_run, runs::list_runs))
+        .routes(routes!(runs::get_run))
+        .routes(routes!(decisions::approve))
+        .routes(routes!(decisions::reject))
+        .routes(routes!(steps::get_log))
+        .routes(routes!(steps::get_plan))
+        .routes(routes!(steps::get_export))
+        .routes(routes!(provisioners::list_locks))
+        .routes(routes!(provisioners::list_provisioners))
+        .routes(routes!(commands::check_drift))
+        .routes(routes!(commands::remedy_drift))
+        .routes(routes!(provisioners::get_outputs))
+        .routes(routes!(history::get_state))
+        .routes(routes!(history::list_versions))
+        .routes(routes!(history::list_revisions))
+        .routes(routes!(commands::retry))
+        .routes(routes!(commands::rollback))
+        .routes(routes!(commands::destroy))
+        .routes(routes!(commands::adopt))
+        .routes(routes!(commands::push_state))
+        .routes(routes!(commands::restore_state))
+        .routes(routes!(stops::cancel))
+        .routes(routes!(stops::break_lock))
+}
+
+/// The OpenAPI document, generated from the routes.
+pub fn openapi() -> utoipa::openapi::OpenApi {
+    let mut document = routes().into_openapi();
+    let signature = ApiKeyValue::with_description(
+        "Authorization",
+        "AWS Signature Version 4, for the service execute-api",
+    );
+    document
+        .components
+        .get_or_insert_default()
+        .add_security_scheme("sigv4", SecurityScheme::ApiKey(ApiKey::Header(signature)));
+    document.info.license = None;
+    document
+}
+
+pub(crate) fn router(control: &'static Control) -> Router {
+    let router = Router::from(routes()).route("/openapi.json", get(|_: Caller| async { Json(openapi()) }));
+    // API Gateway takes one kind of authorizer for a route, so tokens come in under a prefix.
+    let router = router.clone().nest("/jwt", router.clone()).nest("/people", router);
+    router.layer(DefaultBodyLimit::max(4 << 20)).layer(map_response(error::in_our_form)).with_state(control)
+}

@@ -1,0 +1,123 @@
+//! What a step left: its log, and its plan's summary.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use axum::{
+    Json,
+    extract::{Path, Query, State},
+};
+use futures::future::try_join_all;
+use plangate_api::{ErrorBody, Link, LogView, SummaryPage};
+use plangate_base::{Code, Digest, Failure, RunId, StageId, StepId, StepKey};
+use plangate_pipeline::project::Right;
+use plangate_plan::summary::Summary;
+use plangate_run::stage::{Stage, Step};
+use plangate_spec::{export::Export, layout, protocol::Chunk, report::Artefact};
+use plangate_store::schema::Key;
+use serde::Deserialize;
+use tokio::sync::Mutex;
+use utoipa::IntoParams;
+
+use super::{App, error::Answer, paging::bad_cursor};
+use crate::services::{caller::Caller, control::Control};
+
+/// With chunks of at most 144 KiB, a page fits Lambda's 6 MB even if every byte is escaped.
+const CHUNKS: i32 = 6;
+const SUMMARY_BYTES: usize = 1 << 20;
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct From {
+    /// What the call before returned.
+    cursor: Option<String>,
+}
+
+async fn find(caller: &Caller, key: &StepKey, right: Right) -> Result<Step> {
+    caller.run(&key.run, right).await?;
+    let stage = caller.control.records.get::<Stage>(Key::stage(&key.stage())).await?;
+    let missing = || {
+        Failure::new(
+            Code::NotFound,
+            format!("no step {key} has begun"),
+            "`plangate show` lists a run's steps",
+        )
+    };
+    Ok(stage.as_ref().and_then(|stage| stage.step(&key.step)).ok_or_else(missing)?.clone())
+}
+
+/// A step's log, redacted. It can be read while the step runs.
+#[utoipa::path(get, path = "/runs/{run}/stages/{stage}/steps/{step}/log", params(From), responses((status = 200, body = LogView), (status = "default", body = ErrorBody)))]
+pub async fn get_log(
+    State(control): App,
+    caller: Caller,
+    Path((run, stage, step)): Path<(RunId, StageId, StepId)>,
+    Query(from): Query<From>,
+) -> Answer<LogView> {
+    let key = StepKey { run, stage, step };
+    let prefix = layout::log(&key);
+    let after = from.cursor.as_ref().map(|cursor| format!("{prefix}{cursor}"));
+    let (_, (names, more)) =
+        tokio::try_join!(find(&caller, &key, Right::View), control.objects.list(&prefix, after, CHUNKS))?;
+    let chunks = try_join_all(
+        names.iter().map(|name| control.objects.get_document::<Chunk>(name)).collect::<Vec<_>>(),
+    )
+    .await?;
+    let cursor = names.last().and_then(|name| name.strip_prefix(&prefix)).map(str::to_owned).or(from.cursor);
+    Ok(Json(LogView { text: chunks.into_iter().map(|chunk| chunk.text).collect(), cursor, more }))
+}
+
+/// A plan's summary: destruction first, sensitive values masked.
+#[utoipa::path(get, path = "/runs/{run}/stages/{stage}/steps/{step}/plan", params(From), responses((status = 200, body = SummaryPage), (status = "default", body = ErrorBody)))]
+pub async fn get_plan(
+    State(control): App,
+    caller: Caller,
+    Path((run, stage, step)): Path<(RunId, StageId, StepId)>,
+    Query(from): Query<From>,
+) -> Answer<SummaryPage> {
+    let start = from.cursor.map_or(Ok(0), |cursor| cursor.parse()).map_err(|_| bad_cursor())?;
+    let key = StepKey { run, stage, step };
+    let found = find(&caller, &key, Right::View).await?.planned.map(|planned| planned.summary);
+    let digest = found.ok_or_else(|| {
+        Failure::new(
+            Code::NotFound,
+            format!("step {key} has made no plan"),
+            "`plangate show` lists a run's plans",
+        )
+    })?;
+    let (summary, next) = read_summary(control, &key, digest).await?.page(start, SUMMARY_BYTES);
+    Ok(Json(SummaryPage { summary, next: next.map(|next| next.to_string()) }))
+}
+
+/// The last one is kept, so that a large one is not read again for each of its pages.
+async fn read_summary(control: &Control, key: &StepKey, digest: Digest) -> Result<Arc<Summary>> {
+    static LAST: Mutex<Option<(Digest, Arc<Summary>)>> = Mutex::const_new(None);
+    let mut last = LAST.lock().await;
+    let summary = match last.take().filter(|(kept, _)| *kept == digest) {
+        Some((_, summary)) => summary,
+        None => {
+            Arc::new(control.objects.get_checked(&layout::artefact(key, Artefact::Summary), &digest).await?)
+        }
+    };
+    *last = Some((digest, summary.clone()));
+    Ok(summary)
+}
+
+/// A link to a plan as the engine writes it, less what is sensitive. The JSON shows the whole state too, so it takes `read_sensitive`.
+#[utoipa::path(get, path = "/runs/{run}/stages/{stage}/steps/{step}/exports/{export}", responses((status = 200, body = Link), (status = "default", body = ErrorBody)))]
+pub async fn get_export(
+    State(control): App,
+    caller: Caller,
+    Path((run, stage, step, export)): Path<(RunId, StageId, StepId, Export)>,
+) -> Answer<Link> {
+    let key = StepKey { run, stage, step };
+    let right = if export == Export::Json { Right::ReadSensitive } else { Right::View };
+    if find(&caller, &key, right).await?.exported(export).is_none() {
+        let hint = "`plangate show` has the plan's changes";
+        return Err(Failure::new(Code::NotFound, format!("step {key} exported no {export}"), hint).into());
+    }
+    if export == Export::Json {
+        caller.audit("read_plan", &key, "").await?;
+    }
+    Ok(Json(control.objects.link_to_get(&layout::artefact(&key, export.artefact()), None).await?))
+}

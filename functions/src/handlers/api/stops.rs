@@ -1,0 +1,72 @@
+//! Cancelling runs and breaking locks.
+
+use axum::{
+    Json,
+    extract::{Path, State},
+};
+use plangate_api::{ErrorBody, Remark, RunView};
+use plangate_base::{Code, Failure, ProvisionerId, RunId};
+use plangate_pipeline::project::Right;
+use plangate_run::queue::{Queue, Resource};
+
+use super::{App, error::Answer};
+use crate::services::{caller::Caller, views::view};
+
+fn reason(code: Code, what: &str, caller: &Caller, remark: Remark) -> Failure {
+    let comment = remark.comment.map(|comment| format!(": {comment}")).unwrap_or_default();
+    Failure::new(
+        code,
+        format!("{what} by {}{comment}", caller.identity.name),
+        "`plangate retry` starts afresh",
+    )
+    .bounded()
+}
+
+/// Interrupts the step in progress, lets it save its state, and ends the run. No `on_failure` step runs.
+#[utoipa::path(post, path = "/runs/{run}/cancel", responses((status = 200, body = RunView), (status = "default", body = ErrorBody)))]
+pub async fn cancel(
+    State(control): App,
+    caller: Caller,
+    Path(run): Path<RunId>,
+    Json(remark): Json<Remark>,
+) -> Answer<RunView> {
+    caller.run(&run, Right::Start).await?;
+    caller.audit("cancel", &run, remark.comment.as_deref().unwrap_or_default()).await?;
+    if !control.cancel(&run, &reason(Code::Cancelled, "cancelled", &caller, remark)).await? {
+        return Err(Failure::new(
+            Code::Conflict,
+            format!("run {run} has already ended"),
+            "`plangate show` tells how",
+        )
+        .into());
+    }
+    Ok(Json(view(control, &run).await?))
+}
+
+/// Cancels the lock's holder, and takes a runner of its that is silent for dead without waiting for its deadline. For admins.
+#[utoipa::path(post, path = "/locks/{id}/break", responses((status = 200, body = RunView), (status = "default", body = ErrorBody)))]
+pub async fn break_lock(
+    State(control): App,
+    caller: Caller,
+    Path(id): Path<ProvisionerId>,
+    Json(remark): Json<Remark>,
+) -> Answer<RunView> {
+    caller.require_admin()?;
+    let queue = control.records.get_or(Queue::new(Resource::Provisioner(id.clone()))).await?;
+    let holder = &queue
+        .entries
+        .first()
+        .ok_or_else(|| {
+            Failure::new(
+                Code::NotFound,
+                format!("`{id}` is not locked"),
+                "`plangate locks` lists those that are",
+            )
+        })?
+        .stage;
+    let reason = reason(Code::LockBroken, &format!("the lock of `{id}` was broken"), &caller, remark);
+    caller.audit("break_lock", &id, format!("held by run {}: {reason}", holder.run)).await?;
+    control.update(holder, |stage, _| stage.break_lock(&reason)).await?;
+    control.cancel(&holder.run, &reason).await?;
+    Ok(Json(view(control, &holder.run).await?))
+}

@@ -1,0 +1,67 @@
+//! Starts the drift checks that are due.
+
+use anyhow::Result;
+use plangate_base::{ProvisionerId, Span, Time};
+use plangate_run::{
+    drift::DriftCheck,
+    intent::Intent,
+    outbox::Message,
+    provisioner::{Provisioner, Registration},
+    queue::{Queue, Resource},
+};
+use plangate_runner::now;
+use plangate_store::{Attempts, schema::Key};
+use serde_json::json;
+
+use crate::services::{control::Control, drift, errors::refusal, outbox::writes};
+
+/// Returns the chore of the next check, or this one again if it must wait.
+pub async fn start(
+    control: &'static Control,
+    queued: &Message,
+    id: &ProvisionerId,
+    generation: Option<u32>,
+    due: Time,
+) -> Result<Vec<Message>> {
+    let provisioner = control.provisioner(id).await?;
+    let Some(owner) =
+        provisioner.owner.as_ref().filter(|_| generation.is_none_or(|own| own == provisioner.generation))
+    else {
+        return Ok(Vec::new());
+    };
+    let registered = control.records.get::<Registration>(Key::pipeline(&owner.pipeline)).await?;
+    if registered.is_none_or(|entry| entry.created_at != owner.created_at) {
+        return Ok(Vec::new());
+    }
+    if provisioner.live.is_some() {
+        let waiting = control.records.get_or(Queue::new(Resource::Checks)).await?.entries.len();
+        control.measure("DriftCheckDelay", due.until(now()).as_secs(), json!({"provisioner": id}));
+        // A short line keeps the slots busy from one tick to the next.
+        if waiting >= 4 * control.settings.slots.checks || drift::is_changing(control, id).await? {
+            return Ok(vec![Message {
+                at: now() + Span::seconds(rand::random_range(5..30)),
+                tries: 0,
+                ..queued.clone()
+            }]);
+        }
+        let started =
+            super::start(control, &queued.id, Intent::CheckDrift { provisioner: id.clone() }, drift::STARTER)
+                .await;
+        if let Err(failure) = refusal(started)? {
+            record(control, id, DriftCheck::new(None, None, Some(failure), now())).await?;
+        }
+    }
+    Ok(Vec::from_iter(generation.and_then(|_| provisioner.next_check(now()))))
+}
+
+async fn record(control: &Control, id: &ProvisionerId, check: DriftCheck) -> Result<()> {
+    let mut attempts = Attempts::default();
+    loop {
+        let mut provisioner = control.records.get_or(Provisioner::new(id.clone())).await?;
+        let mut all = writes(drift::record(control, &mut provisioner, check.clone()))?;
+        all.push(provisioner.write()?);
+        if control.records.commit(all, &mut attempts).await? {
+            return Ok(());
+        }
+    }
+}

@@ -1,0 +1,187 @@
+//! Runs the project's checks and policies on a plan, and its policy sets on a policy step's input.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Context, Result};
+use plangate_base::{Code, Failure, RunId};
+use plangate_expression::{Expression, Secrets, Template};
+use plangate_pipeline::project::{Configuration, Project, Subject};
+use plangate_plan::{
+    checks::{Finding, Level},
+    redact::Sensitive,
+    summary::Summary,
+};
+use plangate_policy::{Files, Policies};
+use plangate_run::{
+    job::Job,
+    stage::{MachineState, Stage, Step, Task},
+};
+use plangate_spec::{
+    Action,
+    export::Export,
+    job::PlanJobSpec,
+    layout,
+    report::{Artefact, PolicyInput},
+    selftest::Selftest,
+};
+use serde_json::{Value, json, value::RawValue};
+
+use crate::services::{
+    control::Control,
+    errors::refusal,
+    stages::{self, Loaded},
+};
+
+pub async fn handle(control: &Control, task: Task) -> Result<()> {
+    let loaded = control.load(&task.stage).await?;
+    let Some(step) =
+        loaded.stage.current().filter(|_| loaded.stage.expects(&task, &[MachineState::CheckPolicy]))
+    else {
+        return Ok(());
+    };
+    let mut sensitive_variables = None;
+    let verdict = refusal(match loaded.stage.action(&loaded.spec) {
+        Some((_, Action::Policy { sets, input })) => judge_input(control, &loaded, step, sets, input).await,
+        _ => judge_plan(control, &loaded, step, &mut sensitive_variables).await,
+    })?;
+    let record = |stage: &mut Stage, context: &stages::Context<'_>| {
+        sensitive_variables.iter().for_each(|names| stage.note_sensitive_variables(names.clone()));
+        stage.judged(verdict.clone(), context.now)
+    };
+    control.serve(&task, &[MachineState::CheckPolicy], record).await.map(drop)
+}
+
+/// While it has the plan's secrets at hand, it also finds which of the run's variables are among them.
+async fn judge_plan(
+    control: &Control,
+    loaded: &Loaded,
+    step: &Step,
+    sensitive_variables: &mut Option<BTreeSet<String>>,
+) -> Result<Vec<Finding>> {
+    let (job, planned) = step.job.as_ref().zip(step.planned.as_ref()).context("the step made no plan")?;
+    let object = layout::artefact(&loaded.stage.key.step(&step.id), Artefact::Summary);
+    let (configured, summary, run_spec) = tokio::try_join!(
+        control.configured(),
+        control.objects.get_checked::<Summary>(&object, &planned.summary),
+        control.spec(&loaded.run.id)
+    )?;
+    let mut findings = configured.project.checks.of_plan(&summary);
+    findings.extend(project_gates(control, &configured.project, loaded, step, job).await?);
+
+    let Configuration { policies, policy_data, .. } = &configured.configuration;
+    let is_selftest = step.provisioner.as_ref().is_some_and(|id| Selftest::of(id.as_str()).is_some());
+    let of_selftest = Files::from_iter(
+        is_selftest.then(|| ("selftest.rego".to_owned(), plangate_spec::selftest::policy())),
+    );
+    let sets: Vec<&Files> = [policies, &of_selftest].into_iter().filter(|set| !set.is_empty()).collect();
+    if sets.is_empty() && run_spec.variables.is_empty() {
+        return Ok(findings);
+    }
+    let PolicyInput { plan, sensitive } =
+        control.open(&job.artefact(Artefact::PlanJson).context("the plan has no JSON")?).await?;
+    *sensitive_variables = Some(sensitive.among(&run_spec.variables));
+    for sources in sets {
+        let policies = control.policies(sources, policy_data).await?;
+        findings.extend(evaluate(&policies, &plan, &facts(loaded, step), &sensitive).await?);
+    }
+    Ok(findings)
+}
+
+async fn project_gates(
+    control: &Control,
+    project: &Project,
+    loaded: &Loaded,
+    step: &Step,
+    job: &Job,
+) -> Result<Vec<Finding>> {
+    let provisioner = step.provisioner.as_ref().context("the plan is of no provisioner")?;
+    let role = match project.has_role_gates() {
+        true => control.open::<PlanJobSpec>(&job.grant.job_spec).await?.inputs.apply.role,
+        false => None,
+    };
+    let subject = Subject {
+        provisioner,
+        teams: Vec::from_iter(loaded.run.team.as_deref()),
+        roles: Vec::from_iter(role.as_deref()),
+    };
+    Ok(project.demands(&subject, &loaded.spec, &step.id))
+}
+
+async fn judge_input(
+    control: &Control,
+    loaded: &Loaded,
+    step: &Step,
+    sets: &[String],
+    input: &Template,
+) -> Result<Vec<Finding>> {
+    let (configured, (input, sensitive)) =
+        tokio::try_join!(control.configured(), render(control, &loaded.run.id, input.clone()))?;
+    let mut findings = Vec::new();
+    for set in sets {
+        let gone =
+            || Failure::new(Code::PolicyFailed, format!("the policy set `{set}` is gone"), "ask an admin");
+        let sources = configured.configuration.policy_sets.get(set).ok_or_else(gone)?;
+        let policies = control.policies(sources, &configured.configuration.policy_data).await?;
+        let found = evaluate(&policies, &input, &facts(loaded, step), &sensitive).await?;
+        // There is no plan here for an approval to name.
+        findings.extend(found.into_iter().map(|finding| Finding {
+            level: if finding.level == Level::Approval { Level::Deny } else { finding.level },
+            source: format!("{set}: {}", finding.source),
+            ..finding
+        }));
+    }
+    Ok(findings)
+}
+
+/// The JSON of a policy step, in which a plan's `json_file` stands for its content.
+async fn render(control: &Control, run: &RunId, mut input: Template) -> Result<(Box<RawValue>, Sensitive)> {
+    let (known, mut sensitive) =
+        (control.known(run, input.expressions().collect()).await?, Sensitive::default());
+    for expression in input.expressions_mut().collect::<Vec<_>>() {
+        if let Expression::Output(reference) = expression
+            && let Some(file) =
+                control.exported(run, reference).await?.filter(|file| file.export == Export::Json)
+        {
+            let plan = control
+                .objects
+                .get_exactly(&layout::artefact(&file.step, Artefact::ExportJson), &file.digest)
+                .await?;
+            *expression = Expression::Value(serde_json::from_slice(&plan)?);
+        }
+        expression.bind(&known)?;
+        sensitive.take_from([&*expression]);
+    }
+    let text = input.render(&Secrets::new())?;
+    let document = RawValue::from_string(text).map_err(|error| {
+        let message = format!("the policy step's input is not JSON: {error}");
+        Failure::new(Code::InvalidValue, message, "correct its `input`")
+    })?;
+    Ok((document, sensitive))
+}
+
+fn facts(Loaded { run, stage, spec }: &Loaded, step: &Step) -> Value {
+    let (options, plan) = (run.intent.options(), step.planned.as_ref().map(|planned| &planned.facts));
+    json!({
+        "id": run.id, "pipeline": run.pipeline, "team": run.team, "starter": run.starter, "command": json!(run.intent)["command"],
+        "stage": stage.key.stage, "step": step.id, "provisioner": step.provisioner,
+        "ref": options.r#ref.or(spec.git_reference(&step.id)), "commit": plan.and_then(|plan| plan.commit.as_ref()),
+        "preview": stage.preview, "destroy": plan.is_some_and(|plan| plan.destroy), "rollback": step.undoes, "targets": options.targets,
+    })
+}
+
+/// A policy sees sensitive values, and may quote them in a message or an error.
+async fn evaluate(
+    policies: &Policies,
+    input: &RawValue,
+    facts: &Value,
+    sensitive: &Sensitive,
+) -> Result<Vec<Finding>, Failure> {
+    let redactor = sensitive.redactor();
+    match policies.evaluate(input, facts).await {
+        Ok(found) => Ok(found
+            .into_iter()
+            .map(|finding| Finding { message: redactor.redact(&finding.message), ..finding })
+            .collect()),
+        Err(failure) => Err(Failure { message: redactor.redact(&failure.message), ..failure }),
+    }
+}

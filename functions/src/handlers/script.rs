@@ -1,0 +1,62 @@
+//! Writes a script job.
+
+use anyhow::{Result, bail};
+use plangate_base::RunId;
+use plangate_expression::{Expression, OutputReference};
+use plangate_run::{
+    job::Job,
+    stage::{MachineState, Task},
+};
+use plangate_spec::{
+    Action, ScriptSpec,
+    engine::Choice,
+    job::{ExportedFile, Grant, Permissions, Purpose, ScriptJobSpec},
+    placement::Placement,
+};
+
+use crate::services::{control::Control, stages::Loaded};
+
+pub async fn handle(control: &Control, task: Task) -> Result<()> {
+    control.launch(&task, MachineState::Script, async |loaded| prepare(control, loaded).await).await
+}
+
+async fn prepare(control: &Control, loaded: &Loaded) -> Result<Job> {
+    let Some((step, Action::Script(script))) = loaded.stage.action(&loaded.spec) else {
+        bail!("no script is in progress")
+    };
+    let engine = Choice::default();
+    let (tools, known, exported) = tokio::try_join!(
+        control.tools(&engine, &script.tools),
+        control.known(&step.run, script.env.values().collect()),
+        exported(control, &step.run, script),
+    )?;
+    let (references, files): (Vec<_>, _) = exported.into_iter().unzip();
+    let mut job_spec = ScriptJobSpec { script: script.clone(), tools, files };
+    for value in job_spec.script.env.values_mut() {
+        value.bind_except(&known, &|reference| references.contains(&reference))?;
+    }
+    let grant =
+        control.grant(step, None, &job_spec, Permissions::new(&script.role, script.env.values())).await?;
+    let placement = Placement::new(control.configured().await?.project.admit(
+        loaded.run.team.as_deref(),
+        &script.runner,
+        false,
+    )?);
+    Ok(Job {
+        placement,
+        ..Job::new(Purpose::Script, Grant { reads_exports: !references.is_empty(), ..grant })
+    })
+}
+
+/// The script's references to plans as files.
+async fn exported<'a>(
+    control: &Control,
+    run: &RunId,
+    script: &'a ScriptSpec,
+) -> Result<Vec<(&'a OutputReference, ExportedFile)>> {
+    let mut files = Vec::new();
+    for reference in script.env.values().flat_map(Expression::outputs).collect::<Vec<_>>() {
+        files.extend(control.exported(run, reference).await?.map(|file| (reference, file)));
+    }
+    Ok(files)
+}

@@ -1,0 +1,96 @@
+//! The deployment's part in `plangate selftest`: it hears the test's events, reads its parameter, and erases it.
+//!
+//! It is a function of its own so that no other role can delete state.
+
+use anyhow::{Context, Result};
+use plangate_base::{ProvisionerId, Span};
+use plangate_run::provisioner::{Provisioner, Revision};
+use plangate_runner::now;
+use plangate_spec::{
+    layout,
+    selftest::{Delivered, OUTPUT, Selftest},
+};
+use plangate_store::{
+    Attempts,
+    schema::{Collection, Heard, Key, Record},
+};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde_json::Value;
+
+use crate::services::{control::Control, settings::function};
+
+#[derive(Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum Request {
+    /// From the event bus.
+    Event {
+        detail: Published,
+    },
+    Look {
+        look_at: ProvisionerId,
+    },
+    Erase {
+        erase: ProvisionerId,
+    },
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Published {
+    provisioner: ProvisionerId,
+    outputs: Value,
+}
+
+pub async fn ask<T: DeserializeOwned>(control: &Control, request: &Request) -> Result<T> {
+    plangate_runner::invoke(&control.lambda, &function(&control.settings.stack, "selftest"), request).await
+}
+
+pub async fn handle(control: &Control, request: Request) -> Result<Option<Delivered>> {
+    match request {
+        Request::Event { detail } => hear(control, detail).await.map(|()| None),
+        Request::Look { look_at } => look(control, &look_at).await.map(Some),
+        Request::Erase { erase: id } => erase(control, &id).await.map(|()| None),
+    }
+}
+
+async fn hear(control: &Control, Published { provisioner, outputs }: Published) -> Result<()> {
+    let heard = Heard { provisioner, output: outputs[OUTPUT].clone(), expires: now() + Span::days(1) };
+    control.records.replace(heard).await
+}
+
+fn parameter(control: &Control, id: &ProvisionerId) -> Option<String> {
+    control.settings.has_parameters(id).then(|| layout::parameter(&control.settings.stack, id, OUTPUT))
+}
+
+async fn look(control: &Control, id: &ProvisionerId) -> Result<Delivered> {
+    let event = control.records.get::<Heard>(Key::heard(id)).await?.map(|heard| heard.into_inner().output);
+    let Some(name) = parameter(control, id) else {
+        return Ok(Delivered { has_parameters: false, parameter: None, event });
+    };
+    let found = control.ssm.get_parameters().names(name).send().await.context("reading the parameter")?;
+    let parameter = found.parameters.into_iter().flatten().find_map(|parameter| parameter.value);
+    Ok(Delivered { has_parameters: true, parameter, event })
+}
+
+/// Its runs stay, as history. The provisioner's record goes last, so that what is left can be seen.
+async fn erase(control: &Control, id: &ProvisionerId) -> Result<()> {
+    Selftest::require(id)?;
+    if let Some(name) = parameter(control, id) {
+        control.ssm.delete_parameters().names(name).send().await.context("deleting the parameter")?;
+    }
+    for folder in [layout::states(id), layout::revisions(id)] {
+        control.objects.erase(&folder).await?;
+    }
+    for revision in control.records.all::<Revision>(Collection::revisions(id)).await? {
+        delete::<Revision>(control, revision.key()).await?;
+    }
+    delete::<Heard>(control, Key::heard(id)).await?;
+    delete::<Provisioner>(control, Key::provisioner(id)).await
+}
+
+async fn delete<T: Record>(control: &Control, key: Key) -> Result<()> {
+    let mut attempts = Attempts::default();
+    while let Some(record) = control.records.get::<T>(key.clone()).await?
+        && !control.records.commit(vec![record.delete()], &mut attempts).await?
+    {}
+    Ok(())
+}

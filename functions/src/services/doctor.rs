@@ -1,0 +1,134 @@
+//! Checks a deployment from the inside.
+
+use std::{collections::BTreeSet, time::Duration};
+
+use anyhow::{Result, bail};
+use plangate_api::Diagnosis;
+use plangate_base::{Span, text::list};
+use plangate_pipeline::project::Configuration;
+use plangate_run::provisioner::Registration;
+use plangate_runner::now;
+use plangate_spec::{Action, protocol::Reply, toolchain::Toolchain};
+use plangate_store::{
+    Listing,
+    schema::{Collection, Key, Tick},
+};
+use serde_json::json;
+
+use super::{
+    caller::Caller,
+    control::Control,
+    credentials::MOST_PROBES,
+    errors::refusal,
+    settings::{function, variable},
+    specs,
+};
+
+/// More would not fit in the API's 30 seconds.
+const MOST_PIPELINES: i32 = 200;
+
+pub async fn examine(caller: &Caller) -> Vec<Diagnosis> {
+    let control = caller.control;
+    let (key, toolchain, quota, tick, roles) =
+        tokio::join!(key(control), toolchain(control), quota(control), tick(control), roles(caller));
+    let checks = [
+        ("key", key, "enable the stack's KMS key, and cancel its deletion if one is pending"),
+        ("toolchain", toolchain, "run `plangate toolchain push`"),
+        (
+            "quotas",
+            quota,
+            "ask Service Quotas for more concurrent Lambda executions, or lower RunnerSlots and DriftSlots",
+        ),
+        ("tick", tick, "enable the tick's EventBridge rule, and read the stack's log group"),
+        (
+            "roles",
+            roles,
+            "each must exist, and trust the stack's BrokerRoleArn; infra/roles.yaml makes such roles",
+        ),
+    ];
+    let diagnose = |(check, result, hint): (&str, Result<(bool, String)>, &str)| {
+        let (sound, found) = result.unwrap_or_else(|error| (false, format!("{error:#}")));
+        Diagnosis::new(check, sound, found, hint)
+    };
+    checks.into_iter().map(diagnose).collect()
+}
+
+async fn key(control: &Control) -> Result<(bool, String)> {
+    let state = control.keys.state().await?;
+    Ok((state == "Enabled", format!("it is {}", state.to_lowercase())))
+}
+
+async fn toolchain(control: &Control) -> Result<(bool, String)> {
+    let toolchain = control.records.get_or(Toolchain::default()).await?;
+    let found = format!(
+        "OpenTofu: {}; OPA: {}; provider packages: {}",
+        list(toolchain.opentofu.keys()),
+        if toolchain.opa.is_some() { "there" } else { "missing" },
+        toolchain.providers.len()
+    );
+    let Configuration { policies, policy_sets, .. } = &control.configured().await?.configuration;
+    let lacks_opa = toolchain.opa.is_none() && !(policies.is_empty() && policy_sets.is_empty());
+    Ok((toolchain.git.is_some() && !lacks_opa && toolchain.default_opentofu.is_some(), found))
+}
+
+async fn quota(control: &Control) -> Result<(bool, String)> {
+    let limit = control.lambda.get_account_settings().send().await?.account_limit;
+    let free =
+        limit.and_then(|limit| limit.unreserved_concurrent_executions).unwrap_or(0).unsigned_abs() as usize;
+    let needed = 2 * (control.settings.slots.runners + control.settings.slots.checks);
+    Ok((free >= needed, format!("Lambda allows {free} executions at once, and the slots need {needed}")))
+}
+
+async fn tick(control: &Control) -> Result<(bool, String)> {
+    let allowed = longest_silence(&variable::<String>("PLANGATE_TICK_SCHEDULE")?);
+    let mut silence = None;
+    // A stack that has only just started gets a moment.
+    for _ in 0..10 {
+        silence = control.records.get::<Tick>(Key::tick()).await?.map(|tick| tick.at.until(now()));
+        if silence.is_some_and(|silence| silence <= allowed) {
+            break;
+        }
+        tokio::time::sleep(Duration::from_secs(1)).await;
+    }
+    let Some(silence) = silence else { return Ok((false, "it has not run yet".to_owned())) };
+    let late = control.due(1).await?.pop().map_or(0, |queued| queued.at.until(now()).as_secs());
+    let found =
+        format!("it last ran {} s ago, and checks and notices are {late} s behind", silence.as_secs());
+    Ok((silence <= allowed && late < 900, found))
+}
+
+/// Three turns of a `rate`, or a quarter of an hour for a `cron`.
+fn longest_silence(schedule: &str) -> Duration {
+    let rate = schedule.strip_prefix("rate(").and_then(|rest| rest.strip_suffix(')'));
+    rate.and_then(|rate| rate.parse().ok()).unwrap_or(Span::minutes(5)).duration() * 3
+}
+
+async fn roles(caller: &Caller) -> Result<(bool, String)> {
+    let (control, mut roles) = (caller.control, BTreeSet::new());
+    let listing = Listing {
+        collection: Collection::pipelines(),
+        after: None,
+        limit: MOST_PIPELINES,
+        newest_first: false,
+    };
+    for entry in control.records.page::<Registration>(listing).await?.0 {
+        // One that needs variables cannot say which roles it would use.
+        let Ok(spec) = refusal(specs::with_defaults(caller, &entry).await)? else { continue };
+        roles.extend(
+            spec.plans()
+                .flat_map(|(_, inputs)| [inputs.plan.role.clone(), inputs.apply.role.clone()])
+                .flatten(),
+        );
+        let steps = spec.stages().flat_map(|stage| &stage.steps);
+        roles.extend(steps.filter_map(|step| {
+            if let Action::Script(script) = &step.action { script.role.clone() } else { None }
+        }));
+    }
+    let broker = function(&control.settings.stack, "broker");
+    let Reply::Untrusting(refused) =
+        plangate_runner::invoke(&control.lambda, &broker, &json!({"roles": roles})).await?
+    else {
+        bail!("the broker gave another answer")
+    };
+    Ok((refused.is_empty(), format!("{} tried; refused: {}", roles.len().min(MOST_PROBES), list(&refused))))
+}

@@ -1,0 +1,96 @@
+//! Writes the job of a plan.
+
+use anyhow::Result;
+use plangate_base::{StepKey, sealed::Sealed};
+use plangate_plan::checks::Level;
+use plangate_run::{job::Job, provisioner::Provisioner};
+use plangate_spec::{
+    Inputs, Source,
+    job::{PlanJobSpec, Purpose},
+    layout,
+    placement::Placement,
+    selftest::{Probe, Selftest},
+};
+
+use super::control::Control;
+
+pub async fn job_spec(
+    control: &Control,
+    step: &StepKey,
+    provisioner: &Provisioner,
+    inputs: &Inputs,
+    destroy: bool,
+) -> Result<PlanJobSpec> {
+    provisioner.check_workspace(&inputs.workspace)?;
+    provisioner.check_engine(inputs)?;
+    let engine = inputs.choice();
+    let (tools, known) = tokio::try_join!(
+        control.tools(&engine, &inputs.tools),
+        control.known(&step.run, inputs.expressions().collect())
+    )?;
+    let mut inputs = inputs.clone();
+    inputs.bind(&known)?;
+    promote(control, step, &mut inputs).await?;
+
+    Ok(PlanJobSpec::new(provisioner.id.clone(), inputs, tools, destroy))
+}
+
+/// A run plans one commit of each branch, whatever is pushed between its stages.
+async fn promote(control: &Control, step: &StepKey, inputs: &mut Inputs) -> Result<()> {
+    let spec = control.spec(&step.run).await?;
+    if spec.plans().count() < 2 || !inputs.sources().any(|source| matches!(source, Source::Git { .. })) {
+        return Ok(());
+    }
+    for (stage, written) in control.stages(&step.run, &spec).await?.iter().zip(spec.stages()) {
+        for (step, written) in stage.steps.iter().zip(&written.steps) {
+            if let Some((planned, (_, earlier))) = step.planned.as_ref().zip(written.planned()) {
+                inputs.promote(earlier, &planned.facts);
+            }
+        }
+    }
+    Ok(())
+}
+
+/// `revision` is the source to plan, in the place of the order's own.
+pub async fn job(
+    control: &Control,
+    step: StepKey,
+    mut job_spec: PlanJobSpec,
+    revision: Option<Sealed>,
+) -> Result<Job> {
+    let (configured, run, provisioner) = tokio::try_join!(
+        control.configured(),
+        control.run(&step.run),
+        control.provisioner(&job_spec.provisioner)
+    )?;
+    let (project, preview) = (&configured.project, run.intent.options().preview);
+    let runner_choice = project.admit(run.team.as_deref(), &job_spec.inputs.runner, preview)?;
+    let placement =
+        Placement::for_plan(runner_choice, &provisioner.durations, control.settings.runner_timeout);
+    (job_spec.checks, job_spec.slow_types) = (project.checks.clone(), project.slow_types.clone());
+    if let Some(test) = Selftest::of(job_spec.provisioner.as_str()) {
+        let state = layout::state_key(test.other_than(&job_spec.provisioner));
+        job_spec.probe = Some(Probe { state, table: control.settings.table.clone() });
+    }
+    if revision.is_some() {
+        // The runner edits a revision's files, and their layout must not stand in the way of a rollback.
+        job_spec.checks.fmt = Level::Off;
+    }
+    let mut grant = control
+        .grant(
+            step,
+            Some(job_spec.provisioner.clone()),
+            &job_spec,
+            job_spec.permissions(&job_spec.inputs.plan),
+        )
+        .await?;
+    grant.apply_permissions = job_spec.permissions(&job_spec.inputs.apply);
+    // A revision holds all that its sources gave.
+    if revision.is_none() {
+        grant.more_uploads = job_spec.inputs.uploads();
+        grant.upload = grant.more_uploads.pop_first();
+        grant.permissions.connectors = job_spec.inputs.all_connectors().map(str::to_owned).collect();
+    }
+    grant.input = revision;
+    Ok(Job { placement, ..Job::new(if preview { Purpose::Preview } else { Purpose::Plan }, grant) })
+}

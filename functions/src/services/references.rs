@@ -1,0 +1,82 @@
+//! What a deploy step passes by reference: where its target finds each value, and the values themselves, to keep them
+//! out of what the target says.
+
+use anyhow::{Context, Result};
+use aws_sdk_ssm::error::ProvideErrorMetadata;
+use plangate_base::RunId;
+use plangate_expression::{Expression, Known, Outputs};
+use plangate_plan::redact::Sensitive;
+use plangate_run::{
+    deploy::{Location, Locations},
+    publication::Publication,
+};
+use plangate_spec::layout;
+
+use super::{control::Control, errors::refusal, outputs::published_by};
+use plangate_run::deploy;
+
+impl Control {
+    /// A later run may have published other values by the time that the target looks, so each location names one for good.
+    pub async fn locate(&self, run: &RunId, input: &Expression, known: &Known) -> Result<Locations> {
+        let mut locations = Locations::new();
+        let wanted = deploy::sensitive_outputs(input, known);
+        if wanted.is_empty() {
+            return Ok(locations);
+        }
+        let stages = self.stages(run, &*self.spec(run).await?).await?;
+        for (provisioner, name) in wanted {
+            let sealed = match published_by(&stages, &provisioner) {
+                Some(own) => own,
+                None => self.provisioner(&provisioner).await?.outputs.context("the outputs are gone")?,
+            };
+            let (stack, step) = (&self.settings.stack, &sealed.key.scope.step);
+            let outputs: Outputs = self.open(&sealed).await?;
+            let publication = Publication {
+                stack,
+                bucket: &self.settings.bucket,
+                provisioner: &provisioner,
+                step,
+                outputs: &outputs,
+            };
+            let parameter = layout::parameter(stack, &provisioner, &name);
+            let version = match publication.parameters().get(&parameter) {
+                Some(wanted) => self.version_with(&parameter, &wanted.value).await?,
+                None => None,
+            };
+            let parameter = version.map(|version| format!("{parameter}:{version}"));
+            let location = Location { api: publication.api_path(), parameter };
+            locations.insert((provisioner, name), location);
+        }
+        Ok(locations)
+    }
+
+    /// The parameter's last version that holds `value`. Parameter Store keeps a hundred.
+    async fn version_with(&self, parameter: &str, value: &str) -> Result<Option<i64>> {
+        let request = self.ssm.get_parameter_history().name(parameter).with_decryption(true);
+        let pages = match request.into_paginator().send().try_collect().await {
+            Err(error) if error.code() == Some("ParameterNotFound") => return Ok(None),
+            pages => pages.context("reading a parameter's history")?,
+        };
+        let versions = pages.iter().flat_map(|page| page.parameters());
+        Ok(versions.filter(|version| version.value() == Some(value)).map(|version| version.version).max())
+    }
+
+    /// `said` is a target's own words, after it was given `input`.
+    pub async fn without_secrets(&self, run: &RunId, input: &Expression, said: &str) -> Result<String> {
+        let mut sensitive = Sensitive::default();
+        // A reference's `api` gives all the provisioner's outputs, and not only the one.
+        let known = self.known(run, vec![input]).await?;
+        for output in known.values().flat_map(Outputs::values).filter(|output| output.sensitive) {
+            sensitive.declare(&output.value);
+        }
+        for name in input.secrets() {
+            match refusal(self.secret(name).await)? {
+                Ok(secret) => sensitive.declare_secret(&secret),
+                Err(failure) => {
+                    return Ok(format!("its message is withheld, because {failure} and so cannot be masked"));
+                }
+            }
+        }
+        Ok(sensitive.redactor().redact(said))
+    }
+}

@@ -1,0 +1,107 @@
+//! Starting runs. Every command that changes anything is one.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use plangate_base::{Code, Digest, Failure, RunId, Span, StageKey};
+use plangate_run::{audit::AuditEntry, intent::Intent, run::Run};
+use plangate_runner::now;
+use plangate_spec::layout;
+use plangate_store::{
+    Attempts, Stored,
+    schema::{Key, Receipt},
+};
+use serde_json::Value;
+
+use super::{caller::Caller, control::Control, outbox, specs};
+
+const RECEIPT_LIFE: Span = Span::days(30);
+
+/// A caller who is starting a run.
+pub struct Starter {
+    pub caller: Caller,
+    /// Of the caller and their `Idempotency-Key`.
+    pub key: Option<Digest>,
+}
+
+impl Starter {
+    pub async fn begin(
+        self,
+        intent: Intent,
+        variables: BTreeMap<String, Value>,
+        retry_of: Option<RunId>,
+    ) -> Result<Run> {
+        let Self { caller, key } = self;
+        let control = caller.control;
+        let id: RunId = ulid::Ulid::from_parts(now().0.as_millisecond().unsigned_abs(), rand::random())
+            .to_string()
+            .to_lowercase()
+            .parse()?;
+        let request = Digest::of(serde_json::to_vec(&(&intent, &variables, &retry_of))?);
+        let receipt = key.map(|key| Receipt { key, request, run: id.clone(), expires: now() + RECEIPT_LIFE });
+        let (mut attempts, mut resolved) = (Attempts::default(), None);
+        let run = loop {
+            if let Some(run) = started_before(control, receipt.as_ref()).await? {
+                break run;
+            }
+            let spec = match &resolved {
+                Some(spec) => spec,
+                None => {
+                    let spec = specs::resolve(&caller, &id, &intent, &variables).await?;
+                    control.objects.put_document(&layout::spec(&id), &spec).await?;
+                    resolved.insert(spec)
+                }
+            };
+            let run = Run {
+                retry_of: retry_of.clone(),
+                ..Run::new(id.clone(), spec, intent.clone(), &caller.identity, now())
+            };
+            let mut run = control.records.get_or(run).await?;
+            let mut writes = outbox::writes(run.news(now()))?;
+            let receipt = receipt.clone().map(|receipt| Stored::new(receipt).write()).transpose()?.flatten();
+            let audit = Stored::new(AuditEntry::new(
+                now(),
+                &caller.identity.name,
+                "start",
+                &id,
+                serde_json::to_string(&intent)?,
+            ));
+            writes.extend([run.write()?, receipt, audit.write()?]);
+            if control.records.commit(writes, &mut attempts).await? {
+                break run.into_inner();
+            }
+        };
+        // The run exists, and the sweeper will start it if this cannot. An error now would invite a second one.
+        if let Err(error) = set_off(control, &run).await {
+            tracing::warn!("leaving run {} for the sweeper to start: {error:#}", run.id);
+        }
+        Ok(run)
+    }
+}
+
+/// The first stages join their queues here, so that runs are served in the order in which they were started.
+async fn set_off(control: &Control, run: &Run) -> Result<()> {
+    if run.ended_at.is_some() {
+        return Ok(());
+    }
+    // More would not fit in the API's 30 seconds. The rest join when the machine reaches them.
+    for line in run.stages.iter().take_while(|line| line.wave == 0).take(20) {
+        let key = StageKey { run: run.id.clone(), stage: line.id.clone() };
+        control.update(&key, |stage, context| stage.enqueue(context.now)).await?;
+    }
+    control.start_execution(run).await?;
+    control.call_dispatcher().await;
+    Ok(())
+}
+
+async fn started_before(control: &Control, receipt: Option<&Receipt>) -> Result<Option<Run>> {
+    let Some(receipt) = receipt else { return Ok(None) };
+    let Some(earlier) = control.records.get::<Receipt>(Key::receipt(&receipt.key)).await? else {
+        return Ok(None);
+    };
+    if earlier.request != receipt.request {
+        let message = format!("this idempotency key started run {} with another request", earlier.run);
+        return Err(Failure::new(Code::Conflict, message, "use a new key for a new run").into());
+    }
+    Ok(Some(control.run(&earlier.run).await?.into_inner()))
+}

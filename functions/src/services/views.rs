@@ -1,0 +1,50 @@
+//! A run as the API and comments show it.
+
+use anyhow::{Context, Result};
+use plangate_api::{RunView, UnrecordedView};
+use plangate_base::{RunId, StepKey};
+use plangate_plan::changes::Unrecorded;
+use plangate_spec::{layout, report::Artefact};
+
+use super::control::Control;
+
+pub async fn view(control: &Control, id: &RunId) -> Result<RunView> {
+    let run = control.run(id).await?.into_inner();
+    let spec = control.spec(id).await?;
+    let stages = control.stages(id, &spec).await?;
+    let mut view = RunView::new(run, &spec, &stages);
+    for stage in &stages {
+        for step in &stage.steps {
+            let Some((_, digest)) = &step.unrecorded else { continue };
+            let resources: Vec<Unrecorded> =
+                control.objects.get_document(&layout::unrecorded(&stage.key.step(&step.id), digest)).await?;
+            view.unrecorded.extend(
+                resources
+                    .into_iter()
+                    .map(|resource| UnrecordedView { provisioner: step.provisioner.clone(), resource }),
+            );
+        }
+    }
+    Ok(view)
+}
+
+/// With each plan's summary.
+pub async fn full_view(control: &Control, id: &RunId) -> Result<RunView> {
+    let mut view = view(control, id).await?;
+    for plan in &mut view.plans {
+        let key = StepKey { run: id.clone(), stage: plan.stage.clone(), step: plan.step.clone() };
+        let digest = control
+            .load(&key.stage())
+            .await?
+            .stage
+            .step(&key.step)
+            .and_then(|step| Some(step.planned.as_ref()?.summary));
+        plan.summary = Some(
+            control
+                .objects
+                .get_checked(&layout::artefact(&key, Artefact::Summary), &digest.context("the plan is gone")?)
+                .await?,
+        );
+    }
+    Ok(view)
+}
