@@ -63,8 +63,9 @@ pub fn rewrite_script(
             (_, '"') => stack.push(Within::Double),
             (Within::Code, '#') if starts_word => length = rest.find('\n').unwrap_or(rest.len()),
             (Within::Code, '<') if rest.starts_with("<<<") => length = 3,
-            (Within::Code, '<') if rest.starts_with("<<") => {
-                heredocs.push(heredoc(rest, rewriter.script.len()))
+            // In `<<+`, the second starts an expression.
+            (Within::Code, '<') if rest.starts_with("<<") && !rest.starts_with("<<+") => {
+                heredocs.push(heredoc(rest, rewriter.script.len())?)
             }
             _ => {}
         }
@@ -86,15 +87,21 @@ pub fn rewrite_script(
 }
 
 /// `text` starts with `<<`, which is to stand at `offset` in the script.
-fn heredoc(text: &str, offset: usize) -> Heredoc {
+fn heredoc(text: &str, offset: usize) -> Result<Heredoc, Syntax> {
     let after = text[2..].trim_start_matches('-').trim_start();
     let word =
         after.split(|next: char| next.is_whitespace() || ";|&<>()".contains(next)).next().unwrap_or_default();
+    if after[word.len()..].starts_with("<+") {
+        return Err(Syntax::new(
+            "an expression cannot be a here-document's delimiter",
+            "write the delimiter itself",
+        ));
+    }
     let start = offset + text.len() - after.len();
-    Heredoc {
+    Ok(Heredoc {
         delimiter: word.replace(QUOTES, ""),
         quoted: word.contains(QUOTES).then_some(start..start + word.len()),
-    }
+    })
 }
 
 impl Rewriter<'_> {
@@ -164,13 +171,14 @@ mod tests {
                 "# it's <+unknown>\necho a#V $((1 << 2)) V",
                 "# it's <+unknown>\necho a#\"${1}\" $((1 << 2)) \"${2}\"",
             ),
+            ("cat <V\necho V", "cat <\"${1}\"\necho \"${2}\""),
             ("cat <<-END\nit's V\n\tEND\necho V", "cat <<-END\nit's ${1}\n\tEND\necho \"${2}\""),
             ("cat <<'END' >f\n$x `y` \\V\nEND", "cat <<END   >f\n\\$x \\`y\\` \\\\${1}\nEND"),
         ];
         for (script, expected) in cases {
             assert_eq!(rewritten(script).unwrap(), expected);
         }
-        for script in ["echo $((V + 1))", "echo \"$((1 + V))\""] {
+        for script in ["echo $((V + 1))", "echo \"$((1 + V))\"", "cat <<'V'\ntext"] {
             assert_eq!(rewritten(script), None, "{script}");
         }
     }
