@@ -543,15 +543,18 @@ Resources:
             Action: s3:GetObject
             Resource: !Sub "${Bucket.Arn}/runs/*/spec.json"
           - Effect: Allow
+            Action: ["s3:GetObject", "s3:PutObject"]
+            Resource: !Sub "${Bucket.Arn}/records/*"
+          - Effect: Allow
             Action: ["kms:Decrypt", "kms:GenerateDataKey"]
             Resource: !GetAtt Key.Arn
             Condition: {StringEquals: {"kms:ViaService": !Sub "s3.${AWS::Region}.amazonaws.com"}}
           - Effect: Allow
             Action: lambda:InvokeFunction
             Resource: !Sub "arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:function:${AWS::StackName}-courier"
-          # This action takes no resource: the token is the permission.
+          # These actions take no resource: the token is the permission.
           - Effect: Allow
-            Action: states:SendTaskSuccess
+            Action: ["states:SendTaskSuccess", "states:SendTaskFailure"]
             Resource: "*"
 
   OutputsPolicy:
@@ -583,7 +586,7 @@ Resources:
           - Effect: Allow
             Action: ["dynamodb:GetItem", "dynamodb:PutItem"]
             Resource: !GetAtt Table.Arn
-            Condition: {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": ["provisioner", "revision#*"]}}
+            Condition: {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": ["provisioner", "revision#*", "agenda"]}}
           - Effect: Allow
             Action: s3:PutObject
             Resource: !Sub "${Bucket.Arn}/outputs/*"
@@ -915,6 +918,10 @@ Resources:
             Version: "2012-10-17"
             Statement:
               - Effect: Allow
+                Action: ["dynamodb:GetItem", "dynamodb:PutItem"]
+                Resource: !GetAtt Table.Arn
+                Condition: {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": ["provisioner"]}}
+              - Effect: Allow
                 Action: kms:GenerateDataKey
                 Resource: !GetAtt Key.Arn
                 Condition: {StringEquals: {"kms:EncryptionContext:purpose": job}}
@@ -1072,7 +1079,7 @@ Resources:
       AssumeRolePolicyDocument:
         Version: "2012-10-17"
         Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: "sts:AssumeRole"}]
-      ManagedPolicyArns: [!Ref StagePolicy, !Ref ProjectPolicy, !Ref PublishPolicy]
+      ManagedPolicyArns: [!Ref StagePolicy, !Ref OutputsPolicy, !Ref ProjectPolicy, !Ref PublishPolicy]
       Policies:
         - PolicyName: own
           PolicyDocument:
@@ -1127,7 +1134,12 @@ Resources:
               - Effect: Allow
                 Action: s3:ListBucket
                 Resource: !GetAtt Bucket.Arn
-                Condition: {StringLike: {"s3:prefix": ["runs/*"]}}
+                Condition: {StringLike: {"s3:prefix": ["runs/*", "state/*/snapshots/*"]}}
+              # Of a series of revisions with no changes, only the last two are kept.
+              - Effect: Allow
+                Action: dynamodb:DeleteItem
+                Resource: !GetAtt Table.Arn
+                Condition: {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": ["revision#*"]}}
               - Effect: Allow
                 Action: kms:Decrypt
                 Resource: !GetAtt Key.Arn
@@ -1158,9 +1170,6 @@ Resources:
                 Action: ["dynamodb:GetItem", "dynamodb:PutItem"]
                 Resource: !GetAtt Table.Arn
                 Condition: {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": ["provisioner", "run", "agenda"]}}
-              - Effect: Allow
-                Action: events:PutEvents
-                Resource: !Sub "arn:${AWS::Partition}:events:${AWS::Region}:${AWS::AccountId}:event-bus/${EventBusName}"
 
   BrokerFunction:
     Type: AWS::Serverless::Function
@@ -1244,7 +1253,7 @@ Resources:
                 Action: ["states:ListExecutions", "states:StartExecution"]
                 Resource: !Sub "arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:stateMachine:${AWS::StackName}-run"
               - Effect: Allow
-                Action: ["states:DescribeExecution", "states:GetExecutionHistory"]
+                Action: states:DescribeExecution
                 Resource: !Sub "arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:execution:${AWS::StackName}-run:*"
               # The executions that deploy steps start.
               - Effect: Allow
@@ -1260,7 +1269,7 @@ Resources:
     Metadata: {BuildMethod: rust-cargolambda, BuildProperties: {Binary: plangate}}
     Properties:
       FunctionName: !Sub "${AWS::StackName}-courier"
-      Description: Sends events and notices, and starts what triggers and schedules call for
+      Description: Dispatches the outbox, which holds outputs, events, notices and the runs that triggers call for
       Handler: courier
       Role: !GetAtt CourierRole.Arn
       Environment:
@@ -1275,7 +1284,7 @@ Resources:
       AssumeRolePolicyDocument:
         Version: "2012-10-17"
         Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: "sts:AssumeRole"}]
-      ManagedPolicyArns: [!Ref StagePolicy, !Ref ProjectPolicy]
+      ManagedPolicyArns: [!Ref StagePolicy, !Ref OutputsPolicy, !Ref ProjectPolicy]
       Policies:
         - PolicyName: own
           PolicyDocument:
@@ -1309,6 +1318,13 @@ Resources:
               - Effect: Allow
                 Action: states:StartExecution
                 Resource: !Sub "arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:stateMachine:${AWS::StackName}-run"
+              - Effect: Allow
+                Action: ["ssm:GetParametersByPath", "ssm:PutParameter", "ssm:DeleteParameters"]
+                Resource: !Sub "arn:${AWS::Partition}:ssm:${AWS::Region}:${AWS::AccountId}:parameter/${AWS::StackName}/outputs/*"
+              - Effect: Allow
+                Action: ["kms:Encrypt", "kms:Decrypt"]
+                Resource: !GetAtt Key.Arn
+                Condition: {StringEquals: {"kms:ViaService": !Sub "ssm.${AWS::Region}.amazonaws.com"}}
               - Effect: Allow
                 Action: events:PutEvents
                 Resource: !Sub "arn:${AWS::Partition}:events:${AWS::Region}:${AWS::AccountId}:event-bus/${EventBusName}"

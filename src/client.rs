@@ -1,5 +1,6 @@
 //! Calls the API, signed with the caller's AWS credentials.
 
+use backon::{BackoffBuilder, ExponentialBuilder};
 use std::{
     collections::BTreeMap,
     path::Path,
@@ -240,6 +241,12 @@ impl Client {
         request: impl Fn() -> Request,
     ) -> Result<Response> {
         let mut tried = 0;
+        let mut pauses = ExponentialBuilder::new()
+            .with_min_delay(Duration::from_millis(50))
+            .with_max_delay(Duration::from_millis(25 << TRIES))
+            .without_max_times()
+            .with_jitter()
+            .build();
         loop {
             let outcome = request().await?.send().await;
             tried += 1;
@@ -265,7 +272,7 @@ impl Client {
                     .into()
                 });
             }
-            tokio::time::sleep(Duration::from_millis(rand::random_range(25..50) << tried.min(TRIES))).await;
+            tokio::time::sleep(pauses.next().unwrap_or_default()).await;
         }
     }
 

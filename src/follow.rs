@@ -10,7 +10,10 @@ use anyhow::Result;
 use plangate_api::{ApprovalView, Decide, LogView, PlanView, RunView, StepView, SummaryPage};
 use plangate_base::{Code, Failure, RunId, StageId, StepId};
 use plangate_plan::summary::Summary;
-use plangate_run::{job::Shortage, stage::StepStatus, status::Status};
+use plangate_run::{
+    job::Shortage,
+    status::{Status, StepStatus},
+};
 use plangate_spec::Kind;
 use reqwest::Method;
 use tokio::sync::mpsc;

@@ -2,7 +2,7 @@
 
 use console::{Color, Style, measure_text_width, style};
 use plangate_api::{
-    ApprovalView, PlanView, RunLine, RunView, StepView, UnrecordedView,
+    ApprovalView, OwedView, PlanView, RunLine, RunView, StepView, UnrecordedView,
     review::{self, Block, Detail, Verb},
 };
 use plangate_base::Failure;
@@ -10,7 +10,7 @@ use plangate_plan::{
     changes::Creation,
     summary::{Effect, Mark},
 };
-use plangate_run::{intent::Intent, stage::StepStatus};
+use plangate_run::{intent::Intent, status::StepStatus};
 
 use crate::terminal::plain;
 
@@ -203,6 +203,9 @@ pub fn run(run: &RunView) -> String {
         parts.push(plain(&lines.join("\n")));
     }
     parts.extend(unrecorded(run));
+    for OwedView { what, tries, error } in &run.owed {
+        parts.push(plain(&format!("plangate still owes {what}. Try {tries} failed: {}", or_blank(error))));
+    }
     for error in run.errors() {
         let place = or_blank(&error.step.map(|step| format!(" in {step}")));
         let Failure { code, message, hint } = error.failure;

@@ -11,13 +11,14 @@ use std::time::Duration;
 use anyhow::{Result, anyhow, bail};
 use aws_config::{retry::RetryConfig, timeout::TimeoutConfig};
 use lambda_runtime::{Diagnostic, LambdaEvent, service_fn};
+use plangate_run::machine::INTERNAL;
+use plangate_store::Unavailable;
 use serde::{Serialize, de::DeserializeOwned};
 
 use self::{
     handlers::{
-        api::{self},
-        apply, approval, broker, decide, deploy, dispatcher, finish, hook, lock, next, plan, policy, publish,
-        rollback, runner, script, selftest, state, tick,
+        api, apply, approval, broker, decide, deploy, dispatcher, finish, hook, lock, next, plan, policy,
+        publish, rollback, runner, script, selftest, state, tick,
     },
     services::{control::Control, settings::variable},
 };
@@ -70,7 +71,7 @@ pub async fn serve(handler: &str) -> Result<()> {
     }
 }
 
-/// Calls `handle` for each event. The cause of an error goes to the log only: what a
+/// Calls `handle` for each event. Of an error it gives only the service and its code, and logs the rest: what a
 /// function returns enters the execution's history, or reaches a runner.
 async fn each<Event, Answer, Work>(handle: impl Fn(Event, lambda_runtime::Context) -> Work) -> Result<()>
 where
@@ -84,8 +85,11 @@ where
         async move {
             work.await.map_err(|error| {
                 tracing::error!(request, "{error:#}");
+                let of_service = error
+                    .downcast_ref()
+                    .map(|Unavailable { service, cause }| format!("Plangate.{service}.{cause}"));
                 Diagnostic {
-                    error_type: "Plangate.Internal".to_owned(),
+                    error_type: of_service.unwrap_or_else(|| INTERNAL.to_owned()),
                     error_message: format!("see request {request} in the stack's log group"),
                 }
             })

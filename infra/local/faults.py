@@ -16,6 +16,7 @@ says `always`.
     refuse    for a service: every request gets the `error` of that name, with the HTTP `status`
     swallow   for the service `codebuild`: a build is accepted, and stays in the queue until the rule is deleted
     crowd     for the service `states`: an execution that starts has had `events` events already
+    hasten    for the service `states`: an execution's pauses before its retries last a tenth of a second
     shorten   for the service `sts`: a session lasts 15 minutes, the least that STS gives
     count     nothing goes wrong: a hit is an invocation's tenant, or a service's operation and the items that it read
     time_out  for the service `states`: an execution that is stopped ends as timed out
@@ -94,12 +95,20 @@ def error(kind: str) -> dict[str, Any]:
     return {"error": True, "body": {"errorType": kind, "errorMessage": "an injected fault"}}
 
 
+def denial(service: str) -> Any:
+    if service == "sts":
+        fault = "<Error><Type>Sender</Type><Code>AccessDenied</Code><Message>An injected fault</Message></Error>"
+        return 403, {"Content-Type": "text/xml"}, f"<ErrorResponse>{fault}</ErrorResponse>".encode()
+    refuse = error_response_xml if service == "s3" else error_response_json
+    return refuse("AccessDenied", "An injected fault", 403)
+
+
 def invoke(original: Function, function: Any, event: Any, request: str) -> Any:
     name, text = short_name(function.get("config", function)), f"{json.dumps(event)} {tenant.get()}"
     identity = text
     if isinstance(event, dict):
         events_by_token[str(event.get("token"))] = text
-        # A retry of the same work has a new token, ticket or request id.
+        # A retry of the same work has a new task token, launch token or request id.
         identity = json.dumps([event.get(key) for key in ("stage", "turn", "step", "run", "body", "rawPath")])
         identity += json.dumps([event.get("caller", {}).get("launch", {}).get("step"), list(event.get("request", []))])
     if name.endswith("-runner") and any(mark in text for mark in muted):
@@ -165,7 +174,7 @@ async def shortened(original: Function, *request: Any) -> Any:
 
 async def request(original: Function, method: str, path: str, headers: Any, body: bytes, *rest: Any) -> Any:
     scope, target = headers.get("authorization", "").split("/"), headers.get("x-amz-target", "")
-    if muted and target.endswith(".SendTaskSuccess"):
+    if muted and target.endswith((".SendTaskSuccess", ".SendTaskFailure")):
         event = events_by_token.get(json.loads(body)["taskToken"], "")
         if any(mark in event for mark in muted):
             return 200, {}, b"{}"
@@ -180,8 +189,7 @@ async def request(original: Function, method: str, path: str, headers: Any, body
             return THROTTLES[service]()
         if rule["fault"] == "deny" and count(rule) <= rule["times"]:
             hit(rule)
-            refuse = error_response_xml if service == "s3" else error_response_json
-            return refuse("AccessDenied", "An injected fault", 403)
+            return denial(service)
         if rule["fault"] == "count":
             answer = await original(method, path, headers, body, *rest)
             read = json.loads(answer[2]).get("ScannedCount", 0) if service == "dynamodb" else 0
@@ -215,7 +223,14 @@ def run_execution(original: Function, arn: str) -> None:
     original(arn)
 
 
+def pause_before_retry(original: Function, retrier: Any, tries: int, execution: Any) -> Any:
+    if any(rule["fault"] == "hasten" for rule in rules("service", "states", execution["input"])):
+        return 0.1
+    return original(retrier, tries, execution)
+
+
 def apply() -> None:
+    around(stepfunctions, "_pause_before_retry")(pause_before_retry)
     around(builds, "execute")(execute_build)
     around(stepfunctions, "_run_execution")(run_execution)
     around(lambda_svc, "_execute_function_provided_warm")(invoke)

@@ -208,6 +208,8 @@ pub enum State {
         #[command(flatten)]
         start: Start,
     },
+    /// Let runs go on without a state that its backend refused; its snapshot stays
+    Dismiss { id: ProvisionerId },
     /// Put an earlier version back byte for byte, after showing what that would orphan
     Restore {
         id: ProvisionerId,

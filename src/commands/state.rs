@@ -6,9 +6,10 @@ use std::{
 };
 
 use anyhow::Result;
-use plangate_api::{Link, PushRequest, RestoreRequest, StateVersion, UploadKind};
+use plangate_api::{Link, ProvisionerView, PushRequest, RestoreRequest, StateVersion, UploadKind};
 use plangate_base::{Code, Digest, Failure, ProvisionerId};
 use plangate_plan::state::StateFile;
+use reqwest::Method;
 
 use super::{Session, start::start};
 use crate::{
@@ -25,6 +26,15 @@ pub async fn dispatch(session: &Session, command: State) -> Result<Exit> {
             terminal::write(session.client.download(&link).await?).map(|()| Exit::Succeeded)
         }
         State::Versions { id } => versions(session, &id).await,
+        State::Dismiss { id } => {
+            let view: ProvisionerView = session
+                .client
+                .send(Method::DELETE, &format!("/provisioners/{id}/state/unsaved"), &())
+                .await?;
+            session.terminal.print(&view, |view| {
+                format!("The next plan of {} goes by the state that its backend has.", view.id)
+            })
+        }
         State::Push { id, file, workspace, start: options } => {
             let request = PushRequest { upload: upload(session, file).await?, workspace };
             start(session, &format!("/provisioners/{id}/state/push"), &request, &options).await

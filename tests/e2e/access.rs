@@ -58,6 +58,7 @@ fn every_route_answers_each_kind_of_caller_by_its_rights() {
         ("POST /runs/{waiting}/approve", json!({"digest": nothing}), "admin member approver"),
         ("POST /runs/{waiting}/reject", json!({"digest": nothing}), "admin member approver"),
         ("GET /provisioners/{id}/outputs", Value::Null, VIEW),
+        ("DELETE /provisioners/{id}/state/unsaved", Value::Null, OWN),
         ("GET /provisioners/{id}/outputs?sensitive=true", Value::Null, "admin member reader"),
         ("GET /provisioners/{id}/state", Value::Null, "admin member reader"),
         ("GET /provisioners/{id}/state/versions", Value::Null, VIEW),

@@ -49,6 +49,7 @@ fn tofu(case: &Case, arguments: &[&str]) {
 }
 
 #[test]
+#[ignore = "slow: .ci/release runs it"]
 fn a_stack_in_its_own_s3_backend_is_adopted_changed_and_rolled_back_with_no_edit() {
     let case = own_backend("own", "backend_config_files: [backend.hcl]");
     tofu(&case, &["init", "-backend-config=backend.hcl"]);

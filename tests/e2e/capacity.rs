@@ -13,6 +13,7 @@ fn awaited(run: &Run<'_>, shortage: &str) -> String {
 }
 
 #[test]
+#[ignore = "slow: .ci/release runs it"]
 fn a_new_account_with_the_default_parameters_is_sound_and_finishes_ten_runs_at_once() {
     let case = Case::with("new-account", "", RECORDER).on_own_stack(&["--account=new"]);
     assert_has(case.plangate(&["doctor"]).exits(0).stdout, "Lambda allows 10 executions");
@@ -41,7 +42,8 @@ fn a_new_account_with_the_default_parameters_is_sound_and_finishes_ten_runs_at_o
 }
 
 #[test]
-fn a_job_outlasts_more_refused_launches_than_it_has_tickets_and_says_what_it_waits_for() {
+#[ignore = "slow: .ci/release runs it"]
+fn a_job_outlasts_more_refused_launches_than_it_has_launch_tokens_and_says_what_it_waits_for() {
     let case = Case::with("inactive", &unattended(), RECORDER);
     let inactive = case.inject(json!({
         "service": "lambda", "fault": "refuse", "error": "ResourceNotReadyException", "status": 502,
@@ -55,6 +57,7 @@ fn a_job_outlasts_more_refused_launches_than_it_has_tickets_and_says_what_it_wai
 }
 
 #[test]
+#[ignore = "slow: .ci/release runs it"]
 fn a_launch_that_lambda_queues_for_want_of_room_waits_until_the_steps_timeout() {
     let case = Case::with("no-room", "name: @ID@\nsteps: [{script: 'true', timeout: 70s}]", "");
     let _full = case.inject(json!({"function": "script-runner", "fault": "throttle", "always": true}));
@@ -66,6 +69,7 @@ fn a_launch_that_lambda_queues_for_want_of_room_waits_until_the_steps_timeout() 
 }
 
 #[test]
+#[ignore = "slow: .ci/release runs it"]
 fn a_throttled_task_is_retried_for_longer_than_one_that_fails() {
     let pipeline = format!("{PIPELINE}stages: [{{id: @ID@, steps: [{{plan: @ID@}}]}}]");
     let case = Case::with("throttled-task", &pipeline, RECORDER);
@@ -77,6 +81,7 @@ fn a_throttled_task_is_retried_for_longer_than_one_that_fails() {
 }
 
 #[test]
+#[ignore = "slow: .ci/release runs it"]
 fn a_stage_does_not_wait_for_forty_others_of_its_wave() {
     let waiting: String = (0..41)
         .map(|number| format!("  - {{id: s{number}, needs: [], steps: [{{approval: Go}}]}}\n"))
@@ -156,4 +161,28 @@ fn each_managed_policy_fits_in_iam_with_the_longest_stack_name_and_partition() {
             document.to_string().replace("plangate", &"x".repeat(40)).replace("arn:aws:", "arn:aws-us-gov:");
         assert!(longest.len() <= 6144, "{arn} would have {} characters", longest.len());
     }
+}
+
+#[test]
+#[ignore = "slow: .ci/release runs it"]
+fn a_stage_with_more_than_an_item_can_hold_rolls_everything_back() {
+    let each = |form: &str| {
+        (0..19).map(|number| form.replace('#', &number.to_string())).collect::<Vec<_>>().join(", ")
+    };
+    let pipeline = format!(
+        "name: @ID@\nprovisioners: {{{}}}\nsteps: [{}, {{script: exit 1}}]\non_failure: [{}]",
+        each("@ID@-#: {source: {path: ./tf}}"),
+        each("{apply: @ID@-#}"),
+        each("{rollback: @ID@-#}"),
+    );
+    // The project's policy warns of each of these at length.
+    let case = Case::with("warned", &pipeline, "resource \"terraform_data\" \"x\" { count = 25 }");
+    let run = case.detach(&[]);
+    for step in (0..96).step_by(4) {
+        eventually("the run to go on", || (run.show()["steps"][step]["status"] != "pending").then_some(()));
+    }
+    let run = run.ends("rolled_back");
+    assert!(run.view["plans"].to_string().len() > 400_000);
+    assert_eq!(case.json(&["state", "pull", "@ID@-18"]).exits(0).json()["resources"], json!([]));
+    assert_eq!(case.locks(), [Value::Null; 0]);
 }

@@ -84,6 +84,7 @@ fn on_a_terminal_run_asks_for_the_approval() {
 }
 
 #[test]
+#[ignore = "slow: .ci/release runs it"]
 fn the_demo_runs_from_any_folder_with_nothing_set_but_its_home() {
     let case = Case::new("demo");
     let ran = case.finish(case.command(&Default::default(), &["demo", "--yes"])).exits(0);

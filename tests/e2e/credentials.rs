@@ -5,6 +5,7 @@ use serde_json::json;
 use crate::support::*;
 
 #[test]
+#[ignore = "slow: .ci/release runs it"]
 fn with_the_aws_provider_plan_cannot_write_and_apply_can() {
     let configuration = r#"
         variable "value" {}

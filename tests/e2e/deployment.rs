@@ -33,11 +33,12 @@ fn tamper(case: &Case, role: &str, effect: &str, action: &str) {
 }
 
 #[test]
+#[ignore = "slow: .ci/release runs it"]
 fn selftest_passes_leaves_nothing_and_fails_with_a_permission_taken_away_or_added() {
     let case = Case::new("selftest").on_own_stack(&[]);
     let stack = case.stack();
     let verdict = case.json(&["selftest"]).exits(0).json();
-    let all = "approval cancel cleanup codebuild event isolation key outputs parameter policy preview quotas rollback \
+    let all = "approval cancel cleanup codebuild event isolation key outbox outputs parameter policy preview quotas rollback \
                scripts tick toolchain";
     assert_eq!(with_status(&verdict, "held").join(" "), all);
     let assert_nothing_left = || {
@@ -72,6 +73,7 @@ fn selftest_passes_leaves_nothing_and_fails_with_a_permission_taken_away_or_adde
 }
 
 #[test]
+#[ignore = "slow: .ci/release runs it"]
 fn a_run_awaits_approval_through_a_restart_and_doctor_sees_the_tick_stop() {
     let case = Case::with("restart", PIPELINE, RECORDER).on_own_stack(&[]);
     let run = case.run("awaiting_approval", &[]);
@@ -90,6 +92,7 @@ fn a_run_awaits_approval_through_a_restart_and_doctor_sees_the_tick_stop() {
 }
 
 #[test]
+#[ignore = "slow: .ci/release runs it"]
 fn a_stack_can_do_without_tenants_and_parameters_and_throttles_its_open_routes() {
     let case = Case::with("plain", &unattended(), RECORDER);
     let issuer = format!("--parameter=ReviewIssuer={}", outside().url);

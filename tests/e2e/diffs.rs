@@ -123,6 +123,7 @@ fn a_change_that_is_larger_than_an_answer_of_the_api_comes_whole() {
 }
 
 #[test]
+#[ignore = "slow: .ci/release runs it"]
 fn an_action_is_shown_checked_and_part_of_what_a_plan_does() {
     hosts().release("terraform@1.15.5");
     let configuration = r#"

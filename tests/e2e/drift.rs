@@ -79,3 +79,25 @@ fn a_check_during_an_apply_neither_waits_nor_reports_and_one_that_cannot_plan_is
     case.json(&["drift", "check", "@ID@"]).exits(1);
     assert_eq!([&listed(&case)["status"], &listed(&case)["error"]["code"]], ["error", "plan_failed"]);
 }
+
+#[test]
+fn a_check_after_a_run_with_a_target_looks_at_everything_and_idle_applies_add_no_revisions() {
+    let configuration = format!("{FILE}\nresource \"terraform_data\" \"other\" {{ input = \"one\" }}");
+    let pipeline = applying("source: {path: ./tf}")
+        .replace("[{apply: @ID@}]", "[{apply: @ID@}, {apply: @ID@}, {apply: @ID@}]");
+    let case = Case::with("targeted", &pipeline, &configuration);
+    let revisions = || items(&case.json(&["revisions", "@ID@"]).exits(0).json()).len();
+    case.run("succeeded", &[]);
+    assert_eq!(revisions(), 1);
+
+    case.write("pipeline.yaml", &applying("source: {path: ./tf}"));
+    case.write("tf/main.tf", &configuration.replace("one", "two"));
+    case.run("succeeded", &["--target", "terraform_data.other"]);
+    case.write("settings", "changed by hand");
+    let check = case.found(case.json(&["drift", "check", "@ID@"]).exits(4).json());
+    assert_has(check.show().to_string(), "local_file.settings");
+    let history = check.history();
+    let states: Vec<&Value> =
+        items(&history).iter().map(|event| &event["stateEnteredEventDetails"]["name"]).collect();
+    assert!(states.contains(&&json!("CheckDrift")) && !states.contains(&&json!("Rollback")), "{states:?}");
+}

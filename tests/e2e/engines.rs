@@ -37,16 +37,19 @@ on_failure: [{rollback: @ID@}]
 }
 
 #[test]
+#[ignore = "slow: .ci/release runs it"]
 fn the_oldest_terraform_works() {
     works_with("terraform@1.5.7");
 }
 
 #[test]
+#[ignore = "slow: .ci/release runs it"]
 fn the_newest_terraform_works() {
     works_with("terraform@1.15.5");
 }
 
 #[test]
+#[ignore = "slow: .ci/release runs it"]
 fn an_older_opentofu_works_and_is_downloaded_once() {
     works_with("opentofu@1.9.1");
     assert_eq!(
@@ -72,6 +75,7 @@ fn a_release_that_is_missing_or_fails_its_checksum_is_not_run() {
 }
 
 #[test]
+#[ignore = "slow: .ci/release runs it"]
 fn a_state_goes_to_the_other_engine_only_when_asked() {
     hosts().release("terraform@1.15.5");
     let keys = "source: {path: ./tf}\nvars: {value: <+pipeline.variables.value>}";
@@ -86,6 +90,7 @@ fn a_state_goes_to_the_other_engine_only_when_asked() {
 }
 
 #[test]
+#[ignore = "slow: .ci/release runs it"]
 fn declared_tools_are_on_the_path_and_one_that_only_the_host_has_is_not() {
     let pipeline = r#"
 name: @ID@

@@ -85,16 +85,19 @@ fn in_every_function(fault: &str) -> Vec<Value> {
 }
 
 #[test]
+#[ignore = "slow: .ci/release runs it"]
 fn each_control_function_fails_once() {
     Subject::new("fails", RECORDER).endures(in_every_function("fail"));
 }
 
 #[test]
+#[ignore = "slow: .ci/release runs it"]
 fn each_control_function_dies_between_its_write_and_its_answer() {
     Subject::new("dies", RECORDER).endures(in_every_function("die"));
 }
 
 #[test]
+#[ignore = "slow: .ci/release runs it"]
 fn each_event_is_delivered_twice() {
     let runners = ["plan-runner", "apply-runner", "script-runner"]
         .map(|function| json!({"function": function, "fault": "twice"}));
@@ -102,6 +105,7 @@ fn each_event_is_delivered_twice() {
 }
 
 #[test]
+#[ignore = "slow: .ci/release runs it"]
 fn s3_dynamodb_and_lambda_throttle() {
     let services = ["s3", "dynamodb", "lambda"]
         .map(|service| json!({"service": service, "fault": "throttle", "times": 1}));
@@ -111,6 +115,7 @@ fn s3_dynamodb_and_lambda_throttle() {
 }
 
 #[test]
+#[ignore = "slow: .ci/release runs it"]
 fn the_sweeper_starts_a_lost_execution_resends_lost_answers_and_relaunches_a_runner_killed_before_its_claim()
 {
     let subject = Subject::new("lost", RECORDER);
@@ -177,16 +182,20 @@ fn the_runner_is_killed_mid_apply() {
 }
 
 #[test]
+#[ignore = "slow: .ci/release runs it"]
 fn the_runner_is_killed_just_before_it_finishes() {
     let subject = Subject::new("unfinished", RECORDER);
     let case = &subject.case;
     let unheard = case.inject(json!({"function": "broker", "fault": "fail", "always": true, "holding": ["@ID@", "finish", "\"step\": \"apply\"", "outputs"]}));
-    let _kill = case
+    let kill = case
         .inject(json!({"function": "apply-runner", "fault": "kill", "when": unheard.hits(), "timeout": 45}));
-    let run = case.run("rolled_back", &["--var", "value=v2"]);
-    assert_eq!((run.code(), &run.view["unrecorded"]), ("runner_lost", &json!([])));
+    let run = case.detach(&["--var", "value=v2"]);
+    kill.await_hit();
     drop(unheard);
-    subject.is_sound("v1 v2 v1");
+    let run = run.ends("succeeded");
+    assert_has(run.logs(), "only its report was lost");
+    assert_eq!((&case.outputs()["value"], &run.view["unrecorded"]), (&json!("v2"), &json!([])));
+    subject.is_sound("v1 v2");
 }
 
 fn stop(run: &Run<'_>) {
@@ -206,9 +215,10 @@ fn the_execution_is_stopped_in_lock_approval_and_apply_or_times_out() {
         json!({"service": "states", "fault": "time_out", "holding": ["StopExecution", timing_out.id]}),
     );
     stop(&timing_out);
-    assert_eq!(timing_out.ends("failed").code(), "execution_lost");
     stop(&approving);
     assert_has(approving.ends("cancelled").message(), "stopped in Step Functions");
+    // Nobody asked for that one to stop, so a new execution has taken it on.
+    timing_out.ends("succeeded");
 
     case.write("hold", "");
     let applying = case.detach(&["--var", "value=v2"]);
@@ -221,6 +231,7 @@ fn the_execution_is_stopped_in_lock_approval_and_apply_or_times_out() {
 }
 
 #[test]
+#[ignore = "slow: .ci/release runs it"]
 fn the_execution_is_stopped_in_plan_script_deploy_rollback_and_settle() {
     let wait = |name: &str| format!("touch @DIR@/{name}; while [ -e @DIR@/hold ]; do sleep 0.1; done");
     let slow = |name: &str, when: &str| {

@@ -43,6 +43,7 @@ fn objects(case: &Case, namespace: &str) -> String {
 }
 
 #[test]
+#[ignore = "slow: .ci/release runs it"]
 fn the_example_makes_a_namespace_in_a_real_cluster_and_takes_it_away() {
     let case = Case::new("cluster");
     let _cluster = cluster(&case);

@@ -3,6 +3,7 @@ use std::thread;
 use crate::support::*;
 
 #[test]
+#[ignore = "slow: .ci/release runs it"]
 fn ten_runs_started_at_once_apply_one_at_a_time_in_the_order_of_the_queue() {
     let configuration =
         RECORDER.replace("sleep 0.1; done", "sleep 0.1; done; sleep 0.2; echo end >> '@DIR@/applied'");

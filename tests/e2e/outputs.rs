@@ -80,6 +80,7 @@ fn outputs_reach_the_api_ssm_and_an_event_with_their_types() {
 }
 
 #[test]
+#[ignore = "slow: .ci/release runs it"]
 fn an_output_that_comes_back_at_once_gets_its_parameter_and_a_full_parameter_store_fails_no_apply() {
     let outputs = |names: &[&str]| -> String {
         let blocks = names.iter().map(|name| format!("output \"{name}\" {{ value = var.value }}\n"));

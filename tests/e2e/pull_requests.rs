@@ -47,7 +47,7 @@ fn opened_updated_merged_and_applied(host: &'static str) {
 
     // The one file that matters is on a later page, and the host begins with a rate limit and a fault.
     git_host.git(&["switch", "--create", "team/bigger"]);
-    (0..120).for_each(|index| case.write(&format!("forge/acme/infra/a/{index}"), "text"));
+    (0..120).for_each(|index| case.write(&format!("host/acme/infra/a/{index}"), "text"));
     let first = git_host.commit(&[("modules/part/main.tf", &part("medium"))]);
     git_host.pull_request(7, json!({"branch": "team/bigger", "errors": [403, 502]}));
     assert_eq!(git_host.deliver("push", json!({}), "a guess").0, 403);

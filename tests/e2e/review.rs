@@ -136,6 +136,7 @@ fn the_local_page_needs_its_key_shows_a_live_log_and_keeps_markup_as_text() {
 }
 
 #[test]
+#[ignore = "slow: .ci/release runs it"]
 fn ten_thousand_changes_are_drawn_a_batch_at_a_time_and_can_be_searched() {
     let case = Case::with(
         "many",

@@ -202,7 +202,7 @@ fn the_rollback_and_destroy_commands_meet_the_gate_of_the_last_apply() {
         case.run("awaiting_approval", &["--var", value]).approve().reaches("succeeded");
     }
     assert_eq!(
-        case.expect("rollback_failed", &["rollback", "@ID@", "--to", "9"]).view["steps"][0]["error"]["code"],
+        case.expect("failed", &["rollback", "@ID@", "--to", "9"]).view["steps"][0]["error"]["code"],
         "no_revision"
     );
     case.expect("awaiting_approval", &["rollback", "@ID@", "--to", "1"]).approve().reaches("succeeded");

@@ -119,7 +119,7 @@ fn off_lambda_a_dead_runner_loses_its_lease_leaves_no_engine_and_keeps_the_lock_
     let configuration = RECORDER
         .replace("echo ", "echo $PPID > @DIR@/engine; cut -d ' ' -f 4 /proc/$PPID/stat > @DIR@/job; echo ");
     let cases = ["codebuild", "@ID@"]
-        .map(|venue| Case::with("dead", &applying(&format!("{SOURCE}\nrunner: {venue}")), &configuration));
+        .map(|kind| Case::with("dead", &applying(&format!("{SOURCE}\nrunner: {kind}")), &configuration));
     pool(&cases[1]);
     let _host = cases[1].background(runner(&cases[1], "the pool's token"));
     let runs = cases.each_ref().map(|case| {
@@ -144,7 +144,7 @@ fn off_lambda_a_dead_runner_loses_its_lease_leaves_no_engine_and_keeps_the_lock_
 }
 
 #[test]
-fn a_builds_ticket_claims_nothing_for_whoever_reads_it_and_a_queued_build_is_not_started_twice() {
+fn a_builds_launch_token_claims_nothing_for_whoever_reads_it_and_a_queued_build_is_not_started_twice() {
     // A script's grandparent is the build's shell, which has the build's credentials.
     let script = "tr '\\\\0' '\\\\n' < /proc/$(cut -d ' ' -f 4 /proc/$PPID/stat)/environ > @DIR@/build.env; \
                   while [ -e @DIR@/hold ]; do sleep 0.1; done";
@@ -206,4 +206,18 @@ fn a_pool_runner_of_the_first_protocol_is_served_and_one_of_an_unknown_protocol_
     assert_eq!(call(json!({"claim": {"deadline": deadline}}))["assignment"]["purpose"], "script");
     assert_eq!(call(json!({"finish": {"artefacts": {}, "applied": false, "unsettled": false}})), "recorded");
     run.ends("succeeded");
+}
+
+#[test]
+fn a_pool_that_is_taken_from_a_team_does_not_run_the_job_that_was_waiting() {
+    let case =
+        Case::with("revoked", "name: @ID@\nteam: @ID@\nsteps: [{script: touch @DIR@/ran, runner: @ID@}]", "");
+    pool(&case);
+    stack().amend(json!({"teams": {&case.id: {"members": ["platform"], "pools": [case.id]}}}));
+    let run = case.detach(&[]);
+    eventually("the job", || (run.show()["steps"][0]["runner"] == case.id).then_some(()));
+    stack().edit_project(|project| project["teams"][&case.id]["pools"] = json!([]));
+    let _host = case.background(runner(&case, "the pool's token"));
+    assert_has(run.ends("failed").message(), "is not granted to team");
+    assert!(!case.path("ran").exists());
 }

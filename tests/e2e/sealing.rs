@@ -1,3 +1,5 @@
+use std::io::Read;
+
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -12,6 +14,17 @@ fn a_plan_that_was_changed_or_swapped_is_refused() {
     let first = case.run("awaiting_approval", &["--var", "value=plain-marker"]);
     let sealed = stack().object(&plan_object(&first));
     assert!(sealed.starts_with(b"PGSEAL"));
+    assert_has(case.plangate(&["show", &first.id]).stdout, "plain-marker");
+    // The marker would not show in compressed data either, so it is also looked for in what decompresses from any offset near the start.
+    let decompressed = (0..64).map(|start| {
+        let mut content = Vec::new();
+        _ = plangate_seal::decompress(Box::new(&sealed[start..]))
+            .and_then(|mut data| data.read_to_end(&mut content));
+        content
+    });
+    for content in decompressed.chain([sealed.clone()]) {
+        assert!(!content.windows(b"plain-marker".len()).any(|bytes| bytes == b"plain-marker"));
+    }
     let mut changed = sealed.clone();
     changed[sealed.len() / 2] ^= 1;
     stack().put_object(&plan_object(&first), changed);
@@ -54,16 +67,18 @@ fn invoking_apply_twice_applies_once() {
 #[test]
 fn a_plan_is_stale_once_the_state_changes_even_under_the_same_serial() {
     let case = Case::with("stale", PIPELINE, RECORDER);
-    let run = case.run("awaiting_approval", &[]);
+    case.run("awaiting_approval", &[]).approve().reaches("succeeded");
+    let run = case.run("awaiting_approval", &["--var", "value=v2"]);
     let key = case.fill("state/@ID@/terraform.tfstate");
     let mut state: Value = serde_json::from_slice(&stack().object(&key)).unwrap();
     state["outputs"] = json!({"planted": {"value": "x", "type": "string"}});
     stack().put_object(&key, state.to_string().into_bytes());
     assert_eq!(run.approve().reaches("failed").code(), "stale_plan");
-    assert_eq!(case.read("applied"), "");
+    assert_eq!(case.read("applied"), "v1\n");
 }
 
 #[test]
+#[ignore = "slow: .ci/release runs it"]
 fn a_plan_of_fifty_megabytes_is_applied() {
     let configuration = r#"
         variable "value" {}

@@ -36,6 +36,7 @@ fn a_function_has_lambdas_system_calls_user_files_and_programs() {
 }
 
 #[test]
+#[ignore = "slow: .ci/release runs it"]
 fn without_user_namespaces_the_stack_starts_says_what_is_off_and_still_refuses_lambdas_system_calls() {
     let case = looking_around("unconfined");
     let home = second_home("unconfined");

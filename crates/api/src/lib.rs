@@ -14,5 +14,5 @@ pub use self::{
         RevisionView, RollbackRequest, SecretRequest, SecretView, StartRun, StateVersion, SummaryPage,
         UploadKind, UploadRequest, UploadView,
     },
-    run::{ApprovalView, PlanView, PreviewedView, RunLine, RunView, StepView, UnrecordedView},
+    run::{ApprovalView, OwedView, PlanView, PreviewedView, RunLine, RunView, StepView, UnrecordedView},
 };

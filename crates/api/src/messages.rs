@@ -117,13 +117,25 @@ pub struct ProvisionerView {
     pub watch: Option<Watch>,
     /// The last drift check that came to a result.
     pub drift: Option<DriftCheck>,
+    /// The version of a state that its backend refused. No plan is made until that is pushed or dismissed.
+    #[serde(default)]
+    pub unsaved_state: Option<String>,
 }
 
 impl From<Provisioner> for ProvisionerView {
     fn from(record: Provisioner) -> Self {
         let (team, watch) = (record.team().map(str::to_owned), record.watch().cloned());
-        let Provisioner { id, owner, live, commit, drift, .. } = record;
-        Self { id, pipeline: owner.map(|owner| owner.pipeline), team, revision: live, commit, watch, drift }
+        let Provisioner { id, owner, live, commit, drift, unsaved_state, .. } = record;
+        Self {
+            id,
+            pipeline: owner.map(|owner| owner.pipeline),
+            team,
+            revision: live,
+            commit,
+            watch,
+            drift,
+            unsaved_state,
+        }
     }
 }
 

@@ -13,12 +13,15 @@ use plangate_plan::{
     summary::{Changes, Summary},
 };
 use plangate_run::{
+    decision::Decision,
     drift::DriftStatus,
     intent::Intent,
     job::Shortage,
+    outbox::Message,
     run::Run,
-    stage::{Decision, Planned, Stage, Step, StepStatus},
-    status::Status,
+    stage::Stage,
+    status::{Status, StepStatus},
+    steps::{Planned, Step},
 };
 use plangate_spec::{Action, ApprovalSpec, Kind, RunSpec, export::Export, report::Undone};
 use serde::{Deserialize, Serialize};
@@ -61,6 +64,23 @@ pub struct RunView {
     pub approvals: Vec<ApprovalView>,
     /// What an apply that was cut off may have created.
     pub unrecorded: Vec<UnrecordedView>,
+    /// What the outbox has failed to deliver for it so far. Only if asked for.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub owed: Vec<OwedView>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct OwedView {
+    pub what: String,
+    pub tries: u32,
+    /// Why the last try failed.
+    pub error: Option<String>,
+}
+
+impl From<Message> for OwedView {
+    fn from(message: Message) -> Self {
+        Self { what: message.work.describe(), tries: message.tries, error: message.error }
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -149,18 +169,18 @@ pub struct ApprovalView {
 impl RunView {
     /// `stages` are in the spec's order, and were read after `run`, so they are the fresher.
     pub fn new(mut run: Run, spec: &RunSpec, stages: &[Stage]) -> Self {
-        stages.iter().for_each(|stage| run.note(stage));
+        stages.iter().for_each(|stage| run.note(&stage.report()));
         // A stage's `on_failure` steps are shown once one of them has begun, and an approval that only a policy could demand once one has.
         let dormant = |stage: &Stage, step: &Step| {
             let action =
                 spec.stage(&stage.key.stage).and_then(|stage| stage.step(&step.id)).map(|step| &step.action);
-            step.started_at.is_none()
+            step.started_at().is_none()
                 && matches!(action, Some(Action::Approval(approval)) if approval.gates.is_empty())
         };
         let shown = |stage: &Stage, step: &Step| {
             !dormant(stage, step)
                 && (!step.on_failure
-                    || stage.steps.iter().any(|step| step.on_failure && step.started_at.is_some()))
+                    || stage.steps.iter().any(|step| step.on_failure && step.started_at().is_some()))
         };
         let steps = || {
             stages.iter().flat_map(|stage| {
@@ -171,6 +191,7 @@ impl RunView {
             line: run.into(),
             variables: super::variables::shown(spec, stages),
             unrecorded: Vec::new(),
+            owed: Vec::new(),
             steps: steps().map(|(stage, step)| StepView::new(stage, step)).collect(),
             plans: steps().filter_map(|(stage, step)| PlanView::new(stage, step, spec)).collect(),
             approvals: steps().filter_map(|(stage, step)| ApprovalView::new(stage, step, spec)).collect(),
@@ -223,25 +244,25 @@ impl RunView {
 
 impl StepView {
     fn new(stage: &StageId, step: &Step) -> Self {
-        let placement = step.job.as_ref().map(|job| &job.placement);
+        let placement = step.job().map(|job| &job.placement);
         let waits = step.awaited_pool().map(|pool| format!("waits for a runner of pool {pool}"));
         let short =
             step.shortage().map(|shortage| format!("waits for {}; {}", shortage.awaited(), shortage.hint()));
         let moved = placement
             .and_then(|placement| placement.why.as_ref())
             .map(|why| format!("on CodeBuild, because {why}"));
-        let stopping = step.stop.as_ref().map(|reason| format!("stopping: {reason}"));
+        let stopping = step.stop().map(|reason| format!("stopping: {reason}"));
         Self {
             stage: stage.clone(),
             id: step.id.clone(),
             kind: step.kind,
-            status: step.status,
+            status: step.status(),
             provisioner: step.provisioner.clone(),
-            started_at: step.started_at,
-            ended_at: step.ended_at,
-            note: stopping.or(step.note.clone()).or(waits).or(short).or(moved),
-            error: step.error.clone(),
-            has_log: step.job.is_some(),
+            started_at: step.started_at(),
+            ended_at: step.ended_at(),
+            note: stopping.or(step.note()).or(waits).or(short).or(moved),
+            error: step.error().cloned(),
+            has_log: step.job().is_some(),
             runner: placement.map(|placement| placement.runner_kind.to_string()),
             waits_for: step.shortage(),
         }
@@ -250,7 +271,7 @@ impl StepView {
 
 impl PlanView {
     fn new(stage: &StageId, step: &Step, spec: &RunSpec) -> Option<Self> {
-        let Planned { facts, digest, .. } = step.planned.clone()?;
+        let Planned { facts, digest, .. } = step.planned()?.clone();
         Some(Self {
             stage: stage.clone(),
             step: step.id.clone(),
@@ -292,10 +313,9 @@ impl ApprovalView {
     }
 
     fn new(stage: &StageId, step: &Step, spec: &RunSpec) -> Option<Self> {
-        let approval = step.approval.as_ref()?;
-        let Action::Approval(ApprovalSpec { message, inputs, .. }) =
-            &spec.stage(stage)?.step(&step.id)?.action
-        else {
+        let approval = step.approval()?;
+        let written = spec.stage(stage)?.step(&step.id)?;
+        let Action::Approval(ApprovalSpec { message, inputs, .. }) = &written.action else {
             return None;
         };
         Some(Self {
@@ -305,7 +325,7 @@ impl ApprovalView {
             waiting: step.awaits_approval(),
             digest: approval.digest(),
             plans: approval.plans.keys().cloned().collect(),
-            expires_at: step.deadline,
+            expires_at: step.started_at().map(|start| start + written.timeout),
             gates: approval.gates.clone(),
             asks_for: inputs.names(),
             inputs: approval.inputs.clone().unwrap_or_default(),

@@ -21,7 +21,7 @@ pub fn shown(spec: &RunSpec, stages: &[Stage]) -> BTreeMap<String, Value> {
         for (written, stage) in spec.stages().zip(stages).filter(|(written, _)| written.skipped.is_none()) {
             for (written, step) in written.steps.iter().zip(&stage.steps) {
                 let Some((_, inputs)) = written.planned() else { continue };
-                let names = step.planned.as_ref().and_then(|planned| planned.sensitive_variables.as_ref());
+                let names = step.planned().and_then(|planned| planned.sensitive_variables.as_ref());
                 let found = names.map(|names| names.contains(name));
                 if found == Some(true) || takes(inputs, value) {
                     is_sensitive.push(found);

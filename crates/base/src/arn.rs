@@ -1,15 +1,56 @@
 //! ARNs, and the callers and roles behind them.
 
 use crate::pattern::fits;
+use std::fmt;
+
+/// The parts of `arn:PARTITION:SERVICE:REGION:ACCOUNT:RESOURCE`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Arn<'a> {
+    pub partition: &'a str,
+    pub service: &'a str,
+    pub region: &'a str,
+    pub account: &'a str,
+    pub resource: &'a str,
+}
+
+impl<'a> Arn<'a> {
+    pub fn parse(text: &'a str) -> Option<Self> {
+        match text.splitn(6, ':').collect::<Vec<_>>()[..] {
+            ["arn", partition, service, region, account, resource] => {
+                Some(Self { partition, service, region, account, resource })
+            }
+            _ => None,
+        }
+    }
+
+    pub fn is_role(&self) -> bool {
+        self.service == "iam"
+            && self.region.is_empty()
+            && self.resource.starts_with("role/")
+            && !self.resource.contains(':')
+    }
+
+    /// The name in a resource such as `function:NAME` or `stateMachine:NAME:VERSION`, if it is of that `kind`.
+    pub fn name(&self, kind: &str) -> Option<&'a str> {
+        self.resource.strip_prefix(kind)?.strip_prefix(':')?.split(':').next()
+    }
+}
+
+impl fmt::Display for Arn<'_> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { partition, service, region, account, resource } = self;
+        write!(formatter, "arn:{partition}:{service}:{region}:{account}:{resource}")
+    }
+}
 
 /// The user or role behind a caller's ARN: a role's session is taken off.
 pub fn principal(arn: &str) -> String {
-    match arn.splitn(6, ':').collect::<Vec<_>>().as_slice() {
-        ["arn", partition, "sts", "", account, resource] if resource.starts_with("assumed-role/") => {
-            format!("arn:{partition}:iam::{account}:role/{}", resource.split('/').nth(1).unwrap_or_default())
-        }
-        _ => arn.to_owned(),
-    }
+    let role =
+        Arn::parse(arn).filter(|arn| arn.service == "sts" && arn.region.is_empty()).and_then(|session| {
+            let name = session.resource.strip_prefix("assumed-role/")?.split('/').next()?;
+            Some(Arn { service: "iam", resource: &format!("role/{name}"), ..session }.to_string())
+        });
+    role.unwrap_or_else(|| arn.to_owned())
 }
 
 /// Whether a caller fits an ARN pattern. A role's ARN stands for all its sessions.
@@ -28,8 +69,9 @@ pub fn without_path(role: &str) -> Option<String> {
 
 /// A role's name is unique in its account, whatever its path or case.
 pub fn same_role(one: &str, other: &str) -> bool {
-    let essence =
-        |arn: &str| (arn.split(':').nth(4).map(str::to_owned), arn.rsplit('/').next().map(str::to_lowercase));
+    let essence = |arn: &str| {
+        (Arn::parse(arn).map(|arn| arn.account.to_owned()), arn.rsplit('/').next().map(str::to_lowercase))
+    };
     essence(one) == essence(other)
 }
 

@@ -91,6 +91,21 @@ impl Failure {
         )
     }
 
+    /// Whether plangate could not do its own part, so that nothing is known against the user's change.
+    pub fn is_own_trouble(&self) -> bool {
+        matches!(
+            self.code,
+            Code::Internal
+                | Code::ExecutionLost
+                | Code::QueueFull
+                | Code::RoleUnavailable
+                | Code::RunnerLost
+                | Code::RunnerNotStarted
+                | Code::SecretUnavailable
+                | Code::ToolchainMissing
+        )
+    }
+
     /// Cut to a size that a record can hold many of.
     pub fn bounded(self) -> Self {
         Self::new(self.code, shorten(&self.message, 4000), shorten(&self.hint, 1000))

@@ -1,6 +1,7 @@
 //! The URLs of sources and connectors.
 
 use crate::failure::{Code, Failure};
+use url::Url;
 
 /// Whether it names no host, and so is a path under a connector's URL.
 pub fn is_relative(url: &str) -> bool {
@@ -9,7 +10,11 @@ pub fn is_relative(url: &str) -> bool {
 
 /// Whether what is sent there, and what comes back, is safe from others on the way.
 pub fn is_secure(url: &str) -> bool {
-    url.starts_with("https://") || url.starts_with("http://127.0.0.1:") && !url.contains('@')
+    let is_loopback = |url: Url| {
+        url.host_str() == Some("127.0.0.1") && url.username().is_empty() && url.password().is_none()
+    };
+    url.starts_with("https://")
+        || url.starts_with("http://127.0.0.1:") && Url::parse(url).is_ok_and(is_loopback)
 }
 
 /// `url` made whole. A connector's credentials are for nothing outside its own `base`.
@@ -47,13 +52,12 @@ pub fn ssh_host(url: &str) -> Option<&str> {
     Some(host).filter(|host| !host.is_empty() && host.bytes().all(plain))
 }
 
-/// The host and the path of a git URL.
-pub fn locate(url: &str) -> Option<(&str, &str)> {
-    let (host, path) = match url.split_once("://") {
-        Some((_, rest)) => rest.split_once('/').unwrap_or((rest, "")),
-        None => (ssh_host(url)?, url.split_once(':')?.1),
-    };
-    Some((host.rsplit('@').next()?.split(':').next()?, path.trim_matches('/').trim_end_matches(".git")))
+/// Reads a git URL, also in the form `user@host:path`.
+pub fn git_url(url: &str) -> Option<Url> {
+    if url.contains("://") {
+        return Url::parse(url).ok();
+    }
+    Url::parse(&format!("ssh://{}/{}", ssh_host(url)?, url.split_once(':')?.1)).ok()
 }
 
 #[cfg(test)]

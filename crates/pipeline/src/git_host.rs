@@ -2,9 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use plangate_base::{Code, Failure, Secret, signature, urls::locate};
+use plangate_base::{Code, Failure, Secret, signature, urls::git_url};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use url::Url;
 use utoipa::ToSchema;
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
@@ -57,13 +58,12 @@ pub struct PullRequest {
 impl Repository {
     /// Whether `url` is this repository on the host of `base`, over HTTPS or SSH.
     pub fn is_at(&self, base: &str, url: &str) -> bool {
-        let (Some((own, _)), Some((host, path))) = (locate(base), locate(url)) else { return false };
+        let (Some(base), Some(url)) = (git_url(base), git_url(url)) else { return false };
+        let host = |url: &Url| url.host_str().map(str::to_lowercase);
         // Only SSH has a port of its own.
-        let authority =
-            |url: &str| url.split('/').nth(2).and_then(|part| part.rsplit('@').next()).map(str::to_lowercase);
-        (!url.starts_with("http") || authority(url) == authority(base))
-            && own.eq_ignore_ascii_case(host)
-            && path.eq_ignore_ascii_case(&self.path)
+        let is_same_port = !url.scheme().starts_with("http") || url.port() == base.port();
+        let path = url.path().trim_matches('/').trim_end_matches(".git");
+        host(&url) == host(&base) && is_same_port && path.eq_ignore_ascii_case(&self.path)
     }
 }
 
@@ -87,7 +87,7 @@ impl Host {
 
     /// Where the API is, for a connector at `url`.
     pub fn api(self, url: &str) -> String {
-        let origin = url.splitn(4, '/').take(3).collect::<Vec<_>>().join("/");
+        let origin = Url::parse(url).map(|url| url.origin().ascii_serialization()).unwrap_or_default();
         match (self, origin.as_str()) {
             (Self::GitHub, "https://github.com") => "https://api.github.com".to_owned(),
             (Self::GitHub, _) => format!("{origin}/api/v3"),

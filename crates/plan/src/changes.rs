@@ -108,7 +108,7 @@ impl PlannedChanges {
         }
     }
 
-    /// Brings the footprint of a failed apply in line with what it did, and returns the creates that the state lacks.
+    /// Brings the planned changes of a failed apply in line with what it did, and returns the creates that the state lacks.
     pub fn reconcile(&mut self, inventory: &Inventory, progress: &[Progress]) -> Vec<Unrecorded> {
         let last: BTreeMap<&str, &Progress> =
             progress.iter().map(|event| (event.address.as_str(), event)).collect();

@@ -24,10 +24,14 @@ pub struct Guard {
     pub change_history: ChangeHistory,
     /// Reasons to ask, whatever the plan turns out to be.
     pub doubts: Vec<String>,
+    /// The plan undoes no apply, so there is no history to hold it to.
+    #[serde(default)]
+    pub only_doubts: bool,
 }
 
 impl Guard {
     pub fn hazards(&self, plan: &PlannedChanges) -> Vec<String> {
-        [self.doubts.clone(), self.change_history.hazards(plan)].concat()
+        let of_history = if self.only_doubts { Vec::new() } else { self.change_history.hazards(plan) };
+        [self.doubts.clone(), of_history].concat()
     }
 }

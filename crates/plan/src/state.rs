@@ -2,8 +2,8 @@
 
 use plangate_base::{Code, Digest, Failure, text::hcl_string};
 use plangate_expression::Outputs;
-use serde::Deserialize;
-use serde_json::{Value, json};
+use serde::{Deserialize, de::IgnoredAny};
+use serde_json::Value;
 
 use crate::{
     changes::Inventory,
@@ -32,15 +32,37 @@ struct Resource {
     instances: Vec<Value>,
 }
 
+/// What can be read of a state whether or not OpenTofu has encrypted it.
+#[derive(Default, Deserialize)]
+pub struct Envelope {
+    #[serde(default)]
+    pub serial: u64,
+    encrypted_data: Option<IgnoredAny>,
+}
+
+impl Envelope {
+    /// What is no state at all has serial 0.
+    pub fn of(bytes: &[u8]) -> Self {
+        serde_json::from_slice(bytes).unwrap_or_default()
+    }
+
+    pub fn is_encrypted(&self) -> bool {
+        self.encrypted_data.is_some()
+    }
+}
+
 impl StateFile {
     /// A backend that has no state yet gives no bytes.
     pub fn parse(bytes: &[u8]) -> Result<Self, serde_json::Error> {
         if bytes.trim_ascii().is_empty() { Ok(Self::default()) } else { serde_json::from_slice(bytes) }
     }
 
-    /// For a file that someone wants to put in the place of a state. The error quotes none of it.
-    pub fn check(bytes: &[u8]) -> Result<Self, Failure> {
-        let hint = "give what `tofu state pull` prints, in UTF-8 with no byte-order mark, and not encrypted";
+    /// For a file that someone wants to put in the place of a state. `None` if it is encrypted. The error quotes none of it.
+    pub fn check(bytes: &[u8]) -> Result<Option<Self>, Failure> {
+        if Envelope::of(bytes).is_encrypted() {
+            return Ok(None);
+        }
+        let hint = "give what `tofu state pull` prints, in UTF-8 with no byte-order mark";
         let invalid = |reason: String| {
             Failure::new(Code::InvalidState, format!("the file is not a state: {reason}"), hint)
         };
@@ -49,16 +71,10 @@ impl StateFile {
             invalid(format!("it goes wrong at line {}, column {}", error.line(), error.column()))
         })?;
         if state.version == 4 {
-            Ok(state)
+            Ok(Some(state))
         } else {
             Err(invalid(format!("its format is {}, not 4", state.version)))
         }
-    }
-
-    /// With no state at all the engine would accept the same first plan twice, so one is made before it.
-    pub fn empty(lineage: &str) -> Vec<u8> {
-        let state = json!({"version": 4, "terraform_version": "1.5.7", "serial": 1, "lineage": lineage, "outputs": {}, "resources": []});
-        format!("{state:#}\n").into_bytes()
     }
 
     pub fn is_empty(&self) -> bool {
@@ -102,7 +118,7 @@ impl StateFile {
         }
     }
 
-    /// Whether this is still the state made by [`Self::empty`].
+    /// Whether nothing has been applied to it. Format 1 began a managed state at serial 1.
     pub fn is_unwritten(&self) -> bool {
         self.serial <= 1 && self.is_empty()
     }

@@ -1,13 +1,18 @@
 //! The notices that runs and drift checks give rise to.
 
-use plangate_base::text::{list, shorten};
+use plangate_base::{
+    Time,
+    text::{list, shorten},
+};
 use plangate_pipeline::project::Topic;
 use plangate_spec::StageSpec;
 use serde_json::{Value, json};
 
 use crate::{
-    drift::{DriftCheck, DriftStatus},
+    drift::{DriftCheck, DriftStatus, SCHEDULE},
+    intent::Intent,
     notice::Notice,
+    outbox::{Message, Work},
     provisioner::Provisioner,
     run::Run,
     stage::Stage,
@@ -25,12 +30,11 @@ impl Notice {
         let (id, asked) = stage.awaited(spec).filter(|(_, asked)| asked.ticket.is_none())?;
         let approval = stage
             .step(id)?
-            .approval
-            .as_ref()
-            .filter(|_| before.step(id).is_some_and(|step| step.approval.is_none()))?;
+            .approval()
+            .filter(|_| before.step(id).is_some_and(|step| step.approval().is_none()))?;
         let plans = approval.plans.keys().filter_map(|plan| {
             let step = stage.step(plan)?;
-            let facts = &step.planned.as_ref()?.facts;
+            let facts = &step.planned()?.facts;
             Some(format!("{}: {}", step.provisioner.as_ref()?, facts.counts()))
         });
         let which = approval
@@ -89,5 +93,25 @@ impl Notice {
             text: shorten(&text, 2500),
             more: json!({"provisioner": id, "status": check.status, "drifted": check.drifted, "changes": check.changes, "error": check.error}),
         }
+    }
+}
+
+impl Provisioner {
+    /// Keeps the result, unless a later check has already come to one. Returns what follows from it.
+    pub fn record_check(&mut self, check: DriftCheck, now: Time) -> Vec<Message> {
+        if self.drift.as_ref().is_some_and(|known| known.at > check.at) {
+            return Vec::new();
+        }
+        let mut next = Vec::new();
+        if check.differs_from(self.drift.as_ref()) {
+            next.push(Work::Announce(Notice::drift(self, &check)));
+            let remedy =
+                self.watch().and_then(|watch| watch.remedy).filter(|_| check.status == DriftStatus::Drifted);
+            let intent = remedy.map(|remedy| Intent::RemedyDrift { provisioner: self.id.clone(), remedy });
+            next.extend(intent.map(|intent| Work::Start { intent, by: SCHEDULE.to_owned() }));
+        }
+        let cause = format!("{} {}", self.id, check.at.0);
+        self.drift = Some(check);
+        next.into_iter().map(|work| Message::new(&cause, now, work)).collect()
     }
 }

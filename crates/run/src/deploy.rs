@@ -1,32 +1,14 @@
-//! Deploy steps: what their target is given, and how far it has got.
+//! What a deploy step's target is given.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use plangate_base::{Code, Digest, Failure, ProvisionerId, Time};
+use plangate_base::{Code, Failure, ProvisionerId};
 use plangate_expression::{Expression, Known, OutputReference, Producer, Secrets};
 use plangate_spec::layout;
-use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 /// What Step Functions takes. Lambda takes more, but one limit is easier to know.
 const MOST_BYTES: usize = 256 << 10;
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Deployment {
-    /// One caller is invoking the function, which cannot be alive past `fence`.
-    Invoking {
-        caller: Digest,
-        fence: Time,
-    },
-    /// The execution is, or is about to be, running.
-    Executing {
-        arn: String,
-    },
-    Ended {
-        failure: Option<Failure>,
-    },
-}
 
 /// Where a target finds one run's value of a sensitive output.
 pub struct Location {

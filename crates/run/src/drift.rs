@@ -6,6 +6,9 @@ use plangate_spec::report::PlanFacts;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+/// The starter of the checks that a schedule starts, and of their remedies.
+pub const SCHEDULE: &str = "plangate:drift";
+
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum DriftStatus {

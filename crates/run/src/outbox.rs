@@ -1,9 +1,11 @@
-//! Work that follows from a change, or is due at a time. A chore is written in the same transaction as its
-//! cause and is deleted when it is done, so it is done at least once, and its failure is no run's failure.
+//! Whatever goes outward, or is due at a time. A message is written in the same commit as its cause and is deleted when
+//! it is delivered, so it is delivered at least once, and its failure is no run's failure.
 
 use plangate_base::{Digest, ProvisionerId, RunId, Span, Time};
+use plangate_base::{PipelineName, sealed::Sealed, text::shorten};
 use plangate_pipeline::git_host::{PullRequestKey, Push};
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use crate::{intent::Intent, notice::Notice, status::Status};
 
@@ -16,6 +18,9 @@ pub struct Message {
     pub at: Time,
     pub tries: u32,
     pub work: Work,
+    /// Why the last try failed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -27,7 +32,20 @@ pub enum Work {
         previous: Option<Status>,
         sequence: u32,
     },
-    /// To the event bus, and then to each channel that wants it.
+    /// One event for the bus.
+    Event {
+        run: Option<RunId>,
+        kind: String,
+        detail: Value,
+    },
+    /// A provisioner's outputs, to Parameter Store and then to the bus. Each of the two gets them in the order of `sequence`.
+    Outputs {
+        provisioner: ProvisionerId,
+        sequence: u32,
+        pipeline: PipelineName,
+        outputs: Sealed,
+    },
+    /// To the event bus, and to each channel that wants it.
     Announce(Notice),
     Send {
         channel: String,
@@ -58,7 +76,13 @@ pub struct Later(pub Span);
 impl Message {
     /// `cause` is something that happens only once.
     pub fn new(cause: &str, at: Time, work: Work) -> Self {
-        Self { id: Digest::of(format!("{cause}\n{work:?}")).hex()[..32].to_owned(), at, tries: 0, work }
+        Self {
+            id: Digest::of(format!("{cause}\n{work:?}")).hex()[..32].to_owned(),
+            at,
+            tries: 0,
+            work,
+            error: None,
+        }
     }
 
     /// Sorts by time, and before the `position` of any later moment.
@@ -66,12 +90,50 @@ impl Message {
         format!("{:015}", at.0.as_millisecond())
     }
 
-    /// The next try, for about four hours. A drift check is never given up, or its series would end.
-    pub fn again(&self, asked: Option<Span>, now: Time) -> Option<Self> {
-        let pause = Span::seconds(2 << self.tries.min(11))
-            .min(Span::minutes(60))
-            .max(asked.unwrap_or(Span::seconds(0)).min(Span::minutes(70)));
-        (self.tries < MOST_TRIES || matches!(self.work, Work::Check { .. }))
-            .then(|| Self { at: now + pause, ..self.clone() })
+    /// The next try, if there is to be one. What goes to the user's own AWS account is tried each minute for as long as it
+    /// takes, and so is a drift check, whose series would end. The rest is tried for about four hours.
+    pub fn again(&self, error: &str, asked: Option<Span>, now: Time) -> Option<Self> {
+        let is_owed_for_good = matches!(
+            self.work,
+            Work::Event { .. } | Work::Outputs { .. } | Work::Status { .. } | Work::Announce(_)
+        );
+        let longest = Span::minutes(if is_owed_for_good { 1 } else { 60 });
+        let asked = asked.unwrap_or(Span::seconds(0)).min(Span::minutes(70));
+        let pause = Span::seconds(2 << self.tries.min(11)).min(longest).max(asked);
+        let goes_on = is_owed_for_good || matches!(self.work, Work::Check { .. }) || self.tries < MOST_TRIES;
+        goes_on.then(|| Self { at: now + pause, error: Some(shorten(error, 300)), ..self.clone() })
+    }
+}
+
+impl Work {
+    /// The run that it is about.
+    pub fn run(&self) -> Option<&RunId> {
+        match self {
+            Self::Status { run, .. } => Some(run),
+            Self::Event { run, .. } => run.as_ref(),
+            Self::Outputs { outputs, .. } => Some(&outputs.key.scope.step.run),
+            Self::Announce(notice) | Self::Send { notice, .. } => notice.run.as_ref(),
+            Self::Check { .. } | Self::Start { .. } | Self::Preview(_) | Self::Report(_) | Self::Push(_) => {
+                None
+            }
+        }
+    }
+
+    /// It follows "plangate still owes".
+    pub fn describe(&self) -> String {
+        match self {
+            Self::Status { status, .. } => format!("the announcement of the status {status}"),
+            Self::Event { kind, .. } => format!("the event `{kind}`"),
+            Self::Outputs { provisioner, .. } => {
+                format!("the outputs of {provisioner}, to Parameter Store or the event bus")
+            }
+            Self::Announce(notice) => format!("the notice `{}`", notice.title),
+            Self::Send { channel, .. } => format!("a notice to channel `{channel}`"),
+            Self::Check { provisioner, .. } => format!("a drift check of {provisioner}"),
+            Self::Start { by, .. } => format!("a run for {by}"),
+            Self::Preview(key) => format!("the preview of pull request {}", key.number),
+            Self::Report(key) => format!("the comment on pull request {}", key.number),
+            Self::Push(push) => format!("the runs for a push to {}", push.branch),
+        }
     }
 }

@@ -6,19 +6,23 @@ use plangate_base::{
     Code, Digest, Failure, PipelineName, ProvisionerId, RunId, StepKey, Time, Workspace, ids::is_name,
     sealed::Sealed,
 };
-use plangate_expression::Outputs;
+use plangate_expression::{ALL_OUTPUTS, Outputs};
 use plangate_pipeline::triggers::Triggers;
 use plangate_plan::gate::Gate;
 use plangate_spec::{
     Inputs, ProvisionerSettings, RunSpec, drift::Watch, engine::EngineName, layout, placement::Durations,
 };
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 
 use crate::{
     drift::DriftCheck,
     outbox::{Message, Work},
     parameters::Parameters,
 };
+
+/// The most that a list in its record takes.
+pub(crate) const LIST_BYTES: usize = 32 << 10;
 
 /// A pipeline in the register. Its definition is in the bucket.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -49,7 +53,7 @@ pub struct Provisioner {
     /// The last revision that was applied whole.
     pub live: Option<u32>,
     pub outputs: Option<Sealed>,
-    /// Every output that was ever sensitive. A state file does not show those that only plangate knew to be.
+    /// Every output that was ever sensitive, or `*` for very many. A state file does not show those that only plangate knew to be.
     pub sensitive_outputs: BTreeSet<String>,
     /// The gates of the pipeline stage that last applied it.
     pub passed: Vec<Gate>,
@@ -76,6 +80,22 @@ pub struct Provisioner {
     pub durations: Durations,
     #[serde(default)]
     pub parameters: Parameters,
+    /// The last apply that it took note of.
+    #[serde(default)]
+    pub recorded: Option<StepKey>,
+    /// The snapshot of a state that the backend refused. No plan is made until that is pushed or dismissed.
+    #[serde(default)]
+    pub unsaved_state: Option<String>,
+    #[serde(default)]
+    pub deliveries: Deliveries,
+}
+
+/// How many times a provisioner's outputs have been put in the outbox, and how many of those have reached each place.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Deliveries {
+    pub written: u32,
+    pub parameters: u32,
+    pub events: u32,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -91,37 +111,6 @@ pub struct Owner {
 pub struct Home {
     pub workspace: Workspace,
     pub managed: bool,
-}
-
-/// What one apply used. Rollback needs nothing else.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Revision {
-    pub provisioner: ProvisionerId,
-    pub number: u32,
-    pub step: StepKey,
-    pub at: Time,
-    pub commit: Option<String>,
-    /// A revision whose apply failed is kept for what it touched, and is never live.
-    pub complete: bool,
-    /// Whether its plan had changes.
-    pub changed: bool,
-    pub destroyed: bool,
-    /// It only dealt with drift.
-    #[serde(default)]
-    pub remedy: bool,
-    /// The revision that was live before.
-    pub previous: Option<u32>,
-    #[serde(rename = "order")]
-    pub job_spec: Sealed,
-    pub source: Sealed,
-    #[serde(rename = "footprint")]
-    pub planned_changes: Sealed,
-}
-
-impl Revision {
-    pub fn run(&self) -> &RunId {
-        &self.step.run
-    }
 }
 
 impl Provisioner {
@@ -143,6 +132,9 @@ impl Provisioner {
             generation: 0,
             durations: Durations::default(),
             parameters: Parameters::of_new_provisioner(),
+            recorded: None,
+            unsaved_state: None,
+            deliveries: Deliveries::default(),
         }
     }
 
@@ -230,29 +222,37 @@ impl Provisioner {
         }
     }
 
-    /// The number for the revision of `step`, or `None` if it is already recorded.
-    pub fn next_revision(&self, step: &StepKey) -> Option<u32> {
-        match &self.latest {
-            Some((_, latest)) if latest == step => None,
-            Some((number, _)) => Some(number + 1),
-            None => Some(1),
+    /// Makes `sealed` its outputs. Returns the message that takes them outward, which must be written with the record.
+    pub fn publish(
+        &mut self,
+        outputs: &Outputs,
+        sealed: Sealed,
+        pipeline: &PipelineName,
+        now: Time,
+    ) -> Message {
+        let sensitive = outputs.iter().filter(|(_, output)| output.sensitive);
+        self.sensitive_outputs.extend(sensitive.map(|(name, _)| name.clone()));
+        if json!(self.sensitive_outputs).to_string().len() > LIST_BYTES {
+            self.sensitive_outputs = [ALL_OUTPUTS.to_owned()].into();
         }
+        self.outputs = Some(sealed.clone());
+        self.deliveries.written += 1;
+        let work = Work::Outputs {
+            provisioner: self.id.clone(),
+            sequence: self.deliveries.written,
+            pipeline: pipeline.clone(),
+            outputs: sealed,
+        };
+        Message::new("outputs", now, work)
     }
 
-    pub fn record(&mut self, revision: &Revision, home: Home) {
-        self.latest = Some((revision.number, revision.step.clone()));
-        self.home = Some(home);
-        if revision.complete {
-            self.live = (!revision.destroyed).then_some(revision.number);
-            self.commit = revision.commit.clone().filter(|_| !revision.destroyed);
-            self.drift.take_if(|_| revision.destroyed);
-        }
+    pub fn was_ever_sensitive(&self, output: &str) -> bool {
+        self.sensitive_outputs.contains(output) || self.sensitive_outputs.contains(ALL_OUTPUTS)
     }
 
-    pub fn publish(&mut self, outputs: &Outputs, sealed: Sealed) {
-        self.sensitive_outputs
-            .extend(outputs.iter().filter(|(_, output)| output.sensitive).map(|(name, _)| name.clone()));
-        self.outputs = Some(sealed);
+    /// Whether Parameter Store may still have older outputs than the record.
+    pub fn owes_parameters(&self) -> bool {
+        self.deliveries.parameters < self.deliveries.written
     }
 
     pub fn live_revision(&self) -> Result<u32, Failure> {

@@ -24,7 +24,7 @@ pub enum Resource {
     Pool(String),
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub struct Slots {
     pub runners: usize,
     pub checks: usize,

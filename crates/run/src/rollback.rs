@@ -7,9 +7,15 @@ use plangate_plan::{
     history::ChangeHistory,
     rollback::{Guard, Since},
 };
-use plangate_spec::{Origin, job::PlanJobSpec, report::Undone, toolchain::Package};
+use plangate_spec::{
+    Origin,
+    drift::{DriftPurpose, Remedy},
+    job::PlanJobSpec,
+    report::Undone,
+    toolchain::Package,
+};
 
-use crate::provisioner::{Provisioner, Revision};
+use crate::{provisioner::Provisioner, revision::Revision};
 
 /// A revision with what it sealed.
 pub struct Opened {
@@ -23,7 +29,7 @@ fn no_revision(message: String, hint: String) -> Failure {
 }
 
 /// The revision to plan, given the provisioner's `history`, oldest first. `None` if there was nothing before the run.
-pub fn target(
+fn target(
     origin: &Origin,
     provisioner: &Provisioner,
     history: &[Revision],
@@ -144,5 +150,63 @@ pub fn guard(later: &[Opened], run: Option<&RunId>) -> Guard {
     Guard {
         change_history: ChangeHistory::of(later.iter().filter(own).map(|opened| &opened.planned_changes)),
         doubts,
+        only_doubts: false,
     }
+}
+
+/// The plan of the live revision, for drift. Drift can be anywhere, so a `--target` of the run that made the revision does not hold.
+/// `was_targeted` is whether that run had one, which a revision of format 1 does not say itself.
+pub fn for_drift(
+    mut job_spec: PlanJobSpec,
+    purpose: DriftPurpose,
+    revision: u32,
+    was_targeted: bool,
+) -> PlanJobSpec {
+    job_spec.drift_purpose = Some(purpose);
+    let Some(own_targets) = job_spec.inputs.own_targets.clone().or(was_targeted.then(Vec::new)) else {
+        return job_spec;
+    };
+    job_spec.inputs.targets = own_targets.clone();
+    job_spec.inputs.own_targets = Some(own_targets);
+    if purpose == DriftPurpose::Remedy(Remedy::Revert) {
+        // Outside its targets, that revision's configuration was never applied, and perhaps never approved.
+        let doubts = vec![format!("revision {revision} was applied to some targets only")];
+        job_spec.guard = Some(Guard { doubts, only_doubts: true, ..Guard::default() });
+        job_spec.inputs.own_targets = None;
+    }
+    job_spec
+}
+
+/// The revisions that a plan of an earlier one must take into account.
+pub struct Undoing {
+    /// The revision to plan. `None` if there was nothing before the run.
+    pub target: Option<u32>,
+    /// The first of those whose changes it undoes.
+    pub since: u32,
+    /// Whether it is held to undoing only what its own run did.
+    pub within_run: bool,
+    pub is_guarded: bool,
+}
+
+/// `on_failure` is whether the plan is to undo a failed stage. A destroy there is held to what this run did, whichever revision it plans.
+pub fn choose(
+    origin: &Origin,
+    on_failure: bool,
+    provisioner: &Provisioner,
+    history: &[Revision],
+    run: &RunId,
+) -> Result<Undoing, Failure> {
+    let target = target(origin, provisioner, history, run)?;
+    let within_run = on_failure || matches!(origin, Origin::BeforeRun | Origin::Inputs(_));
+    let first_own = history
+        .iter()
+        .find(|revision| within_run && revision.run() == run)
+        .map_or(0, |revision| revision.number);
+    let since = target.map_or(first_own, |target| target + 1);
+    Ok(Undoing {
+        target,
+        since: if on_failure { since.min(first_own) } else { since },
+        within_run,
+        is_guarded: on_failure || !matches!(origin, Origin::Latest | Origin::Live(_)),
+    })
 }

@@ -3,23 +3,24 @@
 use std::collections::BTreeSet;
 
 use plangate_base::{
-    Failure, PipelineName, ProvisionerId, RunId, StageId, Time,
+    Code, Failure, PipelineName, ProvisionerId, RunId, StageId, StageKey, Time,
     person::{AccountKind, Person},
 };
 use plangate_pipeline::project::Identity;
 use plangate_spec::RunSpec;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use crate::{
     drift::DriftStatus,
     intent::Intent,
     outbox::{Message, Work},
-    stage::Stage,
     status::{Outcome, Phase, Status},
 };
 
-/// The largest pipeline needs two. A run that fills this many histories is going round in circles.
+/// The largest pipeline fills two histories. A run that has lost this many executions is going round in circles.
 const MOST_EXECUTIONS: u32 = 40;
+const GROUP_BYTES: usize = 16 << 10;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Run {
@@ -60,6 +61,33 @@ pub struct StageLine {
     pub phase: Phase,
     /// The provisioners that it may have changed.
     pub applied: BTreeSet<ProvisionerId>,
+}
+
+/// What a stage tells its run. The stages of a wave each write their own, so that they do not contend for the run's record.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct StageReport {
+    pub key: StageKey,
+    pub phase: Phase,
+    /// The provisioners that it may have changed.
+    pub applied: BTreeSet<ProvisionerId>,
+    /// The groups that its approvals have named.
+    pub approvers: BTreeSet<String>,
+    /// Once it has ended.
+    pub failure: Option<Failure>,
+}
+
+/// The first of the groups, as many as a record has room for.
+pub(crate) fn bounded_groups<'a>(groups: impl Iterator<Item = &'a String>) -> BTreeSet<String> {
+    let mut kept = BTreeSet::new();
+    let mut room = GROUP_BYTES;
+    for group in groups {
+        if let Some(left) = room.checked_sub(Value::from(group.as_str()).to_string().len() + 1)
+            && kept.insert(group.clone())
+        {
+            room = left;
+        }
+    }
+    kept
 }
 
 impl Run {
@@ -105,26 +133,28 @@ impl Run {
         }
     }
 
-    /// Stops the run and hands it to a new execution, unless that was done since execution `ended` was seen.
-    pub fn take_over(&mut self, ended: u32, reason: &Failure) -> bool {
-        let due = self.hand_over(ended);
-        if due {
-            self.stop.get_or_insert_with(|| reason.clone());
+    /// Hands the run to a new execution, unless that was done since execution `ended` was seen. The new one goes on
+    /// where the old one stopped, but winds the run down if a person stopped the old one. `status` is Step Functions'.
+    pub(crate) fn take_over(&mut self, ended: u32, status: &str) -> bool {
+        if self.ended_at.is_some() || self.execution != ended {
+            return false;
         }
-        due
-    }
-
-    /// Lets a new execution go on from where execution `ended` had to stop. Returns false if the run has had too many.
-    pub fn carry_on(&mut self, ended: u32) -> bool {
-        ended < MOST_EXECUTIONS && self.hand_over(ended)
-    }
-
-    fn hand_over(&mut self, ended: u32) -> bool {
-        let due = self.ended_at.is_none() && self.execution == ended;
-        if due {
-            self.execution += 1;
+        self.execution += 1;
+        if status == "ABORTED" {
+            self.cancel(&Failure::new(
+                Code::Cancelled,
+                "the run's execution was stopped in Step Functions",
+                "start a new run",
+            ));
+        } else if ended >= MOST_EXECUTIONS {
+            let message = format!("{ended} executions ended before the run did, the last as {status}");
+            self.cancel(&Failure::new(
+                Code::ExecutionLost,
+                message,
+                "read the stack's log group, then start a new run",
+            ));
         }
-        due
+        true
     }
 
     /// The stages of each wave, in order.
@@ -146,23 +176,26 @@ impl Run {
     }
 
     /// Takes note of where a stage stands.
-    pub fn note(&mut self, stage: &Stage) {
-        let gates =
-            stage.steps.iter().filter_map(|step| step.approval.as_ref()).flat_map(|approval| &approval.gates);
-        self.approvers.extend(gates.flat_map(|gate| gate.groups.clone()));
-        let phase = stage.phase();
-        if phase.outcome() > self.gravest() {
-            self.error = stage.failure.clone();
+    pub fn note(&mut self, report: &StageReport) {
+        if !report.approvers.is_subset(&self.approvers) {
+            self.approvers = bounded_groups(self.approvers.iter().chain(&report.approvers));
         }
-        if let Some(line) = self.stages.iter_mut().find(|line| line.id == stage.key.stage) {
-            line.phase = phase;
-            line.applied = stage
-                .steps
-                .iter()
-                .filter(|step| step.may_have_applied())
-                .filter_map(|step| step.provisioner.clone())
-                .collect();
+        if report.phase.outcome() > self.gravest() {
+            self.error = report.failure.clone();
         }
+        if let Some(line) = self.stages.iter_mut().find(|line| line.id == report.key.stage) {
+            line.phase = report.phase;
+            line.applied = report.applied.clone();
+        }
+    }
+
+    pub fn has_shared_wave(&self) -> bool {
+        self.stages.windows(2).any(|pair| pair[0].wave == pair[1].wave)
+    }
+
+    /// Whether no other stage of the run can be moving while this one does.
+    pub fn is_alone_in_its_wave(&self, stage: &StageId) -> bool {
+        self.waves().iter().any(|wave| *wave == [stage])
     }
 
     /// The outcome of each stage in the waves before that of `stage`.
@@ -190,10 +223,10 @@ impl Run {
     }
 
     /// Returns whether there was anything left to stop.
-    pub fn cancel(&mut self, reason: &Failure) -> bool {
+    pub(crate) fn cancel(&mut self, reason: &Failure) -> bool {
         let open = self.verdict().is_none();
         if open {
-            self.stop.get_or_insert_with(|| reason.clone());
+            self.stop.get_or_insert_with(|| reason.clone().bounded());
         }
         open
     }

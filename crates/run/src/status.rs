@@ -1,4 +1,4 @@
-//! How a run and its stages stand.
+//! How a run, its stages and their steps stand.
 
 use std::fmt;
 
@@ -65,5 +65,35 @@ impl Phase {
             Self::Ended(outcome) => Some(outcome),
             _ => None,
         }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum StepStatus {
+    Pending,
+    Running,
+    AwaitingApproval,
+    Succeeded,
+    Skipped,
+    Failed,
+    Rejected,
+    Expired,
+    Cancelled,
+}
+
+impl StepStatus {
+    pub fn is_active(self) -> bool {
+        matches!(self, Self::Running | Self::AwaitingApproval)
+    }
+
+    pub fn has_ended(self) -> bool {
+        self != Self::Pending && !self.is_active()
+    }
+}
+
+impl fmt::Display for StepStatus {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(formatter)
     }
 }

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Thread {
     pub key: PullRequestKey,
-    /// One courier at a time works on it, so that nothing older is written over something newer.
+    /// One dispatcher at a time works on it, so that nothing older is written over something newer.
     pub busy_until: Option<Time>,
     /// It marks the comment, should its id be lost.
     pub nonce: String,

@@ -10,6 +10,7 @@ use plangate_spec::report::Artefact;
 use crate::{
     engine::{ERRORED_STATE, Ending, stale_plan},
     job::Job,
+    patience::persist,
     recover::{self, Start},
     remote::RemoteRun,
     unseal::{Unsealed, unseal},
@@ -40,6 +41,8 @@ pub async fn run(job: &mut Job) -> Result<()> {
     if let Some(remote) = remote.filter(|_| !ending.exit.succeeded() || ending.exit.stopped.is_some()) {
         ending.exit.code = Some(if remote.stop(job).await? { 0 } else { 1 });
     }
+    // The managed state is in plangate's own bucket.
+    job.report.own_trouble = manifest.managed_state && engine.module.join(ERRORED_STATE).exists();
     let after = tidy(job, &unsealed, &start, &mut ending).await;
     if ending.exit.succeeded() {
         job.save(Artefact::Outputs, &manifest.outputs(after?, &job.log.sensitive())).await?;
@@ -58,10 +61,9 @@ pub async fn run(job: &mut Job) -> Result<()> {
 /// Returns the state that the apply left. What the log withheld is let out only once that state's secrets are known.
 async fn tidy(job: &Job, unsealed: &Unsealed, start: &Start, ending: &mut Ending) -> Result<StateFile> {
     if !ending.exit.succeeded() {
-        recover::release_lock(job, unsealed, start).await?;
-        recover::save_errored_state(job, unsealed).await?;
+        recover::save_errored_state(job, unsealed, start).await?;
     }
-    let state = unsealed.read_state(job, "after").await?;
+    let state = persist(|| unsealed.read_state(job, "after")).await?;
     ending.transcript.release();
     Ok(state)
 }

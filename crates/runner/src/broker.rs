@@ -1,5 +1,6 @@
 //! The runner's side of the broker protocol.
 
+use backon::{ExponentialBuilder, Retryable};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -42,14 +43,13 @@ impl Broker {
 
     /// Repeats the call until it is answered, `deadline` is near or an hour has passed. Every call is safe to repeat.
     pub async fn insist(&self, request: Request, deadline: Time) -> Result<Reply> {
-        let (mut pause, deadline) = (Duration::from_millis(200), deadline.min(now() + Span::minutes(60)));
-        loop {
-            match self.call(request.clone()).await {
-                Err(error) if now().until(deadline) > pause => tracing::warn!("{error:#}"),
-                answer => return answer,
-            }
-            tokio::time::sleep(pause).await;
-            pause = (pause * 2).min(Duration::from_secs(5));
-        }
+        let longest = Duration::from_secs(5);
+        let deadline = deadline.min(now() + Span::minutes(60));
+        let pauses = ExponentialBuilder::new()
+            .with_min_delay(Duration::from_millis(200))
+            .with_max_delay(longest)
+            .without_max_times();
+        let retries = (|| self.call(request.clone())).retry(pauses).when(|_| now().until(deadline) > longest);
+        retries.notify(|error, _| tracing::warn!("{error:#}")).await
     }
 }

@@ -1,5 +1,6 @@
 //! Files over HTTP, within a size limit and in constant memory.
 
+use backon::{ExponentialBuilder, Retryable};
 use std::{fs::File, io::Write, path::Path, time::Duration};
 
 use anyhow::{Result, anyhow, ensure};
@@ -53,15 +54,19 @@ pub fn verify(file: &Path, expected: Option<Digest>) -> Result<Digest> {
 
 impl Download<'_> {
     pub async fn save(&self, client: &Client, file: &Path) -> Result<Digest> {
-        for pause in [Some(1), Some(3), None] {
-            let Err(error) = self.attempt(client, file).await else { break };
-            // A redirect may have led to a signed URL, which is a secret.
-            let error = error.downcast::<reqwest::Error>()?.without_url();
-            let passing = error
-                .status()
-                .is_none_or(|status| status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS);
-            tokio::time::sleep(Duration::from_secs(pause.filter(|_| passing).ok_or(error)?)).await;
-        }
+        let may_pass = |error: &anyhow::Error| {
+            let status = error.downcast_ref().map(reqwest::Error::status);
+            status.is_some_and(|status| {
+                status
+                    .is_none_or(|status| status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS)
+            })
+        };
+        let pauses = ExponentialBuilder::new().with_factor(3.0).with_max_times(2);
+        let saved = (|| self.attempt(client, file)).retry(pauses).when(may_pass).await;
+        // A redirect may have led to a signed URL, which is a secret.
+        saved.map_err(|error| {
+            error.downcast::<reqwest::Error>().map_or_else(|error| error, |error| error.without_url().into())
+        })?;
         verify(file, self.sha256)
     }
 

@@ -31,6 +31,7 @@ use crate::{
     files::replace,
     lease::{Lease, Renewed},
     log::Log,
+    patience::persist,
     process::Supervisor,
     sandbox::{Environment, Folders, Sandbox},
 };
@@ -138,10 +139,10 @@ impl Job {
     }
 
     pub async fn save<T: Serialize>(&mut self, artefact: Artefact, value: &T) -> Result<()> {
-        let digest = self
-            .objects
-            .put_sealed(&layout::artefact(self.step(), artefact), &self.assignment.key, value)
-            .await?;
+        let object = layout::artefact(self.step(), artefact);
+        let save = || self.objects.put_sealed(&object, &self.assignment.key, value);
+        // Once something is applied, giving up would leave it off the record.
+        let digest = if self.report.applied { persist(save).await? } else { save().await? };
         self.report.artefacts.insert(artefact, digest);
         Ok(())
     }

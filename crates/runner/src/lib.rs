@@ -17,6 +17,7 @@ mod inspect;
 mod job;
 mod lease;
 mod log;
+mod patience;
 mod plan;
 pub mod pool;
 mod prepare;
@@ -37,17 +38,21 @@ mod unseal;
 mod values;
 mod workspace;
 
+use std::{pin::pin, time::Duration};
+
 use anyhow::Result;
 use aws_config::SdkConfig;
+use futures::FutureExt;
 use plangate_base::{Code, Failure, Span, Time};
 use plangate_spec::{
     credentials::Credentials,
     job::Purpose,
+    layout,
     protocol::{Launch, Protocol, Reply, Request},
-    report::Report,
+    report::{Artefact, Report},
 };
 
-use self::{broker::Broker, job::Job, lease::Lease};
+use self::{broker::Broker, job::Job, lease::Lease, patience::persist};
 
 pub use self::{broker::invoke, lease::for_sdk, toolchain::unpack};
 
@@ -77,9 +82,29 @@ pub async fn serve(
     let mut job = Job::new(config, *assignment, &lease);
     let outcome = tokio::time::timeout(now().until(lease.report_by), work(&mut job)).await;
     let outcome = outcome.unwrap_or_else(|_| Err(lease.out_of_time().into()));
-    let report =
-        Report { took: Some(Span::seconds(began.until(now()).as_secs())), ..job.close(outcome).await };
-    broker.insist(Request::Finish(Box::new(report)), deadline).await.map(drop)
+    let (objects, key) = (job.objects.clone(), job.assignment.key.clone());
+    let is_apply = job.assignment.purpose == Purpose::Apply;
+    let report = Report {
+        took: Some(Span::seconds(began.until(now()).as_secs())),
+        ..job.close(outcome, lease.report_by).await
+    };
+
+    // If the broker never hears of it, the recovery finds this copy, and does not take a finished apply for a killed one.
+    let object = layout::artefact(&key.scope.step, Artefact::Report);
+    let keep = async {
+        if is_apply {
+            _ = persist(|| objects.put_sealed(&object, &key, &report)).await;
+        }
+    };
+    let mut keep = pin!(keep.fuse());
+    _ = tokio::time::timeout(Duration::from_secs(3), &mut keep).await;
+    let mut deliver = pin!(broker.insist(Request::Finish(Box::new(report.clone())), deadline));
+    loop {
+        tokio::select! {
+            reply = &mut deliver => return reply.map(drop),
+            () = &mut keep => {}
+        }
+    }
 }
 
 async fn work(job: &mut Job) -> Result<()> {
@@ -107,15 +132,15 @@ fn failure(error: anyhow::Error) -> Failure {
 
 impl Job {
     /// Ends every process, wipes the disk and sends the last of the log.
-    async fn close(self, outcome: Result<()>) -> Report {
+    async fn close(self, outcome: Result<()>, report_by: Time) -> Report {
         strays::kill();
         let Self { sandbox, log, mut report, .. } = self;
         drop(sandbox);
-        report.failure = outcome
-            .err()
-            .map(failure)
-            .map(|failure| Failure { message: log.redact(&failure.message), ..failure });
-        log.close().await;
+        // It is masked whole, since a secret could lie across the place where it is cut.
+        let masked =
+            |failure: Failure| Failure { message: log.redact(&failure.message), ..failure }.bounded();
+        report.failure = outcome.err().map(failure).map(masked);
+        report.log_cut = !log.close(now().until(report_by)).await;
         report
     }
 }

@@ -5,6 +5,7 @@ use std::{
     sync::{Arc, Mutex, MutexGuard, PoisonError},
     time::Duration,
 };
+use tokio::time::{Instant, timeout_at};
 
 use plangate_base::text::shorten;
 use plangate_mask::Redactor;
@@ -14,6 +15,7 @@ use plangate_store::Objects;
 use tokio::{sync::oneshot, task::JoinHandle};
 
 const INTERVAL: Duration = Duration::from_millis(500);
+const PATIENCE: Duration = Duration::from_secs(120);
 const LONGEST_LINE: usize = 16 << 10;
 const CHUNK_BYTES: usize = 128 << 10;
 const MOST_BYTES: usize = 64 << 20;
@@ -121,11 +123,20 @@ impl Log {
         Self { sender: tokio::spawn(send(writer.clone(), objects, prefix, closed)), writer, closing }
     }
 
-    /// A log that cannot be sent does not keep the job from reporting.
-    pub async fn close(mut self) {
+    /// Sends the rest, and returns whether it could. It gives up when `most` has passed, or no chunk has gone for two minutes.
+    pub async fn close(mut self, most: Duration) -> bool {
         drop(self.closing);
-        if tokio::time::timeout(Duration::from_secs(10), &mut self.sender).await.is_err() {
-            self.sender.abort();
+        let end = Instant::now() + most.max(Duration::from_secs(1));
+        let mut left = usize::MAX;
+        loop {
+            let before = std::mem::replace(&mut left, self.writer.pending().chunks.len());
+            if left >= before || Instant::now() >= end {
+                self.sender.abort();
+                return false;
+            }
+            if timeout_at(end.min(Instant::now() + PATIENCE), &mut self.sender).await.is_ok() {
+                return true;
+            }
         }
     }
 }

@@ -3,11 +3,11 @@
 use std::{fs, path::Path};
 
 use anyhow::Result;
-use plangate_base::text::shorten;
+use plangate_base::{Code, Failure, text::shorten};
 use plangate_expression::Outputs;
 use plangate_plan::{
     changes::PlannedChanges,
-    redact::{Sensitive, mask_plan, mask_text},
+    redact::{Sensitive, mask_plan, mask_text, remove_state},
     state::StateFile,
     summary::{PlanJson, Summary},
 };
@@ -60,6 +60,7 @@ pub async fn run(job: &mut Job) -> Result<()> {
         prepare::read_state(job, &engine, &job_spec, managed_state)
     )?;
     let state = StateFile::parse(&state)?;
+    prepare::require_pushed(job, &job_spec, &state, managed_state).await?;
     let mut of_state = state.sensitive();
     for (_, module) in &installed_modules {
         module
@@ -92,7 +93,8 @@ pub async fn run(job: &mut Job) -> Result<()> {
     // Masking a large plan takes as long as all the rest, so it has a thread of its own.
     let masked = spawn_blocking({
         let (json, sensitive) = (json.clone(), sensitive.clone());
-        move || mask(&json, &sensitive)
+        let encrypts_state = engine.encrypts_state;
+        move || mask(&json, &sensitive, encrypts_state)
     });
     if let Some(text) = text {
         let text = mask_text(&String::from_utf8_lossy(&text), &sensitive, job_spec.inputs.sensitive_outputs);
@@ -156,8 +158,11 @@ pub async fn run(job: &mut Job) -> Result<()> {
     Ok(())
 }
 
-fn mask(json: &RawValue, sensitive: &Sensitive) -> Result<Vec<u8>> {
+fn mask(json: &RawValue, sensitive: &Sensitive, encrypts_state: bool) -> Result<Vec<u8>> {
     let mut plan = serde_json::from_str(json.get())?;
+    if encrypts_state {
+        remove_state(&mut plan);
+    }
     mask_plan(&mut plan, sensitive);
     Ok(serde_json::to_vec(&plan)?)
 }
@@ -167,14 +172,22 @@ async fn plan(job: &Job, engine: &Engine, job_spec: &PlanJobSpec) -> Result<bool
     if let Some(hints) = job_spec.since.as_ref().map(|since| &since.hints).filter(|hints| !hints.is_empty()) {
         let file = engine.module.join(HINTS_FILE);
         replace(&file, hints)?;
-        if let Ok(has_changes) = engine.plan(job_spec).await {
-            return Ok(has_changes);
+        match engine.plan(job_spec).await {
+            Err(error) if error.downcast_ref().is_some_and(is_about_hints) => {}
+            planned => return planned,
         }
         // What the plan then destroys was there before, so the guard will have someone look at it.
         job.log.line("The later moves and imports cannot be reversed, so this plan is made without that");
         fs::remove_file(file)?;
     }
     engine.plan(job_spec).await
+}
+
+/// Whether the engine objects to a `moved` or `removed` block. Any other error would be there without them too.
+fn is_about_hints(failure: &Failure) -> bool {
+    let mut summaries = failure.message.lines().filter(|line| line.starts_with("Error: "));
+    let is_about_a_move = summaries.any(|summary| summary.to_lowercase().contains("move"));
+    failure.code == Code::PlanFailed && (is_about_a_move || failure.message.contains(HINTS_FILE))
 }
 
 /// `modules` has the root module first.
@@ -196,4 +209,20 @@ fn planned_changes(
         state_was_empty: state.is_empty(),
         ..PlannedChanges::of(plan)
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_an_error_about_a_move_lets_a_rollback_go_on_without_its_moves() {
+        let error = |summary: &str| {
+            Failure::new(Code::PlanFailed, format!("Error: {summary}\n\nRemove the cause."), "")
+        };
+        assert!(is_about_hints(&error("Cyclic dependency in move statements")));
+        assert!(is_about_hints(&error("Removed resource still exists")));
+        assert!(!is_about_hints(&error("No valid credential sources found")));
+        assert!(!is_about_hints(&error("Error acquiring the state lock")));
+    }
 }

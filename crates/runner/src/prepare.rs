@@ -6,8 +6,8 @@ use std::{
 };
 
 use anyhow::Result;
-use plangate_base::{Code, Failure, Workspace};
-use plangate_plan::state::StateFile;
+use plangate_base::{Code, Failure, ProvisionerId, Workspace};
+use plangate_plan::state::{Envelope, StateFile};
 use plangate_spec::{drift::DriftPurpose, job::PlanJobSpec, layout};
 
 use crate::{
@@ -67,7 +67,7 @@ pub async fn fetch(job: &mut Job) -> Result<(Prepared, GitKeys)> {
         Some(_) => BTreeMap::new(),
         None => values::fetch(&fetcher, &job_spec.inputs, &engine.module).await?,
     };
-    engine.values = values::write(job, &folders, &modules[0], &job_spec)?;
+    engine.configure(job, &modules[0], &job_spec)?;
     Ok((Prepared { job_spec, folders, engine, modules, commit: fetched.commit, commits }, keys))
 }
 
@@ -182,7 +182,9 @@ async fn set_local_state_aside(job: &Job, engine: &Engine, job_spec: &PlanJobSpe
     };
     let has_resources = fs::read(engine.module.join(&name))
         .is_ok_and(|bytes| StateFile::parse(&bytes).is_ok_and(|state| !state.is_empty()));
-    if has_resources && StateFile::parse(&read_state(job, engine, job_spec, true).await?)?.is_unwritten() {
+    let is_unwritten = |bytes: Vec<u8>| StateFile::parse(&bytes).is_ok_and(|state| state.is_unwritten());
+    if has_resources && is_unwritten(job.objects.get(&layout::state(&job_spec.provisioner, workspace)).await?)
+    {
         let message = format!("the source holds {name}, with resources that the managed state does not have");
         let hint = format!(
             "move them in with `plangate state push {} {name}`, or delete the file",
@@ -195,6 +197,7 @@ async fn set_local_state_aside(job: &Job, engine: &Engine, job_spec: &PlanJobSpe
     Ok(())
 }
 
+/// The state in the clear. Only the engine can decrypt one.
 pub async fn read_state(
     job: &Job,
     engine: &Engine,
@@ -202,10 +205,41 @@ pub async fn read_state(
     managed: bool,
 ) -> Result<Vec<u8>> {
     if managed {
-        job.objects.get(&layout::state(&job_spec.provisioner, &job_spec.inputs.workspace)).await
-    } else {
-        engine.pull_state().await
+        let bytes =
+            job.objects.get(&layout::state(&job_spec.provisioner, &job_spec.inputs.workspace)).await?;
+        if !Envelope::of(&bytes).is_encrypted() {
+            return Ok(bytes);
+        }
     }
+    engine.pull_state().await
+}
+
+/// A plan against a state that lacks the last apply would make its resources a second time.
+pub async fn require_pushed(
+    job: &Job,
+    job_spec: &PlanJobSpec,
+    state: &StateFile,
+    managed: bool,
+) -> Result<()> {
+    let Some(version) = &job_spec.unsaved_state else { return Ok(()) };
+    let id = &job_spec.provisioner;
+    let unsaved = job.objects.get(&format!("{}{version}", layout::snapshots(id))).await?;
+    if state.serial >= Envelope::of(&unsaved).serial.max(1) {
+        return Ok(());
+    }
+    let message = format!(
+        "the state that the last apply of `{id}` left was refused by its backend, and has not been pushed"
+    );
+    Err(Failure::new(Code::InvalidState, message, push_hint(id, version, managed)).into())
+}
+
+pub fn push_hint(id: &ProvisionerId, version: &str, managed: bool) -> String {
+    let how = if managed {
+        format!("`plangate state restore {id} --version {version}` puts it in place")
+    } else {
+        format!("get it with `plangate state pull {id} --version {version}`, and push it with the engine")
+    };
+    format!("when the backend works, {how}; `plangate state dismiss {id}` goes on without it")
 }
 
 /// After an `init` that failed: says so if this was why.

@@ -2,18 +2,25 @@
 //! not, and say what the state holds. The apply's runner does this itself if it lives, and a
 //! recovery job does it otherwise.
 
-use std::{fs, time::Duration};
+use std::fs;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
+use backon::{ExponentialBuilder, Retryable};
 use plangate_base::{Code, Failure, Span, Time};
 use plangate_plan::state::StateFile;
-use plangate_spec::{job::PlanJobSpec, layout, report::Artefact};
+use plangate_spec::{
+    job::PlanJobSpec,
+    layout,
+    report::{Artefact, Report},
+};
 use serde::{Deserialize, Serialize};
 
 use crate::{
     engine::{ERRORED_STATE, StateLock},
     job::Job,
     now,
+    patience::persist,
+    prepare::push_hint,
     remote::RemoteRun,
     unseal::{Unsealed, unseal},
 };
@@ -40,6 +47,16 @@ impl Start {
 }
 
 pub async fn run(job: &mut Job) -> Result<()> {
+    let report = layout::artefact(job.step(), Artefact::Report);
+    if persist(|| job.objects.exists(&report)).await? {
+        let own: Report = job.objects.get_unlisted(&report, &job.assignment.key).await?;
+        let is_whole = !own.state_incomplete;
+        job.report.undelivered = Some(Box::new(own));
+        if is_whole {
+            job.log.line("The apply had ended, and only its report was lost.");
+            return Ok(());
+        }
+    }
     let start = layout::artefact(job.step(), Artefact::Start);
     if !job.objects.exists(&start).await? {
         job.log.line("The engine was never started, so nothing was applied.");
@@ -56,14 +73,13 @@ pub async fn run(job: &mut Job) -> Result<()> {
     if job.objects.exists(&errored).await? {
         fs::write(unsealed.engine.module.join(ERRORED_STATE), job.objects.get(&errored).await?)?;
     }
-    release_lock(job, &unsealed, &start).await?;
-    let saved = save_errored_state(job, &unsealed).await;
+    let saved = save_errored_state(job, &unsealed, &start).await;
     let state = unsealed.read_state(job, "after").await?;
     job.save(Artefact::Inventory, &state.inventory()).await?;
     saved
 }
 
-pub async fn release_lock(
+async fn release_lock(
     job: &Job,
     Unsealed { engine, job_spec, manifest }: &Unsealed,
     start: &Start,
@@ -85,23 +101,36 @@ pub async fn release_lock(
     Ok(())
 }
 
-/// The engine leaves the whole state in a file when the backend refuses it.
-pub async fn save_errored_state(job: &Job, Unsealed { engine, job_spec, .. }: &Unsealed) -> Result<()> {
-    let Ok(bytes) = fs::read(engine.module.join(ERRORED_STATE)) else { return Ok(()) };
-    job.log.hide(StateFile::parse(&bytes)?.sensitive());
+/// Frees the apply's lock, and pushes the file in which the engine leaves the whole state when the backend refuses it.
+/// The file's bytes are kept before anything else is tried.
+pub async fn save_errored_state(job: &Job, unsealed: &Unsealed, start: &Start) -> Result<()> {
+    let Unsealed { engine, job_spec, manifest } = unsealed;
+    let Ok(bytes) = fs::read(engine.module.join(ERRORED_STATE)) else {
+        return release_lock(job, unsealed, start).await;
+    };
     let snapshot = layout::snapshot(&job_spec.provisioner, job.step(), "errored");
-    let kept = job.objects.put(&snapshot, bytes).await;
-    for pause in [0, 1, 4] {
-        tokio::time::sleep(Duration::from_secs(pause)).await;
-        if engine.push_errored_state().await?.exit.succeeded() {
-            job.log.line("The state that the engine could not save is now saved");
-            return Ok(());
-        }
+    let keep = || job.objects.put(&snapshot, bytes.clone());
+    let kept = keep().await;
+    if let Ok(state) = StateFile::parse(&bytes) {
+        job.log.hide(state.sensitive());
     }
-    kept.context("the state could be neither saved nor kept")?;
-    let (id, version) = (&job_spec.provisioner, snapshot.rsplit('/').next().unwrap_or_default());
-    let hint = format!(
-        "when the backend works again, get it with `plangate state pull {id} --version {version}` and push it, before any new run"
+    let push = || async {
+        release_lock(job, unsealed, start).await?;
+        ensure!(engine.push_errored_state().await?.exit.succeeded(), "the backend did not take the state");
+        Ok(())
+    };
+    let Err(error) = push.retry(ExponentialBuilder::new().with_factor(4.0).with_max_times(2)).await else {
+        job.log.line("The state that the engine could not save is now saved");
+        return Ok(());
+    };
+    job.log.line(&format!("{error:#}"));
+    if kept.is_err() {
+        persist(keep).await.context("the state could be neither saved nor kept")?;
+    }
+    let hint = push_hint(
+        &job_spec.provisioner,
+        &layout::snapshot_name(job.step(), "errored"),
+        manifest.managed_state,
     );
     Err(Failure::new(
         Code::InvalidState,

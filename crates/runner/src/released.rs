@@ -23,25 +23,28 @@ use plangate_plan::{
 use plangate_run::{
     audit::AuditEntry,
     outbox::Message,
-    provisioner::{Provisioner, Registration, Revision},
+    provisioner::{Provisioner, Registration},
     queue::Queue,
+    revision::Revision,
     run::Run,
-    stage::Stage,
+    stage::item::StageItem,
+    steps::Progress,
     thread::Thread,
 };
 use plangate_spec::{
     RunSpec,
     job::{PlanJobSpec, ScriptJobSpec},
+    layout,
     protocol::Chunk,
     report::PolicyInput,
     toolchain::Toolchain,
 };
 use plangate_store::{
-    decode,
-    schema::{Delivery, Receipt, Record},
+    StoredStage, decode,
+    schema::{Delivery, Key, Receipt, Record},
 };
 use serde::{Serialize, de::DeserializeOwned};
-use serde_json::Value;
+use serde_json::{Value, json};
 use walkdir::WalkDir;
 
 use crate::{bundle::Manifest, recover::Start};
@@ -86,6 +89,51 @@ fn record<T: Record>(item: &Value) {
     assert_eq!(record.key().to_string(), place, "it would be looked for under another key");
 }
 
+/// A stage is stored in another shape now, so each value of the old one is looked for where it is read.
+fn stage(item: &Value) {
+    let body = item["body"]["S"].as_str().unwrap();
+    let StoredStage::Format1(stored) = StoredStage::decode(body).unwrap() else { panic!("not format 1") };
+    let place = format!("{} {}", item["pk"]["S"].as_str().unwrap(), item["sk"]["S"].as_str().unwrap());
+    assert_eq!(Key::stage(&stored.key).to_string(), place, "it would be looked for under another key");
+    let run: RunSpec =
+        decode(&fs::read(self::stored("bucket").join(layout::spec(&stored.key.run))).unwrap()).unwrap();
+    let spec = run.stage(&stored.key.stage).unwrap();
+    let migrated = stored.open(spec);
+    let (new_item, overflow) = StageItem::of(&migrated).unwrap();
+    let stage = new_item.open(spec, &overflow).unwrap();
+    assert_eq!(stage, migrated);
+
+    let mut old: Value = decode(body.as_bytes()).unwrap();
+    let mut steps = Vec::new();
+    for ((step, written), old) in
+        stage.steps.iter().zip(&spec.steps).zip(old["steps"].as_array_mut().unwrap())
+    {
+        let attempt = step.active().map(|active| &active.attempt);
+        let recovery = match step.progress() {
+            Some(Progress::Apply(apply)) => apply.recovery.as_ref(),
+            _ => None,
+        };
+        // Nothing reads the clock of a step that has ended.
+        if step.ended().is_some() {
+            old.as_object_mut().unwrap().retain(|key, _| key != "deadline" && key != "timeout");
+        }
+        let applied = step.applied().cloned().unwrap_or_default();
+        steps.push(json!({
+            "id": step.id, "kind": step.kind, "provisioner": step.provisioner, "on_failure": step.on_failure, "undoes": step.undoes,
+            "timeout": attempt.map_or(written.timeout, |attempt| attempt.timeout), "deadline": attempt.and_then(|attempt| attempt.deadline),
+            "status": step.status(), "started_at": step.started_at(), "ended_at": step.ended_at(), "stop": step.stop(),
+            "error": step.error(), "note": step.note(), "waived": step.is_waived(), "job": step.job(), "planned": step.planned(),
+            "recovering": recovery.map(|recovery| &recovery.failure), "approval": step.approval(), "deployment": step.deployment(),
+            "outputs": step.outputs(), "revision": applied.revision, "changed_outputs": applied.changed_outputs, "unrecorded": applied.unrecorded,
+        }));
+    }
+    let new = json!({
+        "key": stage.key, "status": stage.status, "preview": stage.preview, "check": stage.is_drift_check, "steps": steps,
+        "failure": stage.failure, "stopped": stage.stopped, "broken": stage.lock_broken, "cursor": stage.cursor,
+    });
+    assert_kept(&old, &new, &place);
+}
+
 #[test]
 fn every_kind_of_table_item_opens_whole_under_its_key() {
     let mut kinds = BTreeSet::new();
@@ -104,7 +152,7 @@ fn every_kind_of_table_item_opens_whole_under_its_key() {
             "receipt" => record::<Receipt>(item),
             "revision" => record::<Revision>(item),
             "run" => record::<Run>(item),
-            "stage" => record::<Stage>(item),
+            "stage" => stage(item),
             "thread" => record::<Thread>(item),
             "toolchain" => record::<Toolchain>(item),
             other => panic!("nothing opens an item of kind {other}"),

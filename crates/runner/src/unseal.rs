@@ -12,7 +12,7 @@ use crate::{
     job::Job,
     prepare::read_state,
     providers::Downloads,
-    toolchain, values,
+    toolchain,
 };
 
 pub struct Unsealed {
@@ -27,7 +27,8 @@ impl Unsealed {
         let bytes = read_state(job, &self.engine, &self.job_spec, self.manifest.managed_state).await?;
         let state = StateFile::parse(&bytes)?;
         job.log.hide(state.sensitive());
-        if !self.manifest.managed_state && state.serial > 0 {
+        // The engine has decrypted it, and a snapshot is not sealed.
+        if !self.manifest.managed_state && state.serial > 0 && !self.engine.encrypts_state {
             job.objects.put(&layout::snapshot(&self.job_spec.provisioner, job.step(), moment), bytes).await?;
         }
         Ok(state)
@@ -47,8 +48,7 @@ pub async fn unseal(job: &mut Job) -> Result<Unsealed> {
     let manifest = Manifest::read(&folders)?;
     job.log.hide(manifest.sensitive.clone());
     let mut engine = Engine::new(job, &folders, &installed, &job_spec)?;
-    engine.values =
-        values::write(job, &folders, &Module::read(&engine.module, engine.dialect())?, &job_spec)?;
+    engine.configure(job, &Module::read(&engine.module, engine.dialect())?, &job_spec)?;
     if manifest.managed_state {
         engine.use_managed_state()?;
     }

@@ -31,7 +31,7 @@ const MOST_BYTES: u64 = 16 << 20;
 #[derive(Default)]
 pub struct Values {
     pub variables: Vec<PathBuf>,
-    /// What the apply needs again: ephemeral variables, and those that override what it finds by itself.
+    /// What the apply needs again: ephemeral variables, those that encryption reads, and those that override what it finds by itself.
     pub again: Vec<PathBuf>,
     pub backend: Vec<PathBuf>,
 }
@@ -259,10 +259,15 @@ pub fn write(job: &Job, folders: &Folders, root: &Module, job_spec: &PlanJobSpec
     let exported =
         inputs.env.keys().chain(inputs.apply.env.keys()).filter_map(|name| name.strip_prefix("TF_VAR_"));
     let found = automatic.iter().flat_map(|text| assignments(text).into_iter().map(|(name, _)| name));
-    let names: BTreeSet<String> = ephemeral.chain(exported).map(str::to_owned).chain(found).collect();
-    let repeated = job.assignment.purpose.writes()
-        && !names.is_empty()
-        && job_spec.tools.release().takes_variables_at_apply();
+    let release = job_spec.tools.release();
+    let mut names = BTreeSet::new();
+    if release.takes_variables_at_apply() {
+        names.extend(ephemeral.chain(exported).map(str::to_owned).chain(found));
+    }
+    if release.has_tofu_dialect() {
+        names.extend(root.encryption_variables()?);
+    }
+    let repeated = job.assignment.purpose.writes() && !names.is_empty();
     let again = variables
         .iter()
         .filter(|_| repeated)

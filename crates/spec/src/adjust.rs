@@ -20,11 +20,13 @@ impl RunSpec {
             return Err(invalid(format!("the pipeline has no stage `{unknown}`"), hint));
         }
         let addresses = || options.targets.iter().chain(&options.replace);
-        if addresses().count() > MOST_ADDRESSES
-            || addresses().any(|address| !(1..=500).contains(&address.len()) || address.contains('\0'))
+        if addresses().count().max(options.stages.len()) > MOST_ADDRESSES
+            || addresses()
+                .any(|address| !(1..=500).contains(&address.len()) || address.contains(char::is_control))
         {
             return Err(invalid(
-                "a run takes at most 100 addresses, each of 1 to 500 characters".to_owned(),
+                "a run takes at most 100 stages and 100 addresses, each one line of 1 to 500 characters"
+                    .to_owned(),
                 "target a module instead".to_owned(),
             ));
         }
@@ -79,7 +81,7 @@ impl Inputs {
             return Err(outside);
         }
         if !options.targets.is_empty() {
-            self.targets = options.targets.clone();
+            self.own_targets = Some(std::mem::replace(&mut self.targets, options.targets.clone()));
         }
         self.reference = options.r#ref.clone();
         if !destroy {

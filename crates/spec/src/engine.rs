@@ -28,7 +28,7 @@ pub struct Release {
     pub version: String,
 }
 
-type Number = [u32; 3];
+type Number = [u64; 3];
 
 impl fmt::Display for EngineName {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -44,10 +44,9 @@ impl fmt::Display for Release {
 
 /// `None` unless it is like `1.10.0` or `1.10.0-rc1`, and so is safe in a URL and an object's name.
 fn number(version: &str) -> Option<Number> {
-    let (numbers, label) = version.split_once('-').unwrap_or((version, ""));
-    let part = |part: &str| part.parse().ok().filter(|_| !part.starts_with('+'));
-    let parts: Vec<u32> = numbers.split('.').map(part).collect::<Option<_>>()?;
-    parts.try_into().ok().filter(|_| label.bytes().all(|byte| byte.is_ascii_alphanumeric()))
+    let version = semver::Version::parse(version).ok()?;
+    let is_plain = version.build.is_empty() && version.pre.bytes().all(|byte| byte.is_ascii_alphanumeric());
+    is_plain.then_some([version.major, version.minor, version.patch])
 }
 
 impl EngineName {
@@ -134,7 +133,7 @@ impl Release {
 
     /// It reads `.tofu` files, and evaluates variables in backends and state encryption, for every command.
     pub fn has_tofu_dialect(&self) -> bool {
-        self.is_since([1, 8, 0], [u32::MAX; 3])
+        self.is_since([1, 8, 0], [u64::MAX; 3])
     }
 
     pub fn has_json_init(&self) -> bool {

@@ -35,6 +35,9 @@ pub struct Inputs {
     pub backend_files: Vec<ValuesFile>,
     pub env: BTreeMap<String, Expression>,
     pub targets: Vec<String>,
+    /// The provisioner's own `targets`, if a run has narrowed them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub own_targets: Option<Vec<String>>,
     pub replace: Vec<String>,
     #[serde(default)]
     pub flags: Flags,

@@ -46,6 +46,9 @@ pub struct PlanJobSpec {
     pub slow_types: Vec<String>,
     #[serde(default)]
     pub undoes: Vec<Undone>,
+    /// The snapshot of a state that the backend refused, which must have been pushed since.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unsaved_state: Option<String>,
     /// Only for a self-test.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub probe: Option<Probe>,
@@ -67,6 +70,7 @@ impl PlanJobSpec {
             slow_types: Vec::new(),
             undoes: Vec::new(),
             probe: None,
+            unsaved_state: None,
         }
     }
 

@@ -106,7 +106,12 @@ pub fn snapshots(provisioner: &ProvisionerId) -> String {
 pub const MOMENTS: [&str; 3] = ["before", "after", "errored"];
 
 pub fn snapshot(provisioner: &ProvisionerId, step: &StepKey, moment: &str) -> String {
-    format!("{}{}.{}.{}.{moment}", snapshots(provisioner), step.run, step.stage, step.step)
+    format!("{}{}", snapshots(provisioner), snapshot_name(step, moment))
+}
+
+/// What `plangate state versions` calls a snapshot.
+pub fn snapshot_name(step: &StepKey, moment: &str) -> String {
+    format!("{}.{}.{}.{moment}", step.run, step.stage, step.step)
 }
 
 pub fn unrecorded(key: &StepKey, digest: &Digest) -> String {
@@ -151,4 +156,9 @@ fn plain(name: &str) -> String {
         _ => format!(".{byte:02x}"),
     };
     name.bytes().map(escape).collect()
+}
+
+/// The state of a step that its stage's item has no room for. No job can write here.
+pub fn step_record(run: &RunId, digest: &Digest) -> String {
+    format!("records/{run}/{}.json", digest.hex())
 }

@@ -97,7 +97,7 @@ pub enum Request {
         deadline: Time,
         #[serde(default)]
         protocol: Protocol,
-        /// A build's own credentials. Its ticket can be read, so it must also show that it is the build.
+        /// A build's own credentials. Its launch token can be read, so it must also show that it is the build.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         identity: Option<Credentials>,
     },

@@ -35,6 +35,8 @@ pub enum Artefact {
     Start,
     /// What the state holds after an apply that failed.
     Inventory,
+    /// An apply's own report, for the recovery to find if the broker never gets it.
+    Report,
 }
 
 impl fmt::Display for Artefact {
@@ -55,6 +57,15 @@ pub struct Report {
     pub state_incomplete: bool,
     #[serde(default)]
     pub took: Option<Span>,
+    /// Whatever the failure's code, its cause was one of plangate's own services.
+    #[serde(default)]
+    pub own_trouble: bool,
+    /// The end of the log could not be stored.
+    #[serde(default)]
+    pub log_cut: bool,
+    /// From a recovery: the report that the apply's runner wrote and could not deliver.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub undelivered: Option<Box<Report>>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

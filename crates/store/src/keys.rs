@@ -1,5 +1,6 @@
 //! Data keys from KMS, each bound to its scope by the encryption context.
 
+use crate::unavailable::ServiceResult;
 use std::collections::HashMap;
 
 use anyhow::{Context, Result};
@@ -32,8 +33,12 @@ impl Keys {
 
     pub async fn generate(&self, scope: Scope) -> Result<(DataKey, WrappedKey)> {
         let request = self.client.generate_data_key().key_id(&self.key).key_spec(DataKeySpec::Aes256);
-        let key =
-            request.set_encryption_context(context(&scope)).send().await.context("making a data key")?;
+        let key = request
+            .set_encryption_context(context(&scope))
+            .send()
+            .await
+            .blame("KMS")
+            .context("making a data key")?;
         let plaintext = Secret::new(encoded(key.plaintext)?);
         Ok((
             DataKey { plaintext, scope: scope.clone() },
@@ -51,13 +56,14 @@ impl Keys {
             .set_encryption_context(context(&key.scope))
             .send()
             .await
+            .blame("KMS")
             .context("unwrapping a data key")?;
         Ok(DataKey { plaintext: Secret::new(encoded(opened.plaintext)?), scope: key.scope.clone() })
     }
 
     /// Such as `Enabled` or `PendingDeletion`.
     pub async fn state(&self) -> Result<String> {
-        let described = self.client.describe_key().key_id(&self.key).send().await?;
+        let described = self.client.describe_key().key_id(&self.key).send().await.blame("KMS")?;
         Ok(described.key_metadata.and_then(|key| key.key_state).context("KMS gave no state")?.to_string())
     }
 

@@ -6,14 +6,20 @@ mod objects;
 mod records;
 pub mod schema;
 mod sealed;
+mod stages;
+mod stored;
 mod transfer;
+mod unavailable;
 mod versions;
 
 pub use self::{
     document::{decode, encode},
     keys::Keys,
     objects::Objects,
-    records::{Attempts, Listing, Records, Stored, Write},
+    records::{Attempts, Listing, Records},
+    stages::{Stages, StoredStage},
+    stored::{Stored, Write},
     transfer::Tampered,
+    unavailable::{ServiceResult, Unavailable},
     versions::Version,
 };

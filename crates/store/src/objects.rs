@@ -1,5 +1,6 @@
 //! Small objects, listings and signed links.
 
+use crate::unavailable::ServiceResult;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -45,7 +46,7 @@ impl Objects {
 
     pub(crate) async fn body(&self, key: &str) -> Result<ByteStream> {
         let object = self.client.get_object().bucket(&self.bucket).key(key).send().await;
-        Ok(object.with_context(|| format!("reading {key}"))?.body)
+        Ok(object.blame("S3").with_context(|| format!("reading {key}"))?.body)
     }
 
     pub async fn get(&self, key: &str) -> Result<Vec<u8>> {
@@ -61,6 +62,7 @@ impl Objects {
             .body(bytes.into())
             .send()
             .await
+            .blame("S3")
             .with_context(|| format!("writing {key}"))?;
         Ok(digest)
     }
@@ -78,7 +80,7 @@ impl Objects {
             .await
         {
             Err(error) if error.code() != Some("PreconditionFailed") => {
-                Err(error).with_context(|| format!("writing {key}"))
+                Err(error).blame("S3").with_context(|| format!("writing {key}"))
             }
             _ => Ok(()),
         }
@@ -100,7 +102,7 @@ impl Objects {
             .bucket(&self.bucket)
             .key(to)
             .copy_source(format!("{}/{from}", self.bucket));
-        request.send().await.map(drop).with_context(|| format!("copying {from}"))
+        request.send().await.blame("S3").map(drop).with_context(|| format!("copying {from}"))
     }
 
     /// Up to `limit` keys under `prefix` that sort after `after`, and whether there are more.
@@ -112,7 +114,7 @@ impl Objects {
             .prefix(prefix)
             .set_start_after(after)
             .max_keys(limit);
-        let page = request.send().await.with_context(|| format!("listing {prefix}"))?;
+        let page = request.send().await.blame("S3").with_context(|| format!("listing {prefix}"))?;
         Ok((
             page.contents().iter().filter_map(|object| object.key.clone()).collect(),
             page.is_truncated == Some(true),
@@ -144,7 +146,7 @@ impl Objects {
     pub async fn refuses(&self, key: &str) -> Result<bool> {
         match self.client.get_object().bucket(&self.bucket).key(key).send().await {
             Err(error) if error.code() == Some("AccessDenied") => Ok(true),
-            answer => answer.map(|_| false).with_context(|| format!("reading {key}")),
+            answer => answer.blame("S3").map(|_| false).with_context(|| format!("reading {key}")),
         }
     }
 

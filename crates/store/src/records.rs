@@ -4,26 +4,23 @@
 //! crash the table holds either every record of it or none. A commit whose
 //! answer is lost may be tried again on what it wrote: rules are safe to repeat.
 
-use std::{
-    collections::HashMap,
-    ops::{Deref, DerefMut},
-    time::Duration,
-};
+use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use aws_config::SdkConfig;
 use aws_sdk_dynamodb::{
     Client, Error,
     error::{ProvideErrorMetadata, SdkError},
-    types::{AttributeValue, Delete, Put, TransactWriteItem},
 };
+use backon::{BackoffBuilder, ExponentialBuilder};
+use plangate_run::commit::Versioned;
 
 use crate::{
     document,
     schema::{Collection, Key, Record},
+    stored::{self, Stored, Write, text},
+    unavailable::{ServiceResult, Unavailable},
 };
-
-type Item = HashMap<String, AttributeValue>;
 
 #[derive(Clone)]
 pub struct Records {
@@ -31,26 +28,9 @@ pub struct Records {
     table: String,
 }
 
-/// A record, with what it was when read.
-#[derive(Clone)]
-pub struct Stored<T> {
-    value: T,
-    /// Versions are random, so a record that is deleted and made again is not mistaken for its old self.
-    read: Option<(String, T)>,
-}
-
-/// One conditional write of a commit.
-#[derive(Clone)]
-pub struct Write {
-    key: Key,
-    expected: Option<String>,
-    /// `None` deletes.
-    item: Option<Item>,
-}
-
 /// Counts the tries of one read-and-commit loop.
 #[derive(Default)]
-pub struct Attempts(u32);
+pub struct Attempts(pub u32);
 
 pub struct Listing<'a> {
     pub collection: Collection,
@@ -60,128 +40,27 @@ pub struct Listing<'a> {
     pub newest_first: bool,
 }
 
-fn text(value: impl Into<String>) -> AttributeValue {
-    AttributeValue::S(value.into())
-}
-
-impl Key {
-    fn item(&self) -> Item {
-        Item::from([("pk".to_owned(), text(&self.partition)), ("sk".to_owned(), text(&self.sort))])
-    }
-}
-
-impl<T: Record> Stored<T> {
-    /// A record that the table must not yet hold.
-    pub fn new(value: T) -> Self {
-        Self { value, read: None }
-    }
-
-    fn decode(item: &Item) -> Result<Self> {
-        let field = |name: &str| {
-            item.get(name)
-                .and_then(|value| value.as_s().ok())
-                .with_context(|| format!("an item has no `{name}`"))
-        };
-        let value: T = document::decode(field("body")?.as_bytes())?;
-        Ok(Self { read: Some((field("version")?.clone(), value.clone())), value })
-    }
-
-    pub fn into_inner(self) -> T {
-        self.value
-    }
-
-    /// The write that saves what has changed, if anything has.
-    pub fn write(&self) -> Result<Option<Write>> {
-        if self.value.is_vacant() {
-            return Ok(self.delete());
-        }
-        if self.read.as_ref().is_some_and(|(_, before)| *before == self.value) {
-            return Ok(None);
-        }
-        let key = self.value.key();
-        let mut item = key.item();
-        item.insert("version".to_owned(), text(format!("{:032x}", rand::random::<u128>())));
-        item.insert("body".to_owned(), text(document::encode(&self.value)?));
-        item.extend(
-            self.value
-                .indexes()
-                .into_iter()
-                .filter_map(|collection| collection.index)
-                .map(|(name, value)| (name.to_owned(), text(value))),
-        );
-        item.extend(
-            self.value
-                .expires()
-                .map(|time| ("expires".to_owned(), AttributeValue::N(time.0.as_second().to_string()))),
-        );
-        Ok(Some(Write {
-            key,
-            expected: self.read.as_ref().map(|(version, _)| version.clone()),
-            item: Some(item),
-        }))
-    }
-
-    pub fn delete(&self) -> Option<Write> {
-        self.read.as_ref().map(|(version, _)| Write {
-            key: self.value.key(),
-            expected: Some(version.clone()),
-            item: None,
-        })
-    }
-}
-
-impl<T> Deref for Stored<T> {
-    type Target = T;
-
-    fn deref(&self) -> &T {
-        &self.value
-    }
-}
-
-impl<T> DerefMut for Stored<T> {
-    fn deref_mut(&mut self) -> &mut T {
-        &mut self.value
-    }
-}
-
-impl Write {
-    fn condition(&self) -> (&'static str, Option<Item>) {
-        match &self.expected {
-            Some(version) => ("version = :read", Some(Item::from([(":read".to_owned(), text(version))]))),
-            None => ("attribute_not_exists(pk)", None),
-        }
-    }
-
-    fn into_transaction(self, table: &str) -> Result<TransactWriteItem> {
-        let (condition, values) = self.condition();
-        let entry = TransactWriteItem::builder();
-        let entry = match self.item {
-            Some(item) => {
-                let put = Put::builder().table_name(table).set_item(Some(item));
-                entry.put(
-                    put.condition_expression(condition).set_expression_attribute_values(values).build()?,
-                )
-            }
-            None => {
-                let delete = Delete::builder().table_name(table).set_key(Some(self.key.item()));
-                entry.delete(
-                    delete.condition_expression(condition).set_expression_attribute_values(values).build()?,
-                )
-            }
-        };
-        Ok(entry.build())
-    }
-}
-
 impl Records {
     pub fn new(config: &SdkConfig, table: String) -> Self {
         Self { client: Client::new(config), table }
     }
 
     pub async fn get<T: Record>(&self, key: Key) -> Result<Option<Stored<T>>> {
+        self.get_body(key).await?.map(Stored::decode).transpose()
+    }
+
+    pub(crate) async fn get_body(&self, key: Key) -> Result<Option<Versioned<String>>> {
         let request =
             self.client.get_item().table_name(&self.table).set_key(Some(key.item())).consistent_read(true);
-        request.send().await.context("reading a record")?.item.as_ref().map(Stored::decode).transpose()
+        request
+            .send()
+            .await
+            .blame("DynamoDB")
+            .context("reading a record")?
+            .item
+            .as_ref()
+            .map(stored::body)
+            .transpose()
     }
 
     /// Whether the item is kept from these credentials. A VPC with no way to DynamoDB keeps it from them too.
@@ -189,7 +68,7 @@ impl Records {
         match self.client.get_item().table_name(&self.table).set_key(Some(key.item())).send().await {
             Err(error) if error.code() == Some("AccessDeniedException") => Ok(true),
             Err(SdkError::DispatchFailure(failure)) if failure.is_timeout() => Ok(true),
-            answer => answer.map(|_| false).context("reading a record"),
+            answer => answer.blame("DynamoDB").map(|_| false).context("reading a record"),
         }
     }
 
@@ -212,12 +91,20 @@ impl Records {
         match self.send(writes.into_iter().flatten().collect()).await {
             Ok(()) => return Ok(true),
             Err(error) if error.downcast_ref().is_some_and(is_contention) => {}
-            Err(error) => return Err(error.context("writing records")),
+            Err(error) => {
+                let unavailable =
+                    Unavailable::new("DynamoDB", error.downcast_ref::<Error>().and_then(Error::code));
+                return Err(error.context(unavailable).context("writing records"));
+            }
         }
+        let pauses = ExponentialBuilder::new()
+            .with_min_delay(Duration::from_millis(5))
+            .with_max_delay(Duration::from_millis(400))
+            .with_max_times(40)
+            .with_jitter();
+        let contended = || Unavailable::new("DynamoDB", Some("TransactionConflict"));
+        tokio::time::sleep(pauses.build().nth(attempts.0 as usize).ok_or_else(contended)?).await;
         attempts.0 += 1;
-        ensure!(attempts.0 < 40, "a record kept changing while it was being written");
-        let ceiling = 10 << attempts.0.min(6);
-        tokio::time::sleep(Duration::from_millis(rand::random_range(0..ceiling))).await;
         Ok(false)
     }
 
@@ -225,7 +112,7 @@ impl Records {
         if let [write @ Write { item: Some(_), .. }] = writes.as_mut_slice() {
             let (condition, values) = write.condition();
             let put = self.client.put_item().table_name(&self.table).set_item(write.item.take());
-            put.condition_expression(condition)
+            put.set_condition_expression(condition)
                 .set_expression_attribute_values(values)
                 .send()
                 .await
@@ -270,6 +157,11 @@ impl Records {
 
     /// A page may be short, or even empty, and still have a next.
     pub async fn page<T: Record>(&self, listing: Listing<'_>) -> Result<(Vec<T>, Option<String>)> {
+        let (bodies, next) = self.page_of_bodies(listing).await?;
+        Ok((decode_all(&bodies)?, next))
+    }
+
+    async fn page_of_bodies(&self, listing: Listing<'_>) -> Result<(Vec<String>, Option<String>)> {
         let Listing { collection: Collection { index, partition }, after, limit, newest_first } = listing;
         let (attribute, value) = index.clone().unwrap_or(("pk", partition.clone()));
         let start = after.map(|sort| {
@@ -280,16 +172,17 @@ impl Records {
         let page = (self.client.query().table_name(&self.table))
             .set_index_name(index.as_ref().map(|(name, _)| (*name).to_owned()))
             .consistent_read(index.is_none())
-            .key_condition_expression(format!("{attribute} = :shelf"))
-            .expression_attribute_values(":shelf", text(value))
+            .key_condition_expression(format!("{attribute} = :partition"))
+            .expression_attribute_values(":partition", text(value))
             .set_exclusive_start_key(start)
             .scan_index_forward(!newest_first)
             .limit(limit)
             .send()
             .await
+            .blame("DynamoDB")
             .context("listing records")?;
         let next = page.last_evaluated_key().and_then(|key| key.get("sk")?.as_s().ok()).cloned();
-        Ok((page.items().iter().map(|item| Ok(Stored::decode(item)?.value)).collect::<Result<_>>()?, next))
+        Ok((page.items().iter().map(|item| Ok(stored::body(item)?.value)).collect::<Result<_>>()?, next))
     }
 
     /// The first records of a partition whose keys sort before `end`.
@@ -300,30 +193,43 @@ impl Records {
         limit: i32,
     ) -> Result<Vec<Stored<T>>> {
         let page = (self.client.query().table_name(&self.table).consistent_read(true).limit(limit))
-            .key_condition_expression("pk = :shelf AND sk < :end")
-            .expression_attribute_values(":shelf", text(collection.partition))
+            .key_condition_expression("pk = :partition AND sk < :end")
+            .expression_attribute_values(":partition", text(collection.partition))
             .expression_attribute_values(":end", text(end))
             .send()
             .await
+            .blame("DynamoDB")
             .context("listing records")?;
-        page.items().iter().map(Stored::decode).collect()
+        page.items().iter().map(|item| Stored::decode(stored::body(item)?)).collect()
     }
 
     pub async fn all<T: Record>(&self, collection: Collection) -> Result<Vec<T>> {
-        let (mut records, mut after) = (Vec::new(), None);
+        decode_all(&self.all_bodies(collection, None).await?)
+    }
+
+    /// The records of a collection that come after the one with `key`, whether or not that exists.
+    pub async fn all_after<T: Record>(&self, collection: Collection, key: Key) -> Result<Vec<T>> {
+        decode_all(&self.all_bodies(collection, Some(key.sort)).await?)
+    }
+
+    pub(crate) async fn all_bodies(
+        &self,
+        collection: Collection,
+        mut after: Option<String>,
+    ) -> Result<Vec<String>> {
+        let mut bodies = Vec::new();
         loop {
-            let (page, next) = self
-                .page(Listing {
-                    collection: collection.clone(),
-                    after: after.as_deref(),
-                    limit: 500,
-                    newest_first: false,
-                })
-                .await?;
-            records.extend(page);
+            let listing = Listing {
+                collection: collection.clone(),
+                after: after.as_deref(),
+                limit: 500,
+                newest_first: false,
+            };
+            let (page, next) = self.page_of_bodies(listing).await?;
+            bodies.extend(page);
             after = next;
             if after.is_none() {
-                return Ok(records);
+                return Ok(bodies);
             }
         }
     }
@@ -348,4 +254,8 @@ fn is_contention(error: &Error) -> bool {
             .all(|reason| PASSING.contains(&reason.code().unwrap_or("None"))),
         _ => false,
     }
+}
+
+fn decode_all<T: Record>(bodies: &[String]) -> Result<Vec<T>> {
+    bodies.iter().map(|body| document::decode(body.as_bytes())).collect()
 }

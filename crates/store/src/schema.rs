@@ -7,10 +7,10 @@ use plangate_pipeline::{git_host::PullRequestKey, project::InForce, triggers::Tr
 use plangate_run::{
     audit::AuditEntry,
     outbox::Message,
-    provisioner::{Provisioner, Registration, Revision},
+    provisioner::{Provisioner, Registration},
     queue::{Queue, Resource},
-    run::Run,
-    stage::Stage,
+    revision::Revision,
+    run::{Run, StageReport},
     status::Status,
     thread::Thread,
 };
@@ -78,6 +78,20 @@ impl Collection {
 
     pub fn stages(run: &RunId) -> Self {
         Self::new(format!("stage#{run}"))
+    }
+
+    pub fn reports(run: &RunId) -> Self {
+        Self::new(format!("stage#{run}#reports"))
+    }
+
+    /// An index of the outbox's messages whose last try failed.
+    pub fn failing() -> Self {
+        Self { index: Some(("by_status", "failing".to_owned())), ..Self::outbox() }
+    }
+
+    /// The same for one run. No pipeline can have this name.
+    pub fn failing_of(run: &RunId) -> Self {
+        Self { index: Some(("by_pipeline", format!("failing#{run}"))), ..Self::outbox() }
     }
 
     pub fn audit() -> Self {
@@ -204,12 +218,6 @@ impl Record for Run {
     }
 }
 
-impl Record for Stage {
-    fn key(&self) -> Key {
-        Key::stage(&self.key)
-    }
-}
-
 impl Record for Queue {
     fn key(&self) -> Key {
         Key::queue(&self.resource)
@@ -253,6 +261,15 @@ impl Record for AuditEntry {
 impl Record for Message {
     fn key(&self) -> Key {
         Collection::outbox().key(format!("{}#{}", Message::position(self.at), self.id))
+    }
+
+    fn indexes(&self) -> Vec<Collection> {
+        let of_run = self.work.run().map(Collection::failing_of);
+        if self.error.is_some() {
+            of_run.into_iter().chain([Collection::failing()]).collect()
+        } else {
+            Vec::new()
+        }
     }
 }
 
@@ -310,5 +327,11 @@ impl Record for Heard {
 
     fn expires(&self) -> Option<Time> {
         Some(self.expires)
+    }
+}
+
+impl Record for StageReport {
+    fn key(&self) -> Key {
+        Collection::reports(&self.key.run).key(&self.key.stage)
     }
 }

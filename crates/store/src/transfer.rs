@@ -1,5 +1,6 @@
 //! Objects of any size, to and from files, in constant memory.
 
+use crate::unavailable::ServiceResult;
 use std::{fs::File, io::Write, path::Path};
 
 use anyhow::{Context, Result, ensure};
@@ -34,7 +35,7 @@ impl Objects {
         loop {
             let object = match self.client.get_object().bucket(&self.bucket).key(key).send().await {
                 Err(error) if error.code() == Some("NoSuchKey") => return Ok(false),
-                answer => answer.with_context(|| format!("reading {key}"))?,
+                answer => answer.blame("S3").with_context(|| format!("reading {key}"))?,
             };
             let size = object.content_length.unwrap_or(0).unsigned_abs();
             ensure!(size <= most_bytes, "{key} has {size} bytes, and may have {most_bytes}");
@@ -57,7 +58,8 @@ impl Objects {
 
     /// The bucket's lifecycle rule clears the parts of an upload that is not completed.
     async fn upload_parts(&self, key: &str, path: &Path, size: u64) -> Result<()> {
-        let started = self.client.create_multipart_upload().bucket(&self.bucket).key(key).send().await?;
+        let started =
+            self.client.create_multipart_upload().bucket(&self.bucket).key(key).send().await.blame("S3")?;
         let id = started.upload_id().context("S3 gave no upload id")?;
         let part_size = SMALLEST_PART.max(size.div_ceil(MOST_PARTS));
         let send = |index: u64| async move {
@@ -69,7 +71,7 @@ impl Objects {
                 .buffer_size(1 << 18);
             let request =
                 self.client.upload_part().bucket(&self.bucket).key(key).upload_id(id).part_number(number);
-            let part = request.body(body.build().await?).send().await?;
+            let part = request.body(body.build().await?).send().await.blame("S3")?;
             anyhow::Ok(CompletedPart::builder().part_number(number).set_e_tag(part.e_tag).build())
         };
         let parts = stream::iter(0..size.div_ceil(part_size)).map(send).buffered(4).try_collect().await?;
@@ -81,7 +83,8 @@ impl Objects {
             .upload_id(id)
             .multipart_upload(parts)
             .send()
-            .await?;
+            .await
+            .blame("S3")?;
         Ok(())
     }
 }

@@ -1,5 +1,6 @@
 //! Earlier versions of objects.
 
+use crate::unavailable::ServiceResult;
 use anyhow::{Context, Result};
 use aws_sdk_s3::error::ProvideErrorMetadata;
 use futures::future::try_join_all;
@@ -31,7 +32,7 @@ impl Objects {
             Err(error) if matches!(error.code(), Some("NoSuchKey" | "NoSuchVersion" | "InvalidArgument")) => {
                 Ok(None)
             }
-            Err(error) => Err(error).with_context(|| format!("reading {key}")),
+            Err(error) => Err(error).blame("S3").with_context(|| format!("reading {key}")),
         }
     }
 
@@ -66,6 +67,7 @@ impl Objects {
             .set_version_id_marker(id)
             .send()
             .await
+            .blame("S3")
             .with_context(|| format!("listing {prefix}"))?;
         let versions = page.versions().iter().filter_map(|version| {
             Some(Version {

@@ -1,8 +1,6 @@
 //! The outside services that control functions call.
 
 pub mod git_host;
-mod github;
-mod gitlab;
 mod jira;
 mod servicenow;
 pub mod tickets;

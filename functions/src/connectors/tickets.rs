@@ -1,8 +1,16 @@
 //! Reads the tickets that approvals wait on. The sweeper calls this on every tick.
 
+use rand::seq::SliceRandom;
+use std::{collections::BTreeMap, time::Duration};
+
 use anyhow::Result;
-use plangate_base::{Code, Failure, Span};
-use plangate_run::stage::{Channel, Stage, Submission};
+use futures::{StreamExt, TryStreamExt, future::join_all, stream};
+use plangate_base::{Code, Failure, Span, StageKey, StepId};
+use plangate_run::{
+    decision::{Channel, Submission},
+    event::StageEvent,
+    stage::Stage,
+};
 use plangate_runner::{download, now};
 use plangate_spec::{
     StageSpec,
@@ -14,7 +22,31 @@ use serde_json::Value;
 use super::{http, jira, pause, servicenow};
 use crate::services::{control::Control, errors::refusal};
 
+/// How many tickets of one connector are read at once.
+const AT_ONCE: usize = 8;
+/// Well within the time of one tick.
+const MOST_TIME: Duration = Duration::from_secs(30);
+
+/// A ticket that an approval waits on, and that may be read now.
+pub struct Awaited {
+    stage: StageKey,
+    step: StepId,
+    tracker: Tracker,
+    ticket: Ticket,
+}
+
+impl Awaited {
+    pub fn by(stage: &Stage, spec: &StageSpec) -> Option<Self> {
+        let (step, approval) = stage.awaited(spec)?;
+        let (tracker, ticket) = approval.ticket.clone()?;
+        let is_due = stage.current()?.approval()?.poll_after.is_none_or(|after| now() >= after);
+        is_due.then(|| Self { stage: stage.key.clone(), step: step.clone(), tracker, ticket: *ticket })
+    }
+}
+
 enum Reading {
+    /// The server did not answer.
+    Silence,
     Fields(Value),
     /// What went wrong, and how long the server asked to be left alone.
     Later(String, Option<Span>),
@@ -25,46 +57,51 @@ fn unavailable(ticket: &Ticket, reason: &str) -> Failure {
     Failure::new(Code::TicketUnavailable, format!("{} cannot be read: {reason}", ticket.ticket), hint)
 }
 
-pub async fn poll(control: &Control, stage: &Stage, spec: &StageSpec) -> Result<()> {
-    let Some((step, (tracker, ticket))) =
-        stage.awaited(spec).and_then(|(step, approval)| Some((step, approval.ticket.as_ref()?)))
-    else {
-        return Ok(());
-    };
-    if stage.current().and_then(|step| step.approval.as_ref()?.poll_after).is_some_and(|after| now() < after)
-    {
-        return Ok(());
+/// Connectors are read side by side, and one that does not answer is left until the next tick.
+pub async fn poll_all(control: &Control, mut awaited: Vec<Awaited>) {
+    // So that the same tickets are not always the ones left.
+    awaited.shuffle(&mut rand::rng());
+    let mut by_connector = BTreeMap::<String, Vec<Awaited>>::new();
+    for one in awaited {
+        by_connector.entry(one.ticket.connector.clone()).or_default().push(one);
     }
-    let (note, pause) = match refusal(read(control, *tracker, ticket).await)? {
-        Err(failure) => {
-            let fail = |stage: &mut Stage| {
-                stage
-                    .awaited(spec)
-                    .is_some_and(|(awaited, _)| awaited == step)
-                    .then(|| stage.interrupt(failure.clone()))
-            };
-            return control.update(&stage.key, |stage, _| fail(stage)).await.map(drop);
-        }
-        Ok(Reading::Later(reason, pause)) => {
-            (format!("{} will be read again: {reason}", ticket.ticket), pause)
-        }
+    let read_each = |tickets: Vec<Awaited>| {
+        stream::iter(tickets).map(Ok).try_for_each_concurrent(AT_ONCE, async |one| {
+            match poll(control, &one).await {
+                Ok(has_answered) => has_answered.then_some(()).ok_or(()),
+                Err(error) => {
+                    tracing::error!("reading ticket {}: {error:#}", one.ticket.ticket);
+                    Ok(())
+                }
+            }
+        })
+    };
+    _ = tokio::time::timeout(MOST_TIME, join_all(by_connector.into_values().map(read_each))).await;
+}
+
+/// Returns whether the server answered.
+async fn poll(control: &Control, Awaited { stage, step, tracker, ticket }: &Awaited) -> Result<bool> {
+    let reading = refusal(read(control, *tracker, ticket).await)?;
+    let has_answered = !matches!(reading, Ok(Reading::Silence));
+    let waits = |note: String, pause: Option<Span>| StageEvent::TicketRead {
+        step: step.clone(),
+        note,
+        poll_after: pause.map(|pause| now() + pause),
+    };
+    let again = |reason: &str| format!("{} will be read again: {reason}", ticket.ticket);
+    let event = match reading {
+        Err(failure) => StageEvent::TicketUnreadable { step: step.clone(), failure },
+        Ok(Reading::Silence) => waits(again("the server did not answer"), None),
+        Ok(Reading::Later(reason, pause)) => waits(again(&reason), pause),
         Ok(Reading::Fields(fields)) => match ticket.judge(&fields, now()) {
-            Err(awaited) => (awaited, None),
+            Err(awaited) => waits(awaited, None),
             Ok(verdict) => {
-                let submission = Submission::unsigned(
-                    step,
-                    verdict,
-                    Channel::Automatic,
-                    &format!("ticket {}", ticket.ticket),
-                    now(),
-                );
-                // Someone may have rejected it meanwhile.
-                return refusal(control.decide(&stage.key, &submission).await).map(drop);
+                let by = format!("ticket {}", ticket.ticket);
+                StageEvent::Decided(Submission::unsigned(step, verdict, Channel::Automatic, &by, now()))
             }
         },
     };
-    let after = pause.map(|pause| now() + pause);
-    control.update(&stage.key, |stage, _| stage.await_ticket(step, &note, after)).await.map(drop)
+    control.tell(stage, event).await.map(|_| has_answered)
 }
 
 async fn read(control: &Control, tracker: Tracker, ticket: &Ticket) -> Result<Reading> {
@@ -80,7 +117,7 @@ async fn read(control: &Control, tracker: Tracker, ticket: &Ticket) -> Result<Re
         .get(format!("{}{path}", connector.url.trim_end_matches('/')))
         .header(header::ACCEPT, "application/json");
     let Ok(response) = download::sign_in(request, Some(&connection)).send().await else {
-        return Ok(Reading::Later("the server did not answer".to_owned(), None));
+        return Ok(Reading::Silence);
     };
     let status = response.status();
     if status.is_client_error()

@@ -4,9 +4,12 @@ use anyhow::{Context, Result};
 use plangate_base::sealed::Scope;
 use plangate_run::{
     job::Job,
-    stage::{MachineState, Planned, Task},
+    machine::{MachineState, Task},
+    provisioner::{Home, Provisioner},
+    steps::{Planned, apply::authorize},
 };
 use plangate_spec::{
+    StepSpec,
     job::{Grant, Purpose},
     report::Artefact,
 };
@@ -18,9 +21,16 @@ pub async fn handle(control: &Control, task: Task) -> Result<()> {
 }
 
 async fn prepare(control: &Control, Loaded { stage, spec, .. }: &Loaded) -> Result<Job> {
-    let (plan, Planned { facts, .. }) = stage.authorize(spec)?;
-    let planned = plan.job.as_ref().context("the plan step had no job")?;
     let (step, _) = stage.action(spec).context("no apply is in progress")?;
+    let (plan, Planned { facts, .. }) = authorize(&stage.steps, spec, &step.step)?;
+    let planned = plan.job().context("the plan step had no job")?;
+    // So that the state can be had from the moment that it may be written, however long its revision takes to record.
+    if let Some((id, inputs)) = spec.step(&plan.id).and_then(StepSpec::planned) {
+        let home = Home { workspace: inputs.workspace.clone(), managed: facts.managed_state };
+        let give_home =
+            |provisioner: &mut Provisioner| Ok(provisioner.home.get_or_insert_with(|| home.clone()).managed);
+        control.records.change(Provisioner::new(id.clone()), give_home).await?;
+    }
     let (_, key) = control.keys.generate(Scope { step, ..planned.grant.key.scope.clone() }).await?;
     let grant = Grant {
         input: planned.artefact(Artefact::Plan),

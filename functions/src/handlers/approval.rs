@@ -1,10 +1,10 @@
 //! Opens an approval, and waits. Decisions come in through the API.
 
 use anyhow::Result;
-use plangate_run::stage::{MachineState, Stage, Task};
+use plangate_run::{event::TaskResult, machine::Task};
 use plangate_spec::Action;
 
-use crate::services::{control::Control, stages::Context};
+use crate::services::control::Control;
 
 pub async fn handle(control: &Control, task: Task) -> Result<()> {
     let known = control
@@ -13,12 +13,5 @@ pub async fn handle(control: &Control, task: Task) -> Result<()> {
             _ => Vec::new(),
         })
         .await?;
-    let spec = control.spec(&task.stage.run).await?;
-    let ask = |stage: &mut Stage, context: &Context<'_>| {
-        stage.ask(context.spec, &known);
-        if let Some(previewed) = &spec.previewed {
-            stage.count_reviews(context.spec, previewed, &context.run.started_by(), context.now);
-        }
-    };
-    control.serve(&task, &[MachineState::Approval], ask).await.map(drop)
+    control.conclude(&task, TaskResult::AskApproval { known }).await
 }

@@ -1,29 +1,30 @@
 //! The only function that runners can call. It gives a job's keys and credentials to the one runner that claims it.
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use futures::future::try_join_all;
-use plangate_base::{Code, Failure, Secret, Span, Time, signature};
+use plangate_base::{Code, Digest, Failure, Secret, Span, StageKey, Time, signature};
 use plangate_run::{
-    job::{Job, NotYours},
+    event::{RunnerCall, StageEvent},
+    job::Job,
     queue::{Queue, Resource},
+    stage::Stage,
+    steps::Step,
+    transition,
 };
 use plangate_runner::now;
 use plangate_spec::{
     credentials::{Credentials, Sessions},
-    placement::RunnerKind,
+    job::Purpose,
     protocol::{Assignment, Call, Caller, Launch, Poll, Reply, Request},
     report::Report,
 };
+use plangate_store::Unavailable;
 use serde_json::Value;
 
 use crate::services::{
     control::{Control, random_hex},
-    credentials::SESSION_SECONDS,
     errors::refusal,
 };
-
-/// Allows for the clocks of two machines.
-const SKEW: Span = Span::seconds(2);
 
 pub async fn handle(control: &Control, event: Value) -> Result<Reply> {
     if event.get("pool").is_some() {
@@ -43,7 +44,7 @@ pub async fn handle(control: &Control, event: Value) -> Result<Reply> {
     }
 }
 
-/// Trades a pool's token for a ticket to its oldest job.
+/// Trades a pool's token for a launch token for its oldest job.
 async fn poll(control: &Control, Poll { pool, token, protocol }: Poll) -> Result<Reply> {
     if let Err(failure) = protocol.check() {
         return Ok(Reply::Incompatible(failure));
@@ -53,24 +54,15 @@ async fn poll(control: &Control, Poll { pool, token, protocol }: Poll) -> Result
     if !expected.is_some_and(|expected| signature::same(token.expose(), expected.expose().trim())) {
         return Ok(Reply::Refused);
     }
-    let (launch_token, lease) = (Secret::new(random_hex()), control.settings.intervals.lease);
-    for entry in control.records.get_or(Queue::new(Resource::Pool(pool.clone()))).await?.into_inner().entries
-    {
-        let (offered, _) = control
-            .update(&entry.stage, |stage, context| {
-                stage.offer(&pool, &launch_token, context.now, context.now + lease)
-            })
-            .await?;
-        if let Some(step) = offered {
-            return Ok(Reply::Offer(Some(Launch { step, launch_token })));
+    let launch_token = Secret::new(random_hex());
+    let queue = control.records.get_or(Queue::new(Resource::Pool(pool.clone()))).await?.into_inner();
+    for entry in queue.entries {
+        let call = RunnerCall::Poll { pool: pool.clone(), token: Digest::of(launch_token.expose()) };
+        if let Some(step) = take(control, &entry.stage, call).await?.as_ref().and_then(Stage::current) {
+            return Ok(Reply::Offer(Some(Launch { step: entry.stage.step(&step.id), launch_token })));
         }
     }
     Ok(Reply::Offer(None))
-}
-
-/// When credentials that this call gives out will have expired. A call lasts under a minute.
-fn expiry(now: Time) -> Time {
-    now + Span::seconds(SESSION_SECONDS.into()) + Span::minutes(1)
 }
 
 async fn claim(
@@ -79,36 +71,46 @@ async fn claim(
     deadline: Time,
     identity: Option<Credentials>,
 ) -> Result<Reply> {
-    let is_its_build = match &identity {
+    let is_the_build = match &identity {
         Some(identity) => control.is_build_of(&caller.launch, identity).await?,
         None => false,
     };
-    let settings = &control.settings;
-    let fence = deadline.min(now() + settings.runner_timeout) + SKEW;
-    let key = caller.launch.step.stage();
-    let (claimed, stage) = control
-        .update(&key, |stage, context| {
-            if stage.job().is_some_and(|job| job.placement.runner_kind == RunnerKind::CodeBuild)
-                && !is_its_build
-            {
-                return Err(NotYours);
-            }
-            stage
-                .claim(caller, context.spec, context.now + settings.intervals.lease, fence)
-                .map(|()| stage.extend_fence(caller, expiry(context.now)))
-        })
-        .await?;
-    let (Ok(()), Some(job), Some(deadline)) =
-        (claimed, stage.job(), stage.current().and_then(|step| step.deadline))
+    let stage = take(
+        control,
+        &caller.launch.step.stage(),
+        RunnerCall::Claim { caller: caller.clone(), deadline, is_the_build },
+    )
+    .await?;
+    let step = stage.as_ref().and_then(Stage::current);
+    let (Some(job), Some(attempt)) =
+        (step.and_then(Step::job), step.and_then(Step::active).map(|active| &active.attempt))
     else {
         return Ok(Reply::Refused);
     };
-    match refusal(assign(control, job, deadline).await)? {
-        Ok(assignment) => Ok(Reply::Assignment(Box::new(assignment))),
-        Err(failure) => finish(control, caller, Report { failure: Some(failure), ..Report::default() })
-            .await
-            .map(|_| Reply::Refused),
-    }
+    let deadline = attempt.deadline.context("a claimed job has no deadline")?;
+    // The runner asks again after an error. A recovery is worth more patience than a job that has done nothing yet.
+    let patience =
+        if job.purpose == Purpose::Recover { Span::minutes(10) } else { control.settings.intervals.lease };
+    let has_waited = now() + attempt.timeout >= deadline + patience;
+    let failure = match refusal(assign(control, job, deadline).await) {
+        Ok(Ok(assignment)) => return Ok(Reply::Assignment(Box::new(assignment))),
+        Ok(Err(failure)) => failure,
+        Err(error) => match error.downcast_ref::<Unavailable>() {
+            Some(cause) if has_waited => Failure::internal(format!(
+                "the job could not be given its keys and credentials, because {cause}"
+            )),
+            _ => return Err(error),
+        },
+    };
+    finish(control, caller, Report { failure: Some(failure), ..Report::default() })
+        .await
+        .map(|_| Reply::Refused)
+}
+
+/// The stage as the call left it, unless the call was turned away.
+async fn take(control: &Control, stage: &StageKey, call: RunnerCall) -> Result<Option<Stage>> {
+    let (reply, stage) = control.tell(stage, StageEvent::Runner(call)).await?;
+    Ok((reply == transition::Reply::Taken).then_some(stage))
 }
 
 async fn assign(control: &Control, job: &Job, deadline: Time) -> Result<Assignment> {
@@ -118,6 +120,9 @@ async fn assign(control: &Control, job: &Job, deadline: Time) -> Result<Assignme
     // A grant may have been taken away since the run started, or since the revision was made.
     project.grants(team, "roles", |team| &team.roles, permissions.role.as_deref())?;
     project.grants(team, "secrets", |team| &team.secrets, permissions.secrets.iter().map(String::as_str))?;
+    if let Some(pool) = job.placement.runner_kind.pool() {
+        project.check_pool(team, pool, job.purpose == Purpose::Preview)?;
+    }
     let input = async {
         match &grant.input {
             Some(input) => control.keys.unlock(input).await.map(Some),
@@ -165,19 +170,17 @@ async fn check_lock(control: &Control, job: &Job) -> Result<()> {
     .into())
 }
 
-async fn heartbeat(control: &Control, caller: &Caller, renew: bool) -> Result<Reply> {
-    let lease = control.settings.intervals.lease;
-    let (beat, stage) = control
-        .update(&caller.launch.step.stage(), |stage, context| {
-            stage.heartbeat(caller, context.now + lease).inspect(|_| {
-                if renew {
-                    stage.extend_fence(caller, expiry(context.now))
-                }
-            })
-        })
-        .await?;
-    let (Ok(stop), Some(job)) = (beat, stage.job()) else { return Ok(Reply::Refused) };
-    Ok(Reply::Beat { stop, sessions: if renew { renewed(control, job).await } else { None } })
+async fn heartbeat(control: &Control, caller: &Caller, renews_credentials: bool) -> Result<Reply> {
+    let stage = take(
+        control,
+        &caller.launch.step.stage(),
+        RunnerCall::Heartbeat { caller: caller.clone(), renews_credentials },
+    )
+    .await?;
+    let step = stage.as_ref().and_then(Stage::current);
+    let Some((step, job)) = step.zip(step.and_then(Step::job)) else { return Ok(Reply::Refused) };
+    let sessions = if renews_credentials { renewed(control, job).await } else { None };
+    Ok(Reply::Beat { stop: step.stop().is_some(), sessions })
 }
 
 /// A renewal that fails must not cost the lease, or hide a request to stop. The next heartbeat asks again.
@@ -191,7 +194,6 @@ async fn renewed(control: &Control, job: &Job) -> Option<Box<Sessions>> {
 }
 
 async fn finish(control: &Control, caller: &Caller, report: Report) -> Result<Reply> {
-    let (recorded, _) =
-        control.update(&caller.launch.step.stage(), |stage, _| stage.finish(caller, report.clone())).await?;
-    Ok(if recorded.is_ok() { Reply::Recorded } else { Reply::Refused })
+    let call = RunnerCall::Finish { caller: caller.clone(), report: Box::new(report) };
+    Ok(take(control, &caller.launch.step.stage(), call).await?.map_or(Reply::Refused, |_| Reply::Recorded))
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use plangate_base::{Code, Digest, Failure, RunId, StageId, StageKey, StepId, text::shorten};
-use plangate_run::stage::{Channel, Submission};
+use plangate_run::decision::{Channel, Submission};
 use plangate_runner::now;
 use plangate_spec::ticket::Verdict;
 use serde::{Deserialize, Serialize};
@@ -50,5 +50,5 @@ async fn decide(control: &Control, input: Value) -> Result<()> {
     };
     submission.decision.comment =
         pasted.comment.filter(|comment| !comment.is_empty()).map(|comment| shorten(&comment, 1000));
-    control.decide(&StageKey { run: pasted.run, stage: pasted.stage }, &submission).await
+    control.decide(&StageKey { run: pasted.run, stage: pasted.stage }, submission).await
 }

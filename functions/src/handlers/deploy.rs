@@ -6,21 +6,27 @@ use anyhow::{Context, Result, bail};
 use aws_config::{Region, SdkConfig, retry::RetryConfig, timeout::TimeoutConfig};
 use aws_sdk_lambda::{error::ProvideErrorMetadata, primitives::Blob};
 use aws_sdk_sfn::types::ExecutionStatus;
-use plangate_base::{Code, Digest, Failure, Span, StageKey, StepKey};
+use backon::{ExponentialBuilder, Retryable};
+use plangate_base::{Code, Digest, Failure, Span, StageKey, StepKey, arn::Arn};
+use plangate_expression::Expression;
 use plangate_run::{
-    deploy::{self, Deployment},
-    stage::{MachineState, Task},
+    deploy,
+    event::{Event, StageEvent, TaskResult},
+    machine::Task,
+    steps::deploy::Deployment,
+    transition::Reply,
 };
 use plangate_runner::now;
 use plangate_spec::{Action, DeployTarget};
+use plangate_store::{ServiceResult, Unavailable};
 use serde_json::Value;
 
 use crate::services::{
     control::{Control, random_hex},
     errors::refusal,
+    stages::stage_spec,
 };
 
-const STATES: [MachineState; 2] = [MachineState::Deploy, MachineState::StopDeploy];
 /// The errors that trying again cannot mend.
 const FINAL: [&str; 6] = [
     "AccessDeniedException",
@@ -41,6 +47,7 @@ fn failed(message: String) -> Failure {
 }
 
 fn explain<E: ProvideErrorMetadata + std::error::Error + Send + Sync + 'static>(
+    service: &'static str,
     arn: &str,
     error: E,
 ) -> anyhow::Error {
@@ -51,7 +58,10 @@ fn explain<E: ProvideErrorMetadata + std::error::Error + Send + Sync + 'static>(
             "check the ARN, and the stack's DeployTargets",
         )
         .into(),
-        None => error.into(),
+        None => {
+            let unavailable = Unavailable::new(service, error.code());
+            anyhow::Error::from(error).context(unavailable)
+        }
     }
 }
 
@@ -59,35 +69,48 @@ fn config_for(control: &Control, arn: &str) -> SdkConfig {
     control
         .config
         .to_builder()
-        .region(Region::new(arn.split(':').nth(3).unwrap_or_default().to_owned()))
+        .region(Region::new(Arn::parse(arn).map_or("", |arn| arn.region).to_owned()))
         .build()
 }
 
 pub async fn handle(control: &Control, task: Task) -> Result<()> {
-    let (expected, stage) = control.serve(&task, &STATES, |_, context| context.spec.clone()).await?;
-    let (Some(spec), Some(step)) = (expected, stage.current()) else { return Ok(()) };
-    let Some((key, Action::Deploy { target, input })) = stage.action(&spec) else {
+    let (reply, stage) = control.tell(&task.stage, StageEvent::Task(task.clone(), TaskResult::Waits)).await?;
+    let spec = control.spec(&task.stage.run).await?;
+    let Some(step) = stage.current().filter(|_| reply == Reply::Taken) else { return Ok(()) };
+    let Some((key, Action::Deploy { target, input })) = stage.action(stage_spec(&spec, &task.stage)?) else {
         bail!("no deploy is in progress")
     };
-    let outcome = async {
-        match (&step.deployment, &step.stop) {
-            (Some(Deployment::Executing { arn }), Some(_)) => stop(control, &task.stage, arn).await,
-            (None | Some(Deployment::Executing { .. }), None) => {
-                let known = control.known(&key.run, vec![input]).await?;
-                let locations = control.locate(&key.run, input, &known).await?;
-                let input = deploy::input(input, &known, &locations, &control.settings.stack)?;
-                match target {
-                    DeployTarget::Function(arn) => invoke(control, &task, arn, input).await,
-                    DeployTarget::StateMachine(arn) => execute(control, &task, &key, arn, input).await,
-                }
-            }
-            _ => Ok(()),
-        }
-    };
-    if let Err(failure) = refusal(outcome.await)? {
-        control.serve(&task, &STATES, |stage, _| stage.refuse_deployment(failure.clone())).await?;
+    if step.deployment().is_none()
+        && let Some(provisioner) = control.owed_parameters(&key.run, input).await?
+    {
+        let awaited = format!("the outputs of {provisioner} to reach Parameter Store");
+        return control.conclude(&task, TaskResult::DeployPaused(awaited)).await;
     }
-    Ok(())
+    let outcome = match (step.deployment(), step.stop()) {
+        (Some(Deployment::Executing { arn }), Some(_)) => stop(control, &task.stage, arn).await,
+        (None | Some(Deployment::Executing { .. }), None) => call(control, &task, &key, target, input).await,
+        _ => Ok(()),
+    };
+    match refusal(outcome)? {
+        Ok(()) => Ok(()),
+        Err(failure) => control.conclude(&task, TaskResult::DeployRefused(failure)).await,
+    }
+}
+
+async fn call(
+    control: &Control,
+    task: &Task,
+    key: &StepKey,
+    target: &DeployTarget,
+    input: &Expression,
+) -> Result<()> {
+    let known = control.known(&key.run, vec![input]).await?;
+    let locations = control.locate(&key.run, input, &known).await?;
+    let input = deploy::input(input, &known, &locations, &control.settings.stack)?;
+    match target {
+        DeployTarget::Function(arn) => invoke(control, task, arn, input).await,
+        DeployTarget::StateMachine(arn) => execute(control, task, key, arn, input).await,
+    }
 }
 
 /// A target's words, less any secret that it was given a reference to. The step's outcome never waits on this.
@@ -106,8 +129,8 @@ async fn quote(control: &Control, stage: &StageKey, said: &str) -> String {
 }
 
 async fn begin(control: &Control, task: &Task, deployment: &Deployment) -> Result<bool> {
-    Ok(control.serve(task, &[MachineState::Deploy], |stage, _| stage.begin_deployment(deployment)).await?.0
-        == Some(true))
+    let committed = control.handle(Event::of_task(task, TaskResult::DeployBegun(deployment.clone()))).await?;
+    Ok(committed.reply == Reply::Taken)
 }
 
 async fn end(
@@ -116,17 +139,18 @@ async fn end(
     deployment: &Deployment,
     failure: Option<Failure>,
 ) -> Result<()> {
-    control
-        .update(stage, |stage, context| stage.end_deployment(deployment, failure.clone(), context.now))
-        .await
-        .map(drop)
+    let event = StageEvent::DeployEnded { deployment: deployment.clone(), failure, at: now() };
+    // A function's answer cannot be had again, so it is worth more than one try.
+    let tries = if matches!(deployment, Deployment::Invoking { .. }) { 60 } else { 0 };
+    let pauses = ExponentialBuilder::new().with_max_delay(Duration::from_secs(10)).with_max_times(tries);
+    (|| control.tell(stage, event.clone())).retry(pauses).await.map(drop)
 }
 
 async fn invoke(control: &Control, task: &Task, arn: &str, input: String) -> Result<()> {
     let config = config_for(control, arn);
     let described =
         aws_sdk_lambda::Client::new(&config).get_function_configuration().function_name(arn).send().await;
-    let settings = described.map_err(|error| explain(arn, error))?;
+    let settings = described.map_err(|error| explain("Lambda", arn, error))?;
     // The SDK's retries would run the function again.
     let config =
         config.into_builder().retry_config(RetryConfig::disabled()).timeout_config(TimeoutConfig::disabled());
@@ -138,21 +162,19 @@ async fn invoke(control: &Control, task: &Task, arn: &str, input: String) -> Res
         return Ok(());
     }
     let request = lambda.invoke().function_name(arn).payload(Blob::new(input));
-    let mut sent = request.clone().send().await;
     // A throttled call has surely not run.
-    for pause in [200, 800, 2000] {
-        if sent.as_ref().is_err_and(|error| error.code() == Some("TooManyRequestsException")) {
-            tokio::time::sleep(Duration::from_millis(pause)).await;
-            sent = request.clone().send().await;
-        }
-    }
+    let pauses = ExponentialBuilder::new().with_min_delay(Duration::from_millis(200)).with_factor(3.0);
+    let sent = (|| request.clone().send())
+        .retry(pauses)
+        .when(|error| error.code() == Some("TooManyRequestsException"))
+        .await;
     let reply = match sent {
         Ok(reply) => reply,
         Err(error) => {
             if error.raw_response().is_some_and(|response| response.status().is_client_error()) {
-                control.update(&task.stage, |stage, _| stage.withdraw_deployment(&deployment)).await?;
+                control.tell(&task.stage, StageEvent::DeployWithdrawn(deployment)).await?;
             }
-            return Err(explain(arn, error));
+            return Err(explain("Lambda", arn, error));
         }
     };
     let mut failure = None;
@@ -170,18 +192,21 @@ async fn invoke(control: &Control, task: &Task, arn: &str, input: String) -> Res
 
 async fn execute(control: &Control, task: &Task, step: &StepKey, machine: &str, input: String) -> Result<()> {
     let name = format!("plangate-{}-{}", step.run, &Digest::of(step.to_string()).hex()[..12]);
-    let parts: Vec<&str> = machine.split(':').collect();
-    let arn = format!("{}:execution:{}:{name}", parts[..5].join(":"), parts[6]);
+    let parts = Arn::parse(machine).context("the machine has no ARN")?;
+    // Without its version or alias.
+    let own_name = parts.name("stateMachine").context("the ARN is not a state machine's")?;
+    let unqualified = Arn { resource: &format!("stateMachine:{own_name}"), ..parts }.to_string();
+    let arn = Arn { resource: &format!("execution:{own_name}:{name}"), ..parts }.to_string();
     if !begin(control, task, &Deployment::Executing { arn: arn.clone() }).await? {
         return Ok(());
     }
     let machines = aws_sdk_sfn::Client::new(&config_for(control, machine));
     let described = machines
         .describe_state_machine()
-        .state_machine_arn(parts[..7].join(":"))
+        .state_machine_arn(unqualified)
         .send()
         .await
-        .map_err(|error| explain(machine, error))?;
+        .map_err(|error| explain("Step Functions", machine, error))?;
     if described.r#type.as_str() != "STANDARD" {
         return Err(Failure::new(
             Code::DeployFailed,
@@ -191,7 +216,9 @@ async fn execute(control: &Control, task: &Task, step: &StepKey, machine: &str, 
         .into());
     }
     match machines.start_execution().state_machine_arn(machine).name(name).input(input).send().await {
-        Err(error) if error.code() != Some("ExecutionAlreadyExists") => return Err(explain(machine, error)),
+        Err(error) if error.code() != Some("ExecutionAlreadyExists") => {
+            return Err(explain("Step Functions", machine, error));
+        }
         _ => {}
     }
     // Many are over in moments. The sweeper looks after the rest.
@@ -213,7 +240,7 @@ pub async fn poll(control: &Control, stage: &StageKey, arn: &str) -> Result<bool
         .await
     {
         Err(error) if error.code() == Some("ExecutionDoesNotExist") => return Ok(false),
-        described => described.context("describing a deploy step's execution")?,
+        described => described.blame("Step Functions").context("describing a deploy step's execution")?,
     };
     let failure = match &execution.status {
         ExecutionStatus::Running => return Ok(false),
@@ -236,7 +263,9 @@ async fn stop(control: &Control, stage: &StageKey, arn: &str) -> Result<()> {
     let machines = aws_sdk_sfn::Client::new(&config_for(control, arn));
     match machines.stop_execution().execution_arn(arn).cause("plangate stopped the deploy step").send().await
     {
-        Err(error) if error.code() != Some("ExecutionDoesNotExist") => Err(explain(arn, error)),
+        Err(error) if error.code() != Some("ExecutionDoesNotExist") => {
+            Err(explain("Step Functions", arn, error))
+        }
         _ => {
             end(
                 control,

@@ -1,4 +1,4 @@
-//! Takes webhooks from GitHub and GitLab. Anyone can reach it, so it does nothing but check a signature and write a chore.
+//! Takes webhooks from GitHub and GitLab. Anyone can reach it, so it does nothing but check a signature and write a message to the outbox.
 
 use axum::{
     Json, Router,

@@ -3,7 +3,7 @@
 use anyhow::{Result, bail};
 use plangate_run::{
     job::Job,
-    stage::{MachineState, Task},
+    machine::{MachineState, Task},
 };
 use plangate_spec::{Action, Origin, PlanSpec, layout, selftest::Selftest};
 

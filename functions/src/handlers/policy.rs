@@ -1,7 +1,5 @@
 //! Runs the project's checks and policies on a plan, and its policy sets on a policy step's input.
 
-use std::collections::BTreeSet;
-
 use anyhow::{Context, Result};
 use plangate_base::{Code, Failure, RunId};
 use plangate_expression::{Expression, Secrets, Template};
@@ -13,8 +11,10 @@ use plangate_plan::{
 };
 use plangate_policy::{Files, Policies};
 use plangate_run::{
+    event::TaskResult,
     job::Job,
-    stage::{MachineState, Stage, Step, Task},
+    machine::{MachineState, Task},
+    steps::{Step, plan::Judgement},
 };
 use plangate_spec::{
     Action,
@@ -26,39 +26,25 @@ use plangate_spec::{
 };
 use serde_json::{Value, json, value::RawValue};
 
-use crate::services::{
-    control::Control,
-    errors::refusal,
-    stages::{self, Loaded},
-};
+use crate::services::{control::Control, errors::refusal, stages::Loaded};
 
 pub async fn handle(control: &Control, task: Task) -> Result<()> {
     let loaded = control.load(&task.stage).await?;
-    let Some(step) =
-        loaded.stage.current().filter(|_| loaded.stage.expects(&task, &[MachineState::CheckPolicy]))
-    else {
-        return Ok(());
+    let Some(step) = loaded.step_for(&task, &[MachineState::CheckPolicy]) else {
+        return control.conclude(&task, TaskResult::Waits).await;
     };
-    let mut sensitive_variables = None;
-    let verdict = refusal(match loaded.stage.action(&loaded.spec) {
-        Some((_, Action::Policy { sets, input })) => judge_input(control, &loaded, step, sets, input).await,
-        _ => judge_plan(control, &loaded, step, &mut sensitive_variables).await,
-    })?;
-    let record = |stage: &mut Stage, context: &stages::Context<'_>| {
-        sensitive_variables.iter().for_each(|names| stage.note_sensitive_variables(names.clone()));
-        stage.judged(verdict.clone(), context.now)
+    let result = match loaded.stage.action(&loaded.spec) {
+        Some((_, Action::Policy { sets, input })) => {
+            TaskResult::InputJudged(refusal(judge_input(control, &loaded, step, sets, input).await)?)
+        }
+        _ => TaskResult::PlanJudged(refusal(judge_plan(control, &loaded, step).await)?),
     };
-    control.serve(&task, &[MachineState::CheckPolicy], record).await.map(drop)
+    control.conclude(&task, result).await
 }
 
 /// While it has the plan's secrets at hand, it also finds which of the run's variables are among them.
-async fn judge_plan(
-    control: &Control,
-    loaded: &Loaded,
-    step: &Step,
-    sensitive_variables: &mut Option<BTreeSet<String>>,
-) -> Result<Vec<Finding>> {
-    let (job, planned) = step.job.as_ref().zip(step.planned.as_ref()).context("the step made no plan")?;
+async fn judge_plan(control: &Control, loaded: &Loaded, step: &Step) -> Result<Judgement> {
+    let (job, planned) = step.job().zip(step.planned()).context("the step made no plan")?;
     let object = layout::artefact(&loaded.stage.key.step(&step.id), Artefact::Summary);
     let (configured, summary, run_spec) = tokio::try_join!(
         control.configured(),
@@ -75,16 +61,15 @@ async fn judge_plan(
     );
     let sets: Vec<&Files> = [policies, &of_selftest].into_iter().filter(|set| !set.is_empty()).collect();
     if sets.is_empty() && run_spec.variables.is_empty() {
-        return Ok(findings);
+        return Ok(Judgement { findings, sensitive_variables: None });
     }
     let PolicyInput { plan, sensitive } =
         control.open(&job.artefact(Artefact::PlanJson).context("the plan has no JSON")?).await?;
-    *sensitive_variables = Some(sensitive.among(&run_spec.variables));
     for sources in sets {
         let policies = control.policies(sources, policy_data).await?;
         findings.extend(evaluate(&policies, &plan, &facts(loaded, step), &sensitive).await?);
     }
-    Ok(findings)
+    Ok(Judgement { findings, sensitive_variables: Some(sensitive.among(&run_spec.variables)) })
 }
 
 async fn project_gates(
@@ -160,7 +145,7 @@ async fn render(control: &Control, run: &RunId, mut input: Template) -> Result<(
 }
 
 fn facts(Loaded { run, stage, spec }: &Loaded, step: &Step) -> Value {
-    let (options, plan) = (run.intent.options(), step.planned.as_ref().map(|planned| &planned.facts));
+    let (options, plan) = (run.intent.options(), step.planned().map(|planned| &planned.facts));
     json!({
         "id": run.id, "pipeline": run.pipeline, "team": run.team, "starter": run.starter, "command": json!(run.intent)["command"],
         "stage": stage.key.stage, "step": step.id, "provisioner": step.provisioner,

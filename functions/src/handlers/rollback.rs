@@ -4,12 +4,12 @@ use anyhow::{Context, Result, bail};
 use plangate_base::{Code, Failure};
 use plangate_run::{
     job::Job,
-    provisioner::Revision,
-    rollback::{self, Opened},
-    stage::{MachineState, Task},
+    machine::{MachineState, Task},
+    revision::Revision,
+    rollback::{self, Opened, Undoing},
 };
 use plangate_spec::{Action, Origin, PlanSpec, job::PlanJobSpec};
-use plangate_store::schema::Collection;
+use plangate_store::schema::{Collection, Key};
 
 use crate::services::{control::Control, plans, stages::Loaded};
 
@@ -23,27 +23,20 @@ async fn prepare(control: &Control, loaded: &Loaded) -> Result<Job> {
     else {
         bail!("no rollback is in progress");
     };
-    let (provisioner, history) = tokio::try_join!(
-        control.provisioner(id),
-        control.records.all::<Revision>(Collection::revisions(id))
-    )?;
-    let target = rollback::target(origin, &provisioner, &history, &step.run)?;
-    // A destroy among the `on_failure` steps is held to what this run did, whichever revision it plans.
-    let undoes = loaded.stage.current().is_some_and(|step| step.undoes && step.on_failure);
-    let within_run = (undoes || matches!(origin, Origin::BeforeRun | Origin::Inputs(_))).then_some(&step.run);
-    let first_own = history
-        .iter()
-        .find(|revision| Some(revision.run()) == within_run)
-        .map_or(0, |revision| revision.number);
-    let since = target.map_or(first_own, |target| target + 1);
-    let since = if undoes { since.min(first_own) } else { since };
+    let provisioner = control.provisioner(id).await?;
+    // Drift has nothing to do with what came before the live revision.
+    let first = provisioner.live.filter(|_| matches!(origin, Origin::Live(_))).unwrap_or(1);
+    let history: Vec<Revision> =
+        control.records.all_after(Collection::revisions(id), Key::revision(id, first - 1)).await?;
+    let on_failure = loaded.stage.current().is_some_and(|step| step.undoes && step.on_failure);
+    let Undoing { target, since, within_run, is_guarded } =
+        rollback::choose(origin, on_failure, &provisioner, &history, &step.run)?;
     let mut later = Vec::new();
     // A revision that changed nothing has nothing to undo.
     for revision in history.iter().filter(|revision| revision.changed && revision.number >= since) {
         later.push(open(control, revision).await?);
     }
-    let guard = (undoes || !matches!(origin, Origin::Latest | Origin::Live(_)))
-        .then(|| rollback::guard(&later, within_run));
+    let guard = is_guarded.then(|| rollback::guard(&later, within_run.then_some(&step.run)));
     later.retain(|opened| Some(opened.revision.number) > target);
 
     if let Origin::Inputs(inputs) = origin {
@@ -74,8 +67,11 @@ async fn prepare(control: &Control, loaded: &Loaded) -> Result<Job> {
         history.iter().find(|revision| revision.number == target).context("the revision is missing")?,
     )
     .await?;
-    let drift_purpose = if let Origin::Live(drift_purpose) = origin { Some(*drift_purpose) } else { None };
-    let job_spec = PlanJobSpec { drift_purpose, ..rollback::replan(&base, &later, *destroy, guard) };
+    let mut job_spec = rollback::replan(&base, &later, *destroy, guard);
+    if let Origin::Live(purpose) = origin {
+        let was_targeted = !control.run(base.revision.run()).await?.intent.options().targets.is_empty();
+        job_spec = rollback::for_drift(job_spec, *purpose, target, was_targeted);
+    }
     plans::job(control, step, job_spec, Some(base.revision.source.clone())).await
 }
 

@@ -5,7 +5,7 @@ use plangate_base::RunId;
 use plangate_expression::{Expression, OutputReference};
 use plangate_run::{
     job::Job,
-    stage::{MachineState, Task},
+    machine::{MachineState, Task},
 };
 use plangate_spec::{
     Action, ScriptSpec,

@@ -4,12 +4,13 @@
 
 use anyhow::{Context, Result};
 use plangate_base::{ProvisionerId, Span};
-use plangate_run::provisioner::{Provisioner, Revision};
+use plangate_run::{provisioner::Provisioner, revision::Revision};
 use plangate_runner::now;
 use plangate_spec::{
     layout,
     selftest::{Delivered, OUTPUT, Selftest},
 };
+use plangate_store::ServiceResult;
 use plangate_store::{
     Attempts,
     schema::{Collection, Heard, Key, Record},
@@ -66,7 +67,14 @@ async fn look(control: &Control, id: &ProvisionerId) -> Result<Delivered> {
     let Some(name) = parameter(control, id) else {
         return Ok(Delivered { has_parameters: false, parameter: None, event });
     };
-    let found = control.ssm.get_parameters().names(name).send().await.context("reading the parameter")?;
+    let found = control
+        .ssm
+        .get_parameters()
+        .names(name)
+        .send()
+        .await
+        .blame("Parameter Store")
+        .context("reading the parameter")?;
     let parameter = found.parameters.into_iter().flatten().find_map(|parameter| parameter.value);
     Ok(Delivered { has_parameters: true, parameter, event })
 }
@@ -75,7 +83,14 @@ async fn look(control: &Control, id: &ProvisionerId) -> Result<Delivered> {
 async fn erase(control: &Control, id: &ProvisionerId) -> Result<()> {
     Selftest::require(id)?;
     if let Some(name) = parameter(control, id) {
-        control.ssm.delete_parameters().names(name).send().await.context("deleting the parameter")?;
+        control
+            .ssm
+            .delete_parameters()
+            .names(name)
+            .send()
+            .await
+            .blame("Parameter Store")
+            .context("deleting the parameter")?;
     }
     for folder in [layout::states(id), layout::revisions(id)] {
         control.objects.erase(&folder).await?;

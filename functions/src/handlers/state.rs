@@ -1,6 +1,6 @@
 //! `state push` and `state restore`: compares a file with the managed state and, past the gate, puts it there byte for byte.
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use plangate_base::{Code, Digest, Failure, ProvisionerId, StepKey};
 use plangate_plan::{
     checks,
@@ -8,41 +8,40 @@ use plangate_plan::{
     summary::{Changes, Effect},
 };
 use plangate_run::{
+    event::TaskResult,
+    machine::{MachineState, Task},
     provisioner::{Home, Provisioner},
-    stage::{MachineState, Planned, Published, Task},
+    steps::{
+        Planned,
+        apply::authorize,
+        state::{StateResult, StateStep},
+    },
 };
+use plangate_runner::now;
 use plangate_spec::{
     Action, StateSource, layout,
     report::{Artefact, PlanFacts},
 };
+use plangate_store::Attempts;
 
-use super::publish;
-use crate::services::{control::Control, errors::refusal, stages::Loaded};
+use crate::services::{control::Control, errors::refusal, outbox, stages::Loaded};
 
 pub async fn handle(control: &Control, task: Task) -> Result<()> {
     let loaded = control.load(&task.stage).await?;
-    let Some((step, action)) = loaded
-        .stage
-        .action(&loaded.spec)
-        .filter(|_| loaded.stage.expects(&task, &[MachineState::ReplaceState]))
-    else {
-        return Ok(());
-    };
-    let done = match action {
-        Action::CompareState { provisioner, file } => compare(control, &step, provisioner, file).await,
-        Action::WriteState { provisioner, file, .. } => {
+    let expected =
+        loaded.step_for(&task, &[MachineState::ReplaceState]).and(loaded.stage.action(&loaded.spec));
+    let done = match expected {
+        Some((step, Action::CompareState { provisioner, file })) => {
+            compare(control, &step, provisioner, file).await
+        }
+        Some((step, Action::WriteState { provisioner, file, .. })) => {
             write(control, &loaded, &step, provisioner, file).await
         }
-        _ => bail!("no state is being replaced"),
+        _ => return control.conclude(&task, TaskResult::Waits).await,
     };
-    let published =
-        refusal(done)?.unwrap_or_else(|failure| Published { failure: Some(failure), ..Published::default() });
-    control
-        .serve(&task, &[MachineState::ReplaceState], |stage, context| {
-            stage.published(published.clone(), context.now)
-        })
-        .await
-        .map(drop)
+    let result = refusal(done)?
+        .unwrap_or_else(|failure| StateResult { failure: Some(failure), ..StateResult::default() });
+    control.conclude(&task, TaskResult::StateHandled(Box::new(result))).await
 }
 
 struct Pair {
@@ -50,7 +49,8 @@ struct Pair {
     key: String,
     old: Vec<u8>,
     new: Vec<u8>,
-    parsed: StateFile,
+    /// `None` if it is encrypted.
+    parsed: Option<StateFile>,
 }
 
 impl Pair {
@@ -87,11 +87,12 @@ async fn compare(
     step: &StepKey,
     id: &ProvisionerId,
     file: &StateSource,
-) -> Result<Published> {
+) -> Result<StateResult> {
     let pair = Pair::read(control, id, file).await?;
     // A damaged state is one reason to restore, and what it held cannot be known.
     let old = StateFile::parse(&pair.old).ok();
-    let summary = old.as_ref().unwrap_or(&StateFile::default()).compare(&pair.parsed);
+    let unread = StateFile::default();
+    let summary = old.as_ref().unwrap_or(&unread).compare(pair.parsed.as_ref().unwrap_or(&unread));
     let with = |effect: Effect| summary.resources.iter().filter(move |resource| resource.action == effect);
     let orphans =
         with(Effect::Forget).take(10).map(|resource| format!("{} would be orphaned", resource.address));
@@ -108,12 +109,17 @@ async fn compare(
         },
         hazards: orphans
             .chain(old.is_none().then(|| "the present state cannot be read".to_owned()))
+            .chain(
+                pair.parsed
+                    .is_none()
+                    .then(|| "the file is encrypted, so what it holds cannot be compared".to_owned()),
+            )
             .collect(),
         ..PlanFacts::default()
     };
     let summary = control.objects.put_document(&layout::artefact(step, Artefact::Summary), &summary).await?;
     let planned = Planned { facts, digest: pair.digest(), summary, sensitive_variables: None };
-    Ok(Published { planned: Some(planned), failure, ..Published::default() })
+    Ok(StateResult { step: StateStep { planned: Some(planned), outputs: None }, failure, note: None })
 }
 
 async fn write(
@@ -122,8 +128,8 @@ async fn write(
     step: &StepKey,
     id: &ProvisionerId,
     file: &StateSource,
-) -> Result<Published> {
-    let (_, planned) = loaded.stage.authorize(&loaded.spec)?;
+) -> Result<StateResult> {
+    let (_, planned) = authorize(&loaded.stage.steps, &loaded.spec, &step.step)?;
     let pair = Pair::read(control, id, file).await?;
     if pair.old != pair.new {
         if pair.digest() != planned.digest {
@@ -136,18 +142,34 @@ async fn write(
         }
         control.objects.put(&pair.key, pair.new).await?;
     }
-    let (sensitive, mut outputs) = (pair.parsed.sensitive(), pair.parsed.outputs);
-    sensitive.promote(&mut outputs);
-    outputs
-        .iter_mut()
-        .for_each(|(name, output)| output.sensitive |= pair.provisioner.sensitive_outputs.contains(name));
-    let sealed = publish::seal(control, step, Some(id), &outputs).await?;
-    let record = |provisioner: &mut Provisioner| {
+    // Those of an encrypted state are published by the next run.
+    let mut published = None;
+    if let Some(state) = pair.parsed {
+        let sensitive = state.sensitive();
+        let mut outputs = state.outputs;
+        sensitive.promote(&mut outputs);
+        outputs
+            .iter_mut()
+            .for_each(|(name, output)| output.sensitive |= pair.provisioner.was_ever_sensitive(name));
+        published = Some((control.seal_outputs(step, Some(id), &outputs).await?, outputs));
+    }
+    let mut attempts = Attempts::default();
+    loop {
+        let mut provisioner = control.records.get_or(Provisioner::new(id.clone())).await?;
         provisioner.home = Some(Home { workspace: file.workspace.clone(), managed: true });
-        provisioner.publish(&outputs, sealed.clone());
-        Ok(())
-    };
-    let (provisioner, ()) = control.records.change(pair.provisioner, record).await?;
-    let note = publish::announce(control, &loaded.run.pipeline, step, &provisioner, &outputs).await?;
-    Ok(Published { outputs: Some(sealed), note, ..Published::default() })
+        provisioner.unsaved_state = None;
+        let message = published.as_ref().map(|(sealed, outputs)| {
+            outbox::taken(&provisioner.publish(outputs, sealed.clone(), &loaded.run.pipeline, now()))
+        });
+        let mut writes = outbox::writes(message.clone())?;
+        writes.push(provisioner.write()?);
+        if control.records.commit(writes, &mut attempts).await? {
+            let note = match &message {
+                Some(message) => control.deliver_at_once(message).await,
+                None => None,
+            };
+            let step = StateStep { planned: None, outputs: published.map(|(sealed, _)| sealed) };
+            return Ok(StateResult { step, failure: None, note });
+        }
+    }
 }

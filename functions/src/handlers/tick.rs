@@ -5,13 +5,21 @@ use std::collections::BTreeSet;
 use anyhow::{Result, ensure};
 use aws_sdk_sfn::types::ExecutionStatus;
 use futures::{StreamExt, stream};
-use plangate_base::{Code, Failure, StageKey};
-use plangate_run::{deploy::Deployment, run::Run, status::Status};
+use plangate_base::StageKey;
+use plangate_run::{
+    event::{Event, RunEvent, StageEvent},
+    run::Run,
+    status::Status,
+    steps::{Step, deploy::Deployment},
+};
 use plangate_runner::now;
 use plangate_store::schema::{Collection, Tick};
 
 use super::deploy;
-use crate::{connectors, services::control::Control};
+use crate::{
+    connectors::tickets::{self, Awaited},
+    services::{control::Control, stages::stage_spec},
+};
 
 pub async fn handle(control: &Control) -> Result<()> {
     let (noted, outbox, runs) =
@@ -24,7 +32,7 @@ async fn watch_outbox(control: &Control) -> Result<()> {
     let oldest = control.due(1).await?.pop();
     control.measure(
         "AgendaDelay",
-        oldest.as_ref().map_or(0, |queued| queued.at.until(now()).as_secs()),
+        oldest.as_ref().map_or(0, |message| message.at.until(now()).as_secs()),
         serde_json::json!({}),
     );
     if oldest.is_some() {
@@ -46,53 +54,40 @@ async fn sweep_runs(control: &Control) -> Result<()> {
         let id = run.id.clone();
         sweep(control, run, running).await.map_err(|error| tracing::error!("sweeping run {id}: {error:#}"))
     });
-    let failed = sweeps.buffer_unordered(8).filter(|swept| std::future::ready(swept.is_err())).count().await;
+    let swept: Vec<_> = sweeps.buffer_unordered(8).collect().await;
+    let failed = swept.iter().filter(|swept| swept.is_err()).count();
+    // Last, so that no outside server keeps a run from being swept.
+    tickets::poll_all(control, swept.into_iter().flatten().flatten().collect()).await;
     ensure!(failed == 0, "{failed} runs could not be swept");
     Ok(())
 }
 
-async fn sweep(control: &Control, run: Run, running: &BTreeSet<String>) -> Result<()> {
+/// Returns the tickets that the run waits on.
+async fn sweep(control: &Control, mut run: Run, running: &BTreeSet<String>) -> Result<Vec<Awaited>> {
     if !running.contains(&run.execution_name()) {
         match control.execution_status(&run).await? {
             Some(ExecutionStatus::Running | ExecutionStatus::PendingRedrive) => {}
             // Whoever recorded the run died before starting its execution.
             None => control.start_execution(&run).await?,
-            Some(status) => return take_over(control, run, &status).await,
+            Some(status) => {
+                let ended = RunEvent::ExecutionEnded { execution: run.execution, status: status.to_string() };
+                return control.handle(Event::Run(run.id, ended)).await.map(|_| Vec::new());
+            }
         }
     }
-    for stage in run.active() {
-        let (spec, stage) = control
-            .update(&StageKey { run: run.id.clone(), stage: stage.clone() }, |_, context| {
-                context.spec.clone()
-            })
-            .await?;
-        connectors::tickets::poll(control, &stage, &spec).await?;
-        if let Some(Deployment::Executing { arn }) = stage.deployment() {
-            deploy::poll(control, &stage.key, arn).await?;
+    if run.has_shared_wave() {
+        run = control.handle(Event::Run(run.id, RunEvent::StagesMoved)).await?.run;
+    }
+    let spec = control.spec(&run.id).await?;
+    let mut awaited = Vec::new();
+    for id in run.active() {
+        let key = StageKey { run: run.id.clone(), stage: id.clone() };
+        let (_, stage) = control.tell(&key, StageEvent::Tick).await?;
+        awaited.extend(Awaited::by(&stage, stage_spec(&spec, &key)?));
+        if let Some(Deployment::Executing { arn }) = stage.current().and_then(Step::deployment) {
+            deploy::poll(control, &key, arn).await?;
         }
         control.supersede(&stage).await?;
     }
-    Ok(())
-}
-
-/// A new execution goes on where one had no room for more events. Otherwise it winds the run down by the usual rules:
-/// it stops the runner, records what it did, and unlocks.
-async fn take_over(control: &Control, run: Run, status: &ExecutionStatus) -> Result<()> {
-    let reason = match status {
-        ExecutionStatus::Aborted => Failure::new(
-            Code::Cancelled,
-            "the run's execution was stopped in Step Functions",
-            "start a new run",
-        ),
-        other => Failure::new(
-            Code::ExecutionLost,
-            format!("the run's execution ended as {other} before the run did"),
-            "start a new run",
-        ),
-    };
-    let ended = run.execution;
-    let was_full = *status == ExecutionStatus::Failed && control.has_full_history(&run).await?;
-    let hand_over = |run: &mut Run| Ok(was_full && run.carry_on(ended) || run.take_over(ended, &reason));
-    let (run, taken) = control.records.change(run, hand_over).await?;
-    if taken { control.start_execution(&run).await } else { Ok(()) }
+    Ok(awaited)
 }

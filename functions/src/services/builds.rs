@@ -8,13 +8,17 @@ use aws_sdk_codebuild::{
 };
 use aws_sdk_sts::config::Builder;
 use plangate_base::{Code, Failure, Span};
-use plangate_run::job::{Job, Shortage};
+use plangate_run::{
+    job::{Job, Shortage},
+    steps::jobs::Launched,
+};
 use plangate_spec::{credentials::Credentials, layout, protocol::Launch};
+use plangate_store::ServiceResult;
 use tokio::sync::OnceCell;
 
 use super::{
     control::Control,
-    launched::{Launched, shortage},
+    errors::shortage,
     settings::{function, variable},
 };
 
@@ -45,8 +49,13 @@ impl Control {
     }
 
     async fn build_in_progress(&self, id: &str) -> Result<Option<Build>> {
-        let found =
-            Client::new(&self.config).batch_get_builds().ids(id).send().await.context("reading a build")?;
+        let found = Client::new(&self.config)
+            .batch_get_builds()
+            .ids(id)
+            .send()
+            .await
+            .blame("CodeBuild")
+            .context("reading a build")?;
         Ok(found
             .builds
             .into_iter()
@@ -83,13 +92,13 @@ impl Control {
                 let message = format!("CodeBuild refused the job: {}", error.message().unwrap_or_default());
                 Err(Failure::new(Code::RunnerNotStarted, message, "check the `image`").into())
             }
-            Err(error) => shortage(error).context("starting a build"),
+            Err(error) => shortage(error).blame("CodeBuild").context("starting a build"),
         }
     }
 
     /// Whether `identity` is the session of the very build that was started with `launch`.
     ///
-    /// Whoever may read builds can read the ticket. But only CodeBuild can assume the build role, and it names each
+    /// Whoever may read builds can read the launch token. But only CodeBuild can assume the build role, and it names each
     /// session for its build.
     pub async fn is_build_of(&self, launch: &Launch, identity: &Credentials) -> Result<bool> {
         let config = Builder::from(&self.config).credentials_provider(plangate_runner::for_sdk(identity));
@@ -98,7 +107,9 @@ impl Control {
             Err(error) if error.raw_response().is_some_and(|reply| reply.status().as_u16() == 403) => {
                 return Ok(false);
             }
-            answer => answer.context("asking whose credentials a build gave")?.arn.unwrap_or_default(),
+            answer => {
+                answer.blame("STS").context("asking whose credentials a build gave")?.arn.unwrap_or_default()
+            }
         };
         let (settings, role) = (&self.settings, variable::<String>("PLANGATE_BUILD_ROLE")?);
         let sessions =

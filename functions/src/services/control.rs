@@ -5,7 +5,7 @@ use std::{
     sync::{Arc, Mutex, PoisonError},
 };
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use aws_config::SdkConfig;
 use aws_sdk_eventbridge::types::PutEventsRequestEntry;
 use plangate_base::{
@@ -13,10 +13,9 @@ use plangate_base::{
     sealed::{DataKey, Sealed, WrappedKey},
 };
 use plangate_pipeline::project::{Configuration, Project};
-use plangate_plan::state::StateFile;
 use plangate_run::run::Run;
 use plangate_spec::{RunSpec, layout};
-use plangate_store::{Keys, Objects, Records, Stored, schema::Key};
+use plangate_store::{Keys, Objects, Records, ServiceResult, Stages, Stored, Unavailable, schema::Key};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
@@ -31,6 +30,7 @@ pub struct Control {
     pub config: SdkConfig,
     pub records: Records,
     pub objects: Objects,
+    pub stages: Stages,
     pub keys: Keys,
     pub machines: aws_sdk_sfn::Client,
     pub lambda: aws_sdk_lambda::Client,
@@ -45,9 +45,12 @@ pub struct Control {
 impl Control {
     pub fn new(config: &SdkConfig, handler: &str) -> Result<Self> {
         let settings = Settings::read()?;
+        let records = Records::new(config, settings.table.clone());
+        let objects = Objects::new(config, settings.bucket.clone());
         Ok(Self {
-            records: Records::new(config, settings.table.clone()),
-            objects: Objects::new(config, settings.bucket.clone()),
+            stages: Stages::new(records.clone(), objects.clone()),
+            records,
+            objects,
             keys: Keys::new(config, settings.key.clone()),
             machines: aws_sdk_sfn::Client::new(config),
             lambda: aws_sdk_lambda::Client::new(config),
@@ -100,9 +103,10 @@ impl Control {
         Ok(Sealed { digest: self.objects.put_sealed(&object, key, value).await?, object, key: wrapped })
     }
 
-    /// Makes the managed state, empty, unless it is there.
+    /// Makes the managed state's object, unless it is there. It has no bytes, which every engine takes for no state,
+    /// whether or not it encrypts one.
     pub async fn ensure_state(&self, key: &str) -> Result<()> {
-        self.objects.put_new(key, StateFile::empty(&random_hex()[..32])).await
+        self.objects.put_new(key, Vec::new()).await
     }
 
     /// `detail` with the schema's version and the stack's name.
@@ -116,9 +120,16 @@ impl Control {
         let entry =
             PutEventsRequestEntry::builder().event_bus_name(&self.settings.event_bus).source("plangate");
         let entry = entry.detail_type(kind).detail(detail.to_string()).build();
-        let sent = self.events.put_events().entries(entry).send().await.context("sending an event")?;
+        let sent = self
+            .events
+            .put_events()
+            .entries(entry)
+            .send()
+            .await
+            .blame("EventBridge")
+            .context("sending an event")?;
         match sent.entries().iter().find_map(|entry| entry.error_code()) {
-            Some(code) => bail!("EventBridge refused the event: {code}"),
+            Some(code) => Err(Unavailable::new("EventBridge", Some(code)).into()),
             None => Ok(()),
         }
     }

@@ -6,7 +6,10 @@ use aws_sdk_sts::{
     operation::assume_role::builders::AssumeRoleFluentBuilder,
     types::{PolicyDescriptorType, Tag},
 };
-use plangate_base::{Code, Failure, Secret, Time, arn::same_role};
+use plangate_base::{
+    Code, Failure, Secret, Time,
+    arn::{Arn, same_role},
+};
 use plangate_pipeline::project::{Connector, SecretName};
 use plangate_run::job::Job;
 use plangate_spec::{
@@ -15,6 +18,7 @@ use plangate_spec::{
     layout,
     network::{Connection, Network, RegistryAccess},
 };
+use plangate_store::ServiceResult;
 
 use super::{
     control::{Configured, Control},
@@ -48,10 +52,11 @@ impl Control {
                 Some("ResourceNotFoundException" | "InvalidRequestException") => {
                     Err(unavailable("does not exist").into())
                 }
-                Some("AccessDeniedException" | "DecryptionFailure") => {
-                    Err(unavailable("cannot be read by plangate").into())
-                }
-                _ => Err(error).context("reading a secret"),
+                Some(code @ ("AccessDeniedException" | "DecryptionFailure")) => Err(unavailable(&format!(
+                    "cannot be read by plangate: Secrets Manager failed with {code}"
+                ))
+                .into()),
+                _ => Err(error).blame("Secrets Manager").context("reading a secret"),
             },
         }
     }
@@ -105,7 +110,7 @@ impl Control {
             Some(role) => {
                 let mut request = self.session_request(job, role);
                 // A role of another account has no way in, and STS would not take this account's policy for it.
-                if role.split(':').nth(4) == Some(&self.settings.account) {
+                if Arn::parse(role).is_some_and(|role| role.account == self.settings.account) {
                     for boundary in variable::<String>("PLANGATE_JOB_BOUNDARIES")?.split(',') {
                         request = request.policy_arns(PolicyDescriptorType::builder().arn(boundary).build());
                     }
@@ -143,7 +148,7 @@ impl Control {
 fn refused(role: &str) -> Failure {
     Failure::new(
         Code::RoleUnavailable,
-        format!("plangate may not assume {role}"),
+        format!("plangate may not assume {role}: STS refuses it"),
         "its trust policy must name the stack's BrokerRoleArn",
     )
 }
@@ -159,7 +164,9 @@ async fn assume(request: AssumeRoleFluentBuilder, named: Option<&str>) -> Result
             let hint = "shorten the provisioner's identifier, the stage's id or the step's id";
             return Err(Failure::new(Code::RoleUnavailable, message, hint).into());
         }
-        (assumed, _) => assumed.context("assuming a role")?.credentials.context("STS gave no credentials")?,
+        (assumed, _) => {
+            assumed.blame("STS").context("assuming a role")?.credentials.context("STS gave no credentials")?
+        }
     };
     Ok(Credentials {
         expires: Time(jiff::Timestamp::from_second(session.expiration.secs())?),

@@ -6,11 +6,11 @@ use anyhow::{Result, bail};
 use plangate_api::Diagnosis;
 use plangate_base::{Span, text::list};
 use plangate_pipeline::project::Configuration;
-use plangate_run::provisioner::Registration;
+use plangate_run::{outbox::Message, provisioner::Registration};
 use plangate_runner::now;
 use plangate_spec::{Action, protocol::Reply, toolchain::Toolchain};
 use plangate_store::{
-    Listing,
+    Listing, ServiceResult,
     schema::{Collection, Key, Tick},
 };
 use serde_json::json;
@@ -29,8 +29,14 @@ const MOST_PIPELINES: i32 = 200;
 
 pub async fn examine(caller: &Caller) -> Vec<Diagnosis> {
     let control = caller.control;
-    let (key, toolchain, quota, tick, roles) =
-        tokio::join!(key(control), toolchain(control), quota(control), tick(control), roles(caller));
+    let (key, toolchain, quota, tick, outbox, roles) = tokio::join!(
+        key(control),
+        toolchain(control),
+        quota(control),
+        tick(control),
+        deliveries(control),
+        roles(caller)
+    );
     let checks = [
         ("key", key, "enable the stack's KMS key, and cancel its deletion if one is pending"),
         ("toolchain", toolchain, "run `plangate toolchain push`"),
@@ -40,6 +46,7 @@ pub async fn examine(caller: &Caller) -> Vec<Diagnosis> {
             "ask Service Quotas for more concurrent Lambda executions, or lower RunnerSlots and DriftSlots",
         ),
         ("tick", tick, "enable the tick's EventBridge rule, and read the stack's log group"),
+        ("outbox", outbox, "mend the cause; what is owed is then delivered by itself"),
         (
             "roles",
             roles,
@@ -72,7 +79,7 @@ async fn toolchain(control: &Control) -> Result<(bool, String)> {
 }
 
 async fn quota(control: &Control) -> Result<(bool, String)> {
-    let limit = control.lambda.get_account_settings().send().await?.account_limit;
+    let limit = control.lambda.get_account_settings().send().await.blame("Lambda")?.account_limit;
     let free =
         limit.and_then(|limit| limit.unreserved_concurrent_executions).unwrap_or(0).unsigned_abs() as usize;
     let needed = 2 * (control.settings.slots.runners + control.settings.slots.checks);
@@ -91,7 +98,7 @@ async fn tick(control: &Control) -> Result<(bool, String)> {
         tokio::time::sleep(Duration::from_secs(1)).await;
     }
     let Some(silence) = silence else { return Ok((false, "it has not run yet".to_owned())) };
-    let late = control.due(1).await?.pop().map_or(0, |queued| queued.at.until(now()).as_secs());
+    let late = control.due(1).await?.pop().map_or(0, |message| message.at.until(now()).as_secs());
     let found =
         format!("it last ran {} s ago, and checks and notices are {late} s behind", silence.as_secs());
     Ok((silence <= allowed && late < 900, found))
@@ -101,6 +108,25 @@ async fn tick(control: &Control) -> Result<(bool, String)> {
 fn longest_silence(schedule: &str) -> Duration {
     let rate = schedule.strip_prefix("rate(").and_then(|rest| rest.strip_suffix(')'));
     rate.and_then(|rate| rate.parse().ok()).unwrap_or(Span::minutes(5)).duration() * 3
+}
+
+/// One failure may pass, so only a message that has been tried for about a minute counts.
+async fn deliveries(control: &Control) -> Result<(bool, String)> {
+    let listing = Listing { collection: Collection::failing(), after: None, limit: 100, newest_first: false };
+    let (mut failing, _) = control.records.page::<Message>(listing).await?;
+    failing.retain(|message| message.tries >= 5);
+    Ok(match failing.first() {
+        None => (true, "nothing is owed for long".to_owned()),
+        Some(Message { work, error, .. }) => (
+            false,
+            format!(
+                "{} or more keep failing, such as {}: {}",
+                failing.len(),
+                work.describe(),
+                error.as_deref().unwrap_or_default()
+            ),
+        ),
+    })
 }
 
 async fn roles(caller: &Caller) -> Result<(bool, String)> {

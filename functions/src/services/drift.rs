@@ -1,23 +1,22 @@
 //! What a drift check came to.
 
 use anyhow::Result;
-use plangate_base::{Code, ProvisionerId, Span, StageKey};
+use plangate_base::{Code, ProvisionerId, StageKey};
 use plangate_run::{
     drift::{DriftCheck, DriftStatus},
-    intent::Intent,
-    notice::Notice,
-    outbox::{Message, Work},
     provisioner::Provisioner,
     queue::{Queue, Resource},
     run::Run,
+    steps::Step,
 };
 use plangate_runner::now;
-use plangate_store::Write;
+use plangate_store::Attempts;
 use serde_json::json;
 
-use super::{control::Control, outbox::writes};
-
-pub const STARTER: &str = "plangate:drift";
+use super::{
+    control::Control,
+    outbox::{self},
+};
 
 /// Whether a run may be changing the provisioner at this moment. One that only waits for approval is not.
 pub async fn is_changing(control: &Control, id: &ProvisionerId) -> Result<bool> {
@@ -28,56 +27,40 @@ pub async fn is_changing(control: &Control, id: &ProvisionerId) -> Result<bool> 
     }
 }
 
-/// Puts the result on the run, and returns what else must be written with it.
-pub async fn conclude(control: &Control, run: &mut Run, id: &ProvisionerId) -> Result<Vec<Option<Write>>> {
+/// What the check of a run that has been through its stage came to. A result is put on the provisioner's record.
+pub async fn conclude(control: &Control, run: &Run, id: &ProvisionerId) -> Result<DriftStatus> {
     let loaded = control.load(&StageKey { run: run.id.clone(), stage: id.into() }).await?;
     // In this order, an apply that ends between the two readings shows in the second.
-    let changing = is_changing(control, id).await?;
-    let mut provisioner = control.records.get_or(Provisioner::new(id.clone())).await?;
-    let cancelled = run.error.as_ref().is_some_and(|error| error.code == Code::Cancelled);
-    if cancelled || changing || loaded.spec.check != Some(provisioner.fingerprint()) {
-        run.drift = Some(DriftStatus::Inconclusive);
-        let again = Work::Check { provisioner: id.clone(), generation: None, due: now() };
-        return writes(
-            (run.starter == STARTER && !cancelled)
-                .then(|| Message::new(run.id.as_str(), now() + Span::minutes(1), again)),
-        );
+    let is_changing = is_changing(control, id).await?;
+    let has_changed = loaded.spec.check != Some(control.provisioner(id).await?.fingerprint());
+    if is_changing || has_changed || run.error.as_ref().is_some_and(|error| error.code == Code::Cancelled) {
+        return Ok(DriftStatus::Inconclusive);
     }
-    let plan = loaded.stage.steps.iter().find_map(|step| step.planned.as_ref());
+    let plan = loaded.stage.steps.iter().find_map(Step::planned);
     let check = DriftCheck::new(
         Some(run.id.clone()),
         plan.map(|plan| &plan.facts),
         run.error.clone(),
         run.created_at,
     );
-    run.drift = Some(check.status);
-    let mut all = writes(record(control, &mut provisioner, check))?;
-    all.push(provisioner.write()?);
-    Ok(all)
+    let status = check.status;
+    record(control, id, check).await.map(|()| status)
 }
 
-/// Keeps the result, unless a later check has already come to one. Returns what follows from it.
-pub fn record(control: &Control, provisioner: &mut Provisioner, check: DriftCheck) -> Vec<Message> {
+pub async fn record(control: &Control, id: &ProvisionerId, check: DriftCheck) -> Result<()> {
     let name = match check.status {
         DriftStatus::Clean => "DriftClean",
         DriftStatus::Drifted => "DriftFound",
         _ => "DriftErrors",
     };
-    control.measure(name, 1, json!({"provisioner": provisioner.id}));
-    if provisioner.drift.as_ref().is_some_and(|known| known.at > check.at) {
-        return Vec::new();
+    control.measure(name, 1, json!({"provisioner": id}));
+    let mut attempts = Attempts::default();
+    loop {
+        let mut provisioner = control.records.get_or(Provisioner::new(id.clone())).await?;
+        let mut writes = outbox::writes(provisioner.record_check(check.clone(), now()))?;
+        writes.push(provisioner.write()?);
+        if control.records.commit(writes, &mut attempts).await? {
+            return Ok(());
+        }
     }
-    let mut next = Vec::new();
-    if check.differs_from(provisioner.drift.as_ref()) {
-        next.push(Work::Announce(Notice::drift(provisioner, &check)));
-        let remedy = provisioner
-            .watch()
-            .and_then(|watch| watch.remedy)
-            .filter(|_| check.status == DriftStatus::Drifted);
-        let intent = remedy.map(|remedy| Intent::RemedyDrift { provisioner: provisioner.id.clone(), remedy });
-        next.extend(intent.map(|intent| Work::Start { intent, by: STARTER.to_owned() }));
-    }
-    let cause = format!("{} {}", provisioner.id, check.at.0);
-    provisioner.drift = Some(check);
-    next.into_iter().map(|work| Message::new(&cause, now(), work)).collect()
 }

@@ -1,7 +1,9 @@
 //! Tells a refusal from an error that is worth another try.
 
 use anyhow::Result;
+use aws_sdk_lambda::error::ProvideErrorMetadata;
 use plangate_base::Failure;
+use plangate_run::{job::Shortage, steps::jobs::Launched};
 
 /// Splits an error that fails the step from one that is worth another try.
 pub fn refusal<T>(result: Result<T>) -> Result<Result<T, Failure>> {
@@ -9,4 +11,9 @@ pub fn refusal<T>(result: Result<T>) -> Result<Result<T, Failure>> {
         Ok(value) => Ok(Ok(value)),
         Err(error) => error.downcast().map(Err),
     }
+}
+
+/// Turns an error that says "not now" into a wait.
+pub fn shortage<E: ProvideErrorMetadata>(error: E) -> Result<Launched, E> {
+    error.code().and_then(Shortage::behind).map(Launched::Waits).ok_or(error)
 }

@@ -5,15 +5,17 @@ use std::collections::BTreeSet;
 use anyhow::{Context, Result};
 use aws_sdk_sfn::types::ExecutionStatus;
 use plangate_base::StageId;
-use plangate_run::run::Run;
+use plangate_run::{
+    machine::{Answer, STEP_FAILED},
+    run::Run,
+};
+use plangate_store::{ServiceResult, Unavailable};
 use serde_json::json;
 
 use super::{control::Control, settings::function};
 
 /// A Map runs at most 40 iterations at once, so a wave is a Map of groups, each a Map of this many stages.
 const GROUP: usize = 25;
-/// Step Functions fails an execution as its history reaches 25,000 events.
-const FULL_HISTORY: i64 = 24_990;
 
 impl Control {
     fn machine(&self) -> String {
@@ -26,13 +28,6 @@ impl Control {
 
     fn execution_arn(&self, run: &Run) -> String {
         self.settings.arn("states", &format!("execution:{}:{}", self.machine(), run.execution_name()))
-    }
-
-    pub async fn has_full_history(&self, run: &Run) -> Result<bool> {
-        let request = self.machines.get_execution_history().execution_arn(self.execution_arn(run));
-        let request = request.reverse_order(true).max_results(1).include_execution_data(false);
-        let last = request.send().await.context("reading the execution's history")?.events;
-        Ok(last.iter().any(|event| event.id >= FULL_HISTORY))
     }
 
     /// Safe to repeat: the execution's name is the run's.
@@ -50,9 +45,42 @@ impl Control {
             Err(error)
                 if !error.as_service_error().is_some_and(|error| error.is_execution_already_exists()) =>
             {
-                Err(error).context("starting the execution")
+                Err(error).blame("Step Functions").context("starting the execution")
             }
             _ => Ok(()),
+        }
+    }
+
+    /// An answer carries nothing but how its step went, and one that is lost is sent again by the sweeper.
+    pub async fn answer(&self, Answer { run, tokens, failure }: &Answer) {
+        for token in tokens {
+            let sent = match failure {
+                None => self
+                    .machines
+                    .send_task_success()
+                    .task_token(token)
+                    .output("{}")
+                    .send()
+                    .await
+                    .map(drop)
+                    .blame("Step Functions"),
+                Some(code) => {
+                    let request = self.machines.send_task_failure().task_token(token).error(STEP_FAILED);
+                    request
+                        .cause(format!("{code}: `plangate show {run}` says more"))
+                        .send()
+                        .await
+                        .map(drop)
+                        .blame("Step Functions")
+                }
+            };
+            let is_spent =
+                |error: &Unavailable| ["TaskTimedOut", "TaskDoesNotExist"].contains(&error.cause.as_str());
+            if let Err(error) = sent
+                && !error.downcast_ref().is_some_and(is_spent)
+            {
+                tracing::warn!("answering a task: {error:#}");
+            }
         }
     }
 
@@ -70,6 +98,7 @@ impl Control {
             .send()
             .try_collect()
             .await
+            .blame("Step Functions")
             .context("listing executions")?;
         Ok(executions.into_iter().map(|execution| execution.name).collect())
     }
@@ -83,7 +112,7 @@ impl Control {
             {
                 Ok(None)
             }
-            Err(error) => Err(error).context("describing the execution"),
+            Err(error) => Err(error).blame("Step Functions").context("describing the execution"),
         }
     }
 }

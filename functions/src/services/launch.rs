@@ -1,34 +1,30 @@
 //! Writes a job, once, and launches runners for it until one claims it.
 
-use anyhow::{Context, Result};
-use aws_sdk_lambda::{primitives::Blob, types::InvocationType};
+use anyhow::Result;
 use plangate_base::{
     ProvisionerId, Secret, StepKey,
     sealed::{Protects, Scope},
 };
 use plangate_run::{
+    event::TaskResult,
     job::Job,
-    run::Run,
-    stage::{MachineState, Stage, Task},
+    machine::{MachineState, Task},
+    steps::Step,
 };
 use plangate_spec::{
-    job::{Grant, Permissions, Purpose},
+    job::{Grant, Permissions},
     layout,
-    placement::RunnerKind,
-    protocol::{Launch, RunnerEvent},
 };
 use serde::Serialize;
 
 use super::{
     control::{Control, random_hex},
     errors::refusal,
-    launched::{Launched, shortage},
-    settings::function,
-    stages::{self, Loaded},
+    stages::Loaded,
 };
 
 impl Control {
-    /// Seals `order` under a new data key, and grants it with `powers`.
+    /// Seals a job's spec under a new data key, and grants it with `permissions`.
     pub async fn grant(
         &self,
         step: StepKey,
@@ -60,76 +56,13 @@ impl Control {
         prepare: impl AsyncFnOnce(&Loaded) -> Result<Job>,
     ) -> Result<()> {
         let loaded = self.load(&task.stage).await?;
-        if loaded.stage.expects(task, &[state]) && loaded.stage.needs_job() {
-            let mut prepared = refusal(prepare(&loaded).await)?;
-            if let Ok(job) = &mut prepared
-                && !self.settings.tenant_isolation
-            {
-                job.placement = job.placement.clone().without_lambda();
-            }
-            self.update(&task.stage, |stage, _| match &prepared {
-                _ if !stage.expects(task, &[state]) || !stage.needs_job() => {}
-                Ok(job) => stage.open_job(job.clone()),
-                Err(failure) => stage.interrupt(failure.clone()),
-            })
-            .await?;
+        let mut job = None;
+        if loaded.step_for(task, &[state]).is_some_and(Step::needs_job) {
+            job = Some(refusal(prepare(&loaded).await)?.map(Box::new));
         }
-        self.start_runner(task, state, &loaded.run).await
-    }
-
-    /// Starts a runner with a new ticket, if the job is ready for one.
-    async fn start_runner(&self, task: &Task, state: MachineState, run: &Run) -> Result<()> {
-        let (launch_token, intervals) = (Secret::new(random_hex()), self.settings.intervals);
-        let (issued, stage) = self
-            .serve(task, &[state], |stage, context| stage.issue(&launch_token, context.now + intervals.lease))
-            .await?;
-        let Some((step, job)) = stage.current().zip(stage.job()).filter(|_| issued == Some(true)) else {
-            return Ok(());
-        };
-        let launch = Launch { step: job.grant.key.scope.step.clone(), launch_token: launch_token.clone() };
-        let outcome = match job.placement.runner_kind {
-            RunnerKind::CodeBuild => self.start_build(&launch, job, step.timeout).await,
-            _ => self.invoke_runner(launch, job, run).await,
-        };
-        match refusal(outcome)? {
-            Ok(Launched::Started { build: None }) if job.wait.is_none() => Ok(()),
-            Ok(Launched::Started { build }) => self
-                .update(&task.stage, |stage, _| stage.started(&launch_token, build.clone()))
-                .await
-                .map(drop),
-            Ok(Launched::Waits(shortage)) => {
-                let postpone = |stage: &mut Stage, context: &stages::Context<'_>| {
-                    stage.postpone(&launch_token, shortage, intervals.heartbeat, context.now)
-                };
-                self.update(&task.stage, postpone).await.map(drop)
-            }
-            Err(failure) => {
-                self.serve(task, &[state], |stage, _| stage.interrupt(failure.clone())).await.map(drop)
-            }
+        if let Some(Ok(job)) = job.as_mut().filter(|_| !self.settings.tenant_isolation) {
+            job.placement = job.placement.clone().without_lambda();
         }
-    }
-
-    async fn invoke_runner(&self, launch: Launch, job: &Job, run: &Run) -> Result<Launched> {
-        let runner = match job.purpose {
-            Purpose::Plan => "plan-runner",
-            Purpose::Preview => "preview-runner",
-            Purpose::Apply | Purpose::Recover | Purpose::CreateWorkspace => "apply-runner",
-            Purpose::Script => "script-runner",
-        };
-        let request = self
-            .lambda
-            .invoke()
-            .function_name(function(&self.settings.stack, runner))
-            .tenant_id(job.tenant(&run.pipeline, run.team.as_deref()));
-        // Lambda accepts an event that it has no room for, and queues it. Only a call that waits is told of the throttle.
-        let ping =
-            job.is_relaunch().then_some((InvocationType::RequestResponse, RunnerEvent::Ping { ping: true }));
-        for (kind, event) in ping.into_iter().chain([(InvocationType::Event, RunnerEvent::Launch(launch))]) {
-            let call = request.clone().invocation_type(kind).payload(Blob::new(serde_json::to_vec(&event)?));
-            if let Err(error) = call.send().await {
-                return shortage(error).context("launching a runner");
-            }
-        }
-        Ok(Launched::Started { build: None })
+        self.conclude(task, TaskResult::Launch { state, job, token: Secret::new(random_hex()) }).await
     }
 }

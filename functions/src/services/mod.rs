@@ -1,5 +1,6 @@
 //! What the handlers share.
 
+pub mod backend;
 pub mod builds;
 pub mod caller;
 pub mod control;
@@ -10,15 +11,17 @@ pub mod errors;
 pub mod executions;
 pub mod gates;
 pub mod launch;
-pub mod launched;
 pub mod metrics;
 pub mod opa;
 pub mod outbox;
 pub mod outputs;
+pub mod parameters;
 pub mod plans;
 pub mod project;
+pub mod publication;
 pub mod references;
 pub mod register;
+pub mod runners;
 pub mod settings;
 pub mod specs;
 pub mod stages;

@@ -2,31 +2,91 @@
 
 use anyhow::Result;
 use aws_sdk_lambda::{primitives::Blob, types::InvocationType};
-use plangate_run::outbox::Message;
+use plangate_base::{Failure, RunId, Span};
+use plangate_run::outbox::{Later, Message, Work};
 use plangate_runner::now;
-use plangate_store::{Stored, Write, schema::Collection};
+use plangate_store::{
+    Attempts, Stored, Unavailable, Write,
+    schema::{Collection, Record},
+};
+use serde_json::{Value, json};
 
 use super::{control::Control, settings::function};
 
+/// DynamoDB's limit.
+const MOST_IN_COMMIT: usize = 100;
+
 pub fn writes(messages: impl IntoIterator<Item = Message>) -> Result<Vec<Option<Write>>> {
-    messages.into_iter().map(|queued| Stored::new(queued).write()).collect()
+    messages.into_iter().map(|message| Stored::new(message).write()).collect()
 }
 
 impl Control {
-    /// The oldest chores that are due.
+    /// The oldest messages that are due.
     pub async fn due(&self, limit: i32) -> Result<Vec<Stored<Message>>> {
         self.records.before(Collection::outbox(), format!("{}~", Message::position(now())), limit).await
     }
 
     pub async fn call_dispatcher(&self) {
-        // It looks for more chores before it ends. Lambda would take a chain of calls to itself for a loop, and cut it.
-        if self.handler == "courier" {
+        // It looks for more messages before it ends. Lambda would take a chain of calls to itself for a loop, and cut it.
+        // The deploy function may call none of the stack's own, and leaves what it writes for the tick.
+        if self.handler == "courier" || self.handler == "deploy" {
             return;
         }
         let call = self.lambda.invoke().function_name(function(&self.settings.stack, "courier"));
         if let Err(error) = call.invocation_type(InvocationType::Event).payload(Blob::new("{}")).send().await
         {
-            tracing::warn!("leaving chores for the next tick: {:#}", anyhow::Error::from(error));
+            tracing::warn!("leaving messages for the next tick: {:#}", anyhow::Error::from(error));
         }
+    }
+}
+
+/// The function's timeout. A dispatcher that has died leaves its messages for this long.
+pub const LIFE: Span = Span::minutes(5);
+
+/// The message as it is kept while someone tries to deliver it.
+pub fn taken(message: &Message) -> Message {
+    Message { at: now() + LIFE, tries: message.tries + 1, ..message.clone() }
+}
+
+impl Control {
+    /// Sends an event. If the bus does not take it, returns it as work of its own, so that nothing else waits for it.
+    pub async fn emit_or_owe(&self, run: Option<&RunId>, kind: &str, detail: Value) -> Option<Work> {
+        let error = self.emit(kind, detail.clone()).await.err()?;
+        tracing::warn!("leaving an event in the outbox: {error:#}");
+        Some(Work::Event { run: run.cloned(), kind: kind.to_owned(), detail })
+    }
+
+    /// Puts in the place of a taken message what follows from it, or its next try.
+    pub async fn close_try(&self, message: &Message, outcome: Result<Vec<Message>>) -> Result<()> {
+        let next = outcome.unwrap_or_else(|error| Vec::from_iter(self.next_try(message, &error)));
+        let mut batches: Vec<&[Message]> = next.chunks(MOST_IN_COMMIT - 1).collect();
+        // The message goes with the last of what follows from it.
+        let last = batches.pop().unwrap_or_default();
+        for batch in batches {
+            let mut attempts = Attempts::default();
+            let writes = writes(batch.to_vec())?.into_iter().map(|write| write.map(Write::whatever_is_there));
+            while !self.records.commit(writes.clone().collect(), &mut attempts).await? {}
+        }
+        let mut attempts = Attempts::default();
+        while let Some(stored) = self.records.get::<Message>(message.key()).await? {
+            let writes = writes(last.to_vec())?.into_iter().map(|write| write.map(Write::whatever_is_there));
+            if self.records.commit(writes.chain([stored.delete()]).collect(), &mut attempts).await? {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    fn next_try(&self, message: &Message, error: &anyhow::Error) -> Option<Message> {
+        tracing::warn!(id = message.id, tries = message.tries, "{error:#}");
+        // People see this, so it is a service's code or our own words.
+        let cause =
+            error.downcast_ref::<Unavailable>().map_or_else(|| error.to_string(), Unavailable::to_string);
+        let again = message.again(&cause, error.downcast_ref().map(|Later(pause)| *pause), now());
+        let again = again.filter(|_| !error.is::<Failure>() || matches!(message.work, Work::Check { .. }));
+        if again.is_none() {
+            self.measure("ChoresAbandoned", 1, json!({"work": message.work, "error": format!("{error:#}")}));
+        }
+        again
     }
 }

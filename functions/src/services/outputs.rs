@@ -5,10 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 use plangate_base::{ProvisionerId, RunId, StageKey, StepKey, sealed::Sealed};
 use plangate_expression::{ALL_OUTPUTS, Expression, Known, Output, OutputReference, Outputs, Producer};
-use plangate_run::{
-    provisioner::Provisioner,
-    stage::{Stage, Step, plan_outputs},
-};
+use plangate_run::{provisioner::Provisioner, stage::Stage};
 use plangate_spec::{Action, RunSpec, StepSpec, export::Export, job::ExportedFile};
 
 use super::control::Control;
@@ -19,7 +16,7 @@ pub fn published_by(stages: &[Stage], provisioner: &ProvisionerId) -> Option<Sea
         .iter()
         .flat_map(|stage| &stage.steps)
         .filter(|step| step.provisioner.as_ref() == Some(provisioner));
-    steps.filter(|step| step.outputs.is_some()).max_by_key(|step| step.ended_at)?.outputs.clone()
+    steps.filter(|step| step.outputs().is_some()).max_by_key(|step| step.ended_at())?.outputs().cloned()
 }
 
 impl Control {
@@ -40,7 +37,7 @@ impl Control {
             spec.stage(&key.stage).iter().flat_map(|stage| &stage.steps).filter(reads).collect();
         if !steps.is_empty() {
             let stage = self.load(key).await?.stage;
-            steps.retain(|step| stage.step(&step.id).is_some_and(|step| !step.status.has_ended()));
+            steps.retain(|step| stage.step(&step.id).is_some_and(|step| !step.status().has_ended()));
         }
         self.known(&key.run, steps.into_iter().flat_map(pick).collect()).await
     }
@@ -54,7 +51,7 @@ impl Control {
             return Ok(known);
         }
         let spec = self.spec(run).await?;
-        let stages = self.stages(run, &spec).await?;
+        let stages = self.stages.all(run, &spec).await?;
         for producer in producers {
             let mut outputs = match producer {
                 Producer::Provisioner(id) => self.of_provisioner(id, &stages, &spec).await?,
@@ -67,11 +64,11 @@ impl Control {
                         record,
                         spec.stage(stage).and_then(|stage| stage.step(step)).map(|step| &step.action),
                     ) {
-                        (Some(Step { outputs: Some(sealed), .. }), _) => self.open(sealed).await?,
+                        (Some(record), _) if let Some(sealed) = record.outputs() => self.open(sealed).await?,
                         (Some(record), Some(Action::Approval(approval))) => record.inputs(approval),
                         (Some(record), Some(Action::Plan(_))) => {
                             let key = StepKey { run: run.clone(), stage: stage.clone(), step: step.clone() };
-                            plan_outputs(&key, record, &self.settings.bucket)
+                            record.plan_outputs(&key, &self.settings.bucket)
                         }
                         (Some(record), Some(Action::Policy { .. })) => record.verdict(),
                         _ => Outputs::new(),

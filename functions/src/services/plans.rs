@@ -41,9 +41,9 @@ async fn promote(control: &Control, step: &StepKey, inputs: &mut Inputs) -> Resu
     if spec.plans().count() < 2 || !inputs.sources().any(|source| matches!(source, Source::Git { .. })) {
         return Ok(());
     }
-    for (stage, written) in control.stages(&step.run, &spec).await?.iter().zip(spec.stages()) {
+    for (stage, written) in control.stages.all(&step.run, &spec).await?.iter().zip(spec.stages()) {
         for (step, written) in stage.steps.iter().zip(&written.steps) {
-            if let Some((planned, (_, earlier))) = step.planned.as_ref().zip(written.planned()) {
+            if let Some((planned, (_, earlier))) = step.planned().zip(written.planned()) {
                 inputs.promote(earlier, &planned.facts);
             }
         }
@@ -68,6 +68,7 @@ pub async fn job(
     let placement =
         Placement::for_plan(runner_choice, &provisioner.durations, control.settings.runner_timeout);
     (job_spec.checks, job_spec.slow_types) = (project.checks.clone(), project.slow_types.clone());
+    job_spec.unsaved_state = provisioner.unsaved_state.clone();
     if let Some(test) = Selftest::of(job_spec.provisioner.as_str()) {
         let state = layout::state_key(test.other_than(&job_spec.provisioner));
         job_spec.probe = Some(Probe { state, table: control.settings.table.clone() });

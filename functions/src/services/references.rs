@@ -1,19 +1,18 @@
 //! What a deploy step passes by reference: where its target finds each value, and the values themselves, to keep them
 //! out of what the target says.
 
+use std::collections::BTreeSet;
+
 use anyhow::{Context, Result};
 use aws_sdk_ssm::error::ProvideErrorMetadata;
-use plangate_base::RunId;
-use plangate_expression::{Expression, Known, Outputs};
+use plangate_base::{ProvisionerId, RunId};
+use plangate_expression::{Expression, Known, Outputs, Producer};
 use plangate_plan::redact::Sensitive;
-use plangate_run::{
-    deploy::{Location, Locations},
-    publication::Publication,
-};
+use plangate_run::deploy::{self, Location, Locations};
 use plangate_spec::layout;
+use plangate_store::ServiceResult;
 
 use super::{control::Control, errors::refusal, outputs::published_by};
-use plangate_run::deploy;
 
 impl Control {
     /// A later run may have published other values by the time that the target looks, so each location names one for good.
@@ -23,7 +22,7 @@ impl Control {
         if wanted.is_empty() {
             return Ok(locations);
         }
-        let stages = self.stages(run, &*self.spec(run).await?).await?;
+        let stages = self.stages.all(run, &*self.spec(run).await?).await?;
         for (provisioner, name) in wanted {
             let sealed = match published_by(&stages, &provisioner) {
                 Some(own) => own,
@@ -31,13 +30,7 @@ impl Control {
             };
             let (stack, step) = (&self.settings.stack, &sealed.key.scope.step);
             let outputs: Outputs = self.open(&sealed).await?;
-            let publication = Publication {
-                stack,
-                bucket: &self.settings.bucket,
-                provisioner: &provisioner,
-                step,
-                outputs: &outputs,
-            };
+            let publication = self.publication(&provisioner, step, &outputs);
             let parameter = layout::parameter(stack, &provisioner, &name);
             let version = match publication.parameters().get(&parameter) {
                 Some(wanted) => self.version_with(&parameter, &wanted.value).await?,
@@ -50,12 +43,30 @@ impl Control {
         Ok(locations)
     }
 
+    /// A provisioner that `input` reads or the run has applied, whose outputs have yet to reach Parameter Store.
+    pub async fn owed_parameters(&self, run: &RunId, input: &Expression) -> Result<Option<ProvisionerId>> {
+        let stages = self.stages.all(run, &*self.spec(run).await?).await?;
+        let published = stages.iter().flat_map(|stage| &stage.steps).filter(|step| step.outputs().is_some());
+        let mut ids: BTreeSet<ProvisionerId> =
+            published.filter_map(|step| step.provisioner.clone()).collect();
+        ids.extend(input.outputs().filter_map(|output| match &output.producer {
+            Producer::Provisioner(id) => Some(id.clone()),
+            Producer::Step { .. } => None,
+        }));
+        for id in ids {
+            if self.settings.has_parameters(&id) && self.provisioner(&id).await?.owes_parameters() {
+                return Ok(Some(id));
+            }
+        }
+        Ok(None)
+    }
+
     /// The parameter's last version that holds `value`. Parameter Store keeps a hundred.
     async fn version_with(&self, parameter: &str, value: &str) -> Result<Option<i64>> {
         let request = self.ssm.get_parameter_history().name(parameter).with_decryption(true);
         let pages = match request.into_paginator().send().try_collect().await {
             Err(error) if error.code() == Some("ParameterNotFound") => return Ok(None),
-            pages => pages.context("reading a parameter's history")?,
+            pages => pages.blame("Parameter Store").context("reading a parameter's history")?,
         };
         let versions = pages.iter().flat_map(|page| page.parameters());
         Ok(versions.filter(|version| version.value() == Some(value)).map(|version| version.version).max())

@@ -3,7 +3,7 @@
 use std::str::FromStr;
 
 use anyhow::{Context, Result};
-use plangate_base::{ProvisionerId, RunId, Span, pattern::fits};
+use plangate_base::{ProvisionerId, RunId, Span, arn::Arn, pattern::fits};
 use plangate_run::queue::Slots;
 use plangate_spec::job::Intervals;
 
@@ -73,7 +73,8 @@ impl Settings {
     }
 
     pub fn arn(&self, service: &str, resource: &str) -> String {
-        format!("arn:{}:{service}:{}:{}:{resource}", self.partition, self.region, self.account)
+        Arn { partition: &self.partition, service, region: &self.region, account: &self.account, resource }
+            .to_string()
     }
 
     pub fn page_of(&self, run: &RunId) -> Option<String> {

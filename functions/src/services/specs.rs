@@ -171,7 +171,11 @@ async fn previewed(
     let Some(run) = thread.and_then(|thread| thread.previews.get(pipeline)?.run.clone().ok()?) else {
         return Ok(BTreeMap::new());
     };
-    let steps =
-        control.stages(&run, &*control.spec(&run).await?).await?.into_iter().flat_map(|stage| stage.steps);
-    Ok(steps.filter_map(|step| step.provisioner.zip(step.planned?.facts.effect)).collect())
+    let steps = control
+        .stages
+        .all(&run, &*control.spec(&run).await?)
+        .await?
+        .into_iter()
+        .flat_map(|stage| stage.steps);
+    Ok(steps.filter_map(|step| step.provisioner.clone().zip(step.planned()?.facts.effect)).collect())
 }

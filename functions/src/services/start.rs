@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use plangate_base::{Code, Digest, Failure, RunId, Span, StageKey};
-use plangate_run::{audit::AuditEntry, intent::Intent, run::Run};
+use plangate_run::{audit::AuditEntry, event::StageEvent, intent::Intent, run::Run};
 use plangate_runner::now;
 use plangate_spec::layout;
 use plangate_store::{
@@ -87,7 +87,7 @@ async fn set_off(control: &Control, run: &Run) -> Result<()> {
     // More would not fit in the API's 30 seconds. The rest join when the machine reaches them.
     for line in run.stages.iter().take_while(|line| line.wave == 0).take(20) {
         let key = StageKey { run: run.id.clone(), stage: line.id.clone() };
-        control.update(&key, |stage, context| stage.enqueue(context.now)).await?;
+        control.tell(&key, StageEvent::RunStarted).await?;
     }
     control.start_execution(run).await?;
     control.call_dispatcher().await;

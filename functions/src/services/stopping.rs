@@ -3,23 +3,20 @@
 use anyhow::Result;
 use plangate_base::{Code, Failure, RunId, StageKey};
 use plangate_run::{
+    event::{Event, RunEvent, StageEvent},
     queue::Queue,
     run::Run,
-    stage::{Channel, Stage, StageStatus, Submission},
+    stage::{Stage, StageStatus},
+    transition::Reply,
 };
-use plangate_spec::ticket::Verdict;
 
-use super::{control::Control, stages::Context};
+use super::control::Control;
 
 impl Control {
-    /// Returns whether the run had anything left to stop. Each stage takes the reason from the run, here or at the next sweep.
+    /// Returns whether the run had anything left to stop.
     pub async fn cancel(&self, id: &RunId, reason: &Failure) -> Result<bool> {
-        let (run, open) =
-            self.records.change(self.run(id).await?.into_inner(), |run| Ok(run.cancel(reason))).await?;
-        for stage in run.active() {
-            self.reconcile(&StageKey { run: id.clone(), stage: stage.clone() }).await?;
-        }
-        Ok(open)
+        let committed = self.handle(Event::Run(id.clone(), RunEvent::Cancelled(reason.clone()))).await?;
+        Ok(committed.reply == Reply::Taken)
     }
 
     /// Clears the way for a queued `stage`, as far as its run or its pipeline asks for that. A run that is at work is left to finish, or to come to a wait.
@@ -48,35 +45,19 @@ impl Control {
     }
 
     async fn displace(&self, other: &StageKey, run: &Run) -> Result<()> {
-        let by = format!("run {}", run.id);
         if run.intent.supersedes() {
+            let message = format!("superseded by run {}", run.id);
             let reason = Failure::new(
                 Code::Cancelled,
-                format!("superseded by {by}"),
+                message,
                 format!("`plangate show {}` follows that one", run.id),
             );
-            let (stopped, _) =
-                self.update(other, |other, _| other.only_waits().then(|| other.stop(&reason))).await?;
-            return if stopped.is_some() { self.cancel(&other.run, &reason).await.map(drop) } else { Ok(()) };
+            if self.tell(other, StageEvent::Superseded(reason.clone())).await?.0 == Reply::Taken {
+                self.cancel(&other.run, &reason).await?;
+            }
+        } else if self.run(&other.run).await?.pipeline == run.pipeline {
+            self.tell(other, StageEvent::NewerRun(run.id.clone())).await?;
         }
-        let reject = |other: &mut Stage, context: &Context<'_>| {
-            let older = context.run.pipeline == run.pipeline && context.run.id < run.id;
-            let (step, _) =
-                other.awaited(context.spec).filter(|(_, approval)| approval.supersede && older)?;
-            other
-                .decide(
-                    &Submission::unsigned(
-                        step,
-                        Verdict::Reject,
-                        Channel::Automatic,
-                        &format!("the newer {by}"),
-                        context.now,
-                    ),
-                    context.spec,
-                    &context.run.started_by(),
-                )
-                .ok()
-        };
-        self.update(other, reject).await.map(drop)
+        Ok(())
     }
 }

@@ -11,11 +11,13 @@ use super::control::Control;
 pub async fn view(control: &Control, id: &RunId) -> Result<RunView> {
     let run = control.run(id).await?.into_inner();
     let spec = control.spec(id).await?;
-    let stages = control.stages(id, &spec).await?;
+    let stages = control.stages.all(id, &spec).await?;
     let mut view = RunView::new(run, &spec, &stages);
     for stage in &stages {
         for step in &stage.steps {
-            let Some((_, digest)) = &step.unrecorded else { continue };
+            let Some((_, digest)) = step.applied().and_then(|applied| applied.unrecorded.as_ref()) else {
+                continue;
+            };
             let resources: Vec<Unrecorded> =
                 control.objects.get_document(&layout::unrecorded(&stage.key.step(&step.id), digest)).await?;
             view.unrecorded.extend(
@@ -38,7 +40,7 @@ pub async fn full_view(control: &Control, id: &RunId) -> Result<RunView> {
             .await?
             .stage
             .step(&key.step)
-            .and_then(|step| Some(step.planned.as_ref()?.summary));
+            .and_then(|step| Some(step.planned()?.summary));
         plan.summary = Some(
             control
                 .objects

@@ -54,7 +54,7 @@ def await_answer(answered: threading.Event, timeout: float, state: Any) -> bool:
     return True
 
 
-def pause_before_retry(retrier: Any, count: int) -> float:
+def pause_before_retry(retrier: Any, count: int, _execution: Any) -> float:
     longest = retrier.get("IntervalSeconds", 1) * retrier.get("BackoffRate", 2.0) ** min(count, 30)
     longest = min(longest, retrier.get("MaxDelaySeconds", longest))
     return float(random.uniform(0, longest) if retrier.get("JitterStrategy") == "FULL" else longest)
@@ -83,7 +83,7 @@ def patch_tasks() -> None:
                 "        if is_callback:\n"
                 "            ctx['Task'] = {'Token': new_uuid()}\n"
             ),
-            "interval * (backoff ** count)": "_pause_before_retry(retrier, count)",
+            "interval * (backoff ** count)": "_pause_before_retry(retrier, count, execution)",
         },
         _prepare_task=prepare_task,
         _check_size=check_size,

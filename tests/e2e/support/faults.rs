@@ -32,7 +32,12 @@ impl Fault {
     }
 
     pub fn await_hit(&self) {
-        eventually(&format!("the fault {}", self.rule), || self.hits().exists().then_some(()));
+        self.await_hits(1);
+    }
+
+    pub fn await_hits(&self, times: usize) {
+        let hits = || fs::read_to_string(self.hits()).unwrap_or_default().lines().count();
+        eventually(&format!("{times} hits of the fault {}", self.rule), || (hits() >= times).then_some(()));
     }
 }
 

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{Aws, Case, Keys, Server, channels::hmac, eventually, items, stack, text};
 
-const FOLDER: &str = "forge/acme/infra";
+const FOLDER: &str = "host/acme/infra";
 const SECRET: &str = "the webhook's secret";
 
 pub struct GitHost<'a> {
@@ -16,8 +16,8 @@ pub struct GitHost<'a> {
 impl<'a> GitHost<'a> {
     /// Makes the connector `@ID@`, and the group `@ID@` of one reviewer.
     pub fn start(case: &'a Case, host: &'static str) -> Self {
-        let server = Server::start("forge.py", &[&case.path("forge"), &"forge-token"]);
-        case.create_secret("token", "forge-token");
+        let server = Server::start("git_host.py", &[&case.path("host"), &"host-token"]);
+        case.create_secret("token", "host-token");
         case.create_secret("hook", SECRET);
         let connector = json!({
         "url": format!("http://{}/acme", server.host), "host": host,

@@ -67,6 +67,11 @@ deny_back contains "there is no going back" if {
     count(changes) > 0
 }
 
+warn contains sprintf("%s lacks its tags.%s", [change.address, concat("", [" See the tagging standard." | some _ in numbers.range(1, 15)])]) if {
+    startswith(run.pipeline, "warned-")
+    some change in input.resource_changes
+}
+
 size(_) := "small"
 
 size(value) := "large" if value == "ambiguous"
@@ -125,10 +130,14 @@ impl Stack {
 
     /// Adds to the project file.
     pub fn amend(&self, more: Value) {
+        self.edit_project(|project| merge(project, more));
+    }
+
+    pub fn edit_project(&self, edit: impl FnOnce(&mut Value)) {
         static FILE: Mutex<Option<Value>> = Mutex::new(None);
         let mut file = FILE.lock().unwrap();
         let project = file.get_or_insert(json!({}));
-        merge(project, more);
+        edit(project);
         fs::write(self.home.join("stack/project.yaml"), project.to_string()).unwrap();
         self.administer(&["configure", "project.yaml"], Stdio::null());
     }

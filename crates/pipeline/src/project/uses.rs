@@ -59,6 +59,14 @@ impl Project {
         Ok(RunnerChoice { runner_kind: Some(RunnerKind::Pool(name)), image: None })
     }
 
+    /// Whether the team may still use a pool that [`Self::admit`] gave one of its jobs.
+    pub fn check_pool(&self, team: Option<&str>, name: &str, preview: bool) -> Result<(), Failure> {
+        let grants = |name: &str| self.grants(team, "pools", |team| &team.pools, [name]);
+        let mut for_previews =
+            self.pools.iter().filter(|(_, pool)| preview && pool.previews.as_deref() == Some(name));
+        if for_previews.any(|(asked_for, _)| grants(asked_for).is_ok()) { Ok(()) } else { grants(name) }
+    }
+
     /// Refuses at the start what a run could not use later. The broker checks the grants again for each job.
     pub fn check_spec(&self, spec: &RunSpec) -> Result<(), Failure> {
         self.check_plan_roles(spec)?;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use plangate_base::{ids::is_name, text::suggest};
+use plangate_base::{arn::Arn, ids::is_name, text::suggest};
 use plangate_expression::{Condition, Expression, Known, Producer, Template, rewrite_script};
 use plangate_spec::{Action, DeployTarget, Kind, Origin, PlanSpec, ScriptSpec, StageSpec, export::Export};
 use serde_json::Value;
@@ -148,9 +148,7 @@ pub fn deploy(step: &Step, place: &Place, scope: &Scope<'_>) -> Option<Action> {
     let (written, at) = (step.deploy.as_ref()?, place.at("deploy"));
     let arn = |key: &str, text: &str, service: &str, kind: &str| {
         let arn = scope.text(&at.at(key), text)?;
-        let parts: Vec<&str> = arn.split(':').collect();
-        if !matches!(parts[..], ["arn", _, found, _, _, resource, _, ..] if found == service && resource == kind)
-        {
+        if !Arn::parse(&arn).is_some_and(|arn| arn.service == service && arn.name(kind).is_some()) {
             scope.fault(
                 &at.at(key),
                 format!("`{key}` must be an ARN"),

@@ -295,6 +295,7 @@ impl<'a> Layers<'a> {
             plan,
             apply,
             reference: None,
+            own_targets: None,
             lock_timeout: lock_timeout.unwrap_or(Span::minutes(5)),
         };
         // Each is named in the job's session policy, which has little room.

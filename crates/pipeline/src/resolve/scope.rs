@@ -7,7 +7,7 @@ use std::{
     str::FromStr,
 };
 
-use plangate_base::{ProvisionerId, StageId, text::suggest};
+use plangate_base::{ProvisionerId, StageId, arn::Arn, text::suggest};
 use plangate_expression::{Expression, Names, Syntax, as_text};
 use serde_json::Value;
 
@@ -201,8 +201,7 @@ impl<'a> Scope<'a> {
 
     pub fn role(&self, place: &Place, text: &str) -> Option<String> {
         let arn = self.fixed(|| self.text(place, text))?;
-        if !matches!(arn.split(':').collect::<Vec<_>>()[..], ["arn", _, "iam", "", _, role] if role.starts_with("role/"))
-        {
+        if !Arn::parse(&arn).is_some_and(|arn| arn.is_role()) {
             self.fault(place, "this is not a role's ARN", "write arn:aws:iam::ACCOUNT:role/NAME");
         }
         Some(arn)

@@ -13,7 +13,7 @@ use crate::{
     yaml::Place,
 };
 
-/// A stage is one DynamoDB item, and joins all its queues in one transaction.
+/// A stage joins all its queues in one transaction.
 const MOST_STEPS: usize = 100;
 const MOST_PROVISIONERS: usize = 20;
 

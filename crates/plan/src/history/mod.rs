@@ -41,7 +41,7 @@ enum Presence {
 }
 
 impl ChangeHistory {
-    /// `footprints` are in the order applied.
+    /// The changes are in the order applied.
     pub fn of<'a>(applied_changes: impl IntoIterator<Item = &'a PlannedChanges>) -> Self {
         let mut change_history = Self::default();
         for planned_changes in applied_changes {
@@ -101,7 +101,7 @@ impl ChangeHistory {
         [self.moves()].into_iter().chain(removed).collect()
     }
 
-    /// Why `plan` may not be applied unattended: it may touch only what the trail touched, and destroy only what it made.
+    /// Why `plan` may not be applied unattended: it may touch only what the history touched, and destroy only what it made.
     pub fn hazards(&self, plan: &PlannedChanges) -> Vec<String> {
         let by_origin: BTreeMap<&String, &Fate> =
             self.objects.values().map(|fate| (&fate.origin, fate)).collect();

@@ -1,7 +1,7 @@
 //! A plan as the engine prints it, less what is sensitive.
 
 use plangate_mask::{MASK, Redactor};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::sensitive::{COPYING_TYPE, Sensitive, mask_copy};
 
@@ -17,7 +17,22 @@ pub fn mask_plan(plan: &mut Value, sensitive: &Sensitive) {
     walk(plan, &sensitive.redactor(), &sensitive.declared_redactor());
 }
 
-/// The same for the text of `show`. The engine does not know that `sensitive_outputs` makes all outputs sensitive.
+/// Leaves in `show -json` only what changes, for a state that must not be stored in the clear.
+pub fn remove_state(plan: &mut Value) {
+    if let Some(parts) = plan.as_object_mut() {
+        parts.retain(|name, _| name != "prior_state" && name != "planned_values");
+    }
+    let changes_something = |resource: &Value| {
+        resource["change"]["actions"] != json!(["no-op"])
+            || !resource["previous_address"].is_null()
+            || !resource["change"]["importing"].is_null()
+    };
+    if let Some(Value::Array(resources)) = plan.get_mut("resource_changes") {
+        resources.retain(changes_something);
+    }
+}
+
+/// The same as [`mask_plan`] for the text of `show`. The engine does not know that `sensitive_outputs` makes all outputs sensitive.
 pub fn mask_text(text: &str, sensitive: &Sensitive, sensitive_outputs: bool) -> String {
     const OUTPUTS: &str = "\nChanges to Outputs:\n";
     let redactor = sensitive.strict_redactor();

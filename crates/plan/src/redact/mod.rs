@@ -10,6 +10,6 @@ mod tests;
 pub use plangate_mask::{MASK, Redactor, mask};
 
 pub use self::{
-    export::{mask_plan, mask_text},
+    export::{mask_plan, mask_text, remove_state},
     sensitive::{COPYING_TYPE, Sensitive, mask_copy},
 };

@@ -42,7 +42,7 @@ pub enum JobState {
     /// Waits for a slot.
     Queued,
     Ready,
-    /// Any of the tickets can claim, and the first to do so voids the rest.
+    /// Any of the launch tokens can claim, and the first to do so voids the rest.
     Launched {
         #[serde(rename = "tickets")]
         launch_tokens: Vec<Digest>,
@@ -159,12 +159,14 @@ impl Job {
         Some(Sealed { object: layout::artefact(&key.scope.step, artefact), digest, key })
     }
 
-    pub(crate) fn needs_recovery(&self) -> bool {
-        self.purpose == Purpose::Apply
-            && (self.state == JobState::Lost || self.report().is_some_and(|report| report.state_incomplete))
+    pub(crate) fn report_mut(&mut self) -> Option<&mut Report> {
+        match &mut self.state {
+            JobState::Finished { report, .. } => Some(report),
+            _ => None,
+        }
     }
 
-    /// Returns whether a runner should be launched with the ticket.
+    /// Returns whether a runner should be launched with the launch token.
     pub(crate) fn issue(&mut self, launch_token: Digest, overdue: Time) -> bool {
         let mut launch_tokens = match &self.state {
             _ if self.placement.runner_kind.pool().is_some() => return false,
@@ -174,7 +176,10 @@ impl Job {
             }
             _ => return false,
         };
-        launch_tokens.push(launch_token);
+        // The same write comes again if its answer was lost.
+        if !launch_tokens.contains(&launch_token) {
+            launch_tokens.push(launch_token);
+        }
         self.state = JobState::Launched { launch_tokens, overdue };
         true
     }

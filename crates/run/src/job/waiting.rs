@@ -71,7 +71,7 @@ pub struct Wait {
 }
 
 impl Job {
-    /// Takes back a ticket with which no runner was started. The pause before the next try grows with the wait.
+    /// Takes back a launch token with which no runner was started. The pause before the next try grows with the wait.
     pub(crate) fn postpone(&mut self, launch_token: Digest, shortage: Shortage, shortest: Span, now: Time) {
         let JobState::Launched { launch_tokens, overdue } = &mut self.state else { return };
         let since = self.wait.as_ref().map_or(now, |wait| wait.since);
@@ -84,7 +84,7 @@ impl Job {
         self.wait.as_ref().map(|wait| wait.shortage)
     }
 
-    /// Whether a runner was started before the latest ticket's, and has not claimed the job.
+    /// Whether a runner was started before the latest launch token's, and has not claimed the job.
     pub fn is_relaunch(&self) -> bool {
         matches!(&self.state, JobState::Launched { launch_tokens, .. } if launch_tokens.len() > 1)
     }

@@ -3,17 +3,17 @@
 use plangate_base::{Code, Failure, text::list};
 use plangate_spec::Kind;
 
-use super::{
-    Stage, StageStatus,
-    step::{Step, StepStatus},
+use super::{Stage, StageStatus};
+use crate::{
+    status::{Outcome, StepStatus},
+    steps::Step,
 };
-use crate::status::Outcome;
 
 impl Stage {
     /// Frees the locks, if no step has anything left to do.
-    pub fn end(&mut self) {
+    pub(crate) fn end(&mut self) {
         if matches!(self.status, StageStatus::Ended(_))
-            || !self.steps.iter().all(|step| step.status.has_ended())
+            || !self.steps.iter().all(|step| step.status().has_ended())
         {
             return;
         }
@@ -21,12 +21,20 @@ impl Stage {
         if self
             .steps
             .iter()
-            .all(|step| step.on_failure || step.status == StepStatus::Succeeded || step.waived)
+            .all(|step| step.on_failure || step.status() == StepStatus::Succeeded || step.is_waived())
         {
             self.failure = None;
         }
+        let has_on_failure = self.steps.iter().any(|step| step.on_failure);
+        if let Some(failure) =
+            self.failure.clone().filter(|_| has_on_failure && self.had_own_trouble() && !self.stopped)
+        {
+            let hint =
+                format!("the trouble was plangate's own, so no `on_failure` step ran; {}", failure.hint);
+            self.failure = Some(Failure { hint, ..failure });
+        }
         let rolled_back =
-            self.steps.iter().any(|step| step.on_failure && step.undoes && step.revision.is_some());
+            self.steps.iter().any(|step| step.on_failure && step.undoes && step.applied().is_some());
         let outcome = match (self.rollback_failure(), self.failure.as_ref().map(|failure| failure.code)) {
             (Some(failure), _) => {
                 self.failure = Some(failure.bounded());
@@ -46,24 +54,28 @@ impl Stage {
     /// Why the stage cannot claim a clean rollback, what is left, and what to do.
     fn rollback_failure(&self) -> Option<Failure> {
         let cause = self.failure.as_ref()?;
-        let begun = |step: &&Step| step.undoes && step.started_at.is_some();
+        let begun = |step: &&Step| step.undoes && step.started_at().is_some();
         let last = self.steps.iter().rfind(begun)?;
         let run = &self.key.run;
-        // A rollback that was asked for and then called off has not failed.
-        if !last.on_failure && (last.error.is_none() || last.status != StepStatus::Failed) {
+        // A rollback that was asked for, and was called off or had nothing to go back to, has left nothing half undone.
+        let had_no_target = last.error().is_some_and(|error| error.code == Code::NoRevision);
+        if !last.on_failure && (had_no_target || last.status() != StepStatus::Failed) {
             return None;
         }
         let unfinished = |step: &&Step| {
-            step.undoes && step.kind != Kind::Approval && !step.waived && step.status != StepStatus::Succeeded
+            step.undoes
+                && step.kind != Kind::Approval
+                && !step.is_waived()
+                && step.status() != StepStatus::Succeeded
         };
         let mut left: Vec<_> =
             self.steps.iter().filter(unfinished).filter_map(|step| step.provisioner.as_ref()).collect();
         left.dedup();
         let unrecorded: u32 =
-            self.steps.iter().filter_map(|step| step.unrecorded).map(|(count, _)| count).sum();
+            self.steps.iter().filter_map(|step| step.applied()?.unrecorded).map(|(count, _)| count).sum();
         let (problem, hint) = match (
             left.first(),
-            self.steps.iter().filter(begun).find_map(|step| step.error.as_ref()),
+            self.steps.iter().filter(begun).find_map(|step| step.error()),
         ) {
             (Some(first), error) => (
                 format!(

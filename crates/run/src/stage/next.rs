@@ -1,171 +1,157 @@
-//! The one decision that the state machine asks for: what now?
+//! The one decision that the state machine asks for, and when to wake it to ask again.
 
 use plangate_base::{Code, Failure, Span, Time};
-use plangate_expression::Known;
-use plangate_spec::{Action, Origin, PlanSpec, StageSpec, StepSpec};
-use serde_json::{Value, json};
+use plangate_spec::{Action, StepSpec};
 
-use super::{
-    Stage, StageStatus,
-    advance::Move,
-    cursor::{Cursor, Directive, MachineState, Task},
-    step::StepStatus,
+use super::{Situation, Stage, StageStatus};
+use crate::{
+    machine::{Answer, Cursor, Directive, INTERNAL, MachineState, Task, describe_trouble},
+    steps::{Active, Current, Next, Step, StepState, Trouble, plan},
 };
-use crate::run::Run;
 
-/// What the decision rests on, besides the stage.
-pub struct Situation<'a> {
-    pub run: &'a Run,
-    pub spec: &'a StageSpec,
-    /// The outputs that the `when` of pending steps refers to.
-    pub known: &'a Known,
-    pub now: Time,
+/// A task that records what was done is given up after this many rounds of retries for which no service is to blame.
+const MOST_UNEXPLAINED: u32 = 5;
+
+/// A state to enter, and when to ask again at the latest.
+struct Move {
+    state: MachineState,
+    until: Option<Time>,
 }
 
 impl Stage {
-    pub fn next(&mut self, task: &Task, situation: &Situation<'_>) -> Directive {
-        let Situation { run, now, .. } = *situation;
+    pub(crate) fn next(&mut self, task: &Task, situation: Situation<'_>) -> Directive {
+        let Situation { run, spec, now, .. } = situation;
         if !run.lets(&task.execution, &self.key.stage) || matches!(self.status, StageStatus::Ended(_)) {
-            return Directive {
-                state: MachineState::Leave,
-                step: None,
-                timeout: 1,
-                turn: task.turn,
-                review: None,
-            };
+            return Directive::leave(task.turn);
         }
         let standing = self.cursor.as_ref().filter(|cursor| cursor.execution == task.execution);
         let standing = standing.map(|cursor| cursor.directive.clone());
-        match standing {
+        match &standing {
             // The question was asked before, and keeps its answer.
-            Some(directive) if directive.turn != task.turn => return directive,
-            Some(ref directive) => self.absorb(task, directive.state, now),
+            Some(directive) if directive.turn != task.turn => {
+                return self.with_review(directive.clone(), situation);
+            }
+            Some(directive) => self.take_task_result(task, directive.state, situation),
             None => {}
         }
         if !run.halts(&self.key.stage) {
             self.enqueue(now);
         }
-        self.approve_if_due(situation.spec, &run.started_by(), now);
-        let (state, until) = self.decide_next(situation, standing.is_none());
-        let until = until.into_iter().chain(self.set_time(situation.spec)).min();
+        if let Some(mut current) = self.in_progress(situation) {
+            current.approve_if_due();
+        }
+        let Move { state, until } = self.next_move(situation, standing.is_none());
+        let set_time = self.in_progress(situation).and_then(|current| current.set_time());
+        let until = until.into_iter().chain(set_time).min().unwrap_or(now + Span::LONGEST);
+        let step = self.current().and_then(|step| spec.step(&step.id));
         let directive = Directive {
             state,
-            step: self.current().map(|step| step.id.clone()),
-            timeout: now.until(until.unwrap_or(now + Span::LONGEST)).as_secs() + 1,
+            shown_as: step.and_then(|step| plan::shown_as(step, state)),
+            step: step.map(|step| step.id.clone()),
+            timeout: now.until(until).as_secs() + 1,
             turn: task.turn + 1,
-            review: self.review(situation.spec),
+            review: None,
         };
         self.cursor = Some(Cursor {
             execution: task.execution.clone(),
             directive: directive.clone(),
             tokens: Vec::new(),
         });
-        directive
+        self.with_review(directive, situation)
     }
 
-    fn review(&self, spec: &StageSpec) -> Option<Value> {
-        let (key, Action::Approval(approval)) = self.action(spec)? else { return None };
-        let plans = approval.plans.iter().filter_map(|id| self.step(id)).filter_map(|step| {
-            Some((step.provisioner.as_ref()?.to_string(), json!(step.planned.as_ref()?.facts.changes)))
-        });
-        let paste = json!({"run": key.run, "stage": key.stage, "step": key.step, "digest": self.request(approval).digest(), "decision": "approve", "comment": ""});
-        Some(json!({"changes": Value::from_iter(plans), "paste_into_the_decide_machine": paste}))
-    }
-
-    /// Takes in a task that failed in spite of its retries. A timeout is only a reason to look at the clock.
-    fn absorb(&mut self, task: &Task, state: MachineState, now: Time) {
-        let Some(error) = task.error.as_ref().filter(|error| *error != "States.Timeout") else { return };
-        let failure = Failure::internal(format!("the {state:?} task failed with {error}"));
-        match (state, self.current_mut()) {
-            (MachineState::Lock, _) => self.stop(&failure),
-            (MachineState::Publish | MachineState::ReplaceState, Some(step)) => {
-                let message =
-                    format!("the step's work may be done, but is not all on record or published: {failure}");
-                step.end(Some(Failure { message, ..failure }), now);
-            }
-            (MachineState::StopDeploy, Some(step)) => step.end(Some(failure), now),
-            (_, Some(step)) => _ = step.stop.get_or_insert(failure),
-            (_, None) => {}
+    /// The review grows with the plans, so the record does not keep it.
+    fn with_review(&mut self, directive: Directive, situation: Situation<'_>) -> Directive {
+        let key = self.key.clone();
+        Directive {
+            review: self.in_progress(situation).and_then(|current| current.review(&key)),
+            ..directive
         }
     }
 
-    fn decide_next(&mut self, situation: &Situation<'_>, first: bool) -> Move {
+    /// A task that ran out of retries is entered again, unless its step has done nothing yet and can simply fail.
+    fn take_task_result(&mut self, task: &Task, state: MachineState, situation: Situation<'_>) {
+        let Some(Current { step, context }) = self.in_progress(situation) else { return };
+        let Some(Active { attempt, progress }) = step.active_mut() else { return };
+        let earlier = attempt.trouble.take();
+        let Some(error) = task.trouble() else { return };
+        let message = describe_trouble(state, error);
+        let unexplained =
+            if error == INTERNAL { earlier.map_or(0, |trouble| trouble.unexplained) + 1 } else { 0 };
+        attempt.trouble = Some(Trouble { message: message.clone(), unexplained });
+
+        let can_be_given_up = progress.rules().can_be_given_up(&context);
+        let is_recording =
+            state == MachineState::Publish || state == MachineState::ReplaceState && !can_be_given_up;
+        // A step of the user's has failed by now, and its rollback is worth waiting for.
+        let is_patient = context.spec.on_failure && !attempt.is_overdue(context.now);
+        if is_recording && (context.lock_broken || unexplained >= MOST_UNEXPLAINED) {
+            let message = format!("the step's work may be done, but is not on record: {message}");
+            step.end(Some(Failure::internal(message)).into(), context.now);
+        } else if !is_recording && can_be_given_up && !is_patient {
+            step.interrupt(Failure::internal(message));
+        }
+    }
+
+    fn next_move(&mut self, situation: Situation<'_>, is_first: bool) -> Move {
         let now = situation.now;
         if let StageStatus::Queued { since } = self.status
             && now >= since + Span::LONGEST
         {
-            self.stop(&Failure::new(
-                Code::LockTimeout,
-                "the stage waited 30 days for its locks",
-                "`plangate locks` shows who holds them",
-            ));
+            let message = "the stage waited 30 days for its locks";
+            self.stop(&Failure::new(Code::LockTimeout, message, "`plangate locks` shows who holds them"));
         }
         match self.status {
             StageStatus::Queued { since } if self.failure.is_none() => {
-                return (MachineState::Lock, Some(since + Span::LONGEST));
+                return Move { state: MachineState::Lock, until: Some(since + Span::LONGEST) };
             }
             // The console shows every stage passing through Lock, also one that did not wait.
-            StageStatus::Running if first && self.failure.is_none() => return (MachineState::Lock, None),
+            StageStatus::Running if is_first && self.failure.is_none() => {
+                return Move { state: MachineState::Lock, until: None };
+            }
             _ => {}
         }
-        for (index, spec) in situation.spec.steps.iter().enumerate() {
-            if self.steps[index].status == StepStatus::Pending {
-                self.begin(index, spec, situation);
-            }
-            if self.steps[index].status.is_active() {
-                let (own, broken) = (self.state_of(spec), self.broken);
-                if let Some(next) = self.steps[index].advance(own, broken, now) {
-                    return next;
-                }
+        for index in 0..self.steps.len() {
+            if let Some(next) = self.advance(index, situation) {
+                return next;
             }
             if self.failure.is_none() {
-                self.failure = self.steps[index].error.clone();
+                self.failure = self.steps[index].error().cloned();
             }
         }
-        (MachineState::Unlock, None)
+        Move { state: MachineState::Unlock, until: None }
     }
 
-    fn state_of(&self, spec: &StepSpec) -> MachineState {
-        match &spec.action {
-            Action::Plan(PlanSpec { origin: Origin::Inputs(_), .. }) if !spec.undoes => MachineState::Plan,
-            Action::Plan(_) => MachineState::Rollback,
-            Action::Approval(_) => MachineState::Approval,
-            Action::Apply { plan, .. } if self.has_changes(plan) => MachineState::Apply,
-            Action::Apply { .. } | Action::Adopt { .. } => MachineState::Publish,
-            Action::CompareState { .. } | Action::WriteState { .. } => MachineState::ReplaceState,
-            Action::Script(_) => MachineState::Script,
-            Action::Deploy { .. } => MachineState::Deploy,
-            Action::Policy { .. } | Action::Target(_) => MachineState::CheckPolicy,
+    /// Takes one step as far as it goes by itself. `None` if it has ended.
+    fn advance(&mut self, index: usize, situation: Situation<'_>) -> Option<Move> {
+        if self.steps[index].state == StepState::Pending
+            && !self.reaches(&situation.spec.steps[index], situation)
+        {
+            self.steps[index].state = StepState::NotReached;
         }
-    }
-
-    fn begin(&mut self, index: usize, spec: &StepSpec, situation: &Situation<'_>) {
-        if !self.reaches(spec, situation) {
-            return self.steps[index].skip();
+        let Current { step, context } = self.at(index, situation);
+        if step.state == StepState::Pending {
+            step.begin(&context);
         }
-        let verdict = self.reason_to_skip(spec, situation);
-        let step = &mut self.steps[index];
-        match verdict {
-            Ok(Some(note)) => step.waive(note),
-            Ok(None) if let Action::Target(target) = &spec.action => {
-                step.begin(situation.now);
-                step.end(target.clone().bind(situation.known).err(), situation.now);
-            }
-            Ok(None) => step.begin(situation.now),
-            Err(failure) => {
-                step.begin(situation.now);
-                step.end(Some(failure), situation.now);
+        let Active { attempt, progress } = step.active_mut()?;
+        match progress.rules_mut().advance(attempt, &context) {
+            Next::Wait(state) => Some(Move { state, until: attempt.deadline }),
+            Next::Run(state) => Some(Move { state, until: None }),
+            Next::Settle(safe) => Some(Move { state: MachineState::Settle, until: Some(safe) }),
+            Next::End(ending) => {
+                step.end(ending, context.now);
+                None
             }
         }
     }
 
     /// Whether the stage gets as far as this step.
-    fn reaches(&self, spec: &StepSpec, situation: &Situation<'_>) -> bool {
+    fn reaches(&self, spec: &StepSpec, situation: Situation<'_>) -> bool {
         if self.status != StageStatus::Running || self.stopped {
             return false;
         }
         let Some(failure) = &self.failure else { return !spec.on_failure };
-        let declined = matches!(failure.code, Code::Rejected | Code::ApprovalExpired)
+        let is_declined = matches!(failure.code, Code::Rejected | Code::ApprovalExpired)
             && !situation.run.has_applied(None);
         // A notification that fails must not keep a rollback from running.
         let stands_in_the_way = |failed: &StepSpec| match &failed.action {
@@ -173,57 +159,49 @@ impl Stage {
             Action::Approval(approval) => approval.script.as_ref().is_none_or(|script| *script == spec.id),
             _ => true,
         };
-        let blocked = (self.steps.iter().zip(&situation.spec.steps))
-            .any(|(step, written)| step.on_failure && step.error.is_some() && stands_in_the_way(written));
-        spec.on_failure && !declined && !blocked
+        let mut steps = self.steps.iter().zip(&situation.spec.steps);
+        let is_blocked = steps
+            .any(|(step, written)| step.on_failure && step.error().is_some() && stands_in_the_way(written));
+        spec.on_failure && !is_declined && !is_blocked && !self.had_own_trouble()
     }
 
-    /// Why the step has nothing to do, if it has not.
-    fn reason_to_skip(
-        &self,
-        spec: &StepSpec,
-        Situation { run, known, .. }: &Situation<'_>,
-    ) -> Result<Option<&'static str>, Failure> {
-        let planned =
-            |id| self.step(id).filter(|step| step.status == StepStatus::Succeeded)?.planned.as_ref();
-        if let Some(condition) = &spec.when
-            && !condition.holds(known)?
-        {
-            return Ok(Some("`when` is false"));
-        }
-        Ok(match &spec.action {
-            Action::Plan(PlanSpec {
-                provisioner,
-                origin: Origin::BeforeRun | Origin::Inputs(_) | Origin::Latest,
-                ..
-            }) if spec.undoes => (!run.has_applied(Some(provisioner))).then_some("this run applied nothing"),
-            Action::Approval(approval) if !approval.plans.is_empty() => {
-                let plans: Vec<_> =
-                    approval.plans.iter().filter_map(planned).filter(|plan| plan.facts.has_changes).collect();
-                let unattended = approval.only_if_unsafe
-                    && plans.iter().all(|plan| {
-                        plan.facts.hazards.is_empty()
-                            && plan.facts.findings.iter().all(|finding| finding.gate.is_none())
-                    });
-                if plans.is_empty() {
-                    Some("no changes")
-                } else {
-                    unattended.then_some("safe to do unattended")
-                }
+    /// Whether the step that failed first did so through no fault of the user's change.
+    pub(super) fn had_own_trouble(&self) -> bool {
+        let mut ended = self.steps.iter().filter_map(Step::ended);
+        ended.find(|ended| ended.error.is_some()).is_some_and(|ended| ended.own_trouble)
+    }
+
+    /// The answer to the parked tokens: none while the machine rightly waits.
+    pub(crate) fn wake(&self, now: Time) -> Option<Answer> {
+        let Cursor { directive, tokens, .. } =
+            self.cursor.as_ref().filter(|cursor| !cursor.tokens.is_empty())?;
+        let waits = match (directive.state, self.current().and_then(Step::active)) {
+            (MachineState::Lock, _) => {
+                matches!(self.status, StageStatus::Queued { .. }) && self.failure.is_none()
             }
-            Action::Adopt { provisioner, plan } if self.has_changes(plan) => {
-                let message = format!(
-                    "the configuration does not match the state of `{provisioner}`, so it was not adopted"
-                );
-                return Err(Failure::new(
-                    Code::NotAdoptable,
-                    message,
-                    "make the plan come out empty, or apply it with `plangate run`",
-                ));
+            (state, Some(active)) => {
+                active.progress.rules().waits(state, &active.attempt, self.lock_broken, now)
             }
-            action => {
-                action.applies().filter(|(_, plan)| planned(plan).is_none()).map(|_| "its plan was skipped")
-            }
+            (_, None) => false,
+        };
+        let failure = match directive.state {
+            MachineState::Lock => self
+                .failure
+                .as_ref()
+                .filter(|_| self.current().is_none() && self.status != StageStatus::Running),
+            MachineState::Settle => None,
+            _ => directive.step.as_ref().and_then(|id| self.step(id)).and_then(failure_so_far),
+        };
+        (!waits).then(|| Answer {
+            run: self.key.run.clone(),
+            tokens: tokens.clone(),
+            failure: failure.map(|failure| failure.code),
         })
     }
+}
+
+fn failure_so_far(step: &Step) -> Option<&Failure> {
+    let Some(active) = step.active() else { return step.error() };
+    // A runner that has reported outranks a request to stop.
+    active.progress.rules().failure().or(step.stop().filter(|_| step.report().is_none()))
 }

@@ -12,10 +12,10 @@ use crate::{
 };
 
 impl Stage {
-    pub fn enqueue(&mut self, now: Time) {
+    pub(crate) fn enqueue(&mut self, now: Time) {
         if self.status == StageStatus::Pending
             && self.failure.is_none()
-            && !self.steps.iter().all(|step| step.waived)
+            && !self.steps.iter().all(|step| step.is_waived())
         {
             self.status = StageStatus::Queued { since: now };
         }
@@ -24,7 +24,7 @@ impl Stage {
     fn slots(&self) -> Resource {
         match self.job().map(|job| &job.placement.runner_kind) {
             Some(RunnerKind::Pool(name)) => Resource::Pool(name.clone()),
-            _ if self.check => Resource::Checks,
+            _ if self.is_drift_check => Resource::Checks,
             Some(RunnerKind::CodeBuild) => Resource::Builds,
             _ => Resource::Runners,
         }
@@ -42,8 +42,7 @@ impl Stage {
             .filter_map(|step| step.provisioner.clone())
             .map(Resource::Provisioner);
         let slot = self
-            .current()
-            .and_then(|step| step.job.as_ref())
+            .job()
             .filter(|job| {
                 if job.placement.runner_kind.pool().is_some() { job.is_unclaimed() } else { job.is_live() }
             })
@@ -52,24 +51,20 @@ impl Stage {
     }
 
     /// The queues to read after a change from `before`: those to join or leave, and those it waits in.
-    pub fn queues_to_update(&self, before: &Stage) -> BTreeSet<Resource> {
+    pub(crate) fn queues_to_update(&self, before: &Stage) -> BTreeSet<Resource> {
         let (had, wants) = (before.resources(), self.resources());
         let mut resources: BTreeSet<Resource> = had.symmetric_difference(&wants).cloned().collect();
         if matches!(self.status, StageStatus::Queued { .. }) {
             resources.extend(wants);
-        } else if self
-            .current()
-            .and_then(|step| step.job.as_ref())
-            .is_some_and(|job| job.state == JobState::Queued)
-        {
+        } else if self.job().is_some_and(|job| job.state == JobState::Queued) {
             resources.insert(self.slots());
         }
         resources
     }
 
-    /// Joins and leaves `queues`, which are those of [`Self::resources_to_settle`], and goes ahead if it
+    /// Joins and leaves `queues`, which are those of [`Self::queues_to_update`], and goes ahead if it
     /// holds what it waits for. Returns the stages that its leaving let in.
-    pub fn update_queues(&mut self, queues: &mut [&mut Queue], now: Time) -> Vec<StageKey> {
+    pub(crate) fn update_queues(&mut self, queues: &mut [Queue], now: Time) -> Vec<StageKey> {
         let (key, wants, slots) = (self.key.clone(), self.resources(), self.slots());
         let full = queues
             .iter()
@@ -91,11 +86,8 @@ impl Stage {
             if self.failure.is_none() && wants.iter().all(holds) {
                 self.status = StageStatus::Running;
             }
-        } else if let Some(step) = self.current_mut().filter(|_| holds(&slots))
-            && let Some(job) = step.job.as_mut().filter(|job| job.state == JobState::Queued)
-        {
-            job.state = JobState::Ready;
-            step.deadline = Some(now + step.timeout);
+        } else if let Some(step) = self.current_mut().filter(|_| holds(&slots)) {
+            step.admit_job(now);
         }
         admitted
     }

@@ -110,7 +110,8 @@ fn label_count(parent: &str, kind: &str) -> Option<usize> {
         | ("terraform", "backend")
         | ("resource" | "removed", "provisioner") => Some(1),
         ("", "terraform" | "removed" | "locals")
-        | ("terraform", "cloud" | "required_providers")
+        | ("terraform", "cloud" | "required_providers" | "encryption")
+        | ("encryption", "state")
         | ("resource", "lifecycle") => Some(0),
         _ => None,
     }

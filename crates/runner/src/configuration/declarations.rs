@@ -63,6 +63,38 @@ impl Module {
         providers.chain(required).chain(variables).chain(locals).collect()
     }
 
+    pub fn encrypts_state(&self) -> bool {
+        let settings = self.blocks("terraform").flat_map(|block| block.nested("encryption"));
+        settings.flat_map(|block| block.nested("state")).next().is_some()
+    }
+
+    /// The variables that its `encryption` block reads, itself or through locals. A saved plan does not supply those.
+    pub fn encryption_variables(&self) -> io::Result<BTreeSet<String>> {
+        if self.blocks("terraform").all(|block| block.nested("encryption").next().is_none()) {
+            return Ok(BTreeSet::new());
+        }
+        let mut used = BTreeSet::new();
+        let mut declared = Vec::new();
+        for file in &self.files {
+            let text = read_text(&file.path)?;
+            if file.is_json() {
+                used.extend(references(&text).filter(|_| text.contains("\"encryption\"")));
+                continue;
+            }
+            let body: Body = text.parse().unwrap_or_default();
+            declared.extend(body.blocks().flat_map(declare));
+            for block in body.get_blocks("terraform").flat_map(|block| block.body.get_blocks("encryption")) {
+                used.extend(references(&block.body.to_string()));
+            }
+        }
+        while let Some(index) =
+            declared.iter().position(|one| one.name.starts_with("local.") && used.contains(&one.name))
+        {
+            used.extend(declared.swap_remove(index).uses);
+        }
+        Ok(used.iter().filter_map(|name| name.strip_prefix("var.")).map(str::to_owned).collect())
+    }
+
     /// Its providers, and the variables and locals that they need.
     pub fn declarations(&self) -> io::Result<Vec<Declaration>> {
         let mut all = Vec::new();
@@ -101,13 +133,7 @@ fn provider_name(name: &str, alias: Option<&str>) -> String {
 fn declare(block: &Block) -> Vec<Declaration> {
     let one = |name: String, body: Body, open: &str, close: &str| {
         let text = format!("{open}{body}\n{close}\n");
-        let words = text.split(|character: char| !character.is_alphanumeric() && !"_-.".contains(character));
-        let uses = words.filter(|word| word.starts_with("var.") || word.starts_with("local."));
-        Declaration {
-            name,
-            uses: uses.map(|word| word.split('.').take(2).collect::<Vec<_>>().join(".")).collect(),
-            text,
-        }
+        Declaration { name, uses: references(&text).collect(), text }
     };
     let each = |inner: &Block, kind: &str, open: &str, close: &str| -> Vec<Declaration> {
         let attributes = inner.body.attributes();
@@ -139,4 +165,11 @@ fn declare(block: &Block) -> Vec<Declaration> {
         }
         _ => Vec::new(),
     }
+}
+
+/// The variables and locals that `text` names, as `var.NAME` and `local.NAME`.
+fn references(text: &str) -> impl Iterator<Item = String> {
+    let words = text.split(|character: char| !character.is_alphanumeric() && !"_-.".contains(character));
+    let names = words.filter(|word| word.starts_with("var.") || word.starts_with("local."));
+    names.map(|word| word.split('.').take(2).collect::<Vec<_>>().join("."))
 }

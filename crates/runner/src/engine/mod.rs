@@ -23,14 +23,14 @@ use tokio::process::Command;
 
 use self::stream::Transcript;
 use crate::{
-    configuration::Dialect,
+    configuration::{Dialect, Module},
     credentials::{offer_cloud_credentials, offer_state_credentials, suit_older_engines},
     job::Job,
     log::LogWriter,
     process::{Exit, OnStop, Supervisor},
     sandbox::{Environment, Folders},
     toolchain::Installed,
-    values::Values,
+    values::{self, Values},
 };
 
 pub use self::{
@@ -46,6 +46,8 @@ pub struct Engine {
     pub module: PathBuf,
     pub release: Release,
     pub values: Values,
+    /// Whether OpenTofu is set to encrypt the state.
+    pub encrypts_state: bool,
     flags: Flags,
     folders: Folders,
     pub environment: Environment,
@@ -110,12 +112,21 @@ impl Engine {
             module: folders.source().join(&job_spec.inputs.folder),
             release: job_spec.tools.release(),
             values: Values::default(),
+            encrypts_state: false,
             flags: job_spec.inputs.flags.clone(),
             folders: folders.clone(),
             environment,
             supervisor: job.supervisor.clone(),
             log: job.log.clone(),
         })
+    }
+
+    /// Writes the files of variables and settings for the `root` module.
+    pub fn configure(&mut self, job: &Job, root: &Module, job_spec: &PlanJobSpec) -> Result<()> {
+        let by_environment = self.environment.entries().any(|(name, _)| name == "TF_ENCRYPTION");
+        self.encrypts_state = by_environment || root.encrypts_state();
+        self.values = values::write(job, &self.folders, root, job_spec)?;
+        Ok(())
     }
 
     fn command(&self, arguments: &[&str]) -> Command {

@@ -15,6 +15,7 @@ use plangate_pipeline::{
 use plangate_policy::Files;
 use plangate_run::audit::AuditEntry;
 use plangate_spec::layout;
+use plangate_store::ServiceResult;
 use plangate_store::schema::Collection;
 
 use super::{App, error::Answer, paging::Paging};
@@ -116,9 +117,16 @@ pub async fn set_secret(
     let id = layout::secret(&control.settings.stack, &name);
     match control.secrets.put_secret_value().secret_id(&id).secret_string(value.expose()).send().await {
         Err(error) if error.code() == Some("ResourceNotFoundException") => {
-            _ = control.secrets.create_secret().name(&id).secret_string(value.expose()).send().await?
+            _ = control
+                .secrets
+                .create_secret()
+                .name(&id)
+                .secret_string(value.expose())
+                .send()
+                .await
+                .blame("Secrets Manager")?
         }
-        stored => _ = stored?,
+        stored => _ = stored.blame("Secrets Manager")?,
     }
     Ok(Json(SecretView { id }))
 }

@@ -10,8 +10,8 @@ use plangate_api::{Decide, ErrorBody, Page, RunView};
 use plangate_base::{RunId, StageKey, text::shorten};
 use plangate_pipeline::project::{Identity, Right};
 use plangate_run::{
+    decision::{Channel, Decision, Submission},
     run::Run,
-    stage::{Channel, Decision, Submission},
     status::Status,
 };
 use plangate_runner::now;
@@ -92,6 +92,6 @@ async fn decide(
     };
     let submission =
         Submission { step: waiting.step.clone(), decision, seen: request.digest, inputs: request.inputs };
-    control.decide(&StageKey { run: run.clone(), stage: waiting.stage.clone() }, &submission).await?;
+    control.decide(&StageKey { run: run.clone(), stage: waiting.stage.clone() }, submission).await?;
     view(control, &run).await
 }

@@ -8,6 +8,7 @@ use axum::{
 };
 use plangate_api::ErrorBody;
 use plangate_base::{Code, Failure};
+use plangate_store::Unavailable;
 
 pub struct ApiError(anyhow::Error);
 
@@ -23,7 +24,8 @@ impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
         let error = self.0.downcast::<Failure>().unwrap_or_else(|error| {
             tracing::error!("{error:#}");
-            Failure::internal("plangate could not serve the request")
+            let cause = error.downcast_ref::<Unavailable>().map(|cause| format!(", because {cause}"));
+            Failure::internal(format!("plangate could not serve the request{}", cause.unwrap_or_default()))
         });
         let status = match error.code {
             Code::InvalidRequest | Code::InvalidPipeline | Code::InvalidVariable | Code::InvalidProject => {

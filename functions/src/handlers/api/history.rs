@@ -4,10 +4,10 @@ use axum::{
     Json,
     extract::{Path, Query, State},
 };
-use plangate_api::{ErrorBody, Link, Page, RevisionView, StateVersion};
-use plangate_base::ProvisionerId;
+use plangate_api::{ErrorBody, Link, Page, ProvisionerView, RevisionView, StateVersion};
+use plangate_base::{Code, Failure, ProvisionerId};
 use plangate_pipeline::project::Right;
-use plangate_run::provisioner::Revision;
+use plangate_run::{provisioner::Provisioner, revision::Revision};
 use plangate_spec::layout;
 use plangate_store::{Version, schema::Collection};
 use serde::Deserialize;
@@ -86,4 +86,25 @@ pub async fn get_state(
     };
     caller.audit("read_state", &id, which.version.unwrap_or_default()).await?;
     Ok(Json(control.objects.link_to_get(&object, version.as_deref()).await?))
+}
+
+/// Lets plans be made again without the state that the backend refused. Its snapshot stays.
+#[utoipa::path(delete, path = "/provisioners/{id}/state/unsaved", responses((status = 200, body = ProvisionerView), (status = "default", body = ErrorBody)))]
+pub async fn dismiss_state(
+    State(control): App,
+    caller: Caller,
+    Path(id): Path<ProvisionerId>,
+) -> Answer<ProvisionerView> {
+    let provisioner = caller.provisioner(&id, Right::Own).await?;
+    let none = || {
+        Failure::new(
+            Code::NotFound,
+            format!("`{id}` has no state that waits to be pushed"),
+            "start the run again",
+        )
+    };
+    let version = provisioner.unsaved_state.clone().ok_or_else(none)?;
+    caller.audit("dismiss_state", &id, &version).await?;
+    let dismiss = |record: &mut Provisioner| Ok(record.unsaved_state.take_if(|unsaved| *unsaved == version));
+    Ok(Json(control.records.change(provisioner, dismiss).await?.0.into()))
 }

@@ -57,6 +57,7 @@ fn routes() -> OpenApiRouter<&'static Control> {
         .routes(routes!(provisioners::get_outputs))
         .routes(routes!(history::get_state))
         .routes(routes!(history::list_versions))
+        .routes(routes!(history::dismiss_state))
         .routes(routes!(history::list_revisions))
         .routes(routes!(commands::retry))
         .routes(routes!(commands::rollback))

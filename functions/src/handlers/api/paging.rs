@@ -30,7 +30,7 @@ impl Paging {
         Some(self.limit.unwrap_or(50)).filter(|limit| (1..=200).contains(limit)).ok_or_else(wrong)
     }
 
-    /// A page of `shelf`, with each record that `view` keeps.
+    /// A page of `collection`, with each record that `view` keeps.
     pub async fn page<T: Record, V>(
         &self,
         control: &Control,

@@ -86,7 +86,7 @@ pub async fn get_outputs(
                 )
             };
             Some(
-                published_by(&control.stages(run, &*control.spec(run).await?).await?, &id)
+                published_by(&control.stages.all(run, &*control.spec(run).await?).await?, &id)
                     .ok_or_else(none)?,
             )
         }

@@ -4,10 +4,10 @@ use axum::{
     Json,
     extract::{Path, Query, State},
 };
-use plangate_api::{ErrorBody, Page, RunLine, RunView};
+use plangate_api::{ErrorBody, OwedView, Page, RunLine, RunView};
 use plangate_base::{PipelineName, RunId};
 use plangate_pipeline::project::Right;
-use plangate_run::{run::Run, status::Status};
+use plangate_run::{outbox::Message, run::Run, status::Status};
 use plangate_store::schema::Collection;
 use serde::Deserialize;
 use utoipa::IntoParams;
@@ -15,11 +15,29 @@ use utoipa::IntoParams;
 use super::{App, error::Answer, paging::Paging};
 use crate::services::{caller::Caller, views::view};
 
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct Extras {
+    /// Whether to include what the outbox has failed to deliver for it so far.
+    #[serde(default)]
+    owed: bool,
+}
+
 /// A run, with its steps, plans and approvals.
-#[utoipa::path(get, path = "/runs/{run}", responses((status = 200, body = RunView), (status = "default", body = ErrorBody)))]
-pub async fn get_run(State(control): App, caller: Caller, Path(run): Path<RunId>) -> Answer<RunView> {
+#[utoipa::path(get, path = "/runs/{run}", params(Extras), responses((status = 200, body = RunView), (status = "default", body = ErrorBody)))]
+pub async fn get_run(
+    State(control): App,
+    caller: Caller,
+    Path(run): Path<RunId>,
+    Query(extras): Query<Extras>,
+) -> Answer<RunView> {
     caller.run(&run, Right::View).await?;
-    Ok(Json(view(control, &run).await?))
+    let mut view = view(control, &run).await?;
+    if extras.owed {
+        let messages: Vec<Message> = control.records.all(Collection::failing_of(&run)).await?;
+        view.owed = messages.into_iter().map(OwedView::from).collect();
+    }
+    Ok(Json(view))
 }
 
 #[derive(Deserialize, IntoParams)]

@@ -12,9 +12,8 @@ use plangate_api::{ErrorBody, Link, LogView, SummaryPage};
 use plangate_base::{Code, Digest, Failure, RunId, StageId, StepId, StepKey};
 use plangate_pipeline::project::Right;
 use plangate_plan::summary::Summary;
-use plangate_run::stage::{Stage, Step};
+use plangate_run::steps::Step;
 use plangate_spec::{export::Export, layout, protocol::Chunk, report::Artefact};
-use plangate_store::schema::Key;
 use serde::Deserialize;
 use tokio::sync::Mutex;
 use utoipa::IntoParams;
@@ -35,7 +34,12 @@ pub struct From {
 
 async fn find(caller: &Caller, key: &StepKey, right: Right) -> Result<Step> {
     caller.run(&key.run, right).await?;
-    let stage = caller.control.records.get::<Stage>(Key::stage(&key.stage())).await?;
+    let spec = caller.control.spec(&key.run).await?;
+    let stage = match spec.stage(&key.stage) {
+        Some(written) => Some(caller.control.stages.get(&key.stage(), written).await?)
+            .filter(|stage| stage.version.is_some()),
+        None => None,
+    };
     let missing = || {
         Failure::new(
             Code::NotFound,
@@ -43,7 +47,7 @@ async fn find(caller: &Caller, key: &StepKey, right: Right) -> Result<Step> {
             "`plangate show` lists a run's steps",
         )
     };
-    Ok(stage.as_ref().and_then(|stage| stage.step(&key.step)).ok_or_else(missing)?.clone())
+    Ok(stage.as_ref().and_then(|stage| stage.value.step(&key.step)).ok_or_else(missing)?.clone())
 }
 
 /// A step's log, redacted. It can be read while the step runs.
@@ -77,7 +81,7 @@ pub async fn get_plan(
 ) -> Answer<SummaryPage> {
     let start = from.cursor.map_or(Ok(0), |cursor| cursor.parse()).map_err(|_| bad_cursor())?;
     let key = StepKey { run, stage, step };
-    let found = find(&caller, &key, Right::View).await?.planned.map(|planned| planned.summary);
+    let found = find(&caller, &key, Right::View).await?.planned().map(|planned| planned.summary);
     let digest = found.ok_or_else(|| {
         Failure::new(
             Code::NotFound,

@@ -7,7 +7,10 @@ use axum::{
 use plangate_api::{ErrorBody, Remark, RunView};
 use plangate_base::{Code, Failure, ProvisionerId, RunId};
 use plangate_pipeline::project::Right;
-use plangate_run::queue::{Queue, Resource};
+use plangate_run::{
+    event::StageEvent,
+    queue::{Queue, Resource},
+};
 
 use super::{App, error::Answer};
 use crate::services::{caller::Caller, views::view};
@@ -66,7 +69,7 @@ pub async fn break_lock(
         .stage;
     let reason = reason(Code::LockBroken, &format!("the lock of `{id}` was broken"), &caller, remark);
     caller.audit("break_lock", &id, format!("held by run {}: {reason}", holder.run)).await?;
-    control.update(holder, |stage, _| stage.break_lock(&reason)).await?;
+    control.tell(holder, StageEvent::LockBroken(reason.clone())).await?;
     control.cancel(&holder.run, &reason).await?;
     Ok(Json(view(control, &holder.run).await?))
 }

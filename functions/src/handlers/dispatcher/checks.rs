@@ -3,22 +3,22 @@
 use anyhow::Result;
 use plangate_base::{ProvisionerId, Span, Time};
 use plangate_run::{
-    drift::DriftCheck,
+    drift::{DriftCheck, SCHEDULE},
     intent::Intent,
     outbox::Message,
-    provisioner::{Provisioner, Registration},
+    provisioner::Registration,
     queue::{Queue, Resource},
 };
 use plangate_runner::now;
-use plangate_store::{Attempts, schema::Key};
+use plangate_store::schema::Key;
 use serde_json::json;
 
-use crate::services::{control::Control, drift, errors::refusal, outbox::writes};
+use crate::services::{control::Control, drift, errors::refusal};
 
-/// Returns the chore of the next check, or this one again if it must wait.
+/// Returns the message of the next check, or this one again if it must wait.
 pub async fn start(
     control: &'static Control,
-    queued: &Message,
+    message: &Message,
     id: &ProvisionerId,
     generation: Option<u32>,
     due: Time,
@@ -41,27 +41,16 @@ pub async fn start(
             return Ok(vec![Message {
                 at: now() + Span::seconds(rand::random_range(5..30)),
                 tries: 0,
-                ..queued.clone()
+                error: None,
+                ..message.clone()
             }]);
         }
         let started =
-            super::start(control, &queued.id, Intent::CheckDrift { provisioner: id.clone() }, drift::STARTER)
+            super::start(control, &message.id, Intent::CheckDrift { provisioner: id.clone() }, SCHEDULE)
                 .await;
         if let Err(failure) = refusal(started)? {
-            record(control, id, DriftCheck::new(None, None, Some(failure), now())).await?;
+            drift::record(control, id, DriftCheck::new(None, None, Some(failure), now())).await?;
         }
     }
     Ok(Vec::from_iter(generation.and_then(|_| provisioner.next_check(now()))))
-}
-
-async fn record(control: &Control, id: &ProvisionerId, check: DriftCheck) -> Result<()> {
-    let mut attempts = Attempts::default();
-    loop {
-        let mut provisioner = control.records.get_or(Provisioner::new(id.clone())).await?;
-        let mut all = writes(drift::record(control, &mut provisioner, check.clone()))?;
-        all.push(provisioner.write()?);
-        if control.records.commit(all, &mut attempts).await? {
-            return Ok(());
-        }
-    }
 }

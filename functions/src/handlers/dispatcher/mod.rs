@@ -1,4 +1,4 @@
-//! Does the agenda's chores. Whoever writes one calls for a courier, and the tick does so for any that are left.
+//! Delivers the outbox's messages. Whoever writes one calls this function, and the tick does so for any that are left.
 
 mod checks;
 mod notices;
@@ -10,27 +10,28 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use futures::{StreamExt, TryStreamExt, stream};
-use plangate_base::{Digest, Failure, Span};
+use plangate_base::Digest;
 use plangate_run::{
     intent::Intent,
-    outbox::{Later, Message, Work},
+    outbox::{Message, Work},
     run::Run,
 };
 use plangate_runner::now;
-use plangate_store::{Attempts, Stored, schema::Record};
-use serde_json::json;
+use plangate_store::{Attempts, Stored};
 
-use crate::services::{caller::Caller, control::Control, outbox::writes, start::Starter};
-
-/// The function's timeout. A courier that has died leaves its chores for this long.
-const LIFE: Span = Span::minutes(5);
+use crate::services::{
+    caller::Caller,
+    control::Control,
+    outbox::{self},
+    start::Starter,
+};
 
 pub async fn handle(control: &'static Control) -> Result<()> {
     let last_start = Instant::now() + Duration::from_secs(120);
     while Instant::now() < last_start {
         let messages = control.due(16).await?;
         let taken: Vec<bool> = stream::iter(messages)
-            .map(|queued| attend(control, queued))
+            .map(|message| attend(control, message))
             .buffer_unordered(16)
             .try_collect()
             .await?;
@@ -41,68 +42,39 @@ pub async fn handle(control: &'static Control) -> Result<()> {
     Ok(())
 }
 
-/// Returns false if another courier has taken it.
-async fn attend(control: &'static Control, queued: Stored<Message>) -> Result<bool> {
-    let taken = Message { at: now() + LIFE, tries: queued.tries + 1, ..Message::clone(&queued) };
-    let key = taken.key();
-    if !control
-        .records
-        .commit(vec![queued.delete(), Stored::new(taken).write()?], &mut Attempts::default())
-        .await?
-    {
+/// Returns false if another dispatcher has taken it.
+async fn attend(control: &'static Control, due: Stored<Message>) -> Result<bool> {
+    let message = outbox::taken(&due);
+    let writes = vec![due.delete(), Stored::new(message.clone()).write()?];
+    if !control.records.commit(writes, &mut Attempts::default()).await? {
         return Ok(false);
     }
-    let Some(queued) = control.records.get::<Message>(key).await? else { return Ok(false) };
-    let next = match perform(control, &queued).await {
-        Ok(next) => next,
-        Err(error) => {
-            let again = queued.again(error.downcast_ref().map(|Later(pause)| *pause), now());
-            let again = again.filter(|_| !error.is::<Failure>() || matches!(queued.work, Work::Check { .. }));
-            tracing::warn!(queued = queued.id, tries = queued.tries, "{error:#}");
-            if again.is_none() {
-                control.measure(
-                    "ChoresAbandoned",
-                    1,
-                    json!({"work": queued.work, "error": format!("{error:#}")}),
-                );
-            }
-            Vec::from_iter(again)
-        }
-    };
-    // A transaction holds 100 items. The chore goes with the last of what follows from it.
-    let mut all = writes(next)?;
-    all.push(queued.delete());
-    while !all.is_empty() {
-        let (batch, mut attempts) =
-            (all.drain(..all.len().min(100)).collect::<Vec<_>>(), Attempts::default());
-        while !control.records.commit(batch.clone(), &mut attempts).await?
-            && control.records.get::<Message>(queued.key()).await?.is_some()
-        {}
-    }
-    Ok(true)
+    control.close_try(&message, perform(control, &message).await).await.map(|()| true)
 }
 
-/// Returns the chores that follow from it.
-async fn perform(control: &'static Control, queued: &Message) -> Result<Vec<Message>> {
-    let work = match &queued.work {
+/// Returns the messages that follow from it.
+async fn perform(control: &'static Control, message: &Message) -> Result<Vec<Message>> {
+    let work = match &message.work {
         Work::Status { run, status, previous, sequence } => {
             statuses::announce(control, run, *status, *previous, *sequence).await?
         }
+        Work::Event { kind, detail, .. } => control.emit(kind, detail.clone()).await.map(|()| Vec::new())?,
+        Work::Outputs { .. } => control.deliver_outputs(&message.work, 5).await.map(|_| Vec::new())?,
         Work::Announce(notice) => notices::announce(control, notice).await?,
         Work::Send { channel, notice } => {
-            notices::send(control, &queued.id, channel, notice).await.map(|()| Vec::new())?
+            notices::send(control, &message.id, channel, notice).await.map(|()| Vec::new())?
         }
         Work::Check { provisioner, generation, due } => {
-            return checks::start(control, queued, provisioner, *generation, *due).await;
+            return checks::start(control, message, provisioner, *generation, *due).await;
         }
         Work::Start { intent, by } => {
-            start(control, &queued.id, intent.clone(), by).await.map(|_| Vec::new())?
+            start(control, &message.id, intent.clone(), by).await.map(|_| Vec::new())?
         }
         Work::Preview(key) => pull_requests::preview(control, key).await?,
         Work::Report(key) => pull_requests::report(control, key).await.map(|()| Vec::new())?,
         Work::Push(push) => pushes::receive(control, push).await?,
     };
-    Ok(work.into_iter().map(|work| Message::new(&queued.id, now(), work)).collect())
+    Ok(work.into_iter().map(|work| Message::new(&message.id, now(), work)).collect())
 }
 
 /// The same `key` gives the same run.

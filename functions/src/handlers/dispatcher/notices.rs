@@ -15,7 +15,8 @@ fn page(control: &Control, notice: &Notice) -> Option<String> {
 
 pub async fn announce(control: &Control, notice: &Notice) -> Result<Vec<Work>> {
     let configured = control.configured().await?;
-    control.emit(notice.topic.event(), notice.detail(page(control, notice).as_deref())).await?;
+    let detail = notice.detail(page(control, notice).as_deref());
+    let owed = control.emit_or_owe(notice.run.as_ref(), notice.topic.event(), detail).await;
     if notice.topic == Topic::Failure {
         control.measure("RunsFailed", 1, json!({"run": notice.run}));
     }
@@ -24,7 +25,10 @@ pub async fn announce(control: &Control, notice: &Notice) -> Result<Vec<Work>> {
         .notifications
         .iter()
         .filter(|(_, channel)| channel.wants(notice.topic, notice.team.as_ref()));
-    Ok(channels.map(|(name, _)| Work::Send { channel: name.clone(), notice: notice.clone() }).collect())
+    Ok(channels
+        .map(|(name, _)| Work::Send { channel: name.clone(), notice: notice.clone() })
+        .chain(owed)
+        .collect())
 }
 
 /// `id` is the same for every try, so that the receiver can tell a repeat.

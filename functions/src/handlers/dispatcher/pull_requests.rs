@@ -1,5 +1,5 @@
 //! Previews a pull request, and keeps its one comment and its statuses up to date. Both work from how things are
-//! now, and one courier at a time, so the order of webhooks and of runs does not matter.
+//! now, and one dispatcher at a time, so the order of webhooks and of runs does not matter.
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -16,18 +16,19 @@ use plangate_run::{
 use plangate_runner::now;
 use plangate_spec::adjust::Options;
 
-use super::{LIFE, pushes::followers, start};
+use super::{pushes::followers, start};
 use crate::{
     connectors::git_host::{CommitState, GitHost},
     services::{
         caller::Caller,
         control::{Control, random_hex},
         errors::refusal,
+        outbox::LIFE,
         views::full_view,
     },
 };
 
-/// Runs `work` on the thread with no other courier at it, and keeps what it changed even if it then fails.
+/// Runs `work` on the thread with no other dispatcher at it, and keeps what it changed even if it then fails.
 async fn alone<T>(
     control: &Control,
     key: &PullRequestKey,

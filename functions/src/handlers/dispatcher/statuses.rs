@@ -45,7 +45,7 @@ pub async fn announce(
         "run": id, "pipeline": run.pipeline, "team": run.team, "command": json!(run.intent)["command"], "starter": run.starter,
         "status": status, "previous": previous, "sequence": sequence, "error": run.error.as_ref().filter(|_| status.has_ended()),
     });
-    control.emit("Run Status Changed", detail).await?;
+    next.extend(control.emit_or_owe(Some(id), "Run Status Changed", detail).await);
     if status == Status::RollbackFailed {
         control.measure("RollbacksFailed", 1, json!({"run": id}));
     }
@@ -56,13 +56,15 @@ pub async fn announce(
 async fn dependents(control: &'static Control, run: &Run) -> Result<Vec<Work>> {
     let mut changed = BTreeMap::<ProvisionerId, BTreeSet<String>>::new();
     for step in control
-        .stages(&run.id, &*control.spec(&run.id).await?)
+        .stages
+        .all(&run.id, &*control.spec(&run.id).await?)
         .await?
         .into_iter()
         .flat_map(|stage| stage.steps)
     {
-        if let Some(id) = step.provisioner.filter(|_| !step.changed_outputs.is_empty()) {
-            changed.entry(id).or_default().extend(step.changed_outputs);
+        let applied = step.applied().filter(|applied| !applied.changed_outputs.is_empty());
+        if let Some((id, applied)) = step.provisioner.clone().zip(applied) {
+            changed.entry(id).or_default().extend(applied.changed_outputs.clone());
         }
     }
     if changed.is_empty() {

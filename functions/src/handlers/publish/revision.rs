@@ -1,162 +1,148 @@
+//! Records an apply, whether it succeeded or not: its revision, its outputs, and the message that takes them outward.
+
 use anyhow::{Context, Result};
-use plangate_base::{Digest, StepKey, sealed::Sealed};
+use plangate_base::sealed::{DataKey, Sealed};
 use plangate_expression::{ALL_OUTPUTS, Outputs};
-use plangate_plan::changes::{Inventory, PlannedChanges, Progress};
+use plangate_plan::changes::PlannedChanges;
 use plangate_run::{
+    event::TaskResult,
     intent::Intent,
     job::Job,
-    provisioner::{Home, Provisioner, Revision},
+    provisioner::Provisioner,
     publication,
-    stage::{Published, Step},
+    revision::{Finished, Revision},
+    steps::{Step, apply::Applied},
 };
 use plangate_runner::now;
-use plangate_spec::{job::PlanJobSpec, layout, protocol::Chunk, report::Artefact};
-use plangate_store::{Attempts, Stored};
+use plangate_spec::{job::PlanJobSpec, layout, report::Artefact};
+use plangate_store::{Attempts, Stored, Write, schema::Key};
 
-use crate::services::{control::Control, stages::Loaded};
+use super::{artefact, failed};
+use crate::services::{control::Control, outbox, stages::Loaded};
 
-/// Records the apply in progress, whether it succeeded or not.
 pub async fn record(
     control: &Control,
     Loaded { run, stage, spec }: &Loaded,
     step: &Step,
-) -> Result<Published> {
-    let (key, (id, plan_id)) = stage
-        .action(spec)
-        .and_then(|(key, action)| Some((key, action.applies()?)))
-        .context("no apply is in progress")?;
+) -> Result<TaskResult> {
+    let (key, action) = stage.action(spec).context("no step is in progress")?;
+    let (id, plan_id) = action.applies().context("no apply is in progress")?;
     let plan = stage.step(plan_id).context("the plan step is missing")?;
-    let (job, planned) =
-        plan.job.as_ref().zip(plan.planned.as_ref()).context("the plan step made no plan")?;
-    // A plan with no changes needs no apply job.
-    let complete = step.job.is_none() || step.result().is_none();
-    let mut planned_changes: PlannedChanges = control.open(&artefact(job, Artefact::PlannedChanges)?).await?;
-    let (outputs, unrecorded) = match complete {
-        true => (
-            Some(
-                control
-                    .open::<Outputs>(&artefact(step.job.as_ref().unwrap_or(job), Artefact::Outputs)?)
-                    .await?,
-            ),
-            None,
-        ),
-        false => (None, reconcile(control, &key, step, &mut planned_changes).await?),
+    let (job, planned) = plan.job().zip(plan.planned()).context("the plan step made no plan")?;
+    let data_key = control.keys.unwrap(&job.grant.key).await?;
+    let job_spec: PlanJobSpec =
+        control.objects.get_sealed(&job.grant.job_spec.with(data_key.clone())).await?;
+    let sealed_changes = artefact(job, Artefact::PlannedChanges)?.with(data_key.clone());
+    let mut changes: PlannedChanges = control.objects.get_sealed(&sealed_changes).await?;
+
+    let mut applied = Applied::default();
+    let mut outputs: Option<Outputs> = None;
+    if step.is_complete() {
+        // A plan with no changes needs no apply job, and has the outputs itself.
+        outputs = Some(control.open(&artefact(step.job().unwrap_or(job), Artefact::Outputs)?).await?);
+    } else {
+        applied.unrecorded = failed::unrecorded(control, &key, step, &mut changes).await?;
+    }
+    let apply = Finished {
+        step: key.clone(),
+        intent: &run.intent,
+        undoes: step.undoes,
+        facts: &planned.facts,
+        job_spec: &job_spec,
+        changes: &changes,
+        gates: control.spec(&run.id).await?.gates_before(spec, plan_id),
+        plan_took: plan.report().and_then(|report| report.took),
+        apply_took: step.report().and_then(|report| report.took),
+        complete: step.is_complete(),
+        unsaved_state: failed::unsaved_state(control, &key, id, step).await?,
     };
 
-    let (mut attempts, mut changed_outputs) = (Attempts::default(), vec![ALL_OUTPUTS.to_owned()]);
-    let provisioner = loop {
+    // If an earlier try recorded it, what the outputs were before is no longer known.
+    applied.changed_outputs = vec![ALL_OUTPUTS.to_owned()];
+    let mut attempts = Attempts::default();
+    let (provisioner, message) = loop {
         let mut provisioner = control.records.get_or(Provisioner::new(id.clone())).await?;
-        let Some(number) = provisioner.next_revision(&key) else { break provisioner };
-        let (folder, source) = (layout::revision(id, number), artefact(job, Artefact::Source)?);
-        let (job_spec, source, data_key) = tokio::try_join!(
-            keep(control, &folder, &job.grant.job_spec),
-            keep(control, &folder, &source),
-            control.keys.unwrap(&job.grant.key)
-        )?;
-        let workspace = control
-            .objects
-            .get_sealed::<PlanJobSpec>(&job_spec.with(data_key.clone()))
-            .await?
-            .inputs
-            .workspace;
-
-        let revision = Revision {
-            provisioner: id.clone(),
-            number,
-            step: key.clone(),
-            at: now(),
-            commit: planned.facts.commit.clone(),
-            complete,
-            changed: planned.facts.has_changes,
-            destroyed: planned.facts.destroy,
-            remedy: matches!(run.intent, Intent::RemedyDrift { .. }),
-            previous: provisioner.live,
-            job_spec,
-            source,
-            planned_changes: control
-                .seal(&format!("{folder}footprint"), &data_key, job.grant.key.clone(), &planned_changes)
-                .await?,
-        };
-        provisioner.record(&revision, Home { workspace, managed: planned.facts.managed_state });
-        provisioner.engine = Some(planned.facts.engine);
-        let took = |step: &Step| step.report()?.took;
-        provisioner.durations.record(took(plan), took(step));
-        // A plan with no changes that met no approval step says nothing of what a change must pass.
-        let gates = control.spec(&run.id).await?.gates_before(spec, plan_id);
-        if matches!(run.intent, Intent::Run { .. }) && !step.undoes && (revision.changed || !gates.is_empty())
-        {
-            provisioner.passed = gates;
+        if provisioner.has_recorded(&key) {
+            break (provisioner, None);
         }
-        if matches!(run.intent, Intent::Run { .. } | Intent::Adopt { .. }) {
-            provisioner.resolved_by = Some(run.id.clone());
-        }
+        let (revision, mut writes) = revise(control, &provisioner, &apply, job, &data_key).await?;
+        provisioner.record(&apply, revision.as_ref());
+        let mut message = None;
         if let Some(outputs) = &outputs {
             let before = match &provisioner.outputs {
                 Some(sealed) => control.open(sealed).await?,
                 None => Outputs::new(),
             };
-            changed_outputs = publication::changed(&before, outputs);
-            provisioner.paths = Some(planned_changes.paths.clone());
-            provisioner.publish(outputs, super::seal(control, &key, Some(id), outputs).await?);
+            applied.changed_outputs = publication::changed(&before, outputs);
+            let sealed = control.seal_outputs(&key, Some(id), outputs).await?;
+            message = Some(outbox::taken(&provisioner.publish(outputs, sealed, &run.pipeline, now())));
         }
-        if control
-            .records
-            .commit(vec![provisioner.write()?, Stored::new(revision).write()?], &mut attempts)
-            .await?
-        {
-            break provisioner;
+        writes.extend(outbox::writes(message.clone())?);
+        writes.push(provisioner.write()?);
+        if control.records.commit(writes, &mut attempts).await? {
+            break (provisioner, message);
         }
     };
-    let note = match &outputs {
-        Some(outputs) => super::announce(control, &run.pipeline, &key, &provisioner, outputs).await?,
+    let note = match &message {
+        Some(message) => control.deliver_at_once(message).await,
         None => None,
     };
-    let revision = provisioner.latest.as_ref().map(|(number, _)| *number);
     // Once all is destroyed there is nothing for a dependent to take up.
-    changed_outputs.retain(|_| complete && !planned.facts.destroy);
-    Ok(Published {
-        changed_outputs,
-        outputs: outputs.and(provisioner.outputs.clone()),
-        revision,
-        unrecorded,
-        note,
-        ..Published::default()
-    })
+    applied.changed_outputs.retain(|_| apply.complete && !planned.facts.destroy);
+    applied.revision = provisioner.latest.as_ref().map(|(number, _)| *number);
+    applied.outputs = outputs.and(provisioner.outputs.clone());
+    Ok(TaskResult::ApplyRecorded { applied, note })
 }
 
-/// Trims the footprint of a failed apply, and lists what it may have made if it was cut off before it could save.
-async fn reconcile(
+/// The apply's revision, unless the live one stands for it, with the writes to the history. `job` made the plan.
+async fn revise(
     control: &Control,
-    key: &StepKey,
-    step: &Step,
-    planned_changes: &mut PlannedChanges,
-) -> Result<Option<(u32, Digest)>> {
-    let inventory: Inventory = match step.job.as_ref().and_then(|job| job.artefact(Artefact::Inventory)) {
-        Some(sealed) => control.open(&sealed).await?,
-        None => Inventory::new(),
+    provisioner: &Provisioner,
+    apply: &Finished<'_>,
+    job: &Job,
+    data_key: &DataKey,
+) -> Result<(Option<Revision>, Vec<Option<Write>>)> {
+    let (id, facts, number) = (&provisioner.id, apply.facts, provisioner.next_revision());
+    let read = async |number: Option<u32>| match number.filter(|_| !facts.has_changes) {
+        Some(number) => control.records.get::<Revision>(Key::revision(id, number)).await,
+        None => Ok(None),
     };
-    let unrecorded = planned_changes.reconcile(&inventory, &progress(control, key).await?);
-    if step.recovering.is_none() || unrecorded.is_empty() {
-        return Ok(None);
+    let live = read(provisioner.live.filter(|live| live + 1 == number)).await?;
+    if live.as_ref().is_some_and(|live| live.stands_for(apply.content())) {
+        return Ok((None, Vec::new()));
     }
-    let digest = Digest::of(serde_json::to_vec(&unrecorded)?);
-    control.objects.put_document(&layout::unrecorded(key, &digest), &unrecorded).await?;
-    Ok(Some((unrecorded.len() as u32, digest)))
-}
-
-async fn progress(control: &Control, key: &StepKey) -> Result<Vec<Progress>> {
-    let (mut progress, mut after) = (Vec::new(), None);
-    loop {
-        let (names, more) = control.objects.list(&layout::log(key), after, 32).await?;
-        let chunks = names.iter().map(|name| control.objects.get_document::<Chunk>(name)).collect::<Vec<_>>();
-        progress.extend(
-            futures::future::try_join_all(chunks).await?.into_iter().flat_map(|chunk| chunk.progress),
-        );
-        if !more {
-            return Ok(progress);
-        }
-        after = names.last().cloned();
+    let folder = layout::revision(id, number);
+    let source = artefact(job, Artefact::Source)?;
+    let stem = format!("{folder}{}", Artefact::PlannedChanges);
+    let (job_spec, source, planned_changes) = tokio::try_join!(
+        keep(control, &folder, &job.grant.job_spec),
+        keep(control, &folder, &source),
+        control.seal(&stem, data_key, job.grant.key.clone(), apply.changes)
+    )?;
+    let revision = Revision {
+        provisioner: id.clone(),
+        number,
+        step: apply.step.clone(),
+        at: now(),
+        commit: facts.commit.clone(),
+        complete: apply.complete,
+        changed: facts.has_changes,
+        destroyed: facts.destroy,
+        remedy: matches!(apply.intent, Intent::RemedyDrift { .. }),
+        previous: provisioner.live,
+        job_spec,
+        source,
+        planned_changes,
+        content: Some(apply.content()),
+    };
+    let mut writes = vec![Stored::new(revision.clone()).write()?];
+    if let Some(mut live) = live
+        && let Some(spare) = read(live.previous).await?.filter(|older| older.is_spare(&live, &revision))
+    {
+        live.previous = spare.previous;
+        writes.extend([spare.delete(), live.write()?]);
     }
+    Ok((Some(revision), writes))
 }
 
 /// Copies a sealed object to where nothing expires, and no job can write.
@@ -164,8 +150,4 @@ async fn keep(control: &Control, folder: &str, sealed: &Sealed) -> Result<Sealed
     let object = format!("{folder}{}", sealed.object.rsplit('/').next().unwrap_or_default());
     control.objects.copy(&sealed.object, &object).await?;
     Ok(Sealed { object, ..sealed.clone() })
-}
-
-pub fn artefact(job: &Job, artefact: Artefact) -> Result<Sealed> {
-    job.artefact(artefact).with_context(|| format!("the job left no {artefact}"))
 }

@@ -1,6 +1,6 @@
 """A stand-in on loopback for GitHub (/api/v3) and GitLab (/api/v4): what a pull request's preview needs of them.
 
-Usage: forge.py FOLDER TOKEN. It prints its port, and ends with its input.
+Usage: git_host.py FOLDER TOKEN. It prints its port, and ends with its input.
 Repositories are FOLDER/OWNER/NAME, and can be fetched from /OWNER/NAME with the token as the password.
 PUT /_test/OWNER/NAME/N merges JSON into pull request N: branch, base, author, fork, state, merge_commit,
 reviews (each with user, state, commit, permission) and errors (statuses for the repository's next API calls).
@@ -431,7 +431,7 @@ class Handler(BaseHTTPRequestHandler):
     def git(self, name, rest, query, sent):
         scheme, _, given = self.headers.get("Authorization", "").partition(" ")
         if scheme.lower() != "basic" or base64.b64decode(given).decode().partition(":")[2] != TOKEN:
-            return 401, b"", {"WWW-Authenticate": 'Basic realm="forge"'}
+            return 401, b"", {"WWW-Authenticate": 'Basic realm="git"'}
         request = {
             "GIT_PROJECT_ROOT": str(FOLDER / repository(name, "Not Found").name),
             "GIT_HTTP_EXPORT_ALL": "1",

@@ -1,5 +1,7 @@
 //! Makes a provisioner's SSM parameters match its outputs, as far as Parameter Store and the stack's settings allow.
 
+use backon::{ExponentialBuilder, Retryable};
+use plangate_store::ServiceResult;
 use std::{
     collections::{BTreeMap, BTreeSet},
     time::Duration,
@@ -45,7 +47,9 @@ pub async fn mirror(
         // Before, in case this function dies, and after, in case the call was slow.
         remember(control, provisioner, |known| known.note_deletion(names, now())).await?;
         // The names that it calls invalid are those already gone.
-        patiently(|| control.ssm.delete_parameters().set_names(Some(names.to_vec())).send()).await?;
+        patiently(|| control.ssm.delete_parameters().set_names(Some(names.to_vec())).send())
+            .await
+            .blame("Parameter Store")?;
         known = remember(control, provisioner, |known| known.note_deletion(names, now())).await?;
     }
     if wanted.is_empty() {
@@ -88,7 +92,7 @@ async fn read(control: &Control, publication: &Publication<'_>) -> Result<BTreeM
     loop {
         let request =
             control.ssm.get_parameters_by_path().path(&path).with_decryption(true).set_next_token(token);
-        let page = patiently(|| request.clone().send()).await?;
+        let page = patiently(|| request.clone().send()).await.blame("Parameter Store")?;
         present.extend(page.parameters.into_iter().flatten().filter_map(|found| {
             let secure = found.r#type == Some(ParameterType::SecureString);
             Some((found.name?, Parameter { value: found.value?, secure }))
@@ -110,19 +114,20 @@ async fn write(control: &Control, name: &str, parameter: &Parameter) -> Result<b
     let request = request.tier(ParameterTier::Standard).overwrite(true);
     match patiently(|| request.clone().send()).await {
         Err(error) if error.code() == Some("ParameterLimitExceeded") => Ok(false),
-        written => Ok(written.map(|_| true)?),
+        written => Ok(written.map(|_| true).blame("Parameter Store")?),
     }
 }
 
 /// The whole account shares Parameter Store's rate, so a throttle can outlast the SDK's own retries.
 async fn patiently<T, E: ProvideErrorMetadata, Call: Future<Output = Result<T, E>>>(
-    call: impl Fn() -> Call,
+    call: impl FnMut() -> Call,
 ) -> Result<T, E> {
-    loop {
-        match call().await {
-            Err(error) if matches!(error.code(), Some("ThrottlingException" | "TooManyUpdates")) => {}
-            answer => return answer,
-        }
-        tokio::time::sleep(Duration::from_millis(rand::random_range(300..1000))).await;
-    }
+    let pauses = ExponentialBuilder::new()
+        .with_min_delay(Duration::from_millis(250))
+        .with_max_delay(Duration::from_millis(500))
+        .with_max_times(40)
+        .with_jitter();
+    call.retry(pauses)
+        .when(|error| matches!(error.code(), Some("ThrottlingException" | "TooManyUpdates")))
+        .await
 }

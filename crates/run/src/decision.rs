@@ -1,15 +1,16 @@
-//! Whose approvals meet a gate.
+//! Decisions on an approval, and whose count towards a gate.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use plangate_base::{
-    Time,
+    Digest, StepId, Time,
     person::{AccountKind, Person},
     text::list,
 };
 use plangate_plan::gate::Gate;
 use plangate_spec::ticket::Verdict;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use utoipa::ToSchema;
 
 /// Why this approval would not count, if it would not.
@@ -78,5 +79,32 @@ pub struct Decision {
 impl Decision {
     pub fn who(&self) -> Person {
         Person { account: self.by.clone(), name: self.person.clone(), listed: self.listed.clone() }
+    }
+}
+
+/// A decision, with what goes with it.
+#[derive(Clone, Debug)]
+pub struct Submission {
+    pub step: StepId,
+    pub decision: Decision,
+    /// The digest that the person was shown, if they say.
+    pub seen: Option<Digest>,
+    pub inputs: BTreeMap<String, Value>,
+}
+
+impl Submission {
+    /// One that no person signed.
+    pub fn unsigned(step: &StepId, verdict: Verdict, channel: Channel, by: &str, at: Time) -> Self {
+        let decision = Decision {
+            verdict,
+            channel,
+            by: by.to_owned(),
+            person: format!("({by})"),
+            listed: BTreeSet::new(),
+            groups: BTreeSet::new(),
+            at,
+            comment: None,
+        };
+        Self { step: step.clone(), decision, seen: None, inputs: BTreeMap::new() }
     }
 }

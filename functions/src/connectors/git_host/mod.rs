@@ -1,25 +1,32 @@
 //! One repository's API, on GitHub or GitLab.
 
+mod api;
+mod github;
+mod gitlab;
+
 use std::collections::BTreeSet;
 
 use anyhow::Result;
-use plangate_base::{Code, Failure, Secret};
+use plangate_base::{Code, Failure};
 use plangate_pipeline::git_host::{Host, PullRequest, Repository, is_commit};
-use reqwest::{Client, Method, Response};
-use serde_json::{Value, json};
+use reqwest::Method;
+use serde::{Deserialize, de::IgnoredAny};
+use serde_json::json;
 
-use super::{exchange, github, gitlab, http};
+use self::api::Api;
+use super::http;
 use crate::services::control::{Configured, Control};
-
-/// GitHub's own limit on a list of files.
-const MOST_ITEMS: usize = 3000;
 
 pub struct GitHost {
     pub host: Host,
-    http: Client,
-    /// Of the repository, in the API.
-    url: String,
-    token: Secret,
+    api: Api,
+}
+
+/// The same on both hosts.
+#[derive(Deserialize)]
+struct Comment {
+    id: u64,
+    body: Option<String>,
 }
 
 /// A commit status.
@@ -28,10 +35,6 @@ pub enum CommitState {
     Pending,
     Success,
     Failure,
-}
-
-pub fn text(value: &Value) -> String {
-    value.as_str().unwrap_or_default().to_owned()
 }
 
 impl GitHost {
@@ -49,50 +52,13 @@ impl GitHost {
                 format!("{}/projects/{}", api.trim_end_matches('/'), repository.path.replace('/', "%2F"))
             }
         };
-        Ok(Self { host, http: http(configured)?, url, token })
-    }
-
-    async fn send(&self, method: Method, path: &str, body: Option<Value>) -> Result<Response> {
-        let request =
-            self.http.request(method, format!("{}{path}", self.url)).bearer_auth(self.token.expose().trim());
-        // Later versions leave out a pull request's merge commit. GitLab ignores the header.
-        let request = request.header("x-github-api-version", "2022-11-28");
-        exchange(
-            self.host.name(),
-            body.into_iter().fold(request, |request, body| request.body(body.to_string())),
-        )
-        .await
-    }
-
-    pub(super) async fn call(&self, method: Method, path: &str, body: Option<Value>) -> Result<Value> {
-        Ok(serde_json::from_slice(&self.send(method, path, body).await?.bytes().await?)?)
-    }
-
-    /// The items of a list, and whether those are all.
-    pub(super) async fn list(&self, path: &str) -> Result<(Vec<Value>, bool)> {
-        // Some versions of GitLab fail on longer pages of diffs.
-        let (mut items, size) = (Vec::new(), if path.ends_with("/diffs") { 30 } else { 100 });
-        for page in 1..=MOST_ITEMS / size {
-            let response =
-                self.send(Method::GET, &format!("{path}?per_page={size}&page={page}"), None).await?;
-            let more = response
-                .headers()
-                .get("link")
-                .and_then(|link| link.to_str().ok())
-                .is_some_and(|link| link.contains("rel=\"next\""));
-            items.extend(serde_json::from_slice::<Vec<Value>>(&response.bytes().await?)?);
-            if !more {
-                let whole = items.len() < MOST_ITEMS;
-                return Ok((items, whole));
-            }
-        }
-        Ok((items, false))
+        Ok(Self { host, api: Api { name: host.name(), http: http(configured)?, url, token } })
     }
 
     pub async fn pull_request(&self, number: u64) -> Result<PullRequest> {
         let found = match self.host {
-            Host::GitHub => github::pull_request(self, number).await?,
-            Host::GitLab => gitlab::merge_request(self, number).await?,
+            Host::GitHub => github::pull_request(&self.api, number).await?,
+            Host::GitLab => gitlab::merge_request(&self.api, number).await?,
         };
         anyhow::ensure!(is_commit(&found.head), "the pull request has no head commit yet");
         Ok(found)
@@ -100,30 +66,25 @@ impl GitHost {
 
     /// Under their old names and their new. `None` if the host does not list them all.
     pub async fn changed_files(&self, number: u64) -> Result<Option<BTreeSet<String>>> {
-        let ((files, whole), names) = match self.host {
-            Host::GitHub => {
-                (self.list(&format!("/pulls/{number}/files")).await?, ["filename", "previous_filename"])
-            }
-            Host::GitLab => (gitlab::diffs(self, number).await?, ["new_path", "old_path"]),
-        };
-        let paths =
-            files.iter().flat_map(|file| names.map(|name| file[name].as_str().map(str::to_owned))).flatten();
-        Ok(whole.then(|| paths.collect()))
+        match self.host {
+            Host::GitHub => github::changed_files(&self.api, number).await,
+            Host::GitLab => gitlab::changed_files(&self.api, number).await,
+        }
     }
 
     /// The pull request whose merge made `commit`.
     pub async fn merged_as(&self, commit: &str) -> Result<Option<u64>> {
         match self.host {
-            Host::GitHub => github::merged_as(self, commit).await,
-            Host::GitLab => gitlab::merged_as(self, commit).await,
+            Host::GitHub => github::merged_as(&self.api, commit).await,
+            Host::GitLab => gitlab::merged_as(&self.api, commit).await,
         }
     }
 
     /// Those who can write to the repository and approved the last commit, the author aside.
     pub async fn reviewers(&self, number: u64, request: &PullRequest) -> Result<Vec<String>> {
         let names = match self.host {
-            Host::GitHub => github::reviewers(self, number, &request.head).await?,
-            Host::GitLab => gitlab::approvers(self, number).await?,
+            Host::GitHub => github::reviewers(&self.api, number, &request.head).await?,
+            Host::GitLab => gitlab::approvers(&self.api, number).await?,
         };
         let others = names.into_iter().filter(|name| *name != request.author).take(20);
         Ok(others.map(|name| format!("{}:{name}", self.host.name())).collect())
@@ -138,20 +99,21 @@ impl GitHost {
     }
 
     pub async fn find_comment(&self, number: u64, marker: &str) -> Result<Option<u64>> {
-        let (comments, _) = self.list(&self.comments(number)).await?;
-        let marked = comments.iter().filter(|comment| text(&comment["body"]).starts_with(marker));
-        Ok(marked.filter_map(|comment| comment["id"].as_u64()).min())
+        let comments = self.api.list::<Comment>(&self.comments(number)).await?;
+        let is_marked =
+            |comment: &&Comment| comment.body.as_ref().is_some_and(|body| body.starts_with(marker));
+        Ok(comments.items.iter().filter(is_marked).map(|comment| comment.id).min())
     }
 
     /// Writes over the comment `id`, or makes one if there is none any more. Returns its id.
     pub async fn comment(&self, number: u64, id: Option<u64>, body: &str) -> Result<Option<u64>> {
-        let body = Some(json!({"body": body}));
+        let body = json!({"body": body});
         if let Some(id) = id {
             let (method, path) = match self.host {
                 Host::GitHub => (Method::PATCH, format!("/issues/comments/{id}")),
                 Host::GitLab => (Method::PUT, format!("{}/{id}", self.comments(number))),
             };
-            match self.call(method, &path, body.clone()).await {
+            match self.api.write::<IgnoredAny>(method, &path, &body).await {
                 Err(error)
                     if error
                         .downcast_ref()
@@ -159,7 +121,8 @@ impl GitHost {
                 written => return written.map(|_| Some(id)),
             }
         }
-        Ok(self.call(Method::POST, &self.comments(number), body).await?["id"].as_u64())
+        let comment: Comment = self.api.write(Method::POST, &self.comments(number), &body).await?;
+        Ok(Some(comment.id))
     }
 
     pub async fn status(
@@ -180,11 +143,11 @@ impl GitHost {
         let mut body = json!({"state": state, "context": context, "description": description.chars().take(140).collect::<String>()});
         url.into_iter().for_each(|url| body["target_url"] = url.into());
         let path = format!("/statuses/{commit}");
-        let mut posted = self.call(Method::POST, &path, Some(body.clone())).await;
+        let mut posted = self.api.write::<IgnoredAny>(Method::POST, &path, &body).await;
         // A fork's commit is on no branch of the repository.
         if posted.as_ref().is_err_and(|error| error.to_string().contains("References for commit")) {
             body["ref"] = format!("refs/merge-requests/{number}/head").into();
-            posted = self.call(Method::POST, &path, Some(body)).await;
+            posted = self.api.write(Method::POST, &path, &body).await;
         }
         match posted {
             // GitLab refuses a state that the status has already.

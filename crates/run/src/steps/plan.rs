@@ -1,0 +1,159 @@
+//! A plan, of a pipeline's inputs or of a revision. Only the policies' verdict ends it well.
+
+use std::collections::BTreeSet;
+
+use plangate_base::{Digest, Failure, StepKey, Time};
+use plangate_expression::{Output, Outputs};
+use plangate_plan::checks::{self, Finding};
+use plangate_spec::{
+    Action, Origin, PlanSpec, Previewed, StepSpec,
+    drift::DriftPurpose,
+    export::Export,
+    layout,
+    report::{Artefact, Report},
+};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::{Active, Attempt, Context, Next, Planned, Progress, Rules, Step, jobs};
+use crate::{
+    job::Job,
+    machine::{MachineState, ShownAs},
+};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct PlanStep {
+    pub job: Option<Job>,
+    pub planned: Option<Planned>,
+}
+
+/// What the checks and policies found in a plan.
+#[derive(Clone, Debug, Default)]
+pub struct Judgement {
+    pub findings: Vec<Finding>,
+    /// Those of the run's variables that are secrets to the plan.
+    pub sensitive_variables: Option<BTreeSet<String>>,
+}
+
+/// What the console calls the state in which a step is planned, if not by the state's own name.
+pub(crate) fn shown_as(spec: &StepSpec, state: MachineState) -> Option<ShownAs> {
+    match &spec.action {
+        _ if state != MachineState::Rollback => None,
+        Action::Plan(PlanSpec { origin: Origin::Live(DriftPurpose::Check), .. }) => Some(ShownAs::CheckDrift),
+        Action::Plan(PlanSpec { origin: Origin::Live(_), .. }) => Some(ShownAs::PlanRemedy),
+        Action::Plan(PlanSpec { destroy: true, .. }) => Some(ShownAs::PlanDestroy),
+        _ => None,
+    }
+}
+
+/// Moves the plan's facts out of the report, so that the record has them once.
+fn take_plan(report: &mut Report) -> Option<Planned> {
+    Some(Planned {
+        digest: *report.artefacts.get(&Artefact::Plan)?,
+        summary: *report.artefacts.get(&Artefact::Summary)?,
+        facts: report.plan.take()?,
+        sensitive_variables: None,
+    })
+}
+
+impl Rules for PlanStep {
+    fn reason_to_skip(&self, context: &Context<'_>) -> Result<Option<&'static str>, Failure> {
+        let has_nothing_to_undo = match &context.spec.action {
+            Action::Plan(PlanSpec {
+                provisioner,
+                origin: Origin::BeforeRun | Origin::Inputs(_) | Origin::Latest,
+                ..
+            }) => context.spec.undoes && !context.run.has_applied(Some(provisioner)),
+            _ => false,
+        };
+        Ok(has_nothing_to_undo.then_some("this run applied nothing"))
+    }
+
+    fn advance(&mut self, attempt: &mut Attempt, context: &Context<'_>) -> Next {
+        let is_forward = context.spec.planned().is_some() && !context.spec.undoes;
+        let state = if is_forward { MachineState::Plan } else { MachineState::Rollback };
+        if let Some(next) = jobs::follow(self.job.as_mut(), state, attempt, context) {
+            return next;
+        }
+        if let Some(detour) = self.job.as_ref().and_then(Job::detour).filter(|_| attempt.stop.is_none()) {
+            self.job = Some(detour);
+            attempt.deadline = None;
+            return Next::Wait(state);
+        }
+        if let Some(failure) = jobs::failure(self.job(), attempt, &context.spec.id) {
+            return Next::End(Some(failure).into());
+        }
+        if self.planned.is_none() {
+            self.planned = self.job.as_mut().and_then(Job::report_mut).and_then(take_plan);
+        }
+        match (&self.planned, &attempt.stop) {
+            (_, Some(stop)) => Next::End(Some(stop.clone()).into()),
+            (None, None) => Next::End(Some(Failure::internal("the runner reported no plan")).into()),
+            (Some(_), None) => Next::Run(MachineState::CheckPolicy),
+        }
+    }
+
+    fn waits(&self, state: MachineState, attempt: &Attempt, lock_broken: bool, now: Time) -> bool {
+        jobs::waits(self.job(), state, attempt, lock_broken, now)
+    }
+
+    fn job(&self) -> Option<&Job> {
+        self.job.as_ref()
+    }
+
+    fn job_slot(&mut self) -> Option<&mut Option<Job>> {
+        Some(&mut self.job)
+    }
+}
+
+impl Step {
+    /// Ends a plan step that awaits the policies' verdict.
+    pub(crate) fn judge_plan(&mut self, verdict: &Result<Judgement, Failure>, now: Time) {
+        let Some(Active { progress: Progress::Plan(step), .. }) = self.active_mut() else { return };
+        let Some(planned) = &mut step.planned else { return };
+        let failure = match verdict.clone() {
+            Ok(Judgement { findings, sensitive_variables }) => {
+                planned.facts.findings = checks::abridge([planned.facts.findings.clone(), findings].concat());
+                planned.sensitive_variables = sensitive_variables;
+                checks::denial(&planned.facts.findings, "plan")
+            }
+            Err(failure) => Some(failure),
+        };
+        self.end(failure.into(), now);
+    }
+
+    /// Whether its plan has the changes that were previewed, if any were.
+    pub fn is_as(&self, previewed: &Previewed) -> Option<bool> {
+        Some(self.planned()?.facts.effect? == *previewed.changes.get(self.provisioner.as_ref()?)?)
+    }
+
+    /// The digest of the export, if its plan has one.
+    pub fn exported(&self, export: Export) -> Option<Digest> {
+        self.report()?.artefacts.get(&export.artefact()).copied()
+    }
+
+    /// The outputs of a plan step.
+    pub fn plan_outputs(&self, key: &StepKey, bucket: &str) -> Outputs {
+        let Some(planned) = self.planned() else { return Outputs::new() };
+        let facts = &planned.facts;
+        let mut commits = facts.commits.clone();
+        commits.extend(facts.commit.clone().map(|commit| ("source".to_owned(), commit)));
+        let values = [
+            ("commit", json!(facts.commit)),
+            ("commits", json!(commits)),
+            ("has_changes", json!(facts.has_changes)),
+            ("exit_code", json!(if facts.has_changes { 2 } else { 0 })),
+            ("changes", json!(facts.changes)),
+            ("digest", json!(planned.digest)),
+        ];
+        let exports =
+            Export::ALL.into_iter().filter(|export| self.exported(*export).is_some()).map(|export| {
+                (
+                    export.to_string(),
+                    format!("s3://{bucket}/{}", layout::artefact(key, export.artefact())).into(),
+                )
+            });
+        let values = values.into_iter().map(|(name, value)| (name.to_owned(), value)).chain(exports);
+        values.map(|(name, value)| (name, Output { value, sensitive: false })).collect()
+    }
+}

@@ -1,0 +1,87 @@
+//! The transition's records in DynamoDB, and its effects on AWS.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use futures::future::try_join_all;
+use plangate_base::{RunId, Span, StageKey, Time};
+use plangate_run::{
+    commit::{Backend, Versioned},
+    event::Event,
+    queue::{Queue, Resource},
+    run::{Run, StageReport},
+    stage::Stage,
+    transition::{Effect, Limits, Write},
+};
+use plangate_runner::now;
+use plangate_spec::RunSpec;
+use plangate_store::{Attempts, Stored, schema::Collection};
+
+use super::{control::Control, credentials::SESSION_SECONDS, settings::Settings, stages::stage_spec};
+
+impl Backend for Control {
+    type Error = anyhow::Error;
+
+    fn now(&self) -> Time {
+        now()
+    }
+
+    fn limits(&self) -> Limits {
+        let Settings { intervals, runner_timeout, slots, .. } = self.settings;
+        Limits { intervals, runner_timeout, session: Span::seconds(SESSION_SECONDS.into()), slots }
+    }
+
+    async fn spec(&self, run: &RunId) -> Result<Arc<RunSpec>> {
+        Control::spec(self, run).await
+    }
+
+    async fn read_run(&self, run: &RunId) -> Result<Versioned<Run>> {
+        Ok(self.run(run).await?.into_versioned())
+    }
+
+    async fn read_stage(&self, key: &StageKey) -> Result<Versioned<Stage>> {
+        let spec = Control::spec(self, &key.run).await?;
+        self.stages.get(key, stage_spec(&spec, key)?).await
+    }
+
+    async fn read_queues(&self, resources: Vec<Resource>) -> Result<Vec<Versioned<Queue>>> {
+        let reads: Vec<_> =
+            resources.into_iter().map(|resource| self.records.get_or(Queue::new(resource))).collect();
+        Ok(try_join_all(reads).await?.into_iter().map(Stored::into_versioned).collect())
+    }
+
+    async fn read_reports(&self, run: &RunId) -> Result<Vec<StageReport>> {
+        self.records.all(Collection::reports(run)).await
+    }
+
+    async fn write(&self, writes: Vec<Versioned<Write>>, tries: u32) -> Result<bool> {
+        let mut items = Vec::new();
+        for Versioned { value, version } in writes {
+            items.push(match value {
+                Write::Run(run) => plangate_store::Write::of(&*run, version)?,
+                Write::Stage(stage) => Some(self.stages.write(&stage, version).await?),
+                Write::Report(report) => {
+                    plangate_store::Write::of(&report, version)?.map(plangate_store::Write::whatever_is_there)
+                }
+                Write::Queue(queue) => plangate_store::Write::of(&queue, version)?,
+                Write::Message(message) => plangate_store::Write::of(&*message, version)?,
+                Write::Audit(entry) => plangate_store::Write::of(&entry, version)?,
+            });
+        }
+        self.records.commit(items, &mut Attempts(tries)).await
+    }
+
+    async fn perform(&self, effect: Effect) -> Result<Option<Event>> {
+        match effect {
+            Effect::Answer(answer) => self.answer(&answer).await,
+            Effect::CallDispatcher => self.call_dispatcher().await,
+            Effect::StartExecution(run) => self.start_execution(&run).await?,
+            Effect::StartRunner(start) => return self.start_runner(&start).await,
+        }
+        Ok(None)
+    }
+
+    fn leave_for_sweeper(&self, error: anyhow::Error) {
+        tracing::warn!("leaving it for the sweeper: {error:#}");
+    }
+}
