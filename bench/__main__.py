@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from . import load, speed
+from . import load, simulation, speed
 from .stack import Stack
 
 # Memory comes first, since it reads the peaks of processes that stay warm.
@@ -24,14 +24,17 @@ PARTS: dict[str, Callable[[Stack], dict[str, Any]]] = {
 parser = argparse.ArgumentParser(prog="bench/run")
 parser.add_argument("--program", type=Path, required=True)
 parser.add_argument("--home", type=Path, required=True)
-parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(PARTS))
+parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join([*PARTS, "simulation"]))
 options = parser.parse_args()
-chosen = [(name, PARTS[name]) for name in options.parts or PARTS]
-with tempfile.TemporaryDirectory() as folder:
-    stack = Stack(options.program, options.home, Path(folder))
-    try:
-        stack.start()
-        for name, part in chosen:
-            print(json.dumps({name: part(stack)}), flush=True)
-    finally:
-        stack.plangate("local", "down", "--wipe")
+chosen = options.parts or [*PARTS, "simulation"]
+if on_stack := [(name, PARTS[name]) for name in chosen if name != "simulation"]:
+    with tempfile.TemporaryDirectory() as folder:
+        stack = Stack(options.program, options.home, Path(folder))
+        try:
+            stack.start()
+            for name, part in on_stack:
+                print(json.dumps({name: part(stack)}), flush=True)
+        finally:
+            stack.plangate("local", "down", "--wipe")
+if "simulation" in chosen:
+    print(json.dumps({"simulation": simulation.histories()}))

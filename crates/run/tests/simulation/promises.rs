@@ -1,0 +1,175 @@
+//! What really happened, and the promises that the records are held to.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use plangate_base::{Code, ProvisionerId, StepKey};
+use plangate_run::{
+    outbox::Work,
+    queue::Resource,
+    stage::{Stage, StageStatus},
+    status::{Status, StepStatus},
+    steps::Step,
+};
+use plangate_spec::{Kind, job::Purpose, report::Report};
+
+use crate::cloud::State;
+
+#[derive(Default)]
+pub struct Truth {
+    /// The steps whose work has been started.
+    begun: BTreeSet<String>,
+    /// Whether each step's work succeeded, if it came to its end.
+    ended: BTreeMap<String, bool>,
+    /// The steps whose latest runner has died at its work.
+    dead: BTreeSet<String>,
+    /// The applies that were cut off so.
+    cut_off: BTreeSet<String>,
+    /// The steps that have a runner which can write, with its provisioner.
+    writing: Vec<(StepKey, Option<ProvisionerId>)>,
+    pub kept_reports: KeptReports,
+}
+
+/// The copies of their reports that applies left in the bucket.
+#[derive(Default)]
+pub struct KeptReports(BTreeMap<String, Report>);
+
+impl KeptReports {
+    pub fn get(&self, key: &StepKey) -> Option<&Report> {
+        self.0.get(&key.to_string())
+    }
+
+    pub fn insert(&mut self, key: StepKey, report: Report) {
+        self.0.insert(key.to_string(), report);
+    }
+}
+
+impl Truth {
+    pub fn begin_once(&mut self, key: &StepKey) {
+        assert!(self.begun.insert(key.to_string()), "{key} was carried out twice");
+    }
+
+    pub fn has_begun(&self, key: &StepKey) -> bool {
+        self.begun.contains(&key.to_string())
+    }
+
+    pub fn end(&mut self, key: &StepKey, succeeded: bool) {
+        self.ended.insert(key.to_string(), succeeded);
+    }
+
+    pub fn stop_writing(&mut self, key: &StepKey) {
+        self.writing.retain(|(writer, _)| writer != key);
+    }
+
+    pub fn died(&mut self, key: &StepKey, purpose: Purpose) {
+        self.dead.insert(key.to_string());
+        self.cut_off.extend((purpose == Purpose::Apply).then(|| key.to_string()));
+    }
+
+    /// Whether it is an apply that is still waited for, though its runner is gone.
+    pub fn is_dead(&self, key: &StepKey) -> bool {
+        self.dead.contains(&key.to_string())
+    }
+
+    /// Whether the step went wrong through the user's own change, or by a person's choice.
+    fn is_users_failure(&self, key: &StepKey, step: &Step) -> bool {
+        let by_a_person =
+            step.error().is_some_and(|error| matches!(error.code, Code::Rejected | Code::ApprovalExpired));
+        by_a_person
+            || self.ended.get(&key.to_string()) == Some(&false)
+            || self.cut_off.contains(&key.to_string())
+    }
+}
+
+/// `stage` is as the broker's answer had it.
+pub fn at_a_claim(state: &mut State, stage: &Stage, purpose: Purpose) {
+    let step = stage.current().unwrap();
+    let key = stage.key.step(&step.id);
+    state.truth.dead.remove(&key.to_string());
+    if purpose != Purpose::Recover {
+        state.truth.begin_once(&key);
+    }
+    if step.id.as_str() == "gated" {
+        let gate = stage.step(&"gate".parse().unwrap()).unwrap();
+        assert_eq!(gate.status(), StepStatus::Succeeded, "a plan was applied with no approval");
+    }
+    let clashes = |(other, provisioner): &(StepKey, Option<ProvisionerId>)| {
+        other.stage() == stage.key || provisioner.is_some() && *provisioner == step.provisioner
+    };
+    // An admin's word that a runner is dead may come so late that it reaches the next one.
+    let is_any_lock_broken = state.stages.values().any(|stage| stage.value.lock_broken);
+    assert!(
+        is_any_lock_broken || !state.truth.writing.iter().any(clashes),
+        "{key} began while another could still write"
+    );
+    if purpose.writes() {
+        state.truth.writing.push((key, step.provisioner.clone()));
+    }
+}
+
+pub fn after_a_commit(state: &State) {
+    for stage in state.stages.values().map(|stage| &stage.value) {
+        let queues = state.queues.values().map(|queue| &queue.value);
+        let stands_in = queues.filter(|queue| queue.entries.iter().any(|entry| entry.stage == stage.key));
+        let resources: BTreeSet<Resource> = stands_in.clone().map(|queue| queue.resource.clone()).collect();
+        assert_eq!(resources, stage.resources(), "a queue and a stage disagree");
+        if stage.status == StageStatus::Running {
+            let mut locks = stands_in.filter(|queue| matches!(queue.resource, Resource::Provisioner(_)));
+            assert!(locks.all(|lock| lock.entries[0].stage == stage.key), "a stage runs ahead of its turn");
+        }
+        if stage.steps.iter().any(|step| step.on_failure && step.started_at().is_some()) {
+            let failed = stage.steps.iter().find(|step| step.error().is_some()).unwrap();
+            assert!(
+                state.truth.is_users_failure(&stage.key.step(&failed.id), failed),
+                "plangate's own trouble started a rollback: {failed:#?}"
+            );
+        }
+    }
+}
+
+pub fn at_the_end(state: &State) {
+    assert!(state.queues.is_empty(), "a lock is still held");
+    for run in state.runs.values().map(|run| &run.value) {
+        let stages = state.stages.values().map(|stage| &stage.value).filter(|stage| stage.key.run == run.id);
+        let mut is_all_done = true;
+        for (stage, step) in stages.flat_map(|stage| stage.steps.iter().map(move |step| (stage, step))) {
+            let key = stage.key.step(&step.id);
+            let has_succeeded = step.status() == StepStatus::Succeeded;
+            is_all_done &= step.on_failure || has_succeeded || step.is_waived();
+            if has_succeeded && step.kind != Kind::Approval {
+                assert_eq!(
+                    state.truth.ended.get(&key.to_string()),
+                    Some(&true),
+                    "{key} is said to have succeeded"
+                );
+            }
+            if step.kind == Kind::Apply && state.truth.has_begun(&key) && !stage.lock_broken {
+                assert!(step.applied().is_some(), "the apply {key} is not on record");
+            }
+            if let Some(error) = step.error().filter(|_| {
+                step.kind == Kind::Apply && state.truth.ended.get(&key.to_string()) == Some(&true)
+            }) {
+                assert!(
+                    error.message.contains("The apply had failed") || stage.lock_broken,
+                    "the good apply {key} is said to have failed: {step:#?}"
+                );
+            }
+        }
+        assert_eq!(run.status() == Status::Succeeded, is_all_done);
+        assert_eq!(run.error.is_none(), is_all_done);
+
+        let told =
+            || state.outbox.iter().map(|message| &message.work).filter(|work| work.run() == Some(&run.id));
+        assert_eq!(
+            told().filter(|work| matches!(work, Work::Event { kind, .. } if kind == "Run Ended")).count(),
+            1
+        );
+        let statuses: Vec<(u32, Status)> = told()
+            .filter_map(|work| match work {
+                Work::Status { sequence, status, .. } => Some((*sequence, *status)),
+                _ => None,
+            })
+            .collect();
+        assert!(statuses.iter().map(|(sequence, _)| *sequence).eq(1..=statuses.len() as u32));
+        assert_eq!(statuses.last().unwrap().1, run.status());
+    }
+}
