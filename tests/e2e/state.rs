@@ -1,6 +1,6 @@
 use serde_json::{Value, json};
 
-use crate::support::*;
+use crate::{encryption::encryption, support::*};
 
 #[test]
 fn restore_is_byte_exact_and_shows_what_it_would_orphan() {
@@ -107,4 +107,56 @@ fn in_the_users_backend_our_dead_runners_lock_is_released_and_anyone_elses_is_na
         .json();
     assert_eq!(snapshot["resources"], object("GET", "app.tfstate", Value::Null).json()["resources"]);
     assert_eq!(case.json(&["state", "pull", "@ID@"]).exits(1).refusal(), "conflict");
+}
+
+/// Applies while the backend refuses `refused`, until the run has failed. Returns the name of the state that was kept.
+fn lose_the_backend(case: &Case, refused: &[&[&str]]) -> String {
+    case.write("hold", "");
+    let run = case.detach(&[]);
+    case.await_file("applied", "v1");
+    let rule = |holding| json!({"service": "s3", "fault": "deny", "times": 1_000_000, "holding": holding});
+    let _faults: Vec<Fault> = refused.iter().map(|holding| case.inject(rule(holding))).collect();
+    case.remove("hold");
+    let run = run.ends("failed");
+    let versions = case.json(&["state", "versions", "@ID@"]).exits(0).json();
+    let kept = column(&versions, "version").into_iter().find(|version| version.contains("errored")).unwrap();
+    assert_has(text(&run.view["error"]["hint"]), kept);
+    kept.to_owned()
+}
+
+#[test]
+fn a_state_that_was_kept_but_not_pushed_stops_plans_until_it_is_restored() {
+    let case = Case::with("unpushed", &(unattended() + "on_failure: [{rollback: @ID@}]"), RECORDER);
+    let kept = lose_the_backend(&case, &[&["PUT ", "state/@ID@/terraform.tfstate"]]);
+    let refused = case.run("failed", &[]);
+    assert_has(refused.message(), "has not been pushed");
+    case.expect("succeeded", &["state", "restore", "@ID@", "--version", &kept]);
+    case.run("succeeded", &[]);
+    assert_eq!(case.read("applied"), "v1\n");
+}
+
+#[test]
+fn an_encrypted_state_is_kept_even_if_the_unlock_fails_and_can_be_dismissed() {
+    let stack = stack();
+    let keys = format!(
+        "source: {{path: ./tf}}\nlock_timeout: 2s\nbackend_config: {{bucket: @ID@, key: app.tfstate, use_lockfile: true, use_path_style: true}}\n\
+         env: {{AWS_ACCESS_KEY_ID: {}, AWS_SECRET_ACCESS_KEY: '<+secrets.getValue(\"@ID@-key\")>'}}",
+        stack.exports["AWS_ACCESS_KEY_ID"]
+    );
+    let configuration = format!(
+        "terraform {{\n backend \"s3\" {{}}\n}}\n{}{RECORDER}",
+        encryption("\"correct-horse-battery-staple\"", "")
+    );
+    let case = Case::with("read-only", &applying(&keys), &configuration);
+    case.create_secret("key", &stack.exports["AWS_SECRET_ACCESS_KEY"]);
+    stack.aws.s3("PUT", &case.id, "", Vec::new()).ok();
+    let kept = lose_the_backend(&case, &[&["PUT /@ID@/"], &["DELETE /@ID@/"]]);
+    let state = case.plangate(&["state", "pull", "@ID@", "--version", &kept]).exits(0).json();
+    assert!(state["encrypted_data"].is_string(), "{state}");
+
+    stack.aws.s3("DELETE", &case.id, "app.tfstate.tflock", Vec::new()).ok();
+    assert_has(case.run("failed", &[]).message(), "has not been pushed");
+    case.json(&["state", "dismiss", "@ID@"]).exits(0);
+    case.run("succeeded", &[]);
+    assert_eq!(case.read("applied"), "v1\nv1\n");
 }
