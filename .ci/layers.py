@@ -41,7 +41,9 @@ def absolute(module: Module, path: Module) -> Module | None:
 def imports_of(source: Path) -> dict[Module, list[Module]]:
     imports: dict[Module, list[Module]] = {}
     for file in source.rglob("*.rs"):
-        module = tuple(part for part in file.relative_to(source).with_suffix("").parts if part not in ("mod", "lib", "main"))
+        module = tuple(
+            part for part in file.relative_to(source).with_suffix("").parts if part not in ("mod", "lib", "main")
+        )
         code = file.read_text().split("#[cfg(test)]\nmod tests {")[0]
         trees = re.findall(r"(?m)^ *(?:pub\S* )?use ([^;]+);", code) + re.findall(r"\bcrate(?:::\w+)+", code)
         found = (absolute(module, path) for tree in trees for path in paths_in(tree))
@@ -61,7 +63,9 @@ def circles(source: Path) -> Iterator[str]:
     for module, paths in imports.items():
         for path in (origin(path, imports) for path in paths):
             # The two siblings, each with all that is under it, between which the import goes.
-            depth = next((index + 1 for index, pair in enumerate(zip(module, path, strict=False)) if pair[0] != pair[1]), 0)
+            depth = next(
+                (index + 1 for index, pair in enumerate(zip(module, path, strict=False)) if pair[0] != pair[1]), 0
+            )
             if depth and path[:depth] in imports:
                 uses[module[:depth]].add(path[:depth])
     try:
