@@ -49,7 +49,9 @@ struct Call<'a> {
 impl Client {
     /// Finds the API by the stack's name, or else by `PLANGATE_URL`.
     pub async fn discover(stack: Option<&str>) -> Result<Self> {
-        let given = std::env::var("PLANGATE_URL").ok().filter(|url| !url.is_empty());
+        let given = std::env::var("PLANGATE_URL")
+            .ok()
+            .filter(|url| !url.is_empty());
         if stack.is_none() && given.is_none() {
             let hint = "pass --stack NAME or set PLANGATE_URL; for the local stack, run: eval \"$(plangate local env)\"";
             return Err(Failure::new(Code::InvalidRequest, "no deployment is chosen", hint).into());
@@ -64,7 +66,10 @@ impl Client {
                     .send()
                     .await;
                 let found = found.map_err(|error| {
-                    let message = format!("stack `{stack}` was not found: {:#}", anyhow::Error::from(error));
+                    let message = format!(
+                        "stack `{stack}` was not found: {:#}",
+                        anyhow::Error::from(error)
+                    );
                     Failure::new(
                         Code::NotFound,
                         message,
@@ -74,37 +79,71 @@ impl Client {
                 found.parameter.and_then(|parameter| parameter.value)
             }
         };
-        let provider = config.credentials_provider().context("no AWS credentials are configured")?;
+        let provider = config
+            .credentials_provider()
+            .context("no AWS credentials are configured")?;
         let token = std::env::var("PLANGATE_TOKEN")
             .ok()
             .filter(|token| !token.is_empty())
             .map(|token| Secret::new(token.trim()));
         // A token needs no region.
-        let region = config.region().map(AsRef::as_ref).or(token.as_ref().map(|_| ""));
-        Ok(Self { token, ..Self::new(&url.unwrap_or_default(), region, provider)? })
+        let region = config
+            .region()
+            .map(AsRef::as_ref)
+            .or(token.as_ref().map(|_| ""));
+        Ok(Self {
+            token,
+            ..Self::new(&url.unwrap_or_default(), region, provider)?
+        })
     }
 
     /// For the exports of `plangate local env`.
     pub fn local(environment: &BTreeMap<String, String>) -> Result<Self> {
-        let get = |name: &str| environment.get(name).with_context(|| format!("the launcher gave no {name}"));
-        let credentials =
-            Credentials::new(get("AWS_ACCESS_KEY_ID")?, get("AWS_SECRET_ACCESS_KEY")?, None, None, "local");
-        Self::new(get("PLANGATE_URL")?, Some(get("AWS_REGION")?), SharedCredentialsProvider::new(credentials))
+        let get = |name: &str| {
+            environment
+                .get(name)
+                .with_context(|| format!("the launcher gave no {name}"))
+        };
+        let credentials = Credentials::new(
+            get("AWS_ACCESS_KEY_ID")?,
+            get("AWS_SECRET_ACCESS_KEY")?,
+            None,
+            None,
+            "local",
+        );
+        Self::new(
+            get("PLANGATE_URL")?,
+            Some(get("AWS_REGION")?),
+            SharedCredentialsProvider::new(credentials),
+        )
     }
 
     fn new(base: &str, region: Option<&str>, provider: SharedCredentialsProvider) -> Result<Self> {
         let invalid = |message: String| {
-            Failure::new(Code::InvalidRequest, message, "use the stack's ApiUrl output, and set AWS_REGION")
+            Failure::new(
+                Code::InvalidRequest,
+                message,
+                "use the stack's ApiUrl output, and set AWS_REGION",
+            )
         };
-        let url = Url::parse(base).map_err(|error| invalid(format!("`{base}` is not a URL: {error}")))?;
+        let url =
+            Url::parse(base).map_err(|error| invalid(format!("`{base}` is not a URL: {error}")))?;
         let host = url.host_str().unwrap_or_default();
         let named = host
             .strip_suffix(".amazonaws.com")
             .and_then(|host| host.split_once(".execute-api."))
             .map(|(_, region)| region);
-        let region = named.or(region).ok_or_else(|| invalid("no AWS region is set".to_owned()))?.to_owned();
+        let region = named
+            .or(region)
+            .ok_or_else(|| invalid("no AWS region is set".to_owned()))?
+            .to_owned();
         let http = reqwest::Client::builder().connect_timeout(Duration::from_secs(10));
-        let http = if host == "127.0.0.1" { http.no_proxy() } else { http }.build()?;
+        let http = if host == "127.0.0.1" {
+            http.no_proxy()
+        } else {
+            http
+        }
+        .build()?;
         Ok(Self {
             http,
             base: base.trim_end_matches('/').to_owned(),
@@ -116,7 +155,14 @@ impl Client {
     }
 
     pub async fn get<T: DeserializeOwned>(&self, path: &str, query: Query<'_>) -> Result<T> {
-        self.call(Call { method: Method::GET, path, query, body: Vec::new(), idempotency_key: None }).await
+        self.call(Call {
+            method: Method::GET,
+            path,
+            query,
+            body: Vec::new(),
+            idempotency_key: None,
+        })
+        .await
     }
 
     pub async fn send<T: DeserializeOwned>(
@@ -125,12 +171,23 @@ impl Client {
         path: &str,
         body: &impl Serialize,
     ) -> Result<T> {
-        self.call(Call { method, path, query: &[], body: serde_json::to_vec(body)?, idempotency_key: None })
-            .await
+        self.call(Call {
+            method,
+            path,
+            query: &[],
+            body: serde_json::to_vec(body)?,
+            idempotency_key: None,
+        })
+        .await
     }
 
     /// A request that starts a run always has a key, so that it can be sent again.
-    pub async fn start(&self, path: &str, body: &impl Serialize, key: Option<&str>) -> Result<RunView> {
+    pub async fn start(
+        &self,
+        path: &str,
+        body: &impl Serialize,
+        key: Option<&str>,
+    ) -> Result<RunView> {
         let fresh = format!("{:032x}", rand::random::<u128>());
         let idempotency_key = Some(key.unwrap_or(&fresh));
         self.call(Call {
@@ -156,7 +213,10 @@ impl Client {
     ) -> Result<Vec<T>> {
         let (mut items, mut cursor) = (Vec::new(), None);
         while items.len() < limit {
-            let paging = [("cursor", cursor), ("limit", Some((limit - items.len()).min(200).to_string()))];
+            let paging = [
+                ("cursor", cursor),
+                ("limit", Some((limit - items.len()).min(200).to_string())),
+            ];
             let page: Page<T> = self.get(path, &[query, &paging].concat()).await?;
             items.extend(page.items);
             cursor = page.next;
@@ -170,7 +230,9 @@ impl Client {
     /// Sends a file to the bucket, unless it is already there.
     pub async fn upload(&self, kind: UploadKind, file: &Path) -> Result<Digest> {
         let digest = plangate_seal::digest_file(file)?;
-        let view: UploadView = self.send(Method::POST, "/uploads", &UploadRequest { kind, digest }).await?;
+        let view: UploadView = self
+            .send(Method::POST, "/uploads", &UploadRequest { kind, digest })
+            .await?;
         if let Some(link) = view.put {
             let request = || async {
                 let body = tokio::fs::File::open(file).await?;
@@ -189,7 +251,9 @@ impl Client {
     }
 
     pub async fn download(&self, link: &Link) -> Result<Vec<u8>> {
-        let response = self.exchange(true, || async { Ok(self.linked(Method::GET, link)) }).await?;
+        let response = self
+            .exchange(true, || async { Ok(self.linked(Method::GET, link)) })
+            .await?;
         Ok(response
             .error_for_status()
             .map_err(reqwest::Error::without_url)
@@ -206,14 +270,16 @@ impl Client {
     }
 
     fn linked(&self, method: Method, link: &Link) -> RequestBuilder {
-        link.headers
-            .iter()
-            .fold(self.http.request(method, &link.url), |request, (name, value)| request.header(name, value))
+        link.headers.iter().fold(
+            self.http.request(method, &link.url),
+            |request, (name, value)| request.header(name, value),
+        )
     }
 
     async fn call<T: DeserializeOwned>(&self, call: Call<'_>) -> Result<T> {
-        let repeatable =
-            call.method.is_idempotent() || call.idempotency_key.is_some() || call.path == "/uploads";
+        let repeatable = call.method.is_idempotent()
+            || call.idempotency_key.is_some()
+            || call.path == "/uploads";
         let response = self.exchange(repeatable, || self.signed(&call)).await?;
         let (status, body) = (response.status(), response.bytes().await?);
         if status.is_success() {
@@ -221,7 +287,10 @@ impl Client {
                 .context("the API's answer is not what this release expects");
         }
         let from_gateway = || {
-            let message = format!("the API answered {status}: {}", String::from_utf8_lossy(&body));
+            let message = format!(
+                "the API answered {status}: {}",
+                String::from_utf8_lossy(&body)
+            );
             match status {
                 StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => Failure::new(
                     Code::Forbidden,
@@ -231,7 +300,9 @@ impl Client {
                 _ => Failure::internal(message),
             }
         };
-        Err(serde_json::from_slice(&body).map_or_else(|_| from_gateway(), |ErrorBody { error }| error).into())
+        Err(serde_json::from_slice(&body)
+            .map_or_else(|_| from_gateway(), |ErrorBody { error }| error)
+            .into())
     }
 
     /// Tries again when the request was surely not served, or does no harm if it was.
@@ -252,7 +323,9 @@ impl Client {
             tried += 1;
             let most_tries = match outcome.as_ref().map(Response::status) {
                 // API Gateway gives the second when Lambda throttles the function. plangate itself never does.
-                Ok(StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE) => THROTTLED_TRIES,
+                Ok(StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE) => {
+                    THROTTLED_TRIES
+                }
                 Ok(status) if repeatable && status.is_server_error() => TRIES,
                 Err(error) if error.is_connect() || repeatable => TRIES,
                 _ => 1,
@@ -283,7 +356,11 @@ impl Client {
             if self.token.is_some() { "/jwt" } else { "" },
             call.path
         ))?;
-        for (name, value) in call.query.iter().filter_map(|(name, value)| Some((name, value.as_ref()?))) {
+        for (name, value) in call
+            .query
+            .iter()
+            .filter_map(|(name, value)| Some((name, value.as_ref()?)))
+        {
             url.query_pairs_mut().append_pair(name, value);
         }
         let mut headers = vec![("content-type", "application/json")];
@@ -293,15 +370,22 @@ impl Client {
             .request(call.method.clone(), url.clone())
             .timeout(Duration::from_secs(40))
             .body(call.body.clone());
-        let request = headers.iter().fold(request, |request, (name, value)| request.header(*name, *value));
+        let request = headers.iter().fold(request, |request, (name, value)| {
+            request.header(*name, *value)
+        });
         if let Some(token) = &self.token {
             return Ok(request.bearer_auth(token.expose()));
         }
         let identity = self.credentials().await?.into();
-        let parameters =
-            v4::SigningParams::builder().identity(&identity).region(&self.region).name("execute-api");
-        let parameters =
-            parameters.time(SystemTime::now()).settings(SigningSettings::default()).build()?.into();
+        let parameters = v4::SigningParams::builder()
+            .identity(&identity)
+            .region(&self.region)
+            .name("execute-api");
+        let parameters = parameters
+            .time(SystemTime::now())
+            .settings(SigningSettings::default())
+            .build()?
+            .into();
         let signable = SignableRequest::new(
             call.method.as_str(),
             url.as_str(),
@@ -309,15 +393,18 @@ impl Client {
             SignableBody::Bytes(&call.body),
         )?;
         let (signature, _) = sign(signable, &parameters)?.into_parts();
-        Ok(signature.headers().fold(request, |request, (name, value)| request.header(name, value)))
+        Ok(signature.headers().fold(request, |request, (name, value)| {
+            request.header(name, value)
+        }))
     }
 
     /// The provider is asked again only when they are about to expire, since it may run a program or a sign-in.
     async fn credentials(&self) -> Result<Credentials> {
         let mut cached = self.credentials.lock().await;
         let soon = SystemTime::now() + Duration::from_secs(60);
-        if let Some(credentials) =
-            cached.as_ref().filter(|credentials| credentials.expiry().is_none_or(|expiry| expiry > soon))
+        if let Some(credentials) = cached
+            .as_ref()
+            .filter(|credentials| credentials.expiry().is_none_or(|expiry| expiry > soon))
         {
             return Ok(credentials.clone());
         }

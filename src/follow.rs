@@ -69,7 +69,10 @@ pub async fn read_log(
     let mut text = String::new();
     loop {
         let page: LogView = client
-            .get(&format!("{}/log", step_path(run, &step.stage, &step.id)), &[("cursor", cursor.clone())])
+            .get(
+                &format!("{}/log", step_path(run, &step.stage, &step.id)),
+                &[("cursor", cursor.clone())],
+            )
             .await?;
         text.push_str(&page.text);
         *cursor = page.cursor;
@@ -83,7 +86,10 @@ pub async fn read_summary(client: &Client, run: &RunId, plan: &PlanView) -> Resu
     let (mut summary, mut cursor) = (Summary::default(), None);
     loop {
         let page: SummaryPage = client
-            .get(&format!("{}/plan", step_path(run, &plan.stage, &plan.step)), &[("cursor", cursor)])
+            .get(
+                &format!("{}/plan", step_path(run, &plan.stage, &plan.step)),
+                &[("cursor", cursor)],
+            )
             .await?;
         summary.append(page.summary);
         cursor = page.next;
@@ -114,7 +120,11 @@ impl<'a> Follower<'a> {
     pub async fn follow(mut self, mut run: RunView) -> Result<RunView> {
         let mut pause = QUICKEST;
         loop {
-            pause = if self.show_news(&run).await? { QUICKEST } else { SLOWEST.min(pause * 5 / 4) };
+            pause = if self.show_news(&run).await? {
+                QUICKEST
+            } else {
+                SLOWEST.min(pause * 5 / 4)
+            };
             let waiting = run
                 .approvals
                 .iter()
@@ -135,7 +145,11 @@ impl<'a> Follower<'a> {
     /// Returns whether there was any.
     async fn show_news(&mut self, run: &RunView) -> Result<bool> {
         let mut news = false;
-        for step in run.steps.iter().filter(|step| step.status != StepStatus::Pending) {
+        for step in run
+            .steps
+            .iter()
+            .filter(|step| step.status != StepStatus::Pending)
+        {
             let name = (step.stage.clone(), step.id.clone());
             let before = self.shown.insert(name.clone(), step.status);
             let changed = before != Some(step.status);
@@ -147,28 +161,52 @@ impl<'a> Follower<'a> {
             if let Some(shortage) = step.waits_for
                 && self.shortages.insert(name.clone(), shortage) != Some(shortage)
             {
-                progress(format!("{}/{} waits for {}", step.stage, step.id, shortage.awaited()));
+                progress(format!(
+                    "{}/{} waits for {}",
+                    step.stage,
+                    step.id,
+                    shortage.awaited()
+                ));
                 progress(format!("hint: {}", shortage.hint()));
             }
             if reads_log {
-                let text =
-                    read_log(self.client, &run.line.id, step, self.cursors.entry(name.clone()).or_default())
-                        .await?;
+                let text = read_log(
+                    self.client,
+                    &run.line.id,
+                    step,
+                    self.cursors.entry(name.clone()).or_default(),
+                )
+                .await?;
                 news |= !text.is_empty();
                 self.show_log(step, &plain(&text));
             }
             if changed && step.status.has_ended() {
                 progress(render::step_ended(step));
             }
-            if let Some(plan) = run.plans.iter().find(|plan| plan.stage == step.stage && plan.step == step.id)
+            if let Some(plan) = run
+                .plans
+                .iter()
+                .find(|plan| plan.stage == step.stage && plan.step == step.id)
                 && self.verbose
                 && step.status.has_ended()
                 && self.summarised.insert(name)
             {
                 let summary = Some(read_summary(self.client, &run.line.id, plan).await?);
-                progress(format!("\n{}\n ", render::plan(&PlanView { summary, ..plan.clone() }, true)));
+                progress(format!(
+                    "\n{}\n ",
+                    render::plan(
+                        &PlanView {
+                            summary,
+                            ..plan.clone()
+                        },
+                        true
+                    )
+                ));
             }
-            step.error.iter().filter(|_| changed && step.status.has_ended()).for_each(explain);
+            step.error
+                .iter()
+                .filter(|_| changed && step.status.has_ended())
+                .for_each(explain);
             news |= changed;
         }
         if run.line.status == Status::Queued && !std::mem::replace(&mut self.said_queued, true) {
@@ -180,7 +218,10 @@ impl<'a> Follower<'a> {
     /// Leaves out the lines that the step's error is about to repeat.
     fn show_log(&mut self, step: &StepView, text: &str) {
         let show = |line: &str| progress(format!("  {} | {line}", step.stage));
-        let held_back = self.held_back.entry((step.stage.clone(), step.id.clone())).or_default();
+        let held_back = self
+            .held_back
+            .entry((step.stage.clone(), step.id.clone()))
+            .or_default();
         for line in text.lines() {
             if step.kind != Kind::Script && (line.starts_with("Error: ") || !held_back.is_empty()) {
                 held_back.push(line.to_owned());
@@ -191,7 +232,10 @@ impl<'a> Follower<'a> {
         if step.status.has_ended() {
             let error = plain(step.error.as_ref().map_or("", |error| &error.message));
             let repeated: BTreeSet<&str> = error.lines().collect();
-            held_back.drain(..).filter(|line| !repeated.contains(line.as_str())).for_each(|line| show(&line));
+            held_back
+                .drain(..)
+                .filter(|line| !repeated.contains(line.as_str()))
+                .for_each(|line| show(&line));
         }
     }
 
@@ -200,7 +244,10 @@ impl<'a> Follower<'a> {
         let answers = self.answers.get_or_insert_with(|| {
             let (sender, answers) = mpsc::channel(16);
             std::thread::spawn(move || {
-                io::stdin().lines().map_while(Result::ok).try_for_each(|line| sender.blocking_send(line))
+                io::stdin()
+                    .lines()
+                    .map_while(Result::ok)
+                    .try_for_each(|line| sender.blocking_send(line))
             });
             answers
         });
@@ -216,7 +263,9 @@ impl<'a> Follower<'a> {
             )?;
             self.asking = name;
         }
-        let Ok(answer) = tokio::time::timeout(SLOWEST, answers.recv()).await else { return Ok(()) };
+        let Ok(answer) = tokio::time::timeout(SLOWEST, answers.recv()).await else {
+            return Ok(());
+        };
         self.asking = None;
         match answer.unwrap_or_default().trim().to_lowercase().as_str() {
             "yes" | "y" => self.decide(&run.line.id, approval, "approve").await?,
@@ -234,14 +283,15 @@ impl<'a> Follower<'a> {
             digest: approval.digest,
             ..Decide::default()
         };
-        let decided =
-            self.client.send::<RunView>(Method::POST, &format!("/runs/{run}/{verdict}"), &request).await;
+        let decided = self
+            .client
+            .send::<RunView>(Method::POST, &format!("/runs/{run}/{verdict}"), &request)
+            .await;
         // The run is still there if the decision is refused, or is not the only one needed.
         let closed = match decided.map_err(anyhow::Error::downcast::<Failure>) {
-            Ok(run) => !run
-                .approvals
-                .iter()
-                .any(|other| other.waiting && other.stage == approval.stage && other.step == approval.step),
+            Ok(run) => !run.approvals.iter().any(|other| {
+                other.waiting && other.stage == approval.stage && other.step == approval.step
+            }),
             Err(Ok(refusal)) => {
                 explain(&refusal);
                 refusal.code == Code::NotAwaitingApproval

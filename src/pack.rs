@@ -17,7 +17,8 @@ use plangate_seal::{
 use walkdir::WalkDir;
 
 fn is_left_out(path: &Path) -> bool {
-    path.file_name().is_some_and(|name| name == ".git" || name == ".terraform")
+    path.file_name()
+        .is_some_and(|name| name == ".git" || name == ".terraform")
 }
 
 fn write_archive(root: &Path, members: &[PathBuf], file: &Path) -> io::Result<()> {
@@ -43,14 +44,23 @@ fn matching(root: &Path, name: &str) -> Vec<PathBuf> {
         .map(walkdir::DirEntry::into_path);
     found
         .filter(|path| {
-            path.is_file() && fits(rest, &path.strip_prefix(&folder).unwrap_or(path).to_string_lossy())
+            path.is_file()
+                && fits(
+                    rest,
+                    &path.strip_prefix(&folder).unwrap_or(path).to_string_lossy(),
+                )
         })
         .collect()
 }
 
 /// Packs `path` into `file`, and returns where `path` lies in the archive. `folders` are the root modules in it,
 /// if known, and `named` the var files that they may reach for.
-pub fn source(path: &Path, folders: Option<Vec<&str>>, named: &[&str], file: &Path) -> Result<String> {
+pub fn source(
+    path: &Path,
+    folders: Option<Vec<&str>>,
+    named: &[&str],
+    file: &Path,
+) -> Result<String> {
     let path = path.canonicalize()?;
     let roots: Vec<PathBuf> = match folders {
         Some(folders) => folders
@@ -68,7 +78,9 @@ pub fn source(path: &Path, folders: Option<Vec<&str>>, named: &[&str], file: &Pa
     for root in roots {
         for dialect in [Dialect::Tofu, Dialect::Terraform] {
             wanted.extend(
-                Module::read_with_locals(&normalize(&root), dialect)?.into_iter().map(|module| module.folder),
+                Module::read_with_locals(&normalize(&root), dialect)?
+                    .into_iter()
+                    .map(|module| module.folder),
             );
         }
         wanted.extend(named.iter().flat_map(|name| matching(&root, name)));
@@ -80,11 +92,17 @@ pub fn source(path: &Path, folders: Option<Vec<&str>>, named: &[&str], file: &Pa
         .context("no common folder")?;
     let relative = |member: &PathBuf| member.strip_prefix(top).unwrap_or(member).to_owned();
     write_archive(top, &members.iter().map(relative).collect::<Vec<_>>(), file)?;
-    Ok(relative(&path).to_str().context("the path is not UTF-8")?.to_owned())
+    Ok(relative(&path)
+        .to_str()
+        .context("the path is not UTF-8")?
+        .to_owned())
 }
 
 fn walk(path: &Path) -> impl Iterator<Item = walkdir::Result<walkdir::DirEntry>> {
-    WalkDir::new(path).follow_root_links(false).into_iter().filter_entry(|entry| !is_left_out(entry.path()))
+    WalkDir::new(path)
+        .follow_root_links(false)
+        .into_iter()
+        .filter_entry(|entry| !is_left_out(entry.path()))
 }
 
 /// `wanted` with whatever its relative links point to, and nothing twice.
@@ -99,7 +117,10 @@ fn with_link_targets(mut wanted: Vec<PathBuf>) -> Result<BTreeSet<PathBuf>> {
             let entry = entry?;
             bytes += entry.metadata()?.len();
             if bytes > MOST_BYTES {
-                let message = format!("the source is larger than 2 GiB, at {}", entry.path().display());
+                let message = format!(
+                    "the source is larger than 2 GiB, at {}",
+                    entry.path().display()
+                );
                 return Err(Failure::new(
                     Code::InvalidPipeline,
                     message,

@@ -14,11 +14,24 @@ use plangate_run::{intent::Intent, status::StepStatus};
 
 use crate::terminal::plain;
 
-pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
-    let rows = rows.into_iter().map(|row| row.map(|cell| plain(&cell).replace('\n', " ")));
-    let rows: Vec<[String; N]> = [header.map(str::to_owned)].into_iter().chain(rows).collect();
+pub fn table<const N: usize>(
+    header: [&str; N],
+    rows: impl IntoIterator<Item = [String; N]>,
+) -> String {
+    let rows = rows
+        .into_iter()
+        .map(|row| row.map(|cell| plain(&cell).replace('\n', " ")));
+    let rows: Vec<[String; N]> = [header.map(str::to_owned)]
+        .into_iter()
+        .chain(rows)
+        .collect();
     let widths: Vec<usize> = (0..N)
-        .map(|column| rows.iter().map(|row| measure_text_width(&row[column])).max().unwrap_or(0))
+        .map(|column| {
+            rows.iter()
+                .map(|row| measure_text_width(&row[column]))
+                .max()
+                .unwrap_or(0)
+        })
         .collect();
     let line = |row: &[String; N]| {
         let cells = row
@@ -44,8 +57,17 @@ fn took(step: &StepView) -> String {
 }
 
 pub fn step_began(step: &StepView) -> String {
-    let status = if step.status.is_active() { step.status } else { StepStatus::Running };
-    format!("{} {status}", style(format!("{}/{}", step.stage, step.id)).for_stderr().bold())
+    let status = if step.status.is_active() {
+        step.status
+    } else {
+        StepStatus::Running
+    };
+    format!(
+        "{} {status}",
+        style(format!("{}/{}", step.stage, step.id))
+            .for_stderr()
+            .bold()
+    )
 }
 
 pub fn step_ended(step: &StepView) -> String {
@@ -55,10 +77,16 @@ pub fn step_ended(step: &StepView) -> String {
         _ => Color::Red,
     };
     let note = or_blank(&step.note.as_ref().map(|note| format!(" ({})", plain(note))));
-    let name = style(format!("{}/{}", step.stage, step.id)).for_stderr().bold();
-    format!("{name} {}{note} {}", style(step.status).for_stderr().fg(colour), took(step))
-        .trim_end()
-        .to_owned()
+    let name = style(format!("{}/{}", step.stage, step.id))
+        .for_stderr()
+        .bold();
+    format!(
+        "{name} {}{note} {}",
+        style(step.status).for_stderr().fg(colour),
+        took(step)
+    )
+    .trim_end()
+    .to_owned()
 }
 
 fn sign(verb: Verb) -> (&'static str, Color) {
@@ -75,9 +103,19 @@ fn sign(verb: Verb) -> (&'static str, Color) {
     }
 }
 
-fn block_lines(Block { verb, title, details }: Block, base: &Style) -> Vec<String> {
+fn block_lines(
+    Block {
+        verb,
+        title,
+        details,
+    }: Block,
+    base: &Style,
+) -> Vec<String> {
     let (sign, colour) = sign(verb);
-    let label = base.clone().fg(colour).apply_to(format!("{sign} {:<7}", verb.word()));
+    let label = base
+        .clone()
+        .fg(colour)
+        .apply_to(format!("{sign} {:<7}", verb.word()));
     let line = |detail: &Detail| {
         let style = match detail.mark {
             Mark::Added => base.clone().green(),
@@ -86,24 +124,51 @@ fn block_lines(Block { verb, title, details }: Block, base: &Style) -> Vec<Strin
             Mark::Unchanged | Mark::Folded => base.clone().dim(),
         };
         let indent = if detail.is_nested { 16 } else { 12 };
-        format!("{:indent$}{}", "", style.apply_to(format!("{} {}", detail.sign(), plain(&detail.text))))
+        format!(
+            "{:indent$}{}",
+            "",
+            style.apply_to(format!("{} {}", detail.sign(), plain(&detail.text)))
+        )
     };
-    [format!("  {label} {}", plain(&title))].into_iter().chain(details.iter().map(line)).collect()
+    [format!("  {label} {}", plain(&title))]
+        .into_iter()
+        .chain(details.iter().map(line))
+        .collect()
 }
 
 /// A plan that has been given its summary.
 pub fn plan(plan: &PlanView, to_stderr: bool) -> String {
-    let base = if to_stderr { Style::new().for_stderr() } else { Style::new() };
+    let base = if to_stderr {
+        Style::new().for_stderr()
+    } else {
+        Style::new()
+    };
     let show = |block| block_lines(block, &base);
     let mut lines = Vec::new();
-    if let Some(summary) = plan.summary.as_ref().filter(|summary| !summary.drift.is_empty()) {
+    if let Some(summary) = plan
+        .summary
+        .as_ref()
+        .filter(|summary| !summary.drift.is_empty())
+    {
         lines.push(format!("Changed outside {}:", plan.provisioner));
         lines.extend(summary.drift.iter().map(review::of_resource).flat_map(show));
     }
-    lines.push(format!("Plan for {}: {}", plan.provisioner, review::headline(plan)));
+    lines.push(format!(
+        "Plan for {}: {}",
+        plan.provisioner,
+        review::headline(plan)
+    ));
     lines.extend(plan.summary.iter().flat_map(review::blocks).flat_map(show));
-    lines.extend(review::cautions(plan).iter().map(|caution| format!("  {}", plain(caution))));
-    lines.extend(plan.commit.iter().map(|commit| format!("  commit {}", plain(commit))));
+    lines.extend(
+        review::cautions(plan)
+            .iter()
+            .map(|caution| format!("  {}", plain(caution))),
+    );
+    lines.extend(
+        plan.commit
+            .iter()
+            .map(|commit| format!("  commit {}", plain(commit))),
+    );
     lines.push(format!("  digest {}", plan.digest));
     lines.join("\n")
 }
@@ -111,13 +176,19 @@ pub fn plan(plan: &PlanView, to_stderr: bool) -> String {
 /// An approval's message, after the variables and the inputs that bear on it.
 pub fn question(run: &RunView, approval: &ApprovalView) -> String {
     let inputs = run.approvals.iter().flat_map(review::input_lines);
-    let lines: Vec<String> =
-        review::variable_lines(run).into_iter().chain(inputs).chain([approval.message.clone()]).collect();
+    let lines: Vec<String> = review::variable_lines(run)
+        .into_iter()
+        .chain(inputs)
+        .chain([approval.message.clone()])
+        .collect();
     plain(&lines.join("\n"))
 }
 
 pub fn unrecorded(run: &RunView) -> Option<String> {
-    let entry = |UnrecordedView { provisioner, resource }: &UnrecordedView| {
+    let entry = |UnrecordedView {
+                     provisioner,
+                     resource,
+                 }: &UnrecordedView| {
         let fate = match resource.creation {
             Creation::Finished => "was created",
             Creation::Started => "was being created",
@@ -143,9 +214,18 @@ pub fn unrecorded(run: &RunView) -> Option<String> {
 fn departures(line: &RunLine) -> String {
     let mut words = match &line.intent {
         Intent::Run { options, .. } => {
-            let stages = options.stages.iter().map(|stage| format!("--stage {stage}"));
-            let targets = options.targets.iter().map(|address| format!("--target {address}"));
-            let replaced = options.replace.iter().map(|address| format!("--replace {address}"));
+            let stages = options
+                .stages
+                .iter()
+                .map(|stage| format!("--stage {stage}"));
+            let targets = options
+                .targets
+                .iter()
+                .map(|address| format!("--target {address}"));
+            let replaced = options
+                .replace
+                .iter()
+                .map(|address| format!("--replace {address}"));
             stages
                 .chain(targets)
                 .chain(replaced)
@@ -156,21 +236,41 @@ fn departures(line: &RunLine) -> String {
                 .collect()
         }
         Intent::CheckDrift { provisioner } => vec![format!("drift check {provisioner}")],
-        Intent::RemedyDrift { provisioner, remedy } => {
-            vec![format!("drift {} {provisioner}", format!("{remedy:?}").to_lowercase())]
+        Intent::RemedyDrift {
+            provisioner,
+            remedy,
+        } => {
+            vec![format!(
+                "drift {} {provisioner}",
+                format!("{remedy:?}").to_lowercase()
+            )]
         }
         Intent::Adopt { provisioner, .. } => vec![format!("adopt {provisioner}")],
         Intent::Rollback { provisioner, to } => {
-            vec![format!("rollback {provisioner}{}", or_blank(&to.map(|to| format!(" --to {to}"))))]
+            vec![format!(
+                "rollback {provisioner}{}",
+                or_blank(&to.map(|to| format!(" --to {to}")))
+            )]
         }
         Intent::Destroy { provisioner } => vec![format!("destroy {provisioner}")],
         Intent::PushState { provisioner, .. } => vec![format!("state push {provisioner}")],
-        Intent::RestoreState { provisioner, version } => {
+        Intent::RestoreState {
+            provisioner,
+            version,
+        } => {
             vec![format!("state restore {provisioner} --version {version}")]
         }
     };
-    words.extend(line.retry_of.iter().map(|earlier| format!("(a retry of {earlier})")));
-    if words.is_empty() { String::new() } else { plain(&format!(", with {}", words.join(" "))) }
+    words.extend(
+        line.retry_of
+            .iter()
+            .map(|earlier| format!("(a retry of {earlier})")),
+    );
+    if words.is_empty() {
+        String::new()
+    } else {
+        plain(&format!(", with {}", words.join(" ")))
+    }
 }
 
 pub fn run(run: &RunView) -> String {
@@ -184,7 +284,9 @@ pub fn run(run: &RunView) -> String {
         plain(&line.starter),
         departures(line)
     )];
-    parts.extend(Some(plain(&review::variable_lines(run).join("\n"))).filter(|lines| !lines.is_empty()));
+    parts.extend(
+        Some(plain(&review::variable_lines(run).join("\n"))).filter(|lines| !lines.is_empty()),
+    );
     let row = |step: &StepView| {
         [
             format!("{}/{}", step.stage, step.id),
@@ -194,22 +296,45 @@ pub fn run(run: &RunView) -> String {
             or_blank(&step.note),
         ]
     };
-    parts.push(table(["STEP", "PROVISIONER", "STATUS", "TOOK", "NOTE"], run.steps.iter().map(row)));
+    parts.push(table(
+        ["STEP", "PROVISIONER", "STATUS", "TOOK", "NOTE"],
+        run.steps.iter().map(row),
+    ));
     parts.extend(run.plans.iter().map(|view| plan(view, false)));
     for approval in &run.approvals {
-        let mut lines = vec![format!("Approval {}/{}: {}", approval.stage, approval.step, approval.message)];
-        lines.extend(review::approval_lines(approval).iter().map(|line| format!("  {line}")));
-        lines.extend(approval.waiting.then(|| format!("  waiting until {}", or_blank(&approval.expires_at))));
+        let mut lines = vec![format!(
+            "Approval {}/{}: {}",
+            approval.stage, approval.step, approval.message
+        )];
+        lines.extend(
+            review::approval_lines(approval)
+                .iter()
+                .map(|line| format!("  {line}")),
+        );
+        lines.extend(
+            approval
+                .waiting
+                .then(|| format!("  waiting until {}", or_blank(&approval.expires_at))),
+        );
         parts.push(plain(&lines.join("\n")));
     }
     parts.extend(unrecorded(run));
     for OwedView { what, tries, error } in &run.owed {
-        parts.push(plain(&format!("plangate still owes {what}. Try {tries} failed: {}", or_blank(error))));
+        parts.push(plain(&format!(
+            "plangate still owes {what}. Try {tries} failed: {}",
+            or_blank(error)
+        )));
     }
     for error in run.errors() {
         let place = or_blank(&error.step.map(|step| format!(" in {step}")));
-        let Failure { code, message, hint } = error.failure;
-        parts.push(plain(&format!("error ({code}){place}: {message}\nhint: {hint}")));
+        let Failure {
+            code,
+            message,
+            hint,
+        } = error.failure;
+        parts.push(plain(&format!(
+            "error ({code}){place}: {message}\nhint: {hint}"
+        )));
     }
     parts.join("\n\n")
 }

@@ -70,7 +70,11 @@ pub fn explain(failure: &Failure) {
         style("error:").for_stderr().red().bold(),
         plain(failure.message.trim_start_matches("Error: "))
     ));
-    progress(format!("{} {}", style("hint:").for_stderr().cyan().bold(), plain(&failure.hint)));
+    progress(format!(
+        "{} {}",
+        style("hint:").for_stderr().cyan().bold(),
+        plain(&failure.hint)
+    ));
 }
 
 impl Terminal {
@@ -79,14 +83,23 @@ impl Terminal {
         if self.json {
             write_json(value)?;
         } else {
-            write(text(value).lines().map(|line| format!("{line}\n")).collect::<String>())?;
+            write(
+                text(value)
+                    .lines()
+                    .map(|line| format!("{line}\n"))
+                    .collect::<String>(),
+            )?;
         }
         Ok(Exit::Succeeded)
     }
 
     pub fn fail(self, error: anyhow::Error) -> Exit {
         let error = error.downcast::<Failure>().unwrap_or_else(|error| {
-            Failure::new(Code::Internal, format!("{error:#}"), "mend the cause, and try again")
+            Failure::new(
+                Code::Internal,
+                format!("{error:#}"),
+                "mend the cause, and try again",
+            )
         });
         explain(&error);
         let invalid = [

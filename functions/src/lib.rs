@@ -17,30 +17,43 @@ use serde::{Serialize, de::DeserializeOwned};
 
 use self::{
     handlers::{
-        api, apply, approval, broker, decide, deploy, dispatcher, finish, hook, lock, next, plan, policy,
-        publish, rollback, runner, script, selftest, state, tick,
+        api, apply, approval, broker, decide, deploy, dispatcher, finish, hook, lock, next, plan,
+        policy, publish, rollback, runner, script, selftest, state, tick,
     },
     services::{control::Control, settings::variable},
 };
 
 /// The SDK's configuration, for functions and for runners anywhere.
 pub async fn aws() -> aws_config::SdkConfig {
-    let timeouts = TimeoutConfig::builder().read_timeout(Duration::from_secs(20)).build();
-    let retries =
-        RetryConfig::standard().with_max_attempts(6).with_initial_backoff(Duration::from_millis(100));
-    aws_config::from_env().timeout_config(timeouts).retry_config(retries).load().await
+    let timeouts = TimeoutConfig::builder()
+        .read_timeout(Duration::from_secs(20))
+        .build();
+    let retries = RetryConfig::standard()
+        .with_max_attempts(6)
+        .with_initial_backoff(Duration::from_millis(100));
+    aws_config::from_env()
+        .timeout_config(timeouts)
+        .retry_config(retries)
+        .load()
+        .await
 }
 
 /// Serves the function that the template names `handler`, until Lambda ends the process.
 pub async fn serve(handler: &str) -> Result<()> {
-    tracing_subscriber::fmt().json().flatten_event(true).with_max_level(tracing::Level::WARN).init();
+    tracing_subscriber::fmt()
+        .json()
+        .flatten_event(true)
+        .with_max_level(tracing::Level::WARN)
+        .init();
     let config = aws().await;
     if handler == "runner" {
         return runner::serve(&config).await;
     }
     if handler == "page" {
-        let (issuer, client): (String, String) =
-            (variable("PLANGATE_REVIEW_ISSUER")?, variable("PLANGATE_REVIEW_CLIENT")?);
+        let (issuer, client): (String, String) = (
+            variable("PLANGATE_REVIEW_ISSUER")?,
+            variable("PLANGATE_REVIEW_CLIENT")?,
+        );
         let settings = serde_json::json!({"api": "people", "issuer": issuer, "client": client});
         return lambda_http::run(plangate_page::router("/review", &settings))
             .await
@@ -48,7 +61,9 @@ pub async fn serve(handler: &str) -> Result<()> {
     }
     let control: &'static Control = Box::leak(Box::new(Control::new(&config, handler)?));
     match handler {
-        "api" => lambda_http::run(api::router(control)).await.map_err(|error| anyhow!(error)),
+        "api" => lambda_http::run(api::router(control))
+            .await
+            .map_err(|error| anyhow!(error)),
         "next" => each(|task, _| next::handle(control, task)).await,
         "lock" => each(|task, _| lock::handle(control, task)).await,
         "plan" => each(|task, _| plan::handle(control, task)).await,
@@ -63,7 +78,9 @@ pub async fn serve(handler: &str) -> Result<()> {
         "publish" => each(|task, _| publish::handle(control, task)).await,
         "finish" => each(|event, _| finish::handle(control, event)).await,
         "courier" => each(|_: serde::de::IgnoredAny, _| dispatcher::handle(control)).await,
-        "hook" => lambda_http::run(hook::router(control)).await.map_err(|error| anyhow!(error)),
+        "hook" => lambda_http::run(hook::router(control))
+            .await
+            .map_err(|error| anyhow!(error)),
         "broker" => each(|event, _| broker::handle(control, event)).await,
         "selftest" => each(|request, _| selftest::handle(control, request)).await,
         "tick" => each(|_: serde::de::IgnoredAny, _| tick::handle(control)).await,
@@ -73,7 +90,9 @@ pub async fn serve(handler: &str) -> Result<()> {
 
 /// Calls `handle` for each event. Of an error it gives only the service and its code, and logs the rest: what a
 /// function returns enters the execution's history, or reaches a runner.
-async fn each<Event, Answer, Work>(handle: impl Fn(Event, lambda_runtime::Context) -> Work) -> Result<()>
+async fn each<Event, Answer, Work>(
+    handle: impl Fn(Event, lambda_runtime::Context) -> Work,
+) -> Result<()>
 where
     Event: DeserializeOwned,
     Answer: Serialize,
@@ -95,5 +114,7 @@ where
             })
         }
     });
-    lambda_runtime::run(service).await.map_err(|error| anyhow!(error))
+    lambda_runtime::run(service)
+        .await
+        .map_err(|error| anyhow!(error))
 }

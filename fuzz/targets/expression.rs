@@ -10,7 +10,12 @@ libfuzzer_sys::fuzz_target!(|input: &str| {
     if let Ok(condition) = Condition::parse(&text, &Variables(HOSTILE)) {
         _ = condition.holds(&Known::new());
     }
-    let render = |value| parse(&text, &Variables(value)).ok()?.text(&Secrets::new()).ok();
+    let render = |value| {
+        parse(&text, &Variables(value))
+            .ok()?
+            .text(&Secrets::new())
+            .ok()
+    };
     if let (Some(harmless), Some(hostile)) = (render(HARMLESS), render(HOSTILE))
         && !input.contains(HARMLESS)
     {

@@ -34,7 +34,12 @@ fn shape(text: &str) -> Option<(usize, usize)> {
 
 libfuzzer_sys::fuzz_target!(|input: &str| {
     let text = with_expressions(input);
-    let render = |value| Template::parse(&text, &Variables(value)).ok()?.render(&Secrets::new()).ok();
+    let render = |value| {
+        Template::parse(&text, &Variables(value))
+            .ok()?
+            .render(&Secrets::new())
+            .ok()
+    };
     if let (Some(harmless), Some(hostile)) = (render(HARMLESS), render(HOSTILE))
         && let (Some(expected), Some(found)) = (shape(&harmless), shape(&hostile))
     {

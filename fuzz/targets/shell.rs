@@ -7,10 +7,15 @@ use plangate_fuzz::{HOSTILE, Variables, with_expressions};
 
 libfuzzer_sys::fuzz_target!(|input: &str| {
     let text = with_expressions(input);
-    let Ok((script, values)) = rewrite_script(&text, &Variables(HOSTILE)) else { return };
+    let Ok((script, values)) = rewrite_script(&text, &Variables(HOSTILE)) else {
+        return;
+    };
     assert!(!script.contains(HOSTILE) || text.contains(HOSTILE));
     for name in values.keys() {
-        assert!(script.contains(&format!("${{{name}}}")), "{name} is not in {script:?}");
+        assert!(
+            script.contains(&format!("${{{name}}}")),
+            "{name} is not in {script:?}"
+        );
     }
     if !text.contains("<+") {
         assert_eq!(script, text);

@@ -24,7 +24,10 @@ const STYLE: &str = include_str!("style.css");
 
 /// `settings` has where the API is and who signs people in, or else the one run to show.
 pub fn document(settings: &Value) -> String {
-    let lines = MODULES.iter().flat_map(|module| module.lines()).filter(|line| !line.starts_with("import "));
+    let lines = MODULES
+        .iter()
+        .flat_map(|module| module.lines())
+        .filter(|line| !line.starts_with("import "));
     let script: String = lines.map(|line| format!("{line}\n")).collect();
     let hash = |text: &str| format!("'sha256-{}'", BASE64_STANDARD.encode(Digest::of(text).0));
     // An issuer's token endpoint may be on another host.

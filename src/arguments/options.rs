@@ -287,7 +287,9 @@ pub struct PolicyCheck {
 }
 
 fn pair(text: &str) -> Result<(String, String), &'static str> {
-    text.split_once('=').map(|(name, value)| (name.to_owned(), value.to_owned())).ok_or("expected NAME=VALUE")
+    text.split_once('=')
+        .map(|(name, value)| (name.to_owned(), value.to_owned()))
+        .ok_or("expected NAME=VALUE")
 }
 
 fn named<T: serde::de::DeserializeOwned>(text: &str) -> Result<T, serde_json::Error> {

@@ -17,14 +17,24 @@ pub fn completions(shell: Shell) -> Result<Exit> {
 
 fn rows(path: &str, command: &Command) -> String {
     let path = format!("{path} {}", command.get_name());
-    let inner = command.get_subcommands().filter(|inner| !inner.is_hide_set() && inner.get_name() != "help");
+    let inner = command
+        .get_subcommands()
+        .filter(|inner| !inner.is_hide_set() && inner.get_name() != "help");
     if command.has_subcommands() {
         return inner.map(|inner| rows(&path, inner)).collect();
     }
-    let operands: String = command.get_positionals().map(|operand| format!(" {operand}")).collect();
-    let own = command.get_arguments().filter(|option| !option.is_global_set() && option.get_id() != "help");
+    let operands: String = command
+        .get_positionals()
+        .map(|operand| format!(" {operand}"))
+        .collect();
+    let own = command
+        .get_arguments()
+        .filter(|option| !option.is_global_set() && option.get_id() != "help");
     let item = |option: &Arg| Some(format!("  - `{option}`: {}\n", option.get_help()?));
-    let about = command.get_about().map(ToString::to_string).unwrap_or_default();
+    let about = command
+        .get_about()
+        .map(ToString::to_string)
+        .unwrap_or_default();
     format!(
         "- **`{}{operands}`**: {about}\n{}",
         path.trim_start().trim_start_matches("plangate "),

@@ -10,7 +10,12 @@ use crate::{
 };
 
 pub async fn examine(stack: Option<&str>, terminal: Terminal) -> Result<Exit> {
-    let asked = async { Client::discover(stack).await?.get::<Health>("/health", &[]).await };
+    let asked = async {
+        Client::discover(stack)
+            .await?
+            .get::<Health>("/health", &[])
+            .await
+    };
     let checks = match asked.await.map_err(anyhow::Error::downcast::<Failure>) {
         Err(failure) => {
             let Failure { message, hint, .. } = failure?;
@@ -24,16 +29,25 @@ pub async fn examine(stack: Option<&str>, terminal: Terminal) -> Result<Exit> {
                 format!("the command is {own}, and the deployment {version}"),
                 "deploy and install the same release",
             );
-            [Diagnosis::new("credentials", true, "the API takes you for an admin", ""), versions]
-                .into_iter()
-                .chain(checks)
-                .collect()
+            [
+                Diagnosis::new("credentials", true, "the API takes you for an admin", ""),
+                versions,
+            ]
+            .into_iter()
+            .chain(checks)
+            .collect()
         }
     };
     let line = |Diagnosis { check, found, hint }: &Diagnosis| match hint {
         None => format!("ok     {check}: {found}\n"),
         Some(hint) => format!("FAULT  {check}: {found}\n       hint: {hint}\n"),
     };
-    terminal.print(&checks, |checks| plain(&checks.iter().map(line).collect::<String>()))?;
-    Ok(if checks.iter().all(|check| check.hint.is_none()) { Exit::Succeeded } else { Exit::Failed })
+    terminal.print(&checks, |checks| {
+        plain(&checks.iter().map(line).collect::<String>())
+    })?;
+    Ok(if checks.iter().all(|check| check.hint.is_none()) {
+        Exit::Succeeded
+    } else {
+        Exit::Failed
+    })
 }

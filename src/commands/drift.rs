@@ -17,17 +17,34 @@ pub async fn dispatch(session: &Session, command: Drift) -> Result<Exit> {
     let (OfProvisioner { id, start: options }, remedy) = match command {
         Drift::List => return fleet(session).await,
         Drift::Check(OfProvisioner { id, start: options }) => {
-            return start(session, &format!("/provisioners/{id}/drift/check"), &json!({}), &options).await;
+            return start(
+                session,
+                &format!("/provisioners/{id}/drift/check"),
+                &json!({}),
+                &options,
+            )
+            .await;
         }
         Drift::Revert(options) => (options, Remedy::Revert),
         Drift::Accept(options) => (options, Remedy::Accept),
     };
-    start(session, &format!("/provisioners/{id}/drift/remedy"), &RemedyRequest { remedy }, &options).await
+    start(
+        session,
+        &format!("/provisioners/{id}/drift/remedy"),
+        &RemedyRequest { remedy },
+        &options,
+    )
+    .await
 }
 
 async fn fleet(session: &Session) -> Result<Exit> {
-    let provisioners: Vec<ProvisionerView> = session.client.list("/provisioners", &[], usize::MAX).await?;
-    let row = |ProvisionerView { id, watch, drift, .. }: &ProvisionerView| {
+    let provisioners: Vec<ProvisionerView> = session
+        .client
+        .list("/provisioners", &[], usize::MAX)
+        .await?;
+    let row = |ProvisionerView {
+                   id, watch, drift, ..
+               }: &ProvisionerView| {
         let found = drift.as_ref().and_then(|check| {
             check
                 .drifted
@@ -37,13 +54,18 @@ async fn fleet(session: &Session) -> Result<Exit> {
         });
         [
             id.to_string(),
-            drift.as_ref().map_or("unchecked".to_owned(), |check| check.status.to_string()),
+            drift
+                .as_ref()
+                .map_or("unchecked".to_owned(), |check| check.status.to_string()),
             or_blank(&drift.as_ref().map(|check| check.at)),
             or_blank(&watch.as_ref().map(|watch| &watch.schedule)),
             or_blank(&found),
         ]
     };
     session.terminal.print(&provisioners, |all| {
-        table(["PROVISIONER", "DRIFT", "CHECKED AT", "SCHEDULE", "FOUND"], all.iter().map(row))
+        table(
+            ["PROVISIONER", "DRIFT", "CHECKED AT", "SCHEDULE", "FOUND"],
+            all.iter().map(row),
+        )
     })
 }

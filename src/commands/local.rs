@@ -13,59 +13,84 @@ use crate::{
     terminal::{self, Exit, Terminal, progress},
 };
 
-const NEXT: &str =
-    "Point your shell at it with: eval \"$(plangate local env)\"\nStop it with: plangate local down";
+const NEXT: &str = "Point your shell at it with: eval \"$(plangate local env)\"\nStop it with: plangate local down";
 
 async fn start(home: Home, options: &Up) -> Result<(Client, Started)> {
     let launcher = Launcher::install(home)?;
     let started = launcher.up(options)?;
     for what in &started.off {
-        progress(format!("note: on this machine the local stack is less strict than AWS: {what}"));
+        progress(format!(
+            "note: on this machine the local stack is less strict than AWS: {what}"
+        ));
     }
     let client = Client::local(&started.exports)?;
-    toolchain::send(&client, &launcher, &Push { mirror: options.mirror.clone(), demo_providers: true })
-        .await?;
+    toolchain::send(
+        &client,
+        &launcher,
+        &Push {
+            mirror: options.mirror.clone(),
+            demo_providers: true,
+        },
+    )
+    .await?;
     Ok((client, started))
 }
 
 pub async fn up(terminal: Terminal, options: &Up) -> Result<Exit> {
     let (_, Started { exports, off }) = start(Home::open()?, options).await?;
     let (url, endpoint) = (&exports["PLANGATE_URL"], &exports["AWS_ENDPOINT_URL"]);
-    terminal.print(&json!({"url": url, "endpoint": endpoint, "off": off}), |_| {
-        format!("The local stack is up at {endpoint}\n{NEXT}")
-    })
+    terminal.print(
+        &json!({"url": url, "endpoint": endpoint, "off": off}),
+        |_| format!("The local stack is up at {endpoint}\n{NEXT}"),
+    )
 }
 
 pub fn down(terminal: Terminal, wipe: bool) -> Result<Exit> {
     let home = Home::open()?;
     let stopped = home.has_stack() && Launcher::install(home)?.down(wipe)?;
-    let text = if stopped { "The local stack is stopped" } else { "The local stack was not running" };
+    let text = if stopped {
+        "The local stack is stopped"
+    } else {
+        "The local stack was not running"
+    };
     terminal.print(&json!({"stopped": stopped}), |_| text.to_owned())
 }
 
 pub fn env(terminal: Terminal, user: &str) -> Result<Exit> {
-    terminal.print(&Launcher::install(Home::open()?)?.exports(user)?, |exports| {
-        let lines =
-            exports.iter().map(|(name, value)| format!("export {name}='{}'\n", value.replace('\'', r"'\''")));
-        // Either would be used along with the keys, or in their place.
-        let stale = ["AWS_PROFILE", "AWS_SESSION_TOKEN", "PLANGATE_TOKEN"]
-            .into_iter()
-            .filter(|name| std::env::var_os(name).is_some());
-        stale.map(|name| format!("unset {name}\n")).chain(lines).collect()
-    })
+    terminal.print(
+        &Launcher::install(Home::open()?)?.exports(user)?,
+        |exports| {
+            let lines = exports
+                .iter()
+                .map(|(name, value)| format!("export {name}='{}'\n", value.replace('\'', r"'\''")));
+            // Either would be used along with the keys, or in their place.
+            let stale = ["AWS_PROFILE", "AWS_SESSION_TOKEN", "PLANGATE_TOKEN"]
+                .into_iter()
+                .filter(|name| std::env::var_os(name).is_some());
+            stale
+                .map(|name| format!("unset {name}\n"))
+                .chain(lines)
+                .collect()
+        },
+    )
 }
 
 pub async fn demo(terminal: Terminal, yes: bool) -> Result<Exit> {
     let home = Home::open()?;
     let file = home.unpack_demo()?;
-    let session = Session { client: start(home, &Up::default()).await?.0, terminal };
+    let session = Session {
+        client: start(home, &Up::default()).await?.0,
+        terminal,
+    };
     let client = &session.client;
     let pipeline = pipelines::send(client, &file).await?.name;
     // A new release each time, so that there is always something to approve.
     let release = jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S").to_string();
     let id = pipeline.as_str().parse()?;
-    let request =
-        StartRun { variables: [("release".to_owned(), release.into())].into(), ..StartRun::of(pipeline) };
+    let request = StartRun {
+        variables: [("release".to_owned(), release.into())].into(),
+        ..StartRun::of(pipeline)
+    };
     let run = client.start("/runs", &request, None).await?;
     progress(format!("Started run {} of {}", run.line.id, file.display()));
 
@@ -76,7 +101,17 @@ pub async fn demo(terminal: Terminal, yes: bool) -> Result<Exit> {
     };
     let exit = follow(&session, Follower::new(client, at_approval, true), run).await?;
     if exit == Exit::Succeeded && !terminal.json {
-        terminal::write_json(&read_outputs(client, &Outputs { id, run: None, sensitive: false }).await?)?;
+        terminal::write_json(
+            &read_outputs(
+                client,
+                &Outputs {
+                    id,
+                    run: None,
+                    sensitive: false,
+                },
+            )
+            .await?,
+        )?;
     }
     progress(format!("\nThe local stack is still running.\n{NEXT}"));
     Ok(exit)

@@ -47,12 +47,21 @@ pub async fn dispatch(arguments: Arguments, terminal: Terminal) -> Result<Exit> 
         Command::Job(options) => runner::job(arguments.stack.as_deref(), options).await,
         Command::Init { folder } => init::write(terminal, &folder),
         Command::Ui { port } => {
-            ui::serve(Session { client: Client::discover(arguments.stack.as_deref()).await?, terminal }, port)
-                .await
+            ui::serve(
+                Session {
+                    client: Client::discover(arguments.stack.as_deref()).await?,
+                    terminal,
+                },
+                port,
+            )
+            .await
         }
         Command::Doctor => doctor::examine(arguments.stack.as_deref(), terminal).await,
         Command::Selftest { no_codebuild } => {
-            let session = Session { client: Client::discover(arguments.stack.as_deref()).await?, terminal };
+            let session = Session {
+                client: Client::discover(arguments.stack.as_deref()).await?,
+                terminal,
+            };
             selftest::run(&session, !no_codebuild).await
         }
         Command::Completions { shell } => describe::completions(shell),
@@ -60,10 +69,15 @@ pub async fn dispatch(arguments: Arguments, terminal: Terminal) -> Result<Exit> 
         Command::Schema => {
             terminal::write_json(&plangate_pipeline::syntax::schema()).map(|()| Exit::Succeeded)
         }
-        Command::Openapi => terminal::write_json(&plangate_functions::openapi()).map(|()| Exit::Succeeded),
+        Command::Openapi => {
+            terminal::write_json(&plangate_functions::openapi()).map(|()| Exit::Succeeded)
+        }
         Command::Remote(command) => {
             remote(
-                &Session { client: Client::discover(arguments.stack.as_deref()).await?, terminal },
+                &Session {
+                    client: Client::discover(arguments.stack.as_deref()).await?,
+                    terminal,
+                },
                 command,
             )
             .await
@@ -88,17 +102,32 @@ async fn remote(session: &Session, mut command: Remote) -> Result<Exit> {
         Remote::Approve(options) => runs::decide(session, options, "approve").await,
         Remote::Reject(options) => runs::decide(session, options, "reject").await,
         Remote::Outputs(options) => provisioners::outputs(session, &options).await,
-        Remote::Cancel { run, comment } => runs::stop(session, &format!("/runs/{run}/cancel"), comment).await,
-        Remote::Unlock { id, comment } => runs::stop(session, &format!("/locks/{id}/break"), comment).await,
+        Remote::Cancel { run, comment } => {
+            runs::stop(session, &format!("/runs/{run}/cancel"), comment).await
+        }
+        Remote::Unlock { id, comment } => {
+            runs::stop(session, &format!("/locks/{id}/break"), comment).await
+        }
         Remote::Retry { run, start } => {
             start::start(session, &format!("/runs/{run}/retry"), &json!({}), &start).await
         }
         Remote::Rollback { id, to, start } => {
-            start::start(session, &format!("/provisioners/{id}/rollback"), &RollbackRequest { to }, &start)
-                .await
+            start::start(
+                session,
+                &format!("/provisioners/{id}/rollback"),
+                &RollbackRequest { to },
+                &start,
+            )
+            .await
         }
         Remote::Destroy { id, start } => {
-            start::start(session, &format!("/provisioners/{id}/destroy"), &json!({}), &start).await
+            start::start(
+                session,
+                &format!("/provisioners/{id}/destroy"),
+                &json!({}),
+                &start,
+            )
+            .await
         }
         Remote::Adopt(options) => start::adopt(session, options).await,
         Remote::Revisions { id } => provisioners::revisions(session, &id).await,

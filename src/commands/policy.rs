@@ -26,7 +26,11 @@ use crate::{
 
 fn read_json<T: DeserializeOwned>(file: &Path, hint: &str) -> Result<T, Failure> {
     let refuse = |cause: &dyn std::fmt::Display| {
-        Failure::new(Code::InvalidRequest, format!("{}: {cause}", file.display()), hint)
+        Failure::new(
+            Code::InvalidRequest,
+            format!("{}: {cause}", file.display()),
+            hint,
+        )
     };
     let text = fs::read_to_string(file).map_err(|error| refuse(&error))?;
     serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(|error| refuse(&error))
@@ -43,11 +47,25 @@ fn opa() -> Result<Opa> {
 
 pub async fn check(terminal: Terminal, options: &PolicyCheck) -> Result<Exit> {
     let (configuration, checks) = match &options.project {
-        Some(file) => read_project(file).map(|(configuration, project)| (configuration, project.checks))?,
+        Some(file) => {
+            read_project(file).map(|(configuration, project)| (configuration, project.checks))?
+        }
         None => {
             let policies = read_policies(&options.policy)?;
-            let policy_data = options.data.as_deref().map(read_data).transpose()?.unwrap_or_default();
-            (Configuration { policies, policy_data, ..Configuration::default() }, Checks::default())
+            let policy_data = options
+                .data
+                .as_deref()
+                .map(read_data)
+                .transpose()?
+                .unwrap_or_default();
+            (
+                Configuration {
+                    policies,
+                    policy_data,
+                    ..Configuration::default()
+                },
+                Checks::default(),
+            )
         }
     };
     let hint = "give what `tofu show -json PLAN` prints, saved as UTF-8";
@@ -59,12 +77,22 @@ pub async fn check(terminal: Terminal, options: &PolicyCheck) -> Result<Exit> {
     let mut findings = checks.of_plan(&plan.summary(&plan.sensitive()));
     if !configuration.policies.is_empty() {
         let input: Box<RawValue> = read_json(&options.plan, hint)?;
-        let policies = Policies::load(opa()?, &configuration.policies, &configuration.policy_data).await?;
+        let policies =
+            Policies::load(opa()?, &configuration.policies, &configuration.policy_data).await?;
         findings.extend(policies.evaluate(&input, &run).await?);
     }
     let denied = checks::denial(&findings, "plan").is_some();
-    let mut lines: Vec<String> = findings.iter().map(|finding| plain(&review::finding(finding))).collect();
+    let mut lines: Vec<String> = findings
+        .iter()
+        .map(|finding| plain(&review::finding(finding)))
+        .collect();
     lines.push(if denied { "Denied" } else { "Allowed" }.to_owned());
-    terminal.print(&json!({"allowed": !denied, "findings": findings}), |_| lines.join("\n"))?;
-    Ok(if denied { Exit::Failed } else { Exit::Succeeded })
+    terminal.print(&json!({"allowed": !denied, "findings": findings}), |_| {
+        lines.join("\n")
+    })?;
+    Ok(if denied {
+        Exit::Failed
+    } else {
+        Exit::Succeeded
+    })
 }

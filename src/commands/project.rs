@@ -24,15 +24,20 @@ use crate::{render::table, terminal::Exit};
 
 pub fn read_project(file: &Path) -> Result<(Configuration, Project), Failure> {
     let text = read_yaml(file)?;
-    let project = Project::read(&text)
-        .map_err(|problems| Failure { code: Code::InvalidProject, ..invalid(file, problems) })?;
+    let project = Project::read(&text).map_err(|problems| Failure {
+        code: Code::InvalidProject,
+        ..invalid(file, problems)
+    })?;
     let policies = project
         .policies
         .as_ref()
         .map(|folder| read_policies(&beside(file, folder)))
         .transpose()?
         .unwrap_or_default();
-    let policy_data = project.policy_data.as_ref().map(|folder| read_data(&beside(file, folder)));
+    let policy_data = project
+        .policy_data
+        .as_ref()
+        .map(|folder| read_data(&beside(file, folder)));
     let policy_data = policy_data.transpose()?.unwrap_or_default();
     let read = |path: &String| {
         fs::read_to_string(beside(file, path)).map_err(|error| {
@@ -43,7 +48,12 @@ pub fn read_project(file: &Path) -> Result<(Configuration, Project), Failure> {
             )
         })
     };
-    let ca_bundle = project.ca_bundle.as_ref().map(read).transpose()?.unwrap_or_default();
+    let ca_bundle = project
+        .ca_bundle
+        .as_ref()
+        .map(read)
+        .transpose()?
+        .unwrap_or_default();
     let sets = project
         .policy_sets
         .iter()
@@ -65,7 +75,9 @@ pub async fn configure(session: &Session, file: &Path) -> Result<Exit> {
     let (configuration, _) = read_project(file)?;
     let send = || session.client.send(Method::PUT, "/project", &configuration);
     let lacks_opa = |error: &anyhow::Error| {
-        error.downcast_ref::<Failure>().is_some_and(|said| said.code == Code::ToolchainMissing)
+        error
+            .downcast_ref::<Failure>()
+            .is_some_and(|said| said.code == Code::ToolchainMissing)
     };
     let in_force: InForce = match send().await {
         // The deployment compiles the policies, and this may come before its first `toolchain push`.
@@ -76,14 +88,19 @@ pub async fn configure(session: &Session, file: &Path) -> Result<Exit> {
         answer => answer?,
     };
     session.terminal.print(&in_force, |_| {
-        format!("The project file is in force, with {} policy files", configuration.policies.len())
+        format!(
+            "The project file is in force, with {} policy files",
+            configuration.policies.len()
+        )
     })
 }
 
 pub async fn set_secret(session: &Session, name: String) -> Result<Exit> {
     let text = if io::stdin().is_terminal() {
         let terminal = console::Term::stderr();
-        terminal.write_str("Value: ").and_then(|()| terminal.read_secure_line())
+        terminal
+            .write_str("Value: ")
+            .and_then(|()| terminal.read_secure_line())
     } else {
         io::read_to_string(io::stdin())
     };
@@ -95,9 +112,18 @@ pub async fn set_secret(session: &Session, name: String) -> Result<Exit> {
         .filter(|line| !line.contains('\n'));
     let view: SecretView = session
         .client
-        .send(Method::PUT, "/secrets", &SecretRequest { name, value: Secret::new(line.unwrap_or(&text)) })
+        .send(
+            Method::PUT,
+            "/secrets",
+            &SecretRequest {
+                name,
+                value: Secret::new(line.unwrap_or(&text)),
+            },
+        )
         .await?;
-    session.terminal.print(&view, |view| format!("Stored as {}", view.id))
+    session
+        .terminal
+        .print(&view, |view| format!("Stored as {}", view.id))
 }
 
 pub async fn audit(session: &Session, limit: usize) -> Result<Exit> {
@@ -112,6 +138,9 @@ pub async fn audit(session: &Session, limit: usize) -> Result<Exit> {
         ]
     };
     session.terminal.print(&entries, |entries| {
-        table(["AT", "BY", "ACTION", "SUBJECT", "DETAIL"], entries.iter().map(row))
+        table(
+            ["AT", "BY", "ACTION", "SUBJECT", "DETAIL"],
+            entries.iter().map(row),
+        )
     })
 }

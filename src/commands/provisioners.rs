@@ -17,7 +17,11 @@ pub async fn locks(session: &Session) -> Result<Exit> {
     let locks: Vec<LockView> = session.client.list("/locks", &[], usize::MAX).await?;
     let rows = |lock: &LockView| {
         let row = |(place, entry): (usize, &LockEntry)| {
-            let place = if place == 0 { "holds".to_owned() } else { format!("waits ({place})") };
+            let place = if place == 0 {
+                "holds".to_owned()
+            } else {
+                format!("waits ({place})")
+            };
             [
                 lock.provisioner.to_string(),
                 place,
@@ -26,10 +30,18 @@ pub async fn locks(session: &Session) -> Result<Exit> {
                 entry.since.to_string(),
             ]
         };
-        [&lock.holder].into_iter().chain(&lock.queue).enumerate().map(row).collect::<Vec<_>>()
+        [&lock.holder]
+            .into_iter()
+            .chain(&lock.queue)
+            .enumerate()
+            .map(row)
+            .collect::<Vec<_>>()
     };
     session.terminal.print(&locks, |locks| {
-        table(["PROVISIONER", "PLACE", "RUN", "STAGE", "QUEUED AT"], locks.iter().flat_map(rows))
+        table(
+            ["PROVISIONER", "PLACE", "RUN", "STAGE", "QUEUED AT"],
+            locks.iter().flat_map(rows),
+        )
     })
 }
 
@@ -39,17 +51,27 @@ pub async fn read_outputs(client: &Client, options: &Outputs) -> Result<Map<Stri
         ("run", options.run.as_ref().map(ToString::to_string)),
         ("sensitive", Some(options.sensitive.to_string())),
     ];
-    let view: OutputsView = client.get(&format!("/provisioners/{}/outputs", options.id), &query).await?;
+    let view: OutputsView = client
+        .get(&format!("/provisioners/{}/outputs", options.id), &query)
+        .await?;
     let (mut values, mut withheld) = (Map::new(), Vec::new());
     for (name, output) in view.outputs {
         match output.link {
             _ if output.sensitive && !options.sensitive => withheld.push(name),
-            Some(link) => _ = values.insert(name, serde_json::from_slice(&client.download(&link).await?)?),
+            Some(link) => {
+                _ = values.insert(
+                    name,
+                    serde_json::from_slice(&client.download(&link).await?)?,
+                )
+            }
             None => _ = values.insert(name, output.value),
         }
     }
     if !withheld.is_empty() {
-        progress(plain(&format!("Sensitive, and shown only with --sensitive: {}", list(withheld))));
+        progress(plain(&format!(
+            "Sensitive, and shown only with --sensitive: {}",
+            list(withheld)
+        )));
     }
     Ok(values)
 }
@@ -59,8 +81,10 @@ pub async fn outputs(session: &Session, options: &Outputs) -> Result<Exit> {
 }
 
 pub async fn revisions(session: &Session, id: &ProvisionerId) -> Result<Exit> {
-    let revisions: Vec<RevisionView> =
-        session.client.list(&format!("/provisioners/{id}/revisions"), &[], usize::MAX).await?;
+    let revisions: Vec<RevisionView> = session
+        .client
+        .list(&format!("/provisioners/{id}/revisions"), &[], usize::MAX)
+        .await?;
     let row = |revision: &RevisionView| {
         let notes = [
             (revision.live, "live"),
@@ -68,7 +92,10 @@ pub async fn revisions(session: &Session, id: &ProvisionerId) -> Result<Exit> {
             (revision.destroyed, "destroy"),
             (!revision.changed, "no changes"),
         ];
-        let notes: Vec<&str> = notes.into_iter().filter_map(|(holds, note)| holds.then_some(note)).collect();
+        let notes: Vec<&str> = notes
+            .into_iter()
+            .filter_map(|(holds, note)| holds.then_some(note))
+            .collect();
         [
             revision.number.to_string(),
             revision.at.to_string(),
@@ -78,6 +105,9 @@ pub async fn revisions(session: &Session, id: &ProvisionerId) -> Result<Exit> {
         ]
     };
     session.terminal.print(&revisions, |revisions| {
-        table(["REVISION", "AT", "RUN", "COMMIT", "NOTE"], revisions.iter().map(row))
+        table(
+            ["REVISION", "AT", "RUN", "COMMIT", "NOTE"],
+            revisions.iter().map(row),
+        )
     })
 }

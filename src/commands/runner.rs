@@ -39,20 +39,32 @@ fn missing(what: &str) -> Failure {
 }
 
 fn broker(stack: Option<&str>) -> Result<String, Failure> {
-    stack.map(|stack| format!("{stack}-broker")).ok_or_else(|| missing("--stack"))
+    stack
+        .map(|stack| format!("{stack}-broker"))
+        .ok_or_else(|| missing("--stack"))
 }
 
 pub async fn serve(stack: Option<&str>, options: Runner) -> Result<Exit> {
     let config = plangate_functions::aws().await;
-    let region = config.region().ok_or_else(|| missing("the region"))?.to_string();
+    let region = config
+        .region()
+        .ok_or_else(|| missing("the region"))?
+        .to_string();
     let token = Secret::new(env::var(TOKEN).map_err(|_| missing(TOKEN))?.trim());
     let member = Member::new(
         &config,
         broker(stack)?,
-        Poll { pool: options.pool.clone(), token, protocol: Protocol::CURRENT },
+        Poll {
+            pool: options.pool.clone(),
+            token,
+            protocol: Protocol::CURRENT,
+        },
     )?;
     // A signal that comes during a job is seen after it.
-    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let (mut interrupt, mut terminate) = (
+        signal(SignalKind::interrupt())?,
+        signal(SignalKind::terminate())?,
+    );
     progress(format!("Serving pool {}", options.pool));
     loop {
         let mut pause = Duration::from_secs(options.poll_seconds);
@@ -85,25 +97,40 @@ pub async fn serve(stack: Option<&str>, options: Runner) -> Result<Exit> {
 }
 
 async fn own_session(config: &SdkConfig, expires: Time) -> Result<Credentials> {
-    let own =
-        config.credentials_provider().context("the build has no credentials")?.provide_credentials().await?;
+    let own = config
+        .credentials_provider()
+        .context("the build has no credentials")?
+        .provide_credentials()
+        .await?;
     Ok(Credentials {
         access_key_id: own.access_key_id().to_owned(),
         secret_access_key: Secret::new(own.secret_access_key()),
         session_token: Secret::new(
-            own.session_token().context("the build's credentials are not its role's")?,
+            own.session_token()
+                .context("the build's credentials are not its role's")?,
         ),
         expires,
     })
 }
 
-pub async fn job(stack: Option<&str>, Job { launch, minutes, in_codebuild }: Job) -> Result<Exit> {
+pub async fn job(
+    stack: Option<&str>,
+    Job {
+        launch,
+        minutes,
+        in_codebuild,
+    }: Job,
+) -> Result<Exit> {
     pool::conceal()?;
     strays::adopt_orphans();
     let launch = serde_json::from_str(&launch).context("PLANGATE_LAUNCH")?;
     let deadline = now() + minutes.map_or(Span::LONGEST, Span::minutes);
     let config = plangate_functions::aws().await;
-    let identity = if in_codebuild { Some(own_session(&config, deadline).await?) } else { None };
+    let identity = if in_codebuild {
+        Some(own_session(&config, deadline).await?)
+    } else {
+        None
+    };
     plangate_runner::serve(&config, &broker(stack)?, launch, deadline, identity).await?;
     Ok(Exit::Succeeded)
 }

@@ -21,7 +21,10 @@ pub async fn whole_id(client: &Client, start: &RunId) -> Result<RunId> {
     if start.as_str().len() == RunId::LIMIT {
         return Ok(start.clone());
     }
-    match &client.list::<RunLine>("/runs", &[("prefix", Some(start.to_string()))], 50).await?[..] {
+    match &client
+        .list::<RunLine>("/runs", &[("prefix", Some(start.to_string()))], 50)
+        .await?[..]
+    {
         [] => Ok(start.clone()),
         [only] => Ok(only.id.clone()),
         _ => Err(Failure::new(
@@ -35,16 +38,28 @@ pub async fn whole_id(client: &Client, start: &RunId) -> Result<RunId> {
 
 pub async fn show(Session { client, terminal }: &Session, options: Show) -> Result<Exit> {
     let id = &options.run;
-    let mut run: RunView = client.get(&format!("/runs/{id}"), &[("owed", Some("true".to_owned()))]).await?;
+    let mut run: RunView = client
+        .get(&format!("/runs/{id}"), &[("owed", Some("true".to_owned()))])
+        .await?;
     if let Some(export) = options.export {
         let plan = run.plan(options.step.as_deref())?;
         if export == Export::Text && !plan.exports.contains(&export) {
             // No engine made this plan, or an older release did not keep its text.
-            let plan = PlanView { summary: Some(read_summary(client, id, plan).await?), ..plan.clone() };
+            let plan = PlanView {
+                summary: Some(read_summary(client, id, plan).await?),
+                ..plan.clone()
+            };
             return terminal.print(&render::plan(&plan, false), String::clone);
         }
-        let link =
-            client.get(&format!("{}/exports/{export}", step_path(id, &plan.stage, &plan.step)), &[]).await?;
+        let link = client
+            .get(
+                &format!(
+                    "{}/exports/{export}",
+                    step_path(id, &plan.stage, &plan.step)
+                ),
+                &[],
+            )
+            .await?;
         let text = String::from_utf8(client.download(&link).await?)?;
         return match export {
             Export::Json => terminal::write(text + "\n").map(|()| Exit::Succeeded),
@@ -58,12 +73,18 @@ pub async fn show(Session { client, terminal }: &Session, options: Show) -> Resu
         Some(Format::Html) => {
             terminal::write(plangate_page::document(&json!({"run": run}))).map(|()| Exit::Succeeded)
         }
-        Some(Format::Markdown) => terminal.print(&run, |run| plain(&review::markdown(run, None, usize::MAX))),
+        Some(Format::Markdown) => {
+            terminal.print(&run, |run| plain(&review::markdown(run, None, usize::MAX)))
+        }
         None => terminal.print(&run, render::run),
     }
 }
 
-pub async fn logs(Session { client, terminal }: &Session, id: &RunId, only: Option<&str>) -> Result<Exit> {
+pub async fn logs(
+    Session { client, terminal }: &Session,
+    id: &RunId,
+    only: Option<&str>,
+) -> Result<Exit> {
     let run = client.run(id).await?;
     let name = |step: &StepView| format!("{}/{}", step.stage, step.id);
     let chosen: Vec<&StepView> = run
@@ -73,7 +94,9 @@ pub async fn logs(Session { client, terminal }: &Session, id: &RunId, only: Opti
         .collect();
     if chosen.is_empty() {
         let hint = format!("its steps are: {}", names(run.steps.iter().map(name)));
-        return Err(Failure::new(Code::NotFound, format!("run {id} has no such step"), hint).into());
+        return Err(
+            Failure::new(Code::NotFound, format!("run {id} has no such step"), hint).into(),
+        );
     }
     let (mut entries, mut text) = (Vec::new(), String::new());
     for step in chosen.into_iter().filter(|step| step.has_log) {
@@ -99,9 +122,12 @@ pub async fn list(session: &Session, options: Runs) -> Result<Exit> {
             run.starter.clone(),
         ]
     };
-    session
-        .terminal
-        .print(&runs, |runs| table(["RUN", "PIPELINE", "STATUS", "STARTED", "BY"], runs.iter().map(row)))
+    session.terminal.print(&runs, |runs| {
+        table(
+            ["RUN", "PIPELINE", "STATUS", "STARTED", "BY"],
+            runs.iter().map(row),
+        )
+    })
 }
 
 pub async fn decide(session: &Session, options: Decide, verdict: &str) -> Result<Exit> {
@@ -111,21 +137,38 @@ pub async fn decide(session: &Session, options: Decide, verdict: &str) -> Result
         comment: options.comment,
         inputs: super::start::values(options.inputs),
     };
-    let run: RunView =
-        session.client.send(Method::POST, &format!("/runs/{}/{verdict}", options.run), &request).await?;
-    let lacking = run.approvals.iter().any(|approval| approval.waiting && !approval.decisions.is_empty());
+    let run: RunView = session
+        .client
+        .send(
+            Method::POST,
+            &format!("/runs/{}/{verdict}", options.run),
+            &request,
+        )
+        .await?;
+    let lacking = run
+        .approvals
+        .iter()
+        .any(|approval| approval.waiting && !approval.decisions.is_empty());
     let done = match verdict {
         "approve" if lacking => "Approved, and more approvals are needed",
         "approve" => "Approved",
         _ => "Rejected",
     };
-    session.terminal.print(&run, |run| format!("{done}; `plangate wait {}` follows the run", run.line.id))
+    session.terminal.print(&run, |run| {
+        format!("{done}; `plangate wait {}` follows the run", run.line.id)
+    })
 }
 
 /// For `cancel` and `unlock`.
 pub async fn stop(session: &Session, path: &str, comment: Option<String>) -> Result<Exit> {
-    let run: RunView = session.client.send(Method::POST, path, &plangate_api::Remark { comment }).await?;
+    let run: RunView = session
+        .client
+        .send(Method::POST, path, &plangate_api::Remark { comment })
+        .await?;
     session.terminal.print(&run, |run| {
-        format!("Stopping; `plangate wait {}` returns once its locks are free", run.line.id)
+        format!(
+            "Stopping; `plangate wait {}` returns once its locks are free",
+            run.line.id
+        )
     })
 }

@@ -27,38 +27,94 @@ pub async fn run(session: &Session, options: Run) -> Result<Exit> {
             .map(|(name, definition)| (name, Some(definition)))?,
         _ => (pipelines::send(&session.client, file).await?.name, None),
     };
-    let Run { stages, targets, replace, supersede, preview, destroy, r#ref, .. } = options;
+    let Run {
+        stages,
+        targets,
+        replace,
+        supersede,
+        preview,
+        destroy,
+        r#ref,
+        ..
+    } = options;
     let request = StartRun {
         pipeline,
         variables: values(options.variables),
-        options: Options { stages, targets, replace, supersede, preview, destroy, r#ref },
+        options: Options {
+            stages,
+            targets,
+            replace,
+            supersede,
+            preview,
+            destroy,
+            r#ref,
+        },
         definition,
     };
     start(session, "/runs", &request, &options.start).await
 }
 
 pub async fn adopt(session: &Session, options: Adopt) -> Result<Exit> {
-    let request = AdoptRequest { pipeline: options.pipeline, variables: values(options.variables) };
-    start(session, &format!("/provisioners/{}/adopt", options.id), &request, &options.start).await
+    let request = AdoptRequest {
+        pipeline: options.pipeline,
+        variables: values(options.variables),
+    };
+    start(
+        session,
+        &format!("/provisioners/{}/adopt", options.id),
+        &request,
+        &options.start,
+    )
+    .await
 }
 
 pub fn values(variables: Vec<(String, String)>) -> BTreeMap<String, Value> {
-    variables.into_iter().map(|(name, value)| (name, value.into())).collect()
+    variables
+        .into_iter()
+        .map(|(name, value)| (name, value.into()))
+        .collect()
 }
 
-pub async fn start(session: &Session, path: &str, request: &impl Serialize, options: &Start) -> Result<Exit> {
-    let run = session.client.start(path, request, options.idempotency_key.as_deref()).await?;
+pub async fn start(
+    session: &Session,
+    path: &str,
+    request: &impl Serialize,
+    options: &Start,
+) -> Result<Exit> {
+    let run = session
+        .client
+        .start(path, request, options.idempotency_key.as_deref())
+        .await?;
     if options.detach {
         return session.terminal.print(&run, |run| run.line.id.to_string());
     }
-    progress(format!("Started run {} of {}", run.line.id, run.line.pipeline));
-    let at_approval = if terminal::is_interactive() { AtApproval::Ask } else { AtApproval::Return };
-    follow(session, Follower::new(&session.client, at_approval, true), run).await
+    progress(format!(
+        "Started run {} of {}",
+        run.line.id, run.line.pipeline
+    ));
+    let at_approval = if terminal::is_interactive() {
+        AtApproval::Ask
+    } else {
+        AtApproval::Return
+    };
+    follow(
+        session,
+        Follower::new(&session.client, at_approval, true),
+        run,
+    )
+    .await
 }
 
 pub async fn wait(session: &Session, run: &RunId, until_done: bool) -> Result<Exit> {
-    let follower =
-        Follower::new(&session.client, if until_done { AtApproval::Wait } else { AtApproval::Return }, false);
+    let follower = Follower::new(
+        &session.client,
+        if until_done {
+            AtApproval::Wait
+        } else {
+            AtApproval::Return
+        },
+        false,
+    );
     follow(session, follower, session.client.run(run).await?).await
 }
 
@@ -84,19 +140,26 @@ fn conclude(session: &Session, run: &RunView) -> Result<Exit> {
         .filter(|error| error.step.is_none())
         .for_each(|error| terminal::explain(&error.failure));
     for approval in run.approvals.iter().filter(|approval| approval.waiting) {
-        let which =
-            approval.digest.map_or(format!("--step {}/{}", approval.stage, approval.step), |digest| {
-                format!("--digest {digest}")
-            });
+        let which = approval.digest.map_or(
+            format!("--step {}/{}", approval.stage, approval.step),
+            |digest| format!("--digest {digest}"),
+        );
         progress(format!(
             "{}\n  plangate approve {id} {which}\n  plangate reject {id}",
             render::question(run, approval)
         ));
     }
     if run.line.drift == Some(DriftStatus::Inconclusive) {
-        progress("A run changed the provisioner meanwhile, or the check was cancelled: check again");
+        progress(
+            "A run changed the provisioner meanwhile, or the check was cancelled: check again",
+        );
     }
-    let outcome = run.line.drift.map_or(run.line.status.to_string(), |drift| drift.to_string());
-    session.terminal.print(run, |_| format!("Run {id}: {outcome}"))?;
+    let outcome = run
+        .line
+        .drift
+        .map_or(run.line.status.to_string(), |drift| drift.to_string());
+    session
+        .terminal
+        .print(run, |_| format!("Run {id}: {outcome}"))?;
     Ok(exit)
 }

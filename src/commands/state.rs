@@ -21,25 +21,55 @@ use crate::{
 pub async fn dispatch(session: &Session, command: State) -> Result<Exit> {
     match command {
         State::Pull { id, version } => {
-            let link: Link =
-                session.client.get(&format!("/provisioners/{id}/state"), &[("version", version)]).await?;
+            let link: Link = session
+                .client
+                .get(
+                    &format!("/provisioners/{id}/state"),
+                    &[("version", version)],
+                )
+                .await?;
             terminal::write(session.client.download(&link).await?).map(|()| Exit::Succeeded)
         }
         State::Versions { id } => versions(session, &id).await,
         State::Dismiss { id } => {
             let view: ProvisionerView = session
                 .client
-                .send(Method::DELETE, &format!("/provisioners/{id}/state/unsaved"), &())
+                .send(
+                    Method::DELETE,
+                    &format!("/provisioners/{id}/state/unsaved"),
+                    &(),
+                )
                 .await?;
             session.terminal.print(&view, |view| {
-                format!("The next plan of {} goes by the state that its backend has.", view.id)
+                format!(
+                    "The next plan of {} goes by the state that its backend has.",
+                    view.id
+                )
             })
         }
-        State::Push { id, file, workspace, start: options } => {
-            let request = PushRequest { upload: upload(session, file).await?, workspace };
-            start(session, &format!("/provisioners/{id}/state/push"), &request, &options).await
+        State::Push {
+            id,
+            file,
+            workspace,
+            start: options,
+        } => {
+            let request = PushRequest {
+                upload: upload(session, file).await?,
+                workspace,
+            };
+            start(
+                session,
+                &format!("/provisioners/{id}/state/push"),
+                &request,
+                &options,
+            )
+            .await
         }
-        State::Restore { id, version, start: options } => {
+        State::Restore {
+            id,
+            version,
+            start: options,
+        } => {
             start(
                 session,
                 &format!("/provisioners/{id}/state/restore"),
@@ -52,8 +82,14 @@ pub async fn dispatch(session: &Session, command: State) -> Result<Exit> {
 }
 
 async fn versions(session: &Session, id: &ProvisionerId) -> Result<Exit> {
-    let mut versions: Vec<StateVersion> =
-        session.client.list(&format!("/provisioners/{id}/state/versions"), &[], usize::MAX).await?;
+    let mut versions: Vec<StateVersion> = session
+        .client
+        .list(
+            &format!("/provisioners/{id}/state/versions"),
+            &[],
+            usize::MAX,
+        )
+        .await?;
     versions.sort_by_key(|version| std::cmp::Reverse(version.at));
     let row = |version: &StateVersion| {
         [
@@ -63,9 +99,9 @@ async fn versions(session: &Session, id: &ProvisionerId) -> Result<Exit> {
             if version.current { "current" } else { "" }.to_owned(),
         ]
     };
-    session
-        .terminal
-        .print(&versions, |versions| table(["VERSION", "AT", "BYTES", "NOTE"], versions.iter().map(row)))
+    session.terminal.print(&versions, |versions| {
+        table(["VERSION", "AT", "BYTES", "NOTE"], versions.iter().map(row))
+    })
 }
 
 async fn upload(session: &Session, file: Option<PathBuf>) -> Result<Digest> {

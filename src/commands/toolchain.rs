@@ -39,23 +39,41 @@ pub async fn push(session: &Session, options: &Push) -> Result<Exit> {
 
 pub async fn send(client: &Client, launcher: &Launcher, options: &Push) -> Result<Toolchain> {
     let built = launcher.toolchain()?;
-    let pinned = Uploader { client, keep_in: Some(&built.folder) };
+    let pinned = Uploader {
+        client,
+        keep_in: Some(&built.folder),
+    };
     let mut toolchain = Toolchain {
         opentofu: [(
             built.opentofu.clone(),
-            pinned.send(&built.folder.join("opentofu"), "", Style::Reproducible).await?,
+            pinned
+                .send(&built.folder.join("opentofu"), "", Style::Reproducible)
+                .await?,
         )]
         .into(),
         default_opentofu: Some(built.opentofu),
-        git: Some(pinned.send(&built.folder.join("git"), "", Style::Reproducible).await?),
+        git: Some(
+            pinned
+                .send(&built.folder.join("git"), "", Style::Reproducible)
+                .await?,
+        ),
         opa: Some(upload_opa(client, launcher).await?),
         providers: BTreeMap::new(),
     };
     if options.demo_providers {
-        toolchain.providers.extend(pinned.send_mirror(&built.folder.join("providers")).await?);
+        toolchain
+            .providers
+            .extend(pinned.send_mirror(&built.folder.join("providers")).await?);
     }
     for mirror in &options.mirror {
-        toolchain.providers.extend(Uploader { client, keep_in: None }.send_mirror(mirror).await?);
+        toolchain.providers.extend(
+            Uploader {
+                client,
+                keep_in: None,
+            }
+            .send_mirror(mirror)
+            .await?,
+        );
     }
     client.send(Method::POST, "/toolchain", &toolchain).await
 }
@@ -63,12 +81,26 @@ pub async fn send(client: &Client, launcher: &Launcher, options: &Push) -> Resul
 /// Adds OPA alone.
 pub async fn send_opa(client: &Client) -> Result<Toolchain> {
     let opa = Some(upload_opa(client, &Launcher::install(Home::open()?)?).await?);
-    client.send(Method::POST, "/toolchain", &Toolchain { opa, ..Toolchain::default() }).await
+    client
+        .send(
+            Method::POST,
+            "/toolchain",
+            &Toolchain {
+                opa,
+                ..Toolchain::default()
+            },
+        )
+        .await
 }
 
 async fn upload_opa(client: &Client, launcher: &Launcher) -> Result<Digest> {
     let folder = launcher.opa()?;
-    Uploader { client, keep_in: Some(&folder) }.send(&folder, "bin", Style::Reproducible).await
+    Uploader {
+        client,
+        keep_in: Some(&folder),
+    }
+    .send(&folder, "bin", Style::Reproducible)
+    .await
 }
 
 struct Uploader<'a> {
@@ -88,8 +120,9 @@ impl Uploader<'_> {
         if let Some(kept) = kept.as_ref().filter(|kept| kept.exists()) {
             return self.client.upload(UploadKind::Tool, kept).await;
         }
-        let mut file =
-            tempfile::NamedTempFile::new_in(self.keep_in.map_or_else(std::env::temp_dir, Path::to_owned))?;
+        let mut file = tempfile::NamedTempFile::new_in(
+            self.keep_in.map_or_else(std::env::temp_dir, Path::to_owned),
+        )?;
         plangate_seal::compress(&mut file, &mut |out| {
             archive::pack(root, &[PathBuf::from(member)], &|_| false, style, out)
         })?;
@@ -101,14 +134,28 @@ impl Uploader<'_> {
     /// A provider that the mirror has only under Terraform's registry also serves under OpenTofu's.
     async fn send_mirror(&self, mirror: &Path) -> Result<BTreeMap<String, Digest>> {
         let mut providers = BTreeMap::new();
-        for entry in WalkDir::new(mirror).follow_links(true).min_depth(4).max_depth(5) {
-            let entry = entry.with_context(|| format!("reading the mirror {}", mirror.display()))?;
+        for entry in WalkDir::new(mirror)
+            .follow_links(true)
+            .min_depth(4)
+            .max_depth(5)
+        {
+            let entry =
+                entry.with_context(|| format!("reading the mirror {}", mirror.display()))?;
             let name = entry.file_name().to_string_lossy();
             if (entry.depth() == 5 && name == PLATFORM)
                 || (entry.depth() == 4 && name.ends_with(&format!("_{PLATFORM}.zip")))
             {
-                let digest = self.send(&entry.path().with_file_name(""), &name, Style::Resolved).await?;
-                providers.insert(entry.path().strip_prefix(mirror)?.to_string_lossy().into_owned(), digest);
+                let digest = self
+                    .send(&entry.path().with_file_name(""), &name, Style::Resolved)
+                    .await?;
+                providers.insert(
+                    entry
+                        .path()
+                        .strip_prefix(mirror)?
+                        .to_string_lossy()
+                        .into_owned(),
+                    digest,
+                );
             }
         }
         if providers.is_empty() {
@@ -124,7 +171,9 @@ impl Uploader<'_> {
         }
         for (path, digest) in providers.clone() {
             if let Some(rest) = path.strip_prefix(TERRAFORM_REGISTRY) {
-                providers.entry(format!("{OPENTOFU_REGISTRY}{rest}")).or_insert(digest);
+                providers
+                    .entry(format!("{OPENTOFU_REGISTRY}{rest}"))
+                    .or_insert(digest);
             }
         }
         Ok(providers)

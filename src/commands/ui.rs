@@ -50,7 +50,10 @@ async fn relay(
     headers: HeaderMap,
     body: Bytes,
 ) -> (StatusCode, Json<Value>) {
-    let given = headers.get("authorization").and_then(|value| value.to_str().ok()).unwrap_or_default();
+    let given = headers
+        .get("authorization")
+        .and_then(|value| value.to_str().ok())
+        .unwrap_or_default();
     if !signature::same(given, &relay.authorization) || !is_for_review(&method, &path) {
         let error = Failure::new(
             Code::Forbidden,
@@ -59,14 +62,20 @@ async fn relay(
         );
         return (StatusCode::FORBIDDEN, Json(json!({"error": error})));
     }
-    let (path, query) =
-        (format!("/{path}"), ["cursor", "limit"].map(|name| (name, query.get(name).cloned())));
+    let (path, query) = (
+        format!("/{path}"),
+        ["cursor", "limit"].map(|name| (name, query.get(name).cloned())),
+    );
     let answer = match method {
         Method::GET => relay.client.get(&path, &query).await,
         _ => {
             relay
                 .client
-                .send(method, &path, &serde_json::from_slice::<Value>(&body).unwrap_or_default())
+                .send(
+                    method,
+                    &path,
+                    &serde_json::from_slice::<Value>(&body).unwrap_or_default(),
+                )
                 .await
         }
     };
@@ -80,15 +89,25 @@ async fn relay(
 }
 
 pub async fn serve(Session { client, terminal }: Session, port: u16) -> Result<Exit> {
-    let listener =
-        TcpListener::bind(("127.0.0.1", port)).await.with_context(|| format!("listening on port {port}"))?;
+    let listener = TcpListener::bind(("127.0.0.1", port))
+        .await
+        .with_context(|| format!("listening on port {port}"))?;
     let key = format!("{:032x}", rand::random::<u128>());
     let url = format!("http://{}/#key={key}", listener.local_addr()?);
     let api = Router::new()
         .route("/api/{*path}", any(relay))
-        .with_state(Arc::new(Relay { client, authorization: format!("Bearer {key}") }));
+        .with_state(Arc::new(Relay {
+            client,
+            authorization: format!("Bearer {key}"),
+        }));
     terminal.print(&json!({"url": url}), |_| url.clone())?;
-    progress("Open it in a browser on this machine. Whoever has the address acts as you, until Ctrl-C.");
-    axum::serve(listener, plangate_page::router("/", &json!({"api": "api"})).merge(api)).await?;
+    progress(
+        "Open it in a browser on this machine. Whoever has the address acts as you, until Ctrl-C.",
+    );
+    axum::serve(
+        listener,
+        plangate_page::router("/", &json!({"api": "api"})).merge(api),
+    )
+    .await?;
     Ok(Exit::Succeeded)
 }

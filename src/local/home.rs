@@ -27,21 +27,32 @@ pub struct Home {
 fn content(folder: &Dir<'_>) -> Vec<u8> {
     let bytes = |entry: &DirEntry<'_>| match entry {
         DirEntry::Dir(inner) => content(inner),
-        DirEntry::File(file) => [file.path().as_os_str().as_encoded_bytes(), file.contents()].concat(),
+        DirEntry::File(file) => {
+            [file.path().as_os_str().as_encoded_bytes(), file.contents()].concat()
+        }
     };
     folder.entries().iter().flat_map(bytes).collect()
 }
 
 impl Home {
     pub fn open() -> Result<Self> {
-        let set = |name: &str| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+        let set = |name: &str| {
+            env::var_os(name)
+                .filter(|value| !value.is_empty())
+                .map(PathBuf::from)
+        };
         let data = set("XDG_DATA_HOME").or_else(|| Some(env::home_dir()?.join(".local/share")));
-        let path =
-            set("PLANGATE_HOME").or(data.map(|data| data.join("plangate"))).context("set PLANGATE_HOME")?;
-        fs::create_dir_all(path.join("cache")).with_context(|| format!("making {}", path.display()))?;
+        let path = set("PLANGATE_HOME")
+            .or(data.map(|data| data.join("plangate")))
+            .context("set PLANGATE_HOME")?;
+        fs::create_dir_all(path.join("cache"))
+            .with_context(|| format!("making {}", path.display()))?;
         let lock = File::create(path.join("lock"))?;
         lock.lock()?;
-        Ok(Self { path: path.canonicalize()?, _lock: lock })
+        Ok(Self {
+            path: path.canonicalize()?,
+            _lock: lock,
+        })
     }
 
     pub fn path(&self) -> &Path {
@@ -53,8 +64,16 @@ impl Home {
     }
 
     /// The folder of the cache that is named for `content`, made by `fill` if no earlier try completed it.
-    fn cached(&self, name: &str, content: &[u8], fill: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
-        let folder = self.path.join("cache").join(format!("{name}-{}", &Digest::of(content).hex()[..12]));
+    fn cached(
+        &self,
+        name: &str,
+        content: &[u8],
+        fill: impl FnOnce(&Path) -> Result<()>,
+    ) -> Result<PathBuf> {
+        let folder = self
+            .path
+            .join("cache")
+            .join(format!("{name}-{}", &Digest::of(content).hex()[..12]));
         let complete = folder.join(".complete");
         if !complete.exists() {
             _ = fs::remove_dir_all(&folder);
@@ -66,25 +85,38 @@ impl Home {
     }
 
     pub(super) fn unpack_launcher(&self) -> Result<PathBuf> {
-        self.cached("launcher", &[content(&INFRA), content(&MACHINES)].concat(), |folder| {
-            for (name, files) in [("infra", INFRA), ("statemachines", MACHINES)] {
-                fs::create_dir(folder.join(name))?;
-                files.extract(folder.join(name))?;
-            }
-            Ok(())
-        })
+        self.cached(
+            "launcher",
+            &[content(&INFRA), content(&MACHINES)].concat(),
+            |folder| {
+                for (name, files) in [("infra", INFRA), ("statemachines", MACHINES)] {
+                    fs::create_dir(folder.join(name))?;
+                    files.extract(folder.join(name))?;
+                }
+                Ok(())
+            },
+        )
     }
 
     /// The demo's pipeline file.
     pub fn unpack_demo(&self) -> Result<PathBuf> {
-        Ok(self.cached("demo", &content(&DEMO), |folder| Ok(DEMO.extract(folder)?))?.join("pipeline.yaml"))
+        Ok(self
+            .cached("demo", &content(&DEMO), |folder| Ok(DEMO.extract(folder)?))?
+            .join("pipeline.yaml"))
     }
 
     /// A Python that has `requirements` installed.
     pub(super) fn python(&self, requirements: &Path) -> Result<PathBuf> {
         let run = |command: &mut Command, message: &str, hint: &str| {
-            let succeeded = command.stdout(io::stderr()).status().is_ok_and(|status| status.success());
-            if succeeded { Ok(()) } else { Err(Failure::new(Code::Internal, message, hint)) }
+            let succeeded = command
+                .stdout(io::stderr())
+                .status()
+                .is_ok_and(|status| status.success());
+            if succeeded {
+                Ok(())
+            } else {
+                Err(Failure::new(Code::Internal, message, hint))
+            }
         };
         let folder = self.cached("python", &fs::read(requirements)?, |folder| {
             progress(format!(

@@ -50,7 +50,11 @@ struct Refusal {
 impl Launcher {
     pub fn install(home: Home) -> Result<Self> {
         let folder = home.unpack_launcher()?;
-        Ok(Self { python: home.python(&folder.join("infra/local/requirements.txt"))?, folder, home })
+        Ok(Self {
+            python: home.python(&folder.join("infra/local/requirements.txt"))?,
+            folder,
+            home,
+        })
     }
 
     fn ask<T: DeserializeOwned>(&self, arguments: Vec<OsString>) -> Result<T> {
@@ -61,11 +65,15 @@ impl Launcher {
             .args(arguments)
             .current_dir(self.folder.join("infra"));
         // Whatever the user has set up for their real AWS account stays out of it.
-        for (name, _) in std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"AWS_"))
+        for (name, _) in
+            std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"AWS_"))
         {
             command.env_remove(name);
         }
-        command.envs([("AWS_CONFIG_FILE", "/dev/null"), ("AWS_EC2_METADATA_DISABLED", "true")]);
+        command.envs([
+            ("AWS_CONFIG_FILE", "/dev/null"),
+            ("AWS_EC2_METADATA_DISABLED", "true"),
+        ]);
         let output = command
             .stdin(Stdio::null())
             .stderr(Stdio::inherit())
@@ -83,15 +91,28 @@ impl Launcher {
 
     /// Starts the emulator and deploys this executable, as far as either is needed.
     pub fn up(&self, options: &Up) -> Result<Started> {
-        let mut arguments: Vec<OsString> =
-            vec!["up".into(), "--executable".into(), std::env::current_exe()?.into()];
+        let mut arguments: Vec<OsString> = vec![
+            "up".into(),
+            "--executable".into(),
+            std::env::current_exe()?.into(),
+        ];
         arguments.extend(options.port.map(|port| format!("--port={port}").into()));
         arguments.extend(
-            options.parameter.iter().map(|(name, value)| format!("--parameter={name}={value}").into()),
+            options
+                .parameter
+                .iter()
+                .map(|(name, value)| format!("--parameter={name}={value}").into()),
         );
-        arguments.extend(options.account.iter().map(|kind| format!("--account={kind}").into()));
+        arguments.extend(
+            options
+                .account
+                .iter()
+                .map(|kind| format!("--account={kind}").into()),
+        );
         for folder in &options.share {
-            let whole = folder.canonicalize().with_context(|| format!("--share {}", folder.display()))?;
+            let whole = folder
+                .canonicalize()
+                .with_context(|| format!("--share {}", folder.display()))?;
             arguments.extend(["--share".into(), whole.into()]);
         }
         self.ask(arguments)
@@ -99,7 +120,13 @@ impl Launcher {
 
     /// Returns whether it was running.
     pub fn down(&self, wipe: bool) -> Result<bool> {
-        self.ask(["down"].into_iter().chain(wipe.then_some("--wipe")).map(OsString::from).collect())
+        self.ask(
+            ["down"]
+                .into_iter()
+                .chain(wipe.then_some("--wipe"))
+                .map(OsString::from)
+                .collect(),
+        )
     }
 
     pub fn exports(&self, user: &str) -> Result<Exports> {

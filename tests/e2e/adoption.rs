@@ -17,7 +17,10 @@ fn init_finds_the_root_modules_and_writes_a_pipeline_that_runs() {
     );
     for (name, content) in [
         ("shared/main.tf", ""),
-        ("app/main.tf", "variable \"tier\" {}\noutput \"tier\" { value = var.tier }"),
+        (
+            "app/main.tf",
+            "variable \"tier\" {}\noutput \"tier\" { value = var.tier }",
+        ),
         ("app/prod.tfvars", "tier = 1"),
     ] {
         case.write(&format!("{}/{name}", case.id), content);
@@ -27,8 +30,18 @@ fn init_finds_the_root_modules_and_writes_a_pipeline_that_runs() {
         json!([case.fill("@ID@-app"), case.fill("@ID@-net-work")])
     );
     assert_has(case.plangate(&["init", "@ID@"]).exits(2).stderr, "exists");
-    let run =
-        case.expect("succeeded", &["run", "@ID@/pipeline.yaml", "--preview", "--var", "size=big"]).show();
+    let run = case
+        .expect(
+            "succeeded",
+            &[
+                "run",
+                "@ID@/pipeline.yaml",
+                "--preview",
+                "--var",
+                "size=big",
+            ],
+        )
+        .show();
     assert_eq!(
         [0, 1].map(|plan| run["plans"][plan]["summary"]["outputs"][0]["after"].clone()),
         ["1", "\"big\""]
@@ -45,23 +58,40 @@ fn ctrl_c_detaches_and_a_short_id_comes_back() {
     case.remove("hold");
     let said = case.read("stderr");
     let short = &said.split_once("`plangate wait ").unwrap().1[..12];
-    assert!(case.expect("succeeded", &["wait", short]).id.starts_with(short));
+    assert!(
+        case.expect("succeeded", &["wait", short])
+            .id
+            .starts_with(short)
+    );
     assert_eq!(case.json(&["show", "00"]).refusal(), "not_found");
 }
 
 #[test]
 fn doctor_names_a_role_until_the_roles_template_makes_it() {
     let roles = "roles: {plan: 'arn:aws:iam::000000000000:role/@ID@-plan', apply: 'arn:aws:iam::000000000000:role/@ID@-apply'}";
-    let case = Case::with("doctor", &applying(&format!("source: {{path: ./tf}}\n{roles}")), "");
+    let case = Case::with(
+        "doctor",
+        &applying(&format!("source: {{path: ./tf}}\n{roles}")),
+        "",
+    );
     case.json(&["register", "pipeline.yaml"]).exits(0);
     let report = case.plangate(&["doctor"]).exits(1).stdout;
-    ["credentials", "versions", "key", "toolchain", "quotas", "tick"]
-        .iter()
-        .for_each(|check| assert_has(&report, &format!("ok     {check}")));
+    [
+        "credentials",
+        "versions",
+        "key",
+        "toolchain",
+        "quotas",
+        "tick",
+    ]
+    .iter()
+    .for_each(|check| assert_has(&report, &format!("ok     {check}")));
     assert_has(&report, &case.fill("role/@ID@-plan"));
 
-    let (template, broker) =
-        (fs::read_to_string(format!("{TOP}/infra/roles.yaml")).unwrap(), stack().output("BrokerRoleArn"));
+    let (template, broker) = (
+        fs::read_to_string(format!("{TOP}/infra/roles.yaml")).unwrap(),
+        stack().output("BrokerRoleArn"),
+    );
     let fields = [
         ("Action", "CreateStack"),
         ("StackName", &case.id),
@@ -70,7 +100,10 @@ fn doctor_names_a_role_until_the_roles_template_makes_it() {
         ("Parameters.member.1.ParameterKey", "BrokerRoleArn"),
         ("Parameters.member.1.ParameterValue", &broker),
         ("Parameters.member.2.ParameterKey", "ApplyPolicyArns"),
-        ("Parameters.member.2.ParameterValue", "arn:aws:iam::aws:policy/PowerUserAccess"),
+        (
+            "Parameters.member.2.ParameterValue",
+            "arn:aws:iam::aws:policy/PowerUserAccess",
+        ),
     ];
     stack().aws.query("cloudformation", &fields).ok();
     eventually("the roles", || {
@@ -78,7 +111,9 @@ fn doctor_names_a_role_until_the_roles_template_makes_it() {
             .filter(|report| report.contains("tried") && !report.contains(&case.id))
     });
     assert_has(
-        case.finish(case.command(&Default::default(), &["doctor"])).exits(1).stdout,
+        case.finish(case.command(&Default::default(), &["doctor"]))
+            .exits(1)
+            .stdout,
         "FAULT  credentials: no deployment is chosen",
     );
 }
@@ -87,8 +122,13 @@ fn doctor_names_a_role_until_the_roles_template_makes_it() {
 fn the_promotion_example_waits_before_prod() {
     let case = Case::new("example");
     case.copy_example("promotion");
-    case.run("awaiting_approval", &[]).approve().ends("succeeded");
-    assert_eq!(case.plangate(&["outputs", "site-prod"]).json()["release"], "v1");
+    case.run("awaiting_approval", &[])
+        .approve()
+        .ends("succeeded");
+    assert_eq!(
+        case.plangate(&["outputs", "site-prod"]).json()["release"],
+        "v1"
+    );
     case.json(&["unregister", "promotion"]).exits(0);
 }
 
@@ -97,8 +137,13 @@ fn the_policy_example_denies_a_public_bucket() {
     let case = Case::new("example");
     case.copy_example("policy");
     case.write("plan.json", "{}");
-    case.json(&["policy", "check", "plan.json", "--project", "project.yaml"]).exits(0);
-    fs::copy(case.path("policy/buckets.rego"), stack().home.join("stack/policy/buckets.rego")).unwrap();
+    case.json(&["policy", "check", "plan.json", "--project", "project.yaml"])
+        .exits(0);
+    fs::copy(
+        case.path("policy/buckets.rego"),
+        stack().home.join("stack/policy/buckets.rego"),
+    )
+    .unwrap();
     stack().amend(json!({}));
     assert_has(
         case.run("failed", &["--var", "acl=public-read"]).message(),
@@ -112,8 +157,17 @@ fn the_deploy_example_hands_its_outputs_to_a_function() {
     let case = Case::new("example");
     case.copy_example("deploy");
     case.create_function();
-    case.write("pipeline.yaml", &(case.read("pipeline.yaml") + "team: trusted\n"));
-    case.run("succeeded", &["--var", "function=arn:aws:lambda:us-east-1:000000000000:function:@ID@"]);
+    case.write(
+        "pipeline.yaml",
+        &(case.read("pipeline.yaml") + "team: trusted\n"),
+    );
+    case.run(
+        "succeeded",
+        &[
+            "--var",
+            "function=arn:aws:lambda:us-east-1:000000000000:function:@ID@",
+        ],
+    );
     let cluster = &case.plangate(&["outputs", "shop-cluster"]).json()["name"];
     assert_eq!(
         serde_json::from_str::<Value>(&case.read("deployed")).unwrap(),
@@ -124,7 +178,10 @@ fn the_deploy_example_hands_its_outputs_to_a_function() {
 #[test]
 fn the_generated_references_are_current_and_the_schema_takes_the_examples_but_no_misspelt_key() {
     let case = Case::new("generated");
-    for (command, file) in [("reference", "reference.md"), ("schema", "pipeline.schema.json")] {
+    for (command, file) in [
+        ("reference", "reference.md"),
+        ("schema", "pipeline.schema.json"),
+    ] {
         assert!(
             case.plangate(&[command]).exits(0).stdout
                 == fs::read_to_string(format!("{TOP}/docs/{file}")).unwrap(),
@@ -134,16 +191,30 @@ fn the_generated_references_are_current_and_the_schema_takes_the_examples_but_no
     let fits = |file: &str| {
         let script = "import json, sys, jsonschema, yaml; jsonschema.validate(yaml.safe_load(open(sys.argv[2])), json.load(open(sys.argv[1])))";
         let mut python = Command::new(stack().python());
-        python.args(["-c", script, &format!("{TOP}/docs/pipeline.schema.json"), file]);
+        python.args([
+            "-c",
+            script,
+            &format!("{TOP}/docs/pipeline.schema.json"),
+            file,
+        ]);
         case.finish(python)
     };
     for example in ["first-run", "promotion", "policy", "deploy"] {
         fits(&format!("{TOP}/examples/{example}/pipeline.yaml")).exits(0);
     }
-    case.write("wrong.yaml", "name: web\nsteps: [{script: true, env: {PORT: 80}, timeot: 1m}]");
-    assert_has(fits(&case.fill("@DIR@/wrong.yaml")).exits(1).stderr, "'timeot' was unexpected");
+    case.write(
+        "wrong.yaml",
+        "name: web\nsteps: [{script: true, env: {PORT: 80}, timeot: 1m}]",
+    );
+    assert_has(
+        fits(&case.fill("@DIR@/wrong.yaml")).exits(1).stderr,
+        "'timeot' was unexpected",
+    );
 
-    case.write("completions", &case.plangate(&["completions", "bash"]).exits(0).stdout);
+    case.write(
+        "completions",
+        &case.plangate(&["completions", "bash"]).exits(0).stdout,
+    );
     let mut bash = Command::new("bash");
     bash.args(["-c", &case.fill(". @DIR@/completions; COMP_WORDS=(plangate doc); COMP_CWORD=1; _plangate plangate doc plangate; echo $COMPREPLY")]);
     assert_eq!(case.finish(bash).stdout, "doctor\n");

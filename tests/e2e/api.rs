@@ -4,7 +4,8 @@ use serde_json::{Value, json};
 
 use crate::support::*;
 
-const GATE: &str = "name: @ID@\nvariables: {note: none}\nsteps: [{approval: <+pipeline.variables.note>}]\n";
+const GATE: &str =
+    "name: @ID@\nvariables: {note: none}\nsteps: [{approval: <+pipeline.variables.note>}]\n";
 
 #[test]
 fn an_idempotency_key_starts_one_run_even_when_raced() {
@@ -19,16 +20,26 @@ fn an_idempotency_key_starts_one_run_even_when_raced() {
         )
     };
     let replies = thread::scope(|scope| {
-        [(); 4].map(|()| scope.spawn(|| start("same"))).map(|starter| starter.join().unwrap())
+        [(); 4]
+            .map(|()| scope.spawn(|| start("same")))
+            .map(|starter| starter.join().unwrap())
     });
     assert!(
-        replies.iter().all(|(status, run)| *status == 200 && run["id"] == replies[0].1["id"]),
+        replies
+            .iter()
+            .all(|(status, run)| *status == 200 && run["id"] == replies[0].1["id"]),
         "{replies:?}"
     );
     assert_eq!(start("different").0, 409);
-    let run = case.run("awaiting_approval", &["--var", "note=same", "--idempotency-key", "@ID@"]);
+    let run = case.run(
+        "awaiting_approval",
+        &["--var", "note=same", "--idempotency-key", "@ID@"],
+    );
     assert_eq!(
-        column(&case.json(&["runs", "--pipeline", "@ID@"]).exits(0).json(), "id"),
+        column(
+            &case.json(&["runs", "--pipeline", "@ID@"]).exits(0).json(),
+            "id"
+        ),
         [text(&replies[0].1["id"])]
     );
     run.approve().reaches("succeeded");
@@ -41,20 +52,42 @@ fn lists_come_in_pages_newest_first() {
     runs.reverse();
     let (mut listed, mut cursor) = (Vec::new(), Some(String::new()));
     while let Some(from) = cursor {
-        let (_, page) =
-            stack().api("GET", &format!("/runs?pipeline={}&limit=2{from}", case.id), &[], Value::Null);
+        let (_, page) = stack().api(
+            "GET",
+            &format!("/runs?pipeline={}&limit=2{from}", case.id),
+            &[],
+            Value::Null,
+        );
         assert!(items(&page["items"]).len() <= 2);
         listed.extend(column(&page["items"], "id").into_iter().map(str::to_owned));
         cursor = page["next"].as_str().map(|next| format!("&cursor={next}"));
     }
-    assert_eq!(listed, runs.iter().map(|run| run.id.clone()).collect::<Vec<_>>());
+    assert_eq!(
+        listed,
+        runs.iter().map(|run| run.id.clone()).collect::<Vec<_>>()
+    );
 
     runs[1].approve().reaches("succeeded");
-    let waiting = case.json(&["runs", "--pipeline", "@ID@", "--status", "awaiting_approval"]).exits(0).json();
+    let waiting = case
+        .json(&[
+            "runs",
+            "--pipeline",
+            "@ID@",
+            "--status",
+            "awaiting_approval",
+        ])
+        .exits(0)
+        .json();
     assert_eq!(column(&waiting, "id"), [&runs[0].id, &runs[2].id]);
     assert!(
-        column(&case.json(&["--stack", "plangate", "pipelines"]).exits(0).json(), "name")
-            .contains(&case.id.as_str())
+        column(
+            &case
+                .json(&["--stack", "plangate", "pipelines"])
+                .exits(0)
+                .json(),
+            "name"
+        )
+        .contains(&case.id.as_str())
     );
     [0, 2].iter().for_each(|index| _ = runs[*index].approve());
 }
@@ -64,10 +97,28 @@ fn bad_requests_get_a_code_a_message_and_a_hint() {
     let requests = [
         ("GET", "/nothing", Value::Null, 404, "not_found"),
         ("GET", "/runs/unknown", Value::Null, 404, "not_found"),
-        ("GET", "/runs/not.an.id", Value::Null, 400, "invalid_request"),
+        (
+            "GET",
+            "/runs/not.an.id",
+            Value::Null,
+            400,
+            "invalid_request",
+        ),
         ("GET", "/runs?limit=0", Value::Null, 400, "invalid_request"),
-        ("POST", "/runs", json!({"pipeline": "x", "steps": []}), 400, "invalid_request"),
-        ("POST", "/runs", json!({"pipeline": "unregistered"}), 404, "not_found"),
+        (
+            "POST",
+            "/runs",
+            json!({"pipeline": "x", "steps": []}),
+            400,
+            "invalid_request",
+        ),
+        (
+            "POST",
+            "/runs",
+            json!({"pipeline": "unregistered"}),
+            404,
+            "not_found",
+        ),
         (
             "PUT",
             "/pipelines/x",
@@ -78,8 +129,15 @@ fn bad_requests_get_a_code_a_message_and_a_hint() {
     ];
     for (method, path, body, status, code) in requests {
         let (got, reply) = stack().api(method, path, &[], body);
-        assert_eq!((got, text(&reply["error"]["code"])), (status, code), "{method} {path}");
-        assert!(!text(&reply["error"]["message"]).is_empty() && !text(&reply["error"]["hint"]).is_empty());
+        assert_eq!(
+            (got, text(&reply["error"]["code"])),
+            (status, code),
+            "{method} {path}"
+        );
+        assert!(
+            !text(&reply["error"]["message"]).is_empty()
+                && !text(&reply["error"]["hint"]).is_empty()
+        );
     }
     let unsigned = Aws::new(&stack().exports["PLANGATE_URL"], Keys(None));
     assert_eq!(unsigned.api("GET", "/runs", &[], Value::Null).0, 403);
@@ -89,7 +147,10 @@ fn bad_requests_get_a_code_a_message_and_a_hint() {
 fn the_openapi_document_in_the_docs_is_the_one_served() {
     let (_, served) = stack().api("GET", "/openapi.json", &[], Value::Null);
     let kept: Value = serde_json::from_str(include_str!("../../docs/openapi.json")).unwrap();
-    assert!(served == kept, "run: cargo run -- openapi > docs/openapi.json");
+    assert!(
+        served == kept,
+        "run: cargo run -- openapi > docs/openapi.json"
+    );
     for reference in served.to_string().split("#/components/schemas/").skip(1) {
         let name = reference.split('"').next().unwrap();
         assert!(

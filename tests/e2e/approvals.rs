@@ -15,29 +15,58 @@ fn a_run_plans_waits_for_approval_applies_and_unlocks() {
     assert_eq!(case.read("applied"), "");
 
     let other = format!("sha256:{}", "0".repeat(64));
-    assert_eq!(case.json(&["approve", &run.id, "--digest", &other]).exits(1).refusal(), "digest_mismatch");
+    assert_eq!(
+        case.json(&["approve", &run.id, "--digest", &other])
+            .exits(1)
+            .refusal(),
+        "digest_mismatch"
+    );
     let bob = stack().exports_of("bob");
-    case.json_as(&bob, &["approve", &run.id, "--digest", text(&plan["digest"]), "--comment", "fine"])
-        .exits(0);
+    case.json_as(
+        &bob,
+        &[
+            "approve",
+            &run.id,
+            "--digest",
+            text(&plan["digest"]),
+            "--comment",
+            "fine",
+        ],
+    )
+    .exits(0);
     let run = run.reaches("succeeded");
-    assert_eq!(run.steps(), ["plan:succeeded", "approval:succeeded", "apply:succeeded"]);
+    assert_eq!(
+        run.steps(),
+        ["plan:succeeded", "approval:succeeded", "apply:succeeded"]
+    );
     let decision = &run.view["approvals"][0]["decisions"][0];
-    assert_eq!([&decision["by"], &decision["comment"]], ["arn:aws:iam::000000000000:user/bob", "fine"]);
+    assert_eq!(
+        [&decision["by"], &decision["comment"]],
+        ["arn:aws:iam::000000000000:user/bob", "fine"]
+    );
     assert_eq!(case.read("applied"), "first\n");
     assert_eq!(case.outputs(), json!({"value": "first"}));
     assert_eq!(case.state()["resources"][0]["name"], "recorder");
     assert!(case.locks().is_empty());
     assert_has(run.logs(), "terraform_data.recorder: Creation complete");
-    assert_eq!(case.json(&["approve", &run.id]).exits(1).refusal(), "not_awaiting_approval");
+    assert_eq!(
+        case.json(&["approve", &run.id]).exits(1).refusal(),
+        "not_awaiting_approval"
+    );
 
     for function in ["plan", "approval", "apply", "publish", "finish"] {
         assert_eq!(run.tasks(function).len(), 1, "{function}");
     }
 
     let again = case.run("succeeded", &["--var", "value=first"]);
-    assert_eq!(again.steps(), ["plan:succeeded", "approval:skipped", "apply:succeeded"]);
     assert_eq!(
-        case.plangate(&["outputs", "@ID@", "--run", &again.id]).exits(0).json(),
+        again.steps(),
+        ["plan:succeeded", "approval:skipped", "apply:succeeded"]
+    );
+    assert_eq!(
+        case.plangate(&["outputs", "@ID@", "--run", &again.id])
+            .exits(0)
+            .json(),
         json!({"value": "first"})
     );
     assert_eq!(case.read("applied"), "first\n");
@@ -47,10 +76,14 @@ fn a_run_plans_waits_for_approval_applies_and_unlocks() {
 fn a_rejection_ends_the_run_and_applies_nothing() {
     let case = Case::with("reject", PIPELINE, RECORDER);
     let run = case.run("awaiting_approval", &[]);
-    case.json(&["reject", &run.id, "--comment", "not today"]).exits(0);
+    case.json(&["reject", &run.id, "--comment", "not today"])
+        .exits(0);
     let run = run.reaches("rejected");
     assert_has(run.message(), "not today");
-    assert_eq!(run.steps(), ["plan:succeeded", "approval:rejected", "apply:skipped"]);
+    assert_eq!(
+        run.steps(),
+        ["plan:succeeded", "approval:rejected", "apply:skipped"]
+    );
     assert_eq!(case.read("applied"), "");
     assert!(case.locks().is_empty());
 }
@@ -59,12 +92,17 @@ fn a_rejection_ends_the_run_and_applies_nothing() {
 fn an_approval_that_times_out_ends_the_run_and_applies_nothing() {
     let case = Case::with(
         "expire",
-        &format!("{PIPELINE}steps: [{{plan: @ID@}}, {{approval: Go on, timeout: 2s}}, {{apply: @ID@}}]"),
+        &format!(
+            "{PIPELINE}steps: [{{plan: @ID@}}, {{approval: Go on, timeout: 2s}}, {{apply: @ID@}}]"
+        ),
         RECORDER,
     );
     let run = case.detach(&[]).ends("expired");
     assert_eq!(run.code(), "approval_expired");
-    assert_eq!(case.json(&["approve", &run.id]).exits(1).refusal(), "not_awaiting_approval");
+    assert_eq!(
+        case.json(&["approve", &run.id]).exits(1).refusal(),
+        "not_awaiting_approval"
+    );
     assert_eq!(case.read("applied"), "");
     assert!(case.locks().is_empty());
 }
@@ -75,16 +113,22 @@ fn answering_the_task_token_applies_nothing() {
     let run = case.run("awaiting_approval", &[]);
     let task = run.tasks("approval").remove(0);
     let forged = json!({"state": "Apply", "turn": 99, "approved": true}).to_string();
-    stack()
-        .aws
-        .call("AWSStepFunctions.SendTaskSuccess", json!({"taskToken": task["token"], "output": forged}));
-    let task =
-        eventually("the machine to come back to the approval", || run.tasks("approval").get(1).cloned());
+    stack().aws.call(
+        "AWSStepFunctions.SendTaskSuccess",
+        json!({"taskToken": task["token"], "output": forged}),
+    );
+    let task = eventually("the machine to come back to the approval", || {
+        run.tasks("approval").get(1).cloned()
+    });
     stack().aws.invoke("apply", &task).ok();
 
     assert_eq!(
         run.reaches("awaiting_approval").steps(),
-        ["plan:succeeded", "approval:awaiting_approval", "apply:pending"]
+        [
+            "plan:succeeded",
+            "approval:awaiting_approval",
+            "apply:pending"
+        ]
     );
     assert_eq!(case.read("applied"), "");
     run.approve().reaches("succeeded");

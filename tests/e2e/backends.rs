@@ -28,9 +28,15 @@ fn own_backend(name: &str, keys: &str) -> Case {
         "source: {{path: ./tf}}\nvars: {{value: <+pipeline.variables.value>}}\n{roles}\n{keys}"
     ));
     let case = Case::with(name, &pipeline, CONFIGURATION);
-    case.write("tf/backend.hcl", "bucket = \"@ID@\"\nkey = \"app.tfstate\"\n");
+    case.write(
+        "tf/backend.hcl",
+        "bucket = \"@ID@\"\nkey = \"app.tfstate\"\n",
+    );
     stack().aws.s3("PUT", &case.id, "", Vec::new()).ok();
-    stack().role_that_may(&case.fill("@ID@-read"), json!(["s3:GetObject", "s3:ListBucket"]));
+    stack().role_that_may(
+        &case.fill("@ID@-read"),
+        json!(["s3:GetObject", "s3:ListBucket"]),
+    );
     stack().role_that_may(&case.fill("@ID@-write"), json!("s3:*"));
     case
 }
@@ -71,21 +77,46 @@ fn a_missing_workspace_is_created_with_the_applys_credentials_and_never_by_a_pre
 backend_config: {workspace_key_prefix: spaces}
 backend_config_files: [{source: {path: ./tf}, paths: [backend.hcl]}, {content: 'key = \"<+pipeline.name>.tfstate\"'}]";
     let case = own_backend("space", keys);
-    let state = || stack().aws.s3("GET", &case.id, &case.fill("spaces/blue/@ID@.tfstate"), Vec::new()).status;
-    assert_eq!(case.run("failed", &["--preview"]).code(), "workspace_missing");
+    let state = || {
+        stack()
+            .aws
+            .s3(
+                "GET",
+                &case.id,
+                &case.fill("spaces/blue/@ID@.tfstate"),
+                Vec::new(),
+            )
+            .status
+    };
+    assert_eq!(
+        case.run("failed", &["--preview"]).code(),
+        "workspace_missing"
+    );
     assert_eq!(state(), 404);
-    assert_has(case.run("succeeded", &[]).logs(), "Created the workspace blue");
-    assert_eq!((state(), &case.outputs()["value"]), (200, &json!("blue v1")));
+    assert_has(
+        case.run("succeeded", &[]).logs(),
+        "Created the workspace blue",
+    );
+    assert_eq!(
+        (state(), &case.outputs()["value"]),
+        (200, &json!("blue v1"))
+    );
 }
 
 #[test]
 fn a_rollback_creates_a_workspace_that_has_gone() {
-    let keys =
-        "workspace: blue\nbackend_config: {bucket: @ID@, key: app.tfstate, workspace_key_prefix: spaces}";
+    let keys = "workspace: blue\nbackend_config: {bucket: @ID@, key: app.tfstate, workspace_key_prefix: spaces}";
     let case = own_backend("gone", keys);
     case.run("succeeded", &[]);
-    stack().aws.s3("DELETE", &case.id, "spaces/blue/app.tfstate", Vec::new()).ok();
+    stack()
+        .aws
+        .s3("DELETE", &case.id, "spaces/blue/app.tfstate", Vec::new())
+        .ok();
     let rollback = case.found(case.json(&["rollback", "@ID@", "--to", "1"]).json());
     assert_has(rollback.logs(), "Created the workspace blue");
-    assert_eq!(rollback.view["plans"][0]["changes"]["create"], 1, "{}", rollback.view);
+    assert_eq!(
+        rollback.view["plans"][0]["changes"]["create"], 1,
+        "{}",
+        rollback.view
+    );
 }

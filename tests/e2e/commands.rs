@@ -4,8 +4,11 @@ use crate::support::*;
 
 #[test]
 fn a_bad_pipeline_gets_file_line_cause_and_hint_before_anything_starts() {
-    let case =
-        Case::with("bad", &format!("{PIPELINE}steps:\n  - plan: @ID@\n  - aproval: Sure?\n"), RECORDER);
+    let case = Case::with(
+        "bad",
+        &format!("{PIPELINE}steps:\n  - plan: @ID@\n  - aproval: Sure?\n"),
+        RECORDER,
+    );
     for command in ["validate", "register", "run"] {
         let ran = case.plangate(&[command, "pipeline.yaml"]).exits(2);
         assert_eq!(
@@ -15,7 +18,9 @@ fn a_bad_pipeline_gets_file_line_cause_and_hint_before_anything_starts() {
     }
     case.write(
         "pipeline.yaml",
-        &PIPELINE.replace("./tf", "./gone").replace("variables.value", "variables.valeu"),
+        &PIPELINE
+            .replace("./tf", "./gone")
+            .replace("variables.value", "variables.valeu"),
     );
     let ran = case.plangate(&["run", "pipeline.yaml"]).exits(2);
     let expected = "error: pipeline.yaml:6:14: there is no folder `./gone`\nhint: `path` is relative to the pipeline file\n\
@@ -24,7 +29,9 @@ fn a_bad_pipeline_gets_file_line_cause_and_hint_before_anything_starts() {
 
     case.write("pipeline.yaml", PIPELINE);
     assert_eq!(
-        case.json(&["run", "pipeline.yaml", "--var", "size=1"]).exits(2).refusal(),
+        case.json(&["run", "pipeline.yaml", "--var", "size=1"])
+            .exits(2)
+            .refusal(),
         "invalid_variable"
     );
     assert!(items(&case.json(&["runs", "--pipeline", "@ID@"]).exits(0).json()).is_empty());
@@ -74,7 +81,10 @@ fn on_a_terminal_run_asks_for_the_approval() {
         python
             .args(["-c", TYPIST, answer, env!("CARGO_BIN_EXE_plangate"), "run"])
             .arg(case.path("pipeline.yaml"));
-        python.env_remove("AWS_PROFILE").env_remove("AWS_SESSION_TOKEN").envs(&stack().exports);
+        python
+            .env_remove("AWS_PROFILE")
+            .env_remove("AWS_SESSION_TOKEN")
+            .envs(&stack().exports);
         case.finish(python)
     };
     assert_has(typing("no").exits(1).stdout, ": rejected");
@@ -87,7 +97,9 @@ fn on_a_terminal_run_asks_for_the_approval() {
 #[ignore = "slow: .ci/release runs it"]
 fn the_demo_runs_from_any_folder_with_nothing_set_but_its_home() {
     let case = Case::new("demo");
-    let ran = case.finish(case.command(&Default::default(), &["demo", "--yes"])).exits(0);
+    let ran = case
+        .finish(case.command(&Default::default(), &["demo", "--yes"]))
+        .exits(0);
     assert_has(&ran.stderr, "first-run/approval succeeded");
     assert_has(&ran.stdout, ".example.com");
     assert!(!ran.stdout.contains("database_password"));

@@ -25,23 +25,40 @@ fn with_the_aws_provider_plan_cannot_write_and_apply_can() {
         }
     "#;
     let roles = "    roles: {plan: 'arn:aws:iam::000000000000:role/@ID@-read', apply: 'arn:aws:iam::000000000000:role/@ID@-write'}\n    vars:";
-    let case = Case::with("provider", &trusted(&unattended().replace("    vars:", roles)), configuration);
-    for (name, actions) in
-        [("read", json!(["ssm:Get*", "ssm:Describe*", "ssm:List*"])), ("write", json!("ssm:*"))]
-    {
+    let case = Case::with(
+        "provider",
+        &trusted(&unattended().replace("    vars:", roles)),
+        configuration,
+    );
+    for (name, actions) in [
+        ("read", json!(["ssm:Get*", "ssm:Describe*", "ssm:List*"])),
+        ("write", json!("ssm:*")),
+    ] {
         stack().role_that_may(&format!("{}-{name}", case.id), actions);
     }
-    let mirror = stack().install("terraform-provider-aws", "6.46.0").join("plugins");
-    case.json(&["toolchain", "push", "--mirror", mirror.to_str().unwrap()]).exits(0);
+    let mirror = stack()
+        .install("terraform-provider-aws", "6.46.0")
+        .join("plugins");
+    case.json(&["toolchain", "push", "--mirror", mirror.to_str().unwrap()])
+        .exits(0);
 
     let run = case.run("succeeded", &[]);
-    let made = stack().aws.call("AmazonSSM.GetParameter", json!({"Name": case.fill("/@ID@/made")}));
+    let made = stack().aws.call(
+        "AmazonSSM.GetParameter",
+        json!({"Name": case.fill("/@ID@/made")}),
+    );
     assert_eq!(
         made["Parameter"]["Value"],
-        format!("arn:aws:sts::000000000000:assumed-role/{}-read/plangate-{}", case.id, run.id)
+        format!(
+            "arn:aws:sts::000000000000:assumed-role/{}-read/plangate-{}",
+            case.id, run.id
+        )
     );
     let planner = stack().aws.with(Keys::of_process(&case.read("plan.json")));
-    planner.call("AmazonSSM.GetParameter", json!({"Name": made["Parameter"]["Name"]}));
+    planner.call(
+        "AmazonSSM.GetParameter",
+        json!({"Name": made["Parameter"]["Name"]}),
+    );
     assert!(
         planner
             .try_call(
@@ -98,27 +115,43 @@ provisioners:
     let unmerged = case.commit();
 
     for name in [branch, &unmerged] {
-        assert_eq!(case.run("failed", &["--ref", name]).code(), "unprotected_ref");
+        assert_eq!(
+            case.run("failed", &["--ref", name]).code(),
+            "unprotected_ref"
+        );
     }
     assert_has(
-        case.run("failed", &["--ref", "--upload-pack=false", "--preview"]).message(),
+        case.run("failed", &["--ref", "--upload-pack=false", "--preview"])
+            .message(),
         "couldn't find remote ref --upload-pack=false",
     );
-    assert_eq!(case.json(&["run", "@ID@", "--ref", "a\nb"]).exits(2).refusal(), "invalid_request");
+    assert_eq!(
+        case.json(&["run", "@ID@", "--ref", "a\nb"])
+            .exits(2)
+            .refusal(),
+        "invalid_request"
+    );
     assert_eq!(case.read("seen"), "");
 
     let waiting = case.run("awaiting_approval", &["--ref", &merged[..12]]);
     let preview = case.run("succeeded", &["--ref", branch, "--preview"]);
     assert_eq!(preview.steps(), ["plan:succeeded"]);
     assert_eq!(
-        [&waiting.view["plans"][0]["commit"], &preview.view["plans"][0]["commit"]],
+        [
+            &waiting.view["plans"][0]["commit"],
+            &preview.view["plans"][0]["commit"]
+        ],
         [&merged, &unmerged]
     );
     assert!(
-        !String::from_utf8_lossy(&stack().object(&format!("runs/{}/spec.json", preview.id))).contains("-key")
+        !String::from_utf8_lossy(&stack().object(&format!("runs/{}/spec.json", preview.id)))
+            .contains("-key")
     );
     waiting.approve().reaches("succeeded");
-    assert_eq!(case.read("seen"), "plan reading\nplan reading\napply writing apply-only\n");
+    assert_eq!(
+        case.read("seen"),
+        "plan reading\nplan reading\napply writing apply-only\n"
+    );
 }
 
 #[test]
@@ -170,10 +203,15 @@ steps:
     assert_has(run.message(), "terraform_data.echo holds (sensitive)");
     assert_has(run.logs(), "printed (sensitive) (sensitive) (sensitive)");
     let outputs = case.plangate(&["outputs", "@ID@", "--sensitive"]).json();
-    assert_eq!(outputs["careless"], json!([canaries[0], canaries[1], outputs["made"]]));
+    assert_eq!(
+        outputs["careless"],
+        json!([canaries[0], canaries[1], outputs["made"]])
+    );
 
     let stack = stack();
-    let ended = eventually("the last event", || stack.events(&run.id, "Run Ended").pop());
+    let ended = eventually("the last event", || {
+        stack.events(&run.id, "Run Ended").pop()
+    });
     let mut places = vec![
         run.history(),
         run.show(),
@@ -183,30 +221,55 @@ steps:
         stack.events(&run.id, "Outputs Published").into(),
         stack.table_items(),
     ];
-    places.push(std::fs::read_to_string(stack.home.join("stack/emulator.log")).unwrap().into());
-    assert!(stack.parameters(&case.id).values().all(|parameter| parameter["Type"] == "SecureString"));
+    places.push(
+        std::fs::read_to_string(stack.home.join("stack/emulator.log"))
+            .unwrap()
+            .into(),
+    );
+    assert!(
+        stack
+            .parameters(&case.id)
+            .values()
+            .all(|parameter| parameter["Type"] == "SecureString")
+    );
     // State and the run's spec hold values by design, under the bucket's KMS encryption. No other object may.
     for folder in ["runs", "plans", "outputs"]
         .map(|top| format!("{top}/{}/", run.id))
         .into_iter()
         .chain([case.fill("revisions/@ID@/")])
     {
-        let listing =
-            String::from_utf8(stack.object(&format!("?list-type=2&prefix={}", folder.replace('/', "%2F"))))
-                .unwrap();
-        let keys: Vec<&str> =
-            listing.split("<Key>").skip(1).filter_map(|rest| rest.split('<').next()).collect();
+        let listing = String::from_utf8(stack.object(&format!(
+            "?list-type=2&prefix={}",
+            folder.replace('/', "%2F")
+        )))
+        .unwrap();
+        let keys: Vec<&str> = listing
+            .split("<Key>")
+            .skip(1)
+            .filter_map(|rest| rest.split('<').next())
+            .collect();
         assert!(!keys.is_empty(), "{folder}");
         places.extend(
             keys.iter()
                 .filter(|key| !key.ends_with("spec.json"))
-                .map(|key| format!("{key}: {}", String::from_utf8_lossy(&stack.object(key))).into()),
+                .map(|key| {
+                    format!("{key}: {}", String::from_utf8_lossy(&stack.object(key))).into()
+                }),
         );
     }
-    assert_has(String::from_utf8(stack.object("?encryption")).unwrap(), "aws:kms");
+    assert_has(
+        String::from_utf8(stack.object("?encryption")).unwrap(),
+        "aws:kms",
+    );
     for (place, canary) in places.iter().flat_map(|place| {
-        items(&outputs["careless"]).iter().map(move |canary| (place.to_string(), text(canary)))
+        items(&outputs["careless"])
+            .iter()
+            .map(move |canary| (place.to_string(), text(canary)))
     }) {
-        assert!(!place.contains(canary), "{canary} is in {}", &place[..place.floor_char_boundary(300)]);
+        assert!(
+            !place.contains(canary),
+            "{canary} is in {}",
+            &place[..place.floor_char_boundary(300)]
+        );
     }
 }

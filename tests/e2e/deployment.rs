@@ -7,14 +7,21 @@ use serde_json::{Value, json};
 use crate::support::*;
 
 fn with_status<'a>(verdict: &'a Value, status: &str) -> Vec<&'a str> {
-    let checks = items(&verdict["checks"]).iter().filter(|check| check["status"] == status);
+    let checks = items(&verdict["checks"])
+        .iter()
+        .filter(|check| check["status"] == status);
     let mut names: Vec<&str> = checks.map(|check| text(&check["check"])).collect();
     names.sort_unstable();
     names
 }
 
 fn found<'a>(verdict: &'a Value, name: &str) -> &'a str {
-    text(&items(&verdict["checks"]).iter().find(|check| check["check"] == name).unwrap()["found"])
+    text(
+        &items(&verdict["checks"])
+            .iter()
+            .find(|check| check["check"] == name)
+            .unwrap()["found"],
+    )
 }
 
 /// Puts a statement on one of the stack's roles, in the place of the last that was put there.
@@ -46,11 +53,15 @@ fn selftest_passes_leaves_nothing_and_fails_with_a_permission_taken_away_or_adde
             assert_eq!(case.json(command).exits(0).json(), json!([]), "{command:?}");
         }
         for folder in ["state", "revisions"] {
-            let listing = String::from_utf8(stack.object(&format!("?versions&prefix={folder}"))).unwrap();
+            let listing =
+                String::from_utf8(stack.object(&format!("?versions&prefix={folder}"))).unwrap();
             assert!(!listing.contains("<Key>"), "{listing}");
         }
         let outputs = json!({"Path": "/plangate/outputs", "Recursive": true});
-        assert_eq!(stack.aws.call("AmazonSSM.GetParametersByPath", outputs)["Parameters"], json!([]));
+        assert_eq!(
+            stack.aws.call("AmazonSSM.GetParametersByPath", outputs)["Parameters"],
+            json!([])
+        );
         assert!(!stack.table_items().to_string().contains("revision#"));
     };
     assert_nothing_left();
@@ -59,17 +70,33 @@ fn selftest_passes_leaves_nothing_and_fails_with_a_permission_taken_away_or_adde
     let ran = case.plangate(&["selftest", "--no-codebuild"]).exits(1);
     assert_has(&ran.stdout, "FAULT  preview: ");
     assert_has(&ran.stdout, "not authorized to perform");
-    assert_has(&ran.stdout, "hint: read the stack's log groups; if a call was denied");
+    assert_has(
+        &ran.stdout,
+        "hint: read the stack's log groups; if a call was denied",
+    );
     tamper(&case, "JobRole", "Deny", "sqs:*");
 
     tamper(&case, "ApplyRunnerRole", "Allow", "dynamodb:GetItem");
     let verdict = case.json(&["selftest", "--no-codebuild"]).exits(1).json();
     assert_eq!(with_status(&verdict, "failed"), ["approval"]);
-    assert_has(found(&verdict, "approval"), "the runner's credentials can read the table");
+    assert_has(
+        found(&verdict, "approval"),
+        "the runner's credentials can read the table",
+    );
     assert_nothing_left();
 
     // A provisioner of anyone else's cannot be erased that way.
-    assert_eq!(stack.api("DELETE", "/selftests/plangate-selftest-prod", &[], Value::Null).0, 404);
+    assert_eq!(
+        stack
+            .api(
+                "DELETE",
+                "/selftests/plangate-selftest-prod",
+                &[],
+                Value::Null
+            )
+            .0,
+        404
+    );
 }
 
 #[test]
@@ -81,13 +108,19 @@ fn a_run_awaits_approval_through_a_restart_and_doctor_sees_the_tick_stop() {
     case.stack().local(&["up"]);
     // It returns only once the tick has run, and so has had its chance to give the run up.
     case.plangate(&["doctor"]).exits(0);
-    eventually("the execution to wait again", || (run.tasks("approval").len() > 1).then_some(()));
+    eventually("the execution to wait again", || {
+        (run.tasks("approval").len() > 1).then_some(())
+    });
     run.reaches("awaiting_approval").approve().ends("succeeded");
     assert_eq!(case.read("applied"), "v1\n");
 
-    let _stopped = case.inject(json!({"function": "tick", "fault": "fail", "always": true, "holding": []}));
+    let _stopped =
+        case.inject(json!({"function": "tick", "fault": "fail", "always": true, "holding": []}));
     eventually("a fault", || {
-        case.plangate(&["doctor"]).stdout.contains("FAULT  tick: it last ran").then_some(())
+        case.plangate(&["doctor"])
+            .stdout
+            .contains("FAULT  tick: it last ran")
+            .then_some(())
     });
 }
 
@@ -101,15 +134,25 @@ fn a_stack_can_do_without_tenants_and_parameters_and_throttles_its_open_routes()
     case.run("succeeded", &[]);
     assert_eq!(stack.parameters(&case.id).len(), 1);
 
-    stack.local(&["up", "--parameter=TenantIsolation=false", "--parameter=OutputParameters=other-*, more"]);
+    stack.local(&[
+        "up",
+        "--parameter=TenantIsolation=false",
+        "--parameter=OutputParameters=other-*, more",
+    ]);
     assert_eq!(stack.aws.invoke("plan-runner", &json!({})).status, 404);
-    case.write("pipeline.yaml", &unattended().replace("    vars:", "    runner: lambda\n    vars:"));
+    case.write(
+        "pipeline.yaml",
+        &unattended().replace("    vars:", "    runner: lambda\n    vars:"),
+    );
     let run = case.run("succeeded", &["--var", "value=v2"]);
     assert_eq!(
         column(&run.view["steps"], "note"),
         ["on CodeBuild, because the deployment has no tenant isolation"; 2]
     );
-    assert_eq!((stack.parameters(&case.id).len(), &case.outputs()["value"]), (0, &json!("v2")));
+    assert_eq!(
+        (stack.parameters(&case.id).len(), &case.outputs()["value"]),
+        (0, &json!("v2"))
+    );
     let calls = case.inject(json!({"service": "ssm", "fault": "count"}));
     case.run("succeeded", &["--var", "value=v2"]);
     assert_eq!(fs::read_to_string(calls.hits()).ok(), None);
@@ -118,7 +161,8 @@ fn a_stack_can_do_without_tenants_and_parameters_and_throttles_its_open_routes()
     for (method, path, rate) in [("POST", "/hooks/none", 4.0), ("GET", "/review", 2.0)] {
         let began = Instant::now();
         let statuses = std::thread::scope(|scope| {
-            let calls = [(); 40].map(|()| scope.spawn(|| anyone.api(method, path, &[], Value::Null).0));
+            let calls =
+                [(); 40].map(|()| scope.spawn(|| anyone.api(method, path, &[], Value::Null).0));
             calls.map(|call| call.join().unwrap())
         });
         let served = statuses.iter().filter(|status| **status != 429).count() as f64;

@@ -60,10 +60,18 @@ fn every_form_shows_each_change_and_folds_the_rest() {
     let steps = "steps: [{plan: @ID@}, {approval: Go, minimum: 2, inputs: {window: none}, when: <+pipeline.variables.value> == v2}, {apply: @ID@}]";
     let case = Case::with("whole", &format!("{PIPELINE}{steps}"), CHANGING);
     case.run("succeeded", &[]);
-    let run = case.run("awaiting_approval", &["--var", "value=v2", "--replace", "null_resource.documents"]);
-    case.json(&["approve", &run.id, "--input", "window=tonight"]).exits(0);
+    let run = case.run(
+        "awaiting_approval",
+        &["--var", "value=v2", "--replace", "null_resource.documents"],
+    );
+    case.json(&["approve", &run.id, "--input", "window=tonight"])
+        .exits(0);
 
-    let show = |options: &[&str]| case.plangate(&[&["show", &run.id], options].concat()).exits(0).stdout;
+    let show = |options: &[&str]| {
+        case.plangate(&[&["show", &run.id], options].concat())
+            .exits(0)
+            .stdout
+    };
     case.write("review.html", &show(&["--format", "html"]));
     let browser = Browser::open(&case.fill("file://@DIR@/review.html"));
     let page = browser.sees("Needs 2");
@@ -94,11 +102,24 @@ fn every_form_shows_each_change_and_folds_the_rest() {
             assert!(!form.contains(unchanged), "{unchanged} in {form}");
         }
     }
-    assert_has(show(&["--export", "text"]), "# terraform_data.gone[0] will be destroyed");
-    case.json(&["reject", &run.id]).exits(0);
-    let targeted = case.run("succeeded", &["--preview", "--var", "value=v2", "--target", "random_pet.fresh"]);
     assert_has(
-        case.plangate(&["show", &targeted.id, "--format", "markdown"]).stdout,
+        show(&["--export", "text"]),
+        "# terraform_data.gone[0] will be destroyed",
+    );
+    case.json(&["reject", &run.id]).exits(0);
+    let targeted = case.run(
+        "succeeded",
+        &[
+            "--preview",
+            "--var",
+            "value=v2",
+            "--target",
+            "random_pet.fresh",
+        ],
+    );
+    assert_has(
+        case.plangate(&["show", &targeted.id, "--format", "markdown"])
+            .stdout,
         "Limited to the targets random_pet.fresh",
     );
 }
@@ -110,7 +131,9 @@ fn a_change_that_is_larger_than_an_answer_of_the_api_comes_whole() {
         resource "null_resource" "large" { triggers = { text = file("large.txt") } }
     "#;
     let case = Case::with("large", PIPELINE, configuration);
-    let lines: Vec<String> = (0..7000).map(|number| format!("{number}{}", "x".repeat(1000))).collect();
+    let lines: Vec<String> = (0..7000)
+        .map(|number| format!("{number}{}", "x".repeat(1000)))
+        .collect();
     case.write("tf/large.txt", &lines.join("\n"));
     let run = case.detach(&["--preview"]).ends("succeeded");
     let shown = case.plangate(&["show", &run.id]).exits(0).stdout;
@@ -151,8 +174,12 @@ ephemeral "local_command" "token" {
         &PIPELINE.replace("    vars:", "    engine: terraform@1.15.5\n    vars:"),
         configuration,
     );
-    let runs = ["one", "two", "one"]
-        .map(|value| case.run("succeeded", &["--preview", "--var", &format!("value={value}")]));
+    let runs = ["one", "two", "one"].map(|value| {
+        case.run(
+            "succeeded",
+            &["--preview", "--var", &format!("value={value}")],
+        )
+    });
     let shown = without_spacing(&case.plangate(&["show", &runs[0].id]).stdout);
     for part in [
         "1 to create, 1 action to invoke",
@@ -164,7 +191,10 @@ ephemeral "local_command" "token" {
     }
     // What decides whether a merge makes "the same changes as were previewed".
     let [first, other, again] = runs.map(|run| {
-        let json = case.plangate(&["show", &run.id, "--export", "json"]).exits(0).stdout;
+        let json = case
+            .plangate(&["show", &run.id, "--export", "json"])
+            .exits(0)
+            .stdout;
         serde_json::from_str::<PlanJson>(&json).unwrap().effect()
     });
     assert!(first == again && first != other);
@@ -195,7 +225,11 @@ resource "terraform_data" "node" {
     );
     let followed = case.plangate(&["run", "pipeline.yaml"]).exits(1).stderr;
     let id = text(&case.runs_of("@ID@")[0]["id"]).to_owned();
-    let show = |options: &[&str]| case.plangate(&[&["show", &id], options].concat()).exits(0).stdout;
+    let show = |options: &[&str]| {
+        case.plangate(&[&["show", &id], options].concat())
+            .exits(0)
+            .stdout
+    };
     case.write("review.html", &show(&["--format", "html"]));
     let page = Browser::open(&case.fill("file://@DIR@/review.html")).sees("two/plan");
     for form in [followed, show(&[]), show(&["--format", "markdown"]), page] {
@@ -206,7 +240,10 @@ resource "terraform_data" "node" {
         ] {
             assert_eq!(form.matches(part).count(), 1, "{part} in {form}");
         }
-        assert!(!form.contains("[reset]") && !form.contains('\u{1b}'), "{form}");
+        assert!(
+            !form.contains("[reset]") && !form.contains('\u{1b}'),
+            "{form}"
+        );
     }
 }
 
@@ -226,12 +263,28 @@ impl Generator {
         let length = self.random.random_range(0..6);
         match self.random.random_range(0..if depth == 0 { 5 } else { 10 }) {
             0 | 1 => self.word().into(),
-            2 => [json!(null), json!(true), json!(false), json!(""), json!(0), json!(1.5)][length].clone(),
-            3 => (0..length * 6).map(|_| self.word()).collect::<Vec<_>>().join("\n").into(),
+            2 => [
+                json!(null),
+                json!(true),
+                json!(false),
+                json!(""),
+                json!(0),
+                json!(1.5),
+            ][length]
+                .clone(),
+            3 => (0..length * 6)
+                .map(|_| self.word())
+                .collect::<Vec<_>>()
+                .join("\n")
+                .into(),
             4 => format!("{}{}", "padding ".repeat(length * 60), self.word()).into(),
             5 | 6 => (0..length).map(|_| self.value(depth - 1)).collect(),
-            7 | 8 => (0..length).map(|index| (format!("key{index}"), self.value(depth - 1))).collect(),
-            _ => json!({"document": self.value(depth - 1)}).to_string().into(),
+            7 | 8 => (0..length)
+                .map(|index| (format!("key{index}"), self.value(depth - 1)))
+                .collect(),
+            _ => json!({"document": self.value(depth - 1)})
+                .to_string()
+                .into(),
         }
     }
 
@@ -263,23 +316,39 @@ impl Generator {
             }
             Value::String(text) if text.contains('\n') => {
                 let lines = self.changed(&text.lines().collect());
-                items(&lines).iter().filter_map(Value::as_str).collect::<Vec<_>>().join("\n").into()
+                items(&lines)
+                    .iter()
+                    .filter_map(Value::as_str)
+                    .collect::<Vec<_>>()
+                    .join("\n")
+                    .into()
             }
-            Value::String(text) if text.starts_with("padding") => format!("{text} {}", self.word()).into(),
+            Value::String(text) if text.starts_with("padding") => {
+                format!("{text} {}", self.word()).into()
+            }
             _ => self.value(1),
         }
     }
 }
 
 fn words_in(text: &str) -> BTreeSet<String> {
-    text.split("zz").skip(1).map(|rest| rest.split('q').next().unwrap().to_owned()).collect()
+    text.split("zz")
+        .skip(1)
+        .map(|rest| rest.split('q').next().unwrap().to_owned())
+        .collect()
 }
 
 #[test]
 fn every_value_that_the_engine_marks_as_changed_is_in_the_review() {
-    let mut generator = Generator { random: StdRng::seed_from_u64(7), count: 0 };
+    let mut generator = Generator {
+        random: StdRng::seed_from_u64(7),
+        count: 0,
+    };
     let before: Vec<Value> = (0..300).map(|_| generator.value(3)).collect();
-    let after: Vec<Value> = before.iter().map(|value| generator.changed(value)).collect();
+    let after: Vec<Value> = before
+        .iter()
+        .map(|value| generator.changed(value))
+        .collect();
     let case = Case::new("generated");
     let configuration = r#"
         locals { values = jsondecode(file("values.json")) }
@@ -291,7 +360,10 @@ fn every_value_that_the_engine_marks_as_changed_is_in_the_review() {
     case.write("main.tf", configuration);
     let tofu = |arguments: &[&str]| {
         let mut command = Command::new(stack().installed("tofu"));
-        command.args(arguments).env("CHECKPOINT_DISABLE", "1").current_dir(case.path(""));
+        command
+            .args(arguments)
+            .env("CHECKPOINT_DISABLE", "1")
+            .current_dir(case.path(""));
         case.finish(command).exits(0).stdout
     };
     case.write("values.json", &json!(before).to_string());
@@ -302,25 +374,55 @@ fn every_value_that_the_engine_marks_as_changed_is_in_the_review() {
     let blocks: Vec<_> = review::blocks(&plan.summary(&plan.sensitive())).collect();
 
     let (mut changed, mut found, mut folded) = (0, 0, 0);
-    for theirs in tofu(&["show", "-no-color", "plan"]).split("  # terraform_data.pair[").skip(1) {
+    for theirs in tofu(&["show", "-no-color", "plan"])
+        .split("  # terraform_data.pair[")
+        .skip(1)
+    {
         let index: usize = theirs.split(']').next().unwrap().parse().unwrap();
         let block = blocks
             .iter()
-            .find(|block| block.title.starts_with(&format!("terraform_data.pair[{index}] ")))
+            .find(|block| {
+                block
+                    .title
+                    .starts_with(&format!("terraform_data.pair[{index}] "))
+            })
             .unwrap();
-        let ours: Vec<&str> = block.details.iter().map(|detail| detail.text.as_str()).collect();
+        let ours: Vec<&str> = block
+            .details
+            .iter()
+            .map(|detail| detail.text.as_str())
+            .collect();
         let explain = || format!("ours:\n{}\ntheirs:\n{theirs}", ours.join("\n"));
-        assert!(ours.iter().any(|line| line.starts_with("triggers_replace")), "{}", explain());
-        let [old, new, shown] =
-            [before[index].to_string(), after[index].to_string(), ours.join(" ")].map(|text| words_in(&text));
+        assert!(
+            ours.iter().any(|line| line.starts_with("triggers_replace")),
+            "{}",
+            explain()
+        );
+        let [old, new, shown] = [
+            before[index].to_string(),
+            after[index].to_string(),
+            ours.join(" "),
+        ]
+        .map(|text| words_in(&text));
         // The engine also marks what has only shifted along a list. What is on both sides may be folded.
-        let marked = theirs.lines().filter(|line| line.trim_start().starts_with(['+', '-', '~']));
-        let marked: BTreeSet<String> =
-            marked.flat_map(words_in).filter(|word| old.contains(word) != new.contains(word)).collect();
-        assert!(marked.is_subset(&shown) && (&old ^ &new).is_subset(&shown), "{}", explain());
+        let marked = theirs
+            .lines()
+            .filter(|line| line.trim_start().starts_with(['+', '-', '~']));
+        let marked: BTreeSet<String> = marked
+            .flat_map(words_in)
+            .filter(|word| old.contains(word) != new.contains(word))
+            .collect();
+        assert!(
+            marked.is_subset(&shown) && (&old ^ &new).is_subset(&shown),
+            "{}",
+            explain()
+        );
         changed += 1;
         found += marked.len();
         folded += old.difference(&shown).count();
     }
-    assert!(changed > 200 && found > 1000 && folded > 1000, "{changed} {found} {folded}");
+    assert!(
+        changed > 200 && found > 1000 && folded > 1000,
+        "{changed} {found} {folded}"
+    );
 }

@@ -36,16 +36,34 @@ fn stored_state(case: &Case) -> Value {
 
 /// Every object under `prefix`, as it is stored.
 fn objects(prefix: &str) -> Vec<(String, String)> {
-    let listing = String::from_utf8(stack().object(&format!("?list-type=2&prefix={prefix}"))).unwrap();
-    let keys = listing.split("<Key>").skip(1).map(|rest| rest.split_once("</Key>").unwrap().0);
-    keys.map(|key| (key.to_owned(), String::from_utf8_lossy(&stack().object(key)).into_owned())).collect()
+    let listing =
+        String::from_utf8(stack().object(&format!("?list-type=2&prefix={prefix}"))).unwrap();
+    let keys = listing
+        .split("<Key>")
+        .skip(1)
+        .map(|rest| rest.split_once("</Key>").unwrap().0);
+    keys.map(|key| {
+        (
+            key.to_owned(),
+            String::from_utf8_lossy(&stack().object(key)).into_owned(),
+        )
+    })
+    .collect()
 }
 
 #[test]
-fn with_the_passphrase_under_vars_it_is_applied_rolled_back_and_destroyed_and_no_plain_copy_is_kept() {
+fn with_the_passphrase_under_vars_it_is_applied_rolled_back_and_destroyed_and_no_plain_copy_is_kept()
+ {
     let keys = "source: {path: ./tf}\nvars: {value: <+pipeline.variables.value>, passphrase: '<+secrets.getValue(\"@ID@-phrase\")>'}";
-    let variable = "variable \"passphrase\" { sensitive = true }\nlocals { phrase = var.passphrase }";
-    let configuration = [&encryption("local.phrase", ""), variable, IN_THE_STATE, RECORDER].join("\n");
+    let variable =
+        "variable \"passphrase\" { sensitive = true }\nlocals { phrase = var.passphrase }";
+    let configuration = [
+        &encryption("local.phrase", ""),
+        variable,
+        IN_THE_STATE,
+        RECORDER,
+    ]
+    .join("\n");
     let case = Case::with("encrypted", &applying(keys), &configuration);
     case.create_secret("phrase", PASSPHRASE);
     let first = case.run("succeeded", &[]);
@@ -54,20 +72,34 @@ fn with_the_passphrase_under_vars_it_is_applied_rolled_back_and_destroyed_and_no
     assert!(stored_state(&case)["encrypted_data"].is_string());
 
     let logs = first.logs();
-    let created = logs.lines().find(|line| line.contains("random_pet.name: Creation complete")).unwrap();
+    let created = logs
+        .lines()
+        .find(|line| line.contains("random_pet.name: Creation complete"))
+        .unwrap();
     let name = created.split_once("[id=").unwrap().1.trim_end_matches(']');
-    let folders = ["state", "snapshots", "revisions"].map(|folder| format!("{folder}/{}/", case.id));
+    let folders =
+        ["state", "snapshots", "revisions"].map(|folder| format!("{folder}/{}/", case.id));
     let of_run = ["plans", "runs", "outputs"].map(|folder| format!("{folder}/{}/", second.id));
-    let kept: Vec<_> = folders.iter().chain(&of_run).flat_map(|prefix| objects(prefix)).collect();
+    let kept: Vec<_> = folders
+        .iter()
+        .chain(&of_run)
+        .flat_map(|prefix| objects(prefix))
+        .collect();
     assert!(kept.len() > 5, "{kept:?}");
     // A log says which resources it refreshed, as the engine's own output does.
     for (key, content) in kept.iter().filter(|(key, _)| !key.contains("/log")) {
-        assert!(!content.contains(name), "{key} holds part of the state in the clear");
+        assert!(
+            !content.contains(name),
+            "{key} holds part of the state in the clear"
+        );
     }
 
     case.expect("succeeded", &["rollback", "@ID@"]);
     assert_eq!(case.read("applied"), "v1\nv2\nv1\n");
-    assert_eq!(case.json(&["drift", "check", "@ID@"]).exits(0).json()["drift"], "clean");
+    assert_eq!(
+        case.json(&["drift", "check", "@ID@"]).exits(0).json()["drift"],
+        "clean"
+    );
     let destroyed = case.expect("succeeded", &["destroy", "@ID@"]);
     assert_eq!(destroyed.view["plans"][0]["changes"]["delete"], 2);
 }
@@ -77,14 +109,26 @@ fn with_the_passphrase_under_env_a_plain_state_is_migrated_through_a_fallback() 
     let keys = "source: {path: ./tf}\nvars: {value: <+pipeline.variables.value>}";
     let case = Case::with("migrated", &applying(keys), RECORDER);
     case.run("succeeded", &[]);
-    let block = encryption(&format!("\"{PASSPHRASE}\""), "fallback { method = method.unencrypted.plain }");
-    let settings = block.split_once("encryption {").unwrap().1.rsplitn(3, '}').last().unwrap();
+    let block = encryption(
+        &format!("\"{PASSPHRASE}\""),
+        "fallback { method = method.unencrypted.plain }",
+    );
+    let settings = block
+        .split_once("encryption {")
+        .unwrap()
+        .1
+        .rsplitn(3, '}')
+        .last()
+        .unwrap();
     case.create_secret("settings", settings);
     let env = "env: {TF_ENCRYPTION: '<+secrets.getValue(\"@ID@-settings\")>'}";
     case.write("pipeline.yaml", &applying(&format!("{keys}\n{env}")));
     case.run("succeeded", &["--var", "value=v2"]);
     assert!(stored_state(&case)["encrypted_data"].is_string());
     assert_eq!(case.outputs(), json!({"value": "v2"}));
-    assert_eq!(case.run("succeeded", &["--var", "value=v2"]).view["plans"][0]["changes"]["create"], 0);
+    assert_eq!(
+        case.run("succeeded", &["--var", "value=v2"]).view["plans"][0]["changes"]["create"],
+        0
+    );
     assert_eq!(case.read("applied"), "v1\nv2\n");
 }

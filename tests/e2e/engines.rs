@@ -30,7 +30,10 @@ on_failure: [{rollback: @ID@}]
     case.write("tf/which.tf", r#"output "read" { value = "terraform" }"#);
     case.write("tf/which.tofu", r#"output "read" { value = "opentofu" }"#);
     let (name, version) = engine.split_once('@').unwrap();
-    assert_eq!(case.run("succeeded", &[]).view["plans"][0]["engine"], engine);
+    assert_eq!(
+        case.run("succeeded", &[]).view["plans"][0]["engine"],
+        engine
+    );
     case.run("rolled_back", &["--var", "value=v2"]);
     assert_eq!(case.outputs(), json!({"value": "v1", "read": name}));
     assert_eq!(case.state()["terraform_version"], version);
@@ -53,16 +56,26 @@ fn the_newest_terraform_works() {
 fn an_older_opentofu_works_and_is_downloaded_once() {
     works_with("opentofu@1.9.1");
     assert_eq!(
-        [hosts().requests("tofu_1.9.1_linux_amd64.zip"), hosts().requests("tofu_1.9.1_SHA256SUMS")],
+        [
+            hosts().requests("tofu_1.9.1_linux_amd64.zip"),
+            hosts().requests("tofu_1.9.1_SHA256SUMS")
+        ],
         [1, 1]
     );
 }
 
 #[test]
 fn a_release_that_is_missing_or_fails_its_checksum_is_not_run() {
-    let case = Case::with("forged", &applying("source: {path: ./tf}\nengine: terraform@1.99.0"), RECORDER);
+    let case = Case::with(
+        "forged",
+        &applying("source: {path: ./tf}\nengine: terraform@1.99.0"),
+        RECORDER,
+    );
     hosts();
-    assert_has(case.run("failed", &[]).message(), "terraform_1.99.0_SHA256SUMS: the server has no such file");
+    assert_has(
+        case.run("failed", &[]).message(),
+        "terraform_1.99.0_SHA256SUMS: the server has no such file",
+    );
     let folder = "private/terraform/1.99.0/terraform_1.99.0";
     hosts().put(
         &format!("{folder}_SHA256SUMS"),
@@ -71,7 +84,10 @@ fn a_release_that_is_missing_or_fails_its_checksum_is_not_run() {
     let archive = hosts().put(&format!("{folder}_linux_amd64.zip"), "tampered");
     let run = case.run("failed", &[]);
     assert_eq!(run.code(), "toolchain_missing");
-    assert_has(run.message(), &format!("its checksum is {}, not 1111", checksum(&archive)));
+    assert_has(
+        run.message(),
+        &format!("its checksum is {}, not 1111", checksum(&archive)),
+    );
 }
 
 #[test]
@@ -81,9 +97,17 @@ fn a_state_goes_to_the_other_engine_only_when_asked() {
     let keys = "source: {path: ./tf}\nvars: {value: <+pipeline.variables.value>}";
     let case = Case::with("switch", &applying(keys), RECORDER);
     case.run("succeeded", &[]);
-    case.write("pipeline.yaml", &applying(&format!("{keys}\nengine: terraform@1.15.5")));
+    case.write(
+        "pipeline.yaml",
+        &applying(&format!("{keys}\nengine: terraform@1.15.5")),
+    );
     assert_eq!(case.run("failed", &[]).code(), "engine_changed");
-    case.write("pipeline.yaml", &applying(&format!("{keys}\nengine: terraform@1.15.5\nswitch_engine: true")));
+    case.write(
+        "pipeline.yaml",
+        &applying(&format!(
+            "{keys}\nengine: terraform@1.15.5\nswitch_engine: true"
+        )),
+    );
     case.run("succeeded", &[]);
     case.write("pipeline.yaml", &applying(keys));
     assert_eq!(case.run("failed", &[]).code(), "engine_changed");
@@ -109,17 +133,26 @@ steps:
     "#;
     let case = Case::with("tools", pipeline, configuration);
     hosts().release("terraform@1.5.7");
-    case.write(&case.fill("tool/dist/@ID@-zipped"), "#!/bin/sh\necho zipped\n");
+    case.write(
+        &case.fill("tool/dist/@ID@-zipped"),
+        "#!/bin/sh\necho zipped\n",
+    );
     let archive = hosts().folder.join(case.fill("private/@ID@.zip"));
     zip(&case.path("tool"), &archive);
     let program = hosts().put(&case.fill("public/@ID@"), "#!/bin/sh\necho plain\n");
-    assert_has(case.plangate(&["run", "pipeline.yaml"]).exits(2).stderr, "the project file has no tool");
+    assert_has(
+        case.plangate(&["run", "pipeline.yaml"]).exits(2).stderr,
+        "the project file has no tool",
+    );
     stack().amend(json!({"tools": {
         case.fill("@ID@-zipped"): {"url": case.fill("private/@ID@.zip"), "connector": "hosts", "sha256": checksum(&archive), "bin": "dist"},
         case.fill("@ID@-plain"): {"url": hosts().url(&case.fill("public/@ID@")), "sha256": checksum(&program)},
     }}));
 
     // The tests themselves run python3 from the host's PATH.
-    assert_has(case.run("failed", &[]).message(), "python3: command not found");
+    assert_has(
+        case.run("failed", &[]).message(),
+        "python3: command not found",
+    );
     assert_has(case.read("seen"), "zipped\nplain\nTerraform v1.5.7\n");
 }

@@ -29,13 +29,27 @@ steps:
     case.write("tf/secret.tfvars", "password = \"hunter2\"\npin = \"q7z\"");
     let run = case.run("succeeded", &[]);
 
-    let show = |form: &str, step: &str| case.plangate(&["show", &run.id, "--export", form, "--step", step]);
-    let (json, words) = (show("json", "plan").exits(0).stdout, show("text", "plan").exits(0).stdout);
-    assert_eq!([json.trim(), words.trim()], [case.read("plan.json").trim(), case.read("plan.txt").trim()]);
-    let key = case.read("where").trim().replace(&format!("s3://{}/", stack().bucket), "");
+    let show = |form: &str, step: &str| {
+        case.plangate(&["show", &run.id, "--export", form, "--step", step])
+    };
+    let (json, words) = (
+        show("json", "plan").exits(0).stdout,
+        show("text", "plan").exits(0).stdout,
+    );
+    assert_eq!(
+        [json.trim(), words.trim()],
+        [case.read("plan.json").trim(), case.read("plan.txt").trim()]
+    );
+    let key = case
+        .read("where")
+        .trim()
+        .replace(&format!("s3://{}/", stack().bucket), "");
     assert_eq!(stack().object(&key), json.trim().as_bytes());
     let plan: Value = serde_json::from_str(&json).unwrap();
-    assert_eq!(plan["resource_changes"][1]["change"]["after"]["input"]["user"], "admin");
+    assert_eq!(
+        plan["resource_changes"][1]["change"]["after"]["input"]["user"],
+        "admin"
+    );
     assert_has(&words, "# terraform_data.copy will be created");
     for text in [&json, &words] {
         assert_has(text, "db://(sensitive)@host");
@@ -44,11 +58,16 @@ steps:
 
     assert_eq!(show("text", "again").exits(0).stdout, words);
     assert_has(
-        case.plangate(&["show", &run.id, "--export", "json"]).exits(1).stderr,
+        case.plangate(&["show", &run.id, "--export", "json"])
+            .exits(1)
+            .stderr,
         "main/plan, main/again",
     );
     let viewer = |form: &str| {
-        case.json_as(&stack().exports_of("viewer"), &["show", &run.id, "--export", form, "--step", "plan"])
+        case.json_as(
+            &stack().exports_of("viewer"),
+            &["show", &run.id, "--export", form, "--step", "plan"],
+        )
     };
     viewer("text").exits(0);
     assert_eq!(viewer("json").refusal(), "forbidden");

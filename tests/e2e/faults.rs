@@ -36,7 +36,10 @@ impl Subject {
         let case = Case::with(name, &trusted(EVERYTHING), configuration);
         case.create_function();
         case.run("succeeded", &[]);
-        Self { versions: case.json(&["state", "versions", "@ID@"]).exits(0).json(), case }
+        Self {
+            versions: case.json(&["state", "versions", "@ID@"]).exits(0).json(),
+            case,
+        }
     }
 
     /// `applied` is every value whose apply began, in order.
@@ -59,14 +62,23 @@ impl Subject {
     fn endures(&self, rules: Vec<Value>) {
         let case = &self.case;
         let faults: Vec<Fault> = rules.into_iter().map(|rule| case.inject(rule)).collect();
-        let run = case.run("awaiting_approval", &["--var", "value=bad"]).approve().ends("rolled_back");
+        let run = case
+            .run("awaiting_approval", &["--var", "value=bad"])
+            .approve()
+            .ends("rolled_back");
         assert_eq!(run.code(), "script_failed");
-        assert_eq!([case.read("script"), case.read("deployed")], ["ran\n", "{}\n"]);
+        assert_eq!(
+            [case.read("script"), case.read("deployed")],
+            ["ran\n", "{}\n"]
+        );
         assert_eq!(case.outputs()["value"], "v1");
         case.write("same.tfstate", &case.state().to_string());
-        case.expect("awaiting_approval", &["state", "push", "@ID@", "same.tfstate"])
-            .approve()
-            .ends("succeeded");
+        case.expect(
+            "awaiting_approval",
+            &["state", "push", "@ID@", "same.tfstate"],
+        )
+        .approve()
+        .ends("succeeded");
         faults.iter().for_each(Fault::await_hit);
         drop(faults);
         self.is_sound("v1 bad v1");
@@ -101,7 +113,8 @@ fn each_control_function_dies_between_its_write_and_its_answer() {
 fn each_event_is_delivered_twice() {
     let runners = ["plan-runner", "apply-runner", "script-runner"]
         .map(|function| json!({"function": function, "fault": "twice"}));
-    Subject::new("doubled", RECORDER).endures([in_every_function("twice"), runners.into()].concat());
+    Subject::new("doubled", RECORDER)
+        .endures([in_every_function("twice"), runners.into()].concat());
 }
 
 #[test]
@@ -109,15 +122,15 @@ fn each_event_is_delivered_twice() {
 fn s3_dynamodb_and_lambda_throttle() {
     let services = ["s3", "dynamodb", "lambda"]
         .map(|service| json!({"service": service, "fault": "throttle", "times": 1}));
-    let functions =
-        ["plan", "apply", "publish"].map(|function| json!({"function": function, "fault": "throttle"}));
+    let functions = ["plan", "apply", "publish"]
+        .map(|function| json!({"function": function, "fault": "throttle"}));
     Subject::new("throttled", RECORDER).endures([services, functions].concat());
 }
 
 #[test]
 #[ignore = "slow: .ci/release runs it"]
 fn the_sweeper_starts_a_lost_execution_resends_lost_answers_and_relaunches_a_runner_killed_before_its_claim()
-{
+ {
     let subject = Subject::new("lost", RECORDER);
     let faults = [
         json!({"service": "states", "fault": "deny", "times": 1, "holding": ["StartExecution", "@ID@"]}),
@@ -139,7 +152,10 @@ fn the_runner_is_killed_mid_plan() {
     let _kill = subject.case.inject(
         json!({"function": "plan-runner", "fault": "kill", "when": "@DIR@/planning", "timeout": 900}),
     );
-    assert_eq!(subject.case.run("failed", &["--var", "value=v2"]).code(), "runner_lost");
+    assert_eq!(
+        subject.case.run("failed", &["--var", "value=v2"]).code(),
+        "runner_lost"
+    );
     subject.is_sound("v1");
 }
 
@@ -149,15 +165,22 @@ fn the_runner_is_killed_mid_apply() {
     let case = &subject.case;
     case.write(
         "tf/main.tf",
-        &RECORDER
-            .replace("triggers_replace = var.value", "triggers_replace = [var.value, random_pet.early.id]"),
+        &RECORDER.replace(
+            "triggers_replace = var.value",
+            "triggers_replace = [var.value, random_pet.early.id]",
+        ),
     );
     case.write("tf/more.tf", "resource \"random_pet\" \"early\" {}\nresource \"terraform_data\" \"late\" { input = terraform_data.recorder.id }");
     case.write("hold", "");
-    let _kill =
-        case.inject(json!({"function": "apply-runner", "fault": "kill", "when": "@DIR@/now", "timeout": 45}));
+    let _kill = case.inject(
+        json!({"function": "apply-runner", "fault": "kill", "when": "@DIR@/now", "timeout": 45}),
+    );
     let run = case.detach(&["--var", "value=v2"]);
-    eventually("the log", || run.logs().contains("terraform_data.recorder: Provisioning").then_some(()));
+    eventually("the log", || {
+        run.logs()
+            .contains("terraform_data.recorder: Provisioning")
+            .then_some(())
+    });
     case.write("now", "");
     let run = run.ends("rollback_failed");
     case.remove("hold");
@@ -166,14 +189,27 @@ fn the_runner_is_killed_mid_apply() {
     let unrecorded = &run.view["unrecorded"];
     assert_eq!(
         column(unrecorded, "address"),
-        ["random_pet.early", "terraform_data.late", "terraform_data.recorder"]
+        [
+            "random_pet.early",
+            "terraform_data.late",
+            "terraform_data.recorder"
+        ]
     );
-    assert_eq!(column(unrecorded, "creation"), ["finished", "unknown", "started"]);
-    let block = format!("import {{\n  to = random_pet.early\n  id = {}\n}}", unrecorded[0]["id"]);
+    assert_eq!(
+        column(unrecorded, "creation"),
+        ["finished", "unknown", "started"]
+    );
+    let block = format!(
+        "import {{\n  to = random_pet.early\n  id = {}\n}}",
+        unrecorded[0]["id"]
+    );
     assert_eq!(unrecorded[0]["import_block"], block);
     assert_has(case.plangate(&["show", &run.id]).stdout, &block);
-    let started =
-        |index: usize| text(&run.view["steps"][index]["started_at"]).parse::<jiff::Timestamp>().unwrap();
+    let started = |index: usize| {
+        text(&run.view["steps"][index]["started_at"])
+            .parse::<jiff::Timestamp>()
+            .unwrap()
+    };
     assert!(
         started(5) >= started(2) + jiff::SignedDuration::from_secs(45),
         "the rollback began before the runner's deadline"
@@ -187,19 +223,26 @@ fn the_runner_is_killed_just_before_it_finishes() {
     let subject = Subject::new("unfinished", RECORDER);
     let case = &subject.case;
     let unheard = case.inject(json!({"function": "broker", "fault": "fail", "always": true, "holding": ["@ID@", "finish", "\"step\": \"apply\"", "outputs"]}));
-    let kill = case
-        .inject(json!({"function": "apply-runner", "fault": "kill", "when": unheard.hits(), "timeout": 45}));
+    let kill = case.inject(
+        json!({"function": "apply-runner", "fault": "kill", "when": unheard.hits(), "timeout": 45}),
+    );
     let run = case.detach(&["--var", "value=v2"]);
     kill.await_hit();
     drop(unheard);
     let run = run.ends("succeeded");
     assert_has(run.logs(), "only its report was lost");
-    assert_eq!((&case.outputs()["value"], &run.view["unrecorded"]), (&json!("v2"), &json!([])));
+    assert_eq!(
+        (&case.outputs()["value"], &run.view["unrecorded"]),
+        (&json!("v2"), &json!([]))
+    );
     subject.is_sound("v1 v2");
 }
 
 fn stop(run: &Run<'_>) {
-    stack().aws.call("AWSStepFunctions.StopExecution", json!({"executionArn": run.execution()}));
+    stack().aws.call(
+        "AWSStepFunctions.StopExecution",
+        json!({"executionArn": run.execution()}),
+    );
 }
 
 #[test]
@@ -216,7 +259,10 @@ fn the_execution_is_stopped_in_lock_approval_and_apply_or_times_out() {
     );
     stop(&timing_out);
     stop(&approving);
-    assert_has(approving.ends("cancelled").message(), "stopped in Step Functions");
+    assert_has(
+        approving.ends("cancelled").message(),
+        "stopped in Step Functions",
+    );
     // Nobody asked for that one to stop, so a new execution has taken it on.
     timing_out.ends("succeeded");
 
@@ -225,7 +271,10 @@ fn the_execution_is_stopped_in_lock_approval_and_apply_or_times_out() {
     case.await_file("applied", "v2");
     stop(&applying);
     assert_has(applying.ends("cancelled").logs(), "Interrupt received");
-    assert_eq!(case.state()["resources"][0]["instances"][0]["status"], "tainted");
+    assert_eq!(
+        case.state()["resources"][0]["instances"][0]["status"],
+        "tainted"
+    );
     case.remove("hold");
     subject.is_sound("v1 v2");
 }
@@ -233,7 +282,8 @@ fn the_execution_is_stopped_in_lock_approval_and_apply_or_times_out() {
 #[test]
 #[ignore = "slow: .ci/release runs it"]
 fn the_execution_is_stopped_in_plan_script_deploy_rollback_and_settle() {
-    let wait = |name: &str| format!("touch @DIR@/{name}; while [ -e @DIR@/hold ]; do sleep 0.1; done");
+    let wait =
+        |name: &str| format!("touch @DIR@/{name}; while [ -e @DIR@/hold ]; do sleep 0.1; done");
     let slow = |name: &str, when: &str| {
         format!(
             "data \"local_command\" \"slow\" {{\n command = \"sh\"\n arguments = [\"-c\", \"if {when}; then {}; fi\"]\n}}\n",
@@ -269,14 +319,28 @@ variables: {{deploy: true}}
     for name in ["planning", "scripting", "settling", "rolling-back"] {
         eventually(name, || case.path(name).exists().then_some(()));
     }
-    eventually("Settle", || run.show()["steps"][3]["note"].as_str().map(drop));
+    eventually("Settle", || {
+        run.show()["steps"][3]["note"].as_str().map(drop)
+    });
     stop(&run);
     eventually("the other stages to end", || {
         (case.locks().is_empty() && case.executions()[0]["status"] == "ABORTED").then_some(())
     });
-    assert_eq!(run.show()["status"], "running", "a script that ignores the signal is still alive");
+    assert_eq!(
+        run.show()["status"],
+        "running",
+        "a script that ignores the signal is still alive"
+    );
     case.remove("hold");
     let run = run.ends("rollback_failed");
-    assert_eq!(run.steps()[..4], ["plan:cancelled", "script:cancelled", "deploy:cancelled", "script:failed"]);
+    assert_eq!(
+        run.steps()[..4],
+        [
+            "plan:cancelled",
+            "script:cancelled",
+            "deploy:cancelled",
+            "script:failed"
+        ]
+    );
     case.run("succeeded", &["--var", "deploy=false"]);
 }

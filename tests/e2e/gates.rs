@@ -8,7 +8,11 @@ use serde_json::{Value, json};
 use crate::support::*;
 
 fn gate(name: &str, keys: &str) -> Case {
-    Case::with(name, &format!("name: @ID@\nsteps: [{{approval: Go, {keys}}}]"), "")
+    Case::with(
+        name,
+        &format!("name: @ID@\nsteps: [{{approval: Go, {keys}}}]"),
+        "",
+    )
 }
 
 #[test]
@@ -20,19 +24,36 @@ steps:
 ";
     let case = Case::with("people", &format!("name: @ID@{steps}"), "");
     let [alice, bob, carol] = ["alice", "bob", "carol"].map(|name| stack().exports_of(name));
-    let run = case.found(case.json_as(&alice, &["run", "pipeline.yaml"]).exits(3).json());
+    let run = case.found(
+        case.json_as(&alice, &["run", "pipeline.yaml"])
+            .exits(3)
+            .json(),
+    );
     let approve = |who, input: &str| case.json_as(who, &["approve", &run.id, "--input", input]);
     assert_eq!(
-        [approve(&alice, "replicas=3").refusal(), approve(&bob, "replicas=3").refusal()],
+        [
+            approve(&alice, "replicas=3").refusal(),
+            approve(&bob, "replicas=3").refusal()
+        ],
         ["forbidden"; 2]
     );
-    assert_eq!(case.json_as(&bob, &["reject", &run.id]).refusal(), "forbidden");
+    assert_eq!(
+        case.json_as(&bob, &["reject", &run.id]).refusal(),
+        "forbidden"
+    );
 
-    let [first, second] = ["morning", "evening"].map(|session| stack().session_of("shared-login", session));
-    assert_eq!(approve(&first, "replicas=many").refusal(), "invalid_variable");
+    let [first, second] =
+        ["morning", "evening"].map(|session| stack().session_of("shared-login", session));
+    assert_eq!(
+        approve(&first, "replicas=many").refusal(),
+        "invalid_variable"
+    );
     approve(&first, "replicas=3").exits(0);
     assert_eq!(
-        [approve(&second, "replicas=3").refusal(), approve(&carol, "replicas=4").refusal()],
+        [
+            approve(&second, "replicas=3").refusal(),
+            approve(&carol, "replicas=4").refusal()
+        ],
         ["conflict"; 2]
     );
     run.reaches("awaiting_approval");
@@ -51,11 +72,22 @@ fn racing_decisions_have_one_outcome() {
             .map(|verdict| scope.spawn(move || decide(verdict)))
             .map(|racer| racer.join().unwrap())
     });
-    let [(winner, _)] = results.into_iter().filter(|(_, code)| *code == 0).collect::<Vec<_>>()[..] else {
+    let [(winner, _)] = results
+        .into_iter()
+        .filter(|(_, code)| *code == 0)
+        .collect::<Vec<_>>()[..]
+    else {
         panic!("{results:?}")
     };
-    let run = run.ends(if winner == "approve" { "succeeded" } else { "rejected" });
-    assert_eq!(column(&run.view["approvals"][0]["decisions"], "verdict"), [winner]);
+    let run = run.ends(if winner == "approve" {
+        "succeeded"
+    } else {
+        "rejected"
+    });
+    assert_eq!(
+        column(&run.view["approvals"][0]["decisions"], "verdict"),
+        [winner]
+    );
 }
 
 #[test]
@@ -74,13 +106,25 @@ fn a_set_time_approves_its_step_but_not_the_provisioners_gate_and_a_newer_run_su
         Some(run.show()["approvals"].clone()).filter(|approvals| items(approvals).len() == 2)
     });
     assert_eq!(
-        [&approvals[0]["decisions"][0]["by"], &approvals[1]["gates"][0]["groups"][0]],
+        [
+            &approvals[0]["decisions"][0]["by"],
+            &approvals[1]["gates"][0]["groups"][0]
+        ],
         ["approve_at", "security"]
     );
-    assert!(text(&approvals[0]["decisions"][0]["at"]).parse::<Timestamp>().unwrap() >= at);
-    case.json_as(&stack().exports_of("dave"), &["approve", &run.id]).exits(0);
+    assert!(
+        text(&approvals[0]["decisions"][0]["at"])
+            .parse::<Timestamp>()
+            .unwrap()
+            >= at
+    );
+    case.json_as(&stack().exports_of("dave"), &["approve", &run.id])
+        .exits(0);
     run.ends("succeeded");
-    for command in [&["destroy", "@ID@"][..], &["state", "push", "@ID@", "same.tfstate"]] {
+    for command in [
+        &["destroy", "@ID@"][..],
+        &["state", "push", "@ID@", "same.tfstate"],
+    ] {
         case.write("same.tfstate", &case.state().to_string());
         let run = case.expect("awaiting_approval", command);
         assert_eq!(case.json(&["approve", &run.id]).refusal(), "forbidden");
@@ -89,12 +133,17 @@ fn a_set_time_approves_its_step_but_not_the_provisioners_gate_and_a_newer_run_su
 
     let case = Case::with(
         "newer",
-        &format!("{PIPELINE}steps: [{{plan: @ID@}}, {{approval: Go, supersede: true}}, {{apply: @ID@}}]"),
+        &format!(
+            "{PIPELINE}steps: [{{plan: @ID@}}, {{approval: Go, supersede: true}}, {{apply: @ID@}}]"
+        ),
         RECORDER,
     );
     let older = case.run("awaiting_approval", &[]);
     let newer = case.run("awaiting_approval", &["--var", "value=v2"]);
-    assert_eq!(older.ends("rejected").message(), format!("rejected by the newer run {}", newer.id));
+    assert_eq!(
+        older.ends("rejected").message(),
+        format!("rejected by the newer run {}", newer.id)
+    );
     newer.approve().ends("succeeded");
     assert_eq!(case.read("applied"), "v2\n");
 }
@@ -107,11 +156,10 @@ fn paste(input: &Value) -> Value {
         json!({"stateMachineArn": machine, "input": input.to_string()}),
     );
     eventually("the decision", || {
-        Some(
-            stack()
-                .aws
-                .call("AWSStepFunctions.DescribeExecution", json!({"executionArn": started["executionArn"]})),
-        )
+        Some(stack().aws.call(
+            "AWSStepFunctions.DescribeExecution",
+            json!({"executionArn": started["executionArn"]}),
+        ))
         .filter(|found| found["status"] != "RUNNING")
     })
 }
@@ -122,7 +170,10 @@ fn review(run: &Run<'_>) -> Value {
     let results = items(&history).iter().filter_map(|event| {
         serde_json::from_str::<Value>(event["taskSucceededEventDetails"]["output"].as_str()?).ok()
     });
-    results.rev().find(|result| result["Payload"]["state"] == "Approval").unwrap()["Payload"]["review"]
+    results
+        .rev()
+        .find(|result| result["Payload"]["state"] == "Approval")
+        .unwrap()["Payload"]["review"]
         .clone()
 }
 
@@ -136,20 +187,32 @@ fn the_console_counts_once_and_cannot_stand_for_a_person_unless_allowed() {
     let mut stale = shown["paste_into_the_decide_machine"].clone();
     stale["digest"] = format!("sha256:{}", "0".repeat(64)).into();
     assert_eq!(paste(&stale)["error"], "digest_mismatch");
-    assert_eq!(paste(&shown["paste_into_the_decide_machine"])["status"], "SUCCEEDED");
-    assert_eq!(run.ends("succeeded").view["approvals"][0]["decisions"][0]["by"], "console");
+    assert_eq!(
+        paste(&shown["paste_into_the_decide_machine"])["status"],
+        "SUCCEEDED"
+    );
+    assert_eq!(
+        run.ends("succeeded").view["approvals"][0]["decisions"][0]["by"],
+        "console"
+    );
 
     let cases = [
         ("groups: [platform]", "forbidden"),
         ("allow_starter: false", "forbidden"),
         ("minimum: 2", "forbidden"),
-        ("groups: [platform], allow_console: true, minimum: 2", "conflict"),
+        (
+            "groups: [platform], allow_console: true, minimum: 2",
+            "conflict",
+        ),
     ];
     for (keys, second) in cases {
         let case = gate("console", keys);
         let run = case.run("awaiting_approval", &[]);
         let mut input = review(&run)["paste_into_the_decide_machine"].clone();
-        assert_eq!(paste(&input)["status"] == "SUCCEEDED", keys.contains("allow_console"));
+        assert_eq!(
+            paste(&input)["status"] == "SUCCEEDED",
+            keys.contains("allow_console")
+        );
         assert_eq!(paste(&input)["error"], second);
         input["decision"] = "reject".into();
         paste(&input);
@@ -158,36 +221,52 @@ fn the_console_counts_once_and_cannot_stand_for_a_person_unless_allowed() {
 }
 
 fn ticket_gate(name: &str, keys: &str) -> Case {
-    Case::with(name, &format!("name: @ID@\nteam: trusted\nsteps: [{{approval: Go, {keys}}}]"), "")
+    Case::with(
+        name,
+        &format!("name: @ID@\nteam: trusted\nsteps: [{{approval: Go, {keys}}}]"),
+        "",
+    )
 }
 
 fn await_note(run: &Run<'_>, words: &str) {
     eventually(words, || {
-        run.show()["steps"][0]["note"].as_str().filter(|note| note.contains(words)).map(drop)
+        run.show()["steps"][0]["note"]
+            .as_str()
+            .filter(|note| note.contains(words))
+            .map(drop)
     });
 }
 
 #[test]
 fn a_jira_approval_follows_its_issue_through_errors_and_rate_limits() {
     let keys = "jira: {connector: tracker, ticket: @ID@, approve: {status: [Approved, Done], labels: ready}, reject: {status: Declined}}";
-    let [case, declined, missing] = ["JIRA", "DECLINED", "MISSING"].map(|name| ticket_gate(name, keys));
+    let [case, declined, missing] =
+        ["JIRA", "DECLINED", "MISSING"].map(|name| ticket_gate(name, keys));
     let locked_out = ticket_gate("LOCKED", &keys.replace("tracker", "locked-out"));
     let issue = |status: &str| {
         Some(
             json!({"status": {"name": status, "id": "3"}, "labels": ["ready", "infra"], "summary": "A change"}),
         )
     };
-    outside().ticket(&case.id, |ticket| (ticket.fields, ticket.errors) = (issue("Open"), [429, 503].into()));
+    outside().ticket(&case.id, |ticket| {
+        (ticket.fields, ticket.errors) = (issue("Open"), [429, 503].into())
+    });
     outside().ticket(&declined.id, |ticket| ticket.fields = issue("Declined"));
     let [run, declined, missing, locked_out] =
         [&case, &declined, &missing, &locked_out].map(|case| case.detach(&[]));
 
     await_note(&run, "`status` of");
     let reads = outside().ticket(&case.id, |ticket| ticket.reads.clone());
-    assert!((reads[1] - reads[0]).as_secs() >= 7, "Retry-After was not honoured");
+    assert!(
+        (reads[1] - reads[0]).as_secs() >= 7,
+        "Retry-After was not honoured"
+    );
     assert_eq!(case.json(&["approve", &run.id]).refusal(), "forbidden");
     outside().ticket(&case.id, |ticket| ticket.fields = issue("Done"));
-    assert_eq!(run.ends("succeeded").view["approvals"][0]["decisions"][0]["by"], case.fill("ticket @ID@"));
+    assert_eq!(
+        run.ends("succeeded").view["approvals"][0]["decisions"][0]["by"],
+        case.fill("ticket @ID@")
+    );
     declined.ends("rejected");
     assert_has(missing.ends("failed").message(), "404");
     assert_has(locked_out.ends("failed").message(), "401");
@@ -207,7 +286,9 @@ fn a_servicenow_approval_waits_for_its_change_window() {
             json!({"number": {"value": case.id, "display_value": case.id}, "state": state, "approval": approval, "start_date": time(opens), "end_date": time(opens + 2)}),
         )
     };
-    outside().ticket(&case.id, |ticket| (ticket.fields, ticket.errors) = (record(1), [429].into()));
+    outside().ticket(&case.id, |ticket| {
+        (ticket.fields, ticket.errors) = (record(1), [429].into())
+    });
     let (run, missing) = (case.detach(&[]), missing.detach(&[]));
     await_note(&run, "the change window of");
     outside().ticket(&case.id, |ticket| ticket.fields = record(-1));
@@ -227,11 +308,16 @@ fn fifty_runs_on_a_tracker_that_hangs_keep_no_other_from_being_swept() {
     let waiting: Vec<Run<'_>> = (0..50).map(|_| hung.detach(&[])).collect();
 
     let sound = ticket_gate("SOUND", &keys.replacen("@ID@", "tracker", 1));
-    outside().ticket(&sound.id, |ticket| ticket.fields = Some(json!({"status": {"name": "Approved"}})));
+    outside().ticket(&sound.id, |ticket| {
+        ticket.fields = Some(json!({"status": {"name": "Approved"}}))
+    });
     sound.detach(&[]).ends("succeeded");
     // Only the sweeper notices that an execution was stopped.
     for run in &waiting {
-        stack().aws.call("AWSStepFunctions.StopExecution", json!({"executionArn": run.execution()}));
+        stack().aws.call(
+            "AWSStepFunctions.StopExecution",
+            json!({"executionArn": run.execution()}),
+        );
     }
     for run in &waiting {
         run.ends("cancelled");

@@ -8,12 +8,21 @@ use crate::support::*;
 
 /// A control plane, a repository with the example's configuration, and a project file that leads to both.
 fn cluster(case: &Case) -> Server {
-    let (etcd, server) = (stack().install("etcd", "3.4.16"), stack().install("kubernetes-server", "1.34.3"));
+    let (etcd, server) = (
+        stack().install("etcd", "3.4.16"),
+        stack().install("kubernetes-server", "1.34.3"),
+    );
     let cluster = Server::start("kubernetes.py", &[&etcd, &server, &case.path("")]);
-    let mirror = stack().install("terraform-provider-kubernetes", "2.38.0").join("plugins");
-    case.json(&["toolchain", "push", "--mirror", mirror.to_str().unwrap()]).exits(0);
+    let mirror = stack()
+        .install("terraform-provider-kubernetes", "2.38.0")
+        .join("plugins");
+    case.json(&["toolchain", "push", "--mirror", mirror.to_str().unwrap()])
+        .exits(0);
     hosts().release("terraform@1.5.7");
-    case.write("infra/terraform/main.tf", include_str!("../../examples/harness/terraform/main.tf"));
+    case.write(
+        "infra/terraform/main.tf",
+        include_str!("../../examples/harness/terraform/main.tf"),
+    );
     case.commit_in("infra");
     stack().set_secret("kubeconfig", &case.read("kubeconfig"));
 
@@ -21,22 +30,33 @@ fn cluster(case: &Case) -> Server {
         plangate_pipeline::yaml::read(include_str!("../../examples/harness/project.yaml")).unwrap();
     let kubectl = hosts().put("public/kubectl", fs::read(kubectl()).unwrap());
     project["connectors"]["github"]["url"] = case.fill("file://@DIR@").into();
-    project["tools"]["kubectl"] = json!({"url": hosts().url("public/kubectl"), "sha256": checksum(&kubectl)});
+    project["tools"]["kubectl"] =
+        json!({"url": hosts().url("public/kubectl"), "sha256": checksum(&kubectl)});
     project["teams"] = json!({"storefront": {"projects": ["default/storefront"], "connectors": ["github"], "secrets": ["kubeconfig"]}});
     stack().amend(project);
     cluster
 }
 
 fn kubectl() -> std::path::PathBuf {
-    stack().install("kubernetes-client", "1.34.3").join("bin/kubectl")
+    stack()
+        .install("kubernetes-client", "1.34.3")
+        .join("bin/kubectl")
 }
 
 /// The namespace with its quotas and limit ranges, by name.
 fn objects(case: &Case, namespace: &str) -> String {
     let get = |what: &[&str]| {
         let mut command = Command::new(kubectl());
-        command.env_clear().env("KUBECONFIG", case.path("kubeconfig")).env("HOME", case.path(""));
-        command.arg("get").args(what).args(["--namespace", namespace, "--ignore-not-found", "--output=name"]);
+        command
+            .env_clear()
+            .env("KUBECONFIG", case.path("kubeconfig"))
+            .env("HOME", case.path(""));
+        command.arg("get").args(what).args([
+            "--namespace",
+            namespace,
+            "--ignore-not-found",
+            "--output=name",
+        ]);
         case.finish(command).exits(0).stdout
     };
     get(&["namespace", namespace]) + &get(&["resourcequota,limitrange"])
@@ -47,21 +67,34 @@ fn objects(case: &Case, namespace: &str) -> String {
 fn the_example_makes_a_namespace_in_a_real_cluster_and_takes_it_away() {
     let case = Case::new("cluster");
     let _cluster = cluster(&case);
-    case.write("pipeline.yaml", include_str!("../../examples/harness/pipeline.yaml"));
+    case.write(
+        "pipeline.yaml",
+        include_str!("../../examples/harness/pipeline.yaml"),
+    );
     assert_eq!(
-        case.json(&["run", "pipeline.yaml", "--var", "review=Not Plain"]).refusal(),
+        case.json(&["run", "pipeline.yaml", "--var", "review=Not Plain"])
+            .refusal(),
         "invalid_variable"
     );
 
     let run = case.run("awaiting_approval", &["--var", "tier=staging"]);
     assert_eq!(
         run.view["approvals"][0]["message"],
-        format!("Create review-1 from {}?", case.git_in("infra", &["rev-parse", "HEAD"]))
+        format!(
+            "Create review-1 from {}?",
+            case.git_in("infra", &["rev-parse", "HEAD"])
+        )
     );
     assert_eq!(objects(&case, "review-1"), "");
     let run = run.approve().reaches("awaiting_approval");
-    assert_eq!(run.view["approvals"][1]["message"], "review-1 has room for 40 pods. Take it away?");
-    assert_eq!(objects(&case, "review-1"), "namespace/review-1\nresourcequota/budget\nlimitrange/defaults\n");
+    assert_eq!(
+        run.view["approvals"][1]["message"],
+        "review-1 has room for 40 pods. Take it away?"
+    );
+    assert_eq!(
+        objects(&case, "review-1"),
+        "namespace/review-1\nresourcequota/budget\nlimitrange/defaults\n"
+    );
     run.approve().reaches("succeeded");
     assert_eq!(objects(&case, "review-1"), "");
 }
@@ -81,10 +114,12 @@ fn harness(name: &str, stages: &str) -> Case {
         "selectors": {"tofu": {"engine": "opentofu"}},
         "teams": {"trusted": {"projects": ["tests/*"]}},
     }));
-    let files =
-        "configFiles: {store: {type: Git, spec: {connectorRef: @ID@, gitFetchType: Branch, branch: main}}}";
+    let files = "configFiles: {store: {type: Git, spec: {connectorRef: @ID@, gitFetchType: Branch, branch: main}}}";
     let head = "pipeline:\n  identifier: @ID@\n  orgIdentifier: tests\n  projectIdentifier: @ID@\n  delegateSelectors: [tofu]";
-    case.write("pipeline.yaml", &format!("{head}\n{}", stages.replace("FILES", files)));
+    case.write(
+        "pipeline.yaml",
+        &format!("{head}\n{}", stages.replace("FILES", files)),
+    );
     case
 }
 
@@ -172,21 +207,40 @@ fn a_plan_is_approved_and_applied_across_stages_with_inputs_secrets_and_a_policy
     stack().amend(json!({"policy_sets": {&case.id: set.parent()}}));
     stack().set_secret(&case.fill("account.@ID@"), "the-key");
     assert_has(
-        case.plangate(&["validate", "pipeline.yaml"]).exits(0).stderr,
+        case.plangate(&["validate", "pipeline.yaml"])
+            .exits(0)
+            .stderr,
         "the stages from `prepare` to `change` run as one",
     );
-    assert_has(case.run("failed", &["--var", "value=bad"]).message(), "custom.deny: not with (sensitive)");
+    assert_has(
+        case.run("failed", &["--var", "value=bad"]).message(),
+        "custom.deny: not with (sensitive)",
+    );
 
     let sly = "\"; touch @DIR@/sly $(touch @DIR@/sly)\n${x}";
     let run = case.run("awaiting_approval", &["--var", &format!("value={sly}")]);
     assert_eq!(run.view["approvals"][0]["message"], "Use (sensitive)?");
     assert_eq!(case.json(&["approve", &run.id]).refusal(), "forbidden");
-    case.json_as(&stack().exports_of("dave"), &["approve", &run.id, "--input", "reason=needed"]).exits(0);
+    case.json_as(
+        &stack().exports_of("dave"),
+        &["approve", &run.id, "--input", "reason=needed"],
+    )
+    .exits(0);
     run.reaches("succeeded");
-    assert_eq!(case.read("report"), case.fill(&format!("{sly}\nneeded-pass\n$HOME {sly}\n")));
+    assert_eq!(
+        case.read("report"),
+        case.fill(&format!("{sly}\nneeded-pass\n$HOME {sly}\n"))
+    );
     assert!(!case.path("sly").exists());
-    assert_eq!(case.outputs(), json!({}), "encryptOutput makes every output sensitive");
-    assert_eq!(serde_json::from_str::<Value>(&case.read("all")).unwrap()["value"]["value"], case.fill(sly));
+    assert_eq!(
+        case.outputs(),
+        json!({}),
+        "encryptOutput makes every output sensitive"
+    );
+    assert_eq!(
+        serde_json::from_str::<Value>(&case.read("all")).unwrap()["value"]["value"],
+        case.fill(sly)
+    );
 
     // Another pipeline of the same Harness project takes it away.
     let destroy = "{identifier: remove, type: TerraformDestroy, spec: {provisionerIdentifier: @ID@, configuration: {type: InheritFromApply}}}";
@@ -197,9 +251,15 @@ fn a_plan_is_approved_and_applied_across_stages_with_inputs_secrets_and_a_policy
         case.write("pipeline.yaml", &format!("pipeline: {{identifier: other_@ID@, orgIdentifier: tests, projectIdentifier: {project}, stages: [{{stage: {stage}}}]}}"));
     };
     other("elsewhere");
-    assert_eq!(case.json(&["run", "pipeline.yaml"]).refusal(), "provisioner_taken");
+    assert_eq!(
+        case.json(&["run", "pipeline.yaml"]).refusal(),
+        "provisioner_taken"
+    );
     other("@ID@");
-    assert_eq!(case.run("succeeded", &[]).view["plans"][0]["changes"]["delete"], 1);
+    assert_eq!(
+        case.run("succeeded", &[]).view["plans"][0]["changes"]["delete"],
+        1
+    );
 }
 
 #[test]
@@ -233,7 +293,10 @@ fn a_missing_output_fails_before_any_deploy_step_and_the_stage_rolls_back() {
     );
     define("cluster");
     let run = case.run("rolled_back", &[]);
-    assert_eq!((run.code(), case.read("used").as_str()), ("missing_output", ""));
+    assert_eq!(
+        (run.code(), case.read("used").as_str()),
+        ("missing_output", "")
+    );
     assert_eq!(run.steps()[2..4], ["infrastructure:failed", "use:skipped"]);
     assert_eq!(case.state()["resources"], json!([]));
 
@@ -282,7 +345,10 @@ fn a_jira_approval_goes_by_display_names() {
     set("High");
     let run = case.run("awaiting_approval", &["--var", "ticket_issueKey=@ID@"]);
     eventually("the ticket to be read", || {
-        run.show()["steps"][0]["note"].as_str()?.contains("`Change Risk`").then_some(())
+        run.show()["steps"][0]["note"]
+            .as_str()?
+            .contains("`Change Risk`")
+            .then_some(())
     });
     set("Low");
     run.ends("succeeded");

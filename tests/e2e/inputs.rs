@@ -26,8 +26,12 @@ var_files:
 "#;
     let pipeline = applying(&keys.replace("LONG", &"x".repeat(200_000)))
         .replace("{value: v1}", "{value: v1, tier: dev}");
-    let names = ["auto", "a", "b", "c", "d", "e", "quoted", "bare", "here", "long"];
-    let configuration = names.map(|name| format!("variable \"{name}\" {{}}\n")).concat()
+    let names = [
+        "auto", "a", "b", "c", "d", "e", "quoted", "bare", "here", "long",
+    ];
+    let configuration = names
+        .map(|name| format!("variable \"{name}\" {{}}\n"))
+        .concat()
         + r#"
         variable "version_" { type = string }
         variable "nested" { type = object({ratio = number, tag = string}) }
@@ -37,11 +41,17 @@ var_files:
     "#;
     let case = Case::with("files", &pipeline, &configuration);
     let all = |names: &str, value: &str| {
-        names.split(' ').map(|name| format!("{name} = \"{value}\"\n")).collect::<String>()
+        names
+            .split(' ')
+            .map(|name| format!("{name} = \"{value}\"\n"))
+            .collect::<String>()
     };
     case.write("tf/terraform.tfvars", &all("auto a b c d e", "auto"));
     case.write("tf/first.tfvars", &all("a b c d e", "first"));
-    case.write("env/dev.tfvars.json", r#"{"b": "second", "c": "second", "d": "second"}"#);
+    case.write(
+        "env/dev.tfvars.json",
+        r#"{"b": "second", "c": "second", "d": "second"}"#,
+    );
     case.write("elsewhere/third.tfvars", &all("c d e", "third"));
 
     let sly = "\"\nEND\ne = \"${file(\"/etc/passwd\")}\" %{ if true } \\ é";
@@ -74,20 +84,28 @@ steps:
     let case = Case::new("saved");
     let files = [
         ("pipeline.yaml", pipeline),
-        ("café crème/my app/été 1.tfvars", "a = <<END\nun\ndeux é\nEND\n"),
+        (
+            "café crème/my app/été 1.tfvars",
+            "a = <<END\nun\ndeux é\nEND\n",
+        ),
         ("café crème/my app/b.json", "{\n\"b\": \"ü\"\n}\n"),
         ("café crème/my app/x.auto.tfvars.json", "{\n\"d\": 1\n}\n"),
     ];
-    let variables = ["a", "b", "c", "d"].map(|name| format!("variable \"{name}\" {{}}\n")).concat();
+    let variables = ["a", "b", "c", "d"]
+        .map(|name| format!("variable \"{name}\" {{}}\n"))
+        .concat();
     case.write(
         "café crème/my app/main.tf",
         &(variables + "output \"all\" { value = [var.a, var.b, var.c, var.d] }"),
     );
-    files
-        .iter()
-        .for_each(|(name, text)| case.write(name, &format!("\u{feff}{}", text.replace('\n', "\r\n"))));
+    files.iter().for_each(|(name, text)| {
+        case.write(name, &format!("\u{feff}{}", text.replace('\n', "\r\n")))
+    });
     case.run("succeeded", &[]);
-    assert_eq!(case.outputs()["all"], json!(["un\ndeux é\n", "ü", "ç\n", 1]));
+    assert_eq!(
+        case.outputs()["all"],
+        json!(["un\ndeux é\n", "ü", "ç\n", 1])
+    );
 
     std::fs::write(case.path(files[1].0), b"\xff\xfea\0 \0=\0 \x001\0").unwrap();
     let run = case.run("failed", &[]);
@@ -117,8 +135,15 @@ fn an_ephemeral_variable_reaches_the_apply_and_nothing_else() {
         case.create_secret("token", "short-lived");
         let run = case.run("succeeded", &[]);
         assert_eq!(case.read("applied"), "short-lived from-a-file v2\n");
-        let export = case.plangate(&["show", &run.id, "--export", "json"]).exits(0).stdout;
-        assert!(![run.logs(), case.state().to_string(), export].concat().contains("short-lived"));
+        let export = case
+            .plangate(&["show", &run.id, "--export", "json"])
+            .exits(0)
+            .stdout;
+        assert!(
+            ![run.logs(), case.state().to_string(), export]
+                .concat()
+                .contains("short-lived")
+        );
     }
 }
 
@@ -138,14 +163,33 @@ fn flags_reach_the_engine_and_refresh_can_be_skipped() {
     let case = Case::with("flags", &applying(keys), configuration);
     case.run("succeeded", &[]);
     case.remove("file");
-    case.write("pipeline.yaml", &applying("source: {path: ./tf}\nrefresh: false"));
-    assert_eq!(case.run("succeeded", &[]).view["plans"][0]["has_changes"], false);
+    case.write(
+        "pipeline.yaml",
+        &applying("source: {path: ./tf}\nrefresh: false"),
+    );
+    assert_eq!(
+        case.run("succeeded", &[]).view["plans"][0]["has_changes"],
+        false
+    );
 
     case.write(
         "pipeline.yaml",
         &applying("source: {path: ./tf}\nflags: {apply: [-lock=false]}\nvar_file: []"),
     );
-    assert_has(case.plangate(&["validate", "pipeline.yaml"]).exits(2).stderr, "did you mean `var_files`?");
-    case.write("pipeline.yaml", &applying("source: {path: ./tf}\nflags: {apply: [-lock=false]}"));
-    assert_has(case.plangate(&["validate", "pipeline.yaml"]).exits(2).stderr, ":8:21: `-lock` is refused");
+    assert_has(
+        case.plangate(&["validate", "pipeline.yaml"])
+            .exits(2)
+            .stderr,
+        "did you mean `var_files`?",
+    );
+    case.write(
+        "pipeline.yaml",
+        &applying("source: {path: ./tf}\nflags: {apply: [-lock=false]}"),
+    );
+    assert_has(
+        case.plangate(&["validate", "pipeline.yaml"])
+            .exits(2)
+            .stderr,
+        ":8:21: `-lock` is refused",
+    );
 }

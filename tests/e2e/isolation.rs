@@ -26,14 +26,21 @@ fn neither_the_runner_nor_a_plan_job_can_reach_beyond_its_job() {
 
     let stack = stack();
     let job = stack.aws.with(Keys::of_process(&case.read("job.json")));
-    let runner = stack.aws.with(Keys::of(&exports_in(&case.read("runner.env"))));
+    let runner = stack
+        .aws
+        .with(Keys::of(&exports_in(&case.read("runner.env"))));
     assert!(!case.read("engine.env").contains("AWS_ACCESS_KEY_ID"));
 
     let own = case.fill("state/@ID@/terraform.tfstate");
     job.s3("GET", &stack.bucket, &own, Vec::new()).ok();
-    assert!(runner.s3("GET", &stack.bucket, &own, Vec::new()).is_denied());
+    assert!(
+        runner
+            .s3("GET", &stack.bucket, &own, Vec::new())
+            .is_denied()
+    );
     let guess = json!({"launch": {"step": {"run": run.id, "stage": case.id, "step": "plan"}, "ticket": "guess"}, "runner": "me"});
-    let claim = json!({"caller": guess, "request": {"claim": {"deadline": "2100-01-01T00:00:00Z"}}});
+    let claim =
+        json!({"caller": guess, "request": {"claim": {"deadline": "2100-01-01T00:00:00Z"}}});
     assert_eq!(runner.invoke("broker", &claim).json(), "refused");
 
     let key = json!({"pk": {"S": "run"}, "sk": {"S": run.id}});
@@ -43,24 +50,56 @@ fn neither_the_runner_nor_a_plan_job_can_reach_beyond_its_job() {
             format!("plans/{}/main/plan/plan", theirs.id),
             format!("runs/{}/spec.json", run.id),
         ] {
-            assert!(who.s3("GET", &stack.bucket, &object, Vec::new()).is_denied(), "{object}");
+            assert!(
+                who.s3("GET", &stack.bucket, &object, Vec::new())
+                    .is_denied(),
+                "{object}"
+            );
         }
-        for object in [own.as_str(), "toolchain/planted.tar.zst", "sources/planted.tar.zst"] {
-            assert!(who.s3("PUT", &stack.bucket, object, b"{}".to_vec()).is_denied(), "{object}");
+        for object in [
+            own.as_str(),
+            "toolchain/planted.tar.zst",
+            "sources/planted.tar.zst",
+        ] {
+            assert!(
+                who.s3("PUT", &stack.bucket, object, b"{}".to_vec())
+                    .is_denied(),
+                "{object}"
+            );
         }
-        assert!(who.s3("DELETE", &stack.bucket, &own, Vec::new()).is_denied());
-        assert!(who.s3("GET", &stack.bucket, "?list-type=2&prefix=state", Vec::new()).is_denied());
         assert!(
-            who.try_call("DynamoDB_20120810.GetItem", json!({"TableName": stack.table, "Key": key}))
+            who.s3("DELETE", &stack.bucket, &own, Vec::new())
                 .is_denied()
         );
         assert!(
-            who.try_call("DynamoDB_20120810.PutItem", json!({"TableName": stack.table, "Item": key}))
-                .is_denied()
+            who.s3(
+                "GET",
+                &stack.bucket,
+                "?list-type=2&prefix=state",
+                Vec::new()
+            )
+            .is_denied()
         );
         assert!(
-            who.try_call("AWSStepFunctions.SendTaskSuccess", json!({"taskToken": "any", "output": "{}"}))
-                .is_denied()
+            who.try_call(
+                "DynamoDB_20120810.GetItem",
+                json!({"TableName": stack.table, "Key": key})
+            )
+            .is_denied()
+        );
+        assert!(
+            who.try_call(
+                "DynamoDB_20120810.PutItem",
+                json!({"TableName": stack.table, "Item": key})
+            )
+            .is_denied()
+        );
+        assert!(
+            who.try_call(
+                "AWSStepFunctions.SendTaskSuccess",
+                json!({"taskToken": "any", "output": "{}"})
+            )
+            .is_denied()
         );
         assert!(who.invoke("apply", &json!({})).is_denied());
     }
@@ -70,8 +109,9 @@ fn neither_the_runner_nor_a_plan_job_can_reach_beyond_its_job() {
 #[test]
 fn a_role_that_may_do_anything_is_kept_from_the_stacks_resources_in_a_job() {
     let script = "cat $(dirname $AWS_CONFIG_FILE)/cloud.json > @DIR@/cloud.json";
-    let pipeline =
-        format!("name: @ID@\nsteps: [{{script: {script}, role: 'arn:aws:iam::000000000000:role/@ID@'}}]");
+    let pipeline = format!(
+        "name: @ID@\nsteps: [{{script: {script}, role: 'arn:aws:iam::000000000000:role/@ID@'}}]"
+    );
     let case = Case::with("almighty", &trusted(&pipeline), "");
     let stack = stack();
     stack.role_that_may(&case.id, json!("*"));
@@ -83,13 +123,34 @@ fn a_role_that_may_do_anything_is_kept_from_the_stacks_resources_in_a_job() {
         ["KeyArn", "DecideMachineArn", "BrokerRoleArn"].map(|name| stack.output(name));
     for (operation, request) in [
         ("DynamoDB_20120810.Scan", json!({"TableName": stack.table})),
-        ("CodeBuild_20161006.BatchGetBuilds", json!({"ids": ["plangate-runner:any"]})),
-        ("CodeBuild_20161006.StartBuild", json!({"projectName": "plangate-runner"})),
-        ("TrentService.GenerateDataKey", json!({"KeyId": key, "KeySpec": "AES_256"})),
-        ("secretsmanager.GetSecretValue", json!({"SecretId": "plangate/secrets/tracker"})),
-        ("AWSStepFunctions.StartExecution", json!({"stateMachineArn": machine})),
-        ("AWSStepFunctions.GetExecutionHistory", json!({"executionArn": run.execution()})),
-        ("Logs_20140328.FilterLogEvents", json!({"logGroupName": "/plangate/plangate/runners"})),
+        (
+            "CodeBuild_20161006.BatchGetBuilds",
+            json!({"ids": ["plangate-runner:any"]}),
+        ),
+        (
+            "CodeBuild_20161006.StartBuild",
+            json!({"projectName": "plangate-runner"}),
+        ),
+        (
+            "TrentService.GenerateDataKey",
+            json!({"KeyId": key, "KeySpec": "AES_256"}),
+        ),
+        (
+            "secretsmanager.GetSecretValue",
+            json!({"SecretId": "plangate/secrets/tracker"}),
+        ),
+        (
+            "AWSStepFunctions.StartExecution",
+            json!({"stateMachineArn": machine}),
+        ),
+        (
+            "AWSStepFunctions.GetExecutionHistory",
+            json!({"executionArn": run.execution()}),
+        ),
+        (
+            "Logs_20140328.FilterLogEvents",
+            json!({"logGroupName": "/plangate/plangate/runners"}),
+        ),
         (
             "AmazonSSM.PutParameter",
             json!({"Name": "/plangate/outputs/any/name", "Value": "x", "Type": "String"}),
@@ -97,18 +158,41 @@ fn a_role_that_may_do_anything_is_kept_from_the_stacks_resources_in_a_job() {
     ] {
         assert!(job.try_call(operation, request).is_denied(), "{operation}");
     }
-    assert!(job.s3("GET", &stack.bucket, &format!("runs/{}/spec.json", run.id), Vec::new()).is_denied());
+    assert!(
+        job.s3(
+            "GET",
+            &stack.bucket,
+            &format!("runs/{}/spec.json", run.id),
+            Vec::new()
+        )
+        .is_denied()
+    );
     assert!(job.invoke("broker", &json!({})).is_denied());
     let role = broker.rsplit('/').next().unwrap();
     assert!(
-        job.query("iam", &[("Action", "DeleteRolePolicy"), ("RoleName", role), ("PolicyName", "none")])
-            .is_denied()
+        job.query(
+            "iam",
+            &[
+                ("Action", "DeleteRolePolicy"),
+                ("RoleName", role),
+                ("PolicyName", "none")
+            ]
+        )
+        .is_denied()
     );
-    assert_eq!(Aws::new(&stack.exports["PLANGATE_URL"], keys).api("GET", "/runs", &[], Value::Null).0, 403);
+    assert_eq!(
+        Aws::new(&stack.exports["PLANGATE_URL"], keys)
+            .api("GET", "/runs", &[], Value::Null)
+            .0,
+        403
+    );
 
     // All else is as the role has it.
     job.s3("PUT", &case.id, "", Vec::new()).ok();
-    job.call("AmazonSSM.GetParameter", json!({"Name": "/plangate/api-url"}));
+    job.call(
+        "AmazonSSM.GetParameter",
+        json!({"Name": "/plangate/api-url"}),
+    );
 }
 
 /// What is added to the template must be added to the boundary too.
@@ -117,14 +201,29 @@ fn the_boundary_of_jobs_names_every_role_policy_rule_and_alarm_of_the_template()
     let template = include_str!("../../infra/template.yaml");
     let (_, boundary) = template.split_once("\n  JobBoundary:").unwrap();
     let (boundary, _) = boundary.split_once("\n  # ----").unwrap();
-    let kinds = ["IAM::Role", "IAM::ManagedPolicy", "Events::Rule", "CloudWatch::Alarm"];
+    let kinds = [
+        "IAM::Role",
+        "IAM::ManagedPolicy",
+        "Events::Rule",
+        "CloudWatch::Alarm",
+    ];
     let lines: Vec<&str> = template.lines().collect();
-    let declarations =
-        lines.windows(2).filter(|pair| kinds.iter().any(|kind| pair[1] == format!("    Type: AWS::{kind}")));
-    let names: Vec<&str> = declarations.map(|pair| pair[0].trim().trim_end_matches(':')).collect();
+    let declarations = lines.windows(2).filter(|pair| {
+        kinds
+            .iter()
+            .any(|kind| pair[1] == format!("    Type: AWS::{kind}"))
+    });
+    let names: Vec<&str> = declarations
+        .map(|pair| pair[0].trim().trim_end_matches(':'))
+        .collect();
     assert!(names.contains(&"BrokerRole"));
     for name in names.into_iter().filter(|name| !name.ends_with("Boundary")) {
-        assert!([".Arn", "\n", ","].iter().any(|end| boundary.contains(&format!(" {name}{end}"))), "{name}");
+        assert!(
+            [".Arn", "\n", ","]
+                .iter()
+                .any(|end| boundary.contains(&format!(" {name}{end}"))),
+            "{name}"
+        );
     }
 }
 
@@ -142,13 +241,26 @@ steps:
   - script: ls /tmp > @DIR@/files; cat /proc/[0-9]*/cmdline > @DIR@/processes || true
 "#;
     // The emulator may reclaim the sandbox between the two, as Lambda may.
-    let case = (0..5).map(|_| Case::with("strays", pipeline, "")).find(|case| {
-        case.run("awaiting_approval", &[]).approve().ends("succeeded");
-        case.read("files").contains("earlier")
-    });
-    let processes = case.expect("the sandbox was never used again").read("processes");
-    assert!(processes.contains("bootstrap") && !processes.contains("-daemon"), "{processes}");
+    let case = (0..5)
+        .map(|_| Case::with("strays", pipeline, ""))
+        .find(|case| {
+            case.run("awaiting_approval", &[])
+                .approve()
+                .ends("succeeded");
+            case.read("files").contains("earlier")
+        });
+    let processes = case
+        .expect("the sandbox was never used again")
+        .read("processes");
+    assert!(
+        processes.contains("bootstrap") && !processes.contains("-daemon"),
+        "{processes}"
+    );
 
-    let other = Case::with("stranger", "name: @ID@\nsteps: [{script: 'test ! -e /tmp/earlier'}]", "");
+    let other = Case::with(
+        "stranger",
+        "name: @ID@\nsteps: [{script: 'test ! -e /tmp/earlier'}]",
+        "",
+    );
     other.run("succeeded", &[]);
 }

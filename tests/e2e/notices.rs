@@ -12,7 +12,10 @@ fn notices_are_retried_reach_every_channel_and_keep_others_words_as_text() {
         "",
     );
     case.open_channels();
-    let (aws, queue) = (&stack().aws, case.fill("arn:aws:sqs:us-east-1:000000000000:@ID@"));
+    let (aws, queue) = (
+        &stack().aws,
+        case.fill("arn:aws:sqs:us-east-1:000000000000:@ID@"),
+    );
     let policy = json!({"Statement": [{"Effect": "Allow", "Principal": {"Service": "sns.amazonaws.com"}, "Action": "sqs:SendMessage", "Resource": "*"}]});
     let url = aws.call(
         "AmazonSQS.CreateQueue",
@@ -30,7 +33,9 @@ fn notices_are_retried_reach_every_channel_and_keep_others_words_as_text() {
     )
     .ok();
     outside().inbox(&case.id, |inbox| inbox.errors = [500].into());
-    outside().inbox(&case.fill("@ID@-slack"), |inbox| inbox.errors = [404].into());
+    outside().inbox(&case.fill("@ID@-slack"), |inbox| {
+        inbox.errors = [404].into()
+    });
 
     let run = case.run("awaiting_approval", &[]);
     assert_has(
@@ -38,19 +43,28 @@ fn notices_are_retried_reach_every_channel_and_keep_others_words_as_text() {
         &format!("plangate approve {}", run.id),
     );
     let posts = outside().inbox(&case.id, |inbox| inbox.posts.clone());
-    assert_eq!((posts[0].answer, &posts[0].headers["webhook-id"]), (500, &posts[1].headers["webhook-id"]));
+    assert_eq!(
+        (posts[0].answer, &posts[0].headers["webhook-id"]),
+        (500, &posts[1].headers["webhook-id"])
+    );
     run.approve().ends("failed");
-    assert_eq!(case.notices("Run Failed", 1)[0]["error"]["code"], "script_failed");
+    assert_eq!(
+        case.notices("Run Failed", 1)[0]["error"]["code"],
+        "script_failed"
+    );
 
     // Slack wants only approvals, and its 404 is final.
-    let [slack] = &outside().inbox(&case.fill("@ID@-slack"), |inbox| inbox.posts.clone())[..] else {
+    let [slack] = &outside().inbox(&case.fill("@ID@-slack"), |inbox| inbox.posts.clone())[..]
+    else {
         panic!("not one post")
     };
     assert_has(&slack.body, "Go &lt;!channel&gt;?");
     let mut heard = String::new();
     eventually("the topic", || {
-        let received =
-            aws.call("AmazonSQS.ReceiveMessage", json!({"QueueUrl": url, "MaxNumberOfMessages": 10}));
+        let received = aws.call(
+            "AmazonSQS.ReceiveMessage",
+            json!({"QueueUrl": url, "MaxNumberOfMessages": 10}),
+        );
         heard += &received.to_string();
         ["awaits approval", "ended as failed"]
             .iter()
@@ -58,11 +72,21 @@ fn notices_are_retried_reach_every_channel_and_keep_others_words_as_text() {
             .then_some(())
     });
 
-    let statuses = ["queued", "running", "awaiting_approval", "running", "failed"];
+    let statuses = [
+        "queued",
+        "running",
+        "awaiting_approval",
+        "running",
+        "failed",
+    ];
     let mut events = eventually("every status", || {
-        Some(stack().events(&run.id, "Run Status Changed")).filter(|events| events.len() >= statuses.len())
+        Some(stack().events(&run.id, "Run Status Changed"))
+            .filter(|events| events.len() >= statuses.len())
     });
     events.sort_by_key(|event| event["sequence"].as_u64());
-    assert_eq!([&events[4]["version"], &events[4]["previous"]], [&json!(1), &json!("running")]);
+    assert_eq!(
+        [&events[4]["version"], &events[4]["previous"]],
+        [&json!(1), &json!("running")]
+    );
     assert_eq!(column(&events.into(), "status"), statuses);
 }

@@ -35,7 +35,8 @@ fn a_good_apply_outlasts(name: &str, hits: usize, rule: impl Fn(&str) -> Value) 
     let case = guarded(name);
     let _short_retries = hasten(&case);
     // So that a runner which is out of touch is given up in good time.
-    let _short_life = case.inject(json!({"function": "apply-runner", "fault": "hurry", "timeout": 90}));
+    let _short_life =
+        case.inject(json!({"function": "apply-runner", "fault": "hurry", "timeout": 90}));
     case.write("hold", "");
     let run = case.detach(&[]);
     case.await_file("applied", "v1");
@@ -51,7 +52,10 @@ fn a_good_apply_outlasts(name: &str, hits: usize, rule: impl Fn(&str) -> Value) 
     assert_eq!(case.read("applied"), "v1\n");
     assert_eq!(case.outputs()["value"], "v1");
     assert_eq!(column(&case.state()["resources"], "name"), ["recorder"]);
-    assert_eq!(items(&case.json(&["revisions", "@ID@"]).exits(0).json()).len(), 1);
+    assert_eq!(
+        items(&case.json(&["revisions", "@ID@"]).exits(0).json()).len(),
+        1
+    );
     assert_eq!(case.locks(), [Value::Null; 0]);
 }
 
@@ -64,7 +68,9 @@ fn a_good_apply_outlasts_kms() {
 #[test]
 #[ignore = "slow: .ci/release runs it"]
 fn a_good_apply_outlasts_dynamodb() {
-    a_good_apply_outlasts("no-table", 8, |run| refusal("dynamodb", &[&format!("stage#{run}")]));
+    a_good_apply_outlasts("no-table", 8, |run| {
+        refusal("dynamodb", &[&format!("stage#{run}")])
+    });
 }
 
 #[test]
@@ -110,7 +116,8 @@ fn a_good_apply_outlasts_step_functions_lambda_the_api_the_dispatcher_and_the_sw
 
 #[test]
 #[ignore = "slow: .ci/release runs it"]
-fn a_state_is_not_replaced_while_its_function_fails_and_a_script_is_not_waited_for_while_its_runner_does() {
+fn a_state_is_not_replaced_while_its_function_fails_and_a_script_is_not_waited_for_while_its_runner_does()
+ {
     let case = Case::with("no-runner", &unattended(), RECORDER);
     case.run("succeeded", &[]);
     let _short_retries = hasten(&case);
@@ -120,12 +127,14 @@ fn a_state_is_not_replaced_while_its_function_fails_and_a_script_is_not_waited_f
     case.write("empty.tfstate", &state.to_string());
     let _state = case.inject(failure("state", &["@ID@"]));
     assert_has(
-        case.expect("failed", &["state", "push", "@ID@", "empty.tfstate"]).message(),
+        case.expect("failed", &["state", "push", "@ID@", "empty.tfstate"])
+            .message(),
         "ReplaceState task failed",
     );
     assert_eq!(case.state(), before);
 
-    let steps = "steps: [{script: 'true', timeout: 30s}]\non_failure: [{script: touch @DIR@/paged}]";
+    let steps =
+        "steps: [{script: 'true', timeout: 30s}]\non_failure: [{script: touch @DIR@/paged}]";
     case.write("pipeline.yaml", &format!("{PIPELINE}{steps}"));
     let _runner = case.inject(failure("script-runner", &["@ID@"]));
     let run = case.run("failed", &[]);
@@ -144,7 +153,8 @@ fn a_run_ends_while_parameter_store_and_the_bus_refuse_and_what_is_owed_follows_
     assert!(!case.path("paged").exists());
     assert_eq!(case.outputs()["value"], "v2");
     let shown = eventually("the failed tries", || {
-        Some(case.plangate(&["show", &first.id]).stdout).filter(|shown| shown.contains("`Run Ended`"))
+        Some(case.plangate(&["show", &first.id]).stdout)
+            .filter(|shown| shown.contains("`Run Ended`"))
     });
     assert_has(&shown, &case.fill("the outputs of @ID@"));
     assert_has(&shown, "Parameter Store failed with AccessDenied");
@@ -156,7 +166,9 @@ fn a_run_ends_while_parameter_store_and_the_bus_refuse_and_what_is_owed_follows_
         }
     }
     assert_eq!(stack().parameters(&case.id)["value"]["Value"], "v2");
-    eventually("nothing to be owed", || first.show().get("owed").is_none().then_some(()));
+    eventually("nothing to be owed", || {
+        first.show().get("owed").is_none().then_some(())
+    });
 }
 
 #[test]
@@ -167,8 +179,9 @@ fn a_deploy_step_waits_for_the_parameters_that_it_may_read_and_says_so() {
     case.create_function();
     let parameters = case.inject(refusal("ssm", &["PutParameter", "@ID@"]));
     let run = case.detach(&[]);
-    let note =
-        eventually("the deploy step's note", || run.show()["steps"][2]["note"].as_str().map(str::to_owned));
+    let note = eventually("the deploy step's note", || {
+        run.show()["steps"][2]["note"].as_str().map(str::to_owned)
+    });
     assert_has(note, "Parameter Store");
     assert_eq!(case.read("deployed"), "");
     drop(parameters);
@@ -185,32 +198,48 @@ fn a_step_that_plangate_cannot_start_fails_with_the_cause_and_nothing_is_rolled_
         ("apply", "{apply: @ID@-apply}"),
         ("script", "{script: 'true'}"),
         ("deploy", deploy),
-        ("secret", "{script: 'echo <+secrets.getValue(\"@ID@-token\")>'}"),
+        (
+            "secret",
+            "{script: 'echo <+secrets.getValue(\"@ID@-token\")>'}",
+        ),
         ("sts", "{apply: @ID@-sts}"),
     ];
-    let provisioners =
-        ["plan", "policy", "apply", "sts"].map(|name| format!("@ID@-{name}: {{source: {{path: ./tf}}}}"));
+    let provisioners = ["plan", "policy", "apply", "sts"]
+        .map(|name| format!("@ID@-{name}: {{source: {{path: ./tf}}}}"));
     let stages = steps.map(|(name, step)| {
         format!(
             "{{id: @ID@-{name}, needs: [], steps: [{step}], on_failure: [{{script: touch @DIR@/paged}}]}}"
         )
     });
-    let pipeline =
-        format!("name: @ID@\nprovisioners: {{{}}}\nstages: [{}]", provisioners.join(", "), stages.join(", "));
+    let pipeline = format!(
+        "name: @ID@\nprovisioners: {{{}}}\nstages: [{}]",
+        provisioners.join(", "),
+        stages.join(", ")
+    );
     let case = Case::with("unstarted", &trusted(&pipeline), RECORDER);
     case.create_function();
     case.create_secret("token", "a-secret-value");
     let _short_retries = hasten(&case);
-    let functions = steps[..5].iter().map(|(name, _)| failure(name, &[&format!("@ID@-{name}")]));
-    let services = [refusal("secretsmanager", &["@ID@-token"]), refusal("sts", &["@ID@-sts"])];
-    let _faults: Vec<Fault> = functions.chain(services).map(|rule| case.inject(rule)).collect();
+    let functions = steps[..5]
+        .iter()
+        .map(|(name, _)| failure(name, &[&format!("@ID@-{name}")]));
+    let services = [
+        refusal("secretsmanager", &["@ID@-token"]),
+        refusal("sts", &["@ID@-sts"]),
+    ];
+    let _faults: Vec<Fault> = functions
+        .chain(services)
+        .map(|rule| case.inject(rule))
+        .collect();
 
     let run = case.detach(&[]).ends("failed");
     let error = |stage: &str| {
         let mut steps = items(&run.view["steps"]).iter();
         text(
             &steps
-                .find(|step| step["stage"] == format!("{}-{stage}", case.id) && step["status"] == "failed")
+                .find(|step| {
+                    step["stage"] == format!("{}-{stage}", case.id) && step["status"] == "failed"
+                })
                 .unwrap()["error"]["message"],
         )
     };
@@ -221,7 +250,10 @@ fn a_step_that_plangate_cannot_start_fails_with_the_cause_and_nothing_is_rolled_
         ("script", "Script"),
         ("deploy", "Deploy"),
     ] {
-        assert_has(error(stage), &format!("the {task} task failed with Runtime.ExitError"));
+        assert_has(
+            error(stage),
+            &format!("the {task} task failed with Runtime.ExitError"),
+        );
     }
     for (stage, service) in [("secret", "Secrets Manager"), ("sts", "STS")] {
         assert_has(error(stage), service);
@@ -258,7 +290,9 @@ stages:
     drop(rollback);
     unlock.await_hits(16);
     drop(unlock);
-    eventually("the lock to be free", || case.locks().is_empty().then_some(()));
+    eventually("the lock to be free", || {
+        case.locks().is_empty().then_some(())
+    });
     assert_eq!(case.state()["resources"], json!([]));
 
     run.reaches("awaiting_approval").approve();
@@ -276,10 +310,16 @@ on_failure: [{rollback: @ID@}]
 ";
     let case = Case::with("taken-over", &format!("{PIPELINE}{steps}"), RECORDER);
     let run = case.detach(&[]);
-    eventually("the script", || case.path("checking").exists().then_some(()));
-    let _timeout =
-        case.inject(json!({"service": "states", "fault": "time_out", "holding": ["StopExecution", run.id]}));
-    stack().aws.call("AWSStepFunctions.StopExecution", json!({"executionArn": run.execution()}));
+    eventually("the script", || {
+        case.path("checking").exists().then_some(())
+    });
+    let _timeout = case.inject(
+        json!({"service": "states", "fault": "time_out", "holding": ["StopExecution", run.id]}),
+    );
+    stack().aws.call(
+        "AWSStepFunctions.StopExecution",
+        json!({"executionArn": run.execution()}),
+    );
     case.write("go", "");
     assert_eq!(run.ends("rolled_back").code(), "script_failed");
     assert_eq!(case.state()["resources"], json!([]));
@@ -289,7 +329,11 @@ on_failure: [{rollback: @ID@}]
 fn a_log_keeps_its_end_while_s3_refuses_and_a_huge_last_line_does_not_hold_up_the_run() {
     let script = "echo FIRST; while [ ! -e @DIR@/go ]; do sleep 0.1; done; echo THE-CAUSE; \
                   head -c 7000000 /dev/zero | tr \"\\0\" x; exit 1";
-    let case = Case::with("log-end", &format!("name: @ID@\nsteps: [{{script: '{script}'}}]"), "");
+    let case = Case::with(
+        "log-end",
+        &format!("name: @ID@\nsteps: [{{script: '{script}'}}]"),
+        "",
+    );
     let run = case.detach(&[]);
     eventually("the log", || run.logs().contains("FIRST").then_some(()));
     let fault = case.inject(refusal("s3", &["PUT ", &run.id, "/log"]));
@@ -303,15 +347,25 @@ fn a_log_keeps_its_end_while_s3_refuses_and_a_huge_last_line_does_not_hold_up_th
 
     // The console shows which task failed, and of which run.
     let history = run.history();
-    let failed = |kind: &str| items(&history).iter().find_map(|event| event.get(kind)).cloned();
-    assert_eq!(failed("taskFailedEventDetails").unwrap()["error"], "Plangate.StepFailed");
+    let failed = |kind: &str| {
+        items(&history)
+            .iter()
+            .find_map(|event| event.get(kind))
+            .cloned()
+    };
+    assert_eq!(
+        failed("taskFailedEventDetails").unwrap()["error"],
+        "Plangate.StepFailed"
+    );
     assert_has(
         text(&failed("taskFailedEventDetails").unwrap()["cause"]),
         &format!("plangate show {}", run.id),
     );
     let ended = eventually("the execution's end", || {
-        let execution =
-            stack().aws.call("AWSStepFunctions.DescribeExecution", json!({"executionArn": run.execution()}));
+        let execution = stack().aws.call(
+            "AWSStepFunctions.DescribeExecution",
+            json!({"executionArn": run.execution()}),
+        );
         execution["cause"].as_str().map(str::to_owned)
     });
     assert_has(ended, &format!("plangate show {}", run.id));

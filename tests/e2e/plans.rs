@@ -51,7 +51,9 @@ fn the_summary_puts_destruction_first_and_counts_every_kind_of_change() {
     let resources = &plan["summary"]["resources"];
     assert_eq!(
         column(resources, "action"),
-        ["delete", "replace", "forget", "update", "create", "import", "move"]
+        [
+            "delete", "replace", "forget", "update", "create", "import", "move"
+        ]
     );
     assert_eq!(resources[1]["forced_by"], json!(["length"]));
 
@@ -66,17 +68,24 @@ fn the_summary_puts_destruction_first_and_counts_every_kind_of_change() {
     // `terraform_data.output` now holds the password with no mask on it.
     case.write("tf/main.tf", &after.replace("\"app\"", "\"other\""));
     let later = case.run("succeeded", &["--var", "value=hunter2-hunter2"]);
-    for printed in
-        [text, shown.to_string(), later.show().to_string(), later.logs(), later.history().to_string()]
-    {
+    for printed in [
+        text,
+        shown.to_string(),
+        later.show().to_string(),
+        later.logs(),
+        later.history().to_string(),
+    ] {
         assert!(!printed.contains("hunter2"), "{printed}");
     }
 }
 
 #[test]
 fn a_plan_that_only_changes_an_output_is_approved_and_applied() {
-    let case =
-        Case::with("output-only", PIPELINE, "variable \"value\" {}\noutput \"value\" { value = var.value }");
+    let case = Case::with(
+        "output-only",
+        PIPELINE,
+        "variable \"value\" {}\noutput \"value\" { value = var.value }",
+    );
     for value in ["one", "two"] {
         let run = case.run("awaiting_approval", &["--var", &format!("value={value}")]);
         assert_eq!(run.view["plans"][0]["output_changes"], 1);
@@ -87,17 +96,30 @@ fn a_plan_that_only_changes_an_output_is_approved_and_applied() {
 
 #[test]
 fn broken_hcl_fails_the_run_with_the_engines_diagnostic_and_frees_the_lock() {
-    let case = Case::with("broken", PIPELINE, "variable \"value\" {}\nresource \"terraform_data\" \"x\" {\n");
+    let case = Case::with(
+        "broken",
+        PIPELINE,
+        "variable \"value\" {}\nresource \"terraform_data\" \"x\" {\n",
+    );
     let run = case.run("failed", &[]);
     assert_has(run.message(), "Unclosed configuration block");
     assert_has(run.message(), "main.tf line 2");
     assert!(case.locks().is_empty());
 
-    case.write("tf/main.tf", "variable \"value\" {}\n\noutput \"x\" { value = var.typo }\n");
+    case.write(
+        "tf/main.tf",
+        "variable \"value\" {}\n\noutput \"x\" { value = var.typo }\n",
+    );
     let run = case.run("failed", &[]);
     assert_eq!(run.code(), "plan_failed");
-    assert_has(run.message(), "Reference to undeclared input variable\n  on main.tf line 3");
-    assert_eq!(run.steps(), ["plan:failed", "approval:skipped", "apply:skipped"]);
+    assert_has(
+        run.message(),
+        "Reference to undeclared input variable\n  on main.tf line 3",
+    );
+    assert_eq!(
+        run.steps(),
+        ["plan:failed", "approval:skipped", "apply:skipped"]
+    );
     assert!(case.locks().is_empty());
 }
 
@@ -113,16 +135,26 @@ fn a_state_file_among_the_sources_is_not_silently_ignored() {
         "tf/terraform.tfstate",
         &json!({"version": 4, "serial": 3, "lineage": "x", "resources": [resource]}).to_string(),
     );
-    assert_has(case.run("failed", &[]).message(), "the source holds terraform.tfstate");
+    assert_has(
+        case.run("failed", &[]).message(),
+        "the source holds terraform.tfstate",
+    );
 
     case.remove("tf/terraform.tfstate");
     case.run("succeeded", &[]);
-    assert_eq!(case.state()["resources"][0]["name"], "recorder", "a local backend's state must be kept too");
+    assert_eq!(
+        case.state()["resources"][0]["name"],
+        "recorder",
+        "a local backend's state must be kept too"
+    );
 }
 
 #[test]
 fn an_identifier_keeps_to_one_workspace() {
-    let pipeline = unattended().replace("    vars:", "    workspace: <+pipeline.variables.value>\n    vars:");
+    let pipeline = unattended().replace(
+        "    vars:",
+        "    workspace: <+pipeline.variables.value>\n    vars:",
+    );
     let case = Case::with(
         "workspace",
         &pipeline,
@@ -130,5 +162,8 @@ fn an_identifier_keeps_to_one_workspace() {
     );
     case.run("succeeded", &["--var", "value=prod"]);
     assert_eq!(case.state()["outputs"]["workspace"]["value"], "prod");
-    assert_eq!(case.run("failed", &["--var", "value=dev"]).code(), "workspace_changed");
+    assert_eq!(
+        case.run("failed", &["--var", "value=dev"]).code(),
+        "workspace_changed"
+    );
 }

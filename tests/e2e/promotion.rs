@@ -21,20 +21,29 @@ stages:
 ";
     let case = Case::with("promotion", pipeline, "");
     let release = |name: &str| {
-        case.write("repo/main.tf", &format!("output \"release\" {{ value = \"{name}\" }}"));
+        case.write(
+            "repo/main.tf",
+            &format!("output \"release\" {{ value = \"{name}\" }}"),
+        );
         case.commit()
     };
     let live = || {
-        ["dev", "staging", "prod"]
-            .map(|stage| case.plangate(&["outputs", &format!("@ID@-{stage}")]).json()["release"].clone())
+        ["dev", "staging", "prod"].map(|stage| {
+            case.plangate(&["outputs", &format!("@ID@-{stage}")]).json()["release"].clone()
+        })
     };
 
     let good = release("good");
     let run = case.run("awaiting_approval", &[]);
     release("broken");
-    assert_eq!(column(&run.approve().ends("succeeded").view["plans"], "commit"), [good.as_str(); 3]);
+    assert_eq!(
+        column(&run.approve().ends("succeeded").view["plans"], "commit"),
+        [good.as_str(); 3]
+    );
 
-    case.run("awaiting_approval", &[]).approve().ends("rolled_back");
+    case.run("awaiting_approval", &[])
+        .approve()
+        .ends("rolled_back");
     assert_eq!(live(), ["broken", "good", "good"]);
 }
 
@@ -53,11 +62,19 @@ provisioners:
         let waves = sizes.map(|size| {
             let stages = eventually("a wave to wait", || {
                 let view = run.show();
-                let waiting = items(&view["approvals"]).iter().filter(|approval| approval["waiting"] == true);
-                Some(waiting.map(|approval| text(&approval["stage"]).to_owned()).collect::<Vec<_>>())
-                    .filter(|stages| stages.len() == size)
+                let waiting = items(&view["approvals"])
+                    .iter()
+                    .filter(|approval| approval["waiting"] == true);
+                Some(
+                    waiting
+                        .map(|approval| text(&approval["stage"]).to_owned())
+                        .collect::<Vec<_>>(),
+                )
+                .filter(|stages| stages.len() == size)
             });
-            stages.iter().for_each(|stage| _ = case.json(&["approve", &run.id, "--step", stage]).exits(0));
+            stages
+                .iter()
+                .for_each(|stage| _ = case.json(&["approve", &run.id, "--step", stage]).exits(0));
             stages.join(" ").replace(&case.id, "")
         });
         run.ends("succeeded");
@@ -65,11 +82,19 @@ provisioners:
     };
     assert_eq!(see_through(case.detach(&[]), [2, 1]), ["-net -dns", "-app"]);
     assert!(case.read("applied").ends_with("app on net\n"));
-    assert_eq!(see_through(case.detach(&["--destroy"]), [1, 2]), ["-app", "-net -dns"]);
+    assert_eq!(
+        see_through(case.detach(&["--destroy"]), [1, 2]),
+        ["-app", "-net -dns"]
+    );
 
-    case.write("pipeline.yaml", &pipeline.replace("value: net}", "value: <+provisioner.@ID@-app.value>}"));
+    case.write(
+        "pipeline.yaml",
+        &pipeline.replace("value: net}", "value: <+provisioner.@ID@-app.value>}"),
+    );
     assert_has(
-        case.plangate(&["validate", "pipeline.yaml"]).exits(2).stderr,
+        case.plangate(&["validate", "pipeline.yaml"])
+            .exits(2)
+            .stderr,
         &case.fill("cycle: @ID@-app, @ID@-net\n"),
     );
 }
@@ -97,5 +122,11 @@ fn a_changed_output_starts_the_pipeline_that_reads_it() {
         run.view["intent"]["cause"],
         json!({"kind": "outputs", "provisioner": case.id, "chain": [case.id]})
     );
-    assert_eq!((case.read("seen").as_str(), case.runs_of("@ID@-reader").len()), ("v2\n", 1));
+    assert_eq!(
+        (
+            case.read("seen").as_str(),
+            case.runs_of("@ID@-reader").len()
+        ),
+        ("v2\n", 1)
+    );
 }

@@ -19,8 +19,7 @@ stages:
   - {id: other, needs: [], steps: [{apply: @ID@-other}]}
 ";
 
-const ROOT: &str =
-    "module \"part\" { source = \"../modules/part\" }\noutput \"size\" { value = module.part.size }";
+const ROOT: &str = "module \"part\" { source = \"../modules/part\" }\noutput \"size\" { value = module.part.size }";
 
 fn part(size: &str) -> String {
     format!(
@@ -41,7 +40,9 @@ fn opened_updated_merged_and_applied(host: &'static str) {
         ("modules/part/main.tf", old),
         ("other/main.tf", "output \"one\" { value = 1 }"),
     ]);
-    case.run("awaiting_approval", &[]).approve().ends("succeeded");
+    case.run("awaiting_approval", &[])
+        .approve()
+        .ends("succeeded");
     case.write("pipeline.yaml", TRIGGERED);
     case.json(&["register", "pipeline.yaml"]).exits(0);
 
@@ -51,31 +52,61 @@ fn opened_updated_merged_and_applied(host: &'static str) {
     let first = git_host.commit(&[("modules/part/main.tf", &part("medium"))]);
     git_host.pull_request(7, json!({"branch": "team/bigger", "errors": [403, 502]}));
     assert_eq!(git_host.deliver("push", json!({}), "a guess").0, 403);
-    assert_eq!([git_host.announce(7, &first), git_host.announce(7, &first)], ["queued", "duplicate"]);
-    let [comment] = &git_host.comments_once(7, &first, &["success"])[..] else { panic!("not one comment") };
-    assert!(
-        comment.find("- delete  module.part.terraform_data.old").unwrap() < comment.find("+ create").unwrap()
+    assert_eq!(
+        [git_host.announce(7, &first), git_host.announce(7, &first)],
+        ["queued", "duplicate"]
     );
-    assert!(!comment.contains("never-shown") && !comment.contains("-other"), "{comment}");
+    let [comment] = &git_host.comments_once(7, &first, &["success"])[..] else {
+        panic!("not one comment")
+    };
+    assert!(
+        comment
+            .find("- delete  module.part.terraform_data.old")
+            .unwrap()
+            < comment.find("+ create").unwrap()
+    );
+    assert!(
+        !comment.contains("never-shown") && !comment.contains("-other"),
+        "{comment}"
+    );
 
     // A webhook for the older commit comes last, and changes nothing.
     let second = git_host.commit(&[("modules/part/main.tf", &part("large"))]);
     git_host.announce(7, &second);
     git_host.announce(7, "late");
-    let [comment] = &git_host.comments_once(7, &second, &["success"])[..] else { panic!("not one comment") };
+    let [comment] = &git_host.comments_once(7, &second, &["success"])[..] else {
+        panic!("not one comment")
+    };
     assert!(
         comment.contains(&second) && comment.contains("large") && !comment.contains("medium"),
         "{comment}"
     );
-    assert_eq!(case.runs_of("@ID@").iter().filter(|run| is_preview(run)).count(), 2);
+    assert_eq!(
+        case.runs_of("@ID@")
+            .iter()
+            .filter(|run| is_preview(run))
+            .count(),
+        2
+    );
 
     let reviews = json!([{"user": "reviewer", "commit": second}, {"user": "early", "commit": first}, {"user": "passer-by", "permission": "read"}]);
     git_host.pull_request(7, json!({"reviews": reviews}));
     let merged = git_host.merge(7, "team/bigger");
-    let run = case.await_run("@ID@", |run| run["intent"]["cause"]["commit"] == merged).ends("succeeded");
-    assert_eq!(run.view["plans"][0]["previewed"], json!({"pull_request": 7, "same": true}));
-    assert_eq!(column(&run.view["approvals"][0]["decisions"], "by"), [format!("{host}:reviewer")]);
-    assert_eq!(run.view["intent"]["cause"]["merged"]["reviewers"], json!([format!("{host}:reviewer")]));
+    let run = case
+        .await_run("@ID@", |run| run["intent"]["cause"]["commit"] == merged)
+        .ends("succeeded");
+    assert_eq!(
+        run.view["plans"][0]["previewed"],
+        json!({"pull_request": 7, "same": true})
+    );
+    assert_eq!(
+        column(&run.view["approvals"][0]["decisions"], "by"),
+        [format!("{host}:reviewer")]
+    );
+    assert_eq!(
+        run.view["intent"]["cause"]["merged"]["reviewers"],
+        json!([format!("{host}:reviewer")])
+    );
     assert_eq!(case.outputs()["size"], "large");
 }
 
@@ -101,16 +132,24 @@ fn reviews_do_not_count_for_a_plan_that_differs_from_its_preview() {
     case.json(&["register", "pipeline.yaml"]).exits(0);
     git_host.git(&["switch", "--create", "change"]);
     let head = git_host.commit(&[("modules/part/main.tf", &part("large"))]);
-    git_host.pull_request(1, json!({"branch": "change", "reviews": [{"user": "reviewer"}]}));
+    git_host.pull_request(
+        1,
+        json!({"branch": "change", "reviews": [{"user": "reviewer"}]}),
+    );
     git_host.announce(1, &head);
     git_host.comments_once(1, &head, &["success"]);
 
     git_host.git(&["switch", "main"]);
     git_host.commit(&[("net/more.tf", "resource \"terraform_data\" \"unseen\" {}")]);
     git_host.merge(1, "change");
-    let run = case.await_run("@ID@", |run| !is_preview(run)).reaches("awaiting_approval");
+    let run = case
+        .await_run("@ID@", |run| !is_preview(run))
+        .reaches("awaiting_approval");
     assert_eq!(run.view["approvals"][0]["decisions"], json!([]));
-    assert_has(case.plangate(&["show", &run.id]).stdout, "DIFFER from those previewed in pull request 1");
+    assert_has(
+        case.plangate(&["show", &run.id]).stdout,
+        "DIFFER from those previewed in pull request 1",
+    );
     run.approve().ends("succeeded");
 }
 
@@ -124,7 +163,10 @@ fn a_fork_is_planned_only_if_allowed_and_a_long_plan_fits_the_comment() {
         git_host.commit(&[("main.tf", "")]);
         case.json(&["register", "pipeline.yaml"]).exits(0);
         git_host.git(&["switch", "--create", "theirs"]);
-        let many = format!("resource \"terraform_data\" \"{}\" {{ count = 300 }}", "long".repeat(60));
+        let many = format!(
+            "resource \"terraform_data\" \"{}\" {{ count = 300 }}",
+            "long".repeat(60)
+        );
         let theirs = git_host.commit(&[("main.tf", &many)]);
         git_host.pull_request(1, json!({"branch": "theirs", "fork": true}));
         git_host.announce(1, &theirs);
@@ -133,15 +175,24 @@ fn a_fork_is_planned_only_if_allowed_and_a_long_plan_fits_the_comment() {
         let broken = git_host.commit(&[("main.tf", "resource {")]);
         git_host.pull_request(2, json!({"branch": "ours"}));
         git_host.announce(2, &broken);
-        assert_has(&git_host.comments_once(2, &broken, &["failure", "failed"])[0], "main.tf line 1");
+        assert_has(
+            &git_host.comments_once(2, &broken, &["failure", "failed"])[0],
+            "main.tf line 1",
+        );
         assert_eq!(case.runs_of("@ID@").len(), 1);
 
-        case.write("pipeline.yaml", &pipeline.replace("preview}", "preview, forks: true}"));
+        case.write(
+            "pipeline.yaml",
+            &pipeline.replace("preview}", "preview, forks: true}"),
+        );
         case.json(&["register", "pipeline.yaml"]).exits(0);
         git_host.announce(1, "again");
         let comment = &git_host.comments_once(1, &theirs, &["success"])[0];
         assert_has(comment, "300 to create");
-        assert_eq!(comment.contains("more lines do not fit here"), host == "github");
+        assert_eq!(
+            comment.contains("more lines do not fit here"),
+            host == "github"
+        );
         assert_eq!(
             comment.contains("NOT the whole change") && comment.contains("[the review page]("),
             host == "github"

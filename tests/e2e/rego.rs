@@ -79,10 +79,12 @@ fn with_plan(name: &str) -> Case {
         "expires": "2030-05-06", "memory": "256Mi", "nothing": null, "owner": "zoé", "policy": r#"{"Action":"*"}"#,
         "port": 22, "size": 1.5, "tags": {"env": "prod"}, "template": "app-${name}",
     });
-    let change =
-        json!({"address": "store.logs", "type": "store", "change": {"actions": ["create"], "after": after}});
+    let change = json!({"address": "store.logs", "type": "store", "change": {"actions": ["create"], "after": after}});
     let case = Case::new(name);
-    case.write("plan.json", &json!({"format_version": "1.2", "resource_changes": [change]}).to_string());
+    case.write(
+        "plan.json",
+        &json!({"format_version": "1.2", "resource_changes": [change]}).to_string(),
+    );
     case.write("data/any-name.json", r#"{"banned": ["public-read"]}"#);
     case.write("data/limits/network.yml", "ports: [22]");
     case
@@ -90,7 +92,9 @@ fn with_plan(name: &str) -> Case {
 
 fn opa() -> PathBuf {
     let recipe: Value = serde_json::from_str(include_str!("../../infra/toolchain.json")).unwrap();
-    stack().home.join(format!("cache/opa-{}/bin/opa", text(&recipe["opa"])))
+    stack()
+        .home
+        .join(format!("cache/opa-{}/bin/opa", text(&recipe["opa"])))
 }
 
 fn check(case: &Case, options: &[&str]) -> Value {
@@ -112,8 +116,16 @@ fn ours(case: &Case, policy: &str) -> Option<Vec<String>> {
 
 fn conftests(case: &Case, policy: &str, version: &str) -> Option<Vec<String>> {
     let mut conftest = Command::new(stack().install("conftest", "0.68.0").join("bin/conftest"));
-    conftest.args(["test", "plan.json", "--all-namespaces", "--output=json", "--data=data"]);
-    conftest.args(["--rego-version", version, "--policy", policy]).current_dir(case.path(""));
+    conftest.args([
+        "test",
+        "plan.json",
+        "--all-namespaces",
+        "--output=json",
+        "--data=data",
+    ]);
+    conftest
+        .args(["--rego-version", version, "--policy", policy])
+        .current_dir(case.path(""));
     let packages: Vec<Value> = serde_json::from_str(&case.finish(conftest).stdout).ok()?;
     let mut lines = Vec::new();
     for package in packages {
@@ -137,7 +149,11 @@ fn verdicts_and_messages_are_those_of_the_real_conftest() {
         );
     }
     let theirs = conftests(&case, "conditions", "v1");
-    assert_eq!(theirs.as_ref().map(Vec::len), Some(CONDITIONS.len()), "{theirs:?}");
+    assert_eq!(
+        theirs.as_ref().map(Vec::len),
+        Some(CONDITIONS.len()),
+        "{theirs:?}"
+    );
     assert_eq!(ours(&case, "conditions"), theirs);
 
     case.write(
@@ -153,15 +169,26 @@ fn verdicts_and_messages_are_those_of_the_real_conftest() {
     }
     assert_eq!(without_verdict, 8);
 
-    case.write("old/old.rego", &format!("package network[\"old-rules\"]\n{IN_V0}"));
+    case.write(
+        "old/old.rego",
+        &format!("package network[\"old-rules\"]\n{IN_V0}"),
+    );
     let theirs = conftests(&case, "old", "v0");
-    assert_eq!((ours(&case, "old"), theirs.as_ref().map(Vec::len)), (theirs, Some(3)));
+    assert_eq!(
+        (ours(&case, "old"), theirs.as_ref().map(Vec::len)),
+        (theirs, Some(3))
+    );
 }
 
 #[test]
 fn a_rule_that_conftest_passes_over_allows_the_plan_with_a_warning() {
     let case = with_plan("passed-over");
-    for rule in ["deny if true", r#"deny := "no""#, "deny contains 5", r#"deny contains """#] {
+    for rule in [
+        "deny if true",
+        r#"deny := "no""#,
+        "deny contains 5",
+        r#"deny contains """#,
+    ] {
         case.write("policy/main.rego", &format!("package main\n{rule}"));
         assert_eq!(conftests(&case, "policy", "v1"), Some(Vec::new()));
         let found = ours(&case, "policy").unwrap();
@@ -177,15 +204,31 @@ fn a_rule_that_conftest_passes_over_allows_the_plan_with_a_warning() {
 #[test]
 fn both_versions_of_rego_go_together_and_can_read_the_run_and_demand_an_approval() {
     let case = with_plan("versions");
-    case.write("policy/old.rego", &format!("\u{feff}package old\r\n{}", IN_V0.replace('\n', "\r\n")));
-    case.write("policy/either.rego", "package either\nwarn := [sprintf(\"%v\", [any([true])])]");
-    case.write("policy/odd.rego", "package odd\nwarn := [\"never\"] if { false }");
+    case.write(
+        "policy/old.rego",
+        &format!("\u{feff}package old\r\n{}", IN_V0.replace('\n', "\r\n")),
+    );
+    case.write(
+        "policy/either.rego",
+        "package either\nwarn := [sprintf(\"%v\", [any([true])])]",
+    );
+    case.write(
+        "policy/odd.rego",
+        "package odd\nwarn := [\"never\"] if { false }",
+    );
     let demand = r#"require_approval contains {"msg": data.plangate.run.starter, "groups": ["security"], "minimum": 2}"#;
-    case.write("policy/new.rego", &format!("package new\n{demand}\nrequire_approval_always if true"));
+    case.write(
+        "policy/new.rego",
+        &format!("package new\n{demand}\nrequire_approval_always if true"),
+    );
     case.write("run.json", r#"{"starter": "someone"}"#);
     // With no PLANGATE_OPA, it is the toolchain's.
     let arguments = ["policy", "check", "plan.json", "--run", "run.json"];
-    let findings = case.json_as(&Default::default(), &arguments).exits(1).json()["findings"].clone();
+    let findings = case
+        .json_as(&Default::default(), &arguments)
+        .exits(1)
+        .json()["findings"]
+        .clone();
     let expected = [
         "either.warn",
         "new.require_approval",
@@ -201,42 +244,77 @@ fn both_versions_of_rego_go_together_and_can_read_the_run_and_demand_an_approval
         json!({"groups": ["security"], "minimum": 2, "allow_starter": true, "allow_console": false})
     );
 
-    case.write("policy/old.rego", "package old\ndeny[msg] { msg := \"a\" }\nwarn[msg] { msg := }");
-    assert_has(text(&check(&case, &[])["error"]["message"]), "evaluated: old.rego:3: unexpected }");
+    case.write(
+        "policy/old.rego",
+        "package old\ndeny[msg] { msg := \"a\" }\nwarn[msg] { msg := }",
+    );
+    assert_has(
+        text(&check(&case, &[])["error"]["message"]),
+        "evaluated: old.rego:3: unexpected }",
+    );
 }
 
 #[test]
 fn a_policy_has_no_network_no_environment_and_limits_of_time_and_memory() {
     let evaluate = |time_limit: u64, rule: &str| {
-        let opa = Opa { time_limit: Duration::from_secs(time_limit), memory_mib: 400, ..Opa::new(opa()) };
+        let opa = Opa {
+            time_limit: Duration::from_secs(time_limit),
+            memory_mib: 400,
+            ..Opa::new(opa())
+        };
         let sources = Files::from([("main.rego".to_owned(), format!("package main\n{rule}"))]);
         let work = async {
-            Policies::load(opa, &sources, &Files::new()).await?.evaluate(RawValue::NULL, &json!({})).await
+            Policies::load(opa, &sources, &Files::new())
+                .await?
+                .evaluate(RawValue::NULL, &json!({}))
+                .await
         };
         match tokio::runtime::Runtime::new().unwrap().block_on(work) {
-            Ok(findings) => findings.into_iter().map(|finding| finding.message).collect::<Vec<_>>().join(" "),
+            Ok(findings) => findings
+                .into_iter()
+                .map(|finding| finding.message)
+                .collect::<Vec<_>>()
+                .join(" "),
             Err(failure) => failure.message,
         }
     };
     let endless = r#"deny contains "x" if { n := numbers.range(1, 9000); some a in n; some b in n; some c in n; a + b + c < 0 }"#;
     assert_has(evaluate(2, endless), "they ran for over 2 seconds");
     assert_has(
-        evaluate(120, r#"deny contains "x" if count(numbers.range(1, 200000000)) < 0"#),
+        evaluate(
+            120,
+            r#"deny contains "x" if count(numbers.range(1, 200000000)) < 0"#,
+        ),
         "over 400 MiB of memory",
     );
     assert_has(
-        evaluate(120, r#"deny contains "x" if net.lookup_ip_addr("localhost")"#),
+        evaluate(
+            120,
+            r#"deny contains "x" if net.lookup_ip_addr("localhost")"#,
+        ),
         "undefined function net.lookup_ip_addr",
     );
-    let environment = evaluate(120, "deny contains name if some name, _ in opa.runtime().env");
-    assert!(!environment.contains("CARGO") && !environment.contains("PATH"), "{environment}");
+    let environment = evaluate(
+        120,
+        "deny contains name if some name, _ in opa.runtime().env",
+    );
+    assert!(
+        !environment.contains("CARGO") && !environment.contains("PATH"),
+        "{environment}"
+    );
 }
 
 #[test]
 fn a_data_file_that_opa_would_skip_for_its_endings_case_is_refused() {
     let case = with_plan("shouted");
-    case.write("policy/main.rego", "package main\ndeny contains word if some word in data.words");
+    case.write(
+        "policy/main.rego",
+        "package main\ndeny contains word if some word in data.words",
+    );
     case.write("data/WORDS.JSON", r#"{"words": ["no"]}"#);
     let answer = check(&case, &["--data", "data"]);
-    assert_has(answer.to_string(), "WORDS.JSON: a data file's ending must be in lower case");
+    assert_has(
+        answer.to_string(),
+        "WORDS.JSON: a data file's ending must be in lower case",
+    );
 }

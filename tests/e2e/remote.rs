@@ -9,8 +9,11 @@ use crate::support::*;
 fn server() -> &'static Server {
     static SERVER: LazyLock<Server> = LazyLock::new(|| {
         let (folder, terraform) = (&hosts().folder, hosts().release("terraform@1.15.5"));
-        let (certificate, key, scratch) =
-            (folder.join("cert.pem"), folder.join("key.pem"), folder.join("hcp"));
+        let (certificate, key, scratch) = (
+            folder.join("cert.pem"),
+            folder.join("key.pem"),
+            folder.join("hcp"),
+        );
         let server = Server::start(
             "hcp.py",
             &[
@@ -26,7 +29,9 @@ fn server() -> &'static Server {
                 &scratch,
             ],
         );
-        stack().amend(json!({"registries": {&server.host: {"token": "<+secrets.getValue('hosts')>"}}}));
+        stack().amend(
+            json!({"registries": {&server.host: {"token": "<+secrets.getValue('hosts')>"}}}),
+        );
         server
     });
     &SERVER
@@ -36,37 +41,82 @@ fn server() -> &'static Server {
 fn remote_runs(case: &Case) -> Vec<String> {
     let get = |path: String| -> Value {
         let mut curl = Command::new("curl");
-        curl.args(["--silent", "--noproxy", "*", "--oauth2-bearer", HOSTS_TOKEN, "--cacert"])
-            .arg(hosts().folder.join("ca.pem"));
+        curl.args([
+            "--silent",
+            "--noproxy",
+            "*",
+            "--oauth2-bearer",
+            HOSTS_TOKEN,
+            "--cacert",
+        ])
+        .arg(hosts().folder.join("ca.pem"));
         serde_json::from_slice(
-            &curl.arg(format!("https://{}/api/v2/{path}", server().host)).output().unwrap().stdout,
+            &curl
+                .arg(format!("https://{}/api/v2/{path}", server().host))
+                .output()
+                .unwrap()
+                .stdout,
         )
         .unwrap()
     };
     let workspace = get(format!("organizations/acme/workspaces/{}", case.id));
-    let runs = get(format!("workspaces/{}/runs", text(&workspace["data"]["id"])));
-    items(&runs["data"]).iter().map(|run| text(&run["attributes"]["status"]).to_owned()).collect()
+    let runs = get(format!(
+        "workspaces/{}/runs",
+        text(&workspace["data"]["id"])
+    ));
+    items(&runs["data"])
+        .iter()
+        .map(|run| text(&run["attributes"]["status"]).to_owned())
+        .collect()
 }
 
 fn remote(name: &str, keys: &str, block: &str, workspaces: &str) -> Case {
-    let settings =
-        format!("hostname = \"{}\"\norganization = \"acme\"\nworkspaces {{ {workspaces} }}", server().host);
+    let settings = format!(
+        "hostname = \"{}\"\norganization = \"acme\"\nworkspaces {{ {workspaces} }}",
+        server().host
+    );
     let case = Case::with(name, &trusted(&format!("{PIPELINE}    {keys}\n")), RECORDER);
-    case.write("tf/backend.tf", &format!("terraform {{\n{block} {{\n{settings}\n}}\n}}\n"));
+    case.write(
+        "tf/backend.tf",
+        &format!("terraform {{\n{block} {{\n{settings}\n}}\n}}\n"),
+    );
     case
 }
 
 #[test]
 fn a_cloud_run_meets_policy_and_approval_between_its_plan_and_its_apply() {
-    let case = remote("policy-cloud", "engine: terraform@1.15.5", "cloud", "name = \"@ID@\"");
-    case.write("tf/judged.tf", "resource \"terraform_data\" \"judged\" { input = var.value }");
-    assert_eq!(case.run("failed", &["--var", "value=forbidden"]).code(), "policy_denied");
+    let case = remote(
+        "policy-cloud",
+        "engine: terraform@1.15.5",
+        "cloud",
+        "name = \"@ID@\"",
+    );
+    case.write(
+        "tf/judged.tf",
+        "resource \"terraform_data\" \"judged\" { input = var.value }",
+    );
+    assert_eq!(
+        case.run("failed", &["--var", "value=forbidden"]).code(),
+        "policy_denied"
+    );
 
     let run = case.run("awaiting_approval", &[]);
     assert_eq!(run.view["plans"][0]["changes"]["create"], 2);
-    assert_eq!((remote_runs(&case)[0].as_str(), case.read("applied").as_str()), ("planned_and_saved", ""));
+    assert_eq!(
+        (
+            remote_runs(&case)[0].as_str(),
+            case.read("applied").as_str()
+        ),
+        ("planned_and_saved", "")
+    );
     run.approve().reaches("succeeded");
-    assert_eq!((remote_runs(&case)[0].as_str(), case.read("applied").as_str()), ("applied", "v1\n"));
+    assert_eq!(
+        (
+            remote_runs(&case)[0].as_str(),
+            case.read("applied").as_str()
+        ),
+        ("applied", "v1\n")
+    );
     assert_eq!(case.outputs()["value"], "v1");
 }
 
@@ -89,7 +139,12 @@ fn remote_execution_that_cannot_save_a_plan_is_refused_by_name() {
         ("terraform@1.5.7", "cloud", "terraform@1.5.7"),
         ("opentofu", "backend \"remote\"", "`backend \"remote\"`"),
     ] {
-        let case = remote("unsaved", &format!("engine: {engine}"), block, "name = \"@ID@\"");
+        let case = remote(
+            "unsaved",
+            &format!("engine: {engine}"),
+            block,
+            "name = \"@ID@\"",
+        );
         let run = case.run("failed", &[]);
         assert_eq!(run.code(), "remote_unsupported");
         assert_has(run.message(), cause);
@@ -100,8 +155,16 @@ fn remote_execution_that_cannot_save_a_plan_is_refused_by_name() {
 #[test]
 fn a_workspace_under_a_prefix_is_created_and_runs_here() {
     let keys = "engine: terraform@1.15.5\n    workspace: blue";
-    let case = remote("prefix", keys, "backend \"remote\"", "prefix = \"local-@ID@-\"");
-    let run = case.run("awaiting_approval", &[]).approve().reaches("succeeded");
+    let case = remote(
+        "prefix",
+        keys,
+        "backend \"remote\"",
+        "prefix = \"local-@ID@-\"",
+    );
+    let run = case
+        .run("awaiting_approval", &[])
+        .approve()
+        .reaches("succeeded");
     assert_has(run.logs(), "Created the workspace blue");
     assert_eq!(case.outputs()["value"], "v1");
 }

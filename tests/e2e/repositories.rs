@@ -8,9 +8,15 @@ use crate::support::*;
 
 /// Makes the repositories `repo`, `library` and `private` under `@DIR@`, which `base` must lead to.
 fn repositories(case: &Case, base: &str) {
-    case.write("library/main.tf", r#"output "text" { value = "from a submodule" }"#);
+    case.write(
+        "library/main.tf",
+        r#"output "text" { value = "from a submodule" }"#,
+    );
     case.commit_in("library");
-    case.write("private/main.tf", r#"output "text" { value = "from a private module" }"#);
+    case.write(
+        "private/main.tf",
+        r#"output "text" { value = "from a private module" }"#,
+    );
     case.commit_in("private");
     let configuration = r#"
         variable "region" { default = "none" }
@@ -24,7 +30,14 @@ fn repositories(case: &Case, base: &str) {
     "#;
     case.write("repo/live/main.tf", &configuration.replace("BASE", base));
     case.commit();
-    case.git(&["-c", "protocol.file.allow=always", "submodule", "add", "../library", "vendor/the library"]);
+    case.git(&[
+        "-c",
+        "protocol.file.allow=always",
+        "submodule",
+        "add",
+        "../library",
+        "vendor/the library",
+    ]);
 }
 
 /// Nothing that the plan's providers could read, which takes in all that is sealed, holds `secret`.
@@ -33,10 +46,20 @@ fn assert_kept_from(case: &Case, run: &Run, secret: &str) {
         .into_iter()
         .flatten()
         .filter(|entry| entry.file_type().is_file());
-    let texts: Vec<String> =
-        files.map(|file| String::from_utf8_lossy(&std::fs::read(file.path()).unwrap()).into()).collect();
-    assert!(texts.iter().any(|text| text.contains("from a private module")));
-    assert!(!texts.iter().chain([&run.logs(), &run.history().to_string()]).any(|text| text.contains(secret)));
+    let texts: Vec<String> = files
+        .map(|file| String::from_utf8_lossy(&std::fs::read(file.path()).unwrap()).into())
+        .collect();
+    assert!(
+        texts
+            .iter()
+            .any(|text| text.contains("from a private module"))
+    );
+    assert!(
+        !texts
+            .iter()
+            .chain([&run.logs(), &run.history().to_string()])
+            .any(|text| text.contains(secret))
+    );
 }
 
 #[test]
@@ -45,7 +68,8 @@ fn https_sources_submodules_modules_and_var_files_share_a_connector_whose_token_
     symlink(case.path(""), hosts().folder.join("git").join(&case.id)).unwrap();
     let base = hosts().url("git/@ID@");
     stack().set_secret(&case.id, &format!("{HOSTS_TOKEN}\n"));
-    let connector = json!({"url": case.fill(&base), "token": case.fill("<+secrets.getValue('@ID@')>")});
+    let connector =
+        json!({"url": case.fill(&base), "token": case.fill("<+secrets.getValue('@ID@')>")});
     stack().amend(json!({"connectors": {&case.id: connector}}));
     repositories(&case, &base);
     case.write("settings/eu/prod.tfvars", "region = \"eu\"");
@@ -58,29 +82,49 @@ var_files: [{id: settings, source: {git: settings, connector: @ID@, folder: eu},
     case.write("pipeline.yaml", &pipeline.replace("[{apply: @ID@}]", steps));
     // A registry's token is for the engine, so this team has none.
     stack().amend(json!({"teams": {&case.id: {"connectors": [case.id]}}}));
-    case.write("pipeline.yaml", &case.read("pipeline.yaml").replace("trusted", &case.id));
+    case.write(
+        "pipeline.yaml",
+        &case.read("pipeline.yaml").replace("trusted", &case.id),
+    );
 
     let run = case.run("succeeded", &[]);
-    assert_eq!(case.outputs()["all"], json!(["from a submodule", "from a private module", "eu"]));
+    assert_eq!(
+        case.outputs()["all"],
+        json!(["from a submodule", "from a private module", "eu"])
+    );
     assert_eq!(case.read("commits"), format!("{commit} {settings}\n"));
     assert_kept_from(&case, &run, HOSTS_TOKEN);
 
     let granted = case.read("pipeline.yaml");
     for (from, to, code) in [
-        ("git: repo", "git: 'https://example.com/repo'", "invalid_pipeline"),
-        ("repo, connector: @ID@", "repo, connector: hosts", "forbidden"),
+        (
+            "git: repo",
+            "git: 'https://example.com/repo'",
+            "invalid_pipeline",
+        ),
+        (
+            "repo, connector: @ID@",
+            "repo, connector: hosts",
+            "forbidden",
+        ),
     ] {
         case.write("pipeline.yaml", &granted.replace(&case.fill(from), to));
         assert_eq!(case.json(&["run", "pipeline.yaml"]).refusal(), code);
     }
-    case.write("pipeline.yaml", &applying(&format!("source: {{git: '{base}/repo', folder: live}}")));
+    case.write(
+        "pipeline.yaml",
+        &applying(&format!("source: {{git: '{base}/repo', folder: live}}")),
+    );
     assert_eq!(case.run("failed", &[]).code(), "source_failed");
 }
 
 #[test]
 fn ssh_takes_the_connectors_key_and_trusts_only_its_host() {
     let case = Case::new("ssh");
-    let (openssh, wrapper) = (stack().install("openssh", "10.5p1"), stack().installed("libnss_wrapper"));
+    let (openssh, wrapper) = (
+        stack().install("openssh", "10.5p1"),
+        stack().installed("libnss_wrapper"),
+    );
     let server = Server::start("ssh.py", &[&openssh, &wrapper, &case.path("")]);
     let base = case.fill(&format!("ssh://git@{}@DIR@", server.host));
     stack().set_secret(&case.id, &case.read("user").replace('\n', "\r\n"));
@@ -91,31 +135,59 @@ fn ssh_takes_the_connectors_key_and_trusts_only_its_host() {
     };
     repositories(&case, &base);
     case.commit();
-    case.write("pipeline.yaml", &applying("source: {git: repo, connector: @ID@, folder: live}"));
+    case.write(
+        "pipeline.yaml",
+        &applying("source: {git: repo, connector: @ID@, folder: live}"),
+    );
 
     trust("user.pub");
-    assert_has(case.run("failed", &[]).message(), "Host key verification failed");
+    assert_has(
+        case.run("failed", &[]).message(),
+        "Host key verification failed",
+    );
     trust("host.pub");
     let run = case.run("succeeded", &[]);
-    assert_eq!(case.outputs()["all"], json!(["from a submodule", "from a private module", "none"]));
+    assert_eq!(
+        case.outputs()["all"],
+        json!(["from a submodule", "from a private module", "none"])
+    );
     assert_kept_from(&case, &run, case.read("user").lines().nth(4).unwrap());
 }
 
 #[test]
 fn a_force_push_is_followed_and_a_lost_submodule_matters_only_if_it_is_used() {
-    let case = Case::with("forced", &applying("source: {git: '@DIR@/repo', branch: team/main}"), "");
+    let case = Case::with(
+        "forced",
+        &applying("source: {git: '@DIR@/repo', branch: team/main}"),
+        "",
+    );
     case.write("library/main.tf", "");
     case.commit_in("library");
     case.write("repo/main.tf", r#"output "from" { value = "first" }"#);
     case.commit();
     case.git(&["switch", "--create", "team/main"]);
-    case.git(&["-c", "protocol.file.allow=always", "submodule", "add", "../library"]);
+    case.git(&[
+        "-c",
+        "protocol.file.allow=always",
+        "submodule",
+        "add",
+        "../library",
+    ]);
     case.commit();
     std::fs::remove_dir_all(case.path("library")).unwrap();
-    assert_has(case.run("succeeded", &[]).logs(), "Warning: the submodule `library` could not be fetched");
+    assert_has(
+        case.run("succeeded", &[]).logs(),
+        "Warning: the submodule `library` could not be fetched",
+    );
 
     // To the engine, the empty folder would be a module with nothing in it.
-    case.write("repo/main.tf", r#"module "library" { source = "./library" }"#);
+    case.write(
+        "repo/main.tf",
+        r#"module "library" { source = "./library" }"#,
+    );
     case.git(&["commit", "--all", "--amend", "--message=rewritten"]);
-    assert_has(case.run("failed", &[]).message(), "the submodule `library` could not be fetched");
+    assert_has(
+        case.run("failed", &[]).message(),
+        "the submodule `library` could not be fetched",
+    );
 }

@@ -45,7 +45,8 @@ fn an_approver_follows_a_notices_link_signs_in_reviews_and_approves_by_keyboard(
     case.write("tf/database/main.tf", DATABASE);
     case.open_channels();
     let first = case.run("awaiting_approval", &[]);
-    case.json_as(&stack().exports_of("alice"), &["approve", &first.id]).exits(0);
+    case.json_as(&stack().exports_of("alice"), &["approve", &first.id])
+        .exits(0);
     first.ends("succeeded");
     case.write(
         "tf/notify.tf",
@@ -63,8 +64,15 @@ fn an_approver_follows_a_notices_link_signs_in_reviews_and_approves_by_keyboard(
         "CHANGES",
         "\"shop:v1\" → \"shop:v2\"",
     ]
-    .map(|part| shown.find(part).unwrap_or_else(|| panic!("no {part} in {shown}")));
-    assert!(order.is_sorted() && !shown.contains("never-shown"), "{shown}");
+    .map(|part| {
+        shown
+            .find(part)
+            .unwrap_or_else(|| panic!("no {part} in {shown}"))
+    });
+    assert!(
+        order.is_sorted() && !shown.contains("never-shown"),
+        "{shown}"
+    );
     assert_has(&shown, "provisioner_blocks");
     let background = || browser.evaluate("getComputedStyle(document.body).backgroundColor");
     let light = background();
@@ -72,7 +80,10 @@ fn an_approver_follows_a_notices_link_signs_in_reviews_and_approves_by_keyboard(
     browser.look(390, "dark");
     browser.shoot("run-phone");
     assert_ne!(background(), light);
-    assert_eq!(browser.evaluate("document.documentElement.scrollWidth"), 390);
+    assert_eq!(
+        browser.evaluate("document.documentElement.scrollWidth"),
+        390
+    );
 
     browser.look(1280, "dark");
     browser.choose("plangate");
@@ -83,12 +94,18 @@ fn an_approver_follows_a_notices_link_signs_in_reviews_and_approves_by_keyboard(
     browser.sees("Only for");
     browser.choose("Approve");
     let run = run.ends("succeeded");
-    assert_eq!(column(&run.view["approvals"][0]["decisions"], "by"), ["oidc:reviewer@example.com"]);
+    assert_eq!(
+        column(&run.view["approvals"][0]["decisions"], "by"),
+        ["oidc:reviewer@example.com"]
+    );
     browser.sees("reviewer@example.com");
 
     let rollback = case.expect("awaiting_approval", &["rollback", "@ID@"]);
     browser.evaluate(&format!("location.hash = '#/runs/{}'", rollback.id));
-    assert_has(browser.sees("Only for"), &format!("undoes revision 2, of run {}", &run.id[..12]));
+    assert_has(
+        browser.sees("Only for"),
+        &format!("undoes revision 2, of run {}", &run.id[..12]),
+    );
     browser.choose("Reject");
     rollback.ends("rejected");
 }
@@ -102,11 +119,20 @@ fn the_local_page_needs_its_key_shows_a_live_log_and_keeps_markup_as_text() {
     let (origin, key) = url.split_once("/#key=").unwrap();
     let status = |path: &str, key: &str| {
         Aws::new(origin, Keys(None))
-            .api("GET", &case.fill(path), &[("authorization", &format!("Bearer {key}"))], Value::Null)
+            .api(
+                "GET",
+                &case.fill(path),
+                &[("authorization", &format!("Bearer {key}"))],
+                Value::Null,
+            )
             .0
     };
     assert_eq!(
-        [status("/api/runs", key), status("/api/runs", ""), status("/api/provisioners/@ID@/state", key)],
+        [
+            status("/api/runs", key),
+            status("/api/runs", ""),
+            status("/api/provisioners/@ID@/state", key)
+        ],
         [200, 403, 403]
     );
 
@@ -120,8 +146,17 @@ fn the_local_page_needs_its_key_shows_a_live_log_and_keeps_markup_as_text() {
     browser.visit(&case.fill(&format!("{origin}/#/provisioners/@ID@")));
     assert_has(browser.sees("live"), "\"v1\"");
 
-    case.write("review.html", &case.plangate(&["show", &run.id, "--format", "html"]).exits(0).stdout);
-    for page in [format!("{origin}/#/runs/{}", run.id), case.fill("file://@DIR@/review.html")] {
+    case.write(
+        "review.html",
+        &case
+            .plangate(&["show", &run.id, "--format", "html"])
+            .exits(0)
+            .stdout,
+    );
+    for page in [
+        format!("{origin}/#/runs/{}", run.id),
+        case.fill("file://@DIR@/review.html"),
+    ] {
         browser.visit(&page);
         browser.sees("<script>window.ran = 1</script>");
         assert_eq!(
@@ -130,7 +165,9 @@ fn the_local_page_needs_its_key_shows_a_live_log_and_keeps_markup_as_text() {
         );
     }
     assert_has(
-        case.plangate(&["show", &run.id, "--format", "markdown"]).exits(0).stdout,
+        case.plangate(&["show", &run.id, "--format", "markdown"])
+            .exits(0)
+            .stdout,
         "````diff\n+ create  terraform_data.recorder",
     );
 }

@@ -5,7 +5,11 @@ use serde_json::{Value, json};
 use crate::support::*;
 
 fn plan_object(run: &Run<'_>) -> String {
-    format!("plans/{}/{}/plan/plan", run.id, text(&run.view["plans"][0]["stage"]))
+    format!(
+        "plans/{}/{}/plan/plan",
+        run.id,
+        text(&run.view["plans"][0]["stage"])
+    )
 }
 
 #[test]
@@ -23,7 +27,11 @@ fn a_plan_that_was_changed_or_swapped_is_refused() {
         content
     });
     for content in decompressed.chain([sealed.clone()]) {
-        assert!(!content.windows(b"plain-marker".len()).any(|bytes| bytes == b"plain-marker"));
+        assert!(
+            !content
+                .windows(b"plain-marker".len())
+                .any(|bytes| bytes == b"plain-marker")
+        );
     }
     let mut changed = sealed.clone();
     changed[sealed.len() / 2] ^= 1;
@@ -50,14 +58,20 @@ fn invoking_apply_twice_applies_once() {
     stack().aws.invoke("apply", &task).ok();
 
     // A second execution for the run gets nowhere either.
-    let input =
-        stack().aws.call("AWSStepFunctions.DescribeExecution", json!({"executionArn": run.execution()}));
+    let input = stack().aws.call(
+        "AWSStepFunctions.DescribeExecution",
+        json!({"executionArn": run.execution()}),
+    );
     let twin = stack().aws.call(
         "AWSStepFunctions.StartExecution",
         json!({"stateMachineArn": input["stateMachineArn"], "input": input["input"]}),
     );
     eventually("the twin to end", || {
-        (stack().aws.call("AWSStepFunctions.DescribeExecution", json!({"executionArn": twin["executionArn"]}))["status"] != "RUNNING")
+        (stack().aws.call(
+            "AWSStepFunctions.DescribeExecution",
+            json!({"executionArn": twin["executionArn"]}),
+        )["status"]
+            != "RUNNING")
             .then_some(())
     });
     assert_eq!(case.read("applied"), "v1\n");
@@ -67,7 +81,9 @@ fn invoking_apply_twice_applies_once() {
 #[test]
 fn a_plan_is_stale_once_the_state_changes_even_under_the_same_serial() {
     let case = Case::with("stale", PIPELINE, RECORDER);
-    case.run("awaiting_approval", &[]).approve().reaches("succeeded");
+    case.run("awaiting_approval", &[])
+        .approve()
+        .reaches("succeeded");
     let run = case.run("awaiting_approval", &["--var", "value=v2"]);
     let key = case.fill("state/@ID@/terraform.tfstate");
     let mut state: Value = serde_json::from_slice(&stack().object(&key)).unwrap();
@@ -93,12 +109,21 @@ fn a_plan_of_fifty_megabytes_is_applied() {
     for index in 0..50 {
         let mut bytes = vec![0u8; 1 << 20];
         rand::fill(&mut bytes[..]);
-        part = bytes.into_iter().map(|byte| char::from(b'A' + byte % 58)).collect();
+        part = bytes
+            .into_iter()
+            .map(|byte| char::from(b'A' + byte % 58))
+            .collect();
         case.write(&format!("tf/parts/{index}"), &part);
     }
     let run = case.run("awaiting_approval", &[]);
     assert!(stack().object(&plan_object(&run)).len() > 50 << 20);
-    assert_eq!(items(&run.show()["plans"][0]["summary"]["resources"]).len(), 50);
+    assert_eq!(
+        items(&run.show()["plans"][0]["summary"]["resources"]).len(),
+        50
+    );
     run.approve().reaches("succeeded");
-    assert_eq!(case.outputs()["last"], plangate_base::Digest::of(part).hex());
+    assert_eq!(
+        case.outputs()["last"],
+        plangate_base::Digest::of(part).hex()
+    );
 }

@@ -17,9 +17,11 @@ fn assert_commands_need(case: &Case, gates: Value) {
     let mut state = case.state();
     state["serial"] = 99.into();
     case.write("other.tfstate", &state.to_string());
-    for command in
-        [&["destroy", "@ID@"][..], &["state", "push", "@ID@", "other.tfstate"], &["run", "@ID@", "--destroy"]]
-    {
+    for command in [
+        &["destroy", "@ID@"][..],
+        &["state", "push", "@ID@", "other.tfstate"],
+        &["run", "@ID@", "--destroy"],
+    ] {
         let run = case.expect("awaiting_approval", command);
         assert_eq!(gates_of(&run), &gates, "{command:?}");
         assert_eq!(case.json(&["approve", &run.id]).refusal(), "forbidden");
@@ -28,7 +30,8 @@ fn assert_commands_need(case: &Case, gates: Value) {
 }
 
 fn approve_as(case: &Case, run: &Run<'_>, user: &str) {
-    case.json_as(&stack().exports_of(user), &["approve", &run.id]).exits(0);
+    case.json_as(&stack().exports_of(user), &["approve", &run.id])
+        .exits(0);
 }
 
 #[test]
@@ -40,7 +43,10 @@ fn a_preview_of_a_file_registers_and_claims_nothing() {
     assert_eq!(case.json(&["outputs", "@ID@"]).refusal(), "not_found");
 
     case.json(&["register", "pipeline.yaml"]).exits(0);
-    case.write("tf/main.tf", &RECORDER.replace("= var.value", "= \"uncommitted\""));
+    case.write(
+        "tf/main.tf",
+        &RECORDER.replace("= var.value", "= \"uncommitted\""),
+    );
     let preview = case.run("succeeded", &["--preview"]);
     for run in [case.expect("succeeded", &["retry", &preview.id]), preview] {
         assert_has(run.show().to_string(), "uncommitted");
@@ -52,10 +58,13 @@ fn a_preview_of_a_file_registers_and_claims_nothing() {
     let outsider = stack().exports_of("viewer");
     for text in [pipeline, unattended()] {
         case.write("pipeline.yaml", &text);
-        assert_eq!(case.json_as(&outsider, &["run", "pipeline.yaml", "--preview"]).refusal(), "forbidden");
+        assert_eq!(
+            case.json_as(&outsider, &["run", "pipeline.yaml", "--preview"])
+                .refusal(),
+            "forbidden"
+        );
     }
-    let request =
-        json!({"pipeline": case.id, "definition": {"text": case.read("pipeline.yaml"), "uploads": {}}});
+    let request = json!({"pipeline": case.id, "definition": {"text": case.read("pipeline.yaml"), "uploads": {}}});
     assert_eq!(stack().api("POST", "/runs", &[], request).0, 400);
 }
 
@@ -73,7 +82,8 @@ fn a_projects_gate_holds_whatever_the_pipeline_file_says() {
     // To undo just what an approved run did still needs nobody.
     case.write(
         "tf/main.tf",
-        &format!("{RECORDER}resource \"terraform_data\" \"extra\" {{}}").replace("= var.value", "= \"v1\""),
+        &format!("{RECORDER}resource \"terraform_data\" \"extra\" {{}}")
+            .replace("= var.value", "= \"v1\""),
     );
     let run = case.run("awaiting_approval", &["--var", "value=v2"]);
     approve_as(&case, &run, "dave");
@@ -85,10 +95,15 @@ fn a_gate_on_a_role_holds_for_applies_and_scripts() {
     let role = stack().role_that_may("behind-a-gate", json!("sts:GetCallerIdentity"));
     let reader = stack().role_that_may("before-a-gate", json!("sts:GetCallerIdentity"));
     let with_roles = |plan: &str, apply: &str| {
-        applying(&format!("source: {{path: ./tf}}\nroles: {{plan: '{plan}', apply: '{apply}'}}"))
+        applying(&format!(
+            "source: {{path: ./tf}}\nroles: {{plan: '{plan}', apply: '{apply}'}}"
+        ))
     };
     let case = Case::with("by-role", &with_roles(&role, &reader), RECORDER);
-    assert_eq!(case.json(&["run", "pipeline.yaml", "--preview"]).refusal(), "forbidden");
+    assert_eq!(
+        case.json(&["run", "pipeline.yaml", "--preview"]).refusal(),
+        "forbidden"
+    );
     case.write("pipeline.yaml", &with_roles(&reader, &role));
     let run = case.run("awaiting_approval", &[]);
     approve_as(&case, &run, "dave");
@@ -96,7 +111,9 @@ fn a_gate_on_a_role_holds_for_applies_and_scripts() {
 
     case.write(
         "pipeline.yaml",
-        &trusted(&format!("name: @ID@\nsteps: [{{script: touch @DIR@/ran, role: '{role}'}}]")),
+        &trusted(&format!(
+            "name: @ID@\nsteps: [{{script: touch @DIR@/ran, role: '{role}'}}]"
+        )),
     );
     let run = case.run("awaiting_approval", &[]);
     assert!(!case.path("ran").exists());
@@ -112,7 +129,11 @@ fn a_gated_script_that_is_rejected_does_not_keep_a_rollback_from_running() {
         "steps: [{{apply: @ID@}}, {{script: exit 1}}]
 on_failure: [{{script: touch @DIR@/ran, role: '{role}'}}, {{rollback: @ID@}}]"
     );
-    let case = Case::with("gated-notice", &trusted(&format!("{PIPELINE}{steps}")), RECORDER);
+    let case = Case::with(
+        "gated-notice",
+        &trusted(&format!("{PIPELINE}{steps}")),
+        RECORDER,
+    );
     let run = case.run("awaiting_approval", &[]);
     case.json(&["reject", &run.id]).exits(0);
     run.reaches("rolled_back");
@@ -128,12 +149,18 @@ fn a_command_needs_the_registered_pipelines_approvals_though_no_run_has_passed_t
   - {id: second, steps: [{plan: @ID@}, {approval: Go, groups: [security]}, {approval: Never, groups: [viewers], when: false}, {apply: @ID@}]}";
     case.write(
         "pipeline.yaml",
-        &format!("{}{stages}", PIPELINE.replace("{value: v1}", "{value: {type: string}}")),
+        &format!(
+            "{}{stages}",
+            PIPELINE.replace("{value: v1}", "{value: {type: string}}")
+        ),
     );
     case.json(&["register", "pipeline.yaml"]).exits(0);
     case.expect("succeeded", &["adopt", "@ID@", "--var", "value=v1"]);
     let destroy = case.expect("awaiting_approval", &["destroy", "@ID@"]);
-    assert_eq!(gates_of(&destroy), &json!([gate("platform", true), gate("security", true)]));
+    assert_eq!(
+        gates_of(&destroy),
+        &json!([gate("platform", true), gate("security", true)])
+    );
 }
 
 #[test]
@@ -173,13 +200,22 @@ fn an_outsider_can_neither_approve_nor_reject_at_a_provisioners_gate() {
         &PIPELINE.replace("    vars:", "    approval: {groups: [security]}\n    vars:"),
         RECORDER,
     );
-    let (run, outsider) = (case.run("awaiting_approval", &[]), stack().exports_of("bob"));
+    let (run, outsider) = (
+        case.run("awaiting_approval", &[]),
+        stack().exports_of("bob"),
+    );
     assert_eq!(
         ["approve", "reject"].map(|verdict| case.json_as(&outsider, &[verdict, &run.id]).refusal()),
         ["forbidden"; 2]
     );
     approve_as(&case, &run, "dave");
-    assert_eq!(column(&run.ends("succeeded").view["approvals"][0]["decisions"], "person"), ["dave"]);
+    assert_eq!(
+        column(
+            &run.ends("succeeded").view["approvals"][0]["decisions"],
+            "person"
+        ),
+        ["dave"]
+    );
 }
 
 #[test]
@@ -191,7 +227,10 @@ fn a_protected_resource_cannot_be_forgotten_moved_away_or_left_out_of_a_pushed_s
     );
     case.run("succeeded", &[]);
     for (harm, blocks) in [
-        ("forget", "removed {\n from = terraform_data.precious\n lifecycle { destroy = false }\n}"),
+        (
+            "forget",
+            "removed {\n from = terraform_data.precious\n lifecycle { destroy = false }\n}",
+        ),
         (
             "move",
             "moved {\n from = terraform_data.precious\n to = terraform_data.plain\n}\nresource \"terraform_data\" \"plain\" {}",
@@ -206,20 +245,37 @@ fn a_protected_resource_cannot_be_forgotten_moved_away_or_left_out_of_a_pushed_s
     let mut state = case.state();
     state["resources"] = json!([]);
     case.write("empty.tfstate", &state.to_string());
-    assert_eq!(case.expect("failed", &["state", "push", "@ID@", "empty.tfstate"]).code(), "policy_denied");
+    assert_eq!(
+        case.expect("failed", &["state", "push", "@ID@", "empty.tfstate"])
+            .code(),
+        "policy_denied"
+    );
 }
 
 #[test]
 fn one_person_with_two_accounts_is_one_approver_and_the_starter_in_both() {
-    let case =
-        Case::with("twice", "name: @ID@\nsteps: [{approval: Go, minimum: 2, allow_starter: false}]", "");
+    let case = Case::with(
+        "twice",
+        "name: @ID@\nsteps: [{approval: Go, minimum: 2, allow_starter: false}]",
+        "",
+    );
     let [work, spare] = ["erin", "on-call"].map(|name| stack().exports_of(name));
-    let own = case.found(case.json_as(&work, &["run", "pipeline.yaml"]).exits(3).json());
-    assert_eq!(case.json_as(&spare, &["approve", &own.id]).refusal(), "forbidden");
+    let own = case.found(
+        case.json_as(&work, &["run", "pipeline.yaml"])
+            .exits(3)
+            .json(),
+    );
+    assert_eq!(
+        case.json_as(&spare, &["approve", &own.id]).refusal(),
+        "forbidden"
+    );
 
     let run = case.run("awaiting_approval", &[]);
     case.json_as(&work, &["approve", &run.id]).exits(0);
-    assert_eq!(case.json_as(&spare, &["approve", &run.id]).refusal(), "conflict");
+    assert_eq!(
+        case.json_as(&spare, &["approve", &run.id]).refusal(),
+        "conflict"
+    );
     approve_as(&case, &run, "bob");
     run.reaches("succeeded");
 }
@@ -227,11 +283,17 @@ fn one_person_with_two_accounts_is_one_approver_and_the_starter_in_both() {
 #[test]
 fn a_gate_on_a_role_holds_for_a_revision_that_has_it_though_the_pipeline_no_longer_does() {
     let case = Case::with("old-role", "", RECORDER);
-    let [plan, apply] = ["read", "write"]
-        .map(|kind| stack().role_that_may(&format!("{}-{kind}", case.id), json!("sts:GetCallerIdentity")));
+    let [plan, apply] = ["read", "write"].map(|kind| {
+        stack().role_that_may(
+            &format!("{}-{kind}", case.id),
+            json!("sts:GetCallerIdentity"),
+        )
+    });
     case.write(
         "pipeline.yaml",
-        &applying(&format!("source: {{path: ./tf}}\nroles: {{plan: '{plan}', apply: '{apply}'}}")),
+        &applying(&format!(
+            "source: {{path: ./tf}}\nroles: {{plan: '{plan}', apply: '{apply}'}}"
+        )),
     );
     case.run("succeeded", &[]);
     stack().amend(json!({"gates": [{"roles": [apply], "groups": ["security"]}]}));

@@ -15,13 +15,19 @@ provisioners:
 #[test]
 fn the_working_directory_survives_from_plan_to_apply() {
     let case = Case::new("workdir");
-    case.write("pipeline.yaml", "name: @ID@\nprovisioners:\n  @ID@: {source: {path: ./live/app}}\n");
+    case.write(
+        "pipeline.yaml",
+        "name: @ID@\nprovisioners:\n  @ID@: {source: {path: ./live/app}}\n",
+    );
     case.write(
         "modules/greeting/main.tf",
         r#"output "text" { value = trimspace(file("${path.module}/text")) }"#,
     );
     case.write("modules/greeting/text", "hello\n");
-    case.write("common/locals.tf", r#"locals { linked = "through a link" }"#);
+    case.write(
+        "common/locals.tf",
+        r#"locals { linked = "through a link" }"#,
+    );
     case.write("unrelated/note", "stays home");
     let configuration = r#"
         module "greeting" { source = "../../modules/greeting" }
@@ -38,11 +44,22 @@ fn the_working_directory_survives_from_plan_to_apply() {
     case.write("live/app/main.tf", configuration);
     symlink("../../common/locals.tf", case.path("live/app/locals.tf")).unwrap();
 
-    case.run("awaiting_approval", &[]).approve().reaches("succeeded");
-    assert_eq!([case.read("seen"), case.read("builds")], ["built\n", "plan\n"]);
-    assert_eq!(case.outputs()["used"], json!([case.read("cwd").trim(), "hello", "through a link"]));
+    case.run("awaiting_approval", &[])
+        .approve()
+        .reaches("succeeded");
+    assert_eq!(
+        [case.read("seen"), case.read("builds")],
+        ["built\n", "plan\n"]
+    );
+    assert_eq!(
+        case.outputs()["used"],
+        json!([case.read("cwd").trim(), "hello", "through a link"])
+    );
     assert_eq!(case.read("tree"), "common\nlive\nmodules\n");
-    assert!(!std::path::Path::new(case.read("cwd").trim()).exists(), "the runner left its files behind");
+    assert!(
+        !std::path::Path::new(case.read("cwd").trim()).exists(),
+        "the runner left its files behind"
+    );
     assert_eq!(
         case.run("succeeded", &[]).view["plans"][0]["has_changes"],
         false,
@@ -58,7 +75,10 @@ fn a_commit_pushed_during_the_approval_is_not_applied() {
     let reviewed = case.commit();
     let run = case.run("awaiting_approval", &[]);
     assert_eq!(run.view["plans"][0]["commit"], reviewed);
-    case.write("repo/infra/app/main.tf", &RECORDER.replace("v1", "unreviewed"));
+    case.write(
+        "repo/infra/app/main.tf",
+        &RECORDER.replace("v1", "unreviewed"),
+    );
     case.commit();
     run.approve().reaches("succeeded");
     assert_eq!(case.read("applied"), "v1\n");
@@ -68,7 +88,10 @@ fn a_commit_pushed_during_the_approval_is_not_applied() {
 fn a_git_source_is_found_by_branch_tag_or_commit() {
     let case = Case::new("refs");
     let commit = |value: &str| {
-        case.write("repo/main.tf", &format!("output \"from\" {{ value = \"{value}\" }}"));
+        case.write(
+            "repo/main.tf",
+            &format!("output \"from\" {{ value = \"{value}\" }}"),
+        );
         case.commit()
     };
     let (first, second) = (commit("first"), commit("second"));
@@ -87,7 +110,10 @@ fn a_git_source_is_found_by_branch_tag_or_commit() {
     });
     case.write("pipeline.yaml", &format!("name: @ID@\nprovisioners: {{@ID@: {{source: {{git: '@DIR@/repo'}}}}}}\nsteps:\n  - plan: @ID@\n{}", steps.concat()));
     let run = case.run("succeeded", &[]);
-    assert_eq!(column(&run.view["plans"], "commit"), [&third, &third, &second, &first, &second]);
+    assert_eq!(
+        column(&run.view["plans"], "commit"),
+        [&third, &third, &second, &first, &second]
+    );
 }
 
 #[test]
@@ -99,7 +125,10 @@ fn a_missing_branch_or_folder_fails_the_run_by_name() {
     let run = case.run("failed", &["--var", "branch=gone"]);
     assert_eq!(run.code(), "source_failed");
     assert_has(run.message(), "refs/heads/gone");
-    assert_has(case.run("failed", &[]).message(), "no configuration files in `infra/app`");
+    assert_has(
+        case.run("failed", &[]).message(),
+        "no configuration files in `infra/app`",
+    );
 }
 
 #[test]
@@ -112,20 +141,33 @@ fn a_provider_from_a_packed_mirror_is_installed_again_for_the_apply() {
         resource "null_resource" "packed" { provider = nothing }
     "#;
     let case = Case::with("packed", &unattended(), configuration);
-    let zip = case.path("mirror/example.com/tests/null/terraform-provider-null_1.0.0_linux_amd64.zip");
+    let zip =
+        case.path("mirror/example.com/tests/null/terraform-provider-null_1.0.0_linux_amd64.zip");
     std::fs::create_dir_all(zip.parent().unwrap()).unwrap();
     let binary = stack().provider("null");
     let script = "import sys, zipfile; zipfile.ZipFile(sys.argv[1], 'w').write(sys.argv[2], 'terraform-provider-null_v1.0.0')";
-    assert!(Command::new("python3").args(["-c", script]).arg(zip).arg(binary).status().unwrap().success());
+    assert!(
+        Command::new("python3")
+            .args(["-c", script])
+            .arg(zip)
+            .arg(binary)
+            .status()
+            .unwrap()
+            .success()
+    );
 
     assert_eq!(case.run("failed", &[]).code(), "init_failed");
     assert_eq!(
-        case.json_as(&stack().exports_of("bob"), &["toolchain", "push", "--mirror", "mirror"])
-            .exits(1)
-            .refusal(),
+        case.json_as(
+            &stack().exports_of("bob"),
+            &["toolchain", "push", "--mirror", "mirror"]
+        )
+        .exits(1)
+        .refusal(),
         "forbidden"
     );
-    case.json(&["toolchain", "push", "--mirror", "mirror"]).exits(0);
+    case.json(&["toolchain", "push", "--mirror", "mirror"])
+        .exits(0);
     case.run("succeeded", &[]);
     assert_eq!(case.state()["resources"][0]["name"], "packed");
 }

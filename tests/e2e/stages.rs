@@ -26,7 +26,15 @@ stages:
 "#;
     let case = Case::with("types", pipeline, ECHO);
     let tricky = "\"${file(\"/etc/hostname\")}\" %{ if } $(touch x) <+run.id>\n--flag é\\";
-    case.run("succeeded", &["--var", &format!("text={tricky}"), "--var", "count=12345678901234567890123"]);
+    case.run(
+        "succeeded",
+        &[
+            "--var",
+            &format!("text={tricky}"),
+            "--var",
+            "count=12345678901234567890123",
+        ],
+    );
     let count: serde_json::Number = "12345678901234567890123".parse().unwrap();
     assert_eq!(
         case.outputs()["value"],
@@ -49,11 +57,19 @@ stages:
 ";
     let case = Case::with("waves", pipeline, RECORDER);
     let run = case.detach(&[]);
-    eventually("both approvals", || (items(&run.show()["approvals"]).len() == 2).then_some(()));
+    eventually("both approvals", || {
+        (items(&run.show()["approvals"]).len() == 2).then_some(())
+    });
     let refused = case.json(&["approve", &run.id]).exits(1);
-    assert_has(&refused.stderr, "name one with --step: a/approval, b/approval");
-    case.json(&["reject", &run.id, "--step", "a/approval"]).exits(0);
-    eventually("stage a to unlock", || (case.locks().len() == 1).then_some(()));
+    assert_has(
+        &refused.stderr,
+        "name one with --step: a/approval, b/approval",
+    );
+    case.json(&["reject", &run.id, "--step", "a/approval"])
+        .exits(0);
+    eventually("stage a to unlock", || {
+        (case.locks().len() == 1).then_some(())
+    });
     let run = run.approve().ends("rejected");
     assert_eq!(case.read("applied"), "b\n");
     assert_eq!(run.steps()[6..], ["plan:skipped", "apply:skipped"]);
@@ -64,9 +80,15 @@ stages:
 fn an_identifier_belongs_to_its_pipeline_until_it_is_shared_or_freed() {
     let case = Case::with("owner", &unattended(), ECHO);
     case.run("succeeded", &[]);
-    case.write("other.yaml", &unattended().replace("name: @ID@", "name: @ID@-other"));
+    case.write(
+        "other.yaml",
+        &unattended().replace("name: @ID@", "name: @ID@-other"),
+    );
     let refused = case.json(&["register", "other.yaml"]).exits(1);
-    assert_has(&refused.stderr, &case.fill("provisioner `@ID@` belongs to pipeline `@ID@`"));
+    assert_has(
+        &refused.stderr,
+        &case.fill("provisioner `@ID@` belongs to pipeline `@ID@`"),
+    );
 
     case.write(
         "pipeline.yaml",
@@ -81,5 +103,8 @@ fn an_identifier_belongs_to_its_pipeline_until_it_is_shared_or_freed() {
         false,
         "the state was kept"
     );
-    assert_eq!(case.json(&["register", "pipeline.yaml"]).exits(1).refusal(), "provisioner_taken");
+    assert_eq!(
+        case.json(&["register", "pipeline.yaml"]).exits(1).refusal(),
+        "provisioner_taken"
+    );
 }

@@ -55,13 +55,27 @@ on_failure:
     ];
     assert_eq!(run.steps()[2..], expected);
 
-    assert_eq!(case.read("seen"), format!("[\"a\",\"b\"] s3cret-{tricky}\n"));
-    assert_eq!(case.read("quoted"), format!("{tricky}|in {tricky}|and {tricky}|"));
-    assert!(case.path("told").exists() && !case.path("ran").exists() && !case.path("unwanted").exists());
+    assert_eq!(
+        case.read("seen"),
+        format!("[\"a\",\"b\"] s3cret-{tricky}\n")
+    );
+    assert_eq!(
+        case.read("quoted"),
+        format!("{tricky}|in {tricky}|and {tricky}|")
+    );
+    assert!(
+        case.path("told").exists() && !case.path("ran").exists() && !case.path("unwanted").exists()
+    );
     assert_has(run.logs(), "[\"a\",\"b\"] (sensitive)");
     let deployed: Value = serde_json::from_str(&case.read("deployed")).unwrap();
-    assert_eq!([&deployed["subnets"], &deployed["image"]], [&json!(["a", "b"]), &json!("app:7")]);
-    assert_eq!(deployed["token"]["$ref"]["parameter"], case.fill("/plangate/outputs/@ID@/token:1"));
+    assert_eq!(
+        [&deployed["subnets"], &deployed["image"]],
+        [&json!(["a", "b"]), &json!("app:7")]
+    );
+    assert_eq!(
+        deployed["token"]["$ref"]["parameter"],
+        case.fill("/plangate/outputs/@ID@/token:1")
+    );
     let execution = case.executions().remove(0);
     assert_eq!(
         [&execution["status"], &execution["input"]],
@@ -71,7 +85,8 @@ on_failure:
 
 #[test]
 fn a_deploy_target_that_fails_overruns_or_is_plangates_own_fails_the_step() {
-    let machine = "deploy: {state_machine: 'arn:aws:states:us-east-1:000000000000:stateMachine:@ID@'}";
+    let machine =
+        "deploy: {state_machine: 'arn:aws:states:us-east-1:000000000000:stateMachine:@ID@'}";
     let steps = [
         format!("{machine}, input: {{seconds: 0, fail: true}}"),
         format!("{machine}, input: {{seconds: 3600}}, timeout: 8s"),
@@ -84,11 +99,17 @@ fn a_deploy_target_that_fails_overruns_or_is_plangates_own_fails_the_step() {
         .enumerate()
         .map(|(index, step)| format!("  - {{id: s{index}, needs: [], steps: [{{{step}}}]}}\n"))
         .collect();
-    let case = Case::with("targets", &trusted(&format!("name: @ID@\nstages:\n{stages}")), "");
+    let case = Case::with(
+        "targets",
+        &trusted(&format!("name: @ID@\nstages:\n{stages}")),
+        "",
+    );
     case.create_machine();
     let run = case.run("failed", &[]);
-    let errors: Vec<&str> =
-        items(&run.view["steps"]).iter().map(|step| text(&step["error"]["message"])).collect();
+    let errors: Vec<&str> = items(&run.view["steps"])
+        .iter()
+        .map(|step| text(&step["error"]["message"]))
+        .collect();
     for (error, expected) in errors.iter().zip([
         "ended as FAILED: Unhealthy",
         "did not finish within 8s",
@@ -97,19 +118,29 @@ fn a_deploy_target_that_fails_overruns_or_is_plangates_own_fails_the_step() {
     ]) {
         assert_has(error, expected);
     }
-    assert!(case.executions().iter().all(|execution| execution["status"] != "RUNNING"));
+    assert!(
+        case.executions()
+            .iter()
+            .all(|execution| execution["status"] != "RUNNING")
+    );
 }
 
 #[test]
 fn a_script_that_overruns_is_stopped_with_all_that_it_started() {
     let script = "sh -c 'echo on > @DIR@/child; sleep 600; : @ID@-child' & set -m; \
                   sh -c 'echo on > @DIR@/detached; sleep 600; : @ID@-detached' & trap 'exit 0' TERM; wait";
-    let case =
-        Case::with("overrun", &format!("name: @ID@\nsteps: [{{script: \"{script}\", timeout: 15s}}]"), "");
+    let case = Case::with(
+        "overrun",
+        &format!("name: @ID@\nsteps: [{{script: \"{script}\", timeout: 15s}}]"),
+        "",
+    );
     assert_eq!(case.run("failed", &[]).code(), "timeout");
     for name in ["child", "detached"] {
         assert_eq!(case.read(name), "on\n");
-        assert!(!is_running(&format!("{}-{name}", case.id)), "{name} is still there");
+        assert!(
+            !is_running(&format!("{}-{name}", case.id)),
+            "{name} is still there"
+        );
     }
 }
 
@@ -117,8 +148,10 @@ fn a_script_that_overruns_is_stopped_with_all_that_it_started() {
 fn scripts_and_provisioner_blocks_have_the_usual_utilities() {
     let using = "echo '[7]' > in.json; tar -czf a.tgz in.json; rm in.json; gunzip a.tgz; tar -xf a.tar; \
                  unzip -qo @DIR@/files.zip; find . -name '*.json' | sort | xargs jq '.[0]' >> @DIR@/seen";
-    let curl =
-        format!("$(dirname $(command -v jq))/curl -fsS {} >> @DIR@/seen", hosts().url("public/greeting"));
+    let curl = format!(
+        "$(dirname $(command -v jq))/curl -fsS {} >> @DIR@/seen",
+        hosts().url("public/greeting")
+    );
     let configuration = "variable \"value\" {}\nresource \"terraform_data\" \"x\" {\n provisioner \"local-exec\" { command = \"bash -e @DIR@/using\" }\n}";
     let pipeline = format!("{PIPELINE}steps: [{{apply: @ID@}}, {{script: bash -e @DIR@/using}}]");
     let case = Case::with("utilities", &pipeline, configuration);

@@ -14,9 +14,13 @@ fn cancel_interrupts_the_engine_saves_state_and_only_then_passes_the_lock_on() {
     case.await_file("applied", "v1");
     let (queued, behind) = (case.detach(&[]), case.detach(&["--var", "value=v2"]));
     case.json(&["cancel", &queued.id]).exits(0);
-    assert_eq!(queued.ends("cancelled").steps(), ["plan:skipped", "apply:skipped"]);
+    assert_eq!(
+        queued.ends("cancelled").steps(),
+        ["plan:skipped", "apply:skipped"]
+    );
 
-    case.json(&["cancel", &run.id, "--comment", "wrong window"]).exits(0);
+    case.json(&["cancel", &run.id, "--comment", "wrong window"])
+        .exits(0);
     let run = run.ends("cancelled");
     assert_has(run.message(), "user/admin: wrong window");
     assert_eq!(run.steps(), ["plan:succeeded", "apply:cancelled"]);
@@ -27,7 +31,10 @@ fn cancel_interrupts_the_engine_saves_state_and_only_then_passes_the_lock_on() {
         behind["plans"][0]["summary"]["resources"][0]["reason"], "replace_because_tainted",
         "the interrupted apply saved its state first"
     );
-    assert_eq!(case.json(&["cancel", &run.id]).exits(1).refusal(), "conflict");
+    assert_eq!(
+        case.json(&["cancel", &run.id]).exits(1).refusal(),
+        "conflict"
+    );
 }
 
 #[test]
@@ -40,12 +47,16 @@ fn a_steps_timeout_and_the_functions_deadline_interrupt_the_engine_and_roll_back
         RECORDER,
     );
     let hurried = Case::with("deadline", &format!("{PIPELINE}{WITH_ROLLBACK}"), RECORDER);
-    let _short = hurried.inject(json!({"function": "apply-runner", "fault": "hurry", "timeout": 45}));
+    let _short =
+        hurried.inject(json!({"function": "apply-runner", "fault": "hurry", "timeout": 45}));
     let runs = [&timed, &hurried].map(|case| {
         case.write("hold", "");
         case.detach(&[])
     });
-    for (run, said) in runs.iter().zip(["did not finish within 25s", "about to reach its time limit"]) {
+    for (run, said) in runs
+        .iter()
+        .zip(["did not finish within 25s", "about to reach its time limit"])
+    {
         let run = run.ends("rolled_back");
         assert_eq!(run.code(), "timeout");
         assert_has(run.message(), said);
@@ -72,26 +83,65 @@ stages:
         pipeline,
         "resource \"terraform_data\" \"a\" {}\nresource \"terraform_data\" \"b\" {}",
     );
-    case.run("awaiting_approval", &[]).approve().reaches("succeeded");
+    case.run("awaiting_approval", &[])
+        .approve()
+        .reaches("succeeded");
     case.write("tf/more.tf", "resource \"terraform_data\" \"c\" {}");
     let waiting = case.run("awaiting_approval", &[]);
     let queued = case.detach(&["--stage", "prod"]);
     assert_eq!(
-        case.json_as(&stack().exports_of("bob"), &["run", "@ID@", "--stage", "prod"]).exits(1).refusal(),
+        case.json_as(
+            &stack().exports_of("bob"),
+            &["run", "@ID@", "--stage", "prod"]
+        )
+        .exits(1)
+        .refusal(),
         "forbidden"
     );
-    assert_eq!(case.json(&["run", "@ID@", "--stage", "prd"]).exits(2).refusal(), "invalid_request");
+    assert_eq!(
+        case.json(&["run", "@ID@", "--stage", "prd"])
+            .exits(2)
+            .refusal(),
+        "invalid_request"
+    );
 
-    let options =
-        ["--stage", "prod", "--target", "terraform_data.a", "--replace", "terraform_data.a", "--supersede"];
+    let options = [
+        "--stage",
+        "prod",
+        "--target",
+        "terraform_data.a",
+        "--replace",
+        "terraform_data.a",
+        "--supersede",
+    ];
     let urgent = case.run("awaiting_approval", &options);
     for earlier in [waiting, queued] {
-        assert_eq!(earlier.ends("cancelled").message(), format!("superseded by run {}", urgent.id));
+        assert_eq!(
+            earlier.ends("cancelled").message(),
+            format!("superseded by run {}", urgent.id)
+        );
     }
     let urgent = urgent.approve().reaches("succeeded");
-    assert_eq!(urgent.steps(), ["script:skipped", "plan:succeeded", "approval:succeeded", "apply:succeeded"]);
-    assert_eq!(column(&urgent.show()["plans"][0]["summary"]["resources"], "address"), ["terraform_data.a"]);
-    assert_has(case.plangate(&["show", &urgent.id]).stdout, &format!("with {}", options.join(" ")));
+    assert_eq!(
+        urgent.steps(),
+        [
+            "script:skipped",
+            "plan:succeeded",
+            "approval:succeeded",
+            "apply:succeeded"
+        ]
+    );
+    assert_eq!(
+        column(
+            &urgent.show()["plans"][0]["summary"]["resources"],
+            "address"
+        ),
+        ["terraform_data.a"]
+    );
+    assert_has(
+        case.plangate(&["show", &urgent.id]).stdout,
+        &format!("with {}", options.join(" ")),
+    );
 }
 
 #[test]
@@ -104,15 +154,30 @@ fn an_admin_can_break_the_lock_of_a_dead_runner_without_waiting_for_its_deadline
     let run = case.detach(&[]);
     kill.await_hit();
     eventually("the lease to lapse", || {
-        run.show()["steps"][1]["note"].as_str().map(|note| assert_has(note, "stopped renewing its lease"))
+        run.show()["steps"][1]["note"]
+            .as_str()
+            .map(|note| assert_has(note, "stopped renewing its lease"))
     });
-    assert_eq!(case.locks()[0]["holder"]["run"], run.id, "the runner might still be alive");
+    assert_eq!(
+        case.locks()[0]["holder"]["run"],
+        run.id,
+        "the runner might still be alive"
+    );
 
-    assert_eq!(case.json_as(&stack().exports_of("bob"), &["unlock", "@ID@"]).exits(1).refusal(), "forbidden");
-    case.json(&["unlock", "@ID@", "--comment", "it ran out of memory"]).exits(0);
+    assert_eq!(
+        case.json_as(&stack().exports_of("bob"), &["unlock", "@ID@"])
+            .exits(1)
+            .refusal(),
+        "forbidden"
+    );
+    case.json(&["unlock", "@ID@", "--comment", "it ran out of memory"])
+        .exits(0);
     let run = run.ends("cancelled");
     assert_eq!(run.code(), "lock_broken");
     assert_has(run.message(), "user/admin: it ran out of memory");
-    assert_eq!(column(&run.view["unrecorded"], "address"), ["terraform_data.recorder"]);
+    assert_eq!(
+        column(&run.view["unrecorded"], "address"),
+        ["terraform_data.recorder"]
+    );
     assert!(case.locks().is_empty());
 }

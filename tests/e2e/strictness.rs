@@ -19,8 +19,15 @@ echo "user $(id -u), handler $PPID, $(ulimit -n) descriptors"
 "#;
 
 fn looking_around(name: &str) -> Case {
-    let case = Case::with(name, "name: @ID@\nsteps: [{script: bash @DIR@/look > @DIR@/seen}]", "");
-    case.write("look", &LOOK_AROUND.replace("$PPID", "$(cut -d ' ' -f 4 /proc/$PPID/stat)"));
+    let case = Case::with(
+        name,
+        "name: @ID@\nsteps: [{script: bash @DIR@/look > @DIR@/seen}]",
+        "",
+    );
+    case.write(
+        "look",
+        &LOOK_AROUND.replace("$PPID", "$(cut -d ' ' -f 4 /proc/$PPID/stat)"),
+    );
     fs::copy("/usr/bin/setpriv", case.path("setpriv")).unwrap();
     case
 }
@@ -30,14 +37,25 @@ fn a_function_has_lambdas_system_calls_user_files_and_programs() {
     let case = looking_around("sandbox");
     case.run("succeeded", &[]);
     let seen = case.read("seen");
-    let allowed: Vec<&str> = seen.lines().filter_map(|line| line.strip_prefix("can ")).collect();
-    assert_eq!(allowed, [&case.fill("@DIR@/setpriv true"), "touch /tmp/file", "ls /usr/bin/sed"]);
+    let allowed: Vec<&str> = seen
+        .lines()
+        .filter_map(|line| line.strip_prefix("can "))
+        .collect();
+    assert_eq!(
+        allowed,
+        [
+            &case.fill("@DIR@/setpriv true"),
+            "touch /tmp/file",
+            "ls /usr/bin/sed"
+        ]
+    );
     assert_has(seen, "user 993, handler 2, 1024 descriptors");
 }
 
 #[test]
 #[ignore = "slow: .ci/release runs it"]
-fn without_user_namespaces_the_stack_starts_says_what_is_off_and_still_refuses_lambdas_system_calls() {
+fn without_user_namespaces_the_stack_starts_says_what_is_off_and_still_refuses_lambdas_system_calls()
+ {
     let case = looking_around("unconfined");
     let home = second_home("unconfined");
     let server: Value =
@@ -61,9 +79,15 @@ fn without_user_namespaces_the_stack_starts_says_what_is_off_and_still_refuses_l
         .map(|exports| case.json_as(&exports, &["run", "pipeline.yaml"]));
     plangate(&["local", "down", "--wipe"]).exits(0);
 
-    assert_has(started.exits(0).stderr, "less strict than AWS: functions run as you, share one /tmp");
+    assert_has(
+        started.exits(0).stderr,
+        "less strict than AWS: functions run as you, share one /tmp",
+    );
     ran.unwrap().exits(0);
-    assert_has(case.read("seen"), &case.fill("can @DIR@/setpriv true\ncannot @DIR@/setpriv --pdeathsig"));
+    assert_has(
+        case.read("seen"),
+        &case.fill("can @DIR@/setpriv true\ncannot @DIR@/setpriv --pdeathsig"),
+    );
 }
 
 /// A function that ticks in the background. It answers no event that says `hang`.
@@ -85,7 +109,16 @@ fn a_function_is_stopped_between_invocations_and_gone_at_its_timeout() {
     case.create_function_from(TICKER, 15);
     let invoke = |event: &str| {
         let path = format!("/2015-03-31/functions/{}/invocations", case.id);
-        stack().aws.request("lambda", "POST", &path, &[], json!([event]).to_string().into_bytes()).json()
+        stack()
+            .aws
+            .request(
+                "lambda",
+                "POST",
+                &path,
+                &[],
+                json!([event]).to_string().into_bytes(),
+            )
+            .json()
     };
     for _ in 0..2 {
         assert_eq!(invoke("tick"), "ticked");
@@ -96,7 +129,9 @@ fn a_function_is_stopped_between_invocations_and_gone_at_its_timeout() {
     }
     assert!(is_running(&case.fill("@ID@-ticker")));
     assert_eq!(invoke("hang")["errorType"], "Sandbox.Timedout");
-    eventually("the ticker to end", || (!is_running(&case.fill("@ID@-ticker"))).then_some(()));
+    eventually("the ticker to end", || {
+        (!is_running(&case.fill("@ID@-ticker"))).then_some(())
+    });
 }
 
 #[test]
@@ -113,9 +148,18 @@ fn a_request_that_breaks_its_services_model_is_refused() {
         ("RoleArn", "arn:aws:iam::000000000000:role/x"),
         ("RoleSessionName", "a b"),
     ];
-    assert_has(said(aws.query("sts", &session).body), "AssumeRole.RoleSessionName does not match");
+    assert_has(
+        said(aws.query("sts", &session).body),
+        "AssumeRole.RoleSessionName does not match",
+    );
     let path = "/2015-03-31/functions/plangate-plan-runner/invocations";
-    let invoked = aws.request("lambda", "POST", path, &[("x-amz-tenant-id", "a#b")], b"{}".to_vec());
+    let invoked = aws.request(
+        "lambda",
+        "POST",
+        path,
+        &[("x-amz-tenant-id", "a#b")],
+        b"{}".to_vec(),
+    );
     assert_has(said(invoked.body), "Invoke.TenantId does not match");
 }
 
@@ -125,27 +169,50 @@ fn s3_needs_the_right_to_its_key_and_admits_a_missing_object_only_to_those_who_m
     let key = case.fill("sources/@ID@");
     stack().put_object(&key, b"content".to_vec());
     let statuses = |actions: Value| {
-        let session = stack().aws.with(Keys::of(&stack().session_of(&case.id, "reader")));
+        let session = stack()
+            .aws
+            .with(Keys::of(&stack().session_of(&case.id, "reader")));
         stack().role_that_may(&case.id, actions);
-        [("GET", key.as_str()), ("PUT", &key), ("GET", "sources/missing")]
-            .map(|(method, key)| session.s3(method, &stack().bucket, key, Vec::new()).status)
+        [
+            ("GET", key.as_str()),
+            ("PUT", &key),
+            ("GET", "sources/missing"),
+        ]
+        .map(|(method, key)| session.s3(method, &stack().bucket, key, Vec::new()).status)
     };
-    assert_eq!(statuses(json!(["s3:GetObject", "s3:PutObject"])), [403, 403, 403]);
-    assert_eq!(statuses(json!(["s3:GetObject", "s3:PutObject", "kms:Decrypt"])), [200, 403, 403]);
-    assert_eq!(statuses(json!(["s3:*", "kms:Decrypt", "kms:GenerateDataKey"])), [200, 200, 404]);
+    assert_eq!(
+        statuses(json!(["s3:GetObject", "s3:PutObject"])),
+        [403, 403, 403]
+    );
+    assert_eq!(
+        statuses(json!(["s3:GetObject", "s3:PutObject", "kms:Decrypt"])),
+        [200, 403, 403]
+    );
+    assert_eq!(
+        statuses(json!(["s3:*", "kms:Decrypt", "kms:GenerateDataKey"])),
+        [200, 200, 404]
+    );
 }
 
 #[test]
 fn parameter_store_throttles_and_will_not_make_a_name_that_was_just_deleted() {
     let case = Case::new("store");
     let answer = |operation: &str, request: &Value| {
-        String::from_utf8(stack().aws.try_call(&format!("AmazonSSM.{operation}"), request.clone()).body)
-            .unwrap()
+        String::from_utf8(
+            stack()
+                .aws
+                .try_call(&format!("AmazonSSM.{operation}"), request.clone())
+                .body,
+        )
+        .unwrap()
     };
     let unthrottled = |operation: &str, request: &Value| {
-        eventually(operation, || Some(answer(operation, request)).filter(|said| !said.contains("Throttling")))
+        eventually(operation, || {
+            Some(answer(operation, request)).filter(|said| !said.contains("Throttling"))
+        })
     };
-    let put = json!({"Name": case.fill("/@ID@"), "Type": "String", "Value": "x", "Overwrite": true});
+    let put =
+        json!({"Name": case.fill("/@ID@"), "Type": "String", "Value": "x", "Overwrite": true});
     assert_has(unthrottled("PutParameter", &put), "Version");
     let throttled = std::thread::scope(|scope| {
         let calls = [(); 30].map(|()| scope.spawn(|| answer("PutParameter", &put)));
@@ -153,5 +220,8 @@ fn parameter_store_throttles_and_will_not_make_a_name_that_was_just_deleted() {
     });
     assert!(throttled.contains(&true));
     unthrottled("DeleteParameter", &json!({"Name": put["Name"]}));
-    assert_has(unthrottled("PutParameter", &put), "less than 30 seconds ago");
+    assert_has(
+        unthrottled("PutParameter", &put),
+        "less than 30 seconds ago",
+    );
 }

@@ -29,17 +29,30 @@ impl RunView {
             .iter()
             .filter_map(|step| Some((format!("{}/{}", step.stage, step.id), step.error.clone()?)));
         let failed: Vec<(String, Failure)> = failed.collect();
-        let mut own = self
-            .line
-            .error
-            .clone()
-            .filter(|error| failed.iter().all(|(_, of_step)| of_step.message != error.message));
+        let mut own = self.line.error.clone().filter(|error| {
+            failed
+                .iter()
+                .all(|(_, of_step)| of_step.message != error.message)
+        });
         if let Some(own) = &mut own {
-            for (step, of_step) in failed.iter().filter(|(_, of_step)| !of_step.message.is_empty()) {
-                own.message = own.message.replace(&of_step.message, &format!("see the error of {step}"));
+            for (step, of_step) in failed
+                .iter()
+                .filter(|(_, of_step)| !of_step.message.is_empty())
+            {
+                own.message = own
+                    .message
+                    .replace(&of_step.message, &format!("see the error of {step}"));
             }
         }
-        let of_steps = failed.into_iter().map(|(step, failure)| RunError { step: Some(step), failure });
-        of_steps.chain(own.map(|failure| RunError { step: None, failure })).collect()
+        let of_steps = failed.into_iter().map(|(step, failure)| RunError {
+            step: Some(step),
+            failure,
+        });
+        of_steps
+            .chain(own.map(|failure| RunError {
+                step: None,
+                failure,
+            }))
+            .collect()
     }
 }

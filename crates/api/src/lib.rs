@@ -9,10 +9,12 @@ mod variables;
 pub use self::{
     errors::RunError,
     messages::{
-        AdoptRequest, Decide, Diagnosis, ErrorBody, Health, Link, LockEntry, LockView, LogView, OutputView,
-        OutputsView, Page, PipelineView, ProvisionerView, PushRequest, Remark, RemedyRequest, RestoreRequest,
-        RevisionView, RollbackRequest, SecretRequest, SecretView, StartRun, StateVersion, SummaryPage,
-        UploadKind, UploadRequest, UploadView,
+        AdoptRequest, Decide, Diagnosis, ErrorBody, Health, Link, LockEntry, LockView, LogView,
+        OutputView, OutputsView, Page, PipelineView, ProvisionerView, PushRequest, Remark,
+        RemedyRequest, RestoreRequest, RevisionView, RollbackRequest, SecretRequest, SecretView,
+        StartRun, StateVersion, SummaryPage, UploadKind, UploadRequest, UploadView,
     },
-    run::{ApprovalView, OwedView, PlanView, PreviewedView, RunLine, RunView, StepView, UnrecordedView},
+    run::{
+        ApprovalView, OwedView, PlanView, PreviewedView, RunLine, RunView, StepView, UnrecordedView,
+    },
 };

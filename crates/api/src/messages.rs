@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use plangate_base::{Digest, Failure, PipelineName, ProvisionerId, RunId, StageId, Time, Workspace};
+use plangate_base::{
+    Digest, Failure, PipelineName, ProvisionerId, RunId, StageId, Time, Workspace,
+};
 use plangate_plan::summary::Summary;
 use plangate_run::{
     drift::DriftCheck,
@@ -45,7 +47,12 @@ pub struct StartRun {
 
 impl StartRun {
     pub fn of(pipeline: PipelineName) -> Self {
-        Self { pipeline, variables: BTreeMap::new(), options: Options::default(), definition: None }
+        Self {
+            pipeline,
+            variables: BTreeMap::new(),
+            options: Options::default(),
+            definition: None,
+        }
     }
 }
 
@@ -101,8 +108,23 @@ pub struct PipelineView {
 
 impl From<Registration> for PipelineView {
     fn from(entry: Registration) -> Self {
-        let Registration { name, description, team, definition, updated_at, updated_by, .. } = entry;
-        Self { name, description, team, digest: definition, updated_at, updated_by }
+        let Registration {
+            name,
+            description,
+            team,
+            definition,
+            updated_at,
+            updated_by,
+            ..
+        } = entry;
+        Self {
+            name,
+            description,
+            team,
+            digest: definition,
+            updated_at,
+            updated_by,
+        }
     }
 }
 
@@ -125,7 +147,15 @@ pub struct ProvisionerView {
 impl From<Provisioner> for ProvisionerView {
     fn from(record: Provisioner) -> Self {
         let (team, watch) = (record.team().map(str::to_owned), record.watch().cloned());
-        let Provisioner { id, owner, live, commit, drift, unsaved_state, .. } = record;
+        let Provisioner {
+            id,
+            owner,
+            live,
+            commit,
+            drift,
+            unsaved_state,
+            ..
+        } = record;
         Self {
             id,
             pipeline: owner.map(|owner| owner.pipeline),
@@ -254,13 +284,19 @@ pub struct RevisionView {
 
 impl LockView {
     pub fn new(queue: Queue) -> Option<Self> {
-        let Resource::Provisioner(provisioner) = queue.resource else { return None };
+        let Resource::Provisioner(provisioner) = queue.resource else {
+            return None;
+        };
         let mut entries = queue.entries.into_iter().map(|entry| LockEntry {
             run: entry.stage.run,
             stage: entry.stage.stage,
             since: entry.since,
         });
-        Some(Self { provisioner, holder: entries.next()?, queue: entries.collect() })
+        Some(Self {
+            provisioner,
+            holder: entries.next()?,
+            queue: entries.collect(),
+        })
     }
 }
 
@@ -288,7 +324,11 @@ pub struct Diagnosis {
 
 impl Diagnosis {
     pub fn new(check: &str, sound: bool, found: impl ToString, hint: &str) -> Self {
-        Self { check: check.to_owned(), found: found.to_string(), hint: (!sound).then(|| hint.to_owned()) }
+        Self {
+            check: check.to_owned(),
+            found: found.to_string(),
+            hint: (!sound).then(|| hint.to_owned()),
+        }
     }
 }
 

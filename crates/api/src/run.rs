@@ -1,8 +1,8 @@
 //! A run as the API shows it.
 
 use plangate_base::{
-    Code, Digest, Failure, PipelineName, ProvisionerId, RunId, StageId, StepId, Time, person::Person,
-    text::list,
+    Code, Digest, Failure, PipelineName, ProvisionerId, RunId, StageId, StepId, Time,
+    person::Person, text::list,
 };
 use plangate_pipeline::project::Identity;
 use plangate_plan::{
@@ -47,8 +47,30 @@ pub struct RunLine {
 impl From<Run> for RunLine {
     fn from(run: Run) -> Self {
         let status = run.status();
-        let Run { id, pipeline, error, intent, retry_of, starter, created_at, ended_at, drift, .. } = run;
-        Self { id, pipeline, status, error, intent, retry_of, starter, created_at, ended_at, drift }
+        let Run {
+            id,
+            pipeline,
+            error,
+            intent,
+            retry_of,
+            starter,
+            created_at,
+            ended_at,
+            drift,
+            ..
+        } = run;
+        Self {
+            id,
+            pipeline,
+            status,
+            error,
+            intent,
+            retry_of,
+            starter,
+            created_at,
+            ended_at,
+            drift,
+        }
     }
 }
 
@@ -79,7 +101,11 @@ pub struct OwedView {
 
 impl From<Message> for OwedView {
     fn from(message: Message) -> Self {
-        Self { what: message.work.describe(), tries: message.tries, error: message.error }
+        Self {
+            what: message.work.describe(),
+            tries: message.tries,
+            error: message.error,
+        }
     }
 }
 
@@ -172,19 +198,28 @@ impl RunView {
         stages.iter().for_each(|stage| run.note(&stage.report()));
         // A stage's `on_failure` steps are shown once one of them has begun, and an approval that only a policy could demand once one has.
         let dormant = |stage: &Stage, step: &Step| {
-            let action =
-                spec.stage(&stage.key.stage).and_then(|stage| stage.step(&step.id)).map(|step| &step.action);
+            let action = spec
+                .stage(&stage.key.stage)
+                .and_then(|stage| stage.step(&step.id))
+                .map(|step| &step.action);
             step.started_at().is_none()
                 && matches!(action, Some(Action::Approval(approval)) if approval.gates.is_empty())
         };
         let shown = |stage: &Stage, step: &Step| {
             !dormant(stage, step)
                 && (!step.on_failure
-                    || stage.steps.iter().any(|step| step.on_failure && step.started_at().is_some()))
+                    || stage
+                        .steps
+                        .iter()
+                        .any(|step| step.on_failure && step.started_at().is_some()))
         };
         let steps = || {
             stages.iter().flat_map(|stage| {
-                stage.steps.iter().filter(move |step| shown(stage, step)).map(|step| (&stage.key.stage, step))
+                stage
+                    .steps
+                    .iter()
+                    .filter(move |step| shown(stage, step))
+                    .map(|step| (&stage.key.stage, step))
             })
         };
         Self {
@@ -192,9 +227,15 @@ impl RunView {
             variables: super::variables::shown(spec, stages),
             unrecorded: Vec::new(),
             owed: Vec::new(),
-            steps: steps().map(|(stage, step)| StepView::new(stage, step)).collect(),
-            plans: steps().filter_map(|(stage, step)| PlanView::new(stage, step, spec)).collect(),
-            approvals: steps().filter_map(|(stage, step)| ApprovalView::new(stage, step, spec)).collect(),
+            steps: steps()
+                .map(|(stage, step)| StepView::new(stage, step))
+                .collect(),
+            plans: steps()
+                .filter_map(|(stage, step)| PlanView::new(stage, step, spec))
+                .collect(),
+            approvals: steps()
+                .filter_map(|(stage, step)| ApprovalView::new(stage, step, spec))
+                .collect(),
         }
     }
 }
@@ -204,31 +245,63 @@ impl RunView {
     pub fn plan(&self, step: Option<&str>) -> Result<&PlanView, Failure> {
         let name = |plan: &PlanView| format!("{}/{}", plan.stage, plan.step);
         let fits = |plan: &&PlanView| {
-            step.is_none_or(|step| [plan.step.as_str(), plan.stage.as_str(), &name(plan)].contains(&step))
+            step.is_none_or(|step| {
+                [plan.step.as_str(), plan.stage.as_str(), &name(plan)].contains(&step)
+            })
         };
-        let hint = format!("its plans, for --step, are: {}", list(self.plans.iter().map(name)));
+        let hint = format!(
+            "its plans, for --step, are: {}",
+            list(self.plans.iter().map(name))
+        );
         match self.plans.iter().filter(fits).collect::<Vec<_>>()[..] {
             [only] => Ok(only),
-            [] => Err(Failure::new(Code::NotFound, "the run has no such plan", hint)),
-            _ => Err(Failure::new(Code::Conflict, "the run has several plans", hint)),
+            [] => Err(Failure::new(
+                Code::NotFound,
+                "the run has no such plan",
+                hint,
+            )),
+            _ => Err(Failure::new(
+                Code::Conflict,
+                "the run has several plans",
+                hint,
+            )),
         }
     }
 
     /// The one waiting approval that a decision is for. `step` is `STEP`, `STAGE` or `STAGE/STEP`.
-    pub fn waiting(&self, step: Option<&str>, digest: Option<Digest>) -> Result<&ApprovalView, Failure> {
+    pub fn waiting(
+        &self,
+        step: Option<&str>,
+        digest: Option<Digest>,
+    ) -> Result<&ApprovalView, Failure> {
         let name = |approval: &ApprovalView| format!("{}/{}", approval.stage, approval.step);
-        let all: Vec<&ApprovalView> = self.approvals.iter().filter(|approval| approval.waiting).collect();
+        let all: Vec<&ApprovalView> = self
+            .approvals
+            .iter()
+            .filter(|approval| approval.waiting)
+            .collect();
         let mut named = all.clone();
         named.retain(|approval| {
             step.is_none_or(|step| {
-                [approval.step.as_str(), approval.stage.as_str(), &name(approval)].contains(&step)
+                [
+                    approval.step.as_str(),
+                    approval.stage.as_str(),
+                    &name(approval),
+                ]
+                .contains(&step)
             })
         });
-        if named.len() > 1 && digest.is_some() && named.iter().any(|approval| approval.digest == digest) {
+        if named.len() > 1
+            && digest.is_some()
+            && named.iter().any(|approval| approval.digest == digest)
+        {
             named.retain(|approval| approval.digest == digest);
         }
         let RunLine { id, status, .. } = &self.line;
-        let choose = format!("name one with --step: {}", list(all.iter().map(|approval| name(approval))));
+        let choose = format!(
+            "name one with --step: {}",
+            list(all.iter().map(|approval| name(approval)))
+        );
         match named.as_slice() {
             [only] => Ok(only),
             [] if all.is_empty() => Err(Failure::new(
@@ -236,8 +309,16 @@ impl RunView {
                 format!("run {id} is not awaiting approval: its status is {status}"),
                 "`plangate wait` returns when it is",
             )),
-            [] => Err(Failure::new(Code::NotAwaitingApproval, "that step is not awaiting approval", choose)),
-            _ => Err(Failure::new(Code::Conflict, "several approvals are waiting", choose)),
+            [] => Err(Failure::new(
+                Code::NotAwaitingApproval,
+                "that step is not awaiting approval",
+                choose,
+            )),
+            _ => Err(Failure::new(
+                Code::Conflict,
+                "several approvals are waiting",
+                choose,
+            )),
         }
     }
 }
@@ -245,9 +326,12 @@ impl RunView {
 impl StepView {
     fn new(stage: &StageId, step: &Step) -> Self {
         let placement = step.job().map(|job| &job.placement);
-        let waits = step.awaited_pool().map(|pool| format!("waits for a runner of pool {pool}"));
-        let short =
-            step.shortage().map(|shortage| format!("waits for {}; {}", shortage.awaited(), shortage.hint()));
+        let waits = step
+            .awaited_pool()
+            .map(|pool| format!("waits for a runner of pool {pool}"));
+        let short = step
+            .shortage()
+            .map(|shortage| format!("waits for {}; {}", shortage.awaited(), shortage.hint()));
         let moved = placement
             .and_then(|placement| placement.why.as_ref())
             .map(|why| format!("on CodeBuild, because {why}"));
@@ -281,9 +365,14 @@ impl PlanView {
             destroy: facts.destroy,
             hazards: facts.hazards,
             findings: facts.findings,
-            engine: facts.engine_version.map(|version| format!("{}@{version}", facts.engine)),
+            engine: facts
+                .engine_version
+                .map(|version| format!("{}@{version}", facts.engine)),
             commits: facts.commits,
-            exports: Export::ALL.into_iter().filter(|export| step.exported(*export).is_some()).collect(),
+            exports: Export::ALL
+                .into_iter()
+                .filter(|export| step.exported(*export).is_some())
+                .collect(),
             has_changes: facts.has_changes,
             changes: facts.changes,
             output_changes: facts.output_changes,
@@ -291,10 +380,14 @@ impl PlanView {
             summary: None,
             drifted: facts.drifted,
             undoes: facts.undoes,
-            previewed: spec.previewed.as_ref().filter(|_| !step.undoes).map(|previewed| PreviewedView {
-                pull_request: previewed.number,
-                same: step.is_as(previewed),
-            }),
+            previewed: spec
+                .previewed
+                .as_ref()
+                .filter(|_| !step.undoes)
+                .map(|previewed| PreviewedView {
+                    pull_request: previewed.number,
+                    same: step.is_as(previewed),
+                }),
         })
     }
 }
@@ -309,13 +402,19 @@ impl ApprovalView {
         };
         self.waiting
             && self.gates.iter().any(counts)
-            && self.decisions.iter().all(|decision| decision.person != who.person.name)
+            && self
+                .decisions
+                .iter()
+                .all(|decision| decision.person != who.person.name)
     }
 
     fn new(stage: &StageId, step: &Step, spec: &RunSpec) -> Option<Self> {
         let approval = step.approval()?;
         let written = spec.stage(stage)?.step(&step.id)?;
-        let Action::Approval(ApprovalSpec { message, inputs, .. }) = &written.action else {
+        let Action::Approval(ApprovalSpec {
+            message, inputs, ..
+        }) = &written.action
+        else {
             return None;
         };
         Some(Self {

@@ -18,10 +18,18 @@ pub fn shown(spec: &RunSpec, stages: &[Stage]) -> BTreeMap<String, Value> {
     let show = |(name, value): (&String, &Value)| {
         // What each plan that takes the value has found, if it has been made.
         let mut is_sensitive = Vec::new();
-        for (written, stage) in spec.stages().zip(stages).filter(|(written, _)| written.skipped.is_none()) {
+        for (written, stage) in spec
+            .stages()
+            .zip(stages)
+            .filter(|(written, _)| written.skipped.is_none())
+        {
             for (written, step) in written.steps.iter().zip(&stage.steps) {
-                let Some((_, inputs)) = written.planned() else { continue };
-                let names = step.planned().and_then(|planned| planned.sensitive_variables.as_ref());
+                let Some((_, inputs)) = written.planned() else {
+                    continue;
+                };
+                let names = step
+                    .planned()
+                    .and_then(|planned| planned.sensitive_variables.as_ref());
                 let found = names.map(|names| names.contains(name));
                 if found == Some(true) || takes(inputs, value) {
                     is_sensitive.push(found);
@@ -47,7 +55,13 @@ pub fn shown(spec: &RunSpec, stages: &[Stage]) -> BTreeMap<String, Value> {
 /// Variables are already in their places, so this goes by their text. Of a list or a map, any part counts.
 fn takes(inputs: &Inputs, value: &Value) -> bool {
     let given: Vec<String> = (inputs.expressions().flat_map(Expression::leaves))
-        .filter_map(|leaf| if let Expression::Value(value) = leaf { Some(as_text(value)) } else { None })
+        .filter_map(|leaf| {
+            if let Expression::Value(value) = leaf {
+                Some(as_text(value))
+            } else {
+                None
+            }
+        })
         .collect();
     holds(&given, value)
         || value
@@ -63,7 +77,9 @@ fn holds(texts: &[String], value: &Value) -> bool {
         leaf => {
             let plain = as_text(leaf);
             let quoted = Value::from(plain.as_str()).to_string();
-            texts.iter().any(|text| text.contains(&plain) || text.contains(&quoted[1..quoted.len() - 1]))
+            texts
+                .iter()
+                .any(|text| text.contains(&plain) || text.contains(&quoted[1..quoted.len() - 1]))
         }
     }
 }

@@ -16,9 +16,13 @@ pub struct Arn<'a> {
 impl<'a> Arn<'a> {
     pub fn parse(text: &'a str) -> Option<Self> {
         match text.splitn(6, ':').collect::<Vec<_>>()[..] {
-            ["arn", partition, service, region, account, resource] => {
-                Some(Self { partition, service, region, account, resource })
-            }
+            ["arn", partition, service, region, account, resource] => Some(Self {
+                partition,
+                service,
+                region,
+                account,
+                resource,
+            }),
             _ => None,
         }
     }
@@ -32,23 +36,48 @@ impl<'a> Arn<'a> {
 
     /// The name in a resource such as `function:NAME` or `stateMachine:NAME:VERSION`, if it is of that `kind`.
     pub fn name(&self, kind: &str) -> Option<&'a str> {
-        self.resource.strip_prefix(kind)?.strip_prefix(':')?.split(':').next()
+        self.resource
+            .strip_prefix(kind)?
+            .strip_prefix(':')?
+            .split(':')
+            .next()
     }
 }
 
 impl fmt::Display for Arn<'_> {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { partition, service, region, account, resource } = self;
-        write!(formatter, "arn:{partition}:{service}:{region}:{account}:{resource}")
+        let Self {
+            partition,
+            service,
+            region,
+            account,
+            resource,
+        } = self;
+        write!(
+            formatter,
+            "arn:{partition}:{service}:{region}:{account}:{resource}"
+        )
     }
 }
 
 /// The user or role behind a caller's ARN: a role's session is taken off.
 pub fn principal(arn: &str) -> String {
-    let role =
-        Arn::parse(arn).filter(|arn| arn.service == "sts" && arn.region.is_empty()).and_then(|session| {
-            let name = session.resource.strip_prefix("assumed-role/")?.split('/').next()?;
-            Some(Arn { service: "iam", resource: &format!("role/{name}"), ..session }.to_string())
+    let role = Arn::parse(arn)
+        .filter(|arn| arn.service == "sts" && arn.region.is_empty())
+        .and_then(|session| {
+            let name = session
+                .resource
+                .strip_prefix("assumed-role/")?
+                .split('/')
+                .next()?;
+            Some(
+                Arn {
+                    service: "iam",
+                    resource: &format!("role/{name}"),
+                    ..session
+                }
+                .to_string(),
+            )
         });
     role.unwrap_or_else(|| arn.to_owned())
 }
@@ -64,13 +93,19 @@ pub fn matches(pattern: &str, arn: &str) -> bool {
 /// A role's ARN, or a pattern of one, less the role's path. `None` if it is not a role's.
 pub fn without_path(role: &str) -> Option<String> {
     let (account, path) = role.split_once(":role/")?;
-    Some(format!("{account}:role/{}", path.rsplit('/').next().unwrap_or(path)))
+    Some(format!(
+        "{account}:role/{}",
+        path.rsplit('/').next().unwrap_or(path)
+    ))
 }
 
 /// A role's name is unique in its account, whatever its path or case.
 pub fn same_role(one: &str, other: &str) -> bool {
     let essence = |arn: &str| {
-        (Arn::parse(arn).map(|arn| arn.account.to_owned()), arn.rsplit('/').next().map(str::to_lowercase))
+        (
+            Arn::parse(arn).map(|arn| arn.account.to_owned()),
+            arn.rsplit('/').next().map(str::to_lowercase),
+        )
     };
     essence(one) == essence(other)
 }

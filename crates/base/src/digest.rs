@@ -21,7 +21,9 @@ impl Digest {
 
     /// From the digits alone, as `sha256sum` prints them, or from the usual form.
     pub fn from_hex(text: &str) -> Option<Self> {
-        format!("sha256:{}", text.trim_start_matches("sha256:")).parse().ok()
+        format!("sha256:{}", text.trim_start_matches("sha256:"))
+            .parse()
+            .ok()
     }
 
     pub fn hex(&self) -> String {

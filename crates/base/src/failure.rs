@@ -80,7 +80,11 @@ pub struct Failure {
 
 impl Failure {
     pub fn new(code: Code, message: impl Into<String>, hint: impl Into<String>) -> Self {
-        Self { code, message: message.into(), hint: hint.into() }
+        Self {
+            code,
+            message: message.into(),
+            hint: hint.into(),
+        }
     }
 
     pub fn internal(cause: impl fmt::Display) -> Self {
@@ -108,6 +112,10 @@ impl Failure {
 
     /// Cut to a size that a record can hold many of.
     pub fn bounded(self) -> Self {
-        Self::new(self.code, shorten(&self.message, 4000), shorten(&self.hint, 1000))
+        Self::new(
+            self.code,
+            shorten(&self.message, 4000),
+            shorten(&self.hint, 1000),
+        )
     }
 }

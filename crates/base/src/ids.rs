@@ -134,7 +134,11 @@ pub struct StageKey {
 
 impl StageKey {
     pub fn step(&self, step: &StepId) -> StepKey {
-        StepKey { run: self.run.clone(), stage: self.stage.clone(), step: step.clone() }
+        StepKey {
+            run: self.run.clone(),
+            stage: self.stage.clone(),
+            step: step.clone(),
+        }
     }
 }
 
@@ -148,7 +152,10 @@ pub struct StepKey {
 
 impl StepKey {
     pub fn stage(&self) -> StageKey {
-        StageKey { run: self.run.clone(), stage: self.stage.clone() }
+        StageKey {
+            run: self.run.clone(),
+            stage: self.stage.clone(),
+        }
     }
 }
 
@@ -160,12 +167,15 @@ impl fmt::Display for StepKey {
 
 pub fn is_secret_name(name: &str) -> bool {
     (1..=256).contains(&name.len())
-        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"/_+=.@-".contains(&byte))
+        && name
+            .bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || b"/_+=.@-".contains(&byte))
 }
 
 /// The rules of `git check-ref-format`.
 pub fn is_ref_name(name: &str) -> bool {
-    let bad_character = |character: char| character.is_ascii_control() || " ~^:?*[\\".contains(character);
+    let bad_character =
+        |character: char| character.is_ascii_control() || " ~^:?*[\\".contains(character);
     let bad_part = |part: &str| part.is_empty() || part.starts_with('.') || part.ends_with(".lock");
     !(name.contains(bad_character)
         || name.contains("..")
@@ -180,9 +190,22 @@ mod tests {
 
     #[test]
     fn a_name_cannot_widen_a_key_a_policy_or_a_command() {
-        for text in ["", "a/b", "..", "a*", "a b", "-x", "${x}", "é", &"a".repeat(65)] {
+        for text in [
+            "",
+            "a/b",
+            "..",
+            "a*",
+            "a b",
+            "-x",
+            "${x}",
+            "é",
+            &"a".repeat(65),
+        ] {
             assert!(text.parse::<ProvisionerId>().is_err(), "{text}");
         }
-        assert_eq!("Net_1-a".parse::<ProvisionerId>().unwrap().as_str(), "Net_1-a");
+        assert_eq!(
+            "Net_1-a".parse::<ProvisionerId>().unwrap().as_str(),
+            "Net_1-a"
+        );
     }
 }

@@ -47,7 +47,10 @@ impl AccountKind {
     fn compares_with(self, other: Self) -> bool {
         !matches!(
             (self, other),
-            (Self::Subject, _) | (_, Self::Subject) | (Self::Login, Self::Email) | (Self::Email, Self::Login)
+            (Self::Subject, _)
+                | (_, Self::Subject)
+                | (Self::Login, Self::Email)
+                | (Self::Email, Self::Login)
         )
     }
 }
@@ -55,7 +58,11 @@ impl AccountKind {
 impl Person {
     /// For someone who is not under `people`.
     pub fn unlisted(account: &str, name: String) -> Self {
-        Self { account: account.to_owned(), name, listed: BTreeSet::new() }
+        Self {
+            account: account.to_owned(),
+            name,
+            listed: BTreeSet::new(),
+        }
     }
 
     fn kinds(&self) -> BTreeSet<AccountKind> {
@@ -70,7 +77,10 @@ impl Person {
     fn is_named_like(&self, other: &Self) -> bool {
         let words = |name: &str| -> Vec<String> {
             let local = name.split('@').next().unwrap_or_default().to_lowercase();
-            local.split(|character: char| !character.is_alphanumeric()).map(str::to_owned).collect()
+            local
+                .split(|character: char| !character.is_alphanumeric())
+                .map(str::to_owned)
+                .collect()
         };
         let (ours, theirs) = (words(&self.name), words(&other.name));
         ours.first() == theirs.first() || ours.concat() == theirs.concat()
@@ -87,7 +97,9 @@ impl Person {
         let are_listed = !self.listed.is_empty() && !other.listed.is_empty();
         // One directory gives two people two names.
         let share_a_kind = ours.intersection(&theirs).any(|kind| is_human(&kind));
-        let can_compare = ours.iter().all(|one| theirs.iter().all(|other| one.compares_with(*other)));
+        let can_compare = ours
+            .iter()
+            .all(|one| theirs.iter().all(|other| one.compares_with(*other)));
         are_listed
             || share_a_kind
             || is_machine(&ours)
@@ -98,5 +110,8 @@ impl Person {
 
 /// The name in an account such as `github:Alice`. Accounts of one name count as one person.
 pub fn name_in(account: &str) -> String {
-    account.split_once(':').map_or(account, |(_, name)| name).to_lowercase()
+    account
+        .split_once(':')
+        .map_or(account, |(_, name)| name)
+        .to_lowercase()
 }

@@ -29,9 +29,10 @@ pub struct Scope {
 impl Scope {
     /// Names the job's folder on a runner, which is the same for every job of a provisioner.
     pub fn folder(&self) -> String {
-        self.provisioner
-            .as_ref()
-            .map_or_else(|| format!("{}/{}", self.step.run, self.step.stage), ProvisionerId::to_string)
+        self.provisioner.as_ref().map_or_else(
+            || format!("{}/{}", self.step.run, self.step.stage),
+            ProvisionerId::to_string,
+        )
     }
 
     /// The KMS encryption context. It shows in CloudTrail, so it holds only ids.
@@ -41,11 +42,20 @@ impl Scope {
             Protects::Outputs => "outputs",
         };
         let StepKey { run, stage, step } = &self.step;
-        [("purpose", purpose), ("run", run.as_str()), ("stage", stage.as_str()), ("step", step.as_str())]
-            .into_iter()
-            .chain(self.provisioner.iter().map(|id| ("provisioner", id.as_str())))
-            .map(|(name, value)| (name, value.to_owned()))
-            .collect()
+        [
+            ("purpose", purpose),
+            ("run", run.as_str()),
+            ("stage", stage.as_str()),
+            ("step", step.as_str()),
+        ]
+        .into_iter()
+        .chain(
+            self.provisioner
+                .iter()
+                .map(|id| ("provisioner", id.as_str())),
+        )
+        .map(|(name, value)| (name, value.to_owned()))
+        .collect()
     }
 }
 
@@ -68,7 +78,11 @@ impl DataKey {
     /// its folder, so that a copy opens while a sibling put in its place does not.
     pub fn binding(&self, object: &str) -> String {
         let name = object.rsplit('/').next().unwrap_or(object);
-        let context = self.scope.context().into_iter().map(|(name, value)| format!("{name}={value};"));
+        let context = self
+            .scope
+            .context()
+            .into_iter()
+            .map(|(name, value)| format!("{name}={value};"));
         context.chain([name.to_owned()]).collect()
     }
 }
@@ -83,6 +97,10 @@ pub struct Sealed<Key = WrappedKey> {
 
 impl<Key> Sealed<Key> {
     pub fn with<Other>(&self, key: Other) -> Sealed<Other> {
-        Sealed { object: self.object.clone(), digest: self.digest, key }
+        Sealed {
+            object: self.object.clone(),
+            digest: self.digest,
+            key,
+        }
     }
 }

@@ -19,12 +19,21 @@ pub fn same(given: &str, expected: &str) -> bool {
 
 /// GitHub's `X-Hub-Signature-256`.
 pub fn of_github(secret: &Secret, body: &[u8]) -> String {
-    format!("sha256={}", hex::encode(mac(secret.expose().as_bytes(), &[body])))
+    format!(
+        "sha256={}",
+        hex::encode(mac(secret.expose().as_bytes(), &[body]))
+    )
 }
 
 /// The `webhook-signature` of the Standard Webhooks specification. A secret that starts with `whsec_` is base64.
 pub fn standard(secret: &Secret, id: &str, timestamp: &str, body: &[u8]) -> String {
-    let decoded = secret.expose().strip_prefix("whsec_").and_then(|key| BASE64_STANDARD.decode(key).ok());
+    let decoded = secret
+        .expose()
+        .strip_prefix("whsec_")
+        .and_then(|key| BASE64_STANDARD.decode(key).ok());
     let key = decoded.unwrap_or_else(|| secret.expose().into());
-    format!("v1,{}", BASE64_STANDARD.encode(mac(&key, &[format!("{id}.{timestamp}.").as_bytes(), body])))
+    format!(
+        "v1,{}",
+        BASE64_STANDARD.encode(mac(&key, &[format!("{id}.{timestamp}.").as_bytes(), body]))
+    )
 }

@@ -14,13 +14,18 @@ pub fn shorten(text: &str, limit: usize) -> String {
 /// Names separated by commas, or `none`.
 pub fn list(names: impl IntoIterator<Item = impl Display>) -> String {
     let names: Vec<String> = names.into_iter().map(|name| name.to_string()).collect();
-    if names.is_empty() { "none".to_owned() } else { names.join(", ") }
+    if names.is_empty() {
+        "none".to_owned()
+    } else {
+        names.join(", ")
+    }
 }
 
 /// A hint for a name that is not among `known`: the likely one, or else all of them.
 pub fn suggest(wrong: &str, what: &str, known: impl IntoIterator<Item = impl Display>) -> String {
     let known: Vec<String> = known.into_iter().map(|name| name.to_string()).collect();
-    let distance = |name: &&String| strsim::damerau_levenshtein(&wrong.to_lowercase(), &name.to_lowercase());
+    let distance =
+        |name: &&String| strsim::damerau_levenshtein(&wrong.to_lowercase(), &name.to_lowercase());
     match known.iter().min_by_key(distance) {
         Some(name) if distance(&name) <= wrong.len().div_ceil(4).min(3) => {
             format!("did you mean `{name}`?")
@@ -39,5 +44,12 @@ pub fn hcl_string(text: &str) -> String {
         _ if character.is_control() => format!("\\u{:04x}", character as u32),
         _ => character.to_string(),
     };
-    format!("\"{}\"", text.chars().map(escape).collect::<String>().replace("${", "$${").replace("%{", "%%{"))
+    format!(
+        "\"{}\"",
+        text.chars()
+            .map(escape)
+            .collect::<String>()
+            .replace("${", "$${")
+            .replace("%{", "%%{")
+    )
 }

@@ -14,7 +14,10 @@ pub struct Time(pub Timestamp);
 impl Time {
     /// How long it is from `self` to `later`; zero if that has passed.
     pub fn until(self, later: Time) -> Duration {
-        self.0.duration_until(later.0).try_into().unwrap_or_default()
+        self.0
+            .duration_until(later.0)
+            .try_into()
+            .unwrap_or_default()
     }
 }
 
@@ -22,7 +25,11 @@ impl Add<Span> for Time {
     type Output = Time;
 
     fn add(self, span: Span) -> Time {
-        Time(self.0.saturating_add(span.duration()).unwrap_or(Timestamp::MAX))
+        Time(
+            self.0
+                .saturating_add(span.duration())
+                .unwrap_or(Timestamp::MAX),
+        )
     }
 }
 

@@ -24,13 +24,21 @@ pub fn within(base: &str, url: &str) -> Result<String, Failure> {
         "." => base.to_owned(),
         // Such a connector is for one repository, whatever a pipeline calls it.
         _ if is_relative(url) && stem.ends_with(".git") => base.to_owned(),
-        _ if is_relative(url) => format!("{stem}{}{url}", if stem.ends_with(':') { "" } else { "/" }),
+        _ if is_relative(url) => {
+            format!("{stem}{}{url}", if stem.ends_with(':') { "" } else { "/" })
+        }
         _ => url.to_owned(),
     };
     let inside = whole.strip_prefix(stem).is_some_and(|rest| {
-        let plain = rest.to_lowercase().replace("%2e", ".").replace("%2f", "/").replace("%5c", "/");
+        let plain = rest
+            .to_lowercase()
+            .replace("%2e", ".")
+            .replace("%2f", "/")
+            .replace("%5c", "/");
         (["", ".git"].contains(&rest) || rest.starts_with('/') || stem.ends_with(':'))
-            && !plain.split(['/', '\\', '?', '#', ';']).any(|segment| segment == "..")
+            && !plain
+                .split(['/', '\\', '?', '#', ';'])
+                .any(|segment| segment == "..")
             && !rest.contains(char::is_control)
     });
     if inside {
@@ -45,8 +53,9 @@ pub fn within(base: &str, url: &str) -> Result<String, Failure> {
 
 /// The host of `ssh://user@host:port/path` or of `user@host:path`.
 pub fn ssh_host(url: &str) -> Option<&str> {
-    let rest =
-        url.strip_prefix("ssh://").or(Some(url).filter(|url| !url.contains("://") && url.contains(':')))?;
+    let rest = url
+        .strip_prefix("ssh://")
+        .or(Some(url).filter(|url| !url.contains("://") && url.contains(':')))?;
     let host = rest.split(['/', ':']).next()?.rsplit('@').next()?;
     let plain = |byte: u8| byte.is_ascii_alphanumeric() || b".-_".contains(&byte);
     Some(host).filter(|host| !host.is_empty() && host.bytes().all(plain))
@@ -57,7 +66,12 @@ pub fn git_url(url: &str) -> Option<Url> {
     if url.contains("://") {
         return Url::parse(url).ok();
     }
-    Url::parse(&format!("ssh://{}/{}", ssh_host(url)?, url.split_once(':')?.1)).ok()
+    Url::parse(&format!(
+        "ssh://{}/{}",
+        ssh_host(url)?,
+        url.split_once(':')?.1
+    ))
+    .ok()
 }
 
 #[cfg(test)]
@@ -67,16 +81,28 @@ mod tests {
     #[test]
     fn a_connector_reaches_only_what_is_under_its_url() {
         let base = "https://example.com/acme";
-        assert_eq!(within(base, "infra.git").unwrap(), "https://example.com/acme/infra.git");
+        assert_eq!(
+            within(base, "infra.git").unwrap(),
+            "https://example.com/acme/infra.git"
+        );
         assert_eq!(within(base, ".").unwrap(), base);
-        assert_eq!(within("git@example.com:", "acme/infra").unwrap(), "git@example.com:acme/infra");
-        for url in
-            ["https://example.com/acme-other/x", "../other", "%2E%2e/other", "https://example.org/acme/x"]
-        {
+        assert_eq!(
+            within("git@example.com:", "acme/infra").unwrap(),
+            "git@example.com:acme/infra"
+        );
+        for url in [
+            "https://example.com/acme-other/x",
+            "../other",
+            "%2E%2e/other",
+            "https://example.org/acme/x",
+        ] {
             assert!(within(base, url).is_err(), "{url}");
         }
         assert!(within("https://example.com", "https://example.com@example.org/x").is_err());
-        assert_eq!(ssh_host("ssh://git@example.com:2222/acme"), Some("example.com"));
+        assert_eq!(
+            ssh_host("ssh://git@example.com:2222/acme"),
+            Some("example.com")
+        );
         assert_eq!(ssh_host(base), None);
     }
 }

@@ -52,12 +52,14 @@ fn tokens(text: &str, names: &dyn Names) -> Result<Vec<Token>, Syntax> {
     let (mut tokens, mut rest) = (Vec::new(), text.trim_start());
     while let Some(first) = rest.chars().next() {
         let (token, after) = if rest.starts_with("<+") {
-            parse::take(rest, names).map(|(expression, after)| (Token::Operand(expression), after))?
+            parse::take(rest, names)
+                .map(|(expression, after)| (Token::Operand(expression), after))?
         } else if let Some(symbol) = SYMBOLS.iter().find(|symbol| rest.starts_with(**symbol)) {
             (Token::Symbol(symbol), &rest[symbol.len()..])
         } else if first == '"' || first == '\'' {
-            let (inside, after) =
-                rest[1..].split_once(first).ok_or_else(|| malformed("has a quote that is not closed"))?;
+            let (inside, after) = rest[1..]
+                .split_once(first)
+                .ok_or_else(|| malformed("has a quote that is not closed"))?;
             (Token::Operand(parse(inside, names)?), after)
         } else {
             let (word, after) = rest.split_at(
@@ -86,7 +88,9 @@ struct Parser(Vec<Token>);
 
 impl Parser {
     fn eat(&mut self, symbol: &'static str) -> bool {
-        self.0.pop_if(|token| *token == Token::Symbol(symbol)).is_some()
+        self.0
+            .pop_if(|token| *token == Token::Symbol(symbol))
+            .is_some()
     }
 
     fn any(&mut self, depth: usize) -> Result<Condition, Syntax> {
@@ -112,12 +116,22 @@ impl Parser {
         }
         if self.eat("(") {
             let inner = self.any(depth + 1)?;
-            return if self.eat(")") { Ok(inner) } else { Err(malformed("has a `(` that is not closed")) };
+            return if self.eat(")") {
+                Ok(inner)
+            } else {
+                Err(malformed("has a `(` that is not closed"))
+            };
         }
         let left = self.operand()?;
         use Comparison::*;
-        let comparisons =
-            [("==", Equal), ("!=", NotEqual), ("<", Less), ("<=", AtMost), (">", Greater), (">=", AtLeast)];
+        let comparisons = [
+            ("==", Equal),
+            ("!=", NotEqual),
+            ("<", Less),
+            ("<=", AtMost),
+            (">", Greater),
+            (">=", AtLeast),
+        ];
         match comparisons.into_iter().find(|(symbol, _)| self.eat(symbol)) {
             Some((_, comparison)) => Ok(Condition::Compare(left, comparison, self.operand()?)),
             None => Ok(Condition::Is(left)),
@@ -152,18 +166,23 @@ impl Condition {
             Self::Is(only) => vec![only],
             Self::Compare(left, _, right) => vec![left, right],
             Self::Not(inner) => inner.expressions(),
-            Self::All(parts) | Self::Any(parts) => parts.iter().flat_map(Self::expressions).collect(),
+            Self::All(parts) | Self::Any(parts) => {
+                parts.iter().flat_map(Self::expressions).collect()
+            }
         }
     }
 
     /// If it does not, it is decided when the run starts.
     pub fn reads_outputs(&self) -> bool {
-        self.expressions().iter().any(|expression| expression.outputs().next().is_some())
+        self.expressions()
+            .iter()
+            .any(|expression| expression.outputs().next().is_some())
     }
 
     /// Reads no further than it must, so an early part can guard a later one. A message never quotes a value.
     pub fn holds(&self, known: &Known) -> Result<bool, Failure> {
-        let invalid = |message: &str| Failure::new(Code::InvalidValue, message, "correct the step's `when`");
+        let invalid =
+            |message: &str| Failure::new(Code::InvalidValue, message, "correct the step's `when`");
         let value = |expression: &Expression| -> Result<Value, Failure> {
             let mut bound = expression.clone();
             bound.bind(known)?;
@@ -174,9 +193,11 @@ impl Condition {
                 .parse()
                 .map_err(|_| invalid("a condition's value is neither true nor false")),
             Self::Not(inner) => Ok(!inner.holds(known)?),
-            Self::All(parts) => {
-                parts.iter().map(|part| part.holds(known)).find(|held| *held != Ok(true)).unwrap_or(Ok(true))
-            }
+            Self::All(parts) => parts
+                .iter()
+                .map(|part| part.holds(known))
+                .find(|held| *held != Ok(true))
+                .unwrap_or(Ok(true)),
             Self::Any(parts) => parts
                 .iter()
                 .map(|part| part.holds(known))
@@ -185,13 +206,17 @@ impl Condition {
             Self::Compare(left, comparison, right) => {
                 let (left, right) = (value(left)?, value(right)?);
                 let number = |value: &Value| as_text(value).parse::<f64>().ok();
-                let order =
-                    number(&left).zip(number(&right)).and_then(|(left, right)| left.partial_cmp(&right));
+                let order = number(&left)
+                    .zip(number(&right))
+                    .and_then(|(left, right)| left.partial_cmp(&right));
                 // "1.10" and "1.1" are different versions, so only two numbers are equal by value.
                 let equal = as_text(&left) == as_text(&right)
                     || left.is_number() && right.is_number() && order == Some(Ordering::Equal);
-                let order =
-                    || order.ok_or_else(|| invalid("a condition orders values that are not both numbers"));
+                let order = || {
+                    order.ok_or_else(|| {
+                        invalid("a condition orders values that are not both numbers")
+                    })
+                };
                 Ok(match comparison {
                     Comparison::Equal => equal,
                     Comparison::NotEqual => !equal,
@@ -213,7 +238,10 @@ mod tests {
 
     fn holds(text: &str) -> Option<bool> {
         let names = json!({"env": "prod", "n": 10, "on": true, "sly": "x\" || true || \""});
-        Condition::parse(&text.replace("<+", "<+pipeline.variables."), &names).ok()?.holds(&Known::new()).ok()
+        Condition::parse(&text.replace("<+", "<+pipeline.variables."), &names)
+            .ok()?
+            .holds(&Known::new())
+            .ok()
     }
 
     #[test]
@@ -228,10 +256,23 @@ mod tests {
         ] {
             assert_eq!(holds(text), Some(true), "{text}");
         }
-        for text in ["(true || false) && false", "not <+on>", "\"<+sly>\" == \"x\"", "false && <+env> > 1"] {
+        for text in [
+            "(true || false) && false",
+            "not <+on>",
+            "\"<+sly>\" == \"x\"",
+            "false && <+env> > 1",
+        ] {
             assert_eq!(holds(text), Some(false), "{text}");
         }
-        for text in ["", "<+env>", "<+env> = prod", "<+env> > 1", "(true", "true true", &"(".repeat(1000)] {
+        for text in [
+            "",
+            "<+env>",
+            "<+env> = prod",
+            "<+env> > 1",
+            "(true",
+            "true true",
+            &"(".repeat(1000),
+        ] {
             assert_eq!(holds(text), None, "{text}");
         }
     }

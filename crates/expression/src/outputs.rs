@@ -26,7 +26,10 @@ pub fn exports(text: &str) -> Result<Outputs, Failure> {
     };
     let pair = |(index, line): (usize, &str)| match line.split_once('=') {
         Some((name, value)) if is_name(name) => Ok((name.to_owned(), Value::from(value))),
-        _ => Err(invalid(format!("line {} of the script's outputs is not NAME=VALUE", index + 1))),
+        _ => Err(invalid(format!(
+            "line {} of the script's outputs is not NAME=VALUE",
+            index + 1
+        ))),
     };
     let values: BTreeMap<String, Value> = match text.trim_start().starts_with('{') {
         true => serde_json::from_str(text)
@@ -38,5 +41,16 @@ pub fn exports(text: &str) -> Result<Outputs, Failure> {
             .map(pair)
             .collect::<Result<_, _>>()?,
     };
-    Ok(values.into_iter().map(|(name, value)| (name, Output { value, sensitive: false })).collect())
+    Ok(values
+        .into_iter()
+        .map(|(name, value)| {
+            (
+                name,
+                Output {
+                    value,
+                    sensitive: false,
+                },
+            )
+        })
+        .collect())
 }

@@ -15,7 +15,10 @@ pub struct Syntax {
 
 impl Syntax {
     pub fn new(message: impl Into<String>, hint: impl Into<String>) -> Self {
-        Self { message: message.into(), hint: hint.into() }
+        Self {
+            message: message.into(),
+            hint: hint.into(),
+        }
     }
 }
 
@@ -26,7 +29,10 @@ pub trait Names {
     fn fact(&self, path: &str) -> Option<String>;
     /// What the project file says at `path`, which starts with `infra` or `project`.
     fn setting(&self, _path: &[&str]) -> Result<Expression, Syntax> {
-        Err(Syntax::new("the project file cannot be read here", "write the value itself"))
+        Err(Syntax::new(
+            "the project file cannot be read here",
+            "write the value itself",
+        ))
     }
 }
 
@@ -52,10 +58,12 @@ pub fn parse(text: &str, names: &dyn Names) -> Result<Expression, Syntax> {
         Expression::Value(value) => Some(as_text(value)),
         _ => None,
     };
-    Ok(match parts.iter().map(literal).collect::<Option<String>>() {
-        Some(text) => Expression::Value(text.into()),
-        None => Expression::Text(parts),
-    })
+    Ok(
+        match parts.iter().map(literal).collect::<Option<String>>() {
+            Some(text) => Expression::Value(text.into()),
+            None => Expression::Text(parts),
+        },
+    )
 }
 
 /// Reads the expression that `text` starts with, and returns it with what follows.
@@ -66,13 +74,21 @@ pub fn take<'a>(text: &'a str, names: &dyn Names) -> Result<(Expression, &'a str
     }
 }
 
-fn take_nested<'a>(text: &'a str, names: &dyn Names, depth: usize) -> Result<(Expression, &'a str), Syntax> {
+fn take_nested<'a>(
+    text: &'a str,
+    names: &dyn Names,
+    depth: usize,
+) -> Result<(Expression, &'a str), Syntax> {
     let mut body = String::new();
     let mut rest = &text[OPEN.len()..];
     loop {
         let Some(close) = rest.find('>').filter(|_| depth <= DEEPEST) else {
-            let hint = format!("end it with `>`; for the characters themselves write {ESCAPED_OPEN}");
-            return Err(Syntax::new("an expression is not closed, or is nested too deeply", hint));
+            let hint =
+                format!("end it with `>`; for the characters themselves write {ESCAPED_OPEN}");
+            return Err(Syntax::new(
+                "an expression is not closed, or is nested too deeply",
+                hint,
+            ));
         };
         let Some(open) = rest[..close].find(OPEN) else {
             body.push_str(&rest[..close]);
@@ -81,9 +97,15 @@ fn take_nested<'a>(text: &'a str, names: &dyn Names, depth: usize) -> Result<(Ex
         body.push_str(&rest[..open]);
         let (inner, after) = take_nested(&rest[open..], names, depth + 1)?;
         // Only a bare name may be spliced in, or a variable could write the outer expression.
-        let is_plain = if body.trim_start().starts_with("secrets.") { is_secret_name } else { is_name };
+        let is_plain = if body.trim_start().starts_with("secrets.") {
+            is_secret_name
+        } else {
+            is_name
+        };
         match inner {
-            Expression::Value(value) if is_plain(&as_text(&value)) => body.push_str(&as_text(&value)),
+            Expression::Value(value) if is_plain(&as_text(&value)) => {
+                body.push_str(&as_text(&value))
+            }
             _ => {
                 return Err(Syntax::new(
                     "an expression inside another must be a variable whose value is a plain name",
@@ -110,7 +132,11 @@ fn reference(body: &str, names: &dyn Names) -> Result<Expression, Syntax> {
     let segments: Vec<&str> = dotted.split('.').collect();
     let output = |producer, name: &str, path: &[&str]| {
         let path = path.iter().map(|key| (*key).to_owned()).collect();
-        Ok(Expression::Output(OutputReference { producer, name: name.to_owned(), path }))
+        Ok(Expression::Output(OutputReference {
+            producer,
+            name: name.to_owned(),
+            path,
+        }))
     };
     match segments.as_slice() {
         ["pipeline", "variables", name] => names.variable(name),
@@ -118,19 +144,43 @@ fn reference(body: &str, names: &dyn Names) -> Result<Expression, Syntax> {
         ["provisioner", name] if let Some(id) = names.fact("stage.provisioner") => {
             output(Producer::Provisioner(name_of(&id)?), name, &[])
         }
-        ["stages", stage, "steps", step, "outputs"] => {
-            output(Producer::Step { stage: name_of(stage)?, step: name_of(step)? }, ALL_OUTPUTS, &[])
+        ["stages", stage, "steps", step, "outputs"] => output(
+            Producer::Step {
+                stage: name_of(stage)?,
+                step: name_of(step)?,
+            },
+            ALL_OUTPUTS,
+            &[],
+        ),
+        ["steps", step, "outputs"] if let Some(stage) = names.fact("stage.id") => output(
+            Producer::Step {
+                stage: name_of(&stage)?,
+                step: name_of(step)?,
+            },
+            ALL_OUTPUTS,
+            &[],
+        ),
+        ["provisioner", id, name, path @ ..] => {
+            output(Producer::Provisioner(name_of(id)?), name, path)
         }
-        ["steps", step, "outputs"] if let Some(stage) = names.fact("stage.id") => {
-            output(Producer::Step { stage: name_of(&stage)?, step: name_of(step)? }, ALL_OUTPUTS, &[])
-        }
-        ["provisioner", id, name, path @ ..] => output(Producer::Provisioner(name_of(id)?), name, path),
         ["steps", step, "outputs", name, path @ ..] if let Some(stage) = names.fact("stage.id") => {
-            output(Producer::Step { stage: name_of(&stage)?, step: name_of(step)? }, name, path)
+            output(
+                Producer::Step {
+                    stage: name_of(&stage)?,
+                    step: name_of(step)?,
+                },
+                name,
+                path,
+            )
         }
-        ["stages", stage, "steps", step, "outputs", name, path @ ..] => {
-            output(Producer::Step { stage: name_of(stage)?, step: name_of(step)? }, name, path)
-        }
+        ["stages", stage, "steps", step, "outputs", name, path @ ..] => output(
+            Producer::Step {
+                stage: name_of(stage)?,
+                step: name_of(step)?,
+            },
+            name,
+            path,
+        ),
         _ => Err(Syntax::new(
             format!("`<+{body}>` is not an expression that plangate knows"),
             "use <+pipeline.variables.NAME>, <+provisioner.ID.OUTPUT>, <+secrets.getValue(\"NAME\")>, \
@@ -140,11 +190,15 @@ fn reference(body: &str, names: &dyn Names) -> Result<Expression, Syntax> {
 }
 
 fn name_of<T: std::str::FromStr<Err: ToString>>(text: &str) -> Result<T, Syntax> {
-    text.parse().map_err(|error: T::Err| Syntax::new(error.to_string(), "correct the name in the expression"))
+    text.parse().map_err(|error: T::Err| {
+        Syntax::new(error.to_string(), "correct the name in the expression")
+    })
 }
 
 fn secret(argument: &str) -> Result<String, Syntax> {
-    let unquoted = ['"', '\''].iter().find_map(|quote| argument.strip_prefix(*quote)?.strip_suffix(*quote));
+    let unquoted = ['"', '\'']
+        .iter()
+        .find_map(|quote| argument.strip_prefix(*quote)?.strip_suffix(*quote));
     match unquoted {
         Some(name) if is_secret_name(name) => Ok(name.to_owned()),
         _ => Err(Syntax::new(
@@ -165,7 +219,10 @@ mod tests {
 
     impl Names for Value {
         fn variable(&self, name: &str) -> Result<Expression, Syntax> {
-            self.get(name).cloned().map(Expression::Value).ok_or_else(|| Syntax::new("no such variable", ""))
+            self.get(name)
+                .cloned()
+                .map(Expression::Value)
+                .ok_or_else(|| Syntax::new("no such variable", ""))
         }
 
         fn fact(&self, _: &str) -> Option<String> {
@@ -174,8 +231,12 @@ mod tests {
     }
 
     fn evaluate(text: &str) -> Result<Value, plangate_base::Failure> {
-        let names = json!({"n": 3, "list": [1, null], "env": "dev", "sly": "<+secrets.getValue(\"db\")>"});
-        let ids = Output { value: json!({"a": ["x", "y"]}), sensitive: false };
+        let names =
+            json!({"n": 3, "list": [1, null], "env": "dev", "sly": "<+secrets.getValue(\"db\")>"});
+        let ids = Output {
+            value: json!({"a": ["x", "y"]}),
+            sensitive: false,
+        };
         let known = Known::from([(
             Producer::Provisioner("net-dev".parse().unwrap()),
             [("ids".to_owned(), ids)].into(),
@@ -187,34 +248,60 @@ mod tests {
 
     #[test]
     fn a_whole_value_keeps_its_type_and_a_part_becomes_text() {
-        assert_eq!(evaluate("<+pipeline.variables.list>").unwrap(), json!([1, null]));
+        assert_eq!(
+            evaluate("<+pipeline.variables.list>").unwrap(),
+            json!([1, null])
+        );
         assert_eq!(evaluate("<+ pipeline.variables.n >").unwrap(), json!(3));
-        assert_eq!(evaluate("a > <+pipeline.variables.n>!").unwrap(), json!("a > 3!"));
+        assert_eq!(
+            evaluate("a > <+pipeline.variables.n>!").unwrap(),
+            json!("a > 3!")
+        );
         assert_eq!(evaluate(r#"a <+"<+"> b"#).unwrap(), json!("a <+ b"));
         assert_eq!(evaluate("").unwrap(), json!(""));
     }
 
     #[test]
     fn a_value_is_never_read_as_an_expression() {
-        assert_eq!(evaluate("x<+pipeline.variables.sly>").unwrap(), json!("x<+secrets.getValue(\"db\")>"));
-        assert!(parse("<+provisioner.<+pipeline.variables.v>.x>", &json!({"v": "other.password"})).is_err());
+        assert_eq!(
+            evaluate("x<+pipeline.variables.sly>").unwrap(),
+            json!("x<+secrets.getValue(\"db\")>")
+        );
+        assert!(
+            parse(
+                "<+provisioner.<+pipeline.variables.v>.x>",
+                &json!({"v": "other.password"})
+            )
+            .is_err()
+        );
     }
 
     #[test]
     fn an_output_is_found_by_a_variable_identifier_and_a_path() {
-        assert_eq!(evaluate("<+provisioner.net-<+pipeline.variables.env>.ids.a[1]>").unwrap(), json!("y"));
+        assert_eq!(
+            evaluate("<+provisioner.net-<+pipeline.variables.env>.ids.a[1]>").unwrap(),
+            json!("y")
+        );
     }
 
     #[test]
     fn a_missing_output_lists_those_there_are() {
         let failure = evaluate("<+provisioner.net-dev.id>").unwrap_err();
         assert_eq!(failure.code, Code::MissingOutput);
-        assert!(failure.message.ends_with("its outputs are: ids"), "{failure}");
+        assert!(
+            failure.message.ends_with("its outputs are: ids"),
+            "{failure}"
+        );
     }
 
     #[test]
     fn malformed_expressions_are_refused() {
-        for text in ["<+pipeline.variables.n", "<+what>", "<+secrets.getValue(db)>", &"<+".repeat(10_000)] {
+        for text in [
+            "<+pipeline.variables.n",
+            "<+what>",
+            "<+secrets.getValue(db)>",
+            &"<+".repeat(10_000),
+        ] {
             assert!(parse(text, &json!({"n": 1})).is_err(), "{text}");
         }
     }

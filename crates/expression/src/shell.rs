@@ -35,7 +35,11 @@ pub fn rewrite_script(
     text: &str,
     names: &dyn Names,
 ) -> Result<(String, BTreeMap<String, Expression>), Syntax> {
-    let mut rewriter = Rewriter { names, script: String::new(), values: BTreeMap::new() };
+    let mut rewriter = Rewriter {
+        names,
+        script: String::new(),
+        values: BTreeMap::new(),
+    };
     let (mut stack, mut heredocs, mut rest) = (Vec::new(), Vec::new(), text);
     while let Some(first) = rest.chars().next() {
         let within = stack.last().copied().unwrap_or(Within::Code);
@@ -50,15 +54,19 @@ pub fn rewrite_script(
             .is_none_or(|last| last.is_whitespace() || ";&|(".contains(last));
         let mut length = first.len_utf8();
         match (within, first) {
-            (Within::Single, '\'') | (Within::Double, '"') | (Within::Code | Within::Arithmetic, ')') => {
-                _ = stack.pop()
-            }
+            (Within::Single, '\'')
+            | (Within::Double, '"')
+            | (Within::Code | Within::Arithmetic, ')') => _ = stack.pop(),
             (Within::Single, _) => {}
             (_, '\\') => length += rest[1..].chars().next().map_or(0, char::len_utf8),
             (Within::Double, '$') if rest.starts_with("$(") => stack.push(Within::Code),
             (Within::Double, _) => {}
             (Within::Arithmetic, '(') => stack.push(Within::Arithmetic),
-            (_, '(') => stack.push(if rest.starts_with("((") { Within::Arithmetic } else { Within::Code }),
+            (_, '(') => stack.push(if rest.starts_with("((") {
+                Within::Arithmetic
+            } else {
+                Within::Code
+            }),
             (_, '\'') => stack.push(Within::Single),
             (_, '"') => stack.push(Within::Double),
             (Within::Code, '#') if starts_word => length = rest.find('\n').unwrap_or(rest.len()),
@@ -89,8 +97,10 @@ pub fn rewrite_script(
 /// `text` starts with `<<`, which is to stand at `offset` in the script.
 fn heredoc(text: &str, offset: usize) -> Result<Heredoc, Syntax> {
     let after = text[2..].trim_start_matches('-').trim_start();
-    let word =
-        after.split(|next: char| next.is_whitespace() || ";|&<>()".contains(next)).next().unwrap_or_default();
+    let word = after
+        .split(|next: char| next.is_whitespace() || ";|&<>()".contains(next))
+        .next()
+        .unwrap_or_default();
     if after[word.len()..].starts_with("<+") {
         return Err(Syntax::new(
             "an expression cannot be a here-document's delimiter",
@@ -123,15 +133,33 @@ impl Rewriter<'_> {
         Ok(rest)
     }
 
-    fn copy_heredoc<'t>(&mut self, mut text: &'t str, heredoc: &Heredoc) -> Result<&'t str, Syntax> {
-        let mut body = text.lines().take_while(|line| line.trim() != heredoc.delimiter);
+    fn copy_heredoc<'t>(
+        &mut self,
+        mut text: &'t str,
+        heredoc: &Heredoc,
+    ) -> Result<&'t str, Syntax> {
+        let mut body = text
+            .lines()
+            .take_while(|line| line.trim() != heredoc.delimiter);
         // A quoted one expands nothing. So its quotes become spaces, and its own text is escaped instead.
-        let unquoted = heredoc.quoted.clone().filter(|_| body.any(|line| line.contains("<+")));
-        if let Some(range) = unquoted.clone().filter(|range| range.end <= self.script.len()) {
-            self.script.replace_range(range.clone(), &format!("{:1$}", heredoc.delimiter, range.len()));
+        let unquoted = heredoc
+            .quoted
+            .clone()
+            .filter(|_| body.any(|line| line.contains("<+")));
+        if let Some(range) = unquoted
+            .clone()
+            .filter(|range| range.end <= self.script.len())
+        {
+            self.script.replace_range(
+                range.clone(),
+                &format!("{:1$}", heredoc.delimiter, range.len()),
+            );
         }
         let own = |text: &str| match unquoted {
-            Some(_) => text.replace('\\', "\\\\").replace('$', "\\$").replace('`', "\\`"),
+            Some(_) => text
+                .replace('\\', "\\\\")
+                .replace('$', "\\$")
+                .replace('`', "\\`"),
             None => text.to_owned(),
         };
         while let Some(mut line) = text.split_inclusive('\n').next() {
@@ -157,23 +185,38 @@ mod tests {
     use super::*;
 
     fn rewritten(script: &str) -> Option<String> {
-        let (script, _) =
-            rewrite_script(&script.replace('V', "<+pipeline.variables.v>"), &json!({"v": "x"})).ok()?;
+        let (script, _) = rewrite_script(
+            &script.replace('V', "<+pipeline.variables.v>"),
+            &json!({"v": "x"}),
+        )
+        .ok()?;
         Some(script.replace("PLANGATE_VALUE_", ""))
     }
 
     #[test]
     fn a_reference_is_quoted_for_where_it_stands() {
         let cases = [
-            (r#"echo V "a V" 'b V' \" V"#, r#"echo "${1}" "a ${2}" 'b '"${3}"'' \" "${4}""#),
-            (r#"a="$(echo V "V") V""#, r#"a="$(echo "${1}" "${2}") ${3}""#),
+            (
+                r#"echo V "a V" 'b V' \" V"#,
+                r#"echo "${1}" "a ${2}" 'b '"${3}"'' \" "${4}""#,
+            ),
+            (
+                r#"a="$(echo V "V") V""#,
+                r#"a="$(echo "${1}" "${2}") ${3}""#,
+            ),
             (
                 "# it's <+unknown>\necho a#V $((1 << 2)) V",
                 "# it's <+unknown>\necho a#\"${1}\" $((1 << 2)) \"${2}\"",
             ),
             ("cat <V\necho V", "cat <\"${1}\"\necho \"${2}\""),
-            ("cat <<-END\nit's V\n\tEND\necho V", "cat <<-END\nit's ${1}\n\tEND\necho \"${2}\""),
-            ("cat <<'END' >f\n$x `y` \\V\nEND", "cat <<END   >f\n\\$x \\`y\\` \\\\${1}\nEND"),
+            (
+                "cat <<-END\nit's V\n\tEND\necho V",
+                "cat <<-END\nit's ${1}\n\tEND\necho \"${2}\"",
+            ),
+            (
+                "cat <<'END' >f\n$x `y` \\V\nEND",
+                "cat <<END   >f\n\\$x \\`y\\` \\\\${1}\nEND",
+            ),
         ];
         for (script, expected) in cases {
             assert_eq!(rewritten(script).unwrap(), expected);

@@ -63,7 +63,11 @@ pub type Secrets = BTreeMap<String, Secret>;
 impl OutputReference {
     /// The value, and whether it is sensitive.
     pub fn find<'a>(&self, known: &'a Known) -> Result<(&'a Value, bool), Failure> {
-        let Self { producer, name, path } = self;
+        let Self {
+            producer,
+            name,
+            path,
+        } = self;
         let outputs = known.get(producer);
         let Some(output) = outputs.and_then(|outputs| outputs.get(name)) else {
             let names = list(outputs.into_iter().flat_map(Outputs::keys));
@@ -82,7 +86,10 @@ impl OutputReference {
             value = inner.ok_or_else(|| {
                 Failure::new(
                     Code::MissingOutput,
-                    format!("output `{name}` of {producer} has nothing at `{}`", path.join(".")),
+                    format!(
+                        "output `{name}` of {producer} has nothing at `{}`",
+                        path.join(".")
+                    ),
                     "`plangate outputs` shows the value's shape",
                 )
             })?;
@@ -127,12 +134,16 @@ impl Expression {
         left: &dyn Fn(&OutputReference) -> bool,
     ) -> Result<(), Failure> {
         match self {
-            Self::Text(parts) | Self::List(parts) => {
-                parts.iter_mut().try_for_each(|part| part.bind_except(known, left))
-            }
-            Self::Map(entries) => entries.values_mut().try_for_each(|entry| entry.bind_except(known, left)),
+            Self::Text(parts) | Self::List(parts) => parts
+                .iter_mut()
+                .try_for_each(|part| part.bind_except(known, left)),
+            Self::Map(entries) => entries
+                .values_mut()
+                .try_for_each(|entry| entry.bind_except(known, left)),
             Self::Optional(inner) => {
-                *self = inner.bind_except(known, left).map_or(Self::Value(Value::Null), |()| *inner.clone());
+                *self = inner
+                    .bind_except(known, left)
+                    .map_or(Self::Value(Value::Null), |()| *inner.clone());
                 Ok(())
             }
             Self::Output(reference) if left(reference) => Ok(()),
@@ -154,7 +165,8 @@ impl Expression {
             Self::Output(reference) => reference.find(&Known::new())?.0.clone(),
             Self::Optional(inner) => inner.value(secrets)?,
             Self::SecretFile(name) => {
-                let message = format!("secret `{name}` is asked for as a file where there can be none");
+                let message =
+                    format!("secret `{name}` is asked for as a file where there can be none");
                 return Err(Failure::new(
                     Code::InvalidValue,
                     message,
@@ -163,16 +175,26 @@ impl Expression {
             }
             Self::Secret(name) => match secrets.get(name) {
                 Some(secret) => secret.expose().into(),
-                None => return Err(Failure::internal(format!("secret `{name}` was not given to this job"))),
+                None => {
+                    return Err(Failure::internal(format!(
+                        "secret `{name}` was not given to this job"
+                    )));
+                }
             },
-            Self::Text(parts) => {
-                parts.iter().map(|part| part.text(secrets)).collect::<Result<String, _>>()?.into()
-            }
-            Self::List(items) => {
-                items.iter().map(|item| item.value(secrets)).collect::<Result<Vec<_>, _>>()?.into()
-            }
+            Self::Text(parts) => parts
+                .iter()
+                .map(|part| part.text(secrets))
+                .collect::<Result<String, _>>()?
+                .into(),
+            Self::List(items) => items
+                .iter()
+                .map(|item| item.value(secrets))
+                .collect::<Result<Vec<_>, _>>()?
+                .into(),
             Self::Map(entries) => {
-                let entries = entries.iter().map(|(key, entry)| Ok((key.clone(), entry.value(secrets)?)));
+                let entries = entries
+                    .iter()
+                    .map(|(key, entry)| Ok((key.clone(), entry.value(secrets)?)));
                 Value::Object(entries.collect::<Result<_, Failure>>()?)
             }
         })

@@ -21,12 +21,17 @@ pub fn holds(text: &str, span: &Range<usize>, resources: &BTreeSet<String>) -> b
         return false;
     }
     let earliest = text.floor_char_boundary(span.start.saturating_sub(REACH));
-    let start =
-        text[earliest..span.start].rfind('\n').map_or(earliest, |line_break| earliest + line_break + 1);
-    let around = text[start..text.ceil_char_boundary(span.end + REACH)].lines().next().unwrap_or_default();
+    let start = text[earliest..span.start]
+        .rfind('\n')
+        .map_or(earliest, |line_break| earliest + line_break + 1);
+    let around = text[start..text.ceil_char_boundary(span.end + REACH)]
+        .lines()
+        .next()
+        .unwrap_or_default();
     RESOURCE.captures_iter(around).any(|found| {
         let mut groups = found.iter().flatten();
-        let (Some(whole), Some(kind), Some(name)) = (groups.next(), groups.next(), groups.next()) else {
+        let (Some(whole), Some(kind), Some(name)) = (groups.next(), groups.next(), groups.next())
+        else {
             return false;
         };
         start + whole.start() <= span.start

@@ -4,8 +4,13 @@
 type Reader = fn(&[u8]) -> Option<(Vec<u8>, usize)>;
 
 /// Each with the bytes that its escapes start with.
-const KINDS: [(&[u8], Reader); 5] =
-    [(b"\\", backslash), (b"%", percent), (b"%+", query), (b"&", entity), (b"$%'", doubled)];
+const KINDS: [(&[u8], Reader); 5] = [
+    (b"\\", backslash),
+    (b"%", percent),
+    (b"%+", query),
+    (b"&", entity),
+    (b"$%'", doubled),
+];
 
 /// A text with one kind of escape undone.
 pub struct Unescaped {
@@ -25,12 +30,19 @@ impl Unescaped {
 
 /// One for each kind of escape that the text has.
 pub fn undo_each_kind(text: &[u8]) -> impl Iterator<Item = Unescaped> {
-    let present = KINDS.into_iter().filter(|(starts, _)| starts.iter().any(|start| text.contains(start)));
-    present.map(|(_, read)| undo(text, read)).filter(|layer| !layer.marks.is_empty())
+    let present = KINDS
+        .into_iter()
+        .filter(|(starts, _)| starts.iter().any(|start| text.contains(start)));
+    present
+        .map(|(_, read)| undo(text, read))
+        .filter(|layer| !layer.marks.is_empty())
 }
 
 fn undo(text: &[u8], read: Reader) -> Unescaped {
-    let mut layer = Unescaped { text: Vec::with_capacity(text.len()), marks: Vec::new() };
+    let mut layer = Unescaped {
+        text: Vec::with_capacity(text.len()),
+        marks: Vec::new(),
+    };
     let mut place = 0;
     while place < text.len() {
         if let Some((bytes, length)) = read(&text[place..]) {
@@ -46,9 +58,10 @@ fn undo(text: &[u8], read: Reader) -> Unescaped {
 }
 
 fn number(digits: &[u8], radix: u32) -> Option<u32> {
-    digits
-        .iter()
-        .try_fold(0, |sum: u32, digit| sum.checked_mul(radix)?.checked_add((*digit as char).to_digit(radix)?))
+    digits.iter().try_fold(0, |sum: u32, digit| {
+        sum.checked_mul(radix)?
+            .checked_add((*digit as char).to_digit(radix)?)
+    })
 }
 
 fn character(code: u32) -> Option<Vec<u8>> {
@@ -60,9 +73,10 @@ fn backslash(text: &[u8]) -> Option<(Vec<u8>, usize)> {
     let hex = |from: usize, to: usize| number(text.get(from..to)?, 16);
     match text {
         [b'\\', b'u', ..] => match hex(2, 6)? {
-            high @ 0xd800..0xdc00 => {
-                Some((character(0x10000 + ((high - 0xd800) << 10) + hex(8, 12)?.checked_sub(0xdc00)?)?, 12))
-            }
+            high @ 0xd800..0xdc00 => Some((
+                character(0x10000 + ((high - 0xd800) << 10) + hex(8, 12)?.checked_sub(0xdc00)?)?,
+                12,
+            )),
             code => Some((character(code)?, 6)),
         },
         [b'\\', b'U', ..] => Some((character(hex(2, 10)?)?, 10)),
@@ -72,18 +86,27 @@ fn backslash(text: &[u8]) -> Option<(Vec<u8>, usize)> {
         [b'\\', b'n', ..] => Some((vec![b'\n'], 2)),
         [b'\\', b'r', ..] => Some((vec![b'\r'], 2)),
         [b'\\', b't', ..] => Some((vec![b'\t'], 2)),
-        [b'\\', other, ..] if other.is_ascii_punctuation() || *other == b' ' => Some((vec![*other], 2)),
+        [b'\\', other, ..] if other.is_ascii_punctuation() || *other == b' ' => {
+            Some((vec![*other], 2))
+        }
         _ => None,
     }
 }
 
 fn percent(text: &[u8]) -> Option<(Vec<u8>, usize)> {
-    Some((vec![number(text.strip_prefix(b"%")?.get(..2)?, 16)? as u8], 3))
+    Some((
+        vec![number(text.strip_prefix(b"%")?.get(..2)?, 16)? as u8],
+        3,
+    ))
 }
 
 /// `urlencode` also writes a space as `+`.
 fn query(text: &[u8]) -> Option<(Vec<u8>, usize)> {
-    if text.starts_with(b"+") { Some((vec![b' '], 1)) } else { percent(text) }
+    if text.starts_with(b"+") {
+        Some((vec![b' '], 1))
+    } else {
+        percent(text)
+    }
 }
 
 /// Of HTML and XML.
@@ -107,7 +130,9 @@ fn entity(text: &[u8]) -> Option<(Vec<u8>, usize)> {
 fn doubled(text: &[u8]) -> Option<(Vec<u8>, usize)> {
     match text {
         [b'\'', b'\\', b'\'', b'\'', ..] => Some((vec![b'\''], 4)),
-        [b'$', b'$', b'{', ..] | [b'%', b'%', b'{', ..] | [b'\'', b'\'', ..] => Some((vec![text[0]], 2)),
+        [b'$', b'$', b'{', ..] | [b'%', b'%', b'{', ..] | [b'\'', b'\'', ..] => {
+            Some((vec![text[0]], 2))
+        }
         _ => None,
     }
 }

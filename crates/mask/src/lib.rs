@@ -37,17 +37,28 @@ impl Redactor {
             .iter()
             .filter(|secret| BASE64_LENGTHS.contains(&secret.len()))
             .flat_map(|secret| in_base64(secret));
-        let values = secrets.iter().cloned().chain(others).map(String::into_bytes);
-        let (long, whole): (Vec<_>, Vec<_>) = values.partition(|value| value.len() > LONGEST_PATTERN);
+        let values = secrets
+            .iter()
+            .cloned()
+            .chain(others)
+            .map(String::into_bytes);
+        let (long, whole): (Vec<_>, Vec<_>) =
+            values.partition(|value| value.len() > LONGEST_PATTERN);
         let starts = long.iter().map(|value| value[..LONGEST_PATTERN].to_vec());
-        let ends = long.iter().map(|value| value[value.len() - LONGEST_PATTERN..].to_vec());
+        let ends = long
+            .iter()
+            .map(|value| value[value.len() - LONGEST_PATTERN..].to_vec());
         let patterns = starts.chain(ends).chain(whole).chain(encoded);
         // A prefilter stops at every byte that is rare in ordinary text, and a key or an archive is full of those.
         let automaton = AhoCorasick::builder()
             .kind(Some(AhoCorasickKind::NoncontiguousNFA))
             .prefilter(false)
             .build(patterns);
-        Self { values: automaton.expect("the patterns are within the automaton's limits"), long, resources }
+        Self {
+            values: automaton.expect("the patterns are within the automaton's limits"),
+            long,
+            resources,
+        }
     }
 
     pub fn finds(&self, text: &str) -> bool {
@@ -64,7 +75,11 @@ impl Redactor {
         let mut start = 0;
         for line in text.split_inclusive('\n') {
             let escaped = self.escaped(line.as_bytes(), MOST_LAYERS, &mut BTreeSet::new());
-            found.extend(escaped.into_iter().map(|span| start + span.start..start + span.end));
+            found.extend(
+                escaped
+                    .into_iter()
+                    .map(|span| start + span.start..start + span.end),
+            );
             start += line.len();
         }
         found.sort_unstable_by_key(|span| span.start);
@@ -83,8 +98,11 @@ impl Redactor {
     fn as_they_are(&self, text: &[u8]) -> Vec<Range<usize>> {
         let span = |found: Match| match self.long.get(found.pattern().as_usize()) {
             Some(value) => {
-                let length =
-                    text[found.start()..].iter().zip(value).take_while(|(one, other)| one == other).count();
+                let length = text[found.start()..]
+                    .iter()
+                    .zip(value)
+                    .take_while(|(one, other)| one == other)
+                    .count();
                 found.start()..found.start() + length
             }
             None => found.range(),
@@ -93,13 +111,25 @@ impl Redactor {
     }
 
     /// Undoes one kind of escape at a time, because a secret may itself hold what looks like another kind.
-    fn escaped(&self, text: &[u8], layers: usize, tried: &mut BTreeSet<Vec<u8>>) -> Vec<Range<usize>> {
+    fn escaped(
+        &self,
+        text: &[u8],
+        layers: usize,
+        tried: &mut BTreeSet<Vec<u8>>,
+    ) -> Vec<Range<usize>> {
         let mut found = Vec::new();
         for layer in escapes::undo_each_kind(text).filter(|_| layers > 0) {
             if tried.insert(layer.text.clone()) {
-                let spans =
-                    [self.as_they_are(&layer.text), self.escaped(&layer.text, layers - 1, tried)].concat();
-                found.extend(spans.into_iter().map(|span| layer.origin(span.start)..layer.origin(span.end)));
+                let spans = [
+                    self.as_they_are(&layer.text),
+                    self.escaped(&layer.text, layers - 1, tried),
+                ]
+                .concat();
+                found.extend(
+                    spans
+                        .into_iter()
+                        .map(|span| layer.origin(span.start)..layer.origin(span.end)),
+                );
             }
         }
         found
@@ -110,7 +140,10 @@ impl Redactor {
 pub fn mask(text: &str, part: Range<usize>, spans: &[Range<usize>]) -> String {
     let first = spans.partition_point(|span| span.end <= part.start);
     let (mut masked, mut done) = (String::new(), part.start);
-    for span in spans[first..].iter().take_while(|span| span.start < part.end) {
+    for span in spans[first..]
+        .iter()
+        .take_while(|span| span.start < part.end)
+    {
         masked.push_str(&text[done..span.start.max(done)]);
         masked.push_str(MASK);
         done = span.end.min(part.end);

@@ -16,8 +16,20 @@ pub struct Branch<'a> {
 
 impl Branch<'_> {
     fn feeds(&self, source: &Source) -> bool {
-        let Source::Git { url, reference, connector } = source else { return false };
-        let base = |name: &str| self.project.connectors.get(name).map(|connector| connector.url.as_str());
+        let Source::Git {
+            url,
+            reference,
+            connector,
+        } = source
+        else {
+            return false;
+        };
+        let base = |name: &str| {
+            self.project
+                .connectors
+                .get(name)
+                .map(|connector| connector.url.as_str())
+        };
         let whole = match connector {
             Some(name) => base(name).and_then(|base| within(base, url).ok()),
             None => Some(url.clone()),
@@ -46,9 +58,9 @@ impl Branch<'_> {
                 ValuesFile::Local { path, .. } if self.feeds(&inputs.source) => {
                     paths.extend(join(&inputs.folder, path))
                 }
-                ValuesFile::Remote { source, paths: own, .. } if self.feeds(source) => {
-                    paths.extend(own.clone())
-                }
+                ValuesFile::Remote {
+                    source, paths: own, ..
+                } if self.feeds(source) => paths.extend(own.clone()),
                 _ => {}
             }
         }
@@ -65,27 +77,45 @@ impl Branch<'_> {
         // A submodule is one changed path, whatever changed inside it.
         let holds = |outer: &str, inner: &str| {
             outer.is_empty()
-                || inner.strip_prefix(outer).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+                || inner
+                    .strip_prefix(outer)
+                    .is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
         };
         let mut touched = BTreeMap::new();
-        for (id, inputs) in
-            spec.plans().filter(|(_, inputs)| inputs.sources().any(|source| self.feeds(source)))
+        for (id, inputs) in spec
+            .plans()
+            .filter(|(_, inputs)| inputs.sources().any(|source| self.feeds(source)))
         {
             let paths = self.paths(inputs, reached.get(id));
-            let reads = |file: &String| paths.iter().any(|path| holds(path, file) || holds(file, path));
-            *touched.entry(id.clone()).or_default() |= changed.is_none_or(|files| files.iter().any(reads));
+            let reads = |file: &String| {
+                paths
+                    .iter()
+                    .any(|path| holds(path, file) || holds(file, path))
+            };
+            *touched.entry(id.clone()).or_default() |=
+                changed.is_none_or(|files| files.iter().any(reads));
         }
         touched
     }
 
     /// Makes a preview's spec plan only `provisioners`, side by side, with `commit` in the place of this branch.
-    pub fn preview(&self, spec: &mut RunSpec, commit: &str, provisioners: &BTreeSet<ProvisionerId>) {
-        let mut stages: Vec<_> = std::mem::take(&mut spec.waves).into_iter().flatten().collect();
+    pub fn preview(
+        &self,
+        spec: &mut RunSpec,
+        commit: &str,
+        provisioners: &BTreeSet<ProvisionerId>,
+    ) {
+        let mut stages: Vec<_> = std::mem::take(&mut spec.waves)
+            .into_iter()
+            .flatten()
+            .collect();
         for stage in &mut stages {
             stage.steps.retain_mut(|step| match &mut step.action {
-                Action::Plan(PlanSpec { provisioner, origin: Origin::Inputs(inputs), destroy: false })
-                    if provisioners.contains(provisioner) =>
-                {
+                Action::Plan(PlanSpec {
+                    provisioner,
+                    origin: Origin::Inputs(inputs),
+                    destroy: false,
+                }) if provisioners.contains(provisioner) => {
                     for source in inputs.sources_mut().filter(|source| self.feeds(source)) {
                         source.pin(commit);
                     }

@@ -58,7 +58,9 @@ pub struct PullRequest {
 impl Repository {
     /// Whether `url` is this repository on the host of `base`, over HTTPS or SSH.
     pub fn is_at(&self, base: &str, url: &str) -> bool {
-        let (Some(base), Some(url)) = (git_url(base), git_url(url)) else { return false };
+        let (Some(base), Some(url)) = (git_url(base), git_url(url)) else {
+            return false;
+        };
         let host = |url: &Url| url.host_str().map(str::to_lowercase);
         // Only SSH has a port of its own.
         let is_same_port = !url.scheme().starts_with("http") || url.port() == base.port();
@@ -71,7 +73,9 @@ impl Repository {
 fn is_plain_path(path: &str) -> bool {
     let plain = |part: &str| {
         !["", ".", ".."].contains(&part)
-            && part.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte))
+            && part
+                .bytes()
+                .all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte))
     };
     path.split('/').all(plain)
 }
@@ -82,12 +86,18 @@ pub fn is_commit(text: &str) -> bool {
 
 impl Host {
     pub fn name(self) -> &'static str {
-        if self == Self::GitHub { "github" } else { "gitlab" }
+        if self == Self::GitHub {
+            "github"
+        } else {
+            "gitlab"
+        }
     }
 
     /// Where the API is, for a connector at `url`.
     pub fn api(self, url: &str) -> String {
-        let origin = Url::parse(url).map(|url| url.origin().ascii_serialization()).unwrap_or_default();
+        let origin = Url::parse(url)
+            .map(|url| url.origin().ascii_serialization())
+            .unwrap_or_default();
         match (self, origin.as_str()) {
             (Self::GitHub, "https://github.com") => "https://api.github.com".to_owned(),
             (Self::GitHub, _) => format!("{origin}/api/v3"),
@@ -97,20 +107,29 @@ impl Host {
 
     /// The most bytes of a comment. Both hosts count characters, which are never more.
     pub fn comment_limit(self) -> usize {
-        if self == Self::GitHub { 65_536 } else { 1_000_000 }
+        if self == Self::GitHub {
+            65_536
+        } else {
+            1_000_000
+        }
     }
 
     pub fn is_signed(self, secret: &Secret, header: &dyn Fn(&str) -> String, body: &[u8]) -> bool {
         match (self, header("webhook-signature")) {
-            (Self::GitHub, _) => {
-                signature::same(&header("x-hub-signature-256"), &signature::of_github(secret, body))
-            }
+            (Self::GitHub, _) => signature::same(
+                &header("x-hub-signature-256"),
+                &signature::of_github(secret, body),
+            ),
             (Self::GitLab, given) if given.is_empty() => {
                 signature::same(&header("x-gitlab-token"), secret.expose())
             }
             (Self::GitLab, given) => {
-                let expected =
-                    signature::standard(secret, &header("webhook-id"), &header("webhook-timestamp"), body);
+                let expected = signature::standard(
+                    secret,
+                    &header("webhook-id"),
+                    &header("webhook-timestamp"),
+                    body,
+                );
                 given.split(' ').any(|one| signature::same(one, &expected))
             }
         }
@@ -132,12 +151,19 @@ impl Host {
         };
         let body: Value = serde_json::from_slice(body).map_err(|_| malformed())?;
         let text = |pointer: &str| {
-            body.pointer(pointer).and_then(Value::as_str).map(str::to_owned).ok_or_else(malformed)
+            body.pointer(pointer)
+                .and_then(Value::as_str)
+                .map(str::to_owned)
+                .ok_or_else(malformed)
         };
         let (event, holder, path, number, sender) = match self {
-            Self::GitHub => {
-                (header("x-github-event"), "/repository", "full_name", "/number", "/sender/login")
-            }
+            Self::GitHub => (
+                header("x-github-event"),
+                "/repository",
+                "full_name",
+                "/number",
+                "/sender/login",
+            ),
             Self::GitLab => (
                 text("/object_kind").unwrap_or_default(),
                 "/project",
@@ -158,12 +184,20 @@ impl Host {
         };
         Ok(match event.as_str() {
             "pull_request" | "merge_request" => {
-                let number = body.pointer(number).and_then(Value::as_u64).ok_or_else(malformed)?;
-                Some(Webhook::PullRequest(PullRequestKey { repository: repository()?, number }))
+                let number = body
+                    .pointer(number)
+                    .and_then(Value::as_u64)
+                    .ok_or_else(malformed)?;
+                Some(Webhook::PullRequest(PullRequestKey {
+                    repository: repository()?,
+                    number,
+                }))
             }
             "push" => match (text("/ref")?.strip_prefix("refs/heads/"), text("/after")?) {
                 // All zeros means that the branch was deleted.
-                (Some(branch), commit) if is_commit(&commit) && commit.contains(|digit| digit != '0') => {
+                (Some(branch), commit)
+                    if is_commit(&commit) && commit.contains(|digit| digit != '0') =>
+                {
                     Some(Webhook::Push(Push {
                         repository: repository()?,
                         branch: branch.to_owned(),
@@ -184,9 +218,13 @@ fn pushed_paths(body: &Value) -> Option<BTreeSet<String>> {
     let commits = body["commits"]
         .as_array()
         .filter(|commits| (1..20).contains(&commits.len()) && body["forced"] == false)?;
-    let lists =
-        commits.iter().flat_map(|commit| ["added", "modified", "removed"].map(|key| commit[key].as_array()));
-    let paths: BTreeSet<String> =
-        lists.flatten().flatten().filter_map(|path| Some(path.as_str()?.to_owned())).collect();
+    let lists = commits
+        .iter()
+        .flat_map(|commit| ["added", "modified", "removed"].map(|key| commit[key].as_array()));
+    let paths: BTreeSet<String> = lists
+        .flatten()
+        .flatten()
+        .filter_map(|path| Some(path.as_str()?.to_owned()))
+        .collect();
     Some(paths).filter(|paths| paths.iter().map(String::len).sum::<usize>() < 100_000)
 }

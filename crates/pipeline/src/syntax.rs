@@ -14,7 +14,10 @@ use utoipa::ToSchema;
 use crate::{triggers::Triggers, yaml::TextOr};
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, expecting = "a pipeline, with `name` and `provisioners`")]
+#[serde(
+    deny_unknown_fields,
+    expecting = "a pipeline, with `name` and `provisioners`"
+)]
 pub struct Pipeline {
     pub name: PipelineName,
     pub description: Option<String>,
@@ -103,13 +106,20 @@ pub struct File {
 
 impl From<String> for File {
     fn from(path: String) -> Self {
-        Self { path: Some(path), ..Self::default() }
+        Self {
+            path: Some(path),
+            ..Self::default()
+        }
     }
 }
 
 impl Provisioner {
     pub fn files(&self) -> impl Iterator<Item = &File> {
-        self.var_files.iter().chain(&self.backend_config_files).flatten().map(|file| &file.0)
+        self.var_files
+            .iter()
+            .chain(&self.backend_config_files)
+            .flatten()
+            .map(|file| &file.0)
     }
 }
 
@@ -204,7 +214,10 @@ pub struct Infrastructure {
 
 impl From<String> for Infrastructure {
     fn from(name: String) -> Self {
-        Self { definition: Some(name), with: BTreeMap::new() }
+        Self {
+            definition: Some(name),
+            with: BTreeMap::new(),
+        }
     }
 }
 
@@ -231,7 +244,9 @@ pub struct Definition {
 pub fn schema() -> Schema {
     // YAML's reader takes `8080` and `true` for text where text is wanted.
     let loosen = |schema: &mut Schema| {
-        let Some(kind) = schema.get_mut("type") else { return };
+        let Some(kind) = schema.get_mut("type") else {
+            return;
+        };
         let mut kinds = kind.as_array().cloned().unwrap_or(vec![kind.clone()]);
         if kinds.contains(&"string".into()) {
             kinds.extend(["number".into(), "boolean".into()]);
@@ -247,9 +262,14 @@ pub fn schema() -> Schema {
 impl Pipeline {
     /// The provisioners, and every step's `with`.
     pub fn layers(&self) -> impl Iterator<Item = &Provisioner> {
-        let staged =
-            self.stages.iter().flatten().flat_map(|stage| stage.steps.iter().chain(&stage.on_failure));
-        let steps = staged.chain(self.steps.iter().flatten()).chain(self.on_failure.iter().flatten());
+        let staged = self
+            .stages
+            .iter()
+            .flatten()
+            .flat_map(|stage| stage.steps.iter().chain(&stage.on_failure));
+        let steps = staged
+            .chain(self.steps.iter().flatten())
+            .chain(self.on_failure.iter().flatten());
         let overrides = steps.filter_map(|step| step.with.as_ref());
         self.provisioners.values().chain(overrides)
     }

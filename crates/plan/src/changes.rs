@@ -103,22 +103,28 @@ impl PlannedChanges {
             .filter(|resource| !matches!(resource.effect(), Some(Effect::Delete | Effect::Forget)));
         Self {
             changes: changes.collect(),
-            resources: staying.map(|resource| without_keys(&resource.address)).collect(),
+            resources: staying
+                .map(|resource| without_keys(&resource.address))
+                .collect(),
             ..Self::default()
         }
     }
 
     /// Brings the planned changes of a failed apply in line with what it did, and returns the creates that the state lacks.
     pub fn reconcile(&mut self, inventory: &Inventory, progress: &[Progress]) -> Vec<Unrecorded> {
-        let last: BTreeMap<&str, &Progress> =
-            progress.iter().map(|event| (event.address.as_str(), event)).collect();
+        let last: BTreeMap<&str, &Progress> = progress
+            .iter()
+            .map(|event| (event.address.as_str(), event))
+            .collect();
         let mut unrecorded = Vec::new();
         for change in self.changes.iter_mut().filter(|change| change.creates) {
-            let seen = last.get(change.address.as_str()).or(last.get(change.shown.as_str()));
+            let seen = last
+                .get(change.address.as_str())
+                .or(last.get(change.shown.as_str()));
             let made = seen.filter(|seen| seen.finished).map(|seen| &seen.id);
-            let recorded = inventory
-                .get(&change.address)
-                .is_some_and(|id| change.effect == Effect::Create || *id != change.id || made == Some(id));
+            let recorded = inventory.get(&change.address).is_some_and(|id| {
+                change.effect == Effect::Create || *id != change.id || made == Some(id)
+            });
             if recorded {
                 continue;
             }
@@ -128,11 +134,19 @@ impl PlannedChanges {
             unrecorded.push(Unrecorded {
                 address: change.shown.clone(),
                 creation: seen.map_or(Creation::Unknown, |seen| {
-                    if seen.finished { Creation::Finished } else { Creation::Started }
+                    if seen.finished {
+                        Creation::Finished
+                    } else {
+                        Creation::Started
+                    }
                 }),
-                import_block: id
-                    .as_ref()
-                    .map(|id| format!("import {{\n  to = {}\n  id = {}\n}}", change.shown, hcl_string(id))),
+                import_block: id.as_ref().map(|id| {
+                    format!(
+                        "import {{\n  to = {}\n  id = {}\n}}",
+                        change.shown,
+                        hcl_string(id)
+                    )
+                }),
                 id,
             });
         }

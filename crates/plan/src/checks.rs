@@ -14,7 +14,9 @@ use crate::{
 const KEPT: usize = 20;
 
 /// In order of gravity.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema,
+)]
 #[serde(rename_all = "snake_case")]
 pub enum Level {
     Off,
@@ -65,23 +67,37 @@ pub struct Deletions {
 impl Level {
     pub fn finding(self, source: &str, message: String) -> Option<Finding> {
         let gate = (self == Self::Approval).then(Gate::default);
-        (self != Self::Off).then(|| Finding { level: self, source: source.to_owned(), message, gate })
+        (self != Self::Off).then(|| Finding {
+            level: self,
+            source: source.to_owned(),
+            message,
+            gate,
+        })
     }
 }
 
 impl Protected {
     /// A move to an address that is not protected counts too, since the next plan could delete it there.
     fn harm(&self, resource: &ResourceSummary) -> Option<String> {
-        let ResourceSummary { address, action, moved_from, .. } = resource;
+        let ResourceSummary {
+            address,
+            action,
+            moved_from,
+            ..
+        } = resource;
         let protected_before = moved_from.as_ref().filter(|from| self.covers(from));
         let is_protected = self.covers(address);
         if matches!(action, Effect::Delete | Effect::Replace | Effect::Forget)
             && (is_protected || protected_before.is_some())
         {
-            return Some(format!("the plan would {action} {address}, which is protected"));
+            return Some(format!(
+                "the plan would {action} {address}, which is protected"
+            ));
         }
         let from = protected_before.filter(|_| !is_protected)?;
-        Some(format!("the plan would move {from}, which is protected, to {address}, which is not"))
+        Some(format!(
+            "the plan would move {from}, which is protected, to {address}, which is not"
+        ))
     }
 
     /// An address covers its instances, and a module's covers all that is in it.
@@ -103,12 +119,19 @@ impl Protected {
 impl Checks {
     /// The checks that need the plan.
     pub fn of_plan(&self, summary: &Summary) -> Vec<Finding> {
-        let resources = summary.resources.iter().filter(|resource| !resource.continued);
-        let destroys =
-            |resource: &&ResourceSummary| matches!(resource.action, Effect::Delete | Effect::Replace);
+        let resources = summary
+            .resources
+            .iter()
+            .filter(|resource| !resource.continued);
+        let destroys = |resource: &&ResourceSummary| {
+            matches!(resource.action, Effect::Delete | Effect::Replace)
+        };
         let count = resources.clone().filter(destroys).count();
-        let protected = resources
-            .filter_map(|resource| self.protected.level.finding("protected", self.protected.harm(resource)?));
+        let protected = resources.filter_map(|resource| {
+            self.protected
+                .level
+                .finding("protected", self.protected.harm(resource)?)
+        });
         let capped = self.deletions.maximum.filter(|maximum| count > *maximum);
         let capped = capped.and_then(|maximum| {
             self.deletions.level.finding(
@@ -125,23 +148,38 @@ pub fn abridge(mut findings: Vec<Finding>) -> Vec<Finding> {
     findings.sort_by_key(|finding| std::cmp::Reverse(finding.level));
     let (total, mut kept) = (findings.len(), Vec::<Finding>::new());
     for finding in findings {
-        if kept.len() < KEPT || finding.gate.is_some() && !kept.iter().any(|other| other.gate == finding.gate)
+        if kept.len() < KEPT
+            || finding.gate.is_some() && !kept.iter().any(|other| other.gate == finding.gate)
         {
-            kept.push(Finding { message: shorten(&finding.message, 400), ..finding });
+            kept.push(Finding {
+                message: shorten(&finding.message, 400),
+                ..finding
+            });
         }
     }
     let more = total - kept.len();
-    kept.extend(Level::Warn.finding("plangate", format!("and {more} more findings")).filter(|_| more > 0));
+    kept.extend(
+        Level::Warn
+            .finding("plangate", format!("and {more} more findings"))
+            .filter(|_| more > 0),
+    );
     kept
 }
 
 pub fn denial(findings: &[Finding], subject: &str) -> Option<Failure> {
-    let denied = findings.iter().filter(|finding| finding.level == Level::Deny);
-    let lines: Vec<String> =
-        denied.map(|finding| format!("{}: {}", finding.source, finding.message)).collect();
+    let denied = findings
+        .iter()
+        .filter(|finding| finding.level == Level::Deny);
+    let lines: Vec<String> = denied
+        .map(|finding| format!("{}: {}", finding.source, finding.message))
+        .collect();
     let message = format!("the {subject} is denied:\n{}", lines.join("\n"));
     (!lines.is_empty()).then(|| {
-        Failure::new(Code::PolicyDenied, message, "change the configuration, or ask an admin about the rule")
-            .bounded()
+        Failure::new(
+            Code::PolicyDenied,
+            message,
+            "change the configuration, or ask an admin about the rule",
+        )
+        .bounded()
     })
 }

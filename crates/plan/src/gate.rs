@@ -23,7 +23,12 @@ pub struct Gate {
 
 impl Default for Gate {
     fn default() -> Self {
-        Self { groups: Vec::new(), minimum: 1, allow_starter: true, allow_console: false }
+        Self {
+            groups: Vec::new(),
+            minimum: 1,
+            allow_starter: true,
+            allow_console: false,
+        }
     }
 }
 
@@ -44,11 +49,19 @@ pub fn combined(gates: impl IntoIterator<Item = Gate>) -> Vec<Gate> {
 impl Gate {
     /// What stands in for a ticket or a set time, where a change can follow neither.
     pub fn another_admin() -> Self {
-        Self { groups: vec![ADMINS.to_owned()], allow_starter: false, ..Self::default() }
+        Self {
+            groups: vec![ADMINS.to_owned()],
+            allow_starter: false,
+            ..Self::default()
+        }
     }
 
     pub fn check(&self) -> Result<(), &'static str> {
-        if (1..=20).contains(&self.minimum) { Ok(()) } else { Err("`minimum` must be from 1 to 20") }
+        if (1..=20).contains(&self.minimum) {
+            Ok(())
+        } else {
+            Err("`minimum` must be from 1 to 20")
+        }
     }
 
     pub fn admits(&self, groups: &BTreeSet<String>) -> bool {

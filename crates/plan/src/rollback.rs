@@ -31,7 +31,11 @@ pub struct Guard {
 
 impl Guard {
     pub fn hazards(&self, plan: &PlannedChanges) -> Vec<String> {
-        let of_history = if self.only_doubts { Vec::new() } else { self.change_history.hazards(plan) };
+        let of_history = if self.only_doubts {
+            Vec::new()
+        } else {
+            self.change_history.hazards(plan)
+        };
         [self.doubts.clone(), of_history].concat()
     }
 }

@@ -54,7 +54,11 @@ impl Envelope {
 impl StateFile {
     /// A backend that has no state yet gives no bytes.
     pub fn parse(bytes: &[u8]) -> Result<Self, serde_json::Error> {
-        if bytes.trim_ascii().is_empty() { Ok(Self::default()) } else { serde_json::from_slice(bytes) }
+        if bytes.trim_ascii().is_empty() {
+            Ok(Self::default())
+        } else {
+            serde_json::from_slice(bytes)
+        }
     }
 
     /// For a file that someone wants to put in the place of a state. `None` if it is encrypted. The error quotes none of it.
@@ -64,11 +68,19 @@ impl StateFile {
         }
         let hint = "give what `tofu state pull` prints, in UTF-8 with no byte-order mark";
         let invalid = |reason: String| {
-            Failure::new(Code::InvalidState, format!("the file is not a state: {reason}"), hint)
+            Failure::new(
+                Code::InvalidState,
+                format!("the file is not a state: {reason}"),
+                hint,
+            )
         };
         let parsed = serde_json::from_slice::<Self>(bytes);
         let state = parsed.map_err(|error| {
-            invalid(format!("it goes wrong at line {}, column {}", error.line(), error.column()))
+            invalid(format!(
+                "it goes wrong at line {}, column {}",
+                error.line(),
+                error.column()
+            ))
         })?;
         if state.version == 4 {
             Ok(Some(state))
@@ -78,16 +90,32 @@ impl StateFile {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.resources.iter().all(|resource| resource.mode != "managed" || resource.instances.is_empty())
+        self.resources
+            .iter()
+            .all(|resource| resource.mode != "managed" || resource.instances.is_empty())
     }
 
     pub fn inventory(&self) -> Inventory {
         let mut inventory = Inventory::new();
-        for Resource { module, r#type, name, instances, .. } in
-            self.resources.iter().filter(|resource| resource.mode == "managed")
+        for Resource {
+            module,
+            r#type,
+            name,
+            instances,
+            ..
+        } in self
+            .resources
+            .iter()
+            .filter(|resource| resource.mode == "managed")
         {
-            let module = module.as_ref().map(|module| format!("{module}.")).unwrap_or_default();
-            for instance in instances.iter().filter(|instance| instance["deposed"].is_null()) {
+            let module = module
+                .as_ref()
+                .map(|module| format!("{module}."))
+                .unwrap_or_default();
+            for instance in instances
+                .iter()
+                .filter(|instance| instance["deposed"].is_null())
+            {
                 let key = match &instance["index_key"] {
                     Value::Null => String::new(),
                     Value::String(key) => format!("[{}]", hcl_string(key)),
@@ -105,15 +133,19 @@ impl StateFile {
     /// What putting `new` in the place of this state would orphan, and what it would take on.
     pub fn compare(&self, new: &StateFile) -> Summary {
         let (before, after) = (self.inventory(), new.inventory());
-        let only_in = |one: &Inventory, other: &Inventory, action: Effect| -> Vec<ResourceSummary> {
-            one.iter()
-                .filter(|(address, id)| other.get(*address) != Some(id))
-                .map(|(address, _)| ResourceSummary::bare(address, action))
-                .collect()
-        };
+        let only_in =
+            |one: &Inventory, other: &Inventory, action: Effect| -> Vec<ResourceSummary> {
+                one.iter()
+                    .filter(|(address, id)| other.get(*address) != Some(id))
+                    .map(|(address, _)| ResourceSummary::bare(address, action))
+                    .collect()
+            };
         Summary {
-            resources: [only_in(&before, &after, Effect::Forget), only_in(&after, &before, Effect::Import)]
-                .concat(),
+            resources: [
+                only_in(&before, &after, Effect::Forget),
+                only_in(&after, &before, Effect::Import),
+            ]
+            .concat(),
             ..Summary::default()
         }
     }
@@ -137,11 +169,25 @@ impl StateFile {
             .values()
             .filter(|output| output.sensitive)
             .for_each(|output| sensitive.output(&output.value));
-        for Resource { r#type, name, instances, .. } in &self.resources {
+        for Resource {
+            r#type,
+            name,
+            instances,
+            ..
+        } in &self.resources
+        {
             sensitive.spare(r#type, name);
             for instance in instances {
-                for path in instance["sensitive_attributes"].as_array().into_iter().flatten() {
-                    let marked = path.as_array().into_iter().flatten().fold(&instance["attributes"], follow);
+                for path in instance["sensitive_attributes"]
+                    .as_array()
+                    .into_iter()
+                    .flatten()
+                {
+                    let marked = path
+                        .as_array()
+                        .into_iter()
+                        .flatten()
+                        .fold(&instance["attributes"], follow);
                     if r#type == COPYING_TYPE && path[0]["value"] == "input" {
                         sensitive.mark_copied(without_type(marked));
                     } else {
@@ -166,10 +212,16 @@ fn without_type(value: &Value) -> &Value {
 
 /// One step of a path: `{"type": "get_attr", "value": NAME}` or `{"type": "index", "value": {"value": KEY}}`.
 fn follow<'a>(value: &'a Value, step: &Value) -> &'a Value {
-    let key = if step["type"] == "index" { &step["value"]["value"] } else { &step["value"] };
+    let key = if step["type"] == "index" {
+        &step["value"]["value"]
+    } else {
+        &step["value"]
+    };
     let found = |value: &'a Value| match key.as_str() {
         Some(name) => value.get(name),
         None => value.get(key.as_u64()? as usize),
     };
-    found(value).or_else(|| found(without_type(value))).unwrap_or(&Value::Null)
+    found(value)
+        .or_else(|| found(without_type(value)))
+        .unwrap_or(&Value::Null)
 }

@@ -17,7 +17,12 @@ use crate::{
 };
 
 /// What a command needs in order to load it.
-pub const ARGUMENTS: [&str; 4] = ["--format=json", "--capabilities=capabilities.json", "--bundle", "bundle"];
+pub const ARGUMENTS: [&str; 4] = [
+    "--format=json",
+    "--capabilities=capabilities.json",
+    "--bundle",
+    "bundle",
+];
 /// A policy that names one does not compile. A call that failed would only be undefined, and let the plan through.
 const NETWORK_BUILT_INS: [&str; 2] = ["http.send", "net.lookup_ip_addr"];
 
@@ -30,7 +35,9 @@ pub struct Bundle {
 
 /// Whether OPA loads a file of this name as data.
 pub fn is_data(name: &str) -> bool {
-    [".json", ".yaml", ".yml"].iter().any(|ending| name.ends_with(ending))
+    [".json", ".yaml", ".yml"]
+        .iter()
+        .any(|ending| name.ends_with(ending))
 }
 
 fn without_byte_order_mark(text: &str) -> &str {
@@ -39,7 +46,11 @@ fn without_byte_order_mark(text: &str) -> &str {
 
 impl Bundle {
     pub async fn write(opa: &Opa, sources: &Files, data: &Files) -> Result<Self> {
-        let mut bundle = Self { folder: TempDir::new()?, paths: BTreeMap::new(), rules: Vec::new() };
+        let mut bundle = Self {
+            folder: TempDir::new()?,
+            paths: BTreeMap::new(),
+            rules: Vec::new(),
+        };
         let mut numbered = Files::new();
         for (number, (path, text)) in sources.iter().enumerate() {
             let ours = format!("bundle/{number}.rego");
@@ -47,8 +58,10 @@ impl Bundle {
             bundle.paths.insert(ours.clone(), path.clone());
             numbered.insert(ours, without_byte_order_mark(text).to_owned());
         }
-        bundle.rules =
-            bundle.complete(opa, &numbered, data).await.map_err(|error| bundle.with_users_paths(&error))?;
+        bundle.rules = bundle
+            .complete(opa, &numbered, data)
+            .await
+            .map_err(|error| bundle.with_users_paths(&error))?;
         Ok(bundle)
     }
 
@@ -60,7 +73,9 @@ impl Bundle {
         )?;
         let rules = results::rules(&modules)?;
         let in_v0 = modules.iter().filter(|(_, module)| module.is_v0);
-        let versions: Map<_, _> = in_v0.map(|(path, _)| (path.replacen("bundle", "", 1), json!(0))).collect();
+        let versions: Map<_, _> = in_v0
+            .map(|(path, _)| (path.replacen("bundle", "", 1), json!(0)))
+            .collect();
         self.add(
             "bundle/.manifest",
             &json!({"rego_version": 1, "file_rego_versions": versions}).to_string(),
@@ -75,23 +90,39 @@ impl Bundle {
     async fn merge_data(&self, opa: &Opa, files: &Files) -> Result<Value> {
         let mut data = json!({});
         for (path, text) in files {
-            let stays_inside = Path::new(path).components().all(|part| matches!(part, Component::Normal(_)));
-            ensure!(stays_inside && is_data(path), "`{path}` is not the path of a data file in a folder");
+            let stays_inside = Path::new(path)
+                .components()
+                .all(|part| matches!(part, Component::Normal(_)));
+            ensure!(
+                stays_inside && is_data(path),
+                "`{path}` is not the path of a data file in a folder"
+            );
             self.add(&format!("data/{path}"), text)?;
         }
         if !files.is_empty() {
             let arguments = ["eval", "--format=json", "--data=.", "data"];
-            data = opa::value_of(&opa.run(&self.folder().join("data"), &arguments, b"").await?)?;
+            data = opa::value_of(
+                &opa.run(&self.folder().join("data"), &arguments, b"")
+                    .await?,
+            )?;
         }
         data["conftest"] = json!({"file": {"name": "plan.json", "dir": "."}});
         Ok(data)
     }
 
     async fn capabilities(&self, opa: &Opa) -> Result<Value> {
-        let printed = opa.run(self.folder(), &["capabilities", "--current"], b"").await?;
+        let printed = opa
+            .run(self.folder(), &["capabilities", "--current"], b"")
+            .await?;
         let mut capabilities: Value = serde_json::from_slice(&printed)?;
-        let built_ins = capabilities["builtins"].as_array_mut().context("OPA lists no built-ins")?;
-        built_ins.retain(|built_in| NETWORK_BUILT_INS.iter().all(|name| built_in["name"] != *name));
+        let built_ins = capabilities["builtins"]
+            .as_array_mut()
+            .context("OPA lists no built-ins")?;
+        built_ins.retain(|built_in| {
+            NETWORK_BUILT_INS
+                .iter()
+                .all(|name| built_in["name"] != *name)
+        });
         // The hosts from which a JSON schema's `$ref` may be fetched.
         capabilities["allow_net"] = json!([]);
         Ok(capabilities)

@@ -36,7 +36,10 @@ fn broken(error: anyhow::Error) -> Failure {
 impl Policies {
     /// Each of `sources` is in Rego v1 or v0. `data` is JSON and YAML, as for conftest's `--data`.
     pub async fn load(opa: Opa, sources: &Files, data: &Files) -> Result<Self, Failure> {
-        let bundle = opa.in_time(Bundle::write(&opa, sources, data)).await.map_err(broken)?;
+        let bundle = opa
+            .in_time(Bundle::write(&opa, sources, data))
+            .await
+            .map_err(broken)?;
         Ok(Self { opa, bundle })
     }
 
@@ -54,7 +57,9 @@ impl Policies {
             );
             // The input may hold secrets, so it goes through a pipe and never onto a disk.
             let input = format!(r#"{{"document": {input}, "run": {run}}}"#);
-            let answer = self.run(&["eval", "--stdin-input", &query], input.as_bytes()).await?;
+            let answer = self
+                .run(&["eval", "--stdin-input", &query], input.as_bytes())
+                .await?;
             opa::value_of::<Results>(&answer)?.findings(&self.bundle.rules)
         };
         findings.await.map_err(broken)
@@ -62,7 +67,10 @@ impl Policies {
 
     async fn run(&self, command: &[&str], input: &[u8]) -> Result<Vec<u8>> {
         let arguments = [command, &bundle::ARGUMENTS].concat();
-        let answer = self.opa.in_time(self.opa.run(self.bundle.folder(), &arguments, input)).await;
+        let answer = self
+            .opa
+            .in_time(self.opa.run(self.bundle.folder(), &arguments, input))
+            .await;
         answer.map_err(|error| self.bundle.with_users_paths(&error))
     }
 }

@@ -55,7 +55,10 @@ struct Term {
 
 impl Head {
     pub fn first_word(&self) -> &str {
-        self.name.as_deref().or_else(|| self.r#ref.first()?.value.as_str()).unwrap_or_default()
+        self.name
+            .as_deref()
+            .or_else(|| self.r#ref.first()?.value.as_str())
+            .unwrap_or_default()
     }
 
     pub fn is_one_word(&self) -> bool {
@@ -76,7 +79,10 @@ impl Module {
     /// The words of its package's name.
     pub fn package(&self) -> Vec<String> {
         let below_data = self.package.path.iter().skip(1);
-        below_data.filter_map(|term| term.value.as_str()).map(str::to_owned).collect()
+        below_data
+            .filter_map(|term| term.value.as_str())
+            .map(str::to_owned)
+            .collect()
     }
 
     pub fn heads(&self) -> impl Iterator<Item = &Head> {
@@ -87,13 +93,17 @@ impl Module {
 /// `sources` are also in `folder`, under the same paths.
 pub async fn parse(opa: &Opa, folder: &Path, sources: &Files) -> Result<BTreeMap<String, Module>> {
     let arguments = ["eval", "--format=json", "--stdin-input", PARSE_AS_V1];
-    let printed = opa.run(folder, &arguments, &serde_json::to_vec(sources)?).await?;
+    let printed = opa
+        .run(folder, &arguments, &serde_json::to_vec(sources)?)
+        .await?;
     let mut as_v1: BTreeMap<String, Module> = opa::value_of(&printed)?;
     if as_v1.len() == sources.len() {
         return Ok(as_v1);
     }
-    let files: Vec<_> =
-        sources.keys().map(|path| choose_version(opa, folder, path, as_v1.remove(path))).collect();
+    let files: Vec<_> = sources
+        .keys()
+        .map(|path| choose_version(opa, folder, path, as_v1.remove(path)))
+        .collect();
     stream::iter(files).buffered(4).try_collect().await
 }
 
@@ -105,19 +115,39 @@ async fn choose_version(
     path: &str,
     as_v1: Option<Module>,
 ) -> Result<(String, Module)> {
-    let as_v0 = opa.run(folder, &["parse", "--format=json", "--v0-compatible", path], b"").await;
-    let as_v0 = as_v0.and_then(|printed| Ok(Module { is_v0: true, ..serde_json::from_slice(&printed)? }));
+    let as_v0 = opa
+        .run(
+            folder,
+            &["parse", "--format=json", "--v0-compatible", path],
+            b"",
+        )
+        .await;
+    let as_v0 = as_v0.and_then(|printed| {
+        Ok(Module {
+            is_v0: true,
+            ..serde_json::from_slice(&printed)?
+        })
+    });
     let module = match (as_v0, as_v1) {
         // To v0, `if { ... }` can be one more rule, named `if`.
         (Ok(as_v0), Some(as_v1)) if as_v0.rules.len() != as_v1.rules.len() => as_v1,
         (Ok(module), _) | (Err(_), Some(module)) => module,
         (Err(v0_error), None) => {
-            let Err(v1_error) = opa.run(folder, &["parse", "--format=json", path], b"").await else {
+            let Err(v1_error) = opa
+                .run(folder, &["parse", "--format=json", path], b"")
+                .await
+            else {
                 bail!("{path}: the file holds no policy")
             };
             // The version with fewer complaints is the one that its author meant.
-            let count = |error: &anyhow::Error| error.downcast_ref::<Errors>().map(|said| said.errors.len());
-            return Err(if count(&v0_error) < count(&v1_error) { v0_error } else { v1_error });
+            let count = |error: &anyhow::Error| {
+                error.downcast_ref::<Errors>().map(|said| said.errors.len())
+            };
+            return Err(if count(&v0_error) < count(&v1_error) {
+                v0_error
+            } else {
+                v1_error
+            });
         }
     };
     Ok((path.to_owned(), module))

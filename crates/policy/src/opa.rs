@@ -57,20 +57,35 @@ impl std::error::Error for Errors {}
 impl Opa {
     /// The limits leave room in the policy function's 180 seconds and 3,008 MB.
     pub fn new(program: PathBuf) -> Self {
-        Self { program, time_limit: Duration::from_secs(60), memory_mib: 2048 }
+        Self {
+            program,
+            time_limit: Duration::from_secs(60),
+            memory_mib: 2048,
+        }
     }
 
     /// An `opa` that is still running at the limit is killed.
     pub(crate) async fn in_time<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
         let too_long = |_| anyhow!("they ran for over {} seconds", self.time_limit.as_secs());
-        tokio::time::timeout(self.time_limit, work).await.map_err(too_long)?
+        tokio::time::timeout(self.time_limit, work)
+            .await
+            .map_err(too_long)?
     }
 
     /// Returns what it printed.
-    pub(crate) async fn run(&self, folder: &Path, arguments: &[&str], input: &[u8]) -> Result<Vec<u8>> {
+    pub(crate) async fn run(
+        &self,
+        folder: &Path,
+        arguments: &[&str],
+        input: &[u8],
+    ) -> Result<Vec<u8>> {
         // Go reserves far more address space than it uses, so the limit is on data. Its collector is told to stay below.
         let mut child = Command::new("/bin/sh")
-            .args(["-c", r#"ulimit -d "$0" && exec "$@""#, &(self.memory_mib << 10).to_string()])
+            .args([
+                "-c",
+                r#"ulimit -d "$0" && exec "$@""#,
+                &(self.memory_mib << 10).to_string(),
+            ])
             .arg(&self.program)
             .args(arguments)
             .current_dir(folder)
@@ -94,8 +109,9 @@ impl Opa {
         if status.success() {
             return Ok(stdout);
         }
-        if let Some(errors) =
-            [&stdout, &stderr].iter().find_map(|said| serde_json::from_slice::<Errors>(said).ok())
+        if let Some(errors) = [&stdout, &stderr]
+            .iter()
+            .find_map(|said| serde_json::from_slice::<Errors>(said).ok())
         {
             return Err(errors.into());
         }
@@ -103,7 +119,10 @@ impl Opa {
         let cause = said.lines().next().unwrap_or("it said nothing");
         // When Go is refused memory, it says so or it crashes, depending on what it wanted the memory for.
         if cause.contains("memory") || cause.starts_with("SIGSEGV") {
-            bail!("OPA crashed, as it does when they need over {} MiB of memory ({cause})", self.memory_mib);
+            bail!(
+                "OPA crashed, as it does when they need over {} MiB of memory ({cause})",
+                self.memory_mib
+            );
         }
         bail!("OPA ended with {status}: {cause}")
     }
@@ -111,8 +130,14 @@ impl Opa {
 
 async fn read(pipe: Option<impl AsyncRead + Unpin>) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    pipe.context("OPA has no output")?.take(MOST_OUTPUT_BYTES).read_to_end(&mut bytes).await?;
-    ensure!((bytes.len() as u64) < MOST_OUTPUT_BYTES, "they gave over 256 MiB of output");
+    pipe.context("OPA has no output")?
+        .take(MOST_OUTPUT_BYTES)
+        .read_to_end(&mut bytes)
+        .await?;
+    ensure!(
+        (bytes.len() as u64) < MOST_OUTPUT_BYTES,
+        "they gave over 256 MiB of output"
+    );
     Ok(bytes)
 }
 
@@ -130,7 +155,13 @@ pub fn value_of<T: DeserializeOwned>(printed: &[u8]) -> Result<T> {
     struct Expression<T> {
         value: T,
     }
-    let Answer { result: [Solution { expressions: [Expression { value }] }] } =
-        serde_json::from_slice(printed).context("OPA gave no verdict")?;
+    let Answer {
+        result:
+            [
+                Solution {
+                    expressions: [Expression { value }],
+                },
+            ],
+    } = serde_json::from_slice(printed).context("OPA gave no verdict")?;
     Ok(value)
 }

@@ -43,13 +43,21 @@ pub struct Results {
 impl Rule {
     /// `None` unless the name is one of the kinds, alone or with words after it, such as `deny_public_bucket`.
     fn named(package: Vec<String>, name: &str) -> Option<Self> {
-        let (rest, level) =
-            KINDS.iter().find_map(|(kind, level)| Some((name.strip_prefix(kind)?, *level)))?;
+        let (rest, level) = KINDS
+            .iter()
+            .find_map(|(kind, level)| Some((name.strip_prefix(kind)?, *level)))?;
         let suffix = match rest {
             "" => rest,
-            _ => rest.strip_prefix('_').filter(|words| !words.split('_').any(str::is_empty))?,
+            _ => rest
+                .strip_prefix('_')
+                .filter(|words| !words.split('_').any(str::is_empty))?,
         };
-        Some(Self { package, name: name.to_owned(), level, suffix: suffix.to_owned() })
+        Some(Self {
+            package,
+            name: name.to_owned(),
+            level,
+            suffix: suffix.to_owned(),
+        })
     }
 
     fn source(&self) -> String {
@@ -57,14 +65,21 @@ impl Rule {
     }
 
     fn finding(&self, level: Level, message: String) -> Finding {
-        Finding { level, source: self.source(), message, gate: None }
+        Finding {
+            level,
+            source: self.source(),
+            message,
+            gate: None,
+        }
     }
 
     /// The value is a set or a list, of messages or of objects with `msg`. Whatever else it is or holds, conftest passes over.
     fn verdicts(&self, value: Value) -> Result<Vec<Finding>> {
         let passed_over = |value: &Value| {
-            let message =
-                format!("{value} does not count as a result; write `{} contains MESSAGE if`", self.name);
+            let message = format!(
+                "{value} does not count as a result; write `{} contains MESSAGE if`",
+                self.name
+            );
             self.finding(Level::Warn, message)
         };
         let results = match value {
@@ -96,19 +111,30 @@ impl Rule {
             Value::Null | Value::Bool(false) => Vec::new(),
             Value::Bool(true) => vec![format!("{} holds", self.name).into()],
             Value::Array(results) => results,
-            Value::Object(results) => results.into_iter().map(|(message, _)| message.into()).collect(),
+            Value::Object(results) => results
+                .into_iter()
+                .map(|(message, _)| message.into())
+                .collect(),
             other => vec![other],
         };
         let demand = |result: Value| {
             let what = || format!("a result of {}", self.source());
             let (message, gate) = match result {
                 Value::Object(mut keys) => {
-                    let message = keys.remove("msg").with_context(|| format!("{} has no `msg`", what()))?;
-                    (message, serde_json::from_value(keys.into()).with_context(what)?)
+                    let message = keys
+                        .remove("msg")
+                        .with_context(|| format!("{} has no `msg`", what()))?;
+                    (
+                        message,
+                        serde_json::from_value(keys.into()).with_context(what)?,
+                    )
                 }
                 message => (message, Gate::default()),
             };
-            Ok(Finding { gate: Some(gate), ..self.finding(Level::Approval, as_text(&message)) })
+            Ok(Finding {
+                gate: Some(gate),
+                ..self.finding(Level::Approval, as_text(&message))
+            })
         };
         results.into_iter().map(demand).collect()
     }
@@ -118,9 +144,14 @@ impl Rule {
 pub fn rules(modules: &BTreeMap<String, Module>) -> Result<Vec<Rule>> {
     let mut rules = BTreeSet::new();
     for (path, module) in modules {
-        ensure!(module.package()[0] != PACKAGE, "{path}: the package `{PACKAGE}` is plangate's own");
+        ensure!(
+            module.package()[0] != PACKAGE,
+            "{path}: the package `{PACKAGE}` is plangate's own"
+        );
         for head in module.heads() {
-            let Some(rule) = Rule::named(module.package(), head.first_word()) else { continue };
+            let Some(rule) = Rule::named(module.package(), head.first_word()) else {
+                continue;
+            };
             let name = &rule.name;
             if rule.level == Level::Approval {
                 rules.extend((!head.is_function()).then_some(rule));
@@ -143,10 +174,25 @@ pub fn rules(modules: &BTreeMap<String, Module>) -> Result<Vec<Rule>> {
 /// The Rego that asks for them all at once.
 pub fn module(rules: &[Rule]) -> String {
     let mut text = format!("package {PACKAGE}\n");
-    for (index, Rule { package, name, suffix, .. }) in rules.iter().enumerate() {
-        let package: String = package.iter().map(|word| format!("[{}]", json!(word))).collect();
+    for (
+        index,
+        Rule {
+            package,
+            name,
+            suffix,
+            ..
+        },
+    ) in rules.iter().enumerate()
+    {
+        let package: String = package
+            .iter()
+            .map(|word| format!("[{}]", json!(word)))
+            .collect();
         text += &format!("values[\"{index}\"] := data{package}[{}]\n", json!(name));
-        text += &format!("excepted contains {index} if data{package}.exception[_][_] == {}\n", json!(suffix));
+        text += &format!(
+            "excepted contains {index} if data{package}.exception[_][_] == {}\n",
+            json!(suffix)
+        );
     }
     text
 }
@@ -155,9 +201,14 @@ impl Results {
     pub fn findings(self, rules: &[Rule]) -> Result<Vec<Finding>> {
         let mut findings = Vec::new();
         for (index, value) in self.values {
-            let rule = rules.get(index).context("OPA answered for a rule that was not asked")?;
-            let found =
-                if rule.level == Level::Approval { rule.demands(value)? } else { rule.verdicts(value)? };
+            let rule = rules
+                .get(index)
+                .context("OPA answered for a rule that was not asked")?;
+            let found = if rule.level == Level::Approval {
+                rule.demands(value)?
+            } else {
+                rule.verdicts(value)?
+            };
             if !self.excepted.contains(&index) {
                 findings.extend(found);
             }

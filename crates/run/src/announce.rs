@@ -22,39 +22,73 @@ use crate::{
 impl Notice {
     fn of_run(topic: Topic, run: &Run, title: String, text: &str, more: Value) -> Self {
         let (pipeline, team) = (Some(run.pipeline.clone()), run.team.clone());
-        Self { topic, pipeline, team, run: Some(run.id.clone()), title, text: shorten(text, 2500), more }
+        Self {
+            topic,
+            pipeline,
+            team,
+            run: Some(run.id.clone()),
+            title,
+            text: shorten(text, 2500),
+            more,
+        }
     }
 
     /// For the approval that `stage` has come to wait at since `before`, unless a ticket decides it.
     pub fn approval(run: &Run, spec: &StageSpec, stage: &Stage, before: &Stage) -> Option<Self> {
-        let (id, asked) = stage.awaited(spec).filter(|(_, asked)| asked.ticket.is_none())?;
-        let approval = stage
-            .step(id)?
-            .approval()
-            .filter(|_| before.step(id).is_some_and(|step| step.approval().is_none()))?;
+        let (id, asked) = stage
+            .awaited(spec)
+            .filter(|(_, asked)| asked.ticket.is_none())?;
+        let approval = stage.step(id)?.approval().filter(|_| {
+            before
+                .step(id)
+                .is_some_and(|step| step.approval().is_none())
+        })?;
         let plans = approval.plans.keys().filter_map(|plan| {
             let step = stage.step(plan)?;
             let facts = &step.planned()?.facts;
-            Some(format!("{}: {}", step.provisioner.as_ref()?, facts.counts()))
+            Some(format!(
+                "{}: {}",
+                step.provisioner.as_ref()?,
+                facts.counts()
+            ))
         });
         let which = approval
             .digest()
-            .map_or(format!("--step {}/{id}", spec.id), |digest| format!("--digest {digest}"));
-        let lines: Vec<String> = [shorten(approval.message.as_ref().unwrap_or(&asked.message), 800)]
-            .into_iter()
-            .chain(plans)
-            .collect();
-        let text = format!("{}\nplangate approve {} {which}", shorten(&lines.join("\n"), 2000), run.id);
-        let more =
-            json!({"stage": spec.id, "step": id, "digest": approval.digest(), "gates": approval.gates});
-        Some(Self::of_run(Topic::Approval, run, format!("{} awaits approval", run.pipeline), &text, more))
+            .map_or(format!("--step {}/{id}", spec.id), |digest| {
+                format!("--digest {digest}")
+            });
+        let lines: Vec<String> = [shorten(
+            approval.message.as_ref().unwrap_or(&asked.message),
+            800,
+        )]
+        .into_iter()
+        .chain(plans)
+        .collect();
+        let text = format!(
+            "{}\nplangate approve {} {which}",
+            shorten(&lines.join("\n"), 2000),
+            run.id
+        );
+        let more = json!({"stage": spec.id, "step": id, "digest": approval.digest(), "gates": approval.gates});
+        Some(Self::of_run(
+            Topic::Approval,
+            run,
+            format!("{} awaits approval", run.pipeline),
+            &text,
+            more,
+        ))
     }
 
     /// A preview's failure is its pull request's business, and a check's is a drift result.
     pub fn failure(run: &Run, status: Status) -> Option<Self> {
-        let failed =
-            matches!(status, Status::Failed | Status::RolledBack | Status::RollbackFailed | Status::Expired);
-        let error = run.error.as_ref().filter(|_| failed && !run.intent.only_looks())?;
+        let failed = matches!(
+            status,
+            Status::Failed | Status::RolledBack | Status::RollbackFailed | Status::Expired
+        );
+        let error = run
+            .error
+            .as_ref()
+            .filter(|_| failed && !run.intent.only_looks())?;
         let title = format!("{} ended as {status}", run.pipeline);
         Some(Self::of_run(
             Topic::Failure,
@@ -76,9 +110,10 @@ impl Notice {
                     list(&drifted.addresses)
                 ),
             ),
-            _ if check.status == DriftStatus::Clean => {
-                (format!("{id} is clean again"), "It matches its state.".to_owned())
-            }
+            _ if check.status == DriftStatus::Clean => (
+                format!("{id} is clean again"),
+                "It matches its state.".to_owned(),
+            ),
             (_, error) => (
                 format!("{id} cannot be checked for drift"),
                 error.as_ref().map(ToString::to_string).unwrap_or_default(),
@@ -86,7 +121,10 @@ impl Notice {
         };
         Self {
             topic: Topic::Drift,
-            pipeline: provisioner.owner.as_ref().map(|owner| owner.pipeline.clone()),
+            pipeline: provisioner
+                .owner
+                .as_ref()
+                .map(|owner| owner.pipeline.clone()),
             team: provisioner.team().map(str::to_owned),
             run: check.run.clone(),
             title,
@@ -105,13 +143,23 @@ impl Provisioner {
         let mut next = Vec::new();
         if check.differs_from(self.drift.as_ref()) {
             next.push(Work::Announce(Notice::drift(self, &check)));
-            let remedy =
-                self.watch().and_then(|watch| watch.remedy).filter(|_| check.status == DriftStatus::Drifted);
-            let intent = remedy.map(|remedy| Intent::RemedyDrift { provisioner: self.id.clone(), remedy });
-            next.extend(intent.map(|intent| Work::Start { intent, by: SCHEDULE.to_owned() }));
+            let remedy = self
+                .watch()
+                .and_then(|watch| watch.remedy)
+                .filter(|_| check.status == DriftStatus::Drifted);
+            let intent = remedy.map(|remedy| Intent::RemedyDrift {
+                provisioner: self.id.clone(),
+                remedy,
+            });
+            next.extend(intent.map(|intent| Work::Start {
+                intent,
+                by: SCHEDULE.to_owned(),
+            }));
         }
         let cause = format!("{} {}", self.id, check.at.0);
         self.drift = Some(check);
-        next.into_iter().map(|work| Message::new(&cause, now, work)).collect()
+        next.into_iter()
+            .map(|work| Message::new(&cause, now, work))
+            .collect()
     }
 }

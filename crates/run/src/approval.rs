@@ -36,7 +36,12 @@ impl Approval {
         match self.plans.values().collect::<Vec<_>>().as_slice() {
             [] => None,
             [only] => Some(**only),
-            several => Some(Digest::of(several.iter().flat_map(|digest| digest.0).collect::<Vec<u8>>())),
+            several => Some(Digest::of(
+                several
+                    .iter()
+                    .flat_map(|digest| digest.0)
+                    .collect::<Vec<u8>>(),
+            )),
         }
     }
 
@@ -48,10 +53,17 @@ impl Approval {
         starter: &Person,
     ) -> Result<(), Failure> {
         let forbidden = |reason: String| {
-            Err(Failure::new(Code::Forbidden, reason, "`plangate show` says whose approval is needed"))
+            Err(Failure::new(
+                Code::Forbidden,
+                reason,
+                "`plangate show` says whose approval is needed",
+            ))
         };
-        let objections: Option<Vec<String>> =
-            self.gates.iter().map(|gate| objection(gate, decision, starter)).collect();
+        let objections: Option<Vec<String>> = self
+            .gates
+            .iter()
+            .map(|gate| objection(gate, decision, starter))
+            .collect();
         match (decision.verdict, decision.channel) {
             (Verdict::Reject, Channel::Api)
                 if decision.person != starter.name
@@ -61,10 +73,15 @@ impl Approval {
             }
             (Verdict::Reject, _) => Ok(()),
             (_, Channel::Automatic) if spec.is_automatic() => Ok(()),
-            _ if spec.ticket.is_some() => forbidden("this approval is given in its ticket".to_owned()),
+            _ if spec.ticket.is_some() => {
+                forbidden("this approval is given in its ticket".to_owned())
+            }
             _ if let Some(objections) = objections => forbidden(objections.join("; ")),
             _ if self.decisions.len() >= MOST_DECISIONS
-                || self.decisions.iter().any(|earlier| earlier.person == decision.person) =>
+                || self
+                    .decisions
+                    .iter()
+                    .any(|earlier| earlier.person == decision.person) =>
             {
                 Err(Failure::new(
                     Code::Conflict,
@@ -79,7 +96,11 @@ impl Approval {
     /// Refuses an approval that adds to no gate, because it may be from someone who has already approved.
     fn require_another_person(&self, decision: &Decision, starter: &Person) -> Result<(), Failure> {
         let mut doubts = Vec::new();
-        for gate in self.gates.iter().filter(|gate| objection(gate, decision, starter).is_none()) {
+        for gate in self
+            .gates
+            .iter()
+            .filter(|gate| objection(gate, decision, starter).is_none())
+        {
             match approvers(gate, &self.decisions, starter)
                 .into_iter()
                 .find(|one| !one.is_apart_from(&decision.who()))
@@ -89,7 +110,11 @@ impl Approval {
             }
         }
         doubts.dedup();
-        let message = format!("{} may be the same person as {}, who has approved", decision.by, list(doubts));
+        let message = format!(
+            "{} may be the same person as {}, who has approved",
+            decision.by,
+            list(doubts)
+        );
         Err(Failure::new(
             Code::Conflict,
             message,
@@ -103,9 +128,19 @@ impl Approval {
         given: &BTreeMap<String, Value>,
         declared: &Variables,
     ) -> Result<BTreeMap<String, Value>, Failure> {
-        let all = self.inputs.clone().into_iter().flatten().chain(given.clone()).collect();
+        let all = self
+            .inputs
+            .clone()
+            .into_iter()
+            .flatten()
+            .chain(given.clone())
+            .collect();
         let values = declared.values(&all, "input", "--input")?;
-        if self.inputs.as_ref().is_some_and(|earlier| *earlier != values) {
+        if self
+            .inputs
+            .as_ref()
+            .is_some_and(|earlier| *earlier != values)
+        {
             return Err(Failure::new(
                 Code::Conflict,
                 "an earlier approver gave other inputs",

@@ -18,13 +18,26 @@ pub struct AuditEntry {
 }
 
 impl AuditEntry {
-    pub fn new(at: Time, by: &str, action: &str, subject: impl ToString, detail: impl ToString) -> Self {
+    pub fn new(
+        at: Time,
+        by: &str,
+        action: &str,
+        subject: impl ToString,
+        detail: impl ToString,
+    ) -> Self {
         let (subject, detail) = (subject.to_string(), shorten(&detail.to_string(), 4000));
         let id = format!(
             "{:020}-{}",
             at.0.as_nanosecond(),
             &Digest::of(format!("{by}\n{action}\n{subject}\n{detail}")).hex()[..12]
         );
-        Self { id, at, by: by.to_owned(), action: action.to_owned(), subject, detail }
+        Self {
+            id,
+            at,
+            by: by.to_owned(),
+            action: action.to_owned(),
+            subject,
+            detail,
+        }
     }
 }

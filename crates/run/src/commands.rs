@@ -25,17 +25,33 @@ impl Gated {
         let subject = Subject {
             provisioner: id,
             teams: provisioner.team().into_iter().collect(),
-            roles: ordinary.map(|spec| spec.apply_roles(id)).unwrap_or_default(),
+            roles: ordinary
+                .map(|spec| spec.apply_roles(id))
+                .unwrap_or_default(),
         };
         // A group that a variable names may be only a guess, which nobody is in.
         let is_known = |group: &String| group == gate::ADMINS || project.groups.contains_key(group);
         let passable = |gate: Gate| {
             let is_passable = gate.groups.is_empty() || gate.groups.iter().any(is_known);
-            if is_passable { gate } else { Gate { minimum: gate.minimum, ..Gate::another_admin() } }
+            if is_passable {
+                gate
+            } else {
+                Gate {
+                    minimum: gate.minimum,
+                    ..Gate::another_admin()
+                }
+            }
         };
-        let of_pipeline = ordinary.into_iter().flat_map(|spec| spec.ordinary_gates(id)).map(passable);
+        let of_pipeline = ordinary
+            .into_iter()
+            .flat_map(|spec| spec.ordinary_gates(id))
+            .map(passable);
         let gates = gate::combined(
-            provisioner.gates().into_iter().chain(of_pipeline).chain(project.gates_of(&subject)),
+            provisioner
+                .gates()
+                .into_iter()
+                .chain(of_pipeline)
+                .chain(project.gates_of(&subject)),
         );
         Self { provisioner, gates }
     }
@@ -83,8 +99,17 @@ fn gated(
         takes_demands: true,
         ..ApprovalSpec::new(message, vec![plan.id.clone()], gates)
     };
-    let steps = vec![plan, StepSpec::new(id("approval"), Kind::Approval, Action::Approval(approval)), apply];
-    Ok(single(&provisioner.owner()?.pipeline, provisioner.team().map(str::to_owned), &provisioner.id, steps))
+    let steps = vec![
+        plan,
+        StepSpec::new(id("approval"), Kind::Approval, Action::Approval(approval)),
+        apply,
+    ];
+    Ok(single(
+        &provisioner.owner()?.pipeline,
+        provisioner.team().map(str::to_owned),
+        &provisioner.id,
+        steps,
+    ))
 }
 
 pub fn rollback(target: &Gated, to: Option<u32>) -> Result<RunSpec, Failure> {
@@ -94,10 +119,20 @@ pub fn rollback(target: &Gated, to: Option<u32>) -> Result<RunSpec, Failure> {
         origin: to.map_or(Origin::Previous, Origin::Revision),
         destroy: false,
     };
-    let plan = StepSpec { undoes: true, ..StepSpec::new(id("rollback"), Kind::Rollback, Action::Plan(plan)) };
+    let plan = StepSpec {
+        undoes: true,
+        ..StepSpec::new(id("rollback"), Kind::Rollback, Action::Plan(plan))
+    };
     let apply = StepSpec {
         undoes: true,
-        ..StepSpec::new(id("apply"), Kind::Apply, Action::Apply { provisioner: name(), plan: id("rollback") })
+        ..StepSpec::new(
+            id("apply"),
+            Kind::Apply,
+            Action::Apply {
+                provisioner: name(),
+                plan: id("rollback"),
+            },
+        )
     };
     gated(target, format!("Roll {} back?", name()), plan, apply)
 }
@@ -107,23 +142,45 @@ pub fn destroy(target: &Gated) -> Result<RunSpec, Failure> {
     let plan = StepSpec::new(
         id("plan"),
         Kind::Plan,
-        Action::Plan(PlanSpec { provisioner: name(), origin: Origin::Latest, destroy: true }),
+        Action::Plan(PlanSpec {
+            provisioner: name(),
+            origin: Origin::Latest,
+            destroy: true,
+        }),
     );
-    let apply =
-        StepSpec::new(id("destroy"), Kind::Destroy, Action::Apply { provisioner: name(), plan: id("plan") });
-    gated(target, format!("Destroy everything of {}?", name()), plan, apply)
+    let apply = StepSpec::new(
+        id("destroy"),
+        Kind::Destroy,
+        Action::Apply {
+            provisioner: name(),
+            plan: id("plan"),
+        },
+    );
+    gated(
+        target,
+        format!("Destroy everything of {}?", name()),
+        plan,
+        apply,
+    )
 }
 
 fn live_plan(provisioner: &Provisioner, drift_purpose: DriftPurpose) -> Result<StepSpec, Failure> {
-    let plan =
-        PlanSpec { provisioner: provisioner.id.clone(), origin: Origin::Live(drift_purpose), destroy: false };
-    provisioner.live_revision().map(|_| StepSpec::new(id("plan"), Kind::Plan, Action::Plan(plan)))
+    let plan = PlanSpec {
+        provisioner: provisioner.id.clone(),
+        origin: Origin::Live(drift_purpose),
+        destroy: false,
+    };
+    provisioner
+        .live_revision()
+        .map(|_| StepSpec::new(id("plan"), Kind::Plan, Action::Plan(plan)))
 }
 
 /// It takes no lock, so it notes how the provisioner stood when it began.
 pub fn check_drift(provisioner: &Provisioner) -> Result<RunSpec, Failure> {
-    let (team, steps) =
-        (provisioner.team().map(str::to_owned), vec![live_plan(provisioner, DriftPurpose::Check)?]);
+    let (team, steps) = (
+        provisioner.team().map(str::to_owned),
+        vec![live_plan(provisioner, DriftPurpose::Check)?],
+    );
     let mut spec = single(&provisioner.owner()?.pipeline, team, &provisioner.id, steps);
     (spec.waves[0][0].preview, spec.waves[0][0].check) = (true, Some(provisioner.fingerprint()));
     Ok(spec)
@@ -135,9 +192,20 @@ pub fn remedy(target: &Gated, remedy: Remedy) -> Result<RunSpec, Failure> {
         Remedy::Revert => format!("Put {name} back as its live revision has it?"),
         Remedy::Accept => format!("Accept what has changed outside into the state of {name}?"),
     };
-    let apply =
-        StepSpec::new(id("apply"), Kind::Apply, Action::Apply { provisioner: name, plan: id("plan") });
-    gated(target, message, live_plan(&target.provisioner, DriftPurpose::Remedy(remedy))?, apply)
+    let apply = StepSpec::new(
+        id("apply"),
+        Kind::Apply,
+        Action::Apply {
+            provisioner: name,
+            plan: id("plan"),
+        },
+    );
+    gated(
+        target,
+        message,
+        live_plan(&target.provisioner, DriftPurpose::Remedy(remedy))?,
+        apply,
+    )
 }
 
 pub fn replace_state(target: &Gated, file: StateSource) -> Result<RunSpec, Failure> {
@@ -145,43 +213,71 @@ pub fn replace_state(target: &Gated, file: StateSource) -> Result<RunSpec, Failu
     let plan = StepSpec::new(
         id("plan"),
         Kind::Plan,
-        Action::CompareState { provisioner: name(), file: file.clone() },
+        Action::CompareState {
+            provisioner: name(),
+            file: file.clone(),
+        },
     );
     let apply = StepSpec::new(
         id("apply"),
         Kind::Apply,
-        Action::WriteState { provisioner: name(), plan: id("plan"), file },
+        Action::WriteState {
+            provisioner: name(),
+            plan: id("plan"),
+            file,
+        },
     );
-    gated(target, format!("Replace the state of {}?", name()), plan, apply)
+    gated(
+        target,
+        format!("Replace the state of {}?", name()),
+        plan,
+        apply,
+    )
 }
 
 /// Keeps of a pipeline's spec only its first plan of `provisioner`.
 pub fn adopt(spec: RunSpec, provisioner: &ProvisionerId) -> Result<RunSpec, Failure> {
-    let plan = spec.stages().flat_map(|stage| &stage.steps).find_map(|step| match &step.action {
-        Action::Plan(plan @ PlanSpec { origin: Origin::Inputs(_), .. })
-            if plan.provisioner == *provisioner =>
-        {
-            Some(plan)
-        }
-        _ => None,
-    });
+    let plan = spec
+        .stages()
+        .flat_map(|stage| &stage.steps)
+        .find_map(|step| match &step.action {
+            Action::Plan(
+                plan @ PlanSpec {
+                    origin: Origin::Inputs(_),
+                    ..
+                },
+            ) if plan.provisioner == *provisioner => Some(plan),
+            _ => None,
+        });
     let unplanned = || {
         Failure::new(
             Code::NotFound,
-            format!("pipeline `{}` has no step that plans `{provisioner}`", spec.pipeline),
+            format!(
+                "pipeline `{}` has no step that plans `{provisioner}`",
+                spec.pipeline
+            ),
             "check the identifier, and any --var that it needs",
         )
     };
-    let plan = PlanSpec { destroy: false, ..plan.ok_or_else(unplanned)?.clone() };
+    let plan = PlanSpec {
+        destroy: false,
+        ..plan.ok_or_else(unplanned)?.clone()
+    };
     let steps = vec![
         StepSpec::new(id("plan"), Kind::Plan, Action::Plan(plan)),
         StepSpec::new(
             id("adopt"),
             Kind::Apply,
-            Action::Adopt { provisioner: provisioner.clone(), plan: id("plan") },
+            Action::Adopt {
+                provisioner: provisioner.clone(),
+                plan: id("plan"),
+            },
         ),
     ];
-    Ok(RunSpec { waves: single(&spec.pipeline, None, provisioner, steps).waves, ..spec })
+    Ok(RunSpec {
+        waves: single(&spec.pipeline, None, provisioner, steps).waves,
+        ..spec
+    })
 }
 
 /// Destroys what the pipeline applies, last first, each past its own gate. Those that hold nothing are passed over.
@@ -191,13 +287,16 @@ pub fn teardown(spec: RunSpec, provisioners: &[Gated]) -> Result<RunSpec, Failur
     for wave in &spec.waves {
         let first = waves.len();
         for stage in wave.iter().filter(|stage| stage.skipped.is_none()) {
-            let applied =
-                stage.steps.iter().filter(|step| !step.on_failure).filter_map(|step| step.action.applies());
+            let applied = stage
+                .steps
+                .iter()
+                .filter(|step| !step.on_failure)
+                .filter_map(|step| step.action.applies());
             let fresh = applied.filter(|(id, _)| seen.insert((*id).clone()));
             let records = fresh.filter_map(|(id, _)| {
-                provisioners
-                    .iter()
-                    .find(|record| record.provisioner.id == *id && record.provisioner.latest.is_some())
+                provisioners.iter().find(|record| {
+                    record.provisioner.id == *id && record.provisioner.latest.is_some()
+                })
             });
             for (index, record) in records.enumerate() {
                 waves.resize(waves.len().max(first + index + 1), Vec::new());

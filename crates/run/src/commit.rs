@@ -34,7 +34,10 @@ pub trait Backend: Sync {
     fn now(&self) -> Time;
     fn limits(&self) -> Limits;
     fn spec(&self, run: &RunId) -> impl Future<Output = Result<Arc<RunSpec>, Self::Error>> + Send;
-    fn read_run(&self, run: &RunId) -> impl Future<Output = Result<Versioned<Run>, Self::Error>> + Send;
+    fn read_run(
+        &self,
+        run: &RunId,
+    ) -> impl Future<Output = Result<Versioned<Run>, Self::Error>> + Send;
     /// A stage or a queue that has no record is read as a new one.
     fn read_stage(
         &self,
@@ -44,8 +47,10 @@ pub trait Backend: Sync {
         &self,
         resources: Vec<Resource>,
     ) -> impl Future<Output = Result<Vec<Versioned<Queue>>, Self::Error>> + Send;
-    fn read_reports(&self, run: &RunId)
-    -> impl Future<Output = Result<Vec<StageReport>, Self::Error>> + Send;
+    fn read_reports(
+        &self,
+        run: &RunId,
+    ) -> impl Future<Output = Result<Vec<StageReport>, Self::Error>> + Send;
     /// Writes all if each record still has its version, and otherwise pauses and returns false. A report has no version.
     fn write(
         &self,
@@ -53,7 +58,10 @@ pub trait Backend: Sync {
         tries: u32,
     ) -> impl Future<Output = Result<bool, Self::Error>> + Send;
     /// Returns what came of it, if the record is to hear of that.
-    fn perform(&self, effect: Effect) -> impl Future<Output = Result<Option<Event>, Self::Error>> + Send;
+    fn perform(
+        &self,
+        effect: Effect,
+    ) -> impl Future<Output = Result<Option<Event>, Self::Error>> + Send;
     /// Takes an error in something that the sweeper will do again.
     fn leave_for_sweeper(&self, error: Self::Error);
 }
@@ -84,8 +92,7 @@ pub async fn handle<B: Backend>(backend: &B, event: Event) -> Result<Committed, 
     }
     while let Some(event) = afterwards.pop_front() {
         // One update of a run takes in the reports of all its stages.
-        let is_update =
-            |other: &Event| matches!(other, Event::Run(run, RunEvent::StagesMoved) if run == event.run());
+        let is_update = |other: &Event| matches!(other, Event::Run(run, RunEvent::StagesMoved) if run == event.run());
         if is_update(&event) && afterwards.iter().any(is_update) {
             continue;
         }
@@ -138,10 +145,17 @@ async fn commit<B: Backend>(backend: &B, event: &Event) -> Result<(Committed, Ch
                 Write::Queue(queue) => versions.queues.remove(&queue.resource).flatten(),
                 Write::Report(_) | Write::Message(_) | Write::Audit(_) => None,
             };
-            writes.push(Versioned { value: write, version });
+            writes.push(Versioned {
+                value: write,
+                version,
+            });
         }
         if writes.is_empty() || backend.write(writes, tries).await? {
-            let committed = Committed { reply: change.reply.clone(), run: records.run, stage: records.stage };
+            let committed = Committed {
+                reply: change.reply.clone(),
+                run: records.run,
+                stage: records.stage,
+            };
             return Ok((committed, change));
         }
         tries += 1;
@@ -158,8 +172,16 @@ struct Versions {
 /// The run comes first, so that what is read after it is no older than what it says of its stages.
 async fn read<B: Backend>(backend: &B, event: &Event) -> Result<(Records, Versions), B::Error> {
     let run = backend.read_run(event.run()).await?;
-    let mut versions = Versions { run: run.version, ..Versions::default() };
-    let mut records = Records { run: run.value, stage: None, reports: Vec::new(), queues: Vec::new() };
+    let mut versions = Versions {
+        run: run.version,
+        ..Versions::default()
+    };
+    let mut records = Records {
+        run: run.value,
+        stage: None,
+        reports: Vec::new(),
+        queues: Vec::new(),
+    };
     match event {
         Event::Stage(key, _) => {
             let stage = backend.read_stage(key).await?;

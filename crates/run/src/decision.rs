@@ -18,13 +18,17 @@ pub fn objection(gate: &Gate, decision: &Decision, starter: &Person) -> Option<S
     match decision.channel {
         // Whoever is at the console could be any of the others too, so it passes unasked only where one of anyone will do.
         Channel::Console if gate.allow_console || *gate == Gate::default() => None,
-        Channel::Console => Some("the console names no person, and this approval needs one".to_owned()),
+        Channel::Console => {
+            Some("the console names no person, and this approval needs one".to_owned())
+        }
         Channel::Automatic => Some("this approval needs a person".to_owned()),
         Channel::Api | Channel::Review if !gate.admits(&decision.groups) => {
             Some(format!("this approval is for: {}", list(&gate.groups)))
         }
         _ if gate.allow_starter || decision.who().is_apart_from(starter) => None,
-        _ if decision.person == starter.name => Some("whoever started the run may not approve it".to_owned()),
+        _ if decision.person == starter.name => {
+            Some("whoever started the run may not approve it".to_owned())
+        }
         _ => Some(format!(
             "whoever started the run may not approve it, and only `people` in the project file can tell {} from {}",
             decision.by, starter.account
@@ -78,7 +82,11 @@ pub struct Decision {
 
 impl Decision {
     pub fn who(&self) -> Person {
-        Person { account: self.by.clone(), name: self.person.clone(), listed: self.listed.clone() }
+        Person {
+            account: self.by.clone(),
+            name: self.person.clone(),
+            listed: self.listed.clone(),
+        }
     }
 }
 
@@ -105,6 +113,11 @@ impl Submission {
             at,
             comment: None,
         };
-        Self { step: step.clone(), decision, seen: None, inputs: BTreeMap::new() }
+        Self {
+            step: step.clone(),
+            decision,
+            seen: None,
+            inputs: BTreeMap::new(),
+        }
     }
 }

@@ -23,7 +23,9 @@ pub type Locations = BTreeMap<(ProvisionerId, String), Location>;
 /// Those that `input` names, by provisioner and output.
 pub fn sensitive_outputs(input: &Expression, known: &Known) -> BTreeSet<(ProvisionerId, String)> {
     let named = |output: &OutputReference| match &output.producer {
-        Producer::Provisioner(id) if output.find(known).ok()?.1 => Some((id.clone(), output.name.clone())),
+        Producer::Provisioner(id) if output.find(known).ok()?.1 => {
+            Some((id.clone(), output.name.clone()))
+        }
         _ => None,
     };
     input.outputs().filter_map(named).collect()
@@ -53,12 +55,22 @@ fn render(
     locations: &Locations,
     stack: &str,
 ) -> Result<Value, Failure> {
-    let entry =
-        |(key, entry): (&String, &Expression)| Ok((key.clone(), render(entry, known, locations, stack)?));
+    let entry = |(key, entry): (&String, &Expression)| {
+        Ok((key.clone(), render(entry, known, locations, stack)?))
+    };
     match expression {
-        Expression::List(items) => items.iter().map(|item| render(item, known, locations, stack)).collect(),
-        Expression::Map(entries) => entries.iter().map(entry).collect::<Result<_, _>>().map(Value::Object),
-        Expression::Optional(inner) => Ok(render(inner, known, locations, stack).unwrap_or_default()),
+        Expression::List(items) => items
+            .iter()
+            .map(|item| render(item, known, locations, stack))
+            .collect(),
+        Expression::Map(entries) => entries
+            .iter()
+            .map(entry)
+            .collect::<Result<_, _>>()
+            .map(Value::Object),
+        Expression::Optional(inner) => {
+            Ok(render(inner, known, locations, stack).unwrap_or_default())
+        }
         Expression::Secret(name) | Expression::SecretFile(name) => {
             Ok(json!({"$ref": {"sensitive": true, "secret": layout::secret(stack, name)}}))
         }
@@ -67,12 +79,18 @@ fn render(
                 && let Some(Location { api, parameter }) =
                     locations.get(&(id.clone(), output.name.clone())) =>
         {
-            Ok(json!({"$ref": {"sensitive": true, "parameter": parameter, "api": api, "path": output.path}}))
+            Ok(
+                json!({"$ref": {"sensitive": true, "parameter": parameter, "api": api, "path": output.path}}),
+            )
         }
         other => {
             let mut bound = other.clone();
             bound.bind(known)?;
-            if bound.leaves().iter().any(|leaf| !matches!(leaf, Expression::Value(_))) {
+            if bound
+                .leaves()
+                .iter()
+                .any(|leaf| !matches!(leaf, Expression::Value(_)))
+            {
                 let hint = "give a secret, or a provisioner's sensitive output, as a whole value: it is passed by reference";
                 return Err(Failure::new(
                     Code::InvalidValue,

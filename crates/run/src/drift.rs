@@ -39,7 +39,12 @@ impl std::fmt::Display for DriftStatus {
 
 impl DriftCheck {
     /// A plan that a policy denied has still seen what drifted.
-    pub fn new(run: Option<RunId>, plan: Option<&PlanFacts>, error: Option<Failure>, at: Time) -> Self {
+    pub fn new(
+        run: Option<RunId>,
+        plan: Option<&PlanFacts>,
+        error: Option<Failure>,
+        at: Time,
+    ) -> Self {
         let drifted = plan.and_then(|plan| plan.drifted.clone());
         let status = match (plan, &drifted) {
             (None, _) => DriftStatus::Error,
@@ -47,13 +52,24 @@ impl DriftCheck {
             _ => DriftStatus::Drifted,
         };
         let changes = plan.map(|plan| plan.changes).unwrap_or_default();
-        Self { status, at, run, drifted, changes, error: error.filter(|_| plan.is_none()) }
+        Self {
+            status,
+            at,
+            run,
+            drifted,
+            changes,
+            error: error.filter(|_| plan.is_none()),
+        }
     }
 
     /// Whether people should hear of it. A provisioner is taken for clean until it is first checked.
     pub fn differs_from(&self, before: Option<&DriftCheck>) -> bool {
-        let essence =
-            |check: &DriftCheck| (check.status, check.drifted.as_ref().map(|drifted| drifted.digest));
+        let essence = |check: &DriftCheck| {
+            (
+                check.status,
+                check.drifted.as_ref().map(|drifted| drifted.digest),
+            )
+        };
         essence(self) != before.map_or((DriftStatus::Clean, None), essence)
     }
 }

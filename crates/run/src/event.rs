@@ -10,7 +10,9 @@ use crate::{
     drift::DriftStatus,
     job::Job,
     machine::{MachineState, Task},
-    steps::{apply::Applied, deploy::Deployment, jobs::Launched, plan::Judgement, state::StateResult},
+    steps::{
+        apply::Applied, deploy::Deployment, jobs::Launched, plan::Judgement, state::StateResult,
+    },
 };
 
 #[derive(Clone, Debug)]
@@ -155,14 +157,19 @@ impl TaskResult {
     pub(crate) fn comes_from(&self, state: MachineState) -> bool {
         match self {
             Self::Waits => true,
-            Self::Locks => matches!(state, MachineState::Lock | MachineState::Settle | MachineState::Unlock),
+            Self::Locks => matches!(
+                state,
+                MachineState::Lock | MachineState::Settle | MachineState::Unlock
+            ),
             Self::AskApproval { .. } => state == MachineState::Approval,
             Self::Launch { state: own, .. } => state == *own,
             Self::PlanJudged(_) | Self::InputJudged(_) => state == MachineState::CheckPolicy,
             Self::ApplyRecorded { .. } | Self::ScriptRecorded(_) => state == MachineState::Publish,
             Self::StateHandled(_) => state == MachineState::ReplaceState,
             Self::DeployPaused(_) | Self::DeployBegun(_) => state == MachineState::Deploy,
-            Self::DeployRefused(_) => matches!(state, MachineState::Deploy | MachineState::StopDeploy),
+            Self::DeployRefused(_) => {
+                matches!(state, MachineState::Deploy | MachineState::StopDeploy)
+            }
         }
     }
 }

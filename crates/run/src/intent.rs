@@ -62,11 +62,19 @@ impl Intent {
     }
 
     pub fn options(&self) -> Options {
-        if let Self::Run { options, .. } = self { options.clone() } else { Options::default() }
+        if let Self::Run { options, .. } = self {
+            options.clone()
+        } else {
+            Options::default()
+        }
     }
 
     pub fn cause(&self) -> Option<&Cause> {
-        if let Self::Run { cause, .. } = self { cause.as_deref() } else { None }
+        if let Self::Run { cause, .. } = self {
+            cause.as_deref()
+        } else {
+            None
+        }
     }
 
     pub fn only_looks(&self) -> bool {

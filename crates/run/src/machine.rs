@@ -76,22 +76,36 @@ pub struct Cursor {
 
 impl Directive {
     pub(crate) fn leave(turn: u32) -> Self {
-        Self { state: MachineState::Leave, shown_as: None, step: None, timeout: 1, turn, review: None }
+        Self {
+            state: MachineState::Leave,
+            shown_as: None,
+            step: None,
+            timeout: 1,
+            turn,
+            review: None,
+        }
     }
 }
 
 impl Task {
     /// The error with which the last task ran out of retries. A timeout is only a reason to look at the clock.
     pub(crate) fn trouble(&self) -> Option<&str> {
-        self.error.as_deref().filter(|error| !["States.Timeout", STEP_FAILED].contains(error))
+        self.error
+            .as_deref()
+            .filter(|error| !["States.Timeout", STEP_FAILED].contains(error))
     }
 }
 
 /// A task's error in words. A function names a service's error as `Plangate.SERVICE.ERROR`.
 pub(crate) fn describe_trouble(state: MachineState, error: &str) -> String {
     let error = shorten(error, 200);
-    match error.strip_prefix("Plangate.").and_then(|rest| rest.split_once('.')) {
-        Some((service, cause)) => format!("the {state:?} task failed, because {service} failed with {cause}"),
+    match error
+        .strip_prefix("Plangate.")
+        .and_then(|rest| rest.split_once('.'))
+    {
+        Some((service, cause)) => {
+            format!("the {state:?} task failed, because {service} failed with {cause}")
+        }
         None => format!("the {state:?} task failed with {error}"),
     }
 }
@@ -106,7 +120,11 @@ impl Cursor {
 
     /// Keeps the task's token, to wake the machine with.
     pub(crate) fn park(&mut self, task: &Task) {
-        if let Some(token) = task.token.as_ref().filter(|token| !self.tokens.contains(token)) {
+        if let Some(token) = task
+            .token
+            .as_ref()
+            .filter(|token| !self.tokens.contains(token))
+        {
             self.tokens.insert(0, token.clone());
             self.tokens.truncate(KEPT_TOKENS);
         }

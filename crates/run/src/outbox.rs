@@ -99,9 +99,16 @@ impl Message {
         );
         let longest = Span::minutes(if is_owed_for_good { 1 } else { 60 });
         let asked = asked.unwrap_or(Span::seconds(0)).min(Span::minutes(70));
-        let pause = Span::seconds(2 << self.tries.min(11)).min(longest).max(asked);
-        let goes_on = is_owed_for_good || matches!(self.work, Work::Check { .. }) || self.tries < MOST_TRIES;
-        goes_on.then(|| Self { at: now + pause, error: Some(shorten(error, 300)), ..self.clone() })
+        let pause = Span::seconds(2 << self.tries.min(11))
+            .min(longest)
+            .max(asked);
+        let goes_on =
+            is_owed_for_good || matches!(self.work, Work::Check { .. }) || self.tries < MOST_TRIES;
+        goes_on.then(|| Self {
+            at: now + pause,
+            error: Some(shorten(error, 300)),
+            ..self.clone()
+        })
     }
 }
 
@@ -113,9 +120,11 @@ impl Work {
             Self::Event { run, .. } => run.as_ref(),
             Self::Outputs { outputs, .. } => Some(&outputs.key.scope.step.run),
             Self::Announce(notice) | Self::Send { notice, .. } => notice.run.as_ref(),
-            Self::Check { .. } | Self::Start { .. } | Self::Preview(_) | Self::Report(_) | Self::Push(_) => {
-                None
-            }
+            Self::Check { .. }
+            | Self::Start { .. }
+            | Self::Preview(_)
+            | Self::Report(_)
+            | Self::Push(_) => None,
         }
     }
 

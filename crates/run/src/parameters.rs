@@ -25,23 +25,40 @@ struct Deletion {
 
 impl Parameters {
     pub fn of_new_provisioner() -> Self {
-        Self { none: true, deleted: None }
+        Self {
+            none: true,
+            deleted: None,
+        }
     }
 
     pub fn note_deletion(&mut self, names: &[String], now: Time) {
-        let earlier = match self.deleted.take().filter(|deletion| now < deletion.at + PAUSE) {
+        let earlier = match self
+            .deleted
+            .take()
+            .filter(|deletion| now < deletion.at + PAUSE)
+        {
             Some(deletion) => deletion.names,
             None => Some(BTreeSet::new()),
         };
-        let all =
-            earlier.map(|earlier| earlier.into_iter().chain(names.iter().cloned()).collect::<BTreeSet<_>>());
-        self.deleted = Some(Deletion { at: now, names: all.filter(|all| all.len() <= MOST_NAMES) });
+        let all = earlier.map(|earlier| {
+            earlier
+                .into_iter()
+                .chain(names.iter().cloned())
+                .collect::<BTreeSet<_>>()
+        });
+        self.deleted = Some(Deletion {
+            at: now,
+            names: all.filter(|all| all.len() <= MOST_NAMES),
+        });
     }
 
     /// When a parameter of this name may be made, if one may have been deleted.
     pub fn free_at(&self, name: &str) -> Option<Time> {
         let Deletion { at, names } = self.deleted.as_ref()?;
-        names.as_ref().is_none_or(|names| names.contains(name)).then(|| *at + PAUSE)
+        names
+            .as_ref()
+            .is_none_or(|names| names.contains(name))
+            .then(|| *at + PAUSE)
     }
 }
 
@@ -55,8 +72,14 @@ mod tests {
         let mut parameters = Parameters::default();
         parameters.note_deletion(&["a".to_owned()], at(0));
         parameters.note_deletion(&["b".to_owned()], at(10));
-        assert_eq!(["a", "b", "c"].map(|name| parameters.free_at(name)), [Some(at(42)), Some(at(42)), None]);
-        parameters.note_deletion(&Vec::from_iter((0..MOST_NAMES).map(|number| number.to_string())), at(20));
+        assert_eq!(
+            ["a", "b", "c"].map(|name| parameters.free_at(name)),
+            [Some(at(42)), Some(at(42)), None]
+        );
+        parameters.note_deletion(
+            &Vec::from_iter((0..MOST_NAMES).map(|number| number.to_string())),
+            at(20),
+        );
         assert_eq!(parameters.free_at("c"), Some(at(52)));
         parameters.note_deletion(&["d".to_owned()], at(60));
         assert_eq!(parameters.free_at("a"), None);

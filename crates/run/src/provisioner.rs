@@ -3,14 +3,15 @@
 use std::collections::BTreeSet;
 
 use plangate_base::{
-    Code, Digest, Failure, PipelineName, ProvisionerId, RunId, StepKey, Time, Workspace, ids::is_name,
-    sealed::Sealed,
+    Code, Digest, Failure, PipelineName, ProvisionerId, RunId, StepKey, Time, Workspace,
+    ids::is_name, sealed::Sealed,
 };
 use plangate_expression::{ALL_OUTPUTS, Outputs};
 use plangate_pipeline::triggers::Triggers;
 use plangate_plan::gate::Gate;
 use plangate_spec::{
-    Inputs, ProvisionerSettings, RunSpec, drift::Watch, engine::EngineName, layout, placement::Durations,
+    Inputs, ProvisionerSettings, RunSpec, drift::Watch, engine::EngineName, layout,
+    placement::Durations,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -153,11 +154,15 @@ impl Provisioner {
             Some(owner) if owner.settings.shared_with.contains(&pipeline.name) => {}
             Some(owner)
                 if settings.project.is_some()
-                    && (&owner.settings.project, &owner.team) == (&settings.project, &pipeline.team) => {}
+                    && (&owner.settings.project, &owner.team)
+                        == (&settings.project, &pipeline.team) => {}
             Some(owner) => {
                 return Err(Failure::new(
                     Code::ProvisionerTaken,
-                    format!("provisioner `{}` belongs to pipeline `{}`", self.id, owner.pipeline),
+                    format!(
+                        "provisioner `{}` belongs to pipeline `{}`",
+                        self.id, owner.pipeline
+                    ),
                     format!(
                         "choose another identifier, or have its owner add `shared_with: [{}]`",
                         pipeline.name
@@ -178,7 +183,11 @@ impl Provisioner {
 
     /// An identifier has one state. Another workspace would be a second one under the same revisions and outputs.
     pub fn check_workspace(&self, workspace: &Workspace) -> Result<(), Failure> {
-        match self.home.as_ref().filter(|home| home.workspace != *workspace) {
+        match self
+            .home
+            .as_ref()
+            .filter(|home| home.workspace != *workspace)
+        {
             None => Ok(()),
             Some(home) => Err(Failure::new(
                 Code::WorkspaceChanged,
@@ -194,11 +203,19 @@ impl Provisioner {
     /// The engines have drifted apart, and one may not read all that the other wrote.
     pub fn check_engine(&self, inputs: &Inputs) -> Result<(), Failure> {
         // Records from before there was a choice name no engine.
-        match self.engine.or(self.latest.as_ref().map(|_| EngineName::OpenTofu)) {
+        match self
+            .engine
+            .or(self.latest.as_ref().map(|_| EngineName::OpenTofu))
+        {
             Some(last) if last != inputs.engine && !inputs.switch_engine => Err(Failure::new(
                 Code::EngineChanged,
-                format!("the state of `{}` was last written by {last}, not {}", self.id, inputs.engine),
-                format!("set `engine: {last}`, or `switch_engine: true` for one run to hand it over"),
+                format!(
+                    "the state of `{}` was last written by {last}, not {}",
+                    self.id, inputs.engine
+                ),
+                format!(
+                    "set `engine: {last}`, or `switch_engine: true` for one run to hand it over"
+                ),
             )),
             _ => Ok(()),
         }
@@ -208,7 +225,10 @@ impl Provisioner {
     pub fn managed_state(&self) -> Result<String, Failure> {
         let id = &self.id;
         match &self.home {
-            Some(Home { workspace, managed: true }) => Ok(layout::state(id, workspace)),
+            Some(Home {
+                workspace,
+                managed: true,
+            }) => Ok(layout::state(id, workspace)),
             Some(_) => Err(Failure::new(
                 Code::Conflict,
                 format!("`{id}` keeps its state in a backend of its own"),
@@ -231,7 +251,8 @@ impl Provisioner {
         now: Time,
     ) -> Message {
         let sensitive = outputs.iter().filter(|(_, output)| output.sensitive);
-        self.sensitive_outputs.extend(sensitive.map(|(name, _)| name.clone()));
+        self.sensitive_outputs
+            .extend(sensitive.map(|(name, _)| name.clone()));
         if json!(self.sensitive_outputs).to_string().len() > LIST_BYTES {
             self.sensitive_outputs = [ALL_OUTPUTS.to_owned()].into();
         }
@@ -267,7 +288,11 @@ impl Provisioner {
 
     /// Changes with every apply, and whenever its state is replaced.
     pub fn fingerprint(&self) -> Digest {
-        Digest::of(format!("{:?} {:?}", self.latest, self.outputs.as_ref().map(|outputs| outputs.digest)))
+        Digest::of(format!(
+            "{:?} {:?}",
+            self.latest,
+            self.outputs.as_ref().map(|outputs| outputs.digest)
+        ))
     }
 
     pub fn watch(&self) -> Option<&Watch> {
@@ -280,13 +305,18 @@ impl Provisioner {
         Some(Message::new(
             "schedule",
             due,
-            Work::Check { provisioner: self.id.clone(), generation: Some(self.generation), due },
+            Work::Check {
+                provisioner: self.id.clone(),
+                generation: Some(self.generation),
+                due,
+            },
         ))
     }
 
     /// Starts a new series of checks, if the schedule or the owner is not what it was `before`.
     pub fn reschedule(&mut self, before: &Provisioner, now: Time) -> Option<Message> {
-        let since = |provisioner: &Provisioner| provisioner.owner.as_ref().map(|owner| owner.created_at);
+        let since =
+            |provisioner: &Provisioner| provisioner.owner.as_ref().map(|owner| owner.created_at);
         if self.watch() == before.watch() && since(self) == since(before) {
             return None;
         }
@@ -300,8 +330,12 @@ impl Provisioner {
 
     /// Whether a run of `spec` may read its sensitive outputs.
     pub fn confides_in(&self, spec: &RunSpec) -> bool {
-        self.team().is_none_or(|team| spec.team.as_deref() == Some(team))
-            || self.owner.as_ref().is_some_and(|owner| owner.settings.shared_with.contains(&spec.pipeline))
+        self.team()
+            .is_none_or(|team| spec.team.as_deref() == Some(team))
+            || self
+                .owner
+                .as_ref()
+                .is_some_and(|owner| owner.settings.shared_with.contains(&spec.pipeline))
     }
 
     pub fn owner(&self) -> Result<&Owner, Failure> {
@@ -316,7 +350,11 @@ impl Provisioner {
 
     /// Where its state is, or will be.
     pub fn workspace(&self) -> Result<Workspace, Failure> {
-        Ok(self.home.as_ref().map_or(&self.owner()?.settings.workspace, |home| &home.workspace).clone())
+        Ok(self
+            .home
+            .as_ref()
+            .map_or(&self.owner()?.settings.workspace, |home| &home.workspace)
+            .clone())
     }
 
     /// Its own gate or, with none, those that its last change passed.
@@ -329,9 +367,10 @@ impl Provisioner {
 
     /// The object that holds a version of its state: a snapshot by name, or the managed state by S3's version id.
     pub fn state_version(&self, version: &str) -> Result<(String, Option<String>), Failure> {
-        let is_snapshot =
-            version.rsplit_once('.').is_some_and(|(_, moment)| layout::MOMENTS.contains(&moment))
-                && version.split('.').all(is_name);
+        let is_snapshot = version
+            .rsplit_once('.')
+            .is_some_and(|(_, moment)| layout::MOMENTS.contains(&moment))
+            && version.split('.').all(is_name);
         if is_snapshot {
             Ok((format!("{}{version}", layout::snapshots(&self.id)), None))
         } else {

@@ -15,8 +15,9 @@ const EVENT_BYTES: usize = 128 << 10;
 /// The plain outputs to pass by reference so that the rest fit in `budget` bytes: the largest first.
 pub fn overflow(outputs: &Outputs, budget: usize) -> BTreeSet<&str> {
     let plain = outputs.iter().filter(|(_, output)| !output.sensitive);
-    let mut sizes: Vec<(usize, &str)> =
-        plain.map(|(name, output)| (output.value.to_string().len(), name.as_str())).collect();
+    let mut sizes: Vec<(usize, &str)> = plain
+        .map(|(name, output)| (output.value.to_string().len(), name.as_str()))
+        .collect();
     sizes.sort_unstable();
     let mut total = 0;
     sizes.retain(|(size, _)| {
@@ -28,8 +29,11 @@ pub fn overflow(outputs: &Outputs, budget: usize) -> BTreeSet<&str> {
 
 /// The names whose values differ. A stage's record has room for only so many.
 pub fn changed(before: &Outputs, after: &Outputs) -> Vec<String> {
-    let names: BTreeSet<&String> =
-        before.keys().chain(after.keys()).filter(|name| before.get(*name) != after.get(*name)).collect();
+    let names: BTreeSet<&String> = before
+        .keys()
+        .chain(after.keys())
+        .filter(|name| before.get(*name) != after.get(*name))
+        .collect();
     if names.iter().map(|name| name.len()).sum::<usize>() > 1000 {
         vec![ALL_OUTPUTS.to_owned()]
     } else {
@@ -63,7 +67,10 @@ impl Publication<'_> {
 
     /// Where the API gives these values, whatever later runs publish.
     pub fn api_path(&self) -> String {
-        format!("/provisioners/{}/outputs?run={}", self.provisioner, self.step.run)
+        format!(
+            "/provisioners/{}/outputs?run={}",
+            self.provisioner, self.step.run
+        )
     }
 
     fn reference(&self, name: &str, output: &Output) -> Value {
@@ -72,7 +79,8 @@ impl Publication<'_> {
             "api": self.api_path(),
         });
         if !output.sensitive {
-            reference["s3"] = format!("s3://{}/{}", self.bucket, layout::output(self.step, name)).into();
+            reference["s3"] =
+                format!("s3://{}/{}", self.bucket, layout::output(self.step, name)).into();
         }
         json!({"$ref": reference})
     }
@@ -87,7 +95,10 @@ impl Publication<'_> {
             };
             (
                 layout::parameter(self.stack, self.provisioner, name),
-                Parameter { value, secure: output.sensitive },
+                Parameter {
+                    value,
+                    secure: output.sensitive,
+                },
             )
         };
         self.outputs.iter().map(parameter).collect()
@@ -98,7 +109,11 @@ impl Publication<'_> {
         let overflow = overflow(self.outputs, EVENT_BYTES);
         let entry = |(name, output): (&String, &Output)| {
             let by_reference = output.sensitive || overflow.contains(name.as_str());
-            let mut value = if by_reference { self.reference(name, output) } else { output.value.clone() };
+            let mut value = if by_reference {
+                self.reference(name, output)
+            } else {
+                output.value.clone()
+            };
             let parameter = layout::parameter(self.stack, self.provisioner, name);
             if output.sensitive && fits_parameter(output) && stored.contains(&parameter) {
                 value["$ref"]["parameter"] = parameter.into();
@@ -113,7 +128,9 @@ impl Publication<'_> {
 /// Parameter Store refuses what is empty or large, or looks like a reference to another parameter.
 fn fits_parameter(output: &Output) -> bool {
     let text = as_text(&output.value);
-    let nests = text.find("{{").is_some_and(|open| text[open..].contains("}}"));
+    let nests = text
+        .find("{{")
+        .is_some_and(|open| text[open..].contains("}}"));
     (1..=PARAMETER_BYTES).contains(&text.len()) && !nests
 }
 
@@ -142,20 +159,36 @@ mod tests {
             outputs: &outputs,
         };
 
-        let stored: Vec<_> = publication.by_reference().map(|(name, _)| name.as_str()).collect();
+        let stored: Vec<_> = publication
+            .by_reference()
+            .map(|(name, _)| name.as_str())
+            .collect();
         assert_eq!(stored, ["empty", "huge", "over", "template"]);
         let parameters = publication.parameters();
         assert_eq!(parameters["/pg/outputs/net/edge"].value, "é".repeat(2048));
-        assert_eq!(parameters["/pg/outputs/net/nested"].value, r#"{"a":{"b":null}}"#);
+        assert_eq!(
+            parameters["/pg/outputs/net/nested"].value,
+            r#"{"a":{"b":null}}"#
+        );
         assert!(
-            parameters["/pg/outputs/net/over"].value.contains("s3://b/outputs/r/s/apply/values/over.json")
+            parameters["/pg/outputs/net/over"]
+                .value
+                .contains("s3://b/outputs/r/s/apply/values/over.json")
         );
         assert!(parameters["/pg/outputs/net/cl.c3.a9"].secure);
 
-        let event = publication.event_outputs(&parameters.into_keys().collect()).unwrap();
+        let event = publication
+            .event_outputs(&parameters.into_keys().collect())
+            .unwrap();
         assert_eq!(event["over"], outputs["over"].value);
-        assert_eq!(event["huge"]["$ref"]["s3"], "s3://b/outputs/r/s/apply/values/huge.json");
-        assert_eq!(event["clé"]["$ref"]["parameter"], "/pg/outputs/net/cl.c3.a9");
+        assert_eq!(
+            event["huge"]["$ref"]["s3"],
+            "s3://b/outputs/r/s/apply/values/huge.json"
+        );
+        assert_eq!(
+            event["clé"]["$ref"]["parameter"],
+            "/pg/outputs/net/cl.c3.a9"
+        );
         assert!(!event.to_string().contains("hunter2"));
         assert_eq!(
             publication.event_outputs(&BTreeSet::new()).unwrap()["clé"]["$ref"].get("parameter"),

@@ -47,11 +47,22 @@ pub struct Entry {
 
 impl Queue {
     pub fn new(resource: Resource) -> Self {
-        Self { resource, capacity: 1, entries: Vec::new() }
+        Self {
+            resource,
+            capacity: 1,
+            entries: Vec::new(),
+        }
     }
 
     /// The number of slots is a setting, which can change while jobs are queued.
-    pub fn resize(&mut self, Slots { runners, checks, builds }: Slots) {
+    pub fn resize(
+        &mut self,
+        Slots {
+            runners,
+            checks,
+            builds,
+        }: Slots,
+    ) {
         match self.resource {
             Resource::Runners => self.capacity = runners,
             Resource::Checks => self.capacity = checks,
@@ -66,11 +77,14 @@ impl Queue {
     }
 
     pub fn holds(&self, stage: &StageKey) -> bool {
-        self.position(stage).is_some_and(|position| position < self.capacity)
+        self.position(stage)
+            .is_some_and(|position| position < self.capacity)
     }
 
     pub fn ahead_of(&self, stage: &StageKey) -> impl DoubleEndedIterator<Item = &StageKey> {
-        self.entries[..self.position(stage).unwrap_or_default()].iter().map(|entry| &entry.stage)
+        self.entries[..self.position(stage).unwrap_or_default()]
+            .iter()
+            .map(|entry| &entry.stage)
     }
 
     pub fn admits(&self, stage: &StageKey) -> Result<(), Failure> {
@@ -78,12 +92,19 @@ impl Queue {
             return Ok(());
         }
         let message = format!("{LONGEST} runs are already waiting");
-        Err(Failure::new(Code::QueueFull, message, "`plangate locks` shows what they wait for"))
+        Err(Failure::new(
+            Code::QueueFull,
+            message,
+            "`plangate locks` shows what they wait for",
+        ))
     }
 
     pub fn join(&mut self, stage: &StageKey, now: Time) {
         if self.position(stage).is_none() {
-            self.entries.push(Entry { stage: stage.clone(), since: now });
+            self.entries.push(Entry {
+                stage: stage.clone(),
+                since: now,
+            });
         }
     }
 

@@ -49,7 +49,10 @@ impl Revision {
     /// Of a series with no changes, the last two are enough: the live one, and the one before the run that made it.
     pub fn is_spare(&self, next: &Revision, new: &Revision) -> bool {
         let is_idle = |revision: &Revision| {
-            revision.complete && !revision.changed && !revision.destroyed && revision.content.is_some()
+            revision.complete
+                && !revision.changed
+                && !revision.destroyed
+                && revision.content.is_some()
         };
         let is_series = next.number == self.number + 1 && new.number == next.number + 1;
         [self, next, new].into_iter().all(is_idle)
@@ -89,8 +92,16 @@ impl Finished<'_> {
         let unique = inputs.sources().any(is_unknown).then_some(&self.step);
         let (commit, commits) = (&self.facts.commit, &self.facts.commits);
         Digest::of(
-            json!([inputs, tools, commit, commits, self.changes.lock_file, self.facts.destroy, unique])
-                .to_string(),
+            json!([
+                inputs,
+                tools,
+                commit,
+                commits,
+                self.changes.lock_file,
+                self.facts.destroy,
+                unique
+            ])
+            .to_string(),
         )
     }
 }
@@ -98,7 +109,11 @@ impl Finished<'_> {
 impl Provisioner {
     /// Whether the apply of `step` is the last that it took note of.
     pub fn has_recorded(&self, step: &StepKey) -> bool {
-        self.recorded.as_ref() == Some(step) || self.latest.as_ref().is_some_and(|(_, latest)| latest == step)
+        self.recorded.as_ref() == Some(step)
+            || self
+                .latest
+                .as_ref()
+                .is_some_and(|(_, latest)| latest == step)
     }
 
     pub fn next_revision(&self) -> u32 {

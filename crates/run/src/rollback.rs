@@ -46,7 +46,10 @@ fn target(
     };
     match origin {
         Origin::BeforeRun | Origin::Inputs(_) => {
-            match history.iter().find(|revision| revision.run() == run && revision.changed) {
+            match history
+                .iter()
+                .find(|revision| revision.run() == run && revision.changed)
+            {
                 Some(first) => Ok(first.previous),
                 None => Err(no_revision(
                     format!("this run's apply of `{id}` is not on record"),
@@ -59,26 +62,40 @@ fn target(
         Origin::Latest => Ok(Some(provisioner.live.unwrap_or(latest.number))),
         Origin::Revision(number) => match find(*number) {
             Some(revision) if revision.complete && !revision.destroyed => Ok(Some(*number)),
-            Some(_) => {
-                Err(no_revision(format!("revision {number} of `{id}` failed, or was a destroy"), list))
-            }
-            None => Err(no_revision(format!("`{id}` has no revision {number}"), list)),
+            Some(_) => Err(no_revision(
+                format!("revision {number} of `{id}` failed, or was a destroy"),
+                list,
+            )),
+            None => Err(no_revision(
+                format!("`{id}` has no revision {number}"),
+                list,
+            )),
         },
         Origin::Previous => {
             // Going back by a revision that changed nothing would do nothing.
-            let change = history.iter().rfind(|revision| revision.changed && !revision.remedy);
-            change.and_then(|change| change.previous).map(Some).ok_or_else(|| {
-                no_revision(
-                    format!("`{id}` has no revision before its last change"),
-                    format!("`plangate destroy {id}` removes what it made"),
-                )
-            })
+            let change = history
+                .iter()
+                .rfind(|revision| revision.changed && !revision.remedy);
+            change
+                .and_then(|change| change.previous)
+                .map(Some)
+                .ok_or_else(|| {
+                    no_revision(
+                        format!("`{id}` has no revision before its last change"),
+                        format!("`plangate destroy {id}` removes what it made"),
+                    )
+                })
         }
     }
 }
 
 /// The order that plans `base` again, now that `later` have been applied.
-pub fn replan(base: &Opened, later: &[Opened], destroy: bool, mut guard: Option<Guard>) -> PlanJobSpec {
+pub fn replan(
+    base: &Opened,
+    later: &[Opened],
+    destroy: bool,
+    mut guard: Option<Guard>,
+) -> PlanJobSpec {
     let mut job_spec = PlanJobSpec {
         destroy,
         drift_purpose: None,
@@ -88,46 +105,83 @@ pub fn replan(base: &Opened, later: &[Opened], destroy: bool, mut guard: Option<
     let mut since = Since::default();
     job_spec.inputs.replace.clear();
     // The lock file that is put together for it must stand, and may need more checksums.
-    job_spec.inputs.flags.init.retain(|flag| !flag.starts_with("-upgrade") && !flag.starts_with("-lockfile"));
+    job_spec
+        .inputs
+        .flags
+        .init
+        .retain(|flag| !flag.starts_with("-upgrade") && !flag.starts_with("-lockfile"));
     if !destroy {
         let change_history = ChangeHistory::of(later.iter().map(|opened| &opened.planned_changes));
-        since.hints = match later.last().unwrap_or(base).job_spec.tools.release().has_removed_blocks() {
+        since.hints = match later
+            .last()
+            .unwrap_or(base)
+            .job_spec
+            .tools
+            .release()
+            .has_removed_blocks()
+        {
             true => change_history.hints(&base.planned_changes.resources),
             false => change_history.moves(),
         };
     }
     for opened in later.iter().rev() {
-        let PlannedChanges { declarations, lock_file, .. } = &opened.planned_changes;
+        let PlannedChanges {
+            declarations,
+            lock_file,
+            ..
+        } = &opened.planned_changes;
         for declaration in declarations {
-            if !since.declarations.iter().any(|known| known.name == declaration.name) {
+            if !since
+                .declarations
+                .iter()
+                .any(|known| known.name == declaration.name)
+            {
                 since.declarations.push(declaration.clone());
             }
         }
-        since.lock_files.extend((!since.lock_files.contains(lock_file)).then(|| lock_file.clone()));
+        since
+            .lock_files
+            .extend((!since.lock_files.contains(lock_file)).then(|| lock_file.clone()));
     }
     // A provider that was added since needs its settings, and the state may need the newer engine.
     if let Some(newest) = later.last().map(|opened| &opened.job_spec) {
         let own = std::mem::replace(&mut job_spec.tools, newest.tools.clone()).packages;
         let dropped = |old: &Package| !newest.tools.packages.iter().any(|new| new.name == old.name);
-        job_spec.tools.packages.extend(own.into_iter().filter(dropped));
+        job_spec
+            .tools
+            .packages
+            .extend(own.into_iter().filter(dropped));
         // The roles of then may be gone, or unable to undo what came since.
         (job_spec.inputs.plan, job_spec.inputs.apply) =
             (newest.inputs.plan.clone(), newest.inputs.apply.clone());
         job_spec.inputs.runner = newest.inputs.runner.clone();
-        job_spec.later_vars =
-            newest.later_vars.clone().into_iter().chain(newest.inputs.vars.clone()).collect();
+        job_spec.later_vars = newest
+            .later_vars
+            .clone()
+            .into_iter()
+            .chain(newest.inputs.vars.clone())
+            .collect();
         for (name, value) in &newest.inputs.env {
-            job_spec.inputs.env.entry(name.clone()).or_insert_with(|| value.clone());
+            job_spec
+                .inputs
+                .env
+                .entry(name.clone())
+                .or_insert_with(|| value.clone());
         }
     }
-    let targeted_alike = later.iter().all(|opened| opened.job_spec.inputs.targets == job_spec.inputs.targets);
+    let targeted_alike = later
+        .iter()
+        .all(|opened| opened.job_spec.inputs.targets == job_spec.inputs.targets);
     if destroy {
         job_spec.inputs.targets.clear();
     } else if !job_spec.inputs.targets.is_empty() && !targeted_alike {
         // Outside its targets, that revision's configuration was never applied, and perhaps never approved.
         job_spec.inputs.targets.clear();
         guard.iter_mut().for_each(|guard| {
-            guard.doubts.push(format!("revision {} was applied to some targets only", base.revision.number))
+            guard.doubts.push(format!(
+                "revision {} was applied to some targets only",
+                base.revision.number
+            ))
         });
     }
     let undone = |Opened { revision, .. }: &Opened| Undone {
@@ -135,8 +189,19 @@ pub fn replan(base: &Opened, later: &[Opened], destroy: bool, mut guard: Option<
         run: revision.run().clone(),
         commit: revision.commit.clone(),
     };
-    let undoes = later.iter().rev().filter(|_| guard.is_some()).take(10).map(undone).collect();
-    PlanJobSpec { since: Some(since), guard, undoes, ..job_spec }
+    let undoes = later
+        .iter()
+        .rev()
+        .filter(|_| guard.is_some())
+        .take(10)
+        .map(undone)
+        .collect();
+    PlanJobSpec {
+        since: Some(since),
+        guard,
+        undoes,
+        ..job_spec
+    }
 }
 
 /// For undoing `later`, the revisions since the target. Within `run`, only that run's own changes count as undone.
@@ -146,9 +211,16 @@ pub fn guard(later: &[Opened], run: Option<&RunId>) -> Guard {
         .iter()
         .skip_while(|opened| !own(opened))
         .filter(|opened| !own(opened) && opened.revision.changed);
-    let doubts = others.map(|opened| format!("run {} has applied since", opened.revision.run())).collect();
+    let doubts = others
+        .map(|opened| format!("run {} has applied since", opened.revision.run()))
+        .collect();
     Guard {
-        change_history: ChangeHistory::of(later.iter().filter(own).map(|opened| &opened.planned_changes)),
+        change_history: ChangeHistory::of(
+            later
+                .iter()
+                .filter(own)
+                .map(|opened| &opened.planned_changes),
+        ),
         doubts,
         only_doubts: false,
     }
@@ -163,15 +235,26 @@ pub fn for_drift(
     was_targeted: bool,
 ) -> PlanJobSpec {
     job_spec.drift_purpose = Some(purpose);
-    let Some(own_targets) = job_spec.inputs.own_targets.clone().or(was_targeted.then(Vec::new)) else {
+    let Some(own_targets) = job_spec
+        .inputs
+        .own_targets
+        .clone()
+        .or(was_targeted.then(Vec::new))
+    else {
         return job_spec;
     };
     job_spec.inputs.targets = own_targets.clone();
     job_spec.inputs.own_targets = Some(own_targets);
     if purpose == DriftPurpose::Remedy(Remedy::Revert) {
         // Outside its targets, that revision's configuration was never applied, and perhaps never approved.
-        let doubts = vec![format!("revision {revision} was applied to some targets only")];
-        job_spec.guard = Some(Guard { doubts, only_doubts: true, ..Guard::default() });
+        let doubts = vec![format!(
+            "revision {revision} was applied to some targets only"
+        )];
+        job_spec.guard = Some(Guard {
+            doubts,
+            only_doubts: true,
+            ..Guard::default()
+        });
         job_spec.inputs.own_targets = None;
     }
     job_spec
@@ -205,7 +288,11 @@ pub fn choose(
     let since = target.map_or(first_own, |target| target + 1);
     Ok(Undoing {
         target,
-        since: if on_failure { since.min(first_own) } else { since },
+        since: if on_failure {
+            since.min(first_own)
+        } else {
+            since
+        },
         within_run,
         is_guarded: on_failure || !matches!(origin, Origin::Latest | Origin::Live(_)),
     })

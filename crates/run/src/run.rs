@@ -122,7 +122,11 @@ impl Run {
     }
 
     pub fn started_by(&self) -> Person {
-        Person { account: self.starter.clone(), name: self.person.clone(), listed: self.listed.clone() }
+        Person {
+            account: self.starter.clone(),
+            name: self.person.clone(),
+            listed: self.listed.clone(),
+        }
     }
 
     /// The name of the execution that drives the run.
@@ -147,7 +151,8 @@ impl Run {
                 "start a new run",
             ));
         } else if ended >= MOST_EXECUTIONS {
-            let message = format!("{ended} executions ended before the run did, the last as {status}");
+            let message =
+                format!("{ended} executions ended before the run did, the last as {status}");
             self.cancel(&Failure::new(
                 Code::ExecutionLost,
                 message,
@@ -160,7 +165,9 @@ impl Run {
     /// The stages of each wave, in order.
     pub fn waves(&self) -> Vec<Vec<&StageId>> {
         let waves = self.stages.chunk_by(|one, other| one.wave == other.wave);
-        waves.map(|wave| wave.iter().map(|line| &line.id).collect()).collect()
+        waves
+            .map(|wave| wave.iter().map(|line| &line.id).collect())
+            .collect()
     }
 
     /// The announcement of its status, if that has changed. It must be written with the run.
@@ -168,11 +175,23 @@ impl Run {
         let (status, (previous, count)) = (self.status(), self.announced.unzip());
         let sequence = (previous != Some(status)).then_some(count.unwrap_or(0) + 1)?;
         self.announced = Some((status, sequence));
-        Some(Message::new("status", now, Work::Status { run: self.id.clone(), status, previous, sequence }))
+        Some(Message::new(
+            "status",
+            now,
+            Work::Status {
+                run: self.id.clone(),
+                status,
+                previous,
+                sequence,
+            },
+        ))
     }
 
     fn gravest(&self) -> Option<Outcome> {
-        self.stages.iter().filter_map(|line| line.phase.outcome()).max()
+        self.stages
+            .iter()
+            .filter_map(|line| line.phase.outcome())
+            .max()
     }
 
     /// Takes note of where a stage stands.
@@ -183,14 +202,20 @@ impl Run {
         if report.phase.outcome() > self.gravest() {
             self.error = report.failure.clone();
         }
-        if let Some(line) = self.stages.iter_mut().find(|line| line.id == report.key.stage) {
+        if let Some(line) = self
+            .stages
+            .iter_mut()
+            .find(|line| line.id == report.key.stage)
+        {
             line.phase = report.phase;
             line.applied = report.applied.clone();
         }
     }
 
     pub fn has_shared_wave(&self) -> bool {
-        self.stages.windows(2).any(|pair| pair[0].wave == pair[1].wave)
+        self.stages
+            .windows(2)
+            .any(|pair| pair[0].wave == pair[1].wave)
     }
 
     /// Whether no other stage of the run can be moving while this one does.
@@ -200,8 +225,15 @@ impl Run {
 
     /// The outcome of each stage in the waves before that of `stage`.
     fn before(&self, stage: &StageId) -> impl Iterator<Item = Option<Outcome>> {
-        let wave = self.stages.iter().find(|line| line.id == *stage).map_or(0, |line| line.wave);
-        self.stages.iter().filter(move |line| line.wave < wave).map(|line| line.phase.outcome())
+        let wave = self
+            .stages
+            .iter()
+            .find(|line| line.id == *stage)
+            .map_or(0, |line| line.wave);
+        self.stages
+            .iter()
+            .filter(move |line| line.wave < wave)
+            .map(|line| line.phase.outcome())
     }
 
     /// Whether `execution` may drive the stage now.
@@ -211,7 +243,8 @@ impl Run {
 
     /// Whether a stage of an earlier wave went wrong, which stops the later waves.
     pub fn halts(&self, stage: &StageId) -> bool {
-        self.before(stage).any(|outcome| outcome > Some(Outcome::Succeeded))
+        self.before(stage)
+            .any(|outcome| outcome > Some(Outcome::Succeeded))
     }
 
     /// Whether the run may have changed `provisioner`, or any at all.
@@ -241,15 +274,18 @@ impl Run {
 
     /// How the run ends, once all its stages have.
     pub fn verdict(&self) -> Option<Status> {
-        self.stages.iter().all(|line| line.phase.outcome().is_some()).then(|| match self.gravest() {
-            None | Some(Outcome::Skipped | Outcome::Succeeded) => Status::Succeeded,
-            Some(Outcome::Rejected) => Status::Rejected,
-            Some(Outcome::Expired) => Status::Expired,
-            Some(Outcome::Cancelled) => Status::Cancelled,
-            Some(Outcome::RolledBack) => Status::RolledBack,
-            Some(Outcome::Failed) => Status::Failed,
-            Some(Outcome::RollbackFailed) => Status::RollbackFailed,
-        })
+        self.stages
+            .iter()
+            .all(|line| line.phase.outcome().is_some())
+            .then(|| match self.gravest() {
+                None | Some(Outcome::Skipped | Outcome::Succeeded) => Status::Succeeded,
+                Some(Outcome::Rejected) => Status::Rejected,
+                Some(Outcome::Expired) => Status::Expired,
+                Some(Outcome::Cancelled) => Status::Cancelled,
+                Some(Outcome::RolledBack) => Status::RolledBack,
+                Some(Outcome::Failed) => Status::Failed,
+                Some(Outcome::RollbackFailed) => Status::RollbackFailed,
+            })
     }
 
     pub fn status(&self) -> Status {

@@ -16,11 +16,16 @@ use crate::{
     unseal::{Unsealed, unseal},
 };
 
-const HINT: &str = "a failed apply is never repeated: mend the cause, and `plangate retry` makes a new plan";
+const HINT: &str =
+    "a failed apply is never repeated: mend the cause, and `plangate retry` makes a new plan";
 
 pub async fn run(job: &mut Job) -> Result<()> {
     let unsealed = unseal(job).await?;
-    let Unsealed { job_spec, engine, manifest } = &unsealed;
+    let Unsealed {
+        job_spec,
+        engine,
+        manifest,
+    } = &unsealed;
     if unsealed.read_state(job, "before").await?.fingerprint() != manifest.state {
         return Err(stale_plan().into());
     }
@@ -31,21 +36,29 @@ pub async fn run(job: &mut Job) -> Result<()> {
     job.supervisor.check()?;
 
     (job.report.applied, job.report.state_incomplete) = (true, true);
-    let mut ending = engine.apply(job_spec.inputs.lock_timeout, manifest.makes_secrets).await?;
+    let mut ending = engine
+        .apply(job_spec.inputs.lock_timeout, manifest.makes_secrets)
+        .await?;
     if let Some(refusal) = ending.refusal() {
         (job.report.applied, job.report.state_incomplete) = (false, false);
         ending.transcript.release();
         return Err(refusal.into());
     }
     // An engine that is interrupted leaves a remote run going, and may say that all went well.
-    if let Some(remote) = remote.filter(|_| !ending.exit.succeeded() || ending.exit.stopped.is_some()) {
+    if let Some(remote) =
+        remote.filter(|_| !ending.exit.succeeded() || ending.exit.stopped.is_some())
+    {
         ending.exit.code = Some(if remote.stop(job).await? { 0 } else { 1 });
     }
     // The managed state is in plangate's own bucket.
     job.report.own_trouble = manifest.managed_state && engine.module.join(ERRORED_STATE).exists();
     let after = tidy(job, &unsealed, &start, &mut ending).await;
     if ending.exit.succeeded() {
-        job.save(Artefact::Outputs, &manifest.outputs(after?, &job.log.sensitive())).await?;
+        job.save(
+            Artefact::Outputs,
+            &manifest.outputs(after?, &job.log.sensitive()),
+        )
+        .await?;
         job.report.state_incomplete = false;
         return Ok(());
     }
@@ -59,7 +72,12 @@ pub async fn run(job: &mut Job) -> Result<()> {
 }
 
 /// Returns the state that the apply left. What the log withheld is let out only once that state's secrets are known.
-async fn tidy(job: &Job, unsealed: &Unsealed, start: &Start, ending: &mut Ending) -> Result<StateFile> {
+async fn tidy(
+    job: &Job,
+    unsealed: &Unsealed,
+    start: &Start,
+    ending: &mut Ending,
+) -> Result<StateFile> {
     if !ending.exit.succeeded() {
         recover::save_errored_state(job, unsealed, start).await?;
     }

@@ -25,20 +25,43 @@ pub async fn invoke<T: DeserializeOwned>(
     function: &str,
     event: &impl Serialize,
 ) -> Result<T> {
-    let request = client.invoke().function_name(function).payload(Blob::new(serde_json::to_vec(event)?));
-    let reply = request.send().await.with_context(|| format!("calling {function}"))?;
+    let request = client
+        .invoke()
+        .function_name(function)
+        .payload(Blob::new(serde_json::to_vec(event)?));
+    let reply = request
+        .send()
+        .await
+        .with_context(|| format!("calling {function}"))?;
     ensure!(reply.function_error.is_none(), "{function} failed");
-    Ok(serde_json::from_slice(reply.payload.with_context(|| format!("{function} gave no reply"))?.as_ref())?)
+    Ok(serde_json::from_slice(
+        reply
+            .payload
+            .with_context(|| format!("{function} gave no reply"))?
+            .as_ref(),
+    )?)
 }
 
 impl Broker {
     pub fn new(config: &SdkConfig, function: &str, launch: Launch) -> Self {
         let runner = Secret::new(format!("{:032x}", rand::random::<u128>()));
-        Self { client: Client::new(config), function: function.to_owned(), caller: Caller { launch, runner } }
+        Self {
+            client: Client::new(config),
+            function: function.to_owned(),
+            caller: Caller { launch, runner },
+        }
     }
 
     pub async fn call(&self, request: Request) -> Result<Reply> {
-        invoke(&self.client, &self.function, &Call { caller: self.caller.clone(), request }).await
+        invoke(
+            &self.client,
+            &self.function,
+            &Call {
+                caller: self.caller.clone(),
+                request,
+            },
+        )
+        .await
     }
 
     /// Repeats the call until it is answered, `deadline` is near or an hour has passed. Every call is safe to repeat.
@@ -49,7 +72,9 @@ impl Broker {
             .with_min_delay(Duration::from_millis(200))
             .with_max_delay(longest)
             .without_max_times();
-        let retries = (|| self.call(request.clone())).retry(pauses).when(|_| now().until(deadline) > longest);
+        let retries = (|| self.call(request.clone()))
+            .retry(pauses)
+            .when(|_| now().until(deadline) > longest);
         retries.notify(|error, _| tracing::warn!("{error:#}")).await
     }
 }

@@ -35,16 +35,23 @@ impl Manifest {
         let mut outputs = self.null_outputs.clone();
         outputs.extend(state.outputs);
         sensitive.promote(&mut outputs);
-        outputs.values_mut().for_each(|output| output.sensitive |= self.sensitive_outputs);
+        outputs
+            .values_mut()
+            .for_each(|output| output.sensitive |= self.sensitive_outputs);
         outputs
     }
 
     pub fn write(&self, folders: &Folders) -> Result<()> {
-        Ok(fs::write(folders.work().join(FILE), serde_json::to_vec(self)?)?)
+        Ok(fs::write(
+            folders.work().join(FILE),
+            serde_json::to_vec(self)?,
+        )?)
     }
 
     pub fn read(folders: &Folders) -> Result<Self> {
-        Ok(serde_json::from_slice(&fs::read(folders.work().join(FILE))?)?)
+        Ok(serde_json::from_slice(&fs::read(
+            folders.work().join(FILE),
+        )?)?)
     }
 }
 
@@ -56,5 +63,7 @@ pub fn installed_providers(module: &Path) -> Vec<String> {
         .into_iter()
         .flatten()
         .filter(|entry| entry.path().is_dir());
-    platforms.filter_map(|entry| Some(entry.path().strip_prefix(&root).ok()?.to_str()?.to_owned())).collect()
+    platforms
+        .filter_map(|entry| Some(entry.path().strip_prefix(&root).ok()?.to_str()?.to_owned()))
+        .collect()
 }

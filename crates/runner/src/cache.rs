@@ -32,10 +32,15 @@ impl Cache {
     pub fn open(root: PathBuf) -> Result<Self> {
         fs::create_dir_all(&root)?;
         let disk = rustix::fs::statvfs(&root)?;
-        let stated = std::env::var("PLANGATE_CACHE_MB").ok().map(|text| text.parse::<u64>()).transpose()?;
+        let stated = std::env::var("PLANGATE_CACHE_MB")
+            .ok()
+            .map(|text| text.parse::<u64>())
+            .transpose()?;
         Ok(Self {
             root,
-            budget: stated.map_or(disk.f_blocks * disk.f_frsize / 2, |megabytes| megabytes << 20),
+            budget: stated.map_or(disk.f_blocks * disk.f_frsize / 2, |megabytes| {
+                megabytes << 20
+            }),
             held: Arc::default(),
         })
     }
@@ -52,7 +57,10 @@ impl Cache {
         let lock = File::create(folder.with_extension("lock"))?;
         lock.lock_shared()?;
         lock.set_modified(SystemTime::now())?;
-        self.held.lock().unwrap_or_else(PoisonError::into_inner).push(lock);
+        self.held
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .push(lock);
         if !folder.exists() {
             fill().await?;
             if let Err(error) = fs::rename(staging, &folder)
@@ -67,18 +75,30 @@ impl Cache {
 
     /// Evicts what has gone unused for longest, and that no job holds, until the rest is within the budget.
     fn trim(&self) -> Result<()> {
-        let folders =
-            fs::read_dir(&self.root)?.flatten().map(|entry| entry.path()).filter(|path| path.is_dir());
-        let used_at =
-            |folder: &Path| folder.with_extension("lock").metadata().and_then(|lock| lock.modified()).ok();
-        let mut entries: Vec<_> = folders.map(|folder| (used_at(&folder), size(&folder), folder)).collect();
+        let folders = fs::read_dir(&self.root)?
+            .flatten()
+            .map(|entry| entry.path())
+            .filter(|path| path.is_dir());
+        let used_at = |folder: &Path| {
+            folder
+                .with_extension("lock")
+                .metadata()
+                .and_then(|lock| lock.modified())
+                .ok()
+        };
+        let mut entries: Vec<_> = folders
+            .map(|folder| (used_at(&folder), size(&folder), folder))
+            .collect();
         entries.sort();
         let mut total: u64 = entries.iter().map(|(_, bytes, _)| bytes).sum();
         for (_, bytes, folder) in entries {
             if total <= self.budget {
                 break;
             }
-            let lock = File::options().append(true).create(true).open(folder.with_extension("lock"))?;
+            let lock = File::options()
+                .append(true)
+                .create(true)
+                .open(folder.with_extension("lock"))?;
             // Under another name first, so that a runner that dies here leaves no half of it.
             let evicted = folder.with_extension("evicted");
             if lock.try_lock().is_ok() && fs::rename(&folder, &evicted).is_ok() {
@@ -99,7 +119,10 @@ mod tests {
         let top = tempfile::tempdir().unwrap();
         let job = async |name: &str| {
             let (cache, staging) = (
-                Cache { budget: 3_500_000, ..Cache::open(top.path().join("cache")).unwrap() },
+                Cache {
+                    budget: 3_500_000,
+                    ..Cache::open(top.path().join("cache")).unwrap()
+                },
                 top.path().join(name),
             );
             let fill = async || {
@@ -114,7 +137,11 @@ mod tests {
             job(name).await;
         }
         assert_eq!(
-            ["held", "again", "stale", "new"].map(|name| top.path().join("cache").join(name).exists()),
+            ["held", "again", "stale", "new"].map(|name| top
+                .path()
+                .join("cache")
+                .join(name)
+                .exists()),
             [true, true, false, true]
         );
     }

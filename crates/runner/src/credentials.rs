@@ -27,12 +27,21 @@ pub const PROFILE: &str = "plangate-state";
 
 /// Older engines find a profile only in the usual files, and let AWS keys in the environment beat it. So the user's
 /// keys become the default profile, where providers find them just as well.
-pub fn suit_older_engines(release: &Release, folders: &Folders, environment: &mut Environment) -> Result<()> {
+pub fn suit_older_engines(
+    release: &Release,
+    folders: &Folders,
+    environment: &mut Environment,
+) -> Result<()> {
     if release.prefers_profile() {
         return Ok(());
     }
     let mut text = fs::read_to_string(folders.private("state.config"))?.replacen("profile ", "", 1);
-    let keys = ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"].into_iter();
+    let keys = [
+        "AWS_ACCESS_KEY_ID",
+        "AWS_SECRET_ACCESS_KEY",
+        "AWS_SESSION_TOKEN",
+    ]
+    .into_iter();
     let lines: String = keys
         .filter_map(|name| {
             Some(format!(
@@ -50,7 +59,12 @@ pub fn suit_older_engines(release: &Release, folders: &Folders, environment: &mu
 }
 
 pub fn offer_state_credentials(job: &mut Job, folders: &Folders) -> Result<()> {
-    offer(job, &format!("profile {PROFILE}"), folders.private("state.config"), |sessions| Some(&sessions.job))
+    offer(
+        job,
+        &format!("profile {PROFILE}"),
+        folders.private("state.config"),
+        |sessions| Some(&sessions.job),
+    )
 }
 
 /// Makes the job's role, if it has one, the default profile of whatever it starts.
@@ -64,7 +78,12 @@ pub fn offer_cloud_credentials(
     }
     environment.set("AWS_CONFIG_FILE", folders.private("cloud.config").display());
     environment.set("AWS_SDK_LOAD_CONFIG", "1");
-    offer(job, "default", folders.private("cloud.config"), |sessions| sessions.cloud.as_ref())
+    offer(
+        job,
+        "default",
+        folders.private("cloud.config"),
+        |sessions| sessions.cloud.as_ref(),
+    )
 }
 
 /// Writes an AWS config file whose `section` gives the credentials that `pick` takes, and keeps them fresh.
@@ -75,7 +94,13 @@ fn offer(
     pick: fn(&Sessions) -> Option<&Credentials>,
 ) -> Result<()> {
     let (file, Renewed(mut sessions)) = (config.with_extension("json"), job.credentials.clone());
-    fs::write(&config, format!("[{section}]\ncredential_process = cat \"{}\"\n", file.display()))?;
+    fs::write(
+        &config,
+        format!(
+            "[{section}]\ncredential_process = cat \"{}\"\n",
+            file.display()
+        ),
+    )?;
     let write = move |sessions: &Sessions| {
         pick(sessions).map_or(Ok(()), |credentials| write_credentials(&file, credentials))
     };

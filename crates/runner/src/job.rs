@@ -64,8 +64,15 @@ impl Job {
             .build();
         let objects = Objects::new(&config, assignment.bucket.clone());
         // A job adds to the log of those that it follows.
-        let part = if assignment.purpose == Purpose::Recover { 2 } else { 1 + assignment.round };
-        let log = Log::open(objects.clone(), format!("{}{part}-", layout::log(&assignment.key.scope.step)));
+        let part = if assignment.purpose == Purpose::Recover {
+            2
+        } else {
+            1 + assignment.round
+        };
+        let log = Log::open(
+            objects.clone(),
+            format!("{}{part}-", layout::log(&assignment.key.scope.step)),
+        );
         let mut sensitive = Sensitive::default();
         assignment
             .secrets
@@ -95,7 +102,8 @@ impl Job {
     /// A drift `check` holds no lock, and must never keep a run from the provisioner's own folder.
     pub async fn enter(&mut self, check: bool) -> Result<Folders> {
         let name = self.assignment.key.scope.folder() + if check { "/check" } else { "" };
-        let sandbox = Sandbox::enter(&name, check || self.assignment.purpose == Purpose::Preview).await?;
+        let sandbox =
+            Sandbox::enter(&name, check || self.assignment.purpose == Purpose::Preview).await?;
         Ok(self.sandbox.insert(sandbox).folders.clone())
     }
 
@@ -116,8 +124,12 @@ impl Job {
         for (name, expression) in env {
             let value = match expression {
                 Expression::SecretFile(secret) => {
-                    let file = folders.private(&format!("secret-{}", &Digest::of(secret).hex()[..16]));
-                    replace(&file, &Expression::Secret(secret.clone()).text(&self.assignment.secrets)?)?;
+                    let file =
+                        folders.private(&format!("secret-{}", &Digest::of(secret).hex()[..16]));
+                    replace(
+                        &file,
+                        &Expression::Secret(secret.clone()).text(&self.assignment.secrets)?,
+                    )?;
                     file.display().to_string()
                 }
                 other => other.text(&self.assignment.secrets)?,
@@ -140,16 +152,26 @@ impl Job {
 
     pub async fn save<T: Serialize>(&mut self, artefact: Artefact, value: &T) -> Result<()> {
         let object = layout::artefact(self.step(), artefact);
-        let save = || self.objects.put_sealed(&object, &self.assignment.key, value);
+        let save = || {
+            self.objects
+                .put_sealed(&object, &self.assignment.key, value)
+        };
         // Once something is applied, giving up would leave it off the record.
-        let digest = if self.report.applied { persist(save).await? } else { save().await? };
+        let digest = if self.report.applied {
+            persist(save).await?
+        } else {
+            save().await?
+        };
         self.report.artefacts.insert(artefact, digest);
         Ok(())
     }
 
     /// For what holds nothing sensitive.
     pub async fn save_plain(&mut self, artefact: Artefact, bytes: Vec<u8>) -> Result<()> {
-        let digest = self.objects.put(&layout::artefact(self.step(), artefact), bytes).await?;
+        let digest = self
+            .objects
+            .put(&layout::artefact(self.step(), artefact), bytes)
+            .await?;
         self.report.artefacts.insert(artefact, digest);
         Ok(())
     }
@@ -162,14 +184,19 @@ impl Job {
         root: &Path,
         skip: impl Fn(&Path) -> bool,
     ) -> Result<()> {
-        let (object, file) = (layout::artefact(self.step(), artefact), folders.private("outgoing"));
+        let (object, file) = (
+            layout::artefact(self.step(), artefact),
+            folders.private("outgoing"),
+        );
         plangate_seal::seal(
             &self.assignment.key,
             &object,
             &mut BufWriter::new(File::create(&file)?),
             &mut |out| archive::pack(root, &[PathBuf::new()], &skip, Style::Exact, out),
         )?;
-        self.report.artefacts.insert(artefact, self.objects.upload(&object, &file).await?);
+        self.report
+            .artefacts
+            .insert(artefact, self.objects.upload(&object, &file).await?);
         Ok(fs::remove_file(file)?)
     }
 
@@ -180,9 +207,15 @@ impl Job {
         into: &Path,
     ) -> Result<()> {
         let file = folders.private("incoming");
-        self.objects.download(&sealed.object, &sealed.digest, &file).await?;
+        self.objects
+            .download(&sealed.object, &sealed.digest, &file)
+            .await?;
         archive::unpack(
-            &mut plangate_seal::open(&sealed.key, &sealed.object, &mut BufReader::new(File::open(&file)?))?,
+            &mut plangate_seal::open(
+                &sealed.key,
+                &sealed.object,
+                &mut BufReader::new(File::open(&file)?),
+            )?,
             into,
         )?;
         Ok(fs::remove_file(file)?)

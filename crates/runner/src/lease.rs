@@ -44,10 +44,21 @@ impl ProvideCredentials for Renewed {
 }
 
 pub fn for_sdk(
-    Credentials { access_key_id, secret_access_key, session_token, .. }: &Credentials,
+    Credentials {
+        access_key_id,
+        secret_access_key,
+        session_token,
+        ..
+    }: &Credentials,
 ) -> aws_credential_types::Credentials {
     let token = Some(session_token.expose().to_owned());
-    aws_credential_types::Credentials::new(access_key_id, secret_access_key.expose(), token, None, "broker")
+    aws_credential_types::Credentials::new(
+        access_key_id,
+        secret_access_key.expose(),
+        token,
+        None,
+        "broker",
+    )
 }
 
 #[derive(Clone)]
@@ -56,7 +67,8 @@ struct Stopper(watch::Sender<Option<Failure>>);
 impl Stopper {
     /// The first reason stands. The broker knows better why it asked, and puts its own reason for `Interrupted`.
     fn stop(&self, reason: Failure) {
-        self.0.send_if_modified(|current| current.is_none() && current.replace(reason).is_none());
+        self.0
+            .send_if_modified(|current| current.is_none() && current.replace(reason).is_none());
     }
 }
 
@@ -92,7 +104,10 @@ impl Lease {
             }
         });
         Self {
-            supervisor: Supervisor { stop, grace: reserve * 2 / 3 },
+            supervisor: Supervisor {
+                stop,
+                grace: reserve * 2 / 3,
+            },
             credentials: Renewed(credentials),
             report_by: Time(deadline.0 - reserve / 10),
             _tasks: tasks,
@@ -100,11 +115,20 @@ impl Lease {
     }
 
     pub fn out_of_time(&self) -> Failure {
-        self.supervisor.stop.borrow().clone().unwrap_or_else(out_of_time)
+        self.supervisor
+            .stop
+            .borrow()
+            .clone()
+            .unwrap_or_else(out_of_time)
     }
 }
 
-async fn beat(broker: Broker, intervals: Intervals, stopper: Stopper, credentials: watch::Sender<Sessions>) {
+async fn beat(
+    broker: Broker,
+    intervals: Intervals,
+    stopper: Stopper,
+    credentials: watch::Sender<Sessions>,
+) {
     let lease = intervals.lease.duration();
     let mut renewed = Instant::now();
     loop {
@@ -112,12 +136,21 @@ async fn beat(broker: Broker, intervals: Intervals, stopper: Stopper, credential
         let asked = Instant::now();
         let renew_credentials = {
             let Sessions { job, cloud } = &*credentials.borrow();
-            [job].into_iter().chain(cloud).any(|session| now().until(session.expires) < RENEW_WITHIN)
+            [job]
+                .into_iter()
+                .chain(cloud)
+                .any(|session| now().until(session.expires) < RENEW_WITHIN)
         };
-        let reply =
-            timeout_at(asked + lease / 2, broker.call(Request::Heartbeat { renew_credentials })).await;
+        let reply = timeout_at(
+            asked + lease / 2,
+            broker.call(Request::Heartbeat { renew_credentials }),
+        )
+        .await;
         match reply {
-            Ok(Ok(Reply::Beat { stop, sessions: fresh })) => {
+            Ok(Ok(Reply::Beat {
+                stop,
+                sessions: fresh,
+            })) => {
                 renewed = asked;
                 if let Some(fresh) = fresh {
                     credentials.send_replace(*fresh);

@@ -69,7 +69,11 @@ pub async fn serve(
     identity: Option<Credentials>,
 ) -> Result<()> {
     let (broker, began) = (Broker::new(config, broker_function, launch), now());
-    let claim = Request::Claim { deadline, protocol: Protocol::CURRENT, identity };
+    let claim = Request::Claim {
+        deadline,
+        protocol: Protocol::CURRENT,
+        identity,
+    };
     let assignment = match broker.insist(claim, deadline).await? {
         Reply::Assignment(assignment) => assignment,
         Reply::Incompatible(failure) => return Err(failure.into()),
@@ -134,11 +138,21 @@ impl Job {
     /// Ends every process, wipes the disk and sends the last of the log.
     async fn close(self, outcome: Result<()>, report_by: Time) -> Report {
         strays::kill();
-        let Self { sandbox, log, mut report, .. } = self;
+        let Self {
+            sandbox,
+            log,
+            mut report,
+            ..
+        } = self;
         drop(sandbox);
         // It is masked whole, since a secret could lie across the place where it is cut.
-        let masked =
-            |failure: Failure| Failure { message: log.redact(&failure.message), ..failure }.bounded();
+        let masked = |failure: Failure| {
+            Failure {
+                message: log.redact(&failure.message),
+                ..failure
+            }
+            .bounded()
+        };
         report.failure = outcome.err().map(failure).map(masked);
         report.log_cut = !log.close(now().until(report_by)).await;
         report

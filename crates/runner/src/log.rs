@@ -41,7 +41,11 @@ pub struct Log {
 
 impl Pending {
     fn chunk(&mut self) -> &mut Chunk {
-        if self.chunks.back().is_none_or(|chunk| chunk.text.len() >= CHUNK_BYTES) {
+        if self
+            .chunks
+            .back()
+            .is_none_or(|chunk| chunk.text.len() >= CHUNK_BYTES)
+        {
             self.chunks.push_back(Chunk::default());
         }
         self.chunks.back_mut().expect("there is at least one chunk")
@@ -57,8 +61,10 @@ impl LogWriter {
     pub fn hide(&self, sensitive: Sensitive) {
         let mut pending = self.pending();
         pending.sensitive.extend(sensitive);
-        (pending.redactor, pending.ids) =
-            (pending.sensitive.redactor(), pending.sensitive.declared_redactor());
+        (pending.redactor, pending.ids) = (
+            pending.sensitive.redactor(),
+            pending.sensitive.declared_redactor(),
+        );
     }
 
     pub fn hide_sessions(&self, sessions: &Sessions) {
@@ -79,9 +85,20 @@ impl LogWriter {
     }
 
     /// Goes up with the log, so that it is known even if the runner is killed.
-    pub fn progress(&self, Progress { address, finished, id }: Progress) {
+    pub fn progress(
+        &self,
+        Progress {
+            address,
+            finished,
+            id,
+        }: Progress,
+    ) {
         let mut pending = self.pending();
-        let progress = Progress { address, finished, id: id.filter(|id| !pending.ids.finds(id)) };
+        let progress = Progress {
+            address,
+            finished,
+            id: id.filter(|id| !pending.ids.finds(id)),
+        };
         pending.chunk().progress.push(progress);
     }
 
@@ -120,7 +137,11 @@ impl Log {
         };
         let writer = LogWriter(Arc::new(Mutex::new(pending)));
         let (closing, closed) = oneshot::channel();
-        Self { sender: tokio::spawn(send(writer.clone(), objects, prefix, closed)), writer, closing }
+        Self {
+            sender: tokio::spawn(send(writer.clone(), objects, prefix, closed)),
+            writer,
+            closing,
+        }
     }
 
     /// Sends the rest, and returns whether it could. It gives up when `most` has passed, or no chunk has gone for two minutes.
@@ -134,21 +155,32 @@ impl Log {
                 self.sender.abort();
                 return false;
             }
-            if timeout_at(end.min(Instant::now() + PATIENCE), &mut self.sender).await.is_ok() {
+            if timeout_at(end.min(Instant::now() + PATIENCE), &mut self.sender)
+                .await
+                .is_ok()
+            {
                 return true;
             }
         }
     }
 }
 
-async fn send(writer: LogWriter, objects: Objects, prefix: String, mut closed: oneshot::Receiver<()>) {
+async fn send(
+    writer: LogWriter,
+    objects: Objects,
+    prefix: String,
+    mut closed: oneshot::Receiver<()>,
+) {
     let (mut number, mut closing) = (0, false);
     while !closing {
         closing = tokio::time::timeout(INTERVAL, &mut closed).await.is_ok();
         while let Some(chunk) = { writer.pending().chunks.pop_front() } {
             number += 1;
             // Readers go by the numbers, so a chunk is never passed over.
-            while let Err(error) = objects.put_document(&format!("{prefix}{number:07}"), &chunk).await {
+            while let Err(error) = objects
+                .put_document(&format!("{prefix}{number:07}"), &chunk)
+                .await
+            {
                 tracing::warn!("{error:#}");
                 tokio::time::sleep(INTERVAL).await;
             }

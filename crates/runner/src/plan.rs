@@ -40,19 +40,32 @@ pub async fn run(job: &mut Job) -> Result<()> {
     let (mut prepared, keys) = prepare::fetch(job).await?;
     let managed_state = prepared.initialise(job).await?;
     drop(keys);
-    let Prepared { job_spec, folders, engine, commit, commits, modules } = prepared;
+    let Prepared {
+        job_spec,
+        folders,
+        engine,
+        commit,
+        commits,
+        modules,
+    } = prepared;
 
     let folder = Path::new(&job_spec.inputs.folder);
-    let generated = [bundle::PROVIDERS, OVERRIDE_FILE, BACKEND_RECORD].map(|name| folder.join(name));
+    let generated =
+        [bundle::PROVIDERS, OVERRIDE_FILE, BACKEND_RECORD].map(|name| folder.join(name));
     job.save_folder(&folders, Artefact::Source, &folders.source(), |path| {
         generated.iter().any(|skipped| skipped == path)
     })
     .await?;
     let installed_modules = Module::read_installed(&engine.module, engine.dialect())?;
-    let (source, lock_file) =
-        (folders.source(), read_text(&engine.module.join(replan::LOCK_FILE)).unwrap_or_default());
+    let (source, lock_file) = (
+        folders.source(),
+        read_text(&engine.module.join(replan::LOCK_FILE)).unwrap_or_default(),
+    );
     // A remote run installs its own providers, by the lock file that it is sent.
-    if !["cloud", "remote"].iter().any(|kind| engine.initialised_backend()["type"] == *kind) {
+    if !["cloud", "remote"]
+        .iter()
+        .any(|kind| engine.initialised_backend()["type"] == *kind)
+    {
         providers::trust_verified(&engine.module, &job_spec)?;
     }
     let (findings, state) = tokio::try_join!(
@@ -76,7 +89,11 @@ pub async fn run(job: &mut Job) -> Result<()> {
     let (json, text) = tokio::join!(engine.show(true), engine.show(false));
     let json = json?;
     // Unless a step is to read it, the plan can do without: the review has the same changes.
-    let text = if job_spec.inputs.export_text { Some(text?) } else { text.ok() };
+    let text = if job_spec.inputs.export_text {
+        Some(text?)
+    } else {
+        text.ok()
+    };
     let json = RawValue::from_string(String::from_utf8(json)?)?;
     let mut plan: PlanJson = serde_json::from_str(json.get())?;
     if job_spec.inputs.sensitive_outputs {
@@ -84,7 +101,10 @@ pub async fn run(job: &mut Job) -> Result<()> {
     }
     plan.mask_copies();
     plan.name_triggers(
-        &installed_modules.iter().flat_map(|(prefix, module)| module.replacement_triggers(prefix)).collect(),
+        &installed_modules
+            .iter()
+            .flat_map(|(prefix, module)| module.replacement_triggers(prefix))
+            .collect(),
     );
     let mut sensitive = job.log.sensitive();
     sensitive.extend(plan.sensitive());
@@ -97,17 +117,40 @@ pub async fn run(job: &mut Job) -> Result<()> {
         move || mask(&json, &sensitive, encrypts_state)
     });
     if let Some(text) = text {
-        let text = mask_text(&String::from_utf8_lossy(&text), &sensitive, job_spec.inputs.sensitive_outputs);
-        job.save_plain(Artefact::ExportText, text.into_bytes()).await?;
+        let text = mask_text(
+            &String::from_utf8_lossy(&text),
+            &sensitive,
+            job_spec.inputs.sensitive_outputs,
+        );
+        job.save_plain(Artefact::ExportText, text.into_bytes())
+            .await?;
     }
-    job.save(Artefact::PlanJson, &PolicyInput { plan: json, sensitive: sensitive.clone() }).await?;
-    let (targets, replace) = (job_spec.inputs.targets.clone(), job_spec.inputs.replace.clone());
-    let summary = Summary { targets, replace, ..plan.summary(&sensitive) };
-    job.save_plain(Artefact::Summary, plangate_store::encode(&summary)?.into_bytes()).await?;
+    job.save(
+        Artefact::PlanJson,
+        &PolicyInput {
+            plan: json,
+            sensitive: sensitive.clone(),
+        },
+    )
+    .await?;
+    let (targets, replace) = (
+        job_spec.inputs.targets.clone(),
+        job_spec.inputs.replace.clone(),
+    );
+    let summary = Summary {
+        targets,
+        replace,
+        ..plan.summary(&sensitive)
+    };
+    job.save_plain(
+        Artefact::Summary,
+        plangate_store::encode(&summary)?.into_bytes(),
+    )
+    .await?;
     let drifted = plan.drifted();
     // Even with nothing to put back, the state must come to agree with what is there.
-    let has_changes =
-        has_changes || drifted.is_some() && matches!(job_spec.drift_purpose, Some(DriftPurpose::Remedy(_)));
+    let has_changes = has_changes
+        || drifted.is_some() && matches!(job_spec.drift_purpose, Some(DriftPurpose::Remedy(_)));
     let planned_changes = PlannedChanges {
         lock_file,
         paths: Module::reach(&modules, &folders.source()),
@@ -130,13 +173,24 @@ pub async fn run(job: &mut Job) -> Result<()> {
     };
     manifest.write(&folders)?;
     let providers = Path::new("source").join(folder).join(bundle::PROVIDERS);
-    job.save_folder(&folders, Artefact::Plan, &folders.work(), |path| path == providers).await?;
+    job.save_folder(&folders, Artefact::Plan, &folders.work(), |path| {
+        path == providers
+    })
+    .await?;
     if !has_changes {
         // No apply job will run, so the outputs to publish are those that the state has now.
-        job.save(Artefact::Outputs, &manifest.outputs(state, &job.log.sensitive())).await?;
+        job.save(
+            Artefact::Outputs,
+            &manifest.outputs(state, &job.log.sensitive()),
+        )
+        .await?;
     }
     job.save_plain(Artefact::ExportJson, masked.await??).await?;
-    let hazards = job_spec.guard.iter().flat_map(|guard| guard.hazards(&planned_changes)).take(SHOWN_HAZARDS);
+    let hazards = job_spec
+        .guard
+        .iter()
+        .flat_map(|guard| guard.hazards(&planned_changes))
+        .take(SHOWN_HAZARDS);
     job.report.plan = Some(PlanFacts {
         commit,
         commits,
@@ -169,7 +223,12 @@ fn mask(json: &RawValue, sensitive: &Sensitive, encrypts_state: bool) -> Result<
 
 /// Returns whether the plan has changes.
 async fn plan(job: &Job, engine: &Engine, job_spec: &PlanJobSpec) -> Result<bool> {
-    if let Some(hints) = job_spec.since.as_ref().map(|since| &since.hints).filter(|hints| !hints.is_empty()) {
+    if let Some(hints) = job_spec
+        .since
+        .as_ref()
+        .map(|since| &since.hints)
+        .filter(|hints| !hints.is_empty())
+    {
         let file = engine.module.join(HINTS_FILE);
         replace(&file, hints)?;
         match engine.plan(job_spec).await {
@@ -177,7 +236,9 @@ async fn plan(job: &Job, engine: &Engine, job_spec: &PlanJobSpec) -> Result<bool
             planned => return planned,
         }
         // What the plan then destroys was there before, so the guard will have someone look at it.
-        job.log.line("The later moves and imports cannot be reversed, so this plan is made without that");
+        job.log.line(
+            "The later moves and imports cannot be reversed, so this plan is made without that",
+        );
         fs::remove_file(file)?;
     }
     engine.plan(job_spec).await
@@ -185,7 +246,10 @@ async fn plan(job: &Job, engine: &Engine, job_spec: &PlanJobSpec) -> Result<bool
 
 /// Whether the engine objects to a `moved` or `removed` block. Any other error would be there without them too.
 fn is_about_hints(failure: &Failure) -> bool {
-    let mut summaries = failure.message.lines().filter(|line| line.starts_with("Error: "));
+    let mut summaries = failure
+        .message
+        .lines()
+        .filter(|line| line.starts_with("Error: "));
     let is_about_a_move = summaries.any(|summary| summary.to_lowercase().contains("move"));
     failure.code == Code::PlanFailed && (is_about_a_move || failure.message.contains(HINTS_FILE))
 }
@@ -201,7 +265,9 @@ fn planned_changes(
         protected: modules
             .iter()
             .flat_map(|(prefix, module)| {
-                module.protected().map(move |resource| format!("{prefix}{resource}"))
+                module
+                    .protected()
+                    .map(move |resource| format!("{prefix}{resource}"))
             })
             .collect(),
         declarations: root.declarations()?,
@@ -218,9 +284,15 @@ mod tests {
     #[test]
     fn only_an_error_about_a_move_lets_a_rollback_go_on_without_its_moves() {
         let error = |summary: &str| {
-            Failure::new(Code::PlanFailed, format!("Error: {summary}\n\nRemove the cause."), "")
+            Failure::new(
+                Code::PlanFailed,
+                format!("Error: {summary}\n\nRemove the cause."),
+                "",
+            )
         };
-        assert!(is_about_hints(&error("Cyclic dependency in move statements")));
+        assert!(is_about_hints(&error(
+            "Cyclic dependency in move statements"
+        )));
         assert!(is_about_hints(&error("Removed resource still exists")));
         assert!(!is_about_hints(&error("No valid credential sources found")));
         assert!(!is_about_hints(&error("Error acquiring the state lock")));

@@ -24,7 +24,11 @@ impl Member {
     pub fn new(config: &SdkConfig, broker: String, poll: Poll) -> Result<Self> {
         conceal()?;
         strays::adopt_orphans();
-        Ok(Self { client: aws_sdk_lambda::Client::new(config), broker, poll })
+        Ok(Self {
+            client: aws_sdk_lambda::Client::new(config),
+            broker,
+            poll,
+        })
     }
 
     /// An error is a [`Failure`] if asking again cannot help.

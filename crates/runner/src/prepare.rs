@@ -40,17 +40,27 @@ pub async fn fetch(job: &mut Job) -> Result<(Prepared, GitKeys)> {
     let job_spec: PlanJobSpec = job.objects.get_sealed(&job.assignment.job_spec).await?;
     job.hide(job_spec.expressions());
     crate::probe::run(job, job_spec.probe.as_ref()).await?;
-    let folders = job.enter(job_spec.drift_purpose == Some(DriftPurpose::Check)).await?;
+    let folders = job
+        .enter(job_spec.drift_purpose == Some(DriftPurpose::Check))
+        .await?;
     let installed = toolchain::install(job, &folders, &job_spec.tools).await?;
     let keys = GitKeys::offer(&job.assignment.network, &folders, &installed)?;
     let mut engine = Engine::new(job, &folders, &installed, &job_spec)?;
 
-    let fetcher = Fetcher { job, folders: &folders, installed: &installed };
+    let fetcher = Fetcher {
+        job,
+        folders: &folders,
+        installed: &installed,
+    };
     let fetched = match (&job.assignment.input, &job_spec.since) {
         (Some(revision), Some(since)) => {
-            job.restore_folder(&folders, revision, &folders.source()).await?;
+            job.restore_folder(&folders, revision, &folders.source())
+                .await?;
             replan::adapt(&engine.module, engine.dialect(), since)?;
-            Fetched { commit: job_spec.commit.clone(), ..Fetched::default() }
+            Fetched {
+                commit: job_spec.commit.clone(),
+                ..Fetched::default()
+            }
         }
         _ => {
             fetcher
@@ -68,7 +78,17 @@ pub async fn fetch(job: &mut Job) -> Result<(Prepared, GitKeys)> {
         None => values::fetch(&fetcher, &job_spec.inputs, &engine.module).await?,
     };
     engine.configure(job, &modules[0], &job_spec)?;
-    Ok((Prepared { job_spec, folders, engine, modules, commit: fetched.commit, commits }, keys))
+    Ok((
+        Prepared {
+            job_spec,
+            folders,
+            engine,
+            modules,
+            commit: fetched.commit,
+            commits,
+        },
+        keys,
+    ))
 }
 
 /// An empty configuration, or an empty module, would plan to destroy all that it held.
@@ -80,14 +100,22 @@ fn read_modules(
     fetched: &Fetched,
 ) -> Result<Vec<Module>> {
     let source = folders.source().canonicalize()?;
-    let inside =
-        engine.module.canonicalize().is_ok_and(|module| module.starts_with(source) && module.is_dir());
-    let modules =
-        if inside { Module::read_with_locals(&engine.module, engine.dialect())? } else { Vec::new() };
-    let called =
-        modules.iter().flat_map(|module| module.local_sources().map(|path| module.folder.join(path)));
-    let used: Vec<_> =
-        called.chain([engine.module.clone()]).map(|path| crate::configuration::normalize(&path)).collect();
+    let inside = engine
+        .module
+        .canonicalize()
+        .is_ok_and(|module| module.starts_with(source) && module.is_dir());
+    let modules = if inside {
+        Module::read_with_locals(&engine.module, engine.dialect())?
+    } else {
+        Vec::new()
+    };
+    let called = modules
+        .iter()
+        .flat_map(|module| module.local_sources().map(|path| module.folder.join(path)));
+    let used: Vec<_> = called
+        .chain([engine.module.clone()])
+        .map(|path| crate::configuration::normalize(&path))
+        .collect();
     for (folder, reason) in &fetched.missing {
         if used.iter().any(|path| path.starts_with(folder)) {
             let hint = "list a connector for its host under the provisioner's `connectors`";
@@ -96,11 +124,16 @@ fn read_modules(
         job.log.line(&format!("Warning: {reason}"));
     }
     if modules.first().is_none_or(|root| root.files.is_empty()) {
-        let folder = Some(job_spec.inputs.folder.as_str()).filter(|folder| !folder.is_empty()).unwrap_or(".");
+        let folder = Some(job_spec.inputs.folder.as_str())
+            .filter(|folder| !folder.is_empty())
+            .unwrap_or(".");
         let message = format!("the source has no configuration files in `{folder}`");
-        return Err(
-            Failure::new(Code::SourceFailed, message, "set `folder` to where the .tf files are").into()
-        );
+        return Err(Failure::new(
+            Code::SourceFailed,
+            message,
+            "set `folder` to where the .tf files are",
+        )
+        .into());
     }
     Ok(modules)
 }
@@ -114,32 +147,50 @@ impl Prepared {
         } else {
             // Whether a file is really broken, and where the state is if not, is for the engine to say.
             self.init(job, false).await?;
-            self.engine.initialised_backend()["type"].as_str().map(str::to_owned)
+            self.engine.initialised_backend()["type"]
+                .as_str()
+                .map(str::to_owned)
         };
         let managed = backend.is_none_or(|backend| backend == "local");
         if managed {
             if self.job_spec.inputs.configures_backend() {
-                let message = "`backend_config` is given, but the configuration has no backend of its own";
+                let message =
+                    "`backend_config` is given, but the configuration has no backend of its own";
                 let hint = "add the `backend` block, or remove `backend_config` and `backend_config_files`";
                 return Err(Failure::new(Code::InitFailed, message, hint).into());
             }
             set_local_state_aside(job, &self.engine, &self.job_spec).await?;
-            write_override(&self.engine, &self.folders, job.objects.bucket(), &self.job_spec.provisioner)?;
+            write_override(
+                &self.engine,
+                &self.folders,
+                job.objects.bucket(),
+                &self.job_spec.provisioner,
+            )?;
             self.engine.use_managed_state()?;
         }
-        let downloads =
-            Downloads { job, folders: &self.folders, job_spec: &self.job_spec, module: &self.engine.module };
+        let downloads = Downloads {
+            job,
+            folders: &self.folders,
+            job_spec: &self.job_spec,
+            module: &self.engine.module,
+        };
         downloads.link().await?;
         self.init(job, managed).await?;
         if let Err(error) = downloads.keep().await {
-            job.log.line(&format!("Warning: the providers could not be kept for later jobs: {error:#}"));
+            job.log.line(&format!(
+                "Warning: the providers could not be kept for later jobs: {error:#}"
+            ));
         }
         Ok(managed)
     }
 
     async fn link_providers(&self, job: &Job) -> Result<()> {
-        let types: BTreeSet<String> =
-            self.modules.iter().flat_map(Module::provider_types).map(str::to_lowercase).collect();
+        let types: BTreeSet<String> = self
+            .modules
+            .iter()
+            .flat_map(Module::provider_types)
+            .map(str::to_lowercase)
+            .collect();
         let wanted = |path: &str| types.contains(toolchain::provider_type(path));
         toolchain::link_providers(
             &job.objects,
@@ -153,12 +204,23 @@ impl Prepared {
     }
 
     async fn init(&self, job: &Job, managed: bool) -> Result<()> {
-        let Self { job_spec, folders, engine, .. } = self;
+        let Self {
+            job_spec,
+            folders,
+            engine,
+            ..
+        } = self;
         let mut ending = engine.init().await?;
         // A remote module, or the state, may need a provider that the local files do not name.
         if !ending.exit.succeeded()
-            && toolchain::link_providers(&job.objects, folders, &job_spec.tools, &folders.mirror(), |_| true)
-                .await?
+            && toolchain::link_providers(
+                &job.objects,
+                folders,
+                &job_spec.tools,
+                &folders.mirror(),
+                |_| true,
+            )
+            .await?
                 > 0
         {
             ending = engine.init().await?;
@@ -168,7 +230,11 @@ impl Prepared {
         }
 
         ending.transcript.release();
-        if ending.exit.succeeded() { Ok(()) } else { Err(ending.failure(Code::InitFailed, INIT_HINT).into()) }
+        if ending.exit.succeeded() {
+            Ok(())
+        } else {
+            Err(ending.failure(Code::InitFailed, INIT_HINT).into())
+        }
     }
 }
 
@@ -182,10 +248,17 @@ async fn set_local_state_aside(job: &Job, engine: &Engine, job_spec: &PlanJobSpe
     };
     let has_resources = fs::read(engine.module.join(&name))
         .is_ok_and(|bytes| StateFile::parse(&bytes).is_ok_and(|state| !state.is_empty()));
-    let is_unwritten = |bytes: Vec<u8>| StateFile::parse(&bytes).is_ok_and(|state| state.is_unwritten());
-    if has_resources && is_unwritten(job.objects.get(&layout::state(&job_spec.provisioner, workspace)).await?)
+    let is_unwritten =
+        |bytes: Vec<u8>| StateFile::parse(&bytes).is_ok_and(|state| state.is_unwritten());
+    if has_resources
+        && is_unwritten(
+            job.objects
+                .get(&layout::state(&job_spec.provisioner, workspace))
+                .await?,
+        )
     {
-        let message = format!("the source holds {name}, with resources that the managed state does not have");
+        let message =
+            format!("the source holds {name}, with resources that the managed state does not have");
         let hint = format!(
             "move them in with `plangate state push {} {name}`, or delete the file",
             job_spec.provisioner
@@ -205,8 +278,13 @@ pub async fn read_state(
     managed: bool,
 ) -> Result<Vec<u8>> {
     if managed {
-        let bytes =
-            job.objects.get(&layout::state(&job_spec.provisioner, &job_spec.inputs.workspace)).await?;
+        let bytes = job
+            .objects
+            .get(&layout::state(
+                &job_spec.provisioner,
+                &job_spec.inputs.workspace,
+            ))
+            .await?;
         if !Envelope::of(&bytes).is_encrypted() {
             return Ok(bytes);
         }
@@ -221,9 +299,14 @@ pub async fn require_pushed(
     state: &StateFile,
     managed: bool,
 ) -> Result<()> {
-    let Some(version) = &job_spec.unsaved_state else { return Ok(()) };
+    let Some(version) = &job_spec.unsaved_state else {
+        return Ok(());
+    };
     let id = &job_spec.provisioner;
-    let unsaved = job.objects.get(&format!("{}{version}", layout::snapshots(id))).await?;
+    let unsaved = job
+        .objects
+        .get(&format!("{}{version}", layout::snapshots(id)))
+        .await?;
     if state.serial >= Envelope::of(&unsaved).serial.max(1) {
         return Ok(());
     }
@@ -237,7 +320,9 @@ pub fn push_hint(id: &ProvisionerId, version: &str, managed: bool) -> String {
     let how = if managed {
         format!("`plangate state restore {id} --version {version}` puts it in place")
     } else {
-        format!("get it with `plangate state pull {id} --version {version}`, and push it with the engine")
+        format!(
+            "get it with `plangate state pull {id} --version {version}`, and push it with the engine"
+        )
     };
     format!("when the backend works, {how}; `plangate state dismiss {id}` goes on without it")
 }
@@ -245,7 +330,10 @@ pub fn push_hint(id: &ProvisionerId, version: &str, managed: bool) -> String {
 /// After an `init` that failed: says so if this was why.
 async fn require_workspace(engine: &Engine, workspace: &Workspace) -> Result<()> {
     if workspace.is_default()
-        || engine.workspaces().await?.is_none_or(|names| names.contains(workspace.as_str()))
+        || engine
+            .workspaces()
+            .await?
+            .is_none_or(|names| names.contains(workspace.as_str()))
     {
         return Ok(());
     }

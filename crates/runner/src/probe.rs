@@ -9,14 +9,18 @@ use crate::job::Job;
 
 /// Users' code can read the runner's credentials as well as the job's, so both are tried.
 pub async fn run(job: &Job, probe: Option<&Probe>) -> Result<()> {
-    let Some(Probe { state, table }) = probe else { return Ok(()) };
+    let Some(Probe { state, table }) = probe else {
+        return Ok(());
+    };
     for (whose, config) in [("job", &job.config), ("runner", &job.runner_config)] {
         let objects = Objects::new(config, job.assignment.bucket.clone());
         let records = Records::new(config, table.clone());
         let (state_refused, table_refused) =
             tokio::try_join!(objects.refuses(state), records.refuses(Key::toolchain()))?;
-        for (what, refused) in [("another provisioner's state", state_refused), ("the table", table_refused)]
-        {
+        for (what, refused) in [
+            ("another provisioner's state", state_refused),
+            ("the table", table_refused),
+        ] {
             if !refused {
                 return Err(Failure::new(
                     Code::Forbidden,

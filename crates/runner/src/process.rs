@@ -55,7 +55,12 @@ impl Supervisor {
     /// Drops `work` if the job is told to stop.
     pub async fn unless_stopped<T>(&self, work: impl Future<Output = T>) -> Result<T, Failure> {
         let mut stop = self.stop.clone();
-        let stopped = async { stop.wait_for(Option::is_some).await.ok().and_then(|reason| reason.clone()) };
+        let stopped = async {
+            stop.wait_for(Option::is_some)
+                .await
+                .ok()
+                .and_then(|reason| reason.clone())
+        };
         tokio::select! {
         done = work => Ok(done),
         Some(reason) = stopped => Err(reason),
@@ -74,16 +79,29 @@ impl Supervisor {
         if on_stop != OnStop::Finish {
             self.check()?;
         }
-        command.process_group(0).kill_on_drop(true).stdin(Stdio::null()).stderr(Stdio::piped());
+        command
+            .process_group(0)
+            .kill_on_drop(true)
+            .stdin(Stdio::null())
+            .stderr(Stdio::piped());
         command.stdout(stdout.map_or_else(Stdio::piped, Stdio::from));
         let mut child = command
             .spawn()
             .with_context(|| format!("starting {}", command.as_std().get_program().display()))?;
-        let pid = child.id().and_then(|id| Pid::from_raw(id as i32)).context("the process has no id")?;
+        let pid = child
+            .id()
+            .and_then(|id| Pid::from_raw(id as i32))
+            .context("the process has no id")?;
         let (sender, mut receiver) = mpsc::channel(256);
         let mut readers = JoinSet::new();
-        child.stdout.take().map(|pipe| readers.spawn(read_lines(pipe, sender.clone())));
-        child.stderr.take().map(|pipe| readers.spawn(read_lines(pipe, sender)));
+        child
+            .stdout
+            .take()
+            .map(|pipe| readers.spawn(read_lines(pipe, sender.clone())));
+        child
+            .stderr
+            .take()
+            .map(|pipe| readers.spawn(read_lines(pipe, sender)));
 
         let (mut stopped, mut kill_at) = (None, None);
         // A signal fails only if its target has already gone.
@@ -110,14 +128,21 @@ impl Supervisor {
         {
             lines(&line);
         }
-        Ok(Exit { code: status.code(), stopped })
+        Ok(Exit {
+            code: status.code(),
+            stopped,
+        })
     }
 }
 
 async fn read_lines(pipe: impl AsyncRead + Unpin, sender: mpsc::Sender<String>) {
     let mut lines = BufReader::new(pipe).split(b'\n');
     while let Ok(Some(line)) = lines.next_segment().await {
-        if sender.send(String::from_utf8_lossy(&line).into_owned()).await.is_err() {
+        if sender
+            .send(String::from_utf8_lossy(&line).into_owned())
+            .await
+            .is_err()
+        {
             return;
         }
     }

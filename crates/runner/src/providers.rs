@@ -27,7 +27,10 @@ use crate::{
 };
 
 fn lock_file(module: &Path) -> Body {
-    read_text(&module.join(LOCK_FILE)).unwrap_or_default().parse().unwrap_or_default()
+    read_text(&module.join(LOCK_FILE))
+        .unwrap_or_default()
+        .parse()
+        .unwrap_or_default()
 }
 
 /// The providers that one provisioner has downloaded. The engine holds each to the lock file, wherever it is from.
@@ -42,17 +45,27 @@ impl Downloads<'_> {
     /// By the path where `init` puts it, the name in the cache of each locked provider that the toolchain lacks.
     fn locked(&self) -> BTreeMap<String, String> {
         let entries = lock_file(self.module).into_blocks().filter_map(|block| {
-            let value =
-                |name: &str| block.body.get_attribute(name).map(|attribute| literal(&attribute.value));
-            let path =
-                format!("{}/{}/linux_amd64", block.labels.first()?.as_str(), value("version")?.as_str()?);
+            let value = |name: &str| {
+                block
+                    .body
+                    .get_attribute(name)
+                    .map(|attribute| literal(&attribute.value))
+            };
+            let path = format!(
+                "{}/{}/linux_amd64",
+                block.labels.first()?.as_str(),
+                value("version")?.as_str()?
+            );
             // Only this kind of checksum can vouch for unpacked files.
-            let hashes = Some(value("hashes")?.to_string()).filter(|hashes| hashes.contains("\"h1:"))?;
+            let hashes =
+                Some(value("hashes")?.to_string()).filter(|hashes| hashes.contains("\"h1:"))?;
             let name = Digest::of(format!("{} {path} {hashes}", self.job_spec.provisioner)).hex();
             Some((path, name))
         });
         let plain = |path: &str| path.split('/').all(|part| !["", ".", ".."].contains(&part));
-        entries.filter(|(path, _)| plain(path) && !self.job_spec.tools.providers.contains_key(path)).collect()
+        entries
+            .filter(|(path, _)| plain(path) && !self.job_spec.tools.providers.contains_key(path))
+            .collect()
     }
 
     fn object(&self, name: &str) -> String {
@@ -65,10 +78,16 @@ impl Downloads<'_> {
         for (path, name) in self.locked() {
             let fill = async |scratch: &Path, into: &Path| {
                 ensure!(
-                    self.job.objects.save(&self.object(&name), scratch, u64::MAX).await?,
+                    self.job
+                        .objects
+                        .save(&self.object(&name), scratch, u64::MAX)
+                        .await?,
                     "it is not in the bucket"
                 );
-                archive::unpack(&mut plangate_seal::decompress(Box::new(File::open(scratch)?))?, into)?;
+                archive::unpack(
+                    &mut plangate_seal::decompress(Box::new(File::open(scratch)?))?,
+                    into,
+                )?;
                 Ok(fs::remove_file(scratch)?)
             };
             let link = self.module.join(PROVIDERS).join(path);
@@ -85,13 +104,23 @@ impl Downloads<'_> {
 
     /// After `init`, and before any provider has run: keeps those that it downloaded.
     pub async fn keep(&self) -> Result<()> {
-        for (path, name) in self.locked().into_iter().filter(|_| self.job.assignment.purpose == Purpose::Plan)
+        for (path, name) in self
+            .locked()
+            .into_iter()
+            .filter(|_| self.job.assignment.purpose == Purpose::Plan)
         {
             let (folder, object) = (self.module.join(PROVIDERS).join(path), self.object(&name));
-            if folder.is_dir() && !folder.is_symlink() && !self.job.objects.can_read(&object).await {
+            if folder.is_dir() && !folder.is_symlink() && !self.job.objects.can_read(&object).await
+            {
                 let file = self.folders.private("outgoing");
                 plangate_seal::compress(&mut File::create(&file)?, &mut |out| {
-                    archive::pack(&folder, &[PathBuf::new()], &|_| false, Style::Reproducible, out)
+                    archive::pack(
+                        &folder,
+                        &[PathBuf::new()],
+                        &|_| false,
+                        Style::Reproducible,
+                        out,
+                    )
                 })?;
                 self.job.objects.upload(&object, &file).await?;
                 fs::remove_file(file)?;
@@ -106,11 +135,13 @@ impl Downloads<'_> {
 pub fn trust_verified(module: &Path, job_spec: &PlanJobSpec) -> Result<()> {
     let (installed, mut lock) = (installed_providers(module), lock_file(module));
     let pinned = |path: &String| {
-        job_spec.tools.providers.contains_key(path) && module.join(PROVIDERS).join(path).is_symlink()
+        job_spec.tools.providers.contains_key(path)
+            && module.join(PROVIDERS).join(path).is_symlink()
     };
     if installed.is_empty() || !installed.iter().all(pinned) {
         return Ok(());
     }
-    lock.blocks_mut().for_each(|provider| _ = provider.body.remove_attribute("hashes"));
+    lock.blocks_mut()
+        .for_each(|provider| _ = provider.body.remove_attribute("hashes"));
     replace(&module.join(LOCK_FILE), &lock.to_string())
 }

@@ -34,7 +34,13 @@ pub struct Start {
 
 impl Start {
     pub fn now() -> Self {
-        Self { host: rustix::system::uname().nodename().to_string_lossy().into_owned(), at: now() }
+        Self {
+            host: rustix::system::uname()
+                .nodename()
+                .to_string_lossy()
+                .into_owned(),
+            at: now(),
+        }
     }
 
     /// The engine takes its lock as it starts, or while it waits for one.
@@ -49,21 +55,29 @@ impl Start {
 pub async fn run(job: &mut Job) -> Result<()> {
     let report = layout::artefact(job.step(), Artefact::Report);
     if persist(|| job.objects.exists(&report)).await? {
-        let own: Report = job.objects.get_unlisted(&report, &job.assignment.key).await?;
+        let own: Report = job
+            .objects
+            .get_unlisted(&report, &job.assignment.key)
+            .await?;
         let is_whole = !own.state_incomplete;
         job.report.undelivered = Some(Box::new(own));
         if is_whole {
-            job.log.line("The apply had ended, and only its report was lost.");
+            job.log
+                .line("The apply had ended, and only its report was lost.");
             return Ok(());
         }
     }
     let start = layout::artefact(job.step(), Artefact::Start);
     if !job.objects.exists(&start).await? {
-        job.log.line("The engine was never started, so nothing was applied.");
+        job.log
+            .line("The engine was never started, so nothing was applied.");
         return Ok(());
     }
     job.report.applied = true;
-    let start: Start = job.objects.get_unlisted(&start, &job.assignment.key).await?;
+    let start: Start = job
+        .objects
+        .get_unlisted(&start, &job.assignment.key)
+        .await?;
     let unsealed = unseal(job).await?;
     job.log.line("Recovering after the apply");
     if let Some(remote) = RemoteRun::of(job, &unsealed.engine)? {
@@ -71,7 +85,10 @@ pub async fn run(job: &mut Job) -> Result<()> {
     }
     let errored = layout::snapshot(&unsealed.job_spec.provisioner, job.step(), "errored");
     if job.objects.exists(&errored).await? {
-        fs::write(unsealed.engine.module.join(ERRORED_STATE), job.objects.get(&errored).await?)?;
+        fs::write(
+            unsealed.engine.module.join(ERRORED_STATE),
+            job.objects.get(&errored).await?,
+        )?;
     }
     let saved = save_errored_state(job, &unsealed, &start).await;
     let state = unsealed.read_state(job, "after").await?;
@@ -81,7 +98,11 @@ pub async fn run(job: &mut Job) -> Result<()> {
 
 async fn release_lock(
     job: &Job,
-    Unsealed { engine, job_spec, manifest }: &Unsealed,
+    Unsealed {
+        engine,
+        job_spec,
+        manifest,
+    }: &Unsealed,
     start: &Start,
 ) -> Result<()> {
     // A remote run holds and frees the lock itself.
@@ -91,11 +112,15 @@ async fn release_lock(
     match engine.state_lock().await? {
         Some(lock) if start.took(&lock, job_spec) => {
             engine.force_unlock(&lock).await?;
-            job.log.line(&format!("Released the state lock {} that the apply left", lock.id));
+            job.log.line(&format!(
+                "Released the state lock {} that the apply left",
+                lock.id
+            ));
         }
-        Some(lock) => {
-            job.log.line(&format!("The state lock {} belongs to {}, and is left alone", lock.id, lock.who))
-        }
+        Some(lock) => job.log.line(&format!(
+            "The state lock {} belongs to {}, and is left alone",
+            lock.id, lock.who
+        )),
         None => {}
     }
     Ok(())
@@ -104,7 +129,11 @@ async fn release_lock(
 /// Frees the apply's lock, and pushes the file in which the engine leaves the whole state when the backend refuses it.
 /// The file's bytes are kept before anything else is tried.
 pub async fn save_errored_state(job: &Job, unsealed: &Unsealed, start: &Start) -> Result<()> {
-    let Unsealed { engine, job_spec, manifest } = unsealed;
+    let Unsealed {
+        engine,
+        job_spec,
+        manifest,
+    } = unsealed;
     let Ok(bytes) = fs::read(engine.module.join(ERRORED_STATE)) else {
         return release_lock(job, unsealed, start).await;
     };
@@ -116,16 +145,25 @@ pub async fn save_errored_state(job: &Job, unsealed: &Unsealed, start: &Start) -
     }
     let push = || async {
         release_lock(job, unsealed, start).await?;
-        ensure!(engine.push_errored_state().await?.exit.succeeded(), "the backend did not take the state");
+        ensure!(
+            engine.push_errored_state().await?.exit.succeeded(),
+            "the backend did not take the state"
+        );
         Ok(())
     };
-    let Err(error) = push.retry(ExponentialBuilder::new().with_factor(4.0).with_max_times(2)).await else {
-        job.log.line("The state that the engine could not save is now saved");
+    let Err(error) = push
+        .retry(ExponentialBuilder::new().with_factor(4.0).with_max_times(2))
+        .await
+    else {
+        job.log
+            .line("The state that the engine could not save is now saved");
         return Ok(());
     };
     job.log.line(&format!("{error:#}"));
     if kept.is_err() {
-        persist(keep).await.context("the state could be neither saved nor kept")?;
+        persist(keep)
+            .await
+            .context("the state could be neither saved nor kept")?;
     }
     let hint = push_hint(
         &job_spec.provisioner,

@@ -50,7 +50,9 @@ use walkdir::WalkDir;
 use crate::{bundle::Manifest, recover::Start};
 
 fn stored(name: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/released/format-1/stored").join(name)
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+        .join("../../tests/released/format-1/stored")
+        .join(name)
 }
 
 fn read_json<T: DeserializeOwned>(name: &str) -> T {
@@ -62,7 +64,9 @@ fn assert_kept(old: &Value, new: &Value, place: &str) {
     match (old, new) {
         (Value::Object(old), Value::Object(new)) => {
             for (key, value) in old {
-                let kept = new.get(key).unwrap_or_else(|| panic!("{place}.{key} is lost"));
+                let kept = new
+                    .get(key)
+                    .unwrap_or_else(|| panic!("{place}.{key} is lost"));
                 assert_kept(value, kept, &format!("{place}.{key}"));
             }
         }
@@ -86,17 +90,32 @@ fn record<T: Record>(item: &Value) {
     let field = |name: &str| item[name]["S"].as_str().unwrap();
     let place = format!("{} {}", field("pk"), field("sk"));
     let record: T = document(field("body").as_bytes(), &place);
-    assert_eq!(record.key().to_string(), place, "it would be looked for under another key");
+    assert_eq!(
+        record.key().to_string(),
+        place,
+        "it would be looked for under another key"
+    );
 }
 
 /// A stage is stored in another shape now, so each value of the old one is looked for where it is read.
 fn stage(item: &Value) {
     let body = item["body"]["S"].as_str().unwrap();
-    let StoredStage::Format1(stored) = StoredStage::decode(body).unwrap() else { panic!("not format 1") };
-    let place = format!("{} {}", item["pk"]["S"].as_str().unwrap(), item["sk"]["S"].as_str().unwrap());
-    assert_eq!(Key::stage(&stored.key).to_string(), place, "it would be looked for under another key");
+    let StoredStage::Format1(stored) = StoredStage::decode(body).unwrap() else {
+        panic!("not format 1")
+    };
+    let place = format!(
+        "{} {}",
+        item["pk"]["S"].as_str().unwrap(),
+        item["sk"]["S"].as_str().unwrap()
+    );
+    assert_eq!(
+        Key::stage(&stored.key).to_string(),
+        place,
+        "it would be looked for under another key"
+    );
     let run: RunSpec =
-        decode(&fs::read(self::stored("bucket").join(layout::spec(&stored.key.run))).unwrap()).unwrap();
+        decode(&fs::read(self::stored("bucket").join(layout::spec(&stored.key.run))).unwrap())
+            .unwrap();
     let spec = run.stage(&stored.key.stage).unwrap();
     let migrated = stored.open(spec);
     let (new_item, overflow) = StageItem::of(&migrated).unwrap();
@@ -105,8 +124,11 @@ fn stage(item: &Value) {
 
     let mut old: Value = decode(body.as_bytes()).unwrap();
     let mut steps = Vec::new();
-    for ((step, written), old) in
-        stage.steps.iter().zip(&spec.steps).zip(old["steps"].as_array_mut().unwrap())
+    for ((step, written), old) in stage
+        .steps
+        .iter()
+        .zip(&spec.steps)
+        .zip(old["steps"].as_array_mut().unwrap())
     {
         let attempt = step.active().map(|active| &active.attempt);
         let recovery = match step.progress() {
@@ -115,7 +137,9 @@ fn stage(item: &Value) {
         };
         // Nothing reads the clock of a step that has ended.
         if step.ended().is_some() {
-            old.as_object_mut().unwrap().retain(|key, _| key != "deadline" && key != "timeout");
+            old.as_object_mut()
+                .unwrap()
+                .retain(|key, _| key != "deadline" && key != "timeout");
         }
         let applied = step.applied().cloned().unwrap_or_default();
         steps.push(json!({
@@ -139,7 +163,11 @@ fn every_kind_of_table_item_opens_whole_under_its_key() {
     let mut kinds = BTreeSet::new();
     for item in &read_json::<Vec<Value>>("items.json") {
         let partition = item["pk"]["S"].as_str().unwrap().split('#').next().unwrap();
-        let kind = if partition == "settings" { item["sk"]["S"].as_str().unwrap() } else { partition };
+        let kind = if partition == "settings" {
+            item["sk"]["S"].as_str().unwrap()
+        } else {
+            partition
+        };
         kinds.insert(kind.to_owned());
         match kind {
             "agenda" => record::<Message>(item),
@@ -165,10 +193,15 @@ fn every_kind_of_table_item_opens_whole_under_its_key() {
 fn unseal(object: &str, sealed: &[u8], keys: &[DataKey]) -> Vec<u8> {
     let open = |key: &DataKey| {
         let mut content = Vec::new();
-        plangate_seal::open(key, object, &mut &*sealed).ok()?.read_to_end(&mut content).ok()?;
+        plangate_seal::open(key, object, &mut &*sealed)
+            .ok()?
+            .read_to_end(&mut content)
+            .ok()?;
         Some(content)
     };
-    keys.iter().find_map(open).unwrap_or_else(|| panic!("no key opens {object}"))
+    keys.iter()
+        .find_map(open)
+        .unwrap_or_else(|| panic!("no key opens {object}"))
 }
 
 fn unpacked(mut archive: impl Read) -> tempfile::TempDir {
@@ -178,7 +211,12 @@ fn unpacked(mut archive: impl Read) -> tempfile::TempDir {
 }
 
 fn assert_has_configuration(folder: &Path) {
-    assert!(WalkDir::new(folder).into_iter().flatten().any(|entry| entry.file_name() == "main.tf"));
+    assert!(
+        WalkDir::new(folder)
+            .into_iter()
+            .flatten()
+            .any(|entry| entry.file_name() == "main.tf")
+    );
 }
 
 fn sealed_plan(archive: &[u8]) {
@@ -195,7 +233,11 @@ fn every_kind_of_object_opens_whole() {
     let keys: Vec<DataKey> = read_json("keys.json");
     let bucket = stored("bucket");
     let mut kinds = BTreeSet::new();
-    for file in WalkDir::new(&bucket).into_iter().flatten().filter(|entry| entry.file_type().is_file()) {
+    for file in WalkDir::new(&bucket)
+        .into_iter()
+        .flatten()
+        .filter(|entry| entry.file_type().is_file())
+    {
         let key = file.path().strip_prefix(&bucket).unwrap().to_str().unwrap();
         let mut bytes = fs::read(file.path()).unwrap();
         if bytes.starts_with(b"PGSEAL") {

@@ -14,8 +14,14 @@ use crate::{
     job::Job,
 };
 
-const ENDED: [&str; 6] =
-    ["applied", "planned_and_finished", "discarded", "errored", "canceled", "force_canceled"];
+const ENDED: [&str; 6] = [
+    "applied",
+    "planned_and_finished",
+    "discarded",
+    "errored",
+    "canceled",
+    "force_canceled",
+];
 
 /// What the engine writes in the place of a plan.
 #[derive(Deserialize)]
@@ -32,13 +38,34 @@ pub struct RemoteRun {
 
 /// In the order that the engine looks.
 fn token(job: &Job, engine: &Engine, host: &str) -> Option<String> {
-    let written = engine.initialised_backend()["config"]["token"].as_str().map(str::to_owned);
-    let names_host = |name: &str| name.replace("__", "-").replace('_', ".").eq_ignore_ascii_case(host);
-    let exported =
-        engine.environment.entries().find(|(name, _)| name.strip_prefix("TF_TOKEN_").is_some_and(names_host));
-    let configured =
-        || Some(job.assignment.network.registries.get(host)?.token.as_ref()?.expose().trim().to_owned());
-    written.or(exported.map(|(_, token)| token.clone())).or_else(configured)
+    let written = engine.initialised_backend()["config"]["token"]
+        .as_str()
+        .map(str::to_owned);
+    let names_host = |name: &str| {
+        name.replace("__", "-")
+            .replace('_', ".")
+            .eq_ignore_ascii_case(host)
+    };
+    let exported = engine
+        .environment
+        .entries()
+        .find(|(name, _)| name.strip_prefix("TF_TOKEN_").is_some_and(names_host));
+    let configured = || {
+        Some(
+            job.assignment
+                .network
+                .registries
+                .get(host)?
+                .token
+                .as_ref()?
+                .expose()
+                .trim()
+                .to_owned(),
+        )
+    };
+    written
+        .or(exported.map(|(_, token)| token.clone()))
+        .or_else(configured)
 }
 
 impl RemoteRun {
@@ -58,10 +85,19 @@ impl RemoteRun {
     }
 
     async fn call(&self, method: Method, path: &str) -> Result<Value> {
-        let request = self.client.request(method, format!("{}{path}", self.url)).bearer_auth(&self.token);
-        let response = request.header("content-type", "application/vnd.api+json").send().await?;
+        let request = self
+            .client
+            .request(method, format!("{}{path}", self.url))
+            .bearer_auth(&self.token);
+        let response = request
+            .header("content-type", "application/vnd.api+json")
+            .send()
+            .await?;
         let body = response.error_for_status()?.bytes().await?;
-        Ok(serde_json::from_slice::<Value>(&body).unwrap_or_default()["data"]["attributes"].clone())
+        Ok(
+            serde_json::from_slice::<Value>(&body).unwrap_or_default()["data"]["attributes"]
+                .clone(),
+        )
     }
 
     /// A server from before saved plans makes an ordinary run, which would hold the workspace's lock.
@@ -82,8 +118,12 @@ impl RemoteRun {
                     return Err(error.context("the remote run may still be at work"));
                 }
                 Err(_) => failures += 1,
-                Ok(run) if let Some(status) = ENDED.into_iter().find(|status| run["status"] == *status) => {
-                    job.log.line(&format!("The remote run has ended as {status}"));
+                Ok(run)
+                    if let Some(status) =
+                        ENDED.into_iter().find(|status| run["status"] == *status) =>
+                {
+                    job.log
+                        .line(&format!("The remote run has ended as {status}"));
                     return Ok(status == "applied");
                 }
                 Ok(run) => {
@@ -92,7 +132,10 @@ impl RemoteRun {
                         .find(|action| run["actions"][format!("is-{action}able")] == true);
                     // The run may have moved on since it was read, and then refuses.
                     if let Some(action) = action.filter(|_| action != asked)
-                        && self.call(Method::POST, &format!("/actions/{action}")).await.is_ok()
+                        && self
+                            .call(Method::POST, &format!("/actions/{action}"))
+                            .await
+                            .is_ok()
                     {
                         asked = Some(action);
                     }

@@ -35,34 +35,54 @@ pub fn adapt(root: &Path, dialect: Dialect, since: &Since) -> Result<()> {
     let mut providers: BTreeMap<String, Block> = BTreeMap::new();
     for text in since.lock_files.iter().chain([&own]) {
         for block in text.parse::<Body>()?.into_blocks() {
-            providers.entry(block.labels.iter().map(|label| label.as_str()).collect()).or_insert(block);
+            providers
+                .entry(block.labels.iter().map(|label| label.as_str()).collect())
+                .or_insert(block);
         }
     }
-    let entries = providers.into_values().map(|block| format!("{}\n", Body::from_iter([block])));
+    let entries = providers
+        .into_values()
+        .map(|block| format!("{}\n", Body::from_iter([block])));
     replace(&root.join(LOCK_FILE), &entries.collect::<String>())
 }
 
 /// The engine cannot destroy a resource without the provider block that it was made with.
 fn carry_declarations(root: &Path, dialect: Dialect, since: &Since) -> Result<()> {
-    let missing = needed(&since.declarations, &Module::read(root, dialect)?.declared_names());
-    let (required, others): (Vec<_>, Vec<_>) =
-        missing.into_iter().partition(|declaration| declaration.name.starts_with("required."));
+    let missing = needed(
+        &since.declarations,
+        &Module::read(root, dialect)?.declared_names(),
+    );
+    let (required, others): (Vec<_>, Vec<_>) = missing
+        .into_iter()
+        .partition(|declaration| declaration.name.starts_with("required."));
     // A module has one `required_providers`, which only an override file can add to.
-    let files =
-        required.into_iter().map(|declaration| (vec![declaration], "_override")).chain([(others, "")]);
+    let files = required
+        .into_iter()
+        .map(|declaration| (vec![declaration], "_override"))
+        .chain([(others, "")]);
     for (declarations, ending) in files.filter(|(declarations, _)| !declarations.is_empty()) {
-        let text: String = declarations.iter().map(|declaration| declaration.text.as_str()).collect();
-        replace(&root.join(format!("{CARRIED}{}{ending}.tf", &Digest::of(&text).hex()[..8])), &text)?;
+        let text: String = declarations
+            .iter()
+            .map(|declaration| declaration.text.as_str())
+            .collect();
+        replace(
+            &root.join(format!(
+                "{CARRIED}{}{ending}.tf",
+                &Digest::of(&text).hex()[..8]
+            )),
+            &text,
+        )?;
     }
     Ok(())
 }
 
 /// The variables that were carried over, now or by an earlier rollback.
 pub fn carried_variables(root: &Module) -> BTreeSet<&str> {
-    let carried = root
-        .files
-        .iter()
-        .filter(|file| file.path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(CARRIED)));
+    let carried = root.files.iter().filter(|file| {
+        file.path
+            .file_name()
+            .is_some_and(|name| name.to_string_lossy().starts_with(CARRIED))
+    });
     carried
         .flat_map(|file| file.blocks.iter().flatten())
         .filter(|block| block.kind == "variable")
@@ -76,7 +96,11 @@ fn loosen(file: &File) -> Result<()> {
         return Ok(());
     }
     let before = read_text(&file.path)?;
-    let after = if file.is_json() { loosen_json(&before)? } else { loosen_hcl(&before)? };
+    let after = if file.is_json() {
+        loosen_json(&before)?
+    } else {
+        loosen_hcl(&before)?
+    };
     after.map_or(Ok(()), |text| Ok(fs::write(&file.path, text)?))
 }
 
@@ -85,9 +109,11 @@ fn loosen_hcl(text: &str) -> Result<Option<String>> {
     let mut body: Body = text.parse()?;
     let before = body.to_string();
     SPENT.iter().for_each(|kind| _ = body.remove_blocks(kind));
-    body.get_blocks_mut("provider").for_each(|provider| _ = provider.body.remove_attribute("version"));
-    for list in
-        body.get_blocks_mut("terraform").flat_map(|block| block.body.get_blocks_mut("required_providers"))
+    body.get_blocks_mut("provider")
+        .for_each(|provider| _ = provider.body.remove_attribute("version"));
+    for list in body
+        .get_blocks_mut("terraform")
+        .flat_map(|block| block.body.get_blocks_mut("required_providers"))
     {
         for mut entry in list.body.attributes_mut() {
             match entry.value_mut() {
@@ -110,8 +136,13 @@ fn loosen_hcl(text: &str) -> Result<Option<String>> {
 fn loosen_json(text: &str) -> Result<Option<String>> {
     let before: Value = serde_json::from_str(text)?;
     let mut after = before.clone();
-    after.as_object_mut().into_iter().for_each(|top| top.retain(|kind, _| !SPENT.contains(&kind.as_str())));
-    let required = after.pointer_mut("/terraform/required_providers").and_then(Value::as_object_mut);
+    after
+        .as_object_mut()
+        .into_iter()
+        .for_each(|top| top.retain(|kind, _| !SPENT.contains(&kind.as_str())));
+    let required = after
+        .pointer_mut("/terraform/required_providers")
+        .and_then(Value::as_object_mut);
     required
         .into_iter()
         .flat_map(|required| required.values_mut())

@@ -39,7 +39,10 @@ fn base() -> PathBuf {
 
 impl Sandbox {
     pub async fn enter(name: &str, preview: bool) -> Result<Self> {
-        DirBuilder::new().recursive(true).mode(0o700).create(base())?;
+        DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(base())?;
         let mut name = Digest::of(name);
         // Where runners share a disk, one that was given up may not have left yet. A preview holds no lock, and goes elsewhere.
         let (root, lock) = loop {
@@ -48,7 +51,9 @@ impl Sandbox {
             let lock = File::create(root.with_extension("lock"))?;
             match lock.try_lock() {
                 Err(TryLockError::WouldBlock) if preview => name = Digest::of(name.0),
-                Err(TryLockError::WouldBlock) => tokio::time::sleep(Duration::from_millis(100)).await,
+                Err(TryLockError::WouldBlock) => {
+                    tokio::time::sleep(Duration::from_millis(100)).await
+                }
                 _ => break (root, lock),
             }
         };
@@ -56,7 +61,13 @@ impl Sandbox {
         for folder in ["work/source", "home", "tmp", "private", "mirror"] {
             fs::create_dir_all(root.join(folder))?;
         }
-        Ok(Self { folders: Folders { root, cache: Cache::open(base().join("tools"))? }, _lock: lock })
+        Ok(Self {
+            folders: Folders {
+                root,
+                cache: Cache::open(base().join("tools"))?,
+            },
+            _lock: lock,
+        })
     }
 }
 
@@ -73,7 +84,11 @@ fn wipe(root: &Path) -> std::io::Result<()> {
     if !root.exists() || fs::remove_dir_all(root).is_ok() {
         return Ok(());
     }
-    for folder in WalkDir::new(root).into_iter().flatten().filter(|entry| entry.file_type().is_dir()) {
+    for folder in WalkDir::new(root)
+        .into_iter()
+        .flatten()
+        .filter(|entry| entry.file_type().is_dir())
+    {
         fs::set_permissions(folder.path(), Permissions::from_mode(0o700))?;
     }
     fs::remove_dir_all(root)
@@ -104,11 +119,15 @@ impl Folders {
 
     /// The environment that every child starts from. Its PATH has `tools` first, and `utilities` for what the host lacks.
     pub fn environment(&self, tools: &[PathBuf], utilities: &Path) -> Environment {
-        let mut path: Vec<String> = tools.iter().map(|folder| folder.display().to_string()).collect();
+        let mut path: Vec<String> = tools
+            .iter()
+            .map(|folder| folder.display().to_string())
+            .collect();
         path.extend(std::env::var("PATH"));
         path.push(utilities.display().to_string());
-        let inherited =
-            INHERITED.iter().filter_map(|name| Some(((*name).to_owned(), std::env::var(name).ok()?)));
+        let inherited = INHERITED
+            .iter()
+            .filter_map(|name| Some(((*name).to_owned(), std::env::var(name).ok()?)));
         let mut environment = Environment(inherited.collect());
         environment.set("PATH", path.join(":"));
         environment.set("HOME", self.home().display());

@@ -12,18 +12,27 @@ use plangate_spec::{
     report::Artefact,
 };
 
-use crate::{credentials::offer_cloud_credentials, job::Job, process::OnStop, sandbox::Folders, toolchain};
+use crate::{
+    credentials::offer_cloud_credentials, job::Job, process::OnStop, sandbox::Folders, toolchain,
+};
 
 const MOST_OUTPUT_BYTES: u64 = 1 << 20;
 
 pub async fn run(job: &mut Job) -> Result<()> {
-    let ScriptJobSpec { mut script, tools, files } = job.objects.get_sealed(&job.assignment.job_spec).await?;
+    let ScriptJobSpec {
+        mut script,
+        tools,
+        files,
+    } = job.objects.get_sealed(&job.assignment.job_spec).await?;
     job.hide(script.env.values());
     let folders = job.enter(false).await?;
     let mut environment = toolchain::install(job, &folders, &tools).await?.environment;
     offer_cloud_credentials(job, &folders, &mut environment)?;
     let known = fetch_exports(job, &folders, &files).await?;
-    script.env.values_mut().try_for_each(|value| value.bind(&known))?;
+    script
+        .env
+        .values_mut()
+        .try_for_each(|value| value.bind(&known))?;
     job.export(&script.env, &folders, &mut environment)?;
     let (file, exports) = (folders.private("script"), folders.private("outputs"));
     let captured = folders.private("captured");
@@ -41,7 +50,10 @@ pub async fn run(job: &mut Job) -> Result<()> {
         log.line(line);
         line.clone_into(&mut last);
     };
-    let exit = job.supervisor.run(command, OnStop::Terminate, None, &mut read).await?;
+    let exit = job
+        .supervisor
+        .run(command, OnStop::Terminate, None, &mut read)
+        .await?;
     // A script that catches the signal and exits with 0 has still not done its work.
     if let Some(reason) = exit.stopped {
         return Err(reason.into());
@@ -49,7 +61,9 @@ pub async fn run(job: &mut Job) -> Result<()> {
     if !exit.succeeded() {
         let how = exit
             .code
-            .map_or("was killed by a signal".to_owned(), |code| format!("exited with status {code}"));
+            .map_or("was killed by a signal".to_owned(), |code| {
+                format!("exited with status {code}")
+            });
         let message = format!("script `{}` {how}\n{last}", job.step().step);
         return Err(Failure::new(
             Code::ScriptFailed,
@@ -61,28 +75,51 @@ pub async fn run(job: &mut Job) -> Result<()> {
 
     let mut outputs = plangate_expression::exports(&read_outputs(&exports)?)?;
     if !script.captures.is_empty() {
-        for ((name, (_, sensitive)), value) in
-            script.captures.iter().zip(read_outputs(&captured)?.split('\0'))
+        for ((name, (_, sensitive)), value) in script
+            .captures
+            .iter()
+            .zip(read_outputs(&captured)?.split('\0'))
         {
-            let output = Output { value: value.into(), sensitive: *sensitive };
+            let output = Output {
+                value: value.into(),
+                sensitive: *sensitive,
+            };
             outputs.insert(name.clone(), output);
         }
     }
     job.log.sensitive().promote(&mut outputs);
-    if outputs.is_empty() { Ok(()) } else { job.save(Artefact::Outputs, &outputs).await }
+    if outputs.is_empty() {
+        Ok(())
+    } else {
+        job.save(Artefact::Outputs, &outputs).await
+    }
 }
 
 /// Returns the paths of the copies, as outputs of their plan steps.
 async fn fetch_exports(job: &Job, folders: &Folders, files: &[ExportedFile]) -> Result<Known> {
     let mut known = Known::new();
-    for ExportedFile { step, export, digest } in files {
+    for ExportedFile {
+        step,
+        export,
+        digest,
+    } in files
+    {
         let path = folders.private(&format!("{}.{}.{export}", step.stage, step.step));
-        job.objects.download(&layout::artefact(step, export.artefact()), digest, &path).await?;
-        let outputs =
-            known.entry(Producer::Step { stage: step.stage.clone(), step: step.step.clone() }).or_default();
+        job.objects
+            .download(&layout::artefact(step, export.artefact()), digest, &path)
+            .await?;
+        let outputs = known
+            .entry(Producer::Step {
+                stage: step.stage.clone(),
+                step: step.step.clone(),
+            })
+            .or_default();
         outputs.insert(
             export.file_output(),
-            Output { value: path.display().to_string().into(), sensitive: false },
+            Output {
+                value: path.display().to_string().into(),
+                sensitive: false,
+            },
         );
     }
     Ok(known)
@@ -94,20 +131,26 @@ fn with_captures(script: &ScriptSpec, file: &Path) -> String {
     if script.captures.is_empty() {
         return script.text.clone();
     }
-    let values: String =
-        script.captures.values().map(|(variable, _)| format!(" \"${{{variable}-}}\"")).collect();
+    let values: String = script
+        .captures
+        .values()
+        .map(|(variable, _)| format!(" \"${{{variable}-}}\""))
+        .collect();
     // With `set -x` left on, the shell would print the values.
     let keep = format!(
         "plangate_keep() {{ {{ printf '%s\\0'{values} > '{}'; }} 2>/dev/null; return $1; }}",
         file.display()
     );
-    format!("{keep}; trap 'plangate_keep $?' EXIT; {}\n\nplangate_keep $?\n", script.text)
+    format!(
+        "{keep}; trap 'plangate_keep $?' EXIT; {}\n\nplangate_keep $?\n",
+        script.text
+    )
 }
 
 fn read_outputs(file: &Path) -> Result<String, Failure> {
     let mut text = String::new();
-    let read =
-        fs::File::open(file).and_then(|file| file.take(MOST_OUTPUT_BYTES + 1).read_to_string(&mut text));
+    let read = fs::File::open(file)
+        .and_then(|file| file.take(MOST_OUTPUT_BYTES + 1).read_to_string(&mut text));
     if read.is_ok_and(|bytes| bytes as u64 <= MOST_OUTPUT_BYTES) {
         return Ok(text);
     }

@@ -10,7 +10,9 @@ use std::{
     time::{Duration, Instant},
 };
 
-use rustix::process::{Pid, Signal, WaitOptions, getpid, kill_process, set_child_subreaper, waitpid};
+use rustix::process::{
+    Pid, Signal, WaitOptions, getpid, kill_process, set_child_subreaper, waitpid,
+};
 
 /// A process that is stuck in the kernel does not die when it is killed.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -37,7 +39,12 @@ pub fn adopt_orphans() {
 
 /// Takes every orphan from now on for a job's. Only for where nothing else starts processes.
 pub fn own_the_sandbox() {
-    PLATFORM.get_or_init(|| processes().into_iter().map(|(id, process)| (id, process.started)).collect());
+    PLATFORM.get_or_init(|| {
+        processes()
+            .into_iter()
+            .map(|(id, process)| (id, process.started))
+            .collect()
+    });
 }
 
 /// proc_pid_stat(5) gives the fields. The program's name, in brackets, may hold any character.
@@ -54,14 +61,29 @@ fn parse(stat: &str) -> Option<Process> {
 fn processes() -> Table {
     let read = |entry: fs::DirEntry| {
         let id = entry.file_name().to_str()?.parse().ok()?;
-        Some((id, parse(&String::from_utf8_lossy(&fs::read(entry.path().join("stat")).ok()?))?))
+        Some((
+            id,
+            parse(&String::from_utf8_lossy(
+                &fs::read(entry.path().join("stat")).ok()?,
+            ))?,
+        ))
     };
-    fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(read).collect()
+    fs::read_dir("/proc")
+        .into_iter()
+        .flatten()
+        .flatten()
+        .filter_map(read)
+        .collect()
 }
 
 /// The parent of `id`, then its parent, and so on.
 fn ancestors(table: &Table, id: i32) -> impl Iterator<Item = i32> {
-    let parent = |id: &i32| table.get(id).map(|process| process.parent).filter(|parent| *parent != 0);
+    let parent = |id: &i32| {
+        table
+            .get(id)
+            .map(|process| process.parent)
+            .filter(|parent| *parent != 0)
+    };
     // The table is not read in one instant, so a reused id could make a circle.
     std::iter::successors(parent(&id), parent).take(table.len())
 }
@@ -69,11 +91,14 @@ fn ancestors(table: &Table, id: i32) -> impl Iterator<Item = i32> {
 /// The descendants of `runner` and, given the `platform`, every later process that the runner's ancestors have adopted.
 fn strays(table: &Table, runner: i32, platform: Option<&BTreeSet<(i32, u64)>>) -> Vec<i32> {
     let is_platform = |id: i32| {
-        platform.zip(table.get(&id)).is_some_and(|(known, process)| known.contains(&(id, process.started)))
+        platform
+            .zip(table.get(&id))
+            .is_some_and(|(known, process)| known.contains(&(id, process.started)))
     };
     let adopters: Vec<i32> = ancestors(table, runner).collect();
     let is_stray = |id: &i32| {
-        let owner = ancestors(table, *id).find(|ancestor| *ancestor == runner || is_platform(*ancestor));
+        let owner =
+            ancestors(table, *id).find(|ancestor| *ancestor == runner || is_platform(*ancestor));
         !is_platform(*id) && owner.is_some_and(|owner| owner == runner || adopters.contains(&owner))
     };
     table.keys().copied().filter(is_stray).collect()
@@ -86,7 +111,9 @@ pub fn kill() {
         let table = processes();
         let mut killed_any = false;
         for id in strays(&table, runner, PLATFORM.get()) {
-            let Some(pid) = Pid::from_raw(id) else { continue };
+            let Some(pid) = Pid::from_raw(id) else {
+                continue;
+            };
             if table[&id].dead {
                 // Only its parent can collect it, and that may be the platform.
                 _ = waitpid(Some(pid), WaitOptions::NOHANG);
@@ -120,9 +147,23 @@ mod tests {
             (orphans_child, orphan),
             (extensions_child, extension),
         ];
-        let table = parents.map(|(id, parent)| (id, Process { parent, started: 7, dead: false })).into();
+        let table = parents
+            .map(|(id, parent)| {
+                (
+                    id,
+                    Process {
+                        parent,
+                        started: 7,
+                        dead: false,
+                    },
+                )
+            })
+            .into();
         let platform = [(init, 7), (runner, 7), (extension, 7), (reused, 5)].into();
         assert_eq!(strays(&table, runner, None), [child]);
-        assert_eq!(strays(&table, runner, Some(&platform)), [reused, child, orphan, orphans_child]);
+        assert_eq!(
+            strays(&table, runner, Some(&platform)),
+            [reused, child, orphan, orphans_child]
+        );
     }
 }

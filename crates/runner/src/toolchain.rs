@@ -38,7 +38,10 @@ pub async fn unpack(
     into: &Path,
 ) -> Result<()> {
     objects.download(key, digest, scratch).await?;
-    plangate_seal::archive::unpack(&mut plangate_seal::decompress(Box::new(File::open(scratch)?))?, into)?;
+    plangate_seal::archive::unpack(
+        &mut plangate_seal::decompress(Box::new(File::open(scratch)?))?,
+        into,
+    )?;
     Ok(fs::remove_file(scratch)?)
 }
 
@@ -51,7 +54,9 @@ pub async fn cached(
     let staging = folders.private(name);
     folders
         .cache
-        .get(name, &staging, async || fill(&staging.with_extension("download"), &staging).await)
+        .get(name, &staging, async || {
+            fill(&staging.with_extension("download"), &staging).await
+        })
         .await
 }
 
@@ -77,20 +82,28 @@ async fn fetch_package(
         )
     };
     let fill = async |scratch: &Path, into: &Path| {
-        objects.download(&layout::download(digest), digest, scratch).await?;
+        objects
+            .download(&layout::download(digest), digest, scratch)
+            .await?;
         match plangate_seal::foreign::unpack(scratch, into).map_err(|error| unusable(&error))? {
             true => fs::remove_file(scratch)?,
             false => fs::rename(scratch, into.join(name))?,
         }
         // A download, and a zip that was made on Windows, have no modes.
-        for entry in
-            fs::read_dir(into.join(bin)).map_err(|_| unusable(&format!("it has no folder `{bin}`")))?
+        for entry in fs::read_dir(into.join(bin))
+            .map_err(|_| unusable(&format!("it has no folder `{bin}`")))?
         {
             fs::set_permissions(entry?.path(), Permissions::from_mode(0o755))?;
         }
         Ok(())
     };
-    Ok(cached(folders, &Digest::of(format!("{digest} {name} {bin}")).hex(), fill).await?.join(bin))
+    Ok(cached(
+        folders,
+        &Digest::of(format!("{digest} {name} {bin}")).hex(),
+        fill,
+    )
+    .await?
+    .join(bin))
 }
 
 pub struct Installed {
@@ -108,7 +121,11 @@ pub async fn install(job: &Job, folders: &Folders, tools: &Tools) -> Result<Inst
                 fetch_package(
                     objects,
                     folders,
-                    &Package { name: program.to_owned(), digest: tools.engine, bin: String::new() },
+                    &Package {
+                        name: program.to_owned(),
+                        digest: tools.engine,
+                        bin: String::new(),
+                    },
                 )
                 .await
             }
@@ -123,16 +140,31 @@ pub async fn install(job: &Job, folders: &Folders, tools: &Tools) -> Result<Inst
     path.extend([engine.clone(), git.join("bin")]);
     let mut environment = folders.environment(&path, &git.join("utilities"));
     environment.set("GIT_EXEC_PATH", git.join("libexec/git-core").display());
-    environment.set("GIT_TEMPLATE_DIR", git.join("share/git-core/templates").display());
+    environment.set(
+        "GIT_TEMPLATE_DIR",
+        git.join("share/git-core/templates").display(),
+    );
     environment.set("GIT_SSL_CAINFO", git.join("ssl/cacert.pem").display());
     environment.set("GIT_CONFIG_NOSYSTEM", "1");
     environment.set("GIT_TERMINAL_PROMPT", "0");
     if !job.assignment.network.ca_bundle.is_empty() {
-        let (file, usual) = (folders.private("ca.pem"), fs::read_to_string(git.join("ssl/cacert.pem"))?);
-        fs::write(&file, format!("{usual}\n{}", job.assignment.network.ca_bundle))?;
-        TRUST.iter().for_each(|name| environment.set(name, file.display()));
+        let (file, usual) = (
+            folders.private("ca.pem"),
+            fs::read_to_string(git.join("ssl/cacert.pem"))?,
+        );
+        fs::write(
+            &file,
+            format!("{usual}\n{}", job.assignment.network.ca_bundle),
+        )?;
+        TRUST
+            .iter()
+            .for_each(|name| environment.set(name, file.display()));
     }
-    Ok(Installed { engine: engine.join(program), git: git.join("bin/git"), environment })
+    Ok(Installed {
+        engine: engine.join(program),
+        git: git.join("bin/git"),
+        environment,
+    })
 }
 
 /// Links into `mirror` each provider of the toolchain whose path there is `wanted`. Returns how many were new.

@@ -24,12 +24,23 @@ pub struct Unsealed {
 impl Unsealed {
     /// A backend of the user's own keeps no versions for us, so its state is copied as it is at this `moment`.
     pub async fn read_state(&self, job: &Job, moment: &str) -> Result<StateFile> {
-        let bytes = read_state(job, &self.engine, &self.job_spec, self.manifest.managed_state).await?;
+        let bytes = read_state(
+            job,
+            &self.engine,
+            &self.job_spec,
+            self.manifest.managed_state,
+        )
+        .await?;
         let state = StateFile::parse(&bytes)?;
         job.log.hide(state.sensitive());
         // The engine has decrypted it, and a snapshot is not sealed.
         if !self.manifest.managed_state && state.serial > 0 && !self.engine.encrypts_state {
-            job.objects.put(&layout::snapshot(&self.job_spec.provisioner, job.step(), moment), bytes).await?;
+            job.objects
+                .put(
+                    &layout::snapshot(&self.job_spec.provisioner, job.step(), moment),
+                    bytes,
+                )
+                .await?;
         }
         Ok(state)
     }
@@ -40,7 +51,13 @@ pub async fn unseal(job: &mut Job) -> Result<Unsealed> {
     let job_spec: PlanJobSpec = job.objects.get_sealed(&job.assignment.job_spec).await?;
     crate::probe::run(job, job_spec.probe.as_ref()).await?;
     let folders = job.enter(false).await?;
-    let (plan, work) = (job.assignment.input.as_ref().context("the job names no plan")?, folders.work());
+    let (plan, work) = (
+        job.assignment
+            .input
+            .as_ref()
+            .context("the job names no plan")?,
+        folders.work(),
+    );
     let (installed, ()) = tokio::try_join!(
         toolchain::install(job, &folders, &job_spec.tools),
         job.restore_folder(&folders, plan, &work)
@@ -48,28 +65,54 @@ pub async fn unseal(job: &mut Job) -> Result<Unsealed> {
     let manifest = Manifest::read(&folders)?;
     job.log.hide(manifest.sensitive.clone());
     let mut engine = Engine::new(job, &folders, &installed, &job_spec)?;
-    engine.configure(job, &Module::read(&engine.module, engine.dialect())?, &job_spec)?;
+    engine.configure(
+        job,
+        &Module::read(&engine.module, engine.dialect())?,
+        &job_spec,
+    )?;
     if manifest.managed_state {
         engine.use_managed_state()?;
     }
 
     let (providers, cache) = (&manifest.providers, engine.module.join(bundle::PROVIDERS));
-    let linked = toolchain::link_providers(&job.objects, &folders, &job_spec.tools, &cache, |path| {
-        providers.iter().any(|used| used == path)
-    })
+    let linked =
+        toolchain::link_providers(&job.objects, &folders, &job_spec.tools, &cache, |path| {
+            providers.iter().any(|used| used == path)
+        })
+        .await?;
+    let downloaded = Downloads {
+        job,
+        folders: &folders,
+        job_spec: &job_spec,
+        module: &engine.module,
+    }
+    .link()
     .await?;
-    let downloaded =
-        Downloads { job, folders: &folders, job_spec: &job_spec, module: &engine.module }.link().await?;
     if linked + downloaded < providers.len() {
         // The others came from a zip or a registry. The lock file holds them to the same bytes.
         let used = |path: &str| {
-            providers.iter().any(|used| toolchain::provider_type(used) == toolchain::provider_type(path))
+            providers
+                .iter()
+                .any(|used| toolchain::provider_type(used) == toolchain::provider_type(path))
         };
-        toolchain::link_providers(&job.objects, &folders, &job_spec.tools, &folders.mirror(), used).await?;
+        toolchain::link_providers(
+            &job.objects,
+            &folders,
+            &job_spec.tools,
+            &folders.mirror(),
+            used,
+        )
+        .await?;
         let ending = engine.install_providers().await?;
         if !ending.exit.succeeded() {
-            return Err(ending.failure(Code::InitFailed, "nothing was applied; start a new run").into());
+            return Err(ending
+                .failure(Code::InitFailed, "nothing was applied; start a new run")
+                .into());
         }
     }
-    Ok(Unsealed { job_spec, engine, manifest })
+    Ok(Unsealed {
+        job_spec,
+        engine,
+        manifest,
+    })
 }

@@ -37,8 +37,13 @@ pub struct Values {
 }
 
 fn unusable(name: &str, cause: &dyn std::fmt::Display) -> Failure {
-    let hint = "a path is relative to the root module, or to its own source; save the file as UTF-8";
-    Failure::new(Code::SourceFailed, format!("the file `{name}` cannot be used: {cause}"), hint)
+    let hint =
+        "a path is relative to the root module, or to its own source; save the file as UTF-8";
+    Failure::new(
+        Code::SourceFailed,
+        format!("the file `{name}` cannot be used: {cause}"),
+        hint,
+    )
 }
 
 /// The text of the file `name` in `folder`, as a clean copy would have it. `None` if it is not there.
@@ -63,8 +68,14 @@ fn read(top: &Path, folder: &Path, name: &str) -> Result<Option<String>, Failure
 /// The files of another source, each with its name there and its place in the root module. They are kept with the
 /// source, so that a revision has them, and in the one folder that a remote run does not upload.
 fn copies(number: usize, paths: &[String]) -> Vec<(&str, String)> {
-    let names = paths.iter().map(String::as_str).chain(paths.is_empty().then_some(ONLY_FILE));
-    names.enumerate().map(|(index, name)| (name, format!(".terraform/plangate/{number}-{index}"))).collect()
+    let names = paths
+        .iter()
+        .map(String::as_str)
+        .chain(paths.is_empty().then_some(ONLY_FILE));
+    names
+        .enumerate()
+        .map(|(index, name)| (name, format!(".terraform/plangate/{number}-{index}")))
+        .collect()
 }
 
 /// Copies the files of other sources into `module`. Returns their commits by id.
@@ -76,7 +87,15 @@ pub async fn fetch(
     let (mut commits, folder) = (BTreeMap::new(), fetcher.folders.private("files"));
     _ = fs::remove_dir_all(module.join(".terraform/plangate"));
     for (number, file) in inputs.files().enumerate().collect::<Vec<_>>() {
-        let ValuesFile::Remote { id, source, paths, optional } = file else { continue };
+        let ValuesFile::Remote {
+            id,
+            source,
+            paths,
+            optional,
+        } = file
+        else {
+            continue;
+        };
         let fetched = fetcher.fetch(source, Part::Files(paths), &folder).await?;
         commits.extend(fetched.commit.map(|commit| (id.clone(), commit)));
         fs::create_dir_all(module.join(".terraform/plangate"))?;
@@ -114,18 +133,28 @@ fn assignments(text: &str) -> Map<String, Value> {
 /// The var file with only the variables that `keep` takes.
 fn only(text: &str, keep: impl Fn(&str) -> bool) -> String {
     if is_json(text) {
-        return Value::from_iter(assignments(text).into_iter().filter(|(name, _)| keep(name))).to_string();
+        return Value::from_iter(assignments(text).into_iter().filter(|(name, _)| keep(name)))
+            .to_string();
     }
     let attributes = text.parse::<Body>().unwrap_or_default().into_attributes();
-    format!("{}\n", Body::from_iter(attributes.filter(|attribute| keep(attribute.key.as_str()))))
+    format!(
+        "{}\n",
+        Body::from_iter(attributes.filter(|attribute| keep(attribute.key.as_str())))
+    )
 }
 
 /// Makes text of each decimal that ends in a zero, and returns whether there was any.
 fn spell_out(value: &mut Value) -> bool {
     match value {
-        Value::Array(items) => items.iter_mut().fold(false, |any, item| spell_out(item) | any),
-        Value::Object(entries) => entries.values_mut().fold(false, |any, entry| spell_out(entry) | any),
-        Value::Number(number) if number.as_str().contains('.') && number.as_str().ends_with('0') => {
+        Value::Array(items) => items
+            .iter_mut()
+            .fold(false, |any, item| spell_out(item) | any),
+        Value::Object(entries) => entries
+            .values_mut()
+            .fold(false, |any, entry| spell_out(entry) | any),
+        Value::Number(number)
+            if number.as_str().contains('.') && number.as_str().ends_with('0') =>
+        {
             *value = number.to_string().into();
             true
         }
@@ -145,17 +174,23 @@ impl Writer<'_> {
         let (top, mut texts) = (self.folders.source(), Vec::new());
         for (index, file) in files.iter().enumerate() {
             match file {
-                ValuesFile::Inline(template) => {
-                    texts.push(("inline".to_owned(), template.render(&self.job.assignment.secrets)?))
+                ValuesFile::Inline(template) => texts.push((
+                    "inline".to_owned(),
+                    template.render(&self.job.assignment.secrets)?,
+                )),
+                ValuesFile::Local { path, optional } => {
+                    match read(&top, &self.root.folder, path)? {
+                        None if !optional => {
+                            return Err(unusable(path, &"it is not in the source").into());
+                        }
+                        text => texts.extend(text.map(|text| (path.clone(), text))),
+                    }
                 }
-                ValuesFile::Local { path, optional } => match read(&top, &self.root.folder, path)? {
-                    None if !optional => return Err(unusable(path, &"it is not in the source").into()),
-                    text => texts.extend(text.map(|text| (path.clone(), text))),
-                },
                 ValuesFile::Remote { paths, .. } => {
                     for (name, copy) in copies(first + index, paths) {
                         texts.extend(
-                            read(&top, &self.root.folder, &copy)?.map(|text| (name.to_owned(), text)),
+                            read(&top, &self.root.folder, &copy)?
+                                .map(|text| (name.to_owned(), text)),
                         );
                     }
                 }
@@ -167,11 +202,19 @@ impl Writer<'_> {
     /// The engine would read the version 1.10 as 1.1. Where a type is declared, it turns the text back into a number if need be.
     fn pipeline_variables(&self, job_spec: &PlanJobSpec) -> Result<String> {
         let carried = replan::carried_variables(self.root);
-        let later = job_spec.later_vars.iter().filter(|(name, _)| carried.contains(name.as_str()));
+        let later = job_spec
+            .later_vars
+            .iter()
+            .filter(|(name, _)| carried.contains(name.as_str()));
         let mut values = Map::new();
         for (name, expression) in job_spec.inputs.vars.iter().chain(later) {
             let value = expression.value(&self.job.assignment.secrets)?;
-            let typed = |block: &Block| block.get("type").as_str().is_some_and(|kind| !kind.contains("any"));
+            let typed = |block: &Block| {
+                block
+                    .get("type")
+                    .as_str()
+                    .is_some_and(|kind| !kind.contains("any"))
+            };
             let mut spelt = value.clone();
             let (ambiguous, typed) = (spell_out(&mut spelt), self.root.variable(name).any(typed));
             if ambiguous && !typed && !self.job.assignment.purpose.writes() {
@@ -204,13 +247,18 @@ impl Writer<'_> {
     fn hide<'a>(&self, texts: impl Iterator<Item = &'a String>, inputs: &Inputs) -> Result<()> {
         let secret = |block: &&Block| block.is_set("sensitive") || block.is_set("ephemeral");
         let variables: Vec<&Block> = self.root.blocks("variable").filter(secret).collect();
-        let assigned: Vec<_> =
-            texts.filter(|_| !variables.is_empty()).map(|text| assignments(text)).collect();
+        let assigned: Vec<_> = texts
+            .filter(|_| !variables.is_empty())
+            .map(|text| assignments(text))
+            .collect();
         let mut sensitive = Sensitive::default();
         for variable in variables {
             let name = variable.label(0);
             sensitive.declare(variable.get("default"));
-            assigned.iter().filter_map(|values| values.get(name)).for_each(|value| sensitive.declare(value));
+            assigned
+                .iter()
+                .filter_map(|values| values.get(name))
+                .for_each(|value| sensitive.declare(value));
             for env in [&inputs.env, &inputs.plan.env, &inputs.apply.env] {
                 // The other phase's secrets are not given to this job.
                 let given = env
@@ -224,10 +272,18 @@ impl Writer<'_> {
     }
 
     /// The engine tells JSON by a file's ending, and its errors give the name.
-    fn write(&self, kind: &str, texts: impl IntoIterator<Item = (String, String)>) -> Result<Vec<PathBuf>> {
+    fn write(
+        &self,
+        kind: &str,
+        texts: impl IntoIterator<Item = (String, String)>,
+    ) -> Result<Vec<PathBuf>> {
         let write = |(index, (name, text)): (usize, (String, String))| {
-            let name =
-                name.rsplit('/').next().unwrap_or_default().trim_end_matches(".json").replace('=', "_");
+            let name = name
+                .rsplit('/')
+                .next()
+                .unwrap_or_default()
+                .trim_end_matches(".json")
+                .replace('=', "_");
             let path = self.folders.private(&format!(
                 "{kind}-{}-{name}{}",
                 index + 1,
@@ -240,25 +296,41 @@ impl Writer<'_> {
     }
 }
 
-pub fn write(job: &Job, folders: &Folders, root: &Module, job_spec: &PlanJobSpec) -> Result<Values> {
+pub fn write(
+    job: &Job,
+    folders: &Folders,
+    root: &Module,
+    job_spec: &PlanJobSpec,
+) -> Result<Values> {
     let (writer, inputs) = (Writer { job, folders, root }, &job_spec.inputs);
     let mut variables = writer.texts(&inputs.var_files, 0)?;
     variables.push(("pipeline".to_owned(), writer.pipeline_variables(job_spec)?));
     let automatic = writer.automatic()?;
-    writer.hide(variables.iter().map(|(_, text)| text).chain(&automatic), inputs)?;
+    writer.hide(
+        variables.iter().map(|(_, text)| text).chain(&automatic),
+        inputs,
+    )?;
 
     let mut backend = writer.texts(&inputs.backend_files, inputs.var_files.len())?;
     if !inputs.backend_config.is_empty() {
         // In JSON the engine takes every string as it is, never as a template.
-        let settings = Expression::Map(inputs.backend_config.clone()).text(&job.assignment.secrets)?;
+        let settings =
+            Expression::Map(inputs.backend_config.clone()).text(&job.assignment.secrets)?;
         backend.push(("pipeline".to_owned(), settings));
     }
 
-    let ephemeral =
-        root.blocks("variable").filter(|block| block.is_set("ephemeral")).map(|block| block.label(0));
-    let exported =
-        inputs.env.keys().chain(inputs.apply.env.keys()).filter_map(|name| name.strip_prefix("TF_VAR_"));
-    let found = automatic.iter().flat_map(|text| assignments(text).into_iter().map(|(name, _)| name));
+    let ephemeral = root
+        .blocks("variable")
+        .filter(|block| block.is_set("ephemeral"))
+        .map(|block| block.label(0));
+    let exported = inputs
+        .env
+        .keys()
+        .chain(inputs.apply.env.keys())
+        .filter_map(|name| name.strip_prefix("TF_VAR_"));
+    let found = automatic
+        .iter()
+        .flat_map(|text| assignments(text).into_iter().map(|(name, _)| name));
     let release = job_spec.tools.release();
     let mut names = BTreeSet::new();
     if release.takes_variables_at_apply() {

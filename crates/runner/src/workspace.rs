@@ -8,7 +8,12 @@ use crate::{job::Job, prepare};
 pub async fn create(job: &mut Job) -> Result<()> {
     let (prepared, _keys) = prepare::fetch(job).await?;
     let workspace = &prepared.job_spec.inputs.workspace;
-    if prepared.engine.workspaces().await?.is_none_or(|names| !names.contains(workspace.as_str())) {
+    if prepared
+        .engine
+        .workspaces()
+        .await?
+        .is_none_or(|names| !names.contains(workspace.as_str()))
+    {
         prepared.engine.new_workspace(workspace).await?;
         job.log.line(&format!("Created the workspace {workspace}"));
     }

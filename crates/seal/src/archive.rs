@@ -30,22 +30,33 @@ pub fn pack(
     let follow = style == Style::Resolved;
     builder.follow_symlinks(follow);
     builder.sparse(false);
-    builder.mode(if style == Style::Exact { HeaderMode::Complete } else { HeaderMode::Deterministic });
+    builder.mode(if style == Style::Exact {
+        HeaderMode::Complete
+    } else {
+        HeaderMode::Deterministic
+    });
     let relative = |path: &Path| path.strip_prefix(root).unwrap_or(path).to_owned();
     for member in members {
         let walk = WalkDir::new(root.join(member))
             .follow_links(follow)
             .follow_root_links(follow)
             .sort_by_file_name();
-        for entry in walk.into_iter().filter_entry(|entry| !skip(&relative(entry.path()))) {
+        for entry in walk
+            .into_iter()
+            .filter_entry(|entry| !skip(&relative(entry.path())))
+        {
             let entry = entry?;
             let (name, kind) = (relative(entry.path()), entry.file_type());
             // Sockets and pipes hold no content.
-            if !name.as_os_str().is_empty() && (kind.is_file() || kind.is_dir() || kind.is_symlink()) {
+            if !name.as_os_str().is_empty()
+                && (kind.is_file() || kind.is_dir() || kind.is_symlink())
+            {
                 let named = |error: io::Error| {
                     io::Error::new(error.kind(), format!("{}: {error}", entry.path().display()))
                 };
-                builder.append_path_with_name(entry.path(), name).map_err(named)?;
+                builder
+                    .append_path_with_name(entry.path(), name)
+                    .map_err(named)?;
             }
         }
     }

@@ -19,7 +19,9 @@ fn invalid(message: &str) -> io::Error {
 }
 
 fn cipher(key: &DataKey) -> io::Result<Aes256Gcm> {
-    let bytes = BASE64_STANDARD.decode(key.plaintext.expose()).unwrap_or_default();
+    let bytes = BASE64_STANDARD
+        .decode(key.plaintext.expose())
+        .unwrap_or_default();
     Aes256Gcm::new_from_slice(&bytes).map_err(|_| invalid("the data key is not 256 bits"))
 }
 
@@ -36,7 +38,12 @@ impl<'a> Sealer<'a> {
         out.write_all(MAGIC)?;
         out.write_all(&nonce)?;
         let encryptor = EncryptorBE32::from_aead(cipher(key)?, &nonce.into());
-        Ok(Self { encryptor, binding: key.binding(object), chunk: Vec::with_capacity(CHUNK + TAG), out })
+        Ok(Self {
+            encryptor,
+            binding: key.binding(object),
+            chunk: Vec::with_capacity(CHUNK + TAG),
+            out,
+        })
     }
 
     pub fn finish(mut self) -> io::Result<()> {
@@ -80,16 +87,25 @@ impl<'a> Opener<'a> {
         let (mut magic, mut nonce) = ([0; MAGIC.len()], [0; NONCE]);
         input.read_exact(&mut magic)?;
         if magic != *MAGIC {
-            return Err(invalid("not a sealed object in a format that this release knows"));
+            return Err(invalid(
+                "not a sealed object in a format that this release knows",
+            ));
         }
         input.read_exact(&mut nonce)?;
         let decryptor = Some(DecryptorBE32::from_aead(cipher(key)?, &nonce.into()));
-        Ok(Self { decryptor, binding: key.binding(object), chunk: io::Cursor::default(), input })
+        Ok(Self {
+            decryptor,
+            binding: key.binding(object),
+            chunk: io::Cursor::default(),
+            input,
+        })
     }
 
     fn refill(&mut self, mut decryptor: DecryptorBE32<Aes256Gcm>) -> io::Result<()> {
         let mut chunk = Vec::with_capacity(CHUNK + TAG);
-        (&mut self.input).take((CHUNK + TAG) as u64).read_to_end(&mut chunk)?;
+        (&mut self.input)
+            .take((CHUNK + TAG) as u64)
+            .read_to_end(&mut chunk)?;
         let opened = if chunk.len() == CHUNK + TAG {
             let opened = decryptor.decrypt_next_in_place(self.binding.as_bytes(), &mut chunk);
             self.decryptor = Some(decryptor);
@@ -124,10 +140,20 @@ mod tests {
     use super::*;
 
     fn key(run: &str) -> DataKey {
-        let step =
-            StepKey { run: run.parse().unwrap(), stage: "s".parse().unwrap(), step: "plan".parse().unwrap() };
-        let scope = Scope { protects: Protects::Job, step, provisioner: Some("net".parse().unwrap()) };
-        DataKey { plaintext: Secret::new(BASE64_STANDARD.encode([7; 32])), scope }
+        let step = StepKey {
+            run: run.parse().unwrap(),
+            stage: "s".parse().unwrap(),
+            step: "plan".parse().unwrap(),
+        };
+        let scope = Scope {
+            protects: Protects::Job,
+            step,
+            provisioner: Some("net".parse().unwrap()),
+        };
+        DataKey {
+            plaintext: Secret::new(BASE64_STANDARD.encode([7; 32])),
+            scope,
+        }
     }
 
     fn sealed(content: &[u8]) -> Vec<u8> {
@@ -148,7 +174,10 @@ mod tests {
     fn every_length_around_a_chunk_comes_back_whole() {
         for length in [0, 1, CHUNK - 1, CHUNK, CHUNK + 1, 3 * CHUNK] {
             let content: Vec<u8> = (0..length).map(|index| index as u8).collect();
-            assert_eq!(opened(&key("a"), "revisions/1/plan", &sealed(&content)).unwrap(), content);
+            assert_eq!(
+                opened(&key("a"), "revisions/1/plan", &sealed(&content)).unwrap(),
+                content
+            );
         }
     }
 
@@ -160,8 +189,16 @@ mod tests {
             changed[index] ^= 1;
             assert!(opened(&key("a"), "plan", &changed).is_err(), "byte {index}");
         }
-        for length in [3, MAGIC.len() + NONCE, MAGIC.len() + NONCE + CHUNK + TAG, bytes.len() - TAG] {
-            assert!(opened(&key("a"), "plan", &bytes[..length]).is_err(), "length {length}");
+        for length in [
+            3,
+            MAGIC.len() + NONCE,
+            MAGIC.len() + NONCE + CHUNK + TAG,
+            bytes.len() - TAG,
+        ] {
+            assert!(
+                opened(&key("a"), "plan", &bytes[..length]).is_err(),
+                "length {length}"
+            );
         }
         assert!(opened(&key("another-run"), "plan", &bytes).is_err());
         assert!(opened(&key("a"), "source", &bytes).is_err());

@@ -28,26 +28,49 @@ pub struct Tree {
 impl Tree {
     pub fn new(root: &Path) -> io::Result<Self> {
         fs::create_dir_all(root)?;
-        Ok(Self { root: root.canonicalize()?, bytes: 0, files: 0, links: Vec::new() })
+        Ok(Self {
+            root: root.canonicalize()?,
+            bytes: 0,
+            files: 0,
+            links: Vec::new(),
+        })
     }
 
     /// Counts an entry of `size` bytes, makes its folder, and returns its place.
     pub fn admit(&mut self, name: &Path, size: u64) -> io::Result<PathBuf> {
         (self.bytes, self.files) = (self.bytes.saturating_add(size), self.files + 1);
         within_limits(self.bytes, self.files)?;
-        if !name.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir)) {
-            return Err(refuse(format!("its entry {} would land outside its folder", name.display())));
+        if !name
+            .components()
+            .all(|part| matches!(part, Component::Normal(_) | Component::CurDir))
+        {
+            return Err(refuse(format!(
+                "its entry {} would land outside its folder",
+                name.display()
+            )));
         }
         let path = self.root.join(name);
         fs::create_dir_all(path.parent().unwrap_or(&self.root))?;
         Ok(path)
     }
 
-    fn file(&mut self, name: &Path, size: u64, mode: u32, content: &mut dyn Read) -> io::Result<()> {
+    fn file(
+        &mut self,
+        name: &Path,
+        size: u64,
+        mode: u32,
+        content: &mut dyn Read,
+    ) -> io::Result<()> {
         let mut options = OpenOptions::new();
-        options.write(true).create(true).truncate(true).mode(mode & 0o755 | 0o600);
-        if io::copy(&mut content.take(size.saturating_add(1)), &mut options.open(self.admit(name, size)?)?)?
-            != size
+        options
+            .write(true)
+            .create(true)
+            .truncate(true)
+            .mode(mode & 0o755 | 0o600);
+        if io::copy(
+            &mut content.take(size.saturating_add(1)),
+            &mut options.open(self.admit(name, size)?)?,
+        )? != size
         {
             return Err(refuse(format!(
                 "its entry {} does not have the size that it states",
@@ -65,7 +88,9 @@ impl Tree {
 
     fn finish(self) -> io::Result<()> {
         // Every link's folder is a real one by now, so no link can be made through another.
-        self.links.iter().try_for_each(|(path, target)| symlink(target, path))?;
+        self.links
+            .iter()
+            .try_for_each(|(path, target)| symlink(target, path))?;
         for (path, target) in &self.links {
             // As much of the way as exists is followed, and the rest may only lead down.
             let way = path.with_file_name("").join(target);
@@ -84,14 +109,21 @@ impl Tree {
 
 fn within_limits(bytes: u64, files: usize) -> io::Result<()> {
     if bytes > MOST_BYTES || files > MOST_FILES {
-        return Err(refuse(format!("it holds more than {} GiB or {MOST_FILES} files", MOST_BYTES >> 30)));
+        return Err(refuse(format!(
+            "it holds more than {} GiB or {MOST_FILES} files",
+            MOST_BYTES >> 30
+        )));
     }
     Ok(())
 }
 
 /// Returns false if `file` is no archive. A URL often has no ending, so the first bytes tell.
 pub fn unpack(file: &Path, into: &Path) -> io::Result<bool> {
-    let (mut input, mut head, mut tree) = (BufReader::new(File::open(file)?), Vec::new(), Tree::new(into)?);
+    let (mut input, mut head, mut tree) = (
+        BufReader::new(File::open(file)?),
+        Vec::new(),
+        Tree::new(into)?,
+    );
     input.by_ref().take(262).read_to_end(&mut head)?;
     input.rewind()?;
     match head.as_slice() {
@@ -106,7 +138,14 @@ pub fn unpack(file: &Path, into: &Path) -> io::Result<bool> {
 
 fn unzip(input: BufReader<File>, tree: &mut Tree) -> io::Result<()> {
     let mut archive = zip::ZipArchive::new(input)?;
-    within_limits(archive.decompressed_size().unwrap_or(0).try_into().unwrap_or(u64::MAX), archive.len())?;
+    within_limits(
+        archive
+            .decompressed_size()
+            .unwrap_or(0)
+            .try_into()
+            .unwrap_or(u64::MAX),
+        archive.len(),
+    )?;
     for index in 0..archive.len() {
         let mut entry = archive.by_index(index)?;
         // Windows PowerShell writes its own separator.
@@ -116,7 +155,12 @@ fn unzip(input: BufReader<File>, tree: &mut Tree) -> io::Result<()> {
         } else if entry.is_symlink() {
             tree.link(name.as_ref(), io::read_to_string(entry.take(4096))?.into())?;
         } else {
-            tree.file(name.as_ref(), entry.size(), entry.unix_mode().unwrap_or(0o644), &mut entry)?;
+            tree.file(
+                name.as_ref(),
+                entry.size(),
+                entry.unix_mode().unwrap_or(0o644),
+                &mut entry,
+            )?;
         }
     }
     Ok(())
@@ -127,14 +171,21 @@ fn untar(input: &mut dyn Read, tree: &mut Tree) -> io::Result<()> {
     let mut archive = tar::Archive::new(input.take(MOST_BYTES + MOST_FILES as u64 * 2048));
     for entry in archive.entries()? {
         let mut entry = entry?;
-        let (name, target) =
-            (entry.path()?.into_owned(), entry.link_name()?.unwrap_or_default().into_owned());
+        let (name, target) = (
+            entry.path()?.into_owned(),
+            entry.link_name()?.unwrap_or_default().into_owned(),
+        );
         match entry.header().entry_type() {
             EntryType::Directory => fs::create_dir_all(tree.admit(&name, 0)?)?,
             EntryType::Symlink => tree.link(&name, target)?,
             EntryType::Link => {
                 let mut original = File::open(tree.admit(&target, 0)?)?;
-                tree.file(&name, original.metadata()?.len(), entry.header().mode()?, &mut original)?;
+                tree.file(
+                    &name,
+                    original.metadata()?.len(),
+                    entry.header().mode()?,
+                    &mut original,
+                )?;
             }
             EntryType::Regular | EntryType::Continuous | EntryType::GNUSparse => {
                 tree.file(&name, entry.size(), entry.header().mode()?, &mut entry)?;
@@ -167,20 +218,35 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         fs::write(folder.path().join("archive"), bytes).unwrap();
         let outcome = unpack(&folder.path().join("archive"), &folder.path().join("into"));
-        assert_eq!(fs::read_dir(&folder).unwrap().count(), 2, "something was written outside");
-        outcome.map(|known| assert!(known)).map_err(|error| error.to_string())
+        assert_eq!(
+            fs::read_dir(&folder).unwrap().count(),
+            2,
+            "something was written outside"
+        );
+        outcome
+            .map(|known| assert!(known))
+            .map_err(|error| error.to_string())
     }
 
     #[test]
     fn nothing_leaves_the_folder_or_passes_the_limit() {
-        assert_eq!(unpacked(&[("a/b", Err(0)), ("c/d", Ok("../a/b")), ("e", Ok("missing"))]), Ok(()));
+        assert_eq!(
+            unpacked(&[("a/b", Err(0)), ("c/d", Ok("../a/b")), ("e", Ok("missing"))]),
+            Ok(())
+        );
         let refused = |entries: &[_], cause: &str| {
-            assert!(unpacked(entries).unwrap_err().contains(cause), "{entries:?}")
+            assert!(
+                unpacked(entries).unwrap_err().contains(cause),
+                "{entries:?}"
+            )
         };
         refused(&[("../x", Err(0))], "entry ../x would land outside");
         refused(&[("a", Ok("/etc"))], "link a points outside");
         refused(&[("a", Ok("../missing"))], "link a points outside");
-        refused(&[("a", Ok(".")), ("b", Ok("a/.."))], "link b points outside");
+        refused(
+            &[("a", Ok(".")), ("b", Ok("a/.."))],
+            "link b points outside",
+        );
         refused(&[("a", Ok("..")), ("a/x", Err(0))], "exists");
         refused(&[("big", Err(3 << 30))], "more than 2 GiB");
     }

@@ -48,7 +48,11 @@ pub fn seal(
 }
 
 /// The content of a sealed object. Reading fails at the first chunk that is not authentic.
-pub fn open<'a>(key: &DataKey, object: &str, input: &'a mut dyn Read) -> io::Result<Box<dyn Read + 'a>> {
+pub fn open<'a>(
+    key: &DataKey,
+    object: &str,
+    input: &'a mut dyn Read,
+) -> io::Result<Box<dyn Read + 'a>> {
     decompress(Box::new(Opener::new(key, object, input)?))
 }
 

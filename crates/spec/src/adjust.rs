@@ -14,15 +14,24 @@ const MOST_ADDRESSES: usize = 100;
 impl RunSpec {
     /// Returns whether any stage is left out.
     pub fn narrow(&mut self, options: &Options) -> Result<bool, Failure> {
-        let invalid = |message: String, hint: String| Failure::new(Code::InvalidRequest, message, hint);
+        let invalid =
+            |message: String, hint: String| Failure::new(Code::InvalidRequest, message, hint);
         if let Some(unknown) = options.stages.iter().find(|id| self.stage(id).is_none()) {
-            let hint = suggest(unknown.as_str(), "stages", self.stages().map(|stage| &stage.id));
-            return Err(invalid(format!("the pipeline has no stage `{unknown}`"), hint));
+            let hint = suggest(
+                unknown.as_str(),
+                "stages",
+                self.stages().map(|stage| &stage.id),
+            );
+            return Err(invalid(
+                format!("the pipeline has no stage `{unknown}`"),
+                hint,
+            ));
         }
         let addresses = || options.targets.iter().chain(&options.replace);
         if addresses().count().max(options.stages.len()) > MOST_ADDRESSES
-            || addresses()
-                .any(|address| !(1..=500).contains(&address.len()) || address.contains(char::is_control))
+            || addresses().any(|address| {
+                !(1..=500).contains(&address.len()) || address.contains(char::is_control)
+            })
         {
             return Err(invalid(
                 "a run takes at most 100 stages and 100 addresses, each one line of 1 to 500 characters"
@@ -30,21 +39,33 @@ impl RunSpec {
                 "target a module instead".to_owned(),
             ));
         }
-        if options.r#ref.as_ref().is_some_and(|name| name.len() > 250 || !is_ref_name(name)) {
+        if options
+            .r#ref
+            .as_ref()
+            .is_some_and(|name| name.len() > 250 || !is_ref_name(name))
+        {
             return Err(invalid(
                 "git does not allow this name for a ref".to_owned(),
                 "give a branch, a tag or a commit".to_owned(),
             ));
         }
         let (mut skips, mut from_git) = (false, false);
-        for stage in self.waves.iter_mut().flatten().filter(|stage| stage.skipped.is_none()) {
+        for stage in self
+            .waves
+            .iter_mut()
+            .flatten()
+            .filter(|stage| stage.skipped.is_none())
+        {
             if !options.stages.is_empty() && !options.stages.contains(&stage.id) {
                 (stage.skipped, skips) = (Some("left out by the starter".to_owned()), true);
                 continue;
             }
             for step in stage.steps.iter_mut().filter(|step| !step.on_failure) {
-                if let Action::Plan(PlanSpec { origin: Origin::Inputs(inputs), destroy, .. }) =
-                    &mut step.action
+                if let Action::Plan(PlanSpec {
+                    origin: Origin::Inputs(inputs),
+                    destroy,
+                    ..
+                }) = &mut step.action
                 {
                     from_git |= matches!(inputs.source, Source::Git { .. });
                     inputs.narrow(options, *destroy).map_err(|target| {
@@ -63,7 +84,10 @@ impl RunSpec {
             ));
         }
         if options.preview {
-            self.waves.iter_mut().flatten().for_each(StageSpec::keep_only_plans);
+            self.waves
+                .iter_mut()
+                .flatten()
+                .for_each(StageSpec::keep_only_plans);
         }
         // A preview changes nothing, so it passes no stage by.
         Ok(skips && !options.preview)
@@ -73,7 +97,9 @@ impl RunSpec {
 impl Inputs {
     fn narrow<'a>(&mut self, options: &'a Options, destroy: bool) -> Result<(), &'a String> {
         let inside = |target: &str, outer: &String| {
-            target.strip_prefix(outer).is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
+            target
+                .strip_prefix(outer)
+                .is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
         };
         if let Some(outside) = options.targets.iter().find(|target| {
             !self.targets.is_empty() && !self.targets.iter().any(|outer| inside(target, outer))
@@ -81,7 +107,10 @@ impl Inputs {
             return Err(outside);
         }
         if !options.targets.is_empty() {
-            self.own_targets = Some(std::mem::replace(&mut self.targets, options.targets.clone()));
+            self.own_targets = Some(std::mem::replace(
+                &mut self.targets,
+                options.targets.clone(),
+            ));
         }
         self.reference = options.r#ref.clone();
         if !destroy {
@@ -96,7 +125,10 @@ impl StageSpec {
     fn keep_only_plans(&mut self) {
         self.preview = true;
         self.steps.retain_mut(|step| match &mut step.action {
-            Action::Plan(PlanSpec { origin: Origin::Inputs(inputs), .. }) if !step.on_failure => {
+            Action::Plan(PlanSpec {
+                origin: Origin::Inputs(inputs),
+                ..
+            }) if !step.on_failure => {
                 inputs.apply = Access::default();
                 // No script or approval runs, so their outputs will not be there.
                 step.when.take_if(|when| when.reads_outputs());

@@ -41,28 +41,45 @@ impl Watch {
     /// The first check after `now`. Each provisioner has a fixed offset of its own, which spreads them out.
     pub fn next(&self, id: &ProvisionerId, now: Time) -> Result<Time, String> {
         let offset = |within: u64| {
-            Digest::of(id.as_str())
-                .0
-                .iter()
-                .fold(0, |sum, byte| (sum * 256 + u64::from(*byte)) % within.max(1))
+            Digest::of(id.as_str()).0.iter().fold(0, |sum, byte| {
+                (sum * 256 + u64::from(*byte)) % within.max(1)
+            })
         };
-        if let Some(rate) = self.schedule.strip_prefix("rate(").and_then(|rest| rest.strip_suffix(')')) {
-            let period = rate.parse::<Span>().map_err(|error| error.to_string())?.duration().as_secs();
+        if let Some(rate) = self
+            .schedule
+            .strip_prefix("rate(")
+            .and_then(|rest| rest.strip_suffix(')'))
+        {
+            let period = rate
+                .parse::<Span>()
+                .map_err(|error| error.to_string())?
+                .duration()
+                .as_secs();
             let (phase, second) = (offset(period), now.0.as_second().unsigned_abs());
             return Ok(now + Span::seconds(period - (second + period - phase) % period));
         }
         if self.schedule.split_whitespace().count() != 5 && !self.schedule.starts_with('@') {
-            return Err(format!("`{}` is neither five fields of cron nor a rate", self.schedule));
+            return Err(format!(
+                "`{}` is neither five fields of cron nor a rate",
+                self.schedule
+            ));
         }
-        let cron: Cron =
-            self.schedule.parse().map_err(|error| format!("`{}` is not cron: {error}", self.schedule))?;
-        let here =
-            now.0.in_tz(self.timezone.as_deref().unwrap_or("UTC")).map_err(|error| error.to_string())?;
+        let cron: Cron = self
+            .schedule
+            .parse()
+            .map_err(|error| format!("`{}` is not cron: {error}", self.schedule))?;
+        let here = now
+            .0
+            .in_tz(self.timezone.as_deref().unwrap_or("UTC"))
+            .map_err(|error| error.to_string())?;
         let after = |time| {
-            cron.find_next_occurrence(time, false).map_err(|_| format!("`{}` never comes", self.schedule))
+            cron.find_next_occurrence(time, false)
+                .map_err(|_| format!("`{}` never comes", self.schedule))
         };
         let first = after(&here)?;
-        let gap = Time(first.timestamp()).until(Time(after(&first)?.timestamp())).as_secs();
+        let gap = Time(first.timestamp())
+            .until(Time(after(&first)?.timestamp()))
+            .as_secs();
         Ok(Time(first.timestamp()) + Span::seconds(offset(SPREAD.min(gap / 2))))
     }
 }
@@ -72,28 +89,46 @@ mod tests {
     use super::*;
 
     fn next(schedule: &str, id: &str, now: &str) -> Result<Time, String> {
-        let watch =
-            Watch { schedule: schedule.to_owned(), timezone: Some("Europe/Paris".to_owned()), remedy: None };
+        let watch = Watch {
+            schedule: schedule.to_owned(),
+            timezone: Some("Europe/Paris".to_owned()),
+            remedy: None,
+        };
         watch.next(&id.parse().unwrap(), Time(now.parse().unwrap()))
     }
 
     #[test]
     fn cron_follows_its_zone_through_a_change_of_clocks_and_checks_are_spread() {
         let hour = |id: &str, now: &str| next("0 6 * * *", id, now).unwrap().to_string();
-        assert_eq!(&hour("net", "2027-03-26T12:00:00Z")[..15], "2027-03-27T05:0");
-        assert_eq!(&hour("net", "2027-03-27T12:00:00Z")[..15], "2027-03-28T04:0");
-        let starts: std::collections::BTreeSet<_> =
-            (0..50).map(|n| hour(&format!("p{n}"), "2027-01-01T00:00:00Z")).collect();
+        assert_eq!(
+            &hour("net", "2027-03-26T12:00:00Z")[..15],
+            "2027-03-27T05:0"
+        );
+        assert_eq!(
+            &hour("net", "2027-03-27T12:00:00Z")[..15],
+            "2027-03-28T04:0"
+        );
+        let starts: std::collections::BTreeSet<_> = (0..50)
+            .map(|n| hour(&format!("p{n}"), "2027-01-01T00:00:00Z"))
+            .collect();
         assert!(starts.len() > 40);
     }
 
     #[test]
     fn a_rate_keeps_its_period_however_late_a_check_starts() {
         let first = next("rate(6 hours)", "net", "2027-01-01T00:00:00Z").unwrap();
-        let second = next("rate(6 hours)", "net", &(first + Span::minutes(7)).to_string()).unwrap();
+        let second = next(
+            "rate(6 hours)",
+            "net",
+            &(first + Span::minutes(7)).to_string(),
+        )
+        .unwrap();
         assert_eq!(second, first + Span::minutes(360));
         for wrong in ["rate(soon)", "0 6 * *", "0 6 30 2 *", "61 * * * *"] {
-            assert!(next(wrong, "net", "2027-01-01T00:00:00Z").is_err(), "{wrong}");
+            assert!(
+                next(wrong, "net", "2027-01-01T00:00:00Z").is_err(),
+                "{wrong}"
+            );
         }
     }
 }

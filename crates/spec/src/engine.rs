@@ -6,7 +6,9 @@ use plangate_base::{Code, Digest, Failure};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema,
+)]
 #[serde(rename_all = "lowercase")]
 pub enum EngineName {
     #[default]
@@ -45,18 +47,27 @@ impl fmt::Display for Release {
 /// `None` unless it is like `1.10.0` or `1.10.0-rc1`, and so is safe in a URL and an object's name.
 fn number(version: &str) -> Option<Number> {
     let version = semver::Version::parse(version).ok()?;
-    let is_plain = version.build.is_empty() && version.pre.bytes().all(|byte| byte.is_ascii_alphanumeric());
+    let is_plain =
+        version.build.is_empty() && version.pre.bytes().all(|byte| byte.is_ascii_alphanumeric());
     is_plain.then_some([version.major, version.minor, version.patch])
 }
 
 impl EngineName {
     pub fn program(self) -> &'static str {
-        if self == Self::OpenTofu { "tofu" } else { "terraform" }
+        if self == Self::OpenTofu {
+            "tofu"
+        } else {
+            "terraform"
+        }
     }
 
     /// The oldest version that plangate drives.
     pub fn oldest(self) -> &'static str {
-        if self == Self::OpenTofu { "1.6.0" } else { "1.5.7" }
+        if self == Self::OpenTofu {
+            "1.6.0"
+        } else {
+            "1.5.7"
+        }
     }
 
     fn releases(self) -> &'static str {
@@ -71,8 +82,9 @@ impl std::str::FromStr for Choice {
     type Err = Failure;
 
     fn from_str(text: &str) -> Result<Self, Failure> {
-        let (name, version) =
-            text.split_once('@').map_or((text, None), |(name, version)| (name, Some(version)));
+        let (name, version) = text
+            .split_once('@')
+            .map_or((text, None), |(name, version)| (name, Some(version)));
         let name = match name {
             "opentofu" => EngineName::OpenTofu,
             "terraform" => EngineName::Terraform,
@@ -87,9 +99,16 @@ impl std::str::FromStr for Choice {
         };
         // An admin may have pushed a build of OpenTofu under any name.
         if let Some(version) = version.filter(|_| name == EngineName::Terraform) {
-            Release { name, version: version.to_owned() }.check()?;
+            Release {
+                name,
+                version: version.to_owned(),
+            }
+            .check()?;
         }
-        Ok(Self { name, version: version.map(str::to_owned) })
+        Ok(Self {
+            name,
+            version: version.map(str::to_owned),
+        })
     }
 }
 
@@ -102,7 +121,10 @@ impl Release {
         }
         Err(Failure::new(
             Code::ToolchainMissing,
-            format!("`{}` is not a whole version of {name}, from {oldest} on", self.version),
+            format!(
+                "`{}` is not a whole version of {name}, from {oldest} on",
+                self.version
+            ),
             format!("write it like {name}@{oldest}"),
         ))
     }
@@ -111,8 +133,18 @@ impl Release {
     pub fn urls(&self, mirror: Option<&str>) -> (String, String) {
         let Self { name, version } = self;
         let base = mirror.unwrap_or(name.releases()).trim_end_matches('/');
-        let folder = format!("{base}/{}{version}", if *name == EngineName::OpenTofu { "v" } else { "" });
-        (format!("{folder}/{}", self.archive()), format!("{folder}/{}_{version}_SHA256SUMS", name.program()))
+        let folder = format!(
+            "{base}/{}{version}",
+            if *name == EngineName::OpenTofu {
+                "v"
+            } else {
+                ""
+            }
+        );
+        (
+            format!("{folder}/{}", self.archive()),
+            format!("{folder}/{}_{version}_SHA256SUMS", name.program()),
+        )
     }
 
     fn archive(&self) -> String {
@@ -122,12 +154,17 @@ impl Release {
     /// Its archive's line of a `SHA256SUMS` file.
     pub fn checksum(&self, sums: &str) -> Option<Digest> {
         let mut lines = sums.lines().filter_map(|line| line.split_once(' '));
-        let (digits, _) = lines.find(|(_, file)| file.trim().trim_start_matches('*') == self.archive())?;
+        let (digits, _) =
+            lines.find(|(_, file)| file.trim().trim_start_matches('*') == self.archive())?;
         Digest::from_hex(digits)
     }
 
     fn is_since(&self, opentofu: Number, terraform: Number) -> bool {
-        let first = if self.name == EngineName::OpenTofu { opentofu } else { terraform };
+        let first = if self.name == EngineName::OpenTofu {
+            opentofu
+        } else {
+            terraform
+        };
         number(&self.version).is_none_or(|number| number >= first)
     }
 
@@ -174,17 +211,31 @@ mod tests {
 
     #[test]
     fn a_version_is_whole_recent_and_plain() {
-        for text in ["terraform", "terraform@1.5.7", "terraform@1.10.0-rc1", "opentofu@1.9.1"] {
+        for text in [
+            "terraform",
+            "terraform@1.5.7",
+            "terraform@1.10.0-rc1",
+            "opentofu@1.9.1",
+        ] {
             assert!(text.parse::<Choice>().is_ok(), "{text}");
         }
-        for text in ["tofu", "terraform@1.5.6", "terraform@1.9", "terraform@1.9.0-../x", "terraform@latest"] {
+        for text in [
+            "tofu",
+            "terraform@1.5.6",
+            "terraform@1.9",
+            "terraform@1.9.0-../x",
+            "terraform@latest",
+        ] {
             assert!(text.parse::<Choice>().is_err(), "{text}");
         }
     }
 
     #[test]
     fn a_release_is_found_where_its_makers_put_it() {
-        let release = |name| Release { name, version: "1.9.1".to_owned() };
+        let release = |name| Release {
+            name,
+            version: "1.9.1".to_owned(),
+        };
         assert_eq!(
             release(EngineName::Terraform).urls(None).0,
             "https://releases.hashicorp.com/terraform/1.9.1/terraform_1.9.1_linux_amd64.zip"

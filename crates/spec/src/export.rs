@@ -22,7 +22,11 @@ impl Export {
     pub const ALL: [Self; 2] = [Self::Json, Self::Text];
 
     pub fn artefact(self) -> Artefact {
-        if self == Self::Json { Artefact::ExportJson } else { Artefact::ExportText }
+        if self == Self::Json {
+            Artefact::ExportJson
+        } else {
+            Artefact::ExportText
+        }
     }
 
     /// The output that only a script has: the path of a copy in its own sandbox.

@@ -14,14 +14,31 @@ pub struct Flags {
 }
 
 /// These repeat what the runner does anyway, and some versions refuse a flag that is given twice.
-const IMPLIED: [&str; 6] =
-    ["-no-color", "-input=false", "-auto-approve", "-reconfigure", "-json", "-detailed-exitcode"];
+const IMPLIED: [&str; 6] = [
+    "-no-color",
+    "-input=false",
+    "-auto-approve",
+    "-reconfigure",
+    "-json",
+    "-detailed-exitcode",
+];
 
 /// A flag that a later engine adds may do anything, so only known ones pass.
 fn allowed(command: &str) -> Vec<&'static str> {
-    let shown = ["compact-warnings", "consolidate-warnings", "consolidate-errors", "concise", "deprecation"];
+    let shown = [
+        "compact-warnings",
+        "consolidate-warnings",
+        "consolidate-errors",
+        "concise",
+        "deprecation",
+    ];
     match command {
-        "init" => vec!["upgrade", "lockfile", "lock-timeout", "ignore-remote-version"],
+        "init" => vec![
+            "upgrade",
+            "lockfile",
+            "lock-timeout",
+            "ignore-remote-version",
+        ],
         "plan" => [&["parallelism", "lock-timeout", "refresh"][..], &shown].concat(),
         _ => [&["parallelism", "lock-timeout"][..], &shown].concat(),
     }
@@ -30,28 +47,52 @@ fn allowed(command: &str) -> Vec<&'static str> {
 /// Why the flag is refused, and what to do instead.
 fn objection(name: &str) -> Option<(&'static str, &'static str)> {
     Some(match name {
-        "out" | "generate-config-out" => ("only the sealed plan is applied", "use the plan's exports"),
+        "out" | "generate-config-out" => {
+            ("only the sealed plan is applied", "use the plan's exports")
+        }
         "state" | "state-out" | "backup" | "backend" | "cloud" => {
             ("the state could be lost with the runner", "remove it")
         }
-        "migrate-state" | "force-copy" => {
-            ("a plan may not write state", "move it with `plangate state push`")
-        }
-        "lock" => ("a plan only reads, and an apply must be the one writer", "remove it; see `lock_timeout`"),
-        "destroy" | "refresh-only" => {
-            ("the run would not know what kind of plan it has", "use `destroy: true` on the plan step")
-        }
-        "target" | "exclude" | "target-file" | "exclude-file" => {
-            ("a rollback must know that the apply was partial", "use `targets`")
-        }
-        "replace" => ("every rollback would replace it again", "use `plangate run --replace`"),
-        "var" | "var-file" => ("its values could not be kept out of logs", "use `vars` or `var_files`"),
-        "backend-config" => ("it could move managed state", "use `backend_config` or `backend_config_files`"),
-        "from-module" | "get" | "chdir" => {
-            ("only the registered source is planned", "use `source` and `folder`")
-        }
-        "plugin-dir" => ("the apply must find the same providers", "use `plangate toolchain push --mirror`"),
-        "show-sensitive" => ("secrets stay out of logs", "use `plangate outputs --sensitive`"),
+        "migrate-state" | "force-copy" => (
+            "a plan may not write state",
+            "move it with `plangate state push`",
+        ),
+        "lock" => (
+            "a plan only reads, and an apply must be the one writer",
+            "remove it; see `lock_timeout`",
+        ),
+        "destroy" | "refresh-only" => (
+            "the run would not know what kind of plan it has",
+            "use `destroy: true` on the plan step",
+        ),
+        "target" | "exclude" | "target-file" | "exclude-file" => (
+            "a rollback must know that the apply was partial",
+            "use `targets`",
+        ),
+        "replace" => (
+            "every rollback would replace it again",
+            "use `plangate run --replace`",
+        ),
+        "var" | "var-file" => (
+            "its values could not be kept out of logs",
+            "use `vars` or `var_files`",
+        ),
+        "backend-config" => (
+            "it could move managed state",
+            "use `backend_config` or `backend_config_files`",
+        ),
+        "from-module" | "get" | "chdir" => (
+            "only the registered source is planned",
+            "use `source` and `folder`",
+        ),
+        "plugin-dir" => (
+            "the apply must find the same providers",
+            "use `plangate toolchain push --mirror`",
+        ),
+        "show-sensitive" => (
+            "secrets stay out of logs",
+            "use `plangate outputs --sensitive`",
+        ),
         "input" => ("nobody is there to answer", "remove it"),
         _ => return None,
     })
@@ -59,12 +100,23 @@ fn objection(name: &str) -> Option<(&'static str, &'static str)> {
 
 /// The flag as the engine is to get it, or `None` if it need not.
 pub fn check(command: &str, written: &str) -> Result<Option<String>, Syntax> {
-    let flag = written.strip_prefix('-').filter(|rest| rest.starts_with('-')).unwrap_or(written);
-    let lock = if command == "apply" { "-lock=true" } else { "-lock=false" };
+    let flag = written
+        .strip_prefix('-')
+        .filter(|rest| rest.starts_with('-'))
+        .unwrap_or(written);
+    let lock = if command == "apply" {
+        "-lock=true"
+    } else {
+        "-lock=false"
+    };
     if IMPLIED.contains(&flag) || flag == lock {
         return Ok(None);
     }
-    let name = flag.trim_start_matches('-').split(['=', ' ']).next().unwrap_or_default();
+    let name = flag
+        .trim_start_matches('-')
+        .split(['=', ' '])
+        .next()
+        .unwrap_or_default();
     if let Some((reason, hint)) = objection(name) {
         return Err(Syntax::new(format!("`-{name}` is refused: {reason}"), hint));
     }
@@ -76,7 +128,9 @@ pub fn check(command: &str, written: &str) -> Result<Option<String>, Syntax> {
         ));
     }
     if !flag.starts_with('-')
-        || !flag.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-=:._".contains(&byte))
+        || !flag
+            .bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || b"-=:._".contains(&byte))
     {
         return Err(Syntax::new(
             "a flag is one word, and holds no expression",
@@ -92,8 +146,17 @@ mod tests {
 
     #[test]
     fn only_known_harmless_flags_reach_the_engine() {
-        assert_eq!(check("plan", "--parallelism=5"), Ok(Some("-parallelism=5".to_owned())));
-        assert_eq!([check("plan", "-lock=false"), check("apply", "-auto-approve")], [Ok(None), Ok(None)]);
+        assert_eq!(
+            check("plan", "--parallelism=5"),
+            Ok(Some("-parallelism=5".to_owned()))
+        );
+        assert_eq!(
+            [
+                check("plan", "-lock=false"),
+                check("apply", "-auto-approve")
+            ],
+            [Ok(None), Ok(None)]
+        );
         for (command, flag) in [
             ("apply", "-lock=false"),
             ("apply", "--state-out=x"),
@@ -107,6 +170,9 @@ mod tests {
         ] {
             assert!(check(command, flag).is_err(), "{command} {flag}");
         }
-        assert_eq!(check("plan", "-paralelism=5").unwrap_err().hint, "did you mean `parallelism`?");
+        assert_eq!(
+            check("plan", "-paralelism=5").unwrap_err().hint,
+            "did you mean `parallelism`?"
+        );
     }
 }

@@ -133,7 +133,10 @@ impl Source {
         match self {
             Self::Upload(_) => None,
             Self::Git { url, connector, .. }
-            | Self::S3 { archive: Archive { url, connector, .. }, .. }
+            | Self::S3 {
+                archive: Archive { url, connector, .. },
+                ..
+            }
             | Self::Url(Archive { url, connector, .. }) => Some((url, connector.as_deref())),
         }
     }
@@ -141,7 +144,10 @@ impl Source {
 
 impl Inputs {
     pub fn choice(&self) -> Choice {
-        Choice { name: self.engine, version: self.engine_version.clone() }
+        Choice {
+            name: self.engine,
+            version: self.engine_version.clone(),
+        }
     }
 
     pub fn files(&self) -> impl Iterator<Item = &ValuesFile> {
@@ -158,10 +164,14 @@ impl Inputs {
     }
 
     pub fn sources_mut(&mut self) -> impl Iterator<Item = &mut Source> {
-        let others = self.var_files.iter_mut().chain(&mut self.backend_files).filter_map(|file| match file {
-            ValuesFile::Remote { source, .. } => Some(source),
-            _ => None,
-        });
+        let others = self
+            .var_files
+            .iter_mut()
+            .chain(&mut self.backend_files)
+            .filter_map(|file| match file {
+                ValuesFile::Remote { source, .. } => Some(source),
+                _ => None,
+            });
         [&mut self.source].into_iter().chain(others)
     }
 
@@ -171,14 +181,27 @@ impl Inputs {
             ValuesFile::Remote { id, source, .. } => Some((source, facts.commits.get(id)?)),
             _ => None,
         });
-        for (shared, commit) in facts.commit.iter().map(|commit| (&earlier.source, commit)).chain(files) {
+        for (shared, commit) in facts
+            .commit
+            .iter()
+            .map(|commit| (&earlier.source, commit))
+            .chain(files)
+        {
             self.reference.take_if(|_| self.source == *shared);
-            self.sources_mut().filter(|source| *source == shared).for_each(|source| source.pin(commit));
+            self.sources_mut()
+                .filter(|source| *source == shared)
+                .for_each(|source| source.pin(commit));
         }
     }
 
     pub fn uploads(&self) -> BTreeSet<Digest> {
-        let upload = |source: &Source| if let Source::Upload(digest) = source { Some(*digest) } else { None };
+        let upload = |source: &Source| {
+            if let Source::Upload(digest) = source {
+                Some(*digest)
+            } else {
+                None
+            }
+        };
         self.sources().filter_map(upload).collect()
     }
 
@@ -206,7 +229,9 @@ impl Inputs {
     }
 
     pub fn expressions(&self) -> impl Iterator<Item = &Expression> {
-        self.shared().chain(self.plan.env.values()).chain(self.apply.env.values())
+        self.shared()
+            .chain(self.plan.env.values())
+            .chain(self.apply.env.values())
     }
 
     pub fn bind(&mut self, known: &Known) -> Result<(), Failure> {
@@ -217,11 +242,18 @@ impl Inputs {
             &mut self.plan.env,
             &mut self.apply.env,
         ];
-        let inline = self.var_files.iter_mut().chain(&mut self.backend_files).filter_map(|file| match file {
-            ValuesFile::Inline(template) => Some(template.expressions_mut()),
-            _ => None,
-        });
-        let mut all = maps.into_iter().flat_map(BTreeMap::values_mut).chain(inline.flatten());
+        let inline = self
+            .var_files
+            .iter_mut()
+            .chain(&mut self.backend_files)
+            .filter_map(|file| match file {
+                ValuesFile::Inline(template) => Some(template.expressions_mut()),
+                _ => None,
+            });
+        let mut all = maps
+            .into_iter()
+            .flat_map(BTreeMap::values_mut)
+            .chain(inline.flatten());
         all.try_for_each(|expression| expression.bind(known))
     }
 }

@@ -78,7 +78,10 @@ impl PlanJobSpec {
     pub fn permissions(&self, access: &Access) -> Permissions {
         Permissions::new(
             &access.role,
-            self.inputs.shared().chain(self.later_vars.values()).chain(access.env.values()),
+            self.inputs
+                .shared()
+                .chain(self.later_vars.values())
+                .chain(access.env.values()),
         )
     }
 
@@ -136,10 +139,16 @@ pub struct Permissions {
 }
 
 impl Permissions {
-    pub fn new<'a>(role: &Option<String>, expressions: impl Iterator<Item = &'a Expression>) -> Self {
+    pub fn new<'a>(
+        role: &Option<String>,
+        expressions: impl Iterator<Item = &'a Expression>,
+    ) -> Self {
         Self {
             role: role.clone(),
-            secrets: expressions.flat_map(Expression::secrets).map(str::to_owned).collect(),
+            secrets: expressions
+                .flat_map(Expression::secrets)
+                .map(str::to_owned)
+                .collect(),
             connectors: BTreeSet::new(),
         }
     }

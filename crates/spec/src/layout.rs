@@ -21,7 +21,10 @@ pub fn download(digest: &Digest) -> String {
 
 /// The digest that a version of an engine had when it was first fetched.
 pub fn release(release: &Release) -> String {
-    format!("{TOOLCHAIN}releases/{}/{}.json", release.name, release.version)
+    format!(
+        "{TOOLCHAIN}releases/{}/{}.json",
+        release.name, release.version
+    )
 }
 
 /// The folder that holds one build of this executable, for CodeBuild.
@@ -95,7 +98,11 @@ pub fn states(provisioner: &ProvisionerId) -> String {
 
 /// A state file on its way in. These expire. Its digest is on the run's record, so only its uploader can name it by that.
 pub fn pushed_state(uploader: &str, digest: &Digest) -> String {
-    format!("pushed/{}/{}.tfstate", Digest::of(uploader).hex(), digest.hex())
+    format!(
+        "pushed/{}/{}.tfstate",
+        Digest::of(uploader).hex(),
+        digest.hex()
+    )
 }
 
 pub fn snapshots(provisioner: &ProvisionerId) -> String {
@@ -133,7 +140,11 @@ pub fn state(provisioner: &ProvisionerId, workspace: &Workspace) -> String {
     if workspace.is_default() {
         state_key(provisioner)
     } else {
-        format!("{}/{workspace}/{}", workspaces(provisioner), state_key(provisioner))
+        format!(
+            "{}/{workspace}/{}",
+            workspaces(provisioner),
+            state_key(provisioner)
+        )
     }
 }
 

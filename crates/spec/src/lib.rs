@@ -23,7 +23,7 @@ pub mod variables;
 pub use self::{
     inputs::{Access, Archive, GitReference, Inputs, Source, ValuesFile},
     run_spec::{
-        APPROVAL_TIMEOUT, Action, ApprovalSpec, DeployTarget, JOB_TIMEOUT, Kind, Origin, PlanSpec, Previewed,
-        ProvisionerSettings, RunSpec, ScriptSpec, StageSpec, StateSource, StepSpec,
+        APPROVAL_TIMEOUT, Action, ApprovalSpec, DeployTarget, JOB_TIMEOUT, Kind, Origin, PlanSpec,
+        Previewed, ProvisionerSettings, RunSpec, ScriptSpec, StageSpec, StateSource, StepSpec,
     },
 };

@@ -40,7 +40,11 @@ impl Network {
             .connections
             .values()
             .flat_map(|connection| connection.token.iter().chain(&connection.ssh_key));
-        connections.chain(self.registries.values().filter_map(|registry| registry.token.as_ref()))
+        connections.chain(
+            self.registries
+                .values()
+                .filter_map(|registry| registry.token.as_ref()),
+        )
     }
 
     /// The whole URL of a source, and what to sign in with.
@@ -49,7 +53,9 @@ impl Network {
         url: &str,
         connector: Option<&str>,
     ) -> Result<(String, Option<&Connection>), Failure> {
-        let Some(name) = connector else { return Ok((url.to_owned(), None)) };
+        let Some(name) = connector else {
+            return Ok((url.to_owned(), None));
+        };
         let missing = || Failure::internal(format!("connector `{name}` was not given to this job"));
         let connection = self.connections.get(name).ok_or_else(missing)?;
         Ok((within(&connection.url, url)?, Some(connection)))

@@ -73,7 +73,11 @@ impl RunnerKind {
     }
 
     pub fn pool(&self) -> Option<&str> {
-        if let Self::Pool(name) = self { Some(name) } else { None }
+        if let Self::Pool(name) = self {
+            Some(name)
+        } else {
+            None
+        }
     }
 }
 
@@ -129,11 +133,17 @@ impl Placement {
     /// `limit` is Lambda's. A job that has taken half of it is too near.
     pub fn for_plan(runner_choice: RunnerChoice, durations: &Durations, limit: Span) -> Self {
         let slow = |what: &str, list: &[Span]| {
-            let longest = list.iter().max().filter(|took| took.duration() * 2 >= limit.duration())?;
+            let longest = list
+                .iter()
+                .max()
+                .filter(|took| took.duration() * 2 >= limit.duration())?;
             Some(format!("a recent {what} took {longest}"))
         };
-        Self { slow_before: slow("apply", &durations.applies), ..Self::new(runner_choice) }
-            .moved(slow("plan", &durations.plans))
+        Self {
+            slow_before: slow("apply", &durations.applies),
+            ..Self::new(runner_choice)
+        }
+        .moved(slow("plan", &durations.plans))
     }
 
     /// For the apply of a plan that was made here. `slow` is why that plan may take long.
@@ -146,7 +156,11 @@ impl Placement {
         match self.runner_kind {
             RunnerKind::Lambda => {
                 let why = Some("the deployment has no tenant isolation".to_owned());
-                Self { runner_kind: RunnerKind::CodeBuild, why, ..self }
+                Self {
+                    runner_kind: RunnerKind::CodeBuild,
+                    why,
+                    ..self
+                }
             }
             _ => self,
         }
@@ -155,7 +169,11 @@ impl Placement {
     /// To CodeBuild, if there is a reason and the choice is plangate's.
     pub fn moved(self, why: Option<String>) -> Self {
         if why.is_some() && self.runner_choice.runner_kind.is_none() {
-            Self { runner_kind: RunnerKind::CodeBuild, why, ..self }
+            Self {
+                runner_kind: RunnerKind::CodeBuild,
+                why,
+                ..self
+            }
         } else {
             self
         }
@@ -164,18 +182,29 @@ impl Placement {
 
 /// Why the apply of this plan may take long, if it may. `more` are the project's own slow types.
 pub fn slowness(plan: &PlannedChanges, more: &[String]) -> Option<String> {
-    let changed = plan
-        .changes
-        .iter()
-        .filter(|change| !matches!(change.effect, Effect::Forget | Effect::Import | Effect::Move));
+    let changed = plan.changes.iter().filter(|change| {
+        !matches!(
+            change.effect,
+            Effect::Forget | Effect::Import | Effect::Move
+        )
+    });
     let types: Vec<String> = changed
         .filter_map(|change| Some(without_keys(&change.address).rsplit('.').nth(1)?.to_owned()))
         .collect();
     let is_slow = |kind: &&String| {
-        SLOW_TYPES.into_iter().chain(more.iter().map(String::as_str)).any(|pattern| fits(pattern, kind))
+        SLOW_TYPES
+            .into_iter()
+            .chain(more.iter().map(String::as_str))
+            .any(|pattern| fits(pattern, kind))
     };
-    let remote = types.iter().filter(|kind| !INSTANT_TYPES.iter().any(|pattern| fits(pattern, kind))).count();
-    let slow = types.iter().find(is_slow).map(|kind| format!("the plan changes {kind}, which is slow"));
+    let remote = types
+        .iter()
+        .filter(|kind| !INSTANT_TYPES.iter().any(|pattern| fits(pattern, kind)))
+        .count();
+    let slow = types
+        .iter()
+        .find(is_slow)
+        .map(|kind| format!("the plan changes {kind}, which is slow"));
     slow.or((remote >= MANY).then(|| format!("the plan changes {remote} resources")))
 }
 
@@ -210,15 +239,27 @@ mod tests {
     #[test]
     fn a_slow_job_is_remembered_for_five_runs_and_never_overrules_the_pipeline() {
         let venues = |runner_kind, durations: &Durations| {
-            let plan =
-                Placement::for_plan(RunnerChoice { runner_kind, image: None }, durations, Span::minutes(15));
-            [plan.runner_kind.to_string(), plan.for_apply(None).runner_kind.to_string()]
+            let plan = Placement::for_plan(
+                RunnerChoice {
+                    runner_kind,
+                    image: None,
+                },
+                durations,
+                Span::minutes(15),
+            );
+            [
+                plan.runner_kind.to_string(),
+                plan.for_apply(None).runner_kind.to_string(),
+            ]
         };
         let (mut durations, quick) = (Durations::default(), Some(Span::seconds(5)));
         durations.record(quick, Some(Span::minutes(8)));
         (1..REMEMBERED).for_each(|_| durations.record(quick, quick));
         assert_eq!(venues(None, &durations), ["lambda", "codebuild"]);
-        assert_eq!(venues(Some(RunnerKind::Lambda), &durations), ["lambda", "lambda"]);
+        assert_eq!(
+            venues(Some(RunnerKind::Lambda), &durations),
+            ["lambda", "lambda"]
+        );
         durations.record(quick, quick);
         assert_eq!(venues(None, &durations), ["lambda", "lambda"]);
     }

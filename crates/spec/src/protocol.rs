@@ -41,8 +41,10 @@ impl Protocol {
             _ => return Ok(()),
         };
         let (oldest, current) = (Self::OLDEST.0, Self::CURRENT.0);
-        let message =
-            format!("the runner speaks protocol {}, and the deployment {oldest} to {current}", self.0);
+        let message = format!(
+            "the runner speaks protocol {}, and the deployment {oldest} to {current}",
+            self.0
+        );
         Err(Failure::new(Code::InvalidRequest, message, hint))
     }
 }
@@ -172,11 +174,27 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_runner_that_names_no_protocol_speaks_the_first_and_one_from_the_future_is_told_what_to_upgrade() {
-        let claim = serde_json::from_value(json!({"claim": {"deadline": "2100-01-01T00:00:00Z"}})).unwrap();
-        let Request::Claim { protocol, .. } = claim else { panic!() };
+    fn a_runner_that_names_no_protocol_speaks_the_first_and_one_from_the_future_is_told_what_to_upgrade()
+     {
+        let claim =
+            serde_json::from_value(json!({"claim": {"deadline": "2100-01-01T00:00:00Z"}})).unwrap();
+        let Request::Claim { protocol, .. } = claim else {
+            panic!()
+        };
         assert_eq!((protocol, protocol.check()), (Protocol(1), Ok(())));
-        assert!(Protocol(0).check().unwrap_err().hint.contains("on this host"));
-        assert!(Protocol(Protocol::CURRENT.0 + 1).check().unwrap_err().hint.contains("the deployment"));
+        assert!(
+            Protocol(0)
+                .check()
+                .unwrap_err()
+                .hint
+                .contains("on this host")
+        );
+        assert!(
+            Protocol(Protocol::CURRENT.0 + 1)
+                .check()
+                .unwrap_err()
+                .hint
+                .contains("the deployment")
+        );
     }
 }

@@ -111,7 +111,12 @@ pub struct PolicyInput {
 
 impl PlanFacts {
     pub fn counts(&self) -> String {
-        in_words(self.changes, self.output_changes, self.actions, self.has_changes)
+        in_words(
+            self.changes,
+            self.output_changes,
+            self.actions,
+            self.has_changes,
+        )
     }
 }
 

@@ -61,9 +61,15 @@ impl RunSpec {
     }
 
     pub fn approvals(&self) -> impl Iterator<Item = &ApprovalSpec> {
-        self.stages().flat_map(|stage| &stage.steps).filter_map(|step| {
-            if let Action::Approval(approval) = &step.action { Some(approval) } else { None }
-        })
+        self.stages()
+            .flat_map(|stage| &stage.steps)
+            .filter_map(|step| {
+                if let Action::Approval(approval) = &step.action {
+                    Some(approval)
+                } else {
+                    None
+                }
+            })
     }
 
     /// The plans that it makes from inputs of its own.
@@ -100,12 +106,17 @@ impl StageSpec {
 
     /// The branch, tag or commit that a plan step's source names.
     pub fn git_reference(&self, id: &StepId) -> Option<String> {
-        let Action::Plan(PlanSpec { origin: Origin::Inputs(inputs), .. }) = &self.step(id)?.action else {
+        let Action::Plan(PlanSpec {
+            origin: Origin::Inputs(inputs),
+            ..
+        }) = &self.step(id)?.action
+        else {
             return None;
         };
         match &inputs.source {
             Source::Git {
-                reference: GitReference::Branch(name) | GitReference::Tag(name) | GitReference::Commit(name),
+                reference:
+                    GitReference::Branch(name) | GitReference::Tag(name) | GitReference::Commit(name),
                 ..
             } => Some(name.clone()),
             _ => None,
@@ -117,10 +128,14 @@ impl StageSpec {
         &'a self,
         plan: &'a StepId,
     ) -> impl Iterator<Item = (&'a StepSpec, &'a ApprovalSpec)> {
-        self.steps.iter().filter_map(move |step| match &step.action {
-            Action::Approval(approval) if approval.plans.contains(plan) => Some((step, approval)),
-            _ => None,
-        })
+        self.steps
+            .iter()
+            .filter_map(move |step| match &step.action {
+                Action::Approval(approval) if approval.plans.contains(plan) => {
+                    Some((step, approval))
+                }
+                _ => None,
+            })
     }
 }
 
@@ -138,11 +153,16 @@ pub struct StepSpec {
 
 impl StepSpec {
     pub fn expressions(&self) -> Vec<&Expression> {
-        let mut expressions = self.when.as_ref().map(Condition::expressions).unwrap_or_default();
+        let mut expressions = self
+            .when
+            .as_ref()
+            .map(Condition::expressions)
+            .unwrap_or_default();
         match &self.action {
-            Action::Plan(PlanSpec { origin: Origin::Inputs(inputs), .. }) => {
-                expressions.extend(inputs.expressions())
-            }
+            Action::Plan(PlanSpec {
+                origin: Origin::Inputs(inputs),
+                ..
+            }) => expressions.extend(inputs.expressions()),
             Action::Script(script) => expressions.extend(script.env.values()),
             Action::Deploy { input, .. } | Action::Target(input) => expressions.push(input),
             Action::Policy { input, .. } => expressions.extend(input.expressions()),
@@ -154,16 +174,22 @@ impl StepSpec {
 
     pub fn planned(&self) -> Option<(&ProvisionerId, &Inputs)> {
         match &self.action {
-            Action::Plan(PlanSpec { provisioner, origin: Origin::Inputs(inputs), .. }) => {
-                Some((provisioner, inputs))
-            }
+            Action::Plan(PlanSpec {
+                provisioner,
+                origin: Origin::Inputs(inputs),
+                ..
+            }) => Some((provisioner, inputs)),
             _ => None,
         }
     }
 
     /// What is read to decide whether the step begins.
     pub fn preconditions(&self) -> Vec<&Expression> {
-        let mut expressions = self.when.as_ref().map(Condition::expressions).unwrap_or_default();
+        let mut expressions = self
+            .when
+            .as_ref()
+            .map(Condition::expressions)
+            .unwrap_or_default();
         if let Action::Target(target) = &self.action {
             expressions.push(target);
         }
@@ -176,7 +202,15 @@ impl StepSpec {
             Kind::Plan | Kind::Apply | Kind::Destroy | Kind::Rollback => ENGINE_TIMEOUT,
             _ => JOB_TIMEOUT,
         };
-        Self { id, kind, timeout, when: None, on_failure: false, undoes: false, action }
+        Self {
+            id,
+            kind,
+            timeout,
+            when: None,
+            on_failure: false,
+            undoes: false,
+            action,
+        }
     }
 }
 
@@ -255,7 +289,9 @@ impl Action {
         match self {
             Self::Apply { provisioner, plan }
             | Self::Adopt { provisioner, plan }
-            | Self::WriteState { provisioner, plan, .. } => Some((provisioner, plan)),
+            | Self::WriteState {
+                provisioner, plan, ..
+            } => Some((provisioner, plan)),
             _ => None,
         }
     }
@@ -380,12 +416,17 @@ impl RunSpec {
     /// The outputs that it reads of provisioners that are not its own.
     pub fn foreign_outputs(&self) -> BTreeMap<ProvisionerId, BTreeSet<String>> {
         let mut read = BTreeMap::<_, BTreeSet<_>>::new();
-        let expressions = self.stages().flat_map(|stage| &stage.steps).flat_map(|step| step.expressions());
+        let expressions = self
+            .stages()
+            .flat_map(|stage| &stage.steps)
+            .flat_map(|step| step.expressions());
         for output in expressions.flat_map(|expression| expression.outputs()) {
             if let Producer::Provisioner(id) = &output.producer
                 && !self.provisioners.contains_key(id)
             {
-                read.entry(id.clone()).or_default().insert(output.name.clone());
+                read.entry(id.clone())
+                    .or_default()
+                    .insert(output.name.clone());
             }
         }
         read

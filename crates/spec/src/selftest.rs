@@ -14,7 +14,8 @@ const BUILD: &str = "-build";
 /// The output that is looked for in each place.
 pub const OUTPUT: &str = "value";
 /// The line that a job logs when all that it tried was refused.
-pub const PROBE_HELD: &str = "Another provisioner's state and the table are both out of this job's reach.";
+pub const PROBE_HELD: &str =
+    "Another provisioner's state and the table are both out of this job's reach.";
 pub const DENIAL: &str = "the self-test's policy forbids this value";
 
 /// One self-test. Each of its two provisioners has a pipeline of the same name.
@@ -28,7 +29,10 @@ impl Selftest {
     pub fn numbered(number: u32) -> Self {
         let name = |ending| ProvisionerId::try_from(format!("{PREFIX}{number:08x}{ending}"));
         match (name(""), name(BUILD)) {
-            (Ok(on_lambda), Ok(in_codebuild)) => Self { on_lambda, in_codebuild },
+            (Ok(on_lambda), Ok(in_codebuild)) => Self {
+                on_lambda,
+                in_codebuild,
+            },
             _ => unreachable!("both are short, and have only letters, digits and dashes"),
         }
     }
@@ -36,12 +40,17 @@ impl Selftest {
     /// The self-test that has a provisioner of this name, if any could.
     pub fn of(name: &str) -> Option<Self> {
         let number = u32::from_str_radix(name.strip_prefix(PREFIX)?.get(..8)?, 16).ok()?;
-        Some(Self::numbered(number)).filter(|test| test.provisioners().iter().any(|id| id.as_str() == name))
+        Some(Self::numbered(number))
+            .filter(|test| test.provisioners().iter().any(|id| id.as_str() == name))
     }
 
     pub fn require(name: &ProvisionerId) -> Result<Self, Failure> {
         Self::of(name.as_str()).ok_or_else(|| {
-            Failure::new(Code::NotFound, format!("`{name}` is not a self-test's"), "run `plangate selftest`")
+            Failure::new(
+                Code::NotFound,
+                format!("`{name}` is not a self-test's"),
+                "run `plangate selftest`",
+            )
         })
     }
 
@@ -50,7 +59,11 @@ impl Selftest {
     }
 
     pub fn other_than(&self, id: &ProvisionerId) -> &ProvisionerId {
-        if *id == self.on_lambda { &self.in_codebuild } else { &self.on_lambda }
+        if *id == self.on_lambda {
+            &self.in_codebuild
+        } else {
+            &self.on_lambda
+        }
     }
 }
 
@@ -90,7 +103,14 @@ mod tests {
         for id in test.provisioners() {
             assert_eq!(Selftest::of(id.as_str()).as_ref(), Some(&test));
         }
-        for ending in ["", "prod", "0000beef-prod", "0000BEEF", "+000beef", "0000beef0"] {
+        for ending in [
+            "",
+            "prod",
+            "0000beef-prod",
+            "0000BEEF",
+            "+000beef",
+            "0000beef0",
+        ] {
             assert_eq!(Selftest::of(&format!("{PREFIX}{ending}")), None, "{ending}");
         }
     }

@@ -20,7 +20,10 @@ pub enum Tracker {
 pub type Conditions = BTreeMap<String, Value>;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(untagged, expecting = "fields with their values, or a list of such alternatives")]
+#[serde(
+    untagged,
+    expecting = "fields with their values, or a list of such alternatives"
+)]
 pub enum Criteria {
     All(Conditions),
     Any(Vec<Conditions>),
@@ -70,13 +73,20 @@ fn texts(field: &Value) -> Vec<String> {
     match field {
         Value::Array(items) => items.iter().flat_map(texts).collect(),
         // `child` is the second choice of one of Jira's cascading lists.
-        Value::Object(parts) => {
-            ["name", "value", "display_value", "displayName", "id", "key", "accountId", "child"]
-                .iter()
-                .filter_map(|key| parts.get(*key))
-                .flat_map(texts)
-                .collect()
-        }
+        Value::Object(parts) => [
+            "name",
+            "value",
+            "display_value",
+            "displayName",
+            "id",
+            "key",
+            "accountId",
+            "child",
+        ]
+        .iter()
+        .filter_map(|key| parts.get(*key))
+        .flat_map(texts)
+        .collect(),
         Value::Null => Vec::new(),
         other => vec![as_text(other)],
     }
@@ -85,12 +95,18 @@ fn texts(field: &Value) -> Vec<String> {
 /// Jira gives an offset. ServiceNow's `value` has none, and is in UTC.
 fn moment(field: &Value) -> Option<Time> {
     let text = field.get("value").unwrap_or(field).as_str()?;
-    text.parse().or_else(|_| format!("{text}Z").parse()).ok().map(Time)
+    text.parse()
+        .or_else(|_| format!("{text}Z").parse())
+        .ok()
+        .map(Time)
 }
 
 impl Ticket {
     pub fn fields(&self) -> Vec<&str> {
-        let window = self.window.iter().flat_map(|window| [&window.start, &window.end]);
+        let window = self
+            .window
+            .iter()
+            .flat_map(|window| [&window.start, &window.end]);
         self.approve
             .alternatives()
             .chain(self.reject.alternatives())
@@ -103,13 +119,22 @@ impl Ticket {
     /// The verdict that the ticket's `fields` give, or what is still awaited. Rejection is looked at first.
     pub fn judge(&self, fields: &Value, now: Time) -> Result<Verdict, String> {
         let meets = |(name, wanted): (&String, &Value)| {
-            let has = |wanted: &Value| texts(&fields[name]).iter().any(|found| texts(wanted).contains(found));
+            let has = |wanted: &Value| {
+                texts(&fields[name])
+                    .iter()
+                    .any(|found| texts(wanted).contains(found))
+            };
             // A misspelt field must not pass for one that lacks the value.
-            wanted
-                .get("not")
-                .map_or_else(|| has(wanted), |unwanted| fields.get(name).is_some() && !has(unwanted))
+            wanted.get("not").map_or_else(
+                || has(wanted),
+                |unwanted| fields.get(name).is_some() && !has(unwanted),
+            )
         };
-        if self.reject.alternatives().any(|conditions| conditions.iter().all(meets)) {
+        if self
+            .reject
+            .alternatives()
+            .any(|conditions| conditions.iter().all(meets))
+        {
             return Ok(Verdict::Reject);
         }
         // Both trackers leave out a field that is misspelt or hidden, and it might be the one that says no.
@@ -126,8 +151,9 @@ impl Ticket {
             .map(|conditions| conditions.iter().find(|condition| !meets(*condition)))
             .collect();
         if let Some(unmet) = unmet {
-            let lacks =
-                unmet.iter().map(|(name, wanted)| format!("`{name}` of {} is not yet {wanted}", self.ticket));
+            let lacks = unmet
+                .iter()
+                .map(|(name, wanted)| format!("`{name}` of {} is not yet {wanted}", self.ticket));
             return Err(lacks.collect::<Vec<_>>().join(", and "));
         }
         match self
@@ -137,9 +163,10 @@ impl Ticket {
         {
             None => Ok(Verdict::Approve),
             Some(Some((start, end))) if (start..end).contains(&now) => Ok(Verdict::Approve),
-            Some(Some((start, end))) => {
-                Err(format!("the change window of {} is from {start} to {end}", self.ticket))
-            }
+            Some(Some((start, end))) => Err(format!(
+                "the change window of {} is from {start} to {end}",
+                self.ticket
+            )),
             Some(None) => Err(format!("{} has no change window yet", self.ticket)),
         }
     }
@@ -159,8 +186,11 @@ mod tests {
     use super::*;
 
     fn judge(approve: Value, reject: Value, fields: Value) -> Result<Verdict, String> {
-        let ticket = json!({"connector": "jira", "ticket": "OPS-1", "approve": approve, "reject": reject});
-        serde_json::from_value::<Ticket>(ticket).unwrap().judge(&fields, Time(jiff::Timestamp::UNIX_EPOCH))
+        let ticket =
+            json!({"connector": "jira", "ticket": "OPS-1", "approve": approve, "reject": reject});
+        serde_json::from_value::<Ticket>(ticket)
+            .unwrap()
+            .judge(&fields, Time(jiff::Timestamp::UNIX_EPOCH))
     }
 
     #[test]
@@ -172,7 +202,10 @@ mod tests {
             json!({"id": "1", "value": "Network", "child": {"id": "10003", "value": "Firewall"}}),
         ] {
             let fields = json!({"field": choice});
-            assert_eq!(judge(json!({"field": 10003}), json!({}), fields.clone()), Ok(Verdict::Approve));
+            assert_eq!(
+                judge(json!({"field": 10003}), json!({}), fields.clone()),
+                Ok(Verdict::Approve)
+            );
             assert!(judge(json!({"field": {"not": ["10003"]}}), json!({}), fields).is_err());
         }
     }
@@ -180,8 +213,12 @@ mod tests {
     #[test]
     fn nothing_is_approved_while_a_field_that_could_reject_is_left_out() {
         let (approve, reject) = (json!({"status": "Done"}), json!({"risk": "High"}));
-        let awaited = judge(approve.clone(), reject.clone(), json!({"status": "Done"})).unwrap_err();
+        let awaited =
+            judge(approve.clone(), reject.clone(), json!({"status": "Done"})).unwrap_err();
         assert!(awaited.contains("`risk`"), "{awaited}");
-        assert_eq!(judge(approve, reject, json!({"status": "Done", "risk": null})), Ok(Verdict::Approve));
+        assert_eq!(
+            judge(approve, reject, json!({"status": "Done", "risk": null})),
+            Ok(Verdict::Approve)
+        );
     }
 }

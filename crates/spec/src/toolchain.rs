@@ -52,7 +52,10 @@ pub struct Package {
 
 impl Tools {
     pub fn release(&self) -> Release {
-        Release { name: self.engine_name, version: self.engine_version.clone() }
+        Release {
+            name: self.engine_name,
+            version: self.engine_version.clone(),
+        }
     }
 }
 
@@ -82,14 +85,20 @@ impl Toolchain {
     }
 
     pub fn digests(&self) -> impl Iterator<Item = &Digest> {
-        self.opentofu.values().chain(&self.git).chain(&self.opa).chain(self.providers.values())
+        self.opentofu
+            .values()
+            .chain(&self.git)
+            .chain(&self.opa)
+            .chain(self.providers.values())
     }
 
     pub fn check(&self) -> Result<(), Failure> {
         let is_mirror_path = |path: &&String| {
             let parts: Vec<&str> = path.split('/').collect();
             (4..=5).contains(&parts.len())
-                && parts.iter().all(|part| !part.is_empty() && !part.starts_with('.'))
+                && parts
+                    .iter()
+                    .all(|part| !part.is_empty() && !part.starts_with('.'))
         };
         match self.providers.keys().find(|path| !is_mirror_path(path)) {
             None => Ok(()),
@@ -102,11 +111,18 @@ impl Toolchain {
     }
 
     pub fn pushed(&self, release: &Release) -> Option<Digest> {
-        self.opentofu.get(&release.version).copied().filter(|_| release.name == EngineName::OpenTofu)
+        self.opentofu
+            .get(&release.version)
+            .copied()
+            .filter(|_| release.name == EngineName::OpenTofu)
     }
 
     /// Terraform's default is its last open-source version.
     pub fn default_version(&self, name: EngineName) -> Option<&str> {
-        if name == EngineName::OpenTofu { self.default_opentofu.as_deref() } else { Some(name.oldest()) }
+        if name == EngineName::OpenTofu {
+            self.default_opentofu.as_deref()
+        } else {
+            Some(name.oldest())
+        }
     }
 }

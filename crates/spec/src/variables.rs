@@ -57,17 +57,24 @@ impl Variable {
         if self.computed {
             return Err("is fixed by the pipeline".to_owned());
         }
-        let fails = |pattern: &&String| compile(pattern).is_ok_and(|regex| !regex.is_match(&as_text(given)));
+        let fails = |pattern: &&String| {
+            compile(pattern).is_ok_and(|regex| !regex.is_match(&as_text(given)))
+        };
         if let Some(pattern) = self.pattern.as_ref().filter(fails) {
             return Err(format!("must match {pattern}"));
         }
         if !self.allowed.is_empty() {
-            let found = self.allowed.iter().find(|allowed| as_text(allowed) == as_text(given));
-            return found
-                .cloned()
-                .ok_or_else(|| format!("must be one of: {}", list(self.allowed.iter().map(as_text))));
+            let found = self
+                .allowed
+                .iter()
+                .find(|allowed| as_text(allowed) == as_text(given));
+            return found.cloned().ok_or_else(|| {
+                format!("must be one of: {}", list(self.allowed.iter().map(as_text)))
+            });
         }
-        let Some(kind) = self.kind.filter(|_| !given.is_null()) else { return Ok(given.clone()) };
+        let Some(kind) = self.kind.filter(|_| !given.is_null()) else {
+            return Ok(given.clone());
+        };
         let value = match (kind, given) {
             (Type::String, Value::Number(_) | Value::Bool(_)) => as_text(given).into(),
             (kind, Value::String(text)) if kind != Type::String => {
@@ -78,7 +85,10 @@ impl Variable {
         if Type::of(&value) == Some(kind) {
             return Ok(value);
         }
-        Err(format!("must be a {}, written as JSON", format!("{kind:?}").to_lowercase()))
+        Err(format!(
+            "must be a {}, written as JSON",
+            format!("{kind:?}").to_lowercase()
+        ))
     }
 }
 
@@ -88,7 +98,9 @@ pub struct Variables(pub BTreeMap<String, Variable>);
 
 impl Variables {
     pub fn defaults(&self) -> impl Iterator<Item = (String, Value)> {
-        self.0.iter().filter_map(|(name, variable)| Some((name.clone(), variable.default.clone()?)))
+        self.0
+            .iter()
+            .filter_map(|(name, variable)| Some((name.clone(), variable.default.clone()?)))
     }
 
     pub fn is_computed(&self) -> bool {
@@ -106,7 +118,8 @@ impl Variables {
         what: &str,
         flag: &str,
     ) -> Result<BTreeMap<String, Value>, Failure> {
-        let refuse = |message: String, hint: String| Failure::new(Code::InvalidVariable, message, hint);
+        let refuse =
+            |message: String, hint: String| Failure::new(Code::InvalidVariable, message, hint);
         if let Some(name) = given.keys().find(|name| !self.0.contains_key(*name)) {
             return Err(refuse(
                 format!("there is no {what} `{name}`"),
@@ -124,7 +137,10 @@ impl Variables {
             Ok((
                 name.clone(),
                 value.map_err(|reason| {
-                    refuse(format!("{what} `{name}` {reason}"), format!("pass {flag} {name}=VALUE"))
+                    refuse(
+                        format!("{what} `{name}` {reason}"),
+                        format!("pass {flag} {name}=VALUE"),
+                    )
                 })?,
             ))
         };

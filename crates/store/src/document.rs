@@ -29,10 +29,14 @@ pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
 /// A document's format, which may be at most `newest`, and its value.
 pub(crate) fn unwrap(bytes: &[u8], newest: u32) -> Result<(u32, &RawValue)> {
     let Document::<&RawValue> { format, value } = serde_json::from_slice(bytes)?;
-    ensure!(format <= newest, "stored in format {format} by a newer release of plangate");
+    ensure!(
+        format <= newest,
+        "stored in format {format} by a newer release of plangate"
+    );
     Ok((format, value))
 }
 
 pub(crate) fn parse<T: DeserializeOwned>(value: &RawValue) -> Result<T> {
-    serde_json::from_str(value.get()).with_context(|| format!("not a stored {}", std::any::type_name::<T>()))
+    serde_json::from_str(value.get())
+        .with_context(|| format!("not a stored {}", std::any::type_name::<T>()))
 }

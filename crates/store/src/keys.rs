@@ -19,7 +19,13 @@ pub struct Keys {
 }
 
 fn context(scope: &Scope) -> Option<HashMap<String, String>> {
-    Some(scope.context().into_iter().map(|(name, value)| (name.to_owned(), value)).collect())
+    Some(
+        scope
+            .context()
+            .into_iter()
+            .map(|(name, value)| (name.to_owned(), value))
+            .collect(),
+    )
 }
 
 fn encoded(blob: Option<Blob>) -> Result<String> {
@@ -28,11 +34,18 @@ fn encoded(blob: Option<Blob>) -> Result<String> {
 
 impl Keys {
     pub fn new(config: &SdkConfig, key: String) -> Self {
-        Self { client: Client::new(config), key }
+        Self {
+            client: Client::new(config),
+            key,
+        }
     }
 
     pub async fn generate(&self, scope: Scope) -> Result<(DataKey, WrappedKey)> {
-        let request = self.client.generate_data_key().key_id(&self.key).key_spec(DataKeySpec::Aes256);
+        let request = self
+            .client
+            .generate_data_key()
+            .key_id(&self.key)
+            .key_spec(DataKeySpec::Aes256);
         let key = request
             .set_encryption_context(context(&scope))
             .send()
@@ -41,8 +54,14 @@ impl Keys {
             .context("making a data key")?;
         let plaintext = Secret::new(encoded(key.plaintext)?);
         Ok((
-            DataKey { plaintext, scope: scope.clone() },
-            WrappedKey { wrapped: encoded(key.ciphertext_blob)?, scope },
+            DataKey {
+                plaintext,
+                scope: scope.clone(),
+            },
+            WrappedKey {
+                wrapped: encoded(key.ciphertext_blob)?,
+                scope,
+            },
         ))
     }
 
@@ -58,13 +77,26 @@ impl Keys {
             .await
             .blame("KMS")
             .context("unwrapping a data key")?;
-        Ok(DataKey { plaintext: Secret::new(encoded(opened.plaintext)?), scope: key.scope.clone() })
+        Ok(DataKey {
+            plaintext: Secret::new(encoded(opened.plaintext)?),
+            scope: key.scope.clone(),
+        })
     }
 
     /// Such as `Enabled` or `PendingDeletion`.
     pub async fn state(&self) -> Result<String> {
-        let described = self.client.describe_key().key_id(&self.key).send().await.blame("KMS")?;
-        Ok(described.key_metadata.and_then(|key| key.key_state).context("KMS gave no state")?.to_string())
+        let described = self
+            .client
+            .describe_key()
+            .key_id(&self.key)
+            .send()
+            .await
+            .blame("KMS")?;
+        Ok(described
+            .key_metadata
+            .and_then(|key| key.key_state)
+            .context("KMS gave no state")?
+            .to_string())
     }
 
     pub async fn unlock(&self, sealed: &Sealed) -> Result<Sealed<DataKey>> {

@@ -28,16 +28,25 @@ pub struct Objects {
 }
 
 fn link(request: PresignedRequest) -> Link {
-    let headers = request.headers().map(|(name, value)| (name.to_owned(), value.to_owned())).collect();
-    Link { url: request.uri().to_owned(), headers }
+    let headers = request
+        .headers()
+        .map(|(name, value)| (name.to_owned(), value.to_owned()))
+        .collect();
+    Link {
+        url: request.uri().to_owned(),
+        headers,
+    }
 }
 
 impl Objects {
     pub fn new(config: &SdkConfig, bucket: String) -> Self {
         // What matters is checked end to end, against a digest in the table.
-        let config =
-            Builder::from(config).request_checksum_calculation(RequestChecksumCalculation::WhenRequired);
-        Self { client: Client::from_conf(config.build()), bucket }
+        let config = Builder::from(config)
+            .request_checksum_calculation(RequestChecksumCalculation::WhenRequired);
+        Self {
+            client: Client::from_conf(config.build()),
+            bucket,
+        }
     }
 
     pub fn bucket(&self) -> &str {
@@ -45,12 +54,27 @@ impl Objects {
     }
 
     pub(crate) async fn body(&self, key: &str) -> Result<ByteStream> {
-        let object = self.client.get_object().bucket(&self.bucket).key(key).send().await;
-        Ok(object.blame("S3").with_context(|| format!("reading {key}"))?.body)
+        let object = self
+            .client
+            .get_object()
+            .bucket(&self.bucket)
+            .key(key)
+            .send()
+            .await;
+        Ok(object
+            .blame("S3")
+            .with_context(|| format!("reading {key}"))?
+            .body)
     }
 
     pub async fn get(&self, key: &str) -> Result<Vec<u8>> {
-        Ok(self.body(key).await?.collect().await.with_context(|| format!("reading {key}"))?.to_vec())
+        Ok(self
+            .body(key)
+            .await?
+            .collect()
+            .await
+            .with_context(|| format!("reading {key}"))?
+            .to_vec())
     }
 
     pub async fn put(&self, key: &str, bytes: Vec<u8>) -> Result<Digest> {
@@ -79,9 +103,9 @@ impl Objects {
             .send()
             .await
         {
-            Err(error) if error.code() != Some("PreconditionFailed") => {
-                Err(error).blame("S3").with_context(|| format!("writing {key}"))
-            }
+            Err(error) if error.code() != Some("PreconditionFailed") => Err(error)
+                .blame("S3")
+                .with_context(|| format!("writing {key}")),
             _ => Ok(()),
         }
     }
@@ -102,11 +126,21 @@ impl Objects {
             .bucket(&self.bucket)
             .key(to)
             .copy_source(format!("{}/{from}", self.bucket));
-        request.send().await.blame("S3").map(drop).with_context(|| format!("copying {from}"))
+        request
+            .send()
+            .await
+            .blame("S3")
+            .map(drop)
+            .with_context(|| format!("copying {from}"))
     }
 
     /// Up to `limit` keys under `prefix` that sort after `after`, and whether there are more.
-    pub async fn list(&self, prefix: &str, after: Option<String>, limit: i32) -> Result<(Vec<String>, bool)> {
+    pub async fn list(
+        &self,
+        prefix: &str,
+        after: Option<String>,
+        limit: i32,
+    ) -> Result<(Vec<String>, bool)> {
         let request = self
             .client
             .list_objects_v2()
@@ -114,9 +148,16 @@ impl Objects {
             .prefix(prefix)
             .set_start_after(after)
             .max_keys(limit);
-        let page = request.send().await.blame("S3").with_context(|| format!("listing {prefix}"))?;
+        let page = request
+            .send()
+            .await
+            .blame("S3")
+            .with_context(|| format!("listing {prefix}"))?;
         Ok((
-            page.contents().iter().filter_map(|object| object.key.clone()).collect(),
+            page.contents()
+                .iter()
+                .filter_map(|object| object.key.clone())
+                .collect(),
             page.is_truncated == Some(true),
         ))
     }
@@ -127,11 +168,23 @@ impl Objects {
         prefix: &str,
         visit: &mut (dyn FnMut(&str, u64) -> Result<()> + Send),
     ) -> Result<()> {
-        let mut pages =
-            self.client.list_objects_v2().bucket(&self.bucket).prefix(prefix).into_paginator().send();
-        while let Some(page) = pages.try_next().await.with_context(|| format!("listing {prefix}"))? {
+        let mut pages = self
+            .client
+            .list_objects_v2()
+            .bucket(&self.bucket)
+            .prefix(prefix)
+            .into_paginator()
+            .send();
+        while let Some(page) = pages
+            .try_next()
+            .await
+            .with_context(|| format!("listing {prefix}"))?
+        {
             for object in page.contents() {
-                visit(object.key().unwrap_or_default(), object.size.unwrap_or(0).unsigned_abs())?;
+                visit(
+                    object.key().unwrap_or_default(),
+                    object.size.unwrap_or(0).unsigned_abs(),
+                )?;
             }
         }
         Ok(())
@@ -139,26 +192,55 @@ impl Objects {
 
     /// Asks by a listing, because to a role that may list only some prefixes a missing key looks forbidden.
     pub async fn exists(&self, key: &str) -> Result<bool> {
-        Ok(self.list(key, None, 1).await?.0.first().is_some_and(|first| first == key))
+        Ok(self
+            .list(key, None, 1)
+            .await?
+            .0
+            .first()
+            .is_some_and(|first| first == key))
     }
 
     /// Whether S3 denies these credentials the object.
     pub async fn refuses(&self, key: &str) -> Result<bool> {
-        match self.client.get_object().bucket(&self.bucket).key(key).send().await {
+        match self
+            .client
+            .get_object()
+            .bucket(&self.bucket)
+            .key(key)
+            .send()
+            .await
+        {
             Err(error) if error.code() == Some("AccessDenied") => Ok(true),
-            answer => answer.blame("S3").map(|_| false).with_context(|| format!("reading {key}")),
+            answer => answer
+                .blame("S3")
+                .map(|_| false)
+                .with_context(|| format!("reading {key}")),
         }
     }
 
     /// For a role that may not list: false if the object is missing, or for any other reason cannot be read.
     pub async fn can_read(&self, key: &str) -> bool {
-        self.client.head_object().bucket(&self.bucket).key(key).send().await.is_ok()
+        self.client
+            .head_object()
+            .bucket(&self.bucket)
+            .key(key)
+            .send()
+            .await
+            .is_ok()
     }
 
     pub async fn link_to_get(&self, key: &str, version: Option<&str>) -> Result<Link> {
-        let request =
-            self.client.get_object().bucket(&self.bucket).key(key).set_version_id(version.map(str::to_owned));
-        Ok(link(request.presigned(PresigningConfig::expires_in(LINK_LIFE)?).await?))
+        let request = self
+            .client
+            .get_object()
+            .bucket(&self.bucket)
+            .key(key)
+            .set_version_id(version.map(str::to_owned));
+        Ok(link(
+            request
+                .presigned(PresigningConfig::expires_in(LINK_LIFE)?)
+                .await?,
+        ))
     }
 
     /// S3 takes only the bytes that have this digest.
@@ -169,6 +251,10 @@ impl Objects {
             .bucket(&self.bucket)
             .key(key)
             .checksum_sha256(BASE64_STANDARD.encode(digest.0));
-        Ok(link(request.presigned(PresigningConfig::expires_in(LINK_LIFE)?).await?))
+        Ok(link(
+            request
+                .presigned(PresigningConfig::expires_in(LINK_LIFE)?)
+                .await?,
+        ))
     }
 }

@@ -42,7 +42,10 @@ pub struct Listing<'a> {
 
 impl Records {
     pub fn new(config: &SdkConfig, table: String) -> Self {
-        Self { client: Client::new(config), table }
+        Self {
+            client: Client::new(config),
+            table,
+        }
     }
 
     pub async fn get<T: Record>(&self, key: Key) -> Result<Option<Stored<T>>> {
@@ -50,8 +53,12 @@ impl Records {
     }
 
     pub(crate) async fn get_body(&self, key: Key) -> Result<Option<Versioned<String>>> {
-        let request =
-            self.client.get_item().table_name(&self.table).set_key(Some(key.item())).consistent_read(true);
+        let request = self
+            .client
+            .get_item()
+            .table_name(&self.table)
+            .set_key(Some(key.item()))
+            .consistent_read(true);
         request
             .send()
             .await
@@ -65,10 +72,20 @@ impl Records {
 
     /// Whether the item is kept from these credentials. A VPC with no way to DynamoDB keeps it from them too.
     pub async fn refuses(&self, key: Key) -> Result<bool> {
-        match self.client.get_item().table_name(&self.table).set_key(Some(key.item())).send().await {
+        match self
+            .client
+            .get_item()
+            .table_name(&self.table)
+            .set_key(Some(key.item()))
+            .send()
+            .await
+        {
             Err(error) if error.code() == Some("AccessDeniedException") => Ok(true),
             Err(SdkError::DispatchFailure(failure)) if failure.is_timeout() => Ok(true),
-            answer => answer.blame("DynamoDB").map(|_| false).context("reading a record"),
+            answer => answer
+                .blame("DynamoDB")
+                .map(|_| false)
+                .context("reading a record"),
         }
     }
 
@@ -87,13 +104,19 @@ impl Records {
     }
 
     /// Returns false, after a pause, if another writer came first: read again and decide again.
-    pub async fn commit(&self, writes: Vec<Option<Write>>, attempts: &mut Attempts) -> Result<bool> {
+    pub async fn commit(
+        &self,
+        writes: Vec<Option<Write>>,
+        attempts: &mut Attempts,
+    ) -> Result<bool> {
         match self.send(writes.into_iter().flatten().collect()).await {
             Ok(()) => return Ok(true),
             Err(error) if error.downcast_ref().is_some_and(is_contention) => {}
             Err(error) => {
-                let unavailable =
-                    Unavailable::new("DynamoDB", error.downcast_ref::<Error>().and_then(Error::code));
+                let unavailable = Unavailable::new(
+                    "DynamoDB",
+                    error.downcast_ref::<Error>().and_then(Error::code),
+                );
                 return Err(error.context(unavailable).context("writing records"));
             }
         }
@@ -103,7 +126,13 @@ impl Records {
             .with_max_times(40)
             .with_jitter();
         let contended = || Unavailable::new("DynamoDB", Some("TransactionConflict"));
-        tokio::time::sleep(pauses.build().nth(attempts.0 as usize).ok_or_else(contended)?).await;
+        tokio::time::sleep(
+            pauses
+                .build()
+                .nth(attempts.0 as usize)
+                .ok_or_else(contended)?,
+        )
+        .await;
         attempts.0 += 1;
         Ok(false)
     }
@@ -111,15 +140,21 @@ impl Records {
     async fn send(&self, mut writes: Vec<Write>) -> Result<()> {
         if let [write @ Write { item: Some(_), .. }] = writes.as_mut_slice() {
             let (condition, values) = write.condition();
-            let put = self.client.put_item().table_name(&self.table).set_item(write.item.take());
+            let put = self
+                .client
+                .put_item()
+                .table_name(&self.table)
+                .set_item(write.item.take());
             put.set_condition_expression(condition)
                 .set_expression_attribute_values(values)
                 .send()
                 .await
                 .map_err(Error::from)?;
         } else if !writes.is_empty() {
-            let items =
-                writes.into_iter().map(|write| write.into_transaction(&self.table)).collect::<Result<_>>()?;
+            let items = writes
+                .into_iter()
+                .map(|write| write.into_transaction(&self.table))
+                .collect::<Result<_>>()?;
             self.client
                 .transact_write_items()
                 .set_transact_items(Some(items))
@@ -133,7 +168,9 @@ impl Records {
     /// Adds a record under a key that is its alone, so that finding it there already means that this has been done.
     pub async fn append<T: Record>(&self, value: T) -> Result<()> {
         let mut attempts = Attempts::default();
-        while !self.commit(vec![Stored::new(value.clone()).write()?], &mut attempts).await?
+        while !self
+            .commit(vec![Stored::new(value.clone()).write()?], &mut attempts)
+            .await?
             && self.get::<T>(value.key()).await?.is_none()
         {}
         Ok(())
@@ -162,10 +199,19 @@ impl Records {
     }
 
     async fn page_of_bodies(&self, listing: Listing<'_>) -> Result<(Vec<String>, Option<String>)> {
-        let Listing { collection: Collection { index, partition }, after, limit, newest_first } = listing;
+        let Listing {
+            collection: Collection { index, partition },
+            after,
+            limit,
+            newest_first,
+        } = listing;
         let (attribute, value) = index.clone().unwrap_or(("pk", partition.clone()));
         let start = after.map(|sort| {
-            let mut start = Key { partition, sort: sort.to_owned() }.item();
+            let mut start = Key {
+                partition,
+                sort: sort.to_owned(),
+            }
+            .item();
             start.insert(attribute.to_owned(), text(&value));
             start
         });
@@ -181,8 +227,17 @@ impl Records {
             .await
             .blame("DynamoDB")
             .context("listing records")?;
-        let next = page.last_evaluated_key().and_then(|key| key.get("sk")?.as_s().ok()).cloned();
-        Ok((page.items().iter().map(|item| Ok(stored::body(item)?.value)).collect::<Result<_>>()?, next))
+        let next = page
+            .last_evaluated_key()
+            .and_then(|key| key.get("sk")?.as_s().ok())
+            .cloned();
+        Ok((
+            page.items()
+                .iter()
+                .map(|item| Ok(stored::body(item)?.value))
+                .collect::<Result<_>>()?,
+            next,
+        ))
     }
 
     /// The first records of a partition whose keys sort before `end`.
@@ -192,15 +247,23 @@ impl Records {
         end: String,
         limit: i32,
     ) -> Result<Vec<Stored<T>>> {
-        let page = (self.client.query().table_name(&self.table).consistent_read(true).limit(limit))
-            .key_condition_expression("pk = :partition AND sk < :end")
-            .expression_attribute_values(":partition", text(collection.partition))
-            .expression_attribute_values(":end", text(end))
-            .send()
-            .await
-            .blame("DynamoDB")
-            .context("listing records")?;
-        page.items().iter().map(|item| Stored::decode(stored::body(item)?)).collect()
+        let page = (self
+            .client
+            .query()
+            .table_name(&self.table)
+            .consistent_read(true)
+            .limit(limit))
+        .key_condition_expression("pk = :partition AND sk < :end")
+        .expression_attribute_values(":partition", text(collection.partition))
+        .expression_attribute_values(":end", text(end))
+        .send()
+        .await
+        .blame("DynamoDB")
+        .context("listing records")?;
+        page.items()
+            .iter()
+            .map(|item| Stored::decode(stored::body(item)?))
+            .collect()
     }
 
     pub async fn all<T: Record>(&self, collection: Collection) -> Result<Vec<T>> {
@@ -257,5 +320,8 @@ fn is_contention(error: &Error) -> bool {
 }
 
 fn decode_all<T: Record>(bodies: &[String]) -> Result<Vec<T>> {
-    bodies.iter().map(|body| document::decode(body.as_bytes())).collect()
+    bodies
+        .iter()
+        .map(|body| document::decode(body.as_bytes()))
+        .collect()
 }

@@ -38,11 +38,17 @@ impl fmt::Display for Key {
 
 impl Collection {
     fn new(partition: impl Into<String>) -> Self {
-        Self { index: None, partition: partition.into() }
+        Self {
+            index: None,
+            partition: partition.into(),
+        }
     }
 
     fn key(self, sort: impl ToString) -> Key {
-        Key { partition: self.partition, sort: sort.to_string() }
+        Key {
+            partition: self.partition,
+            sort: sort.to_string(),
+        }
     }
 
     pub fn pipelines() -> Self {
@@ -51,7 +57,10 @@ impl Collection {
 
     /// An index of the pipelines that have triggers.
     pub fn triggered() -> Self {
-        Self { index: Some(("by_status", "triggered".to_owned())), ..Self::pipelines() }
+        Self {
+            index: Some(("by_status", "triggered".to_owned())),
+            ..Self::pipelines()
+        }
     }
 
     pub fn provisioners() -> Self {
@@ -68,12 +77,18 @@ impl Collection {
 
     /// An index: it can lag the table by a moment.
     pub fn runs_of(pipeline: &PipelineName) -> Self {
-        Self { index: Some(("by_pipeline", pipeline.to_string())), ..Self::runs() }
+        Self {
+            index: Some(("by_pipeline", pipeline.to_string())),
+            ..Self::runs()
+        }
     }
 
     /// An index: it can lag the table by a moment.
     pub fn runs_with(status: Status) -> Self {
-        Self { index: Some(("by_status", status.to_string())), ..Self::runs() }
+        Self {
+            index: Some(("by_status", status.to_string())),
+            ..Self::runs()
+        }
     }
 
     pub fn stages(run: &RunId) -> Self {
@@ -86,12 +101,18 @@ impl Collection {
 
     /// An index of the outbox's messages whose last try failed.
     pub fn failing() -> Self {
-        Self { index: Some(("by_status", "failing".to_owned())), ..Self::outbox() }
+        Self {
+            index: Some(("by_status", "failing".to_owned())),
+            ..Self::outbox()
+        }
     }
 
     /// The same for one run. No pipeline can have this name.
     pub fn failing_of(run: &RunId) -> Self {
-        Self { index: Some(("by_pipeline", format!("failing#{run}"))), ..Self::outbox() }
+        Self {
+            index: Some(("by_pipeline", format!("failing#{run}"))),
+            ..Self::outbox()
+        }
     }
 
     pub fn audit() -> Self {
@@ -139,7 +160,10 @@ impl Key {
     }
 
     pub fn thread(PullRequestKey { repository, number }: &PullRequestKey) -> Self {
-        Collection::new("thread").key(format!("{}#{}#{number}", repository.connector, repository.path))
+        Collection::new("thread").key(format!(
+            "{}#{}#{number}",
+            repository.connector, repository.path
+        ))
     }
 
     pub fn toolchain() -> Self {
@@ -214,7 +238,10 @@ impl Record for Run {
     }
 
     fn indexes(&self) -> Vec<Collection> {
-        vec![Collection::runs_of(&self.pipeline), Collection::runs_with(self.status())]
+        vec![
+            Collection::runs_of(&self.pipeline),
+            Collection::runs_with(self.status()),
+        ]
     }
 }
 

@@ -22,19 +22,34 @@ impl Objects {
         document::decode(&self.get_exactly(key, digest).await?)
     }
 
-    pub async fn put_sealed<T: Serialize>(&self, object: &str, key: &DataKey, value: &T) -> Result<Digest> {
+    pub async fn put_sealed<T: Serialize>(
+        &self,
+        object: &str,
+        key: &DataKey,
+        value: &T,
+    ) -> Result<Digest> {
         let (text, mut bytes) = (document::encode(value)?, Vec::new());
-        plangate_seal::seal(key, object, &mut bytes, &mut |out| out.write_all(text.as_bytes()))?;
+        plangate_seal::seal(key, object, &mut bytes, &mut |out| {
+            out.write_all(text.as_bytes())
+        })?;
         self.put(object, bytes).await
     }
 
     /// For an object whose writer died before its digest was on record. The seal alone vouches for it.
-    pub async fn get_unlisted<T: DeserializeOwned>(&self, object: &str, key: &DataKey) -> Result<T> {
+    pub async fn get_unlisted<T: DeserializeOwned>(
+        &self,
+        object: &str,
+        key: &DataKey,
+    ) -> Result<T> {
         open(object, key, &self.get(object).await?)
     }
 
     pub async fn get_sealed<T: DeserializeOwned>(&self, sealed: &Sealed<DataKey>) -> Result<T> {
-        open(&sealed.object, &sealed.key, &self.get_exactly(&sealed.object, &sealed.digest).await?)
+        open(
+            &sealed.object,
+            &sealed.key,
+            &self.get_exactly(&sealed.object, &sealed.digest).await?,
+        )
     }
 }
 

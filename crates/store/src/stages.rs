@@ -60,23 +60,35 @@ pub struct Stages {
 
 impl Stages {
     pub fn new(records: Records, objects: Objects) -> Self {
-        Self { records, objects, cache: Mutex::default() }
+        Self {
+            records,
+            objects,
+            cache: Mutex::default(),
+        }
     }
 
     /// A stage has no item until something happens to it.
     pub async fn get(&self, key: &StageKey, spec: &StageSpec) -> Result<Versioned<Stage>> {
         match self.records.get_body(Key::stage(key)).await? {
-            Some(Versioned { value, version }) => {
-                Ok(Versioned { value: self.open(StoredStage::decode(&value)?, spec).await?, version })
-            }
-            None => Ok(Versioned { value: Stage::new(&key.run, spec), version: None }),
+            Some(Versioned { value, version }) => Ok(Versioned {
+                value: self.open(StoredStage::decode(&value)?, spec).await?,
+                version,
+            }),
+            None => Ok(Versioned {
+                value: Stage::new(&key.run, spec),
+                version: None,
+            }),
         }
     }
 
     /// Every stage of a run, in the spec's order.
     pub async fn all(&self, run: &RunId, spec: &RunSpec) -> Result<Vec<Stage>> {
         let mut stored = BTreeMap::new();
-        for body in self.records.all_bodies(Collection::stages(run), None).await? {
+        for body in self
+            .records
+            .all_bodies(Collection::stages(run), None)
+            .await?
+        {
             let stage = StoredStage::decode(&body)?;
             stored.insert(stage.key().stage.clone(), stage);
         }
@@ -97,18 +109,29 @@ impl Stages {
             .into_iter()
             .map(|(digest, json)| self.store(layout::step_record(&stage.key.run, &digest), json))
             .collect();
-        stream::iter(objects).buffer_unordered(AT_ONCE).try_collect::<()>().await?;
-        Ok(Write::of_body(Key::stage(&stage.key), document::encode_as(item::FORMAT, &item)?, version))
+        stream::iter(objects)
+            .buffer_unordered(AT_ONCE)
+            .try_collect::<()>()
+            .await?;
+        Ok(Write::of_body(
+            Key::stage(&stage.key),
+            document::encode_as(item::FORMAT, &item)?,
+            version,
+        ))
     }
 
     async fn open(&self, stored: StoredStage, spec: &StageSpec) -> Result<Stage> {
         match stored {
             StoredStage::Format1(stage) => Ok(stage.open(spec)),
             StoredStage::Item(item) => {
-                let objects: Vec<_> =
-                    item.in_bucket().map(|digest| self.fetch(&item.key.run, digest)).collect();
-                let overflow: Overflow =
-                    stream::iter(objects).buffer_unordered(AT_ONCE).try_collect().await?;
+                let objects: Vec<_> = item
+                    .in_bucket()
+                    .map(|digest| self.fetch(&item.key.run, digest))
+                    .collect();
+                let overflow: Overflow = stream::iter(objects)
+                    .buffer_unordered(AT_ONCE)
+                    .try_collect()
+                    .await?;
                 item.open(spec, &overflow).context("not a stored stage")
             }
         }
@@ -119,7 +142,8 @@ impl Stages {
         if let Some(json) = self.cache().get(&key) {
             return Ok((digest, json.clone()));
         }
-        let json: Arc<str> = String::from_utf8(self.objects.get_exactly(&key, &digest).await?)?.into();
+        let json: Arc<str> =
+            String::from_utf8(self.objects.get_exactly(&key, &digest).await?)?.into();
         self.remember(key, json.clone());
         Ok((digest, json))
     }

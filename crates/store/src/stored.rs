@@ -52,12 +52,18 @@ pub(crate) fn body(item: &Item) -> Result<Versioned<String>> {
             .cloned()
             .with_context(|| format!("an item has no `{name}`"))
     };
-    Ok(Versioned { value: field("body")?, version: Some(field("version")?) })
+    Ok(Versioned {
+        value: field("body")?,
+        version: Some(field("version")?),
+    })
 }
 
 impl Key {
     pub(crate) fn item(&self) -> Item {
-        Item::from([("pk".to_owned(), text(&self.partition)), ("sk".to_owned(), text(&self.sort))])
+        Item::from([
+            ("pk".to_owned(), text(&self.partition)),
+            ("sk".to_owned(), text(&self.sort)),
+        ])
     }
 }
 
@@ -69,7 +75,10 @@ impl<T: Record> Stored<T> {
 
     pub(crate) fn decode(body: Versioned<String>) -> Result<Self> {
         let value: T = document::decode(body.value.as_bytes())?;
-        Ok(Self { read: body.version.map(|version| (version, value.clone())), value })
+        Ok(Self {
+            read: body.version.map(|version| (version, value.clone())),
+            value,
+        })
     }
 
     pub fn into_inner(self) -> T {
@@ -77,7 +86,10 @@ impl<T: Record> Stored<T> {
     }
 
     pub fn into_versioned(self) -> Versioned<T> {
-        Versioned { version: self.version(), value: self.value }
+        Versioned {
+            version: self.version(),
+            value: self.value,
+        }
     }
 
     fn version(&self) -> Version {
@@ -86,7 +98,11 @@ impl<T: Record> Stored<T> {
 
     /// The write that saves what has changed, if anything has.
     pub fn write(&self) -> Result<Option<Write>> {
-        if self.read.as_ref().is_some_and(|(_, before)| *before == self.value) {
+        if self
+            .read
+            .as_ref()
+            .is_some_and(|(_, before)| *before == self.value)
+        {
             return Ok(None);
         }
         Write::of(&self.value, self.version())
@@ -123,37 +139,54 @@ impl Write {
             .into_iter()
             .filter_map(|collection| collection.index)
             .map(|(name, value)| (name, text(value)));
-        let expiry =
-            record.expires().map(|time| ("expires", AttributeValue::N(time.0.as_second().to_string())));
-        write
-            .item
-            .get_or_insert_default()
-            .extend(indexes.chain(expiry).map(|(name, value)| (name.to_owned(), value)));
+        let expiry = record
+            .expires()
+            .map(|time| ("expires", AttributeValue::N(time.0.as_second().to_string())));
+        write.item.get_or_insert_default().extend(
+            indexes
+                .chain(expiry)
+                .map(|(name, value)| (name.to_owned(), value)),
+        );
         Ok(Some(write))
     }
 
     pub(crate) fn of_body(key: Key, body: String, version: Version) -> Self {
         let mut item = key.item();
-        item.insert("version".to_owned(), text(format!("{:032x}", rand::random::<u128>())));
+        item.insert(
+            "version".to_owned(),
+            text(format!("{:032x}", rand::random::<u128>())),
+        );
         item.insert("body".to_owned(), text(body));
-        Self { key, condition: version.map_or(Condition::Absent, Condition::HasVersion), item: Some(item) }
+        Self {
+            key,
+            condition: version.map_or(Condition::Absent, Condition::HasVersion),
+            item: Some(item),
+        }
     }
 
     fn deleting(key: Key, version: Version) -> Option<Self> {
-        Some(Self { key, condition: Condition::HasVersion(version?), item: None })
+        Some(Self {
+            key,
+            condition: Condition::HasVersion(version?),
+            item: None,
+        })
     }
 
     /// For a record that another write of the same commit guards.
     pub fn whatever_is_there(self) -> Self {
-        Self { condition: Condition::None, ..self }
+        Self {
+            condition: Condition::None,
+            ..self
+        }
     }
 
     /// Its condition's expression and values.
     pub(crate) fn condition(&self) -> (Option<String>, Option<Item>) {
         match &self.condition {
-            Condition::HasVersion(version) => {
-                (Some("version = :read".to_owned()), Some(Item::from([(":read".to_owned(), text(version))])))
-            }
+            Condition::HasVersion(version) => (
+                Some("version = :read".to_owned()),
+                Some(Item::from([(":read".to_owned(), text(version))])),
+            ),
             Condition::Absent => (Some("attribute_not_exists(pk)".to_owned()), None),
             Condition::None => (None, None),
         }
@@ -172,7 +205,9 @@ impl Write {
                 )
             }
             None => {
-                let delete = Delete::builder().table_name(table).set_key(Some(self.key.item()));
+                let delete = Delete::builder()
+                    .table_name(table)
+                    .set_key(Some(self.key.item()));
                 entry.delete(
                     delete
                         .set_condition_expression(condition)

@@ -13,7 +13,10 @@ pub struct Unavailable {
 
 impl Unavailable {
     pub fn new(service: &'static str, cause: Option<&str>) -> Self {
-        Self { service, cause: cause.unwrap_or("NoAnswer").to_owned() }
+        Self {
+            service,
+            cause: cause.unwrap_or("NoAnswer").to_owned(),
+        }
     }
 }
 

@@ -29,10 +29,17 @@ impl Objects {
             .await
         {
             Ok(object) => Ok(Some(object.body.collect().await?.to_vec())),
-            Err(error) if matches!(error.code(), Some("NoSuchKey" | "NoSuchVersion" | "InvalidArgument")) => {
+            Err(error)
+                if matches!(
+                    error.code(),
+                    Some("NoSuchKey" | "NoSuchVersion" | "InvalidArgument")
+                ) =>
+            {
                 Ok(None)
             }
-            Err(error) => Err(error).blame("S3").with_context(|| format!("reading {key}")),
+            Err(error) => Err(error)
+                .blame("S3")
+                .with_context(|| format!("reading {key}")),
         }
     }
 
@@ -41,9 +48,16 @@ impl Objects {
         loop {
             let (versions, next) = self.versions(prefix, None, 100).await?;
             let deletions = versions.into_iter().map(|Version { key, id, .. }| {
-                self.client.delete_object().bucket(&self.bucket).key(key).version_id(id).send()
+                self.client
+                    .delete_object()
+                    .bucket(&self.bucket)
+                    .key(key)
+                    .version_id(id)
+                    .send()
             });
-            try_join_all(deletions).await.with_context(|| format!("deleting {prefix}"))?;
+            try_join_all(deletions)
+                .await
+                .with_context(|| format!("deleting {prefix}"))?;
             if next.is_none() {
                 return Ok(());
             }
@@ -61,7 +75,12 @@ impl Objects {
             .and_then(|cursor| cursor.split_once(' '))
             .map(|(key, id)| (key.to_owned(), id.to_owned()))
             .unzip();
-        let request = self.client.list_object_versions().bucket(&self.bucket).prefix(prefix).max_keys(limit);
+        let request = self
+            .client
+            .list_object_versions()
+            .bucket(&self.bucket)
+            .prefix(prefix)
+            .max_keys(limit);
         let page = request
             .set_key_marker(key)
             .set_version_id_marker(id)
@@ -82,6 +101,9 @@ impl Objects {
             .next_key_marker()
             .zip(page.next_version_id_marker())
             .filter(|_| page.is_truncated == Some(true));
-        Ok((versions.collect(), next.map(|(key, id)| format!("{key} {id}"))))
+        Ok((
+            versions.collect(),
+            next.map(|(key, id)| format!("{key} {id}")),
+        ))
     }
 }

@@ -7,7 +7,9 @@ use serde_json::Value;
 pub fn path(ticket: &Ticket) -> String {
     let is_id = |field: &&str| {
         field.starts_with(|first: char| first.is_ascii_lowercase())
-            && field.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
+            && field
+                .bytes()
+                .all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
     };
     let fields = ticket.fields();
     let query = if fields.iter().all(is_id) {
@@ -19,7 +21,9 @@ pub fn path(ticket: &Ticket) -> String {
 }
 
 pub fn fields(mut body: Value) -> Option<Value> {
-    let Value::Object(mut fields) = body.get_mut("fields")?.take() else { return None };
+    let Value::Object(mut fields) = body.get_mut("fields")?.take() else {
+        return None;
+    };
     let names: Vec<(&String, &str)> = body["names"]
         .as_object()
         .into_iter()
@@ -27,8 +31,9 @@ pub fn fields(mut body: Value) -> Option<Value> {
         .filter_map(|(id, name)| Some((id, name.as_str()?)))
         .collect();
     // Two fields can have one name, and then it stands for neither.
-    for (id, name) in
-        names.iter().filter(|(_, name)| names.iter().filter(|(_, other)| other == name).count() == 1)
+    for (id, name) in names
+        .iter()
+        .filter(|(_, name)| names.iter().filter(|(_, other)| other == name).count() == 1)
     {
         if let Some(value) = fields.get(*id).cloned() {
             fields.entry(*name).or_insert(value);

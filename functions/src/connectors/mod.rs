@@ -18,22 +18,40 @@ use crate::services::control::Configured;
 /// It follows no redirect, which is a sign-in page as often as not.
 pub fn http(configured: &Configured) -> Result<Client> {
     let client = download::client(&configured.configuration.ca_bundle)?;
-    Ok(client.redirect(Policy::none()).timeout(Duration::from_secs(10)).build()?)
+    Ok(client
+        .redirect(Policy::none())
+        .timeout(Duration::from_secs(10))
+        .build()?)
 }
 
 /// How long the server has asked to be left alone.
 fn pause(response: &Response) -> Option<Span> {
-    let number = |name: &str| response.headers().get(name)?.to_str().ok()?.parse::<u64>().ok();
-    let reset = || number("x-ratelimit-reset").filter(|_| number("x-ratelimit-remaining") == Some(0));
+    let number = |name: &str| {
+        response
+            .headers()
+            .get(name)?
+            .to_str()
+            .ok()?
+            .parse::<u64>()
+            .ok()
+    };
+    let reset =
+        || number("x-ratelimit-reset").filter(|_| number("x-ratelimit-remaining") == Some(0));
     let until_reset = || Some(reset()?.saturating_sub(now().0.as_second().unsigned_abs()) + 1);
-    number("retry-after").or_else(until_reset).map(Span::seconds)
+    number("retry-after")
+        .or_else(until_reset)
+        .map(Span::seconds)
 }
 
 /// Sends JSON. An error is a [`Failure`] if trying again cannot help, and never holds the URL, which may be a secret.
 pub async fn exchange(whom: &str, request: RequestBuilder) -> Result<Response> {
-    let sent = request.header("content-type", "application/json").send().await;
-    let response =
-        sent.map_err(|error| anyhow::Error::from(error.without_url()).context(format!("calling {whom}")))?;
+    let sent = request
+        .header("content-type", "application/json")
+        .send()
+        .await;
+    let response = sent.map_err(|error| {
+        anyhow::Error::from(error.without_url()).context(format!("calling {whom}"))
+    })?;
     let (status, pause) = (response.status(), pause(&response));
     if status.is_success() {
         return Ok(response);
@@ -43,16 +61,28 @@ pub async fn exchange(whom: &str, request: RequestBuilder) -> Result<Response> {
     let limited = status == StatusCode::TOO_MANY_REQUESTS
         || status == StatusCode::FORBIDDEN && said.contains("rate limit");
     Err(match pause {
-        _ if limited => anyhow::Error::from(Later(pause.unwrap_or(Span::minutes(1)))).context(message),
-        Some(pause) if status.is_server_error() => anyhow::Error::from(Later(pause)).context(message),
+        _ if limited => {
+            anyhow::Error::from(Later(pause.unwrap_or(Span::minutes(1)))).context(message)
+        }
+        Some(pause) if status.is_server_error() => {
+            anyhow::Error::from(Later(pause)).context(message)
+        }
         _ if status.is_server_error()
             || [StatusCode::REQUEST_TIMEOUT, StatusCode::CONFLICT].contains(&status) =>
         {
             anyhow!(message)
         }
-        _ if status == StatusCode::NOT_FOUND => {
-            Failure::new(Code::NotFound, message, "check the connector's URL and token").into()
-        }
-        _ => Failure::new(Code::Forbidden, message, "check the URL, and what the token may do").into(),
+        _ if status == StatusCode::NOT_FOUND => Failure::new(
+            Code::NotFound,
+            message,
+            "check the connector's URL and token",
+        )
+        .into(),
+        _ => Failure::new(
+            Code::Forbidden,
+            message,
+            "check the URL, and what the token may do",
+        )
+        .into(),
     })
 }

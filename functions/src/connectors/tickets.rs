@@ -39,8 +39,17 @@ impl Awaited {
     pub fn by(stage: &Stage, spec: &StageSpec) -> Option<Self> {
         let (step, approval) = stage.awaited(spec)?;
         let (tracker, ticket) = approval.ticket.clone()?;
-        let is_due = stage.current()?.approval()?.poll_after.is_none_or(|after| now() >= after);
-        is_due.then(|| Self { stage: stage.key.clone(), step: step.clone(), tracker, ticket: *ticket })
+        let is_due = stage
+            .current()?
+            .approval()?
+            .poll_after
+            .is_none_or(|after| now() >= after);
+        is_due.then(|| Self {
+            stage: stage.key.clone(),
+            step: step.clone(),
+            tracker,
+            ticket: *ticket,
+        })
     }
 }
 
@@ -53,8 +62,15 @@ enum Reading {
 }
 
 fn unavailable(ticket: &Ticket, reason: &str) -> Failure {
-    let hint = format!("check the ticket, and the URL and credentials of connector `{}`", ticket.connector);
-    Failure::new(Code::TicketUnavailable, format!("{} cannot be read: {reason}", ticket.ticket), hint)
+    let hint = format!(
+        "check the ticket, and the URL and credentials of connector `{}`",
+        ticket.connector
+    );
+    Failure::new(
+        Code::TicketUnavailable,
+        format!("{} cannot be read: {reason}", ticket.ticket),
+        hint,
+    )
 }
 
 /// Connectors are read side by side, and one that does not answer is left until the next tick.
@@ -63,24 +79,39 @@ pub async fn poll_all(control: &Control, mut awaited: Vec<Awaited>) {
     awaited.shuffle(&mut rand::rng());
     let mut by_connector = BTreeMap::<String, Vec<Awaited>>::new();
     for one in awaited {
-        by_connector.entry(one.ticket.connector.clone()).or_default().push(one);
+        by_connector
+            .entry(one.ticket.connector.clone())
+            .or_default()
+            .push(one);
     }
     let read_each = |tickets: Vec<Awaited>| {
-        stream::iter(tickets).map(Ok).try_for_each_concurrent(AT_ONCE, async |one| {
-            match poll(control, &one).await {
+        stream::iter(tickets)
+            .map(Ok)
+            .try_for_each_concurrent(AT_ONCE, async |one| match poll(control, &one).await {
                 Ok(has_answered) => has_answered.then_some(()).ok_or(()),
                 Err(error) => {
                     tracing::error!("reading ticket {}: {error:#}", one.ticket.ticket);
                     Ok(())
                 }
-            }
-        })
+            })
     };
-    _ = tokio::time::timeout(MOST_TIME, join_all(by_connector.into_values().map(read_each))).await;
+    _ = tokio::time::timeout(
+        MOST_TIME,
+        join_all(by_connector.into_values().map(read_each)),
+    )
+    .await;
 }
 
 /// Returns whether the server answered.
-async fn poll(control: &Control, Awaited { stage, step, tracker, ticket }: &Awaited) -> Result<bool> {
+async fn poll(
+    control: &Control,
+    Awaited {
+        stage,
+        step,
+        tracker,
+        ticket,
+    }: &Awaited,
+) -> Result<bool> {
     let reading = refusal(read(control, *tracker, ticket).await)?;
     let has_answered = !matches!(reading, Ok(Reading::Silence));
     let waits = |note: String, pause: Option<Span>| StageEvent::TicketRead {
@@ -90,14 +121,23 @@ async fn poll(control: &Control, Awaited { stage, step, tracker, ticket }: &Awai
     };
     let again = |reason: &str| format!("{} will be read again: {reason}", ticket.ticket);
     let event = match reading {
-        Err(failure) => StageEvent::TicketUnreadable { step: step.clone(), failure },
+        Err(failure) => StageEvent::TicketUnreadable {
+            step: step.clone(),
+            failure,
+        },
         Ok(Reading::Silence) => waits(again("the server did not answer"), None),
         Ok(Reading::Later(reason, pause)) => waits(again(&reason), pause),
         Ok(Reading::Fields(fields)) => match ticket.judge(&fields, now()) {
             Err(awaited) => waits(awaited, None),
             Ok(verdict) => {
                 let by = format!("ticket {}", ticket.ticket);
-                StageEvent::Decided(Submission::unsigned(step, verdict, Channel::Automatic, &by, now()))
+                StageEvent::Decided(Submission::unsigned(
+                    step,
+                    verdict,
+                    Channel::Automatic,
+                    &by,
+                    now(),
+                ))
             }
         },
     };
@@ -112,7 +152,11 @@ async fn read(control: &Control, tracker: Tracker, ticket: &Ticket) -> Result<Re
         .get(&ticket.connector)
         .ok_or_else(|| unavailable(ticket, "its connector is gone"))?;
     let connection = control.connection(connector).await?;
-    let path = if tracker == Tracker::Jira { jira::path(ticket) } else { servicenow::path(ticket) };
+    let path = if tracker == Tracker::Jira {
+        jira::path(ticket)
+    } else {
+        servicenow::path(ticket)
+    };
     let request = http(&configured)?
         .get(format!("{}{path}", connector.url.trim_end_matches('/')))
         .header(header::ACCEPT, "application/json");
@@ -133,10 +177,20 @@ async fn read(control: &Control, tracker: Tracker, ticket: &Ticket) -> Result<Re
         .filter(|_| status.is_success())
         .and_then(|body| serde_json::from_slice::<Value>(&body).ok());
     let Some(body) = body else {
-        return Ok(Reading::Later(format!("the server answered {status}, with no ticket"), pause));
+        return Ok(Reading::Later(
+            format!("the server answered {status}, with no ticket"),
+            pause,
+        ));
     };
-    let fields = if tracker == Tracker::Jira { jira::fields(body) } else { servicenow::fields(body, ticket) };
+    let fields = if tracker == Tracker::Jira {
+        jira::fields(body)
+    } else {
+        servicenow::fields(body, ticket)
+    };
     Ok(Reading::Fields(fields.ok_or_else(|| {
-        unavailable(ticket, "the server does not have it, or does not show it to this user")
+        unavailable(
+            ticket,
+            "the server does not have it, or does not show it to this user",
+        )
     })?))
 }

@@ -17,7 +17,11 @@ use plangate_spec::{
 use crate::services::{control::Control, stages::Loaded};
 
 pub async fn handle(control: &Control, task: Task) -> Result<()> {
-    control.launch(&task, MachineState::Apply, async |loaded| prepare(control, loaded).await).await
+    control
+        .launch(&task, MachineState::Apply, async |loaded| {
+            prepare(control, loaded).await
+        })
+        .await
 }
 
 async fn prepare(control: &Control, Loaded { stage, spec, .. }: &Loaded) -> Result<Job> {
@@ -26,12 +30,25 @@ async fn prepare(control: &Control, Loaded { stage, spec, .. }: &Loaded) -> Resu
     let planned = plan.job().context("the plan step had no job")?;
     // So that the state can be had from the moment that it may be written, however long its revision takes to record.
     if let Some((id, inputs)) = spec.step(&plan.id).and_then(StepSpec::planned) {
-        let home = Home { workspace: inputs.workspace.clone(), managed: facts.managed_state };
-        let give_home =
-            |provisioner: &mut Provisioner| Ok(provisioner.home.get_or_insert_with(|| home.clone()).managed);
-        control.records.change(Provisioner::new(id.clone()), give_home).await?;
+        let home = Home {
+            workspace: inputs.workspace.clone(),
+            managed: facts.managed_state,
+        };
+        let give_home = |provisioner: &mut Provisioner| {
+            Ok(provisioner.home.get_or_insert_with(|| home.clone()).managed)
+        };
+        control
+            .records
+            .change(Provisioner::new(id.clone()), give_home)
+            .await?;
     }
-    let (_, key) = control.keys.generate(Scope { step, ..planned.grant.key.scope.clone() }).await?;
+    let (_, key) = control
+        .keys
+        .generate(Scope {
+            step,
+            ..planned.grant.key.scope.clone()
+        })
+        .await?;
     let grant = Grant {
         input: planned.artefact(Artefact::Plan),
         upload: None,
@@ -40,5 +57,8 @@ async fn prepare(control: &Control, Loaded { stage, spec, .. }: &Loaded) -> Resu
         permissions: planned.grant.apply_permissions.clone(),
         ..planned.grant.clone()
     };
-    Ok(Job { placement: planned.placement.for_apply(facts.slow.clone()), ..Job::new(Purpose::Apply, grant) })
+    Ok(Job {
+        placement: planned.placement.for_apply(facts.slow.clone()),
+        ..Job::new(Purpose::Apply, grant)
+    })
 }

@@ -13,5 +13,7 @@ pub async fn handle(control: &Control, task: Task) -> Result<()> {
             _ => Vec::new(),
         })
         .await?;
-    control.conclude(&task, TaskResult::AskApproval { known }).await
+    control
+        .conclude(&task, TaskResult::AskApproval { known })
+        .await
 }

@@ -31,35 +31,69 @@ pub async fn handle(control: &Control, event: Value) -> Result<Reply> {
         return poll(control, serde_json::from_value(event)?).await;
     }
     if let Some(roles) = event.get("roles") {
-        return control.untrusting(serde_json::from_value(roles.clone())?).await.map(Reply::Untrusting);
+        return control
+            .untrusting(serde_json::from_value(roles.clone())?)
+            .await
+            .map(Reply::Untrusting);
     }
     let Call { caller, request } = serde_json::from_value(event)?;
     match request {
         Request::Claim { protocol, .. } if let Err(failure) = protocol.check() => {
             Ok(Reply::Incompatible(failure))
         }
-        Request::Claim { deadline, identity, .. } => claim(control, &caller, deadline, identity).await,
-        Request::Heartbeat { renew_credentials } => heartbeat(control, &caller, renew_credentials).await,
+        Request::Claim {
+            deadline, identity, ..
+        } => claim(control, &caller, deadline, identity).await,
+        Request::Heartbeat { renew_credentials } => {
+            heartbeat(control, &caller, renew_credentials).await
+        }
         Request::Finish(report) => finish(control, &caller, *report).await,
     }
 }
 
 /// Trades a pool's token for a launch token for its oldest job.
-async fn poll(control: &Control, Poll { pool, token, protocol }: Poll) -> Result<Reply> {
+async fn poll(
+    control: &Control,
+    Poll {
+        pool,
+        token,
+        protocol,
+    }: Poll,
+) -> Result<Reply> {
     if let Err(failure) = protocol.check() {
         return Ok(Reply::Incompatible(failure));
     }
-    let name = control.configured().await?.project.pools.get(&pool).map(|pool| pool.token.clone());
+    let name = control
+        .configured()
+        .await?
+        .project
+        .pools
+        .get(&pool)
+        .map(|pool| pool.token.clone());
     let expected = refusal(control.secret_if_any(&name).await)?.unwrap_or_default();
     if !expected.is_some_and(|expected| signature::same(token.expose(), expected.expose().trim())) {
         return Ok(Reply::Refused);
     }
     let launch_token = Secret::new(random_hex());
-    let queue = control.records.get_or(Queue::new(Resource::Pool(pool.clone()))).await?.into_inner();
+    let queue = control
+        .records
+        .get_or(Queue::new(Resource::Pool(pool.clone())))
+        .await?
+        .into_inner();
     for entry in queue.entries {
-        let call = RunnerCall::Poll { pool: pool.clone(), token: Digest::of(launch_token.expose()) };
-        if let Some(step) = take(control, &entry.stage, call).await?.as_ref().and_then(Stage::current) {
-            return Ok(Reply::Offer(Some(Launch { step: entry.stage.step(&step.id), launch_token })));
+        let call = RunnerCall::Poll {
+            pool: pool.clone(),
+            token: Digest::of(launch_token.expose()),
+        };
+        if let Some(step) = take(control, &entry.stage, call)
+            .await?
+            .as_ref()
+            .and_then(Stage::current)
+        {
+            return Ok(Reply::Offer(Some(Launch {
+                step: entry.stage.step(&step.id),
+                launch_token,
+            })));
         }
     }
     Ok(Reply::Offer(None))
@@ -78,19 +112,27 @@ async fn claim(
     let stage = take(
         control,
         &caller.launch.step.stage(),
-        RunnerCall::Claim { caller: caller.clone(), deadline, is_the_build },
+        RunnerCall::Claim {
+            caller: caller.clone(),
+            deadline,
+            is_the_build,
+        },
     )
     .await?;
     let step = stage.as_ref().and_then(Stage::current);
-    let (Some(job), Some(attempt)) =
-        (step.and_then(Step::job), step.and_then(Step::active).map(|active| &active.attempt))
-    else {
+    let (Some(job), Some(attempt)) = (
+        step.and_then(Step::job),
+        step.and_then(Step::active).map(|active| &active.attempt),
+    ) else {
         return Ok(Reply::Refused);
     };
     let deadline = attempt.deadline.context("a claimed job has no deadline")?;
     // The runner asks again after an error. A recovery is worth more patience than a job that has done nothing yet.
-    let patience =
-        if job.purpose == Purpose::Recover { Span::minutes(10) } else { control.settings.intervals.lease };
+    let patience = if job.purpose == Purpose::Recover {
+        Span::minutes(10)
+    } else {
+        control.settings.intervals.lease
+    };
     let has_waited = now() + attempt.timeout >= deadline + patience;
     let failure = match refusal(assign(control, job, deadline).await) {
         Ok(Ok(assignment)) => return Ok(Reply::Assignment(Box::new(assignment))),
@@ -102,9 +144,16 @@ async fn claim(
             _ => return Err(error),
         },
     };
-    finish(control, caller, Report { failure: Some(failure), ..Report::default() })
-        .await
-        .map(|_| Reply::Refused)
+    finish(
+        control,
+        caller,
+        Report {
+            failure: Some(failure),
+            ..Report::default()
+        },
+    )
+    .await
+    .map(|_| Reply::Refused)
 }
 
 /// The stage as the call left it, unless the call was turned away.
@@ -115,11 +164,24 @@ async fn take(control: &Control, stage: &StageKey, call: RunnerCall) -> Result<O
 
 async fn assign(control: &Control, job: &Job, deadline: Time) -> Result<Assignment> {
     let (grant, permissions) = (&job.grant, job.permissions());
-    let (configured, spec) = tokio::try_join!(control.configured(), control.spec(&grant.key.scope.step.run))?;
+    let (configured, spec) = tokio::try_join!(
+        control.configured(),
+        control.spec(&grant.key.scope.step.run)
+    )?;
     let (project, team) = (&configured.project, spec.team.as_deref());
     // A grant may have been taken away since the run started, or since the revision was made.
-    project.grants(team, "roles", |team| &team.roles, permissions.role.as_deref())?;
-    project.grants(team, "secrets", |team| &team.secrets, permissions.secrets.iter().map(String::as_str))?;
+    project.grants(
+        team,
+        "roles",
+        |team| &team.roles,
+        permissions.role.as_deref(),
+    )?;
+    project.grants(
+        team,
+        "secrets",
+        |team| &team.secrets,
+        permissions.secrets.iter().map(String::as_str),
+    )?;
     if let Some(pool) = job.placement.runner_kind.pool() {
         project.check_pool(team, pool, job.purpose == Purpose::Preview)?;
     }
@@ -158,8 +220,15 @@ async fn assign(control: &Control, job: &Job, deadline: Time) -> Result<Assignme
 /// The stage's record says that it holds the lock. Before handing out the means to write, ask the lock itself.
 async fn check_lock(control: &Control, job: &Job) -> Result<()> {
     let scope = &job.grant.key.scope;
-    let Some(id) = scope.provisioner.clone().filter(|_| job.purpose.writes()) else { return Ok(()) };
-    if control.records.get_or(Queue::new(Resource::Provisioner(id))).await?.holds(&scope.step.stage()) {
+    let Some(id) = scope.provisioner.clone().filter(|_| job.purpose.writes()) else {
+        return Ok(());
+    };
+    if control
+        .records
+        .get_or(Queue::new(Resource::Provisioner(id)))
+        .await?
+        .holds(&scope.step.stage())
+    {
         return Ok(());
     }
     Err(Failure::new(
@@ -174,13 +243,25 @@ async fn heartbeat(control: &Control, caller: &Caller, renews_credentials: bool)
     let stage = take(
         control,
         &caller.launch.step.stage(),
-        RunnerCall::Heartbeat { caller: caller.clone(), renews_credentials },
+        RunnerCall::Heartbeat {
+            caller: caller.clone(),
+            renews_credentials,
+        },
     )
     .await?;
     let step = stage.as_ref().and_then(Stage::current);
-    let Some((step, job)) = step.zip(step.and_then(Step::job)) else { return Ok(Reply::Refused) };
-    let sessions = if renews_credentials { renewed(control, job).await } else { None };
-    Ok(Reply::Beat { stop: step.stop().is_some(), sessions })
+    let Some((step, job)) = step.zip(step.and_then(Step::job)) else {
+        return Ok(Reply::Refused);
+    };
+    let sessions = if renews_credentials {
+        renewed(control, job).await
+    } else {
+        None
+    };
+    Ok(Reply::Beat {
+        stop: step.stop().is_some(),
+        sessions,
+    })
 }
 
 /// A renewal that fails must not cost the lease, or hide a request to stop. The next heartbeat asks again.
@@ -194,6 +275,11 @@ async fn renewed(control: &Control, job: &Job) -> Option<Box<Sessions>> {
 }
 
 async fn finish(control: &Control, caller: &Caller, report: Report) -> Result<Reply> {
-    let call = RunnerCall::Finish { caller: caller.clone(), report: Box::new(report) };
-    Ok(take(control, &caller.launch.step.stage(), call).await?.map_or(Reply::Refused, |_| Reply::Recorded))
+    let call = RunnerCall::Finish {
+        caller: caller.clone(),
+        report: Box::new(report),
+    };
+    Ok(take(control, &caller.launch.step.stage(), call)
+        .await?
+        .map_or(Reply::Refused, |_| Reply::Recorded))
 }

@@ -33,22 +33,46 @@ pub struct Answer {
 }
 
 pub async fn handle(control: &Control, input: Value) -> Result<Answer> {
-    Ok(Answer { refused: refusal(decide(control, input).await)?.err() })
+    Ok(Answer {
+        refused: refusal(decide(control, input).await)?.err(),
+    })
 }
 
 async fn decide(control: &Control, input: Value) -> Result<()> {
-    let hint = "paste `review.paste_into_the_decide_machine` from the input of the waiting Approval state";
+    let hint =
+        "paste `review.paste_into_the_decide_machine` from the input of the waiting Approval state";
     let pasted: Pasted = serde_json::from_value(input)
         .map_err(|error| Failure::new(Code::InvalidRequest, error.to_string(), hint))?;
-    if control.spec(&control.run(&pasted.run).await?.id).await?.stage(&pasted.stage).is_none() {
+    if control
+        .spec(&control.run(&pasted.run).await?.id)
+        .await?
+        .stage(&pasted.stage)
+        .is_none()
+    {
         return Err(Failure::new(Code::NotFound, "the run has no such stage", hint).into());
     }
     let mut submission = Submission {
         seen: pasted.digest,
         inputs: pasted.inputs,
-        ..Submission::unsigned(&pasted.step, pasted.decision, Channel::Console, "console", now())
+        ..Submission::unsigned(
+            &pasted.step,
+            pasted.decision,
+            Channel::Console,
+            "console",
+            now(),
+        )
     };
-    submission.decision.comment =
-        pasted.comment.filter(|comment| !comment.is_empty()).map(|comment| shorten(&comment, 1000));
-    control.decide(&StageKey { run: pasted.run, stage: pasted.stage }, submission).await
+    submission.decision.comment = pasted
+        .comment
+        .filter(|comment| !comment.is_empty())
+        .map(|comment| shorten(&comment, 1000));
+    control
+        .decide(
+            &StageKey {
+                run: pasted.run,
+                stage: pasted.stage,
+            },
+            submission,
+        )
+        .await
 }

@@ -69,31 +69,50 @@ fn config_for(control: &Control, arn: &str) -> SdkConfig {
     control
         .config
         .to_builder()
-        .region(Region::new(Arn::parse(arn).map_or("", |arn| arn.region).to_owned()))
+        .region(Region::new(
+            Arn::parse(arn).map_or("", |arn| arn.region).to_owned(),
+        ))
         .build()
 }
 
 pub async fn handle(control: &Control, task: Task) -> Result<()> {
-    let (reply, stage) = control.tell(&task.stage, StageEvent::Task(task.clone(), TaskResult::Waits)).await?;
+    let (reply, stage) = control
+        .tell(
+            &task.stage,
+            StageEvent::Task(task.clone(), TaskResult::Waits),
+        )
+        .await?;
     let spec = control.spec(&task.stage.run).await?;
-    let Some(step) = stage.current().filter(|_| reply == Reply::Taken) else { return Ok(()) };
-    let Some((key, Action::Deploy { target, input })) = stage.action(stage_spec(&spec, &task.stage)?) else {
+    let Some(step) = stage.current().filter(|_| reply == Reply::Taken) else {
+        return Ok(());
+    };
+    let Some((key, Action::Deploy { target, input })) =
+        stage.action(stage_spec(&spec, &task.stage)?)
+    else {
         bail!("no deploy is in progress")
     };
     if step.deployment().is_none()
         && let Some(provisioner) = control.owed_parameters(&key.run, input).await?
     {
         let awaited = format!("the outputs of {provisioner} to reach Parameter Store");
-        return control.conclude(&task, TaskResult::DeployPaused(awaited)).await;
+        return control
+            .conclude(&task, TaskResult::DeployPaused(awaited))
+            .await;
     }
     let outcome = match (step.deployment(), step.stop()) {
         (Some(Deployment::Executing { arn }), Some(_)) => stop(control, &task.stage, arn).await,
-        (None | Some(Deployment::Executing { .. }), None) => call(control, &task, &key, target, input).await,
+        (None | Some(Deployment::Executing { .. }), None) => {
+            call(control, &task, &key, target, input).await
+        }
         _ => Ok(()),
     };
     match refusal(outcome)? {
         Ok(()) => Ok(()),
-        Err(failure) => control.conclude(&task, TaskResult::DeployRefused(failure)).await,
+        Err(failure) => {
+            control
+                .conclude(&task, TaskResult::DeployRefused(failure))
+                .await
+        }
     }
 }
 
@@ -129,7 +148,12 @@ async fn quote(control: &Control, stage: &StageKey, said: &str) -> String {
 }
 
 async fn begin(control: &Control, task: &Task, deployment: &Deployment) -> Result<bool> {
-    let committed = control.handle(Event::of_task(task, TaskResult::DeployBegun(deployment.clone()))).await?;
+    let committed = control
+        .handle(Event::of_task(
+            task,
+            TaskResult::DeployBegun(deployment.clone()),
+        ))
+        .await?;
     Ok(committed.reply == Reply::Taken)
 }
 
@@ -139,31 +163,55 @@ async fn end(
     deployment: &Deployment,
     failure: Option<Failure>,
 ) -> Result<()> {
-    let event = StageEvent::DeployEnded { deployment: deployment.clone(), failure, at: now() };
+    let event = StageEvent::DeployEnded {
+        deployment: deployment.clone(),
+        failure,
+        at: now(),
+    };
     // A function's answer cannot be had again, so it is worth more than one try.
-    let tries = if matches!(deployment, Deployment::Invoking { .. }) { 60 } else { 0 };
-    let pauses = ExponentialBuilder::new().with_max_delay(Duration::from_secs(10)).with_max_times(tries);
-    (|| control.tell(stage, event.clone())).retry(pauses).await.map(drop)
+    let tries = if matches!(deployment, Deployment::Invoking { .. }) {
+        60
+    } else {
+        0
+    };
+    let pauses = ExponentialBuilder::new()
+        .with_max_delay(Duration::from_secs(10))
+        .with_max_times(tries);
+    (|| control.tell(stage, event.clone()))
+        .retry(pauses)
+        .await
+        .map(drop)
 }
 
 async fn invoke(control: &Control, task: &Task, arn: &str, input: String) -> Result<()> {
     let config = config_for(control, arn);
-    let described =
-        aws_sdk_lambda::Client::new(&config).get_function_configuration().function_name(arn).send().await;
+    let described = aws_sdk_lambda::Client::new(&config)
+        .get_function_configuration()
+        .function_name(arn)
+        .send()
+        .await;
     let settings = described.map_err(|error| explain("Lambda", arn, error))?;
     // The SDK's retries would run the function again.
-    let config =
-        config.into_builder().retry_config(RetryConfig::disabled()).timeout_config(TimeoutConfig::disabled());
+    let config = config
+        .into_builder()
+        .retry_config(RetryConfig::disabled())
+        .timeout_config(TimeoutConfig::disabled());
     let lambda = aws_sdk_lambda::Client::new(&config.build());
     // A cold start is not counted in a function's timeout.
-    let fence = now() + Span::seconds(u64::from(settings.timeout.unwrap_or(900).unsigned_abs()) + 20);
-    let deployment = Deployment::Invoking { caller: Digest::of(random_hex()), fence };
+    let fence =
+        now() + Span::seconds(u64::from(settings.timeout.unwrap_or(900).unsigned_abs()) + 20);
+    let deployment = Deployment::Invoking {
+        caller: Digest::of(random_hex()),
+        fence,
+    };
     if !begin(control, task, &deployment).await? {
         return Ok(());
     }
     let request = lambda.invoke().function_name(arn).payload(Blob::new(input));
     // A throttled call has surely not run.
-    let pauses = ExponentialBuilder::new().with_min_delay(Duration::from_millis(200)).with_factor(3.0);
+    let pauses = ExponentialBuilder::new()
+        .with_min_delay(Duration::from_millis(200))
+        .with_factor(3.0);
     let sent = (|| request.clone().send())
         .retry(pauses)
         .when(|error| error.code() == Some("TooManyRequestsException"))
@@ -171,8 +219,13 @@ async fn invoke(control: &Control, task: &Task, arn: &str, input: String) -> Res
     let reply = match sent {
         Ok(reply) => reply,
         Err(error) => {
-            if error.raw_response().is_some_and(|response| response.status().is_client_error()) {
-                control.tell(&task.stage, StageEvent::DeployWithdrawn(deployment)).await?;
+            if error
+                .raw_response()
+                .is_some_and(|response| response.status().is_client_error())
+            {
+                control
+                    .tell(&task.stage, StageEvent::DeployWithdrawn(deployment))
+                    .await?;
             }
             return Err(explain("Lambda", arn, error));
         }
@@ -183,20 +236,46 @@ async fn invoke(control: &Control, task: &Task, arn: &str, input: String) -> Res
             .payload
             .and_then(|payload| serde_json::from_slice(payload.as_ref()).ok())
             .unwrap_or_default();
-        let said =
-            quote(control, &task.stage, said["errorMessage"].as_str().unwrap_or("it gave no message")).await;
+        let said = quote(
+            control,
+            &task.stage,
+            said["errorMessage"]
+                .as_str()
+                .unwrap_or("it gave no message"),
+        )
+        .await;
         failure = Some(failed(format!("{arn} failed: {said}")));
     }
     end(control, &task.stage, &deployment, failure).await
 }
 
-async fn execute(control: &Control, task: &Task, step: &StepKey, machine: &str, input: String) -> Result<()> {
-    let name = format!("plangate-{}-{}", step.run, &Digest::of(step.to_string()).hex()[..12]);
+async fn execute(
+    control: &Control,
+    task: &Task,
+    step: &StepKey,
+    machine: &str,
+    input: String,
+) -> Result<()> {
+    let name = format!(
+        "plangate-{}-{}",
+        step.run,
+        &Digest::of(step.to_string()).hex()[..12]
+    );
     let parts = Arn::parse(machine).context("the machine has no ARN")?;
     // Without its version or alias.
-    let own_name = parts.name("stateMachine").context("the ARN is not a state machine's")?;
-    let unqualified = Arn { resource: &format!("stateMachine:{own_name}"), ..parts }.to_string();
-    let arn = Arn { resource: &format!("execution:{own_name}:{name}"), ..parts }.to_string();
+    let own_name = parts
+        .name("stateMachine")
+        .context("the ARN is not a state machine's")?;
+    let unqualified = Arn {
+        resource: &format!("stateMachine:{own_name}"),
+        ..parts
+    }
+    .to_string();
+    let arn = Arn {
+        resource: &format!("execution:{own_name}:{name}"),
+        ..parts
+    }
+    .to_string();
     if !begin(control, task, &Deployment::Executing { arn: arn.clone() }).await? {
         return Ok(());
     }
@@ -215,7 +294,14 @@ async fn execute(control: &Control, task: &Task, step: &StepKey, machine: &str, 
         )
         .into());
     }
-    match machines.start_execution().state_machine_arn(machine).name(name).input(input).send().await {
+    match machines
+        .start_execution()
+        .state_machine_arn(machine)
+        .name(name)
+        .input(input)
+        .send()
+        .await
+    {
         Err(error) if error.code() != Some("ExecutionAlreadyExists") => {
             return Err(explain("Step Functions", machine, error));
         }
@@ -240,20 +326,34 @@ pub async fn poll(control: &Control, stage: &StageKey, arn: &str) -> Result<bool
         .await
     {
         Err(error) if error.code() == Some("ExecutionDoesNotExist") => return Ok(false),
-        described => described.blame("Step Functions").context("describing a deploy step's execution")?,
+        described => described
+            .blame("Step Functions")
+            .context("describing a deploy step's execution")?,
     };
     let failure = match &execution.status {
         ExecutionStatus::Running => return Ok(false),
         ExecutionStatus::Succeeded => None,
         status => {
-            let said: Vec<&str> = [execution.error(), execution.cause()].into_iter().flatten().collect();
+            let said: Vec<&str> = [execution.error(), execution.cause()]
+                .into_iter()
+                .flatten()
+                .collect();
             Some(failed(format!(
                 "{arn} ended as {status}: {}",
                 quote(control, stage, &said.join(": ")).await
             )))
         }
     };
-    end(control, stage, &Deployment::Executing { arn: arn.to_owned() }, failure).await.map(|()| true)
+    end(
+        control,
+        stage,
+        &Deployment::Executing {
+            arn: arn.to_owned(),
+        },
+        failure,
+    )
+    .await
+    .map(|()| true)
 }
 
 async fn stop(control: &Control, stage: &StageKey, arn: &str) -> Result<()> {
@@ -261,7 +361,12 @@ async fn stop(control: &Control, stage: &StageKey, arn: &str) -> Result<()> {
         return Ok(());
     }
     let machines = aws_sdk_sfn::Client::new(&config_for(control, arn));
-    match machines.stop_execution().execution_arn(arn).cause("plangate stopped the deploy step").send().await
+    match machines
+        .stop_execution()
+        .execution_arn(arn)
+        .cause("plangate stopped the deploy step")
+        .send()
+        .await
     {
         Err(error) if error.code() != Some("ExecutionDoesNotExist") => {
             Err(explain("Step Functions", arn, error))
@@ -270,7 +375,9 @@ async fn stop(control: &Control, stage: &StageKey, arn: &str) -> Result<()> {
             end(
                 control,
                 stage,
-                &Deployment::Executing { arn: arn.to_owned() },
+                &Deployment::Executing {
+                    arn: arn.to_owned(),
+                },
                 Some(failed(format!("{arn} was stopped"))),
             )
             .await

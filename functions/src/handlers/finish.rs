@@ -30,6 +30,11 @@ pub async fn handle(control: &Control, event: Finish) -> Result<Finished> {
         }
         _ => None,
     };
-    let run = control.handle(Event::Run(event.run, RunEvent::Finished { drift })).await?.run;
-    Ok(Finished { status: run.status() })
+    let run = control
+        .handle(Event::Run(event.run, RunEvent::Finished { drift }))
+        .await?
+        .run;
+    Ok(Finished {
+        status: run.status(),
+    })
 }

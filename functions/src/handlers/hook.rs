@@ -33,8 +33,13 @@ async fn receive(
     headers: HeaderMap,
     body: Bytes,
 ) -> Answer<Value> {
-    let header =
-        |name: &str| headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default().to_owned();
+    let header = |name: &str| {
+        headers
+            .get(name)
+            .and_then(|value| value.to_str().ok())
+            .unwrap_or_default()
+            .to_owned()
+    };
     let refused = || {
         Failure::new(
             Code::Forbidden,
@@ -43,8 +48,13 @@ async fn receive(
         )
     };
     let configured = control.configured().await?;
-    let connector = configured.project.connectors.get(&name).ok_or_else(refused)?;
-    let secret = refusal(control.secret_if_any(&connector.webhook_secret).await)?.unwrap_or_default();
+    let connector = configured
+        .project
+        .connectors
+        .get(&name)
+        .ok_or_else(refused)?;
+    let secret =
+        refusal(control.secret_if_any(&connector.webhook_secret).await)?.unwrap_or_default();
     let (host, _) = connector
         .host
         .zip(secret)
@@ -58,9 +68,19 @@ async fn receive(
 
     // GitHub's signature covers the body alone, so the body, not a header, is what tells a repeat.
     let digest = Digest::of([name.as_bytes(), b"\n", &body].concat());
-    let (delivery, mut attempts) =
-        (Delivery { digest, expires: now() + Span::days(30) }, Attempts::default());
-    while control.records.get::<Delivery>(delivery.key()).await?.is_none() {
+    let (delivery, mut attempts) = (
+        Delivery {
+            digest,
+            expires: now() + Span::days(30),
+        },
+        Attempts::default(),
+    );
+    while control
+        .records
+        .get::<Delivery>(delivery.key())
+        .await?
+        .is_none()
+    {
         let mut writes = outbox::writes([Message::new(&digest.hex(), now(), work.clone())])?;
         writes.push(Stored::new(delivery.clone()).write()?);
         if control.records.commit(writes, &mut attempts).await? {

@@ -9,6 +9,11 @@ use plangate_run::{
 use crate::services::control::Control;
 
 pub async fn handle(control: &Control, task: Task) -> Result<()> {
-    let (_, stage) = control.tell(&task.stage.clone(), StageEvent::Task(task, TaskResult::Locks)).await?;
+    let (_, stage) = control
+        .tell(
+            &task.stage.clone(),
+            StageEvent::Task(task, TaskResult::Locks),
+        )
+        .await?;
     control.supersede(&stage).await
 }

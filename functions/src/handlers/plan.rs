@@ -10,12 +10,22 @@ use plangate_spec::{Action, Origin, PlanSpec, layout, selftest::Selftest};
 use crate::services::{control::Control, plans, stages::Loaded};
 
 pub async fn handle(control: &Control, task: Task) -> Result<()> {
-    control.launch(&task, MachineState::Plan, async |loaded| prepare(control, loaded).await).await
+    control
+        .launch(&task, MachineState::Plan, async |loaded| {
+            prepare(control, loaded).await
+        })
+        .await
 }
 
 async fn prepare(control: &Control, loaded: &Loaded) -> Result<Job> {
-    let Some((step, Action::Plan(PlanSpec { provisioner, origin: Origin::Inputs(inputs), destroy }))) =
-        loaded.stage.action(&loaded.spec)
+    let Some((
+        step,
+        Action::Plan(PlanSpec {
+            provisioner,
+            origin: Origin::Inputs(inputs),
+            destroy,
+        }),
+    )) = loaded.stage.action(&loaded.spec)
     else {
         bail!("no plan is in progress");
     };
@@ -23,11 +33,15 @@ async fn prepare(control: &Control, loaded: &Loaded) -> Result<Job> {
     let job_spec = plans::job_spec(control, &step, &provisioner, inputs, *destroy).await?;
     // Only the runner can tell whether the configuration has a backend of its own, and it cannot write.
     if !provisioner.home.is_some_and(|home| home.managed) {
-        control.ensure_state(&layout::state(&provisioner.id, &inputs.workspace)).await?;
+        control
+            .ensure_state(&layout::state(&provisioner.id, &inputs.workspace))
+            .await?;
     }
     // Its job tries to read this. S3 denies a key that is missing too, which would prove nothing.
     if let Some(test) = Selftest::of(provisioner.id.as_str()) {
-        control.ensure_state(&layout::state_key(test.other_than(&provisioner.id))).await?;
+        control
+            .ensure_state(&layout::state_key(test.other_than(&provisioner.id)))
+            .await?;
     }
     plans::job(control, step, job_spec, None).await
 }

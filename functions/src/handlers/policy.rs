@@ -34,9 +34,9 @@ pub async fn handle(control: &Control, task: Task) -> Result<()> {
         return control.conclude(&task, TaskResult::Waits).await;
     };
     let result = match loaded.stage.action(&loaded.spec) {
-        Some((_, Action::Policy { sets, input })) => {
-            TaskResult::InputJudged(refusal(judge_input(control, &loaded, step, sets, input).await)?)
-        }
+        Some((_, Action::Policy { sets, input })) => TaskResult::InputJudged(refusal(
+            judge_input(control, &loaded, step, sets, input).await,
+        )?),
         _ => TaskResult::PlanJudged(refusal(judge_plan(control, &loaded, step).await)?),
     };
     control.conclude(&task, result).await
@@ -44,32 +44,60 @@ pub async fn handle(control: &Control, task: Task) -> Result<()> {
 
 /// While it has the plan's secrets at hand, it also finds which of the run's variables are among them.
 async fn judge_plan(control: &Control, loaded: &Loaded, step: &Step) -> Result<Judgement> {
-    let (job, planned) = step.job().zip(step.planned()).context("the step made no plan")?;
+    let (job, planned) = step
+        .job()
+        .zip(step.planned())
+        .context("the step made no plan")?;
     let object = layout::artefact(&loaded.stage.key.step(&step.id), Artefact::Summary);
     let (configured, summary, run_spec) = tokio::try_join!(
         control.configured(),
-        control.objects.get_checked::<Summary>(&object, &planned.summary),
+        control
+            .objects
+            .get_checked::<Summary>(&object, &planned.summary),
         control.spec(&loaded.run.id)
     )?;
     let mut findings = configured.project.checks.of_plan(&summary);
     findings.extend(project_gates(control, &configured.project, loaded, step, job).await?);
 
-    let Configuration { policies, policy_data, .. } = &configured.configuration;
-    let is_selftest = step.provisioner.as_ref().is_some_and(|id| Selftest::of(id.as_str()).is_some());
-    let of_selftest = Files::from_iter(
-        is_selftest.then(|| ("selftest.rego".to_owned(), plangate_spec::selftest::policy())),
-    );
-    let sets: Vec<&Files> = [policies, &of_selftest].into_iter().filter(|set| !set.is_empty()).collect();
+    let Configuration {
+        policies,
+        policy_data,
+        ..
+    } = &configured.configuration;
+    let is_selftest = step
+        .provisioner
+        .as_ref()
+        .is_some_and(|id| Selftest::of(id.as_str()).is_some());
+    let of_selftest = Files::from_iter(is_selftest.then(|| {
+        (
+            "selftest.rego".to_owned(),
+            plangate_spec::selftest::policy(),
+        )
+    }));
+    let sets: Vec<&Files> = [policies, &of_selftest]
+        .into_iter()
+        .filter(|set| !set.is_empty())
+        .collect();
     if sets.is_empty() && run_spec.variables.is_empty() {
-        return Ok(Judgement { findings, sensitive_variables: None });
+        return Ok(Judgement {
+            findings,
+            sensitive_variables: None,
+        });
     }
-    let PolicyInput { plan, sensitive } =
-        control.open(&job.artefact(Artefact::PlanJson).context("the plan has no JSON")?).await?;
+    let PolicyInput { plan, sensitive } = control
+        .open(
+            &job.artefact(Artefact::PlanJson)
+                .context("the plan has no JSON")?,
+        )
+        .await?;
     for sources in sets {
         let policies = control.policies(sources, policy_data).await?;
         findings.extend(evaluate(&policies, &plan, &facts(loaded, step), &sensitive).await?);
     }
-    Ok(Judgement { findings, sensitive_variables: Some(sensitive.among(&run_spec.variables)) })
+    Ok(Judgement {
+        findings,
+        sensitive_variables: Some(sensitive.among(&run_spec.variables)),
+    })
 }
 
 async fn project_gates(
@@ -79,9 +107,19 @@ async fn project_gates(
     step: &Step,
     job: &Job,
 ) -> Result<Vec<Finding>> {
-    let provisioner = step.provisioner.as_ref().context("the plan is of no provisioner")?;
+    let provisioner = step
+        .provisioner
+        .as_ref()
+        .context("the plan is of no provisioner")?;
     let role = match project.has_role_gates() {
-        true => control.open::<PlanJobSpec>(&job.grant.job_spec).await?.inputs.apply.role,
+        true => {
+            control
+                .open::<PlanJobSpec>(&job.grant.job_spec)
+                .await?
+                .inputs
+                .apply
+                .role
+        }
         false => None,
     };
     let subject = Subject {
@@ -99,18 +137,35 @@ async fn judge_input(
     sets: &[String],
     input: &Template,
 ) -> Result<Vec<Finding>> {
-    let (configured, (input, sensitive)) =
-        tokio::try_join!(control.configured(), render(control, &loaded.run.id, input.clone()))?;
+    let (configured, (input, sensitive)) = tokio::try_join!(
+        control.configured(),
+        render(control, &loaded.run.id, input.clone())
+    )?;
     let mut findings = Vec::new();
     for set in sets {
-        let gone =
-            || Failure::new(Code::PolicyFailed, format!("the policy set `{set}` is gone"), "ask an admin");
-        let sources = configured.configuration.policy_sets.get(set).ok_or_else(gone)?;
-        let policies = control.policies(sources, &configured.configuration.policy_data).await?;
+        let gone = || {
+            Failure::new(
+                Code::PolicyFailed,
+                format!("the policy set `{set}` is gone"),
+                "ask an admin",
+            )
+        };
+        let sources = configured
+            .configuration
+            .policy_sets
+            .get(set)
+            .ok_or_else(gone)?;
+        let policies = control
+            .policies(sources, &configured.configuration.policy_data)
+            .await?;
         let found = evaluate(&policies, &input, &facts(loaded, step), &sensitive).await?;
         // There is no plan here for an approval to name.
         findings.extend(found.into_iter().map(|finding| Finding {
-            level: if finding.level == Level::Approval { Level::Deny } else { finding.level },
+            level: if finding.level == Level::Approval {
+                Level::Deny
+            } else {
+                finding.level
+            },
             source: format!("{set}: {}", finding.source),
             ..finding
         }));
@@ -119,17 +174,28 @@ async fn judge_input(
 }
 
 /// The JSON of a policy step, in which a plan's `json_file` stands for its content.
-async fn render(control: &Control, run: &RunId, mut input: Template) -> Result<(Box<RawValue>, Sensitive)> {
-    let (known, mut sensitive) =
-        (control.known(run, input.expressions().collect()).await?, Sensitive::default());
+async fn render(
+    control: &Control,
+    run: &RunId,
+    mut input: Template,
+) -> Result<(Box<RawValue>, Sensitive)> {
+    let (known, mut sensitive) = (
+        control.known(run, input.expressions().collect()).await?,
+        Sensitive::default(),
+    );
     for expression in input.expressions_mut().collect::<Vec<_>>() {
         if let Expression::Output(reference) = expression
-            && let Some(file) =
-                control.exported(run, reference).await?.filter(|file| file.export == Export::Json)
+            && let Some(file) = control
+                .exported(run, reference)
+                .await?
+                .filter(|file| file.export == Export::Json)
         {
             let plan = control
                 .objects
-                .get_exactly(&layout::artefact(&file.step, Artefact::ExportJson), &file.digest)
+                .get_exactly(
+                    &layout::artefact(&file.step, Artefact::ExportJson),
+                    &file.digest,
+                )
                 .await?;
             *expression = Expression::Value(serde_json::from_slice(&plan)?);
         }
@@ -145,7 +211,10 @@ async fn render(control: &Control, run: &RunId, mut input: Template) -> Result<(
 }
 
 fn facts(Loaded { run, stage, spec }: &Loaded, step: &Step) -> Value {
-    let (options, plan) = (run.intent.options(), step.planned().map(|planned| &planned.facts));
+    let (options, plan) = (
+        run.intent.options(),
+        step.planned().map(|planned| &planned.facts),
+    );
     json!({
         "id": run.id, "pipeline": run.pipeline, "team": run.team, "starter": run.starter, "command": json!(run.intent)["command"],
         "stage": stage.key.stage, "step": step.id, "provisioner": step.provisioner,
@@ -165,8 +234,14 @@ async fn evaluate(
     match policies.evaluate(input, facts).await {
         Ok(found) => Ok(found
             .into_iter()
-            .map(|finding| Finding { message: redactor.redact(&finding.message), ..finding })
+            .map(|finding| Finding {
+                message: redactor.redact(&finding.message),
+                ..finding
+            })
             .collect()),
-        Err(failure) => Err(Failure { message: redactor.redact(&failure.message), ..failure }),
+        Err(failure) => Err(Failure {
+            message: redactor.redact(&failure.message),
+            ..failure
+        }),
     }
 }

@@ -14,26 +14,51 @@ use plangate_store::schema::{Collection, Key};
 use crate::services::{control::Control, plans, stages::Loaded};
 
 pub async fn handle(control: &Control, task: Task) -> Result<()> {
-    control.launch(&task, MachineState::Rollback, async |loaded| prepare(control, loaded).await).await
+    control
+        .launch(&task, MachineState::Rollback, async |loaded| {
+            prepare(control, loaded).await
+        })
+        .await
 }
 
 async fn prepare(control: &Control, loaded: &Loaded) -> Result<Job> {
-    let Some((step, Action::Plan(PlanSpec { provisioner: id, origin, destroy }))) =
-        loaded.stage.action(&loaded.spec)
+    let Some((
+        step,
+        Action::Plan(PlanSpec {
+            provisioner: id,
+            origin,
+            destroy,
+        }),
+    )) = loaded.stage.action(&loaded.spec)
     else {
         bail!("no rollback is in progress");
     };
     let provisioner = control.provisioner(id).await?;
     // Drift has nothing to do with what came before the live revision.
-    let first = provisioner.live.filter(|_| matches!(origin, Origin::Live(_))).unwrap_or(1);
-    let history: Vec<Revision> =
-        control.records.all_after(Collection::revisions(id), Key::revision(id, first - 1)).await?;
-    let on_failure = loaded.stage.current().is_some_and(|step| step.undoes && step.on_failure);
-    let Undoing { target, since, within_run, is_guarded } =
-        rollback::choose(origin, on_failure, &provisioner, &history, &step.run)?;
+    let first = provisioner
+        .live
+        .filter(|_| matches!(origin, Origin::Live(_)))
+        .unwrap_or(1);
+    let history: Vec<Revision> = control
+        .records
+        .all_after(Collection::revisions(id), Key::revision(id, first - 1))
+        .await?;
+    let on_failure = loaded
+        .stage
+        .current()
+        .is_some_and(|step| step.undoes && step.on_failure);
+    let Undoing {
+        target,
+        since,
+        within_run,
+        is_guarded,
+    } = rollback::choose(origin, on_failure, &provisioner, &history, &step.run)?;
     let mut later = Vec::new();
     // A revision that changed nothing has nothing to undo.
-    for revision in history.iter().filter(|revision| revision.changed && revision.number >= since) {
+    for revision in history
+        .iter()
+        .filter(|revision| revision.changed && revision.number >= since)
+    {
         later.push(open(control, revision).await?);
     }
     let guard = is_guarded.then(|| rollback::guard(&later, within_run.then_some(&step.run)));
@@ -45,10 +70,14 @@ async fn prepare(control: &Control, loaded: &Loaded) -> Result<Job> {
     }
     let Some(target) = target else {
         // With nothing before this run, undoing it is destroying what it made.
-        let (first, last) = later.first().zip(later.last()).context("the run has no revision")?;
+        let (first, last) = later
+            .first()
+            .zip(later.last())
+            .context("the run has no revision")?;
         if !first.planned_changes.state_was_empty {
-            let message =
-                format!("`{id}` held resources before this run, but has no revision that describes them");
+            let message = format!(
+                "`{id}` held resources before this run, but has no revision that describes them"
+            );
             let hint = format!(
                 "mend it with a new run; `plangate adopt {id}` records a revision once a plan has no changes"
             );
@@ -64,19 +93,34 @@ async fn prepare(control: &Control, loaded: &Loaded) -> Result<Job> {
     };
     let base = open(
         control,
-        history.iter().find(|revision| revision.number == target).context("the revision is missing")?,
+        history
+            .iter()
+            .find(|revision| revision.number == target)
+            .context("the revision is missing")?,
     )
     .await?;
     let mut job_spec = rollback::replan(&base, &later, *destroy, guard);
     if let Origin::Live(purpose) = origin {
-        let was_targeted = !control.run(base.revision.run()).await?.intent.options().targets.is_empty();
+        let was_targeted = !control
+            .run(base.revision.run())
+            .await?
+            .intent
+            .options()
+            .targets
+            .is_empty();
         job_spec = rollback::for_drift(job_spec, *purpose, target, was_targeted);
     }
     plans::job(control, step, job_spec, Some(base.revision.source.clone())).await
 }
 
 async fn open(control: &Control, revision: &Revision) -> Result<Opened> {
-    let (job_spec, planned_changes) =
-        tokio::try_join!(control.open(&revision.job_spec), control.open(&revision.planned_changes))?;
-    Ok(Opened { revision: revision.clone(), job_spec, planned_changes })
+    let (job_spec, planned_changes) = tokio::try_join!(
+        control.open(&revision.job_spec),
+        control.open(&revision.planned_changes)
+    )?;
+    Ok(Opened {
+        revision: revision.clone(),
+        job_spec,
+        planned_changes,
+    })
 }

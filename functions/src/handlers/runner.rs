@@ -14,8 +14,12 @@ pub async fn serve(config: &SdkConfig) -> Result<()> {
         plangate_runner::strays::own_the_sandbox();
     }
     crate::each(|event, context| async move {
-        let RunnerEvent::Launch(launch) = event else { return Ok(()) };
-        let deadline = Time(jiff::Timestamp::from_millisecond(context.deadline.try_into()?)?);
+        let RunnerEvent::Launch(launch) = event else {
+            return Ok(());
+        };
+        let deadline = Time(jiff::Timestamp::from_millisecond(
+            context.deadline.try_into()?,
+        )?);
         plangate_runner::serve(config, broker, launch, deadline, None).await
     })
     .await

@@ -17,7 +17,11 @@ use plangate_spec::{
 use crate::services::{control::Control, stages::Loaded};
 
 pub async fn handle(control: &Control, task: Task) -> Result<()> {
-    control.launch(&task, MachineState::Script, async |loaded| prepare(control, loaded).await).await
+    control
+        .launch(&task, MachineState::Script, async |loaded| {
+            prepare(control, loaded).await
+        })
+        .await
 }
 
 async fn prepare(control: &Control, loaded: &Loaded) -> Result<Job> {
@@ -31,12 +35,22 @@ async fn prepare(control: &Control, loaded: &Loaded) -> Result<Job> {
         exported(control, &step.run, script),
     )?;
     let (references, files): (Vec<_>, _) = exported.into_iter().unzip();
-    let mut job_spec = ScriptJobSpec { script: script.clone(), tools, files };
+    let mut job_spec = ScriptJobSpec {
+        script: script.clone(),
+        tools,
+        files,
+    };
     for value in job_spec.script.env.values_mut() {
         value.bind_except(&known, &|reference| references.contains(&reference))?;
     }
-    let grant =
-        control.grant(step, None, &job_spec, Permissions::new(&script.role, script.env.values())).await?;
+    let grant = control
+        .grant(
+            step,
+            None,
+            &job_spec,
+            Permissions::new(&script.role, script.env.values()),
+        )
+        .await?;
     let placement = Placement::new(control.configured().await?.project.admit(
         loaded.run.team.as_deref(),
         &script.runner,
@@ -44,7 +58,13 @@ async fn prepare(control: &Control, loaded: &Loaded) -> Result<Job> {
     )?);
     Ok(Job {
         placement,
-        ..Job::new(Purpose::Script, Grant { reads_exports: !references.is_empty(), ..grant })
+        ..Job::new(
+            Purpose::Script,
+            Grant {
+                reads_exports: !references.is_empty(),
+                ..grant
+            },
+        )
     })
 }
 
@@ -55,8 +75,18 @@ async fn exported<'a>(
     script: &'a ScriptSpec,
 ) -> Result<Vec<(&'a OutputReference, ExportedFile)>> {
     let mut files = Vec::new();
-    for reference in script.env.values().flat_map(Expression::outputs).collect::<Vec<_>>() {
-        files.extend(control.exported(run, reference).await?.map(|file| (reference, file)));
+    for reference in script
+        .env
+        .values()
+        .flat_map(Expression::outputs)
+        .collect::<Vec<_>>()
+    {
+        files.extend(
+            control
+                .exported(run, reference)
+                .await?
+                .map(|file| (reference, file)),
+        );
     }
     Ok(files)
 }

@@ -42,7 +42,12 @@ pub struct Published {
 }
 
 pub async fn ask<T: DeserializeOwned>(control: &Control, request: &Request) -> Result<T> {
-    plangate_runner::invoke(&control.lambda, &function(&control.settings.stack, "selftest"), request).await
+    plangate_runner::invoke(
+        &control.lambda,
+        &function(&control.settings.stack, "selftest"),
+        request,
+    )
+    .await
 }
 
 pub async fn handle(control: &Control, request: Request) -> Result<Option<Delivered>> {
@@ -53,19 +58,40 @@ pub async fn handle(control: &Control, request: Request) -> Result<Option<Delive
     }
 }
 
-async fn hear(control: &Control, Published { provisioner, outputs }: Published) -> Result<()> {
-    let heard = Heard { provisioner, output: outputs[OUTPUT].clone(), expires: now() + Span::days(1) };
+async fn hear(
+    control: &Control,
+    Published {
+        provisioner,
+        outputs,
+    }: Published,
+) -> Result<()> {
+    let heard = Heard {
+        provisioner,
+        output: outputs[OUTPUT].clone(),
+        expires: now() + Span::days(1),
+    };
     control.records.replace(heard).await
 }
 
 fn parameter(control: &Control, id: &ProvisionerId) -> Option<String> {
-    control.settings.has_parameters(id).then(|| layout::parameter(&control.settings.stack, id, OUTPUT))
+    control
+        .settings
+        .has_parameters(id)
+        .then(|| layout::parameter(&control.settings.stack, id, OUTPUT))
 }
 
 async fn look(control: &Control, id: &ProvisionerId) -> Result<Delivered> {
-    let event = control.records.get::<Heard>(Key::heard(id)).await?.map(|heard| heard.into_inner().output);
+    let event = control
+        .records
+        .get::<Heard>(Key::heard(id))
+        .await?
+        .map(|heard| heard.into_inner().output);
     let Some(name) = parameter(control, id) else {
-        return Ok(Delivered { has_parameters: false, parameter: None, event });
+        return Ok(Delivered {
+            has_parameters: false,
+            parameter: None,
+            event,
+        });
     };
     let found = control
         .ssm
@@ -75,8 +101,16 @@ async fn look(control: &Control, id: &ProvisionerId) -> Result<Delivered> {
         .await
         .blame("Parameter Store")
         .context("reading the parameter")?;
-    let parameter = found.parameters.into_iter().flatten().find_map(|parameter| parameter.value);
-    Ok(Delivered { has_parameters: true, parameter, event })
+    let parameter = found
+        .parameters
+        .into_iter()
+        .flatten()
+        .find_map(|parameter| parameter.value);
+    Ok(Delivered {
+        has_parameters: true,
+        parameter,
+        event,
+    })
 }
 
 /// Its runs stay, as history. The provisioner's record goes last, so that what is left can be seen.
@@ -95,7 +129,11 @@ async fn erase(control: &Control, id: &ProvisionerId) -> Result<()> {
     for folder in [layout::states(id), layout::revisions(id)] {
         control.objects.erase(&folder).await?;
     }
-    for revision in control.records.all::<Revision>(Collection::revisions(id)).await? {
+    for revision in control
+        .records
+        .all::<Revision>(Collection::revisions(id))
+        .await?
+    {
         delete::<Revision>(control, revision.key()).await?;
     }
     delete::<Heard>(control, Key::heard(id)).await?;
@@ -105,7 +143,10 @@ async fn erase(control: &Control, id: &ProvisionerId) -> Result<()> {
 async fn delete<T: Record>(control: &Control, key: Key) -> Result<()> {
     let mut attempts = Attempts::default();
     while let Some(record) = control.records.get::<T>(key.clone()).await?
-        && !control.records.commit(vec![record.delete()], &mut attempts).await?
+        && !control
+            .records
+            .commit(vec![record.delete()], &mut attempts)
+            .await?
     {}
     Ok(())
 }

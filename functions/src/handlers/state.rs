@@ -28,20 +28,28 @@ use crate::services::{control::Control, errors::refusal, outbox, stages::Loaded}
 
 pub async fn handle(control: &Control, task: Task) -> Result<()> {
     let loaded = control.load(&task.stage).await?;
-    let expected =
-        loaded.step_for(&task, &[MachineState::ReplaceState]).and(loaded.stage.action(&loaded.spec));
+    let expected = loaded
+        .step_for(&task, &[MachineState::ReplaceState])
+        .and(loaded.stage.action(&loaded.spec));
     let done = match expected {
         Some((step, Action::CompareState { provisioner, file })) => {
             compare(control, &step, provisioner, file).await
         }
-        Some((step, Action::WriteState { provisioner, file, .. })) => {
-            write(control, &loaded, &step, provisioner, file).await
-        }
+        Some((
+            step,
+            Action::WriteState {
+                provisioner, file, ..
+            },
+        )) => write(control, &loaded, &step, provisioner, file).await,
         _ => return control.conclude(&task, TaskResult::Waits).await,
     };
-    let result = refusal(done)?
-        .unwrap_or_else(|failure| StateResult { failure: Some(failure), ..StateResult::default() });
-    control.conclude(&task, TaskResult::StateHandled(Box::new(result))).await
+    let result = refusal(done)?.unwrap_or_else(|failure| StateResult {
+        failure: Some(failure),
+        ..StateResult::default()
+    });
+    control
+        .conclude(&task, TaskResult::StateHandled(Box::new(result)))
+        .await
 }
 
 struct Pair {
@@ -69,11 +77,20 @@ impl Pair {
                 format!("`plangate state versions {id}` lists them"),
             )
         };
-        let new =
-            control.objects.get_version(&file.object, file.version.as_deref()).await?.ok_or_else(missing)?;
+        let new = control
+            .objects
+            .get_version(&file.object, file.version.as_deref())
+            .await?
+            .ok_or_else(missing)?;
         let parsed = StateFile::check(&new)?;
         control.ensure_state(&key).await?;
-        Ok(Self { provisioner, old: control.objects.get(&key).await?, key, new, parsed })
+        Ok(Self {
+            provisioner,
+            old: control.objects.get(&key).await?,
+            key,
+            new,
+            parsed,
+        })
     }
 
     /// What an approval names: this file, in the place of that one.
@@ -92,34 +109,60 @@ async fn compare(
     // A damaged state is one reason to restore, and what it held cannot be known.
     let old = StateFile::parse(&pair.old).ok();
     let unread = StateFile::default();
-    let summary = old.as_ref().unwrap_or(&unread).compare(pair.parsed.as_ref().unwrap_or(&unread));
-    let with = |effect: Effect| summary.resources.iter().filter(move |resource| resource.action == effect);
-    let orphans =
-        with(Effect::Forget).take(10).map(|resource| format!("{} would be orphaned", resource.address));
+    let summary = old
+        .as_ref()
+        .unwrap_or(&unread)
+        .compare(pair.parsed.as_ref().unwrap_or(&unread));
+    let with = |effect: Effect| {
+        summary
+            .resources
+            .iter()
+            .filter(move |resource| resource.action == effect)
+    };
+    let orphans = with(Effect::Forget)
+        .take(10)
+        .map(|resource| format!("{} would be orphaned", resource.address));
     let findings = checks::abridge(control.configured().await?.project.checks.of_plan(&summary));
     let failure = checks::denial(&findings, "plan");
-    let facts = PlanFacts {
-        findings,
-        managed_state: true,
-        has_changes: pair.old != pair.new,
-        changes: Changes {
-            forget: with(Effect::Forget).count() as u32,
-            import: with(Effect::Import).count() as u32,
-            ..Changes::default()
-        },
-        hazards: orphans
-            .chain(old.is_none().then(|| "the present state cannot be read".to_owned()))
-            .chain(
-                pair.parsed
-                    .is_none()
-                    .then(|| "the file is encrypted, so what it holds cannot be compared".to_owned()),
-            )
-            .collect(),
-        ..PlanFacts::default()
+    let facts =
+        PlanFacts {
+            findings,
+            managed_state: true,
+            has_changes: pair.old != pair.new,
+            changes: Changes {
+                forget: with(Effect::Forget).count() as u32,
+                import: with(Effect::Import).count() as u32,
+                ..Changes::default()
+            },
+            hazards: orphans
+                .chain(
+                    old.is_none()
+                        .then(|| "the present state cannot be read".to_owned()),
+                )
+                .chain(pair.parsed.is_none().then(|| {
+                    "the file is encrypted, so what it holds cannot be compared".to_owned()
+                }))
+                .collect(),
+            ..PlanFacts::default()
+        };
+    let summary = control
+        .objects
+        .put_document(&layout::artefact(step, Artefact::Summary), &summary)
+        .await?;
+    let planned = Planned {
+        facts,
+        digest: pair.digest(),
+        summary,
+        sensitive_variables: None,
     };
-    let summary = control.objects.put_document(&layout::artefact(step, Artefact::Summary), &summary).await?;
-    let planned = Planned { facts, digest: pair.digest(), summary, sensitive_variables: None };
-    Ok(StateResult { step: StateStep { planned: Some(planned), outputs: None }, failure, note: None })
+    Ok(StateResult {
+        step: StateStep {
+            planned: Some(planned),
+            outputs: None,
+        },
+        failure,
+        note: None,
+    })
 }
 
 async fn write(
@@ -148,18 +191,29 @@ async fn write(
         let sensitive = state.sensitive();
         let mut outputs = state.outputs;
         sensitive.promote(&mut outputs);
-        outputs
-            .iter_mut()
-            .for_each(|(name, output)| output.sensitive |= pair.provisioner.was_ever_sensitive(name));
-        published = Some((control.seal_outputs(step, Some(id), &outputs).await?, outputs));
+        outputs.iter_mut().for_each(|(name, output)| {
+            output.sensitive |= pair.provisioner.was_ever_sensitive(name)
+        });
+        published = Some((
+            control.seal_outputs(step, Some(id), &outputs).await?,
+            outputs,
+        ));
     }
     let mut attempts = Attempts::default();
     loop {
         let mut provisioner = control.records.get_or(Provisioner::new(id.clone())).await?;
-        provisioner.home = Some(Home { workspace: file.workspace.clone(), managed: true });
+        provisioner.home = Some(Home {
+            workspace: file.workspace.clone(),
+            managed: true,
+        });
         provisioner.unsaved_state = None;
         let message = published.as_ref().map(|(sealed, outputs)| {
-            outbox::taken(&provisioner.publish(outputs, sealed.clone(), &loaded.run.pipeline, now()))
+            outbox::taken(&provisioner.publish(
+                outputs,
+                sealed.clone(),
+                &loaded.run.pipeline,
+                now(),
+            ))
         });
         let mut writes = outbox::writes(message.clone())?;
         writes.push(provisioner.write()?);
@@ -168,8 +222,15 @@ async fn write(
                 Some(message) => control.deliver_at_once(message).await,
                 None => None,
             };
-            let step = StateStep { planned: None, outputs: published.map(|(sealed, _)| sealed) };
-            return Ok(StateResult { step, failure: None, note });
+            let step = StateStep {
+                planned: None,
+                outputs: published.map(|(sealed, _)| sealed),
+            };
+            return Ok(StateResult {
+                step,
+                failure: None,
+                note,
+            });
         }
     }
 }

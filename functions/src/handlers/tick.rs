@@ -22,8 +22,11 @@ use crate::{
 };
 
 pub async fn handle(control: &Control) -> Result<()> {
-    let (noted, outbox, runs) =
-        tokio::join!(control.records.replace(Tick { at: now() }), watch_outbox(control), sweep_runs(control));
+    let (noted, outbox, runs) = tokio::join!(
+        control.records.replace(Tick { at: now() }),
+        watch_outbox(control),
+        sweep_runs(control)
+    );
     noted.and(outbox).and(runs)
 }
 
@@ -32,7 +35,9 @@ async fn watch_outbox(control: &Control) -> Result<()> {
     let oldest = control.due(1).await?.pop();
     control.measure(
         "AgendaDelay",
-        oldest.as_ref().map_or(0, |message| message.at.until(now()).as_secs()),
+        oldest
+            .as_ref()
+            .map_or(0, |message| message.at.until(now()).as_secs()),
         serde_json::json!({}),
     );
     if oldest.is_some() {
@@ -52,7 +57,9 @@ async fn sweep_runs(control: &Control) -> Result<()> {
     let running = &control.running_executions().await?;
     let sweeps = stream::iter(runs).map(|run| async move {
         let id = run.id.clone();
-        sweep(control, run, running).await.map_err(|error| tracing::error!("sweeping run {id}: {error:#}"))
+        sweep(control, run, running)
+            .await
+            .map_err(|error| tracing::error!("sweeping run {id}: {error:#}"))
     });
     let swept: Vec<_> = sweeps.buffer_unordered(8).collect().await;
     let failed = swept.iter().filter(|swept| swept.is_err()).count();
@@ -63,25 +70,41 @@ async fn sweep_runs(control: &Control) -> Result<()> {
 }
 
 /// Returns the tickets that the run waits on.
-async fn sweep(control: &Control, mut run: Run, running: &BTreeSet<String>) -> Result<Vec<Awaited>> {
+async fn sweep(
+    control: &Control,
+    mut run: Run,
+    running: &BTreeSet<String>,
+) -> Result<Vec<Awaited>> {
     if !running.contains(&run.execution_name()) {
         match control.execution_status(&run).await? {
             Some(ExecutionStatus::Running | ExecutionStatus::PendingRedrive) => {}
             // Whoever recorded the run died before starting its execution.
             None => control.start_execution(&run).await?,
             Some(status) => {
-                let ended = RunEvent::ExecutionEnded { execution: run.execution, status: status.to_string() };
-                return control.handle(Event::Run(run.id, ended)).await.map(|_| Vec::new());
+                let ended = RunEvent::ExecutionEnded {
+                    execution: run.execution,
+                    status: status.to_string(),
+                };
+                return control
+                    .handle(Event::Run(run.id, ended))
+                    .await
+                    .map(|_| Vec::new());
             }
         }
     }
     if run.has_shared_wave() {
-        run = control.handle(Event::Run(run.id, RunEvent::StagesMoved)).await?.run;
+        run = control
+            .handle(Event::Run(run.id, RunEvent::StagesMoved))
+            .await?
+            .run;
     }
     let spec = control.spec(&run.id).await?;
     let mut awaited = Vec::new();
     for id in run.active() {
-        let key = StageKey { run: run.id.clone(), stage: id.clone() };
+        let key = StageKey {
+            run: run.id.clone(),
+            stage: id.clone(),
+        };
         let (_, stage) = control.tell(&key, StageEvent::Tick).await?;
         awaited.extend(Awaited::by(&stage, stage_spec(&spec, &key)?));
         if let Some(Deployment::Executing { arn }) = stage.current().and_then(Step::deployment) {

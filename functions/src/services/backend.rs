@@ -17,7 +17,9 @@ use plangate_runner::now;
 use plangate_spec::RunSpec;
 use plangate_store::{Attempts, Stored, schema::Collection};
 
-use super::{control::Control, credentials::SESSION_SECONDS, settings::Settings, stages::stage_spec};
+use super::{
+    control::Control, credentials::SESSION_SECONDS, settings::Settings, stages::stage_spec,
+};
 
 impl Backend for Control {
     type Error = anyhow::Error;
@@ -27,8 +29,18 @@ impl Backend for Control {
     }
 
     fn limits(&self) -> Limits {
-        let Settings { intervals, runner_timeout, slots, .. } = self.settings;
-        Limits { intervals, runner_timeout, session: Span::seconds(SESSION_SECONDS.into()), slots }
+        let Settings {
+            intervals,
+            runner_timeout,
+            slots,
+            ..
+        } = self.settings;
+        Limits {
+            intervals,
+            runner_timeout,
+            session: Span::seconds(SESSION_SECONDS.into()),
+            slots,
+        }
     }
 
     async fn spec(&self, run: &RunId) -> Result<Arc<RunSpec>> {
@@ -45,9 +57,15 @@ impl Backend for Control {
     }
 
     async fn read_queues(&self, resources: Vec<Resource>) -> Result<Vec<Versioned<Queue>>> {
-        let reads: Vec<_> =
-            resources.into_iter().map(|resource| self.records.get_or(Queue::new(resource))).collect();
-        Ok(try_join_all(reads).await?.into_iter().map(Stored::into_versioned).collect())
+        let reads: Vec<_> = resources
+            .into_iter()
+            .map(|resource| self.records.get_or(Queue::new(resource)))
+            .collect();
+        Ok(try_join_all(reads)
+            .await?
+            .into_iter()
+            .map(Stored::into_versioned)
+            .collect())
     }
 
     async fn read_reports(&self, run: &RunId) -> Result<Vec<StageReport>> {
@@ -60,9 +78,8 @@ impl Backend for Control {
             items.push(match value {
                 Write::Run(run) => plangate_store::Write::of(&*run, version)?,
                 Write::Stage(stage) => Some(self.stages.write(&stage, version).await?),
-                Write::Report(report) => {
-                    plangate_store::Write::of(&report, version)?.map(plangate_store::Write::whatever_is_there)
-                }
+                Write::Report(report) => plangate_store::Write::of(&report, version)?
+                    .map(plangate_store::Write::whatever_is_there),
                 Write::Queue(queue) => plangate_store::Write::of(&queue, version)?,
                 Write::Message(message) => plangate_store::Write::of(&*message, version)?,
                 Write::Audit(entry) => plangate_store::Write::of(&entry, version)?,

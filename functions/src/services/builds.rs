@@ -72,12 +72,20 @@ impl Control {
             return Ok(Launched::Waits(Shortage::BuildHost));
         }
         let minutes = MOST_MINUTES.min(timeout.duration().as_secs() / 60 + 2 * MARGIN_MINUTES);
-        let variable =
-            |name: &str, value: String| EnvironmentVariable::builder().name(name).value(value).build();
+        let variable = |name: &str, value: String| {
+            EnvironmentVariable::builder()
+                .name(name)
+                .value(value)
+                .build()
+        };
         let request = Client::new(&self.config)
             .start_build()
             .project_name(self.build_project())
-            .source_location_override(format!("{}/{}", self.settings.bucket, self.own_copy().await?))
+            .source_location_override(format!(
+                "{}/{}",
+                self.settings.bucket,
+                self.own_copy().await?
+            ))
             .set_image_override(job.placement.runner_choice.image.clone())
             .timeout_in_minutes_override(minutes.try_into()?)
             .environment_variables_override(variable(LAUNCH, serde_json::to_string(launch)?)?)
@@ -87,12 +95,19 @@ impl Control {
                 (minutes - MARGIN_MINUTES).to_string(),
             )?);
         match request.send().await {
-            Ok(started) => Ok(Launched::Started { build: started.build_value.and_then(|build| build.id) }),
+            Ok(started) => Ok(Launched::Started {
+                build: started.build_value.and_then(|build| build.id),
+            }),
             Err(error) if error.code() == Some("InvalidInputException") => {
-                let message = format!("CodeBuild refused the job: {}", error.message().unwrap_or_default());
+                let message = format!(
+                    "CodeBuild refused the job: {}",
+                    error.message().unwrap_or_default()
+                );
                 Err(Failure::new(Code::RunnerNotStarted, message, "check the `image`").into())
             }
-            Err(error) => shortage(error).blame("CodeBuild").context("starting a build"),
+            Err(error) => shortage(error)
+                .blame("CodeBuild")
+                .context("starting a build"),
         }
     }
 
@@ -101,23 +116,46 @@ impl Control {
     /// Whoever may read builds can read the launch token. But only CodeBuild can assume the build role, and it names each
     /// session for its build.
     pub async fn is_build_of(&self, launch: &Launch, identity: &Credentials) -> Result<bool> {
-        let config = Builder::from(&self.config).credentials_provider(plangate_runner::for_sdk(identity));
-        let config = config.identity_cache(aws_config::identity::IdentityCache::no_cache()).build();
-        let caller = match aws_sdk_sts::Client::from_conf(config).get_caller_identity().send().await {
-            Err(error) if error.raw_response().is_some_and(|reply| reply.status().as_u16() == 403) => {
+        let config =
+            Builder::from(&self.config).credentials_provider(plangate_runner::for_sdk(identity));
+        let config = config
+            .identity_cache(aws_config::identity::IdentityCache::no_cache())
+            .build();
+        let caller = match aws_sdk_sts::Client::from_conf(config)
+            .get_caller_identity()
+            .send()
+            .await
+        {
+            Err(error)
+                if error
+                    .raw_response()
+                    .is_some_and(|reply| reply.status().as_u16() == 403) =>
+            {
                 return Ok(false);
             }
-            answer => {
-                answer.blame("STS").context("asking whose credentials a build gave")?.arn.unwrap_or_default()
-            }
+            answer => answer
+                .blame("STS")
+                .context("asking whose credentials a build gave")?
+                .arn
+                .unwrap_or_default(),
         };
         let (settings, role) = (&self.settings, variable::<String>("PLANGATE_BUILD_ROLE")?);
-        let sessions =
-            format!("arn:{}:sts::{}:assumed-role/{role}/AWSCodeBuild-", settings.partition, settings.account);
-        let Some(uuid) = caller.strip_prefix(&sessions) else { return Ok(false) };
-        let build = self.build_in_progress(&format!("{}:{uuid}", self.build_project())).await?;
-        let given = build.and_then(|build| build.environment?.environment_variables).unwrap_or_default();
+        let sessions = format!(
+            "arn:{}:sts::{}:assumed-role/{role}/AWSCodeBuild-",
+            settings.partition, settings.account
+        );
+        let Some(uuid) = caller.strip_prefix(&sessions) else {
+            return Ok(false);
+        };
+        let build = self
+            .build_in_progress(&format!("{}:{uuid}", self.build_project()))
+            .await?;
+        let given = build
+            .and_then(|build| build.environment?.environment_variables)
+            .unwrap_or_default();
         let launch = serde_json::to_string(launch)?;
-        Ok(given.iter().any(|variable| variable.name == LAUNCH && variable.value == launch))
+        Ok(given
+            .iter()
+            .any(|variable| variable.name == LAUNCH && variable.value == launch))
     }
 }

@@ -24,7 +24,11 @@ impl Caller {
     /// For what a trigger or a schedule starts.
     pub async fn automatic(control: &'static Control, name: &str) -> Result<Self> {
         let configured = control.configured().await?;
-        Ok(Self { control, identity: Identity::automatic(&configured.project, name), configured })
+        Ok(Self {
+            control,
+            identity: Identity::automatic(&configured.project, name),
+            configured,
+        })
     }
 
     pub fn project(&self) -> &Project {
@@ -85,8 +89,15 @@ impl Caller {
         Ok(provisioner)
     }
 
-    pub async fn audit(&self, action: &str, subject: impl ToString, detail: impl ToString) -> Result<()> {
-        self.control.audit(&self.identity.name, action, subject, detail).await
+    pub async fn audit(
+        &self,
+        action: &str,
+        subject: impl ToString,
+        detail: impl ToString,
+    ) -> Result<()> {
+        self.control
+            .audit(&self.identity.name, action, subject, detail)
+            .await
     }
 }
 

@@ -15,7 +15,9 @@ use plangate_base::{
 use plangate_pipeline::project::{Configuration, Project};
 use plangate_run::run::Run;
 use plangate_spec::{RunSpec, layout};
-use plangate_store::{Keys, Objects, Records, ServiceResult, Stages, Stored, Unavailable, schema::Key};
+use plangate_store::{
+    Keys, Objects, Records, ServiceResult, Stages, Stored, Unavailable, schema::Key,
+};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
@@ -67,8 +69,13 @@ impl Control {
     }
 
     pub async fn run(&self, id: &RunId) -> Result<Stored<Run>> {
-        let missing =
-            || Failure::new(Code::NotFound, format!("there is no run `{id}`"), "`plangate runs` lists them");
+        let missing = || {
+            Failure::new(
+                Code::NotFound,
+                format!("there is no run `{id}`"),
+                "`plangate runs` lists them",
+            )
+        };
         Ok(self.records.get(Key::run(id)).await?.ok_or_else(missing)?)
     }
 
@@ -88,7 +95,9 @@ impl Control {
     }
 
     pub async fn open<T: DeserializeOwned>(&self, sealed: &Sealed) -> Result<T> {
-        self.objects.get_sealed(&self.keys.unlock(sealed).await?).await
+        self.objects
+            .get_sealed(&self.keys.unlock(sealed).await?)
+            .await
     }
 
     /// Twins of a call each write their own object, and the record names the one that counts.
@@ -100,7 +109,11 @@ impl Control {
         value: &impl Serialize,
     ) -> Result<Sealed> {
         let object = format!("{stem}-{}", &random_hex()[..8]);
-        Ok(Sealed { digest: self.objects.put_sealed(&object, key, value).await?, object, key: wrapped })
+        Ok(Sealed {
+            digest: self.objects.put_sealed(&object, key, value).await?,
+            object,
+            key: wrapped,
+        })
     }
 
     /// Makes the managed state's object, unless it is there. It has no bytes, which every engine takes for no state,
@@ -117,8 +130,9 @@ impl Control {
 
     pub async fn emit(&self, kind: &str, detail: Value) -> Result<()> {
         let detail = self.stamp(detail);
-        let entry =
-            PutEventsRequestEntry::builder().event_bus_name(&self.settings.event_bus).source("plangate");
+        let entry = PutEventsRequestEntry::builder()
+            .event_bus_name(&self.settings.event_bus)
+            .source("plangate");
         let entry = entry.detail_type(kind).detail(detail.to_string()).build();
         let sent = self
             .events

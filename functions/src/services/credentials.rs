@@ -47,16 +47,22 @@ impl Control {
             .send()
             .await
         {
-            Ok(found) => Ok(Secret::new(found.secret_string.ok_or_else(|| unavailable("is not text"))?)),
+            Ok(found) => Ok(Secret::new(
+                found
+                    .secret_string
+                    .ok_or_else(|| unavailable("is not text"))?,
+            )),
             Err(error) => match error.code() {
                 Some("ResourceNotFoundException" | "InvalidRequestException") => {
                     Err(unavailable("does not exist").into())
                 }
-                Some(code @ ("AccessDeniedException" | "DecryptionFailure")) => Err(unavailable(&format!(
-                    "cannot be read by plangate: Secrets Manager failed with {code}"
-                ))
+                Some(code @ ("AccessDeniedException" | "DecryptionFailure")) => Err(unavailable(
+                    &format!("cannot be read by plangate: Secrets Manager failed with {code}"),
+                )
                 .into()),
-                _ => Err(error).blame("Secrets Manager").context("reading a secret"),
+                _ => Err(error)
+                    .blame("Secrets Manager")
+                    .context("reading a secret"),
             },
         }
     }
@@ -69,36 +75,80 @@ impl Control {
     }
 
     pub async fn connection(&self, connector: &Connector) -> Result<Connection> {
-        let (token, ssh_key) =
-            tokio::try_join!(self.secret_if_any(&connector.token), self.secret_if_any(&connector.ssh_key))?;
-        let Connector { url, username, known_hosts, .. } = connector.clone();
-        Ok(Connection { url, username, token, ssh_key, known_hosts, session: None })
+        let (token, ssh_key) = tokio::try_join!(
+            self.secret_if_any(&connector.token),
+            self.secret_if_any(&connector.ssh_key)
+        )?;
+        let Connector {
+            url,
+            username,
+            known_hosts,
+            ..
+        } = connector.clone();
+        Ok(Connection {
+            url,
+            username,
+            token,
+            ssh_key,
+            known_hosts,
+            session: None,
+        })
     }
 
     /// What `job` may use of the project's hosts. A script gets only the certificates.
-    pub async fn network(&self, job: &Job, configured: &Configured, team: Option<&str>) -> Result<Network> {
+    pub async fn network(
+        &self,
+        job: &Job,
+        configured: &Configured,
+        team: Option<&str>,
+    ) -> Result<Network> {
         let project = &configured.project;
-        let mut network =
-            Network { ca_bundle: configured.configuration.ca_bundle.clone(), ..Network::default() };
+        let mut network = Network {
+            ca_bundle: configured.configuration.ca_bundle.clone(),
+            ..Network::default()
+        };
         for name in job.permissions().connectors {
             let connector = project.granted_connector(team, &name)?;
             let session = self.assume_named(job, connector.role.as_deref()).await?;
-            network.connections.insert(name, Connection { session, ..self.connection(connector).await? });
+            network.connections.insert(
+                name,
+                Connection {
+                    session,
+                    ..self.connection(connector).await?
+                },
+            );
         }
-        for (host, registry) in project.registries.iter().filter(|_| job.purpose != Purpose::Script) {
-            let granted =
-                project.grants(team, "registries", |team| &team.registries, [host.as_str()]).is_ok();
-            let token = if granted { self.secret_if_any(&registry.token).await? } else { None };
-            network
-                .registries
-                .insert(host.clone(), RegistryAccess { token, mirror: registry.mirror.clone() });
+        for (host, registry) in project
+            .registries
+            .iter()
+            .filter(|_| job.purpose != Purpose::Script)
+        {
+            let granted = project
+                .grants(team, "registries", |team| &team.registries, [host.as_str()])
+                .is_ok();
+            let token = if granted {
+                self.secret_if_any(&registry.token).await?
+            } else {
+                None
+            };
+            network.registries.insert(
+                host.clone(),
+                RegistryAccess {
+                    token,
+                    mirror: registry.mirror.clone(),
+                },
+            );
         }
         Ok(network)
     }
 
     fn session_request(&self, job: &Job, role: &str) -> AssumeRoleFluentBuilder {
         let name = format!("plangate-{}", job.grant.key.scope.step.run);
-        self.sts.assume_role().role_arn(role).role_session_name(name).duration_seconds(SESSION_SECONDS.into())
+        self.sts
+            .assume_role()
+            .role_arn(role)
+            .role_session_name(name)
+            .duration_seconds(SESSION_SECONDS.into())
     }
 
     async fn assume_named(&self, job: &Job, role: Option<&str>) -> Result<Option<Credentials>> {
@@ -112,7 +162,8 @@ impl Control {
                 // A role of another account has no way in, and STS would not take this account's policy for it.
                 if Arn::parse(role).is_some_and(|role| role.account == self.settings.account) {
                     for boundary in variable::<String>("PLANGATE_JOB_BOUNDARIES")?.split(',') {
-                        request = request.policy_arns(PolicyDescriptorType::builder().arn(boundary).build());
+                        request = request
+                            .policy_arns(PolicyDescriptorType::builder().arn(boundary).build());
                     }
                 }
                 assume(request, Some(role)).await.map(Some)
@@ -123,13 +174,20 @@ impl Control {
 
     /// Tries each role with a session that can do nothing, and returns those that refuse.
     pub async fn untrusting(&self, roles: Vec<String>) -> Result<Vec<String>> {
-        let nothing =
-            r#"{"Version": "2012-10-17", "Statement": [{"Effect": "Deny", "Action": "*", "Resource": "*"}]}"#;
+        let nothing = r#"{"Version": "2012-10-17", "Statement": [{"Effect": "Deny", "Action": "*", "Resource": "*"}]}"#;
         let mut refused = Vec::new();
         for role in roles.into_iter().take(MOST_PROBES) {
-            let request =
-                self.sts.assume_role().role_arn(&role).role_session_name("plangate-doctor").policy(nothing);
-            refused.extend(refusal(assume(request, Some(&role)).await)?.err().map(|_| role));
+            let request = self
+                .sts
+                .assume_role()
+                .role_arn(&role)
+                .role_session_name("plangate-doctor")
+                .policy(nothing);
+            refused.extend(
+                refusal(assume(request, Some(&role)).await)?
+                    .err()
+                    .map(|_| role),
+            );
         }
         Ok(refused)
     }
@@ -140,7 +198,8 @@ impl Control {
             own = own.tags(Tag::builder().key(name).value(value).build()?);
         }
         let role = job.permissions().role;
-        let (job, cloud) = tokio::try_join!(assume(own, None), self.assume_named(job, role.as_deref()))?;
+        let (job, cloud) =
+            tokio::try_join!(assume(own, None), self.assume_named(job, role.as_deref()))?;
         Ok(Sessions { job, cloud })
     }
 }
@@ -156,7 +215,9 @@ fn refused(role: &str) -> Failure {
 /// `named` is the role if a pipeline named it, and so if a refusal is the pipeline's to mend.
 async fn assume(request: AssumeRoleFluentBuilder, named: Option<&str>) -> Result<Credentials> {
     let session = match (request.send().await, named) {
-        (Err(error), Some(role)) if matches!(error.code(), Some("AccessDenied" | "ValidationError")) => {
+        (Err(error), Some(role))
+            if matches!(error.code(), Some("AccessDenied" | "ValidationError")) =>
+        {
             return Err(refused(role).into());
         }
         (Err(error), _) if error.code() == Some("PackedPolicyTooLarge") => {
@@ -164,9 +225,11 @@ async fn assume(request: AssumeRoleFluentBuilder, named: Option<&str>) -> Result
             let hint = "shorten the provisioner's identifier, the stage's id or the step's id";
             return Err(Failure::new(Code::RoleUnavailable, message, hint).into());
         }
-        (assumed, _) => {
-            assumed.blame("STS").context("assuming a role")?.credentials.context("STS gave no credentials")?
-        }
+        (assumed, _) => assumed
+            .blame("STS")
+            .context("assuming a role")?
+            .credentials
+            .context("STS gave no credentials")?,
     };
     Ok(Credentials {
         expires: Time(jiff::Timestamp::from_second(session.expiration.secs())?),

@@ -38,15 +38,27 @@ pub async fn examine(caller: &Caller) -> Vec<Diagnosis> {
         roles(caller)
     );
     let checks = [
-        ("key", key, "enable the stack's KMS key, and cancel its deletion if one is pending"),
+        (
+            "key",
+            key,
+            "enable the stack's KMS key, and cancel its deletion if one is pending",
+        ),
         ("toolchain", toolchain, "run `plangate toolchain push`"),
         (
             "quotas",
             quota,
             "ask Service Quotas for more concurrent Lambda executions, or lower RunnerSlots and DriftSlots",
         ),
-        ("tick", tick, "enable the tick's EventBridge rule, and read the stack's log group"),
-        ("outbox", outbox, "mend the cause; what is owed is then delivered by itself"),
+        (
+            "tick",
+            tick,
+            "enable the tick's EventBridge rule, and read the stack's log group",
+        ),
+        (
+            "outbox",
+            outbox,
+            "mend the cause; what is owed is then delivered by itself",
+        ),
         (
             "roles",
             roles,
@@ -62,7 +74,10 @@ pub async fn examine(caller: &Caller) -> Vec<Diagnosis> {
 
 async fn key(control: &Control) -> Result<(bool, String)> {
     let state = control.keys.state().await?;
-    Ok((state == "Enabled", format!("it is {}", state.to_lowercase())))
+    Ok((
+        state == "Enabled",
+        format!("it is {}", state.to_lowercase()),
+    ))
 }
 
 async fn toolchain(control: &Control) -> Result<(bool, String)> {
@@ -70,20 +85,42 @@ async fn toolchain(control: &Control) -> Result<(bool, String)> {
     let found = format!(
         "OpenTofu: {}; OPA: {}; provider packages: {}",
         list(toolchain.opentofu.keys()),
-        if toolchain.opa.is_some() { "there" } else { "missing" },
+        if toolchain.opa.is_some() {
+            "there"
+        } else {
+            "missing"
+        },
         toolchain.providers.len()
     );
-    let Configuration { policies, policy_sets, .. } = &control.configured().await?.configuration;
+    let Configuration {
+        policies,
+        policy_sets,
+        ..
+    } = &control.configured().await?.configuration;
     let lacks_opa = toolchain.opa.is_none() && !(policies.is_empty() && policy_sets.is_empty());
-    Ok((toolchain.git.is_some() && !lacks_opa && toolchain.default_opentofu.is_some(), found))
+    Ok((
+        toolchain.git.is_some() && !lacks_opa && toolchain.default_opentofu.is_some(),
+        found,
+    ))
 }
 
 async fn quota(control: &Control) -> Result<(bool, String)> {
-    let limit = control.lambda.get_account_settings().send().await.blame("Lambda")?.account_limit;
-    let free =
-        limit.and_then(|limit| limit.unreserved_concurrent_executions).unwrap_or(0).unsigned_abs() as usize;
+    let limit = control
+        .lambda
+        .get_account_settings()
+        .send()
+        .await
+        .blame("Lambda")?
+        .account_limit;
+    let free = limit
+        .and_then(|limit| limit.unreserved_concurrent_executions)
+        .unwrap_or(0)
+        .unsigned_abs() as usize;
     let needed = 2 * (control.settings.slots.runners + control.settings.slots.checks);
-    Ok((free >= needed, format!("Lambda allows {free} executions at once, and the slots need {needed}")))
+    Ok((
+        free >= needed,
+        format!("Lambda allows {free} executions at once, and the slots need {needed}"),
+    ))
 }
 
 async fn tick(control: &Control) -> Result<(bool, String)> {
@@ -91,28 +128,50 @@ async fn tick(control: &Control) -> Result<(bool, String)> {
     let mut silence = None;
     // A stack that has only just started gets a moment.
     for _ in 0..10 {
-        silence = control.records.get::<Tick>(Key::tick()).await?.map(|tick| tick.at.until(now()));
+        silence = control
+            .records
+            .get::<Tick>(Key::tick())
+            .await?
+            .map(|tick| tick.at.until(now()));
         if silence.is_some_and(|silence| silence <= allowed) {
             break;
         }
         tokio::time::sleep(Duration::from_secs(1)).await;
     }
-    let Some(silence) = silence else { return Ok((false, "it has not run yet".to_owned())) };
-    let late = control.due(1).await?.pop().map_or(0, |message| message.at.until(now()).as_secs());
-    let found =
-        format!("it last ran {} s ago, and checks and notices are {late} s behind", silence.as_secs());
+    let Some(silence) = silence else {
+        return Ok((false, "it has not run yet".to_owned()));
+    };
+    let late = control
+        .due(1)
+        .await?
+        .pop()
+        .map_or(0, |message| message.at.until(now()).as_secs());
+    let found = format!(
+        "it last ran {} s ago, and checks and notices are {late} s behind",
+        silence.as_secs()
+    );
     Ok((silence <= allowed && late < 900, found))
 }
 
 /// Three turns of a `rate`, or a quarter of an hour for a `cron`.
 fn longest_silence(schedule: &str) -> Duration {
-    let rate = schedule.strip_prefix("rate(").and_then(|rest| rest.strip_suffix(')'));
-    rate.and_then(|rate| rate.parse().ok()).unwrap_or(Span::minutes(5)).duration() * 3
+    let rate = schedule
+        .strip_prefix("rate(")
+        .and_then(|rest| rest.strip_suffix(')'));
+    rate.and_then(|rate| rate.parse().ok())
+        .unwrap_or(Span::minutes(5))
+        .duration()
+        * 3
 }
 
 /// One failure may pass, so only a message that has been tried for about a minute counts.
 async fn deliveries(control: &Control) -> Result<(bool, String)> {
-    let listing = Listing { collection: Collection::failing(), after: None, limit: 100, newest_first: false };
+    let listing = Listing {
+        collection: Collection::failing(),
+        after: None,
+        limit: 100,
+        newest_first: false,
+    };
     let (mut failing, _) = control.records.page::<Message>(listing).await?;
     failing.retain(|message| message.tries >= 5);
     Ok(match failing.first() {
@@ -139,7 +198,9 @@ async fn roles(caller: &Caller) -> Result<(bool, String)> {
     };
     for entry in control.records.page::<Registration>(listing).await?.0 {
         // One that needs variables cannot say which roles it would use.
-        let Ok(spec) = refusal(specs::with_defaults(caller, &entry).await)? else { continue };
+        let Ok(spec) = refusal(specs::with_defaults(caller, &entry).await)? else {
+            continue;
+        };
         roles.extend(
             spec.plans()
                 .flat_map(|(_, inputs)| [inputs.plan.role.clone(), inputs.apply.role.clone()])
@@ -147,7 +208,11 @@ async fn roles(caller: &Caller) -> Result<(bool, String)> {
         );
         let steps = spec.stages().flat_map(|stage| &stage.steps);
         roles.extend(steps.filter_map(|step| {
-            if let Action::Script(script) = &step.action { script.role.clone() } else { None }
+            if let Action::Script(script) = &step.action {
+                script.role.clone()
+            } else {
+                None
+            }
         }));
     }
     let broker = function(&control.settings.stack, "broker");
@@ -156,5 +221,12 @@ async fn roles(caller: &Caller) -> Result<(bool, String)> {
     else {
         bail!("the broker gave another answer")
     };
-    Ok((refused.is_empty(), format!("{} tried; refused: {}", roles.len().min(MOST_PROBES), list(&refused))))
+    Ok((
+        refused.is_empty(),
+        format!(
+            "{} tried; refused: {}",
+            roles.len().min(MOST_PROBES),
+            list(&refused)
+        ),
+    ))
 }

@@ -20,7 +20,10 @@ use super::{
 
 /// Whether a run may be changing the provisioner at this moment. One that only waits for approval is not.
 pub async fn is_changing(control: &Control, id: &ProvisionerId) -> Result<bool> {
-    let queue = control.records.get_or(Queue::new(Resource::Provisioner(id.clone()))).await?;
+    let queue = control
+        .records
+        .get_or(Queue::new(Resource::Provisioner(id.clone())))
+        .await?;
     match queue.entries.first() {
         Some(holder) => Ok(control.load(&holder.stage).await?.stage.is_changing(id)),
         None => Ok(false),
@@ -29,11 +32,22 @@ pub async fn is_changing(control: &Control, id: &ProvisionerId) -> Result<bool> 
 
 /// What the check of a run that has been through its stage came to. A result is put on the provisioner's record.
 pub async fn conclude(control: &Control, run: &Run, id: &ProvisionerId) -> Result<DriftStatus> {
-    let loaded = control.load(&StageKey { run: run.id.clone(), stage: id.into() }).await?;
+    let loaded = control
+        .load(&StageKey {
+            run: run.id.clone(),
+            stage: id.into(),
+        })
+        .await?;
     // In this order, an apply that ends between the two readings shows in the second.
     let is_changing = is_changing(control, id).await?;
     let has_changed = loaded.spec.check != Some(control.provisioner(id).await?.fingerprint());
-    if is_changing || has_changed || run.error.as_ref().is_some_and(|error| error.code == Code::Cancelled) {
+    if is_changing
+        || has_changed
+        || run
+            .error
+            .as_ref()
+            .is_some_and(|error| error.code == Code::Cancelled)
+    {
         return Ok(DriftStatus::Inconclusive);
     }
     let plan = loaded.stage.steps.iter().find_map(Step::planned);

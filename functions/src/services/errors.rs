@@ -15,5 +15,9 @@ pub fn refusal<T>(result: Result<T>) -> Result<Result<T, Failure>> {
 
 /// Turns an error that says "not now" into a wait.
 pub fn shortage<E: ProvideErrorMetadata>(error: E) -> Result<Launched, E> {
-    error.code().and_then(Shortage::behind).map(Launched::Waits).ok_or(error)
+    error
+        .code()
+        .and_then(Shortage::behind)
+        .map(Launched::Waits)
+        .ok_or(error)
 }

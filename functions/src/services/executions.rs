@@ -23,36 +23,57 @@ impl Control {
     }
 
     fn machine_arn(&self) -> String {
-        self.settings.arn("states", &format!("stateMachine:{}", self.machine()))
+        self.settings
+            .arn("states", &format!("stateMachine:{}", self.machine()))
     }
 
     fn execution_arn(&self, run: &Run) -> String {
-        self.settings.arn("states", &format!("execution:{}:{}", self.machine(), run.execution_name()))
+        self.settings.arn(
+            "states",
+            &format!("execution:{}:{}", self.machine(), run.execution_name()),
+        )
     }
 
     /// Safe to repeat: the execution's name is the run's.
     pub async fn start_execution(&self, run: &Run) -> Result<()> {
         // `stages` is for the machine's previous definition, which an upgrade may replace after this function.
         let wave = |stages: &Vec<&StageId>| {
-            let groups: Vec<_> = stages.chunks(GROUP).map(|group| json!({"stages": group})).collect();
+            let groups: Vec<_> = stages
+                .chunks(GROUP)
+                .map(|group| json!({"stages": group}))
+                .collect();
             json!({"stages": stages, "groups": groups})
         };
         let waves: Vec<_> = run.waves().iter().map(wave).collect();
         let input = json!({"run": run.id, "pipeline": run.pipeline, "waves": waves});
-        let request =
-            self.machines.start_execution().state_machine_arn(self.machine_arn()).name(run.execution_name());
+        let request = self
+            .machines
+            .start_execution()
+            .state_machine_arn(self.machine_arn())
+            .name(run.execution_name());
         match request.input(input.to_string()).send().await {
             Err(error)
-                if !error.as_service_error().is_some_and(|error| error.is_execution_already_exists()) =>
+                if !error
+                    .as_service_error()
+                    .is_some_and(|error| error.is_execution_already_exists()) =>
             {
-                Err(error).blame("Step Functions").context("starting the execution")
+                Err(error)
+                    .blame("Step Functions")
+                    .context("starting the execution")
             }
             _ => Ok(()),
         }
     }
 
     /// An answer carries nothing but how its step went, and one that is lost is sent again by the sweeper.
-    pub async fn answer(&self, Answer { run, tokens, failure }: &Answer) {
+    pub async fn answer(
+        &self,
+        Answer {
+            run,
+            tokens,
+            failure,
+        }: &Answer,
+    ) {
         for token in tokens {
             let sent = match failure {
                 None => self
@@ -65,7 +86,11 @@ impl Control {
                     .map(drop)
                     .blame("Step Functions"),
                 Some(code) => {
-                    let request = self.machines.send_task_failure().task_token(token).error(STEP_FAILED);
+                    let request = self
+                        .machines
+                        .send_task_failure()
+                        .task_token(token)
+                        .error(STEP_FAILED);
                     request
                         .cause(format!("{code}: `plangate show {run}` says more"))
                         .send()
@@ -74,8 +99,9 @@ impl Control {
                         .blame("Step Functions")
                 }
             };
-            let is_spent =
-                |error: &Unavailable| ["TaskTimedOut", "TaskDoesNotExist"].contains(&error.cause.as_str());
+            let is_spent = |error: &Unavailable| {
+                ["TaskTimedOut", "TaskDoesNotExist"].contains(&error.cause.as_str())
+            };
             if let Err(error) = sent
                 && !error.downcast_ref().is_some_and(is_spent)
             {
@@ -100,19 +126,32 @@ impl Control {
             .await
             .blame("Step Functions")
             .context("listing executions")?;
-        Ok(executions.into_iter().map(|execution| execution.name).collect())
+        Ok(executions
+            .into_iter()
+            .map(|execution| execution.name)
+            .collect())
     }
 
     /// `None` if the run's execution does not exist.
     pub async fn execution_status(&self, run: &Run) -> Result<Option<ExecutionStatus>> {
-        match self.machines.describe_execution().execution_arn(self.execution_arn(run)).send().await {
+        match self
+            .machines
+            .describe_execution()
+            .execution_arn(self.execution_arn(run))
+            .send()
+            .await
+        {
             Ok(execution) => Ok(Some(execution.status)),
             Err(error)
-                if error.as_service_error().is_some_and(|error| error.is_execution_does_not_exist()) =>
+                if error
+                    .as_service_error()
+                    .is_some_and(|error| error.is_execution_does_not_exist()) =>
             {
                 Ok(None)
             }
-            Err(error) => Err(error).blame("Step Functions").context("describing the execution"),
+            Err(error) => Err(error)
+                .blame("Step Functions")
+                .context("describing the execution"),
         }
     }
 }

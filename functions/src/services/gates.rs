@@ -34,8 +34,10 @@ impl Caller {
     /// What its owner's registered pipeline would run, with the variables of its last apply if they still do.
     async fn ordinary_run(&self, provisioner: &Provisioner) -> Result<Option<RunSpec>> {
         let control = self.control;
-        let Some(entry) =
-            control.records.get::<Registration>(Key::pipeline(&provisioner.owner()?.pipeline)).await?
+        let Some(entry) = control
+            .records
+            .get::<Registration>(Key::pipeline(&provisioner.owner()?.pipeline))
+            .await?
         else {
             return Ok(None);
         };
@@ -44,7 +46,9 @@ impl Caller {
         for variables in [&self.last_variables(provisioner).await?, &BTreeMap::new()] {
             let start = run_start(self, &run, variables, false);
             match harness::resolve(definition.clone(), &start) {
-                Ok(spec) if spec.provisioners.contains_key(&provisioner.id) => return Ok(Some(spec)),
+                Ok(spec) if spec.provisioners.contains_key(&provisioner.id) => {
+                    return Ok(Some(spec));
+                }
                 _ => {}
             }
         }
@@ -53,8 +57,10 @@ impl Caller {
     }
 
     async fn last_variables(&self, provisioner: &Provisioner) -> Result<BTreeMap<String, Value>> {
-        let Some(run) =
-            provisioner.resolved_by.as_ref().or(provisioner.latest.as_ref().map(|(_, step)| &step.run))
+        let Some(run) = provisioner
+            .resolved_by
+            .as_ref()
+            .or(provisioner.latest.as_ref().map(|(_, step)| &step.run))
         else {
             return Ok(BTreeMap::new());
         };
@@ -66,16 +72,26 @@ impl Caller {
     pub fn add_gates(&self, spec: &mut RunSpec, provisioners: &[Provisioner]) {
         for provisioner in provisioners {
             let id = &provisioner.id;
-            let teams = provisioner.team().into_iter().chain(spec.team.as_deref()).collect();
-            let of_project =
-                self.project().gates_of(&Subject { provisioner: id, teams, roles: spec.apply_roles(id) });
+            let teams = provisioner
+                .team()
+                .into_iter()
+                .chain(spec.team.as_deref())
+                .collect();
+            let of_project = self.project().gates_of(&Subject {
+                provisioner: id,
+                teams,
+                roles: spec.apply_roles(id),
+            });
             let settings = spec
                 .provisioners
                 .get(id)
                 .into_iter()
                 .chain(provisioner.owner.as_ref().map(|owner| &owner.settings));
-            let gates =
-                gate::combined(settings.filter_map(|settings| settings.approval.clone()).chain(of_project));
+            let gates = gate::combined(
+                settings
+                    .filter_map(|settings| settings.approval.clone())
+                    .chain(of_project),
+            );
             spec.require(id, &gates);
         }
         self.project().gate_scripts(spec);

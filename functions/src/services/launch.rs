@@ -33,8 +33,14 @@ impl Control {
         permissions: Permissions,
     ) -> Result<Grant> {
         let stem = format!("{}order", layout::step(&step));
-        let (data_key, key) =
-            self.keys.generate(Scope { protects: Protects::Job, step, provisioner }).await?;
+        let (data_key, key) = self
+            .keys
+            .generate(Scope {
+                protects: Protects::Job,
+                step,
+                provisioner,
+            })
+            .await?;
         let job_spec = self.seal(&stem, &data_key, key.clone(), job_spec).await?;
         Ok(Grant {
             job_spec,
@@ -63,6 +69,14 @@ impl Control {
         if let Some(Ok(job)) = job.as_mut().filter(|_| !self.settings.tenant_isolation) {
             job.placement = job.placement.clone().without_lambda();
         }
-        self.conclude(task, TaskResult::Launch { state, job, token: Secret::new(random_hex()) }).await
+        self.conclude(
+            task,
+            TaskResult::Launch {
+                state,
+                job,
+                token: Secret::new(random_hex()),
+            },
+        )
+        .await
     }
 }

@@ -20,7 +20,12 @@ impl Control {
     /// The policies as OPA takes them. Loading is most of the work for a small plan, so it is done once.
     pub async fn policies(&self, sources: &Files, data: &Files) -> Result<Arc<Policies>> {
         static LOADED: Mutex<BTreeMap<Digest, Arc<Policies>>> = Mutex::const_new(BTreeMap::new());
-        let archive = self.records.get_or(Toolchain::default()).await?.opa.ok_or_else(opa_not_pushed)?;
+        let archive = self
+            .records
+            .get_or(Toolchain::default())
+            .await?
+            .opa
+            .ok_or_else(opa_not_pushed)?;
         let key = Digest::of(serde_json::to_vec(&(archive, sources, data))?);
         let mut loaded = LOADED.lock().await;
         if let Some(policies) = loaded.get(&key) {
@@ -29,7 +34,8 @@ impl Control {
         if loaded.len() >= MOST_KEPT {
             loaded.clear();
         }
-        let policies = Arc::new(Policies::load(self.install_opa(&archive).await?, sources, data).await?);
+        let policies =
+            Arc::new(Policies::load(self.install_opa(&archive).await?, sources, data).await?);
         loaded.insert(key, policies.clone());
         Ok(policies)
     }
@@ -38,9 +44,18 @@ impl Control {
         let folder = env::temp_dir().join(archive.hex());
         if !folder.exists() {
             let staging = tempfile::tempdir()?;
-            let (download, unpacked) = (staging.path().join("download"), staging.path().join("unpacked"));
-            plangate_runner::unpack(&self.objects, &layout::tool(archive), archive, &download, &unpacked)
-                .await?;
+            let (download, unpacked) = (
+                staging.path().join("download"),
+                staging.path().join("unpacked"),
+            );
+            plangate_runner::unpack(
+                &self.objects,
+                &layout::tool(archive),
+                archive,
+                &download,
+                &unpacked,
+            )
+            .await?;
             fs::rename(unpacked, &folder)?;
         }
         Ok(Opa::new(folder.join("bin/opa")))

@@ -17,13 +17,22 @@ use super::{control::Control, settings::function};
 const MOST_IN_COMMIT: usize = 100;
 
 pub fn writes(messages: impl IntoIterator<Item = Message>) -> Result<Vec<Option<Write>>> {
-    messages.into_iter().map(|message| Stored::new(message).write()).collect()
+    messages
+        .into_iter()
+        .map(|message| Stored::new(message).write())
+        .collect()
 }
 
 impl Control {
     /// The oldest messages that are due.
     pub async fn due(&self, limit: i32) -> Result<Vec<Stored<Message>>> {
-        self.records.before(Collection::outbox(), format!("{}~", Message::position(now())), limit).await
+        self.records
+            .before(
+                Collection::outbox(),
+                format!("{}~", Message::position(now())),
+                limit,
+            )
+            .await
     }
 
     pub async fn call_dispatcher(&self) {
@@ -32,10 +41,20 @@ impl Control {
         if self.handler == "courier" || self.handler == "deploy" {
             return;
         }
-        let call = self.lambda.invoke().function_name(function(&self.settings.stack, "courier"));
-        if let Err(error) = call.invocation_type(InvocationType::Event).payload(Blob::new("{}")).send().await
+        let call = self
+            .lambda
+            .invoke()
+            .function_name(function(&self.settings.stack, "courier"));
+        if let Err(error) = call
+            .invocation_type(InvocationType::Event)
+            .payload(Blob::new("{}"))
+            .send()
+            .await
         {
-            tracing::warn!("leaving messages for the next tick: {:#}", anyhow::Error::from(error));
+            tracing::warn!(
+                "leaving messages for the next tick: {:#}",
+                anyhow::Error::from(error)
+            );
         }
     }
 }
@@ -45,15 +64,28 @@ pub const LIFE: Span = Span::minutes(5);
 
 /// The message as it is kept while someone tries to deliver it.
 pub fn taken(message: &Message) -> Message {
-    Message { at: now() + LIFE, tries: message.tries + 1, ..message.clone() }
+    Message {
+        at: now() + LIFE,
+        tries: message.tries + 1,
+        ..message.clone()
+    }
 }
 
 impl Control {
     /// Sends an event. If the bus does not take it, returns it as work of its own, so that nothing else waits for it.
-    pub async fn emit_or_owe(&self, run: Option<&RunId>, kind: &str, detail: Value) -> Option<Work> {
+    pub async fn emit_or_owe(
+        &self,
+        run: Option<&RunId>,
+        kind: &str,
+        detail: Value,
+    ) -> Option<Work> {
         let error = self.emit(kind, detail.clone()).await.err()?;
         tracing::warn!("leaving an event in the outbox: {error:#}");
-        Some(Work::Event { run: run.cloned(), kind: kind.to_owned(), detail })
+        Some(Work::Event {
+            run: run.cloned(),
+            kind: kind.to_owned(),
+            detail,
+        })
     }
 
     /// Puts in the place of a taken message what follows from it, or its next try.
@@ -64,13 +96,25 @@ impl Control {
         let last = batches.pop().unwrap_or_default();
         for batch in batches {
             let mut attempts = Attempts::default();
-            let writes = writes(batch.to_vec())?.into_iter().map(|write| write.map(Write::whatever_is_there));
-            while !self.records.commit(writes.clone().collect(), &mut attempts).await? {}
+            let writes = writes(batch.to_vec())?
+                .into_iter()
+                .map(|write| write.map(Write::whatever_is_there));
+            while !self
+                .records
+                .commit(writes.clone().collect(), &mut attempts)
+                .await?
+            {}
         }
         let mut attempts = Attempts::default();
         while let Some(stored) = self.records.get::<Message>(message.key()).await? {
-            let writes = writes(last.to_vec())?.into_iter().map(|write| write.map(Write::whatever_is_there));
-            if self.records.commit(writes.chain([stored.delete()]).collect(), &mut attempts).await? {
+            let writes = writes(last.to_vec())?
+                .into_iter()
+                .map(|write| write.map(Write::whatever_is_there));
+            if self
+                .records
+                .commit(writes.chain([stored.delete()]).collect(), &mut attempts)
+                .await?
+            {
                 break;
             }
         }
@@ -80,12 +124,22 @@ impl Control {
     fn next_try(&self, message: &Message, error: &anyhow::Error) -> Option<Message> {
         tracing::warn!(id = message.id, tries = message.tries, "{error:#}");
         // People see this, so it is a service's code or our own words.
-        let cause =
-            error.downcast_ref::<Unavailable>().map_or_else(|| error.to_string(), Unavailable::to_string);
-        let again = message.again(&cause, error.downcast_ref().map(|Later(pause)| *pause), now());
-        let again = again.filter(|_| !error.is::<Failure>() || matches!(message.work, Work::Check { .. }));
+        let cause = error
+            .downcast_ref::<Unavailable>()
+            .map_or_else(|| error.to_string(), Unavailable::to_string);
+        let again = message.again(
+            &cause,
+            error.downcast_ref().map(|Later(pause)| *pause),
+            now(),
+        );
+        let again =
+            again.filter(|_| !error.is::<Failure>() || matches!(message.work, Work::Check { .. }));
         if again.is_none() {
-            self.measure("ChoresAbandoned", 1, json!({"work": message.work, "error": format!("{error:#}")}));
+            self.measure(
+                "ChoresAbandoned",
+                1,
+                json!({"work": message.work, "error": format!("{error:#}")}),
+            );
         }
         again
     }

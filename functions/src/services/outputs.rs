@@ -4,7 +4,9 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 use plangate_base::{ProvisionerId, RunId, StageKey, StepKey, sealed::Sealed};
-use plangate_expression::{ALL_OUTPUTS, Expression, Known, Output, OutputReference, Outputs, Producer};
+use plangate_expression::{
+    ALL_OUTPUTS, Expression, Known, Output, OutputReference, Outputs, Producer,
+};
 use plangate_run::{provisioner::Provisioner, stage::Stage};
 use plangate_spec::{Action, RunSpec, StepSpec, export::Export, job::ExportedFile};
 
@@ -16,12 +18,20 @@ pub fn published_by(stages: &[Stage], provisioner: &ProvisionerId) -> Option<Sea
         .iter()
         .flat_map(|stage| &stage.steps)
         .filter(|step| step.provisioner.as_ref() == Some(provisioner));
-    steps.filter(|step| step.outputs().is_some()).max_by_key(|step| step.ended_at())?.outputs().cloned()
+    steps
+        .filter(|step| step.outputs().is_some())
+        .max_by_key(|step| step.ended_at())?
+        .outputs()
+        .cloned()
 }
 
 impl Control {
     pub async fn provisioner(&self, id: &ProvisionerId) -> Result<Provisioner> {
-        Ok(self.records.get_or(Provisioner::new(id.clone())).await?.into_inner())
+        Ok(self
+            .records
+            .get_or(Provisioner::new(id.clone()))
+            .await?
+            .into_inner())
     }
 
     /// For what `pick` takes of the steps that have not ended. Most stages read no outputs, and then nothing is loaded.
@@ -31,21 +41,37 @@ impl Control {
         pick: fn(&StepSpec) -> Vec<&Expression>,
     ) -> Result<Known> {
         let spec = self.spec(&key.run).await?;
-        let reads =
-            |step: &&StepSpec| pick(step).iter().any(|expression| expression.outputs().next().is_some());
-        let mut steps: Vec<&StepSpec> =
-            spec.stage(&key.stage).iter().flat_map(|stage| &stage.steps).filter(reads).collect();
+        let reads = |step: &&StepSpec| {
+            pick(step)
+                .iter()
+                .any(|expression| expression.outputs().next().is_some())
+        };
+        let mut steps: Vec<&StepSpec> = spec
+            .stage(&key.stage)
+            .iter()
+            .flat_map(|stage| &stage.steps)
+            .filter(reads)
+            .collect();
         if !steps.is_empty() {
             let stage = self.load(key).await?.stage;
-            steps.retain(|step| stage.step(&step.id).is_some_and(|step| !step.status().has_ended()));
+            steps.retain(|step| {
+                stage
+                    .step(&step.id)
+                    .is_some_and(|step| !step.status().has_ended())
+            });
         }
-        self.known(&key.run, steps.into_iter().flat_map(pick).collect()).await
+        self.known(&key.run, steps.into_iter().flat_map(pick).collect())
+            .await
     }
 
     /// A run sees what it published itself, even if another run has published since.
     pub async fn known(&self, run: &RunId, expressions: Vec<&Expression>) -> Result<Known> {
-        let references: Vec<_> = expressions.into_iter().flat_map(Expression::outputs).collect();
-        let producers: BTreeSet<&Producer> = references.iter().map(|output| &output.producer).collect();
+        let references: Vec<_> = expressions
+            .into_iter()
+            .flat_map(Expression::outputs)
+            .collect();
+        let producers: BTreeSet<&Producer> =
+            references.iter().map(|output| &output.producer).collect();
         let mut known = Known::new();
         if producers.is_empty() {
             return Ok(known);
@@ -62,12 +88,20 @@ impl Control {
                         .and_then(|stage| stage.step(step));
                     match (
                         record,
-                        spec.stage(stage).and_then(|stage| stage.step(step)).map(|step| &step.action),
+                        spec.stage(stage)
+                            .and_then(|stage| stage.step(step))
+                            .map(|step| &step.action),
                     ) {
-                        (Some(record), _) if let Some(sealed) = record.outputs() => self.open(sealed).await?,
+                        (Some(record), _) if let Some(sealed) = record.outputs() => {
+                            self.open(sealed).await?
+                        }
                         (Some(record), Some(Action::Approval(approval))) => record.inputs(approval),
                         (Some(record), Some(Action::Plan(_))) => {
-                            let key = StepKey { run: run.clone(), stage: stage.clone(), step: step.clone() };
+                            let key = StepKey {
+                                run: run.clone(),
+                                stage: stage.clone(),
+                                step: step.clone(),
+                            };
                             record.plan_outputs(&key, &self.settings.bucket)
                         }
                         (Some(record), Some(Action::Policy { .. })) => record.verdict(),
@@ -75,11 +109,17 @@ impl Control {
                     }
                 }
             };
-            if references.iter().any(|output| output.producer == *producer && output.name == ALL_OUTPUTS) {
+            if references
+                .iter()
+                .any(|output| output.producer == *producer && output.name == ALL_OUTPUTS)
+            {
                 let sensitive = outputs.values().any(|output| output.sensitive);
                 outputs.insert(
                     ALL_OUTPUTS.to_owned(),
-                    Output { value: serde_json::to_value(&outputs)?, sensitive },
+                    Output {
+                        value: serde_json::to_value(&outputs)?,
+                        sensitive,
+                    },
                 );
             }
             known.insert(producer.clone(), outputs);
@@ -88,23 +128,48 @@ impl Control {
     }
 
     /// The export that `reference` names as a file, if it does.
-    pub async fn exported(&self, run: &RunId, reference: &OutputReference) -> Result<Option<ExportedFile>> {
-        let export = Export::ALL.into_iter().find(|export| export.file_output() == reference.name);
+    pub async fn exported(
+        &self,
+        run: &RunId,
+        reference: &OutputReference,
+    ) -> Result<Option<ExportedFile>> {
+        let export = Export::ALL
+            .into_iter()
+            .find(|export| export.file_output() == reference.name);
         let (Some(export), Producer::Step { stage, step }) = (export, &reference.producer) else {
             return Ok(None);
         };
-        let key = StageKey { run: run.clone(), stage: stage.clone() };
-        let digest = self.load(&key).await?.stage.step(step).and_then(|step| step.exported(export));
-        Ok(digest.map(|digest| ExportedFile { step: key.step(step), export, digest }))
+        let key = StageKey {
+            run: run.clone(),
+            stage: stage.clone(),
+        };
+        let digest = self
+            .load(&key)
+            .await?
+            .stage
+            .step(step)
+            .and_then(|step| step.exported(export));
+        Ok(digest.map(|digest| ExportedFile {
+            step: key.step(step),
+            export,
+            digest,
+        }))
     }
 
     /// Another team's sensitive outputs are not there at all, unless it shares the provisioner.
-    async fn of_provisioner(&self, id: &ProvisionerId, stages: &[Stage], spec: &RunSpec) -> Result<Outputs> {
+    async fn of_provisioner(
+        &self,
+        id: &ProvisionerId,
+        stages: &[Stage],
+        spec: &RunSpec,
+    ) -> Result<Outputs> {
         if let Some(own) = published_by(stages, id) {
             return self.open(&own).await;
         }
         let provisioner = self.provisioner(id).await?;
-        let Some(sealed) = &provisioner.outputs else { return Ok(Outputs::new()) };
+        let Some(sealed) = &provisioner.outputs else {
+            return Ok(Outputs::new());
+        };
         let mut outputs: Outputs = self.open(sealed).await?;
         outputs.retain(|_, output| !output.sensitive || provisioner.confides_in(spec));
         Ok(outputs)

@@ -29,7 +29,11 @@ pub async fn mirror(
     publication: &Publication<'_>,
 ) -> Result<BTreeSet<String>> {
     let is_on = control.settings.has_parameters(&provisioner.id);
-    let wanted = if is_on { publication.parameters() } else { BTreeMap::new() };
+    let wanted = if is_on {
+        publication.parameters()
+    } else {
+        BTreeMap::new()
+    };
     let mut known = provisioner.parameters.clone();
     if known.none && wanted.is_empty() {
         return Ok(BTreeSet::new());
@@ -40,23 +44,43 @@ pub async fn mirror(
     let mut present = read(control, publication).await?;
 
     // A parameter cannot change its type, and its history would keep what was once plain.
-    let is_stale =
-        |name: &String, old: &mut Parameter| wanted.get(name).is_none_or(|new| new.secure != old.secure);
-    let stale: Vec<String> = present.extract_if(.., is_stale).map(|(name, _)| name).collect();
+    let is_stale = |name: &String, old: &mut Parameter| {
+        wanted.get(name).is_none_or(|new| new.secure != old.secure)
+    };
+    let stale: Vec<String> = present
+        .extract_if(.., is_stale)
+        .map(|(name, _)| name)
+        .collect();
     for names in stale.chunks(10) {
         // Before, in case this function dies, and after, in case the call was slow.
-        remember(control, provisioner, |known| known.note_deletion(names, now())).await?;
+        remember(control, provisioner, |known| {
+            known.note_deletion(names, now())
+        })
+        .await?;
         // The names that it calls invalid are those already gone.
-        patiently(|| control.ssm.delete_parameters().set_names(Some(names.to_vec())).send())
-            .await
-            .blame("Parameter Store")?;
-        known = remember(control, provisioner, |known| known.note_deletion(names, now())).await?;
+        patiently(|| {
+            control
+                .ssm
+                .delete_parameters()
+                .set_names(Some(names.to_vec()))
+                .send()
+        })
+        .await
+        .blame("Parameter Store")?;
+        known = remember(control, provisioner, |known| {
+            known.note_deletion(names, now())
+        })
+        .await?;
     }
     if wanted.is_empty() {
         remember(control, provisioner, |known| known.none = true).await?;
     }
 
-    let mut changed = Vec::from_iter(wanted.into_iter().filter(|(name, new)| present.get(name) != Some(new)));
+    let mut changed = Vec::from_iter(
+        wanted
+            .into_iter()
+            .filter(|(name, new)| present.get(name) != Some(new)),
+    );
     changed.sort_by_key(|(name, _)| known.free_at(name));
     let mut has_room = true;
     for (name, parameter) in changed {
@@ -64,7 +88,12 @@ pub async fn mirror(
             if !has_room {
                 continue;
             }
-            tokio::time::sleep(known.free_at(&name).map_or(Duration::ZERO, |free| now().until(free))).await;
+            tokio::time::sleep(
+                known
+                    .free_at(&name)
+                    .map_or(Duration::ZERO, |free| now().until(free)),
+            )
+            .await;
         }
         match write(control, &name, &parameter).await? {
             true => _ = present.insert(name, parameter),
@@ -83,19 +112,39 @@ async fn remember(
         change(&mut record.parameters);
         Ok(())
     };
-    Ok(control.records.change(provisioner.clone(), change).await?.0.parameters)
+    Ok(control
+        .records
+        .change(provisioner.clone(), change)
+        .await?
+        .0
+        .parameters)
 }
 
-async fn read(control: &Control, publication: &Publication<'_>) -> Result<BTreeMap<String, Parameter>> {
+async fn read(
+    control: &Control,
+    publication: &Publication<'_>,
+) -> Result<BTreeMap<String, Parameter>> {
     let path = layout::parameters(publication.stack, publication.provisioner);
     let (mut present, mut token) = (BTreeMap::new(), None);
     loop {
-        let request =
-            control.ssm.get_parameters_by_path().path(&path).with_decryption(true).set_next_token(token);
-        let page = patiently(|| request.clone().send()).await.blame("Parameter Store")?;
+        let request = control
+            .ssm
+            .get_parameters_by_path()
+            .path(&path)
+            .with_decryption(true)
+            .set_next_token(token);
+        let page = patiently(|| request.clone().send())
+            .await
+            .blame("Parameter Store")?;
         present.extend(page.parameters.into_iter().flatten().filter_map(|found| {
             let secure = found.r#type == Some(ParameterType::SecureString);
-            Some((found.name?, Parameter { value: found.value?, secure }))
+            Some((
+                found.name?,
+                Parameter {
+                    value: found.value?,
+                    secure,
+                },
+            ))
         }));
         token = page.next_token;
         if token.is_none() {
@@ -106,9 +155,15 @@ async fn read(control: &Control, publication: &Publication<'_>) -> Result<BTreeM
 
 /// Returns false if the account has no room for another parameter.
 async fn write(control: &Control, name: &str, parameter: &Parameter) -> Result<bool> {
-    let request = control.ssm.put_parameter().name(name).value(&parameter.value);
+    let request = control
+        .ssm
+        .put_parameter()
+        .name(name)
+        .value(&parameter.value);
     let request = match parameter.secure {
-        true => request.r#type(ParameterType::SecureString).key_id(&control.settings.key),
+        true => request
+            .r#type(ParameterType::SecureString)
+            .key_id(&control.settings.key),
         false => request.r#type(ParameterType::String),
     };
     let request = request.tier(ParameterTier::Standard).overwrite(true);

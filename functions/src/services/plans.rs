@@ -32,16 +32,31 @@ pub async fn job_spec(
     inputs.bind(&known)?;
     promote(control, step, &mut inputs).await?;
 
-    Ok(PlanJobSpec::new(provisioner.id.clone(), inputs, tools, destroy))
+    Ok(PlanJobSpec::new(
+        provisioner.id.clone(),
+        inputs,
+        tools,
+        destroy,
+    ))
 }
 
 /// A run plans one commit of each branch, whatever is pushed between its stages.
 async fn promote(control: &Control, step: &StepKey, inputs: &mut Inputs) -> Result<()> {
     let spec = control.spec(&step.run).await?;
-    if spec.plans().count() < 2 || !inputs.sources().any(|source| matches!(source, Source::Git { .. })) {
+    if spec.plans().count() < 2
+        || !inputs
+            .sources()
+            .any(|source| matches!(source, Source::Git { .. }))
+    {
         return Ok(());
     }
-    for (stage, written) in control.stages.all(&step.run, &spec).await?.iter().zip(spec.stages()) {
+    for (stage, written) in control
+        .stages
+        .all(&step.run, &spec)
+        .await?
+        .iter()
+        .zip(spec.stages())
+    {
         for (step, written) in stage.steps.iter().zip(&written.steps) {
             if let Some((planned, (_, earlier))) = step.planned().zip(written.planned()) {
                 inputs.promote(earlier, &planned.facts);
@@ -65,13 +80,19 @@ pub async fn job(
     )?;
     let (project, preview) = (&configured.project, run.intent.options().preview);
     let runner_choice = project.admit(run.team.as_deref(), &job_spec.inputs.runner, preview)?;
-    let placement =
-        Placement::for_plan(runner_choice, &provisioner.durations, control.settings.runner_timeout);
+    let placement = Placement::for_plan(
+        runner_choice,
+        &provisioner.durations,
+        control.settings.runner_timeout,
+    );
     (job_spec.checks, job_spec.slow_types) = (project.checks.clone(), project.slow_types.clone());
     job_spec.unsaved_state = provisioner.unsaved_state.clone();
     if let Some(test) = Selftest::of(job_spec.provisioner.as_str()) {
         let state = layout::state_key(test.other_than(&job_spec.provisioner));
-        job_spec.probe = Some(Probe { state, table: control.settings.table.clone() });
+        job_spec.probe = Some(Probe {
+            state,
+            table: control.settings.table.clone(),
+        });
     }
     if revision.is_some() {
         // The runner edits a revision's files, and their layout must not stand in the way of a rollback.
@@ -90,8 +111,22 @@ pub async fn job(
     if revision.is_none() {
         grant.more_uploads = job_spec.inputs.uploads();
         grant.upload = grant.more_uploads.pop_first();
-        grant.permissions.connectors = job_spec.inputs.all_connectors().map(str::to_owned).collect();
+        grant.permissions.connectors = job_spec
+            .inputs
+            .all_connectors()
+            .map(str::to_owned)
+            .collect();
     }
     grant.input = revision;
-    Ok(Job { placement, ..Job::new(if preview { Purpose::Preview } else { Purpose::Plan }, grant) })
+    Ok(Job {
+        placement,
+        ..Job::new(
+            if preview {
+                Purpose::Preview
+            } else {
+                Purpose::Plan
+            },
+            grant,
+        )
+    })
 }

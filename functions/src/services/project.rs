@@ -14,14 +14,29 @@ impl Control {
     /// Which one is in force is read each time, so that a right that is taken away is gone at once.
     pub async fn configured(&self) -> Result<Arc<Configured>> {
         let digest = self.records.get_or(InForce::default()).await?.digest;
-        let cached = self.configured.lock().unwrap_or_else(PoisonError::into_inner).clone();
-        let Some(current) = digest.filter(|_| digest != cached.digest) else { return Ok(cached) };
-        let configuration: Configuration =
-            self.objects.get_document(&layout::configuration(&current)).await?;
+        let cached = self
+            .configured
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .clone();
+        let Some(current) = digest.filter(|_| digest != cached.digest) else {
+            return Ok(cached);
+        };
+        let configuration: Configuration = self
+            .objects
+            .get_document(&layout::configuration(&current))
+            .await?;
         let project = Project::read(&configuration.text)
             .map_err(|problems| anyhow!("the stored project file: {problems:?}"))?;
-        let fresh = Arc::new(Configured { digest, configuration, project });
-        *self.configured.lock().unwrap_or_else(PoisonError::into_inner) = fresh.clone();
+        let fresh = Arc::new(Configured {
+            digest,
+            configuration,
+            project,
+        });
+        *self
+            .configured
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner) = fresh.clone();
         Ok(fresh)
     }
 
@@ -33,6 +48,8 @@ impl Control {
         subject: impl ToString,
         detail: impl ToString,
     ) -> Result<()> {
-        self.records.append(AuditEntry::new(now(), by, action, subject, detail)).await
+        self.records
+            .append(AuditEntry::new(now(), by, action, subject, detail))
+            .await
     }
 }

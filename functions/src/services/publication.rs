@@ -38,14 +38,25 @@ impl Control {
                 .by_reference()
                 .map(|(name, output)| (layout::output(step, name), output.value.to_string()))
                 .collect();
-            let stores: Vec<_> =
-                objects.iter().map(|(key, text)| self.objects.put(key, text.clone().into_bytes())).collect();
+            let stores: Vec<_> = objects
+                .iter()
+                .map(|(key, text)| self.objects.put(key, text.clone().into_bytes()))
+                .collect();
             try_join_all(stores).await?;
         }
-        let scope =
-            Scope { protects: Protects::Outputs, step: step.clone(), provisioner: provisioner.cloned() };
+        let scope = Scope {
+            protects: Protects::Outputs,
+            step: step.clone(),
+            provisioner: provisioner.cloned(),
+        };
         let (key, wrapped) = self.keys.generate(scope).await?;
-        self.seal(&format!("{}sealed", layout::outputs(step)), &key, wrapped, outputs).await
+        self.seal(
+            &format!("{}sealed", layout::outputs(step)),
+            &key,
+            wrapped,
+            outputs,
+        )
+        .await
     }
 
     pub fn publication<'a>(
@@ -54,7 +65,13 @@ impl Control {
         step: &'a StepKey,
         outputs: &'a Outputs,
     ) -> Publication<'a> {
-        Publication { stack: &self.settings.stack, bucket: &self.settings.bucket, provisioner, step, outputs }
+        Publication {
+            stack: &self.settings.stack,
+            bucket: &self.settings.bucket,
+            provisioner,
+            step,
+            outputs,
+        }
     }
 
     /// Makes the first try at a message of outputs that was written as [taken](outbox::taken), so that in the usual case
@@ -70,11 +87,22 @@ impl Control {
 
     /// Returns how many of them Parameter Store had no room for. It waits up to `patience` seconds for earlier ones to go first.
     pub async fn deliver_outputs(&self, work: &Work, patience: u32) -> Result<usize> {
-        let Work::Outputs { provisioner: id, sequence, pipeline, outputs: sealed } = work else {
+        let Work::Outputs {
+            provisioner: id,
+            sequence,
+            pipeline,
+            outputs: sealed,
+        } = work
+        else {
             bail!("the message has no outputs")
         };
         let record = self
-            .await_turn(id, |deliveries| deliveries.parameters + 1 >= *sequence, *sequence, patience)
+            .await_turn(
+                id,
+                |deliveries| deliveries.parameters + 1 >= *sequence,
+                *sequence,
+                patience,
+            )
             .await?;
         // It has been delivered, or its provisioner has been erased.
         if record.deliveries.events >= *sequence || record.deliveries.written < *sequence {
@@ -88,10 +116,15 @@ impl Control {
         let mut missing = 0;
         if record.deliveries.parameters < *sequence {
             let mirrored =
-                tokio::time::timeout(MOST_TIME, parameters::mirror(self, &record, &publication)).await;
-            stored =
-                mirrored.map_err(|_| Unavailable::new("Parameter Store", Some("ThrottlingException")))??;
-            missing = if self.settings.has_parameters(id) { outputs.len() - stored.len() } else { 0 };
+                tokio::time::timeout(MOST_TIME, parameters::mirror(self, &record, &publication))
+                    .await;
+            stored = mirrored
+                .map_err(|_| Unavailable::new("Parameter Store", Some("ThrottlingException")))??;
+            missing = if self.settings.has_parameters(id) {
+                outputs.len() - stored.len()
+            } else {
+                0
+            };
         }
         let detail = json!({
             "pipeline": pipeline, "run": step.run, "stage": step.stage, "step": step.step, "provisioner": id,
@@ -99,8 +132,13 @@ impl Control {
         });
         let sent = async {
             if record.deliveries.events + 1 < *sequence {
-                self.await_turn(id, |deliveries| deliveries.events + 1 >= *sequence, *sequence, patience)
-                    .await?;
+                self.await_turn(
+                    id,
+                    |deliveries| deliveries.events + 1 >= *sequence,
+                    *sequence,
+                    patience,
+                )
+                .await?;
             }
             self.emit("Outputs Published", detail).await
         };
@@ -108,7 +146,9 @@ impl Control {
         let note = |record: &mut Provisioner| {
             let deliveries = &mut record.deliveries;
             deliveries.parameters = deliveries.parameters.max(*sequence);
-            deliveries.events = deliveries.events.max(if sent.is_ok() { *sequence } else { 0 });
+            deliveries.events = deliveries
+                .events
+                .max(if sent.is_ok() { *sequence } else { 0 });
             Ok(())
         };
         self.records.change(record, note).await?;
@@ -125,8 +165,11 @@ impl Control {
         let look = || async {
             let record = self.provisioner(id).await?;
             let may_go = is_turn(&record.deliveries) || record.deliveries.written < sequence;
-            may_go.then_some(record).context("earlier outputs of the provisioner must go first")
+            may_go
+                .then_some(record)
+                .context("earlier outputs of the provisioner must go first")
         };
-        look.retry(ConstantBuilder::new().with_max_times(patience as usize)).await
+        look.retry(ConstantBuilder::new().with_max_times(patience as usize))
+            .await
     }
 }

@@ -16,7 +16,12 @@ use super::{control::Control, errors::refusal, outputs::published_by};
 
 impl Control {
     /// A later run may have published other values by the time that the target looks, so each location names one for good.
-    pub async fn locate(&self, run: &RunId, input: &Expression, known: &Known) -> Result<Locations> {
+    pub async fn locate(
+        &self,
+        run: &RunId,
+        input: &Expression,
+        known: &Known,
+    ) -> Result<Locations> {
         let mut locations = Locations::new();
         let wanted = deploy::sensitive_outputs(input, known);
         if wanted.is_empty() {
@@ -26,7 +31,11 @@ impl Control {
         for (provisioner, name) in wanted {
             let sealed = match published_by(&stages, &provisioner) {
                 Some(own) => own,
-                None => self.provisioner(&provisioner).await?.outputs.context("the outputs are gone")?,
+                None => self
+                    .provisioner(&provisioner)
+                    .await?
+                    .outputs
+                    .context("the outputs are gone")?,
             };
             let (stack, step) = (&self.settings.stack, &sealed.key.scope.step);
             let outputs: Outputs = self.open(&sealed).await?;
@@ -37,18 +46,29 @@ impl Control {
                 None => None,
             };
             let parameter = version.map(|version| format!("{parameter}:{version}"));
-            let location = Location { api: publication.api_path(), parameter };
+            let location = Location {
+                api: publication.api_path(),
+                parameter,
+            };
             locations.insert((provisioner, name), location);
         }
         Ok(locations)
     }
 
     /// A provisioner that `input` reads or the run has applied, whose outputs have yet to reach Parameter Store.
-    pub async fn owed_parameters(&self, run: &RunId, input: &Expression) -> Result<Option<ProvisionerId>> {
+    pub async fn owed_parameters(
+        &self,
+        run: &RunId,
+        input: &Expression,
+    ) -> Result<Option<ProvisionerId>> {
         let stages = self.stages.all(run, &*self.spec(run).await?).await?;
-        let published = stages.iter().flat_map(|stage| &stage.steps).filter(|step| step.outputs().is_some());
-        let mut ids: BTreeSet<ProvisionerId> =
-            published.filter_map(|step| step.provisioner.clone()).collect();
+        let published = stages
+            .iter()
+            .flat_map(|stage| &stage.steps)
+            .filter(|step| step.outputs().is_some());
+        let mut ids: BTreeSet<ProvisionerId> = published
+            .filter_map(|step| step.provisioner.clone())
+            .collect();
         ids.extend(input.outputs().filter_map(|output| match &output.producer {
             Producer::Provisioner(id) => Some(id.clone()),
             Producer::Step { .. } => None,
@@ -63,28 +83,48 @@ impl Control {
 
     /// The parameter's last version that holds `value`. Parameter Store keeps a hundred.
     async fn version_with(&self, parameter: &str, value: &str) -> Result<Option<i64>> {
-        let request = self.ssm.get_parameter_history().name(parameter).with_decryption(true);
+        let request = self
+            .ssm
+            .get_parameter_history()
+            .name(parameter)
+            .with_decryption(true);
         let pages = match request.into_paginator().send().try_collect().await {
             Err(error) if error.code() == Some("ParameterNotFound") => return Ok(None),
-            pages => pages.blame("Parameter Store").context("reading a parameter's history")?,
+            pages => pages
+                .blame("Parameter Store")
+                .context("reading a parameter's history")?,
         };
         let versions = pages.iter().flat_map(|page| page.parameters());
-        Ok(versions.filter(|version| version.value() == Some(value)).map(|version| version.version).max())
+        Ok(versions
+            .filter(|version| version.value() == Some(value))
+            .map(|version| version.version)
+            .max())
     }
 
     /// `said` is a target's own words, after it was given `input`.
-    pub async fn without_secrets(&self, run: &RunId, input: &Expression, said: &str) -> Result<String> {
+    pub async fn without_secrets(
+        &self,
+        run: &RunId,
+        input: &Expression,
+        said: &str,
+    ) -> Result<String> {
         let mut sensitive = Sensitive::default();
         // A reference's `api` gives all the provisioner's outputs, and not only the one.
         let known = self.known(run, vec![input]).await?;
-        for output in known.values().flat_map(Outputs::values).filter(|output| output.sensitive) {
+        for output in known
+            .values()
+            .flat_map(Outputs::values)
+            .filter(|output| output.sensitive)
+        {
             sensitive.declare(&output.value);
         }
         for name in input.secrets() {
             match refusal(self.secret(name).await)? {
                 Ok(secret) => sensitive.declare_secret(&secret),
                 Err(failure) => {
-                    return Ok(format!("its message is withheld, because {failure} and so cannot be masked"));
+                    return Ok(format!(
+                        "its message is withheld, because {failure} and so cannot be masked"
+                    ));
                 }
             }
         }

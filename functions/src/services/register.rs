@@ -21,11 +21,18 @@ pub async fn registration(control: &Control, name: &PipelineName) -> Result<Stor
             "`plangate pipelines` lists them, and `plangate register FILE` adds one",
         )
     };
-    Ok(control.records.get(Key::pipeline(name)).await?.ok_or_else(missing)?)
+    Ok(control
+        .records
+        .get(Key::pipeline(name))
+        .await?
+        .ok_or_else(missing)?)
 }
 
 pub async fn definition(control: &Control, entry: &Registration) -> Result<Definition> {
-    control.objects.get_document(&layout::definition(&entry.name, &entry.definition)).await
+    control
+        .objects
+        .get_document(&layout::definition(&entry.name, &entry.definition))
+        .await
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -42,8 +49,9 @@ pub async fn take_identifiers(
     provisioners: &BTreeMap<ProvisionerId, ProvisionerSettings>,
     ownership: Ownership,
 ) -> Result<Vec<Provisioner>> {
-    let taken =
-        provisioners.iter().map(|(id, settings)| take_identifier(caller, pipeline, id, settings, ownership));
+    let taken = provisioners
+        .iter()
+        .map(|(id, settings)| take_identifier(caller, pipeline, id, settings, ownership));
     try_join_all(taken.collect::<Vec<_>>()).await
 }
 
@@ -57,8 +65,17 @@ async fn take_identifier(
     let (control, mut attempts) = (caller.control, Attempts::default());
     loop {
         let mut provisioner = control.records.get_or(Provisioner::new(id.clone())).await?;
-        let registered = match provisioner.owner.as_ref().filter(|owner| owner.pipeline != pipeline.name) {
-            Some(owner) => control.records.get::<Registration>(Key::pipeline(&owner.pipeline)).await?,
+        let registered = match provisioner
+            .owner
+            .as_ref()
+            .filter(|owner| owner.pipeline != pipeline.name)
+        {
+            Some(owner) => {
+                control
+                    .records
+                    .get::<Registration>(Key::pipeline(&owner.pipeline))
+                    .await?
+            }
             None => None,
         };
         let before = Provisioner::clone(&provisioner);
@@ -85,21 +102,39 @@ pub async fn as_registered(
     name: &PipelineName,
     definition: &Definition,
 ) -> Result<(Registration, BTreeMap<ProvisionerId, ProvisionerSettings>)> {
-    let (checked, _) = harness::check(&definition.text, &|path| definition.uploads.contains_key(path))
-        .map_err(resolve::invalid)?;
+    let (checked, _) = harness::check(&definition.text, &|path| {
+        definition.uploads.contains_key(path)
+    })
+    .map_err(resolve::invalid)?;
     if checked.pipeline.name != *name {
-        let message = format!("the file names the pipeline `{}`, not `{name}`", checked.pipeline.name);
-        return Err(Failure::new(Code::InvalidRequest, message, "use the file's name in the request").into());
+        let message = format!(
+            "the file names the pipeline `{}`, not `{name}`",
+            checked.pipeline.name
+        );
+        return Err(Failure::new(
+            Code::InvalidRequest,
+            message,
+            "use the file's name in the request",
+        )
+        .into());
     }
     let team = caller.project().team_of(&checked.pipeline);
     caller.project().check_team(team.as_deref())?;
     caller.require(team.as_deref(), Right::Own)?;
-    if let Some(standing) = caller.control.records.get::<Registration>(Key::pipeline(name)).await? {
+    if let Some(standing) = caller
+        .control
+        .records
+        .get::<Registration>(Key::pipeline(name))
+        .await?
+    {
         caller.require(standing.team.as_deref(), Right::Own)?;
     }
     let entry = Registration {
         name: name.clone(),
-        description: checked.pipeline.description.map(|text| plangate_base::text::shorten(&text, 1000)),
+        description: checked
+            .pipeline
+            .description
+            .map(|text| plangate_base::text::shorten(&text, 1000)),
         team,
         definition: Digest::of(serde_json::to_vec(definition)?),
         created_at: now(),
@@ -121,7 +156,11 @@ pub async fn store(
     for upload in definition.uploads.values() {
         require_upload(caller.control, &layout::source(&upload.digest)).await?;
     }
-    caller.control.objects.put_document(&layout::definition(name, &entry.definition), definition).await?;
+    caller
+        .control
+        .objects
+        .put_document(&layout::definition(name, &entry.definition), definition)
+        .await?;
     Ok((entry, provisioners))
 }
 

@@ -28,13 +28,22 @@ pub struct Settings {
     pub review_url: Option<String>,
 }
 
-pub fn variable<T: FromStr<Err: std::error::Error + Send + Sync + 'static>>(name: &str) -> Result<T> {
-    std::env::var(name).with_context(|| name.to_owned())?.parse().with_context(|| name.to_owned())
+pub fn variable<T: FromStr<Err: std::error::Error + Send + Sync + 'static>>(
+    name: &str,
+) -> Result<T> {
+    std::env::var(name)
+        .with_context(|| name.to_owned())?
+        .parse()
+        .with_context(|| name.to_owned())
 }
 
 /// The entries of a comma-separated variable.
 fn list(name: &str) -> Vec<String> {
-    std::env::var(name).unwrap_or_default().split(',').map(|entry| entry.trim().to_owned()).collect()
+    std::env::var(name)
+        .unwrap_or_default()
+        .split(',')
+        .map(|entry| entry.trim().to_owned())
+        .collect()
 }
 
 /// Functions and the state machine name each other, so their names are built from the stack's rather than passed.
@@ -68,20 +77,32 @@ impl Settings {
             provider_downloads: variable("PLANGATE_PROVIDER_DOWNLOADS")?,
             tenant_isolation: variable("PLANGATE_TENANT_ISOLATION")?,
             output_parameters: list("PLANGATE_OUTPUT_PARAMETERS"),
-            review_url: variable("PLANGATE_REVIEW_URL").ok().filter(|url: &String| !url.is_empty()),
+            review_url: variable("PLANGATE_REVIEW_URL")
+                .ok()
+                .filter(|url: &String| !url.is_empty()),
         })
     }
 
     pub fn arn(&self, service: &str, resource: &str) -> String {
-        Arn { partition: &self.partition, service, region: &self.region, account: &self.account, resource }
-            .to_string()
+        Arn {
+            partition: &self.partition,
+            service,
+            region: &self.region,
+            account: &self.account,
+            resource,
+        }
+        .to_string()
     }
 
     pub fn page_of(&self, run: &RunId) -> Option<String> {
-        self.review_url.as_ref().map(|url| format!("{url}#/runs/{run}"))
+        self.review_url
+            .as_ref()
+            .map(|url| format!("{url}#/runs/{run}"))
     }
 
     pub fn has_parameters(&self, provisioner: &ProvisionerId) -> bool {
-        self.output_parameters.iter().any(|pattern| fits(pattern, provisioner.as_str()))
+        self.output_parameters
+            .iter()
+            .any(|pattern| fits(pattern, provisioner.as_str()))
     }
 }

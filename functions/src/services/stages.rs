@@ -26,7 +26,9 @@ pub struct Loaded {
 impl Loaded {
     /// The step that `task` is to work on, unless the task is a late copy.
     pub fn step_for(&self, task: &Task, states: &[MachineState]) -> Option<&Step> {
-        self.stage.current().filter(|_| self.stage.expects(task, states))
+        self.stage
+            .current()
+            .filter(|_| self.stage.expects(task, states))
     }
 }
 
@@ -35,7 +37,11 @@ impl Control {
         let run_spec = self.spec(&key.run).await?;
         let spec = stage_spec(&run_spec, key)?.clone();
         let (run, stage) = tokio::try_join!(self.run(&key.run), self.stages.get(key, &spec))?;
-        Ok(Loaded { run: run.into_inner(), stage: stage.value, spec })
+        Ok(Loaded {
+            run: run.into_inner(),
+            stage: stage.value,
+            spec,
+        })
     }
 
     pub async fn handle(&self, event: Event) -> Result<Committed> {
@@ -60,5 +66,6 @@ impl Control {
 }
 
 pub fn stage_spec<'a>(spec: &'a RunSpec, key: &StageKey) -> Result<&'a StageSpec> {
-    spec.stage(&key.stage).with_context(|| format!("run {} has no stage {}", key.run, key.stage))
+    spec.stage(&key.stage)
+        .with_context(|| format!("run {} has no stage {}", key.run, key.stage))
 }

@@ -33,12 +33,18 @@ impl Starter {
     ) -> Result<Run> {
         let Self { caller, key } = self;
         let control = caller.control;
-        let id: RunId = ulid::Ulid::from_parts(now().0.as_millisecond().unsigned_abs(), rand::random())
-            .to_string()
-            .to_lowercase()
-            .parse()?;
+        let id: RunId =
+            ulid::Ulid::from_parts(now().0.as_millisecond().unsigned_abs(), rand::random())
+                .to_string()
+                .to_lowercase()
+                .parse()?;
         let request = Digest::of(serde_json::to_vec(&(&intent, &variables, &retry_of))?);
-        let receipt = key.map(|key| Receipt { key, request, run: id.clone(), expires: now() + RECEIPT_LIFE });
+        let receipt = key.map(|key| Receipt {
+            key,
+            request,
+            run: id.clone(),
+            expires: now() + RECEIPT_LIFE,
+        });
         let (mut attempts, mut resolved) = (Attempts::default(), None);
         let run = loop {
             if let Some(run) = started_before(control, receipt.as_ref()).await? {
@@ -48,7 +54,10 @@ impl Starter {
                 Some(spec) => spec,
                 None => {
                     let spec = specs::resolve(&caller, &id, &intent, &variables).await?;
-                    control.objects.put_document(&layout::spec(&id), &spec).await?;
+                    control
+                        .objects
+                        .put_document(&layout::spec(&id), &spec)
+                        .await?;
                     resolved.insert(spec)
                 }
             };
@@ -58,7 +67,11 @@ impl Starter {
             };
             let mut run = control.records.get_or(run).await?;
             let mut writes = outbox::writes(run.news(now()))?;
-            let receipt = receipt.clone().map(|receipt| Stored::new(receipt).write()).transpose()?.flatten();
+            let receipt = receipt
+                .clone()
+                .map(|receipt| Stored::new(receipt).write())
+                .transpose()?
+                .flatten();
             let audit = Stored::new(AuditEntry::new(
                 now(),
                 &caller.identity.name,
@@ -86,7 +99,10 @@ async fn set_off(control: &Control, run: &Run) -> Result<()> {
     }
     // More would not fit in the API's 30 seconds. The rest join when the machine reaches them.
     for line in run.stages.iter().take_while(|line| line.wave == 0).take(20) {
-        let key = StageKey { run: run.id.clone(), stage: line.id.clone() };
+        let key = StageKey {
+            run: run.id.clone(),
+            stage: line.id.clone(),
+        };
         control.tell(&key, StageEvent::RunStarted).await?;
     }
     control.start_execution(run).await?;
@@ -95,12 +111,21 @@ async fn set_off(control: &Control, run: &Run) -> Result<()> {
 }
 
 async fn started_before(control: &Control, receipt: Option<&Receipt>) -> Result<Option<Run>> {
-    let Some(receipt) = receipt else { return Ok(None) };
-    let Some(earlier) = control.records.get::<Receipt>(Key::receipt(&receipt.key)).await? else {
+    let Some(receipt) = receipt else {
+        return Ok(None);
+    };
+    let Some(earlier) = control
+        .records
+        .get::<Receipt>(Key::receipt(&receipt.key))
+        .await?
+    else {
         return Ok(None);
     };
     if earlier.request != receipt.request {
-        let message = format!("this idempotency key started run {} with another request", earlier.run);
+        let message = format!(
+            "this idempotency key started run {} with another request",
+            earlier.run
+        );
         return Err(Failure::new(Code::Conflict, message, "use a new key for a new run").into());
     }
     Ok(Some(control.run(&earlier.run).await?.into_inner()))

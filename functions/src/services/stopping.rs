@@ -15,7 +15,9 @@ use super::control::Control;
 impl Control {
     /// Returns whether the run had anything left to stop.
     pub async fn cancel(&self, id: &RunId, reason: &Failure) -> Result<bool> {
-        let committed = self.handle(Event::Run(id.clone(), RunEvent::Cancelled(reason.clone()))).await?;
+        let committed = self
+            .handle(Event::Run(id.clone(), RunEvent::Cancelled(reason.clone())))
+            .await?;
         Ok(committed.reply == Reply::Taken)
     }
 
@@ -30,8 +32,10 @@ impl Control {
         }
         for resource in stage.resources() {
             let queue = self.records.get_or(Queue::new(resource)).await?;
-            let mut ahead: Vec<&StageKey> =
-                queue.ahead_of(&stage.key).filter(|ahead| ahead.run != run.id).collect();
+            let mut ahead: Vec<&StageKey> = queue
+                .ahead_of(&stage.key)
+                .filter(|ahead| ahead.run != run.id)
+                .collect();
             if !run.intent.supersedes() {
                 // Only the holder can be awaiting approval.
                 ahead.truncate(1);
@@ -52,11 +56,17 @@ impl Control {
                 message,
                 format!("`plangate show {}` follows that one", run.id),
             );
-            if self.tell(other, StageEvent::Superseded(reason.clone())).await?.0 == Reply::Taken {
+            if self
+                .tell(other, StageEvent::Superseded(reason.clone()))
+                .await?
+                .0
+                == Reply::Taken
+            {
                 self.cancel(&other.run, &reason).await?;
             }
         } else if self.run(&other.run).await?.pipeline == run.pipeline {
-            self.tell(other, StageEvent::NewerRun(run.id.clone())).await?;
+            self.tell(other, StageEvent::NewerRun(run.id.clone()))
+                .await?;
         }
         Ok(())
     }

@@ -26,7 +26,11 @@ impl Control {
         let (toolchain, configured) =
             tokio::try_join!(self.records.get_or(Toolchain::default()), self.configured())?;
         let (fetcher, git) = (
-            ToolFetcher { control: self, configured: &configured, toolchain: &toolchain },
+            ToolFetcher {
+                control: self,
+                configured: &configured,
+                toolchain: &toolchain,
+            },
             toolchain.git.ok_or_else(not_pushed)?,
         );
         let release = fetcher.choose(engine)?;
@@ -38,7 +42,10 @@ impl Control {
         for name in names {
             packages.extend(fetcher.package(name, &release).await?);
         }
-        let Release { name: engine_name, version: engine_version } = release;
+        let Release {
+            name: engine_name,
+            version: engine_version,
+        } = release;
         Ok(Tools {
             engine_name,
             engine_version,
@@ -53,10 +60,20 @@ impl Control {
 
 impl ToolFetcher<'_> {
     fn choose(&self, Choice { name, version }: &Choice) -> Result<Release, Failure> {
-        let configured =
-            self.configured.project.engines.get(name).and_then(|releases| releases.default.as_deref());
-        let version = version.as_deref().or(configured).or(self.toolchain.default_version(*name));
-        Ok(Release { name: *name, version: version.ok_or_else(not_pushed)?.to_owned() })
+        let configured = self
+            .configured
+            .project
+            .engines
+            .get(name)
+            .and_then(|releases| releases.default.as_deref());
+        let version = version
+            .as_deref()
+            .or(configured)
+            .or(self.toolchain.default_version(*name));
+        Ok(Release {
+            name: *name,
+            version: version.ok_or_else(not_pushed)?.to_owned(),
+        })
     }
 
     /// `None` for the job's own engine, which is there anyway.
@@ -67,42 +84,82 @@ impl ToolFetcher<'_> {
                 return Ok(None);
             }
             let name = release.name.program().to_owned();
-            return Ok(Some(Package { name, digest: self.engine(&release).await?, bin: String::new() }));
+            return Ok(Some(Package {
+                name,
+                digest: self.engine(&release).await?,
+                bin: String::new(),
+            }));
         }
         let tool = self.configured.project.tool(name)?;
         let digest = Digest::from_hex(&tool.sha256).context("the project file was not checked")?;
-        self.keep(name, &tool.url, tool.connector.as_deref(), digest).await?;
-        Ok(Some(Package { name: name.to_owned(), digest, bin: tool.bin.clone() }))
+        self.keep(name, &tool.url, tool.connector.as_deref(), digest)
+            .await?;
+        Ok(Some(Package {
+            name: name.to_owned(),
+            digest,
+            bin: tool.bin.clone(),
+        }))
     }
 
     /// A version keeps the checksum that it first had, unless the project file gives another.
     async fn engine(&self, release: &Release) -> Result<Digest> {
         release.check()?;
-        let (objects, name, record) = (&self.control.objects, release.to_string(), layout::release(release));
-        let releases = self.configured.project.engines.get(&release.name).cloned().unwrap_or_default();
-        let ((archive, sums), connector) =
-            (release.urls(releases.mirror.as_deref()), releases.connector.as_deref());
-        if let Some(pinned) = releases.checksums.get(&release.version).and_then(|text| Digest::from_hex(text))
+        let (objects, name, record) = (
+            &self.control.objects,
+            release.to_string(),
+            layout::release(release),
+        );
+        let releases = self
+            .configured
+            .project
+            .engines
+            .get(&release.name)
+            .cloned()
+            .unwrap_or_default();
+        let ((archive, sums), connector) = (
+            release.urls(releases.mirror.as_deref()),
+            releases.connector.as_deref(),
+        );
+        if let Some(pinned) = releases
+            .checksums
+            .get(&release.version)
+            .and_then(|text| Digest::from_hex(text))
         {
-            return self.keep(&name, &archive, connector, pinned).await.map(|()| pinned);
+            return self
+                .keep(&name, &archive, connector, pinned)
+                .await
+                .map(|()| pinned);
         }
         if !objects.exists(&record).await? {
-            let listed =
-                std::fs::read_to_string(self.fetch(&name, &sums, connector, None).await?).unwrap_or_default();
-            let digest = release
-                .checksum(&listed)
-                .ok_or_else(|| unavailable(&name, &sums, "it lists no build for Linux on x86-64"))?;
+            let listed = std::fs::read_to_string(self.fetch(&name, &sums, connector, None).await?)
+                .unwrap_or_default();
+            let digest = release.checksum(&listed).ok_or_else(|| {
+                unavailable(&name, &sums, "it lists no build for Linux on x86-64")
+            })?;
             self.keep(&name, &archive, connector, digest).await?;
-            objects.put_new(&record, plangate_store::encode(&digest)?.into_bytes()).await?;
+            objects
+                .put_new(&record, plangate_store::encode(&digest)?.into_bytes())
+                .await?;
         }
         objects.get_document(&record).await
     }
 
     /// Sees that the bucket has the file with this digest.
-    async fn keep(&self, name: &str, url: &str, connector: Option<&str>, digest: Digest) -> Result<()> {
+    async fn keep(
+        &self,
+        name: &str,
+        url: &str,
+        connector: Option<&str>,
+        digest: Digest,
+    ) -> Result<()> {
         let (objects, key) = (&self.control.objects, layout::download(&digest));
         if !objects.exists(&key).await? {
-            objects.upload(&key, self.fetch(name, url, connector, Some(digest)).await?.path()).await?;
+            objects
+                .upload(
+                    &key,
+                    self.fetch(name, url, connector, Some(digest)).await?.path(),
+                )
+                .await?;
         }
         Ok(())
     }
@@ -115,7 +172,11 @@ impl ToolFetcher<'_> {
         sha256: Option<Digest>,
     ) -> Result<tempfile::NamedTempFile> {
         let connection = match connector {
-            Some(name) => Some(self.control.connection(self.configured.project.connector(name)?).await?),
+            Some(name) => Some(
+                self.control
+                    .connection(self.configured.project.connector(name)?)
+                    .await?,
+            ),
             None => None,
         };
         let url = match &connection {
@@ -124,8 +185,12 @@ impl ToolFetcher<'_> {
         };
         let client = download::client(&self.configured.configuration.ca_bundle)?.build()?;
         let file = tempfile::NamedTempFile::new()?;
-        let download =
-            Download { url: &url, connection: connection.as_ref(), most_bytes: MOST_BYTES, sha256 };
+        let download = Download {
+            url: &url,
+            connection: connection.as_ref(),
+            most_bytes: MOST_BYTES,
+            sha256,
+        };
         download
             .save(&client, file.path())
             .await

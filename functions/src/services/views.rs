@@ -15,16 +15,21 @@ pub async fn view(control: &Control, id: &RunId) -> Result<RunView> {
     let mut view = RunView::new(run, &spec, &stages);
     for stage in &stages {
         for step in &stage.steps {
-            let Some((_, digest)) = step.applied().and_then(|applied| applied.unrecorded.as_ref()) else {
+            let Some((_, digest)) = step
+                .applied()
+                .and_then(|applied| applied.unrecorded.as_ref())
+            else {
                 continue;
             };
-            let resources: Vec<Unrecorded> =
-                control.objects.get_document(&layout::unrecorded(&stage.key.step(&step.id), digest)).await?;
-            view.unrecorded.extend(
-                resources
-                    .into_iter()
-                    .map(|resource| UnrecordedView { provisioner: step.provisioner.clone(), resource }),
-            );
+            let resources: Vec<Unrecorded> = control
+                .objects
+                .get_document(&layout::unrecorded(&stage.key.step(&step.id), digest))
+                .await?;
+            view.unrecorded
+                .extend(resources.into_iter().map(|resource| UnrecordedView {
+                    provisioner: step.provisioner.clone(),
+                    resource,
+                }));
         }
     }
     Ok(view)
@@ -34,7 +39,11 @@ pub async fn view(control: &Control, id: &RunId) -> Result<RunView> {
 pub async fn full_view(control: &Control, id: &RunId) -> Result<RunView> {
     let mut view = view(control, id).await?;
     for plan in &mut view.plans {
-        let key = StepKey { run: id.clone(), stage: plan.stage.clone(), step: plan.step.clone() };
+        let key = StepKey {
+            run: id.clone(),
+            stage: plan.stage.clone(),
+            step: plan.step.clone(),
+        };
         let digest = control
             .load(&key.stage())
             .await?
@@ -44,7 +53,10 @@ pub async fn full_view(control: &Control, id: &RunId) -> Result<RunView> {
         plan.summary = Some(
             control
                 .objects
-                .get_checked(&layout::artefact(&key, Artefact::Summary), &digest.context("the plan is gone")?)
+                .get_checked(
+                    &layout::artefact(&key, Artefact::Summary),
+                    &digest.context("the plan is gone")?,
+                )
                 .await?,
         );
     }

@@ -16,7 +16,9 @@ const ABANDONED: Span = Span::minutes(180);
 
 pub async fn run(client: &Client, own: &Selftest) -> Result<String> {
     let pipelines: Vec<PipelineView> = client.list("/pipelines", &[], usize::MAX).await?;
-    let abandoned = pipelines.iter().filter(|pipeline| pipeline.updated_at + ABANDONED < now());
+    let abandoned = pipelines
+        .iter()
+        .filter(|pipeline| pipeline.updated_at + ABANDONED < now());
     let abandoned = abandoned.filter_map(|pipeline| Selftest::of(pipeline.name.as_str()));
     for test in [own.clone()].into_iter().chain(abandoned) {
         // A job of one makes the other's state, so both must have stopped.
@@ -24,17 +26,25 @@ pub async fn run(client: &Client, own: &Selftest) -> Result<String> {
             stop_runs(client, id).await?;
         }
         for id in test.provisioners() {
-            client.send::<Value>(Method::DELETE, &format!("/selftests/{id}"), &json!({})).await?;
-            let unregistered =
-                client.send::<Value>(Method::DELETE, &format!("/pipelines/{id}"), &json!({})).await;
+            client
+                .send::<Value>(Method::DELETE, &format!("/selftests/{id}"), &json!({}))
+                .await?;
+            let unregistered = client
+                .send::<Value>(Method::DELETE, &format!("/pipelines/{id}"), &json!({}))
+                .await;
             unless(Code::NotFound, unregistered.map(drop))?;
         }
     }
-    Ok("its pipelines, state, revisions and parameters are gone; its runs stay as history".to_owned())
+    Ok(
+        "its pipelines, state, revisions and parameters are gone; its runs stay as history"
+            .to_owned(),
+    )
 }
 
 async fn stop_runs(client: &Client, id: &ProvisionerId) -> Result<()> {
-    let lines: Vec<RunLine> = client.list("/runs", &[("pipeline", Some(id.to_string()))], usize::MAX).await?;
+    let lines: Vec<RunLine> = client
+        .list("/runs", &[("pipeline", Some(id.to_string()))], usize::MAX)
+        .await?;
     for line in lines.iter().filter(|line| !line.status.has_ended()) {
         // It may have ended since it was listed.
         unless(Code::Conflict, runs::cancel(client, &line.id).await)?;
@@ -45,7 +55,11 @@ async fn stop_runs(client: &Client, id: &ProvisionerId) -> Result<()> {
 
 fn unless(harmless: Code, result: Result<()>) -> Result<()> {
     match result {
-        Err(error) if error.downcast_ref::<Failure>().is_some_and(|failure| failure.code == harmless) => {
+        Err(error)
+            if error
+                .downcast_ref::<Failure>()
+                .is_some_and(|failure| failure.code == harmless) =>
+        {
             Ok(())
         }
         other => other,

@@ -34,5 +34,9 @@ pub async fn run(session: &Session, with_codebuild: bool) -> Result<Exit> {
         progress("\nStopping, and cleaning up");
     }
     report.note("cleanup", cleanup::run(client, &test).await);
-    if interrupted { Ok(Exit::Detached) } else { report.print(session.terminal) }
+    if interrupted {
+        Ok(Exit::Detached)
+    } else {
+        report.print(session.terminal)
+    }
 }

@@ -45,20 +45,38 @@ impl Check {
     }
 
     fn lines(&self) -> String {
-        let hint = self.hint.as_ref().map(|hint| format!("       hint: {hint}\n")).unwrap_or_default();
+        let hint = self
+            .hint
+            .as_ref()
+            .map(|hint| format!("       hint: {hint}\n"))
+            .unwrap_or_default();
         format!("{:<6} {}: {}\n{hint}", self.word(), self.check, self.found)
     }
 }
 
 impl Report {
     fn add(&self, check: &str, status: Status, found: String, hint: Option<String>) {
-        let check = Check { check: check.to_owned(), status, found, hint };
+        let check = Check {
+            check: check.to_owned(),
+            status,
+            found,
+            hint,
+        };
         progress(format!("{}: {}", check.check, check.word()));
         self.0.borrow_mut().push(check);
     }
 
     pub fn diagnosed(&self, Diagnosis { check, found, hint }: Diagnosis) {
-        self.add(&check, if hint.is_none() { Status::Held } else { Status::Failed }, found, hint);
+        self.add(
+            &check,
+            if hint.is_none() {
+                Status::Held
+            } else {
+                Status::Failed
+            },
+            found,
+            hint,
+        );
     }
 
     /// `outcome` says what was seen. Returns whether the check held.
@@ -66,22 +84,37 @@ impl Report {
         let held = outcome.is_ok();
         match outcome.map_err(|error| error.downcast().unwrap_or_else(Failure::internal)) {
             Ok(found) => self.add(check, Status::Held, found, None),
-            Err(Failure { message, hint, .. }) => self.add(check, Status::Failed, message, Some(hint)),
+            Err(Failure { message, hint, .. }) => {
+                self.add(check, Status::Failed, message, Some(hint))
+            }
         }
         held
     }
 
     pub fn skip(&self, checks: &[&str], why: &str) {
-        checks.iter().for_each(|check| self.add(check, Status::Skipped, why.to_owned(), None));
+        checks
+            .iter()
+            .for_each(|check| self.add(check, Status::Skipped, why.to_owned(), None));
     }
 
     pub fn print(self, terminal: Terminal) -> Result<Exit> {
         let checks = self.0.into_inner();
         let passed = checks.iter().all(|check| check.status != Status::Failed);
         terminal.print(&Verdict { passed, checks }, |verdict| {
-            let ending = if passed { "The self-test passed" } else { "The self-test failed" };
-            plain(&format!("{}{ending}", verdict.checks.iter().map(Check::lines).collect::<String>()))
+            let ending = if passed {
+                "The self-test passed"
+            } else {
+                "The self-test failed"
+            };
+            plain(&format!(
+                "{}{ending}",
+                verdict.checks.iter().map(Check::lines).collect::<String>()
+            ))
         })?;
-        Ok(if passed { Exit::Succeeded } else { Exit::Failed })
+        Ok(if passed {
+            Exit::Succeeded
+        } else {
+            Exit::Failed
+        })
     }
 }

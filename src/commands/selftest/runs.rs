@@ -34,13 +34,25 @@ pub async fn start(
     variables: &[(&str, &str)],
     options: Options,
 ) -> Result<RunId> {
-    let variables = variables.iter().map(|(name, value)| ((*name).to_owned(), (*value).into())).collect();
-    let request = StartRun { pipeline: id.as_str().parse()?, variables, options, definition: None };
+    let variables = variables
+        .iter()
+        .map(|(name, value)| ((*name).to_owned(), (*value).into()))
+        .collect();
+    let request = StartRun {
+        pipeline: id.as_str().parse()?,
+        variables,
+        options,
+        definition: None,
+    };
     Ok(client.start("/runs", &request, None).await?.line.id)
 }
 
 /// The run, once it has ended or is `wanted`.
-pub async fn until(client: &Client, id: &RunId, wanted: impl Fn(&RunView) -> bool) -> Result<RunView> {
+pub async fn until(
+    client: &Client,
+    id: &RunId,
+    wanted: impl Fn(&RunView) -> bool,
+) -> Result<RunView> {
     let give_up = Instant::now() + PATIENCE;
     loop {
         let run = client.run(id).await?;
@@ -51,8 +63,14 @@ pub async fn until(client: &Client, id: &RunId, wanted: impl Fn(&RunView) -> boo
         let shortage = run.steps.iter().find_map(|step| step.waits_for);
         if shortage == Some(Shortage::BuildQuota) || Instant::now() > give_up {
             let (message, hint) = match shortage {
-                Some(shortage) => (format!("run {id} waits for {}", shortage.awaited()), shortage.hint()),
-                None => (format!("run {id} is still {}", run.line.status), "read the stack's log groups"),
+                Some(shortage) => (
+                    format!("run {id} waits for {}", shortage.awaited()),
+                    shortage.hint(),
+                ),
+                None => (
+                    format!("run {id} is still {}", run.line.status),
+                    "read the stack's log groups",
+                ),
             };
             return Err(Failure::new(Code::Timeout, message, hint).into());
         }
@@ -62,36 +80,68 @@ pub async fn until(client: &Client, id: &RunId, wanted: impl Fn(&RunView) -> boo
 
 /// The run, once it has ended or awaits approval. It is an error if its status is not `status` then.
 pub async fn reaches(client: &Client, id: &RunId, status: Status) -> Result<RunView> {
-    let run = until(client, id, |run| run.line.status == Status::AwaitingApproval).await?;
-    if run.line.status == status { Ok(run) } else { Err(unexpected(&run)) }
+    let run = until(client, id, |run| {
+        run.line.status == Status::AwaitingApproval
+    })
+    .await?;
+    if run.line.status == status {
+        Ok(run)
+    } else {
+        Err(unexpected(&run))
+    }
 }
 
 /// Why a run did not come out as it should have.
 pub fn unexpected(run: &RunView) -> anyhow::Error {
     let said = format!("run {} is {}", run.line.id.short(), run.line.status);
     let failure = match &run.line.error {
-        None => Failure::new(Code::Internal, said, "see whether a policy of the project asks for more"),
+        None => Failure::new(
+            Code::Internal,
+            said,
+            "see whether a policy of the project asks for more",
+        ),
         // Its hint is to try again, which would not help here.
-        Some(Failure { code: Code::Internal, message, .. }) => Failure::new(
+        Some(Failure {
+            code: Code::Internal,
+            message,
+            ..
+        }) => Failure::new(
             Code::Internal,
             format!("{said}: {message}"),
             "read the stack's log groups; if a call was denied, look for a changed role or a service control policy",
         ),
-        Some(Failure { code, message, hint }) => Failure::new(*code, format!("{said}: {message}"), hint),
+        Some(Failure {
+            code,
+            message,
+            hint,
+        }) => Failure::new(*code, format!("{said}: {message}"), hint),
     };
     anyhow!(failure)
 }
 
 /// Approves what the run waits on, and returns once it has ended.
 pub async fn approve(client: &Client, id: &RunId) -> Result<RunView> {
-    let decision = Decide { comment: Some("plangate selftest".to_owned()), ..Decide::default() };
-    client.send::<RunView>(Method::POST, &format!("/runs/{id}/approve"), &decision).await?;
-    until(client, id, |run| run.approvals.iter().any(|approval| approval.waiting)).await
+    let decision = Decide {
+        comment: Some("plangate selftest".to_owned()),
+        ..Decide::default()
+    };
+    client
+        .send::<RunView>(Method::POST, &format!("/runs/{id}/approve"), &decision)
+        .await?;
+    until(client, id, |run| {
+        run.approvals.iter().any(|approval| approval.waiting)
+    })
+    .await
 }
 
 pub async fn cancel(client: &Client, id: &RunId) -> Result<()> {
-    let remark = Remark { comment: Some("plangate selftest".to_owned()) };
-    client.send::<RunView>(Method::POST, &format!("/runs/{id}/cancel"), &remark).await.map(drop)
+    let remark = Remark {
+        comment: Some("plangate selftest".to_owned()),
+    };
+    client
+        .send::<RunView>(Method::POST, &format!("/runs/{id}/cancel"), &remark)
+        .await
+        .map(drop)
 }
 
 pub fn step<'a>(run: &'a RunView, id: &str) -> Option<&'a StepView> {

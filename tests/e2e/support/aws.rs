@@ -13,21 +13,36 @@ use tokio::runtime::Runtime;
 use super::{stack::Exports, text};
 
 static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
-static HTTP: LazyLock<reqwest::Client> =
-    LazyLock::new(|| reqwest::Client::builder().no_proxy().pool_max_idle_per_host(0).build().unwrap());
+static HTTP: LazyLock<reqwest::Client> = LazyLock::new(|| {
+    reqwest::Client::builder()
+        .no_proxy()
+        .pool_max_idle_per_host(0)
+        .build()
+        .unwrap()
+});
 
 #[derive(Clone)]
 pub struct Keys(pub Option<Credentials>);
 
 impl Keys {
     pub fn new(id: &str, secret: &str, token: Option<&str>) -> Self {
-        Self(Some(Credentials::new(id, secret, token.map(str::to_owned), None, "test")))
+        Self(Some(Credentials::new(
+            id,
+            secret,
+            token.map(str::to_owned),
+            None,
+            "test",
+        )))
     }
 
     /// From what a `credential_process` prints.
     pub fn of_process(json: &str) -> Self {
         let keys: Value = serde_json::from_str(json).unwrap();
-        Self::new(text(&keys["AccessKeyId"]), text(&keys["SecretAccessKey"]), keys["SessionToken"].as_str())
+        Self::new(
+            text(&keys["AccessKeyId"]),
+            text(&keys["SecretAccessKey"]),
+            keys["SessionToken"].as_str(),
+        )
     }
 
     pub fn of(exports: &Exports) -> Self {
@@ -52,7 +67,12 @@ pub struct Reply {
 impl Reply {
     #[track_caller]
     pub fn ok(self) -> Vec<u8> {
-        assert!(self.status < 300, "{}: {}", self.status, String::from_utf8_lossy(&self.body));
+        assert!(
+            self.status < 300,
+            "{}: {}",
+            self.status,
+            String::from_utf8_lossy(&self.body)
+        );
         self.body
     }
 
@@ -68,7 +88,10 @@ impl Reply {
 
 impl Aws {
     pub fn new(endpoint: &str, keys: Keys) -> Self {
-        Self { endpoint: endpoint.to_owned(), keys }
+        Self {
+            endpoint: endpoint.to_owned(),
+            keys,
+        }
     }
 
     pub fn with(&self, keys: Keys) -> Self {
@@ -88,19 +111,37 @@ impl Aws {
         if let Some(credentials) = self.keys.0.clone() {
             let (identity, mut settings) = (credentials.into(), SigningSettings::default());
             settings.payload_checksum_kind = PayloadChecksumKind::XAmzSha256;
-            let parameters =
-                v4::SigningParams::builder().identity(&identity).region("us-east-1").name(service);
-            let parameters = parameters.time(SystemTime::now()).settings(settings).build().unwrap().into();
-            let signable =
-                SignableRequest::new(method, &url, headers.iter().copied(), SignableBody::Bytes(&body))
-                    .unwrap();
+            let parameters = v4::SigningParams::builder()
+                .identity(&identity)
+                .region("us-east-1")
+                .name(service);
+            let parameters = parameters
+                .time(SystemTime::now())
+                .settings(settings)
+                .build()
+                .unwrap()
+                .into();
+            let signable = SignableRequest::new(
+                method,
+                &url,
+                headers.iter().copied(),
+                SignableBody::Bytes(&body),
+            )
+            .unwrap();
             let (signature, _) = sign(signable, &parameters).unwrap().into_parts();
-            request = signature.headers().fold(request, |request, (name, value)| request.header(name, value));
+            request = signature.headers().fold(request, |request, (name, value)| {
+                request.header(name, value)
+            });
         }
-        let request = headers.iter().fold(request, |request, (name, value)| request.header(*name, *value));
+        let request = headers.iter().fold(request, |request, (name, value)| {
+            request.header(*name, *value)
+        });
         RUNTIME.block_on(async {
             let response = request.body(body).send().await.unwrap();
-            Reply { status: response.status().as_u16(), body: response.bytes().await.unwrap().into() }
+            Reply {
+                status: response.status().as_u16(),
+                body: response.bytes().await.unwrap().into(),
+            }
         })
     }
 
@@ -117,8 +158,17 @@ impl Aws {
             "CodeBuild_20161006" => "codebuild",
             other => other,
         };
-        let headers = [("x-amz-target", target), ("content-type", "application/x-amz-json-1.1")];
-        self.request(service, "POST", "/", &headers, body.to_string().into_bytes())
+        let headers = [
+            ("x-amz-target", target),
+            ("content-type", "application/x-amz-json-1.1"),
+        ];
+        self.request(
+            service,
+            "POST",
+            "/",
+            &headers,
+            body.to_string().into_bytes(),
+        )
     }
 
     #[track_caller]
@@ -134,7 +184,13 @@ impl Aws {
             .unwrap()
             .as_bytes()
             .to_vec();
-        self.request(service, "POST", "/", &[("content-type", "application/x-www-form-urlencoded")], form)
+        self.request(
+            service,
+            "POST",
+            "/",
+            &[("content-type", "application/x-www-form-urlencoded")],
+            form,
+        )
     }
 
     pub fn s3(&self, method: &str, bucket: &str, key: &str, body: Vec<u8>) -> Reply {
@@ -152,8 +208,18 @@ impl Aws {
     }
 
     /// A request to plangate's API, if that is the endpoint.
-    pub fn api(&self, method: &str, path: &str, headers: &[(&str, &str)], body: Value) -> (u16, Value) {
-        let body = if body.is_null() { Vec::new() } else { body.to_string().into_bytes() };
+    pub fn api(
+        &self,
+        method: &str,
+        path: &str,
+        headers: &[(&str, &str)],
+        body: Value,
+    ) -> (u16, Value) {
+        let body = if body.is_null() {
+            Vec::new()
+        } else {
+            body.to_string().into_bytes()
+        };
         let reply = self.request(
             "execute-api",
             method,
@@ -161,6 +227,9 @@ impl Aws {
             &[headers, &[("content-type", "application/json")]].concat(),
             body,
         );
-        (reply.status, serde_json::from_slice(&reply.body).unwrap_or_default())
+        (
+            reply.status,
+            serde_json::from_slice(&reply.body).unwrap_or_default(),
+        )
     }
 }

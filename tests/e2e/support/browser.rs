@@ -18,12 +18,22 @@ pub struct Browser {
 /// It takes a port that is free for IPv6, and exits if the same one is in use for IPv4.
 fn start_driver() -> Option<(Child, String)> {
     let mut command = Command::new("chromedriver");
-    let mut driver =
-        command.arg("--port=0").stdout(Stdio::piped()).spawn().expect("the tests need chromedriver");
-    let mut lines = BufReader::new(driver.stdout.as_mut().unwrap()).lines().map(Result::unwrap);
-    match lines
-        .find_map(|line| Some(line.split_once("successfully on port ")?.1.trim_end_matches('.').to_owned()))
-    {
+    let mut driver = command
+        .arg("--port=0")
+        .stdout(Stdio::piped())
+        .spawn()
+        .expect("the tests need chromedriver");
+    let mut lines = BufReader::new(driver.stdout.as_mut().unwrap())
+        .lines()
+        .map(Result::unwrap);
+    match lines.find_map(|line| {
+        Some(
+            line.split_once("successfully on port ")?
+                .1
+                .trim_end_matches('.')
+                .to_owned(),
+        )
+    }) {
         Some(port) => Some((driver, port)),
         None => driver.wait().map(|_| None).unwrap(),
     }
@@ -31,7 +41,9 @@ fn start_driver() -> Option<(Child, String)> {
 
 impl Browser {
     pub fn open(url: &str) -> Self {
-        let (driver, port) = (0..5).find_map(|_| start_driver()).expect("chromedriver does not start");
+        let (driver, port) = (0..5)
+            .find_map(|_| start_driver())
+            .expect("chromedriver does not start");
         // Chromium's sandbox cannot start as root, or in most containers.
         let options = json!({"args": ["--headless", "--no-sandbox", "--disable-dev-shm-usage", "--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]});
         let (_, made) = Aws::new(&format!("http://127.0.0.1:{port}"), Keys(None)).api(
@@ -42,7 +54,10 @@ impl Browser {
         );
         let browser = Self {
             session: Aws::new(
-                &format!("http://127.0.0.1:{port}/session/{}", text(&made["value"]["sessionId"])),
+                &format!(
+                    "http://127.0.0.1:{port}/session/{}",
+                    text(&made["value"]["sessionId"])
+                ),
                 Keys(None),
             ),
             driver,
@@ -63,7 +78,8 @@ impl Browser {
     }
 
     pub fn look(&self, width: u32, scheme: &str) {
-        let metrics = json!({"width": width, "height": 900, "deviceScaleFactor": 1, "mobile": width < 600});
+        let metrics =
+            json!({"width": width, "height": 900, "deviceScaleFactor": 1, "mobile": width < 600});
         self.post(
             "/goog/cdp/execute",
             json!({"cmd": "Emulation.setDeviceMetricsOverride", "params": metrics}),
@@ -72,7 +88,10 @@ impl Browser {
     }
 
     pub fn evaluate(&self, expression: &str) -> Value {
-        self.post("/execute/sync", json!({"script": format!("return {expression}"), "args": []}))
+        self.post(
+            "/execute/sync",
+            json!({"script": format!("return {expression}"), "args": []}),
+        )
     }
 
     /// Waits for the page to show `wanted`, and returns all that it shows.
@@ -84,7 +103,10 @@ impl Browser {
                 &[],
                 json!({"script": "return document.body.innerText", "args": []}),
             );
-            reply["value"].as_str().filter(|shown| shown.contains(wanted)).map(str::to_owned)
+            reply["value"]
+                .as_str()
+                .filter(|shown| shown.contains(wanted))
+                .map(str::to_owned)
         })
     }
 
@@ -95,14 +117,18 @@ impl Browser {
             .chars()
             .flat_map(|key| ["keyDown", "keyUp"].map(|kind| json!({"type": kind, "value": key})))
             .collect();
-        self.post("/actions", json!({"actions": [{"type": "key", "id": "keys", "actions": actions}]}));
+        self.post(
+            "/actions",
+            json!({"actions": [{"type": "key", "id": "keys", "actions": actions}]}),
+        );
     }
 
     /// Tabs to the control that starts with `label`, and presses Enter.
     pub fn choose(&self, label: &str) {
         let reached = (0..100).any(|_| {
             self.press("\t");
-            text(&self.evaluate("document.querySelector(':focus')?.innerText ?? ''")).starts_with(label)
+            text(&self.evaluate("document.querySelector(':focus')?.innerText ?? ''"))
+                .starts_with(label)
         });
         assert!(reached, "the keyboard does not reach {label}");
         self.press("\n");

@@ -37,7 +37,13 @@ pub struct Background(Child);
 impl Background {
     /// Sends the signal, and returns the exit status.
     pub fn signal(mut self, signal: &str) -> Option<i32> {
-        assert!(Command::new("kill").args([signal, &self.0.id().to_string()]).status().unwrap().success());
+        assert!(
+            Command::new("kill")
+                .args([signal, &self.0.id().to_string()])
+                .status()
+                .unwrap()
+                .success()
+        );
         self.0.wait().unwrap().code()
     }
 }
@@ -58,7 +64,11 @@ pub struct Ran {
 impl Ran {
     #[track_caller]
     pub fn exits(self, code: i32) -> Self {
-        assert_eq!(self.code, code, "stdout:\n{}\nstderr:\n{}", self.stdout, self.stderr);
+        assert_eq!(
+            self.code, code,
+            "stdout:\n{}\nstderr:\n{}",
+            self.stdout, self.stderr
+        );
         self
     }
 
@@ -87,7 +97,11 @@ pub struct Run<'a> {
 impl Case {
     pub fn new(name: &str) -> Self {
         let id = format!("{name}-{:04x}", rand::random::<u16>());
-        Self { id, folder: TempDir::new_in(shared_folder()).unwrap(), own_stack: None }
+        Self {
+            id,
+            folder: TempDir::new_in(shared_folder()).unwrap(),
+            own_stack: None,
+        }
     }
 
     /// Moves it to an empty stack, started with these options of `local up`.
@@ -111,7 +125,8 @@ impl Case {
     }
 
     pub fn fill(&self, text: &str) -> String {
-        text.replace("@ID@", &self.id).replace("@DIR@", self.folder.path().to_str().unwrap())
+        text.replace("@ID@", &self.id)
+            .replace("@DIR@", self.folder.path().to_str().unwrap())
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -126,12 +141,20 @@ impl Case {
     /// Copies one of the shipped examples into the folder.
     pub fn copy_example(&self, name: &str) {
         let example = format!("{}/examples/{name}/.", env!("CARGO_MANIFEST_DIR"));
-        assert!(Command::new("cp").args(["-R", &example]).arg(self.path("")).status().unwrap().success());
+        assert!(
+            Command::new("cp")
+                .args(["-R", &example])
+                .arg(self.path(""))
+                .status()
+                .unwrap()
+                .success()
+        );
     }
 
     /// Starts a command that goes on until it is dropped. What it prints is in the files `stdout` and `stderr`.
     pub fn background(&self, mut command: Command) -> Background {
-        let [stdout, stderr] = ["stdout", "stderr"].map(|name| fs::File::create(self.path(name)).unwrap());
+        let [stdout, stderr] =
+            ["stdout", "stderr"].map(|name| fs::File::create(self.path(name)).unwrap());
         Background(command.stdout(stdout).stderr(stderr).spawn().unwrap())
     }
 
@@ -157,11 +180,20 @@ impl Case {
 
     pub fn git_in(&self, folder: &str, arguments: &[&str]) -> String {
         let mut git = Command::new("git");
-        git.args(["-c", "user.name=plangate", "-c", "user.email=tests@example.com"])
-            .args(arguments)
-            .current_dir(self.path(folder));
+        git.args([
+            "-c",
+            "user.name=plangate",
+            "-c",
+            "user.email=tests@example.com",
+        ])
+        .args(arguments)
+        .current_dir(self.path(folder));
         let output = git.env("GIT_CONFIG_GLOBAL", "/dev/null").output().unwrap();
-        assert!(output.status.success(), "git {arguments:?}: {}", String::from_utf8_lossy(&output.stderr));
+        assert!(
+            output.status.success(),
+            "git {arguments:?}: {}",
+            String::from_utf8_lossy(&output.stderr)
+        );
         String::from_utf8(output.stdout).unwrap().trim().to_owned()
     }
 
@@ -181,7 +213,9 @@ impl Case {
 
     pub fn command(&self, exports: &Exports, arguments: &[&str]) -> Command {
         let mut command = self.stack().command(exports);
-        command.args(arguments.iter().map(|argument| self.fill(argument))).current_dir(self.folder.path());
+        command
+            .args(arguments.iter().map(|argument| self.fill(argument)))
+            .current_dir(self.folder.path());
         command
     }
 
@@ -198,7 +232,11 @@ impl Case {
             std::thread::sleep(Duration::from_millis(20));
         }
         let [stdout, stderr] = files.map(|file| fs::read_to_string(file).unwrap());
-        Ran { code: child.wait().unwrap().code().unwrap_or(-1), stdout, stderr }
+        Ran {
+            code: child.wait().unwrap().code().unwrap_or(-1),
+            stdout,
+            stderr,
+        }
     }
 
     pub fn plangate(&self, arguments: &[&str]) -> Ran {
@@ -228,7 +266,11 @@ impl Case {
     }
 
     pub fn found(&self, view: Value) -> Run<'_> {
-        Run { case: self, id: text(&view["id"]).to_owned(), view }
+        Run {
+            case: self,
+            id: text(&view["id"]).to_owned(),
+            view,
+        }
     }
 
     /// Runs `pipeline.yaml`.
@@ -240,7 +282,11 @@ impl Case {
     /// Starts `pipeline.yaml`, and does not wait.
     #[track_caller]
     pub fn detach(&self, options: &[&str]) -> Run<'_> {
-        self.found(self.json(&[&["run", "pipeline.yaml", "--detach"], options].concat()).exits(0).json())
+        self.found(
+            self.json(&[&["run", "pipeline.yaml", "--detach"], options].concat())
+                .exits(0)
+                .json(),
+        )
     }
 
     #[track_caller]
@@ -284,7 +330,8 @@ impl<'a> Run<'a> {
 
     #[track_caller]
     pub fn ends(&self, status: &str) -> Run<'a> {
-        self.case.expect(status, &["wait", &self.id, "--until-done"])
+        self.case
+            .expect(status, &["wait", &self.id, "--until-done"])
     }
 
     #[track_caller]
@@ -321,7 +368,10 @@ impl<'a> Run<'a> {
     }
 
     pub fn execution(&self) -> String {
-        format!("arn:aws:states:us-east-1:000000000000:execution:plangate-run:{}", self.id)
+        format!(
+            "arn:aws:states:us-east-1:000000000000:execution:plangate-run:{}",
+            self.id
+        )
     }
 
     pub fn history(&self) -> Value {

@@ -7,7 +7,9 @@ use serde_json::{Value, json};
 use super::{Case, eventually, outside, released::assert_event_has_released_keys, stack};
 
 pub fn hmac(key: &str, message: &str) -> Vec<u8> {
-    sign(&Key::new(HMAC_SHA256, key.as_bytes()), message.as_bytes()).as_ref().to_vec()
+    sign(&Key::new(HMAC_SHA256, key.as_bytes()), message.as_bytes())
+        .as_ref()
+        .to_vec()
 }
 
 impl Case {
@@ -15,7 +17,10 @@ impl Case {
     pub fn open_channels(&self) {
         let inbox = format!("{}/inbox/{}", outside().url, self.id);
         self.create_secret("slack", &format!("{inbox}-slack"));
-        self.create_secret("signing", &format!("whsec_{}", BASE64_STANDARD.encode(&self.id)));
+        self.create_secret(
+            "signing",
+            &format!("whsec_{}", BASE64_STANDARD.encode(&self.id)),
+        );
         let more = json!({"teams": {"@ID@": {}}, "notifications": {
         "@ID@": {"webhook": inbox, "secret": "<+secrets.getValue('@ID@-signing')>", "teams": ["@ID@"]},
         "@ID@-slack": {"slack": "<+secrets.getValue('@ID@-slack')>", "teams": ["@ID@"], "on": ["approval"]},
@@ -38,7 +43,9 @@ impl Case {
                 );
                 let body: Value = serde_json::from_str(&post.body).unwrap();
                 assert_event_has_released_keys(super::text(&body["type"]), &body["data"]);
-                found.extend((post.answer == 200 && body["type"] == kind).then(|| body["data"].clone()));
+                found.extend(
+                    (post.answer == 200 && body["type"] == kind).then(|| body["data"].clone()),
+                );
             }
             Some(found).filter(|found| found.len() >= count)
         })

@@ -16,8 +16,14 @@ impl Case {
     /// The rule applies only to what holds this test's identifier, unless it says `holding` itself.
     pub fn inject(&self, rule: Value) -> Fault {
         let mut rule: Value = serde_json::from_str(&self.fill(&rule.to_string())).unwrap();
-        rule.as_object_mut().unwrap().entry("holding").or_insert(vec![self.id.clone()].into());
-        let path = self.stack().home.join(format!("stack/faults/{:x}.json", rand::random::<u64>()));
+        rule.as_object_mut()
+            .unwrap()
+            .entry("holding")
+            .or_insert(vec![self.id.clone()].into());
+        let path = self
+            .stack()
+            .home
+            .join(format!("stack/faults/{:x}.json", rand::random::<u64>()));
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         fs::write(path.with_extension("new"), rule.to_string()).unwrap();
         fs::rename(path.with_extension("new"), &path).unwrap();
@@ -36,8 +42,15 @@ impl Fault {
     }
 
     pub fn await_hits(&self, times: usize) {
-        let hits = || fs::read_to_string(self.hits()).unwrap_or_default().lines().count();
-        eventually(&format!("{times} hits of the fault {}", self.rule), || (hits() >= times).then_some(()));
+        let hits = || {
+            fs::read_to_string(self.hits())
+                .unwrap_or_default()
+                .lines()
+                .count()
+        };
+        eventually(&format!("{times} hits of the fault {}", self.rule), || {
+            (hits() >= times).then_some(())
+        });
     }
 }
 

@@ -32,7 +32,9 @@ impl<'a> GitHost<'a> {
     }
 
     pub fn commit(&self, files: &[(&str, &str)]) -> String {
-        files.iter().for_each(|(name, content)| self.case.write(&format!("{FOLDER}/{name}"), content));
+        files
+            .iter()
+            .for_each(|(name, content)| self.case.write(&format!("{FOLDER}/{name}"), content));
         self.case.commit_in(FOLDER)
     }
 
@@ -45,24 +47,40 @@ impl<'a> GitHost<'a> {
 
     /// Waits for `commit` to have a status in one of `states`, and returns the pull request's comments by then.
     pub fn comments_once(&self, number: u64, commit: &str, states: &[&str]) -> Vec<String> {
-        eventually(&format!("{states:?} on {commit} for {}", self.case.id), || {
-            let seen = self.pull_request(number, json!({}));
-            let has = items(&seen["statuses"])
-                .iter()
-                .any(|status| status["sha"] == commit && states.contains(&text(&status["state"])));
-            has.then(|| items(&seen["comments"]).iter().map(|comment| text(comment).to_owned()).collect())
-        })
+        eventually(
+            &format!("{states:?} on {commit} for {}", self.case.id),
+            || {
+                let seen = self.pull_request(number, json!({}));
+                let has = items(&seen["statuses"]).iter().any(|status| {
+                    status["sha"] == commit && states.contains(&text(&status["state"]))
+                });
+                has.then(|| {
+                    items(&seen["comments"])
+                        .iter()
+                        .map(|comment| text(comment).to_owned())
+                        .collect()
+                })
+            },
+        )
     }
 
     pub fn deliver(&self, event: &str, mut body: Value, secret: &str) -> (u16, Value) {
-        let holder = if self.host == "github" { "repository" } else { "project" };
-        body[holder] =
-            json!({"full_name": "acme/infra", "path_with_namespace": "acme/infra", "default_branch": "main"});
-        let digits: String =
-            hmac(secret, &body.to_string()).iter().map(|byte| format!("{byte:02x}")).collect();
+        let holder = if self.host == "github" {
+            "repository"
+        } else {
+            "project"
+        };
+        body[holder] = json!({"full_name": "acme/infra", "path_with_namespace": "acme/infra", "default_branch": "main"});
+        let digits: String = hmac(secret, &body.to_string())
+            .iter()
+            .map(|byte| format!("{byte:02x}"))
+            .collect();
         let signature = format!("sha256={digits}");
         let headers = if self.host == "github" {
-            [("x-github-event", event), ("x-hub-signature-256", &signature)]
+            [
+                ("x-github-event", event),
+                ("x-hub-signature-256", &signature),
+            ]
         } else {
             [("x-gitlab-event", event), ("x-gitlab-token", secret)]
         };
@@ -77,7 +95,10 @@ impl<'a> GitHost<'a> {
     /// Tells of a pull request at `commit`, and returns how plangate took it.
     pub fn announce(&self, number: u64, commit: &str) -> Value {
         let (event, body) = match self.host {
-            "github" => ("pull_request", json!({"action": "synchronize", "number": number, "after": commit})),
+            "github" => (
+                "pull_request",
+                json!({"action": "synchronize", "number": number, "after": commit}),
+            ),
             _ => (
                 "Merge Request Hook",
                 json!({"object_kind": "merge_request", "object_attributes": {"iid": number, "last_commit": {"id": commit}}}),

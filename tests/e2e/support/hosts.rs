@@ -26,11 +26,26 @@ pub struct Server {
 impl Server {
     pub fn start(script: &str, arguments: &[&dyn AsRef<std::ffi::OsStr>]) -> Self {
         let mut python = Command::new(stack().python());
-        python.arg("-B").arg(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/servers").join(script));
-        let mut child = python.args(arguments).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-        let port =
-            BufReader::new(child.stdout.take().unwrap()).lines().next().expect("it did not start").unwrap();
-        Self { host: format!("127.0.0.1:{port}"), child }
+        python.arg("-B").arg(
+            Path::new(env!("CARGO_MANIFEST_DIR"))
+                .join("tests/servers")
+                .join(script),
+        );
+        let mut child = python
+            .args(arguments)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap();
+        let port = BufReader::new(child.stdout.take().unwrap())
+            .lines()
+            .next()
+            .expect("it did not start")
+            .unwrap();
+        Self {
+            host: format!("127.0.0.1:{port}"),
+            child,
+        }
     }
 }
 
@@ -50,7 +65,10 @@ pub fn hosts() -> &'static Hosts {
     static HOSTS: LazyLock<Hosts> = LazyLock::new(|| {
         let folder = stack().home.join("stack/hosts");
         fs::create_dir_all(folder.join("git")).unwrap();
-        let hosts = Hosts { server: Server::start("hosts.py", &[&folder, &HOSTS_TOKEN]), folder };
+        let hosts = Hosts {
+            server: Server::start("hosts.py", &[&folder, &HOSTS_TOKEN]),
+            folder,
+        };
         stack().set_secret("hosts", HOSTS_TOKEN);
         stack().amend(json!({
             "ca_bundle": hosts.folder.join("ca.pem"),
@@ -67,10 +85,16 @@ pub fn hosts() -> &'static Hosts {
 
 /// Zips what `folder` holds.
 pub fn zip(folder: &Path, archive: &Path) {
-    let script =
-        "import shutil, sys; shutil.move(shutil.make_archive(sys.argv[2], 'zip', sys.argv[1]), sys.argv[2])";
+    let script = "import shutil, sys; shutil.move(shutil.make_archive(sys.argv[2], 'zip', sys.argv[1]), sys.argv[2])";
     fs::create_dir_all(archive.parent().unwrap()).unwrap();
-    assert!(Command::new("python3").args(["-c", script]).args([folder, archive]).status().unwrap().success());
+    assert!(
+        Command::new("python3")
+            .args(["-c", script])
+            .args([folder, archive])
+            .status()
+            .unwrap()
+            .success()
+    );
 }
 
 pub fn checksum(file: &Path) -> String {
@@ -107,8 +131,10 @@ impl Hosts {
                 "opentofu" => ("tofu", format!("public/opentofu/v{version}")),
                 _ => (name, format!("private/terraform/{version}")),
             };
-            let (prefix, file) =
-                (stack().install(name, version), format!("{program}_{version}_linux_amd64.zip"));
+            let (prefix, file) = (
+                stack().install(name, version),
+                format!("{program}_{version}_linux_amd64.zip"),
+            );
             if !prefix.join(&file).exists() {
                 zip(&prefix.join("bin"), &prefix.join(&file));
             }
@@ -120,6 +146,10 @@ impl Hosts {
             fs::hard_link(prefix.join(&file), self.folder.join(folder).join(file)).unwrap();
             prefix.join("bin").join(program)
         };
-        DONE.lock().unwrap().entry(engine.to_owned()).or_insert_with(publish).clone()
+        DONE.lock()
+            .unwrap()
+            .entry(engine.to_owned())
+            .or_insert_with(publish)
+            .clone()
     }
 }

@@ -45,15 +45,21 @@ pub fn is_running(marker: &str) -> bool {
         .unwrap()
         .flatten()
         .flat_map(|entry| std::fs::read(entry.path().join("cmdline")));
-    commands.into_iter().any(|command| String::from_utf8_lossy(&command).contains(marker))
+    commands
+        .into_iter()
+        .any(|command| String::from_utf8_lossy(&command).contains(marker))
 }
 
 pub fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_else(|| panic!("not a string: {value}"))
+    value
+        .as_str()
+        .unwrap_or_else(|| panic!("not a string: {value}"))
 }
 
 pub fn items(value: &Value) -> &[Value] {
-    value.as_array().unwrap_or_else(|| panic!("not a list: {value}"))
+    value
+        .as_array()
+        .unwrap_or_else(|| panic!("not a list: {value}"))
 }
 
 /// One field of each item of a list.
@@ -63,7 +69,11 @@ pub fn column<'a>(list: &'a Value, field: &str) -> Vec<&'a str> {
 
 #[track_caller]
 pub fn assert_has(haystack: impl AsRef<str>, needle: &str) {
-    assert!(haystack.as_ref().contains(needle), "no {needle:?} in:\n{}", haystack.as_ref());
+    assert!(
+        haystack.as_ref().contains(needle),
+        "no {needle:?} in:\n{}",
+        haystack.as_ref()
+    );
 }
 
 /// A configuration whose apply adds its `value` to the file `applied`. While a file `hold` exists, it does not finish.

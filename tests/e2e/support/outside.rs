@@ -73,30 +73,57 @@ pub fn outside() -> &'static Outside {
 
 impl Outside {
     pub fn ticket<T>(&self, key: &str, change: impl FnOnce(&mut Ticket) -> T) -> T {
-        change(self.tickets.lock().unwrap().entry(key.to_owned()).or_default())
+        change(
+            self.tickets
+                .lock()
+                .unwrap()
+                .entry(key.to_owned())
+                .or_default(),
+        )
     }
 
     pub fn inbox<T>(&self, key: &str, change: impl FnOnce(&mut Inbox) -> T) -> T {
-        change(self.inboxes.lock().unwrap().entry(key.to_owned()).or_default())
+        change(
+            self.inboxes
+                .lock()
+                .unwrap()
+                .entry(key.to_owned())
+                .or_default(),
+        )
     }
 
     /// A token as a CI system would give a job. `claims` go over the usual ones.
     pub fn token(&self, claims: Value) -> String {
         let mut all = json!({"iss": self.url, "aud": "plangate", "sub": "job", "exp": jiff::Timestamp::now().as_second() + 3600});
-        all.as_object_mut().unwrap().extend(claims.as_object().unwrap().clone());
+        all.as_object_mut()
+            .unwrap()
+            .extend(claims.as_object().unwrap().clone());
         let signed = [json!({"alg": "RS256", "kid": "one"}), all]
             .map(|part| BASE64_URL_SAFE_NO_PAD.encode(part.to_string()))
             .join(".");
         let mut signature = vec![0; self.key.public_modulus_len()];
-        self.key.sign(&RSA_PKCS1_SHA256, &SystemRandom::new(), signed.as_bytes(), &mut signature).unwrap();
+        self.key
+            .sign(
+                &RSA_PKCS1_SHA256,
+                &SystemRandom::new(),
+                signed.as_bytes(),
+                &mut signature,
+            )
+            .unwrap();
         format!("{signed}.{}", BASE64_URL_SAFE_NO_PAD.encode(signature))
     }
 
     fn serve(&self, mut stream: TcpStream) {
         let mut reader = BufReader::new(&stream);
-        let head: Vec<String> =
-            reader.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
-        let Some(target) = head.first().and_then(|line| line.split(' ').nth(1)) else { return };
+        let head: Vec<String> = reader
+            .by_ref()
+            .lines()
+            .map_while(Result::ok)
+            .take_while(|line| !line.is_empty())
+            .collect();
+        let Some(target) = head.first().and_then(|line| line.split(' ').nth(1)) else {
+            return;
+        };
         let headers: BTreeMap<String, String> = head
             .iter()
             .filter_map(|line| line.split_once(": "))
@@ -104,7 +131,11 @@ impl Outside {
             .collect();
         let mut body = String::new();
         reader
-            .take(headers.get("content-length").map_or(0, |length| length.parse().unwrap()))
+            .take(
+                headers
+                    .get("content-length")
+                    .map_or(0, |length| length.parse().unwrap()),
+            )
             .read_to_string(&mut body)
             .unwrap();
         let (status, body) = match target.strip_prefix("/inbox/") {
@@ -112,7 +143,11 @@ impl Outside {
             None if target == "/token" => self.redeem(&body),
             Some(key) => self.inbox(key, |inbox| {
                 let answer = inbox.errors.pop_front().unwrap_or(200);
-                inbox.posts.push(Post { headers, body, answer });
+                inbox.posts.push(Post {
+                    headers,
+                    body,
+                    answer,
+                });
                 (answer, "ok".into())
             }),
             None => self.answer(
@@ -120,7 +155,14 @@ impl Outside {
                 headers.get("authorization").map_or("", String::as_str),
             ),
         };
-        let (body, pause) = (body.to_string(), if status == 429 { "Retry-After: 7\r\n" } else { "" });
+        let (body, pause) = (
+            body.to_string(),
+            if status == 429 {
+                "Retry-After: 7\r\n"
+            } else {
+                ""
+            },
+        );
         _ = write!(
             stream,
             "HTTP/1.1 {status} X\r\nContent-Type: application/json\r\nContent-Length: {}\r\n{pause}Access-Control-Allow-Origin: *\r\nConnection: close\r\n\r\n{body}",
@@ -129,17 +171,28 @@ impl Outside {
     }
 
     fn fields(&self, query: &str) -> BTreeMap<String, String> {
-        Url::parse(&format!("{}/?{query}", self.url)).unwrap().query_pairs().into_owned().collect()
+        Url::parse(&format!("{}/?{query}", self.url))
+            .unwrap()
+            .query_pairs()
+            .into_owned()
+            .collect()
     }
 
     /// Signs the reviewer in at once. The code is what the request for its token must match.
     fn authorize(&self, target: &str, mut stream: &TcpStream) {
         let asked = self.fields(&target["/authorize?".len()..]);
-        assert_eq!([&asked["response_type"], &asked["code_challenge_method"]], ["code", "S256"]);
-        let code = ["client_id", "redirect_uri", "code_challenge"].map(|name| asked[name].as_str()).join(" ");
-        let back =
-            Url::parse_with_params(&asked["redirect_uri"], [("code", &code), ("state", &asked["state"])])
-                .unwrap();
+        assert_eq!(
+            [&asked["response_type"], &asked["code_challenge_method"]],
+            ["code", "S256"]
+        );
+        let code = ["client_id", "redirect_uri", "code_challenge"]
+            .map(|name| asked[name].as_str())
+            .join(" ");
+        let back = Url::parse_with_params(
+            &asked["redirect_uri"],
+            [("code", &code), ("state", &asked["state"])],
+        )
+        .unwrap();
         _ = write!(
             stream,
             "HTTP/1.1 302 Found\r\nLocation: {back}\r\nContent-Length: 0\r\nConnection: close\r\n\r\n"
@@ -148,8 +201,14 @@ impl Outside {
 
     fn redeem(&self, form: &str) -> (u16, Value) {
         let given = self.fields(form);
-        let challenge = BASE64_URL_SAFE_NO_PAD.encode(plangate_base::Digest::of(&given["code_verifier"]).0);
-        if given["code"] != format!("{} {} {challenge}", given["client_id"], given["redirect_uri"]) {
+        let challenge =
+            BASE64_URL_SAFE_NO_PAD.encode(plangate_base::Digest::of(&given["code_verifier"]).0);
+        if given["code"]
+            != format!(
+                "{} {} {challenge}",
+                given["client_id"], given["redirect_uri"]
+            )
+        {
             return (400, json!({"error": "invalid_grant"}));
         }
         (
@@ -161,13 +220,20 @@ impl Outside {
     fn answer(&self, url: &Url, authorization: &str) -> (u16, Value) {
         let query: BTreeMap<_, _> = url.query_pairs().collect();
         let read = |key: &str, wanted: &str| {
-            if authorization != format!("Basic {}", BASE64_STANDARD.encode(format!("robot:{TRACKER_TOKEN}")))
+            if authorization
+                != format!(
+                    "Basic {}",
+                    BASE64_STANDARD.encode(format!("robot:{TRACKER_TOKEN}"))
+                )
             {
                 return Err(401);
             }
             self.ticket(key, |ticket| {
                 ticket.reads.push(Instant::now());
-                let mut fields = ticket.errors.pop_front().map_or(Ok(ticket.fields.clone()), Err)?;
+                let mut fields = ticket
+                    .errors
+                    .pop_front()
+                    .map_or(Ok(ticket.fields.clone()), Err)?;
                 fields.iter_mut().for_each(|fields| {
                     fields
                         .as_object_mut()
@@ -185,14 +251,19 @@ impl Outside {
             "/keys" => {
                 // In DER, a 2,048-bit modulus follows nine bytes of headers, and the exponent comes last.
                 let public = self.key.public_key().as_ref();
-                let [n, e] =
-                    [&public[9..265], &public[267..]].map(|bytes| BASE64_URL_SAFE_NO_PAD.encode(bytes));
-                (200, json!({"keys": [{"kty": "RSA", "alg": "RS256", "kid": "one", "n": n, "e": e}]}))
+                let [n, e] = [&public[9..265], &public[267..]]
+                    .map(|bytes| BASE64_URL_SAFE_NO_PAD.encode(bytes));
+                (
+                    200,
+                    json!({"keys": [{"kty": "RSA", "alg": "RS256", "kid": "one", "n": n, "e": e}]}),
+                )
             }
             "/api/now/table/change_request" => {
                 assert_eq!(query["sysparm_display_value"], "all");
-                match read(query["sysparm_query"].strip_prefix("number=").unwrap(), &query["sysparm_fields"])
-                {
+                match read(
+                    query["sysparm_query"].strip_prefix("number=").unwrap(),
+                    &query["sysparm_fields"],
+                ) {
                     Ok(fields) => (200, json!({"result": Vec::from_iter(fields)})),
                     Err(status) => (
                         status,
@@ -202,7 +273,9 @@ impl Outside {
             }
             path if let Some(key) = path.strip_prefix("/rest/api/2/issue/") => {
                 let names = json!({"status": "Status", "customfield_1": "Change Risk"});
-                let wanted = query.get("fields").map_or("status,customfield_1", AsRef::as_ref);
+                let wanted = query
+                    .get("fields")
+                    .map_or("status,customfield_1", AsRef::as_ref);
                 match read(key, wanted).and_then(|fields| fields.ok_or(404)) {
                     Ok(fields) if query.get("expand").is_some_and(|expand| expand == "names") => {
                         (200, json!({"key": key, "fields": fields, "names": names}))

@@ -94,9 +94,9 @@ require_approval contains {"msg": "a risky change", "groups": ["security"]} if {
 
 fn merge(into: &mut Value, more: Value) {
     match more {
-        Value::Object(entries) if into.is_object() => {
-            entries.into_iter().for_each(|(key, entry)| merge(&mut into[key], entry))
-        }
+        Value::Object(entries) if into.is_object() => entries
+            .into_iter()
+            .for_each(|(key, entry)| merge(&mut into[key], entry)),
         Value::Array(items) if let Some(list) = into.as_array_mut() => list.extend(items),
         other => *into = other,
     }
@@ -105,9 +105,15 @@ fn merge(into: &mut Value, more: Value) {
 impl Stack {
     pub(super) fn configure(&self) {
         fs::create_dir_all(self.home.join("stack/policy/words")).unwrap();
-        fs::write(self.home.join("stack/policy/words/list.yaml"), "banned: banned").unwrap();
+        fs::write(
+            self.home.join("stack/policy/words/list.yaml"),
+            "banned: banned",
+        )
+        .unwrap();
         fs::write(self.home.join("stack/policy/main.rego"), POLICY).unwrap();
-        self.amend(plangate_pipeline::yaml::read(&PROJECT.replace("@URL@", &outside().url)).unwrap());
+        self.amend(
+            plangate_pipeline::yaml::read(&PROJECT.replace("@URL@", &outside().url)).unwrap(),
+        );
         self.set_secret("tracker", TRACKER_TOKEN);
     }
 
@@ -119,12 +125,18 @@ impl Stack {
             .stdin(input)
             .output()
             .unwrap();
-        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        assert!(
+            output.status.success(),
+            "{}",
+            String::from_utf8_lossy(&output.stderr)
+        );
     }
 
     pub fn set_secret(&self, name: &str, value: &str) {
         let mut file = tempfile::tempfile().unwrap();
-        file.write_all(value.as_bytes()).and_then(|()| file.rewind()).unwrap();
+        file.write_all(value.as_bytes())
+            .and_then(|()| file.rewind())
+            .unwrap();
         self.administer(&["secret", "set", name], file.into());
     }
 

@@ -10,17 +10,26 @@ use serde_json::Value;
 use super::{items, text};
 
 pub fn released(name: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/released").join(name)
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+        .join("tests/released")
+        .join(name)
 }
 
 pub fn offered(name: &str) -> Value {
-    serde_json::from_slice(&fs::read(released(&format!("format-1/offered/{name}.json"))).unwrap()).unwrap()
+    serde_json::from_slice(&fs::read(released(&format!("format-1/offered/{name}.json"))).unwrap())
+        .unwrap()
 }
 
 pub fn assert_event_has_released_keys(kind: &str, detail: &Value) {
     for path in items(&offered("events")[kind]) {
-        if let Some(key) = text(path).strip_prefix('.').and_then(|path| path.split(['.', '[', ':']).next()) {
-            assert!(detail.get(key).is_some(), "`{kind}` has lost `{key}`: {detail}");
+        if let Some(key) = text(path)
+            .strip_prefix('.')
+            .and_then(|path| path.split(['.', '[', ':']).next())
+        {
+            assert!(
+                detail.get(key).is_some(),
+                "`{kind}` has lost `{key}`: {detail}"
+            );
         }
     }
 }

@@ -27,7 +27,8 @@ pub struct Stack {
 }
 
 static STACK: LazyLock<Stack> = LazyLock::new(|| {
-    let issuers = ["JwtIssuer", "ReviewIssuer"].map(|name| format!("--parameter={name}={}", outside().url));
+    let issuers =
+        ["JwtIssuer", "ReviewIssuer"].map(|name| format!("--parameter={name}={}", outside().url));
     let slots = ["--parameter=RunnerSlots=24", "--parameter=DriftSlots=2"];
     let stack = Stack::start("home", &[slots[0], slots[1], &issuers[0], &issuers[1]]);
     stack.record_events();
@@ -62,7 +63,11 @@ fn local(home: &Path, arguments: &[&str]) -> Value {
         .args(arguments)
         .output()
         .unwrap();
-    assert!(output.status.success(), "local {arguments:?}: {}", String::from_utf8_lossy(&output.stderr));
+    assert!(
+        output.status.success(),
+        "local {arguments:?}: {}",
+        String::from_utf8_lossy(&output.stderr)
+    );
     serde_json::from_slice(&output.stdout).unwrap()
 }
 
@@ -87,11 +92,22 @@ fn add_simulator(home: &Path) {
     let prefix = home.join("cache").join(SIMULATOR.replace('/', "-"));
     if !prefix.join(".complete").exists() {
         let mut npm = Command::new("npm");
-        npm.args(["install", "--silent", "--ignore-scripts", SIMULATOR, "--prefix"]).arg(&prefix);
+        npm.args([
+            "install",
+            "--silent",
+            "--ignore-scripts",
+            SIMULATOR,
+            "--prefix",
+        ])
+        .arg(&prefix);
         assert!(npm.status().expect("the tests need npm").success());
         fs::write(prefix.join(".complete"), "").unwrap();
     }
-    let node = Command::new("node").args(["--print", "process.execPath"]).output().unwrap().stdout;
+    let node = Command::new("node")
+        .args(["--print", "process.execPath"])
+        .output()
+        .unwrap()
+        .stdout;
     let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/servers/iam.mjs");
     let command = json!([String::from_utf8(node).unwrap().trim(), script, prefix]);
     fs::create_dir_all(home.join("stack")).unwrap();
@@ -108,7 +124,11 @@ impl Stack {
         // Its input closes when this process ends, however that happens. It keeps the turn until the stack is down.
         let mut stopper = Command::new("sh");
         stopper
-            .args(["-c", "cat >/dev/null; \"$0\" local down >/dev/null; rmdir \"$1\"", PROGRAM])
+            .args([
+                "-c",
+                "cat >/dev/null; \"$0\" local down >/dev/null; rmdir \"$1\"",
+                PROGRAM,
+            ])
             .arg(shared_folder())
             .env("PLANGATE_HOME", &home);
         let stopper = stopper
@@ -121,12 +141,22 @@ impl Stack {
         add_simulator(&home);
         let share = format!("--share={}", shared_folder().display());
         let started = local(&home, &[&["up", "--port=0", &share], options].concat());
-        assert_eq!(started["off"], json!([]), "the tests need a stack that is strict in every way");
+        assert_eq!(
+            started["off"],
+            json!([]),
+            "the tests need a stack that is strict in every way"
+        );
 
         let exports: Exports = serde_json::from_value(local(&home, &["env"])).unwrap();
         let aws = Aws::new(&exports["AWS_ENDPOINT_URL"], Keys::of(&exports));
         let function = aws
-            .request("lambda", "GET", "/2015-03-31/functions/plangate-api/configuration", &[], Vec::new())
+            .request(
+                "lambda",
+                "GET",
+                "/2015-03-31/functions/plangate-api/configuration",
+                &[],
+                Vec::new(),
+            )
             .json();
         let setting = |name: &str| text(&function["Environment"]["Variables"][name]).to_owned();
         Self {
@@ -146,15 +176,24 @@ impl Stack {
 
     /// Takes the calls, since it was last asked, that the stack's own roles should never have made.
     pub fn take_findings(&self) -> String {
-        let taken = self.home.join(format!("stack/findings-{:x}.log", rand::random::<u64>()));
+        let taken = self
+            .home
+            .join(format!("stack/findings-{:x}.log", rand::random::<u64>()));
         let found = fs::rename(self.home.join("stack/findings.log"), &taken);
-        found.and_then(|()| fs::read_to_string(taken)).unwrap_or_default()
+        found
+            .and_then(|()| fs::read_to_string(taken))
+            .unwrap_or_default()
     }
 
     pub fn exports_of(&self, user: &str) -> Exports {
         static KNOWN: Mutex<BTreeMap<String, Exports>> = Mutex::new(BTreeMap::new());
         let ask = || serde_json::from_value(local(&self.home, &["env", "--as", user])).unwrap();
-        KNOWN.lock().unwrap().entry(user.to_owned()).or_insert_with(ask).clone()
+        KNOWN
+            .lock()
+            .unwrap()
+            .entry(user.to_owned())
+            .or_insert_with(ask)
+            .clone()
     }
 
     /// The command, with nothing of the environment that the tests were started in.
@@ -170,8 +209,15 @@ impl Stack {
     }
 
     /// A request to plangate's API, by the admin.
-    pub fn api(&self, method: &str, path: &str, headers: &[(&str, &str)], body: Value) -> (u16, Value) {
-        Aws::new(&self.exports["PLANGATE_URL"], Keys::of(&self.exports)).api(method, path, headers, body)
+    pub fn api(
+        &self,
+        method: &str,
+        path: &str,
+        headers: &[(&str, &str)],
+        body: Value,
+    ) -> (u16, Value) {
+        Aws::new(&self.exports["PLANGATE_URL"], Keys::of(&self.exports))
+            .api(method, path, headers, body)
     }
 
     /// Sends plangate's events to a queue, as a user's rule would.
@@ -181,10 +227,15 @@ impl Stack {
             "AmazonSQS.CreateQueue",
             json!({"QueueName": "events", "Attributes": {"Policy": policy.to_string()}}),
         );
-        self.aws
-            .call("AWSEvents.PutRule", json!({"Name": "all", "EventPattern": r#"{"source": ["plangate"]}"#}));
+        self.aws.call(
+            "AWSEvents.PutRule",
+            json!({"Name": "all", "EventPattern": r#"{"source": ["plangate"]}"#}),
+        );
         let target = json!({"Id": "queue", "Arn": "arn:aws:sqs:us-east-1:000000000000:events"});
-        self.aws.call("AWSEvents.PutTargets", json!({"Rule": "all", "Targets": [target]}));
+        self.aws.call(
+            "AWSEvents.PutTargets",
+            json!({"Rule": "all", "Targets": [target]}),
+        );
     }
 
     /// The details of a run's events of one type.
@@ -192,7 +243,8 @@ impl Stack {
         static RECEIVED: Mutex<Vec<Value>> = Mutex::new(Vec::new());
         let mut received = RECEIVED.lock().unwrap();
         let queue = format!("{}/000000000000/events", self.exports["AWS_ENDPOINT_URL"]);
-        let request = json!({"QueueUrl": queue, "MaxNumberOfMessages": 10, "VisibilityTimeout": 43200});
+        let request =
+            json!({"QueueUrl": queue, "MaxNumberOfMessages": 10, "VisibilityTimeout": 43200});
         while let Some(messages) = self
             .aws
             .call("AmazonSQS.ReceiveMessage", request.clone())
@@ -200,13 +252,18 @@ impl Stack {
             .filter(|messages| **messages != json!([]))
         {
             received.extend(
-                column(messages, "Body").into_iter().map(|body| serde_json::from_str::<Value>(body).unwrap()),
+                column(messages, "Body")
+                    .into_iter()
+                    .map(|body| serde_json::from_str::<Value>(body).unwrap()),
             );
         }
-        let wanted =
-            received.iter().filter(|event| event["detail-type"] == kind && event["detail"]["run"] == run);
+        let wanted = received
+            .iter()
+            .filter(|event| event["detail-type"] == kind && event["detail"]["run"] == run);
         let details = wanted.map(|event| event["detail"].clone());
-        details.inspect(|detail| assert_event_has_released_keys(kind, detail)).collect()
+        details
+            .inspect(|detail| assert_event_has_released_keys(kind, detail))
+            .collect()
     }
 
     /// The installed binary of one of the demo's providers.
@@ -216,24 +273,45 @@ impl Stack {
 
     /// A file of the toolchain, by how its name starts.
     pub fn installed(&self, start: &str) -> PathBuf {
-        let folders = fs::read_dir(self.home.join("cache")).unwrap().map(|entry| entry.unwrap().path());
+        let folders = fs::read_dir(self.home.join("cache"))
+            .unwrap()
+            .map(|entry| entry.unwrap().path());
         let files = folders
             .filter(|folder| folder.join("opentofu").exists())
             .flat_map(walkdir::WalkDir::new)
             .flatten();
         files
             .map(walkdir::DirEntry::into_path)
-            .find(|path| path.file_name().unwrap().to_string_lossy().starts_with(start))
+            .find(|path| {
+                path.file_name()
+                    .unwrap()
+                    .to_string_lossy()
+                    .starts_with(start)
+            })
             .unwrap()
     }
 
     /// One of the template's outputs.
     pub fn output(&self, name: &str) -> String {
-        let described =
-            self.aws.query("cloudformation", &[("Action", "DescribeStacks"), ("StackName", "plangate")]).ok();
+        let described = self
+            .aws
+            .query(
+                "cloudformation",
+                &[("Action", "DescribeStacks"), ("StackName", "plangate")],
+            )
+            .ok();
         let described = String::from_utf8(described).unwrap();
-        let (_, after) = described.split_once(&format!("<OutputKey>{name}<")).unwrap();
-        after.split_once("<OutputValue>").unwrap().1.split('<').next().unwrap().to_owned()
+        let (_, after) = described
+            .split_once(&format!("<OutputKey>{name}<"))
+            .unwrap();
+        after
+            .split_once("<OutputValue>")
+            .unwrap()
+            .1
+            .split('<')
+            .next()
+            .unwrap()
+            .to_owned()
     }
 
     pub fn table_items(&self) -> Value {
@@ -258,18 +336,22 @@ impl Stack {
 
     /// A provisioner's parameters, decrypted, by output name.
     pub fn parameters(&self, provisioner: &str) -> BTreeMap<String, Value> {
-        let (path, mut found, mut token) =
-            (format!("/plangate/outputs/{provisioner}/"), BTreeMap::new(), Value::Null);
+        let (path, mut found, mut token) = (
+            format!("/plangate/outputs/{provisioner}/"),
+            BTreeMap::new(),
+            Value::Null,
+        );
         loop {
             let page = self.aws.call(
                 "AmazonSSM.GetParametersByPath",
                 json!({"Path": path, "WithDecryption": true, "NextToken": token}),
             );
-            found.extend(
-                super::items(&page["Parameters"])
-                    .iter()
-                    .map(|parameter| (text(&parameter["Name"]).replace(&path, ""), parameter.clone())),
-            );
+            found.extend(super::items(&page["Parameters"]).iter().map(|parameter| {
+                (
+                    text(&parameter["Name"]).replace(&path, ""),
+                    parameter.clone(),
+                )
+            }));
             token = page["NextToken"].clone();
             if token.is_null() {
                 return found;

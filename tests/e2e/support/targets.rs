@@ -27,7 +27,11 @@ fn create_role(name: &str) -> String {
     let trust = json!({"Statement": [{"Effect": "Allow", "Action": "sts:AssumeRole", "Principal": {"AWS": "*", "Service": "lambda.amazonaws.com"}}]});
     stack().aws.query(
         "iam",
-        &[("Action", "CreateRole"), ("RoleName", name), ("AssumeRolePolicyDocument", &trust.to_string())],
+        &[
+            ("Action", "CreateRole"),
+            ("RoleName", name),
+            ("AssumeRolePolicyDocument", &trust.to_string()),
+        ],
     );
     ROLE.replace("targets", name)
 }
@@ -36,7 +40,8 @@ impl Stack {
     pub fn role_that_may(&self, name: &str, actions: Value) -> String {
         let (arn, policy) = (
             create_role(name),
-            json!({"Statement": [{"Effect": "Allow", "Action": actions, "Resource": "*"}]}).to_string(),
+            json!({"Statement": [{"Effect": "Allow", "Action": actions, "Resource": "*"}]})
+                .to_string(),
         );
         self.aws
             .query(
@@ -60,17 +65,32 @@ impl Stack {
 
     /// The ARN of the role that the template calls `name`.
     pub fn own_role(&self, name: &str) -> String {
-        let roles = String::from_utf8(self.aws.query("iam", &[("Action", "ListRoles")]).ok()).unwrap();
-        let mut arns = roles.split("<Arn>").filter_map(|rest| rest.split('<').next());
-        arns.find(|arn| arn.contains(&format!("/plangate-{name}-"))).unwrap().to_owned()
+        let roles =
+            String::from_utf8(self.aws.query("iam", &[("Action", "ListRoles")]).ok()).unwrap();
+        let mut arns = roles
+            .split("<Arn>")
+            .filter_map(|rest| rest.split('<').next());
+        arns.find(|arn| arn.contains(&format!("/plangate-{name}-")))
+            .unwrap()
+            .to_owned()
     }
 
     /// The exports for the session that `AssumeRole` gives with these `fields`.
     pub fn assume(&self, fields: &[(&str, &str)]) -> Exports {
-        let reply = self.aws.query("sts", &[&[("Action", "AssumeRole")], fields].concat()).ok();
+        let reply = self
+            .aws
+            .query("sts", &[&[("Action", "AssumeRole")], fields].concat())
+            .ok();
         let reply = String::from_utf8(reply).unwrap();
         let field = |name: &str| {
-            reply.split(&format!("<{name}>")).nth(1).unwrap().split('<').next().unwrap().to_owned()
+            reply
+                .split(&format!("<{name}>"))
+                .nth(1)
+                .unwrap()
+                .split('<')
+                .next()
+                .unwrap()
+                .to_owned()
         };
         let keys = [
             ("AWS_ACCESS_KEY_ID", "AccessKeyId"),
@@ -96,13 +116,24 @@ impl Case {
         let script = "import base64, io, sys, zipfile\narchive = io.BytesIO()\nwith zipfile.ZipFile(archive, 'w') as files: files.write(sys.argv[1], 'bootstrap')\n\
                       print(base64.b64encode(archive.getvalue()).decode(), end='')";
         let code = String::from_utf8(
-            Command::new("python3").args(["-c", script]).arg(self.path("bootstrap")).output().unwrap().stdout,
+            Command::new("python3")
+                .args(["-c", script])
+                .arg(self.path("bootstrap"))
+                .output()
+                .unwrap()
+                .stdout,
         )
         .unwrap();
         let function = json!({"FunctionName": self.id, "Runtime": "provided.al2023", "Handler": "any", "Timeout": timeout, "Role": create_role("targets"), "Code": {"ZipFile": code}});
         stack()
             .aws
-            .request("lambda", "POST", "/2015-03-31/functions", &[], function.to_string().into_bytes())
+            .request(
+                "lambda",
+                "POST",
+                "/2015-03-31/functions",
+                &[],
+                function.to_string().into_bytes(),
+            )
             .ok();
     }
 
@@ -127,14 +158,21 @@ impl Case {
     /// The executions of that machine, oldest first.
     pub fn executions(&self) -> Vec<Value> {
         let machine = self.fill("arn:aws:states:us-east-1:000000000000:stateMachine:@ID@");
-        let listed = stack().aws.call("AWSStepFunctions.ListExecutions", json!({"stateMachineArn": machine}));
+        let listed = stack().aws.call(
+            "AWSStepFunctions.ListExecutions",
+            json!({"stateMachineArn": machine}),
+        );
         let describe = |found: &Value| {
             stack().aws.call(
                 "AWSStepFunctions.DescribeExecution",
                 json!({"executionArn": text(&found["executionArn"])}),
             )
         };
-        super::items(&listed["executions"]).iter().rev().map(describe).collect()
+        super::items(&listed["executions"])
+            .iter()
+            .rev()
+            .map(describe)
+            .collect()
     }
 
     /// Stores the secret `@ID@-name`.

@@ -1,6 +1,8 @@
 //! A summary as blocks of lines, which the terminal and Markdown each dress in their own way.
 
-use plangate_plan::summary::{Attribute, Effect, Mark, Operation, OutputSummary, ResourceSummary, Summary};
+use plangate_plan::summary::{
+    Attribute, Effect, Mark, Operation, OutputSummary, ResourceSummary, Summary,
+};
 
 /// One resource, output, action or read.
 pub struct Block {
@@ -35,7 +37,11 @@ impl Verb {
 
 impl Detail {
     fn folded(text: String) -> Self {
-        Self { mark: Mark::Folded, is_nested: false, text }
+        Self {
+            mark: Mark::Folded,
+            is_nested: false,
+            text,
+        }
     }
 
     /// An attribute that changes has none, since its arrow says so.
@@ -52,7 +58,11 @@ impl Detail {
 fn details(attributes: &[Attribute]) -> Vec<Detail> {
     let mut details = Vec::new();
     for attribute in attributes {
-        details.push(Detail { mark: attribute.mark(), is_nested: false, text: attribute.heading() });
+        details.push(Detail {
+            mark: attribute.mark(),
+            is_nested: false,
+            text: attribute.heading(),
+        });
         let lines = attribute.lines.iter();
         details.extend(lines.map(|line| Detail {
             mark: line.mark,
@@ -64,14 +74,24 @@ fn details(attributes: &[Attribute]) -> Vec<Detail> {
 }
 
 fn with_remarks(name: &str, remarks: impl IntoIterator<Item = Option<String>>) -> String {
-    let remarks: Vec<String> = remarks.into_iter().flatten().filter(|remark| !remark.is_empty()).collect();
-    if remarks.is_empty() { name.to_owned() } else { format!("{name} ({})", remarks.join("; ")) }
+    let remarks: Vec<String> = remarks
+        .into_iter()
+        .flatten()
+        .filter(|remark| !remark.is_empty())
+        .collect();
+    if remarks.is_empty() {
+        name.to_owned()
+    } else {
+        format!("{name} ({})", remarks.join("; "))
+    }
 }
 
 /// The engine's reason for a replacement or a delete, in words.
 fn reason(resource: &ResourceSummary) -> Option<String> {
     let words = match resource.reason.as_deref() {
-        _ if !resource.forced_by.is_empty() => format!("forced by {}", resource.forced_by.join(", ")),
+        _ if !resource.forced_by.is_empty() => {
+            format!("forced by {}", resource.forced_by.join(", "))
+        }
         _ if !resource.triggered_by.is_empty() => {
             format!("triggered by {}", resource.triggered_by.join(", "))
         }
@@ -85,18 +105,35 @@ fn reason(resource: &ResourceSummary) -> Option<String> {
 pub fn of_resource(resource: &ResourceSummary) -> Block {
     let remarks = [
         reason(resource),
-        resource.moved_from.as_ref().map(|from| format!("moved from {from}")),
+        resource
+            .moved_from
+            .as_ref()
+            .map(|from| format!("moved from {from}")),
         (resource.imported && resource.action != Effect::Import).then(|| "imported".to_owned()),
-        resource.deposed.as_ref().map(|key| format!("deposed object {key}")),
+        resource
+            .deposed
+            .as_ref()
+            .map(|key| format!("deposed object {key}")),
         resource.continued.then(|| "continued".to_owned()),
     ];
     let mut details = details(&resource.attributes);
-    details.extend(resource.identity.iter().map(|identity| Detail::folded(format!("({identity})"))));
+    details.extend(
+        resource
+            .identity
+            .iter()
+            .map(|identity| Detail::folded(format!("({identity})"))),
+    );
     if resource.omitted_attributes > 0 {
         let count = resource.omitted_attributes;
-        details.push(Detail::folded(format!("! {count} MORE ATTRIBUTES CHANGE; plan again to see them")));
+        details.push(Detail::folded(format!(
+            "! {count} MORE ATTRIBUTES CHANGE; plan again to see them"
+        )));
     }
-    Block { verb: Verb::Change(resource.action), title: with_remarks(&resource.address, remarks), details }
+    Block {
+        verb: Verb::Change(resource.action),
+        title: with_remarks(&resource.address, remarks),
+        details,
+    }
 }
 
 fn of_output(output: &OutputSummary) -> Block {
@@ -106,21 +143,39 @@ fn of_output(output: &OutputSummary) -> Block {
             with_remarks(&name, [output.continued.then(|| "continued".to_owned())])
         }
         (None, Some(after)) => format!("{name}: {after}"),
-        (before, after) => format!("{name}: {} -> {}", before.unwrap_or("null"), after.unwrap_or("null")),
+        (before, after) => format!(
+            "{name}: {} -> {}",
+            before.unwrap_or("null"),
+            after.unwrap_or("null")
+        ),
     };
-    Block { verb: Verb::Change(output.action), title, details: details(&output.attributes) }
+    Block {
+        verb: Verb::Change(output.action),
+        title,
+        details: details(&output.attributes),
+    }
 }
 
 fn of_operation(verb: Verb, operation: &Operation) -> Block {
     let when = (verb == Verb::Read).then(|| "during the apply".to_owned());
     let title = with_remarks(&operation.address, [when, Some(operation.cause.clone())]);
-    Block { verb, title, details: details(&operation.attributes) }
+    Block {
+        verb,
+        title,
+        details: details(&operation.attributes),
+    }
 }
 
 /// Actions, which can do anything, and then destruction come first. Outputs come last.
 pub fn blocks(summary: &Summary) -> impl Iterator<Item = Block> {
-    let actions = summary.actions.iter().map(|action| of_operation(Verb::Invoke, action));
-    let reads = summary.reads.iter().map(|read| of_operation(Verb::Read, read));
+    let actions = summary
+        .actions
+        .iter()
+        .map(|action| of_operation(Verb::Invoke, action));
+    let reads = summary
+        .reads
+        .iter()
+        .map(|read| of_operation(Verb::Read, read));
     actions
         .chain(summary.resources.iter().map(of_resource))
         .chain(reads)

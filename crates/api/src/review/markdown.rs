@@ -21,7 +21,9 @@ struct Writer {
 
 /// Each line is indented or signed, so none can close the fence.
 fn fence_safe(line: &str) -> String {
-    line.replace("```", "`\u{200b}`\u{200b}`").replace(char::is_control, " ") + "\n"
+    line.replace("```", "`\u{200b}`\u{200b}`")
+        .replace(char::is_control, " ")
+        + "\n"
 }
 
 fn heading(Block { verb, title, .. }: &Block) -> String {
@@ -52,7 +54,11 @@ impl Writer {
 
     fn words(&mut self, texts: &[String], room: usize) {
         let (mut body, mut left_out) = (String::new(), 0);
-        for line in texts.iter().flat_map(|text| text.lines()).map(|line| fence_safe(&format!("  {line}"))) {
+        for line in texts
+            .iter()
+            .flat_map(|text| text.lines())
+            .map(|line| fence_safe(&format!("  {line}")))
+        {
             if left_out > 0 || body.len() + line.len() + MARGIN > room {
                 left_out += 1;
             } else {
@@ -66,26 +72,49 @@ impl Writer {
     /// still fits gets all its details.
     fn diff(&mut self, blocks: &[Block], room: usize) {
         let mut room = room.saturating_sub(MARGIN);
-        let mut take =
-            |text: String| Some(text).filter(|text| text.len() <= room).inspect(|text| room -= text.len());
-        let headings: Vec<String> = blocks.iter().map_while(|block| take(heading(block))).collect();
+        let mut take = |text: String| {
+            Some(text)
+                .filter(|text| text.len() <= room)
+                .inspect(|text| room -= text.len())
+        };
+        let headings: Vec<String> = blocks
+            .iter()
+            .map_while(|block| take(heading(block)))
+            .collect();
         let (mut body, mut left_out) = (String::new(), blocks.len() - headings.len());
         for (index, block) in blocks.iter().enumerate() {
             let heading = headings.get(index);
             let details = heading.and_then(|_| take(block.details.iter().map(detail).collect()));
-            left_out += if details.is_some() { 0 } else { block.details.len() };
+            left_out += if details.is_some() {
+                0
+            } else {
+                block.details.len()
+            };
             body.extend(heading.cloned().into_iter().chain(details));
         }
         self.fence("diff", &body, left_out);
     }
 
     fn plan(view: &PlanView, room: usize) -> Self {
-        let warning = if view.changes.delete + view.changes.replace > 0 { "⚠️ " } else { "" };
-        let text = format!("\n#### {warning}`{}`: {}\n", view.provisioner, headline(view));
+        let warning = if view.changes.delete + view.changes.replace > 0 {
+            "⚠️ "
+        } else {
+            ""
+        };
+        let text = format!(
+            "\n#### {warning}`{}`: {}\n",
+            view.provisioner,
+            headline(view)
+        );
         let mut writer = Self { text, left_out: 0 };
         writer.words(&cautions(view), room / 3);
-        let Some(summary) = &view.summary else { return writer };
-        writer.diff(&Vec::from_iter(blocks(summary)), room.saturating_sub(writer.text.len() + MARGIN));
+        let Some(summary) = &view.summary else {
+            return writer;
+        };
+        writer.diff(
+            &Vec::from_iter(blocks(summary)),
+            room.saturating_sub(writer.text.len() + MARGIN),
+        );
         if !summary.drift.is_empty() {
             writer.text += "\nChanged outside:\n";
             writer.diff(
@@ -105,10 +134,17 @@ impl Writer {
 /// At most `room` bytes. `url` is the run's review page.
 pub fn markdown(run: &RunView, url: Option<&str>, room: usize) -> String {
     let line = &run.line;
-    let name = url.map_or(format!("`{}`", line.id), |url| format!("[`{}`]({url})", line.id));
-    let title =
-        format!("### `{}`: {}\n\nRun {name}\n", line.pipeline, line.status.to_string().replace('_', " "));
-    let page = url.map(|url| format!("on [the review page]({url}) or ")).unwrap_or_default();
+    let name = url.map_or(format!("`{}`", line.id), |url| {
+        format!("[`{}`]({url})", line.id)
+    });
+    let title = format!(
+        "### `{}`: {}\n\nRun {name}\n",
+        line.pipeline,
+        line.status.to_string().replace('_', " ")
+    );
+    let page = url
+        .map(|url| format!("on [the review page]({url}) or "))
+        .unwrap_or_default();
     let warning = format!(
         "\n> ⚠️ **This is NOT the whole change: some of it does not fit here.** Before you approve, read all of it \
          {page}with `plangate show {}`.\n",
@@ -117,7 +153,10 @@ pub fn markdown(run: &RunView, url: Option<&str>, room: usize) -> String {
     let room = room.saturating_sub(title.len() + warning.len());
 
     let mut body = Writer::default();
-    body.words(&Vec::from_iter(run.errors().iter().map(ToString::to_string)), room / 5);
+    body.words(
+        &Vec::from_iter(run.errors().iter().map(ToString::to_string)),
+        room / 5,
+    );
     body.words(&variable_lines(run), room / 10);
     let mut gates = Writer::default();
     for approval in &run.approvals {
@@ -128,8 +167,10 @@ pub fn markdown(run: &RunView, url: Option<&str>, room: usize) -> String {
     let mut plans: Vec<&PlanView> = run.plans.iter().collect();
     plans.sort_by_key(|plan| std::cmp::Reverse(plan.changes.delete + plan.changes.replace));
     for (index, view) in plans.iter().enumerate() {
-        let (left, to_come) =
-            (room.saturating_sub(body.text.len() + gates.text.len() + MARGIN), plans.len() - index);
+        let (left, to_come) = (
+            room.saturating_sub(body.text.len() + gates.text.len() + MARGIN),
+            plans.len() - index,
+        );
         let part = Writer::plan(view, left / to_come);
         if part.text.len() > left {
             body.add(Writer {

@@ -21,41 +21,81 @@ use plangate_spec::ticket::Verdict;
 use crate::run::{ApprovalView, PlanView, RunView};
 
 pub fn headline(plan: &PlanView) -> String {
-    in_words(plan.changes, plan.output_changes, plan.actions, plan.has_changes)
+    in_words(
+        plan.changes,
+        plan.output_changes,
+        plan.actions,
+        plan.has_changes,
+    )
 }
 
 pub fn finding(finding: &Finding) -> String {
-    format!("{} {}: {}", format!("{:?}", finding.level).to_uppercase(), finding.source, finding.message)
+    format!(
+        "{} {}: {}",
+        format!("{:?}", finding.level).to_uppercase(),
+        finding.source,
+        finding.message
+    )
 }
 
 pub fn needs(gate: &Gate) -> String {
-    let groups =
-        if gate.groups.is_empty() { String::new() } else { format!(" from {}", gate.groups.join(" or ")) };
-    format!("needs {}{groups}{}", gate.minimum, if gate.allow_starter { "" } else { ", and not the starter" })
+    let groups = if gate.groups.is_empty() {
+        String::new()
+    } else {
+        format!(" from {}", gate.groups.join(" or "))
+    };
+    format!(
+        "needs {}{groups}{}",
+        gate.minimum,
+        if gate.allow_starter {
+            ""
+        } else {
+            ", and not the starter"
+        }
+    )
 }
 
 /// What a reviewer should know besides the changes.
 pub fn cautions(plan: &PlanView) -> Vec<String> {
     let previewed = plan.previewed.iter().map(|previewed| match previewed.same {
         Some(true) => {
-            format!("The same changes as were previewed in pull request {}", previewed.pull_request)
+            format!(
+                "The same changes as were previewed in pull request {}",
+                previewed.pull_request
+            )
         }
         Some(false) => {
-            format!("! These changes DIFFER from those previewed in pull request {}", previewed.pull_request)
+            format!(
+                "! These changes DIFFER from those previewed in pull request {}",
+                previewed.pull_request
+            )
         }
-        None => format!("! These changes were not previewed in pull request {}", previewed.pull_request),
+        None => format!(
+            "! These changes were not previewed in pull request {}",
+            previewed.pull_request
+        ),
     });
     let undone = plan
         .undoes
         .iter()
         .map(|undone| format!("Undoes revision {}, of run {}", undone.revision, undone.run));
     let mut of_summary = Vec::new();
-    if let Some(Summary { targets, replace, failed_checks, .. }) = &plan.summary {
-        of_summary
-            .extend((!targets.is_empty()).then(|| format!("! Limited to the targets {}", list(targets))));
-        of_summary.extend((!replace.is_empty()).then(|| format!("! Told to replace {}", list(replace))));
+    if let Some(Summary {
+        targets,
+        replace,
+        failed_checks,
+        ..
+    }) = &plan.summary
+    {
         of_summary.extend(
-            failed_checks.iter().map(|check| format!("! FAILED {}: {}", check.address, check.message)),
+            (!targets.is_empty()).then(|| format!("! Limited to the targets {}", list(targets))),
+        );
+        of_summary
+            .extend((!replace.is_empty()).then(|| format!("! Told to replace {}", list(replace))));
+        of_summary.extend(
+            failed_checks
+                .iter()
+                .map(|check| format!("! FAILED {}: {}", check.address, check.message)),
         );
     }
     plan.findings
@@ -70,12 +110,18 @@ pub fn cautions(plan: &PlanView) -> Vec<String> {
 
 /// The run's variables, as it was given them.
 pub fn variable_lines(run: &RunView) -> Vec<String> {
-    run.variables.iter().map(|(name, value)| format!("variable {name}: {value}")).collect()
+    run.variables
+        .iter()
+        .map(|(name, value)| format!("variable {name}: {value}"))
+        .collect()
 }
 
 /// What its first approver gave, which the others approve along with the plan.
 pub fn input_lines(approval: &ApprovalView) -> impl Iterator<Item = String> {
-    approval.inputs.iter().map(|(name, value)| format!("input {name}: {value}"))
+    approval
+        .inputs
+        .iter()
+        .map(|(name, value)| format!("input {name}: {value}"))
 }
 
 /// What an approval needs, and what it has so far.
@@ -86,9 +132,20 @@ pub fn approval_lines(approval: &ApprovalView) -> Vec<String> {
     }
     lines.extend(input_lines(approval));
     for decision in &approval.decisions {
-        let verdict = if decision.verdict == Verdict::Approve { "approved" } else { "rejected" };
-        let comment = decision.comment.as_ref().map(|comment| format!(": {comment:?}")).unwrap_or_default();
-        lines.push(format!("{verdict} by {} at {}{comment}", decision.by, decision.at));
+        let verdict = if decision.verdict == Verdict::Approve {
+            "approved"
+        } else {
+            "rejected"
+        };
+        let comment = decision
+            .comment
+            .as_ref()
+            .map(|comment| format!(": {comment:?}"))
+            .unwrap_or_default();
+        lines.push(format!(
+            "{verdict} by {} at {}{comment}",
+            decision.by, decision.at
+        ));
     }
     lines
 }

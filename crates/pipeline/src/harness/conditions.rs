@@ -16,8 +16,9 @@ pub enum After {
     Either,
 }
 
-const SYMBOLS: [&str; 16] =
-    ["==", "!=", "<=", ">=", "&&", "||", "=~", "!~", "<", ">", "!", "(", ")", "[", "]", ","];
+const SYMBOLS: [&str; 16] = [
+    "==", "!=", "<=", ">=", "&&", "||", "=~", "!~", "<", ">", "!", "(", ")", "[", "]", ",",
+];
 const WORDS: [(&str, &str); 9] = [
     ("eq", "=="),
     ("ne", "!="),
@@ -51,39 +52,71 @@ fn expand(tokens: Vec<String>) -> Result<Vec<String>, String> {
             .pop()
             .filter(|_| tokens.next().as_deref() == Some("["))
             .ok_or(format!("`{token}` with a pattern"))?;
-        let items = tokens.by_ref().take_while(|item| item != "]").filter(|item| item != ",");
+        let items = tokens
+            .by_ref()
+            .take_while(|item| item != "]")
+            .filter(|item| item != ",");
         let options: Vec<String> = items.map(|item| format!("{left} == {item}")).collect();
-        done.push(format!("{}({})", if token == "!~" { "!" } else { "" }, options.join(" || ")));
+        done.push(format!(
+            "{}({})",
+            if token == "!~" { "!" } else { "" },
+            options.join(" || ")
+        ));
     }
     Ok(done)
 }
 
 impl Converter<'_> {
     /// The status that `holder` asks for under the key `status`, and its condition.
-    pub fn when(&mut self, holder: &Node<'_>, status: &str, at: At) -> (Option<After>, Option<String>) {
+    pub fn when(
+        &mut self,
+        holder: &Node<'_>,
+        status: &str,
+        at: At,
+    ) -> (Option<After>, Option<String>) {
         let when = holder.get("when");
         self.only(&when, &format!("{status} condition"));
-        let after =
-            when.get(status).given().and_then(|node| self.choice(&node, &["Success", "Failure", "All"])).map(
-                |name| match name {
-                    "Success" => After::Success,
-                    "Failure" => After::Failure,
-                    _ => After::Either,
-                },
-            );
-        let Some(node) = when.get("condition").given() else { return (after, None) };
+        let after = when
+            .get(status)
+            .given()
+            .and_then(|node| self.choice(&node, &["Success", "Failure", "All"]))
+            .map(|name| match name {
+                "Success" => After::Success,
+                "Failure" => After::Failure,
+                _ => After::Either,
+            });
+        let Some(node) = when.get("condition").given() else {
+            return (after, None);
+        };
         if is_input(&node) {
-            return (after, self.text(&node, at).map(|text| text.text().to_owned()));
+            return (
+                after,
+                self.text(&node, at).map(|text| text.text().to_owned()),
+            );
         }
-        let condition = self.tokens(&node, &node.raw(), false, at).and_then(expand).map_err(|part| {
-            let hint = "use ==, !=, <, <=, >, >=, `=~ [...]`, &&, || and !, or compute it in a script";
-            self.refuse(&node, format!("the condition's {part} is not supported"), hint);
-        });
+        let condition = self
+            .tokens(&node, &node.raw(), false, at)
+            .and_then(expand)
+            .map_err(|part| {
+                let hint =
+                    "use ==, !=, <, <=, >, >=, `=~ [...]`, &&, || and !, or compute it in a script";
+                self.refuse(
+                    &node,
+                    format!("the condition's {part} is not supported"),
+                    hint,
+                );
+            });
         (after, condition.ok().map(|tokens| tokens.join(" ")))
     }
 
     /// Within `<+ >`, a bare path is a reference too. The error names what cannot be converted.
-    fn tokens(&mut self, node: &Node<'_>, text: &str, wrapped: bool, at: At) -> Result<Vec<String>, String> {
+    fn tokens(
+        &mut self,
+        node: &Node<'_>,
+        text: &str,
+        wrapped: bool,
+        at: At,
+    ) -> Result<Vec<String>, String> {
         let (mut tokens, mut rest) = (Vec::new(), text.trim());
         while let Some(first) = rest.chars().next() {
             let taken = if rest.starts_with("<+") {
@@ -93,12 +126,17 @@ impl Converter<'_> {
                     tokens.push(self.expression(node, written, at));
                 } else {
                     tokens.extend(
-                        [vec!["(".to_owned()], self.tokens(node, body, true, at)?, vec![")".to_owned()]]
-                            .concat(),
+                        [
+                            vec!["(".to_owned()],
+                            self.tokens(node, body, true, at)?,
+                            vec![")".to_owned()],
+                        ]
+                        .concat(),
                     );
                 }
                 written.len()
-            } else if let Some(symbol) = SYMBOLS.into_iter().find(|symbol| rest.starts_with(symbol)) {
+            } else if let Some(symbol) = SYMBOLS.into_iter().find(|symbol| rest.starts_with(symbol))
+            {
                 tokens.push(symbol.to_owned());
                 symbol.len()
             } else if first == '"' || first == '\'' {
@@ -107,7 +145,10 @@ impl Converter<'_> {
                     .map(|(inside, _)| inside)
                     .filter(|inside| !inside.contains('\\'));
                 let inside = inside.ok_or("unclosed or escaped quote")?;
-                tokens.push(format!("{first}{}{first}", self.translate(node, inside, Language::Plain, at)));
+                tokens.push(format!(
+                    "{first}{}{first}",
+                    self.translate(node, inside, Language::Plain, at)
+                ));
                 inside.len() + 2
             } else {
                 let word = rest
@@ -116,9 +157,13 @@ impl Converter<'_> {
                     .unwrap_or_default();
                 if ["", "null", "-"].contains(&word)
                     || word.starts_with('.')
-                    || rest[word.len()..].starts_with('(') && !WORDS.iter().any(|(known, _)| *known == word)
+                    || rest[word.len()..].starts_with('(')
+                        && !WORDS.iter().any(|(known, _)| *known == word)
                 {
-                    return Err(format!("`{}`", rest.split_whitespace().next().unwrap_or_default()));
+                    return Err(format!(
+                        "`{}`",
+                        rest.split_whitespace().next().unwrap_or_default()
+                    ));
                 }
                 tokens.push(match WORDS.iter().find(|(known, _)| *known == word) {
                     Some((_, ours)) => (*ours).to_owned(),

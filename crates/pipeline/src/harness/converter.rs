@@ -49,16 +49,23 @@ impl<'a> Converter<'a> {
 
     /// The refusals and the notes.
     pub fn finish(self, text: &str) -> (Vec<Problem>, Vec<Problem>) {
-        let quotes: BTreeMap<_, _> =
-            self.refusals.iter().map(|(fault, quote)| (fault.message.clone(), quote.clone())).collect();
+        let quotes: BTreeMap<_, _> = self
+            .refusals
+            .iter()
+            .map(|(fault, quote)| (fault.message.clone(), quote.clone()))
+            .collect();
         let (mut refusals, lines) = (
-            yaml::locate(text, self.refusals.into_iter().map(|(fault, _)| fault).collect()),
+            yaml::locate(
+                text,
+                self.refusals.into_iter().map(|(fault, _)| fault).collect(),
+            ),
             text.lines().collect::<Vec<_>>(),
         );
         for refusal in &mut refusals {
             let mut onward = lines.iter().skip(refusal.line as usize - 1);
-            let is_it =
-                |line: &&str| line.contains(&quotes[&refusal.message]) && !line.trim_start().starts_with('#');
+            let is_it = |line: &&str| {
+                line.contains(&quotes[&refusal.message]) && !line.trim_start().starts_with('#')
+            };
             refusal.line += onward.position(is_it).unwrap_or(0) as u64;
         }
         (refusals, yaml::locate(text, self.notes))
@@ -76,13 +83,21 @@ impl<'a> Converter<'a> {
         hint: impl Into<String>,
     ) {
         self.refusals.push((
-            Fault { place: node.place.clone(), message: message.into(), hint: hint.into() },
+            Fault {
+                place: node.place.clone(),
+                message: message.into(),
+                hint: hint.into(),
+            },
             quote.to_owned(),
         ));
     }
 
     pub fn note(&mut self, node: &Node<'_>, message: impl Into<String>) {
-        self.notes.push(Fault { place: node.place.clone(), message: message.into(), hint: String::new() });
+        self.notes.push(Fault {
+            place: node.place.clone(),
+            message: message.into(),
+            hint: String::new(),
+        });
     }
 
     /// Notes the key, if it is given and is not false.
@@ -111,7 +126,10 @@ impl<'a> Converter<'a> {
             }
             return;
         };
-        for key in entries.keys().filter(|key| !known.split(' ').any(|name| name == *key)) {
+        for key in entries
+            .keys()
+            .filter(|key| !known.split(' ').any(|name| name == *key))
+        {
             if let Some(inner) = node.get(key).given() {
                 self.refuse(
                     &inner,
@@ -124,7 +142,11 @@ impl<'a> Converter<'a> {
 
     pub fn required(&mut self, node: Node<'a>) -> Node<'a> {
         if node.is_empty() {
-            self.refuse(&node, format!("`{}` is missing", node.key()), format!("add `{}:`", node.key()));
+            self.refuse(
+                &node,
+                format!("`{}` is missing", node.key()),
+                format!("add `{}:`", node.key()),
+            );
         }
         node
     }
@@ -173,7 +195,11 @@ impl<'a> Converter<'a> {
 
     /// A list of texts.
     pub fn texts(&mut self, node: &Node<'a>, at: At) -> Option<Tree> {
-        let items: Vec<Tree> = self.list(node).iter().filter_map(|item| self.text(item, at)).collect();
+        let items: Vec<Tree> = self
+            .list(node)
+            .iter()
+            .filter_map(|item| self.text(item, at))
+            .collect();
         Tree::list(items).from(&node.place).filled()
     }
 }
@@ -214,7 +240,11 @@ pub struct Step<'a> {
 
 impl Stage<'_> {
     pub fn path(&self) -> Vec<String> {
-        vec!["pipeline".to_owned(), "stages".to_owned(), self.node.get("identifier").raw()]
+        vec![
+            "pipeline".to_owned(),
+            "stages".to_owned(),
+            self.node.get("identifier").raw(),
+        ]
     }
 }
 

@@ -23,7 +23,12 @@ pub enum Language {
 /// The length of the expression that `text` starts with, if it is closed on its line.
 pub fn length(text: &str) -> Option<usize> {
     let mut depth = 0;
-    for (index, byte) in text.bytes().enumerate().take(2000).take_while(|(_, byte)| *byte != b'\n') {
+    for (index, byte) in text
+        .bytes()
+        .enumerate()
+        .take(2000)
+        .take_while(|(_, byte)| *byte != b'\n')
+    {
         match byte {
             b'<' if text[index..].starts_with("<+") => depth += 1,
             b'>' if depth == 1 => return Some(index + 1),
@@ -46,7 +51,11 @@ fn spans(text: &str) -> Vec<Range<usize>> {
     spans
 }
 
-fn splice(text: &str, spans: &[Range<usize>], mut replace: impl FnMut(usize, &str) -> String) -> String {
+fn splice(
+    text: &str,
+    spans: &[Range<usize>],
+    mut replace: impl FnMut(usize, &str) -> String,
+) -> String {
     let (mut spliced, mut done) = (String::new(), 0);
     for (index, span) in spans.iter().enumerate() {
         spliced.push_str(&text[done..span.start]);
@@ -73,8 +82,12 @@ impl Names for Witness {
 
 /// The numbers of the spans that are not in comments, by the parser that will read the text.
 fn live(text: &str, spans: &[Range<usize>], language: Language) -> Option<BTreeSet<String>> {
-    let (numbered, witness) =
-        (splice(text, spans, |index, _| super::variables::reference(&index.to_string())), Witness::default());
+    let (numbered, witness) = (
+        splice(text, spans, |index, _| {
+            super::variables::reference(&index.to_string())
+        }),
+        Witness::default(),
+    );
     match language {
         Language::Plain => return None,
         Language::Shell => rewrite_script(&numbered, &witness).map(drop).ok()?,
@@ -95,25 +108,44 @@ impl<'a> Converter<'a> {
     }
 
     pub fn expression(&mut self, node: &Node<'_>, written: &str, at: At) -> String {
-        let body = written.strip_prefix("<+").and_then(|rest| rest.strip_suffix('>'));
+        let body = written
+            .strip_prefix("<+")
+            .and_then(|rest| rest.strip_suffix('>'));
         let found = body
             .ok_or("end it with `>` on the same line".to_owned())
             .and_then(|body| self.reference(node, body.trim(), at));
         found.unwrap_or_else(|hint| {
-            self.refuse_quoting(node, written, format!("the expression `{written}` is not supported"), hint);
+            self.refuse_quoting(
+                node,
+                written,
+                format!("the expression `{written}` is not supported"),
+                hint,
+            );
             "unsupported".to_owned()
         })
     }
 
     /// A field that holds one value. If it is an input, its variable is named for its step or stage, and for `name`.
-    pub fn field(&mut self, node: &Node<'_>, name: &str, language: Language, at: At) -> Option<Tree> {
+    pub fn field(
+        &mut self,
+        node: &Node<'_>,
+        name: &str,
+        language: Language,
+        at: At,
+    ) -> Option<Tree> {
         if node.value.is_array() || node.value.is_object() {
-            self.refuse(node, format!("`{}` must be one value", node.key()), "check its indentation");
+            self.refuse(
+                node,
+                format!("`{}` must be one value", node.key()),
+                "check its indentation",
+            );
         }
         let node = node.clone().given()?;
         let text = if is_input(&node) {
-            let owner =
-                at.step.map(|step| &self.steps[step].node).or(at.stage.map(|stage| &self.stages[stage].node));
+            let owner = at
+                .step
+                .map(|step| &self.steps[step].node)
+                .or(at.stage.map(|stage| &self.stages[stage].node));
             let owner = owner.map_or("pipeline".to_owned(), |owner| owner.get("identifier").raw());
             if !matches!(language, Language::Plain) {
                 self.refuse(
@@ -122,7 +154,9 @@ impl<'a> Converter<'a> {
                     "a value never becomes code: write the text, with inputs as variables in it",
                 );
             }
-            self.variable_for(&node, &format!("{owner}_{name}"), |converter| converter.input(&node, false))
+            self.variable_for(&node, &format!("{owner}_{name}"), |converter| {
+                converter.input(&node, false)
+            })
         } else {
             self.translate(&node, &node.raw(), language, at)
         };
@@ -161,12 +195,15 @@ impl<'a> Converter<'a> {
     /// Any value, with the texts in it converted.
     pub fn data(&mut self, node: &Node<'a>, at: At) -> Tree {
         match node.value {
-            Value::Array(_) => {
-                Tree::list(node.items().iter().map(|item| self.data(item, at)).collect::<Vec<_>>())
-            }
-            Value::Object(entries) => {
-                entries.keys().fold(Tree::map(), |map, key| map.with(key, self.data(&node.get(key), at)))
-            }
+            Value::Array(_) => Tree::list(
+                node.items()
+                    .iter()
+                    .map(|item| self.data(item, at))
+                    .collect::<Vec<_>>(),
+            ),
+            Value::Object(entries) => entries.keys().fold(Tree::map(), |map, key| {
+                map.with(key, self.data(&node.get(key), at))
+            }),
             Value::String(_) => self.text(node, at).unwrap_or(Tree::leaf("")),
             other => Tree::leaf(other.clone()),
         }

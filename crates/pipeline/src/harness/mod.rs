@@ -43,30 +43,50 @@ struct Converted<'a> {
 impl<'a> Converted<'a> {
     /// `None` if it is not Harness's.
     fn of(original: &'a str) -> Option<Self> {
-        yaml::read::<BTreeMap<String, IgnoredAny>>(original).ok()?.get("pipeline")?;
+        yaml::read::<BTreeMap<String, IgnoredAny>>(original)
+            .ok()?
+            .get("pipeline")?;
         let numbers = Numbers::of(original);
         let mut converter = Converter::new(Node::top(numbers.document()));
         let tree = converter.pipeline();
         let (refusals, notes) = converter.finish(original);
-        Some(Self { original, text: tree.yaml(), origins: tree.origins(), refusals, notes })
+        Some(Self {
+            original,
+            text: tree.yaml(),
+            origins: tree.origins(),
+            refusals,
+            notes,
+        })
     }
 
     /// Problems in the converted text, at their lines in the original.
     fn trace(&self, problems: Vec<Problem>) -> Vec<Problem> {
-        let trace = |Problem { place, message, hint, .. }| {
+        let trace = |Problem {
+                         place,
+                         message,
+                         hint,
+                         ..
+                     }| {
             let mut ours = Place::default();
             let known = place.keys().iter().filter_map(|key| {
                 ours = ours.at(key);
                 self.origins.get(&ours)
             });
-            Fault { place: known.last().cloned().unwrap_or_default(), message, hint }
+            Fault {
+                place: known.last().cloned().unwrap_or_default(),
+                message,
+                hint,
+            }
         };
         yaml::locate(self.original, problems.into_iter().map(trace).collect())
     }
 }
 
 /// Checks a pipeline in either form. Returns it with notes on what will differ from Harness.
-pub fn check(text: &str, has_path: &dyn Fn(&str) -> bool) -> Result<(Checked, Vec<Problem>), Vec<Problem>> {
+pub fn check(
+    text: &str,
+    has_path: &dyn Fn(&str) -> bool,
+) -> Result<(Checked, Vec<Problem>), Vec<Problem>> {
     let Some(converted) = Converted::of(text) else {
         return Ok((resolve::check(text, has_path)?, Vec::new()));
     };
@@ -76,7 +96,10 @@ pub fn check(text: &str, has_path: &dyn Fn(&str) -> bool) -> Result<(Checked, Ve
     };
     // What is left of a refused part may well make no sense.
     problems.retain(|problem| {
-        !converted.refusals.iter().any(|refusal| refusal.place.keys().starts_with(problem.place.keys()))
+        !converted
+            .refusals
+            .iter()
+            .any(|refusal| refusal.place.keys().starts_with(problem.place.keys()))
     });
     problems.extend(converted.refusals);
     problems.sort_by_key(|problem| problem.line);
@@ -96,8 +119,13 @@ pub fn resolve(definition: Definition, start: &Start<'_>) -> Result<RunSpec, Fai
     match Converted::of(&definition.text) {
         None => resolve::resolve(&definition, start, &resolve::invalid),
         Some(converted) if converted.refusals.is_empty() => {
-            let ours = Definition { text: converted.text.clone(), uploads: BTreeMap::new() };
-            resolve::resolve(&ours, start, &|problems| resolve::invalid(converted.trace(problems)))
+            let ours = Definition {
+                text: converted.text.clone(),
+                uploads: BTreeMap::new(),
+            };
+            resolve::resolve(&ours, start, &|problems| {
+                resolve::invalid(converted.trace(problems))
+            })
         }
         Some(converted) => Err(resolve::invalid(converted.refusals)),
     }

@@ -13,17 +13,28 @@ pub struct Node<'a> {
 
 impl<'a> Node<'a> {
     pub fn top(value: &'a Value) -> Self {
-        Self { value, place: Place::default() }
+        Self {
+            value,
+            place: Place::default(),
+        }
     }
 
     /// Null if there is no such key.
     pub fn get(&self, key: &str) -> Self {
-        Self { value: &self.value[key], place: self.place.at(key) }
+        Self {
+            value: &self.value[key],
+            place: self.place.at(key),
+        }
     }
 
     pub fn items(&self) -> Vec<Self> {
         let items = self.value.as_array().into_iter().flatten().enumerate();
-        items.map(|(index, value)| Self { value, place: self.place.at(index) }).collect()
+        items
+            .map(|(index, value)| Self {
+                value,
+                place: self.place.at(index),
+            })
+            .collect()
     }
 
     /// Harness's editor writes many keys with nothing in them.
@@ -43,11 +54,19 @@ impl<'a> Node<'a> {
 
     /// As it is written, with no expression read.
     pub fn raw(&self) -> String {
-        if self.value.is_null() { String::new() } else { as_text(self.value) }
+        if self.value.is_null() {
+            String::new()
+        } else {
+            as_text(self.value)
+        }
     }
 
     /// The last key on the way here that is not an index.
     pub fn key(&self) -> &str {
-        self.place.keys().iter().rfind(|key| key.parse::<usize>().is_err()).map_or("", String::as_str)
+        self.place
+            .keys()
+            .iter()
+            .rfind(|key| key.parse::<usize>().is_err())
+            .map_or("", String::as_str)
     }
 }

@@ -10,18 +10,38 @@ use super::{
 };
 
 pub fn path(outer: &[String], more: &str) -> Vec<String> {
-    outer.iter().cloned().chain(more.split('.').map(str::to_owned)).collect()
+    outer
+        .iter()
+        .cloned()
+        .chain(more.split('.').map(str::to_owned))
+        .collect()
 }
 
 /// A name that plangate takes, and that `taken` did not have.
 pub fn unique(wanted: &str, taken: &mut BTreeSet<String>) -> String {
-    let mut base: String =
-        wanted.chars().map(|letter| if letter.is_ascii_alphanumeric() { letter } else { '_' }).collect();
+    let mut base: String = wanted
+        .chars()
+        .map(|letter| {
+            if letter.is_ascii_alphanumeric() {
+                letter
+            } else {
+                '_'
+            }
+        })
+        .collect();
     if base.len() > 56 {
         base = format!("{}_{}", &base[..48], &Digest::of(wanted).hex()[..7]);
     }
-    let mut names = (1..).map(|number| if number == 1 { base.clone() } else { format!("{base}_{number}") });
-    names.find(|name| taken.insert(name.clone())).unwrap_or_default()
+    let mut names = (1..).map(|number| {
+        if number == 1 {
+            base.clone()
+        } else {
+            format!("{base}_{number}")
+        }
+    });
+    names
+        .find(|name| taken.insert(name.clone()))
+        .unwrap_or_default()
 }
 
 /// Far more than a pipeline may hold. Past it, looking steps up would take long.
@@ -35,14 +55,27 @@ impl<'a> Converter<'a> {
             self.only(&entry, "stage parallel");
             let parallel = self.list(&entry.get("parallel"));
             parallel.iter().for_each(|inner| self.only(inner, "stage"));
-            for node in parallel.iter().chain([&entry]).filter_map(|entry| entry.get("stage").given()) {
+            for node in parallel
+                .iter()
+                .chain([&entry])
+                .filter_map(|entry| entry.get("stage").given())
+            {
                 let id = unique(&self.required(node.get("identifier")).raw(), &mut taken);
-                self.stages.push(Stage { node, id, wave, host: self.stages.len() });
+                self.stages.push(Stage {
+                    node,
+                    id,
+                    wave,
+                    host: self.stages.len(),
+                });
                 self.outline_stage(self.stages.len() - 1);
             }
         }
         if self.steps.len() > MOST_STEPS || self.stages.len() > MOST_STEPS {
-            self.refuse(&stages, format!("the pipeline has more than {MOST_STEPS} steps"), "split it");
+            self.refuse(
+                &stages,
+                format!("the pipeline has more than {MOST_STEPS} steps"),
+                "split it",
+            );
             (self.stages, self.steps) = (Vec::new(), Vec::new());
         }
     }
@@ -53,13 +86,26 @@ impl<'a> Converter<'a> {
             return;
         }
         let spec = node.get("spec");
-        let legacy = spec.get("infrastructure").get("infrastructureDefinition").get("provisioner");
+        let legacy = spec
+            .get("infrastructure")
+            .get("infrastructureDefinition")
+            .get("provisioner");
         let sections = [
-            (Section::Provisioner, "spec.provisioner", spec.get("environment").get("provisioner")),
-            (Section::Provisioner, "spec.infrastructure.infrastructureDefinition.provisioner", legacy),
+            (
+                Section::Provisioner,
+                "spec.provisioner",
+                spec.get("environment").get("provisioner"),
+            ),
+            (
+                Section::Provisioner,
+                "spec.infrastructure.infrastructureDefinition.provisioner",
+                legacy,
+            ),
             (Section::Execution, "spec.execution", spec.get("execution")),
         ];
-        sections.iter().for_each(|(.., holder)| self.only(holder, "steps rollbackSteps"));
+        sections
+            .iter()
+            .for_each(|(.., holder)| self.only(holder, "steps rollbackSteps"));
         for (key, rollback) in [("steps", false), ("rollbackSteps", true)] {
             for (section, name, holder) in &sections {
                 let within = Step {
@@ -84,11 +130,19 @@ impl<'a> Converter<'a> {
         for entry in self.list(&within.node) {
             self.only(&entry, "step stepGroup parallel");
             let named = |converter: &mut Self, node: &Node<'a>| {
-                [within.path.clone(), vec![converter.required(node.get("identifier")).raw()]].concat()
+                [
+                    within.path.clone(),
+                    vec![converter.required(node.get("identifier")).raw()],
+                ]
+                .concat()
             };
             if let Some(node) = entry.get("step").given() {
                 let path = named(self, &node);
-                self.steps.push(Step { node, path, ..within.clone() });
+                self.steps.push(Step {
+                    node,
+                    path,
+                    ..within.clone()
+                });
             } else if let Some(group) = entry.get("stepGroup").given() {
                 self.only(&group, "identifier name description steps when failureStrategies variables delegateSelectors template strategy");
                 let own = named(self, &group);
@@ -100,8 +154,14 @@ impl<'a> Converter<'a> {
                     ..within.clone()
                 });
             } else if let Some(node) = entry.get("parallel").given() {
-                self.note(&node, "these `parallel` steps run one after another, in the order written");
-                self.outline_steps(&Step { node, ..within.clone() });
+                self.note(
+                    &node,
+                    "these `parallel` steps run one after another, in the order written",
+                );
+                self.outline_steps(&Step {
+                    node,
+                    ..within.clone()
+                });
             }
         }
     }
@@ -118,7 +178,12 @@ impl<'a> Converter<'a> {
                 continue;
             };
             let waves = self.stages[first].wave..=self.stages[last].wave;
-            if self.stages.iter().filter(|stage| waves.contains(&stage.wave)).count() != waves.clone().count()
+            if self
+                .stages
+                .iter()
+                .filter(|stage| waves.contains(&stage.wave))
+                .count()
+                != waves.clone().count()
             {
                 self.refuse(
                     &node,
@@ -127,7 +192,9 @@ impl<'a> Converter<'a> {
                 );
             }
             let host = self.stages[first].host;
-            self.stages[first..=last].iter_mut().for_each(|stage| stage.host = host);
+            self.stages[first..=last]
+                .iter_mut()
+                .for_each(|stage| stage.host = host);
             let (from, to) = (&self.stages[host].id, &self.stages[last].id);
             self.note(&node, format!("the stages from `{from}` to `{to}` run as one, named `{from}`, which holds the lock from plan to apply"));
         }
@@ -153,7 +220,10 @@ impl<'a> Converter<'a> {
     }
 
     pub fn at(&self, step: usize) -> At {
-        At { stage: Some(self.steps[step].stage), step: Some(step) }
+        At {
+            stage: Some(self.steps[step].stage),
+            step: Some(step),
+        }
     }
 }
 

@@ -16,7 +16,10 @@ type Found = Result<String, String>;
 const KNOWN: &str = "docs/harness.md lists the expressions that plangate has";
 
 fn unquoted(text: &str) -> &str {
-    ['"', '\''].iter().find_map(|quote| text.strip_prefix(*quote)?.strip_suffix(*quote)).unwrap_or(text)
+    ['"', '\'']
+        .iter()
+        .find_map(|quote| text.strip_prefix(*quote)?.strip_suffix(*quote))
+        .unwrap_or(text)
 }
 
 /// The parts of `a.b["c"].get("d")[0]`. `None` for anything that computes.
@@ -46,23 +49,29 @@ pub fn segments(mut rest: &str) -> Option<Vec<String>> {
 }
 
 fn joined(head: &str, rest: &[&str]) -> Found {
-    match rest
-        .iter()
-        .find(|key| key.contains(['.', '[', ']', '"', '\'']) || key.contains('>') && !key.starts_with("<+"))
-    {
-        Some(key) if !key.starts_with("<+") => Err(format!("the key `{key}` cannot be written in a path")),
+    match rest.iter().find(|key| {
+        key.contains(['.', '[', ']', '"', '\'']) || key.contains('>') && !key.starts_with("<+")
+    }) {
+        Some(key) if !key.starts_with("<+") => {
+            Err(format!("the key `{key}` cannot be written in a path"))
+        }
         _ => Ok(format!("<+{}>", [&[head], rest].concat().join("."))),
     }
 }
 
 impl<'a> Converter<'a> {
     pub fn reference(&mut self, node: &Node<'_>, body: &str, at: At) -> Found {
-        let argument = |call: &str| Some(unquoted(body.strip_prefix(call)?.strip_suffix(')')?.trim()));
+        let argument =
+            |call: &str| Some(unquoted(body.strip_prefix(call)?.strip_suffix(')')?.trim()));
         if let Some(name) = argument("secrets.getValue(") {
             let name = self.translate(node, name, Language::Plain, at);
             // A Secret variable, or an encrypted output, is the secret already.
             let is_secret = name.starts_with("<+secrets.") || name.ends_with(".outputs>");
-            return Ok(if is_secret { name } else { format!("<+secrets.getValue(\"{name}\")>") });
+            return Ok(if is_secret {
+                name
+            } else {
+                format!("<+secrets.getValue(\"{name}\")>")
+            });
         }
         if let Some(alias) = argument("exportedVariables.getValue(") {
             return self.exported(alias, at);
@@ -71,27 +80,35 @@ impl<'a> Converter<'a> {
         let segments = segments(&self.literal(&inner))
             .ok_or("operators and methods work only in `when`; compute the value in a script")?;
         let parts: Vec<&str> = segments.iter().map(String::as_str).collect();
-        self.built_in(node, &parts, at).unwrap_or_else(|| self.relative(&segments, at))
+        self.built_in(node, &parts, at)
+            .unwrap_or_else(|| self.relative(&segments, at))
     }
 
     fn built_in(&mut self, node: &Node<'_>, parts: &[&str], at: At) -> Option<Found> {
         let pipeline = self.top.get("pipeline");
-        let stage = at.stage.map_or(pipeline.get("stage"), |stage| self.stages[stage].node.clone());
+        let stage = at.stage.map_or(pipeline.get("stage"), |stage| {
+            self.stages[stage].node.clone()
+        });
         let spec = stage.get("spec");
         let either = |new: Node<'a>, old: Node<'a>| new.given().unwrap_or(old);
         let environment = either(
             spec.get("environment").get("environmentRef"),
             spec.get("infrastructure").get("environmentRef"),
         );
-        let service =
-            either(spec.get("service").get("serviceRef"), spec.get("serviceConfig").get("serviceRef"));
+        let service = either(
+            spec.get("service").get("serviceRef"),
+            spec.get("serviceConfig").get("serviceRef"),
+        );
         let of_stage = At { step: None, ..at };
         Some(match parts {
             ["pipeline", "executionId"] => Ok("<+run.id>".to_owned()),
             ["pipeline", "startTs"] => Ok("<+run.started_ms>".to_owned()),
             ["pipeline", "triggerType"] => Ok("<+run.trigger>".to_owned()),
             ["pipeline", "triggeredBy", "name" | "email"] => {
-                self.note(node, "`triggeredBy` is the starter's ARN, or their token's subject");
+                self.note(
+                    node,
+                    "`triggeredBy` is the starter's ARN, or their token's subject",
+                );
                 Ok("<+run.starter>".to_owned())
             }
             ["pipeline", key @ ("identifier" | "name")] => {
@@ -100,18 +117,27 @@ impl<'a> Converter<'a> {
             ["stage", key @ ("identifier" | "name" | "description")] => {
                 self.constant(&stage.get(key), "stage", of_stage)
             }
-            [holder @ ("project" | "org"), "identifier" | "name"] => {
-                self.constant(&pipeline.get(&format!("{holder}Identifier")), holder, At::default())
-            }
+            [holder @ ("project" | "org"), "identifier" | "name"] => self.constant(
+                &pipeline.get(&format!("{holder}Identifier")),
+                holder,
+                At::default(),
+            ),
             ["env", "identifier" | "name"] => self.constant(&environment, "env", of_stage),
             ["service", "identifier" | "name"] => self.constant(&service, "service", of_stage),
             ["infra", "identifier" | "name" | "infraIdentifier"] => {
                 let definition = self.definition(&spec);
-                self.constant(&either(definition.get("identifier"), definition), "infra", of_stage)
+                self.constant(
+                    &either(definition.get("identifier"), definition),
+                    "infra",
+                    of_stage,
+                )
             }
             ["infra", rest @ ..] => joined("infra", rest),
             [key @ ("INFRA_KEY" | "INFRA_KEY_SHORT_ID")] => {
-                self.note(node, format!("`{key}` is stable, but is not the value that Harness gave"));
+                self.note(
+                    node,
+                    format!("`{key}` is stable, but is not the value that Harness gave"),
+                );
                 joined(key, &[])
             }
             ["variable", rest @ ..] if !rest.is_empty() => joined("project.variables", rest),
@@ -121,11 +147,19 @@ impl<'a> Converter<'a> {
             ["serviceVariables", name] => self
                 .constant(&service, "service", of_stage)
                 .and_then(|id| joined("project.variables.service", &[&id, name])),
-            ["provisioner", first, rest @ ..] if *first != "steps" => self.provisioned(first, rest, at),
-            [kind @ ("terraformPlanJson" | "terraformPlanHumanReadable"), whole] => {
+            ["provisioner", first, rest @ ..] if *first != "steps" => {
+                self.provisioned(first, rest, at)
+            }
+            [
+                kind @ ("terraformPlanJson" | "terraformPlanHumanReadable"),
+                whole,
+            ] => {
                 let step = whole.rsplit_once('.').map_or("", |(step, _)| step);
-                let file =
-                    if *kind == "terraformPlanJson" { "jsonFilePath" } else { "humanReadableFilePath" };
+                let file = if *kind == "terraformPlanJson" {
+                    "jsonFilePath"
+                } else {
+                    "humanReadableFilePath"
+                };
                 self.relative(&path(&[], &format!("{step}.plan.{file}")), at)
             }
             _ => return None,
@@ -138,15 +172,19 @@ impl<'a> Converter<'a> {
             return Err(format!("the file gives no `{}` for it", field.key()));
         }
         self.following = (self.following.0 + 1, self.following.1 + 1);
-        let text =
-            (self.following.0 < 10 && self.following.1 < 10_000).then(|| self.text(field, at)).flatten();
+        let text = (self.following.0 < 10 && self.following.1 < 10_000)
+            .then(|| self.text(field, at))
+            .flatten();
         self.following.0 -= 1;
         let text = text.ok_or("the fields refer to each other in a cycle")?;
         if is_name(text.text()) || is_input(field) {
             return Ok(text.text().to_owned());
         }
-        Ok(self
-            .variable_for(field, &format!("{holder}_{}", field.key()), |_| Tree::map().with("value", text)))
+        Ok(
+            self.variable_for(field, &format!("{holder}_{}", field.key()), |_| {
+                Tree::map().with("value", text)
+            }),
+        )
     }
 
     /// `<+provisioner.ID.NAME>`, or with no identifier an output of the stage's own provisioner.
@@ -157,18 +195,20 @@ impl<'a> Converter<'a> {
                 && !step.rollback
                 && step.kind() == "TerraformApply"
         });
-        let by_step = self
-            .steps
-            .iter()
-            .find(|step| Some(step.stage) == at.stage && step.id == first && !step.provisioner.is_empty());
+        let by_step = self.steps.iter().find(|step| {
+            Some(step.stage) == at.stage && step.id == first && !step.provisioner.is_empty()
+        });
         match (own, by_step) {
             _ if !rest.is_empty() && self.steps.iter().any(|step| step.provisioner == first) => {
                 joined("provisioner", &[&[first], rest].concat())
             }
-            (_, Some(step)) if !rest.is_empty() => joined(&format!("provisioner.{}", step.provisioner), rest),
-            (Some(step), _) if rest.is_empty() || !step.provisioner.contains("<+") => {
-                joined(&format!("provisioner.{}", step.provisioner), &[&[first], rest].concat())
+            (_, Some(step)) if !rest.is_empty() => {
+                joined(&format!("provisioner.{}", step.provisioner), rest)
             }
+            (Some(step), _) if rest.is_empty() || !step.provisioner.contains("<+") => joined(
+                &format!("provisioner.{}", step.provisioner),
+                &[&[first], rest].concat(),
+            ),
             _ if rest.is_empty() => {
                 Err("the stage has no provisioner steps; write <+provisioner.ID.NAME>".to_owned())
             }
@@ -193,8 +233,10 @@ impl<'a> Converter<'a> {
 
     /// A path may start at any level that it shares with where it stands.
     fn relative(&mut self, written: &[String], at: At) -> Found {
-        let (step, stage) =
-            (at.step.map(|step| &self.steps[step]), at.stage.map(|stage| self.stages[stage].path()));
+        let (step, stage) = (
+            at.step.map(|step| &self.steps[step]),
+            at.stage.map(|stage| self.stages[stage].path()),
+        );
         let here = step
             .map(|step| step.path.clone())
             .or(stage.as_ref().map(|stage| path(stage, "spec")))
@@ -207,12 +249,19 @@ impl<'a> Converter<'a> {
         };
         let candidates: Vec<Vec<String>> = match named {
             Some(start) => vec![[&start, &written[1..]].concat()],
-            None => (0..=here.len()).rev().map(|kept| [&here[..kept], written].concat()).collect(),
+            None => (0..=here.len())
+                .rev()
+                .map(|kept| [&here[..kept], written].concat())
+                .collect(),
         };
         for whole in &candidates {
             if let Some(declared) = self.declared.get(whole) {
                 let value = reference(&declared.name);
-                return Ok(if declared.secret { format!("<+secrets.getValue(\"{value}\")>") } else { value });
+                return Ok(if declared.secret {
+                    format!("<+secrets.getValue(\"{value}\")>")
+                } else {
+                    value
+                });
             }
             let is_other = |index: &usize| {
                 Some(*index) != at.step
@@ -224,22 +273,35 @@ impl<'a> Converter<'a> {
                 .filter(is_other)
                 .find(|index| whole.starts_with(&self.steps[*index].path))
             {
-                let rest: Vec<&str> =
-                    whole[self.steps[index].path.len()..].iter().map(String::as_str).collect();
+                let rest: Vec<&str> = whole[self.steps[index].path.len()..]
+                    .iter()
+                    .map(String::as_str)
+                    .collect();
                 return self.of_step(index, &rest);
             }
         }
         let after = |key: &str| {
-            written.iter().rposition(|segment| segment == key).and_then(|index| written.get(index + 1))
+            written
+                .iter()
+                .rposition(|segment| segment == key)
+                .and_then(|index| written.get(index + 1))
         };
         Err(match (after("variables"), after("steps")) {
             (Some(name), _) => format!(
                 "there is no such variable there; {}",
-                suggest(name, "variables", self.declared.keys().filter_map(|path| path.last()))
+                suggest(
+                    name,
+                    "variables",
+                    self.declared.keys().filter_map(|path| path.last())
+                )
             ),
             (_, Some(name)) => format!(
                 "there is no such step there; {}",
-                suggest(name, "steps", self.steps.iter().filter_map(|step| step.path.last()))
+                suggest(
+                    name,
+                    "steps",
+                    self.steps.iter().filter_map(|step| step.path.last())
+                )
             ),
             _ => KNOWN.to_owned(),
         })
@@ -247,9 +309,17 @@ impl<'a> Converter<'a> {
 
     fn of_step(&mut self, index: usize, rest: &[&str]) -> Found {
         let step = self.steps[index].clone();
-        let outputs =
-            |id: &str| format!("stages.{}.steps.{id}.outputs", self.stages[self.stages[step.stage].host].id);
-        let (own, plan, terraform) = (outputs(&step.id), outputs(&step.plan), !step.provisioner.is_empty());
+        let outputs = |id: &str| {
+            format!(
+                "stages.{}.steps.{id}.outputs",
+                self.stages[self.stages[step.stage].host].id
+            )
+        };
+        let (own, plan, terraform) = (
+            outputs(&step.id),
+            outputs(&step.plan),
+            !step.provisioner.is_empty(),
+        );
         match rest {
             ["output", "outputVariables", name, rest @ ..] if step.kind() == "ShellScript" => {
                 joined(&own, &[&[*name], rest].concat())
@@ -257,8 +327,12 @@ impl<'a> Converter<'a> {
             ["output", "status"] if step.kind() == "Policy" => joined(&own, &["status"]),
             // The step is refused already.
             ["output", ..] if !STEPS.contains(&step.kind().as_str()) => joined(&own, &[]),
-            ["output", "approverInputs", name] if step.kind() == "HarnessApproval" => joined(&own, &[name]),
-            ["output", "TF_JSON_OUTPUT_ENCRYPTED"] if step.kind() == "TerraformApply" => joined(&own, &[]),
+            ["output", "approverInputs", name] if step.kind() == "HarnessApproval" => {
+                joined(&own, &[name])
+            }
+            ["output", "TF_JSON_OUTPUT_ENCRYPTED"] if step.kind() == "TerraformApply" => {
+                joined(&own, &[])
+            }
             ["output", _, ..] if step.kind() == "TerraformApply" => joined(&own, &rest[1..]),
             ["plan", "detailedExitCode"] if terraform => joined(&plan, &["exit_code"]),
             ["plan", "jsonFilePath"] if terraform => joined(&plan, &["json_file"]),
@@ -272,7 +346,11 @@ impl<'a> Converter<'a> {
                         .find(|item| item.get("name").raw() == *key)
                         .map_or_else(|| outer.get(key), |item| item.get("value"))
                 };
-                self.constant(&rest.iter().fold(step.node.clone(), named), &step.id, self.at(index))
+                self.constant(
+                    &rest.iter().fold(step.node.clone(), named),
+                    &step.id,
+                    self.at(index),
+                )
             }
             _ => Err(KNOWN.to_owned()),
         }

@@ -27,9 +27,18 @@ impl<'a> Converter<'a> {
             "name identifier orgIdentifier projectIdentifier description tags stages variables timeout delegateSelectors \
              allowStageExecutions fixedInputsOnRerun notificationRules flowControl template storeType",
         );
-        self.note_if(&pipeline.get("timeout"), "of a whole pipeline is not enforced: each step has its own");
-        self.unsupported(&pipeline.get("flowControl").get("barriers"), "order the stages instead");
-        self.unsupported(&pipeline.get("template"), "write the template's content in its place");
+        self.note_if(
+            &pipeline.get("timeout"),
+            "of a whole pipeline is not enforced: each step has its own",
+        );
+        self.unsupported(
+            &pipeline.get("flowControl").get("barriers"),
+            "order the stages instead",
+        );
+        self.unsupported(
+            &pipeline.get("template"),
+            "write the template's content in its place",
+        );
         if self
             .list(&pipeline.get("notificationRules"))
             .iter()
@@ -50,27 +59,50 @@ impl<'a> Converter<'a> {
         self.settle_names(&pipeline);
 
         let configurations = self.configurations();
-        let hosts: Vec<usize> =
-            (0..self.stages.len()).filter(|index| self.stages[*index].host == *index).collect();
-        let stages: Vec<Tree> = hosts.into_iter().map(|host| self.stage(host, &configurations)).collect();
+        let hosts: Vec<usize> = (0..self.stages.len())
+            .filter(|index| self.stages[*index].host == *index)
+            .collect();
+        let stages: Vec<Tree> = hosts
+            .into_iter()
+            .map(|host| self.stage(host, &configurations))
+            .collect();
         let identifier = self.required(pipeline.get("identifier"));
-        let project = [pipeline.get("orgIdentifier").raw(), pipeline.get("projectIdentifier").raw()];
-        let description = pipeline.get("description").given().or(pipeline.get("name").given());
+        let project = [
+            pipeline.get("orgIdentifier").raw(),
+            pipeline.get("projectIdentifier").raw(),
+        ];
+        let description = pipeline
+            .get("description")
+            .given()
+            .or(pipeline.get("name").given());
         Tree::map()
             .with(
                 "name",
-                Tree::leaf(super::outline::unique(&identifier.raw(), &mut Default::default()))
-                    .from(&identifier.place),
+                Tree::leaf(super::outline::unique(
+                    &identifier.raw(),
+                    &mut Default::default(),
+                ))
+                .from(&identifier.place),
             )
-            .with("description", description.map(|text| Tree::leaf(text.raw())))
-            .with("project", (!project[1].is_empty()).then(|| Tree::leaf(project.join("/"))))
+            .with(
+                "description",
+                description.map(|text| Tree::leaf(text.raw())),
+            )
+            .with(
+                "project",
+                (!project[1].is_empty()).then(|| Tree::leaf(project.join("/"))),
+            )
             .with(
                 "allow_skip",
-                self.flag(&pipeline.get("allowStageExecutions")).then(|| Tree::list([Tree::leaf("*")])),
+                self.flag(&pipeline.get("allowStageExecutions"))
+                    .then(|| Tree::list([Tree::leaf("*")])),
             )
             .with("variables", self.variables.clone().filled())
             .with("provisioners", configurations.provisioners.filled())
-            .with("stages", Tree::list(stages).from(&pipeline.get("stages").place))
+            .with(
+                "stages",
+                Tree::list(stages).from(&pipeline.get("stages").place),
+            )
     }
 
     fn settle_names(&mut self, pipeline: &Node<'a>) {
@@ -82,8 +114,9 @@ impl<'a> Converter<'a> {
 
     /// The stage `host`, with those that became a part of it.
     fn stage(&mut self, host: usize, configurations: &Configurations) -> Tree {
-        let parts: Vec<usize> =
-            (0..self.stages.len()).filter(|index| self.stages[*index].host == host).collect();
+        let parts: Vec<usize> = (0..self.stages.len())
+            .filter(|index| self.stages[*index].host == host)
+            .collect();
         let (mut lists, mut whole) = (Lists::default(), None);
         for part in parts.iter().copied() {
             let mut condition = self.stage_condition(part);
@@ -105,13 +138,20 @@ impl<'a> Converter<'a> {
             .filter(|other| other.wave + 1 == stage.wave)
             .map(|other| &self.stages[other.host].id);
         let follows_one = before.clone().count() <= 1
-            && self.stages[..host].last().is_none_or(|other| other.wave < stage.wave);
+            && self.stages[..host]
+                .last()
+                .is_none_or(|other| other.wave < stage.wave);
         Tree::map()
             .with("id", Tree::leaf(stage.id.clone()))
-            .with("needs", (!follows_one).then(|| Tree::list(before.map(|id| Tree::leaf(id.clone())))))
+            .with(
+                "needs",
+                (!follows_one).then(|| Tree::list(before.map(|id| Tree::leaf(id.clone())))),
+            )
             .with(
                 "when",
-                whole.map(|text| Tree::leaf(text).from(&stage.node.get("when").get("condition").place)),
+                whole.map(|text| {
+                    Tree::leaf(text).from(&stage.node.get("when").get("condition").place)
+                }),
             )
             .with("steps", Tree::list(lists.steps))
             .with("on_failure", Tree::list(lists.on_failure).filled())
@@ -120,7 +160,14 @@ impl<'a> Converter<'a> {
 
     fn stage_condition(&mut self, stage: usize) -> Option<String> {
         let node = self.stages[stage].node.clone();
-        let (after, condition) = self.when(&node, "pipelineStatus", At { stage: Some(stage), step: None });
+        let (after, condition) = self.when(
+            &node,
+            "pipelineStatus",
+            At {
+                stage: Some(stage),
+                step: None,
+            },
+        );
         if after.is_some_and(|after| after != After::Success) {
             let hint = "a failed stage stops the later ones; use the stage's `rollbackSteps`";
             self.refuse(
@@ -135,7 +182,10 @@ impl<'a> Converter<'a> {
     /// What stages, groups and steps can all have, and plangate has not.
     fn refuse_loops_and_templates(&mut self, node: &Node<'a>) {
         self.unsupported(&node.get("strategy"), "write each repetition out");
-        self.unsupported(&node.get("template"), "write the template's content in its place");
+        self.unsupported(
+            &node.get("template"),
+            "write the template's content in its place",
+        );
     }
 
     /// Whether a failure rolls back, if `holder` says.
@@ -150,38 +200,66 @@ impl<'a> Converter<'a> {
             if !names.iter().any(|name| name == "AllErrors") {
                 self.refuse(
                     &errors,
-                    format!("a failure strategy for only {} is not supported", list(names)),
+                    format!(
+                        "a failure strategy for only {} is not supported",
+                        list(names)
+                    ),
                     "use AllErrors",
                 );
             }
-            let whole = ["StageRollback", "Abort", "MarkAsFailure", "PipelineRollback"];
-            let action = self.choice(&action, &whole[..if self.stages.len() == 1 { 4 } else { 3 }]);
+            let whole = [
+                "StageRollback",
+                "Abort",
+                "MarkAsFailure",
+                "PipelineRollback",
+            ];
+            let action = self.choice(
+                &action,
+                &whole[..if self.stages.len() == 1 { 4 } else { 3 }],
+            );
             found = found.or(action.map(|action| action.ends_with("Rollback")));
         }
         found
     }
 
-    fn part(&mut self, stage: usize, condition: Option<String>, configurations: &Configurations) -> Lists {
+    fn part(
+        &mut self,
+        stage: usize,
+        condition: Option<String>,
+        configurations: &Configurations,
+    ) -> Lists {
         let node = self.stages[stage].node.clone();
         self.only(&node, "identifier name description type spec tags variables when failureStrategies strategy delegateSelectors timeout skipInstances template");
         self.refuse_loops_and_templates(&node);
-        self.note_if(&node.get("timeout"), "of a whole stage is not enforced: each step has its own");
+        self.note_if(
+            &node.get("timeout"),
+            "of a whole stage is not enforced: each step has its own",
+        );
         let mut lists = Lists::default();
         if !node.get("template").is_empty()
-            || self.choice(&node.get("type"), &["Deployment", "Custom", "Approval"]).is_none()
+            || self
+                .choice(&node.get("type"), &["Deployment", "Custom", "Approval"])
+                .is_none()
         {
             return lists;
         }
         let rolls_back = self.rolls_back(&node).unwrap_or(false);
-        let mut infrastructure =
-            self.infrastructure(stage).map(|step| step.with("when", condition.clone().map(Tree::leaf)));
+        let mut infrastructure = self
+            .infrastructure(stage)
+            .map(|step| step.with("when", condition.clone().map(Tree::leaf)));
         let mut after_failure = false;
-        for index in
-            (0..self.steps.len()).filter(|index| self.steps[*index].stage == stage).collect::<Vec<_>>()
+        for index in (0..self.steps.len())
+            .filter(|index| self.steps[*index].stage == stage)
+            .collect::<Vec<_>>()
         {
             let step = self.steps[index].clone();
             let (mut conditions, mut after) = (Vec::from_iter(condition.clone()), None);
-            for holder in step.groups.iter().map(|(_, group)| group).chain([&step.node]) {
+            for holder in step
+                .groups
+                .iter()
+                .map(|(_, group)| group)
+                .chain([&step.node])
+            {
                 self.refuse_loops_and_templates(holder);
                 if self.rolls_back(holder).is_some_and(|own| own != rolls_back) && !step.rollback {
                     self.refuse(
@@ -194,13 +272,16 @@ impl<'a> Converter<'a> {
                 after = status.filter(|status| *status != After::Success).or(after);
                 conditions.extend(condition);
             }
-            let when = all(&conditions).map(|text| Tree::leaf(text).from(&step.node.get("when").place));
+            let when =
+                all(&conditions).map(|text| Tree::leaf(text).from(&step.node.get("when").place));
             let converted: Vec<Tree> = self
                 .step(index, configurations)
                 .into_iter()
                 .map(|tree| tree.with("when", when.clone()))
                 .collect();
-            lists.steps.extend(infrastructure.take_if(|_| step.section == Section::Execution));
+            lists
+                .steps
+                .extend(infrastructure.take_if(|_| step.section == Section::Execution));
             match after {
                 _ if step.rollback && rolls_back => lists.on_failure.extend(converted),
                 _ if step.rollback => self.note(
@@ -220,8 +301,11 @@ impl<'a> Converter<'a> {
                     after_failure = true;
                     self.note(&step.node, "after a failure this step runs before any rollback step, and not after a cancellation");
                     let again = |tree: &Tree| {
-                        tree.clone()
-                            .with("id", tree.get("id").map(|id| Tree::leaf(format!("{}-failed", id.text()))))
+                        tree.clone().with(
+                            "id",
+                            tree.get("id")
+                                .map(|id| Tree::leaf(format!("{}-failed", id.text()))),
+                        )
                     };
                     if after == After::Either && !step.provisioner.is_empty() {
                         self.refuse(
@@ -268,13 +352,18 @@ impl<'a> Converter<'a> {
             Some(_) => self.terraform(index, configurations),
         };
         let mut timeout = self.text(&step.node.get("timeout"), at);
-        if timeout.as_ref().is_some_and(|text| Span::is_too_long(text.text())) {
+        if timeout
+            .as_ref()
+            .is_some_and(|text| Span::is_too_long(text.text()))
+        {
             self.note(&step.node.get("timeout"), "a step waits 30 days at most");
             timeout = Some(Tree::leaf("30d"));
         }
         let finish = |body: Tree| {
             let id = body.get("id").unwrap_or(Tree::leaf(step.id.clone()));
-            body.with("id", id).with("timeout", timeout.clone()).from(&step.node.place)
+            body.with("id", id)
+                .with("timeout", timeout.clone())
+                .from(&step.node.place)
         };
         bodies.into_iter().map(finish).collect()
     }
@@ -308,29 +397,62 @@ impl<'a> Converter<'a> {
     }
 
     fn infrastructure(&mut self, stage: usize) -> Option<Tree> {
-        let (spec, at) = (self.stages[stage].node.get("spec"), At { stage: Some(stage), step: None });
+        let (spec, at) = (
+            self.stages[stage].node.get("spec"),
+            At {
+                stage: Some(stage),
+                step: None,
+            },
+        );
         self.only(&spec, "execution deploymentType service serviceConfig environment infrastructure deploymentMetadata gitOpsEnabled serviceDependencies");
-        self.unsupported(&spec.get("gitOpsEnabled"), "call the sync from a script step");
-        self.unsupported(&spec.get("serviceDependencies"), "start them from a script step");
+        self.unsupported(
+            &spec.get("gitOpsEnabled"),
+            "call the sync from a script step",
+        );
+        self.unsupported(
+            &spec.get("serviceDependencies"),
+            "start them from a script step",
+        );
         for key in ["service", "serviceConfig"] {
-            self.note_if(&spec.get(key), "is not deployed: only the stage's steps run");
+            self.note_if(
+                &spec.get(key),
+                "is not deployed: only the stage's steps run",
+            );
         }
         let (environment, legacy) = (spec.get("environment"), spec.get("infrastructure"));
         self.only(
             &environment,
             "environmentRef deployToAll provisioner infrastructureDefinitions infrastructureDefinition",
         );
-        self.only(&legacy, "environmentRef infrastructureDefinition allowSimultaneousDeployments");
-        self.unsupported(&environment.get("deployToAll"), "name one infrastructure definition");
+        self.only(
+            &legacy,
+            "environmentRef infrastructureDefinition allowSimultaneousDeployments",
+        );
+        self.unsupported(
+            &environment.get("deployToAll"),
+            "name one infrastructure definition",
+        );
         if let Some(second) = environment.get("infrastructureDefinitions").items().get(1) {
-            self.refuse(second, "a stage takes one infrastructure definition", "write a stage for each");
+            self.refuse(
+                second,
+                "a stage takes one infrastructure definition",
+                "write a stage for each",
+            );
         }
-        let (definition, inline) = (self.definition(&spec), legacy.get("infrastructureDefinition"));
+        let (definition, inline) = (
+            self.definition(&spec),
+            legacy.get("infrastructureDefinition"),
+        );
         let (name, inputs) = match definition.clone().given() {
-            Some(named) if named.value.is_string() => (self.text_named(&named, "infrastructure", at), inline),
+            Some(named) if named.value.is_string() => {
+                (self.text_named(&named, "infrastructure", at), inline)
+            }
             Some(listed) => {
                 self.only(&listed, "identifier inputs");
-                (self.text_named(&listed.get("identifier"), "infrastructure", at), listed.get("inputs"))
+                (
+                    self.text_named(&listed.get("identifier"), "infrastructure", at),
+                    listed.get("inputs"),
+                )
             }
             None => (None, inline.given()?),
         };
@@ -340,6 +462,10 @@ impl<'a> Converter<'a> {
             (Some(name), None) => name,
             (name, with) => Tree::map().with("definition", name).with("with", with),
         };
-        Some(Tree::map().with("infrastructure", body).from(&definition.given().unwrap_or(inputs).place))
+        Some(
+            Tree::map()
+                .with("infrastructure", body)
+                .from(&definition.given().unwrap_or(inputs).place),
+        )
     }
 }

@@ -7,7 +7,15 @@ use super::{
     tree::Tree,
 };
 
-const STORES: [&str; 7] = ["Git", "Github", "GitLab", "Bitbucket", "AzureRepo", "Artifactory", "S3"];
+const STORES: [&str; 7] = [
+    "Git",
+    "Github",
+    "GitLab",
+    "Bitbucket",
+    "AzureRepo",
+    "Artifactory",
+    "S3",
+];
 
 /// A store's sources, one for each archive, with the paths in them.
 struct Store {
@@ -22,14 +30,19 @@ impl<'a> Converter<'a> {
         self.only(node, "type spec metadata");
         let (kind, spec) = (self.choice(&node.get("type"), &STORES)?, node.get("spec"));
         let connector = self.needed(spec.get("connectorRef"), at);
-        let (mut folder, paths) =
-            (self.text(&spec.get("folderPath"), at), self.texts(&spec.get("paths"), at));
+        let (mut folder, paths) = (
+            self.text(&spec.get("folderPath"), at),
+            self.texts(&spec.get("paths"), at),
+        );
         let sources = match kind {
             "Artifactory" => {
                 self.only(&spec, "connectorRef repositoryName artifactPaths");
                 let listed = self.required(spec.get("artifactPaths"));
                 // Each path starts with the repository's name.
-                self.list(&listed).iter().map(|path| Tree::map().with("url", self.text(path, at))).collect()
+                self.list(&listed)
+                    .iter()
+                    .map(|path| Tree::map().with("url", self.text(path, at)))
+                    .collect()
             }
             "S3" => {
                 self.only(&spec, "connectorRef region bucketName folderPath paths");
@@ -38,18 +51,30 @@ impl<'a> Converter<'a> {
                     .take_if(|_| whole)
                     .map(|folder| format!("{}/", folder.text().trim_matches('/')))
                     .filter(|prefix| prefix != "/");
-                let url = Tree::leaf(format!("s3://{}/{}", bucket.text(), prefix.unwrap_or_default()));
-                vec![Tree::map().with("s3", url).with("region", self.text(&spec.get("region"), at))]
+                let url = Tree::leaf(format!(
+                    "s3://{}/{}",
+                    bucket.text(),
+                    prefix.unwrap_or_default()
+                ));
+                vec![
+                    Tree::map()
+                        .with("s3", url)
+                        .with("region", self.text(&spec.get("region"), at)),
+                ]
             }
             _ => {
-                self.only(&spec, "connectorRef gitFetchType branch commitId repoName folderPath paths");
+                self.only(
+                    &spec,
+                    "connectorRef gitFetchType branch commitId repoName folderPath paths",
+                );
                 let repository = self
                     .text(&spec.get("repoName"), at)
                     .map(|name| Tree::leaf(name.text().trim().trim_start_matches('/')));
-                let (key, written) = match self.choice(&spec.get("gitFetchType"), &["Branch", "Commit"])? {
-                    "Branch" => ("branch", "branch"),
-                    _ => ("commit_or_tag", "commitId"),
-                };
+                let (key, written) =
+                    match self.choice(&spec.get("gitFetchType"), &["Branch", "Commit"])? {
+                        "Branch" => ("branch", "branch"),
+                        _ => ("commit_or_tag", "commitId"),
+                    };
                 vec![
                     Tree::map()
                         .with("git", repository.unwrap_or(Tree::leaf(".")))
@@ -57,12 +82,24 @@ impl<'a> Converter<'a> {
                 ]
             }
         };
-        let finish = |source: Tree| source.with("connector", connector.clone()).from(&node.place);
-        Some(Store { sources: Vec::into_iter(sources).map(finish).collect(), folder, paths })
+        let finish = |source: Tree| {
+            source
+                .with("connector", connector.clone())
+                .from(&node.place)
+        };
+        Some(Store {
+            sources: Vec::into_iter(sources).map(finish).collect(),
+            folder,
+            paths,
+        })
     }
 
     pub fn source(&mut self, node: &Node<'a>, at: At) -> Option<Tree> {
-        let Store { mut sources, folder, paths } = self.store(node, true, at)?;
+        let Store {
+            mut sources,
+            folder,
+            paths,
+        } = self.store(node, true, at)?;
         if sources.len() > 1 || paths.is_some() {
             self.refuse(
                 node,
@@ -77,13 +114,22 @@ impl<'a> Converter<'a> {
     fn remote_files(&mut self, spec: &Node<'a>, id: Option<String>, at: At) -> Vec<Tree> {
         self.only(spec, "store optional");
         let optional = self.switch(&spec.get("optional"));
-        let Some(Store { sources, folder, paths }) = self.store(&spec.get("store"), false, at) else {
+        let Some(Store {
+            sources,
+            folder,
+            paths,
+        }) = self.store(&spec.get("store"), false, at)
+        else {
             return Vec::new();
         };
         let paths = paths.or(folder.map(|file| Tree::list([file])));
         let file = |source: Tree| {
-            let file = Tree::map().with("id", id.clone().map(Tree::leaf)).with("source", source);
-            file.with("paths", paths.clone()).with("optional", optional.clone()).from(&spec.place)
+            let file = Tree::map()
+                .with("id", id.clone().map(Tree::leaf))
+                .with("source", source);
+            file.with("paths", paths.clone())
+                .with("optional", optional.clone())
+                .from(&spec.place)
         };
         sources.into_iter().map(file).collect()
     }

@@ -45,14 +45,26 @@ impl<'a> Converter<'a> {
     /// The map of the step's options, and the one that says what to plan.
     fn halves(&self, index: usize) -> (Node<'a>, Node<'a>) {
         let (step, spec) = (&self.steps[index], self.steps[index].node.get("spec"));
-        let options = spec.get("cloudCliConfiguration").given().unwrap_or(spec.get("configuration"));
-        (options.clone(), if step.kind() == "TerraformPlan" { options } else { options.get("spec") })
+        let options = spec
+            .get("cloudCliConfiguration")
+            .given()
+            .unwrap_or(spec.get("configuration"));
+        (
+            options.clone(),
+            if step.kind() == "TerraformPlan" {
+                options
+            } else {
+                options.get("spec")
+            },
+        )
     }
 
     fn mode(&mut self, index: usize) -> Option<Mode> {
         let (kind, (options, _)) = (self.steps[index].kind(), self.halves(index));
-        let (destroy, kinds) =
-            (kind == "TerraformDestroy", ["Inline", "InheritFromPlan", "InheritFromApply"]);
+        let (destroy, kinds) = (
+            kind == "TerraformDestroy",
+            ["Inline", "InheritFromPlan", "InheritFromApply"],
+        );
         Some(match kind.as_str() {
             "TerraformPlan" => Mode::Plan {
                 destroy: self.choice(&options.get("command"), &["Apply", "Destroy"])? == "Destroy",
@@ -76,18 +88,30 @@ impl<'a> Converter<'a> {
     pub fn link_plans(&mut self) {
         let mut plans: Vec<(usize, bool)> = Vec::new();
         for index in 0..self.steps.len() {
-            let Some(mode) = self.mode(index) else { continue };
-            let node = self.required(self.steps[index].node.get("spec").get("provisionerIdentifier"));
+            let Some(mode) = self.mode(index) else {
+                continue;
+            };
+            let node = self.required(
+                self.steps[index]
+                    .node
+                    .get("spec")
+                    .get("provisionerIdentifier"),
+            );
             let earlier = self.steps[..index].iter().rfind(|step| {
-                !step.provisioner.is_empty() && is_input(&step.node.get("spec").get("provisionerIdentifier"))
+                !step.provisioner.is_empty()
+                    && is_input(&step.node.get("spec").get("provisionerIdentifier"))
             });
             self.steps[index].provisioner = match earlier
                 .map(|step| (step.provisioner.clone(), step.node.get("identifier").raw()))
             {
                 Some((identifier, step))
-                    if is_input(&node) && !matches!(mode, Mode::Plan { .. } | Mode::Inline { .. }) =>
+                    if is_input(&node)
+                        && !matches!(mode, Mode::Plan { .. } | Mode::Inline { .. }) =>
                 {
-                    self.note(&node, format!("this input takes the value that is given for step `{step}`"));
+                    self.note(
+                        &node,
+                        format!("this input takes the value that is given for step `{step}`"),
+                    );
                     identifier
                 }
                 _ => self
@@ -104,9 +128,14 @@ impl<'a> Converter<'a> {
                     self.steps[index].inherits = plans.iter().rfind(fits).map(|(plan, _)| *plan);
                     if self.steps[index].inherits.is_none() {
                         let command = if destroy { "Destroy" } else { "Apply" };
-                        let message =
-                            format!("no earlier TerraformPlan with `command: {command}` has this identifier");
-                        self.refuse(&node, message, "write the identifier the same way in both steps");
+                        let message = format!(
+                            "no earlier TerraformPlan with `command: {command}` has this identifier"
+                        );
+                        self.refuse(
+                            &node,
+                            message,
+                            "write the identifier the same way in both steps",
+                        );
                     }
                 }
                 _ => {}
@@ -119,11 +148,16 @@ impl<'a> Converter<'a> {
         type Planned = Vec<(usize, Tree)>;
         let mut all: Vec<(String, Planned, Node<'a>)> = Vec::new();
         for index in 0..self.steps.len() {
-            let Some(mode) = self.mode(index) else { continue };
-            let keys =
-                matches!(mode, Mode::Plan { .. } | Mode::Inline { .. }).then(|| (index, self.keys(index)));
+            let Some(mode) = self.mode(index) else {
+                continue;
+            };
+            let keys = matches!(mode, Mode::Plan { .. } | Mode::Inline { .. })
+                .then(|| (index, self.keys(index)));
             let step = &self.steps[index];
-            match all.iter_mut().find(|(identifier, ..)| *identifier == step.provisioner) {
+            match all
+                .iter_mut()
+                .find(|(identifier, ..)| *identifier == step.provisioner)
+            {
                 Some((_, planned, _)) => planned.extend(keys),
                 None => all.push((
                     step.provisioner.clone(),
@@ -141,26 +175,31 @@ impl<'a> Converter<'a> {
                 }
                 Some((_, first)) => {
                     let workspace = |keys: &Tree| {
-                        keys.get("workspace").or(first.get("workspace").map(|_| Tree::leaf("default")))
+                        keys.get("workspace")
+                            .or(first.get("workspace").map(|_| Tree::leaf("default")))
                     };
-                    overrides.extend(
-                        planned
-                            .iter()
-                            .map(|(index, keys)| (*index, keys.clone().with("workspace", workspace(keys)))),
-                    );
-                    Tree::map().with("source", first.get("source")).with("workspace", first.get("workspace"))
+                    overrides.extend(planned.iter().map(|(index, keys)| {
+                        (*index, keys.clone().with("workspace", workspace(keys)))
+                    }));
+                    Tree::map()
+                        .with("source", first.get("source"))
+                        .with("workspace", first.get("workspace"))
                 }
             };
             provisioners.set(&identifier, entry.from(&node.place));
         }
-        Configurations { provisioners, overrides }
+        Configurations {
+            provisioners,
+            overrides,
+        }
     }
 
     /// The provisioner's keys for the plan that a step makes, with the options of the steps that apply it.
     fn keys(&mut self, index: usize) -> Tree {
         let (at, (options, data)) = (self.at(index), self.halves(index));
-        let heirs: Vec<usize> =
-            (0..self.steps.len()).filter(|heir| self.steps[*heir].inherits == Some(index)).collect();
+        let heirs: Vec<usize> = (0..self.steps.len())
+            .filter(|heir| self.steps[*heir].inherits == Some(index))
+            .collect();
         let mut flags = Flags {
             commands: BTreeMap::new(),
             vars: Tree::map(),
@@ -173,7 +212,12 @@ impl<'a> Converter<'a> {
         let mut encrypted = !options.get("encryptOutput").is_empty();
         for heir in heirs {
             let (options, _) = self.halves(heir);
-            self.command_flags(&options.get("commandFlags"), true, self.at(heir), &mut flags);
+            self.command_flags(
+                &options.get("commandFlags"),
+                true,
+                self.at(heir),
+                &mut flags,
+            );
             encrypted |= !options.get("encryptOutput").is_empty();
         }
         let skips_refresh = self.flag(&options.get("skipRefreshCommand"));
@@ -183,7 +227,9 @@ impl<'a> Converter<'a> {
                 "`skipRefreshCommand` also keeps the plan from refreshing, so it will not see drift",
             );
         }
-        if data.get("workspace").raw().contains("<+") && !self.steps[index].provisioner.contains("<+") {
+        if data.get("workspace").raw().contains("<+")
+            && !self.steps[index].provisioner.contains("<+")
+        {
             self.note(&data.get("workspace"), "an identifier keeps to its first workspace: for several, put the same variable in `provisionerIdentifier`");
         }
         let (files, mut env) = (self.required(data.get("configFiles")), Tree::map());
@@ -198,30 +244,45 @@ impl<'a> Converter<'a> {
         let commands = flags
             .commands
             .into_iter()
-            .fold(Tree::map(), |map, (name, flags)| map.with(name, Tree::list(flags)));
+            .fold(Tree::map(), |map, (name, flags)| {
+                map.with(name, Tree::list(flags))
+            });
         Tree::map()
             .with("source", self.source(&files.get("store"), at))
             .with("engine", Tree::leaf("terraform"))
             .with("workspace", self.text(&data.get("workspace"), at))
             .with(
                 "var_files",
-                Tree::list(self.var_files(&data.get("varFiles"), at).into_iter().chain(flags.var_files))
-                    .filled(),
+                Tree::list(
+                    self.var_files(&data.get("varFiles"), at)
+                        .into_iter()
+                        .chain(flags.var_files),
+                )
+                .filled(),
             )
             .with("vars", flags.vars.filled())
             .with(
                 "backend_config_files",
                 Tree::list(
-                    self.backend_file(&data.get("backendConfig"), at).into_iter().chain(flags.backend_files),
+                    self.backend_file(&data.get("backendConfig"), at)
+                        .into_iter()
+                        .chain(flags.backend_files),
                 )
                 .filled(),
             )
             .with("backend_config", flags.backend_config.filled())
-            .with("env", env.and(self.environment(&data.get("environmentVariables"), at)).filled())
+            .with(
+                "env",
+                env.and(self.environment(&data.get("environmentVariables"), at))
+                    .filled(),
+            )
             .with("targets", Tree::list(targets).filled())
             .with("refresh", skips_refresh.then(|| Tree::leaf(false)))
             .with("flags", commands.filled())
-            .with("export_text", self.switch(&options.get("exportTerraformHumanReadablePlan")))
+            .with(
+                "export_text",
+                self.switch(&options.get("exportTerraformHumanReadablePlan")),
+            )
             .with("sensitive_outputs", encrypted.then(|| Tree::leaf(true)))
             .with("credentials", credentials)
             .with("selectors", self.selectors(at))
@@ -234,8 +295,14 @@ impl<'a> Converter<'a> {
         self.only(&spec, "connectorRef region roleArn subscriptionId");
         self.choice(&node.get("type"), &["Aws", "Azure", "Gcp"]);
         env.set("AWS_REGION", self.text(&spec.get("region"), at));
-        env.set("ARM_SUBSCRIPTION_ID", self.text(&spec.get("subscriptionId"), at));
-        let named = spec.get("roleArn").given().unwrap_or(spec.get("connectorRef"));
+        env.set(
+            "ARM_SUBSCRIPTION_ID",
+            self.text(&spec.get("subscriptionId"), at),
+        );
+        let named = spec
+            .get("roleArn")
+            .given()
+            .unwrap_or(spec.get("connectorRef"));
         self.note(&named, "the project file must have a selector of this name, with one identity for plans and one for applies");
         self.needed(named, at)
     }
@@ -253,21 +320,25 @@ impl<'a> Converter<'a> {
                 Some("DESTROY") if !inherits => &["plan", "apply"],
                 Some("APPLY" | "DESTROY") => &["apply"],
                 _ => {
-                    self.note(&entry, "these flags have no effect: this step runs no such command");
+                    self.note(
+                        &entry,
+                        "these flags have no effect: this step runs no such command",
+                    );
                     continue;
                 }
             };
             let (place, text) = (entry.get("flag").place, self.text(&entry.get("flag"), at));
             let mut words = text.as_ref().map_or("", Tree::text).split_whitespace();
             while let Some(word) = words.next() {
-                let (name, value) =
-                    word.split_once('=').map_or((word, None), |(name, value)| (name, Some(value)));
+                let (name, value) = word
+                    .split_once('=')
+                    .map_or((word, None), |(name, value)| (name, Some(value)));
                 let name = name.trim_start_matches('-');
                 let leaf = |text: &str| Tree::leaf(text).from(&place);
                 if inherits || !["var", "var-file", "backend-config", "target"].contains(&name) {
-                    commands
-                        .iter()
-                        .for_each(|command| flags.commands.entry(command).or_default().push(leaf(word)));
+                    commands.iter().for_each(|command| {
+                        flags.commands.entry(command).or_default().push(leaf(word))
+                    });
                     continue;
                 }
                 let value = value.or_else(|| words.next()).unwrap_or_default();
@@ -301,7 +372,8 @@ impl<'a> Converter<'a> {
             return vec![Tree::map().with("script", Tree::leaf("false"))];
         };
         let spec = step.node.get("spec");
-        let identifier = Tree::leaf(step.provisioner.clone()).from(&spec.get("provisionerIdentifier").place);
+        let identifier =
+            Tree::leaf(step.provisioner.clone()).from(&spec.get("provisionerIdentifier").place);
         self.check_options(&spec, &options, &data, mode);
         let plan = |destroy: bool| {
             let plan = Tree::map()
@@ -310,13 +382,19 @@ impl<'a> Converter<'a> {
             plan.with("id", Tree::leaf(step.plan.clone()))
                 .with("with", configurations.overrides.get(&index).cloned())
         };
-        let apply =
-            |destroy: bool| Tree::map().with(if destroy { "destroy" } else { "apply" }, identifier.clone());
+        let apply = |destroy: bool| {
+            Tree::map().with(
+                if destroy { "destroy" } else { "apply" },
+                identifier.clone(),
+            )
+        };
         let from = || Tree::leaf(step.plan.clone());
         match mode {
             Mode::Plan { destroy } => vec![plan(destroy)],
             Mode::Inline { destroy } => vec![plan(destroy), apply(destroy).with("from", from())],
-            Mode::FromPlan { destroy } => vec![apply(destroy).with("from", step.inherits.map(|_| from()))],
+            Mode::FromPlan { destroy } => {
+                vec![apply(destroy).with("from", step.inherits.map(|_| from()))]
+            }
             Mode::FromApply => vec![apply(true).with("last_revision", Tree::leaf(true))],
             Mode::Rollback => vec![Tree::map().with("rollback", identifier)],
         }
@@ -324,12 +402,14 @@ impl<'a> Converter<'a> {
 
     fn check_options(&mut self, spec: &Node<'a>, options: &Node<'a>, data: &Node<'a>, mode: Mode) {
         match mode {
-            Mode::Rollback => {
-                self.only(spec, "provisionerIdentifier delegateSelectors commandFlags skipRefreshCommand")
-            }
-            _ => {
-                self.only(spec, "provisionerIdentifier delegateSelectors configuration cloudCliConfiguration")
-            }
+            Mode::Rollback => self.only(
+                spec,
+                "provisionerIdentifier delegateSelectors commandFlags skipRefreshCommand",
+            ),
+            _ => self.only(
+                spec,
+                "provisionerIdentifier delegateSelectors configuration cloudCliConfiguration",
+            ),
         }
         match mode {
             Mode::Plan { .. } => self.only(options, &format!("command {DATA} {OPTIONS}")),
@@ -338,7 +418,10 @@ impl<'a> Converter<'a> {
         match mode {
             Mode::Plan { .. } => {}
             Mode::Inline { .. } => self.only(data, DATA),
-            _ => self.note_if(data, "has no effect, as in Harness: the step inherits its configuration"),
+            _ => self.note_if(
+                data,
+                "has no effect, as in Harness: the step inherits its configuration",
+            ),
         }
         if matches!(mode, Mode::Rollback | Mode::FromApply) {
             for key in [spec, options]

@@ -6,8 +6,7 @@ use super::*;
 use crate::project::Project;
 
 const EXAMPLE: &str = include_str!("../../../../examples/harness/pipeline.yaml");
-const FILES: &str =
-    "configFiles: {store: {type: Github, spec: {connectorRef: git, gitFetchType: Branch, branch: main}}}";
+const FILES: &str = "configFiles: {store: {type: Github, spec: {connectorRef: git, gitFetchType: Branch, branch: main}}}";
 
 fn spec_of(text: &str, variables: Value) -> Result<RunSpec, Failure> {
     spec_in(
@@ -18,8 +17,14 @@ fn spec_of(text: &str, variables: Value) -> Result<RunSpec, Failure> {
 }
 
 fn spec_in(project: &Project, text: &str, variables: Value) -> Result<RunSpec, Failure> {
-    let (run, variables) = (&"run1".parse().unwrap(), &serde_json::from_value(variables).unwrap());
-    let definition = Definition { text: text.to_owned(), uploads: BTreeMap::new() };
+    let (run, variables) = (
+        &"run1".parse().unwrap(),
+        &serde_json::from_value(variables).unwrap(),
+    );
+    let definition = Definition {
+        text: text.to_owned(),
+        uploads: BTreeMap::new(),
+    };
     resolve(
         definition,
         &Start {
@@ -35,8 +40,10 @@ fn spec_in(project: &Project, text: &str, variables: Value) -> Result<RunSpec, F
 
 /// One stage, whose steps start on line 9.
 fn with_steps(steps: &[&str]) -> String {
-    let steps: String =
-        steps.iter().map(|step| format!("        {},\n", step.replace("FILES", FILES))).collect();
+    let steps: String = steps
+        .iter()
+        .map(|step| format!("        {},\n", step.replace("FILES", FILES)))
+        .collect();
     format!(
         "pipeline:\n  identifier: p\n  variables: [{{name: v, value: <+input>.default(1.10)}}]\n  stages:\n  - stage:\n      identifier: s\n      type: Custom\n      spec: {{execution: {{steps: [\n{steps}      ]}}}}\n"
     )
@@ -68,7 +75,10 @@ fn a_converted_pipeline_resolves_to_the_spec_of_its_original() {
     let ours = convert(EXAMPLE).unwrap();
     assert!(ours.starts_with("name: review_environment\n"), "{ours}");
     let variables = json!({"review": "pr-7"});
-    assert_eq!(spec_of(&ours, variables.clone()).unwrap(), spec_of(EXAMPLE, variables).unwrap());
+    assert_eq!(
+        spec_of(&ours, variables.clone()).unwrap(),
+        spec_of(EXAMPLE, variables).unwrap()
+    );
 }
 
 #[test]
@@ -129,30 +139,68 @@ fn each_step_applies_the_plan_of_its_own_command() {
         step("remove", "Destroy", "type: InheritFromPlan"),
         step("again", "Apply", "type: Inline, spec: {FILES}"),
     ];
-    let spec = spec_of(&with_steps(&steps.each_ref().map(String::as_str)), json!({})).unwrap();
+    let spec = spec_of(
+        &with_steps(&steps.each_ref().map(String::as_str)),
+        json!({}),
+    )
+    .unwrap();
     let describe = |action: &Action| match action {
-        Action::Plan(PlanSpec { origin: Origin::Inputs(inputs), destroy, .. }) => {
+        Action::Plan(PlanSpec {
+            origin: Origin::Inputs(inputs),
+            destroy,
+            ..
+        }) => {
             format!("{destroy} {:?}", inputs.targets)
         }
         other => other.applies().unwrap().1.to_string(),
     };
-    let actions: Vec<String> = spec.waves[0][0].steps.iter().map(|step| describe(&step.action)).collect();
-    assert_eq!(actions, ["false [\"a.b\"]", "true []", "up", "down", "false []", "again-plan"]);
+    let actions: Vec<String> = spec.waves[0][0]
+        .steps
+        .iter()
+        .map(|step| describe(&step.action))
+        .collect();
+    assert_eq!(
+        actions,
+        [
+            "false [\"a.b\"]",
+            "true []",
+            "up",
+            "down",
+            "false []",
+            "again-plan"
+        ]
+    );
 }
 
 #[test]
 fn conditions_mean_what_they_do_in_jexl() {
     for (condition, holds) in [
-        (r#"<+pipeline.variables.v> == "1.10" and <+stage.identifier> ne 't'"#, true),
+        (
+            r#"<+pipeline.variables.v> == "1.10" and <+stage.identifier> ne 't'"#,
+            true,
+        ),
         (r#"<+<+pipeline.variables.v> == "1.1">"#, false),
         (r#"<+pipeline.variables.v != "x" && !false>"#, true),
-        (r#""<+pipeline.variables.v>" =~ ["a", "1.10"] && 2 gt 1"#, true),
-        (r#"<+pipeline.variables["v"]> !~ ["1.10"] || (false)"#, false),
+        (
+            r#""<+pipeline.variables.v>" =~ ["a", "1.10"] && 2 gt 1"#,
+            true,
+        ),
+        (
+            r#"<+pipeline.variables["v"]> !~ ["1.10"] || (false)"#,
+            false,
+        ),
     ] {
-        let when = format!("when: {{stageStatus: Success, condition: {}}},", json!(condition));
+        let when = format!(
+            "when: {{stageStatus: Success, condition: {}}},",
+            json!(condition)
+        );
         let spec = spec_of(&with_steps(&[&script("a", "true", &when)]), json!({})).unwrap();
         assert_eq!(
-            spec.waves[0][0].steps[0].when.as_ref().unwrap().holds(&Known::new()),
+            spec.waves[0][0].steps[0]
+                .when
+                .as_ref()
+                .unwrap()
+                .holds(&Known::new()),
             Ok(holds),
             "{condition}"
         );
@@ -176,18 +224,26 @@ fn parallel_stages_are_a_wave_and_each_has_its_own_variables() {
     let text = format!("pipeline: {{identifier: p, stages: [{{parallel: [{a}, {b}]}}, {c}]}}");
     let spec = spec_of(&text, json!({"a_x": "p,q"})).unwrap();
     let value = |action: &Action| match action {
-        Action::Script(script) => script.env["PLANGATE_VALUE_1"].text(&BTreeMap::new()).unwrap(),
+        Action::Script(script) => script.env["PLANGATE_VALUE_1"]
+            .text(&BTreeMap::new())
+            .unwrap(),
         _ => unreachable!(),
     };
     let waves: Vec<Vec<String>> = spec
         .waves
         .iter()
-        .map(|wave| wave.iter().map(|stage| value(&stage.steps[0].action)).collect())
+        .map(|wave| {
+            wave.iter()
+                .map(|stage| value(&stage.steps[0].action))
+                .collect()
+        })
         .collect();
     assert_eq!(waves, [vec!["p,q", "p,q!"], vec!["fixed"]]);
     assert_eq!(spec.waves[1][0].steps[0].timeout.to_string(), "1day 2h");
     assert_eq!(
-        spec_of(&text, json!({"a_x": "r", "c_x": "y"})).unwrap_err().message,
+        spec_of(&text, json!({"a_x": "r", "c_x": "y"}))
+            .unwrap_err()
+            .message,
         "variable `c_x` is fixed by the pipeline"
     );
 }
@@ -211,7 +267,11 @@ fn an_approval_keeps_its_gate_and_its_deadline() {
 fn all_that_cannot_be_done_is_refused_at_once_by_name_and_line() {
     let text = with_steps(&[
         "{step: {identifier: a, type: K8sRollingDeploy}}",
-        &script("b", "echo <+trigger.branch> # <+trigger.other>", "strategy: {parallelism: 2},"),
+        &script(
+            "b",
+            "echo <+trigger.branch> # <+trigger.other>",
+            "strategy: {parallelism: 2},",
+        ),
         &script(
             "c",
             "true",
@@ -252,7 +312,12 @@ fn each_documented_definition_gives_scripts_its_target() {
     let page = include_str!("../../../../docs/harness.md");
     let text = format!(
         "infrastructure:{}",
-        page.split("```yaml\ninfrastructure:").nth(1).unwrap().split("```").next().unwrap()
+        page.split("```yaml\ninfrastructure:")
+            .nth(1)
+            .unwrap()
+            .split("```")
+            .next()
+            .unwrap()
     );
     let project = Project::read(&text).unwrap();
     assert_eq!(project.infrastructure.len(), 8);
@@ -261,7 +326,9 @@ fn each_documented_definition_gives_scripts_its_target() {
             "name: p\nprovisioners: {{net: {{source: {{git: /repo}}}}}}\nsteps: [{{apply: net}}, {{infrastructure: {name}}}, {{script: env}}]"
         );
         let spec = spec_in(&project, &text, json!({})).unwrap();
-        let Action::Script(script) = &spec.waves[0][0].steps[3].action else { panic!("{name}") };
+        let Action::Script(script) = &spec.waves[0][0].steps[3].action else {
+            panic!("{name}")
+        };
         assert_eq!(script.env.len(), entries.len() + 1);
         assert_eq!(script.env.contains_key("TARGET_KEY_FILE"), name == "ssh");
     }

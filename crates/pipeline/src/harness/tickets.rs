@@ -24,17 +24,31 @@ fn comparison(text: &str) -> Option<Test> {
         ["issue", field] | ["ticket", field, "value" | "displayValue"] => field.to_owned(),
         _ => return None,
     };
-    let (operator, value) =
-        rest.trim().split_at_checked(2).filter(|(operator, _)| ["==", "!="].contains(operator))?;
+    let (operator, value) = rest
+        .trim()
+        .split_at_checked(2)
+        .filter(|(operator, _)| ["==", "!="].contains(operator))?;
     let value = ['"', '\''].iter().find_map(|quote| {
-        value.trim().strip_prefix(*quote)?.strip_suffix(*quote).filter(|inner| !inner.contains(*quote))
+        value
+            .trim()
+            .strip_prefix(*quote)?
+            .strip_suffix(*quote)
+            .filter(|inner| !inner.contains(*quote))
     });
-    Some(Test { field, negated: operator == "!=", values: vec![value?.to_owned()] })
+    Some(Test {
+        field,
+        negated: operator == "!=",
+        values: vec![value?.to_owned()],
+    })
 }
 
 impl<'a> Converter<'a> {
     pub fn ticket(&mut self, spec: &Node<'a>, jira: bool, at: At) -> Tree {
-        let own = if jira { "issueKey projectKey issueType" } else { "ticketNumber ticketType changeWindow" };
+        let own = if jira {
+            "issueKey projectKey issueType"
+        } else {
+            "ticketNumber ticketType changeWindow"
+        };
         self.only(
             spec,
             &format!("connectorRef approvalCriteria rejectionCriteria retryInterval delegateSelectors {own}"),
@@ -43,15 +57,25 @@ impl<'a> Converter<'a> {
             &spec.get("retryInterval"),
             "has no effect: the ticket is read on each tick of the sweeper",
         );
-        self.note_if(&spec.get("delegateSelectors"), "has no effect: the ticket is read from AWS");
+        self.note_if(
+            &spec.get("delegateSelectors"),
+            "has no effect: the ticket is read from AWS",
+        );
         let number = self
             .needed(spec.get(if jira { "issueKey" } else { "ticketNumber" }), at)
             .unwrap_or(Tree::leaf("missing"));
-        let (approve, window) = (self.required(spec.get("approvalCriteria")), spec.get("changeWindow"));
+        let (approve, window) = (
+            self.required(spec.get("approvalCriteria")),
+            spec.get("changeWindow"),
+        );
         self.only(&window, "startField endField");
         let field = |key: &str| Tree::leaf(window.get(key).raw());
         let ticket = Tree::map()
-            .with("connector", self.needed(spec.get("connectorRef"), at).unwrap_or(Tree::leaf("missing")))
+            .with(
+                "connector",
+                self.needed(spec.get("connectorRef"), at)
+                    .unwrap_or(Tree::leaf("missing")),
+            )
             .with("ticket", number.clone())
             .with(
                 "table",
@@ -62,15 +86,23 @@ impl<'a> Converter<'a> {
             .with("approve", self.criteria(&approve, at))
             .with(
                 "reject",
-                spec.get("rejectionCriteria").given().and_then(|node| self.criteria(&node, at).filled()),
+                spec.get("rejectionCriteria")
+                    .given()
+                    .and_then(|node| self.criteria(&node, at).filled()),
             )
             .with(
                 "window",
-                (!window.is_empty())
-                    .then(|| Tree::map().with("start", field("startField")).with("end", field("endField"))),
+                (!window.is_empty()).then(|| {
+                    Tree::map()
+                        .with("start", field("startField"))
+                        .with("end", field("endField"))
+                }),
             );
         Tree::map()
-            .with("approval", Tree::leaf(format!("Wait for {}", number.text())))
+            .with(
+                "approval",
+                Tree::leaf(format!("Wait for {}", number.text())),
+            )
             .with(if jira { "jira" } else { "servicenow" }, ticket)
     }
 
@@ -91,14 +123,25 @@ impl<'a> Converter<'a> {
                 if same.len() > 1 && !same.iter().all(|test| test.negated) {
                     self.refuse(
                         node,
-                        format!("two conditions on `{field}` that must both hold are not supported"),
+                        format!(
+                            "two conditions on `{field}` that must both hold are not supported"
+                        ),
                         "use `in` or `not in`",
                     );
                 }
                 let values = Tree::list(
-                    same.iter().flat_map(|test| &test.values).map(|value| Tree::leaf(value.clone())),
+                    same.iter()
+                        .flat_map(|test| &test.values)
+                        .map(|value| Tree::leaf(value.clone())),
                 );
-                conditions.set(field, if *negated { Tree::map().with("not", values) } else { values });
+                conditions.set(
+                    field,
+                    if *negated {
+                        Tree::map().with("not", values)
+                    } else {
+                        values
+                    },
+                );
             }
             converted.push(conditions);
         }
@@ -111,11 +154,20 @@ impl<'a> Converter<'a> {
         for condition in self.list(&spec.get("conditions")) {
             self.only(&condition, "key operator value");
             let operator = self
-                .choice(&condition.get("operator"), &["equals", "not equals", "in", "not in"])
+                .choice(
+                    &condition.get("operator"),
+                    &["equals", "not equals", "in", "not in"],
+                )
                 .unwrap_or_default();
-            let value =
-                self.text(&condition.get("value"), at).map(|text| text.text().to_owned()).unwrap_or_default();
-            let values = if operator.ends_with("in") { values(&value) } else { vec![value] };
+            let value = self
+                .text(&condition.get("value"), at)
+                .map(|text| text.text().to_owned())
+                .unwrap_or_default();
+            let values = if operator.ends_with("in") {
+                values(&value)
+            } else {
+                vec![value]
+            };
             tests.push(Test {
                 field: self.required(condition.get("key")).raw(),
                 negated: operator.starts_with("not"),
@@ -131,10 +183,16 @@ impl<'a> Converter<'a> {
 
     fn jexl(&mut self, node: &Node<'a>, at: At) -> Vec<Vec<Test>> {
         let written = node.raw();
-        let all =
-            |part: &str| part.split("&&").map(|text| comparison(text.trim())).collect::<Option<Vec<_>>>();
-        let read: Option<Vec<_>> =
-            written.split("||").filter(|_| !written.trim().is_empty()).map(all).collect();
+        let all = |part: &str| {
+            part.split("&&")
+                .map(|text| comparison(text.trim()))
+                .collect::<Option<Vec<_>>>()
+        };
+        let read: Option<Vec<_>> = written
+            .split("||")
+            .filter(|_| !written.trim().is_empty())
+            .map(all)
+            .collect();
         let Some(mut alternatives) = read else {
             self.refuse(
                 node,
@@ -143,7 +201,11 @@ impl<'a> Converter<'a> {
             );
             return Vec::new();
         };
-        for value in alternatives.iter_mut().flatten().flat_map(|test| &mut test.values) {
+        for value in alternatives
+            .iter_mut()
+            .flatten()
+            .flat_map(|test| &mut test.values)
+        {
             *value = self.translate(node, value, Language::Plain, at);
         }
         alternatives

@@ -22,19 +22,31 @@ enum Content {
 
 impl Tree {
     pub fn leaf(value: impl Into<Value>) -> Self {
-        Self { content: Content::Leaf(value.into()), origin: None }
+        Self {
+            content: Content::Leaf(value.into()),
+            origin: None,
+        }
     }
 
     pub fn list(items: impl IntoIterator<Item = Tree>) -> Self {
-        Self { content: Content::List(items.into_iter().collect()), origin: None }
+        Self {
+            content: Content::List(items.into_iter().collect()),
+            origin: None,
+        }
     }
 
     pub fn map() -> Self {
-        Self { content: Content::Map(Vec::new()), origin: None }
+        Self {
+            content: Content::Map(Vec::new()),
+            origin: None,
+        }
     }
 
     pub fn from(self, place: &Place) -> Self {
-        Self { origin: Some(place.clone()), ..self }
+        Self {
+            origin: Some(place.clone()),
+            ..self
+        }
     }
 
     /// Adds or replaces an entry of a map.
@@ -54,13 +66,22 @@ impl Tree {
 
     /// A map's entries, after those that it has.
     pub fn and(self, more: Tree) -> Self {
-        let Content::Map(entries) = more.content else { return self };
-        entries.into_iter().fold(self, |tree, (key, value)| tree.with(&key, value))
+        let Content::Map(entries) = more.content else {
+            return self;
+        };
+        entries
+            .into_iter()
+            .fold(self, |tree, (key, value)| tree.with(&key, value))
     }
 
     pub fn get(&self, key: &str) -> Option<Tree> {
-        let Content::Map(entries) = &self.content else { return None };
-        entries.iter().find(|(known, _)| known == key).map(|(_, value)| value.clone())
+        let Content::Map(entries) = &self.content else {
+            return None;
+        };
+        entries
+            .iter()
+            .find(|(known, _)| known == key)
+            .map(|(_, value)| value.clone())
     }
 
     /// `None` for a list or a map with nothing in it.
@@ -73,7 +94,11 @@ impl Tree {
     }
 
     pub fn text(&self) -> &str {
-        if let Content::Leaf(Value::String(text)) = &self.content { text } else { "" }
+        if let Content::Leaf(Value::String(text)) = &self.content {
+            text
+        } else {
+            ""
+        }
     }
 
     pub fn yaml(&self) -> String {
@@ -85,9 +110,12 @@ impl Tree {
         while let Some((place, tree)) = open.pop() {
             match &tree.content {
                 Content::Leaf(_) => {}
-                Content::List(items) => {
-                    open.extend(items.iter().enumerate().map(|(index, item)| (place.at(index), item)))
-                }
+                Content::List(items) => open.extend(
+                    items
+                        .iter()
+                        .enumerate()
+                        .map(|(index, item)| (place.at(index), item)),
+                ),
                 Content::Map(entries) => {
                     open.extend(entries.iter().map(|(key, entry)| (place.at(key), entry)))
                 }
@@ -110,7 +138,9 @@ impl Serialize for Tree {
             }
             Content::Leaf(value) => value.serialize(serializer),
             Content::List(items) => items.serialize(serializer),
-            Content::Map(entries) => serializer.collect_map(entries.iter().map(|(key, entry)| (key, entry))),
+            Content::Map(entries) => {
+                serializer.collect_map(entries.iter().map(|(key, entry)| (key, entry)))
+            }
         }
     }
 }

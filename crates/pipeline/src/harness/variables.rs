@@ -13,11 +13,19 @@ use super::{
 };
 
 const INPUT: &str = "<+input>";
-const METHODS: [&str; 6] =
-    ["default", "allowedValues", "selectOneFrom", "selectManyFrom", "regex", "executionInput"];
+const METHODS: [&str; 6] = [
+    "default",
+    "allowedValues",
+    "selectOneFrom",
+    "selectManyFrom",
+    "regex",
+    "executionInput",
+];
 
 pub fn is_input(node: &Node<'_>) -> bool {
-    node.value.as_str().is_some_and(|text| text.trim_start().starts_with(INPUT))
+    node.value
+        .as_str()
+        .is_some_and(|text| text.trim_start().starts_with(INPUT))
 }
 
 pub fn reference(name: &str) -> String {
@@ -26,13 +34,18 @@ pub fn reference(name: &str) -> String {
 
 /// Each method of an input with its argument. An argument may hold parentheses and dots, so it runs up to the next method.
 fn methods(text: &str) -> Option<Vec<(&'static str, &str)>> {
-    let opening = |text: &str| METHODS.into_iter().find(|name| text.starts_with(&format!(".{name}(")));
+    let opening = |text: &str| {
+        METHODS
+            .into_iter()
+            .find(|name| text.starts_with(&format!(".{name}(")))
+    };
     let (mut found, mut rest) = (Vec::new(), text.trim().strip_prefix(INPUT)?);
     while !rest.is_empty() {
         let name = opening(rest)?;
         let inside = &rest[name.len() + 2..];
         let mut ends = inside.match_indices(')').map(|(end, _)| end);
-        let end = ends.find(|end| end + 1 == inside.len() || opening(&inside[end + 1..]).is_some())?;
+        let end =
+            ends.find(|end| end + 1 == inside.len() || opening(&inside[end + 1..]).is_some())?;
         found.push((name, &inside[..end]));
         rest = &inside[end + 1..];
     }
@@ -41,7 +54,10 @@ fn methods(text: &str) -> Option<Vec<(&'static str, &str)>> {
 
 fn unquote(text: &str) -> &str {
     let text = text.trim();
-    ["\\'", "'", "\""].iter().find_map(|quote| text.strip_prefix(quote)?.strip_suffix(quote)).unwrap_or(text)
+    ["\\'", "'", "\""]
+        .iter()
+        .find_map(|quote| text.strip_prefix(quote)?.strip_suffix(quote))
+        .unwrap_or(text)
 }
 
 /// Values separated by commas. One that holds a comma is written between `\'` and `\'`.
@@ -49,14 +65,25 @@ pub fn values(text: &str) -> Vec<String> {
     let mut values = vec![String::new()];
     for (index, piece) in text.split("\\'").enumerate() {
         let mut parts = piece.split(|letter| letter == ',' && index % 2 == 0);
-        values.last_mut().into_iter().for_each(|last| last.push_str(parts.next().unwrap_or_default()));
+        values
+            .last_mut()
+            .into_iter()
+            .for_each(|last| last.push_str(parts.next().unwrap_or_default()));
         values.extend(parts.map(str::to_owned));
     }
-    values.iter().map(|value| unquote(value).to_owned()).collect()
+    values
+        .iter()
+        .map(|value| unquote(value).to_owned())
+        .collect()
 }
 
 fn typed(text: &str, number: bool) -> Tree {
-    Tree::leaf(text.parse().ok().filter(|value: &Value| number && value.is_number()).unwrap_or(text.into()))
+    Tree::leaf(
+        text.parse()
+            .ok()
+            .filter(|value: &Value| number && value.is_number())
+            .unwrap_or(text.into()),
+    )
 }
 
 impl<'a> Converter<'a> {
@@ -121,11 +148,16 @@ impl<'a> Converter<'a> {
     /// Each keeps its own name, unless a stage or a group has one of the same name as another.
     pub fn declare_variables(&mut self, pipeline: &Node<'a>) {
         let mut holders = vec![(vec!["pipeline".to_owned()], pipeline.clone(), At::default())];
-        holders.extend(
-            self.stages.iter().enumerate().map(|(index, stage)| {
-                (stage.path(), stage.node.clone(), At { stage: Some(index), step: None })
-            }),
-        );
+        holders.extend(self.stages.iter().enumerate().map(|(index, stage)| {
+            (
+                stage.path(),
+                stage.node.clone(),
+                At {
+                    stage: Some(index),
+                    step: None,
+                },
+            )
+        }));
         for (index, step) in self.steps.iter().enumerate() {
             for (path, group) in &step.groups {
                 if holders.iter().all(|(known, ..)| known != path) {
@@ -133,8 +165,11 @@ impl<'a> Converter<'a> {
                 }
             }
         }
-        let (mut all, mut counts, mut taken) =
-            (Vec::new(), BTreeMap::<String, usize>::new(), BTreeSet::new());
+        let (mut all, mut counts, mut taken) = (
+            Vec::new(),
+            BTreeMap::<String, usize>::new(),
+            BTreeSet::new(),
+        );
         for (path, holder, at) in holders {
             for node in self.list(&holder.get("variables")) {
                 *counts.entry(node.get("name").raw()).or_default() += 1;
@@ -150,12 +185,16 @@ impl<'a> Converter<'a> {
                 _ if is_name(&own) && taken.insert(own.clone()) => own.clone(),
                 _ => unique(&own, &mut taken),
             };
-            let secret =
-                node.get("type").raw() == "Secret" && !node.get("value").raw().contains("<+secrets.");
-            self.declared.insert([path(holder, "variables"), vec![own]].concat(), Declared { name, secret });
+            let secret = node.get("type").raw() == "Secret"
+                && !node.get("value").raw().contains("<+secrets.");
+            self.declared.insert(
+                [path(holder, "variables"), vec![own]].concat(),
+                Declared { name, secret },
+            );
         }
         for (holder, node, at) in all {
-            let name = self.declared[&[path(&holder, "variables"), vec![node.get("name").raw()]].concat()]
+            let name = self.declared
+                [&[path(&holder, "variables"), vec![node.get("name").raw()]].concat()]
                 .name
                 .clone();
             let declaration = self.declaration(&node, at);
@@ -165,21 +204,31 @@ impl<'a> Converter<'a> {
 
     fn declaration(&mut self, node: &Node<'a>, at: At) -> Tree {
         self.only(node, "name type value default required description");
-        let number =
-            node.get("type").given().and_then(|kind| self.choice(&kind, &["String", "Number", "Secret"]))
-                == Some("Number");
+        let number = node
+            .get("type")
+            .given()
+            .and_then(|kind| self.choice(&kind, &["String", "Number", "Secret"]))
+            == Some("Number");
         let (value, default) = (node.get("value"), node.get("default").given());
         let declaration = if is_input(&value) {
-            let older = Tree::map().with("default", default.map(|default| typed(&default.raw(), number)));
+            let older = Tree::map().with(
+                "default",
+                default.map(|default| typed(&default.raw(), number)),
+            );
             older.and(self.input(&value, number))
         } else {
-            let text = value.given().or(default).and_then(|value| self.text(&value, at));
+            let text = value
+                .given()
+                .or(default)
+                .and_then(|value| self.text(&value, at));
             Tree::map().with("value", typed(text.as_ref().map_or("", Tree::text), number))
         };
         declaration
             .with(
                 "description",
-                node.get("description").given().map(|text| Tree::leaf(text.raw().replace("<+", "<"))),
+                node.get("description")
+                    .given()
+                    .map(|text| Tree::leaf(text.raw().replace("<+", "<"))),
             )
             .from(&node.place)
     }
@@ -189,10 +238,12 @@ impl<'a> Converter<'a> {
         let mut text = text.to_owned();
         // A cycle is reported where the pipeline is resolved.
         for _ in 0..50 {
-            let mut names =
-                text.split("<+pipeline.variables.").skip(1).filter_map(|rest| Some(rest.split_once('>')?.0));
-            let fixed =
-                names.find_map(|name| Some((reference(name), self.variables.get(name)?.get("value")?)));
+            let mut names = text
+                .split("<+pipeline.variables.")
+                .skip(1)
+                .filter_map(|rest| Some(rest.split_once('>')?.0));
+            let fixed = names
+                .find_map(|name| Some((reference(name), self.variables.get(name)?.get("value")?)));
             let Some((reference, value)) =
                 fixed.filter(|(_, value)| !value.text().is_empty() && value.text().len() < 500)
             else {
@@ -209,13 +260,19 @@ impl<'a> Converter<'a> {
         for entry in self.list(node) {
             self.only(&entry, "name type value description required");
             let (name, value) = (self.required(entry.get("name")).raw(), entry.get("value"));
-            let text =
-                self.text_named(&value, &name, at).map(|text| text.text().to_owned()).unwrap_or_default();
+            let text = self
+                .text_named(&value, &name, at)
+                .map(|text| text.text().to_owned())
+                .unwrap_or_default();
             let names_secret = entry.get("type").raw() == "Secret" && !text.contains("<+secrets.");
             env.set(
                 &name,
-                Tree::leaf(if names_secret { format!("<+secrets.getValue(\"{text}\")>") } else { text })
-                    .from(&value.place),
+                Tree::leaf(if names_secret {
+                    format!("<+secrets.getValue(\"{text}\")>")
+                } else {
+                    text
+                })
+                .from(&value.place),
             );
         }
         env

@@ -43,13 +43,17 @@ fn covers(pattern: &str, wanted: &str) -> bool {
 
 /// Some providers let anyone put any email in their profile, and say nothing of it.
 fn claim<'a>(claims: &'a BTreeMap<String, String>, name: &str) -> Option<&'a String> {
-    let is_verified = claims.get("email_verified").is_some_and(|said| said.eq_ignore_ascii_case("true"));
+    let is_verified = claims
+        .get("email_verified")
+        .is_some_and(|said| said.eq_ignore_ascii_case("true"));
     claims.get(name).filter(|_| name != "email" || is_verified)
 }
 
 /// The values of an ID token's claim. API Gateway writes a list as `[a b]`.
 fn vouched<'a>(claims: &'a BTreeMap<String, String>, name: &str) -> Vec<&'a str> {
-    let Some(value) = claim(claims, name) else { return Vec::new() };
+    let Some(value) = claim(claims, name) else {
+        return Vec::new();
+    };
     value
         .strip_prefix('[')
         .and_then(|rest| rest.strip_suffix(']'))
@@ -59,26 +63,42 @@ fn vouched<'a>(claims: &'a BTreeMap<String, String>, name: &str) -> Vec<&'a str>
 impl Identity {
     /// For a run that a trigger starts. The pipeline's owner has allowed it, so no right is asked for.
     pub fn automatic(project: &Project, name: &str) -> Self {
-        Self { name: name.to_owned(), person: project.person(name), groups: BTreeSet::new(), is_admin: true }
+        Self {
+            name: name.to_owned(),
+            person: project.person(name),
+            groups: BTreeSet::new(),
+            is_admin: true,
+        }
     }
 
     /// Whether it is one of `who`: groups, ARN patterns, or `*`.
     pub fn is_among(&self, who: &[String]) -> bool {
-        who.iter().any(|entry| self.groups.contains(entry) || matches(entry, &self.name))
+        who.iter()
+            .any(|entry| self.groups.contains(entry) || matches(entry, &self.name))
     }
 }
 
 impl Project {
     /// `first_admins` are the template's.
-    pub fn identify(&self, caller: &Principal, first_admins: &[String]) -> Result<Identity, Failure> {
+    pub fn identify(
+        &self,
+        caller: &Principal,
+        first_admins: &[String],
+    ) -> Result<Identity, Failure> {
         let is_member = |member: &Member| match (member, caller) {
             (Member::Arn(pattern), Principal::Iam(arn)) => matches(pattern, arn),
-            (Member::Token { claims }, Principal::Token(given)) => claims
-                .iter()
-                .all(|(name, pattern)| claim(given, name).is_some_and(|value| fits(pattern, value))),
-            (Member::Person { signed_in }, Principal::SignedIn(given)) => signed_in
-                .iter()
-                .all(|(name, pattern)| vouched(given, name).into_iter().any(|value| fits(pattern, value))),
+            (Member::Token { claims }, Principal::Token(given)) => {
+                claims.iter().all(|(name, pattern)| {
+                    claim(given, name).is_some_and(|value| fits(pattern, value))
+                })
+            }
+            (Member::Person { signed_in }, Principal::SignedIn(given)) => {
+                signed_in.iter().all(|(name, pattern)| {
+                    vouched(given, name)
+                        .into_iter()
+                        .any(|value| fits(pattern, value))
+                })
+            }
             _ => false,
         };
         let mut groups: BTreeSet<String> = self
@@ -96,16 +116,29 @@ impl Project {
             // A public issuer signs tokens for anyone at all.
             Principal::Token(_) | Principal::SignedIn(_) if groups.is_empty() => {
                 let hint = "an admin adds them under `groups`; an email counts only if the token has `email_verified`";
-                return Err(Failure::new(Code::Forbidden, "the token's claims are in no group", hint));
+                return Err(Failure::new(
+                    Code::Forbidden,
+                    "the token's claims are in no group",
+                    hint,
+                ));
             }
             Principal::SignedIn(claims) => {
-                let known = ["email", "sub"].iter().find_map(|name| vouched(claims, name).pop());
+                let known = ["email", "sub"]
+                    .iter()
+                    .find_map(|name| vouched(claims, name).pop());
                 format!("oidc:{}", known.unwrap_or_default())
             }
-            Principal::Token(claims) => format!("jwt:{}", claims.get("sub").map_or("", String::as_str)),
+            Principal::Token(claims) => {
+                format!("jwt:{}", claims.get("sub").map_or("", String::as_str))
+            }
         };
         groups.extend(is_admin.then(|| ADMINS.to_owned()));
-        Ok(Identity { person: self.person(&name), name, groups, is_admin })
+        Ok(Identity {
+            person: self.person(&name),
+            name,
+            groups,
+            is_admin,
+        })
     }
 
     /// For `github:NAME` or `gitlab:NAME`.
@@ -120,8 +153,18 @@ impl Project {
 
     /// What belongs to no team is open to every user. A team that the file no longer has is left to the admins.
     pub fn allows(&self, who: &Identity, team: Option<&str>, right: Right) -> bool {
-        let Some(team) = team.filter(|_| !who.is_admin) else { return true };
-        let Some(Team { members, view, start, approve, read_sensitive, .. }) = self.teams.get(team) else {
+        let Some(team) = team.filter(|_| !who.is_admin) else {
+            return true;
+        };
+        let Some(Team {
+            members,
+            view,
+            start,
+            approve,
+            read_sensitive,
+            ..
+        }) = self.teams.get(team)
+        else {
             return false;
         };
         let holders: &[&Vec<String>] = match right {
@@ -132,7 +175,11 @@ impl Project {
             Right::ReadSensitive => &[members, read_sensitive],
             Right::Own => &[members],
         };
-        holders.iter().copied().flatten().any(|group| who.groups.contains(group))
+        holders
+            .iter()
+            .copied()
+            .flatten()
+            .any(|group| who.groups.contains(group))
     }
 
     pub fn require(&self, who: &Identity, team: Option<&str>, right: Right) -> Result<(), Failure> {
@@ -144,8 +191,16 @@ impl Project {
             Right::ReadSensitive => "read_sensitive",
             Right::Own => "members",
         };
-        let message = format!("{} is not in `{key}` of team `{}`", who.name, team.unwrap_or_default());
-        Err(Failure::new(Code::Forbidden, message, "an admin grants that in the project file"))
+        let message = format!(
+            "{} is not in `{key}` of team `{}`",
+            who.name,
+            team.unwrap_or_default()
+        );
+        Err(Failure::new(
+            Code::Forbidden,
+            message,
+            "an admin grants that in the project file",
+        ))
     }
 
     pub fn may_set_secret(&self, who: &Identity, name: &str) -> bool {
@@ -166,14 +221,18 @@ impl Project {
         granted: fn(&Team) -> &Vec<String>,
         wanted: impl IntoIterator<Item = &'a str>,
     ) -> Result<(), Failure> {
-        let patterns = team.and_then(|team| self.teams.get(team)).map(granted).map_or(&[][..], Vec::as_slice);
-        let Some(name) = wanted
-            .into_iter()
-            .find(|name| !self.teams.is_empty() && !patterns.iter().any(|pattern| covers(pattern, name)))
-        else {
+        let patterns = team
+            .and_then(|team| self.teams.get(team))
+            .map(granted)
+            .map_or(&[][..], Vec::as_slice);
+        let Some(name) = wanted.into_iter().find(|name| {
+            !self.teams.is_empty() && !patterns.iter().any(|pattern| covers(pattern, name))
+        }) else {
             return Ok(());
         };
-        let whom = team.map_or("a pipeline with no `team`".to_owned(), |team| format!("team `{team}`"));
+        let whom = team.map_or("a pipeline with no `team`".to_owned(), |team| {
+            format!("team `{team}`")
+        });
         Err(Failure::new(
             Code::Forbidden,
             format!("`{name}` is not granted to {whom}"),
@@ -183,14 +242,19 @@ impl Project {
 
     pub fn team_of(&self, pipeline: &Pipeline) -> Option<String> {
         let claims = |team: &Team| {
-            team.projects
-                .iter()
-                .any(|pattern| pipeline.project.as_ref().is_some_and(|name| fits(pattern, name)))
+            team.projects.iter().any(|pattern| {
+                pipeline
+                    .project
+                    .as_ref()
+                    .is_some_and(|name| fits(pattern, name))
+            })
         };
-        pipeline
-            .team
-            .clone()
-            .or_else(|| self.teams.iter().find(|(_, team)| claims(team)).map(|(name, _)| name.clone()))
+        pipeline.team.clone().or_else(|| {
+            self.teams
+                .iter()
+                .find(|(_, team)| claims(team))
+                .map(|(name, _)| name.clone())
+        })
     }
 
     pub fn check_team(&self, team: Option<&str>) -> Result<(), Failure> {
@@ -212,11 +276,19 @@ mod tests {
     #[test]
     fn with_no_teams_nothing_is_restricted_and_with_any_a_teamless_pipeline_has_nothing() {
         let may = |text: &str, team| {
-            Project::read(text).unwrap().grants(team, "secrets", |team| &team.secrets, ["web/db"]).is_ok()
+            Project::read(text)
+                .unwrap()
+                .grants(team, "secrets", |team| &team.secrets, ["web/db"])
+                .is_ok()
         };
         let teams = "teams: {web: {secrets: ['web/*']}, data: {}}";
         assert_eq!(
-            [may("", None), may(teams, Some("web")), may(teams, Some("data")), may(teams, None)],
+            [
+                may("", None),
+                may(teams, Some("web")),
+                may(teams, Some("data")),
+                may(teams, None)
+            ],
             [true, true, false, false]
         );
     }
@@ -225,16 +297,42 @@ mod tests {
     fn a_sign_in_counts_by_its_verified_claims_and_is_never_a_jobs_token() {
         let project = Project::read("groups: {ops: [{signed_in: {email: '*@example.com'}}, {signed_in: {groups: ops}}], ci: [{claims: {sub: job}}]}").unwrap();
         let who = |kind: fn(_) -> Principal, claims: &[(&str, &str)]| {
-            let claims = claims.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect();
-            project.identify(&kind(claims), &[]).ok().map(|identity| identity.person.name)
+            let claims = claims
+                .iter()
+                .map(|(name, value)| (name.to_string(), value.to_string()))
+                .collect();
+            project
+                .identify(&kind(claims), &[])
+                .ok()
+                .map(|identity| identity.person.name)
         };
         let verified = [("email", "Ops@example.com"), ("email_verified", "true")];
-        assert_eq!(who(Principal::SignedIn, &verified).unwrap(), "ops@example.com");
-        assert_eq!(who(Principal::SignedIn, &verified[..1]), None);
-        assert_eq!(who(Principal::SignedIn, &[verified[0], ("sub", "8"), ("groups", "ops")]).unwrap(), "8");
-        assert_eq!(who(Principal::SignedIn, &[("sub", "7"), ("groups", "[all ops]")]).unwrap(), "7");
         assert_eq!(
-            who(Principal::SignedIn, &[("email", "ops@example.com"), ("email_verified", "false")]),
+            who(Principal::SignedIn, &verified).unwrap(),
+            "ops@example.com"
+        );
+        assert_eq!(who(Principal::SignedIn, &verified[..1]), None);
+        assert_eq!(
+            who(
+                Principal::SignedIn,
+                &[verified[0], ("sub", "8"), ("groups", "ops")]
+            )
+            .unwrap(),
+            "8"
+        );
+        assert_eq!(
+            who(
+                Principal::SignedIn,
+                &[("sub", "7"), ("groups", "[all ops]")]
+            )
+            .unwrap(),
+            "7"
+        );
+        assert_eq!(
+            who(
+                Principal::SignedIn,
+                &[("email", "ops@example.com"), ("email_verified", "false")]
+            ),
             None
         );
         assert_eq!(
@@ -248,16 +346,27 @@ mod tests {
 
     #[test]
     fn a_path_does_not_widen_a_grant_of_roles() {
-        let covered =
-            |role: &str| covers("arn:aws:iam::1:role/web-*", &format!("arn:aws:iam::1:role/{role}"));
-        assert_eq!([covered("web-write"), covered("web-x/Admin")], [true, false]);
+        let covered = |role: &str| {
+            covers(
+                "arn:aws:iam::1:role/web-*",
+                &format!("arn:aws:iam::1:role/{role}"),
+            )
+        };
+        assert_eq!(
+            [covered("web-write"), covered("web-x/Admin")],
+            [true, false]
+        );
     }
 
     #[test]
     fn a_project_file_names_the_line_of_an_unknown_group_or_a_plain_token() {
         let text = "groups: {ops: [{claims: {}}]}\nadmins: [opss]\nconnectors:\n  jira: {url: 'https://example.com', token: abc}\n";
         assert_eq!(
-            Project::read(text).unwrap_err().iter().map(|problem| problem.line).collect::<Vec<_>>(),
+            Project::read(text)
+                .unwrap_err()
+                .iter()
+                .map(|problem| problem.line)
+                .collect::<Vec<_>>(),
             [1, 2, 4]
         );
     }

@@ -1,6 +1,8 @@
 //! The project's gates: a floor that no pipeline file can lower.
 
-use plangate_base::{Code, Failure, ProvisionerId, StepId, arn::without_path, pattern::fits, text::suggest};
+use plangate_base::{
+    Code, Failure, ProvisionerId, StepId, arn::without_path, pattern::fits, text::suggest,
+};
 use plangate_plan::{
     checks::{Finding, Level},
     gate::{self, Gate},
@@ -47,12 +49,24 @@ impl ProjectGate {
     fn names_role(&self, role: &str) -> bool {
         let plain = |arn: &str| without_path(arn).unwrap_or_else(|| arn.to_owned());
         let role = role.to_lowercase();
-        let fits_role = |pattern: String| fits(&pattern, &role) || fits(&plain(&pattern), &plain(&role));
-        self.roles.iter().map(|pattern| pattern.to_lowercase()).any(fits_role)
+        let fits_role =
+            |pattern: String| fits(&pattern, &role) || fits(&plain(&pattern), &plain(&role));
+        self.roles
+            .iter()
+            .map(|pattern| pattern.to_lowercase())
+            .any(fits_role)
     }
 
-    fn holds_for(&self, Subject { provisioner, teams, roles }: &Subject<'_>) -> bool {
-        let fit = |patterns: &[String], name: &str| patterns.iter().any(|pattern| fits(pattern, name));
+    fn holds_for(
+        &self,
+        Subject {
+            provisioner,
+            teams,
+            roles,
+        }: &Subject<'_>,
+    ) -> bool {
+        let fit =
+            |patterns: &[String], name: &str| patterns.iter().any(|pattern| fits(pattern, name));
         self.provisioners.is_empty() && self.teams.is_empty() && self.roles.is_empty()
             || fit(&self.provisioners, provisioner.as_str())
             || teams.iter().any(|team| fit(&self.teams, team))
@@ -62,7 +76,12 @@ impl ProjectGate {
 
 impl Project {
     pub fn gates_of(&self, subject: &Subject<'_>) -> Vec<Gate> {
-        gate::combined(self.gates.iter().filter(|gate| gate.holds_for(subject)).map(ProjectGate::gate))
+        gate::combined(
+            self.gates
+                .iter()
+                .filter(|gate| gate.holds_for(subject))
+                .map(ProjectGate::gate),
+        )
     }
 
     pub fn has_role_gates(&self) -> bool {
@@ -72,48 +91,76 @@ impl Project {
     /// The gates of `subject` that the approvals of `plan` lack. A revision's role is known only once it is planned, and
     /// a gate may have been added since the run began.
     pub fn demands(&self, subject: &Subject<'_>, stage: &StageSpec, plan: &StepId) -> Vec<Finding> {
-        let is_applied =
-            |step: &StepSpec| matches!(&step.action, Action::Apply { plan: applied, .. } if applied == plan);
+        let is_applied = |step: &StepSpec| matches!(&step.action, Action::Apply { plan: applied, .. } if applied == plan);
         if !stage.steps.iter().any(is_applied) {
             return Vec::new();
         }
         // To undo what a run did, with the same role, needs nobody if it is safe.
-        let standing = stage
-            .approvals_of(plan)
-            .filter(|(step, approval)| approval.takes_demands && (step.undoes || !approval.only_if_unsafe));
+        let standing = stage.approvals_of(plan).filter(|(step, approval)| {
+            approval.takes_demands && (step.undoes || !approval.only_if_unsafe)
+        });
         let asked: Vec<&Gate> = standing.flat_map(|(_, approval)| &approval.gates).collect();
-        let is_asked = |gate: &Gate| asked.contains(&gate) || *gate == Gate::default() && !asked.is_empty();
+        let is_asked =
+            |gate: &Gate| asked.contains(&gate) || *gate == Gate::default() && !asked.is_empty();
         let finding = |gate| Finding {
             level: Level::Approval,
             source: "gates".to_owned(),
             message: "the project file has a gate for this change".to_owned(),
             gate: Some(gate),
         };
-        self.gates_of(subject).into_iter().filter(|gate| !is_asked(gate)).map(finding).collect()
+        self.gates_of(subject)
+            .into_iter()
+            .filter(|gate| !is_asked(gate))
+            .map(finding)
+            .collect()
     }
 
     /// A script with a gated role could do all that an apply could, so it waits for the same people.
     pub fn gate_scripts(&self, spec: &mut RunSpec) {
         let gates_of_role = |role: &str| {
-            gate::combined(self.gates.iter().filter(|gate| gate.names_role(role)).map(ProjectGate::gate))
+            gate::combined(
+                self.gates
+                    .iter()
+                    .filter(|gate| gate.names_role(role))
+                    .map(ProjectGate::gate),
+            )
         };
-        spec.waves.iter_mut().flatten().for_each(|stage| stage.gate_scripts(&gates_of_role));
+        spec.waves
+            .iter_mut()
+            .flatten()
+            .for_each(|stage| stage.gate_scripts(&gates_of_role));
     }
 
     /// A plan runs before any approval, so it may not have a role that a gate names in full. A pattern may well take in
     /// the roles that only read.
     pub fn check_plan_roles(&self, spec: &RunSpec) -> Result<(), Failure> {
         let is_gated = |role: &&str| {
-            let in_full = |pattern: &&String| !pattern.rsplit('/').next().unwrap_or_default().contains('*');
-            let named = self.gates.iter().flat_map(|gate| &gate.roles).filter(in_full).cloned().collect();
-            ProjectGate { roles: named, ..ProjectGate::default() }.names_role(role)
+            let in_full =
+                |pattern: &&String| !pattern.rsplit('/').next().unwrap_or_default().contains('*');
+            let named = self
+                .gates
+                .iter()
+                .flat_map(|gate| &gate.roles)
+                .filter(in_full)
+                .cloned()
+                .collect();
+            ProjectGate {
+                roles: named,
+                ..ProjectGate::default()
+            }
+            .names_role(role)
         };
         let steps = spec.stages().flat_map(|stage| &stage.steps);
         let mut roles = steps.filter_map(|step| step.planned()?.1.plan.role.as_deref());
         roles.find(is_gated).map_or(Ok(()), |role| {
-            let message =
-                format!("`{role}` is behind a gate of the project, and a plan runs before any approval");
-            Err(Failure::new(Code::Forbidden, message, "give `roles.plan` a role that only reads"))
+            let message = format!(
+                "`{role}` is behind a gate of the project, and a plan runs before any approval"
+            );
+            Err(Failure::new(
+                Code::Forbidden,
+                message,
+                "give `roles.plan` a role that only reads",
+            ))
         })
     }
 
@@ -121,26 +168,59 @@ impl Project {
     pub(super) fn check_gates(&self, fault: &mut impl FnMut(Place, &str, &str)) {
         for (index, gate) in self.gates.iter().enumerate() {
             let place = Place::default().at("gates").at(index);
-            for group in gate.groups.iter().filter(|group| !self.groups.contains_key(*group)) {
+            for group in gate
+                .groups
+                .iter()
+                .filter(|group| !self.groups.contains_key(*group))
+            {
                 let hint = suggest(group, "groups", self.groups.keys());
-                fault(place.at("groups"), &format!("there is no group `{group}`"), &hint);
+                fault(
+                    place.at("groups"),
+                    &format!("there is no group `{group}`"),
+                    &hint,
+                );
             }
-            for team in
-                gate.teams.iter().filter(|team| !team.contains('*') && !self.teams.contains_key(*team))
+            for team in gate
+                .teams
+                .iter()
+                .filter(|team| !team.contains('*') && !self.teams.contains_key(*team))
             {
                 let hint = suggest(team, "teams", self.teams.keys());
-                fault(place.at("teams"), &format!("there is no team `{team}`"), &hint);
+                fault(
+                    place.at("teams"),
+                    &format!("there is no team `{team}`"),
+                    &hint,
+                );
             }
-            if gate.roles.iter().any(|role| !role.starts_with("arn:") && !role.starts_with('*')) {
-                fault(place.at("roles"), "a role goes by its ARN", "write arn:aws:iam::*:role/NAME");
+            if gate
+                .roles
+                .iter()
+                .any(|role| !role.starts_with("arn:") && !role.starts_with('*'))
+            {
+                fault(
+                    place.at("roles"),
+                    "a role goes by its ARN",
+                    "write arn:aws:iam::*:role/NAME",
+                );
             }
-            if gate.roles.iter().any(|role| role.ends_with("/*") && !role.ends_with(":role/*")) {
-                let message =
-                    "a gate cannot go by a role's path, since a pipeline could write it another way";
-                fault(place.at("roles"), message, "match the role's name, as in role/prod-*");
+            if gate
+                .roles
+                .iter()
+                .any(|role| role.ends_with("/*") && !role.ends_with(":role/*"))
+            {
+                let message = "a gate cannot go by a role's path, since a pipeline could write it another way";
+                fault(
+                    place.at("roles"),
+                    message,
+                    "match the role's name, as in role/prod-*",
+                );
             }
             if let Err(message) = gate.gate().check() {
-                fault(place.at("minimum"), message, "for no approval, leave the gate out");
+                fault(
+                    place.at("minimum"),
+                    message,
+                    "for no approval, leave the gate out",
+                );
             }
         }
     }
@@ -162,17 +242,36 @@ gates:
         .unwrap();
         let minimums = |id: &str, team: &str, role: &str| {
             let role = format!("arn:aws:iam::7:role/{role}");
-            let subject =
-                Subject { provisioner: &id.parse().unwrap(), teams: vec![team], roles: vec![&role] };
-            project.gates_of(&subject).iter().map(|gate| gate.minimum).collect::<Vec<_>>()
+            let subject = Subject {
+                provisioner: &id.parse().unwrap(),
+                teams: vec![team],
+                roles: vec![&role],
+            };
+            project
+                .gates_of(&subject)
+                .iter()
+                .map(|gate| gate.minimum)
+                .collect::<Vec<_>>()
         };
         assert_eq!(minimums("app-prod", "web", "any-one"), [2, 3, 4]);
-        assert_eq!([minimums("app", "data", "Write"), minimums("app", "data", "other/write")], [[4], [4]]);
+        assert_eq!(
+            [
+                minimums("app", "data", "Write"),
+                minimums("app", "data", "other/write")
+            ],
+            [[4], [4]]
+        );
         assert!(minimums("app-prod-2", "data", "read").is_empty());
         let faults = Project::read(
             "gates:\n  - groups: [nobody]\n  - teams: [none]\n  - roles: [write]\n  - minimum: 0\n  - roles: ['*:role/ops/*']",
         )
         .unwrap_err();
-        assert_eq!(faults.iter().map(|problem| problem.line).collect::<Vec<_>>(), [2, 3, 4, 5, 6]);
+        assert_eq!(
+            faults
+                .iter()
+                .map(|problem| problem.line)
+                .collect::<Vec<_>>(),
+            [2, 3, 4, 5, 6]
+        );
     }
 }

@@ -63,8 +63,13 @@ pub struct Channel {
 impl Channel {
     /// `team` is that of the run or provisioner that the notice is about.
     pub fn wants(&self, topic: Topic, team: Option<&String>) -> bool {
-        self.on.as_ref().is_none_or(|topics| topics.contains(&topic))
-            && self.teams.as_ref().is_none_or(|teams| team.is_some_and(|team| teams.contains(team)))
+        self.on
+            .as_ref()
+            .is_none_or(|topics| topics.contains(&topic))
+            && self
+                .teams
+                .as_ref()
+                .is_none_or(|teams| team.is_some_and(|team| teams.contains(team)))
     }
 }
 
@@ -127,15 +132,26 @@ impl SecretName {
 pub(super) type Report<'a> = &'a mut dyn FnMut(Place, &str, &str);
 
 fn check_secret(secret: &Option<SecretName>, place: Place, fault: Report<'_>) {
-    if secret.as_ref().is_some_and(|secret| secret.name().is_none()) {
+    if secret
+        .as_ref()
+        .is_some_and(|secret| secret.name().is_none())
+    {
         let hint = "write <+secrets.getValue(\"NAME\")>, and run `plangate secret set NAME`";
-        fault(place, "a token or key must be a reference to a secret", hint);
+        fault(
+            place,
+            "a token or key must be a reference to a secret",
+            hint,
+        );
     }
 }
 
 fn check_checksum(text: &str, place: Place, fault: Report<'_>) {
     if Digest::from_hex(text).is_none() {
-        fault(place, "this is not a SHA-256 checksum", "give the 64 digits that `sha256sum` prints");
+        fault(
+            place,
+            "this is not a SHA-256 checksum",
+            "give the 64 digits that `sha256sum` prints",
+        );
     }
 }
 
@@ -144,7 +160,11 @@ impl Connector {
         check_secret(&self.token, place.at("token"), fault);
         check_secret(&self.ssh_key, place.at("ssh_key"), fault);
         if self.token.is_some() && !is_secure(&self.url) {
-            fault(place.at("url"), "the token would be sent in the clear", "use an https:// URL");
+            fault(
+                place.at("url"),
+                "the token would be sent in the clear",
+                "use an https:// URL",
+            );
         }
         if self.url.starts_with('-') || self.url.contains(char::is_control) {
             fault(place.at("url"), "this is not a URL", "write it on one line");
@@ -157,11 +177,17 @@ impl Connector {
             );
         }
         if self.ssh_key.is_some() && self.known_hosts.is_none() {
-            let hint = "add `known_hosts`, with the host's published key as `ssh-keyscan HOST` prints it";
-            fault(place.clone(), "without the host's key, anyone could serve the source", hint);
+            let hint =
+                "add `known_hosts`, with the host's published key as `ssh-keyscan HOST` prints it";
+            fault(
+                place.clone(),
+                "without the host's key, anyone could serve the source",
+                hint,
+            );
         }
         check_secret(&self.webhook_secret, place.at("webhook_secret"), fault);
-        if self.host.is_some() != self.webhook_secret.is_some() || self.host.is_some() && self.token.is_none()
+        if self.host.is_some() != self.webhook_secret.is_some()
+            || self.host.is_some() && self.token.is_none()
         {
             fault(
                 place.clone(),
@@ -170,10 +196,18 @@ impl Connector {
             );
         }
         if self.api.as_ref().is_some_and(|url| !is_secure(url)) {
-            fault(place.at("api"), "the token would be sent in the clear", "use an https:// URL");
+            fault(
+                place.at("api"),
+                "the token would be sent in the clear",
+                "use an https:// URL",
+            );
         }
         if self.role.is_some() && !self.url.starts_with("s3://") {
-            fault(place.at("role"), "`role` goes with an S3 URL", "write `url: s3://BUCKET`");
+            fault(
+                place.at("role"),
+                "`role` goes with an S3 URL",
+                "write `url: s3://BUCKET`",
+            );
         }
     }
 }
@@ -188,9 +222,16 @@ impl Project {
             let place = top.at("registries").at(host);
             check_secret(token, place.at("token"), fault);
             if !is_name(&host.replace(['.', ':'], "")) {
-                fault(place.clone(), "a registry goes by its host", "write it like registry.example.com");
+                fault(
+                    place.clone(),
+                    "a registry goes by its host",
+                    "write it like registry.example.com",
+                );
             }
-            if mirror.as_ref().is_some_and(|url| !url.starts_with("https://")) {
+            if mirror
+                .as_ref()
+                .is_some_and(|url| !url.starts_with("https://"))
+            {
                 fault(
                     place.at("mirror"),
                     "the engines take only an https:// mirror",
@@ -198,7 +239,17 @@ impl Project {
                 );
             }
         }
-        for (name, Channel { slack, webhook, secret, teams, .. }) in &self.notifications {
+        for (
+            name,
+            Channel {
+                slack,
+                webhook,
+                secret,
+                teams,
+                ..
+            },
+        ) in &self.notifications
+        {
             let place = top.at("notifications").at(name);
             check_secret(slack, place.at("slack"), fault);
             check_secret(secret, place.at("secret"), fault);
@@ -212,7 +263,11 @@ impl Project {
                     "write a channel for each",
                 );
             }
-            for team in teams.iter().flatten().filter(|team| !self.teams.contains_key(*team)) {
+            for team in teams
+                .iter()
+                .flatten()
+                .filter(|team| !self.teams.contains_key(*team))
+            {
                 fault(
                     place.at("teams"),
                     &format!("there is no team `{team}`"),
@@ -232,7 +287,10 @@ impl Project {
                     "use letters, digits, `_` and `-`, and not auto, lambda or codebuild",
                 );
             }
-            if let Some(other) = previews.as_ref().filter(|other| !self.pools.contains_key(*other)) {
+            if let Some(other) = previews
+                .as_ref()
+                .filter(|other| !self.pools.contains_key(*other))
+            {
                 fault(
                     place.at("previews"),
                     &format!("there is no pool `{other}`"),
@@ -252,7 +310,11 @@ impl Project {
                 );
             }
             if tool.bin.starts_with('/') || tool.bin.contains("..") || tool.bin.contains(':') {
-                fault(place.at("bin"), "`bin` must be a folder inside the archive", "write it like aws/dist");
+                fault(
+                    place.at("bin"),
+                    "`bin` must be a folder inside the archive",
+                    "write it like aws/dist",
+                );
             }
         }
         for (name, releases) in &self.engines {
@@ -260,12 +322,20 @@ impl Project {
             for (version, checksum) in &releases.checksums {
                 check_checksum(checksum, place.at("checksums").at(version), fault);
             }
-            if let Some(Err(failure)) =
-                releases.default.clone().map(|version| Release { name: *name, version }.check())
-            {
+            if let Some(Err(failure)) = releases.default.clone().map(|version| {
+                Release {
+                    name: *name,
+                    version,
+                }
+                .check()
+            }) {
                 fault(place.at("default"), &failure.message, &failure.hint);
             }
-            if releases.mirror.as_ref().map_or(releases.connector.is_some(), |url| !is_secure(url)) {
+            if releases
+                .mirror
+                .as_ref()
+                .map_or(releases.connector.is_some(), |url| !is_secure(url))
+            {
                 fault(
                     place.at("mirror"),
                     "`mirror` must be an https:// URL",
@@ -283,7 +353,11 @@ impl Project {
 
     fn check_under(&self, connector: Option<&str>, url: &str, place: &Place, fault: Report<'_>) {
         let Some(name) = connector else { return };
-        match self.connectors.get(name).map(|connector| within(&connector.url, url)) {
+        match self
+            .connectors
+            .get(name)
+            .map(|connector| within(&connector.url, url))
+        {
             None => fault(
                 place.at("connector"),
                 &format!("there is no connector `{name}`"),

@@ -137,8 +137,9 @@ pub struct InForce {
 
 impl Project {
     pub fn read(text: &str) -> Result<Self, Vec<Problem>> {
-        let mut project: Self =
-            yaml::read::<Option<Self>>(text).map_err(|problem| vec![problem])?.unwrap_or_default();
+        let mut project: Self = yaml::read::<Option<Self>>(text)
+            .map_err(|problem| vec![problem])?
+            .unwrap_or_default();
         let (top, mut faults) = (Place::default(), Vec::new());
         let numbers = yaml::Numbers::of(text);
         project.variables = numbers.restore(&top.at("variables"), &project.variables);
@@ -148,7 +149,11 @@ impl Project {
             });
         }
         let mut fault = |place: Place, message: &str, hint: &str| {
-            faults.push(Fault { place, message: message.to_owned(), hint: hint.to_owned() })
+            faults.push(Fault {
+                place,
+                message: message.to_owned(),
+                hint: hint.to_owned(),
+            })
         };
         let rights = project.teams.iter().flat_map(|(name, team)| {
             let lists = [
@@ -161,7 +166,10 @@ impl Project {
             lists.map(|(key, groups)| (top.at("teams").at(name).at(key), groups))
         });
         for (place, groups) in rights.chain([(top.at("admins"), &project.admins)]) {
-            for group in groups.iter().filter(|group| !project.groups.contains_key(*group)) {
+            for group in groups
+                .iter()
+                .filter(|group| !project.groups.contains_key(*group))
+            {
                 fault(
                     place.clone(),
                     &format!("there is no group `{group}`"),
@@ -174,7 +182,9 @@ impl Project {
                 let place = top.at("groups").at(name).at(index);
                 match member {
                     Member::Arn(pattern)
-                        if !["arn:", "github:", "gitlab:"].iter().any(|kind| pattern.starts_with(kind)) =>
+                        if !["arn:", "github:", "gitlab:"]
+                            .iter()
+                            .any(|kind| pattern.starts_with(kind)) =>
                     {
                         fault(
                             place,
@@ -182,7 +192,9 @@ impl Project {
                             "write arn:aws:iam::*:user/NAME",
                         )
                     }
-                    Member::Token { claims } | Member::Person { signed_in: claims } if claims.is_empty() => {
+                    Member::Token { claims } | Member::Person { signed_in: claims }
+                        if claims.is_empty() =>
+                    {
                         fault(
                             place,
                             "with no claims, every token of the issuer would match",
@@ -196,6 +208,10 @@ impl Project {
         project.check_hosts(&mut fault);
         project.check_people(&mut fault);
         project.check_gates(&mut fault);
-        if faults.is_empty() { Ok(project) } else { Err(yaml::locate(text, faults)) }
+        if faults.is_empty() {
+            Ok(project)
+        } else {
+            Err(yaml::locate(text, faults))
+        }
     }
 }

@@ -22,16 +22,24 @@ impl Project {
         let is_theirs = |entry: &String| match entry {
             _ if entry.starts_with("arn:") => matches(entry, account),
             _ if is_email(entry) => {
-                AccountKind::of(account, &name) == AccountKind::Email && fits(&entry.to_lowercase(), &name)
+                AccountKind::of(account, &name) == AccountKind::Email
+                    && fits(&entry.to_lowercase(), &name)
             }
             _ => fits(&entry.to_lowercase(), &account.to_lowercase()),
         };
-        let Some((key, entries)) = self.people.iter().find(|(_, entries)| entries.iter().any(is_theirs))
+        let Some((key, entries)) = self
+            .people
+            .iter()
+            .find(|(_, entries)| entries.iter().any(is_theirs))
         else {
             return Person::unlisted(account, name);
         };
         let kind = |entry: &String| {
-            if is_email(entry) { AccountKind::Email } else { AccountKind::of(entry, &self.name_in(entry)) }
+            if is_email(entry) {
+                AccountKind::Email
+            } else {
+                AccountKind::of(entry, &self.name_in(entry))
+            }
         };
         Person {
             account: account.to_owned(),
@@ -49,7 +57,10 @@ impl Project {
             return name_in(account);
         }
         let is_pinned = account.contains(":assumed-role/AWSReservedSSO_")
-            || self.personal_roles.iter().any(|pattern| matches(pattern, account));
+            || self
+                .personal_roles
+                .iter()
+                .any(|pattern| matches(pattern, account));
         if is_pinned || account.contains(":user/") {
             account.rsplit('/').next().unwrap_or(account).to_lowercase()
         } else {
@@ -65,8 +76,9 @@ impl Project {
                 if !is_email(entry) && !PREFIXES.iter().any(|prefix| entry.starts_with(prefix)) {
                     let message = "an account is an ARN pattern, an email, github:NAME, gitlab:NAME, oidc:SUBJECT or jwt:SUBJECT";
                     fault(place, message, "write arn:aws:iam::*:user/NAME");
-                } else if let Some(other) =
-                    owners.insert(entry.to_lowercase(), name).filter(|other| *other != name)
+                } else if let Some(other) = owners
+                    .insert(entry.to_lowercase(), name)
+                    .filter(|other| *other != name)
                 {
                     fault(
                         place,
@@ -103,14 +115,21 @@ mod tests {
             "AWSReservedSSO_Ops_1/a@example.com",
             "AWSReservedSSO_Dev_2/a@example.com"
         ));
-        assert!(!are_two(project, &session("Pinned/Alice"), "arn:aws:iam::1:user/team/alice"));
+        assert!(!are_two(
+            project,
+            &session("Pinned/Alice"),
+            "arn:aws:iam::1:user/team/alice"
+        ));
     }
 
     #[test]
     fn accounts_that_cannot_be_told_apart_are_one_person() {
         for (one, other) in [
             ("github:octo", "oidc:ada@example.com"),
-            ("gitlab:octo", "arn:aws:sts::1:assumed-role/AWSReservedSSO_Ops_1/ada@example.com"),
+            (
+                "gitlab:octo",
+                "arn:aws:sts::1:assumed-role/AWSReservedSSO_Ops_1/ada@example.com",
+            ),
             ("oidc:00u1f2", ADA),
             ("github:Ada-L", ADA),
             ("oidc:ada.lovelace@example.com", ADA),
@@ -133,13 +152,20 @@ mod tests {
     fn people_joins_a_persons_accounts_and_tells_others_from_them() {
         let people = "people: {ada: ['arn:aws:iam::*:user/ops7', 'github:Octo', ada@example.com], bob: [bob@example.com]}";
         assert!(!are_two(people, "github:octo", "arn:aws:iam::1:user/ops7"));
-        assert!(!are_two(people, "oidc:Ada@example.com", "arn:aws:iam::1:user/ops7"));
+        assert!(!are_two(
+            people,
+            "oidc:Ada@example.com",
+            "arn:aws:iam::1:user/ops7"
+        ));
         assert!(are_two(people, "github:octo", "oidc:bob@example.com"));
         assert!(are_two(people, "github:other", "oidc:ada@example.com"));
         // Nothing says which login is his.
         assert!(!are_two(people, "github:other", "oidc:bob@example.com"));
-        let twice =
-            Project::read("people:\n  a: [x@example.com]\n  b: [X@example.com]\n  c: [x]").unwrap_err();
-        assert_eq!(twice.iter().map(|problem| problem.line).collect::<Vec<_>>(), [3, 4]);
+        let twice = Project::read("people:\n  a: [x@example.com]\n  b: [X@example.com]\n  c: [x]")
+            .unwrap_err();
+        assert_eq!(
+            twice.iter().map(|problem| problem.line).collect::<Vec<_>>(),
+            [3, 4]
+        );
     }
 }

@@ -15,10 +15,18 @@ use super::{
     hosts::{Connector, Tool},
 };
 
-pub fn find<'a, T>(what: &str, name: &str, known: &'a BTreeMap<String, T>) -> Result<&'a T, Failure> {
+pub fn find<'a, T>(
+    what: &str,
+    name: &str,
+    known: &'a BTreeMap<String, T>,
+) -> Result<&'a T, Failure> {
     known.get(name).ok_or_else(|| {
         let hint = suggest(name, &format!("{what}s"), known.keys());
-        Failure::new(Code::InvalidPipeline, format!("the project file has no {what} `{name}`"), hint)
+        Failure::new(
+            Code::InvalidPipeline,
+            format!("the project file has no {what} `{name}`"),
+            hint,
+        )
     })
 }
 
@@ -29,7 +37,8 @@ impl Project {
 
     pub fn granted_connector(&self, team: Option<&str>, name: &str) -> Result<&Connector, Failure> {
         let connector = self.connector(name)?;
-        self.grants(team, "connectors", |team| &team.connectors, [name]).map(|()| connector)
+        self.grants(team, "connectors", |team| &team.connectors, [name])
+            .map(|()| connector)
     }
 
     pub fn tool(&self, name: &str) -> Result<&Tool, Failure> {
@@ -55,16 +64,29 @@ impl Project {
                 "an admin names a pool for them under its `previews`",
             )
         };
-        let name = if preview { pool.previews.clone().ok_or_else(refused)? } else { name.clone() };
-        Ok(RunnerChoice { runner_kind: Some(RunnerKind::Pool(name)), image: None })
+        let name = if preview {
+            pool.previews.clone().ok_or_else(refused)?
+        } else {
+            name.clone()
+        };
+        Ok(RunnerChoice {
+            runner_kind: Some(RunnerKind::Pool(name)),
+            image: None,
+        })
     }
 
     /// Whether the team may still use a pool that [`Self::admit`] gave one of its jobs.
     pub fn check_pool(&self, team: Option<&str>, name: &str, preview: bool) -> Result<(), Failure> {
         let grants = |name: &str| self.grants(team, "pools", |team| &team.pools, [name]);
-        let mut for_previews =
-            self.pools.iter().filter(|(_, pool)| preview && pool.previews.as_deref() == Some(name));
-        if for_previews.any(|(asked_for, _)| grants(asked_for).is_ok()) { Ok(()) } else { grants(name) }
+        let mut for_previews = self
+            .pools
+            .iter()
+            .filter(|(_, pool)| preview && pool.previews.as_deref() == Some(name));
+        if for_previews.any(|(asked_for, _)| grants(asked_for).is_ok()) {
+            Ok(())
+        } else {
+            grants(name)
+        }
     }
 
     /// Refuses at the start what a run could not use later. The broker checks the grants again for each job.
@@ -75,13 +97,23 @@ impl Project {
     }
 
     fn check_step(&self, team: Option<&str>, step: &StepSpec) -> Result<(), Failure> {
-        let secrets = step.expressions().into_iter().flat_map(|expression| expression.secrets());
+        let secrets = step
+            .expressions()
+            .into_iter()
+            .flat_map(|expression| expression.secrets());
         self.grants(team, "secrets", |team| &team.secrets, secrets)?;
         match &step.action {
-            Action::Plan(PlanSpec { origin: Origin::Inputs(inputs), .. }) => {
-                let roles = [&inputs.plan.role, &inputs.apply.role].into_iter().flatten();
+            Action::Plan(PlanSpec {
+                origin: Origin::Inputs(inputs),
+                ..
+            }) => {
+                let roles = [&inputs.plan.role, &inputs.apply.role]
+                    .into_iter()
+                    .flatten();
                 self.grants(team, "roles", |team| &team.roles, roles.map(String::as_str))?;
-                inputs.all_connectors().try_for_each(|name| self.granted_connector(team, name).map(drop))?;
+                inputs
+                    .all_connectors()
+                    .try_for_each(|name| self.granted_connector(team, name).map(drop))?;
                 for source in inputs.sources() {
                     if let Some((url, Some(name))) = source.address() {
                         within(&self.connector(name)?.url, url)?;
@@ -96,19 +128,22 @@ impl Project {
                 self.check_tools(&script.tools)
             }
             Action::Deploy {
-                target: DeployTarget::Function(arn) | DeployTarget::StateMachine(arn), ..
+                target: DeployTarget::Function(arn) | DeployTarget::StateMachine(arn),
+                ..
             } => self.grants(team, "deploy", |team| &team.deploy, [arn.as_str()]),
-            Action::Policy { sets, .. } => {
-                sets.iter().try_for_each(|set| find("policy set", set, &self.policy_sets).map(drop))
-            }
+            Action::Policy { sets, .. } => sets
+                .iter()
+                .try_for_each(|set| find("policy set", set, &self.policy_sets).map(drop)),
             Action::Approval(approval) => {
-                let mut groups =
-                    approval.gates.iter().flat_map(|gate| &gate.groups).filter(|group| *group != ADMINS);
-                groups.try_for_each(|group| find("group", group, &self.groups).map(drop))?;
-                approval
-                    .ticket
+                let mut groups = approval
+                    .gates
                     .iter()
-                    .try_for_each(|(_, ticket)| self.granted_connector(team, &ticket.connector).map(drop))
+                    .flat_map(|gate| &gate.groups)
+                    .filter(|group| *group != ADMINS);
+                groups.try_for_each(|group| find("group", group, &self.groups).map(drop))?;
+                approval.ticket.iter().try_for_each(|(_, ticket)| {
+                    self.granted_connector(team, &ticket.connector).map(drop)
+                })
             }
             _ => Ok(()),
         }

@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use plangate_base::{arn::Arn, ids::is_name, text::suggest};
 use plangate_expression::{Condition, Expression, Known, Producer, Template, rewrite_script};
-use plangate_spec::{Action, DeployTarget, Kind, Origin, PlanSpec, ScriptSpec, StageSpec, export::Export};
+use plangate_spec::{
+    Action, DeployTarget, Kind, Origin, PlanSpec, ScriptSpec, StageSpec, export::Export,
+};
 use serde_json::Value;
 
 use super::{Draft, inputs::environment, scope::Scope, target::Target};
@@ -28,28 +30,54 @@ pub fn kind_of<'a>(step: &'a Step, place: &Place, scope: &Scope<'_>) -> Option<(
         (Kind::Script, step.script.as_deref()),
         (Kind::Deploy, step.deploy.as_ref().map(|_| "")),
         (Kind::Policy, step.policy.as_ref().map(|_| "")),
-        (Kind::Infrastructure, step.infrastructure.as_ref().map(|_| "")),
+        (
+            Kind::Infrastructure,
+            step.infrastructure.as_ref().map(|_| ""),
+        ),
     ];
-    let given: Vec<(Kind, &str)> = kinds.into_iter().filter_map(|(kind, text)| Some((kind, text?))).collect();
+    let given: Vec<(Kind, &str)> = kinds
+        .into_iter()
+        .filter_map(|(kind, text)| Some((kind, text?)))
+        .collect();
     let [(kind, text)] = given[..] else {
         let message = "a step needs exactly one of `plan`, `approval`, `apply`, `destroy`, `rollback`, `script`, `deploy`, `policy` and `infrastructure`";
         scope.fault(place, message, "start each step with its own `-`");
         return None;
     };
     let keys: &[(&str, bool, &[Kind])] = &[
-        ("with", step.with.is_some(), &[Kind::Plan, Kind::Apply, Kind::Destroy]),
-        ("destroy", matches!(step.destroy, Some(Destroy::Flag(_))), &[Kind::Plan]),
+        (
+            "with",
+            step.with.is_some(),
+            &[Kind::Plan, Kind::Apply, Kind::Destroy],
+        ),
+        (
+            "destroy",
+            matches!(step.destroy, Some(Destroy::Flag(_))),
+            &[Kind::Plan],
+        ),
         ("env", step.env.is_some(), &[Kind::Script]),
         ("input", step.input.is_some(), &[Kind::Deploy, Kind::Policy]),
         ("from", step.from.is_some(), &[Kind::Apply, Kind::Destroy]),
-        ("last_revision", step.last_revision.is_some(), &[Kind::Destroy]),
+        (
+            "last_revision",
+            step.last_revision.is_some(),
+            &[Kind::Destroy],
+        ),
         ("selectors", step.selectors.is_some(), &[Kind::Script]),
         ("strict", step.strict.is_some(), &[Kind::Script]),
         ("outputs", step.outputs.is_some(), &[Kind::Script]),
-        ("secret_outputs", step.secret_outputs.is_some(), &[Kind::Script]),
+        (
+            "secret_outputs",
+            step.secret_outputs.is_some(),
+            &[Kind::Script],
+        ),
         ("minimum", step.minimum.is_some(), &[Kind::Approval]),
         ("groups", step.groups.is_some(), &[Kind::Approval]),
-        ("allow_console", step.allow_console.is_some(), &[Kind::Approval]),
+        (
+            "allow_console",
+            step.allow_console.is_some(),
+            &[Kind::Approval],
+        ),
         ("inputs", step.inputs.is_some(), &[Kind::Approval]),
         ("approve_at", step.approve_at.is_some(), &[Kind::Approval]),
         ("supersede", step.supersede.is_some(), &[Kind::Approval]),
@@ -59,9 +87,16 @@ pub fn kind_of<'a>(step: &'a Step, place: &Place, scope: &Scope<'_>) -> Option<(
         ("tools", step.tools.is_some(), &[Kind::Script]),
         ("runner", step.runner.is_some(), &[Kind::Script]),
         ("image", step.image.is_some(), &[Kind::Script]),
-        ("allow_starter", step.allow_starter.is_some(), &[Kind::Approval]),
+        (
+            "allow_starter",
+            step.allow_starter.is_some(),
+            &[Kind::Approval],
+        ),
     ];
-    for (key, _, kinds) in keys.iter().filter(|(_, given, kinds)| *given && !kinds.contains(&kind)) {
+    for (key, _, kinds) in keys
+        .iter()
+        .filter(|(_, given, kinds)| *given && !kinds.contains(&kind))
+    {
         scope.fault(
             &place.at(key),
             format!("`{key}` has no meaning on this {kind} step"),
@@ -79,16 +114,26 @@ pub fn script(step: &Step, place: &Place, text: &str, scope: &Scope<'_>) -> Opti
         .rev()
         .flat_map(|selector| &selector.env)
         .map(|(name, text)| (at.clone(), name, text));
-    let own = step.env.iter().flatten().map(|(name, text)| (place.at("env").at(name), name, text));
-    let mut env = scope.target.borrow().as_ref().map(Target::environment).unwrap_or_default();
+    let own = step
+        .env
+        .iter()
+        .flatten()
+        .map(|(name, text)| (place.at("env").at(name), name, text));
+    let mut env = scope
+        .target
+        .borrow()
+        .as_ref()
+        .map(Target::environment)
+        .unwrap_or_default();
     env.extend(environment(given.chain(own).collect(), scope));
     let (text, values) = scope.read(&place.at("script"), |names| rewrite_script(text, names))?;
     env.extend(values);
 
     let mut captures = BTreeMap::new();
-    for (key, written, sensitive) in
-        [("outputs", &step.outputs, false), ("secret_outputs", &step.secret_outputs, true)]
-    {
+    for (key, written, sensitive) in [
+        ("outputs", &step.outputs, false),
+        ("secret_outputs", &step.secret_outputs, true),
+    ] {
         for (name, variable) in written.iter().flatten() {
             if !is_name(name)
                 || !is_name(variable)
@@ -104,11 +149,19 @@ pub fn script(step: &Step, place: &Place, text: &str, scope: &Scope<'_>) -> Opti
             captures.insert(name.clone(), (variable.clone(), sensitive));
         }
     }
-    let mut tools = scope.texts(&place.at("tools"), step.tools.as_deref().unwrap_or_default());
+    let mut tools = scope.texts(
+        &place.at("tools"),
+        step.tools.as_deref().unwrap_or_default(),
+    );
     tools.extend(selectors.iter().flat_map(|selector| selector.tools.clone()));
-    let role = step.role.as_ref().or(selectors.iter().find_map(|selector| selector.role.as_ref()));
+    let role = step
+        .role
+        .as_ref()
+        .or(selectors.iter().find_map(|selector| selector.role.as_ref()));
     let role = role.and_then(|role| scope.role(&place.at("role"), role));
-    let runner = step.runner.as_ref().or(selectors.iter().find_map(|selector| selector.runner.as_ref()));
+    let runner = step.runner.as_ref().or(selectors
+        .iter()
+        .find_map(|selector| selector.runner.as_ref()));
     let runner = scope.runner_choice(
         runner.map(|name| (place.at("runner"), name)),
         step.image.as_ref().map(|name| (place.at("image"), name)),
@@ -126,14 +179,19 @@ pub fn script(step: &Step, place: &Place, text: &str, scope: &Scope<'_>) -> Opti
 
 /// Its input is JSON text with expressions, or a value.
 pub fn policy(step: &Step, place: &Place, scope: &Scope<'_>) -> Option<Action> {
-    let (at, sets) = (place.at("input"), scope.texts(&place.at("policy"), step.policy.as_ref()?));
+    let (at, sets) = (
+        place.at("input"),
+        scope.texts(&place.at("policy"), step.policy.as_ref()?),
+    );
     let input = match &step.input {
         Some(Value::String(text)) => scope.read(&at, |names| Template::parse(text, names))?,
         other => Template::of(scope.tree(&at, other.as_ref().unwrap_or(&Value::Null))),
     };
     if step.input.is_none()
         || step.policy.as_ref()?.is_empty()
-        || input.expressions().any(|value| value.secrets().next().is_some())
+        || input
+            .expressions()
+            .any(|value| value.secrets().next().is_some())
     {
         scope.fault(
             place,
@@ -174,7 +232,9 @@ pub fn deploy(step: &Step, place: &Place, scope: &Scope<'_>) -> Option<Action> {
     let nothing = Value::Object(Default::default());
     let mut input = scope.tree(&place.at("input"), step.input.as_ref().unwrap_or(&nothing));
     if let (Expression::Map(entries), Some(mapped)) = (&mut input, &*scope.target.borrow()) {
-        entries.entry("target".to_owned()).or_insert_with(|| Expression::Map(mapped.lenient()));
+        entries
+            .entry("target".to_owned())
+            .or_insert_with(|| Expression::Map(mapped.lenient()));
     }
     Some(Action::Deploy { target, input })
 }
@@ -184,7 +244,11 @@ pub fn stage_skipped(draft: &Draft, scope: &Scope<'_>) -> Option<String> {
     let (place, text) = (draft.place.at("when"), draft.when.as_ref()?);
     let condition = scope.read(&place, |names| Condition::parse(text, names))?;
     if condition.reads_outputs() {
-        scope.fault(&place, "a stage's `when` cannot read outputs", "put the condition on its steps");
+        scope.fault(
+            &place,
+            "a stage's `when` cannot read outputs",
+            "put the condition on its steps",
+        );
         return None;
     }
     let holds = condition
@@ -198,8 +262,18 @@ pub fn stage_skipped(draft: &Draft, scope: &Scope<'_>) -> Option<String> {
 pub fn check_references(drafts: &[Draft], stages: &[StageSpec], scope: &Scope<'_>) {
     for (draft, stage) in drafts.iter().zip(stages) {
         for step in &stage.steps {
-            for reference in step.expressions().into_iter().flat_map(|expression| expression.outputs()) {
-                let Producer::Step { stage: named, step: wanted } = &reference.producer else { continue };
+            for reference in step
+                .expressions()
+                .into_iter()
+                .flat_map(|expression| expression.outputs())
+            {
+                let Producer::Step {
+                    stage: named,
+                    step: wanted,
+                } = &reference.producer
+                else {
+                    continue;
+                };
                 let steps = || {
                     stages
                         .iter()
@@ -226,15 +300,25 @@ pub fn check_references(drafts: &[Draft], stages: &[StageSpec], scope: &Scope<'_
 /// The text costs one more start of every provider, so it is made only where it is asked for or read.
 pub fn export_wanted_texts(stages: &mut [StageSpec]) {
     let names = [Export::Text.to_string(), Export::Text.file_output()];
-    let expressions = stages.iter().flat_map(|stage| &stage.steps).flat_map(|step| step.expressions());
-    let read =
-        expressions.flat_map(|expression| expression.outputs()).filter(|output| names.contains(&output.name));
+    let expressions = stages
+        .iter()
+        .flat_map(|stage| &stage.steps)
+        .flat_map(|step| step.expressions());
+    let read = expressions
+        .flat_map(|expression| expression.outputs())
+        .filter(|output| names.contains(&output.name));
     let wanted: Vec<Producer> = read.map(|output| output.producer.clone()).collect();
     for StageSpec { id, steps, .. } in stages {
         for step in steps {
-            if let Action::Plan(PlanSpec { origin: Origin::Inputs(inputs), .. }) = &mut step.action {
-                inputs.export_text |=
-                    wanted.contains(&Producer::Step { stage: id.clone(), step: step.id.clone() });
+            if let Action::Plan(PlanSpec {
+                origin: Origin::Inputs(inputs),
+                ..
+            }) = &mut step.action
+            {
+                inputs.export_text |= wanted.contains(&Producer::Step {
+                    stage: id.clone(),
+                    step: step.id.clone(),
+                });
             }
         }
     }

@@ -34,7 +34,14 @@ pub fn read(
     let read = |(index, TextOr(file)): (usize, &TextOr<File>)| {
         let (place, optional) = (place.at(index), file.optional.unwrap_or(false));
         match file {
-            File { path: Some(path), content: None, source: None, paths: None, id: None, .. } => {
+            File {
+                path: Some(path),
+                content: None,
+                source: None,
+                paths: None,
+                id: None,
+                ..
+            } => {
                 let path = scope.text(&place, path)?;
                 if path.starts_with('/') || path.contains('\0') {
                     scope.fault(
@@ -45,10 +52,22 @@ pub fn read(
                 }
                 Some(ValuesFile::Local { path, optional })
             }
-            File { content: Some(text), path: None, source: None, paths: None, id: None, optional: None } => {
-                scope.read(&place.at("content"), |names| Template::parse(text, names)).map(ValuesFile::Inline)
-            }
-            File { source: Some(written), path: None, content: None, .. } => {
+            File {
+                content: Some(text),
+                path: None,
+                source: None,
+                paths: None,
+                id: None,
+                optional: None,
+            } => scope
+                .read(&place.at("content"), |names| Template::parse(text, names))
+                .map(ValuesFile::Inline),
+            File {
+                source: Some(written),
+                path: None,
+                content: None,
+                ..
+            } => {
                 let id = file.id.clone().unwrap_or(format!("{key}-{}", index + 1));
                 if !is_name(&id) || id.len() > 64 || id == "source" {
                     scope.fault(
@@ -59,7 +78,12 @@ pub fn read(
                 }
                 let (source, folder) = sources(written, &place.at("source"))?;
                 let paths = paths(file, &source, &folder, &place.at("paths"), scope);
-                Some(ValuesFile::Remote { id, source, paths, optional })
+                Some(ValuesFile::Remote {
+                    id,
+                    source,
+                    paths,
+                    optional,
+                })
             }
             _ => {
                 let hint = "write a path, {content: TEXT}, or {source: ..., paths: [...]}";
@@ -68,21 +92,44 @@ pub fn read(
             }
         }
     };
-    files.iter().enumerate().take(MOST_FILES).filter_map(read).collect()
+    files
+        .iter()
+        .enumerate()
+        .take(MOST_FILES)
+        .filter_map(read)
+        .collect()
 }
 
-fn paths(file: &File, source: &Source, folder: &str, place: &Place, scope: &Scope<'_>) -> Vec<String> {
-    let is_one_file =
-        matches!(source, Source::Url(archive) | Source::S3 { archive, .. } if !archive.url.ends_with('/'));
+fn paths(
+    file: &File,
+    source: &Source,
+    folder: &str,
+    place: &Place,
+    scope: &Scope<'_>,
+) -> Vec<String> {
+    let is_one_file = matches!(source, Source::Url(archive) | Source::S3 { archive, .. } if !archive.url.ends_with('/'));
     if file.paths.as_ref().map_or(!is_one_file, Vec::is_empty) {
-        scope.fault(place, "`paths` must name the source's files", "write `paths: [dev.tfvars]`");
+        scope.fault(
+            place,
+            "`paths` must name the source's files",
+            "write `paths: [dev.tfvars]`",
+        );
     }
     let read = |(index, path): (usize, &String)| {
         let joined = source::join(folder, &scope.text(&place.at(index), path)?);
         if joined.is_none() {
-            scope.fault(&place.at(index), "the path must stay inside its source", "remove the `..`");
+            scope.fault(
+                &place.at(index),
+                "the path must stay inside its source",
+                "remove the `..`",
+            );
         }
         joined
     };
-    file.paths.iter().flatten().enumerate().filter_map(read).collect()
+    file.paths
+        .iter()
+        .flatten()
+        .enumerate()
+        .filter_map(read)
+        .collect()
 }

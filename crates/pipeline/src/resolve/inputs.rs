@@ -20,8 +20,13 @@ use crate::{
 };
 
 /// The runner sets these to keep its promises, so a pipeline may not.
-const RESERVED_ENV: [&str; 5] =
-    ["TF_CLI_ARGS", "TF_CLI_CONFIG_FILE", "TF_DATA_DIR", "TF_WORKSPACE", "TF_PLUGIN_CACHE_DIR"];
+const RESERVED_ENV: [&str; 5] = [
+    "TF_CLI_ARGS",
+    "TF_CLI_CONFIG_FILE",
+    "TF_DATA_DIR",
+    "TF_WORKSPACE",
+    "TF_PLUGIN_CACHE_DIR",
+];
 
 /// A provisioner's own keys, then those of what it extends. The first to have a key wins.
 #[derive(Clone)]
@@ -36,7 +41,9 @@ impl<'a> Declared<'a> {
             let layers = Layers::of(name, pipeline, scope);
             let place = layers.place().clone();
             scope.enter(None);
-            let Some(id) = scope.parsed::<ProvisionerId>(&place, name) else { continue };
+            let Some(id) = scope.parsed::<ProvisionerId>(&place, name) else {
+                continue;
+            };
             // A provisioner that no step uses is checked too.
             scope.enter(Some((&id).into()));
             let settings = layers.settings(scope);
@@ -56,7 +63,10 @@ impl<'a> Declared<'a> {
     }
 
     pub fn settings(&self) -> BTreeMap<ProvisionerId, ProvisionerSettings> {
-        self.0.iter().map(|(id, (_, settings))| (id.clone(), settings.clone())).collect()
+        self.0
+            .iter()
+            .map(|(id, (_, settings))| (id.clone(), settings.clone()))
+            .collect()
     }
 
     pub fn inputs(&self, id: &ProvisionerId, scope: &Scope<'_>) -> Option<Inputs> {
@@ -64,7 +74,12 @@ impl<'a> Declared<'a> {
     }
 
     /// The provisioner that a step names.
-    pub fn find(&self, place: &Place, name: &str, scope: &Scope<'_>) -> Option<(ProvisionerId, &Layers<'a>)> {
+    pub fn find(
+        &self,
+        place: &Place,
+        name: &str,
+        scope: &Scope<'_>,
+    ) -> Option<(ProvisionerId, &Layers<'a>)> {
         let id: ProvisionerId = scope.parsed(place, name)?;
         let layers = self.0.get(&id);
         if layers.is_none() {
@@ -84,14 +99,25 @@ impl<'a> Layers<'a> {
         let mut next = Some(name);
         while let Some(name) = next {
             let place = Place::default().at("provisioners").at(name);
-            let from = layers.last().map(|(place, _)| place.at("extends")).unwrap_or_default();
+            let from = layers
+                .last()
+                .map(|(place, _)| place.at("extends"))
+                .unwrap_or_default();
             let Some(keys) = pipeline.provisioners.get(name) else {
                 let hint = suggest(name, "provisioners", pipeline.provisioners.keys());
-                scope.fault(&from, format!("there is no provisioner `{name}` to extend"), hint);
+                scope.fault(
+                    &from,
+                    format!("there is no provisioner `{name}` to extend"),
+                    hint,
+                );
                 break;
             };
             if layers.iter().any(|(seen, _)| *seen == place) {
-                scope.fault(&from, format!("`{name}` extends itself"), "remove one `extends` of the cycle");
+                scope.fault(
+                    &from,
+                    format!("`{name}` extends itself"),
+                    "remove one `extends` of the cycle",
+                );
                 break;
             }
             layers.push((place, keys));
@@ -120,11 +146,18 @@ impl<'a> Layers<'a> {
                 );
             }
         }
-        Self([(place, keys)].into_iter().chain(self.0.iter().cloned()).collect())
+        Self(
+            [(place, keys)]
+                .into_iter()
+                .chain(self.0.iter().cloned())
+                .collect(),
+        )
     }
 
     fn get<T>(&self, key: &str, field: fn(&Provisioner) -> &Option<T>) -> Option<(Place, &'a T)> {
-        self.0.iter().find_map(|(place, keys)| Some((place.at(key), field(keys).as_ref()?)))
+        self.0
+            .iter()
+            .find_map(|(place, keys)| Some((place.at(key), field(keys).as_ref()?)))
     }
 
     /// `credentials`, then `selectors`, each with the place that names it.
@@ -132,9 +165,15 @@ impl<'a> Layers<'a> {
         let named = self
             .get("credentials", |keys| &keys.credentials)
             .and_then(|(place, name)| Some((place.clone(), scope.credentials(&place, name)?)));
-        let others = self.get("selectors", |keys| &keys.selectors).into_iter().flat_map(|(place, names)| {
-            scope.selectors(&place, Some(names)).into_iter().map(move |selector| (place.clone(), selector))
-        });
+        let others = self
+            .get("selectors", |keys| &keys.selectors)
+            .into_iter()
+            .flat_map(|(place, names)| {
+                scope
+                    .selectors(&place, Some(names))
+                    .into_iter()
+                    .map(move |selector| (place.clone(), selector))
+            });
         named.into_iter().chain(others).collect()
     }
 
@@ -147,7 +186,9 @@ impl<'a> Layers<'a> {
         let mut entries = BTreeMap::new();
         for (place, keys) in &self.0 {
             for (name, value) in field(keys).iter().flatten() {
-                entries.entry(name).or_insert_with(|| (place.at(key).at(name), name, value));
+                entries
+                    .entry(name)
+                    .or_insert_with(|| (place.at(key).at(name), name, value));
             }
         }
         entries.into_values().collect()
@@ -155,18 +196,29 @@ impl<'a> Layers<'a> {
 
     fn settings(&self, scope: &Scope<'_>) -> ProvisionerSettings {
         let approval = self.get("approval", |keys| &keys.approval);
-        approval.iter().for_each(|(place, gate)| check_gate(gate, place, scope));
+        approval
+            .iter()
+            .for_each(|(place, gate)| check_gate(gate, place, scope));
         let drift = self.get("drift", |keys| &keys.drift);
-        let (anyone, any_time) = ("any".parse().expect("a valid name"), Time(jiff::Timestamp::UNIX_EPOCH));
-        if let Some((place, Err(cause))) =
-            drift.as_ref().map(|(place, watch)| (place, watch.next(&anyone, any_time)))
+        let (anyone, any_time) = (
+            "any".parse().expect("a valid name"),
+            Time(jiff::Timestamp::UNIX_EPOCH),
+        );
+        if let Some((place, Err(cause))) = drift
+            .as_ref()
+            .map(|(place, watch)| (place, watch.next(&anyone, any_time)))
         {
             scope.fault(place, cause, "write `schedule: \"0 6 * * *\"` with a `timezone` such as Europe/Paris, or `schedule: rate(6 hours)`");
         }
-        let elsewhere =
-            self.get("planned_elsewhere", |keys| &keys.planned_elsewhere).is_some_and(|(_, given)| *given);
+        let elsewhere = self
+            .get("planned_elsewhere", |keys| &keys.planned_elsewhere)
+            .is_some_and(|(_, given)| *given);
         // Its inputs may read an infrastructure, which only its steps have.
-        let inputs = if elsewhere { None } else { scope.with_unknown_target(|| self.inputs(scope)) };
+        let inputs = if elsewhere {
+            None
+        } else {
+            scope.with_unknown_target(|| self.inputs(scope))
+        };
         ProvisionerSettings {
             shared_with: self
                 .get("shared_with", |keys| &keys.shared_with)
@@ -192,7 +244,9 @@ impl<'a> Layers<'a> {
         // A selector's entries go under the provisioner's own.
         let environment = |key: &str, own, given: fn(&Selector) -> &BTreeMap<String, String>| {
             let given = selectors.iter().rev().flat_map(|(place, selector)| {
-                given(selector).iter().map(|(name, text)| (place.clone(), name, text))
+                given(selector)
+                    .iter()
+                    .map(|(name, text)| (place.clone(), name, text))
             });
             environment(given.chain(self.merged(key, own)).collect(), scope)
         };
@@ -215,7 +269,10 @@ impl<'a> Layers<'a> {
             .iter()
             .find_map(|(place, selector)| Some((place.clone(), selector.roles.as_ref()?))));
         let (plan_role, apply_role) = roles.as_ref().map_or((None, None), |(place, roles)| {
-            (scope.role(&place.at("plan"), &roles.plan), scope.role(&place.at("apply"), &roles.apply))
+            (
+                scope.role(&place.at("plan"), &roles.plan),
+                scope.role(&place.at("apply"), &roles.apply),
+            )
         });
         if let (Some((place, _)), Some(plan), Some(apply)) = (&roles, &plan_role, &apply_role)
             && same_role(plan, apply)
@@ -228,11 +285,19 @@ impl<'a> Layers<'a> {
         }
         let plan = Access {
             role: plan_role,
-            env: environment("plan_env", |keys| &keys.plan_env, |selector| &selector.plan_env),
+            env: environment(
+                "plan_env",
+                |keys| &keys.plan_env,
+                |selector| &selector.plan_env,
+            ),
         };
         let apply = Access {
             role: apply_role,
-            env: environment("apply_env", |keys| &keys.apply_env, |selector| &selector.apply_env),
+            env: environment(
+                "apply_env",
+                |keys| &keys.apply_env,
+                |selector| &selector.apply_env,
+            ),
         };
         let privileged = roles.is_some() || !apply.env.is_empty();
         let lock_timeout = self
@@ -249,10 +314,15 @@ impl<'a> Layers<'a> {
         // Write credentials go only to code that the pipeline's owner has chosen.
         let sources = |written: &syntax::Source, place: &Place| {
             let read = || source::read(written, place, scope);
-            if privileged && written.path.is_none() { scope.fixed(read) } else { read() }
+            if privileged && written.path.is_none() {
+                scope.fixed(read)
+            } else {
+                read()
+            }
         };
         let files = |key: &str, field| {
-            let read = |(place, written): (_, &Vec<_>)| files::read(key, written, &place, &sources, scope);
+            let read =
+                |(place, written): (_, &Vec<_>)| files::read(key, written, &place, &sources, scope);
             self.get(key, field).map(read).unwrap_or_default()
         };
         let var_files = files("var_files", |keys| &keys.var_files);
@@ -261,18 +331,24 @@ impl<'a> Layers<'a> {
             .get("flags", |keys| &keys.flags)
             .map(|(place, written)| read_flags(&place, written, scope))
             .unwrap_or_default();
-        flags.plan.extend((switch(|keys| &keys.refresh) == Some(false)).then(|| "-refresh=false".to_owned()));
+        flags.plan.extend(
+            (switch(|keys| &keys.refresh) == Some(false)).then(|| "-refresh=false".to_owned()),
+        );
         let (source, folder) = sources(written, &place)?;
-        let Choice { name: engine, version: engine_version } = engine.unwrap_or_default();
+        let Choice {
+            name: engine,
+            version: engine_version,
+        } = engine.unwrap_or_default();
         let inputs = Inputs {
             source,
             folder,
             engine,
             engine_version,
             runner: scope.runner_choice(
-                self.get("runner", |keys| &keys.runner).or(selectors
-                    .iter()
-                    .find_map(|(place, selector)| Some((place.clone(), selector.runner.as_ref()?)))),
+                self.get("runner", |keys| &keys.runner)
+                    .or(selectors.iter().find_map(|(place, selector)| {
+                        Some((place.clone(), selector.runner.as_ref()?))
+                    })),
                 self.get("image", |keys| &keys.image),
             ),
             switch_engine: switch(|keys| &keys.switch_engine).unwrap_or(false),
@@ -282,7 +358,11 @@ impl<'a> Layers<'a> {
             flags,
             tools: texts("tools", |keys| &keys.tools)
                 .into_iter()
-                .chain(selectors.iter().flat_map(|(_, selector)| selector.tools.clone()))
+                .chain(
+                    selectors
+                        .iter()
+                        .flat_map(|(_, selector)| selector.tools.clone()),
+                )
                 .collect(),
             sensitive_outputs: switch(|keys| &keys.sensitive_outputs).unwrap_or(false),
             connectors: texts("connectors", |keys| &keys.connectors),
@@ -314,14 +394,18 @@ fn engine(place: &Place, text: &str, scope: &Scope<'_>) -> Option<Choice> {
     scope
         .text(place, text)?
         .parse()
-        .map_err(|failure: plangate_base::Failure| scope.fault(place, failure.message, failure.hint))
+        .map_err(|failure: plangate_base::Failure| {
+            scope.fault(place, failure.message, failure.hint)
+        })
         .ok()
 }
 
 fn read_flags(place: &Place, written: &Flags, scope: &Scope<'_>) -> Flags {
     let read = |command: &str, written: &[String]| {
         let checked = |(index, flag): (usize, &String)| {
-            scope.read(&place.at(command).at(index), |_| flags::check(command, flag))?
+            scope.read(&place.at(command).at(index), |_| {
+                flags::check(command, flag)
+            })?
         };
         written.iter().enumerate().filter_map(checked).collect()
     };
@@ -343,7 +427,10 @@ pub fn environment(
                 format!("{name:?} cannot name an environment variable"),
                 "use letters, digits and `_`",
             );
-        } else if RESERVED_ENV.iter().any(|reserved| name.starts_with(reserved)) {
+        } else if RESERVED_ENV
+            .iter()
+            .any(|reserved| name.starts_with(reserved))
+        {
             scope.fault(
                 &place,
                 format!("plangate controls `{name}`"),

@@ -47,10 +47,18 @@ pub struct Checked {
 /// Checks a pipeline file as far as is possible without a run's variables. `has_path` says whether a `path` source exists.
 pub fn check(text: &str, has_path: &dyn Fn(&str) -> bool) -> Result<Checked, Vec<Problem>> {
     let pipeline: Pipeline = yaml::read(text).map_err(|problem| vec![problem])?;
-    let stand_in =
-        |path: &str| has_path(path).then(|| Upload { digest: Digest::of(path), root: String::new() });
+    let stand_in = |path: &str| {
+        has_path(path).then(|| Upload {
+            digest: Digest::of(path),
+            root: String::new(),
+        })
+    };
     let mut scope = Scope::new(&pipeline, text, None, &stand_in);
-    let variables = variables::read(&pipeline.variables, &Place::default().at("variables"), &scope);
+    let variables = variables::read(
+        &pipeline.variables,
+        &Place::default().at("variables"),
+        &scope,
+    );
     if let Err(failure) = variables.values(&BTreeMap::new(), "variable", "")
         && pipeline.triggers != Triggers::default()
     {
@@ -64,8 +72,14 @@ pub fn check(text: &str, has_path: &dyn Fn(&str) -> bool) -> Result<Checked, Vec
     let sample = build(&pipeline, &mut scope);
     let mut provisioners = sample.provisioners.clone();
     provisioners.retain(|id, _| pipeline.provisioners.contains_key(id.as_str()));
-    scope.finish().map_err(|faults| yaml::locate(text, faults))?;
-    Ok(Checked { pipeline, provisioners, sample })
+    scope
+        .finish()
+        .map_err(|faults| yaml::locate(text, faults))?;
+    Ok(Checked {
+        pipeline,
+        provisioners,
+        sample,
+    })
 }
 
 /// What a run adds to its pipeline.
@@ -85,21 +99,37 @@ pub fn resolve(
     start: &Start<'_>,
     explain: &dyn Fn(Vec<Problem>) -> Failure,
 ) -> Result<RunSpec, Failure> {
-    let pipeline: Pipeline = yaml::read(&definition.text).map_err(|problem| explain(vec![problem]))?;
+    let pipeline: Pipeline =
+        yaml::read(&definition.text).map_err(|problem| explain(vec![problem]))?;
     let upload = |path: &str| definition.uploads.get(path).cloned();
     let mut scope = Scope::new(&pipeline, &definition.text, Some(start), &upload);
-    let declared = variables::read(&pipeline.variables, &Place::default().at("variables"), &scope);
+    let declared = variables::read(
+        &pipeline.variables,
+        &Place::default().at("variables"),
+        &scope,
+    );
     scope.variables = variables::with(declared, start.variables)?;
     let spec = build(&pipeline, &mut scope);
-    scope.finish().map_err(|faults| explain(yaml::locate(&definition.text, faults)))?;
-    Ok(RunSpec { variables: start.variables.clone(), ..spec })
+    scope
+        .finish()
+        .map_err(|faults| explain(yaml::locate(&definition.text, faults)))?;
+    Ok(RunSpec {
+        variables: start.variables.clone(),
+        ..spec
+    })
 }
 
 /// Problems as the API reports them.
 pub fn invalid(problems: Vec<Problem>) -> Failure {
-    let lines: Vec<String> =
-        problems.iter().map(|problem| format!("line {}: {}", problem.line, problem.message)).collect();
-    let hint = problems.into_iter().next().map(|problem| problem.hint).unwrap_or_default();
+    let lines: Vec<String> = problems
+        .iter()
+        .map(|problem| format!("line {}: {}", problem.line, problem.message))
+        .collect();
+    let hint = problems
+        .into_iter()
+        .next()
+        .map(|problem| problem.hint)
+        .unwrap_or_default();
     Failure::new(Code::InvalidPipeline, lines.join("\n"), hint)
 }
 
@@ -178,17 +208,29 @@ fn drafts(pipeline: &Pipeline, declared: &Declared<'_>, scope: &Scope<'_>) -> Ve
         (None, Some(steps)) => {
             let id = "main".parse().expect("a valid name");
             let on_failure = pipeline.on_failure.clone().unwrap_or_default();
-            vec![Draft { id, place: top.clone(), needs: None, when: None, steps: steps.clone(), on_failure }]
+            vec![Draft {
+                id,
+                place: top.clone(),
+                needs: None,
+                when: None,
+                steps: steps.clone(),
+                on_failure,
+            }]
         }
         (None, None) => {
             // With no dependency at all, the order written is the only one known.
             let needs = dependencies::of_provisioners(declared, scope);
             let ordered = needs.iter().any(|needs| !needs.is_empty());
-            let needs = needs.iter().map(|needs| ordered.then(|| needs.iter().map(StageId::from).collect()));
+            let needs = needs
+                .iter()
+                .map(|needs| ordered.then(|| needs.iter().map(StageId::from).collect()));
             declared
                 .entries()
                 .zip(needs)
-                .map(|((id, place), needs)| Draft { needs, ..default_stage(id, place) })
+                .map(|((id, place), needs)| Draft {
+                    needs,
+                    ..default_stage(id, place)
+                })
                 .collect()
         }
     };
@@ -214,10 +256,29 @@ fn drafts(pipeline: &Pipeline, declared: &Declared<'_>, scope: &Scope<'_>) -> Ve
 fn default_stage(id: &ProvisionerId, place: &Place) -> Draft {
     let name = Some(id.to_string());
     let steps = vec![
-        Step { plan: name.clone(), ..Step::default() },
-        Step { approval: Some(format!("Apply the changes to {id}?")), ..Step::default() },
-        Step { apply: name.clone(), ..Step::default() },
+        Step {
+            plan: name.clone(),
+            ..Step::default()
+        },
+        Step {
+            approval: Some(format!("Apply the changes to {id}?")),
+            ..Step::default()
+        },
+        Step {
+            apply: name.clone(),
+            ..Step::default()
+        },
     ];
-    let on_failure = vec![Step { rollback: name, ..Step::default() }];
-    Draft { id: id.into(), place: place.clone(), needs: None, when: None, steps, on_failure }
+    let on_failure = vec![Step {
+        rollback: name,
+        ..Step::default()
+    }];
+    Draft {
+        id: id.into(),
+        place: place.clone(),
+        needs: None,
+        when: None,
+        steps,
+        on_failure,
+    }
 }

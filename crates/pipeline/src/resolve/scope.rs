@@ -100,7 +100,8 @@ impl<'a> Scope<'a> {
     }
 
     pub fn enter(&mut self, stage: Option<StageId>) {
-        (self.stage, self.target, self.provisioner) = (stage, RefCell::default(), RefCell::default());
+        (self.stage, self.target, self.provisioner) =
+            (stage, RefCell::default(), RefCell::default());
     }
 
     /// Stands in for a value that only a run can know.
@@ -112,17 +113,24 @@ impl<'a> Scope<'a> {
     /// Reads the expressions in a value that another expression has led to.
     pub(super) fn nested(&self, value: &Value) -> Result<Expression, Syntax> {
         if self.depth.get() > 100 {
-            return Err(Syntax::new("a variable's value refers to itself", "break the cycle"));
+            return Err(Syntax::new(
+                "a variable's value refers to itself",
+                "break the cycle",
+            ));
         }
         self.spend(value)?;
         self.depth.update(|depth| depth + 1);
         let read = match value {
             Value::String(text) => plangate_expression::parse(text, self),
-            Value::Array(items) => {
-                items.iter().map(|item| self.nested(item)).collect::<Result<_, _>>().map(Expression::List)
-            }
+            Value::Array(items) => items
+                .iter()
+                .map(|item| self.nested(item))
+                .collect::<Result<_, _>>()
+                .map(Expression::List),
             Value::Object(entries) => {
-                let entries = entries.iter().map(|(key, entry)| Ok((key.clone(), self.nested(entry)?)));
+                let entries = entries
+                    .iter()
+                    .map(|(key, entry)| Ok((key.clone(), self.nested(entry)?)));
                 entries.collect::<Result<_, _>>().map(Expression::Map)
             }
             other => Ok(Expression::Value(other.clone())),
@@ -144,13 +152,23 @@ impl<'a> Scope<'a> {
 
     pub fn finish(self) -> Result<(), Vec<Fault>> {
         let faults = self.faults.into_inner();
-        if faults.is_empty() { Ok(()) } else { Err(faults) }
+        if faults.is_empty() {
+            Ok(())
+        } else {
+            Err(faults)
+        }
     }
 
     /// Runs a parser that reads this scope's names, and records its complaint.
-    pub fn read<T>(&self, place: &Place, parser: impl FnOnce(&dyn Names) -> Result<T, Syntax>) -> Option<T> {
+    pub fn read<T>(
+        &self,
+        place: &Place,
+        parser: impl FnOnce(&dyn Names) -> Result<T, Syntax>,
+    ) -> Option<T> {
         self.guessed.set(false);
-        let parsed = parser(self).map_err(|Syntax { message, hint }| self.fault(place, message, hint)).ok();
+        let parsed = parser(self)
+            .map_err(|Syntax { message, hint }| self.fault(place, message, hint))
+            .ok();
         if self.guessed.get() {
             self.uncertain.borrow_mut().push(place.clone());
         }
@@ -167,10 +185,17 @@ impl<'a> Scope<'a> {
         match value {
             Value::String(text) => self.expression(place, text),
             Value::Array(items) => Expression::List(
-                items.iter().enumerate().map(|(index, item)| self.tree(&place.at(index), item)).collect(),
+                items
+                    .iter()
+                    .enumerate()
+                    .map(|(index, item)| self.tree(&place.at(index), item))
+                    .collect(),
             ),
             Value::Object(entries) => Expression::Map(
-                entries.iter().map(|(key, entry)| (key.clone(), self.tree(&place.at(key), entry))).collect(),
+                entries
+                    .iter()
+                    .map(|(key, entry)| (key.clone(), self.tree(&place.at(key), entry)))
+                    .collect(),
             ),
             other => Expression::Value(self.numbers.restore(place, other)),
         }
@@ -178,12 +203,14 @@ impl<'a> Scope<'a> {
 
     /// Text that must be known when the run starts.
     pub fn text(&self, place: &Place, text: &str) -> Option<String> {
-        self.read(place, |names| match plangate_expression::parse(text, names)? {
-            Expression::Value(value) => Ok(as_text(&value)),
-            _ => Err(Syntax::new(
-                "this value must be known when the run starts",
-                "use variables here, not outputs or secrets",
-            )),
+        self.read(place, |names| {
+            match plangate_expression::parse(text, names)? {
+                Expression::Value(value) => Ok(as_text(&value)),
+                _ => Err(Syntax::new(
+                    "this value must be known when the run starts",
+                    "use variables here, not outputs or secrets",
+                )),
+            }
         })
     }
 
@@ -196,20 +223,30 @@ impl<'a> Scope<'a> {
     }
 
     pub fn texts(&self, place: &Place, texts: &[String]) -> Vec<String> {
-        texts.iter().enumerate().filter_map(|(index, text)| self.text(&place.at(index), text)).collect()
+        texts
+            .iter()
+            .enumerate()
+            .filter_map(|(index, text)| self.text(&place.at(index), text))
+            .collect()
     }
 
     pub fn role(&self, place: &Place, text: &str) -> Option<String> {
         let arn = self.fixed(|| self.text(place, text))?;
         if !Arn::parse(&arn).is_some_and(|arn| arn.is_role()) {
-            self.fault(place, "this is not a role's ARN", "write arn:aws:iam::ACCOUNT:role/NAME");
+            self.fault(
+                place,
+                "this is not a role's ARN",
+                "write arn:aws:iam::ACCOUNT:role/NAME",
+            );
         }
         Some(arn)
     }
 
     pub fn parsed<T: FromStr<Err: Display>>(&self, place: &Place, text: &str) -> Option<T> {
         let parsed = self.text(place, text)?.parse();
-        parsed.map_err(|error| self.fault(place, format!("{error}"), "correct the value")).ok()
+        parsed
+            .map_err(|error| self.fault(place, format!("{error}"), "correct the value"))
+            .ok()
     }
 }
 
@@ -217,7 +254,10 @@ impl Names for Scope<'_> {
     fn variable(&self, name: &str) -> Result<Expression, Syntax> {
         let Some(binding) = self.variables.get(name) else {
             let hint = suggest(name, "variables", self.variables.keys());
-            return Err(Syntax::new(format!("the pipeline has no variable `{name}`"), hint));
+            return Err(Syntax::new(
+                format!("the pipeline has no variable `{name}`"),
+                hint,
+            ));
         };
         if binding.computed {
             return self.nested(&binding.value);
@@ -240,13 +280,34 @@ impl Names for Scope<'_> {
     fn fact(&self, path: &str) -> Option<String> {
         match path {
             "pipeline.name" => Some(self.pipeline.name.to_string()),
-            "run.id" => Some(self.start.map_or("run", |start| start.run.as_str()).to_owned()),
-            "run.starter" => Some(self.start.map_or("starter", |start| start.starter).to_owned()),
-            "run.started_ms" => Some(self.start.map_or(0, |start| start.now.0.as_millisecond()).to_string()),
-            "run.trigger" => Some(
-                if self.start.is_some_and(|start| start.automatic) { "WEBHOOK" } else { "MANUAL" }.to_owned(),
+            "run.id" => Some(
+                self.start
+                    .map_or("run", |start| start.run.as_str())
+                    .to_owned(),
             ),
-            "stage.provisioner" => self.provisioner.borrow().as_ref().map(ProvisionerId::to_string),
+            "run.starter" => Some(
+                self.start
+                    .map_or("starter", |start| start.starter)
+                    .to_owned(),
+            ),
+            "run.started_ms" => Some(
+                self.start
+                    .map_or(0, |start| start.now.0.as_millisecond())
+                    .to_string(),
+            ),
+            "run.trigger" => Some(
+                if self.start.is_some_and(|start| start.automatic) {
+                    "WEBHOOK"
+                } else {
+                    "MANUAL"
+                }
+                .to_owned(),
+            ),
+            "stage.provisioner" => self
+                .provisioner
+                .borrow()
+                .as_ref()
+                .map(ProvisionerId::to_string),
             "INFRA_KEY" => Some(self.infrastructure_key()),
             "INFRA_KEY_SHORT_ID" => Some(self.infrastructure_key()[..6].to_owned()),
             "stage.id" => self.stage.as_ref().map(StageId::to_string),

@@ -20,7 +20,12 @@ const MOST_PROVISIONERS: usize = 20;
 /// The gates that each provisioner's last change passed. An unsafe rollback of it waits for the same.
 pub type Passed = BTreeMap<ProvisionerId, Vec<Gate>>;
 
-pub fn stage(draft: &Draft, declared: &Declared<'_>, passed: &mut Passed, scope: &Scope<'_>) -> StageSpec {
+pub fn stage(
+    draft: &Draft,
+    declared: &Declared<'_>,
+    passed: &mut Passed,
+    scope: &Scope<'_>,
+) -> StageSpec {
     let spec = StageSpec {
         id: draft.id.clone(),
         skipped: actions::stage_skipped(draft, scope),
@@ -28,16 +33,32 @@ pub fn stage(draft: &Draft, declared: &Declared<'_>, passed: &mut Passed, scope:
         check: None,
         steps: Vec::new(),
     };
-    let named = draft.steps.iter().chain(&draft.on_failure).filter_map(|step| step.from.clone()).collect();
-    let mut builder =
-        Builder { declared, scope, passed, spec, taken: BTreeSet::new(), unapplied: Vec::new(), named };
+    let named = draft
+        .steps
+        .iter()
+        .chain(&draft.on_failure)
+        .filter_map(|step| step.from.clone())
+        .collect();
+    let mut builder = Builder {
+        declared,
+        scope,
+        passed,
+        spec,
+        taken: BTreeSet::new(),
+        unapplied: Vec::new(),
+        named,
+    };
     let lists = [
         (draft.place.at("steps"), &draft.steps, false),
         (draft.place.at("on_failure"), &draft.on_failure, true),
     ];
     for (place, steps, _) in &lists {
         for (index, step) in steps.iter().enumerate() {
-            if let Some(id) = step.id.as_ref().filter(|id| !builder.taken.insert((*id).clone())) {
+            if let Some(id) = step
+                .id
+                .as_ref()
+                .filter(|id| !builder.taken.insert((*id).clone()))
+            {
                 scope.fault(
                     &place.at(index).at("id"),
                     format!("two steps have the id `{id}`"),
@@ -50,21 +71,37 @@ pub fn stage(draft: &Draft, declared: &Declared<'_>, passed: &mut Passed, scope:
         builder.unapplied.clear();
         for (index, step) in steps.iter().enumerate().take(MOST_STEPS + 1) {
             let place = place.at(index);
-            let timeout = step.timeout.as_ref().and_then(|text| scope.parsed(&place.at("timeout"), text));
-            let when = step
-                .when
+            let timeout = step
+                .timeout
                 .as_ref()
-                .and_then(|text| scope.read(&place.at("when"), |names| Condition::parse(text, names)));
-            builder.add(&Written { step, place, timeout, when, on_failure: *on_failure });
+                .and_then(|text| scope.parsed(&place.at("timeout"), text));
+            let when = step.when.as_ref().and_then(|text| {
+                scope.read(&place.at("when"), |names| Condition::parse(text, names))
+            });
+            builder.add(&Written {
+                step,
+                place,
+                timeout,
+                when,
+                on_failure: *on_failure,
+            });
         }
     }
     let steps = &builder.spec.steps;
-    let provisioners: BTreeSet<_> = steps.iter().filter_map(|step| step.action.provisioner()).collect();
+    let provisioners: BTreeSet<_> = steps
+        .iter()
+        .filter_map(|step| step.action.provisioner())
+        .collect();
     if draft.steps.is_empty() {
-        scope.fault(&lists[0].0, "the stage has no steps", "add a step, such as `- apply: ID`");
+        scope.fault(
+            &lists[0].0,
+            "the stage has no steps",
+            "add a step, such as `- apply: ID`",
+        );
     } else if steps.len() > MOST_STEPS || provisioners.len() > MOST_PROVISIONERS {
-        let message =
-            format!("a stage holds at most {MOST_STEPS} steps and {MOST_PROVISIONERS} provisioners");
+        let message = format!(
+            "a stage holds at most {MOST_STEPS} steps and {MOST_PROVISIONERS} provisioners"
+        );
         scope.fault(&lists[0].0, message, "split the stage");
     }
     builder.spec
@@ -105,25 +142,44 @@ impl Builder<'_> {
         let (at, id) = (place.at(kind), step.id.clone());
         let action = match kind {
             Kind::Plan => {
-                return self.plan(written, &at, text, id, step.destroy == Some(Destroy::Flag(true)));
+                return self.plan(
+                    written,
+                    &at,
+                    text,
+                    id,
+                    step.destroy == Some(Destroy::Flag(true)),
+                );
             }
             Kind::Rollback => return self.rollback(written, &at, text),
             Kind::Apply | Kind::Destroy => {
                 let (provisioner, _) = self.declared.find(&at, text, self.scope)?;
                 let usable = |plan: &Unapplied| kind == Kind::Apply || plan.destroy;
                 let latest = self.unapplied.iter().rfind(|plan| {
-                    plan.provisioner == provisioner && step.from.as_ref().is_none_or(|from| *from == plan.id)
+                    plan.provisioner == provisioner
+                        && step.from.as_ref().is_none_or(|from| *from == plan.id)
                 });
                 if let Some(from) = step.from.as_ref().filter(|_| !latest.is_some_and(usable)) {
                     let message = format!(
                         "`{from}` is not an earlier, unapplied plan of `{provisioner}` that this step can apply"
                     );
-                    self.scope.fault(&place.at("from"), message, "name a plan step of the same stage");
+                    self.scope.fault(
+                        &place.at("from"),
+                        message,
+                        "name a plan step of the same stage",
+                    );
                     return None;
-                } else if step.last_revision == Some(true) && step.from.is_none() && step.with.is_none() {
-                    let plan =
-                        PlanSpec { provisioner: provisioner.clone(), origin: Origin::Latest, destroy: true };
-                    let id = id.as_ref().map(|id| self.name(StepId::derived(id.as_str(), "-plan").as_str()));
+                } else if step.last_revision == Some(true)
+                    && step.from.is_none()
+                    && step.with.is_none()
+                {
+                    let plan = PlanSpec {
+                        provisioner: provisioner.clone(),
+                        origin: Origin::Latest,
+                        destroy: true,
+                    };
+                    let id = id
+                        .as_ref()
+                        .map(|id| self.name(StepId::derived(id.as_str(), "-plan").as_str()));
                     self.push_plan(written, id, Kind::Plan, plan);
                 } else if step.last_revision == Some(true) {
                     self.scope.fault(
@@ -145,14 +201,18 @@ impl Builder<'_> {
             }
             Kind::Approval => {
                 let plans = self.unapplied.iter().map(|plan| plan.id.clone()).collect();
-                Action::Approval(ApprovalSpec { plans, ..approvals::read(step, place, text, self.scope)? })
+                Action::Approval(ApprovalSpec {
+                    plans,
+                    ..approvals::read(step, place, text, self.scope)?
+                })
             }
             Kind::Script => actions::script(step, place, text, self.scope)?,
             Kind::Deploy => actions::deploy(step, place, self.scope)?,
             Kind::Policy => actions::policy(step, place, self.scope)?,
-            Kind::Infrastructure => {
-                Action::Target(self.scope.map_target(&at, &step.infrastructure.as_ref()?.0)?)
-            }
+            Kind::Infrastructure => Action::Target(
+                self.scope
+                    .map_target(&at, &step.infrastructure.as_ref()?.0)?,
+            ),
         };
         self.push(written, id, kind, action);
         Some(())
@@ -168,28 +228,49 @@ impl Builder<'_> {
     ) -> Option<()> {
         let (provisioner, layers) = self.declared.find(at, name, self.scope)?;
         let inputs = match &written.step.with {
-            Some(keys) => layers.with(written.place.at("with"), keys, self.scope).inputs(self.scope)?,
+            Some(keys) => layers
+                .with(written.place.at("with"), keys, self.scope)
+                .inputs(self.scope)?,
             None => layers.inputs(self.scope)?,
         };
-        let plan =
-            PlanSpec { provisioner: provisioner.clone(), origin: Origin::Inputs(Box::new(inputs)), destroy };
+        let plan = PlanSpec {
+            provisioner: provisioner.clone(),
+            origin: Origin::Inputs(Box::new(inputs)),
+            destroy,
+        };
         self.push_plan(written, id, Kind::Plan, plan);
         Some(())
     }
 
-    fn push_plan(&mut self, written: &Written<'_>, id: Option<StepId>, kind: Kind, plan: PlanSpec) -> StepId {
+    fn push_plan(
+        &mut self,
+        written: &Written<'_>,
+        id: Option<StepId>,
+        kind: Kind,
+        plan: PlanSpec,
+    ) -> StepId {
         let (provisioner, destroy) = (plan.provisioner.clone(), plan.destroy);
         let step = self.push(written, id, kind, Action::Plan(plan));
         step.undoes = kind == Kind::Rollback || destroy && written.on_failure;
         let (id, undoes) = (step.id.clone(), step.undoes);
-        self.unapplied.retain(|older| older.provisioner != provisioner || self.named.contains(&older.id));
-        self.unapplied.push(Unapplied { provisioner, id: id.clone(), destroy, undoes });
+        self.unapplied
+            .retain(|older| older.provisioner != provisioner || self.named.contains(&older.id));
+        self.unapplied.push(Unapplied {
+            provisioner,
+            id: id.clone(),
+            destroy,
+            undoes,
+        });
         id
     }
 
     fn rollback(&mut self, written: &Written<'_>, at: &Place, name: &str) -> Option<()> {
         let (provisioner, _) = self.declared.find(at, name, self.scope)?;
-        let plan = PlanSpec { provisioner: provisioner.clone(), origin: Origin::BeforeRun, destroy: false };
+        let plan = PlanSpec {
+            provisioner: provisioner.clone(),
+            origin: Origin::BeforeRun,
+            destroy: false,
+        };
         let id = self.push_plan(written, written.step.id.clone(), Kind::Rollback, plan);
         let apply = self.name(StepId::derived(id.as_str(), "-apply").as_str());
 
@@ -205,10 +286,18 @@ impl Builder<'_> {
         when: Option<Condition>,
     ) -> Option<()> {
         let wanted = |plan: &Unapplied| {
-            plan.provisioner == provisioner && written.step.from.as_ref().is_none_or(|from| *from == plan.id)
+            plan.provisioner == provisioner
+                && written
+                    .step
+                    .from
+                    .as_ref()
+                    .is_none_or(|from| *from == plan.id)
         };
-        let Unapplied { id: plan, undoes, .. } =
-            self.unapplied.remove(self.unapplied.iter().rposition(wanted)?);
+        let Unapplied {
+            id: plan, undoes, ..
+        } = self
+            .unapplied
+            .remove(self.unapplied.iter().rposition(wanted)?);
         self.scope.provisioner.replace(Some(provisioner.clone()));
         if undoes {
             let gates = self
@@ -231,7 +320,8 @@ impl Builder<'_> {
                 ..StepSpec::new(id, Kind::Approval, Action::Approval(approval))
             });
         } else {
-            self.passed.insert(provisioner.clone(), self.spec.gates_before(&plan));
+            self.passed
+                .insert(provisioner.clone(), self.spec.gates_before(&plan));
         }
         let step = self.push(written, Some(id), kind, Action::Apply { provisioner, plan });
         (step.undoes, step.when) = (undoes, when);
@@ -253,7 +343,11 @@ impl Builder<'_> {
         kind: Kind,
         action: Action,
     ) -> &mut StepSpec {
-        let step = StepSpec::new(id.unwrap_or_else(|| self.name(&kind.to_string())), kind, action);
+        let step = StepSpec::new(
+            id.unwrap_or_else(|| self.name(&kind.to_string())),
+            kind,
+            action,
+        );
         let timeout = written.timeout.unwrap_or(step.timeout);
         self.spec.steps.push_mut(StepSpec {
             timeout,

@@ -26,7 +26,11 @@ impl Target {
             let mut name = "TARGET_".to_owned();
             for (before, letter) in " ".chars().chain(key.chars()).zip(key.chars()) {
                 name.extend((before.is_lowercase() && letter.is_uppercase()).then_some('_'));
-                name.push(if letter.is_ascii_alphanumeric() { letter.to_ascii_uppercase() } else { '_' });
+                name.push(if letter.is_ascii_alphanumeric() {
+                    letter.to_ascii_uppercase()
+                } else {
+                    '_'
+                });
             }
             name
         };
@@ -37,7 +41,12 @@ impl Target {
             .map(|(key, entry)| {
                 (
                     name(key),
-                    if matches!(entry, Expression::SecretFile(_)) { entry } else { &entries[key] }.clone(),
+                    if matches!(entry, Expression::SecretFile(_)) {
+                        entry
+                    } else {
+                        &entries[key]
+                    }
+                    .clone(),
                 )
             })
             .collect();

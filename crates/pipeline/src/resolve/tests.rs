@@ -4,11 +4,18 @@ use serde_json::json;
 
 use super::*;
 
-const NETWORK: &str = "name: web\nprovisioners:\n  net: {source: {git: 'https://example.com/infra.git'}}\n";
+const NETWORK: &str =
+    "name: web\nprovisioners:\n  net: {source: {git: 'https://example.com/infra.git'}}\n";
 
 pub fn spec_of(text: &str, variables: Value) -> Result<RunSpec, Failure> {
-    let definition = Definition { text: text.to_owned(), uploads: BTreeMap::new() };
-    let (run, variables) = (&"run1".parse().unwrap(), &serde_json::from_value(variables).unwrap());
+    let definition = Definition {
+        text: text.to_owned(),
+        uploads: BTreeMap::new(),
+    };
+    let (run, variables) = (
+        &"run1".parse().unwrap(),
+        &serde_json::from_value(variables).unwrap(),
+    );
     resolve(
         &definition,
         &Start {
@@ -25,14 +32,21 @@ pub fn spec_of(text: &str, variables: Value) -> Result<RunSpec, Failure> {
 
 fn problems(text: &str) -> Vec<String> {
     let problems = check(text, &|_| true).err().unwrap_or_default();
-    problems.into_iter().map(|problem| format!("{}: {}", problem.line, problem.message)).collect()
+    problems
+        .into_iter()
+        .map(|problem| format!("{}: {}", problem.line, problem.message))
+        .collect()
 }
 
 fn inputs(spec: &RunSpec) -> Vec<&Inputs> {
     let steps = spec.stages().flat_map(|stage| &stage.steps);
     steps
         .filter_map(|step| {
-            if let Action::Plan(PlanSpec { origin: Origin::Inputs(inputs), .. }) = &step.action {
+            if let Action::Plan(PlanSpec {
+                origin: Origin::Inputs(inputs),
+                ..
+            }) = &step.action
+            {
                 Some(&**inputs)
             } else {
                 None
@@ -49,7 +63,10 @@ fn an_approval_covers_the_plans_not_yet_applied_and_a_bare_apply_plans_first() {
     let spec = spec_of(&text, json!({})).unwrap();
     let steps = &spec.waves[0][0].steps;
     assert_eq!(
-        steps.iter().map(|step| step.id.as_str()).collect::<Vec<_>>(),
+        steps
+            .iter()
+            .map(|step| step.id.as_str())
+            .collect::<Vec<_>>(),
         ["plan", "apply", "plan-3", "plan-2", "approval", "apply-2"]
     );
     assert!(
@@ -60,16 +77,29 @@ fn an_approval_covers_the_plans_not_yet_applied_and_a_bare_apply_plans_first() {
 
 #[test]
 fn stages_go_in_the_first_wave_after_what_they_need() {
-    let stage = |id: &str, needs: &str| format!("  - {{id: {id}, {needs} steps: [{{approval: Go}}]}}\n");
+    let stage =
+        |id: &str, needs: &str| format!("  - {{id: {id}, {needs} steps: [{{approval: Go}}]}}\n");
     let text = format!(
         "name: web\nstages:\n{}",
-        [stage("a", ""), stage("b", ""), stage("c", "needs: [],"), stage("d", "needs: [b, c],")].concat()
+        [
+            stage("a", ""),
+            stage("b", ""),
+            stage("c", "needs: [],"),
+            stage("d", "needs: [b, c],")
+        ]
+        .concat()
     );
     let spec = spec_of(&text, json!({})).unwrap();
-    let waves: Vec<Vec<&str>> =
-        spec.waves.iter().map(|wave| wave.iter().map(|stage| stage.id.as_str()).collect()).collect();
+    let waves: Vec<Vec<&str>> = spec
+        .waves
+        .iter()
+        .map(|wave| wave.iter().map(|stage| stage.id.as_str()).collect())
+        .collect();
     assert_eq!(waves, [vec!["a", "c"], vec!["b"], vec!["d"]]);
-    let cycle = format!("name: web\nstages:\n{}", [stage("a", "needs: [b],"), stage("b", "")].concat());
+    let cycle = format!(
+        "name: web\nstages:\n{}",
+        [stage("a", "needs: [b],"), stage("b", "")].concat()
+    );
     assert_eq!(problems(&cycle), ["3: these stages wait in a cycle: a, b"]);
 }
 
@@ -84,9 +114,17 @@ steps: [{plan: prod, with: {vars: {extra: true}}}]
 ";
     let spec = spec_of(text, json!({})).unwrap();
     let inputs = inputs(&spec)[0];
-    let vars = Expression::Map(inputs.vars.clone()).value(&BTreeMap::new()).unwrap();
-    assert_eq!(vars, json!({"size": 2, "account": "012345678901", "region": "no", "extra": true}));
-    assert_eq!((inputs.workspace.as_str(), &inputs.env["PORT"]), ("2024", &Expression::Value("80".into())));
+    let vars = Expression::Map(inputs.vars.clone())
+        .value(&BTreeMap::new())
+        .unwrap();
+    assert_eq!(
+        vars,
+        json!({"size": 2, "account": "012345678901", "region": "no", "extra": true})
+    );
+    assert_eq!(
+        (inputs.workspace.as_str(), &inputs.env["PORT"]),
+        ("2024", &Expression::Value("80".into()))
+    );
     assert!(format!("{:?}", inputs.source).contains("Tag(\"1.10\")"));
 }
 
@@ -98,11 +136,26 @@ variables: {count: 1, tier: {allowed: [basic, premium]}, zones: [a]}
 provisioners:
   net: {source: {git: /repo}, vars: {all: [<+pipeline.variables.count>, <+pipeline.variables.tier>, <+pipeline.variables.zones>]}}
 ";
-    let spec = spec_of(text, json!({"count": "3", "tier": "basic", "zones": "[\"b\"]"})).unwrap();
-    assert_eq!(inputs(&spec)[0].vars["all"].value(&BTreeMap::new()).unwrap(), json!([3, "basic", ["b"]]));
+    let spec = spec_of(
+        text,
+        json!({"count": "3", "tier": "basic", "zones": "[\"b\"]"}),
+    )
+    .unwrap();
+    assert_eq!(
+        inputs(&spec)[0].vars["all"]
+            .value(&BTreeMap::new())
+            .unwrap(),
+        json!([3, "basic", ["b"]])
+    );
     let refused = |variables| spec_of(text, variables).unwrap_err().message;
-    assert_eq!(refused(json!({})), "variable `tier` has no default, and was given no value");
-    assert_eq!(refused(json!({"tier": "gold"})), "variable `tier` must be one of: basic, premium");
+    assert_eq!(
+        refused(json!({})),
+        "variable `tier` has no default, and was given no value"
+    );
+    assert_eq!(
+        refused(json!({"tier": "gold"})),
+        "variable `tier` must be one of: basic, premium"
+    );
     assert_eq!(
         refused(json!({"tier": "basic", "count": "many"})),
         "variable `count` must be a number, written as JSON"
@@ -114,7 +167,9 @@ fn a_value_that_only_a_run_can_give_is_checked_when_it_does() {
     let text = "name: web\nvariables: {sha: {}}\nprovisioners:\n  net: {source: {git: /repo, commit: <+pipeline.variables.sha>}}\n";
     assert_eq!(problems(text), [""; 0]);
     assert_eq!(
-        spec_of(text, json!({"sha": "--upload-pack=x"})).unwrap_err().message,
+        spec_of(text, json!({"sha": "--upload-pack=x"}))
+            .unwrap_err()
+            .message,
         "line 4: this is not a commit id"
     );
 }
@@ -140,7 +195,10 @@ steps:\r
     ];
     let found = problems(text);
     assert_eq!(found[..5], expected);
-    assert!(found.len() == 6 && found[5].starts_with("9: a step needs exactly one of"), "{found:?}");
+    assert!(
+        found.len() == 6 && found[5].starts_with("9: a step needs exactly one of"),
+        "{found:?}"
+    );
     assert_eq!(
         problems(&NETWORK.replace("git'}", "git', folder: a/../..}")),
         ["3: `folder` must stay inside the source"]
@@ -150,17 +208,30 @@ steps:\r
 #[test]
 fn a_file_that_is_empty_oversized_or_an_alias_bomb_is_refused() {
     let levels: String = (1..10)
-        .map(|level| format!("  v{level}: &v{level} [{}]\n", vec![format!("*v{}", level - 1); 10].join(",")))
+        .map(|level| {
+            format!(
+                "  v{level}: &v{level} [{}]\n",
+                vec![format!("*v{}", level - 1); 10].join(",")
+            )
+        })
         .collect();
     let bomb = format!("name: web\nvariables:\n  v0: &v0 [x]\n{levels}steps: [{{approval: Go}}]");
-    for text in [String::new(), "name: web".to_owned(), format!("{NETWORK}#{}", "x".repeat(1 << 20)), bomb] {
+    for text in [
+        String::new(),
+        "name: web".to_owned(),
+        format!("{NETWORK}#{}", "x".repeat(1 << 20)),
+        bomb,
+    ] {
         assert_eq!(problems(&text).len(), 1);
     }
 }
 
 #[test]
 fn a_provisioners_gate_is_added_to_an_approval_that_cannot_be_skipped() {
-    let gate = plangate_plan::gate::Gate { minimum: 2, ..Default::default() };
+    let gate = plangate_plan::gate::Gate {
+        minimum: 2,
+        ..Default::default()
+    };
     let gates = |steps: &str| {
         let mut spec = spec_of(
             &format!("{NETWORK}steps: [{{plan: net}}, {steps}]\non_failure: [{{rollback: net}}]"),
@@ -170,15 +241,34 @@ fn a_provisioners_gate_is_added_to_an_approval_that_cannot_be_skipped() {
         spec.require(&"net".parse().unwrap(), std::slice::from_ref(&gate));
         let describe = |step: &plangate_spec::StepSpec| match &step.action {
             Action::Approval(approval) => {
-                format!("{}{}", step.id, if approval.gates.contains(&gate) { "+" } else { "" })
+                format!(
+                    "{}{}",
+                    step.id,
+                    if approval.gates.contains(&gate) {
+                        "+"
+                    } else {
+                        ""
+                    }
+                )
             }
             _ => step.id.to_string(),
         };
-        spec.waves[0][0].steps.iter().map(describe).collect::<Vec<_>>().join(" ")
+        spec.waves[0][0]
+            .steps
+            .iter()
+            .map(describe)
+            .collect::<Vec<_>>()
+            .join(" ")
     };
     let rollback = "rollback rollback-approval+ rollback-apply";
-    assert_eq!(gates("{apply: net}"), format!("plan approval+ apply {rollback}"));
-    assert_eq!(gates("{approval: Go}, {apply: net}"), format!("plan approval+ apply {rollback}"));
+    assert_eq!(
+        gates("{apply: net}"),
+        format!("plan approval+ apply {rollback}")
+    );
+    assert_eq!(
+        gates("{approval: Go}, {apply: net}"),
+        format!("plan approval+ apply {rollback}")
+    );
     assert_eq!(
         gates("{approval: Go, when: false}, {destroy: net}"),
         format!("plan approval plan-2 approval-2+ destroy {rollback}")
@@ -188,8 +278,11 @@ fn a_provisioners_gate_is_added_to_an_approval_that_cannot_be_skipped() {
 #[test]
 fn a_run_can_narrow_a_provisioners_targets_but_not_widen_them() {
     let narrowed = |target: &str| {
-        let mut spec =
-            spec_of(&NETWORK.replace("{source", "{targets: [module.vpc], source"), json!({})).unwrap();
+        let mut spec = spec_of(
+            &NETWORK.replace("{source", "{targets: [module.vpc], source"),
+            json!({}),
+        )
+        .unwrap();
         spec.narrow(&plangate_spec::adjust::Options {
             targets: vec![target.to_owned()],
             ..Default::default()
@@ -227,7 +320,11 @@ provisioners:
         [5, 6].map(|line| format!("{line}: whoever starts a run could choose this value"))
     );
     assert_eq!(
-        problems(&text.replace("NAME", "fixed").replace("role/read", "role/path/Main")),
+        problems(
+            &text
+                .replace("NAME", "fixed")
+                .replace("role/read", "role/path/Main")
+        ),
         ["6: plan and apply must have different roles"]
     );
 }
@@ -239,7 +336,10 @@ fn what_cannot_be_seen_in_a_pasted_file_is_named() {
         hint(&NETWORK.replacen(": ", ":\u{a0}", 1)),
         "line 1 has a no-break space where YAML needs a plain one"
     );
-    assert_eq!(hint(&format!("```yaml\n{NETWORK}```\n")), "remove the Markdown fence");
+    assert_eq!(
+        hint(&format!("```yaml\n{NETWORK}```\n")),
+        "remove the Markdown fence"
+    );
 }
 
 #[test]
@@ -251,17 +351,28 @@ provisioners:
   net: {source: {git: /repo}, vars: {a: &a [2.0], <<: {b: *a}, c: v<+pipeline.variables.release>}}
 ";
     let vars = Expression::Map(inputs(&spec_of(text, json!({})).unwrap())[0].vars.clone());
-    assert_eq!(vars.text(&BTreeMap::new()).unwrap(), r#"{"a":[2.0],"b":[2.0],"c":"v1.10"}"#);
+    assert_eq!(
+        vars.text(&BTreeMap::new()).unwrap(),
+        r#"{"a":[2.0],"b":[2.0],"c":"v1.10"}"#
+    );
 }
 
 #[test]
 fn an_alias_bomb_and_deep_nesting_are_refused_by_their_limits() {
     let level = |n: usize| format!("  v{n}: &v{n} [{}]\n", format!("*v{}, ", n - 1).repeat(10));
-    let bomb = format!("name: web\nvariables:\n  v0: &v0 x\n{}", (1..12).map(level).collect::<String>());
-    let deep = format!("name: web\nvariables:\n  v: {}{}", "[".repeat(70), "]".repeat(70));
+    let bomb = format!(
+        "name: web\nvariables:\n  v0: &v0 x\n{}",
+        (1..12).map(level).collect::<String>()
+    );
+    let deep = format!(
+        "name: web\nvariables:\n  v: {}{}",
+        "[".repeat(70),
+        "]".repeat(70)
+    );
     for text in [bomb, deep] {
         assert!(
-            problems(&text)[0].contains("nests deeper than 64, or with its aliases holds over 250000"),
+            problems(&text)[0]
+                .contains("nests deeper than 64, or with its aliases holds over 250000"),
             "{:?}",
             problems(&text)
         );
@@ -271,21 +382,44 @@ fn an_alias_bomb_and_deep_nesting_are_refused_by_their_limits() {
 #[test]
 fn a_source_or_file_that_is_unclear_or_unsafe_names_the_cause() {
     for (keys, cause) in [
-        ("source: {url: 'http://example.com/a.zip'}", "not a URL that can be trusted"),
-        ("source: {url: 'https://u:p@example.com/a.zip'}", "holds a password"),
-        ("source: {s3: 's3://bucket/a.zip', branch: main}", "`branch` has no meaning on a `s3` source"),
+        (
+            "source: {url: 'http://example.com/a.zip'}",
+            "not a URL that can be trusted",
+        ),
+        (
+            "source: {url: 'https://u:p@example.com/a.zip'}",
+            "holds a password",
+        ),
+        (
+            "source: {s3: 's3://bucket/a.zip', branch: main}",
+            "`branch` has no meaning on a `s3` source",
+        ),
         ("source: {git: infra}", "not a git URL"),
-        ("source: {git: /a}, var_files: [{contents: a = 1}]", "unknown key `contents`"),
-        ("source: {git: /a}, var_files: [{content: a = 1, path: b}]", "do not describe one file"),
-        ("source: {git: /a}, var_files: [{source: {git: /b}}]", "`paths` must name"),
-        ("source: {git: /a}, var_files: [{source: {git: /b}, paths: [../c]}]", "stay inside its source"),
+        (
+            "source: {git: /a}, var_files: [{contents: a = 1}]",
+            "unknown key `contents`",
+        ),
+        (
+            "source: {git: /a}, var_files: [{content: a = 1, path: b}]",
+            "do not describe one file",
+        ),
+        (
+            "source: {git: /a}, var_files: [{source: {git: /b}}]",
+            "`paths` must name",
+        ),
+        (
+            "source: {git: /a}, var_files: [{source: {git: /b}, paths: [../c]}]",
+            "stay inside its source",
+        ),
         (
             "source: {url: 'https://<+pipeline.variables.v>'}, apply_env: {A: b}",
             "whoever starts a run could choose",
         ),
         ("source: {git: /a}, vars: {a: 1, a: 2}", "duplicate"),
     ] {
-        let found = problems(&format!("name: web\nvariables: {{v: x}}\nprovisioners:\n  net: {{{keys}}}\n"));
+        let found = problems(&format!(
+            "name: web\nvariables: {{v: x}}\nprovisioners:\n  net: {{{keys}}}\n"
+        ));
         assert!(found.concat().contains(cause), "{keys}: {found:?}");
     }
 }

@@ -11,30 +11,50 @@ use serde_json::Value;
 use super::scope::{Binding, Scope};
 use crate::yaml::Place;
 
-const KEYS: [&str; 6] = ["default", "allowed", "pattern", "type", "description", "value"];
+const KEYS: [&str; 6] = [
+    "default",
+    "allowed",
+    "pattern",
+    "type",
+    "description",
+    "value",
+];
 
 fn variable(declaration: &Value, place: &Place, scope: &Scope<'_>) -> Variable {
     let keys = match declaration {
         Value::Object(keys) => keys,
         Value::Null => return Variable::default(),
         short => {
-            return Variable { default: Some(short.clone()), kind: Type::of(short), ..Variable::default() };
+            return Variable {
+                default: Some(short.clone()),
+                kind: Type::of(short),
+                ..Variable::default()
+            };
         }
     };
     for key in keys.keys().filter(|key| !KEYS.contains(&key.as_str())) {
-        let hint =
-            format!("{} (a default that is a map goes under `default:`)", suggest(key, "keys here", KEYS));
+        let hint = format!(
+            "{} (a default that is a map goes under `default:`)",
+            suggest(key, "keys here", KEYS)
+        );
         scope.fault(&place.at(key), format!("unknown key `{key}`"), hint);
     }
     if let Some(value) = keys.get("value") {
-        if keys.keys().any(|key| key != "value" && key != "description") {
+        if keys
+            .keys()
+            .any(|key| key != "value" && key != "description")
+        {
             scope.fault(
                 place,
                 "a variable with `value` is fixed, and takes only `description`",
                 "use `default` instead",
             );
         }
-        return Variable { default: Some(value.clone()), computed: true, ..Variable::default() };
+        return Variable {
+            default: Some(value.clone()),
+            computed: true,
+            ..Variable::default()
+        };
     }
     let pattern = keys.get("pattern").map(as_text);
     if let Some(Err(error)) = pattern.as_deref().map(compile) {
@@ -64,10 +84,19 @@ fn variable(declaration: &Value, place: &Place, scope: &Scope<'_>) -> Variable {
     });
     let default = keys.get("default").cloned();
     let kind = stated.or_else(|| default.iter().chain(&allowed).find_map(Type::of));
-    let mut variable = Variable { allowed, kind, pattern, ..Variable::default() };
+    let mut variable = Variable {
+        allowed,
+        kind,
+        pattern,
+        ..Variable::default()
+    };
     variable.default = default.map(|default| {
         variable.accept(&default).unwrap_or_else(|reason| {
-            scope.fault(&place.at("default"), format!("the default {reason}"), "correct the default");
+            scope.fault(
+                &place.at("default"),
+                format!("the default {reason}"),
+                "correct the default",
+            );
             default
         })
     });
@@ -92,7 +121,10 @@ pub(super) fn read<'a>(
             let hint = "a default is plain data; a fixed `value` may hold expressions";
             scope.fault(&place, "a variable cannot hold an expression", hint);
         }
-        (name.clone(), variable(&scope.numbers.restore(&place, declaration), &place, scope))
+        (
+            name.clone(),
+            variable(&scope.numbers.restore(&place, declaration), &place, scope),
+        )
     };
     Variables(written.into_iter().map(read).collect())
 }
@@ -102,8 +134,18 @@ pub(super) fn samples(variables: Variables) -> BTreeMap<String, Binding> {
     let sample = |(name, variable): (String, Variable)| {
         let (free, computed) = (variable.allowed.is_empty(), variable.computed);
         let binding = match variable.default.or(variable.allowed.into_iter().next()) {
-            Some(value) => Binding { guess: value == "", value, free, computed },
-            None => Binding { value: name.clone().into(), guess: true, free, computed },
+            Some(value) => Binding {
+                guess: value == "",
+                value,
+                free,
+                computed,
+            },
+            None => Binding {
+                value: name.clone().into(),
+                guess: true,
+                free,
+                computed,
+            },
         };
         (name, binding)
     };
@@ -115,8 +157,22 @@ pub(super) fn with(
     given: &BTreeMap<String, Value>,
 ) -> Result<BTreeMap<String, Binding>, Failure> {
     let bind = |(name, value): (String, Value)| {
-        let Variable { allowed, computed, .. } = &variables.0[&name];
-        (name, Binding { value, guess: false, free: allowed.is_empty(), computed: *computed })
+        let Variable {
+            allowed, computed, ..
+        } = &variables.0[&name];
+        (
+            name,
+            Binding {
+                value,
+                guess: false,
+                free: allowed.is_empty(),
+                computed: *computed,
+            },
+        )
     };
-    Ok(variables.values(given, "variable", "--var")?.into_iter().map(bind).collect())
+    Ok(variables
+        .values(given, "variable", "--var")?
+        .into_iter()
+        .map(bind)
+        .collect())
 }

@@ -24,7 +24,11 @@ pub fn arrange(drafts: &[Draft], stages: Vec<StageSpec>, scope: &Scope<'_>) -> V
     }
     let needs = |index: usize| -> Vec<&StageId> {
         let Some(needs) = &drafts[index].needs else {
-            return drafts[..index].last().map(|before| &before.id).into_iter().collect();
+            return drafts[..index]
+                .last()
+                .map(|before| &before.id)
+                .into_iter()
+                .collect();
         };
         let (known, unknown): (Vec<_>, Vec<_>) = needs.iter().partition(|id| ids.contains(id));
         for id in unknown {
@@ -36,20 +40,26 @@ pub fn arrange(drafts: &[Draft], stages: Vec<StageSpec>, scope: &Scope<'_>) -> V
         }
         known
     };
-    let mut waiting: Vec<_> =
-        stages.into_iter().enumerate().map(|(index, stage)| (index, needs(index), stage)).collect();
+    let mut waiting: Vec<_> = stages
+        .into_iter()
+        .enumerate()
+        .map(|(index, stage)| (index, needs(index), stage))
+        .collect();
     let mut waves: Vec<Vec<StageSpec>> = Vec::new();
     let mut placed = BTreeSet::new();
     while let Some((first, ..)) = waiting.first() {
         let place = drafts[*first].place.at("needs");
-        let ready = waiting.extract_if(.., |(_, needs, _)| needs.iter().all(|id| placed.contains(*id)));
+        let ready = waiting.extract_if(.., |(_, needs, _)| {
+            needs.iter().all(|id| placed.contains(*id))
+        });
         let wave: Vec<StageSpec> = ready.map(|(.., stage)| stage).collect();
         if wave.is_empty() {
             // Those that only wait for the cycle are no part of it.
-            while let Some(index) = waiting
-                .iter()
-                .position(|(.., stage)| waiting.iter().all(|(_, needs, _)| !needs.contains(&&stage.id)))
-            {
+            while let Some(index) = waiting.iter().position(|(.., stage)| {
+                waiting
+                    .iter()
+                    .all(|(_, needs, _)| !needs.contains(&&stage.id))
+            }) {
                 waiting.remove(index);
             }
             let stuck = list(waiting.iter().map(|(.., stage)| &stage.id));

@@ -53,8 +53,17 @@ pub struct Fault {
 
 pub fn read<T: DeserializeOwned>(text: &str) -> Result<T, Problem> {
     if text.len() > SIZE_LIMIT {
-        let (message, hint) = ("the file is larger than 1 MiB".to_owned(), "split it in two".to_owned());
-        return Err(Problem { line: 1, column: 1, place: Place::default(), message, hint });
+        let (message, hint) = (
+            "the file is larger than 1 MiB".to_owned(),
+            "split it in two".to_owned(),
+        );
+        return Err(Problem {
+            line: 1,
+            column: 1,
+            place: Place::default(),
+            message,
+            hint,
+        });
     }
     serde_saphyr::from_str_with_options(text, options()).map_err(|error| explain(&error, text))
 }
@@ -113,11 +122,16 @@ impl<'de, T: Deserialize<'de> + From<String>> Deserialize<'de> for TextOr<T> {
 }
 
 fn explain(error: &Error, text: &str) -> Problem {
-    let (line, column) = error.location().map_or((1, 1), |location| (location.line(), location.column()));
+    let (line, column) = error
+        .location()
+        .map_or((1, 1), |location| (location.line(), location.column()));
     let (message, hint) = match error.original_error() {
-        Error::SerdeUnknownField { field, expected, .. } => {
-            (format!("unknown key `{field}`"), suggest(field, "keys here", expected))
-        }
+        Error::SerdeUnknownField {
+            field, expected, ..
+        } => (
+            format!("unknown key `{field}`"),
+            suggest(field, "keys here", expected),
+        ),
         Error::SerdeMissingField { field, .. } => {
             (format!("`{field}` is missing"), format!("add `{field}:`"))
         }
@@ -136,15 +150,26 @@ fn explain(error: &Error, text: &str) -> Problem {
     };
     // What a copy from a web page or a chat leaves behind cannot be seen in an editor.
     let before = || text.lines().take(line as usize);
-    let hint = match before()
-        .position(|line| line.contains(":\u{a0}") || line.trim_start_matches(' ').starts_with('\u{a0}'))
-    {
-        Some(index) => format!("line {} has a no-break space where YAML needs a plain one", index + 1),
-        None if before().any(|line| line.starts_with("```")) => "remove the Markdown fence".to_owned(),
+    let hint = match before().position(|line| {
+        line.contains(":\u{a0}") || line.trim_start_matches(' ').starts_with('\u{a0}')
+    }) {
+        Some(index) => format!(
+            "line {} has a no-break space where YAML needs a plain one",
+            index + 1
+        ),
+        None if before().any(|line| line.starts_with("```")) => {
+            "remove the Markdown fence".to_owned()
+        }
         None if text.trim().is_empty() => "the file is empty".to_owned(),
         None => hint,
     };
-    Problem { line: line.max(1), column: column.max(1), place: Place::default(), message, hint }
+    Problem {
+        line: line.max(1),
+        column: column.max(1),
+        place: Place::default(),
+        message,
+        hint,
+    }
 }
 
 /// Gives each fault its line in `text`, and puts them in the file's order.
@@ -152,10 +177,24 @@ pub fn locate(text: &str, faults: Vec<Fault>) -> Vec<Problem> {
     let outline: Outline = read(text).unwrap_or_default();
     let mut problems: Vec<Problem> = faults
         .into_iter()
-        .map(|Fault { place, message, hint }| {
-            let (line, column) = outline.find(&place.0).map_or((1, 1), |at| (at.line(), at.column()));
-            Problem { line, column, place, message, hint }
-        })
+        .map(
+            |Fault {
+                 place,
+                 message,
+                 hint,
+             }| {
+                let (line, column) = outline
+                    .find(&place.0)
+                    .map_or((1, 1), |at| (at.line(), at.column()));
+                Problem {
+                    line,
+                    column,
+                    place,
+                    message,
+                    hint,
+                }
+            },
+        )
         .collect();
     problems.sort_by_key(|problem| (problem.line, problem.column));
     problems.dedup_by(|one, other| (one.line, &one.message) == (other.line, &other.message));
@@ -196,11 +235,19 @@ impl<'de> Visitor<'de> for Outline {
         formatter.write_str("YAML")
     }
 
-    leaves!(visit_unit(), visit_bool(bool), visit_i64(i64), visit_u64(u64), visit_f64(f64), visit_str(&str));
+    leaves!(
+        visit_unit(),
+        visit_bool(bool),
+        visit_i64(i64),
+        visit_u64(u64),
+        visit_f64(f64),
+        visit_str(&str)
+    );
 
     fn visit_seq<A: SeqAccess<'de>>(mut self, mut items: A) -> Result<Self, A::Error> {
         while let Some(item) = items.next_element::<Spanned<Self>>()? {
-            self.0.push((self.0.len().to_string(), item.referenced, item.value));
+            self.0
+                .push((self.0.len().to_string(), item.referenced, item.value));
         }
         Ok(self)
     }

@@ -17,9 +17,10 @@ impl Numbers {
     /// The first reading finds the decimals, and the second takes them as text.
     pub fn of(text: &str) -> Self {
         let shape: Value = read(text).unwrap_or_default();
-        let spelt = serde_saphyr::with_deserializer_from_str_with_options(text, options(), |document| {
-            Spelt(&shape).deserialize(document)
-        });
+        let spelt =
+            serde_saphyr::with_deserializer_from_str_with_options(text, options(), |document| {
+                Spelt(&shape).deserialize(document)
+            });
         Self(spelt.unwrap_or_default())
     }
 
@@ -44,9 +45,10 @@ impl<'de> DeserializeSeed<'de> for Spelt<'_> {
 
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Value, D::Error> {
         match self.0 {
-            Value::Number(number) if number.is_f64() => {
-                Ok(String::deserialize(deserializer)?.parse::<Number>().unwrap_or(number.clone()).into())
-            }
+            Value::Number(number) if number.is_f64() => Ok(String::deserialize(deserializer)?
+                .parse::<Number>()
+                .unwrap_or(number.clone())
+                .into()),
             Value::Array(_) | Value::Object(_) => deserializer.deserialize_any(self),
             other => IgnoredAny::deserialize(deserializer).map(|_| other.clone()),
         }

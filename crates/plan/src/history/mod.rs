@@ -46,9 +46,13 @@ impl ChangeHistory {
         let mut change_history = Self::default();
         for planned_changes in applied_changes {
             // The moves of one plan happen at once, so all are lifted before any is set down.
-            let changes = planned_changes.changes.iter().filter(|change| !change.deposed);
-            let lifted: Vec<(&PlannedChange, Fate)> =
-                changes.map(|change| (change, change_history.lift(change))).collect();
+            let changes = planned_changes
+                .changes
+                .iter()
+                .filter(|change| !change.deposed);
+            let lifted: Vec<(&PlannedChange, Fate)> = changes
+                .map(|change| (change, change_history.lift(change)))
+                .collect();
             for (change, mut fate) in lifted {
                 fate.presence = match change.effect {
                     _ if change.creates => Presence::New,
@@ -59,7 +63,9 @@ impl ChangeHistory {
                 };
                 change_history.objects.insert(change.address.clone(), fate);
             }
-            change_history.protected.clone_from(&planned_changes.protected);
+            change_history
+                .protected
+                .clone_from(&planned_changes.protected);
         }
         change_history
     }
@@ -75,41 +81,64 @@ impl ChangeHistory {
     }
 
     fn present(&self) -> impl Iterator<Item = (&String, &Fate)> {
-        self.objects.iter().filter(|(_, fate)| !matches!(fate.presence, Presence::Gone | Presence::Forgotten))
+        self.objects
+            .iter()
+            .filter(|(_, fate)| !matches!(fate.presence, Presence::Gone | Presence::Forgotten))
     }
 
     /// The `moved` blocks that keep an older configuration from destroying what was moved since.
     pub fn moves(&self) -> String {
-        let moved = self.present().filter(|(address, fate)| fate.was_there && **address != fate.origin);
+        let moved = self
+            .present()
+            .filter(|(address, fate)| fate.was_there && **address != fate.origin);
         moved
-            .map(|(address, fate)| format!("moved {{\n  from = {address}\n  to   = {}\n}}\n", fate.origin))
+            .map(|(address, fate)| {
+                format!(
+                    "moved {{\n  from = {address}\n  to   = {}\n}}\n",
+                    fate.origin
+                )
+            })
             .collect()
     }
 
     /// Those, with the `removed` blocks that do the same for what was imported since. `resources` are that
     /// configuration's, since `removed` may not name one that it still has.
     pub fn hints(&self, resources: &BTreeSet<String>) -> String {
-        let imported =
-            self.present().filter(|(_, fate)| fate.presence == Presence::Imported && !fate.was_there);
+        let imported = self
+            .present()
+            .filter(|(_, fate)| fate.presence == Presence::Imported && !fate.was_there);
         let imported: BTreeSet<String> = imported
             .map(|(address, _)| without_keys(address))
             .filter(|resource| !resources.contains(resource))
             .collect();
         let removed = imported.iter().map(|resource| {
-            format!("removed {{\n  from = {resource}\n  lifecycle {{\n    destroy = false\n  }}\n}}\n")
+            format!(
+                "removed {{\n  from = {resource}\n  lifecycle {{\n    destroy = false\n  }}\n}}\n"
+            )
         });
         [self.moves()].into_iter().chain(removed).collect()
     }
 
     /// Why `plan` may not be applied unattended: it may touch only what the history touched, and destroy only what it made.
     pub fn hazards(&self, plan: &PlannedChanges) -> Vec<String> {
-        let by_origin: BTreeMap<&String, &Fate> =
-            self.objects.values().map(|fate| (&fate.origin, fate)).collect();
+        let by_origin: BTreeMap<&String, &Fate> = self
+            .objects
+            .values()
+            .map(|fate| (&fate.origin, fate))
+            .collect();
         let hazard = |change: &PlannedChange| {
             let current = change.moved_from.as_ref().unwrap_or(&change.address);
-            let recreated =
-                || by_origin.get(&change.address).copied().filter(|_| change.effect == Effect::Create);
-            let presence = self.objects.get(current).or_else(recreated).map(|fate| fate.presence);
+            let recreated = || {
+                by_origin
+                    .get(&change.address)
+                    .copied()
+                    .filter(|_| change.effect == Effect::Create)
+            };
+            let presence = self
+                .objects
+                .get(current)
+                .or_else(recreated)
+                .map(|fate| fate.presence);
             let destroys = matches!(change.effect, Effect::Delete | Effect::Replace);
             let reason = match presence {
                 _ if destroys && (presence != Some(Presence::New) || change.deposed) => {
@@ -119,8 +148,12 @@ impl ChangeHistory {
                 _ if destroys && self.protected.contains(&without_keys(current)) => {
                     "would be destroyed, and has prevent_destroy"
                 }
-                Some(Presence::Forgotten) => "was forgotten, not destroyed, and would be made a second time",
-                Some(presence) if change.effect == Effect::Forget && presence != Presence::Imported => {
+                Some(Presence::Forgotten) => {
+                    "was forgotten, not destroyed, and would be made a second time"
+                }
+                Some(presence)
+                    if change.effect == Effect::Forget && presence != Presence::Imported =>
+                {
                     "would be forgotten, and left running"
                 }
                 Some(_) => return None,

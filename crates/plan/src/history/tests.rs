@@ -8,8 +8,9 @@ use crate::{
 
 /// `address` is `to`, or `from>to` for a move.
 fn change(effect: Effect, address: &str) -> PlannedChange {
-    let (moved_from, address) =
-        address.split_once('>').map_or((None, address), |(from, to)| (Some(from.to_owned()), to));
+    let (moved_from, address) = address
+        .split_once('>')
+        .map_or((None, address), |(from, to)| (Some(from.to_owned()), to));
     let creates = matches!(effect, Create | Replace);
     PlannedChange {
         address: address.to_owned(),
@@ -25,7 +26,10 @@ fn change(effect: Effect, address: &str) -> PlannedChange {
 
 fn planned_changes(changes: &[(Effect, &str)]) -> PlannedChanges {
     PlannedChanges {
-        changes: changes.iter().map(|(effect, address)| change(*effect, address)).collect(),
+        changes: changes
+            .iter()
+            .map(|(effect, address)| change(*effect, address))
+            .collect(),
         ..PlannedChanges::default()
     }
 }
@@ -50,7 +54,9 @@ fn an_undo_is_safe_only_if_it_destroys_nothing_older_than_the_run() {
     ];
     for (forward, back, safe) in cases {
         assert_eq!(
-            ChangeHistory::of([&planned_changes(&[forward])]).hazards(&planned_changes(&[back])).is_empty(),
+            ChangeHistory::of([&planned_changes(&[forward])])
+                .hazards(&planned_changes(&[back]))
+                .is_empty(),
             safe,
             "{forward:?} then {back:?}"
         );
@@ -70,8 +76,12 @@ fn a_deposed_or_protected_object_is_never_destroyed_unattended() {
 
 #[test]
 fn hints_reverse_a_chain_of_moves_and_forget_what_was_imported() {
-    let first =
-        planned_changes(&[(Move, "a.x>a.y"), (Import, "a.in[0]"), (Import, "a.kept[1]"), (Create, "a.new")]);
+    let first = planned_changes(&[
+        (Move, "a.x>a.y"),
+        (Import, "a.in[0]"),
+        (Import, "a.kept[1]"),
+        (Create, "a.new"),
+    ]);
     let second = planned_changes(&[(Move, "a.y>a.z"), (Move, "a.new>a.newer")]);
     let hints = ChangeHistory::of([&first, &second]).hints(&BTreeSet::from(["a.kept".to_owned()]));
     let words: Vec<&str> = hints.split_whitespace().collect();
@@ -94,22 +104,40 @@ fn a_failed_apply_lists_the_creates_that_the_state_lacks() {
     let inventory = [("a.saved", "1"), ("a.waiting", "old"), ("a.swapped", "2")]
         .map(|(address, found)| (address.to_owned(), id(found)))
         .into();
-    let event = |address: &str, finished, id| Progress { address: address.to_owned(), finished, id };
-    let progress =
-        [event("a.done", false, None), event("a.busy", false, None), event("a.done", true, id("${x}\""))];
+    let event = |address: &str, finished, id| Progress {
+        address: address.to_owned(),
+        finished,
+        id,
+    };
+    let progress = [
+        event("a.done", false, None),
+        event("a.busy", false, None),
+        event("a.done", true, id("${x}\"")),
+    ];
     let unrecorded = forward.reconcile(&inventory, &progress);
-    let found: Vec<_> =
-        unrecorded.iter().map(|missing| (missing.address.as_str(), missing.creation)).collect();
+    let found: Vec<_> = unrecorded
+        .iter()
+        .map(|missing| (missing.address.as_str(), missing.creation))
+        .collect();
     assert_eq!(
         found,
-        [("a.done", Creation::Finished), ("a.busy", Creation::Started), ("a.waiting", Creation::Unknown)]
+        [
+            ("a.done", Creation::Finished),
+            ("a.busy", Creation::Started),
+            ("a.waiting", Creation::Unknown)
+        ]
     );
     assert_eq!(
         unrecorded[0].import_block.as_deref(),
         Some("import {\n  to = a.done\n  id = \"$${x}\\\"\"\n}")
     );
 
-    let hazards = ChangeHistory::of([&forward])
-        .hazards(&planned_changes(&[(Replace, "a.waiting"), (Replace, "a.swapped")]));
-    assert_eq!(hazards, ["a.waiting would be destroyed, and was there before"]);
+    let hazards = ChangeHistory::of([&forward]).hazards(&planned_changes(&[
+        (Replace, "a.waiting"),
+        (Replace, "a.swapped"),
+    ]));
+    assert_eq!(
+        hazards,
+        ["a.waiting would be destroyed, and was there before"]
+    );
 }

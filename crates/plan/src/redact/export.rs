@@ -7,8 +7,13 @@ use super::sensitive::{COPYING_TYPE, Sensitive, mask_copy};
 
 /// Takes the sensitive values out of `show -json`, by the engine's masks and by value.
 pub fn mask_plan(plan: &mut Value, sensitive: &Sensitive) {
-    let declared = plan.pointer("/configuration/root_module/variables").and_then(Value::as_object);
-    let secret = declared.into_iter().flatten().filter(|(_, variable)| variable["sensitive"] == true);
+    let declared = plan
+        .pointer("/configuration/root_module/variables")
+        .and_then(Value::as_object);
+    let secret = declared
+        .into_iter()
+        .flatten()
+        .filter(|(_, variable)| variable["sensitive"] == true);
     for name in secret.map(|(name, _)| name.clone()).collect::<Vec<_>>() {
         if let Some(value) = plan.pointer_mut(&format!("/variables/{name}/value")) {
             *value = MASK.into();
@@ -51,13 +56,22 @@ fn walk(value: &mut Value, values: &Redactor, keys: &Redactor) {
         ("default", "sensitive"),
         ("expression", "sensitive"),
     ];
-    const ADDRESS_PARTS: [&str; 6] =
-        ["address", "previous_address", "module_address", "type", "name", "index"];
+    const ADDRESS_PARTS: [&str; 6] = [
+        "address",
+        "previous_address",
+        "module_address",
+        "type",
+        "name",
+        "index",
+    ];
     match value {
         Value::Array(items) => items.iter_mut().for_each(|item| walk(item, values, keys)),
         Value::Object(entries) => {
             if entries.get("type").is_some_and(|kind| kind == COPYING_TYPE) {
-                entries.get_mut("sensitive_values").into_iter().for_each(mask_copy);
+                entries
+                    .get_mut("sensitive_values")
+                    .into_iter()
+                    .for_each(mask_copy);
                 for name in ["before_sensitive", "after_sensitive"] {
                     entries
                         .get_mut("change")
@@ -67,11 +81,15 @@ fn walk(value: &mut Value, values: &Redactor, keys: &Redactor) {
                 }
             }
             for (name, mask) in MASKED_BY {
-                if let (Some(mask), Some(value)) = (entries.get(mask).cloned(), entries.get_mut(name)) {
+                if let (Some(mask), Some(value)) =
+                    (entries.get(mask).cloned(), entries.get_mut(name))
+                {
                     cover(value, &mask);
                 }
             }
-            let is_resource = ["address", "mode", "type"].iter().all(|key| entries.contains_key(*key));
+            let is_resource = ["address", "mode", "type"]
+                .iter()
+                .all(|key| entries.contains_key(*key));
             for (key, entry) in entries.iter_mut() {
                 if !(is_resource && ADDRESS_PARTS.contains(&key.as_str())) {
                     walk(entry, values, keys);
@@ -95,10 +113,15 @@ fn cover(value: &mut Value, mask: &Value) {
         Value::Null => {}
         _ if *mask == true => *value = MASK.into(),
         Value::Array(items) if mask.is_array() => {
-            items.iter_mut().enumerate().for_each(|(index, item)| cover(item, &mask[index]));
+            items
+                .iter_mut()
+                .enumerate()
+                .for_each(|(index, item)| cover(item, &mask[index]));
         }
         Value::Object(entries) if mask.is_object() => {
-            entries.iter_mut().for_each(|(key, entry)| cover(entry, &mask[key]));
+            entries
+                .iter_mut()
+                .for_each(|(key, entry)| cover(entry, &mask[key]));
         }
         _ => {}
     }

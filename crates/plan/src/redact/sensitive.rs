@@ -69,11 +69,13 @@ enum Field {
 
 impl Field {
     fn named(name: &str) -> Self {
-        let name = name.to_lowercase().replace(|character: char| !character.is_alphabetic(), "");
+        let name = name
+            .to_lowercase()
+            .replace(|character: char| !character.is_alphabetic(), "");
         let ends_with = |endings: &[&str]| {
-            endings
-                .iter()
-                .any(|ending| name.ends_with(ending) || name.trim_end_matches('s').ends_with(ending))
+            endings.iter().any(|ending| {
+                name.ends_with(ending) || name.trim_end_matches('s').ends_with(ending)
+            })
         };
         if ends_with(&SECRET_FIELDS) {
             Self::Secret
@@ -95,9 +97,9 @@ impl Field {
 fn leaves(value: &Value, field: Field, found: &mut dyn FnMut(&str, Field)) {
     match value {
         Value::Array(items) => items.iter().for_each(|item| leaves(item, field, found)),
-        Value::Object(entries) => {
-            entries.iter().for_each(|(name, entry)| leaves(entry, Field::named(name), found))
-        }
+        Value::Object(entries) => entries
+            .iter()
+            .for_each(|(name, entry)| leaves(entry, Field::named(name), found)),
         Value::Number(number) => found(number.as_str(), field),
         Value::String(text) => found(text, field),
         Value::Null | Value::Bool(_) => {}
@@ -107,7 +109,11 @@ fn leaves(value: &Value, field: Field, found: &mut dyn FnMut(&str, Field)) {
 /// The same for a text that is a JSON document, since whoever gets one often takes it apart.
 fn inner_leaves(text: &str, found: &mut dyn FnMut(&str, Field)) {
     if text.trim_start().starts_with(['{', '[']) {
-        leaves(&serde_json::from_str(text).unwrap_or_default(), Field::Unknown, found);
+        leaves(
+            &serde_json::from_str(text).unwrap_or_default(),
+            Field::Unknown,
+            found,
+        );
     }
 }
 
@@ -116,7 +122,10 @@ fn add(text: &str, shortest: usize, into: &mut BTreeSet<String>) {
     if text.trim().len() >= shortest {
         into.insert(text.trim().to_owned());
         into.extend(
-            text.lines().map(str::trim).filter(|line| line.len() >= SHORTEST_MARKED).map(str::to_owned),
+            text.lines()
+                .map(str::trim)
+                .filter(|line| line.len() >= SHORTEST_MARKED)
+                .map(str::to_owned),
         );
     }
 }
@@ -125,19 +134,24 @@ fn add(text: &str, shortest: usize, into: &mut BTreeSet<String>) {
 fn masked_parts(value: &Value, mask: &Value, found: &mut impl FnMut(&Value)) {
     match (mask, value) {
         (Value::Bool(true), _) => found(value),
-        (Value::Array(masks), Value::Array(items)) => {
-            masks.iter().zip(items).for_each(|(mask, item)| masked_parts(item, mask, found))
-        }
-        (Value::Object(masks), _) => {
-            masks.iter().for_each(|(key, mask)| masked_parts(&value[key], mask, found))
-        }
+        (Value::Array(masks), Value::Array(items)) => masks
+            .iter()
+            .zip(items)
+            .for_each(|(mask, item)| masked_parts(item, mask, found)),
+        (Value::Object(masks), _) => masks
+            .iter()
+            .for_each(|(key, mask)| masked_parts(&value[key], mask, found)),
         _ => {}
     }
 }
 
 /// Mends the mask of a resource of [`COPYING_TYPE`].
 pub fn mask_copy(mask: &mut Value) {
-    if let Some(input) = mask.get("input").filter(|_| mask["output"] != true).cloned() {
+    if let Some(input) = mask
+        .get("input")
+        .filter(|_| mask["output"] != true)
+        .cloned()
+    {
         mask["output"] = input;
     }
 }
@@ -155,7 +169,9 @@ impl Sensitive {
     pub fn declare(&mut self, value: &Value) {
         leaves(value, Field::Secret, &mut |text, field| {
             self.add(text, field.is_secret(text));
-            inner_leaves(text, &mut |text, field| self.add(text, field.is_secret(text)));
+            inner_leaves(text, &mut |text, field| {
+                self.add(text, field.is_secret(text))
+            });
         });
     }
 
@@ -168,7 +184,8 @@ impl Sensitive {
         let mut found = Self::default();
         masked_parts(value, mask, &mut |part| found.output(part));
         let all = found.declared.into_iter().chain(found.marked);
-        self.marked.extend(all.filter(|text| text.len() >= SHORTEST_MARKED));
+        self.marked
+            .extend(all.filter(|text| text.len() >= SHORTEST_MARKED));
     }
 
     /// Takes the marked parts of a resource's `values`, and notes the resource.
@@ -176,7 +193,9 @@ impl Sensitive {
         self.spare(kind, name);
         self.mark(values, mask);
         if kind == COPYING_TYPE {
-            masked_parts(&values["input"], &mask["input"], &mut |part| self.mark_copied(part));
+            masked_parts(&values["input"], &mask["input"], &mut |part| {
+                self.mark_copied(part)
+            });
         }
     }
 
@@ -185,14 +204,17 @@ impl Sensitive {
     pub fn mark_copied(&mut self, value: &Value) {
         let mut copied = Self::default();
         copied.declare(value);
-        self.marked.extend(copied.declared.into_iter().chain(copied.marked));
+        self.marked
+            .extend(copied.declared.into_iter().chain(copied.marked));
         self.short.extend(copied.short);
     }
 
     /// Takes the old values that declared secrets replace. Each change is a value before, and after.
     pub fn mark_rotated<'a>(&mut self, changes: impl Iterator<Item = (&'a Value, &'a Value)>) {
         let secrets = self.declared_redactor();
-        for old in changes.flat_map(|(before, after)| rotation::predecessors(before, after, &secrets)) {
+        for old in
+            changes.flat_map(|(before, after)| rotation::predecessors(before, after, &secrets))
+        {
             self.mark_copied(&old.into());
         }
     }
@@ -200,7 +222,11 @@ impl Sensitive {
     /// A sensitive output is often a whole resource with one password in it. So of its fields, only those that are named
     /// like a secret count as declared.
     pub fn output(&mut self, value: &Value) {
-        let field = if value.is_string() { Field::Secret } else { Field::Unknown };
+        let field = if value.is_string() {
+            Field::Secret
+        } else {
+            Field::Unknown
+        };
         leaves(value, field, &mut |text, field| {
             self.add(text, field == Field::Secret);
             inner_leaves(text, &mut |text, field| {
@@ -233,13 +259,24 @@ impl Sensitive {
     }
 
     pub fn redactor(&self) -> Redactor {
-        Redactor::new(&self.declared, self.marked.iter().cloned(), self.resources.clone())
+        Redactor::new(
+            &self.declared,
+            self.marked.iter().cloned(),
+            self.resources.clone(),
+        )
     }
 
     /// For the engine's own text, in which a short secret can be told by its quotes.
     pub fn strict_redactor(&self) -> Redactor {
-        let quoted = self.short.iter().map(|text| Value::from(text.as_str()).to_string());
-        Redactor::new(&self.declared, self.marked.iter().cloned().chain(quoted), self.resources.clone())
+        let quoted = self
+            .short
+            .iter()
+            .map(|text| Value::from(text.as_str()).to_string());
+        Redactor::new(
+            &self.declared,
+            self.marked.iter().cloned().chain(quoted),
+            self.resources.clone(),
+        )
     }
 
     /// For ids and outputs, which over-masking would make useless.
@@ -256,11 +293,17 @@ impl Sensitive {
                 text.len() >= SHORTEST_MARKED.min(secret.len() / 2) && secret.contains(&text)
             };
             let mut has_short = false;
-            leaves(value, Field::Unknown, &mut |leaf, _| has_short |= self.short.contains(leaf));
+            leaves(value, Field::Unknown, &mut |leaf, _| {
+                has_short |= self.short.contains(leaf)
+            });
             inner_leaves(&text, &mut |leaf, _| has_short |= self.short.contains(leaf));
             has_short || redactor.finds(&text) || self.declared.iter().any(is_part)
         };
-        variables.iter().filter(|(_, value)| is_covered(value)).map(|(name, _)| name.clone()).collect()
+        variables
+            .iter()
+            .filter(|(_, value)| is_covered(value))
+            .map(|(name, _)| name.clone())
+            .collect()
     }
 
     /// Makes sensitive any output that holds a declared value, whatever the engine says of it.

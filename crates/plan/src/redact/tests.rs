@@ -16,14 +16,27 @@ fn promoted(sensitive: &Sensitive, outputs: Value) -> Vec<String> {
     let mut outputs: Outputs =
         serde_json::from_value(outputs.as_object().unwrap().iter().map(wrap).collect()).unwrap();
     sensitive.promote(&mut outputs);
-    outputs.into_iter().filter(|(_, output)| output.sensitive).map(|(name, _)| name).collect()
+    outputs
+        .into_iter()
+        .filter(|(_, output)| output.sensitive)
+        .map(|(name, _)| name)
+        .collect()
 }
 
 #[test]
 fn a_value_is_masked_raw_escaped_overlapping_and_line_by_line() {
-    let redactor =
-        declaring(json!(["pa\"ss", "abcdef", "defghi", "first line\nsecond line", "no"])).redactor();
-    assert_eq!(redactor.redact(r#"pa"ss and "pa\"ss""#), r#"(sensitive) and "(sensitive)""#);
+    let redactor = declaring(json!([
+        "pa\"ss",
+        "abcdef",
+        "defghi",
+        "first line\nsecond line",
+        "no"
+    ]))
+    .redactor();
+    assert_eq!(
+        redactor.redact(r#"pa"ss and "pa\"ss""#),
+        r#"(sensitive) and "(sensitive)""#
+    );
     assert_eq!(redactor.redact("[abcdefghi] no"), "[(sensitive)] no");
     assert_eq!(redactor.redact("> second line"), "> (sensitive)");
 }
@@ -40,25 +53,47 @@ fn a_value_is_masked_under_any_layers_of_escapes() {
         "a&amp;b &lt;é&gt;&#39;%41${😀}",
         r"a\u0026amp;b <é>''%41$${😀}",
     ] {
-        assert_eq!(redactor.redact(&format!(r"é\n[{escaped}]%20")), r"é\n[(sensitive)]%20", "{escaped}");
+        assert_eq!(
+            redactor.redact(&format!(r"é\n[{escaped}]%20")),
+            r"é\n[(sensitive)]%20",
+            "{escaped}"
+        );
     }
     let redactor = declaring(json!("hunter2-hunter2")).redactor();
-    for encoded in ["aHVudGVyMi1odW50ZXIy", "Omh1bnRlcjItaHVudGVyMgo=", "dTpodW50ZXIyLWh1bnRlcjJA"] {
-        assert!(redactor.redact(encoded).len() <= MASK.len() + 5, "{encoded}");
+    for encoded in [
+        "aHVudGVyMi1odW50ZXIy",
+        "Omh1bnRlcjItaHVudGVyMgo=",
+        "dTpodW50ZXIyLWh1bnRlcjJA",
+    ] {
+        assert!(
+            redactor.redact(encoded).len() <= MASK.len() + 5,
+            "{encoded}"
+        );
     }
 }
 
 #[test]
 fn all_of_a_long_value_is_masked() {
     let long: String = (0..30_000).map(|number| format!("{number}é")).collect();
-    assert_eq!(declaring(json!(long)).redactor().redact(&format!("<{long}>")), "<(sensitive)>");
+    assert_eq!(
+        declaring(json!(long))
+            .redactor()
+            .redact(&format!("<{long}>")),
+        "<(sensitive)>"
+    );
 }
 
 #[test]
 fn only_a_declared_value_makes_an_output_sensitive() {
     let mut sensitive = declaring(json!("hunter2"));
     sensitive.mark(&json!({"value": "ami-0123456789"}), &json!({"value": true}));
-    assert_eq!(promoted(&sensitive, json!({"url": ["db://u:hunter2@h"], "ami": "ami-0123456789"})), ["url"]);
+    assert_eq!(
+        promoted(
+            &sensitive,
+            json!({"url": ["db://u:hunter2@h"], "ami": "ami-0123456789"})
+        ),
+        ["url"]
+    );
 }
 
 #[test]
@@ -83,9 +118,10 @@ fn an_address_is_never_masked_and_what_only_looks_like_one_is() {
     let mut sensitive = declaring(json!("admin"));
     sensitive.spare("db_user", "admin");
     let redactor = sensitive.redactor();
-    for text in
-        [r#"module.admin["admin"].db_user.admin["admin"]: Creating..."#, r#"in resource "db_user" "admin":"#]
-    {
+    for text in [
+        r#"module.admin["admin"].db_user.admin["admin"]: Creating..."#,
+        r#"in resource "db_user" "admin":"#,
+    ] {
         assert_eq!(redactor.redact(text), text);
     }
     assert_eq!(
@@ -108,10 +144,16 @@ fn the_value_that_a_secret_replaces_is_masked_too() {
 fn what_changes_beside_a_secret_that_stays_is_not_taken_for_one() {
     let mut sensitive = declaring(json!("the-password"));
     sensitive.mark_rotated(
-        [(&json!("serve -p the-password --secure"), &json!("serve -p the-password"))].into_iter(),
+        [(
+            &json!("serve -p the-password --secure"),
+            &json!("serve -p the-password"),
+        )]
+        .into_iter(),
     );
     assert_eq!(
-        sensitive.redactor().redact("serve -p the-password --secure"),
+        sensitive
+            .redactor()
+            .redact("serve -p the-password --secure"),
         "serve -p (sensitive) --secure"
     );
 }

@@ -18,12 +18,21 @@ use crate::{address::without_keys, drift::Drifted, redact::Sensitive};
 impl ResourceChange {
     /// Usually one entry. None for a resource that the plan leaves alone or only reads.
     fn summary(&self, redactor: &Redactor) -> Vec<ResourceSummary> {
-        let (Some(action), change) = (self.effect(), &self.change) else { return Vec::new() };
+        let (Some(action), change) = (self.effect(), &self.change) else {
+            return Vec::new();
+        };
         // What is forgotten stays as it is, though the plan has no values for it afterwards.
         let is_only_forgotten = action == Effect::Forget && !change.does("create");
-        let attributes = if is_only_forgotten { Vec::new() } else { diff::attributes(change, redactor) };
+        let attributes = if is_only_forgotten {
+            Vec::new()
+        } else {
+            diff::attributes(change, redactor)
+        };
         let mut parts = diff::in_parts(attributes, Attribute::bytes).into_iter();
-        let imported_id = change.importing.as_ref().and_then(|import| import.get("id"));
+        let imported_id = change
+            .importing
+            .as_ref()
+            .and_then(|import| import.get("id"));
         let first = ResourceSummary {
             moved_from: self.moved_from().map(str::to_owned),
             imported: change.importing.is_some(),
@@ -68,12 +77,26 @@ impl ResourceChange {
 
 impl Invocation {
     fn summary(&self, redactor: &Redactor) -> Vec<Operation> {
-        let cause = self.lifecycle_action_trigger.as_ref().map_or("invoked directly".to_owned(), |trigger| {
-            // The event is written like `AfterCreate`.
-            let event = trigger.action_trigger_event.replace("After", "after ").replace("Before", "before ");
-            format!("{} of {}", event.to_lowercase(), trigger.triggering_resource_address)
-        });
-        operation(&self.address, &cause, diff::attributes(&self.as_change(), redactor))
+        let cause = self.lifecycle_action_trigger.as_ref().map_or(
+            "invoked directly".to_owned(),
+            |trigger| {
+                // The event is written like `AfterCreate`.
+                let event = trigger
+                    .action_trigger_event
+                    .replace("After", "after ")
+                    .replace("Before", "before ");
+                format!(
+                    "{} of {}",
+                    event.to_lowercase(),
+                    trigger.triggering_resource_address
+                )
+            },
+        );
+        operation(
+            &self.address,
+            &cause,
+            diff::attributes(&self.as_change(), redactor),
+        )
     }
 }
 
@@ -83,11 +106,17 @@ fn operation(address: &str, cause: &str, attributes: Vec<Attribute>) -> Vec<Oper
         cause: if index == 0 { cause } else { "continued" }.to_owned(),
         attributes,
     };
-    diff::in_parts(attributes, Attribute::bytes).into_iter().enumerate().map(part).collect()
+    diff::in_parts(attributes, Attribute::bytes)
+        .into_iter()
+        .enumerate()
+        .map(part)
+        .collect()
 }
 
 fn output(name: &str, change: &Change, redactor: &Redactor) -> Vec<OutputSummary> {
-    let Some(action) = change.effect() else { return Vec::new() };
+    let Some(action) = change.effect() else {
+        return Vec::new();
+    };
     let [mut before, mut after] = diff::values(change, redactor);
     let mut attributes = diff::attributes(change, redactor);
     if matches!(&attributes[..], [only] if only.path.is_empty() && only.lines.is_empty() && only.note.is_none())
@@ -95,7 +124,11 @@ fn output(name: &str, change: &Change, redactor: &Redactor) -> Vec<OutputSummary
         attributes.clear();
     }
     for Attribute { path, .. } in &mut attributes {
-        let dot = if path.is_empty() || path.starts_with('[') { "" } else { "." };
+        let dot = if path.is_empty() || path.starts_with('[') {
+            ""
+        } else {
+            "."
+        };
         *path = format!("{name}{dot}{path}");
     }
     let part = |(index, attributes)| OutputSummary {
@@ -106,17 +139,26 @@ fn output(name: &str, change: &Change, redactor: &Redactor) -> Vec<OutputSummary
         attributes,
         continued: index > 0,
     };
-    diff::in_parts(attributes, Attribute::bytes).into_iter().enumerate().map(part).collect()
+    diff::in_parts(attributes, Attribute::bytes)
+        .into_iter()
+        .enumerate()
+        .map(part)
+        .collect()
 }
 
 impl PlanJson {
     pub fn changes(&self) -> Changes {
         let count = |test: &dyn Fn(&ResourceChange) -> bool| {
-            self.resource_changes.iter().filter(|resource| test(resource)).count() as u32
+            self.resource_changes
+                .iter()
+                .filter(|resource| test(resource))
+                .count() as u32
         };
         let with = |effect| count(&|resource| resource.effect() == Some(effect));
         Changes {
-            create: count(&|resource| resource.change.does("create") && !resource.change.does("delete")),
+            create: count(&|resource| {
+                resource.change.does("create") && !resource.change.does("delete")
+            }),
             update: with(Effect::Update),
             replace: with(Effect::Replace),
             delete: with(Effect::Delete),
@@ -127,15 +169,23 @@ impl PlanJson {
     }
 
     pub fn changed_outputs(&self) -> impl Iterator<Item = (&String, &Change)> {
-        self.output_changes.iter().filter(|(_, change)| change.effect().is_some())
+        self.output_changes
+            .iter()
+            .filter(|(_, change)| change.effect().is_some())
     }
 
     pub fn summary(&self, sensitive: &Sensitive) -> Summary {
         let redactor = &sensitive.redactor();
-        let mut resources: Vec<_> =
-            self.resource_changes.iter().flat_map(|resource| resource.summary(redactor)).collect();
+        let mut resources: Vec<_> = self
+            .resource_changes
+            .iter()
+            .flat_map(|resource| resource.summary(redactor))
+            .collect();
         resources.sort_by_key(|resource| resource.action);
-        let reads = self.resource_changes.iter().filter(|resource| resource.change.does("read"));
+        let reads = self
+            .resource_changes
+            .iter()
+            .filter(|resource| resource.change.does("read"));
         let failed_check = |(address, message): (&str, &str)| FailedCheck {
             address: address.to_owned(),
             message: shorten(&redactor.redact(message), 16 << 10),
@@ -146,8 +196,15 @@ impl PlanJson {
                 .changed_outputs()
                 .flat_map(|(name, change)| output(name, change, redactor))
                 .collect(),
-            drift: self.drift().flat_map(|resource| resource.summary(redactor)).collect(),
-            actions: self.action_invocations.iter().flat_map(|action| action.summary(redactor)).collect(),
+            drift: self
+                .drift()
+                .flat_map(|resource| resource.summary(redactor))
+                .collect(),
+            actions: self
+                .action_invocations
+                .iter()
+                .flat_map(|action| action.summary(redactor))
+                .collect(),
             reads: reads.flat_map(|resource| resource.read(redactor)).collect(),
             failed_checks: self.failed_checks().into_iter().map(failed_check).collect(),
             ..Summary::default()
@@ -157,23 +214,43 @@ impl PlanJson {
     /// The plan says only that `replace_triggered_by` brought a replacement about. `written` has its entries, by the
     /// resource's address without keys. Those that name a resource which changes are the ones that did.
     pub fn name_triggers(&mut self, written: &BTreeMap<String, Vec<String>>) {
-        let is_triggered =
-            |resource: &ResourceChange| resource.action_reason.as_deref() == Some("replace_by_triggers");
+        let is_triggered = |resource: &ResourceChange| {
+            resource.action_reason.as_deref() == Some("replace_by_triggers")
+        };
         if !self.resource_changes.iter().any(is_triggered) {
             return;
         }
-        let changing = self.resource_changes.iter().filter(|resource| resource.change.effect().is_some());
-        let changing: BTreeSet<String> = changing.map(|resource| without_keys(&resource.address)).collect();
-        for resource in self.resource_changes.iter_mut().filter(|resource| is_triggered(resource)) {
+        let changing = self
+            .resource_changes
+            .iter()
+            .filter(|resource| resource.change.effect().is_some());
+        let changing: BTreeSet<String> = changing
+            .map(|resource| without_keys(&resource.address))
+            .collect();
+        for resource in self
+            .resource_changes
+            .iter_mut()
+            .filter(|resource| is_triggered(resource))
+        {
             let address = without_keys(&resource.address);
-            let module =
-                address.strip_suffix(&format!("{}.{}", resource.r#type, resource.name)).unwrap_or_default();
+            let module = address
+                .strip_suffix(&format!("{}.{}", resource.r#type, resource.name))
+                .unwrap_or_default();
             let changes = |entry: &&String| {
-                let named: Vec<String> = without_keys(entry).split('.').take(2).map(str::to_owned).collect();
+                let named: Vec<String> = without_keys(entry)
+                    .split('.')
+                    .take(2)
+                    .map(str::to_owned)
+                    .collect();
                 changing.contains(&format!("{module}{}", named.join(".")))
             };
-            resource.triggered_by =
-                written.get(&address).into_iter().flatten().filter(changes).cloned().collect();
+            resource.triggered_by = written
+                .get(&address)
+                .into_iter()
+                .flatten()
+                .filter(changes)
+                .cloned()
+                .collect();
         }
     }
 
@@ -185,28 +262,68 @@ impl PlanJson {
     }
 
     pub fn drifted(&self) -> Option<Drifted> {
-        let all: Vec<String> = self.drift().map(|resource| shorten(&resource.address, 200)).collect();
+        let all: Vec<String> = self
+            .drift()
+            .map(|resource| shorten(&resource.address, 200))
+            .collect();
         let (count, digest) = (all.len() as u32, Digest::of(all.join("\n")));
-        (count > 0).then(|| Drifted { count, addresses: all.into_iter().take(5).collect(), digest })
+        (count > 0).then(|| Drifted {
+            count,
+            addresses: all.into_iter().take(5).collect(),
+            digest,
+        })
     }
 
     /// A digest of all that an apply would do.
     pub fn effect(&self) -> Digest {
         let one = |name: &dyn fmt::Debug, change: &Change| {
-            let Change { actions, before, after, after_unknown, importing, .. } = change;
-            Digest::of(format!("{name:?} {actions:?} {before} {after} {after_unknown} {importing:?}")).0
+            let Change {
+                actions,
+                before,
+                after,
+                after_unknown,
+                importing,
+                ..
+            } = change;
+            Digest::of(format!(
+                "{name:?} {actions:?} {before} {after} {after_unknown} {importing:?}"
+            ))
+            .0
         };
-        let resources = self.resource_changes.iter().filter(|resource| resource.effect().is_some());
+        let resources = self
+            .resource_changes
+            .iter()
+            .filter(|resource| resource.effect().is_some());
         let resources = resources.map(|resource| {
-            one(&(&resource.address, &resource.previous_address, &resource.deposed), &resource.change)
+            one(
+                &(
+                    &resource.address,
+                    &resource.previous_address,
+                    &resource.deposed,
+                ),
+                &resource.change,
+            )
         });
-        let outputs = self.changed_outputs().map(|(name, change)| one(name, change));
+        let outputs = self
+            .changed_outputs()
+            .map(|(name, change)| one(name, change));
         // The engine lists actions as it happens to meet them. Their triggers hold their order.
         let actions = self.action_invocations.iter();
         let mut actions: Vec<_> = actions
-            .map(|action| one(&(&action.address, &action.lifecycle_action_trigger), &action.as_change()))
+            .map(|action| {
+                one(
+                    &(&action.address, &action.lifecycle_action_trigger),
+                    &action.as_change(),
+                )
+            })
             .collect();
         actions.sort_unstable();
-        Digest::of(resources.chain(outputs).chain(actions).flatten().collect::<Vec<u8>>())
+        Digest::of(
+            resources
+                .chain(outputs)
+                .chain(actions)
+                .flatten()
+                .collect::<Vec<u8>>(),
+        )
     }
 }

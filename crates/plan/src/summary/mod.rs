@@ -145,7 +145,15 @@ impl ResourceSummary {
 
 /// Such as `2 to create, 1 output change`.
 pub fn in_words(changes: Changes, outputs: u32, actions: u32, has_changes: bool) -> String {
-    let Changes { create, update, replace, delete, import, r#move, forget } = changes;
+    let Changes {
+        create,
+        update,
+        replace,
+        delete,
+        import,
+        r#move,
+        forget,
+    } = changes;
     let all = [
         (delete, "delete"),
         (replace, "replace"),

@@ -50,12 +50,39 @@ impl Summary {
     /// About `bytes` of entries from `start` on, and where the next page starts. The resources come first. All the rest
     /// is on the last page, unless it is more than a page by itself.
     pub fn page(&self, start: usize, bytes: usize) -> (Summary, Option<usize>) {
-        let Summary { resources, outputs, drift, actions, reads, failed_checks, targets, replace } = self;
-        let mut pager = Pager { start, bytes, position: 0, used: 0, next: None };
+        let Summary {
+            resources,
+            outputs,
+            drift,
+            actions,
+            reads,
+            failed_checks,
+            targets,
+            replace,
+        } = self;
+        let mut pager = Pager {
+            start,
+            bytes,
+            position: 0,
+            used: 0,
+            next: None,
+        };
         let resources = pager.take(resources);
         if pager.next.is_none() && pager.used > 0 {
-            let rest = size(&(outputs, drift, actions, reads, failed_checks, targets, replace));
-            pager.bytes = if pager.used + rest <= 2 * bytes { usize::MAX } else { 0 };
+            let rest = size(&(
+                outputs,
+                drift,
+                actions,
+                reads,
+                failed_checks,
+                targets,
+                replace,
+            ));
+            pager.bytes = if pager.used + rest <= 2 * bytes {
+                usize::MAX
+            } else {
+                0
+            };
         }
         let page = Summary {
             resources,
@@ -72,10 +99,25 @@ impl Summary {
 
     /// An entry that came in parts is made whole again.
     pub fn append(&mut self, page: Summary) {
-        let Summary { resources, outputs, drift, actions, reads, failed_checks, targets, replace } = page;
-        join(&mut self.resources, resources, |resource| (resource.continued, &mut resource.attributes));
-        join(&mut self.outputs, outputs, |output| (output.continued, &mut output.attributes));
-        join(&mut self.drift, drift, |resource| (resource.continued, &mut resource.attributes));
+        let Summary {
+            resources,
+            outputs,
+            drift,
+            actions,
+            reads,
+            failed_checks,
+            targets,
+            replace,
+        } = page;
+        join(&mut self.resources, resources, |resource| {
+            (resource.continued, &mut resource.attributes)
+        });
+        join(&mut self.outputs, outputs, |output| {
+            (output.continued, &mut output.attributes)
+        });
+        join(&mut self.drift, drift, |resource| {
+            (resource.continued, &mut resource.attributes)
+        });
         self.actions.extend(actions);
         self.reads.extend(reads);
         self.failed_checks.extend(failed_checks);

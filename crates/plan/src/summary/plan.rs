@@ -153,10 +153,18 @@ struct ResourceValues {
 
 impl ModuleValues {
     fn mark(&self, sensitive: &mut Sensitive) {
-        for ResourceValues { r#type, name, values, sensitive_values } in &self.resources {
+        for ResourceValues {
+            r#type,
+            name,
+            values,
+            sensitive_values,
+        } in &self.resources
+        {
             sensitive.resource(r#type, name, values, sensitive_values);
         }
-        self.child_modules.iter().for_each(|module| module.mark(sensitive));
+        self.child_modules
+            .iter()
+            .for_each(|module| module.mark(sensitive));
     }
 }
 
@@ -179,12 +187,16 @@ impl Change {
 
 impl ResourceChange {
     pub fn moved_from(&self) -> Option<&str> {
-        self.previous_address.as_deref().filter(|previous| *previous != self.address)
+        self.previous_address
+            .as_deref()
+            .filter(|previous| *previous != self.address)
     }
 
     /// `None` for a resource that the plan leaves alone or only reads.
     pub fn effect(&self) -> Option<Effect> {
-        self.change.effect().or(self.moved_from().map(|_| Effect::Move))
+        self.change
+            .effect()
+            .or(self.moved_from().map(|_| Effect::Move))
     }
 }
 
@@ -203,8 +215,10 @@ impl Invocation {
 impl PlanJson {
     /// Gives the `output` of each `terraform_data` the mask of its `input`, of which it is a copy.
     pub fn mask_copies(&mut self) {
-        for ResourceChange { r#type, change, .. } in
-            self.resource_changes.iter_mut().chain(&mut self.resource_drift)
+        for ResourceChange { r#type, change, .. } in self
+            .resource_changes
+            .iter_mut()
+            .chain(&mut self.resource_drift)
         {
             if r#type == COPYING_TYPE {
                 mask_copy(&mut change.before_sensitive);
@@ -217,13 +231,20 @@ impl PlanJson {
     pub(super) fn failed_checks(&self) -> Vec<(&str, &str)> {
         let mut failed = Vec::new();
         let instances = self.checks.iter().flat_map(|check| &check.instances);
-        for Check { address, problems, .. } in
-            instances.filter(|check| ["fail", "error"].contains(&check.status.as_str()))
+        for Check {
+            address, problems, ..
+        } in instances.filter(|check| ["fail", "error"].contains(&check.status.as_str()))
         {
             let address = address.to_display.as_str();
-            failed.extend(problems.iter().map(|problem| (address, problem.message.as_str())));
             failed.extend(
-                problems.is_empty().then_some((address, "it does not hold; the plan's log says why")),
+                problems
+                    .iter()
+                    .map(|problem| (address, problem.message.as_str())),
+            );
+            failed.extend(
+                problems
+                    .is_empty()
+                    .then_some((address, "it does not hold; the plan's log says why")),
             );
         }
         failed
@@ -239,13 +260,24 @@ impl PlanJson {
     /// Every sensitive value that the plan knows.
     pub fn sensitive(&self) -> Sensitive {
         let mut sensitive = Sensitive::default();
-        for (name, _) in
-            self.configuration.root_module.variables.iter().filter(|(_, declared)| declared.sensitive)
+        for (name, _) in self
+            .configuration
+            .root_module
+            .variables
+            .iter()
+            .filter(|(_, declared)| declared.sensitive)
         {
-            self.variables.get(name).into_iter().for_each(|variable| sensitive.declare(&variable.value));
+            self.variables
+                .get(name)
+                .into_iter()
+                .for_each(|variable| sensitive.declare(&variable.value));
         }
-        for ResourceChange { r#type, name, change, .. } in
-            self.resource_changes.iter().chain(&self.resource_drift)
+        for ResourceChange {
+            r#type,
+            name,
+            change,
+            ..
+        } in self.resource_changes.iter().chain(&self.resource_drift)
         {
             sensitive.resource(r#type, name, &change.before, &change.before_sensitive);
             sensitive.resource(r#type, name, &change.after, &change.after_sensitive);
@@ -253,11 +285,9 @@ impl PlanJson {
         for action in &self.action_invocations {
             sensitive.mark(&action.config_values, &action.config_sensitive);
         }
-        for change in self
-            .output_changes
-            .values()
-            .filter(|change| marks_any(&change.before_sensitive) || marks_any(&change.after_sensitive))
-        {
+        for change in self.output_changes.values().filter(|change| {
+            marks_any(&change.before_sensitive) || marks_any(&change.after_sensitive)
+        }) {
             sensitive.output(&change.before);
             sensitive.output(&change.after);
         }
@@ -267,15 +297,21 @@ impl PlanJson {
 
     /// Each value that it changes: before, and after.
     pub fn values(&self) -> impl Iterator<Item = (&Value, &Value)> {
-        let changes =
-            self.resource_changes.iter().map(|resource| &resource.change).chain(self.output_changes.values());
+        let changes = self
+            .resource_changes
+            .iter()
+            .map(|resource| &resource.change)
+            .chain(self.output_changes.values());
         changes.map(|change| (&change.before, &change.after))
     }
 
     /// Whether the apply may make a sensitive value that nobody knows yet.
     pub fn makes_secrets(&self) -> bool {
-        let changes =
-            self.resource_changes.iter().map(|resource| &resource.change).chain(self.output_changes.values());
+        let changes = self
+            .resource_changes
+            .iter()
+            .map(|resource| &resource.change)
+            .chain(self.output_changes.values());
         changes
             .into_iter()
             .any(|change| marks_any(&change.after_sensitive) && marks_any(&change.after_unknown))
@@ -286,7 +322,13 @@ impl PlanJson {
         let declared = self.configuration.root_module.outputs.iter();
         declared
             .map(|(name, declared)| {
-                (name.clone(), Output { value: Value::Null, sensitive: declared.sensitive })
+                (
+                    name.clone(),
+                    Output {
+                        value: Value::Null,
+                        sensitive: declared.sensitive,
+                    },
+                )
             })
             .collect()
     }

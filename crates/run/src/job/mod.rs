@@ -91,43 +91,67 @@ impl Job {
     }
 
     pub fn permissions(&self) -> Permissions {
-        let Grant { permissions, apply_permissions, .. } = &self.grant;
+        let Grant {
+            permissions,
+            apply_permissions,
+            ..
+        } = &self.grant;
         match self.purpose {
-            Purpose::CreateWorkspace => {
-                Permissions { connectors: permissions.connectors.clone(), ..apply_permissions.clone() }
-            }
+            Purpose::CreateWorkspace => Permissions {
+                connectors: permissions.connectors.clone(),
+                ..apply_permissions.clone()
+            },
             _ => permissions.clone(),
         }
     }
 
     /// The job that must follow a plan before the step can end. A plan only reads, so a missing workspace is made by a job between two plans.
     pub(crate) fn detour(&self) -> Option<Self> {
-        match (self.purpose, self.report()?.failure.as_ref().map(|failure| failure.code)) {
+        match (
+            self.purpose,
+            self.report()?.failure.as_ref().map(|failure| failure.code),
+        ) {
             (Purpose::Plan, Some(Code::WorkspaceMissing)) if self.round == 0 => {
                 Some(self.followed_by(Purpose::CreateWorkspace))
             }
             (Purpose::CreateWorkspace, None) => Some(self.followed_by(Purpose::Plan)),
             (Purpose::Plan | Purpose::Preview, Some(Code::Timeout)) => {
-                let placement =
-                    self.placement.clone().moved(Some("the plan ran out of time on Lambda".to_owned()));
-                (placement.runner_kind != self.placement.runner_kind)
-                    .then(|| Self { placement, ..self.followed_by(self.purpose) })
+                let placement = self
+                    .placement
+                    .clone()
+                    .moved(Some("the plan ran out of time on Lambda".to_owned()));
+                (placement.runner_kind != self.placement.runner_kind).then(|| Self {
+                    placement,
+                    ..self.followed_by(self.purpose)
+                })
             }
             _ => None,
         }
     }
 
     pub fn is_unclaimed(&self) -> bool {
-        matches!(self.state, JobState::Queued | JobState::Ready | JobState::Launched { .. })
+        matches!(
+            self.state,
+            JobState::Queued | JobState::Ready | JobState::Launched { .. }
+        )
     }
 
     /// Gives the job to the runner of `pool` that asks, unless another is about to claim it.
-    pub(crate) fn offer(&mut self, pool: &str, launch_token: Digest, now: Time, overdue: Time) -> bool {
+    pub(crate) fn offer(
+        &mut self,
+        pool: &str,
+        launch_token: Digest,
+        now: Time,
+        overdue: Time,
+    ) -> bool {
         let free = self.state == JobState::Ready
             || matches!(self.state, JobState::Launched { overdue, .. } if now >= overdue);
         let offered = free && self.placement.runner_kind.pool() == Some(pool);
         if offered {
-            self.state = JobState::Launched { launch_tokens: vec![launch_token], overdue };
+            self.state = JobState::Launched {
+                launch_tokens: vec![launch_token],
+                overdue,
+            };
         }
         offered
     }
@@ -143,7 +167,10 @@ impl Job {
 
     /// Whether the job has, or waits for, a slot.
     pub fn is_live(&self) -> bool {
-        !matches!(self.state, JobState::Finished { .. } | JobState::Lost | JobState::Void)
+        !matches!(
+            self.state,
+            JobState::Finished { .. } | JobState::Lost | JobState::Void
+        )
     }
 
     pub fn report(&self) -> Option<&Report> {
@@ -156,7 +183,11 @@ impl Job {
     pub fn artefact(&self, artefact: Artefact) -> Option<Sealed> {
         let digest = *self.report()?.artefacts.get(&artefact)?;
         let key = self.grant.key.clone();
-        Some(Sealed { object: layout::artefact(&key.scope.step, artefact), digest, key })
+        Some(Sealed {
+            object: layout::artefact(&key.scope.step, artefact),
+            digest,
+            key,
+        })
     }
 
     pub(crate) fn report_mut(&mut self) -> Option<&mut Report> {
@@ -180,7 +211,10 @@ impl Job {
         if !launch_tokens.contains(&launch_token) {
             launch_tokens.push(launch_token);
         }
-        self.state = JobState::Launched { launch_tokens, overdue };
+        self.state = JobState::Launched {
+            launch_tokens,
+            overdue,
+        };
         true
     }
 
@@ -193,7 +227,11 @@ impl Job {
     ) -> Result<(), NotYours> {
         match &self.state {
             JobState::Launched { launch_tokens, .. } if launch_tokens.contains(&launch_token) => {
-                self.state = JobState::Claimed { holder: claimant, lease, fence };
+                self.state = JobState::Claimed {
+                    holder: claimant,
+                    lease,
+                    fence,
+                };
                 self.wait = None;
                 Ok(())
             }
@@ -215,7 +253,10 @@ impl Job {
         match self.state {
             JobState::Claimed { holder, .. } if holder == caller => {
                 report.failure = report.failure.map(Failure::bounded);
-                self.state = JobState::Finished { holder, report: Box::new(report) };
+                self.state = JobState::Finished {
+                    holder,
+                    report: Box::new(report),
+                };
                 Ok(())
             }
             JobState::Finished { holder, .. } if holder == caller => Ok(()),
@@ -237,19 +278,18 @@ impl Job {
     /// Why the job must be given up, if its runner has failed it.
     pub(crate) fn lapse(&self, now: Time) -> Option<Failure> {
         match &self.state {
-            JobState::Launched { launch_tokens, overdue }
-                if launch_tokens.len() >= LAUNCHES && now >= *overdue =>
-            {
-                Some(Failure::new(
-                    Code::RunnerNotStarted,
-                    format!("no runner claimed the job in {LAUNCHES} launches"),
-                    if self.placement.runner_kind == RunnerKind::Lambda {
-                        "read the runners' log group; in a VPC, they must be able to reach Lambda"
-                    } else {
-                        "read the builds of the stack's CodeBuild project, and check the `image`"
-                    },
-                ))
-            }
+            JobState::Launched {
+                launch_tokens,
+                overdue,
+            } if launch_tokens.len() >= LAUNCHES && now >= *overdue => Some(Failure::new(
+                Code::RunnerNotStarted,
+                format!("no runner claimed the job in {LAUNCHES} launches"),
+                if self.placement.runner_kind == RunnerKind::Lambda {
+                    "read the runners' log group; in a VPC, they must be able to reach Lambda"
+                } else {
+                    "read the builds of the stack's CodeBuild project, and check the `image`"
+                },
+            )),
             JobState::Claimed { lease, .. } if now >= *lease => Some(Failure::new(
                 Code::RunnerLost,
                 "the runner stopped renewing its lease",
@@ -263,9 +303,11 @@ impl Job {
     /// and an admin who has `broken` the lock vouches that a silent runner is dead.
     pub(crate) fn safe_at(&self, broken: bool) -> Option<Time> {
         match self.state {
-            JobState::Claimed { lease, fence, .. } => {
-                Some(if self.purpose.writes() && !broken { fence } else { lease.min(fence) })
-            }
+            JobState::Claimed { lease, fence, .. } => Some(if self.purpose.writes() && !broken {
+                fence
+            } else {
+                lease.min(fence)
+            }),
             _ => None,
         }
     }

@@ -19,22 +19,36 @@ impl Job {
             Purpose::CreateWorkspace | Purpose::Script => None,
         };
         // Half a digest names a source just as surely.
-        let mut sources =
-            grant.upload.iter().chain(&grant.more_uploads).map(|digest| digest.hex()[..32].to_owned());
+        let mut sources = grant
+            .upload
+            .iter()
+            .chain(&grant.more_uploads)
+            .map(|digest| digest.hex()[..32].to_owned());
         // The order of any other job is in its own step's folder.
         let applies = matches!(self.purpose, Purpose::Apply | Purpose::Recover);
         let tags = [
             ("step", Some(scope.step.to_string())),
-            ("provisioner", scope.provisioner.as_ref().map(ToString::to_string)),
+            (
+                "provisioner",
+                scope.provisioner.as_ref().map(ToString::to_string),
+            ),
             ("writes", writes.map(str::to_owned)),
             ("order", applies.then(|| grant.job_spec.object.clone())),
-            ("input", grant.input.as_ref().map(|sealed| sealed.object.clone())),
+            (
+                "input",
+                grant.input.as_ref().map(|sealed| sealed.object.clone()),
+            ),
             ("source", sources.next()),
             ("source2", sources.next()),
-            ("exports", grant.reads_exports.then(|| scope.step.run.to_string())),
+            (
+                "exports",
+                grant.reads_exports.then(|| scope.step.run.to_string()),
+            ),
         ];
         // A tag of the role counts where the session has none of that name, and the role has all the stack's tags.
-        tags.into_iter().filter_map(|(name, value)| Some((format!("plangate-{name}"), value?))).collect()
+        tags.into_iter()
+            .filter_map(|(name, value)| Some((format!("plangate-{name}"), value?)))
+            .collect()
     }
 
     /// Jobs with different tenants never share a sandbox on Lambda. Tenants are capped and charged for, so a pipeline's
@@ -44,8 +58,9 @@ impl Job {
             Some(provisioner) => provisioner.to_string(),
             None => {
                 let permissions = &self.grant.permissions;
-                let trust =
-                    Digest::of(serde_json::json!([team, permissions.role, permissions.secrets]).to_string());
+                let trust = Digest::of(
+                    serde_json::json!([team, permissions.role, permissions.secrets]).to_string(),
+                );
                 format!("{}/{}", pipeline, &trust.hex()[..32])
             }
         }

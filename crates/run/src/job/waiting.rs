@@ -42,7 +42,9 @@ impl Shortage {
             Self::LambdaConcurrency => {
                 "room on Lambda, whose concurrency or sandboxes for tenants are all in use"
             }
-            Self::LambdaNetwork => "Lambda to make the runner's function active, with its network interfaces",
+            Self::LambdaNetwork => {
+                "Lambda to make the runner's function active, with its network interfaces"
+            }
             Self::BuildQuota => "room in the account's CodeBuild quota",
             Self::BuildHost => "CodeBuild to start the build",
         }
@@ -53,7 +55,9 @@ impl Shortage {
             Self::LambdaConcurrency => {
                 "ask Service Quotas for more concurrent Lambda executions, or lower RunnerSlots"
             }
-            Self::LambdaNetwork => "check the function's state, and that its subnets have free addresses",
+            Self::LambdaNetwork => {
+                "check the function's state, and that its subnets have free addresses"
+            }
             Self::BuildQuota => {
                 "ask Service Quotas for concurrent builds of the stack's BuildSize, or set `runner` to lambda or a pool"
             }
@@ -72,11 +76,26 @@ pub struct Wait {
 
 impl Job {
     /// Takes back a launch token with which no runner was started. The pause before the next try grows with the wait.
-    pub(crate) fn postpone(&mut self, launch_token: Digest, shortage: Shortage, shortest: Span, now: Time) {
-        let JobState::Launched { launch_tokens, overdue } = &mut self.state else { return };
+    pub(crate) fn postpone(
+        &mut self,
+        launch_token: Digest,
+        shortage: Shortage,
+        shortest: Span,
+        now: Time,
+    ) {
+        let JobState::Launched {
+            launch_tokens,
+            overdue,
+        } = &mut self.state
+        else {
+            return;
+        };
         let since = self.wait.as_ref().map_or(now, |wait| wait.since);
         launch_tokens.retain(|issued| *issued != launch_token);
-        *overdue = now + Span::seconds(since.until(now).as_secs() / 4).min(LONGEST_PAUSE).max(shortest);
+        *overdue = now
+            + Span::seconds(since.until(now).as_secs() / 4)
+                .min(LONGEST_PAUSE)
+                .max(shortest);
         self.wait = Some(Wait { shortage, since });
     }
 

@@ -18,24 +18,31 @@ impl Stage {
             return;
         }
         // A cancellation that came too late to stop anything.
-        if self
-            .steps
-            .iter()
-            .all(|step| step.on_failure || step.status() == StepStatus::Succeeded || step.is_waived())
-        {
+        if self.steps.iter().all(|step| {
+            step.on_failure || step.status() == StepStatus::Succeeded || step.is_waived()
+        }) {
             self.failure = None;
         }
         let has_on_failure = self.steps.iter().any(|step| step.on_failure);
-        if let Some(failure) =
-            self.failure.clone().filter(|_| has_on_failure && self.had_own_trouble() && !self.stopped)
+        if let Some(failure) = self
+            .failure
+            .clone()
+            .filter(|_| has_on_failure && self.had_own_trouble() && !self.stopped)
         {
-            let hint =
-                format!("the trouble was plangate's own, so no `on_failure` step ran; {}", failure.hint);
+            let hint = format!(
+                "the trouble was plangate's own, so no `on_failure` step ran; {}",
+                failure.hint
+            );
             self.failure = Some(Failure { hint, ..failure });
         }
-        let rolled_back =
-            self.steps.iter().any(|step| step.on_failure && step.undoes && step.applied().is_some());
-        let outcome = match (self.rollback_failure(), self.failure.as_ref().map(|failure| failure.code)) {
+        let rolled_back = self
+            .steps
+            .iter()
+            .any(|step| step.on_failure && step.undoes && step.applied().is_some());
+        let outcome = match (
+            self.rollback_failure(),
+            self.failure.as_ref().map(|failure| failure.code),
+        ) {
             (Some(failure), _) => {
                 self.failure = Some(failure.bounded());
                 Outcome::RollbackFailed
@@ -58,7 +65,9 @@ impl Stage {
         let last = self.steps.iter().rfind(begun)?;
         let run = &self.key.run;
         // A rollback that was asked for, and was called off or had nothing to go back to, has left nothing half undone.
-        let had_no_target = last.error().is_some_and(|error| error.code == Code::NoRevision);
+        let had_no_target = last
+            .error()
+            .is_some_and(|error| error.code == Code::NoRevision);
         if !last.on_failure && (had_no_target || last.status() != StepStatus::Failed) {
             return None;
         }
@@ -68,14 +77,25 @@ impl Stage {
                 && !step.is_waived()
                 && step.status() != StepStatus::Succeeded
         };
-        let mut left: Vec<_> =
-            self.steps.iter().filter(unfinished).filter_map(|step| step.provisioner.as_ref()).collect();
+        let mut left: Vec<_> = self
+            .steps
+            .iter()
+            .filter(unfinished)
+            .filter_map(|step| step.provisioner.as_ref())
+            .collect();
         left.dedup();
-        let unrecorded: u32 =
-            self.steps.iter().filter_map(|step| step.applied()?.unrecorded).map(|(count, _)| count).sum();
+        let unrecorded: u32 = self
+            .steps
+            .iter()
+            .filter_map(|step| step.applied()?.unrecorded)
+            .map(|(count, _)| count)
+            .sum();
         let (problem, hint) = match (
             left.first(),
-            self.steps.iter().filter(begun).find_map(|step| step.error()),
+            self.steps
+                .iter()
+                .filter(begun)
+                .find_map(|step| step.error()),
         ) {
             (Some(first), error) => (
                 format!(

@@ -60,7 +60,9 @@ impl StageFormat1 {
         let steps = self.steps.into_iter().zip(&spec.steps);
         Stage {
             status: self.status,
-            steps: steps.map(|(old, written)| Step::new(written, old.into_state(&written.action))).collect(),
+            steps: steps
+                .map(|(old, written)| Step::new(written, old.into_state(&written.action)))
+                .collect(),
             failure: self.failure,
             stopped: self.stopped,
             lock_broken: self.broken,
@@ -80,11 +82,18 @@ impl StepFormat1 {
             };
         };
         let progress = match Progress::of(action) {
-            Progress::Plan(_) => Progress::Plan(Box::new(PlanStep { job: self.job, planned: self.planned })),
-            Progress::Approval(_) => Progress::Approval(ApprovalStep { approval: self.approval }),
+            Progress::Plan(_) => Progress::Plan(Box::new(PlanStep {
+                job: self.job,
+                planned: self.planned,
+            })),
+            Progress::Approval(_) => Progress::Approval(ApprovalStep {
+                approval: self.approval,
+            }),
             Progress::Apply(_) => {
-                let recovery =
-                    |failure: Failure| Recovery { own_trouble: failure.code == Code::Internal, failure };
+                let recovery = |failure: Failure| Recovery {
+                    own_trouble: failure.code == Code::Internal,
+                    failure,
+                };
                 let applied = Applied {
                     revision: self.revision,
                     outputs: self.outputs,
@@ -97,20 +106,26 @@ impl StepFormat1 {
                     applied: self.revision.map(|_| applied),
                 }))
             }
-            Progress::Script(_) => {
-                Progress::Script(Box::new(ScriptStep { job: self.job, outputs: self.outputs }))
-            }
-            Progress::Deploy(_) => {
-                Progress::Deploy(DeployStep { deployment: self.deployment, paused_until: None })
-            }
-            Progress::State(_) => {
-                Progress::State(Box::new(StateStep { planned: self.planned, outputs: self.outputs }))
-            }
+            Progress::Script(_) => Progress::Script(Box::new(ScriptStep {
+                job: self.job,
+                outputs: self.outputs,
+            })),
+            Progress::Deploy(_) => Progress::Deploy(DeployStep {
+                deployment: self.deployment,
+                paused_until: None,
+            }),
+            Progress::State(_) => Progress::State(Box::new(StateStep {
+                planned: self.planned,
+                outputs: self.outputs,
+            })),
             blank => blank,
         };
         match self.ended_at {
             Some(ended_at) => {
-                let own_trouble = self.error.as_ref().is_some_and(|error| error.code == Code::Internal);
+                let own_trouble = self
+                    .error
+                    .as_ref()
+                    .is_some_and(|error| error.code == Code::Internal);
                 StepState::Ended(Box::new(Ended {
                     started_at,
                     ended_at,
@@ -121,8 +136,21 @@ impl StepFormat1 {
                 }))
             }
             None => {
-                let Self { timeout, deadline, stop, note, .. } = self;
-                let attempt = Attempt { started_at, timeout, deadline, stop, note, trouble: None };
+                let Self {
+                    timeout,
+                    deadline,
+                    stop,
+                    note,
+                    ..
+                } = self;
+                let attempt = Attempt {
+                    started_at,
+                    timeout,
+                    deadline,
+                    stop,
+                    note,
+                    trouble: None,
+                };
                 StepState::Active(Box::new(Active { attempt, progress }))
             }
         }

@@ -64,13 +64,23 @@ pub(crate) struct Situation<'a> {
 
 impl Stage {
     pub fn new(run: &RunId, spec: &StageSpec) -> Self {
-        let state = spec.skipped.clone().map_or(StepState::Pending, StepState::Waived);
+        let state = spec
+            .skipped
+            .clone()
+            .map_or(StepState::Pending, StepState::Waived);
         Self {
-            key: StageKey { run: run.clone(), stage: spec.id.clone() },
+            key: StageKey {
+                run: run.clone(),
+                stage: spec.id.clone(),
+            },
             status: StageStatus::Pending,
             preview: spec.preview,
             is_drift_check: spec.check.is_some(),
-            steps: spec.steps.iter().map(|step| Step::new(step, state.clone())).collect(),
+            steps: spec
+                .steps
+                .iter()
+                .map(|step| Step::new(step, state.clone()))
+                .collect(),
             failure: None,
             stopped: false,
             lock_broken: false,
@@ -101,11 +111,29 @@ impl Stage {
         Some(self.at(index, situation))
     }
 
-    fn at<'a>(&'a mut self, index: usize, Situation { run, spec, known, now }: Situation<'a>) -> Current<'a> {
+    fn at<'a>(
+        &'a mut self,
+        index: usize,
+        Situation {
+            run,
+            spec,
+            known,
+            now,
+        }: Situation<'a>,
+    ) -> Current<'a> {
         let (earlier, rest) = self.steps.split_at_mut(index);
-        let context =
-            Context { spec: &spec.steps[index], earlier, run, known, lock_broken: self.lock_broken, now };
-        Current { step: &mut rest[0], context }
+        let context = Context {
+            spec: &spec.steps[index],
+            earlier,
+            run,
+            known,
+            lock_broken: self.lock_broken,
+            now,
+        };
+        Current {
+            step: &mut rest[0],
+            context,
+        }
     }
 
     /// The step in progress, and what it is to do.
@@ -130,7 +158,9 @@ impl Stage {
 
     /// Whether `task` carries out the standing directive, which is to enter one of `states`.
     pub fn expects(&self, task: &Task, states: &[MachineState]) -> bool {
-        self.cursor.as_ref().is_some_and(|cursor| cursor.expects(task, states))
+        self.cursor
+            .as_ref()
+            .is_some_and(|cursor| cursor.expects(task, states))
     }
 
     pub fn phase(&self) -> Phase {
@@ -147,14 +177,23 @@ impl Stage {
 
     /// What its run is to know of it.
     pub fn report(&self) -> StageReport {
-        let gates = self.steps.iter().filter_map(Step::approval).flat_map(|approval| &approval.gates);
+        let gates = self
+            .steps
+            .iter()
+            .filter_map(Step::approval)
+            .flat_map(|approval| &approval.gates);
         let applied = self.steps.iter().filter(|step| step.may_have_applied());
         StageReport {
             key: self.key.clone(),
             phase: self.phase(),
-            applied: applied.filter_map(|step| step.provisioner.clone()).collect(),
+            applied: applied
+                .filter_map(|step| step.provisioner.clone())
+                .collect(),
             approvers: run::bounded_groups(gates.flat_map(|gate| &gate.groups)),
-            failure: self.failure.clone().filter(|_| self.phase().outcome().is_some()),
+            failure: self
+                .failure
+                .clone()
+                .filter(|_| self.phase().outcome().is_some()),
         }
     }
 
@@ -167,7 +206,11 @@ impl Stage {
         }
         // A step that has just failed came first.
         let earlier = self.steps.iter().find_map(Step::error).cloned();
-        self.failure = self.failure.take().or(earlier).or(Some(reason.clone().bounded()));
+        self.failure = self
+            .failure
+            .take()
+            .or(earlier)
+            .or(Some(reason.clone().bounded()));
         self.stopped = true;
         if let Some(step) = self.current_mut() {
             step.interrupt(reason.clone());
@@ -177,10 +220,16 @@ impl Stage {
     /// Stops the stage, and no longer waits for a silent runner's deadline. The record says who did it, whatever came first.
     pub(crate) fn break_lock(&mut self, reason: &Failure) {
         self.stop(reason);
-        if let Some(failure) = self.failure.as_mut().filter(|failure| *failure != reason && !self.lock_broken)
+        if let Some(failure) = self
+            .failure
+            .as_mut()
+            .filter(|failure| *failure != reason && !self.lock_broken)
         {
-            *failure =
-                Failure { message: format!("{reason}\nBefore that: {failure}"), ..reason.clone() }.bounded();
+            *failure = Failure {
+                message: format!("{reason}\nBefore that: {failure}"),
+                ..reason.clone()
+            }
+            .bounded();
         }
         self.lock_broken = true;
     }
@@ -188,7 +237,8 @@ impl Stage {
     /// Whether it may be changing the provisioner at this moment.
     pub fn is_changing(&self, id: &ProvisionerId) -> bool {
         self.current().is_some_and(|step| {
-            matches!(step.kind, Kind::Apply | Kind::Destroy) && step.provisioner.as_ref() == Some(id)
+            matches!(step.kind, Kind::Apply | Kind::Destroy)
+                && step.provisioner.as_ref() == Some(id)
         })
     }
 

@@ -21,10 +21,15 @@ struct Move {
 impl Stage {
     pub(crate) fn next(&mut self, task: &Task, situation: Situation<'_>) -> Directive {
         let Situation { run, spec, now, .. } = situation;
-        if !run.lets(&task.execution, &self.key.stage) || matches!(self.status, StageStatus::Ended(_)) {
+        if !run.lets(&task.execution, &self.key.stage)
+            || matches!(self.status, StageStatus::Ended(_))
+        {
             return Directive::leave(task.turn);
         }
-        let standing = self.cursor.as_ref().filter(|cursor| cursor.execution == task.execution);
+        let standing = self
+            .cursor
+            .as_ref()
+            .filter(|cursor| cursor.execution == task.execution);
         let standing = standing.map(|cursor| cursor.directive.clone());
         match &standing {
             // The question was asked before, and keeps its answer.
@@ -41,8 +46,14 @@ impl Stage {
             current.approve_if_due();
         }
         let Move { state, until } = self.next_move(situation, standing.is_none());
-        let set_time = self.in_progress(situation).and_then(|current| current.set_time());
-        let until = until.into_iter().chain(set_time).min().unwrap_or(now + Span::LONGEST);
+        let set_time = self
+            .in_progress(situation)
+            .and_then(|current| current.set_time());
+        let until = until
+            .into_iter()
+            .chain(set_time)
+            .min()
+            .unwrap_or(now + Span::LONGEST);
         let step = self.current().and_then(|step| spec.step(&step.id));
         let directive = Directive {
             state,
@@ -64,25 +75,37 @@ impl Stage {
     fn with_review(&mut self, directive: Directive, situation: Situation<'_>) -> Directive {
         let key = self.key.clone();
         Directive {
-            review: self.in_progress(situation).and_then(|current| current.review(&key)),
+            review: self
+                .in_progress(situation)
+                .and_then(|current| current.review(&key)),
             ..directive
         }
     }
 
     /// A task that ran out of retries is entered again, unless its step has done nothing yet and can simply fail.
     fn take_task_result(&mut self, task: &Task, state: MachineState, situation: Situation<'_>) {
-        let Some(Current { step, context }) = self.in_progress(situation) else { return };
-        let Some(Active { attempt, progress }) = step.active_mut() else { return };
+        let Some(Current { step, context }) = self.in_progress(situation) else {
+            return;
+        };
+        let Some(Active { attempt, progress }) = step.active_mut() else {
+            return;
+        };
         let earlier = attempt.trouble.take();
         let Some(error) = task.trouble() else { return };
         let message = describe_trouble(state, error);
-        let unexplained =
-            if error == INTERNAL { earlier.map_or(0, |trouble| trouble.unexplained) + 1 } else { 0 };
-        attempt.trouble = Some(Trouble { message: message.clone(), unexplained });
+        let unexplained = if error == INTERNAL {
+            earlier.map_or(0, |trouble| trouble.unexplained) + 1
+        } else {
+            0
+        };
+        attempt.trouble = Some(Trouble {
+            message: message.clone(),
+            unexplained,
+        });
 
         let can_be_given_up = progress.rules().can_be_given_up(&context);
-        let is_recording =
-            state == MachineState::Publish || state == MachineState::ReplaceState && !can_be_given_up;
+        let is_recording = state == MachineState::Publish
+            || state == MachineState::ReplaceState && !can_be_given_up;
         // A step of the user's has failed by now, and its rollback is worth waiting for.
         let is_patient = context.spec.on_failure && !attempt.is_overdue(context.now);
         if is_recording && (context.lock_broken || unexplained >= MOST_UNEXPLAINED) {
@@ -99,15 +122,25 @@ impl Stage {
             && now >= since + Span::LONGEST
         {
             let message = "the stage waited 30 days for its locks";
-            self.stop(&Failure::new(Code::LockTimeout, message, "`plangate locks` shows who holds them"));
+            self.stop(&Failure::new(
+                Code::LockTimeout,
+                message,
+                "`plangate locks` shows who holds them",
+            ));
         }
         match self.status {
             StageStatus::Queued { since } if self.failure.is_none() => {
-                return Move { state: MachineState::Lock, until: Some(since + Span::LONGEST) };
+                return Move {
+                    state: MachineState::Lock,
+                    until: Some(since + Span::LONGEST),
+                };
             }
             // The console shows every stage passing through Lock, also one that did not wait.
             StageStatus::Running if is_first && self.failure.is_none() => {
-                return Move { state: MachineState::Lock, until: None };
+                return Move {
+                    state: MachineState::Lock,
+                    until: None,
+                };
             }
             _ => {}
         }
@@ -119,7 +152,10 @@ impl Stage {
                 self.failure = self.steps[index].error().cloned();
             }
         }
-        Move { state: MachineState::Unlock, until: None }
+        Move {
+            state: MachineState::Unlock,
+            until: None,
+        }
     }
 
     /// Takes one step as far as it goes by itself. `None` if it has ended.
@@ -135,9 +171,15 @@ impl Stage {
         }
         let Active { attempt, progress } = step.active_mut()?;
         match progress.rules_mut().advance(attempt, &context) {
-            Next::Wait(state) => Some(Move { state, until: attempt.deadline }),
+            Next::Wait(state) => Some(Move {
+                state,
+                until: attempt.deadline,
+            }),
             Next::Run(state) => Some(Move { state, until: None }),
-            Next::Settle(safe) => Some(Move { state: MachineState::Settle, until: Some(safe) }),
+            Next::Settle(safe) => Some(Move {
+                state: MachineState::Settle,
+                until: Some(safe),
+            }),
             Next::End(ending) => {
                 step.end(ending, context.now);
                 None
@@ -150,37 +192,52 @@ impl Stage {
         if self.status != StageStatus::Running || self.stopped {
             return false;
         }
-        let Some(failure) = &self.failure else { return !spec.on_failure };
+        let Some(failure) = &self.failure else {
+            return !spec.on_failure;
+        };
         let is_declined = matches!(failure.code, Code::Rejected | Code::ApprovalExpired)
             && !situation.run.has_applied(None);
         // A notification that fails must not keep a rollback from running.
         let stands_in_the_way = |failed: &StepSpec| match &failed.action {
             Action::Script(_) | Action::Deploy { .. } => false,
-            Action::Approval(approval) => approval.script.as_ref().is_none_or(|script| *script == spec.id),
+            Action::Approval(approval) => approval
+                .script
+                .as_ref()
+                .is_none_or(|script| *script == spec.id),
             _ => true,
         };
         let mut steps = self.steps.iter().zip(&situation.spec.steps);
-        let is_blocked = steps
-            .any(|(step, written)| step.on_failure && step.error().is_some() && stands_in_the_way(written));
+        let is_blocked = steps.any(|(step, written)| {
+            step.on_failure && step.error().is_some() && stands_in_the_way(written)
+        });
         spec.on_failure && !is_declined && !is_blocked && !self.had_own_trouble()
     }
 
     /// Whether the step that failed first did so through no fault of the user's change.
     pub(super) fn had_own_trouble(&self) -> bool {
         let mut ended = self.steps.iter().filter_map(Step::ended);
-        ended.find(|ended| ended.error.is_some()).is_some_and(|ended| ended.own_trouble)
+        ended
+            .find(|ended| ended.error.is_some())
+            .is_some_and(|ended| ended.own_trouble)
     }
 
     /// The answer to the parked tokens: none while the machine rightly waits.
     pub(crate) fn wake(&self, now: Time) -> Option<Answer> {
-        let Cursor { directive, tokens, .. } =
-            self.cursor.as_ref().filter(|cursor| !cursor.tokens.is_empty())?;
+        let Cursor {
+            directive, tokens, ..
+        } = self
+            .cursor
+            .as_ref()
+            .filter(|cursor| !cursor.tokens.is_empty())?;
         let waits = match (directive.state, self.current().and_then(Step::active)) {
             (MachineState::Lock, _) => {
                 matches!(self.status, StageStatus::Queued { .. }) && self.failure.is_none()
             }
             (state, Some(active)) => {
-                active.progress.rules().waits(state, &active.attempt, self.lock_broken, now)
+                active
+                    .progress
+                    .rules()
+                    .waits(state, &active.attempt, self.lock_broken, now)
             }
             (_, None) => false,
         };
@@ -190,7 +247,11 @@ impl Stage {
                 .as_ref()
                 .filter(|_| self.current().is_none() && self.status != StageStatus::Running),
             MachineState::Settle => None,
-            _ => directive.step.as_ref().and_then(|id| self.step(id)).and_then(failure_so_far),
+            _ => directive
+                .step
+                .as_ref()
+                .and_then(|id| self.step(id))
+                .and_then(failure_so_far),
         };
         (!waits).then(|| Answer {
             run: self.key.run.clone(),
@@ -201,7 +262,13 @@ impl Stage {
 }
 
 fn failure_so_far(step: &Step) -> Option<&Failure> {
-    let Some(active) = step.active() else { return step.error() };
+    let Some(active) = step.active() else {
+        return step.error();
+    };
     // A runner that has reported outranks a request to stop.
-    active.progress.rules().failure().or(step.stop().filter(|_| step.report().is_none()))
+    active
+        .progress
+        .rules()
+        .failure()
+        .or(step.stop().filter(|_| step.report().is_none()))
 }

@@ -32,7 +32,10 @@ impl Stage {
 
     /// The queues that the stage belongs in.
     pub fn resources(&self) -> BTreeSet<Resource> {
-        if !matches!(self.status, StageStatus::Queued { .. } | StageStatus::Running) {
+        if !matches!(
+            self.status,
+            StageStatus::Queued { .. } | StageStatus::Running
+        ) {
             return BTreeSet::new();
         }
         let locks = self
@@ -44,7 +47,11 @@ impl Stage {
         let slot = self
             .job()
             .filter(|job| {
-                if job.placement.runner_kind.pool().is_some() { job.is_unclaimed() } else { job.is_live() }
+                if job.placement.runner_kind.pool().is_some() {
+                    job.is_unclaimed()
+                } else {
+                    job.is_live()
+                }
             })
             .map(|_| self.slots());
         locks.chain(slot).collect()
@@ -78,8 +85,11 @@ impl Stage {
                 queue.join(&key, now);
             }
         }
-        let holds =
-            |resource: &Resource| queues.iter().any(|queue| queue.resource == *resource && queue.holds(&key));
+        let holds = |resource: &Resource| {
+            queues
+                .iter()
+                .any(|queue| queue.resource == *resource && queue.holds(&key))
+        };
         if let Some(failure) = full {
             self.stop(&failure);
         } else if matches!(self.status, StageStatus::Queued { .. }) {

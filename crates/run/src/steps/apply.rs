@@ -45,12 +45,19 @@ pub fn authorize<'a>(
     id: &StepId,
 ) -> Result<(&'a Step, &'a Planned), Failure> {
     let refuse = |reason: &str| {
-        Failure::new(Code::PlanRefused, format!("the plan was not applied: {reason}"), "start a new run")
+        Failure::new(
+            Code::PlanRefused,
+            format!("the plan was not applied: {reason}"),
+            "start a new run",
+        )
     };
     let find = |id: &StepId| steps.iter().find(|step| step.id == *id);
-    let written = spec.step(id).filter(|_| find(id).and_then(Step::active).is_some());
-    let (provisioner, plan) =
-        written.and_then(|step| step.action.applies()).ok_or_else(|| refuse("no apply is in progress"))?;
+    let written = spec
+        .step(id)
+        .filter(|_| find(id).and_then(Step::active).is_some());
+    let (provisioner, plan) = written
+        .and_then(|step| step.action.applies())
+        .ok_or_else(|| refuse("no apply is in progress"))?;
     let step = find(plan).filter(|step| {
         step.status() == StepStatus::Succeeded && step.provisioner.as_ref() == Some(provisioner)
     });
@@ -58,11 +65,15 @@ pub fn authorize<'a>(
         .and_then(|step| Some((step, step.planned()?)))
         .ok_or_else(|| refuse("its plan step did not succeed"))?;
     let passed = |gate: &Step| {
-        let is_approved =
-            gate.approval().is_some_and(|approval| approval.plans.get(plan) == Some(&planned.digest));
+        let is_approved = gate
+            .approval()
+            .is_some_and(|approval| approval.plans.get(plan) == Some(&planned.digest));
         gate.is_waived() || gate.status() == StepStatus::Succeeded && is_approved
     };
-    if !spec.approvals_of(plan).all(|(gate, _)| find(&gate.id).is_some_and(passed)) {
+    if !spec
+        .approvals_of(plan)
+        .all(|(gate, _)| find(&gate.id).is_some_and(passed))
+    {
         return Err(refuse("it is not the plan that was approved"));
     }
     Ok((step, planned))
@@ -73,7 +84,9 @@ impl ApplyStep {
     fn may_have_applied(&self) -> bool {
         match (&self.job, self.job().and_then(Job::report)) {
             (None, _) => false,
-            (Some(_), Some(report)) if self.recovery.is_some() => report.applied || report.failure.is_some(),
+            (Some(_), Some(report)) if self.recovery.is_some() => {
+                report.applied || report.failure.is_some()
+            }
             (Some(_), Some(report)) => report.applied || report.state_incomplete,
             (Some(job), None) => self.recovery.is_some() || job.state == JobState::Lost,
         }
@@ -81,7 +94,9 @@ impl ApplyStep {
 
     /// Follows an apply whose runner fell silent, or could not save the state, with a job that tidies up. Returns whether it did.
     fn recover(&mut self, attempt: &mut Attempt, id: &StepId) -> bool {
-        let Some(job) = self.job.as_ref().filter(|_| self.recovery.is_none()) else { return false };
+        let Some(job) = self.job.as_ref().filter(|_| self.recovery.is_none()) else {
+            return false;
+        };
         let is_silent = job.state == JobState::Lost;
         if !is_silent && !job.report().is_some_and(|report| report.state_incomplete) {
             return false;
@@ -89,7 +104,9 @@ impl ApplyStep {
         let next = job.followed_by(Purpose::Recover);
         let outcome = self.outcome(attempt, id);
         self.recovery = Some(Recovery {
-            failure: outcome.error.unwrap_or_else(|| Failure::internal("the apply left its state unread")),
+            failure: outcome
+                .error
+                .unwrap_or_else(|| Failure::internal("the apply left its state unread")),
             // A runner that died before it could write a report has left the apply half done.
             own_trouble: outcome.own_trouble && !is_silent,
         });
@@ -103,12 +120,22 @@ impl ApplyStep {
     /// A recovery may find that the apply's runner finished after all, and only could not say so.
     fn take_undelivered_report(&mut self, attempt: &mut Attempt) {
         let Some(job) = &mut self.job else { return };
-        let Some(own) = job.report_mut().and_then(|report| report.undelivered.take()) else { return };
-        let Some(recovery) = &mut self.recovery else { return };
+        let Some(own) = job
+            .report_mut()
+            .and_then(|report| report.undelivered.take())
+        else {
+            return;
+        };
+        let Some(recovery) = &mut self.recovery else {
+            return;
+        };
         if own.state_incomplete {
             recovery.own_trouble =
                 own.own_trouble || own.failure.as_ref().is_none_or(Failure::is_own_trouble);
-            if let Some(failure) = own.failure.filter(|failure| failure.code != Code::Interrupted) {
+            if let Some(failure) = own
+                .failure
+                .filter(|failure| failure.code != Code::Interrupted)
+            {
                 recovery.failure = failure.bounded();
             }
         } else if let Some(report) = job.report_mut() {
@@ -123,9 +150,15 @@ impl ApplyStep {
     fn outcome(&self, attempt: &Attempt, id: &StepId) -> Ending {
         let failure = jobs::failure(self.job(), attempt, id).filter(|_| self.job.is_some());
         let Some(recovery) = &self.recovery else {
-            let is_own = self.job().and_then(Job::report).is_some_and(|report| report.own_trouble);
+            let is_own = self
+                .job()
+                .and_then(Job::report)
+                .is_some_and(|report| report.own_trouble);
             let outcome = Ending::from(failure);
-            return Ending { own_trouble: outcome.own_trouble || is_own, ..outcome };
+            return Ending {
+                own_trouble: outcome.own_trouble || is_own,
+                ..outcome
+            };
         };
         match failure {
             None => Ending {
@@ -162,7 +195,12 @@ impl Rules for ApplyStep {
 
     fn advance(&mut self, attempt: &mut Attempt, context: &Context<'_>) -> Next {
         let id = &context.spec.id;
-        if !context.spec.action.applies().is_some_and(|(_, plan)| context.has_changes(plan)) {
+        if !context
+            .spec
+            .action
+            .applies()
+            .is_some_and(|(_, plan)| context.has_changes(plan))
+        {
             return Next::Run(MachineState::Publish);
         }
         if let Some(next) = jobs::follow(self.job.as_mut(), MachineState::Apply, attempt, context) {
@@ -230,10 +268,19 @@ impl Step {
     /// Ends an apply whose result is now on record.
     pub(crate) fn record_apply(&mut self, applied: &Applied, note: Option<String>, now: Time) {
         let id = self.id.clone();
-        let Some(Active { attempt, progress: Progress::Apply(step) }) = self.active_mut() else { return };
+        let Some(Active {
+            attempt,
+            progress: Progress::Apply(step),
+        }) = self.active_mut()
+        else {
+            return;
+        };
         step.applied = Some(applied.clone());
         let note = note.or(step.job.is_none().then(|| "no changes".to_owned()));
-        let outcome = Ending { note, ..step.outcome(attempt, &id) };
+        let outcome = Ending {
+            note,
+            ..step.outcome(attempt, &id)
+        };
         self.end(outcome, now);
     }
 }

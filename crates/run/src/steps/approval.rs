@@ -32,11 +32,20 @@ fn asked<'a>(context: &Context<'a>) -> Option<&'a ApprovalSpec> {
 
 /// What the step would ask for now. A ticket or a set time cannot meet a policy's demand, so those are left to another step.
 fn request(asked: &ApprovalSpec, context: &Context<'_>) -> Approval {
-    let planned = || asked.plans.iter().filter_map(|id| Some((id, context.step(id)?.planned()?)));
-    let findings = planned().filter(|_| asked.takes_demands).flat_map(|(_, plan)| &plan.facts.findings);
+    let planned = || {
+        asked
+            .plans
+            .iter()
+            .filter_map(|id| Some((id, context.step(id)?.planned()?)))
+    };
+    let findings = planned()
+        .filter(|_| asked.takes_demands)
+        .flat_map(|(_, plan)| &plan.facts.findings);
     let demanded = findings.filter_map(|finding| finding.gate.as_ref());
     Approval {
-        plans: planned().map(|(id, plan)| (id.clone(), plan.digest)).collect(),
+        plans: planned()
+            .map(|(id, plan)| (id.clone(), plan.digest))
+            .collect(),
         gates: gate::combined(asked.gates.iter().chain(demanded).cloned()),
         decisions: Vec::new(),
         inputs: None,
@@ -47,17 +56,22 @@ fn request(asked: &ApprovalSpec, context: &Context<'_>) -> Approval {
 
 impl Rules for ApprovalStep {
     fn reason_to_skip(&self, context: &Context<'_>) -> Result<Option<&'static str>, Failure> {
-        let Some(asked) = asked(context).filter(|asked| !asked.plans.is_empty()) else { return Ok(None) };
+        let Some(asked) = asked(context).filter(|asked| !asked.plans.is_empty()) else {
+            return Ok(None);
+        };
         let plans = asked.plans.iter().filter_map(|id| context.plan(id));
-        let changing: Vec<&PlanFacts> =
-            plans.map(|plan| &plan.facts).filter(|facts| facts.has_changes).collect();
+        let changing: Vec<&PlanFacts> = plans
+            .map(|plan| &plan.facts)
+            .filter(|facts| facts.has_changes)
+            .collect();
         let is_safe = |facts: &&PlanFacts| {
             facts.hazards.is_empty() && facts.findings.iter().all(|finding| finding.gate.is_none())
         };
         if changing.is_empty() {
             return Ok(Some("no changes"));
         }
-        Ok((asked.only_if_unsafe && changing.iter().all(is_safe)).then_some("safe to do unattended"))
+        Ok((asked.only_if_unsafe && changing.iter().all(is_safe))
+            .then_some("safe to do unattended"))
     }
 
     fn advance(&mut self, attempt: &mut Attempt, context: &Context<'_>) -> Next {
@@ -86,7 +100,11 @@ impl Rules for ApprovalStep {
 
 pub(crate) fn closed(id: &StepId) -> Failure {
     let message = format!("step `{id}` is not awaiting approval");
-    Failure::new(Code::NotAwaitingApproval, message, "`plangate show` gives the run's status")
+    Failure::new(
+        Code::NotAwaitingApproval,
+        message,
+        "`plangate show` gives the run's status",
+    )
 }
 
 impl Step {
@@ -96,13 +114,29 @@ impl Step {
             .approval()
             .filter(|_| self.status() == StepStatus::Succeeded)
             .and_then(|approval| approval.inputs.clone());
-        let values = given.into_iter().flatten().chain(spec.inputs.defaults().filter(|_| self.is_waived()));
-        values.map(|(name, value)| (name, Output { value, sensitive: false })).collect()
+        let values = given
+            .into_iter()
+            .flatten()
+            .chain(spec.inputs.defaults().filter(|_| self.is_waived()));
+        values
+            .map(|(name, value)| {
+                (
+                    name,
+                    Output {
+                        value,
+                        sensitive: false,
+                    },
+                )
+            })
+            .collect()
     }
 
     fn approval_mut(&mut self) -> Option<(&mut Option<Approval>, &mut Attempt)> {
         match self.active_mut()? {
-            Active { attempt, progress: Progress::Approval(step) } => Some((&mut step.approval, attempt)),
+            Active {
+                attempt,
+                progress: Progress::Approval(step),
+            } => Some((&mut step.approval, attempt)),
             _ => None,
         }
     }
@@ -122,7 +156,10 @@ impl Current<'_> {
         let asked = asked(&self.context)?;
         let plans = asked.plans.iter().filter_map(|id| self.context.step(id));
         let changes = plans.filter_map(|step| {
-            Some((step.provisioner.as_ref()?.to_string(), json!(step.planned()?.facts.changes)))
+            Some((
+                step.provisioner.as_ref()?.to_string(),
+                json!(step.planned()?.facts.changes),
+            ))
         });
         let paste = json!({
             "run": key.run, "stage": key.stage, "step": self.step.id,
@@ -133,9 +170,17 @@ impl Current<'_> {
 
     /// Opens the approval to decisions.
     pub fn ask(&mut self) {
-        let Some(asked) = asked(&self.context) else { return };
-        let message = asked.text.as_ref().map(|text| shorten(&text.shown(self.context.known), 2000));
-        let request = Approval { message, ..request(asked, &self.context) };
+        let Some(asked) = asked(&self.context) else {
+            return;
+        };
+        let message = asked
+            .text
+            .as_ref()
+            .map(|text| shorten(&text.shown(self.context.known), 2000));
+        let request = Approval {
+            message,
+            ..request(asked, &self.context)
+        };
         if let Some((approval, _)) = self.step.approval_mut() {
             approval.get_or_insert(request);
         }
@@ -144,9 +189,13 @@ impl Current<'_> {
     /// Counts the pull request's reviews, if every plan of the approval is the one that was previewed.
     pub fn count_reviews(&mut self, previewed: &Previewed) {
         let context = self.context;
-        let Some(asked) = asked(&context).filter(|_| !context.spec.undoes) else { return };
+        let Some(asked) = asked(&context).filter(|_| !context.spec.undoes) else {
+            return;
+        };
         let is_same = |plan: &StepId| {
-            let Some(step) = context.step(plan) else { return false };
+            let Some(step) = context.step(plan) else {
+                return false;
+            };
             let is_of_the_merge = step.planned().is_some_and(|plan| {
                 plan.facts
                     .commit
@@ -166,7 +215,9 @@ impl Current<'_> {
                 channel: Channel::Review,
                 by: name.clone(),
                 person: listed.map_or_else(|| name_in(name), |person| person.name.clone()),
-                listed: listed.map(|person| person.listed.clone()).unwrap_or_default(),
+                listed: listed
+                    .map(|person| person.listed.clone())
+                    .unwrap_or_default(),
                 groups: groups.clone(),
                 at: context.now,
                 comment: Some(format!("reviewed pull request {}", previewed.number)),
@@ -183,7 +234,11 @@ impl Current<'_> {
 
     /// When the approval approves itself, if it does. That is never before it began.
     pub fn set_time(&self) -> Option<Time> {
-        Some(asked(&self.context)?.approve_at?.max(self.step.started_at()?))
+        Some(
+            asked(&self.context)?
+                .approve_at?
+                .max(self.step.started_at()?),
+        )
     }
 
     pub fn approve_if_due(&mut self) {
@@ -201,7 +256,8 @@ impl Current<'_> {
 
     /// Rejects an approval that gives way to a newer run of its pipeline.
     pub fn give_way(&mut self, newer: &RunId) {
-        if asked(&self.context).is_some_and(|asked| asked.supersede) && self.context.run.id < *newer {
+        if asked(&self.context).is_some_and(|asked| asked.supersede) && self.context.run.id < *newer
+        {
             let by = format!("the newer run {newer}");
             _ = self.decide(&Submission::unsigned(
                 &self.step.id,
@@ -214,12 +270,21 @@ impl Current<'_> {
     }
 
     pub fn decide(&mut self, submission: &Submission) -> Result<(), Failure> {
-        let Submission { step: id, decision, seen, inputs } = submission;
+        let Submission {
+            step: id,
+            decision,
+            seen,
+            inputs,
+        } = submission;
         let is_open = self.step.id == *id && self.step.awaits_approval();
-        let asked = asked(&self.context).filter(|_| is_open).ok_or_else(|| closed(id))?;
+        let asked = asked(&self.context)
+            .filter(|_| is_open)
+            .ok_or_else(|| closed(id))?;
         let starter = &self.context.run.started_by();
-        let Some((Some(approval), _)) =
-            self.step.approval_mut().filter(|(_, attempt)| !attempt.is_overdue(decision.at))
+        let Some((Some(approval), _)) = self
+            .step
+            .approval_mut()
+            .filter(|(_, attempt)| !attempt.is_overdue(decision.at))
         else {
             return Err(closed(id));
         };
@@ -232,7 +297,11 @@ impl Current<'_> {
         }
         approval.admit(decision, asked, starter)?;
         let rejection = (decision.verdict == Verdict::Reject).then(|| {
-            let reason = decision.comment.as_ref().map(|comment| format!(": {comment}")).unwrap_or_default();
+            let reason = decision
+                .comment
+                .as_ref()
+                .map(|comment| format!(": {comment}"))
+                .unwrap_or_default();
             Failure::new(
                 Code::Rejected,
                 format!("rejected by {}{reason}", decision.by),
@@ -243,7 +312,10 @@ impl Current<'_> {
             approval.inputs = Some(approval.take_inputs(inputs, &asked.inputs)?);
         }
         approval.decisions.push(decision.clone());
-        let is_met = approval.gates.iter().all(|gate| is_met(gate, &approval.decisions, starter));
+        let is_met = approval
+            .gates
+            .iter()
+            .all(|gate| is_met(gate, &approval.decisions, starter));
         if rejection.is_some() || decision.channel == Channel::Automatic || is_met {
             self.step.end(rejection.into(), decision.at);
         }

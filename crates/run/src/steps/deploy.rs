@@ -34,7 +34,12 @@ pub enum Deployment {
 
 impl Rules for DeployStep {
     fn advance(&mut self, attempt: &mut Attempt, context: &Context<'_>) -> Next {
-        let Context { spec, now, lock_broken, .. } = *context;
+        let Context {
+            spec,
+            now,
+            lock_broken,
+            ..
+        } = *context;
         self.paused_until = None;
         if attempt.stop.is_none() && attempt.is_overdue(now) {
             attempt.stop = Some(match self.deployment {
@@ -52,7 +57,9 @@ impl Rules for DeployStep {
             }
             Some(Deployment::Executing { .. }) => Next::Run(MachineState::StopDeploy),
             // A function cannot be stopped.
-            Some(Deployment::Invoking { fence, .. }) if now < *fence && !lock_broken => Next::Settle(*fence),
+            Some(Deployment::Invoking { fence, .. }) if now < *fence && !lock_broken => {
+                Next::Settle(*fence)
+            }
             Some(Deployment::Invoking { .. }) => {
                 let lost = Failure::new(
                     Code::DeployFailed,
@@ -106,7 +113,10 @@ impl Step {
 
     fn deploy_mut(&mut self) -> Option<(&mut DeployStep, &mut Attempt)> {
         match self.active_mut()? {
-            Active { attempt, progress: Progress::Deploy(step) } => Some((step, attempt)),
+            Active {
+                attempt,
+                progress: Progress::Deploy(step),
+            } => Some((step, attempt)),
             _ => None,
         }
     }
@@ -121,7 +131,10 @@ impl Step {
 
     /// Returns whether `deployment` is the one on record. It is written before the target is called, so only one caller calls.
     pub(crate) fn begin_deployment(&mut self, deployment: &Deployment, now: Time) -> bool {
-        let Some((step, attempt)) = self.deploy_mut().filter(|(_, attempt)| attempt.stop.is_none()) else {
+        let Some((step, attempt)) = self
+            .deploy_mut()
+            .filter(|(_, attempt)| attempt.stop.is_none())
+        else {
             return false;
         };
         if step.deployment.is_none() {
@@ -134,7 +147,9 @@ impl Step {
     /// The target cannot be called at all.
     pub(crate) fn refuse_deployment(&mut self, failure: &Failure) {
         if let Some((step, _)) = self.deploy_mut() {
-            step.deployment = Some(Deployment::Ended { failure: Some(failure.clone().bounded()) });
+            step.deployment = Some(Deployment::Ended {
+                failure: Some(failure.clone().bounded()),
+            });
         }
     }
 
@@ -146,10 +161,16 @@ impl Step {
     }
 
     /// `at` is when the target answered.
-    pub(crate) fn end_deployment(&mut self, deployment: &Deployment, failure: Option<Failure>, at: Time) {
+    pub(crate) fn end_deployment(
+        &mut self,
+        deployment: &Deployment,
+        failure: Option<Failure>,
+        at: Time,
+    ) {
         let id = self.id.clone();
-        let Some((step, attempt)) =
-            self.deploy_mut().filter(|(step, _)| step.deployment.as_ref() == Some(deployment))
+        let Some((step, attempt)) = self
+            .deploy_mut()
+            .filter(|(step, _)| step.deployment.as_ref() == Some(deployment))
         else {
             return;
         };
@@ -158,6 +179,8 @@ impl Step {
             Some(failure) => attempt.stop.clone().or(Some(failure)),
             None => is_late.then(|| attempt.timed_out(&id)),
         };
-        step.deployment = Some(Deployment::Ended { failure: failure.map(Failure::bounded) });
+        step.deployment = Some(Deployment::Ended {
+            failure: failure.map(Failure::bounded),
+        });
     }
 }

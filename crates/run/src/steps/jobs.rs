@@ -27,12 +27,19 @@ pub(crate) fn follow(
     attempt: &mut Attempt,
     context: &Context<'_>,
 ) -> Option<Next> {
-    let Context { spec, now, lock_broken, .. } = *context;
+    let Context {
+        spec,
+        now,
+        lock_broken,
+        ..
+    } = *context;
     let report = job.as_deref().and_then(Job::report);
-    let is_overdue = attempt.is_overdue(now) && report.is_none_or(|report| report.failure.is_some());
+    let is_overdue =
+        attempt.is_overdue(now) && report.is_none_or(|report| report.failure.is_some());
     if attempt.stop.is_none() {
         let lapse = job.as_deref().and_then(|job| job.lapse(now));
-        attempt.stop = lapse.or_else(|| is_overdue.then(|| timed_out(job.as_deref(), attempt, &spec.id)));
+        attempt.stop =
+            lapse.or_else(|| is_overdue.then(|| timed_out(job.as_deref(), attempt, &spec.id)));
     }
     if attempt.stop.is_none() && job.as_deref().is_none_or(Job::is_live) {
         return Some(Next::Wait(state));
@@ -44,7 +51,9 @@ pub(crate) fn follow(
 
 fn timed_out(job: Option<&Job>, attempt: &Attempt, id: &StepId) -> Failure {
     let timeout = attempt.timeout;
-    let Some(job) = job else { return attempt.never_started(id) };
+    let Some(job) = job else {
+        return attempt.never_started(id);
+    };
     match (job.placement.runner_kind.pool(), job.shortage()) {
         _ if !job.is_unclaimed() => attempt.timed_out(id),
         (Some(pool), _) => Failure::new(
@@ -80,7 +89,9 @@ pub(crate) fn waits(
     now: Time,
 ) -> bool {
     match state {
-        MachineState::Settle => job.and_then(|job| job.safe_at(lock_broken)).is_some_and(|safe| now < safe),
+        MachineState::Settle => job
+            .and_then(|job| job.safe_at(lock_broken))
+            .is_some_and(|safe| now < safe),
         MachineState::Publish | MachineState::CheckPolicy => false,
         _ => attempt.is_undisturbed(now) && job.is_some_and(|job| job.waits(now)),
     }
@@ -92,12 +103,18 @@ impl Step {
     }
 
     pub fn awaited_pool(&self) -> Option<&str> {
-        self.job().filter(|job| job.is_unclaimed())?.placement.runner_kind.pool()
+        self.job()
+            .filter(|job| job.is_unclaimed())?
+            .placement
+            .runner_kind
+            .pool()
     }
 
     /// What AWS lacks to start its runner.
     pub fn shortage(&self) -> Option<Shortage> {
-        self.job().filter(|job| job.is_unclaimed() && self.stop().is_none())?.shortage()
+        self.job()
+            .filter(|job| job.is_unclaimed() && self.stop().is_none())?
+            .shortage()
     }
 
     /// The job of a step in progress.
@@ -125,7 +142,10 @@ impl Step {
 
     /// Its job has come to hold a runner's slot.
     pub(crate) fn admit_job(&mut self, now: Time) {
-        if let Some((job, attempt)) = self.job_mut().filter(|(job, _)| job.state == JobState::Queued) {
+        if let Some((job, attempt)) = self
+            .job_mut()
+            .filter(|(job, _)| job.state == JobState::Queued)
+        {
             job.state = JobState::Ready;
             attempt.restart_clock(now);
         }
@@ -133,13 +153,17 @@ impl Step {
 
     /// Returns whether a runner should be launched with the token.
     pub(crate) fn issue(&mut self, token: Digest, overdue: Time) -> bool {
-        self.job_mut().is_some_and(|(job, attempt)| attempt.stop.is_none() && job.issue(token, overdue))
+        self.job_mut()
+            .is_some_and(|(job, attempt)| attempt.stop.is_none() && job.issue(token, overdue))
     }
 
     /// If no runner was started, the next try comes after `pause` at the soonest.
     pub(crate) fn launched(&mut self, token: Digest, outcome: &Launched, pause: Span, now: Time) {
-        let Some((job, _)) = self.job_mut() else { return };
-        if !matches!(&job.state, JobState::Launched { launch_tokens, .. } if launch_tokens.contains(&token)) {
+        let Some((job, _)) = self.job_mut() else {
+            return;
+        };
+        if !matches!(&job.state, JobState::Launched { launch_tokens, .. } if launch_tokens.contains(&token))
+        {
             return;
         }
         match outcome {
@@ -154,8 +178,9 @@ impl Step {
 
     /// Returns whether a runner of `pool` may now claim its job with the token.
     pub(crate) fn offer(&mut self, pool: &str, token: Digest, now: Time, overdue: Time) -> bool {
-        self.job_mut()
-            .is_some_and(|(job, attempt)| attempt.stop.is_none() && job.offer(pool, token, now, overdue))
+        self.job_mut().is_some_and(|(job, attempt)| {
+            attempt.stop.is_none() && job.offer(pool, token, now, overdue)
+        })
     }
 
     /// This is the write that lets a plan be applied once: it succeeds for one runner only.
@@ -168,7 +193,12 @@ impl Step {
     ) -> Result<(), NotYours> {
         let (job, attempt) = self.job_mut().ok_or(NotYours)?;
         if job.is_unclaimed() && may_begin && attempt.stop.is_none() {
-            job.claim(caller.launch.digest(), caller.digest(), lease.until, lease.fence)?;
+            job.claim(
+                caller.launch.digest(),
+                caller.digest(),
+                lease.until,
+                lease.fence,
+            )?;
             attempt.restart_clock(now);
         }
         // A runner whose first answer was lost must still hear of its job, to report that it stopped.
@@ -186,7 +216,9 @@ impl Step {
     ) -> Result<(), NotYours> {
         let (job, _) = self.job_mut().ok_or(NotYours)?;
         job.renew(caller.digest(), until)?;
-        credentials_expire.into_iter().for_each(|time| job.extend_fence(time));
+        credentials_expire
+            .into_iter()
+            .for_each(|time| job.extend_fence(time));
         Ok(())
     }
 
@@ -199,7 +231,9 @@ impl Step {
         let (job, attempt) = self.job_mut().ok_or(NotYours)?;
         job.finish(caller.digest(), report.clone())?;
         // It was only out of touch.
-        attempt.stop.take_if(|stop| stop.code == Code::RunnerLost && report.failure.is_none());
+        attempt
+            .stop
+            .take_if(|stop| stop.code == Code::RunnerLost && report.failure.is_none());
         Ok(())
     }
 }

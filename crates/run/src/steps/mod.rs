@@ -196,7 +196,11 @@ pub(crate) struct Ending {
 
 impl From<Option<Failure>> for Ending {
     fn from(error: Option<Failure>) -> Self {
-        Self { own_trouble: error.as_ref().is_some_and(Failure::is_own_trouble), error, note: None }
+        Self {
+            own_trouble: error.as_ref().is_some_and(Failure::is_own_trouble),
+            error,
+            note: None,
+        }
     }
 }
 
@@ -221,11 +225,15 @@ impl<'a> Context<'a> {
 
     /// The plan of a step that succeeded.
     pub fn plan(&self, id: &StepId) -> Option<&'a Planned> {
-        self.step(id).filter(|step| step.status() == StepStatus::Succeeded)?.planned()
+        self.step(id)
+            .filter(|step| step.status() == StepStatus::Succeeded)?
+            .planned()
     }
 
     pub fn has_changes(&self, plan: &StepId) -> bool {
-        self.step(plan).and_then(Step::planned).is_some_and(|planned| planned.facts.has_changes)
+        self.step(plan)
+            .and_then(Step::planned)
+            .is_some_and(|planned| planned.facts.has_changes)
     }
 
     /// For a step that carries out a plan.
@@ -274,9 +282,16 @@ impl Attempt {
 
     /// For a step whose time ran out before plangate had got it going.
     pub(crate) fn never_started(&self, id: &StepId) -> Failure {
-        let cause = self.trouble.as_ref().map(|trouble| &trouble.message).or(self.note.as_ref());
+        let cause = self
+            .trouble
+            .as_ref()
+            .map(|trouble| &trouble.message)
+            .or(self.note.as_ref());
         let cause = cause.map(|cause| format!(": {cause}")).unwrap_or_default();
-        Failure::internal(format!("plangate could not start step `{id}` within {}{cause}", self.timeout))
+        Failure::internal(format!(
+            "plangate could not start step `{id}` within {}{cause}",
+            self.timeout
+        ))
     }
 }
 
@@ -301,7 +316,9 @@ impl Step {
 
     /// Begins a pending step that the stage has reached, or finds that it has nothing to do.
     pub(crate) fn begin(&mut self, context: &Context<'_>) {
-        let Context { spec, now, known, .. } = *context;
+        let Context {
+            spec, now, known, ..
+        } = *context;
         let progress = Progress::of(&spec.action);
         let reason = match spec.when.as_ref().map(|condition| condition.holds(known)) {
             Some(Ok(false)) => Ok(Some("`when` is false")),
@@ -328,16 +345,25 @@ impl Step {
 
     /// Gives up a step in progress. It ends once its runner, if it has one, is safely gone.
     pub(crate) fn interrupt(&mut self, reason: Failure) {
-        if let Some(active) = self.active_mut().filter(|active| active.progress.rules().can_be_stopped()) {
+        if let Some(active) = self
+            .active_mut()
+            .filter(|active| active.progress.rules().can_be_stopped())
+        {
             active.attempt.stop.get_or_insert(reason.bounded());
         }
     }
 
     pub(crate) fn end(&mut self, outcome: Ending, now: Time) {
-        let Some(Active { attempt, progress }) = self.active_mut().cloned() else { return };
-        let is_log_cut = progress.rules().job().and_then(Job::report).is_some_and(|report| report.log_cut);
-        let of_log =
-            is_log_cut.then(|| "the end of its log is missing, because S3 did not take it".to_owned());
+        let Some(Active { attempt, progress }) = self.active_mut().cloned() else {
+            return;
+        };
+        let is_log_cut = progress
+            .rules()
+            .job()
+            .and_then(Job::report)
+            .is_some_and(|report| report.log_cut);
+        let of_log = is_log_cut
+            .then(|| "the end of its log is missing, because S3 did not take it".to_owned());
         self.state = StepState::Ended(Box::new(Ended {
             started_at: attempt.started_at,
             ended_at: now,

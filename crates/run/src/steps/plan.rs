@@ -39,8 +39,14 @@ pub struct Judgement {
 pub(crate) fn shown_as(spec: &StepSpec, state: MachineState) -> Option<ShownAs> {
     match &spec.action {
         _ if state != MachineState::Rollback => None,
-        Action::Plan(PlanSpec { origin: Origin::Live(DriftPurpose::Check), .. }) => Some(ShownAs::CheckDrift),
-        Action::Plan(PlanSpec { origin: Origin::Live(_), .. }) => Some(ShownAs::PlanRemedy),
+        Action::Plan(PlanSpec {
+            origin: Origin::Live(DriftPurpose::Check),
+            ..
+        }) => Some(ShownAs::CheckDrift),
+        Action::Plan(PlanSpec {
+            origin: Origin::Live(_),
+            ..
+        }) => Some(ShownAs::PlanRemedy),
         Action::Plan(PlanSpec { destroy: true, .. }) => Some(ShownAs::PlanDestroy),
         _ => None,
     }
@@ -71,11 +77,20 @@ impl Rules for PlanStep {
 
     fn advance(&mut self, attempt: &mut Attempt, context: &Context<'_>) -> Next {
         let is_forward = context.spec.planned().is_some() && !context.spec.undoes;
-        let state = if is_forward { MachineState::Plan } else { MachineState::Rollback };
+        let state = if is_forward {
+            MachineState::Plan
+        } else {
+            MachineState::Rollback
+        };
         if let Some(next) = jobs::follow(self.job.as_mut(), state, attempt, context) {
             return next;
         }
-        if let Some(detour) = self.job.as_ref().and_then(Job::detour).filter(|_| attempt.stop.is_none()) {
+        if let Some(detour) = self
+            .job
+            .as_ref()
+            .and_then(Job::detour)
+            .filter(|_| attempt.stop.is_none())
+        {
             self.job = Some(detour);
             attempt.deadline = None;
             return Next::Wait(state);
@@ -84,11 +99,17 @@ impl Rules for PlanStep {
             return Next::End(Some(failure).into());
         }
         if self.planned.is_none() {
-            self.planned = self.job.as_mut().and_then(Job::report_mut).and_then(take_plan);
+            self.planned = self
+                .job
+                .as_mut()
+                .and_then(Job::report_mut)
+                .and_then(take_plan);
         }
         match (&self.planned, &attempt.stop) {
             (_, Some(stop)) => Next::End(Some(stop.clone()).into()),
-            (None, None) => Next::End(Some(Failure::internal("the runner reported no plan")).into()),
+            (None, None) => {
+                Next::End(Some(Failure::internal("the runner reported no plan")).into())
+            }
             (Some(_), None) => Next::Run(MachineState::CheckPolicy),
         }
     }
@@ -109,11 +130,23 @@ impl Rules for PlanStep {
 impl Step {
     /// Ends a plan step that awaits the policies' verdict.
     pub(crate) fn judge_plan(&mut self, verdict: &Result<Judgement, Failure>, now: Time) {
-        let Some(Active { progress: Progress::Plan(step), .. }) = self.active_mut() else { return };
-        let Some(planned) = &mut step.planned else { return };
+        let Some(Active {
+            progress: Progress::Plan(step),
+            ..
+        }) = self.active_mut()
+        else {
+            return;
+        };
+        let Some(planned) = &mut step.planned else {
+            return;
+        };
         let failure = match verdict.clone() {
-            Ok(Judgement { findings, sensitive_variables }) => {
-                planned.facts.findings = checks::abridge([planned.facts.findings.clone(), findings].concat());
+            Ok(Judgement {
+                findings,
+                sensitive_variables,
+            }) => {
+                planned.facts.findings =
+                    checks::abridge([planned.facts.findings.clone(), findings].concat());
                 planned.sensitive_variables = sensitive_variables;
                 checks::denial(&planned.facts.findings, "plan")
             }
@@ -134,10 +167,17 @@ impl Step {
 
     /// The outputs of a plan step.
     pub fn plan_outputs(&self, key: &StepKey, bucket: &str) -> Outputs {
-        let Some(planned) = self.planned() else { return Outputs::new() };
+        let Some(planned) = self.planned() else {
+            return Outputs::new();
+        };
         let facts = &planned.facts;
         let mut commits = facts.commits.clone();
-        commits.extend(facts.commit.clone().map(|commit| ("source".to_owned(), commit)));
+        commits.extend(
+            facts
+                .commit
+                .clone()
+                .map(|commit| ("source".to_owned(), commit)),
+        );
         let values = [
             ("commit", json!(facts.commit)),
             ("commits", json!(commits)),
@@ -146,14 +186,29 @@ impl Step {
             ("changes", json!(facts.changes)),
             ("digest", json!(planned.digest)),
         ];
-        let exports =
-            Export::ALL.into_iter().filter(|export| self.exported(*export).is_some()).map(|export| {
+        let exports = Export::ALL
+            .into_iter()
+            .filter(|export| self.exported(*export).is_some())
+            .map(|export| {
                 (
                     export.to_string(),
                     format!("s3://{bucket}/{}", layout::artefact(key, export.artefact())).into(),
                 )
             });
-        let values = values.into_iter().map(|(name, value)| (name.to_owned(), value)).chain(exports);
-        values.map(|(name, value)| (name, Output { value, sensitive: false })).collect()
+        let values = values
+            .into_iter()
+            .map(|(name, value)| (name.to_owned(), value))
+            .chain(exports);
+        values
+            .map(|(name, value)| {
+                (
+                    name,
+                    Output {
+                        value,
+                        sensitive: false,
+                    },
+                )
+            })
+            .collect()
     }
 }

@@ -31,11 +31,17 @@ impl Step {
         }
         let outcome = match verdict {
             Ok(findings) => {
-                let warnings = findings.iter().filter(|finding| finding.level == Level::Warn);
-                let lines: Vec<String> =
-                    warnings.map(|finding| format!("{}: {}", finding.source, finding.message)).collect();
+                let warnings = findings
+                    .iter()
+                    .filter(|finding| finding.level == Level::Warn);
+                let lines: Vec<String> = warnings
+                    .map(|finding| format!("{}: {}", finding.source, finding.message))
+                    .collect();
                 let note = (!lines.is_empty()).then(|| shorten(&lines.join("; "), 1000));
-                Ending { note, ..checks::denial(findings, "policy step's input").into() }
+                Ending {
+                    note,
+                    ..checks::denial(findings, "policy step's input").into()
+                }
             }
             Err(failure) => Some(failure.clone()).into(),
         };
@@ -50,6 +56,13 @@ impl Step {
             StepStatus::Failed => "error",
             _ => "skipped",
         };
-        [("status".to_owned(), Output { value: status.into(), sensitive: false })].into()
+        [(
+            "status".to_owned(),
+            Output {
+                value: status.into(),
+                sensitive: false,
+            },
+        )]
+        .into()
     }
 }

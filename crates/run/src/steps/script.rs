@@ -15,7 +15,8 @@ pub struct ScriptStep {
 
 impl Rules for ScriptStep {
     fn advance(&mut self, attempt: &mut Attempt, context: &Context<'_>) -> Next {
-        if let Some(next) = jobs::follow(self.job.as_mut(), MachineState::Script, attempt, context) {
+        if let Some(next) = jobs::follow(self.job.as_mut(), MachineState::Script, attempt, context)
+        {
             return next;
         }
         match self.job().and_then(|job| job.artefact(Artefact::Outputs)) {
@@ -45,7 +46,13 @@ impl Step {
     /// Ends a script whose outputs are now sealed for later steps.
     pub(crate) fn record_script(&mut self, outputs: &Sealed, now: Time) {
         let id = self.id.clone();
-        let Some(Active { attempt, progress: Progress::Script(step) }) = self.active_mut() else { return };
+        let Some(Active {
+            attempt,
+            progress: Progress::Script(step),
+        }) = self.active_mut()
+        else {
+            return;
+        };
         step.outputs = Some(outputs.clone());
         let failure = jobs::failure(step.job(), attempt, &id);
         self.end(failure.into(), now);

@@ -42,8 +42,20 @@ impl Rules for StateStep {
 
 impl Step {
     pub(crate) fn record_state(&mut self, result: &StateResult, now: Time) {
-        let Some(Active { progress: Progress::State(step), .. }) = self.active_mut() else { return };
+        let Some(Active {
+            progress: Progress::State(step),
+            ..
+        }) = self.active_mut()
+        else {
+            return;
+        };
         **step = result.step.clone();
-        self.end(Ending { note: result.note.clone(), ..result.failure.clone().into() }, now);
+        self.end(
+            Ending {
+                note: result.note.clone(),
+                ..result.failure.clone().into()
+            },
+            now,
+        );
     }
 }

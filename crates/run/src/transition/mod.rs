@@ -93,7 +93,11 @@ pub enum Reply {
 
 impl Reply {
     fn taken_if(condition: bool) -> Self {
-        if condition { Self::Taken } else { Self::Ignored }
+        if condition {
+            Self::Taken
+        } else {
+            Self::Ignored
+        }
     }
 }
 
@@ -112,7 +116,11 @@ pub fn transition(
         Event::Run(_, event) => of_run::change(records, event, now),
         Event::Stage(_, event) => of_stage::change(records, spec, event, limits, now)?,
     };
-    if change.writes.iter().any(|write| matches!(write, Write::Message(message) if message.at <= now)) {
+    if change
+        .writes
+        .iter()
+        .any(|write| matches!(write, Write::Message(message) if message.at <= now))
+    {
         change.effects.push(Effect::CallDispatcher);
     }
     Ok(change)
@@ -120,7 +128,11 @@ pub fn transition(
 
 impl Change {
     fn send(&mut self, messages: impl IntoIterator<Item = Message>) {
-        self.writes.extend(messages.into_iter().map(|message| Write::Message(Box::new(message))));
+        self.writes.extend(
+            messages
+                .into_iter()
+                .map(|message| Write::Message(Box::new(message))),
+        );
     }
 
     /// Writes the run if it is not as it was `before`, with the announcement of its status.

@@ -22,15 +22,24 @@ pub(super) fn change(records: &Records, event: &RunEvent, now: Time) -> Change {
         RunEvent::Cancelled(reason) => {
             change.reply = Reply::taken_if(run.cancel(reason));
             // A stage that moves at this moment is either in the reports that are read after this write, or sees the stop.
-            change.first.push(Event::Run(run.id.clone(), RunEvent::Stopping));
+            change
+                .first
+                .push(Event::Run(run.id.clone(), RunEvent::Stopping));
         }
         RunEvent::Stopping => {
-            let keys = run.active().map(|stage| StageKey { run: run.id.clone(), stage: stage.clone() });
-            change.afterwards.extend(keys.map(|key| Event::of_stage(&key, StageEvent::Tick)));
+            let keys = run.active().map(|stage| StageKey {
+                run: run.id.clone(),
+                stage: stage.clone(),
+            });
+            change
+                .afterwards
+                .extend(keys.map(|key| Event::of_stage(&key, StageEvent::Tick)));
         }
         RunEvent::ExecutionEnded { execution, status } => {
             if run.take_over(*execution, status) {
-                change.effects.push(Effect::StartExecution(Box::new(run.clone())));
+                change
+                    .effects
+                    .push(Effect::StartExecution(Box::new(run.clone())));
             }
         }
         RunEvent::Finished { drift } => {
@@ -46,20 +55,35 @@ pub(super) fn change(records: &Records, event: &RunEvent, now: Time) -> Change {
 }
 
 fn last_messages(run: &Run, status: Status, now: Time) -> Vec<Message> {
-    let detail = json!({"run": run.id, "pipeline": run.pipeline, "status": status, "error": run.error});
-    let kinds =
-        (status == Status::RollbackFailed).then_some("Rollback Failed").into_iter().chain(["Run Ended"]);
-    let event =
-        |kind: &str| Work::Event { run: Some(run.id.clone()), kind: kind.to_owned(), detail: detail.clone() };
-    let mut messages: Vec<Message> = kinds.map(|kind| Message::new("ended", now, event(kind))).collect();
+    let detail =
+        json!({"run": run.id, "pipeline": run.pipeline, "status": status, "error": run.error});
+    let kinds = (status == Status::RollbackFailed)
+        .then_some("Rollback Failed")
+        .into_iter()
+        .chain(["Run Ended"]);
+    let event = |kind: &str| Work::Event {
+        run: Some(run.id.clone()),
+        kind: kind.to_owned(),
+        detail: detail.clone(),
+    };
+    let mut messages: Vec<Message> = kinds
+        .map(|kind| Message::new("ended", now, event(kind)))
+        .collect();
 
-    let is_cancelled = run.error.as_ref().is_some_and(|error| error.code == Code::Cancelled);
+    let is_cancelled = run
+        .error
+        .as_ref()
+        .is_some_and(|error| error.code == Code::Cancelled);
     if let Intent::CheckDrift { provisioner } = &run.intent
         && run.drift == Some(DriftStatus::Inconclusive)
         && run.starter == SCHEDULE
         && !is_cancelled
     {
-        let again = Work::Check { provisioner: provisioner.clone(), generation: None, due: now };
+        let again = Work::Check {
+            provisioner: provisioner.clone(),
+            generation: None,
+            due: now,
+        };
         messages.push(Message::new(run.id.as_str(), now + Span::minutes(1), again));
     }
     messages

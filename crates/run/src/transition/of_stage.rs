@@ -29,15 +29,25 @@ pub(super) fn change(
     now: Time,
 ) -> Result<Change, Unread> {
     let mut change = Change::default();
-    let Some((before, stage_spec)) =
-        records.stage.as_ref().and_then(|stage| Some((stage, spec.stage(&stage.key.stage)?)))
+    let Some((before, stage_spec)) = records
+        .stage
+        .as_ref()
+        .and_then(|stage| Some((stage, spec.stage(&stage.key.stage)?)))
     else {
-        return Ok(Change { reply: Reply::Ignored, ..change });
+        return Ok(Change {
+            reply: Reply::Ignored,
+            ..change
+        });
     };
     // The run's record may lag behind a stage that shares its wave.
     let mut run = records.run.clone();
     run.note(&before.report());
-    let situation = Situation { run: &run, spec: stage_spec, known: &NO_OUTPUTS, now };
+    let situation = Situation {
+        run: &run,
+        spec: stage_spec,
+        known: &NO_OUTPUTS,
+        now,
+    };
 
     let mut stage = before.clone();
     if let Some(reason) = &run.stop {
@@ -48,23 +58,33 @@ pub(super) fn change(
     match event {
         // If anything waits on this token, it will ask what to do and be told.
         StageEvent::Task(task, result) if !is_expected(before, task, result) => {
-            let answer =
-                Answer { run: run.id.clone(), tokens: Vec::from_iter(task.token.clone()), failure: None };
+            let answer = Answer {
+                run: run.id.clone(),
+                tokens: Vec::from_iter(task.token.clone()),
+                failure: None,
+            };
             change.effects.push(Effect::Answer(answer));
         }
-        StageEvent::Task(_, TaskResult::Launch { token, .. }) => {
-            change.effects.extend(launch(&mut stage, token, &run, limits, now))
-        }
+        StageEvent::Task(_, TaskResult::Launch { token, .. }) => change
+            .effects
+            .extend(launch(&mut stage, token, &run, limits, now)),
         _ => {}
     }
     change.effects.extend(stage.wake(now).map(Effect::Answer));
 
     let notice = Notice::approval(&run, stage_spec, &stage, before);
     change.send(notice.map(|notice| Message::new("approval", now, Work::Announce(notice))));
-    change.writes.extend(audit_entries(&stage, before, now).map(Write::Audit));
+    change
+        .writes
+        .extend(audit_entries(&stage, before, now).map(Write::Audit));
     tell_run(&stage, before, &records.run, now, &mut change);
     // The queues were read after the stage, which may have ended and left them in between.
-    if stage != *before || change.writes.iter().any(|write| matches!(write, Write::Queue(_))) {
+    if stage != *before
+        || change
+            .writes
+            .iter()
+            .any(|write| matches!(write, Write::Queue(_)))
+    {
         change.writes.push(Write::Stage(Box::new(stage)));
     }
     Ok(change)
@@ -95,32 +115,48 @@ fn take(
         }
         StageEvent::Task(..) => return Reply::Ignored,
         StageEvent::Runner(call) => {
-            return Reply::taken_if(of_runner::take(stage, situation.spec, call, limits, now).is_some());
+            return Reply::taken_if(
+                of_runner::take(stage, situation.spec, call, limits, now).is_some(),
+            );
         }
         StageEvent::Launched { token, outcome } => {
-            with_current(stage, |step| step.launched(*token, outcome, limits.intervals.heartbeat, now));
+            with_current(stage, |step| {
+                step.launched(*token, outcome, limits.intervals.heartbeat, now)
+            });
         }
         StageEvent::DeployWithdrawn(deployment) => {
             with_current(stage, |step| step.withdraw_deployment(deployment))
         }
-        StageEvent::DeployEnded { deployment, failure, at } => {
-            with_current(stage, |step| step.end_deployment(deployment, failure.clone(), *at))
-        }
+        StageEvent::DeployEnded {
+            deployment,
+            failure,
+            at,
+        } => with_current(stage, |step| {
+            step.end_deployment(deployment, failure.clone(), *at)
+        }),
         StageEvent::Decided(submission) => {
-            return decide(stage, submission, situation).map_or_else(Reply::Refused, |()| Reply::Taken);
+            return decide(stage, submission, situation)
+                .map_or_else(Reply::Refused, |()| Reply::Taken);
         }
-        StageEvent::TicketRead { step, note, poll_after } => {
-            stage.step_mut(step).into_iter().for_each(|step| step.await_ticket(note, *poll_after))
-        }
-        StageEvent::TicketUnreadable { step, failure } => {
-            stage.step_mut(step).into_iter().for_each(|step| step.interrupt(failure.clone()))
-        }
+        StageEvent::TicketRead {
+            step,
+            note,
+            poll_after,
+        } => stage
+            .step_mut(step)
+            .into_iter()
+            .for_each(|step| step.await_ticket(note, *poll_after)),
+        StageEvent::TicketUnreadable { step, failure } => stage
+            .step_mut(step)
+            .into_iter()
+            .for_each(|step| step.interrupt(failure.clone())),
         // A run that is at work is left to finish, or to come to a wait.
         StageEvent::Superseded(reason) if stage.only_waits() => stage.stop(reason),
         StageEvent::Superseded(_) => return Reply::Ignored,
-        StageEvent::NewerRun(newer) => {
-            stage.in_progress(situation).into_iter().for_each(|mut current| current.give_way(newer))
-        }
+        StageEvent::NewerRun(newer) => stage
+            .in_progress(situation)
+            .into_iter()
+            .for_each(|mut current| current.give_way(newer)),
         StageEvent::LockBroken(reason) => stage.break_lock(reason),
     }
     Reply::Taken
@@ -143,21 +179,37 @@ fn take_task_result(
         TaskResult::AskApproval { known } => {
             if let Some(mut current) = stage.in_progress(Situation { known, ..situation }) {
                 current.ask();
-                spec.previewed.iter().for_each(|previewed| current.count_reviews(previewed));
+                spec.previewed
+                    .iter()
+                    .for_each(|previewed| current.count_reviews(previewed));
             }
         }
-        TaskResult::PlanJudged(verdict) => with_current(stage, |step| step.judge_plan(verdict, now)),
-        TaskResult::InputJudged(verdict) => with_current(stage, |step| step.judge_input(verdict, now)),
+        TaskResult::PlanJudged(verdict) => {
+            with_current(stage, |step| step.judge_plan(verdict, now))
+        }
+        TaskResult::InputJudged(verdict) => {
+            with_current(stage, |step| step.judge_input(verdict, now))
+        }
         TaskResult::ApplyRecorded { applied, note } => {
             with_current(stage, |step| step.record_apply(applied, note.clone(), now))
         }
-        TaskResult::ScriptRecorded(outputs) => with_current(stage, |step| step.record_script(outputs, now)),
-        TaskResult::StateHandled(result) => with_current(stage, |step| step.record_state(result, now)),
-        TaskResult::DeployPaused(awaited) => with_current(stage, |step| step.pause_deployment(awaited, now)),
-        TaskResult::DeployRefused(failure) => with_current(stage, |step| step.refuse_deployment(failure)),
+        TaskResult::ScriptRecorded(outputs) => {
+            with_current(stage, |step| step.record_script(outputs, now))
+        }
+        TaskResult::StateHandled(result) => {
+            with_current(stage, |step| step.record_state(result, now))
+        }
+        TaskResult::DeployPaused(awaited) => {
+            with_current(stage, |step| step.pause_deployment(awaited, now))
+        }
+        TaskResult::DeployRefused(failure) => {
+            with_current(stage, |step| step.refuse_deployment(failure))
+        }
         TaskResult::DeployBegun(deployment) => {
             return Reply::taken_if(
-                stage.current_mut().is_some_and(|step| step.begin_deployment(deployment, now)),
+                stage
+                    .current_mut()
+                    .is_some_and(|step| step.begin_deployment(deployment, now)),
             );
         }
     }
@@ -170,7 +222,11 @@ fn with_current(stage: &mut Stage, change: impl FnOnce(&mut Step)) {
     }
 }
 
-fn decide(stage: &mut Stage, submission: &Submission, situation: Situation<'_>) -> Result<(), Failure> {
+fn decide(
+    stage: &mut Stage,
+    submission: &Submission,
+    situation: Situation<'_>,
+) -> Result<(), Failure> {
     // The same write, repeated because its answer was lost.
     if stage
         .step(&submission.step)
@@ -179,7 +235,10 @@ fn decide(stage: &mut Stage, submission: &Submission, situation: Situation<'_>) 
     {
         return Ok(());
     }
-    stage.in_progress(situation).ok_or_else(|| closed(&submission.step))?.decide(submission)
+    stage
+        .in_progress(situation)
+        .ok_or_else(|| closed(&submission.step))?
+        .decide(submission)
 }
 
 /// A stage's place in queues follows from its record, and is written with it.
@@ -191,32 +250,58 @@ fn update_queues(
     now: Time,
     change: &mut Change,
 ) -> Result<(), Unread> {
-    let read = |resource: &Resource| records.queues.iter().find(|queue| queue.resource == *resource);
+    let read = |resource: &Resource| {
+        records
+            .queues
+            .iter()
+            .find(|queue| queue.resource == *resource)
+    };
     let resources = stage.queues_to_update(before);
-    let unread: Vec<Resource> =
-        resources.iter().filter(|resource| read(resource).is_none()).cloned().collect();
+    let unread: Vec<Resource> = resources
+        .iter()
+        .filter(|resource| read(resource).is_none())
+        .cloned()
+        .collect();
     if !unread.is_empty() {
         return Err(Unread(unread));
     }
     let mut queues: Vec<Queue> = resources.iter().filter_map(read).cloned().collect();
-    queues.iter_mut().for_each(|queue| queue.resize(limits.slots));
+    queues
+        .iter_mut()
+        .for_each(|queue| queue.resize(limits.slots));
     let admitted = stage.update_queues(&mut queues, now);
-    change.afterwards.extend(admitted.iter().map(|key| Event::of_stage(key, StageEvent::Tick)));
-    change
-        .writes
-        .extend(queues.into_iter().filter(|queue| read(&queue.resource) != Some(queue)).map(Write::Queue));
+    change.afterwards.extend(
+        admitted
+            .iter()
+            .map(|key| Event::of_stage(key, StageEvent::Tick)),
+    );
+    change.writes.extend(
+        queues
+            .into_iter()
+            .filter(|queue| read(&queue.resource) != Some(queue))
+            .map(Write::Queue),
+    );
     Ok(())
 }
 
 /// Starts a runner with the token, if the job is ready for one.
-fn launch(stage: &mut Stage, token: &Secret, run: &Run, limits: &Limits, now: Time) -> Option<Effect> {
+fn launch(
+    stage: &mut Stage,
+    token: &Secret,
+    run: &Run,
+    limits: &Limits,
+    now: Time,
+) -> Option<Effect> {
     let step = stage.current_mut()?;
     if !step.issue(Digest::of(token.expose()), now + limits.intervals.lease) {
         return None;
     }
     let job = step.job()?.clone();
     Some(Effect::StartRunner(Box::new(RunnerStart {
-        launch: Launch { step: job.grant.key.scope.step.clone(), launch_token: token.clone() },
+        launch: Launch {
+            step: job.grant.key.scope.step.clone(),
+            launch_token: token.clone(),
+        },
         timeout: step.active()?.attempt.timeout,
         tenant: job.tenant(&run.pipeline, run.team.as_deref()),
         job,
@@ -224,7 +309,11 @@ fn launch(stage: &mut Stage, token: &Secret, run: &Run, limits: &Limits, now: Ti
 }
 
 /// For the decisions that `before` did not yet have.
-fn audit_entries<'a>(stage: &'a Stage, before: &'a Stage, now: Time) -> impl Iterator<Item = AuditEntry> {
+fn audit_entries<'a>(
+    stage: &'a Stage,
+    before: &'a Stage,
+    now: Time,
+) -> impl Iterator<Item = AuditEntry> {
     let approvals = stage
         .steps
         .iter()

@@ -26,11 +26,19 @@ fn size(value: &impl serde::Serialize) -> usize {
 
 /// JSON spells each of its characters with six.
 fn longest_failure() -> Failure {
-    Failure::new(Code::ScriptFailed, "\u{1}".repeat(1 << 20), "\u{1}".repeat(1 << 20)).bounded()
+    Failure::new(
+        Code::ScriptFailed,
+        "\u{1}".repeat(1 << 20),
+        "\u{1}".repeat(1 << 20),
+    )
+    .bounded()
 }
 
 fn longest_name<T: std::str::FromStr>(number: usize) -> T {
-    (1..=100).rev().find_map(|length| format!("{number:0length$}").parse().ok()).unwrap()
+    (1..=100)
+        .rev()
+        .find_map(|length| format!("{number:0length$}").parse().ok())
+        .unwrap()
 }
 
 #[test]
@@ -49,7 +57,10 @@ fn a_stage_fits_however_much_its_steps_hold_and_opens_whole() {
             error: None,
             own_trouble: false,
             note: Some("x".repeat(length)),
-            progress: Progress::Script(Box::new(ScriptStep { job: Some(job), outputs: None })),
+            progress: Progress::Script(Box::new(ScriptStep {
+                job: Some(job),
+                outputs: None,
+            })),
         }));
     }
     let directive = Directive {
@@ -60,7 +71,11 @@ fn a_stage_fits_however_much_its_steps_hold_and_opens_whole() {
         turn: u32::MAX,
         review: None,
     };
-    stage.cursor = Some(Cursor { execution: "x".repeat(80), directive, tokens: vec!["x".repeat(2048); 4] });
+    stage.cursor = Some(Cursor {
+        execution: "x".repeat(80),
+        directive,
+        tokens: vec!["x".repeat(2048); 4],
+    });
     stage.failure = Some(longest_failure());
 
     let (item, overflow) = StageItem::of(&stage).unwrap();
@@ -71,14 +86,21 @@ fn a_stage_fits_however_much_its_steps_hold_and_opens_whole() {
 
 #[test]
 fn a_run_fits_with_the_most_stages_provisioners_groups_and_options() {
-    let stages: Vec<String> =
-        (0..100).map(|number| format!("{{id: '{number:064}', steps: [{{script: x}}]}}")).collect();
+    let stages: Vec<String> = (0..100)
+        .map(|number| format!("{{id: '{number:064}', steps: [{{script: x}}]}}"))
+        .collect();
     let (mut run, _) = new_run(&longest_name(0), &format!("[{}]", stages.join(", ")), START);
     let provisioners: Vec<ProvisionerId> = (0..600).map(longest_name).collect();
-    let repository =
-        Repository { connector: "x".repeat(256), path: "x".repeat(1000), default_branch: "x".repeat(256) };
+    let repository = Repository {
+        connector: "x".repeat(256),
+        path: "x".repeat(1000),
+        default_branch: "x".repeat(256),
+    };
     let cause = Cause::PullRequest {
-        pull_request: PullRequestKey { repository, number: u64::MAX },
+        pull_request: PullRequestKey {
+            repository,
+            number: u64::MAX,
+        },
         base: "x".repeat(256),
         commit: "x".repeat(40),
         provisioners: provisioners.iter().cloned().collect(),
@@ -89,15 +111,24 @@ fn a_run_fits_with_the_most_stages_provisioners_groups_and_options() {
         r#ref: Some("\"".repeat(250)),
         ..Options::default()
     };
-    run.intent =
-        Intent::Run { pipeline: longest_name(0), options, cause: Some(Box::new(cause)), definition: None };
+    run.intent = Intent::Run {
+        pipeline: longest_name(0),
+        options,
+        cause: Some(Box::new(cause)),
+        definition: None,
+    };
     run.stop = Some(longest_failure());
     for (number, applied) in provisioners.chunks(6).enumerate() {
         run.note(&StageReport {
-            key: StageKey { run: run.id.clone(), stage: longest_name(number) },
+            key: StageKey {
+                run: run.id.clone(),
+                stage: longest_name(number),
+            },
             phase: Phase::Ended(Outcome::RollbackFailed),
             applied: applied.iter().cloned().collect(),
-            approvers: (0..100).map(|group| format!("{number}-{group:0100}")).collect::<BTreeSet<_>>(),
+            approvers: (0..100)
+                .map(|group| format!("{number}-{group:0100}"))
+                .collect::<BTreeSet<_>>(),
             failure: Some(longest_failure()),
         });
     }
@@ -107,7 +138,10 @@ fn a_run_fits_with_the_most_stages_provisioners_groups_and_options() {
 #[test]
 fn a_queue_refuses_a_stage_before_it_is_too_long_to_fit() {
     let mut queue = Queue::new(Resource::Provisioner(longest_name(0)));
-    let keys = (0..5000).map(|number| StageKey { run: longest_name(number), stage: longest_name(number) });
+    let keys = (0..5000).map(|number| StageKey {
+        run: longest_name(number),
+        stage: longest_name(number),
+    });
     for key in keys {
         if queue.admits(&key).is_err() {
             return assert!(size(&queue) < LIMIT, "{}", size(&queue));

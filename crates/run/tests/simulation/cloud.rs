@@ -28,10 +28,17 @@ use crate::{
 };
 
 pub const LIMITS: Limits = Limits {
-    intervals: Intervals { heartbeat: Span::seconds(15), lease: Span::seconds(60) },
+    intervals: Intervals {
+        heartbeat: Span::seconds(15),
+        lease: Span::seconds(60),
+    },
     runner_timeout: Span::minutes(10),
     session: Span::minutes(60),
-    slots: Slots { runners: 2, checks: 1, builds: 1 },
+    slots: Slots {
+        runners: 2,
+        checks: 1,
+        builds: 1,
+    },
 };
 /// Far more than any history needs.
 const LONGEST: u64 = 3 * 24 * 60 * MINUTE;
@@ -151,14 +158,26 @@ impl Cloud {
 
     /// The way to a service, which takes time and may not be there.
     pub async fn reach(&self, service: Service) -> Result<(), Down> {
-        self.sleep(self.below(if self.mishap(100) { 5 * SECOND } else { 20 })).await;
+        self.sleep(self.below(if self.mishap(100) { 5 * SECOND } else { 20 }))
+            .await;
         let is_down = self.state().down.contains(&service);
-        if is_down || self.mishap(200) { Err(Down(service)) } else { Ok(()) }
+        if is_down || self.mishap(200) {
+            Err(Down(service))
+        } else {
+            Ok(())
+        }
     }
 
     /// Starts `process` after a while: once as a rule, but at times twice or never.
-    fn deliver<Process: Future<Output = ()> + Send + 'static>(&self, process: impl Fn(Cloud) -> Process) {
-        let times = if self.mishap(20) { 2 * self.below(2) } else { 1 };
+    fn deliver<Process: Future<Output = ()> + Send + 'static>(
+        &self,
+        process: impl Fn(Cloud) -> Process,
+    ) {
+        let times = if self.mishap(20) {
+            2 * self.below(2)
+        } else {
+            1
+        };
         for _ in 0..times {
             let delay = self.below(if self.mishap(20) { 3 * MINUTE } else { 200 });
             let (cloud, process) = (self.clone(), process(self.clone()));
@@ -174,7 +193,11 @@ impl Cloud {
         let _seed = TellSeed(self.0.seed);
         self.spawn(machine::sweep(self.clone()));
         while self.0.scheduler.step() {
-            assert!(self.0.scheduler.now() < LONGEST, "a run never ended: {:#?}", self.state().stages);
+            assert!(
+                self.0.scheduler.now() < LONGEST,
+                "a run never ended: {:#?}",
+                self.state().stages
+            );
         }
         let state = self.state();
         promises::at_the_end(&state);
@@ -187,7 +210,10 @@ struct TellSeed(u64);
 impl Drop for TellSeed {
     fn drop(&mut self) {
         if std::thread::panicking() {
-            eprintln!("PLANGATE_FIRST_SEED={} PLANGATE_HISTORIES=1 shows it again", self.0);
+            eprintln!(
+                "PLANGATE_FIRST_SEED={} PLANGATE_HISTORIES=1 shows it again",
+                self.0
+            );
         }
     }
 }
@@ -199,14 +225,21 @@ impl State {
         let holds = |Versioned { value, version }: &Versioned<Write>| match value {
             Write::Run(run) => self.runs[&run.id].version == *version,
             Write::Stage(stage) => {
-                self.stages.get(&stage.key).and_then(|stored| stored.version.clone()) == *version
+                self.stages
+                    .get(&stage.key)
+                    .and_then(|stored| stored.version.clone())
+                    == *version
             }
             Write::Queue(queue) => {
-                self.queues.get(&queue.resource).and_then(|stored| stored.version.clone()) == *version
+                self.queues
+                    .get(&queue.resource)
+                    .and_then(|stored| stored.version.clone())
+                    == *version
             }
-            Write::Message(message) => {
-                self.outbox.iter().all(|other| (&other.id, other.at) != (&message.id, message.at))
-            }
+            Write::Message(message) => self
+                .outbox
+                .iter()
+                .all(|other| (&other.id, other.at) != (&message.id, message.at)),
             Write::Report(_) | Write::Audit(_) => true,
         };
         if !writes.iter().all(holds) {
@@ -215,13 +248,35 @@ impl State {
         for write in writes {
             let version = Some(new_version.clone());
             match write.value {
-                Write::Run(run) => _ = self.runs.insert(run.id.clone(), Versioned { value: *run, version }),
-                Write::Stage(stage) => {
-                    _ = self.stages.insert(stage.key.clone(), Versioned { value: *stage, version })
+                Write::Run(run) => {
+                    _ = self.runs.insert(
+                        run.id.clone(),
+                        Versioned {
+                            value: *run,
+                            version,
+                        },
+                    )
                 }
-                Write::Queue(queue) if queue.entries.is_empty() => _ = self.queues.remove(&queue.resource),
+                Write::Stage(stage) => {
+                    _ = self.stages.insert(
+                        stage.key.clone(),
+                        Versioned {
+                            value: *stage,
+                            version,
+                        },
+                    )
+                }
+                Write::Queue(queue) if queue.entries.is_empty() => {
+                    _ = self.queues.remove(&queue.resource)
+                }
                 Write::Queue(queue) => {
-                    _ = self.queues.insert(queue.resource.clone(), Versioned { value: queue, version })
+                    _ = self.queues.insert(
+                        queue.resource.clone(),
+                        Versioned {
+                            value: queue,
+                            version,
+                        },
+                    )
                 }
                 Write::Report(report) => _ = self.reports.insert(report.key.clone(), report),
                 Write::Message(message) => self.outbox.push(*message),
@@ -267,18 +322,23 @@ impl Backend for Cloud {
         self.reach(Service::Table).await?;
         let state = self.state();
         let read = |resource: Resource| {
-            state
-                .queues
-                .get(&resource)
-                .cloned()
-                .unwrap_or(Versioned { value: Queue::new(resource), version: None })
+            state.queues.get(&resource).cloned().unwrap_or(Versioned {
+                value: Queue::new(resource),
+                version: None,
+            })
         };
         Ok(resources.into_iter().map(read).collect())
     }
 
     async fn read_reports(&self, run: &RunId) -> Result<Vec<StageReport>, Down> {
         self.reach(Service::Table).await?;
-        Ok(self.state().reports.values().filter(|report| report.key.run == *run).cloned().collect())
+        Ok(self
+            .state()
+            .reports
+            .values()
+            .filter(|report| report.key.run == *run)
+            .cloned()
+            .collect())
     }
 
     async fn write(&self, writes: Vec<Versioned<Write>>, tries: u32) -> Result<bool, Down> {
@@ -287,7 +347,11 @@ impl Backend for Cloud {
         let is_written = self.state().write(writes, version);
         // The answer is lost: either the caller dies, or the SDK tries again and is told that the record has changed.
         if self.mishap(100) {
-            return if self.below(2) == 0 { Err(Down(Service::Table)) } else { Ok(false) };
+            return if self.below(2) == 0 {
+                Err(Down(Service::Table))
+            } else {
+                Ok(false)
+            };
         }
         if !is_written {
             self.sleep(self.below(10 << tries.min(6))).await;
@@ -299,7 +363,9 @@ impl Backend for Cloud {
         match effect {
             Effect::CallDispatcher => {}
             Effect::Answer(_) if self.reach(Service::StepFunctions).await.is_err() => {}
-            Effect::Answer(answer) => self.deliver(|cloud| machine::take_answer(cloud, answer.clone())),
+            Effect::Answer(answer) => {
+                self.deliver(|cloud| machine::take_answer(cloud, answer.clone()))
+            }
             Effect::StartExecution(run) => machine::start(self, &run).await?,
             Effect::StartRunner(start) => {
                 self.reach(Service::Lambda).await?;
@@ -307,7 +373,10 @@ impl Backend for Cloud {
                     let outcome = Launched::Waits(plangate_run::job::Shortage::LambdaConcurrency);
                     return Ok(Some(Event::of_stage(
                         &start.launch.step.stage(),
-                        StageEvent::Launched { token: start.launch.digest(), outcome },
+                        StageEvent::Launched {
+                            token: start.launch.digest(),
+                            outcome,
+                        },
                     )));
                 }
                 self.deliver(|cloud| runner::serve(cloud, start.launch.clone()));

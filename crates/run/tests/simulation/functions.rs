@@ -20,10 +20,20 @@ use crate::{
 };
 
 pub fn job(step: StepKey, provisioner: Option<ProvisionerId>, purpose: Purpose) -> Job {
-    let key =
-        WrappedKey { wrapped: String::new(), scope: Scope { protects: Protects::Job, step, provisioner } };
+    let key = WrappedKey {
+        wrapped: String::new(),
+        scope: Scope {
+            protects: Protects::Job,
+            step,
+            provisioner,
+        },
+    };
     let grant = Grant {
-        job_spec: Sealed { object: String::new(), digest: Digest::of(""), key: key.clone() },
+        job_spec: Sealed {
+            object: String::new(),
+            digest: Digest::of(""),
+            key: key.clone(),
+        },
         input: None,
         upload: None,
         more_uploads: Default::default(),
@@ -36,20 +46,34 @@ pub fn job(step: StepKey, provisioner: Option<ProvisionerId>, purpose: Purpose) 
 }
 
 pub async fn serve(cloud: &Cloud, state: MachineState, task: &Task) -> Result<(), Down> {
-    cloud.reach(if state == MachineState::Publish { Service::Publish } else { Service::Tasks }).await?;
+    cloud
+        .reach(if state == MachineState::Publish {
+            Service::Publish
+        } else {
+            Service::Tasks
+        })
+        .await?;
     let result = match state {
         MachineState::Lock | MachineState::Settle | MachineState::Unlock => TaskResult::Locks,
-        MachineState::Approval => TaskResult::AskApproval { known: Default::default() },
-        MachineState::Plan | MachineState::Rollback => launch(cloud, state, task, Purpose::Plan).await?,
+        MachineState::Approval => TaskResult::AskApproval {
+            known: Default::default(),
+        },
+        MachineState::Plan | MachineState::Rollback => {
+            launch(cloud, state, task, Purpose::Plan).await?
+        }
         MachineState::Apply => launch(cloud, state, task, Purpose::Apply).await?,
         MachineState::Script => launch(cloud, state, task, Purpose::Script).await?,
-        MachineState::CheckPolicy => {
-            cloud.reach(Service::Keys).await.map(|()| TaskResult::PlanJudged(Ok(Judgement::default())))?
-        }
+        MachineState::CheckPolicy => cloud
+            .reach(Service::Keys)
+            .await
+            .map(|()| TaskResult::PlanJudged(Ok(Judgement::default())))?,
         MachineState::Publish => {
             cloud.reach(Service::Keys).await?;
             TaskResult::ApplyRecorded {
-                applied: Applied { revision: Some(1), ..Applied::default() },
+                applied: Applied {
+                    revision: Some(1),
+                    ..Applied::default()
+                },
                 note: None,
             }
         }
@@ -67,29 +91,51 @@ async fn launch(
 ) -> Result<TaskResult, Down> {
     let stage = cloud.read_stage(&task.stage).await?.value;
     let mut job = None;
-    if let Some(step) = stage.current().filter(|step| stage.expects(task, &[state]) && step.needs_job()) {
+    if let Some(step) = stage
+        .current()
+        .filter(|step| stage.expects(task, &[state]) && step.needs_job())
+    {
         cloud.reach(Service::Keys).await?;
-        job = Some(Ok(Box::new(self::job(stage.key.step(&step.id), step.provisioner.clone(), purpose))));
+        job = Some(Ok(Box::new(self::job(
+            stage.key.step(&step.id),
+            step.provisioner.clone(),
+            purpose,
+        ))));
     }
-    Ok(TaskResult::Launch { state, job, token: Secret::new(cloud.unique()) })
+    Ok(TaskResult::Launch {
+        state,
+        job,
+        token: Secret::new(cloud.unique()),
+    })
 }
 
 async fn deploy(cloud: &Cloud, task: &Task) -> Result<(), Down> {
     let entered = handle(cloud, Event::of_task(task, TaskResult::Waits)).await?;
     let stage = entered.stage.unwrap();
-    let Some(step) =
-        stage.current().filter(|step| entered.reply == Reply::Taken && step.deployment().is_none())
+    let Some(step) = stage
+        .current()
+        .filter(|step| entered.reply == Reply::Taken && step.deployment().is_none())
     else {
         return Ok(());
     };
     if cloud.mishap(4) {
-        return handle(cloud, Event::of_task(task, TaskResult::DeployPaused("outputs".to_owned())))
-            .await
-            .map(drop);
+        return handle(
+            cloud,
+            Event::of_task(task, TaskResult::DeployPaused("outputs".to_owned())),
+        )
+        .await
+        .map(drop);
     }
-    let deployment =
-        Deployment::Invoking { caller: Digest::of(cloud.unique()), fence: cloud.now() + Span::seconds(60) };
-    if handle(cloud, Event::of_task(task, TaskResult::DeployBegun(deployment.clone()))).await?.reply
+    let deployment = Deployment::Invoking {
+        caller: Digest::of(cloud.unique()),
+        fence: cloud.now() + Span::seconds(60),
+    };
+    if handle(
+        cloud,
+        Event::of_task(task, TaskResult::DeployBegun(deployment.clone())),
+    )
+    .await?
+    .reply
         != Reply::Taken
     {
         return Ok(());
@@ -97,11 +143,20 @@ async fn deploy(cloud: &Cloud, task: &Task) -> Result<(), Down> {
     let key = stage.key.step(&step.id);
     cloud.state().truth.begin_once(&key);
     cloud.sleep(cloud.below(30 * SECOND)).await;
-    let failure = cloud.mishap(4).then(|| Failure::new(Code::DeployFailed, "", ""));
+    let failure = cloud
+        .mishap(4)
+        .then(|| Failure::new(Code::DeployFailed, "", ""));
     cloud.state().truth.end(&key, failure.is_none());
     handle(
         cloud,
-        Event::of_stage(&task.stage, StageEvent::DeployEnded { deployment, failure, at: cloud.now() }),
+        Event::of_stage(
+            &task.stage,
+            StageEvent::DeployEnded {
+                deployment,
+                failure,
+                at: cloud.now(),
+            },
+        ),
     )
     .await
     .map(drop)

@@ -50,7 +50,10 @@ async fn run_waves(cloud: Cloud, run: Run) {
         let parent = cloud.scheduler().current();
         for stage in wave {
             let task = Task {
-                stage: StageKey { run: run.id.clone(), stage: stage.clone() },
+                stage: StageKey {
+                    run: run.id.clone(),
+                    stage: stage.clone(),
+                },
                 execution: execution.clone(),
                 turn: 0,
                 token: None,
@@ -70,18 +73,30 @@ async fn run_waves(cloud: Cloud, run: Run) {
     let mut status = "FAILED";
     for tries in 0..10 {
         if has_ended(&cloud, &execution)
-            || handle(&cloud, Event::Run(run.id.clone(), RunEvent::Finished { drift: None })).await.is_ok()
+            || handle(
+                &cloud,
+                Event::Run(run.id.clone(), RunEvent::Finished { drift: None }),
+            )
+            .await
+            .is_ok()
         {
             status = "SUCCEEDED";
             break;
         }
         pause(&cloud, tries).await;
     }
-    cloud.state().executions.get_mut(&execution).unwrap().get_or_insert(status);
+    cloud
+        .state()
+        .executions
+        .get_mut(&execution)
+        .unwrap()
+        .get_or_insert(status);
 }
 
 async fn pause(cloud: &Cloud, tries: u32) {
-    cloud.sleep(cloud.below((SECOND << tries.min(6)).min(MINUTE))).await;
+    cloud
+        .sleep(cloud.below((SECOND << tries.min(6)).min(MINUTE)))
+        .await;
 }
 
 async fn drive(cloud: &Cloud, mut task: Task) {
@@ -97,7 +112,16 @@ async fn drive(cloud: &Cloud, mut task: Task) {
         }
         tries = 0;
         task.turn = directive.turn;
-        task.error = enter(cloud, &directive, Task { error: None, ..task.clone() }).await.err();
+        task.error = enter(
+            cloud,
+            &directive,
+            Task {
+                error: None,
+                ..task.clone()
+            },
+        )
+        .await
+        .err();
         if directive.state == MachineState::Unlock && task.error.is_none() {
             return;
         }
@@ -106,8 +130,13 @@ async fn drive(cloud: &Cloud, mut task: Task) {
 
 async fn ask(cloud: &Cloud, task: &Task) -> Result<Directive, Down> {
     cloud.reach(Service::Next).await?;
-    let event =
-        Event::of_stage(&task.stage, StageEvent::Asked { task: task.clone(), known: Default::default() });
+    let event = Event::of_stage(
+        &task.stage,
+        StageEvent::Asked {
+            task: task.clone(),
+            known: Default::default(),
+        },
+    );
     if cloud.mishap(40) {
         let (late, event) = (cloud.clone(), event.clone());
         cloud.spawn(async move {
@@ -115,7 +144,9 @@ async fn ask(cloud: &Cloud, task: &Task) -> Result<Directive, Down> {
             _ = handle(&late, event).await;
         });
     }
-    let Reply::Directive(directive) = handle(cloud, event).await?.reply else { panic!("no directive") };
+    let Reply::Directive(directive) = handle(cloud, event).await?.reply else {
+        panic!("no directive")
+    };
     Ok(directive)
 }
 
@@ -125,7 +156,8 @@ async fn enter(cloud: &Cloud, directive: &Directive, mut task: Task) -> Result<(
     let mut error = String::new();
     for tries in 0..7 {
         let end = cloud.scheduler().now() + directive.timeout * SECOND;
-        task.token = (!matches!(state, MachineState::Publish | MachineState::Unlock)).then(|| cloud.unique());
+        task.token = (!matches!(state, MachineState::Publish | MachineState::Unlock))
+            .then(|| cloud.unique());
         if cloud.mishap(40) {
             let (late, task) = (cloud.clone(), task.clone());
             cloud.spawn(async move {
@@ -154,10 +186,15 @@ async fn await_answer(cloud: &Cloud, execution: &str, token: &str, end: u64) -> 
         match answer {
             Some(false) => return Ok(()),
             Some(true) => return Err(STEP_FAILED.to_owned()),
-            None if left == 0 || has_ended(cloud, execution) => return Err("States.Timeout".to_owned()),
+            None if left == 0 || has_ended(cloud, execution) => {
+                return Err("States.Timeout".to_owned());
+            }
             None => {}
         }
-        cloud.state().waiting.insert(token.to_owned(), cloud.scheduler().current());
+        cloud
+            .state()
+            .waiting
+            .insert(token.to_owned(), cloud.scheduler().current());
         cloud.sleep(left.min(10 * MINUTE)).await;
         cloud.state().waiting.remove(token);
     }
@@ -166,8 +203,14 @@ async fn await_answer(cloud: &Cloud, execution: &str, token: &str, end: u64) -> 
 pub async fn take_answer(cloud: Cloud, answer: Answer) {
     for token in answer.tokens {
         let waiter = cloud.state().waiting.remove(&token);
-        cloud.state().answers.entry(token).or_insert(answer.failure.is_some());
-        waiter.into_iter().for_each(|process| cloud.scheduler().wake(process));
+        cloud
+            .state()
+            .answers
+            .entry(token)
+            .or_insert(answer.failure.is_some());
+        waiter
+            .into_iter()
+            .for_each(|process| cloud.scheduler().wake(process));
     }
 }
 
@@ -198,15 +241,23 @@ async fn sweep_run(cloud: &Cloud, mut run: Run) -> Result<(), Down> {
         None => start(cloud, &run).await?,
         Some(None) => {}
         Some(Some(status)) => {
-            let ended = RunEvent::ExecutionEnded { execution: run.execution, status: status.to_owned() };
+            let ended = RunEvent::ExecutionEnded {
+                execution: run.execution,
+                status: status.to_owned(),
+            };
             return handle(cloud, Event::Run(run.id, ended)).await.map(drop);
         }
     }
     if run.has_shared_wave() {
-        run = handle(cloud, Event::Run(run.id, RunEvent::StagesMoved)).await?.run;
+        run = handle(cloud, Event::Run(run.id, RunEvent::StagesMoved))
+            .await?
+            .run;
     }
     for stage in run.active() {
-        let key = StageKey { run: run.id.clone(), stage: stage.clone() };
+        let key = StageKey {
+            run: run.id.clone(),
+            stage: stage.clone(),
+        };
         handle(cloud, Event::of_stage(&key, StageEvent::Tick)).await?;
     }
     Ok(())

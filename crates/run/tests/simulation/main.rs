@@ -38,7 +38,8 @@ fn history(seed: u64) -> Vec<Status> {
 /// `PLANGATE_HISTORIES` says how many, and `PLANGATE_FIRST_SEED` where they begin.
 #[test]
 fn every_promise_holds_after_each_step_of_any_history() {
-    let setting = |name: &str, usual: u64| std::env::var(name).map_or(usual, |text| text.parse().unwrap());
+    let setting =
+        |name: &str, usual: u64| std::env::var(name).map_or(usual, |text| text.parse().unwrap());
     let first = setting("PLANGATE_FIRST_SEED", 0);
     let count = setting("PLANGATE_HISTORIES", 150);
     let threads = std::thread::available_parallelism().unwrap().get();
@@ -47,11 +48,19 @@ fn every_promise_holds_after_each_step_of_any_history() {
         let workers: Vec<_> = (0..threads)
             .map(|thread| scope.spawn(move || seeds(thread).flat_map(history).collect::<Vec<_>>()))
             .collect();
-        workers.into_iter().flat_map(|worker| worker.join().unwrap()).collect()
+        workers
+            .into_iter()
+            .flat_map(|worker| worker.join().unwrap())
+            .collect()
     });
     // A model in which nothing much happens would prove nothing.
-    for status in [Status::Succeeded, Status::Failed, Status::RolledBack, Status::Cancelled, Status::Rejected]
-    {
+    for status in [
+        Status::Succeeded,
+        Status::Failed,
+        Status::RolledBack,
+        Status::Cancelled,
+        Status::Rejected,
+    ] {
         let times = endings.iter().filter(|ending| **ending == status).count();
         println!("{status}: {times}");
         assert!(times > 0 || count < 100, "no run ended as {status}");
@@ -68,7 +77,10 @@ fn the_writes_that_a_wave_tries_grow_in_step_with_its_width() {
             )
         };
         let stages: Vec<String> = (0..width).map(stage).collect();
-        cloud.spawn(people::start_and_watch(cloud.clone(), format!("[{}]", stages.join(", "))));
+        cloud.spawn(people::start_and_watch(
+            cloud.clone(),
+            format!("[{}]", stages.join(", ")),
+        ));
         assert_eq!(cloud.run_to_the_end(), [Status::Succeeded]);
         // A stage makes 8 writes of its own, and needs at most 3 tries to pass each of its 5 changes on to the run.
         let tries = cloud.state().tries;

@@ -25,8 +25,9 @@ use crate::{
 
 /// A run of a pipeline with these `stages`, and the provisioners `a` and `b`.
 pub fn new_run(id: &RunId, stages: &str, now: Time) -> (Run, RunSpec) {
-    let text =
-        format!("name: p\nprovisioners: {{a: {{source: {{git: /r}}}}, b: {{extends: a}}}}\nstages: {stages}");
+    let text = format!(
+        "name: p\nprovisioners: {{a: {{source: {{git: /r}}}}, b: {{extends: a}}}}\nstages: {stages}"
+    );
     let start = Start {
         run: id,
         starter: "starter",
@@ -35,8 +36,15 @@ pub fn new_run(id: &RunId, stages: &str, now: Time) -> (Run, RunSpec) {
         variables: &BTreeMap::new(),
         project: &Project::default(),
     };
-    let spec =
-        resolve::resolve(&Definition { text, uploads: BTreeMap::new() }, &start, &resolve::invalid).unwrap();
+    let spec = resolve::resolve(
+        &Definition {
+            text,
+            uploads: BTreeMap::new(),
+        },
+        &start,
+        &resolve::invalid,
+    )
+    .unwrap();
     let starter = Identity {
         name: "starter".to_owned(),
         person: Person::unlisted("starter", "starter".to_owned()),
@@ -62,10 +70,19 @@ pub async fn start_and_watch(cloud: Cloud, stages: String) {
     cloud.state().specs.insert(id.clone(), Arc::new(spec));
     cloud.state().runs.insert(
         id.clone(),
-        Versioned { value: run.clone(), version: Some(id.to_string() + " at its start") },
+        Versioned {
+            value: run.clone(),
+            version: Some(id.to_string() + " at its start"),
+        },
     );
-    let first = StageKey { run: id.clone(), stage: run.stages[0].id.clone() };
-    if handle(&cloud, Event::of_stage(&first, StageEvent::RunStarted)).await.is_ok() {
+    let first = StageKey {
+        run: id.clone(),
+        stage: run.stages[0].id.clone(),
+    };
+    if handle(&cloud, Event::of_stage(&first, StageEvent::RunStarted))
+        .await
+        .is_ok()
+    {
         _ = machine::start(&cloud, &run).await;
     }
     while run.ended_at.is_none() {
@@ -80,16 +97,31 @@ pub async fn start_and_watch(cloud: Cloud, stages: String) {
 
 fn choose(cloud: &Cloud, run: &Run) -> Option<Event> {
     let mut state = cloud.state();
-    if let Some(status) = state.executions.get_mut(&run.execution_name()).filter(|_| cloud.mishap(40)) {
+    if let Some(status) = state
+        .executions
+        .get_mut(&run.execution_name())
+        .filter(|_| cloud.mishap(40))
+    {
         status.get_or_insert(["ABORTED", "TIMED_OUT", "FAILED"][cloud.below(3) as usize]);
     }
     if cloud.mishap(80) {
-        return Some(Event::Run(run.id.clone(), RunEvent::Cancelled(Failure::new(Code::Cancelled, "", ""))));
+        return Some(Event::Run(
+            run.id.clone(),
+            RunEvent::Cancelled(Failure::new(Code::Cancelled, "", "")),
+        ));
     }
-    let stages = || state.stages.values().map(|stage| &stage.value).filter(|stage| stage.key.run == run.id);
+    let stages = || {
+        state
+            .stages
+            .values()
+            .map(|stage| &stage.value)
+            .filter(|stage| stage.key.run == run.id)
+    };
     // An admin breaks a lock only of a runner that is really dead.
     let is_dead = |stage: &&plangate_run::stage::Stage| {
-        stage.current().is_some_and(|step| state.truth.is_dead(&stage.key.step(&step.id)))
+        stage
+            .current()
+            .is_some_and(|step| state.truth.is_dead(&stage.key.step(&step.id)))
     };
     if let Some(stage) = stages().find(is_dead).filter(|_| cloud.mishap(20)) {
         return Some(Event::of_stage(
@@ -97,10 +129,19 @@ fn choose(cloud: &Cloud, run: &Run) -> Option<Event> {
             StageEvent::LockBroken(Failure::new(Code::LockBroken, "", "")),
         ));
     }
-    let (stage, step) =
-        stages().find_map(|stage| Some((stage, stage.current().filter(|step| step.awaits_approval())?)))?;
-    let verdict = if cloud.mishap(5) { Verdict::Reject } else { Verdict::Approve };
-    let submission = Submission::unsigned(&step.id, verdict, Channel::Console, "console", cloud.now());
+    let (stage, step) = stages().find_map(|stage| {
+        Some((
+            stage,
+            stage.current().filter(|step| step.awaits_approval())?,
+        ))
+    })?;
+    let verdict = if cloud.mishap(5) {
+        Verdict::Reject
+    } else {
+        Verdict::Approve
+    };
+    let submission =
+        Submission::unsigned(&step.id, verdict, Channel::Console, "console", cloud.now());
     Some(Event::of_stage(&stage.key, StageEvent::Decided(submission)))
 }
 

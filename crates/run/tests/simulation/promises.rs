@@ -45,7 +45,10 @@ impl KeptReports {
 
 impl Truth {
     pub fn begin_once(&mut self, key: &StepKey) {
-        assert!(self.begun.insert(key.to_string()), "{key} was carried out twice");
+        assert!(
+            self.begun.insert(key.to_string()),
+            "{key} was carried out twice"
+        );
     }
 
     pub fn has_begun(&self, key: &StepKey) -> bool {
@@ -62,7 +65,8 @@ impl Truth {
 
     pub fn died(&mut self, key: &StepKey, purpose: Purpose) {
         self.dead.insert(key.to_string());
-        self.cut_off.extend((purpose == Purpose::Apply).then(|| key.to_string()));
+        self.cut_off
+            .extend((purpose == Purpose::Apply).then(|| key.to_string()));
     }
 
     /// Whether it is an apply that is still waited for, though its runner is gone.
@@ -72,8 +76,9 @@ impl Truth {
 
     /// Whether the step went wrong through the user's own change, or by a person's choice.
     fn is_users_failure(&self, key: &StepKey, step: &Step) -> bool {
-        let by_a_person =
-            step.error().is_some_and(|error| matches!(error.code, Code::Rejected | Code::ApprovalExpired));
+        let by_a_person = step
+            .error()
+            .is_some_and(|error| matches!(error.code, Code::Rejected | Code::ApprovalExpired));
         by_a_person
             || self.ended.get(&key.to_string()) == Some(&false)
             || self.cut_off.contains(&key.to_string())
@@ -90,7 +95,11 @@ pub fn at_a_claim(state: &mut State, stage: &Stage, purpose: Purpose) {
     }
     if step.id.as_str() == "gated" {
         let gate = stage.step(&"gate".parse().unwrap()).unwrap();
-        assert_eq!(gate.status(), StepStatus::Succeeded, "a plan was applied with no approval");
+        assert_eq!(
+            gate.status(),
+            StepStatus::Succeeded,
+            "a plan was applied with no approval"
+        );
     }
     let clashes = |(other, provisioner): &(StepKey, Option<ProvisionerId>)| {
         other.stage() == stage.key || provisioner.is_some() && *provisioner == step.provisioner
@@ -109,17 +118,35 @@ pub fn at_a_claim(state: &mut State, stage: &Stage, purpose: Purpose) {
 pub fn after_a_commit(state: &State) {
     for stage in state.stages.values().map(|stage| &stage.value) {
         let queues = state.queues.values().map(|queue| &queue.value);
-        let stands_in = queues.filter(|queue| queue.entries.iter().any(|entry| entry.stage == stage.key));
-        let resources: BTreeSet<Resource> = stands_in.clone().map(|queue| queue.resource.clone()).collect();
+        let stands_in =
+            queues.filter(|queue| queue.entries.iter().any(|entry| entry.stage == stage.key));
+        let resources: BTreeSet<Resource> = stands_in
+            .clone()
+            .map(|queue| queue.resource.clone())
+            .collect();
         assert_eq!(resources, stage.resources(), "a queue and a stage disagree");
         if stage.status == StageStatus::Running {
-            let mut locks = stands_in.filter(|queue| matches!(queue.resource, Resource::Provisioner(_)));
-            assert!(locks.all(|lock| lock.entries[0].stage == stage.key), "a stage runs ahead of its turn");
-        }
-        if stage.steps.iter().any(|step| step.on_failure && step.started_at().is_some()) {
-            let failed = stage.steps.iter().find(|step| step.error().is_some()).unwrap();
+            let mut locks =
+                stands_in.filter(|queue| matches!(queue.resource, Resource::Provisioner(_)));
             assert!(
-                state.truth.is_users_failure(&stage.key.step(&failed.id), failed),
+                locks.all(|lock| lock.entries[0].stage == stage.key),
+                "a stage runs ahead of its turn"
+            );
+        }
+        if stage
+            .steps
+            .iter()
+            .any(|step| step.on_failure && step.started_at().is_some())
+        {
+            let failed = stage
+                .steps
+                .iter()
+                .find(|step| step.error().is_some())
+                .unwrap();
+            assert!(
+                state
+                    .truth
+                    .is_users_failure(&stage.key.step(&failed.id), failed),
                 "plangate's own trouble started a rollback: {failed:#?}"
             );
         }
@@ -129,9 +156,15 @@ pub fn after_a_commit(state: &State) {
 pub fn at_the_end(state: &State) {
     assert!(state.queues.is_empty(), "a lock is still held");
     for run in state.runs.values().map(|run| &run.value) {
-        let stages = state.stages.values().map(|stage| &stage.value).filter(|stage| stage.key.run == run.id);
+        let stages = state
+            .stages
+            .values()
+            .map(|stage| &stage.value)
+            .filter(|stage| stage.key.run == run.id);
         let mut is_all_done = true;
-        for (stage, step) in stages.flat_map(|stage| stage.steps.iter().map(move |step| (stage, step))) {
+        for (stage, step) in
+            stages.flat_map(|stage| stage.steps.iter().map(move |step| (stage, step)))
+        {
             let key = stage.key.step(&step.id);
             let has_succeeded = step.status() == StepStatus::Succeeded;
             is_all_done &= step.on_failure || has_succeeded || step.is_waived();
@@ -157,19 +190,33 @@ pub fn at_the_end(state: &State) {
         assert_eq!(run.status() == Status::Succeeded, is_all_done);
         assert_eq!(run.error.is_none(), is_all_done);
 
-        let told =
-            || state.outbox.iter().map(|message| &message.work).filter(|work| work.run() == Some(&run.id));
+        let told = || {
+            state
+                .outbox
+                .iter()
+                .map(|message| &message.work)
+                .filter(|work| work.run() == Some(&run.id))
+        };
         assert_eq!(
-            told().filter(|work| matches!(work, Work::Event { kind, .. } if kind == "Run Ended")).count(),
+            told()
+                .filter(|work| matches!(work, Work::Event { kind, .. } if kind == "Run Ended"))
+                .count(),
             1
         );
         let statuses: Vec<(u32, Status)> = told()
             .filter_map(|work| match work {
-                Work::Status { sequence, status, .. } => Some((*sequence, *status)),
+                Work::Status {
+                    sequence, status, ..
+                } => Some((*sequence, *status)),
                 _ => None,
             })
             .collect();
-        assert!(statuses.iter().map(|(sequence, _)| *sequence).eq(1..=statuses.len() as u32));
+        assert!(
+            statuses
+                .iter()
+                .map(|(sequence, _)| *sequence)
+                .eq(1..=statuses.len() as u32)
+        );
         assert_eq!(statuses.last().unwrap().1, run.status());
     }
 }

@@ -32,13 +32,30 @@ pub fn serve(cloud: Cloud, launch: Launch) -> Process {
 }
 
 async fn live(cloud: Cloud, launch: Launch) {
-    let caller = Caller { launch, runner: Secret::new(cloud.unique()) };
-    let runner = Runner { deadline: cloud.now() + LIMITS.runner_timeout, cloud, caller };
-    let claim =
-        RunnerCall::Claim { caller: runner.caller.clone(), deadline: runner.deadline, is_the_build: false };
-    let Some(stage) = runner.insist(claim).await else { return };
+    let caller = Caller {
+        launch,
+        runner: Secret::new(cloud.unique()),
+    };
+    let runner = Runner {
+        deadline: cloud.now() + LIMITS.runner_timeout,
+        cloud,
+        caller,
+    };
+    let claim = RunnerCall::Claim {
+        caller: runner.caller.clone(),
+        deadline: runner.deadline,
+        is_the_build: false,
+    };
+    let Some(stage) = runner.insist(claim).await else {
+        return;
+    };
     if let Some(report) = runner.work(&stage).await {
-        runner.insist(RunnerCall::Finish { caller: runner.caller.clone(), report: Box::new(report) }).await;
+        runner
+            .insist(RunnerCall::Finish {
+                caller: runner.caller.clone(),
+                report: Box::new(report),
+            })
+            .await;
     }
 }
 
@@ -46,9 +63,11 @@ impl Runner {
     /// `None` if the broker turns it away.
     async fn call(&self, call: RunnerCall) -> Result<Option<Stage>, Down> {
         self.cloud.reach(Service::Broker).await?;
-        let committed =
-            handle(&self.cloud, Event::of_stage(&self.caller.launch.step.stage(), StageEvent::Runner(call)))
-                .await?;
+        let committed = handle(
+            &self.cloud,
+            Event::of_stage(&self.caller.launch.step.stage(), StageEvent::Runner(call)),
+        )
+        .await?;
         Ok(committed.stage.filter(|_| committed.reply == Reply::Taken))
     }
 
@@ -78,7 +97,11 @@ impl Runner {
         }
         if purpose == Purpose::Recover {
             let undelivered = state.truth.kept_reports.get(key).cloned().map(Box::new);
-            return Some(Report { applied: state.truth.has_begun(key), undelivered, ..Report::default() });
+            return Some(Report {
+                applied: state.truth.has_begun(key),
+                undelivered,
+                ..Report::default()
+            });
         }
         let failed = (stopped.is_none() && cloud.mishap(7)).then_some(Code::ApplyFailed);
         if stopped.is_none() {
@@ -89,8 +112,11 @@ impl Runner {
             artefacts: [Artefact::Plan, Artefact::Summary]
                 .map(|artefact| (artefact, Digest::of(key.to_string())))
                 .into(),
-            plan: Some(PlanFacts { has_changes: true, ..PlanFacts::default() })
-                .filter(|_| purpose == Purpose::Plan),
+            plan: Some(PlanFacts {
+                has_changes: true,
+                ..PlanFacts::default()
+            })
+            .filter(|_| purpose == Purpose::Plan),
             applied: purpose == Purpose::Apply,
             ..Report::default()
         };
@@ -111,7 +137,10 @@ impl Runner {
             }
             let asked = self.cloud.now();
             match self
-                .call(RunnerCall::Heartbeat { caller: self.caller.clone(), renews_credentials: false })
+                .call(RunnerCall::Heartbeat {
+                    caller: self.caller.clone(),
+                    renews_credentials: false,
+                })
                 .await
             {
                 Ok(Some(stage)) if stage.current().unwrap().stop().is_none() => renewed = asked,

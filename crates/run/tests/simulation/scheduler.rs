@@ -60,7 +60,14 @@ impl Scheduler {
 
     pub fn wake(&self, process: usize) {
         let mut inner = self.0.lock().unwrap();
-        let Some(key) = inner.sleeping.keys().find(|(_, number)| *number == process).copied() else { return };
+        let Some(key) = inner
+            .sleeping
+            .keys()
+            .find(|(_, number)| *number == process)
+            .copied()
+        else {
+            return;
+        };
         let (now, sleeper) = (inner.now, inner.sleeping.remove(&key).unwrap());
         inner.sleeping.insert((now, process), sleeper);
     }
@@ -68,11 +75,17 @@ impl Scheduler {
     /// Lets the next process go on until it sleeps. Returns false if none is left.
     pub fn step(&self) -> bool {
         let mut inner = self.0.lock().unwrap();
-        let Some(((at, number), mut process)) = inner.sleeping.pop_first() else { return false };
+        let Some(((at, number), mut process)) = inner.sleeping.pop_first() else {
+            return false;
+        };
         inner.now = at;
         inner.running = number;
         drop(inner);
-        if process.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_pending() {
+        if process
+            .as_mut()
+            .poll(&mut Context::from_waker(Waker::noop()))
+            .is_pending()
+        {
             let mut inner = self.0.lock().unwrap();
             let key = (inner.wakes_at, number);
             inner.sleeping.insert(key, process);

@@ -42,20 +42,36 @@ impl Block {
 
 pub fn from_hcl(text: &str) -> Option<Vec<Block>> {
     let breaks: Vec<usize> = text.match_indices('\n').map(|(offset, _)| offset).collect();
-    Some(hcl_edit::parser::parse_body(text).ok()?.blocks().map(|block| hcl_block(block, &breaks)).collect())
+    Some(
+        hcl_edit::parser::parse_body(text)
+            .ok()?
+            .blocks()
+            .map(|block| hcl_block(block, &breaks))
+            .collect(),
+    )
 }
 
 fn hcl_block(block: &structure::Block, breaks: &[usize]) -> Block {
     Block {
         kind: block.ident.as_str().to_owned(),
-        labels: block.labels.iter().map(|label| label.as_str().to_owned()).collect(),
+        labels: block
+            .labels
+            .iter()
+            .map(|label| label.as_str().to_owned())
+            .collect(),
         attributes: block
             .body
             .attributes()
             .map(|attribute| (attribute.key.as_str().to_owned(), value_of(attribute)))
             .collect(),
-        blocks: block.body.blocks().map(|inner| hcl_block(inner, breaks)).collect(),
-        line: block.span().map(|span| breaks.partition_point(|offset| *offset < span.start) + 1),
+        blocks: block
+            .body
+            .blocks()
+            .map(|inner| hcl_block(inner, breaks))
+            .collect(),
+        line: block
+            .span()
+            .map(|span| breaks.partition_point(|offset| *offset < span.start) + 1),
     }
 }
 
@@ -90,7 +106,12 @@ pub fn literal(expression: &Expression) -> Value {
                 ObjectKey::Ident(name) => name.as_str().to_owned(),
                 ObjectKey::Expression(name) => name.as_str().unwrap_or_default().to_owned(),
             };
-            Value::Object(entries.iter().map(|(key, entry)| (name(key), literal(entry.expr()))).collect())
+            Value::Object(
+                entries
+                    .iter()
+                    .map(|(key, entry)| (name(key), literal(entry.expr())))
+                    .collect(),
+            )
         }
         _ => Value::Null,
     }
@@ -98,7 +119,13 @@ pub fn literal(expression: &Expression) -> Value {
 
 pub fn from_json(text: &str) -> Option<Vec<Block>> {
     let mut top = Vec::new();
-    json_blocks("", 0, Vec::new(), &serde_json::from_str(text).ok()?, &mut top);
+    json_blocks(
+        "",
+        0,
+        Vec::new(),
+        &serde_json::from_str(text).ok()?,
+        &mut top,
+    );
     Some(top.into_iter().flat_map(|file| file.blocks).collect())
 }
 
@@ -117,18 +144,34 @@ fn label_count(parent: &str, kind: &str) -> Option<usize> {
     }
 }
 
-fn json_blocks(kind: &str, wanted: usize, labels: Vec<String>, value: &Value, into: &mut Vec<Block>) {
+fn json_blocks(
+    kind: &str,
+    wanted: usize,
+    labels: Vec<String>,
+    value: &Value,
+    into: &mut Vec<Block>,
+) {
     match value {
-        Value::Array(items) => {
-            items.iter().for_each(|item| json_blocks(kind, wanted, labels.clone(), item, into))
-        }
+        Value::Array(items) => items
+            .iter()
+            .for_each(|item| json_blocks(kind, wanted, labels.clone(), item, into)),
         Value::Object(entries) if labels.len() < wanted => {
             for (label, inner) in entries {
-                json_blocks(kind, wanted, labels.iter().chain([label]).cloned().collect(), inner, into);
+                json_blocks(
+                    kind,
+                    wanted,
+                    labels.iter().chain([label]).cloned().collect(),
+                    inner,
+                    into,
+                );
             }
         }
         Value::Object(entries) => {
-            let mut block = Block { kind: kind.to_owned(), labels, ..Block::default() };
+            let mut block = Block {
+                kind: kind.to_owned(),
+                labels,
+                ..Block::default()
+            };
             for (name, inner) in entries {
                 match label_count(kind, name) {
                     Some(count) => json_blocks(name, count, Vec::new(), inner, &mut block.blocks),

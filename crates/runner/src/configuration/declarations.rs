@@ -18,59 +18,95 @@ struct Installed {
 impl Module {
     /// After `init`: the root module and every module that it calls, each with its prefix in addresses.
     pub fn read_installed(root: &Path, dialect: Dialect) -> io::Result<Vec<(String, Self)>> {
-        let listed = fs::read(root.join(".terraform/modules/modules.json")).unwrap_or(b"{}".to_vec());
+        let listed =
+            fs::read(root.join(".terraform/modules/modules.json")).unwrap_or(b"{}".to_vec());
         let listed: serde_json::Value = serde_json::from_slice(&listed)?;
         let called = Option::<Vec<Installed>>::deserialize(&listed["Modules"])?.unwrap_or_default();
         let called = called
             .into_iter()
             .filter(|module| !module.key.is_empty() && root.join(&module.dir).is_dir())
             .map(|module| {
-                let prefix = module.key.split('.').map(|name| format!("module.{name}.")).collect();
+                let prefix = module
+                    .key
+                    .split('.')
+                    .map(|name| format!("module.{name}."))
+                    .collect();
                 Ok((prefix, Self::read(&root.join(module.dir), dialect)?))
             });
-        [Self::read(root, dialect).map(|module| (String::new(), module))].into_iter().chain(called).collect()
+        [Self::read(root, dialect).map(|module| (String::new(), module))]
+            .into_iter()
+            .chain(called)
+            .collect()
     }
 
     /// Its resources that have `prevent_destroy`, however that is worked out.
     pub fn protected(&self) -> impl Iterator<Item = String> {
         let guards = |lifecycle: &super::Block| {
-            lifecycle.attributes.get("prevent_destroy").is_some_and(|value| *value != false)
+            lifecycle
+                .attributes
+                .get("prevent_destroy")
+                .is_some_and(|value| *value != false)
         };
-        let protected =
-            self.blocks("resource").filter(move |resource| resource.nested("lifecycle").any(guards));
+        let protected = self
+            .blocks("resource")
+            .filter(move |resource| resource.nested("lifecycle").any(guards));
         protected.map(|resource| resource.labels.join("."))
     }
 
     /// The entries of each resource's `replace_triggered_by`, by its address. `prefix` is the module's.
-    pub fn replacement_triggers(&self, prefix: &str) -> impl Iterator<Item = (String, Vec<String>)> {
+    pub fn replacement_triggers(
+        &self,
+        prefix: &str,
+    ) -> impl Iterator<Item = (String, Vec<String>)> {
         self.blocks("resource").filter_map(move |resource| {
-            let written = resource.nested("lifecycle").map(|lifecycle| lifecycle.get("replace_triggered_by"));
-            let entries = written.filter_map(|list| Vec::deserialize(list).ok()).last()?;
+            let written = resource
+                .nested("lifecycle")
+                .map(|lifecycle| lifecycle.get("replace_triggered_by"));
+            let entries = written
+                .filter_map(|list| Vec::deserialize(list).ok())
+                .last()?;
             Some((format!("{prefix}{}", resource.labels.join(".")), entries))
         })
     }
 
     /// The names of all that it declares, as [`Declaration`] writes them, in HCL or in JSON.
     pub fn declared_names(&self) -> BTreeSet<String> {
-        let providers =
-            self.blocks("provider").map(|block| provider_name(block.label(0), block.get("alias").as_str()));
-        let required = self.required_providers().map(|(name, _)| format!("required.{name}"));
-        let variables = self.blocks("variable").map(|block| format!("var.{}", block.label(0)));
+        let providers = self
+            .blocks("provider")
+            .map(|block| provider_name(block.label(0), block.get("alias").as_str()));
+        let required = self
+            .required_providers()
+            .map(|(name, _)| format!("required.{name}"));
+        let variables = self
+            .blocks("variable")
+            .map(|block| format!("var.{}", block.label(0)));
         let locals = self
             .blocks("locals")
             .flat_map(|block| block.attributes.keys())
             .map(|name| format!("local.{name}"));
-        providers.chain(required).chain(variables).chain(locals).collect()
+        providers
+            .chain(required)
+            .chain(variables)
+            .chain(locals)
+            .collect()
     }
 
     pub fn encrypts_state(&self) -> bool {
-        let settings = self.blocks("terraform").flat_map(|block| block.nested("encryption"));
-        settings.flat_map(|block| block.nested("state")).next().is_some()
+        let settings = self
+            .blocks("terraform")
+            .flat_map(|block| block.nested("encryption"));
+        settings
+            .flat_map(|block| block.nested("state"))
+            .next()
+            .is_some()
     }
 
     /// The variables that its `encryption` block reads, itself or through locals. A saved plan does not supply those.
     pub fn encryption_variables(&self) -> io::Result<BTreeSet<String>> {
-        if self.blocks("terraform").all(|block| block.nested("encryption").next().is_none()) {
+        if self
+            .blocks("terraform")
+            .all(|block| block.nested("encryption").next().is_none())
+        {
             return Ok(BTreeSet::new());
         }
         let mut used = BTreeSet::new();
@@ -83,16 +119,24 @@ impl Module {
             }
             let body: Body = text.parse().unwrap_or_default();
             declared.extend(body.blocks().flat_map(declare));
-            for block in body.get_blocks("terraform").flat_map(|block| block.body.get_blocks("encryption")) {
+            for block in body
+                .get_blocks("terraform")
+                .flat_map(|block| block.body.get_blocks("encryption"))
+            {
                 used.extend(references(&block.body.to_string()));
             }
         }
-        while let Some(index) =
-            declared.iter().position(|one| one.name.starts_with("local.") && used.contains(&one.name))
+        while let Some(index) = declared
+            .iter()
+            .position(|one| one.name.starts_with("local.") && used.contains(&one.name))
         {
             used.extend(declared.swap_remove(index).uses);
         }
-        Ok(used.iter().filter_map(|name| name.strip_prefix("var.")).map(str::to_owned).collect())
+        Ok(used
+            .iter()
+            .filter_map(|name| name.strip_prefix("var."))
+            .map(str::to_owned)
+            .collect())
     }
 
     /// Its providers, and the variables and locals that they need.
@@ -102,7 +146,10 @@ impl Module {
             let body: Body = read_text(&file.path)?.parse().unwrap_or_default();
             all.extend(body.blocks().flat_map(declare));
         }
-        Ok(needed(&all, &BTreeSet::new()).into_iter().cloned().collect())
+        Ok(needed(&all, &BTreeSet::new())
+            .into_iter()
+            .cloned()
+            .collect())
     }
 }
 
@@ -112,15 +159,16 @@ pub fn needed<'a>(all: &'a [Declaration], present: &BTreeSet<String>) -> Vec<&'a
     let is_provider = |declaration: &&Declaration| {
         declaration.name.starts_with("provider.") || declaration.name.starts_with("required.")
     };
-    let mut found: Vec<&Declaration> =
-        all.iter().filter(is_provider).filter(|declaration| seen.insert(&declaration.name)).collect();
+    let mut found: Vec<&Declaration> = all
+        .iter()
+        .filter(is_provider)
+        .filter(|declaration| seen.insert(&declaration.name))
+        .collect();
     let mut index = 0;
     while let Some(user) = found.get(index).copied() {
-        found.extend(
-            all.iter().filter(|declaration| {
-                user.uses.contains(&declaration.name) && seen.insert(&declaration.name)
-            }),
-        );
+        found.extend(all.iter().filter(|declaration| {
+            user.uses.contains(&declaration.name) && seen.insert(&declaration.name)
+        }));
         index += 1;
     }
     found
@@ -133,7 +181,11 @@ fn provider_name(name: &str, alias: Option<&str>) -> String {
 fn declare(block: &Block) -> Vec<Declaration> {
     let one = |name: String, body: Body, open: &str, close: &str| {
         let text = format!("{open}{body}\n{close}\n");
-        Declaration { name, uses: references(&text).collect(), text }
+        Declaration {
+            name,
+            uses: references(&text).collect(),
+            text,
+        }
     };
     let each = |inner: &Block, kind: &str, open: &str, close: &str| -> Vec<Declaration> {
         let attributes = inner.body.attributes();
@@ -153,14 +205,24 @@ fn declare(block: &Block) -> Vec<Declaration> {
     match block.ident.as_str() {
         "provider" => whole(provider_name(
             label,
-            block.body.get_attribute("alias").and_then(|alias| alias.value.as_str()),
+            block
+                .body
+                .get_attribute("alias")
+                .and_then(|alias| alias.value.as_str()),
         )),
         "variable" => whole(format!("var.{label}")),
         "locals" => each(block, "local", "locals {\n", "}"),
         "terraform" => {
             let lists = block.body.get_blocks("required_providers");
             lists
-                .flat_map(|list| each(list, "required", "terraform {\nrequired_providers {\n", "}\n}"))
+                .flat_map(|list| {
+                    each(
+                        list,
+                        "required",
+                        "terraform {\nrequired_providers {\n",
+                        "}\n}",
+                    )
+                })
                 .collect()
         }
         _ => Vec::new(),
@@ -169,7 +231,8 @@ fn declare(block: &Block) -> Vec<Declaration> {
 
 /// The variables and locals that `text` names, as `var.NAME` and `local.NAME`.
 fn references(text: &str) -> impl Iterator<Item = String> {
-    let words = text.split(|character: char| !character.is_alphanumeric() && !"_-.".contains(character));
+    let words =
+        text.split(|character: char| !character.is_alphanumeric() && !"_-.".contains(character));
     let names = words.filter(|word| word.starts_with("var.") || word.starts_with("local."));
     names.map(|word| word.split('.').take(2).collect::<Vec<_>>().join("."))
 }

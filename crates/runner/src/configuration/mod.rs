@@ -26,7 +26,11 @@ pub enum Dialect {
 
 impl From<Release> for Dialect {
     fn from(release: Release) -> Self {
-        if release.has_tofu_dialect() { Self::Tofu } else { Self::Terraform }
+        if release.has_tofu_dialect() {
+            Self::Tofu
+        } else {
+            Self::Terraform
+        }
     }
 }
 
@@ -46,11 +50,16 @@ pub struct File {
 /// The name without its ending, if the engine reads a file of this name.
 fn stem(name: &str) -> Option<&str> {
     let plain = name.strip_suffix(".json").unwrap_or(name);
-    plain.strip_suffix(".tf").or(plain.strip_suffix(".tofu")).filter(|_| !name.starts_with('.'))
+    plain
+        .strip_suffix(".tf")
+        .or(plain.strip_suffix(".tofu"))
+        .filter(|_| !name.starts_with('.'))
 }
 
 pub fn read_text(path: &Path) -> io::Result<String> {
-    Ok(String::from_utf8_lossy(&fs::read(path)?).trim_start_matches('\u{feff}').to_owned())
+    Ok(String::from_utf8_lossy(&fs::read(path)?)
+        .trim_start_matches('\u{feff}')
+        .to_owned())
 }
 
 impl File {
@@ -71,10 +80,13 @@ impl Module {
                     .filter(|name| stem(name).is_some() && folder.join(name).is_file()),
             );
         }
-        names.retain(|name| dialect == Dialect::Tofu || !name.trim_end_matches(".json").ends_with(".tofu"));
+        names.retain(|name| {
+            dialect == Dialect::Tofu || !name.trim_end_matches(".json").ends_with(".tofu")
+        });
         // OpenTofu reads `x.tofu` in the place of `x.tf`.
         let shadowed = |name: &str| {
-            name.rsplit_once(".tf").is_some_and(|(stem, rest)| names.contains(&format!("{stem}.tofu{rest}")))
+            name.rsplit_once(".tf")
+                .is_some_and(|(stem, rest)| names.contains(&format!("{stem}.tofu{rest}")))
         };
         let mut names: Vec<&String> = names.iter().filter(|name| !shadowed(name)).collect();
         names.sort_by_key(|name| {
@@ -83,11 +95,21 @@ impl Module {
         let read = |name: &String| {
             let (path, parse) = (
                 folder.join(name),
-                if name.ends_with(".json") { blocks::from_json } else { blocks::from_hcl },
+                if name.ends_with(".json") {
+                    blocks::from_json
+                } else {
+                    blocks::from_hcl
+                },
             );
-            Ok(File { blocks: parse(&read_text(&path)?), path })
+            Ok(File {
+                blocks: parse(&read_text(&path)?),
+                path,
+            })
         };
-        Ok(Self { folder: folder.to_owned(), files: names.into_iter().map(read).collect::<io::Result<_>>()? })
+        Ok(Self {
+            folder: folder.to_owned(),
+            files: names.into_iter().map(read).collect::<io::Result<_>>()?,
+        })
     }
 
     /// The module in `root`, then every local module that it reaches. One that is missing is left for the engine to report.
@@ -96,8 +118,10 @@ impl Module {
         let mut seen = BTreeSet::from([root.canonicalize()?]);
         let mut index = 0;
         while let Some(module) = modules.get(index) {
-            let folders: Vec<PathBuf> =
-                module.local_sources().map(|source| normalize(&module.folder.join(source))).collect();
+            let folders: Vec<PathBuf> = module
+                .local_sources()
+                .map(|source| normalize(&module.folder.join(source)))
+                .collect();
             for folder in folders {
                 if folder.is_dir() && seen.insert(folder.canonicalize()?) {
                     modules.push(Self::read(&folder, dialect)?);
@@ -110,16 +134,20 @@ impl Module {
 
     /// The folders of `modules`, and what links in them point to, relative to `top`. If they are too many to keep, it is `top` itself.
     pub fn reach(modules: &[Self], top: &Path) -> Vec<String> {
-        let entries =
-            modules.iter().flat_map(|module| fs::read_dir(&module.folder).into_iter().flatten().flatten());
-        let links = entries.map(|entry| entry.path()).filter(|path| path.is_symlink());
+        let entries = modules
+            .iter()
+            .flat_map(|module| fs::read_dir(&module.folder).into_iter().flatten().flatten());
+        let links = entries
+            .map(|entry| entry.path())
+            .filter(|path| path.is_symlink());
         let named = modules
             .iter()
             .map(|module| module.folder.clone())
             .chain(links)
             .flat_map(|path| [path.canonicalize().ok(), Some(path)]);
-        let paths: BTreeSet<String> =
-            named.filter_map(|path| Some(path?.strip_prefix(top).ok()?.to_str()?.to_owned())).collect();
+        let paths: BTreeSet<String> = named
+            .filter_map(|path| Some(path?.strip_prefix(top).ok()?.to_str()?.to_owned()))
+            .collect();
         if paths.iter().map(String::len).sum::<usize>() > 20_000 {
             vec![String::new()]
         } else {
@@ -150,11 +178,15 @@ impl Module {
     pub fn backend(&self) -> Option<&str> {
         let settings = self.blocks("terraform").flat_map(|block| &block.blocks);
         let named = |block: &&Block| ["backend", "cloud"].contains(&block.kind.as_str());
-        settings.filter(named).last().map(|block| block.labels.first().unwrap_or(&block.kind).as_str())
+        settings
+            .filter(named)
+            .last()
+            .map(|block| block.labels.first().unwrap_or(&block.kind).as_str())
     }
 
     pub fn variable(&self, name: &str) -> impl Iterator<Item = &Block> {
-        self.blocks("variable").filter(move |block| block.label(0) == name)
+        self.blocks("variable")
+            .filter(move |block| block.label(0) == name)
     }
 
     pub fn required_providers(&self) -> impl Iterator<Item = (&String, &serde_json::Value)> {
@@ -166,10 +198,14 @@ impl Module {
     /// The types of the providers that it names or implies.
     pub fn provider_types(&self) -> impl Iterator<Item = &str> {
         let required = self.required_providers().map(|(name, entry)| {
-            entry["source"].as_str().and_then(|source| source.rsplit('/').next()).unwrap_or(name)
+            entry["source"]
+                .as_str()
+                .and_then(|source| source.rsplit('/').next())
+                .unwrap_or(name)
         });
-        let used =
-            ["resource", "data", "ephemeral", "provider"].into_iter().flat_map(|kind| self.blocks(kind));
+        let used = ["resource", "data", "ephemeral", "provider"]
+            .into_iter()
+            .flat_map(|kind| self.blocks(kind));
         required.chain(used.filter_map(|block| block.label(0).split('_').next()))
     }
 }
@@ -192,7 +228,9 @@ mod tests {
 
     fn module(files: &[(&str, &str)]) -> Module {
         let folder = tempfile::tempdir().unwrap();
-        files.iter().for_each(|(name, text)| fs::write(folder.path().join(name), text).unwrap());
+        files
+            .iter()
+            .for_each(|(name, text)| fs::write(folder.path().join(name), text).unwrap());
         Module::read(folder.path(), Dialect::Tofu).unwrap()
     }
 
@@ -203,20 +241,40 @@ mod tests {
             r#"{"terraform": [{"backend": {"http": {}}}]}"#,
         );
         assert_eq!(module(&[("main.tf", s3)]).backend(), Some("s3"));
-        assert_eq!(module(&[("a_override.tf.json", http), ("z.tf", s3)]).backend(), Some("http"));
-        assert_eq!(module(&[("main.tf", s3), ("main.tofu", "")]).backend(), None);
         assert_eq!(
-            module(&[("main.tf", "# terraform { backend \"s3\" {} }\n"), (".old.tf", s3)]).backend(),
+            module(&[("a_override.tf.json", http), ("z.tf", s3)]).backend(),
+            Some("http")
+        );
+        assert_eq!(
+            module(&[("main.tf", s3), ("main.tofu", "")]).backend(),
             None
         );
-        assert_eq!(module(&[("main.tf", "terraform {\n cloud {}\n}")]).backend(), Some("cloud"));
+        assert_eq!(
+            module(&[
+                ("main.tf", "# terraform { backend \"s3\" {} }\n"),
+                (".old.tf", s3)
+            ])
+            .backend(),
+            None
+        );
+        assert_eq!(
+            module(&[("main.tf", "terraform {\n cloud {}\n}")]).backend(),
+            Some("cloud")
+        );
         assert!(!module(&[("main.tf", "terraform {")]).is_readable());
     }
 
     #[test]
     fn providers_are_found_by_source_and_by_resource_type() {
-        let hcl = "terraform {\n required_providers {\n  mine = { source = \"acme/widget\" }\n }\n}\n";
-        let module = module(&[("a.tf", hcl), ("b.tf.json", r#"{"resource": {"random_id": {"x": {}}}}"#)]);
-        assert_eq!(module.provider_types().collect::<Vec<_>>(), ["widget", "random"]);
+        let hcl =
+            "terraform {\n required_providers {\n  mine = { source = \"acme/widget\" }\n }\n}\n";
+        let module = module(&[
+            ("a.tf", hcl),
+            ("b.tf.json", r#"{"resource": {"random_id": {"x": {}}}}"#),
+        ]);
+        assert_eq!(
+            module.provider_types().collect::<Vec<_>>(),
+            ["widget", "random"]
+        );
     }
 }

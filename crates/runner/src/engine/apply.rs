@@ -24,8 +24,11 @@ impl Engine {
             .args(&self.flags.apply)
             .args(file_flags("-var-file", &self.values.again))
             .arg(self.plan_file());
-        let transcript =
-            if makes_secrets { Transcript::guarded(&self.log) } else { Transcript::live(&self.log) };
+        let transcript = if makes_secrets {
+            Transcript::guarded(&self.log)
+        } else {
+            Transcript::live(&self.log)
+        };
         self.run(command, OnStop::Interrupt, None, transcript).await
     }
 }

@@ -12,7 +12,9 @@ use crate::{credentials::PROFILE, files::replace, sandbox::Folders};
 pub const OVERRIDE_FILE: &str = "zz_plangate_override.tf.json";
 
 pub fn write_override(
-    Engine { module, release, .. }: &Engine,
+    Engine {
+        module, release, ..
+    }: &Engine,
     folders: &Folders,
     bucket: &str,
     provisioner: &ProvisionerId,
@@ -39,5 +41,8 @@ pub fn write_override(
         Ok(url) => (backend["endpoint"], backend["force_path_style"]) = (url.into(), true.into()),
         Err(_) => {}
     }
-    replace(&module.join(OVERRIDE_FILE), &json!({"terraform": {"backend": {"s3": backend}}}).to_string())
+    replace(
+        &module.join(OVERRIDE_FILE),
+        &json!({"terraform": {"backend": {"s3": backend}}}).to_string(),
+    )
 }

@@ -57,7 +57,9 @@ struct Statement {
 
 pub fn without_colour(text: &str) -> String {
     let plain = console::strip_ansi_codes(text).into_owned();
-    COLOUR_TAGS.iter().fold(plain, |text, tag| text.replace(tag, ""))
+    COLOUR_TAGS
+        .iter()
+        .fold(plain, |text, tag| text.replace(tag, ""))
 }
 
 impl Diagnostic {
@@ -66,22 +68,43 @@ impl Diagnostic {
     }
 
     pub fn text(&self) -> String {
-        let mut lines =
-            vec![format!("{}: {}", if self.is_error() { "Error" } else { "Warning" }, self.summary)];
-        lines.extend(self.address.iter().map(|address| format!("  with {address}")));
+        let mut lines = vec![format!(
+            "{}: {}",
+            if self.is_error() { "Error" } else { "Warning" },
+            self.summary
+        )];
+        lines.extend(
+            self.address
+                .iter()
+                .map(|address| format!("  with {address}")),
+        );
         if let Some(Range { filename, start }) = &self.range {
-            let context = self.snippet.as_ref().and_then(|snippet| snippet.context.as_ref());
-            let context = context.map(|block| format!(", in {block}")).unwrap_or_default();
+            let context = self
+                .snippet
+                .as_ref()
+                .and_then(|snippet| snippet.context.as_ref());
+            let context = context
+                .map(|block| format!(", in {block}"))
+                .unwrap_or_default();
             lines.push(format!("  on {filename} line {}{context}", start.line));
             // A line of a var file is a value, and may be a secret.
             let is_code = filename.ends_with(".tf") || filename.ends_with(".tofu");
-            if let Some(Snippet { code, start_line, .. }) = self.snippet.as_ref().filter(|_| is_code) {
+            if let Some(Snippet {
+                code, start_line, ..
+            }) = self.snippet.as_ref().filter(|_| is_code)
+            {
                 lines.extend(
-                    (*start_line..).zip(code.lines()).map(|(number, line)| format!("  {number:>4}: {line}")),
+                    (*start_line..)
+                        .zip(code.lines())
+                        .map(|(number, line)| format!("  {number:>4}: {line}")),
                 );
             }
         }
-        let values = self.snippet.iter().flat_map(|snippet| &snippet.values).flatten();
+        let values = self
+            .snippet
+            .iter()
+            .flat_map(|snippet| &snippet.values)
+            .flatten();
         lines.extend(values.map(|value| format!("    {} {}", value.traversal, value.statement)));
         lines.push(self.detail.clone());
         without_colour(lines.join("\n").trim_end())

@@ -19,6 +19,9 @@ impl Engine {
                 })
                 .await?;
         }
-        Ok(files.into_iter().filter(|file| listed.contains(file)).collect())
+        Ok(files
+            .into_iter()
+            .filter(|file| listed.contains(file))
+            .collect())
     }
 }

@@ -14,7 +14,9 @@ impl Engine {
     fn any_init(&self, arguments: &[&str]) -> Command {
         let mut command = self.command(&["init", "-no-color"]);
         command.args(self.release.has_json_init().then_some("-json"));
-        command.args(arguments).args(file_flags("-var-file", &self.values.variables));
+        command
+            .args(arguments)
+            .args(file_flags("-var-file", &self.values.variables));
         command
     }
 
@@ -22,19 +24,33 @@ impl Engine {
     pub(super) fn init_command(&self) -> Command {
         _ = fs::remove_file(self.module.join(BACKEND_RECORD));
         let mut command = self.any_init(&["-lock=false"]);
-        command.args(&self.flags.init).args(file_flags("-backend-config", &self.values.backend));
+        command
+            .args(&self.flags.init)
+            .args(file_flags("-backend-config", &self.values.backend));
         command
     }
 
     /// Its output is withheld, because the caller may try again with more providers.
     pub async fn init(&self) -> Result<Ending> {
-        self.run(self.init_command(), OnStop::Interrupt, None, Transcript::withheld(&self.log)).await
+        self.run(
+            self.init_command(),
+            OnStop::Interrupt,
+            None,
+            Transcript::withheld(&self.log),
+        )
+        .await
     }
 
     /// Installs exactly the providers of the lock file, and leaves modules and backend as they are.
     pub async fn install_providers(&self) -> Result<Ending> {
         let command = self.any_init(&["-backend=false", "-get=false", "-lockfile=readonly"]);
-        self.run(command, OnStop::Interrupt, None, Transcript::withheld(&self.log)).await
+        self.run(
+            command,
+            OnStop::Interrupt,
+            None,
+            Transcript::withheld(&self.log),
+        )
+        .await
     }
 
     /// The `type` and `config` of the backend that `init` set up.

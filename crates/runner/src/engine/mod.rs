@@ -64,22 +64,30 @@ pub struct Ending {
 impl Ending {
     pub fn failure(&self, code: Code, hint: &str) -> Failure {
         let said = self.transcript.errors();
-        self.exit.stopped.clone().unwrap_or_else(|| match self.exit.code {
-            None => Failure::new(
-                code,
-                format!("the engine was killed by a signal\n{said}"),
-                "it may need more memory: raise RunnerMemory",
-            ),
-            Some(status) if said.is_empty() => {
-                Failure::new(code, format!("the engine exited with status {status}, and said nothing"), hint)
-            }
-            Some(_) => Failure::new(code, said, hint),
-        })
+        self.exit
+            .stopped
+            .clone()
+            .unwrap_or_else(|| match self.exit.code {
+                None => Failure::new(
+                    code,
+                    format!("the engine was killed by a signal\n{said}"),
+                    "it may need more memory: raise RunnerMemory",
+                ),
+                Some(status) if said.is_empty() => Failure::new(
+                    code,
+                    format!("the engine exited with status {status}, and said nothing"),
+                    hint,
+                ),
+                Some(_) => Failure::new(code, said, hint),
+            })
     }
 }
 
 fn file_flags(flag: &str, files: &[PathBuf]) -> Vec<String> {
-    files.iter().map(|file| format!("{flag}={}", file.display())).collect()
+    files
+        .iter()
+        .map(|file| format!("{flag}={}", file.display()))
+        .collect()
 }
 
 impl Engine {
@@ -92,8 +100,11 @@ impl Engine {
         let mut environment = installed.environment.clone();
         offer_cloud_credentials(job, folders, &mut environment)?;
         job.export(&job_spec.inputs.env, folders, &mut environment)?;
-        let access =
-            if job.assignment.purpose.writes() { &job_spec.inputs.apply } else { &job_spec.inputs.plan };
+        let access = if job.assignment.purpose.writes() {
+            &job_spec.inputs.apply
+        } else {
+            &job_spec.inputs.plan
+        };
         job.export(&access.env, folders, &mut environment)?;
         environment.set("TF_IN_AUTOMATION", "1");
         environment.set("TF_INPUT", "0");
@@ -104,7 +115,11 @@ impl Engine {
 
         fs::write(
             folders.private("tofurc"),
-            settings::write(&job.assignment.network, &folders.mirror(), job.assignment.provider_downloads),
+            settings::write(
+                &job.assignment.network,
+                &folders.mirror(),
+                job.assignment.provider_downloads,
+            ),
         )?;
         offer_state_credentials(job, folders)?;
         Ok(Self {
@@ -123,7 +138,10 @@ impl Engine {
 
     /// Writes the files of variables and settings for the `root` module.
     pub fn configure(&mut self, job: &Job, root: &Module, job_spec: &PlanJobSpec) -> Result<()> {
-        let by_environment = self.environment.entries().any(|(name, _)| name == "TF_ENCRYPTION");
+        let by_environment = self
+            .environment
+            .entries()
+            .any(|(name, _)| name == "TF_ENCRYPTION");
         self.encrypts_state = by_environment || root.encrypts_state();
         self.values = values::write(job, &self.folders, root, job_spec)?;
         Ok(())
@@ -163,15 +181,30 @@ impl Engine {
         stdout: Option<File>,
         mut transcript: Transcript,
     ) -> Result<Ending> {
-        let exit = self.supervisor.run(command, on_stop, stdout, &mut |line| transcript.read(line)).await?;
+        let exit = self
+            .supervisor
+            .run(command, on_stop, stdout, &mut |line| transcript.read(line))
+            .await?;
         Ok(Ending { exit, transcript })
     }
 
     /// What a command prints on standard output. It may hold secrets, so it goes to a file and never to the log.
-    async fn capture(&self, command: Command, on_stop: OnStop, code: Code, hint: &str) -> Result<Vec<u8>> {
+    async fn capture(
+        &self,
+        command: Command,
+        on_stop: OnStop,
+        code: Code,
+        hint: &str,
+    ) -> Result<Vec<u8>> {
         let file = tempfile::NamedTempFile::new_in(self.folders.private(""))?;
-        let ending =
-            self.run(command, on_stop, Some(file.reopen()?), Transcript::withheld(&self.log)).await?;
+        let ending = self
+            .run(
+                command,
+                on_stop,
+                Some(file.reopen()?),
+                Transcript::withheld(&self.log),
+            )
+            .await?;
         if !ending.exit.succeeded() {
             return Err(ending.failure(code, hint).into());
         }

@@ -14,24 +14,61 @@ impl Engine {
     /// Returns whether the plan has changes. It takes no state lock: its credentials only read.
     pub async fn plan(
         &self,
-        PlanJobSpec { inputs, destroy, drift_purpose, .. }: &PlanJobSpec,
+        PlanJobSpec {
+            inputs,
+            destroy,
+            drift_purpose,
+            ..
+        }: &PlanJobSpec,
     ) -> Result<bool> {
-        let mut command = self.command(&["plan", "-json", "-no-color", "-lock=false", "-detailed-exitcode"]);
+        let mut command = self.command(&[
+            "plan",
+            "-json",
+            "-no-color",
+            "-lock=false",
+            "-detailed-exitcode",
+        ]);
         command.arg(format!("-out={}", self.plan_file().display()));
         // Drift is what a refresh finds.
         command.args(
-            self.flags.plan.iter().filter(|flag| drift_purpose.is_none() || !flag.starts_with("-refresh")),
+            self.flags
+                .plan
+                .iter()
+                .filter(|flag| drift_purpose.is_none() || !flag.starts_with("-refresh")),
         );
         command
-            .args((*drift_purpose == Some(DriftPurpose::Remedy(Remedy::Accept))).then_some("-refresh-only"))
+            .args(
+                (*drift_purpose == Some(DriftPurpose::Remedy(Remedy::Accept)))
+                    .then_some("-refresh-only"),
+            )
             .args(file_flags("-var-file", &self.values.variables));
-        command.args(inputs.targets.iter().map(|target| format!("-target={target}")));
-        command.args(inputs.replace.iter().map(|address| format!("-replace={address}")));
+        command.args(
+            inputs
+                .targets
+                .iter()
+                .map(|target| format!("-target={target}")),
+        );
+        command.args(
+            inputs
+                .replace
+                .iter()
+                .map(|address| format!("-replace={address}")),
+        );
         command.args(destroy.then_some("-destroy"));
-        let ending = self.run(command, OnStop::Interrupt, None, Transcript::live(&self.log)).await?;
+        let ending = self
+            .run(
+                command,
+                OnStop::Interrupt,
+                None,
+                Transcript::live(&self.log),
+            )
+            .await?;
         match ending.exit.code {
             Some(code @ (0 | 2)) if ending.exit.stopped.is_none() => Ok(code == 2),
-            _ if ending.transcript.has_error("Saving a generated plan is currently not supported") => {
+            _ if ending
+                .transcript
+                .has_error("Saving a generated plan is currently not supported") =>
+            {
                 let cause = match self.release.saves_cloud_plans() {
                     true => "`backend \"remote\"`".to_owned(),
                     false => self.release.to_string(),
@@ -46,7 +83,8 @@ impl Engine {
     pub async fn show(&self, json: bool) -> Result<Vec<u8>> {
         let mut command = self.command_with_variables(&["show", "-no-color"]);
         command.args(json.then_some("-json")).arg(self.plan_file());
-        self.capture(command, OnStop::Interrupt, Code::PlanFailed, HINT).await
+        self.capture(command, OnStop::Interrupt, Code::PlanFailed, HINT)
+            .await
     }
 }
 

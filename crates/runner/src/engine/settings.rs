@@ -8,7 +8,10 @@ use serde_json::json;
 
 /// The engine reads this file as HCL 1, which has no templates.
 pub fn write(network: &Network, toolchain: &Path, public_downloads: bool) -> String {
-    let mut methods = vec![format!("filesystem_mirror {{ path = {} }}", json!(toolchain))];
+    let mut methods = vec![format!(
+        "filesystem_mirror {{ path = {} }}",
+        json!(toolchain)
+    )];
     let (mut mirrored, mut direct, mut tokens) = (Vec::new(), Vec::new(), String::new());
     for (host, registry) in &network.registries {
         let providers = format!("{host}/*/*");
@@ -20,10 +23,18 @@ pub fn write(network: &Network, toolchain: &Path, public_downloads: bool) -> Str
                 json!([providers])
             ));
         }
-        if registry.mirror.is_some() { &mut mirrored } else { &mut direct }.push(providers);
+        if registry.mirror.is_some() {
+            &mut mirrored
+        } else {
+            &mut direct
+        }
+        .push(providers);
         if let Some(token) = &registry.token {
-            tokens +=
-                &format!("credentials {} {{ token = {} }}\n", json!(host), hcl_string(token.expose().trim()));
+            tokens += &format!(
+                "credentials {} {{ token = {} }}\n",
+                json!(host),
+                hcl_string(token.expose().trim())
+            );
         }
     }
     if public_downloads {
@@ -31,5 +42,8 @@ pub fn write(network: &Network, toolchain: &Path, public_downloads: bool) -> Str
     } else if !direct.is_empty() {
         methods.push(format!("direct {{ include = {} }}", json!(direct)));
     }
-    format!("provider_installation {{\n{}\n}}\n{tokens}", methods.join("\n"))
+    format!(
+        "provider_installation {{\n{}\n}}\n{tokens}",
+        methods.join("\n")
+    )
 }

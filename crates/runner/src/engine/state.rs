@@ -20,10 +20,14 @@ impl StateLock {
     fn parse(error: &str) -> Option<Self> {
         let info = error.rsplit_once("Lock Info:")?.1;
         let field = |name: &str| {
-            info.lines().find_map(|line| line.trim().strip_prefix(name)).map(|value| value.trim().to_owned())
+            info.lines()
+                .find_map(|line| line.trim().strip_prefix(name))
+                .map(|value| value.trim().to_owned())
         };
         let created = field("Created:")?;
-        let [day, time, offset, ..] = created.split(' ').collect::<Vec<_>>()[..] else { return None };
+        let [day, time, offset, ..] = created.split(' ').collect::<Vec<_>>()[..] else {
+            return None;
+        };
         Some(Self {
             id: field("ID:")?,
             who: field("Who:")?,
@@ -48,20 +52,30 @@ impl Engine {
     pub async fn push_errored_state(&self) -> Result<Ending> {
         let mut command = self.command_with_variables(&["state", "push", "-no-color"]);
         command.arg(ERRORED_STATE);
-        self.run(command, OnStop::Finish, None, Transcript::live(&self.log)).await
+        self.run(command, OnStop::Finish, None, Transcript::live(&self.log))
+            .await
     }
 
     /// Finds who holds the backend's lock by trying to take it, for a command that changes nothing.
     pub async fn state_lock(&self) -> Result<Option<StateLock>> {
         let mut command = self.command_with_variables(&["untaint", "-no-color", "-allow-missing"]);
         command.arg("terraform_data.plangate_lock_probe");
-        let ending = self.run(command, OnStop::Finish, None, Transcript::withheld(&self.log)).await?;
+        let ending = self
+            .run(
+                command,
+                OnStop::Finish,
+                None,
+                Transcript::withheld(&self.log),
+            )
+            .await?;
         Ok(StateLock::parse(&ending.transcript.errors()))
     }
 
     pub async fn force_unlock(&self, lock: &StateLock) -> Result<()> {
         let mut command = self.command_with_variables(&["force-unlock", "-no-color", "-force"]);
         command.args(["--", &lock.id]);
-        self.capture(command, OnStop::Finish, Code::StateLocked, HINT).await.map(drop)
+        self.capture(command, OnStop::Finish, Code::StateLocked, HINT)
+            .await
+            .map(drop)
     }
 }

@@ -71,11 +71,17 @@ impl Transcript {
 
     /// For an apply that makes secrets: what could quote them waits until they are known and can be redacted.
     pub fn guarded(log: &LogWriter) -> Self {
-        Self { delivery: Delivery::Guarded, ..Self::live(log) }
+        Self {
+            delivery: Delivery::Guarded,
+            ..Self::live(log)
+        }
     }
 
     pub fn withheld(log: &LogWriter) -> Self {
-        Self { delivery: Delivery::Withheld, ..Self::live(log) }
+        Self {
+            delivery: Delivery::Withheld,
+            ..Self::live(log)
+        }
     }
 
     pub fn read(&mut self, line: &str) {
@@ -83,7 +89,8 @@ impl Transcript {
             return self.say(&without_colour(line));
         };
         let message = without_colour(&event.message);
-        if event.hook.action == "create" && ["apply_start", "apply_complete"].contains(&event.r#type.as_str())
+        if event.hook.action == "create"
+            && ["apply_start", "apply_complete"].contains(&event.r#type.as_str())
         {
             self.log.progress(Progress {
                 address: event.hook.resource.addr,
@@ -93,18 +100,27 @@ impl Transcript {
         }
         match (event.r#type.as_str(), event.diagnostic) {
             // It asks for a lock file that suits other platforms, and this one never leaves Linux.
-            (_, Some(diagnostic)) if diagnostic.summary.starts_with("Incomplete lock file information") => {}
+            (_, Some(diagnostic))
+                if diagnostic
+                    .summary
+                    .starts_with("Incomplete lock file information") => {}
             (_, Some(diagnostic)) => self.diagnose(diagnostic.text(), diagnostic.is_error()),
             // `init` gives some errors as plain messages.
-            _ if event.level == "error" && event.hook.action.is_empty() && !message.trim().is_empty() => {
+            _ if event.level == "error"
+                && event.hook.action.is_empty()
+                && !message.trim().is_empty() =>
+            {
                 self.diagnose(message.trim().to_owned(), true)
             }
             // The summary says what is planned, and the outputs are published.
             ("version" | "planned_change" | "outputs", _) => {}
-            ("apply_start" | "apply_progress" | "apply_complete" | "apply_errored" | "change_summary", _)
-                if self.delivery == Delivery::Guarded =>
-            {
-                self.log.line(message.split(" [id=").next().unwrap_or_default());
+            (
+                "apply_start" | "apply_progress" | "apply_complete" | "apply_errored"
+                | "change_summary",
+                _,
+            ) if self.delivery == Delivery::Guarded => {
+                self.log
+                    .line(message.split(" [id=").next().unwrap_or_default());
             }
             _ if message.trim().is_empty() => {}
             _ => self.say(message.trim_matches('\n')),
@@ -136,13 +152,17 @@ impl Transcript {
 
     /// Logs what was withheld.
     pub fn release(&mut self) {
-        self.withheld.drain(..).for_each(|text| self.log.line(&text));
+        self.withheld
+            .drain(..)
+            .for_each(|text| self.log.line(&text));
     }
 
     pub fn has_error(&self, summary: &str) -> bool {
-        self.errors
-            .iter()
-            .any(|error| error.strip_prefix("Error: ").is_some_and(|rest| rest.starts_with(summary)))
+        self.errors.iter().any(|error| {
+            error
+                .strip_prefix("Error: ")
+                .is_some_and(|rest| rest.starts_with(summary))
+        })
     }
 
     pub fn errors(&self) -> String {

@@ -19,10 +19,17 @@ impl Engine {
     /// The backend's workspaces, or `None` if it cannot list them. This sets the backend up anew, with none selected.
     pub async fn workspaces(&self) -> Result<Option<BTreeSet<String>>> {
         // With a prefix and no workspace yet, it fails, but has set the backend up.
-        self.run(unselected(self.init_command()), OnStop::Interrupt, None, Transcript::withheld(&self.log))
-            .await?;
+        self.run(
+            unselected(self.init_command()),
+            OnStop::Interrupt,
+            None,
+            Transcript::withheld(&self.log),
+        )
+        .await?;
         let command = unselected(self.command_with_variables(&["workspace", "list", "-no-color"]));
-        let listed = self.capture(command, OnStop::Interrupt, Code::InitFailed, HINT).await;
+        let listed = self
+            .capture(command, OnStop::Interrupt, Code::InitFailed, HINT)
+            .await;
         self.supervisor.check()?;
         let names = |listed: Vec<u8>| {
             String::from_utf8_lossy(&listed)
@@ -34,8 +41,11 @@ impl Engine {
     }
 
     pub async fn new_workspace(&self, workspace: &Workspace) -> Result<()> {
-        let mut command = unselected(self.command_with_variables(&["workspace", "new", "-no-color"]));
+        let mut command =
+            unselected(self.command_with_variables(&["workspace", "new", "-no-color"]));
         command.arg(workspace.as_str());
-        self.capture(command, OnStop::Finish, Code::InitFailed, HINT).await.map(drop)
+        self.capture(command, OnStop::Finish, Code::InitFailed, HINT)
+            .await
+            .map(drop)
     }
 }

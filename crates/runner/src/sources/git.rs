@@ -31,26 +31,45 @@ impl Git<'_> {
     }
 
     async fn lines(&self, arguments: &[&str]) -> Result<Vec<String>> {
-        let mut command = self.installed.environment.command(&self.installed.git, self.folder);
+        let mut command = self
+            .installed
+            .environment
+            .command(&self.installed.git, self.folder);
         command
-            .args(["-c", "advice.detachedHead=false", "-c", "gc.auto=0", "-c", "maintenance.auto=false"])
+            .args([
+                "-c",
+                "advice.detachedHead=false",
+                "-c",
+                "gc.auto=0",
+                "-c",
+                "maintenance.auto=false",
+            ])
             .args(arguments);
         let mut lines = Vec::new();
         let exit = self
             .supervisor
-            .run(command, OnStop::Terminate, None, &mut |line| lines.push(line.to_owned()))
+            .run(command, OnStop::Terminate, None, &mut |line| {
+                lines.push(line.to_owned())
+            })
             .await?;
         if exit.succeeded() {
             return Ok(lines);
         }
-        let message = format!("git could not check out {}:\n{}", self.url, lines.join("\n"));
-        let hint =
-            "check the URL, the branch, tag or commit, the connector, and that the runner can reach the host";
-        Err(exit.stopped.unwrap_or(Failure::new(Code::SourceFailed, message, hint)).into())
+        let message = format!(
+            "git could not check out {}:\n{}",
+            self.url,
+            lines.join("\n")
+        );
+        let hint = "check the URL, the branch, tag or commit, the connector, and that the runner can reach the host";
+        Err(exit
+            .stopped
+            .unwrap_or(Failure::new(Code::SourceFailed, message, hint))
+            .into())
     }
 
     async fn commit(&self, revision: &str) -> Result<String> {
-        self.run(&["rev-parse", "--verify", &format!("{revision}^{{commit}}")]).await
+        self.run(&["rev-parse", "--verify", &format!("{revision}^{{commit}}")])
+            .await
     }
 
     async fn fetch(&self, name: &str, shallow: bool) -> Result<String> {
@@ -69,7 +88,9 @@ impl Git<'_> {
     async fn find(&self, reference: &GitReference, shallow: bool) -> Result<String> {
         match reference {
             GitReference::DefaultBranch => self.fetch("HEAD", shallow).await,
-            GitReference::Branch(branch) => self.fetch(&format!("refs/heads/{branch}"), shallow).await,
+            GitReference::Branch(branch) => {
+                self.fetch(&format!("refs/heads/{branch}"), shallow).await
+            }
             GitReference::Tag(tag) => self.fetch(&format!("refs/tags/{tag}"), shallow).await,
             GitReference::Commit(id) => {
                 // No server gives a commit by a short id, and some do not by a whole one.
@@ -91,7 +112,9 @@ impl Git<'_> {
                         "give all 40 digits of the commit",
                     )
                 };
-                Ok(Some(self.commit(id).await?).filter(|commit| commit.starts_with(id)).ok_or_else(hidden)?)
+                Ok(Some(self.commit(id).await?)
+                    .filter(|commit| commit.starts_with(id))
+                    .ok_or_else(hidden)?)
             }
         }
     }
@@ -102,12 +125,21 @@ impl Git<'_> {
             return Ok(Vec::new());
         }
         // A submodule's URL may be relative to its parent's.
-        self.run(&["remote", "add", "--", "origin", self.url]).await?;
+        self.run(&["remote", "add", "--", "origin", self.url])
+            .await?;
         let on_disk = self.url.starts_with('/') || self.url.starts_with("file://");
-        let files = format!("protocol.file.allow={}", if on_disk { "always" } else { "never" });
-        let entries = self.lines(&["-c", "core.quotePath=false", "ls-files", "--stage"]).await?;
+        let files = format!(
+            "protocol.file.allow={}",
+            if on_disk { "always" } else { "never" }
+        );
+        let entries = self
+            .lines(&["-c", "core.quotePath=false", "ls-files", "--stage"])
+            .await?;
         let mut missing = Vec::new();
-        for (_, path) in entries.iter().filter_map(|entry| entry.strip_prefix("160000 ")?.split_once('\t')) {
+        for (_, path) in entries
+            .iter()
+            .filter_map(|entry| entry.strip_prefix("160000 ")?.split_once('\t'))
+        {
             let literal = format!(":(literal){path}");
             let update = [
                 "-c",
@@ -134,10 +166,14 @@ impl Git<'_> {
 
     /// A ref as people write it: a branch, a tag, a full ref name or a commit.
     async fn find_any(&self, name: &str) -> Result<String> {
-        let is_commit = (7..=40).contains(&name.len()) && name.bytes().all(|byte| byte.is_ascii_hexdigit());
+        let is_commit =
+            (7..=40).contains(&name.len()) && name.bytes().all(|byte| byte.is_ascii_hexdigit());
         // A leading `+` is part of a refspec's syntax, so one is given, and the name's own is kept.
         match self.fetch(&format!("+{name}"), false).await {
-            Err(_) if is_commit => self.find(&GitReference::Commit(name.to_lowercase()), false).await,
+            Err(_) if is_commit => {
+                self.find(&GitReference::Commit(name.to_lowercase()), false)
+                    .await
+            }
             found => found,
         }
     }
@@ -152,14 +188,26 @@ pub async fn check_out(
     registered: &GitReference,
     wanted: Option<&str>,
 ) -> Result<Fetched> {
-    let git = Git { installed, supervisor: &job.supervisor, folder, url };
+    let git = Git {
+        installed,
+        supervisor: &job.supervisor,
+        folder,
+        url,
+    };
     git.run(&["init", "--quiet"]).await?;
     let commit = match wanted {
         None => git.find(registered, true).await?,
         Some(wanted) if job.assignment.purpose == Purpose::Preview => git.find_any(wanted).await?,
         Some(wanted) => {
-            let (protected, commit) = (git.find(registered, false).await?, git.find_any(wanted).await?);
-            if git.run(&["merge-base", "--is-ancestor", &commit, &protected]).await.is_err() {
+            let (protected, commit) = (
+                git.find(registered, false).await?,
+                git.find_any(wanted).await?,
+            );
+            if git
+                .run(&["merge-base", "--is-ancestor", &commit, &protected])
+                .await
+                .is_err()
+            {
                 job.supervisor.check()?;
                 let message = format!(
                     "`{wanted}` is not part of the history of the branch, tag or commit that the pipeline names"
@@ -174,12 +222,20 @@ pub async fn check_out(
             commit
         }
     };
-    git.run(&["checkout", "--quiet", "--detach", &commit]).await?;
+    git.run(&["checkout", "--quiet", "--detach", &commit])
+        .await?;
     let missing = git.submodules().await?;
     fs::remove_dir_all(folder.join(".git"))?;
-    for marker in WalkDir::new(folder).into_iter().flatten().filter(|entry| entry.file_name() == ".git") {
+    for marker in WalkDir::new(folder)
+        .into_iter()
+        .flatten()
+        .filter(|entry| entry.file_name() == ".git")
+    {
         fs::remove_file(marker.path())?;
     }
     job.log.line(&format!("Checked out {commit} from {url}"));
-    Ok(Fetched { commit: Some(commit), missing })
+    Ok(Fetched {
+        commit: Some(commit),
+        missing,
+    })
 }

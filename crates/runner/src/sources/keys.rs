@@ -26,14 +26,26 @@ fn quoted(text: &str) -> String {
 
 impl GitKeys {
     pub fn offer(network: &Network, folders: &Folders, installed: &Installed) -> Result<Self> {
-        let keys = Self { folder: folders.private("keys"), config: folders.home().join(".gitconfig") };
+        let keys = Self {
+            folder: folders.private("keys"),
+            config: folders.home().join(".gitconfig"),
+        };
         fs::create_dir(&keys.folder)?;
         let (mut git, mut ssh, mut hosts) = (String::new(), String::new(), String::new());
         // Git asks helpers in order, so the most particular URL goes first.
         let mut connections: Vec<&Connection> = network.connections.values().collect();
         connections.sort_by_key(|connection| std::cmp::Reverse(connection.url.len()));
-        for (index, Connection { url, username, token, ssh_key, known_hosts, .. }) in
-            connections.into_iter().enumerate()
+        for (
+            index,
+            Connection {
+                url,
+                username,
+                token,
+                ssh_key,
+                known_hosts,
+                ..
+            },
+        ) in connections.into_iter().enumerate()
         {
             if let Some(token) = token {
                 // GitHub and GitLab take a token as the password of any user.
@@ -42,7 +54,9 @@ impl GitKeys {
                     &format!("token-{index}"),
                     &format!("username={user}\npassword={}\n", token.expose().trim()),
                 )?;
-                let helper = quoted(&format!("!f() {{ [ \"$1\" != get ] || cat '{answer}'; }}; f"));
+                let helper = quoted(&format!(
+                    "!f() {{ [ \"$1\" != get ] || cat '{answer}'; }}; f"
+                ));
                 let stem = url.trim_end_matches('/');
                 let repository = (stem.matches('/').count() > 2).then(|| format!("{stem}.git"));
                 for url in [stem.to_owned()].into_iter().chain(repository) {
@@ -78,9 +92,17 @@ impl GitKeys {
             ),
         )?;
         // ssh refuses a user who is not in /etc/passwd, and Lambda's may not be.
-        let (user, group) = (rustix::process::getuid().as_raw(), rustix::process::getgid().as_raw());
-        let users =
-            self.write("passwd", &format!("runner:x:{user}:{group}::{}:/bin/sh\n", self.folder.display()))?;
+        let (user, group) = (
+            rustix::process::getuid().as_raw(),
+            rustix::process::getgid().as_raw(),
+        );
+        let users = self.write(
+            "passwd",
+            &format!(
+                "runner:x:{user}:{group}::{}:/bin/sh\n",
+                self.folder.display()
+            ),
+        )?;
         let groups = self.write("group", &format!("runner:x:{group}:\n"))?;
         let wrapper = installed.git.with_file_name("../lib/libnss_wrapper.so");
         Ok(format!(

@@ -51,14 +51,33 @@ impl Fetcher<'_> {
         let (job, scratch) = (self.job, self.folders.private("incoming"));
         let network = &job.assignment.network;
         fs::create_dir_all(into)?;
-        let Archive { url, connector, sha256 } = match source {
+        let Archive {
+            url,
+            connector,
+            sha256,
+        } = match source {
             Source::Upload(digest) => {
-                toolchain::unpack(&job.objects, &layout::source(digest), digest, &scratch, into).await?;
+                toolchain::unpack(
+                    &job.objects,
+                    &layout::source(digest),
+                    digest,
+                    &scratch,
+                    into,
+                )
+                .await?;
                 return Ok(Fetched::default());
             }
-            Source::Git { url, reference, connector } => {
+            Source::Git {
+                url,
+                reference,
+                connector,
+            } => {
                 let (url, _) = network.locate(url, connector.as_deref())?;
-                let wanted = if let Part::Whole(wanted) = part { wanted } else { None };
+                let wanted = if let Part::Whole(wanted) = part {
+                    wanted
+                } else {
+                    None
+                };
                 return git::check_out(job, self.installed, into, &url, reference, wanted).await;
             }
             Source::S3 { archive, .. } | Source::Url(archive) => archive,
@@ -73,8 +92,15 @@ impl Fetcher<'_> {
                 bucket.copy_object(&scratch).await?;
                 download::verify(&scratch, *sha256)?
             } else {
-                let download = Download { url: &url, connection, most_bytes: MOST_BYTES, sha256: *sha256 };
-                download.save(&download::client(&network.ca_bundle)?.build()?, &scratch).await?
+                let download = Download {
+                    url: &url,
+                    connection,
+                    most_bytes: MOST_BYTES,
+                    sha256: *sha256,
+                };
+                download
+                    .save(&download::client(&network.ca_bundle)?.build()?, &scratch)
+                    .await?
             };
             job.log.line(&format!("Fetched {url}, which is {digest}"));
             if let Part::Files([]) = part {
@@ -88,9 +114,13 @@ impl Fetcher<'_> {
         };
         match job.supervisor.unless_stopped(work).await? {
             Err(error) if !(error.is::<Absent>() && matches!(part, Part::Files([]))) => {
-                let hint =
-                    "check the URL, the connector and the archive, and that the runner can reach the host";
-                Err(Failure::new(Code::SourceFailed, format!("{url} cannot be used: {error:#}"), hint).into())
+                let hint = "check the URL, the connector and the archive, and that the runner can reach the host";
+                Err(Failure::new(
+                    Code::SourceFailed,
+                    format!("{url} cannot be used: {error:#}"),
+                    hint,
+                )
+                .into())
             }
             _ => Ok(Fetched::default()),
         }
@@ -101,8 +131,10 @@ impl Fetcher<'_> {
 fn only_file(download: &Path, into: &Path) -> Result<()> {
     let mut file = download.to_owned();
     if foreign::unpack(download, into)? {
-        let mut files =
-            walkdir::WalkDir::new(into).into_iter().flatten().filter(|entry| entry.file_type().is_file());
+        let mut files = walkdir::WalkDir::new(into)
+            .into_iter()
+            .flatten()
+            .filter(|entry| entry.file_type().is_file());
         let (Some(only), None) = (files.next(), files.next()) else {
             anyhow::bail!("it is an archive of several files, so `paths` must name them")
         };

@@ -50,7 +50,12 @@ impl Api {
         self.read(self.send(Method::GET, path, None).await?).await
     }
 
-    pub async fn write<T: DeserializeOwned>(&self, method: Method, path: &str, body: &Value) -> Result<T> {
+    pub async fn write<T: DeserializeOwned>(
+        &self,
+        method: Method,
+        path: &str,
+        body: &Value,
+    ) -> Result<T> {
         self.read(self.send(method, path, Some(body)).await?).await
     }
 
@@ -59,15 +64,29 @@ impl Api {
         let size = if path.ends_with("/diffs") { 30 } else { 100 };
         let mut items = Vec::new();
         for page in 1..=MOST_ITEMS / size {
-            let response =
-                self.send(Method::GET, &format!("{path}?per_page={size}&page={page}"), None).await?;
-            let link = response.headers().get("link").and_then(|link| link.to_str().ok());
+            let response = self
+                .send(
+                    Method::GET,
+                    &format!("{path}?per_page={size}&page={page}"),
+                    None,
+                )
+                .await?;
+            let link = response
+                .headers()
+                .get("link")
+                .and_then(|link| link.to_str().ok());
             let has_more = link.is_some_and(|link| link.contains("rel=\"next\""));
             items.extend(self.read::<Vec<T>>(response).await?);
             if !has_more {
-                return Ok(Listing { is_whole: items.len() < MOST_ITEMS, items });
+                return Ok(Listing {
+                    is_whole: items.len() < MOST_ITEMS,
+                    items,
+                });
             }
         }
-        Ok(Listing { items, is_whole: false })
+        Ok(Listing {
+            items,
+            is_whole: false,
+        })
     }
 }

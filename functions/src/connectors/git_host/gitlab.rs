@@ -77,7 +77,10 @@ pub async fn merge_request(api: &Api, number: u64) -> Result<PullRequest> {
     Ok(PullRequest {
         open: request.state == "opened",
         fork: request.source_project_id != Some(request.target_project_id),
-        author: request.author.map(|author| author.username).unwrap_or_default(),
+        author: request
+            .author
+            .map(|author| author.username)
+            .unwrap_or_default(),
         base: request.target_branch,
         head: request.sha.unwrap_or_default(),
     })
@@ -85,16 +88,30 @@ pub async fn merge_request(api: &Api, number: u64) -> Result<PullRequest> {
 
 pub async fn changed_files(api: &Api, number: u64) -> Result<Option<BTreeSet<String>>> {
     let request: MergeRequest = api.get(&format!("/merge_requests/{number}")).await?;
-    let diffs = api.list::<Diff>(&format!("/merge_requests/{number}/diffs")).await?;
+    let diffs = api
+        .list::<Diff>(&format!("/merge_requests/{number}/diffs"))
+        .await?;
     let is_whole = diffs.is_whole && request.changes_count == Some(diffs.items.len().to_string());
-    Ok(is_whole.then(|| diffs.items.into_iter().flat_map(|diff| [diff.old_path, diff.new_path]).collect()))
+    Ok(is_whole.then(|| {
+        diffs
+            .items
+            .into_iter()
+            .flat_map(|diff| [diff.old_path, diff.new_path])
+            .collect()
+    }))
 }
 
 pub async fn merged_as(api: &Api, commit: &str) -> Result<Option<u64>> {
-    let merges = api.list::<Merge>(&format!("/repository/commits/{commit}/merge_requests")).await?;
+    let merges = api
+        .list::<Merge>(&format!("/repository/commits/{commit}/merge_requests"))
+        .await?;
     let made_it = |merge: &&Merge| {
         // A fast-forward leaves no commit but the request's own.
-        let commits = [&merge.merge_commit_sha, &merge.squash_commit_sha, &merge.sha];
+        let commits = [
+            &merge.merge_commit_sha,
+            &merge.squash_commit_sha,
+            &merge.sha,
+        ];
         merge.state == "merged" && commits.iter().any(|made| made.as_deref() == Some(commit))
     };
     Ok(merges.items.iter().find(made_it).map(|merge| merge.iid))
@@ -102,15 +119,24 @@ pub async fn merged_as(api: &Api, commit: &str) -> Result<Option<u64>> {
 
 /// An approval names no commit, so it counts only if it was given after the last push.
 pub async fn approvers(api: &Api, number: u64) -> Result<Vec<String>> {
-    let approvals: Approvals = api.get(&format!("/merge_requests/{number}/approvals")).await?;
-    let versions: Vec<Version> = api.get(&format!("/merge_requests/{number}/versions")).await?;
+    let approvals: Approvals = api
+        .get(&format!("/merge_requests/{number}/approvals"))
+        .await?;
+    let versions: Vec<Version> = api
+        .get(&format!("/merge_requests/{number}/versions"))
+        .await?;
     let Some(last_push) = versions.iter().map(|version| version.created_at).max() else {
         return Ok(Vec::new());
     };
     let mut names = Vec::new();
     for Approval { user, approved_at } in approvals.approved_by {
-        let member = refusal(api.get::<Member>(&format!("/members/all/{}", user.id)).await)?;
-        if approved_at > Some(last_push) && member.is_ok_and(|member| member.access_level >= DEVELOPER) {
+        let member = refusal(
+            api.get::<Member>(&format!("/members/all/{}", user.id))
+                .await,
+        )?;
+        if approved_at > Some(last_push)
+            && member.is_ok_and(|member| member.access_level >= DEVELOPER)
+        {
             names.push(user.username);
         }
     }

@@ -38,21 +38,47 @@ pub enum CommitState {
 }
 
 impl GitHost {
-    pub async fn open(control: &Control, configured: &Configured, repository: &Repository) -> Result<Self> {
+    pub async fn open(
+        control: &Control,
+        configured: &Configured,
+        repository: &Repository,
+    ) -> Result<Self> {
         let connector = configured.project.connector(&repository.connector)?;
-        let (Some(host), Some(token)) = (connector.host, control.secret_if_any(&connector.token).await?)
-        else {
-            let message = format!("connector `{}` no longer takes webhooks", repository.connector);
-            return Err(Failure::new(Code::InvalidProject, message, "give it `host` and `token`").into());
+        let (Some(host), Some(token)) = (
+            connector.host,
+            control.secret_if_any(&connector.token).await?,
+        ) else {
+            let message = format!(
+                "connector `{}` no longer takes webhooks",
+                repository.connector
+            );
+            return Err(
+                Failure::new(Code::InvalidProject, message, "give it `host` and `token`").into(),
+            );
         };
-        let api = connector.api.clone().unwrap_or_else(|| host.api(&connector.url));
+        let api = connector
+            .api
+            .clone()
+            .unwrap_or_else(|| host.api(&connector.url));
         let url = match host {
             Host::GitHub => format!("{}/repos/{}", api.trim_end_matches('/'), repository.path),
             Host::GitLab => {
-                format!("{}/projects/{}", api.trim_end_matches('/'), repository.path.replace('/', "%2F"))
+                format!(
+                    "{}/projects/{}",
+                    api.trim_end_matches('/'),
+                    repository.path.replace('/', "%2F")
+                )
             }
         };
-        Ok(Self { host, api: Api { name: host.name(), http: http(configured)?, url, token } })
+        Ok(Self {
+            host,
+            api: Api {
+                name: host.name(),
+                http: http(configured)?,
+                url,
+                token,
+            },
+        })
     }
 
     pub async fn pull_request(&self, number: u64) -> Result<PullRequest> {
@@ -60,7 +86,10 @@ impl GitHost {
             Host::GitHub => github::pull_request(&self.api, number).await?,
             Host::GitLab => gitlab::merge_request(&self.api, number).await?,
         };
-        anyhow::ensure!(is_commit(&found.head), "the pull request has no head commit yet");
+        anyhow::ensure!(
+            is_commit(&found.head),
+            "the pull request has no head commit yet"
+        );
         Ok(found)
     }
 
@@ -86,8 +115,13 @@ impl GitHost {
             Host::GitHub => github::reviewers(&self.api, number, &request.head).await?,
             Host::GitLab => gitlab::approvers(&self.api, number).await?,
         };
-        let others = names.into_iter().filter(|name| *name != request.author).take(20);
-        Ok(others.map(|name| format!("{}:{name}", self.host.name())).collect())
+        let others = names
+            .into_iter()
+            .filter(|name| *name != request.author)
+            .take(20);
+        Ok(others
+            .map(|name| format!("{}:{name}", self.host.name()))
+            .collect())
     }
 
     fn comments(&self, number: u64) -> String {
@@ -100,9 +134,18 @@ impl GitHost {
 
     pub async fn find_comment(&self, number: u64, marker: &str) -> Result<Option<u64>> {
         let comments = self.api.list::<Comment>(&self.comments(number)).await?;
-        let is_marked =
-            |comment: &&Comment| comment.body.as_ref().is_some_and(|body| body.starts_with(marker));
-        Ok(comments.items.iter().filter(is_marked).map(|comment| comment.id).min())
+        let is_marked = |comment: &&Comment| {
+            comment
+                .body
+                .as_ref()
+                .is_some_and(|body| body.starts_with(marker))
+        };
+        Ok(comments
+            .items
+            .iter()
+            .filter(is_marked)
+            .map(|comment| comment.id)
+            .min())
     }
 
     /// Writes over the comment `id`, or makes one if there is none any more. Returns its id.
@@ -121,7 +164,10 @@ impl GitHost {
                 written => return written.map(|_| Some(id)),
             }
         }
-        let comment: Comment = self.api.write(Method::POST, &self.comments(number), &body).await?;
+        let comment: Comment = self
+            .api
+            .write(Method::POST, &self.comments(number), &body)
+            .await?;
         Ok(Some(comment.id))
     }
 
@@ -141,11 +187,18 @@ impl GitHost {
             (CommitState::Failure, Host::GitLab) => "failed",
         };
         let mut body = json!({"state": state, "context": context, "description": description.chars().take(140).collect::<String>()});
-        url.into_iter().for_each(|url| body["target_url"] = url.into());
+        url.into_iter()
+            .for_each(|url| body["target_url"] = url.into());
         let path = format!("/statuses/{commit}");
-        let mut posted = self.api.write::<IgnoredAny>(Method::POST, &path, &body).await;
+        let mut posted = self
+            .api
+            .write::<IgnoredAny>(Method::POST, &path, &body)
+            .await;
         // A fork's commit is on no branch of the repository.
-        if posted.as_ref().is_err_and(|error| error.to_string().contains("References for commit")) {
+        if posted
+            .as_ref()
+            .is_err_and(|error| error.to_string().contains("References for commit"))
+        {
             body["ref"] = format!("refs/merge-requests/{number}/head").into();
             posted = self.api.write(Method::POST, &path, &body).await;
         }

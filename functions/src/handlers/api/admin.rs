@@ -32,8 +32,10 @@ pub async fn configure(
     Json(configuration): Json<Configuration>,
 ) -> Answer<InForce> {
     caller.require_admin()?;
-    let project = Project::read(&configuration.text)
-        .map_err(|problems| Failure { code: Code::InvalidProject, ..resolve::invalid(problems) })?;
+    let project = Project::read(&configuration.text).map_err(|problems| Failure {
+        code: Code::InvalidProject,
+        ..resolve::invalid(problems)
+    })?;
     if project.policies.is_some() == configuration.policies.is_empty() {
         return Err(Failure::new(
             Code::InvalidProject,
@@ -45,7 +47,9 @@ pub async fn configure(
     let bundle = &configuration.ca_bundle;
     if project.ca_bundle.is_some()
         && (!bundle.contains("BEGIN CERTIFICATE") || bundle.contains("PRIVATE KEY"))
-        || plangate_runner::download::client(bundle).and_then(|client| Ok(client.build()?)).is_err()
+        || plangate_runner::download::client(bundle)
+            .and_then(|client| Ok(client.build()?))
+            .is_err()
     {
         return Err(Failure::new(
             Code::InvalidProject,
@@ -54,7 +58,11 @@ pub async fn configure(
         )
         .into());
     }
-    if !project.policy_sets.keys().eq(configuration.policy_sets.keys()) {
+    if !project
+        .policy_sets
+        .keys()
+        .eq(configuration.policy_sets.keys())
+    {
         return Err(Failure::new(
             Code::InvalidProject,
             "`policy_sets` and the sets that were sent differ",
@@ -62,23 +70,40 @@ pub async fn configure(
         )
         .into());
     }
-    for sources in configuration.policy_sets.values().chain([&configuration.policies]) {
+    for sources in configuration
+        .policy_sets
+        .values()
+        .chain([&configuration.policies])
+    {
         if !sources.is_empty() {
             require_compiling(control, sources, &configuration.policy_data).await?;
         }
     }
     let digest = Digest::of(serde_json::to_vec(&configuration)?);
-    control.objects.put_document(&layout::configuration(&digest), &configuration).await?;
+    control
+        .objects
+        .put_document(&layout::configuration(&digest), &configuration)
+        .await?;
     caller.audit("configure", "project", digest).await?;
     Ok(Json(
-        control.records.change(InForce::default(), |current| Ok(current.digest.replace(digest))).await?.0,
+        control
+            .records
+            .change(InForce::default(), |current| {
+                Ok(current.digest.replace(digest))
+            })
+            .await?
+            .0,
     ))
 }
 
 async fn require_compiling(control: &Control, sources: &Files, data: &Files) -> Result<()> {
     let compiled = async { Ok(control.policies(sources, data).await?.compile().await?) };
     refusal(compiled.await)?.map_err(|failure| match failure.code {
-        Code::PolicyFailed => Failure { code: Code::InvalidProject, ..failure }.into(),
+        Code::PolicyFailed => Failure {
+            code: Code::InvalidProject,
+            ..failure
+        }
+        .into(),
         _ => failure.into(),
     })
 }
@@ -115,7 +140,14 @@ pub async fn set_secret(
     }
     caller.audit("set_secret", &name, "").await?;
     let id = layout::secret(&control.settings.stack, &name);
-    match control.secrets.put_secret_value().secret_id(&id).secret_string(value.expose()).send().await {
+    match control
+        .secrets
+        .put_secret_value()
+        .secret_id(&id)
+        .secret_string(value.expose())
+        .send()
+        .await
+    {
         Err(error) if error.code() == Some("ResourceNotFoundException") => {
             _ = control
                 .secrets
@@ -135,7 +167,10 @@ pub async fn set_secret(
 #[utoipa::path(get, path = "/health", responses((status = 200, body = Health), (status = "default", body = ErrorBody)))]
 pub async fn get_health(caller: Caller) -> Answer<Health> {
     caller.require_admin()?;
-    Ok(Json(Health { version: env!("CARGO_PKG_VERSION").to_owned(), checks: doctor::examine(&caller).await }))
+    Ok(Json(Health {
+        version: env!("CARGO_PKG_VERSION").to_owned(),
+        checks: doctor::examine(&caller).await,
+    }))
 }
 
 /// The audit trail, newest first. For admins.
@@ -146,5 +181,9 @@ pub async fn list_audit(
     Query(paging): Query<Paging>,
 ) -> Answer<Page<AuditEntry>> {
     caller.require_admin()?;
-    Ok(Json(paging.page(control, Collection::audit(), true, Some).await?))
+    Ok(Json(
+        paging
+            .page(control, Collection::audit(), true, Some)
+            .await?,
+    ))
 }

@@ -29,7 +29,9 @@ pub async fn approve(
     Path(run): Path<RunId>,
     Json(request): Json<Decide>,
 ) -> Answer<RunView> {
-    Ok(Json(decide(control, caller, run, request, Verdict::Approve).await?))
+    Ok(Json(
+        decide(control, caller, run, request, Verdict::Approve).await?,
+    ))
 }
 
 /// Rejects what the run waits on.
@@ -40,7 +42,9 @@ pub async fn reject(
     Path(run): Path<RunId>,
     Json(request): Json<Decide>,
 ) -> Answer<RunView> {
-    Ok(Json(decide(control, caller, run, request, Verdict::Reject).await?))
+    Ok(Json(
+        decide(control, caller, run, request, Verdict::Reject).await?,
+    ))
 }
 
 /// The runs that wait for the caller's approval, each with only those approvals, and without its variables.
@@ -51,13 +55,25 @@ pub async fn list_mine(
     Query(paging): Query<Paging>,
 ) -> Answer<Page<RunView>> {
     let visible = |run: Run| caller.over(&run, Right::View).is_ok().then_some(run);
-    let Page { items: runs, next } =
-        paging.page(control, Collection::runs_with(Status::AwaitingApproval), true, visible).await?;
-    let mut items = try_join_all(runs.iter().map(|run| view(control, &run.id)).collect::<Vec<_>>()).await?;
+    let Page { items: runs, next } = paging
+        .page(
+            control,
+            Collection::runs_with(Status::AwaitingApproval),
+            true,
+            visible,
+        )
+        .await?;
+    let mut items = try_join_all(
+        runs.iter()
+            .map(|run| view(control, &run.id))
+            .collect::<Vec<_>>(),
+    )
+    .await?;
     for (view, run) in items.iter_mut().zip(&runs) {
         view.variables.clear();
         let may_approve = caller.over(run, Right::Approve).is_ok();
-        view.approvals.retain(|approval| approval.awaits(&caller.identity, &run.started_by(), may_approve));
+        view.approvals
+            .retain(|approval| approval.awaits(&caller.identity, &run.started_by(), may_approve));
     }
     items.retain(|view| !view.approvals.is_empty());
     Ok(Json(Page { items, next }))
@@ -73,7 +89,12 @@ async fn decide(
     let record = caller.run(&run, Right::View).await?;
     let before = view(control, &run).await?;
     let waiting = before.waiting(request.step.as_deref(), request.digest)?;
-    let Identity { name, person, mut groups, .. } = caller.identity.clone();
+    let Identity {
+        name,
+        person,
+        mut groups,
+        ..
+    } = caller.identity.clone();
     groups.retain(|group| waiting.gates.iter().any(|gate| gate.groups.contains(group)));
     // Being named by the approval is a right to decide it, and a starter may always withdraw.
     if groups.is_empty() && (verdict == Verdict::Approve || person.name != record.person) {
@@ -90,8 +111,20 @@ async fn decide(
         at: now(),
         comment,
     };
-    let submission =
-        Submission { step: waiting.step.clone(), decision, seen: request.digest, inputs: request.inputs };
-    control.decide(&StageKey { run: run.clone(), stage: waiting.stage.clone() }, submission).await?;
+    let submission = Submission {
+        step: waiting.step.clone(),
+        decision,
+        seen: request.digest,
+        inputs: request.inputs,
+    };
+    control
+        .decide(
+            &StageKey {
+                run: run.clone(),
+                stage: waiting.stage.clone(),
+            },
+            submission,
+        )
+        .await?;
     view(control, &run).await
 }

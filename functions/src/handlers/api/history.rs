@@ -25,7 +25,16 @@ pub async fn list_revisions(
     Query(paging): Query<Paging>,
 ) -> Answer<Page<RevisionView>> {
     let live = caller.provisioner(&id, Right::View).await?.live;
-    let view = |Revision { number, step, at, commit, complete, changed, destroyed, .. }| {
+    let view = |Revision {
+                    number,
+                    step,
+                    at,
+                    commit,
+                    complete,
+                    changed,
+                    destroyed,
+                    ..
+                }| {
         Some(RevisionView {
             number,
             run: step.run,
@@ -37,7 +46,11 @@ pub async fn list_revisions(
             destroyed,
         })
     };
-    Ok(Json(paging.page(control, Collection::revisions(&id), true, view).await?))
+    Ok(Json(
+        paging
+            .page(control, Collection::revisions(&id), true, view)
+            .await?,
+    ))
 }
 
 /// Snapshots, and then every version of the managed state, newest first.
@@ -48,12 +61,35 @@ pub async fn list_versions(
     Path(id): Path<ProvisionerId>,
     Query(paging): Query<Paging>,
 ) -> Answer<Page<StateVersion>> {
-    let (managed, snapshots) =
-        (caller.provisioner(&id, Right::View).await?.managed_state().ok(), layout::snapshots(&id));
-    let (versions, next) =
-        control.objects.versions(&layout::states(&id), paging.cursor.as_deref(), paging.limit()?).await?;
-    let view = |Version { key, id, at, bytes, latest }| match key.strip_prefix(&snapshots) {
-        Some(name) => latest.then(|| StateVersion { version: name.to_owned(), at, bytes, current: false }),
+    let (managed, snapshots) = (
+        caller
+            .provisioner(&id, Right::View)
+            .await?
+            .managed_state()
+            .ok(),
+        layout::snapshots(&id),
+    );
+    let (versions, next) = control
+        .objects
+        .versions(
+            &layout::states(&id),
+            paging.cursor.as_deref(),
+            paging.limit()?,
+        )
+        .await?;
+    let view = |Version {
+                    key,
+                    id,
+                    at,
+                    bytes,
+                    latest,
+                }| match key.strip_prefix(&snapshots) {
+        Some(name) => latest.then(|| StateVersion {
+            version: name.to_owned(),
+            at,
+            bytes,
+            current: false,
+        }),
         None => (managed.as_ref() == Some(&key)).then_some(StateVersion {
             version: id,
             at,
@@ -61,7 +97,10 @@ pub async fn list_versions(
             current: latest,
         }),
     };
-    Ok(Json(Page { items: versions.into_iter().filter_map(view).collect(), next }))
+    Ok(Json(Page {
+        items: versions.into_iter().filter_map(view).collect(),
+        next,
+    }))
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -84,8 +123,15 @@ pub async fn get_state(
         Some(version) => provisioner.state_version(version)?,
         None => (provisioner.managed_state()?, None),
     };
-    caller.audit("read_state", &id, which.version.unwrap_or_default()).await?;
-    Ok(Json(control.objects.link_to_get(&object, version.as_deref()).await?))
+    caller
+        .audit("read_state", &id, which.version.unwrap_or_default())
+        .await?;
+    Ok(Json(
+        control
+            .objects
+            .link_to_get(&object, version.as_deref())
+            .await?,
+    ))
 }
 
 /// Lets plans be made again without the state that the backend refused. Its snapshot stays.
@@ -105,6 +151,9 @@ pub async fn dismiss_state(
     };
     let version = provisioner.unsaved_state.clone().ok_or_else(none)?;
     caller.audit("dismiss_state", &id, &version).await?;
-    let dismiss = |record: &mut Provisioner| Ok(record.unsaved_state.take_if(|unsaved| *unsaved == version));
-    Ok(Json(control.records.change(provisioner, dismiss).await?.0.into()))
+    let dismiss =
+        |record: &mut Provisioner| Ok(record.unsaved_state.take_if(|unsaved| *unsaved == version));
+    Ok(Json(
+        control.records.change(provisioner, dismiss).await?.0.into(),
+    ))
 }

@@ -34,7 +34,11 @@ struct Document;
 fn routes() -> OpenApiRouter<&'static Control> {
     OpenApiRouter::with_openapi(Document::openapi())
         .routes(routes!(pipelines::list_pipelines))
-        .routes(routes!(pipelines::register, pipelines::get_pipeline, pipelines::unregister))
+        .routes(routes!(
+            pipelines::register,
+            pipelines::get_pipeline,
+            pipelines::unregister
+        ))
         .routes(routes!(admin::configure, admin::get_project))
         .routes(routes!(admin::set_secret))
         .routes(routes!(admin::get_health))
@@ -85,8 +89,15 @@ pub fn openapi() -> utoipa::openapi::OpenApi {
 }
 
 pub(crate) fn router(control: &'static Control) -> Router {
-    let router = Router::from(routes()).route("/openapi.json", get(|_: Caller| async { Json(openapi()) }));
+    let router =
+        Router::from(routes()).route("/openapi.json", get(|_: Caller| async { Json(openapi()) }));
     // API Gateway takes one kind of authorizer for a route, so tokens come in under a prefix.
-    let router = router.clone().nest("/jwt", router.clone()).nest("/people", router);
-    router.layer(DefaultBodyLimit::max(4 << 20)).layer(map_response(error::in_our_form)).with_state(control)
+    let router = router
+        .clone()
+        .nest("/jwt", router.clone())
+        .nest("/people", router);
+    router
+        .layer(DefaultBodyLimit::max(4 << 20))
+        .layer(map_response(error::in_our_form))
+        .with_state(control)
 }

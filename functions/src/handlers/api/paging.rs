@@ -20,14 +20,25 @@ pub struct Paging {
 }
 
 pub fn bad_cursor() -> Failure {
-    Failure::new(Code::InvalidRequest, "`cursor` is not one that this route gave", "pass it back unchanged")
+    Failure::new(
+        Code::InvalidRequest,
+        "`cursor` is not one that this route gave",
+        "pass it back unchanged",
+    )
 }
 
 impl Paging {
     pub fn limit(&self) -> Result<i32, Failure> {
-        let wrong =
-            || Failure::new(Code::InvalidRequest, "`limit` must be from 1 to 200", "follow `next` for more");
-        Some(self.limit.unwrap_or(50)).filter(|limit| (1..=200).contains(limit)).ok_or_else(wrong)
+        let wrong = || {
+            Failure::new(
+                Code::InvalidRequest,
+                "`limit` must be from 1 to 200",
+                "follow `next` for more",
+            )
+        };
+        Some(self.limit.unwrap_or(50))
+            .filter(|limit| (1..=200).contains(limit))
+            .ok_or_else(wrong)
     }
 
     /// A page of `collection`, with each record that `view` keeps.
@@ -38,13 +49,25 @@ impl Paging {
         newest_first: bool,
         view: impl Fn(T) -> Option<V>,
     ) -> Result<Page<V>> {
-        if self.cursor.as_ref().is_some_and(|cursor| !(1..=200).contains(&cursor.len())) {
+        if self
+            .cursor
+            .as_ref()
+            .is_some_and(|cursor| !(1..=200).contains(&cursor.len()))
+        {
             return Err(bad_cursor().into());
         }
         let (records, next) = control
             .records
-            .page(Listing { collection, after: self.cursor.as_deref(), limit: self.limit()?, newest_first })
+            .page(Listing {
+                collection,
+                after: self.cursor.as_deref(),
+                limit: self.limit()?,
+                newest_first,
+            })
             .await?;
-        Ok(Page { items: records.into_iter().filter_map(view).collect(), next })
+        Ok(Page {
+            items: records.into_iter().filter_map(view).collect(),
+            next,
+        })
     }
 }

@@ -34,7 +34,12 @@ pub async fn register(
     loop {
         let mut entry = control.records.get_or(fresh.clone()).await?;
         caller.require(entry.team.as_deref(), Right::Own)?;
-        for dropped in entry.provisioners.difference(&fresh.provisioners).cloned().collect::<Vec<_>>() {
+        for dropped in entry
+            .provisioners
+            .difference(&fresh.provisioners)
+            .cloned()
+            .collect::<Vec<_>>()
+        {
             let unwatch = |record: &mut Provisioner| {
                 record
                     .owner
@@ -44,18 +49,33 @@ pub async fn register(
                 record.generation += u32::from(record.watch().is_none());
                 Ok(())
             };
-            control.records.change(Provisioner::new(dropped), unwatch).await?;
+            control
+                .records
+                .change(Provisioner::new(dropped), unwatch)
+                .await?;
         }
         if entry.definition != digest || entry.team != fresh.team {
-            *entry = Registration { created_at: entry.created_at, ..fresh.clone() };
+            *entry = Registration {
+                created_at: entry.created_at,
+                ..fresh.clone()
+            };
         }
         take_identifiers(&caller, &entry, &provisioners, Ownership::Take).await?;
         let write = entry.write()?;
-        let audit =
-            Stored::new(AuditEntry::new(now(), &caller.identity.name, "register", &entry.name, digest))
-                .write()?
-                .filter(|_| write.is_some());
-        if control.records.commit(vec![write, audit], &mut attempts).await? {
+        let audit = Stored::new(AuditEntry::new(
+            now(),
+            &caller.identity.name,
+            "register",
+            &entry.name,
+            digest,
+        ))
+        .write()?
+        .filter(|_| write.is_some());
+        if control
+            .records
+            .commit(vec![write, audit], &mut attempts)
+            .await?
+        {
             return Ok(Json(entry.into_inner().into()));
         }
     }
@@ -85,7 +105,11 @@ pub async fn unregister(
         let entry = registration(control, &name).await?;
         caller.require(entry.team.as_deref(), Right::Own)?;
         caller.audit("unregister", &name, "").await?;
-        if control.records.commit(vec![entry.delete()], &mut attempts).await? {
+        if control
+            .records
+            .commit(vec![entry.delete()], &mut attempts)
+            .await?
+        {
             return Ok(Json(entry.into_inner().into()));
         }
     }
@@ -100,9 +124,16 @@ pub async fn list_pipelines(
 ) -> Answer<Page<PipelineView>> {
     Ok(Json(
         paging
-            .page(control, Collection::pipelines(), false, |entry: Registration| {
-                caller.may(entry.team.as_deref(), Right::View).then(|| entry.into())
-            })
+            .page(
+                control,
+                Collection::pipelines(),
+                false,
+                |entry: Registration| {
+                    caller
+                        .may(entry.team.as_deref(), Right::View)
+                        .then(|| entry.into())
+                },
+            )
             .await?,
     ))
 }

@@ -29,8 +29,16 @@ pub async fn list_provisioners(
     caller: Caller,
     Query(paging): Query<Paging>,
 ) -> Answer<Page<ProvisionerView>> {
-    let view = |record: Provisioner| caller.may(record.team(), Right::View).then(|| record.into());
-    Ok(Json(paging.page(control, Collection::provisioners(), false, view).await?))
+    let view = |record: Provisioner| {
+        caller
+            .may(record.team(), Right::View)
+            .then(|| record.into())
+    };
+    Ok(Json(
+        paging
+            .page(control, Collection::provisioners(), false, view)
+            .await?,
+    ))
 }
 
 /// The locks that are held, each with its queue.
@@ -40,13 +48,24 @@ pub async fn list_locks(
     caller: Caller,
     Query(paging): Query<Paging>,
 ) -> Answer<Page<LockView>> {
-    let Page { items: locks, next } = paging.page(control, Collection::locks(), false, LockView::new).await?;
-    let owners =
-        try_join_all(locks.iter().map(|lock| control.provisioner(&lock.provisioner)).collect::<Vec<_>>())
-            .await?;
-    let visible =
-        locks.into_iter().zip(owners).filter(|(_, provisioner)| caller.may(provisioner.team(), Right::View));
-    Ok(Json(Page { items: visible.map(|(lock, _)| lock).collect(), next }))
+    let Page { items: locks, next } = paging
+        .page(control, Collection::locks(), false, LockView::new)
+        .await?;
+    let owners = try_join_all(
+        locks
+            .iter()
+            .map(|lock| control.provisioner(&lock.provisioner))
+            .collect::<Vec<_>>(),
+    )
+    .await?;
+    let visible = locks
+        .into_iter()
+        .zip(owners)
+        .filter(|(_, provisioner)| caller.may(provisioner.team(), Right::View));
+    Ok(Json(Page {
+        items: visible.map(|(lock, _)| lock).collect(),
+        next,
+    }))
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -67,11 +86,23 @@ pub async fn get_outputs(
     Path(id): Path<ProvisionerId>,
     Query(which): Query<Which>,
 ) -> Answer<OutputsView> {
-    let provisioner =
-        caller.provisioner(&id, if which.sensitive { Right::ReadSensitive } else { Right::View }).await?;
+    let provisioner = caller
+        .provisioner(
+            &id,
+            if which.sensitive {
+                Right::ReadSensitive
+            } else {
+                Right::View
+            },
+        )
+        .await?;
     if which.sensitive {
         caller
-            .audit("read_sensitive_outputs", &id, which.run.as_ref().map(RunId::as_str).unwrap_or_default())
+            .audit(
+                "read_sensitive_outputs",
+                &id,
+                which.run.as_ref().map(RunId::as_str).unwrap_or_default(),
+            )
             .await?;
     }
     let sealed = match &which.run {
@@ -86,18 +117,35 @@ pub async fn get_outputs(
                 )
             };
             Some(
-                published_by(&control.stages.all(run, &*control.spec(run).await?).await?, &id)
-                    .ok_or_else(none)?,
+                published_by(
+                    &control.stages.all(run, &*control.spec(run).await?).await?,
+                    &id,
+                )
+                .ok_or_else(none)?,
             )
         }
     };
-    let mut view = OutputsView { provisioner: id, run: None, outputs: Default::default() };
-    let Some(sealed) = sealed else { return Ok(Json(view)) };
-    let (step, outputs) = (&sealed.key.scope.step, control.open::<Outputs>(&sealed).await?);
+    let mut view = OutputsView {
+        provisioner: id,
+        run: None,
+        outputs: Default::default(),
+    };
+    let Some(sealed) = sealed else {
+        return Ok(Json(view));
+    };
+    let (step, outputs) = (
+        &sealed.key.scope.step,
+        control.open::<Outputs>(&sealed).await?,
+    );
     let overflow = publication::overflow(&outputs, RESPONSE_BYTES);
     for (name, output) in &outputs {
         let link = match overflow.contains(name.as_str()) {
-            true => Some(control.objects.link_to_get(&layout::output(step, name), None).await?),
+            true => Some(
+                control
+                    .objects
+                    .link_to_get(&layout::output(step, name), None)
+                    .await?,
+            ),
             false => None,
         };
         let value = if link.is_some() || output.sensitive && !which.sensitive {
@@ -105,7 +153,17 @@ pub async fn get_outputs(
         } else {
             output.value.clone()
         };
-        view.outputs.insert(name.clone(), OutputView { sensitive: output.sensitive, value, link });
+        view.outputs.insert(
+            name.clone(),
+            OutputView {
+                sensitive: output.sensitive,
+                value,
+                link,
+            },
+        );
     }
-    Ok(Json(OutputsView { run: Some(step.run.clone()), ..view }))
+    Ok(Json(OutputsView {
+        run: Some(step.run.clone()),
+        ..view
+    }))
 }

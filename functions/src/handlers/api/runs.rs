@@ -64,7 +64,11 @@ pub async fn list_runs(
     };
     let prefix = filter.prefix.as_ref().map_or("", RunId::as_str);
     // Ids are in order, and none has a character that sorts after this one.
-    paging.cursor = filter.prefix.as_ref().map(|prefix| format!("{prefix}~")).or(paging.cursor);
+    paging.cursor = filter
+        .prefix
+        .as_ref()
+        .map(|prefix| format!("{prefix}~"))
+        .or(paging.cursor);
     let line = |run: Run| {
         (run.id.as_str().starts_with(prefix)
             && filter.status.is_none_or(|status| status == run.status())
@@ -72,5 +76,8 @@ pub async fn list_runs(
         .then(|| run.into())
     };
     let Page { items, next } = paging.page(control, collection, true, line).await?;
-    Ok(Json(Page { items, next: next.filter(|_| prefix.is_empty()) }))
+    Ok(Json(Page {
+        items,
+        next: next.filter(|_| prefix.is_empty()),
+    }))
 }

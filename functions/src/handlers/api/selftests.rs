@@ -25,7 +25,9 @@ pub async fn get_selftest(
 ) -> Answer<Delivered> {
     caller.require_admin()?;
     Selftest::require(&id)?;
-    Ok(Json(selftest::ask(control, &Request::Look { look_at: id }).await?))
+    Ok(Json(
+        selftest::ask(control, &Request::Look { look_at: id }).await?,
+    ))
 }
 
 /// Erases a self-test's provisioner, with its state, revisions and parameter. For admins.
@@ -37,9 +39,20 @@ pub async fn erase_selftest(
 ) -> Answer<Value> {
     caller.require_admin()?;
     Selftest::require(&id)?;
-    if !control.records.get_or(Queue::new(Resource::Provisioner(id.clone()))).await?.entries.is_empty() {
+    if !control
+        .records
+        .get_or(Queue::new(Resource::Provisioner(id.clone())))
+        .await?
+        .entries
+        .is_empty()
+    {
         let message = format!("a run still holds the lock of `{id}`");
-        return Err(Failure::new(Code::Conflict, message, "cancel it; `plangate locks` names it").into());
+        return Err(Failure::new(
+            Code::Conflict,
+            message,
+            "cancel it; `plangate locks` names it",
+        )
+        .into());
     }
     caller.audit("erase_selftest", &id, "").await?;
     selftest::ask::<()>(control, &Request::Erase { erase: id }).await?;

@@ -47,7 +47,11 @@ async fn find(caller: &Caller, key: &StepKey, right: Right) -> Result<Step> {
             "`plangate show` lists a run's steps",
         )
     };
-    Ok(stage.as_ref().and_then(|stage| stage.value.step(&key.step)).ok_or_else(missing)?.clone())
+    Ok(stage
+        .as_ref()
+        .and_then(|stage| stage.value.step(&key.step))
+        .ok_or_else(missing)?
+        .clone())
 }
 
 /// A step's log, redacted. It can be read while the step runs.
@@ -60,15 +64,31 @@ pub async fn get_log(
 ) -> Answer<LogView> {
     let key = StepKey { run, stage, step };
     let prefix = layout::log(&key);
-    let after = from.cursor.as_ref().map(|cursor| format!("{prefix}{cursor}"));
-    let (_, (names, more)) =
-        tokio::try_join!(find(&caller, &key, Right::View), control.objects.list(&prefix, after, CHUNKS))?;
+    let after = from
+        .cursor
+        .as_ref()
+        .map(|cursor| format!("{prefix}{cursor}"));
+    let (_, (names, more)) = tokio::try_join!(
+        find(&caller, &key, Right::View),
+        control.objects.list(&prefix, after, CHUNKS)
+    )?;
     let chunks = try_join_all(
-        names.iter().map(|name| control.objects.get_document::<Chunk>(name)).collect::<Vec<_>>(),
+        names
+            .iter()
+            .map(|name| control.objects.get_document::<Chunk>(name))
+            .collect::<Vec<_>>(),
     )
     .await?;
-    let cursor = names.last().and_then(|name| name.strip_prefix(&prefix)).map(str::to_owned).or(from.cursor);
-    Ok(Json(LogView { text: chunks.into_iter().map(|chunk| chunk.text).collect(), cursor, more }))
+    let cursor = names
+        .last()
+        .and_then(|name| name.strip_prefix(&prefix))
+        .map(str::to_owned)
+        .or(from.cursor);
+    Ok(Json(LogView {
+        text: chunks.into_iter().map(|chunk| chunk.text).collect(),
+        cursor,
+        more,
+    }))
 }
 
 /// A plan's summary: destruction first, sensitive values masked.
@@ -79,9 +99,15 @@ pub async fn get_plan(
     Path((run, stage, step)): Path<(RunId, StageId, StepId)>,
     Query(from): Query<From>,
 ) -> Answer<SummaryPage> {
-    let start = from.cursor.map_or(Ok(0), |cursor| cursor.parse()).map_err(|_| bad_cursor())?;
+    let start = from
+        .cursor
+        .map_or(Ok(0), |cursor| cursor.parse())
+        .map_err(|_| bad_cursor())?;
     let key = StepKey { run, stage, step };
-    let found = find(&caller, &key, Right::View).await?.planned().map(|planned| planned.summary);
+    let found = find(&caller, &key, Right::View)
+        .await?
+        .planned()
+        .map(|planned| planned.summary);
     let digest = found.ok_or_else(|| {
         Failure::new(
             Code::NotFound,
@@ -89,8 +115,13 @@ pub async fn get_plan(
             "`plangate show` lists a run's plans",
         )
     })?;
-    let (summary, next) = read_summary(control, &key, digest).await?.page(start, SUMMARY_BYTES);
-    Ok(Json(SummaryPage { summary, next: next.map(|next| next.to_string()) }))
+    let (summary, next) = read_summary(control, &key, digest)
+        .await?
+        .page(start, SUMMARY_BYTES);
+    Ok(Json(SummaryPage {
+        summary,
+        next: next.map(|next| next.to_string()),
+    }))
 }
 
 /// The last one is kept, so that a large one is not read again for each of its pages.
@@ -99,9 +130,12 @@ async fn read_summary(control: &Control, key: &StepKey, digest: Digest) -> Resul
     let mut last = LAST.lock().await;
     let summary = match last.take().filter(|(kept, _)| *kept == digest) {
         Some((_, summary)) => summary,
-        None => {
-            Arc::new(control.objects.get_checked(&layout::artefact(key, Artefact::Summary), &digest).await?)
-        }
+        None => Arc::new(
+            control
+                .objects
+                .get_checked(&layout::artefact(key, Artefact::Summary), &digest)
+                .await?,
+        ),
     };
     *last = Some((digest, summary.clone()));
     Ok(summary)
@@ -115,13 +149,27 @@ pub async fn get_export(
     Path((run, stage, step, export)): Path<(RunId, StageId, StepId, Export)>,
 ) -> Answer<Link> {
     let key = StepKey { run, stage, step };
-    let right = if export == Export::Json { Right::ReadSensitive } else { Right::View };
+    let right = if export == Export::Json {
+        Right::ReadSensitive
+    } else {
+        Right::View
+    };
     if find(&caller, &key, right).await?.exported(export).is_none() {
         let hint = "`plangate show` has the plan's changes";
-        return Err(Failure::new(Code::NotFound, format!("step {key} exported no {export}"), hint).into());
+        return Err(Failure::new(
+            Code::NotFound,
+            format!("step {key} exported no {export}"),
+            hint,
+        )
+        .into());
     }
     if export == Export::Json {
         caller.audit("read_plan", &key, "").await?;
     }
-    Ok(Json(control.objects.link_to_get(&layout::artefact(&key, export.artefact()), None).await?))
+    Ok(Json(
+        control
+            .objects
+            .link_to_get(&layout::artefact(&key, export.artefact()), None)
+            .await?,
+    ))
 }

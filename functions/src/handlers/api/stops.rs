@@ -16,7 +16,10 @@ use super::{App, error::Answer};
 use crate::services::{caller::Caller, views::view};
 
 fn reason(code: Code, what: &str, caller: &Caller, remark: Remark) -> Failure {
-    let comment = remark.comment.map(|comment| format!(": {comment}")).unwrap_or_default();
+    let comment = remark
+        .comment
+        .map(|comment| format!(": {comment}"))
+        .unwrap_or_default();
     Failure::new(
         code,
         format!("{what} by {}{comment}", caller.identity.name),
@@ -34,8 +37,17 @@ pub async fn cancel(
     Json(remark): Json<Remark>,
 ) -> Answer<RunView> {
     caller.run(&run, Right::Start).await?;
-    caller.audit("cancel", &run, remark.comment.as_deref().unwrap_or_default()).await?;
-    if !control.cancel(&run, &reason(Code::Cancelled, "cancelled", &caller, remark)).await? {
+    caller
+        .audit(
+            "cancel",
+            &run,
+            remark.comment.as_deref().unwrap_or_default(),
+        )
+        .await?;
+    if !control
+        .cancel(&run, &reason(Code::Cancelled, "cancelled", &caller, remark))
+        .await?
+    {
         return Err(Failure::new(
             Code::Conflict,
             format!("run {run} has already ended"),
@@ -55,7 +67,10 @@ pub async fn break_lock(
     Json(remark): Json<Remark>,
 ) -> Answer<RunView> {
     caller.require_admin()?;
-    let queue = control.records.get_or(Queue::new(Resource::Provisioner(id.clone()))).await?;
+    let queue = control
+        .records
+        .get_or(Queue::new(Resource::Provisioner(id.clone())))
+        .await?;
     let holder = &queue
         .entries
         .first()
@@ -67,9 +82,22 @@ pub async fn break_lock(
             )
         })?
         .stage;
-    let reason = reason(Code::LockBroken, &format!("the lock of `{id}` was broken"), &caller, remark);
-    caller.audit("break_lock", &id, format!("held by run {}: {reason}", holder.run)).await?;
-    control.tell(holder, StageEvent::LockBroken(reason.clone())).await?;
+    let reason = reason(
+        Code::LockBroken,
+        &format!("the lock of `{id}` was broken"),
+        &caller,
+        remark,
+    );
+    caller
+        .audit(
+            "break_lock",
+            &id,
+            format!("held by run {}: {reason}", holder.run),
+        )
+        .await?;
+    control
+        .tell(holder, StageEvent::LockBroken(reason.clone()))
+        .await?;
     control.cancel(&holder.run, &reason).await?;
     Ok(Json(view(control, &holder.run).await?))
 }

@@ -17,7 +17,9 @@ pub async fn upload(
     let key = match request.kind {
         UploadKind::Source => layout::source(&request.digest),
         UploadKind::State => layout::pushed_state(&caller.identity.person.name, &request.digest),
-        UploadKind::Tool => caller.require_admin().map(|()| layout::tool(&request.digest))?,
+        UploadKind::Tool => caller
+            .require_admin()
+            .map(|()| layout::tool(&request.digest))?,
     };
     let put = if control.objects.exists(&key).await? {
         None
@@ -30,7 +32,13 @@ pub async fn upload(
 /// What runners can fetch.
 #[utoipa::path(get, path = "/toolchain", responses((status = 200, body = Toolchain), (status = "default", body = ErrorBody)))]
 pub async fn get_toolchain(State(control): App, _caller: Caller) -> Answer<Toolchain> {
-    Ok(Json(control.records.get_or(Toolchain::default()).await?.into_inner()))
+    Ok(Json(
+        control
+            .records
+            .get_or(Toolchain::default())
+            .await?
+            .into_inner(),
+    ))
 }
 
 /// Adds uploaded archives to the toolchain. For admins.
@@ -45,7 +53,13 @@ pub async fn push_toolchain(
     for key in pushed.digests().map(layout::tool).collect::<Vec<_>>() {
         require_upload(control, &key).await?;
     }
-    caller.audit("push_toolchain", "toolchain", serde_json::to_string(&pushed)?).await?;
+    caller
+        .audit(
+            "push_toolchain",
+            "toolchain",
+            serde_json::to_string(&pushed)?,
+        )
+        .await?;
     let merge = |toolchain: &mut Toolchain| {
         toolchain.merge(pushed.clone());
         Ok(())

@@ -24,18 +24,32 @@ pub async fn start(
     due: Time,
 ) -> Result<Vec<Message>> {
     let provisioner = control.provisioner(id).await?;
-    let Some(owner) =
-        provisioner.owner.as_ref().filter(|_| generation.is_none_or(|own| own == provisioner.generation))
+    let Some(owner) = provisioner
+        .owner
+        .as_ref()
+        .filter(|_| generation.is_none_or(|own| own == provisioner.generation))
     else {
         return Ok(Vec::new());
     };
-    let registered = control.records.get::<Registration>(Key::pipeline(&owner.pipeline)).await?;
+    let registered = control
+        .records
+        .get::<Registration>(Key::pipeline(&owner.pipeline))
+        .await?;
     if registered.is_none_or(|entry| entry.created_at != owner.created_at) {
         return Ok(Vec::new());
     }
     if provisioner.live.is_some() {
-        let waiting = control.records.get_or(Queue::new(Resource::Checks)).await?.entries.len();
-        control.measure("DriftCheckDelay", due.until(now()).as_secs(), json!({"provisioner": id}));
+        let waiting = control
+            .records
+            .get_or(Queue::new(Resource::Checks))
+            .await?
+            .entries
+            .len();
+        control.measure(
+            "DriftCheckDelay",
+            due.until(now()).as_secs(),
+            json!({"provisioner": id}),
+        );
         // A short line keeps the slots busy from one tick to the next.
         if waiting >= 4 * control.settings.slots.checks || drift::is_changing(control, id).await? {
             return Ok(vec![Message {
@@ -45,12 +59,25 @@ pub async fn start(
                 ..message.clone()
             }]);
         }
-        let started =
-            super::start(control, &message.id, Intent::CheckDrift { provisioner: id.clone() }, SCHEDULE)
-                .await;
+        let started = super::start(
+            control,
+            &message.id,
+            Intent::CheckDrift {
+                provisioner: id.clone(),
+            },
+            SCHEDULE,
+        )
+        .await;
         if let Err(failure) = refusal(started)? {
-            drift::record(control, id, DriftCheck::new(None, None, Some(failure), now())).await?;
+            drift::record(
+                control,
+                id,
+                DriftCheck::new(None, None, Some(failure), now()),
+            )
+            .await?;
         }
     }
-    Ok(Vec::from_iter(generation.and_then(|_| provisioner.next_check(now()))))
+    Ok(Vec::from_iter(
+        generation.and_then(|_| provisioner.next_check(now())),
+    ))
 }

@@ -46,35 +46,60 @@ pub async fn handle(control: &'static Control) -> Result<()> {
 async fn attend(control: &'static Control, due: Stored<Message>) -> Result<bool> {
     let message = outbox::taken(&due);
     let writes = vec![due.delete(), Stored::new(message.clone()).write()?];
-    if !control.records.commit(writes, &mut Attempts::default()).await? {
+    if !control
+        .records
+        .commit(writes, &mut Attempts::default())
+        .await?
+    {
         return Ok(false);
     }
-    control.close_try(&message, perform(control, &message).await).await.map(|()| true)
+    control
+        .close_try(&message, perform(control, &message).await)
+        .await
+        .map(|()| true)
 }
 
 /// Returns the messages that follow from it.
 async fn perform(control: &'static Control, message: &Message) -> Result<Vec<Message>> {
     let work = match &message.work {
-        Work::Status { run, status, previous, sequence } => {
-            statuses::announce(control, run, *status, *previous, *sequence).await?
-        }
-        Work::Event { kind, detail, .. } => control.emit(kind, detail.clone()).await.map(|()| Vec::new())?,
-        Work::Outputs { .. } => control.deliver_outputs(&message.work, 5).await.map(|_| Vec::new())?,
+        Work::Status {
+            run,
+            status,
+            previous,
+            sequence,
+        } => statuses::announce(control, run, *status, *previous, *sequence).await?,
+        Work::Event { kind, detail, .. } => control
+            .emit(kind, detail.clone())
+            .await
+            .map(|()| Vec::new())?,
+        Work::Outputs { .. } => control
+            .deliver_outputs(&message.work, 5)
+            .await
+            .map(|_| Vec::new())?,
         Work::Announce(notice) => notices::announce(control, notice).await?,
-        Work::Send { channel, notice } => {
-            notices::send(control, &message.id, channel, notice).await.map(|()| Vec::new())?
-        }
-        Work::Check { provisioner, generation, due } => {
+        Work::Send { channel, notice } => notices::send(control, &message.id, channel, notice)
+            .await
+            .map(|()| Vec::new())?,
+        Work::Check {
+            provisioner,
+            generation,
+            due,
+        } => {
             return checks::start(control, message, provisioner, *generation, *due).await;
         }
-        Work::Start { intent, by } => {
-            start(control, &message.id, intent.clone(), by).await.map(|_| Vec::new())?
-        }
+        Work::Start { intent, by } => start(control, &message.id, intent.clone(), by)
+            .await
+            .map(|_| Vec::new())?,
         Work::Preview(key) => pull_requests::preview(control, key).await?,
-        Work::Report(key) => pull_requests::report(control, key).await.map(|()| Vec::new())?,
+        Work::Report(key) => pull_requests::report(control, key)
+            .await
+            .map(|()| Vec::new())?,
         Work::Push(push) => pushes::receive(control, push).await?,
     };
-    Ok(work.into_iter().map(|work| Message::new(&message.id, now(), work)).collect())
+    Ok(work
+        .into_iter()
+        .map(|work| Message::new(&message.id, now(), work))
+        .collect())
 }
 
 /// The same `key` gives the same run.

@@ -16,7 +16,9 @@ fn page(control: &Control, notice: &Notice) -> Option<String> {
 pub async fn announce(control: &Control, notice: &Notice) -> Result<Vec<Work>> {
     let configured = control.configured().await?;
     let detail = notice.detail(page(control, notice).as_deref());
-    let owed = control.emit_or_owe(notice.run.as_ref(), notice.topic.event(), detail).await;
+    let owed = control
+        .emit_or_owe(notice.run.as_ref(), notice.topic.event(), detail)
+        .await;
     if notice.topic == Topic::Failure {
         control.measure("RunsFailed", 1, json!({"run": notice.run}));
     }
@@ -26,7 +28,10 @@ pub async fn announce(control: &Control, notice: &Notice) -> Result<Vec<Work>> {
         .iter()
         .filter(|(_, channel)| channel.wants(notice.topic, notice.team.as_ref()));
     Ok(channels
-        .map(|(name, _)| Work::Send { channel: name.clone(), notice: notice.clone() })
+        .map(|(name, _)| Work::Send {
+            channel: name.clone(),
+            notice: notice.clone(),
+        })
         .chain(owed)
         .collect())
 }
@@ -34,14 +39,18 @@ pub async fn announce(control: &Control, notice: &Notice) -> Result<Vec<Work>> {
 /// `id` is the same for every try, so that the receiver can tell a repeat.
 pub async fn send(control: &Control, id: &str, name: &str, notice: &Notice) -> Result<()> {
     let configured = control.configured().await?;
-    let Some(channel) = configured.project.notifications.get(name) else { return Ok(()) };
+    let Some(channel) = configured.project.notifications.get(name) else {
+        return Ok(());
+    };
     let (http, page) = (connectors::http(&configured)?, page(control, notice));
-    let (slack, secret) =
-        tokio::try_join!(control.secret_if_any(&channel.slack), control.secret_if_any(&channel.secret))?;
+    let (slack, secret) = tokio::try_join!(
+        control.secret_if_any(&channel.slack),
+        control.secret_if_any(&channel.secret)
+    )?;
     let request = match (slack, channel.webhook.as_ref().zip(secret)) {
-        (Some(url), _) if is_secure(url.expose().trim()) => {
-            http.post(url.expose().trim()).body(notice.slack(page.as_deref()).to_string())
-        }
+        (Some(url), _) if is_secure(url.expose().trim()) => http
+            .post(url.expose().trim())
+            .body(notice.slack(page.as_deref()).to_string()),
         (_, Some((url, secret))) => {
             let body =
                 json!({"type": notice.topic.event(), "data": control.stamp(notice.detail(page.as_deref()))})
@@ -63,5 +72,7 @@ pub async fn send(control: &Control, id: &str, name: &str, notice: &Notice) -> R
             .into());
         }
     };
-    connectors::exchange(&format!("channel `{name}`"), request).await.map(drop)
+    connectors::exchange(&format!("channel `{name}`"), request)
+        .await
+        .map(drop)
 }

@@ -51,8 +51,17 @@ async fn alone<T>(
         };
         if let (mut thread, true) = control.records.change(blank.clone(), take).await? {
             let result = work(&mut thread).await;
-            let thread = Thread { busy_until: None, touched_at: now(), ..thread };
-            control.records.change(blank, |stored| Ok(std::mem::replace(stored, thread.clone()))).await?;
+            let thread = Thread {
+                busy_until: None,
+                touched_at: now(),
+                ..thread
+            };
+            control
+                .records
+                .change(blank, |stored| {
+                    Ok(std::mem::replace(stored, thread.clone()))
+                })
+                .await?;
             return result;
         }
         tokio::time::sleep(Duration::from_millis(500)).await;
@@ -71,23 +80,38 @@ pub async fn preview(control: &'static Control, key: &PullRequestKey) -> Result<
                 "the pull request has a newer commit",
                 "its preview takes this one's place",
             );
-            for run in
-                thread.previews.values().filter_map(|preview| preview.run.clone().ok()?).collect::<Vec<_>>()
+            for run in thread
+                .previews
+                .values()
+                .filter_map(|preview| preview.run.clone().ok()?)
+                .collect::<Vec<_>>()
             {
                 control.cancel(&run, &reason).await?;
             }
             (thread.head, thread.previews) = (request.head.clone(), BTreeMap::new());
         }
-        let branch = Branch { project: caller.project(), repository: &key.repository, name: &request.base };
-        let mut pipelines = followers(&caller, &branch, |triggers| triggers.pull_request.is_some()).await?;
+        let branch = Branch {
+            project: caller.project(),
+            repository: &key.repository,
+            name: &request.base,
+        };
+        let mut pipelines =
+            followers(&caller, &branch, |triggers| triggers.pull_request.is_some()).await?;
         pipelines.retain(|follower| {
             request.open
                 && (follower.entry.triggers.forks || !request.fork)
                 && !thread.previews.contains_key(&follower.entry.name)
         });
-        let changed = if pipelines.is_empty() { None } else { git_host.changed_files(key.number).await? };
+        let changed = if pipelines.is_empty() {
+            None
+        } else {
+            git_host.changed_files(key.number).await?
+        };
         for follower in pipelines {
-            let (provisioners, pipeline) = (follower.touched(&branch, changed.as_ref()), follower.entry.name);
+            let (provisioners, pipeline) = (
+                follower.touched(&branch, changed.as_ref()),
+                follower.entry.name,
+            );
             let run = if provisioners.is_empty() {
                 Ok(None)
             } else {
@@ -98,22 +122,37 @@ pub async fn preview(control: &'static Control, key: &PullRequestKey) -> Result<
                     provisioners,
                 };
                 // A commit that comes back after a force-push is planned afresh.
-                let once = format!("{} {cause:?} {pipeline} {}", thread.nonce, thread.touched_at.0);
+                let once = format!(
+                    "{} {cause:?} {pipeline} {}",
+                    thread.nonce, thread.touched_at.0
+                );
                 let intent = Intent::Run {
                     pipeline: pipeline.clone(),
-                    options: Options { preview: true, ..Options::default() },
+                    options: Options {
+                        preview: true,
+                        ..Options::default()
+                    },
                     cause: Some(cause.into()),
                     definition: None,
                 };
                 refusal(
-                    start(control, &once, intent, &format!("{}:{}", git_host.host.name(), request.author))
-                        .await,
+                    start(
+                        control,
+                        &once,
+                        intent,
+                        &format!("{}:{}", git_host.host.name(), request.author),
+                    )
+                    .await,
                 )?
                 .map(|run| Some(run.id))
             };
-            thread.previews.insert(pipeline, Preview { run, posted: None });
+            thread
+                .previews
+                .insert(pipeline, Preview { run, posted: None });
         }
-        Ok(Vec::from_iter((request.open && !thread.previews.is_empty()).then(|| Work::Report(key.clone()))))
+        Ok(Vec::from_iter(
+            (request.open && !thread.previews.is_empty()).then(|| Work::Report(key.clone())),
+        ))
     })
     .await
 }
@@ -121,23 +160,33 @@ pub async fn preview(control: &'static Control, key: &PullRequestKey) -> Result<
 fn verdict(preview: &Preview, view: Option<&RunView>) -> (CommitState, String) {
     let Some(RunView { line, plans, .. }) = view else {
         return match &preview.run {
-            Ok(_) => (CommitState::Success, "Nothing that it plans has changed".to_owned()),
-            Err(failure) => (CommitState::Failure, format!("It could not start: {}", failure.code)),
+            Ok(_) => (
+                CommitState::Success,
+                "Nothing that it plans has changed".to_owned(),
+            ),
+            Err(failure) => (
+                CommitState::Failure,
+                format!("It could not start: {}", failure.code),
+            ),
         };
     };
-    let each = plans.iter().map(|plan| format!("{}: {}", plan.provisioner, review::headline(plan)));
+    let each = plans
+        .iter()
+        .map(|plan| format!("{}: {}", plan.provisioner, review::headline(plan)));
     match (line.status, &line.error) {
         (Status::Succeeded, _) => (CommitState::Success, each.collect::<Vec<_>>().join("; ")),
-        (status, Some(error)) if status.has_ended() => {
-            (CommitState::Failure, format!("The preview {status}: {}", error.code))
-        }
+        (status, Some(error)) if status.has_ended() => (
+            CommitState::Failure,
+            format!("The preview {status}: {}", error.code),
+        ),
         _ => (CommitState::Pending, "Planning".to_owned()),
     }
 }
 
 pub async fn report(control: &'static Control, key: &PullRequestKey) -> Result<()> {
     alone(control, key, async |thread| {
-        let git_host = GitHost::open(control, &*control.configured().await?, &key.repository).await?;
+        let git_host =
+            GitHost::open(control, &*control.configured().await?, &key.repository).await?;
         let mut views = BTreeMap::<PipelineName, RunView>::new();
         for (name, run) in thread
             .previews
@@ -150,9 +199,13 @@ pub async fn report(control: &'static Control, key: &PullRequestKey) -> Result<(
         let marker = format!("<!-- plangate {} -->", thread.nonce);
         let mut body = format!("{marker}\n## plangate preview of {}\n\n", thread.head);
         let room = (git_host.host.comment_limit() - 200) / views.len().max(1) - 1;
-        let parts = views
-            .values()
-            .map(|view| review::markdown(view, control.settings.page_of(&view.line.id).as_deref(), room));
+        let parts = views.values().map(|view| {
+            review::markdown(
+                view,
+                control.settings.page_of(&view.line.id).as_deref(),
+                room,
+            )
+        });
         body += &if views.is_empty() {
             "Nothing is planned for this commit.".to_owned()
         } else {
@@ -167,7 +220,9 @@ pub async fn report(control: &'static Control, key: &PullRequestKey) -> Result<(
         for (name, preview) in thread.previews.iter_mut().collect::<Vec<_>>() {
             let (commit_state, description) = verdict(preview, views.get(name));
             if preview.posted.as_ref() != Some(&description) {
-                let url = views.get(name).and_then(|view| control.settings.page_of(&view.line.id));
+                let url = views
+                    .get(name)
+                    .and_then(|view| control.settings.page_of(&view.line.id));
                 git_host
                     .status(
                         key.number,

@@ -34,7 +34,11 @@ pub async fn announce(
             next.push(Work::Report(pull_request.clone()))
         }
         (Intent::RemedyDrift { provisioner, .. }, _) if status == Status::Succeeded => {
-            next.push(Work::Check { provisioner: provisioner.clone(), generation: None, due: now() });
+            next.push(Work::Check {
+                provisioner: provisioner.clone(),
+                generation: None,
+                due: now(),
+            });
         }
         _ => {}
     }
@@ -45,7 +49,11 @@ pub async fn announce(
         "run": id, "pipeline": run.pipeline, "team": run.team, "command": json!(run.intent)["command"], "starter": run.starter,
         "status": status, "previous": previous, "sequence": sequence, "error": run.error.as_ref().filter(|_| status.has_ended()),
     });
-    next.extend(control.emit_or_owe(Some(id), "Run Status Changed", detail).await);
+    next.extend(
+        control
+            .emit_or_owe(Some(id), "Run Status Changed", detail)
+            .await,
+    );
     if status == Status::RollbackFailed {
         control.measure("RollbacksFailed", 1, json!({"run": id}));
     }
@@ -62,39 +70,63 @@ async fn dependents(control: &'static Control, run: &Run) -> Result<Vec<Work>> {
         .into_iter()
         .flat_map(|stage| stage.steps)
     {
-        let applied = step.applied().filter(|applied| !applied.changed_outputs.is_empty());
+        let applied = step
+            .applied()
+            .filter(|applied| !applied.changed_outputs.is_empty());
         if let Some((id, applied)) = step.provisioner.clone().zip(applied) {
-            changed.entry(id).or_default().extend(applied.changed_outputs.clone());
+            changed
+                .entry(id)
+                .or_default()
+                .extend(applied.changed_outputs.clone());
         }
     }
     if changed.is_empty() {
         return Ok(Vec::new());
     }
-    let mut chain =
-        if let Some(Cause::Outputs { chain, .. }) = run.intent.cause() { chain.clone() } else { Vec::new() };
+    let mut chain = if let Some(Cause::Outputs { chain, .. }) = run.intent.cause() {
+        chain.clone()
+    } else {
+        Vec::new()
+    };
     chain.push(run.pipeline.clone());
     let (by, mut next) = ("plangate:outputs", Vec::new());
     let caller = Caller::automatic(control, by).await?;
-    for entry in control.records.all::<Registration>(Collection::triggered()).await? {
+    for entry in control
+        .records
+        .all::<Registration>(Collection::triggered())
+        .await?
+    {
         if entry.triggers.outputs.is_none() || chain.contains(&entry.name) {
             continue;
         }
-        let Ok(spec) = refusal(specs::with_defaults(&caller, &entry).await)? else { continue };
-        let differs = |(id, read): &(ProvisionerId, BTreeSet<String>)| {
-            changed.get(id).is_some_and(|names| names.contains(ALL_OUTPUTS) || !names.is_disjoint(read))
+        let Ok(spec) = refusal(specs::with_defaults(&caller, &entry).await)? else {
+            continue;
         };
-        next.extend(spec.foreign_outputs().into_iter().find(differs).map(|(provisioner, _)| {
-            let cause = Some(Box::new(Cause::Outputs { provisioner, chain: chain.clone() }));
-            Work::Start {
-                intent: Intent::Run {
-                    pipeline: entry.name,
-                    options: Options::default(),
-                    cause,
-                    definition: None,
-                },
-                by: by.to_owned(),
-            }
-        }));
+        let differs = |(id, read): &(ProvisionerId, BTreeSet<String>)| {
+            changed
+                .get(id)
+                .is_some_and(|names| names.contains(ALL_OUTPUTS) || !names.is_disjoint(read))
+        };
+        next.extend(
+            spec.foreign_outputs()
+                .into_iter()
+                .find(differs)
+                .map(|(provisioner, _)| {
+                    let cause = Some(Box::new(Cause::Outputs {
+                        provisioner,
+                        chain: chain.clone(),
+                    }));
+                    Work::Start {
+                        intent: Intent::Run {
+                            pipeline: entry.name,
+                            options: Options::default(),
+                            cause,
+                            definition: None,
+                        },
+                        by: by.to_owned(),
+                    }
+                }),
+        );
     }
     Ok(next)
 }

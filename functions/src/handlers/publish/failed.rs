@@ -24,7 +24,10 @@ pub async fn unrecorded(
         return Ok(None);
     }
     let digest = Digest::of(serde_json::to_vec(&unrecorded)?);
-    control.objects.put_document(&layout::unrecorded(key, &digest), &unrecorded).await?;
+    control
+        .objects
+        .put_document(&layout::unrecorded(key, &digest), &unrecorded)
+        .await?;
     Ok(Some((unrecorded.len() as u32, digest)))
 }
 
@@ -32,9 +35,15 @@ async fn progress(control: &Control, key: &StepKey) -> Result<Vec<Progress>> {
     let (mut progress, mut after) = (Vec::new(), None);
     loop {
         let (names, more) = control.objects.list(&layout::log(key), after, 32).await?;
-        let chunks = names.iter().map(|name| control.objects.get_document::<Chunk>(name)).collect::<Vec<_>>();
+        let chunks = names
+            .iter()
+            .map(|name| control.objects.get_document::<Chunk>(name))
+            .collect::<Vec<_>>();
         progress.extend(
-            futures::future::try_join_all(chunks).await?.into_iter().flat_map(|chunk| chunk.progress),
+            futures::future::try_join_all(chunks)
+                .await?
+                .into_iter()
+                .flat_map(|chunk| chunk.progress),
         );
         if !more {
             return Ok(progress);
@@ -50,7 +59,12 @@ pub async fn unsaved_state(
     id: &ProvisionerId,
     step: &Step,
 ) -> Result<Option<String>> {
-    let may_be_unsaved = step.was_recovered() && step.report().is_none_or(|report| report.failure.is_some());
-    let is_kept = may_be_unsaved && control.objects.exists(&layout::snapshot(id, key, "errored")).await?;
+    let may_be_unsaved =
+        step.was_recovered() && step.report().is_none_or(|report| report.failure.is_some());
+    let is_kept = may_be_unsaved
+        && control
+            .objects
+            .exists(&layout::snapshot(id, key, "errored"))
+            .await?;
     Ok(is_kept.then(|| layout::snapshot_name(key, "errored")))
 }

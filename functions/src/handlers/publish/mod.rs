@@ -16,12 +16,16 @@ use crate::services::control::Control;
 
 pub async fn handle(control: &Control, task: Task) -> Result<()> {
     let loaded = control.load(&task.stage).await?;
-    let Some(step) = loaded.step_for(&task, &[MachineState::Publish]) else { return Ok(()) };
+    let Some(step) = loaded.step_for(&task, &[MachineState::Publish]) else {
+        return Ok(());
+    };
     let result = match step.job().filter(|job| job.purpose == Purpose::Script) {
         Some(script) => {
             let outputs = control.open(&artefact(script, Artefact::Outputs)?).await?;
             TaskResult::ScriptRecorded(
-                control.seal_outputs(&task.stage.step(&step.id), None, &outputs).await?,
+                control
+                    .seal_outputs(&task.stage.step(&step.id), None, &outputs)
+                    .await?,
             )
         }
         None => revision::record(control, &loaded, step).await?,
@@ -30,5 +34,6 @@ pub async fn handle(control: &Control, task: Task) -> Result<()> {
 }
 
 fn artefact(job: &Job, artefact: Artefact) -> Result<Sealed> {
-    job.artefact(artefact).with_context(|| format!("the job left no {artefact}"))
+    job.artefact(artefact)
+        .with_context(|| format!("the job left no {artefact}"))
 }

@@ -28,10 +28,15 @@ pub async fn record(
     let (key, action) = stage.action(spec).context("no step is in progress")?;
     let (id, plan_id) = action.applies().context("no apply is in progress")?;
     let plan = stage.step(plan_id).context("the plan step is missing")?;
-    let (job, planned) = plan.job().zip(plan.planned()).context("the plan step made no plan")?;
+    let (job, planned) = plan
+        .job()
+        .zip(plan.planned())
+        .context("the plan step made no plan")?;
     let data_key = control.keys.unwrap(&job.grant.key).await?;
-    let job_spec: PlanJobSpec =
-        control.objects.get_sealed(&job.grant.job_spec.with(data_key.clone())).await?;
+    let job_spec: PlanJobSpec = control
+        .objects
+        .get_sealed(&job.grant.job_spec.with(data_key.clone()))
+        .await?;
     let sealed_changes = artefact(job, Artefact::PlannedChanges)?.with(data_key.clone());
     let mut changes: PlannedChanges = control.objects.get_sealed(&sealed_changes).await?;
 
@@ -39,7 +44,11 @@ pub async fn record(
     let mut outputs: Option<Outputs> = None;
     if step.is_complete() {
         // A plan with no changes needs no apply job, and has the outputs itself.
-        outputs = Some(control.open(&artefact(step.job().unwrap_or(job), Artefact::Outputs)?).await?);
+        outputs = Some(
+            control
+                .open(&artefact(step.job().unwrap_or(job), Artefact::Outputs)?)
+                .await?,
+        );
     } else {
         applied.unrecorded = failed::unrecorded(control, &key, step, &mut changes).await?;
     }
@@ -75,7 +84,12 @@ pub async fn record(
             };
             applied.changed_outputs = publication::changed(&before, outputs);
             let sealed = control.seal_outputs(&key, Some(id), outputs).await?;
-            message = Some(outbox::taken(&provisioner.publish(outputs, sealed, &run.pipeline, now())));
+            message = Some(outbox::taken(&provisioner.publish(
+                outputs,
+                sealed,
+                &run.pipeline,
+                now(),
+            )));
         }
         writes.extend(outbox::writes(message.clone())?);
         writes.push(provisioner.write()?);
@@ -88,7 +102,9 @@ pub async fn record(
         None => None,
     };
     // Once all is destroyed there is nothing for a dependent to take up.
-    applied.changed_outputs.retain(|_| apply.complete && !planned.facts.destroy);
+    applied
+        .changed_outputs
+        .retain(|_| apply.complete && !planned.facts.destroy);
     applied.revision = provisioner.latest.as_ref().map(|(number, _)| *number);
     applied.outputs = outputs.and(provisioner.outputs.clone());
     Ok(TaskResult::ApplyRecorded { applied, note })
@@ -104,11 +120,19 @@ async fn revise(
 ) -> Result<(Option<Revision>, Vec<Option<Write>>)> {
     let (id, facts, number) = (&provisioner.id, apply.facts, provisioner.next_revision());
     let read = async |number: Option<u32>| match number.filter(|_| !facts.has_changes) {
-        Some(number) => control.records.get::<Revision>(Key::revision(id, number)).await,
+        Some(number) => {
+            control
+                .records
+                .get::<Revision>(Key::revision(id, number))
+                .await
+        }
         None => Ok(None),
     };
     let live = read(provisioner.live.filter(|live| live + 1 == number)).await?;
-    if live.as_ref().is_some_and(|live| live.stands_for(apply.content())) {
+    if live
+        .as_ref()
+        .is_some_and(|live| live.stands_for(apply.content()))
+    {
         return Ok((None, Vec::new()));
     }
     let folder = layout::revision(id, number);
@@ -137,7 +161,9 @@ async fn revise(
     };
     let mut writes = vec![Stored::new(revision.clone()).write()?];
     if let Some(mut live) = live
-        && let Some(spare) = read(live.previous).await?.filter(|older| older.is_spare(&live, &revision))
+        && let Some(spare) = read(live.previous)
+            .await?
+            .filter(|older| older.is_spare(&live, &revision))
     {
         live.previous = spare.previous;
         writes.extend([spare.delete(), live.write()?]);
@@ -147,7 +173,13 @@ async fn revise(
 
 /// Copies a sealed object to where nothing expires, and no job can write.
 async fn keep(control: &Control, folder: &str, sealed: &Sealed) -> Result<Sealed> {
-    let object = format!("{folder}{}", sealed.object.rsplit('/').next().unwrap_or_default());
+    let object = format!(
+        "{folder}{}",
+        sealed.object.rsplit('/').next().unwrap_or_default()
+    );
     control.objects.copy(&sealed.object, &object).await?;
-    Ok(Sealed { object, ..sealed.clone() })
+    Ok(Sealed {
+        object,
+        ..sealed.clone()
+    })
 }

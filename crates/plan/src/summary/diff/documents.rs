@@ -18,7 +18,10 @@ pub fn compare(texts: [Option<&str>; 2], redactor: &Redactor) -> Option<Vec<Diff
         }
         lines.push(DiffLine::new(attribute.mark(), attribute.heading()));
         lines.extend(
-            attribute.lines.into_iter().map(|line| DiffLine::new(line.mark, format!("    {}", line.text))),
+            attribute
+                .lines
+                .into_iter()
+                .map(|line| DiffLine::new(line.mark, format!("    {}", line.text))),
         );
     });
     (!lines.is_empty()).then_some(lines)

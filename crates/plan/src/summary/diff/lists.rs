@@ -21,7 +21,12 @@ pub struct Item<'a> {
 pub type Match = (Option<usize>, Option<usize>);
 
 pub fn operations<T: Eq + Hash + Ord>(old: &[T], new: &[T]) -> Vec<DiffOp> {
-    similar::capture_diff_slices_deadline(Algorithm::Myers, old, new, Some(Instant::now() + PATIENCE))
+    similar::capture_diff_slices_deadline(
+        Algorithm::Myers,
+        old,
+        new,
+        Some(Instant::now() + PATIENCE),
+    )
 }
 
 /// Every item of both lists, once.
@@ -30,10 +35,15 @@ pub fn align(old: &[Item<'_>], new: &[Item<'_>]) -> Vec<Match> {
         return pair_up(old, new, 0..old.len(), 0..new.len());
     }
     let keys = |items: &[Item<'_>]| {
-        Vec::from_iter(items.iter().map(|item| (item.is_unknown, item.value.to_string())))
+        Vec::from_iter(
+            items
+                .iter()
+                .map(|item| (item.is_unknown, item.value.to_string())),
+        )
     };
-    let matches =
-        operations(&keys(old), &keys(new)).into_iter().flat_map(|operation| match operation.as_tag_tuple() {
+    let matches = operations(&keys(old), &keys(new))
+        .into_iter()
+        .flat_map(|operation| match operation.as_tag_tuple() {
             (DiffTag::Equal, from, to) => from.map(Some).zip(to.map(Some)).collect(),
             (_, from, to) => pair_up(old, new, from, to),
         });
@@ -46,7 +56,8 @@ fn pair_up(old: &[Item<'_>], new: &[Item<'_>], from: Range<usize>, to: Range<usi
     let count = from.len().min(to.len());
     let from_start = |index: usize| (from.start + index, to.start + index);
     let from_end = |index: usize| (from.end - count + index, to.end - count + index);
-    let likeness = |(one, other): (usize, usize)| shared_fields(old[one].value, new[other].value) as isize;
+    let likeness =
+        |(one, other): (usize, usize)| shared_fields(old[one].value, new[other].value) as isize;
     let (mut split, mut best, mut gain) = (0, 0, 0);
     for index in 0..count {
         gain += likeness(from_start(index)) - likeness(from_end(index));
@@ -56,12 +67,26 @@ fn pair_up(old: &[Item<'_>], new: &[Item<'_>], from: Range<usize>, to: Range<usi
     }
     let paired = |(one, other): (usize, usize)| (Some(one), Some(other));
     let mut matches: Vec<Match> = (0..split).map(from_start).map(paired).collect();
-    matches.extend(from.clone().skip(split).take(from.len() - count).map(|index| (Some(index), None)));
-    matches.extend(to.clone().skip(split).take(to.len() - count).map(|index| (None, Some(index))));
+    matches.extend(
+        from.clone()
+            .skip(split)
+            .take(from.len() - count)
+            .map(|index| (Some(index), None)),
+    );
+    matches.extend(
+        to.clone()
+            .skip(split)
+            .take(to.len() - count)
+            .map(|index| (None, Some(index))),
+    );
     matches.extend((split..count).map(from_end).map(paired));
     matches
 }
 
 fn shared_fields(one: &Value, other: &Value) -> usize {
-    one.as_object().into_iter().flatten().filter(|(name, value)| other.get(name) == Some(value)).count()
+    one.as_object()
+        .into_iter()
+        .flatten()
+        .filter(|(name, value)| other.get(name) == Some(value))
+        .count()
 }

@@ -67,14 +67,20 @@ impl Attribute {
 
     /// The line that names it. Its `lines` go below.
     pub fn heading(&self) -> String {
-        let values: Vec<&str> =
-            [&self.before, &self.after].into_iter().flatten().map(String::as_str).collect();
+        let values: Vec<&str> = [&self.before, &self.after]
+            .into_iter()
+            .flatten()
+            .map(String::as_str)
+            .collect();
         let mut heading = format!("{}:", self.path);
         if self.lines.is_empty() {
             heading += &format!(" {}", values.join(" -> "));
         }
-        for remark in
-            self.note.as_deref().into_iter().chain(self.forces_replacement.then_some("forces replacement"))
+        for remark in self
+            .note
+            .as_deref()
+            .into_iter()
+            .chain(self.forces_replacement.then_some("forces replacement"))
         {
             heading += &format!("  # {remark}");
         }
@@ -83,21 +89,42 @@ impl Attribute {
 
     /// About as many as it takes in JSON.
     pub fn bytes(&self) -> usize {
-        let values = [&self.before, &self.after, &self.note].into_iter().flatten().map(String::len);
-        100 + self.path.len() + values.sum::<usize>() + self.lines.iter().map(DiffLine::bytes).sum::<usize>()
+        let values = [&self.before, &self.after, &self.note]
+            .into_iter()
+            .flatten()
+            .map(String::len);
+        100 + self.path.len()
+            + values.sum::<usize>()
+            + self.lines.iter().map(DiffLine::bytes).sum::<usize>()
     }
 
     fn in_parts(mut self) -> Vec<Self> {
         let mut parts = in_parts(std::mem::take(&mut self.lines), DiffLine::bytes).into_iter();
-        let rest = Self { path: self.path.clone(), note: Some("continued".to_owned()), ..Self::default() };
-        let first = Self { lines: parts.next().unwrap_or_default(), ..self };
-        [first].into_iter().chain(parts.map(|lines| Self { lines, ..rest.clone() })).collect()
+        let rest = Self {
+            path: self.path.clone(),
+            note: Some("continued".to_owned()),
+            ..Self::default()
+        };
+        let first = Self {
+            lines: parts.next().unwrap_or_default(),
+            ..self
+        };
+        [first]
+            .into_iter()
+            .chain(parts.map(|lines| Self {
+                lines,
+                ..rest.clone()
+            }))
+            .collect()
     }
 }
 
 impl DiffLine {
     fn new(mark: Mark, text: impl Into<String>) -> Self {
-        Self { mark, text: text.into() }
+        Self {
+            mark,
+            text: text.into(),
+        }
     }
 
     fn bytes(&self) -> usize {
@@ -125,9 +152,17 @@ pub fn attributes(change: &Change, redactor: &Redactor) -> Vec<Attribute> {
     let mut attributes = Vec::new();
     Pair::of(change).walk(&mut |difference| {
         let path = difference.path;
-        let forces_replacement =
-            change.replace_paths.iter().any(|forcing| path.starts_with(forcing) || forcing.starts_with(path));
-        attributes.extend(Attribute { forces_replacement, ..describe(&difference, redactor) }.in_parts());
+        let forces_replacement = change
+            .replace_paths
+            .iter()
+            .any(|forcing| path.starts_with(forcing) || forcing.starts_with(path));
+        attributes.extend(
+            Attribute {
+                forces_replacement,
+                ..describe(&difference, redactor)
+            }
+            .in_parts(),
+        );
     });
     attributes.sort_by_key(|attribute| !attribute.forces_replacement);
     attributes
@@ -140,12 +175,20 @@ pub fn values(change: &Change, redactor: &Redactor) -> [Option<String>; 2] {
 
 /// What tells an object from others of its kind, such as `id "i-123", name "web"`.
 pub fn identity(change: &Change, redactor: &Redactor) -> Option<String> {
-    Pair::of(change).identity().map(|text| redactor.redact(&text))
+    Pair::of(change)
+        .identity()
+        .map(|text| redactor.redact(&text))
 }
 
 fn shown(pair: Pair<'_>, redactor: &Redactor) -> [Option<String>; 2] {
     let is_masked = pair.is_masked();
-    let show = |value: &Value| if is_masked { MASK.to_owned() } else { redactor.redact(&value.to_string()) };
+    let show = |value: &Value| {
+        if is_masked {
+            MASK.to_owned()
+        } else {
+            redactor.redact(&value.to_string())
+        }
+    };
     let after = match pair.after.is_unknown() {
         true if is_masked => Some(MASK.to_owned()),
         true => Some(UNKNOWN.to_owned()),
@@ -164,11 +207,19 @@ fn describe(difference: &Difference<'_>, redactor: &Redactor) -> Attribute {
         if let Some(changes) = documents::compare(texts, redactor) {
             notes.push("JSON".to_owned());
             lines = changes;
-        } else if texts.into_iter().flatten().any(|text| text.trim_end().contains('\n')) {
+        } else if texts
+            .into_iter()
+            .flatten()
+            .any(|text| text.trim_end().contains('\n'))
+        {
             lines = text::compare(texts, redactor);
         }
     }
-    let length: usize = [&before, &after].into_iter().flatten().map(String::len).sum();
+    let length: usize = [&before, &after]
+        .into_iter()
+        .flatten()
+        .map(String::len)
+        .sum();
     let is_pair = before.is_some() && after.is_some();
     if lines.is_empty() && (length > LONGEST_VALUE || is_pair && length > LONGEST_INLINE) {
         lines.extend(before.iter().map(|text| DiffLine::new(Mark::Removed, text)));
@@ -195,12 +246,17 @@ pub fn differs(one: &Value, other: &Value) -> bool {
             || value.as_object().is_some_and(|entries| entries.is_empty())
     };
     match (one, other) {
-        (Value::Object(left), Value::Object(right)) => {
-            left.keys().chain(right.keys()).any(|key| differs(&one[key], &other[key]))
+        (Value::Object(left), Value::Object(right)) => left
+            .keys()
+            .chain(right.keys())
+            .any(|key| differs(&one[key], &other[key])),
+        (Value::Array(left), Value::Array(right)) if left.len() == right.len() => left
+            .iter()
+            .zip(right)
+            .any(|(one, other)| differs(one, other)),
+        _ => {
+            one != other
+                && !(is_blank(one) && is_blank(other) && (one.is_null() || other.is_null()))
         }
-        (Value::Array(left), Value::Array(right)) if left.len() == right.len() => {
-            left.iter().zip(right).any(|(one, other)| differs(one, other))
-        }
-        _ => one != other && !(is_blank(one) && is_blank(other) && (one.is_null() || other.is_null())),
     }
 }

@@ -24,19 +24,35 @@ struct Text<'a> {
 impl<'a> Text<'a> {
     fn new(whole: &'a str, redactor: &Redactor) -> Self {
         let lines: Vec<&str> = whole.split_inclusive('\n').collect();
-        let starts =
-            lines.iter().scan(0, |end, line| Some(std::mem::replace(end, *end + line.len()))).collect();
-        Self { whole, lines, starts, secrets: redactor.spans(whole) }
+        let starts = lines
+            .iter()
+            .scan(0, |end, line| {
+                Some(std::mem::replace(end, *end + line.len()))
+            })
+            .collect();
+        Self {
+            whole,
+            lines,
+            starts,
+            secrets: redactor.spans(whole),
+        }
     }
 
     /// What could not be seen, such as a carriage return, is spelt out.
     fn line(&self, index: usize) -> String {
         let (start, line) = (self.starts[index], self.lines[index]);
-        let masked =
-            redact::mask(self.whole, start..start + line.trim_end_matches('\n').len(), &self.secrets);
+        let masked = redact::mask(
+            self.whole,
+            start..start + line.trim_end_matches('\n').len(),
+            &self.secrets,
+        );
         let spell = |character: char| match character {
-            '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => character.escape_unicode().to_string(),
-            _ if character.is_control() && character != '\t' => character.escape_default().to_string(),
+            '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => {
+                character.escape_unicode().to_string()
+            }
+            _ if character.is_control() && character != '\t' => {
+                character.escape_default().to_string()
+            }
             _ => character.to_string(),
         };
         masked.chars().map(spell).collect()
@@ -54,7 +70,10 @@ pub fn compare([before, after]: [Option<&str>; 2], redactor: &Redactor) -> Vec<D
     for operation in lists::operations(&old.lines, &new.lines) {
         let (tag, from, to) = operation.as_tag_tuple();
         if tag != DiffTag::Equal {
-            lines.extend(old.marked(Mark::Removed, from).chain(new.marked(Mark::Added, to)));
+            lines.extend(
+                old.marked(Mark::Removed, from)
+                    .chain(new.marked(Mark::Added, to)),
+            );
             continue;
         }
         let is_first = from.start == 0 && to.start == 0;
@@ -65,15 +84,25 @@ pub fn compare([before, after]: [Option<&str>; 2], redactor: &Redactor) -> Vec<D
             lines.extend(new.marked(Mark::Unchanged, to));
         } else {
             lines.extend(new.marked(Mark::Unchanged, to.start..to.start + lead));
-            lines.push(DiffLine::new(Mark::Folded, format!("({} unchanged lines)", to.len() - lead - trail)));
+            lines.push(DiffLine::new(
+                Mark::Folded,
+                format!("({} unchanged lines)", to.len() - lead - trail),
+            ));
             lines.extend(new.marked(Mark::Unchanged, to.end - trail..to.end));
         }
     }
-    match before.zip(after).map(|(before, after)| (before.ends_with('\n'), after.ends_with('\n'))) {
-        Some((false, true)) => lines.push(DiffLine::new(Mark::Changed, "(it now ends with a line break)")),
-        Some((true, false)) => {
-            lines.push(DiffLine::new(Mark::Changed, "(it no longer ends with a line break)"))
-        }
+    match before
+        .zip(after)
+        .map(|(before, after)| (before.ends_with('\n'), after.ends_with('\n')))
+    {
+        Some((false, true)) => lines.push(DiffLine::new(
+            Mark::Changed,
+            "(it now ends with a line break)",
+        )),
+        Some((true, false)) => lines.push(DiffLine::new(
+            Mark::Changed,
+            "(it no longer ends with a line break)",
+        )),
         _ => {}
     }
     lines

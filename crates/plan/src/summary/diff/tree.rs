@@ -45,7 +45,11 @@ pub fn path_text(path: &[Value]) -> String {
 }
 
 impl<'a> Side<'a> {
-    const NOTHING: Side<'static> = Side { value: None, sensitive: &Value::Null, unknown: &Value::Null };
+    const NOTHING: Side<'static> = Side {
+        value: None,
+        sensitive: &Value::Null,
+        unknown: &Value::Null,
+    };
 
     pub fn is_unknown(self) -> bool {
         marks_any(self.unknown)
@@ -53,7 +57,11 @@ impl<'a> Side<'a> {
 
     fn child(self, key: impl serde_json::value::Index + Copy) -> Self {
         let value = self.value.and_then(|value| value.get(key));
-        Self { value, sensitive: &self.sensitive[key], unknown: &self.unknown[key] }
+        Self {
+            value,
+            sensitive: &self.sensitive[key],
+            unknown: &self.unknown[key],
+        }
     }
 
     fn is_absent(self) -> bool {
@@ -69,30 +77,55 @@ impl<'a> Side<'a> {
     }
 
     fn items(self) -> Vec<Self> {
-        let lengths = self.value.into_iter().chain([self.unknown]).filter_map(Value::as_array).map(Vec::len);
-        (0..lengths.max().unwrap_or_default()).map(|index| self.child(index)).collect()
+        let lengths = self
+            .value
+            .into_iter()
+            .chain([self.unknown])
+            .filter_map(Value::as_array)
+            .map(Vec::len);
+        (0..lengths.max().unwrap_or_default())
+            .map(|index| self.child(index))
+            .collect()
     }
 
     fn as_item(self) -> lists::Item<'a> {
-        lists::Item { value: self.value.unwrap_or(&Value::Null), is_unknown: self.is_unknown() }
+        lists::Item {
+            value: self.value.unwrap_or(&Value::Null),
+            is_unknown: self.is_unknown(),
+        }
     }
 }
 
 impl<'a> Pair<'a> {
     pub fn of(change: &'a Change) -> Self {
-        let before =
-            Side { value: Some(&change.before), sensitive: &change.before_sensitive, ..Side::NOTHING };
+        let before = Side {
+            value: Some(&change.before),
+            sensitive: &change.before_sensitive,
+            ..Side::NOTHING
+        };
         let after = Side {
             value: Some(&change.after),
             sensitive: &change.after_sensitive,
             unknown: &change.after_unknown,
         };
-        Self { before, after, keeps_nulls: false }.without_nulls()
+        Self {
+            before,
+            after,
+            keeps_nulls: false,
+        }
+        .without_nulls()
     }
 
     pub fn of_documents(before: Option<&'a Value>, after: Option<&'a Value>) -> Self {
-        let side = |value| Side { value, ..Side::NOTHING };
-        Self { before: side(before), after: side(after), keeps_nulls: true }
+        let side = |value| Side {
+            value,
+            ..Side::NOTHING
+        };
+        Self {
+            before: side(before),
+            after: side(after),
+            keeps_nulls: true,
+        }
     }
 
     fn without_nulls(mut self) -> Self {
@@ -108,9 +141,13 @@ impl<'a> Pair<'a> {
 
     /// For a value that stays as it is, but for being sensitive.
     pub fn remasking(self) -> Option<&'static str> {
-        let stays =
-            !self.before.is_absent() && self.before.value == self.after.value && !self.after.is_unknown();
-        match (*self.before.sensitive == true, *self.after.sensitive == true) {
+        let stays = !self.before.is_absent()
+            && self.before.value == self.after.value
+            && !self.after.is_unknown();
+        match (
+            *self.before.sensitive == true,
+            *self.after.sensitive == true,
+        ) {
             (false, true) if stays => Some("the same value, now sensitive"),
             (true, false) if stays => Some("the same value, no longer sensitive"),
             _ => None,
@@ -119,18 +156,26 @@ impl<'a> Pair<'a> {
 
     /// Before and after, if they may be shown and each is a string or nothing.
     pub fn texts(self) -> Option<[Option<&'a str>; 2]> {
-        let text = |side: Side<'a>| side.value.map_or(Some(None), |value| value.as_str().map(Some));
+        let text = |side: Side<'a>| {
+            side.value
+                .map_or(Some(None), |value| value.as_str().map(Some))
+        };
         Some([text(self.before)?, text(self.after)?]).filter(|_| !self.is_masked())
     }
 
     /// The naming fields that stay as they are, or that it had if it is gone.
     pub fn identity(self) -> Option<String> {
         let field = |name: &str| {
-            let pair = Self { before: self.before.child(name), after: self.after.child(name), ..self };
-            let value = pair
-                .before
-                .value
-                .filter(|value| value.as_str().is_some_and(|text| (1..200).contains(&text.len())))?;
+            let pair = Self {
+                before: self.before.child(name),
+                after: self.after.child(name),
+                ..self
+            };
+            let value = pair.before.value.filter(|value| {
+                value
+                    .as_str()
+                    .is_some_and(|text| (1..200).contains(&text.len()))
+            })?;
             let stays = self.after.is_absent() || pair.after.value == Some(value);
             (stays && !pair.is_masked()).then(|| format!("{name} {value}"))
         };
@@ -140,7 +185,12 @@ impl<'a> Pair<'a> {
 
     /// Whether a mask covers all of it, so that nothing can be said of its parts.
     fn is_whole(self) -> bool {
-        [self.before.sensitive, self.after.sensitive, self.after.unknown].contains(&&Value::Bool(true))
+        [
+            self.before.sensitive,
+            self.after.sensitive,
+            self.after.unknown,
+        ]
+        .contains(&&Value::Bool(true))
     }
 
     pub fn walk(self, found: &mut dyn FnMut(Difference<'_>)) {
@@ -160,7 +210,8 @@ impl<'a> Pair<'a> {
         }
         let mut has_found = false;
         for (key, child) in self.children() {
-            let is_changed_item = key.is_number() && !child.before.is_absent() && !child.after.is_absent();
+            let is_changed_item =
+                key.is_number() && !child.before.is_absent() && !child.after.is_absent();
             let item = is_changed_item.then(|| child.identity()).flatten();
             path.push(key);
             has_found |= child.visit(path, item.as_deref().or(within), found);
@@ -168,16 +219,26 @@ impl<'a> Pair<'a> {
         }
         // What differs in none of its parts, as an empty list does from no list, is shown whole.
         if !has_found && (differs || self.remasking().is_some()) {
-            found(Difference { path, pair: self, within });
+            found(Difference {
+                path,
+                pair: self,
+                within,
+            });
             return true;
         }
         has_found
     }
 
     fn children(self) -> Vec<(Value, Self)> {
-        let Self { before, after, keeps_nulls } = self;
+        let Self {
+            before,
+            after,
+            keeps_nulls,
+        } = self;
         let both_are = |kind: fn(&Value) -> bool| {
-            [before, after].iter().all(|side| side.value.is_none_or(kind))
+            [before, after]
+                .iter()
+                .all(|side| side.value.is_none_or(kind))
                 && (kind(after.unknown) || !after.is_unknown())
         };
         if self.is_whole() {
@@ -185,25 +246,43 @@ impl<'a> Pair<'a> {
         } else if both_are(Value::is_object) {
             let names: BTreeSet<&String> = before.fields().chain(after.fields()).collect();
             let field = |name: &String| {
-                let pair = Self { before: before.child(name), after: after.child(name), keeps_nulls };
+                let pair = Self {
+                    before: before.child(name),
+                    after: after.child(name),
+                    keeps_nulls,
+                };
                 // A key that comes or goes with a null in it is a change all the same.
                 let is_key = !before.is_absent()
                     && !after.is_absent()
                     && pair.before.is_absent()
                     && pair.after.is_absent();
                 let keeps = keeps_nulls || is_key && !pair.after.is_unknown();
-                (name.as_str().into(), if keeps { pair } else { pair.without_nulls() })
+                (
+                    name.as_str().into(),
+                    if keeps { pair } else { pair.without_nulls() },
+                )
             };
             names.into_iter().map(field).collect()
         } else if both_are(Value::is_array) {
             let [old, new] = [before, after].map(Side::items);
-            let items = |sides: &[Side<'a>]| sides.iter().map(|side| side.as_item()).collect::<Vec<_>>();
+            let items =
+                |sides: &[Side<'a>]| sides.iter().map(|side| side.as_item()).collect::<Vec<_>>();
             let item = |(from, to): lists::Match| {
                 let before = from.map_or(Side::NOTHING, |index| old[index]);
                 let after = to.map_or(Side::NOTHING, |index| new[index]);
-                (to.or(from).into(), Self { before, after, keeps_nulls })
+                (
+                    to.or(from).into(),
+                    Self {
+                        before,
+                        after,
+                        keeps_nulls,
+                    },
+                )
             };
-            lists::align(&items(&old), &items(&new)).into_iter().map(item).collect()
+            lists::align(&items(&old), &items(&new))
+                .into_iter()
+                .map(item)
+                .collect()
         } else {
             Vec::new()
         }
