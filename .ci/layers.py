@@ -9,7 +9,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 # Lowest first.
-LAYERS = "mask base expression plan spec pipeline run api seal store policy runner page functions".split()
+RULES = ["mask", "base", "expression", "plan", "spec", "pipeline", "run", "api"]
+LAYERS = [*RULES, "seal", "store", "policy", "runner", "page", "functions"]
 
 Module = tuple[str, ...]
 
