@@ -255,7 +255,14 @@ fn a_stage_with_more_than_an_item_can_hold_rolls_everything_back() {
         });
     }
     let run = run.ends("rolled_back");
-    assert!(run.view["plans"].to_string().len() > 400_000);
+    let overflow = stack().object(&format!("?list-type=2&prefix=records/{}/", run.id));
+    assert!(
+        String::from_utf8(overflow)
+            .unwrap()
+            .matches("<Key>")
+            .count()
+            > 38
+    );
     assert_eq!(
         case.json(&["state", "pull", "@ID@-18"]).exits(0).json()["resources"],
         json!([])
