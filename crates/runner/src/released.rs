@@ -9,9 +9,10 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use plangate_base::{Digest, sealed::DataKey};
+use plangate_base::{Digest, RunId, sealed::DataKey};
 use plangate_expression::Outputs;
 use plangate_pipeline::{
+    harness,
     project::{Configuration, InForce},
     syntax::Definition,
 };
@@ -97,6 +98,18 @@ fn record<T: Record>(item: &Value) {
     );
 }
 
+/// The capture keeps one spec of each shape. Those that it left out are of the scenario's own pipeline.
+fn spec_of(run: &RunId) -> RunSpec {
+    if let Ok(bytes) = fs::read(stored("bucket").join(layout::spec(run))) {
+        return decode(&bytes).unwrap();
+    }
+    let mut definitions = fs::read_dir(stored("bucket/pipelines/released")).unwrap();
+    let file = definitions.next().unwrap().unwrap().path();
+    let definition: Definition = decode(&fs::read(file).unwrap()).unwrap();
+    let (checked, _) = harness::check(&definition.text, &|_| true).unwrap();
+    checked.sample
+}
+
 /// A stage is stored in another shape now, so each value of the old one is looked for where it is read.
 fn stage(item: &Value) {
     let body = item["body"]["S"].as_str().unwrap();
@@ -113,9 +126,7 @@ fn stage(item: &Value) {
         place,
         "it would be looked for under another key"
     );
-    let run: RunSpec =
-        decode(&fs::read(self::stored("bucket").join(layout::spec(&stored.key.run))).unwrap())
-            .unwrap();
+    let run = spec_of(&stored.key.run);
     let spec = run.stage(&stored.key.stage).unwrap();
     let migrated = stored.open(spec);
     let (new_item, overflow) = StageItem::of(&migrated).unwrap();
