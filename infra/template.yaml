@@ -686,11 +686,11 @@ Resources:
               - Effect: Allow
                 Action: ["dynamodb:GetItem", "dynamodb:PutItem"]
                 Resource: !GetAtt Table.Arn
-                Condition: {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": ["pipeline", "provisioner", "settings", "run", "receipt#*", "audit", "agenda"]}}
+                Condition: {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": ["pipeline", "version#*", "repository", "provisioner", "settings", "run", "receipt#*", "audit", "agenda"]}}
               - Effect: Allow
                 Action: dynamodb:Query
                 Resource: !GetAtt Table.Arn
-                Condition: {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": ["run", "lock", "provisioner", "revision#*", "audit", "agenda"]}}
+                Condition: {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": ["run", "lock", "provisioner", "revision#*", "version#*", "audit", "agenda"]}}
               # For `doctor` and `selftest`.
               - Effect: Allow
                 Action: dynamodb:GetItem
@@ -714,6 +714,7 @@ Resources:
                   - !Sub "${Bucket.Arn}/outputs/*"
                   - !Sub "${Bucket.Arn}/plans/*/export_json"
                   - !Sub "${Bucket.Arn}/plans/*/export_text"
+                  - !Sub "${Bucket.Arn}/plans/*/pulled_*"
                   # For OPA, which compiles the policies that `configure` sends.
                   - !Sub "${Bucket.Arn}/toolchain/*"
               - Effect: Allow
@@ -810,6 +811,18 @@ Resources:
                 Resource: !Sub "${Bucket.Arn}/runs/*/order-*"
               - Effect: Allow
                 Action: kms:GenerateDataKey
+                Resource: !GetAtt Key.Arn
+                Condition: {StringEquals: {"kms:EncryptionContext:purpose": job}}
+              # Surgery reaches a state by its last revision, and a move's second plan takes what the first left.
+              - Effect: Allow
+                Action: dynamodb:GetItem
+                Resource: !GetAtt Table.Arn
+                Condition: {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": ["revision#*"]}}
+              - Effect: Allow
+                Action: s3:GetObject
+                Resource: [!Sub "${Bucket.Arn}/revisions/*", !Sub "${Bucket.Arn}/plans/*/moved"]
+              - Effect: Allow
+                Action: kms:Decrypt
                 Resource: !GetAtt Key.Arn
                 Condition: {StringEquals: {"kms:EncryptionContext:purpose": job}}
               # It makes the empty state, and can overwrite none.
@@ -911,7 +924,7 @@ Resources:
       AssumeRolePolicyDocument:
         Version: "2012-10-17"
         Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: "sts:AssumeRole"}]
-      ManagedPolicyArns: [!Ref StagePolicy, !Ref BuildPolicy]
+      ManagedPolicyArns: [!Ref StagePolicy, !Ref ProjectPolicy, !Ref BuildPolicy]
       Policies:
         - PolicyName: own
           PolicyDocument:
@@ -1067,7 +1080,7 @@ Resources:
     Metadata: {BuildMethod: rust-cargolambda, BuildProperties: {Binary: plangate}}
     Properties:
       FunctionName: !Sub "${AWS::StackName}-state"
-      Description: Replaces managed state with a file or an earlier version
+      Description: Replaces managed state with a file or an earlier version, and renames and forgets identifiers
       Handler: state
       Role: !GetAtt StateRole.Arn
       MemorySize: 2048
@@ -1094,6 +1107,11 @@ Resources:
               - Effect: Allow
                 Action: s3:PutObject
                 Resource: !Sub "${Bucket.Arn}/runs/*/summary"
+              # A rename takes the revisions along.
+              - Effect: Allow
+                Action: ["dynamodb:Query", "dynamodb:DeleteItem"]
+                Resource: !GetAtt Table.Arn
+                Condition: {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": ["revision#*"]}}
               # Without it, a version that does not exist looks forbidden.
               - Effect: Allow
                 Action: s3:ListBucket
@@ -1284,7 +1302,7 @@ Resources:
       AssumeRolePolicyDocument:
         Version: "2012-10-17"
         Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: "sts:AssumeRole"}]
-      ManagedPolicyArns: [!Ref StagePolicy, !Ref OutputsPolicy, !Ref ProjectPolicy]
+      ManagedPolicyArns: [!Ref StagePolicy, !Ref OutputsPolicy, !Ref ProjectPolicy, !Ref ToolsPolicy]
       Policies:
         - PolicyName: own
           PolicyDocument:
@@ -1301,11 +1319,27 @@ Resources:
               - Effect: Allow
                 Action: ["dynamodb:GetItem", "dynamodb:PutItem"]
                 Resource: !GetAtt Table.Arn
-                Condition: {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": ["provisioner", "run", "receipt#*", "audit", "agenda", "thread"]}}
+                Condition: {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": ["provisioner", "run", "receipt#*", "audit", "agenda", "thread", "repository", "branch", "pipeline", "version#*"]}}
+              # It has a runner read a repository, with a link to git, and registers the pipelines that are there.
               - Effect: Allow
-                Action: dynamodb:GetItem
+                Action: lambda:InvokeFunction
+                Resource:
+                  - !Sub "arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:function:${AWS::StackName}-plan-runner"
+                  - !Sub "arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:function:${AWS::StackName}-preview-runner"
+              - Effect: Allow
+                Action: s3:GetObject
+                Resource: !Sub "${Bucket.Arn}/toolchain/*"
+              - Effect: Allow
+                Action: ["dynamodb:DeleteItem", "dynamodb:Query"]
                 Resource: !GetAtt Table.Arn
                 Condition: {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": ["pipeline"]}}
+              - Effect: Allow
+                Action: dynamodb:Query
+                Resource: !GetAtt Table.Arn
+                Condition: {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": ["version#*"]}}
+              - Effect: Allow
+                Action: s3:PutObject
+                Resource: !Sub "${Bucket.Arn}/pipelines/*"
               - Effect: Allow
                 Action: dynamodb:Query
                 Resource: !Sub "${Table.Arn}/index/by_status"
@@ -1890,7 +1924,7 @@ Resources:
       EventBusName: !Ref EventBusName
       EventPattern:
         source: [plangate]
-        detail-type: [Approval Requested, Run Failed, Drift Changed]
+        detail-type: [Approval Requested, Run Failed, Drift Changed, Pipeline Problem]
         detail: {stack: [!Ref AWS::StackName]}
       Targets: [{Id: topic, Arn: !Ref Topic}]
 

@@ -1,12 +1,14 @@
 //! The `plangate` command. Started by Lambda as `bootstrap`, it serves a handler instead.
 
 mod arguments;
+mod checkout;
 mod client;
 mod commands;
 mod follow;
 mod local;
 mod pack;
 mod render;
+mod sources;
 mod terminal;
 
 use std::{env, path::Path, process::ExitCode};

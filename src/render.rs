@@ -11,6 +11,7 @@ use plangate_plan::{
     summary::{Effect, Mark},
 };
 use plangate_run::{intent::Intent, status::StepStatus};
+use plangate_spec::surgery::Surgery;
 
 use crate::terminal::plain;
 
@@ -235,6 +236,21 @@ fn departures(line: &RunLine) -> String {
                 .chain(options.r#ref.iter().map(|name| format!("--ref {name}")))
                 .collect()
         }
+        Intent::AdoptAll { .. } => vec!["adopt --all".to_owned()],
+        Intent::Rename { provisioner, to } => vec![format!("rename {provisioner} {to}")],
+        Intent::Forget { provisioner } => vec![format!("forget {provisioner}")],
+        Intent::Surgery {
+            provisioner,
+            surgery,
+        } => vec![match surgery {
+            Surgery::Import { address, .. } => format!("import {provisioner} {address}"),
+            Surgery::Remove { .. } => format!("state rm {provisioner}"),
+            Surgery::Move {
+                into: Some(other), ..
+            } => format!("state mv {provisioner} --into {other}"),
+            Surgery::Move { .. } => format!("state mv {provisioner}"),
+            Surgery::Read => format!("state pull {provisioner}"),
+        }],
         Intent::CheckDrift { provisioner } => vec![format!("drift check {provisioner}")],
         Intent::RemedyDrift {
             provisioner,

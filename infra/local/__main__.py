@@ -21,17 +21,19 @@ def parser() -> argparse.ArgumentParser:
     commands.add_parser("down").add_argument("--wipe", action="store_true")
     commands.add_parser("env").add_argument("user")
     commands.add_parser("toolchain")
-    commands.add_parser("opa")
+    commands.add_parser("program").add_argument("name")
     return top
 
 
 def answer(arguments: argparse.Namespace) -> object:
     # Imported late, because each takes a moment and no command needs both.
-    if arguments.command in ("toolchain", "opa"):
+    if arguments.command in ("toolchain", "program"):
         from . import toolchain
 
-        install = toolchain.build if arguments.command == "toolchain" else toolchain.fetch_opa
-        return install(arguments.home / "cache")
+        cache = arguments.home / "cache"
+        if arguments.command == "program":
+            return toolchain.fetch_program(cache, arguments.name)
+        return toolchain.build(cache)
 
     from . import deploy, users
     from .server import Server

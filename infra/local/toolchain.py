@@ -49,16 +49,16 @@ def build(cache: Path) -> dict[str, str]:
     return {"opentofu": recipe["opentofu"], "folder": str(folder)}
 
 
-def fetch_opa(cache: Path) -> str:
-    """Returns a folder that holds `bin/opa`. It stands apart, because `policy check` needs nothing else."""
-    version = json.loads(RECIPE.read_text())["opa"]
-    folder = cache / f"opa-{version}"
+def fetch_program(cache: Path, name: str) -> str:
+    """Returns a folder that holds `bin/NAME`. OPA and Terragrunt stand apart, as commands need them alone."""
+    version = json.loads(RECIPE.read_text())[name]
+    folder = cache / f"{name}-{version}"
     if not folder.exists():
-        print(f"Installing OPA {version}", file=sys.stderr)
+        print(f"Installing {name} {version}", file=sys.stderr)
         with tempfile.TemporaryDirectory(dir=cache) as scratch:
             prefix, made = Path(scratch, "prefix"), Path(scratch, "made")
-            fetch([f"opa =={version}"], prefix, Path(scratch, "packages"))
-            copy(prefix, made, ["bin/opa"])
+            fetch([f"{name} =={version}"], prefix, Path(scratch, "packages"))
+            copy(prefix, made, [f"bin/{name}"])
             made.rename(folder)
     return str(folder)
 

@@ -40,10 +40,7 @@ pub enum Command {
     #[command(subcommand)]
     Local(Local),
     /// Write pipeline.yaml for the root modules in a folder
-    Init {
-        #[arg(default_value = ".")]
-        folder: PathBuf,
-    },
+    Init(Init),
     /// Check a pipeline file, ours or Harness's, with no network
     Validate { file: PathBuf },
     /// Print a Harness pipeline in plangate's own form
@@ -90,6 +87,20 @@ pub enum Remote {
     Unregister { name: PipelineName },
     /// List the registered pipelines
     Pipelines,
+    /// Print a registered pipeline, with who changed it, when, and from which commit
+    Pipeline {
+        name: PipelineName,
+        /// An earlier version
+        #[arg(long, value_name = "N")]
+        version: Option<u32>,
+    },
+    /// Read the pipelines of the project file's repositories now, as a push does
+    Sync {
+        /// Only this one
+        repository: Option<String>,
+    },
+    /// Plan this working tree, uncommitted edits included, and register nothing
+    Preview(Preview),
     /// Start a run and follow it
     Run(Run),
     /// Wait until a run has ended or awaits approval
@@ -146,6 +157,38 @@ pub enum Remote {
     },
     /// Record a first revision for existing state, from a plan with no changes
     Adopt(Adopt),
+    /// Bring an object that exists into a provisioner's state, past its gate
+    Import {
+        id: ProvisionerId,
+        /// Of a resource in its configuration
+        address: String,
+        #[arg(allow_hyphen_values = true)]
+        object_id: String,
+        #[command(flatten)]
+        options: SurgeryOptions,
+    },
+    /// Give a provisioner's state, revisions and outputs to another identifier, past both gates
+    Rename {
+        id: ProvisionerId,
+        new_id: ProvisionerId,
+        #[command(flatten)]
+        start: Start,
+    },
+    /// Let go of a provisioner's state, revisions and outputs, past its gate; nothing is destroyed
+    Forget {
+        id: ProvisionerId,
+        #[command(flatten)]
+        start: Start,
+    },
+    /// Keep every run from changing a provisioner; previews and drift checks go on
+    Hold {
+        id: ProvisionerId,
+        /// Why; whoever is refused is shown it
+        #[arg(long)]
+        comment: String,
+    },
+    /// End a hold, and let pushes change again what was rolled back
+    Release { id: ProvisionerId },
     /// List a provisioner's revisions, newest first
     Revisions { id: ProvisionerId },
     /// Break a provisioner's lock by cancelling its holder, for admins

@@ -133,8 +133,54 @@ pub enum Format {
 }
 
 #[derive(Args)]
+pub struct Init {
+    #[arg(default_value = ".")]
+    pub folder: PathBuf,
+    /// Write nothing, and exit with 1 if a root module is in no pipeline
+    #[arg(long)]
+    pub check: bool,
+    /// Upload the files from this machine, even if they have a git remote
+    #[arg(long)]
+    pub local: bool,
+    /// The project file's connector for the git remote
+    #[arg(long, value_name = "NAME", conflicts_with = "local")]
+    pub connector: Option<String>,
+    /// The team that is to own the pipeline
+    #[arg(long, value_name = "NAME")]
+    pub team: Option<String>,
+}
+
+#[derive(Args)]
+pub struct Preview {
+    /// A registered name, or a pipeline file
+    #[arg(value_name = "NAME|FILE")]
+    pub pipeline: String,
+    /// Give a variable its value
+    #[arg(long = "var", value_name = "NAME=VALUE", value_parser = pair)]
+    pub variables: Vec<(String, String)>,
+    /// Plan only this stage; with no `stages` in the file, each provisioner is one
+    #[arg(long = "stage", value_name = "ID")]
+    pub stages: Vec<StageId>,
+    #[command(flatten)]
+    pub start: Start,
+}
+
+#[derive(Args)]
+pub struct SurgeryOptions {
+    /// Give one of its pipeline's variables its value [default: as in its last run]
+    #[arg(long = "var", value_name = "NAME=VALUE", value_parser = pair)]
+    pub variables: Vec<(String, String)>,
+    #[command(flatten)]
+    pub start: Start,
+}
+
+#[derive(Args)]
 pub struct Adopt {
-    pub id: ProvisionerId,
+    #[arg(required_unless_present = "all")]
+    pub id: Option<ProvisionerId>,
+    /// Adopt each provisioner of this pipeline that has no live revision
+    #[arg(long, value_name = "PIPELINE", conflicts_with_all = ["id", "pipeline"])]
+    pub all: Option<PipelineName>,
     /// The pipeline that declares it [default: its owner]
     #[arg(long, value_name = "NAME")]
     pub pipeline: Option<PipelineName>,
@@ -195,6 +241,27 @@ pub enum State {
         #[arg(long)]
         version: Option<String>,
     },
+    /// List the addresses in the state
+    List { id: ProvisionerId },
+    /// Take objects out of the state and leave them standing, past its gate
+    Rm {
+        id: ProvisionerId,
+        #[arg(required = true, value_name = "ADDRESS")]
+        addresses: Vec<String>,
+        #[command(flatten)]
+        options: SurgeryOptions,
+    },
+    /// Give an object another address, past its gate
+    Mv {
+        id: ProvisionerId,
+        from: String,
+        to: String,
+        /// Move it to this provisioner's state, past that one's gate too
+        #[arg(long, value_name = "ID")]
+        into: Option<ProvisionerId>,
+        #[command(flatten)]
+        options: SurgeryOptions,
+    },
     /// List the state's versions and snapshots, newest first
     Versions { id: ProvisionerId },
     /// Put a file in the place of the managed state, after showing what that would orphan
@@ -208,7 +275,7 @@ pub enum State {
         #[command(flatten)]
         start: Start,
     },
-    /// Let runs go on without a state that its backend refused; its snapshot stays
+    /// Let runs go on without a state that its backend refused, or after a move that did not end
     Dismiss { id: ProvisionerId },
     /// Put an earlier version back byte for byte, after showing what that would orphan
     Restore {

@@ -8,6 +8,7 @@ mod local;
 mod pipelines;
 mod policy;
 mod policy_files;
+mod preview;
 mod project;
 mod provisioners;
 mod runner;
@@ -15,11 +16,14 @@ mod runs;
 mod selftest;
 mod start;
 mod state;
+mod surgery;
+mod sync;
 mod toolchain;
 mod ui;
 
 use anyhow::Result;
-use plangate_api::RollbackRequest;
+use plangate_api::{RenameRequest, RollbackRequest};
+use plangate_spec::surgery::Surgery;
 use serde_json::json;
 
 use crate::{
@@ -45,7 +49,7 @@ pub async fn dispatch(arguments: Arguments, terminal: Terminal) -> Result<Exit> 
         Command::Policy(Policy::Check(options)) => policy::check(terminal, &options).await,
         Command::Runner(options) => runner::serve(arguments.stack.as_deref(), options).await,
         Command::Job(options) => runner::job(arguments.stack.as_deref(), options).await,
-        Command::Init { folder } => init::write(terminal, &folder),
+        Command::Init(options) => init::run(terminal, &options),
         Command::Ui { port } => {
             ui::serve(
                 Session {
@@ -93,6 +97,46 @@ async fn remote(session: &Session, mut command: Remote) -> Result<Exit> {
         Remote::Register { file } => pipelines::register(session, &file).await,
         Remote::Unregister { name } => pipelines::unregister(session, &name).await,
         Remote::Pipelines => pipelines::list(session).await,
+        Remote::Pipeline { name, version } => pipelines::show(session, &name, version).await,
+        Remote::Sync { repository } => sync::run(session, repository).await,
+        Remote::Preview(options) => preview::run(session, options).await,
+        Remote::Import {
+            id,
+            address,
+            object_id,
+            options,
+        } => {
+            surgery::operate(
+                session,
+                &id,
+                Surgery::Import {
+                    address,
+                    id: object_id,
+                },
+                options,
+            )
+            .await
+        }
+        Remote::Rename { id, new_id, start } => {
+            start::start(
+                session,
+                &format!("/provisioners/{id}/rename"),
+                &RenameRequest { to: new_id },
+                &start,
+            )
+            .await
+        }
+        Remote::Forget { id, start } => {
+            start::start(
+                session,
+                &format!("/provisioners/{id}/forget"),
+                &json!({}),
+                &start,
+            )
+            .await
+        }
+        Remote::Hold { id, comment } => surgery::hold(session, &id, comment).await,
+        Remote::Release { id } => surgery::release(session, &id).await,
         Remote::Run(options) => start::run(session, options).await,
         Remote::Wait { run, until_done } => start::wait(session, &run, until_done).await,
         Remote::Show(options) => runs::show(session, options).await,

@@ -1,27 +1,32 @@
-//! `validate`, `convert`, `register`, `unregister` and `pipelines`.
+//! `validate`, `convert`, `register`, `unregister`, `pipelines` and `pipeline`.
 
 use std::{
-    collections::BTreeMap,
     fs::File,
     io::Read,
     path::{Path, PathBuf},
 };
 
 use anyhow::Result;
-use plangate_api::{PipelineView, UploadKind};
-use plangate_base::{Code, Failure, PipelineName};
+use plangate_api::PipelineView;
+use plangate_base::{Code, Failure, PipelineName, ProvisionerId};
 use plangate_pipeline::{
-    syntax::{Definition, Pipeline, Provisioner, Upload},
+    definition::Definition,
+    harness,
+    resolve::{Files, not_uploaded},
+    survey::{Found, Survey},
+    syntax::Pipeline,
     yaml::{self, Problem},
 };
+use plangate_run::provisioner::PipelineVersion;
+use plangate_runner::survey;
 use reqwest::Method;
 use serde_json::{Value, json};
 
 use super::Session;
 use crate::{
     client::Client,
-    pack,
     render::{or_blank, table},
+    sources::{self, Uploader},
     terminal::{Exit, Terminal, plain, progress},
 };
 
@@ -87,13 +92,53 @@ fn tell(file: &Path, notes: &[Problem]) {
     });
 }
 
-fn check(file: &Path) -> Result<(String, Pipeline, Vec<Problem>), Failure> {
-    let text = read_yaml(file)?;
-    let (checked, notes) =
-        plangate_pipeline::harness::check(&text, &|path| beside(file, path).is_dir())
-            .map_err(|problems| invalid(file, problems))?;
+/// Checks `text`, which is that of `file`, with what is known of its sources.
+pub fn check_surveyed(
+    file: &Path,
+    text: &str,
+    survey: &Survey,
+) -> Result<(Pipeline, Vec<Problem>), Failure> {
+    let locate = |path: &str| beside(file, path).is_dir().then(|| not_uploaded(path));
+    let (checked, notes) = harness::check_with(
+        text,
+        Files {
+            locate: &locate,
+            survey,
+        },
+    )
+    .map_err(|problems| invalid(file, problems))?;
     tell(file, &notes);
-    Ok((text, checked.pipeline, notes))
+    Ok((checked.pipeline, notes))
+}
+
+/// The folder that the file's `path` sources start from.
+pub fn home_of(file: &Path) -> Result<PathBuf> {
+    Ok(beside(file, "").canonicalize()?)
+}
+
+/// With no network, so one made-up root module stands for what `discover` would find in git.
+fn check(file: &Path) -> Result<(String, Pipeline, Vec<Problem>)> {
+    let text = read_yaml(file)?;
+    let written = survey::Pipeline {
+        text: &text,
+        folder: Some(home_of(file)?),
+    };
+    let mut survey = sources::find(&written)?;
+    let entries = written
+        .parse()
+        .map(|(_, pipeline)| pipeline.discover)
+        .unwrap_or_default();
+    let in_git = entries
+        .iter()
+        .enumerate()
+        .filter(|(_, entry)| entry.source.git.is_some());
+    survey.found.extend(in_git.map(|(entry, _)| Found {
+        entry,
+        folder: format!("root-{entry}"),
+        ..Found::default()
+    }));
+    let (pipeline, notes) = check_surveyed(file, &text, &survey)?;
+    Ok((text, pipeline, notes))
 }
 
 fn listed(notes: &[Problem]) -> Vec<Value> {
@@ -127,45 +172,125 @@ pub fn validate(terminal: Terminal, file: &Path) -> Result<Exit> {
     )
 }
 
+pub fn warn_of_left_behind(ids: &[ProvisionerId]) {
+    for id in ids {
+        progress(format!(
+            "warning: `{id}` is no longer in its pipeline, and its state is left behind. If it has a new name, run `plangate rename {id} NEW` \
+             before that is applied; otherwise `plangate destroy {id}` or `plangate forget {id}`."
+        ));
+    }
+}
+
 pub async fn send(client: &Client, file: &Path) -> Result<PipelineView> {
-    let (name, definition) = upload(client, file).await?;
-    client
+    let (name, definition) = upload(client, file, false).await?;
+    let view: PipelineView = client
         .send(Method::PUT, &format!("/pipelines/{name}"), &definition)
-        .await
+        .await?;
+    warn_of_left_behind(&view.left_behind);
+    Ok(view)
 }
 
 /// Uploads the file's `path` sources, and registers nothing.
-pub async fn upload(client: &Client, file: &Path) -> Result<(PipelineName, Definition)> {
-    let (text, pipeline, _) = check(file)?;
-    let mut paths: BTreeMap<&String, Vec<&str>> = BTreeMap::new();
-    let files = || pipeline.layers().flat_map(Provisioner::files);
-    let named: Vec<&str> = files()
-        .filter_map(|file| file.path.as_deref())
-        .filter(|path| !path.starts_with('/'))
+pub async fn upload(
+    client: &Client,
+    file: &Path,
+    is_preview: bool,
+) -> Result<(PipelineName, Definition)> {
+    let text = read_yaml(file)?;
+    let home = home_of(file)?;
+    let written = survey::Pipeline {
+        text: &text,
+        folder: Some(home.clone()),
+    };
+    let clones = sources::clone_searched(&written)?;
+    let of_git = |source: &_| {
+        clones
+            .iter()
+            .find(|(cloned, _)| cloned == source)
+            .and_then(|(_, folder)| folder.path().canonicalize().ok())
+    };
+    let surveyed = sources::survey(&[written], &home, &of_git)?.remove(0);
+    let (pipeline, _) = check_surveyed(file, &text, &surveyed.survey)?;
+    let uploads = Uploader {
+        client,
+        pipeline: &pipeline,
+        surveyed: &surveyed,
+        home: &home,
+        is_preview,
+    }
+    .paths()
+    .await?;
+    Ok((
+        pipeline.name,
+        Definition {
+            text,
+            uploads,
+            survey: surveyed.survey,
+            origin: None,
+        },
+    ))
+}
+
+/// Prints the file, under comments that say where each version came from.
+pub async fn show(session: &Session, name: &PipelineName, version: Option<u32>) -> Result<Exit> {
+    let client = &session.client;
+    let history: Vec<PipelineVersion> = client
+        .list(&format!("/pipelines/{name}/versions"), &[], usize::MAX)
+        .await?;
+    let number = version.or(history.first().map(|latest| latest.number));
+    let earlier = number.filter(|number| {
+        history
+            .first()
+            .is_none_or(|latest| latest.number != *number)
+    });
+    let definition: Definition = client
+        .get(
+            &format!("/pipelines/{name}"),
+            &[("version", earlier.map(|number| number.to_string()))],
+        )
+        .await?;
+    let shown = history.iter().find(|listed| Some(listed.number) == number);
+    let found: Vec<ProvisionerId> = definition
+        .survey
+        .found
+        .iter()
+        .map(|found| found.identifier(name.as_str()))
         .collect();
-    let sources = pipeline.layers().filter_map(|keys| keys.source.as_ref());
-    for source in sources.chain(files().filter_map(|file| file.source.as_ref())) {
-        if let Some(path) = &source.path {
-            paths
-                .entry(path)
-                .or_default()
-                .push(source.folder.as_deref().unwrap_or_default());
-        }
-    }
-    let (archive, mut uploads) = (tempfile::NamedTempFile::new()?, BTreeMap::new());
-    for (path, folders) in paths {
-        let known =
-            Some(folders).filter(|folders| !folders.iter().any(|folder| folder.contains("<+")));
-        let root = pack::source(&beside(file, path), known, &named, archive.path())?;
-        uploads.insert(
-            path.clone(),
-            Upload {
-                digest: client.upload(UploadKind::Source, archive.path()).await?,
-                root,
-            },
-        );
-    }
-    Ok((pipeline.name, Definition { text, uploads }))
+    let document = json!({
+        "name": name, "version": number, "updated_at": shown.map(|shown| shown.at), "updated_by": shown.map(|shown| &shown.by),
+        "repository": shown.map(|shown| &shown.repository), "commit": shown.map(|shown| &shown.commit),
+        "file": definition.origin.as_ref().map(|origin| &origin.file), "text": definition.text, "discovered": found, "history": history,
+    });
+    let line = |listed: &PipelineVersion| {
+        let mark = if Some(listed.number) == number {
+            '*'
+        } else {
+            ' '
+        };
+        let from = listed
+            .repository
+            .as_ref()
+            .zip(listed.commit.as_ref())
+            .map(|(repository, commit)| format!(", from {commit} of {repository}"));
+        format!(
+            "# {mark} version {}: {} by {}{}\n",
+            listed.number,
+            listed.at,
+            listed.by,
+            from.unwrap_or_default()
+        )
+    };
+    session.terminal.print(&document, |_| {
+        let discovered: String = found
+            .iter()
+            .map(|id| format!("# discovered: {id}\n"))
+            .collect();
+        format!(
+            "{}{discovered}{}",
+            history.iter().map(line).collect::<String>(),
+            definition.text.trim_end()
+        )
+    })
 }
 
 pub async fn register(session: &Session, file: &Path) -> Result<Exit> {

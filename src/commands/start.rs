@@ -2,10 +2,10 @@
 
 use std::{collections::BTreeMap, path::Path};
 
-use anyhow::Result;
-use plangate_api::{AdoptRequest, RunView, StartRun};
-use plangate_base::{PipelineName, RunId};
-use plangate_run::drift::DriftStatus;
+use anyhow::{Context, Result};
+use plangate_api::{AdoptRequest, RunView, StartRun, VariablesRequest};
+use plangate_base::{Code, Failure, PipelineName, RunId};
+use plangate_run::{drift::DriftStatus, status::Status};
 use plangate_spec::adjust::Options;
 use serde::Serialize;
 use serde_json::Value;
@@ -22,7 +22,7 @@ pub async fn run(session: &Session, options: Run) -> Result<Exit> {
     let file = Path::new(&options.pipeline);
     let (pipeline, definition) = match options.pipeline.parse::<PipelineName>() {
         Ok(name) if !file.is_file() => (name, None),
-        _ if options.preview => pipelines::upload(&session.client, file)
+        _ if options.preview => pipelines::upload(&session.client, file, true)
             .await
             .map(|(name, definition)| (name, Some(definition)))?,
         _ => (pipelines::send(&session.client, file).await?.name, None),
@@ -50,18 +50,37 @@ pub async fn run(session: &Session, options: Run) -> Result<Exit> {
             r#ref,
         },
         definition,
+        working_tree: None,
     };
     start(session, "/runs", &request, &options.start).await
 }
 
 pub async fn adopt(session: &Session, options: Adopt) -> Result<Exit> {
+    let id = match (&options.id, &options.all) {
+        (Some(id), _) => id,
+        (None, pipeline) => {
+            let request = VariablesRequest {
+                variables: values(options.variables),
+            };
+            let pipeline = pipeline
+                .as_ref()
+                .context("neither an identifier nor --all")?;
+            return start(
+                session,
+                &format!("/pipelines/{pipeline}/adopt"),
+                &request,
+                &options.start,
+            )
+            .await;
+        }
+    };
     let request = AdoptRequest {
         pipeline: options.pipeline,
         variables: values(options.variables),
     };
     start(
         session,
-        &format!("/provisioners/{}/adopt", options.id),
+        &format!("/provisioners/{id}/adopt"),
         &request,
         &options.start,
     )
@@ -85,6 +104,11 @@ pub async fn start(
         .client
         .start(path, request, options.idempotency_key.as_deref())
         .await?;
+    go_along(session, run, options).await
+}
+
+/// Follows a run that has just been started, as far as `options` say.
+pub async fn go_along(session: &Session, run: RunView, options: &Start) -> Result<Exit> {
     if options.detach {
         return session.terminal.print(&run, |run| run.line.id.to_string());
     }
@@ -122,7 +146,7 @@ pub async fn wait(session: &Session, run: &RunId, until_done: bool) -> Result<Ex
 pub async fn follow(session: &Session, follower: Follower<'_>, run: RunView) -> Result<Exit> {
     let id = run.line.id.short().to_owned();
     tokio::select! {
-    run = follower.follow(run) => conclude(session, &run?),
+    run = follow_parts(session, follower, run) => conclude(session, &run?),
     Ok(()) = tokio::signal::ctrl_c() => {
     progress(format!("\nThe run goes on. `plangate wait {id}` follows it again, and `plangate cancel {id}` stops it."));
     Ok(Exit::Detached)
@@ -130,10 +154,46 @@ pub async fn follow(session: &Session, follower: Follower<'_>, run: RunView) -> 
     }
 }
 
+/// Goes on from each part of a large run to the next, and returns the last that it came to.
+async fn follow_parts(
+    session: &Session,
+    mut follower: Follower<'_>,
+    mut run: RunView,
+) -> Result<RunView> {
+    loop {
+        let fresh = follower.for_another_run();
+        run = std::mem::replace(&mut follower, fresh).follow(run).await?;
+        let Some(next) = run
+            .continued_by
+            .clone()
+            .filter(|_| run.line.status == Status::Succeeded)
+        else {
+            return Ok(run);
+        };
+        progress(format!(
+            "Run {} has succeeded, and run {next} goes on with the rest",
+            run.line.id
+        ));
+        run = loop {
+            match session.client.run(&next).await {
+                Err(error)
+                    if error
+                        .downcast_ref()
+                        .is_some_and(|failure: &Failure| failure.code == Code::NotFound) =>
+                {
+                    tokio::time::sleep(std::time::Duration::from_secs(1)).await
+                }
+                found => break found?,
+            }
+        };
+    }
+}
+
 /// Says how the run stands, and what to do about it.
 fn conclude(session: &Session, run: &RunView) -> Result<Exit> {
     let (id, exit) = (&run.line.id, Exit::from(&run.line));
     render::unrecorded(run).into_iter().for_each(progress);
+    run.note_of_scripts().into_iter().for_each(progress);
     // The follower has shown each step's error as it came.
     run.errors()
         .iter()

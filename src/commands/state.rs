@@ -6,12 +6,13 @@ use std::{
 };
 
 use anyhow::Result;
-use plangate_api::{Link, ProvisionerView, PushRequest, RestoreRequest, StateVersion, UploadKind};
+use plangate_api::{ProvisionerView, PushRequest, RestoreRequest, StateVersion, UploadKind};
 use plangate_base::{Code, Digest, Failure, ProvisionerId};
 use plangate_plan::state::StateFile;
+use plangate_spec::surgery::Surgery;
 use reqwest::Method;
 
-use super::{Session, start::start};
+use super::{Session, start::start, surgery};
 use crate::{
     arguments::State,
     render::table,
@@ -21,15 +22,21 @@ use crate::{
 pub async fn dispatch(session: &Session, command: State) -> Result<Exit> {
     match command {
         State::Pull { id, version } => {
-            let link: Link = session
-                .client
-                .get(
-                    &format!("/provisioners/{id}/state"),
-                    &[("version", version)],
-                )
-                .await?;
-            terminal::write(session.client.download(&link).await?).map(|()| Exit::Succeeded)
+            terminal::write(surgery::pull(session, &id, version).await?).map(|()| Exit::Succeeded)
         }
+        State::List { id } => surgery::list(session, &id).await,
+        State::Rm {
+            id,
+            addresses,
+            options,
+        } => surgery::operate(session, &id, Surgery::Remove { addresses }, options).await,
+        State::Mv {
+            id,
+            from,
+            to,
+            into,
+            options,
+        } => surgery::operate(session, &id, Surgery::Move { from, to, into }, options).await,
         State::Versions { id } => versions(session, &id).await,
         State::Dismiss { id } => {
             let view: ProvisionerView = session

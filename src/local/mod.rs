@@ -135,7 +135,12 @@ impl Launcher {
 
     /// The folder that holds `bin/opa`. It is fetched the first time.
     pub fn opa(&self) -> Result<PathBuf> {
-        self.ask(vec!["opa".into()])
+        self.program("opa")
+    }
+
+    /// A folder that holds `bin/NAME`, in the version of the toolchain's recipe.
+    pub fn program(&self, name: &str) -> Result<PathBuf> {
+        self.ask(vec!["program".into(), name.into()])
     }
 
     pub fn toolchain(&self) -> Result<Built> {

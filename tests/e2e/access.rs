@@ -139,6 +139,31 @@ fn every_route_answers_each_kind_of_caller_by_its_rights() {
             json!({"version": "none"}),
             OWN,
         ),
+        ("GET /repositories", Value::Null, ANY),
+        ("POST /repositories/{name}/sync", json!({}), ANY),
+        ("GET /pipelines/{name}/versions", Value::Null, VIEW),
+        (
+            "POST /pipelines/{name}/adopt",
+            json!({"variables": {"unknown": 1}}),
+            START,
+        ),
+        (
+            "POST /provisioners/{id}/state/surgery",
+            json!({"surgery": {"remove": {"addresses": ["no.such"]}}}),
+            OWN,
+        ),
+        (
+            "POST /provisioners/{id}/rename",
+            json!({"to": case.id}),
+            OWN,
+        ),
+        (
+            "PUT /provisioners/{id}/hold",
+            json!({"comment": "for the requests that follow"}),
+            OWN,
+        ),
+        ("POST /provisioners/{id}/forget", json!({}), OWN),
+        ("DELETE /provisioners/{id}/hold", Value::Null, OWN),
         ("POST /provisioners/{id}/destroy", json!({}), OWN),
         ("DELETE /pipelines/{name}", Value::Null, OWN),
     ];

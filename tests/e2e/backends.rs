@@ -120,3 +120,32 @@ fn a_rollback_creates_a_workspace_that_has_gone() {
         rollback.view
     );
 }
+
+#[test]
+fn a_state_in_its_own_backend_is_pulled_listed_and_operated_on() {
+    let case = own_backend("ownstate", "backend_config_files: [backend.hcl]");
+    case.run("succeeded", &[]);
+    case.expect(
+        "succeeded",
+        &[
+            "state",
+            "mv",
+            "@ID@",
+            "terraform_data.x",
+            "terraform_data.y",
+        ],
+    );
+    let stored: serde_json::Value = serde_json::from_slice(
+        &stack()
+            .aws
+            .s3("GET", &case.id, "app.tfstate", Vec::new())
+            .ok(),
+    )
+    .unwrap();
+    assert_eq!(stored["resources"][0]["name"], "y");
+    assert_eq!(case.state()["resources"], stored["resources"]);
+    assert_eq!(
+        crate::surgery::addresses(&case, "@ID@"),
+        json!(["terraform_data.y"])
+    );
+}

@@ -314,6 +314,23 @@ fn a_pool_runner_of_the_first_protocol_is_served_and_one_of_an_unknown_protocol_
 }
 
 #[test]
+fn a_pool_runner_that_would_pass_over_a_hook_is_not_given_the_job() {
+    let keys = "source: {path: ./tf}\nrunner: @ID@\nhooks: {before_plan: 'false'}";
+    let case = Case::with("hookless", &applying(keys), "");
+    pool(&case);
+    let run = case.detach(&[]);
+    let ask = |event: Value| stack().aws.invoke("broker", &event).json();
+    let launch = eventually("the job", || {
+        Some(ask(json!({"pool": case.id, "token": "the pool's token"}))["offer"].take())
+            .filter(Value::is_object)
+    });
+    let claim = json!({"claim": {"deadline": "2100-01-01T00:00:00Z", "protocol": 2}});
+    let reply = ask(json!({"caller": {"launch": launch, "runner": "old"}, "request": claim}));
+    assert_eq!(reply["assignment"], Value::Null);
+    assert_has(run.ends("failed").message(), "needs a runner of protocol 3");
+}
+
+#[test]
 fn a_pool_that_is_taken_from_a_team_does_not_run_the_job_that_was_waiting() {
     let case = Case::with(
         "revoked",

@@ -9,10 +9,11 @@ mod variables;
 pub use self::{
     errors::RunError,
     messages::{
-        AdoptRequest, Decide, Diagnosis, ErrorBody, Health, Link, LockEntry, LockView, LogView,
-        OutputView, OutputsView, Page, PipelineView, ProvisionerView, PushRequest, Remark,
-        RemedyRequest, RestoreRequest, RevisionView, RollbackRequest, SecretRequest, SecretView,
-        StartRun, StateVersion, SummaryPage, UploadKind, UploadRequest, UploadView,
+        AdoptRequest, Decide, Diagnosis, ErrorBody, Health, HoldRequest, Link, LockEntry, LockView,
+        LogView, OutputView, OutputsView, Page, PipelineView, ProvisionerView, PushRequest, Remark,
+        RemedyRequest, RenameRequest, RestoreRequest, RevisionView, RollbackRequest, SecretRequest,
+        SecretView, StartRun, StateVersion, SummaryPage, SurgeryRequest, UploadKind, UploadRequest,
+        UploadView, VariablesRequest,
     },
     run::{
         ApprovalView, OwedView, PlanView, PreviewedView, RunLine, RunView, StepView, UnrecordedView,

@@ -8,12 +8,14 @@ use plangate_base::{
 use plangate_plan::summary::Summary;
 use plangate_run::{
     drift::DriftCheck,
-    provisioner::{Provisioner, Registration},
+    intent::WorkingTree,
+    provisioner::{Hold, Provisioner, Registration},
     queue::{Queue, Resource},
 };
 use plangate_spec::{
     adjust::Options,
     drift::{Remedy, Watch},
+    surgery::Surgery,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -42,7 +44,10 @@ pub struct StartRun {
     /// For a preview: a definition to use in the place of the registered one, which it leaves as it is. It takes the
     /// right to register the pipeline.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub definition: Option<plangate_pipeline::syntax::Definition>,
+    pub definition: Option<plangate_pipeline::definition::Definition>,
+    /// For a preview of files that are in no commit.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub working_tree: Option<WorkingTree>,
 }
 
 impl StartRun {
@@ -52,6 +57,7 @@ impl StartRun {
             variables: BTreeMap::new(),
             options: Options::default(),
             definition: None,
+            working_tree: None,
         }
     }
 }
@@ -104,6 +110,14 @@ pub struct PipelineView {
     pub digest: Digest,
     pub updated_at: Time,
     pub updated_by: String,
+    /// For one that is read from git: its name under `repositories`, and the commit that it was last read at.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub repository: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub commit: Option<String>,
+    /// The provisioners that this registration took out of it, and that still have a state.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub left_behind: Vec<ProvisionerId>,
 }
 
 impl From<Registration> for PipelineView {
@@ -115,9 +129,14 @@ impl From<Registration> for PipelineView {
             definition,
             updated_at,
             updated_by,
+            origin,
+            commit,
             ..
         } = entry;
         Self {
+            repository: origin.map(|origin| origin.repository),
+            commit,
+            left_behind: Vec::new(),
             name,
             description,
             team,
@@ -142,6 +161,16 @@ pub struct ProvisionerView {
     /// The version of a state that its backend refused. No plan is made until that is pushed or dismissed.
     #[serde(default)]
     pub unsaved_state: Option<String>,
+    #[serde(default)]
+    pub hold: Option<Hold>,
+    /// It was rolled back or destroyed, so no push changes it until its source changes or it is released.
+    #[serde(default)]
+    pub held_against_pushes: bool,
+    /// Its pipeline no longer declares it, and it still has a state.
+    #[serde(default)]
+    pub left_behind: bool,
+    #[serde(default)]
+    pub renamed_to: Option<ProvisionerId>,
 }
 
 impl From<Provisioner> for ProvisionerView {
@@ -154,9 +183,17 @@ impl From<Provisioner> for ProvisionerView {
             commit,
             drift,
             unsaved_state,
+            hold,
+            baseline,
+            is_left_behind,
+            renamed_to,
             ..
         } = record;
         Self {
+            hold,
+            held_against_pushes: baseline.is_some_and(|baseline| baseline.is_undone()),
+            left_behind: is_left_behind,
+            renamed_to,
             id,
             pipeline: owner.map(|owner| owner.pipeline),
             team,
@@ -243,6 +280,36 @@ pub struct AdoptRequest {
     pub pipeline: Option<PipelineName>,
     #[serde(default)]
     pub variables: BTreeMap<String, Value>,
+}
+
+/// A pipeline's variables, for a command that takes its inputs from the pipeline.
+#[derive(Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct VariablesRequest {
+    #[serde(default)]
+    pub variables: BTreeMap<String, Value>,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct SurgeryRequest {
+    pub surgery: Surgery,
+    /// Without any, those of the provisioner's last run.
+    #[serde(default)]
+    pub variables: BTreeMap<String, Value>,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct RenameRequest {
+    pub to: ProvisionerId,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct HoldRequest {
+    /// Whoever is refused a change is shown it.
+    pub comment: String,
 }
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]

@@ -89,6 +89,12 @@ pub struct RunView {
     /// What the outbox has failed to deliver for it so far. Only if asked for.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub owed: Vec<OwedView>,
+    /// For a preview: the script steps that it leaves out, as `STAGE/STEP`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub scripts_not_run: Vec<String>,
+    /// The run that takes the stages which this one has no room for. It starts when this one has succeeded.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub continued_by: Option<RunId>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -227,6 +233,8 @@ impl RunView {
             variables: super::variables::shown(spec, stages),
             unrecorded: Vec::new(),
             owed: Vec::new(),
+            scripts_not_run: spec.scripts_not_run.clone(),
+            continued_by: spec.next.clone(),
             steps: steps()
                 .map(|(stage, step)| StepView::new(stage, step))
                 .collect(),
@@ -241,6 +249,16 @@ impl RunView {
 }
 
 impl RunView {
+    pub fn note_of_scripts(&self) -> Option<String> {
+        let scripts = &self.scripts_not_run;
+        (!scripts.is_empty()).then(|| {
+            format!(
+                "A preview runs no script steps, so it has not run {}",
+                list(scripts)
+            )
+        })
+    }
+
     /// The one plan that `step` names: `STEP`, `STAGE` or `STAGE/STEP`.
     pub fn plan(&self, step: Option<&str>) -> Result<&PlanView, Failure> {
         let name = |plan: &PlanView| format!("{}/{}", plan.stage, plan.step);

@@ -74,6 +74,26 @@ pub fn git_url(url: &str) -> Option<Url> {
     .ok()
 }
 
+/// The host and the path that a git URL names. They are the same over HTTPS and SSH.
+pub fn repository_of(url: &str) -> (Option<String>, String) {
+    let parsed = git_url(url);
+    let host = parsed
+        .as_ref()
+        .and_then(Url::host_str)
+        .map(str::to_lowercase);
+    let path = parsed.as_ref().map_or(url, Url::path).trim_matches('/');
+    (
+        host,
+        path.trim_end_matches(".git")
+            .trim_end_matches('/')
+            .to_lowercase(),
+    )
+}
+
+pub fn is_same_repository(one: &str, other: &str) -> bool {
+    repository_of(one) == repository_of(other)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

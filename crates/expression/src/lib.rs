@@ -13,7 +13,7 @@ mod tree;
 pub use self::{
     condition::Condition,
     hcl::{Template, is_json},
-    outputs::{Output, Outputs, exports},
+    outputs::{Output, Outputs, exports, without_types},
     parse::{Names, Syntax, parse},
     shell::rewrite_script,
     tree::{ALL_OUTPUTS, Expression, Known, OutputReference, Producer, Secrets, as_text},

@@ -11,6 +11,27 @@ pub struct Output {
     pub value: Value,
     #[serde(default)]
     pub sensitive: bool,
+    /// As a state file writes it. JSON alone does not tell a set from a list.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub r#type: Option<Value>,
+}
+
+impl Output {
+    pub fn new(value: Value, sensitive: bool) -> Self {
+        Self {
+            value,
+            sensitive,
+            r#type: None,
+        }
+    }
+}
+
+pub fn without_types(outputs: &Outputs) -> Outputs {
+    let plain = |output: &Output| Output::new(output.value.clone(), output.sensitive);
+    outputs
+        .iter()
+        .map(|(name, output)| (name.clone(), plain(output)))
+        .collect()
 }
 
 pub type Outputs = BTreeMap<String, Output>;
@@ -43,14 +64,6 @@ pub fn exports(text: &str) -> Result<Outputs, Failure> {
     };
     Ok(values
         .into_iter()
-        .map(|(name, value)| {
-            (
-                name,
-                Output {
-                    value,
-                    sensitive: false,
-                },
-            )
-        })
+        .map(|(name, value)| (name, Output::new(value, false)))
         .collect())
 }

@@ -236,6 +236,7 @@ mod tests {
         let ids = Output {
             value: json!({"a": ["x", "y"]}),
             sensitive: false,
+            r#type: None,
         };
         let known = Known::from([(
             Producer::Provisioner("net-dev".parse().unwrap()),

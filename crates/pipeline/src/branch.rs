@@ -2,10 +2,32 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use plangate_base::{ProvisionerId, urls::within};
+use plangate_base::{ProvisionerId, pattern::holds, urls::within};
 use plangate_spec::{Action, GitReference, Inputs, Origin, PlanSpec, RunSpec, Source, ValuesFile};
 
-use crate::{git_host::Repository, project::Project, resolve::join};
+use crate::{
+    definition::join,
+    git_host::Repository,
+    project::{PipelineRepository, Project},
+};
+
+/// Whether any of the `changed` files is among `paths`. A submodule is one changed path, whatever changed inside it.
+pub fn reads_any<'a>(paths: &[String], changed: impl IntoIterator<Item = &'a String>) -> bool {
+    changed.into_iter().any(|file| {
+        paths
+            .iter()
+            .any(|path| holds(path, file) || holds(file, path))
+    })
+}
+
+/// The `changed` files, less those that a provisioner is known not to read.
+pub fn without<'a>(
+    changed: impl IntoIterator<Item = &'a String>,
+    unread: Option<&Vec<String>>,
+) -> impl Iterator<Item = &'a String> {
+    let is_unread = move |file: &String| unread.is_some_and(|unread| unread.contains(file));
+    changed.into_iter().filter(move |file| !is_unread(file))
+}
 
 /// One branch of one repository.
 pub struct Branch<'a> {
@@ -14,8 +36,16 @@ pub struct Branch<'a> {
     pub name: &'a str,
 }
 
-impl Branch<'_> {
-    fn feeds(&self, source: &Source) -> bool {
+impl<'a> Branch<'a> {
+    /// Its entries under the project file's `repositories`.
+    pub fn entries(&self) -> impl Iterator<Item = (&'a String, &'a PipelineRepository)> {
+        self.project
+            .repositories
+            .iter()
+            .filter(|(name, entry)| self.feeds(&entry.origin(name, "").source()))
+    }
+
+    pub fn feeds(&self, source: &Source) -> bool {
         let Source::Git {
             url,
             reference,
@@ -45,11 +75,10 @@ impl Branch<'_> {
                 .is_some_and(|(base, url)| self.repository.is_at(base, &url))
     }
 
-    /// The folders and files of this branch that a plan reads. `reached` are those that its live revision did, if it has one.
-    fn paths(&self, inputs: &Inputs, reached: Option<&Vec<String>>) -> Vec<String> {
+    /// The folders and files of this branch that a plan reads. `reached` are those that its configuration does, if that is known.
+    pub fn paths(&self, inputs: &Inputs, reached: Option<&Vec<String>>) -> Vec<String> {
         let mut paths = Vec::new();
         if self.feeds(&inputs.source) {
-            // Only a plan can tell which modules a configuration uses.
             paths.extend(reached.cloned().unwrap_or(vec![String::new()]));
             paths.push(inputs.folder.clone());
         }
@@ -72,28 +101,17 @@ impl Branch<'_> {
         &self,
         spec: &RunSpec,
         reached: &BTreeMap<ProvisionerId, Vec<String>>,
+        unread: &BTreeMap<ProvisionerId, Vec<String>>,
         changed: Option<&BTreeSet<String>>,
     ) -> BTreeMap<ProvisionerId, bool> {
-        // A submodule is one changed path, whatever changed inside it.
-        let holds = |outer: &str, inner: &str| {
-            outer.is_empty()
-                || inner
-                    .strip_prefix(outer)
-                    .is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
-        };
         let mut touched = BTreeMap::new();
         for (id, inputs) in spec
             .plans()
             .filter(|(_, inputs)| inputs.sources().any(|source| self.feeds(source)))
         {
             let paths = self.paths(inputs, reached.get(id));
-            let reads = |file: &String| {
-                paths
-                    .iter()
-                    .any(|path| holds(path, file) || holds(file, path))
-            };
             *touched.entry(id.clone()).or_default() |=
-                changed.is_none_or(|files| files.iter().any(reads));
+                changed.is_none_or(|files| reads_any(&paths, without(files, unread.get(id))));
         }
         touched
     }

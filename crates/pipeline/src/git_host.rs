@@ -228,3 +228,20 @@ fn pushed_paths(body: &Value) -> Option<BTreeSet<String>> {
         .collect();
     Some(paths).filter(|paths| paths.iter().map(String::len).sum::<usize>() < 100_000)
 }
+
+/// The error is a message and a hint.
+pub fn check_git_url(url: &str) -> Result<(), (&'static str, &'static str)> {
+    let known = match url.split_once("://") {
+        Some((scheme, _)) => ["https", "http", "ssh", "git", "file"].contains(&scheme),
+        None => {
+            url.starts_with('/') || url.contains('@') && url.contains(':') && !url.contains("::")
+        }
+    };
+    if known && !url.starts_with('-') && !url.contains(char::is_control) {
+        return Ok(());
+    }
+    Err((
+        "this is not a git URL",
+        "write it as https://host/path, ssh://host/path or user@host:path",
+    ))
+}

@@ -1,10 +1,13 @@
 //! Files in, run spec out. Nothing here does I/O.
 
 pub mod branch;
+pub mod definition;
+pub mod edits;
 pub mod git_host;
 pub mod harness;
 pub mod project;
 pub mod resolve;
+pub mod survey;
 pub mod syntax;
 pub mod triggers;
 pub mod yaml;

@@ -3,15 +3,17 @@
 use std::collections::BTreeMap;
 
 use indexmap::IndexMap;
-use plangate_base::{Digest, PipelineName, StageId, StepId};
+use plangate_base::{PipelineName, StageId, StepId};
 use plangate_plan::gate::Gate;
-use plangate_spec::{drift::Watch, flags::Flags, ticket::Ticket};
+use plangate_spec::{drift::Watch, flags::Flags, hooks::Moment, ticket::Ticket};
 use schemars::{JsonSchema, Schema, generate::SchemaSettings, transform::RecursiveTransform};
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use serde_json::Value;
-use utoipa::ToSchema;
 
-use crate::{triggers::Triggers, yaml::TextOr};
+use crate::{
+    triggers::Triggers,
+    yaml::{OneOrMore, TextOr, or_default},
+};
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(
@@ -24,18 +26,35 @@ pub struct Pipeline {
     pub team: Option<String>,
     /// Pipelines of one project and team share their provisioners.
     pub project: Option<String>,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_default")]
     pub triggers: Triggers,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_default")]
     pub variables: IndexMap<String, Value>,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_default")]
     pub provisioners: IndexMap<String, Provisioner>,
+    #[serde(default, deserialize_with = "or_default")]
+    pub discover: Vec<Discover>,
     pub stages: Option<Vec<Stage>>,
     pub steps: Option<Vec<Step>>,
     pub on_failure: Option<Vec<Step>>,
     /// Who may start a run with stages left out: groups, ARN patterns, or `*` for anyone.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_default")]
     pub allow_skip: Vec<String>,
+}
+
+/// A provisioner for each root module or Terragrunt unit that it finds.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Discover {
+    pub source: Source,
+    /// Patterns for folders; all, unless given.
+    pub roots: Option<OneOrMore>,
+    /// Patterns for folders to leave out.
+    pub exclude: Option<OneOrMore>,
+    /// A pattern for var files, relative to each root module. Each file is one environment.
+    pub environments: Option<String>,
+    #[serde(default, deserialize_with = "or_default")]
+    pub with: Provisioner,
 }
 
 /// Every key is optional, because `extends` and `with` give only what differs.
@@ -73,6 +92,11 @@ pub struct Provisioner {
     pub apply_env: Option<BTreeMap<String, String>>,
     /// Other pipelines that may use this identifier.
     pub shared_with: Option<Vec<PipelineName>>,
+    /// Provisioners of any pipeline that it comes after.
+    pub depends_on: Option<Vec<String>>,
+    /// By the name of a `terraform_remote_state` data source, the provisioner whose outputs it gets.
+    pub remote_state: Option<BTreeMap<String, String>>,
+    pub hooks: Option<BTreeMap<Moment, OneOrMore>>,
 }
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -130,7 +154,7 @@ pub struct Stage {
     pub needs: Option<Vec<StageId>>,
     pub when: Option<String>,
     pub steps: Vec<Step>,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_default")]
     pub on_failure: Vec<Step>,
 }
 
@@ -208,7 +232,7 @@ pub struct Deploy {
 pub struct Infrastructure {
     pub definition: Option<String>,
     /// Over the definition's own entries.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_default")]
     pub with: BTreeMap<String, Value>,
 }
 
@@ -219,25 +243,6 @@ impl From<String> for Infrastructure {
             with: BTreeMap::new(),
         }
     }
-}
-
-/// The archive that a `path` source became at registration.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
-pub struct Upload {
-    pub digest: Digest,
-    /// Where the path lies in the archive, which also holds the modules beside it.
-    pub root: String,
-}
-
-/// All that is registered for a pipeline.
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Definition {
-    /// The pipeline file.
-    pub text: String,
-    /// By the `path` as the file writes it.
-    #[serde(default)]
-    pub uploads: BTreeMap<String, Upload>,
 }
 
 /// For editors. Draft 7 is the one that all of them read.
@@ -271,6 +276,18 @@ impl Pipeline {
             .chain(self.steps.iter().flatten())
             .chain(self.on_failure.iter().flatten());
         let overrides = steps.filter_map(|step| step.with.as_ref());
-        self.provisioners.values().chain(overrides)
+        let discovered = self.discover.iter().map(|entry| &entry.with);
+        self.provisioners
+            .values()
+            .chain(discovered)
+            .chain(overrides)
+    }
+
+    /// Every source that it names: of configurations, and of var files.
+    pub fn sources(&self) -> impl Iterator<Item = &Source> {
+        let files = self.layers().flat_map(Provisioner::files);
+        let own = self.layers().filter_map(|keys| keys.source.as_ref());
+        own.chain(self.discover.iter().map(|entry| &entry.source))
+            .chain(files.filter_map(|file| file.source.as_ref()))
     }
 }

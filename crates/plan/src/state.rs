@@ -1,7 +1,7 @@
 //! The parts of a state file that plangate reads.
 
 use plangate_base::{Code, Digest, Failure, text::hcl_string};
-use plangate_expression::Outputs;
+use plangate_expression::{Outputs, without_types};
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::Value;
 
@@ -96,6 +96,16 @@ impl StateFile {
     }
 
     pub fn inventory(&self) -> Inventory {
+        self.objects("managed", "")
+    }
+
+    /// As `state list` prints them.
+    pub fn addresses(&self) -> Vec<String> {
+        let all = [self.objects("data", "data."), self.inventory()];
+        all.into_iter().flat_map(Inventory::into_keys).collect()
+    }
+
+    fn objects(&self, mode: &str, prefix: &str) -> Inventory {
         let mut inventory = Inventory::new();
         for Resource {
             module,
@@ -106,7 +116,7 @@ impl StateFile {
         } in self
             .resources
             .iter()
-            .filter(|resource| resource.mode == "managed")
+            .filter(|resource| resource.mode == mode)
         {
             let module = module
                 .as_ref()
@@ -122,7 +132,7 @@ impl StateFile {
                     index => format!("[{index}]"),
                 };
                 inventory.insert(
-                    format!("{module}{type}.{name}{key}"),
+                    format!("{module}{prefix}{type}.{name}{key}"),
                     instance["attributes"]["id"].as_str().map(str::to_owned),
                 );
             }
@@ -159,7 +169,9 @@ impl StateFile {
     pub fn fingerprint(&self) -> Digest {
         // A backend that has never been written makes up a lineage on each read.
         let lineage = if self.serial == 0 { "" } else { &self.lineage };
-        let content = serde_json::to_vec(&(lineage, self.serial, &self.outputs, &self.resources));
+        // Sealed plans hold fingerprints that were taken without the types.
+        let outputs = without_types(&self.outputs);
+        let content = serde_json::to_vec(&(lineage, self.serial, &outputs, &self.resources));
         Digest::of(content.expect("JSON values can be written as JSON"))
     }
 

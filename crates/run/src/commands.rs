@@ -67,21 +67,11 @@ fn single(
     provisioner: &ProvisionerId,
     steps: Vec<StepSpec>,
 ) -> RunSpec {
-    RunSpec {
-        pipeline: pipeline.clone(),
+    RunSpec::new(
+        pipeline.clone(),
         team,
-        variables: BTreeMap::new(),
-        waves: vec![vec![StageSpec {
-            id: provisioner.into(),
-            skipped: None,
-            preview: false,
-            check: None,
-            steps,
-        }]],
-        provisioners: BTreeMap::new(),
-        allow_skip: Vec::new(),
-        previewed: None,
-    }
+        vec![vec![StageSpec::new(provisioner.into(), steps)]],
+    )
 }
 
 /// Plan, approval, apply. A provisioner with no gate is still asked about a plan that is unsafe.
@@ -235,8 +225,8 @@ pub fn replace_state(target: &Gated, file: StateSource) -> Result<RunSpec, Failu
     )
 }
 
-/// Keeps of a pipeline's spec only its first plan of `provisioner`.
-pub fn adopt(spec: RunSpec, provisioner: &ProvisionerId) -> Result<RunSpec, Failure> {
+/// A pipeline's first plan of `provisioner`.
+pub fn first_plan(spec: &RunSpec, provisioner: &ProvisionerId) -> Result<PlanSpec, Failure> {
     let plan = spec
         .stages()
         .flat_map(|stage| &stage.steps)
@@ -259,10 +249,54 @@ pub fn adopt(spec: RunSpec, provisioner: &ProvisionerId) -> Result<RunSpec, Fail
             "check the identifier, and any --var that it needs",
         )
     };
-    let plan = PlanSpec {
+    Ok(PlanSpec {
         destroy: false,
         ..plan.ok_or_else(unplanned)?.clone()
-    };
+    })
+}
+
+pub fn adopt(spec: RunSpec, provisioner: &ProvisionerId) -> Result<RunSpec, Failure> {
+    let waves = vec![vec![adoption(&spec, provisioner)?]];
+    Ok(RunSpec { waves, ..spec })
+}
+
+/// Adopts those that the pipeline plans and that have no live revision, each after those that it reads.
+pub fn adopt_all(spec: RunSpec, records: &[Provisioner]) -> Result<RunSpec, Failure> {
+    let mut waiting: BTreeSet<&ProvisionerId> = records
+        .iter()
+        .filter(|record| record.live.is_none())
+        .map(|record| &record.id)
+        .collect();
+    let mut levels = BTreeMap::new();
+    let mut waves: Vec<Vec<StageSpec>> = Vec::new();
+    for (id, inputs) in spec.plans().filter(|(id, _)| waiting.remove(id)) {
+        let level = inputs
+            .upstream()
+            .into_iter()
+            .filter_map(|other| levels.get(other))
+            .map(|level| level + 1)
+            .max()
+            .unwrap_or(0);
+        levels.insert(id, level);
+        waves.resize(waves.len().max(level + 1), Vec::new());
+        waves[level].push(adoption(&spec, id)?);
+    }
+    if waves.is_empty() {
+        let message = format!(
+            "every provisioner of `{}` has a live revision",
+            spec.pipeline
+        );
+        return Err(Failure::new(
+            Code::Conflict,
+            message,
+            "there is nothing to adopt",
+        ));
+    }
+    Ok(RunSpec { waves, ..spec })
+}
+
+fn adoption(spec: &RunSpec, provisioner: &ProvisionerId) -> Result<StageSpec, Failure> {
+    let plan = first_plan(spec, provisioner)?;
     let steps = vec![
         StepSpec::new(id("plan"), Kind::Plan, Action::Plan(plan)),
         StepSpec::new(
@@ -274,10 +308,7 @@ pub fn adopt(spec: RunSpec, provisioner: &ProvisionerId) -> Result<RunSpec, Fail
             },
         ),
     ];
-    Ok(RunSpec {
-        waves: single(&spec.pipeline, None, provisioner, steps).waves,
-        ..spec
-    })
+    Ok(StageSpec::new(provisioner.into(), steps))
 }
 
 /// Destroys what the pipeline applies, last first, each past its own gate. Those that hold nothing are passed over.

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use plangate_base::{Digest, PipelineName, ProvisionerId, Workspace};
+use plangate_base::{Digest, PipelineName, ProvisionerId, StageId, Workspace};
 use plangate_pipeline::git_host::{PullRequestKey, Repository};
-use plangate_spec::{adjust::Options, drift::Remedy};
+use plangate_spec::{adjust::Options, drift::Remedy, surgery::Surgery};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -20,6 +20,26 @@ pub enum Intent {
         /// Set for a preview of a definition that is not the registered one.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         definition: Option<Digest>,
+
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        working_tree: Option<Box<WorkingTree>>,
+        /// The stages that a trigger calls for, if not all.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        only: Option<BTreeSet<StageId>>,
+    },
+    AdoptAll {
+        pipeline: PipelineName,
+    },
+    Surgery {
+        provisioner: ProvisionerId,
+        surgery: Surgery,
+    },
+    Rename {
+        provisioner: ProvisionerId,
+        to: ProvisionerId,
+    },
+    Forget {
+        provisioner: ProvisionerId,
     },
     CheckDrift {
         provisioner: ProvisionerId,
@@ -50,7 +70,47 @@ pub enum Intent {
     },
 }
 
+/// What a preview plans in the place of the registered sources.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct WorkingTree {
+    /// The upload of a whole checkout, and the URLs of the repository that it is one of.
+    pub checkout: Option<Digest>,
+    pub remotes: Vec<String>,
+    /// Only the definition's `uploads` and `survey` are taken, under the registered file. That takes only the right to start.
+    #[serde(default)]
+    pub registered_file: bool,
+}
+
 impl Intent {
+    pub fn run(
+        pipeline: PipelineName,
+        options: Options,
+        cause: Option<Cause>,
+        only: Option<BTreeSet<StageId>>,
+    ) -> Self {
+        Self::Run {
+            pipeline,
+            options,
+            cause: cause.map(Box::new),
+            definition: None,
+            working_tree: None,
+            only,
+        }
+    }
+
+    /// The same run, of a definition that is not the registered one.
+    pub fn of_definition(mut self, digest: Option<Digest>, tree: Option<WorkingTree>) -> Self {
+        if let Self::Run {
+            definition,
+            working_tree,
+            ..
+        } = &mut self
+        {
+            (*definition, *working_tree) = (digest, tree.map(Box::new));
+        }
+        self
+    }
     /// The same once more. Whatever waits by then was not what the first run meant to supersede.
     pub fn again(mut self) -> Self {
         if let Self::Run { options, cause, .. } = &mut self {
@@ -78,7 +138,14 @@ impl Intent {
     }
 
     pub fn only_looks(&self) -> bool {
-        matches!(self, Self::CheckDrift { .. }) || self.options().preview
+        matches!(
+            self,
+            Self::CheckDrift { .. }
+                | Self::Surgery {
+                    surgery: Surgery::Read,
+                    ..
+                }
+        ) || self.options().preview
     }
 
     pub fn supersedes(&self) -> bool {
@@ -99,6 +166,11 @@ pub enum Cause {
         repository: Repository,
         commit: String,
         merged: Option<Merged>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        branch: Option<String>,
+        /// Provisioners of other pipelines, which the push is to run once this run has succeeded.
+        #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+        later: BTreeSet<ProvisionerId>,
     },
     /// `chain` has the pipelines whose runs led here, so that none starts itself again.
     Outputs {

@@ -1,4 +1,4 @@
-//! What people are told of: approvals that wait, failures, and changes in drift.
+//! What people are told of: approvals that wait, failures, changes in drift, and problems with pipelines.
 
 use plangate_base::{PipelineName, RunId, text::shorten};
 use plangate_pipeline::project::Topic;

@@ -1,6 +1,8 @@
 //! Whatever goes outward, or is due at a time. A message is written in the same commit as its cause and is deleted when
 //! it is delivered, so it is delivered at least once, and its failure is no run's failure.
 
+use std::collections::BTreeSet;
+
 use plangate_base::{Digest, ProvisionerId, RunId, Span, Time};
 use plangate_base::{PipelineName, sealed::Sealed, text::shorten};
 use plangate_pipeline::git_host::{PullRequestKey, Push};
@@ -66,6 +68,18 @@ pub enum Work {
     /// Brings a pull request's comment and statuses up to date.
     Report(PullRequestKey),
     Push(Push),
+    /// The same, for only these provisioners, which had to wait for others or for the end of a freeze.
+    PushLater {
+        push: Push,
+        provisioners: BTreeSet<ProvisionerId>,
+    },
+    /// Reads an entry of `repositories`.
+    Sync {
+        repository: String,
+        by: String,
+    },
+    /// Starts the run that goes on with the stages that this one had no room for.
+    Continue(RunId),
 }
 
 /// The other side has asked to be left alone for this long.
@@ -95,7 +109,11 @@ impl Message {
     pub fn again(&self, error: &str, asked: Option<Span>, now: Time) -> Option<Self> {
         let is_owed_for_good = matches!(
             self.work,
-            Work::Event { .. } | Work::Outputs { .. } | Work::Status { .. } | Work::Announce(_)
+            Work::Event { .. }
+                | Work::Outputs { .. }
+                | Work::Status { .. }
+                | Work::Announce(_)
+                | Work::Continue(_)
         );
         let longest = Span::minutes(if is_owed_for_good { 1 } else { 60 });
         let asked = asked.unwrap_or(Span::seconds(0)).min(Span::minutes(70));
@@ -116,7 +134,7 @@ impl Work {
     /// The run that it is about.
     pub fn run(&self) -> Option<&RunId> {
         match self {
-            Self::Status { run, .. } => Some(run),
+            Self::Status { run, .. } | Self::Continue(run) => Some(run),
             Self::Event { run, .. } => run.as_ref(),
             Self::Outputs { outputs, .. } => Some(&outputs.key.scope.step.run),
             Self::Announce(notice) | Self::Send { notice, .. } => notice.run.as_ref(),
@@ -124,6 +142,8 @@ impl Work {
             | Self::Start { .. }
             | Self::Preview(_)
             | Self::Report(_)
+            | Self::PushLater { .. }
+            | Self::Sync { .. }
             | Self::Push(_) => None,
         }
     }
@@ -142,7 +162,11 @@ impl Work {
             Self::Start { by, .. } => format!("a run for {by}"),
             Self::Preview(key) => format!("the preview of pull request {}", key.number),
             Self::Report(key) => format!("the comment on pull request {}", key.number),
-            Self::Push(push) => format!("the runs for a push to {}", push.branch),
+            Self::Sync { repository, .. } => format!("a reading of the repository {repository}"),
+            Self::Continue(run) => format!("the next part of run {run}"),
+            Self::Push(push) | Self::PushLater { push, .. } => {
+                format!("the runs for a push to {}", push.branch)
+            }
         }
     }
 }

@@ -7,7 +7,7 @@ use plangate_base::{
     ids::is_name, sealed::Sealed,
 };
 use plangate_expression::{ALL_OUTPUTS, Outputs};
-use plangate_pipeline::triggers::Triggers;
+use plangate_pipeline::{definition::GitOrigin, triggers::Triggers};
 use plangate_plan::gate::Gate;
 use plangate_spec::{
     Inputs, ProvisionerSettings, RunSpec, drift::Watch, engine::EngineName, layout,
@@ -17,6 +17,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::{
+    baseline::Baseline,
     drift::DriftCheck,
     outbox::{Message, Work},
     parameters::Parameters,
@@ -41,6 +42,55 @@ pub struct Registration {
     /// Those of its identifiers that hold no variable.
     #[serde(default)]
     pub provisioners: BTreeSet<ProvisionerId>,
+    /// Set if it is read from git, as is the commit that it was last read at.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub origin: Option<GitOrigin>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub commit: Option<String>,
+}
+
+/// One definition that a pipeline has had.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
+pub struct PipelineVersion {
+    pub pipeline: PipelineName,
+    pub number: u32,
+    pub digest: Digest,
+    pub team: Option<String>,
+    pub at: Time,
+    pub by: String,
+    /// For one that was read from git: its name under `repositories`, and the commit.
+    pub repository: Option<String>,
+    pub commit: Option<String>,
+}
+
+impl Registration {
+    pub fn as_version(&self, number: u32) -> PipelineVersion {
+        PipelineVersion {
+            pipeline: self.name.clone(),
+            number,
+            digest: self.definition,
+            team: self.team.clone(),
+            at: self.updated_at,
+            by: self.updated_by.clone(),
+            repository: self.origin.as_ref().map(|origin| origin.repository.clone()),
+            commit: self.commit.clone(),
+        }
+    }
+}
+
+/// While it stands, no run may change the provisioner.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
+pub struct Hold {
+    pub by: String,
+    pub at: Time,
+    pub comment: String,
+}
+
+/// Part of a state that is on its way to another provisioner, and may for now be in both.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Leaving {
+    pub run: RunId,
+    pub surgery: plangate_spec::surgery::Surgery,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -89,6 +139,21 @@ pub struct Provisioner {
     pub unsaved_state: Option<String>,
     #[serde(default)]
     pub deliveries: Deliveries,
+    /// What a push is compared with. Format 1 has only `commit`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub baseline: Option<Baseline>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hold: Option<Hold>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub leaving: Option<Leaving>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub renamed_to: Option<ProvisionerId>,
+    /// How many revisions the identifier had before it was renamed or forgotten. Their numbers are not used again.
+    #[serde(default)]
+    pub earlier_revisions: u32,
+    /// Its pipeline no longer declares it, and it still has a state.
+    #[serde(default)]
+    pub is_left_behind: bool,
 }
 
 /// How many times a provisioner's outputs have been put in the outbox, and how many of those have reached each place.
@@ -136,7 +201,22 @@ impl Provisioner {
             recorded: None,
             unsaved_state: None,
             deliveries: Deliveries::default(),
+            baseline: None,
+            hold: None,
+            leaving: None,
+            renamed_to: None,
+            earlier_revisions: 0,
+            is_left_behind: false,
         }
+    }
+
+    /// Whether `from` has dropped it, and `to` is another file of the same repository.
+    fn has_moved(&self, from: &Registration, to: &Registration) -> bool {
+        let repository = |entry: &Registration| Some(entry.origin.as_ref()?.repository.clone());
+        // An identifier that holds a variable is never listed, so its absence alone says nothing.
+        let is_dropped =
+            !from.provisioners.contains(&self.id) && (self.is_left_behind || self.home.is_none());
+        is_dropped && from.origin.is_some() && repository(from) == repository(to)
     }
 
     /// Lets `pipeline` use the identifier, and own it if nobody does. `registered` is the owner's entry in the register today.
@@ -148,7 +228,9 @@ impl Provisioner {
     ) -> Result<(), Failure> {
         let standing = |owner: &&Owner| {
             owner.pipeline != pipeline.name
-                && registered.is_some_and(|entry| entry.created_at == owner.created_at)
+                && registered.is_some_and(|entry| {
+                    entry.created_at == owner.created_at && !self.has_moved(entry, pipeline)
+                })
         };
         match self.owner.as_ref().filter(standing) {
             Some(owner) if owner.settings.shared_with.contains(&pipeline.name) => {}
@@ -170,6 +252,7 @@ impl Provisioner {
                 ));
             }
             None => {
+                self.is_left_behind = false;
                 self.owner = Some(Owner {
                     pipeline: pipeline.name.clone(),
                     created_at: pipeline.created_at,
@@ -179,6 +262,23 @@ impl Provisioner {
             }
         }
         Ok(())
+    }
+
+    /// Its pipeline has dropped it. Nothing is destroyed, and its drift checks end.
+    pub fn leave_behind(&mut self, pipeline: &PipelineName) {
+        let Some(owner) = self
+            .owner
+            .as_mut()
+            .filter(|owner| owner.pipeline == *pipeline)
+        else {
+            return;
+        };
+        owner.settings.drift = None;
+        self.generation += 1;
+        let is_destroyed = self.latest.is_some()
+            && self.live.is_none()
+            && self.baseline.as_ref().is_none_or(Baseline::is_undone);
+        self.is_left_behind = self.home.is_some() && !is_destroyed;
     }
 
     /// An identifier has one state. Another workspace would be a second one under the same revisions and outputs.
@@ -232,7 +332,7 @@ impl Provisioner {
             Some(_) => Err(Failure::new(
                 Code::Conflict,
                 format!("`{id}` keeps its state in a backend of its own"),
-                "use the engine's own `state` commands; `plangate state versions` lists the snapshots taken around applies",
+                "`plangate state pull` fetches it from there; `plangate state versions` lists the snapshots taken around applies",
             )),
             None => Err(Failure::new(
                 Code::NotFound,

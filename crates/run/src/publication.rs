@@ -29,6 +29,11 @@ pub fn overflow(outputs: &Outputs, budget: usize) -> BTreeSet<&str> {
 
 /// The names whose values differ. A stage's record has room for only so many.
 pub fn changed(before: &Outputs, after: &Outputs) -> Vec<String> {
+    // Format 1 has no types.
+    let (before, after) = (
+        plangate_expression::without_types(before),
+        plangate_expression::without_types(after),
+    );
     let names: BTreeSet<&String> = before
         .keys()
         .chain(after.keys())

@@ -2,11 +2,12 @@
 
 use plangate_base::{Digest, ProvisionerId, RunId, Span, StepKey, Time, sealed::Sealed};
 use plangate_plan::{changes::PlannedChanges, gate::Gate};
-use plangate_spec::{Source, job::PlanJobSpec, report::PlanFacts};
+use plangate_spec::{Source, job::PlanJobSpec, report::PlanFacts, surgery::Surgery};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::{
+    baseline::{Baseline, Standing},
     intent::Intent,
     provisioner::{Home, LIST_BYTES, Provisioner},
 };
@@ -82,12 +83,53 @@ pub struct Finished<'a> {
     pub complete: bool,
     /// The name of the snapshot of a state that its backend refused.
     pub unsaved_state: Option<String>,
+    /// Of what the pipeline file said of the provisioner.
+    pub written: Option<Digest>,
 }
 
 impl Finished<'_> {
+    /// Whether it changed only the state's file, so that there is no revision to make and no output to publish.
+    pub fn only_edits_state(&self) -> bool {
+        self.job_spec
+            .surgery
+            .as_ref()
+            .is_some_and(Surgery::edits_the_file)
+    }
+
+    /// What a push is to be compared with after it, given what was `before`.
+    fn baseline(&self, before: Option<Baseline>) -> Option<Baseline> {
+        let with = |standing: Standing| {
+            before.clone().map(|baseline| Baseline {
+                standing,
+                ..baseline
+            })
+        };
+        match self.intent {
+            Intent::Rollback { .. } | Intent::Destroy { .. } => with(Standing::UndoneByHand),
+            Intent::Run { options, .. } if options.destroy => with(Standing::UndoneByHand),
+            _ if self.undoes => with(Standing::UndoneOnFailure),
+            Intent::Run { .. } | Intent::Adopt { .. } | Intent::AdoptAll { .. } => Some(Baseline {
+                run: Some(self.step.run.clone()),
+                commit: self.facts.commit.clone(),
+                commits: self.facts.commits.clone(),
+                written: self.written,
+                standing: if self.complete && self.job_spec.inputs.own_targets.is_none() {
+                    Standing::Applied
+                } else {
+                    Standing::Owed
+                },
+            }),
+            _ => before,
+        }
+    }
     /// See [`Revision::content`]. What an archive holds is not known, unless its checksum is given.
     pub fn content(&self) -> Digest {
-        let PlanJobSpec { inputs, tools, .. } = self.job_spec;
+        let PlanJobSpec {
+            inputs,
+            tools,
+            upstream,
+            ..
+        } = self.job_spec;
         let is_unknown = |source: &Source| matches!(source, Source::S3 { archive, .. } | Source::Url(archive) if archive.sha256.is_none());
         let unique = inputs.sources().any(is_unknown).then_some(&self.step);
         let (commit, commits) = (&self.facts.commit, &self.facts.commits);
@@ -99,7 +141,8 @@ impl Finished<'_> {
                 commits,
                 self.changes.lock_file,
                 self.facts.destroy,
-                unique
+                unique,
+                upstream
             ])
             .to_string(),
         )
@@ -117,7 +160,11 @@ impl Provisioner {
     }
 
     pub fn next_revision(&self) -> u32 {
-        self.latest.as_ref().map_or(1, |(number, _)| number + 1)
+        self.latest
+            .as_ref()
+            .map_or(0, |(number, _)| *number)
+            .max(self.earlier_revisions)
+            + 1
     }
 
     /// Takes note of an apply, and of its `revision` unless the live one stands for it.
@@ -128,6 +175,13 @@ impl Provisioner {
             managed: apply.facts.managed_state,
         });
         self.engine = Some(apply.facts.engine);
+        self.baseline = apply.baseline(self.baseline());
+        if apply.only_edits_state() {
+            self.leaving.take_if(|leaving| {
+                apply.complete && Some(&leaving.surgery) == apply.job_spec.surgery.as_ref()
+            });
+            return;
+        }
         self.durations.record(apply.plan_took, apply.apply_took);
         // Its plan was made, so any earlier one had been pushed.
         self.unsaved_state = apply.unsaved_state.clone();
@@ -138,7 +192,10 @@ impl Provisioner {
         {
             self.passed = apply.gates.clone();
         }
-        if matches!(apply.intent, Intent::Run { .. } | Intent::Adopt { .. }) {
+        if matches!(
+            apply.intent,
+            Intent::Run { .. } | Intent::Adopt { .. } | Intent::AdoptAll { .. }
+        ) {
             self.resolved_by = Some(apply.step.run.clone());
         }
         if apply.complete {
@@ -151,6 +208,7 @@ impl Provisioner {
             self.live = (!revision.destroyed).then_some(revision.number);
             self.commit = revision.commit.clone().filter(|_| !revision.destroyed);
             self.drift.take_if(|_| revision.destroyed);
+            self.is_left_behind &= !revision.destroyed;
         }
     }
 }

@@ -97,6 +97,8 @@ pub fn replan(
     mut guard: Option<Guard>,
 ) -> PlanJobSpec {
     let mut job_spec = PlanJobSpec {
+        // It may have been renamed since.
+        provisioner: base.revision.provisioner.clone(),
         destroy,
         drift_purpose: None,
         commit: base.revision.commit.clone(),

@@ -121,6 +121,17 @@ impl Run {
         }
     }
 
+    /// The run `id`, which goes on for the same person with the next part of this one's work.
+    pub fn continued(&self, id: RunId, spec: &RunSpec, now: Time) -> Self {
+        let starter = Identity {
+            name: self.starter.clone(),
+            person: self.started_by(),
+            groups: BTreeSet::new(),
+            is_admin: false,
+        };
+        Self::new(id, spec, self.intent.clone(), &starter, now)
+    }
+
     pub fn started_by(&self) -> Person {
         Person {
             account: self.starter.clone(),

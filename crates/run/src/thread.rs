@@ -19,6 +19,9 @@ pub struct Thread {
     pub head: String,
     pub previews: BTreeMap<PipelineName, Preview>,
     pub touched_at: Time,
+    /// What it does to the pipelines that are read from its repository, as Markdown. `None` until that is known.
+    #[serde(default)]
+    pub edits: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

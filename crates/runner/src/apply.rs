@@ -5,10 +5,11 @@ use std::fs;
 use anyhow::Result;
 use plangate_base::Code;
 use plangate_plan::state::StateFile;
-use plangate_spec::report::Artefact;
+use plangate_spec::{hooks::Moment, report::Artefact};
 
 use crate::{
     engine::{ERRORED_STATE, Ending, stale_plan},
+    hooks,
     job::Job,
     patience::persist,
     recover::{self, Start},
@@ -20,11 +21,13 @@ const HINT: &str =
     "a failed apply is never repeated: mend the cause, and `plangate retry` makes a new plan";
 
 pub async fn run(job: &mut Job) -> Result<()> {
-    let unsealed = unseal(job).await?;
+    let mut unsealed = unseal(job).await?;
+    let terragrunt = unsealed.terragrunt.take();
     let Unsealed {
         job_spec,
         engine,
         manifest,
+        ..
     } = &unsealed;
     if unsealed.read_state(job, "before").await?.fingerprint() != manifest.state {
         return Err(stale_plan().into());
@@ -36,9 +39,18 @@ pub async fn run(job: &mut Job) -> Result<()> {
     job.supervisor.check()?;
 
     (job.report.applied, job.report.state_incomplete) = (true, true);
-    let mut ending = engine
-        .apply(job_spec.inputs.lock_timeout, manifest.makes_secrets)
-        .await?;
+    let mut ending = match unsealed.is_surgery() {
+        true => {
+            engine
+                .push_planned_state(job_spec.inputs.lock_timeout)
+                .await?
+        }
+        false => {
+            engine
+                .apply(job_spec.inputs.lock_timeout, manifest.makes_secrets)
+                .await?
+        }
+    };
     if let Some(refusal) = ending.refusal() {
         (job.report.applied, job.report.state_incomplete) = (false, false);
         ending.transcript.release();
@@ -53,14 +65,32 @@ pub async fn run(job: &mut Job) -> Result<()> {
     // The managed state is in plangate's own bucket.
     job.report.own_trouble = manifest.managed_state && engine.module.join(ERRORED_STATE).exists();
     let after = tidy(job, &unsealed, &start, &mut ending).await;
+    let mut hooked = Ok(());
+    // Until the state's secrets are known, a hook could print one.
+    if let Some(terragrunt) = terragrunt.filter(|_| after.is_ok()) {
+        hooked = terragrunt
+            .finish(job, engine, job_spec, ending.exit.succeeded())
+            .await;
+    }
     if ending.exit.succeeded() {
-        job.save(
-            Artefact::Outputs,
-            &manifest.outputs(after?, &job.log.sensitive()),
-        )
-        .await?;
+        let state = after?;
+        if hooked.is_ok() && !unsealed.is_surgery() {
+            hooked = hooks::run(job, engine, job_spec, Moment::AfterApply)
+                .await
+                .map(drop);
+        }
+        match hooked {
+            Ok(()) => {
+                job.save(
+                    Artefact::Outputs,
+                    &manifest.outputs(state, &job.log.sensitive()),
+                )
+                .await?
+            }
+            Err(_) => job.save(Artefact::Inventory, &state.inventory()).await?,
+        }
         job.report.state_incomplete = false;
-        return Ok(());
+        return hooked;
     }
     // An engine that was killed may have made more than it saved.
     job.report.state_incomplete = after.is_err() || ending.exit.code.is_none();

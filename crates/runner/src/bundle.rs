@@ -1,6 +1,9 @@
 //! What a plan job leaves beside the plan file for the apply, inside the sealed plan.
 
-use std::{fs, path::Path};
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
 
 use anyhow::Result;
 use plangate_base::Digest;
@@ -27,6 +30,9 @@ pub struct Manifest {
     pub null_outputs: Outputs,
     #[serde(default)]
     pub sensitive_outputs: bool,
+    /// Where Terragrunt ran the root module, relative to the source.
+    #[serde(default)]
+    pub module: Option<PathBuf>,
 }
 
 impl Manifest {

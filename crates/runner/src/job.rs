@@ -18,21 +18,21 @@ use plangate_expression::Expression;
 use plangate_plan::redact::Sensitive;
 use plangate_seal::archive::{self, Style};
 use plangate_spec::{
-    job::Purpose,
+    job::{PlanJobSpec, Purpose},
     layout,
     protocol::Assignment,
     report::{Artefact, Report},
 };
 use plangate_store::Objects;
 use serde::Serialize;
-use tokio::task::JoinSet;
+use tokio::{process::Command, task::JoinSet};
 
 use crate::{
     files::replace,
     lease::{Lease, Renewed},
     log::Log,
     patience::persist,
-    process::Supervisor,
+    process::{Exit, OnStop, Supervisor},
     sandbox::{Environment, Folders, Sandbox},
 };
 
@@ -111,6 +111,34 @@ impl Job {
     pub fn hide<'a>(&self, expressions: impl Iterator<Item = &'a Expression>) {
         let mut sensitive = Sensitive::default();
         sensitive.take_from(expressions);
+        self.log.hide(sensitive);
+    }
+
+    /// Logs all that the command prints, and returns the last line too.
+    pub async fn run_logged(&self, command: Command, on_stop: OnStop) -> Result<(Exit, String)> {
+        let mut last = String::new();
+        let mut read = |line: &str| {
+            self.log.line(line);
+            line.clone_into(&mut last);
+        };
+        let exit = self
+            .supervisor
+            .run(command, on_stop, None, &mut read)
+            .await?;
+        Ok((exit, last))
+    }
+
+    /// Hides the sensitive values that the job is told.
+    pub fn hide_inputs(&self, job_spec: &PlanJobSpec) {
+        let mut sensitive = Sensitive::default();
+        sensitive.take_from(job_spec.expressions());
+        let served = job_spec
+            .upstream
+            .values()
+            .flat_map(|outputs| outputs.values());
+        served
+            .filter(|output| output.sensitive)
+            .for_each(|output| sensitive.output(&output.value));
         self.log.hide(sensitive);
     }
 

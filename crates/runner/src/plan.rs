@@ -16,6 +16,7 @@ use plangate_spec::{
     job::PlanJobSpec,
     placement::slowness,
     report::{Artefact, PlanFacts, PolicyInput},
+    surgery::Surgery,
 };
 use serde_json::value::RawValue;
 use tokio::task::spawn_blocking;
@@ -23,14 +24,15 @@ use tokio::task::spawn_blocking;
 use crate::{
     bundle::{self, Manifest},
     configuration::{Module, read_text},
+    differences,
     engine::{BACKEND_RECORD, Engine, OVERRIDE_FILE},
     files::replace,
-    inspect,
+    hooks, inspect,
     job::Job,
     prepare::{self, Prepared},
     providers,
     remote::RemoteRun,
-    replan,
+    replan, surgery,
 };
 
 const HINTS_FILE: &str = "plangate_rollback.tf";
@@ -40,27 +42,32 @@ pub async fn run(job: &mut Job) -> Result<()> {
     let (mut prepared, keys) = prepare::fetch(job).await?;
     let managed_state = prepared.initialise(job).await?;
     drop(keys);
+    let source = prepared.folders.source();
+    let folder = prepared.engine.module.strip_prefix(&source)?.to_owned();
+    let generated = [OVERRIDE_FILE, BACKEND_RECORD].map(|name| folder.join(name));
+    let is_generated = |path: &Path| {
+        path.ends_with(bundle::PROVIDERS) || generated.iter().any(|skipped| skipped == path)
+    };
+    job.save_folder(&prepared.folders, Artefact::Source, &source, is_generated)
+        .await?;
+    prepared.run_hooks_before_plan(job).await?;
     let Prepared {
         job_spec,
         folders,
         engine,
         commit,
         commits,
-        modules,
+        reach,
+        terragrunt,
+        mut warnings,
     } = prepared;
+    let edit = job_spec
+        .surgery
+        .as_ref()
+        .filter(|surgery| surgery.edits_the_file());
 
-    let folder = Path::new(&job_spec.inputs.folder);
-    let generated =
-        [bundle::PROVIDERS, OVERRIDE_FILE, BACKEND_RECORD].map(|name| folder.join(name));
-    job.save_folder(&folders, Artefact::Source, &folders.source(), |path| {
-        generated.iter().any(|skipped| skipped == path)
-    })
-    .await?;
     let installed_modules = Module::read_installed(&engine.module, engine.dialect())?;
-    let (source, lock_file) = (
-        folders.source(),
-        read_text(&engine.module.join(replan::LOCK_FILE)).unwrap_or_default(),
-    );
+    let lock_file = read_text(&engine.module.join(replan::LOCK_FILE)).unwrap_or_default();
     // A remote run installs its own providers, by the lock file that it is sent.
     if !["cloud", "remote"]
         .iter()
@@ -68,12 +75,20 @@ pub async fn run(job: &mut Job) -> Result<()> {
     {
         providers::trust_verified(&engine.module, &job_spec)?;
     }
-    let (findings, state) = tokio::try_join!(
-        inspect::run(&engine, &source, &installed_modules, &job_spec.checks),
+    // Surgery runs none of the configuration.
+    let inspected = if edit.is_some() {
+        &[]
+    } else {
+        &installed_modules[..]
+    };
+    let (findings, bytes) = tokio::try_join!(
+        inspect::run(&engine, &source, inspected, &job_spec.checks),
         prepare::read_state(job, &engine, &job_spec, managed_state)
     )?;
-    let state = StateFile::parse(&state)?;
-    prepare::require_pushed(job, &job_spec, &state, managed_state).await?;
+    let state = StateFile::parse(&bytes)?;
+    if job_spec.surgery != Some(Surgery::Read) {
+        prepare::require_pushed(job, &job_spec, &state, managed_state).await?;
+    }
     let mut of_state = state.sensitive();
     for (_, module) in &installed_modules {
         module
@@ -82,20 +97,30 @@ pub async fn run(job: &mut Job) -> Result<()> {
             .for_each(|block| of_state.spare(block.label(0), block.label(1)));
     }
     job.log.hide(of_state);
-    let has_changes = plan(job, &engine, &job_spec).await?;
-    if let Some(remote) = RemoteRun::of(job, &engine)? {
-        remote.require_saved(job).await?;
-    }
-    let (json, text) = tokio::join!(engine.show(true), engine.show(false));
-    let json = json?;
-    // Unless a step is to read it, the plan can do without: the review has the same changes.
-    let text = if job_spec.inputs.export_text {
-        Some(text?)
-    } else {
-        text.ok()
+    let shown = match edit {
+        Some(surgery) => {
+            Shown::of_surgery(surgery::plan(job, &engine, &job_spec, surgery, bytes).await?)
+        }
+        None => Shown::of_engine(job, &engine, &job_spec).await,
     };
-    let json = RawValue::from_string(String::from_utf8(json)?)?;
+    let Shown {
+        has_changes,
+        json,
+        text,
+    } = match shown {
+        Ok(shown) => shown,
+        Err(error) => {
+            if let Some(terragrunt) = terragrunt {
+                terragrunt.finish(job, &engine, &job_spec, false).await?;
+            }
+            return Err(error);
+        }
+    };
     let mut plan: PlanJson = serde_json::from_str(json.get())?;
+    let has_changes = has_changes && !plan.only_runs_checks();
+    if job_spec.since.is_none() && edit.is_none() {
+        warnings.extend(differences::of_own_file(&plan, json.get())?);
+    }
     if job_spec.inputs.sensitive_outputs {
         plan.mark_outputs();
     }
@@ -125,14 +150,11 @@ pub async fn run(job: &mut Job) -> Result<()> {
         job.save_plain(Artefact::ExportText, text.into_bytes())
             .await?;
     }
-    job.save(
-        Artefact::PlanJson,
-        &PolicyInput {
-            plan: json,
-            sensitive: sensitive.clone(),
-        },
-    )
-    .await?;
+    let for_policies = PolicyInput {
+        plan: json,
+        sensitive: sensitive.clone(),
+    };
+    job.save(Artefact::PlanJson, &for_policies).await?;
     let (targets, replace) = (
         job_spec.inputs.targets.clone(),
         job_spec.inputs.replace.clone(),
@@ -153,7 +175,12 @@ pub async fn run(job: &mut Job) -> Result<()> {
         || drifted.is_some() && matches!(job_spec.drift_purpose, Some(DriftPurpose::Remedy(_)));
     let planned_changes = PlannedChanges {
         lock_file,
-        paths: Module::reach(&modules, &folders.source()),
+        // Terragrunt has copied the module, so what it reads shows only in a survey.
+        paths: if terragrunt.is_some() {
+            vec![String::new()]
+        } else {
+            Module::reach(&reach.modules, reach.paths(), &source)
+        },
         ..planned_changes(&plan, &state, &installed_modules)?
     };
     job.save(Artefact::PlannedChanges, &planned_changes).await?;
@@ -170,11 +197,12 @@ pub async fn run(job: &mut Job) -> Result<()> {
         } else {
             Outputs::new()
         },
+        module: terragrunt.is_some().then_some(folder),
     };
     manifest.write(&folders)?;
-    let providers = Path::new("source").join(folder).join(bundle::PROVIDERS);
+
     job.save_folder(&folders, Artefact::Plan, &folders.work(), |path| {
-        path == providers
+        path.ends_with(bundle::PROVIDERS)
     })
     .await?;
     if !has_changes {
@@ -186,10 +214,21 @@ pub async fn run(job: &mut Job) -> Result<()> {
         .await?;
     }
     job.save_plain(Artefact::ExportJson, masked.await??).await?;
+    // All is sealed by now, so these hooks can stop the plan, and cannot change it.
+    if let Some(terragrunt) = terragrunt {
+        terragrunt.finish(job, &engine, &job_spec, true).await?;
+    }
+    if edit.is_none() {
+        hooks::after_plan(job, &engine, &job_spec, for_policies.plan.get()).await?;
+    }
+    warnings
+        .iter()
+        .for_each(|warning| job.log.line(&format!("Warning: {}", warning.message)));
     let hazards = job_spec
         .guard
         .iter()
         .flat_map(|guard| guard.hazards(&planned_changes))
+        .chain(surgery::hazards(&job_spec, &planned_changes))
         .take(SHOWN_HAZARDS);
     job.report.plan = Some(PlanFacts {
         commit,
@@ -206,10 +245,49 @@ pub async fn run(job: &mut Job) -> Result<()> {
         effect: Some(plan.effect()),
         undoes: job_spec.undoes.clone(),
         slow: slowness(&planned_changes, &job_spec.slow_types),
-        findings,
+        findings: plangate_plan::checks::abridge([warnings, findings].concat()),
         hazards: hazards.map(|hazard| shorten(&hazard, 300)).collect(),
     });
     Ok(())
+}
+
+/// A plan that has been made, with every sensitive value in the clear.
+struct Shown {
+    has_changes: bool,
+    json: Box<RawValue>,
+    text: Option<Vec<u8>>,
+}
+
+impl Shown {
+    async fn of_engine(job: &Job, engine: &Engine, job_spec: &PlanJobSpec) -> Result<Self> {
+        surgery::add_import(engine, job_spec)?;
+        let has_changes = plan(job, engine, job_spec).await?;
+        if let Some(remote) = RemoteRun::of(job, engine)? {
+            remote.require_saved(job).await?;
+        }
+        let (json, text) = tokio::join!(engine.show(true), engine.show(false));
+        let json = RawValue::from_string(String::from_utf8(json?)?)?;
+        // Unless a step is to read it, the plan can do without: the review has the same changes.
+        let text = if job_spec.inputs.export_text {
+            Some(text?)
+        } else {
+            text.ok()
+        };
+        Ok(Self {
+            has_changes,
+            json,
+            text,
+        })
+    }
+
+    fn of_surgery(plan: serde_json::Value) -> Result<Self> {
+        let has_changes = !plan["resource_changes"][0].is_null();
+        Ok(Self {
+            has_changes,
+            json: serde_json::value::to_raw_value(&plan)?,
+            text: None,
+        })
+    }
 }
 
 fn mask(json: &RawValue, sensitive: &Sensitive, encrypts_state: bool) -> Result<Vec<u8>> {

@@ -1,35 +1,51 @@
 //! Gets a source ready to plan: fetched, read, and initialised against its state.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    fs,
-};
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 use plangate_base::{Code, Failure, ProvisionerId, Workspace};
-use plangate_plan::state::{Envelope, StateFile};
-use plangate_spec::{drift::DriftPurpose, job::PlanJobSpec, layout};
+use plangate_plan::{
+    checks::Finding,
+    state::{Envelope, StateFile},
+};
+use plangate_spec::{
+    drift::DriftPurpose,
+    hooks::Moment,
+    job::{PlanJobSpec, Purpose},
+    layout,
+    surgery::Surgery,
+    terragrunt::UNIT_FILE,
+};
 
 use crate::{
-    configuration::Module,
-    engine::{Engine, write_override},
+    configuration::{Module, reach::Reach},
+    differences,
+    engine::{Engine, OVERRIDE_FILE, managed_backend},
+    files::replace,
+    hooks,
     job::Job,
     providers::Downloads,
-    replan,
+    remote_state, replan,
     sandbox::Folders,
     sources::{Fetched, Fetcher, GitKeys, Part},
+    terragrunt::{self, Terragrunt},
     toolchain, values,
 };
 
 const INIT_HINT: &str =
     "correct the configuration, or add what it needs to the toolchain, and start a new run";
 
+const FOLDER_HINT: &str = "set `folder` to where the .tf files are";
+const SUBMODULE_HINT: &str = "list a connector for its host under the provisioner's `connectors`";
+
 pub struct Prepared {
     pub job_spec: PlanJobSpec,
     pub folders: Folders,
     pub engine: Engine,
-    /// The root module, then the local modules that it reaches.
-    pub modules: Vec<Module>,
+    pub reach: Reach,
+    pub terragrunt: Option<Terragrunt>,
+    /// Where the plan may differ from the bare engine's.
+    pub warnings: Vec<Finding>,
     pub commit: Option<String>,
     /// Of its var files' sources.
     pub commits: BTreeMap<String, String>,
@@ -38,13 +54,17 @@ pub struct Prepared {
 /// Private modules can be fetched until the keys are dropped.
 pub async fn fetch(job: &mut Job) -> Result<(Prepared, GitKeys)> {
     let job_spec: PlanJobSpec = job.objects.get_sealed(&job.assignment.job_spec).await?;
-    job.hide(job_spec.expressions());
+    job.hide_inputs(&job_spec);
     crate::probe::run(job, job_spec.probe.as_ref()).await?;
-    let folders = job
-        .enter(job_spec.drift_purpose == Some(DriftPurpose::Check))
-        .await?;
+    let only_looks = job_spec.drift_purpose == Some(DriftPurpose::Check)
+        || job_spec.surgery == Some(Surgery::Read);
+    let folders = job.enter(only_looks).await?;
     let installed = toolchain::install(job, &folders, &job_spec.tools).await?;
-    let keys = GitKeys::offer(&job.assignment.network, &folders, &installed)?;
+    let keys = GitKeys::offer(
+        job.assignment.network.connections.values(),
+        &folders,
+        &installed.git,
+    )?;
     let mut engine = Engine::new(job, &folders, &installed, &job_spec)?;
 
     let fetcher = Fetcher {
@@ -53,10 +73,10 @@ pub async fn fetch(job: &mut Job) -> Result<(Prepared, GitKeys)> {
         installed: &installed,
     };
     let fetched = match (&job.assignment.input, &job_spec.since) {
-        (Some(revision), Some(since)) => {
+        (Some(revision), Some(_)) => {
             job.restore_folder(&folders, revision, &folders.source())
                 .await?;
-            replan::adapt(&engine.module, engine.dialect(), since)?;
+
             Fetched {
                 commit: job_spec.commit.clone(),
                 ..Fetched::default()
@@ -72,18 +92,60 @@ pub async fn fetch(job: &mut Job) -> Result<(Prepared, GitKeys)> {
                 .await?
         }
     };
-    let modules = read_modules(job, &folders, &engine, &job_spec, &fetched)?;
+    require_folder(&folders, &engine, &job_spec, &fetched)?;
     let commits = match job_spec.since {
         Some(_) => BTreeMap::new(),
         None => values::fetch(&fetcher, &job_spec.inputs, &engine.module).await?,
     };
-    engine.configure(job, &modules[0], &job_spec)?;
+    drop(keys);
+    hooks::run(job, &engine, &job_spec, Moment::BeforeInit).await?;
+
+    // A preview's code may be anyone's. If some runs before `init` is over, it is kept from the source's own connector.
+    let is_unit = terragrunt::is_unit(&job_spec, &engine.module);
+    let is_exposed = job.assignment.purpose == Purpose::Preview
+        && (is_unit || job_spec.inputs.has_hook(Moment::BeforeInit));
+    let connections = job.assignment.network.connections.iter();
+    let offered =
+        connections.filter(|(name, _)| !is_exposed || job_spec.inputs.connectors.contains(name));
+    let keys = GitKeys::offer(
+        offered.map(|(_, connection)| connection),
+        &folders,
+        &installed.git,
+    )?;
+    let terragrunt = match is_unit {
+        true => Some(Terragrunt::prepare(job, &mut engine, &installed, &job_spec).await?),
+        false => None,
+    };
+    if let Some(since) = &job_spec.since {
+        replan::adapt(&engine.module, engine.dialect(), since)?;
+    }
+    let reach = read_modules(job, &engine, &job_spec, &fetched)?;
+    let mut warnings = Vec::new();
+    // A revision was good enough to apply, and nothing may stand in the way of a rollback.
+    if job_spec.since.is_none() {
+        differences::require_inside(&reach, &folders.source(), &engine.module)?;
+        if fetched.commit.is_some() {
+            warnings.extend(differences::of_git_lfs(&reach, &folders.source())?);
+        }
+    }
+    if terragrunt
+        .as_ref()
+        .is_some_and(|terragrunt| terragrunt.uses_mocks)
+    {
+        warnings.extend(differences::warning(
+            "this preview uses MOCK OUTPUTS for a dependency, so the real plan will differ"
+                .to_owned(),
+        ));
+    }
+    engine.configure(job, &reach.modules[0], &job_spec)?;
     Ok((
         Prepared {
             job_spec,
             folders,
             engine,
-            modules,
+            reach,
+            terragrunt,
+            warnings,
             commit: fetched.commit,
             commits,
         },
@@ -91,59 +153,87 @@ pub async fn fetch(job: &mut Job) -> Result<(Prepared, GitKeys)> {
     ))
 }
 
-/// An empty configuration, or an empty module, would plan to destroy all that it held.
-fn read_modules(
-    job: &Job,
+fn no_configuration(job_spec: &PlanJobSpec, hint: &str) -> Failure {
+    let folder = Some(job_spec.inputs.folder.as_str())
+        .filter(|folder| !folder.is_empty())
+        .unwrap_or(".");
+    Failure::new(
+        Code::SourceFailed,
+        format!("the source has no configuration files in `{folder}`"),
+        hint,
+    )
+}
+
+fn require_folder(
     folders: &Folders,
     engine: &Engine,
     job_spec: &PlanJobSpec,
     fetched: &Fetched,
-) -> Result<Vec<Module>> {
+) -> Result<()> {
+    if let Some((_, reason)) = fetched
+        .missing
+        .iter()
+        .find(|(folder, _)| engine.module.starts_with(folder))
+    {
+        return Err(Failure::new(Code::SourceFailed, reason, SUBMODULE_HINT).into());
+    }
     let source = folders.source().canonicalize()?;
-    let inside = engine
-        .module
-        .canonicalize()
-        .is_ok_and(|module| module.starts_with(source) && module.is_dir());
-    let modules = if inside {
-        Module::read_with_locals(&engine.module, engine.dialect())?
-    } else {
-        Vec::new()
-    };
+    match engine.module.canonicalize() {
+        Ok(module) if module.starts_with(source) && module.is_dir() => Ok(()),
+        _ => Err(no_configuration(job_spec, FOLDER_HINT).into()),
+    }
+}
+
+/// An empty configuration, or an empty module, would plan to destroy all that it held.
+fn read_modules(
+    job: &Job,
+    engine: &Engine,
+    job_spec: &PlanJobSpec,
+    fetched: &Fetched,
+) -> Result<Reach> {
+    let reach = Reach::of(&engine.module, engine.dialect())?;
+    let modules = &reach.modules;
     let called = modules
         .iter()
         .flat_map(|module| module.local_sources().map(|path| module.folder.join(path)));
     let used: Vec<_> = called
-        .chain([engine.module.clone()])
         .map(|path| crate::configuration::normalize(&path))
         .collect();
     for (folder, reason) in &fetched.missing {
         if used.iter().any(|path| path.starts_with(folder)) {
-            let hint = "list a connector for its host under the provisioner's `connectors`";
-            return Err(Failure::new(Code::SourceFailed, reason, hint).into());
+            return Err(Failure::new(Code::SourceFailed, reason, SUBMODULE_HINT).into());
         }
         job.log.line(&format!("Warning: {reason}"));
     }
-    if modules.first().is_none_or(|root| root.files.is_empty()) {
-        let folder = Some(job_spec.inputs.folder.as_str())
-            .filter(|folder| !folder.is_empty())
-            .unwrap_or(".");
-        let message = format!("the source has no configuration files in `{folder}`");
-        return Err(Failure::new(
-            Code::SourceFailed,
-            message,
-            "set `folder` to where the .tf files are",
+    let is_bare_unit =
+        !job_spec.inputs.uses_terragrunt() && engine.module.join(UNIT_FILE).is_file();
+    let terragrunt_hint = "add `tools: [terragrunt]`, since the folder has a terragrunt.hcl";
+    if modules[0].files.is_empty() {
+        return Err(no_configuration(
+            job_spec,
+            if is_bare_unit {
+                terragrunt_hint
+            } else {
+                FOLDER_HINT
+            },
         )
         .into());
     }
-    Ok(modules)
+    if is_bare_unit {
+        job.log.line(&format!(
+            "Warning: this plan is made without Terragrunt; {terragrunt_hint}"
+        ));
+    }
+    Ok(reach)
 }
 
 impl Prepared {
     /// Returns whether the state is managed. A local backend counts as none, since its file would go with the runner.
     pub async fn initialise(&mut self, job: &Job) -> Result<bool> {
         self.link_providers(job).await?;
-        let backend = if self.modules[0].is_readable() {
-            self.modules[0].backend().map(str::to_owned)
+        let root = &self.reach.modules[0];
+        let backend = if root.is_readable() {
+            root.backend().map(str::to_owned)
         } else {
             // Whether a file is really broken, and where the state is if not, is for the engine to say.
             self.init(job, false).await?;
@@ -151,22 +241,39 @@ impl Prepared {
                 .as_str()
                 .map(str::to_owned)
         };
-        let managed = backend.is_none_or(|backend| backend == "local");
+        let managed = backend.as_ref().is_none_or(|backend| backend == "local");
+        let is_planned = !self
+            .job_spec
+            .surgery
+            .as_ref()
+            .is_some_and(Surgery::edits_the_file);
+        let mut overrides = if is_planned {
+            remote_state::serve(root, &self.job_spec)?
+        } else {
+            String::new()
+        };
         if managed {
-            if self.job_spec.inputs.configures_backend() {
+            if backend.is_none() && self.job_spec.inputs.configures_backend() {
                 let message =
                     "`backend_config` is given, but the configuration has no backend of its own";
                 let hint = "add the `backend` block, or remove `backend_config` and `backend_config_files`";
                 return Err(Failure::new(Code::InitFailed, message, hint).into());
             }
-            set_local_state_aside(job, &self.engine, &self.job_spec).await?;
-            write_override(
+            self.warnings.extend(
+                differences::of_local_state(job, &self.engine, root, &self.job_spec).await?,
+            );
+            overrides += &managed_backend(
                 &self.engine,
-                &self.folders,
                 job.objects.bucket(),
                 &self.job_spec.provisioner,
             )?;
+            // These were for the local backend.
+            self.engine.values.backend.clear();
+            self.engine.more_backend.clear();
             self.engine.use_managed_state()?;
+        }
+        if !overrides.is_empty() {
+            replace(&self.engine.module.join(OVERRIDE_FILE), &overrides)?;
         }
         let downloads = Downloads {
             job,
@@ -184,8 +291,35 @@ impl Prepared {
         Ok(managed)
     }
 
+    /// After `init`: runs all that comes before the plan, and takes in what that has made.
+    pub async fn run_hooks_before_plan(&mut self, job: &Job) -> Result<()> {
+        let Self {
+            job_spec,
+            engine,
+            terragrunt,
+            ..
+        } = self;
+        if let Some(terragrunt) = terragrunt {
+            terragrunt.reach_command(job, engine, job_spec).await?;
+        }
+        let is_planned = !job_spec
+            .surgery
+            .as_ref()
+            .is_some_and(Surgery::edits_the_file);
+        let has_run = is_planned && hooks::run(job, engine, job_spec, Moment::BeforePlan).await?;
+        if has_run || terragrunt.is_some() {
+            engine.configure(
+                job,
+                &Module::read(&engine.module, engine.dialect())?,
+                job_spec,
+            )?;
+        }
+        Ok(())
+    }
+
     async fn link_providers(&self, job: &Job) -> Result<()> {
         let types: BTreeSet<String> = self
+            .reach
             .modules
             .iter()
             .flat_map(Module::provider_types)
@@ -236,38 +370,6 @@ impl Prepared {
             Err(ending.failure(Code::InitFailed, INIT_HINT).into())
         }
     }
-}
-
-/// A state file among the sources describes real resources, which an empty managed state would create again.
-async fn set_local_state_aside(job: &Job, engine: &Engine, job_spec: &PlanJobSpec) -> Result<()> {
-    let workspace = &job_spec.inputs.workspace;
-    let name = if workspace.is_default() {
-        "terraform.tfstate".to_owned()
-    } else {
-        format!("terraform.tfstate.d/{workspace}/terraform.tfstate")
-    };
-    let has_resources = fs::read(engine.module.join(&name))
-        .is_ok_and(|bytes| StateFile::parse(&bytes).is_ok_and(|state| !state.is_empty()));
-    let is_unwritten =
-        |bytes: Vec<u8>| StateFile::parse(&bytes).is_ok_and(|state| state.is_unwritten());
-    if has_resources
-        && is_unwritten(
-            job.objects
-                .get(&layout::state(&job_spec.provisioner, workspace))
-                .await?,
-        )
-    {
-        let message =
-            format!("the source holds {name}, with resources that the managed state does not have");
-        let hint = format!(
-            "move them in with `plangate state push {} {name}`, or delete the file",
-            job_spec.provisioner
-        );
-        return Err(Failure::new(Code::InitFailed, message, hint).into());
-    }
-    _ = fs::remove_file(engine.module.join("terraform.tfstate"));
-    _ = fs::remove_dir_all(engine.module.join("terraform.tfstate.d"));
-    Ok(())
 }
 
 /// The state in the clear. Only the engine can decrypt one.

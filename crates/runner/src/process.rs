@@ -42,6 +42,14 @@ impl Exit {
     pub fn succeeded(&self) -> bool {
         self.code == Some(0)
     }
+
+    /// How it failed, to follow its name.
+    pub fn in_words(&self) -> String {
+        self.code
+            .map_or("was killed by a signal".to_owned(), |code| {
+                format!("exited with status {code}")
+            })
+    }
 }
 
 pub type Lines<'a> = &'a mut (dyn FnMut(&str) + Send);

@@ -102,6 +102,7 @@ async fn release_lock(
         engine,
         job_spec,
         manifest,
+        ..
     }: &Unsealed,
     start: &Start,
 ) -> Result<()> {
@@ -133,6 +134,7 @@ pub async fn save_errored_state(job: &Job, unsealed: &Unsealed, start: &Start) -
         engine,
         job_spec,
         manifest,
+        ..
     } = unsealed;
     let Ok(bytes) = fs::read(engine.module.join(ERRORED_STATE)) else {
         return release_lock(job, unsealed, start).await;

@@ -12,9 +12,9 @@ use std::{
 use plangate_base::{Digest, RunId, sealed::DataKey};
 use plangate_expression::Outputs;
 use plangate_pipeline::{
+    definition::Definition,
     harness,
     project::{Configuration, InForce},
-    syntax::Definition,
 };
 use plangate_plan::{
     changes::{Inventory, PlannedChanges, Unrecorded},

@@ -117,12 +117,21 @@ impl Folders {
         self.root.join("private").join(name)
     }
 
+    /// It is there, and first on the PATH, only while connectors' keys are.
+    pub fn ssh_wrapper(&self) -> PathBuf {
+        self.private("keys/ssh")
+    }
+
     /// The environment that every child starts from. Its PATH has `tools` first, and `utilities` for what the host lacks.
     pub fn environment(&self, tools: &[PathBuf], utilities: &Path) -> Environment {
         let mut path: Vec<String> = tools
             .iter()
             .map(|folder| folder.display().to_string())
             .collect();
+        path.insert(
+            0,
+            self.ssh_wrapper().with_file_name("").display().to_string(),
+        );
         path.extend(std::env::var("PATH"));
         path.push(utilities.display().to_string());
         let inherited = INHERITED
@@ -141,7 +150,7 @@ impl Folders {
 
 /// The whole environment of a child.
 #[derive(Clone)]
-pub struct Environment(BTreeMap<String, String>);
+pub struct Environment(pub BTreeMap<String, String>);
 
 impl Environment {
     pub fn set(&mut self, name: &str, value: impl ToString) {

@@ -45,26 +45,13 @@ pub async fn run(job: &mut Job) -> Result<()> {
         .args(["--noprofile", "--norc"])
         .args(["-e", "-o", "pipefail"].iter().filter(|_| !script.lenient))
         .arg(file);
-    let (log, mut last) = (job.log.clone(), String::new());
-    let mut read = |line: &str| {
-        log.line(line);
-        line.clone_into(&mut last);
-    };
-    let exit = job
-        .supervisor
-        .run(command, OnStop::Terminate, None, &mut read)
-        .await?;
+    let (exit, last) = job.run_logged(command, OnStop::Terminate).await?;
     // A script that catches the signal and exits with 0 has still not done its work.
     if let Some(reason) = exit.stopped {
         return Err(reason.into());
     }
     if !exit.succeeded() {
-        let how = exit
-            .code
-            .map_or("was killed by a signal".to_owned(), |code| {
-                format!("exited with status {code}")
-            });
-        let message = format!("script `{}` {how}\n{last}", job.step().step);
+        let message = format!("script `{}` {}\n{last}", job.step().step, exit.in_words());
         return Err(Failure::new(
             Code::ScriptFailed,
             message.trim_end(),
@@ -80,10 +67,7 @@ pub async fn run(job: &mut Job) -> Result<()> {
             .iter()
             .zip(read_outputs(&captured)?.split('\0'))
         {
-            let output = Output {
-                value: value.into(),
-                sensitive: *sensitive,
-            };
+            let output = Output::new(value.into(), *sensitive);
             outputs.insert(name.clone(), output);
         }
     }
@@ -116,10 +100,7 @@ async fn fetch_exports(job: &Job, folders: &Folders, files: &[ExportedFile]) -> 
             .or_default();
         outputs.insert(
             export.file_output(),
-            Output {
-                value: path.display().to_string().into(),
-                sensitive: false,
-            },
+            Output::new(path.display().to_string().into(), false),
         );
     }
     Ok(known)

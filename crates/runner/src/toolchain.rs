@@ -69,10 +69,19 @@ async fn fetch(objects: &Objects, folders: &Folders, digest: &Digest) -> Result<
 }
 
 /// The folder that holds the package's programs.
-async fn fetch_package(
-    objects: &Objects,
+async fn fetch_package(objects: &Objects, folders: &Folders, package: &Package) -> Result<PathBuf> {
+    let key = layout::download(&package.digest);
+    keep_package(folders, package, async |file| {
+        objects.download(&key, &package.digest, file).await
+    })
+    .await
+}
+
+/// The same, with a way of its own to `download` it.
+pub async fn keep_package(
     folders: &Folders,
     Package { name, digest, bin }: &Package,
+    download: impl AsyncFnOnce(&Path) -> Result<()>,
 ) -> Result<PathBuf> {
     let unusable = |cause: &dyn std::fmt::Display| {
         Failure::new(
@@ -82,9 +91,7 @@ async fn fetch_package(
         )
     };
     let fill = async |scratch: &Path, into: &Path| {
-        objects
-            .download(&layout::download(digest), digest, scratch)
-            .await?;
+        download(scratch).await?;
         match plangate_seal::foreign::unpack(scratch, into).map_err(|error| unusable(&error))? {
             true => fs::remove_file(scratch)?,
             false => fs::rename(scratch, into.join(name))?,
@@ -137,7 +144,22 @@ pub async fn install(job: &Job, folders: &Folders, tools: &Tools) -> Result<Inst
     for package in &tools.packages {
         path.push(fetch_package(objects, folders, package).await?);
     }
-    path.extend([engine.clone(), git.join("bin")]);
+    path.push(engine.clone());
+    Ok(Installed {
+        engine: engine.join(program),
+        git: git.join("bin/git"),
+        environment: environment(folders, path, &git, &job.assignment.network.ca_bundle)?,
+    })
+}
+
+/// `path` has the folders of the tools, and `git` is that of git's archive.
+pub fn environment(
+    folders: &Folders,
+    mut path: Vec<PathBuf>,
+    git: &Path,
+    ca_bundle: &str,
+) -> Result<Environment> {
+    path.push(git.join("bin"));
     let mut environment = folders.environment(&path, &git.join("utilities"));
     environment.set("GIT_EXEC_PATH", git.join("libexec/git-core").display());
     environment.set(
@@ -147,24 +169,17 @@ pub async fn install(job: &Job, folders: &Folders, tools: &Tools) -> Result<Inst
     environment.set("GIT_SSL_CAINFO", git.join("ssl/cacert.pem").display());
     environment.set("GIT_CONFIG_NOSYSTEM", "1");
     environment.set("GIT_TERMINAL_PROMPT", "0");
-    if !job.assignment.network.ca_bundle.is_empty() {
+    if !ca_bundle.is_empty() {
         let (file, usual) = (
             folders.private("ca.pem"),
             fs::read_to_string(git.join("ssl/cacert.pem"))?,
         );
-        fs::write(
-            &file,
-            format!("{usual}\n{}", job.assignment.network.ca_bundle),
-        )?;
+        fs::write(&file, format!("{usual}\n{ca_bundle}"))?;
         TRUST
             .iter()
             .for_each(|name| environment.set(name, file.display()));
     }
-    Ok(Installed {
-        engine: engine.join(program),
-        git: git.join("bin/git"),
-        environment,
-    })
+    Ok(environment)
 }
 
 /// Links into `mirror` each provider of the toolchain whose path there is `wanted`. Returns how many were new.

@@ -47,7 +47,7 @@ fn unusable(name: &str, cause: &dyn std::fmt::Display) -> Failure {
 }
 
 /// The text of the file `name` in `folder`, as a clean copy would have it. `None` if it is not there.
-fn read(top: &Path, folder: &Path, name: &str) -> Result<Option<String>, Failure> {
+pub fn read(top: &Path, folder: &Path, name: &str) -> Result<Option<String>, Failure> {
     let read = || {
         let (path, mut text) = (folder.join(name).canonicalize()?, String::new());
         if !path.starts_with(top.canonicalize()?) {
@@ -166,6 +166,8 @@ struct Writer<'a> {
     job: &'a Job,
     folders: &'a Folders,
     root: &'a Module,
+    /// What a var file's path starts from. Terragrunt runs the root module elsewhere.
+    folder: PathBuf,
 }
 
 impl Writer<'_> {
@@ -178,19 +180,16 @@ impl Writer<'_> {
                     "inline".to_owned(),
                     template.render(&self.job.assignment.secrets)?,
                 )),
-                ValuesFile::Local { path, optional } => {
-                    match read(&top, &self.root.folder, path)? {
-                        None if !optional => {
-                            return Err(unusable(path, &"it is not in the source").into());
-                        }
-                        text => texts.extend(text.map(|text| (path.clone(), text))),
+                ValuesFile::Local { path, optional } => match read(&top, &self.folder, path)? {
+                    None if !optional => {
+                        return Err(unusable(path, &"it is not in the source").into());
                     }
-                }
+                    text => texts.extend(text.map(|text| (path.clone(), text))),
+                },
                 ValuesFile::Remote { paths, .. } => {
                     for (name, copy) in copies(first + index, paths) {
                         texts.extend(
-                            read(&top, &self.root.folder, &copy)?
-                                .map(|text| (name.to_owned(), text)),
+                            read(&top, &self.folder, &copy)?.map(|text| (name.to_owned(), text)),
                         );
                     }
                 }
@@ -208,7 +207,20 @@ impl Writer<'_> {
             .filter(|(name, _)| carried.contains(name.as_str()));
         let mut values = Map::new();
         for (name, expression) in job_spec.inputs.vars.iter().chain(later) {
-            let value = expression.value(&self.job.assignment.secrets)?;
+            let takes_text = |block: &Block| {
+                block
+                    .get("type")
+                    .as_str()
+                    .is_some_and(|kind| kind.contains("string"))
+            };
+            let as_text = job_spec
+                .inputs
+                .vars_as_text
+                .get(name)
+                .filter(|_| self.root.variable(name).any(takes_text));
+            let value = as_text
+                .unwrap_or(expression)
+                .value(&self.job.assignment.secrets)?;
             let typed = |block: &Block| {
                 block
                     .get("type")
@@ -301,9 +313,16 @@ pub fn write(
     folders: &Folders,
     root: &Module,
     job_spec: &PlanJobSpec,
+    first_variables: &[(String, String)],
 ) -> Result<Values> {
-    let (writer, inputs) = (Writer { job, folders, root }, &job_spec.inputs);
-    let mut variables = writer.texts(&inputs.var_files, 0)?;
+    let inputs = &job_spec.inputs;
+    let writer = Writer {
+        job,
+        folders,
+        root,
+        folder: folders.source().join(&inputs.folder),
+    };
+    let mut variables = [first_variables, &writer.texts(&inputs.var_files, 0)?].concat();
     variables.push(("pipeline".to_owned(), writer.pipeline_variables(job_spec)?));
     let automatic = writer.automatic()?;
     writer.hide(

@@ -1,11 +1,12 @@
 //! Folders as tar streams.
 
 use std::{
+    collections::BTreeMap,
     io::{self, Read, Write},
     path::{Path, PathBuf},
 };
 
-use tar::{Archive, Builder, HeaderMode};
+use tar::{Archive, Builder, EntryType, Header, HeaderMode};
 use walkdir::WalkDir;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -59,6 +60,42 @@ pub fn pack(
                     .map_err(named)?;
             }
         }
+    }
+    builder.finish()
+}
+
+/// One member of an archive, with nothing beneath it.
+pub enum Member {
+    /// A file, folder or link as the disk has it.
+    Disk(PathBuf),
+    Link(PathBuf),
+    Text(String),
+}
+
+/// Writes exactly `members`, by their names in the archive. The same members always give the same bytes.
+pub fn pack_listed(members: &BTreeMap<PathBuf, Member>, out: &mut dyn Write) -> io::Result<()> {
+    let mut builder = Builder::new(out);
+    builder.follow_symlinks(false);
+    builder.sparse(false);
+    builder.mode(HeaderMode::Deterministic);
+    for (name, member) in members {
+        let mut header = Header::new_gnu();
+        header.set_mode(0o644);
+        header.set_size(0);
+        let written = match member {
+            Member::Disk(path) => builder.append_path_with_name(path, name),
+            Member::Link(target) => {
+                header.set_entry_type(EntryType::Symlink);
+                builder.append_link(&mut header, name, target)
+            }
+            Member::Text(text) => {
+                header.set_size(text.len() as u64);
+                builder.append_data(&mut header, name, text.as_bytes())
+            }
+        };
+        written.map_err(|error| {
+            io::Error::new(error.kind(), format!("{}: {error}", name.display()))
+        })?;
     }
     builder.finish()
 }

@@ -84,6 +84,15 @@ impl RunSpec {
             ));
         }
         if options.preview {
+            let stages = self.stages().filter(|stage| stage.skipped.is_none());
+            let scripts = stages.flat_map(|stage| {
+                let steps = stage
+                    .steps
+                    .iter()
+                    .filter(|step| matches!(step.action, Action::Script(_)) && !step.on_failure);
+                steps.map(|step| format!("{}/{}", stage.id, step.id))
+            });
+            self.scripts_not_run = scripts.collect();
             self.waves
                 .iter_mut()
                 .flatten()
@@ -130,6 +139,7 @@ impl StageSpec {
                 ..
             }) if !step.on_failure => {
                 inputs.apply = Access::default();
+                inputs.hooks.retain(|hook| !hook.moment.is_of_apply());
                 // No script or approval runs, so their outputs will not be there.
                 step.when.take_if(|when| when.reads_outputs());
                 true

@@ -52,6 +52,13 @@ fn number(version: &str) -> Option<Number> {
     is_plain.then_some([version.major, version.minor, version.patch])
 }
 
+/// What a `SHA256SUMS` file lists for the file `name`.
+pub fn checksum(sums: &str, name: &str) -> Option<Digest> {
+    let mut lines = sums.lines().filter_map(|line| line.split_once(' '));
+    let (digits, _) = lines.find(|(_, file)| file.trim().trim_start_matches('*') == name)?;
+    Digest::from_hex(digits)
+}
+
 impl EngineName {
     pub fn program(self) -> &'static str {
         if self == Self::OpenTofu {
@@ -147,16 +154,8 @@ impl Release {
         )
     }
 
-    fn archive(&self) -> String {
+    pub fn archive(&self) -> String {
         format!("{}_{}_linux_amd64.zip", self.name.program(), self.version)
-    }
-
-    /// Its archive's line of a `SHA256SUMS` file.
-    pub fn checksum(&self, sums: &str) -> Option<Digest> {
-        let mut lines = sums.lines().filter_map(|line| line.split_once(' '));
-        let (digits, _) =
-            lines.find(|(_, file)| file.trim().trim_start_matches('*') == self.archive())?;
-        Digest::from_hex(digits)
     }
 
     fn is_since(&self, opentofu: Number, terraform: Number) -> bool {

@@ -93,6 +93,30 @@ impl RunSpec {
         )
     }
 
+    /// The gates that people are sure to be asked to pass, before any stage applies `provisioner`.
+    pub fn gates_of_people(&self, provisioner: &ProvisionerId) -> Vec<Gate> {
+        let mut certain = RunSpec::new(self.pipeline.clone(), None, Vec::new());
+        for wave in &self.waves {
+            let is_relevant = |stage: &&StageSpec| {
+                self.shape == crate::Shape::Written
+                    || stage.provisioners().any(|id| id == provisioner)
+            };
+            certain
+                .waves
+                .push(wave.iter().filter(is_relevant).cloned().collect());
+        }
+        for stage in certain.waves.iter_mut().flatten() {
+            stage.steps.retain(|step| match &step.action {
+                Action::Approval(approval) => {
+                    !approval.is_automatic()
+                        && !step.when.as_ref().is_some_and(|when| when.reads_outputs())
+                }
+                _ => true,
+            });
+        }
+        certain.ordinary_gates(provisioner)
+    }
+
     /// The roles with which it would apply `provisioner`.
     pub fn apply_roles(&self, provisioner: &ProvisionerId) -> Vec<&str> {
         let plans = self

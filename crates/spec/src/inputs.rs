@@ -2,15 +2,18 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use plangate_base::{Digest, Failure, Span, Workspace};
-use plangate_expression::{Expression, Known, Template};
+use plangate_base::{Digest, Failure, ProvisionerId, Span, Workspace};
+use plangate_expression::{Expression, Known, Producer, Template};
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use crate::{
     engine::{Choice, EngineName},
     flags::Flags,
+    hooks::{Hook, Moment},
     placement::RunnerChoice,
     report::PlanFacts,
+    terragrunt,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -58,6 +61,47 @@ pub struct Inputs {
     pub apply: Access,
     /// The run's own ref, in the place of the source's.
     pub reference: Option<String>,
+    /// In the order that they run.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub hooks: Vec<Hook>,
+    #[serde(default, skip_serializing_if = "Links::is_empty")]
+    pub links: Links,
+    /// Those of `vars` with a number that YAML spells another way, such as `+44` or `0x1F`, with that number as text.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub vars_as_text: BTreeMap<String, Expression>,
+}
+
+/// The provisioners that one depends on, apart from those that its expressions name.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Links {
+    pub depends_on: BTreeSet<ProvisionerId>,
+    /// By the name of the `terraform_remote_state` that is served their outputs.
+    pub remote_state: BTreeMap<String, ProvisionerId>,
+    /// Terragrunt's dependencies, by the way from this unit's folder to theirs.
+    pub units: BTreeMap<String, ProvisionerId>,
+}
+
+impl Links {
+    pub fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+
+    /// Those whose outputs its jobs are given.
+    pub fn served(&self) -> impl Iterator<Item = &ProvisionerId> {
+        self.remote_state.values().chain(self.units.values())
+    }
+
+    /// Those that it comes after.
+    pub fn all(&self) -> impl Iterator<Item = &ProvisionerId> {
+        self.depends_on.iter().chain(self.remote_state.values())
+    }
+
+    pub fn retain(&mut self, is_kept: impl Fn(&ProvisionerId) -> bool) {
+        self.depends_on.retain(&is_kept);
+        self.remote_state.retain(|_, id| is_kept(id));
+        self.units.retain(|_, id| is_kept(id));
+    }
 }
 
 /// What only one of plan and apply is given.
@@ -211,6 +255,33 @@ impl Inputs {
             .chain(self.connectors.iter().map(String::as_str))
     }
 
+    pub fn has_hook(&self, moment: Moment) -> bool {
+        self.hooks.iter().any(|hook| hook.moment == moment)
+    }
+
+    pub fn uses_terragrunt(&self) -> bool {
+        self.tools.iter().any(|tool| tool == terragrunt::NAME)
+    }
+
+    /// Every provisioner that it reads or comes after.
+    pub fn upstream(&self) -> BTreeSet<&ProvisionerId> {
+        let outputs = self.expressions().flat_map(Expression::outputs);
+        let read = outputs.filter_map(|output| match &output.producer {
+            Producer::Provisioner(id) => Some(id),
+            Producer::Step { .. } => None,
+        });
+        read.chain(self.links.all()).collect()
+    }
+
+    /// Those of the apply's hooks, or of the plan's.
+    pub fn of_hooks(&self, of_apply: bool) -> impl Iterator<Item = &Expression> {
+        let hooks = self
+            .hooks
+            .iter()
+            .filter(move |hook| hook.moment.is_of_apply() == of_apply);
+        hooks.flat_map(|hook| hook.env.values())
+    }
+
     pub fn configures_backend(&self) -> bool {
         !self.backend_config.is_empty() || !self.backend_files.is_empty()
     }
@@ -232,11 +303,13 @@ impl Inputs {
         self.shared()
             .chain(self.plan.env.values())
             .chain(self.apply.env.values())
+            .chain(self.hooks.iter().flat_map(|hook| hook.env.values()))
     }
 
     pub fn bind(&mut self, known: &Known) -> Result<(), Failure> {
         let maps = [
             &mut self.vars,
+            &mut self.vars_as_text,
             &mut self.backend_config,
             &mut self.env,
             &mut self.plan.env,
@@ -252,6 +325,7 @@ impl Inputs {
             });
         let mut all = maps
             .into_iter()
+            .chain(self.hooks.iter_mut().map(|hook| &mut hook.env))
             .flat_map(BTreeMap::values_mut)
             .chain(inline.flatten());
         all.try_for_each(|expression| expression.bind(known))

@@ -6,7 +6,7 @@ use plangate_base::{
     Digest, ProvisionerId, Span, StepKey,
     sealed::{Sealed, WrappedKey},
 };
-use plangate_expression::Expression;
+use plangate_expression::{Expression, Outputs};
 use plangate_plan::{
     checks::Checks,
     rollback::{Guard, Since},
@@ -14,13 +14,8 @@ use plangate_plan::{
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    drift::DriftPurpose,
-    export::Export,
-    inputs::{Access, Inputs},
-    report::Undone,
-    run_spec::ScriptSpec,
-    selftest::Probe,
-    toolchain::Tools,
+    drift::DriftPurpose, export::Export, inputs::Inputs, report::Undone, run_spec::ScriptSpec,
+    selftest::Probe, surgery::Surgery, toolchain::Tools,
 };
 
 /// What a plan job is told, and the apply of that plan too. It is stored sealed.
@@ -52,6 +47,14 @@ pub struct PlanJobSpec {
     /// Only for a self-test.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub probe: Option<Probe>,
+    /// The outputs of the provisioners that its links serve. One that has none is left out.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub upstream: BTreeMap<ProvisionerId, Outputs>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub surgery: Option<Surgery>,
+    /// For the provisioner that a move goes into: a state that holds only what is moved.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub arriving: Option<String>,
 }
 
 impl PlanJobSpec {
@@ -71,18 +74,37 @@ impl PlanJobSpec {
             undoes: Vec::new(),
             probe: None,
             unsaved_state: None,
+            upstream: BTreeMap::new(),
+            surgery: None,
+            arriving: None,
         }
     }
 
-    /// What the job of one phase may have.
-    pub fn permissions(&self, access: &Access) -> Permissions {
+    /// What the apply's job may have, or else the plan's.
+    pub fn permissions(&self, of_apply: bool) -> Permissions {
+        let inputs = &self.inputs;
+        let access = if of_apply {
+            &inputs.apply
+        } else {
+            &inputs.plan
+        };
+        let expressions = inputs.shared().chain(self.later_vars.values());
         Permissions::new(
             &access.role,
-            self.inputs
-                .shared()
-                .chain(self.later_vars.values())
-                .chain(access.env.values()),
+            expressions
+                .chain(access.env.values())
+                .chain(inputs.of_hooks(of_apply)),
         )
+    }
+
+    /// Whether it has parts that a runner of protocol 2 would pass over in silence.
+    pub fn needs_protocol_3(&self) -> bool {
+        let inputs = &self.inputs;
+        !inputs.hooks.is_empty()
+            || !inputs.vars_as_text.is_empty()
+            || inputs.links.served().next().is_some()
+            || inputs.uses_terragrunt()
+            || self.surgery.is_some()
     }
 
     pub fn expressions(&self) -> impl Iterator<Item = &Expression> {
@@ -128,6 +150,9 @@ pub struct Grant {
     /// For the apply of this job's plan.
     #[serde(rename = "apply_powers")]
     pub apply_permissions: Permissions,
+    /// See [`PlanJobSpec::needs_protocol_3`].
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub needs_protocol_3: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -2,7 +2,7 @@
 
 use plangate_base::{Digest, PipelineName, ProvisionerId, RunId, StepKey, Workspace};
 
-use crate::{engine::Release, report::Artefact};
+use crate::report::Artefact;
 
 pub fn source(digest: &Digest) -> String {
     format!("sources/{}.tar.zst", digest.hex())
@@ -20,11 +20,8 @@ pub fn download(digest: &Digest) -> String {
 }
 
 /// The digest that a version of an engine had when it was first fetched.
-pub fn release(release: &Release) -> String {
-    format!(
-        "{TOOLCHAIN}releases/{}/{}.json",
-        release.name, release.version
-    )
+pub fn release(name: &str, version: &str) -> String {
+    format!("{TOOLCHAIN}releases/{name}/{version}.json")
 }
 
 /// The folder that holds one build of this executable, for CodeBuild.
@@ -64,6 +61,9 @@ pub fn artefact(key: &StepKey, artefact: Artefact) -> String {
         Artefact::Plan
         | Artefact::Source
         | Artefact::PlanJson
+        | Artefact::Moved
+        | Artefact::PulledState
+        | Artefact::PulledAddresses
         | Artefact::ExportJson
         | Artefact::ExportText => format!("{}{artefact}", plan(key)),
         _ => format!("{}{artefact}", step(key)),

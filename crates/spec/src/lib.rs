@@ -7,6 +7,7 @@ pub mod engine;
 pub mod export;
 pub mod flags;
 mod gates;
+pub mod hooks;
 mod inputs;
 pub mod job;
 pub mod layout;
@@ -15,15 +16,21 @@ pub mod placement;
 pub mod protocol;
 pub mod report;
 mod run_spec;
+mod select;
 pub mod selftest;
+pub mod surgery;
+pub mod survey;
+pub mod terragrunt;
 pub mod ticket;
 pub mod toolchain;
 pub mod variables;
 
 pub use self::{
-    inputs::{Access, Archive, GitReference, Inputs, Source, ValuesFile},
+    inputs::{Access, Archive, GitReference, Inputs, Links, Source, ValuesFile},
     run_spec::{
         APPROVAL_TIMEOUT, Action, ApprovalSpec, DeployTarget, JOB_TIMEOUT, Kind, Origin, PlanSpec,
-        Previewed, ProvisionerSettings, RunSpec, ScriptSpec, StageSpec, StateSource, StepSpec,
+        Previewed, ProvisionerSettings, RunSpec, ScriptSpec, Shape, StageSpec, StateSource,
+        StepSpec,
     },
+    select::MOST_STAGES,
 };

@@ -11,9 +11,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     credentials::{Credentials, Sessions},
-    job::{Intervals, Purpose},
+    job::{Grant, Intervals, Purpose},
     network::Network,
     report::Report,
+    survey::SurveyRequest,
 };
 
 /// The version of the protocol that a runner speaks. A pool's hosts are upgraded apart from the deployment.
@@ -29,8 +30,25 @@ impl Default for Protocol {
 
 impl Protocol {
     /// Version 2 adds a build's `identity`, and the reply `Incompatible`.
-    pub const CURRENT: Self = Self(2);
+    /// Version 3 adds hooks, Terragrunt, served outputs and state surgery.
+    pub const CURRENT: Self = Self(3);
     const OLDEST: Self = Self(1);
+
+    /// Whether a runner that speaks it would do all that the job says.
+    pub fn check_job(self, grant: &Grant) -> Result<(), Failure> {
+        if !grant.needs_protocol_3 || self >= Self(3) {
+            return Ok(());
+        }
+        let message = format!(
+            "the job needs a runner of protocol 3, and one of protocol {} took it",
+            self.0
+        );
+        Err(Failure::new(
+            Code::RunnerNotStarted,
+            message,
+            "upgrade plangate on the pool's hosts",
+        ))
+    }
 
     pub fn check(self) -> Result<(), Failure> {
         let hint = match self {
@@ -161,6 +179,10 @@ pub struct Chunk {
 #[serde(untagged)]
 pub enum RunnerEvent {
     Launch(Launch),
+    /// Its caller waits for the answer.
+    Survey {
+        survey: Box<SurveyRequest>,
+    },
     /// Does nothing. Its caller only wants to see whether Lambda has room for it.
     Ping {
         ping: bool,

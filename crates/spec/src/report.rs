@@ -37,6 +37,11 @@ pub enum Artefact {
     Inventory,
     /// An apply's own report, for the recovery to find if the broker never gets it.
     Report,
+    /// A state that holds only what a move takes to another provisioner.
+    Moved,
+    /// The state as its own backend has it, and its addresses, for `state pull` and `state list`. Like snapshots, they are not sealed.
+    PulledState,
+    PulledAddresses,
 }
 
 impl fmt::Display for Artefact {

@@ -6,8 +6,10 @@ use std::{
     fmt,
 };
 
-use plangate_base::{Digest, PipelineName, ProvisionerId, Span, StageId, StepId, Time, Workspace};
-use plangate_expression::{Condition, Expression, Producer, Template};
+use plangate_base::{
+    Digest, PipelineName, ProvisionerId, RunId, Span, StageId, StepId, Time, Workspace,
+};
+use plangate_expression::{ALL_OUTPUTS, Condition, Expression, Producer, Template};
 use plangate_plan::gate::Gate;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -17,6 +19,7 @@ use crate::{
     drift::{DriftPurpose, Watch},
     inputs::{GitReference, Inputs, Source},
     placement::RunnerChoice,
+    surgery::{IdentifierChange, Surgery},
     ticket::{Ticket, Tracker},
     variables::Variables,
 };
@@ -25,6 +28,19 @@ pub const JOB_TIMEOUT: Span = Span::minutes(60);
 /// A database can take hours, and the commands that roll back and destroy have no `timeout` to raise.
 const ENGINE_TIMEOUT: Span = Span::minutes(12 * 60);
 pub const APPROVAL_TIMEOUT: Span = Span::days(1);
+
+/// Where a pipeline's stages come from.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Shape {
+    /// The file spells them out.
+    #[default]
+    Written,
+    /// One for each provisioner, each after the one before.
+    InOrder,
+    /// One for each provisioner, each after those that it depends on.
+    ByDependency,
+}
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct RunSpec {
@@ -40,6 +56,17 @@ pub struct RunSpec {
     pub allow_skip: Vec<String>,
     #[serde(default)]
     pub previewed: Option<Previewed>,
+    #[serde(default)]
+    pub shape: Shape,
+    /// The run that goes on with the stages that this one has no room for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub next: Option<RunId>,
+    /// For a preview: the script steps that it leaves out, as `STAGE/STEP`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub scripts_not_run: Vec<String>,
+    /// The freezes that its starter may override.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub overrides: BTreeSet<String>,
 }
 
 /// What a pipeline says about an identifier, apart from how to plan it.
@@ -53,9 +80,42 @@ pub struct ProvisionerSettings {
     pub project: Option<String>,
     #[serde(default)]
     pub drift: Option<Watch>,
+    /// Of what the pipeline file says of it, to tell whether a push has changed that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub written: Option<Digest>,
 }
 
 impl RunSpec {
+    pub fn new(pipeline: PipelineName, team: Option<String>, waves: Vec<Vec<StageSpec>>) -> Self {
+        Self {
+            pipeline,
+            team,
+            variables: BTreeMap::new(),
+            waves,
+            provisioners: BTreeMap::new(),
+            allow_skip: Vec::new(),
+            previewed: None,
+            shape: Shape::Written,
+            next: None,
+            scripts_not_run: Vec::new(),
+            overrides: BTreeSet::new(),
+        }
+    }
+
+    pub fn inputs_mut(&mut self) -> impl Iterator<Item = &mut Inputs> {
+        let steps = self
+            .waves
+            .iter_mut()
+            .flatten()
+            .flat_map(|stage| &mut stage.steps);
+        steps.filter_map(|step| match &mut step.action {
+            Action::Plan(PlanSpec {
+                origin: Origin::Inputs(inputs),
+                ..
+            }) => Some(&mut **inputs),
+            _ => None,
+        })
+    }
     pub fn stages(&self) -> impl Iterator<Item = &StageSpec> {
         self.waves.iter().flatten()
     }
@@ -95,11 +155,24 @@ pub struct StageSpec {
     /// For a drift check, the provisioner's fingerprint when it began.
     #[serde(default)]
     pub check: Option<Digest>,
+    /// The stages that it comes after.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub needs: Vec<StageId>,
     /// Its steps, then its `on_failure` steps.
     pub steps: Vec<StepSpec>,
 }
 
 impl StageSpec {
+    pub fn new(id: StageId, steps: Vec<StepSpec>) -> Self {
+        Self {
+            id,
+            skipped: None,
+            preview: false,
+            check: None,
+            needs: Vec::new(),
+            steps,
+        }
+    }
     pub fn step(&self, id: &StepId) -> Option<&StepSpec> {
         self.steps.iter().find(|step| step.id == *id)
     }
@@ -149,6 +222,9 @@ pub struct StepSpec {
     /// It is part of a rollback, or of a destroy on failure.
     pub undoes: bool,
     pub action: Action,
+    /// What its plan is for, if not to bring about the configuration.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub surgery: Option<Surgery>,
 }
 
 impl StepSpec {
@@ -210,6 +286,7 @@ impl StepSpec {
             on_failure: false,
             undoes: false,
             action,
+            surgery: None,
         }
     }
 }
@@ -260,6 +337,16 @@ pub enum Action {
         plan: StepId,
         file: StateSource,
     },
+    /// A plan to rename or forget an identifier.
+    CompareIdentifier {
+        provisioner: ProvisionerId,
+        change: IdentifierChange,
+    },
+    ChangeIdentifier {
+        provisioner: ProvisionerId,
+        plan: StepId,
+        change: IdentifierChange,
+    },
     Script(ScriptSpec),
     Deploy {
         target: DeployTarget,
@@ -277,9 +364,9 @@ pub enum Action {
 impl Action {
     pub fn provisioner(&self) -> Option<&ProvisionerId> {
         match self {
-            Self::Plan(PlanSpec { provisioner, .. }) | Self::CompareState { provisioner, .. } => {
-                Some(provisioner)
-            }
+            Self::Plan(PlanSpec { provisioner, .. })
+            | Self::CompareState { provisioner, .. }
+            | Self::CompareIdentifier { provisioner, .. } => Some(provisioner),
             _ => self.applies().map(|(provisioner, _)| provisioner),
         }
     }
@@ -289,6 +376,9 @@ impl Action {
         match self {
             Self::Apply { provisioner, plan }
             | Self::Adopt { provisioner, plan }
+            | Self::ChangeIdentifier {
+                provisioner, plan, ..
+            }
             | Self::WriteState {
                 provisioner, plan, ..
             } => Some((provisioner, plan)),
@@ -412,23 +502,18 @@ pub struct Previewed {
     pub people: BTreeMap<String, plangate_base::person::Person>,
 }
 
-impl RunSpec {
-    /// The outputs that it reads of provisioners that are not its own.
-    pub fn foreign_outputs(&self) -> BTreeMap<ProvisionerId, BTreeSet<String>> {
-        let mut read = BTreeMap::<_, BTreeSet<_>>::new();
-        let expressions = self
-            .stages()
-            .flat_map(|stage| &stage.steps)
-            .flat_map(|step| step.expressions());
-        for output in expressions.flat_map(|expression| expression.outputs()) {
-            if let Producer::Provisioner(id) = &output.producer
-                && !self.provisioners.contains_key(id)
-            {
-                read.entry(id.clone())
-                    .or_default()
-                    .insert(output.name.clone());
-            }
-        }
-        read
+impl StageSpec {
+    /// Whether it reads any of the `changed` outputs of `provisioner`.
+    pub fn reads(&self, provisioner: &ProvisionerId, changed: &BTreeSet<String>) -> bool {
+        let expressions = self.steps.iter().flat_map(|step| step.expressions());
+        let is_changed = |name: &str| {
+            name == ALL_OUTPUTS || changed.contains(ALL_OUTPUTS) || changed.contains(name)
+        };
+        let mut plans = self.steps.iter().filter_map(StepSpec::planned);
+        plans.any(|(_, inputs)| inputs.links.all().any(|id| id == provisioner))
+            || expressions.flat_map(Expression::outputs).any(|output| {
+                matches!(&output.producer, Producer::Provisioner(id) if id == provisioner)
+                    && is_changed(&output.name)
+            })
     }
 }

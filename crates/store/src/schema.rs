@@ -7,8 +7,9 @@ use plangate_pipeline::{git_host::PullRequestKey, project::InForce, triggers::Tr
 use plangate_run::{
     audit::AuditEntry,
     outbox::Message,
-    provisioner::{Provisioner, Registration},
+    provisioner::{PipelineVersion, Provisioner, Registration},
     queue::{Queue, Resource},
+    repository::{BranchLock, LastPush, Synced},
     revision::Revision,
     run::{Run, StageReport},
     status::Status,
@@ -123,6 +124,10 @@ impl Collection {
         Self::new("lock")
     }
 
+    pub fn versions(pipeline: &PipelineName) -> Self {
+        Self::new(format!("version#{pipeline}"))
+    }
+
     pub fn revisions(provisioner: &ProvisionerId) -> Self {
         Self::new(format!("revision#{provisioner}"))
     }
@@ -164,6 +169,10 @@ impl Key {
             "{}#{}#{number}",
             repository.connector, repository.path
         ))
+    }
+
+    pub fn version(pipeline: &PipelineName, number: u32) -> Self {
+        Collection::versions(pipeline).key(format!("{number:010}"))
     }
 
     pub fn toolchain() -> Self {
@@ -229,6 +238,30 @@ impl Record for Registration {
 
     fn indexes(&self) -> Vec<Collection> {
         Vec::from_iter((self.triggers != Triggers::default()).then(Collection::triggered))
+    }
+}
+
+impl Record for PipelineVersion {
+    fn key(&self) -> Key {
+        Key::version(&self.pipeline, self.number)
+    }
+}
+
+impl Record for Synced {
+    fn key(&self) -> Key {
+        Collection::new("repository").key(&self.repository)
+    }
+}
+
+impl Record for BranchLock {
+    fn key(&self) -> Key {
+        Collection::new("branch").key(format!("lock#{}", self.name))
+    }
+}
+
+impl Record for LastPush {
+    fn key(&self) -> Key {
+        Collection::new("branch").key(format!("push#{}", self.pipeline))
     }
 }
 

@@ -1,17 +1,19 @@
 //! Writes an apply job, for a plan that has passed its gate.
 
 use anyhow::{Context, Result};
-use plangate_base::sealed::Scope;
+use plangate_base::{StepId, sealed::Scope};
 use plangate_run::{
     job::Job,
     machine::{MachineState, Task},
-    provisioner::{Home, Provisioner},
+    provisioner::{Home, Leaving, Provisioner},
     steps::{Planned, apply::authorize},
+    surgery::FIRST_PLAN,
 };
 use plangate_spec::{
     StepSpec,
     job::{Grant, Purpose},
     report::Artefact,
+    surgery::Surgery,
 };
 
 use crate::services::{control::Control, stages::Loaded};
@@ -24,10 +26,42 @@ pub async fn handle(control: &Control, task: Task) -> Result<()> {
         .await
 }
 
-async fn prepare(control: &Control, Loaded { stage, spec, .. }: &Loaded) -> Result<Job> {
-    let (step, _) = stage.action(spec).context("no apply is in progress")?;
+/// From the moment that a move may have written one state until it has written both, the first may not be planned.
+async fn note_move(control: &Control, Loaded { run, spec, .. }: &Loaded) -> Result<()> {
+    let first = spec.step(&StepId::derived(FIRST_PLAN, ""));
+    if let Some((id, surgery @ Surgery::Move { into: Some(_), .. })) =
+        first.and_then(|step| step.action.provisioner().zip(step.surgery.as_ref()))
+    {
+        let leaving = Leaving {
+            run: run.id.clone(),
+            surgery: surgery.clone(),
+        };
+        control
+            .records
+            .change(Provisioner::new(id.clone()), |record| {
+                Ok(record.leaving.replace(leaving.clone()))
+            })
+            .await?;
+    }
+    Ok(())
+}
+
+async fn prepare(control: &Control, loaded: &Loaded) -> Result<Job> {
+    let Loaded { run, stage, spec } = loaded;
+    let (step, action) = stage.action(spec).context("no apply is in progress")?;
     let (plan, Planned { facts, .. }) = authorize(&stage.steps, spec, &step.step)?;
     let planned = plan.job().context("the plan step had no job")?;
+    let provisioner = control
+        .check_apply(
+            loaded,
+            &step,
+            action.provisioner().context("the step applies nothing")?,
+        )
+        .await?;
+    if !stage.current().is_some_and(|step| step.undoes) {
+        provisioner.check_newest(run, facts.commit.as_ref())?;
+    }
+    note_move(control, loaded).await?;
     // So that the state can be had from the moment that it may be written, however long its revision takes to record.
     if let Some((id, inputs)) = spec.step(&plan.id).and_then(StepSpec::planned) {
         let home = Home {

@@ -15,7 +15,7 @@ use plangate_runner::now;
 use plangate_spec::{
     credentials::{Credentials, Sessions},
     job::Purpose,
-    protocol::{Assignment, Call, Caller, Launch, Poll, Reply, Request},
+    protocol::{Assignment, Call, Caller, Launch, Poll, Protocol, Reply, Request},
     report::Report,
 };
 use plangate_store::Unavailable;
@@ -42,8 +42,10 @@ pub async fn handle(control: &Control, event: Value) -> Result<Reply> {
             Ok(Reply::Incompatible(failure))
         }
         Request::Claim {
-            deadline, identity, ..
-        } => claim(control, &caller, deadline, identity).await,
+            deadline,
+            identity,
+            protocol,
+        } => claim(control, &caller, deadline, identity, protocol).await,
         Request::Heartbeat { renew_credentials } => {
             heartbeat(control, &caller, renew_credentials).await
         }
@@ -104,6 +106,7 @@ async fn claim(
     caller: &Caller,
     deadline: Time,
     identity: Option<Credentials>,
+    protocol: Protocol,
 ) -> Result<Reply> {
     let is_the_build = match &identity {
         Some(identity) => control.is_build_of(&caller.launch, identity).await?,
@@ -134,7 +137,7 @@ async fn claim(
         control.settings.intervals.lease
     };
     let has_waited = now() + attempt.timeout >= deadline + patience;
-    let failure = match refusal(assign(control, job, deadline).await) {
+    let failure = match refusal(assign(control, job, deadline, protocol).await) {
         Ok(Ok(assignment)) => return Ok(Reply::Assignment(Box::new(assignment))),
         Ok(Err(failure)) => failure,
         Err(error) => match error.downcast_ref::<Unavailable>() {
@@ -162,7 +165,13 @@ async fn take(control: &Control, stage: &StageKey, call: RunnerCall) -> Result<O
     Ok((reply == transition::Reply::Taken).then_some(stage))
 }
 
-async fn assign(control: &Control, job: &Job, deadline: Time) -> Result<Assignment> {
+async fn assign(
+    control: &Control,
+    job: &Job,
+    deadline: Time,
+    protocol: Protocol,
+) -> Result<Assignment> {
+    protocol.check_job(&job.grant)?;
     let (grant, permissions) = (&job.grant, job.permissions());
     let (configured, spec) = tokio::try_join!(
         control.configured(),

@@ -1,11 +1,14 @@
 //! Writes a plan job.
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use plangate_run::{
     job::Job,
     machine::{MachineState, Task},
+    revision::Revision,
+    rollback,
 };
 use plangate_spec::{Action, Origin, PlanSpec, layout, selftest::Selftest};
+use plangate_store::schema::Key;
 
 use crate::services::{control::Control, plans, stages::Loaded};
 
@@ -22,7 +25,7 @@ async fn prepare(control: &Control, loaded: &Loaded) -> Result<Job> {
         step,
         Action::Plan(PlanSpec {
             provisioner,
-            origin: Origin::Inputs(inputs),
+            origin,
             destroy,
         }),
     )) = loaded.stage.action(&loaded.spec)
@@ -30,6 +33,26 @@ async fn prepare(control: &Control, loaded: &Loaded) -> Result<Job> {
         bail!("no plan is in progress");
     };
     let provisioner = control.provisioner(provisioner).await?;
+    let Origin::Inputs(inputs) = origin else {
+        // Surgery needs only the way to the state, and a revision has that even if its root module is gone.
+        let number = provisioner
+            .live
+            .or(provisioner.latest.as_ref().map(|(number, _)| *number))
+            .unwrap_or_default();
+        let revision = control
+            .records
+            .get::<Revision>(Key::revision(&provisioner.id, number))
+            .await?;
+        let base =
+            plans::open_revision(control, &*revision.context("the revision is missing")?).await?;
+        return plans::job(
+            control,
+            step,
+            rollback::replan(&base, &[], false, None),
+            Some(base.revision.source),
+        )
+        .await;
+    };
     let job_spec = plans::job_spec(control, &step, &provisioner, inputs, *destroy).await?;
     // Only the runner can tell whether the configuration has a backend of its own, and it cannot write.
     if !provisioner.home.is_some_and(|home| home.managed) {

@@ -6,7 +6,7 @@ use plangate_run::{
     job::Job,
     machine::{MachineState, Task},
     revision::Revision,
-    rollback::{self, Opened, Undoing},
+    rollback::{self, Undoing},
 };
 use plangate_spec::{Action, Origin, PlanSpec, job::PlanJobSpec};
 use plangate_store::schema::{Collection, Key};
@@ -59,7 +59,7 @@ async fn prepare(control: &Control, loaded: &Loaded) -> Result<Job> {
         .iter()
         .filter(|revision| revision.changed && revision.number >= since)
     {
-        later.push(open(control, revision).await?);
+        later.push(plans::open_revision(control, revision).await?);
     }
     let guard = is_guarded.then(|| rollback::guard(&later, within_run.then_some(&step.run)));
     later.retain(|opened| Some(opened.revision.number) > target);
@@ -91,7 +91,7 @@ async fn prepare(control: &Control, loaded: &Loaded) -> Result<Job> {
         )
         .await;
     };
-    let base = open(
+    let base = plans::open_revision(
         control,
         history
             .iter()
@@ -111,16 +111,4 @@ async fn prepare(control: &Control, loaded: &Loaded) -> Result<Job> {
         job_spec = rollback::for_drift(job_spec, *purpose, target, was_targeted);
     }
     plans::job(control, step, job_spec, Some(base.revision.source.clone())).await
-}
-
-async fn open(control: &Control, revision: &Revision) -> Result<Opened> {
-    let (job_spec, planned_changes) = tokio::try_join!(
-        control.open(&revision.job_spec),
-        control.open(&revision.planned_changes)
-    )?;
-    Ok(Opened {
-        revision: revision.clone(),
-        job_spec,
-        planned_changes,
-    })
 }

@@ -14,13 +14,19 @@ pub async fn serve(config: &SdkConfig) -> Result<()> {
         plangate_runner::strays::own_the_sandbox();
     }
     crate::each(|event, context| async move {
-        let RunnerEvent::Launch(launch) = event else {
-            return Ok(());
+        let launch = match event {
+            RunnerEvent::Launch(launch) => launch,
+            RunnerEvent::Survey { survey } => {
+                return Ok(Some(plangate_runner::survey::serve(*survey).await));
+            }
+            RunnerEvent::Ping { .. } => return Ok(None),
         };
         let deadline = Time(jiff::Timestamp::from_millisecond(
             context.deadline.try_into()?,
         )?);
-        plangate_runner::serve(config, broker, launch, deadline, None).await
+        plangate_runner::serve(config, broker, launch, deadline, None)
+            .await
+            .map(|()| None)
     })
     .await
 }

@@ -24,7 +24,7 @@ use plangate_spec::{
 };
 use plangate_store::Attempts;
 
-use crate::services::{control::Control, errors::refusal, outbox, stages::Loaded};
+use crate::services::{control::Control, errors::refusal, identifiers, outbox, stages::Loaded};
 
 pub async fn handle(control: &Control, task: Task) -> Result<()> {
     let loaded = control.load(&task.stage).await?;
@@ -41,6 +41,16 @@ pub async fn handle(control: &Control, task: Task) -> Result<()> {
                 provisioner, file, ..
             },
         )) => write(control, &loaded, &step, provisioner, file).await,
+        Some((
+            step,
+            Action::CompareIdentifier {
+                provisioner,
+                change,
+            },
+        )) => identifiers::compare(control, &step, provisioner, change).await,
+        Some((step, Action::ChangeIdentifier { change, .. })) => {
+            identifiers::write(control, &loaded, &step, change).await
+        }
         _ => return control.conclude(&task, TaskResult::Waits).await,
     };
     let result = refusal(done)?.unwrap_or_else(|failure| StateResult {
@@ -65,6 +75,7 @@ impl Pair {
     async fn read(control: &Control, id: &ProvisionerId, file: &StateSource) -> Result<Self> {
         let provisioner = control.provisioner(id).await?;
         provisioner.check_workspace(&file.workspace)?;
+        provisioner.check_plan(None)?;
         let key = if provisioner.home.is_some() {
             provisioner.managed_state()?
         } else {
@@ -175,6 +186,7 @@ async fn write(
     let (_, planned) = authorize(&loaded.stage.steps, &loaded.spec, &step.step)?;
     let pair = Pair::read(control, id, file).await?;
     if pair.old != pair.new {
+        control.check_apply(loaded, step, id).await?;
         if pair.digest() != planned.digest {
             return Err(Failure::new(
                 Code::StalePlan,

@@ -20,8 +20,8 @@ use super::{
     control::Control,
     credentials::MOST_PROBES,
     errors::refusal,
+    pipelines, register,
     settings::{function, variable},
-    specs,
 };
 
 /// More would not fit in the API's 30 seconds.
@@ -198,7 +198,11 @@ async fn roles(caller: &Caller) -> Result<(bool, String)> {
     };
     for entry in control.records.page::<Registration>(listing).await?.0 {
         // One that needs variables cannot say which roles it would use.
-        let Ok(spec) = refusal(specs::with_defaults(caller, &entry).await)? else {
+        let Ok(spec) = refusal(pipelines::with_defaults(
+            caller,
+            register::definition(control, &entry).await?,
+        ))?
+        else {
             continue;
         };
         roles.extend(

@@ -2,31 +2,59 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::Result;
-use plangate_base::ProvisionerId;
+use anyhow::{Context, Result};
+use plangate_base::{ProvisionerId, StepKey};
 use plangate_pipeline::{
     harness,
     project::{Right, Subject},
-    resolve,
 };
 use plangate_plan::gate;
 use plangate_run::{
     commands::Gated,
     provisioner::{Provisioner, Registration},
 };
+use plangate_runner::now;
 use plangate_spec::RunSpec;
 use plangate_store::schema::Key;
 use serde_json::Value;
 
 use super::{
     caller::{Caller, run_start},
+    control::Control,
     register,
+    stages::Loaded,
 };
+
+impl Control {
+    /// The provisioner, unless a hold or a freeze has begun since the run did.
+    pub async fn check_apply(
+        &self,
+        loaded: &Loaded,
+        step: &StepKey,
+        id: &ProvisionerId,
+    ) -> Result<Provisioner> {
+        let (provisioner, configured, spec) = tokio::try_join!(
+            self.provisioner(id),
+            self.configured(),
+            self.spec(&step.run)
+        )?;
+        let written = loaded
+            .spec
+            .step(&step.step)
+            .context("the step is not in its spec")?;
+        provisioner.check_apply(&configured.project, &loaded.run, &spec, written, now())?;
+        Ok(provisioner)
+    }
+}
 
 impl Caller {
     /// The provisioner, if the caller has `right` over it, with the gates of a command on it.
     pub async fn gated(&self, id: &ProvisionerId, right: Right) -> Result<Gated> {
         let provisioner = self.provisioner(id, right).await?;
+        self.with_gates(provisioner).await
+    }
+
+    pub async fn with_gates(&self, provisioner: Provisioner) -> Result<Gated> {
         let ordinary = self.ordinary_run(&provisioner).await?;
         Ok(Gated::new(provisioner, ordinary.as_ref(), self.project()))
     }
@@ -52,11 +80,13 @@ impl Caller {
                 _ => {}
             }
         }
-        let (checked, _) = harness::check(&definition.text, &|_| true).map_err(resolve::invalid)?;
-        Ok(Some(checked.sample))
+        Ok(Some(harness::check_definition(&definition)?.sample))
     }
 
-    async fn last_variables(&self, provisioner: &Provisioner) -> Result<BTreeMap<String, Value>> {
+    pub async fn last_variables(
+        &self,
+        provisioner: &Provisioner,
+    ) -> Result<BTreeMap<String, Value>> {
         let Some(run) = provisioner
             .resolved_by
             .as_ref()

@@ -51,6 +51,7 @@ impl Control {
             key,
             permissions,
             apply_permissions: Permissions::default(),
+            needs_protocol_3: false,
         })
     }
 

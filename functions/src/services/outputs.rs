@@ -1,16 +1,20 @@
 //! Finds the outputs that a step's expressions refer to.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
+use futures::{StreamExt, TryStreamExt, stream};
 use plangate_base::{ProvisionerId, RunId, StageKey, StepKey, sealed::Sealed};
 use plangate_expression::{
     ALL_OUTPUTS, Expression, Known, Output, OutputReference, Outputs, Producer,
 };
 use plangate_run::{provisioner::Provisioner, stage::Stage};
-use plangate_spec::{Action, RunSpec, StepSpec, export::Export, job::ExportedFile};
+use plangate_spec::{Action, Links, RunSpec, StepSpec, export::Export, job::ExportedFile};
 
 use super::control::Control;
+
+/// Of calls to DynamoDB.
+pub const AT_ONCE: usize = 32;
 
 /// What a run last published for a provisioner.
 pub fn published_by(stages: &[Stage], provisioner: &ProvisionerId) -> Option<Sealed> {
@@ -32,6 +36,32 @@ impl Control {
             .get_or(Provisioner::new(id.clone()))
             .await?
             .into_inner())
+    }
+
+    /// Each as it stands, a few at a time: a function has only 1,024 descriptors.
+    pub async fn provisioners(&self, ids: Vec<ProvisionerId>) -> Result<Vec<Provisioner>> {
+        let reads: Vec<_> = ids.iter().map(|id| self.provisioner(id)).collect();
+        stream::iter(reads).buffered(AT_ONCE).try_collect().await
+    }
+
+    /// The outputs that a job is served for its links.
+    pub async fn upstream(
+        &self,
+        run: &RunId,
+        links: &Links,
+    ) -> Result<BTreeMap<ProvisionerId, Outputs>> {
+        let mut served = BTreeMap::new();
+        if links.served().next().is_none() {
+            return Ok(served);
+        }
+        let spec = self.spec(run).await?;
+        let stages = self.stages.all(run, &spec).await?;
+        for id in BTreeSet::from_iter(links.served()) {
+            if self.provisioner(id).await?.outputs.is_some() {
+                served.insert(id.clone(), self.of_provisioner(id, &stages, &spec).await?);
+            }
+        }
+        Ok(served)
     }
 
     /// For what `pick` takes of the steps that have not ended. Most stages read no outputs, and then nothing is loaded.
@@ -116,10 +146,10 @@ impl Control {
                 let sensitive = outputs.values().any(|output| output.sensitive);
                 outputs.insert(
                     ALL_OUTPUTS.to_owned(),
-                    Output {
-                        value: serde_json::to_value(&outputs)?,
+                    Output::new(
+                        serde_json::to_value(plangate_expression::without_types(&outputs))?,
                         sensitive,
-                    },
+                    ),
                 );
             }
             known.insert(producer.clone(), outputs);

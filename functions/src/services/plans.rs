@@ -1,15 +1,20 @@
 //! Writes the job of a plan.
 
-use anyhow::Result;
-use plangate_base::{StepKey, sealed::Sealed};
+use anyhow::{Context, Result};
+use plangate_base::{StepId, StepKey, sealed::Sealed};
 use plangate_plan::checks::Level;
-use plangate_run::{job::Job, provisioner::Provisioner};
+use plangate_run::{
+    job::Job, provisioner::Provisioner, revision::Revision, rollback::Opened, steps::Step,
+    surgery::FIRST_PLAN,
+};
 use plangate_spec::{
     Inputs, Source,
     job::{PlanJobSpec, Purpose},
     layout,
     placement::Placement,
+    report::Artefact,
     selftest::{Probe, Selftest},
+    surgery::Surgery,
 };
 
 use super::control::Control;
@@ -32,12 +37,44 @@ pub async fn job_spec(
     inputs.bind(&known)?;
     promote(control, step, &mut inputs).await?;
 
-    Ok(PlanJobSpec::new(
-        provisioner.id.clone(),
-        inputs,
-        tools,
-        destroy,
-    ))
+    let upstream = control.upstream(&step.run, &inputs.links).await?;
+    Ok(PlanJobSpec {
+        upstream,
+        ..PlanJobSpec::new(provisioner.id.clone(), inputs, tools, destroy)
+    })
+}
+
+/// A revision with what it sealed.
+pub async fn open_revision(control: &Control, revision: &Revision) -> Result<Opened> {
+    let (job_spec, planned_changes) = tokio::try_join!(
+        control.open(&revision.job_spec),
+        control.open(&revision.planned_changes)
+    )?;
+    Ok(Opened {
+        revision: revision.clone(),
+        job_spec,
+        planned_changes,
+    })
+}
+
+/// For the second plan of a move to another provisioner: what the first has taken out.
+async fn arriving(
+    control: &Control,
+    step: &StepKey,
+    job_spec: &PlanJobSpec,
+) -> Result<Option<String>> {
+    if !matches!(&job_spec.surgery, Some(Surgery::Move { into: Some(into), .. }) if *into == job_spec.provisioner)
+    {
+        return Ok(None);
+    }
+    let stage = control.load(&step.stage()).await?.stage;
+    let first = stage
+        .step(&StepId::derived(FIRST_PLAN, ""))
+        .and_then(Step::job);
+    let moved = first
+        .and_then(|job| job.artefact(Artefact::Moved))
+        .context("the move has no first plan")?;
+    control.open(&moved).await.map(Some)
 }
 
 /// A run plans one commit of each branch, whatever is pushed between its stages.
@@ -78,6 +115,12 @@ pub async fn job(
         control.run(&step.run),
         control.provisioner(&job_spec.provisioner)
     )?;
+    let spec = control.spec(&step.run).await?;
+    job_spec.surgery = spec
+        .stage(&step.stage)
+        .and_then(|stage| stage.step(&step.step)?.surgery.clone());
+    provisioner.check_plan(job_spec.surgery.as_ref())?;
+    job_spec.arriving = arriving(control, &step, &job_spec).await?;
     let (project, preview) = (&configured.project, run.intent.options().preview);
     let runner_choice = project.admit(run.team.as_deref(), &job_spec.inputs.runner, preview)?;
     let placement = Placement::for_plan(
@@ -103,10 +146,11 @@ pub async fn job(
             step,
             Some(job_spec.provisioner.clone()),
             &job_spec,
-            job_spec.permissions(&job_spec.inputs.plan),
+            job_spec.permissions(false),
         )
         .await?;
-    grant.apply_permissions = job_spec.permissions(&job_spec.inputs.apply);
+    grant.apply_permissions = job_spec.permissions(true);
+    grant.needs_protocol_3 = job_spec.needs_protocol_3();
     // A revision holds all that its sources gave.
     if revision.is_none() {
         grant.more_uploads = job_spec.inputs.uploads();

@@ -3,15 +3,28 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use futures::future::try_join_all;
+use futures::{StreamExt, TryStreamExt, stream};
 use plangate_base::{Code, Digest, Failure, PipelineName, ProvisionerId};
-use plangate_pipeline::{harness, project::Right, resolve, syntax::Definition};
-use plangate_run::provisioner::{Provisioner, Registration};
+use plangate_pipeline::{
+    definition::Definition,
+    harness,
+    project::{Right, find},
+};
+use plangate_run::{
+    audit::AuditEntry,
+    provisioner::{PipelineVersion, Provisioner, Registration},
+};
 use plangate_runner::now;
 use plangate_spec::{ProvisionerSettings, layout};
-use plangate_store::{Attempts, Stored, schema::Key};
+use plangate_store::{
+    Attempts, Listing, Stored, Write,
+    schema::{Collection, Key},
+};
 
-use super::{caller::Caller, control::Control, outbox};
+use super::{caller::Caller, control::Control, outbox, outputs::AT_ONCE};
+
+/// A pipeline's identifiers, with what it says of each.
+pub type Identifiers = BTreeMap<ProvisionerId, ProvisionerSettings>;
 
 pub async fn registration(control: &Control, name: &PipelineName) -> Result<Stored<Registration>> {
     let missing = || {
@@ -52,7 +65,10 @@ pub async fn take_identifiers(
     let taken = provisioners
         .iter()
         .map(|(id, settings)| take_identifier(caller, pipeline, id, settings, ownership));
-    try_join_all(taken.collect::<Vec<_>>()).await
+    stream::iter(taken.collect::<Vec<_>>())
+        .buffered(AT_ONCE)
+        .try_collect()
+        .await
 }
 
 async fn take_identifier(
@@ -84,6 +100,14 @@ async fn take_identifier(
         // A freed identifier keeps its state, which is still its old team's to give away.
         if provisioner.home.is_some() && provisioner.team() != team {
             caller.require(team, Right::Own)?;
+            if pipeline.origin.is_some() && team.is_some() {
+                let message = format!(
+                    "provisioner `{id}` has a state of team `{}`",
+                    team.unwrap_or_default()
+                );
+                let hint = "someone in both teams hands it over, by registering a pipeline of the new team that names it";
+                return Err(Failure::new(Code::ProvisionerTaken, message, hint).into());
+            }
         }
         if ownership == Ownership::OnlyCheck {
             return Ok(provisioner.into_inner());
@@ -102,10 +126,7 @@ pub async fn as_registered(
     name: &PipelineName,
     definition: &Definition,
 ) -> Result<(Registration, BTreeMap<ProvisionerId, ProvisionerSettings>)> {
-    let (checked, _) = harness::check(&definition.text, &|path| {
-        definition.uploads.contains_key(path)
-    })
-    .map_err(resolve::invalid)?;
+    let checked = harness::check_definition(definition)?;
     if checked.pipeline.name != *name {
         let message = format!(
             "the file names the pipeline `{}`, not `{name}`",
@@ -118,7 +139,28 @@ pub async fn as_registered(
         )
         .into());
     }
-    let team = caller.project().team_of(&checked.pipeline);
+    let mut team = caller.project().team_of(&checked.pipeline);
+    if let Some(origin) = &definition.origin {
+        let own = &find(
+            "repository",
+            &origin.repository,
+            &caller.project().repositories,
+        )?
+        .team;
+        if checked.pipeline.team.is_some() && team != *own {
+            let message = format!(
+                "the pipeline's `team` is not that of the repository `{}`",
+                origin.repository
+            );
+            return Err(Failure::new(
+                Code::Forbidden,
+                message,
+                "remove `team`: the project file gives it",
+            )
+            .into());
+        }
+        team = own.clone();
+    }
     caller.project().check_team(team.as_deref())?;
     caller.require(team.as_deref(), Right::Own)?;
     if let Some(standing) = caller
@@ -142,6 +184,8 @@ pub async fn as_registered(
         updated_by: caller.identity.name.clone(),
         triggers: checked.pipeline.triggers,
         provisioners: checked.provisioners.keys().cloned().collect(),
+        origin: definition.origin.clone(),
+        commit: None,
     };
     Ok((entry, checked.provisioners))
 }
@@ -162,6 +206,231 @@ pub async fn store(
         .put_document(&layout::definition(name, &entry.definition), definition)
         .await?;
     Ok((entry, provisioners))
+}
+
+/// Whether the entry that is `standing` may be replaced or removed, by what is read from `repository` or else by the caller.
+pub fn check_replace(
+    caller: &Caller,
+    standing: &Registration,
+    repository: Option<&str>,
+) -> Result<(), Failure> {
+    caller.require(standing.team.as_deref(), Right::Own)?;
+    let (name, repositories) = (&standing.name, &caller.project().repositories);
+    match (
+        standing
+            .origin
+            .as_ref()
+            .filter(|origin| repositories.contains_key(&origin.repository)),
+        repository,
+    ) {
+        (Some(origin), _) if Some(origin.repository.as_str()) != repository => Err(Failure::new(
+            Code::Forbidden,
+            format!(
+                "pipeline `{name}` is read from {} in the repository `{}`, and can be changed nowhere else",
+                origin.file, origin.repository
+            ),
+            format!(
+                "push the change to {}; `plangate run {name}` runs what is there, and `plangate preview` tries an edit",
+                origin.branch
+            ),
+        )),
+        (None, Some(repository))
+            if standing.team.is_some()
+                && repositories
+                    .get(repository)
+                    .is_some_and(|entry| entry.team != standing.team) =>
+        {
+            Err(Failure::new(
+                Code::Forbidden,
+                format!("another team has a pipeline named `{name}`"),
+                "choose another `name`",
+            ))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// The versions that `fresh` adds to its pipeline's history. A pipeline of format 1 has none yet for what is `standing`.
+async fn new_versions(
+    control: &Control,
+    standing: Option<&Registration>,
+    fresh: &Registration,
+) -> Result<Vec<Option<Write>>> {
+    let listing = Listing {
+        collection: Collection::versions(&fresh.name),
+        after: None,
+        limit: 1,
+        newest_first: true,
+    };
+    let last = control
+        .records
+        .page::<PipelineVersion>(listing)
+        .await?
+        .0
+        .first()
+        .map_or(0, |version| version.number);
+    let entries = standing.filter(|_| last == 0).into_iter().chain([fresh]);
+    entries
+        .zip(last + 1..)
+        .map(|(entry, number)| Stored::new(entry.as_version(number)).write())
+        .collect()
+}
+
+/// Takes note that `pipeline` has dropped these. Returns those that have a state.
+pub async fn leave_behind(
+    control: &Control,
+    pipeline: &PipelineName,
+    dropped: Vec<ProvisionerId>,
+) -> Result<Vec<ProvisionerId>> {
+    let leave = async |id: ProvisionerId| {
+        let change = |record: &mut Provisioner| {
+            record.leave_behind(pipeline);
+            Ok(())
+        };
+        control
+            .records
+            .change(Provisioner::new(id), change)
+            .await
+            .map(|(record, ())| record)
+    };
+    let changes: Vec<_> = dropped.into_iter().map(leave).collect();
+    let records: Vec<Provisioner> = stream::iter(changes)
+        .buffered(AT_ONCE)
+        .try_collect()
+        .await?;
+    Ok(records
+        .into_iter()
+        .filter(|record| record.is_left_behind)
+        .map(|record| record.id)
+        .collect())
+}
+
+/// Puts `fresh` in the register. Returns the entry, and the provisioners that it leaves behind.
+pub async fn put(
+    caller: &Caller,
+    fresh: Registration,
+    provisioners: &Identifiers,
+) -> Result<(Registration, Vec<ProvisionerId>)> {
+    let (control, mut attempts) = (caller.control, Attempts::default());
+    loop {
+        let standing = control
+            .records
+            .get::<Registration>(Key::pipeline(&fresh.name))
+            .await?;
+        let before = standing.as_deref().cloned();
+        if let Some(before) = &before {
+            check_replace(
+                caller,
+                before,
+                fresh
+                    .origin
+                    .as_ref()
+                    .map(|origin| origin.repository.as_str()),
+            )?;
+        }
+        let mut entry = standing.unwrap_or(Stored::new(fresh.clone()));
+        let is_new = before.as_ref().is_none_or(|before| {
+            before.definition != fresh.definition || before.team != fresh.team
+        });
+        let mut writes = Vec::new();
+        if is_new {
+            *entry = Registration {
+                created_at: entry.created_at,
+                ..fresh.clone()
+            };
+            writes = new_versions(control, before.as_ref(), &entry).await?;
+            writes.push(
+                Stored::new(AuditEntry::new(
+                    now(),
+                    &caller.identity.name,
+                    "register",
+                    &entry.name,
+                    fresh.definition,
+                ))
+                .write()?,
+            );
+        }
+        entry.commit = fresh.commit.clone();
+        // Every push reads its repository's pipelines, and few change any.
+        if is_new || fresh.origin.is_none() {
+            take_identifiers(caller, &entry, provisioners, Ownership::Take).await?;
+        }
+        let dropped = before
+            .iter()
+            .flat_map(|before| before.provisioners.difference(&fresh.provisioners));
+        let left_behind = leave_behind(control, &fresh.name, dropped.cloned().collect()).await?;
+        writes.push(entry.write()?);
+        if control.records.commit(writes, &mut attempts).await? {
+            return Ok((entry.into_inner(), left_behind));
+        }
+    }
+}
+
+/// Stores the registered file over other sources, for a preview by someone who need not own it.
+///
+/// Whoever made `survey` chose what it says, so it gets no outputs of other pipelines that the registered one does not.
+pub async fn store_for_preview(
+    control: &Control,
+    entry: &Registration,
+    sources: Definition,
+) -> Result<Digest> {
+    let registered = definition(control, entry).await?;
+    let mut survey = sources.survey;
+    let found: Vec<ProvisionerId> = survey
+        .found
+        .iter()
+        .map(|found| found.identifier(entry.name.as_str()))
+        .collect();
+    for (id, links) in &mut survey.links {
+        let had = registered.survey.links.get(id).cloned().unwrap_or_default();
+        links.retain(|other| {
+            entry.provisioners.contains(other)
+                || found.contains(other)
+                || had.all().any(|linked| linked == other)
+        });
+    }
+    let new = found
+        .into_iter()
+        .filter(|id| !entry.provisioners.contains(id))
+        .collect();
+    for record in control.provisioners(new).await? {
+        if record
+            .owner
+            .as_ref()
+            .is_some_and(|owner| owner.pipeline != entry.name)
+        {
+            let message = format!(
+                "a new root module would be the provisioner `{}`, which is another pipeline's",
+                record.id
+            );
+            return Err(Failure::new(
+                Code::ProvisionerTaken,
+                message,
+                "give the folder another name",
+            )
+            .into());
+        }
+    }
+    for upload in sources.uploads.values() {
+        require_upload(control, &layout::source(&upload.digest)).await?;
+    }
+    let uploads = registered
+        .uploads
+        .clone()
+        .into_iter()
+        .chain(sources.uploads)
+        .collect();
+    let definition = Definition {
+        uploads,
+        survey,
+        ..registered
+    };
+    let digest = Digest::of(serde_json::to_vec(&definition)?);
+    control
+        .objects
+        .put_document(&layout::definition(&entry.name, &digest), &definition)
+        .await?;
+    Ok(digest)
 }
 
 pub async fn require_upload(control: &Control, key: &str) -> Result<()> {

@@ -4,30 +4,73 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use plangate_base::{Code, Digest, Failure, PipelineName, ProvisionerId, RunId};
-use plangate_pipeline::{branch::Branch, git_host::PullRequestKey, harness, project::Right};
+use plangate_pipeline::{branch::Branch, git_host::PullRequestKey, project::Right};
 use plangate_run::{
-    commands::{self, teardown},
+    commands::{self, Gated, teardown},
     intent::{Cause, Intent},
-    provisioner::Registration,
+    surgery,
     thread::Thread,
 };
-use plangate_spec::{Previewed, RunSpec, StateSource, adjust::Options, layout};
+use plangate_runner::now;
+use plangate_spec::{
+    Action, MOST_STAGES, Previewed, RunSpec, StateSource, adjust::Options, layout,
+};
 use plangate_store::schema::Key;
 use serde_json::Value;
 
-use super::{
-    caller::{Caller, run_start},
-    register::{self, Ownership, require_upload},
-};
+use super::{caller::Caller, commands::Command, pipelines::of_pipeline, register::require_upload};
 
+/// Refuses at the start what a hold or a freeze would refuse at the apply.
 pub async fn resolve(
     caller: &Caller,
     run: &RunId,
     intent: &Intent,
     variables: &BTreeMap<String, Value>,
 ) -> Result<RunSpec> {
+    let mut spec = of_intent(caller, run, intent, variables).await?;
+    spec.overrides = caller.project().overrides(&caller.identity);
+    let steps = spec
+        .stages()
+        .filter(|stage| stage.skipped.is_none())
+        .flat_map(|stage| &stage.steps);
+    let changes =
+        steps.filter(|step| !step.on_failure && !matches!(step.action, Action::Adopt { .. }));
+    let changed = changes
+        .filter_map(|step| Some(step.action.applies()?.0.clone()))
+        .collect();
+    for record in caller.control.provisioners(changed).await? {
+        record.check_open(caller.project(), &spec, now())?;
+    }
+    Ok(spec)
+}
+
+async fn of_intent(
+    caller: &Caller,
+    run: &RunId,
+    intent: &Intent,
+    variables: &BTreeMap<String, Value>,
+) -> Result<RunSpec> {
     let control = caller.control;
+    let command = Command {
+        caller,
+        run,
+        intent,
+        variables,
+    };
     match intent {
+        Intent::Surgery {
+            provisioner,
+            surgery,
+        } => command.surgery(provisioner, surgery).await,
+        Intent::Rename { provisioner, to } => command.rename(provisioner, to).await,
+        Intent::Forget { provisioner } => Ok(surgery::of_identifier(
+            &caller.gated(provisioner, Right::Own).await?,
+            None,
+        )?),
+        Intent::AdoptAll { pipeline } => {
+            let (spec, records) = of_pipeline(caller, run, intent, pipeline, variables).await?;
+            Ok(commands::adopt_all(spec, &records)?)
+        }
         Intent::Run {
             pipeline, options, ..
         } if options.destroy => {
@@ -44,12 +87,18 @@ pub async fn resolve(
                 )
                 .into());
             }
-            let (spec, mut provisioners) = (
-                of_pipeline(caller, run, intent, pipeline, variables).await?,
-                Vec::new(),
-            );
-            for id in spec.provisioners.keys() {
-                provisioners.push(caller.gated(id, Right::Own).await?);
+            let (spec, records) = of_pipeline(caller, run, intent, pipeline, variables).await?;
+            let mut provisioners = Vec::new();
+            for record in records {
+                caller.require(record.team(), Right::Own)?;
+                // With no variables, this spec is its ordinary run, which need not be worked out again for each.
+                let is_ordinary = variables.is_empty()
+                    && record.owner()?.pipeline == *pipeline
+                    && spec.stages().count() > MOST_STAGES;
+                provisioners.push(match is_ordinary {
+                    true => Gated::new(record, Some(&spec), caller.project()),
+                    false => caller.with_gates(record).await?,
+                });
             }
             Ok(teardown(spec, &provisioners)?)
         }
@@ -69,7 +118,9 @@ pub async fn resolve(
             cause,
             ..
         } => {
-            let mut spec = of_pipeline(caller, run, intent, pipeline, variables).await?;
+            let mut spec = of_pipeline(caller, run, intent, pipeline, variables)
+                .await?
+                .0;
             if spec.narrow(options)? && !caller.identity.is_among(&spec.allow_skip) {
                 let message = format!(
                     "pipeline `{pipeline}` does not allow {} to leave stages out",
@@ -81,6 +132,9 @@ pub async fn resolve(
                     "its owner lists who may under `allow_skip`",
                 )
                 .into());
+            }
+            if spec.stages().count() > MOST_STAGES {
+                spec.keep_stages(|stage| stage.skipped.is_none(), "");
             }
             match cause.as_deref() {
                 Some(Cause::PullRequest {
@@ -100,6 +154,7 @@ pub async fn resolve(
                     repository,
                     commit,
                     merged: Some(merged),
+                    ..
                 }) => {
                     let key = PullRequestKey {
                         repository: repository.clone(),
@@ -142,7 +197,9 @@ pub async fn resolve(
                     .clone(),
             };
             Ok(commands::adopt(
-                of_pipeline(caller, run, intent, &pipeline, variables).await?,
+                of_pipeline(caller, run, intent, &pipeline, variables)
+                    .await?
+                    .0,
                 provisioner,
             )?)
         }
@@ -190,65 +247,6 @@ pub async fn resolve(
             )?)
         }
     }
-}
-
-async fn of_pipeline(
-    caller: &Caller,
-    run: &RunId,
-    intent: &Intent,
-    name: &PipelineName,
-    variables: &BTreeMap<String, Value>,
-) -> Result<RunSpec> {
-    let control = caller.control;
-    let (entry, definition) = match intent {
-        Intent::Run {
-            definition: Some(digest),
-            ..
-        } => {
-            let definition = control
-                .objects
-                .get_document(&layout::definition(name, digest))
-                .await?;
-            (
-                register::as_registered(caller, name, &definition).await?.0,
-                definition,
-            )
-        }
-        _ => {
-            let entry = register::registration(control, name).await?.into_inner();
-            caller.require(entry.team.as_deref(), Right::Start)?;
-            let definition = register::definition(control, &entry).await?;
-            (entry, definition)
-        }
-    };
-    let spec = harness::resolve(
-        definition,
-        &run_start(caller, run, variables, intent.cause().is_some()),
-    )?;
-    let mut spec = RunSpec {
-        team: entry.team.clone(),
-        ..spec
-    };
-    let ownership = if intent.only_looks() {
-        Ownership::OnlyCheck
-    } else {
-        Ownership::Take
-    };
-    let provisioners =
-        register::take_identifiers(caller, &entry, &spec.provisioners, ownership).await?;
-    caller.add_gates(&mut spec, &provisioners);
-    caller.project().check_spec(&spec)?;
-    Ok(spec)
-}
-
-/// What a trigger would run, to see whether it should.
-pub async fn with_defaults(caller: &Caller, entry: &Registration) -> Result<RunSpec> {
-    let (run, variables) = (&"trigger".parse()?, &BTreeMap::new());
-    let definition = register::definition(caller.control, entry).await?;
-    Ok(harness::resolve(
-        definition,
-        &run_start(caller, run, variables, true),
-    )?)
 }
 
 /// The changes that the preview of the pull request's last commit showed.

@@ -33,11 +33,7 @@ impl Starter {
     ) -> Result<Run> {
         let Self { caller, key } = self;
         let control = caller.control;
-        let id: RunId =
-            ulid::Ulid::from_parts(now().0.as_millisecond().unsigned_abs(), rand::random())
-                .to_string()
-                .to_lowercase()
-                .parse()?;
+        let id = new_id();
         let request = Digest::of(serde_json::to_vec(&(&intent, &variables, &retry_of))?);
         let receipt = key.map(|key| Receipt {
             key,
@@ -54,11 +50,18 @@ impl Starter {
                 Some(spec) => spec,
                 None => {
                     let spec = specs::resolve(&caller, &id, &intent, &variables).await?;
-                    control
-                        .objects
-                        .put_document(&layout::spec(&id), &spec)
-                        .await?;
-                    resolved.insert(spec)
+                    // Every part is resolved now, so that all have the same pipeline and the same gates.
+                    let mut parts = spec.into_parts(new_id);
+                    let ids = [&id]
+                        .into_iter()
+                        .chain(parts.iter().filter_map(|part| part.next.as_ref()));
+                    for (id, part) in ids.zip(&parts).collect::<Vec<_>>() {
+                        control
+                            .objects
+                            .put_document(&layout::spec(id), part)
+                            .await?;
+                    }
+                    resolved.insert(parts.swap_remove(0))
                 }
             };
             let run = Run {
@@ -89,6 +92,34 @@ impl Starter {
             tracing::warn!("leaving run {} for the sweeper to start: {error:#}", run.id);
         }
         Ok(run)
+    }
+}
+
+fn new_id() -> RunId {
+    let id = ulid::Ulid::from_parts(now().0.as_millisecond().unsigned_abs(), rand::random());
+    id.to_string()
+        .to_lowercase()
+        .parse()
+        .expect("a ULID has 26 letters and digits")
+}
+
+/// Starts the run that goes on with the stages that `ended` had no room for.
+pub async fn go_on(control: &Control, ended: &RunId) -> Result<()> {
+    let Some(id) = control.spec(ended).await?.next.clone() else {
+        return Ok(());
+    };
+    let (before, spec) = tokio::try_join!(control.run(ended), control.spec(&id))?;
+    let mut attempts = Attempts::default();
+    loop {
+        let mut run = control
+            .records
+            .get_or(before.continued(id.clone(), &spec, now()))
+            .await?;
+        let mut writes = outbox::writes(run.news(now()))?;
+        writes.push(run.write()?);
+        if control.records.commit(writes, &mut attempts).await? {
+            return set_off(control, &run).await;
+        }
     }
 }
 

@@ -3,10 +3,11 @@
 
 use anyhow::{Context, Result};
 use plangate_base::{Code, Digest, Failure};
+use plangate_pipeline::project::Releases;
 use plangate_runner::download::{self, Download};
 use plangate_spec::{
-    engine::{Choice, Release},
-    layout,
+    engine::{Choice, Release, checksum},
+    layout, terragrunt,
     toolchain::{Package, Toolchain, Tools, not_pushed},
 };
 
@@ -21,7 +22,27 @@ struct ToolFetcher<'a> {
     toolchain: &'a Toolchain,
 }
 
+/// One version of a program, where its makers publish it.
+struct Published<'a> {
+    name: String,
+    version: &'a str,
+    /// Its name in the list of checksums.
+    file: String,
+    /// Of the file, and of that list.
+    urls: (String, String),
+    releases: &'a Releases,
+}
+
 impl Control {
+    pub async fn terragrunt(&self, configured: &Configured) -> Result<Package> {
+        ToolFetcher {
+            control: self,
+            configured,
+            toolchain: &Toolchain::default(),
+        }
+        .terragrunt()
+        .await
+    }
     pub async fn tools(&self, engine: &Choice, names: &[String]) -> Result<Tools> {
         let (toolchain, configured) =
             tokio::try_join!(self.records.get_or(Toolchain::default()), self.configured())?;
@@ -60,12 +81,7 @@ impl Control {
 
 impl ToolFetcher<'_> {
     fn choose(&self, Choice { name, version }: &Choice) -> Result<Release, Failure> {
-        let configured = self
-            .configured
-            .project
-            .engines
-            .get(name)
-            .and_then(|releases| releases.default.as_deref());
+        let configured = self.configured.project.engines.of(*name).default.as_deref();
         let version = version
             .as_deref()
             .or(configured)
@@ -90,39 +106,78 @@ impl ToolFetcher<'_> {
                 bin: String::new(),
             }));
         }
+        Ok(Some(if name == terragrunt::NAME {
+            self.terragrunt().await?
+        } else {
+            self.declared(name).await?
+        }))
+    }
+
+    async fn declared(&self, name: &str) -> Result<Package> {
         let tool = self.configured.project.tool(name)?;
         let digest = Digest::from_hex(&tool.sha256).context("the project file was not checked")?;
         self.keep(name, &tool.url, tool.connector.as_deref(), digest)
             .await?;
-        Ok(Some(Package {
+        Ok(Package {
             name: name.to_owned(),
             digest,
             bin: tool.bin.clone(),
-        }))
+        })
+    }
+
+    /// An entry under `tools` goes over its makers' release.
+    async fn terragrunt(&self) -> Result<Package> {
+        let (project, name) = (&self.configured.project, terragrunt::NAME.to_owned());
+        if project.tools.contains_key(&name) {
+            return self.declared(&name).await;
+        }
+        let releases = &project.engines.terragrunt;
+        let version = releases.default.as_deref().unwrap_or(terragrunt::VERSION);
+        let urls = terragrunt::urls(version, releases.mirror.as_deref());
+        let digest = self
+            .published(Published {
+                name: name.clone(),
+                version,
+                file: terragrunt::ASSET.to_owned(),
+                urls,
+                releases,
+            })
+            .await?;
+        Ok(Package {
+            name,
+            digest,
+            bin: String::new(),
+        })
+    }
+
+    async fn engine(&self, release: &Release) -> Result<Digest> {
+        release.check()?;
+        let releases = self.configured.project.engines.of(release.name);
+        let urls = release.urls(releases.mirror.as_deref());
+        self.published(Published {
+            name: release.name.to_string(),
+            version: &release.version,
+            file: release.archive(),
+            urls,
+            releases,
+        })
+        .await
     }
 
     /// A version keeps the checksum that it first had, unless the project file gives another.
-    async fn engine(&self, release: &Release) -> Result<Digest> {
-        release.check()?;
-        let (objects, name, record) = (
-            &self.control.objects,
-            release.to_string(),
-            layout::release(release),
-        );
-        let releases = self
-            .configured
-            .project
-            .engines
-            .get(&release.name)
-            .cloned()
-            .unwrap_or_default();
-        let ((archive, sums), connector) = (
-            release.urls(releases.mirror.as_deref()),
-            releases.connector.as_deref(),
-        );
+    async fn published(&self, published: Published<'_>) -> Result<Digest> {
+        let Published {
+            name,
+            version,
+            file,
+            urls: (archive, sums),
+            releases,
+        } = published;
+        let (objects, record) = (&self.control.objects, layout::release(&name, version));
+        let (name, connector) = (format!("{name}@{version}"), releases.connector.as_deref());
         if let Some(pinned) = releases
             .checksums
-            .get(&release.version)
+            .get(version)
             .and_then(|text| Digest::from_hex(text))
         {
             return self
@@ -133,7 +188,7 @@ impl ToolFetcher<'_> {
         if !objects.exists(&record).await? {
             let listed = std::fs::read_to_string(self.fetch(&name, &sums, connector, None).await?)
                 .unwrap_or_default();
-            let digest = release.checksum(&listed).ok_or_else(|| {
+            let digest = checksum(&listed, &file).ok_or_else(|| {
                 unavailable(&name, &sums, "it lists no build for Linux on x86-64")
             })?;
             self.keep(&name, &archive, connector, digest).await?;

@@ -4,7 +4,9 @@ use anyhow::{Context, Result};
 use plangate_api::{RunView, UnrecordedView};
 use plangate_base::{RunId, StepKey};
 use plangate_plan::changes::Unrecorded;
+use plangate_run::run::Run;
 use plangate_spec::{layout, report::Artefact};
+use plangate_store::schema::Key;
 
 use super::control::Control;
 
@@ -33,6 +35,22 @@ pub async fn view(control: &Control, id: &RunId) -> Result<RunView> {
         }
     }
     Ok(view)
+}
+
+impl Control {
+    /// The run, and those of its later parts that have begun.
+    pub async fn parts(&self, first: &RunId) -> Result<Vec<Run>> {
+        let mut parts = Vec::new();
+        let mut next = Some(first.clone());
+        while let Some(id) = next {
+            let Some(run) = self.records.get::<Run>(Key::run(&id)).await? else {
+                break;
+            };
+            parts.push(run.into_inner());
+            next = self.spec(&id).await?.next.clone();
+        }
+        Ok(parts)
+    }
 }
 
 /// With each plan's summary.

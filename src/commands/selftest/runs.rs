@@ -43,6 +43,7 @@ pub async fn start(
         variables,
         options,
         definition: None,
+        working_tree: None,
     };
     Ok(client.start("/runs", &request, None).await?.line.id)
 }

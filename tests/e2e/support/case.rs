@@ -140,11 +140,16 @@ impl Case {
 
     /// Copies one of the shipped examples into the folder.
     pub fn copy_example(&self, name: &str) {
+        self.copy_example_to(name, "");
+    }
+
+    pub fn copy_example_to(&self, name: &str, folder: &str) {
+        fs::create_dir_all(self.path(folder)).unwrap();
         let example = format!("{}/examples/{name}/.", env!("CARGO_MANIFEST_DIR"));
         assert!(
             Command::new("cp")
                 .args(["-R", &example])
-                .arg(self.path(""))
+                .arg(self.path(folder))
                 .status()
                 .unwrap()
                 .success()
@@ -295,6 +300,11 @@ impl Case {
     }
 
     #[track_caller]
+    pub fn outputs_of(&self, id: &str) -> Value {
+        self.plangate(&["outputs", id]).exits(0).json()
+    }
+
+    #[track_caller]
     pub fn state(&self) -> Value {
         self.plangate(&["state", "pull", "@ID@"]).exits(0).json()
     }
@@ -338,6 +348,34 @@ impl<'a> Run<'a> {
     pub fn approve(&self) -> &Self {
         self.case.json(&["approve", &self.id]).exits(0);
         self
+    }
+
+    /// Approves whatever waits, until the run has succeeded.
+    #[track_caller]
+    pub fn approve_all(&self) -> Run<'a> {
+        loop {
+            let view = self.case.json(&["wait", &self.id]).json();
+            let waiting: Vec<&Value> = items(&view["approvals"])
+                .iter()
+                .filter(|approval| approval["waiting"] == true)
+                .collect();
+            if waiting.is_empty() {
+                return self.ends("succeeded");
+            }
+            for approval in waiting {
+                self.case
+                    .json(&["approve", &self.id, "--step", text(&approval["stage"])])
+                    .exits(0);
+            }
+        }
+    }
+
+    /// The provisioners that it has planned, with `@ID@` for the test's identifier.
+    pub fn planned(&self) -> Vec<String> {
+        items(&self.view["plans"])
+            .iter()
+            .map(|plan| text(&plan["provisioner"]).replace(&self.case.id, "@ID@"))
+            .collect()
     }
 
     /// With its plans' summaries.

@@ -27,6 +27,30 @@ impl<'a> GitHost<'a> {
         Self { case, host, server }
     }
 
+    pub fn url(&self) -> String {
+        format!("http://{}/acme/infra", self.server.host)
+    }
+
+    /// Returns once the push has been looked at, and all that it calls for has been started.
+    pub fn push(&self, files: &[(&str, &str)]) -> String {
+        self.commit(files);
+        let commit = self.tell_of_push();
+        eventually("the push to be taken", || {
+            let table = stack().table_items();
+            let is_owed = |item: &Value| {
+                item["pk"]["S"] == "agenda"
+                    && item.to_string().contains(&commit)
+                    && item.to_string().contains("\\\"push\\\":")
+            };
+            (!items(&table)
+                .iter()
+                .flat_map(|page| items(&page["Items"]))
+                .any(is_owed))
+            .then_some(())
+        });
+        commit
+    }
+
     pub fn git(&self, arguments: &[&str]) -> String {
         self.case.git_in(FOLDER, arguments)
     }
@@ -113,6 +137,12 @@ impl<'a> GitHost<'a> {
         self.git(&["merge", "--no-ff", "--message=merge", branch]);
         let commit = self.git(&["rev-parse", "HEAD"]);
         self.pull_request(number, json!({"state": "merged", "merge_commit": commit}));
+        self.tell_of_push()
+    }
+
+    /// Sends the webhook for what `main` has now, with no list of files. Returns that commit.
+    pub fn tell_of_push(&self) -> String {
+        let commit = self.git(&["rev-parse", "main"]);
         let mut body = json!({"ref": "refs/heads/main", "after": commit, "commits": []});
         let event = if self.host == "github" {
             body["sender"] = json!({"login": "author"});

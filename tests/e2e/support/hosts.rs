@@ -76,6 +76,7 @@ pub fn hosts() -> &'static Hosts {
             "engines": {
                 "terraform": {"mirror": hosts.url("private/terraform"), "connector": "hosts"},
                 "opentofu": {"mirror": hosts.url("public/opentofu")},
+                "terragrunt": {"mirror": hosts.url("public/terragrunt")},
             },
         }));
         hosts
@@ -120,6 +121,21 @@ impl Hosts {
             .lines()
             .filter(|path| path.ends_with(ending))
             .count()
+    }
+
+    /// Publishes the real Terragrunt as its makers do.
+    pub fn release_terragrunt(&self) {
+        static DONE: std::sync::Once = std::sync::Once::new();
+        DONE.call_once(|| {
+            let program = stack()
+                .install("terragrunt", "1.0.6")
+                .join("bin/terragrunt");
+            let sums = self.put(
+                "public/terragrunt/v1.0.6/SHA256SUMS",
+                format!("{}  terragrunt_linux_amd64\n", checksum(&program)),
+            );
+            fs::hard_link(program, sums.with_file_name("terragrunt_linux_amd64")).unwrap();
+        });
     }
 
     /// Publishes a real engine, such as `terraform@1.5.7`, as its makers do. Returns the program.

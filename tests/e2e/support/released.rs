@@ -9,6 +9,9 @@ use serde_json::Value;
 
 use super::{items, text};
 
+/// No released build has these.
+const NEW_EVENTS: [&str; 1] = ["Pipeline Problem"];
+
 pub fn released(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR"))
         .join("tests/released")
@@ -21,6 +24,9 @@ pub fn offered(name: &str) -> Value {
 }
 
 pub fn assert_event_has_released_keys(kind: &str, detail: &Value) {
+    if NEW_EVENTS.contains(&kind) {
+        return;
+    }
     for path in items(&offered("events")[kind]) {
         if let Some(key) = text(path)
             .strip_prefix('.')

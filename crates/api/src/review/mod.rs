@@ -7,7 +7,7 @@ mod tests;
 
 pub use self::{
     blocks::{Block, Detail, Verb, blocks, of_resource},
-    markdown::markdown,
+    markdown::{Edit, edits, markdown},
 };
 
 use plangate_base::text::list;

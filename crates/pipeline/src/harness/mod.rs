@@ -26,8 +26,9 @@ use serde::de::IgnoredAny;
 
 use self::{converter::Converter, node::Node};
 use crate::{
-    resolve::{self, Checked, Start},
-    syntax::Definition,
+    definition::Definition,
+    resolve::{self, Checked, Files, Start},
+    survey::Survey,
     yaml::{self, Fault, Numbers, Place, Problem},
 };
 
@@ -82,15 +83,37 @@ impl<'a> Converted<'a> {
     }
 }
 
-/// Checks a pipeline in either form. Returns it with notes on what will differ from Harness.
+/// Checks a pipeline whose sources have not been looked into. `has_path` says whether a `path` source exists.
 pub fn check(
     text: &str,
     has_path: &dyn Fn(&str) -> bool,
 ) -> Result<(Checked, Vec<Problem>), Vec<Problem>> {
-    let Some(converted) = Converted::of(text) else {
-        return Ok((resolve::check(text, has_path)?, Vec::new()));
+    let locate = |path: &str| has_path(path).then(|| resolve::not_uploaded(path));
+    check_with(
+        text,
+        Files {
+            locate: &locate,
+            survey: &Survey::default(),
+        },
+    )
+}
+
+pub fn check_definition(definition: &Definition) -> Result<Checked, Failure> {
+    let files = Files {
+        locate: &|path| definition.locate(path),
+        survey: &definition.survey,
     };
-    let mut problems = match resolve::check(&converted.text, has_path) {
+    Ok(check_with(&definition.text, files)
+        .map_err(resolve::invalid)?
+        .0)
+}
+
+/// Checks a pipeline in either form. Returns it with notes on what will differ from Harness.
+pub fn check_with(text: &str, files: Files<'_>) -> Result<(Checked, Vec<Problem>), Vec<Problem>> {
+    let Some(converted) = Converted::of(text) else {
+        return Ok((resolve::check(text, files)?, Vec::new()));
+    };
+    let mut problems = match resolve::check(&converted.text, files) {
         Ok(checked) if converted.refusals.is_empty() => return Ok((checked, converted.notes)),
         outcome => converted.trace(outcome.err().unwrap_or_default()),
     };
@@ -121,7 +144,7 @@ pub fn resolve(definition: Definition, start: &Start<'_>) -> Result<RunSpec, Fai
         Some(converted) if converted.refusals.is_empty() => {
             let ours = Definition {
                 text: converted.text.clone(),
-                uploads: BTreeMap::new(),
+                ..definition.clone()
             };
             resolve::resolve(&ours, start, &|problems| {
                 resolve::invalid(converted.trace(problems))

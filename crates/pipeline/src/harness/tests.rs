@@ -23,7 +23,7 @@ fn spec_in(project: &Project, text: &str, variables: Value) -> Result<RunSpec, F
     );
     let definition = Definition {
         text: text.to_owned(),
-        uploads: BTreeMap::new(),
+        ..Definition::default()
     };
     resolve(
         definition,

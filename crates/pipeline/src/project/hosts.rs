@@ -10,8 +10,9 @@ use plangate_base::{
 };
 use plangate_expression::{Expression, Names, Syntax};
 use plangate_spec::{
-    engine::{Choice, Release},
+    engine::{Choice, EngineName, Release},
     placement::RunnerKind,
+    terragrunt,
 };
 use serde::{Deserialize, Serialize};
 
@@ -102,6 +103,24 @@ pub struct Releases {
     pub connector: Option<String>,
     /// By version. They stand in the place of the published ones.
     pub checksums: BTreeMap<String, String>,
+}
+
+/// Where the programs come from that are fetched by their version.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Engines {
+    pub opentofu: Releases,
+    pub terraform: Releases,
+    pub terragrunt: Releases,
+}
+
+impl Engines {
+    pub fn of(&self, name: EngineName) -> &Releases {
+        match name {
+            EngineName::OpenTofu => &self.opentofu,
+            EngineName::Terraform => &self.terraform,
+        }
+    }
 }
 
 /// An expression that must be a reference to a secret.
@@ -317,18 +336,38 @@ impl Project {
                 );
             }
         }
-        for (name, releases) in &self.engines {
-            let place = top.at("engines").at(name);
+        let Engines {
+            opentofu,
+            terraform,
+            terragrunt,
+        } = &self.engines;
+        if terragrunt
+            .default
+            .as_deref()
+            .is_some_and(|version| !terragrunt::is_supported(version))
+        {
+            let place = top.at("engines").at(terragrunt::NAME).at("default");
+            fault(
+                place,
+                "this is not a whole version of Terragrunt, from 1.0.0 on",
+                "write it like 1.0.6",
+            );
+        }
+        for (name, releases) in [
+            (Some(EngineName::OpenTofu), opentofu),
+            (Some(EngineName::Terraform), terraform),
+            (None, terragrunt),
+        ] {
+            let place = top
+                .at("engines")
+                .at(name.map_or(terragrunt::NAME.to_owned(), |name| name.to_string()));
             for (version, checksum) in &releases.checksums {
                 check_checksum(checksum, place.at("checksums").at(version), fault);
             }
-            if let Some(Err(failure)) = releases.default.clone().map(|version| {
-                Release {
-                    name: *name,
-                    version,
-                }
-                .check()
-            }) {
+            if let Some(Err(failure)) = name
+                .zip(releases.default.clone())
+                .map(|(name, version)| Release { name, version }.check())
+            {
                 fault(place.at("default"), &failure.message, &failure.hint);
             }
             if releases
@@ -351,7 +390,13 @@ impl Project {
         }
     }
 
-    fn check_under(&self, connector: Option<&str>, url: &str, place: &Place, fault: Report<'_>) {
+    pub(super) fn check_under(
+        &self,
+        connector: Option<&str>,
+        url: &str,
+        place: &Place,
+        fault: Report<'_>,
+    ) {
         let Some(name) = connector else { return };
         match self
             .connectors
@@ -375,6 +420,8 @@ pub enum Topic {
     Approval,
     Failure,
     Drift,
+    /// What a push or `sync` found wrong, where there is no run to tell of it.
+    Pipeline,
 }
 
 impl Topic {
@@ -384,6 +431,7 @@ impl Topic {
             Self::Approval => "Approval Requested",
             Self::Failure => "Run Failed",
             Self::Drift => "Drift Changed",
+            Self::Pipeline => "Pipeline Problem",
         }
     }
 }

@@ -1,16 +1,18 @@
 //! The project file: what admins decide for the whole deployment.
 
 mod access;
+mod freezes;
 mod gates;
 mod hosts;
 mod people;
+mod repositories;
 mod uses;
 
 use std::collections::BTreeMap;
 
 use plangate_base::{Digest, text::suggest};
 use plangate_plan::checks::Checks;
-use plangate_spec::engine::EngineName;
+
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
@@ -22,43 +24,67 @@ use crate::{
 
 pub use self::{
     access::{Identity, Principal, Right},
+    freezes::{Freeze, Frozen},
     gates::{ProjectGate, Subject},
-    hosts::{Channel, Connector, Pool, Registry, Releases, SecretName, Tool, Topic},
+    hosts::{Channel, Connector, Engines, Pool, Registry, Releases, SecretName, Tool, Topic},
+    repositories::PipelineRepository,
     uses::find,
 };
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Project {
     /// Groups, besides the template's `Admins`.
+    #[serde(deserialize_with = "yaml::or_default")]
     pub admins: Vec<String>,
+    #[serde(deserialize_with = "yaml::or_default")]
     pub groups: BTreeMap<String, Vec<Member>>,
     /// Roles whose trust policy pins the session's name to the person.
+    #[serde(deserialize_with = "yaml::or_default")]
     pub personal_roles: Vec<String>,
     /// Each person's accounts.
+    #[serde(deserialize_with = "yaml::or_default")]
     pub people: BTreeMap<String, Vec<String>>,
+    #[serde(deserialize_with = "yaml::or_default")]
     pub teams: BTreeMap<String, Team>,
+    #[serde(deserialize_with = "yaml::or_default")]
     pub gates: Vec<ProjectGate>,
+    #[serde(deserialize_with = "yaml::or_default")]
     pub connectors: BTreeMap<String, Connector>,
     /// A folder of Rego, relative to the file.
     pub policies: Option<String>,
     /// A folder of JSON and YAML that policies find under `data`, relative to the file.
     pub policy_data: Option<String>,
+    #[serde(deserialize_with = "yaml::or_default")]
     pub checks: Checks,
     /// By host.
+    #[serde(deserialize_with = "yaml::or_default")]
     pub registries: BTreeMap<String, Registry>,
     /// A file of certificates in PEM, relative to the file.
     pub ca_bundle: Option<String>,
+    #[serde(deserialize_with = "yaml::or_default")]
     pub tools: BTreeMap<String, Tool>,
-    pub engines: BTreeMap<EngineName, Releases>,
+    #[serde(deserialize_with = "yaml::or_default")]
+    pub engines: Engines,
+    /// Pipelines that are read from git, and can be changed nowhere else.
+    #[serde(deserialize_with = "yaml::or_default")]
+    pub repositories: BTreeMap<String, PipelineRepository>,
+    #[serde(deserialize_with = "yaml::or_default")]
+    pub freezes: BTreeMap<String, Freeze>,
     /// Folders of Rego for policy steps, by name.
+    #[serde(deserialize_with = "yaml::or_default")]
     pub policy_sets: BTreeMap<String, String>,
+    #[serde(deserialize_with = "yaml::or_default")]
     pub selectors: BTreeMap<String, Selector>,
     /// By name, what outputs mean to the steps that deploy.
+    #[serde(deserialize_with = "yaml::or_default")]
     pub infrastructure: BTreeMap<String, BTreeMap<String, Value>>,
     pub variables: Value,
+    #[serde(deserialize_with = "yaml::or_default")]
     pub notifications: BTreeMap<String, Channel>,
+    #[serde(deserialize_with = "yaml::or_default")]
     pub pools: BTreeMap<String, Pool>,
     /// Resource types that `runner: auto` takes for slow, besides those it knows.
+    #[serde(deserialize_with = "yaml::or_default")]
     pub slow_types: Vec<String>,
 }
 
@@ -77,19 +103,31 @@ pub enum Member {
 #[serde(default, deny_unknown_fields)]
 pub struct Team {
     /// Groups. They own the team's pipelines, and have every right over them.
+    #[serde(deserialize_with = "yaml::or_default")]
     pub members: Vec<String>,
+    #[serde(deserialize_with = "yaml::or_default")]
     pub view: Vec<String>,
+    #[serde(deserialize_with = "yaml::or_default")]
     pub start: Vec<String>,
+    #[serde(deserialize_with = "yaml::or_default")]
     pub approve: Vec<String>,
+    #[serde(deserialize_with = "yaml::or_default")]
     pub read_sensitive: Vec<String>,
     /// What its pipelines may use. `*` matches any text.
+    #[serde(deserialize_with = "yaml::or_default")]
     pub roles: Vec<String>,
+    #[serde(deserialize_with = "yaml::or_default")]
     pub secrets: Vec<String>,
+    #[serde(deserialize_with = "yaml::or_default")]
     pub connectors: Vec<String>,
+    #[serde(deserialize_with = "yaml::or_default")]
     pub deploy: Vec<String>,
+    #[serde(deserialize_with = "yaml::or_default")]
     pub registries: Vec<String>,
+    #[serde(deserialize_with = "yaml::or_default")]
     pub pools: Vec<String>,
     /// A pipeline that names one of these as its `project`, and no team, is this team's.
+    #[serde(deserialize_with = "yaml::or_default")]
     pub projects: Vec<String>,
 }
 
@@ -98,13 +136,17 @@ pub struct Team {
 #[serde(default, deny_unknown_fields)]
 pub struct Selector {
     pub runner: Option<String>,
+    #[serde(deserialize_with = "yaml::or_default")]
     pub tools: Vec<String>,
+    #[serde(deserialize_with = "yaml::or_default")]
     pub env: BTreeMap<String, String>,
     /// For scripts.
     pub role: Option<String>,
     /// For plans and applies, as are the rest.
     pub roles: Option<Roles>,
+    #[serde(deserialize_with = "yaml::or_default")]
     pub plan_env: BTreeMap<String, String>,
+    #[serde(deserialize_with = "yaml::or_default")]
     pub apply_env: BTreeMap<String, String>,
     pub engine: Option<String>,
 }
@@ -208,6 +250,8 @@ impl Project {
         project.check_hosts(&mut fault);
         project.check_people(&mut fault);
         project.check_gates(&mut fault);
+        project.check_repositories(&mut fault);
+        project.check_freezes(&mut fault);
         if faults.is_empty() {
             Ok(project)
         } else {

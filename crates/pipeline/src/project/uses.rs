@@ -149,11 +149,13 @@ impl Project {
         }
     }
 
-    /// An engine is a tool too, and needs no entry.
+    /// The engines and Terragrunt are tools too, and need no entry.
     fn check_tools(&self, names: &[String]) -> Result<(), Failure> {
         names
             .iter()
-            .filter(|name| name.parse::<Choice>().is_err())
+            .filter(|name| {
+                name.parse::<Choice>().is_err() && *name != plangate_spec::terragrunt::NAME
+            })
             .try_for_each(|name| self.tool(name).map(drop))
     }
 }

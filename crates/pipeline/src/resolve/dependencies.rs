@@ -1,29 +1,72 @@
-//! The order that provisioners' outputs put them in.
+//! The order that provisioners' dependencies put them in.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use plangate_base::ProvisionerId;
-use plangate_expression::Producer;
+use plangate_spec::Shape;
 
-use super::{inputs::Declared, scope::Scope};
+use super::{declared::Declared, scope::Scope};
 
-/// For each declared provisioner, the others whose outputs it reads.
-pub fn of_provisioners(declared: &Declared<'_>, scope: &Scope<'_>) -> Vec<Vec<ProvisionerId>> {
-    let of = |id: &ProvisionerId| {
+/// A provisioner, and the others of its pipeline that it comes after.
+pub struct Placed {
+    pub id: ProvisionerId,
+    pub needs: Vec<ProvisionerId>,
+}
+
+/// Where the file states no dependency, its order may stand for some. It is then kept as far as the configurations allow.
+pub fn order(declared: &Declared<'_>, scope: &Scope<'_>) -> (Shape, Vec<Placed>) {
+    let mut is_stated = !scope.pipeline.discover.is_empty();
+    let mut all = Vec::new();
+    for (id, _) in declared.entries() {
         let inputs = declared.inputs(id, scope);
-        let outputs = inputs
+        let upstream = inputs.iter().flat_map(|inputs| inputs.upstream());
+        let needs: Vec<ProvisionerId> = upstream
+            .filter(|other| *other != id && declared.has(other))
+            .cloned()
+            .collect();
+        let surveyed = scope.files.survey.links.get(id);
+        let is_surveyed = |other: &ProvisionerId| {
+            surveyed.is_some_and(|links| links.all().any(|linked| linked == other))
+        };
+        let mut read = inputs
             .iter()
             .flat_map(|inputs| inputs.expressions())
             .flat_map(|expression| expression.outputs());
-        let producers: BTreeSet<&Producer> = outputs.map(|output| &output.producer).collect();
-        let others = declared
-            .entries()
-            .map(|(other, _)| other)
-            .filter(|other| *other != id);
-        others
-            .filter(|other| producers.contains(&Producer::Provisioner((*other).clone())))
-            .cloned()
-            .collect()
-    };
-    declared.entries().map(|(id, _)| of(id)).collect()
+        is_stated |= !needs.is_empty()
+            && (declared.states_links(id)
+                || read.next().is_some()
+                || !needs.iter().all(is_surveyed));
+        all.push(Placed {
+            id: id.clone(),
+            needs,
+        });
+    }
+    if is_stated {
+        return (Shape::ByDependency, all);
+    }
+    match in_turn(&all) {
+        Some(sequence) => (Shape::InOrder, sequence),
+        // The waves will name the cycle.
+        None => (Shape::ByDependency, all),
+    }
+}
+
+/// Each needs the one before it. `None` if they have a cycle.
+fn in_turn(all: &[Placed]) -> Option<Vec<Placed>> {
+    let mut waiting: BTreeMap<usize, &Placed> = all.iter().enumerate().collect();
+    let mut done = BTreeSet::new();
+    let mut sequence: Vec<Placed> = Vec::new();
+    while !waiting.is_empty() {
+        let (&index, &next) = waiting
+            .iter()
+            .find(|(_, one)| one.needs.iter().all(|id| done.contains(id)))?;
+        waiting.remove(&index);
+        done.insert(&next.id);
+        let needs = Vec::from_iter(sequence.last().map(|before| before.id.clone()));
+        sequence.push(Placed {
+            id: next.id.clone(),
+            needs,
+        });
+    }
+    Some(sequence)
 }

@@ -4,8 +4,9 @@ use plangate_base::ids::is_name;
 use plangate_expression::Template;
 use plangate_spec::{Source, ValuesFile};
 
-use super::{scope::Scope, source};
+use super::scope::Scope;
 use crate::{
+    definition::join,
     syntax::{self, File},
     yaml::{Place, TextOr},
 };
@@ -116,7 +117,7 @@ fn paths(
         );
     }
     let read = |(index, path): (usize, &String)| {
-        let joined = source::join(folder, &scope.text(&place.at(index), path)?);
+        let joined = join(folder, &scope.text(&place.at(index), path)?);
         if joined.is_none() {
             scope.fault(
                 &place.at(index),

@@ -3,9 +3,11 @@
 
 mod actions;
 mod approvals;
+mod declared;
 mod dependencies;
 mod files;
-mod inputs;
+mod layers;
+mod links;
 mod scope;
 mod settings;
 mod source;
@@ -16,24 +18,34 @@ mod tests;
 mod variables;
 mod waves;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use plangate_base::{Code, Digest, Failure, ProvisionerId, RunId, StageId, Time};
-use plangate_spec::{ProvisionerSettings, RunSpec};
+use plangate_spec::{Inputs, MOST_STAGES, ProvisionerSettings, RunSpec, Shape, Source};
 use serde_json::Value;
 
-use self::{inputs::Declared, scope::Scope};
+use self::{declared::Declared, scope::Scope};
 use crate::{
+    definition::Definition,
     project::Project,
-    syntax::{Definition, Pipeline, Step, Upload},
+    survey::Survey,
+    syntax::{Pipeline, Step},
     triggers::Triggers,
     yaml::{self, Place, Problem},
 };
 
-pub use self::source::join;
+/// In an [`outline`], it stands for what differs from run to run.
+pub const ANY: &str = "*";
 /// An execution's history holds 25,000 events, and a step takes up to 26, or 40 with an approval that is added to it.
 const MOST_STEPS: usize = 600;
-const MOST_STAGES: usize = 100;
+
+/// What is known of the files around a pipeline.
+#[derive(Clone, Copy)]
+pub struct Files<'a> {
+    /// The source that a `path` means, and the folder in it. `None` if there is no such folder.
+    pub locate: &'a dyn Fn(&str) -> Option<(Source, String)>,
+    pub survey: &'a Survey,
+}
 
 /// A file that passed its checks.
 pub struct Checked {
@@ -44,16 +56,45 @@ pub struct Checked {
     pub sample: RunSpec,
 }
 
-/// Checks a pipeline file as far as is possible without a run's variables. `has_path` says whether a `path` source exists.
-pub fn check(text: &str, has_path: &dyn Fn(&str) -> bool) -> Result<Checked, Vec<Problem>> {
+/// Stands in for the upload of a `path` source.
+pub fn not_uploaded(path: &str) -> (Source, String) {
+    (Source::Upload(Digest::of(path)), String::new())
+}
+
+/// For each entry of `discover`: its source, and the folder in it.
+pub fn sources_to_search(
+    pipeline: &Pipeline,
+    text: &str,
+    files: Files<'_>,
+) -> Vec<Option<(Source, String)>> {
+    let scope = Scope::new(pipeline, text, None, files);
+    pipeline
+        .discover
+        .iter()
+        .map(|entry| source::read(&entry.source, &Place::default(), &scope))
+        .collect()
+}
+
+/// The inputs of each provisioner, as far as they are the same in every run. Faults are left for [`check`] to find.
+pub fn outline(pipeline: &Pipeline, text: &str, files: Files<'_>) -> Vec<(ProvisionerId, Inputs)> {
+    let mut scope = Scope::new(pipeline, text, None, files);
+    scope.variables = variables::unknown(variables::read(
+        &pipeline.variables,
+        &Place::default().at("variables"),
+        &scope,
+    ));
+    let declared = Declared::read(pipeline, &files.survey.found, &mut scope);
+    let inputs = |id: &ProvisionerId| scope.with_unknown_target(|| declared.inputs(id, &scope));
+    declared
+        .entries()
+        .filter_map(|(id, _)| Some((id.clone(), inputs(id)?)))
+        .collect()
+}
+
+/// Checks a pipeline file as far as is possible without a run's variables.
+pub fn check(text: &str, files: Files<'_>) -> Result<Checked, Vec<Problem>> {
     let pipeline: Pipeline = yaml::read(text).map_err(|problem| vec![problem])?;
-    let stand_in = |path: &str| {
-        has_path(path).then(|| Upload {
-            digest: Digest::of(path),
-            root: String::new(),
-        })
-    };
-    let mut scope = Scope::new(&pipeline, text, None, &stand_in);
+    let mut scope = Scope::new(&pipeline, text, None, files);
     let variables = variables::read(
         &pipeline.variables,
         &Place::default().at("variables"),
@@ -71,7 +112,14 @@ pub fn check(text: &str, has_path: &dyn Fn(&str) -> bool) -> Result<Checked, Vec
     scope.variables = variables::samples(variables);
     let sample = build(&pipeline, &mut scope);
     let mut provisioners = sample.provisioners.clone();
-    provisioners.retain(|id, _| pipeline.provisioners.contains_key(id.as_str()));
+    let found: BTreeSet<ProvisionerId> = files
+        .survey
+        .found
+        .iter()
+        .map(|found| found.identifier(pipeline.name.as_str()))
+        .collect();
+    provisioners
+        .retain(|id, _| pipeline.provisioners.contains_key(id.as_str()) || found.contains(id));
     scope
         .finish()
         .map_err(|faults| yaml::locate(text, faults))?;
@@ -101,8 +149,11 @@ pub fn resolve(
 ) -> Result<RunSpec, Failure> {
     let pipeline: Pipeline =
         yaml::read(&definition.text).map_err(|problem| explain(vec![problem]))?;
-    let upload = |path: &str| definition.uploads.get(path).cloned();
-    let mut scope = Scope::new(&pipeline, &definition.text, Some(start), &upload);
+    let files = Files {
+        locate: &|path| definition.locate(path),
+        survey: &definition.survey,
+    };
+    let mut scope = Scope::new(&pipeline, &definition.text, Some(start), files);
     let declared = variables::read(
         &pipeline.variables,
         &Place::default().at("variables"),
@@ -133,9 +184,6 @@ pub fn invalid(problems: Vec<Problem>) -> Failure {
     Failure::new(Code::InvalidPipeline, lines.join("\n"), hint)
 }
 
-/// The archive of a `path` source.
-type Uploads<'a> = &'a dyn Fn(&str) -> Option<Upload>;
-
 /// A stage as written, or as the short forms imply it.
 struct Draft {
     id: StageId,
@@ -147,9 +195,26 @@ struct Draft {
 }
 
 fn build(pipeline: &Pipeline, scope: &mut Scope<'_>) -> RunSpec {
-    let declared = Declared::read(pipeline, scope);
-    let drafts = drafts(pipeline, &declared, scope);
-    if drafts.len() > MOST_STAGES {
+    for (index, entry) in pipeline.discover.iter().enumerate() {
+        let place = Place::default().at("discover").at(index).at("source");
+        let is_fixed = !scope
+            .numbers
+            .written(&place)
+            .is_some_and(|written| written.to_string().contains("<+"));
+        if !is_fixed || entry.source.s3.is_some() || entry.source.url.is_some() {
+            scope.fault(
+                &place,
+                "`discover` looks in a `path` or in git, which no expression may change",
+                "write {path: ..}",
+            );
+        }
+        source::read(&entry.source, &place, scope);
+    }
+    let declared = Declared::read(pipeline, &scope.files.survey.found, scope);
+    let (shape, mut drafts) = drafts(pipeline, &declared, scope);
+    // A stage for each provisioner reads no other's steps, so those can be shared out among several runs.
+    if shape == Shape::Written && drafts.len() > MOST_STAGES {
+        drafts.truncate(MOST_STAGES);
         scope.fault(
             &Place::default().at("stages"),
             format!("more than {MOST_STAGES} stages"),
@@ -157,11 +222,13 @@ fn build(pipeline: &Pipeline, scope: &mut Scope<'_>) -> RunSpec {
         );
     }
     let (mut stages, mut passed) = (Vec::new(), steps::Passed::new());
-    for draft in drafts.iter().take(MOST_STAGES) {
+    for draft in &drafts {
         scope.enter(Some(draft.id.clone()));
         stages.push(steps::stage(draft, &declared, &mut passed, scope));
     }
-    if stages.iter().map(|stage| stage.steps.len()).sum::<usize>() > MOST_STEPS {
+    if shape == Shape::Written
+        && stages.iter().map(|stage| stage.steps.len()).sum::<usize>() > MOST_STEPS
+    {
         scope.fault(
             &Place::default().at("stages"),
             format!("more than {MOST_STEPS} steps"),
@@ -170,20 +237,19 @@ fn build(pipeline: &Pipeline, scope: &mut Scope<'_>) -> RunSpec {
     }
     actions::check_references(&drafts, &stages, scope);
     actions::export_wanted_texts(&mut stages);
+    links::serve_units(&mut stages, scope);
     let waves = waves::arrange(&drafts, stages, scope);
     RunSpec {
-        pipeline: pipeline.name.clone(),
-        team: pipeline.team.clone(),
-        variables: BTreeMap::new(),
-        waves,
         provisioners: declared.settings(),
         allow_skip: pipeline.allow_skip.clone(),
-        previewed: None,
+        shape,
+        ..RunSpec::new(pipeline.name.clone(), pipeline.team.clone(), waves)
     }
 }
 
-fn drafts(pipeline: &Pipeline, declared: &Declared<'_>, scope: &Scope<'_>) -> Vec<Draft> {
+fn drafts(pipeline: &Pipeline, declared: &Declared<'_>, scope: &Scope<'_>) -> (Shape, Vec<Draft>) {
     let top = Place::default();
+    let mut shape = Shape::Written;
     let drafts: Vec<Draft> = match (&pipeline.stages, &pipeline.steps) {
         (Some(stages), steps) => {
             if steps.is_some() {
@@ -218,20 +284,13 @@ fn drafts(pipeline: &Pipeline, declared: &Declared<'_>, scope: &Scope<'_>) -> Ve
             }]
         }
         (None, None) => {
-            // With no dependency at all, the order written is the only one known.
-            let needs = dependencies::of_provisioners(declared, scope);
-            let ordered = needs.iter().any(|needs| !needs.is_empty());
-            let needs = needs
-                .iter()
-                .map(|needs| ordered.then(|| needs.iter().map(StageId::from).collect()));
-            declared
-                .entries()
-                .zip(needs)
-                .map(|((id, place), needs)| Draft {
-                    needs,
-                    ..default_stage(id, place)
-                })
-                .collect()
+            let placed;
+            (shape, placed) = dependencies::order(declared, scope);
+            let draft = |dependencies::Placed { id, needs }| Draft {
+                needs: Some(needs.iter().map(StageId::from).collect()),
+                ..default_stage(&id, &declared.place(&id))
+            };
+            placed.into_iter().map(draft).collect()
         }
     };
     if pipeline.on_failure.is_some() && pipeline.steps.is_none() {
@@ -247,10 +306,10 @@ fn drafts(pipeline: &Pipeline, declared: &Declared<'_>, scope: &Scope<'_>) -> Ve
         scope.fault(
             &top.at("stages"),
             "the pipeline has nothing to run",
-            "add a provisioner under `provisioners:`, or a stage",
+            "add a provisioner under `provisioners:` or a stage, or see that `discover` finds a root module",
         );
     }
-    drafts
+    (shape, drafts)
 }
 
 fn default_stage(id: &ProvisionerId, place: &Place) -> Draft {

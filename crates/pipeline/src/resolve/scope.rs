@@ -2,7 +2,7 @@
 
 use std::{
     cell::{Cell, RefCell},
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     fmt::Display,
     str::FromStr,
 };
@@ -11,9 +11,10 @@ use plangate_base::{ProvisionerId, StageId, arn::Arn, text::suggest};
 use plangate_expression::{Expression, Names, Syntax, as_text};
 use serde_json::Value;
 
-use super::{Start, Uploads, target::Target};
+use super::{Files, Start, target::Target};
 use crate::{
     project::Project,
+    survey::Found,
     syntax::Pipeline,
     yaml::{self, Fault, Place},
 };
@@ -41,7 +42,9 @@ pub struct Scope<'a> {
     pub provisioner: RefCell<Option<ProvisionerId>>,
     /// How many variables' values are being read, one within another.
     depth: Cell<usize>,
-    pub uploads: Uploads<'a>,
+    pub files: Files<'a>,
+    /// Set while the keys of a provisioner that `discover` has found are read.
+    pub found: RefCell<Option<Found>>,
     pub numbers: yaml::Numbers,
     pub variables: BTreeMap<String, Binding>,
     pub stage: Option<StageId>,
@@ -50,7 +53,7 @@ pub struct Scope<'a> {
     /// Set while reading what a starter must not choose.
     fixed: Cell<bool>,
     /// Places whose value rests on a guess, so that a fault in the value proves nothing.
-    uncertain: RefCell<Vec<Place>>,
+    uncertain: RefCell<BTreeSet<Place>>,
     bytes: Cell<usize>,
 }
 
@@ -59,7 +62,7 @@ impl<'a> Scope<'a> {
         pipeline: &'a Pipeline,
         text: &str,
         start: Option<&'a Start<'a>>,
-        uploads: Uploads<'a>,
+        files: Files<'a>,
     ) -> Self {
         Self {
             pipeline,
@@ -70,7 +73,8 @@ impl<'a> Scope<'a> {
             unknown_target: Cell::new(false),
             provisioner: RefCell::default(),
             depth: Cell::new(0),
-            uploads,
+            files,
+            found: RefCell::default(),
             variables: BTreeMap::new(),
             stage: None,
             faults: RefCell::default(),
@@ -170,7 +174,7 @@ impl<'a> Scope<'a> {
             .map_err(|Syntax { message, hint }| self.fault(place, message, hint))
             .ok();
         if self.guessed.get() {
-            self.uncertain.borrow_mut().push(place.clone());
+            self.uncertain.borrow_mut().insert(place.clone());
         }
         parsed
     }
@@ -308,6 +312,22 @@ impl Names for Scope<'_> {
                 .borrow()
                 .as_ref()
                 .map(ProvisionerId::to_string),
+            "discover.folder" => Some(self.found.borrow().as_ref()?.folder.clone()),
+            "discover.environment" => Some(
+                self.found
+                    .borrow()
+                    .as_ref()?
+                    .environment
+                    .clone()
+                    .unwrap_or_default(),
+            ),
+            "discover.id" => Some(
+                self.found
+                    .borrow()
+                    .as_ref()?
+                    .identifier(self.pipeline.name.as_str())
+                    .to_string(),
+            ),
             "INFRA_KEY" => Some(self.infrastructure_key()),
             "INFRA_KEY_SHORT_ID" => Some(self.infrastructure_key()[..6].to_owned()),
             "stage.id" => self.stage.as_ref().map(StageId::to_string),

@@ -8,7 +8,7 @@ use plangate_base::{
 use plangate_spec::{Archive, GitReference, Source};
 
 use super::scope::Scope;
-use crate::{syntax, yaml::Place};
+use crate::{definition::join, git_host::check_git_url, syntax, yaml::Place};
 
 type Verdict = Result<(), (&'static str, &'static str)>;
 
@@ -86,19 +86,6 @@ pub fn read(source: &syntax::Source, place: &Place, scope: &Scope<'_>) -> Option
     Some((found, folder.unwrap_or_default()))
 }
 
-/// `path` from `folder`, in its plainest form. `None` if it climbs past the top.
-pub fn join(folder: &str, path: &str) -> Option<String> {
-    let mut segments = Vec::new();
-    for segment in folder.split('/').chain(path.split('/')) {
-        match segment {
-            "" | "." => {}
-            ".." => _ = segments.pop()?,
-            _ => segments.push(segment),
-        }
-    }
-    Some(segments.join("/")).filter(|joined| !joined.contains('\0'))
-}
-
 impl Reader<'_> {
     fn checked(&self, key: &str, text: &str, check: impl Fn(&str) -> Verdict) -> Option<String> {
         let place = self.place.at(key);
@@ -140,7 +127,7 @@ impl Reader<'_> {
                 .fault(&place, "`path` cannot hold an expression", hint);
             return None;
         }
-        let upload = (self.scope.uploads)(path);
+        let upload = (self.scope.files.locate)(path);
         if upload.is_none() {
             self.scope.fault(
                 &place,
@@ -148,7 +135,7 @@ impl Reader<'_> {
                 "`path` is relative to the pipeline file",
             );
         }
-        upload.map(|upload| (Source::Upload(upload.digest), upload.root))
+        upload
     }
 
     fn git(&self, url: &str) -> Option<Source> {
@@ -258,22 +245,6 @@ impl Reader<'_> {
         });
         Some(Source::Url(self.archive(url)?))
     }
-}
-
-fn check_git_url(url: &str) -> Verdict {
-    let known = match url.split_once("://") {
-        Some((scheme, _)) => ["https", "http", "ssh", "git", "file"].contains(&scheme),
-        None => {
-            url.starts_with('/') || url.contains('@') && url.contains(':') && !url.contains("::")
-        }
-    };
-    if known && !url.starts_with('-') && !url.contains(char::is_control) {
-        return Ok(());
-    }
-    Err((
-        "this is not a git URL",
-        "write it as https://host/path, ssh://host/path or user@host:path",
-    ))
 }
 
 fn check_name(name: &str) -> Verdict {

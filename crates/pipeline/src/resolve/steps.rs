@@ -7,7 +7,7 @@ use plangate_expression::Condition;
 use plangate_plan::gate::Gate;
 use plangate_spec::{Action, ApprovalSpec, Kind, Origin, PlanSpec, StageSpec, StepSpec};
 
-use super::{Draft, actions, approvals, inputs::Declared, scope::Scope};
+use super::{Draft, actions, approvals, declared::Declared, scope::Scope};
 use crate::{
     syntax::{Destroy, Step},
     yaml::Place,
@@ -27,11 +27,8 @@ pub fn stage(
     scope: &Scope<'_>,
 ) -> StageSpec {
     let spec = StageSpec {
-        id: draft.id.clone(),
         skipped: actions::stage_skipped(draft, scope),
-        preview: false,
-        check: None,
-        steps: Vec::new(),
+        ..StageSpec::new(draft.id.clone(), Vec::new())
     };
     let named = draft
         .steps

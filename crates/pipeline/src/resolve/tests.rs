@@ -10,7 +10,7 @@ const NETWORK: &str =
 pub fn spec_of(text: &str, variables: Value) -> Result<RunSpec, Failure> {
     let definition = Definition {
         text: text.to_owned(),
-        uploads: BTreeMap::new(),
+        ..Definition::default()
     };
     let (run, variables) = (
         &"run1".parse().unwrap(),
@@ -30,8 +30,19 @@ pub fn spec_of(text: &str, variables: Value) -> Result<RunSpec, Failure> {
     )
 }
 
+/// As if every `path` existed.
+fn check_alone(text: &str) -> Result<Checked, Vec<Problem>> {
+    check(
+        text,
+        Files {
+            locate: &|path| Some(not_uploaded(path)),
+            survey: &Survey::default(),
+        },
+    )
+}
+
 fn problems(text: &str) -> Vec<String> {
-    let problems = check(text, &|_| true).err().unwrap_or_default();
+    let problems = check_alone(text).err().unwrap_or_default();
     problems
         .into_iter()
         .map(|problem| format!("{}: {}", problem.line, problem.message))
@@ -331,7 +342,7 @@ provisioners:
 
 #[test]
 fn what_cannot_be_seen_in_a_pasted_file_is_named() {
-    let hint = |text: &str| check(text, &|_| true).err().unwrap().remove(0).hint;
+    let hint = |text: &str| check_alone(text).err().unwrap().remove(0).hint;
     assert_eq!(
         hint(&NETWORK.replacen(": ", ":\u{a0}", 1)),
         "line 1 has a no-break space where YAML needs a plain one"
@@ -422,4 +433,97 @@ fn a_source_or_file_that_is_unclear_or_unsafe_names_the_cause() {
         ));
         assert!(found.concat().contains(cause), "{keys}: {found:?}");
     }
+}
+
+/// Each after the tenth depends on one of the first ten.
+fn thousand_roots() -> RunSpec {
+    let mut survey = Survey::default();
+    for number in 0..1000 {
+        let found = crate::survey::Found {
+            folder: format!("r{number}"),
+            ..Default::default()
+        };
+        let depends_on = (number >= 10).then(|| format!("r{}", number % 10).parse().unwrap());
+        survey.links.insert(
+            found.identifier("big"),
+            plangate_spec::Links {
+                depends_on: depends_on.into_iter().collect(),
+                ..Default::default()
+            },
+        );
+        survey.found.push(found);
+    }
+    let files = Files {
+        locate: &|path| Some(not_uploaded(path)),
+        survey: &survey,
+    };
+    check("name: big\ndiscover: [{source: {path: .}}]", files)
+        .unwrap()
+        .sample
+}
+
+#[test]
+fn a_thousand_roots_are_shared_out_among_runs_and_a_change_to_one_runs_one() {
+    let spec = thousand_roots();
+    let ids = |names: &[&str]| {
+        names
+            .iter()
+            .map(|name| name.parse().unwrap())
+            .collect::<BTreeSet<ProvisionerId>>()
+    };
+    assert_eq!(spec.stages_for(&ids(&["r517"]), &ids(&[])).len(), 1);
+    assert_eq!(
+        spec.stages_for(&ids(&["r517", "r518"]), &ids(&["r7"])),
+        ["r518".parse().unwrap()].into()
+    );
+
+    let parts = spec.into_parts(|| "next".parse().unwrap());
+    let mut done = BTreeSet::new();
+    for (index, part) in parts.iter().enumerate() {
+        assert_eq!(
+            (
+                part.stages().count(),
+                part.provisioners.len(),
+                part.next.is_some()
+            ),
+            (100, 100, index < 9)
+        );
+        for wave in &part.waves {
+            assert!(
+                wave.iter()
+                    .flat_map(|stage| &stage.needs)
+                    .all(|needed| done.contains(needed))
+            );
+            done.extend(wave.iter().map(|stage| &stage.id));
+        }
+    }
+    assert_eq!(done.len(), 1000);
+}
+
+#[test]
+fn a_trigger_never_passes_by_a_stage_that_may_guard_the_next() {
+    let text = "name: p
+provisioners: {a: {source: {path: .}}, b: {source: {path: .}}, c: {source: {path: .}}}
+stages:
+  - {id: plain, steps: [{apply: a}]}
+  - {id: tested, steps: [{apply: b}, {script: smoke}]}
+  - {id: last, steps: [{apply: c}]}";
+    let spec = check_alone(text).unwrap().sample;
+    let stages = |affected: &str, stopped: &str| {
+        let ids = |names: &str| {
+            names
+                .split_whitespace()
+                .map(|name| name.parse().unwrap())
+                .collect()
+        };
+        spec.stages_for(&ids(affected), &ids(stopped))
+            .iter()
+            .map(ToString::to_string)
+            .collect::<Vec<_>>()
+            .join(" ")
+    };
+    assert_eq!(
+        [stages("c", ""), stages("", ""), stages("c", "a")],
+        ["last tested", "", ""]
+    );
 }

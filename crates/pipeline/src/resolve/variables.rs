@@ -121,10 +121,12 @@ pub(super) fn read<'a>(
             let hint = "a default is plain data; a fixed `value` may hold expressions";
             scope.fault(&place, "a variable cannot hold an expression", hint);
         }
-        (
-            name.clone(),
-            variable(&scope.numbers.restore(&place, declaration), &place, scope),
-        )
+        // `+4412345` is a telephone number, unless the file says that it is a number.
+        let declaration = match scope.numbers.odd(&place) {
+            Some(as_text) if declaration["type"] != "number" => as_text.clone(),
+            _ => scope.numbers.restore(&place, declaration),
+        };
+        (name.clone(), variable(&declaration, &place, scope))
     };
     Variables(written.into_iter().map(read).collect())
 }
@@ -150,6 +152,27 @@ pub(super) fn samples(variables: Variables) -> BTreeMap<String, Binding> {
         (name, binding)
     };
     variables.0.into_iter().map(sample).collect()
+}
+
+/// Values for what holds in every run: each that a run can give is [`ANY`](super::ANY).
+pub(super) fn unknown(variables: Variables) -> BTreeMap<String, Binding> {
+    let bind = |(name, variable): (String, Variable)| {
+        let computed = variable.computed;
+        let value = variable
+            .default
+            .filter(|_| computed)
+            .unwrap_or(super::ANY.into());
+        (
+            name,
+            Binding {
+                value,
+                guess: false,
+                free: false,
+                computed,
+            },
+        )
+    };
+    variables.0.into_iter().map(bind).collect()
 }
 
 pub(super) fn with(

@@ -40,11 +40,12 @@ pub fn arrange(drafts: &[Draft], stages: Vec<StageSpec>, scope: &Scope<'_>) -> V
         }
         known
     };
-    let mut waiting: Vec<_> = stages
-        .into_iter()
-        .enumerate()
-        .map(|(index, stage)| (index, needs(index), stage))
-        .collect();
+    let mut waiting = Vec::new();
+    for (index, mut stage) in stages.into_iter().enumerate() {
+        let needs = needs(index);
+        stage.needs = needs.iter().copied().cloned().collect();
+        waiting.push((index, needs, stage));
+    }
     let mut waves: Vec<Vec<StageSpec>> = Vec::new();
     let mut placed = BTreeSet::new();
     while let Some((first, ..)) = waiting.first() {
@@ -66,7 +67,7 @@ pub fn arrange(drafts: &[Draft], stages: Vec<StageSpec>, scope: &Scope<'_>) -> V
             scope.fault(
                 &place,
                 format!("these stages wait in a cycle: {stuck}"),
-                "a stage with no `needs` needs the one before it, and a provisioner those whose outputs it reads",
+                "a stage with no `needs` needs the one before it, and a provisioner those that it reads or depends on",
             );
             break;
         }

@@ -65,7 +65,77 @@ pub fn read<T: DeserializeOwned>(text: &str) -> Result<T, Problem> {
             hint,
         });
     }
-    serde_saphyr::from_str_with_options(text, options()).map_err(|error| explain(&error, text))
+    serde_saphyr::from_str_with_options(without_empty_ending(text), options())
+        .map_err(|error| explain(&error, text))
+}
+
+/// A `---` with nothing after it begins a second document, which is empty.
+fn without_empty_ending(text: &str) -> &str {
+    let (mut end, mut start) = (text.len(), text.len());
+    for line in text.split_inclusive('\n').rev() {
+        start -= line.len();
+        match line.split('#').next().unwrap_or_default().trim_end() {
+            "---" => end = start,
+            "" | "..." => {}
+            _ => break,
+        }
+    }
+    &text[..end]
+}
+
+/// For a key that may stand with nothing under it.
+pub fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
+    deserializer: D,
+) -> Result<T, D::Error> {
+    Option::deserialize(deserializer).map(Option::unwrap_or_default)
+}
+
+/// One text, or a list of them.
+#[derive(Clone, Debug, Default)]
+pub struct OneOrMore(pub Vec<String>);
+
+impl JsonSchema for OneOrMore {
+    fn schema_name() -> Cow<'static, str> {
+        "OneOrMore".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({"anyOf": [{"type": "string"}, {"type": "array", "items": {"type": "string"}}]})
+    }
+}
+
+impl<'de> Deserialize<'de> for OneOrMore {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(Self::default())
+    }
+}
+
+impl<'de> Visitor<'de> for OneOrMore {
+    type Value = Self;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("text or a list of texts")
+    }
+
+    fn visit_unit<E>(self) -> Result<Self, E> {
+        Ok(self)
+    }
+
+    /// `true` and `false` are commands too.
+    fn visit_bool<E>(self, word: bool) -> Result<Self, E> {
+        Ok(Self(vec![word.to_string()]))
+    }
+
+    fn visit_str<E>(self, text: &str) -> Result<Self, E> {
+        Ok(Self(vec![text.to_owned()]))
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(mut self, mut items: A) -> Result<Self, A::Error> {
+        while let Some(item) = items.next_element()? {
+            self.0.push(item);
+        }
+        Ok(self)
+    }
 }
 
 fn options() -> serde_saphyr::Options {

@@ -317,19 +317,26 @@ impl PlanJson {
             .any(|change| marks_any(&change.after_sensitive) && marks_any(&change.after_unknown))
     }
 
+    /// Whether all that it does is to read the data sources of `check` blocks, which every plan does again.
+    pub fn only_runs_checks(&self) -> bool {
+        let is_check = |resource: &ResourceChange| {
+            resource.action_reason.as_deref() == Some("read_because_check_nested")
+        };
+        let is_idle = |resource: &ResourceChange| {
+            resource.effect().is_none() && !resource.change.does("read")
+        };
+        let resources = || self.resource_changes.iter();
+        resources().any(is_check)
+            && resources().all(|resource| is_check(resource) || is_idle(resource))
+            && self.changed_outputs().next().is_none()
+            && self.action_invocations.is_empty()
+    }
+
     /// Every declared output, as null. The engine leaves an output that is null out of the state.
     pub fn null_outputs(&self) -> Outputs {
         let declared = self.configuration.root_module.outputs.iter();
         declared
-            .map(|(name, declared)| {
-                (
-                    name.clone(),
-                    Output {
-                        value: Value::Null,
-                        sensitive: declared.sensitive,
-                    },
-                )
-            })
+            .map(|(name, declared)| (name.clone(), Output::new(Value::Null, declared.sensitive)))
             .collect()
     }
 }

@@ -1,7 +1,7 @@
 //! The one decision that the state machine asks for, and when to wake it to ask again.
 
 use plangate_base::{Code, Failure, Span, Time};
-use plangate_spec::{Action, StepSpec};
+use plangate_spec::{Action, Kind, StepSpec};
 
 use super::{Situation, Stage, StageStatus};
 use crate::{
@@ -210,7 +210,20 @@ impl Stage {
         let is_blocked = steps.any(|(step, written)| {
             step.on_failure && step.error().is_some() && stands_in_the_way(written)
         });
-        spec.on_failure && !is_declined && !is_blocked && !self.had_own_trouble()
+        spec.on_failure
+            && !is_declined
+            && !self.was_refused_an_apply(failure)
+            && !is_blocked
+            && !self.had_own_trouble()
+    }
+
+    /// Whether a hold, a freeze or a newer push kept an apply from starting. That forbids undoing the ones before it too.
+    fn was_refused_an_apply(&self, failure: &Failure) -> bool {
+        let is_refused = |step: &Step| {
+            step.kind == Kind::Apply && step.error() == Some(failure) && step.job().is_none()
+        };
+        matches!(failure.code, Code::Held | Code::Frozen | Code::Cancelled)
+            && self.steps.iter().any(is_refused)
     }
 
     /// Whether the step that failed first did so through no fault of the user's change.

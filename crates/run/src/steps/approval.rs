@@ -119,15 +119,7 @@ impl Step {
             .flatten()
             .chain(spec.inputs.defaults().filter(|_| self.is_waived()));
         values
-            .map(|(name, value)| {
-                (
-                    name,
-                    Output {
-                        value,
-                        sensitive: false,
-                    },
-                )
-            })
+            .map(|(name, value)| (name, Output::new(value, false)))
             .collect()
     }
 

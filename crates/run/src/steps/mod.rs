@@ -104,7 +104,10 @@ impl Progress {
             Action::Script(_) => Self::Script(Box::default()),
             Action::Deploy { .. } => Self::Deploy(Default::default()),
             Action::Policy { .. } => Self::Policy(Default::default()),
-            Action::CompareState { .. } | Action::WriteState { .. } => Self::State(Box::default()),
+            Action::CompareState { .. }
+            | Action::WriteState { .. }
+            | Action::CompareIdentifier { .. }
+            | Action::ChangeIdentifier { .. } => Self::State(Box::default()),
             Action::Target(_) => Self::Target(Default::default()),
         }
     }

@@ -76,7 +76,8 @@ impl Rules for PlanStep {
     }
 
     fn advance(&mut self, attempt: &mut Attempt, context: &Context<'_>) -> Next {
-        let is_forward = context.spec.planned().is_some() && !context.spec.undoes;
+        let is_forward = context.spec.planned().is_some() && !context.spec.undoes
+            || context.spec.surgery.is_some();
         let state = if is_forward {
             MachineState::Plan
         } else {
@@ -200,15 +201,7 @@ impl Step {
             .map(|(name, value)| (name.to_owned(), value))
             .chain(exports);
         values
-            .map(|(name, value)| {
-                (
-                    name,
-                    Output {
-                        value,
-                        sensitive: false,
-                    },
-                )
-            })
+            .map(|(name, value)| (name, Output::new(value, false)))
             .collect()
     }
 }

@@ -56,13 +56,6 @@ impl Step {
             StepStatus::Failed => "error",
             _ => "skipped",
         };
-        [(
-            "status".to_owned(),
-            Output {
-                value: status.into(),
-                sensitive: false,
-            },
-        )]
-        .into()
+        [("status".to_owned(), Output::new(status.into(), false))].into()
     }
 }

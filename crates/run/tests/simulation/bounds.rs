@@ -84,26 +84,24 @@ fn a_stage_fits_however_much_its_steps_hold_and_opens_whole() {
     assert!(stored.open(spec, &overflow).unwrap() == stage);
 }
 
-#[test]
-fn a_run_fits_with_the_most_stages_provisioners_groups_and_options() {
-    let stages: Vec<String> = (0..100)
-        .map(|number| format!("{{id: '{number:064}', steps: [{{script: x}}]}}"))
-        .collect();
-    let (mut run, _) = new_run(&longest_name(0), &format!("[{}]", stages.join(", ")), START);
-    let provisioners: Vec<ProvisionerId> = (0..600).map(longest_name).collect();
-    let repository = Repository {
+fn longest_repository() -> Repository {
+    Repository {
         connector: "x".repeat(256),
         path: "x".repeat(1000),
         default_branch: "x".repeat(256),
-    };
+    }
+}
+
+#[test]
+fn a_run_fits_with_the_most_stages_provisioners_groups_and_options() {
     let cause = Cause::PullRequest {
         pull_request: PullRequestKey {
-            repository,
+            repository: longest_repository(),
             number: u64::MAX,
         },
         base: "x".repeat(256),
         commit: "x".repeat(40),
-        provisioners: provisioners.iter().cloned().collect(),
+        provisioners: (0..2000).map(longest_name).collect(),
     };
     let options = Options {
         stages: (0..100).map(longest_name).collect(),
@@ -111,12 +109,34 @@ fn a_run_fits_with_the_most_stages_provisioners_groups_and_options() {
         r#ref: Some("\"".repeat(250)),
         ..Options::default()
     };
-    run.intent = Intent::Run {
-        pipeline: longest_name(0),
-        options,
-        cause: Some(Box::new(cause)),
-        definition: None,
+    assert_fits(Intent::run(longest_name(0), options, Some(cause), None));
+}
+
+#[test]
+fn a_run_fits_with_all_that_a_push_can_call_for_and_put_off() {
+    let cause = Cause::Push {
+        repository: longest_repository(),
+        commit: "x".repeat(40),
+        merged: None,
+        branch: Some("x".repeat(256)),
+        later: (0..1000).map(longest_name).collect(),
     };
+    let stages = (0..2000).map(longest_name).collect();
+    assert_fits(Intent::run(
+        longest_name(0),
+        Options::default(),
+        Some(cause),
+        Some(stages),
+    ));
+}
+
+fn assert_fits(intent: Intent) {
+    let stages: Vec<String> = (0..100)
+        .map(|number| format!("{{id: '{number:064}', steps: [{{script: x}}]}}"))
+        .collect();
+    let (mut run, _) = new_run(&longest_name(0), &format!("[{}]", stages.join(", ")), START);
+    let provisioners: Vec<ProvisionerId> = (0..600).map(longest_name).collect();
+    run.intent = intent;
     run.stop = Some(longest_failure());
     for (number, applied) in provisioners.chunks(6).enumerate() {
         run.note(&StageReport {

@@ -4,9 +4,9 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use plangate_base::{Code, Failure, RunId, StageKey, Time, person::Person};
 use plangate_pipeline::{
+    definition::Definition,
     project::{Identity, Project},
     resolve::{self, Start},
-    syntax::Definition,
 };
 use plangate_run::{
     commit::{Backend, Versioned, handle},
@@ -39,7 +39,7 @@ pub fn new_run(id: &RunId, stages: &str, now: Time) -> (Run, RunSpec) {
     let spec = resolve::resolve(
         &Definition {
             text,
-            uploads: BTreeMap::new(),
+            ..Definition::default()
         },
         &start,
         &resolve::invalid,
@@ -56,6 +56,8 @@ pub fn new_run(id: &RunId, stages: &str, now: Time) -> (Run, RunSpec) {
         options: Default::default(),
         cause: None,
         definition: None,
+        working_tree: None,
+        only: None,
     };
     (Run::new(id.clone(), &spec, intent, &starter, now), spec)
 }

@@ -5,8 +5,9 @@ use std::collections::BTreeMap;
 
 use hcl_edit::{
     Decorate,
-    expr::{Expression, ObjectKey},
+    expr::{Expression, Object, ObjectKey},
     structure,
+    template::StringTemplate,
 };
 use serde_json::Value;
 
@@ -16,6 +17,8 @@ pub struct Block {
     pub labels: Vec<String>,
     /// What is not a literal is null.
     pub attributes: BTreeMap<String, Value>,
+    /// The same attributes, as they are written.
+    pub expressions: BTreeMap<String, Expression>,
     pub blocks: Vec<Block>,
     /// Unknown in JSON.
     pub line: Option<usize>,
@@ -51,6 +54,45 @@ pub fn from_hcl(text: &str) -> Option<Vec<Block>> {
     )
 }
 
+/// A file that has attributes of its own, such as a var file, as one block.
+pub fn from_any(text: &str) -> Option<Block> {
+    if plangate_expression::is_json(text) {
+        let mut found = Vec::new();
+        json_blocks(
+            "file",
+            0,
+            Vec::new(),
+            &serde_json::from_str(text).ok()?,
+            &mut found,
+        );
+        return found.pop();
+    }
+    let mut file = structure::Block::new(hcl_edit::Ident::new("file"));
+    file.body = text.parse().ok()?;
+    Some(hcl_block(&file, &[]))
+}
+
+/// In JSON every string is a template.
+fn expression_of(value: &Value) -> Expression {
+    match value {
+        Value::String(text) => hcl_edit::parser::parse_template(text).map_or_else(
+            |_| text.as_str().into(),
+            |template| StringTemplate::from_iter(template).into(),
+        ),
+        Value::Array(items) => items.iter().map(expression_of).collect(),
+        Value::Object(entries) => {
+            let entry = |(key, value): (&String, &Value)| {
+                (
+                    ObjectKey::Expression(key.as_str().into()),
+                    expression_of(value),
+                )
+            };
+            entries.iter().map(entry).collect::<Object>().into()
+        }
+        other => other.to_string().into(),
+    }
+}
+
 fn hcl_block(block: &structure::Block, breaks: &[usize]) -> Block {
     Block {
         kind: block.ident.as_str().to_owned(),
@@ -63,6 +105,11 @@ fn hcl_block(block: &structure::Block, breaks: &[usize]) -> Block {
             .body
             .attributes()
             .map(|attribute| (attribute.key.as_str().to_owned(), value_of(attribute)))
+            .collect(),
+        expressions: block
+            .body
+            .attributes()
+            .map(|attribute| (attribute.key.as_str().to_owned(), attribute.value.clone()))
             .collect(),
         blocks: block
             .body
@@ -133,7 +180,7 @@ pub fn from_json(text: &str) -> Option<Vec<Block>> {
 fn label_count(parent: &str, kind: &str) -> Option<usize> {
     match (parent, kind) {
         ("", "resource" | "data" | "ephemeral" | "action") | ("check", "data") => Some(2),
-        ("", "module" | "variable" | "provider" | "check")
+        ("", "module" | "variable" | "output" | "provider" | "check")
         | ("terraform", "backend")
         | ("resource" | "removed", "provisioner") => Some(1),
         ("", "terraform" | "removed" | "locals")
@@ -175,7 +222,10 @@ fn json_blocks(
             for (name, inner) in entries {
                 match label_count(kind, name) {
                     Some(count) => json_blocks(name, count, Vec::new(), inner, &mut block.blocks),
-                    None => _ = block.attributes.insert(name.clone(), inner.clone()),
+                    None => {
+                        block.attributes.insert(name.clone(), inner.clone());
+                        block.expressions.insert(name.clone(), expression_of(inner));
+                    }
                 }
             }
             into.push(block);

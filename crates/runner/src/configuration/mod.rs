@@ -2,6 +2,9 @@
 
 mod blocks;
 mod declarations;
+mod evaluate;
+pub mod local_state;
+pub mod reach;
 
 use std::{
     collections::BTreeSet,
@@ -12,8 +15,9 @@ use std::{
 use plangate_spec::engine::Release;
 
 pub use self::{
-    blocks::{Block, literal},
+    blocks::{Block, from_any, literal},
     declarations::needed,
+    evaluate::{ANCHOR, Evaluator, UNKNOWN},
 };
 
 /// Which files the engine reads.
@@ -132,8 +136,12 @@ impl Module {
         Ok(modules)
     }
 
-    /// The folders of `modules`, and what links in them point to, relative to `top`. If they are too many to keep, it is `top` itself.
-    pub fn reach(modules: &[Self], top: &Path) -> Vec<String> {
+    /// The folders of `modules`, what links in them point to and the `other` paths, relative to `top`. If they are too many to keep, it is `top` itself.
+    pub fn reach(
+        modules: &[Self],
+        other: impl IntoIterator<Item = PathBuf>,
+        top: &Path,
+    ) -> Vec<String> {
         let entries = modules
             .iter()
             .flat_map(|module| fs::read_dir(&module.folder).into_iter().flatten().flatten());
@@ -144,6 +152,7 @@ impl Module {
             .iter()
             .map(|module| module.folder.clone())
             .chain(links)
+            .chain(other)
             .flat_map(|path| [path.canonicalize().ok(), Some(path)]);
         let paths: BTreeSet<String> = named
             .filter_map(|path| Some(path?.strip_prefix(top).ok()?.to_str()?.to_owned()))
@@ -176,12 +185,21 @@ impl Module {
 
     /// The type of the backend, with `cloud` as one.
     pub fn backend(&self) -> Option<&str> {
-        let settings = self.blocks("terraform").flat_map(|block| &block.blocks);
-        let named = |block: &&Block| ["backend", "cloud"].contains(&block.kind.as_str());
-        settings
-            .filter(named)
-            .last()
+        self.backend_block()
             .map(|block| block.labels.first().unwrap_or(&block.kind).as_str())
+    }
+
+    pub fn backend_block(&self) -> Option<&Block> {
+        let settings = self.blocks("terraform").flat_map(|block| &block.blocks);
+        settings
+            .filter(|block| ["backend", "cloud"].contains(&block.kind.as_str()))
+            .last()
+    }
+
+    /// Its `terraform_remote_state` data sources.
+    pub fn remote_states(&self) -> impl Iterator<Item = &Block> {
+        self.blocks("data")
+            .filter(|block| block.label(0) == "terraform_remote_state")
     }
 
     pub fn variable(&self, name: &str) -> impl Iterator<Item = &Block> {

@@ -6,19 +6,19 @@ use plangate_spec::layout;
 use serde_json::json;
 
 use super::Engine;
-use crate::{credentials::PROFILE, files::replace, sandbox::Folders};
+use crate::credentials::PROFILE;
 
-/// Sorts after users' own override files, and so wins over them.
-pub const OVERRIDE_FILE: &str = "zz_plangate_override.tf.json";
+/// Sorts after users' own override files, and so wins over them. It is HCL, since `fileset` is mostly asked for data.
+pub const OVERRIDE_FILE: &str = "zz_plangate_override.tf";
 
-pub fn write_override(
+/// The block for that file.
+pub fn managed_backend(
     Engine {
-        module, release, ..
+        release, folders, ..
     }: &Engine,
-    folders: &Folders,
     bucket: &str,
     provisioner: &ProvisionerId,
-) -> Result<()> {
+) -> Result<String> {
     let mut backend = json!({
         "bucket": bucket,
         "key": layout::state_key(provisioner),
@@ -41,8 +41,13 @@ pub fn write_override(
         Ok(url) => (backend["endpoint"], backend["force_path_style"]) = (url.into(), true.into()),
         Err(_) => {}
     }
-    replace(
-        &module.join(OVERRIDE_FILE),
-        &json!({"terraform": {"backend": {"s3": backend}}}).to_string(),
-    )
+    let settings: String = backend
+        .as_object()
+        .into_iter()
+        .flatten()
+        .map(|(name, value)| format!("    {name} = {value}\n"))
+        .collect();
+    Ok(format!(
+        "terraform {{\n  backend \"s3\" {{\n{settings}  }}\n}}\n"
+    ))
 }

@@ -26,6 +26,7 @@ impl Engine {
         let mut command = self.any_init(&["-lock=false"]);
         command
             .args(&self.flags.init)
+            .args(&self.more_backend)
             .args(file_flags("-backend-config", &self.values.backend));
         command
     }

@@ -35,7 +35,7 @@ use crate::{
 
 pub use self::{
     apply::stale_plan,
-    backend::{OVERRIDE_FILE, write_override},
+    backend::{OVERRIDE_FILE, managed_backend},
     init::BACKEND_RECORD,
     plan::unsupported,
     state::{ERRORED_STATE, StateLock},
@@ -48,8 +48,11 @@ pub struct Engine {
     pub values: Values,
     /// Whether OpenTofu is set to encrypt the state.
     pub encrypts_state: bool,
-    flags: Flags,
-    folders: Folders,
+    pub flags: Flags,
+    /// What Terragrunt adds: var files by name and text, and `-backend-config` flags.
+    pub more_variables: Vec<(String, String)>,
+    pub more_backend: Vec<String>,
+    pub folders: Folders,
     pub environment: Environment,
     supervisor: Supervisor,
     log: LogWriter,
@@ -129,6 +132,8 @@ impl Engine {
             values: Values::default(),
             encrypts_state: false,
             flags: job_spec.inputs.flags.clone(),
+            more_variables: Vec::new(),
+            more_backend: Vec::new(),
             folders: folders.clone(),
             environment,
             supervisor: job.supervisor.clone(),
@@ -143,8 +148,12 @@ impl Engine {
             .entries()
             .any(|(name, _)| name == "TF_ENCRYPTION");
         self.encrypts_state = by_environment || root.encrypts_state();
-        self.values = values::write(job, &self.folders, root, job_spec)?;
+        self.values = values::write(job, &self.folders, root, job_spec, &self.more_variables)?;
         Ok(())
+    }
+
+    pub fn program(&self) -> &std::path::Path {
+        &self.binary
     }
 
     fn command(&self, arguments: &[&str]) -> Command {

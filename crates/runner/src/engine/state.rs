@@ -1,5 +1,7 @@
+use std::path::Path;
+
 use anyhow::Result;
-use plangate_base::{Code, Time};
+use plangate_base::{Code, Span, Time};
 
 use super::{Ending, Engine, stream::Transcript};
 use crate::process::OnStop;
@@ -54,6 +56,32 @@ impl Engine {
         command.arg(ERRORED_STATE);
         self.run(command, OnStop::Finish, None, Transcript::live(&self.log))
             .await
+    }
+
+    /// Puts the state that a surgery has planned in the place of the backend's.
+    pub async fn push_planned_state(&self, lock_timeout: Span) -> Result<Ending> {
+        let mut command = self.command_with_variables(&["state", "push", "-no-color"]);
+        command
+            .arg(format!(
+                "-lock-timeout={}s",
+                lock_timeout.duration().as_secs()
+            ))
+            .arg(self.plan_file());
+        self.run(command, OnStop::Finish, None, Transcript::live(&self.log))
+            .await
+    }
+
+    /// Runs `state` with these arguments on the plain files in `folder`, far from any backend.
+    pub async fn edit_state(&self, folder: &Path, arguments: &[&str]) -> Result<()> {
+        let mut command = self.command(&[&["state"], arguments, &["-no-color"]].concat());
+        command
+            .current_dir(folder)
+            .env_remove("TF_WORKSPACE")
+            .env_remove("TF_ENCRYPTION");
+        let hint = "`plangate state list` has the addresses";
+        self.capture(command, OnStop::Interrupt, Code::InvalidState, hint)
+            .await
+            .map(drop)
     }
 
     /// Finds who holds the backend's lock by trying to take it, for a command that changes nothing.

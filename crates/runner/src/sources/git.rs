@@ -14,27 +14,26 @@ use super::Fetched;
 use crate::{
     job::Job,
     process::{OnStop, Supervisor},
+    sandbox::Environment,
     toolchain::Installed,
 };
 
-struct Git<'a> {
-    installed: &'a Installed,
-    supervisor: &'a Supervisor,
-    folder: &'a Path,
-    url: &'a str,
+pub struct Git<'a> {
+    pub program: &'a Path,
+    pub environment: &'a Environment,
+    pub supervisor: &'a Supervisor,
+    pub folder: &'a Path,
+    pub url: &'a str,
 }
 
 impl Git<'_> {
     /// The last line that the command prints.
-    async fn run(&self, arguments: &[&str]) -> Result<String> {
+    pub async fn run(&self, arguments: &[&str]) -> Result<String> {
         Ok(self.lines(arguments).await?.pop().unwrap_or_default())
     }
 
-    async fn lines(&self, arguments: &[&str]) -> Result<Vec<String>> {
-        let mut command = self
-            .installed
-            .environment
-            .command(&self.installed.git, self.folder);
+    pub async fn lines(&self, arguments: &[&str]) -> Result<Vec<String>> {
+        let mut command = self.environment.command(self.program, self.folder);
         command
             .args([
                 "-c",
@@ -85,7 +84,7 @@ impl Git<'_> {
         self.commit("FETCH_HEAD").await
     }
 
-    async fn find(&self, reference: &GitReference, shallow: bool) -> Result<String> {
+    pub async fn find(&self, reference: &GitReference, shallow: bool) -> Result<String> {
         match reference {
             GitReference::DefaultBranch => self.fetch("HEAD", shallow).await,
             GitReference::Branch(branch) => {
@@ -120,7 +119,7 @@ impl Git<'_> {
     }
 
     /// Returns those that could not be fetched, with why. Whether that matters depends on what the configuration uses.
-    async fn submodules(&self) -> Result<Vec<(PathBuf, String)>> {
+    pub async fn submodules(&self) -> Result<Vec<(PathBuf, String)>> {
         if !self.folder.join(".gitmodules").exists() {
             return Ok(Vec::new());
         }
@@ -189,7 +188,8 @@ pub async fn check_out(
     wanted: Option<&str>,
 ) -> Result<Fetched> {
     let git = Git {
-        installed,
+        program: &installed.git,
+        environment: &installed.environment,
         supervisor: &job.supervisor,
         folder,
         url,

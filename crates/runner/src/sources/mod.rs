@@ -21,7 +21,7 @@ use crate::{
     toolchain::{self, Installed},
 };
 
-pub use self::keys::GitKeys;
+pub use self::{git::Git, keys::GitKeys};
 pub struct Fetcher<'a> {
     pub job: &'a Job,
     pub folders: &'a Folders,

@@ -7,11 +7,11 @@ use axum::{
     extract::{Path, State},
 };
 use plangate_api::{
-    AdoptRequest, ErrorBody, PushRequest, RemedyRequest, RestoreRequest, RollbackRequest, RunView,
-    StartRun,
+    AdoptRequest, ErrorBody, PushRequest, RemedyRequest, RenameRequest, RestoreRequest,
+    RollbackRequest, RunView, StartRun, SurgeryRequest, VariablesRequest,
 };
-use plangate_base::{Code, Failure, ProvisionerId, RunId};
-use plangate_pipeline::project::Right;
+use plangate_base::{Code, Failure, PipelineName, ProvisionerId, RunId};
+use plangate_pipeline::{definition::Definition, project::Right};
 use plangate_run::intent::Intent;
 use serde_json::Value;
 
@@ -29,9 +29,24 @@ pub async fn start_run(
         variables,
         options,
         definition,
+        working_tree,
     }): Json<StartRun>,
 ) -> Answer<RunView> {
-    let definition = match definition {
+    let control = starter.caller.control;
+    if let Some(tree) = &working_tree {
+        if tree.remotes.len() > 20 || tree.remotes.iter().any(|url| url.len() > 500) {
+            return Err(Failure::new(
+                Code::InvalidRequest,
+                "a checkout has at most 20 remotes, of 500 characters each",
+                "remove some",
+            )
+            .into());
+        }
+        if let Some(digest) = &tree.checkout {
+            register::require_upload(control, &plangate_spec::layout::source(digest)).await?;
+        }
+    }
+    let definition = match definition.or(working_tree.as_ref().map(|_| Definition::default())) {
         Some(_) if !options.preview || options.destroy => {
             let message = "only a preview takes a definition of its own";
             return Err(Failure::new(
@@ -40,6 +55,17 @@ pub async fn start_run(
                 "register the pipeline, then start it",
             )
             .into());
+        }
+        Some(sources)
+            if working_tree
+                .as_ref()
+                .is_some_and(|tree| tree.registered_file) =>
+        {
+            let entry = register::registration(control, &pipeline).await?;
+            starter
+                .caller
+                .require(entry.team.as_deref(), Right::Start)?;
+            Some(register::store_for_preview(control, &entry, sources).await?)
         }
         Some(definition) => Some(
             register::store(&starter.caller, &pipeline, &definition)
@@ -51,12 +77,7 @@ pub async fn start_run(
     };
     starter
         .start(
-            Intent::Run {
-                pipeline,
-                options,
-                cause: None,
-                definition,
-            },
+            Intent::run(pipeline, options, None, None).of_definition(definition, working_tree),
             variables,
             None,
         )
@@ -200,6 +221,57 @@ pub async fn remedy_drift(
             BTreeMap::new(),
             None,
         )
+        .await
+}
+
+/// Adopts each of the pipeline's provisioners that has no live revision.
+#[utoipa::path(post, path = "/pipelines/{name}/adopt", responses((status = 200, body = RunView), (status = "default", body = ErrorBody)))]
+pub async fn adopt_all(
+    starter: Starter,
+    Path(pipeline): Path<PipelineName>,
+    Json(request): Json<VariablesRequest>,
+) -> Answer<RunView> {
+    starter
+        .start(Intent::AdoptAll { pipeline }, request.variables, None)
+        .await
+}
+
+/// Imports, removes or moves objects in a state, past the provisioner's gate, or reads the state from its own backend.
+#[utoipa::path(post, path = "/provisioners/{id}/state/surgery", responses((status = 200, body = RunView), (status = "default", body = ErrorBody)))]
+pub async fn operate(
+    starter: Starter,
+    Path(provisioner): Path<ProvisionerId>,
+    Json(request): Json<SurgeryRequest>,
+) -> Answer<RunView> {
+    starter
+        .start(
+            Intent::Surgery {
+                provisioner,
+                surgery: request.surgery,
+            },
+            request.variables,
+            None,
+        )
+        .await
+}
+
+/// Gives its state, revisions and outputs to another identifier, past the gates of both.
+#[utoipa::path(post, path = "/provisioners/{id}/rename", responses((status = 200, body = RunView), (status = "default", body = ErrorBody)))]
+pub async fn rename(
+    starter: Starter,
+    Path(provisioner): Path<ProvisionerId>,
+    Json(RenameRequest { to }): Json<RenameRequest>,
+) -> Answer<RunView> {
+    starter
+        .start(Intent::Rename { provisioner, to }, BTreeMap::new(), None)
+        .await
+}
+
+/// Lets go of its state, revisions and outputs, past its gate. Nothing is destroyed.
+#[utoipa::path(post, path = "/provisioners/{id}/forget", responses((status = 200, body = RunView), (status = "default", body = ErrorBody)))]
+pub async fn forget(starter: Starter, Path(provisioner): Path<ProvisionerId>) -> Answer<RunView> {
+    starter
+        .start(Intent::Forget { provisioner }, BTreeMap::new(), None)
         .await
 }
 

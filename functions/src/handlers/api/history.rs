@@ -5,10 +5,10 @@ use axum::{
     extract::{Path, Query, State},
 };
 use plangate_api::{ErrorBody, Link, Page, ProvisionerView, RevisionView, StateVersion};
-use plangate_base::{Code, Failure, ProvisionerId};
+use plangate_base::{Code, Failure, ProvisionerId, RunId};
 use plangate_pipeline::project::Right;
-use plangate_run::{provisioner::Provisioner, revision::Revision};
-use plangate_spec::layout;
+use plangate_run::{intent::Intent, provisioner::Provisioner, revision::Revision};
+use plangate_spec::{layout, report::Artefact, surgery::Surgery};
 use plangate_store::{Version, schema::Collection};
 use serde::Deserialize;
 use utoipa::IntoParams;
@@ -108,6 +108,48 @@ pub async fn list_versions(
 pub struct Which {
     /// An earlier version, or a snapshot.
     version: Option<String>,
+    /// A run that has read the state from its own backend.
+    run: Option<RunId>,
+    /// With `run`: only the addresses, as a JSON list. That takes only the right to view.
+    #[serde(default)]
+    addresses: bool,
+}
+
+/// What a run has fetched from the provisioner's own backend.
+async fn pulled(
+    caller: &Caller,
+    id: &ProvisionerId,
+    run: &RunId,
+    artefact: Artefact,
+) -> anyhow::Result<String> {
+    let control = caller.control;
+    let is_of_it = control.run(run).await?.intent
+        == Intent::Surgery {
+            provisioner: id.clone(),
+            surgery: Surgery::Read,
+        };
+    let stages = control.stages.all(run, &*control.spec(run).await?).await?;
+    let mut steps = stages.iter().flat_map(|stage| {
+        stage
+            .steps
+            .iter()
+            .map(|step| (stage.key.step(&step.id), step))
+    });
+    let found = steps.find(|(_, step)| {
+        is_of_it
+            && step
+                .report()
+                .is_some_and(|report| report.artefacts.contains_key(&artefact))
+    });
+    let hint = "a state that OpenTofu encrypts is not copied out of its own backend: pull it with the engine";
+    let (key, _) = found.ok_or_else(|| {
+        Failure::new(
+            Code::NotFound,
+            format!("run {run} has no copy of the state of `{id}`"),
+            hint,
+        )
+    })?;
+    Ok(layout::artefact(&key, artefact))
 }
 
 /// A link to the provisioner's state file.
@@ -118,10 +160,19 @@ pub async fn get_state(
     Path(id): Path<ProvisionerId>,
     Query(which): Query<Which>,
 ) -> Answer<Link> {
+    if let Some(run) = which.run.as_ref().filter(|_| which.addresses) {
+        caller.provisioner(&id, Right::View).await?;
+        let object = pulled(&caller, &id, run, Artefact::PulledAddresses).await?;
+        return Ok(Json(control.objects.link_to_get(&object, None).await?));
+    }
     let provisioner = caller.provisioner(&id, Right::ReadSensitive).await?;
-    let (object, version) = match &which.version {
-        Some(version) => provisioner.state_version(version)?,
-        None => (provisioner.managed_state()?, None),
+    let (object, version) = match (&which.version, &which.run) {
+        (Some(version), _) => provisioner.state_version(version)?,
+        (None, Some(run)) => (
+            pulled(&caller, &id, run, Artefact::PulledState).await?,
+            None,
+        ),
+        (None, None) => (provisioner.managed_state()?, None),
     };
     caller
         .audit("read_state", &id, which.version.unwrap_or_default())
@@ -134,7 +185,7 @@ pub async fn get_state(
     ))
 }
 
-/// Lets plans be made again without the state that the backend refused. Its snapshot stays.
+/// Lets plans be made again without the state that the backend refused, whose snapshot stays, or after a move that did not end.
 #[utoipa::path(delete, path = "/provisioners/{id}/state/unsaved", responses((status = 200, body = ProvisionerView), (status = "default", body = ErrorBody)))]
 pub async fn dismiss_state(
     State(control): App,
@@ -142,6 +193,14 @@ pub async fn dismiss_state(
     Path(id): Path<ProvisionerId>,
 ) -> Answer<ProvisionerView> {
     let provisioner = caller.provisioner(&id, Right::Own).await?;
+    if let Some(leaving) = provisioner.leaving.clone() {
+        caller.audit("dismiss_move", &id, &leaving.run).await?;
+        let dismiss =
+            |record: &mut Provisioner| Ok(record.leaving.take_if(|standing| *standing == leaving));
+        return Ok(Json(
+            control.records.change(provisioner, dismiss).await?.0.into(),
+        ));
+    }
     let none = || {
         Failure::new(
             Code::NotFound,

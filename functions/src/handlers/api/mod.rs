@@ -6,9 +6,11 @@ mod decisions;
 mod error;
 mod extractors;
 mod history;
+mod holds;
 mod paging;
 mod pipelines;
 mod provisioners;
+mod repositories;
 mod runs;
 mod selftests;
 mod steps;
@@ -69,6 +71,14 @@ fn routes() -> OpenApiRouter<&'static Control> {
         .routes(routes!(commands::adopt))
         .routes(routes!(commands::push_state))
         .routes(routes!(commands::restore_state))
+        .routes(routes!(commands::adopt_all))
+        .routes(routes!(commands::operate))
+        .routes(routes!(commands::rename))
+        .routes(routes!(commands::forget))
+        .routes(routes!(holds::hold, holds::release))
+        .routes(routes!(pipelines::list_pipeline_versions))
+        .routes(routes!(repositories::list_repositories))
+        .routes(routes!(repositories::sync))
         .routes(routes!(stops::cancel))
         .routes(routes!(stops::break_lock))
 }

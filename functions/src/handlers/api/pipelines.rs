@@ -5,114 +5,119 @@ use axum::{
     extract::{Path, Query, State},
 };
 use plangate_api::{ErrorBody, Page, PipelineView};
-use plangate_base::PipelineName;
-use plangate_pipeline::{project::Right, syntax::Definition};
-use plangate_run::{
-    audit::AuditEntry,
-    provisioner::{Provisioner, Registration},
-};
-use plangate_runner::now;
-use plangate_store::{Attempts, Stored, schema::Collection};
+use plangate_base::{Code, Failure, PipelineName};
+use plangate_pipeline::{definition::Definition, project::Right};
+use plangate_run::provisioner::{PipelineVersion, Registration};
+use plangate_spec::layout;
+use plangate_store::schema::{Collection, Key};
+use serde::Deserialize;
+use utoipa::IntoParams;
 
 use super::{App, error::Answer, paging::Paging};
 use crate::services::{
     caller::Caller,
-    register::{Ownership, definition, registration, store, take_identifiers},
+    register::{put, registration, store},
+    sync,
 };
 
 /// Registers a pipeline, or replaces its definition. Runs that have started are not affected.
 #[utoipa::path(put, path = "/pipelines/{name}", responses((status = 200, body = PipelineView), (status = "default", body = ErrorBody)))]
 pub async fn register(
-    State(control): App,
     caller: Caller,
     Path(name): Path<PipelineName>,
     Json(definition): Json<Definition>,
 ) -> Answer<PipelineView> {
-    let (fresh, provisioners) = store(&caller, &name, &definition).await?;
-    let digest = fresh.definition;
-    let mut attempts = Attempts::default();
-    loop {
-        let mut entry = control.records.get_or(fresh.clone()).await?;
-        caller.require(entry.team.as_deref(), Right::Own)?;
-        for dropped in entry
-            .provisioners
-            .difference(&fresh.provisioners)
-            .cloned()
-            .collect::<Vec<_>>()
-        {
-            let unwatch = |record: &mut Provisioner| {
-                record
-                    .owner
-                    .iter_mut()
-                    .filter(|owner| owner.pipeline == fresh.name)
-                    .for_each(|owner| owner.settings.drift = None);
-                record.generation += u32::from(record.watch().is_none());
-                Ok(())
-            };
-            control
-                .records
-                .change(Provisioner::new(dropped), unwatch)
-                .await?;
-        }
-        if entry.definition != digest || entry.team != fresh.team {
-            *entry = Registration {
-                created_at: entry.created_at,
-                ..fresh.clone()
-            };
-        }
-        take_identifiers(&caller, &entry, &provisioners, Ownership::Take).await?;
-        let write = entry.write()?;
-        let audit = Stored::new(AuditEntry::new(
-            now(),
-            &caller.identity.name,
-            "register",
-            &entry.name,
-            digest,
-        ))
-        .write()?
-        .filter(|_| write.is_some());
-        if control
-            .records
-            .commit(vec![write, audit], &mut attempts)
-            .await?
-        {
-            return Ok(Json(entry.into_inner().into()));
-        }
-    }
+    let (fresh, provisioners) = store(
+        &caller,
+        &name,
+        &Definition {
+            origin: None,
+            ..definition
+        },
+    )
+    .await?;
+    let (entry, left_behind) = put(&caller, fresh, &provisioners).await?;
+    Ok(Json(PipelineView {
+        left_behind,
+        ..entry.into()
+    }))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct Version {
+    /// The number of an earlier version.
+    version: Option<u32>,
 }
 
 /// The definition that is registered.
-#[utoipa::path(get, path = "/pipelines/{name}", responses((status = 200, body = Definition), (status = "default", body = ErrorBody)))]
+#[utoipa::path(get, path = "/pipelines/{name}", params(Version), responses((status = 200, body = Definition), (status = "default", body = ErrorBody)))]
 pub async fn get_pipeline(
     State(control): App,
     caller: Caller,
     Path(name): Path<PipelineName>,
+    Query(which): Query<Version>,
 ) -> Answer<Definition> {
+    let version = match which.version {
+        None => registration(control, &name).await?.as_version(0),
+        Some(number) => {
+            let missing = || {
+                Failure::new(
+                    Code::NotFound,
+                    format!("pipeline `{name}` has no version {number}"),
+                    format!("`plangate pipeline {name}` lists them"),
+                )
+            };
+            control
+                .records
+                .get::<PipelineVersion>(Key::version(&name, number))
+                .await?
+                .ok_or_else(missing)?
+                .into_inner()
+        }
+    };
+    caller.require(version.team.as_deref(), Right::View)?;
+    Ok(Json(
+        control
+            .objects
+            .get_document(&layout::definition(&name, &version.digest))
+            .await?,
+    ))
+}
+
+/// The definitions that a pipeline has had, newest first.
+#[utoipa::path(get, path = "/pipelines/{name}/versions", params(Paging), responses((status = 200, body = Page<PipelineVersion>), (status = "default", body = ErrorBody)))]
+pub async fn list_pipeline_versions(
+    State(control): App,
+    caller: Caller,
+    Path(name): Path<PipelineName>,
+    Query(paging): Query<Paging>,
+) -> Answer<Page<PipelineVersion>> {
     let entry = registration(control, &name).await?;
     caller.require(entry.team.as_deref(), Right::View)?;
-    Ok(Json(definition(control, &entry).await?))
+    let visible = |version: PipelineVersion| {
+        caller
+            .may(version.team.as_deref(), Right::View)
+            .then_some(version)
+    };
+    let mut page = paging
+        .page(control, Collection::versions(&name), true, visible)
+        .await?;
+    // Format 1 kept no history.
+    if page.items.is_empty() && paging.cursor.is_none() {
+        page.items.push(entry.as_version(1));
+    }
+    Ok(Json(page))
 }
 
 /// Removes a pipeline and frees its identifiers. State, outputs and runs are kept.
 #[utoipa::path(delete, path = "/pipelines/{name}", responses((status = 200, body = PipelineView), (status = "default", body = ErrorBody)))]
-pub async fn unregister(
-    State(control): App,
-    caller: Caller,
-    Path(name): Path<PipelineName>,
-) -> Answer<PipelineView> {
-    let mut attempts = Attempts::default();
-    loop {
-        let entry = registration(control, &name).await?;
-        caller.require(entry.team.as_deref(), Right::Own)?;
-        caller.audit("unregister", &name, "").await?;
-        if control
-            .records
-            .commit(vec![entry.delete()], &mut attempts)
-            .await?
-        {
-            return Ok(Json(entry.into_inner().into()));
-        }
-    }
+pub async fn unregister(caller: Caller, Path(name): Path<PipelineName>) -> Answer<PipelineView> {
+    let (entry, left_behind) = sync::unregister(&caller, &name, None).await?;
+    Ok(Json(PipelineView {
+        left_behind,
+        ..entry.into()
+    }))
 }
 
 /// The registered pipelines, by name.

@@ -1,9 +1,12 @@
 //! Delivers the outbox's messages. Whoever writes one calls this function, and the tick does so for any that are left.
 
 mod checks;
+mod edits;
+mod followers;
 mod notices;
 mod pull_requests;
 mod pushes;
+mod readers;
 mod statuses;
 
 use std::time::{Duration, Instant};
@@ -23,7 +26,7 @@ use crate::services::{
     caller::Caller,
     control::Control,
     outbox::{self},
-    start::Starter,
+    start::{Starter, go_on},
 };
 
 pub async fn handle(control: &'static Control) -> Result<()> {
@@ -94,7 +97,12 @@ async fn perform(control: &'static Control, message: &Message) -> Result<Vec<Mes
         Work::Report(key) => pull_requests::report(control, key)
             .await
             .map(|()| Vec::new())?,
-        Work::Push(push) => pushes::receive(control, push).await?,
+        Work::Push(push) => return pushes::receive(control, &message.id, push, None).await,
+        Work::PushLater { push, provisioners } => {
+            return pushes::receive(control, &message.id, push, Some(provisioners)).await;
+        }
+        Work::Sync { repository, by } => pushes::sync(control, repository, by).await?,
+        Work::Continue(run) => go_on(control, run).await.map(|()| Vec::new())?,
     };
     Ok(work
         .into_iter()

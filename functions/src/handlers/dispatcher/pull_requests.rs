@@ -1,14 +1,19 @@
 //! Previews a pull request, and keeps its one comment and its statuses up to date. Both work from how things are
 //! now, and one dispatcher at a time, so the order of webhooks and of runs does not matter.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use anyhow::Result;
 use plangate_api::{RunView, review};
-use plangate_base::{Code, Failure, PipelineName, Span};
-use plangate_pipeline::{branch::Branch, git_host::PullRequestKey};
+use plangate_base::{Code, Digest, Failure, PipelineName, ProvisionerId, Span};
+use plangate_pipeline::{
+    branch::Branch, definition::Definition, git_host::PullRequestKey, survey::Surveyed,
+};
 use plangate_run::{
-    intent::{Cause, Intent},
+    intent::{Cause, Intent, WorkingTree},
     outbox::{Later, Work},
     status::Status,
     thread::{Preview, Thread},
@@ -16,7 +21,11 @@ use plangate_run::{
 use plangate_runner::now;
 use plangate_spec::adjust::Options;
 
-use super::{pushes::followers, start};
+use super::{
+    edits,
+    followers::{Follower, followers, wanted},
+    start,
+};
 use crate::{
     connectors::git_host::{CommitState, GitHost},
     services::{
@@ -24,6 +33,9 @@ use crate::{
         control::{Control, random_hex},
         errors::refusal,
         outbox::LIFE,
+        pipelines::with_defaults,
+        register::store_for_preview,
+        surveys::Wanted,
         views::full_view,
     },
 };
@@ -43,6 +55,7 @@ async fn alone<T>(
         head: String::new(),
         previews: BTreeMap::new(),
         touched_at: now(),
+        edits: None,
     };
     for _ in 0..20 {
         let take = |thread: &mut Thread| {
@@ -86,8 +99,11 @@ pub async fn preview(control: &'static Control, key: &PullRequestKey) -> Result<
                 .filter_map(|preview| preview.run.clone().ok()?)
                 .collect::<Vec<_>>()
             {
-                control.cancel(&run, &reason).await?;
+                for part in control.parts(&run).await? {
+                    control.cancel(&part.id, &reason).await?;
+                }
             }
+            thread.edits = None;
             (thread.head, thread.previews) = (request.head.clone(), BTreeMap::new());
         }
         let branch = Branch {
@@ -102,16 +118,48 @@ pub async fn preview(control: &'static Control, key: &PullRequestKey) -> Result<
                 && (follower.entry.triggers.forks || !request.fork)
                 && !thread.previews.contains_key(&follower.entry.name)
         });
-        let changed = if pipelines.is_empty() {
-            None
-        } else {
-            git_host.changed_files(key.number).await?
-        };
-        for follower in pipelines {
-            let (provisioners, pipeline) = (
-                follower.touched(&branch, changed.as_ref()),
-                follower.entry.name,
-            );
+        // A survey may run the fork's own commands, and only a pipeline can allow that.
+        let shows_edits = request.open
+            && thread.edits.is_none()
+            && branch.entries().next().is_some()
+            && (!request.fork || !pipelines.is_empty());
+        let (mut changed, mut surveyed) = (None, None);
+        if let Some(wanted) =
+            wanted(&branch, &pipelines).filter(|_| shows_edits || !pipelines.is_empty())
+        {
+            changed = git_host.changed_files(key.number).await?;
+            let wanted = Wanted {
+                commit: Some(request.head.clone()),
+                given: pipelines.iter().map(Follower::file).collect(),
+                ..wanted
+            };
+            match refusal(control.survey(&caller.configured, wanted).await)? {
+                Ok(found) => surveyed = Some(found),
+                Err(failure) if shows_edits => thread.edits = Some(edits::unreadable(&failure)),
+                Err(failure) => tracing::warn!("going by what the live revisions read: {failure}"),
+            }
+        }
+        if let Some(surveyed) = surveyed.as_ref().filter(|_| shows_edits) {
+            thread.edits =
+                Some(edits::describe(&caller, &branch, surveyed, changed.as_ref()).await?);
+        }
+        for (index, follower) in pipelines.into_iter().enumerate() {
+            let pipeline = follower.entry.name.clone();
+            let own = surveyed.as_ref().map(|all| (all, index));
+            let found = touched(&caller, &branch, &follower, own, changed.as_ref()).await;
+            let (provisioners, definition) = match refusal(found)? {
+                Ok(found) => found,
+                Err(failure) => {
+                    thread.previews.insert(
+                        pipeline,
+                        Preview {
+                            run: Err(failure.bounded()),
+                            posted: None,
+                        },
+                    );
+                    continue;
+                }
+            };
             let run = if provisioners.is_empty() {
                 Ok(None)
             } else {
@@ -126,15 +174,16 @@ pub async fn preview(control: &'static Control, key: &PullRequestKey) -> Result<
                     "{} {cause:?} {pipeline} {}",
                     thread.nonce, thread.touched_at.0
                 );
-                let intent = Intent::Run {
-                    pipeline: pipeline.clone(),
-                    options: Options {
-                        preview: true,
-                        ..Options::default()
-                    },
-                    cause: Some(cause.into()),
-                    definition: None,
+                let options = Options {
+                    preview: true,
+                    ..Options::default()
                 };
+                let tree = definition.map(|_| WorkingTree {
+                    registered_file: true,
+                    ..WorkingTree::default()
+                });
+                let intent = Intent::run(pipeline.clone(), options, Some(cause), None)
+                    .of_definition(definition, tree);
                 refusal(
                     start(
                         control,
@@ -151,14 +200,73 @@ pub async fn preview(control: &'static Control, key: &PullRequestKey) -> Result<
                 .insert(pipeline, Preview { run, posted: None });
         }
         Ok(Vec::from_iter(
-            (request.open && !thread.previews.is_empty()).then(|| Work::Report(key.clone())),
+            (request.open && (!thread.previews.is_empty() || shows_edits))
+                .then(|| Work::Report(key.clone())),
         ))
     })
     .await
 }
 
-fn verdict(preview: &Preview, view: Option<&RunView>) -> (CommitState, String) {
-    let Some(RunView { line, plans, .. }) = view else {
+/// The provisioners that read any of the `changed` files. If the commit has other root modules or other dependencies than
+/// the branch, also the definition that has those. `surveyed` comes with the pipeline's place in it.
+async fn touched(
+    caller: &Caller,
+    branch: &Branch<'_>,
+    follower: &Follower,
+    surveyed: Option<(&Surveyed, usize)>,
+    changed: Option<&BTreeSet<String>>,
+) -> Result<(BTreeSet<ProvisionerId>, Option<Digest>)> {
+    let mut reached: BTreeMap<ProvisionerId, Vec<String>> = follower
+        .records
+        .values()
+        .filter_map(|record| Some((record.id.clone(), record.paths.clone()?)))
+        .collect();
+    let (mut spec, mut digest) = (follower.spec.clone(), None);
+    if let Some((surveyed, index)) = surveyed {
+        for (id, reads) in &surveyed.reads {
+            let paths = reached.entry(id.clone()).or_default();
+            // A plan that cannot tell what it reads names the top, and the survey knows better.
+            paths.retain(|path| !path.is_empty());
+            paths.extend(reads.clone());
+        }
+        let is_surveyed = follower.entry.origin.is_some() || follower.discovers_in(branch);
+        if let Some(Ok(survey)) = surveyed
+            .given
+            .get(index)
+            .map(|file| file.survey.clone())
+            .filter(|survey| is_surveyed && survey.as_ref() != Ok(&follower.definition.survey))
+        {
+            let definition = Definition {
+                survey,
+                ..follower.definition.clone()
+            };
+            spec = with_defaults(caller, definition.clone())?;
+            digest = Some(store_for_preview(caller.control, &follower.entry, definition).await?);
+        }
+    }
+    let unread = surveyed
+        .map(|(all, _)| all.unread.clone())
+        .unwrap_or_default();
+    let touched = branch
+        .touched(&spec, &reached, &unread, changed)
+        .into_iter();
+    Ok((
+        touched
+            .filter_map(|(id, is_touched)| is_touched.then_some(id))
+            .collect(),
+        digest,
+    ))
+}
+
+/// `views` are the parts of its run that have begun.
+fn verdict(preview: &Preview, views: &[RunView]) -> (CommitState, String) {
+    let unsuccessful = views
+        .iter()
+        .find(|view| view.line.status != Status::Succeeded);
+    let Some(RunView {
+        line, continued_by, ..
+    }) = unsuccessful.or(views.last())
+    else {
         return match &preview.run {
             Ok(_) => (
                 CommitState::Success,
@@ -170,11 +278,14 @@ fn verdict(preview: &Preview, view: Option<&RunView>) -> (CommitState, String) {
             ),
         };
     };
-    let each = plans
+    let each = views
         .iter()
+        .flat_map(|view| &view.plans)
         .map(|plan| format!("{}: {}", plan.provisioner, review::headline(plan)));
     match (line.status, &line.error) {
-        (Status::Succeeded, _) => (CommitState::Success, each.collect::<Vec<_>>().join("; ")),
+        (Status::Succeeded, _) if continued_by.is_none() => {
+            (CommitState::Success, each.collect::<Vec<_>>().join("; "))
+        }
         (status, Some(error)) if status.has_ended() => (
             CommitState::Failure,
             format!("The preview {status}: {}", error.code),
@@ -187,19 +298,29 @@ pub async fn report(control: &'static Control, key: &PullRequestKey) -> Result<(
     alone(control, key, async |thread| {
         let git_host =
             GitHost::open(control, &*control.configured().await?, &key.repository).await?;
-        let mut views = BTreeMap::<PipelineName, RunView>::new();
+        let mut views = BTreeMap::<PipelineName, Vec<RunView>>::new();
         for (name, run) in thread
             .previews
             .iter()
             .filter_map(|(name, preview)| Some((name.clone(), preview.run.clone().ok()??)))
             .collect::<Vec<_>>()
         {
-            views.insert(name, full_view(control, &run).await?);
+            for part in control.parts(&run).await? {
+                views
+                    .entry(name.clone())
+                    .or_default()
+                    .push(full_view(control, &part.id).await?);
+            }
         }
         let marker = format!("<!-- plangate {} -->", thread.nonce);
         let mut body = format!("{marker}\n## plangate preview of {}\n\n", thread.head);
-        let room = (git_host.host.comment_limit() - 200) / views.len().max(1) - 1;
-        let parts = views.values().map(|view| {
+        let edits = thread.edits.as_deref().unwrap_or_default();
+        body += edits;
+        let has_news = !views.is_empty() || !edits.is_empty();
+        let room = (git_host.host.comment_limit() - 200 - edits.len())
+            / views.values().flatten().count().max(1)
+            - 1;
+        let parts = views.values().flatten().map(|view| {
             review::markdown(
                 view,
                 control.settings.page_of(&view.line.id).as_deref(),
@@ -211,18 +332,19 @@ pub async fn report(control: &'static Control, key: &PullRequestKey) -> Result<(
         } else {
             parts.collect::<Vec<_>>().join("\n")
         };
-        if thread.comment.is_none() && !views.is_empty() {
+        if thread.comment.is_none() && has_news {
             thread.comment = git_host.find_comment(key.number, &marker).await?;
         }
-        if thread.comment.is_some() || !views.is_empty() {
+        if thread.comment.is_some() || has_news {
             thread.comment = git_host.comment(key.number, thread.comment, &body).await?;
         }
         for (name, preview) in thread.previews.iter_mut().collect::<Vec<_>>() {
-            let (commit_state, description) = verdict(preview, views.get(name));
+            let (commit_state, description) =
+                verdict(preview, views.get(name).map_or(&[], Vec::as_slice));
             if preview.posted.as_ref() != Some(&description) {
                 let url = views
                     .get(name)
-                    .and_then(|view| control.settings.page_of(&view.line.id));
+                    .and_then(|parts| control.settings.page_of(&parts.first()?.line.id));
                 git_host
                     .status(
                         key.number,

@@ -1,24 +1,20 @@
 //! What follows when a run's status changes.
 
-use std::collections::{BTreeMap, BTreeSet};
-
 use anyhow::Result;
-use plangate_base::{ProvisionerId, RunId};
-use plangate_expression::ALL_OUTPUTS;
+use plangate_base::RunId;
+use plangate_pipeline::git_host::Push;
 use plangate_run::{
     intent::{Cause, Intent},
     notice::Notice,
     outbox::Work,
-    provisioner::Registration,
     run::Run,
     status::Status,
 };
 use plangate_runner::now;
-use plangate_spec::adjust::Options;
-use plangate_store::schema::Collection;
 use serde_json::json;
 
-use crate::services::{caller::Caller, control::Control, errors::refusal, specs};
+use super::readers;
+use crate::services::control::Control;
 
 pub async fn announce(
     control: &'static Control,
@@ -43,7 +39,13 @@ pub async fn announce(
         _ => {}
     }
     if status.has_ended() && status != Status::RolledBack && !run.intent.only_looks() {
-        next.extend(dependents(control, &run).await?);
+        next.extend(readers::of(control, &run).await?);
+    }
+    if status == Status::Succeeded {
+        next.extend(match control.spec(id).await?.next {
+            Some(_) => Some(Work::Continue(id.clone())),
+            None => rest_of_push(&run),
+        });
     }
     let detail = json!({
         "run": id, "pipeline": run.pipeline, "team": run.team, "command": json!(run.intent)["command"], "starter": run.starter,
@@ -60,73 +62,27 @@ pub async fn announce(
     Ok(next)
 }
 
-/// The runs of the pipelines that read an output which `run` changed.
-async fn dependents(control: &'static Control, run: &Run) -> Result<Vec<Work>> {
-    let mut changed = BTreeMap::<ProvisionerId, BTreeSet<String>>::new();
-    for step in control
-        .stages
-        .all(&run.id, &*control.spec(&run.id).await?)
-        .await?
-        .into_iter()
-        .flat_map(|stage| stage.steps)
-    {
-        let applied = step
-            .applied()
-            .filter(|applied| !applied.changed_outputs.is_empty());
-        if let Some((id, applied)) = step.provisioner.clone().zip(applied) {
-            changed
-                .entry(id)
-                .or_default()
-                .extend(applied.changed_outputs.clone());
-        }
-    }
-    if changed.is_empty() {
-        return Ok(Vec::new());
-    }
-    let mut chain = if let Some(Cause::Outputs { chain, .. }) = run.intent.cause() {
-        chain.clone()
-    } else {
-        Vec::new()
+/// What the push that started `run` has put off until after it.
+fn rest_of_push(run: &Run) -> Option<Work> {
+    let Cause::Push {
+        repository,
+        commit,
+        branch,
+        later,
+        ..
+    } = run.intent.cause()?
+    else {
+        return None;
     };
-    chain.push(run.pipeline.clone());
-    let (by, mut next) = ("plangate:outputs", Vec::new());
-    let caller = Caller::automatic(control, by).await?;
-    for entry in control
-        .records
-        .all::<Registration>(Collection::triggered())
-        .await?
-    {
-        if entry.triggers.outputs.is_none() || chain.contains(&entry.name) {
-            continue;
-        }
-        let Ok(spec) = refusal(specs::with_defaults(&caller, &entry).await)? else {
-            continue;
-        };
-        let differs = |(id, read): &(ProvisionerId, BTreeSet<String>)| {
-            changed
-                .get(id)
-                .is_some_and(|names| names.contains(ALL_OUTPUTS) || !names.is_disjoint(read))
-        };
-        next.extend(
-            spec.foreign_outputs()
-                .into_iter()
-                .find(differs)
-                .map(|(provisioner, _)| {
-                    let cause = Some(Box::new(Cause::Outputs {
-                        provisioner,
-                        chain: chain.clone(),
-                    }));
-                    Work::Start {
-                        intent: Intent::Run {
-                            pipeline: entry.name,
-                            options: Options::default(),
-                            cause,
-                            definition: None,
-                        },
-                        by: by.to_owned(),
-                    }
-                }),
-        );
-    }
-    Ok(next)
+    let push = Push {
+        repository: repository.clone(),
+        branch: branch.clone()?,
+        commit: commit.clone(),
+        by: run.starter.clone(),
+        paths: None,
+    };
+    (!later.is_empty()).then(|| Work::PushLater {
+        push,
+        provisioners: later.clone(),
+    })
 }

@@ -14,7 +14,7 @@ use plangate_run::{
     steps::{Step, apply::Applied},
 };
 use plangate_runner::now;
-use plangate_spec::{job::PlanJobSpec, layout, report::Artefact};
+use plangate_spec::{job::PlanJobSpec, layout, report::Artefact, surgery::Surgery};
 use plangate_store::{Attempts, Stored, Write, schema::Key};
 
 use super::{artefact, failed};
@@ -42,7 +42,13 @@ pub async fn record(
 
     let mut applied = Applied::default();
     let mut outputs: Option<Outputs> = None;
-    if step.is_complete() {
+    if job_spec
+        .surgery
+        .as_ref()
+        .is_some_and(Surgery::edits_the_file)
+    {
+        // The outputs are as they were, and nothing was to be created.
+    } else if step.is_complete() {
         // A plan with no changes needs no apply job, and has the outputs itself.
         outputs = Some(
             control
@@ -52,14 +58,19 @@ pub async fn record(
     } else {
         applied.unrecorded = failed::unrecorded(control, &key, step, &mut changes).await?;
     }
+    let whole = control.spec(&run.id).await?;
     let apply = Finished {
+        written: whole
+            .provisioners
+            .get(id)
+            .and_then(|settings| settings.written),
         step: key.clone(),
         intent: &run.intent,
         undoes: step.undoes,
         facts: &planned.facts,
         job_spec: &job_spec,
         changes: &changes,
-        gates: control.spec(&run.id).await?.gates_before(spec, plan_id),
+        gates: whole.gates_before(spec, plan_id),
         plan_took: plan.report().and_then(|report| report.took),
         apply_took: step.report().and_then(|report| report.took),
         complete: step.is_complete(),
@@ -104,7 +115,7 @@ pub async fn record(
     // Once all is destroyed there is nothing for a dependent to take up.
     applied
         .changed_outputs
-        .retain(|_| apply.complete && !planned.facts.destroy);
+        .retain(|_| apply.complete && !planned.facts.destroy && !apply.only_edits_state());
     applied.revision = provisioner.latest.as_ref().map(|(number, _)| *number);
     applied.outputs = outputs.and(provisioner.outputs.clone());
     Ok(TaskResult::ApplyRecorded { applied, note })
@@ -129,9 +140,10 @@ async fn revise(
         None => Ok(None),
     };
     let live = read(provisioner.live.filter(|live| live + 1 == number)).await?;
-    if live
-        .as_ref()
-        .is_some_and(|live| live.stands_for(apply.content()))
+    if apply.only_edits_state()
+        || live
+            .as_ref()
+            .is_some_and(|live| live.stands_for(apply.content()))
     {
         return Ok((None, Vec::new()));
     }

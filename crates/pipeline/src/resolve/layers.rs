@@ -1,20 +1,22 @@
-//! The `provisioners:` section, which is shorthand for the inputs of plan steps.
+//! A provisioner's keys, which are shorthand for the inputs of plan steps.
 
 use std::collections::BTreeMap;
 
-use indexmap::IndexMap;
-use plangate_base::{ProvisionerId, Span, Time, arn::same_role, text::suggest};
+use plangate_base::{Digest, ProvisionerId, Span, Time, arn::same_role, text::suggest};
 use plangate_expression::Expression;
 use plangate_spec::{
-    Access, Inputs, ProvisionerSettings,
+    Access, Inputs, ProvisionerSettings, ValuesFile,
     engine::Choice,
     flags::{self, Flags},
+    terragrunt,
 };
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use super::{approvals::check_gate, files, scope::Scope, source};
+use super::{approvals::check_gate, files, links, scope::Scope, source};
 use crate::{
+    definition::join,
     project::Selector,
+    survey::Found,
     syntax::{self, Pipeline, Provisioner},
     yaml::Place,
 };
@@ -30,73 +32,61 @@ const RESERVED_ENV: [&str; 5] = [
 
 /// A provisioner's own keys, then those of what it extends. The first to have a key wins.
 #[derive(Clone)]
-pub struct Layers<'a>(Vec<(Place, &'a Provisioner)>);
-
-pub struct Declared<'a>(IndexMap<ProvisionerId, (Layers<'a>, ProvisionerSettings)>);
-
-impl<'a> Declared<'a> {
-    pub fn read(pipeline: &'a Pipeline, scope: &mut Scope<'_>) -> Self {
-        let mut declared = IndexMap::new();
-        for name in pipeline.provisioners.keys() {
-            let layers = Layers::of(name, pipeline, scope);
-            let place = layers.place().clone();
-            scope.enter(None);
-            let Some(id) = scope.parsed::<ProvisionerId>(&place, name) else {
-                continue;
-            };
-            // A provisioner that no step uses is checked too.
-            scope.enter(Some((&id).into()));
-            let settings = layers.settings(scope);
-            if declared.insert(id.clone(), (layers, settings)).is_some() {
-                scope.fault(
-                    &place,
-                    format!("two provisioners are named `{id}`"),
-                    "give each its own identifier",
-                );
-            }
-        }
-        Self(declared)
-    }
-
-    pub fn entries(&self) -> impl Iterator<Item = (&ProvisionerId, &Place)> {
-        self.0.iter().map(|(id, (layers, _))| (id, layers.place()))
-    }
-
-    pub fn settings(&self) -> BTreeMap<ProvisionerId, ProvisionerSettings> {
-        self.0
-            .iter()
-            .map(|(id, (_, settings))| (id.clone(), settings.clone()))
-            .collect()
-    }
-
-    pub fn inputs(&self, id: &ProvisionerId, scope: &Scope<'_>) -> Option<Inputs> {
-        scope.unchecked(|| self.0.get(id)?.0.inputs(scope))
-    }
-
-    /// The provisioner that a step names.
-    pub fn find(
-        &self,
-        place: &Place,
-        name: &str,
-        scope: &Scope<'_>,
-    ) -> Option<(ProvisionerId, &Layers<'a>)> {
-        let id: ProvisionerId = scope.parsed(place, name)?;
-        let layers = self.0.get(&id);
-        if layers.is_none() {
-            scope.fault(
-                place,
-                format!("there is no provisioner `{id}`"),
-                suggest(id.as_str(), "provisioners", self.0.keys()),
-            );
-        }
-        layers.map(|(layers, _)| (id, layers))
-    }
+pub struct Layers<'a> {
+    all: Vec<(Place, &'a Provisioner)>,
+    /// Its identifier, if that is the same in every run.
+    id: Option<ProvisionerId>,
+    /// What `discover` found, with the source that it looked in.
+    found: Option<(&'a Found, Place, &'a syntax::Source)>,
 }
 
 impl<'a> Layers<'a> {
-    fn of(name: &str, pipeline: &'a Pipeline, scope: &Scope<'_>) -> Self {
-        let mut layers: Vec<(Place, &Provisioner)> = Vec::new();
-        let mut next = Some(name);
+    /// The keys under `provisioners` go over those of the entry that has `found` it.
+    pub fn of(
+        name: &str,
+        found: Option<&'a Found>,
+        pipeline: &'a Pipeline,
+        scope: &Scope<'_>,
+    ) -> Self {
+        let is_named = found.is_none() || pipeline.provisioners.contains_key(name);
+        let mut all = Self::extended(Vec::new(), is_named.then_some(name), pipeline, scope);
+        let found = found.map(|found| {
+            let (place, entry) = (
+                Place::default().at("discover").at(found.entry),
+                &pipeline.discover[found.entry],
+            );
+            if entry.with.source.is_some() {
+                scope.fault(
+                    &place.at("with").at("source"),
+                    "`with` cannot change the `source`",
+                    "remove it",
+                );
+            }
+            all.extend(Self::extended(
+                vec![(place.at("with"), &entry.with)],
+                entry.with.extends.as_deref(),
+                pipeline,
+                scope,
+            ));
+            (found, place.at("source"), &entry.source)
+        });
+        Self {
+            all,
+            id: name.parse().ok(),
+            found,
+        }
+    }
+
+    /// `layers`, then the provisioner `next` and all that it extends.
+    fn extended<'n>(
+        mut layers: Vec<(Place, &'a Provisioner)>,
+        mut next: Option<&'n str>,
+        pipeline: &'a Pipeline,
+        scope: &Scope<'_>,
+    ) -> Vec<(Place, &'a Provisioner)>
+    where
+        'a: 'n,
+    {
         while let Some(name) = next {
             let place = Place::default().at("provisioners").at(name);
             let from = layers
@@ -123,11 +113,17 @@ impl<'a> Layers<'a> {
             layers.push((place, keys));
             next = keys.extends.as_deref();
         }
-        Self(layers)
+        layers
     }
 
-    fn place(&self) -> &Place {
-        &self.0[0].0
+    pub fn place(&self) -> &Place {
+        &self.all[0].0
+    }
+
+    pub fn states_links(&self) -> bool {
+        self.all
+            .iter()
+            .any(|(_, keys)| keys.depends_on.is_some() || keys.remote_state.is_some())
     }
 
     /// These layers under a step's `with`.
@@ -146,16 +142,17 @@ impl<'a> Layers<'a> {
                 );
             }
         }
-        Self(
-            [(place, keys)]
-                .into_iter()
-                .chain(self.0.iter().cloned())
-                .collect(),
-        )
+        let mut layers = self.clone();
+        layers.all.insert(0, (place, keys));
+        // What was found in the provisioner's own source says nothing of another.
+        if keys.source.is_some() {
+            (layers.id, layers.found) = (None, None);
+        }
+        layers
     }
 
     fn get<T>(&self, key: &str, field: fn(&Provisioner) -> &Option<T>) -> Option<(Place, &'a T)> {
-        self.0
+        self.all
             .iter()
             .find_map(|(place, keys)| Some((place.at(key), field(keys).as_ref()?)))
     }
@@ -178,23 +175,43 @@ impl<'a> Layers<'a> {
     }
 
     /// Maps merge entry by entry, so that a layer can change one value and keep the rest.
-    fn merged<T>(
+    fn merged<K: Ord + ToString + 'a, T>(
         &self,
         key: &str,
-        field: fn(&Provisioner) -> &Option<BTreeMap<String, T>>,
-    ) -> Vec<(Place, &'a String, &'a T)> {
+        field: fn(&Provisioner) -> &Option<BTreeMap<K, T>>,
+    ) -> Vec<(Place, &'a K, &'a T)> {
         let mut entries = BTreeMap::new();
-        for (place, keys) in &self.0 {
+        for (place, keys) in &self.all {
             for (name, value) in field(keys).iter().flatten() {
                 entries
                     .entry(name)
-                    .or_insert_with(|| (place.at(key).at(name), name, value));
+                    .or_insert_with(|| (place.at(key).at(name.to_string()), name, value));
             }
         }
         entries.into_values().collect()
     }
 
-    fn settings(&self, scope: &Scope<'_>) -> ProvisionerSettings {
+    /// Of all that the file says of how to plan it and apply it.
+    fn written(&self, scope: &Scope<'_>) -> Digest {
+        let shared =
+            ["variables", "stages", "steps", "on_failure"].map(|key| Place::default().at(key));
+        let own = self
+            .all
+            .iter()
+            .map(|(place, _)| place)
+            .chain(self.found.iter().map(|(_, place, _)| place));
+        let values: Vec<_> = own
+            .chain(&shared)
+            .map(|place| scope.numbers.written(place))
+            .collect();
+        let found = self
+            .found
+            .as_ref()
+            .map(|(found, ..)| (&found.folder, &found.var_file, &found.backend_file));
+        Digest::of(json!([values, found]).to_string())
+    }
+
+    pub fn settings(&self, scope: &Scope<'_>) -> ProvisionerSettings {
         let approval = self.get("approval", |keys| &keys.approval);
         approval
             .iter()
@@ -228,10 +245,70 @@ impl<'a> Layers<'a> {
             workspace: inputs.map(|inputs| inputs.workspace).unwrap_or_default(),
             project: scope.pipeline.project.clone(),
             drift: drift.map(|(_, watch)| watch.clone()),
+            written: Some(self.written(scope)),
         }
     }
 
     pub fn inputs(&self, scope: &Scope<'_>) -> Option<Inputs> {
+        let found = self.found.as_ref().map(|(found, ..)| *found);
+        scope.found.replace(found.cloned());
+        let inputs = self.as_written(scope);
+        scope.found.take();
+        let mut inputs = inputs?;
+        if let Some(found) = found {
+            self.add_found(found, &mut inputs, scope);
+        }
+        let is_unit = self
+            .id
+            .as_ref()
+            .is_some_and(|id| scope.files.survey.units.contains(id));
+        if is_unit && !inputs.uses_terragrunt() {
+            inputs.tools.push(terragrunt::NAME.to_owned());
+        }
+        Some(inputs)
+    }
+
+    fn add_found(&self, found: &Found, inputs: &mut Inputs, scope: &Scope<'_>) {
+        let local = |path: &String| ValuesFile::Local {
+            path: path.clone(),
+            optional: false,
+        };
+        let names_workspace = self.get("", |keys| &keys.workspace).is_some();
+        // Keys that are the same for every environment do not keep their states apart.
+        let settings = self.all.iter().flat_map(|(place, _)| {
+            ["backend_config", "backend_config_files"]
+                .map(|key| scope.numbers.written(&place.at(key)))
+        });
+        let written = json!(settings.collect::<Vec<_>>()).to_string();
+        let has_own_backend = self.all[0].0.keys()[0] == "provisioners"
+            && inputs.configures_backend()
+            || ["<+discover.environment>", "<+discover.id>"]
+                .iter()
+                .any(|fact| written.contains(fact));
+        if found.needs_workspace && !names_workspace && !has_own_backend {
+            let named = found
+                .environment
+                .as_deref()
+                .map(|name| name.replace(['.', '/', ' '], "-"));
+            inputs.workspace = named
+                .and_then(|name| scope.parsed(self.place(), &name))
+                .unwrap_or_default();
+        }
+        match join(&inputs.folder, &found.folder) {
+            Some(folder) => inputs.folder = folder,
+            None => scope.fault(
+                self.place(),
+                "a root module is outside its source",
+                "register the pipeline again",
+            ),
+        }
+        inputs.var_files.extend(found.var_file.iter().map(local));
+        inputs
+            .backend_files
+            .extend(found.backend_file.iter().map(local));
+    }
+
+    fn as_written(&self, scope: &Scope<'_>) -> Option<Inputs> {
         let trees = |entries: Vec<(Place, &String, &Value)>| -> BTreeMap<String, Expression> {
             entries
                 .into_iter()
@@ -239,6 +316,14 @@ impl<'a> Layers<'a> {
                 .collect()
         };
         let vars = trees(self.merged("vars", |keys| &keys.vars));
+        let written = self.merged("vars", |keys| &keys.vars).into_iter();
+        let vars_as_text = trees(
+            written
+                .filter_map(|(place, name, _)| {
+                    Some((place.clone(), name, scope.numbers.odd(&place)?))
+                })
+                .collect(),
+        );
         let backend_config = trees(self.merged("backend_config", |keys| &keys.backend_config));
         let selectors = self.selectors(scope);
         // A selector's entries go under the provisioner's own.
@@ -299,11 +384,32 @@ impl<'a> Layers<'a> {
                 |selector| &selector.apply_env,
             ),
         };
-        let privileged = roles.is_some() || !apply.env.is_empty();
+        let hooks = links::hooks(self.merged("hooks", |keys| &keys.hooks), scope);
+        let has_secret_hook = hooks.iter().any(|hook| {
+            hook.moment.is_of_apply()
+                && hook
+                    .env
+                    .values()
+                    .any(|value| value.secrets().next().is_some())
+        });
+        let privileged = roles.is_some() || !apply.env.is_empty() || has_secret_hook;
+        let links = links::read(
+            self.id
+                .as_ref()
+                .and_then(|id| scope.files.survey.links.get(id)),
+            self.get("depends_on", |keys| &keys.depends_on),
+            self.merged("remote_state", |keys| &keys.remote_state),
+            scope,
+        );
         let lock_timeout = self
             .get("lock_timeout", |keys| &keys.lock_timeout)
             .and_then(|(place, text)| scope.parsed(&place, text));
-        let Some((place, written)) = self.get("source", |keys| &keys.source) else {
+        let Some((place, written)) = self
+            .found
+            .clone()
+            .map(|(_, place, source)| (place, source))
+            .or(self.get("source", |keys| &keys.source))
+        else {
             scope.fault(
                 self.place(),
                 "the provisioner has no `source`",
@@ -376,6 +482,9 @@ impl<'a> Layers<'a> {
             apply,
             reference: None,
             own_targets: None,
+            hooks,
+            links,
+            vars_as_text,
             lock_timeout: lock_timeout.unwrap_or(Span::minutes(5)),
         };
         // Each is named in the job's session policy, which has little room.

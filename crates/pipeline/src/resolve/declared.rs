@@ -1,0 +1,140 @@
+//! A pipeline's provisioners: those that it names, and those that `discover` has found.
+
+use std::collections::BTreeMap;
+
+use indexmap::IndexMap;
+use plangate_base::{ProvisionerId, text::suggest};
+use plangate_spec::{Inputs, ProvisionerSettings};
+
+use super::{layers::Layers, scope::Scope};
+use crate::{survey::Found, syntax::Pipeline, yaml::Place};
+
+/// The register's record lists them.
+pub const MOST_PROVISIONERS: usize = 2000;
+
+pub struct Declared<'a>(IndexMap<ProvisionerId, (Layers<'a>, ProvisionerSettings)>);
+
+/// By identifier.
+fn discovered<'a>(
+    pipeline: &Pipeline,
+    all: &'a [Found],
+    scope: &Scope<'_>,
+) -> IndexMap<String, &'a Found> {
+    let mut named = IndexMap::new();
+    for found in all
+        .iter()
+        .filter(|found| found.entry < pipeline.discover.len())
+    {
+        let id = found.identifier(pipeline.name.as_str());
+        if let Some(other) = named.insert(id.to_string(), found) {
+            let path = |found: &Found| {
+                format!(
+                    "{}/{}",
+                    found.folder,
+                    found.var_file.as_deref().unwrap_or_default()
+                )
+            };
+            scope.fault(
+                &Place::default().at("discover").at(found.entry),
+                format!(
+                    "`{}` and `{}` would both be the provisioner `{id}`",
+                    path(other),
+                    path(found)
+                ),
+                "rename one, or leave it out with `exclude` and declare it under `provisioners`",
+            );
+        }
+    }
+    named
+}
+
+impl<'a> Declared<'a> {
+    pub fn read(pipeline: &'a Pipeline, all: &'a [Found], scope: &mut Scope<'_>) -> Self {
+        let found = discovered(pipeline, all, scope);
+        let only_found = found
+            .keys()
+            .filter(|name| !pipeline.provisioners.contains_key(*name));
+        let names: Vec<&String> = pipeline.provisioners.keys().chain(only_found).collect();
+        let mut declared = IndexMap::new();
+        if names.len() > MOST_PROVISIONERS {
+            let message = format!("more than {MOST_PROVISIONERS} provisioners");
+            scope.fault(
+                &Place::default().at("provisioners"),
+                message,
+                "split the pipeline",
+            );
+            return Self(declared);
+        }
+        for name in names {
+            let layers = Layers::of(name, found.get(name).copied(), pipeline, scope);
+            let place = layers.place().clone();
+            scope.enter(None);
+            let Some(id) = scope.parsed::<ProvisionerId>(&place, name) else {
+                continue;
+            };
+            // A provisioner that no step uses is checked too.
+            scope.enter(Some((&id).into()));
+            let settings = layers.settings(scope);
+            if declared.insert(id.clone(), (layers, settings)).is_some() {
+                scope.fault(
+                    &place,
+                    format!("two provisioners are named `{id}`"),
+                    "give each its own identifier",
+                );
+            }
+        }
+        Self(declared)
+    }
+
+    pub fn has(&self, id: &ProvisionerId) -> bool {
+        self.0.contains_key(id)
+    }
+
+    /// Whether the file gives it `depends_on` or `remote_state`.
+    pub fn states_links(&self, id: &ProvisionerId) -> bool {
+        self.0
+            .get(id)
+            .is_some_and(|(layers, _)| layers.states_links())
+    }
+
+    pub fn entries(&self) -> impl Iterator<Item = (&ProvisionerId, &Place)> {
+        self.0.iter().map(|(id, (layers, _))| (id, layers.place()))
+    }
+
+    pub fn place(&self, id: &ProvisionerId) -> Place {
+        self.0
+            .get(id)
+            .map(|(layers, _)| layers.place().clone())
+            .unwrap_or_default()
+    }
+
+    pub fn settings(&self) -> BTreeMap<ProvisionerId, ProvisionerSettings> {
+        self.0
+            .iter()
+            .map(|(id, (_, settings))| (id.clone(), settings.clone()))
+            .collect()
+    }
+
+    pub fn inputs(&self, id: &ProvisionerId, scope: &Scope<'_>) -> Option<Inputs> {
+        scope.unchecked(|| self.0.get(id)?.0.inputs(scope))
+    }
+
+    /// The provisioner that a step names.
+    pub fn find(
+        &self,
+        place: &Place,
+        name: &str,
+        scope: &Scope<'_>,
+    ) -> Option<(ProvisionerId, &Layers<'a>)> {
+        let id: ProvisionerId = scope.parsed(place, name)?;
+        let layers = self.0.get(&id);
+        if layers.is_none() {
+            scope.fault(
+                place,
+                format!("there is no provisioner `{id}`"),
+                suggest(id.as_str(), "provisioners", self.0.keys()),
+            );
+        }
+        layers.map(|(layers, _)| (id, layers))
+    }
+}

@@ -1,0 +1,40 @@
+//! What a provisioner was last given, which is what a push is compared with.
+
+use std::collections::BTreeMap;
+
+use plangate_base::{Digest, RunId};
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Baseline {
+    /// The run that applied it. Format 1 does not say.
+    pub run: Option<RunId>,
+    pub commit: Option<String>,
+    /// Of the sources of its var files, by their ids.
+    pub commits: BTreeMap<String, String>,
+    /// Of what the pipeline file said of the provisioner.
+    pub written: Option<Digest>,
+    pub standing: Standing,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Standing {
+    #[default]
+    Applied,
+    /// Not all of it is known to be in place, so the next push plans it whatever has changed.
+    Owed,
+    /// A person rolled it back or destroyed it. No push brings it back until it changes.
+    UndoneByHand,
+    /// The same after a failure, which also stopped all that comes after it.
+    UndoneOnFailure,
+}
+
+impl Baseline {
+    pub fn is_undone(&self) -> bool {
+        matches!(
+            self.standing,
+            Standing::UndoneByHand | Standing::UndoneOnFailure
+        )
+    }
+}

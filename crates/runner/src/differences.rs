@@ -1,0 +1,187 @@
+//! Finds where a plan here would not be the one that the bare engine makes in a checkout, and refuses or warns.
+
+use std::{collections::BTreeMap, fs, path::Path};
+
+use anyhow::Result;
+use plangate_base::{Code, Failure, text::list};
+use plangate_plan::{
+    checks::{Finding, Level},
+    state::StateFile,
+    summary::PlanJson,
+};
+use plangate_spec::{Source, job::PlanJobSpec, layout};
+use walkdir::WalkDir;
+
+use crate::{
+    configuration::{
+        Module, from_any, local_state, normalize,
+        reach::{Reach, Use},
+        read_text,
+    },
+    engine::{Engine, OVERRIDE_FILE},
+    job::Job,
+};
+
+pub fn warning(message: String) -> Option<Finding> {
+    Level::Warn.finding("source", message)
+}
+
+/// A folder that is not there looks empty to the engine, and a file that is written there is not sealed.
+pub fn require_inside(reach: &Reach, source: &Path, root: &Path) -> Result<(), Failure> {
+    let is_used = |kind: Use, path: &Path| {
+        kind == Use::Read || kind == Use::Anchored && !root.starts_with(path)
+    };
+    let mut outside = reach
+        .mentions
+        .iter()
+        .filter(|mention| !mention.path.starts_with(source));
+    let Some(mention) = outside.find(|mention| is_used(mention.kind, &mention.path)) else {
+        return Ok(());
+    };
+    let way = plangate_pipeline::definition::way(
+        &root.to_string_lossy(),
+        &mention.path.to_string_lossy(),
+    );
+    Err(Failure::new(
+        Code::SourceFailed,
+        format!("the configuration uses `{way}`, which is outside its source"),
+        "keep the files inside the repository or archive; for a `path`, register the pipeline again",
+    ))
+}
+
+fn is_lfs_pointer(entry: &walkdir::DirEntry) -> bool {
+    let is_small =
+        entry.file_type().is_file() && entry.metadata().is_ok_and(|file| file.len() < 1024);
+    is_small
+        && fs::read(entry.path())
+            .is_ok_and(|bytes| bytes.starts_with(b"version https://git-lfs.github.com/spec/"))
+}
+
+/// Git LFS is not fetched, so its files hold pointers in the place of their content.
+pub fn of_git_lfs(reach: &Reach, source: &Path) -> Result<Option<Finding>, Failure> {
+    let mut pointers = BTreeMap::new();
+    let folders = reach
+        .modules
+        .iter()
+        .map(|module| (&module.folder, Use::Guessed));
+    let named = reach
+        .mentions
+        .iter()
+        .map(|mention| (&mention.path, mention.kind));
+    for (path, kind) in folders
+        .chain(named)
+        .filter(|(path, kind)| path.starts_with(source) && *kind != Use::Name)
+    {
+        for entry in WalkDir::new(path)
+            .into_iter()
+            .flatten()
+            .filter(is_lfs_pointer)
+        {
+            let name = entry
+                .path()
+                .strip_prefix(source)
+                .unwrap_or(entry.path())
+                .display()
+                .to_string();
+            *pointers.entry(name).or_default() |= kind >= Use::Anchored && entry.depth() == 0;
+        }
+    }
+    match pointers.iter().find(|(_, is_named)| **is_named) {
+        Some((name, _)) => Err(Failure::new(
+            Code::SourceFailed,
+            format!("the configuration uses `{name}`, which is in Git LFS and is not fetched"),
+            "commit the file itself, or fetch it in a `before_init` hook",
+        )),
+        None if pointers.is_empty() => Ok(None),
+        None => Ok(warning(format!(
+            "Git LFS is not fetched, so these hold only pointers: {}",
+            list(pointers.keys())
+        ))),
+    }
+}
+
+/// The local backend's state describes real resources, which an empty managed state would create again.
+pub async fn of_local_state(
+    job: &Job,
+    engine: &Engine,
+    root: &Module,
+    job_spec: &PlanJobSpec,
+) -> Result<Option<Finding>> {
+    let (id, inputs) = (&job_spec.provisioner, &job_spec.inputs);
+    let mut settings = local_state::settings(root);
+    let flags = engine
+        .more_backend
+        .iter()
+        .filter_map(|flag| flag.strip_prefix("-backend-config=")?.split_once('='));
+    settings.extend(flags.map(|(name, value)| (name.to_owned(), value.to_owned())));
+    for file in &engine.values.backend {
+        settings.extend(
+            from_any(&read_text(file)?)
+                .iter()
+                .flat_map(local_state::settings_in),
+        );
+    }
+    let name = local_state::file(&settings, inputs.workspace.as_str());
+    let file = normalize(&engine.module.join(&name));
+    let listed = read_text(
+        &engine
+            .folders
+            .source()
+            .join(&inputs.folder)
+            .join(local_state::LIST),
+    )
+    .unwrap_or_default();
+    let has_resources =
+        listed.lines().any(|line| line == name) || local_state::has_resources(&file);
+    let is_unseen = settings.contains_key("path")
+        && !file.exists()
+        && !matches!(inputs.source, Source::Upload(_));
+
+    let mut finding = None;
+    if has_resources || is_unseen {
+        let managed = job
+            .objects
+            .get(&layout::state(id, &inputs.workspace))
+            .await?;
+        let is_unwritten = StateFile::parse(&managed).is_ok_and(|state| state.is_unwritten());
+        if is_unwritten && has_resources {
+            let message = format!(
+                "the source holds {name}, with resources that the managed state does not have"
+            );
+            let hint =
+                format!("move them in with `plangate state push {id} {name}`, or delete the file");
+            return Err(Failure::new(Code::InitFailed, message, hint).into());
+        } else if is_unwritten {
+            finding = warning(format!(
+                "the local backend's {name} is not in the source, so the state starts empty; if that file has resources, run `plangate state push {id} {name}` first"
+            ));
+        }
+    }
+    _ = fs::remove_file(engine.module.join("terraform.tfstate"));
+    _ = fs::remove_dir_all(engine.module.join("terraform.tfstate.d"));
+    Ok(finding)
+}
+
+/// A `fileset` over the whole root module finds the one file that plangate puts there.
+pub fn of_own_file(plan: &PlanJson, json: &str) -> Result<Option<Finding>, Failure> {
+    if !json.contains(OVERRIDE_FILE) {
+        return Ok(None);
+    }
+    let mut resources = plan.resource_changes.iter();
+    match resources.find(|resource| {
+        !resource.change.after.is_null()
+            && format!("{} {}", resource.address, resource.change.after).contains(OVERRIDE_FILE)
+    }) {
+        Some(resource) => Err(Failure::new(
+            Code::PlanFailed,
+            format!(
+                "{} takes in {OVERRIDE_FILE}, which plangate adds to the root module",
+                resource.address
+            ),
+            "narrow the pattern of the `fileset`, or keep its files in a folder of their own",
+        )),
+        None => Ok(warning(format!(
+            "the plan lists {OVERRIDE_FILE}, which plangate adds to the root module"
+        ))),
+    }
+}

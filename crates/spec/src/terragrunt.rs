@@ -1,0 +1,29 @@
+//! Terragrunt: where its makers publish it, and what its files are called.
+
+/// As a tool, and as a program.
+pub const NAME: &str = "terragrunt";
+/// The version for a project that names none.
+pub const VERSION: &str = "1.0.6";
+/// The file that makes a folder a unit.
+pub const UNIT_FILE: &str = "terragrunt.hcl";
+/// Where a unit's module is copied to and run.
+pub const CACHE: &str = ".terragrunt-cache";
+/// The program, as a release names it.
+pub const ASSET: &str = "terragrunt_linux_amd64";
+
+const RELEASES: &str = "https://github.com/gruntwork-io/terragrunt/releases/download";
+
+/// The URLs of the program and of its list of checksums. `mirror` has the layout of the makers' site.
+pub fn urls(version: &str, mirror: Option<&str>) -> (String, String) {
+    let base = mirror.unwrap_or(RELEASES).trim_end_matches('/');
+    (
+        format!("{base}/v{version}/{ASSET}"),
+        format!("{base}/v{version}/SHA256SUMS"),
+    )
+}
+
+/// The command line that plangate uses came with 1.0.
+pub fn is_supported(version: &str) -> bool {
+    semver::Version::parse(version)
+        .is_ok_and(|version| version.major >= 1 && version.build.is_empty())
+}

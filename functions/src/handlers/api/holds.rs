@@ -1,0 +1,60 @@
+//! Keeps runs from changing a provisioner.
+
+use axum::{
+    Json,
+    extract::{Path, State},
+};
+use plangate_api::{ErrorBody, HoldRequest, ProvisionerView};
+use plangate_base::{Code, Failure, ProvisionerId};
+use plangate_pipeline::project::Right;
+use plangate_run::provisioner::{Hold, Provisioner};
+use plangate_runner::now;
+
+use super::{App, error::Answer};
+use crate::services::caller::Caller;
+
+/// Holds a provisioner: no run may change it, also none that waits already. Previews and drift checks go on.
+#[utoipa::path(put, path = "/provisioners/{id}/hold", responses((status = 200, body = ProvisionerView), (status = "default", body = ErrorBody)))]
+pub async fn hold(
+    State(control): App,
+    caller: Caller,
+    Path(id): Path<ProvisionerId>,
+    Json(request): Json<HoldRequest>,
+) -> Answer<ProvisionerView> {
+    let provisioner = caller.provisioner(&id, Right::Own).await?;
+    if !(1..=1000).contains(&request.comment.trim().len()) {
+        return Err(Failure::new(
+            Code::InvalidRequest,
+            "a hold needs a comment of 1 to 1,000 characters",
+            "say why, with --comment",
+        )
+        .into());
+    }
+    caller.audit("hold", &id, &request.comment).await?;
+    let hold = Hold {
+        by: caller.identity.name.clone(),
+        at: now(),
+        comment: request.comment.trim().to_owned(),
+    };
+    let (record, _) = control
+        .records
+        .change(provisioner, |record| Ok(record.hold.replace(hold.clone())))
+        .await?;
+    Ok(Json(record.into()))
+}
+
+/// Ends a hold, and lets pushes change again what was rolled back.
+#[utoipa::path(delete, path = "/provisioners/{id}/hold", responses((status = 200, body = ProvisionerView), (status = "default", body = ErrorBody)))]
+pub async fn release(
+    State(control): App,
+    caller: Caller,
+    Path(id): Path<ProvisionerId>,
+) -> Answer<ProvisionerView> {
+    let provisioner = caller.provisioner(&id, Right::Own).await?;
+    caller.audit("release", &id, "").await?;
+    let (record, _) = control
+        .records
+        .change(provisioner, |record: &mut Provisioner| Ok(record.release()))
+        .await?;
+    Ok(Json(record.into()))
+}

@@ -1,0 +1,61 @@
+//! The repositories that pipelines are read from.
+
+use axum::{
+    Json,
+    extract::{Path, State},
+};
+use plangate_api::{ErrorBody, Page};
+use plangate_base::{Code, Failure};
+use plangate_pipeline::project::{Right, find};
+use plangate_run::{
+    outbox::{Message, Work},
+    repository::Synced,
+};
+use plangate_runner::now;
+use plangate_store::Attempts;
+
+use super::{App, error::Answer};
+use crate::services::{caller::Caller, control::random_hex, outbox, sync::blank};
+
+/// Each entry of the project file's `repositories`, with how its last reading went.
+#[utoipa::path(get, path = "/repositories", responses((status = 200, body = Page<Synced>), (status = "default", body = ErrorBody)))]
+pub async fn list_repositories(State(control): App, caller: Caller) -> Answer<Page<Synced>> {
+    let mut items = Vec::new();
+    for (name, entry) in &caller.project().repositories {
+        if caller.may(entry.team.as_deref(), Right::View) {
+            items.push(control.records.get_or(blank(name)).await?.into_inner());
+        }
+    }
+    Ok(Json(Page { items, next: None }))
+}
+
+/// Asks for its pipelines to be read again. That is done once the listed `answered` has reached this answer's `asked`.
+#[utoipa::path(post, path = "/repositories/{name}/sync", responses((status = 200, body = Synced), (status = "default", body = ErrorBody)))]
+pub async fn sync(State(control): App, caller: Caller, Path(name): Path<String>) -> Answer<Synced> {
+    let entry =
+        find("repository", &name, &caller.project().repositories).map_err(|failure| Failure {
+            code: Code::NotFound,
+            ..failure
+        })?;
+    caller.require(entry.team.as_deref(), Right::Start)?;
+    caller.audit("sync", &name, "").await?;
+    let message = Message::new(
+        &random_hex(),
+        now(),
+        Work::Sync {
+            repository: name.clone(),
+            by: caller.identity.name.clone(),
+        },
+    );
+    let mut attempts = Attempts::default();
+    loop {
+        let mut synced = control.records.get_or(blank(&name)).await?;
+        synced.asked += 1;
+        let mut writes = outbox::writes([message.clone()])?;
+        writes.push(synced.write()?);
+        if control.records.commit(writes, &mut attempts).await? {
+            control.call_dispatcher().await;
+            return Ok(Json(synced.into_inner()));
+        }
+    }
+}

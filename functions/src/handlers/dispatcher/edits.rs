@@ -1,0 +1,101 @@
+//! What a pull request does to the pipelines that are read from its repository.
+
+use std::collections::BTreeSet;
+
+use anyhow::Result;
+use plangate_api::review::{self, Edit};
+use plangate_base::{Failure, text::list};
+use plangate_pipeline::{branch::Branch, edits, harness, survey::Surveyed};
+
+use crate::services::{caller::Caller, register, sync};
+
+/// The thread's record holds it.
+const ROOM: usize = 24 << 10;
+
+/// As Markdown, for a commit that could not be surveyed.
+pub fn unreadable(failure: &Failure) -> String {
+    let note = format!("It cannot be read, so any change to a pipeline is NOT shown:\n{failure}");
+    let edit = Edit {
+        file: "the repository".to_owned(),
+        weakened: Vec::new(),
+        notes: vec![note],
+        diff: Vec::new(),
+    };
+    review::edits(&[edit], ROOM)
+}
+
+/// As Markdown. `surveyed` is of its last commit, and `changed` are the files that it changes, if they are known.
+pub async fn describe(
+    caller: &Caller,
+    branch: &Branch<'_>,
+    surveyed: &Surveyed,
+    changed: Option<&BTreeSet<String>>,
+) -> Result<String> {
+    let mut all = Vec::new();
+    for (name, entry) in branch.entries().collect::<Vec<_>>() {
+        let standing = sync::registered(caller.control, name).await?;
+        let files = surveyed
+            .files
+            .iter()
+            .filter_map(|file| file.file.path.as_ref());
+        let paths: BTreeSet<&String> = files
+            .filter(|path| entry.has_file(path))
+            .chain(standing.keys())
+            .collect();
+        for path in paths
+            .into_iter()
+            .filter(|path| changed.is_none_or(|changed| changed.contains(*path)))
+            .collect::<Vec<_>>()
+        {
+            let file = surveyed
+                .files
+                .iter()
+                .find(|file| file.file.path.as_ref() == Some(path));
+            let new = file.map(|file| {
+                sync::definition_of(name, entry, file)
+                    .and_then(|definition| harness::check_definition(&definition))
+            });
+            let mut edit = Edit {
+                file: path.clone(),
+                weakened: Vec::new(),
+                notes: Vec::new(),
+                diff: Vec::new(),
+            };
+            let mut old_text = String::new();
+            // A provisioner may have come from another file, and its gate with it.
+            for (old_path, registration) in &standing {
+                let definition = register::definition(caller.control, registration).await?;
+                if let (Ok(old), Some(Ok(new))) = (harness::check_definition(&definition), &new) {
+                    edit.weakened.extend(edits::weakened(&old, new));
+                    let dropped: Vec<_> = old
+                        .provisioners
+                        .keys()
+                        .filter(|id| old_path == path && !new.provisioners.contains_key(*id))
+                        .collect();
+                    edit.notes.extend((!dropped.is_empty()).then(|| {
+                        format!(
+                            "It drops {}. Nothing is destroyed, and any state is left behind.",
+                            list(&dropped)
+                        )
+                    }));
+                }
+                if old_path == path {
+                    old_text = definition.text;
+                }
+            }
+            match &new {
+                Some(Err(failure)) => edit.notes.push(format!(
+                    "It is invalid, so the old pipeline would stay in force:\n{failure}"
+                )),
+                None => edit.notes.push(
+                    "It is removed. Nothing is destroyed, and its states are left behind."
+                        .to_owned(),
+                ),
+                Some(Ok(_)) => {}
+            }
+            edit.diff = edits::diff(&old_text, file.map_or("", |file| &file.file.text));
+            all.extend((!edit.diff.is_empty()).then_some(edit));
+        }
+    }
+    Ok(review::edits(&all, ROOM))
+}

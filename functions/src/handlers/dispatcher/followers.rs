@@ -1,0 +1,151 @@
+//! The pipelines that follow a branch, and what a runner is asked about it.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use plangate_base::ProvisionerId;
+use plangate_pipeline::{branch::Branch, definition::Definition, triggers::Triggers};
+use plangate_run::provisioner::{Provisioner, Registration};
+use plangate_spec::{RunSpec, survey::PipelineFile};
+use plangate_store::schema::Collection;
+
+use crate::services::{
+    caller::Caller, errors::refusal, pipelines::with_defaults, register, surveys::Wanted, sync,
+};
+
+/// A pipeline that reads a branch.
+pub struct Follower {
+    pub entry: Registration,
+    pub definition: Definition,
+    pub spec: RunSpec,
+    pub records: BTreeMap<ProvisionerId, Provisioner>,
+}
+
+impl Follower {
+    pub fn file(&self) -> PipelineFile {
+        PipelineFile {
+            path: self.entry.origin.as_ref().map(|origin| origin.file.clone()),
+            text: self.definition.text.clone(),
+        }
+    }
+
+    /// Whether a survey of the branch finds all that its `discover` could.
+    pub fn discovers_in(&self, branch: &Branch<'_>) -> bool {
+        let found = self
+            .definition
+            .survey
+            .found
+            .iter()
+            .map(|found| found.identifier(self.entry.name.as_str()));
+        let sources: BTreeMap<&ProvisionerId, _> = self
+            .spec
+            .plans()
+            .map(|(id, inputs)| (id, &inputs.source))
+            .collect();
+        let fed: Vec<bool> = found
+            .map(|id| sources.get(&id).is_none_or(|source| branch.feeds(source)))
+            .collect();
+        !fed.is_empty() && !fed.contains(&false) && self.definition.uploads.is_empty()
+    }
+}
+
+/// A pipeline's plans are posted with the connector's token, so its team must be granted that connector.
+pub async fn followers(
+    caller: &Caller,
+    branch: &Branch<'_>,
+    wanted: fn(&Triggers) -> bool,
+) -> Result<Vec<Follower>> {
+    let control = caller.control;
+    // The index of those with triggers can lag a pipeline that has just been read from git.
+    let mut entries = BTreeMap::new();
+    for listed in control
+        .records
+        .all::<Registration>(Collection::triggered())
+        .await?
+    {
+        entries.insert(listed.name.clone(), listed);
+    }
+    for (name, _) in branch.entries().collect::<Vec<_>>() {
+        entries.retain(|_, entry| {
+            entry
+                .origin
+                .as_ref()
+                .is_none_or(|origin| origin.repository != *name)
+        });
+        entries.extend(
+            sync::registered(control, name)
+                .await?
+                .into_values()
+                .map(|entry| (entry.name.clone(), entry)),
+        );
+    }
+    let mut found = Vec::new();
+    for entry in entries.into_values() {
+        if !wanted(&entry.triggers)
+            || branch
+                .project
+                .granted_connector(entry.team.as_deref(), &branch.repository.connector)
+                .is_err()
+        {
+            continue;
+        }
+        let definition = register::definition(control, &entry).await?;
+        let spec = match refusal(with_defaults(caller, definition.clone()))? {
+            Ok(spec) => spec,
+            Err(failure) => {
+                tracing::warn!("pipeline {} cannot be triggered: {failure}", entry.name);
+                continue;
+            }
+        };
+        if spec
+            .plans()
+            .any(|(_, inputs)| inputs.sources().any(|source| branch.feeds(source)))
+        {
+            let records = control
+                .provisioners(spec.provisioners.keys().cloned().collect())
+                .await?;
+            let records = records
+                .into_iter()
+                .map(|record| (record.id.clone(), record))
+                .collect();
+            found.push(Follower {
+                entry,
+                definition,
+                spec,
+                records,
+            });
+        }
+    }
+    Ok(found)
+}
+
+/// How to reach the branch, with the patterns of its pipeline files. `None` if nothing follows it.
+pub fn wanted(branch: &Branch<'_>, followers: &[Follower]) -> Option<Wanted> {
+    let of_entries = branch
+        .entries()
+        .map(|(_, entry)| (entry.git.as_str(), entry.connector.as_deref()));
+    let inputs = || {
+        followers
+            .iter()
+            .flat_map(|follower| follower.spec.plans())
+            .map(|(_, inputs)| inputs)
+    };
+    let sources = inputs()
+        .flat_map(|inputs| inputs.sources())
+        .filter(|source| branch.feeds(source));
+    let (url, connector) = of_entries
+        .chain(sources.filter_map(|source| source.address()))
+        .next()?;
+    Some(Wanted {
+        url: url.to_owned(),
+        connector: connector.map(str::to_owned),
+        branch: branch.name.to_owned(),
+        is_default_branch: branch.repository.default_branch == branch.name,
+        patterns: branch
+            .entries()
+            .flat_map(|(_, entry)| entry.pipelines.0.clone())
+            .collect(),
+        with_terragrunt: inputs().any(|inputs| inputs.uses_terragrunt()),
+        ..Wanted::default()
+    })
+}

@@ -1,0 +1,39 @@
+//! Holds and freezes.
+
+use serde_json::json;
+
+use crate::support::*;
+
+#[test]
+fn a_hold_stops_new_runs_and_one_that_waits_and_lets_previews_go_on() {
+    let case = Case::with("hold", PIPELINE, RECORDER);
+    let waiting = case.run("awaiting_approval", &[]);
+    case.json(&["hold", "@ID@", "--comment", "an incident"])
+        .exits(0);
+    assert_has(waiting.approve().ends("failed").message(), "an incident");
+    for command in [
+        &["run", "@ID@"][..],
+        &["destroy", "@ID@"],
+        &["state", "rm", "@ID@", "a.b"],
+        &["forget", "@ID@"],
+    ] {
+        assert_eq!(case.json(command).refusal(), "held", "{command:?}");
+    }
+    case.run("succeeded", &["--preview"]);
+    assert_eq!(case.read("applied"), "");
+    case.json(&["release", "@ID@"]).exits(0);
+    case.run("awaiting_approval", &[])
+        .approve()
+        .ends("succeeded");
+}
+
+#[test]
+fn a_freeze_holds_for_all_but_those_who_may_override_it() {
+    let case = Case::with("freeze", &trusted(&unattended()), RECORDER);
+    let freeze = json!({"provisioners": [case.id], "from": "* * * * *", "for": "1h", "override": ["platform"]});
+    stack().amend(json!({"freezes": {&case.id: freeze}}));
+    assert_eq!(case.json(&["run", "pipeline.yaml"]).refusal(), "frozen");
+    case.json_as(&stack().exports_of("alice"), &["run", "@ID@"])
+        .exits(0);
+    assert_eq!(case.read("applied"), "v1\n");
+}
