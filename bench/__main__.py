@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from . import load, simulation, speed
+from . import load, monorepo, simulation, speed
 from .stack import Stack
 
 # Memory comes first, since it reads the peaks of processes that stay warm.
@@ -18,6 +18,7 @@ PARTS: dict[str, Callable[[Stack], dict[str, Any]]] = {
     "aws": speed.aws,
     "large": speed.large,
     "crowd": load.crowd,
+    "monorepo": monorepo.monorepo,
     "fleet": load.fleet,
 }
 
