@@ -84,9 +84,10 @@ fn notices_are_retried_reach_every_channel_and_keep_others_words_as_text() {
             .filter(|events| events.len() >= statuses.len())
     });
     events.sort_by_key(|event| event["sequence"].as_u64());
+    let events = json!(events);
+    assert_eq!(column(&events, "status"), statuses, "{events}");
     assert_eq!(
         [&events[4]["version"], &events[4]["previous"]],
         [&json!(1), &json!("running")]
     );
-    assert_eq!(column(&events.into(), "status"), statuses);
 }

@@ -260,10 +260,15 @@ impl Stack {
         let wanted = received
             .iter()
             .filter(|event| event["detail-type"] == kind && event["detail"]["run"] == run);
-        let details = wanted.map(|event| event["detail"].clone());
+        let mut details = Vec::new();
+        for detail in wanted.map(|event| &event["detail"]) {
+            assert_event_has_released_keys(kind, detail);
+            // An event may come more than once.
+            if !details.contains(detail) {
+                details.push(detail.clone());
+            }
+        }
         details
-            .inspect(|detail| assert_event_has_released_keys(kind, detail))
-            .collect()
     }
 
     /// The installed binary of one of the demo's providers.
