@@ -61,7 +61,10 @@ fn every_command_and_flag_is_still_there() {
     for entry in printed("reference").split("\n- ").skip(1) {
         let mut quoted = entry.lines().filter_map(|line| line.split('`').nth(1));
         let usage = quoted.next().unwrap();
-        commands[usage] = quoted.collect();
+        let flags: Value = quoted.collect();
+        // An argument that may be left out may still be given.
+        commands[usage.replace('[', "<").replace(']', ">")] = flags.clone();
+        commands[usage] = flags;
     }
     assert_offers(&offered("commands"), &commands);
 }
