@@ -29,6 +29,7 @@ fn the_working_directory_survives_from_plan_to_apply() {
         r#"locals { linked = "through a link" }"#,
     );
     case.write("unrelated/note", "stays home");
+    // A command that named `../..` would have all of that folder uploaded.
     let configuration = r#"
         module "greeting" { source = "../../modules/greeting" }
         data "local_command" "build" {
@@ -37,7 +38,7 @@ fn the_working_directory_survives_from_plan_to_apply() {
         }
         resource "terraform_data" "use" {
           input = [path.cwd, module.greeting.text, local.linked]
-          provisioner "local-exec" { command = "cat artefact > @DIR@/seen; pwd -P > @DIR@/cwd; ls ../.. > @DIR@/tree" }
+          provisioner "local-exec" { command = "cat artefact > @DIR@/seen; pwd -P > @DIR@/cwd; ls $(dirname $(dirname $(pwd -P))) > @DIR@/tree" }
         }
         output "used" { value = terraform_data.use.output }
     "#;

@@ -163,10 +163,7 @@ fn in_the_users_backend_our_dead_runners_lock_is_released_and_anyone_elses_is_na
         snapshot["resources"],
         object("GET", "app.tfstate", Value::Null).json()["resources"]
     );
-    assert_eq!(
-        case.json(&["state", "pull", "@ID@"]).exits(1).refusal(),
-        "conflict"
-    );
+    assert_eq!(case.state()["resources"], snapshot["resources"]);
 }
 
 /// Applies while the backend refuses `refused`, until the run has failed. Returns the name of the state that was kept.
