@@ -21,6 +21,7 @@ mod exports;
 mod faults;
 mod from_git;
 mod gates;
+mod gitea;
 mod harness;
 mod holds;
 mod hooks;

@@ -1,10 +1,10 @@
-//! Pull requests and pushes, on stand-ins for GitHub and GitLab.
+//! Pull requests and pushes, on stand-ins for GitHub, GitLab and Bitbucket.
 
 use serde_json::{Value, json};
 
 use crate::support::*;
 
-const TRIGGERED: &str = "
+pub const TRIGGERED: &str = "
 name: @ID@
 team: trusted
 triggers: {pull_request: preview, push: run, reviews: true}
@@ -19,15 +19,15 @@ stages:
   - {id: other, needs: [], steps: [{apply: @ID@-other}]}
 ";
 
-const ROOT: &str = "module \"part\" { source = \"../modules/part\" }\noutput \"size\" { value = module.part.size }";
+pub const ROOT: &str = "module \"part\" { source = \"../modules/part\" }\noutput \"size\" { value = module.part.size }";
 
-fn part(size: &str) -> String {
+pub fn part(size: &str) -> String {
     format!(
         "output \"size\" {{ value = \"{size}\" }}\nresource \"terraform_data\" \"new\" {{ input = [\"{size} @here ```\", sensitive(\"never-shown\")] }}"
     )
 }
 
-fn is_preview(run: &Value) -> bool {
+pub fn is_preview(run: &Value) -> bool {
     run["intent"]["options"]["preview"] == true
 }
 
@@ -101,11 +101,11 @@ fn opened_updated_merged_and_applied(host: &'static str) {
     );
     assert_eq!(
         column(&run.view["approvals"][0]["decisions"], "by"),
-        [format!("{host}:reviewer")]
+        [git_host.account("reviewer")]
     );
     assert_eq!(
         run.view["intent"]["cause"]["merged"]["reviewers"],
-        json!([format!("{host}:reviewer")])
+        json!([git_host.account("reviewer")])
     );
     assert_eq!(case.outputs()["size"], "large");
 }
@@ -118,6 +118,133 @@ fn a_github_pull_request_is_previewed_updated_merged_and_applied() {
 #[test]
 fn a_gitlab_merge_request_is_previewed_updated_merged_and_applied() {
     opened_updated_merged_and_applied("gitlab");
+}
+
+#[test]
+fn a_bitbucket_pull_request_is_previewed_updated_merged_and_applied() {
+    opened_updated_merged_and_applied("bitbucket");
+}
+
+/// A registered pipeline that follows the default branch, with a pull request's branch checked out.
+fn with_a_branch<'a>(case: &'a Case, host: &'static str) -> (GitHost<'a>, String) {
+    let pipeline = applying("source: {git: infra, connector: @ID@}")
+        + "triggers: {pull_request: preview, push: run, reviews: true}\n";
+    case.write("pipeline.yaml", &pipeline);
+    let git_host = GitHost::start(case, host);
+    git_host.commit(&[("main.tf", ""), (".gitlab-ci.yml", "test: {script: make}")]);
+    case.json(&["register", "pipeline.yaml"]).exits(0);
+    git_host.git(&["switch", "--create", "change"]);
+    let head = git_host.commit(&[("main.tf", "output \"one\" { value = 1 }")]);
+    git_host.pull_request(1, json!({"branch": "change"}));
+    (git_host, head)
+}
+
+/// Merges the pull request, and returns the reviewers that its run counts.
+fn counted_reviewers(case: &Case, git_host: &GitHost) -> Value {
+    git_host.merge(1, "change");
+    let run = case.await_run("@ID@", |run| !is_preview(run));
+    run.ends("succeeded").view["intent"]["cause"]["merged"]["reviewers"].clone()
+}
+
+#[test]
+fn an_approval_from_before_a_rebase_does_not_count() {
+    for host in ["github", "bitbucket"] {
+        let case = Case::new("rebased");
+        let (git_host, _) = with_a_branch(&case, host);
+        git_host.pull_request(1, json!({"reviews": [{"user": "early"}]}));
+        git_host.git(&["commit", "--amend", "--message=rewritten"]);
+        git_host.pull_request(1, json!({}));
+        // GitHub gives times in whole seconds.
+        std::thread::sleep(std::time::Duration::from_secs(1));
+        git_host.pull_request(1, json!({"reviews": [{"user": "reviewer"}]}));
+        assert_eq!(
+            counted_reviewers(&case, &git_host),
+            json!([git_host.account("reviewer")])
+        );
+    }
+}
+
+#[test]
+fn approvals_count_on_a_gitlab_that_does_not_date_them() {
+    let case = Case::new("older");
+    let (git_host, _) = with_a_branch(&case, "gitlab");
+    git_host.pull_request(1, json!({"is_old": true, "reviews": [{"user": "early"}]}));
+    git_host.commit(&[("more.tf", "")]);
+    git_host.pull_request(1, json!({"reviews": [{"user": "reviewer"}]}));
+    assert_eq!(
+        counted_reviewers(&case, &git_host),
+        json!(["gitlab:reviewer"])
+    );
+}
+
+#[test]
+fn a_gitlab_status_joins_the_projects_own_pipeline_and_never_stands_in_for_it() {
+    let case = Case::new("joins");
+    let (git_host, head) = with_a_branch(&case, "gitlab");
+    git_host.pull_request(1, json!({"pipelines_must_succeed": true}));
+    git_host.announce(1, &head);
+    eventually("the preview's result", || {
+        let comments = git_host.pull_request(1, json!({}))["comments"].to_string();
+        comments.contains("succeeded").then_some(())
+    });
+    assert_eq!(git_host.pull_request(1, json!({}))["statuses"], json!([]));
+
+    // Another tool's status has made a newer pipeline, which a status with no id would join.
+    let pipeline = |sha: &str, reference: &str, source: &str| json!({"sha": sha, "ref": reference, "source": source});
+    let both = [
+        pipeline(&head, "change", "push"),
+        pipeline(&head, "change", "external"),
+    ];
+    git_host.pull_request(1, json!({"pipelines": both}));
+    git_host.announce(1, "again");
+    git_host.comments_once(1, &head, &["success"]);
+    let seen = git_host.pull_request(1, json!({}));
+    assert_eq!(column(&seen["statuses"], "pipeline"), ["push"]);
+
+    // A merged results pipeline runs on a commit of GitLab's own making.
+    let next = git_host.commit(&[("README.md", "text")]);
+    let tree = format!("{next}^{{tree}}");
+    let merge = git_host.git(&[
+        "commit-tree",
+        "-p",
+        "main",
+        "-p",
+        &next,
+        "-m",
+        "merge",
+        &tree,
+    ]);
+    let merged = pipeline(&merge, "refs/merge-requests/1/merge", "merge_request_event");
+    git_host.pull_request(1, json!({"pipelines": [merged]}));
+    git_host.announce(1, &next);
+    git_host.comments_once(1, &merge, &["success"]);
+    let seen = git_host.pull_request(1, json!({}));
+    assert!(!column(&seen["statuses"], "pipeline").contains(&"external"));
+}
+
+#[test]
+#[ignore = "slow: .ci/release runs it"]
+fn on_bitbucket_a_fork_is_left_alone_and_a_long_plan_fits_the_comment() {
+    let case = Case::new("long");
+    let (git_host, head) = with_a_branch(&case, "bitbucket");
+    git_host.pull_request(1, json!({"fork": true}));
+    git_host.announce(1, &head);
+    git_host.git(&["switch", "--create", "ours"]);
+    let many = format!(
+        "resource \"terraform_data\" \"{}\" {{ count = 300 }}",
+        "long".repeat(60)
+    );
+    let ours = git_host.commit(&[("main.tf", &many)]);
+    git_host.pull_request(2, json!({"branch": "ours"}));
+    git_host.announce(2, &ours);
+    let comment = &git_host.comments_once(2, &ours, &["success"])[0];
+    assert_has(comment, "NOT the whole change");
+    assert!(!comment.contains("<!--"), "{comment}");
+    assert_eq!(
+        git_host.pull_request(2, json!({}))["statuses"][0]["refname"],
+        "ours"
+    );
+    assert_eq!(case.runs_of("@ID@").len(), 1);
 }
 
 #[test]

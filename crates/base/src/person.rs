@@ -14,6 +14,8 @@ pub enum AccountKind {
     Email,
     /// At a git host.
     Login,
+    /// At a git host that has only ids for its users.
+    HostId,
     /// A sign-in with no verified email, which has only its provider's id.
     Subject,
     /// A shared role, a job's token or a trigger. It is nobody in particular.
@@ -34,7 +36,8 @@ impl AccountKind {
     /// `name` is the part of `account` that names a person, or the whole role if no part does.
     pub fn of(account: &str, name: &str) -> Self {
         match account.split(':').next() {
-            Some("github" | "gitlab") => Self::Login,
+            Some("github" | "gitlab" | "gitea") => Self::Login,
+            Some("bitbucket") => Self::HostId,
             Some("arn") if name.starts_with("arn:") => Self::Machine,
             Some("arn" | "oidc") if name.contains('@') => Self::Email,
             Some("arn") => Self::IamName,
@@ -47,8 +50,8 @@ impl AccountKind {
     fn compares_with(self, other: Self) -> bool {
         !matches!(
             (self, other),
-            (Self::Subject, _)
-                | (_, Self::Subject)
+            (Self::Subject | Self::HostId, _)
+                | (_, Self::Subject | Self::HostId)
                 | (Self::Login, Self::Email)
                 | (Self::Email, Self::Login)
         )

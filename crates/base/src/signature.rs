@@ -17,8 +17,8 @@ pub fn same(given: &str, expected: &str) -> bool {
     Digest::of(given) == Digest::of(expected)
 }
 
-/// GitHub's `X-Hub-Signature-256`.
-pub fn of_github(secret: &Secret, body: &[u8]) -> String {
+/// The signature that GitHub, Gitea and Bitbucket put on a webhook.
+pub fn of_body(secret: &Secret, body: &[u8]) -> String {
     format!(
         "sha256={}",
         hex::encode(mac(secret.expose().as_bytes(), &[body]))

@@ -74,13 +74,22 @@ pub fn git_url(url: &str) -> Option<Url> {
     .ok()
 }
 
+/// A URL's host. The public git hosts also answer under other names, for the web and for SSH on port 443.
+pub fn site_of(url: &Url) -> Option<String> {
+    let host = url.host_str()?.to_lowercase();
+    Some(match host.split_once('.') {
+        Some((
+            "www" | "ssh" | "altssh",
+            site @ ("github.com" | "gitlab.com" | "bitbucket.org"),
+        )) => site.to_owned(),
+        _ => host,
+    })
+}
+
 /// The host and the path that a git URL names. They are the same over HTTPS and SSH.
 pub fn repository_of(url: &str) -> (Option<String>, String) {
     let parsed = git_url(url);
-    let host = parsed
-        .as_ref()
-        .and_then(Url::host_str)
-        .map(str::to_lowercase);
+    let host = parsed.as_ref().and_then(site_of);
     let path = parsed.as_ref().map_or(url, Url::path).trim_matches('/');
     (
         host,

@@ -54,14 +54,9 @@ impl<'a> Branch<'a> {
         else {
             return false;
         };
-        let base = |name: &str| {
-            self.project
-                .connectors
-                .get(name)
-                .map(|connector| connector.url.as_str())
-        };
+        let named = |name: &str| self.project.connectors.get(name);
         let whole = match connector {
-            Some(name) => base(name).and_then(|base| within(base, url).ok()),
+            Some(name) => named(name).and_then(|connector| within(&connector.url, url).ok()),
             None => Some(url.clone()),
         };
         let follows = match reference {
@@ -70,9 +65,11 @@ impl<'a> Branch<'a> {
             _ => false,
         };
         follows
-            && base(&self.repository.connector)
+            && named(&self.repository.connector)
                 .zip(whole)
-                .is_some_and(|(base, url)| self.repository.is_at(base, &url))
+                .is_some_and(|(host, url)| {
+                    self.repository.is_at(&host.url, host.api.as_deref(), &url)
+                })
     }
 
     /// The folders and files of this branch that a plan reads. `reached` are those that its configuration does, if that is known.

@@ -184,6 +184,6 @@ pub enum Cause {
 pub struct Merged {
     pub number: u64,
     pub head: String,
-    /// Those who approved its last commit, if the pipeline counts reviews: `github:NAME` or `gitlab:NAME`.
+    /// Those who approved its last commit, if the pipeline counts reviews, as accounts such as `github:NAME`.
     pub reviewers: Vec<String>,
 }

@@ -1,4 +1,4 @@
-//! Takes webhooks from GitHub and GitLab. Anyone can reach it, so it does nothing but check a signature and write a message to the outbox.
+//! Takes webhooks from git hosts. Anyone can reach it, so it does nothing but check a signature and write a message to the outbox.
 
 use axum::{
     Json, Router,
@@ -8,17 +8,23 @@ use axum::{
     routing::post,
 };
 use plangate_base::{Code, Digest, Failure, Span};
-use plangate_pipeline::git_host::Webhook;
 use plangate_run::outbox::{Message, Work};
 use plangate_runner::now;
 use plangate_store::{
     Attempts, Stored,
     schema::{Delivery, Record},
 };
+use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
 use super::api::Answer;
-use crate::services::{control::Control, errors::refusal, outbox};
+use crate::{
+    connectors::git_host::{Webhook, WebhookRequest, host_of},
+    services::{control::Control, errors::refusal, outbox},
+};
+
+/// One webhook can tell of many branches, and a DynamoDB transaction holds 100 items.
+const MOST_MESSAGES: usize = 99;
 
 pub fn router(control: &'static Control) -> Router {
     Router::new()
@@ -33,12 +39,10 @@ async fn receive(
     headers: HeaderMap,
     body: Bytes,
 ) -> Answer<Value> {
-    let header = |name: &str| {
-        headers
-            .get(name)
-            .and_then(|value| value.to_str().ok())
-            .unwrap_or_default()
-            .to_owned()
+    let request = WebhookRequest {
+        connector: &name,
+        headers: &headers,
+        body: &body,
     };
     let refused = || {
         Failure::new(
@@ -57,16 +61,25 @@ async fn receive(
         refusal(control.secret_if_any(&connector.webhook_secret).await)?.unwrap_or_default();
     let (host, _) = connector
         .host
+        .map(host_of)
         .zip(secret)
-        .filter(|(host, secret)| host.is_signed(secret, &header, &body))
+        .filter(|(host, secret)| host.is_signed(&request, secret))
         .ok_or_else(refused)?;
-    let work = match host.read(&name, &header, &body)? {
-        Some(Webhook::PullRequest(key)) => Work::Preview(key),
-        Some(Webhook::Push(push)) => Work::Push(push),
-        None => return Ok(Json(json!({"taken": "ignored"}))),
-    };
+    // A host's test of a new webhook is where a wrong content type should show.
+    request.json::<IgnoredAny>()?;
+    let webhooks = host.read_webhook(&request)?.into_iter();
+    let work: Vec<Work> = webhooks
+        .take(MOST_MESSAGES)
+        .map(|webhook| match webhook {
+            Webhook::PullRequest(key) => Work::Preview(key),
+            Webhook::Push(push) => Work::Push(push),
+        })
+        .collect();
+    if work.is_empty() {
+        return Ok(Json(json!({"taken": "ignored"})));
+    }
 
-    // GitHub's signature covers the body alone, so the body, not a header, is what tells a repeat.
+    // Most hosts' signatures cover the body alone, so the body, not a header, is what tells a repeat.
     let digest = Digest::of([name.as_bytes(), b"\n", &body].concat());
     let (delivery, mut attempts) = (
         Delivery {
@@ -81,7 +94,8 @@ async fn receive(
         .await?
         .is_none()
     {
-        let mut writes = outbox::writes([Message::new(&digest.hex(), now(), work.clone())])?;
+        let message = |work: &Work| Message::new(&digest.hex(), now(), work.clone());
+        let mut writes = outbox::writes(work.iter().map(message))?;
         writes.push(Stored::new(delivery.clone()).write()?);
         if control.records.commit(writes, &mut attempts).await? {
             control.call_dispatcher().await;

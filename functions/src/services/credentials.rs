@@ -79,18 +79,12 @@ impl Control {
             self.secret_if_any(&connector.token),
             self.secret_if_any(&connector.ssh_key)
         )?;
-        let Connector {
-            url,
-            username,
-            known_hosts,
-            ..
-        } = connector.clone();
         Ok(Connection {
-            url,
-            username,
+            url: connector.url.clone(),
+            username: connector.username(),
             token,
             ssh_key,
-            known_hosts,
+            known_hosts: connector.known_hosts.clone(),
             session: None,
         })
     }

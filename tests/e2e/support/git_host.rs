@@ -1,11 +1,32 @@
-//! The repository `acme/infra` on the stand-in for GitHub or GitLab, and the webhooks that its host would send.
+//! The repository `acme/infra` on the stand-in for GitHub, GitLab or Bitbucket, and the webhooks that its host would send.
 
 use serde_json::{Value, json};
 
 use super::{Aws, Case, Keys, Server, channels::hmac, eventually, items, stack, text};
 
 const FOLDER: &str = "host/acme/infra";
-const SECRET: &str = "the webhook's secret";
+pub const SECRET: &str = "the webhook's secret";
+
+fn account(host: &str, user: &str) -> String {
+    match host {
+        "bitbucket" => format!("bitbucket:557058:{user}"),
+        _ => format!("{host}:{user}"),
+    }
+}
+
+/// Makes the connector `@ID@`, and the group `@ID@` of one reviewer.
+pub fn connect(case: &Case, host: &str, server: &Server, token: &str) {
+    case.create_secret("token", token);
+    case.create_secret("hook", SECRET);
+    let connector = json!({
+        "url": format!("http://{}/acme", server.host),
+        "host": host,
+        "token": case.fill("<+secrets.getValue('@ID@-token')>"),
+        "webhook_secret": case.fill("<+secrets.getValue('@ID@-hook')>"),
+    });
+    let members = [&account(host, "reviewer"), "arn:aws:iam::*:user/admin"];
+    stack().amend(json!({"connectors": {&case.id: connector}, "groups": {&case.id: members}}));
+}
 
 pub struct GitHost<'a> {
     case: &'a Case,
@@ -14,17 +35,18 @@ pub struct GitHost<'a> {
 }
 
 impl<'a> GitHost<'a> {
-    /// Makes the connector `@ID@`, and the group `@ID@` of one reviewer.
     pub fn start(case: &'a Case, host: &'static str) -> Self {
-        let server = Server::start("git_host.py", &[&case.path("host"), &"host-token"]);
-        case.create_secret("token", "host-token");
-        case.create_secret("hook", SECRET);
-        let connector = json!({
-        "url": format!("http://{}/acme", server.host), "host": host,
-        "token": case.fill("<+secrets.getValue('@ID@-token')>"), "webhook_secret": case.fill("<+secrets.getValue('@ID@-hook')>"),
-        });
-        stack().amend(json!({"connectors": {&case.id: connector}, "groups": {&case.id: [format!("{host}:reviewer"), "arn:aws:iam::*:user/admin"]}}));
+        let folder = case.path("host");
+        let server = match host {
+            "bitbucket" => Server::start("git_host.py", &[&folder, &"host-token", &"x-token-auth"]),
+            _ => Server::start("git_host.py", &[&folder, &"host-token"]),
+        };
+        connect(case, host, &server, "host-token");
         Self { case, host, server }
+    }
+
+    pub fn account(&self, user: &str) -> String {
+        account(self.host, user)
     }
 
     pub fn url(&self) -> String {
@@ -89,24 +111,30 @@ impl<'a> GitHost<'a> {
     }
 
     pub fn deliver(&self, event: &str, mut body: Value, secret: &str) -> (u16, Value) {
-        let holder = if self.host == "github" {
-            "repository"
-        } else {
-            "project"
+        let (holder, repository) = match self.host {
+            "github" => (
+                "repository",
+                json!({"full_name": "acme/infra", "default_branch": "main"}),
+            ),
+            "gitlab" => (
+                "project",
+                json!({"path_with_namespace": "acme/infra", "default_branch": "main"}),
+            ),
+            _ => ("repository", json!({"full_name": "acme/infra"})),
         };
-        body[holder] = json!({"full_name": "acme/infra", "path_with_namespace": "acme/infra", "default_branch": "main"});
+        body[holder] = repository;
         let digits: String = hmac(secret, &body.to_string())
             .iter()
             .map(|byte| format!("{byte:02x}"))
             .collect();
         let signature = format!("sha256={digits}");
-        let headers = if self.host == "github" {
-            [
+        let headers = match self.host {
+            "github" => [
                 ("x-github-event", event),
                 ("x-hub-signature-256", &signature),
-            ]
-        } else {
-            [("x-gitlab-event", event), ("x-gitlab-token", secret)]
+            ],
+            "gitlab" => [("x-gitlab-event", event), ("x-gitlab-token", secret)],
+            _ => [("x-event-key", event), ("x-hub-signature", &signature)],
         };
         Aws::new(&stack().exports["PLANGATE_URL"], Keys(None)).api(
             "POST",
@@ -122,6 +150,10 @@ impl<'a> GitHost<'a> {
             "github" => (
                 "pull_request",
                 json!({"action": "synchronize", "number": number, "after": commit}),
+            ),
+            "bitbucket" => (
+                "pullrequest:updated",
+                json!({"pullrequest": {"id": number, "source": {"commit": {"hash": commit}}}}),
             ),
             _ => (
                 "Merge Request Hook",
@@ -143,13 +175,20 @@ impl<'a> GitHost<'a> {
     /// Sends the webhook for what `main` has now, with no list of files. Returns that commit.
     pub fn tell_of_push(&self) -> String {
         let commit = self.git(&["rev-parse", "main"]);
-        let mut body = json!({"ref": "refs/heads/main", "after": commit, "commits": []});
-        let event = if self.host == "github" {
-            body["sender"] = json!({"login": "author"});
-            "push"
-        } else {
-            (body["object_kind"], body["user_username"]) = ("push".into(), "author".into());
-            "Push Hook"
+        let (event, body) = match self.host {
+            "github" => (
+                "push",
+                json!({"ref": "refs/heads/main", "after": commit, "commits": [], "sender": {"login": "author"}}),
+            ),
+            "gitlab" => (
+                "Push Hook",
+                json!({"object_kind": "push", "ref": "refs/heads/main", "after": commit, "user_username": "author"}),
+            ),
+            _ => {
+                let new = json!({"type": "branch", "name": "main", "target": {"hash": commit}});
+                let body = json!({"actor": {"account_id": "557058:author"}, "push": {"changes": [{"new": new}]}});
+                ("repo:push", body)
+            }
         };
         assert_eq!(self.deliver(event, body, SECRET).1["taken"], "queued");
         commit

@@ -4,6 +4,7 @@ mod case;
 mod channels;
 mod faults;
 mod git_host;
+mod gitea;
 mod hosts;
 mod outside;
 mod project;
@@ -21,6 +22,7 @@ pub use self::{
     case::{Case, Run},
     faults::Fault,
     git_host::GitHost,
+    gitea::Gitea,
     hosts::{HOSTS_TOKEN, Server, checksum, hosts, zip},
     outside::outside,
     released::{offered, released},

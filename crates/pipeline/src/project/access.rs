@@ -141,7 +141,7 @@ impl Project {
         })
     }
 
-    /// For `github:NAME` or `gitlab:NAME`.
+    /// For an account at a git host, such as `github:NAME`.
     pub fn groups_of(&self, account: &str) -> BTreeSet<String> {
         let is_it = |member: &Member| matches!(member, Member::Arn(pattern) if fits(&pattern.to_lowercase(), &account.to_lowercase()));
         self.groups

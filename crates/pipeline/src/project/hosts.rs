@@ -17,7 +17,7 @@ use plangate_spec::{
 use serde::{Deserialize, Serialize};
 
 use super::Project;
-use crate::{git_host::Host, yaml::Place};
+use crate::{git_host::HostKind, yaml::Place};
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -32,7 +32,7 @@ pub struct Connector {
     /// For an `s3://` URL.
     pub role: Option<String>,
     /// With `webhook_secret`, it takes webhooks, and comments on pull requests.
-    pub host: Option<Host>,
+    pub host: Option<HostKind>,
     pub webhook_secret: Option<SecretName>,
     /// Where the host's API is, if not in the usual place.
     pub api: Option<String>,
@@ -175,6 +175,13 @@ fn check_checksum(text: &str, place: Place, fault: Report<'_>) {
 }
 
 impl Connector {
+    /// Bitbucket takes an access token from git only under this name.
+    pub fn username(&self) -> Option<String> {
+        let is_bitbucket = self.host == Some(HostKind::Bitbucket);
+        let usual = is_bitbucket.then(|| "x-token-auth".to_owned());
+        self.username.clone().or(usual)
+    }
+
     fn check(&self, place: &Place, fault: Report<'_>) {
         check_secret(&self.token, place.at("token"), fault);
         check_secret(&self.ssh_key, place.at("ssh_key"), fault);

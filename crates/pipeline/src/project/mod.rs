@@ -224,13 +224,12 @@ impl Project {
                 let place = top.at("groups").at(name).at(index);
                 match member {
                     Member::Arn(pattern)
-                        if !["arn:", "github:", "gitlab:"]
-                            .iter()
-                            .any(|kind| pattern.starts_with(kind)) =>
+                        if !pattern.starts_with("arn:")
+                            && !crate::git_host::HostKind::has_account(pattern) =>
                     {
                         fault(
                             place,
-                            "a member is an ARN pattern, {claims: ...}, {signed_in: ...}, github:NAME or gitlab:NAME",
+                            "a member is an ARN pattern, {claims: ...}, {signed_in: ...}, github:NAME, gitlab:NAME, gitea:NAME or bitbucket:ACCOUNT_ID",
                             "write arn:aws:iam::*:user/NAME",
                         )
                     }

@@ -7,9 +7,9 @@ use plangate_base::{
 };
 
 use super::Project;
-use crate::yaml::Place;
+use crate::{git_host::HostKind, yaml::Place};
 
-const PREFIXES: [&str; 5] = ["arn:", "github:", "gitlab:", "oidc:", "jwt:"];
+const PREFIXES: [&str; 3] = ["arn:", "oidc:", "jwt:"];
 
 fn is_email(entry: &str) -> bool {
     entry.contains('@') && !entry.contains(':')
@@ -73,8 +73,11 @@ impl Project {
         for (name, entries) in &self.people {
             for (index, entry) in entries.iter().enumerate() {
                 let place = Place::default().at("people").at(name).at(index);
-                if !is_email(entry) && !PREFIXES.iter().any(|prefix| entry.starts_with(prefix)) {
-                    let message = "an account is an ARN pattern, an email, github:NAME, gitlab:NAME, oidc:SUBJECT or jwt:SUBJECT";
+                let is_account = is_email(entry)
+                    || HostKind::has_account(entry)
+                    || PREFIXES.iter().any(|prefix| entry.starts_with(prefix));
+                if !is_account {
+                    let message = "an account is an ARN pattern, an email, github:NAME, gitlab:NAME, gitea:NAME, bitbucket:ACCOUNT_ID, oidc:SUBJECT or jwt:SUBJECT";
                     fault(place, message, "write arn:aws:iam::*:user/NAME");
                 } else if let Some(other) = owners
                     .insert(entry.to_lowercase(), name)
@@ -132,6 +135,10 @@ mod tests {
             ),
             ("oidc:00u1f2", ADA),
             ("github:Ada-L", ADA),
+            ("gitea:ada-l", ADA),
+            ("bitbucket:557058:1f", ADA),
+            ("bitbucket:557058:1f", "github:ada"),
+            ("bitbucket:557058:1f", "oidc:00u1f2"),
             ("oidc:ada.lovelace@example.com", ADA),
         ] {
             assert!(!are_two("", one, other), "{one} {other}");
@@ -141,6 +148,7 @@ mod tests {
             ("oidc:ada@example.com", "oidc:bob@example.com"),
             ("oidc:00u1f2", "oidc:00u9z8"),
             ("github:bob", ADA),
+            ("bitbucket:557058:1f", "bitbucket:557058:2e"),
             ("jwt:repo:acme/ada", ADA),
             ("arn:aws:sts::1:assumed-role/Shared/ada", "oidc:00u1f2"),
         ] {

@@ -61,7 +61,7 @@ impl GitKeys {
         ) in connections.into_iter().enumerate()
         {
             if let Some(token) = token {
-                // GitHub and GitLab take a token as the password of any user.
+                // GitHub, GitLab and Gitea take a token as the password of any user.
                 let user = username.as_deref().unwrap_or("x-access-token");
                 let answer = keys.write(
                     &format!("token-{index}"),

@@ -1,21 +1,25 @@
 //! Calls to one repository's part of a git host's API.
 
-use anyhow::{Context, Result};
-use plangate_base::Secret;
-use reqwest::{Client, Method, Response};
+use anyhow::{Context, Result, ensure};
+use plangate_base::{Code, Failure, Secret};
+use reqwest::{Client, Method, Response, header::HeaderMap};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::connectors::exchange;
 
 /// GitHub's own limit on a list of files.
-const MOST_ITEMS: usize = 3000;
+pub const MOST_ITEMS: usize = 3000;
 
 pub struct Api {
     /// The host's, for errors.
     pub name: &'static str,
     pub http: Client,
-    /// Of the repository.
+    /// Of the whole API.
+    pub root: String,
+    /// Such as `acme/infra`.
+    pub repository: String,
+    /// Of the repository. Paths are under it.
     pub url: String,
     pub token: Secret,
 }
@@ -26,14 +30,30 @@ pub struct Listing<T> {
     pub is_whole: bool,
 }
 
+/// Turns the host's 404 into `None`.
+pub fn if_found<T>(result: Result<T>) -> Result<Option<T>> {
+    let is_missing = |failure: &Failure| failure.code == Code::NotFound;
+    match result {
+        Err(error) if error.downcast_ref().is_some_and(is_missing) => Ok(None),
+        result => result.map(Some),
+    }
+}
+
+/// Some of Gitea's lists have no link to the next page, only a total.
+fn has_more(headers: &HeaderMap, seen: usize) -> bool {
+    let header = |name: &str| headers.get(name).and_then(|value| value.to_str().ok());
+    let total = header("x-total-count").and_then(|total| total.parse::<usize>().ok());
+    header("link").is_some_and(|link| link.contains("rel=\"next\""))
+        || total.is_some_and(|total| seen < total)
+}
+
 impl Api {
-    async fn send(&self, method: Method, path: &str, body: Option<&Value>) -> Result<Response> {
-        let url = format!("{}{path}", self.url);
+    async fn send(&self, method: Method, url: &str, body: Option<&Value>) -> Result<Response> {
         let mut request = self
             .http
             .request(method, url)
             .bearer_auth(self.token.expose().trim())
-            // Later versions leave out a pull request's merge commit. GitLab ignores the header.
+            // Later versions leave out a pull request's merge commit. The other hosts ignore the header.
             .header("x-github-api-version", "2022-11-28");
         if let Some(body) = body {
             request = request.body(body.to_string());
@@ -47,7 +67,17 @@ impl Api {
     }
 
     pub async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
-        self.read(self.send(Method::GET, path, None).await?).await
+        self.get_url(&format!("{}{path}", self.url)).await
+    }
+
+    /// The token goes nowhere but to the API, whatever a link says.
+    pub async fn get_url<T: DeserializeOwned>(&self, url: &str) -> Result<T> {
+        ensure!(
+            url.starts_with(&format!("{}/", self.root)),
+            "{} gave a link that leaves its API",
+            self.name
+        );
+        self.read(self.send(Method::GET, url, None).await?).await
     }
 
     pub async fn write<T: DeserializeOwned>(
@@ -56,37 +86,26 @@ impl Api {
         path: &str,
         body: &Value,
     ) -> Result<T> {
-        self.read(self.send(method, path, Some(body)).await?).await
+        let url = format!("{}{path}", self.url);
+        self.read(self.send(method, &url, Some(body)).await?).await
     }
 
+    /// Reads numbered pages. `path` ends in a query, which sets their size.
     pub async fn list<T: DeserializeOwned>(&self, path: &str) -> Result<Listing<T>> {
-        // Some versions of GitLab fail on longer pages of diffs.
-        let size = if path.ends_with("/diffs") { 30 } else { 100 };
         let mut items = Vec::new();
-        for page in 1..=MOST_ITEMS / size {
-            let response = self
-                .send(
-                    Method::GET,
-                    &format!("{path}?per_page={size}&page={page}"),
-                    None,
-                )
-                .await?;
-            let link = response
-                .headers()
-                .get("link")
-                .and_then(|link| link.to_str().ok());
-            let has_more = link.is_some_and(|link| link.contains("rel=\"next\""));
-            items.extend(self.read::<Vec<T>>(response).await?);
-            if !has_more {
-                return Ok(Listing {
-                    is_whole: items.len() < MOST_ITEMS,
-                    items,
-                });
+        let mut page = 1;
+        loop {
+            let url = format!("{}{path}&page={page}", self.url);
+            let response = self.send(Method::GET, &url, None).await?;
+            let headers = response.headers().clone();
+            let more: Vec<T> = self.read(response).await?;
+            let is_empty = more.is_empty();
+            items.extend(more);
+            let is_whole = items.len() < MOST_ITEMS;
+            if is_empty || !is_whole || !has_more(&headers, items.len()) {
+                return Ok(Listing { items, is_whole });
             }
+            page += 1;
         }
-        Ok(Listing {
-            items,
-            is_whole: false,
-        })
     }
 }

@@ -1,32 +1,91 @@
-//! What GitLab says of a merge request.
+//! GitLab.
 
 use std::collections::BTreeSet;
 
 use anyhow::Result;
+use async_trait::async_trait;
 use jiff::Timestamp;
-use plangate_pipeline::git_host::PullRequest;
-use serde::Deserialize;
+use plangate_base::{Failure, Secret, signature};
+use plangate_pipeline::git_host::HostKind;
+use reqwest::Method;
+use serde::{Deserialize, de::IgnoredAny};
+use serde_json::json;
 
-use super::api::Api;
+use super::{
+    api::{Api, if_found},
+    host::{Comment, CommitState, CommitStatus, Host, PullRequest},
+    webhook::{Webhook, WebhookRequest},
+};
 use crate::services::errors::refusal;
 
 const DEVELOPER: u64 = 30;
+
+pub struct GitLab;
+
+#[derive(Deserialize)]
+struct AnyEvent {
+    #[serde(default)]
+    object_kind: String,
+}
+
+#[derive(Deserialize)]
+struct MergeRequestEvent {
+    object_attributes: Attributes,
+    project: NamedProject,
+}
+
+#[derive(Deserialize)]
+struct Attributes {
+    iid: u64,
+}
+
+/// It does not say that a push was forced, so its lists of files are not read.
+#[derive(Deserialize)]
+struct PushEvent {
+    r#ref: String,
+    after: String,
+    user_username: String,
+    project: NamedProject,
+}
+
+#[derive(Deserialize)]
+struct NamedProject {
+    path_with_namespace: String,
+    default_branch: String,
+}
+
+#[derive(Deserialize)]
+struct Project {
+    only_allow_merge_if_pipeline_succeeds: Option<bool>,
+    ci_config_path: Option<String>,
+    auto_devops_enabled: Option<bool>,
+}
 
 #[derive(Deserialize)]
 struct MergeRequest {
     state: String,
     source_project_id: Option<u64>,
     target_project_id: u64,
-    author: Option<Author>,
+    author: Option<User>,
     target_branch: String,
     sha: Option<String>,
     /// It ends in `+` past the instance's limit, and is null until the diff is ready.
     changes_count: Option<String>,
+    head_pipeline: Option<Pipeline>,
 }
 
 #[derive(Deserialize)]
-struct Author {
-    username: String,
+struct Pipeline {
+    id: u64,
+    sha: String,
+    r#ref: String,
+    /// `external` if a commit status made it. Older versions of GitLab do not say.
+    source: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Commit {
+    parent_ids: Vec<String>,
 }
 
 #[derive(Deserialize)]
@@ -72,73 +131,266 @@ struct Member {
     access_level: u64,
 }
 
-pub async fn merge_request(api: &Api, number: u64) -> Result<PullRequest> {
-    let request: MergeRequest = api.get(&format!("/merge_requests/{number}")).await?;
-    Ok(PullRequest {
-        open: request.state == "opened",
-        fork: request.source_project_id != Some(request.target_project_id),
-        author: request
-            .author
-            .map(|author| author.username)
-            .unwrap_or_default(),
-        base: request.target_branch,
-        head: request.sha.unwrap_or_default(),
-    })
+#[derive(Deserialize)]
+struct Note {
+    id: u64,
+    body: Option<String>,
+    author: Option<User>,
+    created_at: Timestamp,
+    /// GitLab wrote it, not its author.
+    system: bool,
 }
 
-pub async fn changed_files(api: &Api, number: u64) -> Result<Option<BTreeSet<String>>> {
-    let request: MergeRequest = api.get(&format!("/merge_requests/{number}")).await?;
-    let diffs = api
-        .list::<Diff>(&format!("/merge_requests/{number}/diffs"))
-        .await?;
-    let is_whole = diffs.is_whole && request.changes_count == Some(diffs.items.len().to_string());
-    Ok(is_whole.then(|| {
-        diffs
-            .items
-            .into_iter()
-            .flat_map(|diff| [diff.old_path, diff.new_path])
-            .collect()
-    }))
+async fn merge_request(api: &Api, number: u64) -> Result<MergeRequest> {
+    api.get(&format!("/merge_requests/{number}")).await
 }
 
-pub async fn merged_as(api: &Api, commit: &str) -> Result<Option<u64>> {
-    let merges = api
-        .list::<Merge>(&format!("/repository/commits/{commit}/merge_requests"))
-        .await?;
-    let made_it = |merge: &&Merge| {
-        // A fast-forward leaves no commit but the request's own.
-        let commits = [
-            &merge.merge_commit_sha,
-            &merge.squash_commit_sha,
-            &merge.sha,
-        ];
-        merge.state == "merged" && commits.iter().any(|made| made.as_deref() == Some(commit))
+async fn notes(api: &Api, number: u64) -> Result<Vec<Note>> {
+    let path = format!("/merge_requests/{number}/notes?per_page=100");
+    Ok(api.list(&path).await?.items)
+}
+
+/// When `user` last approved, by the note that GitLab leaves each time.
+fn noted_approval(notes: &[Note], user: &User) -> Option<Timestamp> {
+    let is_theirs = |note: &&Note| {
+        note.system
+            && note.body.as_deref() == Some("approved this merge request")
+            && note.author.as_ref().map(|author| author.id) == Some(user.id)
     };
-    Ok(merges.items.iter().find(made_it).map(|merge| merge.iid))
+    let approvals = notes.iter().filter(is_theirs);
+    approvals.map(|note| note.created_at).max()
 }
 
-/// An approval names no commit, so it counts only if it was given after the last push.
-pub async fn approvers(api: &Api, number: u64) -> Result<Vec<String>> {
-    let approvals: Approvals = api
-        .get(&format!("/merge_requests/{number}/approvals"))
-        .await?;
-    let versions: Vec<Version> = api
-        .get(&format!("/merge_requests/{number}/versions"))
-        .await?;
-    let Some(last_push) = versions.iter().map(|version| version.created_at).max() else {
-        return Ok(Vec::new());
-    };
-    let mut names = Vec::new();
-    for Approval { user, approved_at } in approvals.approved_by {
-        let member = refusal(
-            api.get::<Member>(&format!("/members/all/{}", user.id))
-                .await,
-        )?;
-        if approved_at > Some(last_push)
-            && member.is_ok_and(|member| member.access_level >= DEVELOPER)
-        {
-            names.push(user.username);
+/// The newest pipeline of the project's own CI for the status's commit.
+async fn ci_pipeline(api: &Api, status: &CommitStatus<'_>) -> Result<Option<Pipeline>> {
+    if let Some(number) = status.pull_request
+        && let Some(pipeline) = merge_request(api, number).await?.head_pipeline
+        && pipeline.r#ref == format!("refs/merge-requests/{number}/merge")
+    {
+        // A merged results pipeline runs on a merge that GitLab makes. It may be of an earlier commit.
+        let merge: Commit = api
+            .get(&format!("/repository/commits/{}", pipeline.sha))
+            .await?;
+        if merge.parent_ids.iter().any(|id| id == status.commit) {
+            return Ok(Some(pipeline));
         }
     }
-    Ok(names)
+    let path = format!("/pipelines?sha={}&per_page=100", status.commit);
+    // A project that has turned CI off refuses the list.
+    let pipelines: Vec<Pipeline> = refusal(api.get(&path).await)?.unwrap_or_default();
+    Ok(pipelines
+        .into_iter()
+        .filter(|pipeline| pipeline.source.as_deref() != Some("external"))
+        .max_by_key(|pipeline| pipeline.id))
+}
+
+/// Whether the project has CI, and lets nothing be merged until a pipeline has succeeded.
+async fn merges_wait_for_ci(api: &Api) -> Result<bool> {
+    let project: Project = api.get("").await?;
+    if project.only_allow_merge_if_pipeline_succeeds != Some(true) {
+        return Ok(false);
+    }
+    let usual_file = "/repository/files/.gitlab-ci.yml?ref=HEAD";
+    Ok(project.ci_config_path.is_some_and(|path| !path.is_empty())
+        || project.auto_devops_enabled == Some(true)
+        || if_found(api.get::<IgnoredAny>(usual_file).await)?.is_some())
+}
+
+#[async_trait]
+impl Host for GitLab {
+    fn is_signed(&self, request: &WebhookRequest<'_>, secret: &Secret) -> bool {
+        let given = request.header("webhook-signature");
+        if given.is_empty() {
+            return signature::same(request.header("x-gitlab-token"), secret.expose());
+        }
+        let expected = signature::standard(
+            secret,
+            request.header("webhook-id"),
+            request.header("webhook-timestamp"),
+            request.body,
+        );
+        given.split(' ').any(|one| signature::same(one, &expected))
+    }
+
+    fn read_webhook(&self, request: &WebhookRequest<'_>) -> Result<Vec<Webhook>, Failure> {
+        let repository = |project: &NamedProject| {
+            request.repository(&project.path_with_namespace, &project.default_branch)
+        };
+        match request.json::<AnyEvent>()?.object_kind.as_str() {
+            "merge_request" => {
+                let event: MergeRequestEvent = request.json()?;
+                let number = event.object_attributes.iid;
+                let repository = repository(&event.project)?;
+                Ok(vec![Webhook::pull_request(repository, number)])
+            }
+            "push" => {
+                let event: PushEvent = request.json()?;
+                Ok(Vec::from_iter(Webhook::push(
+                    repository(&event.project)?,
+                    &event.r#ref,
+                    event.after,
+                    HostKind::GitLab.account(&event.user_username),
+                    None,
+                )))
+            }
+            _ => Ok(Vec::new()),
+        }
+    }
+
+    fn api_url(&self, origin: &str) -> String {
+        format!("{origin}/api/v4")
+    }
+
+    fn repository_path(&self, repository: &str) -> String {
+        format!("/projects/{}", repository.replace('/', "%2F"))
+    }
+
+    fn comment_limit(&self) -> usize {
+        1_000_000
+    }
+
+    async fn pull_request(&self, api: &Api, number: u64) -> Result<Option<PullRequest>> {
+        let request = merge_request(api, number).await?;
+        Ok(Some(PullRequest {
+            number,
+            open: request.state == "opened",
+            fork: request.source_project_id != Some(request.target_project_id),
+            author: request
+                .author
+                .map(|author| author.username)
+                .unwrap_or_default(),
+            base: request.target_branch,
+            head: request.sha.unwrap_or_default(),
+        }))
+    }
+
+    async fn changed_files(
+        &self,
+        api: &Api,
+        request: &PullRequest,
+    ) -> Result<Option<BTreeSet<String>>> {
+        let count = merge_request(api, request.number).await?.changes_count;
+        // Some versions of GitLab fail on longer pages of diffs.
+        let path = format!("/merge_requests/{}/diffs?per_page=30", request.number);
+        let diffs = api.list::<Diff>(&path).await?;
+        let is_whole = diffs.is_whole && count == Some(diffs.items.len().to_string());
+        let paths = diffs
+            .items
+            .into_iter()
+            .flat_map(|diff| [diff.old_path, diff.new_path]);
+        Ok(is_whole.then(|| paths.collect()))
+    }
+
+    async fn merged_as(&self, api: &Api, commit: &str) -> Result<Option<u64>> {
+        let path = format!("/repository/commits/{commit}/merge_requests?per_page=100");
+        let merges = api.list::<Merge>(&path).await?;
+        let made_it = |merge: &&Merge| {
+            // A fast-forward leaves no commit but the request's own.
+            let commits = [
+                &merge.merge_commit_sha,
+                &merge.squash_commit_sha,
+                &merge.sha,
+            ];
+            merge.state == "merged" && commits.iter().any(|made| made.as_deref() == Some(commit))
+        };
+        Ok(merges.items.iter().find(made_it).map(|merge| merge.iid))
+    }
+
+    /// An approval names no commit, so it counts only if it was given after the last push.
+    async fn approvers(&self, api: &Api, request: &PullRequest) -> Result<Vec<String>> {
+        let number = request.number;
+        let Approvals { approved_by } = api
+            .get(&format!("/merge_requests/{number}/approvals"))
+            .await?;
+        let versions: Vec<Version> = api
+            .get(&format!("/merge_requests/{number}/versions"))
+            .await?;
+        let Some(last_push) = versions.iter().map(|version| version.created_at).max() else {
+            return Ok(Vec::new());
+        };
+        let notes = match approved_by.iter().all(|one| one.approved_at.is_some()) {
+            true => Vec::new(),
+            false => notes(api, number).await?,
+        };
+        let mut names = Vec::new();
+        for Approval { user, approved_at } in approved_by {
+            let approved_at = approved_at.or_else(|| noted_approval(&notes, &user));
+            let path = format!("/members/all/{}", user.id);
+            let member = refusal(api.get::<Member>(&path).await)?;
+            if approved_at > Some(last_push)
+                && member.is_ok_and(|member| member.access_level >= DEVELOPER)
+            {
+                names.push(user.username);
+            }
+        }
+        Ok(names)
+    }
+
+    async fn comments(&self, api: &Api, number: u64) -> Result<Vec<Comment>> {
+        let notes = notes(api, number).await?.into_iter();
+        Ok(notes
+            .map(|note| Comment {
+                id: note.id,
+                text: note.body.unwrap_or_default(),
+            })
+            .collect())
+    }
+
+    async fn add_comment(&self, api: &Api, number: u64, text: &str) -> Result<u64> {
+        let path = format!("/merge_requests/{number}/notes");
+        let added: Note = api
+            .write(Method::POST, &path, &json!({"body": text}))
+            .await?;
+        Ok(added.id)
+    }
+
+    async fn edit_comment(&self, api: &Api, number: u64, id: u64, text: &str) -> Result<()> {
+        let path = format!("/merge_requests/{number}/notes/{id}");
+        api.write::<IgnoredAny>(Method::PUT, &path, &json!({"body": text}))
+            .await?;
+        Ok(())
+    }
+
+    /// A status that joins no pipeline makes one of its own, which would meet "Pipelines must succeed" in the place of
+    /// the project's CI.
+    async fn post_status(&self, api: &Api, status: &CommitStatus<'_>) -> Result<bool> {
+        let state = match status.state {
+            CommitState::Pending => "pending",
+            CommitState::Success => "success",
+            CommitState::Failure => "failed",
+        };
+        let mut body = json!({
+            "state": state,
+            "context": status.name,
+            "description": status.short_description(),
+        });
+        if let Some(url) = &status.url {
+            body["target_url"] = url.as_str().into();
+        }
+        let commit = match ci_pipeline(api, status).await? {
+            Some(pipeline) => {
+                body["pipeline_id"] = pipeline.id.into();
+                body["ref"] = pipeline.r#ref.into();
+                pipeline.sha
+            }
+            None if merges_wait_for_ci(api).await? => return Ok(false),
+            None => status.commit.to_owned(),
+        };
+        let path = format!("/statuses/{commit}");
+        let mut posted = api.write::<IgnoredAny>(Method::POST, &path, &body).await;
+        // A fork's commit is on no branch of the repository.
+        let has_no_branch =
+            |error: &anyhow::Error| error.to_string().contains("References for commit");
+        if let Some(number) = status.pull_request
+            && posted.as_ref().is_err_and(has_no_branch)
+        {
+            body["ref"] = format!("refs/merge-requests/{number}/head").into();
+            posted = api.write(Method::POST, &path, &body).await;
+        }
+        match posted {
+            // GitLab refuses a state that the status has already.
+            Err(error) if error.to_string().contains("Cannot transition status") => Ok(true),
+            posted => posted.map(|_| true),
+        }
+    }
 }

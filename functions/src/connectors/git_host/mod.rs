@@ -1,40 +1,57 @@
-//! One repository's API, on GitHub or GitLab.
+//! One repository at its git host.
 
 mod api;
+mod bitbucket;
+mod gitea;
 mod github;
 mod gitlab;
+mod host;
+#[cfg(test)]
+mod tests;
+mod webhook;
 
 use std::collections::BTreeSet;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use plangate_base::{Code, Failure};
-use plangate_pipeline::git_host::{Host, PullRequest, Repository, is_commit};
-use reqwest::Method;
-use serde::{Deserialize, de::IgnoredAny};
-use serde_json::json;
+use plangate_pipeline::git_host::{HostKind, Repository, is_commit};
+use reqwest::Url;
 
-use self::api::Api;
+use self::api::{Api, if_found};
+pub use self::{
+    host::{CommitState, CommitStatus, Host, PullRequest},
+    webhook::{Webhook, WebhookRequest},
+};
 use super::http;
 use crate::services::control::{Configured, Control};
 
+/// A run's record holds them.
+const MOST_REVIEWERS: usize = 20;
+
+pub fn host_of(kind: HostKind) -> &'static dyn Host {
+    match kind {
+        HostKind::GitHub => &github::GitHub,
+        HostKind::GitLab => &gitlab::GitLab,
+        HostKind::Gitea => &gitea::Gitea,
+        HostKind::Bitbucket => &bitbucket::Bitbucket,
+    }
+}
+
+/// Asks the host for the default branch, if the webhook did not name it.
+pub async fn with_default_branch(control: &Control, repository: &Repository) -> Result<Repository> {
+    let mut repository = repository.clone();
+    if repository.default_branch.is_empty() {
+        let configured = control.configured().await?;
+        let GitHost { host, api, .. } = GitHost::open(control, &configured, &repository).await?;
+        repository.default_branch = host.default_branch(&api).await?.unwrap_or_default();
+    }
+    Ok(repository)
+}
+
 pub struct GitHost {
-    pub host: Host,
+    kind: HostKind,
+    host: &'static dyn Host,
     api: Api,
-}
-
-/// The same on both hosts.
-#[derive(Deserialize)]
-struct Comment {
-    id: u64,
-    body: Option<String>,
-}
-
-/// A commit status.
-#[derive(Clone, Copy)]
-pub enum CommitState {
-    Pending,
-    Success,
-    Failure,
 }
 
 impl GitHost {
@@ -44,10 +61,8 @@ impl GitHost {
         repository: &Repository,
     ) -> Result<Self> {
         let connector = configured.project.connector(&repository.connector)?;
-        let (Some(host), Some(token)) = (
-            connector.host,
-            control.secret_if_any(&connector.token).await?,
-        ) else {
+        let token = control.secret_if_any(&connector.token).await?;
+        let (Some(kind), Some(token)) = (connector.host, token) else {
             let message = format!(
                 "connector `{}` no longer takes webhooks",
                 repository.connector
@@ -56,156 +71,90 @@ impl GitHost {
                 Failure::new(Code::InvalidProject, message, "give it `host` and `token`").into(),
             );
         };
-        let api = connector
-            .api
-            .clone()
-            .unwrap_or_else(|| host.api(&connector.url));
-        let url = match host {
-            Host::GitHub => format!("{}/repos/{}", api.trim_end_matches('/'), repository.path),
-            Host::GitLab => {
-                format!(
-                    "{}/projects/{}",
-                    api.trim_end_matches('/'),
-                    repository.path.replace('/', "%2F")
-                )
-            }
+        let host = host_of(kind);
+        let root = match &connector.api {
+            Some(url) => url.trim_end_matches('/').to_owned(),
+            None => host.api_url(&Url::parse(&connector.url)?.origin().ascii_serialization()),
         };
-        Ok(Self {
-            host,
-            api: Api {
-                name: host.name(),
-                http: http(configured)?,
-                url,
-                token,
-            },
-        })
+        let api = Api {
+            name: kind.name(),
+            http: http(configured)?,
+            url: format!("{root}{}", host.repository_path(&repository.path)),
+            repository: repository.path.clone(),
+            root,
+            token,
+        };
+        Ok(Self { kind, host, api })
     }
 
-    pub async fn pull_request(&self, number: u64) -> Result<PullRequest> {
-        let found = match self.host {
-            Host::GitHub => github::pull_request(&self.api, number).await?,
-            Host::GitLab => gitlab::merge_request(&self.api, number).await?,
-        };
-        anyhow::ensure!(
-            is_commit(&found.head),
+    /// What `groups` and `people` call a user of this host.
+    pub fn account(&self, user: &str) -> String {
+        self.kind.account(user)
+    }
+
+    pub fn comment_limit(&self) -> usize {
+        self.host.comment_limit()
+    }
+
+    /// The first line of plangate's comment, by which it can be found again.
+    pub fn marker(&self, nonce: &str) -> String {
+        self.host.hidden_line(&format!("plangate {nonce}"))
+    }
+
+    /// `None` if its commits cannot be fetched from the repository.
+    pub async fn pull_request(&self, number: u64) -> Result<Option<PullRequest>> {
+        let found = self.host.pull_request(&self.api, number).await?;
+        ensure!(
+            found.iter().all(|request| is_commit(&request.head)),
             "the pull request has no head commit yet"
         );
         Ok(found)
     }
 
     /// Under their old names and their new. `None` if the host does not list them all.
-    pub async fn changed_files(&self, number: u64) -> Result<Option<BTreeSet<String>>> {
-        match self.host {
-            Host::GitHub => github::changed_files(&self.api, number).await,
-            Host::GitLab => gitlab::changed_files(&self.api, number).await,
-        }
+    pub async fn changed_files(&self, request: &PullRequest) -> Result<Option<BTreeSet<String>>> {
+        self.host.changed_files(&self.api, request).await
     }
 
     /// The pull request whose merge made `commit`.
-    pub async fn merged_as(&self, commit: &str) -> Result<Option<u64>> {
-        match self.host {
-            Host::GitHub => github::merged_as(&self.api, commit).await,
-            Host::GitLab => gitlab::merged_as(&self.api, commit).await,
+    pub async fn merged_as(&self, commit: &str) -> Result<Option<PullRequest>> {
+        match self.host.merged_as(&self.api, commit).await? {
+            Some(number) => self.pull_request(number).await,
+            None => Ok(None),
         }
     }
 
-    /// Those who can write to the repository and approved the last commit, the author aside.
-    pub async fn reviewers(&self, number: u64, request: &PullRequest) -> Result<Vec<String>> {
-        let names = match self.host {
-            Host::GitHub => github::reviewers(&self.api, number, &request.head).await?,
-            Host::GitLab => gitlab::approvers(&self.api, number).await?,
-        };
-        let others = names
-            .into_iter()
-            .filter(|name| *name != request.author)
-            .take(20);
+    /// The accounts of those who can write to the repository and approved the last commit, the author aside.
+    pub async fn reviewers(&self, request: &PullRequest) -> Result<Vec<String>> {
+        let names = self.host.approvers(&self.api, request).await?;
+        let others = names.iter().filter(|name| **name != request.author);
         Ok(others
-            .map(|name| format!("{}:{name}", self.host.name()))
+            .take(MOST_REVIEWERS)
+            .map(|name| self.account(name))
             .collect())
     }
 
-    fn comments(&self, number: u64) -> String {
-        if self.host == Host::GitHub {
-            format!("/issues/{number}/comments")
-        } else {
-            format!("/merge_requests/{number}/notes")
-        }
-    }
-
     pub async fn find_comment(&self, number: u64, marker: &str) -> Result<Option<u64>> {
-        let comments = self.api.list::<Comment>(&self.comments(number)).await?;
-        let is_marked = |comment: &&Comment| {
-            comment
-                .body
-                .as_ref()
-                .is_some_and(|body| body.starts_with(marker))
-        };
+        let comments = self.host.comments(&self.api, number).await?;
         Ok(comments
-            .items
             .iter()
-            .filter(is_marked)
+            .filter(|comment| comment.text.starts_with(marker))
             .map(|comment| comment.id)
             .min())
     }
 
     /// Writes over the comment `id`, or makes one if there is none any more. Returns its id.
-    pub async fn comment(&self, number: u64, id: Option<u64>, body: &str) -> Result<Option<u64>> {
-        let body = json!({"body": body});
-        if let Some(id) = id {
-            let (method, path) = match self.host {
-                Host::GitHub => (Method::PATCH, format!("/issues/comments/{id}")),
-                Host::GitLab => (Method::PUT, format!("{}/{id}", self.comments(number))),
-            };
-            match self.api.write::<IgnoredAny>(method, &path, &body).await {
-                Err(error)
-                    if error
-                        .downcast_ref()
-                        .is_some_and(|failure: &Failure| failure.code == Code::NotFound) => {}
-                written => return written.map(|_| Some(id)),
-            }
+    pub async fn comment(&self, number: u64, id: Option<u64>, text: &str) -> Result<u64> {
+        if let Some(id) = id
+            && if_found(self.host.edit_comment(&self.api, number, id, text).await)?.is_some()
+        {
+            return Ok(id);
         }
-        let comment: Comment = self
-            .api
-            .write(Method::POST, &self.comments(number), &body)
-            .await?;
-        Ok(Some(comment.id))
+        self.host.add_comment(&self.api, number, text).await
     }
 
-    pub async fn status(
-        &self,
-        number: u64,
-        commit: &str,
-        context: &str,
-        commit_state: CommitState,
-        description: &str,
-        url: Option<String>,
-    ) -> Result<()> {
-        let state = match (commit_state, self.host) {
-            (CommitState::Pending, _) => "pending",
-            (CommitState::Success, _) => "success",
-            (CommitState::Failure, Host::GitHub) => "failure",
-            (CommitState::Failure, Host::GitLab) => "failed",
-        };
-        let mut body = json!({"state": state, "context": context, "description": description.chars().take(140).collect::<String>()});
-        url.into_iter()
-            .for_each(|url| body["target_url"] = url.into());
-        let path = format!("/statuses/{commit}");
-        let mut posted = self
-            .api
-            .write::<IgnoredAny>(Method::POST, &path, &body)
-            .await;
-        // A fork's commit is on no branch of the repository.
-        if posted
-            .as_ref()
-            .is_err_and(|error| error.to_string().contains("References for commit"))
-        {
-            body["ref"] = format!("refs/merge-requests/{number}/head").into();
-            posted = self.api.write(Method::POST, &path, &body).await;
-        }
-        match posted {
-            // GitLab refuses a state that the status has already.
-            Err(error) if error.to_string().contains("Cannot transition status") => Ok(()),
-            posted => posted.map(drop),
-        }
+    /// Returns false if the status has to be held back for now.
+    pub async fn post_status(&self, status: &CommitStatus<'_>) -> Result<bool> {
+        self.host.post_status(&self.api, status).await
     }
 }

@@ -27,7 +27,7 @@ use super::{
     start,
 };
 use crate::{
-    connectors::git_host::{CommitState, GitHost},
+    connectors::git_host::{CommitState, CommitStatus, GitHost, with_default_branch},
     services::{
         caller::Caller,
         control::{Control, random_hex},
@@ -83,10 +83,16 @@ async fn alone<T>(
 }
 
 pub async fn preview(control: &'static Control, key: &PullRequestKey) -> Result<Vec<Work>> {
+    let key = &PullRequestKey {
+        repository: with_default_branch(control, &key.repository).await?,
+        number: key.number,
+    };
     alone(control, key, async |thread| {
         let caller = Caller::automatic(control, "plangate:preview").await?;
         let git_host = GitHost::open(control, &caller.configured, &key.repository).await?;
-        let request = git_host.pull_request(key.number).await?;
+        let Some(request) = git_host.pull_request(key.number).await? else {
+            return Ok(Vec::new());
+        };
         if request.open && request.head != thread.head {
             let reason = Failure::new(
                 Code::Cancelled,
@@ -127,7 +133,7 @@ pub async fn preview(control: &'static Control, key: &PullRequestKey) -> Result<
         if let Some(wanted) =
             wanted(&branch, &pipelines).filter(|_| shows_edits || !pipelines.is_empty())
         {
-            changed = git_host.changed_files(key.number).await?;
+            changed = git_host.changed_files(&request).await?;
             let wanted = Wanted {
                 commit: Some(request.head.clone()),
                 given: pipelines.iter().map(Follower::file).collect(),
@@ -184,16 +190,8 @@ pub async fn preview(control: &'static Control, key: &PullRequestKey) -> Result<
                 });
                 let intent = Intent::run(pipeline.clone(), options, Some(cause), None)
                     .of_definition(definition, tree);
-                refusal(
-                    start(
-                        control,
-                        &once,
-                        intent,
-                        &format!("{}:{}", git_host.host.name(), request.author),
-                    )
-                    .await,
-                )?
-                .map(|run| Some(run.id))
+                refusal(start(control, &once, intent, &git_host.account(&request.author)).await)?
+                    .map(|run| Some(run.id))
             };
             thread
                 .previews
@@ -312,12 +310,12 @@ pub async fn report(control: &'static Control, key: &PullRequestKey) -> Result<(
                     .push(full_view(control, &part.id).await?);
             }
         }
-        let marker = format!("<!-- plangate {} -->", thread.nonce);
-        let mut body = format!("{marker}\n## plangate preview of {}\n\n", thread.head);
+        let marker = git_host.marker(&thread.nonce);
+        let mut body = format!("{marker}\n\n## plangate preview of {}\n\n", thread.head);
         let edits = thread.edits.as_deref().unwrap_or_default();
         body += edits;
         let has_news = !views.is_empty() || !edits.is_empty();
-        let room = (git_host.host.comment_limit() - 200 - edits.len())
+        let room = (git_host.comment_limit() - 200 - edits.len())
             / views.values().flatten().count().max(1)
             - 1;
         let parts = views.values().flatten().map(|view| {
@@ -336,7 +334,7 @@ pub async fn report(control: &'static Control, key: &PullRequestKey) -> Result<(
             thread.comment = git_host.find_comment(key.number, &marker).await?;
         }
         if thread.comment.is_some() || has_news {
-            thread.comment = git_host.comment(key.number, thread.comment, &body).await?;
+            thread.comment = Some(git_host.comment(key.number, thread.comment, &body).await?);
         }
         for (name, preview) in thread.previews.iter_mut().collect::<Vec<_>>() {
             let (commit_state, description) =
@@ -345,17 +343,17 @@ pub async fn report(control: &'static Control, key: &PullRequestKey) -> Result<(
                 let url = views
                     .get(name)
                     .and_then(|parts| control.settings.page_of(&parts.first()?.line.id));
-                git_host
-                    .status(
-                        key.number,
-                        &thread.head,
-                        &format!("plangate/{name}"),
-                        commit_state,
-                        &description,
-                        url,
-                    )
-                    .await?;
-                preview.posted = Some(description);
+                let status = CommitStatus {
+                    commit: &thread.head,
+                    pull_request: Some(key.number),
+                    name: &format!("plangate/{name}"),
+                    state: commit_state,
+                    description: &description,
+                    url,
+                };
+                if git_host.post_status(&status).await? {
+                    preview.posted = Some(description);
+                }
             }
         }
         Ok(())

@@ -24,7 +24,7 @@ use super::{
     start,
 };
 use crate::{
-    connectors::git_host::{CommitState, GitHost},
+    connectors::git_host::{CommitState, CommitStatus, GitHost, with_default_branch},
     services::{caller::Caller, control::Control, errors::refusal, surveys::Wanted, sync},
 };
 
@@ -59,6 +59,10 @@ pub async fn receive(
     push: &Push,
     only: Option<&BTreeSet<ProvisionerId>>,
 ) -> Result<Vec<Message>> {
+    let push = &Push {
+        repository: with_default_branch(control, &push.repository).await?,
+        ..push.clone()
+    };
     let caller = Caller::automatic(control, &push.by).await?;
     let branch = Branch {
         project: caller.project(),
@@ -234,16 +238,15 @@ impl Look<'_> {
         let post = async {
             let git_host =
                 GitHost::open(control, &self.caller.configured, &self.push.repository).await?;
-            git_host
-                .status(
-                    0,
-                    synced.commit.as_ref().unwrap_or(&self.push.commit),
-                    &format!("plangate/{repository}/pipelines"),
-                    state,
-                    &words,
-                    None,
-                )
-                .await
+            let status = CommitStatus {
+                commit: synced.commit.as_ref().unwrap_or(&self.push.commit),
+                pull_request: None,
+                name: &format!("plangate/{repository}/pipelines"),
+                state,
+                description: &words,
+                url: None,
+            };
+            git_host.post_status(&status).await
         };
         if let Err(error) = post.await {
             tracing::warn!("the commit gets no status: {error:#}");
@@ -397,17 +400,16 @@ impl Look<'_> {
                 &self.push.repository,
             )
             .await?;
-            let Some(number) = git_host.merged_as(commit).await? else {
+            let Some(request) = git_host.merged_as(commit).await? else {
                 return Ok(None);
             };
-            let request = git_host.pull_request(number).await?;
             let reviewers = if entry.triggers.reviews {
-                git_host.reviewers(number, &request).await?
+                git_host.reviewers(&request).await?
             } else {
                 Vec::new()
             };
             Ok(Some(Merged {
-                number,
+                number: request.number,
                 head: request.head,
                 reviewers,
             }))
