@@ -282,24 +282,33 @@ pub async fn leave_behind(
     pipeline: &PipelineName,
     dropped: Vec<ProvisionerId>,
 ) -> Result<Vec<ProvisionerId>> {
-    let leave = async |id: ProvisionerId| {
-        let change = |record: &mut Provisioner| {
-            record.leave_behind(pipeline);
-            Ok(())
-        };
-        control
+    let leave = async |id: ProvisionerId| -> Result<Option<Provisioner>> {
+        let mut attempts = Attempts::default();
+        // One that has been erased or forgotten has no record, and must not get one again.
+        while let Some(mut record) = control
             .records
-            .change(Provisioner::new(id), change)
-            .await
-            .map(|(record, ())| record)
+            .get::<Provisioner>(Key::provisioner(&id))
+            .await?
+        {
+            record.leave_behind(pipeline);
+            if control
+                .records
+                .commit(vec![record.write()?], &mut attempts)
+                .await?
+            {
+                return Ok(Some(record.into_inner()));
+            }
+        }
+        Ok(None)
     };
     let changes: Vec<_> = dropped.into_iter().map(leave).collect();
-    let records: Vec<Provisioner> = stream::iter(changes)
+    let records: Vec<Option<Provisioner>> = stream::iter(changes)
         .buffered(AT_ONCE)
         .try_collect()
         .await?;
     Ok(records
         .into_iter()
+        .flatten()
         .filter(|record| record.is_left_behind)
         .map(|record| record.id)
         .collect())
