@@ -1,6 +1,9 @@
 //! Starting runs. Every command that changes anything is one.
 
-use std::collections::BTreeMap;
+use std::{
+    collections::BTreeMap,
+    time::{Duration, Instant},
+};
 
 use anyhow::Result;
 use plangate_base::{Code, Digest, Failure, RunId, Span, StageKey};
@@ -128,8 +131,12 @@ async fn set_off(control: &Control, run: &Run) -> Result<()> {
     if run.ended_at.is_some() {
         return Ok(());
     }
-    // More would not fit in the API's 30 seconds. The rest join when the machine reaches them.
+    // The API has 30 seconds, however slow DynamoDB is. The rest join when the machine reaches them.
+    let deadline = Instant::now() + Duration::from_secs(10);
     for line in run.stages.iter().take_while(|line| line.wave == 0).take(20) {
+        if Instant::now() > deadline {
+            break;
+        }
         let key = StageKey {
             run: run.id.clone(),
             stage: line.id.clone(),
