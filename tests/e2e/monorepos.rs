@@ -130,7 +130,12 @@ fn the_monorepo_example_is_applied_with_init_and_one_run_and_a_push_plans_what_i
 #[test]
 #[ignore = "slow: .ci/release runs it"]
 fn more_roots_than_a_run_holds_are_all_planned_in_parts_that_the_command_follows() {
-    let case = Case::new("parts").on_own_stack(&[]);
+    // The template's own times. With the local stack's short ones, 100 stages at once starve the emulator.
+    let case = Case::new("parts").on_own_stack(&[
+        "--parameter=TickSchedule=rate(1 minute)",
+        "--parameter=HeartbeatSeconds=10",
+        "--parameter=LeaseSeconds=90",
+    ]);
     for number in 0..101 {
         case.write(
             &format!("root{number:03}/main.tf"),
