@@ -1062,7 +1062,7 @@ Resources:
                 Condition: {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": ["revision#*"]}}
               - Effect: Allow
                 Action: s3:GetObject
-                Resource: !Sub "${Bucket.Arn}/revisions/*"
+                Resource: [!Sub "${Bucket.Arn}/revisions/*", !Sub "${Bucket.Arn}/plans/*/planned_outputs"]
               - Effect: Allow
                 Action: kms:Decrypt
                 Resource: !GetAtt Key.Arn
@@ -1320,6 +1320,11 @@ Resources:
                 Action: ["dynamodb:GetItem", "dynamodb:PutItem"]
                 Resource: !GetAtt Table.Arn
                 Condition: {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": ["provisioner", "run", "receipt#*", "audit", "agenda", "thread", "repository", "branch", "pipeline", "version#*"]}}
+              # It finds who reads a preview's outputs, and what each repository's webhook last said.
+              - Effect: Allow
+                Action: ["dynamodb:GetItem", "dynamodb:Query"]
+                Resource: !GetAtt Table.Arn
+                Condition: {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": ["provisioner", "webhook", "webhook#*"]}}
               # It has a runner read a repository, with a link to git, and registers the pipelines that are there.
               - Effect: Allow
                 Action: lambda:InvokeFunction
@@ -1371,7 +1376,7 @@ Resources:
     Metadata: {BuildMethod: rust-cargolambda, BuildProperties: {Binary: plangate}}
     Properties:
       FunctionName: !Sub "${AWS::StackName}-hook"
-      Description: Takes signed webhooks from GitHub and GitLab
+      Description: Takes signed webhooks from git hosts
       Handler: hook
       Role: !GetAtt HookRole.Arn
       # GitHub and GitLab wait no longer.
@@ -1396,7 +1401,7 @@ Resources:
               - Effect: Allow
                 Action: ["dynamodb:GetItem", "dynamodb:PutItem"]
                 Resource: !GetAtt Table.Arn
-                Condition: {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": ["delivery#*", "agenda"]}}
+                Condition: {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": ["delivery#*", "webhook", "webhook#*", "agenda"]}}
               - Effect: Allow
                 Action: kms:Decrypt
                 Resource: !GetAtt Key.Arn

@@ -185,6 +185,10 @@ pub fn question(run: &RunView, approval: &ApprovalView) -> String {
     plain(&lines.join("\n"))
 }
 
+pub fn downstream(run: &RunView) -> Option<String> {
+    Some(plain(&review::downstream_lines(run).join("\n"))).filter(|lines| !lines.is_empty())
+}
+
 pub fn unrecorded(run: &RunView) -> Option<String> {
     let entry = |UnrecordedView {
                      provisioner,
@@ -232,6 +236,7 @@ fn departures(line: &RunLine) -> String {
                 .chain(replaced)
                 .chain(options.supersede.then(|| "--supersede".to_owned()))
                 .chain(options.preview.then(|| "--preview".to_owned()))
+                .chain(options.downstream.then(|| "--downstream".to_owned()))
                 .chain(options.destroy.then(|| "--destroy".to_owned()))
                 .chain(options.r#ref.iter().map(|name| format!("--ref {name}")))
                 .collect()
@@ -262,7 +267,16 @@ fn departures(line: &RunLine) -> String {
             )]
         }
         Intent::Adopt { provisioner, .. } => vec![format!("adopt {provisioner}")],
-        Intent::Rollback { provisioner, to } => {
+        Intent::Rollback {
+            provisioner,
+            pull_request: Some(closed),
+            ..
+        } => {
+            vec![format!("rollback {provisioner}, since {closed} was closed")]
+        }
+        Intent::Rollback {
+            provisioner, to, ..
+        } => {
             vec![format!(
                 "rollback {provisioner}{}",
                 or_blank(&to.map(|to| format!(" --to {to}")))
@@ -317,6 +331,7 @@ pub fn run(run: &RunView) -> String {
         run.steps.iter().map(row),
     ));
     parts.extend(run.plans.iter().map(|view| plan(view, false)));
+    parts.extend(downstream(run));
     for approval in &run.approvals {
         let mut lines = vec![format!(
             "Approval {}/{}: {}",

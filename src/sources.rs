@@ -128,7 +128,7 @@ pub fn clone_searched(pipeline: &Pipeline<'_>) -> Result<Vec<(Source, TempDir)>>
             GitReference::DefaultBranch => "HEAD".to_owned(),
             GitReference::Branch(name) => format!("refs/heads/{name}"),
             GitReference::Tag(name) => format!("refs/tags/{name}"),
-            GitReference::Commit(id) => id.clone(),
+            GitReference::Commit(id) | GitReference::Merge { head: id, .. } => id.clone(),
         };
         let folder = TempDir::with_prefix("plangate-")?;
         let steps: [&[&str]; 3] = [

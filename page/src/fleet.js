@@ -9,13 +9,13 @@ const MOST_ROWS = 200;
 const commitOf = (commit) => commit && h("span", { class: "mono", title: commit }, commit.slice(0, 8));
 
 /** @param {Provisioner} provisioner @param {HeldLock | undefined} lock */
-function provisionerRow({ id, pipeline, revision, commit, drift }, lock) {
+function provisionerRow({ id, pipeline, revision, commit, drift, held_by }, lock) {
   return [
     h("a", { href: `#/provisioners/${id}` }, id),
     pipeline,
     revision ? [`revision ${revision} `, commitOf(commit)] : h("span", { class: "quiet" }, "nothing"),
     drift ? h(drift.run ? "a" : "span", { href: `#/runs/${drift.run}`, title: drift.at }, badge(drift.status)) : h("span", { class: "quiet" }, "unchecked"),
-    lock ? [runLink(lock.holder.run), ...lock.queue.flatMap((entry) => [", then ", runLink(entry.run)])] : h("span", { class: "quiet" }, "free"),
+    lock ? [runLink(lock.holder.run), ...lock.queue.flatMap((entry) => [", then ", runLink(entry.run)])] : h("span", { class: "quiet" }, held_by ? `pull request ${held_by.number} of ${held_by.repository}` : "free"),
   ];
 }
 

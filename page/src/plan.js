@@ -126,9 +126,13 @@ function browser(plan, given) {
 }
 
 /** What a reviewer should know besides the changes. @param {Plan} plan @param {Summary} summary */
-function cautions({ findings, hazards, previewed, undoes }, { targets, replace, failed_checks }) {
+function cautions({ findings, hazards, previewed, undoes, cost, downstream_of, counts_only }, { targets, replace, failed_checks }) {
+  const change = cost?.change ? ` (${cost.change.startsWith("-") ? "" : "+"}${cost.change})` : "";
+  const whose = counts_only ? "; it is another team's, so only counts are shown" : "";
   const preview = previewed && (previewed.same ? "The same as was previewed" : previewed.same === false ? "Differs from what was previewed" : "Was not previewed");
   return [
+    downstream_of && h("li", {}, badge("queued", "downstream"), ` of ${downstream_of}: its live revision, with the outputs that are planned${whose}`),
+    cost && h("li", {}, badge("queued", "cost"), ` ${cost.monthly} ${cost.currency} a month${change}`),
     ...undoes.map(({ revision, run, commit }) => h("li", {}, badge("rolled_back", "undoes"), ` revision ${revision}${commit ? `, commit ${commit.slice(0, 8)}` : ""}, of run `, runLink(run))),
     ...findings.map(({ level, source, message }) => h("li", {}, badge(level), ` ${message} `, h("span", { class: "quiet mono" }, source))),
     targets.length > 0 && h("li", {}, badge("warn", "targets"), ` limited to ${targets.join(", ")}`),
@@ -139,9 +143,16 @@ function cautions({ findings, hazards, previewed, undoes }, { targets, replace, 
   ].filter(Boolean);
 }
 
+/** @param {ToolFinding} finding */
+function findingRow({ tool, rule, severity, message, file, line }) {
+  const place = file && h("span", { class: "address" }, line ? `${file}:${line}` : file);
+  return h("div", { class: "resource" }, h("div", { class: "head" }, place, h("span", {}, message), h("span", { class: "quiet mono" }, `${tool} ${rule}, ${severity}`)));
+}
+
 /** @param {Plan} plan @param {Summary} summary */
 export function planCard(plan, summary) {
   const { resources, outputs, drift, actions, reads } = summary;
+  const found = plan.downstream_of ? [] : (summary.findings ?? []);
   const [notes, changes] = [cautions(plan, summary), counts(plan)];
   const facts = [`${plan.stage}/${plan.step}`, plan.engine, plan.commit && `commit ${plan.commit.slice(0, 8)}`, plan.digest.slice(0, 19)];
   return h(
@@ -154,6 +165,7 @@ export function planCard(plan, summary) {
     resources.length > 0 && browser(plan, resources),
     reads.length > 0 && [h("h3", {}, "Read during the apply"), ...batches(reads, (read) => [operationRow("read", read)])],
     outputs.length > 0 && [h("h3", {}, "Outputs"), h("dl", {}, outputs.flatMap((one) => (one.attributes ? attributeRows(one.attributes) : attributeRow(one.name, one))))],
+    found.length > 0 && [h("h3", {}, "All that the scanners found"), ...batches(found, (finding) => [findingRow(finding)])],
     drift.length > 0 && [h("h3", {}, "Changed outside"), ...batches(drift, (resource) => [resourceRow(resource)])],
   );
 }

@@ -134,16 +134,17 @@ export function runView(id) {
     const run = settings.run ?? (await call(`/runs/${id}`));
     document.title = `${run.pipeline}: ${run.status.replaceAll("_", " ")}`;
     keep(variables, run.variables, () => [Object.keys(run.variables).length > 0 && card("Variables", valueList(run.variables))]);
-    keep(header, [run.status, run.error, run.unrecorded, run.steps.map((step) => step.error)], () => [
+    keep(header, [run.status, run.error, run.unrecorded, run.downstream_unknown, run.steps.map((step) => step.error)], () => [
       h("h1", {}, run.pipeline, badge(run.status), run.drift && badge(run.drift), run.intent.options?.preview && badge("queued", "preview")),
       h("p", { class: "quiet" }, `${run.intent.command.replace("_", " ")} `, h("span", { class: "mono" }, run.id.slice(0, 12)), " · started by ", who(run.starter), " · ", moment(run.created_at)),
       errors(run),
+      (run.downstream_unknown ?? []).map(({ provisioner, reason }) => h("p", {}, badge("warn", "downstream"), ` The effect on ${provisioner} cannot be told: ${reason}`)),
       run.unrecorded.length > 0 && problem({ message: run.unrecorded.map((one) => one.import_block ?? one.address).join("\n"), hint: "The state lacks these planned creates, which may exist." }),
     ]);
     // Plans come first, so that nothing can be approved before it is on screen. Until it is judged, a plan lacks its findings.
     for (const plan of run.plans.filter(({ digest }) => !planItems.has(digest))) {
       if (run.steps.some((step) => step.stage === plan.stage && step.id === plan.step && step.status === "running")) continue;
-      plans.prepend(planCard(plan, await summaryOf(run, plan)));
+      plans[plan.downstream_of ? "append" : "prepend"](planCard(plan, await summaryOf(run, plan)));
       planItems.add(plan.digest);
     }
     for (const approval of run.approvals) itemOf(approvalItems, approvals, `${approval.stage}/${approval.step}`, approvalItem).update(run, approval);

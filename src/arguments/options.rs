@@ -102,6 +102,9 @@ pub struct Run {
     /// Plan and check, with no lock, and change nothing
     #[arg(long)]
     pub preview: bool,
+    /// Also plan whatever reads the outputs that the preview changes
+    #[arg(long, requires = "preview")]
+    pub downstream: bool,
     /// Destroy all that the pipeline has applied, in reverse order
     #[arg(long)]
     pub destroy: bool,
@@ -161,6 +164,9 @@ pub struct Preview {
     /// Plan only this stage; with no `stages` in the file, each provisioner is one
     #[arg(long = "stage", value_name = "ID")]
     pub stages: Vec<StageId>,
+    /// Also plan whatever reads the outputs that change
+    #[arg(long)]
+    pub downstream: bool,
     #[command(flatten)]
     pub start: Start,
 }
@@ -351,6 +357,9 @@ pub struct PolicyCheck {
     /// A JSON object for policies to find at data.plangate.run
     #[arg(long, value_name = "FILE")]
     pub run: Option<PathBuf>,
+    /// A JSON object with the rest of data.plangate: scanners, findings, cost, downstream
+    #[arg(long, value_name = "FILE")]
+    pub facts: Option<PathBuf>,
 }
 
 fn pair(text: &str) -> Result<(String, String), &'static str> {

@@ -7,10 +7,10 @@ use plangate_api::review;
 use plangate_base::{Code, Failure};
 use plangate_pipeline::project::Configuration;
 use plangate_plan::{
-    checks::{self, Checks},
-    summary::PlanJson,
+    checks::{self, Checks, Level},
+    summary::{PlanJson, Summary},
 };
-use plangate_policy::{Opa, Policies};
+use plangate_policy::{Facts, Opa, Policies};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json, value::RawValue};
 
@@ -74,12 +74,24 @@ pub async fn check(terminal: Terminal, options: &PolicyCheck) -> Result<Exit> {
         Some(file) => read_json(file, "give a JSON object of the run's facts")?,
         None => json!({}),
     };
+    let facts: Facts = match &options.facts {
+        Some(file) => read_json(
+            file,
+            "give a JSON object with `scanners`, `findings`, `cost` or `downstream`",
+        )?,
+        None => Facts::default(),
+    };
     let mut findings = checks.of_plan(&plan.summary(&plan.sensitive()));
+    let scanned = Summary {
+        findings: facts.findings.clone(),
+        ..Summary::default()
+    };
+    findings.extend(checks.of_scans(&scanned, Level::Deny));
     if !configuration.policies.is_empty() {
         let input: Box<RawValue> = read_json(&options.plan, hint)?;
         let policies =
             Policies::load(opa()?, &configuration.policies, &configuration.policy_data).await?;
-        findings.extend(policies.evaluate(&input, &run).await?);
+        findings.extend(policies.evaluate(&input, &Facts { run, ..facts }).await?);
     }
     let denied = checks::denial(&findings, "plan").is_some();
     let mut lines: Vec<String> = findings

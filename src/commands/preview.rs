@@ -76,6 +76,7 @@ pub async fn run(session: &Session, options: Preview) -> Result<Exit> {
             variables: start::values(options.variables.clone()),
             options: Options {
                 preview: true,
+                downstream: options.downstream,
                 stages: options.stages.clone(),
                 ..Options::default()
             },

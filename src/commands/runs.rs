@@ -73,9 +73,7 @@ pub async fn show(Session { client, terminal }: &Session, options: Show) -> Resu
         Some(Format::Html) => {
             terminal::write(plangate_page::document(&json!({"run": run}))).map(|()| Exit::Succeeded)
         }
-        Some(Format::Markdown) => {
-            terminal.print(&run, |run| plain(&review::markdown(run, None, usize::MAX)))
-        }
+        Some(Format::Markdown) => terminal.print(&run, |run| plain(&review::markdown(run))),
         None => terminal.print(&run, render::run),
     }
 }

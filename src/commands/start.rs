@@ -33,6 +33,7 @@ pub async fn run(session: &Session, options: Run) -> Result<Exit> {
         replace,
         supersede,
         preview,
+        downstream,
         destroy,
         r#ref,
         ..
@@ -46,6 +47,7 @@ pub async fn run(session: &Session, options: Run) -> Result<Exit> {
             replace,
             supersede,
             preview,
+            downstream,
             destroy,
             r#ref,
         },
@@ -193,6 +195,7 @@ async fn follow_parts(
 fn conclude(session: &Session, run: &RunView) -> Result<Exit> {
     let (id, exit) = (&run.line.id, Exit::from(&run.line));
     render::unrecorded(run).into_iter().for_each(progress);
+    render::downstream(run).into_iter().for_each(progress);
     run.note_of_scripts().into_iter().for_each(progress);
     // The follower has shown each step's error as it came.
     run.errors()

@@ -249,9 +249,11 @@ fn a_stage_with_more_than_an_item_can_hold_rolls_everything_back() {
         "resource \"terraform_data\" \"x\" { count = 25 }",
     );
     let run = case.detach(&[]);
+    // `show` would read every plan each time, and take from the run more than the run needs itself.
     for step in (0..96).step_by(4) {
         eventually("the run to go on", || {
-            (run.show()["steps"][step]["status"] != "pending").then_some(())
+            let (_, view) = stack().api("GET", &format!("/runs/{}", run.id), &[], Value::Null);
+            (view["steps"][step]["status"].as_str()? != "pending").then_some(())
         });
     }
     let run = run.ends("rolled_back");

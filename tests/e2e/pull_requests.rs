@@ -108,6 +108,17 @@ fn opened_updated_merged_and_applied(host: &'static str) {
         json!([git_host.account("reviewer")])
     );
     assert_eq!(case.outputs()["size"], "large");
+    let [comment] = &git_host.comments_once(7, &merged, &["success"])[..] else {
+        panic!("not one comment")
+    };
+    assert_has(comment, &case.fill("After the merge, `@ID@`: applied"));
+    assert_has(
+        comment,
+        &format!(
+            "{} approved before the last push",
+            git_host.account("early")
+        ),
+    );
 }
 
 #[test]
@@ -277,7 +288,21 @@ fn reviews_do_not_count_for_a_plan_that_differs_from_its_preview() {
         case.plangate(&["show", &run.id]).stdout,
         "DIFFER from those previewed in pull request 1",
     );
-    run.approve().ends("succeeded");
+    assert_has(
+        git_host.comment_with(1, "waiting for approval"),
+        &case.fill("needs 1 from @ID@, and not the starter"),
+    );
+    case.json(&["reject", &run.id, "--comment", "not @this"]);
+    assert_has(git_host.comment_with(1, "`@ID@`: rejected"), "rejected by");
+    git_host.comments_once(
+        1,
+        text(&run.view["intent"]["cause"]["commit"]),
+        &["failure"],
+    );
+    case.expect("awaiting_approval", &["retry", &run.id])
+        .approve()
+        .ends("succeeded");
+    git_host.comment_with(1, "`@ID@`: applied");
 }
 
 #[test]

@@ -266,7 +266,7 @@ fn a_policy_has_no_network_no_environment_and_limits_of_time_and_memory() {
         let work = async {
             Policies::load(opa, &sources, &Files::new())
                 .await?
-                .evaluate(RawValue::NULL, &json!({}))
+                .evaluate(RawValue::NULL, &Default::default())
                 .await
         };
         match tokio::runtime::Runtime::new().unwrap().block_on(work) {

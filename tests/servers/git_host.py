@@ -2,10 +2,11 @@
 
 Usage: git_host.py FOLDER TOKEN [USER]. It prints its port, and ends with its input.
 Repositories are FOLDER/OWNER/NAME. Git fetches them from /OWNER/NAME, with the token as USER's or anyone's password.
-PUT /_test/OWNER/NAME/N merges JSON into pull request N: branch, base, author, fork, state, merge_commit, and reviews
-to add (each with user, state, commit, permission). These are of the repository: errors (statuses for its next API
-calls), and for GitLab pipelines (to add, each with sha, ref and source), pipelines_must_succeed and is_old.
-GET there gives the request's comments and the repository's statuses.
+PUT /_test/OWNER/NAME/N merges JSON into pull request N: branch, base, author, fork, draft, state, merge_commit,
+is_blocked (by the branch's protections), and reviews to add (each with user, state, commit, permission). These are of
+the repository: errors (statuses for its next API calls), and for GitLab pipelines (to add, each with sha, ref and
+source), pipelines_must_succeed and is_old. GET there gives the request's comments and the repository's statuses.
+POST /_test/app gives the key of GitHub App 1234, ends the App's tokens, and sets the `seconds` that new ones last.
 """
 
 import base64
@@ -20,6 +21,7 @@ from urllib.parse import parse_qsl
 
 from git_hosts.bitbucket import Bitbucket
 from git_hosts.github import GitHub
+from git_hosts.github_app import APP
 from git_hosts.gitlab import GitLab
 from git_hosts.repositories import FOLDER, TOKEN, Refusal, repository
 
@@ -60,6 +62,10 @@ class Handler(BaseHTTPRequestHandler):
             return self.git(*fetch.groups(), query, sent)
         self.origin, self.query = f"http://127.0.0.1:{self.server.server_port}", dict(parse_qsl(query))
         self.given = json.loads(sent or "{}")
+        if path == "/_test/app":
+            return 200, APP.reset(self.given["seconds"])
+        if reply := APP.serve(self, path):
+            return reply
         if not (control := re.fullmatch(r"/_test/(.+)/(\d+)", path)):
             host = GitLab if path.startswith("/api/v4/") else Bitbucket if path.startswith("/2.0/") else GitHub
             return host(self).serve(path)
@@ -72,7 +78,11 @@ class Handler(BaseHTTPRequestHandler):
     def git(self, name, rest, query, sent):
         scheme, _, given = self.headers.get("Authorization", "").partition(" ")
         user, _, password = base64.b64decode(given).decode().partition(":")
-        if scheme.lower() != "basic" or password != TOKEN or USER not in (None, user):
+        if (
+            scheme.lower() != "basic"
+            or not (password == TOKEN or APP.may(password) == "read")
+            or USER not in (None, user)
+        ):
             return 401, b"", {"WWW-Authenticate": 'Basic realm="git"'}
         request = {
             "GIT_PROJECT_ROOT": str(FOLDER / repository(name, "Not Found").name),

@@ -16,7 +16,7 @@ import time
 import urllib.request
 from pathlib import Path
 
-WRITERS = ["plangate", "author", "reviewer", "early", "withdrawn"]
+WRITERS = ["plangate", "author", "reviewer", "early", "withdrawn", "operator"]
 
 prefix, folder = (Path(argument) for argument in sys.argv[1:])
 with socket.create_server(("127.0.0.1", 0)) as free:

@@ -10,12 +10,13 @@ pub use self::{
     errors::RunError,
     messages::{
         AdoptRequest, Decide, Diagnosis, ErrorBody, Health, HoldRequest, Link, LockEntry, LockView,
-        LogView, OutputView, OutputsView, Page, PipelineView, ProvisionerView, PushRequest, Remark,
-        RemedyRequest, RenameRequest, RestoreRequest, RevisionView, RollbackRequest, SecretRequest,
-        SecretView, StartRun, StateVersion, SummaryPage, SurgeryRequest, UploadKind, UploadRequest,
-        UploadView, VariablesRequest,
+        LogView, OutputView, OutputsView, Page, PipelineView, ProvisionerView, PullRequestHoldView,
+        PushRequest, Remark, RemedyRequest, RenameRequest, RestoreRequest, RevisionView,
+        RollbackRequest, SecretRequest, SecretView, StartRun, StateVersion, SummaryPage,
+        SurgeryRequest, UploadKind, UploadRequest, UploadView, VariablesRequest,
     },
     run::{
-        ApprovalView, OwedView, PlanView, PreviewedView, RunLine, RunView, StepView, UnrecordedView,
+        ApprovalView, OwedView, PlanView, PreviewedView, RunLine, RunView, StepView, UnknownView,
+        UnrecordedView,
     },
 };

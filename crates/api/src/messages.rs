@@ -171,6 +171,17 @@ pub struct ProvisionerView {
     pub left_behind: bool,
     #[serde(default)]
     pub renamed_to: Option<ProvisionerId>,
+    /// The pull request that was applied to it, and is not yet merged or undone.
+    #[serde(default)]
+    pub held_by: Option<PullRequestHoldView>,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct PullRequestHoldView {
+    pub repository: String,
+    pub number: u64,
+    pub by: String,
+    pub at: Time,
 }
 
 impl From<Provisioner> for ProvisionerView {
@@ -187,9 +198,16 @@ impl From<Provisioner> for ProvisionerView {
             baseline,
             is_left_behind,
             renamed_to,
+            held_by,
             ..
         } = record;
         Self {
+            held_by: held_by.map(|hold| PullRequestHoldView {
+                repository: hold.pull_request.repository.path,
+                number: hold.pull_request.number,
+                by: hold.by,
+                at: hold.at,
+            }),
             hold,
             held_against_pushes: baseline.is_some_and(|baseline| baseline.is_undone()),
             left_behind: is_left_behind,

@@ -10,10 +10,12 @@ use plangate_plan::{
     checks::Finding,
     drift::Drifted,
     gate::Gate,
+    reports::Cost,
     summary::{Changes, Summary},
 };
 use plangate_run::{
     decision::Decision,
+    downstream::{self, Downstream},
     drift::DriftStatus,
     intent::Intent,
     job::Shortage,
@@ -95,6 +97,18 @@ pub struct RunView {
     /// The run that takes the stages which this one has no room for. It starts when this one has succeeded.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub continued_by: Option<RunId>,
+    /// Those downstream of a preview that it may affect, and that have no plan.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub downstream_unknown: Vec<UnknownView>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct UnknownView {
+    pub provisioner: ProvisionerId,
+    /// Null if the run had no room for it.
+    pub downstream_of: Option<ProvisionerId>,
+    /// Why the effect on it cannot be told.
+    pub reason: String,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -133,6 +147,9 @@ pub struct StepView {
     /// What AWS lacks to start its runner. The `note` says it in words.
     #[serde(default)]
     pub waits_for: Option<Shortage>,
+    /// It plans a provisioner that reads the outputs which a preview changes.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_downstream: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -167,6 +184,15 @@ pub struct PlanView {
     /// For a run that a merge started.
     #[serde(default)]
     pub previewed: Option<PreviewedView>,
+    /// From a hook's Infracost report.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cost: Option<Cost>,
+    /// Set if it shows what the changed outputs of that provisioner would do. It can never be applied.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub downstream_of: Option<ProvisionerId>,
+    /// It is of another team's provisioner, so its summary and its log are empty.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub counts_only: bool,
     /// Added by `plangate show`. The API gives it page by page, at the step's `plan`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub summary: Option<Summary>,
@@ -228,7 +254,16 @@ impl RunView {
                     .map(|step| (&stage.key.stage, step))
             })
         };
+        let downstream = downstream::all(spec, stages);
+        let plan = |(stage, step)| {
+            let view = PlanView::new(stage, step, spec)?;
+            Some(match downstream.iter().find(|one| one.stage == stage) {
+                Some(one) => view.downstream(one),
+                None => view,
+            })
+        };
         Self {
+            downstream_unknown: UnknownView::all(&downstream, spec),
             line: run.into(),
             variables: super::variables::shown(spec, stages),
             unrecorded: Vec::new(),
@@ -236,11 +271,9 @@ impl RunView {
             scripts_not_run: spec.scripts_not_run.clone(),
             continued_by: spec.next.clone(),
             steps: steps()
-                .map(|(stage, step)| StepView::new(stage, step))
+                .map(|(stage, step)| StepView::new(stage, step, spec))
                 .collect(),
-            plans: steps()
-                .filter_map(|(stage, step)| PlanView::new(stage, step, spec))
-                .collect(),
+            plans: steps().filter_map(plan).collect(),
             approvals: steps()
                 .filter_map(|(stage, step)| ApprovalView::new(stage, step, spec))
                 .collect(),
@@ -342,7 +375,10 @@ impl RunView {
 }
 
 impl StepView {
-    fn new(stage: &StageId, step: &Step) -> Self {
+    fn new(stage: &StageId, step: &Step, spec: &RunSpec) -> Self {
+        let reader = spec
+            .stage(stage)
+            .and_then(|stage| stage.step(&step.id)?.reader());
         let placement = step.job().map(|job| &job.placement);
         let waits = step
             .awaited_pool()
@@ -367,11 +403,43 @@ impl StepView {
             has_log: step.job().is_some(),
             runner: placement.map(|placement| placement.runner_kind.to_string()),
             waits_for: step.shortage(),
+            is_downstream: reader.is_some(),
         }
     }
 }
 
+impl UnknownView {
+    fn all(downstream: &[Downstream<'_>], spec: &RunSpec) -> Vec<Self> {
+        let untold = downstream.iter().filter_map(|one| {
+            Some(Self {
+                provisioner: one.provisioner.clone(),
+                downstream_of: Some(one.of.clone()),
+                reason: one.untold?.to_owned(),
+            })
+        });
+        let left_out = spec.readers_left_out.iter().map(|id| Self {
+            provisioner: id.clone(),
+            downstream_of: None,
+            reason: "the preview has no room for more plans".to_owned(),
+        });
+        untold.chain(left_out).collect()
+    }
+}
+
 impl PlanView {
+    fn downstream(mut self, downstream: &Downstream<'_>) -> Self {
+        self.downstream_of = Some(downstream.of.clone());
+        // They are about the reader's own source.
+        self.findings.clear();
+        if downstream.reader.is_foreign {
+            self.counts_only = true;
+            (self.commit, self.engine, self.drifted, self.cost) = (None, None, None, None);
+            self.commits.clear();
+            self.exports.clear();
+        }
+        self
+    }
+
     fn new(stage: &StageId, step: &Step, spec: &RunSpec) -> Option<Self> {
         let Planned { facts, digest, .. } = step.planned()?.clone();
         Some(Self {
@@ -396,6 +464,9 @@ impl PlanView {
             output_changes: facts.output_changes,
             actions: facts.actions,
             summary: None,
+            cost: facts.cost,
+            downstream_of: None,
+            counts_only: false,
             drifted: facts.drifted,
             undoes: facts.undoes,
             previewed: spec

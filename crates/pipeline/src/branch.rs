@@ -113,11 +113,19 @@ impl<'a> Branch<'a> {
         touched
     }
 
-    /// Makes a preview's spec plan only `provisioners`, side by side, with `commit` in the place of this branch.
+    /// Has the spec's plans take `reference` in the place of this branch.
+    pub fn replace(&self, spec: &mut RunSpec, reference: &GitReference) {
+        let sources = spec.inputs_mut().flat_map(Inputs::sources_mut);
+        for source in sources.filter(|source| self.feeds(source)) {
+            source.point_to(reference.clone());
+        }
+    }
+
+    /// Makes a preview's spec plan only `provisioners`, side by side, with `reference` in the place of this branch.
     pub fn preview(
         &self,
         spec: &mut RunSpec,
-        commit: &str,
+        reference: &GitReference,
         provisioners: &BTreeSet<ProvisionerId>,
     ) {
         let mut stages: Vec<_> = std::mem::take(&mut spec.waves)
@@ -125,21 +133,17 @@ impl<'a> Branch<'a> {
             .flatten()
             .collect();
         for stage in &mut stages {
-            stage.steps.retain_mut(|step| match &mut step.action {
+            stage.steps.retain(|step| match &step.action {
                 Action::Plan(PlanSpec {
                     provisioner,
-                    origin: Origin::Inputs(inputs),
+                    origin: Origin::Inputs(_),
                     destroy: false,
-                }) if provisioners.contains(provisioner) => {
-                    for source in inputs.sources_mut().filter(|source| self.feeds(source)) {
-                        source.pin(commit);
-                    }
-                    true
-                }
+                }) => provisioners.contains(provisioner),
                 _ => false,
             });
         }
         stages.retain(|stage| !stage.steps.is_empty());
         spec.waves = vec![stages];
+        self.replace(spec, reference);
     }
 }

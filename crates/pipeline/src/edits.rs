@@ -6,6 +6,7 @@ use plangate_spec::RunSpec;
 use similar::{Algorithm, DiffTag, capture_diff_slices, group_diff_ops};
 
 use crate::resolve::Checked;
+use crate::triggers::{OnPullRequest, Triggers};
 
 /// Whether whatever passes `gate` passes `other` too.
 fn implies(gate: &Gate, other: &Gate) -> bool {
@@ -97,6 +98,11 @@ pub fn weakened(old: &Checked, new: &Checked) -> Vec<String> {
     found.extend(
         (new.triggers.reviews && !old.triggers.reviews)
             .then(|| "a pull request's reviews would count as approvals".to_owned()),
+    );
+    let applies = |triggers: &Triggers| triggers.pull_request == Some(OnPullRequest::Apply);
+    found.extend(
+        (applies(&new.triggers) && !applies(&old.triggers))
+            .then(|| "pull requests could be applied before they are merged".to_owned()),
     );
     found.extend(
         (new.triggers.forks && !old.triggers.forks)

@@ -1,6 +1,6 @@
 //! Git hosts, and their repositories, pull requests and pushes as plangate records them.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, fmt};
 
 use plangate_base::urls::{git_url, repository_of, site_of};
 use serde::{Deserialize, Serialize};
@@ -39,7 +39,7 @@ impl HostKind {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Repository {
     /// The connector whose webhook told of it.
     pub connector: String,
@@ -47,12 +47,52 @@ pub struct Repository {
     pub path: String,
     /// Empty until the host has been asked, if its webhook does not say.
     pub default_branch: String,
+    /// The host's own, which outlasts a rename.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub id: Option<String>,
+    /// The paths that it had before, and that no other repository has taken.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub former_paths: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct PullRequestKey {
     pub repository: Repository,
     pub number: u64,
+}
+
+impl PullRequestKey {
+    /// The same for as long as the pull request exists.
+    pub fn name(&self) -> String {
+        let Repository {
+            connector,
+            path,
+            id,
+            ..
+        } = &self.repository;
+        format!(
+            "{connector}#{}#{}",
+            id.as_ref().unwrap_or(path),
+            self.number
+        )
+    }
+}
+
+impl fmt::Display for PullRequestKey {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            formatter,
+            "pull request {} of {}",
+            self.number, self.repository.path
+        )
+    }
+}
+
+/// The commit that a merge queue has made for a pull request.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct QueuedMerge {
+    pub pull_request: PullRequestKey,
+    pub commit: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -76,11 +116,12 @@ impl Repository {
         let (site, path) = repository_of(url);
         // A host that is served under a path has its repositories and its API there.
         let api_path = api.map(|api| repository_of(api).1).unwrap_or_default();
-        let under_prefix = api_path
-            .split_once("/api/v")
-            .map(|(prefix, _)| format!("{prefix}/{}", self.path));
-        let is_same_path = path.eq_ignore_ascii_case(&self.path)
-            || under_prefix.is_some_and(|whole| path.eq_ignore_ascii_case(&whole));
+        let prefix = api_path.split_once("/api/v").map(|(prefix, _)| prefix);
+        let is_same_path = self.former_paths.iter().chain([&self.path]).any(|own| {
+            let under_prefix = prefix.map(|prefix| format!("{prefix}/{own}"));
+            path.eq_ignore_ascii_case(own)
+                || under_prefix.is_some_and(|whole| path.eq_ignore_ascii_case(&whole))
+        });
         site == site_of(&base) && is_same_port && is_same_path
     }
 }
@@ -114,7 +155,8 @@ mod tests {
         let repository = Repository {
             connector: "host".to_owned(),
             path: "acme/infra".to_owned(),
-            default_branch: "main".to_owned(),
+            former_paths: vec!["acme/terraform".to_owned()],
+            ..Repository::default()
         };
         repository.is_at(base, api, url)
     }
@@ -126,6 +168,7 @@ mod tests {
             "https://someone@GitHub.com:443/acme/infra",
             "https://www.github.com/acme/infra",
             "git@github.com:acme/infra.git",
+            "git@github.com:acme/terraform.git",
             "ssh://git@ssh.github.com:443/acme/infra.git",
         ] {
             assert!(is_at("https://github.com/acme", None, url), "{url}");

@@ -1,6 +1,7 @@
 //! Files in, run spec out. Nothing here does I/O.
 
 pub mod branch;
+pub mod comment_command;
 pub mod definition;
 pub mod edits;
 pub mod git_host;

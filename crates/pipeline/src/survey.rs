@@ -56,6 +56,23 @@ pub struct Surveyed {
     pub unread: BTreeMap<ProvisionerId, Vec<String>>,
     /// One for each question.
     pub answers: Vec<bool>,
+    /// For a pull request's commit.
+    pub merge: Merge,
+}
+
+/// How a pull request's commit stands to the branch that it is for.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Merge {
+    /// No runner could look.
+    #[default]
+    Unknown,
+    /// It contains the branch's last commit.
+    UpToDate,
+    /// It merges cleanly with that commit.
+    Behind(String),
+    /// The first few files that conflict.
+    Conflicts(Vec<String>),
 }
 
 #[derive(Debug, Serialize, Deserialize)]

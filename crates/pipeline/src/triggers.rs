@@ -12,7 +12,9 @@ pub struct Triggers {
     pub outputs: Option<OnChange>,
     /// Whether pull requests from forks are previewed.
     pub forks: bool,
-    /// Whether a merged pull request's reviews count as approvals of the same changes.
+    /// Whether drafts are previewed without being asked for.
+    pub drafts: bool,
+    /// Whether a pull request's reviews count as approvals of the same changes.
     pub reviews: bool,
 }
 
@@ -20,6 +22,8 @@ pub struct Triggers {
 #[serde(rename_all = "snake_case")]
 pub enum OnPullRequest {
     Preview,
+    /// Previews too, and takes `plangate apply` before the merge.
+    Apply,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -1,5 +1,7 @@
 //! The built-in checks, and what they and the policies find.
 
+use std::collections::BTreeMap;
+
 use plangate_base::{Code, Failure, pattern::fits, text::shorten};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -12,6 +14,8 @@ use crate::{
 
 /// A step's record holds this many findings, the gravest first.
 const KEPT: usize = 20;
+/// And this many bytes of each message.
+pub const MESSAGE_BYTES: usize = 400;
 
 /// In order of gravity.
 #[derive(
@@ -45,6 +49,30 @@ pub struct Checks {
     pub external_data: Level,
     pub protected: Protected,
     pub deletions: Deletions,
+    /// An older runner refuses a key that it does not know, so a job's spec has these apart.
+    #[serde(skip_serializing)]
+    pub tools: ToolLevels,
+}
+
+/// What the findings of each scanner count as.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct ToolLevels(BTreeMap<String, Level>);
+
+impl ToolLevels {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// A name also covers those that go on with another word, as `tflint-errors` does. The longest that fits counts.
+    pub fn of(&self, tool: &str) -> Level {
+        let covers = |name: &str| {
+            let rest = tool.strip_prefix(&name.to_lowercase());
+            rest.is_some_and(|rest| rest.is_empty() || rest.starts_with(['-', ' ']))
+        };
+        let fitting = self.0.iter().filter(|(name, _)| covers(name));
+        let longest = fitting.max_by_key(|(name, _)| name.len());
+        longest.map(|(_, level)| *level).unwrap_or_default()
+    }
 }
 
 /// What may not be deleted, replaced or forgotten. `*` matches any text.
@@ -141,6 +169,15 @@ impl Checks {
         });
         protected.chain(capped).collect()
     }
+
+    /// What the scanners found, each at its tool's level or at `most`, whichever is lower.
+    pub fn of_scans(&self, summary: &Summary, most: Level) -> Vec<Finding> {
+        let found = summary.findings.iter().filter_map(|found| {
+            let level = self.tools.of(&found.tool).min(most);
+            level.finding(&found.tool, found.to_string())
+        });
+        found.collect()
+    }
 }
 
 /// Findings cut to the size of a record. A denial and each distinct demand always survive.
@@ -152,7 +189,7 @@ pub fn abridge(mut findings: Vec<Finding>) -> Vec<Finding> {
             || finding.gate.is_some() && !kept.iter().any(|other| other.gate == finding.gate)
         {
             kept.push(Finding {
-                message: shorten(&finding.message, 400),
+                message: shorten(&finding.message, MESSAGE_BYTES),
                 ..finding
             });
         }

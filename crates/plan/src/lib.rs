@@ -7,6 +7,7 @@ pub mod drift;
 pub mod gate;
 pub mod history;
 pub mod redact;
+pub mod reports;
 pub mod rollback;
 pub mod state;
 pub mod summary;

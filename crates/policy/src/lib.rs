@@ -9,8 +9,9 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use plangate_base::{Code, Failure};
-use plangate_plan::checks::Finding;
-use serde_json::{Value, value::RawValue};
+use plangate_plan::{checks::Finding, reports::ToolFinding};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json, value::RawValue};
 
 use self::{bundle::Bundle, results::Results};
 
@@ -18,6 +19,19 @@ pub use self::{bundle::is_data, opa::Opa};
 
 /// The texts of files, by path.
 pub type Files = BTreeMap<String, String>;
+
+/// What policies find under `data.plangate`.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Facts {
+    pub run: Value,
+    pub scanners: Vec<String>,
+    pub findings: Vec<ToolFinding>,
+    /// Null would be greater or less than any sum, so with no report it is left undefined.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cost: Option<Value>,
+    pub downstream: Vec<Value>,
+}
 
 /// Policies with their data, ready for any number of plans.
 pub struct Policies {
@@ -48,15 +62,20 @@ impl Policies {
         self.run(&["check"], b"").await.map(drop).map_err(broken)
     }
 
-    /// `run` is what they find at `data.plangate.run`. Any error fails the whole check.
-    pub async fn evaluate(&self, input: &RawValue, run: &Value) -> Result<Vec<Finding>, Failure> {
+    /// Any error fails the whole check.
+    pub async fn evaluate(&self, input: &RawValue, facts: &Facts) -> Result<Vec<Finding>, Failure> {
         let findings = async {
+            let facts = json!(facts);
+            let names = facts.as_object().into_iter().flat_map(Map::keys);
+            let given: String = names
+                .map(|name| format!(" with data.plangate.{name} as input.facts.{name}"))
+                .collect();
             let query = format!(
-                "data.{} with input as input.document with data.plangate.run as input.run",
+                "data.{} with input as input.document{given}",
                 results::PACKAGE
             );
             // The input may hold secrets, so it goes through a pipe and never onto a disk.
-            let input = format!(r#"{{"document": {input}, "run": {run}}}"#);
+            let input = format!(r#"{{"document": {input}, "facts": {facts}}}"#);
             let answer = self
                 .run(&["eval", "--stdin-input", &query], input.as_bytes())
                 .await?;

@@ -3,7 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use plangate_base::{Code, Failure, PipelineName, ProvisionerId, StepId};
-use plangate_pipeline::project::{Project, Subject};
+use plangate_pipeline::{
+    git_host::PullRequestKey,
+    project::{Project, Subject},
+};
 use plangate_plan::gate::{self, Gate};
 use plangate_spec::{
     Action, ApprovalSpec, Kind, Origin, PlanSpec, RunSpec, StageSpec, StateSource, StepSpec,
@@ -103,10 +106,44 @@ fn gated(
 }
 
 pub fn rollback(target: &Gated, to: Option<u32>) -> Result<RunSpec, Failure> {
+    let message = format!("Roll {} back?", target.provisioner.id);
+    roll_back_to(
+        target,
+        to.map_or(Origin::Previous, Origin::Revision),
+        message,
+    )
+}
+
+/// Undoes a pull request that was applied and then closed. As after a failure, nobody is asked if that is safe.
+pub fn undo_pull_request(
+    target: &Gated,
+    pull_request: &PullRequestKey,
+) -> Result<RunSpec, Failure> {
+    let id = &target.provisioner.id;
+    if target.provisioner.hold_of(pull_request).is_none() {
+        return Err(Failure::new(
+            Code::Conflict,
+            format!("{pull_request} no longer holds `{id}`"),
+            format!("`plangate rollback {id}` goes back to any revision"),
+        ));
+    }
+    let message = format!("Roll {id} back, since {pull_request} was closed?");
+    let mut spec = roll_back_to(target, Origin::BeforePullRequest, message)?;
+    spec.pull_request = Some(pull_request.name());
+    for step in &mut spec.waves[0][0].steps {
+        if let Action::Approval(approval) = &mut step.action {
+            approval.only_if_unsafe = true;
+            step.undoes = true;
+        }
+    }
+    Ok(spec)
+}
+
+fn roll_back_to(target: &Gated, origin: Origin, message: String) -> Result<RunSpec, Failure> {
     let name = || target.provisioner.id.clone();
     let plan = PlanSpec {
         provisioner: name(),
-        origin: to.map_or(Origin::Previous, Origin::Revision),
+        origin,
         destroy: false,
     };
     let plan = StepSpec {
@@ -124,7 +161,7 @@ pub fn rollback(target: &Gated, to: Option<u32>) -> Result<RunSpec, Failure> {
             },
         )
     };
-    gated(target, format!("Roll {} back?", name()), plan, apply)
+    gated(target, message, plan, apply)
 }
 
 pub fn destroy(target: &Gated) -> Result<RunSpec, Failure> {

@@ -35,7 +35,7 @@ impl Provisioner {
         }
     }
 
-    /// Ends a hold, and that of a rollback too. Returns whether there was any.
+    /// Ends a hold, and that of a rollback or a pull request too. Returns whether there was any.
     pub fn release(&mut self) -> bool {
         let undone = self
             .baseline
@@ -44,7 +44,8 @@ impl Provisioner {
         let was_undone = undone
             .map(|baseline| baseline.standing = Standing::Owed)
             .is_some();
-        self.hold.take().is_some() || was_undone
+        let was_held = self.held_by.take().is_some();
+        self.hold.take().is_some() || was_undone || was_held
     }
 
     /// Whether a run of `spec` may change it at `now`.
@@ -60,6 +61,7 @@ impl Provisioner {
                 format!("`plangate release {}` ends that", self.id),
             ));
         }
+        self.check_pull_request(spec)?;
         project
             .frozen(&self.id, &spec.overrides, now)
             .map_or(Ok(()), |frozen| Err(frozen.failure))

@@ -55,6 +55,9 @@ pub enum Intent {
     Rollback {
         provisioner: ProvisionerId,
         to: Option<u32>,
+        /// The pull request that it undoes, which was applied and then closed.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pull_request: Option<Box<PullRequestKey>>,
     },
     Destroy {
         provisioner: ProvisionerId,
@@ -137,6 +140,34 @@ impl Intent {
         }
     }
 
+    /// The pull request that it previews, applies, follows from or undoes.
+    pub fn pull_request(&self) -> Option<PullRequestKey> {
+        match (self, self.cause()) {
+            (Self::Rollback { pull_request, .. }, _) => pull_request.as_deref().cloned(),
+            (
+                _,
+                Some(
+                    Cause::PullRequest { pull_request, .. }
+                    | Cause::BeforeMerge { pull_request, .. },
+                ),
+            ) => Some(pull_request.clone()),
+            (
+                _,
+                Some(Cause::Push {
+                    repository, merged, ..
+                }),
+            ) => Some(PullRequestKey {
+                repository: repository.clone(),
+                number: merged.as_ref()?.number,
+            }),
+            _ => None,
+        }
+    }
+
+    pub fn is_before_merge(&self) -> bool {
+        matches!(self.cause(), Some(Cause::BeforeMerge { .. }))
+    }
+
     pub fn only_looks(&self) -> bool {
         matches!(
             self,
@@ -161,6 +192,19 @@ pub enum Cause {
         base: String,
         commit: String,
         provisioners: BTreeSet<ProvisionerId>,
+        /// The base's commit, if the pull request is behind it.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        merged_with: Option<String>,
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        fork: bool,
+    },
+    /// `plangate apply`, in a comment.
+    BeforeMerge {
+        pull_request: PullRequestKey,
+        base: String,
+        commit: String,
+        #[serde(flatten)]
+        reviews: Reviews,
     },
     Push {
         repository: Repository,
@@ -184,6 +228,26 @@ pub enum Cause {
 pub struct Merged {
     pub number: u64,
     pub head: String,
-    /// Those who approved its last commit, if the pipeline counts reviews, as accounts such as `github:NAME`.
+    #[serde(flatten)]
+    pub reviews: Reviews,
+}
+
+/// A pull request's approvals, if the pipeline counts them.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Reviews {
+    /// Those who approved its last commit, as accounts such as `github:NAME`.
     pub reviewers: Vec<String>,
+    /// Each other approval, with why it does not count.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub passed_over: Vec<String>,
+}
+
+impl Cause {
+    pub fn reviews(&self) -> Option<&Reviews> {
+        match self {
+            Self::BeforeMerge { reviews, .. } => Some(reviews),
+            Self::Push { merged, .. } => Some(&merged.as_ref()?.reviews),
+            Self::PullRequest { .. } | Self::Outputs { .. } => None,
+        }
+    }
 }

@@ -38,6 +38,7 @@ pub enum ShownAs {
     CheckDrift,
     PlanRemedy,
     PlanDestroy,
+    PlanDownstream,
 }
 
 /// What the machine is to do next. It enters the execution's history, so it holds only ids and counts.

@@ -5,7 +5,10 @@ use std::collections::BTreeSet;
 
 use plangate_base::{Digest, ProvisionerId, RunId, Span, Time};
 use plangate_base::{PipelineName, sealed::Sealed, text::shorten};
-use plangate_pipeline::git_host::{PullRequestKey, Push};
+use plangate_pipeline::{
+    comment_command::CommentCommand,
+    git_host::{PullRequestKey, Push, QueuedMerge},
+};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -63,8 +66,20 @@ pub enum Work {
         intent: Intent,
         by: String,
     },
-    /// Previews a pull request as it is now.
+    /// Does what a pull request calls for as it is now: a preview, or the end of its holds.
     Preview(PullRequestKey),
+    PreviewQueued(QueuedMerge),
+    Command(CommentCommand),
+    /// Answers a command, in a comment of its own.
+    Reply {
+        pull_request: PullRequestKey,
+        text: String,
+    },
+    /// Has a pull request's comment and statuses follow a run that applies or undoes it.
+    Follow {
+        pull_request: PullRequestKey,
+        run: RunId,
+    },
     /// Brings a pull request's comment and statuses up to date.
     Report(PullRequestKey),
     Push(Push),
@@ -141,6 +156,10 @@ impl Work {
             Self::Check { .. }
             | Self::Start { .. }
             | Self::Preview(_)
+            | Self::PreviewQueued(_)
+            | Self::Command(_)
+            | Self::Reply { .. }
+            | Self::Follow { .. }
             | Self::Report(_)
             | Self::PushLater { .. }
             | Self::Sync { .. }
@@ -161,7 +180,17 @@ impl Work {
             Self::Check { provisioner, .. } => format!("a drift check of {provisioner}"),
             Self::Start { by, .. } => format!("a run for {by}"),
             Self::Preview(key) => format!("the preview of pull request {}", key.number),
-            Self::Report(key) => format!("the comment on pull request {}", key.number),
+            Self::PreviewQueued(queued) => {
+                format!("the preview of {} in its merge queue", queued.pull_request)
+            }
+            Self::Command(CommentCommand { pull_request, .. })
+            | Self::Reply { pull_request, .. } => {
+                format!("the answer to a command in {pull_request}")
+            }
+            Self::Report(key)
+            | Self::Follow {
+                pull_request: key, ..
+            } => format!("the comment on pull request {}", key.number),
             Self::Sync { repository, .. } => format!("a reading of the repository {repository}"),
             Self::Continue(run) => format!("the next part of run {run}"),
             Self::Push(push) | Self::PushLater { push, .. } => {

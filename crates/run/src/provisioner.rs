@@ -7,7 +7,7 @@ use plangate_base::{
     ids::is_name, sealed::Sealed,
 };
 use plangate_expression::{ALL_OUTPUTS, Outputs};
-use plangate_pipeline::{definition::GitOrigin, triggers::Triggers};
+use plangate_pipeline::{definition::GitOrigin, git_host::PullRequestKey, triggers::Triggers};
 use plangate_plan::gate::Gate;
 use plangate_spec::{
     Inputs, ProvisionerSettings, RunSpec, drift::Watch, engine::EngineName, layout,
@@ -86,6 +86,23 @@ pub struct Hold {
     pub comment: String,
 }
 
+/// A pull request that has been applied and is not merged. No other run may change the provisioner meanwhile.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PullRequestHold {
+    pub pull_request: PullRequestKey,
+    /// The branch that it is for.
+    pub base: String,
+    pub by: String,
+    pub at: Time,
+    /// How things stood before its first apply.
+    pub live: Option<u32>,
+    pub baseline: Option<Baseline>,
+    /// The number of the first revision that it makes.
+    pub first_revision: u32,
+    /// Whether any of its applies had changes.
+    pub has_changed: bool,
+}
+
 /// Part of a state that is on its way to another provisioner, and may for now be in both.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Leaving {
@@ -154,6 +171,11 @@ pub struct Provisioner {
     /// Its pipeline no longer declares it, and it still has a state.
     #[serde(default)]
     pub is_left_behind: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub held_by: Option<PullRequestHold>,
+    /// The provisioners whose outputs it read when a pipeline last applied it. `None` if that is not known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reads: Option<BTreeSet<ProvisionerId>>,
 }
 
 /// How many times a provisioner's outputs have been put in the outbox, and how many of those have reached each place.
@@ -207,6 +229,8 @@ impl Provisioner {
             renamed_to: None,
             earlier_revisions: 0,
             is_left_behind: false,
+            held_by: None,
+            reads: None,
         }
     }
 
@@ -374,6 +398,12 @@ impl Provisioner {
     /// Whether Parameter Store may still have older outputs than the record.
     pub fn owes_parameters(&self) -> bool {
         self.deliveries.parameters < self.deliveries.written
+    }
+
+    /// The last run whose spec has its inputs as the pipeline writes them.
+    pub fn last_resolved_by(&self) -> Option<&RunId> {
+        let latest = self.latest.as_ref().map(|(_, step)| &step.run);
+        self.resolved_by.as_ref().or(latest)
     }
 
     pub fn live_revision(&self) -> Result<u32, Failure> {

@@ -123,7 +123,7 @@ impl Verdict {
                     .chain(frozen.as_ref().map(|frozen| frozen.until))
                     .min();
             }
-            if record.hold.is_some() || frozen.is_some() {
+            if record.hold.is_some() || record.held_by.is_some() || frozen.is_some() {
                 if self.affected.contains(id) {
                     &mut self.stopped
                 } else {

@@ -1,5 +1,7 @@
 //! What each apply used, and how a provisioner takes note of one.
 
+use std::collections::BTreeSet;
+
 use plangate_base::{Digest, ProvisionerId, RunId, Span, StepKey, Time, sealed::Sealed};
 use plangate_plan::{changes::PlannedChanges, gate::Gate};
 use plangate_spec::{Source, job::PlanJobSpec, report::PlanFacts, surgery::Surgery};
@@ -85,6 +87,8 @@ pub struct Finished<'a> {
     pub unsaved_state: Option<String>,
     /// Of what the pipeline file said of the provisioner.
     pub written: Option<Digest>,
+    /// The provisioners whose outputs it read, if it is of a pipeline's inputs.
+    pub reads: Option<BTreeSet<ProvisionerId>>,
 }
 
 impl Finished<'_> {
@@ -105,6 +109,10 @@ impl Finished<'_> {
             })
         };
         match self.intent {
+            Intent::Rollback {
+                pull_request: Some(_),
+                ..
+            } => before,
             Intent::Rollback { .. } | Intent::Destroy { .. } => with(Standing::UndoneByHand),
             Intent::Run { options, .. } if options.destroy => with(Standing::UndoneByHand),
             _ if self.undoes => with(Standing::UndoneOnFailure),
@@ -201,6 +209,26 @@ impl Provisioner {
         if apply.complete {
             let paths = &apply.changes.paths;
             self.paths = (json!(paths).to_string().len() <= LIST_BYTES).then(|| paths.clone());
+        }
+        if let Some(reads) = &apply.reads {
+            self.reads = (json!(reads).to_string().len() <= LIST_BYTES).then(|| reads.clone());
+        }
+        if let Some(hold) = &mut self.held_by {
+            hold.has_changed |= apply.facts.has_changes;
+            // There is nothing more to undo, and the dispatcher ends the hold.
+            if apply.complete
+                && matches!(
+                    apply.intent,
+                    Intent::Rollback {
+                        pull_request: Some(_),
+                        ..
+                    }
+                )
+            {
+                hold.has_changed = false;
+                hold.live =
+                    revision.map_or(self.live, |made| (!made.destroyed).then_some(made.number));
+            }
         }
         let Some(revision) = revision else { return };
         self.latest = Some((revision.number, revision.step.clone()));

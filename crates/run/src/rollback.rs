@@ -57,7 +57,14 @@ fn target(
                 )),
             }
         }
-        Origin::Live(_) => provisioner.live_revision().map(Some),
+        Origin::Live(_) | Origin::Downstream(_) => provisioner.live_revision().map(Some),
+        Origin::BeforePullRequest => match &provisioner.held_by {
+            Some(hold) => Ok(hold.live),
+            None => Err(no_revision(
+                format!("no pull request holds `{id}` any more"),
+                list,
+            )),
+        },
         Origin::Latest if latest.complete => Ok(Some(latest.number)),
         Origin::Latest => Ok(Some(provisioner.live.unwrap_or(latest.number))),
         Origin::Revision(number) => match find(*number) {
@@ -286,7 +293,15 @@ pub fn choose(
     let first_own = history
         .iter()
         .find(|revision| within_run && revision.run() == run)
-        .map_or(0, |revision| revision.number);
+        .map(|revision| revision.number);
+    let of_pull_request = provisioner
+        .held_by
+        .as_ref()
+        .filter(|_| *origin == Origin::BeforePullRequest);
+    let first_own = of_pull_request
+        .map(|hold| hold.first_revision)
+        .or(first_own)
+        .unwrap_or(0);
     let since = target.map_or(first_own, |target| target + 1);
     Ok(Undoing {
         target,
@@ -296,6 +311,10 @@ pub fn choose(
             since
         },
         within_run,
-        is_guarded: on_failure || !matches!(origin, Origin::Latest | Origin::Live(_)),
+        is_guarded: on_failure
+            || !matches!(
+                origin,
+                Origin::Latest | Origin::Live(_) | Origin::Downstream(_)
+            ),
     })
 }

@@ -7,8 +7,12 @@ use std::{
 
 use anyhow::Result;
 use plangate_base::Digest;
-use plangate_expression::Outputs;
-use plangate_plan::{redact::Sensitive, state::StateFile};
+use plangate_expression::{Outputs, as_text};
+use plangate_plan::{
+    redact::Sensitive,
+    state::StateFile,
+    summary::{PlanJson, PlannedOutput, PlannedOutputs},
+};
 use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
 
@@ -44,6 +48,19 @@ impl Manifest {
         outputs
             .values_mut()
             .for_each(|output| output.sensitive |= self.sensitive_outputs);
+        outputs
+    }
+
+    /// What [`Self::outputs`] would give after the apply, for those that change.
+    pub fn planned_outputs(&self, plan: &PlanJson) -> PlannedOutputs {
+        let redactor = self.sensitive.declared_redactor();
+        let mut outputs = plan.planned_outputs(&self.null_outputs);
+        for planned in outputs.values_mut() {
+            if let PlannedOutput::Known(output) = planned {
+                output.sensitive |=
+                    self.sensitive_outputs || redactor.finds(&as_text(&output.value));
+            }
+        }
         outputs
     }
 

@@ -6,7 +6,7 @@ use anyhow::Result;
 use plangate_base::{Code, Failure};
 use plangate_spec::{hooks::Moment, job::PlanJobSpec};
 
-use crate::{engine::Engine, job::Job, process::OnStop, strays};
+use crate::{engine::Engine, job::Job, process::OnStop, reports, strays};
 
 /// Runs those of `moment` in the root module's folder, with the engine's environment. Returns whether there were any.
 pub async fn run(
@@ -27,12 +27,12 @@ pub async fn run(
         job.export(&hook.env, folders, &mut environment)?;
         environment.set("PLANGATE_PROVISIONER", &job_spec.provisioner);
         environment.set("PLANGATE_RUN", &job.step().run);
-        environment.set("PLANGATE_FINDINGS", folders.private("findings").display());
+        environment.set("PLANGATE_FINDINGS", reports::folder(folders).display());
         if moment == Moment::AfterPlan {
             environment.set("PLANGATE_PLAN", engine.plan_file().display());
             environment.set("PLANGATE_PLAN_JSON", folders.private(PLAN_JSON).display());
         }
-        fs::create_dir_all(folders.private("findings"))?;
+        fs::create_dir_all(reports::folder(folders))?;
         let file = folders.private(&moment.to_string());
         fs::write(&file, &hook.text)?;
         let mut command = environment.command(Path::new("/bin/bash"), &engine.module);
@@ -40,6 +40,10 @@ pub async fn run(
             .args(["--noprofile", "--norc", "-e", "-o", "pipefail"])
             .arg(file);
 
+        let is_a_scan = !moment.is_of_apply() && is_one_command_that_reports(&hook.text);
+        let earlier = is_a_scan
+            .then(|| reports::with_findings(folders))
+            .transpose()?;
         job.log.line(&format!("Running a {moment} hook"));
         let (exit, last) = job.run_logged(command, OnStop::Terminate).await?;
         // What it left running could change files after they were checked. Terragrunt has to stay, and runs users' code itself.
@@ -49,7 +53,15 @@ pub async fn run(
         if let Some(reason) = exit.stopped {
             return Err(reason.into());
         }
-        if !exit.succeeded() {
+        // tflint and checkov fail whenever they find something. What that means is for the tool's level to say.
+        if let Some(earlier) = earlier.filter(|_| !exit.succeeded())
+            && !reports::with_findings(folders)?.is_subset(&earlier)
+        {
+            job.log.line(&format!(
+                "The hook {}, and its report has findings",
+                exit.in_words()
+            ));
+        } else if !exit.succeeded() {
             let message = format!(
                 "the {moment} hook of `{}` {}\n{last}",
                 job_spec.provisioner,
@@ -60,6 +72,12 @@ pub async fn run(
         }
     }
     Ok(!hooks.is_empty())
+}
+
+/// In a script, a failure would also keep the commands after it from running.
+fn is_one_command_that_reports(text: &str) -> bool {
+    let command = text.trim().replace("\\\n", " ").replace(">&", ">");
+    command.contains("PLANGATE_FINDINGS") && !command.contains(['\n', ';', '&', '|'])
 }
 
 const PLAN_JSON: &str = "plan.json";

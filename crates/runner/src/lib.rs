@@ -32,6 +32,7 @@ mod released;
 mod remote;
 mod remote_state;
 mod replan;
+mod reports;
 mod sandbox;
 mod script;
 mod sources;

@@ -32,7 +32,9 @@ use crate::{
     prepare::{self, Prepared},
     providers,
     remote::RemoteRun,
-    replan, surgery,
+    replan,
+    reports::Reports,
+    surgery,
 };
 
 const HINTS_FILE: &str = "plangate_rollback.tf";
@@ -164,11 +166,6 @@ pub async fn run(job: &mut Job) -> Result<()> {
         replace,
         ..plan.summary(&sensitive)
     };
-    job.save_plain(
-        Artefact::Summary,
-        plangate_store::encode(&summary)?.into_bytes(),
-    )
-    .await?;
     let drifted = plan.drifted();
     // Even with nothing to put back, the state must come to agree with what is there.
     let has_changes = has_changes
@@ -200,6 +197,10 @@ pub async fn run(job: &mut Job) -> Result<()> {
         module: terragrunt.is_some().then_some(folder),
     };
     manifest.write(&folders)?;
+    if job_spec.has_downstream {
+        job.save(Artefact::PlannedOutputs, &manifest.planned_outputs(&plan))
+            .await?;
+    }
 
     job.save_folder(&folders, Artefact::Plan, &folders.work(), |path| {
         path.ends_with(bundle::PROVIDERS)
@@ -221,6 +222,17 @@ pub async fn run(job: &mut Job) -> Result<()> {
     if edit.is_none() {
         hooks::after_plan(job, &engine, &job_spec, for_policies.plan.get()).await?;
     }
+    let reports = Reports::read(job, &engine, &job_spec.tool_levels)?;
+    let summary = Summary {
+        scanners: Vec::from_iter(reports.scanners),
+        findings: reports.findings,
+        ..summary
+    };
+    job.save_plain(
+        Artefact::Summary,
+        plangate_store::encode(&summary)?.into_bytes(),
+    )
+    .await?;
     warnings
         .iter()
         .for_each(|warning| job.log.line(&format!("Warning: {}", warning.message)));
@@ -244,6 +256,7 @@ pub async fn run(job: &mut Job) -> Result<()> {
         drifted,
         effect: Some(plan.effect()),
         undoes: job_spec.undoes.clone(),
+        cost: reports.cost,
         slow: slowness(&planned_changes, &job_spec.slow_types),
         findings: plangate_plan::checks::abridge([warnings, findings].concat()),
         hazards: hazards.map(|hazard| shorten(&hazard, 300)).collect(),

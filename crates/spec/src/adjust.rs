@@ -49,6 +49,12 @@ impl RunSpec {
                 "give a branch, a tag or a commit".to_owned(),
             ));
         }
+        if options.downstream && !options.preview {
+            return Err(invalid(
+                "only a preview plans what is downstream".to_owned(),
+                "add --preview".to_owned(),
+            ));
+        }
         let (mut skips, mut from_git) = (false, false);
         for stage in self
             .waves
@@ -104,6 +110,11 @@ impl RunSpec {
 }
 
 impl Inputs {
+    pub fn keep_only_the_plan(&mut self) {
+        self.apply = Access::default();
+        self.hooks.retain(|hook| !hook.moment.is_of_apply());
+    }
+
     fn narrow<'a>(&mut self, options: &'a Options, destroy: bool) -> Result<(), &'a String> {
         let inside = |target: &str, outer: &String| {
             target
@@ -138,8 +149,7 @@ impl StageSpec {
                 origin: Origin::Inputs(inputs),
                 ..
             }) if !step.on_failure => {
-                inputs.apply = Access::default();
-                inputs.hooks.retain(|hook| !hook.moment.is_of_apply());
+                inputs.keep_only_the_plan();
                 // No script or approval runs, so their outputs will not be there.
                 step.when.take_if(|when| when.reads_outputs());
                 true
@@ -161,6 +171,9 @@ pub struct Options {
     pub supersede: bool,
     /// Plan, check and stop there.
     pub preview: bool,
+    /// With `preview`, also plan whatever reads the outputs that change.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub downstream: bool,
     /// Destroy all that the pipeline has applied, last first.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub destroy: bool,

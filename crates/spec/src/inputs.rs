@@ -162,14 +162,33 @@ pub enum GitReference {
     Branch(String),
     Tag(String),
     Commit(String),
+    /// Two commits, merged in the runner. Only a preview has it.
+    Merge {
+        base: String,
+        head: String,
+    },
 }
 
 impl Source {
     /// Makes a git source give this commit, whatever its branch has come to hold.
     pub fn pin(&mut self, commit: &str) {
+        self.point_to(GitReference::Commit(commit.to_owned()));
+    }
+
+    pub fn point_to(&mut self, wanted: GitReference) {
         if let Self::Git { reference, .. } = self {
-            *reference = GitReference::Commit(commit.to_owned());
+            *reference = wanted;
         }
+    }
+
+    pub fn is_merge(&self) -> bool {
+        matches!(
+            self,
+            Self::Git {
+                reference: GitReference::Merge { .. },
+                ..
+            }
+        )
     }
 
     /// Its URL as written, and its connector.
@@ -230,6 +249,7 @@ impl Inputs {
             .iter()
             .map(|commit| (&earlier.source, commit))
             .chain(files)
+            .filter(|(source, _)| !source.is_merge())
         {
             self.reference.take_if(|_| self.source == *shared);
             self.sources_mut()
@@ -263,14 +283,25 @@ impl Inputs {
         self.tools.iter().any(|tool| tool == terragrunt::NAME)
     }
 
+    /// The outputs that its expressions name, with the provisioner of each.
+    pub fn named_outputs(&self) -> impl Iterator<Item = (&ProvisionerId, &str)> {
+        let outputs = self.expressions().flat_map(Expression::outputs);
+        outputs.filter_map(|output| match &output.producer {
+            Producer::Provisioner(id) => Some((id, output.name.as_str())),
+            Producer::Step { .. } => None,
+        })
+    }
+
     /// Every provisioner that it reads or comes after.
     pub fn upstream(&self) -> BTreeSet<&ProvisionerId> {
-        let outputs = self.expressions().flat_map(Expression::outputs);
-        let read = outputs.filter_map(|output| match &output.producer {
-            Producer::Provisioner(id) => Some(id),
-            Producer::Step { .. } => None,
-        });
-        read.chain(self.links.all()).collect()
+        let named = self.named_outputs().map(|(id, _)| id);
+        named.chain(self.links.all()).collect()
+    }
+
+    /// Every provisioner whose outputs it reads.
+    pub fn reads(&self) -> BTreeSet<ProvisionerId> {
+        let named = self.named_outputs().map(|(id, _)| id);
+        named.chain(self.links.served()).cloned().collect()
     }
 
     /// Those of the apply's hooks, or of the plan's.
@@ -306,28 +337,37 @@ impl Inputs {
             .chain(self.hooks.iter().flat_map(|hook| hook.env.values()))
     }
 
-    pub fn bind(&mut self, known: &Known) -> Result<(), Failure> {
-        let maps = [
-            &mut self.vars,
-            &mut self.vars_as_text,
-            &mut self.backend_config,
-            &mut self.env,
-            &mut self.plan.env,
-            &mut self.apply.env,
+    /// Each expression, under a name for its place.
+    pub fn places(&mut self) -> Vec<(String, &mut Expression)> {
+        let mut maps = vec![
+            ("vars".to_owned(), &mut self.vars),
+            ("vars_as_text".to_owned(), &mut self.vars_as_text),
+            ("backend_config".to_owned(), &mut self.backend_config),
+            ("env".to_owned(), &mut self.env),
+            ("plan_env".to_owned(), &mut self.plan.env),
+            ("apply_env".to_owned(), &mut self.apply.env),
         ];
-        let inline = self
-            .var_files
-            .iter_mut()
-            .chain(&mut self.backend_files)
-            .filter_map(|file| match file {
-                ValuesFile::Inline(template) => Some(template.expressions_mut()),
-                _ => None,
-            });
-        let mut all = maps
-            .into_iter()
-            .chain(self.hooks.iter_mut().map(|hook| &mut hook.env))
-            .flat_map(BTreeMap::values_mut)
-            .chain(inline.flatten());
-        all.try_for_each(|expression| expression.bind(known))
+        let hooks = self.hooks.iter_mut().enumerate();
+        maps.extend(hooks.map(|(index, hook)| (format!("hook {index}"), &mut hook.env)));
+        let mut places = Vec::new();
+        for (map, entries) in maps {
+            let entries = entries.iter_mut();
+            places.extend(entries.map(|(name, expression)| (format!("{map} {name}"), expression)));
+        }
+        let files = self.var_files.iter_mut().chain(&mut self.backend_files);
+        for (file, values) in files.enumerate() {
+            if let ValuesFile::Inline(template) = values {
+                let parts = template.expressions_mut().enumerate();
+                places.extend(
+                    parts.map(|(part, expression)| (format!("file {file} {part}"), expression)),
+                );
+            }
+        }
+        places
+    }
+
+    pub fn bind(&mut self, known: &Known) -> Result<(), Failure> {
+        let mut places = self.places().into_iter();
+        places.try_for_each(|(_, expression)| expression.bind(known))
     }
 }

@@ -8,14 +8,20 @@ use plangate_base::{
 };
 use plangate_expression::{Expression, Outputs};
 use plangate_plan::{
-    checks::Checks,
+    checks::{Checks, ToolLevels},
     rollback::{Guard, Since},
 };
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    drift::DriftPurpose, export::Export, inputs::Inputs, report::Undone, run_spec::ScriptSpec,
-    selftest::Probe, surgery::Surgery, toolchain::Tools,
+    drift::DriftPurpose,
+    export::Export,
+    inputs::{Inputs, Source},
+    report::Undone,
+    run_spec::ScriptSpec,
+    selftest::Probe,
+    surgery::Surgery,
+    toolchain::Tools,
 };
 
 /// What a plan job is told, and the apply of that plan too. It is stored sealed.
@@ -55,6 +61,11 @@ pub struct PlanJobSpec {
     /// For the provisioner that a move goes into: a state that holds only what is moved.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub arriving: Option<String>,
+    #[serde(default, skip_serializing_if = "ToolLevels::is_empty")]
+    pub tool_levels: ToolLevels,
+    /// Whether other plans are to be made with the outputs that this one plans.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_downstream: bool,
 }
 
 impl PlanJobSpec {
@@ -77,6 +88,8 @@ impl PlanJobSpec {
             upstream: BTreeMap::new(),
             surgery: None,
             arriving: None,
+            tool_levels: ToolLevels::default(),
+            has_downstream: false,
         }
     }
 
@@ -105,6 +118,7 @@ impl PlanJobSpec {
             || inputs.links.served().next().is_some()
             || inputs.uses_terragrunt()
             || self.surgery.is_some()
+            || inputs.sources().any(Source::is_merge)
     }
 
     pub fn expressions(&self) -> impl Iterator<Item = &Expression> {

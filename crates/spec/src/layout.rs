@@ -62,6 +62,7 @@ pub fn artefact(key: &StepKey, artefact: Artefact) -> String {
         | Artefact::Source
         | Artefact::PlanJson
         | Artefact::Moved
+        | Artefact::PlannedOutputs
         | Artefact::PulledState
         | Artefact::PulledAddresses
         | Artefact::ExportJson

@@ -29,7 +29,7 @@ pub use self::{
     inputs::{Access, Archive, GitReference, Inputs, Links, Source, ValuesFile},
     run_spec::{
         APPROVAL_TIMEOUT, Action, ApprovalSpec, DeployTarget, JOB_TIMEOUT, Kind, Origin, PlanSpec,
-        Previewed, ProvisionerSettings, RunSpec, ScriptSpec, Shape, StageSpec, StateSource,
+        Previewed, ProvisionerSettings, Reader, RunSpec, ScriptSpec, Shape, StageSpec, StateSource,
         StepSpec,
     },
     select::MOST_STAGES,

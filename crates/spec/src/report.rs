@@ -7,6 +7,7 @@ use plangate_plan::{
     checks::Finding,
     drift::Drifted,
     redact::Sensitive,
+    reports::Cost,
     summary::{Changes, in_words},
 };
 use serde::{Deserialize, Serialize};
@@ -31,6 +32,8 @@ pub enum Artefact {
     #[serde(rename = "footprint")]
     PlannedChanges,
     Outputs,
+    /// What a plan would make of the outputs, for the plans downstream.
+    PlannedOutputs,
     /// Who started the engine on the plan, and when. It is written before the engine starts.
     Start,
     /// What the state holds after an apply that failed.
@@ -105,6 +108,8 @@ pub struct PlanFacts {
     pub slow: Option<String>,
     #[serde(default)]
     pub undoes: Vec<Undone>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cost: Option<Cost>,
 }
 
 /// What the policies are run on, with the values to keep out of their messages.

@@ -7,7 +7,7 @@ use std::{
 };
 
 use plangate_base::{
-    Digest, PipelineName, ProvisionerId, RunId, Span, StageId, StepId, Time, Workspace,
+    Digest, PipelineName, ProvisionerId, RunId, Span, StageId, StepId, StepKey, Time, Workspace,
 };
 use plangate_expression::{ALL_OUTPUTS, Condition, Expression, Producer, Template};
 use plangate_plan::gate::Gate;
@@ -67,6 +67,12 @@ pub struct RunSpec {
     /// The freezes that its starter may override.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub overrides: BTreeSet<String>,
+    /// The pull request that it applies or rolls back, and whose holds it may therefore pass.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pull_request: Option<String>,
+    /// The readers of its outputs that it has no room to plan.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub readers_left_out: Vec<ProvisionerId>,
 }
 
 /// What a pipeline says about an identifier, apart from how to plan it.
@@ -99,6 +105,8 @@ impl RunSpec {
             next: None,
             scripts_not_run: Vec::new(),
             overrides: BTreeSet::new(),
+            pull_request: None,
+            readers_left_out: Vec::new(),
         }
     }
 
@@ -142,6 +150,18 @@ impl RunSpec {
 
     pub fn stage(&self, id: &StageId) -> Option<&StageSpec> {
         self.stages().find(|stage| stage.id == *id)
+    }
+
+    pub fn step(&self, key: &StepKey) -> Option<&StepSpec> {
+        self.stage(&key.stage)?.step(&key.step)
+    }
+
+    /// The team whose grants the step's job has.
+    pub fn team_of(&self, key: &StepKey) -> Option<&str> {
+        match self.step(key).and_then(StepSpec::reader) {
+            Some(reader) if reader.has_credentials => reader.team.as_deref(),
+            _ => self.team.as_deref(),
+        }
     }
 }
 
@@ -189,7 +209,10 @@ impl StageSpec {
         match &inputs.source {
             Source::Git {
                 reference:
-                    GitReference::Branch(name) | GitReference::Tag(name) | GitReference::Commit(name),
+                    GitReference::Branch(name)
+                    | GitReference::Tag(name)
+                    | GitReference::Commit(name)
+                    | GitReference::Merge { head: name, .. },
                 ..
             } => Some(name.clone()),
             _ => None,
@@ -255,6 +278,17 @@ impl StepSpec {
                 origin: Origin::Inputs(inputs),
                 ..
             }) => Some((provisioner, inputs)),
+            _ => None,
+        }
+    }
+
+    /// For a plan downstream.
+    pub fn reader(&self) -> Option<&Reader> {
+        match &self.action {
+            Action::Plan(PlanSpec {
+                origin: Origin::Downstream(reader),
+                ..
+            }) => Some(reader),
             _ => None,
         }
     }
@@ -357,6 +391,11 @@ pub enum Action {
         sets: Vec<String>,
         input: Template,
     },
+    /// Runs the project's policies on an earlier plan again, now that what it does downstream is known.
+    JudgeDownstream {
+        stage: StageId,
+        plan: StepId,
+    },
     /// Fails unless every output that an infrastructure definition maps is there.
     Target(Expression),
 }
@@ -406,6 +445,22 @@ pub enum Origin {
     Live(DriftPurpose),
     /// The revision that was last applied, whole or not.
     Latest,
+    /// The revision that was live before the pull request that holds the provisioner.
+    BeforePullRequest,
+    /// The live revision, with the outputs that this run's other plans would give.
+    Downstream(Reader),
+}
+
+/// A provisioner that reads the outputs of others which a preview plans.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Reader {
+    /// Those others.
+    pub reads: BTreeSet<ProvisionerId>,
+    pub team: Option<String>,
+    /// Its team is not the run's, which is therefore shown only counts.
+    pub is_foreign: bool,
+    /// Whether the change is trusted with its role and its secrets.
+    pub has_credentials: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -491,7 +546,7 @@ pub struct StateSource {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Previewed {
     pub number: u64,
-    /// The commit that merged it. Its reviews say nothing of a later one.
+    /// The commit that merged it, or its own last one. Its reviews say nothing of a later one.
     pub commit: String,
     /// The digest of each provisioner's changes.
     pub changes: BTreeMap<ProvisionerId, Digest>,

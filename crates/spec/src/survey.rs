@@ -14,7 +14,7 @@ pub struct SurveyRequest {
     /// The branch that the repository's pipelines follow, and whether it is the default one.
     pub branch: String,
     pub is_default_branch: bool,
-    /// A commit to look at, in the place of the branch's last.
+    /// A pull request's commit. It is looked at as merged with the branch's last, or alone if the two conflict.
     pub commit: Option<String>,
     pub network: Network,
     /// The URL of each of the project's connectors.

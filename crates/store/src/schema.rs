@@ -3,7 +3,11 @@
 use std::fmt;
 
 use plangate_base::{Digest, PipelineName, ProvisionerId, RunId, Span, StageKey, Time};
-use plangate_pipeline::{git_host::PullRequestKey, project::InForce, triggers::Triggers};
+use plangate_pipeline::{
+    git_host::{PullRequestKey, Repository},
+    project::InForce,
+    triggers::Triggers,
+};
 use plangate_run::{
     audit::AuditEntry,
     outbox::Message,
@@ -14,6 +18,7 @@ use plangate_run::{
     run::{Run, StageReport},
     status::Status,
     thread::Thread,
+    webhooks::{LastDelivery, LastRefusal},
 };
 use plangate_spec::toolchain::Toolchain;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
@@ -116,6 +121,11 @@ impl Collection {
         }
     }
 
+    /// The last delivery from each of a connector's repositories.
+    pub fn webhooks(connector: &str) -> Self {
+        Self::new(format!("webhook#{connector}"))
+    }
+
     pub fn audit() -> Self {
         Self::new("audit")
     }
@@ -164,11 +174,23 @@ impl Key {
         Collection::revisions(provisioner).key(format!("{number:010}"))
     }
 
-    pub fn thread(PullRequestKey { repository, number }: &PullRequestKey) -> Self {
-        Collection::new("thread").key(format!(
-            "{}#{}#{number}",
-            repository.connector, repository.path
-        ))
+    pub fn thread(key: &PullRequestKey) -> Self {
+        Collection::new("thread").key(key.name())
+    }
+
+    pub fn last_delivery(
+        Repository {
+            connector,
+            path,
+            id,
+            ..
+        }: &Repository,
+    ) -> Self {
+        Collection::webhooks(connector).key(id.as_ref().unwrap_or(path))
+    }
+
+    pub fn last_refusal(connector: &str) -> Self {
+        Collection::new("webhook").key(connector)
     }
 
     pub fn version(pipeline: &PipelineName, number: u32) -> Self {
@@ -340,6 +362,18 @@ impl Record for Thread {
 
     fn expires(&self) -> Option<Time> {
         Some(self.touched_at + Span::days(365))
+    }
+}
+
+impl Record for LastDelivery {
+    fn key(&self) -> Key {
+        Key::last_delivery(&self.repository)
+    }
+}
+
+impl Record for LastRefusal {
+    fn key(&self) -> Key {
+        Key::last_refusal(&self.connector)
     }
 }
 

@@ -19,7 +19,8 @@ use plangate_spec::{
 use reqwest::{StatusCode, header};
 use serde_json::Value;
 
-use super::{http, jira, pause, servicenow};
+use super::{jira, servicenow};
+use crate::services::http::{self, pause};
 use crate::services::{control::Control, errors::refusal};
 
 /// How many tickets of one connector are read at once.
@@ -157,7 +158,7 @@ async fn read(control: &Control, tracker: Tracker, ticket: &Ticket) -> Result<Re
     } else {
         servicenow::path(ticket)
     };
-    let request = http(&configured)?
+    let request = http::client(&configured)?
         .get(format!("{}{path}", connector.url.trim_end_matches('/')))
         .header(header::ACCEPT, "application/json");
     let Ok(response) = download::sign_in(request, Some(&connection)).send().await else {

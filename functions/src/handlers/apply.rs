@@ -9,6 +9,7 @@ use plangate_run::{
     steps::{Planned, apply::authorize},
     surgery::FIRST_PLAN,
 };
+use plangate_runner::now;
 use plangate_spec::{
     StepSpec,
     job::{Grant, Purpose},
@@ -62,6 +63,13 @@ async fn prepare(control: &Control, loaded: &Loaded) -> Result<Job> {
         provisioner.check_newest(run, facts.commit.as_ref())?;
     }
     note_move(control, loaded).await?;
+    if run.intent.is_before_merge() {
+        let hold = |record: &mut Provisioner| {
+            record.hold_for(run, now());
+            Ok(())
+        };
+        control.records.change(provisioner, hold).await?;
+    }
     // So that the state can be had from the moment that it may be written, however long its revision takes to record.
     if let Some((id, inputs)) = spec.step(&plan.id).and_then(StepSpec::planned) {
         let home = Home {

@@ -177,7 +177,7 @@ async fn assign(
         control.configured(),
         control.spec(&grant.key.scope.step.run)
     )?;
-    let (project, team) = (&configured.project, spec.team.as_deref());
+    let (project, team) = (&configured.project, spec.team_of(&grant.key.scope.step));
     // A grant may have been taken away since the run started, or since the revision was made.
     project.grants(
         team,

@@ -1,4 +1,5 @@
-//! Takes webhooks from git hosts. Anyone can reach it, so it does nothing but check a signature and write a message to the outbox.
+//! Takes webhooks from git hosts. Anyone can reach it, so it does nothing but check a signature, note the delivery,
+//! and write a message to the outbox.
 
 use axum::{
     Json, Router,
@@ -7,19 +8,21 @@ use axum::{
     http::HeaderMap,
     routing::post,
 };
-use plangate_base::{Code, Digest, Failure, Span};
-use plangate_run::outbox::{Message, Work};
+use plangate_base::{Code, Digest, Failure, Span, text::shorten};
+use plangate_run::{
+    outbox::{Message, Work},
+    webhooks::{LastDelivery, LastRefusal},
+};
 use plangate_runner::now;
 use plangate_store::{
     Attempts, Stored,
     schema::{Delivery, Record},
 };
-use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
 use super::api::Answer;
 use crate::{
-    connectors::git_host::{Webhook, WebhookRequest, host_of},
+    connectors::git_host::{WebhookRequest, host_of},
     services::{control::Control, errors::refusal, outbox},
 };
 
@@ -59,24 +62,48 @@ async fn receive(
         .ok_or_else(refused)?;
     let secret =
         refusal(control.secret_if_any(&connector.webhook_secret).await)?.unwrap_or_default();
-    let (host, _) = connector
+    let (host, secret) = connector
         .host
         .map(host_of)
         .zip(secret)
-        .filter(|(host, secret)| host.is_signed(&request, secret))
         .ok_or_else(refused)?;
+    if !host.is_signed(&request, &secret) {
+        let connector = name.clone();
+        control
+            .records
+            .replace(LastRefusal {
+                connector,
+                at: now(),
+            })
+            .await?;
+        return Err(refused().into());
+    }
+    let mut work = Vec::new();
     // A host's test of a new webhook is where a wrong content type should show.
-    request.json::<IgnoredAny>()?;
-    let webhooks = host.read_webhook(&request)?.into_iter();
-    let work: Vec<Work> = webhooks
-        .take(MOST_MESSAGES)
-        .map(|webhook| match webhook {
-            Webhook::PullRequest(key) => Work::Preview(key),
-            Webhook::Push(push) => Work::Push(push),
-        })
-        .collect();
+    if let Some(repository) = host.repository_in(&request)? {
+        let last = LastDelivery {
+            repository: repository.clone(),
+            event: shorten(request.header(host.event_header()), 100),
+            at: now(),
+        };
+        let note = |before: &mut LastDelivery| {
+            *before = last.clone().after(before);
+            Ok(())
+        };
+        control.records.change(last.clone(), note).await?;
+        work = host.read_webhook(&request, repository)?;
+    }
     if work.is_empty() {
         return Ok(Json(json!({"taken": "ignored"})));
+    }
+    if work.len() > MOST_MESSAGES {
+        let message = format!("the webhook tells of more than {MOST_MESSAGES} branches");
+        return Err(Failure::new(
+            Code::InvalidRequest,
+            message,
+            "the next push to a branch makes up for it",
+        )
+        .into());
     }
 
     // Most hosts' signatures cover the body alone, so the body, not a header, is what tells a repeat.

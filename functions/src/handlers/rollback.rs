@@ -1,4 +1,4 @@
-//! Chooses the revision to plan, for a rollback or a destroy, and writes that plan's job.
+//! Chooses the revision to plan, for a rollback, a destroy, drift or a preview downstream, and writes that plan's job.
 
 use anyhow::{Context, Result, bail};
 use plangate_base::{Code, Failure};
@@ -37,7 +37,7 @@ async fn prepare(control: &Control, loaded: &Loaded) -> Result<Job> {
     // Drift has nothing to do with what came before the live revision.
     let first = provisioner
         .live
-        .filter(|_| matches!(origin, Origin::Live(_)))
+        .filter(|_| matches!(origin, Origin::Live(_) | Origin::Downstream(_)))
         .unwrap_or(1);
     let history: Vec<Revision> = control
         .records
@@ -91,15 +91,22 @@ async fn prepare(control: &Control, loaded: &Loaded) -> Result<Job> {
         )
         .await;
     };
-    let base = plans::open_revision(
-        control,
-        history
-            .iter()
-            .find(|revision| revision.number == target)
-            .context("the revision is missing")?,
-    )
-    .await?;
+    let revision = history.iter().find(|revision| revision.number == target);
+    let revision = revision.context("the revision is missing")?;
+    let downstream = match origin {
+        Origin::Downstream(reader) => Some((
+            reader,
+            control
+                .affected(&step.run, reader, &provisioner, revision)
+                .await?,
+        )),
+        _ => None,
+    };
+    let base = plans::open_revision(control, revision).await?;
     let mut job_spec = rollback::replan(&base, &later, *destroy, guard);
+    if let Some((reader, affected)) = downstream {
+        control.rebind(&affected, reader, &mut job_spec).await?;
+    }
     if let Origin::Live(purpose) = origin {
         let was_targeted = !control
             .run(base.revision.run())

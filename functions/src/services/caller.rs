@@ -14,6 +14,7 @@ use serde_json::Value;
 
 use super::control::{Configured, Control};
 
+#[derive(Clone)]
 pub struct Caller {
     pub control: &'static Control,
     pub identity: Identity,

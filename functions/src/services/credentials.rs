@@ -23,6 +23,8 @@ use plangate_store::ServiceResult;
 use super::{
     control::{Configured, Control},
     errors::refusal,
+    github_app::{self, Scope},
+    http,
     settings::variable,
 };
 
@@ -74,9 +76,21 @@ impl Control {
         }
     }
 
+    /// Its own, or one of its App's.
+    pub async fn token(&self, connector: &Connector, scope: Scope) -> Result<Option<Secret>> {
+        let Some(app) = &connector.app else {
+            return self.secret_if_any(&connector.token).await;
+        };
+        let key = self.secret(&app.key.name().unwrap_or_default()).await?;
+        let client = http::client(&*self.configured().await?)?;
+        github_app::token(&client, connector, app, &key, scope)
+            .await
+            .map(Some)
+    }
+
     pub async fn connection(&self, connector: &Connector) -> Result<Connection> {
         let (token, ssh_key) = tokio::try_join!(
-            self.secret_if_any(&connector.token),
+            self.token(connector, Scope::ReadCode),
             self.secret_if_any(&connector.ssh_key)
         )?;
         Ok(Connection {

@@ -29,13 +29,14 @@ const MOST_PIPELINES: i32 = 200;
 
 pub async fn examine(caller: &Caller) -> Vec<Diagnosis> {
     let control = caller.control;
-    let (key, toolchain, quota, tick, outbox, roles) = tokio::join!(
+    let (key, toolchain, quota, tick, outbox, roles, connectors) = tokio::join!(
         key(control),
         toolchain(control),
         quota(control),
         tick(control),
         deliveries(control),
-        roles(caller)
+        roles(caller),
+        connectors(caller)
     );
     let checks = [
         (
@@ -69,7 +70,32 @@ pub async fn examine(caller: &Caller) -> Vec<Diagnosis> {
         let (sound, found) = result.unwrap_or_else(|error| (false, format!("{error:#}")));
         Diagnosis::new(check, sound, found, hint)
     };
-    checks.into_iter().map(diagnose).collect()
+    let of_connectors = connectors.unwrap_or_else(|error| {
+        vec![diagnose((
+            "connectors",
+            Err(error),
+            "read the stack's log group",
+        ))]
+    });
+    checks
+        .into_iter()
+        .map(diagnose)
+        .chain(of_connectors)
+        .collect()
+}
+
+/// The API may read no secret, so the dispatcher tries them.
+async fn connectors(caller: &Caller) -> Result<Vec<Diagnosis>> {
+    if caller.project().connectors.is_empty() {
+        return Ok(Vec::new());
+    }
+    let dispatcher = function(&caller.control.settings.stack, "courier");
+    plangate_runner::invoke(
+        &caller.control.lambda,
+        &dispatcher,
+        &json!({"doctor": true}),
+    )
+    .await
 }
 
 async fn key(control: &Control) -> Result<(bool, String)> {

@@ -87,11 +87,7 @@ impl Caller {
         &self,
         provisioner: &Provisioner,
     ) -> Result<BTreeMap<String, Value>> {
-        let Some(run) = provisioner
-            .resolved_by
-            .as_ref()
-            .or(provisioner.latest.as_ref().map(|(_, step)| &step.run))
-        else {
+        let Some(run) = provisioner.last_resolved_by() else {
             return Ok(BTreeMap::new());
         };
         Ok(self.control.spec(run).await?.variables.clone())

@@ -138,7 +138,10 @@ pub async fn of_pipeline(
     }
     // A pipeline from git goes with the files of the commit that it was read at.
     let has_own_commit = intent.options().r#ref.is_some()
-        || matches!(intent.cause(), Some(Cause::PullRequest { .. }));
+        || matches!(
+            intent.cause(),
+            Some(Cause::PullRequest { .. } | Cause::BeforeMerge { .. })
+        );
     if let Some((origin, commit)) = entry
         .origin
         .as_ref()

@@ -8,7 +8,7 @@ use plangate_run::{
     surgery::FIRST_PLAN,
 };
 use plangate_spec::{
-    Inputs, Source,
+    Inputs, Source, StepSpec,
     job::{PlanJobSpec, Purpose},
     layout,
     placement::Placement,
@@ -116,19 +116,23 @@ pub async fn job(
         control.provisioner(&job_spec.provisioner)
     )?;
     let spec = control.spec(&step.run).await?;
-    job_spec.surgery = spec
-        .stage(&step.stage)
-        .and_then(|stage| stage.step(&step.step)?.surgery.clone());
+    job_spec.surgery = spec.step(&step).and_then(|step| step.surgery.clone());
+    let mut readers = spec
+        .stages()
+        .flat_map(|stage| &stage.steps)
+        .filter_map(StepSpec::reader);
+    job_spec.has_downstream = readers.any(|reader| reader.reads.contains(&job_spec.provisioner));
     provisioner.check_plan(job_spec.surgery.as_ref())?;
     job_spec.arriving = arriving(control, &step, &job_spec).await?;
     let (project, preview) = (&configured.project, run.intent.options().preview);
-    let runner_choice = project.admit(run.team.as_deref(), &job_spec.inputs.runner, preview)?;
+    let runner_choice = project.admit(spec.team_of(&step), &job_spec.inputs.runner, preview)?;
     let placement = Placement::for_plan(
         runner_choice,
         &provisioner.durations,
         control.settings.runner_timeout,
     );
     (job_spec.checks, job_spec.slow_types) = (project.checks.clone(), project.slow_types.clone());
+    job_spec.tool_levels = project.checks.tools.clone();
     job_spec.unsaved_state = provisioner.unsaved_state.clone();
     if let Some(test) = Selftest::of(job_spec.provisioner.as_str()) {
         let state = layout::state_key(test.other_than(&job_spec.provisioner));

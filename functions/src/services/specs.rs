@@ -3,22 +3,24 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use plangate_base::{Code, Digest, Failure, PipelineName, ProvisionerId, RunId};
+use plangate_base::{Code, Failure, RunId};
 use plangate_pipeline::{branch::Branch, git_host::PullRequestKey, project::Right};
 use plangate_run::{
     commands::{self, Gated, teardown},
-    intent::{Cause, Intent},
+    downstream::{self, Trust},
+    intent::{Cause, Intent, Reviews},
     surgery,
-    thread::Thread,
 };
 use plangate_runner::now;
 use plangate_spec::{
-    Action, MOST_STAGES, Previewed, RunSpec, StateSource, adjust::Options, layout,
+    Action, GitReference, MOST_STAGES, Previewed, RunSpec, StateSource, adjust::Options, layout,
 };
-use plangate_store::schema::Key;
 use serde_json::Value;
 
-use super::{caller::Caller, commands::Command, pipelines::of_pipeline, register::require_upload};
+use super::{
+    caller::Caller, commands::Command, pipelines::of_pipeline, register::require_upload,
+    threads::Shown,
+};
 
 /// Refuses at the start what a hold or a freeze would refuse at the apply.
 pub async fn resolve(
@@ -136,50 +138,14 @@ async fn of_intent(
             if spec.stages().count() > MOST_STAGES {
                 spec.keep_stages(|stage| stage.skipped.is_none(), "");
             }
-            match cause.as_deref() {
-                Some(Cause::PullRequest {
-                    pull_request,
-                    base,
-                    commit,
-                    provisioners,
-                }) => {
-                    Branch {
-                        project: caller.project(),
-                        repository: &pull_request.repository,
-                        name: base,
-                    }
-                    .preview(&mut spec, commit, provisioners);
-                }
-                Some(Cause::Push {
-                    repository,
-                    commit,
-                    merged: Some(merged),
-                    ..
-                }) => {
-                    let key = PullRequestKey {
-                        repository: repository.clone(),
-                        number: merged.number,
-                    };
-                    let reviewers = merged
-                        .reviewers
-                        .iter()
-                        .map(|name| (name.clone(), caller.project().groups_of(name)))
-                        .collect();
-                    let people = merged
-                        .reviewers
-                        .iter()
-                        .map(|name| (name.clone(), caller.project().person(name)))
-                        .collect();
-                    let changes = previewed(caller, &key, &merged.head, pipeline).await?;
-                    spec.previewed = Some(Previewed {
-                        number: merged.number,
-                        commit: commit.clone(),
-                        changes,
-                        reviewers,
-                        people,
-                    });
-                }
-                _ => {}
+            if let Some(cause) = cause {
+                fit_to_cause(caller, &mut spec, cause).await?;
+            }
+            if options.downstream {
+                let mut sources = caller.configured.configuration.policies.values();
+                let has_policies = sources.any(|text| text.contains("downstream"));
+                let trust = trust_in(intent, variables);
+                downstream::add_stages(&mut spec, &control.fleet().await?, trust, has_policies);
             }
             Ok(spec)
         }
@@ -203,10 +169,17 @@ async fn of_intent(
                 provisioner,
             )?)
         }
-        Intent::Rollback { provisioner, to } => Ok(commands::rollback(
-            &caller.gated(provisioner, Right::Start).await?,
-            *to,
-        )?),
+        Intent::Rollback {
+            provisioner,
+            to,
+            pull_request,
+        } => {
+            let target = caller.gated(provisioner, Right::Start).await?;
+            Ok(match pull_request {
+                Some(closed) => commands::undo_pull_request(&target, closed)?,
+                None => commands::rollback(&target, *to)?,
+            })
+        }
         Intent::Destroy { provisioner } => Ok(commands::destroy(
             &caller.gated(provisioner, Right::Own).await?,
         )?),
@@ -249,30 +222,116 @@ async fn of_intent(
     }
 }
 
-/// The changes that the preview of the pull request's last commit showed.
-async fn previewed(
+/// A source is protected if the preview plans nothing but what is registered.
+fn trust_in(intent: &Intent, variables: &BTreeMap<String, Value>) -> Trust {
+    match intent {
+        _ if matches!(intent.cause(), Some(Cause::PullRequest { fork: true, .. })) => {
+            Trust::OwnPipeline
+        }
+        Intent::Run {
+            cause: None,
+            definition: None,
+            working_tree: None,
+            options,
+            ..
+        } if options.r#ref.is_none() && variables.is_empty() => Trust::AnyTeam,
+        _ => Trust::OwnTeam,
+    }
+}
+
+/// Gives the spec of a pull request's run its commit, its reviews, and what its preview showed.
+async fn fit_to_cause(caller: &Caller, spec: &mut RunSpec, cause: &Cause) -> Result<()> {
+    match cause {
+        Cause::PullRequest {
+            pull_request,
+            base,
+            commit,
+            provisioners,
+            merged_with,
+            ..
+        } => {
+            let reference = match merged_with.clone() {
+                Some(base) => GitReference::Merge {
+                    base,
+                    head: commit.clone(),
+                },
+                None => GitReference::Commit(commit.clone()),
+            };
+            branch(caller, pull_request, base).preview(spec, &reference, provisioners);
+        }
+        Cause::BeforeMerge {
+            pull_request,
+            base,
+            commit,
+            reviews,
+        } => {
+            branch(caller, pull_request, base).replace(spec, &GitReference::Commit(commit.clone()));
+            spec.pull_request = Some(pull_request.name());
+            let shown = caller
+                .control
+                .shown(pull_request, commit, &spec.pipeline)
+                .await?;
+            spec.previewed = Some(previewed(
+                caller,
+                pull_request.number,
+                commit,
+                shown,
+                reviews,
+            ));
+        }
+        Cause::Push {
+            repository,
+            commit,
+            merged: Some(merged),
+            ..
+        } => {
+            let key = PullRequestKey {
+                repository: repository.clone(),
+                number: merged.number,
+            };
+            let shown = caller
+                .control
+                .shown(&key, &merged.head, &spec.pipeline)
+                .await?;
+            spec.previewed = Some(previewed(
+                caller,
+                merged.number,
+                commit,
+                shown,
+                &merged.reviews,
+            ));
+        }
+        Cause::Push { .. } | Cause::Outputs { .. } => {}
+    }
+    Ok(())
+}
+
+fn branch<'a>(caller: &'a Caller, pull_request: &'a PullRequestKey, name: &'a str) -> Branch<'a> {
+    Branch {
+        project: caller.project(),
+        repository: &pull_request.repository,
+        name,
+    }
+}
+
+fn previewed(
     caller: &Caller,
-    key: &PullRequestKey,
-    head: &str,
-    pipeline: &PipelineName,
-) -> Result<BTreeMap<ProvisionerId, Digest>> {
-    let control = caller.control;
-    let thread = control
-        .records
-        .get::<Thread>(Key::thread(key))
-        .await?
-        .filter(|thread| thread.head == head);
-    let Some(run) = thread.and_then(|thread| thread.previews.get(pipeline)?.run.clone().ok()?)
-    else {
-        return Ok(BTreeMap::new());
-    };
-    let steps = control
-        .stages
-        .all(&run, &*control.spec(&run).await?)
-        .await?
-        .into_iter()
-        .flat_map(|stage| stage.steps);
-    Ok(steps
-        .filter_map(|step| step.provisioner.clone().zip(step.planned()?.facts.effect))
-        .collect())
+    number: u64,
+    commit: &str,
+    shown: Shown,
+    reviews: &Reviews,
+) -> Previewed {
+    let (project, names) = (caller.project(), reviews.reviewers.iter());
+    Previewed {
+        number,
+        commit: commit.to_owned(),
+        changes: shown.changes,
+        reviewers: names
+            .clone()
+            .map(|name| (name.clone(), project.groups_of(name)))
+            .collect(),
+        people: names
+            .map(|name| (name.clone(), project.person(name)))
+            .collect(),
+    }
 }

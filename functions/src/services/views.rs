@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 use plangate_api::{RunView, UnrecordedView};
 use plangate_base::{RunId, StepKey};
 use plangate_plan::changes::Unrecorded;
-use plangate_run::run::Run;
+use plangate_run::{run::Run, status::Status};
 use plangate_spec::{layout, report::Artefact};
 use plangate_store::schema::Key;
 
@@ -51,12 +51,27 @@ impl Control {
         }
         Ok(parts)
     }
+
+    /// The part that a run has come to, unless all of it has ended.
+    pub async fn under_way(&self, first: &RunId) -> Result<Option<Run>> {
+        let Some(last) = self.parts(first).await?.pop() else {
+            return Ok(None);
+        };
+        let goes_on =
+            last.status() == Status::Succeeded && self.spec(&last.id).await?.next.is_some();
+        Ok((goes_on || !last.status().has_ended()).then_some(last))
+    }
 }
 
 /// With each plan's summary.
 pub async fn full_view(control: &Control, id: &RunId) -> Result<RunView> {
     let mut view = view(control, id).await?;
-    for plan in &mut view.plans {
+    for plan in view
+        .plans
+        .iter_mut()
+        .filter(|plan| !plan.counts_only)
+        .collect::<Vec<_>>()
+    {
         let key = StepKey {
             run: id.clone(),
             stage: plan.stage.clone(),

@@ -28,6 +28,23 @@ pub fn connect(case: &Case, host: &str, server: &Server, token: &str) {
     stack().amend(json!({"connectors": {&case.id: connector}, "groups": {&case.id: members}}));
 }
 
+/// Lets `account` act for the team `trusted`, as a person whose IAM user is in one of its groups.
+pub fn make_operator(case: &Case, account: &str) {
+    let (user, group) = (
+        case.fill("arn:aws:iam::*:user/@ID@"),
+        case.fill("@ID@-operators"),
+    );
+    stack().amend(json!({
+        "people": {&case.id: [&user, account]},
+        "groups": {&group: [&user]},
+        "teams": {"trusted": {"members": [&group]}},
+    }));
+}
+
+pub fn allow_apply_before_merge(case: &Case) {
+    stack().amend(json!({"connectors": {&case.id: {"apply_before_merge": ["acme/*"]}}}));
+}
+
 pub struct GitHost<'a> {
     case: &'a Case,
     pub host: &'static str,
@@ -108,6 +125,91 @@ impl<'a> GitHost<'a> {
                 })
             },
         )
+    }
+
+    /// Waits for one of the pull request's comments to have `words`, and returns it.
+    pub fn comment_with(&self, number: u64, words: &str) -> String {
+        let words = self.case.fill(words);
+        eventually(
+            &format!("a comment with {words:?} for {}", self.case.id),
+            || {
+                self.comments(number)
+                    .into_iter()
+                    .find(|comment| comment.contains(&words))
+            },
+        )
+    }
+
+    pub fn comments(&self, number: u64) -> Vec<String> {
+        let seen = self.pull_request(number, json!({}));
+        items(&seen["comments"])
+            .iter()
+            .map(|comment| text(comment).to_owned())
+            .collect()
+    }
+
+    /// Tells of a new comment by `user`.
+    pub fn says(&self, number: u64, user: &str, words: &str) {
+        let (id, user, words) = (
+            rand::random::<u32>(),
+            self.case.fill(user),
+            self.case.fill(words),
+        );
+        let (event, body) = match self.host {
+            "github" => {
+                let comment =
+                    json!({"id": id, "body": words, "user": {"login": user, "type": "User"}});
+                (
+                    "issue_comment",
+                    json!({"action": "created", "issue": {"number": number, "pull_request": {}}, "comment": comment}),
+                )
+            }
+            "gitlab" => {
+                let note = json!({"id": id, "note": words, "action": "create"});
+                (
+                    "Note Hook",
+                    json!({"object_kind": "note", "user": {"username": user}, "object_attributes": note, "merge_request": {"iid": number}}),
+                )
+            }
+            _ => {
+                let actor = json!({"type": "user", "account_id": format!("557058:{user}")});
+                (
+                    "pullrequest:comment_created",
+                    json!({"actor": actor, "pullrequest": {"id": number}, "comment": {"id": id, "content": {"raw": words}}}),
+                )
+            }
+        };
+        assert_eq!(self.deliver(event, body, SECRET).1["taken"], "queued");
+    }
+
+    /// Comments as the user `@ID@`, and returns plangate's answer.
+    pub fn answer_to(&self, number: u64, words: &str) -> String {
+        let before = self.comments(number).len();
+        self.says(number, "@ID@", words);
+        eventually(
+            &format!("an answer to {words:?} for {}", self.case.id),
+            || {
+                let mut new = self.comments(number).into_iter().skip(before);
+                new.find(|comment| comment.trim_start().starts_with("````"))
+            },
+        )
+    }
+
+    /// Makes a GitHub App's key the connector's credentials, and ends the tokens that it has. New ones last `seconds`.
+    pub fn use_app(&self, seconds: u64) {
+        let server = Aws::new(&format!("http://{}", self.server.host), Keys(None));
+        let (_, app) = server.api("POST", "/_test/app", &[], json!({"seconds": seconds}));
+        stack().set_secret(&self.case.fill("@ID@-key"), text(&app["key"]));
+        stack().edit_project(|project| {
+            let connector = &mut project["connectors"][&self.case.id];
+            connector["token"] = Value::Null;
+            connector["app"] =
+                json!({"id": 1234, "key": self.case.fill("<+secrets.getValue('@ID@-key')>")});
+        });
+    }
+
+    pub fn signed(&self, event: &str, body: Value) {
+        assert_eq!(self.deliver(event, body, SECRET).1["taken"], "queued");
     }
 
     pub fn deliver(&self, event: &str, mut body: Value, secret: &str) -> (u16, Value) {

@@ -14,6 +14,7 @@ pub struct Gitea<'a> {
     case: &'a Case,
     server: Server,
     tokens: Value,
+    name: String,
 }
 
 impl<'a> Gitea<'a> {
@@ -27,6 +28,7 @@ impl<'a> Gitea<'a> {
             case,
             server,
             tokens,
+            name: "infra".to_owned(),
         }
     }
 
@@ -34,7 +36,7 @@ impl<'a> Gitea<'a> {
         let token = format!("Bearer {}", text(&self.tokens[user]));
         Aws::new(&format!("http://{}", self.server.host), Keys(None)).api(
             method,
-            &format!("/api/v1/repos/acme/infra{path}"),
+            &format!("/api/v1/repos/acme/{}{path}", self.name),
             &[("authorization", &token)],
             body,
         )
@@ -55,6 +57,42 @@ impl<'a> Gitea<'a> {
         self.call("owner", "POST", "/hooks", hook);
     }
 
+    pub fn rename(&mut self, name: &str) {
+        self.call("owner", "PATCH", "", json!({"name": name}));
+        self.name = name.to_owned();
+    }
+
+    /// Returns the comment's id.
+    pub fn says(&self, number: u64, user: &str, words: &str) -> Value {
+        self.call(
+            user,
+            "POST",
+            &format!("/issues/{number}/comments"),
+            json!({"body": words}),
+        )["id"]
+            .clone()
+    }
+
+    /// Waits for one of the pull request's comments to have `words`, and returns it.
+    pub fn comment_with(&self, number: u64, words: &str) -> String {
+        let words = self.case.fill(words);
+        eventually(
+            &format!("a comment with {words:?} for {}", self.case.id),
+            || {
+                let comments = self.call(
+                    "owner",
+                    "GET",
+                    &format!("/issues/{number}/comments"),
+                    Value::Null,
+                );
+                let mut bodies = items(&comments)
+                    .iter()
+                    .map(|comment| text(&comment["body"]).to_owned());
+                bodies.find(|body| body.contains(&words))
+            },
+        )
+    }
+
     pub fn git(&self, arguments: &[&str]) -> String {
         self.case.git_in(CHECKOUT, arguments)
     }
@@ -69,8 +107,21 @@ impl<'a> Gitea<'a> {
     /// Pushes the branch that is checked out, by force, to the repository of `owner`.
     pub fn push(&self, user: &str, owner: &str) {
         let token = text(&self.tokens[user]);
-        let url = format!("http://{user}:{token}@{}/{owner}/infra", self.server.host);
+        let url = format!(
+            "http://{user}:{token}@{}/{owner}/{}",
+            self.server.host, self.name
+        );
         self.git(&["push", "--force", &url, "HEAD"]);
+    }
+
+    /// Fetches `main` as FETCH_HEAD.
+    pub fn fetch(&self) {
+        let token = text(&self.tokens["author"]);
+        let url = format!(
+            "http://author:{token}@{}/acme/{}",
+            self.server.host, self.name
+        );
+        self.git(&["fetch", &url, "main"]);
     }
 
     /// Gitea learns of a pushed branch a moment later. `head` is `OWNER:BRANCH` for a fork.

@@ -21,7 +21,7 @@ pub use self::{
     browser::Browser,
     case::{Case, Run},
     faults::Fault,
-    git_host::GitHost,
+    git_host::{GitHost, allow_apply_before_merge, make_operator},
     gitea::Gitea,
     hosts::{HOSTS_TOKEN, Server, checksum, hosts, zip},
     outside::outside,

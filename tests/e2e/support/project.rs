@@ -40,6 +40,7 @@ checks:
   provisioner_blocks: warn
   protected: {level: deny, addresses: [terraform_data.precious]}
   deletions: {level: warn, maximum: 5}
+  tools: {strict: deny, chatty: "off"}
 "#;
 
 const POLICY: &str = r#"
@@ -89,6 +90,19 @@ deny_listed contains sprintf("%-24s is listed", [change.address]) if {
 require_approval contains {"msg": "a risky change", "groups": ["security"]} if {
     some change in changes
     change.change.after.input == "risky"
+}
+
+require_approval contains {"msg": "it costs over 100 more", "groups": ["security"]} if data.plangate.cost.change > 100
+
+warn contains sprintf("%s objects at line %d", [finding.tool, finding.line]) if {
+    some finding in data.plangate.findings
+    finding.rule == "for-the-policy"
+}
+
+deny contains sprintf("it would %s %s of %s", [resource.action, resource.address, reader.provisioner]) if {
+    some reader in data.plangate.downstream
+    some resource in reader.resources
+    resource.address == "terraform_data.irreplaceable"
 }
 "#;
 

@@ -16,6 +16,7 @@ def error(status, message, headers=None):
 class Bitbucket(Host):
     PREFIX, PRECISION = r"/2.0/repositories/([^/]+/[^/]+)(?:/(.+))?", "microseconds"
     UNAUTHORIZED, NO_REPOSITORY, NOT_FOUND = "Token is invalid", "Repository not found", "Resource not found"
+    PROBE = "/2.0/repositories/acme"
 
     def split(self, path):
         if match := re.fullmatch(r"/2.0/workspaces/([^/]+)/permissions/repositories/([^/]+)", path):
@@ -25,6 +26,8 @@ class Bitbucket(Host):
     def routes(self):
         return {
             r"GET ": lambda: {"full_name": self.repo.name, "mainbranch": {"type": "branch", "name": "main"}},
+            r"GET branch-restrictions": self.restrictions,
+            r"GET commit/([^/]+)/statuses": self.builds,
             r"GET permissions": self.permissions,
             r"GET commit/([^/]+)": lambda name: {"hash": self.found(self.repo.commit(name))},
             r"GET diffstat/(\w+)\.\.(\w+)": self.diffstat,
@@ -54,6 +57,20 @@ class Bitbucket(Host):
     def permissions(self):
         return [{"user": self.user(name), "permission": level} for name, level in self.repo.permissions.items()]
 
+    def restrictions(self):
+        rules = [
+            ("main", "force", None),
+            ("main", "require_approvals_to_merge", 1),
+            ("ma*", "require_tasks_to_be_completed", None),
+            ("release/*", "require_approvals_to_merge", 5),
+        ]
+        return [{"branch_match_kind": "glob", "pattern": on, "kind": kind, "value": value} for on, kind, value in rules]
+
+    def builds(self, sha):
+        latest = {status["context"]: status["state"] for status in self.repo.statuses if status["sha"] == sha}
+        words = {ours: theirs for theirs, ours in STATES.items()}
+        return [{"name": name, "state": words[state]} for name, state in latest.items()]
+
     def diffstat(self, source, destination):
         rows = []
         for line in self.repo.git("diff", "--name-status", "-M", f"{destination}...{source}").splitlines():
@@ -67,7 +84,8 @@ class Bitbucket(Host):
 
     def brief(self, pull):
         return {
-            "id": pull.number, "author": self.user(pull.author),
+            "id": pull.number, "draft": pull.draft, "task_count": int(pull.is_blocked),
+            "author": self.user(pull.author),
             "state": {"open": "OPEN", "merged": "MERGED"}.get(pull.state, "DECLINED"),
             "source": self.side("fork-of-" * pull.fork + self.repo.name, pull.branch, pull.head),
             "destination": self.side(self.repo.name, pull.base, pull.versions[-1].start),

@@ -3,16 +3,27 @@
 import math
 import time
 
+from .github_app import APP
 from .host import PAUSE, Host
-from .repositories import Refusal, number_of
+from .repositories import IDS, Refusal, number_of
 
 
 class GitHub(Host):
-    PREFIX, PAGE, PRECISION = r"/api/v3/repos/([^/]+/[^/]+)/(.+)", 30, "seconds"
+    PREFIX, PAGE, PRECISION = r"/api/v3/repos/([^/]+/[^/]+)(?:/(.+))?", 30, "seconds"
     UNAUTHORIZED, NO_REPOSITORY, NOT_FOUND = "Bad credentials", "Not Found", "Not Found"
+    PROBE = "/api/v3/meta"
+
+    def is_allowed(self):
+        return super().is_allowed() or APP.may(self.token) == "write"
 
     def routes(self):
         return {
+            r"GET ": lambda: {"id": self.repo.id, "full_name": self.repo.name},
+            r"GET commits/([^/]+)/check-runs": self.check_runs,
+            r"POST check-runs": self.add_check_run,
+            r"PATCH check-runs/(\d+)": lambda n: self.update(
+                next(r for r in self.repo.check_runs if r["id"] == int(n))
+            ),
             r"GET pulls/(\d+)": self.one,
             r"GET pulls/(\d+)/files": self.files,
             r"GET pulls/(\d+)/reviews": self.reviews,
@@ -52,7 +63,8 @@ class GitHub(Host):
 
         old_api = self.request.headers.get("X-GitHub-Api-Version", "") < "2026-03-10"
         return {
-            "id": pull.id, "number": pull.number, "title": pull.branch, "draft": False, "user": self.user(pull.author),
+            "id": pull.id, "number": pull.number, "title": pull.branch, "draft": pull.draft,
+            "user": self.user(pull.author),
             "state": "open" if pull.state == "open" else "closed",
             "merged_at": self.stamp(pull.changed) if pull.state == "merged" else None,
             "html_url": f"{self.request.origin}/{self.repo.name}/pull/{pull.number}",
@@ -62,7 +74,29 @@ class GitHub(Host):
 
     def one(self, number):
         pull = self.pull(number)
-        return self.brief(pull) | {"merged": pull.state == "merged", "changed_files": len(pull.versions[-1].files)}
+        return self.brief(pull) | {
+            "merged": pull.state == "merged",
+            "mergeable_state": "blocked" if pull.is_blocked else "clean",
+            "changed_files": len(pull.versions[-1].files),
+        }
+
+    def check_runs(self, sha):
+        wanted = sha, self.request.query["check_name"]
+        return {"check_runs": [run for run in self.repo.check_runs if (run["head_sha"], run["name"]) == wanted][-1:]}
+
+    def add_check_run(self):
+        if not APP.may(self.token):
+            raise Refusal(403, {"message": "You must authenticate via a GitHub App."})
+        self.repo.check_runs.append({"id": next(IDS), "head_sha": self.commit(self.request.given["head_sha"])})
+        return self.update(self.repo.check_runs[-1])
+
+    def update(self, run):
+        given = self.request.given
+        if (given["status"] == "completed") != ("conclusion" in given) or {"title", "summary"} - set(given["output"]):
+            raise Refusal(422, {"message": "Invalid request."})
+        run.update(given)
+        self.record(run["head_sha"], run.get("conclusion", "pending"), run["name"], check_run=run["id"])
+        return run
 
     def files(self, number):
         words = {"A": "added", "D": "removed", "M": "modified", "R": "renamed"}

@@ -10,6 +10,7 @@ from .repositories import IDS, Refusal, number_of
 class GitLab(Host):
     PREFIX, PAGE, PRECISION = r"/api/v4/projects/([^/]+)(?:/(.+))?", 20, "milliseconds"
     UNAUTHORIZED, NO_REPOSITORY, NOT_FOUND = "401 Unauthorized", "404 Project Not Found", "404 Not found"
+    PROBE = "/api/v4/user"
 
     def routes(self):
         return {
@@ -42,7 +43,7 @@ class GitLab(Host):
         return pages
 
     def project(self):
-        settings = {"ci_config_path": "", "auto_devops_enabled": False}
+        settings = {"id": self.repo.id, "ci_config_path": "", "auto_devops_enabled": False}
         return settings | {"only_allow_merge_if_pipeline_succeeds": self.repo.pipelines_must_succeed}
 
     def pipelines(self, sha):
@@ -69,7 +70,8 @@ class GitLab(Host):
         """A merged commit with one parent is a squash, or the head itself, that was fast-forwarded to."""
         joined = pull.merge_commit and self.repo.commit(f"{pull.merge_commit}^2")
         return {
-            "id": pull.id, "iid": pull.number, "title": pull.branch, "draft": False, "author": self.user(pull.author),
+            "id": pull.id, "iid": pull.number, "title": pull.branch, "draft": pull.draft,
+            "author": self.user(pull.author),
             "state": "opened" if pull.state == "open" else pull.state,
             "merged_at": self.stamp(pull.changed) if pull.state == "merged" else None,
             "web_url": f"{self.request.origin}/{self.repo.name}/-/merge_requests/{pull.number}",
@@ -96,6 +98,7 @@ class GitLab(Host):
         pipeline = next((pipeline for pipeline in self.repo.pipelines[::-1] if pipeline["ref"] in own), None)
         return self.brief(pull) | {
             "head_pipeline": pipeline,
+            "detailed_merge_status": "not_approved" if pull.is_blocked else "mergeable",
             "diff_refs": refs,
             "changes_count": self.version(last)["real_size"],
         }

@@ -18,8 +18,11 @@ class Host:
         self.request, self.headers = request, {}
 
     def serve(self, path):
-        if self.request.headers.get("Authorization") != f"Bearer {TOKEN}":
+        self.token = self.request.headers.get("Authorization", "").removeprefix("Bearer ")
+        if not self.is_allowed():
             raise Refusal(401, {"message": self.UNAUTHORIZED})
+        if path == self.PROBE:
+            return 200, {}
         name, rest = self.split(path)
         self.repo = repository(unquote(name), self.NO_REPOSITORY)
         if self.repo.errors:
@@ -35,6 +38,9 @@ class Host:
                 body = self.page(body) if isinstance(body, list) else body
                 return 201 if self.request.command == "POST" else 200, body, self.headers
         raise Refusal(404, {"message": self.NOT_FOUND})
+
+    def is_allowed(self):
+        return self.token == TOKEN
 
     def split(self, path):
         """Gives the repository that a path is about, and the rest of the path."""

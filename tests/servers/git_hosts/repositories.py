@@ -25,6 +25,7 @@ class Repository:
     def __init__(self, name):
         self.name, self.id = name, number_of(name)
         self.pulls, self.permissions, self.statuses, self.errors = {}, {}, [], []
+        self.check_runs = []
         self.pipelines, self.pipelines_must_succeed, self.is_old = [], False, False
 
     def git(self, *arguments):
@@ -42,7 +43,7 @@ class Repository:
             return
         pull = self.pulls.get(number) or SimpleNamespace(
             id=next(IDS), number=number, branch="", base="main", author="author", fork=False, state="open",
-            merge_commit=None, reviews=[], comments=[], versions=[], head=None,
+            merge_commit=None, reviews=[], comments=[], versions=[], head=None, draft=False, is_blocked=False,
         )  # fmt: skip
         reviews = given.pop("reviews", [])
         vars(pull).update(given)

@@ -1,22 +1,29 @@
 //! A plan in words, for the terminal, a pull request and a notification.
 
 mod blocks;
+pub mod comment;
+mod edits;
 mod markdown;
 #[cfg(test)]
 mod tests;
+mod writer;
 
 pub use self::{
     blocks::{Block, Detail, Verb, blocks, of_resource},
-    markdown::{Edit, edits, markdown},
+    edits::{Edit, edits},
+    markdown::markdown,
 };
 
-use plangate_base::text::list;
+use std::collections::BTreeSet;
+
+use plangate_base::text::{list, shorten};
 use plangate_plan::{
-    checks::Finding,
+    checks::{Finding, MESSAGE_BYTES},
     gate::Gate,
     summary::{Summary, in_words},
 };
-use plangate_spec::ticket::Verdict;
+use plangate_run::status::StepStatus;
+use plangate_spec::{Kind, ticket::Verdict};
 
 use crate::run::{ApprovalView, PlanView, RunView};
 
@@ -53,6 +60,56 @@ pub fn needs(gate: &Gate) -> String {
             ", and not the starter"
         }
     )
+}
+
+/// The scanners' findings that the run's record had no room for.
+fn further_findings(plan: &PlanView) -> Vec<String> {
+    let judged: BTreeSet<&String> = plan
+        .findings
+        .iter()
+        .map(|finding| &finding.message)
+        .collect();
+    let own = plan.summary.iter().filter(|_| plan.downstream_of.is_none());
+    own.flat_map(|summary| &summary.findings)
+        .filter(|found| !judged.contains(&shorten(&found.to_string(), MESSAGE_BYTES)))
+        .map(|found| format!("{}: {found}", found.tool))
+        .collect()
+}
+
+/// What a preview does downstream, in short, with what cannot be told and what the policies say of it.
+pub fn downstream_lines(run: &RunView) -> Vec<String> {
+    let planned = run.plans.iter().filter_map(|plan| {
+        let of = plan.downstream_of.as_ref()?;
+        Some(format!(
+            "Downstream of {of}, in {}: {}",
+            plan.provisioner,
+            headline(plan)
+        ))
+    });
+    planned.chain(downstream_notes(run)).collect()
+}
+
+fn downstream_notes(run: &RunView) -> impl Iterator<Item = String> {
+    let unknown = run.downstream_unknown.iter().map(|unknown| {
+        format!(
+            "! The effect on {} cannot be told: {}",
+            unknown.provisioner, unknown.reason
+        )
+    });
+    // A preview has no policy steps of its pipeline's.
+    let judged = run.steps.iter().filter(|step| {
+        run.line.intent.options().downstream
+            && step.kind == Kind::Policy
+            && step.status == StepStatus::Succeeded
+    });
+    let warnings = judged.filter_map(|step| {
+        Some(format!(
+            "WARN downstream of {}: {}",
+            step.id,
+            step.note.as_ref()?
+        ))
+    });
+    unknown.chain(warnings)
 }
 
 /// What a reviewer should know besides the changes.
@@ -98,9 +155,18 @@ pub fn cautions(plan: &PlanView) -> Vec<String> {
                 .map(|check| format!("! FAILED {}: {}", check.address, check.message)),
         );
     }
-    plan.findings
-        .iter()
-        .map(finding)
+    let downstream = plan.downstream_of.iter().map(|of| {
+        let whose = if plan.counts_only {
+            "; it is another team's, so only counts are shown"
+        } else {
+            ""
+        };
+        format!("Downstream of {of}: its live revision, with the outputs that are planned{whose}")
+    });
+    downstream
+        .chain(plan.findings.iter().map(finding))
+        .chain(further_findings(plan))
+        .chain(plan.cost.iter().map(|cost| format!("Cost: {cost}")))
         .chain(of_summary)
         .chain(plan.hazards.iter().map(|hazard| format!("! {hazard}")))
         .chain(previewed)

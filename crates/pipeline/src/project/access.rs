@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use plangate_base::{Code, Failure, arn::matches, pattern::fits, person::Person, text::suggest};
 use plangate_plan::gate::ADMINS;
 
-use super::{Member, Project, Team};
+use super::{Member, Project, Team, people::is_email};
 use crate::syntax::Pipeline;
 
 /// What API Gateway has verified.
@@ -149,6 +149,45 @@ impl Project {
             .filter(|(_, members)| members.iter().any(is_it))
             .map(|(name, _)| name.clone())
             .collect()
+    }
+
+    /// Whoever comments from `account` at a git host. They are in the groups of all their accounts under `people`.
+    /// `None` for an outsider, who is in no group and not among `people`.
+    pub fn identify_commenter(&self, account: &str, first_admins: &[String]) -> Option<Identity> {
+        let accounts = self.accounts_of(account);
+        // Either side may be a pattern, and an account that has no `*` is one that the person's own pattern can cover.
+        let is_theirs = |pattern: &String| {
+            let is_named = |own: &String| !pattern.contains('*') && matches(own, pattern);
+            accounts
+                .iter()
+                .any(|own| matches(pattern, own) || is_named(own))
+        };
+        let is_member = |member: &Member| match member {
+            Member::Arn(pattern) => is_theirs(pattern),
+            Member::Person { signed_in } => signed_in.iter().all(|(claim, pattern)| {
+                let mut emails = accounts.iter().filter(|own| is_email(own));
+                claim == "email" && emails.any(|own| fits(pattern, own))
+            }),
+            Member::Token { .. } => false,
+        };
+        let mut groups = self.groups_of(account);
+        let others = self
+            .groups
+            .iter()
+            .filter(|(_, members)| members.iter().any(is_member));
+        groups.extend(others.map(|(name, _)| name.clone()));
+        if groups.is_empty() && accounts.is_empty() {
+            return None;
+        }
+        let is_admin = self.admins.iter().any(|group| groups.contains(group))
+            || first_admins.iter().any(is_theirs);
+        groups.extend(is_admin.then(|| ADMINS.to_owned()));
+        Some(Identity {
+            name: account.to_owned(),
+            person: self.person(account),
+            groups,
+            is_admin,
+        })
     }
 
     /// What belongs to no team is open to every user. A team that the file no longer has is left to the admins.
@@ -342,6 +381,29 @@ mod tests {
             ],
             [None, None]
         );
+    }
+
+    #[test]
+    fn a_commenter_has_the_groups_of_all_their_accounts_and_an_outsider_is_nobody() {
+        let project = Project::read(
+            "
+groups:
+  direct: ['gitea:bob']
+  by_user: ['arn:aws:iam::1:user/ada']
+  by_email: [{signed_in: {email: '*@example.com'}}]
+  by_more: [{signed_in: {email: '*@example.com', groups: ops}}, 'arn:aws:iam::*:user/ada-*']
+people:
+  ada: ['arn:aws:iam::*:user/ada', 'gitea:Ada-L', ada@example.com]
+",
+        )
+        .unwrap();
+        let groups = |account: &str| {
+            let identity = project.identify_commenter(account, &[])?;
+            Some(Vec::from_iter(identity.groups).join(" "))
+        };
+        assert_eq!(groups("gitea:ada-l").unwrap(), "by_email by_user");
+        assert_eq!(groups("gitea:Bob").unwrap(), "direct");
+        assert_eq!([groups("gitea:ada"), groups("github:ada-l")], [None, None]);
     }
 
     #[test]

@@ -10,7 +10,7 @@ use plangate_base::{
 };
 use serde::Deserialize;
 
-use super::{Identity, Project, hosts::Report};
+use super::{Identity, Project, secrets::Report};
 use crate::yaml::Place;
 
 #[derive(Clone, Debug, Deserialize)]

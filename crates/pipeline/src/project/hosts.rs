@@ -1,4 +1,4 @@
-//! What the project file says of other hosts: connectors, registries, and where tools and engines come from.
+//! What the project file says of other hosts: registries, pools, channels, and where tools and engines come from.
 
 use std::collections::BTreeMap;
 
@@ -6,9 +6,8 @@ use plangate_base::{
     Digest,
     ids::is_name,
     text::suggest,
-    urls::{is_secure, ssh_host, within},
+    urls::{is_secure, within},
 };
-use plangate_expression::{Expression, Names, Syntax};
 use plangate_spec::{
     engine::{Choice, EngineName, Release},
     placement::RunnerKind,
@@ -16,27 +15,11 @@ use plangate_spec::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::Project;
-use crate::{git_host::HostKind, yaml::Place};
-
-#[derive(Clone, Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Connector {
-    pub url: String,
-    /// With it the token is a password; without it, a bearer token.
-    pub username: Option<String>,
-    pub token: Option<SecretName>,
-    pub ssh_key: Option<SecretName>,
-    /// Lines as `ssh-keyscan` prints them.
-    pub known_hosts: Option<String>,
-    /// For an `s3://` URL.
-    pub role: Option<String>,
-    /// With `webhook_secret`, it takes webhooks, and comments on pull requests.
-    pub host: Option<HostKind>,
-    pub webhook_secret: Option<SecretName>,
-    /// Where the host's API is, if not in the usual place.
-    pub api: Option<String>,
-}
+use super::{
+    Project,
+    secrets::{Report, SecretName, check_secret},
+};
+use crate::yaml::Place;
 
 /// Hosts of the user's own that run jobs.
 #[derive(Clone, Debug, Deserialize)]
@@ -123,47 +106,6 @@ impl Engines {
     }
 }
 
-/// An expression that must be a reference to a secret.
-#[derive(Clone, Debug, Deserialize)]
-pub struct SecretName(String);
-
-struct NoVariables;
-
-impl Names for NoVariables {
-    fn variable(&self, _: &str) -> Result<Expression, Syntax> {
-        Err(Syntax::new("the project file has no variables", ""))
-    }
-
-    fn fact(&self, _: &str) -> Option<String> {
-        None
-    }
-}
-
-impl SecretName {
-    pub fn name(&self) -> Option<String> {
-        match plangate_expression::parse(&self.0, &NoVariables) {
-            Ok(Expression::Secret(name)) => Some(name),
-            _ => None,
-        }
-    }
-}
-
-pub(super) type Report<'a> = &'a mut dyn FnMut(Place, &str, &str);
-
-fn check_secret(secret: &Option<SecretName>, place: Place, fault: Report<'_>) {
-    if secret
-        .as_ref()
-        .is_some_and(|secret| secret.name().is_none())
-    {
-        let hint = "write <+secrets.getValue(\"NAME\")>, and run `plangate secret set NAME`";
-        fault(
-            place,
-            "a token or key must be a reference to a secret",
-            hint,
-        );
-    }
-}
-
 fn check_checksum(text: &str, place: Place, fault: Report<'_>) {
     if Digest::from_hex(text).is_none() {
         fault(
@@ -171,70 +113,6 @@ fn check_checksum(text: &str, place: Place, fault: Report<'_>) {
             "this is not a SHA-256 checksum",
             "give the 64 digits that `sha256sum` prints",
         );
-    }
-}
-
-impl Connector {
-    /// Bitbucket takes an access token from git only under this name.
-    pub fn username(&self) -> Option<String> {
-        let is_bitbucket = self.host == Some(HostKind::Bitbucket);
-        let usual = is_bitbucket.then(|| "x-token-auth".to_owned());
-        self.username.clone().or(usual)
-    }
-
-    fn check(&self, place: &Place, fault: Report<'_>) {
-        check_secret(&self.token, place.at("token"), fault);
-        check_secret(&self.ssh_key, place.at("ssh_key"), fault);
-        if self.token.is_some() && !is_secure(&self.url) {
-            fault(
-                place.at("url"),
-                "the token would be sent in the clear",
-                "use an https:// URL",
-            );
-        }
-        if self.url.starts_with('-') || self.url.contains(char::is_control) {
-            fault(place.at("url"), "this is not a URL", "write it on one line");
-        }
-        if self.ssh_key.is_some() && ssh_host(&self.url).is_none() {
-            fault(
-                place.at("url"),
-                "`ssh_key` goes with an SSH URL",
-                "write ssh://git@HOST/PATH or git@HOST:PATH",
-            );
-        }
-        if self.ssh_key.is_some() && self.known_hosts.is_none() {
-            let hint =
-                "add `known_hosts`, with the host's published key as `ssh-keyscan HOST` prints it";
-            fault(
-                place.clone(),
-                "without the host's key, anyone could serve the source",
-                hint,
-            );
-        }
-        check_secret(&self.webhook_secret, place.at("webhook_secret"), fault);
-        if self.host.is_some() != self.webhook_secret.is_some()
-            || self.host.is_some() && self.token.is_none()
-        {
-            fault(
-                place.clone(),
-                "`host`, `webhook_secret` and `token` go together",
-                "give all three for pull requests",
-            );
-        }
-        if self.api.as_ref().is_some_and(|url| !is_secure(url)) {
-            fault(
-                place.at("api"),
-                "the token would be sent in the clear",
-                "use an https:// URL",
-            );
-        }
-        if self.role.is_some() && !self.url.starts_with("s3://") {
-            fault(
-                place.at("role"),
-                "`role` goes with an S3 URL",
-                "write `url: s3://BUCKET`",
-            );
-        }
     }
 }
 

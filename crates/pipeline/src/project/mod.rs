@@ -1,11 +1,13 @@
 //! The project file: what admins decide for the whole deployment.
 
 mod access;
+mod connectors;
 mod freezes;
 mod gates;
 mod hosts;
 mod people;
 mod repositories;
+mod secrets;
 mod uses;
 
 use std::collections::BTreeMap;
@@ -24,10 +26,12 @@ use crate::{
 
 pub use self::{
     access::{Identity, Principal, Right},
+    connectors::{App, Connector},
     freezes::{Freeze, Frozen},
     gates::{ProjectGate, Subject},
-    hosts::{Channel, Connector, Engines, Pool, Registry, Releases, SecretName, Tool, Topic},
+    hosts::{Channel, Engines, Pool, Registry, Releases, Tool, Topic},
     repositories::PipelineRepository,
+    secrets::SecretName,
     uses::find,
 };
 #[derive(Clone, Debug, Default, Deserialize)]

@@ -11,13 +11,13 @@ use crate::{git_host::HostKind, yaml::Place};
 
 const PREFIXES: [&str; 3] = ["arn:", "oidc:", "jwt:"];
 
-fn is_email(entry: &str) -> bool {
+pub(super) fn is_email(entry: &str) -> bool {
     entry.contains('@') && !entry.contains(':')
 }
 
 impl Project {
-    /// `account` is an ARN, or a prefix such as `github:` and a name.
-    pub fn person(&self, account: &str) -> Person {
+    /// The entry of `people` that has `account`.
+    fn listing(&self, account: &str) -> Option<(&String, &Vec<String>)> {
         let name = self.name_in(account);
         let is_theirs = |entry: &String| match entry {
             _ if entry.starts_with("arn:") => matches(entry, account),
@@ -27,11 +27,19 @@ impl Project {
             }
             _ => fits(&entry.to_lowercase(), &account.to_lowercase()),
         };
-        let Some((key, entries)) = self
-            .people
-            .iter()
-            .find(|(_, entries)| entries.iter().any(is_theirs))
-        else {
+        let mut people = self.people.iter();
+        people.find(|(_, entries)| entries.iter().any(is_theirs))
+    }
+
+    /// All the accounts that `people` gives whoever has `account`.
+    pub(super) fn accounts_of(&self, account: &str) -> &[String] {
+        self.listing(account).map_or(&[], |(_, entries)| entries)
+    }
+
+    /// `account` is an ARN, or a prefix such as `github:` and a name.
+    pub fn person(&self, account: &str) -> Person {
+        let name = self.name_in(account);
+        let Some((key, entries)) = self.listing(account) else {
             return Person::unlisted(account, name);
         };
         let kind = |entry: &String| {

@@ -8,7 +8,7 @@ use plangate_base::{
 };
 use serde::Deserialize;
 
-use super::{Project, hosts::Report};
+use super::{Project, secrets::Report};
 use crate::{
     definition::GitOrigin,
     yaml::{OneOrMore, Place},

@@ -10,10 +10,7 @@ use plangate_spec::{
     placement::{RunnerChoice, RunnerKind},
 };
 
-use super::{
-    Project,
-    hosts::{Connector, Tool},
-};
+use super::{Project, connectors::Connector, hosts::Tool};
 
 pub fn find<'a, T>(
     what: &str,

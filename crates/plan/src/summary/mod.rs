@@ -2,6 +2,7 @@
 
 mod build;
 mod diff;
+mod outputs;
 mod pages;
 mod plan;
 
@@ -12,8 +13,10 @@ use utoipa::ToSchema;
 
 pub use self::{
     diff::{Attribute, DiffLine, Mark},
+    outputs::{PlannedOutput, PlannedOutputs},
     plan::PlanJson,
 };
+use crate::reports::ToolFinding;
 
 /// An import or a move is counted besides whatever else happens to the resource.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -67,6 +70,11 @@ pub struct Summary {
     /// The addresses that it was told to replace.
     #[serde(default)]
     pub replace: Vec<String>,
+    /// The scanners that its hooks have run, and all that they found.
+    #[serde(default)]
+    pub scanners: Vec<String>,
+    #[serde(default)]
+    pub findings: Vec<ToolFinding>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]

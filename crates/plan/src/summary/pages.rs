@@ -59,6 +59,8 @@ impl Summary {
             failed_checks,
             targets,
             replace,
+            scanners,
+            findings,
         } = self;
         let mut pager = Pager {
             start,
@@ -77,6 +79,8 @@ impl Summary {
                 failed_checks,
                 targets,
                 replace,
+                scanners,
+                findings,
             ));
             pager.bytes = if pager.used + rest <= 2 * bytes {
                 usize::MAX
@@ -93,6 +97,8 @@ impl Summary {
             failed_checks: pager.take(failed_checks),
             targets: pager.take(targets),
             replace: pager.take(replace),
+            scanners: pager.take(scanners),
+            findings: pager.take(findings),
         };
         (page, pager.next)
     }
@@ -108,6 +114,8 @@ impl Summary {
             failed_checks,
             targets,
             replace,
+            scanners,
+            findings,
         } = page;
         join(&mut self.resources, resources, |resource| {
             (resource.continued, &mut resource.attributes)
@@ -123,5 +131,7 @@ impl Summary {
         self.failed_checks.extend(failed_checks);
         self.targets.extend(targets);
         self.replace.extend(replace);
+        self.scanners.extend(scanners);
+        self.findings.extend(findings);
     }
 }

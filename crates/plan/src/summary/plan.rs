@@ -27,6 +27,19 @@ pub struct PlanJson {
     configuration: Configuration,
     #[serde(default)]
     prior_state: PriorState,
+    #[serde(default)]
+    planned_values: PlannedValues,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct PlannedValues {
+    outputs: BTreeMap<String, Typed>,
+}
+
+#[derive(Deserialize)]
+struct Typed {
+    r#type: Option<Value>,
 }
 
 #[derive(Deserialize)]
@@ -330,6 +343,10 @@ impl PlanJson {
             && resources().all(|resource| is_check(resource) || is_idle(resource))
             && self.changed_outputs().next().is_none()
             && self.action_invocations.is_empty()
+    }
+
+    pub(super) fn type_of_output(&self, name: &str) -> Option<Value> {
+        self.planned_values.outputs.get(name)?.r#type.clone()
     }
 
     /// Every declared output, as null. The engine leaves an output that is null out of the state.

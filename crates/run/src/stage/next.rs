@@ -184,6 +184,10 @@ impl Stage {
                 step.end(ending, context.now);
                 None
             }
+            Next::Waive(reason) => {
+                step.state = StepState::Waived(reason);
+                None
+            }
         }
     }
 

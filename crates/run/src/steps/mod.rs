@@ -103,7 +103,9 @@ impl Progress {
             Action::Apply { .. } | Action::Adopt { .. } => Self::Apply(Box::default()),
             Action::Script(_) => Self::Script(Box::default()),
             Action::Deploy { .. } => Self::Deploy(Default::default()),
-            Action::Policy { .. } => Self::Policy(Default::default()),
+            Action::Policy { .. } | Action::JudgeDownstream { .. } => {
+                Self::Policy(Default::default())
+            }
             Action::CompareState { .. }
             | Action::WriteState { .. }
             | Action::CompareIdentifier { .. }
@@ -187,6 +189,8 @@ pub(crate) enum Next {
     /// Wait until this time, after which nothing of the step can write.
     Settle(Time),
     End(Ending),
+    /// It has turned out to have nothing to do, for this reason.
+    Waive(String),
 }
 
 /// How a step ends.

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use plangate_base::{Digest, Failure, StepKey, Time};
+use plangate_base::{Code, Digest, Failure, StepKey, Time, text::shorten};
 use plangate_expression::{Output, Outputs};
-use plangate_plan::checks::{self, Finding};
+use plangate_plan::checks::{self, Finding, Level};
 use plangate_spec::{
-    Action, Origin, PlanSpec, Previewed, StepSpec,
+    Action, Origin, PlanSpec, Previewed, Reader, RunSpec, StepSpec,
     drift::DriftPurpose,
     export::Export,
     layout,
@@ -19,6 +19,7 @@ use super::{Active, Attempt, Context, Next, Planned, Progress, Rules, Step, jobs
 use crate::{
     job::Job,
     machine::{MachineState, ShownAs},
+    run::Run,
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -47,8 +48,21 @@ pub(crate) fn shown_as(spec: &StepSpec, state: MachineState) -> Option<ShownAs> 
             origin: Origin::Live(_),
             ..
         }) => Some(ShownAs::PlanRemedy),
+        Action::Plan(PlanSpec {
+            origin: Origin::Downstream(_),
+            ..
+        }) => Some(ShownAs::PlanDownstream),
         Action::Plan(PlanSpec { destroy: true, .. }) => Some(ShownAs::PlanDestroy),
         _ => None,
+    }
+}
+
+/// A plan downstream that cannot be made fails no run. What its job said is for its own team alone.
+fn why_unplanned(reader: &Reader, failure: &Failure, had_a_job: bool) -> String {
+    match had_a_job {
+        true if reader.is_foreign => format!("its plan fails with {}", failure.code),
+        true => shorten(&format!("its plan fails: {failure}"), 1000),
+        false => shorten(&failure.message, 1000),
     }
 }
 
@@ -97,7 +111,14 @@ impl Rules for PlanStep {
             return Next::Wait(state);
         }
         if let Some(failure) = jobs::failure(self.job(), attempt, &context.spec.id) {
-            return Next::End(Some(failure).into());
+            return match context
+                .spec
+                .reader()
+                .filter(|_| failure.code != Code::Cancelled)
+            {
+                Some(reader) => Next::Waive(why_unplanned(reader, &failure, self.job.is_some())),
+                None => Next::End(Some(failure).into()),
+            };
         }
         if self.planned.is_none() {
             self.planned = self
@@ -111,6 +132,8 @@ impl Rules for PlanStep {
             (None, None) => {
                 Next::End(Some(Failure::internal("the runner reported no plan")).into())
             }
+            // It can never be applied, so there is nothing for a policy to allow.
+            (Some(_), None) if context.spec.reader().is_some() => Next::End(None.into()),
             (Some(_), None) => Next::Run(MachineState::CheckPolicy),
         }
     }
@@ -159,6 +182,21 @@ impl Step {
     /// Whether its plan has the changes that were previewed, if any were.
     pub fn is_as(&self, previewed: &Previewed) -> Option<bool> {
         Some(self.planned()?.facts.effect? == *previewed.changes.get(self.provisioner.as_ref()?)?)
+    }
+
+    /// Whoever comments `plangate apply` means what was previewed, so any other change needs an approval.
+    pub fn departure_from_preview(&self, run: &Run, spec: &RunSpec) -> Option<Finding> {
+        let previewed = spec
+            .previewed
+            .as_ref()
+            .filter(|_| run.intent.is_before_merge())?;
+        let departs = self.planned()?.facts.has_changes
+            && !self.undoes
+            && self.is_as(previewed) != Some(true);
+        let message = "these are not the changes that the pull request shows".to_owned();
+        Level::Approval
+            .finding("plangate", message)
+            .filter(|_| departs)
     }
 
     /// The digest of the export, if its plan has one.

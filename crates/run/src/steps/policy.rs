@@ -1,4 +1,4 @@
-//! A step that runs the project's policy sets on a document.
+//! A step that runs the project's policy sets on a document, or its policies on a plan with what is downstream of it.
 
 use plangate_base::{Failure, Time, text::shorten};
 use plangate_expression::{Output, Outputs};
@@ -24,7 +24,7 @@ impl Rules for PolicyStep {
 }
 
 impl Step {
-    /// Ends a policy step with what its sets found.
+    /// Ends a policy step with what the policies found.
     pub(crate) fn judge_input(&mut self, verdict: &Result<Vec<Finding>, Failure>, now: Time) {
         if !matches!(self.progress(), Some(Progress::Policy(_))) {
             return;
@@ -33,7 +33,7 @@ impl Step {
             Ok(findings) => {
                 let warnings = findings
                     .iter()
-                    .filter(|finding| finding.level == Level::Warn);
+                    .filter(|finding| finding.level != Level::Deny);
                 let lines: Vec<String> = warnings
                     .map(|finding| format!("{}: {}", finding.source, finding.message))
                     .collect();

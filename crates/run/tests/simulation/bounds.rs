@@ -89,6 +89,8 @@ fn longest_repository() -> Repository {
         connector: "x".repeat(256),
         path: "x".repeat(1000),
         default_branch: "x".repeat(256),
+        id: Some("x".repeat(64)),
+        former_paths: vec!["x".repeat(1000); 5],
     }
 }
 
@@ -102,6 +104,8 @@ fn a_run_fits_with_the_most_stages_provisioners_groups_and_options() {
         base: "x".repeat(256),
         commit: "x".repeat(40),
         provisioners: (0..2000).map(longest_name).collect(),
+        merged_with: Some("x".repeat(40)),
+        fork: true,
     };
     let options = Options {
         stages: (0..100).map(longest_name).collect(),

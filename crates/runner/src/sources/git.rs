@@ -6,7 +6,7 @@ use std::{
 };
 
 use anyhow::Result;
-use plangate_base::{Code, Failure};
+use plangate_base::{Code, Failure, text::list};
 use plangate_spec::{GitReference, job::Purpose};
 use walkdir::WalkDir;
 
@@ -91,7 +91,7 @@ impl Git<'_> {
                 self.fetch(&format!("refs/heads/{branch}"), shallow).await
             }
             GitReference::Tag(tag) => self.fetch(&format!("refs/tags/{tag}"), shallow).await,
-            GitReference::Commit(id) => {
+            GitReference::Commit(id) | GitReference::Merge { head: id, .. } => {
                 // No server gives a commit by a short id, and some do not by a whole one.
                 if id.len() < 40 || self.fetch(id, shallow).await.is_err() {
                     self.run(&[
@@ -116,6 +116,43 @@ impl Git<'_> {
                     .ok_or_else(hidden)?)
             }
         }
+    }
+
+    /// Whether `ancestor` is in the history of `commit`, as far as that has been fetched.
+    pub async fn contains(&self, commit: &str, ancestor: &str) -> Result<bool> {
+        let answer = self
+            .run(&["merge-base", "--is-ancestor", ancestor, commit])
+            .await;
+        self.supervisor.check()?;
+        Ok(answer.is_ok())
+    }
+
+    /// Merges `base` into the files that are checked out. If any conflict, it changes nothing and returns their names.
+    pub async fn merge(&self, base: &str) -> Result<Vec<String>> {
+        // Git wants to know who would commit, although nobody does.
+        let identity = [
+            "-c",
+            "user.name=plangate",
+            "-c",
+            "user.email=plangate@invalid",
+        ];
+        let merge = ["merge", "--quiet", "--no-commit", "--no-ff", base];
+        let Err(error) = self.run(&[&identity[..], &merge].concat()).await else {
+            return Ok(Vec::new());
+        };
+        let unmerged = [
+            "-c",
+            "core.quotePath=false",
+            "diff",
+            "--name-only",
+            "--diff-filter=U",
+        ];
+        let conflicts = self.lines(&unmerged).await?;
+        if conflicts.is_empty() {
+            return Err(error);
+        }
+        self.run(&["reset", "--quiet", "--hard"]).await?;
+        Ok(conflicts)
     }
 
     /// Returns those that could not be fetched, with why. Whether that matters depends on what the configuration uses.
@@ -195,20 +232,21 @@ pub async fn check_out(
         url,
     };
     git.run(&["init", "--quiet"]).await?;
+    let base = match registered {
+        GitReference::Merge { base, .. } => {
+            Some(git.find(&GitReference::Commit(base.clone()), false).await?)
+        }
+        _ => None,
+    };
     let commit = match wanted {
-        None => git.find(registered, true).await?,
+        None => git.find(registered, base.is_none()).await?,
         Some(wanted) if job.assignment.purpose == Purpose::Preview => git.find_any(wanted).await?,
         Some(wanted) => {
             let (protected, commit) = (
                 git.find(registered, false).await?,
                 git.find_any(wanted).await?,
             );
-            if git
-                .run(&["merge-base", "--is-ancestor", &commit, &protected])
-                .await
-                .is_err()
-            {
-                job.supervisor.check()?;
+            if !git.contains(&protected, &commit).await? {
                 let message = format!(
                     "`{wanted}` is not part of the history of the branch, tag or commit that the pipeline names"
                 );
@@ -224,6 +262,14 @@ pub async fn check_out(
     };
     git.run(&["checkout", "--quiet", "--detach", &commit])
         .await?;
+    if let Some(base) = &base {
+        let conflicts = git.merge(base).await?;
+        if !conflicts.is_empty() {
+            let message = format!("{commit} conflicts with {base} in {}", list(conflicts));
+            return Err(Failure::new(Code::SourceFailed, message, "merge or rebase it").into());
+        }
+        job.log.line(&format!("Merged {base} into the commit"));
+    }
     let missing = git.submodules().await?;
     fs::remove_dir_all(folder.join(".git"))?;
     for marker in WalkDir::new(folder)

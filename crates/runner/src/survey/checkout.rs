@@ -11,12 +11,13 @@ use anyhow::{Result, anyhow};
 use plangate_base::{
     Code, Failure, ProvisionerId,
     pattern::fits_path,
+    text::shorten,
     urls::{is_same_repository, within},
 };
 use plangate_pipeline::{
     branch::{reads_any, without},
     git_host::is_commit,
-    survey::{SurveyReply, Surveyed, SurveyedFile},
+    survey::{Merge, SurveyReply, Surveyed, SurveyedFile},
     yaml::SIZE_LIMIT,
 };
 use plangate_plan::redact::Sensitive;
@@ -147,13 +148,16 @@ async fn work(request: SurveyRequest) -> Result<Surveyed> {
 
     let keys = GitKeys::offer(request.network.connections.values(), folders, &program)?;
     git.run(&["init", "--quiet"]).await?;
-    let reference = request.commit.clone().map_or(
-        GitReference::Branch(request.branch.clone()),
-        GitReference::Commit,
-    );
-    let commit = git.find(&reference, true).await?;
-    git.run(&["checkout", "--quiet", "--detach", &commit])
-        .await?;
+    let branch = GitReference::Branch(request.branch.clone());
+    let (commit, merge) = match &request.commit {
+        Some(head) => (head.clone(), check_out_merged(&git, &branch, head).await?),
+        None => {
+            let commit = git.find(&branch, true).await?;
+            git.run(&["checkout", "--quiet", "--detach", &commit])
+                .await?;
+            (commit, Merge::Unknown)
+        }
+    };
     git.submodules().await?;
     let changes = changes(&git, &request, &commit).await?;
     let tracked = git
@@ -166,6 +170,7 @@ async fn work(request: SurveyRequest) -> Result<Surveyed> {
     let look = move || look(&request, &top, &environment, files, &changes);
     let surveyed = Surveyed {
         commit,
+        merge,
         ..tokio::task::spawn_blocking(look).await??
     };
     if serde_json::to_vec(&surveyed)?.len() > MOST_BYTES {
@@ -177,6 +182,32 @@ async fn work(request: SurveyRequest) -> Result<Surveyed> {
         .into());
     }
     Ok(surveyed)
+}
+
+/// Checks out a pull request's `head`, merged with its `branch` unless the two conflict.
+async fn check_out_merged(git: &Git<'_>, branch: &GitReference, head: &str) -> Result<Merge> {
+    let base = git.find(branch, true).await?;
+    // Most are a few commits ahead of their branch, and need no more of the history.
+    let fetch = ["fetch", "--quiet", "--no-tags"];
+    let recent = ["--depth=50", "--", git.url, head];
+    if git.run(&[&fetch[..], &recent].concat()).await.is_err() {
+        git.find(&GitReference::Commit(head.to_owned()), false)
+            .await?;
+    }
+    git.run(&["checkout", "--quiet", "--detach", head]).await?;
+    if !git.contains(head, &base).await? && git.folder.join(".git/shallow").exists() {
+        let whole = ["--unshallow", "--", git.url, head, &base];
+        git.run(&[&fetch[..], &whole].concat()).await?;
+    }
+    if git.contains(head, &base).await? {
+        return Ok(Merge::UpToDate);
+    }
+    let conflicts = git.merge(&base).await?;
+    if conflicts.is_empty() {
+        return Ok(Merge::Behind(base));
+    }
+    let first = conflicts.iter().take(10).map(|file| shorten(file, 300));
+    Ok(Merge::Conflicts(first.collect()))
 }
 
 async fn changes(git: &Git<'_>, request: &SurveyRequest, commit: &str) -> Result<Changes> {

@@ -1,12 +1,12 @@
 //! Calls to one repository's part of a git host's API.
 
 use anyhow::{Context, Result, ensure};
-use plangate_base::{Code, Failure, Secret};
+use plangate_base::Secret;
 use reqwest::{Client, Method, Response, header::HeaderMap};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::connectors::exchange;
+use crate::services::http::exchange;
 
 /// GitHub's own limit on a list of files.
 pub const MOST_ITEMS: usize = 3000;
@@ -22,6 +22,8 @@ pub struct Api {
     /// Of the repository. Paths are under it.
     pub url: String,
     pub token: Secret,
+    /// The id of the GitHub App that the token is of.
+    pub app: Option<u64>,
 }
 
 pub struct Listing<T> {
@@ -30,13 +32,9 @@ pub struct Listing<T> {
     pub is_whole: bool,
 }
 
-/// Turns the host's 404 into `None`.
-pub fn if_found<T>(result: Result<T>) -> Result<Option<T>> {
-    let is_missing = |failure: &Failure| failure.code == Code::NotFound;
-    match result {
-        Err(error) if error.downcast_ref().is_some_and(is_missing) => Ok(None),
-        result => result.map(Some),
-    }
+/// A branch's name, for the path of a URL.
+pub fn escaped(branch: &str) -> String {
+    branch.replace('%', "%25").replace('#', "%23")
 }
 
 /// Some of Gitea's lists have no link to the next page, only a total.

@@ -5,8 +5,13 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 use async_trait::async_trait;
 use jiff::Timestamp;
-use plangate_base::{Digest, Failure, Secret};
-use plangate_pipeline::git_host::HostKind;
+use plangate_api::review::comment::CommitState;
+use plangate_base::{Digest, Failure, Secret, pattern::fits};
+use plangate_pipeline::{
+    comment_command::Verb,
+    git_host::{self, HostKind},
+};
+use plangate_run::outbox::Work;
 use reqwest::Method;
 use serde::{
     Deserialize,
@@ -16,8 +21,11 @@ use serde_json::json;
 
 use super::{
     api::{Api, Listing, MOST_ITEMS},
-    host::{Comment, CommitState, CommitStatus, Host, PullRequest},
-    webhook::{Webhook, WebhookRequest},
+    host::{
+        self, Comment, CommitStatus, Found, Host, Objection, Protections, PullRequest,
+        first_objection,
+    },
+    webhook::{self, WebhookRequest},
 };
 use crate::services::errors::refusal;
 
@@ -26,16 +34,26 @@ const LONGEST_STATUS_KEY: usize = 40;
 pub struct Bitbucket;
 
 #[derive(Deserialize)]
+struct AnyEvent {
+    repository: Option<Repository>,
+}
+
+#[derive(Deserialize)]
 struct PullEvent {
     pullrequest: Numbered,
-    repository: Repository,
+}
+
+#[derive(Deserialize)]
+struct CommentEvent {
+    actor: Account,
+    comment: PullComment,
+    pullrequest: Numbered,
 }
 
 #[derive(Deserialize)]
 struct PushEvent {
     actor: Account,
     push: Changes,
-    repository: Repository,
 }
 
 #[derive(Deserialize)]
@@ -63,6 +81,7 @@ struct Numbered {
 
 #[derive(Deserialize)]
 struct Repository {
+    uuid: Option<String>,
     full_name: String,
     /// Only the repository's own resource has it.
     mainbranch: Option<Branch>,
@@ -83,11 +102,18 @@ struct Commit {
 struct Account {
     /// A workspace's own key has none.
     account_id: Option<String>,
+    /// `app_user` for an app or an access token.
+    r#type: Option<String>,
 }
 
 #[derive(Deserialize)]
 struct Pull {
     state: String,
+    #[serde(default)]
+    draft: bool,
+    /// Of those that are open.
+    #[serde(default)]
+    task_count: usize,
     author: Option<Account>,
     source: Side,
     destination: Side,
@@ -156,6 +182,21 @@ struct Permission {
 }
 
 #[derive(Deserialize)]
+struct Restriction {
+    kind: String,
+    /// `glob`, or `branching_model` for a type of branch.
+    branch_match_kind: String,
+    #[serde(default)]
+    pattern: String,
+    value: Option<usize>,
+}
+
+#[derive(Deserialize)]
+struct Build {
+    state: String,
+}
+
+#[derive(Deserialize)]
 struct PullComment {
     id: u64,
     content: Content,
@@ -217,26 +258,37 @@ fn at_head_since(activity: &[Activity], head: &str) -> Option<Timestamp> {
 }
 
 /// The account ids of those who can write to the repository. Only a token that administers it may ask.
-async fn writers(api: &Api) -> Result<BTreeSet<String>> {
+async fn writers(api: &Api) -> Result<Option<BTreeSet<String>>> {
     let (workspace, name) = api.repository.split_once('/').unwrap_or_default();
     let url = format!(
         "{}/workspaces/{workspace}/permissions/repositories/{name}?pagelen=100",
         api.root
     );
-    let permissions = match refusal(list::<Permission>(api, url).await)? {
-        Ok(listing) => listing.items,
-        Err(failure) => {
-            tracing::warn!(
-                "no review counts, since the token may not list who can write: {failure}"
-            );
-            Vec::new()
+    let listing = refusal(list::<Permission>(api, url).await)?.ok();
+    Ok(listing.map(|listing| {
+        let writers = listing
+            .items
+            .into_iter()
+            .filter(|one| ["write", "admin"].contains(&one.permission.as_str()));
+        writers.filter_map(|one| one.user.account_id).collect()
+    }))
+}
+
+impl Restriction {
+    /// Whether a pull request meets it. One that cannot be checked here is not met.
+    fn is_met(&self, pull: &Pull, approvals: usize, builds: &[Build]) -> bool {
+        let least = self.value.unwrap_or(1);
+        match self.kind.as_str() {
+            "require_approvals_to_merge" => approvals >= least,
+            "require_passing_builds_to_merge" => {
+                builds.len() >= least && builds.iter().all(|build| build.state == "SUCCESSFUL")
+            }
+            "require_tasks_to_be_completed" => pull.task_count == 0,
+            // No approval counts while changes are asked for, and only a head that contains its base is applied.
+            "require_no_changes_requested" | "require_commits_behind" => true,
+            other => !other.starts_with("require_"),
         }
-    };
-    Ok(permissions
-        .into_iter()
-        .filter(|one| ["write", "admin"].contains(&one.permission.as_str()))
-        .filter_map(|one| one.user.account_id)
-        .collect())
+    }
 }
 
 /// A later status of the same key takes an earlier one's place.
@@ -253,26 +305,65 @@ impl Host for Bitbucket {
         request.has_hmac_in("x-hub-signature", secret)
     }
 
-    fn read_webhook(&self, request: &WebhookRequest<'_>) -> Result<Vec<Webhook>, Failure> {
-        match request.header("x-event-key") {
-            "pullrequest:created" | "pullrequest:updated" => {
+    fn event_header(&self) -> &'static str {
+        "x-event-key"
+    }
+
+    fn repository_in(
+        &self,
+        request: &WebhookRequest<'_>,
+    ) -> Result<Option<git_host::Repository>, Failure> {
+        let named = request.json::<AnyEvent>()?.repository;
+        named
+            .map(|named| request.repository(named.uuid, &named.full_name, None))
+            .transpose()
+    }
+
+    fn read_webhook(
+        &self,
+        request: &WebhookRequest<'_>,
+        repository: git_host::Repository,
+    ) -> Result<Vec<Work>, Failure> {
+        match request.header(self.event_header()) {
+            "pullrequest:created"
+            | "pullrequest:updated"
+            | "pullrequest:fulfilled"
+            | "pullrequest:rejected" => {
                 let event: PullEvent = request.json()?;
-                let repository = request.repository(&event.repository.full_name, "")?;
-                Ok(vec![Webhook::pull_request(
+                Ok(vec![webhook::pull_request(
                     repository,
                     event.pullrequest.id,
                 )])
             }
+            "pullrequest:comment_created" => {
+                let CommentEvent {
+                    actor,
+                    comment,
+                    pullrequest,
+                } = request.json()?;
+                let person = actor
+                    .account_id
+                    .filter(|_| actor.r#type.as_deref() == Some("user"));
+                let verb = comment.content.raw.as_deref().and_then(Verb::read);
+                let command = person.zip(verb).map(|(id, verb)| {
+                    webhook::command(
+                        repository,
+                        pullrequest.id,
+                        HostKind::Bitbucket.account(&id),
+                        verb,
+                    )
+                });
+                Ok(Vec::from_iter(command))
+            }
             "repo:push" => {
                 let event: PushEvent = request.json()?;
-                let repository = request.repository(&event.repository.full_name, "")?;
                 let by = HostKind::Bitbucket.account(&event.actor.account_id.unwrap_or_default());
                 let references = event.push.changes.into_iter().flat_map(|change| change.new);
                 let pushes = references
                     .filter(|reference| reference.r#type == "branch")
                     .filter_map(|branch| {
                         let name = format!("refs/heads/{}", branch.name);
-                        Webhook::push(
+                        webhook::push(
                             repository.clone(),
                             &name,
                             branch.target.hash,
@@ -309,9 +400,20 @@ impl Host for Bitbucket {
         format!("[//]: # ({text})")
     }
 
-    async fn default_branch(&self, api: &Api) -> Result<Option<String>> {
+    fn can_fold(&self) -> bool {
+        false
+    }
+
+    fn probe_path(&self, owner: &str) -> String {
+        format!("/repositories/{owner}?pagelen=1")
+    }
+
+    async fn repository(&self, api: &Api) -> Result<Found> {
         let repository: Repository = api.get("").await?;
-        Ok(repository.mainbranch.map(|branch| branch.name))
+        Ok(Found {
+            id: repository.uuid,
+            default_branch: repository.mainbranch.map(|branch| branch.name),
+        })
     }
 
     async fn pull_request(&self, api: &Api, number: u64) -> Result<Option<PullRequest>> {
@@ -326,6 +428,8 @@ impl Host for Bitbucket {
         Ok(Some(PullRequest {
             number,
             open: pull.state == "OPEN",
+            merged: pull.state == "MERGED",
+            draft: pull.draft,
             fork: false,
             author: pull
                 .author
@@ -369,34 +473,69 @@ impl Host for Bitbucket {
 
     /// An approval names no commit, so it counts only if it was given after the last push. While someone asks for
     /// changes, none counts.
-    async fn approvers(&self, api: &Api, request: &PullRequest) -> Result<Vec<String>> {
+    async fn approvals(&self, api: &Api, request: &PullRequest) -> Result<Vec<host::Approval>> {
         let number = request.number;
         let url = format!("{}/pullrequests/{number}/activity?pagelen=50", api.url);
         let activity = list::<Activity>(api, url).await?;
-        let last_push = at_head_since(&activity.items, &request.head);
-        let Some(last_push) = last_push.filter(|_| activity.is_whole) else {
-            return Ok(Vec::new());
-        };
-        let approved_since: BTreeSet<String> = activity
-            .items
-            .into_iter()
-            .filter_map(|one| one.approval)
-            .filter(|approval| approval.date > last_push)
-            .filter_map(|approval| approval.user.account_id)
-            .collect();
+        let last_push = at_head_since(&activity.items, &request.head).filter(|_| activity.is_whole);
         let writers = writers(api).await?;
-        let mut names = Vec::new();
-        for Participant { user, state } in pull(api, number).await?.participants {
-            let Some(id) = user.account_id.filter(|id| writers.contains(id)) else {
-                continue;
-            };
-            match state.as_deref() {
-                Some("changes_requested") => return Ok(Vec::new()),
-                Some("approved") if approved_since.contains(&id) => names.push(id),
-                _ => {}
+        let can_write = |id: &String| writers.as_ref().is_some_and(|writers| writers.contains(id));
+        let participants = pull(api, number).await?.participants;
+        let with_verdict = |verdict: &'static str| {
+            let fitting = participants
+                .iter()
+                .filter(move |one| one.state.as_deref() == Some(verdict));
+            fitting.filter_map(|one| one.user.account_id.as_ref())
+        };
+        let is_blocked = with_verdict("changes_requested").any(can_write);
+        let approvals = with_verdict("approved").map(|id| {
+            let given = activity.items.iter().flat_map(|one| &one.approval);
+            let own = given.filter(|approval| approval.user.account_id.as_ref() == Some(id));
+            let at = own.map(|approval| approval.date).max();
+            host::Approval {
+                user: id.clone(),
+                at,
+                objection: first_objection([
+                    (writers.is_none(), Objection::WritersUnknown),
+                    (!can_write(id), Objection::CannotWrite),
+                    (at.is_none() || last_push.is_none(), Objection::Undated),
+                    (at <= last_push, Objection::EarlierCommit),
+                    (is_blocked, Objection::ChangesRequested),
+                ]),
             }
-        }
-        Ok(names)
+        });
+        Ok(approvals.collect())
+    }
+
+    /// Bitbucket gives no verdict, so the merge checks are worked out here. One for a type of branch is taken to hold.
+    async fn protections(
+        &self,
+        api: &Api,
+        request: &PullRequest,
+        approvals: usize,
+    ) -> Result<Protections> {
+        let restrictions =
+            list::<Restriction>(api, format!("{}/branch-restrictions?pagelen=100", api.url))
+                .await?;
+        let builds = list::<Build>(
+            api,
+            format!("{}/commit/{}/statuses?pagelen=100", api.url, request.head),
+        )
+        .await?;
+        let pull = pull(api, request.number).await?;
+        let mut of_base = restrictions
+            .items
+            .iter()
+            .filter(|one| one.branch_match_kind != "glob" || fits(&one.pattern, &request.base));
+        Ok(
+            match of_base.find(|one| !one.is_met(&pull, approvals, &builds.items)) {
+                Some(unmet) => Protections::Unmet(format!(
+                    "the merge check `{}` is not known to be met",
+                    unmet.kind
+                )),
+                None => Protections::Passed,
+            },
+        )
     }
 
     async fn comments(&self, api: &Api, number: u64) -> Result<Vec<Comment>> {

@@ -1,19 +1,24 @@
-//! Gitea. Its comments and statuses are GitHub's; its reviews and its paging are not.
+//! Gitea. Its webhooks, comments and statuses are GitHub's; its reviews and its paging are not.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 use async_trait::async_trait;
-use plangate_base::{Failure, Secret};
-use plangate_pipeline::git_host::HostKind;
+use jiff::Timestamp;
+use plangate_base::{Failure, Secret, pattern::fits};
+use plangate_pipeline::git_host::{HostKind, Repository};
+use plangate_run::outbox::Work;
 use serde::Deserialize;
 
 use super::{
-    api::{Api, if_found},
-    github::GitHub,
-    host::{Comment, CommitStatus, Host, PullRequest},
-    webhook::{Webhook, WebhookRequest},
+    api::{Api, escaped},
+    github::{GitHub, files_at, read_event},
+    host::{
+        Approval, Comment, CommitStatus, Host, Objection, Protections, PullRequest, first_objection,
+    },
+    webhook::WebhookRequest,
 };
+use crate::services::http::if_found;
 
 pub struct Gitea;
 
@@ -21,6 +26,9 @@ pub struct Gitea;
 struct Pull {
     number: u64,
     state: String,
+    merged: bool,
+    #[serde(default)]
+    draft: bool,
     user: Option<User>,
     base: Side,
     head: Side,
@@ -49,12 +57,6 @@ struct Object {
 }
 
 #[derive(Deserialize)]
-struct File {
-    filename: String,
-    previous_filename: Option<String>,
-}
-
-#[derive(Deserialize)]
 struct Review {
     state: String,
     /// A request for a team's review has none.
@@ -63,27 +65,45 @@ struct Review {
     /// Set on the last verdict of each person who can write, or whom the branch's protection lets approve.
     official: bool,
     dismissed: bool,
+    submitted_at: Option<Timestamp>,
+}
+
+/// What anyone who can read may see of a branch's protection.
+#[derive(Deserialize)]
+struct Branch {
+    required_approvals: usize,
+    enable_status_check: bool,
+    /// Patterns. With none, every status must pass.
+    status_check_contexts: Option<Vec<String>>,
 }
 
 #[derive(Deserialize)]
-struct PullEvent {
-    number: u64,
-    repository: Repository,
+struct Status {
+    id: u64,
+    context: String,
+    status: String,
 }
 
-/// Its list of commits is cut short, and it does not say that a push was forced, so the list is not read.
-#[derive(Deserialize)]
-struct PushEvent {
-    r#ref: String,
-    after: String,
-    sender: User,
-    repository: Repository,
-}
-
-#[derive(Deserialize)]
-struct Repository {
-    full_name: String,
-    default_branch: String,
+/// The first of the `required` patterns that no status fits, or whose statuses have not all passed.
+fn unmet_check(mut statuses: Vec<Status>, required: Vec<String>) -> Option<String> {
+    statuses.sort_by_key(|status| status.id);
+    let latest: BTreeMap<String, String> = statuses
+        .into_iter()
+        .map(|one| (one.context, one.status))
+        .collect();
+    let required = if required.is_empty() {
+        vec!["*".to_owned()]
+    } else {
+        required
+    };
+    required.into_iter().find(|pattern| {
+        let mut fitting = latest
+            .iter()
+            .filter(|(context, _)| fits(pattern, context))
+            .peekable();
+        fitting.peek().is_none()
+            || fitting.any(|(_, status)| !["success", "skipped"].contains(&status.as_str()))
+    })
 }
 
 #[async_trait]
@@ -92,27 +112,25 @@ impl Host for Gitea {
         request.has_hmac_in("x-hub-signature-256", secret)
     }
 
-    fn read_webhook(&self, request: &WebhookRequest<'_>) -> Result<Vec<Webhook>, Failure> {
-        let repository =
-            |named: &Repository| request.repository(&named.full_name, &named.default_branch);
-        match request.header("x-gitea-event") {
-            "pull_request" => {
-                let event: PullEvent = request.json()?;
-                let repository = repository(&event.repository)?;
-                Ok(vec![Webhook::pull_request(repository, event.number)])
-            }
-            "push" => {
-                let event: PushEvent = request.json()?;
-                Ok(Vec::from_iter(Webhook::push(
-                    repository(&event.repository)?,
-                    &event.r#ref,
-                    event.after,
-                    HostKind::Gitea.account(&event.sender.login),
-                    None,
-                )))
-            }
-            _ => Ok(Vec::new()),
-        }
+    fn event_header(&self) -> &'static str {
+        "x-gitea-event"
+    }
+
+    fn repository_in(&self, request: &WebhookRequest<'_>) -> Result<Option<Repository>, Failure> {
+        GitHub.repository_in(request)
+    }
+
+    fn read_webhook(
+        &self,
+        request: &WebhookRequest<'_>,
+        repository: Repository,
+    ) -> Result<Vec<Work>, Failure> {
+        let event = request.header(self.event_header());
+        read_event(HostKind::Gitea, event, request, repository).map(Vec::from_iter)
+    }
+
+    fn probe_path(&self, _owner: &str) -> String {
+        "/version".to_owned()
     }
 
     fn api_url(&self, origin: &str) -> String {
@@ -133,6 +151,8 @@ impl Host for Gitea {
         Ok(Some(PullRequest {
             number,
             open: pull.state == "open",
+            merged: pull.merged,
+            draft: pull.draft,
             fork: pull.head.repo_id != pull.base.repo_id,
             author: pull.user.map(|user| user.login).unwrap_or_default(),
             base: pull.base.r#ref,
@@ -151,14 +171,7 @@ impl Host for Gitea {
         if !listed.iter().any(|one| one.object.sha == request.head) {
             return Ok(None);
         }
-        let files = api
-            .list::<File>(&format!("/pulls/{number}/files?limit=50"))
-            .await?;
-        let paths = files
-            .items
-            .into_iter()
-            .flat_map(|file| [Some(file.filename), file.previous_filename]);
-        Ok(files.is_whole.then(|| paths.flatten().collect()))
+        files_at(api, &format!("/pulls/{number}/files?limit=50")).await
     }
 
     async fn merged_as(&self, api: &Api, commit: &str) -> Result<Option<u64>> {
@@ -167,24 +180,69 @@ impl Host for Gitea {
     }
 
     /// While someone asks for changes, no approval counts.
-    async fn approvers(&self, api: &Api, request: &PullRequest) -> Result<Vec<String>> {
+    async fn approvals(&self, api: &Api, request: &PullRequest) -> Result<Vec<Approval>> {
         let path = format!("/pulls/{}/reviews?limit=50", request.number);
-        let mut reviews = api.list::<Review>(&path).await?;
-        reviews
-            .items
-            .retain(|review| review.official && !review.dismissed);
-        let asks_for_changes = |review: &Review| review.state == "REQUEST_CHANGES";
-        if !reviews.is_whole || reviews.items.iter().any(asks_for_changes) {
-            return Ok(Vec::new());
+        let reviews = api.list::<Review>(&path).await?;
+        let is_blocked = reviews.items.iter().any(|review| {
+            review.state == "REQUEST_CHANGES" && review.official && !review.dismissed
+        });
+        let mut last_verdicts = BTreeMap::new();
+        for review in &reviews.items {
+            if let Some(user) = &review.user
+                && ["APPROVED", "REQUEST_CHANGES"].contains(&review.state.as_str())
+            {
+                last_verdicts.insert(&user.login, review);
+            }
         }
-        // Gitea's own `stale` stays false through a rebase, so the commit is compared.
-        let approvals = reviews
-            .items
-            .into_iter()
-            .filter(|review| review.state == "APPROVED" && review.commit_id == request.head);
-        Ok(approvals
-            .filter_map(|review| Some(review.user?.login))
-            .collect())
+        last_verdicts.retain(|_, review| review.state == "APPROVED");
+        let approvals = last_verdicts.into_iter().map(|(name, review)| Approval {
+            user: name.clone(),
+            at: review.submitted_at,
+            objection: first_objection([
+                (review.dismissed, Objection::Dismissed),
+                (!review.official, Objection::CannotWrite),
+                (!reviews.is_whole, Objection::Undated),
+                // Gitea's own `stale` stays false through a rebase, so the commit is compared.
+                (review.commit_id != request.head, Objection::EarlierCommit),
+                (is_blocked, Objection::ChangesRequested),
+            ]),
+        });
+        Ok(approvals.collect())
+    }
+
+    /// A pull request's `mergeable` is only about conflicts, so the branch's rules are checked here.
+    async fn protections(
+        &self,
+        api: &Api,
+        request: &PullRequest,
+        approvals: usize,
+    ) -> Result<Protections> {
+        let branch: Branch = api
+            .get(&format!("/branches/{}", escaped(&request.base)))
+            .await?;
+        if approvals < branch.required_approvals {
+            let needed = branch.required_approvals;
+            return Ok(Protections::Unmet(format!(
+                "its branch needs {needed} approvals, and {approvals} count"
+            )));
+        }
+        if !branch.enable_status_check {
+            return Ok(Protections::Passed);
+        }
+        let statuses = api
+            .list(&format!("/commits/{}/statuses?limit=50", request.head))
+            .await?;
+        let unmet = unmet_check(
+            statuses.items,
+            branch.status_check_contexts.unwrap_or_default(),
+        );
+        Ok(match unmet {
+            Some(check) => {
+                Protections::Unmet(format!("the required check `{check}` has not passed"))
+            }
+            None if statuses.is_whole => Protections::Passed,
+            None => Protections::Unmet("its commit has too many statuses to read".to_owned()),
+        })
     }
 
     async fn comments(&self, api: &Api, number: u64) -> Result<Vec<Comment>> {

@@ -5,56 +5,117 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 use async_trait::async_trait;
 use jiff::Timestamp;
+use plangate_api::review::comment::CommitState;
 use plangate_base::{Failure, Secret};
-use plangate_pipeline::git_host::HostKind;
+use plangate_pipeline::{
+    comment_command::Verb,
+    git_host::{self, HostKind, PullRequestKey, QueuedMerge, is_commit},
+};
+use plangate_run::outbox::Work;
 use reqwest::Method;
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::json;
 
 use super::{
     api::Api,
-    host::{Comment, CommitState, CommitStatus, Host, PullRequest},
-    webhook::{Webhook, WebhookRequest},
+    host::{
+        Approval, Comment, CommitStatus, Host, Objection, Protections, PullRequest, first_objection,
+    },
+    webhook::{self, WebhookRequest},
 };
-use crate::services::errors::refusal;
+use crate::services::{errors::refusal, github_app};
 
 pub struct GitHub;
 
 #[derive(Deserialize)]
-struct PullEvent {
+struct AnyEvent {
+    repository: Option<Repository>,
+}
+
+#[derive(Deserialize)]
+struct Numbered {
     number: u64,
-    repository: Repository,
 }
 
 #[derive(Deserialize)]
 struct PushEvent {
     r#ref: String,
     after: String,
+    /// Gitea does not say.
     forced: Option<bool>,
-    #[serde(default)]
-    commits: Vec<PushedCommit>,
+    commits: Option<Vec<PushedCommit>>,
     sender: User,
-    repository: Repository,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
+#[derive(Deserialize)]
 struct PushedCommit {
-    added: Vec<String>,
-    modified: Vec<String>,
-    removed: Vec<String>,
+    added: Option<Vec<String>>,
+    modified: Option<Vec<String>>,
+    removed: Option<Vec<String>>,
+}
+
+#[derive(Deserialize)]
+struct CommentEvent {
+    action: String,
+    issue: Issue,
+    comment: IssueComment,
+}
+
+#[derive(Deserialize)]
+struct Issue {
+    number: u64,
+    /// A plain issue has none.
+    pull_request: Option<IgnoredAny>,
+}
+
+#[derive(Deserialize)]
+struct MergeGroupEvent {
+    action: String,
+    merge_group: MergeGroup,
+}
+
+#[derive(Deserialize)]
+struct MergeGroup {
+    head_sha: String,
+    /// `refs/heads/gh-readonly-queue/BASE/pr-NUMBER-COMMIT`
+    head_ref: String,
+}
+
+#[derive(Deserialize)]
+struct CheckRunEvent {
+    action: String,
+    check_run: CheckRun,
+    sender: User,
+}
+
+#[derive(Deserialize)]
+struct CheckRun {
+    id: u64,
+    name: String,
+    status: String,
+    #[serde(default)]
+    pull_requests: Vec<Numbered>,
+}
+
+#[derive(Deserialize)]
+struct CheckRuns {
+    check_runs: Vec<CheckRun>,
 }
 
 #[derive(Deserialize)]
 struct Repository {
+    id: Option<u64>,
     full_name: String,
-    #[serde(default)]
-    default_branch: String,
+    default_branch: Option<String>,
 }
 
 #[derive(Deserialize)]
 struct Pull {
     state: String,
+    merged: bool,
+    #[serde(default)]
+    draft: bool,
+    mergeable_state: Option<String>,
     user: Option<User>,
     base: Side,
     head: Side,
@@ -71,6 +132,8 @@ struct Side {
 #[derive(Deserialize)]
 struct User {
     login: String,
+    id: Option<i64>,
+    r#type: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -110,22 +173,144 @@ struct Collaborator {
 struct IssueComment {
     id: u64,
     body: Option<String>,
+    user: Option<User>,
 }
 
 impl PushEvent {
     /// A long list of commits is cut short, and that of a forced push leaves out what was dropped.
     fn paths(&self) -> Option<BTreeSet<String>> {
-        if !(1..20).contains(&self.commits.len()) || self.forced != Some(false) {
+        let commits = self.commits.as_ref()?;
+        if !(1..20).contains(&commits.len()) || self.forced != Some(false) {
             return None;
         }
-        let lists = self
-            .commits
+        let lists = commits
             .iter()
             .flat_map(|commit| [&commit.added, &commit.modified, &commit.removed]);
-        let paths: BTreeSet<String> = lists.flatten().cloned().collect();
+        let paths: BTreeSet<String> = lists.flatten().flatten().cloned().collect();
         let size: usize = paths.iter().map(String::len).sum();
         (size < 100_000).then_some(paths)
     }
+}
+
+impl User {
+    /// Gitea's own users, such as that of its Actions, have negative ids.
+    fn is_a_bot(&self) -> bool {
+        self.r#type.as_deref() == Some("Bot") || self.id.is_some_and(|id| id < 0)
+    }
+}
+
+impl MergeGroup {
+    fn pull_request(&self) -> Option<u64> {
+        let (_, last) = self.head_ref.rsplit_once("/pr-")?;
+        last.split('-').next()?.parse().ok()
+    }
+}
+
+/// Gitea's webhooks have the same form.
+pub(super) fn read_event(
+    kind: HostKind,
+    event: &str,
+    request: &WebhookRequest<'_>,
+    repository: git_host::Repository,
+) -> Result<Option<Work>, Failure> {
+    let command = |number: u64, user: User, verb: Verb| {
+        let by = kind.account(&user.login);
+        (!user.is_a_bot()).then(|| webhook::command(repository.clone(), number, by, verb))
+    };
+    Ok(match event {
+        "pull_request" => Some(webhook::pull_request(
+            repository,
+            request.json::<Numbered>()?.number,
+        )),
+        "push" => {
+            let event: PushEvent = request.json()?;
+            let (paths, by) = (event.paths(), kind.account(&event.sender.login));
+            webhook::push(repository, &event.r#ref, event.after, by, paths)
+        }
+        "issue_comment" => {
+            let CommentEvent {
+                action,
+                issue,
+                comment,
+            } = request.json()?;
+            let is_new = action == "created" && issue.pull_request.is_some();
+            let verb = comment
+                .body
+                .as_deref()
+                .and_then(Verb::read)
+                .filter(|_| is_new);
+            verb.zip(comment.user)
+                .and_then(|(verb, user)| command(issue.number, user, verb))
+        }
+        // A check run's "Re-run" button. It applies nothing, whichever check it is of.
+        "check_run" => {
+            let CheckRunEvent {
+                action,
+                check_run,
+                sender,
+            } = request.json()?;
+            let is_ours = action == "rerequested" && check_run.name.starts_with("plangate/");
+            let pull = check_run.pull_requests.first().filter(|_| is_ours);
+            pull.and_then(|pull| command(pull.number, sender, Verb::Plan(BTreeSet::new())))
+        }
+        "merge_group" => {
+            let MergeGroupEvent {
+                action,
+                merge_group,
+            } = request.json()?;
+            let is_new = action == "checks_requested" && is_commit(&merge_group.head_sha);
+            merge_group.pull_request().filter(|_| is_new).map(|number| {
+                Work::PreviewQueued(QueuedMerge {
+                    pull_request: PullRequestKey { repository, number },
+                    commit: merge_group.head_sha,
+                })
+            })
+        }
+        _ => None,
+    })
+}
+
+/// `path` ends in a query, which sets the size of its pages.
+pub(super) async fn files_at(api: &Api, path: &str) -> Result<Option<BTreeSet<String>>> {
+    let files = api.list::<File>(path).await?;
+    let paths = files
+        .items
+        .into_iter()
+        .flat_map(|file| [Some(file.filename), file.previous_filename]);
+    Ok(files.is_whole.then(|| paths.flatten().collect()))
+}
+
+/// A check run that has ended cannot begin again, so a new one takes its place.
+async fn post_check_run(api: &Api, app: u64, status: &CommitStatus<'_>) -> Result<()> {
+    let mut body = json!({
+        "name": status.name,
+        "status": if status.state == CommitState::Pending { "in_progress" } else { "completed" },
+        "output": {"title": status.short_description(), "summary": "The pull request's comment has the plans."},
+    });
+    match status.state {
+        CommitState::Pending => {}
+        CommitState::Success => body["conclusion"] = "success".into(),
+        CommitState::Failure => body["conclusion"] = "failure".into(),
+    }
+    if let Some(url) = &status.url {
+        body["details_url"] = url.as_str().into();
+    }
+    let path = format!(
+        "/commits/{}/check-runs?app_id={app}&check_name={}",
+        status.commit, status.name
+    );
+    let CheckRuns { check_runs } = api.get(&path).await?;
+    match check_runs.iter().find(|run| run.status != "completed") {
+        Some(CheckRun { id, .. }) => {
+            api.write::<IgnoredAny>(Method::PATCH, &format!("/check-runs/{id}"), &body)
+                .await?
+        }
+        None => {
+            body["head_sha"] = status.commit.into();
+            api.write(Method::POST, "/check-runs", &body).await?
+        }
+    };
+    Ok(())
 }
 
 impl Side {
@@ -146,36 +331,35 @@ impl Host for GitHub {
         request.has_hmac_in("x-hub-signature-256", secret)
     }
 
-    fn read_webhook(&self, request: &WebhookRequest<'_>) -> Result<Vec<Webhook>, Failure> {
-        let repository =
-            |named: &Repository| request.repository(&named.full_name, &named.default_branch);
-        match request.header("x-github-event") {
-            "pull_request" => {
-                let event: PullEvent = request.json()?;
-                let repository = repository(&event.repository)?;
-                Ok(vec![Webhook::pull_request(repository, event.number)])
-            }
-            "push" => {
-                let event: PushEvent = request.json()?;
-                let paths = event.paths();
-                Ok(Vec::from_iter(Webhook::push(
-                    repository(&event.repository)?,
-                    &event.r#ref,
-                    event.after,
-                    HostKind::GitHub.account(&event.sender.login),
-                    paths,
-                )))
-            }
-            _ => Ok(Vec::new()),
-        }
+    fn event_header(&self) -> &'static str {
+        "x-github-event"
+    }
+
+    fn repository_in(
+        &self,
+        request: &WebhookRequest<'_>,
+    ) -> Result<Option<git_host::Repository>, Failure> {
+        let named = request.json::<AnyEvent>()?.repository;
+        named
+            .map(|named| request.repository(named.id, &named.full_name, named.default_branch))
+            .transpose()
+    }
+
+    fn read_webhook(
+        &self,
+        request: &WebhookRequest<'_>,
+        repository: git_host::Repository,
+    ) -> Result<Vec<Work>, Failure> {
+        let event = request.header(self.event_header());
+        read_event(HostKind::GitHub, event, request, repository).map(Vec::from_iter)
     }
 
     fn api_url(&self, origin: &str) -> String {
-        match origin.strip_prefix("https://") {
-            Some("github.com" | "www.github.com") => "https://api.github.com".to_owned(),
-            Some(site) if site.ends_with(".ghe.com") => format!("https://api.{site}"),
-            _ => format!("{origin}/api/v3"),
-        }
+        github_app::api_url(origin)
+    }
+
+    fn probe_path(&self, _owner: &str) -> String {
+        "/meta".to_owned()
     }
 
     fn repository_path(&self, repository: &str) -> String {
@@ -191,6 +375,8 @@ impl Host for GitHub {
         Ok(Some(PullRequest {
             number,
             open: pull.state == "open",
+            merged: pull.merged,
+            draft: pull.draft,
             fork: pull.head.repository() != pull.base.repository(),
             author: pull.user.map(|user| user.login).unwrap_or_default(),
             base: pull.base.r#ref,
@@ -203,13 +389,11 @@ impl Host for GitHub {
         api: &Api,
         request: &PullRequest,
     ) -> Result<Option<BTreeSet<String>>> {
-        let path = format!("/pulls/{}/files?per_page=100", request.number);
-        let files = api.list::<File>(&path).await?;
-        let paths = files
-            .items
-            .into_iter()
-            .flat_map(|file| [Some(file.filename), file.previous_filename]);
-        Ok(files.is_whole.then(|| paths.flatten().collect()))
+        files_at(
+            api,
+            &format!("/pulls/{}/files?per_page=100", request.number),
+        )
+        .await
     }
 
     async fn merged_as(&self, api: &Api, commit: &str) -> Result<Option<u64>> {
@@ -222,7 +406,7 @@ impl Host for GitHub {
     }
 
     /// Each person's last verdict stands. While one of them asks for changes, no approval counts.
-    async fn approvers(&self, api: &Api, request: &PullRequest) -> Result<Vec<String>> {
+    async fn approvals(&self, api: &Api, request: &PullRequest) -> Result<Vec<Approval>> {
         let number = request.number;
         let reviews = api
             .list::<Review>(&format!("/pulls/{number}/reviews?per_page=100"))
@@ -230,9 +414,6 @@ impl Host for GitHub {
         let events = api
             .list::<IssueEvent>(&format!("/issues/{number}/events?per_page=100"))
             .await?;
-        if !reviews.is_whole || !events.is_whole {
-            return Ok(Vec::new());
-        }
         // A review's commit can move to the new head when the branch is rebased, so its time counts too.
         let last_rewrite = events
             .items
@@ -248,20 +429,45 @@ impl Host for GitHub {
                 last_verdicts.insert(&user.login, review);
             }
         }
-        let mut names = Vec::new();
-        for (name, review) in last_verdicts {
-            if !can_write(api, name).await? {
-                continue;
-            }
+        let mut writers = BTreeSet::new();
+        for name in last_verdicts.keys().copied().collect::<Vec<_>>() {
+            writers.extend(can_write(api, name).await?.then_some(name));
+        }
+        let is_blocked = writers
+            .iter()
+            .any(|name| last_verdicts[name].state == "CHANGES_REQUESTED");
+        last_verdicts.retain(|_, review| review.state == "APPROVED");
+        let approvals = last_verdicts.into_iter().map(|(name, review)| {
             let is_of_head = review.commit_id.as_ref() == Some(&request.head)
                 && review.submitted_at > last_rewrite;
-            match review.state.as_str() {
-                "CHANGES_REQUESTED" => return Ok(Vec::new()),
-                "APPROVED" if is_of_head => names.push(name.clone()),
-                _ => {}
+            Approval {
+                user: name.clone(),
+                at: review.submitted_at,
+                objection: first_objection([
+                    (!writers.contains(name), Objection::CannotWrite),
+                    (!reviews.is_whole || !events.is_whole, Objection::Undated),
+                    (!is_of_head, Objection::EarlierCommit),
+                    (is_blocked, Objection::ChangesRequested),
+                ]),
             }
-        }
-        Ok(names)
+        });
+        Ok(approvals.collect())
+    }
+
+    /// `unstable` is a check that has not passed, and is not required.
+    async fn protections(
+        &self,
+        api: &Api,
+        request: &PullRequest,
+        _approvals: usize,
+    ) -> Result<Protections> {
+        let pull: Pull = api.get(&format!("/pulls/{}", request.number)).await?;
+        Ok(match pull.mergeable_state.as_deref() {
+            _ if pull.head.sha != request.head => Protections::Undecided,
+            Some("clean" | "unstable" | "has_hooks") => Protections::Passed,
+            Some("unknown") | None => Protections::Undecided,
+            Some(state) => Protections::Unmet(format!("GitHub says that its merge is `{state}`")),
+        })
     }
 
     async fn comments(&self, api: &Api, number: u64) -> Result<Vec<Comment>> {
@@ -291,6 +497,9 @@ impl Host for GitHub {
     }
 
     async fn post_status(&self, api: &Api, status: &CommitStatus<'_>) -> Result<bool> {
+        if let Some(app) = api.app {
+            return post_check_run(api, app, status).await.map(|()| true);
+        }
         let state = match status.state {
             CommitState::Pending => "pending",
             CommitState::Success => "success",

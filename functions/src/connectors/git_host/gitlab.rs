@@ -5,18 +5,25 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 use async_trait::async_trait;
 use jiff::Timestamp;
+use plangate_api::review::comment::CommitState;
 use plangate_base::{Failure, Secret, signature};
-use plangate_pipeline::git_host::HostKind;
+use plangate_pipeline::{
+    comment_command::Verb,
+    git_host::{HostKind, Repository},
+};
+use plangate_run::outbox::Work;
 use reqwest::Method;
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::json;
 
 use super::{
-    api::{Api, if_found},
-    host::{Comment, CommitState, CommitStatus, Host, PullRequest},
-    webhook::{Webhook, WebhookRequest},
+    api::Api,
+    host::{
+        self, Comment, CommitStatus, Host, Objection, Protections, PullRequest, first_objection,
+    },
+    webhook::{self, WebhookRequest},
 };
-use crate::services::errors::refusal;
+use crate::services::{errors::refusal, http::if_found};
 
 const DEVELOPER: u64 = 30;
 
@@ -26,12 +33,43 @@ pub struct GitLab;
 struct AnyEvent {
     #[serde(default)]
     object_kind: String,
+    project: Option<NamedProject>,
 }
 
 #[derive(Deserialize)]
 struct MergeRequestEvent {
     object_attributes: Attributes,
-    project: NamedProject,
+}
+
+#[derive(Deserialize)]
+struct NoteEvent {
+    object_attributes: NoteAttributes,
+    user: NamedUser,
+    /// A note on an issue or a commit has none.
+    merge_request: Option<Attributes>,
+}
+
+#[derive(Deserialize)]
+struct NoteAttributes {
+    note: String,
+    /// Older versions of GitLab do not say, and tell only of new notes.
+    action: Option<String>,
+    #[serde(default)]
+    system: bool,
+}
+
+#[derive(Deserialize)]
+struct NamedUser {
+    username: String,
+}
+
+impl NamedUser {
+    /// The user of an access token is `project_ID_bot_RANDOM` or `group_ID_bot_RANDOM`. A webhook says no more.
+    fn is_a_bot(&self) -> bool {
+        let words: Vec<&str> = self.username.split('_').collect();
+        matches!(words[..], ["project" | "group", _, last, ..] if last.starts_with("bot"))
+            || self.username.starts_with("service_account_")
+    }
 }
 
 #[derive(Deserialize)]
@@ -45,13 +83,13 @@ struct PushEvent {
     r#ref: String,
     after: String,
     user_username: String,
-    project: NamedProject,
 }
 
 #[derive(Deserialize)]
 struct NamedProject {
+    id: Option<u64>,
     path_with_namespace: String,
-    default_branch: String,
+    default_branch: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -64,6 +102,10 @@ struct Project {
 #[derive(Deserialize)]
 struct MergeRequest {
     state: String,
+    #[serde(default)]
+    draft: bool,
+    /// From GitLab 15.6 on.
+    detailed_merge_status: Option<String>,
     source_project_id: Option<u64>,
     target_project_id: u64,
     author: Option<User>,
@@ -212,29 +254,57 @@ impl Host for GitLab {
         given.split(' ').any(|one| signature::same(one, &expected))
     }
 
-    fn read_webhook(&self, request: &WebhookRequest<'_>) -> Result<Vec<Webhook>, Failure> {
-        let repository = |project: &NamedProject| {
-            request.repository(&project.path_with_namespace, &project.default_branch)
-        };
-        match request.json::<AnyEvent>()?.object_kind.as_str() {
+    fn event_header(&self) -> &'static str {
+        "x-gitlab-event"
+    }
+
+    fn repository_in(&self, request: &WebhookRequest<'_>) -> Result<Option<Repository>, Failure> {
+        let named = request.json::<AnyEvent>()?.project;
+        named
+            .map(|named| {
+                request.repository(named.id, &named.path_with_namespace, named.default_branch)
+            })
+            .transpose()
+    }
+
+    fn read_webhook(
+        &self,
+        request: &WebhookRequest<'_>,
+        repository: Repository,
+    ) -> Result<Vec<Work>, Failure> {
+        let work = match request.json::<AnyEvent>()?.object_kind.as_str() {
             "merge_request" => {
                 let event: MergeRequestEvent = request.json()?;
-                let number = event.object_attributes.iid;
-                let repository = repository(&event.project)?;
-                Ok(vec![Webhook::pull_request(repository, number)])
+                Some(webhook::pull_request(
+                    repository,
+                    event.object_attributes.iid,
+                ))
             }
             "push" => {
                 let event: PushEvent = request.json()?;
-                Ok(Vec::from_iter(Webhook::push(
-                    repository(&event.project)?,
-                    &event.r#ref,
-                    event.after,
-                    HostKind::GitLab.account(&event.user_username),
-                    None,
-                )))
+                let by = HostKind::GitLab.account(&event.user_username);
+                webhook::push(repository, &event.r#ref, event.after, by, None)
             }
-            _ => Ok(Vec::new()),
-        }
+            "note" => {
+                let NoteEvent {
+                    object_attributes: note,
+                    user,
+                    merge_request,
+                } = request.json()?;
+                let is_new = note.action.is_none_or(|action| action == "create");
+                let verb =
+                    Verb::read(&note.note).filter(|_| is_new && !note.system && !user.is_a_bot());
+                let by = HostKind::GitLab.account(&user.username);
+                verb.zip(merge_request)
+                    .map(|(verb, on)| webhook::command(repository, on.iid, by, verb))
+            }
+            _ => None,
+        };
+        Ok(Vec::from_iter(work))
+    }
+
+    fn probe_path(&self, _owner: &str) -> String {
+        "/user".to_owned()
     }
 
     fn api_url(&self, origin: &str) -> String {
@@ -253,7 +323,10 @@ impl Host for GitLab {
         let request = merge_request(api, number).await?;
         Ok(Some(PullRequest {
             number,
-            open: request.state == "opened",
+            // It is locked while it is being merged, and opens again if that fails.
+            open: ["opened", "locked"].contains(&request.state.as_str()),
+            merged: request.state == "merged",
+            draft: request.draft,
             fork: request.source_project_id != Some(request.target_project_id),
             author: request
                 .author
@@ -297,7 +370,7 @@ impl Host for GitLab {
     }
 
     /// An approval names no commit, so it counts only if it was given after the last push.
-    async fn approvers(&self, api: &Api, request: &PullRequest) -> Result<Vec<String>> {
+    async fn approvals(&self, api: &Api, request: &PullRequest) -> Result<Vec<host::Approval>> {
         let number = request.number;
         let Approvals { approved_by } = api
             .get(&format!("/merge_requests/{number}/approvals"))
@@ -305,25 +378,53 @@ impl Host for GitLab {
         let versions: Vec<Version> = api
             .get(&format!("/merge_requests/{number}/versions"))
             .await?;
-        let Some(last_push) = versions.iter().map(|version| version.created_at).max() else {
-            return Ok(Vec::new());
-        };
+        let last_push = versions.iter().map(|version| version.created_at).max();
         let notes = match approved_by.iter().all(|one| one.approved_at.is_some()) {
             true => Vec::new(),
             false => notes(api, number).await?,
         };
-        let mut names = Vec::new();
+        let mut approvals = Vec::new();
         for Approval { user, approved_at } in approved_by {
             let approved_at = approved_at.or_else(|| noted_approval(&notes, &user));
             let path = format!("/members/all/{}", user.id);
             let member = refusal(api.get::<Member>(&path).await)?;
-            if approved_at > Some(last_push)
-                && member.is_ok_and(|member| member.access_level >= DEVELOPER)
-            {
-                names.push(user.username);
-            }
+            let can_write = member.is_ok_and(|member| member.access_level >= DEVELOPER);
+            approvals.push(host::Approval {
+                user: user.username,
+                at: approved_at,
+                objection: first_objection([
+                    (!can_write, Objection::CannotWrite),
+                    (
+                        approved_at.is_none() || last_push.is_none(),
+                        Objection::Undated,
+                    ),
+                    (approved_at <= last_push, Objection::EarlierCommit),
+                ]),
+            });
         }
-        Ok(names)
+        Ok(approvals)
+    }
+
+    async fn protections(
+        &self,
+        api: &Api,
+        request: &PullRequest,
+        _approvals: usize,
+    ) -> Result<Protections> {
+        let now = merge_request(api, request.number).await?;
+        Ok(match now.detailed_merge_status.as_deref() {
+            _ if now.sha.as_ref() != Some(&request.head) => Protections::Undecided,
+            Some("mergeable") => Protections::Passed,
+            Some("unchecked" | "checking" | "preparing" | "approvals_syncing") => {
+                Protections::Undecided
+            }
+            Some(status) => {
+                Protections::Unmet(format!("GitLab says that its merge status is `{status}`"))
+            }
+            None => Protections::Unmet(
+                "a GitLab before 15.6 does not say whether it could be merged".to_owned(),
+            ),
+        })
     }
 
     async fn comments(&self, api: &Api, number: u64) -> Result<Vec<Comment>> {

@@ -4,17 +4,21 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 use async_trait::async_trait;
+use jiff::Timestamp;
+use plangate_api::review::comment::CommitState;
 use plangate_base::{Failure, Secret};
+use plangate_pipeline::git_host::Repository;
+use plangate_run::outbox::Work;
+use serde::Deserialize;
 
-use super::{
-    api::Api,
-    webhook::{Webhook, WebhookRequest},
-};
+use super::{api::Api, webhook::WebhookRequest};
 
 /// A pull request as its host has it now.
 pub struct PullRequest {
     pub number: u64,
     pub open: bool,
+    pub merged: bool,
+    pub draft: bool,
     pub fork: bool,
     pub author: String,
     /// The branch that it is to be merged into.
@@ -28,11 +32,64 @@ pub struct Comment {
     pub text: String,
 }
 
-#[derive(Clone, Copy)]
-pub enum CommitState {
-    Pending,
-    Success,
-    Failure,
+/// Someone's approval of a pull request.
+pub struct Approval {
+    pub user: String,
+    pub at: Option<Timestamp>,
+    pub objection: Option<Objection>,
+}
+
+/// Why an approval does not count.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Objection {
+    CannotWrite,
+    WritersUnknown,
+    EarlierCommit,
+    Undated,
+    Dismissed,
+    ChangesRequested,
+    OwnPullRequest,
+    EarlierPlan,
+}
+
+impl Objection {
+    /// It follows the reviewer's account.
+    pub fn in_words(self) -> &'static str {
+        match self {
+            Self::CannotWrite => "may not write to the repository, or approve for its branch",
+            Self::WritersUnknown => {
+                "approved, but the connector's token may not list who can write"
+            }
+            Self::EarlierCommit => "approved before the last push",
+            Self::Undated => "approved, but the host does not say when, or of which commit",
+            Self::Dismissed => "gave an approval that has been dismissed",
+            Self::ChangesRequested => "approved, but someone asks for changes",
+            Self::OwnPullRequest => "opened the pull request",
+            Self::EarlierPlan => "approved before the commit was planned again, with other changes",
+        }
+    }
+}
+
+/// The first objection that holds.
+pub fn first_objection<const N: usize>(all: [(bool, Objection); N]) -> Option<Objection> {
+    all.into_iter()
+        .find_map(|(holds, objection)| holds.then_some(objection))
+}
+
+/// Whether the host would let a pull request be merged now.
+pub enum Protections {
+    Passed,
+    /// What stands in the way, in the host's words or ours.
+    Unmet(String),
+    /// The host is still working it out.
+    Undecided,
+}
+
+/// A repository as its host has it now.
+pub struct Found {
+    pub id: Option<String>,
+    /// Only from a host whose webhooks do not name it.
+    pub default_branch: Option<String>,
 }
 
 pub struct CommitStatus<'a> {
@@ -46,9 +103,10 @@ pub struct CommitStatus<'a> {
 }
 
 impl CommitStatus<'_> {
-    /// GitHub takes no more than this, and the others show no more.
+    /// GitHub takes no more than this, and no character of four bytes.
     pub fn short_description(&self) -> String {
-        self.description.chars().take(140).collect()
+        let characters = self.description.chars().filter(|one| one.len_utf8() < 4);
+        characters.take(140).collect()
     }
 }
 
@@ -56,8 +114,18 @@ impl CommitStatus<'_> {
 pub trait Host: Sync {
     fn is_signed(&self, request: &WebhookRequest<'_>, secret: &Secret) -> bool;
 
-    /// What a webhook calls for. Of a pull request only the number is taken: the rest may be stale by now.
-    fn read_webhook(&self, request: &WebhookRequest<'_>) -> Result<Vec<Webhook>, Failure>;
+    /// The header in which a webhook names its event.
+    fn event_header(&self) -> &'static str;
+
+    /// The repository that a webhook is about, if any.
+    fn repository_in(&self, request: &WebhookRequest<'_>) -> Result<Option<Repository>, Failure>;
+
+    /// What a webhook calls for. A comment that was edited, or is a bot's, calls for nothing.
+    fn read_webhook(
+        &self,
+        request: &WebhookRequest<'_>,
+        repository: Repository,
+    ) -> Result<Vec<Work>, Failure>;
 
     /// Where the API usually is, for a site such as `https://example.com`.
     fn api_url(&self, origin: &str) -> String;
@@ -73,9 +141,24 @@ pub trait Host: Sync {
         format!("<!-- {text} -->")
     }
 
-    /// Only for a host whose webhooks do not name it.
-    async fn default_branch(&self, _api: &Api) -> Result<Option<String>> {
-        Ok(None)
+    /// Whether a comment can fold with HTML's `details`.
+    fn can_fold(&self) -> bool {
+        true
+    }
+
+    /// A path under the API's URL that any good token may read. `owner` is the first name in the connector's URL.
+    fn probe_path(&self, owner: &str) -> String;
+
+    async fn repository(&self, api: &Api) -> Result<Found> {
+        #[derive(Deserialize)]
+        struct Numbered {
+            id: u64,
+        }
+        let Numbered { id } = api.get("").await?;
+        Ok(Found {
+            id: Some(id.to_string()),
+            default_branch: None,
+        })
     }
 
     /// `None` if its commits cannot be fetched from the repository.
@@ -91,8 +174,16 @@ pub trait Host: Sync {
     /// The pull request whose merge made `commit`.
     async fn merged_as(&self, api: &Api, commit: &str) -> Result<Option<u64>>;
 
-    /// Those who can write to the repository, and have approved the pull request's last commit.
-    async fn approvers(&self, api: &Api, request: &PullRequest) -> Result<Vec<String>>;
+    /// Each person's standing approval. It counts if they can write to the repository, and it is of the last commit.
+    async fn approvals(&self, api: &Api, request: &PullRequest) -> Result<Vec<Approval>>;
+
+    /// `approvals` is how many count.
+    async fn protections(
+        &self,
+        api: &Api,
+        request: &PullRequest,
+        approvals: usize,
+    ) -> Result<Protections>;
 
     async fn comments(&self, api: &Api, number: u64) -> Result<Vec<Comment>>;
 

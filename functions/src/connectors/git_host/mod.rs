@@ -13,17 +13,24 @@ mod webhook;
 use std::collections::BTreeSet;
 
 use anyhow::{Result, ensure};
-use plangate_base::{Code, Failure};
+use plangate_base::{Code, Failure, Time};
 use plangate_pipeline::git_host::{HostKind, Repository, is_commit};
+use plangate_run::{intent::Reviews, webhooks::LastDelivery};
+use plangate_store::schema::Key;
 use reqwest::Url;
+use serde::de::IgnoredAny;
 
-use self::api::{Api, if_found};
+use self::{api::Api, host::Objection};
 pub use self::{
-    host::{CommitState, CommitStatus, Host, PullRequest},
-    webhook::{Webhook, WebhookRequest},
+    host::{CommitStatus, Host, Protections, PullRequest},
+    webhook::WebhookRequest,
 };
-use super::http;
-use crate::services::control::{Configured, Control};
+use crate::services::{
+    control::{Configured, Control},
+    errors::refusal,
+    github_app::Scope,
+    http::{self, if_found},
+};
 
 /// A run's record holds them.
 const MOST_REVIEWERS: usize = 20;
@@ -37,13 +44,39 @@ pub fn host_of(kind: HostKind) -> &'static dyn Host {
     }
 }
 
-/// Asks the host for the default branch, if the webhook did not name it.
-pub async fn with_default_branch(control: &Control, repository: &Repository) -> Result<Repository> {
-    let mut repository = repository.clone();
+/// The repository under today's name, with its default branch and the former names that still lead to it.
+pub async fn up_to_date(control: &Control, repository: &Repository) -> Result<Repository> {
+    let configured = control.configured().await?;
+    let ask = async |repository: &Repository| {
+        let GitHost { host, api, .. } = GitHost::open(control, &configured, repository).await?;
+        host.repository(&api).await
+    };
+    let mut repository = Repository {
+        former_paths: Vec::new(),
+        ..repository.clone()
+    };
+    let last = control
+        .records
+        .get::<LastDelivery>(Key::last_delivery(&repository))
+        .await?;
+    if let Some(LastDelivery {
+        repository: last, ..
+    }) = last.as_deref()
+    {
+        repository.path = last.path.clone();
+        for path in &last.former_paths {
+            // A host redirects an old name, or forgets it, until a new repository takes it.
+            let old = Repository {
+                path: path.clone(),
+                ..repository.clone()
+            };
+            if !refusal(ask(&old).await)?.is_ok_and(|found| found.id != repository.id) {
+                repository.former_paths.push(old.path);
+            }
+        }
+    }
     if repository.default_branch.is_empty() {
-        let configured = control.configured().await?;
-        let GitHost { host, api, .. } = GitHost::open(control, &configured, &repository).await?;
-        repository.default_branch = host.default_branch(&api).await?.unwrap_or_default();
+        repository.default_branch = ask(&repository).await?.default_branch.unwrap_or_default();
     }
     Ok(repository)
 }
@@ -61,7 +94,7 @@ impl GitHost {
         repository: &Repository,
     ) -> Result<Self> {
         let connector = configured.project.connector(&repository.connector)?;
-        let token = control.secret_if_any(&connector.token).await?;
+        let token = control.token(connector, Scope::Everything).await?;
         let (Some(kind), Some(token)) = (connector.host, token) else {
             let message = format!(
                 "connector `{}` no longer takes webhooks",
@@ -78,7 +111,8 @@ impl GitHost {
         };
         let api = Api {
             name: kind.name(),
-            http: http(configured)?,
+            http: http::client(configured)?,
+            app: connector.app.as_ref().map(|app| app.id),
             url: format!("{root}{}", host.repository_path(&repository.path)),
             repository: repository.path.clone(),
             root,
@@ -94,6 +128,19 @@ impl GitHost {
 
     pub fn comment_limit(&self) -> usize {
         self.host.comment_limit()
+    }
+
+    pub fn can_fold(&self) -> bool {
+        self.host.can_fold()
+    }
+
+    /// Fails unless the host takes the token, and lets it read the repository if this is of one.
+    pub async fn probe(&self, owner: &str) -> Result<()> {
+        if !self.api.repository.is_empty() {
+            return self.host.repository(&self.api).await.map(drop);
+        }
+        let url = format!("{}{}", self.api.root, self.host.probe_path(owner));
+        self.api.get_url::<IgnoredAny>(&url).await.map(drop)
     }
 
     /// The first line of plangate's comment, by which it can be found again.
@@ -124,14 +171,36 @@ impl GitHost {
         }
     }
 
-    /// The accounts of those who can write to the repository and approved the last commit, the author aside.
-    pub async fn reviewers(&self, request: &PullRequest) -> Result<Vec<String>> {
-        let names = self.host.approvers(&self.api, request).await?;
-        let others = names.iter().filter(|name| **name != request.author);
-        Ok(others
-            .take(MOST_REVIEWERS)
-            .map(|name| self.account(name))
-            .collect())
+    /// Whose approvals count, and why the others do not. With `since`, none from before that time does.
+    pub async fn reviews(&self, request: &PullRequest, since: Option<Time>) -> Result<Reviews> {
+        let mut reviews = Reviews::default();
+        for approval in self.host.approvals(&self.api, request).await? {
+            let is_early = since.is_some_and(|since| approval.at <= Some(since.0));
+            let objection = approval.objection.or(host::first_objection([
+                (approval.user == request.author, Objection::OwnPullRequest),
+                (is_early, Objection::EarlierPlan),
+            ]));
+            let account = self.account(&approval.user);
+            match objection {
+                Some(objection) => reviews
+                    .passed_over
+                    .push(format!("{account} {}", objection.in_words())),
+                None => reviews.reviewers.push(account),
+            }
+        }
+        reviews.reviewers.truncate(MOST_REVIEWERS);
+        reviews.passed_over.truncate(MOST_REVIEWERS);
+        Ok(reviews)
+    }
+
+    pub async fn protections(
+        &self,
+        request: &PullRequest,
+        reviews: &Reviews,
+    ) -> Result<Protections> {
+        self.host
+            .protections(&self.api, request, reviews.reviewers.len())
+            .await
     }
 
     pub async fn find_comment(&self, number: u64, marker: &str) -> Result<Option<u64>> {

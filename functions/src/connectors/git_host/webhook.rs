@@ -2,40 +2,48 @@
 
 use std::collections::BTreeSet;
 
-use plangate_base::{Code, Failure, Secret, signature};
-use plangate_pipeline::git_host::{PullRequestKey, Push, Repository, is_commit};
+use plangate_base::{Code, Failure, Secret, signature, text::shorten};
+use plangate_pipeline::{
+    comment_command::{CommentCommand, Verb},
+    git_host::{PullRequestKey, Push, Repository, is_commit},
+};
+use plangate_run::outbox::Work;
+use plangate_runner::now;
 use reqwest::header::HeaderMap;
 use serde::de::DeserializeOwned;
 
-#[derive(Debug, PartialEq)]
-pub enum Webhook {
-    PullRequest(PullRequestKey),
-    Push(Push),
+/// Of a pull request only the number is taken: the rest may be stale by now.
+pub fn pull_request(repository: Repository, number: u64) -> Work {
+    Work::Preview(PullRequestKey { repository, number })
 }
 
-impl Webhook {
-    pub fn pull_request(repository: Repository, number: u64) -> Self {
-        Self::PullRequest(PullRequestKey { repository, number })
-    }
+/// `by` is an account, such as `github:ada`.
+pub fn command(repository: Repository, number: u64, by: String, verb: Verb) -> Work {
+    Work::Command(CommentCommand {
+        pull_request: PullRequestKey { repository, number },
+        by,
+        at: now(),
+        verb,
+    })
+}
 
-    /// `None` unless `reference` is a branch, and is still there. `by` is an account, such as `github:ada`.
-    pub fn push(
-        repository: Repository,
-        reference: &str,
-        commit: String,
-        by: String,
-        paths: Option<BTreeSet<String>>,
-    ) -> Option<Self> {
-        let branch = reference.strip_prefix("refs/heads/")?.to_owned();
-        let was_deleted = commit.bytes().all(|digit| digit == b'0');
-        (is_commit(&commit) && !was_deleted).then_some(Self::Push(Push {
-            repository,
-            branch,
-            commit,
-            by,
-            paths,
-        }))
-    }
+/// `None` unless `reference` is a branch, and is still there.
+pub fn push(
+    repository: Repository,
+    reference: &str,
+    commit: String,
+    by: String,
+    paths: Option<BTreeSet<String>>,
+) -> Option<Work> {
+    let branch = reference.strip_prefix("refs/heads/")?.to_owned();
+    let was_deleted = commit.bytes().all(|digit| digit == b'0');
+    (is_commit(&commit) && !was_deleted).then_some(Work::Push(Push {
+        repository,
+        branch,
+        commit,
+        by,
+        paths,
+    }))
 }
 
 pub struct WebhookRequest<'a> {
@@ -82,14 +90,21 @@ impl WebhookRequest<'_> {
         serde_json::from_slice(self.body).map_err(|_| malformed())
     }
 
-    pub fn repository(&self, path: &str, default_branch: &str) -> Result<Repository, Failure> {
+    pub fn repository(
+        &self,
+        id: Option<impl ToString>,
+        path: &str,
+        default_branch: Option<String>,
+    ) -> Result<Repository, Failure> {
         if !is_plain_path(path) {
             return Err(malformed());
         }
         Ok(Repository {
             connector: self.connector.to_owned(),
             path: path.to_owned(),
-            default_branch: default_branch.to_owned(),
+            default_branch: default_branch.unwrap_or_default(),
+            id: id.map(|id| shorten(&id.to_string(), 64)),
+            former_paths: Vec::new(),
         })
     }
 }

@@ -163,7 +163,7 @@ pub async fn set_secret(
     Ok(Json(SecretView { id }))
 }
 
-/// Checks the key, the toolchain, the quotas, the tick and the pipelines' roles. For admins.
+/// Checks the key, the toolchain, the quotas, the tick, the pipelines' roles and the connectors. For admins.
 #[utoipa::path(get, path = "/health", responses((status = 200, body = Health), (status = "default", body = ErrorBody)))]
 pub async fn get_health(caller: Caller) -> Answer<Health> {
     caller.require_admin()?;

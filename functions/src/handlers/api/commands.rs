@@ -100,6 +100,16 @@ pub async fn retry(
         )
         .into());
     }
+    if run.intent.is_before_merge() {
+        let message =
+            format!("run {id} applied a pull request, whose reviews may have changed since");
+        return Err(Failure::new(
+            Code::Conflict,
+            message,
+            "comment `plangate apply` there again",
+        )
+        .into());
+    }
     starter
         .start(
             run.intent.again(),
@@ -121,6 +131,7 @@ pub async fn rollback(
             Intent::Rollback {
                 provisioner,
                 to: request.to,
+                pull_request: None,
             },
             BTreeMap::new(),
             None,

@@ -43,7 +43,7 @@ pub async fn hold(
     Ok(Json(record.into()))
 }
 
-/// Ends a hold, and lets pushes change again what was rolled back.
+/// Ends a hold, also a pull request's, and lets pushes change again what was rolled back.
 #[utoipa::path(delete, path = "/provisioners/{id}/hold", responses((status = 200, body = ProvisionerView), (status = "default", body = ErrorBody)))]
 pub async fn release(
     State(control): App,

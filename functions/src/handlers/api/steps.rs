@@ -13,7 +13,7 @@ use plangate_base::{Code, Digest, Failure, RunId, StageId, StepId, StepKey};
 use plangate_pipeline::project::Right;
 use plangate_plan::summary::Summary;
 use plangate_run::steps::Step;
-use plangate_spec::{export::Export, layout, protocol::Chunk, report::Artefact};
+use plangate_spec::{StepSpec, export::Export, layout, protocol::Chunk, report::Artefact};
 use serde::Deserialize;
 use tokio::sync::Mutex;
 use utoipa::IntoParams;
@@ -54,6 +54,13 @@ async fn find(caller: &Caller, key: &StepKey, right: Right) -> Result<Step> {
         .clone())
 }
 
+/// Whether the step plans another team's provisioner, downstream of a preview.
+async fn shows_only_counts(control: &Control, key: &StepKey) -> Result<bool> {
+    let spec = control.spec(&key.run).await?;
+    let reader = spec.step(key).and_then(StepSpec::reader);
+    Ok(reader.is_some_and(|reader| reader.is_foreign))
+}
+
 /// A step's log, redacted. It can be read while the step runs.
 #[utoipa::path(get, path = "/runs/{run}/stages/{stage}/steps/{step}/log", params(From), responses((status = 200, body = LogView), (status = "default", body = ErrorBody)))]
 pub async fn get_log(
@@ -72,6 +79,13 @@ pub async fn get_log(
         find(&caller, &key, Right::View),
         control.objects.list(&prefix, after, CHUNKS)
     )?;
+    if shows_only_counts(control, &key).await? {
+        return Ok(Json(LogView {
+            text: String::new(),
+            cursor: None,
+            more: false,
+        }));
+    }
     let chunks = try_join_all(
         names
             .iter()
@@ -115,9 +129,12 @@ pub async fn get_plan(
             "`plangate show` lists a run's plans",
         )
     })?;
-    let (summary, next) = read_summary(control, &key, digest)
-        .await?
-        .page(start, SUMMARY_BYTES);
+    let (summary, next) = match shows_only_counts(control, &key).await? {
+        true => (Summary::default(), None),
+        false => read_summary(control, &key, digest)
+            .await?
+            .page(start, SUMMARY_BYTES),
+    };
     Ok(Json(SummaryPage {
         summary,
         next: next.map(|next| next.to_string()),
@@ -154,7 +171,9 @@ pub async fn get_export(
     } else {
         Right::View
     };
-    if find(&caller, &key, right).await?.exported(export).is_none() {
+    if find(&caller, &key, right).await?.exported(export).is_none()
+        || shows_only_counts(control, &key).await?
+    {
         let hint = "`plangate show` has the plan's changes";
         return Err(Failure::new(
             Code::NotFound,

@@ -1,7 +1,7 @@
 //! Delivers the outbox's messages. Whoever writes one calls this function, and the tick does so for any that are left.
 
 mod checks;
-mod edits;
+mod connectors;
 mod followers;
 mod notices;
 mod pull_requests;
@@ -13,6 +13,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use futures::{StreamExt, TryStreamExt, stream};
+use plangate_api::Diagnosis;
 use plangate_base::Digest;
 use plangate_run::{
     intent::Intent,
@@ -21,6 +22,7 @@ use plangate_run::{
 };
 use plangate_runner::now;
 use plangate_store::{Attempts, Stored};
+use serde::Deserialize;
 
 use crate::services::{
     caller::Caller,
@@ -29,7 +31,17 @@ use crate::services::{
     start::{Starter, go_on},
 };
 
-pub async fn handle(control: &'static Control) -> Result<()> {
+#[derive(Deserialize)]
+pub struct Request {
+    /// Asks only for the connectors to be tried.
+    #[serde(default)]
+    doctor: bool,
+}
+
+pub async fn handle(control: &'static Control, request: Request) -> Result<Vec<Diagnosis>> {
+    if request.doctor {
+        return connectors::examine(control).await;
+    }
     let last_start = Instant::now() + Duration::from_secs(120);
     while Instant::now() < last_start {
         let messages = control.due(16).await?;
@@ -42,7 +54,7 @@ pub async fn handle(control: &'static Control) -> Result<()> {
             break;
         }
     }
-    Ok(())
+    Ok(Vec::new())
 }
 
 /// Returns false if another dispatcher has taken it.
@@ -79,7 +91,14 @@ async fn perform(control: &'static Control, message: &Message) -> Result<Vec<Mes
             .deliver_outputs(&message.work, 5)
             .await
             .map(|_| Vec::new())?,
-        Work::Announce(notice) => notices::announce(control, notice).await?,
+        Work::Announce(notice) => {
+            let follows = statuses::follow_approval(control, notice).await?;
+            notices::announce(control, notice)
+                .await?
+                .into_iter()
+                .chain(follows)
+                .collect()
+        }
         Work::Send { channel, notice } => notices::send(control, &message.id, channel, notice)
             .await
             .map(|()| Vec::new())?,
@@ -93,7 +112,17 @@ async fn perform(control: &'static Control, message: &Message) -> Result<Vec<Mes
         Work::Start { intent, by } => start(control, &message.id, intent.clone(), by)
             .await
             .map(|_| Vec::new())?,
-        Work::Preview(key) => pull_requests::preview(control, key).await?,
+        Work::Preview(key) => return pull_requests::attend(control, &message.id, key).await,
+        Work::PreviewQueued(queued) => pull_requests::preview_queued(control, queued).await?,
+        Work::Command(command) => {
+            return pull_requests::carry_out(control, &message.id, command).await;
+        }
+        Work::Reply { pull_request, text } => pull_requests::reply(control, pull_request, text)
+            .await
+            .map(|()| Vec::new())?,
+        Work::Follow { pull_request, run } => {
+            pull_requests::follow(control, pull_request, run).await?
+        }
         Work::Report(key) => pull_requests::report(control, key)
             .await
             .map(|()| Vec::new())?,
@@ -112,8 +141,12 @@ async fn perform(control: &'static Control, message: &Message) -> Result<Vec<Mes
 
 /// The same `key` gives the same run.
 async fn start(control: &'static Control, key: &str, intent: Intent, by: &str) -> Result<Run> {
+    start_as(&Caller::automatic(control, by).await?, key, intent).await
+}
+
+async fn start_as(caller: &Caller, key: &str, intent: Intent) -> Result<Run> {
     let starter = Starter {
-        caller: Caller::automatic(control, by).await?,
+        caller: caller.clone(),
         key: Some(Digest::of(format!("courier\n{key}"))),
     };
     starter.begin(intent, Default::default(), None).await

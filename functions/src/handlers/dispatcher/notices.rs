@@ -7,7 +7,7 @@ use plangate_run::{notice::Notice, outbox::Work};
 use plangate_runner::now;
 use serde_json::json;
 
-use crate::{connectors, services::control::Control};
+use crate::{services::control::Control, services::http};
 
 fn page(control: &Control, notice: &Notice) -> Option<String> {
     control.settings.page_of(notice.run.as_ref()?)
@@ -42,13 +42,13 @@ pub async fn send(control: &Control, id: &str, name: &str, notice: &Notice) -> R
     let Some(channel) = configured.project.notifications.get(name) else {
         return Ok(());
     };
-    let (http, page) = (connectors::http(&configured)?, page(control, notice));
+    let (client, page) = (http::client(&configured)?, page(control, notice));
     let (slack, secret) = tokio::try_join!(
         control.secret_if_any(&channel.slack),
         control.secret_if_any(&channel.secret)
     )?;
     let request = match (slack, channel.webhook.as_ref().zip(secret)) {
-        (Some(url), _) if is_secure(url.expose().trim()) => http
+        (Some(url), _) if is_secure(url.expose().trim()) => client
             .post(url.expose().trim())
             .body(notice.slack(page.as_deref()).to_string()),
         (_, Some((url, secret))) => {
@@ -57,7 +57,8 @@ pub async fn send(control: &Control, id: &str, name: &str, notice: &Notice) -> R
                     .to_string();
             let timestamp = now().0.as_second().to_string();
             let signature = signature::standard(&secret, id, &timestamp, body.as_bytes());
-            http.post(url)
+            client
+                .post(url)
                 .header("webhook-id", id)
                 .header("webhook-timestamp", timestamp)
                 .header("webhook-signature", signature)
@@ -72,7 +73,7 @@ pub async fn send(control: &Control, id: &str, name: &str, notice: &Notice) -> R
             .into());
         }
     };
-    connectors::exchange(&format!("channel `{name}`"), request)
+    http::exchange(&format!("channel `{name}`"), request)
         .await
         .map(drop)
 }

@@ -3,14 +3,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
+use plangate_api::review::comment::CommitState;
 use plangate_base::{Code, Failure, ProvisionerId, text::shorten};
 use plangate_pipeline::{
     branch::{Branch, reads_any},
-    git_host::Push,
+    git_host::{PullRequestKey, Push},
     project::find,
 };
 use plangate_run::{
-    intent::{Cause, Intent, Merged},
+    intent::{Cause, Intent, Merged, Reviews},
     outbox::{Message, Work},
     pushes::{Pushed, waits_across},
     repository::{LastPush, PushRun},
@@ -24,7 +25,7 @@ use super::{
     start,
 };
 use crate::{
-    connectors::git_host::{CommitState, CommitStatus, GitHost, with_default_branch},
+    connectors::git_host::{CommitStatus, GitHost, up_to_date},
     services::{caller::Caller, control::Control, errors::refusal, surveys::Wanted, sync},
 };
 
@@ -60,7 +61,7 @@ pub async fn receive(
     only: Option<&BTreeSet<ProvisionerId>>,
 ) -> Result<Vec<Message>> {
     let push = &Push {
-        repository: with_default_branch(control, &push.repository).await?,
+        repository: up_to_date(control, &push.repository).await?,
         ..push.clone()
     };
     let caller = Caller::automatic(control, &push.by).await?;
@@ -293,7 +294,19 @@ impl Look<'_> {
         );
         let waiting: BTreeSet<ProvisionerId> = waits.keys().cloned().collect();
 
-        let mut messages = Vec::new();
+        // This push may be the merge of a pull request that holds some of them.
+        let records = pipelines
+            .iter()
+            .flat_map(|follower| follower.records.values());
+        let holders: BTreeMap<String, &PullRequestKey> = records
+            .filter_map(|record| record.held_by.as_ref())
+            .map(|hold| (hold.pull_request.name(), &hold.pull_request))
+            .collect();
+        let mut messages = Vec::from_iter(
+            holders
+                .into_values()
+                .map(|key| self.message(Work::Preview(key.clone()))),
+        );
         for (follower, verdict) in pipelines.iter().zip(verdicts) {
             if self
                 .only
@@ -403,15 +416,23 @@ impl Look<'_> {
             let Some(request) = git_host.merged_as(commit).await? else {
                 return Ok(None);
             };
-            let reviewers = if entry.triggers.reviews {
-                git_host.reviewers(&request).await?
-            } else {
-                Vec::new()
-            };
+            let mut reviews = Reviews::default();
+            if entry.triggers.reviews {
+                let key = PullRequestKey {
+                    repository: self.push.repository.clone(),
+                    number: request.number,
+                };
+                let shown = self
+                    .caller
+                    .control
+                    .shown(&key, &request.head, &entry.name)
+                    .await?;
+                reviews = git_host.reviews(&request, shown.changed_at).await?;
+            }
             Ok(Some(Merged {
                 number: request.number,
                 head: request.head,
-                reviewers,
+                reviews,
             }))
         };
         // A token that may not read pull requests costs the comparison, not the run.

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use plangate_base::RunId;
-use plangate_pipeline::git_host::Push;
+use plangate_pipeline::{git_host::Push, project::Topic};
 use plangate_run::{
     intent::{Cause, Intent},
     notice::Notice,
@@ -25,6 +25,7 @@ pub async fn announce(
 ) -> Result<Vec<Work>> {
     let run = control.run(id).await?.into_inner();
     let mut next = Vec::from_iter(Notice::failure(&run, status).map(Work::Announce));
+    next.extend(follow(control, &run).await?);
     match (&run.intent, run.intent.cause()) {
         (_, Some(Cause::PullRequest { pull_request, .. })) if status.has_ended() => {
             next.push(Work::Report(pull_request.clone()))
@@ -60,6 +61,44 @@ pub async fn announce(
         control.measure("RollbacksFailed", 1, json!({"run": id}));
     }
     Ok(next)
+}
+
+/// The run that this one is a retry of, through any number of retries, or else itself.
+pub async fn first_try(control: &Control, run: &Run) -> Result<Run> {
+    let mut run = run.clone();
+    while let Some(earlier) = &run.retry_of {
+        run = control.run(earlier).await?.into_inner();
+    }
+    Ok(run)
+}
+
+/// For a run that applies or undoes a pull request.
+async fn follow(control: &Control, run: &Run) -> Result<Option<Work>> {
+    if run.intent.only_looks() {
+        return Ok(None);
+    }
+    let pull_request = first_try(control, run).await?.intent.pull_request();
+    Ok(pull_request.map(|pull_request| Work::Follow {
+        pull_request,
+        run: run.id.clone(),
+    }))
+}
+
+/// A second stage can come to wait with no change in its run's status.
+pub async fn follow_approval(control: &Control, notice: &Notice) -> Result<Option<Work>> {
+    let Some(run) = notice
+        .run
+        .as_ref()
+        .filter(|_| notice.topic == Topic::Approval)
+    else {
+        return Ok(None);
+    };
+    let run = control.run(run).await?;
+    if run.has_shared_wave() {
+        follow(control, &run).await
+    } else {
+        Ok(None)
+    }
 }
 
 /// What the push that started `run` has put off until after it.

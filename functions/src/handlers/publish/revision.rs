@@ -14,7 +14,7 @@ use plangate_run::{
     steps::{Step, apply::Applied},
 };
 use plangate_runner::now;
-use plangate_spec::{job::PlanJobSpec, layout, report::Artefact, surgery::Surgery};
+use plangate_spec::{StepSpec, job::PlanJobSpec, layout, report::Artefact, surgery::Surgery};
 use plangate_store::{Attempts, Stored, Write, schema::Key};
 
 use super::{artefact, failed};
@@ -64,6 +64,10 @@ pub async fn record(
             .provisioners
             .get(id)
             .and_then(|settings| settings.written),
+        reads: spec
+            .step(plan_id)
+            .and_then(StepSpec::planned)
+            .map(|(_, inputs)| inputs.reads()),
         step: key.clone(),
         intent: &run.intent,
         undoes: step.undoes,
@@ -85,6 +89,8 @@ pub async fn record(
         if provisioner.has_recorded(&key) {
             break (provisioner, None);
         }
+        // A plan with no changes has had no apply job to do this.
+        provisioner.hold_for(run, now());
         let (revision, mut writes) = revise(control, &provisioner, &apply, job, &data_key).await?;
         provisioner.record(&apply, revision.as_ref());
         let mut message = None;
@@ -172,7 +178,8 @@ async fn revise(
         content: Some(apply.content()),
     };
     let mut writes = vec![Stored::new(revision.clone()).write()?];
-    if let Some(mut live) = live
+    // A pull request that is closed goes back to the revision before it, however idle that was.
+    if let Some(mut live) = live.filter(|_| provisioner.held_by.is_none())
         && let Some(spare) = read(live.previous)
             .await?
             .filter(|older| older.is_spare(&live, &revision))

@@ -10,7 +10,7 @@ use plangate_pipeline::{branch::Branch, edits, harness, survey::Surveyed};
 use crate::services::{caller::Caller, register, sync};
 
 /// The thread's record holds it.
-const ROOM: usize = 24 << 10;
+const MOST_BYTES: usize = 24 << 10;
 
 /// As Markdown, for a commit that could not be surveyed.
 pub fn unreadable(failure: &Failure) -> String {
@@ -21,7 +21,7 @@ pub fn unreadable(failure: &Failure) -> String {
         notes: vec![note],
         diff: Vec::new(),
     };
-    review::edits(&[edit], ROOM)
+    review::edits(&[edit], 5000)
 }
 
 /// As Markdown. `surveyed` is of its last commit, and `changed` are the files that it changes, if they are known.
@@ -30,6 +30,7 @@ pub async fn describe(
     branch: &Branch<'_>,
     surveyed: &Surveyed,
     changed: Option<&BTreeSet<String>>,
+    room: usize,
 ) -> Result<String> {
     let mut all = Vec::new();
     for (name, entry) in branch.entries().collect::<Vec<_>>() {
@@ -97,5 +98,5 @@ pub async fn describe(
             all.extend((!edit.diff.is_empty()).then_some(edit));
         }
     }
-    Ok(review::edits(&all, ROOM))
+    Ok(review::edits(&all, room.min(MOST_BYTES)))
 }

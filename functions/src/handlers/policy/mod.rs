@@ -1,15 +1,18 @@
 //! Runs the project's checks and policies on a plan, and its policy sets on a policy step's input.
 
+mod downstream;
+
 use anyhow::{Context, Result};
-use plangate_base::{Code, Failure, RunId};
+use plangate_base::{Code, Failure, RunId, StageKey};
 use plangate_expression::{Expression, Secrets, Template};
 use plangate_pipeline::project::{Configuration, Project, Subject};
 use plangate_plan::{
     checks::{Finding, Level},
     redact::Sensitive,
+    reports::Cost,
     summary::Summary,
 };
-use plangate_policy::{Files, Policies};
+use plangate_policy::{Facts, Files, Policies};
 use plangate_run::{
     event::TaskResult,
     job::Job,
@@ -17,14 +20,14 @@ use plangate_run::{
     steps::{Step, plan::Judgement},
 };
 use plangate_spec::{
-    Action,
+    Action, StepSpec,
     export::Export,
     job::PlanJobSpec,
     layout,
     report::{Artefact, PolicyInput},
     selftest::Selftest,
 };
-use serde_json::{Value, json, value::RawValue};
+use serde_json::{json, value::RawValue};
 
 use crate::services::{control::Control, errors::refusal, stages::Loaded};
 
@@ -37,6 +40,9 @@ pub async fn handle(control: &Control, task: Task) -> Result<()> {
         Some((_, Action::Policy { sets, input })) => TaskResult::InputJudged(refusal(
             judge_input(control, &loaded, step, sets, input).await,
         )?),
+        Some((_, Action::JudgeDownstream { stage, plan })) => TaskResult::InputJudged(refusal(
+            downstream::judge(control, &loaded.run.id, stage, plan).await,
+        )?),
         _ => TaskResult::PlanJudged(refusal(judge_plan(control, &loaded, step).await)?),
     };
     control.conclude(&task, result).await
@@ -44,19 +50,26 @@ pub async fn handle(control: &Control, task: Task) -> Result<()> {
 
 /// While it has the plan's secrets at hand, it also finds which of the run's variables are among them.
 async fn judge_plan(control: &Control, loaded: &Loaded, step: &Step) -> Result<Judgement> {
-    let (job, planned) = step
-        .job()
-        .zip(step.planned())
-        .context("the step made no plan")?;
-    let object = layout::artefact(&loaded.stage.key.step(&step.id), Artefact::Summary);
+    let job = step.job().context("the step had no job")?;
     let (configured, summary, run_spec) = tokio::try_join!(
         control.configured(),
-        control
-            .objects
-            .get_checked::<Summary>(&object, &planned.summary),
+        summary_of(control, &loaded.stage.key, step),
         control.spec(&loaded.run.id)
     )?;
     let mut findings = configured.project.checks.of_plan(&summary);
+    // A scanner's newer rules must not stand in the way of a rollback.
+    let is_of_inputs = loaded
+        .spec
+        .step(&step.id)
+        .and_then(StepSpec::planned)
+        .is_some();
+    let most = if is_of_inputs && !step.undoes {
+        Level::Deny
+    } else {
+        Level::Warn
+    };
+    findings.extend(configured.project.checks.of_scans(&summary, most));
+    findings.extend(step.departure_from_preview(&loaded.run, &run_spec));
     findings.extend(project_gates(control, &configured.project, loaded, step, job).await?);
 
     let Configuration {
@@ -84,20 +97,27 @@ async fn judge_plan(control: &Control, loaded: &Loaded, step: &Step) -> Result<J
             sensitive_variables: None,
         });
     }
-    let PolicyInput { plan, sensitive } = control
-        .open(
-            &job.artefact(Artefact::PlanJson)
-                .context("the plan has no JSON")?,
-        )
-        .await?;
+    let PolicyInput { plan, sensitive } = input_of(control, step).await?;
+    let facts = plan_facts(loaded, step, summary);
     for sources in sets {
         let policies = control.policies(sources, policy_data).await?;
-        findings.extend(evaluate(&policies, &plan, &facts(loaded, step), &sensitive).await?);
+        findings.extend(evaluate(&policies, &plan, &facts, &sensitive).await?);
     }
     Ok(Judgement {
         findings,
         sensitive_variables: Some(sensitive.among(&run_spec.variables)),
     })
+}
+
+async fn summary_of(control: &Control, stage: &StageKey, step: &Step) -> Result<Summary> {
+    let planned = step.planned().context("the step made no plan")?;
+    let object = layout::artefact(&stage.step(&step.id), Artefact::Summary);
+    control.objects.get_checked(&object, &planned.summary).await
+}
+
+async fn input_of(control: &Control, step: &Step) -> Result<PolicyInput> {
+    let sealed = step.job().and_then(|job| job.artefact(Artefact::PlanJson));
+    control.open(&sealed.context("the plan has no JSON")?).await
 }
 
 async fn project_gates(
@@ -210,24 +230,40 @@ async fn render(
     Ok((document, sensitive))
 }
 
-fn facts(Loaded { run, stage, spec }: &Loaded, step: &Step) -> Value {
+fn plan_facts(loaded: &Loaded, step: &Step, summary: Summary) -> Facts {
+    let cost = step
+        .planned()
+        .and_then(|planned| planned.facts.cost.as_ref());
+    Facts {
+        scanners: summary.scanners,
+        findings: summary.findings,
+        cost: cost.map(Cost::for_policies),
+        ..facts(loaded, step)
+    }
+}
+
+fn facts(Loaded { run, stage, spec }: &Loaded, step: &Step) -> Facts {
     let (options, plan) = (
         run.intent.options(),
         step.planned().map(|planned| &planned.facts),
     );
-    json!({
+    let run = json!({
         "id": run.id, "pipeline": run.pipeline, "team": run.team, "starter": run.starter, "command": json!(run.intent)["command"],
         "stage": stage.key.stage, "step": step.id, "provisioner": step.provisioner,
         "ref": options.r#ref.or(spec.git_reference(&step.id)), "commit": plan.and_then(|plan| plan.commit.as_ref()),
         "preview": stage.preview, "destroy": plan.is_some_and(|plan| plan.destroy), "rollback": step.undoes, "targets": options.targets,
-    })
+    });
+    Facts {
+        run,
+        ..Facts::default()
+    }
 }
 
 /// A policy sees sensitive values, and may quote them in a message or an error.
 async fn evaluate(
     policies: &Policies,
     input: &RawValue,
-    facts: &Value,
+    facts: &Facts,
     sensitive: &Sensitive,
 ) -> Result<Vec<Finding>, Failure> {
     let redactor = sensitive.redactor();

@@ -1,0 +1,266 @@
+//! A pull request's one comment, and its commit statuses.
+
+mod previews;
+mod progress;
+#[cfg(test)]
+mod tests;
+
+use plangate_base::RunId;
+
+use self::previews::Row;
+pub use self::{
+    previews::PreviewView,
+    progress::{Occasion, ProgressView},
+};
+use super::{
+    downstream_notes,
+    edits::WEAKENS,
+    headline,
+    writer::{MARGIN, Writer, warning_of},
+};
+use crate::run::{PlanView, RunView};
+
+/// With less room than this a plan would show next to nothing.
+const LEAST_FOR_A_PLAN: usize = 700;
+/// Of the runs that a line links to.
+const MOST_LINKS: usize = 20;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum CommitState {
+    Pending,
+    Success,
+    Failure,
+}
+
+pub struct Comment<'a> {
+    /// The commit that the previews are of. Empty if the pull request was merged before it had any.
+    pub head: &'a str,
+    /// What else a reader should know.
+    pub notes: &'a [String],
+    /// See [`super::edits`].
+    pub edits: &'a str,
+    pub previews: &'a [PreviewView],
+    pub progress: &'a [ProgressView],
+    /// A run's review page.
+    pub page_of: &'a (dyn Fn(&RunId) -> Option<String> + Sync),
+    /// Whether the host shows HTML's `details`.
+    pub can_fold: bool,
+}
+
+/// Text as a comment of its own, in which it is no markup, mention or command.
+pub fn reply(text: &str) -> String {
+    let mut writer = Writer::default();
+    writer.words(&[text.to_owned()], 20_000);
+    writer.text
+}
+
+/// Gives each as much of `room` as it `wants`, and the same to all that want more than their share.
+fn share_out(wants: &[usize], mut room: usize) -> Vec<usize> {
+    let mut order: Vec<usize> = (0..wants.len()).collect();
+    order.sort_by_key(|index| wants[*index]);
+    let mut shares = vec![0; wants.len()];
+    for (served, index) in order.into_iter().enumerate() {
+        shares[index] = wants[index].min(room / (wants.len() - served));
+        room -= shares[index];
+    }
+    shares
+}
+
+impl Comment<'_> {
+    /// At most `room` bytes.
+    pub fn markdown(&self, room: usize) -> String {
+        let title = match self.head {
+            "" => "## plangate\n".to_owned(),
+            head => format!("## plangate preview of {head}\n"),
+        };
+        let (warning, runs) = (self.warning(), self.runs());
+        let room = room.saturating_sub(title.len() + warning.len() + runs.len());
+        let (first_edits, later_edits) = match self.edits.starts_with(WEAKENS) {
+            true => (self.edits, ""),
+            false => ("", self.edits),
+        };
+        let own = room.saturating_sub(self.edits.len());
+        let mut rows: Vec<Row<'_>> = self.previews.iter().flat_map(PreviewView::rows).collect();
+        rows.sort_by_key(Row::rank);
+
+        let mut body = Writer::default();
+        body.text += &format!("\n{first_edits}");
+        body.add(self.progress_of_runs(own / 8));
+        body.add(table(&rows, own * 2 / 5));
+        let destroyed: Vec<String> = rows.iter().flat_map(Row::destruction).collect();
+        section(&mut body, "### ⚠️ This destroys", &destroyed, own / 8);
+        let errors: Vec<String> = self.previews.iter().flat_map(PreviewView::errors).collect();
+        section(
+            &mut body,
+            "### What failed",
+            &shortened(&errors, own / 8),
+            own / 8,
+        );
+        let views = self.previews.iter().flat_map(|preview| &preview.runs);
+        let of_runs = views.flat_map(|run| downstream_notes(run).chain(run.note_of_scripts()));
+        body.words(
+            &Vec::from_iter(self.notes.iter().cloned().chain(of_runs)),
+            own / 10,
+        );
+        body.text += &format!("\n{later_edits}");
+        let plans = rows.iter().filter_map(Row::plan).collect();
+        body.add(self.diffs(plans, room.saturating_sub(body.text.len())));
+        title + if body.left_out > 0 { &warning } else { "" } + &body.text + &runs
+    }
+
+    fn link(&self, run: &RunId) -> String {
+        (self.page_of)(run).map_or(format!("`{run}`"), |url| format!("[`{run}`]({url})"))
+    }
+
+    fn all_runs(&self) -> impl Iterator<Item = &RunView> {
+        self.previews.iter().flat_map(|preview| &preview.runs)
+    }
+
+    fn warning(&self) -> String {
+        let first = self
+            .all_runs()
+            .next()
+            .and_then(|run| (self.page_of)(&run.line.id));
+        let page = first
+            .map(|url| format!("on [the review page]({url}) or "))
+            .unwrap_or_default();
+        format!(
+            "\n> ⚠️ **This is NOT the whole change: some of it does not fit here.** Before you approve, read all of it \
+             {page}with `plangate show RUN`, for each of the runs at the end.\n"
+        )
+    }
+
+    fn runs(&self) -> String {
+        let line = |run: &RunView| {
+            let status = run.line.status.to_string().replace('_', " ");
+            format!(
+                "- `{}`: run {}, {status}\n",
+                run.line.pipeline,
+                self.link(&run.line.id)
+            )
+        };
+        let lines: String = self.all_runs().take(MOST_LINKS).map(line).collect();
+        match self.all_runs().count() {
+            0 if self
+                .previews
+                .iter()
+                .all(|preview| preview.failure.is_none()) =>
+            {
+                "\nNothing is planned for this commit.\n".to_owned()
+            }
+            0..=MOST_LINKS => format!("\n{lines}"),
+            count => format!(
+                "\n{lines}- and {} more, which `plangate runs` lists\n",
+                count - MOST_LINKS
+            ),
+        }
+    }
+
+    fn progress_of_runs(&self, room: usize) -> Writer {
+        let mut writer = Writer::default();
+        for (index, progress) in self.progress.iter().enumerate() {
+            let Some(run) = progress.decisive() else {
+                continue;
+            };
+            let heading = format!(
+                "\n### {}\n\nRun {}\n",
+                progress.heading(),
+                self.link(&run.line.id)
+            );
+            let Some(left) = room.checked_sub(writer.text.len() + heading.len() + 2 * MARGIN)
+            else {
+                writer.fence("", "", self.progress.len() - index);
+                break;
+            };
+            writer.text += &heading;
+            let share = left / (self.progress.len() - index) + MARGIN;
+            writer.words(&shortened(&progress.details(), share), share);
+        }
+        writer
+    }
+
+    /// `plans` come with the gravest first, and the last are left out if not all fit.
+    fn diffs(&self, mut plans: Vec<&PlanView>, room: usize) -> Writer {
+        let room = room.saturating_sub(MARGIN);
+        plans.retain(|plan| !Writer::plan(plan, 10 * LEAST_FOR_A_PLAN).text.is_empty());
+        let whole: Vec<Writer> = plans
+            .iter()
+            .map(|plan| self.folded(plan, usize::MAX))
+            .collect();
+        let mut needed = 0;
+        let fitting = whole.iter().take_while(|writer| {
+            needed += writer.text.len().min(LEAST_FOR_A_PLAN);
+            needed <= room
+        });
+        let wants: Vec<usize> = fitting.map(|writer| writer.text.len()).collect();
+        let mut writer = Writer::default();
+        for ((plan, whole), share) in plans.iter().zip(whole).zip(share_out(&wants, room)) {
+            writer.add(if whole.text.len() <= share {
+                whole
+            } else {
+                self.folded(plan, share)
+            });
+        }
+        let left_out = plans.len() - wants.len();
+        if left_out > 0 {
+            let text = format!("\n⚠️ **{left_out} more plans do not fit here.**\n");
+            writer.add(Writer { text, left_out });
+        }
+        writer
+    }
+
+    fn folded(&self, plan: &PlanView, room: usize) -> Writer {
+        let (warning, name, headline) = (warning_of(plan), &plan.provisioner, headline(plan));
+        let (start, end) = match self.can_fold {
+            true => (
+                format!("\n<details><summary>{warning}<code>{name}</code>: {headline}</summary>\n"),
+                "\n</details>\n",
+            ),
+            false => (format!("\n#### {warning}`{name}`: {headline}\n"), ""),
+        };
+        let inner = Writer::plan(
+            plan,
+            room.saturating_sub(start.len() + end.len() + 2 * MARGIN),
+        );
+        Writer {
+            text: start + &inner.text + end,
+            left_out: inner.left_out,
+        }
+    }
+}
+
+/// Cuts the longest, so that one long error does not hide the others.
+fn shortened(texts: &[String], room: usize) -> Vec<String> {
+    let wants: Vec<usize> = texts.iter().map(String::len).collect();
+    let shares = share_out(&wants, room * 3 / 4);
+    let cut = texts.iter().zip(shares);
+    cut.map(|(text, share)| plangate_base::text::shorten(text, share.max(200)))
+        .collect()
+}
+
+fn section(body: &mut Writer, heading: &str, lines: &[String], room: usize) {
+    if !lines.is_empty() {
+        body.text += &format!("\n{heading}\n");
+        body.words(lines, room);
+    }
+}
+
+fn table(rows: &[Row<'_>], room: usize) -> Writer {
+    let mut writer = Writer::default();
+    if !rows.is_empty() {
+        writer.text += "\n| Provisioner | Plan |\n| --- | --- |\n";
+    }
+    for (index, row) in rows.iter().enumerate() {
+        let line = row.markdown();
+        if writer.text.len() + line.len() + MARGIN > room {
+            writer.left_out = rows.len() - index;
+            writer.text += &format!(
+                "| ⚠️ **{} more** | They do not fit here |\n",
+                writer.left_out
+            );
+            break;
+        }
+        writer.text += &line;
+    }
+    writer
+}

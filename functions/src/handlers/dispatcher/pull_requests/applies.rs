@@ -1,0 +1,392 @@
+//! Applies a pull request before it is merged, if all that this needs is there.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
+
+use anyhow::Result;
+use plangate_api::review::comment::CommitState;
+use plangate_base::{
+    Code, Failure, ProvisionerId, StageId, Time,
+    text::{list, suggest},
+};
+use plangate_pipeline::{project::Right, survey::Merge, triggers::OnPullRequest};
+use plangate_run::{
+    baseline::Standing,
+    intent::{Cause, Intent, Reviews},
+    pushes::waits_across,
+    thread::{Followed, MOST_HELD, Thread},
+};
+use plangate_spec::{StageSpec, adjust::Options};
+
+use super::{look::Look, previews::merge_now, report::preview_view};
+use crate::{
+    connectors::git_host::Protections,
+    handlers::dispatcher::{
+        followers::{Follower, followers},
+        start_as,
+    },
+    services::{caller::Caller, errors::refusal},
+};
+
+pub struct Asked<'a> {
+    pub commenter: &'a Caller,
+    /// With none, all that was previewed.
+    pub named: &'a BTreeSet<ProvisionerId>,
+    pub at: Time,
+    /// The same for every try of the command.
+    pub once: &'a str,
+}
+
+fn refuse<T>(message: impl Into<String>, hint: impl Into<String>) -> Result<T> {
+    Err(Failure::new(Code::Forbidden, message, hint).into())
+}
+
+/// Returns the answer to the command.
+pub async fn start(look: &Look<'_>, thread: &mut Thread, asked: &Asked<'_>) -> Result<String> {
+    let pipelines = allowed_pipelines(look, thread).await?;
+    let mut previewed = Vec::new();
+    for follower in &pipelines {
+        previewed.push(previewed_by(look, thread, follower).await?);
+    }
+    let all: BTreeSet<ProvisionerId> = previewed.iter().flatten().cloned().collect();
+    if let Some(unknown) = asked.named.difference(&all).next() {
+        let hint = suggest(
+            unknown.as_str(),
+            "previewed provisioners",
+            all.iter().take(50),
+        );
+        return refuse(
+            format!("`{unknown}` has no preview that could be applied"),
+            hint,
+        );
+    }
+    let mut owed = all;
+    owed.retain(|id| {
+        asked.named.contains(id)
+            || !pipelines
+                .iter()
+                .any(|follower| is_applied(look, follower, id))
+    });
+    let chosen = if asked.named.is_empty() {
+        &owed
+    } else {
+        asked.named
+    };
+    if chosen.is_empty() {
+        return refuse(
+            "nothing is previewed that has yet to be applied",
+            "`plangate plan ID` previews any provisioner",
+        );
+    }
+    let specs: Vec<_> = pipelines.iter().map(|follower| &follower.spec).collect();
+    let waits = waits_across(&specs, &owed);
+
+    // Nothing starts unless all of it may.
+    let mut runs = Vec::new();
+    for (follower, previewed) in pipelines.iter().zip(&previewed) {
+        let own = previewed & chosen;
+        if !own.is_empty() {
+            asked
+                .commenter
+                .require(follower.entry.team.as_deref(), Right::Start)?;
+            require_seen(look, thread, follower, asked.at).await?;
+            let reviews = require_reviewed(look, follower).await?;
+            runs.push((
+                follower,
+                stages_for(follower, &own, &owed, &waits)?,
+                reviews,
+            ));
+        }
+    }
+    if merge_now(look, &pipelines).await? != Merge::UpToDate {
+        let message = format!(
+            "the pull request does not contain the last commit of {}",
+            look.request.base
+        );
+        return refuse(
+            message,
+            "merge that in or rebase, and have it reviewed again",
+        );
+    }
+
+    let mut lines = Vec::new();
+    for (follower, stages, reviews) in runs
+        .into_iter()
+        .filter(|(_, stages, _)| !stages.is_empty())
+        .collect::<Vec<_>>()
+    {
+        lines.push(
+            match refusal(start_run(look, thread, asked, follower, stages, reviews).await)? {
+                Ok(line) => line,
+                Err(Failure { message, hint, .. }) => format!(
+                    "Refused for {}: {message}\nhint: {hint}",
+                    follower.entry.name
+                ),
+            },
+        );
+    }
+    let waiting = waits.iter().filter(|(id, _)| chosen.contains(id));
+    lines.extend(waiting.map(|(id, before)| {
+        format!(
+            "{id} comes after {}: ask again once that is applied.",
+            list(before)
+        )
+    }));
+    Ok(lines.join("\n"))
+}
+
+async fn allowed_pipelines(look: &Look<'_>, thread: &Thread) -> Result<Vec<Follower>> {
+    let (request, repository) = (&look.request, &look.key.repository);
+    if !look
+        .caller
+        .project()
+        .connector(&repository.connector)?
+        .lets_apply_before_merge(repository)
+    {
+        let hint = format!(
+            "merge it; or an admin lists {} under `apply_before_merge` of its connector",
+            repository.path
+        );
+        return refuse(
+            "this repository's pull requests are applied only once they are merged",
+            hint,
+        );
+    }
+    if request.fork {
+        return refuse("a fork is applied only once it is merged", "merge it");
+    }
+    if request.draft {
+        return refuse(
+            "a draft is not applied",
+            "mark it as ready, and have it reviewed",
+        );
+    }
+    if !thread.is_at(&request.head, &request.base) {
+        return refuse(
+            "its last commit has not been previewed",
+            "wait for the preview, read it, and ask again",
+        );
+    }
+    let pipelines = followers(look.caller, &look.branch(), |triggers| {
+        triggers.pull_request == Some(OnPullRequest::Apply)
+    })
+    .await?;
+    if pipelines.is_empty() {
+        return refuse(
+            "no pipeline of this branch has `triggers: {pull_request: apply}`",
+            "merge it",
+        );
+    }
+    Ok(pipelines)
+}
+
+async fn previewed_by(
+    look: &Look<'_>,
+    thread: &Thread,
+    follower: &Follower,
+) -> Result<BTreeSet<ProvisionerId>> {
+    let mut previewed = BTreeSet::new();
+    let Some(preview) = thread.previews.get(&follower.entry.name) else {
+        return Ok(previewed);
+    };
+    if let Err(failure) = &preview.run {
+        return refuse(
+            format!(
+                "the preview of {} could not start: {failure}",
+                follower.entry.name
+            ),
+            &failure.hint,
+        );
+    }
+    for run in preview.current_runs() {
+        if let Some(Cause::PullRequest { provisioners, .. }) =
+            look.caller.control.run(&run).await?.intent.cause()
+        {
+            previewed.extend(provisioners.clone());
+        }
+    }
+    Ok(previewed)
+}
+
+/// Whether the pull request's last commit is what the provisioner has now.
+fn is_applied(look: &Look<'_>, follower: &Follower, id: &ProvisionerId) -> bool {
+    let held = follower
+        .records
+        .get(id)
+        .filter(|record| record.hold_of(&look.key).is_some());
+    held.and_then(|record| record.baseline.as_ref())
+        .is_some_and(|baseline| {
+            let mut commits = baseline.commit.iter().chain(baseline.commits.values());
+            baseline.standing == Standing::Applied
+                && commits.any(|commit| *commit == look.request.head)
+        })
+}
+
+/// The commenter can have meant only a preview that had succeeded when they wrote.
+async fn require_seen(
+    look: &Look<'_>,
+    thread: &Thread,
+    follower: &Follower,
+    asked_at: Time,
+) -> Result<()> {
+    let (control, name) = (look.caller.control, &follower.entry.name);
+    let view = preview_view(control, name, &thread.previews[name], false).await?;
+    let is_early = view
+        .runs
+        .iter()
+        .any(|run| run.line.ended_at.is_none_or(|ended| ended > asked_at));
+    if is_early {
+        return refuse(
+            format!("the preview of {name} had not ended"),
+            "wait for it, read it, and ask again",
+        );
+    }
+    if let (CommitState::Failure | CommitState::Pending, words) = view.status() {
+        return refuse(
+            format!("the preview of {name} has not succeeded. {words}"),
+            "mend it, or comment `plangate plan`",
+        );
+    }
+    if view.runs.iter().any(|run| {
+        matches!(
+            run.line.intent,
+            Intent::Run {
+                definition: Some(_),
+                ..
+            }
+        )
+    }) {
+        return refuse(
+            format!("it changes the root modules of {name}, or their dependencies"),
+            "such a change is applied by merging it",
+        );
+    }
+    if let Some(earlier) = thread.applies.get(name)
+        && control.under_way(&earlier.run).await?.is_some()
+    {
+        return refuse(
+            format!("run {} is still applying it", earlier.run),
+            "wait for that, or cancel it",
+        );
+    }
+    Ok(())
+}
+
+/// Its commit is about to count as a protected source, which takes a review whatever the host asks for.
+/// Returns the reviews that count towards the pipeline's gates.
+async fn require_reviewed(look: &Look<'_>, Follower { entry, .. }: &Follower) -> Result<Reviews> {
+    let shown = look
+        .caller
+        .control
+        .shown(&look.key, &look.request.head, &entry.name)
+        .await?;
+    let reviews = look
+        .git_host
+        .reviews(&look.request, shown.changed_at)
+        .await?;
+    if reviews.reviewers.is_empty() {
+        let reasons: String = reviews
+            .passed_over
+            .iter()
+            .map(|reason| format!("\n{reason}"))
+            .collect();
+        return refuse(
+            format!("no approval of its last commit counts{reasons}"),
+            "have someone who can write to the repository approve it",
+        );
+    }
+    // A host works out whether a merge is possible only when it is asked.
+    for _ in 0..10 {
+        match look.git_host.protections(&look.request, &reviews).await? {
+            Protections::Passed if entry.triggers.reviews => return Ok(reviews),
+            Protections::Passed => return Ok(Reviews::default()),
+            Protections::Unmet(why) => {
+                return refuse(
+                    format!("it could not be merged yet: {why}"),
+                    "meet the branch's protections, and ask again",
+                );
+            }
+            Protections::Undecided => tokio::time::sleep(Duration::from_secs(2)).await,
+        }
+    }
+    refuse(
+        "the host has not worked out whether it could be merged",
+        "ask again in a minute",
+    )
+}
+
+/// No stage may pass one that is `owed` and was not `chosen`, as production must not pass staging.
+fn stages_for(
+    follower: &Follower,
+    chosen: &BTreeSet<ProvisionerId>,
+    owed: &BTreeSet<ProvisionerId>,
+    waits: &BTreeMap<ProvisionerId, BTreeSet<ProvisionerId>>,
+) -> Result<BTreeSet<StageId>> {
+    let spec = &follower.spec;
+    let mut stopped = owed - chosen;
+    stopped.retain(|id| spec.provisioners.contains_key(id));
+    let possible = spec.stages_for(chosen, &stopped);
+    let reached = provisioners_in(follower, &possible);
+    if let Some(blocked) = chosen.difference(&reached).next() {
+        let message = format!(
+            "`{blocked}` cannot be applied before, or without, {}",
+            list(stopped.iter().take(50))
+        );
+        return refuse(message, "name those too, or name none");
+    }
+    stopped.extend(waits.keys().cloned());
+    Ok(spec.stages_for(chosen, &stopped))
+}
+
+fn provisioners_in(follower: &Follower, stages: &BTreeSet<StageId>) -> BTreeSet<ProvisionerId> {
+    let stages = follower
+        .spec
+        .stages()
+        .filter(|stage| stages.contains(&stage.id));
+    stages.flat_map(StageSpec::provisioners).cloned().collect()
+}
+
+async fn start_run(
+    look: &Look<'_>,
+    thread: &mut Thread,
+    asked: &Asked<'_>,
+    follower: &Follower,
+    stages: BTreeSet<StageId>,
+    reviews: Reviews,
+) -> Result<String> {
+    let (name, commit) = (&follower.entry.name, &look.request.head);
+    let provisioners = provisioners_in(follower, &stages);
+    let may_hold = &thread.may_hold | &provisioners;
+    if may_hold.len() > MOST_HELD {
+        return refuse(
+            format!("a pull request holds at most {MOST_HELD} provisioners"),
+            "merge it",
+        );
+    }
+    thread.may_hold = may_hold;
+    let cause = Cause::BeforeMerge {
+        pull_request: look.key.clone(),
+        base: look.request.base.clone(),
+        commit: commit.clone(),
+        reviews,
+    };
+    let intent = Intent::run(name.clone(), Options::default(), Some(cause), Some(stages));
+    let run = start_as(asked.commenter, &format!("{} {name}", asked.once), intent)
+        .await?
+        .id;
+    let line = format!(
+        "Run {run} applies {commit} to {}. The comment with the plans follows it.",
+        list(provisioners.iter().take(50))
+    );
+    thread.applies.insert(
+        name.clone(),
+        Followed {
+            run,
+            commit: commit.clone(),
+            posted: None,
+        },
+    );
+    Ok(line)
+}

@@ -1,0 +1,111 @@
+//! Carries out the commands in a pull request's comments.
+
+use anyhow::Result;
+use plangate_base::{Code, Failure};
+use plangate_pipeline::comment_command::{CommentCommand, Verb};
+use plangate_run::{
+    outbox::{Message, Work},
+    thread::{Thread, remember},
+};
+use plangate_runner::now;
+
+use super::{
+    applies, holds,
+    look::{Look, alone},
+    previews,
+};
+use crate::services::{caller::Caller, control::Control, errors::refusal};
+
+const HELP: &str = "\
+plangate plan [ID...]    Preview the last commit again: these provisioners, or all that it touches
+plangate apply [ID...]   Apply what was previewed, before the merge, where that is allowed
+plangate unlock          Let go of the provisioners that this pull request holds, and change nothing
+plangate help            Show this";
+
+/// An outsider gets no answer, so that nobody can have plangate write for them. `id` is the message's.
+pub async fn carry_out(
+    control: &'static Control,
+    id: &str,
+    command: &CommentCommand,
+) -> Result<Vec<Message>> {
+    let caller = Caller::automatic(control, "plangate:preview").await?;
+    let Some(identity) = caller
+        .project()
+        .identify_commenter(&command.by, &control.settings.admins)
+    else {
+        tracing::warn!(
+            "{} is in no group and not among `people`, so their command starts nothing",
+            command.by
+        );
+        return Ok(Vec::new());
+    };
+    let commenter = Caller {
+        identity,
+        ..caller.clone()
+    };
+    alone(control, &command.pull_request, async |thread| {
+        let mut work = vec![Work::Report(thread.key.clone())];
+        if !thread.answered.iter().any(|answered| answered == id) {
+            let answer = match refusal(answer(&caller, &commenter, thread, id, command).await)? {
+                Ok(answer) => answer,
+                Err(Failure { message, hint, .. }) => {
+                    Some(format!("Refused: {message}\nhint: {hint}"))
+                }
+            };
+            remember(&mut thread.answered, id.to_owned());
+            work.extend(answer.map(|text| Work::Reply {
+                pull_request: thread.key.clone(),
+                text,
+            }));
+        }
+        let messages = work.into_iter().map(|work| Message::new(id, now(), work));
+        Ok(messages.chain(holds::next_look(thread)).collect())
+    })
+    .await
+}
+
+/// `None` if the pull request's own comment says it all.
+async fn answer(
+    caller: &Caller,
+    commenter: &Caller,
+    thread: &mut Thread,
+    id: &str,
+    command: &CommentCommand,
+) -> Result<Option<String>> {
+    let refuse = |message: &str, hint: &str| Failure::new(Code::Conflict, message, hint);
+    let key = thread.key.clone();
+    let look = async |must_be_open: bool| -> Result<Look<'_>> {
+        let look = Look::at(caller, &key).await?;
+        let look = look.ok_or_else(|| {
+            refuse(
+                "the host keeps a fork's commits out of the repository",
+                "push its branch there",
+            )
+        })?;
+        if must_be_open && !look.request.open {
+            return Err(refuse("the pull request is no longer open", "open another").into());
+        }
+        Ok(look)
+    };
+    match &command.verb {
+        Verb::Help => Ok(Some(HELP.to_owned())),
+        Verb::Unknown => Ok(Some(format!("That is not a command. These are:\n{HELP}"))),
+        Verb::Plan(named) => previews::asked_for(&look(true).await?, thread, commenter, named, id)
+            .await
+            .map(|()| None),
+        Verb::Apply(named) => {
+            let asked = applies::Asked {
+                commenter,
+                named,
+                at: command.at,
+                once: id,
+            };
+            applies::start(&look(true).await?, thread, &asked)
+                .await
+                .map(Some)
+        }
+        Verb::Unlock => holds::unlock(&look(false).await?, thread, commenter)
+            .await
+            .map(Some),
+    }
+}

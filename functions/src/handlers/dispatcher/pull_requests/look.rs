@@ -1,0 +1,83 @@
+//! One look at a pull request, with no other dispatcher at it.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use plangate_base::Span;
+use plangate_pipeline::{branch::Branch, git_host::PullRequestKey};
+use plangate_run::{outbox::Later, thread::Thread};
+use plangate_runner::now;
+
+use crate::{
+    connectors::git_host::{GitHost, PullRequest, up_to_date},
+    services::{
+        caller::Caller,
+        control::{Control, random_hex},
+        outbox::LIFE,
+    },
+};
+
+pub struct Look<'a> {
+    /// plangate itself.
+    pub caller: &'a Caller,
+    pub key: PullRequestKey,
+    pub git_host: GitHost,
+    pub request: PullRequest,
+}
+
+impl<'a> Look<'a> {
+    /// `None` if its commits cannot be fetched from the repository.
+    pub async fn at(caller: &'a Caller, key: &PullRequestKey) -> Result<Option<Self>> {
+        let git_host = GitHost::open(caller.control, &caller.configured, &key.repository).await?;
+        let request = git_host.pull_request(key.number).await?;
+        Ok(request.map(|request| Self {
+            caller,
+            key: key.clone(),
+            git_host,
+            request,
+        }))
+    }
+
+    /// The branch that it is to be merged into.
+    pub fn branch(&self) -> Branch<'_> {
+        Branch {
+            project: self.caller.project(),
+            repository: &self.key.repository,
+            name: &self.request.base,
+        }
+    }
+}
+
+/// Runs `work` on the thread, whose key it brings up to date, and keeps what it changed even if it then fails.
+pub async fn alone<T>(
+    control: &Control,
+    key: &PullRequestKey,
+    work: impl AsyncFnOnce(&mut Thread) -> Result<T>,
+) -> Result<T> {
+    let key = PullRequestKey {
+        repository: up_to_date(control, &key.repository).await?,
+        number: key.number,
+    };
+    let fresh = || Thread::new(key.clone(), random_hex()[..16].to_owned(), now());
+    let blank = Thread {
+        key: key.clone(),
+        busy_until: None,
+        ..control.thread(&key).await?.unwrap_or_else(fresh)
+    };
+    let until = now() + LIFE;
+    for _ in 0..40 {
+        let take = |thread: &mut Thread| {
+            thread.busy_until.take_if(|until| *until < now());
+            Ok(*thread.busy_until.get_or_insert(until) == until)
+        };
+        if let (mut thread, true) = control.records.change(blank.clone(), take).await? {
+            thread.key = key;
+            let result = work(&mut thread).await;
+            (thread.busy_until, thread.touched_at) = (None, now());
+            control.records.replace(thread).await?;
+            return result;
+        }
+        tokio::time::sleep(Duration::from_millis(500)).await;
+    }
+    Err(Later(Span::seconds(10)).into())
+}

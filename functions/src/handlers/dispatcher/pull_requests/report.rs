@@ -1,0 +1,262 @@
+//! Keeps a pull request's one comment and its statuses up to date.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::Result;
+use plangate_api::{
+    RunView,
+    review::comment::{Comment, CommitState, Occasion, PreviewView, ProgressView},
+};
+use plangate_base::{PipelineName, ProvisionerId, RunId, text::list};
+use plangate_pipeline::survey::Merge;
+use plangate_run::thread::{Preview, Previews, Thread};
+
+use crate::{
+    connectors::git_host::{CommitStatus, GitHost},
+    services::{
+        control::Control,
+        views::{full_view, view},
+    },
+};
+
+/// The parts of a run that have begun.
+async fn views(control: &Control, first: &RunId, with_summaries: bool) -> Result<Vec<RunView>> {
+    let mut views = Vec::new();
+    for part in control.parts(first).await? {
+        views.push(match with_summaries {
+            true => full_view(control, &part.id).await?,
+            false => view(control, &part.id).await?,
+        });
+    }
+    Ok(views)
+}
+
+pub async fn preview_view(
+    control: &Control,
+    pipeline: &PipelineName,
+    preview: &Preview,
+    with_summaries: bool,
+) -> Result<PreviewView> {
+    let mut runs = Vec::new();
+    for run in preview.current_runs() {
+        runs.extend(views(control, &run, with_summaries).await?);
+    }
+    Ok(PreviewView::new(
+        pipeline.clone(),
+        preview.run.clone().err(),
+        runs,
+    ))
+}
+
+async fn preview_views(
+    control: &Control,
+    previews: &Previews,
+    with_summaries: bool,
+) -> Result<Vec<PreviewView>> {
+    let mut views = Vec::new();
+    for (pipeline, preview) in previews {
+        views.push(preview_view(control, pipeline, preview, with_summaries).await?);
+    }
+    Ok(views)
+}
+
+/// Those after the merge, those before it, and then the rollbacks.
+async fn progress_views(control: &Control, thread: &Thread) -> Result<Vec<ProgressView>> {
+    let mut all = Vec::new();
+    all.extend(
+        thread
+            .merges
+            .values()
+            .map(|followed| (Occasion::AfterMerge, &followed.run)),
+    );
+    all.extend(
+        thread
+            .applies
+            .values()
+            .map(|followed| (Occasion::BeforeMerge, &followed.run)),
+    );
+    all.extend(thread.rollbacks.iter().map(|run| (Occasion::Closed, run)));
+    let mut progress = Vec::new();
+    for (occasion, run) in all {
+        progress.push(ProgressView {
+            occasion,
+            runs: views(control, run, false).await?,
+        });
+    }
+    Ok(progress)
+}
+
+/// What was planned if not the bare commit, and who holds what.
+async fn notes(
+    control: &Control,
+    thread: &Thread,
+    previews: &[PreviewView],
+) -> Result<Vec<String>> {
+    let base = thread.base.as_deref().unwrap_or("its branch");
+    let runs = || previews.iter().flat_map(|preview| &preview.runs);
+    let mut notes = Vec::from_iter(match &thread.merge {
+        Merge::Behind(commit) => Some(format!(
+            "It is behind {base}, so it is planned as merged with {commit}."
+        )),
+        Merge::Unknown if runs().next().is_some() => Some(format!(
+            "! It could not be compared with {base}. If it is behind, these plans undo what it lacks."
+        )),
+        _ => None,
+    });
+    let mut ids: BTreeSet<ProvisionerId> = thread.may_hold.clone();
+    ids.extend(
+        runs()
+            .flat_map(|run| &run.plans)
+            .filter(|plan| plan.downstream_of.is_none())
+            .map(|plan| plan.provisioner.clone()),
+    );
+    let mut by_holder = BTreeMap::<String, Vec<ProvisionerId>>::new();
+    for record in control.provisioners(Vec::from_iter(ids)).await? {
+        let holder = match &record.held_by {
+            Some(_) if record.hold_of(&thread.key).is_some() => {
+                "Held by this pull request, until it is merged, or closed and rolled back"
+                    .to_owned()
+            }
+            Some(hold) => format!(
+                "! Held by {}, which {} has applied; these plans may undo it",
+                hold.pull_request, hold.by
+            ),
+            None => continue,
+        };
+        by_holder.entry(holder).or_default().push(record.id);
+    }
+    notes.extend(
+        by_holder
+            .into_iter()
+            .map(|(holder, ids)| format!("{holder}: {}", list(ids.iter().take(50)))),
+    );
+    notes.extend(thread.rollback_refused.iter().map(|failure| {
+        format!("! Its rollback could not start, and is tried each hour: {failure}")
+    }));
+    Ok(notes)
+}
+
+pub async fn post(control: &'static Control, thread: &mut Thread) -> Result<()> {
+    let git_host = GitHost::open(
+        control,
+        &*control.configured().await?,
+        &thread.key.repository,
+    )
+    .await?;
+    let previews = preview_views(control, &thread.previews, true).await?;
+    let progress = progress_views(control, thread).await?;
+    let number = thread.key.number;
+
+    let edits = thread.edits.as_deref().unwrap_or_default();
+    let has_previews = previews
+        .iter()
+        .any(|preview| !preview.runs.is_empty() || preview.failure.is_some());
+    if thread.comment.is_some() || has_previews || !edits.is_empty() || !progress.is_empty() {
+        let notes = notes(control, thread, &previews).await?;
+        let comment = Comment {
+            head: &thread.head,
+            notes: &notes,
+            edits,
+            previews: &previews,
+            progress: &progress,
+            page_of: &|run| control.settings.page_of(run),
+            can_fold: git_host.can_fold(),
+        };
+        let marker = git_host.marker(&thread.nonce);
+        let text = format!(
+            "{marker}\n\n{}",
+            comment.markdown(git_host.comment_limit() - 200)
+        );
+        if thread.comment.is_none() {
+            thread.comment = git_host.find_comment(number, &marker).await?;
+        }
+        thread.comment = Some(git_host.comment(number, thread.comment, &text).await?);
+    }
+
+    let poster = Poster { control, git_host };
+    poster
+        .of_previews(&thread.head, Some(number), &mut thread.previews, &previews)
+        .await?;
+    if let Some((commit, queued)) = &mut thread.queued {
+        let views = preview_views(control, queued, false).await?;
+        poster.of_previews(commit, None, queued, &views).await?;
+    }
+    let followed: Vec<_> = thread
+        .merges
+        .iter_mut()
+        .chain(&mut thread.applies)
+        .collect();
+    for ((pipeline, followed), view) in followed.into_iter().zip(&progress) {
+        let place = Place {
+            name: format!("plangate/{pipeline}/apply"),
+            commit: &followed.commit,
+            pull_request: (view.occasion == Occasion::BeforeMerge).then_some(number),
+        };
+        poster
+            .post(
+                place,
+                Some(&followed.run),
+                view.status(),
+                &mut followed.posted,
+            )
+            .await?;
+    }
+    Ok(())
+}
+
+struct Poster {
+    control: &'static Control,
+    git_host: GitHost,
+}
+
+/// Where a status goes.
+struct Place<'a> {
+    name: String,
+    commit: &'a str,
+    pull_request: Option<u64>,
+}
+
+impl Poster {
+    async fn of_previews(
+        &self,
+        commit: &str,
+        pull_request: Option<u64>,
+        previews: &mut Previews,
+        views: &[PreviewView],
+    ) -> Result<()> {
+        for (preview, view) in previews.values_mut().zip(views) {
+            let place = Place {
+                name: format!("plangate/{}", view.pipeline),
+                commit,
+                pull_request,
+            };
+            let run = preview.last_run().cloned();
+            self.post(place, run.as_ref(), view.status(), &mut preview.posted)
+                .await?;
+        }
+        Ok(())
+    }
+
+    /// Unless it is what was `posted` last.
+    async fn post(
+        &self,
+        place: Place<'_>,
+        run: Option<&RunId>,
+        (state, description): (CommitState, String),
+        posted: &mut Option<String>,
+    ) -> Result<()> {
+        let status = CommitStatus {
+            commit: place.commit,
+            pull_request: place.pull_request,
+            name: &place.name,
+            state,
+            description: &description,
+            url: run.and_then(|run| self.control.settings.page_of(run)),
+        };
+        let description = Some(status.short_description());
+        if *posted != description && self.git_host.post_status(&status).await? {
+            *posted = description;
+        }
+        Ok(())
+    }
+}
