@@ -22,7 +22,7 @@ pub struct Triggers {
 #[serde(rename_all = "snake_case")]
 pub enum OnPullRequest {
     Preview,
-    /// Previews too, and takes `plangate apply` before the merge.
+    // Previews too, and takes `plangate apply` before the merge.
     Apply,
 }
 

@@ -228,8 +228,10 @@ pub enum Cause {
 pub struct Merged {
     pub number: u64,
     pub head: String,
-    #[serde(flatten)]
-    pub reviews: Reviews,
+    // The fields of `Reviews`. Flattened, they would change the released schema of the API.
+    pub reviewers: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub passed_over: Vec<String>,
 }
 
 /// A pull request's approvals, if the pipeline counts them.
@@ -242,11 +244,20 @@ pub struct Reviews {
     pub passed_over: Vec<String>,
 }
 
+impl Merged {
+    pub fn reviews(&self) -> Reviews {
+        Reviews {
+            reviewers: self.reviewers.clone(),
+            passed_over: self.passed_over.clone(),
+        }
+    }
+}
+
 impl Cause {
-    pub fn reviews(&self) -> Option<&Reviews> {
+    pub fn reviews(&self) -> Option<Reviews> {
         match self {
-            Self::BeforeMerge { reviews, .. } => Some(reviews),
-            Self::Push { merged, .. } => Some(&merged.as_ref()?.reviews),
+            Self::BeforeMerge { reviews, .. } => Some(reviews.clone()),
+            Self::Push { merged, .. } => merged.as_ref().map(Merged::reviews),
             Self::PullRequest { .. } | Self::Outputs { .. } => None,
         }
     }

@@ -298,7 +298,7 @@ async fn fit_to_cause(caller: &Caller, spec: &mut RunSpec, cause: &Cause) -> Res
                 merged.number,
                 commit,
                 shown,
-                &merged.reviews,
+                &merged.reviews(),
             ));
         }
         Cause::Push { .. } | Cause::Outputs { .. } => {}

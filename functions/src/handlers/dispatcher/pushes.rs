@@ -432,7 +432,8 @@ impl Look<'_> {
             Ok(Some(Merged {
                 number: request.number,
                 head: request.head,
-                reviews,
+                reviewers: reviews.reviewers,
+                passed_over: reviews.passed_over,
             }))
         };
         // A token that may not read pull requests costs the comparison, not the run.
