@@ -85,7 +85,7 @@ fn a_pipeline_in_git_is_changed_nowhere_else_and_a_pull_request_shows_a_weakened
         place("@ID@-a needed 1 of @ID@, and would need 1 of anyone")
             < place("- description: mended")
     );
-    assert!(place("- description: mended") < place("`@ID@-b`: 1 to create"));
+    assert!(place("- description: mended") < place("| `@ID@-b` | 1 to create"));
     assert!(!comment.contains(&case.fill("`@ID@-a`")));
 }
 

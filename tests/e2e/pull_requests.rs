@@ -299,9 +299,12 @@ fn reviews_do_not_count_for_a_plan_that_differs_from_its_preview() {
         text(&run.view["intent"]["cause"]["commit"]),
         &["failure"],
     );
-    case.expect("awaiting_approval", &["retry", &run.id])
-        .approve()
-        .ends("succeeded");
+    let retry = case.expect("awaiting_approval", &["retry", &run.id]);
+    // Its gate does not let the starter approve.
+    stack().amend(json!({"groups": {&case.id: ["arn:aws:iam::*:user/alice"]}}));
+    case.json_as(&stack().exports_of("alice"), &["approve", &retry.id])
+        .exits(0);
+    retry.ends("succeeded");
     git_host.comment_with(1, "`@ID@`: applied");
 }
 
