@@ -23,6 +23,11 @@ Parameters:
     Type: String
     Description: The id of a public client there, whose redirect URI is the ReviewUrl output.
     Default: plangate-review
+  ReviewScopes:
+    Type: String
+    Description: The scopes that the page asks that issuer for, with spaces between them.
+    Default: openid email profile
+    AllowedPattern: "(.+ )?openid( .+)?"
   RunnerTimeout:
     Type: Number
     Description: The seconds that one job may take, up to Lambda's limit.
@@ -688,9 +693,9 @@ Resources:
                 Resource: !GetAtt Table.Arn
                 Condition: {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": ["pipeline", "version#*", "repository", "provisioner", "settings", "run", "receipt#*", "audit", "agenda"]}}
               - Effect: Allow
-                Action: dynamodb:Query
+                Action: ["dynamodb:GetItem", "dynamodb:Query"]
                 Resource: !GetAtt Table.Arn
-                Condition: {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": ["run", "lock", "provisioner", "revision#*", "version#*", "audit", "agenda"]}}
+                Condition: {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": ["run", "runs#*", "lock", "provisioner", "revision#*", "version#*", "audit", "agenda"]}}
               # For `doctor` and `selftest`.
               - Effect: Allow
                 Action: dynamodb:GetItem
@@ -1148,7 +1153,7 @@ Resources:
                   - !Sub "${Bucket.Arn}/revisions/*"
               - Effect: Allow
                 Action: s3:PutObject
-                Resource: [!Sub "${Bucket.Arn}/revisions/*", !Sub "${Bucket.Arn}/runs/*/unrecorded-*"]
+                Resource: [!Sub "${Bucket.Arn}/revisions/*", !Sub "${Bucket.Arn}/runs/*/unrecorded-*", !Sub "${Bucket.Arn}/runs/*/fates-*"]
               - Effect: Allow
                 Action: s3:ListBucket
                 Resource: !GetAtt Bucket.Arn
@@ -1266,7 +1271,7 @@ Resources:
               - Effect: Allow
                 Action: ["dynamodb:GetItem", "dynamodb:PutItem"]
                 Resource: !GetAtt Table.Arn
-                Condition: {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": ["tick"]}}
+                Condition: {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": ["tick", "agenda"]}}
               - Effect: Allow
                 Action: ["states:ListExecutions", "states:StartExecution"]
                 Resource: !Sub "arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:stateMachine:${AWS::StackName}-run"
@@ -1319,12 +1324,12 @@ Resources:
               - Effect: Allow
                 Action: ["dynamodb:GetItem", "dynamodb:PutItem"]
                 Resource: !GetAtt Table.Arn
-                Condition: {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": ["provisioner", "run", "receipt#*", "audit", "agenda", "thread", "repository", "branch", "pipeline", "version#*"]}}
+                Condition: {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": ["provisioner", "run", "runs#*", "receipt#*", "audit", "agenda", "thread", "repository", "branch", "pipeline", "version#*"]}}
               # It finds who reads a preview's outputs, and what each repository's webhook last said.
               - Effect: Allow
                 Action: ["dynamodb:GetItem", "dynamodb:Query"]
                 Resource: !GetAtt Table.Arn
-                Condition: {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": ["provisioner", "webhook", "webhook#*"]}}
+                Condition: {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": ["provisioner", "run", "webhook", "webhook#*"]}}
               # It has a runner read a repository, with a link to git, and registers the pipelines that are there.
               - Effect: Allow
                 Action: lambda:InvokeFunction
@@ -1425,7 +1430,10 @@ Resources:
       Timeout: 3
       ReservedConcurrentExecutions: !If [CapsPublicFunctions, !Ref PublicConcurrency, !Ref AWS::NoValue]
       Environment:
-        Variables: {PLANGATE_REVIEW_ISSUER: !Ref ReviewIssuer, PLANGATE_REVIEW_CLIENT: !Ref ReviewClientId}
+        Variables:
+          PLANGATE_REVIEW_ISSUER: !Ref ReviewIssuer
+          PLANGATE_REVIEW_CLIENT: !Ref ReviewClientId
+          PLANGATE_REVIEW_SCOPES: !Ref ReviewScopes
 
   PageRole:
     Type: AWS::IAM::Role

@@ -38,12 +38,12 @@ pub struct Client {
 
 pub type Query<'a> = &'a [(&'a str, Option<String>)];
 
-struct Call<'a> {
-    method: Method,
-    path: &'a str,
-    query: Query<'a>,
-    body: Vec<u8>,
-    idempotency_key: Option<&'a str>,
+pub struct Call<'a> {
+    pub method: Method,
+    pub path: &'a str,
+    pub query: Query<'a>,
+    pub body: Vec<u8>,
+    pub idempotency_key: Option<&'a str>,
 }
 
 impl Client {
@@ -211,7 +211,17 @@ impl Client {
         query: Query<'_>,
         limit: usize,
     ) -> Result<Vec<T>> {
-        let (mut items, mut cursor) = (Vec::new(), None);
+        self.list_after(path, query, None, limit).await
+    }
+
+    pub async fn list_after<T: DeserializeOwned>(
+        &self,
+        path: &str,
+        query: Query<'_>,
+        mut cursor: Option<String>,
+        limit: usize,
+    ) -> Result<Vec<T>> {
+        let mut items = Vec::new();
         while items.len() < limit {
             let paging = [
                 ("cursor", cursor),
@@ -276,12 +286,17 @@ impl Client {
         )
     }
 
-    async fn call<T: DeserializeOwned>(&self, call: Call<'_>) -> Result<T> {
+    /// The API's answer as it is, whatever its status.
+    pub async fn answer_to(&self, call: Call<'_>) -> Result<(StatusCode, Vec<u8>)> {
         let repeatable = call.method.is_idempotent()
             || call.idempotency_key.is_some()
             || call.path == "/uploads";
         let response = self.exchange(repeatable, || self.signed(&call)).await?;
-        let (status, body) = (response.status(), response.bytes().await?);
+        Ok((response.status(), response.bytes().await?.into()))
+    }
+
+    async fn call<T: DeserializeOwned>(&self, call: Call<'_>) -> Result<T> {
+        let (status, body) = self.answer_to(call).await?;
         if status.is_success() {
             return serde_json::from_slice(&body)
                 .context("the API's answer is not what this release expects");

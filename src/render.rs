@@ -165,6 +165,7 @@ pub fn plan(plan: &PlanView, to_stderr: bool) -> String {
             .iter()
             .map(|caution| format!("  {}", plain(caution))),
     );
+    lines.extend(review::outcome(plan).map(|words| format!("  {words}")));
     lines.extend(
         plan.commit
             .iter()
@@ -316,6 +317,9 @@ pub fn run(run: &RunView) -> String {
     )];
     parts.extend(
         Some(plain(&review::variable_lines(run).join("\n"))).filter(|lines| !lines.is_empty()),
+    );
+    parts.extend(
+        Some(plain(&review::standing_lines(run).join("\n"))).filter(|lines| !lines.is_empty()),
     );
     let row = |step: &StepView| {
         [

@@ -50,11 +50,12 @@ pub async fn serve(handler: &str) -> Result<()> {
         return runner::serve(&config).await;
     }
     if handler == "page" {
-        let (issuer, client): (String, String) = (
-            variable("PLANGATE_REVIEW_ISSUER")?,
-            variable("PLANGATE_REVIEW_CLIENT")?,
-        );
-        let settings = serde_json::json!({"api": "people", "issuer": issuer, "client": client});
+        let settings = serde_json::json!({
+            "api": "people",
+            "issuer": variable::<String>("PLANGATE_REVIEW_ISSUER")?,
+            "client": variable::<String>("PLANGATE_REVIEW_CLIENT")?,
+            "scopes": variable::<String>("PLANGATE_REVIEW_SCOPES")?,
+        });
         return lambda_http::run(plangate_page::router("/review", &settings))
             .await
             .map_err(|error| anyhow!(error));

@@ -1,83 +1,50 @@
-// The API, and the token that reaches it: the command's own for `plangate ui`, or an ID token from the sign-in.
+// Calls to the API.
+import { settings } from "./settings.js";
+import { expired, token } from "./signin.js";
 
-/** @type {Settings} */
-export const settings = JSON.parse(document.getElementById("settings")?.textContent ?? "{}");
-const here = location.origin + location.pathname;
+/**
+ * A number that JavaScript would round, or write otherwise, keeps its digits for `JSON.stringify`.
+ * @param {string} _ @param {unknown} value @param {{source?: string}} [context]
+ */
+const keepDigits = (_, value, context) =>
+  typeof value === "number" && context?.source && context.source !== String(value) ? JSON.rawJSON(context.source) : value;
 
-/** @param {ArrayBuffer | Uint8Array} bytes */
-const encoded = (bytes) =>
-  btoa(String.fromCharCode(...new Uint8Array(bytes))).replaceAll("+", "-").replaceAll("/", "_").replaceAll("=", "");
-const random = () => encoded(crypto.getRandomValues(new Uint8Array(32)));
-const provider = async () => (await fetch(`${settings.issuer?.replace(/\/$/, "")}/.well-known/openid-configuration`)).json();
-
-/** OpenID Connect's authorization code flow with PKCE. The page is left, so it never returns. */
-async function signIn() {
-  const attempt = { state: random(), verifier: random(), hash: location.hash };
-  const url = new URL((await provider()).authorization_endpoint);
-  const query = {
-    response_type: "code",
-    client_id: settings.client ?? "",
-    redirect_uri: here,
-    scope: "openid email profile",
-    state: attempt.state,
-    code_challenge: encoded(await crypto.subtle.digest("SHA-256", new TextEncoder().encode(attempt.verifier))),
-    code_challenge_method: "S256",
-  };
-  for (const [name, value] of Object.entries(query)) url.searchParams.set(name, value);
-  sessionStorage.setItem("attempt", JSON.stringify(attempt));
-  location.assign(url);
-  await new Promise(() => {});
-}
-
-/** @param {URLSearchParams} answer */
-async function finishSignIn(answer) {
-  const attempt = JSON.parse(sessionStorage.getItem("attempt") ?? "{}");
-  sessionStorage.removeItem("attempt");
-  history.replaceState(null, "", here + (attempt.hash ?? ""));
-  const hint = "Reload the page to sign in again.";
-  if (answer.get("state") !== attempt.state) throw { message: "This sign-in did not start here.", hint };
-  if (answer.has("error")) throw { message: `The sign-in failed: ${answer.get("error")}`, hint };
-  const body = new URLSearchParams({
-    grant_type: "authorization_code",
-    code: answer.get("code") ?? "",
-    client_id: settings.client ?? "",
-    redirect_uri: here,
-    code_verifier: attempt.verifier,
-  });
-  const tokens = await (await fetch((await provider()).token_endpoint, { method: "POST", body })).json();
-  if (!tokens.id_token) throw { message: `The sign-in failed: ${tokens.error}`, hint };
-  sessionStorage.setItem("token", tokens.id_token);
-}
-
-export async function authenticate() {
-  const answer = new URLSearchParams(location.search);
-  if (!settings.issuer && location.hash.startsWith("#key=")) {
-    sessionStorage.setItem("token", location.hash.slice("#key=".length));
-    history.replaceState(null, "", here);
-  } else if (settings.issuer && answer.has("state")) await finishSignIn(answer);
-  else if (settings.issuer && !sessionStorage.getItem("token")) await signIn();
-}
-
-/** @param {string} path @param {object} [body] @returns {Promise<any>} */
-export async function call(path, body) {
-  const headers = { authorization: `Bearer ${sessionStorage.getItem("token")}`, "content-type": "application/json" };
-  const response = await fetch(settings.api + path, body ? { method: "POST", headers, body: JSON.stringify(body) } : { headers });
-  if (response.ok) return response.json();
-  if (response.status === 401 && settings.issuer) {
-    sessionStorage.removeItem("token");
-    throw { message: "Your sign-in has expired.", hint: "Reload the page to sign in again." };
+/** @param {string} path @param {{method?: string, body?: object, key?: string}} [request] @returns {Promise<any>} */
+export async function call(path, { body, method = body ? "POST" : "GET", key } = {}) {
+  const headers = { authorization: `Bearer ${token()}`, "content-type": "application/json", ...(key && { "idempotency-key": key }) };
+  let response, text;
+  try {
+    response = await fetch(settings.api + path, { method, headers, ...(body && { body: JSON.stringify(body) }), signal: AbortSignal.timeout(60_000) });
+    text = await response.text();
+  } catch {
+    throw { message: "plangate cannot be reached.", hint: settings.issuer ? "Check your connection." : "See that the command which serves this page still runs." };
   }
-  throw (await response.json().catch(() => ({}))).error ?? { message: `The API answered ${response.status}.` };
+  if (response.status === 401 && settings.issuer) throw expired();
+  const isJson = response.headers.get("content-type")?.startsWith("application/json") && /^[[{]/.test(text);
+  const answer = isJson ? JSON.parse(text, keepDigits) : null;
+  if (response.ok && answer) return answer;
+  throw answer?.error ?? { message: `The API answered with status ${response.status}.`, hint: answer?.message };
 }
 
-/** Follows a list's pages. @param {string} path With a query. @returns {Promise<any[]>} */
-export async function all(path, most = Infinity) {
+/** What has no value is left out. @param {Record<string, string | number | null | undefined>} values */
+export const queryOf = (values) => String(new URLSearchParams(Object.entries(values).filter(([, value]) => value).map(([name, value]) => [name, String(value)])));
+
+/** A search that finds little takes several calls for one page. */
+const MOST_CALLS = 10;
+
+/**
+ * Follows a list's pages until it has `most` items.
+ * @param {string} path @param {Record<string, string | null | undefined>} query With the `cursor` to start from, if any.
+ * @param {number} most
+ * @returns {Promise<Page<any>>}
+ */
+export async function list(path, query, most) {
   const items = [];
-  for (let cursor = ""; items.length < most; ) {
-    const page = await call(path + cursor);
+  let next = query.cursor ?? null;
+  for (let calls = 0; calls < MOST_CALLS && items.length < most && (!calls || next); calls++) {
+    const page = await call(`${path}?${queryOf({ ...query, cursor: next, limit: Math.min(200, most - items.length) })}`);
     items.push(...page.items);
-    if (!page.next) break;
-    cursor = `&cursor=${encodeURIComponent(page.next)}`;
+    next = page.next;
   }
-  return items;
+  return { items, next };
 }

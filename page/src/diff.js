@@ -1,11 +1,12 @@
 // The attributes that change, as the API's diff has them.
-import { badge, h } from "./dom.js";
+import { h } from "./dom.js";
+import { badge } from "./parts.js";
 
 /** @type {Record<string, string>} */
 const MARKS = { added: "+", removed: "−", changed: "~", unchanged: " ", folded: " " };
 
 /** @param {string} name @param {Difference} difference */
-export function attributeRow(name, { before, after, forces_replacement, lines, note }) {
+function attributeRow(name, { before, after, forces_replacement, lines, note }) {
   const now = after !== null && h(after === "(known after apply)" ? "em" : "ins", {}, after);
   const values = !lines && [before !== null && h("del", {}, before), before !== null && after !== null && " → ", now];
   const remarks = [note && h("span", { class: "quiet note" }, note), forces_replacement && badge("replace", "forces replacement")];
@@ -18,4 +19,5 @@ export function attributeRow(name, { before, after, forces_replacement, lines, n
 export const attributeRows = (attributes) => attributes.flatMap((one) => attributeRow(one.path, one));
 
 /** All that a search should find in them. @param {Attribute[]} attributes */
-export const wordsOf = (attributes) => attributes.flatMap((one) => [one.path, one.before, one.after, ...(one.lines ?? []).map((line) => line.text)]);
+export const wordsOf = (attributes) =>
+  attributes.flatMap((one) => [one.path, one.before, one.after, one.note, one.forces_replacement ? "forces replacement" : null, ...(one.lines ?? []).map((line) => line.text)]);

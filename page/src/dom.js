@@ -1,81 +1,93 @@
 // Elements are built from nodes, never from markup, so whatever a plan says stays text.
 
 /** @typedef {Node | string | number | null | undefined | false} Child */
+/** @typedef {Record<string, string | boolean | ((event: Event) => void)>} Attributes A function is a listener. */
+
+/** @type {WeakMap<Element, Attributes>} */
+const attributesOf = new WeakMap();
+
+/** One listener for all, so that `keep` can give an element new handlers. @param {Event} event */
+function handle(event) {
+  const handler = attributesOf.get(/** @type {Element} */ (event.currentTarget))?.[event.type];
+  if (typeof handler === "function") handler(event);
+}
+
+/** @param {Element} element @param {Attributes} attributes */
+function assign(element, attributes) {
+  for (const name of Object.keys(attributesOf.get(element) ?? {})) if (!(name in attributes)) element.removeAttribute(name);
+  for (const [name, value] of Object.entries(attributes)) {
+    if (typeof value === "function") element.addEventListener(name, handle);
+    else if (value === false) element.removeAttribute(name);
+    else element.setAttribute(name, value === true ? "" : value);
+  }
+  attributesOf.set(element, attributes);
+}
 
 /**
  * @template {keyof HTMLElementTagNameMap} Tag
- * @param {Tag} tag
- * @param {Record<string, string | boolean | ((event: Event) => void)>} [attributes] A function is a listener.
- * @param {(Child | Child[])[]} children
+ * @param {Tag} tag @param {Attributes} [attributes] @param {(Child | Child[])[]} children
  */
 export function h(tag, attributes = {}, ...children) {
   const element = document.createElement(tag);
-  for (const [name, value] of Object.entries(attributes)) {
-    if (typeof value === "function") element.addEventListener(name, value);
-    else if (value !== false) element.setAttribute(name, value === true ? "" : value);
-  }
+  assign(element, attributes);
   return fill(element, ...children);
+}
+
+/** @param {string} tag @param {Attributes} attributes @param {(Child | Child[])[]} children */
+export function svg(tag, attributes, ...children) {
+  const element = document.createElementNS("http://www.w3.org/2000/svg", tag);
+  assign(element, attributes);
+  return fill(element, ...children);
+}
+
+/** @param {(Child | Child[])[]} children */
+function nodesOf(children) {
+  const shown = children.flat().filter((child) => child || child === 0);
+  return shown.map((child) => (child instanceof Node ? child : new Text(visible(String(child)))));
 }
 
 /**
  * @template {Element} Parent
- * @param {Parent} parent
- * @param {(Child | Child[])[]} children
+ * @param {Parent} parent @param {(Child | Child[])[]} children
  */
 export function fill(parent, ...children) {
-  const shown = children.flat().filter((child) => child || child === 0);
-  parent.replaceChildren(...shown.map((child) => (child instanceof Node ? child : visible(String(child)))));
+  parent.replaceChildren();
+  for (const node of nodesOf(children)) parent.append(node);
   return parent;
 }
 
-/**
- * Characters that reorder the text around them are spelt out.
- * @param {string} text
- */
+/** Characters that reorder the text around them are spelt out. @param {string} text */
 export function visible(text) {
   return text.replace(/[\u202a-\u202e\u2066-\u2069]/g, (mark) => `\\u${mark.charCodeAt(0).toString(16)}`);
 }
 
+/** @param {Node} node */
+const keyOf = (node) => `${node.nodeName} ${node instanceof Element ? (node.getAttribute("data-key") ?? "") : ""}`;
+
+/** @param {Element} parent @param {Node[]} wanted */
+function reconcile(parent, wanted) {
+  /** @type {Map<string, Node[]>} */
+  const unused = new Map();
+  for (const node of parent.childNodes) unused.set(keyOf(node), [...(unused.get(keyOf(node)) ?? []), node]);
+  const nodes = wanted.map((node) => {
+    const old = unused.get(keyOf(node))?.shift();
+    if (old instanceof Element && node instanceof Element) {
+      assign(old, attributesOf.get(node) ?? {});
+      reconcile(old, [...node.childNodes]);
+    } else if (old && old.nodeValue !== node.nodeValue) old.nodeValue = node.nodeValue;
+    return old ?? node;
+  });
+  for (const node of [...unused.values()].flat()) parent.removeChild(node);
+  nodes.forEach((node, index) => parent.childNodes[index] === node || parent.insertBefore(node, parent.childNodes[index] ?? null));
+}
+
 /**
- * Fills `parent` only when `value` has changed, so that polling leaves focus and typed text alone.
- * @param {HTMLElement} parent
- * @param {unknown} value
- * @param {() => (Child | Child[])[]} children
+ * Makes `parent` show `children`, and keeps the elements that it has, so that focus, scroll and selection outlast a refresh.
+ * An element is the same one if it has the same tag and `data-key`. The children may be thrown away, so hold on to none.
+ * @param {Element} parent @param {(Child | Child[])[]} children
  */
-export function keep(parent, value, children) {
-  const key = JSON.stringify(value);
-  if (drawn.get(parent) !== key) fill(parent, ...children());
-  drawn.set(parent, key);
+export function keep(parent, ...children) {
+  const focused = /** @type {HTMLElement | null} */ (document.activeElement);
+  reconcile(parent, nodesOf(children));
+  if (focused?.isConnected && focused !== document.activeElement) focused.focus({ preventScroll: true });
 }
-/** @type {WeakMap<HTMLElement, string>} */
-const drawn = new WeakMap();
-
-/** @param {string} status @param {string} [label] */
-export const badge = (status, label = status.replaceAll("_", " ")) => h("span", { class: `badge ${status}` }, label);
-
-/** @param {string} time */
-export const moment = (time) =>
-  h("time", { datetime: time }, new Date(time).toLocaleString([], { dateStyle: "medium", timeStyle: "short" }));
-
-/** An ARN's last part is who it is. @param {string} name */
-export const who = (name) => h("span", { title: name }, name.replace(/^arn:.*\/|^oidc:/, ""));
-
-/** @param {string} id */
-export const runLink = (id) => h("a", { href: `#/runs/${id}`, class: "mono" }, id.slice(0, 12));
-
-/** @param {unknown} failure */
-export function problem(failure) {
-  const { message, hint } = /** @type {{message: string, hint?: string}} */ (failure);
-  return h("div", { class: "callout bad", role: "alert" }, h("pre", {}, message), hint && h("p", {}, hint));
-}
-
-/** @param {string[]} headings @param {(Child | Child[])[][]} rows @param {string} empty */
-export function table(headings, rows, empty) {
-  if (!rows.length) return h("p", { class: "quiet pad" }, empty);
-  const head = h("tr", {}, headings.map((heading) => h("th", { scope: "col" }, heading)));
-  const body = rows.map((row) => h("tr", {}, row.map((cell, index) => h("td", { "data-label": headings[index] }, h("span", {}, cell)))));
-  return h("table", {}, h("thead", {}, head), h("tbody", {}, body));
-}
-
-/** @param {string} title @param {(Child | Child[])[]} children */
-export const card = (title, ...children) => h("section", { class: "card" }, h("h2", {}, title), ...children);

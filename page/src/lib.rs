@@ -1,5 +1,7 @@
 //! The review page, as one document that loads nothing else.
 
+mod export;
+
 use axum::{
     Router,
     http::header,
@@ -7,46 +9,79 @@ use axum::{
     routing::get,
 };
 use base64::{Engine, prelude::BASE64_STANDARD};
+use plangate_api::RunView;
 use plangate_base::Digest;
 use serde_json::Value;
 
 /// Each after those that it imports.
-const MODULES: [&str; 7] = [
+const MODULES: [&str; 19] = [
     include_str!("dom.js"),
+    include_str!("hints.js"),
+    include_str!("parts.js"),
+    include_str!("settings.js"),
+    include_str!("signin.js"),
     include_str!("api.js"),
+    include_str!("address.js"),
+    include_str!("forms.js"),
+    include_str!("actions.js"),
     include_str!("diff.js"),
     include_str!("plan.js"),
+    include_str!("log.js"),
+    include_str!("approval.js"),
+    include_str!("runs.js"),
     include_str!("run.js"),
+    include_str!("graph.js"),
     include_str!("fleet.js"),
+    include_str!("provisioner.js"),
     include_str!("app.js"),
 ];
 const STYLE: &str = include_str!("style.css");
 
-/// `settings` has where the API is and who signs people in, or else the one run to show.
-pub fn document(settings: &Value) -> String {
+fn hash(text: &str) -> String {
+    format!("'sha256-{}'", BASE64_STANDARD.encode(Digest::of(text).0))
+}
+
+/// `allowed` is what its content security policy lets through, besides the style.
+fn html(title: &str, allowed: &str, body: &str) -> String {
+    let policy = format!(
+        "default-src 'none'; style-src {}; base-uri 'none'; form-action 'none'; {allowed}",
+        hash(STYLE)
+    );
+    format!(
+        "<!doctype html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n<meta http-equiv=\"Content-Security-Policy\" content=\"{policy}\">\n\
+         <meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n<title>{title}</title>\n<style>{STYLE}</style>\n\
+         <body>\n{body}\n</html>\n"
+    )
+}
+
+/// One run as a file that needs no script. Its plans have been given their summaries.
+pub fn export(run: &RunView) -> String {
+    let (title, body) = export::parts(run);
+    html(&title, "", &body)
+}
+
+/// `settings` has where the API is, and who signs people in.
+fn document(settings: &Value) -> String {
     let lines = MODULES
         .iter()
         .flat_map(|module| module.lines())
         .filter(|line| !line.starts_with("import "));
     let script: String = lines.map(|line| format!("{line}\n")).collect();
-    let hash = |text: &str| format!("'sha256-{}'", BASE64_STANDARD.encode(Digest::of(text).0));
     // An issuer's token endpoint may be on another host.
-    let reach = match (settings["api"].is_string(), settings["issuer"].is_string()) {
-        (false, _) => "'none'",
-        (_, false) => "'self'",
-        _ => "'self' https: http://127.0.0.1:*",
+    let reach = match settings["issuer"].is_string() {
+        true => "'self' https: http://127.0.0.1:*",
+        false => "'self'",
     };
-    let policy = format!(
-        "default-src 'none'; script-src {}; style-src {}; connect-src {reach}; base-uri 'none'; form-action 'none'",
-        hash(&script),
-        hash(STYLE)
-    );
     // With no `<`, no text can end the element that holds it.
     let data = settings.to_string().replace('<', "\\u003c");
-    format!(
-        "<!doctype html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n<meta http-equiv=\"Content-Security-Policy\" content=\"{policy}\">\n\
-             <meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n<title>plangate</title>\n<style>{STYLE}</style>\n\
-             <body>\n<script type=\"application/json\" id=\"settings\">{data}</script>\n<script type=\"module\">{script}</script>\n</html>\n"
+    let body = format!(
+        "<noscript>This page needs scripts.</noscript>\n\
+         <script type=\"application/json\" id=\"settings\">{data}</script>\n<script type=\"module\">{script}</script>"
+    );
+    html(
+        "plangate",
+        &format!("script-src {}; connect-src {reach}", hash(&script)),
+        &body,
     )
 }
 

@@ -1,6 +1,7 @@
 // One plan: what it destroys first, then the rest, each by module. Rows are drawn a few hundred at a time.
-import { attributeRow, attributeRows, wordsOf } from "./diff.js";
-import { badge, fill, h, runLink } from "./dom.js";
+import { attributeRows, wordsOf } from "./diff.js";
+import { fill, h, keep } from "./dom.js";
+import { badge, batches, hasWords, inWords, provisionerLink, runLink, searchBox } from "./parts.js";
 
 /** @type {Record<string, string>} In the order shown. */
 const SIGNS = { delete: "−", replace: "±", forget: "∅", update: "~", create: "+", import: "←", move: "→" };
@@ -13,7 +14,8 @@ const REASONS = {
   delete_because_count_index: "past the new count",
   delete_because_each_key: "its key is gone from for_each",
 };
-const BATCH = 200;
+/** @type {Record<string, string>} The badge for each outcome of a plan, and each fate of a change. */
+const TONES = { applied: "succeeded", being_applied: "running", not_yet_applied: "queued", not_applied: "queued", not_begun: "queued", unknown: "warn" };
 
 /** @param {Resource} resource */
 const destroys = ({ action }) => action === "delete" || action === "replace";
@@ -43,22 +45,31 @@ function foldingRow(head, attributes, open) {
   return h("details", { class: "resource", open, toggle: draw }, h("summary", { class: "head" }, head), body);
 }
 
+/** @param {string} name An outcome or a fate. */
+const outcomeBadge = (name) => badge(TONES[name] ?? "failed", inWords(name));
+
 /** @param {Resource} resource */
-function resourceRow(resource) {
-  const { action, attributes, moved_from, omitted_attributes } = resource;
+function remarksOn(resource) {
   const remarks = [
     cause(resource),
-    moved_from && `moved from ${moved_from}`,
-    resource.imported && action !== "import" && "imported",
+    resource.moved_from && `moved from ${resource.moved_from}`,
+    resource.imported && resource.action !== "import" && "imported",
     resource.deposed && `deposed object ${resource.deposed}`,
     resource.identity,
     resource.continued && "continued",
   ];
+  return remarks.filter(Boolean).join("; ");
+}
+
+/** @param {Resource} resource */
+function resourceRow(resource) {
+  const { action, attributes, omitted_attributes, fate } = resource;
   const head = [
     badge(action, `${SIGNS[action]} ${action}`),
     h("span", { class: "address" }, resource.address.slice(moduleOf(resource).length)),
-    h("span", { class: "quiet" }, remarks.filter(Boolean).join("; ")),
+    h("span", { class: "quiet" }, remarksOn(resource)),
   ];
+  if (fate) head.push(outcomeBadge(fate));
   if (omitted_attributes > 0) head.push(badge("deny", `${omitted_attributes} more attributes change; plan again to see them`));
   return foldingRow(head, attributes, true);
 }
@@ -67,20 +78,6 @@ function resourceRow(resource) {
 function operationRow(verb, { address, cause: why, attributes }) {
   const head = [badge(verb), h("span", { class: "address" }, address), h("span", { class: "quiet" }, why)];
   return foldingRow(head, attributes, verb === "invoke");
-}
-
-/** Draws the first batch of `items`, and a button for the next. @template Item @param {Item[]} items @param {(item: Item, index: number) => (HTMLElement | false)[]} row */
-function batches(items, row) {
-  const list = h("div");
-  let shown = 0;
-  const draw = () => {
-    list.append(h("div", {}, items.slice(shown, shown + BATCH).flatMap((item) => row(item, shown++))));
-    more.hidden = shown >= items.length;
-    more.textContent = `Show more (${(items.length - shown).toLocaleString()} left)`;
-  };
-  const more = h("button", { class: "more", click: draw });
-  draw();
-  return [list, more];
 }
 
 /** @param {Resource[]} resources In the order shown. */
@@ -96,23 +93,62 @@ function rows(resources) {
   });
 }
 
-/** @param {Plan} plan @param {Resource[]} given */
-function browser(plan, given) {
-  const entries = given.map((resource) => ({ resource, module: moduleOf(resource), late: Number(!destroys(resource)), text: "" }));
-  entries.sort((one, other) => one.late - other.late || Number(one.module > other.module) - Number(one.module < other.module));
-  const [list, status, chosen] = [h("div"), h("span", { class: "quiet", role: "status" }), new Set()];
-  const draw = () => {
-    const words = search.value.toLowerCase().split(/\s+/).filter(Boolean);
-    const found = entries.filter((entry) => {
-      const { address, action, attributes } = entry.resource;
-      const text = () => (entry.text ||= [address, ...wordsOf(attributes)].join(" ").toLowerCase());
-      return (!chosen.size || chosen.has(action)) && words.every((word) => text().includes(word));
+/**
+ * A list of a plan that a search can narrow. It gives how many items it found, and their rows.
+ * @template Item
+ * @param {Item[]} items @param {(item: Item) => unknown[]} words All that an item's row shows. @param {(found: Item[]) => HTMLElement[]} draw
+ */
+function searchable(items, words, draw) {
+  /** @type {string[]} */
+  const texts = [];
+  /** @param {string} search @param {Set<string>} actions With any, only the resources that have one of them. */
+  return (search, actions) => {
+    const found = items.filter((item, index) => {
+      const isChosen = !actions.size || actions.has(/** @type {{action?: string}} */ (item).action ?? "");
+      return isChosen && (!search || hasWords((texts[index] ??= words(item).join(" ")), search));
     });
-    status.textContent = `${found.length.toLocaleString()} of ${entries.length.toLocaleString()}`;
-    fill(list, rows(found.map((entry) => entry.resource)));
+    return { count: found.length, total: items.length, rows: found.length ? draw(found) : [] };
   };
-  const search = h("input", { type: "search", placeholder: "Search addresses and values  ( / )", "aria-label": `Search the plan for ${plan.provisioner}`, input: draw });
-  const filters = Object.keys(SIGNS).filter((action) => given.some((resource) => resource.action === action)).map((action) => {
+}
+
+/** @param {Plan} plan @param {Summary} summary */
+function listsOf(plan, { resources, outputs, drift, actions, reads, findings = [] }) {
+  const entries = resources.map((resource) => ({ resource, module: moduleOf(resource), late: Number(!destroys(resource)) }));
+  entries.sort((one, other) => one.late - other.late || Number(one.module > other.module) - Number(one.module < other.module));
+  /** @param {Resource} one */
+  const ofResource = (one) => [one.address, one.action, remarksOn(one), inWords(one.fate ?? ""), ...wordsOf(one.attributes)];
+  /** @param {Operation} one */
+  const ofOperation = (one) => [one.address, one.cause, ...wordsOf(one.attributes)];
+  /** @param {OutputChange} one */
+  const attributesIn = (one) => one.attributes ?? [{ ...one, path: one.name }];
+  return [
+    searchable(actions, (one) => ["invoke", ...ofOperation(one)], (found) => [h("h3", { class: "danger" }, "Actions"), ...batches(found, (one) => [operationRow("invoke", one)])]),
+    searchable(entries.map((entry) => entry.resource), ofResource, rows),
+    searchable(reads, (one) => ["read", ...ofOperation(one)], (found) => [h("h3", {}, "Read during the apply"), ...batches(found, (one) => [operationRow("read", one)])]),
+    searchable(outputs, (one) => wordsOf(attributesIn(one)), (found) => [h("h3", {}, "Outputs"), h("dl", {}, attributeRows(found.flatMap(attributesIn)))]),
+    searchable(
+      plan.downstream_of ? [] : findings,
+      ({ tool, rule, severity, message, file, line }) => [tool, rule, severity, message, line ? `${file}:${line}` : file],
+      (found) => [h("h3", {}, "All that the scanners found"), ...batches(found, (one) => [findingRow(one)])],
+    ),
+    searchable(drift, ofResource, (found) => [h("h3", {}, "Changed outside"), ...batches(found, (one) => [resourceRow(one)])]),
+  ];
+}
+
+/** @param {Plan} plan @param {Summary} summary */
+function browser(plan, summary) {
+  const [lists, shown, status] = [listsOf(plan, summary), h("div"), h("span", { class: "quiet", role: "status" })];
+  /** @type {Set<string>} */
+  const chosen = new Set();
+  const draw = () => {
+    const results = lists.map((find) => find(search.value.trim(), chosen));
+    const [count, total] = [results.reduce((sum, one) => sum + one.count, 0), results.reduce((sum, one) => sum + one.total, 0)];
+    status.textContent = `${count.toLocaleString()} of ${total.toLocaleString()}`;
+    fill(shown, results.flatMap((one) => one.rows));
+    return total;
+  };
+  const search = searchBox(`Search the plan for ${plan.provisioner}`, draw);
+  const filters = Object.keys(SIGNS).filter((action) => summary.resources.some((resource) => resource.action === action)).map((action) => {
     const click = () => {
       if (!chosen.delete(action)) chosen.add(action);
       button.setAttribute("aria-pressed", String(chosen.has(action)));
@@ -121,8 +157,7 @@ function browser(plan, given) {
     const button = h("button", { class: "chip", "aria-pressed": "false", click }, action);
     return button;
   });
-  draw();
-  return [h("div", { class: "tools" }, search, filters, status), list];
+  return draw() > 0 && [h("div", { class: "tools" }, search, filters, status), shown];
 }
 
 /** What a reviewer should know besides the changes. @param {Plan} plan @param {Summary} summary */
@@ -151,21 +186,22 @@ function findingRow({ tool, rule, severity, message, file, line }) {
 
 /** @param {Plan} plan @param {Summary} summary */
 export function planCard(plan, summary) {
-  const { resources, outputs, drift, actions, reads } = summary;
-  const found = plan.downstream_of ? [] : (summary.findings ?? []);
-  const [notes, changes] = [cautions(plan, summary), counts(plan)];
-  const facts = [`${plan.stage}/${plan.step}`, plan.engine, plan.commit && `commit ${plan.commit.slice(0, 8)}`, plan.digest.slice(0, 19)];
-  return h(
+  const [heading, notes] = [h("h2"), cautions(plan, summary)];
+  const facts = [`stage ${plan.stage} / ${plan.step}`, plan.engine, plan.commit && `commit ${plan.commit.slice(0, 8)}`, plan.digest.slice(0, 19)];
+  const element = h(
     "section",
     { class: "card plan" },
-    h("h2", {}, plan.provisioner, changes, !changes.length && badge("clean", plan.has_changes ? "no resource changes" : "no changes")),
+    heading,
     h("p", { class: "quiet mono facts", title: plan.digest }, facts.filter(Boolean).join(" · ")),
     notes.length > 0 && h("ul", { class: "notes" }, notes),
-    actions.length > 0 && [h("h3", { class: "danger" }, "Actions"), ...batches(actions, (action) => [operationRow("invoke", action)])],
-    resources.length > 0 && browser(plan, resources),
-    reads.length > 0 && [h("h3", {}, "Read during the apply"), ...batches(reads, (read) => [operationRow("read", read)])],
-    outputs.length > 0 && [h("h3", {}, "Outputs"), h("dl", {}, outputs.flatMap((one) => (one.attributes ? attributeRows(one.attributes) : attributeRow(one.name, one))))],
-    found.length > 0 && [h("h3", {}, "All that the scanners found"), ...batches(found, (finding) => [findingRow(finding)])],
-    drift.length > 0 && [h("h3", {}, "Changed outside"), ...batches(drift, (resource) => [resourceRow(resource)])],
+    browser(plan, summary),
   );
+  /** @param {Plan} now */
+  const update = (now) => {
+    const changes = counts(now);
+    const none = !changes.length && badge("clean", now.has_changes ? "no resource changes" : "no changes");
+    const outcome = now.has_changes && h("span", { class: "outcome" }, outcomeBadge(now.outcome));
+    keep(heading, now.counts_only ? now.provisioner : provisionerLink(now.provisioner), changes, none, outcome);
+  };
+  return { element, update };
 }

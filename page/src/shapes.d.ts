@@ -1,25 +1,36 @@
 // What the page reads of the API's answers. docs/openapi.json has all of it.
 
-interface Settings { api?: string; issuer?: string; client?: string; run?: Run }
-/** `refresh` gives the milliseconds until it is due again, or null. */
-interface View { element: HTMLElement; refresh(): Promise<number | null> }
+interface JSON { rawJSON(text: string): unknown }
+interface Settings { api?: string; issuer?: string; client?: string; scopes?: string }
+/** `refresh` gives the milliseconds until it is due again, or null. `readAddress` sets its filters from the address. */
+interface View { element: HTMLElement; refresh(): Promise<number | null>; readAddress?(): void }
 
-interface Failure { message: string; hint: string }
-interface Run {
-  id: string; pipeline: string; status: string; starter: string; created_at: string; ended_at: string | null; drift?: string;
-  error: Failure | null; variables: Record<string, unknown>; intent: { command: string; options?: { preview: boolean } };
-  steps: Step[]; plans: Plan[]; approvals: Approval[]; unrecorded: { address: string; import_block: string | null }[];
+interface Page<Item> { items: Item[]; next: string | null }
+/** `remedy` is the page's own: a button that mends it. */
+interface Failure { code?: string; message: string; hint?: string; remedy?: { label: string; act(): void } }
+interface RunLine {
+  id: string; pipeline: string; status: string; title: string; result: string; starter: string; created_at: string; ended_at: string | null;
+  drift?: string; retry_of: string | null; error: Failure | null;
+}
+interface Run extends RunLine {
+  variables: Record<string, unknown>; steps: Step[]; plans: Plan[]; approvals: Approval[]; may_start: boolean;
+  unrecorded: { address: string; import_block: string | null }[]; scripts_not_run?: string[]; continued_by?: string;
   downstream_unknown?: { provisioner: string; reason: string }[];
+  queued?: { stage: string; provisioner: string; holder: string; ahead: number }[];
+  live?: { provisioner: string; revision: number | null; commit: string | null; run: string | null; is_half_applied: boolean }[];
 }
 interface Step { stage: string; id: string; status: string; note: string | null; has_log: boolean; error: Failure | null; started_at: string | null; ended_at: string | null }
+interface Gate { minimum: number; groups: string[]; allow_starter: boolean }
+interface Field { name: string; description: string | null; kind: string | null; default: string | null; allowed: string[]; pattern: string | null }
+interface StartForm { variables: Field[]; stages: { id: string; provisioners: string[] }[] }
 interface Approval {
-  stage: string; step: string; message: string; waiting: boolean; digest: string | null; expires_at: string | null; plans: string[]; asks_for: string[];
-  inputs: Record<string, unknown>;
-  gates: { minimum: number; groups: string[]; allow_starter: boolean }[]; decisions: { verdict: string; by: string; comment: string | null }[];
+  stage: string; step: string; message: string; waiting: boolean; digest: string | null; since: string | null; expires_at: string | null;
+  plans: string[]; provisioners: string[]; fields: Field[]; inputs: Record<string, unknown>; gates: Gate[]; counted: string[][];
+  decisions: { verdict: string; by: string; comment: string | null }[]; refusals?: { approve: string | null; reject: string | null };
 }
 interface Plan {
-  stage: string; step: string; provisioner: string; digest: string; engine: string | null; commit: string | null; has_changes: boolean;
-  changes: Record<string, number>; actions: number; hazards: string[]; findings: { level: string; source: string; message: string }[]; summary?: Summary;
+  stage: string; step: string; provisioner: string; digest: string; engine: string | null; commit: string | null; has_changes: boolean; outcome: string;
+  changes: Record<string, number>; actions: number; hazards: string[]; findings: { level: string; source: string; message: string }[];
   previewed: { pull_request: number; same: boolean | null } | null; undoes: { revision: number; run: string; commit: string | null }[];
   cost?: { currency: string; monthly: string; change: string | null }; downstream_of?: string; counts_only?: boolean;
 }
@@ -27,15 +38,24 @@ interface ToolFinding { tool: string; rule: string; severity: string; message: s
 interface Difference { before: string | null; after: string | null; forces_replacement?: boolean; lines?: { mark: string; text: string }[]; note?: string }
 interface Attribute extends Difference { path: string }
 interface Operation { address: string; cause: string; attributes: Attribute[] }
+interface OutputChange extends Difference { name: string; attributes?: Attribute[] }
 interface Summary {
-  resources: Resource[]; drift: Resource[]; outputs: (Difference & { name: string; attributes?: Attribute[] })[]; actions: Operation[]; reads: Operation[];
+  resources: Resource[]; drift: Resource[]; outputs: OutputChange[]; actions: Operation[]; reads: Operation[];
   failed_checks: { address: string; message: string }[]; targets: string[]; replace: string[]; findings?: ToolFinding[];
 }
 interface Resource {
-  address: string; action: string; moved_from: string | null; imported: boolean; deposed: string | null; reason: string | null;
+  address: string; action: string; moved_from: string | null; imported: boolean; deposed: string | null; reason: string | null; fate?: string;
   forced_by: string[]; triggered_by?: string[]; identity?: string; attributes: Attribute[]; omitted_attributes: number; continued?: boolean;
 }
-interface Provisioner { id: string; held_by: { repository: string; number: number } | null; pipeline: string | null; revision: number | null; commit: string | null; drift: { status: string; at: string; run: string | null } | null }
-interface HeldLock { provisioner: string; holder: { run: string }; queue: { run: string }[] }
+interface Provisioner {
+  id: string; pipeline: string | null; team: string | null; revision: number | null; commit: string | null; depends_on: string[];
+  health: { status: string; since: string | null; run: string | null; reason: string | null };
+  drift: { status: string; at: string; run: string | null; drifted: { count: number; addresses: string[] } | null; error: Failure | null } | null;
+  watch: { schedule: string } | null; hold: { by: string; at: string; comment: string } | null; held_by: { repository: string; number: number } | null;
+  held_against_pushes: boolean; left_behind: boolean; renamed_to: string | null; unsaved_state: string | null;
+}
+interface HealthGroup { health: string; items: Provisioner[]; more: boolean }
+interface LockEntry { run: string; stage: string; since: string }
+interface ProvisionerDetail extends Provisioner { lock: { holder: LockEntry; queue: LockEntry[] } | null; may_start: boolean; may_hold: boolean }
 interface Revision { number: number; at: string; run: string; commit: string | null; live: boolean; complete: boolean; destroyed: boolean; changed: boolean }
-interface Output { sensitive: boolean; value: unknown; link: object | null }
+interface Output { sensitive: boolean; value: unknown; link: { url: string } | null }

@@ -121,6 +121,12 @@ pub enum Remote {
     },
     /// List runs, newest first
     Runs(Runs),
+    /// Show each provisioner's health and what waits for you; exit 1 if any is unwell
+    Status {
+        /// Only this pipeline's
+        #[arg(long, value_name = "NAME")]
+        pipeline: Option<PipelineName>,
+    },
     /// List the locks that are held, with their queues
     Locks,
     /// Approve what a run waits on

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
+use plangate_api::RunKind;
 use plangate_base::{Digest, PipelineName, ProvisionerId, RunId, StageId, Workspace};
 use plangate_run::status::Status;
 use plangate_spec::export::Export;
@@ -205,6 +206,18 @@ pub struct Runs {
     /// Only those with this status, such as awaiting_approval
     #[arg(long, value_parser = named::<Status>)]
     pub status: Option<Status>,
+    /// Only those that plan or change this provisioner
+    #[arg(long, value_name = "ID")]
+    pub provisioner: Option<ProvisionerId>,
+    /// Only those of this kind: apply, preview, drift_check, drift_remedy, rollback, destroy, adopt or state
+    #[arg(long, value_parser = named::<RunKind>)]
+    pub kind: Option<RunKind>,
+    /// Only those whose starter's account or name has this in it
+    #[arg(long, value_name = "PERSON")]
+    pub by: Option<String>,
+    /// Only those older than this run, for the next page
+    #[arg(long, value_name = "RUN")]
+    pub before: Option<RunId>,
     /// At most this many
     #[arg(long, default_value_t = 50)]
     pub limit: usize,

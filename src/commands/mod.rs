@@ -16,6 +16,7 @@ mod runs;
 mod selftest;
 mod start;
 mod state;
+mod status;
 mod surgery;
 mod sync;
 mod toolchain;
@@ -142,6 +143,7 @@ async fn remote(session: &Session, mut command: Remote) -> Result<Exit> {
         Remote::Show(options) => runs::show(session, options).await,
         Remote::Logs { run, step } => runs::logs(session, &run, step.as_deref()).await,
         Remote::Runs(options) => runs::list(session, options).await,
+        Remote::Status { pipeline } => status::show(session, pipeline).await,
         Remote::Locks => provisioners::locks(session).await,
         Remote::Approve(options) => runs::decide(session, options, "approve").await,
         Remote::Reject(options) => runs::decide(session, options, "reject").await,

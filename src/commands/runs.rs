@@ -12,7 +12,7 @@ use crate::{
     arguments::{Decide, Format, Runs, Show},
     client::Client,
     follow::{read_log, read_summary, step_path},
-    render::{self, table},
+    render::{self, or_blank, table},
     terminal::{self, Exit, plain},
 };
 
@@ -71,7 +71,7 @@ pub async fn show(Session { client, terminal }: &Session, options: Show) -> Resu
     }
     match options.format {
         Some(Format::Html) => {
-            terminal::write(plangate_page::document(&json!({"run": run}))).map(|()| Exit::Succeeded)
+            terminal::write(plangate_page::export(&run)).map(|()| Exit::Succeeded)
         }
         Some(Format::Markdown) => terminal.print(&run, |run| plain(&review::markdown(run))),
         None => terminal.print(&run, render::run),
@@ -109,20 +109,39 @@ pub async fn list(session: &Session, options: Runs) -> Result<Exit> {
     let query = [
         ("pipeline", options.pipeline.map(|name| name.to_string())),
         ("status", options.status.map(|status| status.to_string())),
+        ("provisioner", options.provisioner.map(|id| id.to_string())),
+        ("kind", options.kind.map(|kind| kind.to_string())),
+        ("by", options.by),
     ];
-    let runs: Vec<RunLine> = session.client.list("/runs", &query, options.limit).await?;
+    let runs: Vec<RunLine> = session
+        .client
+        .list_after(
+            "/runs",
+            &query,
+            options.before.map(|id| id.to_string()),
+            options.limit,
+        )
+        .await?;
     let row = |run: &RunLine| {
         [
             run.id.short().to_owned(),
             run.pipeline.to_string(),
+            run.title.clone(),
             run.status.to_string(),
+            // Only where it says more.
+            or_blank(
+                &Some(&run.result)
+                    .filter(|result| **result != run.status.to_string().replace('_', " ")),
+            ),
             run.created_at.to_string(),
             run.starter.clone(),
         ]
     };
     session.terminal.print(&runs, |runs| {
         table(
-            ["RUN", "PIPELINE", "STATUS", "STARTED", "BY"],
+            [
+                "RUN", "PIPELINE", "WHAT", "STATUS", "RESULT", "STARTED", "BY",
+            ],
             runs.iter().map(row),
         )
     })

@@ -10,16 +10,17 @@ use axum::{
     Json, Router,
     body::Bytes,
     extract::{Path, Query, State},
-    http::{HeaderMap, Method, StatusCode},
+    http::{HeaderMap, Method, StatusCode, header::CONTENT_TYPE},
+    response::{IntoResponse, Response},
     routing::any,
 };
 use plangate_base::{Code, Failure, ids::is_name, signature};
-use serde_json::{Value, json};
+use serde_json::json;
 use tokio::net::TcpListener;
 
 use super::Session;
 use crate::{
-    client::Client,
+    client::{Call, Client},
     terminal::{Exit, progress},
 };
 
@@ -28,16 +29,36 @@ struct Relay {
     authorization: String,
 }
 
+/// The query parameters that are passed on. `sensitive` is not among them.
+const PARAMETERS: [&str; 11] = [
+    "cursor",
+    "limit",
+    "prefix",
+    "pipeline",
+    "provisioner",
+    "status",
+    "kind",
+    "by",
+    "health",
+    "search",
+    "ids",
+];
+
 /// What the page uses. State, secrets and settings are out of its reach.
 fn is_for_review(method: &Method, path: &str) -> bool {
     let parts: Vec<&str> = path.split('/').collect();
     parts.iter().all(|part| is_name(part))
         && match parts[..] {
-            ["runs", _, "approve" | "reject"] => method == Method::POST,
-            ["approvals" | "runs" | "locks" | "provisioners"]
-            | ["runs", _]
+            ["runs"] => method == Method::GET || method == Method::POST,
+            ["runs", _, "approve" | "reject" | "cancel" | "retry"]
+            | ["provisioners", _, "rollback"]
+            | ["provisioners", _, "drift", "check" | "remedy"] => method == Method::POST,
+            ["provisioners", _, "hold"] => method == Method::PUT || method == Method::DELETE,
+            ["me" | "fleet" | "approvals" | "locks" | "provisioners"]
+            | ["runs" | "provisioners", _]
             | ["runs", .., "log" | "plan"]
-            | ["provisioners", _, "outputs" | "revisions"] => method == Method::GET,
+            | ["pipelines", _, "form"]
+            | ["provisioners", _, "outputs" | "revisions" | "resources"] => method == Method::GET,
             _ => false,
         }
 }
@@ -49,7 +70,7 @@ async fn relay(
     Query(query): Query<BTreeMap<String, String>>,
     headers: HeaderMap,
     body: Bytes,
-) -> (StatusCode, Json<Value>) {
+) -> Response {
     let given = headers
         .get("authorization")
         .and_then(|value| value.to_str().ok())
@@ -60,31 +81,24 @@ async fn relay(
             "this page may not make that call",
             "open the address that `plangate ui` printed, with its key",
         );
-        return (StatusCode::FORBIDDEN, Json(json!({"error": error})));
+        return (StatusCode::FORBIDDEN, Json(json!({"error": error}))).into_response();
     }
-    let (path, query) = (
-        format!("/{path}"),
-        ["cursor", "limit"].map(|name| (name, query.get(name).cloned())),
-    );
-    let answer = match method {
-        Method::GET => relay.client.get(&path, &query).await,
-        _ => {
-            relay
-                .client
-                .send(
-                    method,
-                    &path,
-                    &serde_json::from_slice::<Value>(&body).unwrap_or_default(),
-                )
-                .await
-        }
+    let call = Call {
+        method,
+        path: &format!("/{path}"),
+        query: &PARAMETERS.map(|name| (name, query.get(name).cloned())),
+        body: body.into(),
+        idempotency_key: headers
+            .get("idempotency-key")
+            .and_then(|key| key.to_str().ok()),
     };
-    match answer {
-        Ok(value) => (StatusCode::OK, Json(value)),
-        Err(error) => (
-            StatusCode::BAD_GATEWAY,
-            Json(json!({"error": error.downcast().unwrap_or_else(Failure::internal)})),
-        ),
+    match relay.client.answer_to(call).await {
+        Ok((status, body)) => (status, [(CONTENT_TYPE, "application/json")], body).into_response(),
+        // The API has given no answer.
+        Err(error) => {
+            let error = error.downcast().unwrap_or_else(Failure::internal);
+            (StatusCode::BAD_GATEWAY, Json(json!({"error": error}))).into_response()
+        }
     }
 }
 

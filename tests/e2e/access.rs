@@ -34,6 +34,11 @@ fn every_route_answers_each_kind_of_caller_by_its_rights() {
         ("GET /runs", Value::Null, ANY),
         ("GET /locks", Value::Null, ANY),
         ("GET /provisioners", Value::Null, ANY),
+        ("GET /fleet", Value::Null, ANY),
+        ("GET /me", Value::Null, ANY),
+        ("GET /provisioners/{id}", Value::Null, VIEW),
+        ("GET /provisioners/{id}/resources", Value::Null, VIEW),
+        ("GET /pipelines/{name}/form", Value::Null, VIEW),
         ("GET /toolchain", Value::Null, ANY),
         (
             "POST /uploads",

@@ -97,6 +97,13 @@ backend_config_files: [{source: {path: ./tf}, paths: [backend.hcl]}, {content: '
         case.run("succeeded", &[]).logs(),
         "Created the workspace blue",
     );
+    let (_, resources) = stack().api(
+        "GET",
+        &case.fill("/provisioners/@ID@/resources"),
+        &[],
+        json!(null),
+    );
+    assert_eq!(resources["items"], json!(["terraform_data.x"]));
     assert_eq!(
         (state(), &case.outputs()["value"]),
         (200, &json!("blue v1"))

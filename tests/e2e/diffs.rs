@@ -72,11 +72,8 @@ fn every_form_shows_each_change_and_folds_the_rest() {
             .exits(0)
             .stdout
     };
-    case.write("review.html", &show(&["--format", "html"]));
-    let browser = Browser::open(&case.fill("file://@DIR@/review.html"));
-    let page = browser.sees("Needs 2");
-    browser.shoot("diffs");
-    for form in [show(&[]), show(&["--format", "markdown"]), page] {
+    let [page, file] = case.pages(&run.id, "1 of 2");
+    for form in [show(&[]), show(&["--format", "markdown"]), page, file] {
         let form = without_spacing(&form.replace('→', "->").replace('−', "-").replace(": ", " "));
         for change in [
             r#"Statement[20].Action[0] "sqs:SendMessage" -> "sqs:*" # in Sid "Send""#,
@@ -230,9 +227,16 @@ resource "terraform_data" "node" {
             .exits(0)
             .stdout
     };
-    case.write("review.html", &show(&["--format", "html"]));
-    let page = Browser::open(&case.fill("file://@DIR@/review.html")).sees("two/plan");
-    for form in [followed, show(&[]), show(&["--format", "markdown"]), page] {
+    let [page, file] = case.pages(&id, "two/plan");
+    // The page also has the log of the first step that failed, which repeats its error.
+    let page = page.split("Log of ").next().unwrap().to_owned();
+    for form in [
+        followed,
+        show(&[]),
+        show(&["--format", "markdown"]),
+        page,
+        file,
+    ] {
         for part in [
             r#"each.key is "b""#,
             r#"on main.tf line 5, in resource "terraform_data" "node""#,

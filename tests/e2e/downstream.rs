@@ -98,12 +98,10 @@ fn a_preview_follows_changed_outputs_down_the_chain_and_guesses_nothing() {
         "output `name` of @ID@ is known only after apply\noutput `id` of @ID@ is known only after apply\n\
          it reads @ID@-app, whose change cannot be told"
     );
-    case.write(
-        "review.html",
-        &case.plangate(&["show", &run.id, "--format", "html"]).stdout,
+    case.pages(
+        &run.id,
+        &case.fill("The effect on @ID@-edge cannot be told"),
     );
-    Browser::open(&case.fill("file://@DIR@/review.html"))
-        .sees(&case.fill("The effect on @ID@-edge cannot be told"));
 }
 
 #[test]

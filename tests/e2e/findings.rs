@@ -61,15 +61,13 @@ fn reports_show_in_every_form_of_the_review_and_reach_levels_and_policies() {
         (items(found).len(), &found[29]["file"], &found[29]["line"]),
         (31, &json!("main.tf"), &json!(30))
     );
-    let [terminal, markdown, html] = [&[][..], &["--format", "markdown"], &["--format", "html"]]
-        .map(|format| {
-            case.plangate(&[&["show", &run.id], format].concat())
-                .exits(0)
-                .stdout
-        });
-    case.write("review.html", &html);
-    let page = Browser::open(&case.fill("file://@DIR@/review.html")).sees("main.tf:30");
-    for form in [terminal, markdown, page] {
+    let [terminal, markdown] = [&[][..], &["--format", "markdown"]].map(|format| {
+        case.plangate(&[&["show", &run.id], format].concat())
+            .exits(0)
+            .stdout
+    });
+    let [page, file] = case.pages(&run.id, "main.tf:30");
+    for form in [terminal, markdown, page, file] {
         for wanted in [
             "main.tf:1",
             "<b>number 29</b> quotes (sensitive)",

@@ -29,13 +29,6 @@ resource "random_id" "primary" {
 resource "terraform_data" "replica" { count = var.new ? 1 : 2 }
 "#;
 
-/// Returns the address of `plangate ui`, which runs as long as the second is kept.
-fn ui(case: &Case) -> (String, impl Sized) {
-    let server = case.background(case.command(&stack().exports, &["ui"]));
-    case.await_file("stdout", "\n");
-    (case.read("stdout").trim().to_owned(), server)
-}
-
 #[test]
 fn an_approver_follows_a_notices_link_signs_in_reviews_and_approves_by_keyboard() {
     let pipeline = format!(
@@ -76,20 +69,14 @@ fn an_approver_follows_a_notices_link_signs_in_reviews_and_approves_by_keyboard(
     assert_has(&shown, "provisioner_blocks");
     let background = || browser.evaluate("getComputedStyle(document.body).backgroundColor");
     let light = background();
-    browser.shoot("run-light");
-    browser.look(390, "dark");
-    browser.shoot("run-phone");
-    assert_ne!(background(), light);
-    assert_eq!(
-        browser.evaluate("document.documentElement.scrollWidth"),
-        390
-    );
+    browser.inspect("run");
+    let is_dark = browser.look(390, "dark");
+    assert_eq!(background() != light, is_dark);
 
     browser.look(1280, "dark");
     browser.choose("plangate");
     browser.sees("Waiting for you");
     browser.sees("Upgrade the database?");
-    browser.shoot("fleet-dark");
     browser.choose(&run.id[..12]);
     browser.sees("Only for");
     browser.choose("Approve");
@@ -115,7 +102,7 @@ fn the_local_page_needs_its_key_shows_a_live_log_and_keeps_markup_as_text() {
     let sly = "resource \"terraform_data\" \"sly\" { for_each = toset([\"</script><script>window.ran = 1</script><img src=x>\"]) }";
     let case = Case::with("local", &unattended(), &format!("{RECORDER}{sly}"));
     case.write("hold", "");
-    let (run, (url, _server)) = (case.detach(&[]), ui(&case));
+    let (run, (url, _server)) = (case.detach(&[]), case.ui());
     let (origin, key) = url.split_once("/#key=").unwrap();
     let status = |path: &str, key: &str| {
         Aws::new(origin, Keys(None))
@@ -153,17 +140,23 @@ fn the_local_page_needs_its_key_shows_a_live_log_and_keeps_markup_as_text() {
             .exits(0)
             .stdout,
     );
-    for page in [
-        format!("{origin}/#/runs/{}", run.id),
-        case.fill("file://@DIR@/review.html"),
+    for (page, scripts) in [
+        (format!("{origin}/#/runs/{}", run.id), 2),
+        (case.fill("file://@DIR@/review.html"), 0),
     ] {
         browser.visit(&page);
         browser.sees("<script>window.ran = 1</script>");
         assert_eq!(
-            browser.evaluate("[window.ran, document.images.length, document.scripts.length]"),
-            json!([null, 0, 2])
+            browser
+                .evaluate("[window.ran ?? null, document.images.length, document.scripts.length]"),
+            json!([null, 0, scripts])
         );
     }
+    assert_eq!(
+        browser.evaluate("document.querySelectorAll('a, button, input, details').length"),
+        0
+    );
+    browser.inspect("export");
     assert_has(
         case.plangate(&["show", &run.id, "--format", "markdown"])
             .exits(0)
@@ -180,7 +173,7 @@ fn ten_thousand_changes_are_drawn_a_batch_at_a_time_and_can_be_searched() {
         PIPELINE,
         "variable \"value\" {}\nresource \"terraform_data\" \"node\" { count = 10000 }",
     );
-    let (run, (url, _server)) = (case.run("succeeded", &["--preview"]), ui(&case));
+    let (run, (url, _server)) = (case.run("succeeded", &["--preview"]), case.ui());
     let browser = Browser::open(&url);
     browser.sees("Fleet");
     browser.evaluate(&format!("location.hash = '#/runs/{}'", run.id));

@@ -1,13 +1,22 @@
 //! What the HTTP API takes and returns, and a run in words. Nothing here does I/O.
 
+mod approval;
 mod errors;
+mod fields;
+mod fleet;
+mod kinds;
 mod messages;
 pub mod review;
 mod run;
+mod standing;
 mod variables;
 
 pub use self::{
+    approval::{ApprovalView, Refusals},
     errors::RunError,
+    fields::Field,
+    fleet::{CallerView, FleetView, HealthGroup, ProvisionerDetail, StageOutline, StartForm},
+    kinds::RunKind,
     messages::{
         AdoptRequest, Decide, Diagnosis, ErrorBody, Health, HoldRequest, Link, LockEntry, LockView,
         LogView, OutputView, OutputsView, Page, PipelineView, ProvisionerView, PullRequestHoldView,
@@ -16,7 +25,7 @@ pub use self::{
         SurgeryRequest, UploadKind, UploadRequest, UploadView, VariablesRequest,
     },
     run::{
-        ApprovalView, OwedView, PlanView, PreviewedView, RunLine, RunView, StepView, UnknownView,
-        UnrecordedView,
+        OwedView, PlanView, PreviewedView, RunLine, RunView, StepView, UnknownView, UnrecordedView,
     },
+    standing::{LiveView, PlanOutcome, QueuedView},
 };

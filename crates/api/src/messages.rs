@@ -8,6 +8,7 @@ use plangate_base::{
 use plangate_plan::summary::Summary;
 use plangate_run::{
     drift::DriftCheck,
+    health::Health as ProvisionerHealth,
     intent::WorkingTree,
     provisioner::{Hold, Provisioner, Registration},
     queue::{Queue, Resource},
@@ -152,11 +153,16 @@ pub struct ProvisionerView {
     pub id: ProvisionerId,
     pub pipeline: Option<PipelineName>,
     pub team: Option<String>,
+    #[serde(default)]
+    pub health: Option<ProvisionerHealth>,
+    /// Those that it reads or comes after, as its last run had them.
+    #[serde(default)]
+    pub depends_on: Vec<ProvisionerId>,
     /// The live revision, and its commit.
     pub revision: Option<u32>,
     pub commit: Option<String>,
     pub watch: Option<Watch>,
-    /// The last drift check that came to a result.
+    /// The last drift check that came to a result, or the run that has mended what it found.
     pub drift: Option<DriftCheck>,
     /// The version of a state that its backend refused. No plan is made until that is pushed or dismissed.
     #[serde(default)]
@@ -187,12 +193,13 @@ pub struct PullRequestHoldView {
 impl From<Provisioner> for ProvisionerView {
     fn from(record: Provisioner) -> Self {
         let (team, watch) = (record.team().map(str::to_owned), record.watch().cloned());
+        let (health, drift) = (record.health(), record.current_drift());
         let Provisioner {
             id,
             owner,
             live,
             commit,
-            drift,
+            history,
             unsaved_state,
             hold,
             baseline,
@@ -208,6 +215,12 @@ impl From<Provisioner> for ProvisionerView {
                 by: hold.by,
                 at: hold.at,
             }),
+            health: Some(health),
+            depends_on: history
+                .depends_on
+                .into_iter()
+                .flat_map(|(_, ids)| ids)
+                .collect(),
             hold,
             held_against_pushes: baseline.is_some_and(|baseline| baseline.is_undone()),
             left_behind: is_left_behind,

@@ -1,20 +1,16 @@
 //! A run as the API shows it.
 
 use plangate_base::{
-    Code, Digest, Failure, PipelineName, ProvisionerId, RunId, StageId, StepId, Time,
-    person::Person, text::list,
+    Code, Digest, Failure, PipelineName, ProvisionerId, RunId, StageId, StepId, Time, text::list,
 };
-use plangate_pipeline::project::Identity;
 use plangate_plan::{
     changes::Unrecorded,
     checks::Finding,
     drift::Drifted,
-    gate::Gate,
     reports::Cost,
     summary::{Changes, Summary},
 };
 use plangate_run::{
-    decision::Decision,
     downstream::{self, Downstream},
     drift::DriftStatus,
     intent::Intent,
@@ -25,9 +21,15 @@ use plangate_run::{
     status::{Status, StepStatus},
     steps::{Planned, Step},
 };
-use plangate_spec::{Action, ApprovalSpec, Kind, RunSpec, export::Export, report::Undone};
+use plangate_spec::{Action, Kind, RunSpec, export::Export, report::Undone};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
+
+use crate::{
+    approval::ApprovalView,
+    kinds::{self, RunKind},
+    standing::{LiveView, PlanOutcome, QueuedView},
+};
 
 /// A run as lists show it.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -35,6 +37,13 @@ pub struct RunLine {
     pub id: RunId,
     pub pipeline: PipelineName,
     pub status: Status,
+    #[serde(default)]
+    pub kind: RunKind,
+    /// What it was and what it came to, in words that may change: "drift check of net", "drift found".
+    #[serde(default)]
+    pub title: String,
+    #[serde(default)]
+    pub result: String,
     pub error: Option<Failure>,
     pub intent: Intent,
     pub retry_of: Option<RunId>,
@@ -62,6 +71,9 @@ impl From<Run> for RunLine {
             ..
         } = run;
         Self {
+            kind: RunKind::of(&intent),
+            title: kinds::title(&intent),
+            result: kinds::result(&intent, status, drift),
             id,
             pipeline,
             status,
@@ -100,6 +112,15 @@ pub struct RunView {
     /// Those downstream of a preview that it may affect, and that have no plan.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub downstream_unknown: Vec<UnknownView>,
+    /// This and the next two come only from `GET /runs/{run}`. The locks that its stages wait for.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub queued: Vec<QueuedView>,
+    /// After a rollback, what each provisioner that it changed has now.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub live: Vec<LiveView>,
+    /// Whether the caller may cancel and retry it.
+    #[serde(default)]
+    pub may_start: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -166,6 +187,9 @@ pub struct PlanView {
     #[serde(default)]
     pub exports: Vec<Export>,
     pub has_changes: bool,
+    /// Whether it was applied.
+    #[serde(default)]
+    pub outcome: Option<PlanOutcome>,
     pub changes: Changes,
     pub output_changes: u32,
     /// How many actions it invokes.
@@ -205,25 +229,6 @@ pub struct PreviewedView {
     pub same: Option<bool>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
-pub struct ApprovalView {
-    pub stage: StageId,
-    pub step: StepId,
-    pub message: String,
-    pub waiting: bool,
-    /// What `approve --digest` takes.
-    pub digest: Option<Digest>,
-    /// The plan steps that it covers.
-    pub plans: Vec<StepId>,
-    pub expires_at: Option<Time>,
-    /// All must be met.
-    pub gates: Vec<Gate>,
-    /// The names of the inputs that an approver gives, and their values once given.
-    pub asks_for: Vec<String>,
-    pub inputs: std::collections::BTreeMap<String, serde_json::Value>,
-    pub decisions: Vec<Decision>,
-}
-
 impl RunView {
     /// `stages` are in the spec's order, and were read after `run`, so they are the fresher.
     pub fn new(mut run: Run, spec: &RunSpec, stages: &[Stage]) -> Self {
@@ -256,13 +261,19 @@ impl RunView {
         };
         let downstream = downstream::all(spec, stages);
         let plan = |(stage, step)| {
-            let view = PlanView::new(stage, step, spec)?;
+            let mut view = PlanView::new(stage, step, spec)?;
+            let record = stages.iter().find(|record| record.key.stage == *stage)?;
+            view.outcome = Some(PlanOutcome::of(&view.step, record, spec.stage(stage)?));
             Some(match downstream.iter().find(|one| one.stage == stage) {
                 Some(one) => view.downstream(one),
                 None => view,
             })
         };
+        let starter = run.started_by();
         Self {
+            queued: Vec::new(),
+            live: Vec::new(),
+            may_start: false,
             downstream_unknown: UnknownView::all(&downstream, spec),
             line: run.into(),
             variables: super::variables::shown(spec, stages),
@@ -275,7 +286,7 @@ impl RunView {
                 .collect(),
             plans: steps().filter_map(plan).collect(),
             approvals: steps()
-                .filter_map(|(stage, step)| ApprovalView::new(stage, step, spec))
+                .filter_map(|(stage, step)| ApprovalView::new(stage, step, spec, &starter))
                 .collect(),
         }
     }
@@ -460,6 +471,7 @@ impl PlanView {
                 .filter(|export| step.exported(*export).is_some())
                 .collect(),
             has_changes: facts.has_changes,
+            outcome: None,
             changes: facts.changes,
             output_changes: facts.output_changes,
             actions: facts.actions,
@@ -477,47 +489,6 @@ impl PlanView {
                     pull_request: previewed.number,
                     same: step.is_as(previewed),
                 }),
-        })
-    }
-}
-
-impl ApprovalView {
-    /// Whether it waits, and an approval by `who` would count.
-    pub fn awaits(&self, who: &Identity, starter: &Person, may_approve: bool) -> bool {
-        let counts = |gate: &Gate| {
-            gate.admits(&who.groups)
-                && (may_approve || !gate.groups.is_empty())
-                && (gate.allow_starter || who.person.is_apart_from(starter))
-        };
-        self.waiting
-            && self.gates.iter().any(counts)
-            && self
-                .decisions
-                .iter()
-                .all(|decision| decision.person != who.person.name)
-    }
-
-    fn new(stage: &StageId, step: &Step, spec: &RunSpec) -> Option<Self> {
-        let approval = step.approval()?;
-        let written = spec.stage(stage)?.step(&step.id)?;
-        let Action::Approval(ApprovalSpec {
-            message, inputs, ..
-        }) = &written.action
-        else {
-            return None;
-        };
-        Some(Self {
-            stage: stage.clone(),
-            step: step.id.clone(),
-            message: approval.message.as_ref().unwrap_or(message).clone(),
-            waiting: step.awaits_approval(),
-            digest: approval.digest(),
-            plans: approval.plans.keys().cloned().collect(),
-            expires_at: step.started_at().map(|start| start + written.timeout),
-            gates: approval.gates.clone(),
-            asks_for: inputs.names(),
-            inputs: approval.inputs.clone().unwrap_or_default(),
-            decisions: approval.decisions.clone(),
         })
     }
 }

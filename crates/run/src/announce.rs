@@ -157,6 +157,12 @@ impl Provisioner {
             }));
         }
         let cause = format!("{} {}", self.id, check.at.0);
+        if self
+            .current_drift()
+            .is_none_or(|known| known.status != check.status)
+        {
+            self.history.drift_since = Some(check.at);
+        }
         self.drift = Some(check);
         next.into_iter()
             .map(|work| Message::new(&cause, now, work))

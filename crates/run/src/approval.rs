@@ -46,7 +46,7 @@ impl Approval {
     }
 
     /// Whether the decision may be recorded. An approval must count towards some gate.
-    pub(crate) fn admit(
+    pub fn admit(
         &self,
         decision: &Decision,
         spec: &ApprovalSpec,

@@ -101,7 +101,7 @@ pub enum TaskResult {
     PlanJudged(Result<Judgement, Failure>),
     InputJudged(Result<Vec<Finding>, Failure>),
     ApplyRecorded {
-        applied: Applied,
+        applied: Box<Applied>,
         note: Option<String>,
     },
     ScriptRecorded(Sealed),

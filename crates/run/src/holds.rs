@@ -45,7 +45,8 @@ impl Provisioner {
             .map(|baseline| baseline.standing = Standing::Owed)
             .is_some();
         let was_held = self.held_by.take().is_some();
-        self.hold.take().is_some() || was_undone || was_held
+        let was_rolled_back = std::mem::take(&mut self.history.is_rolled_back);
+        self.hold.take().is_some() || was_undone || was_held || was_rolled_back
     }
 
     /// Whether a run of `spec` may change it at `now`.

@@ -12,6 +12,8 @@ pub mod deploy;
 pub mod downstream;
 pub mod drift;
 pub mod event;
+pub mod health;
+pub mod history;
 pub mod holds;
 pub mod identifiers;
 pub mod intent;

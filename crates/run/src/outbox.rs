@@ -95,6 +95,12 @@ pub enum Work {
     },
     /// Starts the run that goes on with the stages that this one had no room for.
     Continue(RunId),
+    /// Lists a run under its provisioners, and takes note of what it says of their health.
+    IndexRun(RunId),
+    /// The same for all runs, once after an upgrade.
+    IndexRuns {
+        before: Option<String>,
+    },
 }
 
 /// The other side has asked to be left alone for this long.
@@ -129,6 +135,8 @@ impl Message {
                 | Work::Status { .. }
                 | Work::Announce(_)
                 | Work::Continue(_)
+                | Work::IndexRun(_)
+                | Work::IndexRuns { .. }
         );
         let longest = Span::minutes(if is_owed_for_good { 1 } else { 60 });
         let asked = asked.unwrap_or(Span::seconds(0)).min(Span::minutes(70));
@@ -149,7 +157,7 @@ impl Work {
     /// The run that it is about.
     pub fn run(&self) -> Option<&RunId> {
         match self {
-            Self::Status { run, .. } | Self::Continue(run) => Some(run),
+            Self::Status { run, .. } | Self::Continue(run) | Self::IndexRun(run) => Some(run),
             Self::Event { run, .. } => run.as_ref(),
             Self::Outputs { outputs, .. } => Some(&outputs.key.scope.step.run),
             Self::Announce(notice) | Self::Send { notice, .. } => notice.run.as_ref(),
@@ -163,6 +171,7 @@ impl Work {
             | Self::Report(_)
             | Self::PushLater { .. }
             | Self::Sync { .. }
+            | Self::IndexRuns { .. }
             | Self::Push(_) => None,
         }
     }
@@ -192,6 +201,10 @@ impl Work {
                 pull_request: key, ..
             } => format!("the comment on pull request {}", key.number),
             Self::Sync { repository, .. } => format!("a reading of the repository {repository}"),
+            Self::IndexRun(_) => "the update of its provisioners' health".to_owned(),
+            Self::IndexRuns { .. } => {
+                "the reading of earlier runs for the fleet's health".to_owned()
+            }
             Self::Continue(run) => format!("the next part of run {run}"),
             Self::Push(push) | Self::PushLater { push, .. } => {
                 format!("the runs for a push to {}", push.branch)

@@ -19,6 +19,7 @@ use serde_json::json;
 use crate::{
     baseline::Baseline,
     drift::DriftCheck,
+    history::History,
     outbox::{Message, Work},
     parameters::Parameters,
 };
@@ -176,6 +177,8 @@ pub struct Provisioner {
     /// The provisioners whose outputs it read when a pipeline last applied it. `None` if that is not known.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reads: Option<BTreeSet<ProvisionerId>>,
+    #[serde(default, skip_serializing_if = "History::is_empty")]
+    pub history: History,
 }
 
 /// How many times a provisioner's outputs have been put in the outbox, and how many of those have reached each place.
@@ -231,6 +234,7 @@ impl Provisioner {
             is_left_behind: false,
             held_by: None,
             reads: None,
+            history: History::default(),
         }
     }
 
@@ -303,6 +307,10 @@ impl Provisioner {
             && self.live.is_none()
             && self.baseline.as_ref().is_none_or(Baseline::is_undone);
         self.is_left_behind = self.home.is_some() && !is_destroyed;
+        // With no state and no pipeline, no run could ever make it well.
+        if !self.is_left_behind {
+            self.history = History::default();
+        }
     }
 
     /// An identifier has one state. Another workspace would be a second one under the same revisions and outputs.

@@ -9,7 +9,7 @@ use tokio::time::{Instant, timeout_at};
 
 use plangate_base::text::shorten;
 use plangate_mask::Redactor;
-use plangate_plan::{changes::Progress, redact::Sensitive};
+use plangate_plan::{changes::Progress, fates::Operation, redact::Sensitive};
 use plangate_spec::{credentials::Sessions, protocol::Chunk};
 use plangate_store::Objects;
 use tokio::{sync::oneshot, task::JoinHandle};
@@ -100,6 +100,11 @@ impl LogWriter {
             id: id.filter(|id| !pending.ids.finds(id)),
         };
         pending.chunk().progress.push(progress);
+    }
+
+    /// Goes up with the log too.
+    pub fn operation(&self, operation: Operation) {
+        self.pending().chunk().operations.push(operation);
     }
 
     pub fn line(&self, text: &str) {

@@ -122,6 +122,10 @@ pub fn snapshot_name(step: &StepKey, moment: &str) -> String {
     format!("{}.{}.{}.{moment}", step.run, step.stage, step.step)
 }
 
+pub fn fates(key: &StepKey, digest: &Digest) -> String {
+    format!("{}fates-{}", step(key), digest.hex())
+}
+
 pub fn unrecorded(key: &StepKey, digest: &Digest) -> String {
     format!("{}unrecorded-{}", step(key), digest.hex())
 }

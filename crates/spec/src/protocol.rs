@@ -6,7 +6,7 @@ use plangate_base::{
     sealed::{DataKey, Sealed},
 };
 use plangate_expression::Secrets;
-use plangate_plan::changes::Progress;
+use plangate_plan::{changes::Progress, fates::Operation};
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -173,6 +173,8 @@ pub struct Assignment {
 pub struct Chunk {
     pub text: String,
     pub progress: Vec<Progress>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub operations: Vec<Operation>,
 }
 
 #[derive(Serialize, Deserialize)]

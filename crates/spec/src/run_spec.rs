@@ -197,6 +197,13 @@ impl StageSpec {
         self.steps.iter().find(|step| step.id == *id)
     }
 
+    /// The step that carries out the plan of step `plan`.
+    pub fn apply_of(&self, plan: &StepId) -> Option<&StepId> {
+        let applies_it =
+            |step: &&StepSpec| step.action.applies().is_some_and(|(_, its)| its == plan);
+        Some(&self.steps.iter().find(applies_it)?.id)
+    }
+
     /// The branch, tag or commit that a plan step's source names.
     pub fn git_reference(&self, id: &StepId) -> Option<String> {
         let Action::Plan(PlanSpec {

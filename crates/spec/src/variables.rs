@@ -1,6 +1,6 @@
 //! A pipeline's variables: their declarations, and the values that a run gives.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, fmt};
 
 use plangate_base::{
     Code, Failure,
@@ -20,6 +20,12 @@ pub enum Type {
     Boolean,
     List,
     Map,
+}
+
+impl fmt::Display for Type {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(formatter)
+    }
 }
 
 impl Type {
@@ -44,6 +50,8 @@ pub struct Variable {
     /// The default is the only value, and may hold expressions.
     #[serde(default)]
     pub computed: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub description: Option<String>,
 }
 
 /// It must match the whole text.
@@ -85,10 +93,7 @@ impl Variable {
         if Type::of(&value) == Some(kind) {
             return Ok(value);
         }
-        Err(format!(
-            "must be a {}, written as JSON",
-            format!("{kind:?}").to_lowercase()
-        ))
+        Err(format!("must be a {kind}, written as JSON"))
     }
 }
 
@@ -111,7 +116,8 @@ impl Variables {
         self.0.keys().cloned().collect()
     }
 
-    /// A value for each, from `given` or its default. `what` and `flag` are for the messages.
+    /// A value for each, from `given` or its default. The error has a line for each that is wrong,
+    /// and `what` and `flag` are for its words.
     pub fn values(
         &self,
         given: &BTreeMap<String, Value>,
@@ -126,24 +132,27 @@ impl Variables {
                 suggest(name, &format!("{what}s"), self.0.keys()),
             ));
         }
-        let value = |(name, variable): (&String, &Variable)| {
+        let (mut values, mut problems, mut flags) = (BTreeMap::new(), Vec::new(), Vec::new());
+        for (name, variable) in &self.0 {
             let value = match given.get(name) {
                 Some(value) => variable.accept(value),
-                None => variable
-                    .default
-                    .clone()
+                None => (variable.default.clone())
                     .ok_or_else(|| "has no default, and was given no value".to_owned()),
             };
-            Ok((
-                name.clone(),
-                value.map_err(|reason| {
-                    refuse(
-                        format!("{what} `{name}` {reason}"),
-                        format!("pass {flag} {name}=VALUE"),
-                    )
-                })?,
-            ))
-        };
-        self.0.iter().map(value).collect()
+            match value {
+                Ok(value) => _ = values.insert(name.clone(), value),
+                Err(reason) => {
+                    problems.push(format!("{what} `{name}` {reason}"));
+                    flags.push(format!("{flag} {name}=VALUE"));
+                }
+            }
+        }
+        if problems.is_empty() {
+            return Ok(values);
+        }
+        Err(refuse(
+            problems.join("\n"),
+            format!("pass {}", flags.join(" ")),
+        ))
     }
 }

@@ -10,6 +10,7 @@ use plangate_pipeline::{
 };
 use plangate_run::{
     audit::AuditEntry,
+    health::HealthStatus,
     outbox::Message,
     provisioner::{PipelineVersion, Provisioner, Registration},
     queue::{Queue, Resource},
@@ -71,6 +72,19 @@ impl Collection {
 
     pub fn provisioners() -> Self {
         Self::new("provisioner")
+    }
+
+    /// An index of those that are not well.
+    pub fn provisioners_that_are(status: HealthStatus) -> Self {
+        Self {
+            index: Some(("by_status", format!("health#{status}"))),
+            ..Self::provisioners()
+        }
+    }
+
+    /// Entries that name the runs of a provisioner.
+    pub fn runs_touching(provisioner: &ProvisionerId) -> Self {
+        Self::new(format!("runs#{provisioner}"))
     }
 
     pub fn outbox() -> Self {
@@ -144,6 +158,11 @@ impl Collection {
 }
 
 impl Key {
+    /// The cursor of a page that starts after it.
+    pub fn into_cursor(self) -> String {
+        self.sort
+    }
+
     pub fn pipeline(name: &PipelineName) -> Self {
         Collection::pipelines().key(name)
     }
@@ -314,6 +333,24 @@ impl Record for Provisioner {
     fn key(&self) -> Key {
         Key::provisioner(&self.id)
     }
+
+    fn indexes(&self) -> Vec<Collection> {
+        let status = Some(self.health().status).filter(|status| *status != HealthStatus::Well);
+        Vec::from_iter(status.map(Collection::provisioners_that_are))
+    }
+}
+
+/// Says that a run plans or changes a provisioner.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct RunOf {
+    pub provisioner: ProvisionerId,
+    pub run: RunId,
+}
+
+impl Record for RunOf {
+    fn key(&self) -> Key {
+        Collection::runs_touching(&self.provisioner).key(&self.run)
+    }
 }
 
 impl Record for Revision {
@@ -398,6 +435,9 @@ impl Record for Delivery {
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Tick {
     pub at: Time,
+    /// Whether it has asked for the runs of earlier releases to be indexed.
+    #[serde(default)]
+    pub has_indexed_runs: bool,
 }
 
 impl Record for Tick {

@@ -30,6 +30,13 @@ pub async fn handle(control: &Control, event: Finish) -> Result<Finished> {
         }
         _ => None,
     };
+    // So that the fleet's health is right as soon as the run has ended. The dispatcher makes up for a failure.
+    if let Err(error) = control.note_health(&run).await {
+        tracing::warn!(
+            "leaving the health of run {}'s provisioners to the dispatcher: {error:#}",
+            run.id
+        );
+    }
     let run = control
         .handle(Event::Run(event.run, RunEvent::Finished { drift }))
         .await?

@@ -8,26 +8,55 @@ use futures::{StreamExt, stream};
 use plangate_base::StageKey;
 use plangate_run::{
     event::{Event, RunEvent, StageEvent},
+    outbox::{Message, Work},
     run::Run,
     status::Status,
     steps::{Step, deploy::Deployment},
 };
 use plangate_runner::now;
-use plangate_store::schema::{Collection, Tick};
+use plangate_store::{
+    Attempts,
+    schema::{Collection, Tick},
+};
 
 use super::deploy;
 use crate::{
     connectors::tickets::{self, Awaited},
-    services::{control::Control, stages::stage_spec},
+    services::{control::Control, outbox, stages::stage_spec},
 };
 
 pub async fn handle(control: &Control) -> Result<()> {
     let (noted, outbox, runs) = tokio::join!(
-        control.records.replace(Tick { at: now() }),
+        note_turn(control),
         watch_outbox(control),
         sweep_runs(control)
     );
     noted.and(outbox).and(runs)
+}
+
+/// The first turn of a release that keeps the fleet's health also has the runs before it read for that.
+async fn note_turn(control: &Control) -> Result<()> {
+    let mut attempts = Attempts::default();
+    loop {
+        let mut tick = control
+            .records
+            .get_or(Tick {
+                at: now(),
+                has_indexed_runs: false,
+            })
+            .await?;
+        let upgrade = (!tick.has_indexed_runs)
+            .then(|| Message::new("upgrade", now(), Work::IndexRuns { before: None }));
+        *tick = Tick {
+            at: now(),
+            has_indexed_runs: true,
+        };
+        let mut writes = outbox::writes(upgrade)?;
+        writes.push(tick.write()?);
+        if control.records.commit(writes, &mut attempts).await? {
+            return Ok(());
+        }
+    }
 }
 
 /// The metric is there on every tick, so its absence raises the alarm as well.

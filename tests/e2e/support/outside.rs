@@ -71,6 +71,13 @@ pub fn outside() -> &'static Outside {
     &OUTSIDE
 }
 
+fn web_page(status: u16, mut stream: &TcpStream) {
+    _ = write!(
+        stream,
+        "HTTP/1.1 {status} X\r\nAccess-Control-Allow-Origin: *\r\nConnection: close\r\n\r\n<html>Sorry</html>"
+    );
+}
+
 impl Outside {
     pub fn ticket<T>(&self, key: &str, change: impl FnOnce(&mut Ticket) -> T) -> T {
         change(
@@ -138,8 +145,16 @@ impl Outside {
             )
             .read_to_string(&mut body)
             .unwrap();
+        // A browser's user agent says what trouble the provider is to have with it.
+        let agent = headers.get("user-agent").cloned().unwrap_or_default();
         let (status, body) = match target.strip_prefix("/inbox/") {
-            None if target.starts_with("/authorize?") => return self.authorize(target, &stream),
+            None if agent == "down" => return web_page(503, &stream),
+            None if agent == "no-provider" => return web_page(200, &stream),
+            None if agent == "hangs-up" => return,
+            None if agent == "hangs" => return drop(stream.read_to_end(&mut Vec::new())),
+            None if target.starts_with("/authorize?") => {
+                return self.authorize(target, &agent, &stream);
+            }
             None if target == "/token" => self.redeem(&body),
             Some(key) => self.inbox(key, |inbox| {
                 let answer = inbox.errors.pop_front().unwrap_or(200);
@@ -178,8 +193,9 @@ impl Outside {
             .collect()
     }
 
-    /// Signs the reviewer in at once. The code is what the request for its token must match.
-    fn authorize(&self, target: &str, mut stream: &TcpStream) {
+    /// Signs the reviewer in at once. The code is what the request for its token must match. What was asked is kept
+    /// in the inbox of the user agent.
+    fn authorize(&self, target: &str, agent: &str, mut stream: &TcpStream) {
         let asked = self.fields(&target["/authorize?".len()..]);
         assert_eq!(
             [&asked["response_type"], &asked["code_challenge_method"]],
@@ -188,11 +204,30 @@ impl Outside {
         let code = ["client_id", "redirect_uri", "code_challenge"]
             .map(|name| asked[name].as_str())
             .join(" ");
+        let answer = match agent {
+            "refuses" => vec![
+                ("error", "access_denied"),
+                (
+                    "error_description",
+                    "You are not assigned to this application.",
+                ),
+            ],
+            _ => vec![("code", code.as_str())],
+        };
         let back = Url::parse_with_params(
             &asked["redirect_uri"],
-            [("code", &code), ("state", &asked["state"])],
+            answer
+                .into_iter()
+                .chain([("state", asked["state"].as_str())]),
         )
         .unwrap();
+        self.inbox(agent, |inbox| {
+            inbox.posts.push(Post {
+                headers: asked,
+                body: String::new(),
+                answer: 302,
+            })
+        });
         _ = write!(
             stream,
             "HTTP/1.1 302 Found\r\nLocation: {back}\r\nContent-Length: 0\r\nConnection: close\r\n\r\n"

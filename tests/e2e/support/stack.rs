@@ -30,7 +30,11 @@ static STACK: LazyLock<Stack> = LazyLock::new(|| {
     let issuers =
         ["JwtIssuer", "ReviewIssuer"].map(|name| format!("--parameter={name}={}", outside().url));
     let slots = ["--parameter=RunnerSlots=24", "--parameter=DriftSlots=2"];
-    let stack = Stack::start("home", &[slots[0], slots[1], &issuers[0], &issuers[1]]);
+    let scopes = "--parameter=ReviewScopes=openid email groups";
+    let stack = Stack::start(
+        "home",
+        &[slots[0], slots[1], &issuers[0], &issuers[1], scopes],
+    );
     stack.record_events();
     stack.configure();
     stack
@@ -87,22 +91,31 @@ pub fn second_home(name: &str) -> PathBuf {
     home
 }
 
-/// Has the emulator ask a second IAM evaluator about each call by the stack's roles.
-fn add_simulator(home: &Path) {
-    let prefix = home.join("cache").join(SIMULATOR.replace('/', "-"));
+/// Installs it once, and returns its prefix.
+fn npm_package(home: &Path, package: &str) -> PathBuf {
+    let prefix = home.join("cache").join(package.replace('/', "-"));
+    fs::create_dir_all(&prefix).unwrap();
+    let turn = File::create(prefix.join(".lock")).unwrap();
+    turn.lock().unwrap();
     if !prefix.join(".complete").exists() {
         let mut npm = Command::new("npm");
         npm.args([
             "install",
             "--silent",
             "--ignore-scripts",
-            SIMULATOR,
+            package,
             "--prefix",
         ])
         .arg(&prefix);
         assert!(npm.status().expect("the tests need npm").success());
         fs::write(prefix.join(".complete"), "").unwrap();
     }
+    prefix
+}
+
+/// Has the emulator ask a second IAM evaluator about each call by the stack's roles.
+fn add_simulator(home: &Path) {
+    let prefix = npm_package(home, SIMULATOR);
     let node = Command::new("node")
         .args(["--print", "process.execPath"])
         .output()
@@ -115,6 +128,10 @@ fn add_simulator(home: &Path) {
 }
 
 impl Stack {
+    pub fn npm_package(&self, package: &str) -> PathBuf {
+        npm_package(&self.home, package)
+    }
+
     /// An empty stack, which lasts until it is dropped. `options` are those of `local up`.
     pub(super) fn start(name: &str, options: &[&str]) -> Self {
         let home = home_named(name);

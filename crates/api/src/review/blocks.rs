@@ -104,6 +104,9 @@ fn reason(resource: &ResourceSummary) -> Option<String> {
 
 pub fn of_resource(resource: &ResourceSummary) -> Block {
     let remarks = [
+        resource
+            .fate
+            .map(|fate| fate.to_string().replace('_', " ").to_uppercase()),
         reason(resource),
         resource
             .moved_from

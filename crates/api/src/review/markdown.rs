@@ -1,7 +1,7 @@
 //! A run as one Markdown document.
 
 use super::{
-    approval_lines, downstream_lines, headline, variable_lines,
+    approval_lines, downstream_lines, headline, outcome, standing_lines, variable_lines,
     writer::{Writer, warning_of},
 };
 use crate::run::{PlanView, RunView};
@@ -16,6 +16,7 @@ pub fn markdown(run: &RunView) -> String {
         &Vec::from_iter(run.errors().iter().map(ToString::to_string)),
         room,
     );
+    writer.words(&standing_lines(run), room);
     writer.words(&variable_lines(run), room);
     writer.words(&Vec::from_iter(run.note_of_scripts()), room);
     writer.words(&downstream_lines(run), room);
@@ -28,6 +29,7 @@ pub fn markdown(run: &RunView) -> String {
             plan.provisioner,
             headline(plan)
         );
+        writer.words(&Vec::from_iter(outcome(plan).map(str::to_owned)), room);
         writer.add(Writer::plan(plan, room));
     }
     for approval in &run.approvals {

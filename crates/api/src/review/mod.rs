@@ -25,7 +25,11 @@ use plangate_plan::{
 use plangate_run::status::StepStatus;
 use plangate_spec::{Kind, ticket::Verdict};
 
-use crate::run::{ApprovalView, PlanView, RunView};
+use crate::{
+    approval::ApprovalView,
+    run::{PlanView, RunView},
+    standing::PlanOutcome,
+};
 
 pub fn headline(plan: &PlanView) -> String {
     in_words(
@@ -174,6 +178,24 @@ pub fn cautions(plan: &PlanView) -> Vec<String> {
         .collect()
 }
 
+/// Whether a plan was applied, once that is settled. A plan with no changes has nothing to say.
+pub fn outcome(plan: &PlanView) -> Option<&'static str> {
+    match plan.outcome.filter(|_| plan.has_changes)? {
+        PlanOutcome::NotYetApplied | PlanOutcome::BeingApplied => None,
+        PlanOutcome::Applied => Some("It was applied."),
+        PlanOutcome::PartlyApplied => Some("! It was applied only in part."),
+        PlanOutcome::NotApplied => Some("It was not applied."),
+    }
+}
+
+/// What the run waits behind, and what is live after its rollback.
+pub fn standing_lines(run: &RunView) -> Vec<String> {
+    let queued = run.queued.iter().map(ToString::to_string);
+    queued
+        .chain(run.live.iter().map(ToString::to_string))
+        .collect()
+}
+
 /// The run's variables, as it was given them.
 pub fn variable_lines(run: &RunView) -> Vec<String> {
     run.variables
@@ -192,7 +214,11 @@ pub fn input_lines(approval: &ApprovalView) -> impl Iterator<Item = String> {
 
 /// What an approval needs, and what it has so far.
 pub fn approval_lines(approval: &ApprovalView) -> Vec<String> {
-    let mut lines: Vec<String> = approval.gates.iter().map(needs).collect();
+    let progress = |(index, gate): (usize, &Gate)| match approval.counted.get(index) {
+        Some(counted) => format!("{}: has {} of {}", needs(gate), counted.len(), gate.minimum),
+        None => needs(gate),
+    };
+    let mut lines: Vec<String> = approval.gates.iter().enumerate().map(progress).collect();
     if approval.inputs.is_empty() && !approval.asks_for.is_empty() {
         lines.push(format!("asks for --input {}", approval.asks_for.join(", ")));
     }

@@ -138,6 +138,14 @@ pub fn convert(text: &str) -> Result<String, Vec<Problem>> {
     }
 }
 
+/// The variables that a file of either kind declares.
+pub fn declared_variables(text: &str) -> Result<plangate_spec::variables::Variables, Failure> {
+    match Converted::of(text) {
+        None => resolve::declared_variables(text),
+        Some(converted) => resolve::declared_variables(&converted.text),
+    }
+}
+
 pub fn resolve(definition: Definition, start: &Start<'_>) -> Result<RunSpec, Failure> {
     match Converted::of(&definition.text) {
         None => resolve::resolve(&definition, start, &resolve::invalid),

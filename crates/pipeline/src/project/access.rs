@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use plangate_base::{Code, Failure, arn::matches, pattern::fits, person::Person, text::suggest};
 use plangate_plan::gate::ADMINS;
 
-use super::{Member, Project, Team, people::is_email};
+use super::{Member, Project, SignIn, Team, people::is_email};
 use crate::syntax::Pipeline;
 
 /// What API Gateway has verified.
@@ -60,6 +60,35 @@ fn vouched<'a>(claims: &'a BTreeMap<String, String>, name: &str) -> Vec<&'a str>
         .map_or(vec![value], |list| list.split(' ').collect())
 }
 
+impl SignIn {
+    fn claim_for<'a>(&'a self, name: &'a str) -> &'a str {
+        self.groups_claim
+            .as_deref()
+            .filter(|_| name == "groups")
+            .unwrap_or(name)
+    }
+
+    fn identity<'a>(&self, claims: &'a BTreeMap<String, String>) -> Result<&'a String, Failure> {
+        let names = self
+            .identity_claim
+            .as_deref()
+            .map_or(vec!["email", "sub"], |name| vec![name]);
+        let found = names
+            .iter()
+            .find_map(|name| claim(claims, name).filter(|value| !value.is_empty()));
+        found.ok_or_else(|| {
+            Failure::new(
+                Code::Forbidden,
+                format!(
+                    "the token has no claim `{}` to say who you are",
+                    names.join("` or `")
+                ),
+                "an admin checks `sign_in` in the project file, and the stack's ReviewScopes",
+            )
+        })
+    }
+}
+
 impl Identity {
     /// For a run that a trigger starts. The pipeline's owner has allowed it, so no right is asked for.
     pub fn automatic(project: &Project, name: &str) -> Self {
@@ -94,7 +123,7 @@ impl Project {
             }
             (Member::Person { signed_in }, Principal::SignedIn(given)) => {
                 signed_in.iter().all(|(name, pattern)| {
-                    vouched(given, name)
+                    vouched(given, self.sign_in.claim_for(name))
                         .into_iter()
                         .any(|value| fits(pattern, value))
                 })
@@ -113,6 +142,20 @@ impl Project {
                 is_admin |= first_admins.iter().any(|pattern| matches(pattern, arn));
                 arn.clone()
             }
+            // Entra puts one of these in the place of the groups of someone who is in more than 200.
+            Principal::SignedIn(claims)
+                if groups.is_empty()
+                    && ["_claim_names", "hasgroups"]
+                        .iter()
+                        .any(|name| claims.contains_key(*name)) =>
+            {
+                let hint = "an admin has the provider send only the application's own groups, or its roles";
+                return Err(Failure::new(
+                    Code::Forbidden,
+                    "the token leaves out your groups, since they are too many",
+                    hint,
+                ));
+            }
             // A public issuer signs tokens for anyone at all.
             Principal::Token(_) | Principal::SignedIn(_) if groups.is_empty() => {
                 let hint = "an admin adds them under `groups`; an email counts only if the token has `email_verified`";
@@ -122,12 +165,7 @@ impl Project {
                     hint,
                 ));
             }
-            Principal::SignedIn(claims) => {
-                let known = ["email", "sub"]
-                    .iter()
-                    .find_map(|name| vouched(claims, name).pop());
-                format!("oidc:{}", known.unwrap_or_default())
-            }
+            Principal::SignedIn(claims) => format!("oidc:{}", self.sign_in.identity(claims)?),
             Principal::Token(claims) => {
                 format!("jwt:{}", claims.get("sub").map_or("", String::as_str))
             }
@@ -330,6 +368,24 @@ mod tests {
             ],
             [true, true, false, false]
         );
+    }
+
+    #[test]
+    fn the_claims_for_identity_and_groups_can_be_others() {
+        let file = "sign_in: {identity_claim: oid, groups_claim: 'cognito:groups'}\ngroups: {ops: [{signed_in: {groups: ops}}]}";
+        let project = Project::read(file).unwrap();
+        let who = |claims: &[(&str, &str)]| {
+            let claims = claims
+                .iter()
+                .map(|(name, value)| (name.to_string(), value.to_string()));
+            let identity = project.identify(&Principal::SignedIn(claims.collect()), &[]);
+            identity.map_or_else(|failure| failure.message, |identity| identity.name)
+        };
+        let in_ops = ("cognito:groups", "[dev ops]");
+        assert_eq!(who(&[("oid", "7"), ("sub", "x"), in_ops]), "oidc:7");
+        assert!(who(&[("sub", "x"), in_ops]).contains("no claim `oid`"));
+        assert!(who(&[("oid", "7"), ("groups", "ops")]).contains("in no group"));
+        assert!(who(&[("oid", "7"), ("hasgroups", "true")]).contains("too many"));
     }
 
     #[test]

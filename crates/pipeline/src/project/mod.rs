@@ -42,6 +42,8 @@ pub struct Project {
     pub admins: Vec<String>,
     #[serde(deserialize_with = "yaml::or_default")]
     pub groups: BTreeMap<String, Vec<Member>>,
+    #[serde(deserialize_with = "yaml::or_default")]
+    pub sign_in: SignIn,
     /// Roles whose trust policy pins the session's name to the person.
     #[serde(deserialize_with = "yaml::or_default")]
     pub personal_roles: Vec<String>,
@@ -90,6 +92,16 @@ pub struct Project {
     /// Resource types that `runner: auto` takes for slow, besides those it knows.
     #[serde(deserialize_with = "yaml::or_default")]
     pub slow_types: Vec<String>,
+}
+
+/// Which claims of an ID token say what.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct SignIn {
+    /// Names the person, in the place of a verified `email` or else `sub`.
+    pub identity_claim: Option<String>,
+    /// What `groups` means under `signed_in`.
+    pub groups_claim: Option<String>,
 }
 
 #[derive(Clone, Debug, Deserialize)]

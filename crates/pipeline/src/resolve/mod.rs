@@ -91,6 +91,21 @@ pub fn outline(pipeline: &Pipeline, text: &str, files: Files<'_>) -> Vec<(Provis
         .collect()
 }
 
+/// The variables that a file declares.
+pub fn declared_variables(text: &str) -> Result<plangate_spec::variables::Variables, Failure> {
+    let pipeline: Pipeline = yaml::read(text).map_err(|problem| invalid(vec![problem]))?;
+    let files = Files {
+        locate: &|_| None,
+        survey: &Default::default(),
+    };
+    let scope = Scope::new(&pipeline, text, None, files);
+    Ok(variables::read(
+        &pipeline.variables,
+        &Place::default().at("variables"),
+        &scope,
+    ))
+}
+
 /// Checks a pipeline file as far as is possible without a run's variables.
 pub fn check(text: &str, files: Files<'_>) -> Result<Checked, Vec<Problem>> {
     let pipeline: Pipeline = yaml::read(text).map_err(|problem| vec![problem])?;

@@ -88,6 +88,10 @@ fn variable(declaration: &Value, place: &Place, scope: &Scope<'_>) -> Variable {
         allowed,
         kind,
         pattern,
+        description: keys
+            .get("description")
+            .filter(|text| !text.is_null())
+            .map(as_text),
         ..Variable::default()
     };
     variable.default = default.map(|default| {

@@ -2,6 +2,7 @@
 
 mod build;
 mod diff;
+mod fate;
 mod outputs;
 mod pages;
 mod plan;
@@ -13,6 +14,7 @@ use utoipa::ToSchema;
 
 pub use self::{
     diff::{Attribute, DiffLine, Mark},
+    fate::Fate,
     outputs::{PlannedOutput, PlannedOutputs},
     plan::PlanJson,
 };
@@ -101,6 +103,9 @@ pub struct ResourceSummary {
     /// It holds more attributes of the entry before it, whose diff is over 256 KiB.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub continued: bool,
+    /// What became of the change, if the plan was applied only in part.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fate: Option<Fate>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -135,6 +140,7 @@ pub struct FailedCheck {
 impl ResourceSummary {
     pub fn bare(address: &str, action: Effect) -> Self {
         Self {
+            fate: None,
             address: address.to_owned(),
             action,
             moved_from: None,

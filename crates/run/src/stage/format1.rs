@@ -95,6 +95,7 @@ impl StepFormat1 {
                     failure,
                 };
                 let applied = Applied {
+                    fates: None,
                     revision: self.revision,
                     outputs: self.outputs,
                     changed_outputs: self.changed_outputs,

@@ -36,6 +36,9 @@ pub struct Applied {
     pub changed_outputs: Vec<String>,
     /// How many planned creates the state lacks, and the digest of their list.
     pub unrecorded: Option<(u32, Digest)>,
+    /// For one that failed: the digest of what became of each change.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fates: Option<Digest>,
 }
 
 /// The plan step whose plan the step `id` may carry out. It is asked when the job is written, and again when it is claimed.

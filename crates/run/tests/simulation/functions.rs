@@ -71,10 +71,10 @@ pub async fn serve(cloud: &Cloud, state: MachineState, task: &Task) -> Result<()
         MachineState::Publish => {
             cloud.reach(Service::Keys).await?;
             TaskResult::ApplyRecorded {
-                applied: Applied {
+                applied: Box::new(Applied {
                     revision: Some(1),
                     ..Applied::default()
-                },
+                }),
                 note: None,
             }
         }

@@ -2,7 +2,10 @@
 
 use std::collections::{HashSet, VecDeque};
 
-use plangate_plan::changes::Progress;
+use plangate_plan::{
+    changes::Progress,
+    fates::{Operation, OperationStage},
+};
 use serde::Deserialize;
 
 use super::diagnostic::{Diagnostic, without_colour};
@@ -89,6 +92,19 @@ impl Transcript {
             return self.say(&without_colour(line));
         };
         let message = without_colour(&event.message);
+        let stage = match event.r#type.as_str() {
+            "apply_start" => Some(OperationStage::Started),
+            "apply_complete" => Some(OperationStage::Done),
+            "apply_errored" => Some(OperationStage::Failed),
+            _ => None,
+        };
+        if let Some(stage) = stage.filter(|_| event.hook.action != "read") {
+            self.log.operation(Operation {
+                address: event.hook.resource.addr.clone(),
+                action: event.hook.action.clone(),
+                stage,
+            });
+        }
         if event.hook.action == "create"
             && ["apply_start", "apply_complete"].contains(&event.r#type.as_str())
         {

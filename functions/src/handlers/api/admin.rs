@@ -6,7 +6,7 @@ use axum::{
     Json,
     extract::{Query, State},
 };
-use plangate_api::{ErrorBody, Health, Page, SecretRequest, SecretView};
+use plangate_api::{CallerView, ErrorBody, Health, Page, SecretRequest, SecretView};
 use plangate_base::{Code, Digest, Failure, ids::is_secret_name};
 use plangate_pipeline::{
     project::{Configuration, InForce, Project},
@@ -186,4 +186,14 @@ pub async fn list_audit(
             .page(control, Collection::audit(), true, Some)
             .await?,
     ))
+}
+
+/// Who the caller is taken for.
+#[utoipa::path(get, path = "/me", responses((status = 200, body = CallerView), (status = "default", body = ErrorBody)))]
+pub async fn get_caller(Caller { identity, .. }: Caller) -> Answer<CallerView> {
+    Ok(Json(CallerView {
+        name: identity.name,
+        groups: Vec::from_iter(identity.groups),
+        is_admin: identity.is_admin,
+    }))
 }

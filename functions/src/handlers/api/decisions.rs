@@ -8,13 +8,12 @@ use axum::{
 use futures::future::try_join_all;
 use plangate_api::{Decide, ErrorBody, Page, RunView};
 use plangate_base::{RunId, StageKey, text::shorten};
-use plangate_pipeline::project::{Identity, Right};
+use plangate_pipeline::project::Right;
 use plangate_run::{
-    decision::{Channel, Decision, Submission},
+    decision::{Decision, Submission},
     run::Run,
     status::Status,
 };
-use plangate_runner::now;
 use plangate_spec::ticket::Verdict;
 use plangate_store::schema::Collection;
 
@@ -52,8 +51,10 @@ pub async fn reject(
 pub async fn list_mine(
     State(control): App,
     caller: Caller,
-    Query(paging): Query<Paging>,
+    Query(mut paging): Query<Paging>,
 ) -> Answer<Page<RunView>> {
+    // Each is a whole run, and they are read all at once.
+    paging.limit = Some(paging.limit()?.min(25));
     let visible = |run: Run| caller.over(&run, Right::View).is_ok().then_some(run);
     let Page { items: runs, next } = paging
         .page(
@@ -89,27 +90,9 @@ async fn decide(
     let record = caller.run(&run, Right::View).await?;
     let before = view(control, &run).await?;
     let waiting = before.waiting(request.step.as_deref(), request.digest)?;
-    let Identity {
-        name,
-        person,
-        mut groups,
-        ..
-    } = caller.identity.clone();
-    groups.retain(|group| waiting.gates.iter().any(|gate| gate.groups.contains(group)));
-    // Being named by the approval is a right to decide it, and a starter may always withdraw.
-    if groups.is_empty() && (verdict == Verdict::Approve || person.name != record.person) {
-        caller.over(&record, Right::Approve)?;
-    }
-    let comment = request.comment.map(|comment| shorten(&comment, 1000));
     let decision = Decision {
-        verdict,
-        channel: Channel::Api,
-        by: name,
-        person: person.name,
-        listed: person.listed,
-        groups,
-        at: now(),
-        comment,
+        comment: request.comment.map(|comment| shorten(&comment, 1000)),
+        ..caller.decision(&record, &waiting.gates, verdict)?
     };
     let submission = Submission {
         step: waiting.step.clone(),

@@ -5,12 +5,14 @@ mod commands;
 mod decisions;
 mod error;
 mod extractors;
+mod fleet;
 mod history;
 mod holds;
 mod paging;
 mod pipelines;
 mod provisioners;
 mod repositories;
+mod resources;
 mod runs;
 mod selftests;
 mod steps;
@@ -57,7 +59,12 @@ fn routes() -> OpenApiRouter<&'static Control> {
         .routes(routes!(steps::get_plan))
         .routes(routes!(steps::get_export))
         .routes(routes!(provisioners::list_locks))
-        .routes(routes!(provisioners::list_provisioners))
+        .routes(routes!(fleet::list_provisioners))
+        .routes(routes!(fleet::get_fleet))
+        .routes(routes!(fleet::get_provisioner))
+        .routes(routes!(resources::list_resources))
+        .routes(routes!(pipelines::get_start_form))
+        .routes(routes!(admin::get_caller))
         .routes(routes!(commands::check_drift))
         .routes(routes!(commands::remedy_drift))
         .routes(routes!(provisioners::get_outputs))

@@ -1,4 +1,7 @@
+//! The pages of a list.
+
 use anyhow::Result;
+use futures::{StreamExt, TryStreamExt, stream};
 use plangate_api::Page;
 use plangate_base::{Code, Failure};
 use plangate_store::{
@@ -8,7 +11,10 @@ use plangate_store::{
 use serde::Deserialize;
 use utoipa::IntoParams;
 
-use crate::services::control::Control;
+use crate::services::{control::Control, outputs::AT_ONCE};
+
+/// For one page of a search: about 1,000 records, well within the API's 30 seconds.
+const MOST_READS: usize = 6;
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -41,6 +47,58 @@ impl Paging {
             .ok_or_else(wrong)
     }
 
+    fn cursor(&self) -> Result<Option<&str>, Failure> {
+        match self.cursor.as_deref() {
+            Some(cursor) if !(1..=200).contains(&cursor.len()) => Err(bad_cursor()),
+            cursor => Ok(cursor),
+        }
+    }
+
+    /// Like [`Self::page`], but it reads on until the page is full, or until it has read as much as one request may.
+    pub async fn search<T: Record, V, View: Future<Output = Result<Option<V>>>>(
+        &self,
+        control: &Control,
+        collection: Collection,
+        newest_first: bool,
+        view: impl Fn(T) -> View,
+    ) -> Result<Page<V>> {
+        let limit = self.limit()?;
+        let mut page = Page {
+            items: Vec::new(),
+            next: self.cursor()?.map(str::to_owned),
+        };
+        for read in 0..MOST_READS {
+            let listing = Listing {
+                collection: collection.clone(),
+                after: page.next.as_deref(),
+                // One more than is wanted shows whether there is a next page.
+                limit: if read == 0 { limit + 1 } else { 200 },
+                newest_first,
+            };
+            let (records, next) = control.records.page::<T>(listing).await?;
+            let cursors: Vec<String> = records
+                .iter()
+                .map(|record| record.key().into_cursor())
+                .collect();
+            let views: Vec<View> = records.into_iter().map(&view).collect();
+            let mut views = stream::iter(views).buffered(AT_ONCE);
+            for cursor in cursors {
+                if let Some(view) = views.try_next().await?.flatten() {
+                    if page.items.len() == limit as usize {
+                        return Ok(page);
+                    }
+                    page.items.push(view);
+                }
+                page.next = Some(cursor);
+            }
+            page.next = next;
+            if page.next.is_none() || page.items.len() == limit as usize {
+                break;
+            }
+        }
+        Ok(page)
+    }
+
     /// A page of `collection`, with each record that `view` keeps.
     pub async fn page<T: Record, V>(
         &self,
@@ -49,18 +107,11 @@ impl Paging {
         newest_first: bool,
         view: impl Fn(T) -> Option<V>,
     ) -> Result<Page<V>> {
-        if self
-            .cursor
-            .as_ref()
-            .is_some_and(|cursor| !(1..=200).contains(&cursor.len()))
-        {
-            return Err(bad_cursor().into());
-        }
         let (records, next) = control
             .records
             .page(Listing {
                 collection,
-                after: self.cursor.as_deref(),
+                after: self.cursor()?,
                 limit: self.limit()?,
                 newest_first,
             })

@@ -1,14 +1,16 @@
 //! The register of pipelines.
 
+use std::collections::BTreeSet;
+
 use axum::{
     Json,
     extract::{Path, Query, State},
 };
-use plangate_api::{ErrorBody, Page, PipelineView};
+use plangate_api::{ErrorBody, Field, Page, PipelineView, StageOutline, StartForm};
 use plangate_base::{Code, Failure, PipelineName};
-use plangate_pipeline::{definition::Definition, project::Right};
+use plangate_pipeline::{definition::Definition, harness, project::Right};
 use plangate_run::provisioner::{PipelineVersion, Registration};
-use plangate_spec::layout;
+use plangate_spec::{RunSpec, layout};
 use plangate_store::schema::{Collection, Key};
 use serde::Deserialize;
 use utoipa::IntoParams;
@@ -16,7 +18,8 @@ use utoipa::IntoParams;
 use super::{App, error::Answer, paging::Paging};
 use crate::services::{
     caller::Caller,
-    register::{put, registration, store},
+    pipelines::with_defaults,
+    register::{definition, put, registration, store},
     sync,
 };
 
@@ -141,4 +144,29 @@ pub async fn list_pipelines(
             )
             .await?,
     ))
+}
+
+/// The variables that a run of it takes, and its stages.
+#[utoipa::path(get, path = "/pipelines/{name}/form", responses((status = 200, body = StartForm), (status = "default", body = ErrorBody)))]
+pub async fn get_start_form(
+    State(control): App,
+    caller: Caller,
+    Path(name): Path<PipelineName>,
+) -> Answer<StartForm> {
+    let entry = registration(control, &name).await?;
+    caller.require(entry.team.as_deref(), Right::View)?;
+    let definition = definition(control, &entry).await?;
+    let variables = Field::all(&harness::declared_variables(&definition.text)?);
+    let spec = with_defaults(&caller, definition).ok();
+    let stages = spec
+        .iter()
+        .flat_map(RunSpec::stages)
+        .map(|stage| StageOutline {
+            id: stage.id.clone(),
+            provisioners: Vec::from_iter(BTreeSet::from_iter(stage.provisioners().cloned())),
+        });
+    Ok(Json(StartForm {
+        variables,
+        stages: stages.collect(),
+    }))
 }

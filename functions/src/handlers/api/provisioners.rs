@@ -1,15 +1,15 @@
-//! Provisioners, with their locks and outputs.
+//! Provisioners' locks and outputs.
 
 use axum::{
     Json,
     extract::{Path, Query, State},
 };
 use futures::future::try_join_all;
-use plangate_api::{ErrorBody, LockView, OutputView, OutputsView, Page, ProvisionerView};
+use plangate_api::{ErrorBody, LockView, OutputView, OutputsView, Page};
 use plangate_base::{Code, Failure, ProvisionerId, RunId};
 use plangate_expression::Outputs;
 use plangate_pipeline::project::Right;
-use plangate_run::{provisioner::Provisioner, publication};
+use plangate_run::publication;
 use plangate_spec::layout;
 use plangate_store::schema::Collection;
 use serde::Deserialize;
@@ -21,25 +21,6 @@ use crate::services::{caller::Caller, outputs::published_by};
 
 /// Lambda returns 6 MB, and escapes the body once more.
 const RESPONSE_BYTES: usize = 1 << 20;
-
-/// The provisioners by identifier, each with its live commit and its drift.
-#[utoipa::path(get, path = "/provisioners", params(Paging), responses((status = 200, body = Page<ProvisionerView>), (status = "default", body = ErrorBody)))]
-pub async fn list_provisioners(
-    State(control): App,
-    caller: Caller,
-    Query(paging): Query<Paging>,
-) -> Answer<Page<ProvisionerView>> {
-    let view = |record: Provisioner| {
-        caller
-            .may(record.team(), Right::View)
-            .then(|| record.into())
-    };
-    Ok(Json(
-        paging
-            .page(control, Collection::provisioners(), false, view)
-            .await?,
-    ))
-}
 
 /// The locks that are held, each with its queue.
 #[utoipa::path(get, path = "/locks", params(Paging), responses((status = 200, body = Page<LockView>), (status = "default", body = ErrorBody)))]

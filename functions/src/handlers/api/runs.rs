@@ -1,19 +1,22 @@
 //! Reading runs.
 
+use std::future::ready;
+
+use anyhow::Result;
 use axum::{
     Json,
     extract::{Path, Query, State},
 };
-use plangate_api::{ErrorBody, OwedView, Page, RunLine, RunView};
-use plangate_base::{PipelineName, RunId};
+use plangate_api::{ErrorBody, OwedView, Page, RunKind, RunLine, RunView};
+use plangate_base::{PipelineName, ProvisionerId, RunId};
 use plangate_pipeline::project::Right;
 use plangate_run::{outbox::Message, run::Run, status::Status};
-use plangate_store::schema::Collection;
+use plangate_store::schema::{Collection, RunOf};
 use serde::Deserialize;
 use utoipa::IntoParams;
 
 use super::{App, error::Answer, paging::Paging};
-use crate::services::{caller::Caller, views::view};
+use crate::services::{caller::Caller, views::view_for};
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -31,8 +34,7 @@ pub async fn get_run(
     Path(run): Path<RunId>,
     Query(extras): Query<Extras>,
 ) -> Answer<RunView> {
-    caller.run(&run, Right::View).await?;
-    let mut view = view(control, &run).await?;
+    let mut view = view_for(&caller, &run).await?;
     if extras.owed {
         let messages: Vec<Message> = control.records.all(Collection::failing_of(&run)).await?;
         view.owed = messages.into_iter().map(OwedView::from).collect();
@@ -44,9 +46,42 @@ pub async fn get_run(
 #[into_params(parameter_in = Query)]
 pub struct Filter {
     pipeline: Option<PipelineName>,
+    provisioner: Option<ProvisionerId>,
     status: Option<Status>,
+    kind: Option<RunKind>,
+    /// A part of the starter's account or name, in any case.
+    by: Option<String>,
     /// The start of an id. It takes the place of `cursor`.
     prefix: Option<RunId>,
+}
+
+impl Filter {
+    fn line(&self, caller: &Caller, run: Run) -> Option<RunLine> {
+        let is_starter = |wanted: &String| {
+            let names = [&run.starter, &run.person];
+            names
+                .iter()
+                .any(|name| name.to_lowercase().contains(&wanted.to_lowercase()))
+        };
+        let fits = self
+            .pipeline
+            .as_ref()
+            .is_none_or(|pipeline| *pipeline == run.pipeline)
+            && self.status.is_none_or(|status| status == run.status())
+            && self
+                .kind
+                .is_none_or(|kind| kind == RunKind::of(&run.intent))
+            && self.by.as_ref().is_none_or(is_starter)
+            && self
+                .prefix
+                .as_ref()
+                .is_none_or(|prefix| run.id.as_str().starts_with(prefix.as_str()));
+        (fits && caller.over(&run, Right::View).is_ok()).then(|| run.into())
+    }
+
+    async fn line_of(&self, caller: &Caller, entry: RunOf) -> Result<Option<RunLine>> {
+        Ok(self.line(caller, caller.control.run(&entry.run).await?.into_inner()))
+    }
 }
 
 /// Runs, newest first.
@@ -57,27 +92,31 @@ pub async fn list_runs(
     Query(filter): Query<Filter>,
     Query(mut paging): Query<Paging>,
 ) -> Answer<Page<RunLine>> {
+    // Ids are in order, and none has a character that sorts after this one.
+    let after_prefix = filter.prefix.as_ref().map(|prefix| format!("{prefix}~"));
+    paging.cursor = after_prefix.or(paging.cursor);
     let collection = match (&filter.pipeline, filter.status) {
         (Some(pipeline), _) => Collection::runs_of(pipeline),
         (None, Some(status)) => Collection::runs_with(status),
         (None, None) => Collection::runs(),
     };
-    let prefix = filter.prefix.as_ref().map_or("", RunId::as_str);
-    // Ids are in order, and none has a character that sorts after this one.
-    paging.cursor = filter
-        .prefix
-        .as_ref()
-        .map(|prefix| format!("{prefix}~"))
-        .or(paging.cursor);
-    let line = |run: Run| {
-        (run.id.as_str().starts_with(prefix)
-            && filter.status.is_none_or(|status| status == run.status())
-            && caller.over(&run, Right::View).is_ok())
-        .then(|| run.into())
+    let line = |run| filter.line(&caller, run);
+    let Page { items, next } = match (&filter.provisioner, &filter.prefix) {
+        (Some(id), _) => {
+            let line_of = |entry| filter.line_of(&caller, entry);
+            paging
+                .search(control, Collection::runs_touching(id), true, line_of)
+                .await?
+        }
+        (None, Some(_)) => paging.page(control, collection, true, line).await?,
+        (None, None) => {
+            paging
+                .search(control, collection, true, |run| ready(Ok(line(run))))
+                .await?
+        }
     };
-    let Page { items, next } = paging.page(control, collection, true, line).await?;
     Ok(Json(Page {
         items,
-        next: next.filter(|_| prefix.is_empty()),
+        next: next.filter(|_| filter.prefix.is_none()),
     }))
 }

@@ -11,7 +11,7 @@ use futures::future::try_join_all;
 use plangate_api::{ErrorBody, Link, LogView, SummaryPage};
 use plangate_base::{Code, Digest, Failure, RunId, StageId, StepId, StepKey};
 use plangate_pipeline::project::Right;
-use plangate_plan::summary::Summary;
+use plangate_plan::{fates::Fates, summary::Summary};
 use plangate_run::steps::Step;
 use plangate_spec::{StepSpec, export::Export, layout, protocol::Chunk, report::Artefact};
 use serde::Deserialize;
@@ -19,7 +19,7 @@ use tokio::sync::Mutex;
 use utoipa::IntoParams;
 
 use super::{App, error::Answer, paging::bad_cursor};
-use crate::services::{caller::Caller, control::Control};
+use crate::services::{caller::Caller, control::Control, stages::Loaded};
 
 /// With chunks of at most 144 KiB, a page fits Lambda's 6 MB even if every byte is escaped.
 const CHUNKS: i32 = 6;
@@ -29,7 +29,7 @@ const SUMMARY_BYTES: usize = 1 << 20;
 #[into_params(parameter_in = Query)]
 pub struct From {
     /// What the call before returned.
-    cursor: Option<String>,
+    pub cursor: Option<String>,
 }
 
 async fn find(caller: &Caller, key: &StepKey, right: Right) -> Result<Step> {
@@ -129,16 +129,39 @@ pub async fn get_plan(
             "`plangate show` lists a run's plans",
         )
     })?;
-    let (summary, next) = match shows_only_counts(control, &key).await? {
+    let (mut summary, next) = match shows_only_counts(control, &key).await? {
         true => (Summary::default(), None),
         false => read_summary(control, &key, digest)
             .await?
             .page(start, SUMMARY_BYTES),
     };
+    let fates = fates_of(control, &key).await?;
+    for resource in summary
+        .resources
+        .iter_mut()
+        .filter(|resource| resource.deposed.is_none())
+    {
+        resource.fate = fates.get(&resource.address).copied();
+    }
     Ok(Json(SummaryPage {
         summary,
         next: next.map(|next| next.to_string()),
     }))
+}
+
+/// Empty unless the plan was applied in part.
+async fn fates_of(control: &Control, plan: &StepKey) -> Result<Fates> {
+    let Loaded { stage, spec, .. } = control.load(&plan.stage()).await?;
+    let apply = spec.apply_of(&plan.step).and_then(|id| stage.step(id));
+    match apply.and_then(|step| Some((&step.id, step.applied()?.fates?))) {
+        Some((id, digest)) => {
+            control
+                .objects
+                .get_document(&layout::fates(&stage.key.step(id), &digest))
+                .await
+        }
+        None => Ok(Fates::new()),
+    }
 }
 
 /// The last one is kept, so that a large one is not read again for each of its pages.

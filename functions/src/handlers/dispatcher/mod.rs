@@ -131,6 +131,11 @@ async fn perform(control: &'static Control, message: &Message) -> Result<Vec<Mes
             return pushes::receive(control, &message.id, push, Some(provisioners)).await;
         }
         Work::Sync { repository, by } => pushes::sync(control, repository, by).await?,
+        Work::IndexRun(run) => control
+            .index_run(&*control.run(run).await?)
+            .await
+            .map(|()| Vec::new())?,
+        Work::IndexRuns { before } => Vec::from_iter(control.index_runs(before.as_deref()).await?),
         Work::Continue(run) => go_on(control, run).await.map(|()| Vec::new())?,
     };
     Ok(work

@@ -26,6 +26,13 @@ pub async fn announce(
     let run = control.run(id).await?.into_inner();
     let mut next = Vec::from_iter(Notice::failure(&run, status).map(Work::Announce));
     next.extend(follow(control, &run).await?);
+    let indexed = match status {
+        _ if sequence == 1 => control.list_run(id).await,
+        Status::Queued | Status::Running => Ok(()),
+        _ => control.note_health(&run).await,
+    };
+    // The announcement does not wait for it.
+    next.extend(indexed.is_err().then(|| Work::IndexRun(id.clone())));
     match (&run.intent, run.intent.cause()) {
         (_, Some(Cause::PullRequest { pull_request, .. })) if status.has_ended() => {
             next.push(Work::Report(pull_request.clone()))

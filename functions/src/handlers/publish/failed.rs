@@ -2,24 +2,55 @@
 
 use anyhow::Result;
 use plangate_base::{Digest, ProvisionerId, StepKey};
-use plangate_plan::changes::{Inventory, PlannedChanges, Progress};
-use plangate_run::steps::Step;
+use plangate_plan::{
+    changes::{Inventory, PlannedChanges, Progress},
+    fates::fates,
+};
+use plangate_run::steps::{Step, apply::Applied};
 use plangate_spec::{layout, protocol::Chunk, report::Artefact};
 
 use crate::services::control::Control;
 
-/// Trims the planned changes of a failed apply, and lists what it may have made if it was cut off before it could save.
-pub async fn unrecorded(
+/// Trims the planned changes of a failed apply, and stores how far it came.
+pub async fn account_for(
     control: &Control,
     key: &StepKey,
     step: &Step,
     planned_changes: &mut PlannedChanges,
+) -> Result<Applied> {
+    let Chunk {
+        progress,
+        operations,
+        ..
+    } = reports(control, key).await?;
+    let mut applied = Applied::default();
+    // An older runner reports none, and that does not mean that nothing was begun.
+    if !operations.is_empty() {
+        let fates = fates(planned_changes, &operations, !step.was_recovered());
+        let digest = Digest::of(serde_json::to_vec(&fates)?);
+        control
+            .objects
+            .put_document(&layout::fates(key, &digest), &fates)
+            .await?;
+        applied.fates = Some(digest);
+    }
+    applied.unrecorded = unrecorded(control, key, step, planned_changes, &progress).await?;
+    Ok(applied)
+}
+
+/// Lists what it may have made if it was cut off before it could save.
+async fn unrecorded(
+    control: &Control,
+    key: &StepKey,
+    step: &Step,
+    planned_changes: &mut PlannedChanges,
+    progress: &[Progress],
 ) -> Result<Option<(u32, Digest)>> {
     let inventory: Inventory = match step.job().and_then(|job| job.artefact(Artefact::Inventory)) {
         Some(sealed) => control.open(&sealed).await?,
         None => Inventory::new(),
     };
-    let unrecorded = planned_changes.reconcile(&inventory, &progress(control, key).await?);
+    let unrecorded = planned_changes.reconcile(&inventory, progress);
     if !step.was_recovered() || unrecorded.is_empty() {
         return Ok(None);
     }
@@ -31,22 +62,21 @@ pub async fn unrecorded(
     Ok(Some((unrecorded.len() as u32, digest)))
 }
 
-async fn progress(control: &Control, key: &StepKey) -> Result<Vec<Progress>> {
-    let (mut progress, mut after) = (Vec::new(), None);
+/// All that went up with the log, less its text.
+async fn reports(control: &Control, key: &StepKey) -> Result<Chunk> {
+    let (mut all, mut after) = (Chunk::default(), None);
     loop {
         let (names, more) = control.objects.list(&layout::log(key), after, 32).await?;
         let chunks = names
             .iter()
             .map(|name| control.objects.get_document::<Chunk>(name))
             .collect::<Vec<_>>();
-        progress.extend(
-            futures::future::try_join_all(chunks)
-                .await?
-                .into_iter()
-                .flat_map(|chunk| chunk.progress),
-        );
+        for chunk in futures::future::try_join_all(chunks).await? {
+            all.progress.extend(chunk.progress);
+            all.operations.extend(chunk.operations);
+        }
         if !more {
-            return Ok(progress);
+            return Ok(all);
         }
         after = names.last().cloned();
     }

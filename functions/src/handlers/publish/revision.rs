@@ -56,7 +56,7 @@ pub async fn record(
                 .await?,
         );
     } else {
-        applied.unrecorded = failed::unrecorded(control, &key, step, &mut changes).await?;
+        applied = failed::account_for(control, &key, step, &mut changes).await?;
     }
     let whole = control.spec(&run.id).await?;
     let apply = Finished {
@@ -124,7 +124,10 @@ pub async fn record(
         .retain(|_| apply.complete && !planned.facts.destroy && !apply.only_edits_state());
     applied.revision = provisioner.latest.as_ref().map(|(number, _)| *number);
     applied.outputs = outputs.and(provisioner.outputs.clone());
-    Ok(TaskResult::ApplyRecorded { applied, note })
+    Ok(TaskResult::ApplyRecorded {
+        applied: Box::new(applied),
+        note,
+    })
 }
 
 /// The apply's revision, unless the live one stands for it, with the writes to the history. `job` made the plan.

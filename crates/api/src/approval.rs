@@ -1,0 +1,119 @@
+//! An approval as the API shows it.
+
+use std::collections::BTreeMap;
+
+use plangate_base::{Digest, ProvisionerId, StageId, StepId, Time, person::Person};
+use plangate_pipeline::project::Identity;
+use plangate_plan::gate::Gate;
+use plangate_run::{
+    decision::{Decision, approvers},
+    steps::Step,
+};
+use plangate_spec::{Action, ApprovalSpec, RunSpec};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use utoipa::ToSchema;
+
+use crate::fields::Field;
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct ApprovalView {
+    pub stage: StageId,
+    pub step: StepId,
+    pub message: String,
+    pub waiting: bool,
+    /// What `approve --digest` takes.
+    pub digest: Option<Digest>,
+    /// The plan steps that it covers.
+    pub plans: Vec<StepId>,
+    /// Those of its plans or, with no plan, of its stage.
+    #[serde(default)]
+    pub provisioners: Vec<ProvisionerId>,
+    #[serde(default)]
+    pub since: Option<Time>,
+    pub expires_at: Option<Time>,
+    /// All must be met.
+    pub gates: Vec<Gate>,
+    /// For each gate, those whose approvals count towards it.
+    #[serde(default)]
+    pub counted: Vec<Vec<String>>,
+    /// The names of the inputs that an approver gives, and their values once given.
+    pub asks_for: Vec<String>,
+    #[serde(default)]
+    pub fields: Vec<Field>,
+    pub inputs: BTreeMap<String, Value>,
+    pub decisions: Vec<Decision>,
+    /// Only from `GET /runs/{run}`, and while it waits.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub refusals: Option<Refusals>,
+}
+
+/// Why the caller's decision would be refused. Null if it would be taken.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Refusals {
+    pub approve: Option<String>,
+    pub reject: Option<String>,
+}
+
+impl ApprovalView {
+    /// Whether it waits, and an approval by `who` would count.
+    pub fn awaits(&self, who: &Identity, starter: &Person, may_approve: bool) -> bool {
+        let counts = |gate: &Gate| {
+            gate.admits(&who.groups)
+                && (may_approve || !gate.groups.is_empty())
+                && (gate.allow_starter || who.person.is_apart_from(starter))
+        };
+        self.waiting
+            && self.gates.iter().any(counts)
+            && self
+                .decisions
+                .iter()
+                .all(|decision| decision.person != who.person.name)
+    }
+
+    pub(crate) fn new(
+        stage: &StageId,
+        step: &Step,
+        spec: &RunSpec,
+        starter: &Person,
+    ) -> Option<Self> {
+        let approval = step.approval()?;
+        let stage = spec.stage(stage)?;
+        let written = stage.step(&step.id)?;
+        let Action::Approval(ApprovalSpec {
+            message, inputs, ..
+        }) = &written.action
+        else {
+            return None;
+        };
+        let covered = (stage.steps.iter())
+            .filter(|step| approval.plans.is_empty() || approval.plans.contains_key(&step.id));
+        let mut provisioners: Vec<ProvisionerId> = covered
+            .filter_map(|step| step.action.provisioner().cloned())
+            .collect();
+        provisioners.sort();
+        provisioners.dedup();
+        let counted = |gate| {
+            let people = approvers(gate, &approval.decisions, starter);
+            people.into_iter().map(|person| person.account).collect()
+        };
+        Some(Self {
+            stage: stage.id.clone(),
+            step: step.id.clone(),
+            message: approval.message.as_ref().unwrap_or(message).clone(),
+            waiting: step.awaits_approval(),
+            digest: approval.digest(),
+            plans: approval.plans.keys().cloned().collect(),
+            provisioners,
+            since: step.started_at(),
+            expires_at: step.started_at().map(|start| start + written.timeout),
+            gates: approval.gates.clone(),
+            counted: approval.gates.iter().map(counted).collect(),
+            asks_for: inputs.names(),
+            fields: Field::all(inputs),
+            inputs: approval.inputs.clone().unwrap_or_default(),
+            decisions: approval.decisions.clone(),
+            refusals: None,
+        })
+    }
+}

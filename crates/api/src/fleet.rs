@@ -1,0 +1,57 @@
+//! The fleet, one provisioner of it, and who is looking.
+
+use plangate_base::{ProvisionerId, StageId};
+use plangate_run::health::HealthStatus;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::{
+    fields::Field,
+    messages::{LockView, ProvisionerView},
+};
+
+/// The provisioners that are not well, the worst first.
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct FleetView {
+    pub groups: Vec<HealthGroup>,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct HealthGroup {
+    pub health: HealthStatus,
+    pub items: Vec<ProvisionerView>,
+    /// Whether `GET /provisioners?health=` may have more.
+    pub more: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct ProvisionerDetail {
+    #[serde(flatten)]
+    pub view: ProvisionerView,
+    pub lock: Option<LockView>,
+    /// Whether the caller may start runs of it.
+    pub may_start: bool,
+    /// Whether the caller may hold and release it.
+    pub may_hold: bool,
+}
+
+/// What it takes to start a pipeline.
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct StartForm {
+    pub variables: Vec<Field>,
+    /// With the variables' defaults. Empty if one has none.
+    pub stages: Vec<StageOutline>,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct StageOutline {
+    pub id: StageId,
+    pub provisioners: Vec<ProvisionerId>,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct CallerView {
+    pub name: String,
+    pub groups: Vec<String>,
+    pub is_admin: bool,
+}

@@ -1,0 +1,171 @@
+//! Keeps each provisioner's health and its list of runs up to date, and reads them.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::Result;
+use futures::{StreamExt, TryStreamExt, stream};
+use plangate_api::ProvisionerView;
+use plangate_base::{ProvisionerId, RunId, StageKey};
+use plangate_run::{
+    health::{self, Health, HealthStatus},
+    history::{Mark, Verdict},
+    outbox::Work,
+    provisioner::Provisioner,
+    queue::{Queue, Resource},
+    run::{Run, StageLine},
+    status::Phase,
+};
+use plangate_store::{
+    Attempts, Listing,
+    schema::{Collection, Key, RunOf},
+};
+
+use super::{control::Control, outputs::AT_ONCE};
+
+/// The stage that holds each lock.
+pub type Holders = BTreeMap<ProvisionerId, StageKey>;
+
+impl Control {
+    /// Puts the run in the lists of its provisioners. It is safe to repeat.
+    pub async fn list_run(&self, run: &RunId) -> Result<()> {
+        let spec = self.spec(run).await?;
+        let steps = spec
+            .stages()
+            .filter(|stage| stage.skipped.is_none())
+            .flat_map(|stage| &stage.steps);
+        let own = steps.filter(|step| step.reader().is_none());
+        let ids: BTreeSet<&ProvisionerId> =
+            own.filter_map(|step| step.action.provisioner()).collect();
+        let entries = ids.into_iter().map(|id| RunOf {
+            provisioner: id.clone(),
+            run: run.clone(),
+        });
+        let writes: Vec<_> = entries.map(|entry| self.records.append(entry)).collect();
+        stream::iter(writes)
+            .buffer_unordered(AT_ONCE)
+            .try_collect()
+            .await
+    }
+
+    /// Tells its provisioners what it has come to so far. It is safe to repeat, and in any order of runs.
+    pub async fn note_health(&self, run: &Run) -> Result<()> {
+        if run.intent.only_looks() {
+            return Ok(());
+        }
+        let spec = self.spec(&run.id).await?;
+        let verdicts = health::verdicts(run, &spec, &self.stages.all(&run.id, &spec).await?);
+        let dependencies = health::dependencies(&spec);
+        let judged = verdicts.iter().map(|verdict| &verdict.provisioner);
+        let ids: BTreeSet<&ProvisionerId> = judged.chain(dependencies.keys()).collect();
+        let writes: Vec<_> = (ids.into_iter())
+            .map(|id| self.note(id, run, &verdicts, dependencies.get(id)))
+            .collect();
+        stream::iter(writes)
+            .buffer_unordered(AT_ONCE)
+            .try_collect()
+            .await
+    }
+
+    /// A provisioner that has been erased stays so.
+    async fn note(
+        &self,
+        id: &ProvisionerId,
+        run: &Run,
+        verdicts: &[Verdict],
+        dependencies: Option<&BTreeSet<ProvisionerId>>,
+    ) -> Result<()> {
+        let mut attempts = Attempts::default();
+        while let Some(mut record) = self
+            .records
+            .get::<Provisioner>(Key::provisioner(id))
+            .await?
+        {
+            for mut verdict in verdicts
+                .iter()
+                .filter(|one| one.provisioner == *id)
+                .cloned()
+            {
+                // Those who see the provisioner may not see another team's run.
+                verdict
+                    .mark
+                    .reason
+                    .take_if(|_| run.team.as_deref() != record.team());
+                record.history.take(&verdict);
+            }
+            if let Some(ids) = dependencies {
+                record.history.take_dependencies(&run.id, ids);
+            }
+            if self
+                .records
+                .commit(vec![record.write()?], &mut attempts)
+                .await?
+            {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// Does both for one run.
+    pub async fn index_run(&self, run: &Run) -> Result<()> {
+        self.list_run(&run.id).await?;
+        self.note_health(run).await
+    }
+
+    /// Does both for some of the runs of an earlier release, the newest first. Returns the work for the rest.
+    pub async fn index_runs(&self, before: Option<&str>) -> Result<Option<Work>> {
+        let listing = Listing {
+            collection: Collection::runs(),
+            after: before,
+            limit: 25,
+            newest_first: true,
+        };
+        let (runs, next) = self.records.page::<Run>(listing).await?;
+        for run in &runs {
+            self.index_run(run).await?;
+        }
+        Ok(next.map(|before| Work::IndexRuns {
+            before: Some(before),
+        }))
+    }
+
+    pub async fn lock_holders(&self) -> Result<Holders> {
+        let locks: Vec<Queue> = self.records.all(Collection::locks()).await?;
+        let holder = |lock: Queue| match lock.resource {
+            Resource::Provisioner(id) => Some((id, lock.entries.into_iter().next()?.stage)),
+            _ => None,
+        };
+        Ok(locks.into_iter().filter_map(holder).collect())
+    }
+
+    /// With `waiting` as the health of one that is well, and whose lock's holder awaits approval.
+    pub async fn provisioner_view(
+        &self,
+        record: Provisioner,
+        holder: Option<&StageKey>,
+    ) -> Result<ProvisionerView> {
+        let is_well = record.health().status == HealthStatus::Well;
+        let mut view = ProvisionerView::from(record);
+        let Some(holder) = holder.filter(|_| is_well) else {
+            return Ok(view);
+        };
+        let run = self.run(&holder.run).await?;
+        let waits =
+            |line: &StageLine| line.id == holder.stage && line.phase == Phase::AwaitingApproval;
+        if !run.stages.iter().any(waits) {
+            return Ok(view);
+        }
+        let loaded = self.load(holder).await?;
+        let waiting = loaded.stage.current().filter(|step| step.awaits_approval());
+        if let Some(at) = waiting.and_then(|step| step.started_at()) {
+            let reason = Some(format!("stage {} awaits approval", holder.stage));
+            let mark = Mark {
+                run: holder.run.clone(),
+                at,
+                reason,
+            };
+            view.health = Some(Health::marked(HealthStatus::Waiting, &mark));
+        }
+        Ok(view)
+    }
+}

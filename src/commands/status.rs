@@ -1,0 +1,143 @@
+//! `status`: what is broken, and what waits for you.
+
+use anyhow::Result;
+use plangate_api::{ProvisionerView, RunView};
+use plangate_base::{
+    Digest, PipelineName, ProvisionerId, RunId, StageId, StepId, Time, text::list,
+};
+use plangate_run::health::{Health, HealthStatus};
+use plangate_runner::now;
+use serde::Serialize;
+
+use super::Session;
+use crate::{
+    render::{or_blank, table},
+    terminal::Exit,
+};
+
+#[derive(Serialize)]
+struct Status {
+    /// How many are half applied, failing, rolled back or drifted.
+    unwell: usize,
+    /// The worst first.
+    provisioners: Vec<ProvisionerView>,
+    waiting_for_you: Vec<Request>,
+}
+
+#[derive(Serialize)]
+struct Request {
+    run: RunId,
+    pipeline: PipelineName,
+    stage: StageId,
+    step: StepId,
+    provisioners: Vec<ProvisionerId>,
+    since: Option<Time>,
+    message: String,
+    digest: Option<Digest>,
+}
+
+fn requests(
+    RunView {
+        line, approvals, ..
+    }: RunView,
+) -> impl Iterator<Item = Request> {
+    approvals.into_iter().map(move |approval| Request {
+        run: line.id.clone(),
+        pipeline: line.pipeline.clone(),
+        stage: approval.stage,
+        step: approval.step,
+        provisioners: approval.provisioners,
+        since: approval.since,
+        message: approval.message,
+        digest: approval.digest,
+    })
+}
+
+fn status_of(view: &ProvisionerView) -> Option<HealthStatus> {
+    Some(view.health.as_ref()?.status)
+}
+
+pub async fn show(
+    Session { client, terminal }: &Session,
+    pipeline: Option<PipelineName>,
+) -> Result<Exit> {
+    // A deployment of an earlier release has no such route, and would give no health: that must not pass for well.
+    client.get::<serde_json::Value>("/me", &[]).await?;
+    let query = [("pipeline", pipeline.as_ref().map(ToString::to_string))];
+    let (mut provisioners, mut runs) = tokio::try_join!(
+        client.list::<ProvisionerView>("/provisioners", &query, usize::MAX),
+        client.list::<RunView>("/approvals", &[], usize::MAX)
+    )?;
+    provisioners.sort_by_key(status_of);
+    runs.retain(|run| {
+        pipeline
+            .as_ref()
+            .is_none_or(|wanted| run.line.pipeline == *wanted)
+    });
+    let status = Status {
+        unwell: provisioners
+            .iter()
+            .filter_map(status_of)
+            .filter(|status| status.is_unwell())
+            .count(),
+        provisioners,
+        waiting_for_you: runs.into_iter().flat_map(requests).collect(),
+    };
+    terminal.print(&status, text)?;
+    Ok(if status.unwell > 0 {
+        Exit::Failed
+    } else {
+        Exit::Succeeded
+    })
+}
+
+fn age(since: Option<Time>) -> String {
+    or_blank(&since.map(|since| match since.until(now()).as_secs() / 60 {
+        minutes @ ..120 => format!("{minutes} min"),
+        minutes @ ..2880 => format!("{} h", minutes / 60),
+        minutes => format!("{} days", minutes / 1440),
+    }))
+}
+
+fn text(status: &Status) -> String {
+    let rows = status.provisioners.iter().filter_map(|view| {
+        let Health {
+            status,
+            since,
+            run,
+            reason,
+        } = view.health.as_ref()?;
+        Some([
+            view.id.to_string(),
+            status.to_string().replace('_', " "),
+            age(*since),
+            or_blank(&run.as_ref().map(RunId::short)),
+            or_blank(&view.pipeline),
+            or_blank(reason),
+        ])
+    });
+    let mut parts = vec![table(
+        ["PROVISIONER", "HEALTH", "FOR", "RUN", "PIPELINE", "WHY"],
+        rows,
+    )];
+    if !status.waiting_for_you.is_empty() {
+        let rows = status.waiting_for_you.iter().map(|request| {
+            [
+                request.run.short().to_owned(),
+                request.pipeline.to_string(),
+                request.stage.to_string(),
+                list(&request.provisioners),
+                age(request.since),
+                request.message.clone(),
+            ]
+        });
+        let header = ["RUN", "PIPELINE", "STAGE", "PROVISIONERS", "FOR", "ASKS"];
+        parts.push(format!("Waiting for you:\n{}", table(header, rows)));
+    }
+    parts.push(format!(
+        "Unwell: {} of {}",
+        status.unwell,
+        status.provisioners.len()
+    ));
+    parts.join("\n\n")
+}
