@@ -8,7 +8,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from stack import Stack
+from stack import Stack, eventually
 
 OLD, NEW = (Path(argument).absolute() for argument in sys.argv[1:])
 POOL = "pools: {hosts: {token: '<+secrets.getValue(\"pool\")>'}}"
@@ -58,6 +58,8 @@ def main(stack):
     finish(stack, waiting)
     assert_outputs(stack, "v3", password)
     print("The plan that was waiting is applied")
+    assert stack.plangate("status", program=NEW)["provisioners"][0]["health"]["run"] == waiting["id"]
+    eventually("the old runs to be listed", lambda: len(stack.plangate("runs --provisioner @ID@", program=NEW)) == 3)
     assert stack.plangate("drift check @ID@")["drift"] == "clean"
     finish(stack, stack.plangate("rollback @ID@ --to 1"))
     assert_outputs(stack, "v1", password)
