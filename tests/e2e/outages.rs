@@ -110,7 +110,31 @@ fn a_good_apply_outlasts_step_functions_lambda_the_api_the_dispatcher_and_the_sw
     assert!(!case.path("paged").exists());
     assert_eq!(case.read("applied"), "v1\n");
     eventually("the outbox to be empty", || {
-        (!case.stack().table_items().to_string().contains("agenda")).then_some(())
+        case.stack().outbox().is_empty().then_some(())
+    });
+}
+
+#[test]
+#[ignore = "slow: .ci/release runs it"]
+fn a_dispatcher_delivers_what_its_caller_wrote_and_leaves_the_rest_to_the_tick() {
+    let case = Case::with("own-messages", &unattended(), RECORDER).on_own_stack(&[]);
+    let is_owed = |run: &str| case.stack().outbox().concat().contains(run);
+    let no_tick = case.inject(failure("tick", &[]));
+    no_tick.await_hit();
+    let no_call = case.inject(refusal("lambda", &["\"messages\""]));
+    let forgotten = case.run("succeeded", &[]);
+    // The run's last call comes just after it has ended.
+    std::thread::sleep(Duration::from_secs(3));
+    drop(no_call);
+
+    let next = case.run("succeeded", &["--var", "value=v2"]);
+    eventually("the second run's messages to go", || {
+        (!is_owed(&next.id)).then_some(())
+    });
+    assert!(is_owed(&forgotten.id));
+    drop(no_tick);
+    eventually("the first run's to go", || {
+        (!is_owed(&forgotten.id)).then_some(())
     });
 }
 

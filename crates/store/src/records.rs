@@ -4,7 +4,11 @@
 //! crash the table holds either every record of it or none. A commit whose
 //! answer is lost may be tried again on what it wrote: rules are safe to repeat.
 
-use std::time::Duration;
+use std::{
+    collections::BTreeSet,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
 
 use anyhow::{Context, Result};
 use aws_config::SdkConfig;
@@ -26,6 +30,8 @@ use crate::{
 pub struct Records {
     client: Client,
     table: String,
+    /// The sort keys of the messages that have been put in the outbox through it, and not yet asked for.
+    new_messages: Arc<Mutex<BTreeSet<String>>>,
 }
 
 /// Counts the tries of one read-and-commit loop.
@@ -45,7 +51,17 @@ impl Records {
         Self {
             client: Client::new(config),
             table,
+            new_messages: Arc::default(),
         }
+    }
+
+    /// The sort keys of the messages that this process has written since it last asked.
+    pub fn take_new_messages(&self) -> BTreeSet<String> {
+        std::mem::take(&mut self.new_messages())
+    }
+
+    fn new_messages(&self) -> MutexGuard<'_, BTreeSet<String>> {
+        (self.new_messages.lock()).unwrap_or_else(PoisonError::into_inner)
     }
 
     pub async fn get<T: Record>(&self, key: Key) -> Result<Option<Stored<T>>> {
@@ -109,8 +125,13 @@ impl Records {
         writes: Vec<Option<Write>>,
         attempts: &mut Attempts,
     ) -> Result<bool> {
-        match self.send(writes.into_iter().flatten().collect()).await {
-            Ok(()) => return Ok(true),
+        let writes: Vec<Write> = writes.into_iter().flatten().collect();
+        let messages: Vec<String> = writes.iter().filter_map(Write::message).collect();
+        match self.send(writes).await {
+            Ok(()) => {
+                self.new_messages().extend(messages);
+                return Ok(true);
+            }
             Err(error) if error.downcast_ref().is_some_and(is_contention) => {}
             Err(error) => {
                 let unavailable = Unavailable::new(

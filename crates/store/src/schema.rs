@@ -395,9 +395,15 @@ impl Record for AuditEntry {
     }
 }
 
+impl Key {
+    pub fn message(sort: &str) -> Self {
+        Collection::outbox().key(sort)
+    }
+}
+
 impl Record for Message {
     fn key(&self) -> Key {
-        Collection::outbox().key(format!("{}#{}", Message::position(self.at), self.id))
+        Key::message(&format!("{}#{}", Message::position(self.at), self.id))
     }
 
     fn indexes(&self) -> Vec<Collection> {

@@ -11,7 +11,7 @@ use plangate_run::commit::{Version, Versioned};
 
 use crate::{
     document,
-    schema::{Key, Record},
+    schema::{Collection, Key, Record},
 };
 
 pub(crate) type Item = HashMap<String, AttributeValue>;
@@ -187,6 +187,12 @@ impl Write {
             condition: Condition::None,
             ..self
         }
+    }
+
+    /// Its sort key, if it puts a message in the outbox.
+    pub(crate) fn message(&self) -> Option<String> {
+        let is_message = self.key.partition == Collection::outbox().partition;
+        (is_message && self.item.is_some()).then(|| self.key.sort.clone())
     }
 
     /// Its condition's expression and values.

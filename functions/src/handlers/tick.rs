@@ -70,7 +70,7 @@ async fn watch_outbox(control: &Control) -> Result<()> {
         serde_json::json!({}),
     );
     if oldest.is_some() {
-        control.call_dispatcher().await;
+        control.call_dispatcher_for_all().await;
     }
     Ok(())
 }

@@ -1,5 +1,7 @@
 //! Writes messages to the outbox, and calls for the dispatcher.
 
+use std::collections::BTreeSet;
+
 use anyhow::Result;
 use aws_sdk_lambda::{primitives::Blob, types::InvocationType};
 use plangate_base::{Failure, RunId, Span};
@@ -23,31 +25,51 @@ pub fn writes(messages: impl IntoIterator<Item = Message>) -> Result<Vec<Option<
         .collect()
 }
 
+/// The keys of the messages that are due sort before this.
+fn end_of_due() -> String {
+    format!("{}~", Message::position(now()))
+}
+
 impl Control {
     /// The oldest messages that are due.
     pub async fn due(&self, limit: i32) -> Result<Vec<Stored<Message>>> {
         self.records
-            .before(
-                Collection::outbox(),
-                format!("{}~", Message::position(now())),
-                limit,
-            )
+            .before(Collection::outbox(), end_of_due(), limit)
             .await
     }
 
+    /// The keys of the messages that this process has written since it last asked, and that are due. The tick finds the others.
+    pub fn take_new_and_due(&self) -> BTreeSet<String> {
+        let end = end_of_due();
+        let new = self.records.take_new_messages().into_iter();
+        new.filter(|key| *key < end).collect()
+    }
+
+    /// Calls a dispatcher for the messages that this process has written.
     pub async fn call_dispatcher(&self) {
-        // It looks for more messages before it ends. Lambda would take a chain of calls to itself for a loop, and cut it.
-        // The deploy function may call none of the stack's own, and leaves what it writes for the tick.
-        if self.handler == "courier" || self.handler == "deploy" {
+        // A dispatcher delivers what it writes itself. Lambda would take a chain of calls to itself for a loop, and cut it.
+        if self.handler == "courier" {
             return;
         }
+        let messages = self.take_new_and_due();
+        // The deploy function may call none of the stack's own, and leaves what it writes for the tick.
+        if !messages.is_empty() && self.handler != "deploy" {
+            self.invoke_dispatcher(json!({"messages": messages})).await;
+        }
+    }
+
+    pub async fn call_dispatcher_for_all(&self) {
+        self.invoke_dispatcher(json!({})).await;
+    }
+
+    async fn invoke_dispatcher(&self, request: Value) {
         let call = self
             .lambda
             .invoke()
             .function_name(function(&self.settings.stack, "courier"));
         if let Err(error) = call
             .invocation_type(InvocationType::Event)
-            .payload(Blob::new("{}"))
+            .payload(Blob::new(request.to_string()))
             .send()
             .await
         {

@@ -348,6 +348,18 @@ impl Stack {
         }
     }
 
+    /// The bodies of the messages in the outbox.
+    pub fn outbox(&self) -> Vec<String> {
+        let request = json!({
+            "TableName": self.table,
+            "KeyConditionExpression": "pk = :outbox",
+            "ExpressionAttributeValues": {":outbox": {"S": "agenda"}},
+        });
+        let page = self.aws.call("DynamoDB_20120810.Query", request);
+        let body = |item: &Value| text(&item["body"]["S"]).to_owned();
+        super::items(&page["Items"]).iter().map(body).collect()
+    }
+
     pub fn object(&self, key: &str) -> Vec<u8> {
         self.aws.s3("GET", &self.bucket, key, Vec::new()).ok()
     }

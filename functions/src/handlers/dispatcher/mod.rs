@@ -1,4 +1,5 @@
-//! Delivers the outbox's messages. Whoever writes one calls this function, and the tick does so for any that are left.
+//! Delivers the outbox's messages. Whoever writes some calls this function for just those, so that dispatchers do not race
+//! for them. The tick calls it for any that are left.
 
 mod checks;
 mod connectors;
@@ -9,10 +10,13 @@ mod pushes;
 mod readers;
 mod statuses;
 
-use std::time::{Duration, Instant};
+use std::{
+    collections::BTreeSet,
+    time::{Duration, Instant},
+};
 
 use anyhow::Result;
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::future::try_join_all;
 use plangate_api::Diagnosis;
 use plangate_base::Digest;
 use plangate_run::{
@@ -21,7 +25,7 @@ use plangate_run::{
     run::Run,
 };
 use plangate_runner::now;
-use plangate_store::{Attempts, Stored};
+use plangate_store::{Attempts, Stored, schema::Key};
 use serde::Deserialize;
 
 use crate::services::{
@@ -31,8 +35,14 @@ use crate::services::{
     start::{Starter, go_on},
 };
 
+const AT_ONCE: usize = 16;
+/// After this it takes no more messages, so that the last ones have the rest of the function's time.
+const TAKING_TIME: Duration = Duration::from_secs(120);
+
 #[derive(Deserialize)]
 pub struct Request {
+    /// The keys of the messages to deliver. Without it, all that are due.
+    messages: Option<BTreeSet<String>>,
     /// Asks only for the connectors to be tried.
     #[serde(default)]
     doctor: bool,
@@ -42,19 +52,44 @@ pub async fn handle(control: &'static Control, request: Request) -> Result<Vec<D
     if request.doctor {
         return connectors::examine(control).await;
     }
-    let last_start = Instant::now() + Duration::from_secs(120);
+    let last_start = Instant::now() + TAKING_TIME;
+    match request.messages {
+        Some(keys) => deliver_named(control, keys, last_start).await?,
+        None => deliver_all(control, last_start).await?,
+    }
+    Ok(Vec::new())
+}
+
+/// With all that follows from them.
+async fn deliver_named(
+    control: &'static Control,
+    mut keys: BTreeSet<String>,
+    last_start: Instant,
+) -> Result<()> {
+    let deliver = async |key: String| match control.records.get(Key::message(&key)).await? {
+        Some(message) => attend(control, message).await,
+        None => Ok(false),
+    };
+    while !keys.is_empty() && Instant::now() < last_start {
+        let oldest = std::iter::from_fn(|| keys.pop_first()).take(AT_ONCE);
+        try_join_all(oldest.map(&deliver)).await?;
+        keys.extend(control.take_new_and_due());
+    }
+    Ok(())
+}
+
+async fn deliver_all(control: &'static Control, last_start: Instant) -> Result<()> {
     while Instant::now() < last_start {
-        let messages = control.due(16).await?;
-        let taken: Vec<bool> = stream::iter(messages)
-            .map(|message| attend(control, message))
-            .buffer_unordered(16)
-            .try_collect()
-            .await?;
+        let messages = control.due(AT_ONCE.try_into()?).await?;
+        let tries = messages.into_iter().map(|message| attend(control, message));
+        let taken = try_join_all(tries).await?;
+        // The next listing has them.
+        control.take_new_and_due();
         if !taken.contains(&true) {
             break;
         }
     }
-    Ok(Vec::new())
+    Ok(())
 }
 
 /// Returns false if another dispatcher has taken it.
