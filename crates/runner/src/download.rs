@@ -41,15 +41,9 @@ pub struct Download<'a> {
     pub sha256: Option<Digest>,
 }
 
-/// The server has no such file.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("the server has no such file")]
 pub struct Absent;
-
-impl std::fmt::Display for Absent {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        formatter.write_str("the server has no such file")
-    }
-}
 
 /// The file's digest, which must be `expected` if that is given.
 pub fn verify(file: &Path, expected: Option<Digest>) -> Result<Digest> {

@@ -1,7 +1,8 @@
-//! Unpacks an archive while it arrives, in ranges over several connections. One connection to S3 is slower than a disk.
+//! Unpacks or saves an object while it arrives, in ranges over several connections. One connection to S3 is slower than a disk.
 
 use std::{
-    io::{self, Cursor, Read},
+    fs::File,
+    io::{self, BufWriter, Cursor, Read, Write},
     path::Path,
 };
 
@@ -9,6 +10,7 @@ use anyhow::{Context, Result, ensure};
 use backon::{ConstantBuilder, Retryable};
 use futures::{StreamExt, TryStreamExt, stream};
 use plangate_base::Digest;
+use plangate_seal::{archive, decompress, digest_while};
 use plangate_store::{Objects, Tampered};
 use tokio::{
     sync::mpsc,
@@ -36,23 +38,41 @@ struct Range {
 impl Origin {
     /// Fails unless the archive has `digest`, if that is given. What `into` holds after a failure is not to be used.
     pub async fn unpack(&self, digest: Option<&Digest>, into: &Path) -> Result<()> {
-        let (sender, ranges) = mpsc::channel(1);
         let into = into.to_owned();
-        let unpacking = spawn_blocking(move || {
+        let unpack =
+            move |bytes: &mut dyn Read| archive::unpack(&mut decompress(Box::new(bytes))?, &into);
+        self.read(digest, unpack).await
+    }
+
+    /// The same for a file that is kept as it is.
+    pub async fn save(&self, digest: &Digest, path: &Path) -> Result<()> {
+        let mut file = BufWriter::with_capacity(1 << 18, File::create(path)?);
+        let save =
+            move |bytes: &mut dyn Read| io::copy(bytes, &mut file).and_then(|_| file.flush());
+        self.read(Some(digest), save).await
+    }
+
+    async fn read(
+        &self,
+        digest: Option<&Digest>,
+        mut consume: impl FnMut(&mut dyn Read) -> io::Result<()> + Send + 'static,
+    ) -> Result<()> {
+        let (sender, ranges) = mpsc::channel(1);
+        let reading = spawn_blocking(move || {
             let mut arriving = Arriving {
                 ranges,
                 current: Cursor::default(),
             };
-            plangate_seal::archive::unpack_compressed(&mut arriving, &into)
+            digest_while(&mut arriving, &mut consume)
         });
         let sent = self.send_ranges(sender).await;
-        let (found, unpacked) = unpacking.await??;
+        let (found, consumed) = reading.await??;
         sent?;
         ensure!(
             digest.is_none_or(|digest| *digest == found),
             Tampered(self.name().to_owned())
         );
-        Ok(unpacked?)
+        Ok(consumed?)
     }
 
     /// The query of a link is a secret.
@@ -120,14 +140,9 @@ impl Origin {
     }
 }
 
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("the answer broke off")]
 struct BrokenOff;
-
-impl std::fmt::Display for BrokenOff {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        formatter.write_str("the answer broke off")
-    }
-}
 
 /// The ranges as one stream, for a thread that may block.
 struct Arriving {
@@ -148,12 +163,12 @@ impl Read for Arriving {
 mod tests {
     use std::{
         fs,
-        io::{BufRead, BufReader, Write},
+        io::{BufRead, BufReader},
         net::TcpListener,
         path::PathBuf,
     };
 
-    use plangate_seal::archive::{self, Style};
+    use plangate_seal::archive::Style;
     use rand::{Rng, SeedableRng, rngs::SmallRng};
 
     use super::*;
@@ -215,7 +230,13 @@ mod tests {
             "{words}"
         );
 
+        let file = top.path().join("as-it-is");
+        serve(packed.clone(), 1).save(&digest, &file).await.unwrap();
+        assert!(fs::read(&file).unwrap() == packed);
+
         packed[0] ^= 1;
+        let error = serve(packed.clone(), 0).save(&digest, &file).await;
+        assert!(error.unwrap_err().is::<Tampered>());
         let error = unpack(serve(packed, 0), "other").await.unwrap_err();
         assert!(error.is::<Tampered>(), "{error:#}");
     }

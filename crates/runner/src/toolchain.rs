@@ -66,9 +66,9 @@ async fn fetch(objects: &Objects, folders: &Folders, digest: &Digest) -> Result<
 
 /// The folder that holds the package's programs.
 async fn fetch_package(objects: &Objects, folders: &Folders, package: &Package) -> Result<PathBuf> {
-    let key = layout::download(&package.digest);
+    let origin = Origin::Key(objects.clone(), layout::download(&package.digest));
     keep_package(folders, package, async |file| {
-        objects.download(&key, &package.digest, file).await
+        origin.save(&package.digest, file).await
     })
     .await
 }

@@ -10,8 +10,6 @@ use std::{
     time::{Duration, UNIX_EPOCH},
 };
 
-use plangate_base::Digest;
-use sha2::{Digest as _, Sha256};
 use tar::{Archive, Builder, Entry, EntryType, Header, HeaderMode};
 use walkdir::WalkDir;
 
@@ -156,33 +154,6 @@ fn write_large_file(entry: &mut Entry<'_, &mut dyn Read>, place: &Path) -> io::R
     file.set_permissions(Permissions::from_mode(header.mode()? & 0o777))?;
     let modified = UNIX_EPOCH.checked_add(Duration::from_secs(header.mtime()?));
     modified.map_or(Ok(()), |time| file.set_modified(time))
-}
-
-/// Unpacks a compressed archive as it is read. Returns the digest of all of `input`, with what came of unpacking it.
-pub fn unpack_compressed(
-    input: &mut dyn Read,
-    into: &Path,
-) -> io::Result<(Digest, io::Result<()>)> {
-    let mut input = Digesting {
-        input,
-        hasher: Sha256::new(),
-    };
-    let unpacked = zstd::Decoder::new(&mut input).and_then(|mut plain| unpack(&mut plain, into));
-    io::copy(&mut input, &mut io::sink())?;
-    Ok((Digest(input.hasher.finalize().into()), unpacked))
-}
-
-struct Digesting<'a> {
-    input: &'a mut dyn Read,
-    hasher: Sha256,
-}
-
-impl Read for Digesting<'_> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let count = self.input.read(buffer)?;
-        self.hasher.update(&buffer[..count]);
-        Ok(count)
-    }
 }
 
 #[cfg(test)]

@@ -65,3 +65,30 @@ pub fn digest_file(path: &Path) -> io::Result<Digest> {
         }
     }
 }
+
+/// The digest of all of `input`, however much of it `consume` reads, and what came of `consume`.
+pub fn digest_while(
+    input: &mut dyn Read,
+    consume: &mut dyn FnMut(&mut dyn Read) -> io::Result<()>,
+) -> io::Result<(Digest, io::Result<()>)> {
+    let mut input = Digesting {
+        input,
+        hasher: Sha256::new(),
+    };
+    let consumed = consume(&mut input);
+    io::copy(&mut input, &mut io::sink())?;
+    Ok((Digest(input.hasher.finalize().into()), consumed))
+}
+
+struct Digesting<'a> {
+    input: &'a mut dyn Read,
+    hasher: Sha256,
+}
+
+impl Read for Digesting<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.input.read(buffer)?;
+        self.hasher.update(&buffer[..count]);
+        Ok(count)
+    }
+}

@@ -28,14 +28,9 @@ use crate::configuration::{
 };
 
 /// The surveyor has no Terragrunt yet, and there are units.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("Terragrunt is needed to list the units")]
 pub struct TerragruntNeeded;
-
-impl std::fmt::Display for TerragruntNeeded {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        formatter.write_str("Terragrunt is needed to list the units")
-    }
-}
 
 /// The files that are at hand.
 pub struct Tree<'a> {
