@@ -149,3 +149,19 @@ fn an_output_that_comes_back_at_once_gets_its_parameter_and_a_full_parameter_sto
     assert_eq!(stack().parameters(&case.id)["h"]["Value"], "v2");
     assert_eq!(case.outputs()["another"], "v2");
 }
+
+/// They would take Parameter Store's whole rate for minutes, so the stack is the test's own.
+#[test]
+#[ignore = "slow: .ci/release runs it"]
+fn a_run_does_not_wait_for_more_parameters_than_a_step_has_time_for() {
+    let blocks = (0..501).map(|number| format!("output \"o{number}\" {{ value = var.value }}\n"));
+    let configuration: String = blocks.chain(["variable \"value\" {}".to_owned()]).collect();
+    let case = Case::with("many-outputs", &unattended(), &configuration).on_own_stack(&[]);
+    case.run("succeeded", &[]);
+    assert_eq!(case.outputs()["o500"], "v1");
+    let written = case.stack().parameters(&case.id).len();
+    assert!(written < 250, "{written}");
+    eventually("the dispatcher to go on", || {
+        (case.stack().parameters(&case.id).len() > written + 20).then_some(())
+    });
+}

@@ -29,18 +29,21 @@ pub fn overflow(outputs: &Outputs, budget: usize) -> BTreeSet<&str> {
     sizes.into_iter().map(|(_, name)| name).collect()
 }
 
+/// The outputs that are new, gone or different. Their types are left aside, since format 1 has none.
+fn differing<'a>(before: &'a Outputs, after: &'a Outputs) -> BTreeSet<&'a String> {
+    let content = |outputs: &'a Outputs, name: &str| {
+        let output = outputs.get(name)?;
+        Some((&output.value, output.sensitive))
+    };
+    let names = before.keys().chain(after.keys());
+    names
+        .filter(|name| content(before, name) != content(after, name))
+        .collect()
+}
+
 /// The names whose values differ. A stage's record has room for only so many.
 pub fn changed(before: &Outputs, after: &Outputs) -> Vec<String> {
-    // Format 1 has no types.
-    let (before, after) = (
-        plangate_expression::without_types(before),
-        plangate_expression::without_types(after),
-    );
-    let names: BTreeSet<&String> = before
-        .keys()
-        .chain(after.keys())
-        .filter(|name| before.get(*name) != after.get(*name))
-        .collect();
+    let names = differing(before, after);
     if names.iter().map(|name| name.len()).sum::<usize>() > 1000 {
         vec![ALL_OUTPUTS.to_owned()]
     } else {
@@ -50,11 +53,9 @@ pub fn changed(before: &Outputs, after: &Outputs) -> Vec<String> {
 
 /// Whether a step can wait for Parameter Store to be brought from `before` to `after`, as later steps may count on.
 pub fn is_quick_to_deliver(before: &Outputs, after: &Outputs) -> bool {
-    let is_new = |(name, output): &(&String, &Output)| {
-        let old = before.get(*name);
-        old.is_none_or(|old| (&old.value, old.sensitive) != (&output.value, output.sensitive))
-    };
-    after.iter().filter(is_new).count() <= MOST_AWAITED
+    let mut to_write = differing(before, after);
+    to_write.retain(|name| after.contains_key(*name));
+    to_write.len() <= MOST_AWAITED
 }
 
 /// The outputs of one apply, on their way out.

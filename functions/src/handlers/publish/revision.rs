@@ -86,7 +86,6 @@ pub async fn record(
     // If an earlier try recorded it, what the outputs were before is no longer known.
     applied.changed_outputs = vec![ALL_OUTPUTS.to_owned()];
     let mut attempts = Attempts::default();
-    let mut is_quick = true;
     let (provisioner, message) = loop {
         let mut provisioner = control.records.get_or(Provisioner::new(id.clone())).await?;
         if provisioner.has_recorded(&key) {
@@ -104,9 +103,11 @@ pub async fn record(
             };
             applied.changed_outputs = publication::changed(&before, outputs);
             let sealed = control.seal_outputs(&key, Some(id), outputs).await?;
-            is_quick = publication::is_quick_to_deliver(&before, outputs);
             let owed = provisioner.publish(outputs, sealed, &run.pipeline, now());
-            message = Some(if is_quick { outbox::taken(&owed) } else { owed });
+            message = Some(match publication::is_quick_to_deliver(&before, outputs) {
+                true => outbox::taken(&owed),
+                false => owed,
+            });
         }
         writes.extend(outbox::writes(message.clone())?);
         writes.push(provisioner.write()?);
@@ -115,7 +116,7 @@ pub async fn record(
         }
     };
     let note = match &message {
-        Some(message) if is_quick => control.deliver_at_once(message).await,
+        Some(taken) if taken.tries > 0 => control.deliver_at_once(taken).await,
         Some(_) => {
             control.call_dispatcher().await;
             None
