@@ -1,9 +1,6 @@
 //! The clients that control functions share. Each function's role decides which of them work.
 
-use std::{
-    collections::HashMap,
-    sync::{Arc, Mutex, PoisonError},
-};
+use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result};
 use aws_config::SdkConfig;
@@ -21,7 +18,7 @@ use plangate_store::{
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
-use super::settings::Settings;
+use super::{cache::Cache, settings::Settings};
 
 const CACHED_SPECS: usize = 64;
 const CACHED_DEFINITION_BYTES: usize = 32 << 20;
@@ -42,8 +39,9 @@ pub struct Control {
     pub secrets: aws_sdk_secretsmanager::Client,
     events: aws_sdk_eventbridge::Client,
     pub configured: Mutex<Arc<Configured>>,
-    specs: Mutex<HashMap<RunId, Arc<RunSpec>>>,
-    pub definitions: Mutex<Definitions>,
+    specs: Cache<RunId, Arc<RunSpec>>,
+    /// Pipelines' definitions as the bucket has them, by their keys. Every webhook reads many.
+    pub definitions: Cache<String, Arc<[u8]>>,
 }
 
 impl Control {
@@ -62,8 +60,8 @@ impl Control {
             ssm: aws_sdk_ssm::Client::new(config),
             secrets: aws_sdk_secretsmanager::Client::new(config),
             events: aws_sdk_eventbridge::Client::new(config),
-            specs: Mutex::default(),
-            definitions: Mutex::default(),
+            specs: Cache::new(CACHED_SPECS),
+            definitions: Cache::new(CACHED_DEFINITION_BYTES),
             configured: Mutex::default(),
             config: config.clone(),
             handler: handler.to_owned(),
@@ -84,16 +82,11 @@ impl Control {
 
     /// A spec never changes, so it is kept while the function is warm.
     pub async fn spec(&self, run: &RunId) -> Result<Arc<RunSpec>> {
-        let cache = || self.specs.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(spec) = cache().get(run) {
-            return Ok(spec.clone());
+        if let Some(spec) = self.specs.get(run) {
+            return Ok(spec);
         }
         let spec: Arc<RunSpec> = Arc::new(self.objects.get_document(&layout::spec(run)).await?);
-        let mut cache = cache();
-        if cache.len() >= CACHED_SPECS {
-            cache.clear();
-        }
-        cache.insert(run.clone(), spec.clone());
+        self.specs.keep(run.clone(), spec.clone(), 1);
         Ok(spec)
     }
 
@@ -161,25 +154,4 @@ pub struct Configured {
     pub digest: Option<Digest>,
     pub configuration: Configuration,
     pub project: Project,
-}
-
-/// Pipelines' definitions as the bucket has them, by their keys. None ever changes, and every webhook reads many.
-#[derive(Default)]
-pub struct Definitions {
-    documents: HashMap<String, Arc<[u8]>>,
-    bytes: usize,
-}
-
-impl Definitions {
-    pub fn get(&self, key: &str) -> Option<Arc<[u8]>> {
-        self.documents.get(key).cloned()
-    }
-
-    pub fn keep(&mut self, key: String, document: Arc<[u8]>) {
-        if self.bytes > CACHED_DEFINITION_BYTES {
-            *self = Self::default();
-        }
-        self.bytes += document.len();
-        self.documents.insert(key, document);
-    }
 }

@@ -2,6 +2,7 @@
 
 pub mod backend;
 pub mod builds;
+pub mod cache;
 pub mod caller;
 pub mod commands;
 pub mod control;

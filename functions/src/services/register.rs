@@ -1,9 +1,6 @@
 //! The register of pipelines, and the identifiers that each owns.
 
-use std::{
-    collections::BTreeMap,
-    sync::{Arc, PoisonError},
-};
+use std::{collections::BTreeMap, sync::Arc};
 
 use anyhow::Result;
 use futures::{StreamExt, TryStreamExt, stream};
@@ -47,17 +44,13 @@ pub async fn registration(control: &Control, name: &PipelineName) -> Result<Stor
 
 pub async fn definition(control: &Control, entry: &Registration) -> Result<Definition> {
     let key = layout::definition(&entry.name, &entry.definition);
-    let cache = || {
-        control
-            .definitions
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-    };
-    if let Some(document) = cache().get(&key) {
+    if let Some(document) = control.definitions.get(&key) {
         return plangate_store::decode(&document);
     }
     let document: Arc<[u8]> = control.objects.get(&key).await?.into();
-    cache().keep(key, document.clone());
+    control
+        .definitions
+        .keep(key, document.clone(), document.len());
     plangate_store::decode(&document)
 }
 

@@ -14,7 +14,7 @@ use plangate_pipeline::project::Right;
 use plangate_plan::{fates::Fates, summary::Summary};
 use plangate_run::{stage::Stage, steps::Step, warm_up::WarmUp};
 use plangate_spec::{
-    StageSpec, StepSpec, export::Export, layout, protocol::Chunk, report::Artefact,
+    RunSpec, StageSpec, StepSpec, export::Export, layout, protocol::Chunk, report::Artefact,
 };
 use serde::Deserialize;
 use tokio::sync::Mutex;
@@ -34,8 +34,8 @@ pub struct From {
     pub cursor: Option<String>,
 }
 
-/// The stage of the step `key`, which must have begun.
-async fn find(caller: &Caller, key: &StepKey, right: Right) -> Result<Stage> {
+/// The stage of the step `key`, which must have begun, and its run's spec.
+async fn find(caller: &Caller, key: &StepKey, right: Right) -> Result<(Stage, Arc<RunSpec>)> {
     caller.run(&key.run, right).await?;
     let spec = caller.control.spec(&key.run).await?;
     let stage = match spec.stage(&key.stage) {
@@ -51,14 +51,13 @@ async fn find(caller: &Caller, key: &StepKey, right: Right) -> Result<Stage> {
     };
     let stage =
         stage.filter(|stage| stage.version.is_some() && stage.value.step(&key.step).is_some());
-    Ok(stage.ok_or_else(missing)?.value)
+    Ok((stage.ok_or_else(missing)?.value, spec))
 }
 
 /// Whether the step plans another team's provisioner, downstream of a preview.
-async fn shows_only_counts(control: &Control, key: &StepKey) -> Result<bool> {
-    let spec = control.spec(&key.run).await?;
+fn shows_only_counts(spec: &RunSpec, key: &StepKey) -> bool {
     let reader = spec.step(key).and_then(StepSpec::reader);
-    Ok(reader.is_some_and(|reader| reader.is_foreign))
+    reader.is_some_and(|reader| reader.is_foreign)
 }
 
 /// A step's log, redacted. It can be read while the step runs.
@@ -75,11 +74,11 @@ pub async fn get_log(
         .cursor
         .as_ref()
         .map(|cursor| format!("{prefix}{cursor}"));
-    let (_, (names, more)) = tokio::try_join!(
+    let ((_, spec), (names, more)) = tokio::try_join!(
         find(&caller, &key, Right::View),
         control.objects.list(&prefix, after, CHUNKS)
     )?;
-    if shows_only_counts(control, &key).await? {
+    if shows_only_counts(&spec, &key) {
         return Ok(Json(LogView {
             text: String::new(),
             cursor: None,
@@ -118,7 +117,7 @@ pub async fn get_plan(
         .map_or(Ok(0), |cursor| cursor.parse())
         .map_err(|_| bad_cursor())?;
     let key = StepKey { run, stage, step };
-    let stage = find(&caller, &key, Right::View).await?;
+    let (stage, run_spec) = find(&caller, &key, Right::View).await?;
     let found = (stage.step(&key.step).and_then(Step::planned)).map(|planned| planned.summary);
     let digest = found.ok_or_else(|| {
         Failure::new(
@@ -127,13 +126,12 @@ pub async fn get_plan(
             "`plangate show` lists a run's plans",
         )
     })?;
-    let (mut summary, next) = match shows_only_counts(control, &key).await? {
+    let (mut summary, next) = match shows_only_counts(&run_spec, &key) {
         true => (Summary::default(), None),
         false => read_summary(control, &key, digest)
             .await?
             .page(start, SUMMARY_BYTES),
     };
-    let run_spec = control.spec(&key.run).await?;
     let spec = stage_spec(&run_spec, &stage.key)?;
     if start == 0 {
         control
@@ -203,12 +201,12 @@ pub async fn get_export(
     } else {
         Right::View
     };
-    let stage = find(&caller, &key, right).await?;
+    let (stage, spec) = find(&caller, &key, right).await?;
     if stage
         .step(&key.step)
         .and_then(|step| step.exported(export))
         .is_none()
-        || shows_only_counts(control, &key).await?
+        || shows_only_counts(&spec, &key)
     {
         let hint = "`plangate show` has the plan's changes";
         return Err(Failure::new(
