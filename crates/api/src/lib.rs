@@ -7,6 +7,7 @@ mod fleet;
 mod kinds;
 mod messages;
 mod phases;
+mod plan;
 pub mod review;
 mod run;
 mod standing;
@@ -26,8 +27,7 @@ pub use self::{
         SurgeryRequest, UploadKind, UploadRequest, UploadView, VariablesRequest,
     },
     phases::PhaseView,
-    run::{
-        OwedView, PlanView, PreviewedView, RunLine, RunView, StepView, UnknownView, UnrecordedView,
-    },
+    plan::{PlanView, PreviewedView},
+    run::{OwedView, RunLine, RunView, StepView, UnknownView, UnrecordedView},
     standing::{LiveView, PlanOutcome, QueuedView},
 };

@@ -6,7 +6,8 @@ use utoipa::ToSchema;
 
 use crate::{
     inputs::{Access, Inputs, Source},
-    run_spec::{Action, Origin, PlanSpec, RunSpec, StageSpec},
+    run_spec::{RunSpec, StageSpec},
+    step::{Action, Origin, PlanSpec},
 };
 
 const MOST_ADDRESSES: usize = 100;

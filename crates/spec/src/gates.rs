@@ -4,7 +4,10 @@ use plangate_base::{ProvisionerId, StepId};
 use plangate_expression::Known;
 use plangate_plan::gate::{self, Gate};
 
-use crate::run_spec::{Action, ApprovalSpec, Kind, RunSpec, StageSpec, StepSpec};
+use crate::{
+    run_spec::{RunSpec, StageSpec},
+    step::{Action, ApprovalSpec, Kind, StepSpec},
+};
 
 impl ApprovalSpec {
     /// What another change needs in order to need no less than this step.

@@ -18,8 +18,8 @@ use crate::{
     export::Export,
     inputs::{Inputs, Source},
     report::Undone,
-    run_spec::ScriptSpec,
     selftest::Probe,
+    step::ScriptSpec,
     surgery::Surgery,
     toolchain::Tools,
 };

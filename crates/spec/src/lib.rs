@@ -19,6 +19,7 @@ pub mod report;
 mod run_spec;
 mod select;
 pub mod selftest;
+mod step;
 pub mod surgery;
 pub mod survey;
 pub mod terragrunt;
@@ -29,10 +30,10 @@ pub mod warm_up;
 
 pub use self::{
     inputs::{Access, Archive, GitReference, Inputs, Links, Source, ValuesFile},
-    run_spec::{
-        APPROVAL_TIMEOUT, Action, ApprovalSpec, DeployTarget, JOB_TIMEOUT, Kind, Origin, PlanSpec,
-        Previewed, ProvisionerSettings, Reader, RunSpec, ScriptSpec, Shape, StageSpec, StateSource,
-        StepSpec,
-    },
+    run_spec::{Previewed, ProvisionerSettings, RunSpec, Shape, StageSpec},
     select::MOST_STAGES,
+    step::{
+        APPROVAL_TIMEOUT, Action, ApprovalSpec, DeployTarget, JOB_TIMEOUT, Kind, Origin, PlanSpec,
+        Reader, ScriptSpec, StateSource, StepSpec,
+    },
 };

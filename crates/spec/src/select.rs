@@ -5,7 +5,10 @@ use std::collections::BTreeSet;
 use plangate_base::{ProvisionerId, RunId, StageId};
 use plangate_expression::Producer;
 
-use crate::run_spec::{Action, RunSpec, Shape, StageSpec};
+use crate::{
+    run_spec::{RunSpec, Shape, StageSpec},
+    step::Action,
+};
 
 /// Of one run. Its record and its execution's history grow with them.
 pub const MOST_STAGES: usize = 100;

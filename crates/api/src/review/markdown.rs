@@ -4,7 +4,7 @@ use super::{
     approval_lines, downstream_lines, headline, outcome, standing_lines, variable_lines,
     writer::{Writer, warning_of},
 };
-use crate::run::{PlanView, RunView};
+use crate::{plan::PlanView, run::RunView};
 
 pub fn markdown(run: &RunView) -> String {
     let line = &run.line;

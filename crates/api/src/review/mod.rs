@@ -25,11 +25,7 @@ use plangate_plan::{
 use plangate_run::status::StepStatus;
 use plangate_spec::{Kind, ticket::Verdict};
 
-use crate::{
-    approval::ApprovalView,
-    run::{PlanView, RunView},
-    standing::PlanOutcome,
-};
+use crate::{approval::ApprovalView, plan::PlanView, run::RunView, standing::PlanOutcome};
 
 pub fn headline(plan: &PlanView) -> String {
     in_words(

@@ -6,7 +6,7 @@ use super::{
     blocks::{Block, Detail, Verb, blocks, of_resource},
     cautions,
 };
-use crate::run::PlanView;
+use crate::plan::PlanView;
 
 /// For a block's fences and its note of what is left out.
 pub const MARGIN: usize = 100;

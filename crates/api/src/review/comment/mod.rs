@@ -18,7 +18,7 @@ use super::{
     headline,
     writer::{MARGIN, Writer, warning_of},
 };
-use crate::run::{PlanView, RunView};
+use crate::{plan::PlanView, run::RunView};
 
 /// With less room than this a plan would show next to nothing.
 const LEAST_FOR_A_PLAN: usize = 700;

@@ -9,8 +9,9 @@ use plangate_spec::Kind;
 
 use super::CommitState;
 use crate::{
+    plan::PlanView,
     review::{headline, writer::warning_of},
-    run::{PlanView, RunView, StepView},
+    run::{RunView, StepView},
 };
 
 pub struct PreviewView {
