@@ -229,8 +229,7 @@ fn the_page_of_five_thousand_opens_without_reading_them_all_and_an_upgrade_reads
         aws.call("DynamoDB_20120810.GetItem", key("provisioner", &case.id))["Item"].clone();
     let failed = case.run("failed", &["--var", "value=broken"]);
     eventually("the outbox to empty", || {
-        let is_owed = |item: &Value| item["pk"]["S"] == "agenda";
-        (!items(&case.stack().table_items()).iter().any(is_owed)).then_some(())
+        case.stack().outbox().is_empty().then_some(())
     });
 
     // As an earlier release would have left it: no health, no list of its runs, and a tick that has not asked for them.
@@ -238,6 +237,13 @@ fn the_page_of_five_thousand_opens_without_reading_them_all_and_an_upgrade_reads
     aws.call(
         "DynamoDB_20120810.DeleteItem",
         key(&case.fill("runs#@ID@"), &failed.id),
+    );
+    // The newest run is one whose spec is gone. It must not keep the others unread.
+    let newest = aws.call("DynamoDB_20120810.GetItem", key("run", &failed.id))["Item"].to_string();
+    let newest: Value = serde_json::from_str(&newest.replace(&failed.id, &"7".repeat(26))).unwrap();
+    aws.call(
+        "DynamoDB_20120810.PutItem",
+        json!({"TableName": table, "Item": newest}),
     );
     case.json(&["status"]).exits(0);
     aws.call("DynamoDB_20120810.DeleteItem", key("tick", "last"));
