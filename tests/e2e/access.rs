@@ -334,6 +334,21 @@ fn a_ci_job_runs_by_its_token_and_the_audit_trail_says_who_did_what() {
         case.json_as(&alice, &["register", "other.yaml"]).refusal(),
         "forbidden"
     );
+
+    // That is on record, and a request that is only mistaken is not.
+    case.json_as(&alice, &["outputs", "@ID@-other"]).exits(1);
+    let trail = case.json(&["audit", "--limit", "2000"]).exits(0).json();
+    let is_ours = |entry: &&Value| {
+        entry["action"] == "refused" && text(&entry["subject"]).contains(&case.fill("@ID@-other"))
+    };
+    let [refused] = &Vec::from_iter(items(&trail).iter().filter(is_ours))[..] else {
+        panic!("{trail}")
+    };
+    assert_eq!(refused["subject"], case.fill("PUT /pipelines/@ID@-other"));
+    assert!(
+        text(&refused["by"]).ends_with("user/alice")
+            && text(&refused["detail"]).starts_with("forbidden: ")
+    );
 }
 
 #[test]

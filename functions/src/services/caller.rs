@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use anyhow::Result;
-use plangate_base::{Code, Failure, ProvisionerId, RunId};
+use plangate_base::{Code, Failure, ProvisionerId, RunId, text::shorten};
 use plangate_pipeline::{
     project::{Identity, Project, Right},
     resolve::Start,
@@ -88,6 +88,24 @@ impl Caller {
             .into_inner();
         self.require(provisioner.team(), right)?;
         Ok(provisioner)
+    }
+
+    /// Records a request that was not allowed, and none that was merely wrong. The refusal stands even if that fails.
+    pub async fn audit_refusal(&self, asked: &str, failure: &Failure) {
+        use Code::{DigestMismatch, Forbidden, Frozen, Held, ProvisionerTaken, UnprotectedRef};
+        if !matches!(
+            failure.code,
+            DigestMismatch | Forbidden | Frozen | Held | ProvisionerTaken | UnprotectedRef
+        ) {
+            return;
+        }
+        let detail = format!("{}: {failure}", failure.code);
+        if let Err(error) = self.audit("refused", shorten(asked, 300), detail).await {
+            tracing::error!(
+                "a refusal of {} is not in the audit trail: {error:#}",
+                self.identity.name
+            );
+        }
     }
 
     pub async fn audit(

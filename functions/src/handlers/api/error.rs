@@ -1,7 +1,7 @@
 //! Every error leaves as `{"error": {"code", "message", "hint"}}`.
 
 use axum::{
-    Json,
+    Extension, Json,
     body::to_bytes,
     http::{StatusCode, header::CONTENT_TYPE},
     response::{IntoResponse, Response},
@@ -42,7 +42,7 @@ impl IntoResponse for ApiError {
             Code::Internal => StatusCode::INTERNAL_SERVER_ERROR,
             _ => StatusCode::CONFLICT,
         };
-        (status, Json(ErrorBody { error })).into_response()
+        (status, Extension(error.clone()), Json(ErrorBody { error })).into_response()
     }
 }
 

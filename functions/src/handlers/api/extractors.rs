@@ -6,7 +6,7 @@ use lambda_http::request::RequestContext;
 use plangate_base::{Code, Digest, Failure, arn};
 use plangate_pipeline::project::Principal;
 
-use super::error::ApiError;
+use super::{error::ApiError, refusals::Sender};
 use crate::services::{caller::Caller, control::Control, start::Starter};
 
 impl FromRequestParts<&'static Control> for Caller {
@@ -42,13 +42,17 @@ impl FromRequestParts<&'static Control> for Caller {
             )
         })?;
         let configured = control.configured().await?;
-        Ok(Self {
+        let caller = Self {
             control,
             identity: configured
                 .project
                 .identify(&principal, &control.settings.admins)?,
             configured,
-        })
+        };
+        if let Some(Sender(sender)) = parts.extensions.get() {
+            sender.get_or_init(|| caller.clone());
+        }
+        Ok(caller)
     }
 }
 

@@ -11,6 +11,7 @@ mod holds;
 mod paging;
 mod pipelines;
 mod provisioners;
+mod refusals;
 mod repositories;
 mod resources;
 mod runs;
@@ -19,7 +20,12 @@ mod steps;
 mod stops;
 mod uploads;
 
-use axum::{Json, Router, extract::DefaultBodyLimit, middleware::map_response, routing::get};
+use axum::{
+    Json, Router,
+    extract::DefaultBodyLimit,
+    middleware::{from_fn, map_response},
+    routing::get,
+};
 use utoipa::{
     OpenApi,
     openapi::security::{ApiKey, ApiKeyValue, SecurityScheme},
@@ -115,6 +121,7 @@ pub(crate) fn router(control: &'static Control) -> Router {
         .nest("/people", router);
     router
         .layer(DefaultBodyLimit::max(4 << 20))
+        .layer(from_fn(refusals::audit))
         .layer(map_response(error::in_our_form))
         .with_state(control)
 }

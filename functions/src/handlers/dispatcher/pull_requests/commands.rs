@@ -48,8 +48,11 @@ pub async fn carry_out(
         if !thread.answered.iter().any(|answered| answered == id) {
             let answer = match refusal(answer(&caller, &commenter, thread, id, command).await)? {
                 Ok(answer) => answer,
-                Err(Failure { message, hint, .. }) => {
-                    Some(format!("Refused: {message}\nhint: {hint}"))
+                Err(failure) => {
+                    commenter
+                        .audit_refusal(&format!("a command in {}", thread.key), &failure)
+                        .await;
+                    Some(format!("Refused: {failure}\nhint: {}", failure.hint))
                 }
             };
             remember(&mut thread.answered, id.to_owned());
