@@ -7,8 +7,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    parse::{self, Names, Syntax, parse},
-    tree::{Expression, Known, Secrets, as_text},
+    names::{Names, Syntax},
+    operation::as_text,
+    parse::{self, parse},
+    tree::{Expression, Known, Secrets},
 };
 
 const LONGEST: usize = 2000;

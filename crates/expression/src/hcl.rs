@@ -6,8 +6,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    parse::{self, Names, Syntax},
-    tree::{Expression, Secrets, as_text},
+    names::{Names, Syntax},
+    operation::as_text,
+    parse,
+    tree::{Expression, Secrets},
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

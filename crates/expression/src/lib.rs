@@ -4,7 +4,10 @@
 //! leaf of the tree, so no value is ever read as an expression.
 
 mod condition;
+mod formula;
 mod hcl;
+mod names;
+mod operation;
 mod outputs;
 mod parse;
 mod shell;
@@ -13,8 +16,10 @@ mod tree;
 pub use self::{
     condition::Condition,
     hcl::{Template, is_json},
+    names::{Names, Syntax},
+    operation::as_text,
     outputs::{Output, Outputs, exports, without_types},
-    parse::{Names, Syntax, parse},
+    parse::parse,
     shell::rewrite_script,
-    tree::{ALL_OUTPUTS, Expression, Known, OutputReference, Producer, Secrets, as_text},
+    tree::{ALL_OUTPUTS, Expression, Known, OutputReference, Producer, Secrets},
 };

@@ -1,40 +1,16 @@
 use plangate_base::ids::{is_name, is_secret_name};
 
-use crate::tree::{ALL_OUTPUTS, Expression, OutputReference, Producer, as_text};
+use crate::{
+    formula,
+    names::{Names, Syntax},
+    operation::as_text,
+    tree::{ALL_OUTPUTS, Expression, OutputReference, Producer},
+};
 
 const OPEN: &str = "<+";
 /// How to write the two characters themselves.
 const ESCAPED_OPEN: &str = r#"<+"<+">"#;
-const DEEPEST: usize = 4;
-
-#[derive(Debug, PartialEq)]
-pub struct Syntax {
-    pub message: String,
-    pub hint: String,
-}
-
-impl Syntax {
-    pub fn new(message: impl Into<String>, hint: impl Into<String>) -> Self {
-        Self {
-            message: message.into(),
-            hint: hint.into(),
-        }
-    }
-}
-
-/// What is known when the run starts.
-pub trait Names {
-    fn variable(&self, name: &str) -> Result<Expression, Syntax>;
-    /// A fact about the run, such as `run.id`.
-    fn fact(&self, path: &str) -> Option<String>;
-    /// What the project file says at `path`, which starts with `infra` or `project`.
-    fn setting(&self, _path: &[&str]) -> Result<Expression, Syntax> {
-        Err(Syntax::new(
-            "the project file cannot be read here",
-            "write the value itself",
-        ))
-    }
-}
+const DEEPEST: usize = 8;
 
 /// Reads `text`, putting in what `names` knows. An expression that is the whole text keeps its type.
 pub fn parse(text: &str, names: &dyn Names) -> Result<Expression, Syntax> {
@@ -68,13 +44,27 @@ pub fn parse(text: &str, names: &dyn Names) -> Result<Expression, Syntax> {
 
 /// Reads the expression that `text` starts with, and returns it with what follows.
 pub fn take<'a>(text: &'a str, names: &dyn Names) -> Result<(Expression, &'a str), Syntax> {
-    match text.strip_prefix(ESCAPED_OPEN) {
-        Some(rest) => Ok((Expression::Value(OPEN.into()), rest)),
-        None => take_nested(text, names, 1),
-    }
+    take_nested(text, names, 1)
 }
 
 fn take_nested<'a>(
+    text: &'a str,
+    names: &dyn Names,
+    depth: usize,
+) -> Result<(Expression, &'a str), Syntax> {
+    if let Some(rest) = text.strip_prefix(ESCAPED_OPEN) {
+        return Ok((Expression::Value(OPEN.into()), rest));
+    }
+    let body = &text[OPEN.len()..];
+    if depth > DEEPEST || !formula::begins(body) {
+        return take_path(text, names, depth);
+    }
+    // A path may begin with a variable too.
+    formula::take(body, names, &|inner| take_nested(inner, names, depth + 1))
+        .or_else(|error| take_path(text, names, depth).map_err(|_| error))
+}
+
+fn take_path<'a>(
     text: &'a str,
     names: &dyn Names,
     depth: usize,
@@ -296,11 +286,89 @@ mod tests {
     }
 
     #[test]
+    fn formulas_choose_join_and_call_methods() {
+        for (formula, expected) in [
+            (
+                r#"<+env> == "prod" ? "large" : <+env> != 'dev' ? 1 : 2"#,
+                json!(2),
+            ),
+            (
+                r#"("a-" + <+env>).toUpperCase() + <+n> + 1"#,
+                json!("A-DEV31"),
+            ),
+            ("<+n> + 1", json!(4)),
+            (r#""<+n>" + 1"#, json!("31")),
+            (
+                r#"!<+env>.isEmpty() && (false || <+list>.contains(1))"#,
+                json!(true),
+            ),
+            (r#""a>b\"\\".length()"#, json!(5)),
+            (
+                r#""é.b.c".substring(2, 3) + "é.b.c".lastIndexOf(".")"#,
+                json!("b3"),
+            ),
+            (r#"",a,,b,,".split(",")"#, json!(["", "a", "", "b"])),
+            (r#""a.b".split(".")"#, json!([])),
+            (r#""a,".replaceAll("a*", "x")"#, json!("xx,x")),
+            (r#""a.b".split("\\.")[1] + "ab".split("")[0]"#, json!("ba")),
+            (
+                r#""v12".replaceAll("(\d)", "$1x\$").replace("x", ".")"#,
+                json!("v1.$2.$"),
+            ),
+            (
+                r#""ab".matches("a|b") || " a\t".trim() != "a\t""#,
+                json!(false),
+            ),
+            (r#"<+sly>.trim()"#, json!("<+secrets.getValue(\"db\")>")),
+        ] {
+            let text = format!("<+ {} >", formula.replace("<+", "<+pipeline.variables."));
+            assert_eq!(evaluate(&text), Ok(expected), "{formula}");
+        }
+    }
+
+    #[test]
+    fn a_formula_waits_for_the_outputs_that_it_needs_and_for_no_others() {
+        let text = r#"<+ <+provisioner.net-dev.ids.a>[0] == "x" ? "<+provisioner.net-dev.ids.a[1]>!".toUpperCase() : <+provisioner.gone.id> >"#;
+        assert_eq!(evaluate(text), Ok(json!("Y!")));
+        let missing = evaluate(&text.replace("==", "!=")).unwrap_err();
+        assert_eq!(missing.code, Code::MissingOutput);
+    }
+
+    #[test]
+    fn what_a_formula_makes_of_a_sensitive_output_is_sensitive_and_of_a_secret_nothing_is_made() {
+        let outputs = [("key".to_owned(), Output::new(json!("hunter2"), true))];
+        let known = Known::from([(Producer::Provisioner("db".parse().unwrap()), outputs.into())]);
+        let read = |text: &str| parse(text, &json!({}));
+        for text in [
+            "<+ <+provisioner.db.key>.toUpperCase() >",
+            r#"<+ <+provisioner.db.key>.startsWith("h") ? "HUNTER2" : "" >"#,
+        ] {
+            let mut formula = read(text).unwrap();
+            assert_eq!(formula.shown(&known), plangate_mask::MASK);
+            formula.bind(&known).unwrap();
+            assert_eq!(formula, Expression::Sensitive(json!("HUNTER2")));
+        }
+
+        assert!(read(r#"<+ <+secrets.getValue("a")>.toUpperCase() >"#).is_err());
+        let chosen =
+            read(r#"<+ (1 == 2) ? <+secrets.getValue("a")> : "x" + <+secrets.getValue("b")> >"#);
+        assert_eq!(chosen.unwrap().secrets().collect::<Vec<_>>(), ["b"]);
+    }
+
+    #[test]
     fn malformed_expressions_are_refused() {
         for text in [
             "<+pipeline.variables.n",
             "<+what>",
             "<+secrets.getValue(db)>",
+            r#"<+ "a".nope() >"#,
+            r#"<+ "a".trim(1) >"#,
+            r#"<+ "a".substring(2) >"#,
+            r#"<+ "a" ? 1 : 2 >"#,
+            r#"<+ "a >"#,
+            &format!(r#"<+ "aa"{} >"#, r#".replace("a", "aaaaaaaa")"#.repeat(20)),
+            &format!("<+ <+provisioner.a.b>{} >", ".trim()".repeat(100)),
+            &format!("<+ {}", "(".repeat(10_000)),
             &"<+".repeat(10_000),
         ] {
             assert!(parse(text, &json!({"n": 1})).is_err(), "{text}");

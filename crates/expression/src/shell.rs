@@ -4,7 +4,8 @@
 use std::{collections::BTreeMap, ops::Range};
 
 use crate::{
-    parse::{self, Names, Syntax},
+    names::{Names, Syntax},
+    parse,
     tree::Expression,
 };
 

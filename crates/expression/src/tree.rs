@@ -7,7 +7,10 @@ use plangate_mask::MASK;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::outputs::Outputs;
+use crate::{
+    operation::{Operation, as_text},
+    outputs::Outputs,
+};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -21,6 +24,8 @@ pub enum Expression {
     SecretFile(String),
     /// Null while an output that it reads is missing.
     Optional(Box<Expression>),
+    /// A step of a formula that reads an output, with its operands.
+    Computed(Operation, Vec<Expression>),
     Text(Vec<Expression>),
     List(Vec<Expression>),
     Map(BTreeMap<String, Expression>),
@@ -102,7 +107,9 @@ impl Expression {
     /// Every value and reference in the tree.
     pub fn leaves(&self) -> Vec<&Expression> {
         match self {
-            Self::Text(parts) | Self::List(parts) => parts.iter().flat_map(Self::leaves).collect(),
+            Self::Text(parts) | Self::List(parts) | Self::Computed(_, parts) => {
+                parts.iter().flat_map(Self::leaves).collect()
+            }
             Self::Map(entries) => entries.values().flat_map(Self::leaves).collect(),
             Self::Optional(inner) => inner.leaves(),
             leaf => vec![leaf],
@@ -134,7 +141,13 @@ impl Expression {
         left: &dyn Fn(&OutputReference) -> bool,
     ) -> Result<(), Failure> {
         match self {
-            Self::Text(parts) | Self::List(parts) => parts
+            Self::Computed(operation, operands)
+                if !operands.iter().flat_map(Self::outputs).any(left) =>
+            {
+                *self = compute(*operation, operands, known)?;
+                Ok(())
+            }
+            Self::Text(parts) | Self::List(parts) | Self::Computed(_, parts) => parts
                 .iter_mut()
                 .try_for_each(|part| part.bind_except(known, left)),
             Self::Map(entries) => entries
@@ -164,6 +177,9 @@ impl Expression {
             Self::Value(value) | Self::Sensitive(value) => value.clone(),
             Self::Output(reference) => reference.find(&Known::new())?.0.clone(),
             Self::Optional(inner) => inner.value(secrets)?,
+            Self::Computed(operation, operands) => {
+                compute(*operation, operands, &Known::new())?.value(secrets)?
+            }
             Self::SecretFile(name) => {
                 let message =
                     format!("secret `{name}` is asked for as a file where there can be none");
@@ -210,6 +226,10 @@ impl Expression {
                 Ok(_) => MASK.to_owned(),
                 Err(_) => format!("({})", reference.name),
             },
+            Self::Computed(operation, operands) => match compute(*operation, operands, known) {
+                Ok(result) => result.shown(known),
+                Err(_) => "(not known)".to_owned(),
+            },
             _ => MASK.to_owned(),
         }
     }
@@ -219,10 +239,45 @@ impl Expression {
     }
 }
 
-/// A string as it is, and anything else as JSON.
-pub fn as_text(value: &Value) -> String {
-    match value {
-        Value::String(text) => text.clone(),
-        other => other.to_string(),
-    }
+/// The result of an operation. It is sensitive if anything that was read for it is.
+fn compute(
+    operation: Operation,
+    operands: &[Expression],
+    known: &Known,
+) -> Result<Expression, Failure> {
+    let refused = |message| {
+        Failure::new(
+            Code::InvalidValue,
+            message,
+            "correct the formula, or the value that it is given",
+        )
+    };
+    let mut is_sensitive = false;
+    let mut read = |operand: &Expression| {
+        let mut bound = operand.clone();
+        bound.bind(known)?;
+        is_sensitive |=
+            (bound.leaves().iter()).any(|leaf| matches!(leaf, Expression::Sensitive(_)));
+        bound.value(&Secrets::new())
+    };
+    let first = read(&operands[0])?;
+    let value = match operation
+        .deciding_operand(&first)
+        .transpose()
+        .map_err(refused)?
+    {
+        Some(0) => first,
+        Some(index) => read(&operands[index])?,
+        None => {
+            let values = [Ok(first)]
+                .into_iter()
+                .chain(operands[1..].iter().map(read));
+            let values: Vec<Value> = values.collect::<Result<_, _>>()?;
+            operation.apply(&values).map_err(refused)?
+        }
+    };
+    Ok(match is_sensitive {
+        true => Expression::Sensitive(value),
+        false => Expression::Value(value),
+    })
 }
