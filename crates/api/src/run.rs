@@ -15,7 +15,7 @@ use plangate_run::{
     status::{Status, StepStatus},
     steps::Step,
 };
-use plangate_spec::{Action, Kind, RunSpec};
+use plangate_spec::{Action, Kind, RunSpec, StepSpec};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -176,14 +176,15 @@ impl RunView {
     /// `stages` are in the spec's order, and were read after `run`, so they are the fresher.
     pub fn new(mut run: Run, spec: &RunSpec, stages: &[Stage]) -> Self {
         stages.iter().for_each(|stage| run.note(&stage.report()));
-        // A stage's `on_failure` steps are shown once one of them has begun, and an approval that only a policy could demand once one has.
+        // A stage's `on_failure` steps are shown once one of them has begun. So is each of a further try, and an approval
+        // that only a policy could demand.
         let dormant = |stage: &Stage, step: &Step| {
-            let action = spec
-                .stage(&stage.key.stage)
-                .and_then(|stage| stage.step(&step.id))
-                .map(|step| &step.action);
+            let is_reserve = |written: &StepSpec| {
+                written.recourse.is_follow_up()
+                    || matches!(&written.action, Action::Approval(approval) if approval.gates.is_empty())
+            };
             step.started_at().is_none()
-                && matches!(action, Some(Action::Approval(approval)) if approval.gates.is_empty())
+                && spec.step(&stage.key.step(&step.id)).is_some_and(is_reserve)
         };
         let shown = |stage: &Stage, step: &Step| {
             !dormant(stage, step)

@@ -31,7 +31,10 @@ pub fn shown(spec: &RunSpec, stages: &[Stage]) -> BTreeMap<String, Value> {
                     .planned()
                     .and_then(|planned| planned.sensitive_variables.as_ref());
                 let found = names.map(|names| names.contains(name));
-                if found == Some(true) || takes(inputs, value) {
+                let mut derived = spec.derived.get(name).into_iter().flatten();
+                let is_taken = takes(inputs, value)
+                    || derived.any(|text| takes(inputs, &text.as_str().into()));
+                if found == Some(true) || is_taken {
                     is_sensitive.push(found);
                 }
             }

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use indexmap::IndexMap;
 use plangate_base::{PipelineName, StageId, StepId};
 use plangate_plan::gate::Gate;
-use plangate_spec::{drift::Watch, flags::Flags, hooks::Moment, ticket::Ticket};
-use schemars::{JsonSchema, Schema, generate::SchemaSettings, transform::RecursiveTransform};
+use plangate_spec::{drift::Watch, flags::Flags, hooks::Moment, notify::Notify, ticket::Ticket};
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -40,6 +40,9 @@ pub struct Pipeline {
     /// Who may start a run with stages left out: groups, ARN patterns, or `*` for anyone.
     #[serde(default, deserialize_with = "or_default")]
     pub allow_skip: Vec<String>,
+    /// The channels that are told of its runs.
+    #[serde(default, deserialize_with = "or_default")]
+    pub notify: Vec<Notify>,
 }
 
 /// A provisioner for each root module or Terragrunt unit that it finds.
@@ -68,6 +71,8 @@ pub struct Provisioner {
     pub workspace: Option<String>,
     pub vars: Option<BTreeMap<String, Value>>,
     pub var_files: Option<Vec<TextOr<File>>>,
+    /// plangate keeps the state, whatever `backend` or `cloud` block the configuration has.
+    pub managed_state: Option<bool>,
     pub backend_config: Option<BTreeMap<String, Value>>,
     pub backend_config_files: Option<Vec<TextOr<File>>>,
     pub env: Option<BTreeMap<String, String>>,
@@ -164,6 +169,12 @@ pub struct Step {
     pub id: Option<StepId>,
     pub timeout: Option<String>,
     pub when: Option<String>,
+    /// The pause before each further try, if it fails.
+    pub retry_after: Option<Vec<String>>,
+    /// What follows if its last try fails.
+    pub on_error: Option<OnError>,
+    /// How long `on_error: ask` waits.
+    pub ask_timeout: Option<String>,
     pub plan: Option<String>,
     pub approval: Option<String>,
     pub apply: Option<String>,
@@ -197,6 +208,15 @@ pub struct Step {
     pub tools: Option<Vec<String>>,
     pub runner: Option<String>,
     pub image: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum OnError {
+    #[default]
+    Fail,
+    Continue,
+    Ask,
 }
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -243,25 +263,6 @@ impl From<String> for Infrastructure {
             with: BTreeMap::new(),
         }
     }
-}
-
-/// For editors. Draft 7 is the one that all of them read.
-pub fn schema() -> Schema {
-    // YAML's reader takes `8080` and `true` for text where text is wanted.
-    let loosen = |schema: &mut Schema| {
-        let Some(kind) = schema.get_mut("type") else {
-            return;
-        };
-        let mut kinds = kind.as_array().cloned().unwrap_or(vec![kind.clone()]);
-        if kinds.contains(&"string".into()) {
-            kinds.extend(["number".into(), "boolean".into()]);
-            *kind = kinds.into();
-        }
-    };
-    SchemaSettings::draft07()
-        .with_transform(RecursiveTransform(loosen))
-        .into_generator()
-        .into_root_schema_for::<Pipeline>()
 }
 
 impl Pipeline {

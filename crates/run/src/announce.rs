@@ -1,11 +1,13 @@
 //! The notices that runs and drift checks give rise to.
 
+use std::collections::BTreeSet;
+
 use plangate_base::{
     Time,
     text::{list, shorten},
 };
-use plangate_pipeline::project::Topic;
-use plangate_spec::StageSpec;
+use plangate_pipeline::project::{Project, Topic};
+use plangate_spec::{RunSpec, StageSpec, notify::Milestone};
 use serde_json::{Value, json};
 
 use crate::{
@@ -132,6 +134,73 @@ impl Notice {
             more: json!({"provisioner": id, "status": check.status, "drifted": check.drifted, "changes": check.changes, "error": check.error}),
         }
     }
+}
+
+/// The notices of a run's `sequence`-th status: to the channels that its pipeline names, and to those that follow every run.
+/// `detail` is that of the status's event.
+pub fn of_milestone(
+    run: &Run,
+    spec: &RunSpec,
+    project: &Project,
+    status: Status,
+    sequence: u32,
+    detail: &Value,
+) -> Vec<Work> {
+    let (milestone, what) = match status {
+        _ if run.intent.only_looks() => return Vec::new(),
+        Status::Succeeded if spec.next.is_none() => {
+            (Milestone::Succeeded, "has succeeded".to_owned())
+        }
+        Status::Succeeded => return Vec::new(),
+        _ if status.has_ended() => (Milestone::Failed, format!("ended as {status}")),
+        Status::AwaitingApproval => (Milestone::AwaitingApproval, "awaits approval".to_owned()),
+        _ if sequence == 1 => (Milestone::Started, "has started".to_owned()),
+        _ => return Vec::new(),
+    };
+    let text = match run
+        .error
+        .as_ref()
+        .filter(|_| milestone == Milestone::Failed)
+    {
+        Some(error) => error.message.clone(),
+        None => format!("Run {}, started by {}", run.id, run.starter),
+    };
+    let notice = Notice::of_run(
+        Topic::Run,
+        run,
+        format!("{} {what}", run.pipeline),
+        &text,
+        detail.clone(),
+    );
+
+    let (channels, team) = (&project.notifications, run.team.as_ref());
+    let told_anyway = match milestone {
+        Milestone::AwaitingApproval => Some(Topic::Approval),
+        _ => Notice::failure(run, status).map(|notice| notice.topic),
+    };
+    // One that the project file lacks stays, so that its notice is given up where an alarm hears of it.
+    let is_to_be_told = |name: &&String| {
+        channels.get(*name).is_none_or(|channel| {
+            channel.serves(team) && !told_anyway.is_some_and(|topic| channel.wants(topic, team))
+        })
+    };
+    let named = spec
+        .notify
+        .iter()
+        .filter(|rule| rule.on.contains(&milestone));
+    let following = channels
+        .iter()
+        .filter(|(_, channel)| channel.wants(Topic::Run, team));
+    let names: BTreeSet<&String> = named
+        .map(|rule| &rule.channel)
+        .chain(following.map(|(name, _)| name))
+        .filter(is_to_be_told)
+        .collect();
+    let send = |name: &String| Work::Send {
+        channel: name.clone(),
+        notice: notice.clone(),
+    };
+    names.into_iter().map(send).collect()
 }
 
 impl Provisioner {

@@ -1,6 +1,6 @@
 //! The records of runs and provisioners, and the rules that move them. Nothing here does I/O or reads a clock.
 
-mod announce;
+pub mod announce;
 pub mod approval;
 pub mod audit;
 pub mod baseline;

@@ -239,7 +239,9 @@ impl Prepared {
         job.stopwatch.enter(JobPhase::Tools);
         self.link_providers(job).await?;
         let root = &self.reach.modules[0];
-        let backend = if root.is_readable() {
+        let backend = if self.job_spec.inputs.managed_state {
+            None
+        } else if root.is_readable() {
             root.backend().map(str::to_owned)
         } else {
             // Whether a file is really broken, and where the state is if not, is for the engine to say.

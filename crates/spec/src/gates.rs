@@ -5,6 +5,7 @@ use plangate_expression::Known;
 use plangate_plan::gate::{self, Gate};
 
 use crate::{
+    recourse::Recourse,
     run_spec::{RunSpec, StageSpec},
     step::{Action, ApprovalSpec, Kind, StepSpec},
 };
@@ -26,7 +27,9 @@ impl StepSpec {
         let settled = self.when.as_ref().filter(|when| !when.reads_outputs());
         let never_runs = settled.is_some_and(|when| when.holds(&Known::new()) == Ok(false));
         match &self.action {
-            Action::Approval(approval) if !self.on_failure && !self.undoes && !never_runs => {
+            Action::Approval(approval)
+                if !self.on_failure && !self.undoes && !never_runs && !self.is_intervention() =>
+            {
                 Some(approval)
             }
             _ => None,
@@ -220,10 +223,15 @@ impl StageSpec {
     fn ask_before(&mut self, index: usize, approval: ApprovalSpec) -> &mut StepSpec {
         let id = StepId::numbered("approval", |id| self.step(id).is_some());
         let on_failure = self.steps[index].on_failure;
+        let recourse = Recourse {
+            after_failure_of: self.steps[index].recourse.after_failure_of.clone(),
+            ..Recourse::default()
+        };
         self.steps.insert(
             index,
             StepSpec {
                 on_failure,
+                recourse,
                 ..StepSpec::new(id, Kind::Approval, Action::Approval(approval))
             },
         );

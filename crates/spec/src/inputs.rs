@@ -69,6 +69,9 @@ pub struct Inputs {
     /// Those of `vars` with a number that YAML spells another way, such as `+44` or `0x1F`, with that number as text.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub vars_as_text: BTreeMap<String, Expression>,
+    /// The state is managed even if the configuration has a backend.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub managed_state: bool,
 }
 
 /// The provisioners that one depends on, apart from those that its expressions name.

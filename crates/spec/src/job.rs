@@ -115,6 +115,7 @@ impl PlanJobSpec {
         let inputs = &self.inputs;
         !inputs.hooks.is_empty()
             || !inputs.vars_as_text.is_empty()
+            || inputs.managed_state
             || inputs.links.served().next().is_some()
             || inputs.uses_terragrunt()
             || self.surgery.is_some()

@@ -14,6 +14,7 @@ use serde_json::Value;
 use crate::{
     drift::Watch,
     inputs::{GitReference, Inputs, Source},
+    notify::Notify,
     step::{Action, ApprovalSpec, Origin, PlanSpec, StepSpec},
 };
 
@@ -61,6 +62,11 @@ pub struct RunSpec {
     /// The readers of its outputs that it has no room to plan.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub readers_left_out: Vec<ProvisionerId>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub notify: Vec<Notify>,
+    /// The texts that formulas have made of each of `variables`. If one of them is a secret, so is the variable.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub derived: BTreeMap<String, BTreeSet<String>>,
 }
 
 /// What a pipeline says about an identifier, apart from how to plan it.
@@ -95,7 +101,22 @@ impl RunSpec {
             overrides: BTreeSet::new(),
             pull_request: None,
             readers_left_out: Vec::new(),
+            notify: Vec::new(),
+            derived: BTreeMap::new(),
         }
+    }
+
+    /// Each variable with its value, and again with each text that has been made of it.
+    pub fn forms_of_variables(&self) -> impl Iterator<Item = (&String, Value)> {
+        let given = self
+            .variables
+            .iter()
+            .map(|(name, value)| (name, value.clone()));
+        let derived = self
+            .derived
+            .iter()
+            .flat_map(|(name, texts)| texts.iter().map(move |text| (name, text.as_str().into())));
+        given.chain(derived)
     }
 
     pub fn inputs_mut(&mut self) -> impl Iterator<Item = &mut Inputs> {

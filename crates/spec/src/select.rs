@@ -24,7 +24,7 @@ impl StageSpec {
         let mut steps = self.steps.iter().filter(|step| !step.on_failure);
         self.provisioners().next().is_some()
             && steps.all(|step| match &step.action {
-                Action::Approval(approval) => !approval.plans.is_empty(),
+                Action::Approval(approval) => !approval.plans.is_empty() || step.is_intervention(),
                 other => other.provisioner().is_some(),
             })
     }

@@ -15,6 +15,7 @@ use crate::{
     drift::DriftPurpose,
     inputs::Inputs,
     placement::RunnerChoice,
+    recourse::Recourse,
     surgery::{IdentifierChange, Surgery},
     ticket::{Ticket, Tracker},
     variables::Variables,
@@ -38,6 +39,8 @@ pub struct StepSpec {
     /// What its plan is for, if not to bring about the configuration.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub surgery: Option<Surgery>,
+    #[serde(default, skip_serializing_if = "Recourse::is_none")]
+    pub recourse: Recourse,
 }
 
 impl StepSpec {
@@ -70,6 +73,12 @@ impl StepSpec {
             }) => Some((provisioner, inputs)),
             _ => None,
         }
+    }
+
+    /// Whether it asks people if the stage is to go on after a failure. It guards nothing.
+    pub fn is_intervention(&self) -> bool {
+        self.recourse.is_follow_up()
+            && matches!(&self.action, Action::Approval(approval) if approval.plans.is_empty())
     }
 
     /// For a plan downstream.
@@ -111,6 +120,7 @@ impl StepSpec {
             undoes: false,
             action,
             surgery: None,
+            recourse: Recourse::default(),
         }
     }
 }

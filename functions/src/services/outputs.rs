@@ -115,7 +115,7 @@ impl Control {
                     let record = stages
                         .iter()
                         .find(|found| found.key.stage == *stage)
-                        .and_then(|stage| stage.step(step));
+                        .and_then(|record| record.last_try(step, spec.stage(stage)?));
                     match (
                         record,
                         spec.stage(stage)

@@ -55,6 +55,22 @@ pub fn kind_of<'a>(step: &'a Step, place: &Place, scope: &Scope<'_>) -> Option<(
             matches!(step.destroy, Some(Destroy::Flag(_))),
             &[Kind::Plan],
         ),
+        (
+            "retry_after",
+            step.retry_after.is_some(),
+            &[Kind::Script, Kind::Plan, Kind::Apply, Kind::Destroy],
+        ),
+        (
+            "on_error",
+            step.on_error.is_some(),
+            &[
+                Kind::Script,
+                Kind::Plan,
+                Kind::Apply,
+                Kind::Destroy,
+                Kind::Deploy,
+            ],
+        ),
         ("env", step.env.is_some(), &[Kind::Script]),
         ("input", step.input.is_some(), &[Kind::Deploy, Kind::Policy]),
         ("from", step.from.is_some(), &[Kind::Apply, Kind::Destroy]),

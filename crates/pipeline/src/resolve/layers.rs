@@ -30,6 +30,12 @@ const RESERVED_ENV: [&str; 5] = [
     "TF_PLUGIN_CACHE_DIR",
 ];
 
+pub fn is_reserved_env(name: &str) -> bool {
+    RESERVED_ENV
+        .iter()
+        .any(|reserved| name.starts_with(reserved))
+}
+
 /// A provisioner's own keys, then those of what it extends. The first to have a key wins.
 #[derive(Clone)]
 pub struct Layers<'a> {
@@ -471,6 +477,7 @@ impl<'a> Layers<'a> {
                 )
                 .collect(),
             sensitive_outputs: switch(|keys| &keys.sensitive_outputs).unwrap_or(false),
+            managed_state: switch(|keys| &keys.managed_state).unwrap_or(false),
             connectors: texts("connectors", |keys| &keys.connectors),
             workspace: workspace.unwrap_or_default(),
             vars,
@@ -487,6 +494,13 @@ impl<'a> Layers<'a> {
             vars_as_text,
             lock_timeout: lock_timeout.unwrap_or(Span::minutes(5)),
         };
+        if inputs.managed_state && inputs.configures_backend() {
+            scope.fault(
+                &place,
+                "with `managed_state`, there is no backend to configure",
+                "remove `backend_config` and `backend_config_files`",
+            );
+        }
         // Each is named in the job's session policy, which has little room.
         if inputs.uploads().len() > 2 {
             scope.fault(
@@ -536,10 +550,7 @@ pub fn environment(
                 format!("{name:?} cannot name an environment variable"),
                 "use letters, digits and `_`",
             );
-        } else if RESERVED_ENV
-            .iter()
-            .any(|reserved| name.starts_with(reserved))
-        {
+        } else if is_reserved_env(name) {
             scope.fault(
                 &place,
                 format!("plangate controls `{name}`"),

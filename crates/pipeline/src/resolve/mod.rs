@@ -9,6 +9,7 @@ mod files;
 mod layers;
 mod links;
 mod order;
+mod recourse;
 mod scope;
 mod settings;
 mod source;
@@ -25,6 +26,7 @@ use plangate_base::{Code, Digest, Failure, ProvisionerId, RunId, StageId, Time};
 use plangate_spec::{Inputs, MOST_STAGES, ProvisionerSettings, RunSpec, Shape, Source};
 use serde_json::Value;
 
+pub(crate) use self::layers::is_reserved_env;
 use self::{declared::Declared, scope::Scope};
 use crate::{
     definition::Definition,
@@ -79,6 +81,7 @@ pub fn sources_to_search(
 /// The inputs of each provisioner, as far as they are the same in every run. Faults are left for [`check`] to find.
 pub fn outline(pipeline: &Pipeline, text: &str, files: Files<'_>) -> Vec<(ProvisionerId, Inputs)> {
     let mut scope = Scope::new(pipeline, text, None, files);
+    scope.is_outline = true;
     scope.variables = variables::unknown(variables::read(
         &pipeline.variables,
         &Place::default().at("variables"),
@@ -258,6 +261,8 @@ fn build(pipeline: &Pipeline, scope: &mut Scope<'_>) -> RunSpec {
     RunSpec {
         provisioners: declared.settings(),
         allow_skip: pipeline.allow_skip.clone(),
+        notify: pipeline.notify.clone(),
+        derived: scope.derived.take(),
         shape,
         ..RunSpec::new(pipeline.name.clone(), pipeline.team.clone(), waves)
     }

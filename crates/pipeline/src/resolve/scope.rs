@@ -58,6 +58,12 @@ pub struct Scope<'a> {
     /// Places whose value rests on a guess, so that a fault in the value proves nothing.
     uncertain: RefCell<BTreeSet<Place>>,
     bytes: Cell<usize>,
+    /// Set if every variable that a run can give stands for any value.
+    pub(super) is_outline: bool,
+    /// The run's own variables that the text in hand has read.
+    given_read: RefCell<BTreeSet<String>>,
+    /// What formulas have made of each of the run's own variables.
+    pub(super) derived: RefCell<BTreeMap<String, BTreeSet<String>>>,
 }
 
 impl<'a> Scope<'a> {
@@ -85,6 +91,9 @@ impl<'a> Scope<'a> {
             fixed: Cell::new(false),
             uncertain: RefCell::default(),
             bytes: Cell::new(0),
+            is_outline: false,
+            given_read: RefCell::default(),
+            derived: RefCell::default(),
         }
     }
 
@@ -185,6 +194,7 @@ impl<'a> Scope<'a> {
         parser: impl FnOnce(&dyn Names) -> Result<T, Syntax>,
     ) -> Option<T> {
         self.guessed.set(false);
+        self.given_read.take();
         let parsed = parser(self)
             .map_err(|Syntax { message, hint }| self.fault(place, message, hint))
             .ok();
@@ -289,7 +299,37 @@ impl Names for Scope<'_> {
         }
         self.spend(&binding.value)?;
         self.guessed.set(self.guessed.get() || binding.guess);
+        if binding.free
+            && self
+                .start
+                .is_some_and(|start| start.variables.contains_key(name))
+        {
+            self.given_read.borrow_mut().insert(name.to_owned());
+        }
         Ok(Expression::Value(binding.value.clone()))
+    }
+
+    fn computed(&self, result: Result<Expression, Syntax>) -> Result<Expression, Syntax> {
+        match &result {
+            _ if self.guessed.get() && self.is_outline => {
+                return Ok(Expression::Value(super::ANY.into()));
+            }
+            // The guess may be all that is wrong.
+            Err(_) if self.guessed.get() => return Ok(self.guess()),
+            Ok(Expression::Value(value @ Value::String(text))) if !text.is_empty() => {
+                self.spend(value)?;
+                for name in self.given_read.borrow().iter() {
+                    self.spend(value)?;
+                    let mut derived = self.derived.borrow_mut();
+                    derived
+                        .entry(name.clone())
+                        .or_default()
+                        .insert(text.clone());
+                }
+            }
+            _ => {}
+        }
+        result
     }
 
     fn setting(&self, path: &[&str]) -> Result<Expression, Syntax> {

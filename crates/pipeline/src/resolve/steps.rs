@@ -7,7 +7,7 @@ use plangate_expression::Condition;
 use plangate_plan::gate::Gate;
 use plangate_spec::{Action, ApprovalSpec, Kind, Origin, PlanSpec, StageSpec, StepSpec};
 
-use super::{Draft, actions, approvals, declared::Declared, scope::Scope};
+use super::{Draft, actions, approvals, declared::Declared, recourse::Failing, scope::Scope};
 use crate::{
     syntax::{Destroy, Step},
     yaml::Place,
@@ -75,13 +75,23 @@ pub fn stage(
             let when = step.when.as_ref().and_then(|text| {
                 scope.read(&place.at("when"), |names| Condition::parse(text, names))
             });
-            builder.add(&Written {
+            let first = builder.spec.steps.len();
+            let written = Written {
                 step,
                 place,
                 timeout,
                 when,
                 on_failure: *on_failure,
-            });
+            };
+            if builder.add(&written).is_some() {
+                let failing = Failing {
+                    stage: &mut builder.spec,
+                    taken: &mut builder.taken,
+                    scope,
+                    place: &written.place,
+                };
+                failing.add(step, first);
+            }
         }
     }
     let steps = &builder.spec.steps;

@@ -527,3 +527,62 @@ stages:
         ["last tested", "", ""]
     );
 }
+
+#[test]
+fn each_further_try_of_an_apply_has_a_new_plan_behind_every_gate_of_the_first() {
+    let steps = "steps:
+  - plan: net
+  - {approval: Sure?, minimum: 2, when: '<+steps.plan.outputs.changes.delete> > 0'}
+  - {apply: net, retry_after: [1m], on_error: ask}
+";
+    let mut spec = spec_of(&format!("{NETWORK}{steps}"), json!({})).unwrap();
+    let id = "net".parse().unwrap();
+    assert_eq!(
+        Vec::from_iter(spec.ordinary_gates(&id).iter().map(|gate| gate.minimum)),
+        [2]
+    );
+    let floor = plangate_plan::gate::Gate {
+        groups: vec!["platform".to_owned()],
+        ..Default::default()
+    };
+    spec.require(&id, std::slice::from_ref(&floor));
+    let stage = &spec.waves[0][0];
+    let gates_of = |plan: &str| stage.gates_before(&plan.parse().unwrap());
+    assert_eq!(gates_of("apply-try2-plan"), gates_of("plan"));
+    assert!(gates_of("plan").contains(&floor));
+    assert!(
+        stage
+            .step(&"apply-try2-approval".parse().unwrap())
+            .unwrap()
+            .when
+            .is_none()
+    );
+}
+
+#[test]
+fn what_would_take_a_failure_past_a_check_is_refused() {
+    for (steps, problem) in [
+        (
+            "[{approval: Go, on_error: continue}]",
+            "`on_error` has no meaning on this approval step",
+        ),
+        (
+            "[{policy: [p], input: 1, retry_after: [1s]}]",
+            "`retry_after` has no meaning on this policy step",
+        ),
+        (
+            "[{plan: net}, {script: 'check <+steps.plan.outputs.json_file>'}, {apply: net, retry_after: [1s]}]",
+            "a retry would apply a new plan, which step `script` has not seen",
+        ),
+        (
+            "[{apply: net}]\non_failure: [{script: x, on_error: ask}]",
+            "an `on_failure` step takes neither `retry_after` nor `on_error`",
+        ),
+    ] {
+        let found = problems(&format!("{NETWORK}steps: {steps}"));
+        assert!(
+            matches!(&found[..], [only] if only.ends_with(problem)),
+            "{found:?}"
+        );
+    }
+}

@@ -170,7 +170,7 @@ pub(super) fn unknown(variables: Variables) -> BTreeMap<String, Binding> {
             name,
             Binding {
                 value,
-                guess: false,
+                guess: !computed,
                 free: false,
                 computed,
             },

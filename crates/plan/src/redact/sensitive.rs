@@ -1,6 +1,6 @@
 //! Which values are to be hidden.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use plangate_base::Secret;
 use plangate_expression::{Expression, Outputs, as_text};
@@ -285,7 +285,10 @@ impl Sensitive {
     }
 
     /// The names of the `variables` that are a secret, hold one, or are a good part of one.
-    pub fn among(&self, variables: &BTreeMap<String, Value>) -> BTreeSet<String> {
+    pub fn among<'a>(
+        &self,
+        variables: impl IntoIterator<Item = (&'a String, Value)>,
+    ) -> BTreeSet<String> {
         let redactor = self.redactor();
         let is_covered = |value: &Value| {
             let text = as_text(value);
@@ -300,7 +303,7 @@ impl Sensitive {
             has_short || redactor.finds(&text) || self.declared.iter().any(is_part)
         };
         variables
-            .iter()
+            .into_iter()
             .filter(|(_, value)| is_covered(value))
             .map(|(name, _)| name.clone())
             .collect()

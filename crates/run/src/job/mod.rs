@@ -110,12 +110,12 @@ impl Job {
     }
 
     /// The job that must follow a plan before the step can end. A plan only reads, so a missing workspace is made by a job between two plans.
-    pub(crate) fn detour(&self) -> Option<Self> {
+    pub(crate) fn detour(&self, retries: u32) -> Option<Self> {
         match (
             self.purpose,
             self.report()?.failure.as_ref().map(|failure| failure.code),
         ) {
-            (Purpose::Plan, Some(Code::WorkspaceMissing)) if self.round == 0 => {
+            (Purpose::Plan, Some(Code::WorkspaceMissing)) if self.round == retries => {
                 Some(self.followed_by(Purpose::CreateWorkspace))
             }
             (Purpose::CreateWorkspace, None) => Some(self.followed_by(Purpose::Plan)),

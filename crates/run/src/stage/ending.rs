@@ -19,7 +19,9 @@ impl Stage {
         }
         // A cancellation that came too late to stop anything.
         if self.steps.iter().all(|step| {
-            step.on_failure || step.status() == StepStatus::Succeeded || step.is_waived()
+            step.on_failure
+                || step.ended().is_some() && step.fatal_error().is_none()
+                || step.is_waived()
         }) {
             self.failure = None;
         }

@@ -151,6 +151,8 @@ impl StepFormat1 {
                     stop,
                     note,
                     trouble: None,
+                    retries: None,
+                    paused_until: None,
                 };
                 StepState::Active(Box::new(Active { attempt, progress }))
             }

@@ -94,6 +94,18 @@ impl Stage {
         self.steps.iter().find(|step| step.id == *id)
     }
 
+    /// The step, or else the further try of it that has outputs.
+    pub fn last_try(&self, id: &StepId, spec: &StageSpec) -> Option<&Step> {
+        let tries = spec
+            .steps
+            .iter()
+            .filter(|step| step.recourse.repeats.as_ref() == Some(id));
+        let mut tries = tries.filter_map(|written| self.step(&written.id));
+        tries
+            .find(|step| step.outputs().is_some())
+            .or(self.step(id))
+    }
+
     pub(crate) fn step_mut(&mut self, id: &StepId) -> Option<&mut Step> {
         self.steps.iter_mut().find(|step| step.id == *id)
     }
@@ -207,7 +219,7 @@ impl Stage {
             return;
         }
         // A step that has just failed came first.
-        let earlier = self.steps.iter().find_map(Step::error).cloned();
+        let earlier = self.steps.iter().find_map(Step::fatal_error).cloned();
         self.failure = self
             .failure
             .take()

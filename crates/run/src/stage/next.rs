@@ -141,7 +141,9 @@ impl Stage {
                 return next;
             }
             if self.failure.is_none() {
-                self.failure = self.steps[index].error().cloned();
+                self.failure = self
+                    .failure_from(index, &situation.spec.steps[index])
+                    .cloned();
             }
         }
         Move {
@@ -150,19 +152,43 @@ impl Stage {
         }
     }
 
+    /// How the stage has failed, if it has at this step. Whoever will not go on after a failure lets that failure stand.
+    fn failure_from(&self, index: usize, spec: &StepSpec) -> Option<&Failure> {
+        let error = self.steps[index].fatal_error()?;
+        let is_declined =
+            spec.is_intervention() && matches!(error.code, Code::Rejected | Code::ApprovalExpired);
+        let mut causes = spec
+            .recourse
+            .after_failure_of
+            .iter()
+            .filter(|_| is_declined);
+        causes.find_map(|id| self.step(id)?.error()).or(Some(error))
+    }
+
     /// Takes one step as far as it goes by itself. `None` if it has ended.
     fn advance(&mut self, index: usize, situation: Situation<'_>) -> Option<Move> {
-        if self.steps[index].state == StepState::Pending
-            && !self.reaches(&situation.spec.steps[index], situation)
-        {
-            self.steps[index].state = StepState::NotReached;
+        let spec = &situation.spec.steps[index];
+        if self.steps[index].state == StepState::Pending {
+            let has_failed = |id| self.step(id).and_then(Step::error).is_some();
+            if spec.recourse.is_follow_up()
+                && !spec.recourse.after_failure_of.iter().any(has_failed)
+            {
+                self.steps[index].state =
+                    StepState::Waived("no try before it has failed".to_owned());
+            } else if !self.reaches(spec, situation) {
+                self.steps[index].state = StepState::NotReached;
+            }
         }
         let Current { step, context } = self.at(index, situation);
         if step.state == StepState::Pending {
             step.begin(&context);
         }
         let Active { attempt, progress } = step.active_mut()?;
-        match progress.rules_mut().advance(attempt, &context) {
+        let next = match attempt.pause_ends(context.now) {
+            Some(end) => Next::Settle(end),
+            None => progress.rules_mut().advance(attempt, &context),
+        };
+        match next {
             Next::Wait(state) => Some(Move {
                 state,
                 until: attempt.deadline,
@@ -224,9 +250,9 @@ impl Stage {
 
     /// Whether the step that failed first did so through no fault of the user's change.
     pub(super) fn had_own_trouble(&self) -> bool {
-        let mut ended = self.steps.iter().filter_map(Step::ended);
-        ended
-            .find(|ended| ended.error.is_some())
+        let failed = self.steps.iter().find(|step| step.fatal_error().is_some());
+        failed
+            .and_then(Step::ended)
             .is_some_and(|ended| ended.own_trouble)
     }
 
@@ -241,6 +267,9 @@ impl Stage {
         let waits = match (directive.state, self.current().and_then(Step::active)) {
             (MachineState::Lock, _) => {
                 matches!(self.status, StageStatus::Queued { .. }) && self.failure.is_none()
+            }
+            (MachineState::Settle, Some(active)) if active.attempt.pause_ends(now).is_some() => {
+                true
             }
             (state, Some(active)) => {
                 active

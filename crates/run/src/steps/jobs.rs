@@ -1,7 +1,7 @@
 //! What the kinds of step that have a job share: its launch, its runner's calls, and its result.
 
 use plangate_base::{Code, Digest, Failure, Span, StepId, Time};
-use plangate_spec::{protocol::Caller, report::Report};
+use plangate_spec::{protocol::Caller, recourse::Recourse, report::Report};
 
 use super::{Active, Attempt, Context, Next, Step};
 use crate::{
@@ -47,6 +47,49 @@ pub(crate) fn follow(
     let job = job.as_mut()?;
     job.give_up(lock_broken, now);
     job.safe_at(lock_broken).map(Next::Settle)
+}
+
+/// For a job that is over: tries it again after a pause, if it has failed and its step allows. `state` launches it.
+pub(crate) fn retry(
+    job: &mut Option<Job>,
+    state: MachineState,
+    attempt: &mut Attempt,
+    context: &Context<'_>,
+) -> Option<Next> {
+    let Context {
+        spec,
+        run,
+        now,
+        lock_broken,
+        ..
+    } = *context;
+    if attempt.paused_until.is_some() && attempt.stop.is_some() {
+        return Some(Next::End(attempt.stop.clone().into()));
+    }
+    let failed = job
+        .as_ref()
+        .filter(|_| run.stop.is_none() && !lock_broken)?;
+    let retries = attempt.retries.unwrap_or(0);
+    let pause = *spec.recourse.retry_after.get(retries as usize)?;
+    if attempt.paused_until.is_none() {
+        let failure = failure(Some(failed), attempt, &spec.id)?;
+        failed
+            .report()
+            .filter(|report| !report.own_trouble && Recourse::covers(failure.code))?;
+        attempt.stop = None;
+        attempt.pause(
+            pause,
+            &format!("try {} has failed with {}", retries + 1, failure.code),
+            now,
+        );
+        return attempt.paused_until.map(Next::Settle);
+    }
+    *job = Some(failed.followed_by(failed.purpose));
+    attempt.retries = Some(retries + 1);
+    attempt.paused_until = None;
+    attempt.deadline = None;
+    attempt.note = None;
+    Some(Next::Wait(state))
 }
 
 fn timed_out(job: Option<&Job>, attempt: &Attempt, id: &StepId) -> Failure {
@@ -133,6 +176,9 @@ impl Step {
                 if let Some(slot) = progress.rules_mut().job_slot() {
                     *slot = Some(job);
                     attempt.deadline = None;
+                    if attempt.paused_until.take().is_some() {
+                        attempt.note = None;
+                    }
                 }
             }
             (Err(failure), _) => self.interrupt(failure),

@@ -27,6 +27,8 @@ pub struct Step {
     pub provisioner: Option<ProvisionerId>,
     pub on_failure: bool,
     pub undoes: bool,
+    /// The stage goes on if its work fails.
+    pub goes_on: bool,
     pub state: StepState,
 }
 
@@ -61,6 +63,12 @@ pub struct Attempt {
     pub note: Option<String>,
     /// Set while its task keeps running out of retries.
     pub trouble: Option<Trouble>,
+    /// How many times its job has been tried again.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub retries: Option<u32>,
+    /// Until then it does nothing, since a try has just failed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub paused_until: Option<Time>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -277,6 +285,19 @@ impl Attempt {
         self.stop.is_none() && !self.is_overdue(now)
     }
 
+    /// Its clock starts again when the pause is over.
+    pub(crate) fn pause(&mut self, pause: Span, cause: &str, now: Time) {
+        self.paused_until = Some(now + pause);
+        self.deadline = Some(now + pause + self.timeout);
+        self.note = Some(format!("{cause}, and the next comes after {pause}"));
+    }
+
+    /// When its pause ends, if it is in one. A request to stop cuts that short.
+    pub(crate) fn pause_ends(&self, now: Time) -> Option<Time> {
+        self.paused_until
+            .filter(|until| now < *until && self.stop.is_none())
+    }
+
     /// Time that plangate took to get the work going is not the step's.
     pub(crate) fn restart_clock(&mut self, now: Time) {
         self.deadline = Some(now + self.timeout);
@@ -310,6 +331,7 @@ impl Step {
             provisioner: spec.action.provisioner().cloned(),
             on_failure: spec.on_failure,
             undoes: spec.undoes,
+            goes_on: spec.recourse.goes_on,
             state,
         }
     }
@@ -336,14 +358,19 @@ impl Step {
             self.state = StepState::Waived(reason.to_owned());
             return;
         }
-        let attempt = Attempt {
+        let mut attempt = Attempt {
             started_at: now,
             timeout: spec.timeout,
             deadline: Some(now + spec.timeout),
             stop: None,
             note: None,
             trouble: None,
+            retries: None,
+            paused_until: None,
         };
+        if let Some(pause) = spec.recourse.pause {
+            attempt.pause(pause, "the last try has failed", now);
+        }
         self.state = StepState::Active(Box::new(Active { attempt, progress }));
         if let Err(failure) = reason {
             self.end(Some(failure).into(), now);
@@ -376,7 +403,9 @@ impl Step {
             ended_at: now,
             error: outcome.error.map(Failure::bounded),
             own_trouble: outcome.own_trouble,
-            note: of_log.or(outcome.note),
+            note: of_log.or(outcome.note).or(attempt
+                .retries
+                .map(|retries| format!("on try {}", retries + 1))),
             progress,
         }));
     }

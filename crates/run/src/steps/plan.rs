@@ -111,12 +111,15 @@ impl Rules for PlanStep {
         if let Some(detour) = self
             .job
             .as_ref()
-            .and_then(Job::detour)
-            .filter(|_| attempt.stop.is_none())
+            .and_then(|job| job.detour(attempt.retries.unwrap_or(0)))
+            .filter(|_| attempt.stop.is_none() && attempt.paused_until.is_none())
         {
             self.job = Some(detour);
             attempt.deadline = None;
             return Next::Wait(state);
+        }
+        if let Some(next) = jobs::retry(&mut self.job, state, attempt, context) {
+            return next;
         }
         if let Some(failure) = jobs::failure(self.job(), attempt, &context.spec.id) {
             return match context

@@ -19,6 +19,9 @@ impl Rules for ScriptStep {
         {
             return next;
         }
+        if let Some(next) = jobs::retry(&mut self.job, MachineState::Script, attempt, context) {
+            return next;
+        }
         match self.job().and_then(|job| job.artefact(Artefact::Outputs)) {
             Some(_) => Next::Run(MachineState::Publish),
             None => Next::End(jobs::failure(self.job(), attempt, &context.spec.id).into()),

@@ -1,7 +1,7 @@
 //! What can be read of a step, whatever its state.
 
 use plangate_base::{Code, Failure, Time, sealed::Sealed};
-use plangate_spec::report::Report;
+use plangate_spec::{recourse::Recourse, report::Report};
 
 use super::{Active, Ended, Planned, Progress, Step, StepState};
 use crate::{approval::Approval, job::Job, status::StepStatus};
@@ -57,6 +57,16 @@ impl Step {
 
     pub fn error(&self) -> Option<&Failure> {
         self.ended()?.error.as_ref()
+    }
+
+    /// Its error, unless the stage goes on after that. Nobody knows for sure what an apply did that had to be recovered.
+    pub fn fatal_error(&self) -> Option<&Failure> {
+        let ended = self.ended()?;
+        let can_pass = self.goes_on && !ended.own_trouble && !self.was_recovered();
+        ended
+            .error
+            .as_ref()
+            .filter(|error| !(can_pass && Recourse::covers(error.code)))
     }
 
     /// Why it is being given up.

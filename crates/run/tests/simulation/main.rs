@@ -17,7 +17,9 @@ use plangate_run::status::Status;
 
 use self::cloud::{Cloud, Weather};
 
-const STAGES: [&str; 5] = [
+const STAGES: [&str; 7] = [
+    "[{id: one, steps: [{plan: a, retry_after: [10s]}, {approval: Go, id: gate, timeout: 10m}, {apply: a, id: gated, retry_after: [1m, 5s], on_error: ask, ask_timeout: 10m}], on_failure: [{rollback: a}]}]",
+    "[{id: one, steps: [{apply: b, retry_after: [1s]}, {script: x, retry_after: [1m, 1m], on_error: continue}, {script: y, retry_after: [30s]}], on_failure: [{rollback: b}]}]",
     "[{id: one, steps: [{plan: a}, {approval: Go, id: gate, timeout: 10m}, {apply: a, id: gated}], on_failure: [{rollback: a}]}]",
     "[{id: one, steps: [{apply: b}, {apply: a, timeout: 5m}, {script: x, timeout: 5m}], on_failure: [{rollback: a}, {rollback: b}, {script: y}]}]",
     "[{id: one, steps: [{apply: a}]}, {id: two, needs: [], steps: [{apply: b}]}, {id: last, needs: [one, two], steps: [{apply: a}, {apply: b}]}]",

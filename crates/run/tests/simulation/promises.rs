@@ -91,11 +91,29 @@ pub fn at_a_claim(state: &mut State, stage: &Stage, purpose: Purpose) {
     let step = stage.current().unwrap();
     let key = stage.key.step(&step.id);
     state.truth.dead.remove(&key.to_string());
-    if purpose != Purpose::Recover {
-        state.truth.begin_once(&key);
+    let retries = step.active().unwrap().attempt.retries;
+    match (purpose, retries) {
+        (Purpose::Recover, _) => {}
+        (Purpose::Plan | Purpose::Script, Some(retries)) => {
+            assert_eq!(
+                state.truth.ended.remove(&key.to_string()),
+                Some(false),
+                "{key} is tried again, and had not failed"
+            );
+            state.truth.begin_once(
+                &stage
+                    .key
+                    .step(&format!("{}-{retries}", step.id).parse().unwrap()),
+            );
+        }
+        _ => state.truth.begin_once(&key),
     }
-    if step.id.as_str() == "gated" {
-        let gate = stage.step(&"gate".parse().unwrap()).unwrap();
+    if step.kind == Kind::Apply && step.id.as_str().starts_with("gated") {
+        let gate = match step.id.as_str() {
+            "gated" => "gate".to_owned(),
+            again => format!("{again}-approval"),
+        };
+        let gate = stage.step(&gate.parse().unwrap()).unwrap();
         assert_eq!(
             gate.status(),
             StepStatus::Succeeded,
@@ -172,7 +190,7 @@ pub fn after_a_commit(state: &State) {
             let failed = stage
                 .steps
                 .iter()
-                .find(|step| step.error().is_some())
+                .find(|step| step.fatal_error().is_some())
                 .unwrap();
             assert!(
                 state
@@ -199,7 +217,14 @@ pub fn at_the_end(state: &State) {
         {
             let key = stage.key.step(&step.id);
             let has_succeeded = step.status() == StepStatus::Succeeded;
-            is_all_done &= step.on_failure || has_succeeded || step.is_waived();
+            let is_passed_over = step.error().is_some() && step.fatal_error().is_none();
+            if is_passed_over {
+                assert!(
+                    state.truth.is_users_failure(&key, step),
+                    "plangate's own trouble was passed over: {step:#?}"
+                );
+            }
+            is_all_done &= step.on_failure || has_succeeded || step.is_waived() || is_passed_over;
             if has_succeeded && step.kind != Kind::Approval {
                 assert_eq!(
                     state.truth.ended.get(&key.to_string()),

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use plangate_base::{Code, Failure, signature, urls::is_secure};
-use plangate_pipeline::project::Topic;
+use plangate_pipeline::project::{Topic, find};
 use plangate_run::{notice::Notice, outbox::Work};
 use plangate_runner::now;
 use serde_json::json;
@@ -39,8 +39,11 @@ pub async fn announce(control: &Control, notice: &Notice) -> Result<Vec<Work>> {
 /// `id` is the same for every try, so that the receiver can tell a repeat.
 pub async fn send(control: &Control, id: &str, name: &str, notice: &Notice) -> Result<()> {
     let configured = control.configured().await?;
-    let Some(channel) = configured.project.notifications.get(name) else {
-        return Ok(());
+    let channel = match find("channel", name, &configured.project.notifications) {
+        Ok(channel) => channel,
+        // A pipeline names it. Any other has just been taken out of the project file.
+        Err(failure) if notice.topic == Topic::Run => return Err(failure.into()),
+        Err(_) => return Ok(()),
     };
     let (client, page) = (http::client(&configured)?, page(control, notice));
     let (slack, secret) = tokio::try_join!(

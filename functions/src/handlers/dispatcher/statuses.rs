@@ -4,6 +4,7 @@ use anyhow::Result;
 use plangate_base::RunId;
 use plangate_pipeline::{git_host::Push, project::Topic};
 use plangate_run::{
+    announce::of_milestone,
     intent::{Cause, Intent},
     notice::Notice,
     outbox::Work,
@@ -59,6 +60,17 @@ pub async fn announce(
         "run": id, "pipeline": run.pipeline, "team": run.team, "command": json!(run.intent)["command"], "starter": run.starter,
         "status": status, "previous": previous, "sequence": sequence, "error": run.error.as_ref().filter(|_| status.has_ended()),
     });
+    if !run.intent.only_looks() {
+        let (spec, configured) = tokio::try_join!(control.spec(id), control.configured())?;
+        next.extend(of_milestone(
+            &run,
+            &spec,
+            &configured.project,
+            status,
+            sequence,
+            &detail,
+        ));
+    }
     next.extend(
         control
             .emit_or_owe(Some(id), "Run Status Changed", detail)

@@ -105,7 +105,7 @@ async fn judge_plan(control: &Control, loaded: &Loaded, step: &Step) -> Result<J
     }
     Ok(Judgement {
         findings,
-        sensitive_variables: Some(sensitive.among(&run_spec.variables)),
+        sensitive_variables: Some(sensitive.among(run_spec.forms_of_variables())),
     })
 }
 
