@@ -16,7 +16,7 @@ use plangate_spec::adjust::Options;
 
 use super::{
     Session,
-    pipelines::{check_surveyed, home_of, read_yaml},
+    pipelines::{check_surveyed, home_of, read_pipeline},
     start,
 };
 use crate::{
@@ -42,7 +42,7 @@ pub async fn run(session: &Session, options: Preview) -> Result<Exit> {
     let name = match &named {
         Some(name) => name.clone(),
         None => {
-            let text = read_yaml(given)?;
+            let text = read_pipeline(given)?;
             let written = survey::Pipeline {
                 text: &text,
                 folder: None,
@@ -66,7 +66,7 @@ pub async fn run(session: &Session, options: Preview) -> Result<Exit> {
         None => given.to_owned(),
     };
     let own_text = if file.is_file() {
-        Some(read_yaml(&file)?)
+        Some(read_pipeline(&file)?)
     } else {
         None
     };

@@ -5,12 +5,13 @@ use std::{collections::BTreeMap, path::Path};
 use anyhow::{Context, Result};
 use plangate_api::{AdoptRequest, RunView, StartRun, VariablesRequest};
 use plangate_base::{Code, Failure, PipelineName, RunId};
+use plangate_pipeline::definition::Definition;
 use plangate_run::{drift::DriftStatus, status::Status};
 use plangate_spec::adjust::Options;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::{Session, pipelines};
+use super::{Session, input_sets, pipelines};
 use crate::{
     arguments::{Adopt, Run, Start},
     follow::{AtApproval, Follower},
@@ -20,11 +21,30 @@ use crate::{
 
 pub async fn run(session: &Session, options: Run) -> Result<Exit> {
     let file = Path::new(&options.pipeline);
-    let (pipeline, definition) = match options.pipeline.parse::<PipelineName>() {
-        Ok(name) if !file.is_file() => (name, None),
-        _ if options.preview => pipelines::upload(&session.client, file, true)
-            .await
-            .map(|(name, definition)| (name, Some(definition)))?,
+    let name = options.pipeline.parse::<PipelineName>().ok();
+    let name = name.filter(|_| !file.is_file());
+    let mut variables = Vec::new();
+    if !options.input_sets.is_empty() {
+        let text = match &name {
+            Some(name) => {
+                session
+                    .client
+                    .get::<Definition>(&format!("/pipelines/{name}"), &[])
+                    .await?
+                    .text
+            }
+            None => pipelines::read_pipeline(file)?,
+        };
+        variables = input_sets::variables(&options.input_sets, &text)?;
+    }
+    variables.extend(options.variables);
+    let (pipeline, definition) = match name {
+        Some(name) => (name, None),
+        _ if options.preview => {
+            pipelines::upload(&session.client, file, pipelines::read_pipeline(file)?, true)
+                .await
+                .map(|(name, definition)| (name, Some(definition)))?
+        }
         _ => (pipelines::send(&session.client, file).await?.name, None),
     };
     let Run {
@@ -40,7 +60,7 @@ pub async fn run(session: &Session, options: Run) -> Result<Exit> {
     } = options;
     let request = StartRun {
         pipeline,
-        variables: values(options.variables),
+        variables: values(variables),
         options: Options {
             stages,
             targets,

@@ -353,3 +353,80 @@ fn a_jira_approval_goes_by_display_names() {
     set("Low");
     run.ends("succeeded");
 }
+
+#[test]
+fn a_matrix_of_a_template_in_another_file_runs_with_an_overlay_of_input_sets() {
+    let case = Case::new("reuse");
+    let id = case.id.replace('-', "_");
+    let template = r#"template:
+  identifier: greet
+  versionLabel: v1
+  type: Stage
+  spec:
+    type: Custom
+    variables: [{name: who, type: String, value: <+input>}]
+    spec:
+      execution:
+        steps:
+          - step:
+              identifier: first
+              type: ShellScript
+              spec: {shell: Bash, source: {type: Inline, spec: {script: WORD=<+matrix.word>}}, outputVariables: [{name: word, value: WORD}]}
+          - step:
+              identifier: second
+              type: ShellScript
+              spec:
+                shell: Bash
+                source: {type: Inline, spec: {script: 'echo <+execution.steps.first.output.outputVariables.word.toUpperCase()> <+stage.variables.who> >> @DIR@/said'}}
+"#;
+    case.write(".harness/templates/greet/v1.yaml", template);
+    let stage = |more: &str, who: &str| {
+        format!(
+            "[{{stage: {{identifier: s, {more} templateInputs: {{variables: [{{name: who, value: '{who}'}}]}}}}}}}}]"
+        )
+    };
+    let looped = "strategy: {matrix: {word: [hello, bye], maxConcurrency: 1}}, template: {templateRef: greet,";
+    case.write(
+        ".harness/pipelines/p.yaml",
+        &format!(
+            "pipeline: {{identifier: {id}, stages: {}}}",
+            stage(looped, "<+input>")
+        ),
+    );
+    for (name, who) in [("everyone", "all"), ("one", "$(id) ada")] {
+        let set = format!(
+            "inputSet: {{identifier: {name}, pipeline: {{identifier: {id}, stages: {}}}}}",
+            stage("template: {", who)
+        );
+        case.write(&format!(".harness/sets/{name}.yaml"), &set);
+    }
+    case.write(
+        ".harness/sets/both.yaml",
+        "overlayInputSet: {inputSetReferences: [everyone, one]}",
+    );
+
+    case.expect(
+        "succeeded",
+        &[
+            "run",
+            ".harness/pipelines/p.yaml",
+            "--input-set",
+            ".harness/sets/both.yaml",
+        ],
+    );
+    assert_eq!(case.read("said"), "HELLO $(id) ada\nBYE $(id) ada\n");
+    // What is registered has the template in it.
+    case.remove(".harness/templates/greet/v1.yaml");
+    case.remove("said");
+    case.expect(
+        "succeeded",
+        &["run", &id, "--input-set", ".harness/sets/everyone.yaml"],
+    );
+    assert_eq!(case.read("said"), "HELLO all\nBYE all\n");
+    assert_has(
+        case.plangate(&["validate", ".harness/pipelines/p.yaml"])
+            .exits(2)
+            .stderr,
+        "no file holds the template `greet`",
+    );
+}

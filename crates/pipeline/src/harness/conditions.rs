@@ -2,9 +2,10 @@
 
 use super::{
     converter::{At, Converter},
-    expressions::{Language, length},
+    expressions::Language,
     node::Node,
     references::segments,
+    scan::length,
     variables::is_input,
 };
 
@@ -97,16 +98,19 @@ impl Converter<'_> {
         let condition = self
             .tokens(&node, &node.raw(), false, at)
             .and_then(expand)
+            .map(|tokens| tokens.join(" "))
+            // All of a condition is JEXL, so a method may follow an expression with no `<+ >` around the two.
+            .or_else(|part| self.formula(&node, &node.raw(), at).map_err(|_| part))
             .map_err(|part| {
                 let hint =
-                    "use ==, !=, <, <=, >, >=, `=~ [...]`, &&, || and !, or compute it in a script";
+                    "use ==, !=, <, <=, >, >=, `=~ [...]`, &&, ||, ! and the methods of text, or compute it in a script";
                 self.refuse(
                     &node,
                     format!("the condition's {part} is not supported"),
                     hint,
                 );
             });
-        (after, condition.ok().map(|tokens| tokens.join(" ")))
+        (after, condition.ok())
     }
 
     /// Within `<+ >`, a bare path is a reference too. The error names what cannot be converted.
@@ -122,17 +126,12 @@ impl Converter<'_> {
             let taken = if rest.starts_with("<+") {
                 let written = &rest[..length(rest).ok_or("unclosed expression")?];
                 let body = written[2..written.len() - 1].trim();
-                if segments(body).is_some() || body.starts_with("exportedVariables.") {
-                    tokens.push(self.expression(node, written, at));
-                } else {
-                    tokens.extend(
-                        [
-                            vec!["(".to_owned()],
-                            self.tokens(node, body, true, at)?,
-                            vec![")".to_owned()],
-                        ]
-                        .concat(),
-                    );
+                let is_path = segments(body).is_some() || body.starts_with("exportedVariables.");
+                match (!is_path).then(|| self.tokens(node, body, true, at)) {
+                    Some(Ok(inner)) => {
+                        tokens.extend([vec!["(".to_owned()], inner, vec![")".to_owned()]].concat())
+                    }
+                    _ => tokens.push(self.expression(node, written, at)),
                 }
                 written.len()
             } else if let Some(symbol) = SYMBOLS.into_iter().find(|symbol| rest.starts_with(symbol))

@@ -5,8 +5,11 @@ use std::collections::BTreeMap;
 use plangate_base::text::suggest;
 use serde_json::Value;
 
-use super::{node::Node, tree::Tree};
-use crate::yaml::{self, Fault, Place, Problem};
+use super::{documents::Documents, node::Node, tree::Tree};
+use crate::yaml::{Fault, Place, Problem};
+
+/// Of a file with its templates and loops written out. The most steps that a pipeline may have take a third of that.
+pub const MOST_VALUES: usize = 100_000;
 
 /// Where an expression stands, as indexes into the outline.
 #[derive(Clone, Copy, Default)]
@@ -23,13 +26,49 @@ pub struct Converter<'a> {
     pub declared: BTreeMap<Vec<String>, Declared>,
     /// The converted pipeline's `variables`.
     pub variables: Tree,
-    /// The variables that were made for `<+input>` fields and for literals.
-    pub made: BTreeMap<Place, String>,
+    /// The variable of each `<+input>`. The copies that a loop makes of one share it.
+    pub inputs: BTreeMap<Place, String>,
+    /// The variables that were made for literals, by their place and their text.
+    pub literals: BTreeMap<(Place, String), String>,
     /// How many references to other fields are being followed, one within another, and how many were in all.
     pub following: (usize, usize),
+    pub findings: Findings,
+}
+
+#[derive(Default)]
+pub struct Findings {
     /// Each with the text to look for from its place on, since a place in a script is only the script's first line.
     refusals: Vec<(Fault, String)>,
     notes: Vec<Fault>,
+}
+
+impl Findings {
+    pub fn add(&mut self, more: Self) {
+        self.refusals.extend(more.refusals);
+        self.notes.extend(more.notes);
+    }
+
+    /// The refusals and the notes.
+    pub fn locate(self, documents: &Documents<'_>) -> (Vec<Problem>, Vec<Problem>) {
+        let quotes: BTreeMap<String, String> = self
+            .refusals
+            .iter()
+            .map(|(fault, quote)| (fault.message.clone(), quote.clone()))
+            .collect();
+        let mut refusals =
+            documents.locate(self.refusals.into_iter().map(|(fault, _)| fault).collect());
+        let lines: Vec<&str> = documents.pipeline.text.lines().collect();
+        for refusal in &mut refusals {
+            // One in a template has its line in its message.
+            let Some(quote) = quotes.get(&refusal.message) else {
+                continue;
+            };
+            let mut onward = lines.iter().skip(refusal.line as usize - 1);
+            let is_it = |line: &&str| line.contains(quote) && !line.trim_start().starts_with('#');
+            refusal.line += onward.position(is_it).unwrap_or(0) as u64;
+        }
+        (refusals, documents.locate(self.notes))
+    }
 }
 
 impl<'a> Converter<'a> {
@@ -40,35 +79,27 @@ impl<'a> Converter<'a> {
             steps: Vec::new(),
             declared: BTreeMap::new(),
             variables: Tree::map(),
-            made: BTreeMap::new(),
+            inputs: BTreeMap::new(),
+            literals: BTreeMap::new(),
             following: (0, 0),
-            refusals: Vec::new(),
-            notes: Vec::new(),
+            findings: Findings::default(),
         }
     }
 
-    /// The refusals and the notes.
-    pub fn finish(self, text: &str) -> (Vec<Problem>, Vec<Problem>) {
-        let quotes: BTreeMap<_, _> = self
-            .refusals
-            .iter()
-            .map(|(fault, quote)| (fault.message.clone(), quote.clone()))
-            .collect();
-        let (mut refusals, lines) = (
-            yaml::locate(
-                text,
-                self.refusals.into_iter().map(|(fault, _)| fault).collect(),
-            ),
-            text.lines().collect::<Vec<_>>(),
+    /// Returns a pipeline of which nothing more is said.
+    pub fn refuse_as_too_large(&mut self) -> Tree {
+        let message = format!(
+            "with its templates and loops written out, the pipeline holds over {MOST_VALUES} values"
         );
-        for refusal in &mut refusals {
-            let mut onward = lines.iter().skip(refusal.line as usize - 1);
-            let is_it = |line: &&str| {
-                line.contains(&quotes[&refusal.message]) && !line.trim_start().starts_with('#')
-            };
-            refusal.line += onward.position(is_it).unwrap_or(0) as u64;
-        }
-        (refusals, yaml::locate(text, self.notes))
+        self.refuse(
+            &self.top.get("pipeline").get("template"),
+            message,
+            "split it",
+        );
+        let refused = Tree::map()
+            .with("identifier", Tree::leaf("refused"))
+            .with("template", Tree::leaf(true));
+        Tree::map().with("pipeline", refused)
     }
 
     pub fn refuse(&mut self, node: &Node<'_>, message: impl Into<String>, hint: impl Into<String>) {
@@ -82,7 +113,7 @@ impl<'a> Converter<'a> {
         message: impl Into<String>,
         hint: impl Into<String>,
     ) {
-        self.refusals.push((
+        self.findings.refusals.push((
             Fault {
                 place: node.place.clone(),
                 message: message.into(),
@@ -93,7 +124,7 @@ impl<'a> Converter<'a> {
     }
 
     pub fn note(&mut self, node: &Node<'_>, message: impl Into<String>) {
-        self.notes.push(Fault {
+        self.findings.notes.push(Fault {
             place: node.place.clone(),
             message: message.into(),
             hint: String::new(),
@@ -193,6 +224,22 @@ impl<'a> Converter<'a> {
         found
     }
 
+    /// The `type` of a stage or a step, if it is one of `known`.
+    pub fn kind<'k>(&mut self, holder: &Node<'_>, known: &[&'k str]) -> Option<&'k str> {
+        let node = holder.get("type");
+        let written = node.raw();
+        let is_misspelt = suggest(&written, "", known).starts_with("did you mean");
+        if written.is_empty() || is_misspelt {
+            return self.choice(&node, known);
+        }
+        let hint = format!(
+            "plangate runs infrastructure, not builds or rollouts: call the tool from a ShellScript step, or `plangate convert` the file and use a `deploy` step; it has {}",
+            known.join(", ")
+        );
+        self.refuse(&node, format!("`type: {written}` is not supported"), hint);
+        None
+    }
+
     /// A list of texts.
     pub fn texts(&mut self, node: &Node<'a>, at: At) -> Option<Tree> {
         let items: Vec<Tree> = self
@@ -236,6 +283,8 @@ pub struct Step<'a> {
     pub plan: String,
     /// The index of the step whose plan it inherits.
     pub inherits: Option<usize>,
+    /// For a destroy with no plan of its own command: the index of the plan step whose configuration it takes.
+    pub plans_like: Option<usize>,
 }
 
 impl Stage<'_> {

@@ -8,6 +8,7 @@ use serde_json::Value;
 use super::{
     converter::{At, Converter},
     node::Node,
+    scan::length,
     tree::Tree,
     variables::is_input,
 };
@@ -18,28 +19,6 @@ pub enum Language {
     Plain,
     Shell,
     Hcl,
-}
-
-/// The length of the expression that `text` starts with, if it is closed on its line.
-pub fn length(text: &str) -> Option<usize> {
-    let mut depth = 0;
-    for (index, byte) in text
-        .bytes()
-        .enumerate()
-        .take(2000)
-        .take_while(|(_, byte)| *byte != b'\n')
-    {
-        match byte {
-            b'<' if text[index..].starts_with("<+") => depth += 1,
-            b'>' if depth == 1 => return Some(index + 1),
-            b'>' => depth -= 1,
-            _ => {}
-        }
-        if depth > 8 {
-            break;
-        }
-    }
-    None
 }
 
 fn spans(text: &str) -> Vec<Range<usize>> {
@@ -146,7 +125,7 @@ impl<'a> Converter<'a> {
                 .step
                 .map(|step| &self.steps[step].node)
                 .or(at.stage.map(|stage| &self.stages[stage].node));
-            let owner = owner.map_or("pipeline".to_owned(), |owner| owner.get("identifier").raw());
+            let owner = owner.map_or("pipeline".to_owned(), Node::written_identifier);
             if !matches!(language, Language::Plain) {
                 self.refuse(
                     &node,
@@ -154,9 +133,7 @@ impl<'a> Converter<'a> {
                     "a value never becomes code: write the text, with inputs as variables in it",
                 );
             }
-            self.variable_for(&node, &format!("{owner}_{name}"), |converter| {
-                converter.input(&node, false)
-            })
+            self.variable_for_input(&node, &format!("{owner}_{name}"))
         } else {
             self.translate(&node, &node.raw(), language, at)
         };

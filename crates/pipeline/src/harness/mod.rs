@@ -3,84 +3,92 @@
 
 mod approvals;
 mod conditions;
+mod converted;
 mod converter;
+mod documents;
 mod expressions;
+mod failures;
+mod formulas;
+mod input_sets;
+mod inputs;
+mod loops;
 mod node;
+mod notifications;
 mod outline;
 mod references;
+mod scan;
 mod scripts;
 mod stages;
 mod stores;
+mod templates;
 mod terraform;
 #[cfg(test)]
 mod tests;
 mod tickets;
-mod tree;
 mod variables;
-
-use std::collections::BTreeMap;
 
 use plangate_base::Failure;
 use plangate_spec::RunSpec;
-use serde::de::IgnoredAny;
 
-use self::{converter::Converter, node::Node};
+pub use self::input_sets::InputSet;
+use self::{
+    converted::Converted,
+    documents::{Document, Documents},
+};
 use crate::{
     definition::Definition,
     resolve::{self, Checked, Files, Start},
     survey::Survey,
-    yaml::{self, Fault, Numbers, Place, Problem},
+    yaml::{self, Problem, tree},
 };
 
-struct Converted<'a> {
-    original: &'a str,
-    text: String,
-    /// For places in `text`, where they came from.
-    origins: BTreeMap<Place, Place>,
-    refusals: Vec<Problem>,
-    notes: Vec<Problem>,
+/// It goes by the lines alone, so that it works for a file that is not valid YAML.
+pub fn has_top_key(text: &str, key: &str) -> bool {
+    let mut lines = text.trim_start_matches('\u{feff}').lines();
+    lines.any(|line| {
+        line.strip_prefix(key)
+            .is_some_and(|rest| rest.starts_with(':'))
+    })
 }
 
-impl<'a> Converted<'a> {
-    /// `None` if it is not Harness's.
-    fn of(original: &'a str) -> Option<Self> {
-        yaml::read::<BTreeMap<String, IgnoredAny>>(original)
-            .ok()?
-            .get("pipeline")?;
-        let numbers = Numbers::of(original);
-        let mut converter = Converter::new(Node::top(numbers.document()));
-        let tree = converter.pipeline();
-        let (refusals, notes) = converter.finish(original);
-        Some(Self {
-            original,
-            text: tree.yaml(),
-            origins: tree.origins(),
-            refusals,
-            notes,
-        })
-    }
+pub fn is_template(text: &str) -> bool {
+    has_top_key(documents::split_first(text).0, "template")
+}
 
-    /// Problems in the converted text, at their lines in the original.
-    fn trace(&self, problems: Vec<Problem>) -> Vec<Problem> {
-        let trace = |Problem {
-                         place,
-                         message,
-                         hint,
-                         ..
-                     }| {
-            let mut ours = Place::default();
-            let known = place.keys().iter().filter_map(|key| {
-                ours = ours.at(key);
-                self.origins.get(&ours)
-            });
-            Fault {
-                place: known.last().cloned().unwrap_or_default(),
-                message,
-                hint,
-            }
-        };
-        yaml::locate(self.original, problems.into_iter().map(trace).collect())
+/// Whether it is a file that goes with a pipeline, and is none itself: a template, an input set or an overlay.
+pub fn is_accessory(text: &str) -> bool {
+    is_template(text) || has_top_key(text, "inputSet") || has_top_key(text, "overlayInputSet")
+}
+
+pub fn uses_templates(text: &str) -> bool {
+    text.contains("templateRef")
+}
+
+/// `text` with the templates that it uses after it, so that it stands alone. `files` are templates, each with its path.
+pub fn with_templates(text: &str, files: &[(String, String)]) -> String {
+    let mut documents = Documents::of(text);
+    if !documents.templates.is_empty() {
+        return text.to_owned();
     }
+    documents.templates = files
+        .iter()
+        .map(|(path, text)| Document::new(path, documents::split_first(text).0))
+        .collect();
+    let wanted = templates::fill(&documents).wanted;
+    if wanted.is_empty() {
+        return text.to_owned();
+    }
+    let mut whole = documents.pipeline.text.to_owned();
+    for number in wanted {
+        let Document { name, text, .. } = &documents.templates[number];
+        let break_line = if whole.ends_with('\n') { "" } else { "\n" };
+        whole += &format!(
+            "{break_line}--- # {}\n{}",
+            name.replace(char::is_control, " "),
+            text.trim_start_matches('\u{feff}')
+        );
+    }
+    whole
 }
 
 /// Checks a pipeline whose sources have not been looked into. `has_path` says whether a `path` source exists.
@@ -111,6 +119,10 @@ pub fn check_definition(definition: &Definition) -> Result<Checked, Failure> {
 /// Checks a pipeline in either form. Returns it with notes on what will differ from Harness.
 pub fn check_with(text: &str, files: Files<'_>) -> Result<(Checked, Vec<Problem>), Vec<Problem>> {
     let Some(converted) = Converted::of(text) else {
+        if has_top_key(text, "pipeline") {
+            yaml::read::<serde::de::IgnoredAny>(documents::split_first(text).0)
+                .map_err(|problem| vec![problem])?;
+        }
         return Ok((resolve::check(text, files)?, Vec::new()));
     };
     let mut problems = match resolve::check(&converted.text, files) {

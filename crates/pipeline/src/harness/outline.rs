@@ -49,7 +49,10 @@ const MOST_STEPS: usize = 2000;
 
 impl<'a> Converter<'a> {
     pub fn outline(&mut self, pipeline: &Node<'a>) {
-        let stages = self.required(pipeline.get("stages"));
+        let stages = match pipeline.get("template").is_empty() {
+            true => self.required(pipeline.get("stages")),
+            false => pipeline.get("stages"),
+        };
         let mut taken = BTreeSet::new();
         for (wave, entry) in self.list(&stages).into_iter().enumerate() {
             self.only(&entry, "stage parallel");
@@ -119,6 +122,7 @@ impl<'a> Converter<'a> {
                     provisioner: String::new(),
                     plan: String::new(),
                     inherits: None,
+                    plans_like: None,
                 };
                 self.outline_steps(&within);
             }

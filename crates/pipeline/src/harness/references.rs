@@ -1,13 +1,15 @@
 //! What one expression refers to. An error is the hint for why it cannot be converted.
 
+use std::collections::BTreeSet;
+
 use plangate_base::{ids::is_name, text::suggest};
 
 use super::{
     converter::{At, Converter, Section},
-    expressions::{Language, length},
+    expressions::Language,
     node::Node,
     outline::{STEPS, path},
-    tree::Tree,
+    scan::{enclosed_length, length, path_length},
     variables::{is_input, reference},
 };
 
@@ -61,10 +63,17 @@ fn joined(head: &str, rest: &[&str]) -> Found {
 
 impl<'a> Converter<'a> {
     pub fn reference(&mut self, node: &Node<'_>, body: &str, at: At) -> Found {
-        let argument =
-            |call: &str| Some(unquoted(body.strip_prefix(call)?.strip_suffix(')')?.trim()));
+        if path_length(body) < body.len() && segments(body).is_none() {
+            return self.formula(node, body, at);
+        }
+        let argument = |call: &str| Some(body.strip_prefix(call)?.strip_suffix(')')?.trim());
         if let Some(name) = argument("secrets.getValue(") {
-            let name = self.translate(node, name, Language::Plain, at);
+            let is_joined =
+                enclosed_length(name) != Some(name.len()) && name.replace("<+", "").contains('+');
+            let name = match is_joined {
+                true => self.formula(node, name, at)?,
+                false => self.translate(node, unquoted(name), Language::Plain, at),
+            };
             // A Secret variable, or an encrypted output, is the secret already.
             let is_secret = name.starts_with("<+secrets.") || name.ends_with(".outputs>");
             return Ok(if is_secret {
@@ -74,11 +83,10 @@ impl<'a> Converter<'a> {
             });
         }
         if let Some(alias) = argument("exportedVariables.getValue(") {
-            return self.exported(alias, at);
+            return self.exported(unquoted(alias), at);
         }
         let inner = self.translate(node, body, Language::Plain, at);
-        let segments = segments(&self.literal(&inner))
-            .ok_or("operators and methods work only in `when`; compute the value in a script")?;
+        let segments = segments(&self.literal(&inner)).ok_or(KNOWN)?;
         let parts: Vec<&str> = segments.iter().map(String::as_str).collect();
         self.built_in(node, &parts, at)
             .unwrap_or_else(|| self.relative(&segments, at))
@@ -101,6 +109,16 @@ impl<'a> Converter<'a> {
         );
         let of_stage = At { step: None, ..at };
         Some(match parts {
+            ["matrix", _, ..] | ["repeat", "item", ..] => self.of_loop("", parts, at),
+            [
+                "strategy",
+                key @ ("iteration" | "iterations" | "identifierPostFix"),
+            ] => self.of_loop("", &[key], at),
+            [
+                within @ ("stage" | "step"),
+                "matrix" | "repeat" | "iteration" | "iterations",
+                ..,
+            ] => self.of_loop(within, &parts[1..], at),
             ["pipeline", "executionId"] => Ok("<+run.id>".to_owned()),
             ["pipeline", "startTs"] => Ok("<+run.started_ms>".to_owned()),
             ["pipeline", "triggerType"] => Ok("<+run.trigger>".to_owned()),
@@ -180,11 +198,37 @@ impl<'a> Converter<'a> {
         if is_name(text.text()) || is_input(field) {
             return Ok(text.text().to_owned());
         }
-        Ok(
-            self.variable_for(field, &format!("{holder}_{}", field.key()), |_| {
-                Tree::map().with("value", text)
-            }),
-        )
+        Ok(self.variable_for_literal(field, &format!("{holder}_{}", field.key()), text))
+    }
+
+    /// What a loop gives its copies. `within` is `stage` or `step`, or else empty for the nearest loop that has it.
+    fn of_loop(&mut self, within: &str, keys: &[&str], at: At) -> Found {
+        let step = at
+            .step
+            .map(|step| &self.steps[step])
+            .filter(|_| within != "stage");
+        let groups = step
+            .iter()
+            .flat_map(|step| step.groups.iter().rev().map(|(_, group)| group));
+        let stage = at.stage.map(|stage| &self.stages[stage].node);
+        let holders = step
+            .map(|step| &step.node)
+            .into_iter()
+            .chain(groups)
+            .chain(stage);
+        let loops: Vec<Node<'a>> = holders
+            .filter_map(|holder| holder.get("strategy").given())
+            .collect();
+        let mut values = loops
+            .iter()
+            .map(|own| keys.iter().fold(own.clone(), |outer, key| outer.get(key)));
+        match values.find(|value| !value.value.is_null()) {
+            Some(value) => self.constant(&value, keys[0], at),
+            None if loops.iter().any(|own| !own.get("refused").is_empty()) => {
+                Ok("unsupported".to_owned())
+            }
+            None => Err("no `strategy` around it has such a value".to_owned()),
+        }
     }
 
     /// `<+provisioner.ID.NAME>`, or with no identifier an output of the stage's own provisioner.
@@ -292,7 +336,7 @@ impl<'a> Converter<'a> {
                 suggest(
                     name,
                     "variables",
-                    self.declared.keys().filter_map(|path| path.last())
+                    BTreeSet::from_iter(self.declared.keys().filter_map(|path| path.last()))
                 )
             ),
             (_, Some(name)) => format!(

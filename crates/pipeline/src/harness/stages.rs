@@ -1,10 +1,11 @@
 //! The pipeline's structure: stages, what runs after a failure, and what all steps have in common.
 
-use plangate_base::{Span, text::list};
+use plangate_base::Span;
 
 use super::{
     conditions::{After, all},
     converter::{At, Converter, Section},
+    failures::Strategy,
     node::Node,
     outline::STEPS,
     terraform::Configurations,
@@ -35,20 +36,7 @@ impl<'a> Converter<'a> {
             &pipeline.get("flowControl").get("barriers"),
             "order the stages instead",
         );
-        self.unsupported(
-            &pipeline.get("template"),
-            "write the template's content in its place",
-        );
-        if self
-            .list(&pipeline.get("notificationRules"))
-            .iter()
-            .any(|rule| *rule.get("enabled").value != false)
-        {
-            self.unsupported(
-                &pipeline.get("notificationRules"),
-                "an admin sets `notifications` in the project file",
-            );
-        }
+        let notify = self.notifications(&pipeline.get("notificationRules"));
         self.outline(&pipeline);
         // Identifiers may hold variables, and variables may name steps, whose ids follow from the identifiers.
         // So a rehearsal settles the ids first.
@@ -97,11 +85,18 @@ impl<'a> Converter<'a> {
                 self.flag(&pipeline.get("allowStageExecutions"))
                     .then(|| Tree::list([Tree::leaf("*")])),
             )
+            .with("notify", notify)
             .with("variables", self.variables.clone().filled())
             .with("provisioners", configurations.provisioners.filled())
             .with(
                 "stages",
-                Tree::list(stages).from(&pipeline.get("stages").place),
+                Tree::list(stages).from(
+                    &pipeline
+                        .get("template")
+                        .given()
+                        .unwrap_or(pipeline.get("stages"))
+                        .place,
+                ),
             )
     }
 
@@ -124,7 +119,7 @@ impl<'a> Converter<'a> {
             let is_early = |text: &mut String| {
                 [".outputs", "<+provisioner.", "<+infra."]
                     .iter()
-                    .all(|late| !self.literal(text).contains(late))
+                    .all(|late| !self.with_fixed_values(text).contains(late))
             };
             whole = condition.take_if(|text| parts.len() == 1 && is_early(text));
             let own = self.part(part, condition, configurations);
@@ -179,47 +174,44 @@ impl<'a> Converter<'a> {
         condition
     }
 
-    /// What stages, groups and steps can all have, and plangate has not.
-    fn refuse_loops_and_templates(&mut self, node: &Node<'a>) {
-        self.unsupported(&node.get("strategy"), "write each repetition out");
-        self.unsupported(
-            &node.get("template"),
-            "write the template's content in its place",
-        );
-    }
-
-    /// Whether a failure rolls back, if `holder` says.
-    fn rolls_back(&mut self, holder: &Node<'a>) -> Option<bool> {
-        let mut found = None;
-        for strategy in self.list(&holder.get("failureStrategies")) {
-            let (errors, action) = (
-                strategy.get("onFailure").get("errors"),
-                strategy.get("onFailure").get("action").get("type"),
-            );
-            let names: Vec<String> = errors.items().iter().map(Node::raw).collect();
-            if !names.iter().any(|name| name == "AllErrors") {
-                self.refuse(
-                    &errors,
-                    format!(
-                        "a failure strategy for only {} is not supported",
-                        list(names)
-                    ),
-                    "use AllErrors",
-                );
+    /// The strategy of each step of a stage, which is its own or else the nearest above it, and whether the stage rolls back.
+    fn strategies(&mut self, stage: usize, steps: &[usize]) -> (Vec<Strategy>, bool) {
+        let of_stage = self.failure_strategy(&self.stages[stage].node.clone());
+        let of_stage = of_stage.unwrap_or(Strategy::plain_failure());
+        let mut rolls_back = of_stage.rolls_back;
+        let has_rollback = steps.iter().any(|index| self.steps[*index].rollback);
+        let mut strategies = Vec::new();
+        for index in steps {
+            let step = self.steps[*index].clone();
+            let mut nearest = of_stage.clone();
+            for holder in step
+                .groups
+                .iter()
+                .map(|(_, group)| group)
+                .chain([&step.node])
+            {
+                let Some(own) = self.failure_strategy(holder) else {
+                    continue;
+                };
+                let ending = own.rolls_back.filter(|_| has_rollback && !step.rollback);
+                if ending.is_some_and(|own| own != *rolls_back.get_or_insert(own)) {
+                    let message = "a failure strategy that rolls back where the stage's does not, or the reverse, is not supported";
+                    self.refuse(
+                        &holder.get("failureStrategies"),
+                        message,
+                        "have both end in StageRollback, or neither",
+                    );
+                }
+                nearest = own;
             }
-            let whole = [
-                "StageRollback",
-                "Abort",
-                "MarkAsFailure",
-                "PipelineRollback",
-            ];
-            let action = self.choice(
-                &action,
-                &whole[..if self.stages.len() == 1 { 4 } else { 3 }],
-            );
-            found = found.or(action.map(|action| action.ends_with("Rollback")));
+            if nearest.passes_over_failures()
+                && (step.kind().ends_with("Approval") || step.kind() == "Policy")
+            {
+                self.note(&step.node, "if this step fails the stage does, whatever the failure strategy says: a gate is never passed over");
+            }
+            strategies.push(nearest);
         }
-        found
+        (strategies, rolls_back.unwrap_or(false))
     }
 
     fn part(
@@ -230,7 +222,6 @@ impl<'a> Converter<'a> {
     ) -> Lists {
         let node = self.stages[stage].node.clone();
         self.only(&node, "identifier name description type spec tags variables when failureStrategies strategy delegateSelectors timeout skipInstances template");
-        self.refuse_loops_and_templates(&node);
         self.note_if(
             &node.get("timeout"),
             "of a whole stage is not enforced: each step has its own",
@@ -238,20 +229,20 @@ impl<'a> Converter<'a> {
         let mut lists = Lists::default();
         if !node.get("template").is_empty()
             || self
-                .choice(&node.get("type"), &["Deployment", "Custom", "Approval"])
+                .kind(&node, &["Deployment", "Custom", "Approval"])
                 .is_none()
         {
             return lists;
         }
-        let rolls_back = self.rolls_back(&node).unwrap_or(false);
+        let steps: Vec<usize> = (0..self.steps.len())
+            .filter(|index| self.steps[*index].stage == stage)
+            .collect();
+        let (strategies, rolls_back) = self.strategies(stage, &steps);
         let mut infrastructure = self
             .infrastructure(stage)
             .map(|step| step.with("when", condition.clone().map(Tree::leaf)));
         let mut after_failure = false;
-        for index in (0..self.steps.len())
-            .filter(|index| self.steps[*index].stage == stage)
-            .collect::<Vec<_>>()
-        {
+        for (index, strategy) in steps.into_iter().zip(strategies) {
             let step = self.steps[index].clone();
             let (mut conditions, mut after) = (Vec::from_iter(condition.clone()), None);
             for holder in step
@@ -260,14 +251,6 @@ impl<'a> Converter<'a> {
                 .map(|(_, group)| group)
                 .chain([&step.node])
             {
-                self.refuse_loops_and_templates(holder);
-                if self.rolls_back(holder).is_some_and(|own| own != rolls_back) && !step.rollback {
-                    self.refuse(
-                        &holder.get("failureStrategies"),
-                        "a failure strategy that differs from the stage's is not supported",
-                        "set it on the stage",
-                    );
-                }
                 let (status, condition) = self.when(holder, "stageStatus", self.at(index));
                 after = status.filter(|status| *status != After::Success).or(after);
                 conditions.extend(condition);
@@ -296,7 +279,9 @@ impl<'a> Converter<'a> {
                         hint,
                     );
                 }
-                None => lists.steps.extend(converted),
+                None => lists
+                    .steps
+                    .extend(converted.into_iter().map(|step| strategy.apply_to(step))),
                 Some(after) => {
                     after_failure = true;
                     self.note(&step.node, "after a failure this step runs before any rollback step, and not after a cancellation");
@@ -315,7 +300,9 @@ impl<'a> Converter<'a> {
                         );
                     } else if after == After::Either {
                         lists.on_failure.extend(converted.iter().map(again));
-                        lists.steps.extend(converted);
+                        lists
+                            .steps
+                            .extend(converted.into_iter().map(|step| strategy.apply_to(step)));
                     } else {
                         lists.on_failure.extend(converted);
                     }
@@ -338,9 +325,9 @@ impl<'a> Converter<'a> {
             .node
             .get("template")
             .is_empty()
-            .then(|| self.choice(&step.node.get("type"), &STEPS))
+            .then(|| self.kind(&step.node, &STEPS))
             .flatten();
-        let bodies = match kind {
+        let mut bodies = match kind {
             // It keeps the references to it from being refused as well.
             None => vec![Tree::map().with("script", Tree::leaf("false"))],
             Some("ShellScript") => vec![self.script(&spec, at)],
@@ -351,6 +338,9 @@ impl<'a> Converter<'a> {
             }
             Some(_) => self.terraform(index, configurations),
         };
+        if let (Some(plan), false) = (step.plans_like, bodies.is_empty()) {
+            bodies.splice(1..1, self.approvals_again(plan, index, configurations));
+        }
         let mut timeout = self.text(&step.node.get("timeout"), at);
         if timeout
             .as_ref()
@@ -361,11 +351,36 @@ impl<'a> Converter<'a> {
         }
         let finish = |body: Tree| {
             let id = body.get("id").unwrap_or(Tree::leaf(step.id.clone()));
+            let timeout = body.get("timeout").or(timeout
+                .clone()
+                .filter(|_| body.get("approval").is_none() || step.plans_like.is_none()));
             body.with("id", id)
-                .with("timeout", timeout.clone())
+                .with("timeout", timeout)
                 .from(&step.node.place)
         };
         bodies.into_iter().map(finish).collect()
+    }
+
+    /// What was approved between step `plan` and step `destroy` was a plan to apply, so those approvals are asked again.
+    fn approvals_again(
+        &mut self,
+        plan: usize,
+        destroy: usize,
+        configurations: &Configurations,
+    ) -> Vec<Tree> {
+        let is_approval = |index: &usize| {
+            self.steps[*index].kind().ends_with("Approval") && !self.steps[*index].rollback
+        };
+        let between: Vec<usize> = (plan + 1..destroy).filter(is_approval).collect();
+        let approvals: Vec<Tree> = between
+            .into_iter()
+            .flat_map(|index| self.step(index, configurations))
+            .collect();
+        let again = |(number, approval): (usize, Tree)| {
+            let id = format!("{}-ask{}", self.steps[destroy].id, number + 1);
+            approval.without("inputs").with("id", Tree::leaf(id))
+        };
+        approvals.into_iter().enumerate().map(again).collect()
     }
 
     /// The step's own `delegateSelectors`, or else the nearest above it.

@@ -126,16 +126,26 @@ impl<'a> Converter<'a> {
                         *kind == destroy && self.steps[*plan].provisioner == identifier
                     };
                     self.steps[index].inherits = plans.iter().rfind(fits).map(|(plan, _)| *plan);
-                    if self.steps[index].inherits.is_none() {
-                        let command = if destroy { "Destroy" } else { "Apply" };
-                        let message = format!(
-                            "no earlier TerraformPlan with `command: {command}` has this identifier"
-                        );
-                        self.refuse(
+                    if self.steps[index].inherits.is_some() {
+                        continue;
+                    }
+                    let mut others = plans.iter().map(|(plan, _)| *plan);
+                    match others.rfind(|plan| self.steps[*plan].provisioner == identifier) {
+                        Some(plan) if destroy => {
+                            self.steps[index].plans_like = Some(plan);
+                            let name = self.steps[plan].node.get("identifier").raw();
+                            self.note(&node, format!("`{name}` plans to apply, so this step makes its own plan to destroy, and asks the approvals since `{name}` again"));
+                        }
+                        Some(_) => self.refuse(
                             &node,
-                            message,
+                            "the only earlier plan of this identifier is one to destroy",
+                            "add a TerraformPlan with `command: Apply`",
+                        ),
+                        None => self.refuse(
+                            &node,
+                            "no earlier TerraformPlan has this identifier",
                             "write the identifier the same way in both steps",
-                        );
+                        ),
                     }
                 }
                 _ => {}
@@ -375,12 +385,23 @@ impl<'a> Converter<'a> {
         let identifier =
             Tree::leaf(step.provisioner.clone()).from(&spec.get("provisionerIdentifier").place);
         self.check_options(&spec, &options, &data, mode);
+        if step.plans_like.is_some() {
+            self.note_if(
+                &options.get("commandFlags"),
+                "has no effect: the step has the options of the plan before it",
+            );
+        }
         let plan = |destroy: bool| {
             let plan = Tree::map()
                 .with("plan", identifier.clone())
                 .with("destroy", destroy.then(|| Tree::leaf(true)));
-            plan.with("id", Tree::leaf(step.plan.clone()))
-                .with("with", configurations.overrides.get(&index).cloned())
+            plan.with("id", Tree::leaf(step.plan.clone())).with(
+                "with",
+                configurations
+                    .overrides
+                    .get(&step.plans_like.unwrap_or(index))
+                    .cloned(),
+            )
         };
         let apply = |destroy: bool| {
             Tree::map().with(
@@ -392,6 +413,9 @@ impl<'a> Converter<'a> {
         match mode {
             Mode::Plan { destroy } => vec![plan(destroy)],
             Mode::Inline { destroy } => vec![plan(destroy), apply(destroy).with("from", from())],
+            Mode::FromPlan { .. } if step.plans_like.is_some() => {
+                vec![plan(true), apply(true).with("from", from())]
+            }
             Mode::FromPlan { destroy } => {
                 vec![apply(destroy).with("from", step.inherits.map(|_| from()))]
             }

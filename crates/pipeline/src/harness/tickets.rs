@@ -2,9 +2,10 @@
 
 use super::{
     converter::{At, Converter},
-    expressions::{Language, length},
+    expressions::Language,
     node::Node,
     references::segments,
+    scan::length,
     tree::Tree,
     variables::values,
 };

@@ -9,6 +9,7 @@ use super::{
     converter::{At, Converter, Declared},
     node::Node,
     outline::{path, unique},
+    scan::has_formula,
     tree::Tree,
 };
 
@@ -122,27 +123,37 @@ impl<'a> Converter<'a> {
         declaration
     }
 
-    /// The variable for the field at `node`, declared if it is new.
-    pub fn variable_for(
-        &mut self,
-        node: &Node<'_>,
-        wanted: &str,
-        declare: impl FnOnce(&mut Self) -> Tree,
-    ) -> String {
-        if let Some(name) = self.made.get(&node.place) {
-            return reference(name);
-        }
-        let mut taken = self
-            .declared
-            .values()
-            .map(|declared| &declared.name)
-            .chain(self.made.values())
+    /// Declares a variable under a name like `wanted`, and returns that name.
+    fn add_variable(&mut self, wanted: &str, declaration: Tree) -> String {
+        let declared = self.declared.values().map(|declared| &declared.name);
+        let mut taken = declared
+            .chain(self.inputs.values())
+            .chain(self.literals.values())
             .cloned()
             .collect();
-        let (name, declaration) = (unique(wanted, &mut taken), declare(self));
+        let name = unique(wanted, &mut taken);
         self.variables.set(&name, declaration);
-        self.made.insert(node.place.clone(), name.clone());
-        reference(&name)
+        name
+    }
+
+    /// A reference to the variable of the `<+input>` at `node`, which is declared if it is new.
+    pub fn variable_for_input(&mut self, node: &Node<'_>, wanted: &str) -> String {
+        if !self.inputs.contains_key(&node.place) {
+            let declaration = self.input(node, false);
+            let name = self.add_variable(wanted, declaration);
+            self.inputs.insert(node.place.clone(), name);
+        }
+        reference(&self.inputs[&node.place])
+    }
+
+    /// The same for a variable that is fixed at `text`, which is that of the field at `node`.
+    pub fn variable_for_literal(&mut self, node: &Node<'_>, wanted: &str, text: Tree) -> String {
+        let key = (node.place.clone(), text.text().to_owned());
+        if !self.literals.contains_key(&key) {
+            let name = self.add_variable(wanted, Tree::map().with("value", text));
+            self.literals.insert(key.clone(), name);
+        }
+        reference(&self.literals[&key])
     }
 
     /// Each keeps its own name, unless a stage or a group has one of the same name as another.
@@ -165,26 +176,35 @@ impl<'a> Converter<'a> {
                 }
             }
         }
-        let (mut all, mut counts, mut taken) = (
-            Vec::new(),
-            BTreeMap::<String, usize>::new(),
-            BTreeSet::new(),
-        );
+        let mut all = Vec::new();
+        let mut counts = BTreeMap::<String, usize>::new();
+        let mut inputs = BTreeSet::new();
         for (path, holder, at) in holders {
             for node in self.list(&holder.get("variables")) {
-                *counts.entry(node.get("name").raw()).or_default() += 1;
-                all.push((path.clone(), node, at));
+                let value = node.get("value");
+                let is_copy = is_input(&value) && !inputs.insert(value.place.clone());
+                *counts.entry(node.get("name").raw()).or_default() += usize::from(!is_copy);
+                let owner = match is_input(&value) {
+                    true => holder.written_identifier(),
+                    false => holder.get("identifier").raw(),
+                };
+                all.push((path.clone(), owner, node, at));
             }
         }
-        for (holder, node, at) in &all {
-            let own = self.required(node.get("name")).raw();
-            let name = match at.stage {
-                Some(_) if counts[&own] > 1 => {
-                    unique(&format!("{}_{own}", holder[holder.len() - 1]), &mut taken)
+        let mut taken = BTreeSet::new();
+        for (holder, owner, node, at) in &all {
+            let (own, value) = (self.required(node.get("name")).raw(), node.get("value"));
+            let name = match (self.inputs.get(&value.place), at.stage) {
+                (Some(shared), _) => shared.clone(),
+                (None, Some(_)) if counts[&own] > 1 => {
+                    unique(&format!("{owner}_{own}"), &mut taken)
                 }
                 _ if is_name(&own) && taken.insert(own.clone()) => own.clone(),
                 _ => unique(&own, &mut taken),
             };
+            if is_input(&value) {
+                self.inputs.insert(value.place, name.clone());
+            }
             let secret = node.get("type").raw() == "Secret"
                 && !node.get("value").raw().contains("<+secrets.");
             self.declared.insert(
@@ -192,7 +212,7 @@ impl<'a> Converter<'a> {
                 Declared { name, secret },
             );
         }
-        for (holder, node, at) in all {
+        for (holder, _, node, at) in all {
             let name = self.declared
                 [&[path(&holder, "variables"), vec![node.get("name").raw()]].concat()]
                 .name
@@ -233,8 +253,17 @@ impl<'a> Converter<'a> {
             .from(&node.place)
     }
 
-    /// Converted text, with each variable that no run can change in the place of its reference.
+    /// Converted text, with each variable that no run can change in the place of its reference. In a formula a value would be code.
     pub fn literal(&self, text: &str) -> String {
+        self.put_in_fixed_values(text, has_formula)
+    }
+
+    /// The same within formulas too. It shows what a text reads, and is not fit to be parsed.
+    pub fn with_fixed_values(&self, text: &str) -> String {
+        self.put_in_fixed_values(text, |_| false)
+    }
+
+    fn put_in_fixed_values(&self, text: &str, is_done: fn(&str) -> bool) -> String {
         let mut text = text.to_owned();
         // A cycle is reported where the pipeline is resolved.
         for _ in 0..50 {
@@ -244,9 +273,9 @@ impl<'a> Converter<'a> {
                 .filter_map(|rest| Some(rest.split_once('>')?.0));
             let fixed = names
                 .find_map(|name| Some((reference(name), self.variables.get(name)?.get("value")?)));
-            let Some((reference, value)) =
-                fixed.filter(|(_, value)| !value.text().is_empty() && value.text().len() < 500)
-            else {
+            let Some((reference, value)) = fixed.filter(|(_, value)| {
+                !is_done(&text) && !value.text().is_empty() && value.text().len() < 500
+            }) else {
                 break;
             };
             text = text.replacen(&reference, value.text(), 1);

@@ -1,6 +1,7 @@
 //! Reads YAML files, and says where in them a problem lies.
 
 mod numbers;
+pub(crate) mod tree;
 
 use std::{borrow::Cow, fmt, marker::PhantomData};
 
@@ -244,28 +245,51 @@ fn explain(error: &Error, text: &str) -> Problem {
 
 /// Gives each fault its line in `text`, and puts them in the file's order.
 pub fn locate(text: &str, faults: Vec<Fault>) -> Vec<Problem> {
-    let outline: Outline = read(text).unwrap_or_default();
-    let mut problems: Vec<Problem> = faults
-        .into_iter()
-        .map(
-            |Fault {
-                 place,
-                 message,
-                 hint,
-             }| {
-                let (line, column) = outline
-                    .find(&place.0)
-                    .map_or((1, 1), |at| (at.line(), at.column()));
-                Problem {
-                    line,
-                    column,
-                    place,
-                    message,
-                    hint,
-                }
-            },
-        )
-        .collect();
+    let positions = Positions::of(text);
+    in_order(
+        faults
+            .into_iter()
+            .map(|fault| positions.locate(fault))
+            .collect(),
+    )
+}
+
+/// Where in a document each of its values is.
+pub struct Positions(Outline);
+
+impl Positions {
+    pub fn of(text: &str) -> Self {
+        Self(read(text).unwrap_or_default())
+    }
+
+    /// The line and column of the deepest part of the way that exists.
+    pub fn find(&self, keys: &[String]) -> (u64, u64) {
+        self.0
+            .find(keys)
+            .map_or((1, 1), |at| (at.line(), at.column()))
+    }
+
+    pub fn locate(
+        &self,
+        Fault {
+            place,
+            message,
+            hint,
+        }: Fault,
+    ) -> Problem {
+        let (line, column) = self.find(place.keys());
+        Problem {
+            line,
+            column,
+            place,
+            message,
+            hint,
+        }
+    }
+}
+
+/// By line, with none twice.
+pub fn in_order(mut problems: Vec<Problem>) -> Vec<Problem> {
     problems.sort_by_key(|problem| (problem.line, problem.column));
     problems.dedup_by(|one, other| (one.line, &one.message) == (other.line, &other.message));
     problems

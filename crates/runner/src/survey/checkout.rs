@@ -17,6 +17,7 @@ use plangate_base::{
 use plangate_pipeline::{
     branch::{reads_any, without},
     git_host::is_commit,
+    harness,
     survey::{Merge, SurveyReply, Surveyed, SurveyedFile},
     yaml::SIZE_LIMIT,
 };
@@ -32,6 +33,7 @@ use tokio::sync::watch;
 use super::{
     discover::relative,
     roots::{Pipeline, TerragruntNeeded, Tree, survey},
+    templates::Templates,
 };
 use crate::{
     download::{self, Download},
@@ -283,8 +285,9 @@ fn pipeline_files(
         );
         Ok(fs::read_to_string(file)?)
     };
+    let templates = Templates::under(top);
     let read = |path: &String| {
-        let text = text_of(&top.join(path));
+        let text = text_of(&top.join(path)).map(|text| templates.add_to(text));
         let failure = text.as_ref().err().map(|error| {
             Failure::new(
                 Code::InvalidPipeline,
@@ -300,7 +303,10 @@ fn pipeline_files(
             failure,
         )
     };
-    Ok(paths.into_iter().map(read).collect())
+    let files = paths.into_iter().map(read);
+    Ok(files
+        .filter(|(file, _)| !harness::is_accessory(&file.text))
+        .collect())
 }
 
 fn look(

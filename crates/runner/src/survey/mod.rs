@@ -6,9 +6,11 @@ mod checkout;
 pub mod discover;
 mod roots;
 mod states;
+mod templates;
 mod units;
 
 pub use self::{
     checkout::serve,
     roots::{Pipeline, Surveyed, TerragruntNeeded, Tree, find, survey},
+    templates::Templates,
 };

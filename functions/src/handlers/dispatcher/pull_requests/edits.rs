@@ -43,7 +43,15 @@ pub async fn describe(
             .filter(|path| entry.has_file(path))
             .chain(standing.keys())
             .collect();
-        paths.retain(|path| changed.is_none_or(|changed| changed.contains(*path)));
+        // A pipeline also changes with its templates, which are other files.
+        let has_templates = |path: &String| {
+            let mut files = surveyed.files.iter().map(|file| &file.file);
+            files
+                .any(|file| file.path.as_ref() == Some(path) && harness::uses_templates(&file.text))
+        };
+        paths.retain(|path| {
+            changed.is_none_or(|changed| changed.contains(*path)) || has_templates(path)
+        });
         if paths.is_empty() {
             continue;
         }

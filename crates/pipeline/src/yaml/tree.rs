@@ -1,11 +1,11 @@
-//! The pipeline in plangate's form: keys in the order written, each with where it came from.
+//! A document that plangate builds: keys in the order written, each with where it came from.
 
 use std::collections::BTreeMap;
 
 use serde::{Serialize, Serializer};
 use serde_json::Value;
 
-use crate::yaml::Place;
+use super::Place;
 
 #[derive(Clone)]
 pub struct Tree {
@@ -74,14 +74,47 @@ impl Tree {
             .fold(self, |tree, (key, value)| tree.with(&key, value))
     }
 
+    pub fn without(mut self, key: &str) -> Self {
+        if let Content::Map(entries) = &mut self.content {
+            entries.retain(|(known, _)| known != key);
+        }
+        self
+    }
+
     pub fn get(&self, key: &str) -> Option<Tree> {
+        self.entry(key).cloned()
+    }
+
+    pub fn entry(&self, key: &str) -> Option<&Tree> {
         let Content::Map(entries) = &self.content else {
             return None;
         };
         entries
             .iter()
             .find(|(known, _)| known == key)
-            .map(|(_, value)| value.clone())
+            .map(|(_, value)| value)
+    }
+
+    pub fn item(&self, index: usize) -> Option<&Tree> {
+        match &self.content {
+            Content::List(items) => items.get(index),
+            _ => None,
+        }
+    }
+
+    pub fn origin(&self) -> Option<&Place> {
+        self.origin.as_ref()
+    }
+
+    pub fn value(&self) -> Value {
+        match &self.content {
+            Content::Leaf(value) => value.clone(),
+            Content::List(items) => items.iter().map(Self::value).collect(),
+            Content::Map(entries) => entries
+                .iter()
+                .map(|(key, entry)| (key.clone(), entry.value()))
+                .collect(),
+        }
     }
 
     /// `None` for a list or a map with nothing in it.

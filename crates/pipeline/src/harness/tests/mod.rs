@@ -1,3 +1,7 @@
+mod reuse;
+
+use std::collections::BTreeMap;
+
 use plangate_expression::Known;
 use plangate_spec::{Action, Origin, PlanSpec};
 use serde_json::{Value, json};
@@ -5,12 +9,12 @@ use serde_json::{Value, json};
 use super::*;
 use crate::project::Project;
 
-const EXAMPLE: &str = include_str!("../../../../examples/harness/pipeline.yaml");
+const EXAMPLE: &str = include_str!("../../../../../examples/harness/pipeline.yaml");
 const FILES: &str = "configFiles: {store: {type: Github, spec: {connectorRef: git, gitFetchType: Branch, branch: main}}}";
 
 fn spec_of(text: &str, variables: Value) -> Result<RunSpec, Failure> {
     spec_in(
-        &Project::read(include_str!("../../../../examples/harness/project.yaml")).unwrap(),
+        &Project::read(include_str!("../../../../../examples/harness/project.yaml")).unwrap(),
         text,
         variables,
     )
@@ -173,6 +177,188 @@ fn each_step_applies_the_plan_of_its_own_command() {
 }
 
 #[test]
+fn a_destroy_after_a_plan_to_apply_makes_its_own_plan_and_has_it_approved() {
+    let ending = |kind: &str, what: &str| {
+        format!(
+            "{{step: {{identifier: {what}, type: Terraform{kind}, timeout: 10m, spec: {{provisionerIdentifier: net, configuration: {{type: InheritFromPlan}}}}, when: {{stageStatus: Success, condition: '<+pipeline.variables.v> == \"{what}\"'}}}}}}"
+        )
+    };
+    let text = with_steps(&[
+        "{step: {identifier: p, type: TerraformPlan, spec: {provisionerIdentifier: net, configuration: {command: Apply, FILES, targets: [a.b]}}}}",
+        "{step: {identifier: ok, type: HarnessApproval, timeout: 2d, spec: {approvers: {userGroups: [ops], minimumCount: 2}}}}",
+        &ending("Apply", "up"),
+        &ending("Destroy", "down"),
+    ]);
+    let steps_run = |what: &str| {
+        let stage = spec_of(&text, json!({"v": what}))
+            .unwrap()
+            .waves
+            .remove(0)
+            .remove(0);
+        let destroy = "down-plan".parse().unwrap();
+        assert_eq!(
+            stage.step(&destroy).unwrap().planned().unwrap().1.targets,
+            ["a.b"]
+        );
+        let (asked, approval) = stage.approvals_of(&destroy).next().unwrap();
+        assert_eq!(
+            (
+                asked.timeout.to_string().as_str(),
+                approval.gates[0].minimum
+            ),
+            ("2days", 2)
+        );
+        let runs = |step: &&plangate_spec::StepSpec| {
+            step.when
+                .as_ref()
+                .is_none_or(|when| when.holds(&Known::new()).unwrap())
+        };
+        Vec::from_iter(
+            stage
+                .steps
+                .iter()
+                .filter(runs)
+                .map(|step| step.id.to_string()),
+        )
+    };
+    assert_eq!(steps_run("up"), ["p", "ok", "up"]);
+    assert_eq!(
+        steps_run("down"),
+        ["p", "ok", "down-plan", "down-ask1", "down"]
+    );
+}
+
+/// The values of the expressions in a script step.
+fn values_in(action: &Action) -> Vec<String> {
+    let Action::Script(script) = action else {
+        panic!("{action:?}")
+    };
+    let text = |value: &plangate_expression::Expression| match value.secrets().next() {
+        Some(name) => format!("secret {name}"),
+        None => value.text(&BTreeMap::new()).unwrap(),
+    };
+    script.env.values().map(text).collect()
+}
+
+#[test]
+fn methods_and_choices_give_what_they_do_in_harness() {
+    for (expression, value) in [
+        (r#"<+pipeline.variables.v.toUpperCase()>"#, "A-B,C"),
+        (r#"<+<+pipeline.variables.v>.split(",")[1]>"#, "c"),
+        (
+            r#"<+pipeline.variables["v"].replace("-", '_').substring(0,3)>"#,
+            "a_b",
+        ),
+        (
+            r#"<+<+stage.identifier> == "s" ? <+pipeline.variables.v> : "other">"#,
+            "a-b,c",
+        ),
+        (
+            r#"<+"<+pipeline.variables.v>".contains("z")?"yes":stage.identifier + "!">"#,
+            "s!",
+        ),
+        (
+            r#"<+secrets.getValue("key_" + <+stage.identifier>.toUpperCase())>"#,
+            "secret key_S",
+        ),
+    ] {
+        let text = with_steps(&[&script("a", &format!("echo {expression}"), "")]);
+        let spec = spec_of(&text, json!({"v": "a-b,c"})).unwrap();
+        assert_eq!(
+            values_in(&spec.waves[0][0].steps[0].action),
+            [value],
+            "{expression}"
+        );
+    }
+    let text = with_steps(&[&script(
+        "a",
+        "echo <+pipeline.variables.v.toUpercase()>",
+        "",
+    )]);
+    assert_eq!(refusals(&text), ["9: there is no method `toUpercase`"]);
+}
+
+#[test]
+fn a_formula_is_checked_without_the_runs_values_and_what_it_makes_of_them_is_kept() {
+    let step = script(
+        "a",
+        r#"echo <+pipeline.variables.v.split("/")[1].toUpperCase()>"#,
+        "",
+    );
+    let text = with_steps(&[&step]).replace(".default(1.10)", "");
+    converted(&text);
+    let spec = spec_of(&text, json!({"v": "ada/hunter2"})).unwrap();
+    assert!(
+        spec.forms_of_variables()
+            .any(|(name, form)| name == "v" && form == "HUNTER2")
+    );
+    assert!(
+        spec_of(&text, json!({"v": "ada"}))
+            .unwrap_err()
+            .message
+            .contains("past the end")
+    );
+}
+
+#[test]
+fn notification_rules_name_channels_and_say_what_they_cannot_do() {
+    let rules = "notificationRules: [\n\
+        {name: Team chat, enabled: true, pipelineEvents: [{type: PipelineEnd}, {type: StepFailed}, {type: StageStart}], notificationMethod: {type: Slack, spec: {webhookUrl: x}}},\n\
+        {identifier: mail, pipelineEvents: [{type: AllEvents}], notificationMethod: {type: Email}},\n\
+        {identifier: off, enabled: false, pipelineEvents: [{type: AllEvents}], notificationMethod: {type: Slack}}]"
+        .replace('\n', " ");
+    let text = format!("{}  {rules}\n", with_steps(&[&script("a", "true", "")]));
+    assert_eq!(
+        converted(&text)["notify"],
+        json!([{"channel": "Team_chat", "on": ["succeeded", "failed"]}])
+    );
+    let notes = format!("{:?}", check(&text, &|_| false).unwrap().1);
+    for part in [
+        "for StageStart",
+        "no Email channel",
+        "a channel `Team_chat`",
+    ] {
+        assert!(notes.contains(part), "{notes}");
+    }
+}
+
+#[test]
+fn the_nearest_failure_strategy_gives_retries_and_what_follows_them_but_passes_over_no_gate() {
+    let strategy = |action: &str| {
+        format!("failureStrategies: [{{onFailure: {{errors: [AllErrors], action: {action}}}}}]")
+    };
+    let ask = "{type: ManualIntervention, spec: {timeout: 1h, onTimeout: {action: {type: Abort}}}}";
+    let retry = format!(
+        "{{type: Retry, spec: {{retryCount: 3, retryIntervals: [10s, 1m], onRetryFailure: {{action: {ask}}}}}}}"
+    );
+    let apply = format!(
+        "{{step: {{identifier: up, type: TerraformApply, {}, spec: {{provisionerIdentifier: net, configuration: {{type: Inline, spec: {{FILES}}}}}}}}}}",
+        strategy(&retry)
+    );
+    let approval =
+        "{step: {identifier: ok, type: HarnessApproval, spec: {approvers: {userGroups: [ops]}}}}";
+    let text = with_steps(&[&script("a", "true", ""), approval, &apply]);
+    let text = format!("{text}      {}\n", strategy("{type: Ignore}"));
+    let keys = |step: &Value| json!([step["retry_after"], step["on_error"], step["ask_timeout"]]);
+    let pauses = json!(["10s", "1m", "1m"]);
+    assert_eq!(
+        Vec::from_iter(
+            converted(&text)["stages"][0]["steps"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .map(keys)
+        ),
+        [
+            json!([null, "continue", null]),
+            json!([null, null, null]),
+            json!([pauses, null, null]),
+            json!([pauses, "ask", "1h"])
+        ]
+    );
+}
+
+#[test]
 fn conditions_mean_what_they_do_in_jexl() {
     for (condition, holds) in [
         (
@@ -180,6 +366,11 @@ fn conditions_mean_what_they_do_in_jexl() {
             true,
         ),
         (r#"<+<+pipeline.variables.v> == "1.1">"#, false),
+        (
+            r#"<+pipeline.variables.v>.startsWith("1.") and not <+stage.identifier>.isEmpty()"#,
+            true,
+        ),
+        (r#"<+pipeline.variables.v.length()> > 4"#, false),
         (r#"<+pipeline.variables.v != "x" && !false>"#, true),
         (
             r#""<+pipeline.variables.v>" =~ ["a", "1.10"] && 2 gt 1"#,
@@ -270,17 +461,17 @@ fn all_that_cannot_be_done_is_refused_at_once_by_name_and_line() {
         &script(
             "b",
             "echo <+trigger.branch> # <+trigger.other>",
-            "strategy: {parallelism: 2},",
+            "strategy: {parallelism: <+input>},",
         ),
         &script(
             "c",
             "true",
-            "failureStrategies: [{onFailure: {errors: [AllErrors], action: {type: Retry}}}],",
+            "failureStrategies: [{onFailure: {errors: [AllErrors], action: {type: RetryStepGroup}}}],",
         ),
         &script(
             "d",
             "true",
-            "when: {stageStatus: Success, condition: '<+pipeline.variables.v>.contains(1)'}, timeot: 1m,",
+            "when: {stageStatus: Success, condition: '<+pipeline.variables.v> != null'}, timeot: 1m,",
         ),
         "{step: {identifier: e, type: TerraformApply, spec: {provisionerIdentifier: n, configuration: {type: Inline, commandFlags: [{commandType: APPLY, flag: -lock=false}], spec: {FILES}}}}}",
     ]);
@@ -289,10 +480,10 @@ fn all_that_cannot_be_done_is_refused_at_once_by_name_and_line() {
     assert_eq!(
         found,
         [
-            "10: `strategy` is not supported",
+            "10: `parallelism` must be written as a number from 1 to 256",
             "10: the expression `<+trigger.branch>` is not supported",
-            "11: `type: Retry` is not supported",
-            "12: the condition's `.contains(1)` is not supported",
+            "11: `type: RetryStepGroup` is not supported",
+            "12: the condition's `null` is not supported",
             "12: the key `timeot` is not supported here",
             "13: `-lock` is refused: a plan only reads, and an apply must be the one writer",
             "9: `type: K8sRollingDeploy` is not supported",
@@ -309,7 +500,7 @@ fn variables_that_refer_to_each_other_are_refused() {
 
 #[test]
 fn each_documented_definition_gives_scripts_its_target() {
-    let page = include_str!("../../../../docs/harness.md");
+    let page = include_str!("../../../../../docs/harness.md");
     let text = format!(
         "infrastructure:{}",
         page.split("```yaml\ninfrastructure:")
