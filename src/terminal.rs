@@ -64,6 +64,17 @@ pub fn write_json(value: &impl Serialize) -> Result<()> {
     write(serde_json::to_string_pretty(value)? + "\n")
 }
 
+pub fn as_failure(error: anyhow::Error) -> Failure {
+    let unexplained = |error| {
+        Failure::new(
+            Code::Internal,
+            format!("{error:#}"),
+            "mend the cause, and try again",
+        )
+    };
+    error.downcast().unwrap_or_else(unexplained)
+}
+
 pub fn explain(failure: &Failure) {
     progress(format!(
         "{} {}",
@@ -94,13 +105,7 @@ impl Terminal {
     }
 
     pub fn fail(self, error: anyhow::Error) -> Exit {
-        let error = error.downcast::<Failure>().unwrap_or_else(|error| {
-            Failure::new(
-                Code::Internal,
-                format!("{error:#}"),
-                "mend the cause, and try again",
-            )
-        });
+        let error = as_failure(error);
         explain(&error);
         let invalid = [
             Code::InvalidPipeline,

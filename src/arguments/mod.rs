@@ -41,10 +41,16 @@ pub enum Command {
     Local(Local),
     /// Write pipeline.yaml for the root modules in a folder
     Init(Init),
-    /// Check a pipeline file, ours or Harness's, with no network
-    Validate { file: PathBuf },
+    /// Check pipeline files, ours or Harness's, and project files, with no network
+    Validate {
+        #[arg(required = true, value_name = "FILE")]
+        files: Vec<PathBuf>,
+    },
     /// Print a Harness pipeline in plangate's own form
     Convert { file: PathBuf },
+    /// Move in from another service
+    #[command(subcommand)]
+    Migrate(Migrate),
     /// Try policies on a plan, with no network
     #[command(subcommand)]
     Policy(Policy),
@@ -68,8 +74,12 @@ pub enum Command {
     },
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
-    /// Print the JSON Schema of a pipeline file, for editors
-    Schema,
+    /// Print the JSON Schema of a file, for editors
+    Schema {
+        /// `pipeline` or `project`
+        #[arg(value_enum, default_value = "pipeline")]
+        kind: FileKind,
+    },
     /// Print every command and option as Markdown
     Reference,
     /// Print the API's OpenAPI document

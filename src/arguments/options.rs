@@ -45,6 +45,56 @@ pub struct Up {
     pub share: Vec<PathBuf>,
 }
 
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum FileKind {
+    Pipeline,
+    Project,
+}
+
+#[derive(Subcommand)]
+pub enum Migrate {
+    /// Write a pipeline for each workspace of HCP Terraform, copy its state, and check that a plan has no changes
+    Hcp(Hcp),
+}
+
+#[derive(Args)]
+pub struct Hcp {
+    #[arg(long, value_name = "ORG")]
+    pub organization: String,
+    /// The host of HCP Terraform or Terraform Enterprise
+    #[arg(
+        long,
+        value_name = "HOST",
+        env = "TFE_HOSTNAME",
+        default_value = "app.terraform.io"
+    )]
+    pub hostname: String,
+    /// Only the workspaces of this name, in which `*` matches any text
+    #[arg(long = "workspace", value_name = "PATTERN")]
+    pub workspaces: Vec<String>,
+    /// The folder for the pipeline files
+    #[arg(long, value_name = "DIR", default_value = "pipelines")]
+    pub output: PathBuf,
+    /// The project file's connector for the repositories
+    #[arg(long, value_name = "NAME")]
+    pub connector: Option<String>,
+    /// The team that is to own the pipelines
+    #[arg(long, value_name = "NAME")]
+    pub team: Option<String>,
+    /// Replace a pipeline file that is there and differs
+    #[arg(long)]
+    pub overwrite: bool,
+    /// Only write the files, which needs no deployment
+    #[arg(long, conflicts_with_all = ["yes", "lock"])]
+    pub files_only: bool,
+    /// Approve each copy of a state without asking, if its gate lets you
+    #[arg(long)]
+    pub yes: bool,
+    /// Hand over: once its check has passed, lock the workspace there and turn on its triggers here
+    #[arg(long)]
+    pub lock: bool,
+}
+
 #[derive(Args)]
 pub struct Runner {
     /// As the project file names it
@@ -88,6 +138,9 @@ pub struct Run {
     /// Give a variable its value
     #[arg(long = "var", value_name = "NAME=VALUE", value_parser = pair)]
     pub variables: Vec<(String, String)>,
+    /// Give the variables of a Harness input set or overlay; a later one wins, and --var over all
+    #[arg(long = "input-set", value_name = "FILE")]
+    pub input_sets: Vec<PathBuf>,
     /// Run only this stage, if the pipeline's allow_skip lets you
     #[arg(long = "stage", value_name = "ID")]
     pub stages: Vec<StageId>,

@@ -4,7 +4,9 @@ mod describe;
 mod doctor;
 mod drift;
 mod init;
+mod input_sets;
 mod local;
+mod migrate;
 mod pipelines;
 mod policy;
 mod policy_files;
@@ -21,6 +23,7 @@ mod surgery;
 mod sync;
 mod toolchain;
 mod ui;
+mod validate;
 
 use anyhow::Result;
 use plangate_api::{RenameRequest, RollbackRequest};
@@ -28,7 +31,7 @@ use plangate_spec::surgery::Surgery;
 use serde_json::json;
 
 use crate::{
-    arguments::{Arguments, Command, Local, Policy, Remote, Secret, Toolchain},
+    arguments::{Arguments, Command, Local, Migrate, Policy, Remote, Secret, Toolchain},
     client::Client,
     terminal::{self, Exit, Terminal},
 };
@@ -45,7 +48,10 @@ pub async fn dispatch(arguments: Arguments, terminal: Terminal) -> Result<Exit> 
         Command::Local(Local::Up(options)) => local::up(terminal, &options).await,
         Command::Local(Local::Down { wipe }) => local::down(terminal, wipe),
         Command::Local(Local::Env { user }) => local::env(terminal, &user),
-        Command::Validate { file } => pipelines::validate(terminal, &file),
+        Command::Validate { files } => validate::run(terminal, &files),
+        Command::Migrate(Migrate::Hcp(options)) => {
+            migrate::run(arguments.stack.as_deref(), terminal, &options).await
+        }
         Command::Convert { file } => pipelines::convert(terminal, &file),
         Command::Policy(Policy::Check(options)) => policy::check(terminal, &options).await,
         Command::Runner(options) => runner::serve(arguments.stack.as_deref(), options).await,
@@ -71,9 +77,7 @@ pub async fn dispatch(arguments: Arguments, terminal: Terminal) -> Result<Exit> 
         }
         Command::Completions { shell } => describe::completions(shell),
         Command::Reference => describe::reference(),
-        Command::Schema => {
-            terminal::write_json(&plangate_pipeline::syntax::schema()).map(|()| Exit::Succeeded)
-        }
+        Command::Schema { kind } => describe::schema(kind),
         Command::Openapi => {
             terminal::write_json(&plangate_functions::openapi()).map(|()| Exit::Succeeded)
         }

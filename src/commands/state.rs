@@ -15,6 +15,7 @@ use reqwest::Method;
 use super::{Session, start::start, surgery};
 use crate::{
     arguments::State,
+    client::Client,
     render::table,
     terminal::{self, Exit},
 };
@@ -126,8 +127,12 @@ async fn upload(session: &Session, file: Option<PathBuf>) -> Result<Digest> {
     })?;
     // Windows shells add a byte-order mark, which the engine would refuse.
     let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
+    upload_bytes(&session.client, bytes).await
+}
+
+pub async fn upload_bytes(client: &Client, bytes: &[u8]) -> Result<Digest> {
     StateFile::check(bytes)?;
     let copy = tempfile::NamedTempFile::new()?;
     std::fs::write(&copy, bytes)?;
-    session.client.upload(UploadKind::State, copy.path()).await
+    client.upload(UploadKind::State, copy.path()).await
 }

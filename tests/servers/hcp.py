@@ -287,10 +287,12 @@ def lock(request, key, action):
     workspace = find("workspaces", key)
     if workspace["locked"] == (action == "lock"):
         raise Refusal(409, "locked already" if workspace["locked"] else "not locked")
-    if action == "unlock" and "locked-by" in workspace.links:
+    if action == "unlock" and workspace.links["locked-by"].kind == "runs":
         raise Refusal(409, "the workspace is locked by Run " + workspace.links["locked-by"].id)
     workspace["locked"] = action == "lock"
     workspace.links.pop("locked-by", None)
+    if action == "lock":
+        workspace.links["locked-by"] = Record("users", "user", {})
     return one(workspace)
 
 
@@ -314,15 +316,16 @@ def describe(name, output):
 @route("POST", "/api/v2/workspaces/*/state-versions")
 def create_state_version(request, key):
     workspace = find("workspaces", key)
-    if not workspace["locked"] or "locked-by" in workspace.links:
+    if not workspace["locked"] or workspace.links["locked-by"].kind == "runs":
         raise Refusal(409, "only the holder of the lock may write state")
     return one(new_state_version(workspace, request.attributes), 201)
 
 
 @route("POST", "/api/v2/workspaces/*/configuration-versions")
 def create_configuration_version(request, key):
-    find("workspaces", key)
+    workspace = find("workspaces", key)
     version = Record("configuration-versions", "cv", request.attributes | {"status": "pending"})
+    workspace.links["current-configuration-version"] = version
     version.archive = Blob(uploaded=lambda _: version.update(status="uploaded"))
     version["upload-url"] = version.archive.url
     return one(version, 201)

@@ -19,7 +19,7 @@ use serde_json::Value;
 pub use self::{
     aws::{Aws, Keys},
     browser::Browser,
-    case::{Case, Run},
+    case::{Case, Ran, Run},
     faults::Fault,
     git_host::{GitHost, allow_apply_before_merge, make_operator},
     gitea::Gitea,
