@@ -1,11 +1,12 @@
-//! What the command says of itself: `completions`, and the reference in the docs.
+//! What the command says of itself: `completions`, `schema`, and the reference in the docs.
 
 use anyhow::Result;
 use clap::{Arg, Command, CommandFactory};
 use clap_complete::Shell;
+use plangate_pipeline::{project::Project, schema, syntax::Pipeline};
 
 use crate::{
-    arguments::Arguments,
+    arguments::{Arguments, FileKind},
     terminal::{self, Exit},
 };
 
@@ -13,6 +14,14 @@ pub fn completions(shell: Shell) -> Result<Exit> {
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Arguments::command(), "plangate", &mut script);
     terminal::write(script).map(|()| Exit::Succeeded)
+}
+
+pub fn schema(kind: FileKind) -> Result<Exit> {
+    let schema = match kind {
+        FileKind::Pipeline => schema::of::<Pipeline>(),
+        FileKind::Project => schema::of::<Project>(),
+    };
+    terminal::write_json(&schema).map(|()| Exit::Succeeded)
 }
 
 fn rows(path: &str, command: &Command) -> String {

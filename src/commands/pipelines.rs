@@ -1,4 +1,4 @@
-//! `validate`, `convert`, `register`, `unregister`, `pipelines` and `pipeline`.
+//! `convert`, `register`, `unregister`, `pipelines` and `pipeline`.
 
 use std::{
     fs::File,
@@ -24,6 +24,7 @@ use serde_json::{Value, json};
 
 use super::Session;
 use crate::{
+    checkout::top_of,
     client::Client,
     render::{or_blank, table},
     sources::{self, Uploader},
@@ -73,6 +74,16 @@ pub fn read_yaml(file: &Path) -> Result<String, Failure> {
     Ok(text)
 }
 
+/// With the Harness templates that it uses. Outside a repository, those are near it.
+pub fn read_pipeline(file: &Path) -> Result<String, Failure> {
+    let folder = beside(file, "");
+    let of_harness = folder.ancestors().find(|above| above.ends_with(".harness"));
+    let beside_pipelines = folder.parent().filter(|_| folder.ends_with("pipelines"));
+    let near = of_harness.or(beside_pipelines).unwrap_or(&folder);
+    let top = top_of(&folder).unwrap_or(near.to_owned());
+    Ok(survey::Templates::under(&top).add_to(read_yaml(file)?))
+}
+
 pub fn beside(file: &Path, path: &str) -> PathBuf {
     std::path::absolute(file)
         .unwrap_or_else(|_| file.to_owned())
@@ -117,8 +128,8 @@ pub fn home_of(file: &Path) -> Result<PathBuf> {
 }
 
 /// With no network, so one made-up root module stands for what `discover` would find in git.
-fn check(file: &Path) -> Result<(String, Pipeline, Vec<Problem>)> {
-    let text = read_yaml(file)?;
+pub fn check(file: &Path) -> Result<(String, Pipeline, Vec<Problem>)> {
+    let text = read_pipeline(file)?;
     let written = survey::Pipeline {
         text: &text,
         folder: Some(home_of(file)?),
@@ -141,7 +152,7 @@ fn check(file: &Path) -> Result<(String, Pipeline, Vec<Problem>)> {
     Ok((text, pipeline, notes))
 }
 
-fn listed(notes: &[Problem]) -> Vec<Value> {
+pub fn listed(notes: &[Problem]) -> Vec<Value> {
     notes
         .iter()
         .map(|note| json!({"line": note.line, "message": note.message}))
@@ -158,20 +169,6 @@ pub fn convert(terminal: Terminal, file: &Path) -> Result<Exit> {
     )
 }
 
-pub fn validate(terminal: Terminal, file: &Path) -> Result<Exit> {
-    let (_, pipeline, notes) = check(file)?;
-    terminal.print(
-        &json!({"valid": true, "name": pipeline.name, "notes": listed(&notes)}),
-        |_| {
-            format!(
-                "{} is a valid pipeline, named {}",
-                file.display(),
-                pipeline.name
-            )
-        },
-    )
-}
-
 pub fn warn_of_left_behind(ids: &[ProvisionerId]) {
     for id in ids {
         progress(format!(
@@ -182,7 +179,12 @@ pub fn warn_of_left_behind(ids: &[ProvisionerId]) {
 }
 
 pub async fn send(client: &Client, file: &Path) -> Result<PipelineView> {
-    let (name, definition) = upload(client, file, false).await?;
+    send_text(client, file, read_pipeline(file)?).await
+}
+
+/// Registers `text` as if it were that of `file`.
+pub async fn send_text(client: &Client, file: &Path, text: String) -> Result<PipelineView> {
+    let (name, definition) = upload(client, file, text, false).await?;
     let view: PipelineView = client
         .send(Method::PUT, &format!("/pipelines/{name}"), &definition)
         .await?;
@@ -194,9 +196,9 @@ pub async fn send(client: &Client, file: &Path) -> Result<PipelineView> {
 pub async fn upload(
     client: &Client,
     file: &Path,
+    text: String,
     is_preview: bool,
 ) -> Result<(PipelineName, Definition)> {
-    let text = read_yaml(file)?;
     let home = home_of(file)?;
     let written = survey::Pipeline {
         text: &text,

@@ -181,20 +181,28 @@ fn the_generated_references_are_current_and_the_schema_takes_the_examples_but_no
     for (command, file) in [
         ("reference", "reference.md"),
         ("schema", "pipeline.schema.json"),
+        ("schema project", "project.schema.json"),
     ] {
         assert!(
-            case.plangate(&[command]).exits(0).stdout
+            case.plangate(&Vec::from_iter(command.split(' ')))
+                .exits(0)
+                .stdout
                 == fs::read_to_string(format!("{TOP}/docs/{file}")).unwrap(),
             "run: plangate {command} > docs/{file}"
         );
     }
     let fits = |file: &str| {
+        let kind = if file.ends_with("project.yaml") {
+            "project"
+        } else {
+            "pipeline"
+        };
         let script = "import json, sys, jsonschema, yaml; jsonschema.validate(yaml.safe_load(open(sys.argv[2])), json.load(open(sys.argv[1])))";
         let mut python = Command::new(stack().python());
         python.args([
             "-c",
             script,
-            &format!("{TOP}/docs/pipeline.schema.json"),
+            &format!("{TOP}/docs/{kind}.schema.json"),
             file,
         ]);
         case.finish(python)
@@ -202,6 +210,14 @@ fn the_generated_references_are_current_and_the_schema_takes_the_examples_but_no
     for example in ["first-run", "promotion", "policy", "deploy"] {
         fits(&format!("{TOP}/examples/{example}/pipeline.yaml")).exits(0);
     }
+    for example in ["harness", "policy"] {
+        fits(&format!("{TOP}/examples/{example}/project.yaml")).exits(0);
+    }
+    case.write("project.yaml", "gates: [{minimun: 2}]");
+    assert_has(
+        fits(&case.fill("@DIR@/project.yaml")).exits(1).stderr,
+        "'minimun' was unexpected",
+    );
     case.write(
         "wrong.yaml",
         "name: web\nsteps: [{script: true, env: {PORT: 80}, timeot: 1m}]",
@@ -218,4 +234,33 @@ fn the_generated_references_are_current_and_the_schema_takes_the_examples_but_no
     let mut bash = Command::new("bash");
     bash.args(["-c", &case.fill(". @DIR@/completions; COMP_WORDS=(plangate doc); COMP_CWORD=1; _plangate plangate doc plangate; echo $COMPREPLY")]);
     assert_eq!(case.finish(bash).stdout, "doctor\n");
+}
+
+#[test]
+fn the_manual_lists_every_error_code_and_every_key_of_the_project_file() {
+    let read = |file: &str| fs::read_to_string(format!("{TOP}/docs/{file}")).unwrap();
+    let document = |file: &str| serde_json::from_str::<Value>(&read(file)).unwrap();
+
+    let codes = document("openapi.json")["components"]["schemas"]["Code"]["enum"].clone();
+    let errors = read("errors.md");
+    assert!(items(&codes).len() > 40);
+    for code in items(&codes) {
+        assert_has(&errors, &format!("| `{}` |", text(code)));
+    }
+
+    let (schema, reference) = (document("project.schema.json"), read("project-file.md"));
+    for part in schema["definitions"]
+        .as_object()
+        .unwrap()
+        .values()
+        .chain([&schema])
+    {
+        for key in part["properties"]
+            .as_object()
+            .into_iter()
+            .flat_map(|keys| keys.keys())
+        {
+            assert_has(&reference, &format!("`{key}`"));
+        }
+    }
 }

@@ -104,3 +104,30 @@ fn the_demo_runs_from_any_folder_with_nothing_set_but_its_home() {
     assert_has(&ran.stdout, ".example.com");
     assert!(!ran.stdout.contains("database_password"));
 }
+
+#[test]
+fn validate_takes_pipelines_and_project_files_together_and_reports_on_all() {
+    let case = Case::with("validate", PIPELINE, RECORDER);
+    case.write(
+        "project.yaml",
+        "groups: {ops: ['arn:aws:iam::*:user/ada']}\n",
+    );
+    let both = case
+        .json(&["validate", "pipeline.yaml", "project.yaml"])
+        .exits(0)
+        .json();
+    assert_eq!(column(&both["files"], "kind"), ["pipeline", "project"]);
+    assert_eq!(
+        case.json(&["validate", "pipeline.yaml"]).json()["name"],
+        case.id
+    );
+
+    case.write("project.yaml", "grops: {}\n");
+    case.write("other.yaml", "steps: []\n");
+    assert_eq!(
+        case.plangate(&["validate", "project.yaml", "pipeline.yaml", "other.yaml"])
+            .exits(2)
+            .stderr,
+        "error: project.yaml:1:1: unknown key `grops`\nhint: did you mean `groups`?\nerror: other.yaml:1:1: `name` is missing\nhint: add `name:`\n"
+    );
+}

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use plangate_base::{Code, Failure, pattern::fits, text::shorten};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -19,7 +20,18 @@ pub const MESSAGE_BYTES: usize = 400;
 
 /// In order of gravity.
 #[derive(
-    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema,
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    ToSchema,
+    JsonSchema,
 )]
 #[serde(rename_all = "snake_case")]
 pub enum Level {
@@ -41,7 +53,7 @@ pub struct Finding {
     pub gate: Option<Gate>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Checks {
     pub fmt: Level,
@@ -55,7 +67,7 @@ pub struct Checks {
 }
 
 /// What the findings of each scanner count as.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ToolLevels(BTreeMap<String, Level>);
 
 impl ToolLevels {
@@ -76,7 +88,7 @@ impl ToolLevels {
 }
 
 /// What may not be deleted, replaced or forgotten. `*` matches any text.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Protected {
     pub level: Level,
@@ -84,7 +96,7 @@ pub struct Protected {
     pub types: Vec<String>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Deletions {
     pub level: Level,

@@ -4,6 +4,7 @@ use plangate_base::{
     pattern::fits,
     urls::{is_secure, repository_of, ssh_host},
 };
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::secrets::{Report, SecretName, check_secret};
@@ -12,7 +13,7 @@ use crate::{
     yaml::Place,
 };
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Connector {
     pub url: String,
@@ -37,7 +38,7 @@ pub struct Connector {
 }
 
 /// A GitHub App.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct App {
     pub id: u64,

@@ -8,12 +8,13 @@ use plangate_base::{
     pattern::fits,
     text::{list, suggest},
 };
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Identity, Project, secrets::Report};
 use crate::yaml::Place;
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Freeze {
     /// Patterns; all, unless given.

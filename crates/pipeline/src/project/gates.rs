@@ -8,13 +8,14 @@ use plangate_plan::{
     gate::{self, Gate},
 };
 use plangate_spec::{Action, RunSpec, StageSpec, StepSpec};
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::Project;
 use crate::yaml::Place;
 
 /// It holds for whatever fits any of its patterns. With no pattern at all, it holds for every provisioner.
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct ProjectGate {
     provisioners: Vec<String>,

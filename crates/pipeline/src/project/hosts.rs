@@ -13,6 +13,7 @@ use plangate_spec::{
     placement::RunnerKind,
     terragrunt,
 };
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -22,7 +23,7 @@ use super::{
 use crate::yaml::Place;
 
 /// Hosts of the user's own that run jobs.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Pool {
     pub token: SecretName,
@@ -31,7 +32,7 @@ pub struct Pool {
 }
 
 /// Where notices go.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Channel {
     /// The URL of an incoming webhook, which is a secret.
@@ -39,7 +40,7 @@ pub struct Channel {
     pub webhook: Option<String>,
     /// Signs what goes to `webhook`.
     pub secret: Option<SecretName>,
-    /// All, unless given.
+    /// All but `run`, unless given.
     pub on: Option<Vec<Topic>>,
     pub teams: Option<Vec<String>>,
 }
@@ -47,17 +48,21 @@ pub struct Channel {
 impl Channel {
     /// `team` is that of the run or provisioner that the notice is about.
     pub fn wants(&self, topic: Topic, team: Option<&String>) -> bool {
-        self.on
+        let has_topic = match &self.on {
+            Some(topics) => topics.contains(&topic),
+            None => topic != Topic::Run,
+        };
+        has_topic && self.serves(team)
+    }
+
+    pub fn serves(&self, team: Option<&String>) -> bool {
+        self.teams
             .as_ref()
-            .is_none_or(|topics| topics.contains(&topic))
-            && self
-                .teams
-                .as_ref()
-                .is_none_or(|teams| team.is_some_and(|team| teams.contains(team)))
+            .is_none_or(|teams| team.is_some_and(|team| teams.contains(team)))
     }
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Registry {
     pub token: Option<SecretName>,
@@ -65,7 +70,7 @@ pub struct Registry {
     pub mirror: Option<String>,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Tool {
     pub url: String,
@@ -76,7 +81,7 @@ pub struct Tool {
     pub connector: Option<String>,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Releases {
     /// For a provisioner that names no version.
@@ -89,7 +94,7 @@ pub struct Releases {
 }
 
 /// Where the programs come from that are fetched by their version.
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Engines {
     pub opentofu: Releases,
@@ -299,7 +304,7 @@ impl Project {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Topic {
     Approval,
@@ -307,6 +312,8 @@ pub enum Topic {
     Drift,
     /// What a push or `sync` found wrong, where there is no run to tell of it.
     Pipeline,
+    /// A run has started, has come to an approval, or has ended.
+    Run,
 }
 
 impl Topic {
@@ -317,6 +324,7 @@ impl Topic {
             Self::Failure => "Run Failed",
             Self::Drift => "Drift Changed",
             Self::Pipeline => "Pipeline Problem",
+            Self::Run => "Run Status Changed",
         }
     }
 }

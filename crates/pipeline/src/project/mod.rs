@@ -15,6 +15,7 @@ use std::collections::BTreeMap;
 use plangate_base::{Digest, text::suggest};
 use plangate_plan::checks::Checks;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
@@ -34,7 +35,7 @@ pub use self::{
     secrets::SecretName,
     uses::find,
 };
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Project {
     /// Groups, besides the template's `Admins`.
@@ -95,7 +96,7 @@ pub struct Project {
 }
 
 /// Which claims of an ID token say what.
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct SignIn {
     /// Names the person, in the place of a verified `email` or else `sub`.
@@ -104,7 +105,7 @@ pub struct SignIn {
     pub groups_claim: Option<String>,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(
     untagged,
     expecting = "an ARN pattern, or {claims: {NAME: VALUE}} with each value in quotes if it is not text"
@@ -115,7 +116,7 @@ pub enum Member {
     Person { signed_in: BTreeMap<String, String> },
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Team {
     /// Groups. They own the team's pipelines, and have every right over them.
@@ -148,7 +149,7 @@ pub struct Team {
 }
 
 /// What the steps that name it are given, as a Harness delegate would have it.
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Selector {
     pub runner: Option<String>,

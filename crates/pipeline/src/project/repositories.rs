@@ -6,6 +6,7 @@ use plangate_base::{
     text::suggest,
     urls::within,
 };
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Project, secrets::Report};
@@ -14,7 +15,7 @@ use crate::{
     yaml::{OneOrMore, Place},
 };
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct PipelineRepository {
     pub git: String,

@@ -1,12 +1,13 @@
 //! References to secrets in the project file.
 
 use plangate_expression::{Expression, Names, Syntax};
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::yaml::Place;
 
 /// An expression that must be a reference to a secret.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 pub struct SecretName(String);
 
 struct NoVariables;
