@@ -1,6 +1,7 @@
 """Installs packages of conda-forge."""
 
 import asyncio
+import sys
 from pathlib import Path
 
 from rattler import Gateway, GenericVirtualPackage, PackageName, Version, VirtualPackage, install, solve
@@ -24,15 +25,17 @@ def machine() -> list[GenericVirtualPackage]:
 
 
 def fetch(specs: list[str], prefix: Path, packages: Path) -> None:
+    is_watched = sys.stderr.isatty()
+
     async def solve_and_install() -> None:
         records = await solve(
             ["conda-forge"],
             specs,
-            gateway=Gateway(cache_dir=packages / "index"),
+            gateway=Gateway(cache_dir=packages / "index", show_progress=is_watched),
             platforms=["linux-64", "noarch"],
             virtual_packages=machine(),
         )
-        await install(records, prefix, cache_dir=packages, show_progress=False)
+        await install(records, prefix, cache_dir=packages, show_progress=is_watched)
 
     try:
         asyncio.run(solve_and_install())

@@ -3,7 +3,7 @@
 use std::{
     env,
     fs::{self, File},
-    io,
+    io::{self, IsTerminal},
     path::{Path, PathBuf},
     process::Command,
 };
@@ -131,8 +131,12 @@ impl Home {
                 hint,
             )?;
             let mut pip = Command::new(folder.join("bin/python"));
-            pip.args(["-m", "pip", "install", "--quiet", "--disable-pip-version-check", "--requirement"])
-                .arg(requirements);
+            pip.args(["-m", "pip", "install", "--disable-pip-version-check"]);
+            pip.arg("--requirement").arg(requirements);
+            // It takes minutes, so whoever watches sees pip's own progress.
+            if !io::stderr().is_terminal() {
+                pip.arg("--quiet");
+            }
             Ok(run(
                 &mut pip,
                 "pip could not install the emulator",
