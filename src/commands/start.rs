@@ -223,12 +223,13 @@ fn conclude(session: &Session, run: &RunView) -> Result<Exit> {
         .filter(|error| error.step.is_none())
         .for_each(|error| terminal::explain(&error.failure));
     for approval in run.approvals.iter().filter(|approval| approval.waiting) {
-        let which = approval.digest.map_or(
-            format!("--step {}/{}", approval.stage, approval.step),
-            |digest| format!("--digest {digest}"),
-        );
+        // Other approvals may be waiting by the time that either command is typed.
+        let step = format!("--step {}/{}", approval.stage, approval.step);
+        let which = approval
+            .digest
+            .map_or(step.clone(), |digest| format!("--digest {digest}"));
         progress(format!(
-            "{}\n  plangate approve {id} {which}\n  plangate reject {id}",
+            "{}\n  plangate approve {id} {which}\n  plangate reject {id} {step}",
             render::question(run, approval)
         ));
     }
