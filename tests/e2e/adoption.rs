@@ -1,6 +1,6 @@
 //! What a new user meets: `init`, `doctor`, the examples and the generated references.
 
-use std::{fs, process::Command};
+use std::{fs, path::Path, process::Command};
 
 use serde_json::{Value, json};
 
@@ -46,6 +46,50 @@ fn init_finds_the_root_modules_and_writes_a_pipeline_that_runs() {
         [0, 1].map(|plan| run["plans"][plan]["summary"]["outputs"][0]["after"].clone()),
         ["1", "\"big\""]
     );
+}
+
+#[test]
+#[ignore = "slow: .ci/release runs it"]
+fn the_tutorial_prints_what_its_page_shows() {
+    let case = Case::new("tutorial").on_own_stack(&[]);
+    case.copy_example_to("monorepo", "examples/monorepo");
+    let folder_of_program = Path::new(PROGRAM).parent().unwrap().display();
+    let mut reader = Command::new("python3");
+    reader
+        .args(["tests/tutorial.py", "docs/tutorial.md"].map(|file| format!("{TOP}/{file}")))
+        .current_dir(case.path(""))
+        .env_clear()
+        .env("PLANGATE_HOME", &case.stack().home)
+        .env("HOME", case.path(""))
+        .env(
+            "PATH",
+            format!("{folder_of_program}:{}", std::env::var("PATH").unwrap()),
+        );
+    let transcript = case.finish(reader).exits(0).stdout;
+    assert_has(transcript, "\"zone\": \"www.example.com\"");
+}
+
+#[test]
+fn the_commands_that_a_waiting_run_prints_work_while_several_approvals_wait() {
+    let pipeline = "
+name: @ID@
+stages:
+  - {id: one, steps: [{approval: First}]}
+  - {id: two, needs: [], steps: [{approval: Second}]}
+";
+    let case = Case::with("several", pipeline, "");
+    let run = case.run("awaiting_approval", &[]);
+    let said = eventually("both approvals", || {
+        let said = case.plangate(&["wait", &run.id]).exits(3).stderr;
+        (said.matches("plangate reject").count() == 2).then_some(said)
+    });
+    for (verb, question) in [("reject", "Second"), ("approve", "First")] {
+        let (_, below) = said.split_once(question).unwrap();
+        let command = below.lines().find(|line| line.contains(verb)).unwrap();
+        case.plangate(&Vec::from_iter(command.split_whitespace().skip(1)))
+            .exits(0);
+    }
+    run.ends("rejected");
 }
 
 #[test]

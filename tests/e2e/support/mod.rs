@@ -26,7 +26,7 @@ pub use self::{
     hosts::{HOSTS_TOKEN, Server, checksum, hosts, zip},
     outside::outside,
     released::{offered, released},
-    stack::{exports_in, second_home, stack},
+    stack::{PROGRAM, exports_in, second_home, stack},
 };
 
 /// Waits for something that must come true. The limit only turns a hang into a failure.
