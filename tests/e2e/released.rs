@@ -64,6 +64,9 @@ fn every_command_and_flag_is_still_there() {
         let flags: Value = quoted.collect();
         // An argument that may be left out may still be given.
         commands[usage.replace('[', "<").replace(']', ">")] = flags.clone();
+        // It may also be left out, and one that takes several values takes one.
+        let shortest = usage.split(" [").next().unwrap().trim_end_matches("...");
+        commands[shortest] = flags.clone();
         commands[usage] = flags;
     }
     assert_offers(&offered("commands"), &commands);
