@@ -103,7 +103,7 @@ pub fn at_a_claim(state: &mut State, stage: &Stage, purpose: Purpose) {
             state.truth.begin_once(
                 &stage
                     .key
-                    .step(&format!("{}-{retries}", step.id).parse().unwrap()),
+                    .step(&format!("{}-retry{retries}", step.id).parse().unwrap()),
             );
         }
         _ => state.truth.begin_once(&key),
