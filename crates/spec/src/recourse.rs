@@ -3,6 +3,9 @@
 use plangate_base::{Code, Span, StepId};
 use serde::{Deserialize, Serialize};
 
+/// How many times one step may be tried again.
+pub const MOST_RETRIES: usize = 10;
+
 /// A plan or a script is tried again within its own step. An apply never is: its next try is a new plan with its
 /// approvals and its apply, which are further steps of the stage.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -1,10 +1,9 @@
 //! `failureStrategies`.
 
 use plangate_base::text::list;
+use plangate_spec::recourse::MOST_RETRIES;
 
 use super::{converter::Converter, node::Node, tree::Tree};
-
-const MOST_RETRIES: usize = 10;
 
 /// What a strategy comes to, with its retries first and then whatever follows the last.
 #[derive(Clone, Default)]

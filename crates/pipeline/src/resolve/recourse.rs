@@ -5,15 +5,16 @@ use std::collections::BTreeSet;
 use plangate_base::{Span, StepId};
 use plangate_expression::{Expression, Producer};
 use plangate_plan::gate::Gate;
-use plangate_spec::{Action, ApprovalSpec, Kind, StageSpec, StepSpec, recourse::Recourse};
+use plangate_spec::{
+    Action, ApprovalSpec, Kind, StageSpec, StepSpec,
+    recourse::{MOST_RETRIES, Recourse},
+};
 
 use super::scope::Scope;
 use crate::{
     syntax::{OnError, Step},
     yaml::Place,
 };
-
-const MOST_RETRIES: usize = 10;
 
 /// A stage whose last steps come from one step of the file.
 pub struct Failing<'a, 's> {
