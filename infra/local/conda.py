@@ -1,4 +1,4 @@
-"""Installs packages of conda-forge."""
+"""Installs packages of conda-forge, as built for this machine."""
 
 import asyncio
 import sys
@@ -32,7 +32,6 @@ def fetch(specs: list[str], prefix: Path, packages: Path) -> None:
             ["conda-forge"],
             specs,
             gateway=Gateway(cache_dir=packages / "index", show_progress=is_watched),
-            platforms=["linux-64", "noarch"],
             virtual_packages=machine(),
         )
         await install(records, prefix, cache_dir=packages, show_progress=is_watched)

@@ -205,6 +205,19 @@ pub struct Init {
     /// The team that is to own the pipeline
     #[arg(long, value_name = "NAME")]
     pub team: Option<String>,
+    /// The AWS role for every plan, which only reads
+    #[arg(long, value_name = "ARN", requires = "apply_role", value_parser = role)]
+    pub plan_role: Option<String>,
+    /// The AWS role for every apply
+    #[arg(long, value_name = "ARN", requires = "plan_role", value_parser = role)]
+    pub apply_role: Option<String>,
+}
+
+fn role(text: &str) -> Result<String, &'static str> {
+    match plangate_base::arn::Arn::parse(text) {
+        Some(arn) if arn.is_role() => Ok(text.to_owned()),
+        _ => Err("write arn:aws:iam::ACCOUNT:role/NAME"),
+    }
 }
 
 #[derive(Args)]

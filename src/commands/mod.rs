@@ -27,7 +27,7 @@ mod validate;
 
 use anyhow::Result;
 use plangate_api::{RenameRequest, RollbackRequest};
-use plangate_spec::surgery::Surgery;
+use plangate_spec::{platform::LinuxOnly, surgery::Surgery};
 use serde_json::json;
 
 use crate::{
@@ -42,7 +42,17 @@ pub struct Session {
     pub terminal: Terminal,
 }
 
+fn linux_only_part(command: &Command) -> Option<LinuxOnly> {
+    match command {
+        Command::Demo { .. } | Command::Local(_) => Some(LinuxOnly::LocalStack),
+        Command::Runner(_) | Command::Job(_) => Some(LinuxOnly::Runner),
+        Command::Remote(Remote::Toolchain(_)) => Some(LinuxOnly::Toolchain),
+        _ => None,
+    }
+}
+
 pub async fn dispatch(arguments: Arguments, terminal: Terminal) -> Result<Exit> {
+    linux_only_part(&arguments.command).map_or(Ok(()), LinuxOnly::require)?;
     match arguments.command {
         Command::Demo { yes } => local::demo(terminal, yes).await,
         Command::Local(Local::Up(options)) => local::up(terminal, &options).await,

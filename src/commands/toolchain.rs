@@ -10,7 +10,7 @@ use anyhow::{Context, Result};
 use plangate_api::UploadKind;
 use plangate_base::{Code, Digest, Failure, text::list};
 use plangate_seal::archive::{self, Style};
-use plangate_spec::toolchain::Toolchain;
+use plangate_spec::{platform::LinuxOnly, toolchain::Toolchain};
 use reqwest::Method;
 use walkdir::WalkDir;
 
@@ -80,6 +80,7 @@ pub async fn send(client: &Client, launcher: &Launcher, options: &Push) -> Resul
 
 /// Adds OPA alone.
 pub async fn send_opa(client: &Client) -> Result<Toolchain> {
+    LinuxOnly::Toolchain.require()?;
     let opa = Some(upload_opa(client, &Launcher::install(Home::open()?)?).await?);
     client
         .send(

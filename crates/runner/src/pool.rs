@@ -4,7 +4,6 @@ use anyhow::Result;
 use aws_config::SdkConfig;
 use plangate_base::{Code, Failure};
 use plangate_spec::protocol::{Launch, Poll, Reply};
-use rustix::process::{DumpableBehavior, set_dumpable_behavior};
 use tokio::process::Command;
 
 use crate::{broker, strays};
@@ -16,8 +15,15 @@ pub struct Member {
 }
 
 /// Keeps users' code, which runs as the same user, from reading this process's environment and memory.
+#[cfg(target_os = "linux")]
 pub fn conceal() -> Result<()> {
+    use rustix::process::{DumpableBehavior, set_dumpable_behavior};
     Ok(set_dumpable_behavior(DumpableBehavior::NotDumpable)?)
+}
+
+#[cfg(not(target_os = "linux"))]
+pub fn conceal() -> Result<()> {
+    anyhow::bail!("only Linux can hide a runner from its jobs")
 }
 
 impl Member {

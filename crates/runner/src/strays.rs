@@ -10,9 +10,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use rustix::process::{
-    Pid, Signal, WaitOptions, getpid, kill_process, set_child_subreaper, waitpid,
-};
+use rustix::process::{Pid, Signal, WaitOptions, getpid, kill_process, waitpid};
 
 /// A process that is stuck in the kernel does not die when it is killed.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -36,7 +34,8 @@ type Table = BTreeMap<i32, Process>;
 
 /// Makes this process the parent of its descendants' orphans.
 pub fn adopt_orphans() {
-    if let Err(error) = set_child_subreaper(Some(getpid())) {
+    #[cfg(target_os = "linux")]
+    if let Err(error) = rustix::process::set_child_subreaper(Some(getpid())) {
         tracing::warn!("a job's orphans will not be found on this host: {error}");
     }
 }

@@ -15,6 +15,7 @@ pub mod network;
 pub mod notify;
 pub mod phases;
 pub mod placement;
+pub mod platform;
 pub mod protocol;
 pub mod recourse;
 pub mod report;

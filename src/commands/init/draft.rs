@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use plangate_base::ProvisionerId;
+use plangate_pipeline::syntax::Roles;
 use plangate_spec::hooks::Moment;
 use serde_json::json;
 
@@ -43,6 +44,8 @@ pub struct Draft {
     pub name: String,
     pub team: Option<String>,
     pub remote: Option<Remote>,
+    /// For every provisioner.
+    pub roles: Option<Roles>,
     /// Each with its type, unless that is text.
     pub variables: BTreeMap<String, Option<&'static str>>,
     pub entries: Vec<(ProvisionerId, Entry)>,
@@ -116,7 +119,7 @@ impl Entry {
         format!("{{{}}}", given.join(", "))
     }
 
-    fn lines(&self, remote: Option<&Remote>) -> Vec<String> {
+    fn lines(&self, remote: Option<&Remote>, roles: Option<&Roles>) -> Vec<String> {
         let texts = |map: &BTreeMap<String, String>| {
             map.iter()
                 .map(|(name, value)| (name.clone(), text(value)))
@@ -173,7 +176,13 @@ impl Entry {
             self.needs_another_approver
                 .then(|| "approval: {allow_starter: false}".to_owned()),
         );
-        if self.uses_aws {
+        if let Some(Roles { plan, apply }) = roles {
+            lines.push(format!(
+                "roles: {{plan: {}, apply: {}}}",
+                text(plan),
+                text(apply)
+            ));
+        } else if self.uses_aws {
             lines.push("# With no roles the engine has no AWS credentials.".to_owned());
             lines.push("# roles: {plan: \"arn:aws:iam::ACCOUNT:role/NAME-plan\", apply: \"arn:aws:iam::ACCOUNT:role/NAME-apply\"}".to_owned());
         }
@@ -215,7 +224,7 @@ impl Draft {
             lines.push(format!("  {}:", text(id.as_str())));
             lines.extend(
                 entry
-                    .lines(self.remote.as_ref())
+                    .lines(self.remote.as_ref(), self.roles.as_ref())
                     .iter()
                     .map(|line| format!("    {line}")),
             );

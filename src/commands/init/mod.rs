@@ -12,8 +12,8 @@ use std::{
 };
 
 use anyhow::Result;
-use plangate_base::{Code, Failure, ProvisionerId};
-use plangate_pipeline::survey::identifier;
+use plangate_base::{Code, Failure, ProvisionerId, arn::same_role};
+use plangate_pipeline::{survey::identifier, syntax::Roles};
 use plangate_runner::survey::{
     Pipeline, Surveyed,
     discover::{self, is_set_apart, relative},
@@ -146,6 +146,16 @@ fn entries(name: &str, top: &Path, notes: &mut Vec<String>) -> Result<Vec<(Provi
     Ok(identified(name, all)?)
 }
 
+fn roles(options: &Init) -> Result<Option<Roles>, Failure> {
+    match options.plan_role.clone().zip(options.apply_role.clone()) {
+        Some((plan, apply)) if same_role(&plan, &apply) => Err(refuse(
+            "plan and apply must have different roles".to_owned(),
+            "give the plan a role that can only read",
+        )),
+        given => Ok(given.map(|(plan, apply)| Roles { plan, apply })),
+    }
+}
+
 fn draft(options: &Init, top: &Path, checkout: Option<&Checkout>) -> Result<Draft> {
     let name =
         identifier(&top.file_name().unwrap_or("main".as_ref()).to_string_lossy()).to_string();
@@ -197,6 +207,7 @@ fn draft(options: &Init, top: &Path, checkout: Option<&Checkout>) -> Result<Draf
         name,
         team: options.team.clone(),
         remote,
+        roles: roles(options)?,
         variables: BTreeMap::new(),
         entries,
         notes,
