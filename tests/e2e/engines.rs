@@ -156,3 +156,44 @@ steps:
     );
     assert_has(case.read("seen"), "zipped\nplain\nTerraform v1.5.7\n");
 }
+
+#[test]
+#[ignore = "slow: .ci/release runs it"]
+fn a_release_runs_only_if_the_expected_key_has_signed_its_checksums() {
+    let pipeline = "name: @ID@\nprovisioners: {@ID@: {source: {path: ./tf}, engine: terraform@1.15.5}}\nsteps: [{apply: @ID@}]";
+    let case = Case::with("signed", pipeline, RECORDER).on_own_stack(&[]);
+    let archive = hosts().release("terraform@1.15.5");
+    let archive = archive
+        .parent()
+        .unwrap()
+        .with_file_name("terraform_1.15.5_linux_amd64.zip");
+    let stem = case.fill("public/@ID@/1.15.5/terraform_1.15.5");
+    let list = format!("{}  terraform_1.15.5_linux_amd64.zip\n", checksum(&archive));
+    let list_file = hosts().put(&format!("{stem}_SHA256SUMS"), &list);
+    std::fs::hard_link(
+        archive,
+        hosts().folder.join(format!("{stem}_linux_amd64.zip")),
+    )
+    .unwrap();
+    let expect_signature_of = |signer: &str| {
+        let releases =
+            json!({"mirror": hosts().url(&case.fill("public/@ID@")), "signed_by": signer});
+        let project =
+            json!({"ca_bundle": hosts().folder.join("ca.pem"), "engines": {"terraform": releases}});
+        case.write("project.yaml", &project.to_string());
+        case.json(&["configure", "project.yaml"]).exits(0);
+    };
+    let assert_refused = |cause: &str| assert_has(case.run("failed", &[]).message(), cause);
+
+    expect_signature_of("makers");
+    assert_refused("SHA256SUMS.sig: the server has no such file");
+    let (_, key) = sign(&case, &list_file);
+    assert_refused("not that of a trusted key");
+
+    expect_signature_of(&key);
+    std::fs::write(&list_file, format!("{list}\n")).unwrap();
+    assert_refused("not that of a trusted key");
+    assert_eq!(hosts().requests(&format!("{stem}_linux_amd64.zip")), 0);
+    std::fs::write(&list_file, list).unwrap();
+    case.run("succeeded", &[]);
+}

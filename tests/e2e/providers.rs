@@ -1,6 +1,6 @@
 //! Private registries, network mirrors and lock files.
 
-use std::{fs, path::Path, process::Command};
+use std::{fs, process::Command};
 
 use serde_json::json;
 
@@ -20,36 +20,6 @@ fn package(case: &Case, version: &str) -> (String, String) {
     .unwrap();
     zip(&folder, &hosts().folder.join(&path));
     (hosts().url(&path), checksum(&hosts().folder.join(path)))
-}
-
-/// Signs `file` with a new key, and returns the key's id and its public half.
-fn sign(case: &Case, file: &Path) -> (String, String) {
-    let run = |program: &str, arguments: &[&str]| {
-        let mut command = Command::new(program);
-        command.env("GNUPGHOME", case.path("")).args(arguments);
-        case.finish(command).exits(0).stdout
-    };
-    run(
-        "gpg",
-        &[
-            "--batch",
-            "--passphrase=",
-            "--quick-generate-key",
-            "tests@example.com",
-            "rsa2048",
-        ],
-    );
-    run("gpg", &["--batch", "--detach-sign", file.to_str().unwrap()]);
-    run("gpgconf", &["--kill", "gpg-agent"]);
-    let listed = run("gpg", &["--with-colons", "--list-keys"]);
-    let id = listed
-        .lines()
-        .find(|line| line.starts_with("pub:"))
-        .unwrap()
-        .split(':')
-        .nth(4)
-        .unwrap();
-    (id.to_owned(), run("gpg", &["--armor", "--export"]))
 }
 
 fn requiring(source: &str) -> String {

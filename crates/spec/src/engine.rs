@@ -23,6 +23,15 @@ pub struct Choice {
     pub version: Option<String>,
 }
 
+/// Where a release's files are.
+#[derive(Debug, PartialEq)]
+pub struct ReleaseUrls {
+    pub file: String,
+    pub checksums: String,
+    /// OpenPGP's, of the checksums.
+    pub signature: String,
+}
+
 /// One version of one engine.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Release {
@@ -74,6 +83,14 @@ impl EngineName {
             "1.6.0"
         } else {
             "1.5.7"
+        }
+    }
+
+    /// The OpenPGP key with which its makers sign a release's list of checksums.
+    pub fn signing_key(self) -> &'static str {
+        match self {
+            Self::OpenTofu => include_str!("../keys/opentofu.asc"),
+            Self::Terraform => include_str!("../keys/hashicorp.asc"),
         }
     }
 
@@ -136,22 +153,21 @@ impl Release {
         ))
     }
 
-    /// The URLs of its archive and of its list of checksums. `mirror` has the layout of the makers' site.
-    pub fn urls(&self, mirror: Option<&str>) -> (String, String) {
+    /// `mirror` has the layout of the makers' site.
+    pub fn urls(&self, mirror: Option<&str>) -> ReleaseUrls {
         let Self { name, version } = self;
         let base = mirror.unwrap_or(name.releases()).trim_end_matches('/');
-        let folder = format!(
-            "{base}/{}{version}",
-            if *name == EngineName::OpenTofu {
-                "v"
-            } else {
-                ""
-            }
-        );
-        (
-            format!("{folder}/{}", self.archive()),
-            format!("{folder}/{}_{version}_SHA256SUMS", name.program()),
-        )
+        // OpenTofu's `.sig` is cosign's.
+        let (folder, extension) = match name {
+            EngineName::OpenTofu => (format!("{base}/v{version}"), "gpgsig"),
+            EngineName::Terraform => (format!("{base}/{version}"), "sig"),
+        };
+        let checksums = format!("{folder}/{}_{version}_SHA256SUMS", name.program());
+        ReleaseUrls {
+            file: format!("{folder}/{}", self.archive()),
+            signature: format!("{checksums}.{extension}"),
+            checksums,
+        }
     }
 
     pub fn archive(&self) -> String {
@@ -236,12 +252,12 @@ mod tests {
             version: "1.9.1".to_owned(),
         };
         assert_eq!(
-            release(EngineName::Terraform).urls(None).0,
+            release(EngineName::Terraform).urls(None).file,
             "https://releases.hashicorp.com/terraform/1.9.1/terraform_1.9.1_linux_amd64.zip"
         );
         assert_eq!(
-            release(EngineName::OpenTofu).urls(None).1,
-            "https://github.com/opentofu/opentofu/releases/download/v1.9.1/tofu_1.9.1_SHA256SUMS"
+            release(EngineName::OpenTofu).urls(None).signature,
+            "https://github.com/opentofu/opentofu/releases/download/v1.9.1/tofu_1.9.1_SHA256SUMS.gpgsig"
         );
     }
 }

@@ -1,5 +1,7 @@
 //! Terragrunt: where its makers publish it, and what its files are called.
 
+use crate::engine::ReleaseUrls;
+
 /// As a tool, and as a program.
 pub const NAME: &str = "terragrunt";
 /// The version for a project that names none.
@@ -13,13 +15,14 @@ pub const ASSET: &str = "terragrunt_linux_amd64";
 
 const RELEASES: &str = "https://github.com/gruntwork-io/terragrunt/releases/download";
 
-/// The URLs of the program and of its list of checksums. `mirror` has the layout of the makers' site.
-pub fn urls(version: &str, mirror: Option<&str>) -> (String, String) {
+/// `mirror` has the layout of the makers' site.
+pub fn urls(version: &str, mirror: Option<&str>) -> ReleaseUrls {
     let base = mirror.unwrap_or(RELEASES).trim_end_matches('/');
-    (
-        format!("{base}/v{version}/{ASSET}"),
-        format!("{base}/v{version}/SHA256SUMS"),
-    )
+    ReleaseUrls {
+        file: format!("{base}/v{version}/{ASSET}"),
+        checksums: format!("{base}/v{version}/SHA256SUMS"),
+        signature: format!("{base}/v{version}/SHA256SUMS.gpgsig"),
+    }
 }
 
 /// The command line that plangate uses came with 1.0.

@@ -21,6 +21,7 @@ pub mod identifiers;
 pub mod launch;
 pub mod metrics;
 pub mod opa;
+pub mod openpgp;
 pub mod outbox;
 pub mod outputs;
 pub mod parameters;

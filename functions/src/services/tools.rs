@@ -6,12 +6,15 @@ use plangate_base::{Code, Digest, Failure};
 use plangate_pipeline::project::Releases;
 use plangate_runner::download::{self, Download};
 use plangate_spec::{
-    engine::{Choice, Release, checksum},
+    engine::{Choice, Release, ReleaseUrls, checksum},
     layout, terragrunt,
     toolchain::{Package, Toolchain, Tools, not_pushed},
 };
 
-use super::control::{Configured, Control};
+use super::{
+    control::{Configured, Control},
+    openpgp,
+};
 
 /// It has to fit on the function's disk.
 const MOST_BYTES: u64 = 480 << 20;
@@ -28,8 +31,8 @@ struct Published<'a> {
     version: &'a str,
     /// Its name in the list of checksums.
     file: String,
-    /// Of the file, and of that list.
-    urls: (String, String),
+    urls: ReleaseUrls,
+    makers_key: Option<&'a str>,
     releases: &'a Releases,
 }
 
@@ -140,6 +143,7 @@ impl ToolFetcher<'_> {
                 version,
                 file: terragrunt::ASSET.to_owned(),
                 urls,
+                makers_key: None,
                 releases,
             })
             .await?;
@@ -159,6 +163,7 @@ impl ToolFetcher<'_> {
             version: &release.version,
             file: release.archive(),
             urls,
+            makers_key: Some(release.name.signing_key()),
             releases,
         })
         .await
@@ -169,34 +174,63 @@ impl ToolFetcher<'_> {
         let Published {
             name,
             version,
-            file,
-            urls: (archive, sums),
+            urls,
             releases,
-        } = published;
-        let (objects, record) = (&self.control.objects, layout::release(&name, version));
+            ..
+        } = &published;
+        let (objects, record) = (&self.control.objects, layout::release(name, version));
         let (name, connector) = (format!("{name}@{version}"), releases.connector.as_deref());
         if let Some(pinned) = releases
             .checksums
-            .get(version)
+            .get(*version)
             .and_then(|text| Digest::from_hex(text))
         {
             return self
-                .keep(&name, &archive, connector, pinned)
+                .keep(&name, &urls.file, connector, pinned)
                 .await
                 .map(|()| pinned);
         }
         if !objects.exists(&record).await? {
-            let listed = std::fs::read_to_string(self.fetch(&name, &sums, connector, None).await?)
-                .unwrap_or_default();
-            let digest = checksum(&listed, &file).ok_or_else(|| {
-                unavailable(&name, &sums, "it lists no build for Linux on x86-64")
-            })?;
-            self.keep(&name, &archive, connector, digest).await?;
+            let digest = self.listed_checksum(&name, &published).await?;
+            self.keep(&name, &urls.file, connector, digest).await?;
             objects
                 .put_new(&record, plangate_store::encode(&digest)?.into_bytes())
                 .await?;
         }
         objects.get_document(&record).await
+    }
+
+    /// `name` has the version in it.
+    async fn listed_checksum(&self, name: &str, published: &Published<'_>) -> Result<Digest> {
+        let Published {
+            file,
+            urls,
+            makers_key,
+            releases,
+            ..
+        } = published;
+        let read = async |url: &str| -> Result<Vec<u8>> {
+            let fetched = self.fetch(name, url, releases.connector.as_deref(), None);
+            Ok(std::fs::read(fetched.await?)?)
+        };
+        let list = read(&urls.checksums).await?;
+        if let Some(key) = releases.signing_key(*makers_key) {
+            openpgp::verify(&list, &read(&urls.signature).await?, key).map_err(|cause| {
+                Failure::new(
+                    Code::ToolchainMissing,
+                    format!("{name} is not used, since the signature {} does not hold: {cause:#}", urls.signature),
+                    "if its key has changed, an admin gives the new one as `signed_by` under `engines`, or pins the checksum there",
+                )
+            })?;
+        }
+        let lacks_build = || {
+            unavailable(
+                name,
+                &urls.checksums,
+                "it lists no build for Linux on x86-64",
+            )
+        };
+        Ok(checksum(&String::from_utf8_lossy(&list), file).ok_or_else(lacks_build)?)
     }
 
     /// Sees that the bucket has the file with this digest.

@@ -5,6 +5,7 @@ mod channels;
 mod faults;
 mod git_host;
 mod gitea;
+mod gpg;
 mod hosts;
 mod outside;
 mod project;
@@ -23,6 +24,7 @@ pub use self::{
     faults::Fault,
     git_host::{GitHost, allow_apply_before_merge, make_operator},
     gitea::Gitea,
+    gpg::sign,
     hosts::{HOSTS_TOKEN, Server, checksum, hosts, zip},
     outside::outside,
     released::{offered, released},

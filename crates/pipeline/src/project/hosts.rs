@@ -91,6 +91,21 @@ pub struct Releases {
     pub connector: Option<String>,
     /// By version. They stand in the place of the published ones.
     pub checksums: BTreeMap<String, String>,
+    /// Who must have signed the published checksums: `makers`, or an OpenPGP public key in ASCII armor.
+    pub signed_by: Option<String>,
+}
+
+const MAKERS: &str = "makers";
+
+impl Releases {
+    /// The key that must have signed the checksums, given the makers' if plangate has it. A mirror need not carry signatures.
+    pub fn signing_key<'a>(&'a self, of_makers: Option<&'a str>) -> Option<&'a str> {
+        match self.signed_by.as_deref() {
+            Some(MAKERS) => of_makers,
+            Some(key) => Some(key),
+            None => of_makers.filter(|_| self.mirror.is_none()),
+        }
+    }
 }
 
 /// Where the programs come from that are fetched by their version.
@@ -254,6 +269,15 @@ impl Project {
             for (version, checksum) in &releases.checksums {
                 check_checksum(checksum, place.at("checksums").at(version), fault);
             }
+            match releases.signed_by.as_deref() {
+                Some(MAKERS) if name.is_some() => {}
+                Some(key) if !key.contains("-----BEGIN PGP PUBLIC KEY BLOCK-----") => fault(
+                    place.at("signed_by"),
+                    "this is not an OpenPGP public key",
+                    "give what `gpg --armor --export` prints, or for OpenTofu and Terraform write `makers`",
+                ),
+                _ => {}
+            }
             if let Some(Err(failure)) = name
                 .zip(releases.default.clone())
                 .map(|(name, version)| Release { name, version }.check())
@@ -325,6 +349,36 @@ impl Topic {
             Self::Drift => "Drift Changed",
             Self::Pipeline => "Pipeline Problem",
             Self::Run => "Run Status Changed",
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_makers_site_is_always_held_to_their_key_and_a_mirror_if_it_says_so() {
+        let key_for = |keys: &str| {
+            let project = Project::read(&format!("engines: {{terraform: {{{keys}}}}}")).unwrap();
+            let key = project.engines.terraform.signing_key(Some("theirs"));
+            key.map(str::to_owned)
+        };
+        let mirror = "mirror: 'https://example.com'";
+        assert_eq!(key_for("").unwrap(), "theirs");
+        assert_eq!(key_for(mirror), None);
+        assert_eq!(
+            key_for(&format!("{mirror}, signed_by: makers")).unwrap(),
+            "theirs"
+        );
+        for wrong in [
+            "terraform: {signed_by: nobody}",
+            "terragrunt: {signed_by: makers}",
+        ] {
+            assert!(
+                Project::read(&format!("engines: {{{wrong}}}")).is_err(),
+                "{wrong}"
+            );
         }
     }
 }
