@@ -28,6 +28,22 @@ Parameters:
     Description: The scopes that the page asks that issuer for, with spaces between them.
     Default: openid email profile
     AllowedPattern: "(.+ )?openid( .+)?"
+  IssuerKeys:
+    Type: String
+    Description: The KMS keys with which the stack issues tokens to jobs, for `federation`. The first signs, and all are published. `none` for no issuer.
+    Default: none
+    AllowedValues: [none, a, b, "a,b", "b,a"]
+  IssuerUrl:
+    Type: String
+    Description: A URL of your own that leads to the issuer's distribution, with no slash at its end. Empty for the distribution's own.
+    Default: ""
+    AllowedPattern: "|(https://|http://127\\.0\\.0\\.1:).*[^/]"
+  IssuerTokenSeconds:
+    Type: Number
+    Description: How long a job's token lives. It is renewed halfway, so keep it to six heartbeats or more.
+    Default: 600
+    MinValue: 12
+    MaxValue: 3600
   RunnerTimeout:
     Type: Number
     Description: The seconds that one job may take, up to Lambda's limit.
@@ -152,6 +168,10 @@ Rules:
 Conditions:
   TakesTokens: !Not [!Equals [!Ref JwtIssuer, ""]]
   ServesPage: !Not [!Equals [!Ref ReviewIssuer, ""]]
+  IsIssuer: !Not [!Equals [!Ref IssuerKeys, none]]
+  HasIssuerKeyA: !And [!Condition IsIssuer, !Not [!Equals [!Ref IssuerKeys, b]]]
+  HasIssuerKeyB: !And [!Condition IsIssuer, !Not [!Equals [!Ref IssuerKeys, a]]]
+  HasIssuerUrl: !Not [!Equals [!Ref IssuerUrl, ""]]
   HasTenants: !Equals [!Ref TenantIsolation, "true"]
   HasDashboard: !Equals [!Ref CreateDashboard, "true"]
   HasWebhookRate: !Not [!Equals [!Ref WebhookRate, 0]]
@@ -298,6 +318,89 @@ Resources:
     Properties:
       LogGroupName: !Sub "/plangate/${AWS::StackName}/runners"
       RetentionInDays: !Ref LogRetentionDays
+
+  # ---- The OIDC issuer. CloudFront serves its two documents from a private bucket, and the tick writes them. ----
+
+  IssuerKeyA:
+    Type: AWS::KMS::Key
+    Condition: HasIssuerKeyA
+    DeletionPolicy: Delete
+    UpdateReplacePolicy: Delete
+    Properties:
+      Description: !Sub "plangate ${AWS::StackName}: signs the tokens of jobs"
+      KeySpec: RSA_2048
+      KeyUsage: SIGN_VERIFY
+      KeyPolicy:
+        Version: "2012-10-17"
+        Statement: [{Effect: Allow, Principal: {AWS: !Sub "arn:${AWS::Partition}:iam::${AWS::AccountId}:root"}, Action: "kms:*", Resource: "*"}]
+
+  IssuerKeyB:
+    Type: AWS::KMS::Key
+    Condition: HasIssuerKeyB
+    DeletionPolicy: Delete
+    UpdateReplacePolicy: Delete
+    Properties:
+      Description: !Sub "plangate ${AWS::StackName}: signs the tokens of jobs"
+      KeySpec: RSA_2048
+      KeyUsage: SIGN_VERIFY
+      KeyPolicy:
+        Version: "2012-10-17"
+        Statement: [{Effect: Allow, Principal: {AWS: !Sub "arn:${AWS::Partition}:iam::${AWS::AccountId}:root"}, Action: "kms:*", Resource: "*"}]
+
+  # CloudFormation cannot delete a bucket that holds anything.
+  IssuerBucket:
+    Type: AWS::S3::Bucket
+    Condition: IsIssuer
+    DeletionPolicy: RetainExceptOnCreate
+    UpdateReplacePolicy: Retain
+    Properties:
+      PublicAccessBlockConfiguration:
+        BlockPublicAcls: true
+        BlockPublicPolicy: true
+        IgnorePublicAcls: true
+        RestrictPublicBuckets: true
+
+  IssuerBucketPolicy:
+    Type: AWS::S3::BucketPolicy
+    Condition: IsIssuer
+    Properties:
+      Bucket: !Ref IssuerBucket
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Principal: {Service: cloudfront.amazonaws.com}
+            Action: s3:GetObject
+            Resource: !Sub "${IssuerBucket.Arn}/.well-known/*"
+            Condition: {StringEquals: {"aws:SourceArn": !Sub "arn:${AWS::Partition}:cloudfront::${AWS::AccountId}:distribution/${IssuerDistribution}"}}
+
+  IssuerAccess:
+    Type: AWS::CloudFront::OriginAccessControl
+    Condition: IsIssuer
+    Properties:
+      OriginAccessControlConfig:
+        Name: !Sub "${AWS::StackName}-${AWS::Region}"
+        OriginAccessControlOriginType: s3
+        SigningBehavior: always
+        SigningProtocol: sigv4
+
+  IssuerDistribution:
+    Type: AWS::CloudFront::Distribution
+    Condition: IsIssuer
+    Properties:
+      DistributionConfig:
+        Comment: !Sub "plangate ${AWS::StackName}: the OIDC issuer"
+        Enabled: true
+        Origins:
+          - Id: bucket
+            DomainName: !GetAtt IssuerBucket.RegionalDomainName
+            OriginAccessControlId: !GetAtt IssuerAccess.Id
+            S3OriginConfig: {OriginAccessIdentity: ""}
+        DefaultCacheBehavior:
+          TargetOriginId: bucket
+          ViewerProtocolPolicy: https-only
+          # AWS's CachingDisabled, so that a new key is served before it signs.
+          CachePolicyId: 4135ea2d-6df8-44a3-9df3-4b5a84be39ad
 
   # ---- The API ----
 
@@ -678,6 +781,9 @@ Resources:
       Description: Serves the HTTP API
       Handler: api
       Role: !GetAtt ApiRole.Arn
+      Environment:
+        Variables:
+          PLANGATE_ISSUER: !If [IsIssuer, !If [HasIssuerUrl, !Ref IssuerUrl, !Sub "https://${IssuerDistribution.DomainName}"], ""]
       MemorySize: 1024
 
   ApiRole:
@@ -1223,6 +1329,12 @@ Resources:
           PLANGATE_JOB_ROLE: !GetAtt JobRole.Arn
           PLANGATE_JOB_BOUNDARIES: !Sub "${JobBoundary},${JobIamBoundary}"
           PLANGATE_BUILD_ROLE: !Ref BuildRole
+          PLANGATE_ISSUER: !If [IsIssuer, !If [HasIssuerUrl, !Ref IssuerUrl, !Sub "https://${IssuerDistribution.DomainName}"], ""]
+          PLANGATE_ISSUER_BUCKET: !If [IsIssuer, !Ref IssuerBucket, ""]
+          PLANGATE_ISSUER_KEYS: !Ref IssuerKeys
+          PLANGATE_ISSUER_KEY_A: !If [HasIssuerKeyA, !GetAtt IssuerKeyA.Arn, ""]
+          PLANGATE_ISSUER_KEY_B: !If [HasIssuerKeyB, !GetAtt IssuerKeyB.Arn, ""]
+          PLANGATE_ISSUER_TOKEN_SECONDS: !Ref IssuerTokenSeconds
 
   BrokerRole:
     Type: AWS::IAM::Role
@@ -1258,6 +1370,19 @@ Resources:
               - Effect: Allow
                 Action: codebuild:BatchGetBuilds
                 Resource: !GetAtt BuildProject.Arn
+        - !If
+          - IsIssuer
+          - PolicyName: issuer
+            PolicyDocument:
+              Version: "2012-10-17"
+              Statement:
+                - Effect: Allow
+                  Action: kms:Sign
+                  Resource: [!If [HasIssuerKeyA, !GetAtt IssuerKeyA.Arn, !Ref AWS::NoValue], !If [HasIssuerKeyB, !GetAtt IssuerKeyB.Arn, !Ref AWS::NoValue]]
+                - Effect: Allow
+                  Action: ["s3:GetObject", "s3:ListBucket"]
+                  Resource: [!GetAtt IssuerBucket.Arn, !Sub "${IssuerBucket.Arn}/*"]
+          - !Ref AWS::NoValue
 
   TickFunction:
     Type: AWS::Serverless::Function
@@ -1267,6 +1392,13 @@ Resources:
       Description: Sweeps up after whatever died
       Handler: tick
       Role: !GetAtt TickRole.Arn
+      Environment:
+        Variables:
+          PLANGATE_ISSUER: !If [IsIssuer, !If [HasIssuerUrl, !Ref IssuerUrl, !Sub "https://${IssuerDistribution.DomainName}"], ""]
+          PLANGATE_ISSUER_BUCKET: !If [IsIssuer, !Ref IssuerBucket, ""]
+          PLANGATE_ISSUER_KEYS: !Ref IssuerKeys
+          PLANGATE_ISSUER_KEY_A: !If [HasIssuerKeyA, !GetAtt IssuerKeyA.Arn, ""]
+          PLANGATE_ISSUER_KEY_B: !If [HasIssuerKeyB, !GetAtt IssuerKeyB.Arn, ""]
       Timeout: 55
       EventInvokeConfig: {MaximumRetryAttempts: 0, MaximumEventAgeInSeconds: 60}
       Events:
@@ -1309,6 +1441,19 @@ Resources:
               - Effect: Allow
                 Action: secretsmanager:GetSecretValue
                 Resource: !Sub "arn:${AWS::Partition}:secretsmanager:${AWS::Region}:${AWS::AccountId}:secret:${AWS::StackName}/secrets/*"
+        - !If
+          - IsIssuer
+          - PolicyName: issuer
+            PolicyDocument:
+              Version: "2012-10-17"
+              Statement:
+                - Effect: Allow
+                  Action: kms:GetPublicKey
+                  Resource: [!If [HasIssuerKeyA, !GetAtt IssuerKeyA.Arn, !Ref AWS::NoValue], !If [HasIssuerKeyB, !GetAtt IssuerKeyB.Arn, !Ref AWS::NoValue]]
+                - Effect: Allow
+                  Action: ["s3:GetObject", "s3:ListBucket", "s3:PutObject"]
+                  Resource: [!GetAtt IssuerBucket.Arn, !Sub "${IssuerBucket.Arn}/*"]
+          - !Ref AWS::NoValue
 
   CourierFunction:
     Type: AWS::Serverless::Function
@@ -1865,6 +2010,10 @@ Resources:
               - !Sub "arn:${AWS::Partition}:logs:${AWS::Region}:${AWS::AccountId}:log-group:${RunnerLogs}"
               - !Sub "arn:${AWS::Partition}:logs:${AWS::Region}:${AWS::AccountId}:log-group:${RunnerLogs}:*"
               - !Sub "arn:${AWS::Partition}:apigateway:${AWS::Region}::/apis/${Api}*"
+              - !If [HasIssuerKeyA, !GetAtt IssuerKeyA.Arn, !Ref AWS::NoValue]
+              - !If [HasIssuerKeyB, !GetAtt IssuerKeyB.Arn, !Ref AWS::NoValue]
+              - !If [IsIssuer, !Sub "${IssuerBucket.Arn}*", !Ref AWS::NoValue]
+              - !If [IsIssuer, !Sub "arn:${AWS::Partition}:cloudfront::${AWS::AccountId}:distribution/${IssuerDistribution}", !Ref AWS::NoValue]
           # The functions.
           - Effect: Deny
             Action: lambda:*
@@ -2085,6 +2234,10 @@ Resources:
 Outputs:
   ApiUrl: {Description: The value for PLANGATE_URL, Value: !GetAtt Api.ApiEndpoint}
   ReviewUrl: {Condition: ServesPage, Description: The review page, Value: !Sub "${Api.ApiEndpoint}/review"}
+  Issuer:
+    Condition: IsIssuer
+    Description: What Google Cloud, Azure and Vault must trust
+    Value: !If [HasIssuerUrl, !Ref IssuerUrl, !Sub "https://${IssuerDistribution.DomainName}"]
   UserPolicyArn: {Description: The IAM policy for plangate's users, Value: !Ref UserPolicy}
   RunnerPolicyArn: {Description: The IAM policy for the hosts of pools, Value: !Ref RunnerPolicy}
   BucketName: {Value: !Ref Bucket}

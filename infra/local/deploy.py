@@ -16,6 +16,7 @@ from .server import ACCOUNT, PACKAGE, Server
 
 STACK = "plangate"
 CODE_BUCKET = "plangate-code"
+ISSUER_PATH = "/_aws/issuer"
 TEMPLATE = PACKAGE.parent / "template.yaml"
 PARAMETERS = {
     "Admins": f"arn:aws:iam::{ACCOUNT}:user/admin",
@@ -63,6 +64,9 @@ def deploy(server: Server, executable: Path, overrides: dict[str, str]) -> None:
     template = re.sub(r"(CodeUri|DefinitionUri): (\S+)", package, TEMPLATE.read_text())
     before, stack = server.read("deployed"), describe(server)
     parameters = PARAMETERS | before.get("parameters", {}) | overrides
+    # The emulator may have had another port last time.
+    if parameters.get("IssuerUrl", ISSUER_PATH).endswith(ISSUER_PATH):
+        parameters["IssuerUrl"] = server.endpoint() + ISSUER_PATH
     wanted = {"template": template, "parameters": parameters}
     if stack and before == wanted:
         return

@@ -10,6 +10,7 @@ from .patches import (
     functions,
     gateway,
     history,
+    issuer,
     machines,
     models,
     parameters,
@@ -20,7 +21,9 @@ from .patches import (
     speed,
 )
 
-for patches in (builds, functions, gateway, machines, parameters, permissions, restart, sandboxes, services, speed):
+for patches in (builds, functions, gateway, issuer, machines, parameters):
+    patches.apply()
+for patches in (permissions, restart, sandboxes, services, speed):
     patches.apply()
 # These wrap what the others have patched. A request meets the injected faults first, and then its service's model.
 for patches in (history, models, faults, measuring):

@@ -22,6 +22,7 @@ mod encryption;
 mod engines;
 mod exports;
 mod faults;
+mod federation;
 mod findings;
 mod from_git;
 mod gates;

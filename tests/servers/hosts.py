@@ -5,37 +5,16 @@ FOLDER/public is open to all. FOLDER/private, FOLDER/git and FOLDER/registry tak
 """
 
 import base64
-import datetime
-import ipaddress
 import os
-import ssl
 import subprocess
 import sys
 import threading
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
+from certificates import tls_context
 
 FOLDER, TOKEN = Path(sys.argv[1]), sys.argv[2]
-
-
-def make_certificates():
-    now, pem = datetime.datetime.now(datetime.UTC), serialization.Encoding.PEM
-    authority, key = (ec.generate_private_key(ec.SECP256R1()) for _ in range(2))
-    loopback = x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address("127.0.0.1"))])
-    for name, holder, extension in [("ca", authority, x509.BasicConstraints(True, None)), ("cert", key, loopback)]:
-        subject, issuer = (x509.Name.from_rfc4514_string(f"CN={text}") for text in (name, "ca"))
-        day = datetime.timedelta(days=1)
-        builder = x509.CertificateBuilder(
-            issuer, subject, holder.public_key(), x509.random_serial_number(), now - day, now + day
-        )
-        signed = builder.add_extension(extension, critical=name == "ca").sign(authority, hashes.SHA256())
-        (FOLDER / f"{name}.pem").write_bytes(signed.public_bytes(pem))
-    private = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
-    (FOLDER / "key.pem").write_bytes(private)
 
 
 class Handler(SimpleHTTPRequestHandler):
@@ -93,9 +72,7 @@ class Handler(SimpleHTTPRequestHandler):
         self.answer(int(headers.pop("Status", "200")[:3]), headers.items(), body)
 
 
-make_certificates()
-context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-context.load_cert_chain(FOLDER / "cert.pem", FOLDER / "key.pem")
+context = tls_context(FOLDER)
 server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
 server.socket = context.wrap_socket(server.socket, server_side=True, do_handshake_on_connect=False)
 server.handle_error = lambda *_: None

@@ -93,6 +93,8 @@ pub struct Provisioner {
     pub approval: Option<Gate>,
     pub drift: Option<Watch>,
     pub roles: Option<Roles>,
+    /// Who its plans and applies are at Google Cloud, Azure and Vault.
+    pub federation: Option<Federation>,
     pub plan_env: Option<BTreeMap<String, String>>,
     pub apply_env: Option<BTreeMap<String, String>>,
     /// Other pipelines that may use this identifier.
@@ -222,6 +224,46 @@ pub enum OnError {
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Roles {
+    pub plan: String,
+    pub apply: String,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Federation {
+    pub gcp: Option<Gcp>,
+    pub azure: Option<Azure>,
+    pub vault: Option<Vault>,
+}
+
+/// `plan` and `apply` are the emails of service accounts.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Gcp {
+    /// projects/NUMBER/locations/global/workloadIdentityPools/POOL/providers/PROVIDER
+    pub provider: String,
+    pub plan: String,
+    pub apply: String,
+}
+
+/// `plan` and `apply` are client ids.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Azure {
+    pub tenant: String,
+    pub subscription: Option<String>,
+    pub plan: String,
+    pub apply: String,
+}
+
+/// `plan` and `apply` are roles of a JWT auth method.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Vault {
+    pub address: String,
+    pub namespace: Option<String>,
+    /// The auth method's path; `jwt` unless given.
+    pub mount: Option<String>,
     pub plan: String,
     pub apply: String,
 }

@@ -17,6 +17,7 @@ pub mod history;
 pub mod holds;
 pub mod identifiers;
 pub mod intent;
+pub mod issuer;
 pub mod job;
 pub mod machine;
 pub mod notice;

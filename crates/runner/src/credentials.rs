@@ -93,7 +93,7 @@ fn offer(
     config: PathBuf,
     pick: fn(&Sessions) -> Option<&Credentials>,
 ) -> Result<()> {
-    let (file, Renewed(mut sessions)) = (config.with_extension("json"), job.credentials.clone());
+    let file = config.with_extension("json");
     fs::write(
         &config,
         format!(
@@ -101,9 +101,18 @@ fn offer(
             file.display()
         ),
     )?;
-    let write = move |sessions: &Sessions| {
+    keep_fresh(job, move |sessions| {
         pick(sessions).map_or(Ok(()), |credentials| write_credentials(&file, credentials))
-    };
+    })
+}
+
+/// Calls `write` now, and after each renewal.
+pub fn keep_fresh(
+    job: &mut Job,
+    write: impl Fn(&Sessions) -> Result<()> + Send + 'static,
+) -> Result<()> {
+    let Renewed(mut sessions) = job.credentials.clone();
+    job.log.hide_sessions(&sessions.borrow());
     write(&sessions.borrow_and_update())?;
     let log = job.log.clone();
     job.background.spawn(async move {

@@ -25,6 +25,7 @@ use crate::{
     process::{Exit, OnStop, Supervisor},
     sandbox::{Environment, Folders, Sandbox},
     stopwatch::Stopwatch,
+    vault,
 };
 
 /// Linux refuses to start a process with a longer entry in its environment.
@@ -43,6 +44,7 @@ pub struct Job {
     pub report: Report,
     pub stopwatch: Stopwatch,
     pub sandbox: Option<Sandbox>,
+    pub vault: Option<vault::Session>,
     /// Work that goes on beside the job, and ends with it.
     pub background: JoinSet<()>,
     /// The artefacts that are on their way to the bucket.
@@ -94,6 +96,7 @@ impl Job {
             report: Report::default(),
             stopwatch,
             sandbox: None,
+            vault: None,
             background: JoinSet::new(),
             uploads: JoinSet::new(),
         }

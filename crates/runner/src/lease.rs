@@ -123,6 +123,14 @@ impl Lease {
     }
 }
 
+fn is_due(Sessions { job, cloud, tokens }: &Sessions) -> bool {
+    let ends_soon = |session: &Credentials| now().until(session.expires) < RENEW_WITHIN;
+    [job].into_iter().chain(cloud).any(ends_soon)
+        || tokens
+            .as_ref()
+            .is_some_and(|tokens| tokens.renew_at <= now())
+}
+
 async fn beat(
     broker: Broker,
     intervals: Intervals,
@@ -134,13 +142,7 @@ async fn beat(
     loop {
         sleep(intervals.heartbeat.duration()).await;
         let asked = Instant::now();
-        let renew_credentials = {
-            let Sessions { job, cloud } = &*credentials.borrow();
-            [job]
-                .into_iter()
-                .chain(cloud)
-                .any(|session| now().until(session.expires) < RENEW_WITHIN)
-        };
+        let renew_credentials = is_due(&credentials.borrow());
         let reply = timeout_at(
             asked + lease / 2,
             broker.call(Request::Heartbeat { renew_credentials }),

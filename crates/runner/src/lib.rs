@@ -14,6 +14,7 @@ mod credentials;
 mod differences;
 pub mod download;
 mod engine;
+mod federation;
 mod files;
 mod hooks;
 mod inspect;
@@ -49,6 +50,7 @@ mod terragrunt;
 mod toolchain;
 mod unseal;
 mod values;
+mod vault;
 pub mod warm_up;
 mod workspace;
 
@@ -160,9 +162,15 @@ impl Job {
             log,
             mut report,
             stopwatch,
+            background,
+            vault,
             ..
         } = self;
+        drop(background);
         drop(sandbox);
+        if let Some(session) = vault {
+            _ = tokio::time::timeout(now().until(report_by), session.log_out(&log)).await;
+        }
         // It is masked whole, since a secret could lie across the place where it is cut.
         let masked = |failure: Failure| {
             Failure {

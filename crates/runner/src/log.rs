@@ -7,7 +7,7 @@ use std::{
 };
 use tokio::time::{Instant, timeout_at};
 
-use plangate_base::text::shorten;
+use plangate_base::{Secret, text::shorten};
 use plangate_mask::Redactor;
 use plangate_plan::{changes::Progress, fates::Operation, redact::Sensitive};
 use plangate_spec::{credentials::Sessions, protocol::Chunk};
@@ -73,6 +73,16 @@ impl LogWriter {
             sensitive.declare_secret(&credentials.secret_access_key);
             sensitive.declare_secret(&credentials.session_token);
         }
+        let tokens = sessions.tokens.iter();
+        for token in tokens.flat_map(|tokens| tokens.by_audience.values()) {
+            sensitive.declare_secret(token);
+        }
+        self.hide(sensitive);
+    }
+
+    pub fn hide_secret(&self, secret: &Secret) {
+        let mut sensitive = Sensitive::default();
+        sensitive.declare_secret(secret);
         self.hide(sensitive);
     }
 

@@ -68,7 +68,7 @@ pub async fn fetch(job: &mut Job) -> Result<(Prepared, GitKeys)> {
         &folders,
         &installed.git,
     )?;
-    let mut engine = Engine::new(job, &folders, &installed, &job_spec)?;
+    let mut engine = Engine::new(job, &folders, &installed, &job_spec).await?;
 
     job.stopwatch.enter(JobPhase::Source);
     let fetcher = Fetcher {

@@ -132,7 +132,7 @@ pub async fn unseal(job: &mut Job) -> Result<Unsealed> {
     )?;
     let manifest = Manifest::read(&folders)?;
     job.log.hide(manifest.sensitive.clone());
-    let mut engine = Engine::new(job, &folders, &installed, &job_spec)?;
+    let mut engine = Engine::new(job, &folders, &installed, &job_spec).await?;
     if let Some(module) = &manifest.module {
         engine.module = folders.source().join(module);
     }

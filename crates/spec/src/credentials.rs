@@ -1,7 +1,9 @@
-//! The AWS sessions that a job is given.
+//! The AWS sessions and the identity tokens that a job is given.
 
 use plangate_base::{Secret, Time};
 use serde::{Deserialize, Serialize};
+
+use crate::federation::IdentityTokens;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Sessions {
@@ -9,6 +11,8 @@ pub struct Sessions {
     pub job: Credentials,
     /// Of the role that the pipeline names.
     pub cloud: Option<Credentials>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tokens: Option<IdentityTokens>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

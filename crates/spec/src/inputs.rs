@@ -9,6 +9,7 @@ use utoipa::ToSchema;
 
 use crate::{
     engine::{Choice, EngineName},
+    federation::Federation,
     flags::Flags,
     hooks::{Hook, Moment},
     placement::RunnerChoice,
@@ -112,6 +113,8 @@ impl Links {
 pub struct Access {
     pub role: Option<String>,
     pub env: BTreeMap<String, Expression>,
+    #[serde(default, skip_serializing_if = "Federation::is_empty")]
+    pub federation: Federation,
 }
 
 /// Variables, or a backend's settings, in HCL or JSON.

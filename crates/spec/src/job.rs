@@ -102,12 +102,13 @@ impl PlanJobSpec {
             &inputs.plan
         };
         let expressions = inputs.shared().chain(self.later_vars.values());
-        Permissions::new(
-            &access.role,
-            expressions
-                .chain(access.env.values())
-                .chain(inputs.of_hooks(of_apply)),
-        )
+        let expressions = expressions
+            .chain(access.env.values())
+            .chain(inputs.of_hooks(of_apply));
+        Permissions {
+            audiences: access.federation.audiences(),
+            ..Permissions::new(&access.role, expressions)
+        }
     }
 
     /// Whether it has parts that a runner of protocol 2 would pass over in silence.
@@ -176,6 +177,9 @@ pub struct Permissions {
     pub secrets: BTreeSet<String>,
     #[serde(default)]
     pub connectors: BTreeSet<String>,
+    /// Those for whom it gets an identity token.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub audiences: BTreeSet<String>,
 }
 
 impl Permissions {
@@ -189,7 +193,7 @@ impl Permissions {
                 .flat_map(Expression::secrets)
                 .map(str::to_owned)
                 .collect(),
-            connectors: BTreeSet::new(),
+            ..Self::default()
         }
     }
 }
@@ -211,6 +215,11 @@ pub enum Purpose {
 impl Purpose {
     pub fn writes(self) -> bool {
         !matches!(self, Self::Plan | Self::Preview)
+    }
+
+    /// Whether it carries out a plan that has passed its gate, or tidies up after that.
+    pub fn is_of_apply(self) -> bool {
+        matches!(self, Self::Apply | Self::Recover)
     }
 }
 

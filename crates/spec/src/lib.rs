@@ -5,6 +5,7 @@ pub mod credentials;
 pub mod drift;
 pub mod engine;
 pub mod export;
+pub mod federation;
 pub mod flags;
 mod gates;
 pub mod hooks;

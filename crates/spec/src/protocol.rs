@@ -32,17 +32,25 @@ impl Default for Protocol {
 impl Protocol {
     /// Version 2 adds a build's `identity`, and the reply `Incompatible`.
     /// Version 3 adds hooks, Terragrunt, served outputs and state surgery.
-    pub const CURRENT: Self = Self(3);
+    /// Version 4 adds identity tokens.
+    pub const CURRENT: Self = Self(4);
     const OLDEST: Self = Self(1);
 
     /// Whether a runner that speaks it would do all that the job says.
     pub fn check_job(self, grant: &Grant) -> Result<(), Failure> {
-        if !grant.needs_protocol_3 || self >= Self(3) {
+        let needed = if !grant.permissions.audiences.is_empty() {
+            Self(4)
+        } else if grant.needs_protocol_3 {
+            Self(3)
+        } else {
+            Self::OLDEST
+        };
+        if self >= needed {
             return Ok(());
         }
         let message = format!(
-            "the job needs a runner of protocol 3, and one of protocol {} took it",
-            self.0
+            "the job needs a runner of protocol {}, and one of protocol {} took it",
+            needed.0, self.0
         );
         Err(Failure::new(
             Code::RunnerNotStarted,

@@ -6,6 +6,7 @@ mod objects;
 mod records;
 pub mod schema;
 mod sealed;
+mod signing;
 mod stages;
 mod stored;
 mod transfer;
@@ -18,6 +19,7 @@ pub use self::{
     objects::Objects,
     records::{Attempts, Listing, Records},
     sealed::seal,
+    signing::SigningKeys,
     stages::{Stages, StoredStage},
     stored::{Stored, Write},
     transfer::Tampered,

@@ -91,6 +91,15 @@ impl Objects {
         Ok(digest)
     }
 
+    /// For an object that is served on the web.
+    pub async fn put_json(&self, key: &str, value: &serde_json::Value) -> Result<()> {
+        let request = (self.client.put_object().bucket(&self.bucket).key(key))
+            .content_type("application/json")
+            .body(value.to_string().into_bytes().into());
+        let answer = request.send().await.blame("S3");
+        answer.map(drop).with_context(|| format!("writing {key}"))
+    }
+
     /// Leaves an object that is already there as it is.
     pub async fn put_new(&self, key: &str, bytes: Vec<u8>) -> Result<()> {
         match self

@@ -22,16 +22,17 @@ use plangate_store::{
 use super::deploy;
 use crate::{
     connectors::tickets::{self, Awaited},
-    services::{control::Control, outbox, stages::stage_spec},
+    services::{control::Control, issuer, outbox, stages::stage_spec},
 };
 
 pub async fn handle(control: &Control) -> Result<()> {
-    let (noted, outbox, runs) = tokio::join!(
+    let (noted, outbox, runs, published) = tokio::join!(
         note_turn(control),
         watch_outbox(control),
-        sweep_runs(control)
+        sweep_runs(control),
+        issuer::publish(control)
     );
-    noted.and(outbox).and(runs)
+    noted.and(outbox).and(runs).and(published)
 }
 
 /// The first turn of a release that keeps the fleet's health also has the runs before it read for that.

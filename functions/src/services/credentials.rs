@@ -24,7 +24,7 @@ use super::{
     control::{Configured, Control},
     errors::refusal,
     github_app::{self, Scope},
-    http,
+    http, issuer,
     settings::variable,
 };
 
@@ -206,9 +206,12 @@ impl Control {
             own = own.tags(Tag::builder().key(name).value(value).build()?);
         }
         let role = job.permissions().role;
-        let (job, cloud) =
-            tokio::try_join!(assume(own, None), self.assume_named(job, role.as_deref()))?;
-        Ok(Sessions { job, cloud })
+        let (job, cloud, tokens) = tokio::try_join!(
+            assume(own, None),
+            self.assume_named(job, role.as_deref()),
+            issuer::tokens(self, job)
+        )?;
+        Ok(Sessions { job, cloud, tokens })
     }
 }
 

@@ -6,21 +6,25 @@ use anyhow::{Result, bail};
 use plangate_api::Diagnosis;
 use plangate_base::{Span, text::list};
 use plangate_pipeline::project::Configuration;
-use plangate_run::{outbox::Message, registration::Registration};
+use plangate_run::{
+    issuer::{DISCOVERY_PATH, KEYS_PATH},
+    outbox::Message,
+    registration::Registration,
+};
 use plangate_runner::now;
 use plangate_spec::{Action, protocol::Reply, toolchain::Toolchain};
 use plangate_store::{
     Listing, ServiceResult,
     schema::{Collection, Key, Tick},
 };
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{
     caller::Caller,
     control::Control,
     credentials::MOST_PROBES,
     errors::refusal,
-    pipelines, register,
+    http, pipelines, register,
     settings::{function, variable},
 };
 
@@ -77,8 +81,17 @@ pub async fn examine(caller: &Caller) -> Vec<Diagnosis> {
             "read the stack's log group",
         ))]
     });
+    let of_issuer = match &control.settings.issuer {
+        Some(url) => Some((
+            "issuer",
+            issuer(caller, url).await,
+            "the tick publishes it within a minute of a deployment; an IssuerUrl of your own must lead to the stack's distribution",
+        )),
+        None => None,
+    };
     checks
         .into_iter()
+        .chain(of_issuer)
         .map(diagnose)
         .chain(of_connectors)
         .collect()
@@ -96,6 +109,21 @@ async fn connectors(caller: &Caller) -> Result<Vec<Diagnosis>> {
         &json!({"doctor": true}),
     )
     .await
+}
+
+/// Asks as a service does that is shown a token.
+async fn issuer(caller: &Caller, url: &str) -> Result<(bool, String)> {
+    let client = http::client(&caller.configured)?;
+    let read = async |path: &str| -> Result<Value> {
+        let answer = http::exchange(url, client.get(format!("{url}/{path}"))).await?;
+        Ok(serde_json::from_slice(&answer.bytes().await?)?)
+    };
+    let (discovery, key_set) = tokio::try_join!(read(DISCOVERY_PATH), read(KEYS_PATH))?;
+    let keys = key_set["keys"].as_array().map_or(0, Vec::len);
+    Ok((
+        discovery["issuer"] == url && keys > 0,
+        format!("it is {}; keys published: {keys}", discovery["issuer"]),
+    ))
 }
 
 async fn key(control: &Control) -> Result<(bool, String)> {

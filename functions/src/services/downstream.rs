@@ -180,9 +180,10 @@ impl Control {
             job_spec.inputs.targets = targets;
         }
         let permissions = job_spec.permissions(false);
-        if !reader.has_credentials
-            && (permissions.role.is_some() || !permissions.secrets.is_empty())
-        {
+        let needs_credentials = permissions.role.is_some()
+            || !permissions.secrets.is_empty()
+            || !permissions.audiences.is_empty();
+        if needs_credentials && !reader.has_credentials {
             return Err(untold(
                 "its plan needs its role or its secrets, which this unmerged change may not use"
                     .to_owned(),

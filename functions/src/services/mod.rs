@@ -18,6 +18,7 @@ pub mod github_app;
 pub mod health;
 pub mod http;
 pub mod identifiers;
+pub mod issuer;
 pub mod launch;
 pub mod metrics;
 pub mod opa;

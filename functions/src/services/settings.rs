@@ -27,6 +27,8 @@ pub struct Settings {
     output_parameters: Vec<String>,
     /// Where people find the review page, if it is served.
     pub review_url: Option<String>,
+    /// The URL of the OIDC issuer, if the stack is one.
+    pub issuer: Option<String>,
 }
 
 pub fn variable<T: FromStr<Err: std::error::Error + Send + Sync + 'static>>(
@@ -36,6 +38,10 @@ pub fn variable<T: FromStr<Err: std::error::Error + Send + Sync + 'static>>(
         .with_context(|| name.to_owned())?
         .parse()
         .with_context(|| name.to_owned())
+}
+
+fn optional(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|text| !text.is_empty())
 }
 
 /// The entries of a comma-separated variable.
@@ -80,9 +86,8 @@ impl Settings {
             provider_downloads: variable("PLANGATE_PROVIDER_DOWNLOADS")?,
             tenant_isolation: variable("PLANGATE_TENANT_ISOLATION")?,
             output_parameters: list("PLANGATE_OUTPUT_PARAMETERS"),
-            review_url: variable("PLANGATE_REVIEW_URL")
-                .ok()
-                .filter(|url: &String| !url.is_empty()),
+            review_url: optional("PLANGATE_REVIEW_URL"),
+            issuer: optional("PLANGATE_ISSUER"),
         })
     }
 

@@ -31,9 +31,13 @@ static STACK: LazyLock<Stack> = LazyLock::new(|| {
         ["JwtIssuer", "ReviewIssuer"].map(|name| format!("--parameter={name}={}", outside().url));
     let slots = ["--parameter=RunnerSlots=24", "--parameter=DriftSlots=2"];
     let scopes = "--parameter=ReviewScopes=openid email groups";
+    let own_issuer = [
+        "--parameter=IssuerKeys=a,b",
+        "--parameter=IssuerTokenSeconds=40",
+    ];
     let stack = Stack::start(
         "home",
-        &[slots[0], slots[1], &issuers[0], &issuers[1], scopes],
+        &[&slots[..], &own_issuer, &[&issuers[0], &issuers[1], scopes]].concat(),
     );
     stack.record_events();
     stack.configure();

@@ -13,6 +13,9 @@ use crate::{
     yaml::{Numbers, tree::Tree},
 };
 
+/// How the variables start that set up its tokens for other clouds than AWS.
+const DYNAMIC_CREDENTIALS: [&str; 3] = ["TFC_GCP_", "TFC_AZURE_", "TFC_VAULT_"];
+
 const PASSIVE: &str = "# Registered by `plangate migrate`, with no triggers and no drift checks. Register the file itself to turn them on.\n";
 
 pub struct Written {
@@ -224,6 +227,13 @@ impl Writer<'_> {
                 }
                 Category::Terraform => vars.set(key, Tree::leaf(self.value(one))),
                 Category::Env if key.starts_with("TFC_AWS_") => {}
+                Category::Env
+                    if DYNAMIC_CREDENTIALS
+                        .iter()
+                        .any(|start| key.starts_with(start)) =>
+                {
+                    self.note(format!("`{key}` is left out: give the same under `federation`, and have that service trust this deployment"));
+                }
                 Category::Env if key.starts_with("TFC_") || key == "TFE_PARALLELISM" => self.note(
                     format!("`{key}` is left out, since only HCP Terraform reads it"),
                 ),

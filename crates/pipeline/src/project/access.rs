@@ -317,6 +317,18 @@ impl Project {
         ))
     }
 
+    /// As with any grant, once there are teams only they have it. Which team may be whom is up to the service that trusts the token.
+    pub fn check_federation(&self, team: Option<&str>) -> Result<(), Failure> {
+        if self.teams.is_empty() || team.is_some_and(|team| self.teams.contains_key(team)) {
+            return Ok(());
+        }
+        Err(Failure::new(
+            Code::Forbidden,
+            "`federation` is only for a pipeline of one of the project's teams",
+            "give the pipeline a `team`",
+        ))
+    }
+
     pub fn team_of(&self, pipeline: &Pipeline) -> Option<String> {
         let claims = |team: &Team| {
             team.projects.iter().any(|pattern| {

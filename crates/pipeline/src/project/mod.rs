@@ -21,7 +21,7 @@ use serde_json::Value;
 use utoipa::ToSchema;
 
 use crate::{
-    syntax::Roles,
+    syntax::{Federation, Roles},
     yaml::{self, Fault, Place, Problem},
 };
 
@@ -161,6 +161,7 @@ pub struct Selector {
     pub role: Option<String>,
     /// For plans and applies, as are the rest.
     pub roles: Option<Roles>,
+    pub federation: Option<Federation>,
     #[serde(deserialize_with = "yaml::or_default")]
     pub plan_env: BTreeMap<String, String>,
     #[serde(deserialize_with = "yaml::or_default")]

@@ -12,7 +12,7 @@ use plangate_spec::{
 };
 use serde_json::{Value, json};
 
-use super::{approvals::check_gate, files, links, scope::Scope, source};
+use super::{approvals::check_gate, federation, files, links, scope::Scope, source};
 use crate::{
     definition::join,
     project::Selector,
@@ -374,8 +374,16 @@ impl<'a> Layers<'a> {
                 "give the plan a role that can only read",
             );
         }
+        let federation = self
+            .get("federation", |keys| &keys.federation)
+            .or(selectors
+                .iter()
+                .find_map(|(place, selector)| Some((place.clone(), selector.federation.as_ref()?))))
+            .map(|(place, written)| federation::read(&place, written, scope))
+            .unwrap_or_default();
         let plan = Access {
             role: plan_role,
+            federation: federation.plan,
             env: environment(
                 "plan_env",
                 |keys| &keys.plan_env,
@@ -384,6 +392,7 @@ impl<'a> Layers<'a> {
         };
         let apply = Access {
             role: apply_role,
+            federation: federation.apply,
             env: environment(
                 "apply_env",
                 |keys| &keys.apply_env,
@@ -398,7 +407,7 @@ impl<'a> Layers<'a> {
                     .values()
                     .any(|value| value.secrets().next().is_some())
         });
-        let privileged = roles.is_some() || !apply.env.is_empty() || has_secret_hook;
+        let privileged = apply != Access::default() || has_secret_hook;
         let links = links::read(
             self.id
                 .as_ref()

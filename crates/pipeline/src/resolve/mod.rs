@@ -5,6 +5,7 @@ mod actions;
 mod approvals;
 mod declared;
 mod dependencies;
+mod federation;
 mod files;
 mod layers;
 mod links;

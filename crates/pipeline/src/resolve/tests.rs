@@ -41,7 +41,7 @@ fn check_alone(text: &str) -> Result<Checked, Vec<Problem>> {
     )
 }
 
-fn problems(text: &str) -> Vec<String> {
+pub fn problems(text: &str) -> Vec<String> {
     let problems = check_alone(text).err().unwrap_or_default();
     problems
         .into_iter()

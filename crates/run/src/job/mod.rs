@@ -103,6 +103,8 @@ impl Job {
         match self.purpose {
             Purpose::CreateWorkspace => Permissions {
                 connectors: permissions.connectors.clone(),
+                // It runs before any approval, so its tokens are the plan's.
+                audiences: permissions.audiences.clone(),
                 ..apply_permissions.clone()
             },
             _ => permissions.clone(),

@@ -25,7 +25,7 @@ impl Job {
             .chain(&grant.more_uploads)
             .map(|digest| digest.hex()[..32].to_owned());
         // The order of any other job is in its own step's folder.
-        let applies = matches!(self.purpose, Purpose::Apply | Purpose::Recover);
+        let applies = self.purpose.is_of_apply();
         let tags = [
             ("step", Some(scope.step.to_string())),
             (

@@ -25,6 +25,7 @@ use self::stream::Transcript;
 use crate::{
     configuration::{Dialect, Module},
     credentials::{offer_cloud_credentials, offer_state_credentials, suit_older_engines},
+    federation,
     job::Job,
     log::LogWriter,
     process::{Exit, OnStop, Supervisor},
@@ -94,7 +95,7 @@ fn file_flags(flag: &str, files: &[PathBuf]) -> Vec<String> {
 }
 
 impl Engine {
-    pub fn new(
+    pub async fn new(
         job: &mut Job,
         folders: &Folders,
         installed: &Installed,
@@ -102,6 +103,7 @@ impl Engine {
     ) -> Result<Self> {
         let mut environment = installed.environment.clone();
         offer_cloud_credentials(job, folders, &mut environment)?;
+        federation::offer(job, folders, &job_spec.inputs, &mut environment).await?;
         job.export(&job_spec.inputs.env, folders, &mut environment)?;
         let access = if job.assignment.purpose.writes() {
             &job_spec.inputs.apply
