@@ -2126,7 +2126,7 @@ Resources:
       EventBusName: !Ref EventBusName
       EventPattern:
         source: [plangate]
-        detail-type: [Approval Requested, Run Failed, Drift Changed, Pipeline Problem]
+        detail-type: [Approval Requested, Run Failed, Drift Changed, Pipeline Problem, Provisioner Expiring]
         detail: {stack: [!Ref AWS::StackName]}
       Targets: [{Id: topic, Arn: !Ref Topic}]
 

@@ -52,6 +52,7 @@ function overview(detail) {
     ["Lock", lock ? entry(lock.holder, "under way for") : quiet("free")],
     ["Queue", lock && lock.queue.length > 0 && lock.queue.map((one) => entry(one, "waiting for"))],
     ["Hold", detail.hold && [who(detail.hold.by), ", ", moment(detail.hold.at), `: ${detail.hold.comment}`]],
+    ["Expires", detail.expires_at && moment(detail.expires_at)],
     ["Pull request", held_by && `${held_by.number} of ${held_by.repository} has been applied, and holds it`],
     ["Pushes", detail.held_against_pushes && "leave it alone until its source changes or it is released"],
     ["Unsaved state", detail.unsaved_state && `Its backend refused the state ${detail.unsaved_state}. No plan is made until that is pushed or dismissed.`],

@@ -205,6 +205,13 @@ pub enum Remote {
     },
     /// End a hold, and let pushes change again what was rolled back
     Release { id: ProvisionerId },
+    /// Put off the expiry of a provisioner that has `expires_after`
+    Extend {
+        id: ProvisionerId,
+        /// Such as 2d [default: its `expires_after`]
+        #[arg(long, value_name = "TIME")]
+        by: Option<String>,
+    },
     /// List a provisioner's revisions, newest first
     Revisions { id: ProvisionerId },
     /// Break a provisioner's lock by cancelling its holder, for admins

@@ -152,6 +152,7 @@ async fn remote(session: &Session, mut command: Remote) -> Result<Exit> {
         }
         Remote::Hold { id, comment } => surgery::hold(session, &id, comment).await,
         Remote::Release { id } => surgery::release(session, &id).await,
+        Remote::Extend { id, by } => provisioners::extend(session, &id, by).await,
         Remote::Run(options) => start::run(session, options).await,
         Remote::Wait { run, until_done } => start::wait(session, &run, until_done).await,
         Remote::Show(options) => runs::show(session, options).await,

@@ -1,8 +1,11 @@
-//! `locks`, `outputs` and `revisions`.
+//! `locks`, `outputs`, `revisions` and `extend`.
 
 use anyhow::Result;
-use plangate_api::{LockEntry, LockView, OutputsView, RevisionView};
+use plangate_api::{
+    ExtendRequest, LockEntry, LockView, OutputsView, ProvisionerView, RevisionView,
+};
 use plangate_base::{ProvisionerId, text::list};
+use reqwest::Method;
 use serde_json::{Map, Value};
 
 use super::Session;
@@ -109,5 +112,16 @@ pub async fn revisions(session: &Session, id: &ProvisionerId) -> Result<Exit> {
             ["REVISION", "AT", "RUN", "COMMIT", "NOTE"],
             revisions.iter().map(row),
         )
+    })
+}
+
+pub async fn extend(session: &Session, id: &ProvisionerId, by: Option<String>) -> Result<Exit> {
+    let path = format!("/provisioners/{id}/extend");
+    let view: ProvisionerView = session
+        .client
+        .send(Method::POST, &path, &ExtendRequest { by })
+        .await?;
+    session.terminal.print(&view, |view| {
+        format!("{id} now expires at {}", or_blank(&view.expires_at))
     })
 }

@@ -134,6 +134,12 @@ fn text(status: &Status) -> String {
         let header = ["RUN", "PIPELINE", "STAGE", "PROVISIONERS", "FOR", "ASKS"];
         parts.push(format!("Waiting for you:\n{}", table(header, rows)));
     }
+    let expiring: Vec<_> = (status.provisioners.iter())
+        .filter_map(|view| Some([view.id.to_string(), view.expires_at?.to_string()]))
+        .collect();
+    if !expiring.is_empty() {
+        parts.push(table(["PROVISIONER", "EXPIRES AT"], expiring));
+    }
     parts.push(format!(
         "Unwell: {} of {}",
         status.unwell,

@@ -20,6 +20,7 @@ mod downstream;
 mod drift;
 mod encryption;
 mod engines;
+mod expiry;
 mod exports;
 mod faults;
 mod federation;

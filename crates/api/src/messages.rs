@@ -181,6 +181,9 @@ pub struct ProvisionerView {
     /// The pull request that was applied to it, and is not yet merged or undone.
     #[serde(default)]
     pub held_by: Option<PullRequestHoldView>,
+    /// When it is to be destroyed, if it has `expires_after`.
+    #[serde(default)]
+    pub expires_at: Option<Time>,
 }
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
@@ -195,6 +198,7 @@ impl From<Provisioner> for ProvisionerView {
     fn from(record: Provisioner) -> Self {
         let (team, watch) = (record.team().map(str::to_owned), record.watch().cloned());
         let (health, drift) = (record.health(), record.current_drift());
+        let expires_at = record.expires_at();
         let Provisioner {
             id,
             owner,
@@ -217,6 +221,7 @@ impl From<Provisioner> for ProvisionerView {
                 at: hold.at,
             }),
             health: Some(health),
+            expires_at,
             depends_on: history
                 .depends_on
                 .into_iter()
@@ -335,6 +340,13 @@ pub struct SurgeryRequest {
 #[serde(deny_unknown_fields)]
 pub struct RenameRequest {
     pub to: ProvisionerId,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ExtendRequest {
+    /// Such as `2d`. Its `expires_after`, unless given.
+    pub by: Option<String>,
 }
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]

@@ -92,6 +92,8 @@ pub struct Provisioner {
     pub lock_timeout: Option<String>,
     pub approval: Option<Gate>,
     pub drift: Option<Watch>,
+    /// It is destroyed, through its gate, this long after its last apply.
+    pub expires_after: Option<String>,
     pub roles: Option<Roles>,
     /// Who its plans and applies are at Google Cloud, Azure and Vault.
     pub federation: Option<Federation>,

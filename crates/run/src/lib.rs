@@ -12,6 +12,7 @@ pub mod deploy;
 pub mod downstream;
 pub mod drift;
 pub mod event;
+pub mod expiry;
 pub mod health;
 pub mod history;
 pub mod holds;

@@ -62,6 +62,17 @@ pub enum Work {
         generation: Option<u32>,
         due: Time,
     },
+    /// `at` is the provisioner's time of expiry. If that has changed, the message is void.
+    WarnOfExpiry {
+        provisioner: ProvisionerId,
+        at: Time,
+    },
+    /// The same, for the destroy. `told` is the last obstacle that people have heard of.
+    Expire {
+        provisioner: ProvisionerId,
+        at: Time,
+        told: Option<Digest>,
+    },
     Start {
         intent: Intent,
         by: String,
@@ -135,6 +146,8 @@ impl Message {
                 | Work::Status { .. }
                 | Work::Announce(_)
                 | Work::Continue(_)
+                | Work::WarnOfExpiry { .. }
+                | Work::Expire { .. }
                 | Work::IndexRun(_)
                 | Work::IndexRuns { .. }
         );
@@ -162,6 +175,8 @@ impl Work {
             Self::Outputs { outputs, .. } => Some(&outputs.key.scope.step.run),
             Self::Announce(notice) | Self::Send { notice, .. } => notice.run.as_ref(),
             Self::Check { .. }
+            | Self::WarnOfExpiry { .. }
+            | Self::Expire { .. }
             | Self::Start { .. }
             | Self::Preview(_)
             | Self::PreviewQueued(_)
@@ -187,6 +202,12 @@ impl Work {
             Self::Announce(notice) => format!("the notice `{}`", notice.title),
             Self::Send { channel, .. } => format!("a notice to channel `{channel}`"),
             Self::Check { provisioner, .. } => format!("a drift check of {provisioner}"),
+            Self::WarnOfExpiry { provisioner, .. } => {
+                format!("the warning that {provisioner} expires")
+            }
+            Self::Expire { provisioner, .. } => {
+                format!("the destroy of {provisioner}, which has expired")
+            }
             Self::Start { by, .. } => format!("a run for {by}"),
             Self::Preview(key) => format!("the preview of pull request {}", key.number),
             Self::PreviewQueued(queued) => {

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use plangate_base::{
-    Code, Digest, Failure, PipelineName, ProvisionerId, RunId, StepKey, Time, Workspace,
+    Code, Digest, Failure, PipelineName, ProvisionerId, RunId, Span, StepKey, Time, Workspace,
     ids::is_name, sealed::Sealed,
 };
 use plangate_expression::{ALL_OUTPUTS, Outputs};
@@ -51,6 +51,18 @@ pub struct PullRequestHold {
     pub first_revision: u32,
     /// Whether any of its applies had changes.
     pub has_changed: bool,
+}
+
+/// What follows from `expires_after`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Expiry {
+    pub lifetime: Span,
+    /// Who gave it that lifetime. A gate takes them for the starter of its destroy.
+    pub set_by: String,
+    /// `None` while it holds nothing.
+    pub at: Option<Time>,
+    /// The last run that was started to destroy it.
+    pub run: Option<RunId>,
 }
 
 /// Part of a state that is on its way to another provisioner, and may for now be in both.
@@ -131,6 +143,8 @@ pub struct Provisioner {
     pub reads: Option<BTreeSet<ProvisionerId>>,
     #[serde(default, skip_serializing_if = "History::is_empty")]
     pub history: History,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub expiry: Option<Expiry>,
 }
 
 /// How many times a provisioner's outputs have been put in the outbox, and how many of those have reached each place.
@@ -188,6 +202,7 @@ impl Provisioner {
             held_by: None,
             reads: None,
             history: History::default(),
+            expiry: None,
         }
     }
 
@@ -245,7 +260,7 @@ impl Provisioner {
         Ok(())
     }
 
-    /// Its pipeline has dropped it. Nothing is destroyed, and its drift checks end.
+    /// Its pipeline has dropped it. Nothing is destroyed, and its drift checks and its expiry end.
     pub fn leave_behind(&mut self, pipeline: &PipelineName) {
         let Some(owner) = self
             .owner
@@ -255,6 +270,8 @@ impl Provisioner {
             return;
         };
         owner.settings.drift = None;
+        owner.settings.expires_after = None;
+        self.expiry = None;
         self.generation += 1;
         let is_destroyed = self.latest.is_some()
             && self.live.is_none()

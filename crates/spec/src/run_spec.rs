@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use plangate_base::{
-    Digest, PipelineName, ProvisionerId, RunId, StageId, StepId, StepKey, Workspace,
+    Digest, PipelineName, ProvisionerId, RunId, Span, StageId, StepId, StepKey, Workspace,
 };
 use plangate_expression::{ALL_OUTPUTS, Expression, Producer};
 use plangate_plan::gate::Gate;
@@ -80,6 +80,8 @@ pub struct ProvisionerSettings {
     pub project: Option<String>,
     #[serde(default)]
     pub drift: Option<Watch>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub expires_after: Option<Span>,
     /// Of what the pipeline file says of it, to tell whether a push has changed that.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub written: Option<Digest>,

@@ -57,7 +57,7 @@ impl Caller {
     }
 
     /// What its owner's registered pipeline would run, with the variables of its last apply if they still do.
-    async fn ordinary_run(&self, provisioner: &Provisioner) -> Result<Option<RunSpec>> {
+    pub async fn ordinary_run(&self, provisioner: &Provisioner) -> Result<Option<RunSpec>> {
         let control = self.control;
         let Some(entry) = control
             .records

@@ -229,7 +229,9 @@ async fn commit(
             let mut new = control.records.get_or(Provisioner::new(to.clone())).await?;
             let before = Provisioner::clone(&new);
             *new = before.succeeding(&left);
+            new.follow_lifetime(&loaded.run.starter, now());
             messages.extend(new.reschedule(&before, now()));
+            messages.extend(new.schedule_warning(None));
             if let Some(sealed) = &old.outputs {
                 messages.push(publish(&mut new, steps[0], &control.open(sealed).await?).await?);
             }

@@ -93,6 +93,11 @@ pub fn taken(message: &Message) -> Message {
     }
 }
 
+/// Whether a new message has been through [`taken`].
+pub fn is_taken(message: &Message) -> bool {
+    message.tries > 0
+}
+
 impl Control {
     /// Sends an event. If the bus does not take it, returns it as work of its own, so that nothing else waits for it.
     pub async fn emit_or_owe(

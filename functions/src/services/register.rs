@@ -127,7 +127,10 @@ async fn take_identifier(
         if ownership == Ownership::OnlyCheck {
             return Ok(provisioner.into_inner());
         }
-        let mut writes = outbox::writes(provisioner.reschedule(&before, now()))?;
+        provisioner.follow_lifetime(&caller.identity.name, now());
+        let check = provisioner.reschedule(&before, now());
+        let warning = provisioner.schedule_warning(before.expires_at());
+        let mut writes = outbox::writes(check.into_iter().chain(warning))?;
         writes.push(provisioner.write()?);
         if control.records.commit(writes, &mut attempts).await? {
             return Ok(provisioner.into_inner());

@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::{items, text};
 
 /// No released build has these.
-const NEW_EVENTS: [&str; 1] = ["Pipeline Problem"];
+const NEW_EVENTS: [&str; 2] = ["Pipeline Problem", "Provisioner Expiring"];
 
 pub fn released(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR"))

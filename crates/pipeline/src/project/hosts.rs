@@ -336,6 +336,8 @@ pub enum Topic {
     Drift,
     /// What a push or `sync` found wrong, where there is no run to tell of it.
     Pipeline,
+    /// A provisioner is about to expire, or has and cannot be destroyed yet.
+    Expiry,
     /// A run has started, has come to an approval, or has ended.
     Run,
 }
@@ -348,6 +350,7 @@ impl Topic {
             Self::Failure => "Run Failed",
             Self::Drift => "Drift Changed",
             Self::Pipeline => "Pipeline Problem",
+            Self::Expiry => "Provisioner Expiring",
             Self::Run => "Run Status Changed",
         }
     }

@@ -139,6 +139,7 @@ impl<'a> Layers<'a> {
             ("shared_with", keys.shared_with.is_some()),
             ("approval", keys.approval.is_some()),
             ("drift", keys.drift.is_some()),
+            ("expires_after", keys.expires_after.is_some()),
         ] {
             if given {
                 scope.fault(
@@ -251,6 +252,10 @@ impl<'a> Layers<'a> {
             workspace: inputs.map(|inputs| inputs.workspace).unwrap_or_default(),
             project: scope.pipeline.project.clone(),
             drift: drift.map(|(_, watch)| watch.clone()),
+            // Whoever may only start a run may not destroy.
+            expires_after: self
+                .get("expires_after", |keys| &keys.expires_after)
+                .and_then(|(place, text)| scope.fixed(|| scope.parsed(&place, text))),
             written: Some(self.written(scope)),
         }
     }

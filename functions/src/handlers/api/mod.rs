@@ -4,6 +4,7 @@ mod admin;
 mod commands;
 mod decisions;
 mod error;
+mod expiries;
 mod extractors;
 mod fleet;
 mod history;
@@ -88,6 +89,7 @@ fn routes() -> OpenApiRouter<&'static Control> {
         .routes(routes!(commands::operate))
         .routes(routes!(commands::rename))
         .routes(routes!(commands::forget))
+        .routes(routes!(expiries::extend))
         .routes(routes!(holds::hold, holds::release))
         .routes(routes!(pipelines::list_pipeline_versions))
         .routes(routes!(repositories::list_repositories))

@@ -3,6 +3,7 @@
 
 mod checks;
 mod connectors;
+mod expiries;
 mod followers;
 mod notices;
 mod pull_requests;
@@ -143,6 +144,16 @@ async fn perform(control: &'static Control, message: &Message) -> Result<Vec<Mes
             due,
         } => {
             return checks::start(control, message, provisioner, *generation, *due).await;
+        }
+        Work::WarnOfExpiry { provisioner, at } => {
+            return expiries::warn(control, message, provisioner, *at).await;
+        }
+        Work::Expire {
+            provisioner,
+            at,
+            told,
+        } => {
+            return expiries::destroy(control, message, provisioner, *at, *told).await;
         }
         Work::Start { intent, by } => start(control, &message.id, intent.clone(), by)
             .await

@@ -95,6 +95,9 @@ pub async fn record(
         provisioner.hold_for(run, now());
         let (revision, mut writes) = revise(control, &provisioner, &apply, job, &data_key).await?;
         provisioner.record(&apply, revision.as_ref());
+        let expiry_before = provisioner.expires_at();
+        provisioner.restart_lifetime(&run.intent, planned.facts.destroy, apply.complete, now());
+        writes.extend(outbox::writes(provisioner.schedule_warning(expiry_before))?);
         let mut message = None;
         if let Some(outputs) = &outputs {
             let before = match &provisioner.outputs {
@@ -116,7 +119,7 @@ pub async fn record(
         }
     };
     let note = match &message {
-        Some(taken) if taken.tries > 0 => control.deliver_at_once(taken).await,
+        Some(message) if outbox::is_taken(message) => control.deliver_at_once(message).await,
         Some(_) => {
             control.call_dispatcher().await;
             None
