@@ -152,6 +152,11 @@ Parameters:
     Description: The Lambda concurrency to reserve for each function that anyone can call, which caps it. 0 for none, as a new account needs.
     Default: 0
     MinValue: 0
+  ExistingKeyArn:
+    Type: String
+    Description: For a new stack that `plangate restore` is to fill, the KeyArn of the stack that made the data. Never change it afterwards.
+    Default: ""
+    AllowedPattern: "|arn:[^:]+:kms:.+:key/.+"
   CreateDashboard:
     Type: String
     Description: Whether to make a CloudWatch dashboard, which costs $3 a month.
@@ -168,6 +173,7 @@ Rules:
 Conditions:
   TakesTokens: !Not [!Equals [!Ref JwtIssuer, ""]]
   ServesPage: !Not [!Equals [!Ref ReviewIssuer, ""]]
+  MakesKey: !Equals [!Ref ExistingKeyArn, ""]
   IsIssuer: !Not [!Equals [!Ref IssuerKeys, none]]
   HasIssuerKeyA: !And [!Condition IsIssuer, !Not [!Equals [!Ref IssuerKeys, b]]]
   HasIssuerKeyB: !And [!Condition IsIssuer, !Not [!Equals [!Ref IssuerKeys, a]]]
@@ -196,7 +202,7 @@ Globals:
         PLANGATE_ACCOUNT: !Ref AWS::AccountId
         PLANGATE_TABLE: !Ref Table
         PLANGATE_BUCKET: !Ref Bucket
-        PLANGATE_KEY: !GetAtt Key.Arn
+        PLANGATE_KEY: !If [MakesKey, !GetAtt Key.Arn, !Ref ExistingKeyArn]
         PLANGATE_EVENT_BUS: !Ref EventBusName
         PLANGATE_ADMINS: !Ref Admins
         PLANGATE_HEARTBEAT: !Ref HeartbeatSeconds
@@ -216,6 +222,7 @@ Resources:
 
   Key:
     Type: AWS::KMS::Key
+    Condition: MakesKey
     DeletionPolicy: RetainExceptOnCreate
     UpdateReplacePolicy: Retain
     Properties:
@@ -238,7 +245,7 @@ Resources:
       BucketEncryption:
         ServerSideEncryptionConfiguration:
           - BucketKeyEnabled: true
-            ServerSideEncryptionByDefault: {SSEAlgorithm: "aws:kms", KMSMasterKeyID: !GetAtt Key.Arn}
+            ServerSideEncryptionByDefault: {SSEAlgorithm: "aws:kms", KMSMasterKeyID: !If [MakesKey, !GetAtt Key.Arn, !Ref ExistingKeyArn]}
       PublicAccessBlockConfiguration:
         BlockPublicAcls: true
         BlockPublicPolicy: true
@@ -663,7 +670,7 @@ Resources:
             Resource: !Sub "${Bucket.Arn}/records/*"
           - Effect: Allow
             Action: ["kms:Decrypt", "kms:GenerateDataKey"]
-            Resource: !GetAtt Key.Arn
+            Resource: !If [MakesKey, !GetAtt Key.Arn, !Ref ExistingKeyArn]
             Condition: {StringEquals: {"kms:ViaService": !Sub "s3.${AWS::Region}.amazonaws.com"}}
           - Effect: Allow
             Action: lambda:InvokeFunction
@@ -689,7 +696,7 @@ Resources:
             Resource: !Sub "${Bucket.Arn}/outputs/*"
           - Effect: Allow
             Action: kms:Decrypt
-            Resource: !GetAtt Key.Arn
+            Resource: !If [MakesKey, !GetAtt Key.Arn, !Ref ExistingKeyArn]
             Condition: {StringEquals: {"kms:EncryptionContext:purpose": outputs}}
 
   PublishPolicy:
@@ -708,14 +715,14 @@ Resources:
             Resource: !Sub "${Bucket.Arn}/outputs/*"
           - Effect: Allow
             Action: kms:GenerateDataKey
-            Resource: !GetAtt Key.Arn
+            Resource: !If [MakesKey, !GetAtt Key.Arn, !Ref ExistingKeyArn]
             Condition: {StringEquals: {"kms:EncryptionContext:purpose": outputs}}
           - Effect: Allow
             Action: ["ssm:GetParametersByPath", "ssm:PutParameter", "ssm:DeleteParameters"]
             Resource: !Sub "arn:${AWS::Partition}:ssm:${AWS::Region}:${AWS::AccountId}:parameter/${AWS::StackName}/outputs/*"
           - Effect: Allow
             Action: ["kms:Encrypt", "kms:Decrypt"]
-            Resource: !GetAtt Key.Arn
+            Resource: !If [MakesKey, !GetAtt Key.Arn, !Ref ExistingKeyArn]
             Condition: {StringEquals: {"kms:ViaService": !Sub "ssm.${AWS::Region}.amazonaws.com"}}
           - Effect: Allow
             Action: events:PutEvents
@@ -822,7 +829,7 @@ Resources:
                 Action: dynamodb:GetItem
                 Resource: !GetAtt Table.Arn
                 Condition: {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": ["tick"]}}
-              - {Effect: Allow, Action: "kms:DescribeKey", Resource: !GetAtt Key.Arn}
+              - {Effect: Allow, Action: "kms:DescribeKey", Resource: !If [MakesKey, !GetAtt Key.Arn, !Ref ExistingKeyArn]}
               - {Effect: Allow, Action: "lambda:GetAccountSettings", Resource: "*"}
               - Effect: Allow
                 Action: lambda:InvokeFunction
@@ -864,7 +871,7 @@ Resources:
                 Condition: {StringLike: {"s3:prefix": ["state/*"]}}
               - Effect: Allow
                 Action: kms:Decrypt
-                Resource: !GetAtt Key.Arn
+                Resource: !If [MakesKey, !GetAtt Key.Arn, !Ref ExistingKeyArn]
                 Condition: {StringEquals: {"kms:EncryptionContext:purpose": outputs}}
               - Effect: Allow
                 Action: states:StartExecution
@@ -937,7 +944,7 @@ Resources:
                 Resource: !Sub "${Bucket.Arn}/runs/*/order-*"
               - Effect: Allow
                 Action: kms:GenerateDataKey
-                Resource: !GetAtt Key.Arn
+                Resource: !If [MakesKey, !GetAtt Key.Arn, !Ref ExistingKeyArn]
                 Condition: {StringEquals: {"kms:EncryptionContext:purpose": job}}
               # Surgery reaches a state by its last revision, and a move's second plan takes what the first left.
               - Effect: Allow
@@ -949,7 +956,7 @@ Resources:
                 Resource: [!Sub "${Bucket.Arn}/revisions/*", !Sub "${Bucket.Arn}/plans/*/moved"]
               - Effect: Allow
                 Action: kms:Decrypt
-                Resource: !GetAtt Key.Arn
+                Resource: !If [MakesKey, !GetAtt Key.Arn, !Ref ExistingKeyArn]
                 Condition: {StringEquals: {"kms:EncryptionContext:purpose": job}}
               # It makes the empty state, and can overwrite none.
               - Effect: Allow
@@ -997,7 +1004,7 @@ Resources:
                   - !Sub "${Bucket.Arn}/toolchain/*"
               - Effect: Allow
                 Action: kms:Decrypt
-                Resource: !GetAtt Key.Arn
+                Resource: !If [MakesKey, !GetAtt Key.Arn, !Ref ExistingKeyArn]
                 Condition: {StringEquals: {"kms:EncryptionContext:purpose": job}}
 
   DecideFunction:
@@ -1062,7 +1069,7 @@ Resources:
                 Condition: {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": ["provisioner"]}}
               - Effect: Allow
                 Action: kms:GenerateDataKey
-                Resource: !GetAtt Key.Arn
+                Resource: !If [MakesKey, !GetAtt Key.Arn, !Ref ExistingKeyArn]
                 Condition: {StringEquals: {"kms:EncryptionContext:purpose": job}}
               - Effect: Allow
                 Action: lambda:InvokeFunction
@@ -1095,7 +1102,7 @@ Resources:
                 Resource: !Sub "${Bucket.Arn}/runs/*/order-*"
               - Effect: Allow
                 Action: kms:GenerateDataKey
-                Resource: !GetAtt Key.Arn
+                Resource: !If [MakesKey, !GetAtt Key.Arn, !Ref ExistingKeyArn]
                 Condition: {StringEquals: {"kms:EncryptionContext:purpose": job}}
               - Effect: Allow
                 Action: lambda:InvokeFunction
@@ -1135,7 +1142,7 @@ Resources:
                 Resource: !Sub "arn:${AWS::Partition}:ssm:${AWS::Region}:${AWS::AccountId}:parameter/${AWS::StackName}/outputs/*"
               - Effect: Allow
                 Action: kms:Decrypt
-                Resource: !GetAtt Key.Arn
+                Resource: !If [MakesKey, !GetAtt Key.Arn, !Ref ExistingKeyArn]
                 Condition: {StringEquals: {"kms:ViaService": !Sub "ssm.${AWS::Region}.amazonaws.com"}}
               # To mask them in a target's error.
               - Effect: Allow
@@ -1180,7 +1187,7 @@ Resources:
                 Resource: !Sub "${Bucket.Arn}/runs/*/order-*"
               - Effect: Allow
                 Action: kms:GenerateDataKey
-                Resource: !GetAtt Key.Arn
+                Resource: !If [MakesKey, !GetAtt Key.Arn, !Ref ExistingKeyArn]
                 Condition: {StringEquals: {"kms:EncryptionContext:purpose": job}}
               - Effect: Allow
                 Action: dynamodb:Query
@@ -1191,7 +1198,7 @@ Resources:
                 Resource: [!Sub "${Bucket.Arn}/revisions/*", !Sub "${Bucket.Arn}/plans/*/planned_outputs"]
               - Effect: Allow
                 Action: kms:Decrypt
-                Resource: !GetAtt Key.Arn
+                Resource: !If [MakesKey, !GetAtt Key.Arn, !Ref ExistingKeyArn]
                 Condition: {StringEquals: {"kms:EncryptionContext:purpose": job}}
               - Effect: Allow
                 Action: lambda:InvokeFunction
@@ -1287,7 +1294,7 @@ Resources:
                 Condition: {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": ["revision#*"]}}
               - Effect: Allow
                 Action: kms:Decrypt
-                Resource: !GetAtt Key.Arn
+                Resource: !If [MakesKey, !GetAtt Key.Arn, !Ref ExistingKeyArn]
                 Condition: {StringEquals: {"kms:EncryptionContext:purpose": job}}
 
   FinishFunction:
@@ -1350,7 +1357,7 @@ Resources:
             Statement:
               - Effect: Allow
                 Action: kms:Decrypt
-                Resource: !GetAtt Key.Arn
+                Resource: !If [MakesKey, !GetAtt Key.Arn, !Ref ExistingKeyArn]
                 Condition: {StringEquals: {"kms:EncryptionContext:purpose": job}}
               - Effect: Allow
                 Action: secretsmanager:GetSecretValue
@@ -1535,7 +1542,7 @@ Resources:
                 Resource: !Sub "arn:${AWS::Partition}:ssm:${AWS::Region}:${AWS::AccountId}:parameter/${AWS::StackName}/outputs/*"
               - Effect: Allow
                 Action: ["kms:Encrypt", "kms:Decrypt"]
-                Resource: !GetAtt Key.Arn
+                Resource: !If [MakesKey, !GetAtt Key.Arn, !Ref ExistingKeyArn]
                 Condition: {StringEquals: {"kms:ViaService": !Sub "ssm.${AWS::Region}.amazonaws.com"}}
               - Effect: Allow
                 Action: events:PutEvents
@@ -1577,7 +1584,7 @@ Resources:
                 Condition: {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": ["delivery#*", "webhook", "webhook#*", "agenda"]}}
               - Effect: Allow
                 Action: kms:Decrypt
-                Resource: !GetAtt Key.Arn
+                Resource: !If [MakesKey, !GetAtt Key.Arn, !Ref ExistingKeyArn]
                 Condition: {StringEquals: {"kms:ViaService": !Sub "s3.${AWS::Region}.amazonaws.com"}}
               - Effect: Allow
                 Action: lambda:InvokeFunction
@@ -1882,7 +1889,7 @@ Resources:
                 Condition: {StringLike: {"s3:prefix": ["runners/*"]}}
               - Effect: Allow
                 Action: kms:Decrypt
-                Resource: !GetAtt Key.Arn
+                Resource: !If [MakesKey, !GetAtt Key.Arn, !Ref ExistingKeyArn]
                 Condition: {StringEquals: {"kms:ViaService": !Sub "s3.${AWS::Region}.amazonaws.com"}}
               - !If
                 - InVpc
@@ -1966,7 +1973,7 @@ Resources:
                 Condition: {StringEquals: {"aws:PrincipalTag/plangate-writes": [state]}}
               - Effect: Allow
                 Action: ["kms:Decrypt", "kms:GenerateDataKey"]
-                Resource: !GetAtt Key.Arn
+                Resource: !If [MakesKey, !GetAtt Key.Arn, !Ref ExistingKeyArn]
                 Condition: {StringEquals: {"kms:ViaService": !Sub "s3.${AWS::Region}.amazonaws.com"}}
         # Format 1's broker gives a session no tags, and narrows it with a policy. This lets its jobs outlast an upgrade.
         - PolicyName: untagged
@@ -1992,7 +1999,7 @@ Resources:
           - Effect: Deny
             Action: "*"
             Resource:
-              - !GetAtt Key.Arn
+              - !If [MakesKey, !GetAtt Key.Arn, !Ref ExistingKeyArn]
               - !GetAtt Bucket.Arn
               - !Sub "${Bucket.Arn}/*"
               - !GetAtt Table.Arn
@@ -2242,7 +2249,7 @@ Outputs:
   RunnerPolicyArn: {Description: The IAM policy for the hosts of pools, Value: !Ref RunnerPolicy}
   BucketName: {Value: !Ref Bucket}
   TableName: {Value: !Ref Table}
-  KeyArn: {Value: !GetAtt Key.Arn}
+  KeyArn: {Value: !If [MakesKey, !GetAtt Key.Arn, !Ref ExistingKeyArn]}
   RunMachineArn: {Value: !Ref RunMachine}
   DecideMachineArn: {Value: !Ref DecideMachine}
   BrokerRoleArn: {Description: What the roles of pipelines must trust, Value: !GetAtt BrokerRole.Arn}

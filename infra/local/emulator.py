@@ -11,6 +11,7 @@ from .patches import (
     gateway,
     history,
     issuer,
+    keys,
     machines,
     models,
     parameters,
@@ -21,7 +22,7 @@ from .patches import (
     speed,
 )
 
-for patches in (builds, functions, gateway, issuer, machines, parameters):
+for patches in (builds, functions, gateway, issuer, keys, machines, parameters):
     patches.apply()
 for patches in (permissions, restart, sandboxes, services, speed):
     patches.apply()

@@ -72,6 +72,8 @@ pub enum Command {
         #[arg(long)]
         no_codebuild: bool,
     },
+    /// Fill the new stack that --stack names from another's table and bucket; for admins of the AWS account
+    Restore(Restore),
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
     /// Print the JSON Schema of a file, for editors

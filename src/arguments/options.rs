@@ -450,3 +450,13 @@ fn pair(text: &str) -> Result<(String, String), &'static str> {
 fn named<T: serde::de::DeserializeOwned>(text: &str) -> Result<T, serde_json::Error> {
     serde_json::from_value(text.into())
 }
+
+#[derive(Args)]
+pub struct Restore {
+    /// The old stack's table, or one restored from a backup of it
+    #[arg(long, value_name = "NAME")]
+    pub table: String,
+    /// The old stack's bucket, or a copy of it
+    #[arg(long, value_name = "NAME")]
+    pub bucket: String,
+}

@@ -13,6 +13,7 @@ mod policy_files;
 mod preview;
 mod project;
 mod provisioners;
+mod restore;
 mod runner;
 mod runs;
 mod selftest;
@@ -84,6 +85,9 @@ pub async fn dispatch(arguments: Arguments, terminal: Terminal) -> Result<Exit> 
                 terminal,
             };
             selftest::run(&session, !no_codebuild).await
+        }
+        Command::Restore(options) => {
+            restore::run(arguments.stack.as_deref(), terminal, options).await
         }
         Command::Completions { shell } => describe::completions(shell),
         Command::Reference => describe::reference(),

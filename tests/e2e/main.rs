@@ -51,6 +51,7 @@ mod rego;
 mod released;
 mod remote;
 mod repositories;
+mod restore;
 mod retries;
 mod review;
 mod rollback;

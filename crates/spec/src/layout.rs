@@ -95,9 +95,11 @@ pub fn output(step: &StepKey, name: &str) -> String {
     format!("{}values/{}.json", outputs(step), plain(name))
 }
 
+pub const STATES: &str = "state/";
+
 /// Everything that is a provisioner's state, or a copy of it.
 pub fn states(provisioner: &ProvisionerId) -> String {
-    format!("state/{provisioner}/")
+    format!("{STATES}{provisioner}/")
 }
 
 /// A state file on its way in. These expire. Its digest is on the run's record, so only its uploader can name it by that.

@@ -1,5 +1,6 @@
 //! Records in DynamoDB, objects in S3 and keys in KMS.
 
+mod copy;
 mod document;
 mod keys;
 mod objects;

@@ -28,8 +28,8 @@ use crate::{
 
 #[derive(Clone)]
 pub struct Records {
-    client: Client,
-    table: String,
+    pub(crate) client: Client,
+    pub(crate) table: String,
     /// The sort keys of the messages that have been put in the outbox through it, and not yet asked for.
     new_messages: Arc<Mutex<BTreeSet<String>>>,
 }

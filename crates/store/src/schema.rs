@@ -1,4 +1,4 @@
-//! The keys of the table's items. Nothing is ever found by a scan.
+//! The keys of the table's items. Only a copy of the whole table scans it.
 
 use std::fmt;
 
