@@ -6,6 +6,7 @@ from ministack import app
 
 from . import faults, measuring
 from .patches import (
+    alarms,
     builds,
     functions,
     gateway,
@@ -22,7 +23,7 @@ from .patches import (
     speed,
 )
 
-for patches in (builds, functions, gateway, issuer, keys, machines, parameters):
+for patches in (alarms, builds, functions, gateway, issuer, keys, machines, parameters):
     patches.apply()
 for patches in (permissions, restart, sandboxes, services, speed):
     patches.apply()

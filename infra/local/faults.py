@@ -16,7 +16,8 @@ says `always`.
     refuse    for a service: every request gets the `error` of that name, with the HTTP `status`
     swallow   for the service `codebuild`: a build is accepted, and stays in the queue until the rule is deleted
     crowd     for the service `states`: an execution that starts has had `events` events already
-    hasten    for the service `states`: an execution's pauses before its retries last a tenth of a second
+    hasten    for the service `states`: an execution's pauses before its retries last a tenth of a second;
+              for `cloudwatch`: an alarm's period lasts `seconds`
     shorten   for the service `sts`: a session lasts 15 minutes, the least that STS gives
     count     nothing goes wrong: a hit is an invocation's tenant, or a service's operation and the items that it read
     time_out  for the service `states`: an execution that is stopped ends as timed out
@@ -40,7 +41,7 @@ from ministack.core.responses import error_response_json, error_response_xml
 from ministack.services import lambda_svc, stepfunctions
 
 from . import settings
-from .patches import Function, around, builds
+from .patches import Function, alarms, around, builds
 from .patches.sandboxes import end_sandbox, tenant
 
 THROTTLES = {
@@ -229,7 +230,13 @@ def pause_before_retry(original: Function, retrier: Any, tries: int, execution: 
     return original(retrier, tries, execution)
 
 
+def alarm_period(original: Function, alarm: Any) -> Any:
+    hastened = (rule["seconds"] for rule in rules("service", "cloudwatch", "") if rule["fault"] == "hasten")
+    return next(hastened, None) or original(alarm)
+
+
 def apply() -> None:
+    around(alarms, "period_of")(alarm_period)
     around(stepfunctions, "_pause_before_retry")(pause_before_retry)
     around(builds, "execute")(execute_build)
     around(stepfunctions, "_run_execution")(run_execution)

@@ -5,6 +5,7 @@
 
 mod access;
 mod adoption;
+mod alarms;
 mod api;
 mod approvals;
 mod archives;
