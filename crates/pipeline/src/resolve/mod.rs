@@ -17,7 +17,7 @@ mod source;
 mod steps;
 mod target;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 mod variables;
 mod waves;
 
