@@ -94,8 +94,15 @@ fn every_alarm_fires_for_its_cause_and_none_while_all_is_well() {
     }
     pager.expect(&[]);
 
-    let rollback = case.expect("awaiting_approval", &["rollback", "@ID@"]);
-    case.json(&["reject", &rollback.id]).exits(0);
+    // The way back would destroy a protected resource, so it asks, and is rejected.
+    let protected =
+        "resource \"terraform_data\" \"database\" {\n lifecycle { prevent_destroy = true }\n}";
+    case.write("tf/database.tf", protected);
+    let failing = "steps: [{apply: @ID@}, {script: 'false'}]\non_failure: [{rollback: @ID@}]\n";
+    case.write("pipeline.yaml", &format!("{PIPELINE}{failing}"));
+    let run = case.run("awaiting_approval", &[]);
+    case.json(&["reject", &run.id]).exits(0);
+    run.reaches("rollback_failed");
     pager.expect(&["RollbacksFailed"]);
 
     let notice = json!({"topic": "run", "title": "A notice", "text": "", "more": {}});
