@@ -49,6 +49,33 @@ fn init_finds_the_root_modules_and_writes_a_pipeline_that_runs() {
 }
 
 #[test]
+fn init_gives_every_provisioner_the_roles_that_it_is_told() {
+    let case = Case::new("init-roles");
+    case.write("infra/app/main.tf", "");
+    case.write("infra/net/main.tf", "");
+    let [plan, apply] =
+        ["read", "write"].map(|name| format!("arn:aws:iam::111122223333:role/{name}"));
+    case.plangate(&["init", "infra", "--plan-role", &plan])
+        .exits(2);
+    case.plangate(&[
+        "init",
+        "infra",
+        "--plan-role",
+        &plan,
+        "--apply-role",
+        &apply,
+    ])
+    .exits(0);
+    case.plangate(&["validate", "infra/pipeline.yaml"]).exits(0);
+    let written = case.read("infra/pipeline.yaml");
+    assert_eq!(
+        [plan, apply].map(|role| written.matches(&role).count()),
+        [2, 2],
+        "{written}"
+    );
+}
+
+#[test]
 #[ignore = "slow: .ci/release runs it"]
 fn the_tutorial_prints_what_its_page_shows() {
     let case = Case::new("tutorial").on_own_stack(&[]);

@@ -313,10 +313,10 @@ fn a_pool_runner_of_the_first_protocol_is_served_and_one_of_an_unknown_protocol_
     run.ends("succeeded");
 }
 
-#[test]
-fn a_pool_runner_that_would_pass_over_a_hook_is_not_given_the_job() {
-    let keys = "source: {path: ./tf}\nrunner: @ID@\nhooks: {before_plan: 'false'}";
-    let case = Case::with("hookless", &applying(keys), "");
+/// Has a pool's runner of this `protocol` claim the plan of a provisioner with these `keys`, and gives the run's error.
+fn refusal_of_a_runner(name: &str, protocol: u32, keys: &str) -> String {
+    let keys = format!("source: {{path: ./tf}}\nrunner: @ID@\n{keys}");
+    let case = Case::with(name, &applying(&keys), "");
     pool(&case);
     let run = case.detach(&[]);
     let ask = |event: Value| stack().aws.invoke("broker", &event).json();
@@ -324,10 +324,23 @@ fn a_pool_runner_that_would_pass_over_a_hook_is_not_given_the_job() {
         Some(ask(json!({"pool": case.id, "token": "the pool's token"}))["offer"].take())
             .filter(Value::is_object)
     });
-    let claim = json!({"claim": {"deadline": "2100-01-01T00:00:00Z", "protocol": 2}});
+    let claim = json!({"claim": {"deadline": "2100-01-01T00:00:00Z", "protocol": protocol}});
     let reply = ask(json!({"caller": {"launch": launch, "runner": "old"}, "request": claim}));
     assert_eq!(reply["assignment"], Value::Null);
-    assert_has(run.ends("failed").message(), "needs a runner of protocol 3");
+    run.ends("failed").message().to_owned()
+}
+
+#[test]
+fn a_pool_runner_that_would_pass_over_a_hook_is_not_given_the_job() {
+    let refusal = refusal_of_a_runner("hookless", 2, "hooks: {before_plan: 'false'}");
+    assert_has(refusal, "needs a runner of protocol 3");
+}
+
+#[test]
+fn a_pool_runner_that_would_pass_over_federation_is_not_given_the_job() {
+    let keys = "federation: {vault: {address: 'https://127.0.0.1:1', plan: read, apply: write}}";
+    let refusal = refusal_of_a_runner("tokenless", 3, keys);
+    assert_has(refusal, "needs a runner of protocol 4");
 }
 
 #[test]

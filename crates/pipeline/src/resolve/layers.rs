@@ -412,7 +412,7 @@ impl<'a> Layers<'a> {
                     .values()
                     .any(|value| value.secrets().next().is_some())
         });
-        let privileged = apply != Access::default() || has_secret_hook;
+        let privileged = roles.is_some() || apply != Access::default() || has_secret_hook;
         let links = links::read(
             self.id
                 .as_ref()
