@@ -129,6 +129,7 @@ fn every_route_answers_each_kind_of_caller_by_its_rights() {
         ),
         ("POST /provisioners/{id}/rollback", json!({"to": 99}), START),
         ("POST /provisioners/{id}/drift/check", json!({}), START),
+        ("POST /provisioners/{id}/extend", json!({}), START),
         (
             "POST /provisioners/{id}/drift/remedy",
             json!({"remedy": "revert"}),
