@@ -84,6 +84,12 @@ fn a_new_stack_has_the_history_outputs_states_and_gates_of_one_that_was_deleted_
         ]
     };
     let before = seen_in("plangate");
+    // A job may write and delete anything beside its own state.
+    let [odd, deleted] =
+        ["a%2Bb%2520c%3F", "deleted"].map(|name| format!("state/{}/{name}", case.id));
+    for (method, key) in [("PUT", &odd), ("PUT", &deleted), ("DELETE", &deleted)] {
+        old.aws.s3(method, &old.bucket, key, Vec::new()).ok();
+    }
 
     let key = old.output("KeyArn");
     let backup = json!({"SourceTableName": old.table, "TargetTableName": "backup", "UseLatestRestorableTime": true});
@@ -128,6 +134,19 @@ fn a_new_stack_has_the_history_outputs_states_and_gates_of_one_that_was_deleted_
     };
     in_new("cancelled", &["wait", &waiting.id, "--until-done"]);
     assert_eq!(seen_in("restored"), before);
+    let settings = old
+        .aws
+        .request(
+            "lambda",
+            "GET",
+            "/2015-03-31/functions/restored-api/configuration",
+            &[],
+            Vec::new(),
+        )
+        .json();
+    let bucket = text(&settings["Environment"]["Variables"]["PLANGATE_BUCKET"]);
+    let status_of = |key: String| old.aws.s3("GET", bucket, &key, Vec::new()).status;
+    assert_eq!([odd, deleted].map(status_of), [200, 404]);
 
     let rollback = in_new("awaiting_approval", &["rollback", "@ID@"]);
     case.json(&["--stack", "restored", "approve", &rollback.id])

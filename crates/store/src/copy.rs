@@ -14,7 +14,8 @@ const AT_ONCE: usize = 16;
 impl Objects {
     /// Takes every version of a state, and the latest of all else. Returns how many that was.
     pub async fn copy_all_from(&self, source: &Objects) -> Result<usize> {
-        let (mut count, mut cursor) = (0, None);
+        let mut count = 0;
+        let mut cursor = None;
         let mut wanted: Vec<Version> = Vec::new();
         loop {
             let (versions, next) = source.versions("", cursor.as_deref(), 1000).await?;
@@ -28,11 +29,14 @@ impl Objects {
                 .as_ref()
                 .and_then(|_| by_key.pop())
                 .map_or(0, <[_]>::len);
+            // An object that was deleted has no latest version, and must not come back.
+            by_key.retain(|versions| versions[0].latest);
+            count += by_key.iter().copied().map(<[_]>::len).sum::<usize>();
             stream::iter(by_key)
                 .map(Ok)
                 .try_for_each_concurrent(AT_ONCE, |versions| self.copy_versions(source, versions))
                 .await?;
-            count += wanted.drain(..wanted.len() - unfinished).count();
+            wanted.drain(..wanted.len() - unfinished);
             cursor = next;
             if cursor.is_none() {
                 return Ok(count);
@@ -43,7 +47,8 @@ impl Objects {
     async fn copy_versions(&self, source: &Objects, newest_first: &[Version]) -> Result<()> {
         for Version { key, id, .. } in newest_first.iter().rev() {
             let request = self.client.copy_object().bucket(&self.bucket).key(key);
-            let request = request.copy_source(format!("{}/{key}?versionId={id}", source.bucket));
+            let request =
+                request.copy_source(format!("{}?versionId={id}", source.copy_source(key)));
             let answer = request.send().await.blame("S3");
             answer.with_context(|| format!("copying {key}"))?;
         }

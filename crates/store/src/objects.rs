@@ -13,12 +13,18 @@ use aws_sdk_s3::{
     primitives::ByteStream,
 };
 use base64::{Engine, prelude::BASE64_STANDARD};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use plangate_api::Link;
 use plangate_base::Digest;
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::document;
 
+const ENCODED_IN_KEYS: &AsciiSet = &NON_ALPHANUMERIC
+    .remove(b'/')
+    .remove(b'-')
+    .remove(b'_')
+    .remove(b'.');
 const LINK_LIFE: Duration = Duration::from_secs(300);
 
 #[derive(Clone)]
@@ -127,6 +133,15 @@ impl Objects {
         self.put(key, document::encode(value)?.into_bytes()).await
     }
 
+    /// An object, as a request to copy it must name it.
+    pub(crate) fn copy_source(&self, key: &str) -> String {
+        format!(
+            "{}/{}",
+            self.bucket,
+            utf8_percent_encode(key, ENCODED_IN_KEYS)
+        )
+    }
+
     /// Copies within S3, which takes objects up to 5 GB.
     pub async fn copy(&self, from: &str, to: &str) -> Result<()> {
         let request = self
@@ -134,7 +149,7 @@ impl Objects {
             .copy_object()
             .bucket(&self.bucket)
             .key(to)
-            .copy_source(format!("{}/{from}", self.bucket));
+            .copy_source(self.copy_source(from));
         request
             .send()
             .await

@@ -4,7 +4,10 @@ use std::{sync::LazyLock, time::SystemTime};
 
 use aws_credential_types::Credentials;
 use aws_sigv4::{
-    http_request::{PayloadChecksumKind, SignableBody, SignableRequest, SigningSettings, sign},
+    http_request::{
+        PayloadChecksumKind, PercentEncodingMode, SignableBody, SignableRequest, SigningSettings,
+        sign,
+    },
     sign::v4,
 };
 use serde_json::Value;
@@ -111,6 +114,9 @@ impl Aws {
         if let Some(credentials) = self.keys.0.clone() {
             let (identity, mut settings) = (credentials.into(), SigningSettings::default());
             settings.payload_checksum_kind = PayloadChecksumKind::XAmzSha256;
+            if service == "s3" {
+                settings.percent_encoding_mode = PercentEncodingMode::Single;
+            }
             let parameters = v4::SigningParams::builder()
                 .identity(&identity)
                 .region("us-east-1")
