@@ -252,6 +252,10 @@ impl Browser {
         self.element(&control);
         self.evaluate(&format!("[{control}.focus(), {control}.select?.()]"));
         self.press(keys);
+        // Firefox scrolls to the caret at the next frame, which would move the page from under a click.
+        self.evaluate(
+            "new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)))",
+        );
     }
 
     /// Saves a screenshot in the stack's home, for people to look at.
