@@ -824,6 +824,10 @@ Resources:
               - Effect: Allow
                 Action: s3:GetObject
                 Resource: [!Sub "${Bucket.Arn}/toolchain/*", !Sub "${Bucket.Arn}/cache/*"]
+              # To say why a run is stuck.
+              - Effect: Allow
+                Action: states:GetExecutionHistory
+                Resource: !Sub "arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:execution:${AWS::StackName}-run:*"
               # For `doctor` and `selftest`.
               - Effect: Allow
                 Action: dynamodb:GetItem
@@ -1287,11 +1291,12 @@ Resources:
                 Action: s3:ListBucket
                 Resource: !GetAtt Bucket.Arn
                 Condition: {StringLike: {"s3:prefix": ["runs/*", "state/*/snapshots/*"]}}
-              # Of a series of revisions with no changes, only the last two are kept.
+              # Of a series of revisions with no changes, only the last two are kept. The condition must take in every
+              # key of the transaction that drops one.
               - Effect: Allow
                 Action: dynamodb:DeleteItem
                 Resource: !GetAtt Table.Arn
-                Condition: {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": ["revision#*"]}}
+                Condition: {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": ["provisioner", "revision#*", "agenda"]}}
               - Effect: Allow
                 Action: kms:Decrypt
                 Resource: !If [MakesKey, !GetAtt Key.Arn, !Ref ExistingKeyArn]

@@ -200,6 +200,12 @@ impl Client {
         .await
     }
 
+    /// With what the outbox still owes it, and the tasks that keep failing. That takes longer.
+    pub async fn run_with_troubles(&self, id: &RunId) -> Result<RunView> {
+        let query = [("owed", Some("true".to_owned()))];
+        self.get(&format!("/runs/{id}"), &query).await
+    }
+
     pub async fn run(&self, id: &RunId) -> Result<RunView> {
         self.get(&format!("/runs/{id}"), &[]).await
     }

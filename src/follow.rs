@@ -53,6 +53,7 @@ pub struct Follower<'a> {
     /// What each step's job was last said to wait for.
     shortages: BTreeMap<StepName, Shortage>,
     said_queued: bool,
+    said_stuck: BTreeSet<String>,
     asking: Option<StepName>,
     answers: Option<mpsc::Receiver<String>>,
 }
@@ -118,6 +119,7 @@ impl<'a> Follower<'a> {
             summarised: BTreeSet::new(),
             shortages: BTreeMap::new(),
             said_queued: false,
+            said_stuck: BTreeSet::new(),
             asking: None,
             answers: None,
         }
@@ -152,7 +154,11 @@ impl<'a> Follower<'a> {
                 }
                 _ => tokio::time::sleep(pause).await,
             }
-            run = self.client.run(&run.line.id).await?;
+            // Only a run that has been quiet for a while can be stuck.
+            run = match pause == SLOWEST && run.line.status != Status::AwaitingApproval {
+                true => self.client.run_with_troubles(&run.line.id).await?,
+                false => self.client.run(&run.line.id).await?,
+            };
         }
     }
 
@@ -222,6 +228,11 @@ impl<'a> Follower<'a> {
                 .filter(|_| changed && step.status.has_ended())
                 .for_each(explain);
             news |= changed;
+        }
+        for stuck in &run.stuck {
+            if self.said_stuck.insert(stuck.to_string()) {
+                progress(plain(&stuck.to_string()));
+            }
         }
         if run.line.status == Status::Queued && !std::mem::replace(&mut self.said_queued, true) {
             progress("Waiting for a lock; `plangate locks` shows who holds it");

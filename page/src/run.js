@@ -45,8 +45,9 @@ function errors({ steps, error }) {
 }
 
 /** What it waits behind, what is live after its rollback, and what it has left out. @param {Run} run */
-function standing({ queued = [], live = [], downstream_unknown = [], scripts_not_run = [], continued_by, status }) {
+function standing({ stuck = [], queued = [], live = [], downstream_unknown = [], scripts_not_run = [], continued_by, status }) {
   const lines = [
+    ...stuck.map(({ stage, cause }) => [badge("stuck", "stuck"), ` ${stage ? `In stage ${stage}, ${cause}` : cause}. plangate keeps trying, and Cancel ends the run.`]),
     ...queued.map(({ stage, provisioner, holder, ahead }) =>
       [`Stage ${stage} waits for the lock of `, provisionerLink(provisioner), ", which run ", runLink(holder), ahead > 1 ? ` holds. ${ahead} runs come first.` : " holds."]),
     ...live.map(({ provisioner, revision, commit, run, is_half_applied }) => [
@@ -151,7 +152,7 @@ export function runView(id) {
   const refresh = async () => {
     id = await wholeId(id.toLowerCase());
     /** @type {Run} */
-    const run = await call(`/runs/${id}`);
+    const run = await call(`/runs/${id}?owed=true`);
     if (!element.isConnected) return null;
     document.title = `${run.pipeline}: ${run.result}`;
     keep(header, ...runHeader(run));

@@ -17,6 +17,7 @@ interface Run extends RunLine {
   unrecorded: { address: string; import_block: string | null }[]; scripts_not_run?: string[]; continued_by?: string;
   downstream_unknown?: { provisioner: string; reason: string }[];
   queued?: { stage: string; provisioner: string; holder: string; ahead: number }[];
+  stuck?: { stage: string | null; cause: string }[];
   live?: { provisioner: string; revision: number | null; commit: string | null; run: string | null; is_half_applied: boolean }[];
 }
 interface Step { stage: string; id: string; status: string; note: string | null; has_log: boolean; error: Failure | null; started_at: string | null; ended_at: string | null }

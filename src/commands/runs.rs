@@ -38,9 +38,7 @@ pub async fn whole_id(client: &Client, start: &RunId) -> Result<RunId> {
 
 pub async fn show(Session { client, terminal }: &Session, options: Show) -> Result<Exit> {
     let id = &options.run;
-    let mut run: RunView = client
-        .get(&format!("/runs/{id}"), &[("owed", Some("true".to_owned()))])
-        .await?;
+    let mut run: RunView = client.run_with_troubles(id).await?;
     if let Some(export) = options.export {
         let plan = run.plan(options.step.as_deref())?;
         if export == Export::Text && !plan.exports.contains(&export) {

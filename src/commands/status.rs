@@ -17,7 +17,7 @@ use crate::{
 
 #[derive(Serialize)]
 struct Status {
-    /// How many are half applied, failing, rolled back or drifted.
+    /// How many are stuck, half applied, failing, rolled back or drifted.
     unwell: usize,
     /// The worst first.
     provisioners: Vec<ProvisionerView>,

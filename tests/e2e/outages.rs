@@ -61,7 +61,7 @@ fn a_good_apply_outlasts(name: &str, hits: usize, rule: impl Fn(&str) -> Value) 
 
 #[test]
 fn a_good_apply_outlasts_kms() {
-    // Publish has 11 tries.
+    // Publish has 7 tries before the machine asks again.
     a_good_apply_outlasts("no-kms", 25, |_| refusal("kms", &["@ID@"]));
 }
 

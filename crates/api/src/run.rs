@@ -14,6 +14,7 @@ use plangate_run::{
     stage::Stage,
     status::{Status, StepStatus},
     steps::Step,
+    stuck::Stuck,
 };
 use plangate_spec::{Action, Kind, RunSpec, StepSpec};
 use serde::{Deserialize, Serialize};
@@ -99,6 +100,9 @@ pub struct RunView {
     /// What the outbox has failed to deliver for it so far. Only if asked for.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub owed: Vec<OwedView>,
+    /// The tasks of plangate's own that keep failing for it. They are asked for with `owed`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub stuck: Vec<Stuck>,
     /// For a preview: the script steps that it leaves out, as `STAGE/STEP`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub scripts_not_run: Vec<String>,
@@ -223,6 +227,7 @@ impl RunView {
             variables: super::variables::shown(spec, stages),
             unrecorded: Vec::new(),
             owed: Vec::new(),
+            stuck: Vec::new(),
             scripts_not_run: spec.scripts_not_run.clone(),
             continued_by: spec.next.clone(),
             steps: steps()

@@ -26,6 +26,8 @@ pub enum RunEvent {
     /// A stage that shares its wave may have written a new report.
     StagesMoved,
     Cancelled(Failure),
+    /// By `cancel` or `unlock`, which end the run even if a step then goes unrecorded.
+    CancelledByHand(Failure),
     /// The run's stop is on record, and its stages are to hear of it.
     Stopping,
     /// Execution number `execution` has this `status` in Step Functions, and the run has not ended.
@@ -80,6 +82,8 @@ pub enum StageEvent {
     /// Another run of its pipeline stands behind it in a queue.
     NewerRun(RunId),
     LockBroken(Failure),
+    /// A person has cancelled the run, and its machine has not ended the stage.
+    WindDown,
 }
 
 #[derive(Clone, Debug)]

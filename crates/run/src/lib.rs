@@ -37,6 +37,7 @@ pub mod slots;
 pub mod stage;
 pub mod status;
 pub mod steps;
+pub mod stuck;
 pub mod surgery;
 pub mod thread;
 pub mod transition;

@@ -98,16 +98,16 @@ impl Task {
 }
 
 /// A task's error in words. A function names a service's error as `Plangate.SERVICE.ERROR`.
-pub(crate) fn describe_trouble(state: MachineState, error: &str) -> String {
+pub(crate) fn describe_trouble(task: &str, error: &str) -> String {
     let error = shorten(error, 200);
     match error
         .strip_prefix("Plangate.")
         .and_then(|rest| rest.split_once('.'))
     {
         Some((service, cause)) => {
-            format!("the {state:?} task failed, because {service} failed with {cause}")
+            format!("the {task} task failed, because {service} failed with {cause}")
         }
-        None => format!("the {state:?} task failed with {error}"),
+        None => format!("the {task} task failed with {error}"),
     }
 }
 

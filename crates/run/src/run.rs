@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use plangate_base::{
-    Code, Failure, PipelineName, ProvisionerId, RunId, StageId, StageKey, Time,
+    Code, Failure, PipelineName, ProvisionerId, RunId, Span, StageId, StageKey, Time,
     person::{AccountKind, Person},
 };
 use plangate_pipeline::project::Identity;
@@ -20,6 +20,8 @@ use crate::{
 
 /// The largest pipeline fills two histories. A run that has lost this many executions is going round in circles.
 const MOST_EXECUTIONS: u32 = 40;
+/// How long the machine has to end a cancelled run, before the sweeper helps.
+const TIME_TO_STOP: Span = Span::seconds(30);
 const GROUP_BYTES: usize = 16 << 10;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -44,6 +46,9 @@ pub struct Run {
     pub stages: Vec<StageLine>,
     /// Why every stage must stop.
     pub stop: Option<Failure>,
+    /// When a person cancelled it. From then on it ends even if a task of it keeps failing.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cancelled_at: Option<Time>,
     /// The failure behind the gravest outcome so far.
     pub error: Option<Failure>,
     /// The status that was last announced, and how many have been.
@@ -115,6 +120,7 @@ impl Run {
             execution: 1,
             stages: lines.collect(),
             stop: None,
+            cancelled_at: None,
             error: None,
             announced: None,
             drift: None,
@@ -273,6 +279,17 @@ impl Run {
             self.stop.get_or_insert_with(|| reason.clone().bounded());
         }
         open
+    }
+
+    /// The stages that have yet to end, if a person cancelled it a while ago. The sweeper ends them, and then the run.
+    pub fn winding_down(&self, now: Time) -> Option<Vec<StageKey>> {
+        self.cancelled_at.filter(|at| now >= *at + TIME_TO_STOP)?;
+        let open = (self.stages.iter()).filter(|line| line.phase.outcome().is_none());
+        let key = |line: &StageLine| StageKey {
+            run: self.id.clone(),
+            stage: line.id.clone(),
+        };
+        Some(open.map(key).collect())
     }
 
     /// The stages that hold or wait for something.

@@ -7,7 +7,9 @@ use aws_sdk_sfn::types::ExecutionStatus;
 use futures::{StreamExt, stream};
 use plangate_base::StageKey;
 use plangate_run::{
+    drift::DriftStatus,
     event::{Event, RunEvent, StageEvent},
+    intent::Intent,
     outbox::{Message, Work},
     run::Run,
     status::Status,
@@ -105,6 +107,12 @@ async fn sweep(
     mut run: Run,
     running: &BTreeSet<String>,
 ) -> Result<Vec<Awaited>> {
+    if let Some(stages) = run.winding_down(now()) {
+        run = wind_down(control, &run, &stages).await?;
+        if run.ended_at.is_some() {
+            return Ok(Vec::new());
+        }
+    }
     if !running.contains(&run.execution_name()) {
         match control.execution_status(&run).await? {
             Some(ExecutionStatus::Running | ExecutionStatus::PendingRedrive) => {}
@@ -143,4 +151,17 @@ async fn sweep(
         control.supersede(&stage).await?;
     }
     Ok(awaited)
+}
+
+/// Ends as much of a cancelled run as can safely be ended.
+async fn wind_down(control: &Control, run: &Run, stages: &[StageKey]) -> Result<Run> {
+    for key in stages {
+        control.tell(key, StageEvent::WindDown).await?;
+    }
+    let is_check = matches!(run.intent, Intent::CheckDrift { .. });
+    let finished = RunEvent::Finished {
+        drift: is_check.then_some(DriftStatus::Inconclusive),
+    };
+    let event = Event::Run(run.id.clone(), finished);
+    Ok(control.handle(event).await?.run)
 }

@@ -3,6 +3,7 @@
 use std::{collections::BTreeSet, time::Duration};
 
 use anyhow::{Result, bail};
+use futures::{StreamExt, TryStreamExt, stream};
 use plangate_api::Diagnosis;
 use plangate_base::{Span, text::list};
 use plangate_pipeline::project::Configuration;
@@ -10,6 +11,9 @@ use plangate_run::{
     issuer::{DISCOVERY_PATH, KEYS_PATH},
     outbox::Message,
     registration::Registration,
+    run::Run,
+    status::Status,
+    stuck::Stuck,
 };
 use plangate_runner::now;
 use plangate_spec::{Action, protocol::Reply, toolchain::Toolchain};
@@ -24,20 +28,24 @@ use super::{
     control::Control,
     credentials::MOST_PROBES,
     errors::refusal,
-    http, pipelines, register,
+    http,
+    outputs::AT_ONCE,
+    pipelines, register,
     settings::{function, variable},
 };
 
 /// More would not fit in the API's 30 seconds.
 const MOST_PIPELINES: i32 = 200;
+const MOST_RUNS: usize = 200;
 
 pub async fn examine(caller: &Caller) -> Vec<Diagnosis> {
     let control = caller.control;
-    let (key, toolchain, quota, tick, outbox, roles, connectors) = tokio::join!(
+    let (key, toolchain, quota, tick, runs, outbox, roles, connectors) = tokio::join!(
         key(control),
         toolchain(control),
         quota(control),
         tick(control),
+        runs(control),
         deliveries(control),
         roles(caller),
         connectors(caller)
@@ -58,6 +66,11 @@ pub async fn examine(caller: &Caller) -> Vec<Diagnosis> {
             "tick",
             tick,
             "enable the tick's EventBridge rule, and read the stack's log group",
+        ),
+        (
+            "runs",
+            runs,
+            "mend the cause, and the run goes on by itself; `plangate cancel` ends it",
         ),
         (
             "outbox",
@@ -216,6 +229,28 @@ fn longest_silence(schedule: &str) -> Duration {
         .unwrap_or(Span::minutes(5))
         .duration()
         * 3
+}
+
+/// The oldest runs first, since one that is stuck stays behind.
+async fn runs(control: &Control) -> Result<(bool, String)> {
+    let mut active: Vec<Run> = Vec::new();
+    for status in Status::ACTIVE {
+        active.extend(control.records.all(Collection::runs_with(status)).await?);
+    }
+    active.sort_by(|one, other| one.id.cmp(&other.id));
+    active.truncate(MOST_RUNS);
+    let reads: Vec<_> = (active.iter().map(|run| control.stuck_anywhere(run))).collect();
+    let found: Vec<Vec<Stuck>> = stream::iter(reads).buffered(AT_ONCE).try_collect().await?;
+    let stuck: Vec<(&Run, &Stuck)> = (active.iter().zip(&found))
+        .filter_map(|(run, stuck)| Some((run, stuck.first()?)))
+        .collect();
+    Ok(match stuck.first() {
+        None => (true, "none is stuck".to_owned()),
+        Some((run, Stuck { cause, .. })) => (
+            false,
+            format!("{} stuck, such as {}: {cause}", stuck.len(), run.id),
+        ),
+    })
 }
 
 /// One failure may pass, so only a message that has been tried for about a minute counts.

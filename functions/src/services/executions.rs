@@ -28,7 +28,7 @@ impl Control {
             .arn("states", &format!("stateMachine:{}", self.machine()))
     }
 
-    fn execution_arn(&self, run: &Run) -> String {
+    pub fn execution_arn(&self, run: &Run) -> String {
         self.settings.arn(
             "states",
             &format!("execution:{}:{}", self.machine(), run.execution_name()),

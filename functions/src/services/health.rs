@@ -5,22 +5,22 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 use futures::{StreamExt, TryStreamExt, stream};
 use plangate_api::ProvisionerView;
-use plangate_base::{ProvisionerId, RunId, StageKey};
+use plangate_base::{ProvisionerId, RunId, StageKey, Time};
 use plangate_run::{
     health::{self, Health, HealthStatus},
     history::{Mark, Verdict},
     outbox::Work,
     provisioner::Provisioner,
     queue::{Queue, Resource},
-    run::{Run, StageLine},
-    status::Phase,
+    run::Run,
+    stuck::Stuck,
 };
 use plangate_store::{
     Attempts, Listing, Unavailable,
     schema::{Collection, Key, RunOf},
 };
 
-use super::{control::Control, outputs::AT_ONCE};
+use super::{control::Control, outputs::AT_ONCE, stages::Loaded};
 
 /// The stage that holds each lock.
 pub type Holders = BTreeMap<ProvisionerId, StageKey>;
@@ -148,34 +148,41 @@ impl Control {
         Ok(locks.into_iter().filter_map(holder).collect())
     }
 
-    /// With `waiting` as the health of one that is well, and whose lock's holder awaits approval.
+    /// With the health that its lock's `holder` gives it, if that is the worse.
     pub async fn provisioner_view(
         &self,
         record: Provisioner,
         holder: Option<&StageKey>,
     ) -> Result<ProvisionerView> {
-        let is_well = record.health().status == HealthStatus::Well;
+        let own = record.health().status;
         let mut view = ProvisionerView::from(record);
-        let Some(holder) = holder.filter(|_| is_well) else {
-            return Ok(view);
-        };
-        let run = self.run(&holder.run).await?;
-        let waits =
-            |line: &StageLine| line.id == holder.stage && line.phase == Phase::AwaitingApproval;
-        if !run.stages.iter().any(waits) {
-            return Ok(view);
-        }
-        let loaded = self.load(holder).await?;
-        let waiting = loaded.stage.current().filter(|step| step.awaits_approval());
-        if let Some(at) = waiting.and_then(|step| step.started_at()) {
-            let reason = Some(format!("stage {} awaits approval", holder.stage));
-            let mark = Mark {
-                run: holder.run.clone(),
-                at,
-                reason,
-            };
-            view.health = Some(Health::marked(HealthStatus::Waiting, &mark));
+        if let Some(holder) = holder
+            && let Some(health) = self.health_by_holder(holder).await?
+            && health.status < own
+        {
+            view.health = Some(health);
         }
         Ok(view)
+    }
+
+    async fn health_by_holder(&self, holder: &StageKey) -> Result<Option<Health>> {
+        let Loaded { run, stage, .. } = self.load(holder).await?;
+        let health = |status: HealthStatus, at: Time, reason: String| {
+            let mark = Mark {
+                run: run.id.clone(),
+                at,
+                reason: Some(reason),
+            };
+            Health::marked(status, &mark)
+        };
+        let stuck = self.stuck(&run, std::slice::from_ref(&stage)).await;
+        let is_own = |stuck: &Stuck| stuck.stage.as_ref() == Some(&holder.stage);
+        if let Some(Stuck { since, cause, .. }) = stuck.into_iter().find(is_own) {
+            return Ok(Some(health(HealthStatus::Stuck, since, cause)));
+        }
+        let waiting = stage.current().filter(|step| step.awaits_approval());
+        let reason = format!("stage {} awaits approval", holder.stage);
+        Ok((waiting.and_then(|step| step.started_at()))
+            .map(|since| health(HealthStatus::Waiting, since, reason)))
     }
 }

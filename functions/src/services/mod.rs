@@ -38,6 +38,7 @@ pub mod specs;
 pub mod stages;
 pub mod start;
 pub mod stopping;
+pub mod stuck;
 pub mod surveys;
 pub mod sync;
 pub mod threads;

@@ -22,6 +22,12 @@ impl Control {
         Ok(committed.reply == Reply::Taken)
     }
 
+    /// The same for a person, who then gets the run's end whichever of its tasks keeps failing.
+    pub async fn cancel_by_hand(&self, id: &RunId, reason: &Failure) -> Result<bool> {
+        let event = Event::Run(id.clone(), RunEvent::CancelledByHand(reason.clone()));
+        Ok(self.handle(event).await?.reply == Reply::Taken)
+    }
+
     /// Clears the way for a queued `stage`, as far as its run or its pipeline asks for that. A run that is at work is left to finish, or to come to a wait.
     pub async fn supersede(&self, stage: &Stage) -> Result<()> {
         if !matches!(stage.status, StageStatus::Queued { .. }) || stage.stopped {

@@ -186,8 +186,9 @@ pub fn outcome(plan: &PlanView) -> Option<&'static str> {
 
 /// What the run waits behind, and what is live after its rollback.
 pub fn standing_lines(run: &RunView) -> Vec<String> {
-    let queued = run.queued.iter().map(ToString::to_string);
-    queued
+    let stuck = run.stuck.iter().map(ToString::to_string);
+    stuck
+        .chain(run.queued.iter().map(ToString::to_string))
         .chain(run.live.iter().map(ToString::to_string))
         .collect()
 }

@@ -21,6 +21,7 @@ use crate::{
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum HealthStatus {
+    Stuck,
     HalfApplied,
     Failing,
     RolledBack,
@@ -31,7 +32,8 @@ pub enum HealthStatus {
 }
 
 impl HealthStatus {
-    pub const NOT_WELL: [Self; 6] = [
+    pub const NOT_WELL: [Self; 7] = [
+        Self::Stuck,
         Self::HalfApplied,
         Self::Failing,
         Self::RolledBack,
@@ -74,7 +76,7 @@ impl Health {
 }
 
 impl Provisioner {
-    /// As far as its own record tells. Whether it waits is in its lock.
+    /// As far as its own record tells. Whether it waits, or is stuck, is in its lock.
     pub fn health(&self) -> Health {
         let history = &self.history;
         let rolled_back = history.applied.as_ref().filter(|_| history.is_rolled_back);

@@ -153,6 +153,7 @@ impl StepFormat1 {
                     trouble: None,
                     retries: None,
                     paused_until: None,
+                    gives_up_at: None,
                 };
                 StepState::Active(Box::new(Active { attempt, progress }))
             }

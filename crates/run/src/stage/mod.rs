@@ -8,6 +8,7 @@ pub mod format1;
 pub mod item;
 mod next;
 mod queues;
+mod wind_down;
 
 use plangate_base::{Failure, ProvisionerId, RunId, StageKey, StepId, StepKey, Time};
 use plangate_expression::Known;

@@ -10,11 +10,11 @@ use crate::{
 };
 
 /// A task that records what was done is given up after this many rounds of retries for which no service is to blame.
-const MOST_UNEXPLAINED: u32 = 5;
+const MOST_UNEXPLAINED: u32 = 10;
 
 /// A state to enter, and when to ask again at the latest.
-struct Move {
-    state: MachineState,
+pub(super) struct Move {
+    pub state: MachineState,
     until: Option<Time>,
 }
 
@@ -92,7 +92,7 @@ impl Stage {
         };
         let earlier = attempt.trouble.take();
         let Some(error) = task.trouble() else { return };
-        let message = describe_trouble(state, error);
+        let message = describe_trouble(&format!("{state:?}"), error);
         let unexplained = if error == INTERNAL {
             earlier.map_or(0, |trouble| trouble.unexplained) + 1
         } else {
@@ -108,15 +108,15 @@ impl Stage {
             || state == MachineState::ReplaceState && !can_be_given_up;
         // A step of the user's has failed by now, and its rollback is worth waiting for.
         let is_patient = context.spec.on_failure && !attempt.is_overdue(context.now);
-        if is_recording && (context.lock_broken || unexplained >= MOST_UNEXPLAINED) {
-            let message = format!("the step's work may be done, but is not on record: {message}");
-            step.end(Some(Failure::internal(message)).into(), context.now);
+        let is_called_off = context.lock_broken || context.run.cancelled_at.is_some();
+        if is_recording && (is_called_off || unexplained >= MOST_UNEXPLAINED) {
+            step.end_unrecorded(&message, context.now);
         } else if !is_recording && can_be_given_up && !is_patient {
             step.interrupt(Failure::internal(message));
         }
     }
 
-    fn next_move(&mut self, situation: Situation<'_>) -> Move {
+    pub(super) fn next_move(&mut self, situation: Situation<'_>) -> Move {
         let now = situation.now;
         if let StageStatus::Queued { since } = self.status
             && now >= since + Span::LONGEST
@@ -254,6 +254,12 @@ impl Stage {
         failed
             .and_then(Step::ended)
             .is_some_and(|ended| ended.own_trouble)
+    }
+
+    /// Whether the machine rightly waits in a task of this stage.
+    pub fn is_waiting(&self, now: Time) -> bool {
+        let is_parked = (self.cursor.as_ref()).is_some_and(|cursor| !cursor.tokens.is_empty());
+        is_parked && self.wake(now).is_none()
     }
 
     /// The answer to the parked tokens: none while the machine rightly waits.

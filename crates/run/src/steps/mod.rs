@@ -69,6 +69,9 @@ pub struct Attempt {
     /// Until then it does nothing, since a try has just failed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub paused_until: Option<Time>,
+    /// After a cancel: when it ends even though its last task has not got through.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gives_up_at: Option<Time>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -367,6 +370,7 @@ impl Step {
             trouble: None,
             retries: None,
             paused_until: None,
+            gives_up_at: None,
         };
         if let Some(pause) = spec.recourse.pause {
             attempt.pause(pause, "the last try has failed", now);
@@ -385,6 +389,16 @@ impl Step {
         {
             active.attempt.stop.get_or_insert(reason.bounded());
         }
+    }
+
+    /// Ends a step whose result plangate cannot put on record, for this `cause`.
+    pub(crate) fn end_unrecorded(&mut self, cause: &str, now: Time) {
+        let failure = Failure::new(
+            Code::Internal,
+            format!("the step's work may be done, but is not on record: {cause}"),
+            "mend the cause; the next run plans against the state as it is, and records that",
+        );
+        self.end(Some(failure).into(), now);
     }
 
     pub(crate) fn end(&mut self, outcome: Ending, now: Time) {

@@ -19,8 +19,12 @@ pub(super) fn change(records: &Records, event: &RunEvent, now: Time) -> Change {
     let mut change = Change::default();
     match event {
         RunEvent::StagesMoved => {}
-        RunEvent::Cancelled(reason) => {
+        RunEvent::Cancelled(reason) | RunEvent::CancelledByHand(reason) => {
             change.reply = Reply::taken_if(run.cancel(reason));
+            if matches!(event, RunEvent::CancelledByHand(_)) && run.ended_at.is_none() {
+                run.cancelled_at.get_or_insert(now);
+                change.reply = Reply::Taken;
+            }
             // A stage that moves at this moment is either in the reports that are read after this write, or sees the stop.
             change
                 .first

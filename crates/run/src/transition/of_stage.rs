@@ -161,6 +161,7 @@ fn take(
             .into_iter()
             .for_each(|mut current| current.give_way(newer)),
         StageEvent::LockBroken(reason) => stage.break_lock(reason),
+        StageEvent::WindDown => stage.wind_down(situation),
     }
     Reply::Taken
 }

@@ -364,6 +364,15 @@ impl Backend for Cloud {
     }
 
     async fn write(&self, writes: Vec<Versioned<Write>>, tries: u32) -> Result<bool, Down> {
+        let any = |is: fn(&Write) -> bool| writes.iter().any(|write| is(&write.value));
+        let deletes = any(|write| match write {
+            Write::Queue(queue) => queue.entries.is_empty(),
+            other => matches!(other, Write::LeftPlace(_)),
+        });
+        assert!(
+            !(deletes && any(|write| matches!(write, Write::Audit(_)))),
+            "no role may delete in a transaction that has the audit trail's key"
+        );
         self.reach(Service::Table).await?;
         let version = self.unique();
         let is_written = self.state().write(writes, version, self.scheduler().now());

@@ -8,7 +8,7 @@ use std::sync::{
 
 use plangate_base::StageKey;
 use plangate_run::{
-    commit::handle,
+    commit::{Backend, handle},
     event::{Event, RunEvent, StageEvent},
     machine::{Answer, Directive, MachineState, STEP_FAILED, Task},
     run::Run,
@@ -235,6 +235,16 @@ pub async fn sweep(cloud: Cloud) {
 
 async fn sweep_run(cloud: &Cloud, mut run: Run) -> Result<(), Down> {
     cloud.reach(Service::Sweeper).await?;
+    if let Some(stages) = run.winding_down(cloud.now()) {
+        for key in &stages {
+            handle(cloud, Event::of_stage(key, StageEvent::WindDown)).await?;
+        }
+        let finished = RunEvent::Finished { drift: None };
+        run = handle(cloud, Event::Run(run.id, finished)).await?.run;
+        if run.ended_at.is_some() {
+            return Ok(());
+        }
+    }
     cloud.reach(Service::StepFunctions).await?;
     let status = cloud.state().executions.get(&run.execution_name()).copied();
     match status {

@@ -114,10 +114,9 @@ fn choose(cloud: &Cloud, run: &Run) -> Option<Event> {
         status.get_or_insert(["ABORTED", "TIMED_OUT", "FAILED"][cloud.below(3) as usize]);
     }
     if cloud.mishap(80) {
-        return Some(Event::Run(
-            run.id.clone(),
-            RunEvent::Cancelled(Failure::new(Code::Cancelled, "", "")),
-        ));
+        let cancelled = [RunEvent::Cancelled, RunEvent::CancelledByHand][cloud.below(2) as usize];
+        let reason = Failure::new(Code::Cancelled, "", "");
+        return Some(Event::Run(run.id.clone(), cancelled(reason)));
     }
     let stages = || {
         state

@@ -232,14 +232,18 @@ pub fn at_the_end(state: &State) {
                     "{key} is said to have succeeded"
                 );
             }
-            if step.kind == Kind::Apply && state.truth.has_begun(&key) && !stage.lock_broken {
+            // A person who cancels a run whose apply cannot be recorded gets its end, and is told what that cost.
+            let is_given_up = run.cancelled_at.is_some()
+                && (step.error()).is_some_and(|error| error.message.contains("is not on record"));
+            let is_called_off = stage.lock_broken || is_given_up;
+            if step.kind == Kind::Apply && state.truth.has_begun(&key) && !is_called_off {
                 assert!(step.applied().is_some(), "the apply {key} is not on record");
             }
             if let Some(error) = step.error().filter(|_| {
                 step.kind == Kind::Apply && state.truth.ended.get(&key.to_string()) == Some(&true)
             }) {
                 assert!(
-                    error.message.contains("The apply had failed") || stage.lock_broken,
+                    error.message.contains("The apply had failed") || is_called_off,
                     "the good apply {key} is said to have failed: {step:#?}"
                 );
             }

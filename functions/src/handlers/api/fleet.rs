@@ -122,7 +122,7 @@ impl Search<'_> {
             });
         }
         let collection = match self.filter.health {
-            Some(HealthStatus::Waiting) => {
+            Some(HealthStatus::Stuck | HealthStatus::Waiting) => {
                 return paging
                     .search(control, Collection::locks(), false, |lock| {
                         self.view_of_locked(lock)

@@ -21,7 +21,7 @@ use crate::services::{caller::Caller, views::view_for};
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 pub struct Extras {
-    /// Whether to include what the outbox has failed to deliver for it so far.
+    /// Whether to include what the outbox has failed to deliver for it so far, and the tasks that keep failing.
     #[serde(default)]
     owed: bool,
 }
@@ -38,6 +38,7 @@ pub async fn get_run(
     if extras.owed {
         let messages: Vec<Message> = control.records.all(Collection::failing_of(&run)).await?;
         view.owed = messages.into_iter().map(OwedView::from).collect();
+        view.stuck = control.stuck_anywhere(&*control.run(&run).await?).await?;
     }
     Ok(Json(view))
 }

@@ -45,7 +45,7 @@ pub async fn cancel(
         )
         .await?;
     if !control
-        .cancel(&run, &reason(Code::Cancelled, "cancelled", &caller, remark))
+        .cancel_by_hand(&run, &reason(Code::Cancelled, "cancelled", &caller, remark))
         .await?
     {
         return Err(Failure::new(
@@ -98,6 +98,6 @@ pub async fn break_lock(
     control
         .tell(holder, StageEvent::LockBroken(reason.clone()))
         .await?;
-    control.cancel(&holder.run, &reason).await?;
+    control.cancel_by_hand(&holder.run, &reason).await?;
     Ok(Json(view(control, &holder.run).await?))
 }

@@ -1,0 +1,227 @@
+//! Every write that a control function can make, against that function's role in the template. It needs no stack.
+//!
+//! A journey meets only the writes on its way, and a role that lacks one hangs whichever run first needs it.
+
+use std::{collections::BTreeMap, fs, path::Path};
+
+use plangate_base::pattern::fits;
+use serde_json::Value;
+use walkdir::WalkDir;
+
+use crate::support::{items, text};
+
+/// Those that take a stage's events.
+const MOVERS: &str = "Api Next Lock Plan Policy Decide Approval Apply Script Deploy Rollback State Publish Finish Broker Tick Courier";
+const LAUNCHERS: &str = "Plan Apply Script Rollback";
+const DELIVERERS: &str = "Publish State Courier";
+
+/// A row for each place in `functions/src` that writes: its file, the roles that come there, and all that it may write at once.
+/// That is partitions of the table, with `-` before one that is deleted from, or else keys of the bucket, which have a `/`.
+/// A `|` separates writes that are never made together.
+#[rustfmt::skip]
+const WRITES: &[(&str, &str, &str)] = &[
+    ("handlers/api/admin.rs", "Api", "settings"),
+    ("handlers/api/admin.rs", "Api", "project/x.json"),
+    ("handlers/api/expiries.rs", "Api", "provisioner audit agenda"),
+    ("handlers/api/history.rs", "Api", "provisioner"),
+    ("handlers/api/history.rs", "Api", "provisioner"),
+    ("handlers/api/holds.rs", "Api", "provisioner"),
+    ("handlers/api/holds.rs", "Api", "provisioner"),
+    ("handlers/api/repositories.rs", "Api", "repository agenda"),
+    ("handlers/api/uploads.rs", "Api", "settings"),
+    ("handlers/api/uploads.rs", "Api", "sources/x toolchain/x pushed/x/x"),
+    ("handlers/apply.rs", "Apply", "provisioner"),
+    ("handlers/apply.rs", "Apply", "provisioner"),
+    ("handlers/apply.rs", "Apply", "provisioner"),
+    ("handlers/dispatcher/expiries.rs", "Courier", "provisioner"),
+    ("handlers/dispatcher/expiries.rs", "Courier", "provisioner"),
+    ("handlers/dispatcher/mod.rs", "Courier", "agenda -agenda"),
+    ("handlers/dispatcher/pull_requests/holds.rs", "Courier", "provisioner"),
+    ("handlers/dispatcher/pull_requests/look.rs", "Courier", "thread"),
+    ("handlers/dispatcher/pull_requests/look.rs", "Courier", "thread"),
+    ("handlers/dispatcher/pushes.rs", "Courier", "agenda"),
+    ("handlers/dispatcher/pushes.rs", "Courier", "branch"),
+    ("handlers/dispatcher/readers.rs", "Courier", "provisioner"),
+    ("handlers/hook.rs", "Hook", "webhook"),
+    ("handlers/hook.rs", "Hook", "webhook#x"),
+    ("handlers/hook.rs", "Hook", "delivery#x agenda"),
+    ("handlers/publish/failed.rs", "Publish", "runs/r/s/x/fates-x"),
+    ("handlers/publish/failed.rs", "Publish", "runs/r/s/x/unrecorded-x"),
+    ("handlers/publish/revision.rs", "Publish", "provisioner revision#x -revision#x agenda"),
+    ("handlers/publish/revision.rs", "Publish", "revisions/x/1/x"),
+    ("handlers/publish/revision.rs", "Publish", "revisions/x/1/footprint-x"),
+    ("handlers/selftest.rs", "Selftest", "selftest"),
+    ("handlers/selftest.rs", "Selftest", "-selftest | -provisioner | -revision#plangate-selftest-x"),
+    ("handlers/state.rs", "State", "runs/r/s/x/summary"),
+    ("handlers/state.rs", "State", "state/x/terraform.tfstate"),
+    ("handlers/state.rs", "State", "provisioner agenda"),
+    ("handlers/tick.rs", "Tick", "tick agenda"),
+    // The simulation holds the transition to these two shapes.
+    ("services/backend.rs", MOVERS, "run stage#r lock slots#x audit agenda | run stage#r lock -lock slots#x -slots#x agenda"),
+    ("services/builds.rs", LAUNCHERS, "runners/x/x"),
+    ("services/control.rs", "Publish", "revisions/x/1/x outputs/r/s/x/x"),
+    ("services/control.rs", "Plan", "state/x/terraform.tfstate"),
+    ("services/drift.rs", "Finish", "provisioner"),
+    ("services/drift.rs", "Finish", "provisioner agenda"),
+    ("services/health.rs", "Courier", "runs#x"),
+    ("services/health.rs", "Finish Courier", "provisioner"),
+    ("services/identifiers.rs", "State", "runs/r/s/x/summary"),
+    ("services/identifiers.rs", "State", "state/x/terraform.tfstate"),
+    ("services/identifiers.rs", "State", "state/x/workspaces/w/state/x/terraform.tfstate"),
+    ("services/identifiers.rs", "State", "revision#x"),
+    ("services/identifiers.rs", "State", "-revision#x"),
+    ("services/identifiers.rs", "State", "provisioner agenda"),
+    ("services/launch.rs", "Plan Script Rollback", "runs/r/s/x/order-x"),
+    ("services/outbox.rs", DELIVERERS, "agenda"),
+    ("services/outbox.rs", DELIVERERS, "agenda -agenda"),
+    ("services/parameters.rs", DELIVERERS, "provisioner"),
+    ("services/project.rs", "Api Courier", "audit"),
+    ("services/publication.rs", DELIVERERS, "provisioner"),
+    ("services/publication.rs", "Publish State", "outputs/r/s/x/values/x.json"),
+    ("services/publication.rs", "Publish State", "outputs/r/s/x/sealed-x"),
+    ("services/register.rs", "Api Courier", "provisioner agenda"),
+    ("services/register.rs", "Api Courier", "provisioner"),
+    ("services/register.rs", "Api Courier", "pipeline version#x audit"),
+    ("services/register.rs", "Api Courier", "pipelines/x/x.json"),
+    ("services/register.rs", "Api Courier", "pipelines/x/x.json"),
+    ("services/start.rs", "Api Courier", "runs/r/spec.json"),
+    ("services/start.rs", "Api Courier", "run receipt#x audit agenda"),
+    ("services/start.rs", "Courier", "run agenda"),
+    ("services/surveys.rs", "Courier", "branch"),
+    ("services/surveys.rs", "Courier", "branch"),
+    ("services/sync.rs", "Api Courier", "-pipeline"),
+    ("services/sync.rs", "Courier", "repository"),
+    ("services/sync.rs", "Courier", "pipeline"),
+    ("services/tools.rs", "Plan Script Rollback Courier", "toolchain/releases/x/x.json"),
+    ("services/tools.rs", "Plan Script Rollback Courier", "toolchain/downloads/x"),
+];
+
+/// It writes to the issuer's bucket, whose journey has no other way.
+const OF_ANOTHER_BUCKET: &str = "services/issuer.rs";
+const CALLS_THAT_WRITE: [&str; 10] = [
+    "records.commit(",
+    "records.change(",
+    "records.replace(",
+    "records.append(",
+    "objects.put",
+    "objects.copy(",
+    "objects.upload(",
+    "objects.link_to_put(",
+    "control.seal(",
+    "self.seal(",
+];
+
+/// The statements that allow each role something, by the role's name without `Role`.
+fn roles() -> BTreeMap<String, Vec<Value>> {
+    let mut template = include_str!("../../infra/template.yaml").to_owned();
+    for tag in "Sub Ref GetAtt If Not Equals And Or Condition Join Split Select".split(' ') {
+        template = template
+            .replace(&format!("!{tag} "), "")
+            .replace(&format!("!{tag}\n"), "\n");
+    }
+    let template: Value = plangate_pipeline::yaml::read(&template).unwrap();
+    let resources = template["Resources"].as_object().unwrap();
+    let statements_of = |role: &Value| {
+        let managed = several(&role["ManagedPolicyArns"]).into_iter();
+        let managed =
+            managed.filter_map(|name| Some(&resources.get(name.as_str()?)?["Properties"]));
+        let policies = managed.chain(several(&role["Policies"]));
+        let statements =
+            policies.flat_map(|policy| several(&policy["PolicyDocument"]["Statement"]));
+        statements
+            .filter(|statement| statement["Effect"] == "Allow")
+            .cloned()
+            .collect()
+    };
+    (resources.iter())
+        .filter_map(|(name, role)| {
+            Some((
+                name.strip_suffix("Role")?.to_owned(),
+                statements_of(&role["Properties"]),
+            ))
+        })
+        .collect()
+}
+
+/// IAM takes one value wherever it takes a list.
+fn several(value: &Value) -> Vec<&Value> {
+    match value {
+        Value::Null => Vec::new(),
+        Value::Array(_) => items(value).iter().collect(),
+        one => vec![one],
+    }
+}
+
+fn any_fits(patterns: &Value, wanted: &str) -> bool {
+    several(patterns)
+        .into_iter()
+        .any(|pattern| fits(text(pattern), wanted))
+}
+
+/// By the strictest reading: one statement must allow the action for every key of the transaction.
+fn allows(statements: &[Value], target: &str, together: &[&str]) -> bool {
+    let (action, resource) = match target {
+        key if key.contains('/') => ("s3:PutObject", format!("${{Bucket.Arn}}/{key}")),
+        key if key.starts_with('-') => ("dynamodb:DeleteItem", "Table.Arn".to_owned()),
+        _ => ("dynamodb:PutItem", "Table.Arn".to_owned()),
+    };
+    statements.iter().any(|statement| {
+        let keys = &statement["Condition"]["ForAllValues:StringLike"]["dynamodb:LeadingKeys"];
+        let has_key = |key: &&str| any_fits(keys, key.trim_start_matches('-'));
+        any_fits(&statement["Action"], action)
+            && any_fits(&statement["Resource"], &resource)
+            && (keys.is_null() || together.iter().all(has_key))
+    })
+}
+
+#[test]
+fn each_role_may_make_every_write_of_its_function() {
+    let roles = roles();
+    let mut refused = Vec::new();
+    for (file, names, writes) in WRITES {
+        for name in names.split(' ') {
+            for write in writes.split(" | ") {
+                let targets: Vec<&str> = write.split(' ').collect();
+                if !targets
+                    .iter()
+                    .all(|target| allows(&roles[name], target, &targets))
+                {
+                    refused.push(format!("{name}Role may not write `{write}`, in {file}"));
+                }
+            }
+        }
+    }
+    assert_eq!(refused, [""; 0]);
+    assert!(
+        roles
+            .values()
+            .all(|statements| !allows(statements, "-audit", &["-audit"]))
+    );
+}
+
+#[test]
+fn every_place_that_writes_has_a_row() {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("functions/src");
+    let files = WalkDir::new(&folder)
+        .into_iter()
+        .map(|entry| entry.unwrap().into_path());
+    let mut wrong = Vec::new();
+    for path in files.filter(|path| path.is_file() && !path.ends_with(OF_ANOTHER_BUCKET)) {
+        let code: String = fs::read_to_string(&path)
+            .unwrap()
+            .split_whitespace()
+            .collect();
+        let places: usize = CALLS_THAT_WRITE
+            .iter()
+            .map(|call| code.matches(call).count())
+            .sum();
+        let name = path.strip_prefix(&folder).unwrap().to_str().unwrap();
+        let rows = WRITES.iter().filter(|(file, ..)| *file == name).count();
+        if places != rows {
+            wrong.push(format!(
+                "{name} writes in {places} places, and has {rows} rows"
+            ));
+        }
+    }
+    assert_eq!(wrong, [""; 0]);
+}
