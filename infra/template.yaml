@@ -127,8 +127,8 @@ Parameters:
     AllowedValues: [7, 14, 30, 60, 90, 180, 365, 731, 1827, 3653]
   DeployTargets:
     Type: CommaDelimitedList
-    Description: The ARNs of the functions and state machines that deploy steps may call. plangate's own are always denied.
-    Default: "arn:*:lambda:*:*:function:*,arn:*:states:*:*:stateMachine:*"
+    Description: The ARNs of the functions and state machines that deploy steps may call. Empty for none. plangate's own are always denied.
+    Default: ""
   EventBusName:
     Type: String
     Description: The EventBridge bus that gets plangate's events.
@@ -180,6 +180,10 @@ Conditions:
   HasIssuerUrl: !Not [!Equals [!Ref IssuerUrl, ""]]
   HasTenants: !Equals [!Ref TenantIsolation, "true"]
   HasDashboard: !Equals [!Ref CreateDashboard, "true"]
+  # An update keeps a parameter's value, so a stack may still have what was once the default. No admin chose that.
+  HasDeployTargets: !And
+    - !Not [!Equals [!Join [",", !Ref DeployTargets], ""]]
+    - !Not [!Equals [!Join [",", !Ref DeployTargets], "arn:*:lambda:*:*:function:*,arn:*:states:*:*:stateMachine:*"]]
   HasWebhookRate: !Not [!Equals [!Ref WebhookRate, 0]]
   CapsPublicFunctions: !Not [!Equals [!Ref PublicConcurrency, 0]]
   InVpc: !And [!Not [!Equals [!Ref VpcId, ""]], !Not [!Equals [!Ref SubnetIds, ""]], !Not [!Equals [!Ref SecurityGroupIds, ""]]]
@@ -1134,9 +1138,12 @@ Resources:
           PolicyDocument:
             Version: "2012-10-17"
             Statement:
-              - Effect: Allow
-                Action: ["lambda:GetFunctionConfiguration", "lambda:InvokeFunction", "states:DescribeStateMachine", "states:StartExecution"]
-                Resource: !Ref DeployTargets
+              - !If
+                - HasDeployTargets
+                - Effect: Allow
+                  Action: ["lambda:GetFunctionConfiguration", "lambda:InvokeFunction", "states:DescribeStateMachine", "states:StartExecution"]
+                  Resource: !Ref DeployTargets
+                - !Ref AWS::NoValue
               - Effect: Allow
                 Action: ["states:DescribeExecution", "states:StopExecution"]
                 Resource: "arn:*:states:*:*:execution:*:plangate-*"
@@ -1438,7 +1445,7 @@ Resources:
               - Effect: Allow
                 Action: ["dynamodb:GetItem", "dynamodb:PutItem"]
                 Resource: !GetAtt Table.Arn
-                Condition: {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": ["tick", "agenda"]}}
+                Condition: {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": ["tick", "ticket", "agenda"]}}
               - Effect: Allow
                 Action: ["states:ListExecutions", "states:StartExecution"]
                 Resource: !Sub "arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:stateMachine:${AWS::StackName}-run"

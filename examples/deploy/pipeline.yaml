@@ -1,7 +1,7 @@
 # Hands the outputs to a function of yours, and rolls the infrastructure back if that fails.
 name: shop
 variables:
-  function: {description: The ARN of the Lambda function that deploys the application}
+  function: {description: The ARN of the Lambda function that deploys the application. It must be among the stack's DeployTargets.}
   release: v1
 provisioners:
   shop-cluster:

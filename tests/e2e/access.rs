@@ -43,7 +43,7 @@ fn every_route_answers_each_kind_of_caller_by_its_rights() {
         (
             "POST /uploads",
             json!({"kind": "source", "digest": nothing}),
-            ANY,
+            "admin member bob ci",
         ),
         (
             "POST /uploads",

@@ -72,6 +72,20 @@ fn a_stack_in_its_own_s3_backend_is_adopted_changed_and_rolled_back_with_no_edit
 }
 
 #[test]
+fn a_gated_role_creates_no_workspace_before_an_approval() {
+    let keys = "workspace: blue
+backend_config: {bucket: @ID@, key: app.tfstate}";
+    let case = own_backend("gated-space", keys);
+    let gated = case
+        .read("pipeline.yaml")
+        .replace(&case.fill("@ID@-write"), "behind-a-gate");
+    case.write("pipeline.yaml", &gated);
+    let run = case.run("failed", &[]);
+    assert_eq!(run.code(), "forbidden");
+    assert_has(run.message(), "behind a gate of the project");
+}
+
+#[test]
 fn a_missing_workspace_is_created_with_the_applys_credentials_and_never_by_a_preview() {
     let keys = "workspace: blue
 backend_config: {workspace_key_prefix: spaces}

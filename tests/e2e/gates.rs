@@ -238,6 +238,30 @@ fn await_note(run: &Run<'_>, words: &str) {
 }
 
 #[test]
+fn a_ticket_approves_one_run_and_its_retries_unless_an_admin_lists_it() {
+    let keys = "jira: {connector: tracker, ticket: @ID@, approve: {status: Approved}}}, {script: test -e @DIR@/mended";
+    let case = ticket_gate("ONCE", keys);
+    let approved = json!({"status": {"name": "Approved"}});
+    outside().ticket(&case.id, |ticket| ticket.fields = Some(approved));
+    let start = |arguments: &[&str]| case.found(case.json(arguments).exits(0).json());
+    let refused = |run: Run<'_>| {
+        let run = run.ends("failed");
+        assert_eq!(run.code(), "forbidden");
+        assert_has(run.message(), "has already approved run");
+    };
+
+    let first = case.detach(&[]).ends("failed");
+    assert_eq!(first.code(), "script_failed");
+    refused(case.detach(&[]));
+    case.write("mended", "");
+    let retry = start(&["retry", &first.id, "--detach"]).ends("succeeded");
+    refused(start(&["retry", &retry.id, "--detach"]));
+
+    stack().amend(json!({"connectors": {"tracker": {"reusable_tickets": [case.id]}}}));
+    case.detach(&[]).ends("succeeded");
+}
+
+#[test]
 fn a_jira_approval_follows_its_issue_through_errors_and_rate_limits() {
     let keys = "jira: {connector: tracker, ticket: @ID@, approve: {status: [Approved, Done], labels: ready}, reject: {status: Declined}}";
     let [case, declined, missing] =

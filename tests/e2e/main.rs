@@ -15,6 +15,7 @@ mod capacity;
 mod commands;
 mod comments;
 mod credentials;
+mod defaults;
 mod deployment;
 mod diffs;
 mod downstream;

@@ -92,6 +92,7 @@ const WRITES: &[(&str, &str, &str)] = &[
     ("services/sync.rs", "Api Courier", "-pipeline"),
     ("services/sync.rs", "Courier", "repository"),
     ("services/sync.rs", "Courier", "pipeline"),
+    ("services/ticket_uses.rs", "Tick", "ticket"),
     ("services/tools.rs", "Plan Script Rollback Courier", "toolchain/releases/x/x.json"),
     ("services/tools.rs", "Plan Script Rollback Courier", "toolchain/downloads/x"),
 ];

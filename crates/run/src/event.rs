@@ -73,7 +73,8 @@ pub enum StageEvent {
         note: String,
         poll_after: Option<Time>,
     },
-    TicketUnreadable {
+    /// It cannot be read, or has approved another run.
+    TicketUnusable {
         step: StepId,
         failure: Failure,
     },

@@ -40,6 +40,7 @@ pub mod steps;
 pub mod stuck;
 pub mod surgery;
 pub mod thread;
+pub mod ticket_use;
 pub mod transition;
 pub mod warm_up;
 pub mod webhooks;

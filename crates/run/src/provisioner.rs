@@ -438,8 +438,7 @@ impl Provisioner {
 
     /// Whether a run of `spec` may read its sensitive outputs.
     pub fn confides_in(&self, spec: &RunSpec) -> bool {
-        self.team()
-            .is_none_or(|team| spec.team.as_deref() == Some(team))
+        self.team() == spec.team.as_deref()
             || self
                 .owner
                 .as_ref()

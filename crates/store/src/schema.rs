@@ -21,6 +21,7 @@ use plangate_run::{
     slots::{Place, SlotKind},
     status::Status,
     thread::Thread,
+    ticket_use::TicketUse,
     webhooks::{LastDelivery, LastRefusal},
 };
 use plangate_spec::toolchain::Toolchain;
@@ -423,6 +424,12 @@ impl Record for Thread {
 
     fn expires(&self) -> Option<Time> {
         Some(self.touched_at + Span::days(365))
+    }
+}
+
+impl Record for TicketUse {
+    fn key(&self) -> Key {
+        Collection::new("ticket").key(&self.ticket)
     }
 }
 

@@ -20,6 +20,11 @@ pub fn path(ticket: &Ticket) -> String {
     format!("/rest/api/2/issue/{}?{query}", ticket.ticket)
 }
 
+/// Jira also finds an issue by its id, in another case, and by the key that it had before a move.
+pub fn key(body: &Value) -> Option<String> {
+    body["key"].as_str().map(str::to_uppercase)
+}
+
 pub fn fields(mut body: Value) -> Option<Value> {
     let Value::Object(mut fields) = body.get_mut("fields")?.take() else {
         return None;

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use anyhow::Result;
 use futures::{StreamExt, TryStreamExt, future::join_all, stream};
-use plangate_base::{Code, Failure, Span, StageKey, StepId};
+use plangate_base::{Code, Failure, Span, StageKey, StepId, urls::repository_of};
 use plangate_run::{
     decision::{Channel, Submission},
     event::StageEvent,
@@ -14,7 +14,7 @@ use plangate_run::{
 use plangate_runner::{download, now};
 use plangate_spec::{
     StageSpec,
-    ticket::{Ticket, Tracker},
+    ticket::{Ticket, Tracker, Verdict},
 };
 use reqwest::{StatusCode, header};
 use serde_json::Value;
@@ -57,7 +57,11 @@ impl Awaited {
 enum Reading {
     /// The server did not answer.
     Silence,
-    Fields(Value),
+    Fields {
+        fields: Value,
+        /// What it is known by, however a pipeline names it. `None` if it may approve any number of runs.
+        single_use_key: Option<String>,
+    },
     /// What went wrong, and how long the server asked to be left alone.
     Later(String, Option<Span>),
 }
@@ -120,25 +124,28 @@ async fn poll(
         note,
         poll_after: pause.map(|pause| now() + pause),
     };
+    let fails = |failure: Failure| StageEvent::TicketUnusable {
+        step: step.clone(),
+        failure,
+    };
     let again = |reason: &str| format!("{} will be read again: {reason}", ticket.ticket);
     let event = match reading {
-        Err(failure) => StageEvent::TicketUnreadable {
-            step: step.clone(),
-            failure,
-        },
+        Err(failure) => fails(failure),
         Ok(Reading::Silence) => waits(again("the server did not answer"), None),
         Ok(Reading::Later(reason, pause)) => waits(again(&reason), pause),
-        Ok(Reading::Fields(fields)) => match ticket.judge(&fields, now()) {
+        Ok(Reading::Fields {
+            fields,
+            single_use_key,
+        }) => match ticket.judge(&fields, now()) {
             Err(awaited) => waits(awaited, None),
             Ok(verdict) => {
+                let mut used = Ok(());
+                if let Some(key) = single_use_key.filter(|_| verdict == Verdict::Approve) {
+                    used = refusal(control.use_ticket(key, &ticket.ticket, &stage.run).await)?;
+                }
                 let by = format!("ticket {}", ticket.ticket);
-                StageEvent::Decided(Submission::unsigned(
-                    step,
-                    verdict,
-                    Channel::Automatic,
-                    &by,
-                    now(),
-                ))
+                let decision = Submission::unsigned(step, verdict, Channel::Automatic, &by, now());
+                used.map_or_else(fails, |()| StageEvent::Decided(decision))
             }
         },
     };
@@ -183,15 +190,15 @@ async fn read(control: &Control, tracker: Tracker, ticket: &Ticket) -> Result<Re
             pause,
         ));
     };
-    let fields = if tracker == Tracker::Jira {
-        jira::fields(body)
-    } else {
-        servicenow::fields(body, ticket)
+    let (key, fields) = match tracker {
+        Tracker::Jira => (jira::key(&body), jira::fields(body)),
+        Tracker::ServiceNow => (None, servicenow::fields(body, ticket)),
     };
-    Ok(Reading::Fields(fields.ok_or_else(|| {
-        unavailable(
-            ticket,
-            "the server does not have it, or does not show it to this user",
-        )
-    })?))
+    let missing = "the server does not have it, or does not show it to this user";
+    let key = key.unwrap_or_else(|| ticket.ticket.to_uppercase());
+    let host = repository_of(&connector.url).0.unwrap_or_default();
+    Ok(Reading::Fields {
+        fields: fields.ok_or_else(|| unavailable(ticket, missing))?,
+        single_use_key: (!connector.lets_reuse(&key)).then(|| format!("{host} {key}")),
+    })
 }

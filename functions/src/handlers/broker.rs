@@ -196,6 +196,9 @@ async fn assign(
         |team| &team.secrets,
         permissions.secrets.iter().map(String::as_str),
     )?;
+    if job.purpose == Purpose::CreateWorkspace {
+        project.check_workspace_role(permissions.role.as_deref())?;
+    }
     if let Some(pool) = job.placement.runner_kind.pool() {
         project.check_pool(team, pool, job.purpose == Purpose::Preview)?;
     }

@@ -55,7 +55,7 @@ fn explain<E: ProvideErrorMetadata + std::error::Error + Send + Sync + 'static>(
         Some(code) => Failure::new(
             Code::DeployFailed,
             format!("{arn} cannot be called: {code}"),
-            "check the ARN, and the stack's DeployTargets",
+            "check the ARN; an admin must have named it in the stack's DeployTargets, which has none by default",
         )
         .into(),
         None => {

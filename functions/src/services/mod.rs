@@ -42,5 +42,6 @@ pub mod stuck;
 pub mod surveys;
 pub mod sync;
 pub mod threads;
+pub mod ticket_uses;
 pub mod tools;
 pub mod views;

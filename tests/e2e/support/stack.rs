@@ -35,9 +35,16 @@ static STACK: LazyLock<Stack> = LazyLock::new(|| {
         "--parameter=IssuerKeys=a,b",
         "--parameter=IssuerTokenSeconds=40",
     ];
+    let targets =
+        "--parameter=DeployTargets=arn:aws:lambda:*:*:function:*,arn:aws:states:*:*:stateMachine:*";
     let stack = Stack::start(
         "home",
-        &[&slots[..], &own_issuer, &[&issuers[0], &issuers[1], scopes]].concat(),
+        &[
+            &slots[..],
+            &own_issuer,
+            &[&issuers[0], &issuers[1], scopes, targets],
+        ]
+        .concat(),
     );
     stack.record_events();
     stack.configure();

@@ -35,6 +35,9 @@ pub struct Connector {
     /// Patterns for the repositories, such as `acme/infra`, whose pull requests may be applied before they are merged.
     #[serde(default)]
     pub apply_before_merge: Vec<String>,
+    /// Patterns for the tickets, such as a standing change, that may approve any number of runs.
+    #[serde(default)]
+    pub reusable_tickets: Vec<String>,
 }
 
 /// A GitHub App.
@@ -68,6 +71,11 @@ impl Connector {
         let path = repository.path.to_lowercase();
         let mut patterns = self.apply_before_merge.iter();
         patterns.any(|pattern| fits(&pattern.to_lowercase(), &path))
+    }
+
+    pub fn lets_reuse(&self, ticket: &str) -> bool {
+        let mut patterns = self.reusable_tickets.iter();
+        patterns.any(|pattern| fits(&pattern.to_uppercase(), &ticket.to_uppercase()))
     }
 
     fn check_host(&self, place: &Place, fault: Report<'_>) {

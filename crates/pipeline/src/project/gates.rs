@@ -132,6 +132,21 @@ impl Project {
             .for_each(|stage| stage.gate_scripts(&gates_of_role));
     }
 
+    /// The job that creates a workspace runs `init` and its hooks with the apply's role, before any approval.
+    pub fn check_workspace_role(&self, role: Option<&str>) -> Result<(), Failure> {
+        let is_gated = |role: &&str| self.gates.iter().any(|gate| gate.names_role(role));
+        let Some(role) = role.filter(is_gated) else {
+            return Ok(());
+        };
+        Err(Failure::new(
+            Code::Forbidden,
+            format!(
+                "the backend lacks the workspace, and creating it takes `{role}`, which is behind a gate of the project"
+            ),
+            "create it with the engine's `workspace new`, and start a new run",
+        ))
+    }
+
     /// A plan runs before any approval, so it may not have a role that a gate names in full. A pattern may well take in
     /// the roles that only read.
     pub fn check_plan_roles(&self, spec: &RunSpec) -> Result<(), Failure> {

@@ -1,12 +1,13 @@
 //! The project file: what admins decide for the whole deployment.
 
-mod access;
 mod connectors;
 mod freezes;
 mod gates;
 mod hosts;
+mod identity;
 mod people;
 mod repositories;
+mod rights;
 mod secrets;
 mod uses;
 
@@ -26,12 +27,13 @@ use crate::{
 };
 
 pub use self::{
-    access::{Identity, Principal, Right},
     connectors::{App, Connector},
     freezes::{Freeze, Frozen},
     gates::{ProjectGate, Subject},
     hosts::{Channel, Engines, Pool, Registry, Releases, Tool, Topic},
+    identity::{Identity, Principal},
     repositories::PipelineRepository,
+    rights::Right,
     secrets::SecretName,
     uses::find,
 };
@@ -51,6 +53,9 @@ pub struct Project {
     /// Each person's accounts.
     #[serde(deserialize_with = "yaml::or_default")]
     pub people: BTreeMap<String, Vec<String>>,
+    /// A team's keys, for the pipelines that have no team.
+    #[serde(deserialize_with = "yaml::or_default")]
+    pub access: Team,
     #[serde(deserialize_with = "yaml::or_default")]
     pub teams: BTreeMap<String, Team>,
     #[serde(deserialize_with = "yaml::or_default")]
@@ -215,7 +220,16 @@ impl Project {
                 hint: hint.to_owned(),
             })
         };
-        let rights = project.teams.iter().flat_map(|(name, team)| {
+        if !project.access.projects.is_empty() {
+            fault(
+                top.at("access").at("projects"),
+                "`projects` gives pipelines to a team, and `access` is for those that have none",
+                "move it to a team",
+            );
+        }
+        let teams = (project.teams.iter()).map(|(name, team)| (top.at("teams").at(name), team));
+        let teams = teams.chain([(top.at("access"), &project.access)]);
+        let rights = teams.flat_map(|(place, team)| {
             let lists = [
                 ("members", &team.members),
                 ("view", &team.view),
@@ -223,7 +237,7 @@ impl Project {
                 ("approve", &team.approve),
                 ("read_sensitive", &team.read_sensitive),
             ];
-            lists.map(|(key, groups)| (top.at("teams").at(name).at(key), groups))
+            lists.map(|(key, groups)| (place.at(key), groups))
         });
         for (place, groups) in rights.chain([(top.at("admins"), &project.admins)]) {
             for group in groups

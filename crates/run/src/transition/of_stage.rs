@@ -149,7 +149,7 @@ fn take(
             .step_mut(step)
             .into_iter()
             .for_each(|step| step.await_ticket(note, *poll_after)),
-        StageEvent::TicketUnreadable { step, failure } => stage
+        StageEvent::TicketUnusable { step, failure } => stage
             .step_mut(step)
             .into_iter()
             .for_each(|step| step.interrupt(failure.clone())),

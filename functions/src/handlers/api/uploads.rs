@@ -2,6 +2,7 @@
 
 use axum::{Json, extract::State};
 use plangate_api::{ErrorBody, UploadKind, UploadRequest, UploadView};
+use plangate_pipeline::project::Right;
 use plangate_spec::{layout, toolchain::Toolchain};
 
 use super::{App, error::Answer};
@@ -14,9 +15,17 @@ pub async fn upload(
     caller: Caller,
     Json(request): Json<UploadRequest>,
 ) -> Answer<UploadView> {
+    let project = caller.project();
+    let who = &caller.identity;
     let key = match request.kind {
-        UploadKind::Source => layout::source(&request.digest),
-        UploadKind::State => layout::pushed_state(&caller.identity.person.name, &request.digest),
+        UploadKind::Source => {
+            project.require_somewhere(who, Right::Start)?;
+            layout::source(&request.digest)
+        }
+        UploadKind::State => {
+            project.require_somewhere(who, Right::Own)?;
+            layout::pushed_state(&who.person.name, &request.digest)
+        }
         UploadKind::Tool => caller
             .require_admin()
             .map(|()| layout::tool(&request.digest))?,

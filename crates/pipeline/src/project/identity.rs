@@ -1,12 +1,11 @@
-//! Who a caller is, what they may do, and what a team's pipelines may use.
+//! Who a caller is, and which groups they are in.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use plangate_base::{Code, Failure, arn::matches, pattern::fits, person::Person, text::suggest};
+use plangate_base::{Code, Failure, arn::matches, pattern::fits, person::Person};
 use plangate_plan::gate::ADMINS;
 
-use super::{Member, Project, SignIn, Team, people::is_email};
-use crate::syntax::Pipeline;
+use super::{Member, Project, SignIn, people::is_email};
 
 /// What API Gateway has verified.
 pub enum Principal {
@@ -23,22 +22,6 @@ pub struct Identity {
     pub person: Person,
     pub groups: BTreeSet<String>,
     pub is_admin: bool,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Right {
-    View,
-    Start,
-    Approve,
-    /// State, and sensitive outputs.
-    ReadSensitive,
-    Own,
-}
-
-/// A role is known by the last part of its ARN, so a `*` there must not let a path smuggle in another name.
-fn covers(pattern: &str, wanted: &str) -> bool {
-    let name = |arn| str::rsplit(arn, '/').next().unwrap_or(arn);
-    fits(pattern, wanted) && (!pattern.contains(":role/") || fits(name(pattern), name(wanted)))
 }
 
 /// Some providers let anyone put any email in their profile, and say nothing of it.
@@ -227,160 +210,11 @@ impl Project {
             is_admin,
         })
     }
-
-    /// What belongs to no team is open to every user. A team that the file no longer has is left to the admins.
-    pub fn allows(&self, who: &Identity, team: Option<&str>, right: Right) -> bool {
-        let Some(team) = team.filter(|_| !who.is_admin) else {
-            return true;
-        };
-        let Some(Team {
-            members,
-            view,
-            start,
-            approve,
-            read_sensitive,
-            ..
-        }) = self.teams.get(team)
-        else {
-            return false;
-        };
-        let holders: &[&Vec<String>] = match right {
-            // Nobody can start or approve what they cannot see.
-            Right::View => &[members, view, start, approve],
-            Right::Start => &[members, start],
-            Right::Approve => &[members, approve],
-            Right::ReadSensitive => &[members, read_sensitive],
-            Right::Own => &[members],
-        };
-        holders
-            .iter()
-            .copied()
-            .flatten()
-            .any(|group| who.groups.contains(group))
-    }
-
-    pub fn require(&self, who: &Identity, team: Option<&str>, right: Right) -> Result<(), Failure> {
-        let key = match right {
-            _ if self.allows(who, team, right) => return Ok(()),
-            Right::View => "view",
-            Right::Start => "start",
-            Right::Approve => "approve",
-            Right::ReadSensitive => "read_sensitive",
-            Right::Own => "members",
-        };
-        let message = format!(
-            "{} is not in `{key}` of team `{}`",
-            who.name,
-            team.unwrap_or_default()
-        );
-        Err(Failure::new(
-            Code::Forbidden,
-            message,
-            "an admin grants that in the project file",
-        ))
-    }
-
-    pub fn may_set_secret(&self, who: &Identity, name: &str) -> bool {
-        let granted = |team: &&Team| team.secrets.iter().any(|pattern| fits(pattern, name));
-        who.is_admin
-            || self
-                .teams
-                .values()
-                .filter(granted)
-                .any(|team| team.members.iter().any(|group| who.groups.contains(group)))
-    }
-
-    /// With no teams at all, nothing is restricted. With any, a pipeline has only what its own is granted.
-    pub fn grants<'a>(
-        &self,
-        team: Option<&str>,
-        what: &str,
-        granted: fn(&Team) -> &Vec<String>,
-        wanted: impl IntoIterator<Item = &'a str>,
-    ) -> Result<(), Failure> {
-        let patterns = team
-            .and_then(|team| self.teams.get(team))
-            .map(granted)
-            .map_or(&[][..], Vec::as_slice);
-        let Some(name) = wanted.into_iter().find(|name| {
-            !self.teams.is_empty() && !patterns.iter().any(|pattern| covers(pattern, name))
-        }) else {
-            return Ok(());
-        };
-        let whom = team.map_or("a pipeline with no `team`".to_owned(), |team| {
-            format!("team `{team}`")
-        });
-        Err(Failure::new(
-            Code::Forbidden,
-            format!("`{name}` is not granted to {whom}"),
-            format!("an admin adds it to the team's `{what}`"),
-        ))
-    }
-
-    /// As with any grant, once there are teams only they have it. Which team may be whom is up to the service that trusts the token.
-    pub fn check_federation(&self, team: Option<&str>) -> Result<(), Failure> {
-        if self.teams.is_empty() || team.is_some_and(|team| self.teams.contains_key(team)) {
-            return Ok(());
-        }
-        Err(Failure::new(
-            Code::Forbidden,
-            "`federation` is only for a pipeline of one of the project's teams",
-            "give the pipeline a `team`",
-        ))
-    }
-
-    pub fn team_of(&self, pipeline: &Pipeline) -> Option<String> {
-        let claims = |team: &Team| {
-            team.projects.iter().any(|pattern| {
-                pipeline
-                    .project
-                    .as_ref()
-                    .is_some_and(|name| fits(pattern, name))
-            })
-        };
-        pipeline.team.clone().or_else(|| {
-            self.teams
-                .iter()
-                .find(|(_, team)| claims(team))
-                .map(|(name, _)| name.clone())
-        })
-    }
-
-    pub fn check_team(&self, team: Option<&str>) -> Result<(), Failure> {
-        match team.filter(|team| !self.teams.contains_key(*team)) {
-            Some(team) => Err(Failure::new(
-                Code::InvalidPipeline,
-                format!("there is no team `{team}`"),
-                suggest(team, "teams", self.teams.keys()),
-            )),
-            None => Ok(()),
-        }
-    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn with_no_teams_nothing_is_restricted_and_with_any_a_teamless_pipeline_has_nothing() {
-        let may = |text: &str, team| {
-            Project::read(text)
-                .unwrap()
-                .grants(team, "secrets", |team| &team.secrets, ["web/db"])
-                .is_ok()
-        };
-        let teams = "teams: {web: {secrets: ['web/*']}, data: {}}";
-        assert_eq!(
-            [
-                may("", None),
-                may(teams, Some("web")),
-                may(teams, Some("data")),
-                may(teams, None)
-            ],
-            [true, true, false, false]
-        );
-    }
 
     #[test]
     fn the_claims_for_identity_and_groups_can_be_others() {
@@ -472,20 +306,6 @@ people:
         assert_eq!(groups("gitea:ada-l").unwrap(), "by_email by_user");
         assert_eq!(groups("gitea:Bob").unwrap(), "direct");
         assert_eq!([groups("gitea:ada"), groups("github:ada-l")], [None, None]);
-    }
-
-    #[test]
-    fn a_path_does_not_widen_a_grant_of_roles() {
-        let covered = |role: &str| {
-            covers(
-                "arn:aws:iam::1:role/web-*",
-                &format!("arn:aws:iam::1:role/{role}"),
-            )
-        };
-        assert_eq!(
-            [covered("web-write"), covered("web-x/Admin")],
-            [true, false]
-        );
     }
 
     #[test]
