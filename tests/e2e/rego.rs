@@ -181,7 +181,7 @@ fn verdicts_and_messages_are_those_of_the_real_conftest() {
 }
 
 #[test]
-fn a_rule_that_conftest_passes_over_allows_the_plan_with_a_warning() {
+fn a_deny_rule_that_conftest_passes_over_denies() {
     let case = with_plan("passed-over");
     for rule in [
         "deny if true",
@@ -194,7 +194,7 @@ fn a_rule_that_conftest_passes_over_allows_the_plan_with_a_warning() {
         let found = ours(&case, "policy").unwrap();
         assert!(
             found.len() == 1
-                && found[0].starts_with("warn ")
+                && found[0].starts_with("deny ")
                 && found[0].ends_with("`deny contains MESSAGE if`"),
             "{found:?}"
         );

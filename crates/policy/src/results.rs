@@ -73,20 +73,21 @@ impl Rule {
         }
     }
 
-    /// The value is a set or a list, of messages or of objects with `msg`. Whatever else it is or holds, conftest passes over.
+    /// The value is a set or a list, of messages or of objects with `msg`. conftest passes over anything else, such as the
+    /// `true` of `deny if CONDITION`. Whoever wrote that means it, so here it counts.
     fn verdicts(&self, value: Value) -> Result<Vec<Finding>> {
-        let passed_over = |value: &Value| {
+        let unworded = |value: &Value| {
             let message = format!(
-                "{value} does not count as a result; write `{} contains MESSAGE if`",
+                "the rule gives {value}; to say why, write `{} contains MESSAGE if`",
                 self.name
             );
-            self.finding(Level::Warn, message)
+            self.finding(self.level, message)
         };
         let results = match value {
             Value::Array(results) => results,
             Value::Null | Value::Bool(false) => Vec::new(),
             Value::Object(entries) if entries.is_empty() => Vec::new(),
-            other => return Ok(vec![passed_over(&other)]),
+            other => return Ok(vec![unworded(&other)]),
         };
         let mut findings = Vec::new();
         for result in &results {
@@ -98,7 +99,7 @@ impl Rule {
                 other => other.as_str().unwrap_or_default(),
             };
             findings.push(match message {
-                "" => passed_over(result),
+                "" => unworded(result),
                 _ => self.finding(self.level, message.to_owned()),
             });
         }

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use plangate_expression::as_text;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use utoipa::ToSchema;
@@ -16,14 +17,9 @@ pub struct Cost {
     pub change: Option<String>,
 }
 
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Report {
-    currency: String,
-    /// Null if nothing has a price.
-    total_monthly_cost: Option<String>,
-    diff_total_monthly_cost: Option<String>,
-}
+/// Where a report has its total: that of `breakdown` or `diff`, and that of Infracost 2's `scan`.
+const TOTALS: [&str; 2] = ["/totalMonthlyCost", "/summary/total_monthly_cost"];
+const CHANGE: &str = "diffTotalMonthlyCost";
 
 fn sum(text: &str) -> Result<f64, String> {
     let number = text.parse::<f64>().ok();
@@ -39,18 +35,24 @@ fn decimal(number: f64) -> String {
 
 impl Cost {
     pub fn read(text: &str) -> Result<Self, String> {
-        let report: Report = serde_json::from_str(text)
+        let report: Value = serde_json::from_str(text)
             .map_err(|error| format!("it is not Infracost's JSON: {error}"))?;
-        let currency = report.currency;
+        let total = TOTALS.iter().find_map(|place| report.pointer(place)).ok_or(
+            "it has neither `totalMonthlyCost` nor `summary.total_monthly_cost`, so its cost is not known",
+        )?;
+        let currency = report["currency"].as_str().unwrap_or_default();
         if currency.len() != 3 || !currency.bytes().all(|letter| letter.is_ascii_uppercase()) {
             return Err("its currency is not a code such as USD".to_owned());
         }
-        let monthly = sum(report.total_monthly_cost.as_deref().unwrap_or("0"))?;
-        let change = report.diff_total_monthly_cost.as_deref().map(sum);
+        let amount = |value: &Value| match value {
+            Value::Null => Ok(None),
+            value => sum(&as_text(value)).map(Some),
+        };
         Ok(Self {
-            currency,
-            monthly: decimal(monthly),
-            change: change.transpose()?.map(decimal),
+            currency: currency.to_owned(),
+            // The total is null if nothing has a price.
+            monthly: decimal(amount(total)?.unwrap_or(0.0)),
+            change: amount(&report[CHANGE])?.map(decimal),
         })
     }
 
@@ -111,6 +113,16 @@ mod tests {
         assert_eq!(both.for_policies()["change"].as_f64(), Some(-12.5));
         let alone = cost("USD", json!("1"), Value::Null).unwrap();
         assert_eq!(both.plus(&alone).unwrap().change, None);
+    }
+
+    #[test]
+    fn infracost_2_has_its_total_in_a_summary_and_a_report_with_no_total_is_refused() {
+        let read = |report: Value| Cost::read(&report.to_string()).map(|cost| cost.to_string());
+        for total in [json!("742.5"), json!(742.5)] {
+            let report = json!({"currency": "USD", "summary": {"total_monthly_cost": total}});
+            assert_eq!(read(report).unwrap(), "742.50 USD a month");
+        }
+        assert!(read(json!({"currency": "USD", "summary": {"monthly": "742.5"}})).is_err());
     }
 
     #[test]
