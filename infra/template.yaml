@@ -962,6 +962,10 @@ Resources:
               - Effect: Allow
                 Action: s3:GetObject
                 Resource: [!Sub "${Bucket.Arn}/revisions/*", !Sub "${Bucket.Arn}/plans/*/moved"]
+              # A plan that has waited is made again from what its first job was told.
+              - Effect: Allow
+                Action: s3:GetObject
+                Resource: !Sub "${Bucket.Arn}/runs/*/order-*"
               - Effect: Allow
                 Action: kms:Decrypt
                 Resource: !If [MakesKey, !GetAtt Key.Arn, !Ref ExistingKeyArn]

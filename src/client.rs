@@ -22,6 +22,8 @@ use reqwest::{Method, RequestBuilder, Response, StatusCode, Url};
 use serde::{Serialize, de::DeserializeOwned};
 use tokio::sync::Mutex;
 
+use crate::{arguments::Start, terminal};
+
 const TRIES: u32 = 7;
 /// For a request that API Gateway or Lambda had no room for: about two minutes.
 const THROTTLED_TRIES: u32 = 32;
@@ -44,6 +46,8 @@ pub struct Call<'a> {
     pub query: Query<'a>,
     pub body: Vec<u8>,
     pub idempotency_key: Option<&'a str>,
+    /// Whether a destroy that it starts is to wait for an approval even if it has no gate.
+    pub confirms_destroy: bool,
 }
 
 impl Client {
@@ -161,6 +165,7 @@ impl Client {
             query,
             body: Vec::new(),
             idempotency_key: None,
+            confirms_destroy: false,
         })
         .await
     }
@@ -177,6 +182,7 @@ impl Client {
             query: &[],
             body: serde_json::to_vec(body)?,
             idempotency_key: None,
+            confirms_destroy: false,
         })
         .await
     }
@@ -186,16 +192,17 @@ impl Client {
         &self,
         path: &str,
         body: &impl Serialize,
-        key: Option<&str>,
+        options: &Start,
     ) -> Result<RunView> {
         let fresh = format!("{:032x}", rand::random::<u128>());
-        let idempotency_key = Some(key.unwrap_or(&fresh));
+        let idempotency_key = Some(options.idempotency_key.as_deref().unwrap_or(&fresh));
         self.call(Call {
             method: Method::POST,
             path,
             query: &[],
             body: serde_json::to_vec(body)?,
             idempotency_key,
+            confirms_destroy: !options.yes && terminal::is_interactive(),
         })
         .await
     }
@@ -386,6 +393,10 @@ impl Client {
         }
         let mut headers = vec![("content-type", "application/json")];
         headers.extend(call.idempotency_key.map(|key| ("idempotency-key", key)));
+        headers.extend(
+            call.confirms_destroy
+                .then_some(("plangate-confirm", "destroy")),
+        );
         let request = self
             .http
             .request(call.method.clone(), url.clone())

@@ -8,7 +8,7 @@ use std::{
 
 use anyhow::Result;
 use plangate_api::{ApprovalView, Decide, LogView, PlanView, RunView, StepView, SummaryPage};
-use plangate_base::{Code, Failure, RunId, StageId, StepId};
+use plangate_base::{Code, Digest, Failure, RunId, StageId, StepId};
 use plangate_plan::summary::Summary;
 use plangate_run::{
     job::Shortage,
@@ -49,12 +49,15 @@ pub struct Follower<'a> {
     cursors: BTreeMap<StepName, Option<String>>,
     /// The end of an engine's log, from its first error on. It is shown when the step's own error is known.
     held_back: BTreeMap<StepName, Vec<String>>,
-    summarised: BTreeSet<StepName>,
+    summarised: BTreeSet<Digest>,
+    /// The plan that was printed last, if nothing has been printed since.
+    on_screen: Option<Digest>,
     /// What each step's job was last said to wait for.
     shortages: BTreeMap<StepName, Shortage>,
     said_queued: bool,
     said_stuck: BTreeSet<String>,
-    asking: Option<StepName>,
+    /// The approval whose question is on the screen.
+    asking: Option<ApprovalView>,
     answers: Option<mpsc::Receiver<String>>,
 }
 
@@ -107,6 +110,25 @@ pub async fn read_summary(client: &Client, run: &RunId, plan: &PlanView) -> Resu
     }
 }
 
+async fn show_plan(client: &Client, run: &RunId, plan: &PlanView) -> Result<()> {
+    let whole = PlanView {
+        summary: Some(read_summary(client, run, plan).await?),
+        ..plan.clone()
+    };
+    progress(format!("\n{}\n ", render::plan(&whole, true)));
+    Ok(())
+}
+
+/// Prints the plans that an approval lets through.
+pub async fn show_plans(client: &Client, run: &RunView, approval: &ApprovalView) -> Result<()> {
+    let is_its =
+        |plan: &&PlanView| plan.stage == approval.stage && approval.plans.contains(&plan.step);
+    for plan in run.plans.iter().filter(is_its) {
+        show_plan(client, &run.line.id, plan).await?;
+    }
+    Ok(())
+}
+
 impl<'a> Follower<'a> {
     pub fn new(client: &'a Client, at_approval: AtApproval, verbose: bool) -> Self {
         Self {
@@ -117,6 +139,7 @@ impl<'a> Follower<'a> {
             cursors: BTreeMap::new(),
             held_back: BTreeMap::new(),
             summarised: BTreeSet::new(),
+            on_screen: None,
             shortages: BTreeMap::new(),
             said_queued: false,
             said_stuck: BTreeSet::new(),
@@ -133,15 +156,20 @@ impl<'a> Follower<'a> {
     pub async fn follow(mut self, mut run: RunView) -> Result<RunView> {
         let mut pause = QUICKEST;
         loop {
-            pause = if self.show_news(&run).await? {
-                QUICKEST
-            } else {
-                SLOWEST.min(pause * 11 / 10)
-            };
-            let waiting = run
-                .approvals
-                .iter()
-                .find(|approval| approval.waiting && run.line.status == Status::AwaitingApproval);
+            let mut waiting = (run.approvals.iter())
+                .filter(|approval| approval.waiting && run.line.status == Status::AwaitingApproval);
+            let asked = waiting.clone().find(|approval| self.is_asking(approval));
+            // Nothing comes between a question and its answer.
+            if asked.is_none() {
+                if self.asking.take().is_some() {
+                    progress("\nThat has been decided elsewhere");
+                }
+                pause = match self.show_news(&run).await? {
+                    true => QUICKEST,
+                    false => SLOWEST.min(pause * 11 / 10),
+                };
+            }
+            let waiting = asked.or(waiting.next());
             match (waiting, self.at_approval) {
                 _ if run.line.status.has_ended() => return Ok(run),
                 (Some(_), AtApproval::Return) => return Ok(run),
@@ -162,6 +190,12 @@ impl<'a> Follower<'a> {
         }
     }
 
+    fn is_asking(&self, approval: &ApprovalView) -> bool {
+        let asked = self.asking.as_ref();
+        asked
+            .is_some_and(|asked| asked.name() == approval.name() && asked.digest == approval.digest)
+    }
+
     /// Returns whether there was any.
     async fn show_news(&mut self, run: &RunView) -> Result<bool> {
         let mut news = false;
@@ -174,6 +208,10 @@ impl<'a> Follower<'a> {
             let before = self.shown.insert(name.clone(), step.status);
             let changed = before != Some(step.status);
             let opening = step.kind == Kind::Approval && step.status == StepStatus::Running;
+            let asks = step.kind == Kind::Approval && step.status.is_active();
+            if changed && !asks {
+                self.on_screen = None;
+            }
             let reads_log = self.verbose && step.has_log && (changed || step.status.is_active());
             if before.is_none() && reads_log || changed && step.status.is_active() && !opening {
                 progress(render::step_began(step));
@@ -198,6 +236,7 @@ impl<'a> Follower<'a> {
                 )
                 .await?;
                 news |= !text.is_empty();
+                self.on_screen.take_if(|_| !text.is_empty());
                 self.show_log(step, &plain(&text));
             }
             if changed && step.status.has_ended() {
@@ -209,19 +248,10 @@ impl<'a> Follower<'a> {
                 .find(|plan| plan.stage == step.stage && plan.step == step.id)
                 && self.verbose
                 && step.status.has_ended()
-                && self.summarised.insert(name)
+                && self.summarised.insert(plan.digest)
             {
-                let summary = Some(read_summary(self.client, &run.line.id, plan).await?);
-                progress(format!(
-                    "\n{}\n ",
-                    render::plan(
-                        &PlanView {
-                            summary,
-                            ..plan.clone()
-                        },
-                        true
-                    )
-                ));
+                show_plan(self.client, &run.line.id, plan).await?;
+                self.on_screen = Some(plan.digest);
             }
             step.error
                 .iter()
@@ -266,6 +296,11 @@ impl<'a> Follower<'a> {
 
     /// Returns after a while even with no answer, since someone else may decide meanwhile.
     async fn ask(&mut self, run: &RunView, approval: &ApprovalView) -> Result<()> {
+        let is_new = !self.is_asking(approval);
+        // Other stages may have printed plans of their own since.
+        if is_new && self.on_screen.take() != approval.digest {
+            show_plans(self.client, run, approval).await?;
+        }
         let answers = self.answers.get_or_insert_with(|| {
             let (sender, answers) = mpsc::channel(16);
             std::thread::spawn(move || {
@@ -276,8 +311,7 @@ impl<'a> Follower<'a> {
             });
             answers
         });
-        let name = Some((approval.stage.clone(), approval.step.clone()));
-        if self.asking != name {
+        if is_new {
             // What was typed before the question is no answer to it.
             tokio::time::sleep(Duration::from_millis(50)).await;
             while answers.try_recv().is_ok() {}
@@ -286,7 +320,7 @@ impl<'a> Follower<'a> {
                 "{}\nType yes to approve, no to reject, or just Enter to decide later: ",
                 render::question(run, approval)
             )?;
-            self.asking = name;
+            self.asking = Some(approval.clone());
         }
         let Ok(answer) = tokio::time::timeout(SLOWEST, answers.recv()).await else {
             return Ok(());
@@ -304,7 +338,7 @@ impl<'a> Follower<'a> {
     /// The decision is bound to the digest that was shown.
     async fn decide(&mut self, run: &RunId, approval: &ApprovalView, verdict: &str) -> Result<()> {
         let request = Decide {
-            step: Some(format!("{}/{}", approval.stage, approval.step)),
+            step: Some(approval.name()),
             digest: approval.digest,
             ..Decide::default()
         };
@@ -315,7 +349,7 @@ impl<'a> Follower<'a> {
         // The run is still there if the decision is refused, or is not the only one needed.
         let closed = match decided.map_err(anyhow::Error::downcast::<Failure>) {
             Ok(run) => !run.approvals.iter().any(|other| {
-                other.waiting && other.stage == approval.stage && other.step == approval.step
+                other.waiting && other.name() == approval.name() && other.digest == approval.digest
             }),
             Err(Ok(refusal)) => {
                 explain(&refusal);

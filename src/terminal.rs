@@ -52,6 +52,16 @@ pub fn is_interactive() -> bool {
     io::stdin().is_terminal() && io::stderr().is_terminal()
 }
 
+pub fn confirm(question: &str) -> Result<bool> {
+    write!(
+        io::stderr(),
+        "{question}\nType yes to approve, or just Enter to decide later: "
+    )?;
+    let mut answer = String::new();
+    io::stdin().read_line(&mut answer)?;
+    Ok(["yes", "y"].contains(&answer.trim().to_lowercase().as_str()))
+}
+
 pub fn write(bytes: impl AsRef<[u8]>) -> Result<()> {
     match io::stdout().write_all(bytes.as_ref()) {
         // Whoever reads has had enough, as `head` does.

@@ -13,6 +13,7 @@ from pathlib import Path
 PROMPT = "<ready>"
 ANSWERS = {
     b"Type yes to approve, no to reject, or just Enter to decide later: ": b"yes\n",
+    b"Type yes to approve, or just Enter to decide later: ": b"yes\n",
     b"Deploy this changeset? [y/N]: ": b"y\n",
 }
 PAGES_ACCOUNT, EMULATORS_ACCOUNT = "111122223333", "000000000000"

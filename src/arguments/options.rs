@@ -120,11 +120,14 @@ pub struct Job {
     pub in_codebuild: bool,
 }
 
-#[derive(Args)]
+#[derive(Args, Default)]
 pub struct Start {
     /// Print the run and return at once
     #[arg(long)]
     pub detach: bool,
+    /// At a terminal, destroy without asking. Gates hold all the same.
+    #[arg(long)]
+    pub yes: bool,
     /// The same key gives the same run, so that a script can safely try again
     #[arg(long, value_name = "KEY")]
     pub idempotency_key: Option<String>,
@@ -298,7 +301,7 @@ pub struct Decide {
     /// Which approval, when several wait: STEP or STAGE/STEP
     #[arg(long)]
     pub step: Option<String>,
-    /// Fail unless this is the digest that waits
+    /// Fail unless this is the digest that waits. Without it, `approve` at a terminal shows the plan and asks.
     #[arg(long)]
     pub digest: Option<Digest>,
     /// Give one of the approval's inputs its value

@@ -91,7 +91,7 @@ pub async fn demo(terminal: Terminal, yes: bool) -> Result<Exit> {
         variables: [("release".to_owned(), release.into())].into(),
         ..StartRun::of(pipeline)
     };
-    let run = client.start("/runs", &request, None).await?;
+    let run = client.start("/runs", &request, &Default::default()).await?;
     progress(format!("Started run {} of {}", run.line.id, file.display()));
 
     let at_approval = match (yes, terminal::is_interactive()) {

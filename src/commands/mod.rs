@@ -164,7 +164,7 @@ async fn remote(session: &Session, mut command: Remote) -> Result<Exit> {
         Remote::Runs(options) => runs::list(session, options).await,
         Remote::Status { pipeline } => status::show(session, pipeline).await,
         Remote::Locks => provisioners::locks(session).await,
-        Remote::Approve(options) => runs::decide(session, options, "approve").await,
+        Remote::Approve(options) => runs::approve(session, options).await,
         Remote::Reject(options) => runs::decide(session, options, "reject").await,
         Remote::Outputs(options) => provisioners::outputs(session, &options).await,
         Remote::Cancel { run, comment } => {

@@ -89,7 +89,7 @@ pub async fn run(session: &Session, options: Preview) -> Result<Exit> {
         };
         session
             .client
-            .start("/runs", &request, options.start.idempotency_key.as_deref())
+            .start("/runs", &request, &options.start)
             .await
     };
     let run = match (&own_text, &registered) {

@@ -11,7 +11,7 @@ use super::Session;
 use crate::{
     arguments::{Decide, Format, Runs, Show},
     client::Client,
-    follow::{read_log, read_summary, step_path},
+    follow::{read_log, read_summary, show_plans, step_path},
     render::{self, or_blank, table},
     terminal::{self, Exit, plain},
 };
@@ -143,6 +143,22 @@ pub async fn list(session: &Session, options: Runs) -> Result<Exit> {
             runs.iter().map(row),
         )
     })
+}
+
+/// At a terminal and with no digest, it shows what waits and asks. The approval is then for that alone.
+pub async fn approve(session: &Session, mut options: Decide) -> Result<Exit> {
+    if options.digest.is_none() && terminal::is_interactive() {
+        let run = session.client.run(&options.run).await?;
+        let waiting = run.waiting(options.step.as_deref(), None)?;
+        show_plans(&session.client, &run, waiting).await?;
+        if !terminal::confirm(&render::question(&run, waiting))? {
+            terminal::progress("Not approved; the run still waits");
+            return Ok(Exit::AwaitingApproval);
+        }
+        options.step = Some(waiting.name());
+        options.digest = waiting.digest;
+    }
+    decide(session, options, "approve").await
 }
 
 pub async fn decide(session: &Session, options: Decide, verdict: &str) -> Result<Exit> {

@@ -122,10 +122,7 @@ pub async fn start(
     request: &impl Serialize,
     options: &Start,
 ) -> Result<Exit> {
-    let run = session
-        .client
-        .start(path, request, options.idempotency_key.as_deref())
-        .await?;
+    let run = session.client.start(path, request, options).await?;
     go_along(session, run, options).await
 }
 

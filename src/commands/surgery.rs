@@ -42,7 +42,11 @@ async fn read_by_run(session: &Session, id: &ProvisionerId) -> Result<RunId> {
     };
     let run = session
         .client
-        .start(&format!("/provisioners/{id}/state/surgery"), &request, None)
+        .start(
+            &format!("/provisioners/{id}/state/surgery"),
+            &request,
+            &Default::default(),
+        )
         .await?;
     let line = Follower::new(&session.client, AtApproval::Wait, false)
         .follow(run)

@@ -88,6 +88,7 @@ async fn relay(
         path: &format!("/{path}"),
         query: &PARAMETERS.map(|name| (name, query.get(name).cloned())),
         body: body.into(),
+        confirms_destroy: false,
         idempotency_key: headers
             .get("idempotency-key")
             .and_then(|key| key.to_str().ok()),

@@ -1,5 +1,3 @@
-use std::process::Command;
-
 use crate::support::*;
 
 #[test]
@@ -54,39 +52,10 @@ fn run_shows_the_engines_log_while_the_apply_is_still_going() {
     assert!(output.status.success() && output.stdout.ends_with(b": succeeded\n"));
 }
 
-/// Runs a command on a pseudo-terminal, and types its first argument once the command asks.
-const TYPIST: &str = "
-import os, pty, sys
-pid, terminal = pty.fork()
-if pid == 0:
-    os.execv(sys.argv[2], sys.argv[2:])
-screen = b''
-while b'decide later: ' not in screen:
-    screen += os.read(terminal, 4096)
-os.write(terminal, sys.argv[1].encode() + b'\\n')
-try:
-    while chunk := os.read(terminal, 4096):
-        screen += chunk
-except OSError:
-    pass
-sys.stdout.buffer.write(screen)
-sys.exit(os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))
-";
-
 #[test]
 fn on_a_terminal_run_asks_for_the_approval() {
     let case = Case::with("terminal", PIPELINE, RECORDER);
-    let typing = |answer: &str| {
-        let mut python = Command::new("python3");
-        python
-            .args(["-c", TYPIST, answer, env!("CARGO_BIN_EXE_plangate"), "run"])
-            .arg(case.path("pipeline.yaml"));
-        python
-            .env_remove("AWS_PROFILE")
-            .env_remove("AWS_SESSION_TOKEN")
-            .envs(&stack().exports);
-        case.finish(python)
-    };
+    let typing = |answer: &str| case.at_terminal(&[answer], &["run", "pipeline.yaml"]);
     assert_has(typing("no").exits(1).stdout, ": rejected");
     assert_eq!(case.read("applied"), "");
     assert_has(typing("yes").exits(0).stdout, ": succeeded");

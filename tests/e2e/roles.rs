@@ -79,6 +79,7 @@ const WRITES: &[(&str, &str, &str)] = &[
     ("services/publication.rs", DELIVERERS, "provisioner"),
     ("services/publication.rs", "Publish State", "outputs/r/s/x/values/x.json"),
     ("services/publication.rs", "Publish State", "outputs/r/s/x/sealed-x"),
+    ("services/rechecks.rs", "Plan", "runs/r/s/x/order-x"),
     ("services/register.rs", "Api Courier", "provisioner agenda"),
     ("services/register.rs", "Api Courier", "provisioner"),
     ("services/register.rs", "Api Courier", "pipeline version#x audit"),

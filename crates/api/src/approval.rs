@@ -1,6 +1,6 @@
 //! An approval as the API shows it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use plangate_base::{Digest, ProvisionerId, StageId, StepId, Time, person::Person};
 use plangate_plan::gate::Gate;
@@ -42,6 +42,9 @@ pub struct ApprovalView {
     pub fields: Vec<Field>,
     pub inputs: BTreeMap<String, Value>,
     pub decisions: Vec<Decision>,
+    /// If its plan has been made again and differs: some of those who had decided on the earlier one.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub decided_before: BTreeSet<String>,
     /// Only from `GET /runs/{run}` and `GET /approvals`, and while it waits.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub refusals: Option<Refusals>,
@@ -97,7 +100,20 @@ impl ApprovalView {
             fields: Field::all(inputs),
             inputs: approval.inputs.clone().unwrap_or_default(),
             decisions: approval.decisions.clone(),
+            decided_before: approval.decided_before.clone(),
             refusals: None,
+        })
+    }
+
+    /// `STAGE/STEP`.
+    pub fn name(&self) -> String {
+        format!("{}/{}", self.stage, self.step)
+    }
+
+    /// Whether `step` fits it: `STEP`, `STAGE` or `STAGE/STEP`. Giving none fits any.
+    pub(crate) fn goes_by(&self, step: Option<&str>) -> bool {
+        step.is_none_or(|step| {
+            [self.step.as_str(), self.stage.as_str(), &self.name()].contains(&step)
         })
     }
 }

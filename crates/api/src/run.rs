@@ -277,29 +277,54 @@ impl RunView {
         }
     }
 
+    /// For an approval that gives no digest: refuses it if `person` may mean one that someone else has already decided.
+    pub fn require_unmistakable(
+        &self,
+        waiting: &ApprovalView,
+        step: Option<&str>,
+        person: &str,
+    ) -> Result<(), Failure> {
+        let earlier = (self.approvals.iter()).filter(|other| !other.waiting && other.goes_by(step));
+        let mut deciders = earlier
+            .flat_map(|other| &other.decisions)
+            .map(|decision| &decision.person)
+            .chain(&waiting.decided_before);
+        let Some(other) = deciders.find(|other| *other != person) else {
+            return Ok(());
+        };
+        let way = match waiting.digest {
+            Some(_) => "give the digest of its plan with --digest".to_owned(),
+            None => format!(
+                "it has no plan for --digest, so give --step {}",
+                waiting.name()
+            ),
+        };
+        Err(Failure::new(
+            Code::Conflict,
+            format!(
+                "{other} has decided an earlier approval of this run, and what waits now is {}: name it with --digest",
+                waiting.name()
+            ),
+            format!(
+                "read it with `plangate show {}`; {way}",
+                self.line.id.short()
+            ),
+        ))
+    }
+
     /// The one waiting approval that a decision is for. `step` is `STEP`, `STAGE` or `STAGE/STEP`.
     pub fn waiting(
         &self,
         step: Option<&str>,
         digest: Option<Digest>,
     ) -> Result<&ApprovalView, Failure> {
-        let name = |approval: &ApprovalView| format!("{}/{}", approval.stage, approval.step);
         let all: Vec<&ApprovalView> = self
             .approvals
             .iter()
             .filter(|approval| approval.waiting)
             .collect();
         let mut named = all.clone();
-        named.retain(|approval| {
-            step.is_none_or(|step| {
-                [
-                    approval.step.as_str(),
-                    approval.stage.as_str(),
-                    &name(approval),
-                ]
-                .contains(&step)
-            })
-        });
+        named.retain(|approval| approval.goes_by(step));
         if named.len() > 1
             && digest.is_some()
             && named.iter().any(|approval| approval.digest == digest)
@@ -309,7 +334,7 @@ impl RunView {
         let RunLine { id, status, .. } = &self.line;
         let choose = format!(
             "name one with --step: {}",
-            list(all.iter().map(|approval| name(approval)))
+            list(all.iter().map(|approval| approval.name()))
         );
         match named.as_slice() {
             [only] => Ok(only),

@@ -90,6 +90,8 @@ pub struct Provisioner {
     /// Another pipeline plans it; this one only destroys it or rolls it back.
     pub planned_elsewhere: Option<bool>,
     pub lock_timeout: Option<String>,
+    /// A plan that has waited longer is made again, and compared, before its apply. `5m` unless given.
+    pub recheck_after: Option<String>,
     pub approval: Option<Gate>,
     pub drift: Option<Watch>,
     /// It is destroyed, through its gate, this long after its last apply.

@@ -4,6 +4,7 @@ pub mod address;
 pub mod changes;
 pub mod checks;
 pub mod drift;
+pub mod effects;
 pub mod fates;
 pub mod gate;
 pub mod history;

@@ -1,6 +1,6 @@
 //! What an approval asks for and has been given. It names the digests of the plans that it lets through.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use plangate_base::{Code, Digest, Failure, StepId, Time, person::Person, text::list};
 use plangate_plan::gate::Gate;
@@ -28,6 +28,9 @@ pub struct Approval {
     /// With the outputs that it reads, if it reads any.
     #[serde(default)]
     pub message: Option<String>,
+    /// Some of those who decided on the plans that its own have replaced.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub decided_before: BTreeSet<String>,
 }
 
 impl Approval {

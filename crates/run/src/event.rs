@@ -10,6 +10,7 @@ use crate::{
     drift::DriftStatus,
     job::Job,
     machine::{MachineState, Task},
+    recheck::Setback,
     steps::{
         apply::Applied, deploy::Deployment, jobs::Launched, plan::Judgement, state::StateResult,
     },
@@ -103,6 +104,8 @@ pub enum TaskResult {
         job: Option<Result<Box<Job>, Failure>>,
         token: Secret,
     },
+    /// The apply may not begin yet.
+    SetBack(Setback),
     PlanJudged(Result<Judgement, Failure>),
     InputJudged(Result<Vec<Finding>, Failure>),
     ApplyRecorded {
@@ -168,6 +171,7 @@ impl TaskResult {
             ),
             Self::AskApproval { .. } => state == MachineState::Approval,
             Self::Launch { state: own, .. } => state == *own,
+            Self::SetBack(_) => state == MachineState::Apply,
             Self::PlanJudged(_) | Self::InputJudged(_) => state == MachineState::CheckPolicy,
             Self::ApplyRecorded { .. } | Self::ScriptRecorded(_) => state == MachineState::Publish,
             Self::StateHandled(_) => state == MachineState::ReplaceState,

@@ -85,6 +85,7 @@ impl Provisioner {
         {
             return Ok(());
         }
+        self.check_owner(spec)?;
         self.check_expiry(run, now)?;
         self.check_open(project, spec, now)
     }

@@ -168,6 +168,11 @@ impl Intent {
         matches!(self.cause(), Some(Cause::BeforeMerge { .. }))
     }
 
+    /// Whether it is `destroy`, or `run --destroy`.
+    pub fn destroys(&self) -> bool {
+        matches!(self, Self::Destroy { .. }) || self.options().destroy
+    }
+
     pub fn only_looks(&self) -> bool {
         matches!(
             self,

@@ -28,6 +28,7 @@ pub mod provisioner;
 pub mod publication;
 pub mod pushes;
 pub mod queue;
+pub mod recheck;
 pub mod registration;
 pub mod repository;
 pub mod revision;

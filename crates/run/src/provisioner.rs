@@ -145,6 +145,9 @@ pub struct Provisioner {
     pub history: History,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub expiry: Option<Expiry>,
+    /// When it last published its outputs.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub published_at: Option<Time>,
 }
 
 /// How many times a provisioner's outputs have been put in the outbox, and how many of those have reached each place.
@@ -203,6 +206,7 @@ impl Provisioner {
             reads: None,
             history: History::default(),
             expiry: None,
+            published_at: None,
         }
     }
 
@@ -359,6 +363,7 @@ impl Provisioner {
             self.sensitive_outputs = [ALL_OUTPUTS.to_owned()].into();
         }
         self.outputs = Some(sealed.clone());
+        self.published_at = Some(now);
         self.deliveries.written += 1;
         let work = Work::Outputs {
             provisioner: self.id.clone(),

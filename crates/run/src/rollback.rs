@@ -108,6 +108,7 @@ pub fn replan(
         provisioner: base.revision.provisioner.clone(),
         destroy,
         drift_purpose: None,
+        recheck: None,
         commit: base.revision.commit.clone(),
         ..base.job_spec.clone()
     };

@@ -51,6 +51,11 @@ pub struct Job {
     pub uploads: JoinSet<Result<(Artefact, Digest)>>,
 }
 
+/// The start of the names of a job's part of its step's log. They sort as the rounds do: 1 to 8, 91 to 98, 991 and so on.
+fn log_part(round: u32) -> String {
+    format!("{}{}", "9".repeat(round as usize / 8), round % 8 + 1)
+}
+
 impl Job {
     pub fn new(
         runner_config: &SdkConfig,
@@ -67,11 +72,10 @@ impl Job {
             .build();
         let objects = Objects::new(&config, assignment.bucket.clone());
         // A job adds to the log of those that it follows.
-        let part = if assignment.purpose == Purpose::Recover {
-            2
-        } else {
-            1 + assignment.round
-        };
+        let part = log_part(match assignment.purpose {
+            Purpose::Recover => 1,
+            _ => assignment.round,
+        });
         let log = Log::open(
             objects.clone(),
             format!("{}{part}-", layout::log(&assignment.key.scope.step)),

@@ -30,6 +30,7 @@ mod probe;
 mod process;
 mod providers;
 mod ranges;
+mod recheck;
 mod recover;
 #[cfg(test)]
 mod released;

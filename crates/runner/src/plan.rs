@@ -16,7 +16,7 @@ use plangate_spec::{
     job::{PlanJobSpec, Purpose},
     phases::JobPhase,
     placement::slowness,
-    report::{Artefact, PlanFacts, PolicyInput},
+    report::{Artefact, PlanFacts, PolicyInput, Rechecked},
     surgery::Surgery,
 };
 use serde_json::value::RawValue;
@@ -33,6 +33,7 @@ use crate::{
     memory::MemoryWatch,
     prepare::{self, Prepared},
     providers,
+    recheck::Comparison,
     remote::RemoteRun,
     replan,
     reports::Reports,
@@ -64,7 +65,9 @@ pub async fn run(job: &mut Job) -> Result<()> {
     };
     job.stopwatch.enter(JobPhase::Seal);
     // The source and the planned changes are for a revision, which only an apply makes.
-    if can_be_applied {
+    if let Some(sealed) = prepared.sealed_source {
+        job.report.artefacts.insert(Artefact::Source, sealed);
+    } else if can_be_applied {
         job.send_folder(&prepared.folders, Artefact::Source, &source, is_generated)
             .await?;
     }
@@ -80,6 +83,7 @@ pub async fn run(job: &mut Job) -> Result<()> {
         terragrunt,
         mut warnings,
         asked_ahead,
+        ..
     } = prepared;
     let edit = job_spec
         .surgery
@@ -129,17 +133,27 @@ pub async fn run(job: &mut Job) -> Result<()> {
             Shown::of_engine(job, &engine, &job_spec, schemas).await
         }
     };
-    let Shown {
-        has_changes,
-        json,
-        text,
-    } = match shown {
-        Ok(shown) => shown,
-        Err(error) => {
+    let compared = match shown {
+        Ok(shown) => shown.compare_with_earlier(job, &engine, &job_spec).await,
+        Err(error) => Err(error),
+    };
+    let (
+        Shown {
+            has_changes,
+            json,
+            text,
+        },
+        comparison,
+    ) = match compared {
+        Ok(Some(compared)) => compared,
+        // It has failed, or the earlier plan stands. Either way there is nothing to seal.
+        ended => {
             if let Some(terragrunt) = terragrunt {
-                terragrunt.finish(job, &engine, &job_spec, false).await?;
+                terragrunt
+                    .finish(job, &engine, &job_spec, ended.is_ok())
+                    .await?;
             }
-            return Err(error);
+            return ended.map(drop);
         }
     };
     job.stopwatch.enter(JobPhase::Seal);
@@ -179,6 +193,7 @@ pub async fn run(job: &mut Job) -> Result<()> {
     let for_policies = PolicyInput {
         plan: json,
         sensitive: sensitive.clone(),
+        restless: comparison.restless.clone(),
     };
     job.send(Artefact::PlanJson, &for_policies)?;
     let (targets, replace) = (
@@ -283,7 +298,9 @@ pub async fn run(job: &mut Job) -> Result<()> {
         undoes: job_spec.undoes.clone(),
         cost: reports.cost,
         slow: slowness(&planned_changes, &job_spec.slow_types),
-        findings: plangate_plan::checks::abridge([warnings, findings].concat()),
+        findings: plangate_plan::checks::abridge(
+            [comparison.findings(job), warnings, findings].concat(),
+        ),
         hazards: hazards.map(|hazard| shorten(&hazard, 300)).collect(),
     });
     Ok(())
@@ -322,6 +339,34 @@ impl Shown {
             json,
             text,
         })
+    }
+
+    /// `None` if the step has an earlier plan, and that would do the same.
+    async fn compare_with_earlier(
+        mut self,
+        job: &mut Job,
+        engine: &Engine,
+        job_spec: &PlanJobSpec,
+    ) -> Result<Option<(Self, Comparison)>> {
+        let Some(recheck) = &job_spec.recheck else {
+            return Ok(Some((self, Comparison::default())));
+        };
+        let mut comparison = Comparison::with_earlier(job, recheck, &self.json).await?;
+        if comparison.awaits_second_plan(recheck).await {
+            job.log
+                .line("Planning once more, to see which values follow a clock");
+            let second = Self::of_engine(job, engine, job_spec, None).await?;
+            comparison.excuse_clocks(&self.json, &second.json)?;
+            self = second;
+        }
+        if comparison.is_same() {
+            job.log
+                .line("This plan would do the same as the earlier one, which stands");
+            job.report.rechecked = Some(Rechecked::Same);
+            return Ok(None);
+        }
+        job.report.rechecked = Some(Rechecked::Different);
+        Ok(Some((self, comparison)))
     }
 
     fn of_surgery(plan: serde_json::Value) -> Result<Self> {

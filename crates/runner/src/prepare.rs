@@ -52,6 +52,8 @@ pub struct Prepared {
     /// Of its var files' sources.
     pub commits: BTreeMap<String, String>,
     pub asked_ahead: AskedAhead,
+    /// The digest of its source, if its own step has sealed that already.
+    pub sealed_source: Option<Digest>,
 }
 
 /// Private modules can be fetched until the keys are dropped.
@@ -76,9 +78,11 @@ pub async fn fetch(job: &mut Job) -> Result<(Prepared, GitKeys)> {
         folders: &folders,
         installed: &installed,
     };
-    let fetched = match (&job.assignment.input, &job_spec.since) {
-        (Some(revision), Some(_)) => {
-            job.restore_folder(&folders, revision, &folders.source())
+    // That of a revision, or of the plan that is to be checked again. It holds all that the sources gave.
+    let sealed = job.assignment.input.as_ref();
+    let fetched = match sealed {
+        Some(sealed) => {
+            job.restore_folder(&folders, sealed, &folders.source())
                 .await?;
 
             Fetched {
@@ -86,7 +90,7 @@ pub async fn fetch(job: &mut Job) -> Result<(Prepared, GitKeys)> {
                 ..Fetched::default()
             }
         }
-        _ => {
+        None => {
             fetcher
                 .fetch(
                     &job_spec.inputs.source,
@@ -97,10 +101,14 @@ pub async fn fetch(job: &mut Job) -> Result<(Prepared, GitKeys)> {
         }
     };
     require_folder(&folders, &engine, &job_spec, &fetched)?;
-    let commits = match job_spec.since {
-        Some(_) => BTreeMap::new(),
-        None => values::fetch(&fetcher, &job_spec.inputs, &engine.module).await?,
+    let commits = match (sealed, &job_spec.recheck) {
+        (_, Some(recheck)) => recheck.commits.clone(),
+        (Some(_), None) => BTreeMap::new(),
+        (None, None) => values::fetch(&fetcher, &job_spec.inputs, &engine.module).await?,
     };
+    let sealed_source = sealed
+        .filter(|_| job_spec.since.is_none())
+        .map(|sealed| sealed.digest);
     drop(keys);
     job.stopwatch.enter(JobPhase::Init);
     hooks::run(job, &engine, &job_spec, Moment::BeforeInit).await?;
@@ -154,6 +162,7 @@ pub async fn fetch(job: &mut Job) -> Result<(Prepared, GitKeys)> {
             commit: fetched.commit,
             commits,
             asked_ahead: AskedAhead::default(),
+            sealed_source,
         },
         keys,
     ))

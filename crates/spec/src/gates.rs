@@ -55,6 +55,20 @@ impl RunSpec {
         }
     }
 
+    /// Has every approval ask, also one that would pass a safe plan unattended.
+    pub fn always_ask(&mut self) {
+        let steps = self
+            .waves
+            .iter_mut()
+            .flatten()
+            .flat_map(|stage| &mut stage.steps);
+        for step in steps {
+            if let Action::Approval(approval) = &mut step.action {
+                approval.only_if_unsafe = false;
+            }
+        }
+    }
+
     /// All that stands before the apply of one plan: the approvals of that plan, and those of no plan that come earlier.
     pub fn gates_before(&self, stage: &StageSpec, plan: &StepId) -> Vec<Gate> {
         let earlier_waves = self

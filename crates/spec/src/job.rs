@@ -66,6 +66,20 @@ pub struct PlanJobSpec {
     /// Whether other plans are to be made with the outputs that this one plans.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub has_downstream: bool,
+    /// Set when the step already has a plan, which has waited.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub recheck: Option<Recheck>,
+}
+
+/// A job that plans the sealed files again. It keeps its own plan only if that would do something else.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Recheck {
+    /// The digest of the earlier plan's JSON, which is sealed under the job's own key.
+    pub plan_json: Digest,
+    /// What the earlier plan fetched its var files at.
+    pub commits: BTreeMap<String, String>,
+    /// Whether the outputs that it reads have changed, so that no new value can be put down to a clock.
+    pub has_new_inputs: bool,
 }
 
 impl PlanJobSpec {
@@ -90,6 +104,7 @@ impl PlanJobSpec {
             arriving: None,
             tool_levels: ToolLevels::default(),
             has_downstream: false,
+            recheck: None,
         }
     }
 

@@ -34,7 +34,7 @@ pub mod warm_up;
 
 pub use self::{
     inputs::{Access, Archive, GitReference, Inputs, Links, Source, ValuesFile},
-    run_spec::{Previewed, ProvisionerSettings, RunSpec, Shape, StageSpec},
+    run_spec::{OwnerName, Previewed, ProvisionerSettings, RunSpec, Shape, StageSpec},
     select::MOST_STAGES,
     step::{
         APPROVAL_TIMEOUT, Action, ApprovalSpec, DeployTarget, JOB_TIMEOUT, Kind, Origin, PlanSpec,

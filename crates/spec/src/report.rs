@@ -1,6 +1,9 @@
 //! What a job leaves, and what it says when it ends.
 
-use std::{collections::BTreeMap, fmt};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+};
 
 use plangate_base::{Digest, Failure, RunId, Span};
 use plangate_plan::{
@@ -79,9 +82,21 @@ pub struct Report {
     /// The end of the log could not be stored.
     #[serde(default)]
     pub log_cut: bool,
+    /// From a job that was to check an earlier plan.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rechecked: Option<Rechecked>,
     /// From a recovery: the report that the apply's runner wrote and could not deliver.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub undelivered: Option<Box<Report>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Rechecked {
+    /// The earlier plan stands, and the job has sealed nothing.
+    Same,
+    /// The job's own plan takes its place.
+    Different,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -125,6 +140,9 @@ pub struct PlanFacts {
 pub struct PolicyInput {
     pub plan: Box<RawValue>,
     pub sensitive: Sensitive,
+    /// For a later recheck: the new values that have already made people decide again.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub restless: BTreeSet<String>,
 }
 
 impl PlanFacts {

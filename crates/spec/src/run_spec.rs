@@ -67,6 +67,15 @@ pub struct RunSpec {
     /// The texts that formulas have made of each of `variables`. If one of them is a secret, so is the variable.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub derived: BTreeMap<String, BTreeSet<String>>,
+    /// Whose each provisioner that it changes was when it started.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub owners: BTreeMap<ProvisionerId, OwnerName>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct OwnerName {
+    pub pipeline: PipelineName,
+    pub team: Option<String>,
 }
 
 /// What a pipeline says about an identifier, apart from how to plan it.
@@ -82,6 +91,9 @@ pub struct ProvisionerSettings {
     pub drift: Option<Watch>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub expires_after: Option<Span>,
+    /// A plan that has waited longer is made again, and compared, before its apply.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub recheck_after: Option<Span>,
     /// Of what the pipeline file says of it, to tell whether a push has changed that.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub written: Option<Digest>,
@@ -105,6 +117,7 @@ impl RunSpec {
             readers_left_out: Vec::new(),
             notify: Vec::new(),
             derived: BTreeMap::new(),
+            owners: BTreeMap::new(),
         }
     }
 

@@ -17,7 +17,7 @@ use plangate_spec::{
     surgery::Surgery,
 };
 
-use crate::services::{control::Control, stages::Loaded};
+use crate::services::{control::Control, launch::Prepared, stages::Loaded};
 
 pub async fn handle(control: &Control, task: Task) -> Result<()> {
     control
@@ -47,7 +47,7 @@ async fn note_move(control: &Control, Loaded { run, spec, .. }: &Loaded) -> Resu
     Ok(())
 }
 
-async fn prepare(control: &Control, loaded: &Loaded) -> Result<Job> {
+async fn prepare(control: &Control, loaded: &Loaded) -> Result<Prepared> {
     let Loaded { run, stage, spec } = loaded;
     let (step, action) = stage.action(spec).context("no apply is in progress")?;
     let (plan, Planned { facts, .. }) = authorize(&stage.steps, spec, &step.step)?;
@@ -61,6 +61,9 @@ async fn prepare(control: &Control, loaded: &Loaded) -> Result<Job> {
         .await?;
     if !stage.current().is_some_and(|step| step.undoes) {
         provisioner.check_newest(run, facts.commit.as_ref())?;
+    }
+    if let Some(setback) = control.setback(loaded, plan, &provisioner).await? {
+        return Ok(Prepared::SetBack(setback));
     }
     note_move(control, loaded).await?;
     if run.intent.is_before_merge() {
@@ -99,8 +102,9 @@ async fn prepare(control: &Control, loaded: &Loaded) -> Result<Job> {
         permissions: planned.grant.apply_permissions.clone(),
         ..planned.grant.clone()
     };
-    Ok(Job {
+    let job = Job {
         placement: planned.placement.for_apply(facts.slow.clone()),
         ..Job::new(Purpose::Apply, grant)
-    })
+    };
+    Ok(job.into())
 }

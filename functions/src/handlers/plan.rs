@@ -6,11 +6,12 @@ use plangate_run::{
     machine::{MachineState, Task},
     revision::Revision,
     rollback,
+    steps::Step,
 };
 use plangate_spec::{Action, Origin, PlanSpec, layout, selftest::Selftest};
 use plangate_store::schema::Key;
 
-use crate::services::{control::Control, plans, stages::Loaded};
+use crate::services::{control::Control, plans, rechecks, stages::Loaded};
 
 pub async fn handle(control: &Control, task: Task) -> Result<()> {
     control
@@ -33,6 +34,9 @@ async fn prepare(control: &Control, loaded: &Loaded) -> Result<Job> {
         bail!("no plan is in progress");
     };
     let provisioner = control.provisioner(provisioner).await?;
+    if let Some(recheck) = loaded.stage.current().and_then(Step::recheck) {
+        return rechecks::job(control, &step, &provisioner, origin, recheck).await;
+    }
     let Origin::Inputs(inputs) = origin else {
         // Surgery needs only the way to the state, and a revision has that even if its root module is gone.
         let number = provisioner

@@ -6,6 +6,7 @@ use plangate_expression::{Expression, OutputReference};
 use plangate_run::{
     job::Job,
     machine::{MachineState, Task},
+    recheck::require_script_gates,
 };
 use plangate_spec::{
     Action, ScriptSpec,
@@ -28,6 +29,10 @@ async fn prepare(control: &Control, loaded: &Loaded) -> Result<Job> {
     let Some((step, Action::Script(script))) = loaded.stage.action(&loaded.spec) else {
         bail!("no script is in progress")
     };
+    let configured = control.configured().await?;
+    if let Some(role) = &script.role {
+        require_script_gates(&configured.project, &loaded.spec, &step.step, role)?;
+    }
     let engine = Choice::default();
     let (tools, known, exported) = tokio::try_join!(
         control.tools(&engine, &script.tools),
@@ -51,7 +56,7 @@ async fn prepare(control: &Control, loaded: &Loaded) -> Result<Job> {
             Permissions::new(&script.role, script.env.values()),
         )
         .await?;
-    let placement = Placement::new(control.configured().await?.project.admit(
+    let placement = Placement::new(configured.project.admit(
         loaded.run.team.as_deref(),
         &script.runner,
         false,

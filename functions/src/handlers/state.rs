@@ -183,10 +183,10 @@ async fn write(
     id: &ProvisionerId,
     file: &StateSource,
 ) -> Result<StateResult> {
-    let (_, planned) = authorize(&loaded.stage.steps, &loaded.spec, &step.step)?;
+    let (plan, planned) = authorize(&loaded.stage.steps, &loaded.spec, &step.step)?;
     let pair = Pair::read(control, id, file).await?;
     if pair.old != pair.new {
-        control.check_apply(loaded, step, id).await?;
+        control.check_state_change(loaded, step, plan, id).await?;
         if pair.digest() != planned.digest {
             return Err(Failure::new(
                 Code::StalePlan,

@@ -1,17 +1,23 @@
 //! Finds all that a change to a provisioner must pass.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result};
 use plangate_base::{ProvisionerId, StepKey};
 use plangate_pipeline::{
     harness,
-    project::{Right, Subject},
+    project::{Project, Right, Subject},
 };
 use plangate_plan::gate;
-use plangate_run::{commands::Gated, provisioner::Provisioner, registration::Registration};
+use plangate_run::{
+    commands::Gated,
+    provisioner::Provisioner,
+    recheck::{Pending, Setback},
+    registration::Registration,
+    steps::Step,
+};
 use plangate_runner::now;
-use plangate_spec::RunSpec;
+use plangate_spec::{RunSpec, StepSpec};
 use plangate_store::schema::Key;
 use serde_json::Value;
 
@@ -23,7 +29,7 @@ use super::{
 };
 
 impl Control {
-    /// The provisioner, unless a hold or a freeze has begun since the run did.
+    /// The provisioner, unless it has got a hold, a freeze or another owner since the run began.
     pub async fn check_apply(
         &self,
         loaded: &Loaded,
@@ -41,6 +47,58 @@ impl Control {
             .context("the step is not in its spec")?;
         provisioner.check_apply(&configured.project, &loaded.run, &spec, written, now())?;
         Ok(provisioner)
+    }
+
+    /// The same for a change that no engine plans. A new gate refuses it too.
+    pub async fn check_state_change(
+        &self,
+        loaded: &Loaded,
+        step: &StepKey,
+        plan: &Step,
+        id: &ProvisionerId,
+    ) -> Result<()> {
+        let provisioner = self.check_apply(loaded, step, id).await?;
+        let (configured, spec) = tokio::try_join!(self.configured(), self.spec(&step.run))?;
+        Ok(pending(loaded, &configured.project, &spec, plan, &provisioner).require_gates()?)
+    }
+
+    /// Why the apply of `plan` may not begin yet, if there is a reason.
+    pub async fn setback(
+        &self,
+        loaded: &Loaded,
+        plan: &Step,
+        provisioner: &Provisioner,
+    ) -> Result<Option<Setback>> {
+        let planned = loaded.spec.step(&plan.id).and_then(StepSpec::planned);
+        let mut upstream = BTreeSet::new();
+        if let Some((_, inputs)) = planned {
+            upstream.extend(inputs.reads());
+            upstream.extend(inputs.upstream().into_iter().cloned());
+        }
+        let (configured, spec, upstream) = tokio::try_join!(
+            self.configured(),
+            self.spec(&loaded.run.id),
+            self.provisioners(Vec::from_iter(upstream))
+        )?;
+        Ok(pending(loaded, &configured.project, &spec, plan, provisioner).setback(&upstream))
+    }
+}
+
+fn pending<'a>(
+    Loaded { run, stage, spec }: &'a Loaded,
+    project: &'a Project,
+    run_spec: &'a RunSpec,
+    plan: &'a Step,
+    provisioner: &'a Provisioner,
+) -> Pending<'a> {
+    Pending {
+        project,
+        run,
+        run_spec,
+        stage,
+        spec,
+        plan,
+        provisioner,
     }
 }
 

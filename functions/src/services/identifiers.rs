@@ -140,7 +140,7 @@ pub async fn write(
     let revisions: Vec<Revision> = control.records.all(Collection::revisions(from)).await?;
     if !old.has_recorded(step) {
         for id in [from].into_iter().chain(to) {
-            control.check_apply(loaded, step, id).await?;
+            control.check_state_change(loaded, step, plan, id).await?;
         }
         let bytes = state_of(control, &old).await?;
         if digest(&old, &bytes) != planned.digest {

@@ -9,6 +9,7 @@ use plangate_run::{
     event::TaskResult,
     job::Job,
     machine::{MachineState, Task},
+    recheck::Setback,
     steps::Step,
 };
 use plangate_spec::{
@@ -22,6 +23,18 @@ use super::{
     errors::refusal,
     stages::Loaded,
 };
+
+/// What comes of making a step's job.
+pub enum Prepared {
+    Job(Box<Job>),
+    SetBack(Setback),
+}
+
+impl From<Job> for Prepared {
+    fn from(job: Job) -> Self {
+        Self::Job(Box::new(job))
+    }
+}
 
 impl Control {
     /// Seals a job's spec under a new data key, and grants it with `permissions`.
@@ -56,16 +69,22 @@ impl Control {
     }
 
     /// `prepare` makes the job of the step in progress, and is called only if it has none.
-    pub async fn launch(
+    pub async fn launch<P: Into<Prepared>>(
         &self,
         task: &Task,
         state: MachineState,
-        prepare: impl AsyncFnOnce(&Loaded) -> Result<Job>,
+        prepare: impl AsyncFnOnce(&Loaded) -> Result<P>,
     ) -> Result<()> {
         let loaded = self.load(&task.stage).await?;
         let mut job = None;
         if loaded.step_for(task, &[state]).is_some_and(Step::needs_job) {
-            job = Some(refusal(prepare(&loaded).await)?.map(Box::new));
+            job = match refusal(prepare(&loaded).await)?.map(Into::into) {
+                Ok(Prepared::Job(job)) => Some(Ok(job)),
+                Ok(Prepared::SetBack(setback)) => {
+                    return self.conclude(task, TaskResult::SetBack(setback)).await;
+                }
+                Err(failure) => Some(Err(failure)),
+            };
         }
         if let Some(Ok(job)) = job.as_mut().filter(|_| !self.settings.tenant_isolation) {
             job.placement = job.placement.clone().without_lambda();

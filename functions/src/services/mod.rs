@@ -30,6 +30,7 @@ pub mod pipelines;
 pub mod plans;
 pub mod project;
 pub mod publication;
+pub mod rechecks;
 pub mod references;
 pub mod register;
 pub mod runners;

@@ -42,6 +42,8 @@ pub async fn resolve(
         .collect();
     for record in caller.control.provisioners(changed).await? {
         record.check_open(caller.project(), &spec, now())?;
+        spec.owners
+            .extend(record.owner_name().map(|owner| (record.id.clone(), owner)));
     }
     Ok(spec)
 }

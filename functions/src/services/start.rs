@@ -25,6 +25,8 @@ pub struct Starter {
     pub caller: Caller,
     /// Of the caller and their `Idempotency-Key`.
     pub key: Option<Digest>,
+    /// Whether a destroy is to wait for an approval even if it has no gate.
+    pub confirms_destroy: bool,
 }
 
 impl Starter {
@@ -34,7 +36,11 @@ impl Starter {
         variables: BTreeMap<String, Value>,
         retry_of: Option<RunId>,
     ) -> Result<Run> {
-        let Self { caller, key } = self;
+        let Self {
+            caller,
+            key,
+            confirms_destroy,
+        } = self;
         let control = caller.control;
         let id = new_id();
         let request = Digest::of(serde_json::to_vec(&(&intent, &variables, &retry_of))?);
@@ -52,7 +58,10 @@ impl Starter {
             let spec = match &resolved {
                 Some(spec) => spec,
                 None => {
-                    let spec = specs::resolve(&caller, &id, &intent, &variables).await?;
+                    let mut spec = specs::resolve(&caller, &id, &intent, &variables).await?;
+                    if confirms_destroy && intent.destroys() {
+                        spec.always_ask();
+                    }
                     // Every part is resolved now, so that all have the same pipeline and the same gates.
                     let mut parts = spec.into_parts(new_id);
                     let ids = [&id]

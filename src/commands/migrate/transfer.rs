@@ -239,7 +239,7 @@ impl Transfer<'_> {
             .start(
                 &format!("/provisioners/{}/{command}", self.id),
                 request,
-                None,
+                &Default::default(),
             )
             .await?;
         let at_approval = match (self.options.yes, is_interactive()) {

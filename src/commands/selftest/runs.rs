@@ -45,7 +45,11 @@ pub async fn start(
         definition: None,
         working_tree: None,
     };
-    Ok(client.start("/runs", &request, None).await?.line.id)
+    Ok(client
+        .start("/runs", &request, &Default::default())
+        .await?
+        .line
+        .id)
 }
 
 /// The run, once it has ended or is `wanted`.

@@ -12,6 +12,7 @@ mod project;
 mod released;
 mod stack;
 mod targets;
+mod terminal;
 
 use std::time::{Duration, Instant};
 

@@ -23,9 +23,9 @@ done
 "#;
 
 /// Makes a role that anyone in the account can assume, unless it is there.
-fn create_role(name: &str) -> String {
+fn create_role(stack: &Stack, name: &str) -> String {
     let trust = json!({"Statement": [{"Effect": "Allow", "Action": "sts:AssumeRole", "Principal": {"AWS": "*", "Service": "lambda.amazonaws.com"}}]});
-    stack().aws.query(
+    stack.aws.query(
         "iam",
         &[
             ("Action", "CreateRole"),
@@ -39,7 +39,7 @@ fn create_role(name: &str) -> String {
 impl Stack {
     pub fn role_that_may(&self, name: &str, actions: Value) -> String {
         let (arn, policy) = (
-            create_role(name),
+            create_role(self, name),
             json!({"Statement": [{"Effect": "Allow", "Action": actions, "Resource": "*"}]})
                 .to_string(),
         );
@@ -124,7 +124,7 @@ impl Case {
                 .stdout,
         )
         .unwrap();
-        let function = json!({"FunctionName": self.id, "Runtime": "provided.al2023", "Handler": "any", "Timeout": timeout, "Role": create_role("targets"), "Code": {"ZipFile": code}});
+        let function = json!({"FunctionName": self.id, "Runtime": "provided.al2023", "Handler": "any", "Timeout": timeout, "Role": create_role(stack(), "targets"), "Code": {"ZipFile": code}});
         stack()
             .aws
             .request(
@@ -151,7 +151,7 @@ impl Case {
         }});
         stack().aws.call(
             "AWSStepFunctions.CreateStateMachine",
-            json!({"name": self.id, "roleArn": create_role("targets"), "definition": definition.to_string()}),
+            json!({"name": self.id, "roleArn": create_role(stack(), "targets"), "definition": definition.to_string()}),
         );
     }
 

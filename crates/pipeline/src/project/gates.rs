@@ -118,24 +118,19 @@ impl Project {
 
     /// A script with a gated role could do all that an apply could, so it waits for the same people.
     pub fn gate_scripts(&self, spec: &mut RunSpec) {
-        let gates_of_role = |role: &str| {
-            gate::combined(
-                self.gates
-                    .iter()
-                    .filter(|gate| gate.names_role(role))
-                    .map(ProjectGate::gate),
-            )
-        };
-        spec.waves
-            .iter_mut()
-            .flatten()
-            .for_each(|stage| stage.gate_scripts(&gates_of_role));
+        for stage in spec.waves.iter_mut().flatten() {
+            stage.gate_scripts(&|role| self.gates_of_role(role));
+        }
+    }
+
+    pub fn gates_of_role(&self, role: &str) -> Vec<Gate> {
+        let gates = self.gates.iter().filter(|gate| gate.names_role(role));
+        gate::combined(gates.map(ProjectGate::gate))
     }
 
     /// The job that creates a workspace runs `init` and its hooks with the apply's role, before any approval.
     pub fn check_workspace_role(&self, role: Option<&str>) -> Result<(), Failure> {
-        let is_gated = |role: &&str| self.gates.iter().any(|gate| gate.names_role(role));
-        let Some(role) = role.filter(is_gated) else {
+        let Some(role) = role.filter(|role| !self.gates_of_role(role).is_empty()) else {
             return Ok(());
         };
         Err(Failure::new(

@@ -140,6 +140,7 @@ impl<'a> Layers<'a> {
             ("approval", keys.approval.is_some()),
             ("drift", keys.drift.is_some()),
             ("expires_after", keys.expires_after.is_some()),
+            ("recheck_after", keys.recheck_after.is_some()),
         ] {
             if given {
                 scope.fault(
@@ -255,6 +256,9 @@ impl<'a> Layers<'a> {
             // Whoever may only start a run may not destroy.
             expires_after: self
                 .get("expires_after", |keys| &keys.expires_after)
+                .and_then(|(place, text)| scope.fixed(|| scope.parsed(&place, text))),
+            recheck_after: self
+                .get("recheck_after", |keys| &keys.recheck_after)
                 .and_then(|(place, text)| scope.fixed(|| scope.parsed(&place, text))),
             written: Some(self.written(scope)),
         }

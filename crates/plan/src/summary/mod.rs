@@ -12,6 +12,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+pub(crate) use self::plan::Change;
 pub use self::{
     diff::{Attribute, DiffLine, Mark},
     fate::Fate,

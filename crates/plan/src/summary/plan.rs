@@ -215,7 +215,7 @@ impl ResourceChange {
 
 impl Invocation {
     /// Its configuration, as if that were created.
-    pub(super) fn as_change(&self) -> Change {
+    pub(crate) fn as_change(&self) -> Change {
         Change {
             after: self.config_values.clone(),
             after_unknown: self.config_unknown.clone(),

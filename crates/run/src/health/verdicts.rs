@@ -117,7 +117,10 @@ fn of_failure(run: &Run, stage: &Stage) -> Vec<Verdict> {
     else {
         return Vec::new();
     };
-    if matches!(failure.code, Code::Held | Code::NoRevision) {
+    if matches!(
+        failure.code,
+        Code::Held | Code::NoRevision | Code::ProvisionerTaken
+    ) {
         return Vec::new();
     }
     let failed: Vec<Option<&ProvisionerId>> = (stage.steps.iter())

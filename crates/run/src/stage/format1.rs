@@ -83,6 +83,7 @@ impl StepFormat1 {
         };
         let progress = match Progress::of(action) {
             Progress::Plan(_) => Progress::Plan(Box::new(PlanStep {
+                recheck: None,
                 job: self.job,
                 planned: self.planned,
             })),

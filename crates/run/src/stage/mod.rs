@@ -5,6 +5,7 @@
 
 mod ending;
 pub mod format1;
+mod going_back;
 pub mod item;
 mod next;
 mod queues;

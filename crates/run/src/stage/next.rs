@@ -239,13 +239,15 @@ impl Stage {
             && !self.had_own_trouble()
     }
 
-    /// Whether a hold, a freeze or a newer push kept an apply from starting. That forbids undoing the ones before it too.
+    /// Whether a hold, a freeze, a newer push or a new owner kept an apply from starting. That forbids undoing the ones before it too.
     fn was_refused_an_apply(&self, failure: &Failure) -> bool {
         let is_refused = |step: &Step| {
             step.kind == Kind::Apply && step.error() == Some(failure) && step.job().is_none()
         };
-        matches!(failure.code, Code::Held | Code::Frozen | Code::Cancelled)
-            && self.steps.iter().any(is_refused)
+        matches!(
+            failure.code,
+            Code::Held | Code::Frozen | Code::Cancelled | Code::ProvisionerTaken
+        ) && self.steps.iter().any(is_refused)
     }
 
     /// Whether the step that failed first did so through no fault of the user's change.

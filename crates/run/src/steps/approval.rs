@@ -42,6 +42,10 @@ fn request(asked: &ApprovalSpec, context: &Context<'_>) -> Approval {
         .filter(|_| asked.takes_demands)
         .flat_map(|(_, plan)| &plan.facts.findings);
     let demanded = findings.filter_map(|finding| finding.gate.as_ref());
+    let replaced = asked
+        .plans
+        .iter()
+        .filter_map(|id| context.step(id)?.recheck());
     Approval {
         plans: planned()
             .map(|(id, plan)| (id.clone(), plan.digest))
@@ -51,6 +55,9 @@ fn request(asked: &ApprovalSpec, context: &Context<'_>) -> Approval {
         inputs: None,
         poll_after: None,
         message: None,
+        decided_before: replaced
+            .flat_map(|recheck| recheck.replaced_for.clone())
+            .collect(),
     }
 }
 

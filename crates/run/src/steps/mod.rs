@@ -6,6 +6,7 @@ pub mod deploy;
 pub mod jobs;
 pub mod plan;
 pub mod policy;
+pub mod recheck;
 pub mod script;
 pub mod state;
 pub mod target;
@@ -279,6 +280,20 @@ pub(crate) struct Current<'a> {
 }
 
 impl Attempt {
+    pub(crate) fn new(timeout: Span, now: Time) -> Self {
+        Self {
+            started_at: now,
+            timeout,
+            deadline: Some(now + timeout),
+            stop: None,
+            note: None,
+            trouble: None,
+            retries: None,
+            paused_until: None,
+            gives_up_at: None,
+        }
+    }
+
     pub(crate) fn is_overdue(&self, now: Time) -> bool {
         self.deadline.is_some_and(|deadline| now >= deadline)
     }
@@ -361,17 +376,7 @@ impl Step {
             self.state = StepState::Waived(reason.to_owned());
             return;
         }
-        let mut attempt = Attempt {
-            started_at: now,
-            timeout: spec.timeout,
-            deadline: Some(now + spec.timeout),
-            stop: None,
-            note: None,
-            trouble: None,
-            retries: None,
-            paused_until: None,
-            gives_up_at: None,
-        };
+        let mut attempt = Attempt::new(spec.timeout, now);
         if let Some(pause) = spec.recourse.pause {
             attempt.pause(pause, "the last try has failed", now);
         }

@@ -15,7 +15,9 @@ use plangate_spec::{
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{Active, Attempt, Context, Next, Planned, Progress, Rules, Step, jobs};
+use super::{
+    Active, Attempt, Context, Ending, Next, Planned, Progress, Rules, Step, jobs, recheck::Recheck,
+};
 use crate::{
     intent::Intent,
     job::Job,
@@ -27,6 +29,9 @@ use crate::{
 pub struct PlanStep {
     pub job: Option<Job>,
     pub planned: Option<Planned>,
+    /// Set once the step has begun again.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub recheck: Option<Recheck>,
 }
 
 /// What the checks and policies found in a plan.
@@ -99,7 +104,8 @@ impl Rules for PlanStep {
 
     fn advance(&mut self, attempt: &mut Attempt, context: &Context<'_>) -> Next {
         let is_forward = context.spec.planned().is_some() && !context.spec.undoes
-            || context.spec.surgery.is_some();
+            || context.spec.surgery.is_some()
+            || self.recheck.is_some();
         let state = if is_forward {
             MachineState::Plan
         } else {
@@ -130,6 +136,9 @@ impl Rules for PlanStep {
                 Some(reader) => Next::Waive(why_unplanned(reader, &failure, self.job.is_some())),
                 None => Next::End(Some(failure).into()),
             };
+        }
+        if let Some(ending) = self.conclude_recheck(attempt) {
+            return Next::End(ending);
         }
         if self.planned.is_none() {
             self.planned = self
@@ -173,6 +182,8 @@ impl Step {
         else {
             return;
         };
+        let note = (step.recheck.as_ref())
+            .map(|recheck| format!("made again, as {}, and it differs", recheck.reason));
         let Some(planned) = &mut step.planned else {
             return;
         };
@@ -188,7 +199,13 @@ impl Step {
             }
             Err(failure) => Some(failure),
         };
-        self.end(failure.into(), now);
+        self.end(
+            Ending {
+                note,
+                ..failure.into()
+            },
+            now,
+        );
     }
 
     /// Whether its plan has the changes that were previewed, if any were.

@@ -188,9 +188,8 @@ fn take_task_result(
                     .for_each(|previewed| current.count_reviews(previewed));
             }
         }
-        TaskResult::PlanJudged(verdict) => {
-            with_current(stage, |step| step.judge_plan(verdict, now))
-        }
+        TaskResult::SetBack(setback) => stage.go_back(setback, situation),
+        TaskResult::PlanJudged(verdict) => stage.judge_plan(verdict, situation),
         TaskResult::InputJudged(verdict) => {
             with_current(stage, |step| step.judge_input(verdict, now))
         }

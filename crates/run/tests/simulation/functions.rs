@@ -9,6 +9,7 @@ use plangate_run::{
     event::{Event, StageEvent, TaskResult},
     job::Job,
     machine::{MachineState, Task},
+    recheck::Setback,
     steps::{apply::Applied, deploy::Deployment, plan::Judgement},
     transition::Reply,
 };
@@ -61,6 +62,9 @@ pub async fn serve(cloud: &Cloud, state: MachineState, task: &Task) -> Result<()
         },
         MachineState::Plan | MachineState::Rollback => {
             launch(cloud, state, task, Purpose::Plan).await?
+        }
+        MachineState::Apply if cloud.mishap(6) => {
+            TaskResult::SetBack(Setback::Doubt("it has waited".to_owned()))
         }
         MachineState::Apply => launch(cloud, state, task, Purpose::Apply).await?,
         MachineState::Script => launch(cloud, state, task, Purpose::Script).await?,

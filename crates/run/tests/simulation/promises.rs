@@ -94,6 +94,9 @@ pub fn at_a_claim(state: &mut State, stage: &Stage, purpose: Purpose) {
     let retries = step.active().unwrap().attempt.retries;
     match (purpose, retries) {
         (Purpose::Recover, _) => {}
+        (Purpose::Plan, _) if step.recheck().is_some() => {
+            state.truth.ended.remove(&key.to_string());
+        }
         (Purpose::Plan | Purpose::Script, Some(retries)) => {
             assert_eq!(
                 state.truth.ended.remove(&key.to_string()),

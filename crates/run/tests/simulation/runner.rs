@@ -5,12 +5,13 @@ use plangate_run::{
     commit::{Backend, handle},
     event::{Event, RunnerCall, StageEvent},
     stage::Stage,
+    steps::Step,
     transition::Reply,
 };
 use plangate_spec::{
     job::Purpose,
     protocol::{Caller, Launch},
-    report::{Artefact, PlanFacts, Report},
+    report::{Artefact, PlanFacts, Rechecked, Report},
 };
 
 use crate::{
@@ -118,6 +119,8 @@ impl Runner {
             })
             .filter(|_| purpose == Purpose::Plan),
             applied: purpose == Purpose::Apply,
+            rechecked: (stage.current().and_then(Step::recheck))
+                .map(|_| [Rechecked::Same, Rechecked::Different][cloud.below(2) as usize]),
             ..Report::default()
         };
         if purpose == Purpose::Apply {

@@ -1,4 +1,4 @@
-//! The routes that start a run. Each takes an `Idempotency-Key` header.
+//! The routes that start a run. Each takes the headers `Idempotency-Key` and `Plangate-Confirm`.
 
 use std::collections::BTreeMap;
 
@@ -20,7 +20,8 @@ use crate::services::{register, start::Starter, views::view};
 
 /// Starts a run of a registered pipeline, or a preview of any.
 #[utoipa::path(post, path = "/runs",
-    params(("Idempotency-Key" = Option<String>, Header, description = "For 30 days, the same caller and key give the same run.")),
+    params(("Idempotency-Key" = Option<String>, Header, description = "For 30 days, the same caller and key give the same run."),
+        ("Plangate-Confirm" = Option<String>, Header, description = "With `destroy`, a destroy waits for an approval even if it has no gate.")),
     responses((status = 200, body = RunView), (status = "default", body = ErrorBody)))]
 pub async fn start_run(
     starter: Starter,

@@ -98,10 +98,13 @@ async fn decide(
         comment: request.comment.map(|comment| shorten(&comment, 1000)),
         ..caller.decision(&record, &waiting.gates, verdict)?
     };
+    if verdict == Verdict::Approve && request.digest.is_none() {
+        before.require_unmistakable(waiting, request.step.as_deref(), &decision.person)?;
+    }
     let submission = Submission {
         step: waiting.step.clone(),
         decision,
-        seen: request.digest,
+        seen: request.digest.or(waiting.digest),
         inputs: request.inputs,
     };
     control

@@ -77,6 +77,8 @@ impl FromRequestParts<&'static Control> for Starter {
         };
         Ok(Self {
             key: parts.headers.get("idempotency-key").map(scoped),
+            confirms_destroy: (parts.headers.get("plangate-confirm"))
+                .is_some_and(|what| what == "destroy"),
             caller,
         })
     }

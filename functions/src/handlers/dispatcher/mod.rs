@@ -197,6 +197,7 @@ async fn start(control: &'static Control, key: &str, intent: Intent, by: &str) -
 
 async fn start_as(caller: &Caller, key: &str, intent: Intent) -> Result<Run> {
     let starter = Starter {
+        confirms_destroy: false,
         caller: caller.clone(),
         key: Some(Digest::of(format!("courier\n{key}"))),
     };

@@ -53,7 +53,9 @@ pub async fn judge(
         downstream: entries,
         ..plan_facts(&loaded, step, summary_of(control, &key, step).await?)
     };
-    let PolicyInput { plan, sensitive } = input_of(control, step).await?;
+    let PolicyInput {
+        plan, sensitive, ..
+    } = input_of(control, step).await?;
     let policies = control
         .policies(&configuration.policies, &configuration.policy_data)
         .await?;

@@ -97,7 +97,9 @@ async fn judge_plan(control: &Control, loaded: &Loaded, step: &Step) -> Result<J
             sensitive_variables: None,
         });
     }
-    let PolicyInput { plan, sensitive } = input_of(control, step).await?;
+    let PolicyInput {
+        plan, sensitive, ..
+    } = input_of(control, step).await?;
     let facts = plan_facts(loaded, step, summary);
     for sources in sets {
         let policies = control.policies(sources, policy_data).await?;
