@@ -1006,6 +1006,11 @@ Resources:
           PolicyDocument:
             Version: "2012-10-17"
             Statement:
+              # To see whose state a plan is made against.
+              - Effect: Allow
+                Action: dynamodb:GetItem
+                Resource: !GetAtt Table.Arn
+                Condition: {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": ["backend"]}}
               - Effect: Allow
                 Action: s3:GetObject
                 Resource:
@@ -1078,7 +1083,7 @@ Resources:
               - Effect: Allow
                 Action: ["dynamodb:GetItem", "dynamodb:PutItem"]
                 Resource: !GetAtt Table.Arn
-                Condition: {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": ["provisioner"]}}
+                Condition: {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": ["provisioner", "backend"]}}
               - Effect: Allow
                 Action: kms:GenerateDataKey
                 Resource: !If [MakesKey, !GetAtt Key.Arn, !Ref ExistingKeyArn]
@@ -1302,6 +1307,10 @@ Resources:
                 Action: s3:ListBucket
                 Resource: !GetAtt Bucket.Arn
                 Condition: {StringLike: {"s3:prefix": ["runs/*", "state/*/snapshots/*"]}}
+              - Effect: Allow
+                Action: ["dynamodb:GetItem", "dynamodb:PutItem"]
+                Resource: !GetAtt Table.Arn
+                Condition: {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": ["provisioner", "backend"]}}
               # Of a series of revisions with no changes, only the last two are kept. The condition must take in every
               # key of the transaction that drops one.
               - Effect: Allow

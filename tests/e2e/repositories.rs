@@ -210,15 +210,15 @@ fn each_repository_of_a_host_gets_its_own_deploy_key_even_from_the_oldest_terraf
 }
 
 #[test]
-fn a_force_push_is_followed_and_a_lost_submodule_matters_only_if_it_is_used() {
+fn a_force_push_is_followed_and_a_lost_submodule_matters_only_if_it_may_be_used() {
     let case = Case::with(
         "forced",
-        &applying("source: {git: '@DIR@/repo', branch: team/main}"),
+        &applying("source: {git: '@DIR@/repo', branch: team/main, folder: app}"),
         "",
     );
     case.write("library/main.tf", "");
     case.commit_in("library");
-    case.write("repo/main.tf", r#"output "from" { value = "first" }"#);
+    case.write("repo/app/main.tf", r#"output "from" { value = "first" }"#);
     case.commit();
     case.git(&["switch", "--create", "team/main"]);
     case.git(&[
@@ -232,13 +232,13 @@ fn a_force_push_is_followed_and_a_lost_submodule_matters_only_if_it_is_used() {
     std::fs::remove_dir_all(case.path("library")).unwrap();
     assert_has(
         case.run("succeeded", &[]).logs(),
-        "Warning: the submodule `library` could not be fetched",
+        "Nothing here reads it, but the submodule `library` could not be fetched",
     );
 
     // To the engine, the empty folder would be a module with nothing in it.
     case.write(
-        "repo/main.tf",
-        r#"module "library" { source = "./library" }"#,
+        "repo/app/main.tf",
+        r#"module "library" { source = "../library" }"#,
     );
     case.git(&["commit", "--all", "--amend", "--message=rewritten"]);
     assert_has(

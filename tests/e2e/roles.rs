@@ -88,6 +88,7 @@ const WRITES: &[(&str, &str, &str)] = &[
     ("services/start.rs", "Api Courier", "runs/r/spec.json"),
     ("services/start.rs", "Api Courier", "run receipt#x audit agenda"),
     ("services/start.rs", "Courier", "run agenda"),
+    ("services/states.rs", "Apply Publish", "backend provisioner"),
     ("services/surveys.rs", "Courier", "branch"),
     ("services/surveys.rs", "Courier", "branch"),
     ("services/sync.rs", "Api Courier", "-pipeline"),

@@ -42,7 +42,7 @@ impl Provisioner {
         self.expiry.as_ref()?.at
     }
 
-    fn holds_anything(&self) -> bool {
+    pub fn holds_anything(&self) -> bool {
         self.live.is_some() || self.history.open_half_apply().is_some()
     }
 
@@ -130,18 +130,9 @@ impl Provisioner {
         )
     }
 
-    /// Whatever reads it or comes after it must go first.
+    /// An expiry waits for them.
     pub fn check_dependents(&self, fleet: &[Provisioner]) -> Result<(), Failure> {
-        let depends_on_it = |other: &&Provisioner| {
-            let declared = other.history.depends_on.iter().map(|(_, ids)| ids);
-            let mut sets = declared.chain(&other.reads);
-            other.id != self.id && other.holds_anything() && sets.any(|ids| ids.contains(&self.id))
-        };
-        let dependents: Vec<_> = fleet
-            .iter()
-            .filter(depends_on_it)
-            .map(|other| &other.id)
-            .collect();
+        let dependents = self.dependents(fleet);
         if dependents.is_empty() {
             return Ok(());
         }

@@ -148,6 +148,9 @@ pub struct Provisioner {
     /// When it last published its outputs.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub published_at: Option<Time>,
+    /// Where its state is in a backend of its own, if that can be told.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub state_location: Option<Digest>,
 }
 
 /// How many times a provisioner's outputs have been put in the outbox, and how many of those have reached each place.
@@ -207,6 +210,7 @@ impl Provisioner {
             history: History::default(),
             expiry: None,
             published_at: None,
+            state_location: None,
         }
     }
 
@@ -285,6 +289,12 @@ impl Provisioner {
         if !self.is_left_behind {
             self.history = History::default();
         }
+    }
+
+    /// Whether it still has a state, though `pipeline` has dropped it.
+    pub fn was_left_by(&self, pipeline: &PipelineName) -> bool {
+        self.is_left_behind
+            && (self.owner.as_ref()).is_some_and(|owner| owner.pipeline == *pipeline)
     }
 
     /// An identifier has one state. Another workspace would be a second one under the same revisions and outputs.

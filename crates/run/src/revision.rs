@@ -182,6 +182,7 @@ impl Provisioner {
             workspace: apply.job_spec.inputs.workspace.clone(),
             managed: apply.facts.managed_state,
         });
+        self.state_location = apply.facts.state_location;
         self.engine = Some(apply.facts.engine);
         self.baseline = apply.baseline(self.baseline());
         if apply.only_edits_state() {

@@ -109,6 +109,7 @@ pub fn replan(
         destroy,
         drift_purpose: None,
         recheck: None,
+        earlier_states: Vec::new(),
         commit: base.revision.commit.clone(),
         ..base.job_spec.clone()
     };

@@ -1,20 +1,19 @@
 //! Finds where a plan here would not be the one that the bare engine makes in a checkout, and refuses or warns.
 
-use std::{collections::BTreeMap, fs, path::Path};
+use std::{fs, path::Path};
 
 use anyhow::Result;
-use plangate_base::{Code, Failure, text::list};
+use plangate_base::{Code, Failure};
 use plangate_plan::{
     checks::{Finding, Level},
     state::StateFile,
     summary::PlanJson,
 };
 use plangate_spec::{Source, job::PlanJobSpec, layout};
-use walkdir::WalkDir;
 
 use crate::{
     configuration::{
-        Module, from_any, local_state, normalize,
+        Module, evidence, from_any, local_state, normalize,
         reach::{Reach, Use},
         read_text,
     },
@@ -49,54 +48,24 @@ pub fn require_inside(reach: &Reach, source: &Path, root: &Path) -> Result<(), F
     ))
 }
 
-fn is_lfs_pointer(entry: &walkdir::DirEntry) -> bool {
-    let is_small =
-        entry.file_type().is_file() && entry.metadata().is_ok_and(|file| file.len() < 1024);
-    is_small
-        && fs::read(entry.path())
-            .is_ok_and(|bytes| bytes.starts_with(b"version https://git-lfs.github.com/spec/"))
-}
-
-/// Git LFS is not fetched, so its files hold pointers in the place of their content.
-pub fn of_git_lfs(reach: &Reach, source: &Path) -> Result<Option<Finding>, Failure> {
-    let mut pointers = BTreeMap::new();
-    let folders = reach
-        .modules
-        .iter()
-        .map(|module| (&module.folder, Use::Guessed));
-    let named = reach
-        .mentions
-        .iter()
-        .map(|mention| (&mention.path, mention.kind));
-    for (path, kind) in folders
-        .chain(named)
-        .filter(|(path, kind)| path.starts_with(source) && *kind != Use::Name)
-    {
-        for entry in WalkDir::new(path)
-            .into_iter()
-            .flatten()
-            .filter(is_lfs_pointer)
-        {
-            let name = entry
-                .path()
-                .strip_prefix(source)
-                .unwrap_or(entry.path())
-                .display()
-                .to_string();
-            *pointers.entry(name).or_default() |= kind >= Use::Anchored && entry.depth() == 0;
-        }
+/// OpenTofu passes over the pins in Terraform's lock file, and would install the newest providers that are allowed.
+pub fn require_right_engine(engine: &Engine, job_spec: &PlanJobSpec) -> Result<()> {
+    let inputs = &job_spec.inputs;
+    if !inputs.has_default_engine {
+        return Ok(());
     }
-    match pointers.iter().find(|(_, is_named)| **is_named) {
-        Some((name, _)) => Err(Failure::new(
-            Code::SourceFailed,
-            format!("the configuration uses `{name}`, which is in Git LFS and is not fetched"),
-            "commit the file itself, or fetch it in a `before_init` hook",
-        )),
-        None if pointers.is_empty() => Ok(None),
-        None => Ok(warning(format!(
-            "Git LFS is not fetched, so these hold only pointers: {}",
-            list(pointers.keys())
-        ))),
+    let root = Module::read(&engine.module, engine.dialect())?;
+    match evidence::find(&root, &engine.folders.source()) {
+        Some(found) if found.engine != inputs.engine => Err(Failure::new(
+            Code::EngineChanged,
+            format!(
+                "`{}` names no engine, so it would run on {}, but {} is for {}",
+                job_spec.provisioner, inputs.engine, found.source, found.engine
+            ),
+            "give it `engine: terraform@VERSION`, or `engine: opentofu` if you mean that",
+        )
+        .into()),
+        _ => Ok(()),
     }
 }
 

@@ -110,11 +110,9 @@ impl Job {
         &self.assignment.key.scope.step
     }
 
-    /// A drift `check` holds no lock, and must never keep a run from the provisioner's own folder.
-    pub async fn enter(&mut self, check: bool) -> Result<Folders> {
-        let name = self.assignment.key.scope.folder() + if check { "/check" } else { "" };
-        let sandbox =
-            Sandbox::enter(&name, check || self.assignment.purpose == Purpose::Preview).await?;
+    pub async fn enter(&mut self) -> Result<Folders> {
+        let name = self.assignment.key.scope.folder();
+        let sandbox = Sandbox::enter(&name, self.assignment.purpose == Purpose::Preview).await?;
         Ok(self.sandbox.insert(sandbox).folders.clone())
     }
 

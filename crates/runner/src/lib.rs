@@ -4,6 +4,7 @@
 //! broker gives it for this job. It packs and parses on the calling thread, and
 //! needs a runtime with workers to keep its lease meanwhile.
 
+mod absolute_paths;
 mod apply;
 mod artefacts;
 mod broker;
@@ -13,6 +14,7 @@ pub mod configuration;
 mod credentials;
 mod differences;
 pub mod download;
+mod empty_state;
 mod engine;
 mod federation;
 mod files;
@@ -49,6 +51,7 @@ mod surgery;
 pub mod survey;
 mod terragrunt;
 mod toolchain;
+mod unfetched;
 mod unseal;
 mod values;
 mod vault;

@@ -23,9 +23,11 @@ use serde_json::value::RawValue;
 use tokio::task::spawn_blocking;
 
 use crate::{
+    absolute_paths,
     bundle::{self, Manifest},
     configuration::{Module, read_text},
     differences,
+    empty_state::EmptyState,
     engine::{BACKEND_RECORD, Engine, OVERRIDE_FILE},
     files::replace,
     hooks, inspect,
@@ -161,6 +163,7 @@ pub async fn run(job: &mut Job) -> Result<()> {
     let has_changes = has_changes && !plan.only_runs_checks();
     if job_spec.since.is_none() && edit.is_none() {
         warnings.extend(differences::of_own_file(&plan, json.get())?);
+        absolute_paths::check(&reach, &folders.source(), &engine.module, &plan)?;
     }
     if job_spec.inputs.sensitive_outputs {
         plan.mark_outputs();
@@ -219,6 +222,17 @@ pub async fn run(job: &mut Job) -> Result<()> {
         },
         ..planned_changes(&plan, &state, &installed_modules)?
     };
+    let location = (!managed_state)
+        .then(|| engine.state_location(&job_spec.inputs.workspace))
+        .flatten();
+    // Surgery is how resources come into a new state.
+    if state.is_unwritten() && job_spec.surgery.is_none() && !job_spec.destroy {
+        let empty = EmptyState {
+            managed: managed_state,
+            location,
+        };
+        empty.check(&job_spec, &planned_changes.resources)?;
+    }
     if can_be_applied {
         job.send(Artefact::PlannedChanges, &planned_changes)?;
     }
@@ -288,6 +302,7 @@ pub async fn run(job: &mut Job) -> Result<()> {
         engine: job_spec.tools.engine_name,
         engine_version: Some(job_spec.tools.engine_version.clone()),
         managed_state,
+        state_location: location,
         has_changes,
         changes: plan.changes(),
         output_changes: plan.changed_outputs().count() as u32,

@@ -9,7 +9,6 @@ use plangate_plan::{
     state::{Envelope, StateFile},
 };
 use plangate_spec::{
-    drift::DriftPurpose,
     hooks::Moment,
     job::{PlanJobSpec, Purpose},
     layout,
@@ -20,7 +19,7 @@ use plangate_spec::{
 
 use crate::{
     configuration::{Module, reach::Reach},
-    differences,
+    differences, empty_state,
     engine::{Engine, OVERRIDE_FILE, managed_backend},
     files::replace,
     hooks,
@@ -31,14 +30,15 @@ use crate::{
     schemas::AskedAhead,
     sources::{Fetched, Fetcher, GitKeys, Part},
     terragrunt::{self, Terragrunt},
-    toolchain, values,
+    toolchain,
+    unfetched::{self, SUBMODULE_HINT},
+    values,
 };
 
 const INIT_HINT: &str =
     "correct the configuration, or add what it needs to the toolchain, and start a new run";
 
 const FOLDER_HINT: &str = "set `folder` to where the .tf files are";
-const SUBMODULE_HINT: &str = "list a connector for its host under the provisioner's `connectors`";
 
 pub struct Prepared {
     pub job_spec: PlanJobSpec,
@@ -61,9 +61,7 @@ pub async fn fetch(job: &mut Job) -> Result<(Prepared, GitKeys)> {
     let job_spec: PlanJobSpec = job.objects.get_sealed(&job.assignment.job_spec).await?;
     job.hide_inputs(&job_spec);
     crate::probe::run(job, job_spec.probe.as_ref()).await?;
-    let only_looks = job_spec.drift_purpose == Some(DriftPurpose::Check)
-        || job_spec.surgery == Some(Surgery::Read);
-    let folders = job.enter(only_looks).await?;
+    let folders = job.enter().await?;
     let installed = toolchain::install(job, &folders, &job_spec.tools).await?;
     let keys = GitKeys::offer(
         job.assignment.network.connections.values(),
@@ -101,6 +99,9 @@ pub async fn fetch(job: &mut Job) -> Result<(Prepared, GitKeys)> {
         }
     };
     require_folder(&folders, &engine, &job_spec, &fetched)?;
+    if sealed.is_none() {
+        differences::require_right_engine(&engine, &job_spec)?;
+    }
     let commits = match (sealed, &job_spec.recheck) {
         (_, Some(recheck)) => recheck.commits.clone(),
         (Some(_), None) => BTreeMap::new(),
@@ -132,14 +133,17 @@ pub async fn fetch(job: &mut Job) -> Result<(Prepared, GitKeys)> {
     if let Some(since) = &job_spec.since {
         replan::adapt(&engine.module, engine.dialect(), since)?;
     }
-    let reach = read_modules(job, &engine, &job_spec, &fetched)?;
+    let reach = read_modules(job, &engine, &job_spec)?;
     let mut warnings = Vec::new();
     // A revision was good enough to apply, and nothing may stand in the way of a rollback.
     if job_spec.since.is_none() {
         differences::require_inside(&reach, &folders.source(), &engine.module)?;
-        if fetched.commit.is_some() {
-            warnings.extend(differences::of_git_lfs(&reach, &folders.source())?);
-        }
+        let folder = folders.source().join(&job_spec.inputs.folder);
+        unfetched::check(&reach, &folders.source(), &folder, &fetched.missing)?;
+    }
+    for (_, reason) in &fetched.missing {
+        job.log
+            .line(&format!("Nothing here reads it, but {reason}"));
     }
     if terragrunt
         .as_ref()
@@ -200,26 +204,9 @@ fn require_folder(
 }
 
 /// An empty configuration, or an empty module, would plan to destroy all that it held.
-fn read_modules(
-    job: &Job,
-    engine: &Engine,
-    job_spec: &PlanJobSpec,
-    fetched: &Fetched,
-) -> Result<Reach> {
+fn read_modules(job: &Job, engine: &Engine, job_spec: &PlanJobSpec) -> Result<Reach> {
     let reach = Reach::of(&engine.module, engine.dialect())?;
     let modules = &reach.modules;
-    let called = modules
-        .iter()
-        .flat_map(|module| module.local_sources().map(|path| module.folder.join(path)));
-    let used: Vec<_> = called
-        .map(|path| crate::configuration::normalize(&path))
-        .collect();
-    for (folder, reason) in &fetched.missing {
-        if used.iter().any(|path| path.starts_with(folder)) {
-            return Err(Failure::new(Code::SourceFailed, reason, SUBMODULE_HINT).into());
-        }
-        job.log.line(&format!("Warning: {reason}"));
-    }
     let is_bare_unit =
         !job_spec.inputs.uses_terragrunt() && engine.module.join(UNIT_FILE).is_file();
     let terragrunt_hint = "add `tools: [terragrunt]`, since the folder has a terragrunt.hcl";
@@ -249,6 +236,9 @@ impl Prepared {
         self.link_providers(job).await?;
         let root = &self.reach.modules[0];
         let backend = if self.job_spec.inputs.managed_state {
+            if let Some(own) = root.backend().filter(|_| self.job_spec.surgery.is_none()) {
+                empty_state::check_passed_over(job, &self.engine, &self.job_spec, own).await?;
+            }
             None
         } else if root.is_readable() {
             root.backend().map(str::to_owned)

@@ -26,7 +26,7 @@ pub async fn run(job: &mut Job) -> Result<()> {
         files,
     } = job.objects.get_sealed(&job.assignment.job_spec).await?;
     job.hide(script.env.values());
-    let folders = job.enter(false).await?;
+    let folders = job.enter().await?;
     let mut environment = toolchain::install(job, &folders, &tools).await?.environment;
     offer_cloud_credentials(job, &folders, &mut environment)?;
     let known = fetch_exports(job, &folders, &files).await?;

@@ -118,7 +118,7 @@ impl Unsealed {
 pub async fn unseal(job: &mut Job) -> Result<Unsealed> {
     let job_spec: PlanJobSpec = job.objects.get_sealed(&job.assignment.job_spec).await?;
     crate::probe::run(job, job_spec.probe.as_ref()).await?;
-    let folders = job.enter(false).await?;
+    let folders = job.enter().await?;
     let (plan, work) = (
         job.assignment
             .input

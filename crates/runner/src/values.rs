@@ -283,13 +283,17 @@ impl Writer<'_> {
         Ok(())
     }
 
-    /// The engine tells JSON by a file's ending, and its errors give the name.
+    /// The engine tells JSON by a file's ending, and its errors give the name. Only a text with no such ending goes by its content.
     fn write(
         &self,
         kind: &str,
         texts: impl IntoIterator<Item = (String, String)>,
     ) -> Result<Vec<PathBuf>> {
         let write = |(index, (name, text)): (usize, (String, String))| {
+            let is_hcl = [".tfvars", ".tfbackend", ".hcl"]
+                .iter()
+                .any(|ending| name.ends_with(ending));
+            let is_json = name.ends_with(".json") || !is_hcl && is_json(&text);
             let name = name
                 .rsplit('/')
                 .next()
@@ -299,7 +303,7 @@ impl Writer<'_> {
             let path = self.folders.private(&format!(
                 "{kind}-{}-{name}{}",
                 index + 1,
-                if is_json(&text) { ".json" } else { "" }
+                if is_json { ".json" } else { "" }
             ));
             fs::write(&path, text)?;
             Ok(path)

@@ -1,7 +1,6 @@
 //! The gates that a resolved spec has, and those that are added to it from outside its own steps.
 
 use plangate_base::{ProvisionerId, StepId};
-use plangate_expression::Known;
 use plangate_plan::gate::{self, Gate};
 
 use crate::{
@@ -24,11 +23,12 @@ impl ApprovalSpec {
 impl StepSpec {
     /// Its approval, if it is one that an ordinary run may have to pass.
     fn ordinary_approval(&self) -> Option<&ApprovalSpec> {
-        let settled = self.when.as_ref().filter(|when| !when.reads_outputs());
-        let never_runs = settled.is_some_and(|when| when.holds(&Known::new()) == Ok(false));
         match &self.action {
             Action::Approval(approval)
-                if !self.on_failure && !self.undoes && !never_runs && !self.is_intervention() =>
+                if !self.on_failure
+                    && !self.undoes
+                    && !self.never_runs()
+                    && !self.is_intervention() =>
             {
                 Some(approval)
             }

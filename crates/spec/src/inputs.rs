@@ -26,6 +26,9 @@ pub struct Inputs {
     pub engine: EngineName,
     /// `None` is the deployment's default.
     pub engine_version: Option<String>,
+    /// The pipeline names no engine, so the configuration's files must not speak for another.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_default_engine: bool,
     /// The engine may take over a state that the other one wrote.
     #[serde(default)]
     pub switch_engine: bool,

@@ -69,6 +69,27 @@ pub struct PlanJobSpec {
     /// Set when the step already has a plan, which has waited.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub recheck: Option<Recheck>,
+    /// The states that hold what it would create a second time, should its own be empty.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub earlier_states: Vec<EarlierState>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum EarlierState {
+    /// Where the provisioner's own last apply left it.
+    Own {
+        managed: bool,
+        /// See [`crate::report::PlanFacts::state_location`].
+        location: Option<Digest>,
+    },
+    /// That of a provisioner which the pipeline has dropped.
+    LeftBehind {
+        provisioner: ProvisionerId,
+        folder: String,
+        /// Without instance keys. `None` if it has no revision that tells.
+        resources: Option<BTreeSet<String>>,
+    },
 }
 
 /// A job that plans the sealed files again. It keeps its own plan only if that would do something else.
@@ -105,6 +126,7 @@ impl PlanJobSpec {
             tool_levels: ToolLevels::default(),
             has_downstream: false,
             recheck: None,
+            earlier_states: Vec::new(),
         }
     }
 

@@ -110,6 +110,9 @@ pub struct PlanFacts {
     /// `None` for a plan to replace the state file.
     pub engine_version: Option<String>,
     pub managed_state: bool,
+    /// The same for two plans against one state in a backend of the user's own. `None` if that cannot be told.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub state_location: Option<Digest>,
     /// The engine's own verdict on whether there is anything to apply.
     pub has_changes: bool,
     pub changes: Changes,

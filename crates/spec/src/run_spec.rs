@@ -70,6 +70,9 @@ pub struct RunSpec {
     /// Whose each provisioner that it changes was when it started.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub owners: BTreeMap<ProvisionerId, OwnerName>,
+    /// If it plans a provisioner that has no state yet: those that its pipeline has dropped, and that still have one.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub left_behind: Vec<ProvisionerId>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -118,6 +121,7 @@ impl RunSpec {
             notify: Vec::new(),
             derived: BTreeMap::new(),
             owners: BTreeMap::new(),
+            left_behind: Vec::new(),
         }
     }
 
@@ -228,6 +232,25 @@ impl StageSpec {
         let applies_it =
             |step: &&StepSpec| step.action.applies().is_some_and(|(_, its)| its == plan);
         Some(&self.steps.iter().find(applies_it)?.id)
+    }
+
+    /// The provisioners that it may destroy whole, in order. What it does after a failure is left out.
+    pub fn destroyed(&self) -> Vec<&ProvisionerId> {
+        let destroys_all = |plan: &StepSpec| {
+            let is_targeted = plan
+                .planned()
+                .is_some_and(|(_, inputs)| !inputs.targets.is_empty());
+            matches!(&plan.action, Action::Plan(spec) if spec.destroy)
+                && !is_targeted
+                && !plan.never_runs()
+        };
+        let steps = self.steps.iter().filter(|_| self.skipped.is_none());
+        let applies = (steps.filter(|step| !step.on_failure && !step.never_runs()))
+            .filter_map(|step| step.action.applies());
+        applies
+            .filter(|(_, plan)| self.step(plan).is_some_and(destroys_all))
+            .map(|(id, _)| id)
+            .collect()
     }
 
     /// The branch, tag or commit that a plan step's source names.

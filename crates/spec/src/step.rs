@@ -6,7 +6,7 @@ use std::{
 };
 
 use plangate_base::{ProvisionerId, Span, StageId, StepId, Time, Workspace};
-use plangate_expression::{Condition, Expression, Template};
+use plangate_expression::{Condition, Expression, Known, Template};
 use plangate_plan::gate::Gate;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -73,6 +73,12 @@ impl StepSpec {
             }) => Some((provisioner, inputs)),
             _ => None,
         }
+    }
+
+    /// Whether its `when` is known to be false before the run begins.
+    pub(crate) fn never_runs(&self) -> bool {
+        let settled = self.when.as_ref().filter(|when| !when.reads_outputs());
+        settled.is_some_and(|when| when.holds(&Known::new()) == Ok(false))
     }
 
     /// Whether it asks people if the stage is to go on after a failure. It guards nothing.

@@ -19,6 +19,7 @@ use plangate_run::{
     revision::Revision,
     run::{Run, StageReport},
     slots::{Place, SlotKind},
+    state_claim::StateClaim,
     status::Status,
     thread::Thread,
     ticket_use::TicketUse,
@@ -424,6 +425,12 @@ impl Record for Thread {
 
     fn expires(&self) -> Option<Time> {
         Some(self.touched_at + Span::days(365))
+    }
+}
+
+impl Record for StateClaim {
+    fn key(&self) -> Key {
+        Collection::new("backend").key(self.location.hex())
     }
 }
 

@@ -65,6 +65,9 @@ async fn prepare(control: &Control, loaded: &Loaded) -> Result<Prepared> {
     if let Some(setback) = control.setback(loaded, plan, &provisioner).await? {
         return Ok(Prepared::SetBack(setback));
     }
+    if let Some(location) = facts.state_location {
+        control.claim_state(&provisioner.id, location).await?;
+    }
     note_move(control, loaded).await?;
     if run.intent.is_before_merge() {
         let hold = |record: &mut Provisioner| {

@@ -57,7 +57,8 @@ async fn prepare(control: &Control, loaded: &Loaded) -> Result<Job> {
         )
         .await;
     };
-    let job_spec = plans::job_spec(control, &step, &provisioner, inputs, *destroy).await?;
+    let mut job_spec = plans::job_spec(control, &step, &provisioner, inputs, *destroy).await?;
+    job_spec.earlier_states = control.earlier_states(&step.run, &provisioner).await?;
     // Only the runner can tell whether the configuration has a backend of its own, and it cannot write.
     if !provisioner.home.is_some_and(|home| home.managed) {
         control

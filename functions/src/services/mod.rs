@@ -38,6 +38,7 @@ pub mod settings;
 pub mod specs;
 pub mod stages;
 pub mod start;
+pub mod states;
 pub mod stopping;
 pub mod stuck;
 pub mod surveys;

@@ -7,14 +7,17 @@ use plangate_base::{Code, Failure, RunId};
 use plangate_pipeline::{branch::Branch, git_host::PullRequestKey, project::Right};
 use plangate_run::{
     commands::{self, Gated, teardown},
+    dependents,
     downstream::{self, Trust},
     intent::{Cause, Intent, Reviews},
+    provisioner::Provisioner,
     surgery,
 };
 use plangate_runner::now;
 use plangate_spec::{
     Action, GitReference, MOST_STAGES, Previewed, RunSpec, StateSource, adjust::Options, layout,
 };
+use plangate_store::schema::Collection;
 use serde_json::Value;
 
 use super::{
@@ -22,7 +25,7 @@ use super::{
     threads::Shown,
 };
 
-/// Refuses at the start what a hold or a freeze would refuse at the apply.
+/// Refuses at the start what a hold or a freeze would refuse at the apply, and a destroy that would strand others.
 pub async fn resolve(
     caller: &Caller,
     run: &RunId,
@@ -40,10 +43,26 @@ pub async fn resolve(
     let changed = changes
         .filter_map(|step| Some(step.action.applies()?.0.clone()))
         .collect();
-    for record in caller.control.provisioners(changed).await? {
+    let changed = caller.control.provisioners(changed).await?;
+    for record in &changed {
         record.check_open(caller.project(), &spec, now())?;
         spec.owners
             .extend(record.owner_name().map(|owner| (record.id.clone(), owner)));
+    }
+
+    // Reading the whole fleet is worth it only for a first apply and for a destroy.
+    let has_newcomer = changed.iter().any(|record| record.home.is_none());
+    if has_newcomer || spec.stages().any(|stage| !stage.destroyed().is_empty()) {
+        let fleet: Vec<Provisioner> = caller
+            .control
+            .records
+            .all(Collection::provisioners())
+            .await?;
+        dependents::check_destroys(&spec, &fleet)?;
+        let left = fleet
+            .into_iter()
+            .filter(|record| record.was_left_by(&spec.pipeline));
+        spec.left_behind = left.map(|record| record.id).collect();
     }
     Ok(spec)
 }

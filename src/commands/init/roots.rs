@@ -9,10 +9,14 @@ use std::{
 use anyhow::Result;
 use plangate_base::ids::is_name;
 use plangate_runner::{
-    configuration::{Dialect, Module, from_any, local_state, read_text},
+    configuration::{
+        Dialect, Module,
+        evidence::{self, Evidence},
+        from_any, local_state, read_text,
+    },
     survey::discover::{self, is_automatic},
 };
-use plangate_spec::engine::Choice;
+use plangate_spec::engine::{Choice, EngineName, Release};
 
 use super::draft::{Draft, Entry};
 
@@ -152,33 +156,34 @@ pub fn entries(top: &Path, folder: &str, notes: &mut Vec<String>) -> Result<Vec<
     })
 }
 
-/// The engine that the nearest version manager's file names, as it is written there.
-fn pinned_engine(root: &Path, highest: &Path) -> Option<(&'static str, String)> {
-    let in_folder = |folder: &Path| {
-        let read = |name: &str| read_text(&folder.join(name)).ok();
-        ["opentofu", "terraform"].into_iter().find_map(|engine| {
-            let own = read(&format!(".{engine}-version"))
-                .and_then(|text| Some(text.lines().next()?.trim().to_owned()));
-            let lists = [".tool-versions", "mise.toml", ".mise.toml"]
-                .into_iter()
-                .filter_map(read);
-            let listed = lists
-                .flat_map(|text| text.lines().map(str::to_owned).collect::<Vec<_>>())
-                .find_map(|line| {
-                    let mut words = line
-                        .split([' ', '\t', '=', '"', '\''])
-                        .filter(|word| !word.is_empty());
-                    words
-                        .next()
-                        .filter(|word| *word == engine)
-                        .and(words.next().map(str::to_owned))
-                });
-            Some((engine, own.or(listed)?))
-        })
+/// What to write as `engine`, with a note if that is less than the files ask for.
+fn engine_of(
+    Evidence {
+        engine, version, ..
+    }: Evidence,
+) -> Option<(String, Option<String>)> {
+    let name = match engine {
+        EngineName::OpenTofu => "opentofu",
+        EngineName::Terraform => "terraform",
     };
-    root.ancestors()
-        .take_while(|folder| folder.starts_with(highest))
-        .find_map(in_folder)
+    let Some(version) = version else {
+        let note = "no file names a version of Terraform: write it like terraform@1.9.8";
+        return (engine == EngineName::Terraform).then(|| (name.to_owned(), Some(note.to_owned())));
+    };
+    let whole = format!("{name}@{}", version.trim_start_matches('v'));
+    let release = whole.parse::<Choice>().ok().and_then(|choice| {
+        Some(Release {
+            name: choice.name,
+            version: choice.version?,
+        })
+    });
+    if release.is_some_and(|release| release.check().is_ok()) {
+        return Some((whole, None));
+    }
+    let note = format!(
+        "`{version}` is not a whole version of {name} that plangate runs, so the default one is taken"
+    );
+    Some((name.to_owned(), Some(note)))
 }
 
 /// The name of its type among a pipeline's variables.
@@ -200,29 +205,17 @@ pub fn complete(draft: &mut Draft, top: &Path, highest: &Path) -> Result<()> {
         let module = Module::read(&root, Dialect::Tofu)?;
         entry.uses_aws =
             module.provider_types().any(|kind| kind == "aws") || module.backend() == Some("s3");
-        let is_terraforms = read_text(&root.join(".terraform.lock.hcl"))
-            .is_ok_and(|lock| lock.contains("registry.terraform.io"));
-        if let Some((engine, version)) = pinned_engine(&root, highest).filter(|_| {
-            entry
-                .engine
-                .as_ref()
-                .is_none_or(|named| !named.contains('@'))
-        }) {
-            let whole = format!("{engine}@{}", version.trim_start_matches('v'));
-            let release = whole.parse::<Choice>().ok().and_then(|choice| {
-                Some(plangate_spec::engine::Release {
-                    name: choice.name,
-                    version: choice.version?,
-                })
-            });
-            let is_usable = release.is_some_and(|release| release.check().is_ok());
-            notes.extend((!is_usable).then(|| format!("`{version}` is not a whole version of {engine} that plangate runs, so the default one is taken")));
-            entry.engine = Some(if is_usable { whole } else { engine.to_owned() });
-        } else if is_terraforms && entry.engine.is_none() {
-            entry.engine = Some("terraform".to_owned());
-            notes.insert(
-                "no file names a version of Terraform: write it like terraform@1.9.8".to_owned(),
-            );
+        // A version file says more than an engine that another tool's file has named with no version.
+        let says_more = |found: &Evidence| match &entry.engine {
+            Some(named) => !named.contains('@') && found.version.is_some(),
+            None => true,
+        };
+        if let Some((engine, note)) = evidence::find(&module, highest)
+            .filter(says_more)
+            .and_then(engine_of)
+        {
+            entry.engine = Some(engine);
+            notes.extend(note);
         }
         let state = local_state::file(
             &local_state::settings(&module),

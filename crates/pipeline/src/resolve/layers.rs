@@ -465,6 +465,7 @@ impl<'a> Layers<'a> {
             (switch(|keys| &keys.refresh) == Some(false)).then(|| "-refresh=false".to_owned()),
         );
         let (source, folder) = sources(written, &place)?;
+        let has_default_engine = engine.is_none();
         let Choice {
             name: engine,
             version: engine_version,
@@ -474,6 +475,7 @@ impl<'a> Layers<'a> {
             folder,
             engine,
             engine_version,
+            has_default_engine,
             runner: scope.runner_choice(
                 self.get("runner", |keys| &keys.runner)
                     .or(selectors.iter().find_map(|(place, selector)| {

@@ -3,6 +3,7 @@
 mod blocks;
 mod declarations;
 mod evaluate;
+pub mod evidence;
 pub mod local_state;
 pub mod reach;
 

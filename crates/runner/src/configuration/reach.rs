@@ -43,6 +43,8 @@ pub struct Reach {
     /// The root module first.
     pub modules: Vec<Module>,
     pub mentions: BTreeSet<Mention>,
+    /// Whether it reads a file whose place cannot be told from its text.
+    pub reads_blindly: bool,
 }
 
 impl Reach {
@@ -51,6 +53,7 @@ impl Reach {
         let mut seen: BTreeSet<PathBuf> =
             modules.iter().map(|module| module.folder.clone()).collect();
         let mut mentions = BTreeSet::new();
+        let mut reads_blindly = false;
         let mut index = 0;
         while let Some(module) = modules.get(index) {
             let mut evaluator = Evaluator::new(module.blocks("locals"));
@@ -61,6 +64,7 @@ impl Reach {
                 .iter()
                 .flat_map(|file| file.blocks.iter().flatten())
                 .for_each(|block| finder.block(block));
+            reads_blindly |= finder.reads_blindly;
             mentions.extend(finder.found);
 
             // A source with a variable in it may be any module beneath its known part.
@@ -84,7 +88,11 @@ impl Reach {
             }
             index += 1;
         }
-        Ok(Self { modules, mentions })
+        Ok(Self {
+            modules,
+            mentions,
+            reads_blindly,
+        })
     }
 
     /// What it may read.
@@ -128,6 +136,7 @@ pub struct Finder<'a> {
     /// Set within an expression that has been taken as a whole.
     is_inside: bool,
     pub found: BTreeSet<Mention>,
+    reads_blindly: bool,
 }
 
 impl<'a> Finder<'a> {
@@ -137,6 +146,7 @@ impl<'a> Finder<'a> {
             base,
             is_inside: false,
             found: BTreeSet::new(),
+            reads_blindly: false,
         }
     }
 
@@ -171,6 +181,7 @@ impl<'a> Finder<'a> {
     }
 
     fn add(&mut self, text: &str, kind: Use) {
+        self.reads_blindly |= kind == Use::Read && text.starts_with(UNKNOWN);
         if !text.starts_with(UNKNOWN) && !text.starts_with(['/', '~']) {
             self.found.insert(Mention {
                 path: known_part(self.base, text),

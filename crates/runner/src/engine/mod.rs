@@ -5,6 +5,7 @@ mod backend;
 mod diagnostic;
 mod fmt;
 mod init;
+mod location;
 mod plan;
 mod settings;
 mod state;

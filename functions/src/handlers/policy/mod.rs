@@ -26,6 +26,7 @@ use plangate_spec::{
     layout,
     report::{Artefact, PolicyInput},
     selftest::Selftest,
+    surgery::Surgery,
 };
 use serde_json::{json, value::RawValue};
 
@@ -69,6 +70,7 @@ async fn judge_plan(control: &Control, loaded: &Loaded, step: &Step) -> Result<J
         Level::Warn
     };
     findings.extend(configured.project.checks.of_scans(&summary, most));
+    findings.extend(shared_state(control, loaded, step).await?);
     findings.extend(step.departure_from_preview(&loaded.run, &run_spec));
     findings.extend(project_gates(control, &configured.project, loaded, step, job).await?);
 
@@ -109,6 +111,28 @@ async fn judge_plan(control: &Control, loaded: &Loaded, step: &Step) -> Result<J
         findings,
         sensitive_variables: Some(sensitive.among(run_spec.forms_of_variables())),
     })
+}
+
+/// Refuses a plan against another provisioner's state. A preview may be of the change that retires that one, so it only warns.
+async fn shared_state(control: &Control, loaded: &Loaded, step: &Step) -> Result<Option<Finding>> {
+    let only_reads =
+        (loaded.spec.step(&step.id)).is_some_and(|step| step.surgery == Some(Surgery::Read));
+    let location = step
+        .planned()
+        .and_then(|planned| planned.facts.state_location);
+    let Some((id, location)) = step
+        .provisioner
+        .as_ref()
+        .zip(location)
+        .filter(|_| !only_reads)
+    else {
+        return Ok(None);
+    };
+    match refusal(control.check_state_claim(id, location).await)? {
+        Ok(_) => Ok(None),
+        Err(failure) if loaded.stage.preview => Ok(Level::Warn.finding("state", failure.message)),
+        Err(failure) => Err(failure.into()),
+    }
 }
 
 async fn summary_of(control: &Control, stage: &StageKey, step: &Step) -> Result<Summary> {

@@ -18,7 +18,7 @@ use plangate_spec::{StepSpec, job::PlanJobSpec, layout, report::Artefact, surger
 use plangate_store::{Attempts, Stored, Write, schema::Key};
 
 use super::{artefact, failed};
-use crate::services::{control::Control, outbox, stages::Loaded};
+use crate::services::{control::Control, errors::refusal, outbox, stages::Loaded};
 
 pub async fn record(
     control: &Control,
@@ -59,6 +59,14 @@ pub async fn record(
         );
     } else {
         applied = failed::account_for(control, &key, step, &mut changes).await?;
+    }
+    // A plan with no changes has had no apply job to claim its state. It has harmed nobody, so a refusal is for its next plan.
+    if let Some(location) = planned
+        .facts
+        .state_location
+        .filter(|_| step.job().is_none())
+    {
+        _ = refusal(control.claim_state(id, location).await)?;
     }
     let whole = control.spec(&run.id).await?;
     let apply = Finished {

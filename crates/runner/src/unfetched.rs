@@ -1,0 +1,85 @@
+//! Refuses a plan that may read what git has not fetched: a submodule, which looks empty, or a file in Git LFS, which
+//! looks like its pointer.
+
+use std::{
+    collections::BTreeSet,
+    fs,
+    path::{Path, PathBuf},
+};
+
+use plangate_base::{Code, Failure};
+use walkdir::{DirEntry, WalkDir};
+
+use crate::configuration::reach::Reach;
+
+pub const SUBMODULE_HINT: &str =
+    "list a connector for its host under the provisioner's `connectors`";
+/// By its specification, a pointer is shorter than this.
+const POINTER_BYTES: u64 = 1024;
+
+/// `folder` is the provisioner's own, which Terragrunt runs elsewhere. `missing` are submodules, each with its error.
+pub fn check(
+    reach: &Reach,
+    source: &Path,
+    folder: &Path,
+    missing: &[(PathBuf, String)],
+) -> Result<(), Failure> {
+    // Any provider can read what lies in a module's folder.
+    let folders = reach.modules.iter().map(|module| module.folder.clone());
+    let mut pending: Vec<PathBuf> = folders
+        .chain(reach.paths())
+        .chain([folder.to_owned()])
+        .collect();
+    pending.extend(reach.reads_blindly.then(|| source.to_owned()));
+    // The outermost comes first, and spares a walk through each inner one.
+    pending.sort_by(|one, other| other.cmp(one));
+    let mut walked = BTreeSet::new();
+    while let Some(path) = pending.pop() {
+        if !path.starts_with(source) || path.ancestors().any(|outer| walked.contains(outer)) {
+            continue;
+        }
+        let overlaps = |(submodule, _): &&(PathBuf, String)| {
+            path.starts_with(submodule) || submodule.starts_with(&path)
+        };
+        if let Some((_, reason)) = missing.iter().find(overlaps) {
+            return Err(Failure::new(Code::SourceFailed, reason, SUBMODULE_HINT));
+        }
+        // A revision has its installed modules, whose files are as the engine fetched them.
+        let walk = WalkDir::new(&path).follow_root_links(false).into_iter();
+        for entry in walk
+            .filter_entry(|entry| entry.file_name() != ".terraform")
+            .flatten()
+        {
+            if entry.path_is_symlink() {
+                pending.extend(entry.path().canonicalize());
+            } else if is_lfs_pointer(&entry) {
+                return Err(in_lfs(
+                    entry.path().strip_prefix(source).unwrap_or(entry.path()),
+                ));
+            }
+        }
+        walked.insert(path);
+    }
+    Ok(())
+}
+
+fn is_lfs_pointer(entry: &DirEntry) -> bool {
+    let is_small = entry.file_type().is_file()
+        && entry
+            .metadata()
+            .is_ok_and(|file| file.len() < POINTER_BYTES);
+    is_small
+        && fs::read(entry.path())
+            .is_ok_and(|bytes| bytes.starts_with(b"version https://git-lfs.github.com/spec/"))
+}
+
+fn in_lfs(file: &Path) -> Failure {
+    Failure::new(
+        Code::SourceFailed,
+        format!(
+            "the configuration may use `{}`, which is in Git LFS and is not fetched",
+            file.display()
+        ),
+        "commit the file itself, or have a `before_init` hook fetch it, or remove it if nothing uses it",
+    )
+}

@@ -1,0 +1,142 @@
+//! A provisioner plans against its own state, and no plan builds a second time what another state holds.
+
+use serde_json::json;
+
+use crate::support::*;
+
+/// A pipeline that applies these provisioners in turn, unattended. Each is its identifier's end, and its keys.
+fn pipeline(provisioners: &[(&str, &str)]) -> String {
+    let mut text = "name: @ID@\nteam: trusted\nprovisioners:\n".to_owned();
+    for (end, keys) in provisioners {
+        text += &format!("  @ID@-{end}: {{{keys}}}\n");
+    }
+    let steps: Vec<_> = provisioners
+        .iter()
+        .map(|(end, _)| json!({"apply": format!("@ID@-{end}")}))
+        .collect();
+    format!("{text}steps: {}\n", json!(steps))
+}
+
+const TF: &str = "source: {path: ./tf}";
+const ROLES: &str = "roles: {plan: 'arn:aws:iam::000000000000:role/@ID@-read', apply: 'arn:aws:iam::000000000000:role/@ID@-write'}";
+
+fn in_bucket(resource: &str, settings: &str) -> String {
+    let usual = "bucket = \"@ID@\"\nregion = \"us-east-1\"\nuse_path_style = true\nskip_credentials_validation = true\nskip_requesting_account_id = true";
+    format!(
+        "terraform {{\nbackend \"s3\" {{\n{usual}\n{settings}\n}}\n}}\nresource \"terraform_data\" \"{resource}\" {{}}"
+    )
+}
+
+fn with_bucket(name: &str) -> Case {
+    let case = Case::new(name);
+    stack().aws.s3("PUT", &case.id, "", Vec::new()).ok();
+    stack().role_that_may(
+        &case.fill("@ID@-read"),
+        json!(["s3:GetObject", "s3:ListBucket"]),
+    );
+    stack().role_that_may(&case.fill("@ID@-write"), json!("s3:*"));
+    case
+}
+
+#[test]
+fn a_new_name_for_a_root_waits_for_rename_and_an_unrelated_root_does_not() {
+    let case = Case::with("successor", &pipeline(&[("old", TF)]), RECORDER);
+    case.run("succeeded", &[]);
+
+    case.write(
+        "other/main.tf",
+        "resource \"terraform_data\" \"unrelated\" {}",
+    );
+    case.write(
+        "pipeline.yaml",
+        &pipeline(&[("other", "source: {path: ./other}"), ("new", TF)]),
+    );
+    let run = case.run("failed", &[]);
+    assert_eq!(run.code(), "invalid_state");
+    let hint = text(&run.view["error"]["hint"]);
+    assert_has(hint, &case.fill("`plangate rename @ID@-old @ID@-new`"));
+    assert_has(hint, &case.fill("`plangate forget @ID@-old`"));
+    assert!(
+        run.steps().contains(&"apply:succeeded".to_owned()),
+        "{:?}",
+        run.steps()
+    );
+
+    case.expect("succeeded", &["rename", "@ID@-old", "@ID@-new"]);
+    case.run("succeeded", &[]);
+    assert_eq!(case.read("applied"), "v1\n");
+}
+
+#[test]
+fn a_second_provisioner_on_the_same_key_is_refused_until_the_first_is_dropped() {
+    let case = with_bucket("one-key");
+    for name in ["one", "two"] {
+        let settings = format!("key = \"state\"\nworkspace_key_prefix = \"{name}\"");
+        case.write(&format!("{name}/main.tf"), &in_bucket(name, &settings));
+    }
+    let [one, two] = ["one", "two"].map(|name| format!("source: {{path: ./{name}}}, {ROLES}"));
+    case.write("pipeline.yaml", &pipeline(&[("one", &one), ("two", &two)]));
+    let run = case.run("failed", &[]);
+    assert_has(
+        run.message(),
+        &case.fill("same backend key and workspace as `@ID@-one`"),
+    );
+    let state = stack().aws.s3("GET", &case.id, "state", Vec::new()).json();
+    assert_eq!(column(&state["resources"], "name"), ["one"]);
+
+    // Another name for the first finds its state where it was.
+    case.write("pipeline.yaml", &pipeline(&[("again", &one)]));
+    assert_eq!(
+        case.run("succeeded", &[]).view["plans"][0]["has_changes"],
+        false
+    );
+    assert_eq!(
+        case.expect("failed", &["destroy", "@ID@-one"]).code(),
+        "conflict"
+    );
+}
+
+#[test]
+fn a_state_that_is_passed_over_or_has_moved_is_not_taken_for_nothing() {
+    let case = with_bucket("moved");
+    case.write("tf/main.tf", &in_bucket("one", "key = \"state\""));
+    let own = format!("{TF}, {ROLES}");
+    let managed = format!("{own}, managed_state: true");
+    case.write("pipeline.yaml", &pipeline(&[("app", &own)]));
+    case.run("succeeded", &[]);
+
+    // A pipeline that knows nothing of the first.
+    let stranger = pipeline(&[("stranger", &managed)]).replace("name: @ID@", "name: @ID@-stranger");
+    case.write("stranger.yaml", &stranger);
+    let run = case.expect("failed", &["run", "stranger.yaml"]);
+    assert_has(
+        run.message(),
+        "the `s3` backend of its configuration holds resources",
+    );
+
+    case.write("tf/main.tf", &in_bucket("one", "key = \"elsewhere\""));
+    assert_has(
+        case.run("failed", &[]).message(),
+        "everything would be created again",
+    );
+    // That key holds nothing, so nothing is passed over.
+    case.expect("succeeded", &["run", "stranger.yaml"]);
+}
+
+#[test]
+fn a_provisioner_is_destroyed_only_after_those_that_read_it() {
+    let reader = format!("{TF}, vars: {{value: <+provisioner.@ID@-net.value>}}");
+    let case = Case::with(
+        "readers",
+        &pipeline(&[("net", TF), ("db", &reader)]),
+        RECORDER,
+    );
+    case.run("succeeded", &[]);
+    let refused = case.plangate(&["destroy", "@ID@-net"]).exits(1).stderr;
+    assert_has(
+        refused,
+        &case.fill("while these read it or come after it: @ID@-db"),
+    );
+    let run = case.run("succeeded", &["--destroy"]);
+    assert_eq!(run.planned(), ["@ID@-db", "@ID@-net"]);
+}
