@@ -8,7 +8,7 @@ use std::{
 
 use anyhow::Result;
 use plangate_api::{ApprovalView, Decide, LogView, PlanView, RunView, StepView, SummaryPage};
-use plangate_base::{Code, Digest, Failure, RunId, StageId, StepId};
+use plangate_base::{Code, Digest, Failure, RunId, StageId, StepId, visible::visible};
 use plangate_plan::summary::Summary;
 use plangate_run::{
     job::Shortage,
@@ -21,7 +21,7 @@ use tokio::sync::mpsc;
 use crate::{
     client::Client,
     render,
-    terminal::{explain, plain, progress},
+    terminal::{explain, log_text, progress},
 };
 
 const QUICKEST: Duration = Duration::from_millis(200);
@@ -237,7 +237,7 @@ impl<'a> Follower<'a> {
                 .await?;
                 news |= !text.is_empty();
                 self.on_screen.take_if(|_| !text.is_empty());
-                self.show_log(step, &plain(&text));
+                self.show_log(step, &log_text(&text));
             }
             if changed && step.status.has_ended() {
                 progress(render::step_ended(step));
@@ -261,7 +261,7 @@ impl<'a> Follower<'a> {
         }
         for stuck in &run.stuck {
             if self.said_stuck.insert(stuck.to_string()) {
-                progress(plain(&stuck.to_string()));
+                progress(visible(&stuck.to_string()));
             }
         }
         if run.line.status == Status::Queued && !std::mem::replace(&mut self.said_queued, true) {
@@ -285,7 +285,7 @@ impl<'a> Follower<'a> {
             }
         }
         if step.status.has_ended() {
-            let error = plain(step.error.as_ref().map_or("", |error| &error.message));
+            let error = visible(step.error.as_ref().map_or("", |error| &error.message));
             let repeated: BTreeSet<&str> = error.lines().collect();
             held_back
                 .drain(..)

@@ -5,7 +5,7 @@ use plangate_api::{
     ApprovalView, OwedView, PhaseView, PlanView, RunLine, RunView, StepView, UnrecordedView,
     review::{self, Block, Detail, Verb},
 };
-use plangate_base::{Failure, text::list};
+use plangate_base::{Failure, text::list, visible::visible};
 use plangate_plan::{
     changes::Creation,
     summary::{Effect, Mark},
@@ -13,15 +13,13 @@ use plangate_plan::{
 use plangate_run::{intent::Intent, status::StepStatus};
 use plangate_spec::surgery::Surgery;
 
-use crate::terminal::plain;
-
 pub fn table<const N: usize>(
     header: [&str; N],
     rows: impl IntoIterator<Item = [String; N]>,
 ) -> String {
     let rows = rows
         .into_iter()
-        .map(|row| row.map(|cell| plain(&cell).replace('\n', " ")));
+        .map(|row| row.map(|cell| visible(&cell).replace('\n', " ")));
     let rows: Vec<[String; N]> = [header.map(str::to_owned)]
         .into_iter()
         .chain(rows)
@@ -77,7 +75,12 @@ pub fn step_ended(step: &StepView) -> String {
         StepStatus::Skipped => Color::Yellow,
         _ => Color::Red,
     };
-    let note = or_blank(&step.note.as_ref().map(|note| format!(" ({})", plain(note))));
+    let note = or_blank(
+        &step
+            .note
+            .as_ref()
+            .map(|note| format!(" ({})", visible(note))),
+    );
     let name = style(format!("{}/{}", step.stage, step.id))
         .for_stderr()
         .bold();
@@ -128,10 +131,10 @@ fn block_lines(
         format!(
             "{:indent$}{}",
             "",
-            style.apply_to(format!("{} {}", detail.sign(), plain(&detail.text)))
+            style.apply_to(format!("{} {}", detail.sign(), visible(&detail.text)))
         )
     };
-    [format!("  {label} {}", plain(&title))]
+    [format!("  {label} {}", visible(&title))]
         .into_iter()
         .chain(details.iter().map(line))
         .collect()
@@ -163,13 +166,13 @@ pub fn plan(plan: &PlanView, to_stderr: bool) -> String {
     lines.extend(
         review::cautions(plan)
             .iter()
-            .map(|caution| format!("  {}", plain(caution))),
+            .map(|caution| format!("  {}", visible(caution))),
     );
     lines.extend(review::outcome(plan).map(|words| format!("  {words}")));
     lines.extend(
         plan.commit
             .iter()
-            .map(|commit| format!("  commit {}", plain(commit))),
+            .map(|commit| format!("  commit {}", visible(commit))),
     );
     lines.push(format!("  digest {}", plan.digest));
     lines.join("\n")
@@ -183,11 +186,11 @@ pub fn question(run: &RunView, approval: &ApprovalView) -> String {
         .chain(inputs)
         .chain([approval.message.clone()])
         .collect();
-    plain(&lines.join("\n"))
+    visible(&lines.join("\n"))
 }
 
 pub fn downstream(run: &RunView) -> Option<String> {
-    Some(plain(&review::downstream_lines(run).join("\n"))).filter(|lines| !lines.is_empty())
+    Some(visible(&review::downstream_lines(run).join("\n"))).filter(|lines| !lines.is_empty())
 }
 
 pub fn unrecorded(run: &RunView) -> Option<String> {
@@ -209,7 +212,7 @@ pub fn unrecorded(run: &RunView) -> Option<String> {
     };
     let entries: String = run.unrecorded.iter().map(entry).collect();
     (!entries.is_empty()).then(|| {
-        plain(&format!(
+        visible(&format!(
             "The apply was cut off, and the state lacks these planned creates:\n{}",
             entries.trim_end()
         ))
@@ -300,7 +303,7 @@ fn departures(line: &RunLine) -> String {
     if words.is_empty() {
         String::new()
     } else {
-        plain(&format!(", with {}", words.join(" ")))
+        visible(&format!(", with {}", words.join(" ")))
     }
 }
 
@@ -326,14 +329,14 @@ pub fn run(run: &RunView) -> String {
         line.pipeline,
         line.status,
         line.created_at,
-        plain(&line.starter),
+        visible(&line.starter),
         departures(line)
     )];
     parts.extend(
-        Some(plain(&review::variable_lines(run).join("\n"))).filter(|lines| !lines.is_empty()),
+        Some(visible(&review::variable_lines(run).join("\n"))).filter(|lines| !lines.is_empty()),
     );
     parts.extend(
-        Some(plain(&review::standing_lines(run).join("\n"))).filter(|lines| !lines.is_empty()),
+        Some(visible(&review::standing_lines(run).join("\n"))).filter(|lines| !lines.is_empty()),
     );
     let row = |step: &StepView| {
         [
@@ -366,11 +369,11 @@ pub fn run(run: &RunView) -> String {
                 .waiting
                 .then(|| format!("  waiting until {}", or_blank(&approval.expires_at))),
         );
-        parts.push(plain(&lines.join("\n")));
+        parts.push(visible(&lines.join("\n")));
     }
     parts.extend(unrecorded(run));
     for OwedView { what, tries, error } in &run.owed {
-        parts.push(plain(&format!(
+        parts.push(visible(&format!(
             "plangate still owes {what}. Try {tries} failed: {}",
             or_blank(error)
         )));
@@ -382,7 +385,7 @@ pub fn run(run: &RunView) -> String {
             message,
             hint,
         } = error.failure;
-        parts.push(plain(&format!(
+        parts.push(visible(&format!(
             "error ({code}){place}: {message}\nhint: {hint}"
         )));
     }

@@ -9,7 +9,7 @@ use std::{
 
 use anyhow::Result;
 use plangate_api::UploadKind;
-use plangate_base::{Code, Failure, text::list};
+use plangate_base::{Code, Failure, text::list, visible::visible};
 use plangate_pipeline::{
     definition::Upload,
     resolve::{self, Files},
@@ -28,7 +28,7 @@ use crate::{
     client::Client,
     local::{Home, Launcher},
     pack::{self, Wanted},
-    terminal::{plain, progress},
+    terminal::progress,
 };
 
 /// The user's own if they name one, and otherwise the version that a deployment takes by default.
@@ -274,7 +274,7 @@ impl Uploader<'_> {
                 let hint = "write `!NAME` in a .terraformignore to upload it, name it under `var_files`, or move it away";
                 return Err(Failure::new(Code::InvalidPipeline, message, hint).into());
             }
-            progress(plain(&format!("warning: {message}")));
+            progress(visible(&format!("warning: {message}")));
         }
         Ok(Upload {
             digest: self

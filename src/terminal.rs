@@ -5,7 +5,10 @@ use std::io::{self, IsTerminal, Write};
 use anyhow::Result;
 use console::style;
 use plangate_api::{ErrorBody, RunLine};
-use plangate_base::{Code, Failure};
+use plangate_base::{
+    Code, Failure,
+    visible::{between_colours, is_control, visible, without_colours},
+};
 use plangate_run::{drift::DriftStatus, status::Status};
 use serde::Serialize;
 
@@ -35,17 +38,25 @@ pub struct Terminal {
     pub json: bool,
 }
 
-/// Others' text with no control characters, which could redraw what a reviewer sees.
-pub fn plain(text: &str) -> String {
-    let hidden = |character: char| {
-        character.is_control() && !"\n\t".contains(character)
-            || matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-    };
-    console::strip_ansi_codes(text).replace(hidden, "")
+/// For what is about to be printed, in which the colours are the command's own. Others' text has been through [`visible`].
+fn printable(text: &str) -> String {
+    let pieces = between_colours(text).into_iter();
+    pieces
+        .map(|(piece, colour)| visible(piece) + colour)
+        .collect()
+}
+
+/// A log as it is shown.
+pub fn log_text(text: &str) -> String {
+    visible(&without_colours(text))
 }
 
 pub fn progress(text: impl AsRef<str>) {
-    _ = writeln!(io::stderr(), "{}", text.as_ref().trim_end_matches('\n'));
+    _ = writeln!(
+        io::stderr(),
+        "{}",
+        printable(text.as_ref().trim_end_matches('\n'))
+    );
 }
 
 pub fn is_interactive() -> bool {
@@ -71,7 +82,15 @@ pub fn write(bytes: impl AsRef<[u8]>) -> Result<()> {
 }
 
 pub fn write_json(value: &impl Serialize) -> Result<()> {
-    write(serde_json::to_string_pretty(value)? + "\n")
+    let mut json = String::new();
+    // JSON itself escapes only some of them. Escaping the rest changes no value.
+    for character in serde_json::to_string_pretty(value)?.chars() {
+        match is_control(character) {
+            true => json += &format!("\\u{:04x}", u32::from(character)),
+            false => json.push(character),
+        }
+    }
+    write(json + "\n")
 }
 
 pub fn as_failure(error: anyhow::Error) -> Failure {
@@ -89,12 +108,12 @@ pub fn explain(failure: &Failure) {
     progress(format!(
         "{} {}",
         style("error:").for_stderr().red().bold(),
-        plain(failure.message.trim_start_matches("Error: "))
+        visible(failure.message.trim_start_matches("Error: "))
     ));
     progress(format!(
         "{} {}",
         style("hint:").for_stderr().cyan().bold(),
-        plain(&failure.hint)
+        visible(&failure.hint)
     ));
 }
 
@@ -105,7 +124,7 @@ impl Terminal {
             write_json(value)?;
         } else {
             write(
-                text(value)
+                printable(&text(value))
                     .lines()
                     .map(|line| format!("{line}\n"))
                     .collect::<String>(),

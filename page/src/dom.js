@@ -56,9 +56,12 @@ export function fill(parent, ...children) {
   return parent;
 }
 
-/** Characters that reorder the text around them are spelt out. @param {string} text */
+/** All that can move a cursor, or reorder or break a line. It is `is_control` in the base crate. */
+const CONTROLS = /[^\P{Cc}\n\t]|[\p{Bidi_Control}\u2028\u2029]/gu;
+
+/** `text` with each of those as an escape. @param {string} text */
 export function visible(text) {
-  return text.replace(/[\u202a-\u202e\u2066-\u2069]/g, (mark) => `\\u${mark.charCodeAt(0).toString(16)}`);
+  return text.replace(CONTROLS, (mark) => (mark === "\r" ? "\\r" : `\\u{${mark.charCodeAt(0).toString(16)}}`));
 }
 
 /** @param {Node} node */

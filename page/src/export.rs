@@ -5,20 +5,11 @@ use plangate_api::{
     ApprovalView, PlanView, RunView,
     review::{self, Block, Verb},
 };
+use plangate_base::visible::visible;
 use plangate_plan::summary::{Effect, Mark};
 
-/// Characters that reorder the text around them are spelt out, as on the page.
 fn text(words: impl ToString) -> String {
-    let mut shown = String::new();
-    for character in words.to_string().chars() {
-        match character {
-            '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => {
-                shown += &format!("\\u{:x}", u32::from(character))
-            }
-            _ => shown.push(character),
-        }
-    }
-    encode_text(&shown).into_owned()
+    encode_text(&visible(&words.to_string())).into_owned()
 }
 
 /// `name` is one of plangate's own words, such as a status.

@@ -5,9 +5,9 @@ import { batches, hasWords, searchBox } from "./parts.js";
 
 /** The browser lays out a block only while it is near the screen. */
 const BLOCK_LINES = 500;
-/** A terminal's control sequences: colours and cursor moves, then titles and links. */
+/** Any other control sequence is shown, as escapes. */
 // oxlint-disable-next-line no-control-regex
-const CONTROL_CODES = /\u001b(?:\[[0-?]*[ -/]*[@-~]|\][^\u0007\u001b\n]*(?:\u0007|\u001b\\)|[ -/]*[0-~])/g;
+const COLOURS = /\u001b\[[0-9;]*m/g;
 
 /** @param {string} path Of the step. @param {string} name @param {() => void} close */
 export function logCard(path, name, close) {
@@ -28,7 +28,7 @@ export function logCard(path, name, close) {
   /** @param {string} text Whole lines. */
   const add = (text) => {
     const isAtEnd = whole.scrollTop + whole.clientHeight >= whole.scrollHeight - 8;
-    const added = visible(text.replace(CONTROL_CODES, "")).replace(/\n$/, "").split("\n");
+    const added = visible(text.replace(COLOURS, "")).replace(/\n$/, "").split("\n");
     for (let start = 0; start < added.length; start += BLOCK_LINES) {
       const block = added.slice(start, start + BLOCK_LINES);
       whole.append(h("pre", { class: block.length === BLOCK_LINES && "block" }, `${block.join("\n")}\n`));

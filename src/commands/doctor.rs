@@ -2,11 +2,11 @@
 
 use anyhow::Result;
 use plangate_api::{Diagnosis, Health};
-use plangate_base::Failure;
+use plangate_base::{Failure, visible::visible};
 
 use crate::{
     client::Client,
-    terminal::{Exit, Terminal, plain},
+    terminal::{Exit, Terminal},
 };
 
 pub async fn examine(stack: Option<&str>, terminal: Terminal) -> Result<Exit> {
@@ -43,7 +43,7 @@ pub async fn examine(stack: Option<&str>, terminal: Terminal) -> Result<Exit> {
         Some(hint) => format!("FAULT  {check}: {found}\n       hint: {hint}\n"),
     };
     terminal.print(&checks, |checks| {
-        plain(&checks.iter().map(line).collect::<String>())
+        visible(&checks.iter().map(line).collect::<String>())
     })?;
     Ok(if checks.iter().all(|check| check.hint.is_none()) {
         Exit::Succeeded

@@ -8,7 +8,7 @@ use std::{
 
 use anyhow::Result;
 use plangate_api::PipelineView;
-use plangate_base::{Code, Failure, PipelineName, ProvisionerId};
+use plangate_base::{Code, Failure, PipelineName, ProvisionerId, visible::visible};
 use plangate_pipeline::{
     definition::Definition,
     harness,
@@ -28,7 +28,7 @@ use crate::{
     client::Client,
     render::{or_blank, table},
     sources::{self, Uploader},
-    terminal::{Exit, Terminal, plain, progress},
+    terminal::{Exit, Terminal, progress},
 };
 
 /// Every problem with its file, line and hint. The last hint is the failure's own.
@@ -94,7 +94,7 @@ pub fn beside(file: &Path, path: &str) -> PathBuf {
 /// What will not work quite as it did in Harness.
 fn tell(file: &Path, notes: &[Problem]) {
     notes.iter().for_each(|note| {
-        progress(plain(&format!(
+        progress(visible(&format!(
             "note: {}:{}: {}",
             file.display(),
             note.line,

@@ -4,7 +4,7 @@ use std::{env, fs, path::Path};
 
 use anyhow::Result;
 use plangate_api::review;
-use plangate_base::{Code, Failure};
+use plangate_base::{Code, Failure, visible::visible};
 use plangate_pipeline::project::Configuration;
 use plangate_plan::{
     checks::{self, Checks, Level},
@@ -21,7 +21,7 @@ use super::{
 use crate::{
     arguments::PolicyCheck,
     local::{Home, Launcher},
-    terminal::{Exit, Terminal, plain},
+    terminal::{Exit, Terminal},
 };
 
 fn read_json<T: DeserializeOwned>(file: &Path, hint: &str) -> Result<T, Failure> {
@@ -96,7 +96,7 @@ pub async fn check(terminal: Terminal, options: &PolicyCheck) -> Result<Exit> {
     let denied = checks::denial(&findings, "plan").is_some();
     let mut lines: Vec<String> = findings
         .iter()
-        .map(|finding| plain(&review::finding(finding)))
+        .map(|finding| visible(&review::finding(finding)))
         .collect();
     lines.push(if denied { "Denied" } else { "Allowed" }.to_owned());
     terminal.print(&json!({"allowed": !denied, "findings": findings}), |_| {

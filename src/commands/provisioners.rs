@@ -4,7 +4,7 @@ use anyhow::Result;
 use plangate_api::{
     ExtendRequest, LockEntry, LockView, OutputsView, ProvisionerView, RevisionView,
 };
-use plangate_base::{ProvisionerId, text::list};
+use plangate_base::{ProvisionerId, text::list, visible::visible};
 use reqwest::Method;
 use serde_json::{Map, Value};
 
@@ -13,7 +13,7 @@ use crate::{
     arguments::Outputs,
     client::Client,
     render::{or_blank, table},
-    terminal::{self, Exit, plain, progress},
+    terminal::{self, Exit, progress},
 };
 
 pub async fn locks(session: &Session) -> Result<Exit> {
@@ -71,7 +71,7 @@ pub async fn read_outputs(client: &Client, options: &Outputs) -> Result<Map<Stri
         }
     }
     if !withheld.is_empty() {
-        progress(plain(&format!(
+        progress(visible(&format!(
             "Sensitive, and shown only with --sensitive: {}",
             list(withheld)
         )));

@@ -6,7 +6,7 @@ use std::{env, time::Duration};
 use anyhow::{Context, Result};
 use aws_config::SdkConfig;
 use aws_credential_types::provider::ProvideCredentials;
-use plangate_base::{Code, Failure, Span, Time};
+use plangate_base::{Code, Failure, Span, Time, visible::visible};
 use plangate_runner::{
     now,
     pool::{self, Member},
@@ -23,7 +23,7 @@ use tokio::{
 
 use crate::{
     arguments::{Job, Runner},
-    terminal::{Exit, plain, progress},
+    terminal::{Exit, progress},
 };
 
 const TOKEN: &str = "PLANGATE_POOL_TOKEN";
@@ -85,7 +85,7 @@ pub async fn serve(stack: Option<&str>, options: Runner) -> Result<Exit> {
                 pause = Duration::ZERO;
             }
             Err(error) if error.is::<Failure>() => return Err(error),
-            Err(error) => progress(plain(&format!("{error:#}; asking again"))),
+            Err(error) => progress(visible(&format!("{error:#}; asking again"))),
         }
         tokio::select! {
         biased;

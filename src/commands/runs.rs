@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use plangate_api::{PlanView, RunLine, RunView, StepView, review};
-use plangate_base::{Code, Failure, RunId, text::list as names};
+use plangate_base::{Code, Failure, RunId, text::list as names, visible::visible};
 use plangate_spec::export::Export;
 use reqwest::Method;
 use serde_json::json;
@@ -13,7 +13,7 @@ use crate::{
     client::Client,
     follow::{read_log, read_summary, show_plans, step_path},
     render::{self, or_blank, table},
-    terminal::{self, Exit, plain},
+    terminal::{self, Exit},
 };
 
 /// The id of the one run that `start` is the start of.
@@ -61,7 +61,7 @@ pub async fn show(Session { client, terminal }: &Session, options: Show) -> Resu
         let text = String::from_utf8(client.download(&link).await?)?;
         return match export {
             Export::Json => terminal::write(text + "\n").map(|()| Exit::Succeeded),
-            Export::Text => terminal.print(&text, |text| plain(text)),
+            Export::Text => terminal.print(&text, |text| visible(text)),
         };
     }
     for plan in &mut run.plans {
@@ -71,7 +71,7 @@ pub async fn show(Session { client, terminal }: &Session, options: Show) -> Resu
         Some(Format::Html) => {
             terminal::write(plangate_page::export(&run)).map(|()| Exit::Succeeded)
         }
-        Some(Format::Markdown) => terminal.print(&run, |run| plain(&review::markdown(run))),
+        Some(Format::Markdown) => terminal.print(&run, |run| visible(&review::markdown(run))),
         None => terminal.print(&run, render::run),
     }
 }
@@ -97,7 +97,7 @@ pub async fn logs(
     let (mut entries, mut text) = (Vec::new(), String::new());
     for step in chosen.into_iter().filter(|step| step.has_log) {
         let log = read_log(client, id, step, &mut None).await?;
-        text += &format!("==> {}\n{}", name(step), plain(&log));
+        text += &format!("==> {}\n{}", name(step), terminal::log_text(&log));
         entries.push(json!({"stage": step.stage, "step": step.id, "text": log}));
     }
     terminal.print(&entries, |_| text)

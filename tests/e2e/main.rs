@@ -37,6 +37,7 @@ mod hooks;
 mod inputs;
 mod isolation;
 mod layouts;
+mod leaks;
 mod locks;
 mod migration;
 mod monorepos;

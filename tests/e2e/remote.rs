@@ -84,6 +84,23 @@ fn remote(name: &str, keys: &str, block: &str, workspaces: &str) -> Case {
 }
 
 #[test]
+fn a_secret_goes_to_no_remote_run_as_a_variable() {
+    let keys =
+        "engine: terraform@1.15.5\n    env: {TF_VAR_token: '<+secrets.getValue(\"hosts\")>'}";
+    let [afar, here] = ["name = \"@ID@\"", "name = \"local-@ID@\""]
+        .map(|name| remote("secret-cloud", keys, "cloud", name));
+    let run = afar.run("failed", &[]);
+    assert_eq!(run.code(), "remote_unsupported");
+    assert_has(run.message(), "run variable");
+    assert!(remote_runs(&afar).is_empty());
+
+    // A workspace that only keeps the state is sent no variable.
+    here.run("awaiting_approval", &[])
+        .approve()
+        .ends("succeeded");
+}
+
+#[test]
 fn a_cloud_run_meets_policy_and_approval_between_its_plan_and_its_apply() {
     let case = remote(
         "policy-cloud",

@@ -8,6 +8,7 @@ use utoipa::ToSchema;
 
 use crate::{
     address::without_keys,
+    redact::Sensitive,
     summary::{Effect, PlanJson},
 };
 
@@ -26,6 +27,9 @@ pub struct PlannedChanges {
     /// The source's folders and files that the configuration reaches, outside its own folder.
     #[serde(default)]
     pub paths: Vec<String>,
+    /// The secrets that the state may hold after its apply. A later plan that is no longer given them must still hide them.
+    #[serde(default, skip_serializing_if = "Sensitive::is_empty")]
+    pub secrets: Sensitive,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

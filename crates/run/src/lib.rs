@@ -45,5 +45,6 @@ pub mod surgery;
 pub mod thread;
 pub mod ticket_use;
 pub mod transition;
+pub mod variables;
 pub mod warm_up;
 pub mod webhooks;

@@ -1,6 +1,6 @@
 //! What people are told of: approvals that wait, failures, changes in drift, and problems with pipelines.
 
-use plangate_base::{PipelineName, RunId, text::shorten};
+use plangate_base::{PipelineName, RunId, text::shorten, visible::visible};
 use plangate_pipeline::project::Topic;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -29,7 +29,7 @@ impl Notice {
             text,
             ..
         } = self;
-        let mut detail = json!({"pipeline": pipeline, "team": team, "run": run, "title": title, "text": text, "url": url});
+        let mut detail = json!({"pipeline": pipeline, "team": team, "run": run, "title": visible(title), "text": visible(text), "url": url});
         self.more
             .as_object()
             .into_iter()
@@ -41,7 +41,8 @@ impl Notice {
     /// The body for an incoming webhook. Others' words are in `plain_text`, where nothing is markup or a mention.
     pub fn slack(&self, url: Option<&str>) -> Value {
         let escaped = |text: &str| {
-            text.replace('&', "&amp;")
+            visible(text)
+                .replace('&', "&amp;")
                 .replace('<', "&lt;")
                 .replace('>', "&gt;")
         };

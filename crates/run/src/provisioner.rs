@@ -151,6 +151,9 @@ pub struct Provisioner {
     /// Where its state is in a backend of its own, if that can be told.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub state_location: Option<Digest>,
+    /// The planned changes of its last revision, if they list any secrets.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub secrets_listed_in: Option<Sealed>,
 }
 
 /// How many times a provisioner's outputs have been put in the outbox, and how many of those have reached each place.
@@ -211,6 +214,7 @@ impl Provisioner {
             expiry: None,
             published_at: None,
             state_location: None,
+            secrets_listed_in: None,
         }
     }
 

@@ -233,6 +233,8 @@ impl Provisioner {
         }
         let Some(revision) = revision else { return };
         self.latest = Some((revision.number, revision.step.clone()));
+        self.secrets_listed_in =
+            (!apply.changes.secrets.is_empty()).then(|| revision.planned_changes.clone());
         if revision.complete {
             self.live = (!revision.destroyed).then_some(revision.number);
             self.commit = revision.commit.clone().filter(|_| !revision.destroyed);

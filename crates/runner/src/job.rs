@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use aws_config::{SdkConfig, identity::IdentityCache};
 use aws_credential_types::provider::SharedCredentialsProvider;
-use plangate_base::{Code, Digest, Failure, StepKey};
+use plangate_base::{Code, Digest, Failure, StepKey, visible::without_colours};
 use plangate_expression::Expression;
 use plangate_plan::redact::Sensitive;
 use plangate_spec::{
@@ -128,7 +128,7 @@ impl Job {
         let mut last = String::new();
         let mut read = |line: &str| {
             self.log.line(line);
-            line.clone_into(&mut last);
+            last = without_colours(line);
         };
         let exit = self
             .supervisor
@@ -139,7 +139,16 @@ impl Job {
 
     /// Hides the sensitive values that the job is told.
     pub fn hide_inputs(&self, job_spec: &PlanJobSpec) {
+        self.log.hide(self.passed_secrets(job_spec));
+        self.log.hide(job_spec.earlier_secrets.clone());
+    }
+
+    /// The secrets and the sensitive outputs that the pipeline passes to the configuration.
+    pub fn passed_secrets(&self, job_spec: &PlanJobSpec) -> Sensitive {
         let mut sensitive = Sensitive::default();
+        (job_spec.expressions().flat_map(Expression::secrets))
+            .filter_map(|name| self.assignment.secrets.get(name))
+            .for_each(|secret| sensitive.declare_secret(secret));
         sensitive.take_from(job_spec.expressions());
         let served = job_spec
             .upstream
@@ -148,7 +157,7 @@ impl Job {
         served
             .filter(|output| output.sensitive)
             .for_each(|output| sensitive.output(&output.value));
-        self.log.hide(sensitive);
+        sensitive
     }
 
     /// Adds the pipeline's `env` to `environment`.

@@ -7,7 +7,7 @@ use std::{
 };
 use tokio::time::{Instant, timeout_at};
 
-use plangate_base::{Secret, text::shorten};
+use plangate_base::{Secret, text::shorten, visible::without_colours};
 use plangate_mask::Redactor;
 use plangate_plan::{changes::Progress, fates::Operation, redact::Sensitive};
 use plangate_spec::{credentials::Sessions, protocol::Chunk};
@@ -122,6 +122,8 @@ impl LogWriter {
         if pending.bytes > MOST_BYTES {
             return;
         }
+        // A colour in the middle of a secret must not keep it from being found.
+        let text = without_colours(text);
         let mut line = shorten(&pending.redactor.redact(text.trim_end()), LONGEST_LINE) + "\n";
         pending.bytes += line.len();
         if pending.bytes > MOST_BYTES {

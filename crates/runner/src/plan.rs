@@ -36,7 +36,7 @@ use crate::{
     prepare::{self, Prepared},
     providers,
     recheck::Comparison,
-    remote::RemoteRun,
+    remote::{self, RemoteRun},
     replan,
     reports::Reports,
     schemas::{self, Schemas},
@@ -114,6 +114,15 @@ pub async fn run(job: &mut Job) -> Result<()> {
     let state = StateFile::parse(&bytes)?;
     if job_spec.surgery != Some(Surgery::Read) {
         prepare::require_pushed(job, &job_spec, &state, managed_state).await?;
+    }
+    let mut secrets = job.passed_secrets(&job_spec);
+    remote::refuse_secrets(job, &engine, &job_spec, &secrets).await?;
+    if !job_spec.earlier_secrets.is_empty() {
+        secrets.extend(
+            job_spec
+                .earlier_secrets
+                .found_in(std::str::from_utf8(&bytes)?),
+        );
     }
     let mut of_state = state.sensitive();
     for (_, module) in &installed_modules {
@@ -214,6 +223,7 @@ pub async fn run(job: &mut Job) -> Result<()> {
         || drifted.is_some() && matches!(job_spec.drift_purpose, Some(DriftPurpose::Remedy(_)));
     let planned_changes = PlannedChanges {
         lock_file,
+        secrets,
         // Terragrunt has copied the module, so what it reads shows only in a survey.
         paths: if terragrunt.is_some() {
             vec![String::new()]

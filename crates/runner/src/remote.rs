@@ -1,9 +1,16 @@
 //! A run in HCP Terraform or Terraform Enterprise. The engine only watches it, and it goes on when the engine
 //! ends, so the runner has to stop it and see that it has.
 
-use std::{fs::File, io::BufReader, time::Duration};
+use std::{
+    fs::{self, File},
+    io::BufReader,
+    time::Duration,
+};
 
 use anyhow::{Context, Result};
+use plangate_base::{Code, Failure};
+use plangate_plan::redact::Sensitive;
+use plangate_spec::{job::PlanJobSpec, surgery::Surgery};
 use reqwest::{Client, Method};
 use serde::Deserialize;
 use serde_json::Value;
@@ -14,6 +21,7 @@ use crate::{
     job::Job,
 };
 
+const USUAL_HOST: &str = "app.terraform.io";
 const ENDED: [&str; 6] = [
     "applied",
     "planned_and_finished",
@@ -30,7 +38,10 @@ struct Bookmark {
     run_id: String,
 }
 
-pub struct RemoteRun {
+pub struct RemoteRun(Resource);
+
+/// A run or a workspace in the service's API.
+struct Resource {
     client: Client,
     url: String,
     token: String,
@@ -68,20 +79,69 @@ fn token(job: &Job, engine: &Engine, host: &str) -> Option<String> {
         .or_else(configured)
 }
 
-impl RemoteRun {
-    /// `None` for a plan that was made here.
-    pub fn of(job: &Job, engine: &Engine) -> Result<Option<Self>> {
-        let Ok(Bookmark { hostname, run_id }) =
-            serde_json::from_reader(BufReader::new(File::open(engine.plan_file())?))
-        else {
-            return Ok(None);
-        };
-        Ok(Some(Self {
+/// The engine sends variables to a remote run as run variables, which the service cannot mark as sensitive.
+pub async fn refuse_secrets(
+    job: &Job,
+    engine: &Engine,
+    job_spec: &PlanJobSpec,
+    secrets: &Sensitive,
+) -> Result<()> {
+    let backend = engine.initialised_backend();
+    let is_planned = !(job_spec.surgery.as_ref()).is_some_and(Surgery::edits_the_file);
+    if backend["type"] != "cloud" || secrets.is_empty() || !is_planned {
+        return Ok(());
+    }
+    let mut variables = String::new();
+    for file in &engine.values.variables {
+        variables += &fs::read_to_string(file)?;
+    }
+    let exported = engine
+        .environment
+        .entries()
+        .filter(|(name, _)| name.starts_with("TF_VAR_"));
+    variables.extend(exported.map(|(_, value)| format!("\n{value}")));
+    if secrets.found_in(&variables).is_empty()
+        || runs_locally(job, engine, &backend["config"]).await?
+    {
+        return Ok(());
+    }
+    Err(Failure::new(
+        Code::RemoteUnsupported,
+        "a variable holds a secret, which the remote workspace would keep as a run variable that is not sensitive",
+        "set it as a sensitive variable of that workspace, and take it out of the pipeline",
+    )
+    .into())
+}
+
+/// Whether the workspace of a `cloud` block only keeps the state.
+async fn runs_locally(job: &Job, engine: &Engine, config: &Value) -> Result<bool> {
+    let setting = |written: &Value, variable: &str| {
+        let exported = engine.environment.0.get(variable).cloned();
+        written.as_str().map(str::to_owned).or(exported)
+    };
+    let host = setting(&config["hostname"], "TF_CLOUD_HOSTNAME").unwrap_or(USUAL_HOST.to_owned());
+    let organization = setting(&config["organization"], "TF_CLOUD_ORGANIZATION");
+    let name = setting(&config["workspaces"]["name"], "TF_WORKSPACE");
+    let (organization, name) = organization
+        .zip(name)
+        .context("the `cloud` block names no workspace")?;
+    let workspace = Resource::new(
+        job,
+        engine,
+        &host,
+        &format!("organizations/{organization}/workspaces/{name}"),
+    )?;
+    Ok(workspace.call(Method::GET, "").await?["execution-mode"] == "local")
+}
+
+impl Resource {
+    fn new(job: &Job, engine: &Engine, host: &str, path: &str) -> Result<Self> {
+        Ok(Self {
             client: download::client(&job.assignment.network.ca_bundle)?.build()?,
-            token: token(job, engine, &hostname)
-                .with_context(|| format!("there is no token for {hostname}"))?,
-            url: format!("https://{hostname}/api/v2/runs/{run_id}"),
-        }))
+            token: token(job, engine, host)
+                .with_context(|| format!("there is no token for {host}"))?,
+            url: format!("https://{host}/api/v2/{path}"),
+        })
     }
 
     async fn call(&self, method: Method, path: &str) -> Result<Value> {
@@ -99,10 +159,23 @@ impl RemoteRun {
                 .clone(),
         )
     }
+}
+
+impl RemoteRun {
+    /// `None` for a plan that was made here.
+    pub fn of(job: &Job, engine: &Engine) -> Result<Option<Self>> {
+        let Ok(Bookmark { hostname, run_id }) =
+            serde_json::from_reader(BufReader::new(File::open(engine.plan_file())?))
+        else {
+            return Ok(None);
+        };
+        let run = Resource::new(job, engine, &hostname, &format!("runs/{run_id}"))?;
+        Ok(Some(Self(run)))
+    }
 
     /// A server from before saved plans makes an ordinary run, which would hold the workspace's lock.
     pub async fn require_saved(&self, job: &Job) -> Result<()> {
-        if self.call(Method::GET, "").await?["save-plan"] == true {
+        if self.0.call(Method::GET, "").await?["save-plan"] == true {
             return Ok(());
         }
         self.stop(job).await?;
@@ -113,7 +186,7 @@ impl RemoteRun {
     pub async fn stop(&self, job: &Job) -> Result<bool> {
         let (mut asked, mut failures) = (None, 0);
         loop {
-            match self.call(Method::GET, "").await {
+            match self.0.call(Method::GET, "").await {
                 Err(error) if failures == 10 => {
                     return Err(error.context("the remote run may still be at work"));
                 }
@@ -133,6 +206,7 @@ impl RemoteRun {
                     // The run may have moved on since it was read, and then refuses.
                     if let Some(action) = action.filter(|_| action != asked)
                         && self
+                            .0
                             .call(Method::POST, &format!("/actions/{action}"))
                             .await
                             .is_ok()

@@ -24,8 +24,10 @@ pub async fn run(job: &mut Job) -> Result<()> {
         mut script,
         tools,
         files,
+        hidden,
     } = job.objects.get_sealed(&job.assignment.job_spec).await?;
     job.hide(script.env.values());
+    job.log.hide(hidden.sensitive);
     let folders = job.enter().await?;
     let mut environment = toolchain::install(job, &folders, &tools).await?.environment;
     offer_cloud_credentials(job, &folders, &mut environment)?;
@@ -53,6 +55,8 @@ pub async fn run(job: &mut Job) -> Result<()> {
         return Err(reason.into());
     }
     if !exit.succeeded() {
+        // The log is masked when it is read, by what is known then. An error stays as it is written.
+        let last = hidden.undecided.redactor().redact(&last);
         let message = format!("script `{}` {}\n{last}", job.step().step, exit.in_words());
         return Err(Failure::new(
             Code::ScriptFailed,

@@ -9,6 +9,7 @@ use plangate_base::{
 use plangate_expression::{Expression, Outputs};
 use plangate_plan::{
     checks::{Checks, ToolLevels},
+    redact::Sensitive,
     rollback::{Guard, Since},
 };
 use serde::{Deserialize, Serialize};
@@ -72,6 +73,9 @@ pub struct PlanJobSpec {
     /// The states that hold what it would create a second time, should its own be empty.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub earlier_states: Vec<EarlierState>,
+    /// The secrets that earlier applies may have put in the state.
+    #[serde(default, skip_serializing_if = "Sensitive::is_empty")]
+    pub earlier_secrets: Sensitive,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -127,6 +131,7 @@ impl PlanJobSpec {
             has_downstream: false,
             recheck: None,
             earlier_states: Vec::new(),
+            earlier_secrets: Sensitive::default(),
         }
     }
 
@@ -172,6 +177,16 @@ pub struct ScriptJobSpec {
     /// The script's references to these are left for the runner to bind.
     #[serde(default)]
     pub files: Vec<ExportedFile>,
+    #[serde(default)]
+    pub hidden: HiddenVariables,
+}
+
+/// The values of the run's variables that a step is given, and that others may not see.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct HiddenVariables {
+    pub sensitive: Sensitive,
+    /// No plan has yet shown whether these are sensitive.
+    pub undecided: Sensitive,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -44,6 +44,7 @@ async fn prepare(control: &Control, loaded: &Loaded) -> Result<Job> {
         script: script.clone(),
         tools,
         files,
+        hidden: control.hidden_variables(&step).await?,
     };
     for value in job_spec.script.env.values_mut() {
         value.bind_except(&known, &|reference| references.contains(&reference))?;

@@ -8,8 +8,12 @@ use plangate_base::{ProvisionerId, RunId, StageKey, StepKey, sealed::Sealed};
 use plangate_expression::{
     ALL_OUTPUTS, Expression, Known, Output, OutputReference, Outputs, Producer,
 };
-use plangate_run::{provisioner::Provisioner, stage::Stage};
-use plangate_spec::{Action, Links, RunSpec, StepSpec, export::Export, job::ExportedFile};
+use plangate_run::{provisioner::Provisioner, stage::Stage, variables};
+use plangate_spec::{
+    Action, Links, RunSpec, StepSpec,
+    export::Export,
+    job::{ExportedFile, HiddenVariables},
+};
 
 use super::control::Control;
 
@@ -155,6 +159,19 @@ impl Control {
             known.insert(producer.clone(), outputs);
         }
         Ok(known)
+    }
+
+    /// Those of the run's variables that a script is given, and that are hidden at this moment.
+    pub async fn hidden_variables(&self, key: &StepKey) -> Result<HiddenVariables> {
+        let spec = self.spec(&key.run).await?;
+        let script = spec
+            .step(key)
+            .filter(|step| matches!(step.action, Action::Script(_)));
+        let Some(script) = script.filter(|_| !spec.variables.is_empty()) else {
+            return Ok(HiddenVariables::default());
+        };
+        let stages = self.stages.all(&key.run, &spec).await?;
+        Ok(variables::hidden_in(&spec, &stages, &script.expressions()))
     }
 
     /// The export that `reference` names as a file, if it does.

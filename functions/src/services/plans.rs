@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 use plangate_base::{StepId, StepKey, sealed::Sealed};
-use plangate_plan::checks::Level;
+use plangate_plan::{changes::PlannedChanges, checks::Level, redact::Sensitive};
 use plangate_run::{
     job::Job, provisioner::Provisioner, revision::Revision, rollback::Opened, slots::Priority,
     steps::Step, surgery::FIRST_PLAN,
@@ -149,6 +149,10 @@ pub async fn job(
     (job_spec.checks, job_spec.slow_types) = (project.checks.clone(), project.slow_types.clone());
     job_spec.tool_levels = project.checks.tools.clone();
     job_spec.unsaved_state = provisioner.unsaved_state.clone();
+    job_spec.earlier_secrets = match &provisioner.secrets_listed_in {
+        Some(sealed) => control.open::<PlannedChanges>(sealed).await?.secrets,
+        None => Sensitive::default(),
+    };
     if let Some(test) = Selftest::of(job_spec.provisioner.as_str()) {
         let state = layout::state_key(test.other_than(&job_spec.provisioner));
         job_spec.probe = Some(Probe {

@@ -12,7 +12,7 @@ use std::{
 };
 
 use anyhow::Result;
-use plangate_base::{Code, Failure, ProvisionerId, arn::same_role};
+use plangate_base::{Code, Failure, ProvisionerId, arn::same_role, visible::visible};
 use plangate_pipeline::{survey::identifier, syntax::Roles};
 use plangate_runner::survey::{
     Pipeline, Surveyed,
@@ -25,7 +25,7 @@ use crate::{
     arguments::Init,
     checkout::{Checkout, git},
     sources,
-    terminal::{Exit, Terminal, plain, progress},
+    terminal::{Exit, Terminal, progress},
 };
 
 fn refuse(message: String, hint: &str) -> Failure {
@@ -62,7 +62,7 @@ pub fn run(terminal: Terminal, options: &Init) -> Result<Exit> {
     draft
         .notes
         .iter()
-        .for_each(|note| progress(plain(&format!("note: {note}"))));
+        .for_each(|note| progress(visible(&format!("note: {note}"))));
     let ids: BTreeSet<&ProvisionerId> = draft.entries.iter().map(|(id, _)| id).collect();
     let variables: String = draft
         .variables

@@ -8,7 +8,7 @@ mod transfer;
 use std::{fs, path::Path};
 
 use anyhow::{Context, Result, ensure};
-use plangate_base::{Code, Failure, pattern::fits};
+use plangate_base::{Code, Failure, pattern::fits, visible::visible};
 use plangate_pipeline::hcp::{self, Additions};
 
 use self::{
@@ -20,7 +20,7 @@ use self::{
 use crate::{
     arguments::Hcp,
     client::Client,
-    terminal::{Exit, Terminal, as_failure, plain, progress},
+    terminal::{Exit, Terminal, as_failure, progress},
 };
 
 /// What goes wrong with one workspace keeps no other from moving.
@@ -38,7 +38,7 @@ pub async fn run(stack: Option<&str>, terminal: Terminal, options: &Hcp) -> Resu
     let mut report = Report::default();
     for (index, workspace) in workspaces.iter().enumerate() {
         let name = &workspace.attributes.name;
-        progress(plain(&format!(
+        progress(visible(&format!(
             "Workspace {} of {}: {name}",
             index + 1,
             workspaces.len()

@@ -2,15 +2,12 @@
 
 use std::{collections::BTreeSet, path::PathBuf};
 
-use plangate_base::ProvisionerId;
+use plangate_base::{ProvisionerId, visible::visible};
 use plangate_pipeline::hcp::UnreadSecret;
 use serde::Serialize;
 
 use super::transfer::Outcome;
-use crate::{
-    render::table,
-    terminal::{Exit, plain},
-};
+use crate::{render::table, terminal::Exit};
 
 #[derive(Default, Serialize)]
 pub struct Report {
@@ -98,7 +95,7 @@ impl Report {
             self.workspaces.iter().map(row),
         ));
         parts.retain(|part| !part.is_empty());
-        plain(&parts.join("\n\n"))
+        visible(&parts.join("\n\n"))
     }
 
     pub fn exit(&self) -> Exit {

@@ -4,10 +4,10 @@ use std::cell::RefCell;
 
 use anyhow::Result;
 use plangate_api::Diagnosis;
-use plangate_base::Failure;
+use plangate_base::{Failure, visible::visible};
 use serde::Serialize;
 
-use crate::terminal::{Exit, Terminal, plain, progress};
+use crate::terminal::{Exit, Terminal, progress};
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -106,7 +106,7 @@ impl Report {
             } else {
                 "The self-test failed"
             };
-            plain(&format!(
+            visible(&format!(
                 "{}{ending}",
                 verdict.checks.iter().map(Check::lines).collect::<String>()
             ))

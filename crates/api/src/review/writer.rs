@@ -1,5 +1,6 @@
 //! Markdown within a budget. Others' words stand only inside code fences, where they are no markup, mention or command.
 
+use plangate_base::visible::visible;
 use plangate_plan::summary::Effect;
 
 use super::{
@@ -20,8 +21,9 @@ pub struct Writer {
 
 /// Each line is indented or signed, so none can close the fence.
 pub fn fence_safe(line: &str) -> String {
-    line.replace("```", "`\u{200b}`\u{200b}`")
-        .replace(char::is_control, " ")
+    visible(line)
+        .replace("```", "`\u{200b}`\u{200b}`")
+        .replace(['\n', '\t'], " ")
         + "\n"
 }
 

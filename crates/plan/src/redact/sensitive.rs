@@ -45,7 +45,7 @@ const COMPANION_FIELDS: [&str; 11] = [
     "identifier",
 ];
 
-#[derive(Clone, Default, Serialize, Deserialize)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Sensitive {
     /// What someone said is secret: secrets, sensitive variables and sensitive outputs.
     declared: BTreeSet<String>,
@@ -156,6 +156,13 @@ pub fn mask_copy(mask: &mut Value) {
     }
 }
 
+/// It shows none of its values.
+impl std::fmt::Debug for Sensitive {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.debug_struct("Sensitive").finish_non_exhaustive()
+    }
+}
+
 impl Sensitive {
     fn add(&mut self, text: &str, is_secret: bool) {
         match text.trim().len() {
@@ -249,6 +256,27 @@ impl Sensitive {
     /// Notes a resource, so that its address stays readable even if its name is also a secret.
     pub fn spare(&mut self, kind: &str, name: &str) {
         self.resources.insert(format!("{kind}.{name}"));
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.declared.is_empty() && self.marked.is_empty() && self.short.is_empty()
+    }
+
+    /// Those of its values that `text` holds, in any form that is masked.
+    pub fn found_in(&self, text: &str) -> Self {
+        let is_found = |value: &&String| {
+            let alone = BTreeSet::from([value.to_string()]);
+            Redactor::new(&alone, std::iter::empty(), BTreeSet::new()).finds(text)
+        };
+        let found = |values: &BTreeSet<String>| values.iter().filter(is_found).cloned().collect();
+        let is_whole_value =
+            |value: &&String| text.contains(&Value::from(value.as_str()).to_string());
+        Self {
+            declared: found(&self.declared),
+            marked: found(&self.marked),
+            short: self.short.iter().filter(is_whole_value).cloned().collect(),
+            resources: BTreeSet::new(),
+        }
     }
 
     pub fn extend(&mut self, other: Sensitive) {

@@ -56,7 +56,7 @@ struct Statement {
 }
 
 pub fn without_colour(text: &str) -> String {
-    let plain = console::strip_ansi_codes(text).into_owned();
+    let plain = plangate_base::visible::without_colours(text);
     COLOUR_TAGS
         .iter()
         .fold(plain, |text, tag| text.replace(tag, ""))

@@ -14,7 +14,8 @@ use plangate_pipeline::project::Right;
 use plangate_plan::{fates::Fates, summary::Summary};
 use plangate_run::{stage::Stage, steps::Step, warm_up::WarmUp};
 use plangate_spec::{
-    RunSpec, StageSpec, StepSpec, export::Export, layout, protocol::Chunk, report::Artefact,
+    RunSpec, StageSpec, StepSpec, export::Export, job::HiddenVariables, layout, protocol::Chunk,
+    report::Artefact,
 };
 use serde::Deserialize;
 use tokio::sync::Mutex;
@@ -97,11 +98,17 @@ pub async fn get_log(
         .and_then(|name| name.strip_prefix(&prefix))
         .map(str::to_owned)
         .or(from.cursor);
-    Ok(Json(LogView {
-        text: chunks.into_iter().map(|chunk| chunk.text).collect(),
-        cursor,
-        more,
-    }))
+    let mut text: String = chunks.into_iter().map(|chunk| chunk.text).collect();
+    // A script may have run before any plan had shown which variables are sensitive.
+    if !text.is_empty() {
+        let HiddenVariables {
+            mut sensitive,
+            undecided,
+        } = control.hidden_variables(&key).await?;
+        sensitive.extend(undecided);
+        text = sensitive.redactor().redact(&text);
+    }
+    Ok(Json(LogView { text, cursor, more }))
 }
 
 /// A plan's summary: destruction first, sensitive values masked.

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use plangate_base::visible::visible;
 use plangate_mask::Redactor;
 use similar::DiffTag;
 
@@ -46,16 +47,7 @@ impl<'a> Text<'a> {
             start..start + line.trim_end_matches('\n').len(),
             &self.secrets,
         );
-        let spell = |character: char| match character {
-            '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => {
-                character.escape_unicode().to_string()
-            }
-            _ if character.is_control() && character != '\t' => {
-                character.escape_default().to_string()
-            }
-            _ => character.to_string(),
-        };
-        masked.chars().map(spell).collect()
+        visible(&masked)
     }
 
     fn marked(&self, mark: Mark, lines: Range<usize>) -> impl Iterator<Item = DiffLine> {
