@@ -105,3 +105,35 @@ fn a_name_is_never_made_from_the_runners_folders_and_a_check_has_the_runs_folder
     let check = case.json(&["drift", "check", "@ID@"]).exits(0).json();
     assert_eq!(check["plans"][0]["has_changes"], false);
 }
+
+#[test]
+fn what_would_plan_something_else_than_its_author_means_is_refused() {
+    let case = Case::with("unmeant", &applying(FROM_GIT), "");
+    let refusal = |file: &str, content: &str| {
+        case.write(
+            "repo/app/main.tf",
+            "variable \"release\" { default = 1 }\noutput \"release\" { value = var.release }",
+        );
+        case.write(&format!("repo/app/{file}"), content);
+        case.commit();
+        let message = case.run("failed", &[]).message().to_owned();
+        case.remove(&format!("repo/app/{file}"));
+        message
+    };
+    assert_has(
+        refusal("terragrunt.hcl", "inputs = { release = 2 }"),
+        "would be planned without Terragrunt",
+    );
+    let local = "terraform {\n  backend \"local\" { path = \"ignored.tfstate\" }\n}";
+    assert_has(refusal("backend.tf", local), "the state would start empty");
+    let listing = "output \"files\" { value = fileset(path.module, \"*.tf\") }";
+    assert_has(
+        refusal("listing.tf", listing),
+        "files takes in zz_plangate_override.tf",
+    );
+    case.write(
+        "pipeline.yaml",
+        &applying(&format!("{FROM_GIT}\nvars: {{release: 1.10}}")),
+    );
+    assert_has(refusal("empty.tf", ""), "that 0 would be lost");
+}

@@ -10,6 +10,7 @@ use plangate_plan::{
     summary::PlanJson,
 };
 use plangate_spec::{Source, job::PlanJobSpec, layout};
+use serde_json::Value;
 
 use crate::{
     configuration::{
@@ -70,12 +71,12 @@ pub fn require_right_engine(engine: &Engine, job_spec: &PlanJobSpec) -> Result<(
 }
 
 /// The local backend's state describes real resources, which an empty managed state would create again.
-pub async fn of_local_state(
+pub async fn require_no_local_state(
     job: &Job,
     engine: &Engine,
     root: &Module,
     job_spec: &PlanJobSpec,
-) -> Result<Option<Finding>> {
+) -> Result<()> {
     let (id, inputs) = (&job_spec.provisioner, &job_spec.inputs);
     let mut settings = local_state::settings(root);
     let flags = engine
@@ -104,9 +105,9 @@ pub async fn of_local_state(
         listed.lines().any(|line| line == name) || local_state::has_resources(&file);
     let is_unseen = settings.contains_key("path")
         && !file.exists()
+        && !inputs.managed_state
         && !matches!(inputs.source, Source::Upload(_));
 
-    let mut finding = None;
     if has_resources || is_unseen {
         let managed = job
             .objects
@@ -120,15 +121,19 @@ pub async fn of_local_state(
             let hint =
                 format!("move them in with `plangate state push {id} {name}`, or delete the file");
             return Err(Failure::new(Code::InitFailed, message, hint).into());
-        } else if is_unwritten {
-            finding = warning(format!(
-                "the local backend's {name} is not in the source, so the state starts empty; if that file has resources, run `plangate state push {id} {name}` first"
-            ));
+        } else if managed.is_empty() {
+            let message = format!(
+                "the local backend's {name} is not in the source, so the state would start empty"
+            );
+            let hint = format!(
+                "move that file in with `plangate state push {id} {name}`; if there is none, set `managed_state: true`"
+            );
+            return Err(Failure::new(Code::InitFailed, message, hint).into());
         }
     }
     _ = fs::remove_file(engine.module.join("terraform.tfstate"));
     _ = fs::remove_dir_all(engine.module.join("terraform.tfstate.d"));
-    Ok(finding)
+    Ok(())
 }
 
 /// A `fileset` over the whole root module finds the one file that plangate puts there.
@@ -136,17 +141,21 @@ pub fn of_own_file(plan: &PlanJson, json: &str) -> Result<Option<Finding>, Failu
     if !json.contains(OVERRIDE_FILE) {
         return Ok(None);
     }
-    let mut resources = plan.resource_changes.iter();
-    match resources.find(|resource| {
-        !resource.change.after.is_null()
-            && format!("{} {}", resource.address, resource.change.after).contains(OVERRIDE_FILE)
-    }) {
-        Some(resource) => Err(Failure::new(
+    let resources = plan
+        .resource_changes
+        .iter()
+        .map(|resource| (&resource.address, &resource.change.after));
+    let outputs = plan
+        .output_changes
+        .iter()
+        .map(|(name, change)| (name, &change.after));
+    let takes_it = |(name, after): &(&String, &Value)| {
+        !after.is_null() && format!("{name} {after}").contains(OVERRIDE_FILE)
+    };
+    match resources.chain(outputs).find(takes_it) {
+        Some((name, _)) => Err(Failure::new(
             Code::PlanFailed,
-            format!(
-                "{} takes in {OVERRIDE_FILE}, which plangate adds to the root module",
-                resource.address
-            ),
+            format!("{name} takes in {OVERRIDE_FILE}, which plangate adds to the root module"),
             "narrow the pattern of the `fileset`, or keep its files in a folder of their own",
         )),
         None => Ok(warning(format!(

@@ -38,8 +38,6 @@ use crate::{
 const INIT_HINT: &str =
     "correct the configuration, or add what it needs to the toolchain, and start a new run";
 
-const FOLDER_HINT: &str = "set `folder` to where the .tf files are";
-
 pub struct Prepared {
     pub job_spec: PlanJobSpec,
     pub folders: Folders,
@@ -133,7 +131,7 @@ pub async fn fetch(job: &mut Job) -> Result<(Prepared, GitKeys)> {
     if let Some(since) = &job_spec.since {
         replan::adapt(&engine.module, engine.dialect(), since)?;
     }
-    let reach = read_modules(job, &engine, &job_spec)?;
+    let reach = read_modules(&engine, &job_spec)?;
     let mut warnings = Vec::new();
     // A revision was good enough to apply, and nothing may stand in the way of a rollback.
     if job_spec.since.is_none() {
@@ -172,14 +170,14 @@ pub async fn fetch(job: &mut Job) -> Result<(Prepared, GitKeys)> {
     ))
 }
 
-fn no_configuration(job_spec: &PlanJobSpec, hint: &str) -> Failure {
+fn no_configuration(job_spec: &PlanJobSpec) -> Failure {
     let folder = Some(job_spec.inputs.folder.as_str())
         .filter(|folder| !folder.is_empty())
         .unwrap_or(".");
     Failure::new(
         Code::SourceFailed,
         format!("the source has no configuration files in `{folder}`"),
-        hint,
+        "set `folder` to where the .tf files are",
     )
 }
 
@@ -199,32 +197,25 @@ fn require_folder(
     let source = folders.source().canonicalize()?;
     match engine.module.canonicalize() {
         Ok(module) if module.starts_with(source) && module.is_dir() => Ok(()),
-        _ => Err(no_configuration(job_spec, FOLDER_HINT).into()),
+        _ => Err(no_configuration(job_spec).into()),
     }
 }
 
-/// An empty configuration, or an empty module, would plan to destroy all that it held.
-fn read_modules(job: &Job, engine: &Engine, job_spec: &PlanJobSpec) -> Result<Reach> {
+/// An empty configuration would plan to destroy all that it held, and a unit without Terragrunt has neither its inputs nor its backend.
+fn read_modules(engine: &Engine, job_spec: &PlanJobSpec) -> Result<Reach> {
     let reach = Reach::of(&engine.module, engine.dialect())?;
-    let modules = &reach.modules;
     let is_bare_unit =
         !job_spec.inputs.uses_terragrunt() && engine.module.join(UNIT_FILE).is_file();
-    let terragrunt_hint = "add `tools: [terragrunt]`, since the folder has a terragrunt.hcl";
-    if modules[0].files.is_empty() {
-        return Err(no_configuration(
-            job_spec,
-            if is_bare_unit {
-                terragrunt_hint
-            } else {
-                FOLDER_HINT
-            },
+    if is_bare_unit && job_spec.since.is_none() {
+        return Err(Failure::new(
+            Code::SourceFailed,
+            "the folder has a terragrunt.hcl, and would be planned without Terragrunt",
+            "add `tools: [terragrunt]`; if the file is not meant to count, have a `before_init` hook remove it",
         )
         .into());
     }
-    if is_bare_unit {
-        job.log.line(&format!(
-            "Warning: this plan is made without Terragrunt; {terragrunt_hint}"
-        ));
+    if reach.modules[0].files.is_empty() {
+        return Err(no_configuration(job_spec).into());
     }
     Ok(reach)
 }
@@ -267,9 +258,7 @@ impl Prepared {
                 let hint = "add the `backend` block, or remove `backend_config` and `backend_config_files`";
                 return Err(Failure::new(Code::InitFailed, message, hint).into());
             }
-            self.warnings.extend(
-                differences::of_local_state(job, &self.engine, root, &self.job_spec).await?,
-            );
+            differences::require_no_local_state(job, &self.engine, root, &self.job_spec).await?;
             overrides += &managed_backend(
                 &self.engine,
                 job.objects.bucket(),

@@ -229,10 +229,15 @@ impl Writer<'_> {
             };
             let mut spelt = value.clone();
             let (ambiguous, typed) = (spell_out(&mut spelt), self.root.variable(name).any(typed));
-            if ambiguous && !typed && !self.job.assignment.purpose.writes() {
-                self.job.log.line(&format!(
-                    "Warning: `{name}` has a decimal that ends in 0, and no type, so it is a number; for a version, put it in quotes"
-                ));
+            // A revision, or a plan that is sealed, has been made with the number.
+            let is_new = job_spec.since.is_none() && !self.job.assignment.purpose.writes();
+            if ambiguous && !typed && is_new && self.root.variable(name).next().is_some() {
+                return Err(Failure::new(
+                    Code::InvalidValue,
+                    format!("`{name}` has a decimal that ends in 0, and its variable has no type, so that 0 would be lost"),
+                    "for a version, put it in quotes; for a number, leave the 0 out, or give the variable a `type`",
+                )
+                .into());
             }
             values.insert(name.clone(), if typed { spelt } else { value });
         }
