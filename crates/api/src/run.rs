@@ -5,6 +5,7 @@ use plangate_base::{
 };
 use plangate_plan::changes::Unrecorded;
 use plangate_run::{
+    decision::Channel,
     downstream::{self, Downstream},
     drift::DriftStatus,
     intent::Intent,
@@ -287,6 +288,7 @@ impl RunView {
         let earlier = (self.approvals.iter()).filter(|other| !other.waiting && other.goes_by(step));
         let mut deciders = earlier
             .flat_map(|other| &other.decisions)
+            .filter(|decision| decision.channel != Channel::Automatic)
             .map(|decision| &decision.person)
             .chain(&waiting.decided_before);
         let Some(other) = deciders.find(|other| *other != person) else {

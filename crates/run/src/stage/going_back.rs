@@ -10,6 +10,7 @@ use plangate_spec::{Action, StageSpec, StepSpec};
 
 use super::{Situation, Stage};
 use crate::{
+    decision::Channel,
     machine::MachineState,
     recheck::Setback,
     status::StepStatus,
@@ -93,7 +94,8 @@ impl Stage {
         let decisions = steps
             .filter_map(Step::approval)
             .flat_map(|approval| &approval.decisions);
-        decisions.map(|decision| decision.person.clone()).collect()
+        let of_people = decisions.filter(|decision| decision.channel != Channel::Automatic);
+        of_people.map(|decision| decision.person.clone()).collect()
     }
 
     fn reset(&mut self, id: &StepId) {
