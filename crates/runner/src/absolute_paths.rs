@@ -14,16 +14,6 @@ use crate::configuration::{
     reach::{Reach, known_part},
 };
 
-const HASHES: [&str; 8] = [
-    "md5",
-    "sha1",
-    "sha256",
-    "sha512",
-    "base64sha256",
-    "base64sha512",
-    "base64encode",
-    "uuidv5",
-];
 const CUTS: [&str; 7] = [
     "split",
     "regex",
@@ -110,7 +100,7 @@ struct Finder<'a> {
     evaluator: &'a Evaluator<'a>,
     absolute: Vec<String>,
     source: &'a Path,
-    /// A call that takes something from the runner's folders.
+    /// A call that takes the name of one of the runner's folders.
     sure: Option<String>,
     /// A call that cuts an absolute path up, and may keep only the parts beneath the source.
     possible: Option<String>,
@@ -145,7 +135,7 @@ impl Visit for Finder<'_> {
             let is_runners =
                 !path.contains(UNKNOWN) && self.source.starts_with(known_part(self.source, &path));
             let written = || Some(expression.to_string().trim().to_owned());
-            if HASHES.contains(&name) || name == "basename" && is_runners {
+            if name == "basename" && is_runners {
                 self.sure = written();
             } else if CUTS.contains(&name) {
                 self.possible = written();

@@ -41,7 +41,7 @@ use crate::{
     reports::Reports,
     schemas::{self, Schemas},
     show::{self, Written},
-    surgery,
+    surgery, unfetched,
     warm_up::Foresight,
 };
 
@@ -93,6 +93,9 @@ pub async fn run(job: &mut Job) -> Result<()> {
         .filter(|surgery| surgery.edits_the_file());
 
     let installed_modules = Module::read_installed(&engine.module, engine.dialect())?;
+    if job_spec.since.is_none() {
+        unfetched::check_installed(&installed_modules, &source)?;
+    }
     let lock_file = read_text(&engine.module.join(replan::LOCK_FILE)).unwrap_or_default();
     // A remote run installs its own providers, by the lock file that it is sent.
     let may_run_remotely = ["cloud", "remote"]

@@ -10,10 +10,12 @@ use std::{
 use plangate_base::{Code, Failure};
 use walkdir::{DirEntry, WalkDir};
 
-use crate::configuration::reach::Reach;
+use crate::configuration::{Module, reach::Reach};
 
 pub const SUBMODULE_HINT: &str =
     "list a connector for its host under the provisioner's `connectors`";
+const INSTALLED: &str = ".terraform";
+const TERRAGRUNTS: &str = ".terragrunt-cache";
 /// By its specification, a pointer is shorter than this.
 const POINTER_BYTES: u64 = 1024;
 
@@ -35,7 +37,9 @@ pub fn check(
     pending.sort_by(|one, other| other.cmp(one));
     let mut walked = BTreeSet::new();
     while let Some(path) = pending.pop() {
-        if !path.starts_with(source) || path.ancestors().any(|outer| walked.contains(outer)) {
+        let is_downloaded = path.iter().any(|name| name == TERRAGRUNTS);
+        let is_walked = !is_downloaded && path.ancestors().any(|outer| walked.contains(outer));
+        if !path.starts_with(source) || is_walked || walked.contains(&path) {
             continue;
         }
         let overlaps = |(submodule, _): &&(PathBuf, String)| {
@@ -44,23 +48,41 @@ pub fn check(
         if let Some((_, reason)) = missing.iter().find(overlaps) {
             return Err(Failure::new(Code::SourceFailed, reason, SUBMODULE_HINT));
         }
-        // A revision has its installed modules, whose files are as the engine fetched them.
-        let walk = WalkDir::new(&path).follow_root_links(false).into_iter();
-        for entry in walk
-            .filter_entry(|entry| entry.file_name() != ".terraform")
-            .flatten()
-        {
+        for entry in entries(&path) {
             if entry.path_is_symlink() {
                 pending.extend(entry.path().canonicalize());
             } else if is_lfs_pointer(&entry) {
-                return Err(in_lfs(
-                    entry.path().strip_prefix(source).unwrap_or(entry.path()),
-                ));
+                return Err(in_lfs(&entry, source));
             }
         }
         walked.insert(path);
     }
     Ok(())
+}
+
+/// After `init`: the engine has no Git LFS here, so a module that it has cloned may hold pointers too.
+pub fn check_installed(modules: &[(String, Module)], source: &Path) -> Result<(), Failure> {
+    let folders = modules.iter().map(|(_, module)| &module.folder);
+    let cloned = folders.filter(|folder| folder.iter().any(|name| name == INSTALLED));
+    match cloned
+        .flat_map(|folder| entries(folder))
+        .find(is_lfs_pointer)
+    {
+        Some(entry) => Err(in_lfs(&entry, source)),
+        None => Ok(()),
+    }
+}
+
+/// Leaves out what the engine and Terragrunt have downloaded beneath `path`, which are whole repositories.
+fn entries(path: &Path) -> impl Iterator<Item = DirEntry> {
+    let is_download = |entry: &DirEntry| {
+        [INSTALLED, TERRAGRUNTS]
+            .iter()
+            .any(|name| entry.file_name() == *name)
+    };
+    let walk = WalkDir::new(path).follow_root_links(false).into_iter();
+    walk.filter_entry(move |entry| !is_download(entry))
+        .flatten()
 }
 
 fn is_lfs_pointer(entry: &DirEntry) -> bool {
@@ -73,13 +95,14 @@ fn is_lfs_pointer(entry: &DirEntry) -> bool {
             .is_ok_and(|bytes| bytes.starts_with(b"version https://git-lfs.github.com/spec/"))
 }
 
-fn in_lfs(file: &Path) -> Failure {
+fn in_lfs(entry: &DirEntry, source: &Path) -> Failure {
+    let file = entry.path().strip_prefix(source).unwrap_or(entry.path());
     Failure::new(
         Code::SourceFailed,
         format!(
             "the configuration may use `{}`, which is in Git LFS and is not fetched",
             file.display()
         ),
-        "commit the file itself, or have a `before_init` hook fetch it, or remove it if nothing uses it",
+        "commit the file itself, or have a hook fetch it, or remove it if nothing uses it",
     )
 }
