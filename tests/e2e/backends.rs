@@ -32,13 +32,7 @@ fn own_backend(name: &str, keys: &str) -> Case {
         "tf/backend.hcl",
         "bucket = \"@ID@\"\nkey = \"app.tfstate\"\n",
     );
-    stack().aws.s3("PUT", &case.id, "", Vec::new()).ok();
-    stack().role_that_may(
-        &case.fill("@ID@-read"),
-        json!(["s3:GetObject", "s3:ListBucket"]),
-    );
-    stack().role_that_may(&case.fill("@ID@-write"), json!("s3:*"));
-    case
+    case.with_bucket()
 }
 
 /// The engine by itself, as its user ran it before.

@@ -27,17 +27,6 @@ fn in_bucket(resource: &str, settings: &str) -> String {
     )
 }
 
-fn with_bucket(name: &str) -> Case {
-    let case = Case::new(name);
-    stack().aws.s3("PUT", &case.id, "", Vec::new()).ok();
-    stack().role_that_may(
-        &case.fill("@ID@-read"),
-        json!(["s3:GetObject", "s3:ListBucket"]),
-    );
-    stack().role_that_may(&case.fill("@ID@-write"), json!("s3:*"));
-    case
-}
-
 #[test]
 fn a_new_name_for_a_root_waits_for_rename_and_an_unrelated_root_does_not() {
     let case = Case::with("successor", &pipeline(&[("old", TF)]), RECORDER);
@@ -69,7 +58,7 @@ fn a_new_name_for_a_root_waits_for_rename_and_an_unrelated_root_does_not() {
 
 #[test]
 fn a_second_provisioner_on_the_same_key_is_refused_until_the_first_is_dropped() {
-    let case = with_bucket("one-key");
+    let case = Case::new("one-key").with_bucket();
     for name in ["one", "two"] {
         let settings = format!("key = \"state\"\nworkspace_key_prefix = \"{name}\"");
         case.write(&format!("{name}/main.tf"), &in_bucket(name, &settings));
@@ -98,7 +87,7 @@ fn a_second_provisioner_on_the_same_key_is_refused_until_the_first_is_dropped() 
 
 #[test]
 fn a_state_that_is_passed_over_or_has_moved_is_not_taken_for_nothing() {
-    let case = with_bucket("moved");
+    let case = Case::new("moved").with_bucket();
     case.write("tf/main.tf", &in_bucket("one", "key = \"state\""));
     let own = format!("{TF}, {ROLES}");
     let managed = format!("{own}, managed_state: true");

@@ -48,6 +48,22 @@ fn what_git_has_not_fetched_refuses_any_plan_that_may_read_it() {
         case.commit();
         assert_has(case.run("failed", &[]).message(), cause);
     }
+
+    case.write(
+        "module/main.tf",
+        "output \"sum\" { value = filemd5(\"${path.module}/code.zip\") }",
+    );
+    case.write("module/code.zip", &pointer);
+    case.commit_in("module");
+    case.write(
+        "repo/app/main.tf",
+        "module \"cloned\" { source = \"git::file://@DIR@/module\" }",
+    );
+    case.commit();
+    assert_has(
+        case.run("failed", &[]).message(),
+        "cloned/code.zip`, which is in Git LFS",
+    );
 }
 
 #[test]

@@ -152,10 +152,7 @@ fn a_rename_keeps_state_revisions_and_outputs_and_a_forgotten_name_starts_afresh
     case.write("pipeline.yaml", &original);
     assert_has(case.run("failed", &[]).message(), "has been renamed");
     case.expect("succeeded", &["forget", "@ID@"]);
-    assert_eq!(
-        case.run("succeeded", &[]).view["plans"][0]["changes"]["create"],
-        1
-    );
+    assert_has(case.run("failed", &[]).message(), "may be the successor");
     let forgetting = case.expect("awaiting_approval", &["forget", "@ID@-new"]);
     assert_has(
         forgetting.view["plans"][0]["hazards"].to_string(),
@@ -165,5 +162,9 @@ fn a_rename_keeps_state_revisions_and_outputs_and_a_forgotten_name_starts_afresh
     assert_eq!(
         case.json(&["revisions", "@ID@-new"]).exits(0).json(),
         json!([])
+    );
+    assert_eq!(
+        case.run("succeeded", &[]).view["plans"][0]["changes"]["create"],
+        1
     );
 }

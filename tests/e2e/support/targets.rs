@@ -106,6 +106,17 @@ impl Stack {
 }
 
 impl Case {
+    /// Makes the bucket `@ID@`, the role `@ID@-read` that can only read it, and `@ID@-write`.
+    pub fn with_bucket(self) -> Self {
+        stack().aws.s3("PUT", &self.id, "", Vec::new()).ok();
+        stack().role_that_may(
+            &self.fill("@ID@-read"),
+            json!(["s3:GetObject", "s3:ListBucket"]),
+        );
+        stack().role_that_may(&self.fill("@ID@-write"), json!("s3:*"));
+        self
+    }
+
     /// Makes the function `@ID@`.
     pub fn create_function(&self) {
         self.create_function_from(BOOTSTRAP, 60);
