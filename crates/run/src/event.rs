@@ -2,7 +2,7 @@
 
 use plangate_base::{Digest, Failure, RunId, Secret, StageKey, StepId, Time, sealed::Sealed};
 use plangate_expression::Known;
-use plangate_plan::checks::Finding;
+use plangate_plan::{checks::Finding, gate::Gate};
 use plangate_spec::{protocol::Caller, report::Report};
 
 use crate::{
@@ -10,7 +10,6 @@ use crate::{
     drift::DriftStatus,
     job::Job,
     machine::{MachineState, Task},
-    recheck::Setback,
     steps::{
         apply::Applied, deploy::Deployment, jobs::Launched, plan::Judgement, state::StateResult,
     },
@@ -181,4 +180,13 @@ impl TaskResult {
             }
         }
     }
+}
+
+/// Why an apply does not begin, and its stage goes back.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Setback {
+    /// To the plan's approval, which is to ask for these too.
+    NewGates(Vec<Gate>),
+    /// To the plan, which is to be made again for this reason.
+    Doubt(String),
 }

@@ -6,20 +6,11 @@ use plangate_plan::gate::{self, Gate};
 use plangate_spec::{Action, OwnerName, RunSpec, StageSpec};
 
 use crate::{
-    decision::is_met, drift::DriftStatus, provisioner::Provisioner, run::Run, stage::Stage,
-    status::StepStatus, steps::Step,
+    decision::is_met, drift::DriftStatus, event::Setback, provisioner::Provisioner, run::Run,
+    stage::Stage, status::StepStatus, steps::Step,
 };
 
 const USUAL_RECHECK_AFTER: Span = Span::minutes(5);
-
-/// Why an apply does not begin, and its stage goes back.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Setback {
-    /// To the plan's approval, which is to ask for these too.
-    NewGates(Vec<Gate>),
-    /// To the plan, which is to be made again for this reason.
-    Doubt(String),
-}
 
 /// An apply that is about to begin, with all that is true of it now.
 pub struct Pending<'a> {

@@ -10,11 +10,8 @@ use plangate_pipeline::{
 };
 use plangate_plan::gate;
 use plangate_run::{
-    commands::Gated,
-    provisioner::Provisioner,
-    recheck::{Pending, Setback},
-    registration::Registration,
-    steps::Step,
+    commands::Gated, event::Setback, provisioner::Provisioner, recheck::Pending,
+    registration::Registration, steps::Step,
 };
 use plangate_runner::now;
 use plangate_spec::{RunSpec, StepSpec};

@@ -6,10 +6,9 @@ use plangate_base::{
     sealed::{Protects, Scope},
 };
 use plangate_run::{
-    event::TaskResult,
+    event::{Setback, TaskResult},
     job::Job,
     machine::{MachineState, Task},
-    recheck::Setback,
     steps::Step,
 };
 use plangate_spec::{

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 use plangate_base::StepKey;
-use plangate_run::{job::Job, provisioner::Provisioner, steps::recheck::Recheck};
+use plangate_run::{job::Job, provisioner::Provisioner, steps::plan::Recheck};
 use plangate_spec::{
     Origin,
     job::{self, Grant, PlanJobSpec, Purpose},

@@ -11,8 +11,8 @@ use plangate_spec::{Action, StageSpec, StepSpec};
 use super::{Situation, Stage};
 use crate::{
     decision::Channel,
+    event::Setback,
     machine::MachineState,
-    recheck::Setback,
     status::StepStatus,
     steps::{Step, StepState, plan::Judgement},
 };

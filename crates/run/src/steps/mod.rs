@@ -6,7 +6,7 @@ pub mod deploy;
 pub mod jobs;
 pub mod plan;
 pub mod policy;
-pub mod recheck;
+mod recheck;
 pub mod script;
 pub mod state;
 pub mod target;

@@ -15,9 +15,7 @@ use plangate_spec::{
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{
-    Active, Attempt, Context, Ending, Next, Planned, Progress, Rules, Step, jobs, recheck::Recheck,
-};
+use super::{Active, Attempt, Context, Ending, Next, Planned, Progress, Rules, Step, jobs};
 use crate::{
     intent::Intent,
     job::Job,
@@ -32,6 +30,20 @@ pub struct PlanStep {
     /// Set once the step has begun again.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub recheck: Option<Recheck>,
+}
+
+/// What a step that has begun again keeps of its earlier plans.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Recheck {
+    pub reason: String,
+    /// The plan in doubt and the job that made it, until it is known whether it stands.
+    pub earlier: Option<Box<(Job, Planned)>>,
+    /// The round of the step's last job.
+    pub round: u32,
+    /// Some of those who decided on the plan in doubt.
+    pub decided_by: BTreeSet<String>,
+    /// The same for the plans that this step has replaced.
+    pub replaced_for: BTreeSet<String>,
 }
 
 /// What the checks and policies found in a plan.

@@ -5,26 +5,14 @@ use std::collections::BTreeSet;
 use plangate_base::{Code, Failure, Time};
 use plangate_plan::checks::{self, Finding};
 use plangate_spec::{StepSpec, report::Rechecked};
-use serde::{Deserialize, Serialize};
 
-use super::{Active, Attempt, Ending, Planned, Progress, Step, StepState, plan::PlanStep};
-use crate::job::Job;
+use super::{
+    Active, Attempt, Ending, Progress, Step, StepState,
+    plan::{PlanStep, Recheck},
+};
 
 /// Two are enough to tell anyone that someone else has decided.
 const KEPT_DECIDERS: usize = 2;
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Recheck {
-    pub reason: String,
-    /// The plan in doubt and the job that made it, until it is known whether it stands.
-    pub earlier: Option<Box<(Job, Planned)>>,
-    /// The round of the step's last job.
-    pub round: u32,
-    /// Some of those who decided on the plan in doubt.
-    pub decided_by: BTreeSet<String>,
-    /// The same for the plans that this step has replaced.
-    pub replaced_for: BTreeSet<String>,
-}
 
 impl PlanStep {
     /// Once a recheck's job has succeeded: how the step ends, unless its new plan is to be judged.

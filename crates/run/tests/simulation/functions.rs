@@ -6,10 +6,9 @@ use plangate_base::{
 };
 use plangate_run::{
     commit::{Backend, handle},
-    event::{Event, StageEvent, TaskResult},
+    event::{Event, Setback, StageEvent, TaskResult},
     job::Job,
     machine::{MachineState, Task},
-    recheck::Setback,
     steps::{apply::Applied, deploy::Deployment, plan::Judgement},
     transition::Reply,
 };
