@@ -70,6 +70,10 @@ fn a_second_provisioner_on_the_same_key_is_refused_until_the_first_is_dropped() 
         run.message(),
         &case.fill("same backend key and workspace as `@ID@-one`"),
     );
+    assert_eq!(
+        column(&run.view["plans"], "provisioner"),
+        [case.fill("@ID@-one")]
+    );
     let state = stack().aws.s3("GET", &case.id, "state", Vec::new()).json();
     assert_eq!(column(&state["resources"], "name"), ["one"]);
 

@@ -209,6 +209,11 @@ impl Step {
                 planned.sensitive_variables = sensitive_variables;
                 checks::denial(&planned.facts.findings, "plan")
             }
+            // It was made against another provisioner's state, so its changes are not this one's.
+            Err(failure) if failure.code == Code::Conflict => {
+                step.planned = None;
+                Some(failure)
+            }
             Err(failure) => Some(failure),
         };
         self.end(
