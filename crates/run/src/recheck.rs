@@ -65,24 +65,9 @@ impl Pending<'_> {
     }
 
     fn gates_in_force(&self) -> Vec<Gate> {
-        let Self {
-            provisioner,
-            run,
-            plan,
-            ..
-        } = self;
-        let role = (plan.job()).and_then(|job| job.grant.apply_permissions.role.as_deref());
-        let of_project = self.project.gates_of(&Subject {
-            provisioner: &provisioner.id,
-            teams: provisioner
-                .team()
-                .into_iter()
-                .chain(run.team.as_deref())
-                .collect(),
-            roles: Vec::from_iter(role),
-        });
-        let own = (provisioner.owner.as_ref()).and_then(|owner| owner.settings.approval.clone());
-        gate::combined(own.into_iter().chain(of_project))
+        let role = (self.plan.job()).and_then(|job| job.grant.apply_permissions.role.as_deref());
+        let (team, roles) = (self.run.team.as_deref(), Vec::from_iter(role));
+        gate::combined(self.provisioner.standing_gates(self.project, team, roles))
     }
 
     /// Why the plan may no longer be what the same files would give, if there is a reason.
@@ -148,6 +133,22 @@ fn new_gate(subject: &str) -> Failure {
 }
 
 impl Provisioner {
+    /// Its owner's gate and the project's, for a run of `run_team` that applies it with `roles`.
+    pub fn standing_gates(
+        &self,
+        project: &Project,
+        run_team: Option<&str>,
+        roles: Vec<&str>,
+    ) -> Vec<Gate> {
+        let own = (self.owner.as_ref()).and_then(|owner| owner.settings.approval.clone());
+        let of_project = project.gates_of(&Subject {
+            provisioner: &self.id,
+            teams: self.team().into_iter().chain(run_team).collect(),
+            roles,
+        });
+        own.into_iter().chain(of_project).collect()
+    }
+
     pub fn owner_name(&self) -> Option<OwnerName> {
         self.owner.as_ref().map(|owner| OwnerName {
             pipeline: owner.pipeline.clone(),

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use plangate_base::{ProvisionerId, StepKey};
 use plangate_pipeline::{
     harness,
-    project::{Project, Right, Subject},
+    project::{Project, Right},
 };
 use plangate_plan::gate;
 use plangate_run::{
@@ -150,26 +150,14 @@ impl Caller {
     pub fn add_gates(&self, spec: &mut RunSpec, provisioners: &[Provisioner]) {
         for provisioner in provisioners {
             let id = &provisioner.id;
-            let teams = provisioner
-                .team()
-                .into_iter()
-                .chain(spec.team.as_deref())
-                .collect();
-            let of_project = self.project().gates_of(&Subject {
-                provisioner: id,
-                teams,
-                roles: spec.apply_roles(id),
-            });
-            let settings = spec
-                .provisioners
-                .get(id)
-                .into_iter()
-                .chain(provisioner.owner.as_ref().map(|owner| &owner.settings));
-            let gates = gate::combined(
-                settings
-                    .filter_map(|settings| settings.approval.clone())
-                    .chain(of_project),
+            let written =
+                (spec.provisioners.get(id)).and_then(|settings| settings.approval.clone());
+            let standing = provisioner.standing_gates(
+                self.project(),
+                spec.team.as_deref(),
+                spec.apply_roles(id),
             );
+            let gates = gate::combined(written.into_iter().chain(standing));
             spec.require(id, &gates);
         }
         self.project().gate_scripts(spec);
