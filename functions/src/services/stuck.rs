@@ -34,6 +34,9 @@ impl Control {
 
     /// The same for all its stages.
     pub async fn stuck_anywhere(&self, run: &Run) -> Result<Vec<Stuck>> {
+        if run.ended_at.is_some() {
+            return Ok(Vec::new());
+        }
         let spec = self.spec(&run.id).await?;
         let stages = self.stages.all(&run.id, &spec).await?;
         Ok(self.stuck(run, &stages).await)
