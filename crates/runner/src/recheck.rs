@@ -34,6 +34,12 @@ fn effects(json: &RawValue) -> Result<Effects> {
     Ok(Effects::of(&serde_json::from_str(json.get())?))
 }
 
+/// The places at which only the new value differs.
+fn new_values(differences: &[Difference]) -> BTreeSet<String> {
+    let places = differences.iter().map(|one| one.new_value_of.clone());
+    places.flatten().collect()
+}
+
 impl Comparison {
     /// A new value that has already made people decide again does not count: it may follow a clock that is slower than
     /// two plans, and they would never catch up with it. The plan that they approved has the value that they saw.
@@ -51,7 +57,7 @@ impl Comparison {
         };
         if !recheck.has_new_inputs {
             comparison.excuse(&earlier.restless);
-            comparison.restless = comparison.new_values();
+            comparison.restless = new_values(&comparison.differences);
         }
         comparison.restless.extend(earlier.restless);
         Ok(comparison)
@@ -74,17 +80,9 @@ impl Comparison {
 
     /// What differs even between two plans in a row says nothing against the earlier one.
     pub fn excuse_clocks(&mut self, first: &RawValue, second: &RawValue) -> Result<()> {
-        let between = Self {
-            differences: effects(second)?.differences_from(&effects(first)?),
-            ..Self::default()
-        };
-        self.excuse(&between.new_values());
+        let between = effects(second)?.differences_from(&effects(first)?);
+        self.excuse(&new_values(&between));
         Ok(())
-    }
-
-    fn new_values(&self) -> BTreeSet<String> {
-        let places = self.differences.iter().map(|one| one.new_value_of.clone());
-        places.flatten().collect()
     }
 
     fn excuse(&mut self, places: &BTreeSet<String>) {
