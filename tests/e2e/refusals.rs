@@ -16,13 +16,7 @@ fn what_git_has_not_fetched_refuses_any_plan_that_may_read_it() {
     );
     case.write("repo/site/logo.png", &pointer);
     case.commit();
-    case.git(&[
-        "-c",
-        "protocol.file.allow=always",
-        "submodule",
-        "add",
-        "../users",
-    ]);
+    case.add_submodule("users", "users");
     case.commit();
     std::fs::remove_dir_all(case.path("users")).unwrap();
     case.run("succeeded", &[]);

@@ -30,14 +30,7 @@ fn repositories(case: &Case, base: &str) {
     "#;
     case.write("repo/live/main.tf", &configuration.replace("BASE", base));
     case.commit();
-    case.git(&[
-        "-c",
-        "protocol.file.allow=always",
-        "submodule",
-        "add",
-        "../library",
-        "vendor/the library",
-    ]);
+    case.add_submodule("library", "vendor/the library");
 }
 
 /// Nothing that the plan's providers could read, which takes in all that is sealed, holds `secret`.
@@ -221,13 +214,7 @@ fn a_force_push_is_followed_and_a_lost_submodule_matters_only_if_it_may_be_used(
     case.write("repo/app/main.tf", r#"output "from" { value = "first" }"#);
     case.commit();
     case.git(&["switch", "--create", "team/main"]);
-    case.git(&[
-        "-c",
-        "protocol.file.allow=always",
-        "submodule",
-        "add",
-        "../library",
-    ]);
+    case.add_submodule("library", "library");
     case.commit();
     std::fs::remove_dir_all(case.path("library")).unwrap();
     assert_has(

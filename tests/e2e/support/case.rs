@@ -183,6 +183,19 @@ impl Case {
         self.git_in("repo", arguments)
     }
 
+    /// Adds the repository in the case's folder `name` to `repo`, at `path`.
+    pub fn add_submodule(&self, name: &str, path: &str) {
+        let url = format!("../{name}");
+        self.git(&[
+            "-c",
+            "protocol.file.allow=always",
+            "submodule",
+            "add",
+            &url,
+            path,
+        ]);
+    }
+
     pub fn git_in(&self, folder: &str, arguments: &[&str]) -> String {
         let mut git = Command::new("git");
         git.args([
