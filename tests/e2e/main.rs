@@ -54,7 +54,6 @@ mod pull_requests;
 mod rechecks;
 mod refusals;
 mod rego;
-mod released;
 mod remote;
 mod repositories;
 mod restore;

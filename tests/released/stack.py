@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import time
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import boto3
 
@@ -24,25 +25,30 @@ def eventually(what, probe):
 class Stack:
     """It is kept under PLANGATE_HOME, and starts empty."""
 
-    def __init__(self, program, folder):
-        self.program, self.folder = Path(program).absolute(), Path(folder)
+    def __init__(self, program, folder, parameters=()):
+        self.folder, self.options = Path(folder), "".join(f" --parameter={one}" for one in parameters)
+        self.program = program
         self.environment = {name: value for name, value in os.environ.items() if not name.startswith("AWS_")}
         shutil.copytree(SCENARIO, self.folder, dirs_exist_ok=True)
         self.write("pipeline.yaml", (SCENARIO / "pipeline.yaml").read_text())
         self.plangate("local down --wipe")
-        self.up(self.program)
+        self.up(program)
 
     def up(self, program):
-        self.plangate("local up", program=program)
-        self.environment |= self.plangate("local env", program=program)
+        """Deploys this executable, which is then also the command."""
+        self.program = program
+        # A sealed plan names the emulator's address, so an upgrade keeps the port that was first given.
+        port = urlsplit(self.environment.get("AWS_ENDPOINT_URL", "")).port or 0
+        self.plangate(f"local up --port={port}{self.options}")
+        self.environment |= self.plangate("local env")
 
     def write(self, name, text):
         (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
         (self.folder / name).write_text(text.replace("@ID@", NAME))
 
-    def plangate(self, line, *, program=None, stdin="", may_fail=False):
+    def plangate(self, line, *, stdin="", may_fail=False):
         """Returns the JSON that the command prints."""
-        command = [program or self.program, "--json", *line.replace("@ID@", NAME).split()]
+        command = [self.program, "--json", *line.replace("@ID@", NAME).split()]
         done = subprocess.run(
             command, cwd=self.folder, env=self.environment, input=stdin, capture_output=True, text=True
         )

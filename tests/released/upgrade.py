@@ -1,4 +1,4 @@
-"""Upgrades a running stack from a released build, and drives the new stack with the old command.
+"""Upgrades a running stack from a released build, and goes on with what that stored.
 
 Usage: upgrade.py OLD NEW, both executables. PLANGATE_HOME is wiped. It needs the Python of the local stack.
 """
@@ -31,10 +31,10 @@ def assert_outputs(stack, value, password):
     assert parameter["Parameter"]["Value"] == value
 
 
-def run_on_old_pool(stack):
+def run_on_pool(stack):
     stack.write("pooled.yaml", POOLED)
     environment = stack.environment | {"PLANGATE_POOL_TOKEN": "token", "TMPDIR": str(stack.folder)}
-    command = [OLD, "--stack", "plangate", "runner", "--pool", "hosts", "--poll-seconds", "1"]
+    command = [NEW, "--stack", "plangate", "runner", "--pool", "hosts", "--poll-seconds", "1"]
     with subprocess.Popen(command, env=environment) as host:
         try:
             run = stack.plangate("run pooled.yaml")
@@ -54,12 +54,12 @@ def main(stack):
     assert waiting["status"] == "awaiting_approval"
 
     stack.up(NEW)
-    stack.plangate("doctor", program=NEW)
+    stack.plangate("doctor")
     finish(stack, waiting)
     assert_outputs(stack, "v3", password)
     print("The plan that was waiting is applied")
-    assert stack.plangate("status", program=NEW)["provisioners"][0]["health"]["run"] == waiting["id"]
-    eventually("the old runs to be listed", lambda: len(stack.plangate("runs --provisioner @ID@", program=NEW)) == 3)
+    assert stack.plangate("status")["provisioners"][0]["health"]["run"] == waiting["id"]
+    eventually("the old runs to be listed", lambda: len(stack.plangate("runs --provisioner @ID@")) == 3)
     assert stack.plangate("drift check @ID@")["drift"] == "clean"
     finish(stack, stack.plangate("rollback @ID@ --to 1"))
     assert_outputs(stack, "v1", password)
@@ -67,8 +67,8 @@ def main(stack):
     finish(stack, stack.plangate("run pipeline.yaml --var value=v4"))
     assert_outputs(stack, "v4", password)
     assert [revision["number"] for revision in stack.plangate("revisions @ID@")] == [5, 4, 3, 2, 1]
-    run_on_old_pool(stack)
-    print("The old command and the old pool runner work")
+    run_on_pool(stack)
+    print("A pool's token still works")
 
 
 with tempfile.TemporaryDirectory() as folder:
@@ -76,4 +76,4 @@ with tempfile.TemporaryDirectory() as folder:
     try:
         main(local)
     finally:
-        local.plangate("local down", program=NEW)
+        local.plangate("local down")

@@ -18,25 +18,40 @@ use plangate_pipeline::{
 };
 use plangate_plan::{
     changes::{Inventory, PlannedChanges, Unrecorded},
+    fates::Fates,
     state::StateFile,
     summary::Summary,
 };
 use plangate_run::{
-    audit::AuditEntry, outbox::Message, provisioner::Provisioner, queue::Queue,
-    registration::Registration, revision::Revision, run::Run, stage::item::StageItem,
-    steps::Progress, thread::Thread,
+    audit::AuditEntry,
+    issuer::Published,
+    outbox::Message,
+    provisioner::Provisioner,
+    queue::Queue,
+    registration::{PipelineVersion, Registration},
+    repository::{BranchLock, LastPush, Synced},
+    revision::Revision,
+    run::{Run, StageReport},
+    slots::Place,
+    stage::{
+        format1::StageFormat1,
+        item::{Overflow, StageItem},
+    },
+    steps::Progress,
+    thread::Thread,
+    webhooks::{LastDelivery, LastRefusal},
 };
 use plangate_spec::{
-    RunSpec,
+    RunSpec, StageSpec,
     job::{PlanJobSpec, ScriptJobSpec},
     layout,
     protocol::Chunk,
-    report::PolicyInput,
+    report::{PolicyInput, Report},
     toolchain::Toolchain,
 };
 use plangate_store::{
     StoredStage, decode,
-    schema::{Delivery, Key, Receipt, Record},
+    schema::{Delivery, Heard, Key, Receipt, Record, RunOf, Tick},
 };
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
@@ -44,14 +59,38 @@ use walkdir::WalkDir;
 
 use crate::{bundle::Manifest, recover::Start};
 
-fn stored(name: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR"))
-        .join("../../tests/released/format-1/stored")
-        .join(name)
-}
+const FORMAT_1: Samples = Samples("format-1");
+const FORMAT_3: Samples = Samples("format-3");
 
-fn read_json<T: DeserializeOwned>(name: &str) -> T {
-    serde_json::from_slice(&fs::read(stored(name)).unwrap()).unwrap()
+/// What one release stored, by its folder.
+#[derive(Clone, Copy)]
+struct Samples(&'static str);
+
+impl Samples {
+    fn path(self, name: &str) -> PathBuf {
+        let released = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/released");
+        released.join(self.0).join("stored").join(name)
+    }
+
+    fn read_json<T: DeserializeOwned>(self, name: &str) -> T {
+        serde_json::from_slice(&fs::read(self.path(name)).unwrap()).unwrap()
+    }
+
+    fn object(self, key: &str) -> std::io::Result<Vec<u8>> {
+        fs::read(self.path("bucket").join(key))
+    }
+
+    /// Format 1 has one spec of each shape. Those that it left out are of the scenario's own pipeline.
+    fn spec_of(self, run: &RunId) -> RunSpec {
+        if let Ok(bytes) = self.object(&layout::spec(run)) {
+            return decode(&bytes).unwrap();
+        }
+        let mut definitions = fs::read_dir(self.path("bucket/pipelines/released")).unwrap();
+        let file = definitions.next().unwrap().unwrap().path();
+        let definition: Definition = decode(&fs::read(file).unwrap()).unwrap();
+        let (checked, _) = harness::check(&definition.text, &|_| true).unwrap();
+        checked.sample
+    }
 }
 
 /// Keys may have been added since. Nothing may be lost or changed.
@@ -81,7 +120,8 @@ fn document<T: Serialize + DeserializeOwned>(bytes: &[u8], place: &str) -> T {
     opened
 }
 
-fn record<T: Record>(item: &Value) {
+/// Returns its kind.
+fn record<T: Record>(item: &Value) -> &'static str {
     let field = |name: &str| item[name]["S"].as_str().unwrap();
     let place = format!("{} {}", field("pk"), field("sk"));
     let record: T = document(field("body").as_bytes(), &place);
@@ -90,38 +130,38 @@ fn record<T: Record>(item: &Value) {
         place,
         "it would be looked for under another key"
     );
+    std::any::type_name::<T>()
 }
 
-/// The capture keeps one spec of each shape. Those that it left out are of the scenario's own pipeline.
-fn spec_of(run: &RunId) -> RunSpec {
-    if let Ok(bytes) = fs::read(stored("bucket").join(layout::spec(run))) {
-        return decode(&bytes).unwrap();
-    }
-    let mut definitions = fs::read_dir(stored("bucket/pipelines/released")).unwrap();
-    let file = definitions.next().unwrap().unwrap().path();
-    let definition: Definition = decode(&fs::read(file).unwrap()).unwrap();
-    let (checked, _) = harness::check(&definition.text, &|_| true).unwrap();
-    checked.sample
-}
-
-/// A stage is stored in another shape now, so each value of the old one is looked for where it is read.
-fn stage(item: &Value) {
-    let body = item["body"]["S"].as_str().unwrap();
-    let StoredStage::Format1(stored) = StoredStage::decode(body).unwrap() else {
-        panic!("not format 1")
-    };
-    let place = format!(
-        "{} {}",
-        item["pk"]["S"].as_str().unwrap(),
-        item["sk"]["S"].as_str().unwrap()
-    );
+fn stage(samples: Samples, item: &Value) {
+    let field = |name: &str| item[name]["S"].as_str().unwrap();
+    let (body, place) = (field("body"), format!("{} {}", field("pk"), field("sk")));
+    let stored = StoredStage::decode(body).unwrap();
+    let key = stored.key().clone();
     assert_eq!(
-        Key::stage(&stored.key).to_string(),
+        Key::stage(&key).to_string(),
         place,
         "it would be looked for under another key"
     );
-    let run = spec_of(&stored.key.run);
-    let spec = run.stage(&stored.key.stage).unwrap();
+    let run = samples.spec_of(&key.run);
+    let spec = run.stage(&key.stage).unwrap();
+    let item = match stored {
+        StoredStage::Format1(stored) => return stage_of_format_1(stored, spec, body, &place),
+        StoredStage::Item(item) => item,
+    };
+    let fetch = |digest: Digest| {
+        let bytes = samples.object(&layout::step_record(&key.run, &digest));
+        (digest, String::from_utf8(bytes.unwrap()).unwrap().into())
+    };
+    let overflow: Overflow = item.in_bucket().map(fetch).collect();
+    let (again, overflow_again) = StageItem::of(&item.open(spec, &overflow).unwrap()).unwrap();
+    let old: Value = serde_json::from_str(body).unwrap();
+    assert_kept(&old["value"], &serde_json::to_value(again).unwrap(), &place);
+    assert_eq!(overflow_again, overflow, "{place}");
+}
+
+/// A stage is stored in another shape now, so each value of the old one is looked for where it is read.
+fn stage_of_format_1(stored: StageFormat1, spec: &StageSpec, body: &str, place: &str) {
     let migrated = stored.open(spec);
     let (new_item, overflow) = StageItem::of(&migrated).unwrap();
     let stage = new_item.open(spec, &overflow).unwrap();
@@ -160,38 +200,61 @@ fn stage(item: &Value) {
         "key": stage.key, "status": stage.status, "preview": stage.preview, "check": spec.check.is_some(), "steps": steps,
         "failure": stage.failure, "stopped": stage.stopped, "broken": stage.lock_broken, "cursor": stage.cursor,
     });
-    assert_kept(&old, &new, &place);
+    assert_kept(&old, &new, place);
+}
+
+/// Returns the kinds of its items.
+fn open_items(samples: Samples) -> BTreeSet<&'static str> {
+    let open = |item: &Value| {
+        let partition: Vec<&str> = item["pk"]["S"].as_str().unwrap().split('#').collect();
+        match (&partition[..], item["sk"]["S"].as_str().unwrap()) {
+            (["agenda"], _) => record::<Message>(item),
+            (["audit"], _) => record::<AuditEntry>(item),
+            (["branch"], sort) if sort.starts_with("lock#") => record::<BranchLock>(item),
+            (["branch"], _) => record::<LastPush>(item),
+            (["delivery", _], _) => record::<Delivery>(item),
+            (["lock" | "slots"], _) => record::<Queue>(item),
+            (["pipeline"], _) => record::<Registration>(item),
+            (["provisioner"], _) => record::<Provisioner>(item),
+            (["receipt", _], _) => record::<Receipt>(item),
+            (["repository"], _) => record::<Synced>(item),
+            (["revision", _], _) => record::<Revision>(item),
+            (["run"], _) => record::<Run>(item),
+            (["runs", _], _) => record::<RunOf>(item),
+            (["selftest"], _) => record::<Heard>(item),
+            (["settings"], "project") => record::<InForce>(item),
+            (["settings"], "toolchain") => record::<Toolchain>(item),
+            (["slots", ..], _) => record::<Place>(item),
+            (["stage", _, "reports"], _) => record::<StageReport>(item),
+            (["stage", _], _) => {
+                stage(samples, item);
+                "Stage"
+            }
+            (["thread"], _) => record::<Thread>(item),
+            (["tick"], _) => record::<Tick>(item),
+            (["version", _], _) => record::<PipelineVersion>(item),
+            (["webhook"], _) => record::<LastRefusal>(item),
+            (["webhook", _], _) => record::<LastDelivery>(item),
+            other => panic!("nothing opens the item {other:?}"),
+        }
+    };
+    let items: Vec<Value> = samples.read_json("items.json");
+    items.iter().map(open).collect()
 }
 
 #[test]
 fn every_kind_of_table_item_opens_whole_under_its_key() {
-    let mut kinds = BTreeSet::new();
-    for item in &read_json::<Vec<Value>>("items.json") {
-        let partition = item["pk"]["S"].as_str().unwrap().split('#').next().unwrap();
-        let kind = if partition == "settings" {
-            item["sk"]["S"].as_str().unwrap()
-        } else {
-            partition
-        };
-        kinds.insert(kind.to_owned());
-        match kind {
-            "agenda" => record::<Message>(item),
-            "audit" => record::<AuditEntry>(item),
-            "delivery" => record::<Delivery>(item),
-            "lock" | "slots" => record::<Queue>(item),
-            "pipeline" => record::<Registration>(item),
-            "project" => record::<InForce>(item),
-            "provisioner" => record::<Provisioner>(item),
-            "receipt" => record::<Receipt>(item),
-            "revision" => record::<Revision>(item),
-            "run" => record::<Run>(item),
-            "stage" => stage(item),
-            "thread" => record::<Thread>(item),
-            "toolchain" => record::<Toolchain>(item),
-            other => panic!("nothing opens an item of kind {other}"),
-        }
-    }
-    assert_eq!(kinds.len(), 14, "{kinds:?}");
+    assert_eq!(open_items(FORMAT_1).len(), 13);
+    assert_eq!(open_items(FORMAT_3).len(), 24);
+}
+
+#[test]
+fn the_issuers_keys_open_whole() {
+    let bytes = fs::read(FORMAT_3.path("published.json")).unwrap();
+    assert_eq!(
+        document::<Published>(&bytes, "published.json").keys.len(),
+        1
+    );
 }
 
 /// The content of a sealed object, under whichever captured key opens it.
@@ -233,10 +296,10 @@ fn sealed_plan(archive: &[u8]) {
     assert_has_configuration(&folder.path().join("source"));
 }
 
-#[test]
-fn every_kind_of_object_opens_whole() {
-    let keys: Vec<DataKey> = read_json("keys.json");
-    let bucket = stored("bucket");
+/// Returns the top folders of its objects.
+fn open_objects(samples: Samples) -> BTreeSet<String> {
+    let keys: Vec<DataKey> = samples.read_json("keys.json");
+    let bucket = samples.path("bucket");
     let mut kinds = BTreeSet::new();
     for file in WalkDir::new(&bucket)
         .into_iter()
@@ -260,6 +323,11 @@ fn every_kind_of_object_opens_whole() {
                 let archive = plangate_seal::decompress(Box::new(bytes.as_slice())).unwrap();
                 assert_has_configuration(unpacked(archive).path());
             }
+            // They are opened with their stages.
+            ("records", _) => {}
+            (_, "pulled_state") => _ = StateFile::parse(&bytes).unwrap(),
+            (_, "report") => _ = document::<Report>(&bytes, key),
+            (_, "fates") => _ = document::<Fates>(&bytes, key),
             (_, "spec.json") => _ = document::<RunSpec>(&bytes, key),
             (_, "order") if key.contains("/script/") => _ = document::<ScriptJobSpec>(&bytes, key),
             (_, "order") => _ = document::<PlanJobSpec>(&bytes, key),
@@ -274,9 +342,15 @@ fn every_kind_of_object_opens_whole() {
             (_, "unrecorded") => _ = document::<Vec<Unrecorded>>(&bytes, key),
             _ if key.contains("/log/") => _ = document::<Chunk>(&bytes, key),
             // These are handed to users as they are.
-            (_, "export_json" | "export_text") | ("outputs", _) => {}
+            (_, "export_json" | "export_text" | "pulled_addresses") | ("outputs", _) => {}
             _ => panic!("nothing opens {key}"),
         }
     }
-    assert_eq!(kinds.len(), 10, "{kinds:?}");
+    kinds
+}
+
+#[test]
+fn every_kind_of_object_opens_whole() {
+    assert_eq!(open_objects(FORMAT_1).len(), 10);
+    assert_eq!(open_objects(FORMAT_3).len(), 11);
 }

@@ -4,7 +4,7 @@ use aws_lc_rs::hmac::{HMAC_SHA256, Key, sign};
 use base64::prelude::*;
 use serde_json::{Value, json};
 
-use super::{Case, eventually, outside, released::assert_event_has_released_keys, stack};
+use super::{Case, eventually, outside, stack};
 
 pub fn hmac(key: &str, message: &str) -> Vec<u8> {
     sign(&Key::new(HMAC_SHA256, key.as_bytes()), message.as_bytes())
@@ -42,7 +42,6 @@ impl Case {
                     format!("v1,{}", BASE64_STANDARD.encode(hmac(&self.id, &signed)))
                 );
                 let body: Value = serde_json::from_str(&post.body).unwrap();
-                assert_event_has_released_keys(super::text(&body["type"]), &body["data"]);
                 found.extend(
                     (post.answer == 200 && body["type"] == kind).then(|| body["data"].clone()),
                 );

@@ -9,7 +9,6 @@ mod gpg;
 mod hosts;
 mod outside;
 mod project;
-mod released;
 mod stack;
 mod targets;
 mod terminal;
@@ -28,7 +27,6 @@ pub use self::{
     gpg::sign,
     hosts::{HOSTS_TOKEN, Server, checksum, hosts, zip},
     outside::outside,
-    released::{offered, released},
     stack::{PROGRAM, exports_in, second_home, stack},
 };
 

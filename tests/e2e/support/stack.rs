@@ -11,7 +11,7 @@ use std::{
 
 use serde_json::{Value, json};
 
-use super::{Aws, Keys, column, outside, released::assert_event_has_released_keys, text};
+use super::{Aws, Keys, column, outside, text};
 
 pub const PROGRAM: &str = env!("CARGO_BIN_EXE_plangate");
 const SIMULATOR: &str = "@cloud-copilot/iam-simulate@0.1.173";
@@ -290,7 +290,6 @@ impl Stack {
             .filter(|event| event["detail-type"] == kind && event["detail"]["run"] == run);
         let mut details = Vec::new();
         for detail in wanted.map(|event| &event["detail"]) {
-            assert_event_has_released_keys(kind, detail);
             // An event may come more than once.
             if !details.contains(detail) {
                 details.push(detail.clone());

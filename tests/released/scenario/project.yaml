@@ -1,4 +1,3 @@
-# Every key of the project file.
 admins: [platform]
 groups:
   platform: ["arn:aws:iam::*:user/admin", "github:reviewer", {claims: {sub: job}}, {signed_in: {email: ops@example.com}}]
