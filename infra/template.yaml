@@ -652,16 +652,15 @@ Resources:
           - Effect: Allow
             Action: ["logs:CreateLogStream", "logs:PutLogEvents"]
             Resource: !GetAtt Logs.Arn
-          # Format 1's functions use the partition `slots` until an upgrade has replaced them.
           - Effect: Allow
             Action: ["dynamodb:GetItem", "dynamodb:PutItem"]
             Resource: !GetAtt Table.Arn
-            Condition: {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": ["run", "stage#*", "lock", "slots", "slots#*", "audit", "agenda"]}}
+            Condition: {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": ["run", "stage#*", "lock", "slots#*", "audit", "agenda"]}}
           # No role can delete from the audit trail.
           - Effect: Allow
             Action: dynamodb:DeleteItem
             Resource: !GetAtt Table.Arn
-            Condition: {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": ["run", "stage#*", "lock", "slots", "slots#*", "agenda"]}}
+            Condition: {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": ["run", "stage#*", "lock", "slots#*", "agenda"]}}
           - Effect: Allow
             Action: dynamodb:Query
             Resource: !GetAtt Table.Arn
@@ -2000,15 +1999,6 @@ Resources:
                 Action: ["kms:Decrypt", "kms:GenerateDataKey"]
                 Resource: !If [MakesKey, !GetAtt Key.Arn, !Ref ExistingKeyArn]
                 Condition: {StringEquals: {"kms:ViaService": !Sub "s3.${AWS::Region}.amazonaws.com"}}
-        # Format 1's broker gives a session no tags, and narrows it with a policy. This lets its jobs outlast an upgrade.
-        - PolicyName: untagged
-          PolicyDocument:
-            Version: "2012-10-17"
-            Statement:
-              - Effect: Allow
-                Action: ["s3:GetObject", "s3:PutObject", "s3:ListBucket"]
-                Resource: [!GetAtt Bucket.Arn, !Sub "${Bucket.Arn}/*"]
-                Condition: {"Null": {"aws:PrincipalTag/plangate-step": "true"}}
 
   # The broker passes this with each role of this account that a pipeline names. Its denials beat whatever the role allows.
   JobBoundary:

@@ -147,17 +147,14 @@ fn steps(run: &RunView) -> String {
 /// The title and the body. Its plans have been given their summaries.
 pub(crate) fn parts(run: &RunView) -> (String, String) {
     let line = &run.line;
-    // A deployment of an earlier release gives no `result`.
-    let result = Some(line.result.clone())
-        .filter(|result| !result.is_empty())
-        .unwrap_or(line.status.to_string());
+    let result = &line.result;
     let tone = line
         .drift
         .map_or(line.status.to_string(), |drift| drift.to_string());
     let mut body = format!(
         "<main>\n<h1>{} {}</h1><p class=\"quiet\">{}</p>\n",
         text(&line.pipeline),
-        badge(tone, &result),
+        badge(tone, result),
         text(format!(
             "{} · {} · started by {} · {:.19} UTC",
             line.title,

@@ -5,7 +5,7 @@ use plangate_api::{ProvisionerView, RunView};
 use plangate_base::{
     Digest, PipelineName, ProvisionerId, RunId, StageId, StepId, Time, text::list,
 };
-use plangate_run::health::{Health, HealthStatus};
+use plangate_run::health::Health;
 use plangate_runner::now;
 use serde::Serialize;
 
@@ -53,22 +53,16 @@ fn requests(
     })
 }
 
-fn status_of(view: &ProvisionerView) -> Option<HealthStatus> {
-    Some(view.health.as_ref()?.status)
-}
-
 pub async fn show(
     Session { client, terminal }: &Session,
     pipeline: Option<PipelineName>,
 ) -> Result<Exit> {
-    // A deployment of an earlier release has no such route, and would give no health: that must not pass for well.
-    client.get::<serde_json::Value>("/me", &[]).await?;
     let query = [("pipeline", pipeline.as_ref().map(ToString::to_string))];
     let (mut provisioners, mut runs) = tokio::try_join!(
         client.list::<ProvisionerView>("/provisioners", &query, usize::MAX),
         client.list::<RunView>("/approvals", &[], usize::MAX)
     )?;
-    provisioners.sort_by_key(status_of);
+    provisioners.sort_by_key(|view| view.health.status);
     runs.retain(|run| {
         pipeline
             .as_ref()
@@ -77,8 +71,7 @@ pub async fn show(
     let status = Status {
         unwell: provisioners
             .iter()
-            .filter_map(status_of)
-            .filter(|status| status.is_unwell())
+            .filter(|view| view.health.status.is_unwell())
             .count(),
         provisioners,
         waiting_for_you: runs.into_iter().flat_map(requests).collect(),
@@ -100,21 +93,21 @@ fn age(since: Option<Time>) -> String {
 }
 
 fn text(status: &Status) -> String {
-    let rows = status.provisioners.iter().filter_map(|view| {
+    let rows = status.provisioners.iter().map(|view| {
         let Health {
             status,
             since,
             run,
             reason,
-        } = view.health.as_ref()?;
-        Some([
+        } = &view.health;
+        [
             view.id.to_string(),
             status.to_string().replace('_', " "),
             age(*since),
             or_blank(&run.as_ref().map(RunId::short)),
             or_blank(&view.pipeline),
             or_blank(reason),
-        ])
+        ]
     });
     let mut parts = vec![table(
         ["PROVISIONER", "HEALTH", "FOR", "RUN", "PIPELINE", "WHY"],

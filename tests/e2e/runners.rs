@@ -2,6 +2,7 @@
 
 use std::process::Command;
 
+use plangate_spec::protocol::Protocol;
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -263,7 +264,7 @@ fn a_builds_launch_token_claims_nothing_for_whoever_reads_it_and_a_queued_build_
         })
     });
     for identity in identities.into_iter().chain([Value::Null]) {
-        let claim = json!({"claim": {"deadline": "2100-01-01T00:00:00Z", "identity": identity}});
+        let claim = json!({"claim": {"deadline": "2100-01-01T00:00:00Z", "protocol": Protocol::CURRENT, "identity": identity}});
         let call = json!({"caller": {"launch": launch, "runner": "thief"}, "request": claim});
         assert_eq!(stack().aws.invoke("broker", &call).json(), "refused");
     }
@@ -275,8 +276,7 @@ fn a_builds_launch_token_claims_nothing_for_whoever_reads_it_and_a_queued_build_
 }
 
 #[test]
-fn a_pool_runner_of_the_first_protocol_is_served_and_one_of_an_unknown_protocol_is_told_what_to_upgrade()
- {
+fn a_pool_runner_of_another_protocol_gets_no_job_and_is_told_what_to_upgrade() {
     let case = Case::with(
         "protocol",
         "name: @ID@\nteam: trusted\nsteps: [{script: 'true', runner: @ID@}]",
@@ -285,25 +285,25 @@ fn a_pool_runner_of_the_first_protocol_is_served_and_one_of_an_unknown_protocol_
     pool(&case);
     let run = case.detach(&[]);
     let ask = |event: Value| stack().aws.invoke("broker", &event).json();
-    let refusal = ask(json!({"pool": case.id, "token": "the pool's token", "protocol": 99}));
-    assert_has(
-        text(&refusal["incompatible"]["hint"]),
-        "upgrade the deployment",
-    );
+    let poll = |protocol: Value| {
+        ask(json!({"pool": case.id, "token": "the pool's token", "protocol": protocol}))
+    };
+    let hint = |reply: Value| text(&reply["incompatible"]["hint"]).to_owned();
+    assert_has(hint(poll(json!(99))), "upgrade the deployment");
+    assert_has(hint(poll(json!(4))), "on this host");
 
     let launch = eventually("the job", || {
-        Some(ask(json!({"pool": case.id, "token": "the pool's token"}))["offer"].take())
-            .filter(Value::is_object)
+        Some(poll(json!(Protocol::CURRENT))["offer"].take()).filter(Value::is_object)
     });
     let call = |request: Value| {
-        ask(json!({"caller": {"launch": launch, "runner": "old"}, "request": request}))
+        ask(json!({"caller": {"launch": launch, "runner": "by hand"}, "request": request}))
     };
-    let deadline = "2100-01-01T00:00:00Z";
-    assert!(
-        call(json!({"claim": {"deadline": deadline, "protocol": 0}}))["incompatible"].is_object()
-    );
+    let claim = |protocol: Value| {
+        call(json!({"claim": {"deadline": "2100-01-01T00:00:00Z", "protocol": protocol}}))
+    };
+    assert_has(hint(claim(json!(4))), "on this host");
     assert_eq!(
-        call(json!({"claim": {"deadline": deadline}}))["assignment"]["purpose"],
+        claim(json!(Protocol::CURRENT))["assignment"]["purpose"],
         "script"
     );
     assert_eq!(
@@ -311,36 +311,6 @@ fn a_pool_runner_of_the_first_protocol_is_served_and_one_of_an_unknown_protocol_
         "recorded"
     );
     run.ends("succeeded");
-}
-
-/// Has a pool's runner of this `protocol` claim the plan of a provisioner with these `keys`, and gives the run's error.
-fn refusal_of_a_runner(name: &str, protocol: u32, keys: &str) -> String {
-    let keys = format!("source: {{path: ./tf}}\nrunner: @ID@\n{keys}");
-    let case = Case::with(name, &applying(&keys), "");
-    pool(&case);
-    let run = case.detach(&[]);
-    let ask = |event: Value| stack().aws.invoke("broker", &event).json();
-    let launch = eventually("the job", || {
-        Some(ask(json!({"pool": case.id, "token": "the pool's token"}))["offer"].take())
-            .filter(Value::is_object)
-    });
-    let claim = json!({"claim": {"deadline": "2100-01-01T00:00:00Z", "protocol": protocol}});
-    let reply = ask(json!({"caller": {"launch": launch, "runner": "old"}, "request": claim}));
-    assert_eq!(reply["assignment"], Value::Null);
-    run.ends("failed").message().to_owned()
-}
-
-#[test]
-fn a_pool_runner_that_would_pass_over_a_hook_is_not_given_the_job() {
-    let refusal = refusal_of_a_runner("hookless", 2, "hooks: {before_plan: 'false'}");
-    assert_has(refusal, "needs a runner of protocol 3");
-}
-
-#[test]
-fn a_pool_runner_that_would_pass_over_federation_is_not_given_the_job() {
-    let keys = "federation: {vault: {address: 'https://127.0.0.1:1', plan: read, apply: write}}";
-    let refusal = refusal_of_a_runner("tokenless", 3, keys);
-    assert_has(refusal, "needs a runner of protocol 4");
 }
 
 #[test]

@@ -26,19 +26,15 @@ pub struct ApprovalView {
     /// The plan steps that it covers.
     pub plans: Vec<StepId>,
     /// Those of its plans or, with no plan, of its stage.
-    #[serde(default)]
     pub provisioners: Vec<ProvisionerId>,
-    #[serde(default)]
     pub since: Option<Time>,
     pub expires_at: Option<Time>,
     /// All must be met.
     pub gates: Vec<Gate>,
     /// For each gate, those whose approvals count towards it.
-    #[serde(default)]
     pub counted: Vec<Vec<String>>,
     /// The names of the inputs that an approver gives, and their values once given.
     pub asks_for: Vec<String>,
-    #[serde(default)]
     pub fields: Vec<Field>,
     pub inputs: BTreeMap<String, Value>,
     pub decisions: Vec<Decision>,

@@ -154,10 +154,8 @@ pub struct ProvisionerView {
     pub id: ProvisionerId,
     pub pipeline: Option<PipelineName>,
     pub team: Option<String>,
-    #[serde(default)]
-    pub health: Option<ProvisionerHealth>,
+    pub health: ProvisionerHealth,
     /// Those that it reads or comes after, as its last run had them.
-    #[serde(default)]
     pub depends_on: Vec<ProvisionerId>,
     /// The live revision, and its commit.
     pub revision: Option<u32>,
@@ -166,23 +164,16 @@ pub struct ProvisionerView {
     /// The last drift check that came to a result, or the run that has mended what it found.
     pub drift: Option<DriftCheck>,
     /// The version of a state that its backend refused. No plan is made until that is pushed or dismissed.
-    #[serde(default)]
     pub unsaved_state: Option<String>,
-    #[serde(default)]
     pub hold: Option<Hold>,
     /// It was rolled back or destroyed, so no push changes it until its source changes or it is released.
-    #[serde(default)]
     pub held_against_pushes: bool,
     /// Its pipeline no longer declares it, and it still has a state.
-    #[serde(default)]
     pub left_behind: bool,
-    #[serde(default)]
     pub renamed_to: Option<ProvisionerId>,
     /// The pull request that was applied to it, and is not yet merged or undone.
-    #[serde(default)]
     pub held_by: Option<PullRequestHoldView>,
     /// When it is to be destroyed, if it has `expires_after`.
-    #[serde(default)]
     pub expires_at: Option<Time>,
 }
 
@@ -220,7 +211,7 @@ impl From<Provisioner> for ProvisionerView {
                 by: hold.by,
                 at: hold.at,
             }),
-            health: Some(health),
+            health,
             expires_at,
             depends_on: history
                 .depends_on

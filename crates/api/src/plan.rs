@@ -25,32 +25,25 @@ pub struct PlanView {
     pub digest: Digest,
     pub commit: Option<String>,
     /// Of the sources of its var files and backend settings, by their ids.
-    #[serde(default)]
     pub commits: std::collections::BTreeMap<String, String>,
     pub engine: Option<String>,
-    #[serde(default)]
     pub exports: Vec<Export>,
     pub has_changes: bool,
     /// Whether it was applied.
-    #[serde(default)]
     pub outcome: Option<PlanOutcome>,
     pub changes: Changes,
     pub output_changes: u32,
     /// How many actions it invokes.
-    #[serde(default)]
     pub actions: u32,
     pub destroy: bool,
     /// Why it may not be applied unattended.
     pub hazards: Vec<String>,
     /// What the checks and policies found.
     pub findings: Vec<Finding>,
-    #[serde(default)]
     pub drifted: Option<Drifted>,
     /// For a rollback: the revisions that it undoes, or the last ten.
-    #[serde(default)]
     pub undoes: Vec<Undone>,
     /// For a run that a merge started.
-    #[serde(default)]
     pub previewed: Option<PreviewedView>,
     /// From a hook's Infracost report.
     #[serde(default, skip_serializing_if = "Option::is_none")]

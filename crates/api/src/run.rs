@@ -35,12 +35,9 @@ pub struct RunLine {
     pub id: RunId,
     pub pipeline: PipelineName,
     pub status: Status,
-    #[serde(default)]
     pub kind: RunKind,
     /// What it was and what it came to, in words that may change: "drift check of net", "drift found".
-    #[serde(default)]
     pub title: String,
-    #[serde(default)]
     pub result: String,
     pub error: Option<Failure>,
     pub intent: Intent,
@@ -91,7 +88,6 @@ pub struct RunView {
     #[serde(flatten)]
     pub line: RunLine,
     /// As the run was given them, but for those that a plan takes as secrets.
-    #[serde(default)]
     pub variables: std::collections::BTreeMap<String, serde_json::Value>,
     pub steps: Vec<StepView>,
     pub plans: Vec<PlanView>,
@@ -120,7 +116,6 @@ pub struct RunView {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub live: Vec<LiveView>,
     /// Whether the caller may cancel and retry it.
-    #[serde(default)]
     pub may_start: bool,
 }
 
@@ -164,10 +159,8 @@ pub struct StepView {
     pub error: Option<Failure>,
     pub has_log: bool,
     /// Where its job runs: `lambda`, `codebuild` or a pool's name.
-    #[serde(default)]
     pub runner: Option<String>,
     /// What AWS lacks to start its runner. The `note` says it in words.
-    #[serde(default)]
     pub waits_for: Option<Shortage>,
     /// It plans a provisioner that reads the outputs which a preview changes.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]

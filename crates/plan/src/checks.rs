@@ -61,7 +61,7 @@ pub struct Checks {
     pub external_data: Level,
     pub protected: Protected,
     pub deletions: Deletions,
-    /// An older runner refuses a key that it does not know, so a job's spec has these apart.
+    // A job's spec stores these under a key of its own.
     #[serde(skip_serializing)]
     pub tools: ToolLevels,
 }

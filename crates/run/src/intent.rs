@@ -233,7 +233,7 @@ pub enum Cause {
 pub struct Merged {
     pub number: u64,
     pub head: String,
-    // The fields of `Reviews`. Flattened, they would change the released schema of the API.
+    // The fields of `Reviews`.
     pub reviewers: Vec<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub passed_over: Vec<String>,

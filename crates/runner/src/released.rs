@@ -93,11 +93,17 @@ impl Samples {
     }
 }
 
+/// Hints for what plangate no longer does. Nothing is lost with them.
+const RETIRED: [&str; 1] = ["needs_protocol_3"];
+
 /// Keys may have been added since. Nothing may be lost or changed.
 fn assert_kept(old: &Value, new: &Value, place: &str) {
     match (old, new) {
         (Value::Object(old), Value::Object(new)) => {
-            for (key, value) in old {
+            for (key, value) in old
+                .iter()
+                .filter(|(key, _)| !RETIRED.contains(&key.as_str()))
+            {
                 let kept = new
                     .get(key)
                     .unwrap_or_else(|| panic!("{place}.{key} is lost"));

@@ -15,14 +15,8 @@ use plangate_plan::{
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    drift::DriftPurpose,
-    export::Export,
-    inputs::{Inputs, Source},
-    report::Undone,
-    selftest::Probe,
-    step::ScriptSpec,
-    surgery::Surgery,
-    toolchain::Tools,
+    drift::DriftPurpose, export::Export, inputs::Inputs, report::Undone, selftest::Probe,
+    step::ScriptSpec, surgery::Surgery, toolchain::Tools,
 };
 
 /// What a plan job is told, and the apply of that plan too. It is stored sealed.
@@ -153,18 +147,6 @@ impl PlanJobSpec {
         }
     }
 
-    /// Whether it has parts that a runner of protocol 2 would pass over in silence.
-    pub fn needs_protocol_3(&self) -> bool {
-        let inputs = &self.inputs;
-        !inputs.hooks.is_empty()
-            || !inputs.vars_as_text.is_empty()
-            || inputs.managed_state
-            || inputs.links.served().next().is_some()
-            || inputs.uses_terragrunt()
-            || self.surgery.is_some()
-            || inputs.sources().any(Source::is_merge)
-    }
-
     pub fn expressions(&self) -> impl Iterator<Item = &Expression> {
         self.inputs.expressions().chain(self.later_vars.values())
     }
@@ -218,9 +200,6 @@ pub struct Grant {
     /// For the apply of this job's plan.
     #[serde(rename = "apply_powers")]
     pub apply_permissions: Permissions,
-    /// See [`PlanJobSpec::needs_protocol_3`].
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub needs_protocol_3: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -1,6 +1,5 @@
 //! The runner protocol: a launch, then claim, heartbeat and finish.
 
-use anyhow::Result;
 use plangate_base::{
     Code, Digest, Failure, Secret, StepKey, Time,
     sealed::{DataKey, Sealed},
@@ -11,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     credentials::{Credentials, Sessions},
-    job::{Grant, Intervals, Purpose},
+    job::{Intervals, Purpose},
     network::Network,
     report::Report,
     survey::SurveyRequest,
@@ -22,55 +21,24 @@ use crate::{
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Serialize, Deserialize)]
 pub struct Protocol(u32);
 
-/// The first runners named none.
-impl Default for Protocol {
-    fn default() -> Self {
-        Self(1)
-    }
-}
-
 impl Protocol {
-    /// Version 2 adds a build's `identity`, and the reply `Incompatible`.
-    /// Version 3 adds hooks, Terragrunt, served outputs and state surgery.
-    /// Version 4 adds identity tokens.
-    pub const CURRENT: Self = Self(4);
-    const OLDEST: Self = Self(1);
+    /// Raise it with any change to a call or to a job's spec, since a runner passes over the keys that it does not know.
+    pub const CURRENT: Self = Self(5);
 
-    /// Whether a runner that speaks it would do all that the job says.
-    pub fn check_job(self, grant: &Grant) -> Result<(), Failure> {
-        let needed = if !grant.permissions.audiences.is_empty() {
-            Self(4)
-        } else if grant.needs_protocol_3 {
-            Self(3)
-        } else {
-            Self::OLDEST
-        };
-        if self >= needed {
+    /// Whether it is the deployment's own.
+    pub fn check(self) -> Result<(), Failure> {
+        if self == Self::CURRENT {
             return Ok(());
         }
-        let message = format!(
-            "the job needs a runner of protocol {}, and one of protocol {} took it",
-            needed.0, self.0
-        );
-        Err(Failure::new(
-            Code::RunnerNotStarted,
-            message,
-            "upgrade plangate on the pool's hosts",
-        ))
-    }
-
-    pub fn check(self) -> Result<(), Failure> {
-        let hint = match self {
-            _ if self < Self::OLDEST => "upgrade plangate on this host",
-            _ if self > Self::CURRENT => {
-                "upgrade the deployment first, or install its release of plangate here"
-            }
-            _ => return Ok(()),
+        let hint = if self < Self::CURRENT {
+            "upgrade plangate on this host"
+        } else {
+            "upgrade the deployment first, or install its release of plangate here"
         };
-        let (oldest, current) = (Self::OLDEST.0, Self::CURRENT.0);
         let message = format!(
-            "the runner speaks protocol {}, and the deployment {oldest} to {current}",
-            self.0
+            "the runner speaks protocol {}, and the deployment {}",
+            self.0,
+            Self::CURRENT.0
         );
         Err(Failure::new(Code::InvalidRequest, message, hint))
     }
@@ -114,7 +82,6 @@ pub struct Call {
 pub struct Poll {
     pub pool: String,
     pub token: Secret,
-    #[serde(default)]
     pub protocol: Protocol,
 }
 
@@ -124,7 +91,6 @@ pub enum Request {
     /// `deadline` is when the platform kills the runner.
     Claim {
         deadline: Time,
-        #[serde(default)]
         protocol: Protocol,
         /// A build's own credentials. Its launch token can be read, so it must also show that it is the build.
         #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -161,18 +127,14 @@ pub enum Reply {
 pub struct Assignment {
     pub purpose: Purpose,
     pub bucket: String,
-    #[serde(rename = "order")]
     pub job_spec: Sealed<DataKey>,
     pub input: Option<Sealed<DataKey>>,
     pub key: DataKey,
     pub secrets: Secrets,
     pub sessions: Sessions,
-    #[serde(default)]
     pub network: Network,
     /// How many jobs of the same step came before it.
-    #[serde(default)]
     pub round: u32,
-    #[serde(default)]
     pub provider_downloads: bool,
     pub intervals: Intervals,
     /// When the step's timeout runs out.
@@ -207,32 +169,13 @@ pub enum RunnerEvent {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
 
     #[test]
-    fn a_runner_that_names_no_protocol_speaks_the_first_and_one_from_the_future_is_told_what_to_upgrade()
-     {
-        let claim =
-            serde_json::from_value(json!({"claim": {"deadline": "2100-01-01T00:00:00Z"}})).unwrap();
-        let Request::Claim { protocol, .. } = claim else {
-            panic!()
-        };
-        assert_eq!((protocol, protocol.check()), (Protocol(1), Ok(())));
-        assert!(
-            Protocol(0)
-                .check()
-                .unwrap_err()
-                .hint
-                .contains("on this host")
-        );
-        assert!(
-            Protocol(Protocol::CURRENT.0 + 1)
-                .check()
-                .unwrap_err()
-                .hint
-                .contains("the deployment")
-        );
+    fn a_runner_of_another_protocol_is_told_which_side_to_upgrade() {
+        let hint = |version| Protocol(version).check().unwrap_err().hint;
+        assert_eq!(Protocol::CURRENT.check(), Ok(()));
+        assert!(hint(Protocol::CURRENT.0 - 1).contains("on this host"));
+        assert!(hint(Protocol::CURRENT.0 + 1).contains("the deployment"));
     }
 }

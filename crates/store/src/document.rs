@@ -4,7 +4,7 @@ use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::value::RawValue;
 
-/// What is stored keeps the first format until it changes, so that an older release can go on reading it.
+/// What is stored keeps the first format until its shape changes.
 const FIRST_FORMAT: u32 = 1;
 
 #[derive(Serialize, Deserialize)]

@@ -18,7 +18,7 @@ use plangate_runner::now;
 use plangate_spec::{
     credentials::{Credentials, Sessions},
     job::Purpose,
-    protocol::{Assignment, Call, Caller, Launch, Poll, Protocol, Reply, Request},
+    protocol::{Assignment, Call, Caller, Launch, Poll, Reply, Request},
     report::Report,
     warm_up::Archive,
 };
@@ -50,10 +50,8 @@ pub async fn handle(control: &Control, event: Value) -> Result<Reply> {
             Ok(Reply::Incompatible(failure))
         }
         Request::Claim {
-            deadline,
-            identity,
-            protocol,
-        } => claim(control, &caller, deadline, identity, protocol).await,
+            deadline, identity, ..
+        } => claim(control, &caller, deadline, identity).await,
         Request::Heartbeat { renew_credentials } => {
             heartbeat(control, &caller, renew_credentials).await
         }
@@ -111,7 +109,6 @@ async fn claim(
     caller: &Caller,
     deadline: Time,
     identity: Option<Credentials>,
-    protocol: Protocol,
 ) -> Result<Reply> {
     let is_the_build = match &identity {
         Some(identity) => control.is_build_of(&caller.launch, identity).await?,
@@ -142,7 +139,7 @@ async fn claim(
         control.settings.intervals.lease
     };
     let has_waited = now() + attempt.timeout >= deadline + patience;
-    let failure = match refusal(assign(control, job, deadline, protocol).await) {
+    let failure = match refusal(assign(control, job, deadline).await) {
         Ok(Ok(assignment)) => return Ok(Reply::Assignment(Box::new(assignment))),
         Ok(Err(failure)) => failure,
         Err(error) => match error.downcast_ref::<Unavailable>() {
@@ -170,13 +167,7 @@ async fn take(control: &Control, stage: &StageKey, call: RunnerCall) -> Result<O
     Ok((reply == transition::Reply::Taken).then_some(stage))
 }
 
-async fn assign(
-    control: &Control,
-    job: &Job,
-    deadline: Time,
-    protocol: Protocol,
-) -> Result<Assignment> {
-    protocol.check_job(&job.grant)?;
+async fn assign(control: &Control, job: &Job, deadline: Time) -> Result<Assignment> {
     let (grant, permissions) = (&job.grant, job.permissions());
     let (configured, spec) = tokio::try_join!(
         control.configured(),

@@ -144,9 +144,7 @@ impl Control {
                 let sealed = step
                     .job()
                     .and_then(|job| job.artefact(Artefact::PlannedOutputs));
-                let sealed = sealed.ok_or_else(|| {
-                    untold(format!("the runner that planned {id} needs an upgrade"))
-                })?;
+                let sealed = sealed.context("the plan has left no outputs")?;
                 changed.add(self.open(&sealed).await?);
             }
         }

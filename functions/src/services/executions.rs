@@ -37,13 +37,12 @@ impl Control {
 
     /// Safe to repeat: the execution's name is the run's.
     pub async fn start_execution(&self, run: &Run) -> Result<()> {
-        // `stages` is for the machine's previous definition, which an upgrade may replace after this function.
         let wave = |stages: &Vec<&StageId>| {
             let groups: Vec<_> = stages
                 .chunks(GROUP)
                 .map(|group| json!({"stages": group}))
                 .collect();
-            json!({"stages": stages, "groups": groups})
+            json!({"groups": groups})
         };
         let waves: Vec<_> = run.waves().iter().map(wave).collect();
         let mut input = json!({"run": run.id, "pipeline": run.pipeline, "waves": waves});

@@ -160,7 +160,7 @@ impl Control {
             && let Some(health) = self.health_by_holder(holder).await?
             && health.status < own
         {
-            view.health = Some(health);
+            view.health = health;
         }
         Ok(view)
     }

@@ -63,7 +63,6 @@ impl Control {
             key,
             permissions,
             apply_permissions: Permissions::default(),
-            needs_protocol_3: false,
         })
     }
 

@@ -173,7 +173,6 @@ pub async fn job(
         )
         .await?;
     grant.apply_permissions = job_spec.permissions(true);
-    grant.needs_protocol_3 = job_spec.needs_protocol_3();
     // A revision holds all that its sources gave.
     if revision.is_none() {
         grant.more_uploads = job_spec.inputs.uploads();

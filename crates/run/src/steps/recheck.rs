@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use plangate_base::{Code, Failure, Time};
+use plangate_base::Time;
 use plangate_plan::checks::{self, Finding};
 use plangate_spec::{StepSpec, report::Rechecked};
 
@@ -23,7 +23,7 @@ impl PlanStep {
         recheck.round = job.round;
         attempt.note = None;
         match job.report()?.rechecked {
-            Some(Rechecked::Different) => {
+            Some(Rechecked::Different) | None => {
                 recheck.replaced_for.append(&mut recheck.decided_by);
                 recheck.replaced_for = few(&recheck.replaced_for);
                 None
@@ -38,11 +38,6 @@ impl PlanStep {
                     )),
                     ..attempt.stop.clone().into()
                 })
-            }
-            None => {
-                let message = "the runner is too old to check a plan that has waited";
-                let hint = "upgrade the pool's runners, and start a new run";
-                Some(Some(Failure::new(Code::PlanRefused, message, hint)).into())
             }
         }
     }

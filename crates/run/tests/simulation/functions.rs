@@ -38,7 +38,6 @@ pub fn job(step: StepKey, provisioner: Option<ProvisionerId>, purpose: Purpose) 
         upload: None,
         more_uploads: Default::default(),
         reads_exports: false,
-        needs_protocol_3: false,
         key,
         permissions: Default::default(),
         apply_permissions: Default::default(),

@@ -40,23 +40,22 @@ pub struct Filter {
 
 impl Filter {
     fn admits(&self, view: &ProvisionerView) -> bool {
-        let health = view.health.as_ref();
-        let status = health.map(|health| health.status);
+        let health = &view.health;
         let words = [
             Some(view.id.to_string()),
             view.pipeline.as_ref().map(ToString::to_string),
             view.team.clone(),
             view.commit.as_ref().map(|commit| format!("{commit:.8}")),
-            status.map(|status| status.to_string()),
-            health.and_then(|health| health.reason.clone()),
-            health.and_then(|health| Some(health.run.as_ref()?.short().to_owned())),
+            Some(health.status.to_string()),
+            health.reason.clone(),
+            health.run.as_ref().map(|run| run.short().to_owned()),
         ];
         let text = Vec::from_iter(words.into_iter().flatten())
             .join(" ")
             .to_lowercase();
         let search = self.search.as_deref().unwrap_or_default().to_lowercase();
         (self.pipeline.is_none() || self.pipeline == view.pipeline)
-            && (self.health.is_none() || self.health == status)
+            && self.health.is_none_or(|wanted| wanted == health.status)
             && search.split_whitespace().all(|word| text.contains(word))
     }
 

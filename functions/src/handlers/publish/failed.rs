@@ -24,7 +24,7 @@ pub async fn account_for(
         ..
     } = reports(control, key).await?;
     let mut applied = Applied::default();
-    // An older runner reports none, and that does not mean that nothing was begun.
+    // If the log has none, that does not show that nothing was begun.
     if !operations.is_empty() {
         let fates = fates(planned_changes, &operations, !step.was_recovered());
         let digest = Digest::of(serde_json::to_vec(&fates)?);

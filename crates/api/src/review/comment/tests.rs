@@ -23,7 +23,7 @@ fn plan(provisioner: &str, action: &str, count: usize) -> Value {
     json!({
         "stage": provisioner, "step": "plan", "provisioner": provisioner, "digest": Digest::of(""), "has_changes": true,
         "changes": plan.changes(), "output_changes": 0, "destroy": false, "hazards": [], "findings": [],
-        "summary": plan.summary(&plan.sensitive()),
+        "commits": {}, "exports": [], "actions": 0, "undoes": [], "summary": plan.summary(&plan.sensitive()),
     })
 }
 
@@ -32,7 +32,8 @@ fn run(id: &str, steps: Vec<Value>, plans: Vec<Value>) -> RunView {
     let view = json!({
         "id": id, "pipeline": "all", "status": if has_failed { "failed" } else { "succeeded" }, "starter": "someone",
         "intent": {"command": "run", "pipeline": "all", "options": {"preview": true}}, "created_at": "2030-01-01T00:00:00Z",
-        "steps": steps, "plans": plans, "approvals": [], "unrecorded": [],
+        "steps": steps, "plans": plans, "approvals": [], "unrecorded": [], "variables": {}, "may_start": false,
+        "kind": "preview", "title": "preview", "result": "",
     });
     serde_json::from_str(&view.to_string()).unwrap()
 }
