@@ -93,7 +93,7 @@ def start_scheduled_check(stack: Stack, name: str) -> Any:
     message["value"] |= {"at": "1970-01-01T00:00:00Z", "id": uuid.uuid4().hex}
     due = {"sk": {"S": f"{0:015}#{message['value']['id']}"}, "body": {"S": json.dumps(message)}}
     table.put_item(**where, Item=item | due)
-    stack.client("lambda").invoke(FunctionName="plangate-courier", Payload="{}")
+    stack.client("lambda").invoke(FunctionName="plangate-dispatcher", Payload="{}")
     return stack.plangate("runs", "--pipeline", name, "--limit=1")[0]
 
 

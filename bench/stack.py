@@ -24,7 +24,6 @@ PARAMETERS = [
     "LeaseSeconds=90",
     "TickSchedule=rate(1 hour)",
     "OutputParameters=work-*",
-    "CreateDashboard=false",
 ]
 AWAITS_APPROVAL = 3
 ROLE = "arn:aws:iam::000000000000:role/"

@@ -160,7 +160,7 @@ Parameters:
   CreateDashboard:
     Type: String
     Description: Whether to make a CloudWatch dashboard, which costs $3 a month.
-    Default: "true"
+    Default: "false"
     AllowedValues: ["true", "false"]
 
 Rules:
@@ -677,7 +677,7 @@ Resources:
             Condition: {StringEquals: {"kms:ViaService": !Sub "s3.${AWS::Region}.amazonaws.com"}}
           - Effect: Allow
             Action: lambda:InvokeFunction
-            Resource: !Sub "arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:function:${AWS::StackName}-courier"
+            Resource: !Sub "arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:function:${AWS::StackName}-dispatcher"
           # These actions take no resource: the token is the permission.
           - Effect: Allow
             Action: ["states:SendTaskSuccess", "states:SendTaskFailure"]
@@ -1486,21 +1486,21 @@ Resources:
                   Resource: [!GetAtt IssuerBucket.Arn, !Sub "${IssuerBucket.Arn}/*"]
           - !Ref AWS::NoValue
 
-  CourierFunction:
+  DispatcherFunction:
     Type: AWS::Serverless::Function
     Metadata: {BuildMethod: rust-cargolambda, BuildProperties: {Binary: plangate}}
     Properties:
-      FunctionName: !Sub "${AWS::StackName}-courier"
+      FunctionName: !Sub "${AWS::StackName}-dispatcher"
       Description: Dispatches the outbox, which holds outputs, events, notices and the runs that triggers call for
-      Handler: courier
-      Role: !GetAtt CourierRole.Arn
+      Handler: dispatcher
+      Role: !GetAtt DispatcherRole.Arn
       Environment:
         Variables: {PLANGATE_REVIEW_URL: !If [ServesPage, !Sub "${Api.ApiEndpoint}/review", ""]}
       MemorySize: 1024
       Timeout: 300
       EventInvokeConfig: {MaximumRetryAttempts: 0, MaximumEventAgeInSeconds: 60}
 
-  CourierRole:
+  DispatcherRole:
     Type: AWS::IAM::Role
     Properties:
       AssumeRolePolicyDocument:
@@ -1515,7 +1515,7 @@ Resources:
               # Lambda would take a chain of such calls for a loop, and cut it.
               - Effect: Deny
                 Action: lambda:InvokeFunction
-                Resource: !Sub "arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:function:${AWS::StackName}-courier"
+                Resource: !Sub "arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:function:${AWS::StackName}-dispatcher"
               - Effect: Allow
                 Action: ["dynamodb:GetItem", "dynamodb:DeleteItem", "dynamodb:Query"]
                 Resource: !GetAtt Table.Arn
@@ -1612,7 +1612,7 @@ Resources:
                 Condition: {StringEquals: {"kms:ViaService": !Sub "s3.${AWS::Region}.amazonaws.com"}}
               - Effect: Allow
                 Action: lambda:InvokeFunction
-                Resource: !Sub "arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:function:${AWS::StackName}-courier"
+                Resource: !Sub "arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:function:${AWS::StackName}-dispatcher"
               - Effect: Allow
                 Action: secretsmanager:GetSecretValue
                 Resource: !Sub "arn:${AWS::Partition}:secretsmanager:${AWS::Region}:${AWS::AccountId}:secret:${AWS::StackName}/secrets/*"
@@ -2063,9 +2063,9 @@ Resources:
               - !GetAtt TickFunctionSchedule.Arn
               - !GetAtt NoticeRule.Arn
               - !GetAtt SelftestRule.Arn
-              - !GetAtt AgendaAlarm.Arn
+              - !GetAtt OutboxAlarm.Arn
               - !GetAtt DriftCheckAlarm.Arn
-              - !GetAtt ChoreAlarm.Arn
+              - !GetAtt MessageAlarm.Arn
               - !GetAtt RollbackAlarm.Arn
               - !GetAtt SweeperAlarm.Arn
 
@@ -2100,7 +2100,7 @@ Resources:
               - !GetAtt FinishRole.Arn
               - !GetAtt BrokerRole.Arn
               - !GetAtt TickRole.Arn
-              - !GetAtt CourierRole.Arn
+              - !GetAtt DispatcherRole.Arn
               - !GetAtt HookRole.Arn
               - !If [ServesPage, !GetAtt PageRole.Arn, !Ref AWS::NoValue]
               - !GetAtt SelftestRole.Arn
@@ -2152,12 +2152,12 @@ Resources:
         detail: {stack: [!Ref AWS::StackName]}
       Targets: [{Id: topic, Arn: !Ref Topic}]
 
-  AgendaAlarm:
+  OutboxAlarm:
     Type: AWS::CloudWatch::Alarm
     Properties:
       AlarmDescription: Drift checks, triggers and notices are 15 minutes behind, or the tick has stopped.
       Namespace: plangate
-      MetricName: AgendaDelay
+      MetricName: OutboxDelay
       Dimensions: [{Name: Stack, Value: !Ref AWS::StackName}]
       Statistic: Maximum
       Period: 300
@@ -2182,12 +2182,12 @@ Resources:
       TreatMissingData: notBreaching
       AlarmActions: [!Ref Topic]
 
-  ChoreAlarm:
+  MessageAlarm:
     Type: AWS::CloudWatch::Alarm
     Properties:
       AlarmDescription: A notice, a comment or a triggered run was given up. The log group says which.
       Namespace: plangate
-      MetricName: ChoresAbandoned
+      MetricName: MessagesAbandoned
       Dimensions: [{Name: Stack, Value: !Ref AWS::StackName}]
       Statistic: Sum
       Period: 300
@@ -2244,13 +2244,13 @@ Resources:
             ["plangate", "DriftFound", "Stack", "${AWS::StackName}"],
             ["plangate", "DriftErrors", "Stack", "${AWS::StackName}"]]}},
           {"type": "metric", "width": 12, "height": 6, "properties": {"title": "Delays in seconds", "region": "${AWS::Region}", "stat": "Maximum", "period": 300, "metrics": [
-            ["plangate", "AgendaDelay", "Stack", "${AWS::StackName}"],
+            ["plangate", "OutboxDelay", "Stack", "${AWS::StackName}"],
             ["plangate", "DriftCheckDelay", "Stack", "${AWS::StackName}"]]}},
           {"type": "metric", "width": 12, "height": 6, "properties": {"title": "Faults", "region": "${AWS::Region}", "stat": "Sum", "period": 300, "metrics": [
             ["AWS/ApiGateway", "5xx", "ApiId", "${Api}"],
             ["AWS/Lambda", "Errors", "FunctionName", "${TickFunction}"],
             ["AWS/Lambda", "Throttles", "FunctionName", "${BrokerFunction}"],
-            ["plangate", "ChoresAbandoned", "Stack", "${AWS::StackName}"]]}}
+            ["plangate", "MessagesAbandoned", "Stack", "${AWS::StackName}"]]}}
         ]}
 
 Outputs:

@@ -78,7 +78,7 @@ pub async fn serve(handler: &str) -> Result<()> {
         "decide" => each(|input, _| decide::handle(control, input)).await,
         "publish" => each(|task, _| publish::handle(control, task)).await,
         "finish" => each(|event, _| finish::handle(control, event)).await,
-        "courier" => each(|request, _| dispatcher::handle(control, request)).await,
+        "dispatcher" => each(|request, _| dispatcher::handle(control, request)).await,
         "hook" => lambda_http::run(hook::router(control))
             .await
             .map_err(|error| anyhow!(error)),

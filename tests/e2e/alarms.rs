@@ -111,17 +111,17 @@ fn every_alarm_fires_for_its_cause_and_none_while_all_is_well() {
         0,
         |_| json!({"send": {"channel": "gone", "notice": notice}}),
     );
-    pager.expect(&["ChoresAbandoned"]);
+    pager.expect(&["MessagesAbandoned"]);
 
     // The outbox falls behind while no dispatcher runs. The check in it is late once one does.
-    let outage =
-        case.inject(json!({"function": "courier", "fault": "fail", "always": true, "holding": []}));
+    let outage = case
+        .inject(json!({"function": "dispatcher", "fault": "fail", "always": true, "holding": []}));
     put_overdue(
         &case,
         121,
         |due| json!({"check": {"provisioner": case.id, "generation": null, "due": due}}),
     );
-    pager.expect(&["AgendaDelay"]);
+    pager.expect(&["OutboxDelay"]);
     drop(outage);
     pager.expect(&["DriftCheckDelay"]);
     await_calm();
@@ -129,7 +129,7 @@ fn every_alarm_fires_for_its_cause_and_none_while_all_is_well() {
     // A tick that cannot read the table fails, and measures nothing.
     let refusal = json!({"service": "dynamodb", "fault": "refuse", "error": "ResourceNotFoundException", "status": 400, "holding": []});
     let _outage = case.inject(refusal);
-    pager.expect(&["AgendaDelay", "Errors"]);
+    pager.expect(&["OutboxDelay", "Errors"]);
 
     let template = include_str!("../../infra/template.yaml");
     let watched = template

@@ -17,8 +17,7 @@ fn awaited(run: &Run<'_>, shortage: &str) -> String {
 #[test]
 #[ignore = "slow: .ci/release runs it"]
 fn a_new_account_with_the_default_parameters_is_sound_and_finishes_ten_runs_at_once() {
-    let case = Case::with("new-account", "", RECORDER)
-        .on_own_stack(&["--account=new", "--parameter=CreateDashboard=false"]);
+    let case = Case::with("new-account", "", RECORDER).on_own_stack(&["--account=new"]);
     let has_dashboard = |stack: &Aws| {
         let fields = [
             ("Action", "DescribeStackResources"),

@@ -94,7 +94,7 @@ fn a_good_apply_outlasts_step_functions_lambda_the_api_the_dispatcher_and_the_sw
     let run = case.detach(&[]);
     case.await_file("applied", "v1");
     let [api, sweeper, dispatcher] =
-        ["api", "tick", "courier"].map(|function| case.inject(failure(function, &[])));
+        ["api", "tick", "dispatcher"].map(|function| case.inject(failure(function, &[])));
 
     let [machines, lambda] = ["states", "lambda"].map(|service| case.inject(refusal(service, &[])));
     case.remove("hold");

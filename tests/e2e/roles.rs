@@ -11,9 +11,9 @@ use walkdir::WalkDir;
 use crate::support::{items, text};
 
 /// Those that take a stage's events.
-const MOVERS: &str = "Api Next Lock Plan Policy Decide Approval Apply Script Deploy Rollback State Publish Finish Broker Tick Courier";
+const MOVERS: &str = "Api Next Lock Plan Policy Decide Approval Apply Script Deploy Rollback State Publish Finish Broker Tick Dispatcher";
 const LAUNCHERS: &str = "Plan Apply Script Rollback";
-const DELIVERERS: &str = "Publish State Courier";
+const DELIVERERS: &str = "Publish State Dispatcher";
 
 /// A row for each place in `functions/src` that writes: its file, the roles that come there, and all that it may write at once.
 /// That is partitions of the table, with `-` before one that is deleted from, or else keys of the bucket, which have a `/`.
@@ -33,15 +33,15 @@ const WRITES: &[(&str, &str, &str)] = &[
     ("handlers/apply.rs", "Apply", "provisioner"),
     ("handlers/apply.rs", "Apply", "provisioner"),
     ("handlers/apply.rs", "Apply", "provisioner"),
-    ("handlers/dispatcher/expiries.rs", "Courier", "provisioner"),
-    ("handlers/dispatcher/expiries.rs", "Courier", "provisioner"),
-    ("handlers/dispatcher/mod.rs", "Courier", "agenda -agenda"),
-    ("handlers/dispatcher/pull_requests/holds.rs", "Courier", "provisioner"),
-    ("handlers/dispatcher/pull_requests/look.rs", "Courier", "thread"),
-    ("handlers/dispatcher/pull_requests/look.rs", "Courier", "thread"),
-    ("handlers/dispatcher/pushes.rs", "Courier", "agenda"),
-    ("handlers/dispatcher/pushes.rs", "Courier", "branch"),
-    ("handlers/dispatcher/readers.rs", "Courier", "provisioner"),
+    ("handlers/dispatcher/expiries.rs", "Dispatcher", "provisioner"),
+    ("handlers/dispatcher/expiries.rs", "Dispatcher", "provisioner"),
+    ("handlers/dispatcher/mod.rs", "Dispatcher", "agenda -agenda"),
+    ("handlers/dispatcher/pull_requests/holds.rs", "Dispatcher", "provisioner"),
+    ("handlers/dispatcher/pull_requests/look.rs", "Dispatcher", "thread"),
+    ("handlers/dispatcher/pull_requests/look.rs", "Dispatcher", "thread"),
+    ("handlers/dispatcher/pushes.rs", "Dispatcher", "agenda"),
+    ("handlers/dispatcher/pushes.rs", "Dispatcher", "branch"),
+    ("handlers/dispatcher/readers.rs", "Dispatcher", "provisioner"),
     ("handlers/hook.rs", "Hook", "webhook"),
     ("handlers/hook.rs", "Hook", "webhook#x"),
     ("handlers/hook.rs", "Hook", "delivery#x agenda"),
@@ -63,8 +63,8 @@ const WRITES: &[(&str, &str, &str)] = &[
     ("services/control.rs", "Plan", "state/x/terraform.tfstate"),
     ("services/drift.rs", "Finish", "provisioner"),
     ("services/drift.rs", "Finish", "provisioner agenda"),
-    ("services/health.rs", "Courier", "runs#x"),
-    ("services/health.rs", "Finish Courier", "provisioner"),
+    ("services/health.rs", "Dispatcher", "runs#x"),
+    ("services/health.rs", "Finish Dispatcher", "provisioner"),
     ("services/identifiers.rs", "State", "runs/r/s/x/summary"),
     ("services/identifiers.rs", "State", "state/x/terraform.tfstate"),
     ("services/identifiers.rs", "State", "state/x/workspaces/w/state/x/terraform.tfstate"),
@@ -75,28 +75,28 @@ const WRITES: &[(&str, &str, &str)] = &[
     ("services/outbox.rs", DELIVERERS, "agenda"),
     ("services/outbox.rs", DELIVERERS, "agenda -agenda"),
     ("services/parameters.rs", DELIVERERS, "provisioner"),
-    ("services/project.rs", "Api Courier", "audit"),
+    ("services/project.rs", "Api Dispatcher", "audit"),
     ("services/publication.rs", DELIVERERS, "provisioner"),
     ("services/publication.rs", "Publish State", "outputs/r/s/x/values/x.json"),
     ("services/publication.rs", "Publish State", "outputs/r/s/x/sealed-x"),
     ("services/rechecks.rs", "Plan", "runs/r/s/x/order-x"),
-    ("services/register.rs", "Api Courier", "provisioner agenda"),
-    ("services/register.rs", "Api Courier", "provisioner"),
-    ("services/register.rs", "Api Courier", "pipeline version#x audit"),
-    ("services/register.rs", "Api Courier", "pipelines/x/x.json"),
-    ("services/register.rs", "Api Courier", "pipelines/x/x.json"),
-    ("services/start.rs", "Api Courier", "runs/r/spec.json"),
-    ("services/start.rs", "Api Courier", "run receipt#x audit agenda"),
-    ("services/start.rs", "Courier", "run agenda"),
+    ("services/register.rs", "Api Dispatcher", "provisioner agenda"),
+    ("services/register.rs", "Api Dispatcher", "provisioner"),
+    ("services/register.rs", "Api Dispatcher", "pipeline version#x audit"),
+    ("services/register.rs", "Api Dispatcher", "pipelines/x/x.json"),
+    ("services/register.rs", "Api Dispatcher", "pipelines/x/x.json"),
+    ("services/start.rs", "Api Dispatcher", "runs/r/spec.json"),
+    ("services/start.rs", "Api Dispatcher", "run receipt#x audit agenda"),
+    ("services/start.rs", "Dispatcher", "run agenda"),
     ("services/states.rs", "Apply Publish", "backend provisioner"),
-    ("services/surveys.rs", "Courier", "branch"),
-    ("services/surveys.rs", "Courier", "branch"),
-    ("services/sync.rs", "Api Courier", "-pipeline"),
-    ("services/sync.rs", "Courier", "repository"),
-    ("services/sync.rs", "Courier", "pipeline"),
+    ("services/surveys.rs", "Dispatcher", "branch"),
+    ("services/surveys.rs", "Dispatcher", "branch"),
+    ("services/sync.rs", "Api Dispatcher", "-pipeline"),
+    ("services/sync.rs", "Dispatcher", "repository"),
+    ("services/sync.rs", "Dispatcher", "pipeline"),
     ("services/ticket_uses.rs", "Tick", "ticket"),
-    ("services/tools.rs", "Plan Script Rollback Courier", "toolchain/releases/x/x.json"),
-    ("services/tools.rs", "Plan Script Rollback Courier", "toolchain/downloads/x"),
+    ("services/tools.rs", "Plan Script Rollback Dispatcher", "toolchain/releases/x/x.json"),
+    ("services/tools.rs", "Plan Script Rollback Dispatcher", "toolchain/downloads/x"),
 ];
 
 /// It writes to the issuer's bucket, whose journey has no other way.

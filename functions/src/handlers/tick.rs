@@ -66,7 +66,7 @@ async fn note_turn(control: &Control) -> Result<()> {
 async fn watch_outbox(control: &Control) -> Result<()> {
     let oldest = control.due(1).await?.pop();
     control.measure(
-        "AgendaDelay",
+        "OutboxDelay",
         oldest
             .as_ref()
             .map_or(0, |message| message.at.until(now()).as_secs()),

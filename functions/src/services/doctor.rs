@@ -115,7 +115,7 @@ async fn connectors(caller: &Caller) -> Result<Vec<Diagnosis>> {
     if caller.project().connectors.is_empty() {
         return Ok(Vec::new());
     }
-    let dispatcher = function(&caller.control.settings.stack, "courier");
+    let dispatcher = function(&caller.control.settings.stack, "dispatcher");
     plangate_runner::invoke(
         &caller.control.lambda,
         &dispatcher,

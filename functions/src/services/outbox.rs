@@ -48,7 +48,7 @@ impl Control {
     /// Calls a dispatcher for the messages that this process has written.
     pub async fn call_dispatcher(&self) {
         // A dispatcher delivers what it writes itself. Lambda would take a chain of calls to itself for a loop, and cut it.
-        if self.handler == "courier" {
+        if self.handler == "dispatcher" {
             return;
         }
         let messages = self.take_new_and_due();
@@ -66,7 +66,7 @@ impl Control {
         let call = self
             .lambda
             .invoke()
-            .function_name(function(&self.settings.stack, "courier"));
+            .function_name(function(&self.settings.stack, "dispatcher"));
         if let Err(error) = call
             .invocation_type(InvocationType::Event)
             .payload(Blob::new(request.to_string()))
@@ -163,7 +163,7 @@ impl Control {
             again.filter(|_| !error.is::<Failure>() || matches!(message.work, Work::Check { .. }));
         if again.is_none() {
             self.measure(
-                "ChoresAbandoned",
+                "MessagesAbandoned",
                 1,
                 json!({"work": message.work, "error": format!("{error:#}")}),
             );

@@ -199,6 +199,7 @@ async fn start_as(caller: &Caller, key: &str, intent: Intent) -> Result<Run> {
     let starter = Starter {
         confirms_destroy: false,
         caller: caller.clone(),
+        // Receipts are stored under this word, so a message that is tried again after an upgrade finds its run.
         key: Some(Digest::of(format!("courier\n{key}"))),
     };
     starter.begin(intent, Default::default(), None).await
