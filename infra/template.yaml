@@ -212,7 +212,6 @@ Globals:
         PLANGATE_HEARTBEAT: !Ref HeartbeatSeconds
         PLANGATE_LEASE: !Ref LeaseSeconds
         PLANGATE_RUNNER_TIMEOUT: !Ref RunnerTimeout
-        PLANGATE_RUNNER_MEMORY: !Ref RunnerMemory
         PLANGATE_SLOTS: !Ref RunnerSlots
         PLANGATE_CHECK_SLOTS: !Ref DriftSlots
         PLANGATE_BUILD_SLOTS: !Ref BuildSlots
@@ -1223,7 +1222,6 @@ Resources:
                 Action: lambda:InvokeFunction
                 Resource:
                   - !Sub "arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:function:${AWS::StackName}-plan-runner"
-                  - !Sub "arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:function:${AWS::StackName}-check-runner"
                   - !Sub "arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:function:${AWS::StackName}-preview-runner"
                   # It creates a missing workspace.
                   - !Sub "arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:function:${AWS::StackName}-apply-runner"
@@ -1759,23 +1757,6 @@ Resources:
       Role: !GetAtt PlanRunnerRole.Arn
       Timeout: !Ref RunnerTimeout
       MemorySize: !Ref RunnerMemory
-      EphemeralStorage: {Size: !Ref RunnerDisk}
-      TenancyConfig: {TenantIsolationMode: PER_TENANT}
-      VpcConfig: !If [InVpc, {SubnetIds: !Split [",", !Ref SubnetIds], SecurityGroupIds: !Split [",", !Ref SecurityGroupIds]}, !Ref AWS::NoValue]
-      LoggingConfig: {LogGroup: !Ref RunnerLogs}
-      EventInvokeConfig: {MaximumRetryAttempts: 0, MaximumEventAgeInSeconds: 900}
-
-  CheckRunnerFunction:
-    Type: AWS::Serverless::Function
-    Condition: HasTenants
-    Metadata: {BuildMethod: rust-cargolambda, BuildProperties: {Binary: plangate}}
-    Properties:
-      FunctionName: !Sub "${AWS::StackName}-check-runner"
-      Description: Runs the scheduled drift checks that need little memory
-      Handler: runner
-      Role: !GetAtt PlanRunnerRole.Arn
-      Timeout: !Ref RunnerTimeout
-      MemorySize: 1769
       EphemeralStorage: {Size: !Ref RunnerDisk}
       TenancyConfig: {TenantIsolationMode: PER_TENANT}
       VpcConfig: !If [InVpc, {SubnetIds: !Split [",", !Ref SubnetIds], SecurityGroupIds: !Split [",", !Ref SecurityGroupIds]}, !Ref AWS::NoValue]

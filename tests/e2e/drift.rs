@@ -166,16 +166,13 @@ fn states(run: &Run<'_>) -> Vec<String> {
 }
 
 #[test]
-fn a_clean_check_takes_the_short_way_and_one_that_fails_on_the_small_runner_is_tried_again_in_silence()
- {
+fn a_clean_check_takes_the_short_way_and_a_scheduled_one_that_fails_says_so() {
     let configuration = format!("{FILE}\noutput \"read\" {{ value = file(\"@DIR@/needed\") }}");
     let case = Case::with("frugal", &applying("source: {path: ./tf}"), &configuration);
     case.write("needed", "");
     let run = case.run("succeeded", &[]);
     assert!(!states(&run).contains(&"Lock".to_owned()));
-    let small = case.inject(json!({"function": "check-runner", "fault": "count"}));
-    let check = || case.found(case.json(&["drift", "check", "@ID@"]).exits(0).json());
-    let first = check();
+    let first = case.found(case.json(&["drift", "check", "@ID@"]).exits(0).json());
     eventually("the end of its execution", || {
         states(&first).into_iter().find(|name| name == "Succeeded")
     });
@@ -187,11 +184,6 @@ fn a_clean_check_takes_the_short_way_and_one_that_fails_on_the_small_runner_is_t
         entered,
         ["CheckDrift", "Checked", "EndCheck", "Kind", "Succeeded"]
     );
-    let last = check();
-    assert!(
-        !small.hits().exists(),
-        "a person's check is not kept waiting"
-    );
 
     case.remove("needed");
     case.write(
@@ -200,15 +192,8 @@ fn a_clean_check_takes_the_short_way_and_one_that_fails_on_the_small_runner_is_t
     );
     case.json(&["register", "pipeline.yaml"]).exits(0);
     let failed = eventually("an error", || {
-        Some(listed(&case)).filter(|check| check["run"] != last.id)
+        Some(listed(&case)).filter(|check| check["run"] != first.id)
     });
     case.json(&["unregister", "@ID@"]).exits(0);
     assert_eq!(failed["status"], "error");
-    small.await_hit();
-    let runs = case.runs_of("@ID@");
-    let told = runs
-        .iter()
-        .position(|run| run["id"] == failed["run"])
-        .unwrap();
-    assert_eq!(runs[told + 1]["drift"], "inconclusive");
 }

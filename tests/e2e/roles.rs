@@ -58,10 +58,9 @@ const WRITES: &[(&str, &str, &str)] = &[
     ("handlers/tick.rs", "Tick", "tick agenda"),
     // The simulation holds the transition to these two shapes.
     ("services/backend.rs", MOVERS, "run stage#r lock slots#x audit agenda | run stage#r lock -lock slots#x -slots#x agenda"),
-    ("services/builds.rs", LAUNCHERS, "runners/x/x"),
+    ("aws/codebuild.rs", LAUNCHERS, "runners/x/x"),
     ("services/control.rs", "Publish", "revisions/x/1/x outputs/r/s/x/x"),
     ("services/control.rs", "Plan", "state/x/terraform.tfstate"),
-    ("services/drift.rs", "Finish", "provisioner"),
     ("services/drift.rs", "Finish", "provisioner agenda"),
     ("services/health.rs", "Dispatcher", "runs#x"),
     ("services/health.rs", "Finish Dispatcher", "provisioner"),

@@ -102,9 +102,6 @@ pub struct Provisioner {
     /// The last drift check that came to a result.
     #[serde(default)]
     pub drift: Option<DriftCheck>,
-    /// Whether that check would have fitted the small runner.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub has_small_checks: bool,
     /// Counts the changes of its drift schedule.
     #[serde(default)]
     pub generation: u32,
@@ -194,7 +191,6 @@ impl Provisioner {
             engine: None,
             commit: None,
             paths: None,
-            has_small_checks: false,
             drift: None,
             generation: 0,
             durations: Durations::default(),

@@ -23,7 +23,6 @@ mod inspect;
 mod job;
 mod lease;
 mod log;
-mod memory;
 mod patience;
 mod plan;
 pub mod pool;

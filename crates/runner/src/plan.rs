@@ -32,7 +32,6 @@ use crate::{
     files::replace,
     hooks, inspect,
     job::Job,
-    memory::MemoryWatch,
     prepare::{self, Prepared},
     providers,
     recheck::Comparison,
@@ -51,7 +50,6 @@ const SHOWN_HAZARDS: usize = 10;
 pub async fn run(job: &mut Job) -> Result<()> {
     let (mut prepared, keys) = prepare::fetch(job).await?;
     let is_check = prepared.job_spec.drift_purpose == Some(DriftPurpose::Check);
-    let memory = is_check.then(MemoryWatch::start);
     let can_be_applied = job.assignment.purpose == Purpose::Plan && !is_check;
     let foresight = can_be_applied.then(|| Foresight::before_init(job, &prepared));
     let managed_state = prepared.initialise(job).await?;
@@ -308,7 +306,6 @@ pub async fn run(job: &mut Job) -> Result<()> {
         .chain(surgery::hazards(&job_spec, &planned_changes))
         .take(SHOWN_HAZARDS);
     job.finish_sending().await?;
-    job.report.peak_megabytes = memory.map(|memory| memory.peak_megabytes());
     job.report.plan = Some(PlanFacts {
         commit,
         commits,

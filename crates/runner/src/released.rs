@@ -94,7 +94,12 @@ impl Samples {
 }
 
 /// Hints for what plangate no longer does. Nothing is lost with them.
-const RETIRED: [&str; 1] = ["needs_protocol_3"];
+const RETIRED: [&str; 4] = [
+    "has_small_checks",
+    "is_small",
+    "needs_protocol_3",
+    "peak_megabytes",
+];
 
 /// Keys may have been added since. Nothing may be lost or changed.
 fn assert_kept(old: &Value, new: &Value, place: &str) {

@@ -15,9 +15,6 @@ use rustix::process::{Pid, Signal, WaitOptions, getpid, kill_process, waitpid};
 /// A process that is stuck in the kernel does not die when it is killed.
 const PATIENCE: Duration = Duration::from_secs(5);
 
-/// On x86-64.
-const PAGE_BYTES: u64 = 4096;
-
 /// Set only in a sandbox of the runner's own: the platform's processes, each by its id and its start time.
 static PLATFORM: OnceLock<BTreeSet<(i32, u64)>> = OnceLock::new();
 
@@ -27,7 +24,6 @@ struct Process {
     started: u64,
     /// It has ended, and only waits for its parent to notice.
     dead: bool,
-    resident_pages: u64,
 }
 
 type Table = BTreeMap<i32, Process>;
@@ -58,7 +54,6 @@ fn parse(stat: &str) -> Option<Process> {
         parent: fields.get(1)?.parse().ok()?,
         started: fields.get(19)?.parse().ok()?,
         dead: state == "Z" && threads == "1",
-        resident_pages: fields.get(21)?.parse().ok()?,
     })
 }
 
@@ -106,18 +101,6 @@ fn strays(table: &Table, runner: i32, platform: Option<&BTreeSet<(i32, u64)>>) -
         !is_platform(*id) && owner.is_some_and(|owner| owner == runner || adopters.contains(&owner))
     };
     table.keys().copied().filter(is_stray).collect()
-}
-
-/// The memory of the runner and its job's processes. What several of them share counts for each.
-pub fn megabytes_in_use() -> u64 {
-    let (runner, table) = (getpid().as_raw_pid(), processes());
-    let ids = strays(&table, runner, PLATFORM.get())
-        .into_iter()
-        .chain([runner]);
-    let pages: u64 = ids
-        .filter_map(|id| Some(table.get(&id)?.resident_pages))
-        .sum();
-    pages * PAGE_BYTES / (1 << 20)
 }
 
 /// It goes round again, because a process may have forked since the table was read.
@@ -171,7 +154,6 @@ mod tests {
                         parent,
                         started: 7,
                         dead: false,
-                        resident_pages: 0,
                     },
                 )
             })

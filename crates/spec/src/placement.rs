@@ -41,8 +41,6 @@ const INSTANT_TYPES: [&str; 5] = ["terraform_data", "null_*", "random_*", "local
 /// At ten at a time and ten seconds each, this many take over half of Lambda's time.
 const MANY: usize = 500;
 const REMEMBERED: usize = 5;
-/// The memory of the template's check runner. It is what buys one whole vCPU, and a plan has little use for a second.
-pub const SMALL_MEGABYTES: u64 = 1769;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -104,9 +102,6 @@ pub struct Placement {
     pub why: Option<String>,
     /// Why it will for the apply, whatever the plan holds.
     pub slow_before: Option<String>,
-    /// On Lambda, it takes the runner of [`SMALL_MEGABYTES`].
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub is_small: bool,
 }
 
 /// How long a provisioner's last few plans and applies took, oldest first.
@@ -125,11 +120,6 @@ impl Durations {
     }
 }
 
-/// Whether a job that used this much would be safe on the small runner, with room to grow. `limit` is Lambda's.
-pub fn fits_small_runner(megabytes: u64, took: Span, limit: Span) -> bool {
-    megabytes <= SMALL_MEGABYTES * 3 / 4 && took.duration() <= limit.duration() / 4
-}
-
 impl Placement {
     pub fn new(runner_choice: RunnerChoice) -> Self {
         Self {
@@ -137,7 +127,6 @@ impl Placement {
             runner_choice,
             why: None,
             slow_before: None,
-            is_small: false,
         }
     }
 

@@ -70,9 +70,6 @@ pub struct Report {
     pub took: Option<Span>,
     #[serde(default, skip_serializing_if = "JobPhases::is_empty")]
     pub phases: JobPhases,
-    /// From a drift check: the most memory that it was seen to use.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub peak_megabytes: Option<u64>,
     /// From a plan: what its apply will fetch, if that is enough to be worth fetching ahead.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub archives: Vec<Archive>,

@@ -4,14 +4,12 @@ use anyhow::Result;
 use plangate_base::{Code, ProvisionerId, StageKey};
 use plangate_run::{
     drift::{DriftCheck, DriftStatus},
-    job::Job,
     provisioner::Provisioner,
     queue::{Queue, Resource},
     run::Run,
     steps::Step,
 };
 use plangate_runner::now;
-use plangate_spec::placement::fits_small_runner;
 use plangate_store::Attempts;
 use serde_json::json;
 
@@ -53,21 +51,6 @@ pub async fn conclude(control: &Control, run: &Run, id: &ProvisionerId) -> Resul
         return Ok(DriftStatus::Inconclusive);
     }
     let plan = loaded.stage.steps.iter().find_map(Step::planned);
-    let job = loaded.stage.steps.iter().find_map(Step::job);
-    // It may have run out of memory, so it is tried again on the usual runner before anyone is told.
-    if plan.is_none() && job.is_some_and(|job| job.placement.is_small) {
-        let forget = |record: &mut Provisioner| Ok(std::mem::take(&mut record.has_small_checks));
-        control
-            .records
-            .change(Provisioner::new(id.clone()), forget)
-            .await?;
-        return Ok(DriftStatus::Inconclusive);
-    }
-    let usage = job
-        .and_then(Job::report)
-        .and_then(|report| report.peak_megabytes.zip(report.took));
-    let limit = control.settings.runner_timeout;
-    let is_small = usage.is_some_and(|(megabytes, took)| fits_small_runner(megabytes, took, limit));
     let check = DriftCheck::new(
         Some(run.id.clone()),
         plan.map(|plan| &plan.facts),
@@ -75,16 +58,10 @@ pub async fn conclude(control: &Control, run: &Run, id: &ProvisionerId) -> Resul
         run.created_at,
     );
     let status = check.status;
-    record(control, id, check, is_small).await.map(|()| status)
+    record(control, id, check).await.map(|()| status)
 }
 
-/// `is_small` says whether the check would have fitted the small runner.
-pub async fn record(
-    control: &Control,
-    id: &ProvisionerId,
-    check: DriftCheck,
-    is_small: bool,
-) -> Result<()> {
+pub async fn record(control: &Control, id: &ProvisionerId, check: DriftCheck) -> Result<()> {
     let name = match check.status {
         DriftStatus::Clean => "DriftClean",
         DriftStatus::Drifted => "DriftFound",
@@ -94,7 +71,6 @@ pub async fn record(
     let mut attempts = Attempts::default();
     loop {
         let mut provisioner = control.records.get_or(Provisioner::new(id.clone())).await?;
-        provisioner.has_small_checks = is_small;
         let mut writes = outbox::writes(provisioner.record_check(check.clone(), now()))?;
         writes.push(provisioner.write()?);
         if control.records.commit(writes, &mut attempts).await? {

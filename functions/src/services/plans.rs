@@ -4,14 +4,14 @@ use anyhow::{Context, Result};
 use plangate_base::{StepId, StepKey, sealed::Sealed};
 use plangate_plan::{changes::PlannedChanges, checks::Level, redact::Sensitive};
 use plangate_run::{
-    job::Job, provisioner::Provisioner, revision::Revision, rollback::Opened, slots::Priority,
-    steps::Step, surgery::FIRST_PLAN,
+    job::Job, provisioner::Provisioner, revision::Revision, rollback::Opened, steps::Step,
+    surgery::FIRST_PLAN,
 };
 use plangate_spec::{
     Inputs, Source, StepSpec,
     job::{PlanJobSpec, Purpose},
     layout,
-    placement::{Placement, SMALL_MEGABYTES},
+    placement::Placement,
     report::Artefact,
     selftest::{Probe, Selftest},
     surgery::Surgery,
@@ -137,15 +137,11 @@ pub async fn job(
     job_spec.arriving = arriving(control, &step, &job_spec).await?;
     let (project, preview) = (&configured.project, run.intent.options().preview);
     let runner_choice = project.admit(spec.team_of(&step), &job_spec.inputs.runner, preview)?;
-    let mut placement = Placement::for_plan(
+    let placement = Placement::for_plan(
         runner_choice,
         &provisioner.durations,
         control.settings.runner_timeout,
     );
-    // Nobody waits for a scheduled check, so it goes where it costs least.
-    placement.is_small = provisioner.has_small_checks
-        && Priority::of(&run) == Priority::ScheduledCheck
-        && control.settings.runner_megabytes > SMALL_MEGABYTES;
     (job_spec.checks, job_spec.slow_types) = (project.checks.clone(), project.slow_types.clone());
     job_spec.tool_levels = project.checks.tools.clone();
     job_spec.unsaved_state = provisioner.unsaved_state.clone();

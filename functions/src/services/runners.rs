@@ -91,7 +91,6 @@ impl Control {
             ..
         } = start;
         let runner = match job.purpose {
-            Purpose::Plan if job.placement.is_small => "check-runner",
             Purpose::Plan => "plan-runner",
             Purpose::Preview => "preview-runner",
             Purpose::Apply | Purpose::Recover | Purpose::CreateWorkspace => "apply-runner",

@@ -19,7 +19,6 @@ pub struct Settings {
     pub admins: Vec<String>,
     pub intervals: Intervals,
     pub runner_timeout: Span,
-    pub runner_megabytes: u64,
     pub slots: Slots,
     pub provider_downloads: bool,
     pub tenant_isolation: bool,
@@ -76,8 +75,6 @@ impl Settings {
                 lease: seconds("PLANGATE_LEASE")?,
             },
             runner_timeout: seconds("PLANGATE_RUNNER_TIMEOUT")?,
-            // An upgrade may replace the code before the variables.
-            runner_megabytes: variable("PLANGATE_RUNNER_MEMORY").unwrap_or_default(),
             slots: Slots {
                 runners: variable("PLANGATE_SLOTS")?,
                 checks: variable("PLANGATE_CHECK_SLOTS")?,

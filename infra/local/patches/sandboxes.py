@@ -3,7 +3,6 @@
 import contextlib
 import contextvars
 import os
-import random
 import signal
 import subprocess
 import time
@@ -24,8 +23,6 @@ TENANTS_PER_UNIT = 2.5
 # It does not say when it reclaims an idle one. Here that is after this many seconds if they are all taken,
 # and at once when so many idle that their folders would fill a disk.
 IDLE_SECONDS, MOST_IDLE = 30, 24
-# With this much memory, in MB, a function has one vCPU.
-ONE_CORE = 1769
 # All that a function inherits of the emulator's own environment.
 INHERITED = ("LANG", "AWS_ENDPOINT_URL", "AWS_EC2_METADATA_DISABLED", "CHECKPOINT_DISABLE")
 
@@ -60,25 +57,13 @@ def end_all() -> None:
             end_sandbox(worker._proc.pid)
 
 
-def start_on_its_cores(code: Path, tmp: Path, environment: dict[str, str]) -> Any:
-    """A runner with one vCPU's memory or less gets one core. A process inherits the cores of its starting thread."""
-    cores = os.sched_getaffinity(0)
-    is_small = int(environment["AWS_LAMBDA_FUNCTION_MEMORY_SIZE"]) <= ONE_CORE
-    if is_small and environment["AWS_LAMBDA_FUNCTION_NAME"].endswith("-runner"):
-        os.sched_setaffinity(0, [random.choice(list(cores))])
-    try:
-        return settings.sandbox().start(code, tmp, environment, "bootstrap")
-    finally:
-        os.sched_setaffinity(0, cores)
-
-
 def start(command: list[str], **options: Any) -> Any:
     """Takes the place of `subprocess.Popen`. Only custom runtimes are confined."""
     if "AWS_LAMBDA_RUNTIME_API" not in options.get("env", {}):
         return subprocess.Popen(command, **options, start_new_session=True)
     environment = {name: value for name, value in options["env"].items() if name in INHERITED or name not in os.environ}
     tmp = settings.sandbox().new_tmp()
-    process = starter.submit(start_on_its_cores, Path(options["cwd"]), tmp, environment).result()
+    process = starter.submit(settings.sandbox().start, Path(options["cwd"]), tmp, environment, "bootstrap").result()
     folders[process.pid] = tmp
     return process
 

@@ -72,7 +72,6 @@ pub async fn start(
                 control,
                 id,
                 DriftCheck::new(None, None, Some(failure), now()),
-                false,
             )
             .await?;
         }
