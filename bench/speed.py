@@ -12,7 +12,6 @@ from .stack import Stack
 
 Contenders = dict[str, Callable[[], float]]
 # How long a reviewer is taken to look at a plan.
-READING_SECONDS = 10
 
 
 class Plangate:
@@ -134,12 +133,9 @@ def approval(stack: Stack) -> dict[str, Any]:
         found = stack.client("ssm").get_parameter(Name=f"/{name}/one")
         return float(found["Parameter"]["LastModifiedDate"].timestamp())
 
-    def of_plangate(*, is_read_first: bool) -> float:
+    def of_plangate() -> float:
         run = stack.plangate("run", stack.register(AWS, AWS_KEYS, is_gated=True))["id"]
         stack.end_sandboxes("-runner")
-        if is_read_first:
-            stack.plangate("show", run)
-            time.sleep(READING_SECONDS)
         approved_at = time.time()
         stack.plangate("approve", run)
         stack.plangate("wait", run, "--until-done")
@@ -149,10 +145,6 @@ def approval(stack: Stack) -> dict[str, Any]:
         script.script(is_cold=True)
         return made_at(script.name) - script.approved_at
 
-    contenders: Contenders = {
-        "after a look at the plan": lambda: of_plangate(is_read_first=True),
-        "with no look": lambda: of_plangate(is_read_first=False),
-        "script, cold": of_script,
-    }
+    contenders: Contenders = {"plangate, cold": of_plangate, "script, cold": of_script}
     with stack.switched_on("network"):
         return medians(1, contenders) | {"rounds": 1}

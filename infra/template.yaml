@@ -819,13 +819,6 @@ Resources:
                 Action: ["dynamodb:GetItem", "dynamodb:Query"]
                 Resource: !GetAtt Table.Arn
                 Condition: {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": ["run", "runs#*", "lock", "provisioner", "revision#*", "version#*", "audit", "agenda"]}}
-              # To warm the sandbox of an apply, with links to its tools.
-              - Effect: Allow
-                Action: lambda:InvokeFunction
-                Resource: !Sub "arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:function:${AWS::StackName}-apply-runner"
-              - Effect: Allow
-                Action: s3:GetObject
-                Resource: [!Sub "${Bucket.Arn}/toolchain/*", !Sub "${Bucket.Arn}/cache/*"]
               # To say why a run is stuck.
               - Effect: Allow
                 Action: states:GetExecutionHistory
@@ -1388,13 +1381,6 @@ Resources:
               - Effect: Allow
                 Action: ["sts:AssumeRole", "sts:TagSession"]
                 Resource: "*"
-              # To warm the sandbox of an apply, with links to its tools.
-              - Effect: Allow
-                Action: lambda:InvokeFunction
-                Resource: !Sub "arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:function:${AWS::StackName}-apply-runner"
-              - Effect: Allow
-                Action: s3:GetObject
-                Resource: [!Sub "${Bucket.Arn}/toolchain/*", !Sub "${Bucket.Arn}/cache/*"]
               # To see that a build's claim comes from that build.
               - Effect: Allow
                 Action: codebuild:BatchGetBuilds

@@ -1,6 +1,6 @@
 //! Private registries, network mirrors and lock files.
 
-use std::{fs, process::Command};
+use std::fs;
 
 use serde_json::json;
 
@@ -142,54 +142,4 @@ fn a_toolchains_provider_is_held_to_the_lock_file() {
     );
     case.write("tf/.terraform.lock.hcl", &wrong);
     assert_has(case.run("failed", &[]).message(), "checksums");
-}
-
-#[test]
-fn the_sandbox_of_an_apply_fetches_a_large_provider_ahead_when_the_apply_is_near() {
-    let case = Case::with("warmed", &trusted(PIPELINE), "");
-    let configuration = requiring("mirrored.example.com/@ID@/null");
-    case.write("tf/main.tf", &format!("{configuration}{RECORDER}"));
-    package(&case, "1.0.0");
-    let padding = fs::File::create(case.path(&case.fill("1.0.0/@ID@-padding"))).unwrap();
-    padding.set_len(110 << 20).unwrap();
-    let archive = case.fill("public/@ID@-large.zip");
-    zip(&case.path("1.0.0"), &hosts().folder.join(&archive));
-    let folder = case.fill("private/mirror/mirrored.example.com/@ID@/null");
-    let archives = json!({"archives": {"linux_amd64": {"url": hosts().url(&archive)}}});
-    hosts().put(
-        &format!("{folder}/index.json"),
-        r#"{"versions": {"1.0.0": {}}}"#,
-    );
-    hosts().put(&format!("{folder}/1.0.0.json"), archives.to_string());
-    sign_in();
-    stack().amend(
-        json!({"registries": {"mirrored.example.com": {"mirror": hosts().url("private/mirror")}}}),
-    );
-    let warm_ups = case.inject(
-        json!({"function": "apply-runner", "fault": "count", "holding": ["warm_up", "@ID@"]}),
-    );
-    let count = || {
-        fs::read_to_string(warm_ups.hits())
-            .unwrap_or_default()
-            .lines()
-            .count()
-    };
-
-    // An approval may take days, so the plan alone warms nothing. Reading it does.
-    let run = case.detach(&[]).reaches("awaiting_approval");
-    assert_eq!(count(), 0);
-    run.show();
-    // The plan downloaded it, so only the warm-up can have put it in a sandbox's cache.
-    let pattern = case.fill("ls /tmp/plangate-*/tmp-*/*/plangate/tools/provider-*/@ID@-padding");
-    eventually("the provider on a disk", || {
-        let listed = Command::new("sh").args(["-c", &pattern]).output().unwrap();
-        listed.status.success().then_some(())
-    });
-    run.approve().ends("succeeded");
-
-    case.write("pipeline.yaml", &trusted(&unattended()));
-    case.run("succeeded", &["--var", "value=v2"]);
-    warm_ups.await_hits(2);
-    case.run("succeeded", &["--preview", "--var", "value=v3"]);
-    assert_eq!(count(), 2);
 }

@@ -46,5 +46,4 @@ pub mod thread;
 pub mod ticket_use;
 pub mod transition;
 pub mod variables;
-pub mod warm_up;
 pub mod webhooks;

@@ -18,7 +18,7 @@ pub struct Cache {
     held: Arc<Mutex<Vec<File>>>,
 }
 
-pub fn size(folder: &Path) -> u64 {
+fn size(folder: &Path) -> u64 {
     WalkDir::new(folder)
         .into_iter()
         .flatten()

@@ -18,7 +18,6 @@ use plangate_store::Objects;
 use tokio::{process::Command, task::JoinSet};
 
 use crate::{
-    broker::Broker,
     files::replace,
     lease::{Lease, Renewed},
     log::Log,
@@ -37,7 +36,6 @@ pub struct Job {
     pub config: SdkConfig,
     pub runner_config: SdkConfig,
     pub objects: Objects,
-    pub broker: Broker,
     pub log: Log,
     pub supervisor: Supervisor,
     pub credentials: Renewed,
@@ -60,7 +58,6 @@ impl Job {
     pub fn new(
         runner_config: &SdkConfig,
         assignment: Assignment,
-        broker: Broker,
         lease: &Lease,
         stopwatch: Stopwatch,
     ) -> Self {
@@ -93,7 +90,6 @@ impl Job {
             config,
             runner_config: runner_config.clone(),
             objects,
-            broker,
             log,
             supervisor: lease.supervisor.clone(),
             credentials: lease.credentials.clone(),

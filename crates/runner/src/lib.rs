@@ -54,7 +54,6 @@ mod unfetched;
 mod unseal;
 mod values;
 mod vault;
-pub mod warm_up;
 mod workspace;
 
 use std::{pin::pin, time::Duration};
@@ -103,7 +102,7 @@ pub async fn serve(
         }
     };
     let lease = Lease::keep(broker.clone(), &assignment, deadline);
-    let mut job = Job::new(config, *assignment, broker.clone(), &lease, stopwatch);
+    let mut job = Job::new(config, *assignment, &lease, stopwatch);
     let outcome = tokio::time::timeout(now().until(lease.report_by), work(&mut job)).await;
     let outcome = outcome.unwrap_or_else(|_| Err(lease.out_of_time().into()));
     let (objects, key) = (job.objects.clone(), job.assignment.key.clone());

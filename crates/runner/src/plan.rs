@@ -41,7 +41,6 @@ use crate::{
     schemas::{self, Schemas},
     show::{self, Written},
     surgery, unfetched,
-    warm_up::Foresight,
 };
 
 const HINTS_FILE: &str = "plangate_rollback.tf";
@@ -51,12 +50,8 @@ pub async fn run(job: &mut Job) -> Result<()> {
     let (mut prepared, keys) = prepare::fetch(job).await?;
     let is_check = prepared.job_spec.drift_purpose == Some(DriftPurpose::Check);
     let can_be_applied = job.assignment.purpose == Purpose::Plan && !is_check;
-    let foresight = can_be_applied.then(|| Foresight::before_init(job, &prepared));
     let managed_state = prepared.initialise(job).await?;
     drop(keys);
-    if let Some(foresight) = foresight {
-        foresight.after_init(job, &prepared);
-    }
     let source = prepared.folders.source();
     let folder = prepared.engine.module.strip_prefix(&source)?.to_owned();
     let generated = [OVERRIDE_FILE, BACKEND_RECORD].map(|name| folder.join(name));

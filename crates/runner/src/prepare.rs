@@ -325,7 +325,7 @@ impl Prepared {
     }
 
     /// The toolchain's providers that `init` will take, each with a path of it. Empty if it has a choice of any.
-    pub fn evident_providers(&self) -> BTreeMap<Digest, String> {
+    fn evident_providers(&self) -> BTreeMap<Digest, String> {
         let types = self.provider_types();
         let providers = self.job_spec.tools.providers.iter();
         let named = providers.filter(|(path, _)| types.contains(toolchain::provider_type(path)));

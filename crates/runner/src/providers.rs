@@ -14,7 +14,6 @@ use plangate_seal::archive::{self, Style};
 use plangate_spec::{
     job::{PlanJobSpec, Purpose},
     layout,
-    warm_up::Archive,
 };
 
 use crate::{
@@ -35,8 +34,8 @@ fn lock_file(module: &Path) -> Body {
         .unwrap_or_default()
 }
 
-/// By the path where `init` puts it, the archive of each locked provider that the toolchain lacks.
-pub fn downloaded(module: &Path, job_spec: &PlanJobSpec) -> BTreeMap<String, Archive> {
+/// By the path where `init` puts it, the digest of the lock file's entry for each provider that the toolchain lacks.
+fn downloaded(module: &Path, job_spec: &PlanJobSpec) -> BTreeMap<String, Digest> {
     let entries = lock_file(module).into_blocks().filter_map(|block| {
         let value = |name: &str| {
             block
@@ -53,7 +52,7 @@ pub fn downloaded(module: &Path, job_spec: &PlanJobSpec) -> BTreeMap<String, Arc
         let hashes =
             Some(value("hashes")?.to_string()).filter(|hashes| hashes.contains("\"h1:"))?;
         let name = Digest::of(format!("{} {path} {hashes}", job_spec.provisioner));
-        Some((path, Archive::Provider(name)))
+        Some((path, name))
     });
     let plain = |path: &str| path.split('/').all(|part| !["", ".", ".."].contains(&part));
     entries
@@ -73,15 +72,16 @@ impl Downloads<'_> {
     /// Links those that the disk or the bucket has to where `init` would put them, and returns how many.
     pub async fn link(&self) -> Result<usize> {
         let mut linked = 0;
-        for (path, archive) in downloaded(self.module, self.job_spec) {
+        for (path, entry) in downloaded(self.module, self.job_spec) {
             let origin = Origin::Key(
                 self.job.objects.clone(),
-                layout::archive(archive, &self.job_spec.provisioner),
+                layout::provider(&self.job_spec.provisioner, &entry),
             );
             let fill = async |_: &Path, into: &Path| origin.unpack(None, into).await;
             let link = self.module.join(PROVIDERS).join(path);
+            let name = format!("provider-{}", entry.hex());
             if !link.exists()
-                && let Ok(folder) = cached(self.folders, &archive.name(), fill).await
+                && let Ok(folder) = cached(self.folders, &name, fill).await
             {
                 fs::create_dir_all(link.with_file_name(""))?;
                 symlink(folder, link)?;
@@ -93,13 +93,13 @@ impl Downloads<'_> {
 
     /// After `init`, and before any provider has run: keeps those that it downloaded.
     pub async fn keep(&self) -> Result<()> {
-        for (path, archive) in downloaded(self.module, self.job_spec)
+        for (path, entry) in downloaded(self.module, self.job_spec)
             .into_iter()
             .filter(|_| self.job.assignment.purpose == Purpose::Plan)
         {
             let (folder, object) = (
                 self.module.join(PROVIDERS).join(path),
-                layout::archive(archive, &self.job_spec.provisioner),
+                layout::provider(&self.job_spec.provisioner, &entry),
             );
             if folder.is_dir()
                 && !folder.is_symlink()

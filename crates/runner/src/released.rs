@@ -94,7 +94,8 @@ impl Samples {
 }
 
 /// Hints for what plangate no longer does. Nothing is lost with them.
-const RETIRED: [&str; 4] = [
+const RETIRED: [&str; 5] = [
+    "archives",
     "has_small_checks",
     "is_small",
     "needs_protocol_3",

@@ -23,7 +23,7 @@ use crate::{
 };
 
 /// Of providers that are fetched.
-pub const AT_ONCE: usize = 4;
+const AT_ONCE: usize = 4;
 
 /// Where Go, git, the AWS SDKs, curl, Python and Node look for certificates.
 const TRUST: [&str; 6] = [

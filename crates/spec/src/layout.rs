@@ -2,7 +2,7 @@
 
 use plangate_base::{Digest, PipelineName, ProvisionerId, RunId, StepKey, Workspace};
 
-use crate::{report::Artefact, warm_up::Archive};
+use crate::report::Artefact;
 
 pub fn source(digest: &Digest) -> String {
     format!("sources/{}.tar.zst", digest.hex())
@@ -29,12 +29,9 @@ pub fn runner(digest: &Digest) -> String {
     format!("runners/{}/", digest.hex())
 }
 
-/// A tool, or a provider that the provisioner's plans have downloaded.
-pub fn archive(archive: Archive, provisioner: &ProvisionerId) -> String {
-    match archive {
-        Archive::Tool(digest) => tool(&digest),
-        Archive::Provider(name) => format!("cache/{provisioner}/{}", name.hex()),
-    }
+/// A provider that the provisioner has downloaded, by the digest of its entry in the lock file.
+pub fn provider(provisioner: &ProvisionerId, entry: &Digest) -> String {
+    format!("cache/{provisioner}/{}", entry.hex())
 }
 
 pub fn definition(pipeline: &PipelineName, digest: &Digest) -> String {

@@ -30,7 +30,6 @@ pub mod terragrunt;
 pub mod ticket;
 pub mod toolchain;
 pub mod variables;
-pub mod warm_up;
 
 pub use self::{
     inputs::{Access, Archive, GitReference, Inputs, Links, Source, ValuesFile},

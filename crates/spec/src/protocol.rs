@@ -14,7 +14,6 @@ use crate::{
     network::Network,
     report::Report,
     survey::SurveyRequest,
-    warm_up::{Archive, LinkedArchive},
 };
 
 /// The version of the protocol that a runner speaks. A pool's hosts are upgraded apart from the deployment.
@@ -99,8 +98,6 @@ pub enum Request {
     Heartbeat {
         renew_credentials: bool,
     },
-    /// A plan that is about to begin says what its apply would fetch. Nothing depends on the answer.
-    Foresee(Vec<Archive>),
     Finish(Box<Report>),
 }
 
@@ -157,9 +154,6 @@ pub enum RunnerEvent {
     /// Its caller waits for the answer.
     Survey {
         survey: Box<SurveyRequest>,
-    },
-    WarmUp {
-        warm_up: Vec<LinkedArchive>,
     },
     /// Does nothing. Its caller only wants to see whether Lambda has room for it.
     Ping {

@@ -16,7 +16,7 @@ use plangate_plan::{
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use crate::{engine::EngineName, phases::JobPhases, warm_up::Archive};
+use crate::{engine::EngineName, phases::JobPhases};
 
 /// What a job leaves in the bucket.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -70,9 +70,6 @@ pub struct Report {
     pub took: Option<Span>,
     #[serde(default, skip_serializing_if = "JobPhases::is_empty")]
     pub phases: JobPhases,
-    /// From a plan: what its apply will fetch, if that is enough to be worth fetching ahead.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub archives: Vec<Archive>,
     /// Whatever the failure's code, its cause was one of plangate's own services.
     #[serde(default)]
     pub own_trouble: bool,

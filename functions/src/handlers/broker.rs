@@ -12,7 +12,6 @@ use plangate_run::{
     stage::Stage,
     steps::Step,
     transition,
-    warm_up::WarmUp,
 };
 use plangate_runner::now;
 use plangate_spec::{
@@ -20,7 +19,6 @@ use plangate_spec::{
     job::Purpose,
     protocol::{Assignment, Call, Caller, Launch, Poll, Reply, Request},
     report::Report,
-    warm_up::Archive,
 };
 use plangate_store::Unavailable;
 use serde_json::Value;
@@ -28,7 +26,6 @@ use serde_json::Value;
 use crate::services::{
     control::{Control, random_hex},
     errors::refusal,
-    stages::Loaded,
 };
 
 /// A poll passes over the jobs that other runners are about to claim, up to this many.
@@ -55,7 +52,6 @@ pub async fn handle(control: &Control, event: Value) -> Result<Reply> {
         Request::Heartbeat { renew_credentials } => {
             heartbeat(control, &caller, renew_credentials).await
         }
-        Request::Foresee(archives) => foresee(control, &caller, &archives).await,
         Request::Finish(report) => finish(control, &caller, *report).await,
     }
 }
@@ -275,20 +271,6 @@ async fn renewed(control: &Control, job: &Job) -> Option<Box<Sessions>> {
         .map(Box::new)
         .map_err(|error| tracing::warn!("renewing credentials: {error:#}"))
         .ok()
-}
-
-async fn foresee(control: &Control, caller: &Caller, archives: &[Archive]) -> Result<Reply> {
-    let Loaded { stage, spec, .. } = control.load(&caller.launch.step.stage()).await?;
-    if !stage
-        .job()
-        .is_some_and(|job| job.is_held_by(caller.digest()))
-    {
-        return Ok(Reply::Refused);
-    }
-    control
-        .warm_up(WarmUp::while_planning(&stage, &spec, archives))
-        .await;
-    Ok(Reply::Recorded)
 }
 
 async fn finish(control: &Control, caller: &Caller, report: Report) -> Result<Reply> {

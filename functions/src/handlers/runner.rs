@@ -19,11 +19,6 @@ pub async fn serve(config: &SdkConfig) -> Result<()> {
             RunnerEvent::Survey { survey } => {
                 return Ok(Some(plangate_runner::survey::serve(*survey).await));
             }
-            RunnerEvent::WarmUp { warm_up } => {
-                return plangate_runner::warm_up::serve(warm_up)
-                    .await
-                    .map(|()| None);
-            }
             RunnerEvent::Ping { .. } => return Ok(None),
         };
         let deadline = Time(jiff::Timestamp::from_millisecond(

@@ -1,4 +1,4 @@
-//! Starts a runner for a job, or warms a sandbox for one.
+//! Starts a runner for a job.
 
 use anyhow::{Context, Result};
 use aws_sdk_lambda::{primitives::Blob, types::InvocationType};
@@ -6,11 +6,8 @@ use plangate_run::{
     event::{Event, StageEvent},
     steps::jobs::Launched,
     transition::RunnerStart,
-    warm_up::WarmUp,
 };
-use plangate_spec::{
-    job::Purpose, layout, placement::RunnerKind, protocol::RunnerEvent, warm_up::LinkedArchive,
-};
+use plangate_spec::{job::Purpose, placement::RunnerKind, protocol::RunnerEvent};
 use plangate_store::ServiceResult;
 
 use super::{
@@ -42,45 +39,6 @@ impl Control {
                 },
             )),
         })
-    }
-
-    /// It only saves time, so its failure is nobody's.
-    pub async fn warm_up(&self, warm_up: Option<WarmUp>) {
-        if let Some(warm_up) = warm_up
-            && let Err(error) = self.send_warm_up(warm_up).await
-        {
-            tracing::warn!("the apply will start cold: {error:#}");
-        }
-    }
-
-    async fn send_warm_up(
-        &self,
-        WarmUp {
-            provisioner,
-            archives,
-        }: WarmUp,
-    ) -> Result<()> {
-        let mut warm_up = Vec::new();
-        for archive in archives {
-            let link = self
-                .objects
-                .link_to_get(&layout::archive(archive, &provisioner), None)
-                .await?;
-            warm_up.push(LinkedArchive {
-                archive,
-                url: link.url,
-            });
-        }
-        let event = serde_json::to_vec(&RunnerEvent::WarmUp { warm_up })?;
-        (self.lambda.invoke())
-            .function_name(function(&self.settings.stack, "apply-runner"))
-            .tenant_id(provisioner.to_string())
-            .invocation_type(InvocationType::Event)
-            .payload(Blob::new(event))
-            .send()
-            .await
-            .blame("Lambda")?;
-        Ok(())
     }
 
     async fn invoke_runner(&self, start: &RunnerStart) -> Result<Launched> {

@@ -11,7 +11,6 @@ use plangate_spec::{
     layout,
     placement::{Placement, RunnerKind},
     report::{Artefact, Report},
-    warm_up::MOST_ARCHIVES,
 };
 use serde::{Deserialize, Serialize};
 
@@ -263,7 +262,6 @@ impl Job {
         match self.state {
             JobState::Claimed { holder, .. } if holder == caller => {
                 report.failure = report.failure.map(Failure::bounded);
-                report.archives.truncate(MOST_ARCHIVES);
                 self.state = JobState::Finished {
                     holder,
                     report: Box::new(report),

@@ -12,7 +12,7 @@ use plangate_api::{ErrorBody, Link, LogView, SummaryPage};
 use plangate_base::{Code, Digest, Failure, RunId, StageId, StepId, StepKey};
 use plangate_pipeline::project::Right;
 use plangate_plan::{fates::Fates, summary::Summary};
-use plangate_run::{stage::Stage, steps::Step, warm_up::WarmUp};
+use plangate_run::{stage::Stage, steps::Step};
 use plangate_spec::{
     RunSpec, StageSpec, StepSpec, export::Export, job::HiddenVariables, layout, protocol::Chunk,
     report::Artefact,
@@ -140,11 +140,6 @@ pub async fn get_plan(
             .page(start, SUMMARY_BYTES),
     };
     let spec = stage_spec(&run_spec, &stage.key)?;
-    if start == 0 {
-        control
-            .warm_up(WarmUp::while_reviewed(&stage, spec, &key.step))
-            .await;
-    }
     let fates = fates_of(control, &stage, spec, &key.step).await?;
     for resource in summary
         .resources
