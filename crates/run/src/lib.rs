@@ -22,6 +22,7 @@ pub mod intent;
 pub mod issuer;
 pub mod job;
 pub mod machine;
+pub mod migrations;
 pub mod notice;
 pub mod outbox;
 pub mod parameters;

@@ -11,6 +11,7 @@ use plangate_pipeline::{
 use plangate_run::{
     audit::AuditEntry,
     health::HealthStatus,
+    migrations::Migrations,
     outbox::Message,
     provisioner::Provisioner,
     queue::{Queue, Resource},
@@ -473,9 +474,8 @@ impl Record for Delivery {
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Tick {
     pub at: Time,
-    /// Whether it has asked for the runs of earlier releases to be indexed.
-    #[serde(default)]
-    pub has_indexed_runs: bool,
+    #[serde(flatten)]
+    pub migrations: Migrations,
 }
 
 impl Record for Tick {

@@ -10,7 +10,7 @@ use plangate_run::{
     drift::DriftStatus,
     event::{Event, RunEvent, StageEvent},
     intent::Intent,
-    outbox::{Message, Work},
+    migrations::Migrations,
     run::Run,
     status::Status,
     steps::{Step, deploy::Deployment},
@@ -37,24 +37,17 @@ pub async fn handle(control: &Control) -> Result<()> {
     noted.and(outbox).and(runs).and(published)
 }
 
-/// The first turn of a release that keeps the fleet's health also has the runs before it read for that.
+/// Records that the tick has run, and begins whatever migrations an upgrade has brought.
 async fn note_turn(control: &Control) -> Result<()> {
     let mut attempts = Attempts::default();
     loop {
-        let mut tick = control
-            .records
-            .get_or(Tick {
-                at: now(),
-                has_indexed_runs: false,
-            })
-            .await?;
-        let upgrade = (!tick.has_indexed_runs)
-            .then(|| Message::new("upgrade", now(), Work::IndexRuns { before: None }));
-        *tick = Tick {
+        let first = Tick {
             at: now(),
-            has_indexed_runs: true,
+            migrations: Migrations::default(),
         };
-        let mut writes = outbox::writes(upgrade)?;
+        let mut tick = control.records.get_or(first).await?;
+        tick.at = now();
+        let mut writes = outbox::writes(tick.migrations.begin_the_rest(now()))?;
         writes.push(tick.write()?);
         if control.records.commit(writes, &mut attempts).await? {
             return Ok(());

@@ -111,13 +111,13 @@ impl Control {
         Ok(())
     }
 
-    /// Does both for one run.
+    /// Updates the lists of runs and the health of the run's provisioners.
     pub async fn index_run(&self, run: &Run) -> Result<()> {
         self.list_run(&run.id).await?;
         self.note_health(run).await
     }
 
-    /// Does both for some of the runs of an earlier release, the newest first. Returns the work for the rest.
+    /// Indexes some of the runs of an earlier release, the newest first. Returns the work for the rest.
     pub async fn index_runs(&self, before: Option<&str>) -> Result<Option<Work>> {
         let listing = Listing {
             collection: Collection::runs(),
