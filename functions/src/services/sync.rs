@@ -189,8 +189,9 @@ async fn register_files(
         ..blank(name)
     };
     let mut valid = BTreeMap::<PipelineName, (String, Definition)>::new();
+    let patterns = entry.patterns()?;
     for file in &surveyed.files {
-        let Some(path) = file.file.path.clone().filter(|path| entry.has_file(path)) else {
+        let Some(path) = file.file.path.clone().filter(|path| patterns.fit(path)) else {
             continue;
         };
         let checked = definition_of(name, entry, file).and_then(|definition| {

@@ -3,6 +3,7 @@
 use plangate_base::{
     Failure,
     ids::{is_name, is_ref_name},
+    pattern::PathPatterns,
     text::suggest,
     urls::within,
 };
@@ -34,11 +35,9 @@ fn main() -> String {
 }
 
 impl PipelineRepository {
-    pub fn has_file(&self, path: &str) -> bool {
-        self.pipelines
-            .0
-            .iter()
-            .any(|pattern| plangate_base::pattern::fits_path(pattern, path))
+    /// Those of its pipeline files.
+    pub fn patterns(&self) -> Result<PathPatterns, Failure> {
+        PathPatterns::new(&self.pipelines.0)
     }
 
     /// `name` is the repository's own.

@@ -10,7 +10,7 @@ use std::{
 use anyhow::{Result, anyhow};
 use plangate_base::{
     Code, Failure, ProvisionerId,
-    pattern::fits_path,
+    pattern::PathPatterns,
     text::shorten,
     urls::{is_same_repository, within},
 };
@@ -255,15 +255,8 @@ fn pipeline_files(
     top: &Path,
     tracked: &[String],
 ) -> Result<Vec<(PipelineFile, Option<Failure>)>> {
-    let paths: Vec<&String> = tracked
-        .iter()
-        .filter(|path| {
-            request
-                .patterns
-                .iter()
-                .any(|pattern| fits_path(pattern, path))
-        })
-        .collect();
+    let patterns = PathPatterns::new(&request.patterns)?;
+    let paths: Vec<&String> = tracked.iter().filter(|path| patterns.fit(path)).collect();
     if paths.len() > MOST_FILES {
         return Err(Failure::new(
             Code::InvalidProject,

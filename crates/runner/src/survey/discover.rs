@@ -6,7 +6,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use plangate_base::pattern::fits_path;
+use anyhow::Result;
+use plangate_base::pattern::PathPatterns;
 use plangate_pipeline::{survey::Found, syntax::Discover};
 use plangate_spec::terragrunt::UNIT_FILE;
 use walkdir::WalkDir;
@@ -159,41 +160,32 @@ fn environment_of(pattern: &str, file: &str) -> String {
 }
 
 /// The files in or near `root` that fit `pattern`, relative to it.
-fn var_files(root: &Path, pattern: &str) -> Vec<String> {
+fn var_files(root: &Path, pattern: &str) -> Result<Vec<String>> {
     let known = pattern.split('*').next().unwrap_or_default();
     let (folder, rest) = pattern.split_at(known.rfind('/').map_or(0, |slash| slash + 1));
+    let rest = PathPatterns::new([rest])?;
     let found = files(&root.join(folder))
         .into_iter()
-        .filter(|file| fits_path(rest, file));
-    found
+        .filter(|file| rest.fit(file));
+    Ok(found
         .map(|file| format!("{folder}{file}"))
         .filter(|file| !is_automatic(file))
-        .collect()
+        .collect())
 }
 
 /// What one entry of `discover` finds in its source, which is at `top` and has these [`roots`].
-pub fn find(
-    index: usize,
-    entry: &Discover,
-    top: &Path,
-    roots: &[String],
-) -> io::Result<Vec<Found>> {
+pub fn find(index: usize, entry: &Discover, top: &Path, roots: &[String]) -> Result<Vec<Found>> {
+    let written = || entry.roots.iter().flat_map(|patterns| &patterns.0);
+    let named = PathPatterns::new(written())?;
+    let named_though_apart = PathPatterns::new(written().filter(|pattern| is_set_apart(pattern)))?;
+    let excluded = entry.exclude.iter().flat_map(|patterns| &patterns.0);
+    let excluded = PathPatterns::new(excluded.map(|pattern| format!("{pattern}/**")))?;
     let is_wanted = |folder: &&String| {
-        let is_named = |pattern: &String| {
-            fits_path(pattern, folder) && (!is_set_apart(folder) || is_set_apart(pattern))
+        let is_named = match is_set_apart(folder) {
+            true => named_though_apart.fit(folder),
+            false => entry.roots.is_none() || named.fit(folder),
         };
-        let is_excluded = |pattern: &String| fits_path(&format!("{pattern}/**"), folder);
-        entry
-            .roots
-            .as_ref()
-            .map_or(!is_set_apart(folder), |patterns| {
-                patterns.0.iter().any(is_named)
-            })
-            && !entry
-                .exclude
-                .iter()
-                .flat_map(|patterns| &patterns.0)
-                .any(is_excluded)
+        is_named && !excluded.fit(folder)
     };
     let mut all = Vec::new();
     for folder in roots.iter().filter(is_wanted).cloned() {
@@ -211,7 +203,7 @@ pub fn find(
         let found = if pattern.is_empty() {
             Vec::new()
         } else {
-            var_files(&root, pattern)
+            var_files(&root, pattern)?
         };
         if found.is_empty() {
             all.push(plain);

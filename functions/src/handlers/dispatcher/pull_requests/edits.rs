@@ -39,8 +39,9 @@ pub async fn describe(
             .files
             .iter()
             .filter_map(|file| file.file.path.as_ref());
+        let patterns = entry.patterns()?;
         let mut paths: BTreeSet<&String> = files
-            .filter(|path| entry.has_file(path))
+            .filter(|path| patterns.fit(path))
             .chain(standing.keys())
             .collect();
         // A pipeline also changes with its templates, which are other files.
