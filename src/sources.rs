@@ -16,6 +16,7 @@ use plangate_pipeline::{
     survey::Survey,
     syntax::{self, Provisioner},
 };
+use plangate_runner::configuration::read_text;
 use plangate_runner::{
     configuration::reach::folders_beneath,
     survey::{self, Pipeline, Surveyed, Tree},
@@ -305,7 +306,7 @@ pub fn pipeline_files(top: &Path) -> Vec<PipelineFile> {
             .is_some_and(|ending| ending == "yaml" || ending == "yml")
     };
     let read = |path: PathBuf| {
-        let text = fs::read_to_string(&path)
+        let text = read_text(&path)
             .ok()
             .filter(|text| text.contains("provisioner") || text.contains("discover"))?;
         let name = Pipeline {

@@ -5,6 +5,7 @@ use std::io::{self, IsTerminal, Write};
 use anyhow::Result;
 use console::style;
 use plangate_api::{ErrorBody, RunLine};
+use plangate_base::utf8::NotUtf8;
 use plangate_base::{
     Code, Failure,
     visible::{between_colours, is_control, visible, without_colours},
@@ -94,6 +95,9 @@ pub fn write_json(value: &impl Serialize) -> Result<()> {
 }
 
 pub fn as_failure(error: anyhow::Error) -> Failure {
+    if let Some(error) = error.chain().find_map(NotUtf8::within) {
+        return error.failure(Code::InvalidRequest);
+    }
     let unexplained = |error| {
         Failure::new(
             Code::Internal,

@@ -8,6 +8,7 @@ use std::{
 
 use anyhow::Result;
 use plangate_api::PipelineView;
+use plangate_base::utf8;
 use plangate_base::{Code, Failure, PipelineName, ProvisionerId, visible::visible};
 use plangate_pipeline::{
     definition::Definition,
@@ -56,22 +57,33 @@ pub fn invalid(file: &Path, mut problems: Vec<Problem>) -> Failure {
 }
 
 pub fn read_yaml(file: &Path) -> Result<String, Failure> {
-    let mut text = String::new();
-    // A few bytes past the limit are enough for the reader to refuse it.
+    let refuse = |cause: &dyn std::fmt::Display| {
+        Failure::new(
+            Code::InvalidPipeline,
+            format!("{}: {cause}", file.display()),
+            "name a YAML file",
+        )
+    };
+    let mut bytes = Vec::new();
     File::open(file)
         .and_then(|opened| {
             opened
-                .take(yaml::SIZE_LIMIT as u64 + 4)
-                .read_to_string(&mut text)
+                .take(yaml::SIZE_LIMIT as u64 + 1)
+                .read_to_end(&mut bytes)
         })
-        .map_err(|error| {
-            Failure::new(
-                Code::InvalidPipeline,
-                format!("{}: {error}", file.display()),
-                "name a YAML file, saved as UTF-8",
-            )
-        })?;
-    Ok(text)
+        .map_err(|error| refuse(&error))?;
+    if bytes.len() > yaml::SIZE_LIMIT {
+        let message = format!("{}: the file is larger than 1 MiB", file.display());
+        return Err(Failure::new(
+            Code::InvalidPipeline,
+            message,
+            "split it in two",
+        ));
+    }
+    let text = utf8::decode(file.display(), &bytes);
+    Ok(text
+        .map_err(|error| error.failure(Code::InvalidPipeline))?
+        .to_owned())
 }
 
 /// With the Harness templates that it uses. Outside a repository, those are near it.

@@ -1,6 +1,6 @@
 //! `policy check`.
 
-use std::{env, fs, path::Path};
+use std::{env, path::Path};
 
 use anyhow::Result;
 use plangate_api::review;
@@ -11,6 +11,7 @@ use plangate_plan::{
     summary::{PlanJson, Summary},
 };
 use plangate_policy::{Facts, Opa, Policies};
+use plangate_runner::configuration::read_text;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json, value::RawValue};
 
@@ -32,8 +33,8 @@ fn read_json<T: DeserializeOwned>(file: &Path, hint: &str) -> Result<T, Failure>
             hint,
         )
     };
-    let text = fs::read_to_string(file).map_err(|error| refuse(&error))?;
-    serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(|error| refuse(&error))
+    let text = read_text(file).map_err(|error| refuse(&error))?;
+    serde_json::from_str(&text).map_err(|error| refuse(&error))
 }
 
 /// The one that `toolchain push` gives a deployment, unless the user names their own.

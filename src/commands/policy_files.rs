@@ -1,9 +1,10 @@
 //! Reads policies and their data from the user's folders.
 
-use std::{fs, path::Path};
+use std::path::Path;
 
 use plangate_base::{Code, Failure};
 use plangate_policy::Files;
+use plangate_runner::configuration::read_text;
 use walkdir::WalkDir;
 
 /// Of the policies, and again of their data. The API takes both in one request, with room for escapes.
@@ -37,7 +38,7 @@ fn read_files(path: &Path, wanted: fn(&str) -> bool, what: &str) -> Result<Files
             }
             files.insert(
                 name.into_owned(),
-                fs::read_to_string(file).map_err(|error| refuse(file, &error))?,
+                read_text(file).map_err(|error| refuse(file, &error))?,
             );
         }
     }

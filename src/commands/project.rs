@@ -1,8 +1,9 @@
 //! `configure`, `secret set` and `audit`.
 
 use plangate_base::Secret;
+use plangate_base::utf8;
+use plangate_runner::configuration::read_text;
 use std::{
-    fs,
     io::{self, IsTerminal},
     path::Path,
 };
@@ -40,7 +41,7 @@ pub fn read_project(file: &Path) -> Result<(Configuration, Project), Failure> {
         .map(|folder| read_data(&beside(file, folder)));
     let policy_data = policy_data.transpose()?.unwrap_or_default();
     let read = |path: &String| {
-        fs::read_to_string(beside(file, path)).map_err(|error| {
+        read_text(&beside(file, path)).map_err(|error| {
             Failure::new(
                 Code::InvalidProject,
                 format!("{path}: {error}"),
@@ -65,7 +66,7 @@ pub fn read_project(file: &Path) -> Result<(Configuration, Project), Failure> {
             policies,
             policy_sets,
             policy_data,
-            ca_bundle: ca_bundle.trim_start_matches('\u{feff}').to_owned(),
+            ca_bundle,
         },
         project,
     ))
@@ -102,7 +103,9 @@ pub async fn set_secret(session: &Session, name: String) -> Result<Exit> {
             .write_str("Value: ")
             .and_then(|()| terminal.read_secure_line())
     } else {
-        io::read_to_string(io::stdin())
+        let mut bytes = Vec::new();
+        io::Read::read_to_end(&mut io::stdin(), &mut bytes)
+            .and_then(|_| Ok(utf8::decode("standard input", &bytes)?.to_owned()))
     };
     let text = text.context("reading the secret from standard input")?;
     // The newline that `echo` adds is not part of a one-line secret. A key file keeps its own.

@@ -7,6 +7,7 @@ use std::{
 
 use anyhow::Result;
 use plangate_api::{ProvisionerView, PushRequest, RestoreRequest, StateVersion, UploadKind};
+use plangate_base::utf8;
 use plangate_base::{Code, Digest, Failure, ProvisionerId};
 use plangate_plan::state::StateFile;
 use plangate_spec::surgery::Surgery;
@@ -125,9 +126,9 @@ async fn upload(session: &Session, file: Option<PathBuf>) -> Result<Digest> {
             "name a file, or pipe one in",
         )
     })?;
-    // Windows shells add a byte-order mark, which the engine would refuse.
-    let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
-    upload_bytes(&session.client, bytes).await
+    let text = utf8::decode("the state file", &bytes)
+        .map_err(|error| error.failure(Code::InvalidState))?;
+    upload_bytes(&session.client, text.as_bytes()).await
 }
 
 pub async fn upload_bytes(client: &Client, bytes: &[u8]) -> Result<Digest> {

@@ -12,6 +12,7 @@ pub mod signature;
 pub mod text;
 mod time;
 pub mod urls;
+pub mod utf8;
 pub mod visible;
 
 pub use self::{

@@ -7,6 +7,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow, ensure};
+use plangate_base::utf8::without_mark;
 use serde_json::{Map, Value, json};
 use tempfile::TempDir;
 
@@ -40,10 +41,6 @@ pub fn is_data(name: &str) -> bool {
         .any(|ending| name.ends_with(ending))
 }
 
-fn without_byte_order_mark(text: &str) -> &str {
-    text.trim_start_matches('\u{feff}')
-}
-
 impl Bundle {
     pub async fn write(opa: &Opa, sources: &Files, data: &Files) -> Result<Self> {
         let mut bundle = Self {
@@ -56,7 +53,7 @@ impl Bundle {
             let ours = format!("bundle/{number}.rego");
             bundle.add(&ours, text)?;
             bundle.paths.insert(ours.clone(), path.clone());
-            numbered.insert(ours, without_byte_order_mark(text).to_owned());
+            numbered.insert(ours, without_mark(text).to_owned());
         }
         bundle.rules = bundle
             .complete(opa, &numbered, data)
@@ -131,7 +128,7 @@ impl Bundle {
     fn add(&self, path: &str, text: &str) -> Result<()> {
         let file = self.folder().join(path);
         fs::create_dir_all(file.with_file_name(""))?;
-        Ok(fs::write(file, without_byte_order_mark(text))?)
+        Ok(fs::write(file, without_mark(text))?)
     }
 
     pub fn folder(&self) -> &Path {

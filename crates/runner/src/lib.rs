@@ -16,6 +16,7 @@ mod differences;
 pub mod download;
 mod empty_state;
 mod engine;
+mod errors;
 mod federation;
 mod files;
 mod hooks;
@@ -61,7 +62,7 @@ use std::{pin::pin, time::Duration};
 use anyhow::Result;
 use aws_config::SdkConfig;
 use futures::FutureExt;
-use plangate_base::{Code, Failure, Span, Time};
+use plangate_base::{Failure, Span, Time};
 use plangate_spec::{
     credentials::Credentials,
     job::Purpose,
@@ -70,7 +71,10 @@ use plangate_spec::{
     report::{Artefact, Report},
 };
 
-use self::{broker::Broker, job::Job, lease::Lease, patience::persist, stopwatch::Stopwatch};
+use self::{
+    broker::Broker, errors::failure, job::Job, lease::Lease, patience::persist,
+    stopwatch::Stopwatch,
+};
 
 pub use self::{broker::invoke, lease::for_sdk, toolchain::unpack};
 
@@ -140,19 +144,6 @@ async fn work(job: &mut Job) -> Result<()> {
     };
     let sent = job.finish_sending().await;
     outcome.and(sent)
-}
-
-/// What the run records of an error.
-fn failure(error: anyhow::Error) -> Failure {
-    match error.downcast::<Failure>() {
-        Ok(failure) => failure,
-        Err(error) if error.is::<plangate_store::Tampered>() => Failure::new(
-            Code::PlanRefused,
-            format!("nothing was applied: {error}"),
-            "find out who can write to plangate's bucket, then start a new run",
-        ),
-        Err(error) => Failure::internal(error),
-    }
 }
 
 impl Job {

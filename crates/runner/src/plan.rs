@@ -3,6 +3,7 @@
 use std::{fs, path::Path};
 
 use anyhow::Result;
+use plangate_base::utf8;
 use plangate_base::{Code, Failure, text::shorten};
 use plangate_expression::Outputs;
 use plangate_plan::{
@@ -192,7 +193,7 @@ pub async fn run(job: &mut Job) -> Result<()> {
     });
     if let Some(text) = text {
         let text = mask_text(
-            &String::from_utf8_lossy(&text),
+            utf8::decode("the plan's text", &text)?,
             &sensitive,
             job_spec.inputs.sensitive_outputs,
         );

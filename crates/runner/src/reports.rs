@@ -8,6 +8,7 @@ use std::{
 
 use anyhow::Result;
 use percent_encoding::percent_decode_str;
+use plangate_base::utf8;
 use plangate_base::{Code, Failure, text::shorten};
 use plangate_plan::{
     checks::{Level, ToolLevels},
@@ -67,8 +68,9 @@ fn files(folder: &Path) -> Result<Vec<PathBuf>> {
 }
 
 fn read_text(file: &Path) -> Result<String, String> {
-    let text = fs::read_to_string(file).map_err(|error| error.to_string())?;
-    Ok(text.trim_start_matches('\u{feff}').to_owned())
+    let bytes = fs::read(file).map_err(|error| error.to_string())?;
+    let text = utf8::decode("it", &bytes).map_err(|error| error.to_string())?;
+    Ok(text.to_owned())
 }
 
 /// The scanners' reports that have at least one finding.

@@ -3,13 +3,13 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    fs::{self, File},
-    io::{self, Read},
+    fs, io,
     path::{Path, PathBuf},
 };
 
 use anyhow::Result;
 use hcl_edit::structure::Body;
+use plangate_base::utf8;
 use plangate_base::{Code, Failure};
 use plangate_expression::{Expression, is_json};
 use plangate_plan::redact::Sensitive;
@@ -49,15 +49,14 @@ fn unusable(name: &str, cause: &dyn std::fmt::Display) -> Failure {
 /// The text of the file `name` in `folder`, as a clean copy would have it. `None` if it is not there.
 pub fn read(top: &Path, folder: &Path, name: &str) -> Result<Option<String>, Failure> {
     let read = || {
-        let (path, mut text) = (folder.join(name).canonicalize()?, String::new());
+        let path = folder.join(name).canonicalize()?;
         if !path.starts_with(top.canonicalize()?) {
             return Err(io::Error::other("it is outside its source"));
         }
         if path.metadata()?.len() > MOST_BYTES {
             return Err(io::Error::other("it is larger than 16 MiB"));
         }
-        File::open(path)?.read_to_string(&mut text)?;
-        Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
+        Ok(utf8::decode("it", &fs::read(path)?)?.replace("\r\n", "\n"))
     };
     match read() {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),

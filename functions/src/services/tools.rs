@@ -2,6 +2,7 @@
 //! nothing that runs users' code may write what other provisioners run.
 
 use anyhow::{Context, Result};
+use plangate_base::utf8;
 use plangate_base::{Code, Digest, Failure};
 use plangate_pipeline::project::Releases;
 use plangate_runner::download::{self, Download};
@@ -230,7 +231,9 @@ impl ToolFetcher<'_> {
                 "it lists no build for Linux on x86-64",
             )
         };
-        Ok(checksum(&String::from_utf8_lossy(&list), file).ok_or_else(lacks_build)?)
+        let list = utf8::decode("it", &list)
+            .map_err(|error| unavailable(name, &urls.checksums, &error.to_string()))?;
+        Ok(checksum(list, file).ok_or_else(lacks_build)?)
     }
 
     /// Sees that the bucket has the file with this digest.

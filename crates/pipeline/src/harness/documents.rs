@@ -52,7 +52,7 @@ fn after_marker(line: &str) -> Option<&str> {
 }
 
 fn has_content(line: &str) -> bool {
-    let line = line.trim_start_matches('\u{feff}').trim();
+    let line = plangate_base::utf8::without_mark(line).trim();
     !line.is_empty()
         && !line.starts_with(['#', '%'])
         && line != "..."

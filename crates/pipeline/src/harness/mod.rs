@@ -28,6 +28,7 @@ mod tickets;
 mod variables;
 
 use plangate_base::Failure;
+use plangate_base::utf8::without_mark;
 use plangate_spec::RunSpec;
 
 pub use self::input_sets::InputSet;
@@ -44,7 +45,7 @@ use crate::{
 
 /// It goes by the lines alone, so that it works for a file that is not valid YAML.
 pub fn has_top_key(text: &str, key: &str) -> bool {
-    let mut lines = text.trim_start_matches('\u{feff}').lines();
+    let mut lines = without_mark(text).lines();
     lines.any(|line| {
         line.strip_prefix(key)
             .is_some_and(|rest| rest.starts_with(':'))
@@ -85,7 +86,7 @@ pub fn with_templates(text: &str, files: &[(String, String)]) -> String {
         whole += &format!(
             "{break_line}--- # {}\n{}",
             name.replace(char::is_control, " "),
-            text.trim_start_matches('\u{feff}')
+            without_mark(text)
         );
     }
     whole

@@ -61,10 +61,9 @@ fn stem(name: &str) -> Option<&str> {
         .filter(|_| !name.starts_with('.'))
 }
 
+/// Reads any file of a user's.
 pub fn read_text(path: &Path) -> io::Result<String> {
-    Ok(String::from_utf8_lossy(&fs::read(path)?)
-        .trim_start_matches('\u{feff}')
-        .to_owned())
+    Ok(plangate_base::utf8::decode(path.display(), &fs::read(path)?)?.to_owned())
 }
 
 impl File {

@@ -1,6 +1,7 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
+use plangate_base::utf8;
 use plangate_base::{Code, Workspace};
 use tokio::process::Command;
 
@@ -31,13 +32,15 @@ impl Engine {
             .capture(command, OnStop::Interrupt, Code::InitFailed, HINT)
             .await;
         self.supervisor.check()?;
-        let names = |listed: Vec<u8>| {
-            String::from_utf8_lossy(&listed)
-                .lines()
-                .map(|line| line.trim_start_matches('*').trim().to_owned())
-                .collect()
+        let Ok(listed) = listed else {
+            return Ok(None);
         };
-        Ok(listed.ok().map(names))
+        let lines = utf8::decode("the list of workspaces", &listed)?.lines();
+        Ok(Some(
+            lines
+                .map(|line| line.trim_start_matches('*').trim().to_owned())
+                .collect(),
+        ))
     }
 
     pub async fn new_workspace(&self, workspace: &Workspace) -> Result<()> {

@@ -8,6 +8,7 @@ use std::{
 };
 
 use anyhow::{Result, anyhow};
+use plangate_base::utf8;
 use plangate_base::{
     Code, Failure, ProvisionerId,
     pattern::PathPatterns,
@@ -35,6 +36,7 @@ use super::{
     roots::{Pipeline, TerragruntNeeded, Tree, survey},
     templates::Templates,
 };
+use crate::errors::failure;
 use crate::{
     download::{self, Download},
     process::Supervisor,
@@ -77,9 +79,7 @@ pub async fn serve(request: SurveyRequest) -> SurveyReply {
         Ok(surveyed) => SurveyReply::Done(surveyed),
         Err(error) if error.is::<TerragruntNeeded>() => SurveyReply::NeedsTerragrunt,
         Err(error) => {
-            let failure = error
-                .downcast::<Failure>()
-                .unwrap_or_else(Failure::internal);
+            let failure = failure(error);
             SurveyReply::Failed(
                 Failure {
                     message: sensitive.redactor().redact(&failure.message),
@@ -276,7 +276,7 @@ fn pipeline_files(
             file.metadata()?.len() <= SIZE_LIMIT as u64,
             "it is larger than 1 MiB"
         );
-        Ok(fs::read_to_string(file)?)
+        Ok(utf8::decode("it", &fs::read(file)?)?.to_owned())
     };
     let templates = Templates::under(top);
     let read = |path: &String| {

@@ -2,12 +2,13 @@
 
 use std::{
     cell::OnceCell,
-    fs,
     path::{Path, PathBuf},
 };
 
 use plangate_pipeline::{harness, yaml::SIZE_LIMIT};
 use walkdir::{DirEntry, WalkDir};
+
+use crate::configuration::read_text;
 
 const NOT_SEARCHED: [&str; 4] = [".git", ".terraform", ".terragrunt-cache", "node_modules"];
 
@@ -42,7 +43,7 @@ impl Templates {
             let fits = entry.file_type().is_file()
                 && (ending == "yaml" || ending == "yml")
                 && entry.metadata().ok()?.len() <= SIZE_LIMIT as u64;
-            let text = fits.then(|| fs::read_to_string(entry.path()))?.ok()?;
+            let text = fits.then(|| read_text(entry.path()))?.ok()?;
             let path = entry.path().strip_prefix(&self.top).ok()?;
             harness::is_template(&text).then(|| (path.display().to_string(), text))
         };

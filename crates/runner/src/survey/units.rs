@@ -46,11 +46,8 @@ pub fn find(mut terragrunt: Command, top: &Path) -> Result<BTreeMap<PathBuf, Uni
         .stdin(std::process::Stdio::null())
         .output()?;
     // A `run_cmd` prints to the same place.
-    let printed = String::from_utf8_lossy(&output.stdout);
-    let list = printed
-        .rfind("\n[")
-        .map_or(&*printed, |start| &printed[start..]);
-    let Some(units) = serde_json::from_str::<Vec<Unit>>(list)
+    let start = output.stdout.windows(2).rposition(|pair| pair == b"\n[");
+    let Some(units) = serde_json::from_slice::<Vec<Unit>>(&output.stdout[start.unwrap_or(0)..])
         .ok()
         .filter(|_| output.status.success())
     else {

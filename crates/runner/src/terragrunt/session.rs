@@ -14,6 +14,7 @@ use std::{
 };
 
 use anyhow::{Context, Result};
+use plangate_base::utf8;
 use plangate_spec::terragrunt::NAME;
 use tokio::task::JoinSet;
 
@@ -87,8 +88,9 @@ impl Call {
     }
 
     fn read(file: PathBuf) -> Result<Self> {
-        let text = String::from_utf8_lossy(&fs::read(&file)?).into_owned();
+        let bytes = fs::read(&file)?;
         fs::remove_file(&file)?;
+        let text = utf8::decode("what Terragrunt passes to the engine", &bytes)?;
         let mut fields = text.split('\0');
         let folder = fields.next().unwrap_or_default().into();
         let count = fields.next().unwrap_or_default().parse()?;
