@@ -10,7 +10,7 @@ from pathlib import Path
 
 # Lowest first.
 RULES = ["mask", "base", "expression", "plan", "spec", "pipeline", "run", "api"]
-LAYERS = [*RULES, "seal", "store", "policy", "runner", "page", "functions"]
+LAYERS = [*RULES, "aws", "seal", "store", "policy", "runner", "page", "functions"]
 
 Module = tuple[str, ...]
 

@@ -17,9 +17,11 @@ use aws_sigv4::{
     sign::v4,
 };
 use plangate_api::{ErrorBody, Link, Page, RunView, UploadKind, UploadRequest, UploadView};
+use plangate_aws::Service;
 use plangate_base::{Code, Digest, Failure, RunId, Secret};
 use reqwest::{Method, RequestBuilder, Response, StatusCode, Url};
 use serde::{Serialize, de::DeserializeOwned};
+use serde_json::{Value, json};
 use tokio::sync::Mutex;
 
 use crate::{arguments::Start, terminal};
@@ -64,23 +66,21 @@ impl Client {
         let url = match stack {
             None => given,
             Some(stack) => {
-                let found = aws_sdk_ssm::Client::new(&config)
-                    .get_parameter()
-                    .name(format!("/{stack}/api-url"))
-                    .send()
-                    .await;
-                let found = found.map_err(|error| {
-                    let message = format!(
-                        "stack `{stack}` was not found: {:#}",
-                        anyhow::Error::from(error)
-                    );
-                    Failure::new(
-                        Code::NotFound,
-                        message,
-                        "check the name, your AWS credentials and AWS_REGION",
-                    )
-                })?;
-                found.parameter.and_then(|parameter| parameter.value)
+                let parameters = plangate_aws::Client::new(Service::PARAMETER_STORE, &config);
+                let input = json!({"Name": format!("/{stack}/api-url")});
+                let found: Value =
+                    parameters
+                        .call("GetParameter", input)
+                        .await
+                        .map_err(|error| {
+                            let message = format!("stack `{stack}` was not found: {error:#}");
+                            Failure::new(
+                                Code::NotFound,
+                                message,
+                                "check the name, your AWS credentials and AWS_REGION",
+                            )
+                        })?;
+                found["Parameter"]["Value"].as_str().map(str::to_owned)
             }
         };
         let provider = config

@@ -1,15 +1,19 @@
 //! `restore`: fills a new stack from the table and the bucket of another, with the caller's own AWS credentials.
 
+use std::sync::Arc;
+
 use anyhow::{Context, Result};
 use aws_config::SdkConfig;
 use futures::future::try_join_all;
 use plangate_api::{Health, Remark, RunView};
+use plangate_aws::{Lambda, Unavailable};
 use plangate_base::{Code, Failure, RunId, text::list};
 use plangate_run::{
     outbox::Message, provisioner::Provisioner, registration::Registration, run::Run,
 };
 use plangate_store::{
-    Keys, Listing, Objects, Records, Unavailable,
+    Keys, Listing, Objects, Records,
+    aws::AwsKms,
     schema::{Collection, Record},
 };
 use reqwest::Method;
@@ -46,11 +50,11 @@ pub async fn run(stack: Option<&str>, terminal: Terminal, options: Restore) -> R
     // Only for admins, and only they can cancel every run.
     client.get::<Health>("/health", &[]).await?;
 
-    let config = plangate_functions::aws().await;
+    let config = plangate_aws::config().await;
     let (target, keys) = find(&config, stack, &options).await?;
     let source = Data {
-        records: Records::new(&config, options.table),
-        objects: Objects::new(&config, options.bucket),
+        records: Records::in_dynamodb(&config, options.table),
+        objects: Objects::in_s3(&config, options.bucket),
     };
     require_matching(&source, &keys).await?;
     require_unused(&source, &target).await?;
@@ -89,18 +93,11 @@ pub async fn run(stack: Option<&str>, terminal: Terminal, options: Restore) -> R
 
 /// The stack's own data and key, as its functions are told them.
 async fn find(config: &SdkConfig, stack: &str, options: &Restore) -> Result<(Data, Keys)> {
-    let lambda = aws_sdk_lambda::Client::new(config);
-    let request = lambda
-        .get_function_configuration()
-        .function_name(format!("{stack}-api"));
-    let function = request
-        .send()
-        .await
-        .context("reading the stack's settings")?;
+    let function = Lambda::new(config).settings(&format!("{stack}-api")).await;
     let variables = function
+        .context("reading the stack's settings")?
         .environment
-        .and_then(|environment| environment.variables)
-        .unwrap_or_default();
+        .variables;
     let setting = |name: &str| {
         variables
             .get(name)
@@ -116,10 +113,13 @@ async fn find(config: &SdkConfig, stack: &str, options: &Restore) -> Result<(Dat
         ));
     }
     let data = Data {
-        records: Records::new(config, table),
-        objects: Objects::new(config, bucket),
+        records: Records::in_dynamodb(config, table),
+        objects: Objects::in_s3(config, bucket),
     };
-    Ok((data, Keys::new(config, setting("PLANGATE_KEY")?)))
+    Ok((
+        data,
+        Keys::new(Arc::new(AwsKms::new(config)), setting("PLANGATE_KEY")?),
+    ))
 }
 
 /// Tries one provisioner's outputs, to see that the table, the bucket and the key belong together.

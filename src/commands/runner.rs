@@ -45,7 +45,7 @@ fn broker(stack: Option<&str>) -> Result<String, Failure> {
 }
 
 pub async fn serve(stack: Option<&str>, options: Runner) -> Result<Exit> {
-    let config = plangate_functions::aws().await;
+    let config = plangate_aws::config().await;
     let region = config
         .region()
         .ok_or_else(|| missing("the region"))?
@@ -125,7 +125,7 @@ pub async fn job(
     strays::adopt_orphans();
     let launch = serde_json::from_str(&launch).context("PLANGATE_LAUNCH")?;
     let deadline = now() + minutes.map_or(Span::LONGEST, Span::minutes);
-    let config = plangate_functions::aws().await;
+    let config = plangate_aws::config().await;
     let identity = if in_codebuild {
         Some(own_session(&config, deadline).await?)
     } else {

@@ -244,10 +244,9 @@ fn a_builds_launch_token_claims_nothing_for_whoever_reads_it_and_a_queued_build_
         (run.show()["steps"][0]["waits_for"] == "build_host").then_some(())
     });
     let [build] = builds_of(&run).try_into().unwrap();
-    let launch: Value = serde_json::from_str(text(
-        &build["environment"]["environmentVariables"][0]["value"],
-    ))
-    .unwrap();
+    let mut variables = items(&build["environment"]["environmentVariables"]).iter();
+    let launch = variables.find(|variable| variable["name"] == "PLANGATE_LAUNCH");
+    let launch: Value = serde_json::from_str(text(&launch.unwrap()["value"])).unwrap();
 
     let another_build = exports_in(&thief.read("build.env"));
     let lookalike = stack().session_of(

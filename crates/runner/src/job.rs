@@ -67,7 +67,7 @@ impl Job {
             .credentials_provider(credentials)
             .identity_cache(IdentityCache::no_cache())
             .build();
-        let objects = Objects::new(&config, assignment.bucket.clone());
+        let objects = Objects::in_s3(&config, assignment.bucket.clone());
         // A job adds to the log of those that it follows.
         let part = log_part(match assignment.purpose {
             Purpose::Recover => 1,

@@ -76,7 +76,7 @@ use self::{
     stopwatch::Stopwatch,
 };
 
-pub use self::{broker::invoke, lease::for_sdk, toolchain::unpack};
+pub use self::{lease::for_sdk, toolchain::unpack};
 
 pub fn now() -> Time {
     Time(jiff::Timestamp::now())

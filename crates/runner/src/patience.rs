@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use backon::{ExponentialBuilder, Retryable};
-use plangate_store::Unavailable;
+use plangate_aws::Unavailable;
 
 /// Repeats `call` while one of plangate's own services fails it, for up to ten minutes.
 pub async fn persist<T, Call: Future<Output = Result<T>>>(call: impl FnMut() -> Call) -> Result<T> {

@@ -2,14 +2,15 @@
 
 use anyhow::Result;
 use aws_config::SdkConfig;
+use plangate_aws::Lambda;
 use plangate_base::{Code, Failure};
 use plangate_spec::protocol::{Launch, Poll, Reply};
 use tokio::process::Command;
 
-use crate::{broker, strays};
+use crate::strays;
 
 pub struct Member {
-    client: aws_sdk_lambda::Client,
+    lambda: Lambda,
     broker: String,
     poll: Poll,
 }
@@ -31,7 +32,7 @@ impl Member {
         conceal()?;
         strays::adopt_orphans();
         Ok(Self {
-            client: aws_sdk_lambda::Client::new(config),
+            lambda: Lambda::new(config),
             broker,
             poll,
         })
@@ -39,7 +40,7 @@ impl Member {
 
     /// An error is a [`Failure`] if asking again cannot help.
     pub async fn ask(&self) -> Result<Option<Launch>> {
-        match broker::invoke(&self.client, &self.broker, &self.poll).await? {
+        match self.lambda.ask(&self.broker, &self.poll).await? {
             Reply::Offer(launch) => Ok(launch),
             Reply::Incompatible(failure) => Err(failure.into()),
             _ => Err(Failure::new(

@@ -13,8 +13,8 @@ pub async fn run(job: &Job, probe: Option<&Probe>) -> Result<()> {
         return Ok(());
     };
     for (whose, config) in [("job", &job.config), ("runner", &job.runner_config)] {
-        let objects = Objects::new(config, job.assignment.bucket.clone());
-        let records = Records::new(config, table.clone());
+        let objects = Objects::in_s3(config, job.assignment.bucket.clone());
+        let records = Records::in_dynamodb(config, table.clone());
         let (state_refused, table_refused) =
             tokio::try_join!(objects.refuses(state), records.refuses(Key::toolchain()))?;
         for (what, refused) in [

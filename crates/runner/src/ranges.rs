@@ -11,7 +11,7 @@ use backon::{ConstantBuilder, Retryable};
 use futures::{StreamExt, TryStreamExt, stream};
 use plangate_base::Digest;
 use plangate_seal::{archive, decompress, digest_while};
-use plangate_store::{Objects, Tampered};
+use plangate_store::{Objects, Tampered, ports::Part};
 use tokio::{
     sync::mpsc,
     task::{JoinSet, spawn_blocking},
@@ -103,8 +103,7 @@ impl Origin {
     /// The SDK retries a request, but not a body that breaks off or stalls.
     async fn range(&self, start: u64) -> Result<Range> {
         let is_broken_off = |error: &anyhow::Error| error.is::<BrokenOff>();
-        // Boxed, since the SDK's futures are too deep for the compiler to lay out inside a job's.
-        (|| Box::pin(self.try_range(start)))
+        (|| self.try_range(start))
             .retry(ConstantBuilder::new().with_max_times(2))
             .when(is_broken_off)
             .await
@@ -112,31 +111,32 @@ impl Origin {
     }
 
     async fn try_range(&self, start: u64) -> Result<Range> {
-        let wanted = format!("bytes={start}-{}", start + RANGE_BYTES - 1);
-        let (content_range, bytes) = match self {
+        let end = start + RANGE_BYTES - 1;
+        match self {
             Self::Key(objects, key) => {
-                let (content_range, body) = objects.get_range(key, wanted).await?;
-                (
-                    content_range,
-                    body.collect().await.context(BrokenOff)?.to_vec(),
-                )
+                let object = objects.open(key, Part::Range(start..=end)).await?;
+                Ok(Range {
+                    size_of_whole: object.size,
+                    bytes: object.bytes().await.context(BrokenOff)?,
+                })
             }
             Self::Link(client, url) => {
+                let wanted = format!("bytes={start}-{end}");
                 let answer = client.get(url).header("range", wanted).send().await;
                 let answer = answer
                     .and_then(reqwest::Response::error_for_status)
                     .map_err(reqwest::Error::without_url)?;
                 let header = answer.headers().get("content-range");
-                let content_range = header.map_or(Ok(""), |text| text.to_str())?.to_owned();
+                let range = header.map_or(Ok(""), |text| text.to_str())?;
+                let (_, size) = range.rsplit_once('/').context("the answer is no range")?;
+                let size_of_whole = size.parse()?;
                 let body = answer.bytes().await.map_err(reqwest::Error::without_url);
-                (content_range, body.context(BrokenOff)?.into())
+                Ok(Range {
+                    size_of_whole,
+                    bytes: body.context(BrokenOff)?.into(),
+                })
             }
-        };
-        let (_, size) = (content_range.rsplit_once('/')).context("the answer is no range")?;
-        Ok(Range {
-            bytes,
-            size_of_whole: size.parse()?,
-        })
+        }
     }
 }
 

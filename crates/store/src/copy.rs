@@ -5,8 +5,10 @@ use futures::{StreamExt, TryStreamExt, stream};
 use plangate_spec::layout;
 
 use crate::{
-    objects::Objects, records::Records, schema::Collection, unavailable::ServiceResult,
-    versions::Version,
+    objects::Objects,
+    ports::{Condition, CopySource, Item, Page, Version, Write},
+    records::{Attempts, Records},
+    schema::Collection,
 };
 
 const AT_ONCE: usize = 16;
@@ -46,10 +48,12 @@ impl Objects {
 
     async fn copy_versions(&self, source: &Objects, newest_first: &[Version]) -> Result<()> {
         for Version { key, id, .. } in newest_first.iter().rev() {
-            let request = self.client.copy_object().bucket(&self.bucket).key(key);
-            let request =
-                request.copy_source(format!("{}?versionId={id}", source.copy_source(key)));
-            let answer = request.send().await.blame("S3");
+            let from = CopySource {
+                bucket: source.bucket(),
+                key,
+                version: Some(id),
+            };
+            let answer = self.bucket.copy(from, key).await;
             answer.with_context(|| format!("copying {key}"))?;
         }
         Ok(())
@@ -59,39 +63,38 @@ impl Objects {
 impl Records {
     /// Takes every item but those of the collections that are `left_out`. Returns how many that was.
     pub async fn copy_all_from(&self, source: &Records, left_out: &[Collection]) -> Result<usize> {
-        let scan = source
-            .client
-            .scan()
-            .table_name(&source.table)
-            .consistent_read(true);
-        let mut pages = scan.into_paginator().send();
-        let mut count = 0;
-        while let Some(page) = pages.next().await {
-            let mut items = page
-                .blame("DynamoDB")
-                .context("reading the table")?
-                .items
-                .unwrap_or_default();
-            items.retain(|item| {
-                let partition = item.get("pk").and_then(|value| value.as_s().ok());
-                !left_out
-                    .iter()
-                    .any(|collection| Some(&collection.partition) == partition)
-            });
-            count += items.len();
-            let put = async |item| {
-                let request = self
-                    .client
-                    .put_item()
-                    .table_name(&self.table)
-                    .set_item(Some(item));
-                request.send().await.blame("DynamoDB").map(drop)
+        let put = async |item: Item| {
+            let write = Write {
+                key: item.key.clone(),
+                condition: Condition::None,
+                item: Some(item),
             };
+            let mut attempts = Attempts::default();
+            while !self
+                .commit(vec![Some(write.clone())], &mut attempts)
+                .await?
+            {}
+            anyhow::Ok(())
+        };
+        let is_wanted = |item: &Item| {
+            left_out
+                .iter()
+                .all(|collection| collection.partition != item.key.partition)
+        };
+        let (mut count, mut after) = (0, None);
+        loop {
+            let page = source.table.scan(after.as_ref()).await;
+            let Page { mut items, next } = page.context("reading the table")?;
+            items.retain(is_wanted);
+            count += items.len();
             stream::iter(items)
                 .map(Ok)
                 .try_for_each_concurrent(AT_ONCE, put)
                 .await?;
+            after = next;
+            if after.is_none() {
+                return Ok(count);
+            }
         }
-        Ok(count)
     }
 }

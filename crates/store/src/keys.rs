@@ -1,103 +1,55 @@
 //! Data keys from KMS, each bound to its scope by the encryption context.
 
-use crate::unavailable::ServiceResult;
-use std::collections::HashMap;
+use std::{collections::HashMap, sync::Arc};
 
 use anyhow::{Context, Result};
-use aws_config::SdkConfig;
-use aws_sdk_kms::{Client, primitives::Blob, types::DataKeySpec};
-use base64::{Engine, prelude::BASE64_STANDARD};
 use futures::future::try_join_all;
 use plangate_base::{
     Secret,
     sealed::{DataKey, Scope, Sealed, WrappedKey},
 };
 
+use crate::ports::{EncryptionContext, GeneratedKey, Kms};
+
 #[derive(Clone)]
 pub struct Keys {
-    client: Client,
+    kms: Arc<dyn Kms>,
     key: String,
 }
 
-fn context(scope: &Scope) -> Option<HashMap<String, String>> {
-    Some(
-        scope
-            .context()
-            .into_iter()
-            .map(|(name, value)| (name.to_owned(), value))
-            .collect(),
-    )
-}
-
-fn encoded(blob: Option<Blob>) -> Result<String> {
-    Ok(BASE64_STANDARD.encode(blob.context("KMS returned no key")?))
+fn context(scope: &Scope) -> EncryptionContext {
+    scope.context().into_iter().collect()
 }
 
 impl Keys {
-    pub fn new(config: &SdkConfig, key: String) -> Self {
-        Self {
-            client: Client::new(config),
-            key,
-        }
+    pub fn new(kms: Arc<dyn Kms>, key: String) -> Self {
+        Self { kms, key }
     }
 
     pub async fn generate(&self, scope: Scope) -> Result<(DataKey, WrappedKey)> {
-        let request = self
-            .client
-            .generate_data_key()
-            .key_id(&self.key)
-            .key_spec(DataKeySpec::Aes256);
-        let key = request
-            .set_encryption_context(context(&scope))
-            .send()
-            .await
-            .blame("KMS")
-            .context("making a data key")?;
-        let plaintext = Secret::new(encoded(key.plaintext)?);
-        Ok((
-            DataKey {
-                plaintext,
-                scope: scope.clone(),
-            },
-            WrappedKey {
-                wrapped: encoded(key.ciphertext_blob)?,
-                scope,
-            },
-        ))
+        let generated = self.kms.generate(&self.key, &context(&scope)).await;
+        let GeneratedKey { plaintext, wrapped } = generated.context("making a data key")?;
+        let key = DataKey {
+            plaintext: Secret::new(plaintext),
+            scope: scope.clone(),
+        };
+        Ok((key, WrappedKey { wrapped, scope }))
     }
 
     pub async fn unwrap(&self, key: &WrappedKey) -> Result<DataKey> {
-        let request = self
-            .client
-            .decrypt()
-            .key_id(&self.key)
-            .ciphertext_blob(Blob::new(BASE64_STANDARD.decode(&key.wrapped)?));
-        let opened = request
-            .set_encryption_context(context(&key.scope))
-            .send()
-            .await
-            .blame("KMS")
-            .context("unwrapping a data key")?;
+        let opened = self
+            .kms
+            .decrypt(&self.key, &key.wrapped, &context(&key.scope))
+            .await;
         Ok(DataKey {
-            plaintext: Secret::new(encoded(opened.plaintext)?),
+            plaintext: Secret::new(opened.context("unwrapping a data key")?),
             scope: key.scope.clone(),
         })
     }
 
     /// Such as `Enabled` or `PendingDeletion`.
     pub async fn state(&self) -> Result<String> {
-        let described = self
-            .client
-            .describe_key()
-            .key_id(&self.key)
-            .send()
-            .await
-            .blame("KMS")?;
-        Ok(described
-            .key_metadata
-            .and_then(|key| key.key_state)
-            .context("KMS gave no state")?
-            .to_string())
+        self.kms.state(&self.key).await
     }
 
     /// In the same order. KMS is asked once for a key that is there twice.

@@ -12,24 +12,20 @@ use std::{
 
 use anyhow::{Context, Result};
 use aws_config::SdkConfig;
-use aws_sdk_dynamodb::{
-    Client, Error,
-    error::{ProvideErrorMetadata, SdkError},
-};
 use backon::{BackoffBuilder, ExponentialBuilder};
-use plangate_run::commit::Versioned;
+use plangate_aws::{Unavailable, Unreachable, cause};
 
 use crate::{
+    aws::DynamoDb,
     document,
+    ports::{Item, Page, Query, Table, Write},
     schema::{Collection, Key, Record},
-    stored::{self, Stored, Write, text},
-    unavailable::{ServiceResult, Unavailable},
+    stored::Stored,
 };
 
 #[derive(Clone)]
 pub struct Records {
-    pub(crate) client: Client,
-    pub(crate) table: String,
+    pub(crate) table: Arc<dyn Table>,
     /// The sort keys of the messages that have been put in the outbox through it, and not yet asked for.
     new_messages: Arc<Mutex<BTreeSet<String>>>,
 }
@@ -47,12 +43,15 @@ pub struct Listing<'a> {
 }
 
 impl Records {
-    pub fn new(config: &SdkConfig, table: String) -> Self {
+    pub fn new(table: Arc<dyn Table>) -> Self {
         Self {
-            client: Client::new(config),
             table,
             new_messages: Arc::default(),
         }
+    }
+
+    pub fn in_dynamodb(config: &SdkConfig, table: String) -> Self {
+        Self::new(Arc::new(DynamoDb::new(config, table)))
     }
 
     /// The sort keys of the messages that this process has written since it last asked.
@@ -65,43 +64,19 @@ impl Records {
     }
 
     pub async fn get<T: Record>(&self, key: Key) -> Result<Option<Stored<T>>> {
-        self.get_body(key).await?.map(Stored::decode).transpose()
+        self.get_item(key).await?.map(Stored::decode).transpose()
     }
 
-    pub(crate) async fn get_body(&self, key: Key) -> Result<Option<Versioned<String>>> {
-        let request = self
-            .client
-            .get_item()
-            .table_name(&self.table)
-            .set_key(Some(key.item()))
-            .consistent_read(true);
-        request
-            .send()
-            .await
-            .blame("DynamoDB")
-            .context("reading a record")?
-            .item
-            .as_ref()
-            .map(stored::body)
-            .transpose()
+    pub(crate) async fn get_item(&self, key: Key) -> Result<Option<Item>> {
+        self.table.get(&key).await.context("reading a record")
     }
 
     /// Whether the item is kept from these credentials. A VPC with no way to DynamoDB keeps it from them too.
     pub async fn refuses(&self, key: Key) -> Result<bool> {
-        match self
-            .client
-            .get_item()
-            .table_name(&self.table)
-            .set_key(Some(key.item()))
-            .send()
-            .await
-        {
-            Err(error) if error.code() == Some("AccessDeniedException") => Ok(true),
-            Err(SdkError::DispatchFailure(failure)) if failure.is_timeout() => Ok(true),
-            answer => answer
-                .blame("DynamoDB")
-                .map(|_| false)
-                .context("reading a record"),
+        match self.get_item(key).await {
+            Err(error) if cause(&error) == Some("AccessDeniedException") => Ok(true),
+            Err(error) if error.is::<Unreachable>() => Ok(true),
+            answer => answer.map(|_| false),
         }
     }
 
@@ -127,19 +102,9 @@ impl Records {
     ) -> Result<bool> {
         let writes: Vec<Write> = writes.into_iter().flatten().collect();
         let messages: Vec<String> = writes.iter().filter_map(Write::message).collect();
-        match self.send(writes).await {
-            Ok(()) => {
-                self.new_messages().extend(messages);
-                return Ok(true);
-            }
-            Err(error) if error.downcast_ref().is_some_and(is_contention) => {}
-            Err(error) => {
-                let unavailable = Unavailable::new(
-                    "DynamoDB",
-                    error.downcast_ref::<Error>().and_then(Error::code),
-                );
-                return Err(error.context(unavailable).context("writing records"));
-            }
+        if self.table.write(writes).await.context("writing records")? {
+            self.new_messages().extend(messages);
+            return Ok(true);
         }
         let pauses = ExponentialBuilder::new()
             .with_min_delay(Duration::from_millis(5))
@@ -156,44 +121,6 @@ impl Records {
         .await;
         attempts.0 += 1;
         Ok(false)
-    }
-
-    /// A transaction costs twice as much, so one write goes without.
-    async fn send(&self, mut writes: Vec<Write>) -> Result<()> {
-        if let [write @ Write { item: Some(_), .. }] = writes.as_mut_slice() {
-            let (condition, values) = write.condition();
-            let put = self
-                .client
-                .put_item()
-                .table_name(&self.table)
-                .set_item(write.item.take());
-            put.set_condition_expression(condition)
-                .set_expression_attribute_values(values)
-                .send()
-                .await
-                .map_err(Error::from)?;
-        } else if let [write] = writes.as_slice() {
-            let (condition, values) = write.condition();
-            let delete = self.client.delete_item().table_name(&self.table);
-            (delete.set_key(Some(write.key.item())))
-                .set_condition_expression(condition)
-                .set_expression_attribute_values(values)
-                .send()
-                .await
-                .map_err(Error::from)?;
-        } else if !writes.is_empty() {
-            let items = writes
-                .into_iter()
-                .map(|write| write.into_transaction(&self.table))
-                .collect::<Result<_>>()?;
-            self.client
-                .transact_write_items()
-                .set_transact_items(Some(items))
-                .send()
-                .await
-                .map_err(Error::from)?;
-        }
-        Ok(())
     }
 
     /// Adds a record under a key that is its alone, so that finding it there already means that this has been done.
@@ -225,50 +152,19 @@ impl Records {
 
     /// A page may be short, or even empty, and still have a next.
     pub async fn page<T: Record>(&self, listing: Listing<'_>) -> Result<(Vec<T>, Option<String>)> {
-        let (bodies, next) = self.page_of_bodies(listing).await?;
-        Ok((decode_all(&bodies)?, next))
+        let query = Query {
+            collection: &listing.collection,
+            after: listing.after,
+            below: None,
+            limit: listing.limit,
+            descending: listing.newest_first,
+        };
+        let Page { items, next } = self.query(query).await?;
+        Ok((decode_all(&items)?, next.map(Key::into_cursor)))
     }
 
-    async fn page_of_bodies(&self, listing: Listing<'_>) -> Result<(Vec<String>, Option<String>)> {
-        let Listing {
-            collection: Collection { index, partition },
-            after,
-            limit,
-            newest_first,
-        } = listing;
-        let (attribute, value) = index.clone().unwrap_or(("pk", partition.clone()));
-        let start = after.map(|sort| {
-            let mut start = Key {
-                partition,
-                sort: sort.to_owned(),
-            }
-            .item();
-            start.insert(attribute.to_owned(), text(&value));
-            start
-        });
-        let page = (self.client.query().table_name(&self.table))
-            .set_index_name(index.as_ref().map(|(name, _)| (*name).to_owned()))
-            .consistent_read(index.is_none())
-            .key_condition_expression(format!("{attribute} = :partition"))
-            .expression_attribute_values(":partition", text(value))
-            .set_exclusive_start_key(start)
-            .scan_index_forward(!newest_first)
-            .limit(limit)
-            .send()
-            .await
-            .blame("DynamoDB")
-            .context("listing records")?;
-        let next = page
-            .last_evaluated_key()
-            .and_then(|key| key.get("sk")?.as_s().ok())
-            .cloned();
-        Ok((
-            page.items()
-                .iter()
-                .map(|item| Ok(stored::body(item)?.value))
-                .collect::<Result<_>>()?,
-            next,
-        ))
+    async fn query(&self, query: Query<'_>) -> Result<Page> {
+        self.table.query(query).await.context("listing records")
     }
 
     /// The first records of a partition whose keys sort before `end`.
@@ -278,81 +174,57 @@ impl Records {
         end: String,
         limit: i32,
     ) -> Result<Vec<Stored<T>>> {
-        let page = (self
-            .client
-            .query()
-            .table_name(&self.table)
-            .consistent_read(true)
-            .limit(limit))
-        .key_condition_expression("pk = :partition AND sk < :end")
-        .expression_attribute_values(":partition", text(collection.partition))
-        .expression_attribute_values(":end", text(end))
-        .send()
-        .await
-        .blame("DynamoDB")
-        .context("listing records")?;
-        page.items()
-            .iter()
-            .map(|item| Stored::decode(stored::body(item)?))
+        let query = Query {
+            collection: &collection,
+            after: None,
+            below: Some(&end),
+            limit,
+            descending: false,
+        };
+        self.query(query)
+            .await?
+            .items
+            .into_iter()
+            .map(Stored::decode)
             .collect()
     }
 
     pub async fn all<T: Record>(&self, collection: Collection) -> Result<Vec<T>> {
-        decode_all(&self.all_bodies(collection, None).await?)
+        decode_all(&self.all_items(collection, None).await?)
     }
 
     /// The records of a collection that come after the one with `key`, whether or not that exists.
     pub async fn all_after<T: Record>(&self, collection: Collection, key: Key) -> Result<Vec<T>> {
-        decode_all(&self.all_bodies(collection, Some(key.sort)).await?)
+        decode_all(&self.all_items(collection, Some(key)).await?)
     }
 
-    pub(crate) async fn all_bodies(
+    pub(crate) async fn all_items(
         &self,
         collection: Collection,
-        mut after: Option<String>,
-    ) -> Result<Vec<String>> {
-        let mut bodies = Vec::new();
+        mut after: Option<Key>,
+    ) -> Result<Vec<Item>> {
+        let mut items = Vec::new();
         loop {
-            let listing = Listing {
-                collection: collection.clone(),
-                after: after.as_deref(),
+            let query = Query {
+                collection: &collection,
+                after: after.as_ref().map(|key| key.sort.as_str()),
+                below: None,
                 limit: 500,
-                newest_first: false,
+                descending: false,
             };
-            let (page, next) = self.page_of_bodies(listing).await?;
-            bodies.extend(page);
-            after = next;
+            let page = self.query(query).await?;
+            items.extend(page.items);
+            after = page.next;
             if after.is_none() {
-                return Ok(bodies);
+                return Ok(items);
             }
         }
     }
 }
 
-/// The SDK retries none of these, not even a throttled transaction.
-fn is_contention(error: &Error) -> bool {
-    const PASSING: [&str; 5] = [
-        "None",
-        "ConditionalCheckFailed",
-        "TransactionConflict",
-        "ThrottlingError",
-        "ProvisionedThroughputExceeded",
-    ];
-    match error {
-        Error::ConditionalCheckFailedException(_)
-        | Error::TransactionConflictException(_)
-        | Error::TransactionInProgressException(_) => true,
-        Error::TransactionCanceledException(cancelled) => cancelled
-            .cancellation_reasons()
-            .iter()
-            .all(|reason| PASSING.contains(&reason.code().unwrap_or("None"))),
-        _ => false,
-    }
-}
-
-fn decode_all<T: Record>(bodies: &[String]) -> Result<Vec<T>> {
-    bodies
+fn decode_all<T: Record>(items: &[Item]) -> Result<Vec<T>> {
+    items
         .iter()
-        .map(|body| document::decode(body.as_bytes()))
+        .map(|item| document::decode(item.body.as_bytes()))
         .collect()
 }

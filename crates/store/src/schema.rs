@@ -32,14 +32,15 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 /// Items that are listed together: a partition of the table, or of one of its indexes.
 #[derive(Clone, Debug)]
 pub struct Collection {
-    pub(crate) index: Option<(&'static str, String)>,
-    pub(crate) partition: String,
+    /// The index's name, which is also that of its attribute, and the attribute's value.
+    pub index: Option<(&'static str, String)>,
+    pub partition: String,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Key {
-    pub(crate) partition: String,
-    pub(crate) sort: String,
+    pub partition: String,
+    pub sort: String,
 }
 
 impl fmt::Display for Key {

@@ -21,9 +21,9 @@ use plangate_spec::{RunSpec, StageSpec, layout};
 use crate::{
     document,
     objects::Objects,
+    ports::{Item, Write},
     records::Records,
     schema::{Collection, Key},
-    stored::Write,
 };
 
 const CACHE_BYTES: usize = 64 << 20;
@@ -69,10 +69,10 @@ impl Stages {
 
     /// A stage has no item until something happens to it.
     pub async fn get(&self, key: &StageKey, spec: &StageSpec) -> Result<Versioned<Stage>> {
-        match self.records.get_body(Key::stage(key)).await? {
-            Some(Versioned { value, version }) => Ok(Versioned {
-                value: self.open(StoredStage::decode(&value)?, spec).await?,
-                version,
+        match self.records.get_item(Key::stage(key)).await? {
+            Some(item) => Ok(Versioned {
+                value: self.open(StoredStage::decode(&item.body)?, spec).await?,
+                version: Some(item.version),
             }),
             None => Ok(Versioned {
                 value: Stage::new(&key.run, spec),
@@ -84,12 +84,12 @@ impl Stages {
     /// Every stage of a run, in the spec's order.
     pub async fn all(&self, run: &RunId, spec: &RunSpec) -> Result<Vec<Stage>> {
         let mut stored = BTreeMap::new();
-        for body in self
+        for item in self
             .records
-            .all_bodies(Collection::stages(run), None)
+            .all_items(Collection::stages(run), None)
             .await?
         {
-            let stage = StoredStage::decode(&body)?;
+            let stage = StoredStage::decode(&item.body)?;
             stored.insert(stage.key().stage.clone(), stage);
         }
         let mut stages = Vec::new();
@@ -113,9 +113,9 @@ impl Stages {
             .buffer_unordered(AT_ONCE)
             .try_collect::<()>()
             .await?;
-        Ok(Write::of_body(
-            Key::stage(&stage.key),
-            document::encode_as(item::FORMAT, &item)?,
+        let body = document::encode_as(item::FORMAT, &item)?;
+        Ok(Write::of_item(
+            Item::new(Key::stage(&stage.key), body),
             version,
         ))
     }

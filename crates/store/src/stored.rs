@@ -1,70 +1,21 @@
 //! A record as it was read, and the conditional write that saves it.
 
-use std::{
-    collections::HashMap,
-    ops::{Deref, DerefMut},
-};
+use std::ops::{Deref, DerefMut};
 
-use anyhow::{Context, Result};
-use aws_sdk_dynamodb::types::{AttributeValue, Delete, Put, TransactWriteItem};
+use anyhow::Result;
 use plangate_run::commit::{Version, Versioned};
 
 use crate::{
     document,
+    ports::{Condition, Item, Write},
     schema::{Collection, Key, Record},
 };
 
-pub(crate) type Item = HashMap<String, AttributeValue>;
-
-/// A record, with what it was when read.
+/// A record, with its version and what it was when read.
 #[derive(Clone)]
 pub struct Stored<T> {
     value: T,
-    /// Versions are random, so a record that is deleted and made again is not mistaken for its old self.
     read: Option<(String, T)>,
-}
-
-/// One write of a commit.
-#[derive(Clone)]
-pub struct Write {
-    pub(crate) key: Key,
-    condition: Condition,
-    /// `None` deletes.
-    pub(crate) item: Option<Item>,
-}
-
-#[derive(Clone)]
-enum Condition {
-    Absent,
-    HasVersion(String),
-    None,
-}
-
-pub(crate) fn text(value: impl Into<String>) -> AttributeValue {
-    AttributeValue::S(value.into())
-}
-
-/// An item's body and version.
-pub(crate) fn body(item: &Item) -> Result<Versioned<String>> {
-    let field = |name: &str| {
-        item.get(name)
-            .and_then(|value| value.as_s().ok())
-            .cloned()
-            .with_context(|| format!("an item has no `{name}`"))
-    };
-    Ok(Versioned {
-        value: field("body")?,
-        version: Some(field("version")?),
-    })
-}
-
-impl Key {
-    pub(crate) fn item(&self) -> Item {
-        Item::from([
-            ("pk".to_owned(), text(&self.partition)),
-            ("sk".to_owned(), text(&self.sort)),
-        ])
-    }
 }
 
 impl<T: Record> Stored<T> {
@@ -73,10 +24,10 @@ impl<T: Record> Stored<T> {
         Self { value, read: None }
     }
 
-    pub(crate) fn decode(body: Versioned<String>) -> Result<Self> {
-        let value: T = document::decode(body.value.as_bytes())?;
+    pub(crate) fn decode(item: Item) -> Result<Self> {
+        let value: T = document::decode(item.body.as_bytes())?;
         Ok(Self {
-            read: body.version.map(|version| (version, value.clone())),
+            read: Some((item.version, value.clone())),
             value,
         })
     }
@@ -133,32 +84,18 @@ impl Write {
         if record.is_vacant() {
             return Ok(Self::deleting(record.key(), version));
         }
-        let mut write = Self::of_body(record.key(), document::encode(record)?, version);
-        let indexes = record
-            .indexes()
-            .into_iter()
-            .filter_map(|collection| collection.index)
-            .map(|(name, value)| (name, text(value)));
-        let expiry = record
-            .expires()
-            .map(|time| ("expires", AttributeValue::N(time.0.as_second().to_string())));
-        write.item.get_or_insert_default().extend(
-            indexes
-                .chain(expiry)
-                .map(|(name, value)| (name.to_owned(), value)),
-        );
-        Ok(Some(write))
+        let indexes = record.indexes().into_iter();
+        let item = Item {
+            indexes: indexes.filter_map(|collection| collection.index).collect(),
+            expires: record.expires().map(|time| time.0.as_second()),
+            ..Item::new(record.key(), document::encode(record)?)
+        };
+        Ok(Some(Self::of_item(item, version)))
     }
 
-    pub(crate) fn of_body(key: Key, body: String, version: Version) -> Self {
-        let mut item = key.item();
-        item.insert(
-            "version".to_owned(),
-            text(format!("{:032x}", rand::random::<u128>())),
-        );
-        item.insert("body".to_owned(), text(body));
+    pub(crate) fn of_item(item: Item, version: Version) -> Self {
         Self {
-            key,
+            key: item.key.clone(),
             condition: version.map_or(Condition::Absent, Condition::HasVersion),
             item: Some(item),
         }
@@ -194,43 +131,17 @@ impl Write {
         let is_message = self.key.partition == Collection::outbox().partition;
         (is_message && self.item.is_some()).then(|| self.key.sort.clone())
     }
+}
 
-    /// Its condition's expression and values.
-    pub(crate) fn condition(&self) -> (Option<String>, Option<Item>) {
-        match &self.condition {
-            Condition::HasVersion(version) => (
-                Some("version = :read".to_owned()),
-                Some(Item::from([(":read".to_owned(), text(version))])),
-            ),
-            Condition::Absent => (Some("attribute_not_exists(pk)".to_owned()), None),
-            Condition::None => (None, None),
+impl Item {
+    /// With a new version, and in no index.
+    pub fn new(key: Key, body: String) -> Self {
+        Self {
+            key,
+            version: format!("{:032x}", rand::random::<u128>()),
+            body,
+            indexes: Default::default(),
+            expires: None,
         }
-    }
-
-    pub(crate) fn into_transaction(self, table: &str) -> Result<TransactWriteItem> {
-        let (condition, values) = self.condition();
-        let entry = TransactWriteItem::builder();
-        let entry = match self.item {
-            Some(item) => {
-                let put = Put::builder().table_name(table).set_item(Some(item));
-                entry.put(
-                    put.set_condition_expression(condition)
-                        .set_expression_attribute_values(values)
-                        .build()?,
-                )
-            }
-            None => {
-                let delete = Delete::builder()
-                    .table_name(table)
-                    .set_key(Some(self.key.item()));
-                entry.delete(
-                    delete
-                        .set_condition_expression(condition)
-                        .set_expression_attribute_values(values)
-                        .build()?,
-                )
-            }
-        };
-        Ok(entry.build())
     }
 }

@@ -5,13 +5,13 @@ use std::{collections::BTreeMap, time::Duration};
 
 use anyhow::Result;
 use futures::{StreamExt, TryStreamExt, future::join_all, stream};
-use plangate_base::{Code, Failure, Span, StageKey, StepId, urls::repository_of};
+use plangate_base::{Code, Failure, Span, StageKey, StepId, Time, urls::repository_of};
 use plangate_run::{
     decision::{Channel, Submission},
     event::StageEvent,
     stage::Stage,
 };
-use plangate_runner::{download, now};
+use plangate_runner::download;
 use plangate_spec::{
     StageSpec,
     ticket::{Ticket, Tracker, Verdict},
@@ -37,14 +37,14 @@ pub struct Awaited {
 }
 
 impl Awaited {
-    pub fn by(stage: &Stage, spec: &StageSpec) -> Option<Self> {
+    pub fn by(stage: &Stage, spec: &StageSpec, now: Time) -> Option<Self> {
         let (step, approval) = stage.awaited(spec)?;
         let (tracker, ticket) = approval.ticket.clone()?;
         let is_due = stage
             .current()?
             .approval()?
             .poll_after
-            .is_none_or(|after| now() >= after);
+            .is_none_or(|after| now >= after);
         is_due.then(|| Self {
             stage: stage.key.clone(),
             step: step.clone(),
@@ -122,7 +122,7 @@ async fn poll(
     let waits = |note: String, pause: Option<Span>| StageEvent::TicketRead {
         step: step.clone(),
         note,
-        poll_after: pause.map(|pause| now() + pause),
+        poll_after: pause.map(|pause| control.now() + pause),
     };
     let fails = |failure: Failure| StageEvent::TicketUnusable {
         step: step.clone(),
@@ -136,7 +136,7 @@ async fn poll(
         Ok(Reading::Fields {
             fields,
             single_use_key,
-        }) => match ticket.judge(&fields, now()) {
+        }) => match ticket.judge(&fields, control.now()) {
             Err(awaited) => waits(awaited, None),
             Ok(verdict) => {
                 let mut used = Ok(());
@@ -144,7 +144,8 @@ async fn poll(
                     used = refusal(control.use_ticket(key, &ticket.ticket, &stage.run).await)?;
                 }
                 let by = format!("ticket {}", ticket.ticket);
-                let decision = Submission::unsigned(step, verdict, Channel::Automatic, &by, now());
+                let decision =
+                    Submission::unsigned(step, verdict, Channel::Automatic, &by, control.now());
                 used.map_or_else(fails, |()| StageEvent::Decided(decision))
             }
         },

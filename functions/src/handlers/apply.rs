@@ -9,7 +9,6 @@ use plangate_run::{
     steps::{Planned, apply::authorize},
     surgery::FIRST_PLAN,
 };
-use plangate_runner::now;
 use plangate_spec::{
     StepSpec,
     job::{Grant, Purpose},
@@ -71,7 +70,7 @@ async fn prepare(control: &Control, loaded: &Loaded) -> Result<Prepared> {
     note_move(control, loaded).await?;
     if run.intent.is_before_merge() {
         let hold = |record: &mut Provisioner| {
-            record.hold_for(run, now());
+            record.hold_for(run, control.now());
             Ok(())
         };
         control.records.change(provisioner, hold).await?;

@@ -2,6 +2,7 @@
 
 use anyhow::{Context, Result};
 use futures::future::try_join_all;
+use plangate_aws::Unavailable;
 use plangate_base::{Code, Digest, Failure, Secret, Span, StageKey, Time, signature};
 use plangate_run::{
     commit::Backend,
@@ -13,14 +14,12 @@ use plangate_run::{
     steps::Step,
     transition,
 };
-use plangate_runner::now;
 use plangate_spec::{
     credentials::{Credentials, Sessions},
     job::Purpose,
     protocol::{Assignment, Call, Caller, Launch, Poll, Reply, Request},
     report::Report,
 };
-use plangate_store::Unavailable;
 use serde_json::Value;
 
 use crate::services::{
@@ -134,7 +133,7 @@ async fn claim(
     } else {
         control.settings.intervals.lease
     };
-    let has_waited = now() + attempt.timeout >= deadline + patience;
+    let has_waited = control.now() + attempt.timeout >= deadline + patience;
     let failure = match refusal(assign(control, job, deadline).await) {
         Ok(Ok(assignment)) => return Ok(Reply::Assignment(Box::new(assignment))),
         Ok(Err(failure)) => failure,

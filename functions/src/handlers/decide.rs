@@ -5,7 +5,6 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use plangate_base::{Code, Digest, Failure, RunId, StageId, StageKey, StepId, text::shorten};
 use plangate_run::decision::{Channel, Submission};
-use plangate_runner::now;
 use plangate_spec::ticket::Verdict;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -59,7 +58,7 @@ async fn decide(control: &Control, input: Value) -> Result<()> {
             pasted.decision,
             Channel::Console,
             "console",
-            now(),
+            control.now(),
         )
     };
     submission.decision.comment = pasted

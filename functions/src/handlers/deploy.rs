@@ -3,10 +3,8 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use aws_config::{Region, SdkConfig, retry::RetryConfig, timeout::TimeoutConfig};
-use aws_sdk_lambda::{error::ProvideErrorMetadata, primitives::Blob};
-use aws_sdk_sfn::types::ExecutionStatus;
 use backon::{ExponentialBuilder, Retryable};
+use plangate_aws::{Delivery, Invocation, Refusal, cause};
 use plangate_base::{Code, Digest, Failure, Span, StageKey, StepKey, arn::Arn};
 use plangate_expression::Expression;
 use plangate_run::{
@@ -16,9 +14,7 @@ use plangate_run::{
     steps::deploy::Deployment,
     transition::Reply,
 };
-use plangate_runner::now;
 use plangate_spec::{Action, DeployTarget};
-use plangate_store::{ServiceResult, Unavailable};
 use serde_json::Value;
 
 use crate::services::{
@@ -46,33 +42,16 @@ fn failed(message: String) -> Failure {
     .bounded()
 }
 
-fn explain<E: ProvideErrorMetadata + std::error::Error + Send + Sync + 'static>(
-    service: &'static str,
-    arn: &str,
-    error: E,
-) -> anyhow::Error {
-    match error.code().filter(|code| FINAL.contains(code)) {
+fn explain(arn: &str, error: anyhow::Error) -> anyhow::Error {
+    match cause(&error).filter(|code| FINAL.contains(code)) {
         Some(code) => Failure::new(
             Code::DeployFailed,
             format!("{arn} cannot be called: {code}"),
             "check the ARN; an admin must have named it in the stack's DeployTargets, which has none by default",
         )
         .into(),
-        None => {
-            let unavailable = Unavailable::new(service, error.code());
-            anyhow::Error::from(error).context(unavailable)
-        }
+        None => error,
     }
-}
-
-fn config_for(control: &Control, arn: &str) -> SdkConfig {
-    control
-        .config
-        .to_builder()
-        .region(Region::new(
-            Arn::parse(arn).map_or("", |arn| arn.region).to_owned(),
-        ))
-        .build()
 }
 
 pub async fn handle(control: &Control, task: Task) -> Result<()> {
@@ -166,7 +145,7 @@ async fn end(
     let event = StageEvent::DeployEnded {
         deployment: deployment.clone(),
         failure,
-        at: now(),
+        at: control.now(),
     };
     // A function's answer cannot be had again, so it is worth more than one try.
     let tries = if matches!(deployment, Deployment::Invoking { .. }) {
@@ -184,22 +163,10 @@ async fn end(
 }
 
 async fn invoke(control: &Control, task: &Task, arn: &str, input: String) -> Result<()> {
-    let config = config_for(control, arn);
-    let described = aws_sdk_lambda::Client::new(&config)
-        .get_function_configuration()
-        .function_name(arn)
-        .send()
-        .await;
-    let settings = described.map_err(|error| explain("Lambda", arn, error))?;
-    // The SDK's retries would run the function again.
-    let config = config
-        .into_builder()
-        .retry_config(RetryConfig::disabled())
-        .timeout_config(TimeoutConfig::disabled());
-    let lambda = aws_sdk_lambda::Client::new(&config.build());
+    let functions = &control.ports.functions;
+    let timeout = functions.timeout(arn).await;
     // A cold start is not counted in a function's timeout.
-    let fence =
-        now() + Span::seconds(u64::from(settings.timeout.unwrap_or(900).unsigned_abs()) + 20);
+    let fence = control.now() + timeout.map_err(|error| explain(arn, error))? + Span::seconds(20);
     let deployment = Deployment::Invoking {
         caller: Digest::of(random_hex()),
         fence,
@@ -207,35 +174,35 @@ async fn invoke(control: &Control, task: &Task, arn: &str, input: String) -> Res
     if !begin(control, task, &deployment).await? {
         return Ok(());
     }
-    let request = lambda.invoke().function_name(arn).payload(Blob::new(input));
+    let invocation = Invocation {
+        function: arn.to_owned(),
+        tenant: None,
+        delivery: Delivery::AnswerOnce,
+        payload: input.into_bytes(),
+    };
     // A throttled call has surely not run.
     let pauses = ExponentialBuilder::new()
         .with_min_delay(Duration::from_millis(200))
         .with_factor(3.0);
-    let sent = (|| request.clone().send())
+    let sent = (|| functions.invoke(invocation.clone()))
         .retry(pauses)
-        .when(|error| error.code() == Some("TooManyRequestsException"))
+        .when(|error| cause(error) == Some("TooManyRequestsException"))
         .await;
     let reply = match sent {
         Ok(reply) => reply,
         Err(error) => {
-            if error
-                .raw_response()
-                .is_some_and(|response| response.status().is_client_error())
-            {
+            let has_not_run = |refusal: &Refusal| (400..500).contains(&refusal.status);
+            if error.downcast_ref().is_some_and(has_not_run) {
                 control
                     .tell(&task.stage, StageEvent::DeployWithdrawn(deployment))
                     .await?;
             }
-            return Err(explain("Lambda", arn, error));
+            return Err(explain(arn, error));
         }
     };
     let mut failure = None;
-    if reply.function_error.is_some() {
-        let said: Value = reply
-            .payload
-            .and_then(|payload| serde_json::from_slice(payload.as_ref()).ok())
-            .unwrap_or_default();
+    if reply.has_failed {
+        let said: Value = serde_json::from_slice(&reply.payload).unwrap_or_default();
         let said = quote(
             control,
             &task.stage,
@@ -279,14 +246,9 @@ async fn execute(
     if !begin(control, task, &Deployment::Executing { arn: arn.clone() }).await? {
         return Ok(());
     }
-    let machines = aws_sdk_sfn::Client::new(&config_for(control, machine));
-    let described = machines
-        .describe_state_machine()
-        .state_machine_arn(unqualified)
-        .send()
-        .await
-        .map_err(|error| explain("Step Functions", machine, error))?;
-    if described.r#type.as_str() != "STANDARD" {
+    let machines = &control.ports.machines;
+    let is_standard = machines.is_standard(&unqualified).await;
+    if !is_standard.map_err(|error| explain(machine, error))? {
         return Err(Failure::new(
             Code::DeployFailed,
             format!("{machine} is an express machine, which cannot be awaited"),
@@ -294,19 +256,8 @@ async fn execute(
         )
         .into());
     }
-    match machines
-        .start_execution()
-        .state_machine_arn(machine)
-        .name(name)
-        .input(input)
-        .send()
-        .await
-    {
-        Err(error) if error.code() != Some("ExecutionAlreadyExists") => {
-            return Err(explain("Step Functions", machine, error));
-        }
-        _ => {}
-    }
+    let started = machines.start(machine, &name, input).await;
+    started.map_err(|error| explain(machine, error))?;
     // Many are over in moments. The sweeper looks after the rest.
     for pause in [200, 400, 800, 1600, 3200] {
         tokio::time::sleep(Duration::from_millis(pause)).await;
@@ -319,22 +270,15 @@ async fn execute(
 
 /// Records the execution's end, and returns whether it has ended.
 pub async fn poll(control: &Control, stage: &StageKey, arn: &str) -> Result<bool> {
-    let execution = match aws_sdk_sfn::Client::new(&config_for(control, arn))
-        .describe_execution()
-        .execution_arn(arn)
-        .send()
-        .await
-    {
-        Err(error) if error.code() == Some("ExecutionDoesNotExist") => return Ok(false),
-        described => described
-            .blame("Step Functions")
-            .context("describing a deploy step's execution")?,
+    let described = control.ports.machines.describe(arn).await;
+    let Some(execution) = described.context("describing a deploy step's execution")? else {
+        return Ok(false);
     };
-    let failure = match &execution.status {
-        ExecutionStatus::Running => return Ok(false),
-        ExecutionStatus::Succeeded => None,
+    let failure = match execution.status.as_str() {
+        "RUNNING" => return Ok(false),
+        "SUCCEEDED" => None,
         status => {
-            let said: Vec<&str> = [execution.error(), execution.cause()]
+            let said: Vec<String> = [execution.error, execution.cause]
                 .into_iter()
                 .flatten()
                 .collect();
@@ -360,27 +304,20 @@ async fn stop(control: &Control, stage: &StageKey, arn: &str) -> Result<()> {
     if poll(control, stage, arn).await? {
         return Ok(());
     }
-    let machines = aws_sdk_sfn::Client::new(&config_for(control, arn));
-    match machines
-        .stop_execution()
-        .execution_arn(arn)
-        .cause("plangate stopped the deploy step")
-        .send()
-        .await
-    {
-        Err(error) if error.code() != Some("ExecutionDoesNotExist") => {
-            Err(explain("Step Functions", arn, error))
-        }
-        _ => {
-            end(
-                control,
-                stage,
-                &Deployment::Executing {
-                    arn: arn.to_owned(),
-                },
-                Some(failed(format!("{arn} was stopped"))),
-            )
-            .await
-        }
-    }
+    let stopped = control
+        .ports
+        .machines
+        .stop(arn, "plangate stopped the deploy step")
+        .await;
+    stopped.map_err(|error| explain(arn, error))?;
+    let deployment = Deployment::Executing {
+        arn: arn.to_owned(),
+    };
+    end(
+        control,
+        stage,
+        &deployment,
+        Some(failed(format!("{arn} was stopped"))),
+    )
+    .await
 }

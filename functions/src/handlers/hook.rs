@@ -13,7 +13,6 @@ use plangate_run::{
     outbox::{Message, Work},
     webhooks::{LastDelivery, LastRefusal},
 };
-use plangate_runner::now;
 use plangate_store::{
     Attempts, Stored,
     schema::{Delivery, Record},
@@ -46,6 +45,7 @@ async fn receive(
         connector: &name,
         headers: &headers,
         body: &body,
+        received_at: control.now(),
     };
     let refused = || {
         Failure::new(
@@ -73,7 +73,7 @@ async fn receive(
             .records
             .replace(LastRefusal {
                 connector,
-                at: now(),
+                at: control.now(),
             })
             .await?;
         return Err(refused().into());
@@ -84,7 +84,7 @@ async fn receive(
         let last = LastDelivery {
             repository: repository.clone(),
             event: shorten(request.header(host.event_header()), 100),
-            at: now(),
+            at: control.now(),
         };
         let note = |before: &mut LastDelivery| {
             *before = last.clone().after(before);
@@ -111,7 +111,7 @@ async fn receive(
     let (delivery, mut attempts) = (
         Delivery {
             digest,
-            expires: now() + Span::days(30),
+            expires: control.now() + Span::days(30),
         },
         Attempts::default(),
     );
@@ -121,7 +121,7 @@ async fn receive(
         .await?
         .is_none()
     {
-        let message = |work: &Work| Message::new(&digest.hex(), now(), work.clone());
+        let message = |work: &Work| Message::new(&digest.hex(), control.now(), work.clone());
         let mut writes = outbox::writes(work.iter().map(message))?;
         writes.push(Stored::new(delivery.clone()).write()?);
         if control.records.commit(writes, &mut attempts).await? {

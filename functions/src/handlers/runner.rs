@@ -2,31 +2,41 @@
 
 use anyhow::Result;
 use aws_config::SdkConfig;
+use lambda_runtime::LambdaEvent;
 use plangate_base::Time;
 use plangate_spec::protocol::RunnerEvent;
+use serde_json::Value;
 
-use crate::services::settings::{function, variable};
+use crate::settings::{Variables, function};
 
-pub async fn serve(config: &SdkConfig) -> Result<()> {
-    let broker = &function(&variable::<String>("PLANGATE_STACK")?, "broker");
-    // Lambda always sets it. An emulator that shares its host's processes must not.
-    if std::env::var_os("AWS_LAMBDA_INITIALIZATION_TYPE").is_some() {
-        plangate_runner::strays::own_the_sandbox();
+pub struct Runner {
+    config: SdkConfig,
+    broker: String,
+}
+
+impl Runner {
+    pub fn start(config: SdkConfig, variables: &Variables) -> Result<Self> {
+        // Lambda always sets it. An emulator that shares its host's processes must not.
+        if variables.0.contains_key("AWS_LAMBDA_INITIALIZATION_TYPE") {
+            plangate_runner::strays::own_the_sandbox();
+        }
+        let broker = function(&variables.get::<String>("PLANGATE_STACK")?, "broker");
+        Ok(Self { config, broker })
     }
-    crate::each(|event, context| async move {
-        let launch = match event {
-            RunnerEvent::Launch(launch) => launch,
-            RunnerEvent::Survey { survey } => {
-                return Ok(Some(plangate_runner::survey::serve(*survey).await));
+
+    pub async fn handle(&self, event: LambdaEvent<Value>) -> Result<Value> {
+        match serde_json::from_value(event.payload)? {
+            RunnerEvent::Launch(launch) => {
+                let deadline =
+                    jiff::Timestamp::from_millisecond(event.context.deadline.try_into()?)?;
+                plangate_runner::serve(&self.config, &self.broker, launch, Time(deadline), None)
+                    .await?;
+                Ok(Value::Null)
             }
-            RunnerEvent::Ping { .. } => return Ok(None),
-        };
-        let deadline = Time(jiff::Timestamp::from_millisecond(
-            context.deadline.try_into()?,
-        )?);
-        plangate_runner::serve(config, broker, launch, deadline, None)
-            .await
-            .map(|()| None)
-    })
-    .await
+            RunnerEvent::Survey { survey } => Ok(serde_json::to_value(
+                plangate_runner::survey::serve(*survey).await,
+            )?),
+            RunnerEvent::Ping { .. } => Ok(Value::Null),
+        }
+    }
 }

@@ -5,12 +5,10 @@
 use anyhow::{Context, Result};
 use plangate_base::{ProvisionerId, Span};
 use plangate_run::{provisioner::Provisioner, revision::Revision};
-use plangate_runner::now;
 use plangate_spec::{
     layout,
     selftest::{Delivered, OUTPUT, Selftest},
 };
-use plangate_store::ServiceResult;
 use plangate_store::{
     Attempts,
     schema::{Collection, Heard, Key, Record},
@@ -18,7 +16,7 @@ use plangate_store::{
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
-use crate::services::{control::Control, settings::function};
+use crate::services::control::Control;
 
 #[derive(Serialize, Deserialize)]
 #[serde(untagged)]
@@ -42,12 +40,7 @@ pub struct Published {
 }
 
 pub async fn ask<T: DeserializeOwned>(control: &Control, request: &Request) -> Result<T> {
-    plangate_runner::invoke(
-        &control.lambda,
-        &function(&control.settings.stack, "selftest"),
-        request,
-    )
-    .await
+    control.ask("selftest", request).await
 }
 
 pub async fn handle(control: &Control, request: Request) -> Result<Option<Delivered>> {
@@ -68,7 +61,7 @@ async fn hear(
     let heard = Heard {
         provisioner,
         output: outputs[OUTPUT].clone(),
-        expires: now() + Span::days(1),
+        expires: control.now() + Span::days(1),
     };
     control.records.replace(heard).await
 }
@@ -93,19 +86,8 @@ async fn look(control: &Control, id: &ProvisionerId) -> Result<Delivered> {
             event,
         });
     };
-    let found = control
-        .ssm
-        .get_parameters()
-        .names(name)
-        .send()
-        .await
-        .blame("Parameter Store")
-        .context("reading the parameter")?;
-    let parameter = found
-        .parameters
-        .into_iter()
-        .flatten()
-        .find_map(|parameter| parameter.value);
+    let parameter = control.ports.parameters.get(&name).await;
+    let parameter = parameter.context("reading the parameter")?;
     Ok(Delivered {
         has_parameters: true,
         parameter,
@@ -117,14 +99,8 @@ async fn look(control: &Control, id: &ProvisionerId) -> Result<Delivered> {
 async fn erase(control: &Control, id: &ProvisionerId) -> Result<()> {
     Selftest::require(id)?;
     if let Some(name) = parameter(control, id) {
-        control
-            .ssm
-            .delete_parameters()
-            .names(name)
-            .send()
-            .await
-            .blame("Parameter Store")
-            .context("deleting the parameter")?;
+        let deleted = control.ports.parameters.delete(&[name]).await;
+        deleted.context("deleting the parameter")?;
     }
     for folder in [layout::states(id), layout::revisions(id)] {
         control.objects.erase(&folder).await?;

@@ -17,7 +17,6 @@ use plangate_run::{
         state::{StateResult, StateStep},
     },
 };
-use plangate_runner::now;
 use plangate_spec::{
     Action, StateSource, layout,
     report::{Artefact, PlanFacts},
@@ -220,12 +219,10 @@ async fn write(
         });
         provisioner.unsaved_state = None;
         let message = published.as_ref().map(|(sealed, outputs)| {
-            outbox::taken(&provisioner.publish(
-                outputs,
-                sealed.clone(),
-                &loaded.run.pipeline,
-                now(),
-            ))
+            outbox::taken(
+                &provisioner.publish(outputs, sealed.clone(), &loaded.run.pipeline, control.now()),
+                control.now(),
+            )
         });
         let mut writes = outbox::writes(message.clone())?;
         writes.push(provisioner.write()?);

@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Result, ensure};
-use aws_sdk_sfn::types::ExecutionStatus;
 use futures::{StreamExt, stream};
 use plangate_base::StageKey;
 use plangate_run::{
@@ -15,7 +14,6 @@ use plangate_run::{
     status::Status,
     steps::{Step, deploy::Deployment},
 };
-use plangate_runner::now;
 use plangate_store::{
     Attempts,
     schema::{Collection, Tick},
@@ -42,12 +40,12 @@ async fn note_turn(control: &Control) -> Result<()> {
     let mut attempts = Attempts::default();
     loop {
         let first = Tick {
-            at: now(),
+            at: control.now(),
             migrations: Migrations::default(),
         };
         let mut tick = control.records.get_or(first).await?;
-        tick.at = now();
-        let mut writes = outbox::writes(tick.migrations.begin_the_rest(now()))?;
+        tick.at = control.now();
+        let mut writes = outbox::writes(tick.migrations.begin_the_rest(control.now()))?;
         writes.push(tick.write()?);
         if control.records.commit(writes, &mut attempts).await? {
             return Ok(());
@@ -62,7 +60,7 @@ async fn watch_outbox(control: &Control) -> Result<()> {
         "OutboxDelay",
         oldest
             .as_ref()
-            .map_or(0, |message| message.at.until(now()).as_secs()),
+            .map_or(0, |message| message.at.until(control.now()).as_secs()),
         serde_json::json!({}),
     );
     if oldest.is_some() {
@@ -100,21 +98,21 @@ async fn sweep(
     mut run: Run,
     running: &BTreeSet<String>,
 ) -> Result<Vec<Awaited>> {
-    if let Some(stages) = run.winding_down(now()) {
+    if let Some(stages) = run.winding_down(control.now()) {
         run = wind_down(control, &run, &stages).await?;
         if run.ended_at.is_some() {
             return Ok(Vec::new());
         }
     }
     if !running.contains(&run.execution_name()) {
-        match control.execution_status(&run).await? {
-            Some(ExecutionStatus::Running | ExecutionStatus::PendingRedrive) => {}
+        match control.execution_status(&run).await?.as_deref() {
+            Some("RUNNING" | "PENDING_REDRIVE") => {}
             // Whoever recorded the run died before starting its execution.
             None => control.start_execution(&run).await?,
             Some(status) => {
                 let ended = RunEvent::ExecutionEnded {
                     execution: run.execution,
-                    status: status.to_string(),
+                    status: status.to_owned(),
                 };
                 return control
                     .handle(Event::Run(run.id, ended))
@@ -137,7 +135,7 @@ async fn sweep(
             stage: id.clone(),
         };
         let (_, stage) = control.tell(&key, StageEvent::Tick).await?;
-        awaited.extend(Awaited::by(&stage, stage_spec(&spec, &key)?));
+        awaited.extend(Awaited::by(&stage, stage_spec(&spec, &key)?, control.now()));
         if let Some(Deployment::Executing { arn }) = stage.current().and_then(Step::deployment) {
             deploy::poll(control, &key, arn).await?;
         }

@@ -14,22 +14,20 @@ use plangate_run::{
     stage::Stage,
     transition::{Effect, Limits, Write},
 };
-use plangate_runner::now;
 use plangate_spec::RunSpec;
 use plangate_store::{
     Attempts, Listing, Stored,
     schema::{Collection, Record},
 };
 
-use super::{
-    control::Control, credentials::SESSION_SECONDS, settings::Settings, stages::stage_spec,
-};
+use super::{control::Control, credentials::SESSION_SECONDS, stages::stage_spec};
+use crate::settings::Settings;
 
 impl Backend for Control {
     type Error = anyhow::Error;
 
     fn now(&self) -> Time {
-        now()
+        Control::now(self)
     }
 
     fn limits(&self) -> Limits {

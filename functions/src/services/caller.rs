@@ -131,7 +131,7 @@ pub fn run_start<'a>(
         run,
         starter: &caller.identity.name,
         automatic,
-        now: plangate_runner::now(),
+        now: caller.control.now(),
         variables,
         project: caller.project(),
     }

@@ -1,24 +1,25 @@
-//! The clients that control functions share. Each function's role decides which of them work.
+//! What a control function works with, and keeps while it is warm.
 
 use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result};
-use aws_config::SdkConfig;
-use aws_sdk_eventbridge::types::PutEventsRequestEntry;
+use plangate_aws::{Delivery, Invocation};
 use plangate_base::{
-    Code, Digest, Failure, RunId,
+    Code, Digest, Failure, RunId, Time,
     sealed::{DataKey, Sealed, WrappedKey},
 };
 use plangate_pipeline::project::{Configuration, Project};
 use plangate_run::run::Run;
 use plangate_spec::{RunSpec, layout};
-use plangate_store::{
-    Keys, Objects, Records, ServiceResult, Stages, Stored, Unavailable, schema::Key,
-};
+use plangate_store::{Keys, Objects, Records, Stages, Stored, schema::Key};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
-use super::{cache::Cache, settings::Settings};
+use super::cache::Cache;
+use crate::{
+    ports::Ports,
+    settings::{Settings, function},
+};
 
 const CACHED_SPECS: usize = 64;
 const CACHED_DEFINITION_BYTES: usize = 32 << 20;
@@ -27,17 +28,11 @@ pub struct Control {
     pub settings: Settings,
     /// The function that this process serves.
     pub handler: String,
-    pub config: SdkConfig,
+    pub ports: Ports,
     pub records: Records,
     pub objects: Objects,
     pub stages: Stages,
     pub keys: Keys,
-    pub machines: aws_sdk_sfn::Client,
-    pub lambda: aws_sdk_lambda::Client,
-    pub sts: aws_sdk_sts::Client,
-    pub ssm: aws_sdk_ssm::Client,
-    pub secrets: aws_sdk_secretsmanager::Client,
-    events: aws_sdk_eventbridge::Client,
     pub configured: Mutex<Arc<Configured>>,
     specs: Cache<RunId, Arc<RunSpec>>,
     /// Pipelines' definitions as the bucket has them, by their keys. Every webhook reads many.
@@ -45,28 +40,44 @@ pub struct Control {
 }
 
 impl Control {
-    pub fn new(config: &SdkConfig, handler: &str) -> Result<Self> {
-        let settings = Settings::read()?;
-        let records = Records::new(config, settings.table.clone());
-        let objects = Objects::new(config, settings.bucket.clone());
-        Ok(Self {
+    pub fn new(handler: &str, settings: Settings, ports: Ports) -> Self {
+        let records = Records::new(ports.table.clone());
+        let objects = Objects::new(ports.bucket.clone());
+        Self {
             stages: Stages::new(records.clone(), objects.clone()),
             records,
             objects,
-            keys: Keys::new(config, settings.key.clone()),
-            machines: aws_sdk_sfn::Client::new(config),
-            lambda: aws_sdk_lambda::Client::new(config),
-            sts: aws_sdk_sts::Client::new(config),
-            ssm: aws_sdk_ssm::Client::new(config),
-            secrets: aws_sdk_secretsmanager::Client::new(config),
-            events: aws_sdk_eventbridge::Client::new(config),
+            keys: Keys::new(ports.kms.clone(), settings.key.clone()),
             specs: Cache::new(CACHED_SPECS),
             definitions: Cache::new(CACHED_DEFINITION_BYTES),
             configured: Mutex::default(),
-            config: config.clone(),
             handler: handler.to_owned(),
             settings,
-        })
+            ports,
+        }
+    }
+
+    pub fn now(&self) -> Time {
+        (self.ports.clock)()
+    }
+
+    /// Of another of the stack's functions.
+    pub fn invocation(
+        &self,
+        name: &str,
+        delivery: Delivery,
+        event: &impl Serialize,
+    ) -> Result<Invocation> {
+        Invocation::new(function(&self.settings.stack, name), delivery, event)
+    }
+
+    /// Calls another of the stack's functions, and reads its reply.
+    pub async fn ask<T: DeserializeOwned>(&self, name: &str, event: &impl Serialize) -> Result<T> {
+        let invocation = self.invocation(name, Delivery::Answer, event)?;
+        let invoked = self.ports.functions.invoke(invocation).await;
+        invoked
+            .with_context(|| format!("calling the {name} function"))?
+            .reply(name)
     }
 
     pub async fn run(&self, id: &RunId) -> Result<Stored<Run>> {
@@ -125,23 +136,8 @@ impl Control {
     }
 
     pub async fn emit(&self, kind: &str, detail: Value) -> Result<()> {
-        let detail = self.stamp(detail);
-        let entry = PutEventsRequestEntry::builder()
-            .event_bus_name(&self.settings.event_bus)
-            .source("plangate");
-        let entry = entry.detail_type(kind).detail(detail.to_string()).build();
-        let sent = self
-            .events
-            .put_events()
-            .entries(entry)
-            .send()
-            .await
-            .blame("EventBridge")
-            .context("sending an event")?;
-        match sent.entries().iter().find_map(|entry| entry.error_code()) {
-            Some(code) => Err(Unavailable::new("EventBridge", Some(code)).into()),
-            None => Ok(()),
-        }
+        let sent = self.ports.bus.emit(kind, &self.stamp(detail)).await;
+        sent.context("sending an event")
     }
 }
 

@@ -1,13 +1,9 @@
 //! Secrets, and the sessions that a job is given.
 
-use anyhow::{Context, Result};
-use aws_sdk_sts::{
-    error::ProvideErrorMetadata,
-    operation::assume_role::builders::AssumeRoleFluentBuilder,
-    types::{PolicyDescriptorType, Tag},
-};
+use anyhow::Result;
+use plangate_aws::cause;
 use plangate_base::{
-    Code, Failure, Secret, Time,
+    Code, Failure, Secret,
     arn::{Arn, same_role},
 };
 use plangate_pipeline::project::{Connector, SecretName};
@@ -18,15 +14,14 @@ use plangate_spec::{
     layout,
     network::{Connection, Network, RegistryAccess},
 };
-use plangate_store::ServiceResult;
 
 use super::{
     control::{Configured, Control},
     errors::refusal,
     github_app::{self, Scope},
     http, issuer,
-    settings::variable,
 };
+use crate::ports::Session;
 
 /// The longest that a role may last when another role assumed it. Heartbeats renew it.
 pub const SESSION_SECONDS: u16 = 3600;
@@ -42,19 +37,10 @@ impl Control {
                 format!("store it with `plangate secret set {name}`"),
             )
         };
-        match self
-            .secrets
-            .get_secret_value()
-            .secret_id(layout::secret(&self.settings.stack, name))
-            .send()
-            .await
-        {
-            Ok(found) => Ok(Secret::new(
-                found
-                    .secret_string
-                    .ok_or_else(|| unavailable("is not text"))?,
-            )),
-            Err(error) => match error.code() {
+        let id = layout::secret(&self.settings.stack, name);
+        match self.ports.secrets.get(&id).await {
+            Ok(found) => Ok(found.ok_or_else(|| unavailable("is not text"))?),
+            Err(error) => match cause(&error) {
                 Some("ResourceNotFoundException" | "InvalidRequestException") => {
                     Err(unavailable("does not exist").into())
                 }
@@ -62,9 +48,7 @@ impl Control {
                     &format!("cannot be read by plangate: Secrets Manager failed with {code}"),
                 )
                 .into()),
-                _ => Err(error)
-                    .blame("Secrets Manager")
-                    .context("reading a secret"),
+                _ => Err(error.context("reading a secret")),
             },
         }
     }
@@ -150,34 +134,25 @@ impl Control {
         Ok(network)
     }
 
-    fn session_request(&self, job: &Job, role: &str) -> AssumeRoleFluentBuilder {
-        let name = format!("plangate-{}", job.grant.key.scope.step.run);
-        self.sts
-            .assume_role()
-            .role_arn(role)
-            .role_session_name(name)
-            .duration_seconds(SESSION_SECONDS.into())
+    async fn assume_named(&self, job: &Job, role: Option<&str>) -> Result<Option<Credentials>> {
+        let Some(role) = role else {
+            return Ok(None);
+        };
+        // Only the broker's own tags may narrow it.
+        if same_role(role, &self.job_role()?) {
+            return Err(refused(role).into());
+        }
+        let mut session = session_of(job, role.to_owned());
+        // A role of another account has no way in, and STS would not take this account's policy for it.
+        if Arn::parse(role).is_some_and(|role| role.account == self.settings.account) {
+            let boundaries: String = self.settings.variable("PLANGATE_JOB_BOUNDARIES")?;
+            session.policy_arns = boundaries.split(',').map(str::to_owned).collect();
+        }
+        self.assume(session, Some(role)).await.map(Some)
     }
 
-    async fn assume_named(&self, job: &Job, role: Option<&str>) -> Result<Option<Credentials>> {
-        match role {
-            // With no tags it would reach every provisioner's state.
-            Some(role) if same_role(role, &variable::<String>("PLANGATE_JOB_ROLE")?) => {
-                Err(refused(role).into())
-            }
-            Some(role) => {
-                let mut request = self.session_request(job, role);
-                // A role of another account has no way in, and STS would not take this account's policy for it.
-                if Arn::parse(role).is_some_and(|role| role.account == self.settings.account) {
-                    for boundary in variable::<String>("PLANGATE_JOB_BOUNDARIES")?.split(',') {
-                        request = request
-                            .policy_arns(PolicyDescriptorType::builder().arn(boundary).build());
-                    }
-                }
-                assume(request, Some(role)).await.map(Some)
-            }
-            None => Ok(None),
-        }
+    fn job_role(&self) -> Result<String> {
+        self.settings.variable("PLANGATE_JOB_ROLE")
     }
 
     /// Tries each role with a session that can do nothing, and returns those that refuse.
@@ -185,14 +160,14 @@ impl Control {
         let nothing = r#"{"Version": "2012-10-17", "Statement": [{"Effect": "Deny", "Action": "*", "Resource": "*"}]}"#;
         let mut refused = Vec::new();
         for role in roles.into_iter().take(MOST_PROBES) {
-            let request = self
-                .sts
-                .assume_role()
-                .role_arn(&role)
-                .role_session_name("plangate-doctor")
-                .policy(nothing);
+            let session = Session {
+                role: role.clone(),
+                name: "plangate-doctor".to_owned(),
+                policy: Some(nothing.to_owned()),
+                ..Session::default()
+            };
             refused.extend(
-                refusal(assume(request, Some(&role)).await)?
+                refusal(self.assume(session, Some(&role)).await)?
                     .err()
                     .map(|_| role),
             );
@@ -201,17 +176,31 @@ impl Control {
     }
 
     pub async fn sessions(&self, job: &Job) -> Result<Sessions> {
-        let mut own = self.session_request(job, &variable::<String>("PLANGATE_JOB_ROLE")?);
+        let mut own = session_of(job, self.job_role()?);
         for (name, value) in job.session_tags() {
-            own = own.tags(Tag::builder().key(name).value(value).build()?);
+            own.tags.push((name.to_owned(), value));
         }
         let role = job.permissions().role;
         let (job, cloud, tokens) = tokio::try_join!(
-            assume(own, None),
+            self.assume(own, None),
             self.assume_named(job, role.as_deref()),
             issuer::tokens(self, job)
         )?;
         Ok(Sessions { job, cloud, tokens })
+    }
+
+    /// `named` is the role if a pipeline named it, and so if a refusal is the pipeline's to mend.
+    async fn assume(&self, session: Session, named: Option<&str>) -> Result<Credentials> {
+        let assumed = self.ports.roles.assume(session).await;
+        assumed.map_err(|error| match (cause(&error), named) {
+            (Some("AccessDenied" | "ValidationError"), Some(role)) => refused(role).into(),
+            (Some("PackedPolicyTooLarge"), _) => {
+                let message = "STS has no room in a session for the names of this job";
+                let hint = "shorten the provisioner's identifier, the stage's id or the step's id";
+                Failure::new(Code::RoleUnavailable, message, hint).into()
+            }
+            _ => error.context("assuming a role"),
+        })
     }
 }
 
@@ -223,29 +212,11 @@ fn refused(role: &str) -> Failure {
     )
 }
 
-/// `named` is the role if a pipeline named it, and so if a refusal is the pipeline's to mend.
-async fn assume(request: AssumeRoleFluentBuilder, named: Option<&str>) -> Result<Credentials> {
-    let session = match (request.send().await, named) {
-        (Err(error), Some(role))
-            if matches!(error.code(), Some("AccessDenied" | "ValidationError")) =>
-        {
-            return Err(refused(role).into());
-        }
-        (Err(error), _) if error.code() == Some("PackedPolicyTooLarge") => {
-            let message = "STS has no room in a session for the names of this job";
-            let hint = "shorten the provisioner's identifier, the stage's id or the step's id";
-            return Err(Failure::new(Code::RoleUnavailable, message, hint).into());
-        }
-        (assumed, _) => assumed
-            .blame("STS")
-            .context("assuming a role")?
-            .credentials
-            .context("STS gave no credentials")?,
-    };
-    Ok(Credentials {
-        expires: Time(jiff::Timestamp::from_second(session.expiration.secs())?),
-        access_key_id: session.access_key_id,
-        secret_access_key: Secret::new(session.secret_access_key),
-        session_token: Secret::new(session.session_token),
-    })
+fn session_of(job: &Job, role: String) -> Session {
+    Session {
+        role,
+        name: format!("plangate-{}", job.grant.key.scope.step.run),
+        seconds: Some(SESSION_SECONDS),
+        ..Session::default()
+    }
 }

@@ -9,7 +9,6 @@ use plangate_run::{
     decision::{Channel, Decision},
     run::Run,
 };
-use plangate_runner::now;
 use plangate_spec::{ApprovalSpec, ticket::Verdict};
 
 use super::caller::Caller;
@@ -40,7 +39,7 @@ impl Caller {
             person: person.name,
             listed: person.listed,
             groups,
-            at: now(),
+            at: self.control.now(),
             comment: None,
         })
     }

@@ -15,23 +15,16 @@ use plangate_run::{
     status::Status,
     stuck::Stuck,
 };
-use plangate_runner::now;
 use plangate_spec::{Action, protocol::Reply, toolchain::Toolchain};
 use plangate_store::{
-    Listing, ServiceResult,
+    Listing,
     schema::{Collection, Key, Tick},
 };
 use serde_json::{Value, json};
 
 use super::{
-    caller::Caller,
-    control::Control,
-    credentials::MOST_PROBES,
-    errors::refusal,
-    http,
-    outputs::AT_ONCE,
-    pipelines, register,
-    settings::{function, variable},
+    caller::Caller, control::Control, credentials::MOST_PROBES, errors::refusal, http,
+    outputs::AT_ONCE, pipelines, register,
 };
 
 /// More would not fit in the API's 30 seconds.
@@ -115,13 +108,10 @@ async fn connectors(caller: &Caller) -> Result<Vec<Diagnosis>> {
     if caller.project().connectors.is_empty() {
         return Ok(Vec::new());
     }
-    let dispatcher = function(&caller.control.settings.stack, "dispatcher");
-    plangate_runner::invoke(
-        &caller.control.lambda,
-        &dispatcher,
-        &json!({"doctor": true}),
-    )
-    .await
+    caller
+        .control
+        .ask("dispatcher", &json!({"doctor": true}))
+        .await
 }
 
 /// Asks as a service does that is shown a token.
@@ -172,17 +162,7 @@ async fn toolchain(control: &Control) -> Result<(bool, String)> {
 }
 
 async fn quota(control: &Control) -> Result<(bool, String)> {
-    let limit = control
-        .lambda
-        .get_account_settings()
-        .send()
-        .await
-        .blame("Lambda")?
-        .account_limit;
-    let free = limit
-        .and_then(|limit| limit.unreserved_concurrent_executions)
-        .unwrap_or(0)
-        .unsigned_abs() as usize;
+    let free = control.ports.functions.unreserved_concurrency().await? as usize;
     let needed = 2 * (control.settings.slots.runners + control.settings.slots.checks);
     Ok((
         free >= needed,
@@ -191,7 +171,11 @@ async fn quota(control: &Control) -> Result<(bool, String)> {
 }
 
 async fn tick(control: &Control) -> Result<(bool, String)> {
-    let allowed = longest_silence(&variable::<String>("PLANGATE_TICK_SCHEDULE")?);
+    let allowed = longest_silence(
+        &control
+            .settings
+            .variable::<String>("PLANGATE_TICK_SCHEDULE")?,
+    );
     let mut silence = None;
     // A stack that has only just started gets a moment.
     for _ in 0..10 {
@@ -199,7 +183,7 @@ async fn tick(control: &Control) -> Result<(bool, String)> {
             .records
             .get::<Tick>(Key::tick())
             .await?
-            .map(|tick| tick.at.until(now()));
+            .map(|tick| tick.at.until(control.now()));
         if silence.is_some_and(|silence| silence <= allowed) {
             break;
         }
@@ -212,7 +196,7 @@ async fn tick(control: &Control) -> Result<(bool, String)> {
         .due(1)
         .await?
         .pop()
-        .map_or(0, |message| message.at.until(now()).as_secs());
+        .map_or(0, |message| message.at.until(control.now()).as_secs());
     let found = format!(
         "it last ran {} s ago, and checks and notices are {late} s behind",
         silence.as_secs()
@@ -308,10 +292,7 @@ async fn roles(caller: &Caller) -> Result<(bool, String)> {
             }
         }));
     }
-    let broker = function(&control.settings.stack, "broker");
-    let Reply::Untrusting(refused) =
-        plangate_runner::invoke(&control.lambda, &broker, &json!({"roles": roles})).await?
-    else {
+    let Reply::Untrusting(refused) = control.ask("broker", &json!({"roles": roles})).await? else {
         bail!("the broker gave another answer")
     };
     Ok((

@@ -9,7 +9,6 @@ use plangate_run::{
     run::Run,
     steps::Step,
 };
-use plangate_runner::now;
 use plangate_store::Attempts;
 use serde_json::json;
 
@@ -71,7 +70,7 @@ pub async fn record(control: &Control, id: &ProvisionerId, check: DriftCheck) ->
     let mut attempts = Attempts::default();
     loop {
         let mut provisioner = control.records.get_or(Provisioner::new(id.clone())).await?;
-        let mut writes = outbox::writes(provisioner.record_check(check.clone(), now()))?;
+        let mut writes = outbox::writes(provisioner.record_check(check.clone(), control.now()))?;
         writes.push(provisioner.write()?);
         if control.records.commit(writes, &mut attempts).await? {
             return Ok(());

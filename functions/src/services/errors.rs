@@ -1,7 +1,7 @@
 //! Tells a refusal from an error that is worth another try.
 
 use anyhow::Result;
-use aws_sdk_lambda::error::ProvideErrorMetadata;
+use plangate_aws::cause;
 use plangate_base::Failure;
 use plangate_run::{job::Shortage, steps::jobs::Launched};
 
@@ -14,10 +14,7 @@ pub fn refusal<T>(result: Result<T>) -> Result<Result<T, Failure>> {
 }
 
 /// Turns an error that says "not now" into a wait.
-pub fn shortage<E: ProvideErrorMetadata>(error: E) -> Result<Launched, E> {
-    error
-        .code()
-        .and_then(Shortage::behind)
-        .map(Launched::Waits)
-        .ok_or(error)
+pub fn shortage(error: anyhow::Error) -> Result<Launched> {
+    let shortage = cause(&error).and_then(Shortage::behind);
+    shortage.map(Launched::Waits).ok_or(error)
 }

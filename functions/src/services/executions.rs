@@ -3,17 +3,16 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Context, Result};
-use aws_sdk_sfn::types::ExecutionStatus;
 use plangate_base::StageId;
 use plangate_run::{
     intent::Intent,
     machine::{Answer, STEP_FAILED},
     run::Run,
 };
-use plangate_store::{ServiceResult, Unavailable};
 use serde_json::json;
 
-use super::{control::Control, settings::function};
+use super::control::Control;
+use crate::{ports::TaskFailure, settings::function};
 
 /// A Map runs at most 40 iterations at once, so a wave is a Map of groups, each a Map of this many stages.
 const GROUP: usize = 25;
@@ -50,65 +49,22 @@ impl Control {
         if let (Intent::CheckDrift { .. }, [only]) = (&run.intent, &run.stages[..]) {
             input["check"] = json!(only.id);
         }
-        let request = self
+        let (machine, name) = (self.machine_arn(), run.execution_name());
+        let started = self
+            .ports
             .machines
-            .start_execution()
-            .state_machine_arn(self.machine_arn())
-            .name(run.execution_name());
-        match request.input(input.to_string()).send().await {
-            Err(error)
-                if !error
-                    .as_service_error()
-                    .is_some_and(|error| error.is_execution_already_exists()) =>
-            {
-                Err(error)
-                    .blame("Step Functions")
-                    .context("starting the execution")
-            }
-            _ => Ok(()),
-        }
+            .start(&machine, &name, input.to_string());
+        started.await.context("starting the execution")
     }
 
     /// An answer carries nothing but how its step went, and one that is lost is sent again by the sweeper.
-    pub async fn answer(
-        &self,
-        Answer {
-            run,
-            tokens,
-            failure,
-        }: &Answer,
-    ) {
-        for token in tokens {
-            let sent = match failure {
-                None => self
-                    .machines
-                    .send_task_success()
-                    .task_token(token)
-                    .output("{}")
-                    .send()
-                    .await
-                    .map(drop)
-                    .blame("Step Functions"),
-                Some(code) => {
-                    let request = self
-                        .machines
-                        .send_task_failure()
-                        .task_token(token)
-                        .error(STEP_FAILED);
-                    request
-                        .cause(format!("{code}: `plangate show {run}` says more"))
-                        .send()
-                        .await
-                        .map(drop)
-                        .blame("Step Functions")
-                }
-            };
-            let is_spent = |error: &Unavailable| {
-                ["TaskTimedOut", "TaskDoesNotExist"].contains(&error.cause.as_str())
-            };
-            if let Err(error) = sent
-                && !error.downcast_ref().is_some_and(is_spent)
-            {
+    pub async fn answer(&self, answer: &Answer) {
+        let failure = answer.failure.map(|code| TaskFailure {
+            error: STEP_FAILED.to_owned(),
+            cause: format!("{code}: `plangate show {}` says more", answer.run),
+        });
+        for token in &answer.tokens {
+            if let Err(error) = self.ports.machines.answer(token, failure.clone()).await {
                 tracing::warn!("answering a task: {error:#}");
             }
         }
@@ -116,46 +72,14 @@ impl Control {
 
     /// By name. The list can lag, so absence from it proves nothing.
     pub async fn running_executions(&self) -> Result<BTreeSet<String>> {
-        let request = self
-            .machines
-            .list_executions()
-            .state_machine_arn(self.machine_arn())
-            .status_filter(ExecutionStatus::Running);
-        let executions = request
-            .max_results(1000)
-            .into_paginator()
-            .items()
-            .send()
-            .try_collect()
-            .await
-            .blame("Step Functions")
-            .context("listing executions")?;
-        Ok(executions
-            .into_iter()
-            .map(|execution| execution.name)
-            .collect())
+        let names = self.ports.machines.running(&self.machine_arn()).await;
+        names.context("listing executions")
     }
 
     /// `None` if the run's execution does not exist.
-    pub async fn execution_status(&self, run: &Run) -> Result<Option<ExecutionStatus>> {
-        match self
-            .machines
-            .describe_execution()
-            .execution_arn(self.execution_arn(run))
-            .send()
-            .await
-        {
-            Ok(execution) => Ok(Some(execution.status)),
-            Err(error)
-                if error
-                    .as_service_error()
-                    .is_some_and(|error| error.is_execution_does_not_exist()) =>
-            {
-                Ok(None)
-            }
-            Err(error) => Err(error)
-                .blame("Step Functions")
-                .context("describing the execution"),
-        }
+    pub async fn execution_status(&self, run: &Run) -> Result<Option<String>> {
+        let execution = self.ports.machines.describe(&self.execution_arn(run)).await;
+        let execution = execution.context("describing the execution")?;
+        Ok(execution.map(|execution| execution.status))
     }
 }

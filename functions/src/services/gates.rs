@@ -13,7 +13,6 @@ use plangate_run::{
     commands::Gated, event::Setback, provisioner::Provisioner, recheck::Pending,
     registration::Registration, steps::Step,
 };
-use plangate_runner::now;
 use plangate_spec::{RunSpec, StepSpec};
 use plangate_store::schema::Key;
 use serde_json::Value;
@@ -42,7 +41,7 @@ impl Control {
             .spec
             .step(&step.step)
             .context("the step is not in its spec")?;
-        provisioner.check_apply(&configured.project, &loaded.run, &spec, written, now())?;
+        provisioner.check_apply(&configured.project, &loaded.run, &spec, written, self.now())?;
         Ok(provisioner)
     }
 

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 use futures::{StreamExt, TryStreamExt, stream};
 use plangate_api::ProvisionerView;
+use plangate_aws::Unavailable;
 use plangate_base::{ProvisionerId, RunId, StageKey, Time};
 use plangate_run::{
     health::{self, Health, HealthStatus},
@@ -16,7 +17,7 @@ use plangate_run::{
     stuck::Stuck,
 };
 use plangate_store::{
-    Attempts, Listing, Unavailable,
+    Attempts, Listing,
     schema::{Collection, Key, RunOf},
 };
 

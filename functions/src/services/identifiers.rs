@@ -14,7 +14,6 @@ use plangate_run::{
         state::{StateResult, StateStep},
     },
 };
-use plangate_runner::now;
 use plangate_spec::{
     layout,
     report::{Artefact, PlanFacts},
@@ -219,7 +218,7 @@ async fn commit(
             let sealed = control
                 .seal_outputs(step, Some(&record.id), outputs)
                 .await?;
-            Ok(record.publish(outputs, sealed, &loaded.run.pipeline, now()))
+            Ok(record.publish(outputs, sealed, &loaded.run.pipeline, control.now()))
         };
     let mut attempts = Attempts::default();
     loop {
@@ -229,8 +228,8 @@ async fn commit(
             let mut new = control.records.get_or(Provisioner::new(to.clone())).await?;
             let before = Provisioner::clone(&new);
             *new = before.succeeding(&left);
-            new.follow_lifetime(&loaded.run.starter, now());
-            messages.extend(new.reschedule(&before, now()));
+            new.follow_lifetime(&loaded.run.starter, control.now());
+            messages.extend(new.reschedule(&before, control.now()));
             messages.extend(new.schedule_warning(None));
             if let Some(sealed) = &old.outputs {
                 messages.push(publish(&mut new, steps[0], &control.open(sealed).await?).await?);

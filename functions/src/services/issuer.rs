@@ -3,19 +3,16 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
+use plangate_aws::Unavailable;
 use plangate_base::{Code, Failure, Span};
 use plangate_run::{
     issuer::{Bearer, DISCOVERY_PATH, KEYS_PATH, Published},
     job::Job,
 };
-use plangate_runner::now;
 use plangate_spec::federation::IdentityTokens;
-use plangate_store::{Objects, SigningKeys, Unavailable, decode};
+use plangate_store::{Objects, SigningKeys, decode};
 
-use super::{
-    control::{Control, random_hex},
-    settings::variable,
-};
+use super::control::{Control, random_hex};
 
 /// Beside the documents, and written after them. It is not served.
 const PUBLISHED: &str = "published.json";
@@ -33,12 +30,15 @@ impl Issuer {
         let Some(url) = control.settings.issuer.clone() else {
             return Ok(None);
         };
-        let names: String = variable("PLANGATE_ISSUER_KEYS")?;
-        let arn = |name: &str| variable(&format!("PLANGATE_ISSUER_KEY_{}", name.to_uppercase()));
+        let settings = &control.settings;
+        let names: String = settings.variable("PLANGATE_ISSUER_KEYS")?;
+        let arn =
+            |name: &str| settings.variable(&format!("PLANGATE_ISSUER_KEY_{}", name.to_uppercase()));
+        let bucket = control.ports.issuer_bucket.clone();
         Ok(Some(Self {
             url,
-            objects: Objects::new(&control.config, variable("PLANGATE_ISSUER_BUCKET")?),
-            keys: SigningKeys::new(&control.config),
+            objects: Objects::new(bucket.context("the issuer has no bucket")?),
+            keys: SigningKeys(control.ports.kms.clone()),
             in_use: names.split(',').map(arn).collect::<Result<_>>()?,
         }))
     }
@@ -62,7 +62,7 @@ pub async fn publish(control: &Control) -> Result<()> {
     for arn in issuer.in_use.iter().filter(|arn| before.key(arn).is_none()) {
         after.keys.push(issuer.keys.public_key(arn).await?);
     }
-    after.retire(&issuer.in_use, now());
+    after.retire(&issuer.in_use, control.now());
     if after != before {
         let objects = &issuer.objects;
         objects.put_json(KEYS_PATH, &after.key_set()).await?;
@@ -105,8 +105,8 @@ pub async fn tokens(control: &Control, job: &Job) -> Result<Option<IdentityToken
     let unpublished = || Unavailable::new("the issuer", Some("KeyNotYetPublished"));
     let key = published.signer(&issuer.in_use).ok_or_else(unpublished)?;
 
-    let seconds: u64 = variable("PLANGATE_ISSUER_TOKEN_SECONDS")?;
-    let issued = now();
+    let seconds: u64 = control.settings.variable("PLANGATE_ISSUER_TOKEN_SECONDS")?;
+    let issued = control.now();
     let mut by_audience = BTreeMap::new();
     for audience in audiences {
         let mut claims = bearer.claims(&audience, issued, Span::seconds(seconds))?;

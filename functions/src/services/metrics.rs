@@ -1,6 +1,5 @@
 //! Metrics, as log lines in CloudWatch's embedded format.
 
-use plangate_runner::now;
 use serde_json::{Value, json};
 
 use super::control::Control;
@@ -10,8 +9,8 @@ impl Control {
     pub fn measure(&self, name: &str, value: u64, mut context: Value) {
         let metrics = json!([{"Namespace": "plangate", "Dimensions": [["Stack"]], "Metrics": [{"Name": name}]}]);
         context["_aws"] =
-            json!({"Timestamp": now().0.as_millisecond(), "CloudWatchMetrics": metrics});
+            json!({"Timestamp": self.now().0.as_millisecond(), "CloudWatchMetrics": metrics});
         (context["Stack"], context[name]) = (self.settings.stack.as_str().into(), value.into());
-        println!("{context}");
+        (self.ports.metrics)(context);
     }
 }

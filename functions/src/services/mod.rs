@@ -34,7 +34,6 @@ pub mod rechecks;
 pub mod references;
 pub mod register;
 pub mod runners;
-pub mod settings;
 pub mod specs;
 pub mod stages;
 pub mod start;

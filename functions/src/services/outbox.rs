@@ -3,17 +3,16 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
-use aws_sdk_lambda::{primitives::Blob, types::InvocationType};
-use plangate_base::{Failure, RunId, Span};
+use plangate_aws::{Delivery, Unavailable};
+use plangate_base::{Failure, RunId, Span, Time};
 use plangate_run::outbox::{Later, Message, Work};
-use plangate_runner::now;
 use plangate_store::{
-    Attempts, Stored, Unavailable, Write,
+    Attempts, Stored, Write,
     schema::{Collection, Record},
 };
 use serde_json::{Value, json};
 
-use super::{control::Control, settings::function};
+use super::control::Control;
 
 /// DynamoDB's limit.
 const MOST_IN_COMMIT: usize = 100;
@@ -26,21 +25,21 @@ pub fn writes(messages: impl IntoIterator<Item = Message>) -> Result<Vec<Option<
 }
 
 /// The keys of the messages that are due sort before this.
-fn end_of_due() -> String {
-    format!("{}~", Message::position(now()))
+fn end_of_due(now: Time) -> String {
+    format!("{}~", Message::position(now))
 }
 
 impl Control {
     /// The oldest messages that are due.
     pub async fn due(&self, limit: i32) -> Result<Vec<Stored<Message>>> {
         self.records
-            .before(Collection::outbox(), end_of_due(), limit)
+            .before(Collection::outbox(), end_of_due(self.now()), limit)
             .await
     }
 
     /// The keys of the messages that this process has written since it last asked, and that are due. The tick finds the others.
     pub fn take_new_and_due(&self) -> BTreeSet<String> {
-        let end = end_of_due();
+        let end = end_of_due(self.now());
         let new = self.records.take_new_messages().into_iter();
         new.filter(|key| *key < end).collect()
     }
@@ -63,20 +62,12 @@ impl Control {
     }
 
     async fn invoke_dispatcher(&self, request: Value) {
-        let call = self
-            .lambda
-            .invoke()
-            .function_name(function(&self.settings.stack, "dispatcher"));
-        if let Err(error) = call
-            .invocation_type(InvocationType::Event)
-            .payload(Blob::new(request.to_string()))
-            .send()
-            .await
-        {
-            tracing::warn!(
-                "leaving messages for the next tick: {:#}",
-                anyhow::Error::from(error)
-            );
+        let invoke = async {
+            let invocation = self.invocation("dispatcher", Delivery::Event, &request)?;
+            self.ports.functions.invoke(invocation).await
+        };
+        if let Err(error) = invoke.await {
+            tracing::warn!("leaving messages for the next tick: {error:#}");
         }
     }
 }
@@ -85,9 +76,9 @@ impl Control {
 pub const LIFE: Span = Span::minutes(5);
 
 /// The message as it is kept while someone tries to deliver it.
-pub fn taken(message: &Message) -> Message {
+pub fn taken(message: &Message, now: Time) -> Message {
     Message {
-        at: now() + LIFE,
+        at: now + LIFE,
         tries: message.tries + 1,
         ..message.clone()
     }
@@ -157,7 +148,7 @@ impl Control {
         let again = message.again(
             &cause,
             error.downcast_ref().map(|Later(pause)| *pause),
-            now(),
+            self.now(),
         );
         let again =
             again.filter(|_| !error.is::<Failure>() || matches!(message.work, Work::Check { .. }));

@@ -1,23 +1,17 @@
 //! Makes a provisioner's SSM parameters match its outputs, as far as Parameter Store and the stack's settings allow.
 
-use backon::{ExponentialBuilder, Retryable};
-use plangate_store::ServiceResult;
 use std::{
     collections::{BTreeMap, BTreeSet},
     time::Duration,
 };
 
 use anyhow::Result;
-use aws_sdk_ssm::{
-    error::ProvideErrorMetadata,
-    types::{ParameterTier, ParameterType},
-};
+use plangate_aws::cause;
 use plangate_run::{
     parameters::Parameters,
     provisioner::Provisioner,
     publication::{Parameter, Publication},
 };
-use plangate_runner::now;
 use plangate_spec::layout;
 
 use crate::services::control::Control;
@@ -41,7 +35,8 @@ pub async fn mirror(
     if known.none {
         known = remember(control, provisioner, |known| known.none = false).await?;
     }
-    let mut present = read(control, publication).await?;
+    let path = layout::parameters(publication.stack, publication.provisioner);
+    let mut present = control.ports.parameters.under(&path).await?;
 
     // A parameter cannot change its type, and its history would keep what was once plain.
     let is_stale = |name: &String, old: &mut Parameter| {
@@ -54,21 +49,12 @@ pub async fn mirror(
     for names in stale.chunks(10) {
         // Before, in case this function dies, and after, in case the call was slow.
         remember(control, provisioner, |known| {
-            known.note_deletion(names, now())
+            known.note_deletion(names, control.now())
         })
         .await?;
-        // The names that it calls invalid are those already gone.
-        patiently(|| {
-            control
-                .ssm
-                .delete_parameters()
-                .set_names(Some(names.to_vec()))
-                .send()
-        })
-        .await
-        .blame("Parameter Store")?;
+        control.ports.parameters.delete(names).await?;
         known = remember(control, provisioner, |known| {
-            known.note_deletion(names, now())
+            known.note_deletion(names, control.now())
         })
         .await?;
     }
@@ -91,13 +77,14 @@ pub async fn mirror(
             tokio::time::sleep(
                 known
                     .free_at(&name)
-                    .map_or(Duration::ZERO, |free| now().until(free)),
+                    .map_or(Duration::ZERO, |free| control.now().until(free)),
             )
             .await;
         }
-        match write(control, &name, &parameter).await? {
-            true => _ = present.insert(name, parameter),
-            false => has_room = false,
+        match control.ports.parameters.put(&name, &parameter).await {
+            Ok(()) => _ = present.insert(name, parameter),
+            Err(error) if cause(&error) == Some("ParameterLimitExceeded") => has_room = false,
+            Err(error) => return Err(error),
         }
     }
     Ok(present.into_keys().collect())
@@ -118,71 +105,4 @@ async fn remember(
         .await?
         .0
         .parameters)
-}
-
-async fn read(
-    control: &Control,
-    publication: &Publication<'_>,
-) -> Result<BTreeMap<String, Parameter>> {
-    let path = layout::parameters(publication.stack, publication.provisioner);
-    let (mut present, mut token) = (BTreeMap::new(), None);
-    loop {
-        let request = control
-            .ssm
-            .get_parameters_by_path()
-            .path(&path)
-            .with_decryption(true)
-            .set_next_token(token);
-        let page = patiently(|| request.clone().send())
-            .await
-            .blame("Parameter Store")?;
-        present.extend(page.parameters.into_iter().flatten().filter_map(|found| {
-            let secure = found.r#type == Some(ParameterType::SecureString);
-            Some((
-                found.name?,
-                Parameter {
-                    value: found.value?,
-                    secure,
-                },
-            ))
-        }));
-        token = page.next_token;
-        if token.is_none() {
-            return Ok(present);
-        }
-    }
-}
-
-/// Returns false if the account has no room for another parameter.
-async fn write(control: &Control, name: &str, parameter: &Parameter) -> Result<bool> {
-    let request = control
-        .ssm
-        .put_parameter()
-        .name(name)
-        .value(&parameter.value);
-    let request = match parameter.secure {
-        true => request
-            .r#type(ParameterType::SecureString)
-            .key_id(&control.settings.key),
-        false => request.r#type(ParameterType::String),
-    };
-    let request = request.tier(ParameterTier::Standard).overwrite(true);
-    match patiently(|| request.clone().send()).await {
-        Err(error) if error.code() == Some("ParameterLimitExceeded") => Ok(false),
-        written => Ok(written.map(|_| true).blame("Parameter Store")?),
-    }
-}
-
-/// The whole account shares Parameter Store's rate, so a throttle can outlast the SDK's own retries.
-async fn patiently<T, E: ProvideErrorMetadata, Call: Future<Output = Result<T, E>>>(
-    call: impl FnMut() -> Call,
-) -> Result<T, E> {
-    let pauses = ExponentialBuilder::new()
-        .with_min_delay(Duration::from_millis(250))
-        .with_max_delay(Duration::from_millis(500))
-        .with_max_times(40)
-        .with_jitter();
-    call.retry(pauses)
-        .when(|error| matches!(error.code(), Some("ThrottlingException" | "TooManyUpdates")))
-        .await
 }

@@ -133,7 +133,7 @@ pub async fn job(
         .filter_map(StepSpec::reader);
     job_spec.has_downstream = readers.any(|reader| reader.reads.contains(&job_spec.provisioner));
     provisioner.check_plan(job_spec.surgery.as_ref())?;
-    provisioner.check_expiry(&run, plangate_runner::now())?;
+    provisioner.check_expiry(&run, control.now())?;
     job_spec.arriving = arriving(control, &step, &job_spec).await?;
     let (project, preview) = (&configured.project, run.intent.options().preview);
     let runner_choice = project.admit(spec.team_of(&step), &job_spec.inputs.runner, preview)?;

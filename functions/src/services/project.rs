@@ -5,7 +5,6 @@ use std::sync::{Arc, PoisonError};
 use anyhow::{Result, anyhow};
 use plangate_pipeline::project::{Configuration, InForce, Project};
 use plangate_run::audit::AuditEntry;
-use plangate_runner::now;
 use plangate_spec::layout;
 
 use super::control::{Configured, Control};
@@ -49,7 +48,7 @@ impl Control {
         detail: impl ToString,
     ) -> Result<()> {
         self.records
-            .append(AuditEntry::new(now(), by, action, subject, detail))
+            .append(AuditEntry::new(self.now(), by, action, subject, detail))
             .await
     }
 }

@@ -5,6 +5,7 @@ use std::{collections::BTreeSet, time::Duration};
 use anyhow::{Context, Result, bail};
 use backon::{ConstantBuilder, Retryable};
 use futures::future::try_join_all;
+use plangate_aws::Unavailable;
 use plangate_base::{
     ProvisionerId, StepKey,
     sealed::{Protects, Scope, Sealed},
@@ -16,7 +17,6 @@ use plangate_run::{
     publication::Publication,
 };
 use plangate_spec::layout;
-use plangate_store::Unavailable;
 use serde_json::json;
 
 use super::{control::Control, parameters};

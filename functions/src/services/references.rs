@@ -4,13 +4,11 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Context, Result};
-use aws_sdk_ssm::error::ProvideErrorMetadata;
 use plangate_base::{ProvisionerId, RunId};
 use plangate_expression::{Expression, Known, Outputs, Producer};
 use plangate_plan::redact::Sensitive;
 use plangate_run::deploy::{self, Location, Locations};
 use plangate_spec::layout;
-use plangate_store::ServiceResult;
 
 use super::{control::Control, errors::refusal, outputs::published_by};
 
@@ -83,22 +81,13 @@ impl Control {
 
     /// The parameter's last version that holds `value`. Parameter Store keeps a hundred.
     async fn version_with(&self, parameter: &str, value: &str) -> Result<Option<i64>> {
-        let request = self
-            .ssm
-            .get_parameter_history()
-            .name(parameter)
-            .with_decryption(true);
-        let pages = match request.into_paginator().send().try_collect().await {
-            Err(error) if error.code() == Some("ParameterNotFound") => return Ok(None),
-            pages => pages
-                .blame("Parameter Store")
-                .context("reading a parameter's history")?,
-        };
-        let versions = pages.iter().flat_map(|page| page.parameters());
+        let history = self.ports.parameters.history(parameter).await;
+        let mut versions = history
+            .context("reading a parameter's history")?
+            .into_iter();
         Ok(versions
-            .filter(|version| version.value() == Some(value))
-            .map(|version| version.version)
-            .max())
+            .rfind(|(_, held)| held == value)
+            .map(|(version, _)| version))
     }
 
     /// `said` is a target's own words, after it was given `input`.

@@ -15,7 +15,6 @@ use plangate_run::{
     provisioner::Provisioner,
     registration::{PipelineVersion, Registration},
 };
-use plangate_runner::now;
 use plangate_spec::{ProvisionerSettings, layout};
 use plangate_store::{
     Attempts, Listing, Stored, Write,
@@ -127,8 +126,8 @@ async fn take_identifier(
         if ownership == Ownership::OnlyCheck {
             return Ok(provisioner.into_inner());
         }
-        provisioner.follow_lifetime(&caller.identity.name, now());
-        let check = provisioner.reschedule(&before, now());
+        provisioner.follow_lifetime(&caller.identity.name, control.now());
+        let check = provisioner.reschedule(&before, control.now());
         let warning = provisioner.schedule_warning(before.expires_at());
         let mut writes = outbox::writes(check.into_iter().chain(warning))?;
         writes.push(provisioner.write()?);
@@ -197,8 +196,8 @@ pub async fn as_registered(
             .map(|text| plangate_base::text::shorten(&text, 1000)),
         team,
         definition: Digest::of(serde_json::to_vec(definition)?),
-        created_at: now(),
-        updated_at: now(),
+        created_at: caller.control.now(),
+        updated_at: caller.control.now(),
         updated_by: caller.identity.name.clone(),
         triggers: checked.pipeline.triggers,
         provisioners: checked.provisioners.keys().cloned().collect(),
@@ -368,7 +367,7 @@ pub async fn put(
             writes = new_versions(control, before.as_ref(), &entry).await?;
             writes.push(
                 Stored::new(AuditEntry::new(
-                    now(),
+                    control.now(),
                     &caller.identity.name,
                     "register",
                     &entry.name,

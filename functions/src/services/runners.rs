@@ -1,19 +1,17 @@
 //! Starts a runner for a job.
 
 use anyhow::{Context, Result};
-use aws_sdk_lambda::{primitives::Blob, types::InvocationType};
+use plangate_aws::{Delivery, Invocation};
 use plangate_run::{
     event::{Event, StageEvent},
     steps::jobs::Launched,
     transition::RunnerStart,
 };
 use plangate_spec::{job::Purpose, placement::RunnerKind, protocol::RunnerEvent};
-use plangate_store::ServiceResult;
 
 use super::{
     control::Control,
     errors::{refusal, shortage},
-    settings::function,
 };
 
 impl Control {
@@ -54,28 +52,21 @@ impl Control {
             Purpose::Apply | Purpose::Recover | Purpose::CreateWorkspace => "apply-runner",
             Purpose::Script => "script-runner",
         };
-        let request = self
-            .lambda
-            .invoke()
-            .function_name(function(&self.settings.stack, runner))
-            .tenant_id(tenant);
         // Lambda accepts an event that it has no room for, and queues it. Only a call that waits is told of the throttle.
-        let ping = job.is_relaunch().then_some((
-            InvocationType::RequestResponse,
-            RunnerEvent::Ping { ping: true },
-        ));
-        for (kind, event) in ping
+        let ping = (Delivery::Answer, RunnerEvent::Ping { ping: true });
+        let launch = (Delivery::Event, RunnerEvent::Launch(launch.clone()));
+        for (delivery, event) in job
+            .is_relaunch()
+            .then_some(ping)
             .into_iter()
-            .chain([(InvocationType::Event, RunnerEvent::Launch(launch.clone()))])
+            .chain([launch])
         {
-            let call = request
-                .clone()
-                .invocation_type(kind)
-                .payload(Blob::new(serde_json::to_vec(&event)?));
-            if let Err(error) = call.send().await {
-                return shortage(error)
-                    .blame("Lambda")
-                    .context("launching a runner");
+            let invocation = Invocation {
+                tenant: Some(tenant.clone()),
+                ..self.invocation(runner, delivery, &event)?
+            };
+            if let Err(error) = self.ports.functions.invoke(invocation).await {
+                return shortage(error).context("launching a runner");
             }
         }
         Ok(Launched::Started { build: None })

@@ -13,7 +13,6 @@ use plangate_run::{
     provisioner::Provisioner,
     surgery,
 };
-use plangate_runner::now;
 use plangate_spec::{
     Action, GitReference, MOST_STAGES, Previewed, RunSpec, StateSource, adjust::Options, layout,
 };
@@ -45,7 +44,7 @@ pub async fn resolve(
         .collect();
     let changed = caller.control.provisioners(changed).await?;
     for record in &changed {
-        record.check_open(caller.project(), &spec, now())?;
+        record.check_open(caller.project(), &spec, caller.control.now())?;
         spec.owners
             .extend(record.owner_name().map(|owner| (record.id.clone(), owner)));
     }

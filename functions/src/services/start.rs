@@ -1,20 +1,17 @@
 //! Starting runs. Every command that changes anything is one.
 
-use std::{
-    collections::BTreeMap,
-    time::{Duration, Instant},
-};
+use std::{collections::BTreeMap, time::Duration};
 
 use anyhow::Result;
 use plangate_base::{Code, Digest, Failure, RunId, Span, StageKey};
 use plangate_run::{audit::AuditEntry, event::StageEvent, intent::Intent, run::Run};
-use plangate_runner::now;
 use plangate_spec::layout;
 use plangate_store::{
     Attempts, Stored,
     schema::{Key, Receipt},
 };
 use serde_json::Value;
+use tokio::time::Instant;
 
 use super::{caller::Caller, control::Control, outbox, specs};
 
@@ -42,13 +39,13 @@ impl Starter {
             confirms_destroy,
         } = self;
         let control = caller.control;
-        let id = new_id();
+        let id = new_id(control);
         let request = Digest::of(serde_json::to_vec(&(&intent, &variables, &retry_of))?);
         let receipt = key.map(|key| Receipt {
             key,
             request,
             run: id.clone(),
-            expires: now() + RECEIPT_LIFE,
+            expires: control.now() + RECEIPT_LIFE,
         });
         let (mut attempts, mut resolved) = (Attempts::default(), None);
         let run = loop {
@@ -63,7 +60,7 @@ impl Starter {
                         spec.always_ask();
                     }
                     // Every part is resolved now, so that all have the same pipeline and the same gates.
-                    let mut parts = spec.into_parts(new_id);
+                    let mut parts = spec.into_parts(|| new_id(control));
                     let ids = [&id]
                         .into_iter()
                         .chain(parts.iter().filter_map(|part| part.next.as_ref()));
@@ -78,17 +75,23 @@ impl Starter {
             };
             let run = Run {
                 retry_of: retry_of.clone(),
-                ..Run::new(id.clone(), spec, intent.clone(), &caller.identity, now())
+                ..Run::new(
+                    id.clone(),
+                    spec,
+                    intent.clone(),
+                    &caller.identity,
+                    control.now(),
+                )
             };
             let mut run = control.records.get_or(run).await?;
-            let mut writes = outbox::writes(run.news(now()))?;
+            let mut writes = outbox::writes(run.news(control.now()))?;
             let receipt = receipt
                 .clone()
                 .map(|receipt| Stored::new(receipt).write())
                 .transpose()?
                 .flatten();
             let audit = Stored::new(AuditEntry::new(
-                now(),
+                control.now(),
                 &caller.identity.name,
                 "start",
                 &id,
@@ -107,8 +110,11 @@ impl Starter {
     }
 }
 
-fn new_id() -> RunId {
-    let id = ulid::Ulid::from_parts(now().0.as_millisecond().unsigned_abs(), rand::random());
+fn new_id(control: &Control) -> RunId {
+    let id = ulid::Ulid::from_parts(
+        control.now().0.as_millisecond().unsigned_abs(),
+        (control.ports.random)(),
+    );
     id.to_string()
         .to_lowercase()
         .parse()
@@ -125,9 +131,9 @@ pub async fn go_on(control: &Control, ended: &RunId) -> Result<()> {
     loop {
         let mut run = control
             .records
-            .get_or(before.continued(id.clone(), &spec, now()))
+            .get_or(before.continued(id.clone(), &spec, control.now()))
             .await?;
-        let mut writes = outbox::writes(run.news(now()))?;
+        let mut writes = outbox::writes(run.news(control.now()))?;
         writes.push(run.write()?);
         if control.records.commit(writes, &mut attempts).await? {
             return set_off(control, &run).await;

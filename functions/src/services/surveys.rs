@@ -1,11 +1,10 @@
 //! Has a runner look at a commit. Terragrunt runs the repository's own commands for that, so no control function can.
 
 use anyhow::{Context, Result, ensure};
-use aws_sdk_lambda::primitives::Blob;
+use plangate_aws::{Delivery, Invocation};
 use plangate_base::{Code, Digest, Failure, Span};
 use plangate_pipeline::survey::{SurveyReply, Surveyed};
 use plangate_run::{outbox::Later, repository::BranchLock};
-use plangate_runner::now;
 use plangate_spec::{
     layout,
     network::Network,
@@ -13,12 +12,10 @@ use plangate_spec::{
     survey::{PipelineFile, Program, Question, SurveyRequest},
     toolchain::{Toolchain, not_pushed},
 };
-use plangate_store::ServiceResult;
 
 use super::{
     control::{Configured, Control},
     outbox::LIFE,
-    settings::function,
 };
 
 #[derive(Clone, Default)]
@@ -89,14 +86,10 @@ impl Control {
             .await?
             .git
             .ok_or_else(not_pushed)?;
-        let runner = function(
-            &self.settings.stack,
-            if wanted.commit.is_some() {
-                "preview-runner"
-            } else {
-                "plan-runner"
-            },
-        );
+        let runner = match wanted.commit {
+            Some(_) => "preview-runner",
+            None => "plan-runner",
+        };
         let mut request = SurveyRequest {
             url: project.whole_url(&wanted.url, wanted.connector.as_deref())?,
             branch: wanted.branch,
@@ -129,25 +122,20 @@ impl Control {
                     .await?,
                 );
             }
-            let event = serde_json::to_vec(&RunnerEvent::Survey {
+            let event = RunnerEvent::Survey {
                 survey: Box::new(request.clone()),
-            })?;
-            let call = self
-                .lambda
-                .invoke()
-                .function_name(&runner)
-                .tenant_id(&tenant)
-                .payload(Blob::new(event));
-            let answer = call
-                .send()
-                .await
-                .blame("Lambda")
-                .context("asking a runner to read the repository")?;
+            };
+            let invocation = Invocation {
+                tenant: Some(tenant.clone()),
+                ..self.invocation(runner, Delivery::Answer, &event)?
+            };
+            let answer = self.ports.functions.invoke(invocation).await;
+            let answer = answer.context("asking a runner to read the repository")?;
             ensure!(
-                answer.function_error.is_none(),
+                !answer.has_failed,
                 "the runner failed to read the repository"
             );
-            match serde_json::from_slice(answer.payload.unwrap_or_default().as_ref())? {
+            match serde_json::from_slice(&answer.payload)? {
                 SurveyReply::Done(surveyed) => return Ok(surveyed),
                 SurveyReply::Failed(failure) => return Err(failure.into()),
                 SurveyReply::NeedsTerragrunt => ensure!(
@@ -169,10 +157,10 @@ impl Control {
                 name,
                 busy_until: None,
             },
-            now() + LIFE,
+            self.now() + LIFE,
         );
         let take = |lock: &mut BranchLock| {
-            lock.busy_until.take_if(|until| *until < now());
+            lock.busy_until.take_if(|until| *until < self.now());
             Ok(*lock.busy_until.get_or_insert(until) == until)
         };
         // A message that is put off waits for the next tick, so a short wait here is the quicker way.

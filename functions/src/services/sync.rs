@@ -20,7 +20,6 @@ use plangate_run::{
     registration::Registration,
     repository::{FileProblem, MOST_LISTED, Synced},
 };
-use plangate_runner::now;
 use plangate_store::{
     Attempts,
     schema::{Collection, Key},
@@ -123,7 +122,7 @@ pub async fn take(
         *stored = Synced {
             asked: stored.asked,
             answered: asked.max(stored.answered),
-            at: Some(now()),
+            at: Some(control.now()),
             ..synced.clone()
         };
         Ok(())

@@ -42,7 +42,7 @@ impl Bucket {
             config = config.region(Region::new(region.to_owned()));
         }
         Ok(Self {
-            objects: Objects::new(&config.build(), bucket.to_owned()),
+            objects: Objects::in_s3(&config.build(), bucket.to_owned()),
             key: key.to_owned(),
         })
     }

@@ -351,6 +351,7 @@ impl Host for Bitbucket {
                         pullrequest.id,
                         HostKind::Bitbucket.account(&id),
                         verb,
+                        request.received_at,
                     )
                 });
                 Ok(Vec::from_iter(command))

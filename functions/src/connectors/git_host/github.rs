@@ -215,7 +215,8 @@ pub(super) fn read_event(
 ) -> Result<Option<Work>, Failure> {
     let command = |number: u64, user: User, verb: Verb| {
         let by = kind.account(&user.login);
-        (!user.is_a_bot()).then(|| webhook::command(repository.clone(), number, by, verb))
+        (!user.is_a_bot())
+            .then(|| webhook::command(repository.clone(), number, by, verb, request.received_at))
     };
     Ok(match event {
         "pull_request" => Some(webhook::pull_request(

@@ -295,8 +295,9 @@ impl Host for GitLab {
                 let verb =
                     Verb::read(&note.note).filter(|_| is_new && !note.system && !user.is_a_bot());
                 let by = HostKind::GitLab.account(&user.username);
-                verb.zip(merge_request)
-                    .map(|(verb, on)| webhook::command(repository, on.iid, by, verb))
+                verb.zip(merge_request).map(|(verb, on)| {
+                    webhook::command(repository, on.iid, by, verb, request.received_at)
+                })
             }
             _ => None,
         };

@@ -15,6 +15,7 @@ fn read(kind: HostKind, event: &'static str, body: &Value) -> Result<Vec<Work>, 
     }
     let body = body.to_string();
     let request = WebhookRequest {
+        received_at: plangate_base::Time(jiff::Timestamp::UNIX_EPOCH),
         connector: "host",
         headers: &headers,
         body: body.as_bytes(),

@@ -2,13 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use plangate_base::{Code, Failure, Secret, signature, text::shorten};
+use plangate_base::{Code, Failure, Secret, Time, signature, text::shorten};
 use plangate_pipeline::{
     comment_command::{CommentCommand, Verb},
     git_host::{PullRequestKey, Push, Repository, is_commit},
 };
 use plangate_run::outbox::Work;
-use plangate_runner::now;
 use reqwest::header::HeaderMap;
 use serde::de::DeserializeOwned;
 
@@ -18,11 +17,11 @@ pub fn pull_request(repository: Repository, number: u64) -> Work {
 }
 
 /// `by` is an account, such as `github:ada`.
-pub fn command(repository: Repository, number: u64, by: String, verb: Verb) -> Work {
+pub fn command(repository: Repository, number: u64, by: String, verb: Verb, at: Time) -> Work {
     Work::Command(CommentCommand {
         pull_request: PullRequestKey { repository, number },
         by,
-        at: now(),
+        at,
         verb,
     })
 }
@@ -51,6 +50,7 @@ pub struct WebhookRequest<'a> {
     pub connector: &'a str,
     pub headers: &'a HeaderMap,
     pub body: &'a [u8],
+    pub received_at: Time,
 }
 
 fn malformed() -> Failure {

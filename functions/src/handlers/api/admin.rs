@@ -1,7 +1,6 @@
 //! The project file, secrets and the audit trail.
 
 use anyhow::Result;
-use aws_sdk_secretsmanager::error::ProvideErrorMetadata;
 use axum::{
     Json,
     extract::{Query, State},
@@ -15,7 +14,6 @@ use plangate_pipeline::{
 use plangate_policy::Files;
 use plangate_run::audit::AuditEntry;
 use plangate_spec::layout;
-use plangate_store::ServiceResult;
 use plangate_store::schema::Collection;
 
 use super::{App, error::Answer, paging::Paging};
@@ -140,26 +138,7 @@ pub async fn set_secret(
     }
     caller.audit("set_secret", &name, "").await?;
     let id = layout::secret(&control.settings.stack, &name);
-    match control
-        .secrets
-        .put_secret_value()
-        .secret_id(&id)
-        .secret_string(value.expose())
-        .send()
-        .await
-    {
-        Err(error) if error.code() == Some("ResourceNotFoundException") => {
-            _ = control
-                .secrets
-                .create_secret()
-                .name(&id)
-                .secret_string(value.expose())
-                .send()
-                .await
-                .blame("Secrets Manager")?
-        }
-        stored => _ = stored.blame("Secrets Manager")?,
-    }
+    control.ports.secrets.put(&id, &value).await?;
     Ok(Json(SecretView { id }))
 }
 

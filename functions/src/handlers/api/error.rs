@@ -7,8 +7,8 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use plangate_api::ErrorBody;
+use plangate_aws::Unavailable;
 use plangate_base::{Code, Failure};
-use plangate_store::Unavailable;
 
 pub struct ApiError(anyhow::Error);
 

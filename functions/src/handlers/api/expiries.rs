@@ -9,7 +9,6 @@ use plangate_api::{ErrorBody, ExtendRequest, ProvisionerView};
 use plangate_base::{Code, Failure, ProvisionerId, RunId, Span, StageKey};
 use plangate_pipeline::project::Right;
 use plangate_run::{audit::AuditEntry, provisioner::Provisioner};
-use plangate_runner::now;
 use plangate_store::{Attempts, Stored};
 
 use super::{App, error::Answer};
@@ -32,9 +31,9 @@ pub async fn extend(
     let mut attempts = Attempts::default();
     let extended = loop {
         let mut record = control.records.get_or(provisioner.clone()).await?;
-        let at = record.extend(by, now())?;
+        let at = record.extend(by, control.now())?;
         let entry = AuditEntry::new(
-            now(),
+            control.now(),
             &caller.identity.name,
             "extend",
             &id,

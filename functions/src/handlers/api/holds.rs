@@ -8,7 +8,6 @@ use plangate_api::{ErrorBody, HoldRequest, ProvisionerView};
 use plangate_base::{Code, Failure, ProvisionerId};
 use plangate_pipeline::project::Right;
 use plangate_run::provisioner::{Hold, Provisioner};
-use plangate_runner::now;
 
 use super::{App, error::Answer};
 use crate::services::caller::Caller;
@@ -33,7 +32,7 @@ pub async fn hold(
     caller.audit("hold", &id, &request.comment).await?;
     let hold = Hold {
         by: caller.identity.name.clone(),
-        at: now(),
+        at: control.now(),
         comment: request.comment.trim().to_owned(),
     };
     let (record, _) = control

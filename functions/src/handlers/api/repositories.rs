@@ -11,7 +11,6 @@ use plangate_run::{
     outbox::{Message, Work},
     repository::Synced,
 };
-use plangate_runner::now;
 use plangate_store::Attempts;
 
 use super::{App, error::Answer};
@@ -41,7 +40,7 @@ pub async fn sync(State(control): App, caller: Caller, Path(name): Path<String>)
     caller.audit("sync", &name, "").await?;
     let message = Message::new(
         &random_hex(),
-        now(),
+        control.now(),
         Work::Sync {
             repository: name.clone(),
             by: caller.identity.name.clone(),

@@ -10,7 +10,6 @@ use plangate_run::{
     registration::Registration,
     slots::SlotKind,
 };
-use plangate_runner::now;
 use plangate_store::schema::Key;
 use serde_json::json;
 
@@ -45,14 +44,15 @@ pub async fn start(
         let line = control.read_line(&SlotKind::Checks, Some(longest)).await?;
         control.measure(
             "DriftCheckDelay",
-            due.until(now()).as_secs(),
+            due.until(control.now()).as_secs(),
             json!({"provisioner": id}),
         );
         if line.len() >= longest || drift::is_changing(control, id).await? {
             // Each try is paid for, so a check that has waited long asks less often.
-            let patience = (due.until(now()).as_secs() / 4).min(300);
+            let patience = (due.until(control.now()).as_secs() / 4).min(300);
             return Ok(vec![Message {
-                at: now() + Span::seconds(rand::random_range(5..30 + patience)),
+                at: control.now()
+                    + Span::seconds(5 + (control.ports.random)() as u64 % (25 + patience)),
                 tries: 0,
                 error: None,
                 ..message.clone()
@@ -71,12 +71,12 @@ pub async fn start(
             drift::record(
                 control,
                 id,
-                DriftCheck::new(None, None, Some(failure), now()),
+                DriftCheck::new(None, None, Some(failure), control.now()),
             )
             .await?;
         }
     }
     Ok(Vec::from_iter(
-        generation.and_then(|_| provisioner.next_check(now())),
+        generation.and_then(|_| provisioner.next_check(control.now())),
     ))
 }

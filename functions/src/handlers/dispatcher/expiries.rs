@@ -9,7 +9,6 @@ use plangate_run::{
     provisioner::{Expiry, Provisioner},
     run::Run,
 };
-use plangate_runner::now;
 use plangate_store::schema::Collection;
 
 use super::start_as;
@@ -63,11 +62,11 @@ pub async fn warn(
         told: None,
     };
     // However late the warning is, people have their time after it.
-    let due = at.max(now() + expiry.warning_time());
+    let due = at.max(control.now() + expiry.warning_time());
     Ok(vec![
         Message::new(
             &message.id,
-            now(),
+            control.now(),
             Work::Announce(record.expiry_notice(None)),
         ),
         Message::new(&message.id, due, destroy),
@@ -89,7 +88,7 @@ pub async fn destroy(
         let provisioner = id.clone();
         Message::new(
             &message.id,
-            now() + pause,
+            control.now() + pause,
             Work::Expire {
                 provisioner,
                 at,
@@ -118,7 +117,11 @@ pub async fn destroy(
             let mut next = vec![look_again(due.expiry.pause(), digest)];
             if digest != told {
                 let notice = due.record.expiry_notice(Some(&obstacle));
-                next.push(Message::new(&message.id, now(), Work::Announce(notice)));
+                next.push(Message::new(
+                    &message.id,
+                    control.now(),
+                    Work::Announce(notice),
+                ));
             }
             Ok(next)
         }

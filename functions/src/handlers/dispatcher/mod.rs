@@ -11,10 +11,7 @@ mod pushes;
 mod readers;
 mod statuses;
 
-use std::{
-    collections::BTreeSet,
-    time::{Duration, Instant},
-};
+use std::{collections::BTreeSet, time::Duration};
 
 use anyhow::Result;
 use futures::future::try_join_all;
@@ -25,9 +22,9 @@ use plangate_run::{
     outbox::{Message, Work},
     run::Run,
 };
-use plangate_runner::now;
 use plangate_store::{Attempts, Stored, schema::Key};
 use serde::Deserialize;
+use tokio::time::Instant;
 
 use crate::services::{
     caller::Caller,
@@ -95,7 +92,7 @@ async fn deliver_all(control: &'static Control, last_start: Instant) -> Result<(
 
 /// Returns false if another dispatcher has taken it.
 async fn attend(control: &'static Control, due: Stored<Message>) -> Result<bool> {
-    let message = outbox::taken(&due);
+    let message = outbox::taken(&due, control.now());
     let writes = vec![due.delete(), Stored::new(message.clone()).write()?];
     if !control
         .records
@@ -186,7 +183,7 @@ async fn perform(control: &'static Control, message: &Message) -> Result<Vec<Mes
     };
     Ok(work
         .into_iter()
-        .map(|work| Message::new(&message.id, now(), work))
+        .map(|work| Message::new(&message.id, control.now(), work))
         .collect())
 }
 

@@ -4,7 +4,6 @@ use anyhow::Result;
 use plangate_base::{Code, Failure, signature, urls::is_secure};
 use plangate_pipeline::project::{Topic, find};
 use plangate_run::{notice::Notice, outbox::Work};
-use plangate_runner::now;
 use serde_json::json;
 
 use crate::{services::control::Control, services::http};
@@ -58,7 +57,7 @@ pub async fn send(control: &Control, id: &str, name: &str, notice: &Notice) -> R
             let body =
                 json!({"type": notice.topic.event(), "data": control.stamp(notice.detail(page.as_deref()))})
                     .to_string();
-            let timestamp = now().0.as_second().to_string();
+            let timestamp = control.now().0.as_second().to_string();
             let signature = signature::standard(&secret, id, &timestamp, body.as_bytes());
             client
                 .post(url)

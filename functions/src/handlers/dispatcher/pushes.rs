@@ -17,7 +17,6 @@ use plangate_run::{
     repository::{LastPush, PushRun},
     run::Run,
 };
-use plangate_runner::now;
 use plangate_spec::{StageSpec, adjust::Options, survey::Question};
 
 use super::{
@@ -108,7 +107,7 @@ impl Look<'_> {
     }
 
     fn message(&self, work: Work) -> Message {
-        Message::new(self.id, now(), work)
+        Message::new(self.id, self.caller.control.now(), work)
     }
 
     /// The run of the pipeline's last push, or the part that it has come to, if it has not ended.
@@ -279,7 +278,7 @@ impl Look<'_> {
         });
         let verdicts: Vec<_> = pipelines
             .iter()
-            .map(|follower| self.pushed(follower).verdict(&has_changed, now()))
+            .map(|follower| self.pushed(follower).verdict(&has_changed, control.now()))
             .collect();
         let affected: BTreeSet<ProvisionerId> = verdicts
             .iter()

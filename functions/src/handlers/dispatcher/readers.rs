@@ -12,7 +12,6 @@ use plangate_run::{
     registration::Registration,
     run::Run,
 };
-use plangate_runner::now;
 use plangate_spec::{RunSpec, Shape, StageSpec, adjust::Options};
 use plangate_store::schema::Collection;
 
@@ -147,7 +146,9 @@ async fn stages_to_run(
             .records
             .change(Provisioner::new(id.clone()), owe)
             .await?;
-        if record.check_open(caller.project(), spec, now()).is_err()
+        if record
+            .check_open(caller.project(), spec, control.now())
+            .is_err()
             || record.baseline.as_ref().is_some_and(Baseline::is_undone)
         {
             stopped.insert(id.clone());

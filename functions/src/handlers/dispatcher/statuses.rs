@@ -11,7 +11,6 @@ use plangate_run::{
     run::Run,
     status::Status,
 };
-use plangate_runner::now;
 use serde_json::json;
 
 use super::readers;
@@ -42,7 +41,7 @@ pub async fn announce(
             next.push(Work::Check {
                 provisioner: provisioner.clone(),
                 generation: None,
-                due: now(),
+                due: control.now(),
             });
         }
         _ => {}

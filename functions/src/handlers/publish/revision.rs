@@ -13,7 +13,6 @@ use plangate_run::{
     revision::{Finished, Revision},
     steps::{Step, apply::Applied},
 };
-use plangate_runner::now;
 use plangate_spec::{StepSpec, job::PlanJobSpec, layout, report::Artefact, surgery::Surgery};
 use plangate_store::{Attempts, Stored, Write, schema::Key};
 
@@ -100,11 +99,16 @@ pub async fn record(
             break (provisioner, None);
         }
         // A plan with no changes has had no apply job to do this.
-        provisioner.hold_for(run, now());
+        provisioner.hold_for(run, control.now());
         let (revision, mut writes) = revise(control, &provisioner, &apply, job, &data_key).await?;
         provisioner.record(&apply, revision.as_ref());
         let expiry_before = provisioner.expires_at();
-        provisioner.restart_lifetime(&run.intent, planned.facts.destroy, apply.complete, now());
+        provisioner.restart_lifetime(
+            &run.intent,
+            planned.facts.destroy,
+            apply.complete,
+            control.now(),
+        );
         writes.extend(outbox::writes(provisioner.schedule_warning(expiry_before))?);
         let mut message = None;
         if let Some(outputs) = &outputs {
@@ -114,9 +118,9 @@ pub async fn record(
             };
             applied.changed_outputs = publication::changed(&before, outputs);
             let sealed = control.seal_outputs(&key, Some(id), outputs).await?;
-            let owed = provisioner.publish(outputs, sealed, &run.pipeline, now());
+            let owed = provisioner.publish(outputs, sealed, &run.pipeline, control.now());
             message = Some(match publication::is_quick_to_deliver(&before, outputs) {
-                true => outbox::taken(&owed),
+                true => outbox::taken(&owed, control.now()),
                 false => owed,
             });
         }
@@ -184,7 +188,7 @@ async fn revise(
         provisioner: id.clone(),
         number,
         step: apply.step.clone(),
-        at: now(),
+        at: control.now(),
         commit: facts.commit.clone(),
         complete: apply.complete,
         changed: facts.has_changes,

@@ -7,7 +7,6 @@ use plangate_run::{
     outbox::{Message, Work},
     thread::{Thread, remember},
 };
-use plangate_runner::now;
 
 use super::{
     applies, holds,
@@ -61,8 +60,12 @@ pub async fn carry_out(
                 text,
             }));
         }
-        let messages = work.into_iter().map(|work| Message::new(id, now(), work));
-        Ok(messages.chain(holds::next_look(thread)).collect())
+        let messages = work
+            .into_iter()
+            .map(|work| Message::new(id, control.now(), work));
+        Ok(messages
+            .chain(holds::next_look(thread, control.now()))
+            .collect())
     })
     .await
 }

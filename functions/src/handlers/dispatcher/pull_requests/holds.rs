@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use anyhow::Result;
-use plangate_base::{Code, Failure, ProvisionerId, Span, text::list};
+use plangate_base::{Code, Failure, ProvisionerId, Span, Time, text::list};
 use plangate_pipeline::{git_host::Push, project::Right};
 use plangate_run::{
     intent::Intent,
@@ -12,7 +12,6 @@ use plangate_run::{
     status::Status,
     thread::{Thread, remember},
 };
-use plangate_runner::now;
 
 use super::look::Look;
 use crate::{
@@ -23,11 +22,11 @@ use crate::{
 const BY: &str = "plangate:closed";
 
 /// While a pull request may hold anything its host is asked each hour, since a webhook can be lost.
-pub fn next_look(thread: &mut Thread) -> Option<Message> {
-    if thread.may_hold.is_empty() || thread.next_look.is_some_and(|due| due > now()) {
+pub fn next_look(thread: &mut Thread, now: Time) -> Option<Message> {
+    if thread.may_hold.is_empty() || thread.next_look.is_some_and(|due| due > now) {
         return None;
     }
-    let due = *thread.next_look.insert(now() + Span::minutes(60));
+    let due = *thread.next_look.insert(now + Span::minutes(60));
     Some(Message::new("look", due, Work::Preview(thread.key.clone())))
 }
 

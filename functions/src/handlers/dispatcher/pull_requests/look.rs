@@ -6,7 +6,6 @@ use anyhow::Result;
 use plangate_base::Span;
 use plangate_pipeline::{branch::Branch, git_host::PullRequestKey};
 use plangate_run::{outbox::Later, thread::Thread};
-use plangate_runner::now;
 
 use crate::{
     connectors::git_host::{GitHost, PullRequest, up_to_date},
@@ -58,22 +57,22 @@ pub async fn alone<T>(
         repository: up_to_date(control, &key.repository).await?,
         number: key.number,
     };
-    let fresh = || Thread::new(key.clone(), random_hex()[..16].to_owned(), now());
+    let fresh = || Thread::new(key.clone(), random_hex()[..16].to_owned(), control.now());
     let blank = Thread {
         key: key.clone(),
         busy_until: None,
         ..control.thread(&key).await?.unwrap_or_else(fresh)
     };
-    let until = now() + LIFE;
+    let until = control.now() + LIFE;
     for _ in 0..40 {
         let take = |thread: &mut Thread| {
-            thread.busy_until.take_if(|until| *until < now());
+            thread.busy_until.take_if(|until| *until < control.now());
             Ok(*thread.busy_until.get_or_insert(until) == until)
         };
         if let (mut thread, true) = control.records.change(blank.clone(), take).await? {
             thread.key = key;
             let result = work(&mut thread).await;
-            (thread.busy_until, thread.touched_at) = (None, now());
+            (thread.busy_until, thread.touched_at) = (None, control.now());
             control.records.replace(thread).await?;
             return result;
         }

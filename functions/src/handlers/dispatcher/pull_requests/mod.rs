@@ -19,7 +19,6 @@ use plangate_run::{
     status::Status,
     thread::{Followed, Thread, remember},
 };
-use plangate_runner::now;
 
 pub use self::commands::carry_out;
 use self::look::{Look, alone};
@@ -53,8 +52,10 @@ pub async fn attend(
         let work = push
             .into_iter()
             .chain(has_news.then(|| Work::Report(look.key.clone())));
-        let messages = work.map(|work| Message::new(id, now(), work));
-        Ok(messages.chain(holds::next_look(thread)).collect())
+        let messages = work.map(|work| Message::new(id, control.now(), work));
+        Ok(messages
+            .chain(holds::next_look(thread, control.now()))
+            .collect())
     })
     .await
 }

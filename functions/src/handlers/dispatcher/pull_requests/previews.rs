@@ -17,7 +17,6 @@ use plangate_run::{
     intent::{Cause, Intent, WorkingTree},
     thread::{Preview, Previews, Thread},
 };
-use plangate_runner::now;
 use plangate_spec::adjust::Options;
 
 use super::{edits, look::Look};
@@ -216,7 +215,7 @@ pub async fn asked_for(
                 .await?,
         );
         let new = match before {
-            Some(before) => new.after(before, is_partial, now()),
+            Some(before) => new.after(before, is_partial, look.caller.control.now()),
             None => new,
         };
         thread.previews.insert(name.clone(), new);
