@@ -10,7 +10,7 @@ from pathlib import Path
 
 # Lowest first.
 RULES = ["mask", "base", "expression", "plan", "spec", "pipeline", "run", "api"]
-LAYERS = [*RULES, "aws", "seal", "store", "policy", "runner", "page", "functions"]
+LAYERS = [*RULES, "aws", "seal", "store", "policy", "runner", "page", "functions", "in-process"]
 
 Module = tuple[str, ...]
 
@@ -84,7 +84,7 @@ def upward(folder: Path) -> Iterator[str]:
 
 
 def main() -> None:
-    crates = [*Path("crates").iterdir(), Path("page"), Path("functions")]
+    crates = [*Path("crates").iterdir(), Path("page"), Path("functions"), Path("tests/in-process")]
     faults = [fault for folder in crates for fault in upward(folder)]
     faults += [fault for folder in [*crates, Path()] for fault in circles(folder / "src")]
     sys.exit("\n".join(faults) or None)

@@ -6,7 +6,6 @@ pub mod audit;
 pub mod baseline;
 pub mod before_merge;
 pub mod commands;
-pub mod commit;
 pub mod decision;
 pub mod dependents;
 pub mod deploy;

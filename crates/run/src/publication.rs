@@ -67,7 +67,7 @@ pub struct Publication<'a> {
     pub outputs: &'a Outputs,
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Parameter {
     pub value: String,
     pub secure: bool,

@@ -13,6 +13,7 @@ mod signing;
 mod stages;
 mod stored;
 mod transfer;
+mod versioned;
 mod versions;
 
 pub use self::{
@@ -26,4 +27,5 @@ pub use self::{
     stages::{Stages, StoredStage},
     stored::Stored,
     transfer::Tampered,
+    versioned::{RecordVersion, Versioned},
 };

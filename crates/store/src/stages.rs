@@ -8,13 +8,10 @@ use std::{
 use anyhow::{Context, Result};
 use futures::{StreamExt, TryStreamExt, stream};
 use plangate_base::{Digest, RunId, StageKey};
-use plangate_run::{
-    commit::{Version, Versioned},
-    stage::{
-        Stage,
-        format1::StageFormat1,
-        item::{self, Overflow, StageItem},
-    },
+use plangate_run::stage::{
+    Stage,
+    format1::StageFormat1,
+    item::{self, Overflow, StageItem},
 };
 use plangate_spec::{RunSpec, StageSpec, layout};
 
@@ -24,6 +21,7 @@ use crate::{
     ports::{Item, Write},
     records::Records,
     schema::{Collection, Key},
+    versioned::{RecordVersion, Versioned},
 };
 
 const CACHE_BYTES: usize = 64 << 20;
@@ -103,7 +101,7 @@ impl Stages {
     }
 
     /// Stores the objects that the stage's item will name, and returns the item's write.
-    pub async fn write(&self, stage: &Stage, version: Version) -> Result<Write> {
+    pub async fn write(&self, stage: &Stage, version: RecordVersion) -> Result<Write> {
         let (item, overflow) = StageItem::of(stage)?;
         let objects: Vec<_> = overflow
             .into_iter()

@@ -3,12 +3,12 @@
 use std::ops::{Deref, DerefMut};
 
 use anyhow::Result;
-use plangate_run::commit::{Version, Versioned};
 
 use crate::{
     document,
     ports::{Condition, Item, Write},
     schema::{Collection, Key, Record},
+    versioned::{RecordVersion, Versioned},
 };
 
 /// A record, with its version and what it was when read.
@@ -43,7 +43,7 @@ impl<T: Record> Stored<T> {
         }
     }
 
-    fn version(&self) -> Version {
+    fn version(&self) -> RecordVersion {
         self.read.as_ref().map(|(version, _)| version.clone())
     }
 
@@ -80,7 +80,7 @@ impl<T> DerefMut for Stored<T> {
 
 impl Write {
     /// Saves a record that was read with `version`.
-    pub fn of<T: Record>(record: &T, version: Version) -> Result<Option<Self>> {
+    pub fn of<T: Record>(record: &T, version: RecordVersion) -> Result<Option<Self>> {
         if record.is_vacant() {
             return Ok(Self::deleting(record.key(), version));
         }
@@ -93,7 +93,7 @@ impl Write {
         Ok(Some(Self::of_item(item, version)))
     }
 
-    pub(crate) fn of_item(item: Item, version: Version) -> Self {
+    pub(crate) fn of_item(item: Item, version: RecordVersion) -> Self {
         Self {
             key: item.key.clone(),
             condition: version.map_or(Condition::Absent, Condition::HasVersion),
@@ -101,7 +101,7 @@ impl Write {
         }
     }
 
-    fn deleting(key: Key, version: Version) -> Option<Self> {
+    fn deleting(key: Key, version: RecordVersion) -> Option<Self> {
         Some(Self {
             key,
             condition: Condition::HasVersion(version?),

@@ -5,7 +5,6 @@ use futures::future::try_join_all;
 use plangate_aws::Unavailable;
 use plangate_base::{Code, Digest, Failure, Secret, Span, StageKey, Time, signature};
 use plangate_run::{
-    commit::Backend,
     event::{RunnerCall, StageEvent},
     job::Job,
     queue::{Queue, Resource},

@@ -18,9 +18,8 @@ use plangate_spec::{Action, DeployTarget};
 use serde_json::Value;
 
 use crate::services::{
-    control::{Control, random_hex},
+    control::{Control, random_hex, stage_spec},
     errors::refusal,
-    stages::stage_spec,
 };
 
 /// The errors that trying again cannot mend.

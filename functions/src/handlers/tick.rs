@@ -22,7 +22,10 @@ use plangate_store::{
 use super::deploy;
 use crate::{
     connectors::tickets::{self, Awaited},
-    services::{control::Control, issuer, outbox, stages::stage_spec},
+    services::{
+        control::{Control, stage_spec},
+        issuer, outbox,
+    },
 };
 
 pub async fn handle(control: &Control) -> Result<()> {

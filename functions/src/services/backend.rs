@@ -1,12 +1,9 @@
-//! The transition's records in DynamoDB, and its effects on AWS.
-
-use std::sync::Arc;
+//! What a commit reads and writes, and its effects.
 
 use anyhow::Result;
 use futures::future::try_join_all;
-use plangate_base::{RunId, Span, StageKey, Time};
+use plangate_base::{RunId, Span, StageKey};
 use plangate_run::{
-    commit::{Backend, Versioned},
     event::Event,
     queue::{Queue, Resource},
     run::{Run, StageReport},
@@ -14,23 +11,19 @@ use plangate_run::{
     stage::Stage,
     transition::{Effect, Limits, Write},
 };
-use plangate_spec::RunSpec;
 use plangate_store::{
-    Attempts, Listing, Stored,
+    Attempts, Listing, Stored, Versioned,
     schema::{Collection, Record},
 };
 
-use super::{control::Control, credentials::SESSION_SECONDS, stages::stage_spec};
+use super::{
+    control::{Control, stage_spec},
+    credentials::SESSION_SECONDS,
+};
 use crate::settings::Settings;
 
-impl Backend for Control {
-    type Error = anyhow::Error;
-
-    fn now(&self) -> Time {
-        Control::now(self)
-    }
-
-    fn limits(&self) -> Limits {
+impl Control {
+    pub fn limits(&self) -> Limits {
         let Settings {
             intervals,
             runner_timeout,
@@ -45,20 +38,17 @@ impl Backend for Control {
         }
     }
 
-    async fn spec(&self, run: &RunId) -> Result<Arc<RunSpec>> {
-        Control::spec(self, run).await
-    }
-
-    async fn read_run(&self, run: &RunId) -> Result<Versioned<Run>> {
+    pub async fn read_run(&self, run: &RunId) -> Result<Versioned<Run>> {
         Ok(self.run(run).await?.into_versioned())
     }
 
-    async fn read_stage(&self, key: &StageKey) -> Result<Versioned<Stage>> {
-        let spec = Control::spec(self, &key.run).await?;
+    /// A stage or a queue that has no record is read as a new one.
+    pub async fn read_stage(&self, key: &StageKey) -> Result<Versioned<Stage>> {
+        let spec = self.spec(&key.run).await?;
         self.stages.get(key, stage_spec(&spec, key)?).await
     }
 
-    async fn read_queues(&self, resources: Vec<Resource>) -> Result<Vec<Versioned<Queue>>> {
+    pub async fn read_queues(&self, resources: Vec<Resource>) -> Result<Vec<Versioned<Queue>>> {
         let reads: Vec<_> = resources
             .into_iter()
             .map(|resource| self.records.get_or(Queue::new(resource)))
@@ -70,7 +60,8 @@ impl Backend for Control {
             .collect())
     }
 
-    async fn read_line(&self, kind: &SlotKind, first: Option<usize>) -> Result<Vec<Place>> {
+    /// The `first` places in order, or else all.
+    pub async fn read_line(&self, kind: &SlotKind, first: Option<usize>) -> Result<Vec<Place>> {
         let collection = Collection::line(kind);
         let Some(limit) = first else {
             return self.records.all(collection).await;
@@ -85,11 +76,12 @@ impl Backend for Control {
         Ok(self.records.page(listing).await?.0)
     }
 
-    async fn read_reports(&self, run: &RunId) -> Result<Vec<StageReport>> {
+    pub async fn read_reports(&self, run: &RunId) -> Result<Vec<StageReport>> {
         self.records.all(Collection::reports(run)).await
     }
 
-    async fn write(&self, writes: Vec<Versioned<Write>>, tries: u32) -> Result<bool> {
+    /// Writes all if each record still has its version, and otherwise pauses and returns false. A report has no version.
+    pub async fn write(&self, writes: Vec<Versioned<Write>>, tries: u32) -> Result<bool> {
         let mut items = Vec::new();
         for Versioned { value, version } in writes {
             items.push(match value {
@@ -107,7 +99,8 @@ impl Backend for Control {
         self.records.commit(items, &mut Attempts(tries)).await
     }
 
-    async fn perform(&self, effect: Effect) -> Result<Option<Event>> {
+    /// Returns what came of it, if the record is to hear of that.
+    pub async fn perform(&self, effect: Effect) -> Result<Option<Event>> {
         match effect {
             Effect::Answer(answer) => self.answer(&answer).await,
             Effect::CallDispatcher => self.call_dispatcher().await,
@@ -115,9 +108,5 @@ impl Backend for Control {
             Effect::StartRunner(start) => return self.start_runner(&start).await,
         }
         Ok(None)
-    }
-
-    fn leave_for_sweeper(&self, error: anyhow::Error) {
-        tracing::warn!("leaving it for the sweeper: {error:#}");
     }
 }

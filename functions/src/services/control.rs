@@ -5,12 +5,12 @@ use std::sync::{Arc, Mutex};
 use anyhow::{Context, Result};
 use plangate_aws::{Delivery, Invocation};
 use plangate_base::{
-    Code, Digest, Failure, RunId, Time,
+    Code, Digest, Failure, RunId, StageKey, Time,
     sealed::{DataKey, Sealed, WrappedKey},
 };
 use plangate_pipeline::project::{Configuration, Project};
 use plangate_run::run::Run;
-use plangate_spec::{RunSpec, layout};
+use plangate_spec::{RunSpec, StageSpec, layout};
 use plangate_store::{Keys, Objects, Records, Stages, Stored, schema::Key};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
@@ -150,4 +150,9 @@ pub struct Configured {
     pub digest: Option<Digest>,
     pub configuration: Configuration,
     pub project: Project,
+}
+
+pub fn stage_spec<'a>(spec: &'a RunSpec, key: &StageKey) -> Result<&'a StageSpec> {
+    spec.stage(&key.stage)
+        .with_context(|| format!("run {} has no stage {}", key.run, key.stage))
 }

@@ -5,6 +5,7 @@ pub mod builds;
 pub mod cache;
 pub mod caller;
 pub mod commands;
+pub mod commit;
 pub mod control;
 pub mod credentials;
 pub mod deciding;

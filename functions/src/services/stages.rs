@@ -3,7 +3,6 @@
 use anyhow::{Context, Result, bail};
 use plangate_base::StageKey;
 use plangate_run::{
-    commit::{self, Committed},
     decision::Submission,
     event::{Event, StageEvent, TaskResult},
     machine::{Directive, MachineState, Task},
@@ -12,9 +11,12 @@ use plangate_run::{
     steps::Step,
     transition::Reply,
 };
-use plangate_spec::{RunSpec, StageSpec, StepSpec};
+use plangate_spec::{StageSpec, StepSpec};
 
-use super::control::Control;
+use super::{
+    commit::{self, Committed},
+    control::{Control, stage_spec},
+};
 
 /// A stage, with what a task needs to do its work.
 pub struct Loaded {
@@ -74,9 +76,4 @@ impl Control {
             _ => Ok(()),
         }
     }
-}
-
-pub fn stage_spec<'a>(spec: &'a RunSpec, key: &StageKey) -> Result<&'a StageSpec> {
-    spec.stage(&key.stage)
-        .with_context(|| format!("run {} has no stage {}", key.run, key.stage))
 }

@@ -22,7 +22,10 @@ use tokio::sync::Mutex;
 use utoipa::IntoParams;
 
 use super::{App, error::Answer, paging::bad_cursor};
-use crate::services::{caller::Caller, control::Control, stages::stage_spec};
+use crate::services::{
+    caller::Caller,
+    control::{Control, stage_spec},
+};
 
 /// With chunks of at most 144 KiB, a page fits Lambda's 6 MB even if every byte is escaped.
 const CHUNKS: i32 = 6;

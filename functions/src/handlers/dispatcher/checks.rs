@@ -3,7 +3,6 @@
 use anyhow::Result;
 use plangate_base::{ProvisionerId, Span, Time};
 use plangate_run::{
-    commit::Backend,
     drift::{DriftCheck, SCHEDULE},
     intent::Intent,
     outbox::Message,

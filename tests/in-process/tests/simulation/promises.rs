@@ -7,13 +7,16 @@ use plangate_run::{
     job::JobState,
     outbox::Work,
     queue::Resource,
+    slots::Place,
     stage::{Stage, StageStatus},
     status::{Status, StepStatus},
     steps::Step,
 };
-use plangate_spec::{Kind, job::Purpose, report::Report};
+use plangate_spec::{Kind, job::Purpose};
+use plangate_store::schema::Record;
+use serde_json::Value;
 
-use crate::cloud::{LIMITS, State};
+use crate::{records::Records, world::SLOTS};
 
 #[derive(Default)]
 pub struct Truth {
@@ -27,21 +30,6 @@ pub struct Truth {
     cut_off: BTreeSet<String>,
     /// The steps that have a runner which can write, with its provisioner.
     writing: Vec<(StepKey, Option<ProvisionerId>)>,
-    pub kept_reports: KeptReports,
-}
-
-/// The copies of their reports that applies left in the bucket.
-#[derive(Default)]
-pub struct KeptReports(BTreeMap<String, Report>);
-
-impl KeptReports {
-    pub fn get(&self, key: &StepKey) -> Option<&Report> {
-        self.0.get(&key.to_string())
-    }
-
-    pub fn insert(&mut self, key: StepKey, report: Report) {
-        self.0.insert(key.to_string(), report);
-    }
 }
 
 impl Truth {
@@ -87,29 +75,29 @@ impl Truth {
 }
 
 /// `stage` is as the broker's answer had it.
-pub fn at_a_claim(state: &mut State, stage: &Stage, purpose: Purpose) {
+pub fn at_a_claim(records: &mut Records, stage: &Stage, purpose: Purpose) {
     let step = stage.current().unwrap();
     let key = stage.key.step(&step.id);
-    state.truth.dead.remove(&key.to_string());
+    records.truth.dead.remove(&key.to_string());
     let retries = step.active().unwrap().attempt.retries;
     match (purpose, retries) {
         (Purpose::Recover, _) => {}
         (Purpose::Plan, _) if step.recheck().is_some() => {
-            state.truth.ended.remove(&key.to_string());
+            records.truth.ended.remove(&key.to_string());
         }
         (Purpose::Plan | Purpose::Script, Some(retries)) => {
             assert_eq!(
-                state.truth.ended.remove(&key.to_string()),
+                records.truth.ended.remove(&key.to_string()),
                 Some(false),
                 "{key} is tried again, and had not failed"
             );
-            state.truth.begin_once(
+            records.truth.begin_once(
                 &stage
                     .key
                     .step(&format!("{}-retry{retries}", step.id).parse().unwrap()),
             );
         }
-        _ => state.truth.begin_once(&key),
+        _ => records.truth.begin_once(&key),
     }
     if step.kind == Kind::Apply && step.id.as_str().starts_with("gated") {
         let gate = match step.id.as_str() {
@@ -127,23 +115,23 @@ pub fn at_a_claim(state: &mut State, stage: &Stage, purpose: Purpose) {
         other.stage() == stage.key || provisioner.is_some() && *provisioner == step.provisioner
     };
     // An admin's word that a runner is dead may come so late that it reaches the next one.
-    let is_any_lock_broken = state.stages.values().any(|stage| stage.value.lock_broken);
+    let is_any_lock_broken = records.stages.values().any(|stage| stage.lock_broken);
     assert!(
-        is_any_lock_broken || !state.truth.writing.iter().any(clashes),
+        is_any_lock_broken || !records.truth.writing.iter().any(clashes),
         "{key} began while another could still write"
     );
     if purpose.writes() {
-        state.truth.writing.push((key, step.provisioner.clone()));
+        records.truth.writing.push((key, step.provisioner.clone()));
     }
 }
 
-fn slots_are_kept_to(state: &State) {
-    let stages = || state.stages.values().map(|stage| &stage.value);
+fn slots_are_kept_to(records: &Records) {
+    let stages = || records.stages.values();
     let mut places: Vec<_> = stages().filter_map(|stage| stage.place.as_ref()).collect();
-    places.sort_by_key(|place| (place.kind.clone(), place.position()));
+    places.sort_by_key(|place| place.key());
     assert_eq!(
         places,
-        Vec::from_iter(state.places.values()),
+        Vec::from_iter(records.places.values()),
         "a line and a stage disagree"
     );
     let at_work = stages()
@@ -155,21 +143,21 @@ fn slots_are_kept_to(state: &State) {
         held,
         "a job runs with no slot, or a slot has no job"
     );
-    for (kind, _) in state.places.keys() {
+    for Place { kind, .. } in records.places.values() {
         let held = places
             .iter()
             .filter(|place| place.kind == *kind && !place.waits());
         assert!(
-            held.count() <= LIMITS.slots.of(kind),
+            held.count() <= SLOTS.of(kind),
             "more jobs run than there are slots"
         );
     }
 }
 
-pub fn after_a_commit(state: &State) {
-    slots_are_kept_to(state);
-    for stage in state.stages.values().map(|stage| &stage.value) {
-        let queues = state.queues.values().map(|queue| &queue.value);
+pub fn after_a_commit(records: &Records) {
+    slots_are_kept_to(records);
+    for stage in records.stages.values() {
+        let queues = records.queues.values();
         let stands_in =
             queues.filter(|queue| queue.entries.iter().any(|entry| entry.stage == stage.key));
         let resources: BTreeSet<Resource> = stands_in
@@ -196,7 +184,7 @@ pub fn after_a_commit(state: &State) {
                 .find(|step| step.fatal_error().is_some())
                 .unwrap();
             assert!(
-                state
+                records
                     .truth
                     .is_users_failure(&stage.key.step(&failed.id), failed),
                 "plangate's own trouble started a rollback: {failed:#?}"
@@ -205,14 +193,22 @@ pub fn after_a_commit(state: &State) {
     }
 }
 
-pub fn at_the_end(state: &State) {
-    assert!(state.queues.is_empty(), "a lock is still held");
-    assert!(state.places.is_empty(), "a slot is still held");
-    for run in state.runs.values().map(|run| &run.value) {
-        let stages = state
+/// Whether it is the apply of a plan with no changes, such as a rollback of nothing.
+fn had_nothing_to_do(stage: &Stage, step: &Step) -> bool {
+    let earlier = stage.steps.iter().take_while(|other| other.id != step.id);
+    let of_provisioner = earlier.filter(|other| other.provisioner == step.provisioner);
+    let plan = of_provisioner.filter_map(Step::planned).last();
+    step.kind == Kind::Apply && plan.is_some_and(|plan| !plan.facts.has_changes)
+}
+
+/// `events` are those that the bus has taken.
+pub fn at_the_end(records: &Records, events: &[(String, Value)]) {
+    assert!(records.queues.is_empty(), "a lock is still held");
+    assert!(records.places.is_empty(), "a slot is still held");
+    for run in records.runs.values() {
+        let stages = records
             .stages
             .values()
-            .map(|stage| &stage.value)
             .filter(|stage| stage.key.run == run.id);
         let mut is_all_done = true;
         for (stage, step) in
@@ -223,14 +219,14 @@ pub fn at_the_end(state: &State) {
             let is_passed_over = step.error().is_some() && step.fatal_error().is_none();
             if is_passed_over {
                 assert!(
-                    state.truth.is_users_failure(&key, step),
+                    records.truth.is_users_failure(&key, step),
                     "plangate's own trouble was passed over: {step:#?}"
                 );
             }
             is_all_done &= step.on_failure || has_succeeded || step.is_waived() || is_passed_over;
-            if has_succeeded && step.kind != Kind::Approval {
+            if has_succeeded && step.kind != Kind::Approval && !had_nothing_to_do(stage, step) {
                 assert_eq!(
-                    state.truth.ended.get(&key.to_string()),
+                    records.truth.ended.get(&key.to_string()),
                     Some(&true),
                     "{key} is said to have succeeded"
                 );
@@ -239,11 +235,11 @@ pub fn at_the_end(state: &State) {
             let is_given_up = run.cancelled_at.is_some()
                 && (step.error()).is_some_and(|error| error.message.contains("is not on record"));
             let is_called_off = stage.lock_broken || is_given_up;
-            if step.kind == Kind::Apply && state.truth.has_begun(&key) && !is_called_off {
+            if step.kind == Kind::Apply && records.truth.has_begun(&key) && !is_called_off {
                 assert!(step.applied().is_some(), "the apply {key} is not on record");
             }
             if let Some(error) = step.error().filter(|_| {
-                step.kind == Kind::Apply && state.truth.ended.get(&key.to_string()) == Some(&true)
+                step.kind == Kind::Apply && records.truth.ended.get(&key.to_string()) == Some(&true)
             }) {
                 assert!(
                     error.message.contains("The apply had failed") || is_called_off,
@@ -255,7 +251,7 @@ pub fn at_the_end(state: &State) {
         assert_eq!(run.error.is_none(), is_all_done);
 
         let told = || {
-            state
+            records
                 .outbox
                 .iter()
                 .map(|message| &message.work)
@@ -267,6 +263,10 @@ pub fn at_the_end(state: &State) {
                 .count(),
             1
         );
+        let is_its_end = |(kind, detail): &(String, Value)| {
+            kind == "Run Ended" && detail["run"] == run.id.as_str()
+        };
+        assert!(events.iter().any(is_its_end), "its end was never delivered");
         let statuses: Vec<(u32, Status)> = told()
             .filter_map(|work| match work {
                 Work::Status {

@@ -1,24 +1,103 @@
 //! Whatever a run holds, each of its items fits DynamoDB's 400 KB.
 
-use std::collections::BTreeSet;
+#![allow(clippy::unwrap_used)]
 
-use plangate_base::{Code, Failure, ProvisionerId, StageKey, Time};
-use plangate_pipeline::git_host::{PullRequestKey, Repository};
+use std::collections::{BTreeMap, BTreeSet};
+
+use plangate_base::{
+    Code, Digest, Failure, ProvisionerId, RunId, StageKey, StepKey, Time,
+    person::Person,
+    sealed::{Protects, Scope, Sealed, WrappedKey},
+};
+use plangate_pipeline::{
+    definition::Definition,
+    git_host::{PullRequestKey, Repository},
+    project::{Identity, Project},
+    resolve::{self, Start},
+};
 use plangate_run::{
     intent::{Cause, Intent},
+    job::Job,
     machine::{Cursor, Directive, MachineState},
     queue::{Queue, Resource},
-    run::StageReport,
+    run::{Run, StageReport},
     stage::{Stage, item::StageItem},
     status::{Outcome, Phase},
     steps::{Ended, Progress, StepState, script::ScriptStep},
 };
-use plangate_spec::{adjust::Options, job::Purpose};
-
-use crate::{functions::job, people::new_run};
+use plangate_spec::{
+    RunSpec,
+    adjust::Options,
+    job::{Grant, Purpose},
+};
 
 const LIMIT: usize = 400_000;
 const START: Time = Time(jiff::Timestamp::UNIX_EPOCH);
+
+/// A run of a pipeline with these `stages`, and the provisioners `a` and `b`.
+fn new_run(id: &RunId, stages: &str, now: Time) -> (Run, RunSpec) {
+    let text = format!(
+        "name: p\nprovisioners: {{a: {{source: {{git: /r}}}}, b: {{extends: a}}}}\nstages: {stages}"
+    );
+    let start = Start {
+        run: id,
+        starter: "starter",
+        automatic: false,
+        now,
+        variables: &BTreeMap::new(),
+        project: &Project::default(),
+    };
+    let spec = resolve::resolve(
+        &Definition {
+            text,
+            ..Definition::default()
+        },
+        &start,
+        &resolve::invalid,
+    )
+    .unwrap();
+    let starter = Identity {
+        name: "starter".to_owned(),
+        person: Person::unlisted("starter", "starter".to_owned()),
+        groups: Default::default(),
+        is_admin: false,
+    };
+    let intent = Intent::Run {
+        pipeline: spec.pipeline.clone(),
+        options: Default::default(),
+        cause: None,
+        definition: None,
+        working_tree: None,
+        only: None,
+    };
+    (Run::new(id.clone(), &spec, intent, &starter, now), spec)
+}
+
+fn job(step: StepKey, provisioner: Option<ProvisionerId>, purpose: Purpose) -> Job {
+    let key = WrappedKey {
+        wrapped: String::new(),
+        scope: Scope {
+            protects: Protects::Job,
+            step,
+            provisioner,
+        },
+    };
+    let grant = Grant {
+        job_spec: Sealed {
+            object: String::new(),
+            digest: Digest::of(""),
+            key: key.clone(),
+        },
+        input: None,
+        upload: None,
+        more_uploads: Default::default(),
+        reads_exports: false,
+        key,
+        permissions: Default::default(),
+        apply_permissions: Default::default(),
+    };
+    Job::new(purpose, grant)
+}
 
 fn size(value: &impl serde::Serialize) -> usize {
     serde_json::to_string(value).unwrap().len()

@@ -1,0 +1,153 @@
+//! One history, from an empty deployment until every run has ended and all is delivered.
+
+use std::{sync::Arc, time::Duration};
+
+use axum::http::Method;
+use plangate_base::{Digest, Time};
+use plangate_in_process::{Deployment, Setup, runners::Scripted};
+use plangate_run::slots::Slots;
+use plangate_spec::layout;
+use plangate_store::{Objects, schema::Collection};
+use serde_json::{Value, json};
+use tokio::{sync::Mutex, time::Instant};
+
+use crate::{
+    people, promises,
+    records::Records,
+    weather::{Climate, MINUTE, Weather},
+};
+
+pub const SLOTS: Slots = Slots {
+    runners: 2,
+    checks: 1,
+    builds: 1,
+};
+const PARAMETERS: [(&str, &str); 6] = [
+    ("HeartbeatSeconds", "15"),
+    ("LeaseSeconds", "60"),
+    ("RunnerTimeout", "600"),
+    ("RunnerSlots", "2"),
+    ("DriftSlots", "1"),
+    ("BuildSlots", "1"),
+];
+/// Far more than any history needs.
+const LONGEST: Duration = Duration::from_secs(3 * 24 * 3600);
+
+pub struct World {
+    pub deployment: Deployment,
+    pub weather: Arc<Weather>,
+    /// Whoever holds it registers the pipeline, and starts a run of that.
+    pub pipeline: Mutex<()>,
+}
+
+impl World {
+    /// By the admin. `None` if it fails, or is refused.
+    pub async fn call(&self, method: Method, path: &str, body: &Value) -> Option<Value> {
+        let (status, answer) = self.deployment.call("admin", method, path, body).await;
+        status.is_success().then_some(answer)
+    }
+
+    /// Tries until the API takes it.
+    pub async fn insist(&self, method: Method, path: &str, body: &Value) {
+        loop {
+            let (status, answer) = self
+                .deployment
+                .call("admin", method.clone(), path, body)
+                .await;
+            if status.is_success() {
+                return;
+            }
+            assert!(status.is_server_error(), "{path}: {answer}");
+            self.weather.sleep_below(MINUTE).await;
+        }
+    }
+
+    async fn set_up(&self) {
+        let (any, account) = (Digest::of(""), &self.deployment.account);
+        let objects = Objects::new(Arc::new(self.deployment.client()));
+        objects.put(&layout::tool(&any), Vec::new()).await.unwrap();
+        let toolchain = json!({"opentofu": {"1.11.5": any}, "default_opentofu": "1.11.5", "git": any, "providers": {}});
+        self.insist(Method::POST, "/toolchain", &toolchain).await;
+        account
+            .state()
+            .functions
+            .insert("f".to_owned(), self.weather.clone().deploy_target());
+    }
+
+    fn is_at_rest(&self) -> bool {
+        let outbox = Collection::outbox().partition;
+        let state = self.deployment.account.state();
+        assert_eq!(state.findings, [""; 0]);
+        let is_owed = state.data.items.keys().any(|key| key.partition == outbox);
+        !is_owed
+            && self
+                .weather
+                .records()
+                .runs
+                .values()
+                .all(|run| run.ended_at.is_some())
+    }
+}
+
+/// People answer whatever waits for them until `scenario` is over, and then until all is at rest.
+pub fn simulate(seed: u64, climate: Climate, scenario: impl AsyncFnOnce(&World)) -> Records {
+    let _seed = TellSeed(seed);
+    // The pauses between the tries of a commit come from this.
+    fastrand::seed(seed);
+    let mut runtime = tokio::runtime::Builder::new_current_thread();
+    runtime
+        .enable_time()
+        .start_paused(true)
+        .build_local(Default::default())
+        .unwrap()
+        .block_on(async {
+            let weather = Arc::new(Weather::new(seed, climate));
+            let deployment = Deployment::start(Setup {
+                parameters: &PARAMETERS,
+                now: Time(jiff::Timestamp::UNIX_EPOCH),
+                seed,
+                faults: weather.clone(),
+                runners: Arc::new(Scripted(weather.clone())),
+            });
+            weather.watch(&deployment.account);
+            let world = World {
+                deployment,
+                weather,
+                pipeline: Mutex::default(),
+            };
+            world.set_up().await;
+            let until_at_rest = async {
+                scenario(&world).await;
+                let end = Instant::now() + LONGEST;
+                while !world.is_at_rest() {
+                    assert!(
+                        Instant::now() < end,
+                        "a run never ended: {:#?}",
+                        world.weather.records().stages
+                    );
+                    tokio::time::sleep(Duration::from_secs(10)).await;
+                }
+            };
+            tokio::select! {
+                biased;
+                () = until_at_rest => {}
+                () = people::look_after_runs(&world) => {}
+            }
+            let records = std::mem::take(&mut *world.weather.records());
+            promises::at_the_end(&records, &world.deployment.account.state().events);
+            records
+        })
+}
+
+struct TellSeed(u64);
+
+impl Drop for TellSeed {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            eprintln!(
+                "PLANGATE_FIRST_SEED={} PLANGATE_HISTORIES=1 shows it again",
+                self.0
+            );
+        }
+    }
+}
