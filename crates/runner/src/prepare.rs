@@ -105,9 +105,11 @@ pub async fn fetch(job: &mut Job) -> Result<(Prepared, GitKeys)> {
         (Some(_), None) => BTreeMap::new(),
         (None, None) => values::fetch(&fetcher, &job_spec.inputs, &engine.module).await?,
     };
-    let sealed_source = sealed
-        .filter(|_| job_spec.since.is_none())
-        .map(|sealed| sealed.digest);
+    // A recheck must not seal it again: the earlier plan may stand, with the digest that it has on record.
+    let sealed_source = match &job_spec.since {
+        None => sealed.map(|sealed| sealed.digest),
+        Some(_) => job_spec.recheck.as_ref().and_then(|recheck| recheck.source),
+    };
     drop(keys);
     job.stopwatch.enter(JobPhase::Init);
     hooks::run(job, &engine, &job_spec, Moment::BeforeInit).await?;
