@@ -57,7 +57,7 @@ pub trait Machines: Send + Sync {
     async fn running(&self, machine: &str) -> Result<BTreeSet<String>>;
     /// `None` if it does not exist.
     async fn describe(&self, execution: &str) -> Result<Option<Execution>>;
-    /// Does nothing if it does not exist.
+    /// Does nothing if it has ended, or does not exist.
     async fn stop(&self, execution: &str, cause: &str) -> Result<()>;
     /// Whether its executions can be described, which an express machine's cannot.
     async fn is_standard(&self, machine: &str) -> Result<bool>;

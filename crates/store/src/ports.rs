@@ -79,6 +79,7 @@ pub trait Bucket: Send + Sync {
     fn name(&self) -> &str;
     /// Fails with `NoSuchKey`, `NoSuchVersion` or `InvalidArgument` if it is not there.
     async fn get(&self, key: &str, part: Part<'_>) -> Result<Object>;
+    /// Fails with `NotFound` if it is not there.
     async fn size(&self, key: &str) -> Result<u64>;
     async fn put(&self, key: &str, bytes: Bytes, mode: PutMode) -> Result<()>;
     /// For a file of any size, in constant memory.

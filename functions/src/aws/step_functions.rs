@@ -84,7 +84,12 @@ impl Machines for StepFunctions {
     async fn stop(&self, execution: &str, cause: &str) -> Result<()> {
         let input = json!({"executionArn": execution, "cause": cause});
         let stopped = self.call(execution, "StopExecution", input).await;
-        unless(&["ExecutionDoesNotExist"], stopped).map(drop)
+        let Err(error) = stopped else { return Ok(()) };
+        // Step Functions does not document its answer for one that has ended.
+        match self.describe(execution).await {
+            Ok(found) if found.as_ref().is_none_or(|found| found.status != "RUNNING") => Ok(()),
+            _ => Err(error),
+        }
     }
 
     async fn is_standard(&self, machine: &str) -> Result<bool> {

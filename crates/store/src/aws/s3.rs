@@ -218,7 +218,7 @@ impl Bucket for S3 {
         cursor: Option<&str>,
         limit: i32,
     ) -> Result<(Vec<Version>, Option<String>)> {
-        let (key, id) = cursor.and_then(|cursor| cursor.split_once(' ')).unzip();
+        let (key, id) = cursor.and_then(|cursor| cursor.rsplit_once(' ')).unzip();
         let request = (self.client.list_object_versions().bucket(&self.bucket))
             .prefix(prefix)
             .max_keys(limit)
