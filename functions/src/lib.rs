@@ -17,7 +17,7 @@ use serde_json::Value;
 use self::settings::{Settings, Variables};
 pub use self::{
     handlers::{api::openapi, handle, router},
-    services::control::Control,
+    services::{control::Control, openpgp},
 };
 
 /// Serves the function that the template names `handler`, until Lambda ends the process.

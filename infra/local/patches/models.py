@@ -146,6 +146,7 @@ def check(service: str, method: str, path: str, headers: Any, body: bytes, query
 def apply() -> None:
     @around(app, "_dispatch_service_request")
     async def _(original: Function, method: str, path: str, headers: Any, body: bytes, query: Any, *rest: Any) -> Any:
+        findings.request.set((path, body))
         scope = headers.get("authorization", "").split("/")
         service = scope[3] if len(scope) > 3 else ""
         if service not in SERVICES or not (found := check(service, method, path, headers, body, query)):

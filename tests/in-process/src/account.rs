@@ -96,6 +96,7 @@ pub struct ExecutionState {
     pub machine: String,
     pub name: String,
     pub input: Value,
+    pub started_at: Time,
     pub status: &'static str,
     pub thrown: Option<Thrown>,
     /// As GetExecutionHistory gives it.

@@ -1,4 +1,6 @@
-//! API Gateway. It takes a signature for what it says, and has no authorizer for tokens.
+//! API Gateway. It checks no signature: a request is from whom it says, and a token has the claims that it shows.
+
+use std::collections::BTreeMap;
 
 use axum::{
     Json,
@@ -7,6 +9,7 @@ use axum::{
     http::{Method, StatusCode},
     response::{IntoResponse, Response},
 };
+use base64::prelude::*;
 use lambda_http::request::RequestContext;
 use serde_json::{Value, json};
 use tower::ServiceExt;
@@ -25,10 +28,19 @@ impl Deployment {
             "api"
         };
         if function == "api" {
-            let Some(caller) = self.signer_of(&request) else {
+            let authorizer = match request.uri().path().starts_with("/jwt/") {
+                true => self
+                    .claims_of(&request)
+                    .map(|claims| json!({"jwt": {"claims": claims}})),
+                false => self
+                    .signer_of(&request)
+                    .map(|arn| json!({"iam": {"userArn": arn}})),
+            };
+            let Some(authorizer) = authorizer else {
                 return refuse(StatusCode::FORBIDDEN);
             };
-            let context = json!({"http": {"method": request.method().as_str()}, "authorizer": {"iam": {"userArn": caller}}});
+            let context =
+                json!({"http": {"method": request.method().as_str()}, "authorizer": authorizer});
             let context = RequestContext::ApiGatewayV2(serde_json::from_value(context).unwrap());
             request.extensions_mut().insert(context);
         }
@@ -53,6 +65,24 @@ impl Deployment {
         let signature = request.headers().get("authorization")?.to_str().ok()?;
         let key = signature.split_once("Credential=")?.1.split('/').next()?;
         self.account.state().principals.get(key).cloned()
+    }
+
+    /// Each as a string, if the token is for plangate and has not expired.
+    fn claims_of(&self, request: &Request) -> Option<BTreeMap<String, String>> {
+        let token = request.headers().get("authorization")?.to_str().ok()?;
+        let payload = BASE64_URL_SAFE_NO_PAD
+            .decode(token.split('.').nth(1)?)
+            .ok()?;
+        let claims: BTreeMap<String, Value> = serde_json::from_slice(&payload).ok()?;
+        let is_good = claims.get("aud")? == "plangate"
+            && claims.get("exp")?.as_i64()? > self.account.now().0.as_second();
+        let as_text = |value: Value| value.as_str().map_or(value.to_string(), str::to_owned);
+        is_good.then(|| {
+            claims
+                .into_iter()
+                .map(|(name, value)| (name, as_text(value)))
+                .collect()
+        })
     }
 
     /// A request of this IAM user's, with JSON both ways.

@@ -1,7 +1,7 @@
 //! A deployment in one process, for tests.
 //!
 //! The handlers, the router, the state machines' definitions, and each function's role, timeout and settings are the real ones.
-//! The services under them are in memory, and `tests/product/conformance.rs` holds those to the emulator's behaviour.
+//! The services under them are in memory, and `tests/product/stack/conformance` holds those to the emulator's behaviour.
 //! Time is Tokio's, so a test can pause it and move it.
 
 // A part that cannot go on fails its test, as an assertion would.
@@ -11,6 +11,7 @@ mod account;
 mod deployment;
 pub mod faults;
 mod gateway;
+mod listening;
 pub mod loopback;
 pub mod runners;
 mod services;

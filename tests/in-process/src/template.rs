@@ -66,7 +66,11 @@ pub fn functions(names: &BTreeMap<String, String>) -> Vec<FunctionSpec> {
         let variables = [globals, function]
             .into_iter()
             .filter_map(|one| one["Environment"]["Variables"].as_object());
-        let variables = variables.flatten().filter(|(_, value)| !value.is_array());
+        // One that has a condition is set only if `names` has the variable itself.
+        let variable = |(name, value): (&String, &Value)| match value {
+            Value::Array(_) => Some((name.clone(), names.get(name)?.clone())),
+            _ => Some((name.clone(), resolve(value))),
+        };
         let seconds = resolve(function.get("Timeout").unwrap_or(&globals["Timeout"]));
         let text = |key: &str| function[key].as_str().unwrap();
         FunctionSpec {
@@ -74,9 +78,7 @@ pub fn functions(names: &BTreeMap<String, String>) -> Vec<FunctionSpec> {
             handler: text("Handler"),
             role: role(text("Role").trim_end_matches(".Arn")),
             timeout: Duration::from_secs(seconds.parse().unwrap()),
-            variables: variables
-                .map(|(name, value)| (name.clone(), resolve(value)))
-                .collect(),
+            variables: variables.flatten().filter_map(variable).collect(),
         }
     };
     resources("AWS::Serverless::Function").map(spec).collect()

@@ -17,15 +17,17 @@ use tokio::{
 };
 
 use super::Runners;
-use crate::{account::REGION, loopback::listen, services::Client};
+use crate::{account::REGION, listening::listen, services::Client};
 
 const INVOCATIONS: &str = "/2018-06-01/runtime/invocation";
 
-/// The deployment must be served on [loopback](crate::loopback).
+/// The deployment must be served on loopback.
 pub struct Executable {
     pub program: PathBuf,
     /// Stands for `/tmp`. Runners that share it share their tools.
     pub disk: PathBuf,
+    /// The file of the authorities that the runner itself trusts.
+    pub certificates: PathBuf,
 }
 
 /// Gives the event once, and sends on what the function answers.
@@ -75,6 +77,7 @@ impl Runners for Executable {
             .arg0("bootstrap")
             .env_clear()
             .env("TMPDIR", &self.disk)
+            .env("SSL_CERT_FILE", &self.certificates)
             .envs([
                 ("_HANDLER", "runner"),
                 ("AWS_ACCESS_KEY_ID", "runner"),

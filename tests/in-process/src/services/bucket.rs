@@ -90,7 +90,13 @@ impl Bucket for Client {
     }
 
     async fn size(&self, key: &str) -> Result<u64> {
-        Ok(self.read(key, None).await?.len() as u64)
+        match self.read(key, None).await {
+            // The answer to a HEAD has no body that could name the error.
+            Err(error) if plangate_aws::cause(&error) == Some("NoSuchKey") => {
+                Err(refusal(S3, 404, "NotFound"))
+            }
+            read => Ok(read?.len() as u64),
+        }
     }
 
     async fn put(&self, key: &str, bytes: Bytes, mode: PutMode) -> Result<()> {

@@ -63,6 +63,7 @@ impl Machines for Client {
             machine: machine.to_owned(),
             name: name.to_owned(),
             input,
+            started_at: account.now(),
             status: "RUNNING",
             thrown: None,
             history: Vec::new(),

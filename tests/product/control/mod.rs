@@ -1,0 +1,29 @@
+//! The real handlers and state machines in this process, with a scripted runner. Each test has a deployment of its own.
+
+mod access;
+mod adoption;
+mod api;
+mod approvals;
+mod capacity;
+mod commands;
+mod expiry;
+mod from_git;
+mod gates;
+mod health;
+mod holds;
+mod isolation;
+mod locks;
+mod notices;
+mod outages;
+mod own_state;
+mod promotion;
+mod pull_requests;
+mod rechecks;
+mod rego;
+mod retries;
+mod roles;
+mod seen;
+mod side_doors;
+mod stages;
+mod stopping;
+mod stuck;

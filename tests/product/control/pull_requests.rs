@@ -1,0 +1,91 @@
+//! Pull requests and pushes, on stand-ins for GitHub, GitLab and Bitbucket.
+
+use serde_json::{Value, json};
+
+use crate::{
+    fixtures::pull_requests::{is_preview, with_a_branch},
+    support::*,
+};
+
+/// Merges the pull request, and returns the reviewers that its run counts.
+fn counted_reviewers(case: &Case, git_host: &GitHost) -> Value {
+    git_host.merge(1, "change");
+    let run = case.await_run("@ID@", |run| !is_preview(run));
+    run.ends("succeeded").view["intent"]["cause"]["merged"]["reviewers"].clone()
+}
+
+#[test]
+fn an_approval_from_before_a_rebase_does_not_count() {
+    for host in ["github", "bitbucket"] {
+        let case = Case::new("rebased");
+        let (git_host, _) = with_a_branch(&case, host);
+        git_host.pull_request(1, json!({"reviews": [{"user": "early"}]}));
+        git_host.git(&["commit", "--amend", "--message=rewritten"]);
+        git_host.pull_request(1, json!({}));
+        // GitHub gives times in whole seconds.
+        std::thread::sleep(std::time::Duration::from_secs(1));
+        git_host.pull_request(1, json!({"reviews": [{"user": "reviewer"}]}));
+        assert_eq!(
+            counted_reviewers(&case, &git_host),
+            json!([git_host.account("reviewer")])
+        );
+    }
+}
+
+#[test]
+fn approvals_count_on_a_gitlab_that_does_not_date_them() {
+    let case = Case::new("older");
+    let (git_host, _) = with_a_branch(&case, "gitlab");
+    git_host.pull_request(1, json!({"is_old": true, "reviews": [{"user": "early"}]}));
+    git_host.commit(&[("more.tf", "")]);
+    git_host.pull_request(1, json!({"reviews": [{"user": "reviewer"}]}));
+    assert_eq!(
+        counted_reviewers(&case, &git_host),
+        json!(["gitlab:reviewer"])
+    );
+}
+
+#[test]
+fn a_gitlab_status_joins_the_projects_own_pipeline_and_never_stands_in_for_it() {
+    let case = Case::new("joins");
+    let (git_host, head) = with_a_branch(&case, "gitlab");
+    git_host.pull_request(1, json!({"pipelines_must_succeed": true}));
+    git_host.announce(1, &head);
+    eventually("the preview's result", || {
+        let comments = git_host.pull_request(1, json!({}))["comments"].to_string();
+        comments.contains("succeeded").then_some(())
+    });
+    assert_eq!(git_host.pull_request(1, json!({}))["statuses"], json!([]));
+
+    // Another tool's status has made a newer pipeline, which a status with no id would join.
+    let pipeline = |sha: &str, reference: &str, source: &str| json!({"sha": sha, "ref": reference, "source": source});
+    let both = [
+        pipeline(&head, "change", "push"),
+        pipeline(&head, "change", "external"),
+    ];
+    git_host.pull_request(1, json!({"pipelines": both}));
+    git_host.announce(1, "again");
+    git_host.comments_once(1, &head, &["success"]);
+    let seen = git_host.pull_request(1, json!({}));
+    assert_eq!(column(&seen["statuses"], "pipeline"), ["push"]);
+
+    // A merged results pipeline runs on a commit of GitLab's own making.
+    let next = git_host.commit(&[("README.md", "text")]);
+    let tree = format!("{next}^{{tree}}");
+    let merge = git_host.git(&[
+        "commit-tree",
+        "-p",
+        "main",
+        "-p",
+        &next,
+        "-m",
+        "merge",
+        &tree,
+    ]);
+    let merged = pipeline(&merge, "refs/merge-requests/1/merge", "merge_request_event");
+    git_host.pull_request(1, json!({"pipelines": [merged]}));
+    git_host.announce(1, &next);
+    git_host.comments_once(1, &merge, &["success"]);
+    let seen = git_host.pull_request(1, json!({}));
+    assert!(!column(&seen["statuses"], "pipeline").contains(&"external"));
+}

@@ -1,0 +1,136 @@
+//! Many root modules in one repository.
+
+use serde_json::json;
+
+use crate::support::*;
+
+#[test]
+fn discover_finds_roots_and_environments_and_runs_them_in_the_order_of_their_remote_states() {
+    let case = Case::new("discover");
+    case.copy_example_to("monorepo", &case.id);
+    let pipeline = "
+name: @ID@
+discover:
+  - source: {path: .}
+    roots: ['@ID@/stacks/*']
+    exclude: ['*/stacks/dns']
+    environments: env/prod.tfvars
+    with: {hooks: {before_plan: echo <+discover.environment> >> @DIR@/seen}}
+";
+    case.write("pipeline.yaml", pipeline);
+    let run = case.run("awaiting_approval", &[]).approve_all();
+    assert_eq!(
+        run.planned(),
+        ["@ID@-stacks-network-prod", "@ID@-stacks-app-prod"]
+    );
+    assert_eq!(
+        case.outputs_of("@ID@-stacks-app-prod"),
+        json!({"servers": ["network-prod-a", "network-prod-b"]})
+    );
+    assert_eq!(case.read("seen"), "prod\nprod\n");
+
+    std::fs::remove_dir_all(case.path(&case.fill("@ID@/stacks/app"))).unwrap();
+    let registered = case.json(&["register", "pipeline.yaml"]).exits(0).json();
+    assert_eq!(
+        registered["left_behind"],
+        json!([case.fill("@ID@-stacks-app-prod")])
+    );
+    assert_eq!(
+        items(&crate::fixtures::surgery::addresses(
+            &case,
+            "@ID@-stacks-app-prod"
+        ))
+        .len(),
+        3
+    );
+}
+
+#[test]
+fn init_carries_over_an_atlantis_file_and_names_what_it_leaves_out() {
+    let case = Case::new("atlantis");
+    let atlantis = "
+version: 3
+automerge: true
+projects:
+  - {name: net, dir: a/b/c/d/e/f/net, workspace: prod, terraform_version: v1.9.8, workflow: own, autoplan: {enabled: true}}
+  - {name: app, dir: app, workspace: , depends_on: [net], apply_requirements: [approved, mergeable]}
+workflows:
+  own:
+    plan:
+      steps:
+        - run: ./generate.sh
+        - init: {extra_args: [-backend-config=prod.hcl]}
+        - plan: {extra_args: [-var-file, prod.tfvars, -parallelism=3]}
+        - run: conftest test $SHOWFILE
+";
+    for (name, content) in [
+        ("atlantis.yaml", atlantis),
+        ("a/b/c/d/e/f/net/main.tf", ""),
+        ("app/main.tf", "variable \"zones\" { type = list(string) }"),
+        ("app/.terraform-version", "1.10.5\r\n"),
+        ("unlisted/main.tf", ""),
+    ] {
+        case.write(&format!("infra/{name}"), content);
+    }
+    let notes = case.json(&["init", "infra"]).exits(0).json()["notes"].to_string();
+    ["`automerge`", "`autoplan`", "`mergeable`", "./unlisted"]
+        .iter()
+        .for_each(|word| assert_has(&notes, word));
+    let written: serde_json::Value =
+        plangate_pipeline::yaml::read(&case.read("infra/pipeline.yaml")).unwrap();
+    assert_eq!(written["variables"], json!({"zones": {"type": "list"}}));
+    let expected = json!({
+        "infra-a-b-c-d-e-f-net-prod": {
+            "source": {"path": "./a/b/c/d/e/f/net"}, "engine": "terraform@1.9.8", "workspace": "prod", "var_files": ["prod.tfvars"],
+            "backend_config_files": ["prod.hcl"], "flags": {"plan": ["-parallelism=3"]},
+            "hooks": {"before_init": ["./generate.sh"], "after_plan": ["conftest test $PLANGATE_PLAN_JSON"]},
+        },
+        "infra-app": {
+            "source": {"path": "./app"}, "engine": "terraform@1.10.5", "vars": {"zones": "<+pipeline.variables.zones>"},
+            "depends_on": ["infra-a-b-c-d-e-f-net-prod"], "approval": {"allow_starter": false},
+        },
+    });
+    assert_eq!(written["provisioners"], expected);
+    case.json(&["validate", "infra/pipeline.yaml"]).exits(0);
+    assert_eq!(
+        case.json(&["init", "--check", "infra"]).exits(1).json(),
+        json!({"missing": ["unlisted"]})
+    );
+}
+
+#[test]
+fn a_root_that_a_push_takes_away_is_told_of_and_left_standing() {
+    let case = Case::new("gone");
+    let git_host = GitHost::start(&case, "github");
+    case.open_channels();
+    stack().amend(json!({"teams": {&case.id: {"connectors": [case.id]}}}));
+    let [stays, goes] = ["stays", "goes"].map(|name| case.fill(&format!("@ID@/{name}/main.tf")));
+    let root = "resource \"terraform_data\" \"x\" {}";
+    git_host.commit(&[(&stays, root), (&goes, root)]);
+    // The command looks into the source with the user's own git.
+    let clone = format!(
+        "[url \"@DIR@/host/acme/infra\"]\ninsteadOf = {}",
+        git_host.url()
+    );
+    case.write("gitconfig", &clone);
+    let source = format!("{{git: '{}', connector: @ID@}}", git_host.url());
+    let pipeline = format!(
+        "name: @ID@\nteam: @ID@\ntriggers: {{push: run}}\ndiscover: [{{source: {source}}}]"
+    );
+    case.write("pipeline.yaml", &pipeline);
+    let mut register = case.command(&stack().exports, &["register", "pipeline.yaml"]);
+    register.env("GIT_CONFIG_GLOBAL", case.path("gitconfig"));
+    case.finish(register).exits(0);
+    case.expect("awaiting_approval", &["run", "@ID@"])
+        .approve_all();
+
+    git_host.git(&["rm", &goes]);
+    git_host.push(&[]);
+    let notice = case.notices("Pipeline Problem", 1).remove(0);
+    assert_has(text(&notice["text"]), &case.fill("@ID@-goes"));
+    assert_eq!(
+        crate::fixtures::surgery::addresses(&case, "@ID@-goes"),
+        json!(["terraform_data.x"])
+    );
+    assert_eq!(case.runs_of("@ID@").len(), 1);
+}

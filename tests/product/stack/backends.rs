@@ -1,0 +1,169 @@
+//! Stacks that keep their state in a backend of their own.
+
+use std::process::Command;
+
+use serde_json::json;
+
+use crate::support::*;
+
+const CONFIGURATION: &str = r#"
+terraform {
+  backend "s3" {
+    region                      = "us-east-1"
+    use_path_style              = true
+    use_lockfile                = true
+    skip_credentials_validation = true
+    skip_requesting_account_id  = true
+  }
+}
+variable "value" { default = "v1" }
+resource "terraform_data" "x" { input = var.value }
+output "value" { value = "${terraform.workspace} ${terraform_data.x.output}" }
+"#;
+
+/// With a bucket, a role that can only read, and one that can write.
+fn own_backend(name: &str, keys: &str) -> Case {
+    let roles = "roles: {plan: 'arn:aws:iam::000000000000:role/@ID@-read', apply: 'arn:aws:iam::000000000000:role/@ID@-write'}";
+    let pipeline = applying(&format!(
+        "source: {{path: ./tf}}\nvars: {{value: <+pipeline.variables.value>}}\n{roles}\n{keys}"
+    ));
+    let case = Case::with(name, &pipeline, CONFIGURATION);
+    case.write(
+        "tf/backend.hcl",
+        "bucket = \"@ID@\"\nkey = \"app.tfstate\"\n",
+    );
+    case.with_bucket()
+}
+
+/// The engine by itself, as its user ran it before.
+#[track_caller]
+fn tofu(case: &Case, arguments: &[&str]) {
+    let mut command = Command::new(installed("tofu"));
+    command
+        .env_clear()
+        .envs(&stack().exports)
+        .env("AWS_EC2_METADATA_DISABLED", "true")
+        .env("HOME", case.path(""));
+    command.args(arguments).current_dir(case.path("tf"));
+    case.finish(command).exits(0);
+}
+
+#[test]
+#[ignore = "slow: .ci/release runs it"]
+fn a_stack_in_its_own_s3_backend_is_adopted_changed_and_rolled_back_with_no_edit() {
+    let case = own_backend("own", "backend_config_files: [backend.hcl]");
+    tofu(&case, &["init", "-backend-config=backend.hcl"]);
+    tofu(&case, &["apply", "-auto-approve"]);
+
+    case.json(&["register", "pipeline.yaml"]).exits(0);
+    case.expect("succeeded", &["adopt", "@ID@"]);
+    case.run("succeeded", &["--var", "value=v2"]);
+    assert_eq!(case.outputs()["value"], "default v2");
+    tofu(&case, &["plan", "-detailed-exitcode", "-var=value=v2"]);
+    case.expect("succeeded", &["rollback", "@ID@"]);
+    assert_eq!(case.outputs()["value"], "default v1");
+    tofu(&case, &["plan", "-detailed-exitcode"]);
+}
+
+#[test]
+fn a_gated_role_creates_no_workspace_before_an_approval() {
+    let keys = "workspace: blue
+backend_config: {bucket: @ID@, key: app.tfstate}";
+    let case = own_backend("gated-space", keys);
+    let gated = case
+        .read("pipeline.yaml")
+        .replace(&case.fill("@ID@-write"), "behind-a-gate");
+    case.write("pipeline.yaml", &gated);
+    let run = case.run("failed", &[]);
+    assert_eq!(run.code(), "forbidden");
+    assert_has(run.message(), "behind a gate of the project");
+}
+
+#[test]
+#[ignore = "slow: .ci/release runs it"]
+fn a_missing_workspace_is_created_with_the_applys_credentials_and_never_by_a_preview() {
+    let keys = "workspace: blue
+backend_config: {workspace_key_prefix: spaces}
+backend_config_files: [{source: {path: ./tf}, paths: [backend.hcl]}, {content: 'key = \"<+pipeline.name>.tfstate\"'}]";
+    let case = own_backend("space", keys);
+    let state = || {
+        stack()
+            .aws
+            .s3(
+                "GET",
+                &case.id,
+                &case.fill("spaces/blue/@ID@.tfstate"),
+                Vec::new(),
+            )
+            .status
+    };
+    assert_eq!(
+        case.run("failed", &["--preview"]).code(),
+        "workspace_missing"
+    );
+    assert_eq!(state(), 404);
+    assert_has(
+        case.run("succeeded", &[]).logs(),
+        "Created the workspace blue",
+    );
+    let (_, resources) = stack().api(
+        "GET",
+        &case.fill("/provisioners/@ID@/resources"),
+        &[],
+        json!(null),
+    );
+    assert_eq!(resources["items"], json!(["terraform_data.x"]));
+    assert_eq!(
+        (state(), &case.outputs()["value"]),
+        (200, &json!("blue v1"))
+    );
+}
+
+#[test]
+#[ignore = "slow: .ci/release runs it"]
+fn a_rollback_creates_a_workspace_that_has_gone() {
+    let keys = "workspace: blue\nbackend_config: {bucket: @ID@, key: app.tfstate, workspace_key_prefix: spaces}";
+    let case = own_backend("gone", keys);
+    case.run("succeeded", &[]);
+    stack()
+        .aws
+        .s3("DELETE", &case.id, "spaces/blue/app.tfstate", Vec::new())
+        .ok();
+    let rollback = case.found(case.json(&["rollback", "@ID@", "--to", "1"]).json());
+    assert_has(rollback.logs(), "Created the workspace blue");
+    assert_eq!(
+        rollback.view["plans"][0]["changes"]["create"], 1,
+        "{}",
+        rollback.view
+    );
+}
+
+#[test]
+#[ignore = "slow: .ci/release runs it"]
+fn a_state_in_its_own_backend_is_pulled_listed_and_operated_on() {
+    let case = own_backend("ownstate", "backend_config_files: [backend.hcl]");
+    case.run("succeeded", &[]);
+    case.expect(
+        "succeeded",
+        &[
+            "state",
+            "mv",
+            "@ID@",
+            "terraform_data.x",
+            "terraform_data.y",
+        ],
+    );
+    let stored: serde_json::Value = serde_json::from_slice(
+        &stack()
+            .aws
+            .s3("GET", &case.id, "app.tfstate", Vec::new())
+            .ok(),
+    )
+    .unwrap();
+    assert_eq!(stored["resources"][0]["name"], "y");
+    assert_eq!(case.state()["resources"], stored["resources"]);
+    assert_eq!(
+        crate::fixtures::surgery::addresses(&case, "@ID@"),
+        json!(["terraform_data.y"])
+    );
+}
