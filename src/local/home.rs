@@ -17,6 +17,8 @@ use crate::terminal::progress;
 const INFRA: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/infra");
 const MACHINES: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/statemachines");
 const DEMO: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/examples/first-run");
+/// In [`INFRA`].
+const PATCH_FILES: &str = "local/patches/source";
 
 /// One command at a time works in it.
 pub struct Home {
@@ -105,8 +107,11 @@ impl Home {
             .join("pipeline.yaml"))
     }
 
-    /// A Python that has `requirements` installed.
-    pub(super) fn python(&self, requirements: &Path) -> Result<PathBuf> {
+    /// A Python that has what the unpacked `launcher` requires, with the emulator patched.
+    pub(super) fn python(&self, launcher: &Path) -> Result<PathBuf> {
+        let requirements = launcher.join("infra/local/requirements.txt");
+        let patches = INFRA.get_dir(PATCH_FILES).map(content).unwrap_or_default();
+        let installed = [fs::read(&requirements)?, patches].concat();
         let run = |command: &mut Command, message: &str, hint: &str| {
             let succeeded = command
                 .stdout(io::stderr())
@@ -118,7 +123,7 @@ impl Home {
                 Err(Failure::new(Code::Internal, message, hint))
             }
         };
-        let folder = self.cached("python", &fs::read(requirements)?, |folder| {
+        let folder = self.cached("python", &installed, |folder| {
             progress(format!(
                 "Installing the emulator and the package fetcher under {}",
                 self.path.display()
@@ -132,15 +137,21 @@ impl Home {
             )?;
             let mut pip = Command::new(folder.join("bin/python"));
             pip.args(["-m", "pip", "install", "--disable-pip-version-check"]);
-            pip.arg("--requirement").arg(requirements);
+            pip.arg("--requirement").arg(&requirements);
             // It takes minutes, so whoever watches sees pip's own progress.
             if !io::stderr().is_terminal() {
                 pip.arg("--quiet");
             }
-            Ok(run(
+            run(
                 &mut pip,
                 "pip could not install the emulator",
                 "check that PyPI is reachable, and that Python is 3.11 or later",
+            )?;
+            let script = launcher.join("infra").join(PATCH_FILES).join("apply.py");
+            Ok(run(
+                Command::new(folder.join("bin/python")).arg(script),
+                "the emulator could not be patched",
+                "check that the disk has room, and run the command again",
             )?)
         })?;
         Ok(folder.join("bin/python"))

@@ -51,7 +51,7 @@ impl Launcher {
     pub fn install(home: Home) -> Result<Self> {
         let folder = home.unpack_launcher()?;
         Ok(Self {
-            python: home.python(&folder.join("infra/local/requirements.txt"))?,
+            python: home.python(&folder)?,
             folder,
             home,
         })

@@ -1,23 +1,10 @@
-"""Changes to MiniStack's private code. Each fails at start-up if the code it expects has changed."""
+"""Wrappers around MiniStack's private functions. What no wrapper can change is in the patch files of `source`."""
 
 import functools
-import inspect
 from collections.abc import Callable
-from types import ModuleType
 from typing import Any
 
 Function = Callable[..., Any]
-
-
-def rewrite(module: ModuleType, name: str, replacements: dict[str, str], **helpers: Function) -> None:
-    """Recompiles a function with parts of its source replaced. The new text can call `helpers`."""
-    source = inspect.getsource(getattr(module, name))
-    for old, new in replacements.items():
-        if source.count(old) != 1:
-            raise RuntimeError(f"{module.__name__}.{name} does not hold {old!r} exactly once")
-        source = source.replace(old, new)
-    vars(module).update(helpers)
-    exec(compile(source, f"<patched {name}>", "exec"), vars(module))
 
 
 def around(owner: Any, name: str) -> Callable[[Function], None]:

@@ -8,7 +8,7 @@ from ministack.core.responses import error_response_json
 from ministack.services import lambda_svc
 from ministack.services.cloudformation import stacks
 
-from . import Function, around, rewrite
+from . import Function, around
 from .sandboxes import tenant
 
 PAYLOAD_LIMITS = {"Event": 1 << 20, "RequestResponse": 6 << 20}
@@ -24,12 +24,7 @@ def execute_when_admitted(function: Any, event: Any, expiry: float) -> Any:
 
 
 def apply() -> None:
-    rewrite(
-        lambda_svc,
-        "invoke_async_with_retry",
-        {"_execute_function(func, event)": "_execute_when_admitted(func, event, started + max_event_age)"},
-        _execute_when_admitted=execute_when_admitted,
-    )
+    lambda_svc._execute_when_admitted = execute_when_admitted
 
     @around(stacks, "_provision_resource")
     def _(original: Function, kind: str, logical_id: str, properties: Any, *rest: Any, **keywords: Any) -> Any:

@@ -11,11 +11,10 @@ from ministack.core import iam_evaluator, lambda_runtime
 from ministack.core.responses import error_response_json, get_region
 from ministack.services import stepfunctions
 
-from . import Function, around, rewrite
+from . import Function, around
 from .history import record_state
 
 PAYLOAD_LIMIT = 256 << 10
-MOST_ITERATIONS = 40
 
 
 def check_size(what: str, data: Any) -> None:
@@ -60,83 +59,9 @@ def pause_before_retry(retrier: Any, count: int, _execution: Any) -> float:
     return float(random.uniform(0, longest) if retrier.get("JitterStrategy") == "FULL" else longest)
 
 
-def patch_tasks() -> None:
-    rewrite(
-        stepfunctions,
-        "_execute_task",
-        {
-            '            _add_event(execution, "TaskScheduled", {\n                "taskScheduledEventDetails": {\n': (
-                "            attempt = _prepare_task(state_def, effective, raw_input, execution, ctx)\n"
-                '            _add_event(execution, "TaskScheduled", {\n                "taskScheduledEventDetails": {\n'
-                '                    "parameters": json.dumps(effective),\n'
-            ),
-            "            if _mock_throw is not None:\n": (
-                "            _add_event(execution, 'TaskStarted')\n            if _mock_throw is not None:\n"
-            ),
-            '            _add_event(execution, "TaskSucceeded", {\n': (
-                "            _check_size('result', task_result)\n"
-                '            _add_event(execution, "TaskSucceeded", {\n'
-            ),
-            'ctx["Task"]["Token"], state_def': 'ctx["Task"]["Token"], attempt',
-            "    while True:\n": (
-                "    while execution['status'] == 'RUNNING':\n"
-                "        if is_callback:\n"
-                "            ctx['Task'] = {'Token': new_uuid()}\n"
-            ),
-            "interval * (backoff ** count)": "_pause_before_retry(retrier, count, execution)",
-        },
-        _prepare_task=prepare_task,
-        _check_size=check_size,
-        _pause_before_retry=pause_before_retry,
-    )
-    rewrite(
-        stepfunctions,
-        "_invoke_with_callback",
-        {
-            "except _ExecutionError:\n            pass\n": (
-                "except _ExecutionError:\n            _task_tokens.pop(token, None)\n            raise\n"
-            ),
-            "evt.wait(timeout=timeout)": "_await_answer(evt, timeout, state_def)",
-        },
-        _await_answer=await_answer,
-    )
-    throttled = '"Lambda.TooManyRequestsException" if result.get("throttle") else body.get("errorType"'
-    rewrite(stepfunctions, "_call_lambda", {'body.get("errorType"': throttled})
-
-
 def apply() -> None:
-    patch_tasks()
-    rewrite(
-        stepfunctions,
-        "_run_sub_machine",
-        {
-            "while current_name:": "while current_name and execution['status'] == 'RUNNING':",
-            '        if state_type in ("Task", "Parallel", "Map"):\n': (
-                "        _record_state(execution, state_type, current_name, 'Entered', current_input)\n"
-                '        if state_type in ("Task", "Parallel", "Map"):\n'
-            ),
-            "                state_def, current_input, ctx)\n\n    return": (
-                "                state_def, current_input, ctx)\n"
-                "        _record_state(execution, state_type, ctx['State']['Name'], 'Exited', current_input)\n"
-                "    return"
-            ),
-        },
-        _record_state=record_state,
-    )
-    rewrite(
-        stepfunctions,
-        "_run_map_items",
-        {"ThreadPoolExecutor(max_workers=workers)": f"ThreadPoolExecutor(min(workers, {MOST_ITERATIONS}))"},
-    )
-    rewrite(
-        stepfunctions,
-        "_run_execution",
-        {
-            "time.sleep(0.15)": "time.sleep(0.01)",
-            # An execution keeps the definition that it began with.
-            'json.loads(sm["definition"])': 'json.loads(execution.setdefault("definition", sm["definition"]))',
-        },
-    )
+    for helper in (check_size, prepare_task, await_answer, pause_before_retry, record_state):
+        setattr(stepfunctions, f"_{helper.__name__}", helper)
 
     @around(stepfunctions, "_fail_execution")
     def _(original: Function, execution: Any, *cause: Any) -> None:

@@ -13,7 +13,7 @@ from ministack.core import iam_actions, iam_evaluator
 from ministack.core.responses import error_response_xml, get_region
 from ministack.services import s3, ssm, sts, tagging
 
-from . import Function, around, findings, rewrite, simulator
+from . import Function, around, findings, simulator
 
 VARIABLE = re.compile(r"\$\{([^}]+)\}")
 # The characters that a session's policies and tags may have between them. STS limits a compressed form that it does
@@ -138,18 +138,10 @@ def session_refusal(headers: Any, body: bytes) -> Any:
 
 
 def patch_contexts() -> None:
-    # Loopback stands in for TLS.
-    rewrite(
-        iam_evaluator,
-        "_resolve_condition_key",
-        {'if k == "aws:securetransport":': 'if k == "aws:securetransport":\n        return "true"'},
-    )
-    # The emulator looks for a resource's tags only if the role's own policies ask for them.
-    rewrite(
-        iam_evaluator,
-        "enforce",
-        {"_names_condition_key(principal.policies,": "_names_condition_key(sum(principal.limits, principal.policies),"},
-    )
+    @around(iam_evaluator, "_resolve_condition_key")
+    def _(original: Function, key: str, *rest: Any) -> Any:
+        # Loopback stands in for TLS.
+        return "true" if key.lower() == "aws:securetransport" else original(key, *rest)
 
     @around(iam_evaluator, "_first_match")
     def _(original: Function, context: Any, statements: Any, effect: str) -> Any:
@@ -189,8 +181,6 @@ def patch_contexts() -> None:
 
 def apply() -> None:
     patch_contexts()
-    # Every new session walks the others, while another thread may be adding one.
-    rewrite(sts, "_evict_expired_sessions", {"_sessions.items()": "_sessions.copy().items()"})
     plain_enforce = iam_evaluator.enforce
     around(iam_evaluator, "enforce")(enforce)
 

@@ -14,7 +14,6 @@ from typing import Any
 from ministack.core import iam_evaluator, lambda_runtime
 from ministack.services import lambda_svc, s3
 
-from . import rewrite
 from .simulator import text
 
 
@@ -47,9 +46,7 @@ def body_for_range(bucket: str, key: str, record: Any) -> Any:
 
 
 def apply() -> None:
-    whole = "_read_body(bucket_name, key, obj)"
-    ranged = f"_body_for_range(bucket_name, key, obj) if range_header else {whole}"
-    rewrite(s3, "_get_object", {whole: ranged}, _body_for_range=body_for_range)
+    s3._body_for_range = body_for_range
     lambda_runtime.queue = SimpleNamespace(**vars(queue) | {"Queue": PatientQueue})
     vars(socketserver)["ThreadingTCPServer"] = QuietServer
     # Two idle waits of 50 ms in every invocation: for a log line, and for a delayed acknowledgement.
