@@ -235,7 +235,10 @@ variables: {{deploy: true}}
     });
     stop(&run);
     eventually("the other stages to end", || {
-        (case.locks().is_empty() && case.executions()[0]["status"] == "ABORTED").then_some(())
+        let has_ended = case.locks().is_empty()
+            && case.executions()[0]["status"] == "ABORTED"
+            && run.show()["steps"][1]["status"] == "cancelled";
+        has_ended.then_some(())
     });
     assert_eq!(
         run.show()["status"],
