@@ -4,7 +4,7 @@ use std::{fs, process::Command};
 
 use serde_json::Value;
 
-use crate::{fixtures::adoption::TOP, support::*};
+use crate::support::*;
 
 #[test]
 fn the_commands_that_a_waiting_run_prints_work_while_several_approvals_wait() {

@@ -2,11 +2,11 @@ use std::thread;
 
 use serde_json::{Value, json};
 
-use crate::{fixtures::api::GATE, support::*};
+use crate::support::*;
 
 #[test]
 fn an_idempotency_key_starts_one_run_even_when_raced() {
-    let case = Case::with("idempotent", GATE, "");
+    let case = Case::with("idempotent", APPROVAL_ALONE, "");
     case.json(&["register", "pipeline.yaml"]).exits(0);
     let start = |note: &str| {
         case.stack().api(

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::{fixtures::rechecks::digest, support::*};
+use crate::support::*;
 
 #[test]
 fn a_gate_that_is_added_while_a_run_waits_must_be_met() {
@@ -10,7 +10,7 @@ fn a_gate_that_is_added_while_a_run_waits_must_be_met() {
     let run = case.run("awaiting_approval", &[]);
     stack().amend(json!({"gates": [{"provisioners": [case.id], "groups": ["security"], "allow_starter": false}]}));
     let again = run.approve().reaches("awaiting_approval");
-    assert_eq!(digest(&again), digest(&run));
+    assert_eq!(again.digest(), run.digest());
     assert_eq!(case.json(&["approve", &run.id]).refusal(), "forbidden");
     assert_eq!(case.read("applied"), "");
 

@@ -7,6 +7,8 @@ use std::{fs, path::Path};
 use plangate_in_process::template::{Access, Role, role, roles};
 use walkdir::WalkDir;
 
+use crate::support::TOP;
+
 /// Those that take a stage's events.
 const MOVERS: &str = "Api Next Lock Plan Policy Decide Approval Apply Script Deploy Rollback State Publish Finish Broker Tick Dispatcher";
 
@@ -146,7 +148,7 @@ fn each_role_may_make_every_write_of_its_function() {
 
 #[test]
 fn every_place_that_writes_has_a_row() {
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("functions/src");
+    let folder = Path::new(TOP).join("functions/src");
     let files = WalkDir::new(&folder)
         .into_iter()
         .map(|entry| entry.unwrap().into_path());

@@ -1,4 +1,4 @@
-use crate::{fixtures::stages::ECHO, support::*};
+use crate::support::*;
 
 #[test]
 fn the_stages_of_a_wave_run_side_by_side_and_a_failure_stops_only_later_waves() {

@@ -7,7 +7,7 @@ use plangate_plan::summary::PlanJson;
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 use serde_json::{Value, json};
 
-use crate::{fixtures::diffs::without_spacing, support::*};
+use crate::support::*;
 
 const CHANGING: &str = r##"
 variable "value" {}

@@ -43,7 +43,7 @@ fn workspaces_move_with_their_variables_and_nothing_changes_there_until_they_are
         &format!("{app}/configuration-versions"),
         json!({"attributes": {}}),
     );
-    let mut tar = Command::new("tar");
+    let mut tar = Command::new(program("tar"));
     tar.args([
         "-czf",
         &case.fill("@DIR@/app.tgz"),

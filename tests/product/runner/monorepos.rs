@@ -35,14 +35,7 @@ discover:
         registered["left_behind"],
         json!([case.fill("@ID@-stacks-app-prod")])
     );
-    assert_eq!(
-        items(&crate::fixtures::surgery::addresses(
-            &case,
-            "@ID@-stacks-app-prod"
-        ))
-        .len(),
-        3
-    );
+    assert_eq!(items(&case.addresses("@ID@-stacks-app-prod")).len(), 3);
 }
 
 #[test]
@@ -128,9 +121,6 @@ fn a_root_that_a_push_takes_away_is_told_of_and_left_standing() {
     git_host.push(&[]);
     let notice = case.notices("Pipeline Problem", 1).remove(0);
     assert_has(text(&notice["text"]), &case.fill("@ID@-goes"));
-    assert_eq!(
-        crate::fixtures::surgery::addresses(&case, "@ID@-goes"),
-        json!(["terraform_data.x"])
-    );
+    assert_eq!(case.addresses("@ID@-goes"), json!(["terraform_data.x"]));
     assert_eq!(case.runs_of("@ID@").len(), 1);
 }

@@ -1,6 +1,6 @@
 //! An approval holds only while its plan and its gates still stand.
 
-use crate::{fixtures::rechecks::digest, support::*};
+use crate::support::*;
 
 const LIMIT: &str = r#"
 variable "value" {}
@@ -36,7 +36,7 @@ fn a_plan_that_would_overwrite_a_hotfix_is_made_again_and_asks_again() {
         .exits(0);
     let second = first.reaches("awaiting_approval");
     assert_eq!(case.read("limit"), "hotfix");
-    assert_ne!(digest(&second), digest(&first));
+    assert_ne!(second.digest(), first.digest());
     let shown = case.plangate(&["show", &first.id]).exits(0).stdout;
     assert_has(
         &shown,
@@ -46,11 +46,11 @@ fn a_plan_that_would_overwrite_a_hotfix_is_made_again_and_asks_again() {
 
     let approve = |more: &[&str]| case.json(&[&["approve", &first.id], more].concat());
     assert_eq!(
-        approve(&["--digest", digest(&first)]).refusal(),
+        approve(&["--digest", first.digest()]).refusal(),
         "digest_mismatch"
     );
     assert_eq!(approve(&[]).refusal(), "conflict");
-    approve(&["--digest", digest(&second)]).exits(0);
+    approve(&["--digest", second.digest()]).exits(0);
     first.ends("succeeded");
     assert_eq!(case.read("limit"), "v2");
 
@@ -95,7 +95,7 @@ output "read" { value = terraform_data.read.output }
     let waiting = case.run("awaiting_approval", &[]);
     approve_late(&waiting);
     let ended = waiting.reaches("succeeded");
-    assert_eq!(digest(&ended), digest(&waiting));
+    assert_eq!(ended.digest(), waiting.digest());
     assert_has(text(&ended.view["steps"][0]["note"]), "and it stands");
 
     // A value that has really moved asks again. One that moves at every look, as a slow clock does, asks only once.
@@ -114,6 +114,8 @@ output "read" { value = terraform_data.read.output }
     approve_late(&run);
     run.reaches("succeeded");
     assert_eq!(case.outputs()["read"], "three");
+    // The revision of a plan that was made again has the source of the first.
+    case.json(&["drift", "check", "@ID@"]).exits(0);
 }
 
 #[test]

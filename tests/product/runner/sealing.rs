@@ -2,13 +2,13 @@ use std::io::Read;
 
 use serde_json::{Value, json};
 
-use crate::{fixtures::sealing::plan_object, support::*};
+use crate::support::*;
 
 #[test]
 fn a_plan_that_was_changed_or_swapped_is_refused() {
     let case = Case::with("tamper", PIPELINE, RECORDER);
     let first = case.run("awaiting_approval", &["--var", "value=plain-marker"]);
-    let sealed = stack().object(&plan_object(&first));
+    let sealed = stack().object(&first.plan_object());
     assert!(sealed.starts_with(b"PGSEAL"));
     assert_has(case.plangate(&["show", &first.id]).stdout, "plain-marker");
     // The marker would not show in compressed data either, so it is also looked for in what decompresses from any offset near the start.
@@ -27,11 +27,11 @@ fn a_plan_that_was_changed_or_swapped_is_refused() {
     }
     let mut changed = sealed.clone();
     changed[sealed.len() / 2] ^= 1;
-    stack().put_object(&plan_object(&first), changed);
+    stack().put_object(&first.plan_object(), changed);
     assert_eq!(first.approve().reaches("failed").code(), "plan_refused");
 
     let second = case.run("awaiting_approval", &[]);
-    stack().put_object(&plan_object(&second), sealed);
+    stack().put_object(&second.plan_object(), sealed);
     assert_eq!(second.approve().reaches("failed").code(), "plan_refused");
     assert_eq!(case.read("applied"), "");
     assert!(case.locks().is_empty());

@@ -1,6 +1,6 @@
 use serde_json::json;
 
-use crate::{fixtures::stages::ECHO, support::*};
+use crate::support::*;
 
 #[test]
 fn values_keep_their_types_and_stay_data_from_stage_to_stage() {

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::{fixtures::surgery::addresses, support::*};
+use crate::support::*;
 
 #[test]
 fn objects_are_imported_moved_and_removed_past_the_gate() {
@@ -20,14 +20,14 @@ fn objects_are_imported_moved_and_removed_past_the_gate() {
     );
     case.json(&["register", "pipeline.yaml"]).exits(0);
     let operate = |command: &[&str], counted: &str| {
-        let before = addresses(&case, "@ID@");
+        let before = case.addresses("@ID@");
         let run = case.expect("awaiting_approval", command);
         assert_eq!(
             run.view["plans"][0]["changes"][counted], 1,
             "{}",
             run.view["plans"]
         );
-        assert_eq!(addresses(&case, "@ID@"), before);
+        assert_eq!(case.addresses("@ID@"), before);
         run.approve().ends("succeeded");
     };
     operate(
@@ -49,7 +49,7 @@ fn objects_are_imported_moved_and_removed_past_the_gate() {
         "forget",
     );
     assert_eq!(
-        addresses(&case, "@ID@"),
+        case.addresses("@ID@"),
         json!(["terraform_data.old", "terraform_data.x[\"c\"]"])
     );
     assert_has(case.state().to_string(), "an ${id}");

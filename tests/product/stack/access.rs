@@ -118,17 +118,8 @@ fn a_team_can_use_only_what_is_granted_to_it() {
         );
     }
 
-    let broker = stack()
-        .aws
-        .request(
-            "lambda",
-            "GET",
-            "/2015-03-31/functions/plangate-broker/configuration",
-            &[],
-            Vec::new(),
-        )
-        .json();
-    let job_role = text(&broker["Environment"]["Variables"]["PLANGATE_JOB_ROLE"]);
+    let variables = stack().aws.variables_of("plangate-broker");
+    let job_role = text(&variables["PLANGATE_JOB_ROLE"]);
     case.write(
         "pipeline.yaml",
         &format!("name: @ID@\nteam: trusted\nsteps: [{{script: 'true', role: '{job_role}'}}]"),

@@ -2,7 +2,7 @@
 
 use std::{fs, path::Path, process::Command};
 
-use crate::{fixtures::adoption::TOP, support::*};
+use crate::support::*;
 
 #[test]
 #[ignore = "slow: .ci/release runs it"]

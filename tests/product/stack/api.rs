@@ -1,10 +1,10 @@
 use serde_json::Value;
 
-use crate::{fixtures::api::GATE, support::*};
+use crate::support::*;
 
 #[test]
 fn lists_come_in_pages_newest_first() {
-    let case = Case::with("pages", GATE, "");
+    let case = Case::with("pages", APPROVAL_ALONE, "");
     let mut runs: Vec<Run<'_>> = (0..3).map(|_| case.run("awaiting_approval", &[])).collect();
     runs.reverse();
     let (mut listed, mut cursor) = (Vec::new(), Some(String::new()));

@@ -7,7 +7,7 @@ use serde_json::json;
 use crate::{fixtures::archives::tree, support::*};
 
 fn tarred(case: &Case) -> Vec<u8> {
-    Command::new("tar")
+    Command::new(program("tar"))
         .args(["--create", "--gzip", "."])
         .current_dir(case.path("tree"))
         .output()

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::support::*;
 
@@ -162,8 +162,73 @@ fn a_state_in_its_own_backend_is_pulled_listed_and_operated_on() {
     .unwrap();
     assert_eq!(stored["resources"][0]["name"], "y");
     assert_eq!(case.state()["resources"], stored["resources"]);
-    assert_eq!(
-        crate::fixtures::surgery::addresses(&case, "@ID@"),
-        json!(["terraform_data.y"])
+    assert_eq!(case.addresses("@ID@"), json!(["terraform_data.y"]));
+}
+
+#[test]
+fn in_the_users_backend_our_dead_runners_lock_is_released_and_anyone_elses_is_named() {
+    let stack = stack();
+    let settings = format!(
+        "    lock_timeout: 2s
+    backend_config: {{bucket: @ID@, key: app.tfstate, use_lockfile: true, use_path_style: true}}
+    env: {{AWS_ACCESS_KEY_ID: {}, AWS_SECRET_ACCESS_KEY: '<+secrets.getValue(\"@ID@-key\")>'}}
+    vars:",
+        stack.exports["AWS_ACCESS_KEY_ID"]
     );
+    let case = Case::with(
+        "backend",
+        &trusted(&unattended().replace("    vars:", &settings)),
+        &format!("terraform {{\n backend \"s3\" {{}}\n}}\n{RECORDER}"),
+    );
+    case.create_secret("key", &stack.exports["AWS_SECRET_ACCESS_KEY"]);
+    let object = |method: &str, key: &str, body: Value| {
+        stack.aws.s3(
+            method,
+            &case.id,
+            key,
+            if body.is_null() {
+                Vec::new()
+            } else {
+                body.to_string().into_bytes()
+            },
+        )
+    };
+    object("PUT", "", Value::Null).ok();
+
+    let theirs = json!({"ID": "their-lock", "Operation": "OperationTypeApply", "Who": "someone@laptop", "Created": jiff::Timestamp::now().to_string()});
+    object("PUT", "app.tfstate.tflock", theirs.clone()).ok();
+    let run = case.run("failed", &[]);
+    assert_eq!(run.code(), "state_locked");
+    assert_has(run.message(), "someone@laptop");
+    assert_eq!(
+        object("GET", "app.tfstate.tflock", Value::Null).json(),
+        theirs
+    );
+    object("DELETE", "app.tfstate.tflock", Value::Null).ok();
+
+    case.write("hold", "");
+    let _kill = case
+        .inject(json!({"function": "apply-runner", "fault": "kill", "when": "@DIR@/applied", "timeout": 45}));
+    let run = case.run("failed", &[]);
+    assert_eq!(run.code(), "runner_lost");
+    assert_has(run.logs(), "Released the state lock");
+    assert_eq!(object("GET", "app.tfstate.tflock", Value::Null).status, 404);
+
+    case.remove("hold");
+    let run = case.run("succeeded", &[]);
+    let snapshot = case
+        .plangate(&[
+            "state",
+            "pull",
+            "@ID@",
+            "--version",
+            &format!("{}.main.apply.after", run.id),
+        ])
+        .exits(0)
+        .json();
+    assert_eq!(
+        snapshot["resources"],
+        object("GET", "app.tfstate", Value::Null).json()["resources"]
+    );
+    assert_eq!(case.state()["resources"], snapshot["resources"]);
 }

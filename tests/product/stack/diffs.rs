@@ -2,7 +2,7 @@
 
 use plangate_plan::summary::PlanJson;
 
-use crate::{fixtures::diffs::without_spacing, support::*};
+use crate::support::*;
 
 #[test]
 #[ignore = "slow: .ci/release runs it"]

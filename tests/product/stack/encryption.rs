@@ -36,7 +36,7 @@ fn an_encrypted_state_is_operated_on_and_stays_encrypted() {
         ],
     );
     assert_eq!(
-        crate::fixtures::surgery::addresses(&case, "@ID@"),
+        case.addresses("@ID@"),
         json!(["random_pet.name", "terraform_data.y"])
     );
     assert!(stored_state(&case)["encrypted_data"].is_string());

@@ -201,12 +201,7 @@ fn a_jobs_role_can_neither_sign_a_token_nor_publish_a_key() {
     case.run("succeeded", &[]);
     let job = stack().aws.with(Keys::of_process(&case.read("keys")));
 
-    let path = "/2015-03-31/functions/plangate-broker/configuration";
-    let broker = stack()
-        .aws
-        .request("lambda", "GET", path, &[], Vec::new())
-        .json();
-    let settings = &broker["Environment"]["Variables"];
+    let settings = stack().aws.variables_of("plangate-broker");
     for key in ["PLANGATE_ISSUER_KEY_A", "PLANGATE_ISSUER_KEY_B"] {
         let request = json!({"KeyId": settings[key], "Message": "eA==", "SigningAlgorithm": "RSASSA_PKCS1_V1_5_SHA_256"});
         stack().aws.call("TrentService.Sign", request.clone());

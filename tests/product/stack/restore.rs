@@ -134,17 +134,8 @@ fn a_new_stack_has_the_history_outputs_states_and_gates_of_one_that_was_deleted_
     };
     in_new("cancelled", &["wait", &waiting.id, "--until-done"]);
     assert_eq!(seen_in("restored"), before);
-    let settings = old
-        .aws
-        .request(
-            "lambda",
-            "GET",
-            "/2015-03-31/functions/restored-api/configuration",
-            &[],
-            Vec::new(),
-        )
-        .json();
-    let bucket = text(&settings["Environment"]["Variables"]["PLANGATE_BUCKET"]);
+    let variables = old.aws.variables_of("restored-api");
+    let bucket = text(&variables["PLANGATE_BUCKET"]);
     let status_of = |key: String| old.aws.s3("GET", bucket, &key, Vec::new()).status;
     assert_eq!([odd, deleted].map(status_of), [200, 404]);
 

@@ -198,13 +198,7 @@ fn off_lambda_a_dead_runner_loses_its_lease_leaves_no_engine_and_keeps_the_lock_
     });
     for case in &cases {
         case.await_file("applied", "v1");
-        assert!(
-            Command::new("kill")
-                .args(["-KILL", case.read("job").trim()])
-                .status()
-                .unwrap()
-                .success()
-        );
+        kill("-KILL", case.read("job").trim());
     }
     for (case, run) in cases.iter().zip(runs) {
         eventually("the lease to lapse", || {

@@ -1,4 +1,4 @@
-use crate::{fixtures::sealing::plan_object, support::*};
+use crate::support::*;
 
 #[test]
 #[ignore = "slow: .ci/release runs it"]
@@ -23,7 +23,7 @@ fn a_plan_of_fifty_megabytes_is_applied() {
         case.write(&format!("tf/parts/{index}"), &part);
     }
     let run = case.run("awaiting_approval", &[]);
-    assert!(stack().object(&plan_object(&run)).len() > 50 << 20);
+    assert!(stack().object(&run.plan_object()).len() > 50 << 20);
     assert_eq!(
         items(&run.show()["plans"][0]["summary"]["resources"]).len(),
         50

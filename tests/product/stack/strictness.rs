@@ -8,9 +8,9 @@ use crate::support::*;
 
 const LOOK_AROUND: &str = r#"
 try() { if "$@" >/dev/null 2>&1; then echo "can $*"; else echo "cannot $*"; fi; }
-try @DIR@/setpriv true
-try @DIR@/setpriv --pdeathsig TERM true
-try @DIR@/setpriv --no-new-privs true
+try @DIR@/prctl dumpable
+try @DIR@/prctl pdeathsig
+try @DIR@/prctl no-new-privs
 try touch /tmp/file
 for folder in / /var/task /usr/bin /etc /dev /home; do try touch $folder/file; done
 try ls /dev/shm
@@ -28,7 +28,10 @@ fn looking_around(name: &str) -> Case {
         "look",
         &LOOK_AROUND.replace("$PPID", "$(cut -d ' ' -f 4 /proc/$PPID/stat)"),
     );
-    fs::copy("/usr/bin/setpriv", case.path("setpriv")).unwrap();
+    let mut compiler = Command::new("cc");
+    compiler.arg(format!("{TOP}/tests/product/stack/prctl.c"));
+    compiler.arg("-o").arg(case.path("prctl"));
+    case.finish(compiler).exits(0);
     case
 }
 
@@ -44,7 +47,7 @@ fn a_function_has_lambdas_system_calls_user_files_and_programs() {
     assert_eq!(
         allowed,
         [
-            &case.fill("@DIR@/setpriv true"),
+            &case.fill("@DIR@/prctl dumpable"),
             "touch /tmp/file",
             "ls /usr/bin/sed"
         ]
@@ -86,7 +89,7 @@ fn without_user_namespaces_the_stack_starts_says_what_is_off_and_still_refuses_l
     ran.unwrap().exits(0);
     assert_has(
         case.read("seen"),
-        &case.fill("can @DIR@/setpriv true\ncannot @DIR@/setpriv --pdeathsig"),
+        &case.fill("can @DIR@/prctl dumpable\ncannot @DIR@/prctl pdeathsig"),
     );
 }
 

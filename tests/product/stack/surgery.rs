@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::{fixtures::surgery::addresses, support::*};
+use crate::support::*;
 
 const TWO: &str = "
 name: @ID@
@@ -34,7 +34,7 @@ fn a_move_that_is_cut_off_between_two_states_loses_nothing_and_is_ended_by_a_ret
     );
     drop(fault);
     assert_eq!(
-        [addresses(&case, "@ID@"), addresses(&case, "@ID@-b")],
+        [case.addresses("@ID@"), case.addresses("@ID@-b")],
         [json!(["terraform_data.x"]), json!(["terraform_data.y"])]
     );
     assert_has(
@@ -43,7 +43,7 @@ fn a_move_that_is_cut_off_between_two_states_loses_nothing_and_is_ended_by_a_ret
     );
 
     case.expect("succeeded", &["retry", &cut.id]);
-    assert_eq!(addresses(&case, "@ID@"), json!([]));
+    assert_eq!(case.addresses("@ID@"), json!([]));
     assert_has(
         case.plangate(&["state", "pull", "@ID@-b"]).exits(0).stdout,
         text(&id),

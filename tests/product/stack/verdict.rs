@@ -27,7 +27,7 @@ fn nor_in_the_slow_tests() {
 
 #[test]
 fn at_most_sixty_of_these_tests_hold_up_every_change() {
-    let files = walkdir::WalkDir::new(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/product/stack"));
+    let files = walkdir::WalkDir::new(format!("{TOP}/tests/product/stack"));
     let texts = files
         .into_iter()
         .flat_map(|file| std::fs::read_to_string(file.unwrap().path()));

@@ -203,6 +203,13 @@ impl Aws {
         self.request("s3", method, &format!("/{bucket}/{key}"), &[], body)
     }
 
+    /// The environment variables of a function.
+    pub fn variables_of(&self, function: &str) -> Value {
+        let path = format!("/2015-03-31/functions/{function}/configuration");
+        let mut configuration = self.request("lambda", "GET", &path, &[], Vec::new()).json();
+        configuration["Environment"]["Variables"].take()
+    }
+
     pub fn invoke(&self, function: &str, event: &Value) -> Reply {
         self.request(
             "lambda",

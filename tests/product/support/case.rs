@@ -4,8 +4,11 @@ use std::{
     fs,
     path::PathBuf,
     process::{Child, Command, Stdio},
-    sync::atomic::{AtomicUsize, Ordering},
-    time::{Duration, Instant},
+    sync::{
+        atomic::{AtomicUsize, Ordering},
+        mpsc::{self, RecvTimeoutError},
+    },
+    time::Duration,
 };
 
 use serde_json::{Value, json};
@@ -16,9 +19,9 @@ use super::{
     eventually,
     folders::shared_folder,
     in_process::{Runner, of_this_test},
-    items,
+    items, kill,
     levels::stack,
-    programs::program,
+    programs::{TOP, program},
     stack::{Exports, Platform, Stack},
     text,
 };
@@ -58,13 +61,7 @@ pub struct Background(Child);
 impl Background {
     /// Sends the signal, and returns the exit status.
     pub fn signal(mut self, signal: &str) -> Option<i32> {
-        assert!(
-            Command::new("kill")
-                .args([signal, &self.0.id().to_string()])
-                .status()
-                .unwrap()
-                .success()
-        );
+        kill(signal, &self.0.id().to_string());
         self.0.wait().unwrap().code()
     }
 }
@@ -182,7 +179,7 @@ impl Case {
 
     pub fn copy_example_to(&self, name: &str, folder: &str) {
         fs::create_dir_all(self.path(folder)).unwrap();
-        let example = format!("{}/examples/{name}/.", env!("CARGO_MANIFEST_DIR"));
+        let example = format!("{TOP}/examples/{name}/.");
         assert!(
             Command::new("cp")
                 .args(["-R", &example])
@@ -279,16 +276,17 @@ impl Case {
         let files = [(); 2].map(|()| tempfile::NamedTempFile::new().unwrap());
         let [stdout, stderr] = [0, 1].map(|index| Stdio::from(files[index].reopen().unwrap()));
         let mut child = command.stdout(stdout).stderr(stderr).spawn().unwrap();
-        let limit = Instant::now() + Duration::from_secs(420);
-        while child.try_wait().unwrap().is_none() {
-            if Instant::now() > limit {
-                child.kill().unwrap();
+        let (process, (ended, ending)) = (child.id().to_string(), mpsc::channel::<()>());
+        std::thread::spawn(move || {
+            if ending.recv_timeout(Duration::from_secs(420)) == Err(RecvTimeoutError::Timeout) {
+                kill("-KILL", &process);
             }
-            std::thread::sleep(Duration::from_millis(5));
-        }
+        });
+        let status = child.wait().unwrap();
+        drop(ended);
         let [stdout, stderr] = files.map(|file| fs::read_to_string(file).unwrap());
         Ran {
-            code: child.wait().unwrap().code().unwrap_or(-1),
+            code: status.code().unwrap_or(-1),
             stdout,
             stderr,
         }
@@ -359,6 +357,12 @@ impl Case {
         self.plangate(&["state", "pull", "@ID@"]).exits(0).json()
     }
 
+    /// Those in the state of the provisioner `id`.
+    #[track_caller]
+    pub fn addresses(&self, id: &str) -> Value {
+        self.json(&["state", "list", id]).exits(0).json()
+    }
+
     /// The runs of the pipeline `name`, newest first.
     pub fn runs_of(&self, name: &str) -> Vec<Value> {
         items(&self.json(&["runs", "--pipeline", name]).exits(0).json()).to_vec()
@@ -426,6 +430,17 @@ impl<'a> Run<'a> {
             .iter()
             .map(|plan| text(&plan["provisioner"]).replace(&self.case.id, "@ID@"))
             .collect()
+    }
+
+    /// That of its first plan.
+    pub fn digest(&self) -> &str {
+        text(&self.view["plans"][0]["digest"])
+    }
+
+    /// The key of its first plan in the bucket.
+    pub fn plan_object(&self) -> String {
+        let stage = text(&self.view["plans"][0]["stage"]);
+        format!("plans/{}/{stage}/plan/plan", self.id)
     }
 
     /// With its plans' summaries.

@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use super::{
     Aws, Keys, column,
     folders::shared_folder,
-    programs::{PROGRAM, home, home_named, npm_package, program},
+    programs::{PROGRAM, TOP, home, home_named, npm_package, program},
     stack::{Exports, Platform, Stack},
     text,
 };
@@ -56,7 +56,7 @@ pub fn second_home(name: &str) -> PathBuf {
 
 /// Has the emulator ask a second IAM evaluator about each call by the stack's roles.
 fn add_simulator(home: &Path) {
-    let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/servers/iam.mjs");
+    let script = Path::new(TOP).join("tests/servers/iam.mjs");
     let command = json!([program("node"), script, npm_package(SIMULATOR)]);
     fs::create_dir_all(home.join("stack")).unwrap();
     fs::write(home.join("stack/simulator.json"), command.to_string()).unwrap();
@@ -96,16 +96,8 @@ impl Stack {
 
         let exports: Exports = serde_json::from_value(local(&home, &["env"])).unwrap();
         let aws = Aws::new(&exports["AWS_ENDPOINT_URL"], Keys::of(&exports));
-        let function = aws
-            .request(
-                "lambda",
-                "GET",
-                "/2015-03-31/functions/plangate-api/configuration",
-                &[],
-                Vec::new(),
-            )
-            .json();
-        let setting = |name: &str| text(&function["Environment"]["Variables"][name]).to_owned();
+        let variables = aws.variables_of("plangate-api");
+        let setting = |name: &str| text(&variables[name]).to_owned();
         Self {
             bucket: setting("PLANGATE_BUCKET"),
             table: setting("PLANGATE_TABLE"),

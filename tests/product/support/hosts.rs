@@ -14,7 +14,7 @@ use serde_json::json;
 
 use super::{
     folders::folder_in_home,
-    programs::{install, path_with, python},
+    programs::{TOP, install, path_with, python},
     stack,
 };
 
@@ -31,11 +31,9 @@ impl Server {
     pub fn start(script: &str, arguments: &[&dyn AsRef<std::ffi::OsStr>]) -> Self {
         let mut python = Command::new(python());
         python.env("PATH", path_with("git"));
-        python.arg("-B").arg(
-            Path::new(env!("CARGO_MANIFEST_DIR"))
-                .join("tests/servers")
-                .join(script),
-        );
+        python
+            .arg("-B")
+            .arg(Path::new(TOP).join("tests/servers").join(script));
         let mut child = python
             .args(arguments)
             .stdin(Stdio::piped())

@@ -20,7 +20,10 @@ mod stack;
 mod targets;
 mod terminal;
 
-use std::time::{Duration, Instant};
+use std::{
+    process::Command,
+    time::{Duration, Instant},
+};
 
 use serde_json::Value;
 
@@ -36,19 +39,22 @@ pub use self::{
     hosts::{HOSTS_TOKEN, Server, checksum, hosts, zip},
     levels::stack,
     outside::outside,
-    programs::{PROGRAM, home, install, installed, program, provider, python},
+    programs::{PROGRAM, TOP, home, install, installed, program, provider, python},
     stack::exports_in,
 };
 
 /// Waits for something that must come true. The limit only turns a hang into a failure.
 pub fn eventually<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
     let limit = Instant::now() + Duration::from_secs(180);
+    // Most probes start a process, so one that must wait long is made seldom.
+    let mut pause = Duration::from_millis(100);
     loop {
         if let Some(found) = probe() {
             return found;
         }
         assert!(Instant::now() < limit, "gave up waiting for {what}");
-        std::thread::sleep(Duration::from_millis(100));
+        std::thread::sleep(pause);
+        pause = Duration::from_millis(700).min(pause * 5 / 4);
     }
 }
 
@@ -61,6 +67,13 @@ pub fn is_running(marker: &str) -> bool {
     commands
         .into_iter()
         .any(|command| String::from_utf8_lossy(&command).contains(marker))
+}
+
+/// Sends the signal, as in `-TERM`, to a process that the test has started.
+pub fn kill(signal: &str, process: &str) {
+    let mut shell = Command::new("sh");
+    shell.args(["-c", r#"kill "$0" "$1""#, signal, process]);
+    assert!(shell.status().unwrap().success());
 }
 
 pub fn text(value: &Value) -> &str {
@@ -89,6 +102,13 @@ pub fn assert_has(haystack: impl AsRef<str>, needle: &str) {
     );
 }
 
+pub fn without_spacing(text: &str) -> String {
+    text.split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+/// A configuration with no resource, whose output is its `value`.
+pub const ECHO: &str = "variable \"value\" {}\noutput \"value\" { value = var.value }";
+
 /// A configuration whose apply adds its `value` to the file `applied`. While a file `hold` exists, it does not finish.
 pub const RECORDER: &str = r#"
 variable "value" { default = "v1" }
@@ -111,6 +131,10 @@ provisioners:
     source: {path: ./tf}
     vars: {value: <+pipeline.variables.value>}
 ";
+
+/// A pipeline whose one step is an approval.
+pub const APPROVAL_ALONE: &str =
+    "name: @ID@\nvariables: {note: none}\nsteps: [{approval: <+pipeline.variables.note>}]\n";
 
 /// [`PIPELINE`] with no approval.
 pub fn unattended() -> String {

@@ -12,12 +12,15 @@ use std::{
 use super::folders::shared_folder;
 
 pub const PROGRAM: &str = env!("CARGO_BIN_EXE_plangate");
+/// The checkout.
+pub const TOP: &str = env!("CARGO_MANIFEST_DIR");
 
 /// Those that take the place of the machine's own, by the package of conda-forge that has them.
-const PACKAGES: [(&[&str], &str, &str); 4] = [
+const PACKAGES: [(&[&str], &str, &str); 5] = [
     (&["git"], "git", "2.56.0"),
     (&["curl"], "curl", "8.23.0"),
     (&["gpg", "gpgconf"], "gnupg", "2.5.18"),
+    (&["tar"], "tar", "1.35"),
     (&["node", "npm"], "nodejs", "24"),
 ];
 

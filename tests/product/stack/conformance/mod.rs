@@ -89,10 +89,9 @@ fn settings_of_its_own(case: &Case) -> Settings {
     aws.s3("PUT", &case.id, "?versioning", versioning.to_vec())
         .ok();
 
-    let path = "/2015-03-31/functions/plangate-api/configuration";
-    let mut function = aws.request("lambda", "GET", path, &[], Vec::new()).json();
-    function["Environment"]["Variables"]["AWS_REGION"] = json!("us-east-1");
-    let variables = serde_json::from_value(function["Environment"]["Variables"].take()).unwrap();
+    let mut variables = aws.variables_of("plangate-api");
+    variables["AWS_REGION"] = json!("us-east-1");
+    let variables = serde_json::from_value(variables).unwrap();
     let mut settings = Settings::read(Variables(variables)).unwrap();
     (settings.table, settings.bucket) = (case.id.clone(), case.id.clone());
     settings
