@@ -61,9 +61,8 @@ pub async fn run(job: &mut Job) -> Result<()> {
     };
     job.stopwatch.enter(JobPhase::Seal);
     // The source and the planned changes are for a revision, which only an apply makes.
-    if let Some(sealed) = prepared.sealed_source {
-        job.report.artefacts.insert(Artefact::Source, sealed);
-    } else if can_be_applied {
+    // A recheck leaves the source as it is sealed, since the earlier plan may stand.
+    if can_be_applied && prepared.job_spec.recheck.is_none() {
         job.send_folder(&prepared.folders, Artefact::Source, &source, is_generated)
             .await?;
     }

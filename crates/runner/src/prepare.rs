@@ -50,8 +50,6 @@ pub struct Prepared {
     /// Of its var files' sources.
     pub commits: BTreeMap<String, String>,
     pub asked_ahead: AskedAhead,
-    /// The digest of its source, if its own step has sealed that already.
-    pub sealed_source: Option<Digest>,
 }
 
 /// Private modules can be fetched until the keys are dropped.
@@ -104,11 +102,6 @@ pub async fn fetch(job: &mut Job) -> Result<(Prepared, GitKeys)> {
         (_, Some(recheck)) => recheck.commits.clone(),
         (Some(_), None) => BTreeMap::new(),
         (None, None) => values::fetch(&fetcher, &job_spec.inputs, &engine.module).await?,
-    };
-    // A recheck must not seal it again: the earlier plan may stand, with the digest that it has on record.
-    let sealed_source = match &job_spec.since {
-        None => sealed.map(|sealed| sealed.digest),
-        Some(_) => job_spec.recheck.as_ref().and_then(|recheck| recheck.source),
     };
     drop(keys);
     job.stopwatch.enter(JobPhase::Init);
@@ -166,7 +159,6 @@ pub async fn fetch(job: &mut Job) -> Result<(Prepared, GitKeys)> {
             commit: fetched.commit,
             commits,
             asked_ahead: AskedAhead::default(),
-            sealed_source,
         },
         keys,
     ))

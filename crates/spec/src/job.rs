@@ -99,9 +99,6 @@ pub struct Recheck {
     pub commits: BTreeMap<String, String>,
     /// Whether the outputs that it reads have changed, so that no new value can be put down to a clock.
     pub has_new_inputs: bool,
-    /// The digest of the source that the earlier plan sealed, if the job starts from a revision's instead.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub source: Option<Digest>,
 }
 
 impl PlanJobSpec {

@@ -30,7 +30,6 @@ pub async fn job(
 
     // A revision has its inputs as they were, and stays the source.
     let mut input = earlier.grant.input.clone();
-    let mut source = Some(artefact(Artefact::Source)?.digest);
     let mut has_new_inputs = false;
     if let Origin::Inputs(inputs) = origin {
         let fresh = plans::job_spec(control, step, provisioner, inputs, job_spec.destroy).await?;
@@ -40,14 +39,13 @@ pub async fn job(
         job_spec.upstream = fresh.upstream;
         // The providers are those that were sealed.
         (job_spec.inputs.flags.init).retain(|flag| !flag.starts_with("-upgrade"));
-        (input, source) = (Some(artefact(Artefact::Source)?), None);
+        input = Some(artefact(Artefact::Source)?);
     }
     job_spec.commit = planned.facts.commit.clone();
     job_spec.recheck = Some(job::Recheck {
         plan_json: artefact(Artefact::PlanJson)?.digest,
         commits: planned.facts.commits.clone(),
         has_new_inputs,
-        source,
     });
     let stem = format!("{}order", layout::step(step));
     let key = earlier.grant.key.clone();

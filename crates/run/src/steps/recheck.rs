@@ -4,7 +4,10 @@ use std::collections::BTreeSet;
 
 use plangate_base::Time;
 use plangate_plan::checks::{self, Finding};
-use plangate_spec::{StepSpec, report::Rechecked};
+use plangate_spec::{
+    StepSpec,
+    report::{Artefact, Rechecked},
+};
 
 use super::{
     Active, Attempt, Ending, Progress, Step, StepState,
@@ -18,12 +21,17 @@ impl PlanStep {
     /// Once a recheck's job has succeeded: how the step ends, unless its new plan is to be judged.
     pub(super) fn conclude_recheck(&mut self, attempt: &mut Attempt) -> Option<Ending> {
         let recheck = self.recheck.as_mut()?;
-        let job = self.job.as_ref()?;
+        let job = self.job.as_mut()?;
         let (earlier_job, earlier_plan) = *recheck.earlier.take()?;
         recheck.round = job.round;
         attempt.note = None;
-        match job.report()?.rechecked {
+        let report = job.report_mut()?;
+        match report.rechecked {
             Some(Rechecked::Different) | None => {
+                // The new plan is of the source that the earlier job sealed.
+                if let Some(source) = earlier_job.artefact(Artefact::Source) {
+                    report.artefacts.insert(Artefact::Source, source.digest);
+                }
                 recheck.replaced_for.append(&mut recheck.decided_by);
                 recheck.replaced_for = few(&recheck.replaced_for);
                 None

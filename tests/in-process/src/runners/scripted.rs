@@ -323,7 +323,9 @@ impl Runner<'_> {
             .put_document(&summary, &shown.summary(&sensitive))
             .await?;
         self.report.artefacts.insert(Artefact::Summary, summary);
-        self.save(Artefact::Source, &"the configuration").await?;
+        if job_spec.recheck.is_none() {
+            self.save(Artefact::Source, &"the configuration").await?;
+        }
         self.save(Artefact::Plan, plan).await?;
         self.save(Artefact::PlannedChanges, &planned_changes)
             .await?;
