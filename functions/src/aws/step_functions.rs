@@ -49,7 +49,8 @@ impl Machines for StepFunctions {
             ),
         };
         let sent = self.0.call(operation, input).await;
-        unless(&["TaskTimedOut", "TaskDoesNotExist"], sent).map(drop)
+        // Nothing waits on such a token, and no later try would change that.
+        unless(&["TaskTimedOut", "TaskDoesNotExist", "InvalidToken"], sent).map(drop)
     }
 
     async fn running(&self, machine: &str) -> Result<BTreeSet<String>> {
