@@ -58,6 +58,10 @@ provisioners:
   @ID@-network: {source: {path: ./live, folder: network}, tools: [terragrunt]}
 ";
     case.write("pipeline.yaml", pipeline);
+    // The command fetches a Terragrunt of its own the first time, and for that it must trust the machine's authorities.
+    let mut first = case.command(&stack().exports, &["register", "pipeline.yaml"]);
+    first.env_remove("SSL_CERT_FILE");
+    case.finish(first).exits(0);
     let preview = case.run("succeeded", &["--preview", "--stage", "@ID@"]);
     assert_has(
         preview.view["plans"][0]["findings"].to_string(),
