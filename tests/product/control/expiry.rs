@@ -1,8 +1,13 @@
 //! Provisioners with `expires_after`.
 
+use std::time::Duration;
+
 use serde_json::Value;
 
 use crate::{fixtures::expiry::expiry_of, support::*};
+
+/// Longer than any of these environments has, and than the tick needs to see that.
+const A_WHILE: Duration = Duration::from_secs(20);
 
 fn is_by_expiry(run: &Value) -> bool {
     run["starter"] == "plangate:expiry"
@@ -34,6 +39,7 @@ steps: [{apply: @ID@-net-<+pipeline.variables.branch>}, {apply: @ID@-app}]
         "EXPIRES AT",
     );
 
+    stack().pass(A_WHILE);
     let notice = |id: &str, words: &str| {
         eventually(&format!("a notice of {id} with {words:?}"), || {
             let mut notices = case.notices("Provisioner Expiring", 1).into_iter();
@@ -50,6 +56,7 @@ steps: [{apply: @ID@-net-<+pipeline.variables.branch>}, {apply: @ID@-app}]
     assert_eq!(case.outputs_of(&net)["value"], "v1");
 
     case.json(&["release", &app]).exits(0);
+    stack().pass(A_WHILE * 2);
     eventually("both to be gone", || {
         (expiry_of(&net).is_null() && expiry_of(&app).is_null()).then_some(())
     });
@@ -75,6 +82,7 @@ provisioners:
     case.json_as(&other, &["approve", &run.id]).exits(0);
     run.ends("succeeded");
 
+    stack().pass(A_WHILE);
     let first = case
         .await_run("@ID@", is_by_expiry)
         .reaches("awaiting_approval");
@@ -90,6 +98,7 @@ provisioners:
     assert_has(first.ends("cancelled").message(), "no longer due to expire");
     assert_eq!(case.outputs()["value"], "v1");
 
+    stack().pass(A_WHILE);
     let second = case.await_run("@ID@", |run| is_by_expiry(run) && run["id"] != first.id);
     second.reaches("awaiting_approval");
     case.write("pipeline.yaml", &pipeline.replace("5s", "1d"));
@@ -102,6 +111,7 @@ provisioners:
 
     case.write("pipeline.yaml", pipeline);
     case.json(&["register", "pipeline.yaml"]).exits(0);
+    stack().pass(A_WHILE);
     let third = case.await_run("@ID@", |run| {
         is_by_expiry(run) && text(&run["id"]) > second.id.as_str()
     });

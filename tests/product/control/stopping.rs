@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::*;
+use crate::{fixtures::outages::LEASE, support::*};
 
 #[test]
 fn an_admin_can_break_the_lock_of_a_dead_runner_without_waiting_for_its_deadline() {
@@ -13,6 +13,7 @@ fn an_admin_can_break_the_lock_of_a_dead_runner_without_waiting_for_its_deadline
     );
     let run = case.detach(&[]);
     kill.await_hit();
+    stack().pass(LEASE);
     eventually("the lease to lapse", || {
         run.show()["steps"][1]["note"]
             .as_str()
