@@ -11,7 +11,6 @@ from .rivals import Rivals
 from .stack import Stack
 
 Contenders = dict[str, Callable[[], float]]
-# How long a reviewer is taken to look at a plan.
 
 
 class Plangate:
