@@ -1,6 +1,8 @@
 //! What git says of the working tree that a folder is in.
 
 use std::{
+    ffi::OsStr,
+    os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
     process::{Command, Stdio},
 };
@@ -15,18 +17,31 @@ pub struct Checkout {
 }
 
 /// What the command prints. `None` if it fails, or if there is no git.
-pub fn git(folder: &Path, arguments: &[&str]) -> Option<String> {
+fn output_of(folder: &Path, arguments: &[&str]) -> Option<Vec<u8>> {
     let output = Command::new("git")
         .args(arguments)
         .current_dir(folder)
         .stdin(Stdio::null())
         .output()
         .ok()?;
-    output.status.success().then(|| {
-        String::from_utf8_lossy(&output.stdout)
-            .trim_end()
-            .to_owned()
-    })
+    output.status.success().then_some(output.stdout)
+}
+
+/// The same, as text.
+pub fn git(folder: &Path, arguments: &[&str]) -> Option<String> {
+    let text = String::from_utf8(output_of(folder, arguments)?).ok()?;
+    Some(text.trim_end().to_owned())
+}
+
+/// The files in `folder` that a rule of git's is against, of those that `selection` has `ls-files` list.
+pub fn ignored_files(folder: &Path, selection: &[&str]) -> Vec<PathBuf> {
+    let command = ["ls-files", "-z", "--ignored", "--exclude-standard"];
+    let listed = output_of(folder, &[&command, selection].concat()).unwrap_or_default();
+    let names = listed.split(|byte| *byte == 0);
+    names
+        .filter(|name| !name.is_empty())
+        .map(|name| OsStr::from_bytes(name).into())
+        .collect()
 }
 
 pub fn top_of(folder: &Path) -> Option<PathBuf> {

@@ -7,7 +7,7 @@ use std::{
 
 use ignore::gitignore::Gitignore;
 
-use crate::checkout::{git, top_of};
+use crate::checkout::{ignored_files, top_of};
 
 #[derive(Default)]
 pub struct Ignored {
@@ -51,21 +51,8 @@ impl Ignored {
             return false;
         };
         let files = self.committed.entry(top).or_insert_with_key(|top| {
-            let listed = git(
-                top,
-                &[
-                    "ls-files",
-                    "-z",
-                    "--cached",
-                    "--ignored",
-                    "--exclude-standard",
-                ],
-            )
-            .unwrap_or_default();
-            listed
-                .split_terminator('\0')
-                .map(|name| top.join(name))
-                .collect()
+            let names = ignored_files(top, &["--cached"]);
+            names.iter().map(|name| top.join(name)).collect()
         });
         files
             .range(path.to_owned()..)

@@ -23,7 +23,7 @@ use serde_json::json;
 use self::draft::{Draft, Entry, Remote};
 use crate::{
     arguments::Init,
-    checkout::{Checkout, git},
+    checkout::{Checkout, ignored_files},
     sources,
     terminal::{Exit, Terminal, progress},
 };
@@ -184,22 +184,10 @@ fn draft(options: &Init, top: &Path, checkout: Option<&Checkout>) -> Result<Draf
             "runs take what is pushed to {branch}; `plangate preview` takes this working tree"
         ));
         notes.extend(connector.is_none().then(|| "a private repository, and its webhooks, need a `connector` in each source: `init --connector NAME` writes it".to_owned()));
-        let ignored = git(
-            top,
-            &[
-                "ls-files",
-                "--others",
-                "--ignored",
-                "--exclude-standard",
-                "--",
-                "*.tfvars",
-                "*.tfvars.json",
-                "*.tfbackend",
-            ],
-        )
-        .unwrap_or_default();
-        let ignored = ignored
-            .lines()
+        let settings = ["--others", "--", "*.tfvars", "*.tfvars.json", "*.tfbackend"];
+        let ignored = ignored_files(top, &settings)
+            .into_iter()
+            .map(|file| file.display().to_string())
             .filter(|file| !file.contains(".terraform/") && !file.contains(".terragrunt-cache/"));
         notes.extend(ignored.map(|file| format!("git ignores {file}, so no run will have it: commit it, or give its values under `vars`")));
     }

@@ -1,6 +1,11 @@
 //! Layouts that are planned both ways: by the bare engine, and by plangate.
 
-use std::{os::unix::fs::symlink, process::Command};
+use std::{
+    ffi::OsStr,
+    fs,
+    os::unix::{ffi::OsStrExt, fs::symlink},
+    process::Command,
+};
 
 use serde_json::{Value, json};
 
@@ -215,6 +220,30 @@ fn what_is_ignored_stays_at_home_and_what_the_engine_would_miss_is_named() {
             .stderr,
         "would read repo/terraform.tfvars",
     );
+}
+
+#[test]
+fn a_file_that_was_committed_against_a_rule_goes_along_though_its_name_is_not_utf_8() {
+    let case = Case::with(
+        "latin",
+        "name: @ID@\nprovisioners: {@ID@: {source: {path: ./repo}}}",
+        "",
+    );
+    case.write(
+        "repo/main.tf",
+        r#"output "count" { value = length(fileset(path.module, "*.log")) }"#,
+    );
+    case.write("repo/.gitignore", "*.log\n");
+    case.commit();
+    let name = OsStr::from_bytes(b"repo/caf\xe9.log");
+    fs::write(case.path("").join(name), "").unwrap();
+    case.git(&["add", "--force", "."]);
+    let run = case.expect("succeeded", &["preview", "pipeline.yaml"]);
+    let plan = case
+        .plangate(&["show", &run.id, "--export", "json"])
+        .exits(0)
+        .json();
+    assert_eq!(plan["output_changes"]["count"]["after"], 1);
 }
 
 #[test]
