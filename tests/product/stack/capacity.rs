@@ -18,21 +18,15 @@ fn awaited(run: &Run<'_>, shortage: &str) -> String {
 #[ignore = "slow: .ci/release runs it"]
 fn a_new_account_with_the_default_parameters_is_sound_and_finishes_ten_runs_at_once() {
     let case = Case::with("new-account", "", RECORDER).on_own_stack(&["--account=new"]);
-    let has_dashboard = |stack: &Aws| {
+    let has_dashboard = || {
         let fields = [
             ("Action", "DescribeStackResources"),
             ("StackName", "plangate"),
         ];
-        String::from_utf8_lossy(&stack.query("cloudformation", &fields).ok())
+        String::from_utf8_lossy(&case.stack().aws.query("cloudformation", &fields).ok())
             .contains("AWS::CloudWatch::Dashboard")
     };
-    assert_eq!(
-        [
-            has_dashboard(&case.stack().aws),
-            has_dashboard(&stack().aws)
-        ],
-        [false, true]
-    );
+    assert!(!has_dashboard());
     assert_has(
         case.plangate(&["doctor"]).exits(0).stdout,
         "Lambda allows 10 executions",
@@ -65,6 +59,10 @@ fn a_new_account_with_the_default_parameters_is_sound_and_finishes_ten_runs_at_o
         column(&run.ends("succeeded").view["steps"], "runner"),
         ["lambda", "codebuild"]
     );
+
+    case.stack()
+        .local(&["up", "--parameter=CreateDashboard=true"]);
+    assert!(has_dashboard());
 }
 
 #[test]
