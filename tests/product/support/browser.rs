@@ -179,8 +179,16 @@ impl Browser {
         }
     }
 
+    /// The page's route takes two requests a second, and the tests' browsers share it.
+    fn reload_if_throttled(&self) {
+        if self.try_to_evaluate("document.body.innerText.includes('Too Many Requests')") == true {
+            self.post("/refresh", json!({}));
+        }
+    }
+
     pub fn until(&self, condition: &str) {
         eventually(condition, || {
+            self.reload_if_throttled();
             (self.try_to_evaluate(condition) == true).then_some(())
         });
     }
@@ -188,6 +196,7 @@ impl Browser {
     /// Waits for the page to show `wanted`, and returns all that it shows.
     pub fn sees(&self, wanted: &str) -> String {
         eventually(&format!("{wanted:?} on the page"), || {
+            self.reload_if_throttled();
             let shown = self.try_to_evaluate("document.body.innerText");
             shown
                 .as_str()
