@@ -70,49 +70,58 @@ pub enum Ownership {
 }
 
 /// Takes for the pipeline the identifiers that are free, and checks that it may use the others.
+/// All are checked before any is written, so that one that is refused leaves the rest as they were.
 pub async fn take_identifiers(
     caller: &Caller,
     pipeline: &Registration,
     provisioners: &BTreeMap<ProvisionerId, ProvisionerSettings>,
     ownership: Ownership,
 ) -> Result<Vec<Provisioner>> {
-    let taken = provisioners
+    let checks: Vec<_> = provisioners
         .iter()
-        .map(|(id, settings)| take_identifier(caller, pipeline, id, settings, ownership));
-    stream::iter(taken.collect::<Vec<_>>())
-        .buffered(AT_ONCE)
-        .try_collect()
-        .await
+        .map(|(id, settings)| Claim::check(caller, pipeline, id, settings))
+        .collect();
+    let claims: Vec<Claim> = stream::iter(checks).buffered(AT_ONCE).try_collect().await?;
+    if ownership == Ownership::OnlyCheck {
+        let records = claims.into_iter().map(|claim| claim.after.into_inner());
+        return Ok(records.collect());
+    }
+    let commits: Vec<_> = (claims.into_iter().zip(provisioners.values()))
+        .map(|(claim, settings)| claim.commit(caller, pipeline, settings))
+        .collect();
+    stream::iter(commits).buffered(AT_ONCE).try_collect().await
 }
 
-async fn take_identifier(
-    caller: &Caller,
-    pipeline: &Registration,
-    id: &ProvisionerId,
-    settings: &ProvisionerSettings,
-    ownership: Ownership,
-) -> Result<Provisioner> {
-    let (control, mut attempts) = (caller.control, Attempts::default());
-    loop {
-        let mut provisioner = control.records.get_or(Provisioner::new(id.clone())).await?;
-        let registered = match provisioner
-            .owner
-            .as_ref()
-            .filter(|owner| owner.pipeline != pipeline.name)
-        {
+/// A provisioner's record as it is, and as it will be once a pipeline has taken its identifier.
+struct Claim {
+    before: Provisioner,
+    after: Stored<Provisioner>,
+}
+
+impl Claim {
+    /// Writes nothing. Fails if the pipeline may not use the identifier.
+    async fn check(
+        caller: &Caller,
+        pipeline: &Registration,
+        id: &ProvisionerId,
+        settings: &ProvisionerSettings,
+    ) -> Result<Self> {
+        let records = &caller.control.records;
+        let mut after = records.get_or(Provisioner::new(id.clone())).await?;
+        let before = Provisioner::clone(&after);
+        let other_owner = (before.owner.as_ref()).filter(|owner| owner.pipeline != pipeline.name);
+        let registered = match other_owner {
             Some(owner) => {
-                control
-                    .records
+                records
                     .get::<Registration>(Key::pipeline(&owner.pipeline))
                     .await?
             }
             None => None,
         };
-        let before = Provisioner::clone(&provisioner);
         let team = before.team();
-        provisioner.assign_to(pipeline, settings, registered.as_deref())?;
+        after.assign_to(pipeline, settings, registered.as_deref())?;
         // A freed identifier keeps its state, which is still its old team's to give away.
-        if provisioner.home.is_some() && provisioner.team() != team {
+        if after.home.is_some() && after.team() != team {
             caller.require(team, Right::Own)?;
             if pipeline.origin.is_some() && team.is_some() {
                 let message = format!(
@@ -123,16 +132,28 @@ async fn take_identifier(
                 return Err(Failure::new(Code::ProvisionerTaken, message, hint).into());
             }
         }
-        if ownership == Ownership::OnlyCheck {
-            return Ok(provisioner.into_inner());
-        }
-        provisioner.follow_lifetime(&caller.identity.name, control.now());
-        let check = provisioner.reschedule(&before, control.now());
-        let warning = provisioner.schedule_warning(before.expires_at());
-        let mut writes = outbox::writes(check.into_iter().chain(warning))?;
-        writes.push(provisioner.write()?);
-        if control.records.commit(writes, &mut attempts).await? {
-            return Ok(provisioner.into_inner());
+        Ok(Self { before, after })
+    }
+
+    /// If the record has changed since it was checked, it is checked again.
+    async fn commit(
+        mut self,
+        caller: &Caller,
+        pipeline: &Registration,
+        settings: &ProvisionerSettings,
+    ) -> Result<Provisioner> {
+        let (control, mut attempts) = (caller.control, Attempts::default());
+        loop {
+            let Self { before, mut after } = self;
+            after.follow_lifetime(&caller.identity.name, control.now());
+            let check = after.reschedule(&before, control.now());
+            let warning = after.schedule_warning(before.expires_at());
+            let mut writes = outbox::writes(check.into_iter().chain(warning))?;
+            writes.push(after.write()?);
+            if control.records.commit(writes, &mut attempts).await? {
+                return Ok(after.into_inner());
+            }
+            self = Self::check(caller, pipeline, &before.id, settings).await?;
         }
     }
 }

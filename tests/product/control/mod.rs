@@ -19,6 +19,7 @@ mod own_state;
 mod promotion;
 mod pull_requests;
 mod rechecks;
+mod registration;
 mod rego;
 mod retries;
 mod roles;
