@@ -15,6 +15,10 @@ use serde_json::Value;
 use crate::{intent::Intent, notice::Notice, status::Status};
 
 const MOST_TRIES: u32 = 14;
+/// The dispatcher's timeout. One that has died leaves its messages for this long.
+pub const LIFE: Span = Span::minutes(5);
+/// The error of a try that never ended.
+const CUT_OFF: &str = "its dispatcher died or ran out of time";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Message {
@@ -26,6 +30,9 @@ pub struct Message {
     /// Why the last try failed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
+    /// Someone is trying it. If it is due all the same, that try was cut off.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_taken: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -119,6 +126,16 @@ pub enum Work {
 #[error("asked to wait {0}")]
 pub struct Later(pub Span);
 
+/// How a try has failed.
+pub struct Setback {
+    /// People see this.
+    pub cause: String,
+    /// It is an answer, and not a fault, so another try would usually get the same.
+    pub is_refusal: bool,
+    /// What the other side has asked for.
+    pub pause: Option<Span>,
+}
+
 impl Message {
     /// `cause` is something that happens only once.
     pub fn new(cause: &str, at: Time, work: Work) -> Self {
@@ -128,6 +145,7 @@ impl Message {
             tries: 0,
             work,
             error: None,
+            is_taken: false,
         }
     }
 
@@ -136,37 +154,93 @@ impl Message {
         format!("{:015}", at.0.as_millisecond())
     }
 
-    /// The next try, if there is to be one. What goes to the user's own AWS account is tried each minute for as long as it
-    /// takes, and so is a drift check, whose series would end. The rest is tried for about four hours.
-    pub fn again(&self, error: &str, asked: Option<Span>, now: Time) -> Option<Self> {
-        let is_owed_for_good = matches!(
-            self.work,
-            Work::Event { .. }
-                | Work::Outputs { .. }
-                | Work::Status { .. }
-                | Work::Announce(_)
-                | Work::Continue(_)
-                | Work::WarnOfExpiry { .. }
-                | Work::Expire { .. }
-                | Work::IndexRun(_)
-                | Work::IndexRuns { .. }
-        );
-        let longest = Span::minutes(if is_owed_for_good { 1 } else { 60 });
-        let asked = asked.unwrap_or(Span::seconds(0)).min(Span::minutes(70));
+    /// The message as it is kept while someone tries to deliver it. The try is counted first, since it may never end.
+    pub fn taken(&self, now: Time) -> Self {
+        let error = match self.is_taken {
+            true => Some(CUT_OFF.to_owned()),
+            false => self.error.clone(),
+        };
+        Self {
+            at: now + LIFE,
+            tries: self.tries + 1,
+            error,
+            is_taken: true,
+            ..self.clone()
+        }
+    }
+
+    /// Most are tried for about four hours. A drift check that was given up would end its series.
+    pub fn has_tries_left(&self) -> bool {
+        self.work.is_owed_for_good()
+            || matches!(self.work, Work::Check { .. })
+            || self.tries < MOST_TRIES
+    }
+
+    /// One failure may pass, so this takes about a minute of tries, or one that was cut off.
+    pub fn keeps_failing(&self) -> bool {
+        let error = self.error.as_deref();
+        error.is_some_and(|error| self.tries >= 5 || error == CUT_OFF)
+    }
+
+    /// The next try, if there is to be one.
+    pub fn again(&self, setback: &Setback, now: Time) -> Option<Self> {
+        let is_final = setback.is_refusal && !self.work.outlasts_refusals();
+        if is_final || !self.has_tries_left() {
+            return None;
+        }
+        let longest = Span::minutes(if self.work.is_owed_for_good() { 1 } else { 60 });
+        let asked = setback.pause.unwrap_or(Span::seconds(0));
         let pause = Span::seconds(2 << self.tries.min(11))
             .min(longest)
-            .max(asked);
-        let goes_on =
-            is_owed_for_good || matches!(self.work, Work::Check { .. }) || self.tries < MOST_TRIES;
-        goes_on.then(|| Self {
+            .max(asked.min(Span::minutes(70)));
+        Some(Self {
             at: now + pause,
-            error: Some(shorten(error, 300)),
+            error: Some(shorten(&setback.cause, 300)),
+            is_taken: false,
             ..self.clone()
         })
     }
 }
 
+/// How many of the messages that are due, from the oldest on, are tried side by side.
+/// One whose last try was cut off goes alone, since it may be what kills its dispatcher.
+pub fn side_by_side<'a>(due: impl Iterator<Item = &'a Message>) -> usize {
+    due.take_while(|message| !message.is_taken).count().max(1)
+}
+
 impl Work {
+    /// What goes to the user's own AWS account is tried each minute, for as long as it takes.
+    fn is_owed_for_good(&self) -> bool {
+        matches!(
+            self,
+            Self::Event { .. }
+                | Self::Outputs { .. }
+                | Self::Status { .. }
+                | Self::Announce(_)
+                | Self::Continue(_)
+                | Self::WarnOfExpiry { .. }
+                | Self::Expire { .. }
+                | Self::IndexRun(_)
+                | Self::IndexRuns { .. }
+        )
+    }
+
+    /// A git host refuses a token that is new or is being replaced, and may not yet know a pull request that it has told of.
+    fn outlasts_refusals(&self) -> bool {
+        matches!(
+            self,
+            Self::Preview(_)
+                | Self::PreviewQueued(_)
+                | Self::Command(_)
+                | Self::Reply { .. }
+                | Self::Follow { .. }
+                | Self::Report(_)
+                | Self::Push(_)
+                | Self::PushLater { .. }
+                | Self::Check { .. }
+        )
+    }
+
     /// The run that it is about.
     pub fn run(&self) -> Option<&RunId> {
         match self {
@@ -231,5 +305,62 @@ impl Work {
                 format!("the runs for a push to {}", push.branch)
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const START: Time = Time(jiff::Timestamp::UNIX_EPOCH);
+
+    fn message(work: Work) -> Message {
+        Message::new("test", START, work)
+    }
+
+    fn sync() -> Message {
+        message(Work::Sync {
+            repository: "infra".to_owned(),
+            by: "admin".to_owned(),
+        })
+    }
+
+    fn setback(is_refusal: bool) -> Setback {
+        Setback {
+            cause: "no".to_owned(),
+            is_refusal,
+            pause: None,
+        }
+    }
+
+    #[test]
+    fn a_message_that_kills_every_dispatcher_shows_it_and_runs_out_of_tries() {
+        let mut deadly = sync().taken(START);
+        assert!(!deadly.keeps_failing());
+        for _ in 1..MOST_TRIES {
+            assert!(deadly.has_tries_left());
+            deadly = deadly.taken(deadly.at);
+            assert!(deadly.keeps_failing());
+        }
+        assert!(!deadly.has_tries_left());
+    }
+
+    #[test]
+    fn a_message_whose_try_was_cut_off_is_tried_alone() {
+        let cut_off = sync().taken(START);
+        let failed = cut_off.again(&setback(false), START).unwrap();
+        assert_eq!(side_by_side([&cut_off, &sync()].into_iter()), 1);
+        assert_eq!(side_by_side([&cut_off, &cut_off].into_iter()), 1);
+        assert_eq!(side_by_side([&sync(), &failed, &cut_off].into_iter()), 2);
+    }
+
+    #[test]
+    fn a_fault_is_tried_for_about_four_hours_and_a_refusal_only_once() {
+        let mut last = sync();
+        while let Some(next) = last.taken(last.at).again(&setback(false), last.at) {
+            last = next;
+        }
+        assert_eq!(START.until(last.at).as_secs() / 3600, 4);
+        assert_eq!(sync().taken(START).again(&setback(true), START), None);
     }
 }

@@ -219,10 +219,9 @@ async fn write(
         });
         provisioner.unsaved_state = None;
         let message = published.as_ref().map(|(sealed, outputs)| {
-            outbox::taken(
-                &provisioner.publish(outputs, sealed.clone(), &loaded.run.pipeline, control.now()),
-                control.now(),
-            )
+            provisioner
+                .publish(outputs, sealed.clone(), &loaded.run.pipeline, control.now())
+                .taken(control.now())
         });
         let mut writes = outbox::writes(message.clone())?;
         writes.push(provisioner.write()?);

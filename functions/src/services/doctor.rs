@@ -237,7 +237,6 @@ async fn runs(control: &Control) -> Result<(bool, String)> {
     })
 }
 
-/// One failure may pass, so only a message that has been tried for about a minute counts.
 async fn deliveries(control: &Control) -> Result<(bool, String)> {
     let listing = Listing {
         collection: Collection::failing(),
@@ -246,7 +245,7 @@ async fn deliveries(control: &Control) -> Result<(bool, String)> {
         newest_first: false,
     };
     let (mut failing, _) = control.records.page::<Message>(listing).await?;
-    failing.retain(|message| message.tries >= 5);
+    failing.retain(Message::keeps_failing);
     Ok(match failing.first() {
         None => (true, "nothing is owed for long".to_owned()),
         Some(Message { work, error, .. }) => (

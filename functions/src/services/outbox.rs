@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 use plangate_aws::{Delivery, Unavailable};
-use plangate_base::{Failure, RunId, Span, Time};
-use plangate_run::outbox::{Later, Message, Work};
+use plangate_base::{Failure, RunId, Time};
+use plangate_run::outbox::{Later, Message, Setback, Work};
 use plangate_store::{
     Attempts, Stored, Write,
     schema::{Collection, Record},
@@ -17,9 +17,12 @@ use super::control::Control;
 /// DynamoDB's limit.
 const MOST_IN_COMMIT: usize = 100;
 
+/// A message that is there twice is written once, since a commit may not have a key twice.
 pub fn writes(messages: impl IntoIterator<Item = Message>) -> Result<Vec<Option<Write>>> {
+    let mut seen = BTreeSet::new();
     messages
         .into_iter()
+        .filter(|message| seen.insert(message.key().into_cursor()))
         .map(|message| Stored::new(message).write())
         .collect()
 }
@@ -72,23 +75,6 @@ impl Control {
     }
 }
 
-/// The function's timeout. A dispatcher that has died leaves its messages for this long.
-pub const LIFE: Span = Span::minutes(5);
-
-/// The message as it is kept while someone tries to deliver it.
-pub fn taken(message: &Message, now: Time) -> Message {
-    Message {
-        at: now + LIFE,
-        tries: message.tries + 1,
-        ..message.clone()
-    }
-}
-
-/// Whether a new message has been through [`taken`].
-pub fn is_taken(message: &Message) -> bool {
-    message.tries > 0
-}
-
 impl Control {
     /// Sends an event. If the bus does not take it, returns it as work of its own, so that nothing else waits for it.
     pub async fn emit_or_owe(
@@ -108,7 +94,18 @@ impl Control {
 
     /// Puts in the place of a taken message what follows from it, or its next try.
     pub async fn close_try(&self, message: &Message, outcome: Result<Vec<Message>>) -> Result<()> {
-        let next = outcome.unwrap_or_else(|error| Vec::from_iter(self.next_try(message, &error)));
+        let closed = match outcome {
+            Ok(next) => self.replace_message(message, next).await,
+            Err(error) => Err(error),
+        };
+        let Err(error) = closed else {
+            return Ok(());
+        };
+        let next = self.next_try(message, &error);
+        self.replace_message(message, Vec::from_iter(next)).await
+    }
+
+    async fn replace_message(&self, message: &Message, next: Vec<Message>) -> Result<()> {
         let mut batches: Vec<&[Message]> = next.chunks(MOST_IN_COMMIT - 1).collect();
         // The message goes with the last of what follows from it.
         let last = batches.pop().unwrap_or_default();
@@ -145,20 +142,21 @@ impl Control {
         let cause = error
             .downcast_ref::<Unavailable>()
             .map_or_else(|| error.to_string(), Unavailable::to_string);
-        let again = message.again(
-            &cause,
-            error.downcast_ref().map(|Later(pause)| *pause),
-            self.now(),
-        );
-        let again =
-            again.filter(|_| !error.is::<Failure>() || matches!(message.work, Work::Check { .. }));
+        let setback = Setback {
+            cause,
+            is_refusal: error.is::<Failure>(),
+            pause: error.downcast_ref().map(|Later(pause)| *pause),
+        };
+        let again = message.again(&setback, self.now());
         if again.is_none() {
-            self.measure(
-                "MessagesAbandoned",
-                1,
-                json!({"work": message.work, "error": format!("{error:#}")}),
-            );
+            self.note_abandoned(message, &format!("{error:#}"));
         }
         again
+    }
+
+    /// The metric sets off an alarm.
+    pub fn note_abandoned(&self, message: &Message, error: &str) {
+        let detail = json!({"work": message.work, "error": error});
+        self.measure("MessagesAbandoned", 1, detail);
     }
 }

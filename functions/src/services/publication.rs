@@ -74,7 +74,7 @@ impl Control {
         }
     }
 
-    /// Makes the first try at a message of outputs that was written as [taken](outbox::taken), so that in the usual case
+    /// Makes the first try at a message of outputs that was written as [taken](Message::taken), so that in the usual case
     /// they are there when the step ends. Returns a note for the step. If the try fails, the dispatcher has the message.
     pub async fn deliver_at_once(&self, message: &Message) -> Option<String> {
         let delivered = self.deliver_outputs(&message.work, 0).await;

@@ -4,7 +4,10 @@ use anyhow::{Context, Result, ensure};
 use plangate_aws::{Delivery, Invocation};
 use plangate_base::{Code, Digest, Failure, Span};
 use plangate_pipeline::survey::{SurveyReply, Surveyed};
-use plangate_run::{outbox::Later, repository::BranchLock};
+use plangate_run::{
+    outbox::{LIFE, Later},
+    repository::BranchLock,
+};
 use plangate_spec::{
     layout,
     network::Network,
@@ -13,10 +16,7 @@ use plangate_spec::{
     toolchain::{Toolchain, not_pushed},
 };
 
-use super::{
-    control::{Configured, Control},
-    outbox::LIFE,
-};
+use super::control::{Configured, Control};
 
 #[derive(Clone, Default)]
 pub struct Wanted {

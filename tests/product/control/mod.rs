@@ -15,6 +15,7 @@ mod isolation;
 mod locks;
 mod notices;
 mod outages;
+mod outbox;
 mod own_state;
 mod promotion;
 mod pull_requests;

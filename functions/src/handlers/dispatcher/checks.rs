@@ -54,6 +54,7 @@ pub async fn start(
                     + Span::seconds(5 + (control.ports.random)() as u64 % (25 + patience)),
                 tries: 0,
                 error: None,
+                is_taken: false,
                 ..message.clone()
             }]);
         }

@@ -11,25 +11,31 @@ mod pushes;
 mod readers;
 mod statuses;
 
-use std::{collections::BTreeSet, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ops::Deref,
+    time::Duration,
+};
 
 use anyhow::Result;
-use futures::future::try_join_all;
+use futures::future::join_all;
 use plangate_api::Diagnosis;
 use plangate_base::Digest;
 use plangate_run::{
     intent::Intent,
-    outbox::{Message, Work},
+    outbox::{Message, Work, side_by_side},
     run::Run,
 };
-use plangate_store::{Attempts, Stored, schema::Key};
+use plangate_store::{
+    Attempts, Stored,
+    schema::{Key, Record},
+};
 use serde::Deserialize;
 use tokio::time::Instant;
 
 use crate::services::{
     caller::Caller,
     control::Control,
-    outbox::{self},
     start::{Starter, go_on},
 };
 
@@ -50,50 +56,90 @@ pub async fn handle(control: &'static Control, request: Request) -> Result<Vec<D
     if request.doctor {
         return connectors::examine(control).await;
     }
-    let last_start = Instant::now() + TAKING_TIME;
-    match request.messages {
-        Some(keys) => deliver_named(control, keys, last_start).await?,
-        None => deliver_all(control, last_start).await?,
-    }
-    Ok(Vec::new())
-}
-
-/// With all that follows from them.
-async fn deliver_named(
-    control: &'static Control,
-    mut keys: BTreeSet<String>,
-    last_start: Instant,
-) -> Result<()> {
-    let deliver = async |key: String| match control.records.get(Key::message(&key)).await? {
-        Some(message) => attend(control, message).await,
-        None => Ok(false),
+    let mut dispatcher = Dispatcher {
+        control,
+        last_start: Instant::now() + TAKING_TIME,
+        errors: BTreeMap::new(),
     };
-    while !keys.is_empty() && Instant::now() < last_start {
-        let oldest = std::iter::from_fn(|| keys.pop_first()).take(AT_ONCE);
-        try_join_all(oldest.map(&deliver)).await?;
-        keys.extend(control.take_new_and_due());
+    match request.messages {
+        Some(keys) => dispatcher.deliver_named(keys).await,
+        None => dispatcher.deliver_all().await?,
     }
-    Ok(())
+    match dispatcher.errors.pop_first() {
+        Some((_, error)) => Err(error),
+        None => Ok(Vec::new()),
+    }
 }
 
-async fn deliver_all(control: &'static Control, last_start: Instant) -> Result<()> {
-    while Instant::now() < last_start {
-        let messages = control.due(AT_ONCE.try_into()?).await?;
-        let tries = messages.into_iter().map(|message| attend(control, message));
-        let taken = try_join_all(tries).await?;
-        // The next listing has them.
-        control.take_new_and_due();
-        if !taken.contains(&true) {
-            break;
+/// One invocation's deliveries.
+struct Dispatcher {
+    control: &'static Control,
+    last_start: Instant,
+    /// By their keys, of the messages that could not be taken or closed. They are left for a later dispatcher.
+    errors: BTreeMap<String, anyhow::Error>,
+}
+
+impl Dispatcher {
+    /// With all that follows from them.
+    async fn deliver_named(&mut self, mut keys: BTreeSet<String>) {
+        let control = self.control;
+        let deliver = async |key: String| match control.records.get(Key::message(&key)).await? {
+            Some(message) => attend(control, message).await,
+            None => Ok(false),
+        };
+        while !keys.is_empty() && Instant::now() < self.last_start {
+            let oldest = std::iter::from_fn(|| keys.pop_first()).take(AT_ONCE);
+            let tries = oldest.map(|key| (key.clone(), deliver(key)));
+            self.finish_all(tries.collect()).await;
+            keys.extend(control.take_new_and_due());
         }
     }
-    Ok(())
+
+    async fn deliver_all(&mut self) -> Result<()> {
+        let control = self.control;
+        let key_of = |message: &Stored<Message>| message.key().into_cursor();
+        while Instant::now() < self.last_start && self.errors.len() < AT_ONCE {
+            let mut due = control.due(AT_ONCE.try_into()?).await?;
+            due.retain(|message| !self.errors.contains_key(&key_of(message)));
+            due.truncate(side_by_side(due.iter().map(Deref::deref)));
+            let tries =
+                (due.into_iter()).map(|message| (key_of(&message), attend(control, message)));
+            let has_tried = self.finish_all(tries.collect()).await;
+            // The next listing has them.
+            control.take_new_and_due();
+            if !has_tried {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// Lets each try end, whatever comes of the others. Returns false if other dispatchers have taken all these messages.
+    async fn finish_all(
+        &mut self,
+        tries: Vec<(String, impl Future<Output = Result<bool>>)>,
+    ) -> bool {
+        let (keys, tries): (Vec<_>, Vec<_>) = tries.into_iter().unzip();
+        let mut has_tried = false;
+        for (key, outcome) in keys.into_iter().zip(join_all(tries).await) {
+            has_tried |= !matches!(outcome, Ok(false));
+            if let Err(error) = outcome {
+                tracing::warn!(key, "leaving a message: {error:#}");
+                self.errors.insert(key, error);
+            }
+        }
+        has_tried
+    }
 }
 
 /// Returns false if another dispatcher has taken it.
 async fn attend(control: &'static Control, due: Stored<Message>) -> Result<bool> {
-    let message = outbox::taken(&due, control.now());
-    let writes = vec![due.delete(), Stored::new(message.clone()).write()?];
+    let message = due.taken(control.now());
+    let is_abandoned = !due.has_tries_left();
+    let mut writes = vec![due.delete()];
+    if !is_abandoned {
+        writes.push(Stored::new(message.clone()).write()?);
+    }
     if !control
         .records
         .commit(writes, &mut Attempts::default())
@@ -101,10 +147,13 @@ async fn attend(control: &'static Control, due: Stored<Message>) -> Result<bool>
     {
         return Ok(false);
     }
-    control
-        .close_try(&message, perform(control, &message).await)
-        .await
-        .map(|()| true)
+    if is_abandoned {
+        control.note_abandoned(&message, message.error.as_deref().unwrap_or_default());
+    } else {
+        let outcome = perform(control, &message).await;
+        control.close_try(&message, outcome).await?;
+    }
+    Ok(true)
 }
 
 /// Returns the messages that follow from it.

@@ -120,7 +120,7 @@ pub async fn record(
             let sealed = control.seal_outputs(&key, Some(id), outputs).await?;
             let owed = provisioner.publish(outputs, sealed, &run.pipeline, control.now());
             message = Some(match publication::is_quick_to_deliver(&before, outputs) {
-                true => outbox::taken(&owed, control.now()),
+                true => owed.taken(control.now()),
                 false => owed,
             });
         }
@@ -131,7 +131,7 @@ pub async fn record(
         }
     };
     let note = match &message {
-        Some(message) if outbox::is_taken(message) => control.deliver_at_once(message).await,
+        Some(message) if message.is_taken => control.deliver_at_once(message).await,
         Some(_) => {
             control.call_dispatcher().await;
             None

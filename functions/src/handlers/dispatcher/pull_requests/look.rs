@@ -5,14 +5,16 @@ use std::time::Duration;
 use anyhow::Result;
 use plangate_base::Span;
 use plangate_pipeline::{branch::Branch, git_host::PullRequestKey};
-use plangate_run::{outbox::Later, thread::Thread};
+use plangate_run::{
+    outbox::{LIFE, Later},
+    thread::Thread,
+};
 
 use crate::{
     connectors::git_host::{GitHost, PullRequest, up_to_date},
     services::{
         caller::Caller,
         control::{Control, random_hex},
-        outbox::LIFE,
     },
 };
 
