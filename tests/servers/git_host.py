@@ -3,9 +3,10 @@
 Usage: git_host.py FOLDER TOKEN [USER]. It prints its port, and ends with its input.
 Repositories are FOLDER/OWNER/NAME. Git fetches them from /OWNER/NAME, with the token as USER's or anyone's password.
 PUT /_test/OWNER/NAME/N merges JSON into pull request N: branch, base, author, fork, draft, state, merge_commit,
-is_blocked (by the branch's protections), and reviews to add (each with user, state, commit, permission). These are of
-the repository: errors (statuses for its next API calls), and for GitLab pipelines (to add, each with sha, ref and
-source), pipelines_must_succeed and is_old. GET there gives the request's comments and the repository's statuses.
+is_blocked (by the branch's protections), is_heavy (GitHub cannot list its files), and reviews to add (each with user,
+state, commit, permission). These are of the repository: errors (statuses for its next API calls), fetch_pause (seconds
+by which its next fetch is late), and for GitLab pipelines (to add, each with sha, ref and source),
+pipelines_must_succeed and is_old. GET there gives the request's comments and the repository's statuses.
 POST /_test/app gives the key of GitHub App 1234, ends the App's tokens, and sets the `seconds` that new ones last.
 """
 
@@ -16,6 +17,7 @@ import re
 import subprocess
 import sys
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl
 
@@ -84,8 +86,11 @@ class Handler(BaseHTTPRequestHandler):
             or USER not in (None, user)
         ):
             return 401, b"", {"WWW-Authenticate": 'Basic realm="git"'}
+        repo = repository(name, "Not Found")
+        time.sleep(repo.fetch_pause)
+        repo.fetch_pause = 0
         request = {
-            "GIT_PROJECT_ROOT": str(FOLDER / repository(name, "Not Found").name),
+            "GIT_PROJECT_ROOT": str(FOLDER / repo.name),
             "GIT_HTTP_EXPORT_ALL": "1",
             "PATH_INFO": f"/.git/{rest}",
             "QUERY_STRING": query,

@@ -38,8 +38,48 @@ pub fn pause(response: &Response) -> Option<Span> {
         .map(Span::seconds)
 }
 
-/// Sends JSON. An error is a [`Failure`] if trying again cannot help, and never holds the URL, which may be a secret.
-pub async fn exchange(whom: &str, request: RequestBuilder) -> Result<Response> {
+/// An answer whose status is not that of a success.
+pub struct Rejection {
+    pub status: StatusCode,
+    /// Who answered what. It never holds the URL, which may be a secret.
+    pub message: String,
+    pause: Option<Span>,
+}
+
+impl Rejection {
+    /// GitHub also has 403 and 422 for that.
+    fn is_throttle(&self) -> bool {
+        match self.status {
+            StatusCode::TOO_MANY_REQUESTS => true,
+            StatusCode::FORBIDDEN if self.message.contains("rate limit") => true,
+            _ => self.message.contains("was submitted too quickly"),
+        }
+    }
+
+    /// It is a [`Failure`] unless it says that another try may help.
+    pub fn into_error(self) -> anyhow::Error {
+        let pause = match self.is_throttle() {
+            true => self.pause.or(Some(Span::minutes(1))),
+            false => self.pause.filter(|_| self.status.is_server_error()),
+        };
+        if let Some(pause) = pause {
+            return anyhow::Error::from(Later(pause)).context(self.message);
+        }
+        let (code, hint) = match self.status {
+            StatusCode::REQUEST_TIMEOUT | StatusCode::CONFLICT => return anyhow!(self.message),
+            status if status.is_server_error() => return anyhow!(self.message),
+            StatusCode::NOT_FOUND => (Code::NotFound, "check the connector's URL and token"),
+            StatusCode::UNPROCESSABLE_ENTITY => {
+                (Code::InvalidRequest, "mend what the answer names")
+            }
+            _ => (Code::Forbidden, "check the URL, and what the token may do"),
+        };
+        Failure::new(code, self.message, hint).into()
+    }
+}
+
+/// Sends JSON. It is an error only if there is no answer.
+pub async fn send(whom: &str, request: RequestBuilder) -> Result<Result<Response, Rejection>> {
     let sent = request
         .header("content-type", "application/json")
         .send()
@@ -49,37 +89,19 @@ pub async fn exchange(whom: &str, request: RequestBuilder) -> Result<Response> {
     })?;
     let (status, pause) = (response.status(), pause(&response));
     if status.is_success() {
-        return Ok(response);
+        return Ok(Ok(response));
     }
     let said = shorten(&response.text().await.unwrap_or_default(), 300);
-    let message = format!("{whom} answered {status}: {said}");
-    let limited = status == StatusCode::TOO_MANY_REQUESTS
-        || status == StatusCode::FORBIDDEN && said.contains("rate limit");
-    Err(match pause {
-        _ if limited => {
-            anyhow::Error::from(Later(pause.unwrap_or(Span::minutes(1)))).context(message)
-        }
-        Some(pause) if status.is_server_error() => {
-            anyhow::Error::from(Later(pause)).context(message)
-        }
-        _ if status.is_server_error()
-            || [StatusCode::REQUEST_TIMEOUT, StatusCode::CONFLICT].contains(&status) =>
-        {
-            anyhow!(message)
-        }
-        _ if status == StatusCode::NOT_FOUND => Failure::new(
-            Code::NotFound,
-            message,
-            "check the connector's URL and token",
-        )
-        .into(),
-        _ => Failure::new(
-            Code::Forbidden,
-            message,
-            "check the URL, and what the token may do",
-        )
-        .into(),
-    })
+    Ok(Err(Rejection {
+        status,
+        message: format!("{whom} answered {status}: {said}"),
+        pause,
+    }))
+}
+
+/// The same, with a rejection as an error too.
+pub async fn exchange(whom: &str, request: RequestBuilder) -> Result<Response> {
+    send(whom, request).await?.map_err(Rejection::into_error)
 }
 
 /// Turns a 404 into `None`.
@@ -88,5 +110,33 @@ pub fn if_found<T>(result: Result<T>) -> Result<Option<T>> {
     match result {
         Err(error) if error.downcast_ref().is_some_and(is_missing) => Ok(None),
         result => result.map(Some),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn githubs_other_words_for_a_throttle_ask_for_a_minutes_pause() {
+        for (status, words, pause) in [
+            (
+                403,
+                "You have exceeded a secondary rate limit",
+                Some(Span::minutes(1)),
+            ),
+            (403, "was submitted too quickly", Some(Span::minutes(1))),
+            (422, "was submitted too quickly", Some(Span::minutes(1))),
+            (422, "Body cannot be blank", None),
+        ] {
+            let rejection = Rejection {
+                status: StatusCode::from_u16(status).unwrap(),
+                message: words.to_owned(),
+                pause: None,
+            };
+            let error = rejection.into_error();
+            assert_eq!(error.downcast_ref().map(|Later(pause)| *pause), pause);
+            assert_eq!(error.is::<Failure>(), pause.is_none());
+        }
     }
 }

@@ -1,5 +1,7 @@
 //! Pull requests and pushes, on stand-ins for GitHub, GitLab and Bitbucket.
 
+use std::time::Duration;
+
 use serde_json::{Value, json};
 
 use crate::{
@@ -23,7 +25,7 @@ fn an_approval_from_before_a_rebase_does_not_count() {
         git_host.git(&["commit", "--amend", "--message=rewritten"]);
         git_host.pull_request(1, json!({}));
         // GitHub gives times in whole seconds.
-        std::thread::sleep(std::time::Duration::from_secs(1));
+        std::thread::sleep(Duration::from_secs(1));
         git_host.pull_request(1, json!({"reviews": [{"user": "reviewer"}]}));
         assert_eq!(
             counted_reviewers(&case, &git_host),
@@ -88,4 +90,61 @@ fn a_gitlab_status_joins_the_projects_own_pipeline_and_never_stands_in_for_it() 
     git_host.comments_once(1, &merge, &["success"]);
     let seen = git_host.pull_request(1, json!({}));
     assert!(!column(&seen["statuses"], "pipeline").contains(&"external"));
+}
+
+/// Lets the outbox make a few tries, and returns the comments once the preview has succeeded.
+fn comments_after_retries(git_host: &GitHost, head: &str) -> Vec<String> {
+    stack().pass(Duration::from_secs(15));
+    git_host.comments_once(1, head, &["success"])
+}
+
+#[test]
+fn a_refusal_by_the_host_only_delays_a_preview() {
+    for (host, status) in [
+        ("github", 401),
+        ("github", 404),
+        ("gitlab", 401),
+        ("github", 422),
+    ] {
+        let case = Case::new("refusal");
+        let (git_host, head) = with_a_branch(&case, host);
+        git_host.pull_request(1, json!({"errors": [status]}));
+        git_host.announce(1, &head);
+        assert_eq!(comments_after_retries(&git_host, &head).len(), 1);
+    }
+}
+
+#[test]
+fn a_command_is_not_refused_because_the_host_did_not_yet_know_the_token_or_the_pull_request() {
+    for status in [401, 404] {
+        let case = Case::new("early");
+        let (git_host, head) = with_a_branch(&case, "github");
+        make_operator(&case, &git_host.account(&case.id));
+        git_host.pull_request(1, json!({"errors": [status]}));
+        git_host.says(1, "@ID@", "plangate plan");
+        let comments = comments_after_retries(&git_host, &head);
+        assert_eq!(comments.len(), 1, "{comments:?}");
+    }
+}
+
+#[test]
+fn reviews_count_although_the_host_refused_the_token_once() {
+    let case = Case::new("once");
+    let (git_host, _) = with_a_branch(&case, "github");
+    let change = json!({"reviews": [{"user": "reviewer"}], "errors": [401]});
+    git_host.pull_request(1, change);
+    assert_eq!(
+        counted_reviewers(&case, &git_host),
+        json!(["github:reviewer"])
+    );
+}
+
+#[test]
+fn a_diff_that_github_cannot_make_is_taken_to_change_every_file() {
+    let case = Case::new("heavy");
+    let (git_host, head) = with_a_branch(&case, "github");
+    git_host.pull_request(1, json!({"is_heavy": true}));
+    git_host.announce(1, &head);
+    git_host.comments_once(1, &head, &["success"]);
+    assert_eq!(case.runs_of("@ID@").len(), 1);
 }

@@ -99,6 +99,10 @@ class GitHub(Host):
         return run
 
     def files(self, number):
+        if self.pull(number).is_heavy:
+            error = {"resource": "PullRequest", "field": "diff", "code": "not_available"}
+            message = "Server Error: Sorry, this diff is taking too long to generate."
+            raise Refusal(422, {"message": message, "errors": [error]})
         words = {"A": "added", "D": "removed", "M": "modified", "R": "renamed"}
         return [
             {"filename": new, "status": words.get(kind, "changed")}

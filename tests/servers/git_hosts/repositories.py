@@ -25,7 +25,7 @@ class Repository:
     def __init__(self, name):
         self.name, self.id = name, number_of(name)
         self.pulls, self.permissions, self.statuses, self.errors = {}, {}, [], []
-        self.check_runs = []
+        self.check_runs, self.fetch_pause = [], 0
         self.pipelines, self.pipelines_must_succeed, self.is_old = [], False, False
 
     def git(self, *arguments):
@@ -36,7 +36,7 @@ class Repository:
         return self.git("rev-parse", "--verify", "--end-of-options", f"{name}^{{commit}}")
 
     def change(self, number, given):
-        for key in ("errors", "pipelines_must_succeed", "is_old"):
+        for key in ("errors", "fetch_pause", "pipelines_must_succeed", "is_old"):
             setattr(self, key, given.pop(key, getattr(self, key)))
         self.pipelines += [pipeline | {"id": next(IDS)} for pipeline in given.pop("pipelines", [])]
         if number not in self.pulls and not given:
@@ -44,6 +44,7 @@ class Repository:
         pull = self.pulls.get(number) or SimpleNamespace(
             id=next(IDS), number=number, branch="", base="main", author="author", fork=False, state="open",
             merge_commit=None, reviews=[], comments=[], versions=[], head=None, draft=False, is_blocked=False,
+            is_heavy=False,
         )  # fmt: skip
         reviews = given.pop("reviews", [])
         vars(pull).update(given)

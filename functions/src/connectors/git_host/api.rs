@@ -1,12 +1,12 @@
 //! Calls to one repository's part of a git host's API.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use plangate_base::Secret;
-use reqwest::{Client, Method, Response, header::HeaderMap};
+use reqwest::{Client, Method, Response, StatusCode, header::HeaderMap};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::services::http::exchange;
+use crate::services::http;
 
 /// GitHub's own limit on a list of files.
 pub const MOST_ITEMS: usize = 3000;
@@ -56,7 +56,12 @@ impl Api {
         if let Some(body) = body {
             request = request.body(body.to_string());
         }
-        exchange(self.name, request).await
+        let answer = http::send(self.name, request).await?;
+        answer.map_err(|rejection| match rejection.status {
+            // It is about the token, which may be new or being replaced. No caller may take it for the answer to its question.
+            StatusCode::UNAUTHORIZED => anyhow!(rejection.message),
+            _ => rejection.into_error(),
+        })
     }
 
     async fn read<T: DeserializeOwned>(&self, response: Response) -> Result<T> {

@@ -6,7 +6,7 @@ use anyhow::Result;
 use async_trait::async_trait;
 use jiff::Timestamp;
 use plangate_api::review::comment::CommitState;
-use plangate_base::{Failure, Secret};
+use plangate_base::{Code, Failure, Secret};
 use plangate_pipeline::{
     comment_command::Verb,
     git_host::{self, HostKind, PullRequestKey, QueuedMerge, is_commit},
@@ -273,7 +273,11 @@ pub(super) fn read_event(
 
 /// `path` ends in a query, which sets the size of its pages.
 pub(super) async fn files_at(api: &Api, path: &str) -> Result<Option<BTreeSet<String>>> {
-    let files = api.list::<File>(path).await?;
+    let files = match refusal(api.list::<File>(path).await)? {
+        // GitHub answers 422 when a diff takes it too long.
+        Err(failure) if failure.code == Code::InvalidRequest => return Ok(None),
+        files => files?,
+    };
     let paths = files
         .items
         .into_iter()
@@ -467,6 +471,11 @@ impl Host for GitHub {
             _ if pull.head.sha != request.head => Protections::Undecided,
             Some("clean" | "unstable" | "has_hooks") => Protections::Passed,
             Some("unknown") | None => Protections::Undecided,
+            Some("blocked") => Protections::Unmet(
+                "GitHub says that its merge is `blocked`: a required review or check is missing, \
+                 or the branch restricts who may push and the connector's token is not among them"
+                    .to_owned(),
+            ),
             Some(state) => Protections::Unmet(format!("GitHub says that its merge is `{state}`")),
         })
     }

@@ -12,7 +12,7 @@ mod webhook;
 
 use std::collections::BTreeSet;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use plangate_base::{Code, Failure, Time};
 use plangate_pipeline::git_host::{HostKind, Repository, is_commit};
 use plangate_run::{intent::Reviews, webhooks::LastDelivery};
@@ -150,7 +150,11 @@ impl GitHost {
 
     /// `None` if its commits cannot be fetched from the repository.
     pub async fn pull_request(&self, number: u64) -> Result<Option<PullRequest>> {
-        let found = self.host.pull_request(&self.api, number).await?;
+        let found = match refusal(self.host.pull_request(&self.api, number).await)? {
+            // A host can tell of a pull request before its API has it.
+            Err(failure) if failure.code == Code::NotFound => bail!(failure.message),
+            found => found?,
+        };
         ensure!(
             found.iter().all(|request| is_commit(&request.head)),
             "the pull request has no head commit yet"
