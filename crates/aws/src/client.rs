@@ -83,6 +83,12 @@ impl Client {
         Self::new(self.service, &config.build())
     }
 
+    pub(crate) fn without_timeouts(&self) -> Self {
+        let config = self.config.to_builder();
+        let config = config.timeout_config(TimeoutConfig::disabled());
+        Self::new(self.service, &config.build())
+    }
+
     /// A client that sends each request once, and waits for as long as the answer takes.
     pub(crate) fn once(&self) -> Self {
         let config = (self.config.to_builder())

@@ -31,6 +31,8 @@ pub enum Delivery {
     Event,
     /// The caller waits. A call that fails or is slow is made again.
     Answer,
+    /// The caller waits however long it takes. A call that fails is made again.
+    SlowAnswer,
     /// The caller waits however long it takes, and the function runs at most once.
     AnswerOnce,
 }
@@ -98,6 +100,7 @@ impl Lambda {
         let (client, kind) = match delivery {
             Delivery::Event => (client, "Event"),
             Delivery::Answer => (client, "RequestResponse"),
+            Delivery::SlowAnswer => (client.without_timeouts(), "RequestResponse"),
             Delivery::AnswerOnce => (client.once(), "RequestResponse"),
         };
         let mut headers = vec![("x-amz-invocation-type", kind)];

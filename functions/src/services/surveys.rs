@@ -127,7 +127,7 @@ impl Control {
             };
             let invocation = Invocation {
                 tenant: Some(tenant.clone()),
-                ..self.invocation(runner, Delivery::Answer, &event)?
+                ..self.invocation(runner, Delivery::SlowAnswer, &event)?
             };
             let answer = self.ports.functions.invoke(invocation).await;
             let answer = answer.context("asking a runner to read the repository")?;
