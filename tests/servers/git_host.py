@@ -5,8 +5,9 @@ Repositories are FOLDER/OWNER/NAME. Git fetches them from /OWNER/NAME, with the 
 PUT /_test/OWNER/NAME/N merges JSON into pull request N: branch, base, author, fork, draft, state, merge_commit,
 is_blocked (by the branch's protections), is_heavy (GitHub cannot list its files), and reviews to add (each with user,
 state, commit, permission). These are of the repository: errors (statuses for its next API calls), fetch_pause (seconds
-by which its next fetch is late), and for GitLab pipelines (to add, each with sha, ref and source),
-pipelines_must_succeed and is_old. GET there gives the request's comments and the repository's statuses.
+by which its next fetch is late), fetch_refusals (how many fetches get GitHub's answer to a token that it does not yet
+know), and for GitLab pipelines (to add, each with sha, ref and source), pipelines_must_succeed and is_old. GET there
+gives the request's comments and the repository's statuses.
 POST /_test/app gives the key of GitHub App 1234, ends the App's tokens, and sets the `seconds` that new ones last.
 """
 
@@ -87,6 +88,9 @@ class Handler(BaseHTTPRequestHandler):
         ):
             return 401, b"", {"WWW-Authenticate": 'Basic realm="git"'}
         repo = repository(name, "Not Found")
+        if repo.fetch_refusals:
+            repo.fetch_refusals -= 1
+            return 404, b"Repository not found.\n", {"Content-Type": "text/plain"}
         time.sleep(repo.fetch_pause)
         repo.fetch_pause = 0
         request = {

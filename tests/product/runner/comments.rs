@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::{
     fixtures::comments::{TWO_ROOTS, resource, with_two_roots},
-    fixtures::pull_requests::is_preview,
+    fixtures::pull_requests::{is_preview, with_a_branch},
     support::*,
 };
 
@@ -117,4 +117,12 @@ fn a_github_app_renews_its_tokens_posts_check_runs_and_answers_a_merge_queue() {
         case.plangate(&["doctor"]).exits(1).stdout,
         &case.fill("FAULT  connector @ID@: the key of GitHub App 1234 is not"),
     );
+}
+
+#[test]
+fn a_source_is_fetched_although_github_does_not_know_the_token_at_first() {
+    let case = Case::new("unknown-token");
+    let (git_host, _) = with_a_branch(&case, "github");
+    git_host.pull_request(1, json!({"fetch_refusals": 2}));
+    case.expect("succeeded", &["run", "@ID@"]);
 }

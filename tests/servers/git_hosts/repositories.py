@@ -25,7 +25,7 @@ class Repository:
     def __init__(self, name):
         self.name, self.id = name, number_of(name)
         self.pulls, self.permissions, self.statuses, self.errors = {}, {}, [], []
-        self.check_runs, self.fetch_pause = [], 0
+        self.check_runs, self.fetch_pause, self.fetch_refusals = [], 0, 0
         self.pipelines, self.pipelines_must_succeed, self.is_old = [], False, False
 
     def git(self, *arguments):
@@ -36,7 +36,7 @@ class Repository:
         return self.git("rev-parse", "--verify", "--end-of-options", f"{name}^{{commit}}")
 
     def change(self, number, given):
-        for key in ("errors", "fetch_pause", "pipelines_must_succeed", "is_old"):
+        for key in ("errors", "fetch_pause", "fetch_refusals", "pipelines_must_succeed", "is_old"):
             setattr(self, key, given.pop(key, getattr(self, key)))
         self.pipelines += [pipeline | {"id": next(IDS)} for pipeline in given.pop("pipelines", [])]
         if number not in self.pulls and not given:

@@ -3,9 +3,11 @@
 use std::{
     fs,
     path::{Path, PathBuf},
+    time::Duration,
 };
 
 use anyhow::Result;
+use backon::{ConstantBuilder, Retryable};
 use plangate_base::{Code, Failure, text::list};
 use plangate_spec::{GitReference, job::Purpose};
 use walkdir::WalkDir;
@@ -32,7 +34,20 @@ impl Git<'_> {
         Ok(self.lines(arguments).await?.pop().unwrap_or_default())
     }
 
+    /// For some seconds, GitHub may tell an App's new token that there is no such repository. So that is asked again.
     pub async fn lines(&self, arguments: &[&str]) -> Result<Vec<String>> {
+        let pauses = ConstantBuilder::new()
+            .with_delay(Duration::from_secs(2))
+            .with_max_times(4);
+        let may_be_early =
+            |error: &anyhow::Error| error.to_string().contains("remote: Repository not found");
+        (|| self.try_lines(arguments))
+            .retry(pauses)
+            .when(may_be_early)
+            .await
+    }
+
+    async fn try_lines(&self, arguments: &[&str]) -> Result<Vec<String>> {
         let mut command = self.environment.command(self.program, self.folder);
         command
             .args([
