@@ -67,8 +67,11 @@ fn an_operator_finds_what_is_broken_and_mends_it_from_the_page() {
     browser.inspect("start");
     browser.click_times("Start the run", 2);
     let half = shown_run(&case, &browser, &[]).ends("failed");
-    let shown = browser.sees("destroyed not recreated");
+    // The page has each resource's outcome a refresh before it knows that the run has ended.
+    browser.sees("partly applied");
+    let shown = browser.sees("“Retry” makes a new plan");
     for part in [
+        "destroyed not recreated",
         "partly applied",
         "not begun",
         "“Retry” makes a new plan",
