@@ -314,15 +314,12 @@ mod tests {
 
     const START: Time = Time(jiff::Timestamp::UNIX_EPOCH);
 
-    fn message(work: Work) -> Message {
-        Message::new("test", START, work)
-    }
-
     fn sync() -> Message {
-        message(Work::Sync {
+        let work = Work::Sync {
             repository: "infra".to_owned(),
             by: "admin".to_owned(),
-        })
+        };
+        Message::new("test", START, work)
     }
 
     fn setback(is_refusal: bool) -> Setback {

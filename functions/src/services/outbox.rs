@@ -73,9 +73,7 @@ impl Control {
             tracing::warn!("leaving messages for the next tick: {error:#}");
         }
     }
-}
 
-impl Control {
     /// Sends an event. If the bus does not take it, returns it as work of its own, so that nothing else waits for it.
     pub async fn emit_or_owe(
         &self,

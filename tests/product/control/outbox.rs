@@ -6,7 +6,10 @@ use plangate_base::Span;
 use plangate_run::outbox::{Message, Work};
 use serde_json::{Value, json};
 
-use crate::{fixtures::outages::refusal, support::*};
+use crate::{
+    fixtures::outages::{failure, refusal},
+    support::*,
+};
 
 /// Leaves a message for the tick. Its `id` is all that a fault can tell it by.
 fn owe(id: &str, work: Value) {
@@ -31,9 +34,7 @@ fn event(name: &str) -> Value {
 #[test]
 fn a_message_that_cannot_be_taken_holds_up_no_other() {
     let case = Case::new("apart");
-    let no_dispatcher =
-        json!({"function": "dispatcher", "fault": "fail", "always": true, "holding": []});
-    let no_dispatcher = case.inject(no_dispatcher);
+    let no_dispatcher = case.inject(failure("dispatcher", &[]));
     let names = Vec::from_iter((0..20).map(|number| format!("later-{number}")));
     for name in names.iter().map(String::as_str).chain(["first"]) {
         owe(name, event(name));
