@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 # Lowest first.
-RULES = ["mask", "base", "expression", "plan", "spec", "pipeline", "run", "api"]
+RULES = ["mask", "base", "expression", "plan", "spec", "pipeline", "run", "fleet", "api"]
 LAYERS = [*RULES, "aws", "seal", "store", "policy", "runner", "page", "functions", "in-process"]
 
 Module = tuple[str, ...]

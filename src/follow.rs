@@ -10,7 +10,7 @@ use anyhow::Result;
 use plangate_api::{ApprovalView, Decide, LogView, PlanView, RunView, StepView, SummaryPage};
 use plangate_base::{Code, Digest, Failure, RunId, StageId, StepId, visible::visible};
 use plangate_plan::summary::Summary;
-use plangate_run::{
+use plangate_run::records::{
     job::Shortage,
     status::{Status, StepStatus},
 };

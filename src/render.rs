@@ -10,7 +10,7 @@ use plangate_plan::{
     changes::Creation,
     summary::{Effect, Mark},
 };
-use plangate_run::{intent::Intent, status::StepStatus};
+use plangate_run::records::{intent::Intent, status::StepStatus};
 use plangate_spec::surgery::Surgery;
 
 pub fn table<const N: usize>(

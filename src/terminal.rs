@@ -5,12 +5,12 @@ use std::io::{self, IsTerminal, Write};
 use anyhow::Result;
 use console::style;
 use plangate_api::{ErrorBody, RunLine};
-use plangate_base::utf8::NotUtf8;
 use plangate_base::{
     Code, Failure,
+    utf8::NotUtf8,
     visible::{between_colours, is_control, visible, without_colours},
 };
-use plangate_run::{drift::DriftStatus, status::Status};
+use plangate_run::records::{drift::DriftStatus, status::Status};
 use serde::Serialize;
 
 #[derive(Clone, Copy, PartialEq)]

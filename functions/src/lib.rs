@@ -11,7 +11,7 @@ use anyhow::{Result, anyhow};
 use axum::Router;
 use lambda_runtime::{Diagnostic, LambdaEvent, service_fn};
 use plangate_aws::Unavailable;
-use plangate_run::machine::INTERNAL;
+use plangate_run::records::directive::INTERNAL;
 use serde_json::Value;
 
 use self::settings::{Settings, Variables};

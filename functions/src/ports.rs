@@ -11,7 +11,7 @@ use anyhow::Result;
 use async_trait::async_trait;
 use plangate_aws::{Invocation, Invoked};
 use plangate_base::{Secret, Span, Time};
-use plangate_run::{publication::Parameter, stuck::TaskEvent};
+use plangate_run::{machine::stuck::TaskEvent, records::publication::Parameter};
 use plangate_spec::credentials::Credentials;
 use plangate_store::ports::{Bucket, Kms, Table};
 use serde_json::Value;

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, str::FromStr};
 
 use anyhow::{Context, Result};
 use plangate_base::{ProvisionerId, RunId, Span, arn::Arn, pattern::fits};
-use plangate_run::slots::Slots;
+use plangate_run::records::slots::Slots;
 use plangate_spec::job::Intervals;
 
 #[derive(Clone)]

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::{Args, Subcommand};
 use plangate_api::RunKind;
 use plangate_base::{Digest, PipelineName, ProvisionerId, RunId, StageId, Workspace};
-use plangate_run::status::Status;
+use plangate_run::records::status::Status;
 use plangate_spec::export::Export;
 
 #[derive(Subcommand)]

@@ -8,8 +8,8 @@ use std::{
 
 use anyhow::Result;
 use plangate_api::PipelineView;
-use plangate_base::utf8;
-use plangate_base::{Code, Failure, PipelineName, ProvisionerId, visible::visible};
+use plangate_base::{Code, Failure, PipelineName, ProvisionerId, utf8, visible::visible};
+use plangate_fleet::registry::registration::PipelineVersion;
 use plangate_pipeline::{
     definition::Definition,
     harness,
@@ -18,7 +18,6 @@ use plangate_pipeline::{
     syntax::Pipeline,
     yaml::{self, Problem},
 };
-use plangate_run::registration::PipelineVersion;
 use plangate_runner::survey;
 use reqwest::Method;
 use serde_json::{Value, json};

@@ -10,7 +10,7 @@ use anyhow::Result;
 use plangate_api::StartRun;
 use plangate_base::{Code, Failure, PipelineName};
 use plangate_pipeline::definition::Definition;
-use plangate_run::intent::WorkingTree;
+use plangate_run::records::intent::WorkingTree;
 use plangate_runner::survey;
 use plangate_spec::adjust::Options;
 

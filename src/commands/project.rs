@@ -1,7 +1,9 @@
 //! `configure`, `secret set` and `audit`.
 
-use plangate_base::Secret;
-use plangate_base::utf8;
+use plangate_api::{SecretRequest, SecretView};
+use plangate_base::{Code, Failure, Secret, utf8};
+use plangate_pipeline::project::{Configuration, InForce, Project};
+use plangate_run::records::audit::AuditEntry;
 use plangate_runner::configuration::read_text;
 use std::{
     io::{self, IsTerminal},
@@ -9,10 +11,6 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use plangate_api::{SecretRequest, SecretView};
-use plangate_base::{Code, Failure};
-use plangate_pipeline::project::{Configuration, InForce, Project};
-use plangate_run::audit::AuditEntry;
 use reqwest::Method;
 
 use super::{

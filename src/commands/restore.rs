@@ -8,9 +8,8 @@ use futures::future::try_join_all;
 use plangate_api::{Health, Remark, RunView};
 use plangate_aws::{Lambda, Unavailable};
 use plangate_base::{Code, Failure, RunId, text::list};
-use plangate_run::{
-    outbox::Message, provisioner::Provisioner, registration::Registration, run::Run,
-};
+use plangate_fleet::{provisioner::Provisioner, registry::registration::Registration};
+use plangate_run::records::{outbox::Message, run::Run};
 use plangate_store::{
     Keys, Listing, Objects, Records,
     aws::AwsKms,

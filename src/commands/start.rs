@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use plangate_api::{AdoptRequest, RunView, StartRun, VariablesRequest};
 use plangate_base::{Code, Failure, PipelineName, RunId};
 use plangate_pipeline::definition::Definition;
-use plangate_run::{drift::DriftStatus, status::Status};
+use plangate_run::records::{drift::DriftStatus, status::Status};
 use plangate_spec::adjust::Options;
 use serde::Serialize;
 use serde_json::Value;

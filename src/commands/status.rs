@@ -5,7 +5,7 @@ use plangate_api::{ProvisionerView, RunView};
 use plangate_base::{
     Digest, PipelineName, ProvisionerId, RunId, StageId, StepId, Time, text::list,
 };
-use plangate_run::health::Health;
+use plangate_fleet::provisioner::health::Health;
 use plangate_runner::now;
 use serde::Serialize;
 

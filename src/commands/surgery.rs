@@ -4,7 +4,7 @@ use anyhow::Result;
 use plangate_api::{HoldRequest, Link, ProvisionerView, SurgeryRequest};
 use plangate_base::{Code, Failure, ProvisionerId, RunId};
 use plangate_plan::state::StateFile;
-use plangate_run::status::Status;
+use plangate_run::records::status::Status;
 use plangate_spec::surgery::Surgery;
 use reqwest::Method;
 

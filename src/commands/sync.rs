@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use plangate_base::{Code, Failure, text::list};
-use plangate_run::repository::Synced;
+use plangate_fleet::registry::repository::Synced;
 use reqwest::Method;
 use serde_json::json;
 

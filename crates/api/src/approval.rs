@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use plangate_base::{Digest, ProvisionerId, StageId, StepId, Time, person::Person};
 use plangate_plan::gate::Gate;
 use plangate_run::{
-    decision::{Decision, approvers},
+    records::decision::{Decision, approvers},
     steps::Step,
 };
 use plangate_spec::{Action, ApprovalSpec, RunSpec};

@@ -1,7 +1,7 @@
 //! The fleet, one provisioner of it, and who is looking.
 
 use plangate_base::{ProvisionerId, StageId};
-use plangate_run::health::HealthStatus;
+use plangate_fleet::provisioner::health::HealthStatus;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use plangate_run::{
+use plangate_run::records::{
     drift::DriftStatus,
     intent::{Cause, Intent},
     status::Status,

@@ -5,14 +5,15 @@ use std::collections::BTreeMap;
 use plangate_base::{
     Digest, Failure, PipelineName, ProvisionerId, RunId, StageId, Time, Workspace,
 };
+use plangate_fleet::{
+    provisioner::{Hold, Provisioner, health::Health as ProvisionerHealth},
+    registry::registration::Registration,
+};
 use plangate_plan::summary::Summary;
-use plangate_run::{
+use plangate_run::records::{
     drift::DriftCheck,
-    health::Health as ProvisionerHealth,
     intent::WorkingTree,
-    provisioner::{Hold, Provisioner},
     queue::{Queue, Resource},
-    registration::Registration,
 };
 use plangate_spec::{
     adjust::Options,

@@ -8,7 +8,7 @@ use plangate_plan::{
     summary::{Changes, Summary},
 };
 use plangate_run::{
-    downstream::Downstream,
+    machine::downstream::Downstream,
     steps::{Planned, Step},
 };
 use plangate_spec::{RunSpec, export::Export, report::Undone};

@@ -5,17 +5,21 @@ use plangate_base::{
 };
 use plangate_plan::changes::Unrecorded;
 use plangate_run::{
-    decision::Channel,
-    downstream::{self, Downstream},
-    drift::DriftStatus,
-    intent::Intent,
-    job::Shortage,
-    outbox::Message,
-    run::Run,
-    stage::Stage,
-    status::{Status, StepStatus},
+    machine::{
+        downstream::{self, Downstream},
+        stage::Stage,
+        stuck::Stuck,
+    },
+    records::{
+        decision::Channel,
+        drift::DriftStatus,
+        intent::Intent,
+        job::Shortage,
+        outbox::Message,
+        run::Run,
+        status::{Status, StepStatus},
+    },
     steps::Step,
-    stuck::Stuck,
 };
 use plangate_spec::{Action, Kind, RunSpec, StepSpec};
 use serde::{Deserialize, Serialize};

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use plangate_base::{ProvisionerId, RunId, StageId, StepId};
-use plangate_run::{stage::Stage, status::StepStatus};
+use plangate_run::{machine::stage::Stage, records::status::StepStatus};
 use plangate_spec::StageSpec;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use plangate_mask::MASK;
-use plangate_run::{
+use plangate_run::machine::{
     stage::Stage,
     variables::{Secrecy, secrecy},
 };

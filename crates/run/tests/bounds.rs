@@ -16,13 +16,15 @@ use plangate_pipeline::{
     resolve::{self, Start},
 };
 use plangate_run::{
-    intent::{Cause, Intent},
-    job::Job,
-    machine::{Cursor, Directive, MachineState},
-    queue::{Queue, Resource},
-    run::{Run, StageReport},
-    stage::{Stage, item::StageItem},
-    status::{Outcome, Phase},
+    machine::stage::{Stage, item::StageItem},
+    records::{
+        directive::{Cursor, Directive, MachineState},
+        intent::{Cause, Intent},
+        job::Job,
+        queue::{Queue, Resource},
+        run::{Run, StageReport},
+        status::{Outcome, Phase},
+    },
     steps::{Ended, Progress, StepState, script::ScriptStep},
 };
 use plangate_spec::{

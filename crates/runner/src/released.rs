@@ -11,6 +11,15 @@ use std::{
 
 use plangate_base::{Digest, RunId, sealed::DataKey};
 use plangate_expression::Outputs;
+use plangate_fleet::{
+    branch::webhooks::{LastDelivery, LastRefusal},
+    provisioner::{Provisioner, revision::Revision},
+    pull_request::Thread,
+    registry::{
+        registration::{PipelineVersion, Registration},
+        repository::{BranchLock, LastPush, Synced},
+    },
+};
 use plangate_pipeline::{
     definition::Definition,
     harness,
@@ -23,23 +32,19 @@ use plangate_plan::{
     summary::Summary,
 };
 use plangate_run::{
-    audit::AuditEntry,
-    issuer::Published,
-    outbox::Message,
-    provisioner::Provisioner,
-    queue::Queue,
-    registration::{PipelineVersion, Registration},
-    repository::{BranchLock, LastPush, Synced},
-    revision::Revision,
-    run::{Run, StageReport},
-    slots::Place,
-    stage::{
+    machine::stage::{
         format1::StageFormat1,
         item::{Overflow, StageItem},
     },
+    records::{
+        audit::AuditEntry,
+        issuer::Published,
+        outbox::Message,
+        queue::Queue,
+        run::{Run, StageReport},
+        slots::Place,
+    },
     steps::Progress,
-    thread::Thread,
-    webhooks::{LastDelivery, LastRefusal},
 };
 use plangate_spec::{
     RunSpec, StageSpec,

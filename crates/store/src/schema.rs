@@ -3,28 +3,29 @@
 use std::fmt;
 
 use plangate_base::{Digest, PipelineName, ProvisionerId, RunId, Span, StageKey, Time};
+use plangate_fleet::{
+    branch::webhooks::{LastDelivery, LastRefusal},
+    provisioner::{Provisioner, health::HealthStatus, revision::Revision, state_claim::StateClaim},
+    pull_request::Thread,
+    registry::{
+        registration::{PipelineVersion, Registration},
+        repository::{BranchLock, LastPush, Synced},
+    },
+};
 use plangate_pipeline::{
     git_host::{PullRequestKey, Repository},
     project::InForce,
     triggers::Triggers,
 };
-use plangate_run::{
+use plangate_run::records::{
     audit::AuditEntry,
-    health::HealthStatus,
     migrations::Migrations,
     outbox::Message,
-    provisioner::Provisioner,
     queue::{Queue, Resource},
-    registration::{PipelineVersion, Registration},
-    repository::{BranchLock, LastPush, Synced},
-    revision::Revision,
     run::{Run, StageReport},
     slots::{Place, SlotKind},
-    state_claim::StateClaim,
     status::Status,
-    thread::Thread,
     ticket_use::TicketUse,
-    webhooks::{LastDelivery, LastRefusal},
 };
 use plangate_spec::toolchain::Toolchain;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};

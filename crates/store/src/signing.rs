@@ -6,7 +6,7 @@ use anyhow::{Context, Result, anyhow};
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use pkcs1::RsaPublicKeyRef;
 use plangate_base::{Digest, Secret};
-use plangate_run::issuer::PublicKey;
+use plangate_run::records::issuer::PublicKey;
 use serde_json::{Value, json};
 use spki::{SubjectPublicKeyInfoRef, der::Decode};
 

@@ -8,7 +8,7 @@ use std::{
 use anyhow::{Context, Result};
 use futures::{StreamExt, TryStreamExt, stream};
 use plangate_base::{Digest, RunId, StageKey};
-use plangate_run::stage::{
+use plangate_run::machine::stage::{
     Stage,
     format1::StageFormat1,
     item::{self, Overflow, StageItem},

@@ -4,7 +4,7 @@ use anyhow::Result;
 use async_trait::async_trait;
 use backon::{ExponentialBuilder, Retryable};
 use plangate_aws::{Client, cause};
-use plangate_run::publication::Parameter;
+use plangate_run::records::publication::Parameter;
 use serde::Deserialize;
 use serde_json::{Value, json};
 

@@ -4,7 +4,7 @@ use anyhow::Result;
 use async_trait::async_trait;
 use plangate_aws::{Client, cause};
 use plangate_base::Time;
-use plangate_run::stuck::{Call, TaskEvent, TaskEventKind};
+use plangate_run::machine::stuck::{Call, TaskEvent, TaskEventKind};
 use serde_json::{Value, json};
 
 use crate::ports::{Execution, Machines, TaskFailure};

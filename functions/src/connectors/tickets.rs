@@ -7,9 +7,8 @@ use anyhow::Result;
 use futures::{StreamExt, TryStreamExt, future::join_all, stream};
 use plangate_base::{Code, Failure, Span, StageKey, StepId, Time, urls::repository_of};
 use plangate_run::{
-    decision::{Channel, Submission},
-    event::StageEvent,
-    stage::Stage,
+    machine::{event::StageEvent, stage::Stage},
+    records::decision::{Channel, Submission},
 };
 use plangate_runner::download;
 use plangate_spec::{
@@ -20,8 +19,11 @@ use reqwest::{StatusCode, header};
 use serde_json::Value;
 
 use super::{jira, servicenow};
-use crate::services::http::{self, pause};
-use crate::services::{control::Control, errors::refusal};
+use crate::services::{
+    control::Control,
+    errors::refusal,
+    http::{self, pause},
+};
 
 /// How many tickets of one connector are read at once.
 const AT_ONCE: usize = 8;

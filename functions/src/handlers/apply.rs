@@ -2,12 +2,16 @@
 
 use anyhow::{Context, Result};
 use plangate_base::{StepId, sealed::Scope};
-use plangate_run::{
-    job::Job,
-    machine::{MachineState, Task},
+use plangate_fleet::{
+    commands::surgery::FIRST_PLAN,
     provisioner::{Home, Leaving, Provisioner},
+};
+use plangate_run::{
+    records::{
+        directive::{MachineState, Task},
+        job::Job,
+    },
     steps::{Planned, apply::authorize},
-    surgery::FIRST_PLAN,
 };
 use plangate_spec::{
     StepSpec,

@@ -1,7 +1,7 @@
 //! Opens an approval, and waits. Decisions come in through the API.
 
 use anyhow::Result;
-use plangate_run::{event::TaskResult, machine::Task};
+use plangate_run::{machine::event::TaskResult, records::directive::Task};
 use plangate_spec::Action;
 
 use crate::services::control::Control;

@@ -5,13 +5,17 @@ use futures::future::try_join_all;
 use plangate_aws::Unavailable;
 use plangate_base::{Code, Digest, Failure, Secret, Span, StageKey, Time, signature};
 use plangate_run::{
-    event::{RunnerCall, StageEvent},
-    job::Job,
-    queue::{Queue, Resource},
-    slots::SlotKind,
-    stage::Stage,
+    machine::{
+        event::{RunnerCall, StageEvent},
+        stage::Stage,
+        transition,
+    },
+    records::{
+        job::Job,
+        queue::{Queue, Resource},
+        slots::SlotKind,
+    },
     steps::Step,
-    transition,
 };
 use plangate_spec::{
     credentials::{Credentials, Sessions},

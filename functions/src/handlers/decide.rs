@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use plangate_base::{Code, Digest, Failure, RunId, StageId, StageKey, StepId, text::shorten};
-use plangate_run::decision::{Channel, Submission};
+use plangate_run::records::decision::{Channel, Submission};
 use plangate_spec::ticket::Verdict;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;

@@ -8,11 +8,13 @@ use plangate_aws::{Delivery, Invocation, Refusal, cause};
 use plangate_base::{Code, Digest, Failure, Span, StageKey, StepKey, arn::Arn};
 use plangate_expression::Expression;
 use plangate_run::{
-    deploy,
-    event::{Event, StageEvent, TaskResult},
-    machine::Task,
+    machine::{
+        deploy,
+        event::{Event, StageEvent, TaskResult},
+        transition::Reply,
+    },
+    records::directive::Task,
     steps::deploy::Deployment,
-    transition::Reply,
 };
 use plangate_spec::{Action, DeployTarget};
 use serde_json::Value;

@@ -3,10 +3,12 @@
 use anyhow::Result;
 use plangate_base::RunId;
 use plangate_run::{
-    event::{Event, RunEvent, TaskResult},
-    intent::Intent,
-    machine::{Directive, MachineState, Task},
-    status::Status,
+    machine::event::{Event, RunEvent, TaskResult},
+    records::{
+        directive::{Directive, MachineState, Task},
+        intent::Intent,
+        status::Status,
+    },
 };
 use serde::{Deserialize, Serialize};
 

@@ -9,10 +9,8 @@ use axum::{
     routing::post,
 };
 use plangate_base::{Code, Digest, Failure, Span, text::shorten};
-use plangate_run::{
-    outbox::{Message, Work},
-    webhooks::{LastDelivery, LastRefusal},
-};
+use plangate_fleet::branch::webhooks::{LastDelivery, LastRefusal};
+use plangate_run::records::outbox::{Message, Work};
 use plangate_store::{
     Attempts, Stored,
     schema::{Delivery, Record},

@@ -2,8 +2,8 @@
 
 use anyhow::Result;
 use plangate_run::{
-    event::{StageEvent, TaskResult},
-    machine::Task,
+    machine::event::{StageEvent, TaskResult},
+    records::directive::Task,
 };
 
 use crate::services::control::Control;

@@ -1,7 +1,7 @@
 //! Tells the state machine what to do next.
 
 use anyhow::Result;
-use plangate_run::machine::{Directive, Task};
+use plangate_run::records::directive::{Directive, Task};
 
 use crate::services::control::Control;
 

@@ -1,11 +1,12 @@
 //! Writes a plan job.
 
 use anyhow::{Context, Result, bail};
+use plangate_fleet::{commands::rollback, provisioner::revision::Revision};
 use plangate_run::{
-    job::Job,
-    machine::{MachineState, Task},
-    revision::Revision,
-    rollback,
+    records::{
+        directive::{MachineState, Task},
+        job::Job,
+    },
     steps::Step,
 };
 use plangate_spec::{Action, Origin, PlanSpec, layout, selftest::Selftest};

@@ -2,11 +2,13 @@
 
 use anyhow::{Context, Result, bail};
 use plangate_base::{Code, Failure};
-use plangate_run::{
+use plangate_fleet::{
+    commands::rollback::{self, Undoing},
+    provisioner::revision::Revision,
+};
+use plangate_run::records::{
+    directive::{MachineState, Task},
     job::Job,
-    machine::{MachineState, Task},
-    revision::Revision,
-    rollback::{self, Undoing},
 };
 use plangate_spec::{Action, Origin, PlanSpec, job::PlanJobSpec};
 use plangate_store::schema::{Collection, Key};

@@ -3,10 +3,10 @@
 use anyhow::{Result, bail};
 use plangate_base::RunId;
 use plangate_expression::{Expression, OutputReference};
-use plangate_run::{
+use plangate_fleet::commands::recheck::require_script_gates;
+use plangate_run::records::{
+    directive::{MachineState, Task},
     job::Job,
-    machine::{MachineState, Task},
-    recheck::require_script_gates,
 };
 use plangate_spec::{
     Action, ScriptSpec,

@@ -4,7 +4,7 @@
 
 use anyhow::{Context, Result};
 use plangate_base::{ProvisionerId, Span};
-use plangate_run::{provisioner::Provisioner, revision::Revision};
+use plangate_fleet::provisioner::{Provisioner, revision::Revision};
 use plangate_spec::{
     layout,
     selftest::{Delivered, OUTPUT, Selftest},

@@ -2,15 +2,15 @@
 
 use anyhow::Result;
 use plangate_base::{Code, Digest, Failure, ProvisionerId, StepKey};
+use plangate_fleet::provisioner::{Home, Provisioner};
 use plangate_plan::{
     checks,
     state::StateFile,
     summary::{Changes, Effect},
 };
 use plangate_run::{
-    event::TaskResult,
-    machine::{MachineState, Task},
-    provisioner::{Home, Provisioner},
+    machine::event::TaskResult,
+    records::directive::{MachineState, Task},
     steps::{
         Planned,
         apply::authorize,

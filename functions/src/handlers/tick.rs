@@ -6,12 +6,10 @@ use anyhow::{Result, ensure};
 use futures::{StreamExt, stream};
 use plangate_base::StageKey;
 use plangate_run::{
-    drift::DriftStatus,
-    event::{Event, RunEvent, StageEvent},
-    intent::Intent,
-    migrations::Migrations,
-    run::Run,
-    status::Status,
+    machine::event::{Event, RunEvent, StageEvent},
+    records::{
+        drift::DriftStatus, intent::Intent, migrations::Migrations, run::Run, status::Status,
+    },
     steps::{Step, deploy::Deployment},
 };
 use plangate_store::{

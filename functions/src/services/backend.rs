@@ -4,12 +4,16 @@ use anyhow::Result;
 use futures::future::try_join_all;
 use plangate_base::{RunId, Span, StageKey};
 use plangate_run::{
-    event::Event,
-    queue::{Queue, Resource},
-    run::{Run, StageReport},
-    slots::{Place, SlotKind},
-    stage::Stage,
-    transition::{Effect, Limits, Write},
+    machine::{
+        event::Event,
+        stage::Stage,
+        transition::{Effect, Limits, Write},
+    },
+    records::{
+        queue::{Queue, Resource},
+        run::{Run, StageReport},
+        slots::{Place, SlotKind},
+    },
 };
 use plangate_store::{
     Attempts, Listing, Stored, Versioned,

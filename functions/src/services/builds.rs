@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 use plangate_aws::{Refusal, cause};
 use plangate_base::{Code, Failure, Span};
 use plangate_run::{
-    job::{Job, Shortage},
+    records::job::{Job, Shortage},
     steps::jobs::Launched,
 };
 use plangate_spec::{credentials::Credentials, protocol::Launch};

@@ -4,11 +4,12 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use anyhow::Result;
 use plangate_base::{Code, Failure, ProvisionerId, RunId, text::shorten};
+use plangate_fleet::provisioner::Provisioner;
 use plangate_pipeline::{
     project::{Identity, Project, Right},
     resolve::Start,
 };
-use plangate_run::{provisioner::Provisioner, run::Run};
+use plangate_run::records::run::Run;
 use plangate_store::schema::Key;
 use serde_json::Value;
 

@@ -4,13 +4,15 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use plangate_base::{Code, Failure, ProvisionerId, RunId};
-use plangate_pipeline::project::Right;
-use plangate_run::{
-    commands::first_plan,
-    intent::Intent,
+use plangate_fleet::{
+    commands::{
+        first_plan,
+        surgery::{self, Patient},
+    },
     provisioner::Provisioner,
-    surgery::{self, Patient},
 };
+use plangate_pipeline::project::Right;
+use plangate_run::records::intent::Intent;
 use plangate_spec::{Origin, RunSpec, surgery::Surgery};
 use serde_json::Value;
 

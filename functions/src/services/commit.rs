@@ -6,12 +6,16 @@ use std::collections::{BTreeMap, VecDeque};
 
 use anyhow::Result;
 use plangate_run::{
-    event::{Event, RunEvent, StageEvent},
-    queue::Resource,
-    run::Run,
-    slots::{Line, SlotKind},
-    stage::Stage,
-    transition::{Change, Records, Reply, Unread, Write, transition},
+    machine::{
+        event::{Event, RunEvent, StageEvent},
+        stage::Stage,
+        transition::{Change, Records, Reply, Unread, Write, transition},
+    },
+    records::{
+        queue::Resource,
+        run::Run,
+        slots::{Line, SlotKind},
+    },
 };
 use plangate_store::{RecordVersion, Versioned};
 

@@ -9,7 +9,7 @@ use plangate_base::{
     sealed::{DataKey, Sealed, WrappedKey},
 };
 use plangate_pipeline::project::{Configuration, Project};
-use plangate_run::run::Run;
+use plangate_run::records::run::Run;
 use plangate_spec::{RunSpec, StageSpec, layout};
 use plangate_store::{Keys, Objects, Records, Stages, Stored, schema::Key};
 use serde::{Serialize, de::DeserializeOwned};

@@ -4,7 +4,7 @@ use plangate_api::Refusals;
 use plangate_base::Failure;
 use plangate_pipeline::project::{Identity, Right};
 use plangate_plan::gate::Gate;
-use plangate_run::{
+use plangate_run::records::{
     approval::Approval,
     decision::{Channel, Decision},
     run::Run,

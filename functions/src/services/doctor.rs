@@ -6,14 +6,16 @@ use anyhow::{Result, bail};
 use futures::{StreamExt, TryStreamExt, stream};
 use plangate_api::Diagnosis;
 use plangate_base::{Span, text::list};
+use plangate_fleet::registry::registration::Registration;
 use plangate_pipeline::project::Configuration;
 use plangate_run::{
-    issuer::{DISCOVERY_PATH, KEYS_PATH},
-    outbox::Message,
-    registration::Registration,
-    run::Run,
-    status::Status,
-    stuck::Stuck,
+    machine::stuck::Stuck,
+    records::{
+        issuer::{DISCOVERY_PATH, KEYS_PATH},
+        outbox::Message,
+        run::Run,
+        status::Status,
+    },
 };
 use plangate_spec::{Action, protocol::Reply, toolchain::Toolchain};
 use plangate_store::{

@@ -5,10 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::{Context, Result};
 use futures::{StreamExt, TryStreamExt, stream};
 use plangate_base::{Code, Failure, ProvisionerId, RunId};
-use plangate_run::{
+use plangate_fleet::provisioner::{Provisioner, revision::Revision};
+use plangate_run::machine::{
     downstream::{self, Changed, Live, Rebinding},
-    provisioner::Provisioner,
-    revision::Revision,
     stage::Stage,
 };
 use plangate_spec::{Reader, RunSpec, job::PlanJobSpec, report::Artefact};

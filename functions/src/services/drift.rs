@@ -2,20 +2,19 @@
 
 use anyhow::Result;
 use plangate_base::{Code, ProvisionerId, StageKey};
+use plangate_fleet::provisioner::Provisioner;
 use plangate_run::{
-    drift::{DriftCheck, DriftStatus},
-    provisioner::Provisioner,
-    queue::{Queue, Resource},
-    run::Run,
+    records::{
+        drift::{DriftCheck, DriftStatus},
+        queue::{Queue, Resource},
+        run::Run,
+    },
     steps::Step,
 };
 use plangate_store::Attempts;
 use serde_json::json;
 
-use super::{
-    control::Control,
-    outbox::{self},
-};
+use super::{control::Control, outbox};
 
 /// Whether a run may be changing the provisioner at this moment. One that only waits for approval is not.
 pub async fn is_changing(control: &Control, id: &ProvisionerId) -> Result<bool> {

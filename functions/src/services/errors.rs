@@ -3,7 +3,7 @@
 use anyhow::Result;
 use plangate_aws::cause;
 use plangate_base::Failure;
-use plangate_run::{job::Shortage, steps::jobs::Launched};
+use plangate_run::{records::job::Shortage, steps::jobs::Launched};
 
 /// Splits an error that fails the step from one that is worth another try.
 pub fn refusal<T>(result: Result<T>) -> Result<Result<T, Failure>> {

@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 
 use anyhow::{Context, Result};
 use plangate_base::StageId;
-use plangate_run::{
+use plangate_run::records::{
+    directive::{Answer, STEP_FAILED},
     intent::Intent,
-    machine::{Answer, STEP_FAILED},
     run::Run,
 };
 use serde_json::json;

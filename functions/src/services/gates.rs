@@ -4,15 +4,17 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result};
 use plangate_base::{ProvisionerId, StepKey};
+use plangate_fleet::{
+    commands::{Gated, recheck::Pending},
+    provisioner::Provisioner,
+    registry::registration::Registration,
+};
 use plangate_pipeline::{
     harness,
     project::{Project, Right},
 };
 use plangate_plan::gate;
-use plangate_run::{
-    commands::Gated, event::Setback, provisioner::Provisioner, recheck::Pending,
-    registration::Registration, steps::Step,
-};
+use plangate_run::{machine::event::Setback, steps::Step};
 use plangate_spec::{RunSpec, StepSpec};
 use plangate_store::schema::Key;
 use serde_json::Value;

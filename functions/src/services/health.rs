@@ -7,14 +7,18 @@ use futures::{StreamExt, TryStreamExt, stream};
 use plangate_api::ProvisionerView;
 use plangate_aws::Unavailable;
 use plangate_base::{ProvisionerId, RunId, StageKey, Time};
-use plangate_run::{
+use plangate_fleet::provisioner::{
+    Provisioner,
     health::{self, Health, HealthStatus},
     history::{Mark, Verdict},
-    outbox::Work,
-    provisioner::Provisioner,
-    queue::{Queue, Resource},
-    run::Run,
-    stuck::Stuck,
+};
+use plangate_run::{
+    machine::stuck::Stuck,
+    records::{
+        outbox::Work,
+        queue::{Queue, Resource},
+        run::Run,
+    },
 };
 use plangate_store::{
     Attempts, Listing,

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 use plangate_base::{Code, Failure, Span, text::shorten};
-use plangate_run::outbox::Later;
+use plangate_run::records::outbox::Later;
 use plangate_runner::{download, now};
 use reqwest::{Client, RequestBuilder, Response, StatusCode, redirect::Policy};
 

@@ -3,11 +3,10 @@
 use anyhow::Result;
 use plangate_base::{Code, Digest, Failure, ProvisionerId, StepKey};
 use plangate_expression::Outputs;
+use plangate_fleet::provisioner::{Home, Provisioner, revision::Revision};
 use plangate_plan::{checks, state::StateFile, summary::Changes};
 use plangate_run::{
-    outbox::Message,
-    provisioner::{Home, Provisioner},
-    revision::Revision,
+    records::outbox::Message,
     steps::{
         Planned,
         apply::authorize,

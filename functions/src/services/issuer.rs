@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Result};
 use plangate_aws::Unavailable;
 use plangate_base::{Code, Failure, Span};
-use plangate_run::{
+use plangate_run::records::{
     issuer::{Bearer, DISCOVERY_PATH, KEYS_PATH, Published},
     job::Job,
 };

@@ -6,9 +6,11 @@ use plangate_base::{
     sealed::{Protects, Scope},
 };
 use plangate_run::{
-    event::{Setback, TaskResult},
-    job::Job,
-    machine::{MachineState, Task},
+    machine::event::{Setback, TaskResult},
+    records::{
+        directive::{MachineState, Task},
+        job::Job,
+    },
     steps::Step,
 };
 use plangate_spec::{

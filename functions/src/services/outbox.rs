@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 use plangate_aws::{Delivery, Unavailable};
 use plangate_base::{Failure, RunId, Time};
-use plangate_run::outbox::{Later, Message, Setback, Work};
+use plangate_run::records::outbox::{Later, Message, Setback, Work};
 use plangate_store::{
     Attempts, Stored, Write,
     schema::{Collection, Record},

@@ -8,7 +8,8 @@ use plangate_base::{ProvisionerId, RunId, StageKey, StepKey, sealed::Sealed};
 use plangate_expression::{
     ALL_OUTPUTS, Expression, Known, Output, OutputReference, Outputs, Producer,
 };
-use plangate_run::{provisioner::Provisioner, stage::Stage, variables};
+use plangate_fleet::provisioner::Provisioner;
+use plangate_run::machine::{stage::Stage, variables};
 use plangate_spec::{
     Action, Links, RunSpec, StepSpec,
     export::Export,

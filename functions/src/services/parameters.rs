@@ -7,11 +7,8 @@ use std::{
 
 use anyhow::Result;
 use plangate_aws::cause;
-use plangate_run::{
-    parameters::Parameters,
-    provisioner::Provisioner,
-    publication::{Parameter, Publication},
-};
+use plangate_fleet::provisioner::{Provisioner, parameters::Parameters};
+use plangate_run::records::publication::{Parameter, Publication};
 use plangate_spec::layout;
 
 use crate::services::control::Control;

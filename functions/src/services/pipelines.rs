@@ -4,12 +4,9 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use plangate_base::{PipelineName, RunId, urls::is_same_repository};
+use plangate_fleet::{provisioner::Provisioner, registry::registration::Registration};
 use plangate_pipeline::{definition::Definition, harness, project::Right};
-use plangate_run::{
-    intent::{Cause, Intent, WorkingTree},
-    provisioner::Provisioner,
-    registration::Registration,
-};
+use plangate_run::records::intent::{Cause, Intent, WorkingTree};
 use plangate_spec::{Inputs, MOST_STAGES, RunSpec, Shape, Source, layout};
 use serde_json::Value;
 

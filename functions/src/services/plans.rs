@@ -2,11 +2,12 @@
 
 use anyhow::{Context, Result};
 use plangate_base::{StepId, StepKey, sealed::Sealed};
-use plangate_plan::{changes::PlannedChanges, checks::Level, redact::Sensitive};
-use plangate_run::{
-    job::Job, provisioner::Provisioner, revision::Revision, rollback::Opened, steps::Step,
-    surgery::FIRST_PLAN,
+use plangate_fleet::{
+    commands::{rollback::Opened, surgery::FIRST_PLAN},
+    provisioner::{Provisioner, revision::Revision},
 };
+use plangate_plan::{changes::PlannedChanges, checks::Level, redact::Sensitive};
+use plangate_run::{records::job::Job, steps::Step};
 use plangate_spec::{
     Inputs, Source, StepSpec,
     job::{PlanJobSpec, Purpose},

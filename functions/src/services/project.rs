@@ -4,7 +4,7 @@ use std::sync::{Arc, PoisonError};
 
 use anyhow::{Result, anyhow};
 use plangate_pipeline::project::{Configuration, InForce, Project};
-use plangate_run::audit::AuditEntry;
+use plangate_run::records::audit::AuditEntry;
 use plangate_spec::layout;
 
 use super::control::{Configured, Control};

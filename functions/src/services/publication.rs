@@ -11,9 +11,9 @@ use plangate_base::{
     sealed::{Protects, Scope, Sealed},
 };
 use plangate_expression::Outputs;
-use plangate_run::{
+use plangate_fleet::provisioner::{Deliveries, Provisioner};
+use plangate_run::records::{
     outbox::{Message, Work},
-    provisioner::{Deliveries, Provisioner},
     publication::Publication,
 };
 use plangate_spec::layout;

@@ -2,7 +2,8 @@
 
 use anyhow::{Context, Result};
 use plangate_base::StepKey;
-use plangate_run::{job::Job, provisioner::Provisioner, steps::plan::Recheck};
+use plangate_fleet::provisioner::Provisioner;
+use plangate_run::{records::job::Job, steps::plan::Recheck};
 use plangate_spec::{
     Origin,
     job::{self, Grant, PlanJobSpec, Purpose},

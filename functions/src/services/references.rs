@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use plangate_base::{ProvisionerId, RunId};
 use plangate_expression::{Expression, Known, Outputs, Producer};
 use plangate_plan::redact::Sensitive;
-use plangate_run::deploy::{self, Location, Locations};
+use plangate_run::machine::deploy::{self, Location, Locations};
 use plangate_spec::layout;
 
 use super::{control::Control, errors::refusal, outputs::published_by};

@@ -5,16 +5,16 @@ use std::{collections::BTreeMap, sync::Arc};
 use anyhow::Result;
 use futures::{StreamExt, TryStreamExt, stream};
 use plangate_base::{Code, Digest, Failure, PipelineName, ProvisionerId};
+use plangate_fleet::{
+    provisioner::Provisioner,
+    registry::registration::{PipelineVersion, Registration},
+};
 use plangate_pipeline::{
     definition::Definition,
     harness,
     project::{Right, find},
 };
-use plangate_run::{
-    audit::AuditEntry,
-    provisioner::Provisioner,
-    registration::{PipelineVersion, Registration},
-};
+use plangate_run::records::audit::AuditEntry;
 use plangate_spec::{ProvisionerSettings, layout};
 use plangate_store::{
     Attempts, Listing, Stored, Write,

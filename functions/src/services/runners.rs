@@ -3,9 +3,11 @@
 use anyhow::{Context, Result};
 use plangate_aws::{Delivery, Invocation};
 use plangate_run::{
-    event::{Event, StageEvent},
+    machine::{
+        event::{Event, StageEvent},
+        transition::RunnerStart,
+    },
     steps::jobs::Launched,
-    transition::RunnerStart,
 };
 use plangate_spec::{job::Purpose, placement::RunnerKind, protocol::RunnerEvent};
 

@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use plangate_base::{Code, Failure, RunId};
+use plangate_fleet::{
+    commands::{self, Gated, surgery, teardown},
+    provisioner::{Provisioner, dependents},
+};
 use plangate_pipeline::{branch::Branch, git_host::PullRequestKey, project::Right};
 use plangate_run::{
-    commands::{self, Gated, teardown},
-    dependents,
-    downstream::{self, Trust},
-    intent::{Cause, Intent, Reviews},
-    provisioner::Provisioner,
-    surgery,
+    machine::downstream::{self, Trust},
+    records::intent::{Cause, Intent, Reviews},
 };
 use plangate_spec::{
     Action, GitReference, MOST_STAGES, Previewed, RunSpec, StateSource, adjust::Options, layout,

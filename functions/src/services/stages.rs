@@ -3,13 +3,17 @@
 use anyhow::{Context, Result, bail};
 use plangate_base::StageKey;
 use plangate_run::{
-    decision::Submission,
-    event::{Event, StageEvent, TaskResult},
-    machine::{Directive, MachineState, Task},
-    run::Run,
-    stage::Stage,
+    machine::{
+        event::{Event, StageEvent, TaskResult},
+        stage::Stage,
+        transition::Reply,
+    },
+    records::{
+        decision::Submission,
+        directive::{Directive, MachineState, Task},
+        run::Run,
+    },
     steps::Step,
-    transition::Reply,
 };
 use plangate_spec::{StageSpec, StepSpec};
 

@@ -4,7 +4,10 @@ use std::{collections::BTreeMap, time::Duration};
 
 use anyhow::Result;
 use plangate_base::{Code, Digest, Failure, RunId, Span, StageKey};
-use plangate_run::{audit::AuditEntry, event::StageEvent, intent::Intent, run::Run};
+use plangate_run::{
+    machine::event::StageEvent,
+    records::{audit::AuditEntry, intent::Intent, run::Run},
+};
 use plangate_spec::layout;
 use plangate_store::{
     Attempts, Stored,

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use futures::{StreamExt, TryStreamExt, stream};
 use plangate_base::{Digest, ProvisionerId, RunId};
-use plangate_run::{provisioner::Provisioner, revision::Revision, state_claim::StateClaim};
+use plangate_fleet::provisioner::{Provisioner, revision::Revision, state_claim::StateClaim};
 use plangate_spec::job::EarlierState;
 use plangate_store::{Attempts, Stored, schema::Key};
 

@@ -3,12 +3,12 @@
 use anyhow::Result;
 use plangate_base::{Code, Failure, RunId, StageKey};
 use plangate_run::{
-    event::{Event, RunEvent, StageEvent},
-    intent::Cause,
-    queue::Queue,
-    run::Run,
-    stage::{Stage, StageStatus},
-    transition::Reply,
+    machine::{
+        event::{Event, RunEvent, StageEvent},
+        stage::{Stage, StageStatus},
+        transition::Reply,
+    },
+    records::{intent::Cause, queue::Queue, run::Run},
 };
 
 use super::control::Control;

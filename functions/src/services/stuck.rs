@@ -2,9 +2,11 @@
 
 use anyhow::Result;
 use plangate_run::{
-    run::Run,
-    stage::Stage,
-    stuck::{self, Stuck},
+    machine::{
+        stage::Stage,
+        stuck::{self, Stuck},
+    },
+    records::run::Run,
 };
 
 use super::control::Control;

@@ -3,11 +3,9 @@
 use anyhow::{Context, Result, ensure};
 use plangate_aws::{Delivery, Invocation};
 use plangate_base::{Code, Digest, Failure, Span};
+use plangate_fleet::registry::repository::BranchLock;
 use plangate_pipeline::survey::{SurveyReply, Surveyed};
-use plangate_run::{
-    outbox::{LIFE, Later},
-    repository::BranchLock,
-};
+use plangate_run::records::outbox::{LIFE, Later};
 use plangate_spec::{
     layout,
     network::Network,

@@ -8,18 +8,17 @@ use plangate_base::{
     Code, Digest, Failure, PipelineName, ProvisionerId,
     text::{list, shorten},
 };
+use plangate_fleet::registry::{
+    registration::Registration,
+    repository::{FileProblem, MOST_LISTED, Synced},
+};
 use plangate_pipeline::{
     definition::Definition,
     harness,
     project::{PipelineRepository, Topic},
     survey::{Surveyed, SurveyedFile},
 };
-use plangate_run::{
-    notice::Notice,
-    outbox::Work,
-    registration::Registration,
-    repository::{FileProblem, MOST_LISTED, Synced},
-};
+use plangate_run::records::{notice::Notice, outbox::Work};
 use plangate_store::{
     Attempts,
     schema::{Collection, Key},

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use plangate_base::{Digest, PipelineName, ProvisionerId, Time};
+use plangate_fleet::pull_request::Thread;
 use plangate_pipeline::git_host::PullRequestKey;
-use plangate_run::thread::Thread;
 use plangate_store::schema::Key;
 
 use super::control::Control;

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use plangate_base::RunId;
-use plangate_run::{
+use plangate_run::records::{
     status::Status,
     ticket_use::{LastRun, TicketUse},
 };

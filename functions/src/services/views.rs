@@ -6,14 +6,16 @@ use anyhow::{Context, Result};
 use futures::{StreamExt, TryStreamExt, stream};
 use plangate_api::{LiveView, QueuedView, RunKind, RunView, UnrecordedView};
 use plangate_base::{ProvisionerId, RunId, StageKey, StepKey};
+use plangate_fleet::provisioner::revision::Revision;
 use plangate_pipeline::project::Right;
 use plangate_plan::changes::Unrecorded;
 use plangate_run::{
-    queue::{Queue, Resource},
-    revision::Revision,
-    run::Run,
-    stage::Stage,
-    status::{Phase, Status},
+    machine::stage::Stage,
+    records::{
+        queue::{Queue, Resource},
+        run::Run,
+        status::{Phase, Status},
+    },
 };
 use plangate_spec::{RunSpec, layout, report::Artefact};
 use plangate_store::schema::Key;

@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use plangate_api::{Health, OutputsView, RunView};
 use plangate_base::{Code, Failure, ProvisionerId};
-use plangate_run::status::{Status, StepStatus};
+use plangate_run::records::status::{Status, StepStatus};
 use plangate_spec::{
     adjust::Options,
     selftest::{DENIAL, Delivered, OUTPUT, PROBE_HELD},

@@ -8,7 +8,7 @@ use std::{
 use anyhow::{Result, anyhow};
 use plangate_api::{Decide, Remark, RunView, StartRun, StepView};
 use plangate_base::{Code, Failure, ProvisionerId, RunId};
-use plangate_run::{job::Shortage, status::Status};
+use plangate_run::records::{job::Shortage, status::Status};
 use plangate_spec::adjust::Options;
 use reqwest::Method;
 

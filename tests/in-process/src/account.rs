@@ -13,7 +13,7 @@ use std::{
 use bytes::Bytes;
 use futures::{FutureExt, future::LocalBoxFuture};
 use plangate_base::{Secret, Time};
-use plangate_run::publication::Parameter;
+use plangate_run::records::publication::Parameter;
 use plangate_store::{ports::Item, schema::Key};
 use serde_json::Value;
 use tokio::{sync::oneshot, task::AbortHandle, time::Instant};

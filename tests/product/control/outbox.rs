@@ -3,7 +3,7 @@
 use std::{net::TcpListener, time::Duration};
 
 use plangate_base::Span;
-use plangate_run::outbox::{Message, Work};
+use plangate_run::records::outbox::{Message, Work};
 use serde_json::{Value, json};
 
 use crate::{

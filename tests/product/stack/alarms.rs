@@ -63,7 +63,7 @@ fn put_overdue(case: &Case, minutes: i64, work: impl Fn(String) -> Value) {
     let at = jiff::Timestamp::now() - jiff::SignedDuration::from_mins(minutes);
     let message =
         json!({"id": "overdue", "at": at.to_string(), "tries": 0, "work": work(at.to_string())});
-    let message: plangate_run::outbox::Message = serde_json::from_value(message).unwrap();
+    let message: plangate_run::records::outbox::Message = serde_json::from_value(message).unwrap();
     let key = plangate_store::schema::Record::key(&message).into_cursor();
     let body = plangate_store::encode(&message).unwrap();
     let item = json!({"pk": {"S": "agenda"}, "sk": {"S": key}, "version": {"S": "1"}, "body": {"S": body}});

@@ -22,7 +22,7 @@ use plangate_plan::{
     gate::Gate,
     summary::{Summary, in_words},
 };
-use plangate_run::status::StepStatus;
+use plangate_run::records::status::StepStatus;
 use plangate_spec::{Kind, ticket::Verdict};
 
 use crate::{approval::ApprovalView, plan::PlanView, run::RunView, standing::PlanOutcome};

@@ -5,9 +5,9 @@ use plangate_spec::{Action, JOB_TIMEOUT, StageSpec, job::Purpose};
 use serde::{Deserialize, Serialize};
 
 use super::{Active, Attempt, Context, Ending, Next, Planned, Progress, Rules, Step, jobs};
-use crate::{
+use crate::records::{
+    directive::MachineState,
     job::{Job, JobState},
-    machine::MachineState,
     status::StepStatus,
 };
 

@@ -10,10 +10,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{Active, Attempt, Context, Current, Next, Progress, Rules, Step};
-use crate::{
+use crate::records::{
     approval::Approval,
     decision::{Channel, Decision, Submission, is_met},
-    machine::MachineState,
+    directive::MachineState,
     status::StepStatus,
 };
 

@@ -4,7 +4,7 @@ use plangate_base::{Code, Digest, Failure, Span, Time};
 use serde::{Deserialize, Serialize};
 
 use super::{Active, Attempt, Context, Ending, Next, Progress, Rules, Step};
-use crate::machine::MachineState;
+use crate::records::directive::MachineState;
 
 /// How long it pauses before it looks again for the parameters that its target may read.
 const PAUSE: Span = Span::seconds(10);

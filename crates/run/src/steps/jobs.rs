@@ -4,9 +4,9 @@ use plangate_base::{Code, Digest, Failure, Span, StepId, Time};
 use plangate_spec::{protocol::Caller, recourse::Recourse, report::Report};
 
 use super::{Active, Attempt, Context, Next, Step};
-use crate::{
+use crate::records::{
+    directive::MachineState,
     job::{Job, JobState, NotYours, Shortage},
-    machine::MachineState,
 };
 
 /// What came of asking AWS for a runner.

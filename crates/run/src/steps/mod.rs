@@ -19,7 +19,7 @@ use plangate_expression::Known;
 use plangate_spec::{Action, Kind, StepSpec, report::PlanFacts};
 use serde::{Deserialize, Serialize};
 
-use crate::{job::Job, machine::MachineState, run::Run, status::StepStatus};
+use crate::records::{directive::MachineState, job::Job, run::Run, status::StepStatus};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Step {

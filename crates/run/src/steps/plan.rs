@@ -16,10 +16,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::{Active, Attempt, Context, Ending, Next, Planned, Progress, Rules, Step, jobs};
-use crate::{
+use crate::records::{
+    directive::{MachineState, ShownAs},
     intent::Intent,
     job::Job,
-    machine::{MachineState, ShownAs},
     run::Run,
 };
 

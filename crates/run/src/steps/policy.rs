@@ -6,7 +6,7 @@ use plangate_plan::checks::{self, Finding, Level};
 use serde::{Deserialize, Serialize};
 
 use super::{Attempt, Context, Ending, Next, Progress, Rules, Step};
-use crate::{machine::MachineState, status::StepStatus};
+use crate::records::{directive::MachineState, status::StepStatus};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct PolicyStep {}

@@ -5,7 +5,7 @@ use plangate_spec::report::Artefact;
 use serde::{Deserialize, Serialize};
 
 use super::{Active, Attempt, Context, Next, Progress, Rules, Step, jobs};
-use crate::{job::Job, machine::MachineState};
+use crate::records::{directive::MachineState, job::Job};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct ScriptStep {

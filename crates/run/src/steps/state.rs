@@ -4,7 +4,7 @@ use plangate_base::{Failure, Time, sealed::Sealed};
 use serde::{Deserialize, Serialize};
 
 use super::{Active, Attempt, Context, Ending, Next, Planned, Progress, Rules, Step};
-use crate::machine::MachineState;
+use crate::records::directive::MachineState;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct StateStep {

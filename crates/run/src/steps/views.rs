@@ -4,7 +4,7 @@ use plangate_base::{Code, Failure, Time, sealed::Sealed};
 use plangate_spec::{recourse::Recourse, report::Report};
 
 use super::{Active, Ended, Planned, Progress, Step, StepState};
-use crate::{approval::Approval, job::Job, status::StepStatus};
+use crate::records::{approval::Approval, job::Job, status::StepStatus};
 
 impl Step {
     pub fn active(&self) -> Option<&Active> {

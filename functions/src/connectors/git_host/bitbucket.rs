@@ -11,7 +11,7 @@ use plangate_pipeline::{
     comment_command::Verb,
     git_host::{self, HostKind},
 };
-use plangate_run::outbox::Work;
+use plangate_run::records::outbox::Work;
 use reqwest::Method;
 use serde::{
     Deserialize,

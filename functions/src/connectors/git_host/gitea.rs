@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use jiff::Timestamp;
 use plangate_base::{Failure, Secret, pattern::fits};
 use plangate_pipeline::git_host::{HostKind, Repository};
-use plangate_run::outbox::Work;
+use plangate_run::records::outbox::Work;
 use serde::Deserialize;
 
 use super::{

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use plangate_api::review::comment::CommitState;
 use plangate_base::{Failure, Secret};
 use plangate_pipeline::git_host::Repository;
-use plangate_run::outbox::Work;
+use plangate_run::records::outbox::Work;
 use serde::Deserialize;
 
 use super::{api::Api, webhook::WebhookRequest};

@@ -14,8 +14,9 @@ use std::collections::BTreeSet;
 
 use anyhow::{Result, bail, ensure};
 use plangate_base::{Code, Failure, Time};
+use plangate_fleet::branch::webhooks::LastDelivery;
 use plangate_pipeline::git_host::{HostKind, Repository, is_commit};
-use plangate_run::{intent::Reviews, webhooks::LastDelivery};
+use plangate_run::records::intent::Reviews;
 use plangate_store::schema::Key;
 use reqwest::Url;
 use serde::de::IgnoredAny;

@@ -1,6 +1,6 @@
 use plangate_base::{Code, Failure};
 use plangate_pipeline::git_host::HostKind;
-use plangate_run::outbox::Work;
+use plangate_run::records::outbox::Work;
 use reqwest::header::{HeaderMap, HeaderValue};
 use serde_json::{Value, json};
 

@@ -7,7 +7,7 @@ use plangate_pipeline::{
     comment_command::{CommentCommand, Verb},
     git_host::{PullRequestKey, Push, Repository, is_commit},
 };
-use plangate_run::outbox::Work;
+use plangate_run::records::outbox::Work;
 use reqwest::header::HeaderMap;
 use serde::de::DeserializeOwned;
 

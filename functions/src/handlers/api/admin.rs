@@ -12,7 +12,7 @@ use plangate_pipeline::{
     resolve,
 };
 use plangate_policy::Files;
-use plangate_run::audit::AuditEntry;
+use plangate_run::records::audit::AuditEntry;
 use plangate_spec::layout;
 use plangate_store::schema::Collection;
 

@@ -12,7 +12,7 @@ use plangate_api::{
 };
 use plangate_base::{Code, Failure, PipelineName, ProvisionerId, RunId};
 use plangate_pipeline::{definition::Definition, project::Right};
-use plangate_run::intent::Intent;
+use plangate_run::records::intent::Intent;
 use serde_json::Value;
 
 use super::{App, error::Answer};

@@ -9,7 +9,7 @@ use futures::future::try_join_all;
 use plangate_api::{Decide, ErrorBody, Page, Refusals, RunView};
 use plangate_base::{RunId, StageKey, text::shorten};
 use plangate_pipeline::project::Right;
-use plangate_run::{
+use plangate_run::records::{
     decision::{Decision, Submission},
     run::Run,
     status::Status,

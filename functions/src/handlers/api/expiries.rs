@@ -7,8 +7,9 @@ use axum::{
 };
 use plangate_api::{ErrorBody, ExtendRequest, ProvisionerView};
 use plangate_base::{Code, Failure, ProvisionerId, RunId, Span, StageKey};
+use plangate_fleet::provisioner::Provisioner;
 use plangate_pipeline::project::Right;
-use plangate_run::{audit::AuditEntry, provisioner::Provisioner};
+use plangate_run::records::audit::AuditEntry;
 use plangate_store::{Attempts, Stored};
 
 use super::{App, error::Answer};

@@ -12,12 +12,9 @@ use plangate_api::{
     ErrorBody, FleetView, HealthGroup, LockView, Page, ProvisionerDetail, ProvisionerView,
 };
 use plangate_base::{Code, Failure, PipelineName, ProvisionerId};
+use plangate_fleet::provisioner::{Provisioner, health::HealthStatus};
 use plangate_pipeline::project::Right;
-use plangate_run::{
-    health::HealthStatus,
-    provisioner::Provisioner,
-    queue::{Queue, Resource},
-};
+use plangate_run::records::queue::{Queue, Resource};
 use plangate_store::schema::Collection;
 use serde::Deserialize;
 use utoipa::IntoParams;

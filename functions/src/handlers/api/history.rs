@@ -6,8 +6,9 @@ use axum::{
 };
 use plangate_api::{ErrorBody, Link, Page, ProvisionerView, RevisionView, StateVersion};
 use plangate_base::{Code, Failure, ProvisionerId, RunId};
+use plangate_fleet::provisioner::{Provisioner, revision::Revision};
 use plangate_pipeline::project::Right;
-use plangate_run::{intent::Intent, provisioner::Provisioner, revision::Revision};
+use plangate_run::records::intent::Intent;
 use plangate_spec::{layout, report::Artefact, surgery::Surgery};
 use plangate_store::{Version, schema::Collection};
 use serde::Deserialize;

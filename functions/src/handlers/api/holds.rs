@@ -6,8 +6,8 @@ use axum::{
 };
 use plangate_api::{ErrorBody, HoldRequest, ProvisionerView};
 use plangate_base::{Code, Failure, ProvisionerId};
+use plangate_fleet::provisioner::{Hold, Provisioner};
 use plangate_pipeline::project::Right;
-use plangate_run::provisioner::{Hold, Provisioner};
 
 use super::{App, error::Answer};
 use crate::services::caller::Caller;

@@ -8,8 +8,8 @@ use axum::{
 };
 use plangate_api::{ErrorBody, Field, Page, PipelineView, StageOutline, StartForm};
 use plangate_base::{Code, Failure, PipelineName};
+use plangate_fleet::registry::registration::{PipelineVersion, Registration};
 use plangate_pipeline::{definition::Definition, harness, project::Right};
-use plangate_run::registration::{PipelineVersion, Registration};
 use plangate_spec::{RunSpec, layout};
 use plangate_store::schema::{Collection, Key};
 use serde::Deserialize;

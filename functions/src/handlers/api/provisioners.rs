@@ -9,7 +9,7 @@ use plangate_api::{ErrorBody, LockView, OutputView, OutputsView, Page};
 use plangate_base::{Code, Failure, ProvisionerId, RunId};
 use plangate_expression::Outputs;
 use plangate_pipeline::project::Right;
-use plangate_run::publication;
+use plangate_run::records::publication;
 use plangate_spec::layout;
 use plangate_store::schema::Collection;
 use serde::Deserialize;

@@ -6,11 +6,9 @@ use axum::{
 };
 use plangate_api::{ErrorBody, Page};
 use plangate_base::{Code, Failure};
+use plangate_fleet::registry::repository::Synced;
 use plangate_pipeline::project::{Right, find};
-use plangate_run::{
-    outbox::{Message, Work},
-    repository::Synced,
-};
+use plangate_run::records::outbox::{Message, Work};
 use plangate_store::Attempts;
 
 use super::{App, error::Answer};

@@ -7,9 +7,9 @@ use axum::{
 };
 use plangate_api::{ErrorBody, Page};
 use plangate_base::{Code, Failure, ProvisionerId};
+use plangate_fleet::provisioner::{Provisioner, revision::Revision};
 use plangate_pipeline::project::Right;
 use plangate_plan::state::{Envelope, StateFile};
-use plangate_run::{provisioner::Provisioner, revision::Revision};
 use plangate_spec::layout;
 use plangate_store::{Listing, schema::Collection};
 

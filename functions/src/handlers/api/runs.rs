@@ -10,7 +10,7 @@ use axum::{
 use plangate_api::{ErrorBody, OwedView, Page, RunKind, RunLine, RunView};
 use plangate_base::{PipelineName, ProvisionerId, RunId};
 use plangate_pipeline::project::Right;
-use plangate_run::{outbox::Message, run::Run, status::Status};
+use plangate_run::records::{outbox::Message, run::Run, status::Status};
 use plangate_store::schema::{Collection, RunOf};
 use serde::Deserialize;
 use utoipa::IntoParams;

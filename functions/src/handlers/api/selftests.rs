@@ -6,7 +6,7 @@ use axum::{
 };
 use plangate_api::ErrorBody;
 use plangate_base::{Code, Failure, ProvisionerId};
-use plangate_run::queue::{Queue, Resource};
+use plangate_run::records::queue::{Queue, Resource};
 use plangate_spec::selftest::{Delivered, Selftest};
 use serde_json::{Value, json};
 

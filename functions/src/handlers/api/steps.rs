@@ -12,7 +12,7 @@ use plangate_api::{ErrorBody, Link, LogView, SummaryPage};
 use plangate_base::{Code, Digest, Failure, RunId, StageId, StepId, StepKey};
 use plangate_pipeline::project::Right;
 use plangate_plan::{fates::Fates, summary::Summary};
-use plangate_run::{stage::Stage, steps::Step};
+use plangate_run::{machine::stage::Stage, steps::Step};
 use plangate_spec::{
     RunSpec, StageSpec, StepSpec, export::Export, job::HiddenVariables, layout, protocol::Chunk,
     report::Artefact,

@@ -8,8 +8,8 @@ use plangate_api::{ErrorBody, Remark, RunView};
 use plangate_base::{Code, Failure, ProvisionerId, RunId};
 use plangate_pipeline::project::Right;
 use plangate_run::{
-    event::StageEvent,
-    queue::{Queue, Resource},
+    machine::event::StageEvent,
+    records::queue::{Queue, Resource},
 };
 
 use super::{App, error::Answer};

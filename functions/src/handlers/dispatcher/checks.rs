@@ -2,11 +2,11 @@
 
 use anyhow::Result;
 use plangate_base::{ProvisionerId, Span, Time};
-use plangate_run::{
+use plangate_fleet::registry::registration::Registration;
+use plangate_run::records::{
     drift::{DriftCheck, SCHEDULE},
     intent::Intent,
     outbox::Message,
-    registration::Registration,
     slots::SlotKind,
 };
 use plangate_store::schema::Key;

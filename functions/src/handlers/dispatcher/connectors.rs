@@ -3,8 +3,8 @@
 use anyhow::{Context, Result};
 use futures::future::try_join_all;
 use plangate_api::Diagnosis;
+use plangate_fleet::branch::webhooks::{LastDelivery, LastRefusal};
 use plangate_pipeline::{git_host::Repository, project::Connector};
-use plangate_run::webhooks::{LastDelivery, LastRefusal};
 use plangate_store::schema::{Collection, Key};
 
 use crate::{

@@ -2,11 +2,13 @@
 
 use anyhow::Result;
 use plangate_base::{Digest, ProvisionerId, Time};
-use plangate_run::{
+use plangate_fleet::provisioner::{
+    Expiry, Provisioner,
     expiry::{EXPIRY, TRY_AGAIN_AFTER},
+};
+use plangate_run::records::{
     intent::Intent,
     outbox::{Message, Work},
-    provisioner::{Expiry, Provisioner},
     run::Run,
 };
 use plangate_store::schema::Collection;

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use plangate_base::ProvisionerId;
+use plangate_fleet::{provisioner::Provisioner, registry::registration::Registration};
 use plangate_pipeline::{branch::Branch, definition::Definition, triggers::Triggers};
-use plangate_run::{provisioner::Provisioner, registration::Registration};
 use plangate_spec::{RunSpec, survey::PipelineFile};
 use plangate_store::schema::Collection;
 

@@ -21,7 +21,7 @@ use anyhow::Result;
 use futures::future::join_all;
 use plangate_api::Diagnosis;
 use plangate_base::Digest;
-use plangate_run::{
+use plangate_run::records::{
     intent::Intent,
     outbox::{Message, Work, side_by_side},
     run::Run,

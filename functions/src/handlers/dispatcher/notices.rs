@@ -3,10 +3,10 @@
 use anyhow::Result;
 use plangate_base::{Code, Failure, signature, urls::is_secure};
 use plangate_pipeline::project::{Topic, find};
-use plangate_run::{notice::Notice, outbox::Work};
+use plangate_run::records::{notice::Notice, outbox::Work};
 use serde_json::json;
 
-use crate::{services::control::Control, services::http};
+use crate::services::{control::Control, http};
 
 fn page(control: &Control, notice: &Notice) -> Option<String> {
     control.settings.page_of(notice.run.as_ref()?)

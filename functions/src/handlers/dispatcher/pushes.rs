@@ -5,16 +5,18 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 use plangate_api::review::comment::CommitState;
 use plangate_base::{Code, Failure, ProvisionerId, text::shorten};
+use plangate_fleet::{
+    branch::pushes::{Pushed, waits_across},
+    registry::repository::{LastPush, PushRun},
+};
 use plangate_pipeline::{
     branch::{Branch, reads_any},
     git_host::{PullRequestKey, Push},
     project::find,
 };
-use plangate_run::{
+use plangate_run::records::{
     intent::{Cause, Intent, Merged, Reviews},
     outbox::{Message, Work},
-    pushes::{Pushed, waits_across},
-    repository::{LastPush, PushRun},
     run::Run,
 };
 use plangate_spec::{StageSpec, adjust::Options, survey::Question};
@@ -449,7 +451,7 @@ fn last_push(follower: &Follower) -> LastPush {
 
 /// A notice of what a push could not do for a pipeline.
 fn could_not(Follower { entry, .. }: &Follower, what: &str, failure: &Failure) -> Work {
-    Work::Announce(plangate_run::notice::Notice {
+    Work::Announce(plangate_run::records::notice::Notice {
         topic: plangate_pipeline::project::Topic::Pipeline,
         pipeline: Some(entry.name.clone()),
         team: entry.team.clone(),

@@ -4,12 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 use plangate_base::{PipelineName, ProvisionerId, StageId};
-use plangate_run::{
-    baseline::Baseline,
+use plangate_fleet::{
+    provisioner::{Provisioner, baseline::Baseline},
+    registry::registration::Registration,
+};
+use plangate_run::records::{
     intent::{Cause, Intent},
     outbox::Work,
-    provisioner::Provisioner,
-    registration::Registration,
     run::Run,
 };
 use plangate_spec::{RunSpec, Shape, StageSpec, adjust::Options};

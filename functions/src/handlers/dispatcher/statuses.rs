@@ -4,12 +4,14 @@ use anyhow::Result;
 use plangate_base::RunId;
 use plangate_pipeline::{git_host::Push, project::Topic};
 use plangate_run::{
-    announce::of_milestone,
-    intent::{Cause, Intent},
-    notice::Notice,
-    outbox::Work,
-    run::Run,
-    status::Status,
+    machine::announce::of_milestone,
+    records::{
+        intent::{Cause, Intent},
+        notice::Notice,
+        outbox::Work,
+        run::Run,
+        status::Status,
+    },
 };
 use serde_json::json;
 

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use plangate_base::{RunId, StageId, StageKey, StepId};
 use plangate_plan::checks::{self, Finding};
 use plangate_policy::Facts;
-use plangate_run::downstream::{self, Downstream};
+use plangate_run::machine::downstream::{self, Downstream};
 use plangate_spec::report::PolicyInput;
 use serde_json::{Value, json};
 

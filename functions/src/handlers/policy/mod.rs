@@ -14,9 +14,11 @@ use plangate_plan::{
 };
 use plangate_policy::{Facts, Files, Policies};
 use plangate_run::{
-    event::TaskResult,
-    job::Job,
-    machine::{MachineState, Task},
+    machine::event::TaskResult,
+    records::{
+        directive::{MachineState, Task},
+        job::Job,
+    },
     steps::{Step, plan::Judgement},
 };
 use plangate_spec::{

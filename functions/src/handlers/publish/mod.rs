@@ -6,9 +6,11 @@ mod revision;
 use anyhow::{Context, Result};
 use plangate_base::sealed::Sealed;
 use plangate_run::{
-    event::TaskResult,
-    job::Job,
-    machine::{MachineState, Task},
+    machine::event::TaskResult,
+    records::{
+        directive::{MachineState, Task},
+        job::Job,
+    },
 };
 use plangate_spec::{job::Purpose, report::Artefact};
 

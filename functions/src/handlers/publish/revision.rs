@@ -3,14 +3,14 @@
 use anyhow::{Context, Result};
 use plangate_base::sealed::{DataKey, Sealed};
 use plangate_expression::{ALL_OUTPUTS, Outputs};
+use plangate_fleet::provisioner::{
+    Provisioner,
+    revision::{Finished, Revision},
+};
 use plangate_plan::changes::PlannedChanges;
 use plangate_run::{
-    event::TaskResult,
-    intent::Intent,
-    job::Job,
-    provisioner::Provisioner,
-    publication,
-    revision::{Finished, Revision},
+    machine::event::TaskResult,
+    records::{intent::Intent, job::Job, publication},
     steps::{Step, apply::Applied},
 };
 use plangate_spec::{StepSpec, job::PlanJobSpec, layout, report::Artefact, surgery::Surgery};

@@ -3,7 +3,7 @@
 use axum::{Json, body::Bytes, extract::State, http::HeaderMap};
 use plangate_base::Secret;
 use plangate_functions::ports::Machines;
-use plangate_run::publication::Parameter;
+use plangate_run::records::publication::Parameter;
 use plangate_store::ports::Item;
 use serde_json::{Value, json};
 

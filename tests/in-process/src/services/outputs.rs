@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use async_trait::async_trait;
 use plangate_functions::ports::{Bus, Parameters};
-use plangate_run::publication::Parameter;
+use plangate_run::records::publication::Parameter;
 use serde_json::Value;
 
 use super::{Client, Service};

@@ -10,7 +10,7 @@ mod slots;
 mod weather;
 mod world;
 
-use plangate_run::status::Status;
+use plangate_run::records::status::Status;
 
 use self::{weather::Climate, world::simulate};
 

@@ -4,7 +4,7 @@ use axum::http::Method;
 use plangate_base::{Code, Failure};
 use plangate_functions::ports::Machines;
 use plangate_in_process::arn;
-use plangate_run::{run::Run, stage::Stage};
+use plangate_run::{machine::stage::Stage, records::run::Run};
 use serde_json::json;
 
 use crate::{

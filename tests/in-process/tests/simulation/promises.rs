@@ -4,12 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use plangate_base::{Code, ProvisionerId, StepKey};
 use plangate_run::{
-    job::JobState,
-    outbox::Work,
-    queue::Resource,
-    slots::Place,
-    stage::{Stage, StageStatus},
-    status::{Status, StepStatus},
+    machine::stage::{Stage, StageStatus},
+    records::{
+        job::JobState,
+        outbox::Work,
+        queue::Resource,
+        slots::Place,
+        status::{Status, StepStatus},
+    },
     steps::Step,
 };
 use plangate_spec::{Kind, job::Purpose};

@@ -5,13 +5,10 @@ use std::collections::BTreeMap;
 use plangate_base::{RunId, StageKey, Time};
 use plangate_in_process::Account;
 use plangate_run::{
-    job::JobState,
-    outbox::Message,
-    queue::Queue,
-    run::Run,
-    slots::Place,
-    stage::{Stage, item::Overflow},
-    status::Status,
+    machine::stage::{Stage, item::Overflow},
+    records::{
+        job::JobState, outbox::Message, queue::Queue, run::Run, slots::Place, status::Status,
+    },
 };
 use plangate_spec::{RunSpec, layout};
 use plangate_store::{StoredStage, decode, ports::Write, schema::Key};

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use axum::http::Method;
 use plangate_base::{PipelineName, Time};
-use plangate_run::{
+use plangate_run::records::{
     drift::SCHEDULE,
     intent::{Cause, Intent},
     outbox::{Message, Work},

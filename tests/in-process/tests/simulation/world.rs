@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use axum::http::Method;
 use plangate_base::{Digest, Time};
 use plangate_in_process::{Deployment, Setup, runners::Scripted};
-use plangate_run::slots::Slots;
+use plangate_run::records::slots::Slots;
 use plangate_spec::layout;
 use plangate_store::{Objects, schema::Collection};
 use serde_json::{Value, json};

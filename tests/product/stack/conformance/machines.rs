@@ -79,7 +79,10 @@ async fn invocations(Subject { ports, .. }: Subject) {
     let invoked = invoke("plangate-broker", Delivery::Answer).await.unwrap();
     let error: serde_json::Value = serde_json::from_slice(&invoked.payload).unwrap();
     assert!(invoked.has_failed);
-    assert_eq!(error["errorType"], plangate_run::machine::INTERNAL);
+    assert_eq!(
+        error["errorType"],
+        plangate_run::records::directive::INTERNAL
+    );
     let timeout = ports
         .functions
         .timeout("plangate-apply-runner")

@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 
 use plangate_base::Secret;
 use plangate_functions::ports::Session;
-use plangate_run::publication::Parameter;
+use plangate_run::records::publication::Parameter;
 
 use super::{Subject, conforms, refusal};
 

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use plangate_base::{Code, Failure, PipelineName, ProvisionerId};
 use plangate_plan::{checks::Level, summary::Effect};
-use plangate_run::status::{Status, StepStatus};
+use plangate_run::records::status::{Status, StepStatus};
 use plangate_spec::Kind;
 
 use super::CommitState;

@@ -1,6 +1,6 @@
 //! How a run that applies or undoes a pull request is getting on.
 
-use plangate_run::{
+use plangate_run::records::{
     intent::Cause,
     status::{Status, StepStatus},
 };

@@ -11,13 +11,13 @@ use plangate_base::{
     Code, Failure, ProvisionerId, StageId, Time,
     text::{list, suggest},
 };
-use plangate_pipeline::{project::Right, survey::Merge, triggers::OnPullRequest};
-use plangate_run::{
-    baseline::Standing,
-    intent::{Cause, Intent, Reviews},
-    pushes::waits_across,
-    thread::{Followed, MOST_HELD, Thread},
+use plangate_fleet::{
+    branch::pushes::waits_across,
+    provisioner::baseline::Standing,
+    pull_request::{Followed, MOST_HELD, Thread},
 };
+use plangate_pipeline::{project::Right, survey::Merge, triggers::OnPullRequest};
+use plangate_run::records::intent::{Cause, Intent, Reviews};
 use plangate_spec::{StageSpec, adjust::Options};
 
 use super::{look::Look, previews::merge_now, report::preview_view};

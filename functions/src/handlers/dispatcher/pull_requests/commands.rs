@@ -2,11 +2,9 @@
 
 use anyhow::Result;
 use plangate_base::{Code, Failure};
+use plangate_fleet::pull_request::{Thread, remember};
 use plangate_pipeline::comment_command::{CommentCommand, Verb};
-use plangate_run::{
-    outbox::{Message, Work},
-    thread::{Thread, remember},
-};
+use plangate_run::records::outbox::{Message, Work};
 
 use super::{
     applies, holds,

@@ -4,13 +4,15 @@ use std::cmp::Reverse;
 
 use anyhow::Result;
 use plangate_base::{Code, Failure, ProvisionerId, Span, Time, text::list};
+use plangate_fleet::{
+    provisioner::Provisioner,
+    pull_request::{Thread, remember},
+};
 use plangate_pipeline::{git_host::Push, project::Right};
-use plangate_run::{
+use plangate_run::records::{
     intent::Intent,
     outbox::{Message, Work},
-    provisioner::Provisioner,
     status::Status,
-    thread::{Thread, remember},
 };
 
 use super::look::Look;

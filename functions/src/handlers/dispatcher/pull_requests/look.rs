@@ -4,11 +4,9 @@ use std::time::Duration;
 
 use anyhow::Result;
 use plangate_base::Span;
+use plangate_fleet::pull_request::Thread;
 use plangate_pipeline::{branch::Branch, git_host::PullRequestKey};
-use plangate_run::{
-    outbox::{LIFE, Later},
-    thread::Thread,
-};
+use plangate_run::records::outbox::{LIFE, Later};
 
 use crate::{
     connectors::git_host::{GitHost, PullRequest, up_to_date},

@@ -12,12 +12,12 @@ mod report;
 use anyhow::Result;
 use plangate_api::review::comment;
 use plangate_base::RunId;
+use plangate_fleet::pull_request::{Followed, Thread, remember};
 use plangate_pipeline::git_host::{PullRequestKey, QueuedMerge};
-use plangate_run::{
+use plangate_run::records::{
     intent::Cause,
     outbox::{Message, Work},
     status::Status,
-    thread::{Followed, Thread, remember},
 };
 
 pub use self::commands::carry_out;

@@ -7,16 +7,14 @@ use plangate_base::{
     Code, Digest, Failure, ProvisionerId, RunId,
     text::{list, suggest},
 };
+use plangate_fleet::pull_request::{Preview, Previews, Thread};
 use plangate_pipeline::{
     branch::Branch,
     definition::Definition,
     project::Right,
     survey::{Merge, Surveyed},
 };
-use plangate_run::{
-    intent::{Cause, Intent, WorkingTree},
-    thread::{Preview, Previews, Thread},
-};
+use plangate_run::records::intent::{Cause, Intent, WorkingTree};
 use plangate_spec::adjust::Options;
 
 use super::{edits, look::Look};

@@ -8,8 +8,8 @@ use plangate_api::{
     review::comment::{Comment, CommitState, Occasion, PreviewView, ProgressView},
 };
 use plangate_base::{PipelineName, ProvisionerId, RunId, text::list};
+use plangate_fleet::pull_request::{Preview, Previews, Thread};
 use plangate_pipeline::survey::Merge;
-use plangate_run::thread::{Preview, Previews, Thread};
 
 use crate::{
     connectors::git_host::{CommitStatus, GitHost},

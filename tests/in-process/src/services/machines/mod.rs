@@ -11,7 +11,7 @@ use plangate_functions::{
     aws::task_event,
     ports::{Execution, Machines, TaskFailure},
 };
-use plangate_run::stuck::TaskEvent;
+use plangate_run::machine::stuck::TaskEvent;
 use serde_json::{Value, json};
 
 use self::execution::Interpreter;

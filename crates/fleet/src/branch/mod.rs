@@ -1,0 +1,4 @@
+//! The branches that pipelines follow.
+
+pub mod pushes;
+pub mod webhooks;

@@ -1,0 +1,19 @@
+//! What is stored of a run, and of all that it waits for or gives rise to.
+
+pub mod approval;
+pub mod audit;
+pub mod decision;
+pub mod directive;
+pub mod drift;
+pub mod intent;
+pub mod issuer;
+pub mod job;
+pub mod migrations;
+pub mod notice;
+pub mod outbox;
+pub mod publication;
+pub mod queue;
+pub mod run;
+pub mod slots;
+pub mod status;
+pub mod ticket_use;

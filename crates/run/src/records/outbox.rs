@@ -1,0 +1,364 @@
+//! Whatever goes outward, or is due at a time. A message is written in the same commit as its cause and is deleted when
+//! it is delivered, so it is delivered at least once, and its failure is no run's failure.
+
+use std::collections::BTreeSet;
+
+use plangate_base::{
+    Digest, PipelineName, ProvisionerId, RunId, Span, Time, sealed::Sealed, text::shorten,
+};
+use plangate_pipeline::{
+    comment_command::CommentCommand,
+    git_host::{PullRequestKey, Push, QueuedMerge},
+};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{intent::Intent, notice::Notice, status::Status};
+
+const MOST_TRIES: u32 = 14;
+/// The dispatcher's timeout. One that has died leaves its messages for this long.
+pub const LIFE: Span = Span::minutes(5);
+/// The error of a try that never ended.
+const CUT_OFF: &str = "its dispatcher died or ran out of time";
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Message {
+    /// The same for every try.
+    pub id: String,
+    pub at: Time,
+    pub tries: u32,
+    pub work: Work,
+    /// Why the last try failed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+    /// Someone is trying it. If it is due all the same, that try was cut off.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_taken: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Work {
+    Status {
+        run: RunId,
+        status: Status,
+        previous: Option<Status>,
+        sequence: u32,
+    },
+    /// One event for the bus.
+    Event {
+        run: Option<RunId>,
+        kind: String,
+        detail: Value,
+    },
+    /// A provisioner's outputs, to Parameter Store and then to the bus. Each of the two gets them in the order of `sequence`.
+    Outputs {
+        provisioner: ProvisionerId,
+        sequence: u32,
+        pipeline: PipelineName,
+        outputs: Sealed,
+    },
+    /// To the event bus, and to each channel that wants it.
+    Announce(Notice),
+    Send {
+        channel: String,
+        notice: Notice,
+    },
+    /// With a `generation`, it is one of a schedule's series, which ends when the schedule changes.
+    Check {
+        provisioner: ProvisionerId,
+        generation: Option<u32>,
+        due: Time,
+    },
+    /// `at` is the provisioner's time of expiry. If that has changed, the message is void.
+    WarnOfExpiry {
+        provisioner: ProvisionerId,
+        at: Time,
+    },
+    /// The same, for the destroy. `told` is the last obstacle that people have heard of.
+    Expire {
+        provisioner: ProvisionerId,
+        at: Time,
+        told: Option<Digest>,
+    },
+    Start {
+        intent: Intent,
+        by: String,
+    },
+    /// Does what a pull request calls for as it is now: a preview, or the end of its holds.
+    Preview(PullRequestKey),
+    PreviewQueued(QueuedMerge),
+    Command(CommentCommand),
+    /// Answers a command, in a comment of its own.
+    Reply {
+        pull_request: PullRequestKey,
+        text: String,
+    },
+    /// Has a pull request's comment and statuses follow a run that applies or undoes it.
+    Follow {
+        pull_request: PullRequestKey,
+        run: RunId,
+    },
+    /// Brings a pull request's comment and statuses up to date.
+    Report(PullRequestKey),
+    Push(Push),
+    /// The same, for only these provisioners, which had to wait for others or for the end of a freeze.
+    PushLater {
+        push: Push,
+        provisioners: BTreeSet<ProvisionerId>,
+    },
+    /// Reads an entry of `repositories`.
+    Sync {
+        repository: String,
+        by: String,
+    },
+    /// Starts the run that goes on with the stages that this one had no room for.
+    Continue(RunId),
+    /// Lists a run under its provisioners, and takes note of what it says of their health.
+    IndexRun(RunId),
+    /// The same for all runs, once after an upgrade.
+    IndexRuns {
+        before: Option<String>,
+    },
+}
+
+/// The other side has asked to be left alone for this long.
+#[derive(Debug, thiserror::Error)]
+#[error("asked to wait {0}")]
+pub struct Later(pub Span);
+
+/// How a try has failed.
+pub struct Setback {
+    /// People see this.
+    pub cause: String,
+    /// It is an answer, and not a fault, so another try would usually get the same.
+    pub is_refusal: bool,
+    /// What the other side has asked for.
+    pub pause: Option<Span>,
+}
+
+impl Message {
+    /// `cause` is something that happens only once.
+    pub fn new(cause: &str, at: Time, work: Work) -> Self {
+        Self {
+            id: Digest::of(format!("{cause}\n{work:?}")).hex()[..32].to_owned(),
+            at,
+            tries: 0,
+            work,
+            error: None,
+            is_taken: false,
+        }
+    }
+
+    /// Sorts by time, and before the `position` of any later moment.
+    pub fn position(at: Time) -> String {
+        format!("{:015}", at.0.as_millisecond())
+    }
+
+    /// The message as it is kept while someone tries to deliver it. The try is counted first, since it may never end.
+    pub fn taken(&self, now: Time) -> Self {
+        let error = match self.is_taken {
+            true => Some(CUT_OFF.to_owned()),
+            false => self.error.clone(),
+        };
+        Self {
+            at: now + LIFE,
+            tries: self.tries + 1,
+            error,
+            is_taken: true,
+            ..self.clone()
+        }
+    }
+
+    /// Most are tried for about four hours. A drift check that was given up would end its series.
+    pub fn has_tries_left(&self) -> bool {
+        self.work.is_owed_for_good()
+            || matches!(self.work, Work::Check { .. })
+            || self.tries < MOST_TRIES
+    }
+
+    /// One failure may pass, so this takes about a minute of tries, or one that was cut off.
+    pub fn keeps_failing(&self) -> bool {
+        let error = self.error.as_deref();
+        error.is_some_and(|error| self.tries >= 5 || error == CUT_OFF)
+    }
+
+    /// The next try, if there is to be one.
+    pub fn again(&self, setback: &Setback, now: Time) -> Option<Self> {
+        let is_final = setback.is_refusal && !self.work.outlasts_refusals();
+        if is_final || !self.has_tries_left() {
+            return None;
+        }
+        let longest = Span::minutes(if self.work.is_owed_for_good() { 1 } else { 60 });
+        let asked = setback.pause.unwrap_or(Span::seconds(0));
+        let pause = Span::seconds(2 << self.tries.min(11))
+            .min(longest)
+            .max(asked.min(Span::minutes(70)));
+        Some(Self {
+            at: now + pause,
+            error: Some(shorten(&setback.cause, 300)),
+            is_taken: false,
+            ..self.clone()
+        })
+    }
+}
+
+/// How many of the messages that are due, from the oldest on, are tried side by side.
+/// One whose last try was cut off goes alone, since it may be what kills its dispatcher.
+pub fn side_by_side<'a>(due: impl Iterator<Item = &'a Message>) -> usize {
+    due.take_while(|message| !message.is_taken).count().max(1)
+}
+
+impl Work {
+    /// What goes to the user's own AWS account is tried each minute, for as long as it takes.
+    fn is_owed_for_good(&self) -> bool {
+        matches!(
+            self,
+            Self::Event { .. }
+                | Self::Outputs { .. }
+                | Self::Status { .. }
+                | Self::Announce(_)
+                | Self::Continue(_)
+                | Self::WarnOfExpiry { .. }
+                | Self::Expire { .. }
+                | Self::IndexRun(_)
+                | Self::IndexRuns { .. }
+        )
+    }
+
+    /// A git host refuses a token that is new or is being replaced, and may not yet know a pull request that it has told of.
+    fn outlasts_refusals(&self) -> bool {
+        matches!(
+            self,
+            Self::Preview(_)
+                | Self::PreviewQueued(_)
+                | Self::Command(_)
+                | Self::Reply { .. }
+                | Self::Follow { .. }
+                | Self::Report(_)
+                | Self::Push(_)
+                | Self::PushLater { .. }
+                | Self::Check { .. }
+        )
+    }
+
+    /// The run that it is about.
+    pub fn run(&self) -> Option<&RunId> {
+        match self {
+            Self::Status { run, .. } | Self::Continue(run) | Self::IndexRun(run) => Some(run),
+            Self::Event { run, .. } => run.as_ref(),
+            Self::Outputs { outputs, .. } => Some(&outputs.key.scope.step.run),
+            Self::Announce(notice) | Self::Send { notice, .. } => notice.run.as_ref(),
+            Self::Check { .. }
+            | Self::WarnOfExpiry { .. }
+            | Self::Expire { .. }
+            | Self::Start { .. }
+            | Self::Preview(_)
+            | Self::PreviewQueued(_)
+            | Self::Command(_)
+            | Self::Reply { .. }
+            | Self::Follow { .. }
+            | Self::Report(_)
+            | Self::PushLater { .. }
+            | Self::Sync { .. }
+            | Self::IndexRuns { .. }
+            | Self::Push(_) => None,
+        }
+    }
+
+    /// It follows "plangate still owes".
+    pub fn describe(&self) -> String {
+        match self {
+            Self::Status { status, .. } => format!("the announcement of the status {status}"),
+            Self::Event { kind, .. } => format!("the event `{kind}`"),
+            Self::Outputs { provisioner, .. } => {
+                format!("the outputs of {provisioner}, to Parameter Store or the event bus")
+            }
+            Self::Announce(notice) => format!("the notice `{}`", notice.title),
+            Self::Send { channel, .. } => format!("a notice to channel `{channel}`"),
+            Self::Check { provisioner, .. } => format!("a drift check of {provisioner}"),
+            Self::WarnOfExpiry { provisioner, .. } => {
+                format!("the warning that {provisioner} expires")
+            }
+            Self::Expire { provisioner, .. } => {
+                format!("the destroy of {provisioner}, which has expired")
+            }
+            Self::Start { by, .. } => format!("a run for {by}"),
+            Self::Preview(key) => format!("the preview of pull request {}", key.number),
+            Self::PreviewQueued(queued) => {
+                format!("the preview of {} in its merge queue", queued.pull_request)
+            }
+            Self::Command(CommentCommand { pull_request, .. })
+            | Self::Reply { pull_request, .. } => {
+                format!("the answer to a command in {pull_request}")
+            }
+            Self::Report(key)
+            | Self::Follow {
+                pull_request: key, ..
+            } => format!("the comment on pull request {}", key.number),
+            Self::Sync { repository, .. } => format!("a reading of the repository {repository}"),
+            Self::IndexRun(_) => "the update of its provisioners' health".to_owned(),
+            Self::IndexRuns { .. } => {
+                "the reading of earlier runs for the fleet's health".to_owned()
+            }
+            Self::Continue(run) => format!("the next part of run {run}"),
+            Self::Push(push) | Self::PushLater { push, .. } => {
+                format!("the runs for a push to {}", push.branch)
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const START: Time = Time(jiff::Timestamp::UNIX_EPOCH);
+
+    fn sync() -> Message {
+        let work = Work::Sync {
+            repository: "infra".to_owned(),
+            by: "admin".to_owned(),
+        };
+        Message::new("test", START, work)
+    }
+
+    fn setback(is_refusal: bool) -> Setback {
+        Setback {
+            cause: "no".to_owned(),
+            is_refusal,
+            pause: None,
+        }
+    }
+
+    #[test]
+    fn a_message_that_kills_every_dispatcher_shows_it_and_runs_out_of_tries() {
+        let mut deadly = sync().taken(START);
+        assert!(!deadly.keeps_failing());
+        for _ in 1..MOST_TRIES {
+            assert!(deadly.has_tries_left());
+            deadly = deadly.taken(deadly.at);
+            assert!(deadly.keeps_failing());
+        }
+        assert!(!deadly.has_tries_left());
+    }
+
+    #[test]
+    fn a_message_whose_try_was_cut_off_is_tried_alone() {
+        let cut_off = sync().taken(START);
+        let failed = cut_off.again(&setback(false), START).unwrap();
+        assert_eq!(side_by_side([&cut_off, &sync()].into_iter()), 1);
+        assert_eq!(side_by_side([&cut_off, &cut_off].into_iter()), 1);
+        assert_eq!(side_by_side([&sync(), &failed, &cut_off].into_iter()), 2);
+    }
+
+    #[test]
+    fn a_fault_is_tried_for_about_four_hours_and_a_refusal_only_once() {
+        let mut last = sync();
+        while let Some(next) = last.taken(last.at).again(&setback(false), last.at) {
+            last = next;
+        }
+        assert_eq!(START.until(last.at).as_secs() / 3600, 4);
+        assert_eq!(sync().taken(START).again(&setback(true), START), None);
+    }
+}
