@@ -1,11 +1,17 @@
-//! The Lambda functions. Handlers use connectors and services, connectors use services, and services use the ports.
+//! The Lambda functions. Handlers are thin. They use the other folders, and those reach the world through the ports.
 
+mod access;
 pub mod aws;
 mod connectors;
+mod control;
+mod fleet;
 mod handlers;
 pub mod ports;
-mod services;
+mod provisioners;
+mod registry;
+mod runs;
 pub mod settings;
+mod toolchain;
 
 use anyhow::{Result, anyhow};
 use axum::Router;
@@ -16,8 +22,9 @@ use serde_json::Value;
 
 use self::settings::{Settings, Variables};
 pub use self::{
+    control::Control,
     handlers::{api::openapi, handle, router},
-    services::{control::Control, openpgp},
+    toolchain::openpgp,
 };
 
 /// Serves the function that the template names `handler`, until Lambda ends the process.

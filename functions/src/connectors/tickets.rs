@@ -19,8 +19,8 @@ use reqwest::{StatusCode, header};
 use serde_json::Value;
 
 use super::{jira, servicenow};
-use crate::services::{
-    control::Control,
+use crate::control::{
+    Control,
     errors::refusal,
     http::{self, pause},
 };

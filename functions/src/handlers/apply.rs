@@ -20,7 +20,10 @@ use plangate_spec::{
     surgery::Surgery,
 };
 
-use crate::services::{control::Control, launch::Prepared, stages::Loaded};
+use crate::{
+    control::Control,
+    runs::{launch::Prepared, stages::Loaded},
+};
 
 pub async fn handle(control: &Control, task: Task) -> Result<()> {
     control

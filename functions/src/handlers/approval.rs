@@ -4,7 +4,7 @@ use anyhow::Result;
 use plangate_run::{machine::event::TaskResult, records::directive::Task};
 use plangate_spec::Action;
 
-use crate::services::control::Control;
+use crate::control::Control;
 
 pub async fn handle(control: &Control, task: Task) -> Result<()> {
     let known = control

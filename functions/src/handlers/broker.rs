@@ -25,10 +25,7 @@ use plangate_spec::{
 };
 use serde_json::Value;
 
-use crate::services::{
-    control::{Control, random_hex},
-    errors::refusal,
-};
+use crate::control::{Control, errors::refusal, random_hex};
 
 /// A poll passes over the jobs that other runners are about to claim, up to this many.
 const MOST_OFFERS: usize = 100;

@@ -9,7 +9,7 @@ use plangate_spec::ticket::Verdict;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::services::{control::Control, errors::refusal};
+use crate::control::{Control, errors::refusal};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]

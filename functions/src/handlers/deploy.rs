@@ -19,10 +19,7 @@ use plangate_run::{
 use plangate_spec::{Action, DeployTarget};
 use serde_json::Value;
 
-use crate::services::{
-    control::{Control, random_hex, stage_spec},
-    errors::refusal,
-};
+use crate::control::{Control, errors::refusal, random_hex, stage_spec};
 
 /// The errors that trying again cannot mend.
 const FINAL: [&str; 6] = [

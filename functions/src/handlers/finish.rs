@@ -12,7 +12,7 @@ use plangate_run::{
 };
 use serde::{Deserialize, Serialize};
 
-use crate::services::{control::Control, drift};
+use crate::{control::Control, runs::drift};
 
 #[derive(Deserialize)]
 pub struct Finish {

@@ -20,7 +20,7 @@ use serde_json::{Value, json};
 use super::api::Answer;
 use crate::{
     connectors::git_host::{WebhookRequest, host_of},
-    services::{control::Control, errors::refusal, outbox},
+    control::{Control, errors::refusal, outbox},
 };
 
 /// One webhook can tell of many branches, and a DynamoDB transaction holds 100 items.

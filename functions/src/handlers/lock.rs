@@ -6,7 +6,7 @@ use plangate_run::{
     records::directive::Task,
 };
 
-use crate::services::control::Control;
+use crate::control::Control;
 
 pub async fn handle(control: &Control, task: Task) -> Result<()> {
     let (_, stage) = control

@@ -25,7 +25,7 @@ use anyhow::{Result, bail};
 use axum::Router;
 use serde_json::{Value, from_value, to_value};
 
-use crate::services::control::Control;
+use crate::control::Control;
 
 /// For a function that API Gateway calls.
 pub fn router(control: &'static Control) -> Option<Router> {

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use plangate_run::records::directive::{Directive, Task};
 
-use crate::services::control::Control;
+use crate::control::Control;
 
 pub async fn handle(control: &Control, task: Task) -> Result<Directive> {
     control.ask_what_is_next(task).await

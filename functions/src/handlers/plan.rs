@@ -12,7 +12,10 @@ use plangate_run::{
 use plangate_spec::{Action, Origin, PlanSpec, layout, selftest::Selftest};
 use plangate_store::schema::Key;
 
-use crate::services::{control::Control, plans, rechecks, stages::Loaded};
+use crate::{
+    control::Control,
+    runs::{plans, rechecks, stages::Loaded},
+};
 
 pub async fn handle(control: &Control, task: Task) -> Result<()> {
     control

@@ -13,7 +13,10 @@ use plangate_run::records::{
 use plangate_spec::{Action, Origin, PlanSpec, job::PlanJobSpec};
 use plangate_store::schema::{Collection, Key};
 
-use crate::services::{control::Control, plans, stages::Loaded};
+use crate::{
+    control::Control,
+    runs::{plans, stages::Loaded},
+};
 
 pub async fn handle(control: &Control, mut task: Task) -> Result<()> {
     // A drift check's execution comes straight here, with no directive yet.

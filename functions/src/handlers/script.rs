@@ -15,7 +15,7 @@ use plangate_spec::{
     placement::Placement,
 };
 
-use crate::services::{control::Control, stages::Loaded};
+use crate::{control::Control, runs::stages::Loaded};
 
 pub async fn handle(control: &Control, task: Task) -> Result<()> {
     control

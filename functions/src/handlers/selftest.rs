@@ -16,7 +16,7 @@ use plangate_store::{
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
-use crate::services::control::Control;
+use crate::control::Control;
 
 #[derive(Serialize, Deserialize)]
 #[serde(untagged)]

@@ -23,7 +23,11 @@ use plangate_spec::{
 };
 use plangate_store::Attempts;
 
-use crate::services::{control::Control, errors::refusal, identifiers, outbox, stages::Loaded};
+use crate::{
+    control::{Control, errors::refusal, outbox},
+    fleet::identifiers,
+    runs::stages::Loaded,
+};
 
 pub async fn handle(control: &Control, task: Task) -> Result<()> {
     let loaded = control.load(&task.stage).await?;

@@ -19,11 +19,9 @@ use plangate_store::{
 
 use super::deploy;
 use crate::{
+    access::issuer,
     connectors::tickets::{self, Awaited},
-    services::{
-        control::{Control, stage_spec},
-        issuer, outbox,
-    },
+    control::{Control, outbox, stage_spec},
 };
 
 pub async fn handle(control: &Control) -> Result<()> {

@@ -6,7 +6,7 @@ use reqwest::{Client, Method, Response, StatusCode, header::HeaderMap};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::services::http;
+use crate::control::http;
 
 /// GitHub's own limit on a list of files.
 pub const MOST_ITEMS: usize = 3000;

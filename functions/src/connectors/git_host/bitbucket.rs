@@ -27,7 +27,7 @@ use super::{
     },
     webhook::{self, WebhookRequest},
 };
-use crate::services::errors::refusal;
+use crate::control::errors::refusal;
 
 const LONGEST_STATUS_KEY: usize = 40;
 

@@ -18,7 +18,7 @@ use super::{
     },
     webhook::WebhookRequest,
 };
-use crate::services::http::if_found;
+use crate::control::http::if_found;
 
 pub struct Gitea;
 

@@ -23,7 +23,7 @@ use super::{
     },
     webhook::{self, WebhookRequest},
 };
-use crate::services::{errors::refusal, github_app};
+use crate::{access::github_app, control::errors::refusal};
 
 pub struct GitHub;
 

@@ -23,7 +23,7 @@ use super::{
     },
     webhook::{self, WebhookRequest},
 };
-use crate::services::{errors::refusal, http::if_found};
+use crate::control::{errors::refusal, http::if_found};
 
 const DEVELOPER: u64 = 30;
 

@@ -26,11 +26,13 @@ pub use self::{
     host::{CommitStatus, Host, Protections, PullRequest},
     webhook::WebhookRequest,
 };
-use crate::services::{
-    control::{Configured, Control},
-    errors::refusal,
-    github_app::Scope,
-    http::{self, if_found},
+use crate::{
+    access::github_app::Scope,
+    control::{
+        Configured, Control,
+        errors::refusal,
+        http::{self, if_found},
+    },
 };
 
 /// A run's record holds them.

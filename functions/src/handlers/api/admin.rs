@@ -17,7 +17,11 @@ use plangate_spec::layout;
 use plangate_store::schema::Collection;
 
 use super::{App, error::Answer, paging::Paging};
-use crate::services::{caller::Caller, control::Control, doctor, errors::refusal};
+use crate::{
+    access::caller::Caller,
+    control::{Control, errors::refusal},
+    fleet::doctor,
+};
 
 /// Secrets Manager's limit.
 const SECRET_BYTES: usize = 65_536;

@@ -16,7 +16,10 @@ use plangate_run::records::intent::Intent;
 use serde_json::Value;
 
 use super::{App, error::Answer};
-use crate::services::{register, start::Starter, views::view};
+use crate::{
+    registry::register,
+    runs::{start::Starter, views::view},
+};
 
 /// Starts a run of a registered pipeline, or a preview of any.
 #[utoipa::path(post, path = "/runs",

@@ -18,10 +18,10 @@ use plangate_spec::ticket::Verdict;
 use plangate_store::schema::Collection;
 
 use super::{App, error::Answer, paging::Paging};
-use crate::services::{
-    caller::Caller,
+use crate::{
+    access::caller::Caller,
     control::Control,
-    views::{view, view_for},
+    runs::views::{view, view_for},
 };
 
 /// Approves what the run waits on.

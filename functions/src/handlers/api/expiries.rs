@@ -13,7 +13,10 @@ use plangate_run::records::audit::AuditEntry;
 use plangate_store::{Attempts, Stored};
 
 use super::{App, error::Answer};
-use crate::services::{caller::Caller, control::Control, outbox};
+use crate::{
+    access::caller::Caller,
+    control::{Control, outbox},
+};
 
 /// Puts off its expiry, and cancels a destroy that its expiry has started and that has not begun to apply.
 #[utoipa::path(post, path = "/provisioners/{id}/extend", responses((status = 200, body = ProvisionerView), (status = "default", body = ErrorBody)))]

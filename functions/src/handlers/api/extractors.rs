@@ -7,7 +7,7 @@ use plangate_base::{Code, Digest, Failure, arn};
 use plangate_pipeline::project::Principal;
 
 use super::{error::ApiError, refusals::Sender};
-use crate::services::{caller::Caller, control::Control, start::Starter};
+use crate::{access::caller::Caller, control::Control, runs::start::Starter};
 
 impl FromRequestParts<&'static Control> for Caller {
     type Rejection = ApiError;

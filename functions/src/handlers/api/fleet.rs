@@ -20,7 +20,7 @@ use serde::Deserialize;
 use utoipa::IntoParams;
 
 use super::{App, error::Answer, paging::Paging};
-use crate::services::{caller::Caller, health::Holders, outputs::AT_ONCE};
+use crate::{access::caller::Caller, fleet::health::Holders, provisioners::outputs::AT_ONCE};
 
 const MOST_IDS: usize = 100;
 

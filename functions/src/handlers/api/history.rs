@@ -15,7 +15,7 @@ use serde::Deserialize;
 use utoipa::IntoParams;
 
 use super::{App, error::Answer, paging::Paging};
-use crate::services::caller::Caller;
+use crate::access::caller::Caller;
 
 /// A provisioner's revisions, newest first.
 #[utoipa::path(get, path = "/provisioners/{id}/revisions", params(Paging), responses((status = 200, body = Page<RevisionView>), (status = "default", body = ErrorBody)))]

@@ -10,7 +10,7 @@ use plangate_fleet::provisioner::{Hold, Provisioner};
 use plangate_pipeline::project::Right;
 
 use super::{App, error::Answer};
-use crate::services::caller::Caller;
+use crate::access::caller::Caller;
 
 /// Holds a provisioner: no run may change it, also none that waits already. Previews and drift checks go on.
 #[utoipa::path(put, path = "/provisioners/{id}/hold", responses((status = 200, body = ProvisionerView), (status = "default", body = ErrorBody)))]

@@ -33,7 +33,7 @@ use utoipa::{
 };
 use utoipa_axum::{router::OpenApiRouter, routes};
 
-use crate::services::{caller::Caller, control::Control};
+use crate::{access::caller::Caller, control::Control};
 
 pub(crate) use self::error::Answer;
 type App = axum::extract::State<&'static Control>;

@@ -11,7 +11,7 @@ use plangate_store::{
 use serde::Deserialize;
 use utoipa::IntoParams;
 
-use crate::services::{control::Control, outputs::AT_ONCE};
+use crate::{control::Control, provisioners::outputs::AT_ONCE};
 
 /// For one page of a search: about 1,000 records, well within the API's 30 seconds.
 const MOST_READS: usize = 6;

@@ -16,11 +16,13 @@ use serde::Deserialize;
 use utoipa::IntoParams;
 
 use super::{App, error::Answer, paging::Paging};
-use crate::services::{
-    caller::Caller,
-    pipelines::with_defaults,
-    register::{definition, put, registration, store},
-    sync,
+use crate::{
+    access::caller::Caller,
+    fleet::sync,
+    registry::{
+        pipelines::with_defaults,
+        register::{definition, put, registration, store},
+    },
 };
 
 /// Registers a pipeline, or replaces its definition. Runs that have started are not affected.

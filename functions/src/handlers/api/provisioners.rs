@@ -17,7 +17,7 @@ use serde_json::Value;
 use utoipa::IntoParams;
 
 use super::{App, error::Answer, paging::Paging};
-use crate::services::{caller::Caller, outputs::published_by};
+use crate::{access::caller::Caller, provisioners::outputs::published_by};
 
 /// Lambda returns 6 MB, and escapes the body once more.
 const RESPONSE_BYTES: usize = 1 << 20;

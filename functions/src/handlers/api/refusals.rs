@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 use axum::{extract::Request, middleware::Next, response::Response};
 use plangate_base::Failure;
 
-use crate::services::caller::Caller;
+use crate::access::caller::Caller;
 
 /// Who has sent a request, once that is known. It stays empty for a token that is in no group: anyone on earth may have
 /// one of those, and must not be able to fill a trail that nobody can clear.

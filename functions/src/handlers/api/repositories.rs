@@ -12,7 +12,11 @@ use plangate_run::records::outbox::{Message, Work};
 use plangate_store::Attempts;
 
 use super::{App, error::Answer};
-use crate::services::{caller::Caller, control::random_hex, outbox, sync::blank};
+use crate::{
+    access::caller::Caller,
+    control::{outbox, random_hex},
+    fleet::sync::blank,
+};
 
 /// Each entry of the project file's `repositories`, with how its last reading went.
 #[utoipa::path(get, path = "/repositories", responses((status = 200, body = Page<Synced>), (status = "default", body = ErrorBody)))]

@@ -14,7 +14,7 @@ use plangate_spec::layout;
 use plangate_store::{Listing, schema::Collection};
 
 use super::{App, error::Answer, paging::bad_cursor, steps::From};
-use crate::services::{caller::Caller, control::Control};
+use crate::{access::caller::Caller, control::Control};
 
 const PAGE: usize = 2000;
 

@@ -16,7 +16,7 @@ use serde::Deserialize;
 use utoipa::IntoParams;
 
 use super::{App, error::Answer, paging::Paging};
-use crate::services::{caller::Caller, views::view_for};
+use crate::{access::caller::Caller, runs::views::view_for};
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]

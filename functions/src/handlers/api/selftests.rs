@@ -12,8 +12,8 @@ use serde_json::{Value, json};
 
 use super::{App, error::Answer};
 use crate::{
+    access::caller::Caller,
     handlers::selftest::{self, Request},
-    services::caller::Caller,
 };
 
 /// The output of a self-test's provisioner, as Parameter Store and the event bus got it. For admins.

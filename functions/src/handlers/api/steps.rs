@@ -22,8 +22,8 @@ use tokio::sync::Mutex;
 use utoipa::IntoParams;
 
 use super::{App, error::Answer, paging::bad_cursor};
-use crate::services::{
-    caller::Caller,
+use crate::{
+    access::caller::Caller,
     control::{Control, stage_spec},
 };
 

@@ -13,7 +13,7 @@ use plangate_run::{
 };
 
 use super::{App, error::Answer};
-use crate::services::{caller::Caller, views::view};
+use crate::{access::caller::Caller, runs::views::view};
 
 fn reason(code: Code, what: &str, caller: &Caller, remark: Remark) -> Failure {
     let comment = remark

@@ -6,7 +6,7 @@ use plangate_pipeline::project::Right;
 use plangate_spec::{layout, toolchain::Toolchain};
 
 use super::{App, error::Answer};
-use crate::services::{caller::Caller, register::require_upload};
+use crate::{access::caller::Caller, registry::register::require_upload};
 
 /// Gives a link to PUT an archive to.
 #[utoipa::path(post, path = "/uploads", responses((status = 200, body = UploadView), (status = "default", body = ErrorBody)))]

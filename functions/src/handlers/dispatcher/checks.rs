@@ -12,7 +12,10 @@ use plangate_run::records::{
 use plangate_store::schema::Key;
 use serde_json::json;
 
-use crate::services::{control::Control, drift, errors::refusal};
+use crate::{
+    control::{Control, errors::refusal},
+    runs::drift,
+};
 
 /// Returns the message of the next check, or this one again if it must wait.
 pub async fn start(

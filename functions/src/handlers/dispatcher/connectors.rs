@@ -9,7 +9,7 @@ use plangate_store::schema::{Collection, Key};
 
 use crate::{
     connectors::git_host::GitHost,
-    services::control::{Configured, Control},
+    control::{Configured, Control},
 };
 
 /// They are tried all at once, to fit in the API's 30 seconds.

@@ -14,7 +14,10 @@ use plangate_run::records::{
 use plangate_store::schema::Collection;
 
 use super::start_as;
-use crate::services::{caller::Caller, control::Control, errors::refusal};
+use crate::{
+    access::caller::Caller,
+    control::{Control, errors::refusal},
+};
 
 /// A provisioner that is still due to expire.
 struct Due {

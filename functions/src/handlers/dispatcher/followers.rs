@@ -9,8 +9,11 @@ use plangate_pipeline::{branch::Branch, definition::Definition, triggers::Trigge
 use plangate_spec::{RunSpec, survey::PipelineFile};
 use plangate_store::schema::Collection;
 
-use crate::services::{
-    caller::Caller, errors::refusal, pipelines::with_defaults, register, surveys::Wanted, sync,
+use crate::{
+    access::caller::Caller,
+    control::errors::refusal,
+    fleet::sync,
+    registry::{pipelines::with_defaults, register, surveys::Wanted},
 };
 
 /// A pipeline that reads a branch.

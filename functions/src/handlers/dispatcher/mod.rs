@@ -33,10 +33,10 @@ use plangate_store::{
 use serde::Deserialize;
 use tokio::time::Instant;
 
-use crate::services::{
-    caller::Caller,
+use crate::{
+    access::caller::Caller,
     control::Control,
-    start::{Starter, go_on},
+    runs::start::{Starter, go_on},
 };
 
 const AT_ONCE: usize = 16;

@@ -6,7 +6,7 @@ use plangate_pipeline::project::{Topic, find};
 use plangate_run::records::{notice::Notice, outbox::Work};
 use serde_json::json;
 
-use crate::services::{control::Control, http};
+use crate::control::{Control, http};
 
 fn page(control: &Control, notice: &Notice) -> Option<String> {
     control.settings.page_of(notice.run.as_ref()?)

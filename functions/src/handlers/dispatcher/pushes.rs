@@ -26,8 +26,11 @@ use super::{
     start,
 };
 use crate::{
+    access::caller::Caller,
     connectors::git_host::{CommitStatus, GitHost, up_to_date},
-    services::{caller::Caller, control::Control, errors::refusal, surveys::Wanted, sync},
+    control::{Control, errors::refusal},
+    fleet::sync,
+    registry::surveys::Wanted,
 };
 
 /// Whether a provisioner's files have changed since a commit. What is not known counts as changed.

@@ -16,8 +16,10 @@ use plangate_run::records::{
 use plangate_spec::{RunSpec, Shape, StageSpec, adjust::Options};
 use plangate_store::schema::Collection;
 
-use crate::services::{
-    caller::Caller, control::Control, errors::refusal, pipelines::with_defaults, register,
+use crate::{
+    access::caller::Caller,
+    control::{Control, errors::refusal},
+    registry::{pipelines::with_defaults, register},
 };
 
 const BY: &str = "plangate:outputs";

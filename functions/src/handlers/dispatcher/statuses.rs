@@ -16,7 +16,7 @@ use plangate_run::{
 use serde_json::json;
 
 use super::readers;
-use crate::services::control::Control;
+use crate::control::Control;
 
 pub async fn announce(
     control: &'static Control,

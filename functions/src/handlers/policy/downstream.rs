@@ -11,7 +11,7 @@ use plangate_spec::report::PolicyInput;
 use serde_json::{Value, json};
 
 use super::{evaluate, input_of, plan_facts, summary_of};
-use crate::services::control::Control;
+use crate::control::Control;
 
 /// Returns what the policies did not find the first time.
 pub async fn judge(

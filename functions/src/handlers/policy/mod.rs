@@ -32,7 +32,10 @@ use plangate_spec::{
 };
 use serde_json::{json, value::RawValue};
 
-use crate::services::{control::Control, errors::refusal, stages::Loaded};
+use crate::{
+    control::{Control, errors::refusal},
+    runs::stages::Loaded,
+};
 
 pub async fn handle(control: &Control, task: Task) -> Result<()> {
     let loaded = control.load(&task.stage).await?;

@@ -9,7 +9,7 @@ use plangate_plan::{
 use plangate_run::steps::{Step, apply::Applied};
 use plangate_spec::{layout, protocol::Chunk, report::Artefact};
 
-use crate::services::control::Control;
+use crate::control::Control;
 
 /// Trims the planned changes of a failed apply, and stores how far it came.
 pub async fn account_for(

@@ -14,7 +14,7 @@ use plangate_run::{
 };
 use plangate_spec::{job::Purpose, report::Artefact};
 
-use crate::services::control::Control;
+use crate::control::Control;
 
 pub async fn handle(control: &Control, task: Task) -> Result<()> {
     let loaded = control.load(&task.stage).await?;

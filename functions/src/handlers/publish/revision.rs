@@ -17,7 +17,10 @@ use plangate_spec::{StepSpec, job::PlanJobSpec, layout, report::Artefact, surger
 use plangate_store::{Attempts, Stored, Write, schema::Key};
 
 use super::{artefact, failed};
-use crate::services::{control::Control, errors::refusal, outbox, stages::Loaded};
+use crate::{
+    control::{Control, errors::refusal, outbox},
+    runs::stages::Loaded,
+};
 
 pub async fn record(
     control: &Control,

@@ -22,12 +22,13 @@ use plangate_spec::{StageSpec, adjust::Options};
 
 use super::{look::Look, previews::merge_now, report::preview_view};
 use crate::{
+    access::caller::Caller,
     connectors::git_host::Protections,
+    control::errors::refusal,
     handlers::dispatcher::{
         followers::{Follower, followers},
         start_as,
     },
-    services::{caller::Caller, errors::refusal},
 };
 
 pub struct Asked<'a> {

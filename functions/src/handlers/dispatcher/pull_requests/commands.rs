@@ -11,7 +11,10 @@ use super::{
     look::{Look, alone},
     previews,
 };
-use crate::services::{caller::Caller, control::Control, errors::refusal};
+use crate::{
+    access::caller::Caller,
+    control::{Control, errors::refusal},
+};
 
 const HELP: &str = "\
 plangate plan [ID...]    Preview the last commit again: these provisioners, or all that it touches

@@ -7,7 +7,7 @@ use plangate_api::review::{self, Edit};
 use plangate_base::{Failure, text::list};
 use plangate_pipeline::{branch::Branch, edits, harness, survey::Surveyed};
 
-use crate::services::{caller::Caller, register, sync};
+use crate::{access::caller::Caller, fleet::sync, registry::register};
 
 /// The thread's record holds it.
 const MOST_BYTES: usize = 24 << 10;

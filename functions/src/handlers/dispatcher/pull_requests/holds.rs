@@ -16,10 +16,7 @@ use plangate_run::records::{
 };
 
 use super::look::Look;
-use crate::{
-    handlers::dispatcher::start,
-    services::{caller::Caller, errors::refusal},
-};
+use crate::{access::caller::Caller, control::errors::refusal, handlers::dispatcher::start};
 
 const BY: &str = "plangate:closed";
 

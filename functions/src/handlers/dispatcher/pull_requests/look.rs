@@ -9,11 +9,9 @@ use plangate_pipeline::{branch::Branch, git_host::PullRequestKey};
 use plangate_run::records::outbox::{LIFE, Later};
 
 use crate::{
+    access::caller::Caller,
     connectors::git_host::{GitHost, PullRequest, up_to_date},
-    services::{
-        caller::Caller,
-        control::{Control, random_hex},
-    },
+    control::{Control, random_hex},
 };
 
 pub struct Look<'a> {

@@ -24,8 +24,9 @@ pub use self::commands::carry_out;
 use self::look::{Look, alone};
 use super::statuses::first_try;
 use crate::{
+    access::caller::Caller,
     connectors::git_host::{GitHost, up_to_date},
-    services::{caller::Caller, control::Control},
+    control::Control,
 };
 
 /// Does what the pull request calls for as it is now. `id` is the message's.

@@ -19,14 +19,13 @@ use plangate_spec::adjust::Options;
 
 use super::{edits, look::Look};
 use crate::{
+    access::caller::Caller,
+    control::errors::refusal,
     handlers::dispatcher::{
         followers::{Follower, followers, wanted},
         start_as,
     },
-    services::{
-        caller::Caller, errors::refusal, pipelines::with_defaults, register::store_for_preview,
-        surveys::Wanted,
-    },
+    registry::{pipelines::with_defaults, register::store_for_preview, surveys::Wanted},
 };
 
 /// What a runner and the host say of one commit, for these pipelines.

@@ -13,10 +13,8 @@ use plangate_pipeline::survey::Merge;
 
 use crate::{
     connectors::git_host::{CommitStatus, GitHost},
-    services::{
-        control::Control,
-        views::{full_view, view},
-    },
+    control::Control,
+    runs::views::{full_view, view},
 };
 
 /// The parts of a run that have begun.

@@ -1,0 +1,193 @@
+//! Keeps each provisioner's health and its list of runs up to date, and reads them.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::Result;
+use futures::{StreamExt, TryStreamExt, stream};
+use plangate_api::ProvisionerView;
+use plangate_aws::Unavailable;
+use plangate_base::{ProvisionerId, RunId, StageKey, Time};
+use plangate_fleet::provisioner::{
+    Provisioner,
+    health::{self, Health, HealthStatus},
+    history::{Mark, Verdict},
+};
+use plangate_run::{
+    machine::stuck::Stuck,
+    records::{
+        outbox::Work,
+        queue::{Queue, Resource},
+        run::Run,
+    },
+};
+use plangate_store::{
+    Attempts, Listing,
+    schema::{Collection, Key, RunOf},
+};
+
+use crate::{control::Control, provisioners::outputs::AT_ONCE, runs::stages::Loaded};
+
+/// The stage that holds each lock.
+pub type Holders = BTreeMap<ProvisionerId, StageKey>;
+
+/// To a role that may not list the bucket, an object that is missing looks forbidden.
+fn may_pass(Unavailable { service, cause }: &Unavailable) -> bool {
+    *service != "S3" || !["NoSuchKey", "AccessDenied"].contains(&cause.as_str())
+}
+
+impl Control {
+    /// Puts the run in the lists of its provisioners. It is safe to repeat.
+    pub async fn list_run(&self, run: &RunId) -> Result<()> {
+        let spec = self.spec(run).await?;
+        let steps = spec
+            .stages()
+            .filter(|stage| stage.skipped.is_none())
+            .flat_map(|stage| &stage.steps);
+        let own = steps.filter(|step| step.reader().is_none());
+        let ids: BTreeSet<&ProvisionerId> =
+            own.filter_map(|step| step.action.provisioner()).collect();
+        let entries = ids.into_iter().map(|id| RunOf {
+            provisioner: id.clone(),
+            run: run.clone(),
+        });
+        let writes: Vec<_> = entries.map(|entry| self.records.append(entry)).collect();
+        stream::iter(writes)
+            .buffer_unordered(AT_ONCE)
+            .try_collect()
+            .await
+    }
+
+    /// Tells its provisioners what it has come to so far. It is safe to repeat, and in any order of runs.
+    pub async fn note_health(&self, run: &Run) -> Result<()> {
+        if run.intent.only_looks() {
+            return Ok(());
+        }
+        let spec = self.spec(&run.id).await?;
+        let verdicts = health::verdicts(run, &spec, &self.stages.all(&run.id, &spec).await?);
+        let dependencies = health::dependencies(&spec);
+        let judged = verdicts.iter().map(|verdict| &verdict.provisioner);
+        let ids: BTreeSet<&ProvisionerId> = judged.chain(dependencies.keys()).collect();
+        let writes: Vec<_> = (ids.into_iter())
+            .map(|id| self.note(id, run, &verdicts, dependencies.get(id)))
+            .collect();
+        stream::iter(writes)
+            .buffer_unordered(AT_ONCE)
+            .try_collect()
+            .await
+    }
+
+    /// A provisioner that has been erased stays so.
+    async fn note(
+        &self,
+        id: &ProvisionerId,
+        run: &Run,
+        verdicts: &[Verdict],
+        dependencies: Option<&BTreeSet<ProvisionerId>>,
+    ) -> Result<()> {
+        let mut attempts = Attempts::default();
+        while let Some(mut record) = self
+            .records
+            .get::<Provisioner>(Key::provisioner(id))
+            .await?
+        {
+            for mut verdict in verdicts
+                .iter()
+                .filter(|one| one.provisioner == *id)
+                .cloned()
+            {
+                // Those who see the provisioner may not see another team's run.
+                verdict
+                    .mark
+                    .reason
+                    .take_if(|_| run.team.as_deref() != record.team());
+                record.history.take(&verdict);
+            }
+            if let Some(ids) = dependencies {
+                record.history.take_dependencies(&run.id, ids);
+            }
+            if self
+                .records
+                .commit(vec![record.write()?], &mut attempts)
+                .await?
+            {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// Updates the lists of runs and the health of the run's provisioners.
+    pub async fn index_run(&self, run: &Run) -> Result<()> {
+        self.list_run(&run.id).await?;
+        self.note_health(run).await
+    }
+
+    /// Indexes some of the runs of an earlier release, the newest first. Returns the work for the rest.
+    pub async fn index_runs(&self, before: Option<&str>) -> Result<Option<Work>> {
+        let listing = Listing {
+            collection: Collection::runs(),
+            after: before,
+            limit: 25,
+            newest_first: true,
+        };
+        let (runs, next) = self.records.page::<Run>(listing).await?;
+        for run in &runs {
+            match self.index_run(run).await {
+                Err(error) if error.downcast_ref().is_some_and(may_pass) => return Err(error),
+                // One that can never be read must not keep the older ones unread.
+                Err(error) => tracing::error!("passing over run {}: {error:#}", run.id),
+                Ok(()) => {}
+            }
+        }
+        Ok(next.map(|before| Work::IndexRuns {
+            before: Some(before),
+        }))
+    }
+
+    pub async fn lock_holders(&self) -> Result<Holders> {
+        let locks: Vec<Queue> = self.records.all(Collection::locks()).await?;
+        let holder = |lock: Queue| match lock.resource {
+            Resource::Provisioner(id) => Some((id, lock.entries.into_iter().next()?.stage)),
+            _ => None,
+        };
+        Ok(locks.into_iter().filter_map(holder).collect())
+    }
+
+    /// With the health that its lock's `holder` gives it, if that is the worse.
+    pub async fn provisioner_view(
+        &self,
+        record: Provisioner,
+        holder: Option<&StageKey>,
+    ) -> Result<ProvisionerView> {
+        let own = record.health().status;
+        let mut view = ProvisionerView::from(record);
+        if let Some(holder) = holder
+            && let Some(health) = self.health_by_holder(holder).await?
+            && health.status < own
+        {
+            view.health = health;
+        }
+        Ok(view)
+    }
+
+    async fn health_by_holder(&self, holder: &StageKey) -> Result<Option<Health>> {
+        let Loaded { run, stage, .. } = self.load(holder).await?;
+        let health = |status: HealthStatus, at: Time, reason: String| {
+            let mark = Mark {
+                run: run.id.clone(),
+                at,
+                reason: Some(reason),
+            };
+            Health::marked(status, &mark)
+        };
+        let stuck = self.stuck(&run, std::slice::from_ref(&stage)).await;
+        let is_own = |stuck: &Stuck| stuck.stage.as_ref() == Some(&holder.stage);
+        if let Some(Stuck { since, cause, .. }) = stuck.into_iter().find(is_own) {
+            return Ok(Some(health(HealthStatus::Stuck, since, cause)));
+        }
+        let waiting = stage.current().filter(|step| step.awaits_approval());
+        let reason = format!("stage {} awaits approval", holder.stage);
+        Ok((waiting.and_then(|step| step.started_at()))
+            .map(|since| health(HealthStatus::Waiting, since, reason)))
+    }
+}

@@ -1,0 +1,257 @@
+//! `rename` and `forget`: shows what an identifier holds and, past the gate, hands it on or lets it go.
+
+use anyhow::Result;
+use plangate_base::{Code, Digest, Failure, ProvisionerId, StepKey};
+use plangate_expression::Outputs;
+use plangate_fleet::provisioner::{Home, Provisioner, revision::Revision};
+use plangate_plan::{checks, state::StateFile, summary::Changes};
+use plangate_run::{
+    records::outbox::Message,
+    steps::{
+        Planned,
+        apply::authorize,
+        state::{StateResult, StateStep},
+    },
+};
+use plangate_spec::{
+    layout,
+    report::{Artefact, PlanFacts},
+    surgery::IdentifierChange,
+};
+use plangate_store::{
+    Attempts,
+    schema::{Collection, Record},
+};
+
+use crate::{
+    control::{Control, outbox},
+    runs::stages::Loaded,
+};
+
+fn parts(change: &IdentifierChange) -> (&ProvisionerId, Option<&ProvisionerId>) {
+    match change {
+        IdentifierChange::Rename { from, to } => (from, Some(to)),
+        IdentifierChange::Forget(id) => (id, None),
+    }
+}
+
+/// Its managed state, which is empty if it has none.
+async fn state_of(control: &Control, provisioner: &Provisioner) -> Result<Vec<u8>> {
+    match provisioner.managed_state() {
+        Ok(key) => control.objects.get(&key).await,
+        Err(_) => Ok(Vec::new()),
+    }
+}
+
+fn digest(provisioner: &Provisioner, state: &[u8]) -> Digest {
+    Digest::of([provisioner.fingerprint().0, Digest::of(state).0].concat())
+}
+
+/// `id` is the one of the change's identifiers that this step is for.
+pub async fn compare(
+    control: &Control,
+    step: &StepKey,
+    id: &ProvisionerId,
+    change: &IdentifierChange,
+) -> Result<StateResult> {
+    let (from, to) = parts(change);
+    let old = control.provisioner(from).await?;
+    if let Some(to) = to {
+        old.check_plan(None)?;
+        control.provisioner(to).await?.check_vacant()?;
+        if old.unsaved_state.is_some() {
+            let hint = format!("push it, or run `plangate state dismiss {from}`");
+            return Err(Failure::new(
+                Code::InvalidState,
+                format!("`{from}` has a state that its backend refused"),
+                hint,
+            )
+            .into());
+        }
+    }
+    let bytes = state_of(control, &old).await?;
+    let (state, nothing) = (StateFile::parse(&bytes).ok(), StateFile::default());
+    let held = state.as_ref().unwrap_or(&nothing);
+    let summary = if id == from {
+        held.compare(&nothing)
+    } else {
+        nothing.compare(held)
+    };
+    let count = summary.resources.len() as u32;
+    let mut facts = PlanFacts {
+        has_changes: true,
+        managed_state: !bytes.is_empty(),
+        ..PlanFacts::default()
+    };
+    facts.changes = if id == from {
+        Changes {
+            forget: count,
+            ..Changes::default()
+        }
+    } else {
+        Changes {
+            import: count,
+            ..Changes::default()
+        }
+    };
+    if to.is_none() {
+        facts.findings =
+            checks::abridge(control.configured().await?.project.checks.of_plan(&summary));
+        facts.hazards = summary
+            .resources
+            .iter()
+            .take(10)
+            .map(|resource| format!("{} would be orphaned", resource.address))
+            .collect();
+        facts.hazards.extend(state.is_none().then(|| {
+            "its state cannot be read, so what would be orphaned is not known".to_owned()
+        }));
+    }
+    let failure = checks::denial(&facts.findings, "plan");
+    let summary = control
+        .objects
+        .put_document(&layout::artefact(step, Artefact::Summary), &summary)
+        .await?;
+    let planned = Planned {
+        facts,
+        digest: digest(&old, &bytes),
+        summary,
+        sensitive_variables: None,
+    };
+    Ok(StateResult {
+        step: StateStep {
+            planned: Some(planned),
+            outputs: None,
+        },
+        failure,
+        note: None,
+    })
+}
+
+/// It is called again until it has got through. Both records change in one commit, after all is copied and before anything is removed.
+pub async fn write(
+    control: &Control,
+    loaded: &Loaded,
+    step: &StepKey,
+    change: &IdentifierChange,
+) -> Result<StateResult> {
+    let (plan, planned) = authorize(&loaded.stage.steps, &loaded.spec, &step.step)?;
+    let (from, to) = parts(change);
+    let old = control.provisioner(from).await?;
+    let revisions: Vec<Revision> = control.records.all(Collection::revisions(from)).await?;
+    if !old.has_recorded(step) {
+        for id in [from].into_iter().chain(to) {
+            control.check_state_change(loaded, step, plan, id).await?;
+        }
+        let bytes = state_of(control, &old).await?;
+        if digest(&old, &bytes) != planned.digest {
+            return Err(Failure::new(
+                Code::StalePlan,
+                "the state has changed since it was shown, so nothing was done",
+                "`plangate retry` shows it again",
+            )
+            .into());
+        }
+        if let Some(to) = to {
+            if let Some(Home {
+                workspace,
+                managed: true,
+            }) = &old.home
+            {
+                control
+                    .objects
+                    .put(&layout::state(to, workspace), bytes)
+                    .await?;
+            }
+            for revision in &revisions {
+                control
+                    .records
+                    .replace(Revision {
+                        provisioner: to.clone(),
+                        ..revision.clone()
+                    })
+                    .await?;
+            }
+        }
+        commit(
+            control,
+            loaded,
+            [step, &step.stage().step(&plan.id)],
+            &old,
+            to,
+        )
+        .await?;
+    }
+    for revision in revisions {
+        let stored = control.records.get::<Revision>(revision.key()).await?;
+        control
+            .records
+            .commit(
+                vec![stored.and_then(|stored| stored.delete())],
+                &mut Attempts::default(),
+            )
+            .await?;
+    }
+    // The bucket keeps every earlier version.
+    for key in control
+        .objects
+        .list(&layout::states(from), None, 1000)
+        .await?
+        .0
+    {
+        if key.ends_with("/terraform.tfstate") {
+            control.objects.put(&key, Vec::new()).await?;
+        }
+    }
+    control.call_dispatcher().await;
+    Ok(StateResult::default())
+}
+
+/// The outputs of the two identifiers are sealed under one of `steps` each.
+async fn commit(
+    control: &Control,
+    loaded: &Loaded,
+    steps: [&StepKey; 2],
+    old: &Provisioner,
+    to: Option<&ProvisionerId>,
+) -> Result<()> {
+    let publish =
+        async |record: &mut Provisioner, step: &StepKey, outputs: &Outputs| -> Result<Message> {
+            let sealed = control
+                .seal_outputs(step, Some(&record.id), outputs)
+                .await?;
+            Ok(record.publish(outputs, sealed, &loaded.run.pipeline, control.now()))
+        };
+    let mut attempts = Attempts::default();
+    loop {
+        let (mut writes, mut messages) = (Vec::new(), Vec::new());
+        let mut left = control.records.get_or(old.clone()).await?;
+        if let Some(to) = to {
+            let mut new = control.records.get_or(Provisioner::new(to.clone())).await?;
+            let before = Provisioner::clone(&new);
+            *new = before.succeeding(&left);
+            new.follow_lifetime(&loaded.run.starter, control.now());
+            messages.extend(new.reschedule(&before, control.now()));
+            messages.extend(new.schedule_warning(None));
+            if let Some(sealed) = &old.outputs {
+                messages.push(publish(&mut new, steps[0], &control.open(sealed).await?).await?);
+            }
+            writes.push(new.write()?);
+        }
+        *left = Provisioner {
+            renamed_to: to.cloned(),
+            recorded: Some(steps[0].clone()),
+            ..left.forgotten()
+        };
+        if old.outputs.is_some() {
+            // That takes its parameters away.
+            messages.push(publish(&mut left, steps[1], &Outputs::new()).await?);
+            left.outputs = None;
+        }
+        writes.push(left.write()?);
+        writes.extend(outbox::writes(messages)?);
+        if control.records.commit(writes, &mut attempts).await? {
+            return Ok(());
+        }
+    }
+}

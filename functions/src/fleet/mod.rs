@@ -1,0 +1,6 @@
+//! What concerns provisioners beyond any one run.
+
+pub mod doctor;
+pub mod health;
+pub mod identifiers;
+pub mod sync;

@@ -1,0 +1,351 @@
+//! Brings the register in line with the pipeline files of a repository.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::Result;
+use futures::{StreamExt, TryStreamExt, stream};
+use plangate_base::{
+    Code, Digest, Failure, PipelineName, ProvisionerId,
+    text::{list, shorten},
+};
+use plangate_fleet::registry::{
+    registration::Registration,
+    repository::{FileProblem, MOST_LISTED, Synced},
+};
+use plangate_pipeline::{
+    definition::Definition,
+    harness,
+    project::{PipelineRepository, Topic},
+    survey::{Surveyed, SurveyedFile},
+};
+use plangate_run::records::{notice::Notice, outbox::Work};
+use plangate_store::{
+    Attempts,
+    schema::{Collection, Key},
+};
+use serde_json::json;
+
+use crate::{
+    access::caller::Caller,
+    control::{Control, errors::refusal},
+    provisioners::outputs::AT_ONCE,
+    registry::register,
+};
+
+pub fn blank(repository: &str) -> Synced {
+    Synced {
+        repository: repository.to_owned(),
+        ..Synced::default()
+    }
+}
+
+/// The pipelines that were read from the repository, by their files.
+pub async fn registered(
+    control: &Control,
+    repository: &str,
+) -> Result<BTreeMap<String, Registration>> {
+    let all: Vec<Registration> = control.records.all(Collection::pipelines()).await?;
+    let by_file = |entry: Registration| {
+        Some((
+            entry
+                .origin
+                .clone()
+                .filter(|origin| origin.repository == repository)?
+                .file,
+            entry,
+        ))
+    };
+    Ok(all.into_iter().filter_map(by_file).collect())
+}
+
+pub fn definition_of(
+    name: &str,
+    entry: &PipelineRepository,
+    surveyed: &SurveyedFile,
+) -> Result<Definition, Failure> {
+    Ok(Definition {
+        text: surveyed.file.text.clone(),
+        uploads: BTreeMap::new(),
+        survey: surveyed.survey.clone()?,
+        origin: Some(entry.origin(name, surveyed.file.path.as_deref().unwrap_or_default())),
+    })
+}
+
+/// Frees its name and its identifiers. Returns the provisioners that have a state.
+pub async fn unregister(
+    caller: &Caller,
+    name: &PipelineName,
+    repository: Option<&str>,
+) -> Result<(Registration, Vec<ProvisionerId>)> {
+    let (control, mut attempts) = (caller.control, Attempts::default());
+    loop {
+        let entry = register::registration(control, name).await?;
+        register::check_replace(caller, &entry, repository)?;
+        caller.audit("unregister", name, "").await?;
+        let left_behind =
+            register::leave_behind(control, name, entry.provisioners.iter().cloned().collect())
+                .await?;
+        if control
+            .records
+            .commit(vec![entry.delete()], &mut attempts)
+            .await?
+        {
+            return Ok((entry.into_inner(), left_behind));
+        }
+    }
+}
+
+/// `surveyed` may have the files of the branch's other entries too. Returns what people are to be told.
+pub async fn take(
+    caller: &Caller,
+    name: &str,
+    entry: &PipelineRepository,
+    asked: u32,
+    surveyed: Result<&Surveyed, &Failure>,
+) -> Result<Vec<Work>> {
+    let control = caller.control;
+    let before = control.records.get_or(blank(name)).await?.into_inner();
+    let mut synced = match surveyed {
+        Ok(surveyed) => register_files(caller, name, entry, surveyed).await?,
+        Err(failure) => Synced {
+            problems: vec![FileProblem {
+                file: None,
+                error: failure.clone(),
+            }],
+            left_behind: Vec::new(),
+            ..before.clone()
+        },
+    };
+    synced.problems.truncate(MOST_LISTED);
+    synced
+        .problems
+        .iter_mut()
+        .for_each(|problem| problem.error = problem.error.clone().bounded());
+    synced.left_behind.truncate(10 * MOST_LISTED);
+    let store = |stored: &mut Synced| {
+        *stored = Synced {
+            asked: stored.asked,
+            answered: asked.max(stored.answered),
+            at: Some(control.now()),
+            ..synced.clone()
+        };
+        Ok(())
+    };
+    control.records.change(blank(name), store).await?;
+
+    let notice = |title: String, text: String| {
+        let more = json!({"repository": name, "commit": synced.commit});
+        Work::Announce(Notice {
+            topic: Topic::Pipeline,
+            pipeline: None,
+            team: entry.team.clone(),
+            run: None,
+            title,
+            text: shorten(&text, 2000),
+            more,
+        })
+    };
+    let mut notices = Vec::new();
+    if !synced.problems.is_empty() && synced.problems != before.problems {
+        let lines: Vec<String> = synced
+            .problems
+            .iter()
+            .map(|problem| {
+                format!(
+                    "{}: {}",
+                    problem.file.as_deref().unwrap_or(name),
+                    problem.error
+                )
+            })
+            .collect();
+        notices.push(notice(
+            format!("Pipelines of {name} cannot be read, so the old ones stay in force"),
+            lines.join("\n"),
+        ));
+    }
+    if !synced.left_behind.is_empty() {
+        let (title, text) = gone_in_words(name, &synced.left_behind);
+        notices.push(notice(title, text));
+    }
+    Ok(notices)
+}
+
+/// The title and the text of a notice that these have gone from a repository or a pipeline.
+fn gone_in_words(from: &str, left_behind: &[ProvisionerId]) -> (String, String) {
+    (
+        format!("Provisioners have gone from {from}, and their states are left behind"),
+        format!(
+            "Nothing was destroyed. Rename, destroy or forget each of: {}",
+            list(left_behind)
+        ),
+    )
+}
+
+async fn register_files(
+    caller: &Caller,
+    name: &str,
+    entry: &PipelineRepository,
+    surveyed: &Surveyed,
+) -> Result<Synced> {
+    let mut synced = Synced {
+        commit: Some(surveyed.commit.clone()),
+        ..blank(name)
+    };
+    let mut valid = BTreeMap::<PipelineName, (String, Definition)>::new();
+    let patterns = entry.patterns()?;
+    for file in &surveyed.files {
+        let Some(path) = file.file.path.clone().filter(|path| patterns.fit(path)) else {
+            continue;
+        };
+        let checked = definition_of(name, entry, file).and_then(|definition| {
+            Ok((
+                harness::check_definition(&definition)?.pipeline.name,
+                definition,
+            ))
+        });
+        let error = match checked {
+            Ok((pipeline, _)) if let Some((other, _)) = valid.get(&pipeline) => Failure::new(
+                Code::InvalidPipeline,
+                format!("{other} names the pipeline `{pipeline}` too"),
+                "give each its own `name`",
+            ),
+            Ok((pipeline, definition)) => {
+                valid.insert(pipeline, (path, definition));
+                continue;
+            }
+            Err(failure) => failure,
+        };
+        synced.problems.push(FileProblem {
+            file: Some(path),
+            error,
+        });
+    }
+    // These go first, since another file may be taking over their identifiers. A file that is invalid may be one of them, moved.
+    let is_all_read = synced.problems.is_empty();
+    let mut unchanged = Vec::new();
+    for standing in registered(caller.control, name).await?.into_values() {
+        match valid.get(&standing.name) {
+            Some((_, definition)) if is_in_force(&standing, entry, definition)? => {
+                valid.remove(&standing.name);
+                unchanged.push(standing);
+            }
+            None if is_all_read => {
+                let (_, left_behind) = unregister(caller, &standing.name, Some(name)).await?;
+                synced.left_behind.extend(left_behind);
+            }
+            _ => {}
+        }
+    }
+    let moves: Vec<_> = (unchanged.iter())
+        .map(|standing| move_to_commit(caller.control, standing, &surveyed.commit))
+        .collect();
+    stream::iter(moves)
+        .buffer_unordered(AT_ONCE)
+        .try_collect::<()>()
+        .await?;
+    let mut taken = BTreeSet::new();
+    for standing in unchanged {
+        taken.extend(standing.provisioners);
+        synced.pipelines.push(standing.name);
+    }
+    // An identifier that moves between two files is free only once the one that had it has been read.
+    let mut waiting = Vec::from_iter(valid);
+    for is_last_try in [false, true] {
+        for (pipeline, (path, definition)) in std::mem::take(&mut waiting) {
+            match refusal(put(caller, &pipeline, &definition, &surveyed.commit).await)? {
+                Ok((registered, left_behind)) => {
+                    taken.extend(registered.provisioners);
+                    synced.left_behind.extend(left_behind);
+                    synced.pipelines.push(pipeline);
+                }
+                Err(error) if error.code == Code::ProvisionerTaken && !is_last_try => {
+                    waiting.push((pipeline, (path, definition)));
+                }
+                Err(error) => synced.problems.push(FileProblem {
+                    file: Some(path),
+                    error,
+                }),
+            }
+        }
+    }
+    synced.left_behind.retain(|id| !taken.contains(id));
+    synced.pipelines.sort();
+    Ok(synced)
+}
+
+/// Every push reads its repository's pipelines, and few change any.
+fn is_in_force(
+    standing: &Registration,
+    entry: &PipelineRepository,
+    definition: &Definition,
+) -> Result<bool> {
+    Ok(standing.team == entry.team
+        && standing.definition == Digest::of(serde_json::to_vec(definition)?))
+}
+
+/// For a pipeline that is the same at `commit`.
+async fn move_to_commit(control: &Control, standing: &Registration, commit: &str) -> Result<()> {
+    let mut attempts = Attempts::default();
+    while let Some(mut entry) = control
+        .records
+        .get::<Registration>(Key::pipeline(&standing.name))
+        .await?
+    {
+        if entry.definition == standing.definition {
+            entry.commit = Some(commit.to_owned());
+        }
+        if control
+            .records
+            .commit(vec![entry.write()?], &mut attempts)
+            .await?
+        {
+            break;
+        }
+    }
+    Ok(())
+}
+
+async fn put(
+    caller: &Caller,
+    pipeline: &PipelineName,
+    definition: &Definition,
+    commit: &str,
+) -> Result<(Registration, Vec<ProvisionerId>)> {
+    let (mut fresh, provisioners) = register::store(caller, pipeline, definition).await?;
+    fresh.commit = Some(commit.to_owned());
+    register::put(caller, fresh, &provisioners).await
+}
+
+/// A pipeline that was registered by hand, and that discovers its root modules in a branch, takes in what is there now.
+/// Returns what people are to be told.
+pub async fn rediscover(
+    caller: &Caller,
+    name: &PipelineName,
+    surveyed: &SurveyedFile,
+) -> Result<Option<Work>> {
+    let records = &caller.control.records;
+    let Some(entry) = records.get::<Registration>(Key::pipeline(name)).await? else {
+        return Ok(None);
+    };
+    let standing = register::definition(caller.control, &entry).await?;
+    let survey = surveyed.survey.clone()?;
+    if standing.text != surveyed.file.text || standing.survey == survey {
+        return Ok(None);
+    }
+    let definition = Definition { survey, ..standing };
+    let (fresh, provisioners) = register::store(caller, name, &definition).await?;
+    let (entry, left_behind) = register::put(caller, fresh, &provisioners).await?;
+    if left_behind.is_empty() {
+        return Ok(None);
+    }
+    let (title, text) = gone_in_words(name.as_str(), &left_behind);
+    Ok(Some(Work::Announce(Notice {
+        topic: Topic::Pipeline,
+        pipeline: Some(entry.name),
+        team: entry.team,
+        run: None,
+        title,
+        text: shorten(&text, 2000),
+        more: json!({}),
+    })))
+}

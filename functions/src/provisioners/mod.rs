@@ -1,0 +1,5 @@
+//! Reads provisioners, and takes their outputs to those who use them.
+
+pub mod outputs;
+pub mod parameters;
+pub mod publication;

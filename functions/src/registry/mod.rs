@@ -1,0 +1,5 @@
+//! The register of pipelines, and the scans of the repositories that they are in.
+
+pub mod pipelines;
+pub mod register;
+pub mod surveys;

@@ -1,0 +1,179 @@
+//! Has a runner look at a commit. Terragrunt runs the repository's own commands for that, so no control function can.
+
+use anyhow::{Context, Result, ensure};
+use plangate_aws::{Delivery, Invocation};
+use plangate_base::{Code, Digest, Failure, Span};
+use plangate_fleet::registry::repository::BranchLock;
+use plangate_pipeline::survey::{SurveyReply, Surveyed};
+use plangate_run::records::outbox::{LIFE, Later};
+use plangate_spec::{
+    layout,
+    network::Network,
+    protocol::RunnerEvent,
+    survey::{PipelineFile, Program, Question, SurveyRequest},
+    toolchain::{Toolchain, not_pushed},
+};
+
+use crate::control::{Configured, Control};
+
+#[derive(Clone, Default)]
+pub struct Wanted {
+    /// As a source writes it.
+    pub url: String,
+    pub connector: Option<String>,
+    pub branch: String,
+    pub is_default_branch: bool,
+    /// A pull request's commit, whose code may be anyone's.
+    pub commit: Option<String>,
+    pub patterns: Vec<String>,
+    pub given: Vec<PipelineFile>,
+    pub questions: Vec<Question>,
+    /// Saves a round, where it is known to be needed.
+    pub with_terragrunt: bool,
+}
+
+impl Wanted {
+    /// The same for every way to write the repository's URL.
+    pub fn branch_name(&self, configured: &Configured) -> Result<String> {
+        let url = configured
+            .project
+            .whole_url(&self.url, self.connector.as_deref())?;
+        Ok(Digest::of(format!(
+            "{:?} {}",
+            plangate_base::urls::repository_of(&url),
+            self.branch
+        ))
+        .hex())
+    }
+}
+
+impl Control {
+    async fn program(&self, key: &str, digest: Digest, bin: String) -> Result<Program> {
+        Ok(Program {
+            url: self.objects.link_to_get(key, None).await?.url,
+            digest,
+            bin,
+        })
+    }
+
+    pub async fn survey(&self, configured: &Configured, wanted: Wanted) -> Result<Surveyed> {
+        if !self.settings.tenant_isolation {
+            let message = "reading a repository takes a runner on Lambda, and the stack has TenantIsolation=false";
+            return Err(Failure::new(
+                Code::RunnerNotStarted,
+                message,
+                "register its pipelines from CI instead",
+            )
+            .into());
+        }
+        let project = &configured.project;
+        let tenant = format!("repository/{}", &wanted.branch_name(configured)?[..32]);
+        let mut network = Network {
+            ca_bundle: configured.configuration.ca_bundle.clone(),
+            ..Network::default()
+        };
+        if let Some(name) = &wanted.connector {
+            network.connections.insert(
+                name.clone(),
+                self.connection(project.connector(name)?).await?,
+            );
+        }
+        let git = self
+            .records
+            .get_or(Toolchain::default())
+            .await?
+            .git
+            .ok_or_else(not_pushed)?;
+        let runner = match wanted.commit {
+            Some(_) => "preview-runner",
+            None => "plan-runner",
+        };
+        let mut request = SurveyRequest {
+            url: project.whole_url(&wanted.url, wanted.connector.as_deref())?,
+            branch: wanted.branch,
+            is_default_branch: wanted.is_default_branch,
+            commit: wanted.commit,
+            network,
+            connectors: project
+                .connectors
+                .iter()
+                .map(|(name, connector)| (name.clone(), connector.url.clone()))
+                .collect(),
+            git: self
+                .program(&layout::tool(&git), git, String::new())
+                .await?,
+            terragrunt: None,
+            patterns: wanted.patterns,
+            given: wanted.given,
+            questions: wanted.questions,
+        };
+        let mut needs_terragrunt = wanted.with_terragrunt;
+        loop {
+            if needs_terragrunt {
+                let package = self.terragrunt(configured).await?;
+                request.terragrunt = Some(
+                    self.program(
+                        &layout::download(&package.digest),
+                        package.digest,
+                        package.bin,
+                    )
+                    .await?,
+                );
+            }
+            let event = RunnerEvent::Survey {
+                survey: Box::new(request.clone()),
+            };
+            let invocation = Invocation {
+                tenant: Some(tenant.clone()),
+                ..self.invocation(runner, Delivery::SlowAnswer, &event)?
+            };
+            let answer = self.ports.functions.invoke(invocation).await;
+            let answer = answer.context("asking a runner to read the repository")?;
+            ensure!(
+                !answer.has_failed,
+                "the runner failed to read the repository"
+            );
+            match serde_json::from_slice(&answer.payload)? {
+                SurveyReply::Done(surveyed) => return Ok(surveyed),
+                SurveyReply::Failed(failure) => return Err(failure.into()),
+                SurveyReply::NeedsTerragrunt => ensure!(
+                    !std::mem::replace(&mut needs_terragrunt, true),
+                    "the runner did not take Terragrunt"
+                ),
+            }
+        }
+    }
+
+    /// Runs `work` with no other dispatcher at the branch that has this name.
+    pub async fn alone_at_branch<T>(
+        &self,
+        name: String,
+        work: impl Future<Output = Result<T>>,
+    ) -> Result<T> {
+        let (blank, until) = (
+            BranchLock {
+                name,
+                busy_until: None,
+            },
+            self.now() + LIFE,
+        );
+        let take = |lock: &mut BranchLock| {
+            lock.busy_until.take_if(|until| *until < self.now());
+            Ok(*lock.busy_until.get_or_insert(until) == until)
+        };
+        // A message that is put off waits for the next tick, so a short wait here is the quicker way.
+        for _ in 0..30 {
+            if self.records.change(blank.clone(), take).await?.1 {
+                let result = work.await;
+                self.records
+                    .change(blank, |lock| {
+                        Ok(lock.busy_until.take_if(|own| *own == until))
+                    })
+                    .await?;
+                return result;
+            }
+            tokio::time::sleep(std::time::Duration::from_secs(1)).await;
+        }
+        Err(Later(Span::seconds(10)).into())
+    }
+}

@@ -1,0 +1,116 @@
+//! What a commit reads and writes, and its effects.
+
+use anyhow::Result;
+use futures::future::try_join_all;
+use plangate_base::{RunId, Span, StageKey};
+use plangate_run::{
+    machine::{
+        event::Event,
+        stage::Stage,
+        transition::{Effect, Limits, Write},
+    },
+    records::{
+        queue::{Queue, Resource},
+        run::{Run, StageReport},
+        slots::{Place, SlotKind},
+    },
+};
+use plangate_store::{
+    Attempts, Listing, Stored, Versioned,
+    schema::{Collection, Record},
+};
+
+use crate::access::credentials::SESSION_SECONDS;
+use crate::{
+    control::{Control, stage_spec},
+    settings::Settings,
+};
+
+impl Control {
+    pub fn limits(&self) -> Limits {
+        let Settings {
+            intervals,
+            runner_timeout,
+            slots,
+            ..
+        } = self.settings;
+        Limits {
+            intervals,
+            runner_timeout,
+            session: Span::seconds(SESSION_SECONDS.into()),
+            slots,
+        }
+    }
+
+    pub async fn read_run(&self, run: &RunId) -> Result<Versioned<Run>> {
+        Ok(self.run(run).await?.into_versioned())
+    }
+
+    /// A stage or a queue that has no record is read as a new one.
+    pub async fn read_stage(&self, key: &StageKey) -> Result<Versioned<Stage>> {
+        let spec = self.spec(&key.run).await?;
+        self.stages.get(key, stage_spec(&spec, key)?).await
+    }
+
+    pub async fn read_queues(&self, resources: Vec<Resource>) -> Result<Vec<Versioned<Queue>>> {
+        let reads: Vec<_> = resources
+            .into_iter()
+            .map(|resource| self.records.get_or(Queue::new(resource)))
+            .collect();
+        Ok(try_join_all(reads)
+            .await?
+            .into_iter()
+            .map(Stored::into_versioned)
+            .collect())
+    }
+
+    /// The `first` places in order, or else all.
+    pub async fn read_line(&self, kind: &SlotKind, first: Option<usize>) -> Result<Vec<Place>> {
+        let collection = Collection::line(kind);
+        let Some(limit) = first else {
+            return self.records.all(collection).await;
+        };
+        // A page holds 1 MB, which is more than the places of all slots.
+        let listing = Listing {
+            collection,
+            after: None,
+            limit: limit.try_into()?,
+            newest_first: false,
+        };
+        Ok(self.records.page(listing).await?.0)
+    }
+
+    pub async fn read_reports(&self, run: &RunId) -> Result<Vec<StageReport>> {
+        self.records.all(Collection::reports(run)).await
+    }
+
+    /// Writes all if each record still has its version, and otherwise pauses and returns false. A report has no version.
+    pub async fn write(&self, writes: Vec<Versioned<Write>>, tries: u32) -> Result<bool> {
+        let mut items = Vec::new();
+        for Versioned { value, version } in writes {
+            items.push(match value {
+                Write::Run(run) => plangate_store::Write::of(&*run, version)?,
+                Write::Stage(stage) => Some(self.stages.write(&stage, version).await?),
+                Write::Report(report) => plangate_store::Write::of(&report, version)?
+                    .map(plangate_store::Write::whatever_is_there),
+                Write::Queue(queue) => plangate_store::Write::of(&queue, version)?,
+                Write::Place(place) => plangate_store::Write::of(&place, None)?,
+                Write::LeftPlace(place) => Some(plangate_store::Write::removing(place.key())),
+                Write::Message(message) => plangate_store::Write::of(&*message, version)?,
+                Write::Audit(entry) => plangate_store::Write::of(&entry, version)?,
+            });
+        }
+        self.records.commit(items, &mut Attempts(tries)).await
+    }
+
+    /// Returns what came of it, if the record is to hear of that.
+    pub async fn perform(&self, effect: Effect) -> Result<Option<Event>> {
+        match effect {
+            Effect::Answer(answer) => self.answer(&answer).await,
+            Effect::CallDispatcher => self.call_dispatcher().await,
+            Effect::StartExecution(run) => self.start_execution(&run).await?,
+            Effect::StartRunner(start) => return self.start_runner(&start).await,
+        }
+        Ok(None)
+    }
+}

@@ -1,0 +1,195 @@
+//! Writes the job of a plan.
+
+use anyhow::{Context, Result};
+use plangate_base::{StepId, StepKey, sealed::Sealed};
+use plangate_fleet::{
+    commands::{rollback::Opened, surgery::FIRST_PLAN},
+    provisioner::{Provisioner, revision::Revision},
+};
+use plangate_plan::{changes::PlannedChanges, checks::Level, redact::Sensitive};
+use plangate_run::{records::job::Job, steps::Step};
+use plangate_spec::{
+    Inputs, Source, StepSpec,
+    job::{PlanJobSpec, Purpose},
+    layout,
+    placement::Placement,
+    report::Artefact,
+    selftest::{Probe, Selftest},
+    surgery::Surgery,
+};
+
+use crate::control::Control;
+
+pub async fn job_spec(
+    control: &Control,
+    step: &StepKey,
+    provisioner: &Provisioner,
+    inputs: &Inputs,
+    destroy: bool,
+) -> Result<PlanJobSpec> {
+    provisioner.check_workspace(&inputs.workspace)?;
+    provisioner.check_engine(inputs)?;
+    let engine = inputs.choice();
+    let (tools, known) = tokio::try_join!(
+        control.tools(&engine, &inputs.tools),
+        control.known(&step.run, inputs.expressions().collect())
+    )?;
+    let mut inputs = inputs.clone();
+    inputs.bind(&known)?;
+    promote(control, step, &mut inputs).await?;
+
+    let upstream = control.upstream(&step.run, &inputs.links).await?;
+    Ok(PlanJobSpec {
+        upstream,
+        ..PlanJobSpec::new(provisioner.id.clone(), inputs, tools, destroy)
+    })
+}
+
+/// A revision with what it sealed.
+pub async fn open_revision(control: &Control, revision: &Revision) -> Result<Opened> {
+    let Revision {
+        job_spec,
+        planned_changes,
+        ..
+    } = revision;
+    let [of_spec, of_changes] = control
+        .keys
+        .unwrap_all([&job_spec.key, &planned_changes.key])
+        .await?;
+    let (job_spec, planned_changes) = (job_spec.with(of_spec), planned_changes.with(of_changes));
+    let (job_spec, planned_changes) = tokio::try_join!(
+        control.objects.get_sealed(&job_spec),
+        control.objects.get_sealed(&planned_changes)
+    )?;
+    Ok(Opened {
+        revision: revision.clone(),
+        job_spec,
+        planned_changes,
+    })
+}
+
+/// For the second plan of a move to another provisioner: what the first has taken out.
+async fn arriving(
+    control: &Control,
+    step: &StepKey,
+    job_spec: &PlanJobSpec,
+) -> Result<Option<String>> {
+    if !matches!(&job_spec.surgery, Some(Surgery::Move { into: Some(into), .. }) if *into == job_spec.provisioner)
+    {
+        return Ok(None);
+    }
+    let stage = control.load(&step.stage()).await?.stage;
+    let first = stage
+        .step(&StepId::derived(FIRST_PLAN, ""))
+        .and_then(Step::job);
+    let moved = first
+        .and_then(|job| job.artefact(Artefact::Moved))
+        .context("the move has no first plan")?;
+    control.open(&moved).await.map(Some)
+}
+
+/// A run plans one commit of each branch, whatever is pushed between its stages.
+async fn promote(control: &Control, step: &StepKey, inputs: &mut Inputs) -> Result<()> {
+    let spec = control.spec(&step.run).await?;
+    if spec.plans().count() < 2
+        || !inputs
+            .sources()
+            .any(|source| matches!(source, Source::Git { .. }))
+    {
+        return Ok(());
+    }
+    for (stage, written) in control
+        .stages
+        .all(&step.run, &spec)
+        .await?
+        .iter()
+        .zip(spec.stages())
+    {
+        for (step, written) in stage.steps.iter().zip(&written.steps) {
+            if let Some((planned, (_, earlier))) = step.planned().zip(written.planned()) {
+                inputs.promote(earlier, &planned.facts);
+            }
+        }
+    }
+    Ok(())
+}
+
+/// `revision` is the source to plan, in the place of the order's own.
+pub async fn job(
+    control: &Control,
+    step: StepKey,
+    mut job_spec: PlanJobSpec,
+    revision: Option<Sealed>,
+) -> Result<Job> {
+    let (configured, run, provisioner) = tokio::try_join!(
+        control.configured(),
+        control.run(&step.run),
+        control.provisioner(&job_spec.provisioner)
+    )?;
+    let spec = control.spec(&step.run).await?;
+    job_spec.surgery = spec.step(&step).and_then(|step| step.surgery.clone());
+    let mut readers = spec
+        .stages()
+        .flat_map(|stage| &stage.steps)
+        .filter_map(StepSpec::reader);
+    job_spec.has_downstream = readers.any(|reader| reader.reads.contains(&job_spec.provisioner));
+    provisioner.check_plan(job_spec.surgery.as_ref())?;
+    provisioner.check_expiry(&run, control.now())?;
+    job_spec.arriving = arriving(control, &step, &job_spec).await?;
+    let (project, preview) = (&configured.project, run.intent.options().preview);
+    let runner_choice = project.admit(spec.team_of(&step), &job_spec.inputs.runner, preview)?;
+    let placement = Placement::for_plan(
+        runner_choice,
+        &provisioner.durations,
+        control.settings.runner_timeout,
+    );
+    (job_spec.checks, job_spec.slow_types) = (project.checks.clone(), project.slow_types.clone());
+    job_spec.tool_levels = project.checks.tools.clone();
+    job_spec.unsaved_state = provisioner.unsaved_state.clone();
+    job_spec.earlier_secrets = match &provisioner.secrets_listed_in {
+        Some(sealed) => control.open::<PlannedChanges>(sealed).await?.secrets,
+        None => Sensitive::default(),
+    };
+    if let Some(test) = Selftest::of(job_spec.provisioner.as_str()) {
+        let state = layout::state_key(test.other_than(&job_spec.provisioner));
+        job_spec.probe = Some(Probe {
+            state,
+            table: control.settings.table.clone(),
+        });
+    }
+    if revision.is_some() {
+        // The runner edits a revision's files, and their layout must not stand in the way of a rollback.
+        job_spec.checks.fmt = Level::Off;
+    }
+    let mut grant = control
+        .grant(
+            step,
+            Some(job_spec.provisioner.clone()),
+            &job_spec,
+            job_spec.permissions(false),
+        )
+        .await?;
+    grant.apply_permissions = job_spec.permissions(true);
+    // A revision holds all that its sources gave.
+    if revision.is_none() {
+        grant.more_uploads = job_spec.inputs.uploads();
+        grant.upload = grant.more_uploads.pop_first();
+        grant.permissions.connectors = job_spec
+            .inputs
+            .all_connectors()
+            .map(str::to_owned)
+            .collect();
+    }
+    grant.input = revision;
+    Ok(Job {
+        placement,
+        ..Job::new(
+            if preview {
+                Purpose::Preview
+            } else {
+                Purpose::Plan
+            },
+            grant,
+        )
+    })
+}

@@ -1,0 +1,358 @@
+//! The run spec for each thing that a caller can ask for.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use plangate_base::{Code, Failure, RunId};
+use plangate_fleet::{
+    commands::{self, Gated, surgery, teardown},
+    provisioner::{Provisioner, dependents},
+};
+use plangate_pipeline::{branch::Branch, git_host::PullRequestKey, project::Right};
+use plangate_run::{
+    machine::downstream::{self, Trust},
+    records::intent::{Cause, Intent, Reviews},
+};
+use plangate_spec::{
+    Action, GitReference, MOST_STAGES, Previewed, RunSpec, StateSource, adjust::Options, layout,
+};
+use plangate_store::schema::Collection;
+use serde_json::Value;
+
+use super::{commands::Command, threads::Shown};
+use crate::{
+    access::caller::Caller,
+    registry::{pipelines::of_pipeline, register::require_upload},
+};
+
+/// Refuses at the start what a hold or a freeze would refuse at the apply, and a destroy that would strand others.
+pub async fn resolve(
+    caller: &Caller,
+    run: &RunId,
+    intent: &Intent,
+    variables: &BTreeMap<String, Value>,
+) -> Result<RunSpec> {
+    let mut spec = of_intent(caller, run, intent, variables).await?;
+    spec.overrides = caller.project().overrides(&caller.identity);
+    let steps = spec
+        .stages()
+        .filter(|stage| stage.skipped.is_none())
+        .flat_map(|stage| &stage.steps);
+    let changes =
+        steps.filter(|step| !step.on_failure && !matches!(step.action, Action::Adopt { .. }));
+    let changed = changes
+        .filter_map(|step| Some(step.action.applies()?.0.clone()))
+        .collect();
+    let changed = caller.control.provisioners(changed).await?;
+    for record in &changed {
+        record.check_open(caller.project(), &spec, caller.control.now())?;
+        spec.owners
+            .extend(record.owner_name().map(|owner| (record.id.clone(), owner)));
+    }
+
+    // Reading the whole fleet is worth it only for a first apply and for a destroy.
+    let has_newcomer = changed.iter().any(|record| record.home.is_none());
+    if has_newcomer || spec.stages().any(|stage| !stage.destroyed().is_empty()) {
+        let fleet: Vec<Provisioner> = caller
+            .control
+            .records
+            .all(Collection::provisioners())
+            .await?;
+        dependents::check_destroys(&spec, &fleet)?;
+        let left = fleet
+            .into_iter()
+            .filter(|record| record.was_left_by(&spec.pipeline));
+        spec.left_behind = left.map(|record| record.id).collect();
+    }
+    Ok(spec)
+}
+
+async fn of_intent(
+    caller: &Caller,
+    run: &RunId,
+    intent: &Intent,
+    variables: &BTreeMap<String, Value>,
+) -> Result<RunSpec> {
+    let control = caller.control;
+    let command = Command {
+        caller,
+        run,
+        intent,
+        variables,
+    };
+    match intent {
+        Intent::Surgery {
+            provisioner,
+            surgery,
+        } => command.surgery(provisioner, surgery).await,
+        Intent::Rename { provisioner, to } => command.rename(provisioner, to).await,
+        Intent::Forget { provisioner } => Ok(surgery::of_identifier(
+            &caller.gated(provisioner, Right::Own).await?,
+            None,
+        )?),
+        Intent::AdoptAll { pipeline } => {
+            let (spec, records) = of_pipeline(caller, run, intent, pipeline, variables).await?;
+            Ok(commands::adopt_all(spec, &records)?)
+        }
+        Intent::Run {
+            pipeline, options, ..
+        } if options.destroy => {
+            if *options
+                != (Options {
+                    destroy: true,
+                    ..Options::default()
+                })
+            {
+                return Err(Failure::new(
+                    Code::InvalidRequest,
+                    "--destroy goes with no other option",
+                    "`plangate destroy ID` destroys one provisioner",
+                )
+                .into());
+            }
+            let (spec, records) = of_pipeline(caller, run, intent, pipeline, variables).await?;
+            let mut provisioners = Vec::new();
+            for record in records {
+                caller.require(record.team(), Right::Own)?;
+                // With no variables, this spec is its ordinary run, which need not be worked out again for each.
+                let is_ordinary = variables.is_empty()
+                    && record.owner()?.pipeline == *pipeline
+                    && spec.stages().count() > MOST_STAGES;
+                provisioners.push(match is_ordinary {
+                    true => Gated::new(record, Some(&spec), caller.project()),
+                    false => caller.with_gates(record).await?,
+                });
+            }
+            Ok(teardown(spec, &provisioners)?)
+        }
+        Intent::CheckDrift { provisioner } => Ok(commands::check_drift(
+            &caller.provisioner(provisioner, Right::Start).await?,
+        )?),
+        Intent::RemedyDrift {
+            provisioner,
+            remedy,
+        } => Ok(commands::remedy(
+            &caller.gated(provisioner, Right::Start).await?,
+            *remedy,
+        )?),
+        Intent::Run {
+            pipeline,
+            options,
+            cause,
+            ..
+        } => {
+            let mut spec = of_pipeline(caller, run, intent, pipeline, variables)
+                .await?
+                .0;
+            if spec.narrow(options)? && !caller.identity.is_among(&spec.allow_skip) {
+                let message = format!(
+                    "pipeline `{pipeline}` does not allow {} to leave stages out",
+                    caller.identity.name
+                );
+                return Err(Failure::new(
+                    Code::Forbidden,
+                    message,
+                    "its owner lists who may under `allow_skip`",
+                )
+                .into());
+            }
+            if spec.stages().count() > MOST_STAGES {
+                spec.keep_stages(|stage| stage.skipped.is_none(), "");
+            }
+            if let Some(cause) = cause {
+                fit_to_cause(caller, &mut spec, cause).await?;
+            }
+            if options.downstream {
+                let mut sources = caller.configured.configuration.policies.values();
+                let has_policies = sources.any(|text| text.contains("downstream"));
+                let trust = trust_in(intent, variables);
+                downstream::add_stages(&mut spec, &control.fleet().await?, trust, has_policies);
+            }
+            Ok(spec)
+        }
+        Intent::Adopt {
+            provisioner,
+            pipeline,
+        } => {
+            let pipeline = match pipeline {
+                Some(named) => named.clone(),
+                None => caller
+                    .provisioner(provisioner, Right::Start)
+                    .await?
+                    .owner()?
+                    .pipeline
+                    .clone(),
+            };
+            Ok(commands::adopt(
+                of_pipeline(caller, run, intent, &pipeline, variables)
+                    .await?
+                    .0,
+                provisioner,
+            )?)
+        }
+        Intent::Rollback {
+            provisioner,
+            to,
+            pull_request,
+        } => {
+            let target = caller.gated(provisioner, Right::Start).await?;
+            Ok(match pull_request {
+                Some(closed) => commands::undo_pull_request(&target, closed)?,
+                None => commands::rollback(&target, *to)?,
+            })
+        }
+        Intent::Destroy { provisioner } => Ok(commands::destroy(
+            &caller.gated(provisioner, Right::Own).await?,
+        )?),
+        Intent::PushState {
+            provisioner,
+            upload,
+            workspace,
+        } => {
+            let target = caller.gated(provisioner, Right::Own).await?;
+            let object = layout::pushed_state(&caller.identity.person.name, upload);
+            require_upload(control, &object).await?;
+            let workspace = workspace
+                .clone()
+                .map_or_else(|| target.provisioner.workspace(), Ok)?;
+            Ok(commands::replace_state(
+                &target,
+                StateSource {
+                    object,
+                    version: None,
+                    workspace,
+                },
+            )?)
+        }
+        Intent::RestoreState {
+            provisioner,
+            version,
+        } => {
+            let target = caller.gated(provisioner, Right::Own).await?;
+            let (object, version) = target.provisioner.state_version(version)?;
+            let workspace = target.provisioner.workspace()?;
+            Ok(commands::replace_state(
+                &target,
+                StateSource {
+                    object,
+                    version,
+                    workspace,
+                },
+            )?)
+        }
+    }
+}
+
+/// A source is protected if the preview plans nothing but what is registered.
+fn trust_in(intent: &Intent, variables: &BTreeMap<String, Value>) -> Trust {
+    match intent {
+        _ if matches!(intent.cause(), Some(Cause::PullRequest { fork: true, .. })) => {
+            Trust::OwnPipeline
+        }
+        Intent::Run {
+            cause: None,
+            definition: None,
+            working_tree: None,
+            options,
+            ..
+        } if options.r#ref.is_none() && variables.is_empty() => Trust::AnyTeam,
+        _ => Trust::OwnTeam,
+    }
+}
+
+/// Gives the spec of a pull request's run its commit, its reviews, and what its preview showed.
+async fn fit_to_cause(caller: &Caller, spec: &mut RunSpec, cause: &Cause) -> Result<()> {
+    match cause {
+        Cause::PullRequest {
+            pull_request,
+            base,
+            commit,
+            provisioners,
+            merged_with,
+            ..
+        } => {
+            let reference = match merged_with.clone() {
+                Some(base) => GitReference::Merge {
+                    base,
+                    head: commit.clone(),
+                },
+                None => GitReference::Commit(commit.clone()),
+            };
+            branch(caller, pull_request, base).preview(spec, &reference, provisioners);
+        }
+        Cause::BeforeMerge {
+            pull_request,
+            base,
+            commit,
+            reviews,
+        } => {
+            branch(caller, pull_request, base).replace(spec, &GitReference::Commit(commit.clone()));
+            spec.pull_request = Some(pull_request.name());
+            let shown = caller
+                .control
+                .shown(pull_request, commit, &spec.pipeline)
+                .await?;
+            spec.previewed = Some(previewed(
+                caller,
+                pull_request.number,
+                commit,
+                shown,
+                reviews,
+            ));
+        }
+        Cause::Push {
+            repository,
+            commit,
+            merged: Some(merged),
+            ..
+        } => {
+            let key = PullRequestKey {
+                repository: repository.clone(),
+                number: merged.number,
+            };
+            let shown = caller
+                .control
+                .shown(&key, &merged.head, &spec.pipeline)
+                .await?;
+            spec.previewed = Some(previewed(
+                caller,
+                merged.number,
+                commit,
+                shown,
+                &merged.reviews(),
+            ));
+        }
+        Cause::Push { .. } | Cause::Outputs { .. } => {}
+    }
+    Ok(())
+}
+
+fn branch<'a>(caller: &'a Caller, pull_request: &'a PullRequestKey, name: &'a str) -> Branch<'a> {
+    Branch {
+        project: caller.project(),
+        repository: &pull_request.repository,
+        name,
+    }
+}
+
+fn previewed(
+    caller: &Caller,
+    number: u64,
+    commit: &str,
+    shown: Shown,
+    reviews: &Reviews,
+) -> Previewed {
+    let (project, names) = (caller.project(), reviews.reviewers.iter());
+    Previewed {
+        number,
+        commit: commit.to_owned(),
+        changes: shown.changes,
+        reviewers: names
+            .clone()
+            .map(|name| (name.clone(), project.groups_of(name)))
+            .collect(),
+        people: names
+            .map(|name| (name.clone(), project.person(name)))
+            .collect(),
+    }
+}

@@ -1,0 +1,192 @@
+//! Starting runs. Every command that changes anything is one.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use anyhow::Result;
+use plangate_base::{Code, Digest, Failure, RunId, Span, StageKey};
+use plangate_run::{
+    machine::event::StageEvent,
+    records::{audit::AuditEntry, intent::Intent, run::Run},
+};
+use plangate_spec::layout;
+use plangate_store::{
+    Attempts, Stored,
+    schema::{Key, Receipt},
+};
+use serde_json::Value;
+use tokio::time::Instant;
+
+use super::specs;
+use crate::{
+    access::caller::Caller,
+    control::{Control, outbox},
+};
+
+const RECEIPT_LIFE: Span = Span::days(30);
+
+/// A caller who is starting a run.
+pub struct Starter {
+    pub caller: Caller,
+    /// Of the caller and their `Idempotency-Key`.
+    pub key: Option<Digest>,
+    /// Whether a destroy is to wait for an approval even if it has no gate.
+    pub confirms_destroy: bool,
+}
+
+impl Starter {
+    pub async fn begin(
+        self,
+        intent: Intent,
+        variables: BTreeMap<String, Value>,
+        retry_of: Option<RunId>,
+    ) -> Result<Run> {
+        let Self {
+            caller,
+            key,
+            confirms_destroy,
+        } = self;
+        let control = caller.control;
+        let id = new_id(control);
+        let request = Digest::of(serde_json::to_vec(&(&intent, &variables, &retry_of))?);
+        let receipt = key.map(|key| Receipt {
+            key,
+            request,
+            run: id.clone(),
+            expires: control.now() + RECEIPT_LIFE,
+        });
+        let (mut attempts, mut resolved) = (Attempts::default(), None);
+        let run = loop {
+            if let Some(run) = started_before(control, receipt.as_ref()).await? {
+                break run;
+            }
+            let spec = match &resolved {
+                Some(spec) => spec,
+                None => {
+                    let mut spec = specs::resolve(&caller, &id, &intent, &variables).await?;
+                    if confirms_destroy && intent.destroys() {
+                        spec.always_ask();
+                    }
+                    // Every part is resolved now, so that all have the same pipeline and the same gates.
+                    let mut parts = spec.into_parts(|| new_id(control));
+                    let ids = [&id]
+                        .into_iter()
+                        .chain(parts.iter().filter_map(|part| part.next.as_ref()));
+                    for (id, part) in ids.zip(&parts).collect::<Vec<_>>() {
+                        control
+                            .objects
+                            .put_document(&layout::spec(id), part)
+                            .await?;
+                    }
+                    resolved.insert(parts.swap_remove(0))
+                }
+            };
+            let run = Run {
+                retry_of: retry_of.clone(),
+                ..Run::new(
+                    id.clone(),
+                    spec,
+                    intent.clone(),
+                    &caller.identity,
+                    control.now(),
+                )
+            };
+            let mut run = control.records.get_or(run).await?;
+            let mut writes = outbox::writes(run.news(control.now()))?;
+            let receipt = receipt
+                .clone()
+                .map(|receipt| Stored::new(receipt).write())
+                .transpose()?
+                .flatten();
+            let audit = Stored::new(AuditEntry::new(
+                control.now(),
+                &caller.identity.name,
+                "start",
+                &id,
+                serde_json::to_string(&intent)?,
+            ));
+            writes.extend([run.write()?, receipt, audit.write()?]);
+            if control.records.commit(writes, &mut attempts).await? {
+                break run.into_inner();
+            }
+        };
+        // The run exists, and the sweeper will start it if this cannot. An error now would invite a second one.
+        if let Err(error) = set_off(control, &run).await {
+            tracing::warn!("leaving run {} for the sweeper to start: {error:#}", run.id);
+        }
+        Ok(run)
+    }
+}
+
+fn new_id(control: &Control) -> RunId {
+    let id = ulid::Ulid::from_parts(
+        control.now().0.as_millisecond().unsigned_abs(),
+        (control.ports.random)(),
+    );
+    id.to_string()
+        .to_lowercase()
+        .parse()
+        .expect("a ULID has 26 letters and digits")
+}
+
+/// Starts the run that goes on with the stages that `ended` had no room for.
+pub async fn go_on(control: &Control, ended: &RunId) -> Result<()> {
+    let Some(id) = control.spec(ended).await?.next.clone() else {
+        return Ok(());
+    };
+    let (before, spec) = tokio::try_join!(control.run(ended), control.spec(&id))?;
+    let mut attempts = Attempts::default();
+    loop {
+        let mut run = control
+            .records
+            .get_or(before.continued(id.clone(), &spec, control.now()))
+            .await?;
+        let mut writes = outbox::writes(run.news(control.now()))?;
+        writes.push(run.write()?);
+        if control.records.commit(writes, &mut attempts).await? {
+            return set_off(control, &run).await;
+        }
+    }
+}
+
+/// The first stages join their queues here, so that runs are served in the order in which they were started.
+async fn set_off(control: &Control, run: &Run) -> Result<()> {
+    if run.ended_at.is_some() {
+        return Ok(());
+    }
+    // The API has 30 seconds, however slow DynamoDB is. The rest join when the machine reaches them.
+    let deadline = Instant::now() + Duration::from_secs(10);
+    for line in run.stages.iter().take_while(|line| line.wave == 0).take(20) {
+        if Instant::now() > deadline {
+            break;
+        }
+        let key = StageKey {
+            run: run.id.clone(),
+            stage: line.id.clone(),
+        };
+        control.tell(&key, StageEvent::RunStarted).await?;
+    }
+    control.start_execution(run).await?;
+    control.call_dispatcher().await;
+    Ok(())
+}
+
+async fn started_before(control: &Control, receipt: Option<&Receipt>) -> Result<Option<Run>> {
+    let Some(receipt) = receipt else {
+        return Ok(None);
+    };
+    let Some(earlier) = control
+        .records
+        .get::<Receipt>(Key::receipt(&receipt.key))
+        .await?
+    else {
+        return Ok(None);
+    };
+    if earlier.request != receipt.request {
+        let message = format!(
+            "this idempotency key started run {} with another request",
+            earlier.run
+        );
+        return Err(Failure::new(Code::Conflict, message, "use a new key for a new run").into());
+    }
+    Ok(Some(control.run(&earlier.run).await?.into_inner()))
+}

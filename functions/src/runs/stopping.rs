@@ -1,0 +1,118 @@
+//! Cancelling a run, and making way for one that supersedes others.
+
+use anyhow::Result;
+use plangate_base::{Code, Failure, RunId, StageKey};
+use plangate_run::{
+    machine::{
+        event::{Event, RunEvent, StageEvent},
+        stage::{Stage, StageStatus},
+        transition::Reply,
+    },
+    records::{intent::Cause, queue::Queue, run::Run},
+};
+
+use crate::control::Control;
+
+impl Control {
+    /// Returns whether the run had anything left to stop.
+    pub async fn cancel(&self, id: &RunId, reason: &Failure) -> Result<bool> {
+        let committed = self
+            .handle(Event::Run(id.clone(), RunEvent::Cancelled(reason.clone())))
+            .await?;
+        Ok(committed.reply == Reply::Taken)
+    }
+
+    /// The same for a person, who then gets the run's end whichever of its tasks keeps failing.
+    pub async fn cancel_by_hand(&self, id: &RunId, reason: &Failure) -> Result<bool> {
+        let event = Event::Run(id.clone(), RunEvent::CancelledByHand(reason.clone()));
+        Ok(self.handle(event).await?.reply == Reply::Taken)
+    }
+
+    /// Clears the way for a queued `stage`, as far as its run or its pipeline asks for that. A run that is at work is left to finish, or to come to a wait.
+    pub async fn supersede(&self, stage: &Stage) -> Result<()> {
+        if !matches!(stage.status, StageStatus::Queued { .. }) || stage.stopped {
+            return Ok(());
+        }
+        let (run, spec) = tokio::try_join!(self.run(&stage.key.run), self.spec(&stage.key.run))?;
+        let is_push = |run: &Run| matches!(run.intent.cause(), Some(Cause::Push { .. }));
+        if is_push(&run) {
+            // The run of an earlier push may have come to a wait only since this one began.
+            for resource in stage.resources() {
+                let queue = self.records.get_or(Queue::new(resource)).await?;
+                for ahead in queue
+                    .ahead_of(&stage.key)
+                    .filter(|ahead| ahead.run < run.id)
+                    .collect::<Vec<_>>()
+                {
+                    let other = self.run(&ahead.run).await?;
+                    if other.pipeline == run.pipeline && is_push(&other) {
+                        self.give_way(&other, &format!("run {}", run.id)).await?;
+                    }
+                }
+            }
+        }
+        if !run.intent.supersedes() && !spec.approvals().any(|approval| approval.supersede) {
+            return Ok(());
+        }
+        for resource in stage.resources() {
+            let queue = self.records.get_or(Queue::new(resource)).await?;
+            let mut ahead: Vec<&StageKey> = queue
+                .ahead_of(&stage.key)
+                .filter(|ahead| ahead.run != run.id)
+                .collect();
+            if !run.intent.supersedes() {
+                // Only the holder can be awaiting approval.
+                ahead.truncate(1);
+            }
+            // From the back, so that none is let in only to be stopped.
+            while let Some(other) = ahead.pop() {
+                self.displace(other, &run).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Stops those of a push's stages that only wait, and with them all that come after. One that is at work goes on.
+    pub async fn give_way(&self, run: &Run, to: &str) -> Result<()> {
+        let reason = Failure::new(
+            Code::Cancelled,
+            format!("superseded by {to}"),
+            "the newer push plans all that this one had left",
+        );
+        let stages = self
+            .stages
+            .all(&run.id, &*self.spec(&run.id).await?)
+            .await?;
+        // Those in a queue go first, so that none is let in only to be stopped.
+        let mut waiting: Vec<&Stage> = stages.iter().filter(|stage| stage.only_waits()).collect();
+        waiting.sort_by_key(|stage| stage.status == StageStatus::Running);
+        for stage in waiting {
+            self.tell(&stage.key, StageEvent::Superseded(reason.clone()))
+                .await?;
+        }
+        Ok(())
+    }
+
+    async fn displace(&self, other: &StageKey, run: &Run) -> Result<()> {
+        if run.intent.supersedes() {
+            let message = format!("superseded by run {}", run.id);
+            let reason = Failure::new(
+                Code::Cancelled,
+                message,
+                format!("`plangate show {}` follows that one", run.id),
+            );
+            if self
+                .tell(other, StageEvent::Superseded(reason.clone()))
+                .await?
+                .0
+                == Reply::Taken
+            {
+                self.cancel(&other.run, &reason).await?;
+            }
+        } else if self.run(&other.run).await?.pipeline == run.pipeline {
+            self.tell(other, StageEvent::NewerRun(run.id.clone()))
+                .await?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,71 @@
+//! Finds what is kept about a pull request, and what its previews have shown.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use plangate_base::{Digest, PipelineName, ProvisionerId, Time};
+use plangate_fleet::pull_request::Thread;
+use plangate_pipeline::git_host::PullRequestKey;
+use plangate_store::schema::Key;
+
+use crate::control::Control;
+
+/// What reviewers could see of one commit.
+#[derive(Default)]
+pub struct Shown {
+    /// The digest of each provisioner's changes, as it was last planned.
+    pub changes: BTreeMap<ProvisionerId, Digest>,
+    /// When the last preview began whose changes were not those before it.
+    pub changed_at: Option<Time>,
+}
+
+impl Control {
+    /// Format 1 knows a repository only by its path.
+    pub async fn thread(&self, key: &PullRequestKey) -> Result<Option<Thread>> {
+        let mut by_path = key.clone();
+        by_path.repository.id = None;
+        for key in [key, &by_path] {
+            if let Some(thread) = self.records.get::<Thread>(Key::thread(key)).await? {
+                return Ok(Some(thread.into_inner()));
+            }
+        }
+        Ok(None)
+    }
+
+    pub async fn shown(
+        &self,
+        key: &PullRequestKey,
+        head: &str,
+        pipeline: &PipelineName,
+    ) -> Result<Shown> {
+        let thread = self.thread(key).await?.filter(|thread| thread.head == head);
+        let Some(preview) = thread.and_then(|mut thread| thread.previews.remove(pipeline)) else {
+            return Ok(Shown::default());
+        };
+        let mut shown = Shown {
+            changed_at: preview.forgotten_at,
+            ..Shown::default()
+        };
+        for first in preview.runs() {
+            let mut changes = BTreeMap::new();
+            let parts = self.parts(&first).await?;
+            for run in &parts {
+                let spec = self.spec(&run.id).await?;
+                for (written, stage) in spec.stages().zip(self.stages.all(&run.id, &spec).await?) {
+                    let steps = written.steps.iter().zip(&stage.steps);
+                    changes.extend(steps.filter_map(|(written, step)| {
+                        Some((written.planned()?.0.clone(), step.planned()?.facts.effect?))
+                    }));
+                }
+            }
+            if changes
+                .iter()
+                .any(|(id, effect)| shown.changes.get(id).is_some_and(|before| before != effect))
+            {
+                shown.changed_at = parts.first().map(|run| run.created_at);
+            }
+            shown.changes.extend(changes);
+        }
+        Ok(shown)
+    }
+}
