@@ -10,7 +10,7 @@ from pathlib import Path
 
 # Lowest first.
 RULES = ["mask", "base", "expression", "plan", "spec", "pipeline", "run", "fleet", "api"]
-LAYERS = [*RULES, "aws", "seal", "store", "policy", "runner", "page", "functions", "in-process"]
+LAYERS = [*RULES, "aws", "seal", "store", "policy", "scan", "runner", "page", "functions", "in-process"]
 
 Module = tuple[str, ...]
 
@@ -45,6 +45,8 @@ def imports_of(source: Path) -> dict[Module, list[Module]]:
         module = tuple(
             part for part in file.relative_to(source).with_suffix("").parts if part not in ("mod", "lib", "main")
         )
+        if "tests" in module:
+            continue
         code = file.read_text().split("#[cfg(test)]\nmod tests {")[0]
         trees = re.findall(r"(?m)^ *(?:pub\S* )?use ([^;]+);", code) + re.findall(r"\bcrate(?:::\w+)+", code)
         found = (absolute(module, path) for tree in trees for path in paths_in(tree))

@@ -16,10 +16,9 @@ use plangate_pipeline::{
     survey::Survey,
     syntax::{self, Provisioner},
 };
-use plangate_runner::configuration::read_text;
-use plangate_runner::{
-    configuration::reach::folders_beneath,
-    survey::{self, Pipeline, Surveyed, Tree},
+use plangate_scan::{
+    Pipeline, Surveyed, Tree,
+    configuration::{reach::folders_beneath, read_text},
 };
 use plangate_spec::{GitReference, Source, terragrunt};
 use tempfile::TempDir;
@@ -86,7 +85,7 @@ pub fn survey(
             top_above(folder, home)
         })
     };
-    survey::survey(
+    plangate_scan::survey(
         &Tree {
             of_git,
             top_of: &top_of,
@@ -98,7 +97,7 @@ pub fn survey(
 
 /// What `discover` matches in `path` sources. It needs no network, and runs no program.
 pub fn find(pipeline: &Pipeline<'_>) -> Result<Survey> {
-    survey::find(
+    plangate_scan::find(
         &Tree {
             of_git: &|_| None,
             top_of: &Path::to_owned,
@@ -184,7 +183,7 @@ impl Uploader<'_> {
                 false => folders
                     .iter()
                     .map(|folder| {
-                        plangate_runner::configuration::normalize(
+                        plangate_scan::configuration::normalize(
                             &path.join(folder.trim_start_matches('/')),
                         )
                     })

@@ -6,7 +6,7 @@ use std::{
 };
 
 use plangate_base::{Code, Failure};
-use plangate_pipeline::harness::InputSet;
+use plangate_pipeline::import::harness::InputSet;
 
 use super::pipelines::{beside, invalid, read_yaml};
 

@@ -12,13 +12,12 @@ use plangate_base::{Code, Failure, PipelineName, ProvisionerId, utf8, visible::v
 use plangate_fleet::registry::registration::PipelineVersion;
 use plangate_pipeline::{
     definition::Definition,
-    harness,
+    file,
     resolve::{Files, not_uploaded},
     survey::{Found, Survey},
     syntax::Pipeline,
     yaml::{self, Problem},
 };
-use plangate_runner::survey;
 use reqwest::Method;
 use serde_json::{Value, json};
 
@@ -92,7 +91,7 @@ pub fn read_pipeline(file: &Path) -> Result<String, Failure> {
     let beside_pipelines = folder.parent().filter(|_| folder.ends_with("pipelines"));
     let near = of_harness.or(beside_pipelines).unwrap_or(&folder);
     let top = top_of(&folder).unwrap_or(near.to_owned());
-    Ok(survey::Templates::under(&top).add_to(read_yaml(file)?))
+    Ok(plangate_scan::Templates::under(&top).add_to(read_yaml(file)?))
 }
 
 pub fn beside(file: &Path, path: &str) -> PathBuf {
@@ -121,7 +120,7 @@ pub fn check_surveyed(
     survey: &Survey,
 ) -> Result<(Pipeline, Vec<Problem>), Failure> {
     let locate = |path: &str| beside(file, path).is_dir().then(|| not_uploaded(path));
-    let (checked, notes) = harness::check_with(
+    let (checked, notes) = file::check_with(
         text,
         Files {
             locate: &locate,
@@ -141,7 +140,7 @@ pub fn home_of(file: &Path) -> Result<PathBuf> {
 /// With no network, so one made-up root module stands for what `discover` would find in git.
 pub fn check(file: &Path) -> Result<(String, Pipeline, Vec<Problem>)> {
     let text = read_pipeline(file)?;
-    let written = survey::Pipeline {
+    let written = plangate_scan::Pipeline {
         text: &text,
         folder: Some(home_of(file)?),
     };
@@ -173,7 +172,7 @@ pub fn listed(notes: &[Problem]) -> Vec<Value> {
 pub fn convert(terminal: Terminal, file: &Path) -> Result<Exit> {
     let (text, _, notes) = check(file)?;
     let converted =
-        plangate_pipeline::harness::convert(&text).map_err(|problems| invalid(file, problems))?;
+        plangate_pipeline::file::convert(&text).map_err(|problems| invalid(file, problems))?;
     terminal.print(
         &json!({"pipeline": converted, "notes": listed(&notes)}),
         |_| converted.clone(),
@@ -211,7 +210,7 @@ pub async fn upload(
     is_preview: bool,
 ) -> Result<(PipelineName, Definition)> {
     let home = home_of(file)?;
-    let written = survey::Pipeline {
+    let written = plangate_scan::Pipeline {
         text: &text,
         folder: Some(home.clone()),
     };

@@ -11,7 +11,7 @@ use plangate_plan::{
     summary::{PlanJson, Summary},
 };
 use plangate_policy::{Facts, Opa, Policies};
-use plangate_runner::configuration::read_text;
+use plangate_scan::configuration::read_text;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json, value::RawValue};
 

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use plangate_base::{Code, Failure};
 use plangate_policy::Files;
-use plangate_runner::configuration::read_text;
+use plangate_scan::configuration::read_text;
 use walkdir::WalkDir;
 
 /// Of the policies, and again of their data. The API takes both in one request, with room for escapes.

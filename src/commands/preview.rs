@@ -11,7 +11,6 @@ use plangate_api::StartRun;
 use plangate_base::{Code, Failure, PipelineName};
 use plangate_pipeline::definition::Definition;
 use plangate_run::records::intent::WorkingTree;
-use plangate_runner::survey;
 use plangate_spec::adjust::Options;
 
 use super::{
@@ -43,7 +42,7 @@ pub async fn run(session: &Session, options: Preview) -> Result<Exit> {
         Some(name) => name.clone(),
         None => {
             let text = read_pipeline(given)?;
-            let written = survey::Pipeline {
+            let written = plangate_scan::Pipeline {
                 text: &text,
                 folder: None,
             };
@@ -145,7 +144,7 @@ async fn upload(
 ) -> Result<(Definition, WorkingTree)> {
     let home = home_of(file)?;
     let checkout = Checkout::of(&home).or_else(|| Checkout::of(&env::current_dir().ok()?));
-    let written = survey::Pipeline {
+    let written = plangate_scan::Pipeline {
         text,
         folder: Some(home.clone()),
     };

@@ -4,7 +4,7 @@ use plangate_api::{SecretRequest, SecretView};
 use plangate_base::{Code, Failure, Secret, utf8};
 use plangate_pipeline::project::{Configuration, InForce, Project};
 use plangate_run::records::audit::AuditEntry;
-use plangate_runner::configuration::read_text;
+use plangate_scan::configuration::read_text;
 use std::{
     io::{self, IsTerminal},
     path::Path,

@@ -1,21 +1,19 @@
 //! `runner`, and `job`, the process in which a pool or CodeBuild does one job.
 
-use plangate_base::Secret;
-use std::{env, time::Duration};
-
-use anyhow::{Context, Result};
-use aws_config::SdkConfig;
-use aws_credential_types::provider::ProvideCredentials;
-use plangate_base::{Code, Failure, Span, Time, visible::visible};
+use plangate_base::{Code, Failure, Secret, Span, Time, visible::visible};
 use plangate_runner::{
-    now,
+    now, orphans,
     pool::{self, Member},
-    strays,
 };
 use plangate_spec::{
     credentials::Credentials,
     protocol::{Poll, Protocol},
 };
+use std::{env, time::Duration};
+
+use anyhow::{Context, Result};
+use aws_config::SdkConfig;
+use aws_credential_types::provider::ProvideCredentials;
 use tokio::{
     process::Command,
     signal::unix::{SignalKind, signal},
@@ -122,7 +120,7 @@ pub async fn job(
     }: Job,
 ) -> Result<Exit> {
     pool::conceal()?;
-    strays::adopt_orphans();
+    orphans::adopt_orphans();
     let launch = serde_json::from_str(&launch).context("PLANGATE_LAUNCH")?;
     let deadline = now() + minutes.map_or(Span::LONGEST, Span::minutes);
     let config = plangate_aws::config().await;

@@ -7,7 +7,7 @@ use std::{
 
 use anyhow::Result;
 use plangate_base::{Code, Failure};
-use plangate_pipeline::{harness, yaml};
+use plangate_pipeline::{import::harness, yaml};
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 

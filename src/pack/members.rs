@@ -9,7 +9,7 @@ use std::{
 use anyhow::Result;
 use plangate_base::{Code, Failure};
 use plangate_pipeline::definition::way;
-use plangate_runner::configuration::normalize;
+use plangate_scan::configuration::normalize;
 use plangate_seal::{archive::Member, foreign::MOST_BYTES};
 use plangate_spec::terragrunt::CACHE;
 

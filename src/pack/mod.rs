@@ -12,13 +12,13 @@ use std::{
 
 use anyhow::{Context, Result};
 use plangate_base::pattern::fits;
-use plangate_runner::{
+use plangate_scan::{
     configuration::{
         Dialect, Module, from_any, local_state, normalize,
         reach::{Mention, Reach, Use},
         read_text,
     },
-    survey::discover::is_automatic,
+    discover::is_automatic,
 };
 use plangate_seal::archive::{self, Member};
 use walkdir::WalkDir;

@@ -141,7 +141,7 @@ pub fn diff(old: &str, new: &str) -> Vec<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::harness::check;
+    use crate::file::check;
 
     fn between(old: &str, new: &str) -> Vec<String> {
         let read = |steps: &str| {

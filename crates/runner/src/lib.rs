@@ -4,58 +4,19 @@
 //! broker gives it for this job. It packs and parses on the calling thread, and
 //! needs a runtime with workers to keep its lease meanwhile.
 
-mod absolute_paths;
-mod apply;
-mod artefacts;
-mod broker;
-mod bundle;
-mod cache;
-pub mod configuration;
-mod credentials;
-mod differences;
 pub mod download;
-mod empty_state;
 mod engine;
-mod errors;
-mod federation;
-mod files;
-mod hooks;
-mod inspect;
-mod job;
-mod lease;
-mod log;
-mod patience;
-mod plan;
+mod identity;
+mod inputs;
+mod jobs;
 pub mod pool;
-mod prepare;
-mod probe;
-mod process;
-mod providers;
-mod ranges;
-mod recheck;
-mod recover;
 #[cfg(test)]
 mod released;
-mod remote;
-mod remote_state;
-mod replan;
-mod reports;
 mod sandbox;
-mod schemas;
-mod script;
-mod show;
+mod session;
 mod sources;
-mod stopwatch;
-pub mod strays;
-mod surgery;
-pub mod survey;
 mod terragrunt;
-mod toolchain;
-mod unfetched;
-mod unseal;
-mod values;
-mod vault;
-mod workspace;
+mod tools;
 
 use std::{pin::pin, time::Duration};
 
@@ -72,11 +33,17 @@ use plangate_spec::{
 };
 
 use self::{
-    broker::Broker, errors::failure, job::Job, lease::Lease, patience::persist,
-    stopwatch::Stopwatch,
+    jobs::{apply, plan, recover, script, workspace},
+    session::{
+        broker::Broker, errors::failure, job::Job, lease::Lease, retry::persist,
+        stopwatch::Stopwatch,
+    },
 };
 
-pub use self::{lease::for_sdk, toolchain::unpack};
+pub use self::{
+    jobs::scan::serve as serve_scan, sandbox::orphans, session::lease::for_sdk,
+    tools::toolchain::unpack,
+};
 
 pub fn now() -> Time {
     Time(jiff::Timestamp::now())
@@ -149,7 +116,7 @@ async fn work(job: &mut Job) -> Result<()> {
 impl Job {
     /// Ends every process, wipes the disk and sends the last of the log.
     async fn close(self, outcome: Result<()>, report_by: Time) -> Report {
-        strays::kill();
+        orphans::kill();
         let Self {
             sandbox,
             log,

@@ -7,7 +7,7 @@ use plangate_base::{Code, Failure};
 use plangate_spec::protocol::{Launch, Poll, Reply};
 use tokio::process::Command;
 
-use crate::strays;
+use crate::sandbox::orphans;
 
 pub struct Member {
     lambda: Lambda,
@@ -30,7 +30,7 @@ pub fn conceal() -> Result<()> {
 impl Member {
     pub fn new(config: &SdkConfig, broker: String, poll: Poll) -> Result<Self> {
         conceal()?;
-        strays::adopt_orphans();
+        orphans::adopt_orphans();
         Ok(Self {
             lambda: Lambda::new(config),
             broker,
@@ -55,7 +55,7 @@ impl Member {
     /// Runs a job's process out of reach of the terminal's signals. If it dies, its engine does not outlive it.
     pub async fn supervise(&self, mut job: Command) -> Result<()> {
         let ended = job.process_group(0).status().await;
-        strays::kill();
+        orphans::kill();
         Ok(ended.map(drop)?)
     }
 }

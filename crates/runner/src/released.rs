@@ -22,7 +22,7 @@ use plangate_fleet::{
 };
 use plangate_pipeline::{
     definition::Definition,
-    harness,
+    file,
     project::{Configuration, InForce},
 };
 use plangate_plan::{
@@ -62,7 +62,7 @@ use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 use walkdir::WalkDir;
 
-use crate::{bundle::Manifest, recover::Start};
+use crate::{jobs::recover::Start, sandbox::bundle::Manifest};
 
 const FORMAT_1: Samples = Samples("format-1");
 const FORMAT_3: Samples = Samples("format-3");
@@ -93,7 +93,7 @@ impl Samples {
         let mut definitions = fs::read_dir(self.path("bucket/pipelines/released")).unwrap();
         let file = definitions.next().unwrap().unwrap().path();
         let definition: Definition = decode(&fs::read(file).unwrap()).unwrap();
-        let (checked, _) = harness::check(&definition.text, &|_| true).unwrap();
+        let (checked, _) = file::check(&definition.text, &|_| true).unwrap();
         checked.sample
     }
 }

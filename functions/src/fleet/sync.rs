@@ -14,7 +14,7 @@ use plangate_fleet::registry::{
 };
 use plangate_pipeline::{
     definition::Definition,
-    harness,
+    file,
     project::{PipelineRepository, Topic},
     survey::{Surveyed, SurveyedFile},
 };
@@ -199,7 +199,7 @@ async fn register_files(
         };
         let checked = definition_of(name, entry, file).and_then(|definition| {
             Ok((
-                harness::check_definition(&definition)?.pipeline.name,
+                file::check_definition(&definition)?.pipeline.name,
                 definition,
             ))
         });

@@ -18,7 +18,7 @@ impl Runner {
     pub fn start(config: SdkConfig, variables: &Variables) -> Result<Self> {
         // Lambda always sets it. An emulator that shares its host's processes must not.
         if variables.0.contains_key("AWS_LAMBDA_INITIALIZATION_TYPE") {
-            plangate_runner::strays::own_the_sandbox();
+            plangate_runner::orphans::own_the_sandbox();
         }
         let broker = function(&variables.get::<String>("PLANGATE_STACK")?, "broker");
         Ok(Self { config, broker })
@@ -34,7 +34,7 @@ impl Runner {
                 Ok(Value::Null)
             }
             RunnerEvent::Survey { survey } => Ok(serde_json::to_value(
-                plangate_runner::survey::serve(*survey).await,
+                plangate_runner::serve_scan(*survey).await,
             )?),
             RunnerEvent::Ping { .. } => Ok(Value::Null),
         }

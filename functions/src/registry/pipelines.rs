@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use plangate_base::{PipelineName, RunId, urls::is_same_repository};
 use plangate_fleet::{provisioner::Provisioner, registry::registration::Registration};
-use plangate_pipeline::{definition::Definition, harness, project::Right};
+use plangate_pipeline::{definition::Definition, file, project::Right};
 use plangate_run::records::intent::{Cause, Intent, WorkingTree};
 use plangate_spec::{Inputs, MOST_STAGES, RunSpec, Shape, Source, layout};
 use serde_json::Value;
@@ -119,7 +119,7 @@ pub async fn of_pipeline(
     variables: &BTreeMap<String, Value>,
 ) -> Result<(RunSpec, Vec<Provisioner>)> {
     let (entry, definition) = chosen(caller, intent, name).await?;
-    let mut spec = harness::resolve(
+    let mut spec = file::resolve(
         definition,
         &run_start(caller, run, variables, intent.cause().is_some()),
     )?;
@@ -164,7 +164,7 @@ pub async fn of_pipeline(
 
 /// What a trigger would run, to see whether it should.
 pub fn with_defaults(caller: &Caller, definition: Definition) -> Result<RunSpec> {
-    Ok(harness::resolve(
+    Ok(file::resolve(
         definition,
         &run_start(caller, &"trigger".parse()?, &BTreeMap::new(), true),
     )?)

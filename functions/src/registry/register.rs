@@ -11,7 +11,7 @@ use plangate_fleet::{
 };
 use plangate_pipeline::{
     definition::Definition,
-    harness,
+    file,
     project::{Right, find},
 };
 use plangate_run::records::audit::AuditEntry;
@@ -168,7 +168,7 @@ pub async fn as_registered(
     name: &PipelineName,
     definition: &Definition,
 ) -> Result<(Registration, BTreeMap<ProvisionerId, ProvisionerSettings>)> {
-    let checked = harness::check_definition(definition)?;
+    let checked = file::check_definition(definition)?;
     if checked.pipeline.name != *name {
         let message = format!(
             "the file names the pipeline `{}`, not `{name}`",

@@ -10,7 +10,7 @@ use plangate_fleet::{
     registry::registration::Registration,
 };
 use plangate_pipeline::{
-    harness,
+    file,
     project::{Project, Right},
 };
 use plangate_plan::gate;
@@ -126,14 +126,14 @@ impl Caller {
         let run = "command".parse()?;
         for variables in [&self.last_variables(provisioner).await?, &BTreeMap::new()] {
             let start = run_start(self, &run, variables, false);
-            match harness::resolve(definition.clone(), &start) {
+            match file::resolve(definition.clone(), &start) {
                 Ok(spec) if spec.provisioners.contains_key(&provisioner.id) => {
                     return Ok(Some(spec));
                 }
                 _ => {}
             }
         }
-        Ok(Some(harness::check_definition(&definition)?.sample))
+        Ok(Some(file::check_definition(&definition)?.sample))
     }
 
     pub async fn last_variables(

@@ -9,7 +9,7 @@ use plangate_pipeline::{
     definition::join,
     yaml::{self, Numbers},
 };
-use plangate_runner::survey::discover::is_unit;
+use plangate_scan::discover::is_unit;
 use plangate_spec::{engine::Choice, flags, hooks::Moment};
 use serde_json::Value;
 

@@ -14,7 +14,7 @@ use std::{
 use anyhow::Result;
 use plangate_base::{Code, Failure, ProvisionerId, arn::same_role, visible::visible};
 use plangate_pipeline::{survey::identifier, syntax::Roles};
-use plangate_runner::survey::{
+use plangate_scan::{
     Pipeline, Surveyed,
     discover::{self, is_set_apart, relative},
 };

@@ -8,13 +8,13 @@ use std::{
 
 use anyhow::Result;
 use plangate_base::ids::is_name;
-use plangate_runner::{
+use plangate_scan::{
     configuration::{
         Dialect, Module,
         evidence::{self, Evidence},
         from_any, local_state, read_text,
     },
-    survey::discover::{self, is_automatic},
+    discover::{self, is_automatic},
 };
 use plangate_spec::engine::{Choice, EngineName, Release};
 

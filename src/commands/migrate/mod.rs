@@ -9,7 +9,7 @@ use std::{fs, path::Path};
 
 use anyhow::{Context, Result, ensure};
 use plangate_base::{Code, Failure, pattern::fits, visible::visible};
-use plangate_pipeline::hcp::{self, Additions};
+use plangate_pipeline::import::hcp::{self, Additions};
 
 use self::{
     api::Api,

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
 use plangate_base::{Code, Failure, ids::is_name};
-use plangate_pipeline::hcp::{Reach, Settings, Variable, VariableSet, Workspace};
+use plangate_pipeline::import::hcp::{Reach, Settings, Variable, VariableSet, Workspace};
 use reqwest::Method;
 use serde::Deserialize;
 use serde_json::{Value, json};

@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, path::PathBuf};
 
 use plangate_base::{ProvisionerId, visible::visible};
-use plangate_pipeline::hcp::UnreadSecret;
+use plangate_pipeline::import::hcp::UnreadSecret;
 use serde::Serialize;
 
 use super::transfer::Outcome;

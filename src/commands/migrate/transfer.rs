@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use plangate_api::{AdoptRequest, Link, PushRequest, RevisionView, RunLine, StateVersion};
 use plangate_base::{Code, Failure, ProvisionerId, RunId};
-use plangate_pipeline::{definition::Definition, hcp};
+use plangate_pipeline::{definition::Definition, import::hcp};
 use plangate_run::records::status::Status;
 use serde::Serialize;
 use serde_json::Value;

@@ -2,7 +2,7 @@ use anyhow::Result;
 use plangate_base::{Code, Failure, Span};
 
 use super::{Ending, Engine, file_flags, state::LOCK_ERROR, stream::Transcript};
-use crate::process::OnStop;
+use crate::sandbox::process::OnStop;
 
 pub fn stale_plan() -> Failure {
     Failure::new(

@@ -6,7 +6,7 @@ use plangate_spec::layout;
 use serde_json::json;
 
 use super::Engine;
-use crate::credentials::PROFILE;
+use crate::identity::credentials::PROFILE;
 
 /// Sorts after users' own override files, and so wins over them. It is HCL, since `fileset` is mostly asked for data.
 pub const OVERRIDE_FILE: &str = "zz_plangate_override.tf";

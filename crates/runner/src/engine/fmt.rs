@@ -1,9 +1,10 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
+use plangate_scan::configuration::normalize;
 
 use super::Engine;
-use crate::{configuration::normalize, process::OnStop};
+use crate::sandbox::process::OnStop;
 
 impl Engine {
     /// Those of `files` that `fmt` would change.

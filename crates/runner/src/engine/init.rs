@@ -5,7 +5,7 @@ use serde_json::Value;
 use tokio::process::Command;
 
 use super::{Ending, Engine, file_flags, stream::Transcript};
-use crate::process::OnStop;
+use crate::sandbox::process::OnStop;
 
 /// Where `init` records the backend, under the root module.
 pub const BACKEND_RECORD: &str = ".terraform/terraform.tfstate";

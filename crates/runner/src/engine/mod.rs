@@ -3,11 +3,18 @@
 mod apply;
 mod backend;
 mod diagnostic;
+pub mod differences;
+pub mod empty_state;
 mod fmt;
 mod init;
+pub mod inspect;
 mod location;
 mod plan;
+pub mod providers;
+pub mod remote;
+pub mod schemas;
 mod settings;
+pub mod show;
 mod state;
 mod stream;
 mod workspace;
@@ -19,20 +26,23 @@ use std::{
 
 use anyhow::Result;
 use plangate_base::{Code, Failure};
+use plangate_scan::configuration::{Dialect, Module};
 use plangate_spec::{engine::Release, flags::Flags, job::PlanJobSpec};
 use tokio::process::Command;
 
 use self::stream::Transcript;
 use crate::{
-    configuration::{Dialect, Module},
-    credentials::{offer_cloud_credentials, offer_state_credentials, suit_older_engines},
-    federation,
-    job::Job,
-    log::LogWriter,
-    process::{Exit, OnStop, Supervisor},
-    sandbox::{Environment, Folders},
-    toolchain::Installed,
-    values::{self, Values},
+    identity::{
+        credentials::{offer_cloud_credentials, offer_state_credentials, suit_older_engines},
+        federation,
+    },
+    inputs::values::{self, Values},
+    sandbox::{
+        Environment, Folders,
+        process::{Exit, OnStop, Supervisor},
+    },
+    session::{job::Job, log::LogWriter},
+    tools::toolchain::Installed,
 };
 
 pub use self::{

@@ -6,7 +6,7 @@ use plangate_spec::{
 };
 
 use super::{Engine, file_flags, stream::Transcript};
-use crate::process::OnStop;
+use crate::sandbox::process::OnStop;
 
 const HINT: &str = "correct the configuration or its inputs, and start a new run";
 

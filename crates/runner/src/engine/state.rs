@@ -4,7 +4,7 @@ use anyhow::Result;
 use plangate_base::{Code, Span, Time};
 
 use super::{Ending, Engine, stream::Transcript};
-use crate::process::OnStop;
+use crate::sandbox::process::OnStop;
 
 pub const ERRORED_STATE: &str = "errored.tfstate";
 pub(super) const LOCK_ERROR: &str = "Error acquiring the state lock";

@@ -9,7 +9,7 @@ use plangate_plan::{
 use serde::Deserialize;
 
 use super::diagnostic::{Diagnostic, without_colour};
-use crate::log::LogWriter;
+use crate::session::log::LogWriter;
 
 /// How many lines are kept to explain a command that fails without a diagnostic.
 const TAIL: usize = 30;

@@ -1,12 +1,11 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
-use plangate_base::utf8;
-use plangate_base::{Code, Workspace};
+use plangate_base::{Code, Workspace, utf8};
 use tokio::process::Command;
 
 use super::{Engine, stream::Transcript};
-use crate::process::OnStop;
+use crate::sandbox::process::OnStop;
 
 const HINT: &str =
     "check that the apply's credentials can write to the backend, or create the workspace by hand";

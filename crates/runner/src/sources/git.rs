@@ -14,10 +14,12 @@ use walkdir::WalkDir;
 
 use super::Fetched;
 use crate::{
-    job::Job,
-    process::{OnStop, Supervisor},
-    sandbox::Environment,
-    toolchain::Installed,
+    sandbox::{
+        Environment,
+        process::{OnStop, Supervisor},
+    },
+    session::job::Job,
+    tools::toolchain::Installed,
 };
 
 pub struct Git<'a> {

@@ -16,10 +16,9 @@ use plangate_spec::{Archive, Source, layout};
 
 use crate::{
     download::{self, Absent, Download},
-    job::Job,
-    ranges::Origin,
     sandbox::Folders,
-    toolchain::Installed,
+    session::job::Job,
+    tools::{ranges::Origin, toolchain::Installed},
 };
 
 pub use self::{git::Git, keys::GitKeys};

@@ -11,7 +11,10 @@ use plangate_spec::network::Connection;
 use plangate_store::Objects;
 
 use super::Part;
-use crate::{download::Absent, job::Job, lease::for_sdk};
+use crate::{
+    download::Absent,
+    session::{job::Job, lease::for_sdk},
+};
 
 pub struct Bucket {
     objects: Objects,

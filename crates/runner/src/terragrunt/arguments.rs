@@ -5,16 +5,12 @@ use std::{collections::BTreeSet, path::PathBuf};
 use anyhow::Result;
 use plangate_base::{Code, Failure};
 use plangate_plan::redact::Sensitive;
+use plangate_scan::configuration::{Block, Module};
 use plangate_spec::flags;
 use serde_json::json;
 
 use super::session::Call;
-use crate::{
-    configuration::{Block, Module},
-    engine::Engine,
-    job::Job,
-    values,
-};
+use crate::{engine::Engine, inputs::values, session::job::Job};
 
 /// The runner sets these to keep its promises.
 const RESERVED: [&str; 4] = [

@@ -9,11 +9,10 @@ use anyhow::Result;
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine as _};
 use hcl_edit::{Span, structure::Body};
 use plangate_base::{Code, Failure};
+use plangate_scan::configuration::read_text;
 use plangate_spec::terragrunt::CACHE;
 use sha1::{Digest as _, Sha1};
 use walkdir::WalkDir;
-
-use crate::configuration::read_text;
 
 /// Terragrunt's files, each with a text to put back in it.
 pub type Originals = Vec<(PathBuf, String)>;

@@ -12,6 +12,7 @@ use std::{
 
 use anyhow::Result;
 use plangate_base::{Code, Failure};
+use plangate_scan::configuration::{Module, normalize};
 use plangate_spec::{
     job::{PlanJobSpec, Purpose},
     terragrunt::{CACHE, UNIT_FILE},
@@ -20,12 +21,11 @@ use serde_json::Value;
 
 use self::session::{Answer, Call, Next, Session};
 use crate::{
-    configuration::{Module, normalize},
     engine::Engine,
-    job::Job,
-    remote_state,
+    inputs::remote_state,
+    session::job::Job,
     sources::Git,
-    toolchain::{self, Installed},
+    tools::toolchain::{self, Installed},
 };
 
 const HINT: &str = "correct the unit, or apply first the dependencies that have no outputs: only a preview may use mock outputs";

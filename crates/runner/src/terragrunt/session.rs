@@ -19,9 +19,11 @@ use plangate_spec::terragrunt::NAME;
 use tokio::task::JoinSet;
 
 use crate::{
-    job::Job,
-    process::{Exit, OnStop},
-    sandbox::Environment,
+    sandbox::{
+        Environment,
+        process::{Exit, OnStop},
+    },
+    session::job::Job,
 };
 
 const SCRIPT: &str = r#"#!/bin/bash

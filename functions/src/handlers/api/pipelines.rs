@@ -9,7 +9,7 @@ use axum::{
 use plangate_api::{ErrorBody, Field, Page, PipelineView, StageOutline, StartForm};
 use plangate_base::{Code, Failure, PipelineName};
 use plangate_fleet::registry::registration::{PipelineVersion, Registration};
-use plangate_pipeline::{definition::Definition, harness, project::Right};
+use plangate_pipeline::{definition::Definition, file, project::Right};
 use plangate_spec::{RunSpec, layout};
 use plangate_store::schema::{Collection, Key};
 use serde::Deserialize;
@@ -158,7 +158,7 @@ pub async fn get_start_form(
     let entry = registration(control, &name).await?;
     caller.require(entry.team.as_deref(), Right::View)?;
     let definition = definition(control, &entry).await?;
-    let variables = Field::all(&harness::declared_variables(&definition.text)?);
+    let variables = Field::all(&file::declared_variables(&definition.text)?);
     let spec = with_defaults(&caller, definition).ok();
     let stages = spec
         .iter()

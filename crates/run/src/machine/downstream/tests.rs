@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 
 use plangate_base::{Digest, Time};
 use plangate_expression::{Expression, Known, Output};
-use plangate_pipeline::{definition::Definition, harness, project::Project, resolve::Start};
+use plangate_pipeline::{definition::Definition, file, project::Project, resolve::Start};
 use plangate_plan::summary::PlannedOutput;
 use plangate_spec::{MOST_STAGES, RunSpec, StepSpec, job::PlanJobSpec};
 use serde_json::{Value, json};
@@ -22,7 +22,7 @@ fn preview(vars: &str) -> RunSpec {
         variables: &BTreeMap::new(),
         project: &Project::default(),
     };
-    let spec = harness::resolve(
+    let spec = file::resolve(
         Definition {
             text,
             ..Definition::default()

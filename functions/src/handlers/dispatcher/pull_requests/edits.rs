@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 use plangate_api::review::{self, Edit};
 use plangate_base::{Failure, text::list};
-use plangate_pipeline::{branch::Branch, edits, harness, survey::Surveyed};
+use plangate_pipeline::{branch::Branch, edits, file, import::harness, survey::Surveyed};
 
 use crate::{access::caller::Caller, fleet::sync, registry::register};
 
@@ -58,7 +58,7 @@ pub async fn describe(
         }
         let entries: Vec<_> = standing.values().cloned().collect();
         let definitions = register::definitions(caller.control, &entries).await?;
-        let checked: Vec<_> = definitions.iter().map(harness::check_definition).collect();
+        let checked: Vec<_> = definitions.iter().map(file::check_definition).collect();
         for path in paths {
             let file = surveyed
                 .files
@@ -66,7 +66,7 @@ pub async fn describe(
                 .find(|file| file.file.path.as_ref() == Some(path));
             let new = file.map(|file| {
                 sync::definition_of(name, entry, file)
-                    .and_then(|definition| harness::check_definition(&definition))
+                    .and_then(|definition| file::check_definition(&definition))
             });
             let mut edit = Edit {
                 file: path.clone(),

@@ -1,0 +1,4 @@
+//! Other tools' pipelines, written out in plangate's own form.
+
+pub mod harness;
+pub mod hcp;

@@ -1,0 +1,15 @@
+//! What a repository holds: which root modules there are, what each reads, and whom it depends on.
+//!
+//! The command scans a working tree, and a runner a checkout.
+
+pub mod configuration;
+pub mod discover;
+mod roots;
+mod states;
+mod templates;
+mod units;
+
+pub use self::{
+    roots::{Pipeline, Surveyed, TerragruntNeeded, Tree, find, survey},
+    templates::Templates,
+};
