@@ -1,4 +1,4 @@
-"""Fails if a crate uses one that is not below it, or if any modules of one folder use each other in a circle."""
+"""Fails if a crate uses one that is not below it, modules use each other in a circle, or a second one writes."""
 
 import graphlib
 import re
@@ -11,6 +11,7 @@ from pathlib import Path
 # Lowest first.
 RULES = ["mask", "base", "expression", "plan", "spec", "pipeline", "run", "fleet", "api"]
 LAYERS = [*RULES, "aws", "seal", "store", "policy", "scan", "runner", "page", "functions", "in-process"]
+WRITER = "functions/src/control/transaction.rs"
 
 Module = tuple[str, ...]
 
@@ -85,10 +86,18 @@ def upward(folder: Path) -> Iterator[str]:
             yield f"{folder} uses {name}, which is not below it"
 
 
+def stray_writes() -> Iterator[str]:
+    """The control functions write to the table in one module."""
+    for file in Path("functions/src").rglob("*.rs"):
+        if file != Path(WRITER) and re.search(r"\b(records\s*\.\s*(commit|replace)|table\s*\.\s*write)\(", file.read_text()):
+            yield f"{file} writes to the table, which only {WRITER} may"
+
+
 def main() -> None:
     crates = [*Path("crates").iterdir(), Path("page"), Path("functions"), Path("tests/in-process")]
     faults = [fault for folder in crates for fault in upward(folder)]
     faults += [fault for folder in [*crates, Path()] for fault in circles(folder / "src")]
+    faults += stray_writes()
     sys.exit("\n".join(faults) or None)
 
 

@@ -1501,9 +1501,9 @@ Resources:
                 Action: lambda:InvokeFunction
                 Resource: !Sub "arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:function:${AWS::StackName}-dispatcher"
               - Effect: Allow
-                Action: ["dynamodb:GetItem", "dynamodb:DeleteItem", "dynamodb:Query"]
+                Action: ["dynamodb:GetItem", "dynamodb:PutItem", "dynamodb:DeleteItem", "dynamodb:Query"]
                 Resource: !GetAtt Table.Arn
-                Condition: {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": ["agenda"]}}
+                Condition: {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": ["agenda", "agenda#groups"]}}
               - Effect: Allow
                 Action: ["dynamodb:GetItem", "dynamodb:PutItem"]
                 Resource: !GetAtt Table.Arn

@@ -17,8 +17,7 @@ pub type Previews = BTreeMap<PipelineName, Preview>;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Thread {
     pub key: PullRequestKey,
-    /// One dispatcher at a time works on it, so that nothing older is written over something newer.
-    pub busy_until: Option<Time>,
+
     /// It marks the comment, should its id be lost.
     pub nonce: String,
     pub comment: Option<u64>,
@@ -95,7 +94,7 @@ impl Thread {
     pub fn new(key: PullRequestKey, nonce: String, now: Time) -> Self {
         Self {
             key,
-            busy_until: None,
+
             nonce,
             comment: None,
             head: String::new(),

@@ -99,8 +99,9 @@ impl Samples {
 }
 
 /// Hints for what plangate no longer does. Nothing is lost with them.
-const RETIRED: [&str; 5] = [
+const RETIRED: [&str; 6] = [
     "archives",
+    "busy_until",
     "has_small_checks",
     "is_small",
     "needs_protocol_3",

@@ -70,10 +70,7 @@ impl Records {
                 item: Some(item),
             };
             let mut attempts = Attempts::default();
-            while !self
-                .commit(vec![Some(write.clone())], &mut attempts)
-                .await?
-            {}
+            while !self.commit(vec![write.clone()], &mut attempts).await? {}
             anyhow::Ok(())
         };
         let is_wanted = |item: &Item| {

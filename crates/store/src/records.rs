@@ -80,13 +80,15 @@ impl Records {
         }
     }
 
-    /// Makes `value` the record of its key, whatever was there.
+    /// Makes `value` the record of its key, whatever was there. It is for a restore, which has no running stack.
     pub async fn replace<T: Record>(&self, value: T) -> Result<()> {
-        let replace = |record: &mut T| {
-            *record = value.clone();
-            Ok(())
-        };
-        self.change(value.clone(), replace).await.map(drop)
+        let write = Write::of(&value, None)?.map(Write::whatever_is_there);
+        let mut attempts = Attempts::default();
+        while !self
+            .commit(Vec::from_iter(write.clone()), &mut attempts)
+            .await?
+        {}
+        Ok(())
     }
 
     /// The stored record that has the key of `blank`, or else `blank`.
@@ -95,12 +97,7 @@ impl Records {
     }
 
     /// Returns false, after a pause, if another writer came first: read again and decide again.
-    pub async fn commit(
-        &self,
-        writes: Vec<Option<Write>>,
-        attempts: &mut Attempts,
-    ) -> Result<bool> {
-        let writes: Vec<Write> = writes.into_iter().flatten().collect();
+    pub async fn commit(&self, writes: Vec<Write>, attempts: &mut Attempts) -> Result<bool> {
         let messages: Vec<String> = writes.iter().filter_map(Write::message).collect();
         if self.table.write(writes).await.context("writing records")? {
             self.new_messages().extend(messages);
@@ -121,33 +118,6 @@ impl Records {
         .await;
         attempts.0 += 1;
         Ok(false)
-    }
-
-    /// Adds a record under a key that is its alone, so that finding it there already means that this has been done.
-    pub async fn append<T: Record>(&self, value: T) -> Result<()> {
-        let mut attempts = Attempts::default();
-        while !self
-            .commit(vec![Stored::new(value.clone()).write()?], &mut attempts)
-            .await?
-            && self.get::<T>(value.key()).await?.is_none()
-        {}
-        Ok(())
-    }
-
-    /// Changes the record that has the key of `blank`, starting from `blank` if there is none.
-    pub async fn change<T: Record, R>(
-        &self,
-        blank: T,
-        change: impl Fn(&mut T) -> Result<R>,
-    ) -> Result<(T, R)> {
-        let mut attempts = Attempts::default();
-        loop {
-            let mut record = self.get_or(blank.clone()).await?;
-            let result = change(&mut record)?;
-            if self.commit(vec![record.write()?], &mut attempts).await? {
-                return Ok((record.into_inner(), result));
-            }
-        }
     }
 
     /// A page may be short, or even empty, and still have a next.

@@ -19,6 +19,7 @@ use plangate_pipeline::{
 };
 use plangate_run::records::{
     audit::AuditEntry,
+    message_group::MessageGroup,
     migrations::Migrations,
     outbox::Message,
     queue::{Queue, Resource},
@@ -258,6 +259,11 @@ pub trait Record: Clone + PartialEq + Serialize + DeserializeOwned {
         Vec::new()
     }
 
+    /// Brings in line all that depends on what has changed since `before`. Returns the messages to write with it.
+    fn follow_up(&mut self, _before: Option<&Self>, _now: Time) -> Vec<Message> {
+        Vec::new()
+    }
+
     /// A vacant record is deleted rather than written.
     fn is_vacant(&self) -> bool {
         false
@@ -357,6 +363,11 @@ impl Record for Provisioner {
         Key::provisioner(&self.id)
     }
 
+    fn follow_up(&mut self, before: Option<&Self>, now: Time) -> Vec<Message> {
+        let blank = Self::new(self.id.clone());
+        self.follow_change(before.unwrap_or(&blank), now)
+    }
+
     fn indexes(&self) -> Vec<Collection> {
         let status = Some(self.health().status).filter(|status| *status != HealthStatus::Well);
         Vec::from_iter(status.map(Collection::provisioners_that_are))
@@ -408,7 +419,7 @@ impl Key {
 
 impl Record for Message {
     fn key(&self) -> Key {
-        Key::message(&format!("{}#{}", Message::position(self.at), self.id))
+        Key::message(&self.sort_key())
     }
 
     fn indexes(&self) -> Vec<Collection> {
@@ -418,6 +429,16 @@ impl Record for Message {
         } else {
             Vec::new()
         }
+    }
+}
+
+impl Record for MessageGroup {
+    fn key(&self) -> Key {
+        Collection::new("agenda#groups").key(&self.name)
+    }
+
+    fn is_vacant(&self) -> bool {
+        self.is_idle()
     }
 }
 

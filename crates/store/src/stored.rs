@@ -3,6 +3,8 @@
 use std::ops::{Deref, DerefMut};
 
 use anyhow::Result;
+use plangate_base::Time;
+use plangate_run::records::outbox::Message;
 
 use crate::{
     document,
@@ -45,6 +47,12 @@ impl<T: Record> Stored<T> {
 
     fn version(&self) -> RecordVersion {
         self.read.as_ref().map(|(version, _)| version.clone())
+    }
+
+    /// See [`Record::follow_up`].
+    pub fn follow_up(&mut self, now: Time) -> Vec<Message> {
+        let before = self.read.as_ref().map(|(_, before)| before);
+        self.value.follow_up(before, now)
     }
 
     /// The write that saves what has changed, if anything has.

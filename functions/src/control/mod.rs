@@ -6,6 +6,7 @@ pub mod http;
 pub mod metrics;
 pub mod outbox;
 pub mod project;
+pub mod transaction;
 
 use std::sync::{Arc, Mutex};
 

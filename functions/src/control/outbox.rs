@@ -5,27 +5,17 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 use plangate_aws::{Delivery, Unavailable};
 use plangate_base::{Failure, RunId, Time};
-use plangate_run::records::outbox::{Later, Message, Setback, Work};
+use plangate_run::records::{
+    message_group::{MessageGroup, Turn},
+    outbox::{Later, Message, Setback, Work},
+};
 use plangate_store::{
-    Attempts, Stored, Write,
+    Stored,
     schema::{Collection, Record},
 };
 use serde_json::{Value, json};
 
-use super::Control;
-
-/// DynamoDB's limit.
-const MOST_IN_COMMIT: usize = 100;
-
-/// A message that is there twice is written once, since a commit may not have a key twice.
-pub fn writes(messages: impl IntoIterator<Item = Message>) -> Result<Vec<Option<Write>>> {
-    let mut seen = BTreeSet::new();
-    messages
-        .into_iter()
-        .filter(|message| seen.insert(message.key().into_cursor()))
-        .map(|message| Stored::new(message).write())
-        .collect()
-}
+use super::{Control, transaction::MOST_WRITES};
 
 /// The keys of the messages that are due sort before this.
 fn end_of_due(now: Time) -> String {
@@ -90,48 +80,88 @@ impl Control {
         })
     }
 
-    /// Puts in the place of a taken message what follows from it, or its next try.
-    pub async fn close_try(&self, message: &Message, outcome: Result<Vec<Message>>) -> Result<()> {
-        let closed = match outcome {
-            Ok(next) => self.replace_message(message, next).await,
-            Err(error) => Err(error),
-        };
-        let Err(error) = closed else {
-            return Ok(());
-        };
-        let next = self.next_try(message, &error);
-        self.replace_message(message, Vec::from_iter(next)).await
-    }
-
-    async fn replace_message(&self, message: &Message, next: Vec<Message>) -> Result<()> {
-        let mut batches: Vec<&[Message]> = next.chunks(MOST_IN_COMMIT - 1).collect();
-        // The message goes with the last of what follows from it.
-        let last = batches.pop().unwrap_or_default();
-        for batch in batches {
-            let mut attempts = Attempts::default();
-            let writes = writes(batch.to_vec())?
-                .into_iter()
-                .map(|write| write.map(Write::whatever_is_there));
-            while !self
-                .records
-                .commit(writes.clone().collect(), &mut attempts)
-                .await?
-            {}
-        }
-        let mut attempts = Attempts::default();
-        while let Some(stored) = self.records.get::<Message>(message.key()).await? {
-            let writes = writes(last.to_vec())?
-                .into_iter()
-                .map(|write| write.map(Write::whatever_is_there));
-            if self
-                .records
-                .commit(writes.chain([stored.delete()]).collect(), &mut attempts)
-                .await?
-            {
-                break;
+    /// Takes a message that is due, and returns it as it is kept meanwhile. `None` if it is not to be tried now.
+    pub async fn take_message(&self, mut due: Stored<Message>) -> Result<Option<Message>> {
+        let mut transaction = self.transaction();
+        loop {
+            let mut group = self.group_of(&due).await?;
+            let turn = match &mut group {
+                Some(group) => group.admit(&due, self.now()),
+                None => Turn::Now(due.taken(self.now())),
+            };
+            match &turn {
+                // A commit may not have a key twice.
+                Turn::Now(kept) | Turn::Later(kept) if kept.key() == due.key() => {
+                    *due = kept.clone();
+                    transaction.save(&mut due)?;
+                }
+                Turn::Now(kept) | Turn::Later(kept) => {
+                    transaction.delete(&due);
+                    transaction.overwrite(kept)?;
+                }
+                Turn::Needless => transaction.delete(&due),
+            }
+            if let Some(group) = &mut group {
+                transaction.save(group)?;
+            }
+            if transaction.commit().await? {
+                return Ok(match turn {
+                    Turn::Now(taken) => Some(taken),
+                    Turn::Later(_) | Turn::Needless => None,
+                });
+            }
+            match self.records.get(due.key()).await? {
+                Some(again) => due = again,
+                None => return Ok(None),
             }
         }
-        Ok(())
+    }
+
+    async fn group_of(&self, message: &Message) -> Result<Option<Stored<MessageGroup>>> {
+        match message.work.group() {
+            Some(name) => self.records.get_or(MessageGroup::new(name)).await.map(Some),
+            None => Ok(None),
+        }
+    }
+
+    /// Puts in the place of a taken message what follows from it, or its next try.
+    /// Returns the key of the message of its group whose turn it is then.
+    pub async fn close_try(
+        &self,
+        message: &Message,
+        outcome: Result<Vec<Message>>,
+    ) -> Result<Option<String>> {
+        let closed = match outcome {
+            Ok(next) => self.replace_message(message, &next).await,
+            Err(error) => Err(error),
+        };
+        match closed {
+            Ok(called) => Ok(called),
+            Err(error) => {
+                self.replace_message(message, self.next_try(message, &error).as_slice())
+                    .await
+            }
+        }
+    }
+
+    async fn replace_message(&self, message: &Message, next: &[Message]) -> Result<Option<String>> {
+        // The message and its group go with the last of what follows from it.
+        let (first, last) = next.split_at(next.len().saturating_sub(MOST_WRITES - 2));
+        self.send(first).await?;
+        let mut transaction = self.transaction();
+        while let Some(stored) = self.records.get::<Message>(message.key()).await? {
+            let mut called = None;
+            if let Some(mut group) = self.group_of(message).await? {
+                called = group.release(message);
+                transaction.save(&mut group)?;
+            }
+            transaction.delete(&stored);
+            transaction.send(last.to_vec());
+            if transaction.commit().await? {
+                return Ok(called);
+            }
+        }
+        Ok(None)
     }
 
     fn next_try(&self, message: &Message, error: &anyhow::Error) -> Option<Message> {

@@ -4,7 +4,6 @@ use std::sync::{Arc, PoisonError};
 
 use anyhow::{Result, anyhow};
 use plangate_pipeline::project::{Configuration, InForce, Project};
-use plangate_run::records::audit::AuditEntry;
 use plangate_spec::layout;
 
 use super::{Configured, Control};
@@ -39,7 +38,7 @@ impl Control {
         Ok(fresh)
     }
 
-    /// Called before the deed, so that nothing is done or read off the record.
+    /// For a deed that writes no record. It is called before that, so that nothing is done or read off the record.
     pub async fn audit(
         &self,
         by: &str,
@@ -47,8 +46,8 @@ impl Control {
         subject: impl ToString,
         detail: impl ToString,
     ) -> Result<()> {
-        self.records
-            .append(AuditEntry::new(self.now(), by, action, subject, detail))
+        let (subject, detail) = (subject.to_string(), detail.to_string());
+        self.write(|transaction| transaction.audit(by, action, &subject, &detail))
             .await
     }
 }

@@ -21,7 +21,7 @@ use plangate_run::{
     },
 };
 use plangate_store::{
-    Attempts, Listing,
+    Listing,
     schema::{Collection, Key, RunOf},
 };
 
@@ -50,7 +50,8 @@ impl Control {
             provisioner: id.clone(),
             run: run.clone(),
         });
-        let writes: Vec<_> = entries.map(|entry| self.records.append(entry)).collect();
+        let list = |entry: RunOf| self.write(move |transaction| transaction.overwrite(&entry));
+        let writes: Vec<_> = entries.map(list).collect();
         stream::iter(writes)
             .buffer_unordered(AT_ONCE)
             .try_collect()
@@ -84,12 +85,7 @@ impl Control {
         verdicts: &[Verdict],
         dependencies: Option<&BTreeSet<ProvisionerId>>,
     ) -> Result<()> {
-        let mut attempts = Attempts::default();
-        while let Some(mut record) = self
-            .records
-            .get::<Provisioner>(Key::provisioner(id))
-            .await?
-        {
+        let note = |record: &mut Provisioner| {
             for mut verdict in verdicts
                 .iter()
                 .filter(|one| one.provisioner == *id)
@@ -105,15 +101,8 @@ impl Control {
             if let Some(ids) = dependencies {
                 record.history.take_dependencies(&run.id, ids);
             }
-            if self
-                .records
-                .commit(vec![record.write()?], &mut attempts)
-                .await?
-            {
-                break;
-            }
-        }
-        Ok(())
+        };
+        self.update(Key::provisioner(id), note).await.map(drop)
     }
 
     /// Updates the lists of runs and the health of the run's provisioners.

@@ -18,15 +18,9 @@ use plangate_spec::{
     report::{Artefact, PlanFacts},
     surgery::IdentifierChange,
 };
-use plangate_store::{
-    Attempts,
-    schema::{Collection, Record},
-};
+use plangate_store::schema::{Collection, Record};
 
-use crate::{
-    control::{Control, outbox},
-    runs::stages::Loaded,
-};
+use crate::{control::Control, runs::stages::Loaded};
 
 fn parts(change: &IdentifierChange) -> (&ProvisionerId, Option<&ProvisionerId>) {
     match change {
@@ -164,12 +158,12 @@ pub async fn write(
                     .await?;
             }
             for revision in &revisions {
+                let copy = Revision {
+                    provisioner: to.clone(),
+                    ..revision.clone()
+                };
                 control
-                    .records
-                    .replace(Revision {
-                        provisioner: to.clone(),
-                        ..revision.clone()
-                    })
+                    .write(|transaction| transaction.overwrite(&copy))
                     .await?;
             }
         }
@@ -183,14 +177,7 @@ pub async fn write(
         .await?;
     }
     for revision in revisions {
-        let stored = control.records.get::<Revision>(revision.key()).await?;
-        control
-            .records
-            .commit(
-                vec![stored.and_then(|stored| stored.delete())],
-                &mut Attempts::default(),
-            )
-            .await?;
+        control.erase::<Revision>(revision.key()).await?;
     }
     // The bucket keeps every earlier version.
     for key in control
@@ -203,7 +190,7 @@ pub async fn write(
             control.objects.put(&key, Vec::new()).await?;
         }
     }
-    control.call_dispatcher().await;
+
     Ok(StateResult::default())
 }
 
@@ -222,21 +209,19 @@ async fn commit(
                 .await?;
             Ok(record.publish(outputs, sealed, &loaded.run.pipeline, control.now()))
         };
-    let mut attempts = Attempts::default();
+    let mut transaction = control.transaction();
     loop {
-        let (mut writes, mut messages) = (Vec::new(), Vec::new());
         let mut left = control.records.get_or(old.clone()).await?;
         if let Some(to) = to {
             let mut new = control.records.get_or(Provisioner::new(to.clone())).await?;
-            let before = Provisioner::clone(&new);
-            *new = before.succeeding(&left);
+            *new = new.succeeding(&left);
             new.follow_lifetime(&loaded.run.starter, control.now());
-            messages.extend(new.reschedule(&before, control.now()));
-            messages.extend(new.schedule_warning(None));
+
             if let Some(sealed) = &old.outputs {
-                messages.push(publish(&mut new, steps[0], &control.open(sealed).await?).await?);
+                transaction
+                    .send([publish(&mut new, steps[0], &control.open(sealed).await?).await?]);
             }
-            writes.push(new.write()?);
+            transaction.save(&mut new)?;
         }
         *left = Provisioner {
             renamed_to: to.cloned(),
@@ -245,12 +230,11 @@ async fn commit(
         };
         if old.outputs.is_some() {
             // That takes its parameters away.
-            messages.push(publish(&mut left, steps[1], &Outputs::new()).await?);
+            transaction.send([publish(&mut left, steps[1], &Outputs::new()).await?]);
             left.outputs = None;
         }
-        writes.push(left.write()?);
-        writes.extend(outbox::writes(messages)?);
-        if control.records.commit(writes, &mut attempts).await? {
+        transaction.save(&mut left)?;
+        if transaction.commit().await? {
             return Ok(());
         }
     }

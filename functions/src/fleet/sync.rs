@@ -19,15 +19,12 @@ use plangate_pipeline::{
     survey::{Surveyed, SurveyedFile},
 };
 use plangate_run::records::{notice::Notice, outbox::Work};
-use plangate_store::{
-    Attempts,
-    schema::{Collection, Key},
-};
+use plangate_store::schema::{Collection, Key};
 use serde_json::json;
 
 use crate::{
     access::caller::Caller,
-    control::{Control, errors::refusal},
+    control::{Control, errors::refusal, transaction::Transaction},
     provisioners::outputs::AT_ONCE,
     registry::register,
 };
@@ -77,7 +74,8 @@ pub async fn unregister(
     name: &PipelineName,
     repository: Option<&str>,
 ) -> Result<(Registration, Vec<ProvisionerId>)> {
-    let (control, mut attempts) = (caller.control, Attempts::default());
+    let control = caller.control;
+    let mut transaction = control.transaction();
     loop {
         let entry = register::registration(control, name).await?;
         register::check_replace(caller, &entry, repository)?;
@@ -85,11 +83,8 @@ pub async fn unregister(
         let left_behind =
             register::leave_behind(control, name, entry.provisioners.iter().cloned().collect())
                 .await?;
-        if control
-            .records
-            .commit(vec![entry.delete()], &mut attempts)
-            .await?
-        {
+        transaction.delete(&entry);
+        if transaction.commit().await? {
             return Ok((entry.into_inner(), left_behind));
         }
     }
@@ -122,7 +117,7 @@ pub async fn take(
         .iter_mut()
         .for_each(|problem| problem.error = problem.error.clone().bounded());
     synced.left_behind.truncate(10 * MOST_LISTED);
-    let store = |stored: &mut Synced| {
+    let store = |stored: &mut Synced, _: &mut Transaction<'_>| {
         *stored = Synced {
             asked: stored.asked,
             answered: asked.max(stored.answered),
@@ -131,7 +126,7 @@ pub async fn take(
         };
         Ok(())
     };
-    control.records.change(blank(name), store).await?;
+    control.change(blank(name), store).await?;
 
     let notice = |title: String, text: String| {
         let more = json!({"repository": name, "commit": synced.commit});
@@ -285,24 +280,15 @@ fn is_in_force(
 
 /// For a pipeline that is the same at `commit`.
 async fn move_to_commit(control: &Control, standing: &Registration, commit: &str) -> Result<()> {
-    let mut attempts = Attempts::default();
-    while let Some(mut entry) = control
-        .records
-        .get::<Registration>(Key::pipeline(&standing.name))
-        .await?
-    {
+    let move_on = |entry: &mut Registration| {
         if entry.definition == standing.definition {
             entry.commit = Some(commit.to_owned());
         }
-        if control
-            .records
-            .commit(vec![entry.write()?], &mut attempts)
-            .await?
-        {
-            break;
-        }
-    }
-    Ok(())
+    };
+    control
+        .update(Key::pipeline(&standing.name), move_on)
+        .await
+        .map(drop)
 }
 
 async fn put(

@@ -21,7 +21,7 @@ use plangate_spec::{
 };
 
 use crate::{
-    control::Control,
+    control::{Control, transaction::Transaction},
     runs::{launch::Prepared, stages::Loaded},
 };
 
@@ -44,8 +44,7 @@ async fn note_move(control: &Control, Loaded { run, spec, .. }: &Loaded) -> Resu
             surgery: surgery.clone(),
         };
         control
-            .records
-            .change(Provisioner::new(id.clone()), |record| {
+            .change(Provisioner::new(id.clone()), |record, _| {
                 Ok(record.leaving.replace(leaving.clone()))
             })
             .await?;
@@ -76,11 +75,11 @@ async fn prepare(control: &Control, loaded: &Loaded) -> Result<Prepared> {
     }
     note_move(control, loaded).await?;
     if run.intent.is_before_merge() {
-        let hold = |record: &mut Provisioner| {
+        let hold = |record: &mut Provisioner, _: &mut Transaction<'_>| {
             record.hold_for(run, control.now());
             Ok(())
         };
-        control.records.change(provisioner, hold).await?;
+        control.change(provisioner, hold).await?;
     }
     // So that the state can be had from the moment that it may be written, however long its revision takes to record.
     if let Some((id, inputs)) = spec.step(&plan.id).and_then(StepSpec::planned) {
@@ -88,11 +87,10 @@ async fn prepare(control: &Control, loaded: &Loaded) -> Result<Prepared> {
             workspace: inputs.workspace.clone(),
             managed: facts.managed_state,
         };
-        let give_home = |provisioner: &mut Provisioner| {
+        let give_home = |provisioner: &mut Provisioner, _: &mut Transaction<'_>| {
             Ok(provisioner.home.get_or_insert_with(|| home.clone()).managed)
         };
         control
-            .records
             .change(Provisioner::new(id.clone()), give_home)
             .await?;
     }

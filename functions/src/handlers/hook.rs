@@ -11,16 +11,13 @@ use axum::{
 use plangate_base::{Code, Digest, Failure, Span, text::shorten};
 use plangate_fleet::branch::webhooks::{LastDelivery, LastRefusal};
 use plangate_run::records::outbox::{Message, Work};
-use plangate_store::{
-    Attempts, Stored,
-    schema::{Delivery, Record},
-};
+use plangate_store::schema::{Delivery, Record};
 use serde_json::{Value, json};
 
 use super::api::Answer;
 use crate::{
     connectors::git_host::{WebhookRequest, host_of},
-    control::{Control, errors::refusal, outbox},
+    control::{Control, errors::refusal, transaction::Transaction},
 };
 
 /// One webhook can tell of many branches, and a DynamoDB transaction holds 100 items.
@@ -66,13 +63,12 @@ async fn receive(
         .zip(secret)
         .ok_or_else(refused)?;
     if !host.is_signed(&request, &secret) {
-        let connector = name.clone();
+        let refusal = LastRefusal {
+            connector: name.clone(),
+            at: control.now(),
+        };
         control
-            .records
-            .replace(LastRefusal {
-                connector,
-                at: control.now(),
-            })
+            .write(|transaction| transaction.overwrite(&refusal))
             .await?;
         return Err(refused().into());
     }
@@ -84,11 +80,11 @@ async fn receive(
             event: shorten(request.header(host.event_header()), 100),
             at: control.now(),
         };
-        let note = |before: &mut LastDelivery| {
+        let note = |before: &mut LastDelivery, _: &mut Transaction<'_>| {
             *before = last.clone().after(before);
             Ok(())
         };
-        control.records.change(last.clone(), note).await?;
+        control.change(last.clone(), note).await?;
         work = host.read_webhook(&request, repository)?;
     }
     if work.is_empty() {
@@ -106,13 +102,11 @@ async fn receive(
 
     // Most hosts' signatures cover the body alone, so the body, not a header, is what tells a repeat.
     let digest = Digest::of([name.as_bytes(), b"\n", &body].concat());
-    let (delivery, mut attempts) = (
-        Delivery {
-            digest,
-            expires: control.now() + Span::days(30),
-        },
-        Attempts::default(),
-    );
+    let delivery = Delivery {
+        digest,
+        expires: control.now() + Span::days(30),
+    };
+    let mut transaction = control.transaction();
     while control
         .records
         .get::<Delivery>(delivery.key())
@@ -120,10 +114,9 @@ async fn receive(
         .is_none()
     {
         let message = |work: &Work| Message::new(&digest.hex(), control.now(), work.clone());
-        let mut writes = outbox::writes(work.iter().map(message))?;
-        writes.push(Stored::new(delivery.clone()).write()?);
-        if control.records.commit(writes, &mut attempts).await? {
-            control.call_dispatcher().await;
+        transaction.send(work.iter().map(message));
+        transaction.insert(delivery.clone())?;
+        if transaction.commit().await? {
             return Ok(Json(json!({"taken": "queued"})));
         }
     }

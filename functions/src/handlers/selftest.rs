@@ -9,10 +9,7 @@ use plangate_spec::{
     layout,
     selftest::{Delivered, OUTPUT, Selftest},
 };
-use plangate_store::{
-    Attempts,
-    schema::{Collection, Heard, Key, Record},
-};
+use plangate_store::schema::{Collection, Heard, Key, Record};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
@@ -63,7 +60,9 @@ async fn hear(
         output: outputs[OUTPUT].clone(),
         expires: control.now() + Span::days(1),
     };
-    control.records.replace(heard).await
+    control
+        .write(|transaction| transaction.overwrite(&heard))
+        .await
 }
 
 fn parameter(control: &Control, id: &ProvisionerId) -> Option<String> {
@@ -110,19 +109,8 @@ async fn erase(control: &Control, id: &ProvisionerId) -> Result<()> {
         .all::<Revision>(Collection::revisions(id))
         .await?
     {
-        delete::<Revision>(control, revision.key()).await?;
+        control.erase::<Revision>(revision.key()).await?;
     }
-    delete::<Heard>(control, Key::heard(id)).await?;
-    delete::<Provisioner>(control, Key::provisioner(id)).await
-}
-
-async fn delete<T: Record>(control: &Control, key: Key) -> Result<()> {
-    let mut attempts = Attempts::default();
-    while let Some(record) = control.records.get::<T>(key.clone()).await?
-        && !control
-            .records
-            .commit(vec![record.delete()], &mut attempts)
-            .await?
-    {}
-    Ok(())
+    control.erase::<Heard>(Key::heard(id)).await?;
+    control.erase::<Provisioner>(Key::provisioner(id)).await
 }

@@ -21,10 +21,9 @@ use plangate_spec::{
     Action, StateSource, layout,
     report::{Artefact, PlanFacts},
 };
-use plangate_store::Attempts;
 
 use crate::{
-    control::{Control, errors::refusal, outbox},
+    control::{Control, errors::refusal},
     fleet::identifiers,
     runs::stages::Loaded,
 };
@@ -214,7 +213,7 @@ async fn write(
             outputs,
         ));
     }
-    let mut attempts = Attempts::default();
+    let mut transaction = control.transaction();
     loop {
         let mut provisioner = control.records.get_or(Provisioner::new(id.clone())).await?;
         provisioner.home = Some(Home {
@@ -227,9 +226,9 @@ async fn write(
                 .publish(outputs, sealed.clone(), &loaded.run.pipeline, control.now())
                 .taken(control.now())
         });
-        let mut writes = outbox::writes(message.clone())?;
-        writes.push(provisioner.write()?);
-        if control.records.commit(writes, &mut attempts).await? {
+        transaction.send(message.clone());
+        transaction.save(&mut provisioner)?;
+        if transaction.commit().await? {
             let note = match &message {
                 Some(message) => control.deliver_at_once(message).await,
                 None => None,

@@ -12,16 +12,13 @@ use plangate_run::{
     },
     steps::{Step, deploy::Deployment},
 };
-use plangate_store::{
-    Attempts,
-    schema::{Collection, Tick},
-};
+use plangate_store::schema::{Collection, Tick};
 
 use super::deploy;
 use crate::{
     access::issuer,
     connectors::tickets::{self, Awaited},
-    control::{Control, outbox, stage_spec},
+    control::{Control, stage_spec, transaction::Transaction},
 };
 
 pub async fn handle(control: &Control) -> Result<()> {
@@ -36,20 +33,16 @@ pub async fn handle(control: &Control) -> Result<()> {
 
 /// Records that the tick has run, and begins whatever migrations an upgrade has brought.
 async fn note_turn(control: &Control) -> Result<()> {
-    let mut attempts = Attempts::default();
-    loop {
-        let first = Tick {
-            at: control.now(),
-            migrations: Migrations::default(),
-        };
-        let mut tick = control.records.get_or(first).await?;
+    let first = Tick {
+        at: control.now(),
+        migrations: Migrations::default(),
+    };
+    let note = |tick: &mut Tick, transaction: &mut Transaction<'_>| {
         tick.at = control.now();
-        let mut writes = outbox::writes(tick.migrations.begin_the_rest(control.now()))?;
-        writes.push(tick.write()?);
-        if control.records.commit(writes, &mut attempts).await? {
-            return Ok(());
-        }
-    }
+        transaction.send(tick.migrations.begin_the_rest(control.now()));
+        Ok(())
+    };
+    control.change(first, note).await.map(drop)
 }
 
 /// The metric is there on every tick, so its absence raises the alarm as well.

@@ -11,7 +11,7 @@ use plangate_fleet::provisioner::{Provisioner, parameters::Parameters};
 use plangate_run::records::publication::{Parameter, Publication};
 use plangate_spec::layout;
 
-use crate::control::Control;
+use crate::control::{Control, transaction::Transaction};
 
 /// Writes only what differs, since Parameter Store takes three writes a second. Returns the names that are there.
 pub async fn mirror(
@@ -92,12 +92,11 @@ async fn remember(
     provisioner: &Provisioner,
     change: impl Fn(&mut Parameters),
 ) -> Result<Parameters> {
-    let change = |record: &mut Provisioner| {
+    let change = |record: &mut Provisioner, _: &mut Transaction<'_>| {
         change(&mut record.parameters);
         Ok(())
     };
     Ok(control
-        .records
         .change(provisioner.clone(), change)
         .await?
         .0

@@ -20,7 +20,7 @@ use plangate_spec::layout;
 use serde_json::json;
 
 use super::parameters;
-use crate::control::Control;
+use crate::control::{Control, transaction::Transaction};
 
 /// A delivery that takes longer goes on in a later try, since each writes only what is still missing.
 const MOST_TIME: Duration = Duration::from_secs(170);
@@ -144,7 +144,7 @@ impl Control {
             self.emit("Outputs Published", detail).await
         };
         let sent = sent.await;
-        let note = |record: &mut Provisioner| {
+        let note = |record: &mut Provisioner, _: &mut Transaction<'_>| {
             let deliveries = &mut record.deliveries;
             deliveries.parameters = deliveries.parameters.max(*sequence);
             deliveries.events = deliveries
@@ -152,7 +152,7 @@ impl Control {
                 .max(if sent.is_ok() { *sequence } else { 0 });
             Ok(())
         };
-        self.records.change(record, note).await?;
+        self.change(record, note).await?;
         sent.map(|()| missing)
     }
 

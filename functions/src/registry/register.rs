@@ -14,18 +14,13 @@ use plangate_pipeline::{
     file,
     project::{Right, find},
 };
-use plangate_run::records::audit::AuditEntry;
 use plangate_spec::{ProvisionerSettings, layout};
 use plangate_store::{
-    Attempts, Listing, Stored, Write,
+    Listing, Stored,
     schema::{Collection, Key},
 };
 
-use crate::{
-    access::caller::Caller,
-    control::{Control, outbox},
-    provisioners::outputs::AT_ONCE,
-};
+use crate::{access::caller::Caller, control::Control, provisioners::outputs::AT_ONCE};
 
 /// A pipeline's identifiers, with what it says of each.
 pub type Identifiers = BTreeMap<ProvisionerId, ProvisionerSettings>;
@@ -146,15 +141,13 @@ impl Claim {
         pipeline: &Registration,
         settings: &ProvisionerSettings,
     ) -> Result<Provisioner> {
-        let (control, mut attempts) = (caller.control, Attempts::default());
+        let control = caller.control;
+        let mut transaction = control.transaction();
         loop {
             let Self { before, mut after } = self;
             after.follow_lifetime(&caller.identity.name, control.now());
-            let check = after.reschedule(&before, control.now());
-            let warning = after.schedule_warning(before.expires_at());
-            let mut writes = outbox::writes(check.into_iter().chain(warning))?;
-            writes.push(after.write()?);
-            if control.records.commit(writes, &mut attempts).await? {
+            transaction.save(&mut after)?;
+            if transaction.commit().await? {
                 return Ok(after.into_inner());
             }
             self = Self::check(caller, pipeline, &before.id, settings).await?;
@@ -297,7 +290,7 @@ async fn new_versions(
     control: &Control,
     standing: Option<&Registration>,
     fresh: &Registration,
-) -> Result<Vec<Option<Write>>> {
+) -> Result<Vec<PipelineVersion>> {
     let listing = Listing {
         collection: Collection::versions(&fresh.name),
         after: None,
@@ -312,10 +305,10 @@ async fn new_versions(
         .first()
         .map_or(0, |version| version.number);
     let entries = standing.filter(|_| last == 0).into_iter().chain([fresh]);
-    entries
+    Ok(entries
         .zip(last + 1..)
-        .map(|(entry, number)| Stored::new(entry.as_version(number)).write())
-        .collect()
+        .map(|(entry, number)| entry.as_version(number))
+        .collect())
 }
 
 /// Takes note that `pipeline` has dropped these. Returns those that have a state.
@@ -324,24 +317,13 @@ pub async fn leave_behind(
     pipeline: &PipelineName,
     dropped: Vec<ProvisionerId>,
 ) -> Result<Vec<ProvisionerId>> {
-    let leave = async |id: ProvisionerId| -> Result<Option<Provisioner>> {
-        let mut attempts = Attempts::default();
-        // One that has been erased or forgotten has no record, and must not get one again.
-        while let Some(mut record) = control
-            .records
-            .get::<Provisioner>(Key::provisioner(&id))
-            .await?
-        {
-            record.leave_behind(pipeline);
-            if control
-                .records
-                .commit(vec![record.write()?], &mut attempts)
-                .await?
-            {
-                return Ok(Some(record.into_inner()));
-            }
-        }
-        Ok(None)
+    let leave = async |id: ProvisionerId| {
+        let key = Key::provisioner(&id);
+        control
+            .update(key, |record: &mut Provisioner| {
+                record.leave_behind(pipeline)
+            })
+            .await
     };
     let changes: Vec<_> = dropped.into_iter().map(leave).collect();
     let records: Vec<Option<Provisioner>> = stream::iter(changes)
@@ -362,7 +344,8 @@ pub async fn put(
     fresh: Registration,
     provisioners: &Identifiers,
 ) -> Result<(Registration, Vec<ProvisionerId>)> {
-    let (control, mut attempts) = (caller.control, Attempts::default());
+    let control = caller.control;
+    let mut transaction = control.transaction();
     loop {
         let standing = control
             .records
@@ -383,23 +366,21 @@ pub async fn put(
         let is_new = before.as_ref().is_none_or(|before| {
             before.definition != fresh.definition || before.team != fresh.team
         });
-        let mut writes = Vec::new();
+
         if is_new {
             *entry = Registration {
                 created_at: entry.created_at,
                 ..fresh.clone()
             };
-            writes = new_versions(control, before.as_ref(), &entry).await?;
-            writes.push(
-                Stored::new(AuditEntry::new(
-                    control.now(),
-                    &caller.identity.name,
-                    "register",
-                    &entry.name,
-                    fresh.definition,
-                ))
-                .write()?,
-            );
+            for version in new_versions(control, before.as_ref(), &entry).await? {
+                transaction.insert(version)?;
+            }
+            transaction.audit(
+                &caller.identity.name,
+                "register",
+                &entry.name,
+                fresh.definition,
+            )?;
         }
         entry.commit = fresh.commit.clone();
         // Every push reads its repository's pipelines, and few change any.
@@ -410,8 +391,8 @@ pub async fn put(
             .iter()
             .flat_map(|before| before.provisioners.difference(&fresh.provisioners));
         let left_behind = leave_behind(control, &fresh.name, dropped.cloned().collect()).await?;
-        writes.push(entry.write()?);
-        if control.records.commit(writes, &mut attempts).await? {
+        transaction.save(&mut entry)?;
+        if transaction.commit().await? {
             return Ok((entry.into_inner(), left_behind));
         }
     }

@@ -14,7 +14,7 @@ use plangate_spec::{
     toolchain::{Toolchain, not_pushed},
 };
 
-use crate::control::{Configured, Control};
+use crate::control::{Configured, Control, transaction::Transaction};
 
 #[derive(Clone, Default)]
 pub struct Wanted {
@@ -157,19 +157,18 @@ impl Control {
             },
             self.now() + LIFE,
         );
-        let take = |lock: &mut BranchLock| {
+        let take = |lock: &mut BranchLock, _: &mut Transaction<'_>| {
             lock.busy_until.take_if(|until| *until < self.now());
             Ok(*lock.busy_until.get_or_insert(until) == until)
         };
         // A message that is put off waits for the next tick, so a short wait here is the quicker way.
         for _ in 0..30 {
-            if self.records.change(blank.clone(), take).await?.1 {
+            if self.change(blank.clone(), take).await?.1 {
                 let result = work.await;
-                self.records
-                    .change(blank, |lock| {
-                        Ok(lock.busy_until.take_if(|own| *own == until))
-                    })
-                    .await?;
+                self.change(blank, |lock, _| {
+                    Ok(lock.busy_until.take_if(|own| *own == until))
+                })
+                .await?;
                 return result;
             }
             tokio::time::sleep(std::time::Duration::from_secs(1)).await;

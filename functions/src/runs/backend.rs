@@ -16,13 +16,13 @@ use plangate_run::{
     },
 };
 use plangate_store::{
-    Attempts, Listing, Stored, Versioned,
+    Listing, Stored, Versioned,
     schema::{Collection, Record},
 };
 
-use crate::access::credentials::SESSION_SECONDS;
 use crate::{
-    control::{Control, stage_spec},
+    access::credentials::SESSION_SECONDS,
+    control::{Control, stage_spec, transaction::Transaction},
     settings::Settings,
 };
 
@@ -84,11 +84,14 @@ impl Control {
         self.records.all(Collection::reports(run)).await
     }
 
-    /// Writes all if each record still has its version, and otherwise pauses and returns false. A report has no version.
-    pub async fn write(&self, writes: Vec<Versioned<Write>>, tries: u32) -> Result<bool> {
-        let mut items = Vec::new();
+    /// Commits only if each record still has its version. A report has no version.
+    pub async fn commit_run(
+        &self,
+        transaction: &mut Transaction<'_>,
+        writes: Vec<Versioned<Write>>,
+    ) -> Result<bool> {
         for Versioned { value, version } in writes {
-            items.push(match value {
+            transaction.add(match value {
                 Write::Run(run) => plangate_store::Write::of(&*run, version)?,
                 Write::Stage(stage) => Some(self.stages.write(&stage, version).await?),
                 Write::Report(report) => plangate_store::Write::of(&report, version)?
@@ -100,7 +103,7 @@ impl Control {
                 Write::Audit(entry) => plangate_store::Write::of(&entry, version)?,
             });
         }
-        self.records.commit(items, &mut Attempts(tries)).await
+        transaction.commit().await
     }
 
     /// Returns what came of it, if the record is to hear of that.

@@ -92,7 +92,7 @@ async fn call_up(control: &Control, lines: Vec<SlotKind>) -> Vec<Event> {
 }
 
 async fn commit(control: &Control, event: &Event) -> Result<(Committed, Change)> {
-    let mut tries = 0;
+    let mut transaction = control.transaction();
     loop {
         let (mut records, mut versions) = read(control, event).await?;
         let spec = control.spec(event.run()).await?;
@@ -134,7 +134,7 @@ async fn commit(control: &Control, event: &Event) -> Result<(Committed, Change)>
                 version,
             });
         }
-        if writes.is_empty() || control.write(writes, tries).await? {
+        if writes.is_empty() || control.commit_run(&mut transaction, writes).await? {
             let committed = Committed {
                 reply: change.reply.clone(),
                 run: records.run,
@@ -142,7 +142,6 @@ async fn commit(control: &Control, event: &Event) -> Result<(Committed, Change)>
             };
             return Ok((committed, change));
         }
-        tries += 1;
     }
 }
 

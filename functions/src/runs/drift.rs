@@ -11,10 +11,9 @@ use plangate_run::{
     },
     steps::Step,
 };
-use plangate_store::Attempts;
 use serde_json::json;
 
-use crate::control::{Control, outbox};
+use crate::control::{Control, transaction::Transaction};
 
 /// Whether a run may be changing the provisioner at this moment. One that only waits for approval is not.
 pub async fn is_changing(control: &Control, id: &ProvisionerId) -> Result<bool> {
@@ -66,13 +65,12 @@ pub async fn record(control: &Control, id: &ProvisionerId, check: DriftCheck) ->
         _ => "DriftErrors",
     };
     control.measure(name, 1, json!({"provisioner": id}));
-    let mut attempts = Attempts::default();
-    loop {
-        let mut provisioner = control.records.get_or(Provisioner::new(id.clone())).await?;
-        let mut writes = outbox::writes(provisioner.record_check(check.clone(), control.now()))?;
-        writes.push(provisioner.write()?);
-        if control.records.commit(writes, &mut attempts).await? {
-            return Ok(());
-        }
-    }
+    let note = |provisioner: &mut Provisioner, transaction: &mut Transaction<'_>| {
+        transaction.send(provisioner.record_check(check.clone(), control.now()));
+        Ok(())
+    };
+    control
+        .change(Provisioner::new(id.clone()), note)
+        .await
+        .map(drop)
 }

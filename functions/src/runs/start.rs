@@ -6,20 +6,17 @@ use anyhow::Result;
 use plangate_base::{Code, Digest, Failure, RunId, Span, StageKey};
 use plangate_run::{
     machine::event::StageEvent,
-    records::{audit::AuditEntry, intent::Intent, run::Run},
+    records::{intent::Intent, run::Run},
 };
 use plangate_spec::layout;
-use plangate_store::{
-    Attempts, Stored,
-    schema::{Key, Receipt},
-};
+use plangate_store::schema::{Key, Receipt};
 use serde_json::Value;
 use tokio::time::Instant;
 
 use super::specs;
 use crate::{
     access::caller::Caller,
-    control::{Control, outbox},
+    control::{Control, transaction::Transaction},
 };
 
 const RECEIPT_LIFE: Span = Span::days(30);
@@ -54,7 +51,8 @@ impl Starter {
             run: id.clone(),
             expires: control.now() + RECEIPT_LIFE,
         });
-        let (mut attempts, mut resolved) = (Attempts::default(), None);
+        let mut transaction = control.transaction();
+        let mut resolved = None;
         let run = loop {
             if let Some(run) = started_before(control, receipt.as_ref()).await? {
                 break run;
@@ -91,21 +89,18 @@ impl Starter {
                 )
             };
             let mut run = control.records.get_or(run).await?;
-            let mut writes = outbox::writes(run.news(control.now()))?;
-            let receipt = receipt
-                .clone()
-                .map(|receipt| Stored::new(receipt).write())
-                .transpose()?
-                .flatten();
-            let audit = Stored::new(AuditEntry::new(
-                control.now(),
+            transaction.send(run.news(control.now()));
+            transaction.save(&mut run)?;
+            if let Some(receipt) = &receipt {
+                transaction.insert(receipt.clone())?;
+            }
+            transaction.audit(
                 &caller.identity.name,
                 "start",
                 &id,
                 serde_json::to_string(&intent)?,
-            ));
-            writes.extend([run.write()?, receipt, audit.write()?]);
-            if control.records.commit(writes, &mut attempts).await? {
+            )?;
+            if transaction.commit().await? {
                 break run.into_inner();
             }
         };
@@ -134,18 +129,14 @@ pub async fn go_on(control: &Control, ended: &RunId) -> Result<()> {
         return Ok(());
     };
     let (before, spec) = tokio::try_join!(control.run(ended), control.spec(&id))?;
-    let mut attempts = Attempts::default();
-    loop {
-        let mut run = control
-            .records
-            .get_or(before.continued(id.clone(), &spec, control.now()))
-            .await?;
-        let mut writes = outbox::writes(run.news(control.now()))?;
-        writes.push(run.write()?);
-        if control.records.commit(writes, &mut attempts).await? {
-            return set_off(control, &run).await;
-        }
-    }
+    let announce = |run: &mut Run, transaction: &mut Transaction<'_>| {
+        transaction.send(run.news(control.now()));
+        Ok(())
+    };
+    let (run, ()) = control
+        .change(before.continued(id, &spec, control.now()), announce)
+        .await?;
+    set_off(control, &run).await
 }
 
 /// The first stages join their queues here, so that runs are served in the order in which they were started.
@@ -165,9 +156,7 @@ async fn set_off(control: &Control, run: &Run) -> Result<()> {
         };
         control.tell(&key, StageEvent::RunStarted).await?;
     }
-    control.start_execution(run).await?;
-    control.call_dispatcher().await;
-    Ok(())
+    control.start_execution(run).await
 }
 
 async fn started_before(control: &Control, receipt: Option<&Receipt>) -> Result<Option<Run>> {

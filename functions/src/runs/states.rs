@@ -5,7 +5,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use plangate_base::{Digest, ProvisionerId, RunId};
 use plangate_fleet::provisioner::{Provisioner, revision::Revision, state_claim::StateClaim};
 use plangate_spec::job::EarlierState;
-use plangate_store::{Attempts, Stored, schema::Key};
+use plangate_store::{Stored, schema::Key};
 
 use super::plans::open_revision;
 use crate::{control::Control, provisioners::outputs::AT_ONCE};
@@ -72,14 +72,15 @@ impl Control {
 
     /// The same, and takes the location. Of two provisioners that try at once, one fails.
     pub async fn claim_state(&self, id: &ProvisionerId, location: Digest) -> Result<()> {
-        let mut attempts = Attempts::default();
+        let mut transaction = self.transaction();
         loop {
             let mut claim = self.check_state_claim(id, location).await?;
             let mut record = self.records.get_or(Provisioner::new(id.clone())).await?;
             claim.provisioner = id.clone();
             record.state_location = Some(location);
-            let writes = vec![claim.write()?, record.write()?];
-            if self.records.commit(writes, &mut attempts).await? {
+            transaction.save(&mut claim)?;
+            transaction.save(&mut record)?;
+            if transaction.commit().await? {
                 return Ok(());
             }
         }

@@ -6,7 +6,6 @@ use plangate_run::records::{
     status::Status,
     ticket_use::{LastRun, TicketUse},
 };
-use plangate_store::Attempts;
 
 use crate::control::Control;
 
@@ -18,7 +17,7 @@ impl Control {
             first: self.first_try(run).await?,
             last: run.clone(),
         };
-        let mut attempts = Attempts::default();
+        let mut transaction = self.transaction();
         loop {
             let mut record = self.records.get_or(wanted.clone()).await?;
             let parts = self.parts(&record.last).await?;
@@ -30,11 +29,8 @@ impl Control {
             if !last.later_parts.contains(run) {
                 *record = wanted.clone();
             }
-            if self
-                .records
-                .commit(vec![record.write()?], &mut attempts)
-                .await?
-            {
+            transaction.save(&mut record)?;
+            if transaction.commit().await? {
                 return Ok(());
             }
         }

@@ -103,7 +103,7 @@ impl Provisioner {
     }
 
     /// The message for a time of expiry that is not the one it had `before`. It must be written with the record.
-    pub fn schedule_warning(&self, before: Option<Time>) -> Option<Message> {
+    pub(super) fn schedule_warning(&self, before: Option<Time>) -> Option<Message> {
         let expiry = self.expiry.as_ref()?;
         let at = expiry.at.filter(|at| Some(*at) != before)?;
         let work = Work::WarnOfExpiry {

@@ -2,6 +2,7 @@
 
 pub mod baseline;
 pub mod before_merge;
+mod consequences;
 pub mod dependents;
 pub mod drift_checks;
 pub mod expiry;
@@ -448,7 +449,7 @@ impl Provisioner {
     }
 
     /// Starts a new series of checks, if the schedule or the owner is not what it was `before`.
-    pub fn reschedule(&mut self, before: &Provisioner, now: Time) -> Option<Message> {
+    fn reschedule(&mut self, before: &Provisioner, now: Time) -> Option<Message> {
         let since =
             |provisioner: &Provisioner| provisioner.owner.as_ref().map(|owner| owner.created_at);
         if self.watch() == before.watch() && since(self) == since(before) {

@@ -8,6 +8,7 @@ pub mod drift;
 pub mod intent;
 pub mod issuer;
 pub mod job;
+pub mod message_group;
 pub mod migrations;
 pub mod notice;
 pub mod outbox;

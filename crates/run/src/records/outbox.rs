@@ -155,6 +155,10 @@ impl Message {
         format!("{:015}", at.0.as_millisecond())
     }
 
+    pub fn sort_key(&self) -> String {
+        format!("{}#{}", Self::position(self.at), self.id)
+    }
+
     /// The message as it is kept while someone tries to deliver it. The try is counted first, since it may never end.
     pub fn taken(&self, now: Time) -> Self {
         let error = match self.is_taken {
@@ -240,6 +244,30 @@ impl Work {
                 | Self::PushLater { .. }
                 | Self::Check { .. }
         )
+    }
+
+    /// The name of its [`MessageGroup`](super::message_group::MessageGroup), if it has one.
+    pub fn group(&self) -> Option<String> {
+        match self {
+            Self::Preview(key)
+            | Self::Report(key)
+            | Self::PreviewQueued(QueuedMerge {
+                pull_request: key, ..
+            })
+            | Self::Command(CommentCommand {
+                pull_request: key, ..
+            })
+            | Self::Follow {
+                pull_request: key, ..
+            } => {
+                // Not every message knows the repository by the same name.
+                Some(format!(
+                    "pull_request#{}#{}",
+                    key.repository.connector, key.number
+                ))
+            }
+            _ => None,
+        }
     }
 
     /// The run that it is about.

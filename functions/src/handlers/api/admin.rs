@@ -19,7 +19,7 @@ use plangate_store::schema::Collection;
 use super::{App, error::Answer, paging::Paging};
 use crate::{
     access::caller::Caller,
-    control::{Control, errors::refusal},
+    control::{Control, errors::refusal, transaction::Transaction},
     fleet::doctor,
 };
 
@@ -86,15 +86,12 @@ pub async fn configure(
         .objects
         .put_document(&layout::configuration(&digest), &configuration)
         .await?;
-    caller.audit("configure", "project", digest).await?;
+    let put_in_force = |current: &mut InForce, transaction: &mut Transaction<'_>| {
+        current.digest = Some(digest);
+        transaction.audit(&caller.identity.name, "configure", "project", digest)
+    };
     Ok(Json(
-        control
-            .records
-            .change(InForce::default(), |current| {
-                Ok(current.digest.replace(digest))
-            })
-            .await?
-            .0,
+        control.change(InForce::default(), put_in_force).await?.0,
     ))
 }
 

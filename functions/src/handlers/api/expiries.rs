@@ -9,13 +9,11 @@ use plangate_api::{ErrorBody, ExtendRequest, ProvisionerView};
 use plangate_base::{Code, Failure, ProvisionerId, RunId, Span, StageKey};
 use plangate_fleet::provisioner::Provisioner;
 use plangate_pipeline::project::Right;
-use plangate_run::records::audit::AuditEntry;
-use plangate_store::{Attempts, Stored};
 
 use super::{App, error::Answer};
 use crate::{
     access::caller::Caller,
-    control::{Control, outbox},
+    control::{Control, transaction::Transaction},
 };
 
 /// Puts off its expiry, and cancels a destroy that its expiry has started and that has not begun to apply.
@@ -32,23 +30,11 @@ pub async fn extend(
         by.map_err(|error| Failure::new(Code::InvalidRequest, error.to_string(), "correct --by"))?;
     let destroy = waiting_destroy(control, &provisioner).await?;
 
-    let mut attempts = Attempts::default();
-    let extended = loop {
-        let mut record = control.records.get_or(provisioner.clone()).await?;
+    let extend = |record: &mut Provisioner, transaction: &mut Transaction<'_>| {
         let at = record.extend(by, control.now())?;
-        let entry = AuditEntry::new(
-            control.now(),
-            &caller.identity.name,
-            "extend",
-            &id,
-            format!("until {at}"),
-        );
-        let mut writes = outbox::writes(record.schedule_warning(None))?;
-        writes.extend([record.write()?, Stored::new(entry).write()?]);
-        if control.records.commit(writes, &mut attempts).await? {
-            break record.into_inner();
-        }
+        transaction.audit(&caller.identity.name, "extend", &id, format!("until {at}"))
     };
+    let (extended, ()) = control.change(provisioner, extend).await?;
     if let Some(run) = destroy {
         control.cancel(&run, &extended.no_longer_expired()).await?;
     }

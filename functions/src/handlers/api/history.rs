@@ -15,7 +15,7 @@ use serde::Deserialize;
 use utoipa::IntoParams;
 
 use super::{App, error::Answer, paging::Paging};
-use crate::access::caller::Caller;
+use crate::{access::caller::Caller, control::transaction::Transaction};
 
 /// A provisioner's revisions, newest first.
 #[utoipa::path(get, path = "/provisioners/{id}/revisions", params(Paging), responses((status = 200, body = Page<RevisionView>), (status = "default", body = ErrorBody)))]
@@ -194,26 +194,20 @@ pub async fn dismiss_state(
     Path(id): Path<ProvisionerId>,
 ) -> Answer<ProvisionerView> {
     let provisioner = caller.provisioner(&id, Right::Own).await?;
-    if let Some(leaving) = provisioner.leaving.clone() {
-        caller.audit("dismiss_move", &id, &leaving.run).await?;
-        let dismiss =
-            |record: &mut Provisioner| Ok(record.leaving.take_if(|standing| *standing == leaving));
-        return Ok(Json(
-            control.records.change(provisioner, dismiss).await?.0.into(),
-        ));
-    }
-    let none = || {
-        Failure::new(
-            Code::NotFound,
-            format!("`{id}` has no state that waits to be pushed"),
-            "start the run again",
-        )
+    let dismiss = |record: &mut Provisioner, transaction: &mut Transaction<'_>| {
+        let by = &caller.identity.name;
+        if let Some(leaving) = record.leaving.take() {
+            return transaction.audit(by, "dismiss_move", &id, leaving.run);
+        }
+        let none = || {
+            Failure::new(
+                Code::NotFound,
+                format!("`{id}` has no state that waits to be pushed"),
+                "start the run again",
+            )
+        };
+        let version = record.unsaved_state.take().ok_or_else(none)?;
+        transaction.audit(by, "dismiss_state", &id, version)
     };
-    let version = provisioner.unsaved_state.clone().ok_or_else(none)?;
-    caller.audit("dismiss_state", &id, &version).await?;
-    let dismiss =
-        |record: &mut Provisioner| Ok(record.unsaved_state.take_if(|unsaved| *unsaved == version));
-    Ok(Json(
-        control.records.change(provisioner, dismiss).await?.0.into(),
-    ))
+    Ok(Json(control.change(provisioner, dismiss).await?.0.into()))
 }

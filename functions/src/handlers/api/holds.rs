@@ -10,7 +10,7 @@ use plangate_fleet::provisioner::{Hold, Provisioner};
 use plangate_pipeline::project::Right;
 
 use super::{App, error::Answer};
-use crate::access::caller::Caller;
+use crate::{access::caller::Caller, control::transaction::Transaction};
 
 /// Holds a provisioner: no run may change it, also none that waits already. Previews and drift checks go on.
 #[utoipa::path(put, path = "/provisioners/{id}/hold", responses((status = 200, body = ProvisionerView), (status = "default", body = ErrorBody)))]
@@ -29,16 +29,17 @@ pub async fn hold(
         )
         .into());
     }
-    caller.audit("hold", &id, &request.comment).await?;
+
     let hold = Hold {
         by: caller.identity.name.clone(),
         at: control.now(),
         comment: request.comment.trim().to_owned(),
     };
-    let (record, _) = control
-        .records
-        .change(provisioner, |record| Ok(record.hold.replace(hold.clone())))
-        .await?;
+    let place = |record: &mut Provisioner, transaction: &mut Transaction<'_>| {
+        record.hold = Some(hold.clone());
+        transaction.audit(&hold.by, "hold", &id, &hold.comment)
+    };
+    let (record, ()) = control.change(provisioner, place).await?;
     Ok(Json(record.into()))
 }
 
@@ -50,10 +51,10 @@ pub async fn release(
     Path(id): Path<ProvisionerId>,
 ) -> Answer<ProvisionerView> {
     let provisioner = caller.provisioner(&id, Right::Own).await?;
-    caller.audit("release", &id, "").await?;
-    let (record, _) = control
-        .records
-        .change(provisioner, |record: &mut Provisioner| Ok(record.release()))
-        .await?;
+    let release = |record: &mut Provisioner, transaction: &mut Transaction<'_>| {
+        record.release();
+        transaction.audit(&caller.identity.name, "release", &id, "")
+    };
+    let (record, ()) = control.change(provisioner, release).await?;
     Ok(Json(record.into()))
 }

@@ -9,12 +9,11 @@ use plangate_base::{Code, Failure};
 use plangate_fleet::registry::repository::Synced;
 use plangate_pipeline::project::{Right, find};
 use plangate_run::records::outbox::{Message, Work};
-use plangate_store::Attempts;
 
 use super::{App, error::Answer};
 use crate::{
     access::caller::Caller,
-    control::{outbox, random_hex},
+    control::{random_hex, transaction::Transaction},
     fleet::sync::blank,
 };
 
@@ -39,7 +38,7 @@ pub async fn sync(State(control): App, caller: Caller, Path(name): Path<String>)
             ..failure
         })?;
     caller.require(entry.team.as_deref(), Right::Start)?;
-    caller.audit("sync", &name, "").await?;
+
     let message = Message::new(
         &random_hex(),
         control.now(),
@@ -48,15 +47,10 @@ pub async fn sync(State(control): App, caller: Caller, Path(name): Path<String>)
             by: caller.identity.name.clone(),
         },
     );
-    let mut attempts = Attempts::default();
-    loop {
-        let mut synced = control.records.get_or(blank(&name)).await?;
+    let ask = |synced: &mut Synced, transaction: &mut Transaction<'_>| {
         synced.asked += 1;
-        let mut writes = outbox::writes([message.clone()])?;
-        writes.push(synced.write()?);
-        if control.records.commit(writes, &mut attempts).await? {
-            control.call_dispatcher().await;
-            return Ok(Json(synced.into_inner()));
-        }
-    }
+        transaction.send([message.clone()]);
+        transaction.audit(&caller.identity.name, "sync", &name, "")
+    };
+    Ok(Json(control.change(blank(&name), ask).await?.0))
 }

@@ -6,7 +6,9 @@ use plangate_pipeline::project::Right;
 use plangate_spec::{layout, toolchain::Toolchain};
 
 use super::{App, error::Answer};
-use crate::{access::caller::Caller, registry::register::require_upload};
+use crate::{
+    access::caller::Caller, control::transaction::Transaction, registry::register::require_upload,
+};
 
 /// Gives a link to PUT an archive to.
 #[utoipa::path(post, path = "/uploads", responses((status = 200, body = UploadView), (status = "default", body = ErrorBody)))]
@@ -62,18 +64,16 @@ pub async fn push_toolchain(
     for key in pushed.digests().map(layout::tool).collect::<Vec<_>>() {
         require_upload(control, &key).await?;
     }
-    caller
-        .audit(
+    let merge = |toolchain: &mut Toolchain, transaction: &mut Transaction<'_>| {
+        toolchain.merge(pushed.clone());
+        transaction.audit(
+            &caller.identity.name,
             "push_toolchain",
             "toolchain",
             serde_json::to_string(&pushed)?,
         )
-        .await?;
-    let merge = |toolchain: &mut Toolchain| {
-        toolchain.merge(pushed.clone());
-        Ok(())
     };
-    let (mut merged, ()) = control.records.change(Toolchain::default(), merge).await?;
+    let (mut merged, ()) = control.change(Toolchain::default(), merge).await?;
     // A command that knows nothing of OPA refuses an answer that names it.
     merged.opa.take_if(|_| pushed.opa.is_none());
     Ok(Json(merged))

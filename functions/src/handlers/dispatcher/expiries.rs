@@ -11,7 +11,7 @@ use plangate_run::records::{
     outbox::{Message, Work},
     run::Run,
 };
-use plangate_store::schema::Collection;
+use plangate_store::schema::{Collection, Key};
 
 use super::start_as;
 use crate::{
@@ -41,8 +41,8 @@ async fn find(control: &'static Control, id: &ProvisionerId, at: Time) -> Result
     });
     if !is_still_wanted {
         let end =
-            |record: &mut Provisioner| Ok(record.expiry.take_if(|expiry| expiry.at == Some(at)));
-        control.records.change(record, end).await?;
+            |record: &mut Provisioner| _ = record.expiry.take_if(|expiry| expiry.at == Some(at));
+        control.update(Key::provisioner(id), end).await?;
         return Ok(None);
     }
     Ok(Some(Due {
@@ -112,9 +112,8 @@ pub async fn destroy(
                 if let Some(expiry) = &mut record.expiry {
                     expiry.run = Some(run.id.clone());
                 }
-                Ok(())
             };
-            control.records.change(due.record, note).await?;
+            control.update(Key::provisioner(id), note).await?;
             Ok(vec![look_again(TRY_AGAIN_AFTER, None)])
         }
         Err(obstacle) => {

@@ -26,10 +26,7 @@ use plangate_run::records::{
     outbox::{Message, Work, side_by_side},
     run::Run,
 };
-use plangate_store::{
-    Attempts, Stored,
-    schema::{Key, Record},
-};
+use plangate_store::{Stored, schema::Key};
 use serde::Deserialize;
 use tokio::time::Instant;
 
@@ -83,77 +80,72 @@ impl Dispatcher {
     /// With all that follows from them.
     async fn deliver_named(&mut self, mut keys: BTreeSet<String>) {
         let control = self.control;
-        let deliver = async |key: String| match control.records.get(Key::message(&key)).await? {
-            Some(message) => attend(control, message).await,
-            None => Ok(false),
-        };
+        let find_and_deliver =
+            async |key: String| match control.records.get(Key::message(&key)).await? {
+                Some(message) => deliver(control, message).await,
+                None => Ok(None),
+            };
         while !keys.is_empty() && Instant::now() < self.last_start {
             let oldest = std::iter::from_fn(|| keys.pop_first()).take(AT_ONCE);
-            let tries = oldest.map(|key| (key.clone(), deliver(key)));
-            self.finish_all(tries.collect()).await;
+            let tries = oldest.map(|key| (key.clone(), find_and_deliver(key)));
+            let called = self.finish_all(tries.collect()).await;
+            keys.extend(called);
             keys.extend(control.take_new_and_due());
         }
     }
 
     async fn deliver_all(&mut self) -> Result<()> {
         let control = self.control;
-        let key_of = |message: &Stored<Message>| message.key().into_cursor();
         while Instant::now() < self.last_start && self.errors.len() < AT_ONCE {
             let mut due = control.due(AT_ONCE.try_into()?).await?;
-            due.retain(|message| !self.errors.contains_key(&key_of(message)));
-            due.truncate(side_by_side(due.iter().map(Deref::deref)));
-            let tries =
-                (due.into_iter()).map(|message| (key_of(&message), attend(control, message)));
-            let has_tried = self.finish_all(tries.collect()).await;
-            // The next listing has them.
-            control.take_new_and_due();
-            if !has_tried {
+            due.retain(|message| !self.errors.contains_key(&message.sort_key()));
+            if due.is_empty() {
                 break;
             }
+            due.truncate(side_by_side(due.iter().map(Deref::deref)));
+            let tries =
+                (due.into_iter()).map(|message| (message.sort_key(), deliver(control, message)));
+            let called = self.finish_all(tries.collect()).await;
+            // The next listing has them.
+            control.take_new_and_due();
+            self.deliver_named(called).await;
         }
         Ok(())
     }
 
-    /// Lets each try end, whatever comes of the others. Returns false if other dispatchers have taken all these messages.
+    /// Lets each try end, whatever comes of the others. Returns the keys of the messages that have waited for these.
     async fn finish_all(
         &mut self,
-        tries: Vec<(String, impl Future<Output = Result<bool>>)>,
-    ) -> bool {
+        tries: Vec<(String, impl Future<Output = Result<Option<String>>>)>,
+    ) -> BTreeSet<String> {
         let (keys, tries): (Vec<_>, Vec<_>) = tries.into_iter().unzip();
-        let mut has_tried = false;
+        let mut called = BTreeSet::new();
         for (key, outcome) in keys.into_iter().zip(join_all(tries).await) {
-            has_tried |= !matches!(outcome, Ok(false));
-            if let Err(error) = outcome {
-                tracing::warn!(key, "leaving a message: {error:#}");
-                self.errors.insert(key, error);
+            match outcome {
+                Ok(next) => called.extend(next),
+                Err(error) => {
+                    tracing::warn!(key, "leaving a message: {error:#}");
+                    self.errors.insert(key, error);
+                }
             }
         }
-        has_tried
+        called
     }
 }
 
-/// Returns false if another dispatcher has taken it.
-async fn attend(control: &'static Control, due: Stored<Message>) -> Result<bool> {
-    let message = due.taken(control.now());
-    let is_abandoned = !due.has_tries_left();
-    let mut writes = vec![due.delete()];
-    if !is_abandoned {
-        writes.push(Stored::new(message.clone()).write()?);
-    }
-    if !control
-        .records
-        .commit(writes, &mut Attempts::default())
-        .await?
-    {
-        return Ok(false);
-    }
-    if is_abandoned {
-        control.note_abandoned(&message, message.error.as_deref().unwrap_or_default());
+/// Tries a message, unless another dispatcher has it or its group. Returns the key of the next of that group.
+async fn deliver(control: &'static Control, due: Stored<Message>) -> Result<Option<String>> {
+    let has_tries_left = due.has_tries_left();
+    let Some(message) = control.take_message(due).await? else {
+        return Ok(None);
+    };
+    let outcome = if has_tries_left {
+        perform(control, &message).await
     } else {
-        let outcome = perform(control, &message).await;
-        control.close_try(&message, outcome).await?;
-    }
-    Ok(true)
+        control.note_abandoned(&message, message.error.as_deref().unwrap_or_default());
+        Ok(Vec::new())
+    };
+    control.close_try(&message, outcome).await
 }
 
 /// Returns the messages that follow from it.

@@ -212,10 +212,7 @@ impl Look<'_> {
 
     /// For messages that must go out although this one is to be tried again.
     async fn announce(&self, messages: Vec<Message>) -> Result<()> {
-        for message in messages {
-            self.caller.control.records.replace(message).await?;
-        }
-        Ok(())
+        self.caller.control.send(&messages).await
     }
 
     /// Says on the commit whether its pipelines are in force.
@@ -381,8 +378,7 @@ impl Look<'_> {
                         definition: follower.entry.definition,
                     };
                     control
-                        .records
-                        .change(last_push(follower), |last| {
+                        .change(last_push(follower), |last, _| {
                             Ok(last.runs.insert(self.name.clone(), started.clone()))
                         })
                         .await?;

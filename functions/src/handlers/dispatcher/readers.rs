@@ -18,7 +18,7 @@ use plangate_store::schema::Collection;
 
 use crate::{
     access::caller::Caller,
-    control::{Control, errors::refusal},
+    control::{Control, errors::refusal, transaction::Transaction},
     registry::{pipelines::with_defaults, register},
 };
 
@@ -141,14 +141,11 @@ async fn stages_to_run(
         .collect();
     let mut stopped = BTreeSet::new();
     for id in &affected {
-        let owe = |record: &mut Provisioner| {
+        let owe = |record: &mut Provisioner, _: &mut Transaction<'_>| {
             record.owe_a_plan();
             Ok(())
         };
-        let (record, ()) = control
-            .records
-            .change(Provisioner::new(id.clone()), owe)
-            .await?;
+        let (record, ()) = control.change(Provisioner::new(id.clone()), owe).await?;
         if record
             .check_open(caller.project(), spec, control.now())
             .is_err()

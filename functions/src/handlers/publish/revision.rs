@@ -14,11 +14,11 @@ use plangate_run::{
     steps::{Step, apply::Applied},
 };
 use plangate_spec::{StepSpec, job::PlanJobSpec, layout, report::Artefact, surgery::Surgery};
-use plangate_store::{Attempts, Stored, Write, schema::Key};
+use plangate_store::schema::Key;
 
 use super::{artefact, failed};
 use crate::{
-    control::{Control, errors::refusal, outbox},
+    control::{Control, errors::refusal, transaction::Transaction},
     runs::stages::Loaded,
 };
 
@@ -95,7 +95,7 @@ pub async fn record(
 
     // If an earlier try recorded it, what the outputs were before is no longer known.
     applied.changed_outputs = vec![ALL_OUTPUTS.to_owned()];
-    let mut attempts = Attempts::default();
+    let mut transaction = control.transaction();
     let (provisioner, message) = loop {
         let mut provisioner = control.records.get_or(Provisioner::new(id.clone())).await?;
         if provisioner.has_recorded(&key) {
@@ -103,16 +103,24 @@ pub async fn record(
         }
         // A plan with no changes has had no apply job to do this.
         provisioner.hold_for(run, control.now());
-        let (revision, mut writes) = revise(control, &provisioner, &apply, job, &data_key).await?;
+        let revision = revise(
+            control,
+            &mut transaction,
+            &provisioner,
+            &apply,
+            job,
+            &data_key,
+        )
+        .await?;
         provisioner.record(&apply, revision.as_ref());
-        let expiry_before = provisioner.expires_at();
+
         provisioner.restart_lifetime(
             &run.intent,
             planned.facts.destroy,
             apply.complete,
             control.now(),
         );
-        writes.extend(outbox::writes(provisioner.schedule_warning(expiry_before))?);
+
         let mut message = None;
         if let Some(outputs) = &outputs {
             let before = match &provisioner.outputs {
@@ -127,19 +135,15 @@ pub async fn record(
                 false => owed,
             });
         }
-        writes.extend(outbox::writes(message.clone())?);
-        writes.push(provisioner.write()?);
-        if control.records.commit(writes, &mut attempts).await? {
+        transaction.send(message.clone());
+        transaction.save(&mut provisioner)?;
+        if transaction.commit().await? {
             break (provisioner, message);
         }
     };
     let note = match &message {
         Some(message) if message.is_taken => control.deliver_at_once(message).await,
-        Some(_) => {
-            control.call_dispatcher().await;
-            None
-        }
-        None => None,
+        _ => None,
     };
     // Once all is destroyed there is nothing for a dependent to take up.
     applied
@@ -153,14 +157,15 @@ pub async fn record(
     })
 }
 
-/// The apply's revision, unless the live one stands for it, with the writes to the history. `job` made the plan.
+/// The apply's revision, unless the live one stands for it. It adds the writes to the history. `job` made the plan.
 async fn revise(
     control: &Control,
+    transaction: &mut Transaction<'_>,
     provisioner: &Provisioner,
     apply: &Finished<'_>,
     job: &Job,
     data_key: &DataKey,
-) -> Result<(Option<Revision>, Vec<Option<Write>>)> {
+) -> Result<Option<Revision>> {
     let (id, facts, number) = (&provisioner.id, apply.facts, provisioner.next_revision());
     let read = async |number: Option<u32>| match number.filter(|_| !facts.has_changes) {
         Some(number) => {
@@ -177,7 +182,7 @@ async fn revise(
             .as_ref()
             .is_some_and(|live| live.stands_for(apply.content()))
     {
-        return Ok((None, Vec::new()));
+        return Ok(None);
     }
     let folder = layout::revision(id, number);
     let source = artefact(job, Artefact::Source)?;
@@ -203,7 +208,7 @@ async fn revise(
         planned_changes,
         content: Some(apply.content()),
     };
-    let mut writes = vec![Stored::new(revision.clone()).write()?];
+    transaction.insert(revision.clone())?;
     // A pull request that is closed goes back to the revision before it, however idle that was.
     if let Some(mut live) = live.filter(|_| provisioner.held_by.is_none())
         && let Some(spare) = read(live.previous)
@@ -211,9 +216,10 @@ async fn revise(
             .filter(|older| older.is_spare(&live, &revision))
     {
         live.previous = spare.previous;
-        writes.extend([spare.delete(), live.write()?]);
+        transaction.delete(&spare);
+        transaction.save(&mut live)?;
     }
-    Ok((Some(revision), writes))
+    Ok(Some(revision))
 }
 
 /// Copies a sealed object to where nothing expires, and no job can write.

@@ -8,7 +8,7 @@ use plangate_run::records::outbox::{Message, Work};
 
 use super::{
     applies, holds,
-    look::{Look, alone},
+    look::{Look, with_thread},
     previews,
 };
 use crate::{
@@ -43,7 +43,7 @@ pub async fn carry_out(
         identity,
         ..caller.clone()
     };
-    alone(control, &command.pull_request, async |thread| {
+    with_thread(control, &command.pull_request, async |thread| {
         let mut work = vec![Work::Report(thread.key.clone())];
         if !thread.answered.iter().any(|answered| answered == id) {
             let answer = match refusal(answer(&caller, &commenter, thread, id, command).await)? {

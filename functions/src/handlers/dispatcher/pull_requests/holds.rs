@@ -14,6 +14,7 @@ use plangate_run::records::{
     outbox::{Message, Work},
     status::Status,
 };
+use plangate_store::schema::Key;
 
 use super::look::Look;
 use crate::{access::caller::Caller, control::errors::refusal, handlers::dispatcher::start};
@@ -46,12 +47,10 @@ async fn let_go(look: &Look<'_>, id: &ProvisionerId, end: fn(&mut Provisioner)) 
         if record.hold_of(&look.key).is_some() {
             end(record);
         }
-        Ok(())
     };
     look.caller
         .control
-        .records
-        .change(Provisioner::new(id.clone()), change)
+        .update(Key::provisioner(id), change)
         .await
         .map(drop)
 }

@@ -1,12 +1,8 @@
-//! One look at a pull request, with no other dispatcher at it.
-
-use std::time::Duration;
+//! A pull request as its host has it, and as plangate does.
 
 use anyhow::Result;
-use plangate_base::Span;
 use plangate_fleet::pull_request::Thread;
 use plangate_pipeline::{branch::Branch, git_host::PullRequestKey};
-use plangate_run::records::outbox::{LIFE, Later};
 
 use crate::{
     access::caller::Caller,
@@ -46,7 +42,8 @@ impl<'a> Look<'a> {
 }
 
 /// Runs `work` on the thread, whose key it brings up to date, and keeps what it changed even if it then fails.
-pub async fn alone<T>(
+/// The message's group keeps other dispatchers from it.
+pub async fn with_thread<T>(
     control: &Control,
     key: &PullRequestKey,
     work: impl AsyncFnOnce(&mut Thread) -> Result<T>,
@@ -56,25 +53,12 @@ pub async fn alone<T>(
         number: key.number,
     };
     let fresh = || Thread::new(key.clone(), random_hex()[..16].to_owned(), control.now());
-    let blank = Thread {
-        key: key.clone(),
-        busy_until: None,
-        ..control.thread(&key).await?.unwrap_or_else(fresh)
-    };
-    let until = control.now() + LIFE;
-    for _ in 0..40 {
-        let take = |thread: &mut Thread| {
-            thread.busy_until.take_if(|until| *until < control.now());
-            Ok(*thread.busy_until.get_or_insert(until) == until)
-        };
-        if let (mut thread, true) = control.records.change(blank.clone(), take).await? {
-            thread.key = key;
-            let result = work(&mut thread).await;
-            (thread.busy_until, thread.touched_at) = (None, control.now());
-            control.records.replace(thread).await?;
-            return result;
-        }
-        tokio::time::sleep(Duration::from_millis(500)).await;
-    }
-    Err(Later(Span::seconds(10)).into())
+    let mut thread = control.thread(&key).await?.unwrap_or_else(fresh);
+    thread.key = key;
+    let result = work(&mut thread).await;
+    thread.touched_at = control.now();
+    control
+        .write(|transaction| transaction.overwrite(&thread))
+        .await?;
+    result
 }

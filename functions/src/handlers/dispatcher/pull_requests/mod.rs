@@ -20,8 +20,7 @@ use plangate_run::records::{
     status::Status,
 };
 
-pub use self::commands::carry_out;
-use self::look::{Look, alone};
+use self::look::{Look, with_thread};
 use super::statuses::first_try;
 use crate::{
     access::caller::Caller,
@@ -29,13 +28,15 @@ use crate::{
     control::Control,
 };
 
+pub use self::commands::carry_out;
+
 /// Does what the pull request calls for as it is now. `id` is the message's.
 pub async fn attend(
     control: &'static Control,
     id: &str,
     key: &PullRequestKey,
 ) -> Result<Vec<Message>> {
-    alone(control, key, async |thread| {
+    with_thread(control, key, async |thread| {
         let caller = Caller::automatic(control, "plangate:preview").await?;
         let Some(look) = Look::at(&caller, &thread.key).await? else {
             return Ok(Vec::new());
@@ -63,7 +64,7 @@ pub async fn attend(
 
 /// A merge queue waits for the statuses of a commit of its own.
 pub async fn preview_queued(control: &'static Control, queued: &QueuedMerge) -> Result<Vec<Work>> {
-    alone(control, &queued.pull_request, async |thread| {
+    with_thread(control, &queued.pull_request, async |thread| {
         let caller = Caller::automatic(control, "plangate:preview").await?;
         let Some(look) = Look::at(&caller, &thread.key).await? else {
             return Ok(Vec::new());
@@ -75,7 +76,7 @@ pub async fn preview_queued(control: &'static Control, queued: &QueuedMerge) -> 
 }
 
 pub async fn report(control: &'static Control, key: &PullRequestKey) -> Result<()> {
-    alone(control, key, async |thread| {
+    with_thread(control, key, async |thread| {
         report::post(control, thread).await
     })
     .await
@@ -89,7 +90,7 @@ pub async fn follow(
 ) -> Result<Vec<Work>> {
     let run = control.run(id).await?.into_inner();
     let intent = first_try(control, &run).await?.intent;
-    alone(control, key, async |thread| {
+    with_thread(control, key, async |thread| {
         let Thread {
             applies,
             merges,
