@@ -818,7 +818,7 @@ Resources:
               - Effect: Allow
                 Action: ["dynamodb:GetItem", "dynamodb:Query"]
                 Resource: !GetAtt Table.Arn
-                Condition: {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": ["run", "runs#*", "lock", "provisioner", "revision#*", "version#*", "audit", "agenda"]}}
+                Condition: {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": ["run", "runs#*", "lock", "provisioner", "followed", "revision#*", "version#*", "audit", "agenda"]}}
               # To say why a run is stuck.
               - Effect: Allow
                 Action: states:GetExecutionHistory
@@ -1507,7 +1507,7 @@ Resources:
               - Effect: Allow
                 Action: ["dynamodb:GetItem", "dynamodb:PutItem"]
                 Resource: !GetAtt Table.Arn
-                Condition: {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": ["provisioner", "run", "runs#*", "receipt#*", "audit", "agenda", "thread", "repository", "branch", "pipeline", "version#*"]}}
+                Condition: {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": ["provisioner", "run", "runs#*", "receipt#*", "audit", "agenda", "thread", "repository", "followed", "pipeline", "version#*"]}}
               # It finds who reads a preview's outputs, and what each repository's webhook last said.
               - Effect: Allow
                 Action: ["dynamodb:GetItem", "dynamodb:Query"]
@@ -1525,7 +1525,7 @@ Resources:
               - Effect: Allow
                 Action: ["dynamodb:DeleteItem", "dynamodb:Query"]
                 Resource: !GetAtt Table.Arn
-                Condition: {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": ["pipeline"]}}
+                Condition: {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": ["pipeline", "followed"]}}
               - Effect: Allow
                 Action: dynamodb:Query
                 Resource: !GetAtt Table.Arn

@@ -106,9 +106,9 @@ pub enum Remote {
         #[arg(long, value_name = "N")]
         version: Option<u32>,
     },
-    /// Read the pipelines of the project file's repositories now, as a push does
+    /// Look now at every branch that pipelines follow or are read from; what is owed then follows
     Sync {
-        /// Only this one
+        /// Only this one: its name under `repositories`, or its path such as acme/infra
         repository: Option<String>,
     },
     /// Plan this working tree, uncommitted edits included, and register nothing

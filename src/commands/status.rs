@@ -5,7 +5,7 @@ use plangate_api::{ProvisionerView, RunView};
 use plangate_base::{
     Digest, PipelineName, ProvisionerId, RunId, StageId, StepId, Time, text::list,
 };
-use plangate_fleet::provisioner::health::Health;
+use plangate_fleet::provisioner::health::{Health, HealthStatus};
 use plangate_runner::now;
 use serde::Serialize;
 
@@ -92,6 +92,29 @@ fn age(since: Option<Time>) -> String {
     }))
 }
 
+/// What holds for it besides its health.
+fn marks(view: &ProvisionerView) -> String {
+    let status = view.health.status;
+    let mut marks = Vec::new();
+    if status != HealthStatus::Held {
+        marks.extend(view.hold.iter().map(|hold| format!("held by {}", hold.by)));
+        marks.extend(
+            view.held_by
+                .iter()
+                .map(|hold| format!("held by pull request {}", hold.number)),
+        );
+    }
+    marks.extend(
+        view.frozen
+            .iter()
+            .map(|frozen| format!("frozen until {}", frozen.until)),
+    );
+    if status.is_unwell() {
+        marks.extend(view.behind.iter().map(|behind| behind.reason.clone()));
+    }
+    marks.join("; ")
+}
+
 fn text(status: &Status) -> String {
     let rows = status.provisioners.iter().map(|view| {
         let Health {
@@ -107,10 +130,19 @@ fn text(status: &Status) -> String {
             or_blank(&run.as_ref().map(RunId::short)),
             or_blank(&view.pipeline),
             or_blank(reason),
+            marks(view),
         ]
     });
     let mut parts = vec![table(
-        ["PROVISIONER", "HEALTH", "FOR", "RUN", "PIPELINE", "WHY"],
+        [
+            "PROVISIONER",
+            "HEALTH",
+            "FOR",
+            "RUN",
+            "PIPELINE",
+            "WHY",
+            "ALSO",
+        ],
         rows,
     )];
     if !status.waiting_for_you.is_empty() {

@@ -1,10 +1,14 @@
 //! `sync`.
 
-use std::time::{Duration, Instant};
+use std::{
+    collections::BTreeMap,
+    time::{Duration, Instant},
+};
 
 use anyhow::Result;
+use plangate_api::{BranchView, ScanRequested};
 use plangate_base::{Code, Failure, text::list};
-use plangate_fleet::registry::repository::Synced;
+use plangate_fleet::registry::repository::{FileProblem, Synced};
 use reqwest::Method;
 use serde_json::json;
 
@@ -12,103 +16,154 @@ use super::{Session, pipelines::warn_of_left_behind};
 use crate::terminal::{self, Exit};
 
 /// Twice as long as the dispatcher can take.
-const PATIENCE: Duration = Duration::from_secs(600);
+const TIMEOUT: Duration = Duration::from_secs(600);
 
-/// Reads one repository, or all that the caller may see.
+/// Scans the branches of one repository, or all that the caller may see.
 pub async fn run(session: &Session, repository: Option<String>) -> Result<Exit> {
-    let client = &session.client;
-    let listed = async || {
-        client
-            .list::<Synced>("/repositories", &[], usize::MAX)
-            .await
-    };
-    let names = match repository {
-        Some(name) if plangate_base::ids::is_name(&name) => vec![name],
-        Some(name) => {
-            return Err(Failure::new(
-                Code::NotFound,
-                format!("{name:?} names no repository"),
-                "give its name under `repositories`",
-            )
-            .into());
-        }
-        None => listed()
-            .await?
-            .into_iter()
-            .map(|synced| synced.repository)
-            .collect(),
-    };
-    if names.is_empty() {
-        return Err(Failure::new(
-            Code::NotFound,
-            "the project file has no repository that you may see",
-            "an admin lists them under `repositories`",
-        )
-        .into());
+    let (mut entries, mut branches) =
+        tokio::try_join!(list_entries(session), list_branches(session))?;
+    entries.retain(|entry| {
+        repository
+            .as_ref()
+            .is_none_or(|name| entry.repository == *name)
+    });
+    // The scan of an entry is that of its branch.
+    branches.retain(|branch| {
+        let has_entry = entries
+            .iter()
+            .any(|entry| branch.entries.contains(&entry.repository));
+        !has_entry
+            && repository
+                .as_ref()
+                .is_none_or(|name| entries.is_empty() && is_named(branch, name))
+    });
+    if entries.is_empty() && branches.is_empty() {
+        let message = match repository {
+            Some(name) => format!("{name:?} names no repository that you may see"),
+            None => "no pipeline that you may see follows a branch".to_owned(),
+        };
+        let hint = "give a name under `repositories` in the project file, or the path of a repository that a pipeline with `triggers` reads";
+        return Err(Failure::new(Code::NotFound, message, hint).into());
     }
-    let mut asked: Vec<Synced> = Vec::new();
-    for name in &names {
-        asked.push(
-            client
-                .send(
-                    Method::POST,
-                    &format!("/repositories/{name}/sync"),
-                    &json!({}),
-                )
-                .await?,
-        );
-    }
-    let give_up = Instant::now() + PATIENCE;
-    let answered = loop {
-        let mut all = listed().await?;
-        all.retain(|now| {
-            asked
-                .iter()
-                .any(|then| then.repository == now.repository && now.answered >= then.asked)
-        });
-        if all.len() == asked.len() {
-            break all;
-        }
-        if Instant::now() > give_up {
-            return Err(Failure::new(
-                Code::Timeout,
-                "the repository has not been read yet",
-                "it is tried again; `plangate doctor` says what the outbox owes",
-            )
-            .into());
-        }
-        tokio::time::sleep(Duration::from_secs(1)).await;
-    };
-    for synced in &answered {
-        warn_of_left_behind(&synced.left_behind);
-        for problem in &synced.problems {
-            let place = problem.file.as_ref().unwrap_or(&synced.repository);
-            let message = format!(
-                "{place}: {}\nThe old pipeline, if there is one, stays in force.",
-                problem.error
-            );
-            terminal::explain(&Failure {
-                message,
-                ..problem.error.clone()
-            });
-        }
-    }
+    let (mut synced, scanned) = tokio::try_join!(
+        sync_entries(session, entries),
+        sync_branches(session, branches)
+    )?;
+    synced.iter().for_each(explain_problems);
+    synced.extend(scanned.into_iter().map(as_synced));
     let line = |synced: &Synced| {
+        let commit = synced.commit.as_deref().unwrap_or("no commit");
         format!(
-            "{} at {}: {}",
+            "{} at {commit}: {}",
             synced.repository,
-            synced.commit.as_deref().unwrap_or("no commit"),
             list(&synced.pipelines)
         )
     };
-    session.terminal.print(&answered, |all| {
+    session.terminal.print(&synced, |all| {
         all.iter().map(line).collect::<Vec<_>>().join("\n")
     })?;
     Ok(
-        if answered.iter().all(|synced| synced.problems.is_empty()) {
-            Exit::Succeeded
-        } else {
-            Exit::Failed
+        match synced.iter().all(|synced| synced.problems.is_empty()) {
+            true => Exit::Succeeded,
+            false => Exit::Failed,
         },
     )
+}
+
+/// By its whole path, or the end of it.
+fn is_named(branch: &BranchView, name: &str) -> bool {
+    let path = format!(
+        "/{}",
+        branch.repository.trim_end_matches(".git").to_lowercase()
+    );
+    path.ends_with(&format!(
+        "/{}",
+        name.trim_end_matches(".git").to_lowercase()
+    ))
+}
+
+async fn list_entries(session: &Session) -> Result<Vec<Synced>> {
+    session.client.list("/repositories", &[], usize::MAX).await
+}
+
+async fn list_branches(session: &Session) -> Result<Vec<BranchView>> {
+    session.client.list("/branches", &[], usize::MAX).await
+}
+
+async fn sync_entries(session: &Session, entries: Vec<Synced>) -> Result<Vec<Synced>> {
+    let mut asked: Vec<Synced> = Vec::new();
+    for entry in entries {
+        let path = format!("/repositories/{}/sync", entry.repository);
+        asked.push(session.client.send(Method::POST, &path, &json!({})).await?);
+    }
+    let request_of = |now: &Synced| asked.iter().find(|then| then.repository == now.repository);
+    await_scans(async || {
+        let mut all = list_entries(session).await?;
+        all.retain(|now| request_of(now).is_some());
+        let is_done = all
+            .iter()
+            .all(|now| request_of(now).is_some_and(|then| now.answered >= then.asked));
+        Ok(is_done.then_some(all))
+    })
+    .await
+}
+
+async fn sync_branches(session: &Session, branches: Vec<BranchView>) -> Result<Vec<BranchView>> {
+    let mut asked = BTreeMap::new();
+    for branch in branches {
+        let path = format!("/branches/{}/sync", branch.id);
+        let ScanRequested { at } = session.client.send(Method::POST, &path, &json!({})).await?;
+        asked.insert(branch.id, at);
+    }
+    await_scans(async || {
+        let mut all = list_branches(session).await?;
+        all.retain(|branch| asked.contains_key(&branch.id));
+        let is_done = all
+            .iter()
+            .all(|branch| branch.scanned_at >= Some(asked[&branch.id]));
+        Ok(is_done.then_some(all))
+    })
+    .await
+}
+
+async fn await_scans<T>(ask: impl AsyncFn() -> Result<Option<T>>) -> Result<T> {
+    let give_up = Instant::now() + TIMEOUT;
+    while Instant::now() < give_up {
+        if let Some(answer) = ask().await? {
+            return Ok(answer);
+        }
+        tokio::time::sleep(Duration::from_millis(500)).await;
+    }
+    let hint = "it is tried again; `plangate doctor` says what the outbox owes";
+    Err(Failure::new(Code::Timeout, "the repository has not been read yet", hint).into())
+}
+
+fn explain_problems(synced: &Synced) {
+    warn_of_left_behind(&synced.left_behind);
+    for problem in &synced.problems {
+        let place = problem.file.as_ref().unwrap_or(&synced.repository);
+        let message = format!(
+            "{place}: {}\nThe old pipeline, if there is one, stays in force.",
+            problem.error
+        );
+        terminal::explain(&Failure {
+            message,
+            ..problem.error.clone()
+        });
+    }
+}
+
+/// In the same shape as an entry of `repositories`, so that the command's JSON has only one.
+fn as_synced(branch: BranchView) -> Synced {
+    branch.error.iter().for_each(terminal::explain);
+    Synced {
+        repository: format!("{} {}", branch.repository, branch.branch)
+            .trim_end()
+            .to_owned(),
+        at: branch.scanned_at,
+        commit: branch.commit,
+        pipelines: branch.pipelines,
+        problems: Vec::from_iter(branch.error.map(|error| FileProblem { file: None, error })),
+        ..Synced::default()
+    }
 }

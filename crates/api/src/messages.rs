@@ -167,6 +167,9 @@ pub struct ProvisionerView {
     /// The version of a state that its backend refused. No plan is made until that is pushed or dismissed.
     pub unsaved_state: Option<String>,
     pub hold: Option<Hold>,
+    pub frozen: Option<FreezeView>,
+    /// What should be live and is not yet, whatever its health.
+    pub behind: Option<BehindView>,
     /// It was rolled back or destroyed, so no push changes it until its source changes or it is released.
     pub held_against_pushes: bool,
     /// Its pipeline no longer declares it, and it still has a state.
@@ -176,6 +179,45 @@ pub struct ProvisionerView {
     pub held_by: Option<PullRequestHoldView>,
     /// When it is to be destroyed, if it has `expires_after`.
     pub expires_at: Option<Time>,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct FreezeView {
+    pub until: Time,
+    pub reason: String,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct BehindView {
+    /// Null if it is an output that has changed.
+    pub commit: Option<String>,
+    pub since: Time,
+    /// What it waits for.
+    pub reason: String,
+}
+
+/// A branch that pipelines follow.
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct BranchView {
+    pub id: String,
+    /// Its path at its host, such as `acme/infra`, or else its URL.
+    pub repository: String,
+    /// Empty for the default branch of a repository with no host.
+    pub branch: String,
+    /// The entries of `repositories` that are read from it.
+    pub entries: Vec<String>,
+    pub pipelines: Vec<PipelineName>,
+    pub commit: Option<String>,
+    /// When the last scan that has ended began.
+    pub scanned_at: Option<Time>,
+    /// Why that could not read it.
+    pub error: Option<Failure>,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct ScanRequested {
+    /// It is done once the branch's `scanned_at` has reached this.
+    pub at: Time,
 }
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
@@ -191,6 +233,11 @@ impl From<Provisioner> for ProvisionerView {
         let (team, watch) = (record.team().map(str::to_owned), record.watch().cloned());
         let (health, drift) = (record.health(), record.current_drift());
         let expires_at = record.expires_at();
+        let behind = record.foremost_wanted().map(|wanted| BehindView {
+            commit: wanted.commit().map(|new| new.commit.clone()),
+            since: wanted.since,
+            reason: wanted.describe(),
+        });
         let Provisioner {
             id,
             owner,
@@ -213,6 +260,8 @@ impl From<Provisioner> for ProvisionerView {
                 at: hold.at,
             }),
             health,
+            behind,
+            frozen: None,
             expires_at,
             depends_on: history
                 .depends_on

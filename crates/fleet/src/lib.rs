@@ -4,4 +4,5 @@ pub mod branch;
 pub mod commands;
 pub mod provisioner;
 pub mod pull_request;
+pub mod reconciler;
 pub mod registry;

@@ -2,14 +2,18 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use plangate_base::{Failure, PipelineName, ProvisionerId, RunId, Time};
+use plangate_base::{Failure, PipelineName, ProvisionerId, RunId, Time, text::list};
 use plangate_pipeline::{git_host::PullRequestKey, survey::Merge};
 use serde::{Deserialize, Serialize};
+
+use crate::provisioner::{Provisioner, wanted::Wanted};
 
 /// Of the runs of one preview, of the commands that have been answered, and of rollbacks.
 const MOST_REMEMBERED: usize = 10;
 /// Of the provisioners that one pull request may hold.
 pub const MOST_HELD: usize = 1000;
+/// Of the provisioners that its comment says have held its merge back.
+const MOST_HELD_BACK: usize = 50;
 
 pub type Previews = BTreeMap<PipelineName, Preview>;
 
@@ -50,9 +54,11 @@ pub struct Thread {
     /// The provisioners that it holds, or may come to hold. Their own records decide.
     #[serde(default)]
     pub may_hold: BTreeSet<ProvisionerId>,
-    /// When the host is next asked whether it is still open, in case that webhook is lost.
+    /// The provisioners that its merge has had to wait for.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub held_back: BTreeSet<ProvisionerId>,
     #[serde(default)]
-    pub next_look: Option<Time>,
+    pub is_closed: bool,
     /// The messages of the last commands that were carried out.
     #[serde(default)]
     pub answered: Vec<String>,
@@ -109,7 +115,8 @@ impl Thread {
             rollbacks: Vec::new(),
             rollback_refused: None,
             may_hold: BTreeSet::new(),
-            next_look: None,
+            held_back: BTreeSet::new(),
+            is_closed: false,
             answered: Vec::new(),
         }
     }
@@ -117,6 +124,38 @@ impl Thread {
     /// Whether its previews are of this commit, for this branch. Format 1 does not name the branch.
     pub fn is_at(&self, head: &str, base: &str) -> bool {
         self.head == head && self.base.as_ref().is_none_or(|known| known == base)
+    }
+
+    pub fn note_held_back(&mut self, provisioners: &BTreeSet<ProvisionerId>) {
+        self.is_closed = true;
+        let room = MOST_HELD_BACK.saturating_sub(self.held_back.len());
+        self.held_back
+            .extend(provisioners.iter().take(room).cloned());
+    }
+
+    /// What its comment says of a merge that has had to wait. `records` are those of [`Self::held_back`].
+    pub fn held_back_notes(&self, records: &[Provisioner]) -> Vec<String> {
+        let mut by_reason = BTreeMap::<String, Vec<&ProvisionerId>>::new();
+        for record in records {
+            let is_its = |wanted: &&Wanted| {
+                wanted
+                    .pull_requests()
+                    .any(|key| key.number == self.key.number)
+            };
+            let words = match record.wanted.iter().find(is_its) {
+                Some(wanted) if wanted.is_held_back => format!(
+                    "! Its merge is held back, and is not live: {}",
+                    wanted.describe()
+                ),
+                Some(wanted) => format!("Its merge is no longer held back: {}", wanted.describe()),
+                None => "Its merge is no longer held back, and nothing of it waits".to_owned(),
+            };
+            by_reason.entry(words).or_default().push(&record.id);
+        }
+        by_reason
+            .into_iter()
+            .map(|(words, ids)| format!("{words}. That is for {}.", list(ids)))
+            .collect()
     }
 
     /// Forgets all that was about the commit before.

@@ -2,13 +2,17 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use plangate_base::{ProvisionerId, pattern::holds, urls::within};
+use plangate_base::{
+    ProvisionerId,
+    pattern::holds,
+    urls::{is_same_repository, repository_of, within},
+};
 use plangate_spec::{Action, GitReference, Inputs, Origin, PlanSpec, RunSpec, Source, ValuesFile};
 
 use crate::{
     definition::join,
     git_host::Repository,
-    project::{PipelineRepository, Project},
+    project::{Connector, PipelineRepository, Project},
 };
 
 /// Whether any of the `changed` files is among `paths`. A submodule is one changed path, whatever changed inside it.
@@ -27,6 +31,62 @@ pub fn without<'a>(
 ) -> impl Iterator<Item = &'a String> {
     let is_unread = move |file: &String| unread.is_some_and(|unread| unread.contains(file));
     changed.into_iter().filter(move |file| !is_unread(file))
+}
+
+impl Project {
+    /// The repository at a whole `url`, under the connector that takes its webhooks if one does. `named` is tried first.
+    pub fn repository_at(&self, url: &str, named: Option<&str>) -> Repository {
+        let (_, path) = repository_of(url);
+        let at = |(name, connector): (&String, &Connector)| {
+            // A host that is served under a path has its API there too.
+            let api_path = connector
+                .api
+                .as_ref()
+                .map(|api| repository_of(api).1)
+                .unwrap_or_default();
+            let prefix = api_path
+                .split_once("/api/v")
+                .map_or("", |(prefix, _)| prefix);
+            let repository = Repository {
+                connector: name.clone(),
+                path: path
+                    .strip_prefix(&format!("{prefix}/"))
+                    .unwrap_or(&path)
+                    .to_owned(),
+                ..Repository::default()
+            };
+            let is_its = connector.host.is_some()
+                && connector.webhook_secret.is_some()
+                && holds(&repository_of(&connector.url).1, &path)
+                && repository.is_at(&connector.url, connector.api.as_deref(), url);
+            is_its.then_some(repository)
+        };
+        let first = named.and_then(|name| self.connectors.get_key_value(name));
+        let hosted = first.into_iter().chain(&self.connectors).find_map(at);
+        hosted.unwrap_or_else(|| Repository {
+            path: url.to_owned(),
+            ..Repository::default()
+        })
+    }
+
+    /// The repository and the branch that a source follows, if it follows one. The default branch has an empty name.
+    pub fn branch_of(&self, source: &Source) -> Option<(Repository, String)> {
+        let Source::Git {
+            url,
+            reference,
+            connector,
+        } = source
+        else {
+            return None;
+        };
+        let name = match reference {
+            GitReference::Branch(name) => name.clone(),
+            GitReference::DefaultBranch => String::new(),
+            _ => return None,
+        };
+        let url = self.whole_url(url, connector.as_deref()).ok()?;
+        Some((self.repository_at(&url, connector.as_deref()), name))
+    }
 }
 
 /// One branch of one repository.
@@ -64,12 +124,17 @@ impl<'a> Branch<'a> {
             GitReference::DefaultBranch => self.repository.default_branch == self.name,
             _ => false,
         };
-        follows
-            && named(&self.repository.connector)
-                .zip(whole)
-                .is_some_and(|(host, url)| {
-                    self.repository.is_at(&host.url, host.api.as_deref(), &url)
-                })
+        let is_here = |url: String| match named(&self.repository.connector) {
+            Some(host) => self.repository.is_at(&host.url, host.api.as_deref(), &url),
+            None => {
+                is_same_repository(&self.repository.path, &url)
+                    && !self
+                        .project
+                        .repository_at(&url, connector.as_deref())
+                        .has_host()
+            }
+        };
+        follows && whole.is_some_and(is_here)
     }
 
     /// The folders and files of this branch that a plan reads. `reached` are those that its configuration does, if that is known.

@@ -41,7 +41,7 @@ impl HostKind {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Repository {
-    /// The connector whose webhook told of it.
+    /// The connector that has its host. With none it is empty, and `path` is the whole URL.
     pub connector: String,
     /// Such as `acme/infra`.
     pub path: String,
@@ -106,6 +106,10 @@ pub struct Push {
 }
 
 impl Repository {
+    pub fn has_host(&self) -> bool {
+        !self.connector.is_empty()
+    }
+
     /// Whether `url` is this repository, over HTTPS or SSH, on the host of the connector with the URLs `base` and `api`.
     pub fn is_at(&self, base: &str, api: Option<&str>, url: &str) -> bool {
         let (Some(base), Some(parsed)) = (git_url(base), git_url(url)) else {

@@ -17,7 +17,7 @@ use plangate_fleet::{
     pull_request::Thread,
     registry::{
         registration::{PipelineVersion, Registration},
-        repository::{BranchLock, LastPush, Synced},
+        repository::Synced,
     },
 };
 use plangate_pipeline::{
@@ -99,12 +99,13 @@ impl Samples {
 }
 
 /// Hints for what plangate no longer does. Nothing is lost with them.
-const RETIRED: [&str; 6] = [
+const RETIRED: [&str; 7] = [
     "archives",
     "busy_until",
     "has_small_checks",
     "is_small",
     "needs_protocol_3",
+    "next_look",
     "peak_megabytes",
 ];
 
@@ -228,8 +229,8 @@ fn open_items(samples: Samples) -> BTreeSet<&'static str> {
         match (&partition[..], item["sk"]["S"].as_str().unwrap()) {
             (["agenda"], _) => record::<Message>(item),
             (["audit"], _) => record::<AuditEntry>(item),
-            (["branch"], sort) if sort.starts_with("lock#") => record::<BranchLock>(item),
-            (["branch"], _) => record::<LastPush>(item),
+            // They were a lease, and a hint of which run a push had started. Nothing reads them.
+            (["branch"], _) => "Retired",
             (["delivery", _], _) => record::<Delivery>(item),
             (["lock" | "slots"], _) => record::<Queue>(item),
             (["pipeline"], _) => record::<Registration>(item),
@@ -263,7 +264,7 @@ fn open_items(samples: Samples) -> BTreeSet<&'static str> {
 #[test]
 fn every_kind_of_table_item_opens_whole_under_its_key() {
     assert_eq!(open_items(FORMAT_1).len(), 13);
-    assert_eq!(open_items(FORMAT_3).len(), 24);
+    assert_eq!(open_items(FORMAT_3).len(), 23);
 }
 
 #[test]

@@ -11,7 +11,7 @@ use crate::network::Network;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct SurveyRequest {
     pub url: String,
-    /// The branch that the repository's pipelines follow, and whether it is the default one.
+    /// The branch that the repository's pipelines follow, and whether it is the default one, whose name may be empty.
     pub branch: String,
     pub is_default_branch: bool,
     /// A pull request's commit. It is looked at as merged with the branch's last, or alone if the two conflict.

@@ -168,18 +168,42 @@ impl Records {
         decode_all(&self.all_items(collection, Some(key)).await?)
     }
 
+    /// The records whose keys come after `first`, up to and with `last`.
+    pub async fn range<T: Record>(
+        &self,
+        collection: Collection,
+        first: Key,
+        last: Key,
+    ) -> Result<Vec<Stored<T>>> {
+        // No key has a space, and all that it may have sorts after one.
+        let end = format!("{} ", last.sort);
+        let items = self
+            .items_between(collection, Some(first), Some(&end))
+            .await?;
+        items.into_iter().map(Stored::decode).collect()
+    }
+
     pub(crate) async fn all_items(
         &self,
         collection: Collection,
+        after: Option<Key>,
+    ) -> Result<Vec<Item>> {
+        self.items_between(collection, after, None).await
+    }
+
+    async fn items_between(
+        &self,
+        collection: Collection,
         mut after: Option<Key>,
+        below: Option<&str>,
     ) -> Result<Vec<Item>> {
         let mut items = Vec::new();
         loop {
             let query = Query {
                 collection: &collection,
                 after: after.as_ref().map(|key| key.sort.as_str()),
-                below: None,
-                limit: 500,
+                below,
+                limit: 2000,
                 descending: false,
             };
             let page = self.query(query).await?;

@@ -4,12 +4,15 @@ use std::fmt;
 
 use plangate_base::{Digest, PipelineName, ProvisionerId, RunId, Span, StageKey, Time};
 use plangate_fleet::{
-    branch::webhooks::{LastDelivery, LastRefusal},
+    branch::{
+        BranchState,
+        webhooks::{LastDelivery, LastRefusal},
+    },
     provisioner::{Provisioner, health::HealthStatus, revision::Revision, state_claim::StateClaim},
     pull_request::Thread,
     registry::{
         registration::{PipelineVersion, Registration},
-        repository::{BranchLock, LastPush, Synced},
+        repository::Synced,
     },
 };
 use plangate_pipeline::{
@@ -76,6 +79,10 @@ impl Collection {
             index: Some(("by_status", "triggered".to_owned())),
             ..Self::pipelines()
         }
+    }
+
+    pub fn branches() -> Self {
+        Self::new("followed")
     }
 
     pub fn provisioners() -> Self {
@@ -183,6 +190,10 @@ impl Key {
 
     pub fn pipeline(name: &PipelineName) -> Self {
         Collection::pipelines().key(name)
+    }
+
+    pub fn branch(name: &str) -> Self {
+        Collection::branches().key(name)
     }
 
     pub fn run(id: &RunId) -> Self {
@@ -317,15 +328,9 @@ impl Record for Synced {
     }
 }
 
-impl Record for BranchLock {
+impl Record for BranchState {
     fn key(&self) -> Key {
-        Collection::new("branch").key(format!("lock#{}", self.name))
-    }
-}
-
-impl Record for LastPush {
-    fn key(&self) -> Key {
-        Collection::new("branch").key(format!("push#{}", self.pipeline))
+        Key::branch(&self.name)
     }
 }
 
@@ -369,7 +374,8 @@ impl Record for Provisioner {
     }
 
     fn indexes(&self) -> Vec<Collection> {
-        let status = Some(self.health().status).filter(|status| *status != HealthStatus::Well);
+        let status = Some(self.health().status)
+            .filter(|status| *status != HealthStatus::Well && !self.is_gone);
         Vec::from_iter(status.map(Collection::provisioners_that_are))
     }
 }

@@ -85,6 +85,7 @@ impl Caller {
             .records
             .get::<Provisioner>(Key::provisioner(id))
             .await?
+            .filter(|record| !record.is_gone)
             .ok_or_else(missing)?
             .into_inner();
         self.require(provisioner.team(), right)?;

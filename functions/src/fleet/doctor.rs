@@ -6,7 +6,7 @@ use anyhow::{Result, bail};
 use futures::{StreamExt, TryStreamExt, stream};
 use plangate_api::Diagnosis;
 use plangate_base::{Span, text::list};
-use plangate_fleet::registry::registration::Registration;
+use plangate_fleet::{branch::BranchState, registry::registration::Registration};
 use plangate_pipeline::project::Configuration;
 use plangate_run::{
     machine::stuck::Stuck,
@@ -37,13 +37,14 @@ const MOST_RUNS: usize = 200;
 
 pub async fn examine(caller: &Caller) -> Vec<Diagnosis> {
     let control = caller.control;
-    let (key, toolchain, quota, tick, runs, outbox, roles, connectors) = tokio::join!(
+    let (key, toolchain, quota, tick, runs, outbox, branches, roles, connectors) = tokio::join!(
         key(control),
         toolchain(control),
         quota(control),
         tick(control),
         runs(control),
         deliveries(control),
+        branches(control),
         roles(caller),
         connectors(caller)
     );
@@ -73,6 +74,11 @@ pub async fn examine(caller: &Caller) -> Vec<Diagnosis> {
             "outbox",
             outbox,
             "mend the cause; what is owed is then delivered by itself",
+        ),
+        (
+            "branches",
+            branches,
+            "check the connector's URL and token; `plangate sync` tries again",
         ),
         (
             "roles",
@@ -259,6 +265,34 @@ async fn deliveries(control: &Control) -> Result<(bool, String)> {
                 failing.len(),
                 work.describe(),
                 error.as_deref().unwrap_or_default()
+            ),
+        ),
+    })
+}
+
+/// One that no runner has ever read goes by its webhooks alone, which is no fault.
+async fn branches(control: &Control) -> Result<(bool, String)> {
+    let mut all: Vec<BranchState> = control.records.all(Collection::branches()).await?;
+    let count = all.len();
+    all.retain(|branch| branch.is_readable);
+    let trouble = |branch: &BranchState| {
+        let error = branch
+            .scan_error
+            .as_ref()
+            .map(ToString::to_string)
+            .or(branch.poll_error.clone())?;
+        Some(format!(
+            "{} {} cannot be looked at: {error}",
+            branch.repository.path, branch.branch
+        ))
+    };
+    Ok(match all.iter().find_map(trouble) {
+        Some(trouble) => (false, trouble),
+        None => (
+            true,
+            format!(
+                "{count} followed, and a runner can read {} of them",
+                all.len()
             ),
         ),
     })

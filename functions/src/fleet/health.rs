@@ -4,14 +4,18 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 use futures::{StreamExt, TryStreamExt, stream};
-use plangate_api::ProvisionerView;
+use plangate_api::{FreezeView, ProvisionerView};
 use plangate_aws::Unavailable;
 use plangate_base::{ProvisionerId, RunId, StageKey, Time};
-use plangate_fleet::provisioner::{
-    Provisioner,
-    health::{self, Health, HealthStatus},
-    history::{Mark, Verdict},
+use plangate_fleet::{
+    provisioner::{
+        Provisioner,
+        health::{self, Health, HealthStatus},
+        history::{Mark, Verdict},
+    },
+    registry::registration::Registration,
 };
+use plangate_pipeline::project::Project;
 use plangate_run::{
     machine::stuck::Stuck,
     records::{
@@ -133,6 +137,33 @@ impl Control {
         }))
     }
 
+    /// Writes again some of the provisioners that an earlier release has stored. Returns the work for the rest.
+    pub async fn index_provisioners(&self, after: Option<&str>) -> Result<Option<Work>> {
+        let listing = Listing {
+            collection: Collection::provisioners(),
+            after,
+            limit: 100,
+            newest_first: false,
+        };
+        let (records, next) = self.records.page::<Provisioner>(listing).await?;
+        for record in records.iter().filter(|record| record.live.is_none()) {
+            let Some(owner) = &record.owner else { continue };
+            let entry = self
+                .records
+                .get::<Registration>(Key::pipeline(&owner.pipeline))
+                .await?;
+            let index = |record: &mut Provisioner| {
+                // Any change has it written, and so indexed.
+                record.baseline_changed_at = Some(self.now());
+                if entry.is_none() {
+                    record.leave_behind(&owner.pipeline);
+                }
+            };
+            self.update(Key::provisioner(&record.id), index).await?;
+        }
+        Ok(next.map(|after| Work::IndexProvisioners { after: Some(after) }))
+    }
+
     pub async fn lock_holders(&self) -> Result<Holders> {
         let locks: Vec<Queue> = self.records.all(Collection::locks()).await?;
         let holder = |lock: Queue| match lock.resource {
@@ -145,14 +176,21 @@ impl Control {
     /// With the health that its lock's `holder` gives it, if that is the worse.
     pub async fn provisioner_view(
         &self,
+        project: &Project,
         record: Provisioner,
         holder: Option<&StageKey>,
     ) -> Result<ProvisionerView> {
         let own = record.health().status;
+        let frozen = project.frozen(&record.id, &BTreeSet::new(), self.now());
         let mut view = ProvisionerView::from(record);
+        view.frozen = frozen.map(|frozen| FreezeView {
+            until: frozen.until,
+            reason: frozen.failure.message,
+        });
         if let Some(holder) = holder
             && let Some(health) = self.health_by_holder(holder).await?
-            && health.status < own
+            // A wait for approval says more of what is behind.
+&& (health.status < own || own == HealthStatus::Behind)
         {
             view.health = health;
         }

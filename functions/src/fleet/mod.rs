@@ -1,6 +1,11 @@
 //! What concerns provisioners beyond any one run.
 
 pub mod doctor;
+pub mod followers;
 pub mod health;
 pub mod identifiers;
+pub mod polls;
+pub mod readers;
+pub mod reconcile;
+pub mod scans;
 pub mod sync;

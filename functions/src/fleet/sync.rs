@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 use futures::{StreamExt, TryStreamExt, stream};
+use plangate_api::review::comment::CommitState;
 use plangate_base::{
     Code, Digest, Failure, PipelineName, ProvisionerId,
     text::{list, shorten},
@@ -13,17 +14,20 @@ use plangate_fleet::registry::{
     repository::{FileProblem, MOST_LISTED, Synced},
 };
 use plangate_pipeline::{
+    branch::Branch,
     definition::Definition,
     file,
     project::{PipelineRepository, Topic},
     survey::{Surveyed, SurveyedFile},
 };
-use plangate_run::records::{notice::Notice, outbox::Work};
-use plangate_store::schema::{Collection, Key};
+use plangate_run::records::{notice::Notice, outbox::Work, scan::ScanReason};
+use plangate_store::schema::Key;
 use serde_json::json;
 
+use super::followers::Follower;
 use crate::{
     access::caller::Caller,
+    connectors::git_host::{CommitStatus, GitHost},
     control::{Control, errors::refusal, transaction::Transaction},
     provisioners::outputs::AT_ONCE,
     registry::register,
@@ -34,25 +38,6 @@ pub fn blank(repository: &str) -> Synced {
         repository: repository.to_owned(),
         ..Synced::default()
     }
-}
-
-/// The pipelines that were read from the repository, by their files.
-pub async fn registered(
-    control: &Control,
-    repository: &str,
-) -> Result<BTreeMap<String, Registration>> {
-    let all: Vec<Registration> = control.records.all(Collection::pipelines()).await?;
-    let by_file = |entry: Registration| {
-        Some((
-            entry
-                .origin
-                .clone()
-                .filter(|origin| origin.repository == repository)?
-                .file,
-            entry,
-        ))
-    };
-    Ok(all.into_iter().filter_map(by_file).collect())
 }
 
 pub fn definition_of(
@@ -90,8 +75,122 @@ pub async fn unregister(
     }
 }
 
+/// How often `sync` has asked for each of the branch's entries. A scan that begins after this answers those.
+pub async fn asked(control: &Control, branch: &Branch<'_>) -> Result<Vec<u32>> {
+    let mut counts = Vec::new();
+    for (name, _) in branch.entries().collect::<Vec<_>>() {
+        counts.push(control.records.get_or(blank(name)).await?.asked);
+    }
+    Ok(counts)
+}
+
+/// Registers all that a scan has found. `by_hand` are the pipelines that it was given. Returns what people are to be told.
+pub async fn take_all(
+    caller: &Caller,
+    branch: &Branch<'_>,
+    reason: &ScanReason,
+    asked: Vec<u32>,
+    surveyed: Result<&Surveyed, &Failure>,
+    by_hand: Vec<&Follower>,
+) -> Result<Vec<Work>> {
+    let mut notices = Vec::new();
+    for ((name, entry), asked) in branch.entries().zip(asked).collect::<Vec<_>>() {
+        let commit_before = caller
+            .control
+            .records
+            .get_or(blank(name))
+            .await?
+            .commit
+            .clone();
+        notices.extend(take(caller, name, entry, asked, surveyed).await?);
+        let pushed = match (reason, surveyed) {
+            (ScanReason::Webhook { commit, .. }, _) => Some(commit),
+            (ScanReason::Poll { .. }, Ok(surveyed))
+                if commit_before.as_ref() != Some(&surveyed.commit) =>
+            {
+                Some(&surveyed.commit)
+            }
+            _ => None,
+        };
+        if let Some(commit) = pushed.filter(|_| branch.repository.has_host()) {
+            post_status(caller, branch, name, commit).await?;
+        }
+    }
+    let files = surveyed.map_or(&[][..], |surveyed| &surveyed.given);
+    for (follower, file) in by_hand.into_iter().zip(files) {
+        // What its owner has just registered may come from a working tree that is ahead of the branch.
+        if follower.entry.triggers.push.is_some()
+            && *reason != ScanReason::Look
+            && follower.discovers_in(branch)
+        {
+            let outcome = refusal(rediscover(caller, &follower.entry.name, file).await)?;
+            notices.extend(
+                outcome.unwrap_or_else(|failure| Some(not_discovered(&follower.entry, failure))),
+            );
+        }
+    }
+    Ok(notices)
+}
+
+fn not_discovered(entry: &Registration, failure: Failure) -> Work {
+    Work::Announce(Notice {
+        topic: Topic::Pipeline,
+        pipeline: Some(entry.name.clone()),
+        team: entry.team.clone(),
+        run: None,
+        title: format!("A push could not find the root modules of {}", entry.name),
+        text: shorten(&failure.message, 2000),
+        more: json!({"error": failure.bounded()}),
+    })
+}
+
+/// Says on the commit whether its pipelines are in force.
+async fn post_status(
+    caller: &Caller,
+    branch: &Branch<'_>,
+    repository: &str,
+    pushed: &str,
+) -> Result<()> {
+    let synced = caller
+        .control
+        .records
+        .get_or(blank(repository))
+        .await?
+        .into_inner();
+    let (state, words) = match synced.problems.first() {
+        None => (
+            CommitState::Success,
+            "Its pipelines are in force".to_owned(),
+        ),
+        Some(problem) => (
+            CommitState::Failure,
+            format!(
+                "The old pipeline stays in force. {}: {}",
+                problem.file.as_deref().unwrap_or(repository),
+                shorten(&problem.error.message, 100)
+            ),
+        ),
+    };
+    let status = CommitStatus {
+        commit: synced.commit.as_deref().unwrap_or(pushed),
+        pull_request: None,
+        name: &format!("plangate/{repository}/pipelines"),
+        state,
+        description: &words,
+        url: None,
+    };
+    let post = async {
+        let git_host = GitHost::open(caller.control, &caller.configured, branch.repository).await?;
+        git_host.post_status(&status).await
+    };
+    if let Err(error) = post.await {
+        tracing::warn!("the commit gets no status: {error:#}");
+    }
+    Ok(())
+}
+
 /// `surveyed` may have the files of the branch's other entries too. Returns what people are to be told.
-pub async fn take(
+async fn take(
     caller: &Caller,
     name: &str,
     entry: &PipelineRepository,
@@ -218,7 +317,10 @@ async fn register_files(
     // These go first, since another file may be taking over their identifiers. A file that is invalid may be one of them, moved.
     let is_all_read = synced.problems.is_empty();
     let mut unchanged = Vec::new();
-    for standing in registered(caller.control, name).await?.into_values() {
+    for standing in register::registered(caller.control, name)
+        .await?
+        .into_values()
+    {
         match valid.get(&standing.name) {
             Some((_, definition)) if is_in_force(&standing, entry, definition)? => {
                 valid.remove(&standing.name);
@@ -304,7 +406,7 @@ async fn put(
 
 /// A pipeline that was registered by hand, and that discovers its root modules in a branch, takes in what is there now.
 /// Returns what people are to be told.
-pub async fn rediscover(
+async fn rediscover(
     caller: &Caller,
     name: &PipelineName,
     surveyed: &SurveyedFile,

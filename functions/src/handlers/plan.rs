@@ -38,6 +38,10 @@ async fn prepare(control: &Control, loaded: &Loaded) -> Result<Job> {
         bail!("no plan is in progress");
     };
     let provisioner = control.provisioner(provisioner).await?;
+    // Of two pull requests that are applied at once, the second must not keep the lock from the first one's rollback.
+    if !loaded.stage.preview && loaded.spec.apply_of(&step.step).is_some() {
+        provisioner.check_pull_request(&*control.spec(&step.run).await?)?;
+    }
     if let Some(recheck) = loaded.stage.current().and_then(Step::recheck) {
         return rechecks::job(control, &step, &provisioner, origin, recheck).await;
     }

@@ -3,3 +3,4 @@
 pub mod outputs;
 pub mod parameters;
 pub mod publication;
+pub mod records;

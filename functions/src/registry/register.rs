@@ -14,6 +14,7 @@ use plangate_pipeline::{
     file,
     project::{Right, find},
 };
+use plangate_run::records::outbox::{Message, Work};
 use plangate_spec::{ProvisionerSettings, layout};
 use plangate_store::{
     Listing, Stored,
@@ -391,6 +392,16 @@ pub async fn put(
             .iter()
             .flat_map(|before| before.provisioners.difference(&fresh.provisioners));
         let left_behind = leave_behind(control, &fresh.name, dropped.cloned().collect()).await?;
+        // A scan goes on to compare what it has registered.
+        let follows = |entry: &Registration| entry.follows_branches() && entry.origin.is_none();
+        if is_new && (follows(&entry) || before.as_ref().is_some_and(follows)) {
+            let work = Work::FollowBranches(Some(entry.name.clone()));
+            transaction.send([Message::new(
+                &entry.updated_at.0.to_string(),
+                control.now(),
+                work,
+            )]);
+        }
         transaction.save(&mut entry)?;
         if transaction.commit().await? {
             return Ok((entry.into_inner(), left_behind));
@@ -475,4 +486,23 @@ pub async fn require_upload(control: &Control, key: &str) -> Result<()> {
         "POST /uploads gives a link to send it to",
     )
     .into())
+}
+
+/// The pipelines that were read from the repository, by their files.
+pub async fn registered(
+    control: &Control,
+    repository: &str,
+) -> Result<BTreeMap<String, Registration>> {
+    let all: Vec<Registration> = control.records.all(Collection::pipelines()).await?;
+    let by_file = |entry: Registration| {
+        Some((
+            entry
+                .origin
+                .clone()
+                .filter(|origin| origin.repository == repository)?
+                .file,
+            entry,
+        ))
+    };
+    Ok(all.into_iter().filter_map(by_file).collect())
 }

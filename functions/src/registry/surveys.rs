@@ -2,10 +2,8 @@
 
 use anyhow::{Context, Result, ensure};
 use plangate_aws::{Delivery, Invocation};
-use plangate_base::{Code, Digest, Failure, Span};
-use plangate_fleet::registry::repository::BranchLock;
+use plangate_base::{Code, Digest, Failure};
 use plangate_pipeline::survey::{SurveyReply, Surveyed};
-use plangate_run::records::outbox::{LIFE, Later};
 use plangate_spec::{
     layout,
     network::Network,
@@ -14,7 +12,7 @@ use plangate_spec::{
     toolchain::{Toolchain, not_pushed},
 };
 
-use crate::control::{Configured, Control, transaction::Transaction};
+use crate::control::{Configured, Control};
 
 #[derive(Clone, Default)]
 pub struct Wanted {
@@ -142,37 +140,5 @@ impl Control {
                 ),
             }
         }
-    }
-
-    /// Runs `work` with no other dispatcher at the branch that has this name.
-    pub async fn alone_at_branch<T>(
-        &self,
-        name: String,
-        work: impl Future<Output = Result<T>>,
-    ) -> Result<T> {
-        let (blank, until) = (
-            BranchLock {
-                name,
-                busy_until: None,
-            },
-            self.now() + LIFE,
-        );
-        let take = |lock: &mut BranchLock, _: &mut Transaction<'_>| {
-            lock.busy_until.take_if(|until| *until < self.now());
-            Ok(*lock.busy_until.get_or_insert(until) == until)
-        };
-        // A message that is put off waits for the next tick, so a short wait here is the quicker way.
-        for _ in 0..30 {
-            if self.change(blank.clone(), take).await?.1 {
-                let result = work.await;
-                self.change(blank, |lock, _| {
-                    Ok(lock.busy_until.take_if(|own| *own == until))
-                })
-                .await?;
-                return result;
-            }
-            tokio::time::sleep(std::time::Duration::from_secs(1)).await;
-        }
-        Err(Later(Span::seconds(10)).into())
     }
 }

@@ -303,9 +303,21 @@ async fn fit_to_cause(caller: &Caller, spec: &mut RunSpec, cause: &Cause) -> Res
         Cause::Push {
             repository,
             commit,
-            merged: Some(merged),
-            ..
+            merged,
+            branch,
+            pinned,
         } => {
+            if let Some(name) = branch.as_ref().filter(|_| *pinned) {
+                let branch = Branch {
+                    project: caller.project(),
+                    repository,
+                    name,
+                };
+                branch.replace(spec, &GitReference::Commit(commit.clone()));
+            }
+            let Some(merged) = merged else {
+                return Ok(());
+            };
             let key = PullRequestKey {
                 repository: repository.clone(),
                 number: merged.number,
@@ -317,12 +329,12 @@ async fn fit_to_cause(caller: &Caller, spec: &mut RunSpec, cause: &Cause) -> Res
             spec.previewed = Some(previewed(
                 caller,
                 merged.number,
-                commit,
+                merged.commit.as_ref().unwrap_or(commit),
                 shown,
                 &merged.reviews(),
             ));
         }
-        Cause::Push { .. } | Cause::Outputs { .. } => {}
+        Cause::Outputs { .. } => {}
     }
     Ok(())
 }

@@ -31,8 +31,28 @@ pub struct Starter {
 }
 
 impl Starter {
+    /// For a run that a message starts. The same `key` gives the same run.
+    pub fn of_message(caller: &Caller, key: Option<&str>) -> Self {
+        Self {
+            caller: caller.clone(),
+            key: key.map(receipt_key),
+            confirms_destroy: false,
+        }
+    }
+
     pub async fn begin(
         self,
+        intent: Intent,
+        variables: BTreeMap<String, Value>,
+        retry_of: Option<RunId>,
+    ) -> Result<Run> {
+        let id = new_id(self.caller.control);
+        self.begin_as(id, intent, variables, retry_of).await
+    }
+
+    pub async fn begin_as(
+        self,
+        id: RunId,
         intent: Intent,
         variables: BTreeMap<String, Value>,
         retry_of: Option<RunId>,
@@ -43,7 +63,6 @@ impl Starter {
             confirms_destroy,
         } = self;
         let control = caller.control;
-        let id = new_id(control);
         let request = Digest::of(serde_json::to_vec(&(&intent, &variables, &retry_of))?);
         let receipt = key.map(|key| Receipt {
             key,
@@ -112,7 +131,28 @@ impl Starter {
     }
 }
 
-fn new_id(control: &Control) -> RunId {
+/// Receipts are stored under this word, so a message that is tried again after an upgrade finds its run.
+fn receipt_key(key: &str) -> Digest {
+    Digest::of(format!("courier\n{key}"))
+}
+
+/// Starts a run for a message, once for each `key`.
+pub async fn start_once(caller: &Caller, key: &str, intent: Intent) -> Result<Run> {
+    Starter::of_message(caller, Some(key))
+        .begin(intent, BTreeMap::new(), None)
+        .await
+}
+
+/// The run that [`start_once`] has started with this `key`, if any.
+pub async fn started_once(control: &Control, key: &str) -> Result<Option<RunId>> {
+    let receipt = control
+        .records
+        .get::<Receipt>(Key::receipt(&receipt_key(key)))
+        .await?;
+    Ok(receipt.map(|receipt| receipt.run.clone()))
+}
+
+pub fn new_id(control: &Control) -> RunId {
     let id = ulid::Ulid::from_parts(
         control.now().0.as_millisecond().unsigned_abs(),
         (control.ports.random)(),
@@ -129,6 +169,9 @@ pub async fn go_on(control: &Control, ended: &RunId) -> Result<()> {
         return Ok(());
     };
     let (before, spec) = tokio::try_join!(control.run(ended), control.spec(&id))?;
+    if before.superseded.is_some() {
+        return Ok(());
+    }
     let announce = |run: &mut Run, transaction: &mut Transaction<'_>| {
         transaction.send(run.news(control.now()));
         Ok(())

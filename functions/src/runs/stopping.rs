@@ -8,7 +8,7 @@ use plangate_run::{
         stage::{Stage, StageStatus},
         transition::Reply,
     },
-    records::{intent::Cause, queue::Queue, run::Run},
+    records::{queue::Queue, run::Run},
 };
 
 use crate::control::Control;
@@ -34,23 +34,6 @@ impl Control {
             return Ok(());
         }
         let (run, spec) = tokio::try_join!(self.run(&stage.key.run), self.spec(&stage.key.run))?;
-        let is_push = |run: &Run| matches!(run.intent.cause(), Some(Cause::Push { .. }));
-        if is_push(&run) {
-            // The run of an earlier push may have come to a wait only since this one began.
-            for resource in stage.resources() {
-                let queue = self.records.get_or(Queue::new(resource)).await?;
-                for ahead in queue
-                    .ahead_of(&stage.key)
-                    .filter(|ahead| ahead.run < run.id)
-                    .collect::<Vec<_>>()
-                {
-                    let other = self.run(&ahead.run).await?;
-                    if other.pipeline == run.pipeline && is_push(&other) {
-                        self.give_way(&other, &format!("run {}", run.id)).await?;
-                    }
-                }
-            }
-        }
         if !run.intent.supersedes() && !spec.approvals().any(|approval| approval.supersede) {
             return Ok(());
         }
@@ -72,25 +55,16 @@ impl Control {
         Ok(())
     }
 
-    /// Stops those of a push's stages that only wait, and with them all that come after. One that is at work goes on.
-    pub async fn give_way(&self, run: &Run, to: &str) -> Result<()> {
+    /// Has a run stop wherever it only plans or waits. An apply that has begun goes on, with the rest of its stage.
+    pub async fn give_way(&self, run: &RunId, to: &str) -> Result<()> {
         let reason = Failure::new(
             Code::Cancelled,
             format!("superseded by {to}"),
-            "the newer push plans all that this one had left",
+            "`plangate status` shows what is still to be applied",
         );
-        let stages = self
-            .stages
-            .all(&run.id, &*self.spec(&run.id).await?)
-            .await?;
-        // Those in a queue go first, so that none is let in only to be stopped.
-        let mut waiting: Vec<&Stage> = stages.iter().filter(|stage| stage.only_waits()).collect();
-        waiting.sort_by_key(|stage| stage.status == StageStatus::Running);
-        for stage in waiting {
-            self.tell(&stage.key, StageEvent::Superseded(reason.clone()))
-                .await?;
-        }
-        Ok(())
+        self.handle(Event::Run(run.clone(), RunEvent::Superseded(reason)))
+            .await
+            .map(drop)
     }
 
     async fn displace(&self, other: &StageKey, run: &Run) -> Result<()> {

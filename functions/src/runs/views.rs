@@ -150,8 +150,9 @@ impl Control {
         let Some(last) = self.parts(first).await?.pop() else {
             return Ok(None);
         };
-        let goes_on =
-            last.status() == Status::Succeeded && self.spec(&last.id).await?.next.is_some();
+        let goes_on = last.status() == Status::Succeeded
+            && last.superseded.is_none()
+            && self.spec(&last.id).await?.next.is_some();
         Ok((goes_on || !last.status().has_ended()).then_some(last))
     }
 }

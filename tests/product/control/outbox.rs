@@ -23,7 +23,7 @@ fn owe(id: &str, work: Value) {
             id,
             ..Message::new("test", at, work)
         };
-        control.records.append(message).await.unwrap()
+        control.records.replace(message).await.unwrap()
     });
 }
 

@@ -75,8 +75,13 @@ impl<'a> GitHost<'a> {
         self.commit(files);
         let commit = self.tell_of_push();
         eventually("the push to be taken", || {
-            let is_owed =
-                |message: &String| message.contains(&commit) && message.contains("\"push\":");
+            let is_owed = |message: &String| {
+                let kinds = ["push", "scan", "reconcile", "follow_branches"];
+                message.contains(&self.case.id)
+                    && kinds
+                        .iter()
+                        .any(|kind| message.contains(&format!("\"work\":{{\"{kind}\":")))
+            };
             (!stack().outbox().iter().any(is_owed)).then_some(())
         });
         commit

@@ -26,6 +26,9 @@ class Bitbucket(Host):
     def routes(self):
         return {
             r"GET ": lambda: {"full_name": self.repo.name, "mainbranch": {"type": "branch", "name": "main"}},
+            r"GET refs/branches/(.+)": lambda name: {
+                "target": {"hash": self.head(name), "author": {"user": self.user("author")}}
+            },
             r"GET branch-restrictions": self.restrictions,
             r"GET commit/([^/]+)/statuses": self.builds,
             r"GET permissions": self.permissions,

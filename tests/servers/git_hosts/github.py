@@ -18,7 +18,9 @@ class GitHub(Host):
 
     def routes(self):
         return {
-            r"GET ": lambda: {"id": self.repo.id, "full_name": self.repo.name},
+            r"GET ": lambda: {"id": self.repo.id, "full_name": self.repo.name, "default_branch": "main"},
+            r"GET branches/(.+)": lambda name: {"commit": {"sha": self.head(name), "author": self.user("author")}},
+            r"GET pulls": lambda: [self.brief(pull) for pull in self.open_pulls()],
             r"GET commits/([^/]+)/check-runs": self.check_runs,
             r"POST check-runs": self.add_check_run,
             r"PATCH check-runs/(\d+)": lambda n: self.update(

@@ -2,6 +2,7 @@
 
 import math
 import time
+from urllib.parse import unquote
 
 from .host import PAUSE, Host
 from .repositories import IDS, Refusal, number_of
@@ -15,6 +16,8 @@ class GitLab(Host):
     def routes(self):
         return {
             r"GET ": self.project,
+            r"GET repository/branches/([^/]+)": lambda name: {"commit": {"id": self.head(unquote(name))}},
+            r"GET merge_requests": lambda: [self.brief(pull) for pull in self.open_pulls()],
             r"GET pipelines": lambda: self.pipelines(self.request.query["sha"]),
             r"GET repository/files/([^/]+)": self.file,
             r"GET repository/commits/([^/]+)": self.parents,
@@ -43,7 +46,7 @@ class GitLab(Host):
         return pages
 
     def project(self):
-        settings = {"id": self.repo.id, "ci_config_path": "", "auto_devops_enabled": False}
+        settings = {"id": self.repo.id, "default_branch": "main", "ci_config_path": "", "auto_devops_enabled": False}
         return settings | {"only_allow_merge_if_pipeline_succeeds": self.repo.pipelines_must_succeed}
 
     def pipelines(self, sha):

@@ -51,6 +51,12 @@ class Host:
             raise Refusal(404, {"message": self.NOT_FOUND})
         return value
 
+    def head(self, branch):
+        return self.found(self.repo.commit(f"refs/heads/{branch}"))
+
+    def open_pulls(self):
+        return [pull for _, pull in sorted(self.repo.pulls.items(), reverse=True) if pull.state == "open"]
+
     def pull(self, number):
         return self.found(self.repo.pulls.get(int(number)))
 

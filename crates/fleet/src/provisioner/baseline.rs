@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use plangate_base::{Digest, RunId};
+use plangate_base::{Digest, RunId, Time};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -15,6 +15,12 @@ pub struct Baseline {
     /// Of what the pipeline file said of the provisioner.
     pub written: Option<Digest>,
     pub standing: Standing,
+    /// When its run was started, or a person last undid it or let it stand. Earlier releases do not say.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub since: Option<Time>,
+    /// It has the other provisioners' outputs as they were then.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub outputs_read_at: Option<Time>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -28,9 +34,22 @@ pub enum Standing {
     UndoneByHand,
     /// The same after a failure, which also stopped all that comes after it.
     UndoneOnFailure,
+    /// It was undone, and a person has since said that its branch may go live again.
+    Released,
 }
 
 impl Baseline {
+    pub fn has_commit(&self, commit: &str) -> bool {
+        self.commit
+            .iter()
+            .chain(self.commits.values())
+            .any(|own| own == commit)
+    }
+
+    pub fn is_as_written(&self, written: Option<Digest>) -> bool {
+        self.written.is_none_or(|own| Some(own) == written)
+    }
+
     pub fn is_undone(&self) -> bool {
         matches!(
             self.standing,

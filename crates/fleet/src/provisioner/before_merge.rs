@@ -15,7 +15,7 @@ impl Provisioner {
     }
 
     /// Refuses a run of `spec` unless it is for the pull request that holds the provisioner, if one does.
-    pub(crate) fn check_pull_request(&self, spec: &RunSpec) -> Result<(), Failure> {
+    pub fn check_pull_request(&self, spec: &RunSpec) -> Result<(), Failure> {
         let is_of_another =
             |hold: &&PullRequestHold| spec.pull_request != Some(hold.pull_request.name());
         let Some(PullRequestHold {
@@ -67,6 +67,15 @@ impl Provisioner {
             hold.has_changed || hold.live.is_some() && hold.live != self.live
         };
         self.held_by.as_ref().is_some_and(differs)
+    }
+
+    /// Ends the hold of a pull request that is not merged. What it has applied stays until the next push.
+    pub fn let_pull_request_stand(&mut self, now: Time) {
+        if self.held_by.take().is_some()
+            && let Some(baseline) = &mut self.baseline
+        {
+            baseline.since = Some(now);
+        }
     }
 
     /// Ends the hold of a pull request that has been undone, so that pushes are compared as if it had never been.

@@ -21,7 +21,7 @@ impl Provisioner {
     }
 
     /// Has the next push plan it, unless it was undone.
-    pub fn owe_a_plan(&mut self) {
+    pub(super) fn owe_a_plan(&mut self) {
         self.baseline = self.baseline();
         for baseline in self
             .baseline
@@ -32,18 +32,19 @@ impl Provisioner {
         }
     }
 
-    /// Ends a hold, and that of a rollback or a pull request too. Returns whether there was any.
-    pub fn release(&mut self) -> bool {
-        let undone = self
+    /// Ends a hold, and that of a rollback or a pull request too.
+    pub fn release(&mut self, now: Time) {
+        self.hold = None;
+        self.let_pull_request_stand(now);
+        if let Some(baseline) = self
             .baseline
             .as_mut()
-            .filter(|baseline| baseline.is_undone());
-        let was_undone = undone
-            .map(|baseline| baseline.standing = Standing::Owed)
-            .is_some();
-        let was_held = self.held_by.take().is_some();
-        let was_rolled_back = std::mem::take(&mut self.history.is_rolled_back);
-        self.hold.take().is_some() || was_undone || was_held || was_rolled_back
+            .filter(|baseline| baseline.is_undone())
+        {
+            baseline.standing = Standing::Released;
+        }
+        self.history.is_rolled_back = false;
+        self.renew_consent();
     }
 
     /// Whether a run of `spec` may change it at `now`.
@@ -87,24 +88,26 @@ impl Provisioner {
         self.check_open(project, spec, now)
     }
 
-    /// A push's run that has been overtaken would bring an older commit back.
+    /// A trigger's run that has been overtaken would bring back an older commit, or what a person has undone.
     pub fn check_newest(&self, run: &Run, commit: Option<&String>) -> Result<(), Failure> {
-        let is_push = matches!(run.intent.cause(), Some(Cause::Push { .. }));
-        match &self.baseline {
-            Some(Baseline {
-                run: Some(newer),
-                commit: applied,
-                ..
-            }) if is_push && *newer > run.id && applied.as_ref() != commit => {
+        let (Some(baseline), Some(cause)) = (&self.baseline, run.intent.cause()) else {
+            return Ok(());
+        };
+        let id = &self.id;
+        if baseline.standing == Standing::UndoneByHand && baseline.since > Some(run.created_at) {
+            let message = format!("`{id}` has been rolled back or destroyed since the run began");
+            let hint = format!("`plangate release {id}` lets its branch go live again");
+            return Err(Failure::new(Code::Cancelled, message, hint));
+        }
+        match &baseline.run {
+            Some(newer)
+                if matches!(cause, Cause::Push { .. })
+                    && *newer > run.id
+                    && baseline.commit.as_ref() != commit =>
+            {
+                let message = format!("superseded by run {newer}, which has applied `{id}` since");
                 let hint = format!("`plangate show {newer}` shows that one");
-                Err(Failure::new(
-                    Code::Cancelled,
-                    format!(
-                        "superseded by run {newer}, which has applied `{}` since",
-                        self.id
-                    ),
-                    hint,
-                ))
+                Err(Failure::new(Code::Cancelled, message, hint))
             }
             _ => Ok(()),
         }

@@ -49,6 +49,7 @@ impl Provisioner {
             deliveries: self.deliveries,
             earlier_revisions: self.earlier_revisions,
             is_left_behind: false,
+            wanted: self.wanted.clone(),
             ..old.clone()
         }
     }

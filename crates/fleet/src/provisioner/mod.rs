@@ -11,8 +11,10 @@ pub mod history;
 pub mod holds;
 pub mod identifiers;
 pub mod parameters;
+pub mod readers;
 pub mod revision;
 pub mod state_claim;
+pub mod wanted;
 
 use std::collections::BTreeSet;
 
@@ -34,7 +36,7 @@ use plangate_spec::{
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use self::{baseline::Baseline, history::History, parameters::Parameters};
+use self::{baseline::Baseline, history::History, parameters::Parameters, wanted::Wanted};
 use crate::registry::registration::Registration;
 
 /// The most that a list in its record takes.
@@ -163,6 +165,20 @@ pub struct Provisioner {
     /// The planned changes of its last revision, if they list any secrets.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub secrets_listed_in: Option<Sealed>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub wanted: Vec<Wanted>,
+    /// When its baseline last changed, or a pull request let go of it. An earlier scan has compared something else.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub baseline_changed_at: Option<Time>,
+    /// When an apply last changed anything.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub changed_at: Option<Time>,
+    /// The last pull requests that have previewed it since.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub previewed_by: Vec<PullRequestKey>,
+    /// Its pipeline has dropped it, and it never had a state. It is then shown nowhere.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_gone: bool,
 }
 
 /// How many times a provisioner's outputs have been put in the outbox, and how many of those have reached each place.
@@ -223,6 +239,11 @@ impl Provisioner {
             published_at: None,
             state_location: None,
             secrets_listed_in: None,
+            wanted: Vec::new(),
+            baseline_changed_at: None,
+            changed_at: None,
+            previewed_by: Vec::new(),
+            is_gone: false,
         }
     }
 
@@ -269,6 +290,7 @@ impl Provisioner {
             }
             None => {
                 self.is_left_behind = false;
+                self.is_gone = false;
                 self.owner = Some(Owner {
                     pipeline: pipeline.name.clone(),
                     created_at: pipeline.created_at,
@@ -282,6 +304,7 @@ impl Provisioner {
 
     /// Its pipeline has dropped it. Nothing is destroyed, and its drift checks and its expiry end.
     pub fn leave_behind(&mut self, pipeline: &PipelineName) {
+        self.wanted.retain(|wanted| wanted.pipeline != *pipeline);
         let Some(owner) = self
             .owner
             .as_mut()
@@ -292,11 +315,11 @@ impl Provisioner {
         owner.settings.drift = None;
         owner.settings.expires_after = None;
         self.expiry = None;
-        self.generation += 1;
         let is_destroyed = self.latest.is_some()
             && self.live.is_none()
             && self.baseline.as_ref().is_none_or(Baseline::is_undone);
         self.is_left_behind = self.home.is_some() && !is_destroyed;
+        self.is_gone = self.home.is_none() && self.latest.is_none() && self.renamed_to.is_none();
         // With no state and no pipeline, no run could ever make it well.
         if !self.is_left_behind {
             self.history = History::default();

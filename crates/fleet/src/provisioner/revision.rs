@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use plangate_base::{Digest, ProvisionerId, RunId, Span, StepKey, Time, sealed::Sealed};
 use plangate_plan::{changes::PlannedChanges, gate::Gate};
-use plangate_run::records::intent::Intent;
+use plangate_run::records::{intent::Intent, run::Run};
 use plangate_spec::{Source, job::PlanJobSpec, report::PlanFacts, surgery::Surgery};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -70,7 +70,9 @@ impl Revision {
 /// An apply that is over, whether it succeeded or not.
 pub struct Finished<'a> {
     pub step: StepKey,
-    pub intent: &'a Intent,
+    pub run: &'a Run,
+    /// When it last made sure of the other provisioners' outputs.
+    pub outputs_read_at: Option<Time>,
     pub undoes: bool,
     pub facts: &'a PlanFacts,
     pub job_spec: &'a PlanJobSpec,
@@ -98,27 +100,40 @@ impl Finished<'_> {
             .is_some_and(Surgery::edits_the_file)
     }
 
+    fn is_undoing_by_hand(&self) -> bool {
+        let intent = &self.run.intent;
+        matches!(
+            intent,
+            Intent::Rollback {
+                pull_request: None,
+                ..
+            }
+        ) || intent.destroys()
+    }
+
     /// What a push is to be compared with after it, given what was `before`.
-    fn baseline(&self, before: Option<Baseline>) -> Option<Baseline> {
+    fn baseline(&self, before: Option<Baseline>, now: Time) -> Option<Baseline> {
         let with = |standing: Standing| {
             before.clone().map(|baseline| Baseline {
                 standing,
+                since: Some(now),
                 ..baseline
             })
         };
-        match self.intent {
+        match &self.run.intent {
             Intent::Rollback {
                 pull_request: Some(_),
                 ..
             } => before,
-            Intent::Rollback { .. } | Intent::Destroy { .. } => with(Standing::UndoneByHand),
-            Intent::Run { options, .. } if options.destroy => with(Standing::UndoneByHand),
+            _ if self.is_undoing_by_hand() => with(Standing::UndoneByHand),
             _ if self.undoes => with(Standing::UndoneOnFailure),
             Intent::Run { .. } | Intent::Adopt { .. } | Intent::AdoptAll { .. } => Some(Baseline {
                 run: Some(self.step.run.clone()),
                 commit: self.facts.commit.clone(),
                 commits: self.facts.commits.clone(),
                 written: self.written,
+                since: Some(self.run.created_at),
+                outputs_read_at: self.outputs_read_at,
                 standing: if self.complete && self.job_spec.inputs.own_targets.is_none() {
                     Standing::Applied
                 } else {
@@ -174,7 +189,7 @@ impl Provisioner {
     }
 
     /// Takes note of an apply, and of its `revision` unless the live one stands for it.
-    pub fn record(&mut self, apply: &Finished<'_>, revision: Option<&Revision>) {
+    pub fn record(&mut self, apply: &Finished<'_>, revision: Option<&Revision>, now: Time) {
         self.recorded = Some(apply.step.clone());
         self.home = Some(Home {
             workspace: apply.job_spec.inputs.workspace.clone(),
@@ -182,7 +197,13 @@ impl Provisioner {
         });
         self.state_location = apply.facts.state_location;
         self.engine = Some(apply.facts.engine);
-        self.baseline = apply.baseline(self.baseline());
+        self.baseline = apply.baseline(self.baseline(), now);
+        if apply.is_undoing_by_hand() {
+            self.withdraw_consent();
+        }
+        if apply.facts.has_changes {
+            self.changed_at = Some(now);
+        }
         if apply.only_edits_state() {
             self.leaving.take_if(|leaving| {
                 apply.complete && Some(&leaving.surgery) == apply.job_spec.surgery.as_ref()
@@ -193,14 +214,14 @@ impl Provisioner {
         // Its plan was made, so any earlier one had been pushed.
         self.unsaved_state = apply.unsaved_state.clone();
         // A plan with no changes that met no approval step says nothing of what a change must pass.
-        if matches!(apply.intent, Intent::Run { .. })
+        if matches!(apply.run.intent, Intent::Run { .. })
             && !apply.undoes
             && (apply.facts.has_changes || !apply.gates.is_empty())
         {
             self.passed = apply.gates.clone();
         }
         if matches!(
-            apply.intent,
+            apply.run.intent,
             Intent::Run { .. } | Intent::Adopt { .. } | Intent::AdoptAll { .. }
         ) {
             self.resolved_by = Some(apply.step.run.clone());
@@ -217,7 +238,7 @@ impl Provisioner {
             // There is nothing more to undo, and the dispatcher ends the hold.
             if apply.complete
                 && matches!(
-                    apply.intent,
+                    apply.run.intent,
                     Intent::Rollback {
                         pull_request: Some(_),
                         ..

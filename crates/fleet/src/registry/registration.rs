@@ -44,6 +44,11 @@ pub struct PipelineVersion {
 }
 
 impl Registration {
+    /// Whether its provisioners are compared with the branches that they read.
+    pub fn follows_branches(&self) -> bool {
+        self.triggers != Triggers::default() || self.origin.is_some()
+    }
+
     pub fn as_version(&self, number: u32) -> PipelineVersion {
         PipelineVersion {
             pipeline: self.name.clone(),

@@ -1,8 +1,6 @@
-//! What is kept about a branch that pipelines follow, or are read from.
+//! What is kept about a repository that pipelines are read from.
 
-use std::collections::BTreeMap;
-
-use plangate_base::{Digest, Failure, PipelineName, ProvisionerId, RunId, Time};
+use plangate_base::{Failure, PipelineName, ProvisionerId, Time};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -30,26 +28,4 @@ pub struct FileProblem {
     /// `None` if the repository itself could not be read.
     pub file: Option<String>,
     pub error: Failure,
-}
-
-/// One dispatcher at a time reads a branch, so that an older commit is never registered over a newer one.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct BranchLock {
-    pub name: String,
-    pub busy_until: Option<Time>,
-}
-
-/// The run that a push last started for a pipeline.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct LastPush {
-    pub pipeline: PipelineName,
-    /// By the branch's name in its [`BranchLock`].
-    pub runs: BTreeMap<String, PushRun>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct PushRun {
-    pub run: RunId,
-    pub commit: String,
-    pub definition: Digest,
 }

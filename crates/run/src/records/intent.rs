@@ -217,9 +217,9 @@ pub enum Cause {
         merged: Option<Merged>,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         branch: Option<String>,
-        /// Provisioners of other pipelines, which the push is to run once this run has succeeded.
-        #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
-        later: BTreeSet<ProvisionerId>,
+        /// Whether it plans `commit`. If no runner can read the branch, it plans whatever is at its head.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        pinned: bool,
     },
     /// `chain` has the pipelines whose runs led here, so that none starts itself again.
     Outputs {
@@ -233,6 +233,9 @@ pub enum Cause {
 pub struct Merged {
     pub number: u64,
     pub head: String,
+    /// The commit that merged it, if the run is of a later one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub commit: Option<String>,
     // The fields of `Reviews`.
     pub reviewers: Vec<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]

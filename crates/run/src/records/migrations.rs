@@ -14,11 +14,21 @@ struct Migration {
     first: Work,
 }
 
-const ALL: [Migration; 1] = [
+const ALL: [Migration; 3] = [
     // Format 1 kept neither a provisioner's health nor the list of its runs.
     Migration {
         name: "has_indexed_runs",
         first: Work::IndexRuns { before: None },
+    },
+    // Until format 3, a provisioner that was never applied was well, and stayed when its pipeline went.
+    Migration {
+        name: "has_indexed_provisioners",
+        first: Work::IndexProvisioners { after: None },
+    },
+    // Until format 3, nothing was kept of a branch, or of what is behind it.
+    Migration {
+        name: "follows_branches",
+        first: Work::FollowBranches(None),
     },
 ];
 

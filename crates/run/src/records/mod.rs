@@ -15,6 +15,7 @@ pub mod outbox;
 pub mod publication;
 pub mod queue;
 pub mod run;
+pub mod scan;
 pub mod slots;
 pub mod status;
 pub mod ticket_use;

@@ -13,7 +13,7 @@ use plangate_pipeline::{
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{intent::Intent, notice::Notice, status::Status};
+use super::{intent::Intent, notice::Notice, scan::Scan, status::Status};
 
 const MOST_TRIES: u32 = 14;
 /// The dispatcher's timeout. One that has died leaves its messages for this long.
@@ -101,11 +101,27 @@ pub enum Work {
     },
     /// Brings a pull request's comment and statuses up to date.
     Report(PullRequestKey),
+    /// Has a pull request say why its merge has not reached these provisioners, or that it now has.
+    HeldBack {
+        pull_request: PullRequestKey,
+        provisioners: BTreeSet<ProvisionerId>,
+    },
     Push(Push),
-    /// The same, for only these provisioners, which had to wait for others or for the end of a freeze.
+    /// Only earlier releases have written it. It is taken for a push.
     PushLater {
         push: Push,
         provisioners: BTreeSet<ProvisionerId>,
+    },
+    Scan(Scan),
+    /// Asks the host of the branch that has this name for its head and its pull requests.
+    Poll(String),
+    /// Has the branches scanned that a pipeline follows. With `None`, it takes up all that a new project file may have changed.
+    FollowBranches(Option<PipelineName>),
+    /// Starts and stops a pipeline's runs, so that what is wanted goes live.
+    Reconcile(PipelineName),
+    /// Writes the provisioners' records again, once after an upgrade, so that the index has their health.
+    IndexProvisioners {
+        after: Option<String>,
     },
     /// Reads an entry of `repositories`.
     Sync {
@@ -148,6 +164,15 @@ impl Message {
             error: None,
             is_taken: false,
         }
+    }
+
+    /// For the next of the times that are `offset` past a multiple of `period`. All who ask for that slot write the same message.
+    pub fn in_next_slot(period: Span, offset: Span, now: Time, work: Work) -> Self {
+        let (period, offset) = (period.duration().as_secs(), offset.duration().as_secs());
+        let seconds = now.0.as_second().unsigned_abs();
+        let slot = seconds + period - (seconds + period - offset % period) % period;
+        let at = Time(Default::default()) + Span::seconds(slot);
+        Self::new(&slot.to_string(), at, work)
     }
 
     /// Sorts by time, and before the `position` of any later moment.
@@ -214,7 +239,7 @@ pub fn side_by_side<'a>(due: impl Iterator<Item = &'a Message>) -> usize {
 }
 
 impl Work {
-    /// What goes to the user's own AWS account is tried each minute, for as long as it takes.
+    /// What stays in the user's own AWS account, or keeps a series going, is tried each minute, for as long as it takes.
     fn is_owed_for_good(&self) -> bool {
         matches!(
             self,
@@ -227,6 +252,10 @@ impl Work {
                 | Self::Expire { .. }
                 | Self::IndexRun(_)
                 | Self::IndexRuns { .. }
+                | Self::IndexProvisioners { .. }
+                | Self::Poll(_)
+                | Self::FollowBranches(_)
+                | Self::Reconcile(_)
         )
     }
 
@@ -243,6 +272,10 @@ impl Work {
                 | Self::Push(_)
                 | Self::PushLater { .. }
                 | Self::Check { .. }
+                | Self::HeldBack { .. }
+                | Self::Scan(_)
+                | Self::Poll(_)
+                | Self::Reconcile(_)
         )
     }
 
@@ -257,6 +290,9 @@ impl Work {
             | Self::Command(CommentCommand {
                 pull_request: key, ..
             })
+            | Self::HeldBack {
+                pull_request: key, ..
+            }
             | Self::Follow {
                 pull_request: key, ..
             } => {
@@ -266,6 +302,10 @@ impl Work {
                     key.repository.connector, key.number
                 ))
             }
+            Self::Scan(Scan {
+                name: Some(name), ..
+            }) => Some(format!("branch#{name}")),
+            Self::Reconcile(pipeline) => Some(format!("pipeline#{pipeline}")),
             _ => None,
         }
     }
@@ -277,20 +317,7 @@ impl Work {
             Self::Event { run, .. } => run.as_ref(),
             Self::Outputs { outputs, .. } => Some(&outputs.key.scope.step.run),
             Self::Announce(notice) | Self::Send { notice, .. } => notice.run.as_ref(),
-            Self::Check { .. }
-            | Self::WarnOfExpiry { .. }
-            | Self::Expire { .. }
-            | Self::Start { .. }
-            | Self::Preview(_)
-            | Self::PreviewQueued(_)
-            | Self::Command(_)
-            | Self::Reply { .. }
-            | Self::Follow { .. }
-            | Self::Report(_)
-            | Self::PushLater { .. }
-            | Self::Sync { .. }
-            | Self::IndexRuns { .. }
-            | Self::Push(_) => None,
+            _ => None,
         }
     }
 
@@ -321,6 +348,9 @@ impl Work {
                 format!("the answer to a command in {pull_request}")
             }
             Self::Report(key)
+            | Self::HeldBack {
+                pull_request: key, ..
+            }
             | Self::Follow {
                 pull_request: key, ..
             } => format!("the comment on pull request {}", key.number),
@@ -329,6 +359,13 @@ impl Work {
             Self::IndexRuns { .. } => {
                 "the reading of earlier runs for the fleet's health".to_owned()
             }
+            Self::IndexProvisioners { .. } => "the index of the fleet's health".to_owned(),
+            Self::Scan(scan) => format!("a scan of {} {}", scan.repository.path, scan.branch),
+            Self::Poll(_) => "a poll of a git host".to_owned(),
+            Self::FollowBranches(_) => {
+                "the search for the branches that pipelines follow".to_owned()
+            }
+            Self::Reconcile(pipeline) => format!("the runs that {pipeline} is due"),
             Self::Continue(run) => format!("the next part of run {run}"),
             Self::Push(push) | Self::PushLater { push, .. } => {
                 format!("the runs for a push to {}", push.branch)

@@ -46,6 +46,9 @@ pub struct Run {
     pub stages: Vec<StageLine>,
     /// Why every stage must stop.
     pub stop: Option<Failure>,
+    /// Why it is to begin nothing more. An apply that has begun, and the steps after it in its stage, go on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub superseded: Option<Failure>,
     /// When a person cancelled it. From then on it ends even if a task of it keeps failing.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cancelled_at: Option<Time>,
@@ -120,6 +123,7 @@ impl Run {
             execution: 1,
             stages: lines.collect(),
             stop: None,
+            superseded: None,
             cancelled_at: None,
             error: None,
             announced: None,

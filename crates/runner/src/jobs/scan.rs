@@ -139,7 +139,10 @@ async fn work(request: SurveyRequest) -> Result<Surveyed> {
 
     let keys = GitKeys::offer(request.network.connections.values(), folders, &program)?;
     git.run(&["init", "--quiet"]).await?;
-    let branch = GitReference::Branch(request.branch.clone());
+    let branch = match request.branch.as_str() {
+        "" => GitReference::DefaultBranch,
+        name => GitReference::Branch(name.to_owned()),
+    };
     let (commit, merge) = match &request.commit {
         Some(head) => (head.clone(), check_out_merged(&git, &branch, head).await?),
         None => {

@@ -20,10 +20,10 @@ use serde::{
 use serde_json::json;
 
 use super::{
-    api::{Api, Listing, MOST_ITEMS},
+    api::{Api, Listing, MOST_ITEMS, escaped},
     host::{
-        self, Comment, CommitStatus, Found, Host, Objection, Protections, PullRequest,
-        first_objection,
+        self, BranchHead, Comment, CommitStatus, Found, Host, ListedPullRequest, Objection,
+        Protections, PullRequest, first_objection,
     },
     webhook::{self, WebhookRequest},
 };
@@ -32,6 +32,23 @@ use crate::control::errors::refusal;
 const LONGEST_STATUS_KEY: usize = 40;
 
 pub struct Bitbucket;
+
+#[derive(Deserialize)]
+struct Head {
+    target: AuthoredCommit,
+}
+
+#[derive(Deserialize)]
+struct AuthoredCommit {
+    hash: String,
+    author: Option<Author>,
+}
+
+#[derive(Deserialize)]
+struct Author {
+    /// There is none if no account has the commit's address.
+    user: Option<Account>,
+}
 
 #[derive(Deserialize)]
 struct AnyEvent {
@@ -108,6 +125,7 @@ struct Account {
 
 #[derive(Deserialize)]
 struct Pull {
+    id: u64,
     state: String,
     #[serde(default)]
     draft: bool,
@@ -415,6 +433,32 @@ impl Host for Bitbucket {
             id: repository.uuid,
             default_branch: repository.mainbranch.map(|branch| branch.name),
         })
+    }
+
+    async fn head(&self, api: &Api, branch: &str) -> Result<BranchHead> {
+        let Head { target } = api
+            .get(&format!("/refs/branches/{}", escaped(branch)))
+            .await?;
+        Ok(BranchHead {
+            commit: target.hash,
+            author: target.author.and_then(|author| author.user?.account_id),
+        })
+    }
+
+    async fn open_pull_requests(&self, api: &Api) -> Result<Vec<ListedPullRequest>> {
+        let url = format!("{}/pullrequests?state=OPEN&sort=-id&pagelen=50", api.url);
+        let listed =
+            list::<Pull>(api, url)
+                .await?
+                .items
+                .into_iter()
+                .map(|pull| ListedPullRequest {
+                    number: pull.id,
+                    draft: pull.draft,
+                    head: pull.source.short_commit().to_owned(),
+                    base: pull.destination.branch.name,
+                });
+        Ok(listed.collect())
     }
 
     async fn pull_request(&self, api: &Api, number: u64) -> Result<Option<PullRequest>> {

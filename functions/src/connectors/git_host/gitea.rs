@@ -14,13 +14,26 @@ use super::{
     api::{Api, escaped},
     github::{GitHub, files_at, read_event},
     host::{
-        Approval, Comment, CommitStatus, Host, Objection, Protections, PullRequest, first_objection,
+        Approval, BranchHead, Comment, CommitStatus, Host, ListedPullRequest, Objection,
+        Protections, PullRequest, first_objection,
     },
     webhook::WebhookRequest,
 };
 use crate::control::http::if_found;
 
 pub struct Gitea;
+
+#[derive(Deserialize)]
+struct Commit {
+    id: String,
+    author: Option<Author>,
+}
+
+#[derive(Deserialize)]
+struct Author {
+    /// It is empty if no account has the commit's address.
+    username: String,
+}
 
 #[derive(Deserialize)]
 struct Pull {
@@ -68,9 +81,10 @@ struct Review {
     submitted_at: Option<Timestamp>,
 }
 
-/// What anyone who can read may see of a branch's protection.
+/// What anyone who can read may see of a branch and its protection.
 #[derive(Deserialize)]
 struct Branch {
+    commit: Commit,
     required_approvals: usize,
     enable_status_check: bool,
     /// Patterns. With none, every status must pass.
@@ -144,6 +158,25 @@ impl Host for Gitea {
     /// Gitea sets none, but a proxy in front of it often takes no more than a megabyte, escapes included.
     fn comment_limit(&self) -> usize {
         500_000
+    }
+
+    async fn head(&self, api: &Api, branch: &str) -> Result<BranchHead> {
+        let Branch { commit, .. } = api.get(&format!("/branches/{}", escaped(branch))).await?;
+        Ok(BranchHead {
+            commit: commit.id,
+            author: commit.author.map(|author| author.username),
+        })
+    }
+
+    async fn open_pull_requests(&self, api: &Api) -> Result<Vec<ListedPullRequest>> {
+        let pulls = api.list::<Pull>("/pulls?state=open&limit=50").await?;
+        let listed = pulls.items.into_iter().map(|pull| ListedPullRequest {
+            number: pull.number,
+            draft: pull.draft,
+            base: pull.base.r#ref,
+            head: pull.head.sha,
+        });
+        Ok(listed.collect())
     }
 
     async fn pull_request(&self, api: &Api, number: u64) -> Result<Option<PullRequest>> {

@@ -17,15 +17,42 @@ use serde::{Deserialize, de::IgnoredAny};
 use serde_json::json;
 
 use super::{
-    api::Api,
+    api::{Api, escaped},
     host::{
-        Approval, Comment, CommitStatus, Host, Objection, Protections, PullRequest, first_objection,
+        Approval, BranchHead, Comment, CommitStatus, Host, ListedPullRequest, Objection,
+        Protections, PullRequest, first_objection,
     },
     webhook::{self, WebhookRequest},
 };
 use crate::{access::github_app, control::errors::refusal};
 
 pub struct GitHub;
+
+#[derive(Deserialize)]
+struct Branch {
+    commit: Commit,
+}
+
+#[derive(Deserialize)]
+struct Commit {
+    sha: String,
+    /// It is null, or has no keys, if no account has the commit's address.
+    author: Option<Author>,
+}
+
+#[derive(Deserialize)]
+struct Author {
+    login: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct ListedPull {
+    number: u64,
+    #[serde(default)]
+    draft: bool,
+    base: Side,
+    head: Side,
+}
 
 #[derive(Deserialize)]
 struct AnyEvent {
@@ -373,6 +400,27 @@ impl Host for GitHub {
 
     fn comment_limit(&self) -> usize {
         65_536
+    }
+
+    async fn head(&self, api: &Api, branch: &str) -> Result<BranchHead> {
+        let Branch { commit } = api.get(&format!("/branches/{}", escaped(branch))).await?;
+        Ok(BranchHead {
+            commit: commit.sha,
+            author: commit.author.and_then(|author| author.login),
+        })
+    }
+
+    async fn open_pull_requests(&self, api: &Api) -> Result<Vec<ListedPullRequest>> {
+        let pulls = api
+            .list::<ListedPull>("/pulls?state=open&per_page=100")
+            .await?;
+        let listed = pulls.items.into_iter().map(|pull| ListedPullRequest {
+            number: pull.number,
+            draft: pull.draft,
+            base: pull.base.r#ref,
+            head: pull.head.sha,
+        });
+        Ok(listed.collect())
     }
 
     async fn pull_request(&self, api: &Api, number: u64) -> Result<Option<PullRequest>> {

@@ -17,9 +17,10 @@ use serde::{Deserialize, de::IgnoredAny};
 use serde_json::json;
 
 use super::{
-    api::Api,
+    api::{Api, escaped},
     host::{
-        self, Comment, CommitStatus, Host, Objection, Protections, PullRequest, first_objection,
+        self, BranchHead, Comment, CommitStatus, Host, ListedPullRequest, Objection, Protections,
+        PullRequest, first_objection,
     },
     webhook::{self, WebhookRequest},
 };
@@ -28,6 +29,16 @@ use crate::control::{errors::refusal, http::if_found};
 const DEVELOPER: u64 = 30;
 
 pub struct GitLab;
+
+#[derive(Deserialize)]
+struct Branch {
+    commit: Identified,
+}
+
+#[derive(Deserialize)]
+struct Identified {
+    id: String,
+}
 
 #[derive(Deserialize)]
 struct AnyEvent {
@@ -101,6 +112,7 @@ struct Project {
 
 #[derive(Deserialize)]
 struct MergeRequest {
+    iid: u64,
     state: String,
     #[serde(default)]
     draft: bool,
@@ -318,6 +330,32 @@ impl Host for GitLab {
 
     fn comment_limit(&self) -> usize {
         1_000_000
+    }
+
+    /// A commit has only its author's address, and no account.
+    async fn head(&self, api: &Api, branch: &str) -> Result<BranchHead> {
+        let path = format!(
+            "/repository/branches/{}",
+            escaped(branch).replace('/', "%2F")
+        );
+        let Branch { commit } = api.get(&path).await?;
+        Ok(BranchHead {
+            commit: commit.id,
+            author: None,
+        })
+    }
+
+    async fn open_pull_requests(&self, api: &Api) -> Result<Vec<ListedPullRequest>> {
+        let requests = api
+            .list::<MergeRequest>("/merge_requests?state=opened&per_page=100")
+            .await?;
+        let listed = requests.items.into_iter().map(|request| ListedPullRequest {
+            number: request.iid,
+            draft: request.draft,
+            base: request.target_branch,
+            head: request.sha.unwrap_or_default(),
+        });
+        Ok(listed.collect())
     }
 
     async fn pull_request(&self, api: &Api, number: u64) -> Result<Option<PullRequest>> {

@@ -27,6 +27,21 @@ pub struct PullRequest {
     pub head: String,
 }
 
+/// A pull request as a list has it.
+pub struct ListedPullRequest {
+    pub number: u64,
+    pub draft: bool,
+    pub base: String,
+    /// Its last commit, or the start of that.
+    pub head: String,
+}
+
+pub struct BranchHead {
+    pub commit: String,
+    /// Of that commit, if the host knows them.
+    pub author: Option<String>,
+}
+
 pub struct Comment {
     pub id: u64,
     pub text: String,
@@ -88,7 +103,7 @@ pub enum Protections {
 /// A repository as its host has it now.
 pub struct Found {
     pub id: Option<String>,
-    /// Only from a host whose webhooks do not name it.
+    /// An empty repository has none.
     pub default_branch: Option<String>,
 }
 
@@ -151,15 +166,21 @@ pub trait Host: Sync {
 
     async fn repository(&self, api: &Api) -> Result<Found> {
         #[derive(Deserialize)]
-        struct Numbered {
+        struct Named {
             id: u64,
+            default_branch: Option<String>,
         }
-        let Numbered { id } = api.get("").await?;
+        let Named { id, default_branch } = api.get("").await?;
         Ok(Found {
             id: Some(id.to_string()),
-            default_branch: None,
+            default_branch,
         })
     }
+
+    async fn head(&self, api: &Api, branch: &str) -> Result<BranchHead>;
+
+    /// The newest first.
+    async fn open_pull_requests(&self, api: &Api) -> Result<Vec<ListedPullRequest>>;
 
     /// `None` if its commits cannot be fetched from the repository.
     async fn pull_request(&self, api: &Api, number: u64) -> Result<Option<PullRequest>>;

@@ -13,19 +13,15 @@ mod webhook;
 use std::collections::BTreeSet;
 
 use anyhow::{Result, bail, ensure};
-use plangate_base::{Code, Failure, Time};
-use plangate_fleet::branch::webhooks::LastDelivery;
+use plangate_base::{Code, Digest, Failure, Time};
+use plangate_fleet::branch::{MOST_PULL_REQUESTS, OpenPullRequests, webhooks::LastDelivery};
 use plangate_pipeline::git_host::{HostKind, Repository, is_commit};
 use plangate_run::records::intent::Reviews;
-use plangate_store::schema::Key;
+use plangate_store::schema::{Collection, Key};
 use reqwest::Url;
 use serde::de::IgnoredAny;
 
 use self::{api::Api, host::Objection};
-pub use self::{
-    host::{CommitStatus, Host, Protections, PullRequest},
-    webhook::WebhookRequest,
-};
 use crate::{
     access::github_app::Scope,
     control::{
@@ -33,6 +29,11 @@ use crate::{
         errors::refusal,
         http::{self, if_found},
     },
+};
+
+pub use self::{
+    host::{BranchHead, CommitStatus, Host, Protections, PullRequest},
+    webhook::WebhookRequest,
 };
 
 /// A run's record holds them.
@@ -49,6 +50,9 @@ pub fn host_of(kind: HostKind) -> &'static dyn Host {
 
 /// The repository under today's name, with its default branch and the former names that still lead to it.
 pub async fn up_to_date(control: &Control, repository: &Repository) -> Result<Repository> {
+    if !repository.has_host() {
+        return Ok(repository.clone());
+    }
     let configured = control.configured().await?;
     let ask = async |repository: &Repository| {
         let GitHost { host, api, .. } = GitHost::open(control, &configured, repository).await?;
@@ -58,15 +62,16 @@ pub async fn up_to_date(control: &Control, repository: &Repository) -> Result<Re
         former_paths: Vec::new(),
         ..repository.clone()
     };
-    let last = control
-        .records
-        .get::<LastDelivery>(Key::last_delivery(&repository))
-        .await?;
+    let last = last_delivery(control, &repository).await?;
     if let Some(LastDelivery {
         repository: last, ..
-    }) = last.as_deref()
+    }) = &last
     {
+        repository.id = last.id.clone();
         repository.path = last.path.clone();
+        if !last.default_branch.is_empty() {
+            repository.default_branch = last.default_branch.clone();
+        }
         for path in &last.former_paths {
             // A host redirects an old name, or forgets it, until a new repository takes it.
             let old = Repository {
@@ -79,9 +84,33 @@ pub async fn up_to_date(control: &Control, repository: &Repository) -> Result<Re
         }
     }
     if repository.default_branch.is_empty() {
-        repository.default_branch = ask(&repository).await?.default_branch.unwrap_or_default();
+        let found = ask(&repository).await?;
+        repository.default_branch = found.default_branch.unwrap_or_default();
+        if last.is_none() {
+            repository.id = found.id;
+        }
     }
     Ok(repository)
+}
+
+/// A pipeline names a repository only by its path, which may be a former one.
+async fn last_delivery(control: &Control, repository: &Repository) -> Result<Option<LastDelivery>> {
+    if let Some(last) = control
+        .records
+        .get::<LastDelivery>(Key::last_delivery(repository))
+        .await?
+    {
+        return Ok(Some(last.into_inner()));
+    }
+    let all: Vec<LastDelivery> = control
+        .records
+        .all(Collection::webhooks(&repository.connector))
+        .await?;
+    let is_it = |path: &String| path.eq_ignore_ascii_case(&repository.path);
+    let fitting = all.into_iter().filter(|last| {
+        is_it(&last.repository.path) || last.repository.former_paths.iter().any(is_it)
+    });
+    Ok(fitting.max_by_key(|last| (is_it(&last.repository.path), last.at)))
 }
 
 pub struct GitHost {
@@ -170,12 +199,30 @@ impl GitHost {
         self.host.changed_files(&self.api, request).await
     }
 
-    /// The pull request whose merge made `commit`.
-    pub async fn merged_as(&self, commit: &str) -> Result<Option<PullRequest>> {
-        match self.host.merged_as(&self.api, commit).await? {
-            Some(number) => self.pull_request(number).await,
-            None => Ok(None),
-        }
+    /// The number of the pull request whose merge made `commit`.
+    pub async fn merged_as(&self, commit: &str) -> Result<Option<u64>> {
+        self.host.merged_as(&self.api, commit).await
+    }
+
+    /// With its author's account.
+    pub async fn head(&self, branch: &str) -> Result<BranchHead> {
+        let BranchHead { commit, author } = self.host.head(&self.api, branch).await?;
+        ensure!(is_commit(&commit), "the host names no commit for {branch}");
+        let author = author
+            .filter(|name| !name.is_empty())
+            .map(|name| self.account(&name));
+        Ok(BranchHead { commit, author })
+    }
+
+    /// The newest of those that are to be merged into `base`.
+    pub async fn open_pull_requests(&self, base: &str) -> Result<OpenPullRequests> {
+        let mut all = self.host.open_pull_requests(&self.api).await?;
+        all.retain(|request| request.base == base);
+        let digests = all.iter().take(MOST_PULL_REQUESTS).map(|request| {
+            let digest = Digest::of(format!("{} {}", request.head, request.draft));
+            (request.number, digest.hex()[..12].to_owned())
+        });
+        Ok(digests.collect())
     }
 
     /// Whose approvals count, and why the others do not. With `since`, none from before that time does.

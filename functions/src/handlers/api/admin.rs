@@ -12,7 +12,10 @@ use plangate_pipeline::{
     resolve,
 };
 use plangate_policy::Files;
-use plangate_run::records::audit::AuditEntry;
+use plangate_run::records::{
+    audit::AuditEntry,
+    outbox::{Message, Work},
+};
 use plangate_spec::layout;
 use plangate_store::schema::Collection;
 
@@ -88,6 +91,13 @@ pub async fn configure(
         .await?;
     let put_in_force = |current: &mut InForce, transaction: &mut Transaction<'_>| {
         current.digest = Some(digest);
+        // A freeze, a connector or a grant may have come or gone.
+        let cause = format!("{digest} {}", control.now().0);
+        transaction.send([Message::new(
+            &cause,
+            control.now(),
+            Work::FollowBranches(None),
+        )]);
         transaction.audit(&caller.identity.name, "configure", "project", digest)
     };
     Ok(Json(

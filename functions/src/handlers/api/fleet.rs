@@ -86,12 +86,16 @@ struct Search<'a> {
 
 impl Search<'_> {
     async fn view(&self, record: Provisioner) -> Result<Option<ProvisionerView>> {
-        let exists = record != Provisioner::new(record.id.clone());
+        let exists = record != Provisioner::new(record.id.clone()) && !record.is_gone;
         if !exists || !self.caller.may(record.team(), Right::View) {
             return Ok(None);
         }
         let holder = self.holders.get(&record.id);
-        let view = self.caller.control.provisioner_view(record, holder).await?;
+        let view = self
+            .caller
+            .control
+            .provisioner_view(self.caller.project(), record, holder)
+            .await?;
         Ok(Some(view).filter(|view| self.filter.admits(view)))
     }
 
@@ -202,6 +206,8 @@ pub async fn get_provisioner(
         may_start: caller.may(record.team(), Right::Start),
         may_hold: caller.may(record.team(), Right::Own),
         lock: LockView::new(lock),
-        view: control.provisioner_view(record, holder.as_ref()).await?,
+        view: control
+            .provisioner_view(caller.project(), record, holder.as_ref())
+            .await?,
     }))
 }

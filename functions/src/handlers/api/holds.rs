@@ -8,9 +8,13 @@ use plangate_api::{ErrorBody, HoldRequest, ProvisionerView};
 use plangate_base::{Code, Failure, ProvisionerId};
 use plangate_fleet::provisioner::{Hold, Provisioner};
 use plangate_pipeline::project::Right;
+use plangate_run::records::outbox::Message;
 
 use super::{App, error::Answer};
-use crate::{access::caller::Caller, control::transaction::Transaction};
+use crate::{
+    access::caller::Caller,
+    control::{random_hex, transaction::Transaction},
+};
 
 /// Holds a provisioner: no run may change it, also none that waits already. Previews and drift checks go on.
 #[utoipa::path(put, path = "/provisioners/{id}/hold", responses((status = 200, body = ProvisionerView), (status = "default", body = ErrorBody)))]
@@ -52,7 +56,9 @@ pub async fn release(
 ) -> Answer<ProvisionerView> {
     let provisioner = caller.provisioner(&id, Right::Own).await?;
     let release = |record: &mut Provisioner, transaction: &mut Transaction<'_>| {
-        record.release();
+        record.release(control.now());
+        let message = |work| Message::new(&random_hex(), control.now(), work);
+        transaction.send(record.reconciliations().into_iter().map(message));
         transaction.audit(&caller.identity.name, "release", &id, "")
     };
     let (record, ()) = control.change(provisioner, release).await?;

@@ -1,6 +1,7 @@
 //! The HTTP API. API Gateway has checked the caller's signature or token before any of this runs.
 
 mod admin;
+mod branches;
 mod commands;
 mod decisions;
 mod error;
@@ -94,6 +95,8 @@ fn routes() -> OpenApiRouter<&'static Control> {
         .routes(routes!(pipelines::list_pipeline_versions))
         .routes(routes!(repositories::list_repositories))
         .routes(routes!(repositories::sync))
+        .routes(routes!(branches::list_branches))
+        .routes(routes!(branches::sync_branch))
         .routes(routes!(stops::cancel))
         .routes(routes!(stops::break_lock))
 }

@@ -13,10 +13,10 @@ use plangate_run::records::{
 };
 use plangate_store::schema::{Collection, Key};
 
-use super::start_as;
 use crate::{
     access::caller::Caller,
     control::{Control, errors::refusal},
+    runs::start::start_once,
 };
 
 /// A provisioner that is still due to expire.
@@ -140,5 +140,5 @@ async fn start(Due { caller, record, .. }: &Due, key: &str) -> Result<Run> {
         .await?;
     record.check_dependents(&fleet)?;
     let provisioner = record.id.clone();
-    start_as(caller, key, Intent::Destroy { provisioner }).await
+    start_once(caller, key, Intent::Destroy { provisioner }).await
 }

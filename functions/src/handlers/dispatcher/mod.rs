@@ -4,11 +4,8 @@
 mod checks;
 mod connectors;
 mod expiries;
-mod followers;
 mod notices;
 mod pull_requests;
-mod pushes;
-mod readers;
 mod statuses;
 
 use std::{
@@ -20,7 +17,6 @@ use std::{
 use anyhow::Result;
 use futures::future::join_all;
 use plangate_api::Diagnosis;
-use plangate_base::Digest;
 use plangate_run::records::{
     intent::Intent,
     outbox::{Message, Work, side_by_side},
@@ -33,7 +29,8 @@ use tokio::time::Instant;
 use crate::{
     access::caller::Caller,
     control::Control,
-    runs::start::{Starter, go_on},
+    fleet::{polls, reconcile, scans},
+    runs::start::{go_on, start_once},
 };
 
 const AT_ONCE: usize = 16;
@@ -210,17 +207,40 @@ async fn perform(control: &'static Control, message: &Message) -> Result<Vec<Mes
         Work::Report(key) => pull_requests::report(control, key)
             .await
             .map(|()| Vec::new())?,
-        Work::Push(push) => return pushes::receive(control, &message.id, push, None).await,
-        Work::PushLater { push, provisioners } => {
-            return pushes::receive(control, &message.id, push, Some(provisioners)).await;
+        Work::HeldBack {
+            pull_request,
+            provisioners,
+        } => pull_requests::note_held_back(control, pull_request, provisioners).await?,
+        Work::Push(push) | Work::PushLater { push, .. } => {
+            return scans::scan(control, &message.id, &push.clone().into()).await;
         }
-        Work::Sync { repository, by } => pushes::sync(control, repository, by).await?,
+        Work::Scan(scan) => return scans::scan(control, &message.id, scan).await,
+        Work::Sync { repository, by } => scans::of_repository(control, repository, by).await?,
+        Work::FollowBranches(Some(pipeline)) => {
+            scans::of_pipelines(control, Some(pipeline)).await?
+        }
+        Work::FollowBranches(None) => [
+            scans::of_pipelines(control, None).await?,
+            reconcile::of_held_back(control).await?,
+        ]
+        .concat(),
+        Work::Poll(name) => return polls::poll(control, &message.id, name).await,
+        Work::Reconcile(pipeline) => {
+            return reconcile::reconcile(control, &message.id, pipeline).await;
+        }
+        Work::IndexProvisioners { after } => {
+            Vec::from_iter(control.index_provisioners(after.as_deref()).await?)
+        }
         Work::IndexRun(run) => control
             .index_run(&*control.run(run).await?)
             .await
             .map(|()| Vec::new())?,
         Work::IndexRuns { before } => Vec::from_iter(control.index_runs(before.as_deref()).await?),
-        Work::Continue(run) => go_on(control, run).await.map(|()| Vec::new())?,
+        Work::Continue(run) => {
+            go_on(control, run).await?;
+            // No part was under way for a moment, in which it could not be superseded.
+            reconcile::after_run(control, &control.run(run).await?.pipeline).await?
+        }
     };
     Ok(work
         .into_iter()
@@ -230,15 +250,5 @@ async fn perform(control: &'static Control, message: &Message) -> Result<Vec<Mes
 
 /// The same `key` gives the same run.
 async fn start(control: &'static Control, key: &str, intent: Intent, by: &str) -> Result<Run> {
-    start_as(&Caller::automatic(control, by).await?, key, intent).await
-}
-
-async fn start_as(caller: &Caller, key: &str, intent: Intent) -> Result<Run> {
-    let starter = Starter {
-        confirms_destroy: false,
-        caller: caller.clone(),
-        // Receipts are stored under this word, so a message that is tried again after an upgrade finds its run.
-        key: Some(Digest::of(format!("courier\n{key}"))),
-    };
-    starter.begin(intent, Default::default(), None).await
+    start_once(&Caller::automatic(control, by).await?, key, intent).await
 }

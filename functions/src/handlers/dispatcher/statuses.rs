@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use plangate_base::RunId;
-use plangate_pipeline::{git_host::Push, project::Topic};
+use plangate_pipeline::project::Topic;
 use plangate_run::{
     machine::announce::of_milestone,
     records::{
@@ -15,8 +15,10 @@ use plangate_run::{
 };
 use serde_json::json;
 
-use super::readers;
-use crate::control::Control;
+use crate::{
+    control::Control,
+    fleet::{readers, reconcile},
+};
 
 pub async fn announce(
     control: &'static Control,
@@ -48,14 +50,14 @@ pub async fn announce(
         }
         _ => {}
     }
-    if status.has_ended() && status != Status::RolledBack && !run.intent.only_looks() {
-        next.extend(readers::of(control, &run).await?);
+    if status.has_ended() && !run.intent.only_looks() {
+        if status != Status::RolledBack {
+            next.extend(readers::note_changed_outputs(control, &run).await?);
+        }
+        next.extend(reconcile::after_run(control, &run.pipeline).await?);
     }
-    if status == Status::Succeeded {
-        next.extend(match control.spec(id).await?.next {
-            Some(_) => Some(Work::Continue(id.clone())),
-            None => rest_of_push(&run),
-        });
+    if status == Status::Succeeded && control.spec(id).await?.next.is_some() {
+        next.push(Work::Continue(id.clone()));
     }
     let detail = json!({
         "run": id, "pipeline": run.pipeline, "team": run.team, "command": json!(run.intent)["command"], "starter": run.starter,
@@ -119,29 +121,4 @@ pub async fn follow_approval(control: &Control, notice: &Notice) -> Result<Optio
     } else {
         Ok(None)
     }
-}
-
-/// What the push that started `run` has put off until after it.
-fn rest_of_push(run: &Run) -> Option<Work> {
-    let Cause::Push {
-        repository,
-        commit,
-        branch,
-        later,
-        ..
-    } = run.intent.cause()?
-    else {
-        return None;
-    };
-    let push = Push {
-        repository: repository.clone(),
-        branch: branch.clone()?,
-        commit: commit.clone(),
-        by: run.starter.clone(),
-        paths: None,
-    };
-    (!later.is_empty()).then(|| Work::PushLater {
-        push,
-        provisioners: later.clone(),
-    })
 }

@@ -81,7 +81,13 @@ pub async fn record(
             .and_then(StepSpec::planned)
             .map(|(_, inputs)| inputs.reads()),
         step: key.clone(),
-        intent: &run.intent,
+        run,
+        // An apply does not begin if an output that its plan has read has changed since.
+        outputs_read_at: if planned.facts.has_changes {
+            step.started_at()
+        } else {
+            plan.started_at()
+        },
         undoes: step.undoes,
         facts: &planned.facts,
         job_spec: &job_spec,
@@ -112,7 +118,7 @@ pub async fn record(
             &data_key,
         )
         .await?;
-        provisioner.record(&apply, revision.as_ref());
+        provisioner.record(&apply, revision.as_ref(), control.now());
 
         provisioner.restart_lifetime(
             &run.intent,
@@ -201,7 +207,7 @@ async fn revise(
         complete: apply.complete,
         changed: facts.has_changes,
         destroyed: facts.destroy,
-        remedy: matches!(apply.intent, Intent::RemedyDrift { .. }),
+        remedy: matches!(apply.run.intent, Intent::RemedyDrift { .. }),
         previous: provisioner.live,
         job_spec,
         source,

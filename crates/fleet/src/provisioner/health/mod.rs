@@ -11,9 +11,13 @@ use plangate_run::records::drift::{DriftCheck, DriftStatus};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-pub use self::verdicts::{dependencies, verdicts};
-use super::history::Mark;
+use super::{
+    history::Mark,
+    wanted::{Consent, Wanted},
+};
 use crate::provisioner::Provisioner;
+
+pub use self::verdicts::{dependencies, verdicts};
 
 /// The worst first. A provisioner has the worst that applies to it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
@@ -24,25 +28,29 @@ pub enum HealthStatus {
     Failing,
     RolledBack,
     Drifted,
+    Behind,
     Held,
     Waiting,
+    NotApplied,
     Well,
 }
 
 impl HealthStatus {
-    pub const NOT_WELL: [Self; 7] = [
+    pub const NOT_WELL: [Self; 9] = [
         Self::Stuck,
         Self::HalfApplied,
         Self::Failing,
         Self::RolledBack,
         Self::Drifted,
+        Self::Behind,
         Self::Held,
         Self::Waiting,
+        Self::NotApplied,
     ];
 
-    /// A hold and a wait for approval are what people have chosen.
+    /// The others are what people have chosen, or what every change goes through.
     pub fn is_unwell(self) -> bool {
-        self < Self::Held
+        self < Self::Behind
     }
 }
 
@@ -85,7 +93,9 @@ impl Provisioner {
                 .map(|mark| Health::marked(HealthStatus::Failing, &mark)),
             rolled_back.map(|mark| Health::marked(HealthStatus::RolledBack, mark)),
             self.health_by_drift(),
+            self.behind(),
             self.held(),
+            self.not_applied(),
         ];
         let worst = found.into_iter().flatten().min_by_key(|one| one.status);
         worst.unwrap_or_else(|| Health {
@@ -147,6 +157,31 @@ impl Provisioner {
             since: Some(self.history.drift_since.unwrap_or(check.at)),
             run: check.run,
             reason: Some(reason),
+        })
+    }
+
+    /// One that holds nothing is behind only while a run is owed to it.
+    fn behind(&self) -> Option<Health> {
+        let is_owed =
+            |wanted: &&Wanted| wanted.consent == Consent::Given && wanted.outcome().is_none();
+        let wanted = self
+            .foremost_wanted()
+            .filter(|wanted| self.live.is_some() || is_owed(wanted))?;
+        Some(Health {
+            status: HealthStatus::Behind,
+            since: Some(wanted.since),
+            run: wanted.attempt.as_ref().map(|attempt| attempt.run.clone()),
+            reason: Some(wanted.describe()),
+        })
+    }
+
+    fn not_applied(&self) -> Option<Health> {
+        let emptied = self.history.applied.as_ref();
+        self.live.is_none().then(|| Health {
+            status: HealthStatus::NotApplied,
+            since: emptied.map(|mark| mark.at),
+            run: emptied.map(|mark| mark.run.clone()),
+            reason: self.foremost_wanted().map(Wanted::describe),
         })
     }
 

@@ -260,6 +260,22 @@ impl Stage {
         })
     }
 
+    /// Whether stopping it now would cut short no apply, none of users' steps, and no rollback that needs nobody.
+    pub(crate) fn can_give_way(&self) -> bool {
+        let has_done_nothing = |step: &Step| match step.kind {
+            Kind::Plan | Kind::Policy | Kind::Approval => true,
+            Kind::Apply | Kind::Destroy => {
+                !step.was_recovered() && step.job().is_none_or(Job::is_unclaimed)
+            }
+            Kind::Rollback | Kind::Script | Kind::Deploy | Kind::Infrastructure => false,
+        };
+        self.status == StageStatus::Pending
+            || self.only_waits()
+            || self
+                .current()
+                .is_some_and(|step| !step.on_failure && has_done_nothing(step))
+    }
+
     /// Whether the stage only waits, for its locks or for people, so that another run may take its place.
     pub fn only_waits(&self) -> bool {
         matches!(self.phase(), Phase::Queued | Phase::AwaitingApproval)

@@ -32,6 +32,13 @@ pub(super) fn change(records: &Records, event: &RunEvent, now: Time) -> Change {
                 .first
                 .push(Event::Run(run.id.clone(), RunEvent::Stopping));
         }
+        RunEvent::Superseded(reason) => {
+            run.superseded
+                .get_or_insert_with(|| reason.clone().bounded());
+            change
+                .first
+                .push(Event::Run(run.id.clone(), RunEvent::Stopping));
+        }
         RunEvent::Stopping => {
             let keys = run.active().map(|stage| StageKey {
                 run: run.id.clone(),

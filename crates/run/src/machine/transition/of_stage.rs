@@ -59,6 +59,9 @@ pub(super) fn change(
     if let Some(reason) = &run.stop {
         stage.stop(reason);
     }
+    if let Some(reason) = run.superseded.as_ref().filter(|_| stage.can_give_way()) {
+        stage.stop(reason);
+    }
     change.reply = take(&mut stage, event, situation, spec, limits);
     update_queues(&mut stage, before, records, now, &mut change)?;
     of_slots::update_place(&mut stage, records, &limits.slots, now, &mut change)?;

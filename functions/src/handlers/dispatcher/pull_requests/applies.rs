@@ -12,23 +12,22 @@ use plangate_base::{
     text::{list, suggest},
 };
 use plangate_fleet::{
-    branch::pushes::waits_across,
+    branch::compare::waits_across,
     provisioner::baseline::Standing,
     pull_request::{Followed, MOST_HELD, Thread},
+    reconciler::provisioners_in,
 };
 use plangate_pipeline::{project::Right, survey::Merge, triggers::OnPullRequest};
 use plangate_run::records::intent::{Cause, Intent, Reviews};
-use plangate_spec::{StageSpec, adjust::Options};
+use plangate_spec::adjust::Options;
 
 use super::{look::Look, previews::merge_now, report::preview_view};
 use crate::{
     access::caller::Caller,
     connectors::git_host::Protections,
     control::errors::refusal,
-    handlers::dispatcher::{
-        followers::{Follower, followers},
-        start_as,
-    },
+    fleet::followers::{Follower, followers},
+    runs::start::{start_once, started_once},
 };
 
 pub struct Asked<'a> {
@@ -47,6 +46,24 @@ fn refuse<T>(message: impl Into<String>, hint: impl Into<String>) -> Result<T> {
 /// Returns the answer to the command.
 pub async fn start(look: &Look<'_>, thread: &mut Thread, asked: &Asked<'_>) -> Result<String> {
     let pipelines = allowed_pipelines(look, thread).await?;
+    // An earlier try of the command may have got that far.
+    let mut started = Vec::new();
+    for Follower { entry, .. } in &pipelines {
+        let run = started_once(
+            look.caller.control,
+            &format!("{} {}", asked.once, entry.name),
+        )
+        .await?;
+        started.extend(run.map(|run| {
+            format!(
+                "Run {run} applies it for {}. The comment with the plans follows it.",
+                entry.name
+            )
+        }));
+    }
+    if !started.is_empty() {
+        return Ok(started.join("\n"));
+    }
     let mut previewed = Vec::new();
     for follower in &pipelines {
         previewed.push(previewed_by(look, thread, follower).await?);
@@ -170,8 +187,8 @@ async fn allowed_pipelines(look: &Look<'_>, thread: &Thread) -> Result<Vec<Follo
             "wait for the preview, read it, and ask again",
         );
     }
-    let pipelines = followers(look.caller, &look.branch(), |triggers| {
-        triggers.pull_request == Some(OnPullRequest::Apply)
+    let pipelines = followers(look.caller, &look.branch(), |entry| {
+        entry.triggers.pull_request == Some(OnPullRequest::Apply)
     })
     .await?;
     if pipelines.is_empty() {
@@ -219,9 +236,7 @@ fn is_applied(look: &Look<'_>, follower: &Follower, id: &ProvisionerId) -> bool 
         .filter(|record| record.hold_of(&look.key).is_some());
     held.and_then(|record| record.baseline.as_ref())
         .is_some_and(|baseline| {
-            let mut commits = baseline.commit.iter().chain(baseline.commits.values());
-            baseline.standing == Standing::Applied
-                && commits.any(|commit| *commit == look.request.head)
+            baseline.standing == Standing::Applied && baseline.has_commit(&look.request.head)
         })
 }
 
@@ -329,7 +344,7 @@ fn stages_for(
     let mut stopped = owed - chosen;
     stopped.retain(|id| spec.provisioners.contains_key(id));
     let possible = spec.stages_for(chosen, &stopped);
-    let reached = provisioners_in(follower, &possible);
+    let reached = provisioners_in(&follower.spec, &possible);
     if let Some(blocked) = chosen.difference(&reached).next() {
         let message = format!(
             "`{blocked}` cannot be applied before, or without, {}",
@@ -341,14 +356,6 @@ fn stages_for(
     Ok(spec.stages_for(chosen, &stopped))
 }
 
-fn provisioners_in(follower: &Follower, stages: &BTreeSet<StageId>) -> BTreeSet<ProvisionerId> {
-    let stages = follower
-        .spec
-        .stages()
-        .filter(|stage| stages.contains(&stage.id));
-    stages.flat_map(StageSpec::provisioners).cloned().collect()
-}
-
 async fn start_run(
     look: &Look<'_>,
     thread: &mut Thread,
@@ -358,7 +365,7 @@ async fn start_run(
     reviews: Reviews,
 ) -> Result<String> {
     let (name, commit) = (&follower.entry.name, &look.request.head);
-    let provisioners = provisioners_in(follower, &stages);
+    let provisioners = provisioners_in(&follower.spec, &stages);
     let may_hold = &thread.may_hold | &provisioners;
     if may_hold.len() > MOST_HELD {
         return refuse(
@@ -374,7 +381,7 @@ async fn start_run(
         reviews,
     };
     let intent = Intent::run(name.clone(), Options::default(), Some(cause), Some(stages));
-    let run = start_as(asked.commenter, &format!("{} {name}", asked.once), intent)
+    let run = start_once(asked.commenter, &format!("{} {name}", asked.once), intent)
         .await?
         .id;
     let line = format!(

@@ -34,7 +34,7 @@ pub async fn describe(
 ) -> Result<String> {
     let mut all = Vec::new();
     for (name, entry) in branch.entries().collect::<Vec<_>>() {
-        let standing = sync::registered(caller.control, name).await?;
+        let standing = register::registered(caller.control, name).await?;
         let files = surveyed
             .files
             .iter()

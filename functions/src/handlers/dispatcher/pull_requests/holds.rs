@@ -3,31 +3,39 @@
 use std::cmp::Reverse;
 
 use anyhow::Result;
-use plangate_base::{Code, Failure, ProvisionerId, Span, Time, text::list};
+use plangate_base::{ProvisionerId, Span, Time, text::list};
 use plangate_fleet::{
     provisioner::Provisioner,
     pull_request::{Thread, remember},
 };
-use plangate_pipeline::{git_host::Push, project::Right};
+use plangate_pipeline::{project::Right, triggers::OnPullRequest};
 use plangate_run::records::{
     intent::Intent,
     outbox::{Message, Work},
     status::Status,
 };
-use plangate_store::schema::Key;
 
 use super::look::Look;
-use crate::{access::caller::Caller, control::errors::refusal, handlers::dispatcher::start};
+use crate::{
+    access::caller::Caller,
+    control::{errors::refusal, transaction::Transaction},
+    fleet::followers::followers,
+    handlers::dispatcher::start,
+};
 
 const BY: &str = "plangate:closed";
 
-/// While a pull request may hold anything its host is asked each hour, since a webhook can be lost.
-pub fn next_look(thread: &mut Thread, now: Time) -> Option<Message> {
-    if thread.may_hold.is_empty() || thread.next_look.is_some_and(|due| due > now) {
-        return None;
-    }
-    let due = *thread.next_look.insert(now + Span::minutes(60));
-    Some(Message::new("look", due, Work::Preview(thread.key.clone())))
+/// While a pull request may hold anything it is looked at each hour, to try again a rollback that could not start.
+pub fn next_look(thread: &Thread, now: Time) -> Option<Message> {
+    let look = || {
+        Message::in_next_slot(
+            Span::minutes(60),
+            Span::seconds(0),
+            now,
+            Work::Preview(thread.key.clone()),
+        )
+    };
+    (!thread.may_hold.is_empty()).then(look)
 }
 
 /// What it holds, with the last to be applied first.
@@ -42,20 +50,26 @@ async fn held(look: &Look<'_>, thread: &Thread) -> Result<Vec<Provisioner>> {
     Ok(records)
 }
 
-async fn let_go(look: &Look<'_>, id: &ProvisionerId, end: fn(&mut Provisioner)) -> Result<()> {
-    let change = |record: &mut Provisioner| {
-        if record.hold_of(&look.key).is_some() {
-            end(record);
-        }
+/// `end` ends the hold. Its pipeline is then reconciled.
+async fn let_go(
+    look: &Look<'_>,
+    id: &ProvisionerId,
+    end: impl Fn(&mut Provisioner, &mut Transaction<'_>) -> Result<()>,
+) -> Result<()> {
+    let change = |record: &mut Provisioner, transaction: &mut Transaction<'_>| match record
+        .hold_of(&look.key)
+    {
+        Some(_) => end(record, transaction),
+        None => Ok(()),
     };
     look.caller
         .control
-        .update(Key::provisioner(id), change)
+        .change(Provisioner::new(id.clone()), change)
         .await
         .map(drop)
 }
 
-/// Stops the applies for whose commit `why` gives a reason. One that has changed something goes on until it ends or waits.
+/// Has the applies give way for whose commit `why` gives a reason. One that has begun to apply finishes its stage.
 /// Returns whether any is still under way.
 async fn stop_applies(
     look: &Look<'_>,
@@ -69,26 +83,36 @@ async fn stop_applies(
             continue;
         };
         is_under_way = true;
-        match why(&followed.commit) {
-            Some(why) if run.has_applied(None) => control.give_way(&run, why).await?,
-            Some(why) => {
-                let reason = Failure::new(
-                    Code::Cancelled,
-                    format!("superseded by {why}"),
-                    "the pull request's comment says what stands",
-                );
-                control.cancel(&run.id, &reason).await?;
-            }
-            None => {}
+        if let Some(why) = why(&followed.commit) {
+            control.give_way(&run.id, why).await?;
         }
     }
     Ok(is_under_way)
 }
 
-/// Returns the push that looks again at whatever the holds kept waiting, once they have ended.
-pub async fn settle(look: &Look<'_>, thread: &mut Thread) -> Result<Option<Work>> {
+/// The provisioners' own records say what it holds, whatever its thread has lost.
+async fn find_holds(look: &Look<'_>, thread: &mut Thread) -> Result<()> {
+    for follower in followers(look.caller, &look.branch(), |entry| {
+        entry.triggers.pull_request == Some(OnPullRequest::Apply)
+    })
+    .await?
+    {
+        let held = follower
+            .records
+            .into_values()
+            .filter(|record| record.hold_of(&look.key).is_some());
+        thread.may_hold.extend(held.map(|record| record.id.clone()));
+    }
+    Ok(())
+}
+
+/// Stops the applies that are out of date, and ends or undoes the holds of one that is no longer open.
+pub async fn settle(look: &Look<'_>, thread: &mut Thread) -> Result<()> {
+    if !look.request.open {
+        find_holds(look, thread).await?;
+    }
     if thread.may_hold.is_empty() {
-        return Ok(None);
+        return Ok(());
     }
     let request = &look.request;
     let why = |commit: &str| match request.open {
@@ -97,7 +121,7 @@ pub async fn settle(look: &Look<'_>, thread: &mut Thread) -> Result<Option<Work>
     };
     thread.rollback_refused = None;
     if stop_applies(look, thread, why).await? {
-        return Ok(None);
+        return Ok(());
     }
     let held = held(look, thread).await?;
     if held.is_empty() {
@@ -105,31 +129,30 @@ pub async fn settle(look: &Look<'_>, thread: &mut Thread) -> Result<Option<Work>
     }
     if request.open {
         thread.rollbacks.clear();
-        return Ok(None);
+        return Ok(());
     }
-    let mut branch = None;
+
     for record in &held {
         let base = record.held_by.as_ref().map(|hold| &hold.base);
         // Merged into another branch, its changes are no more in the followed one than if it were closed.
         if request.merged && base == Some(&request.base) {
-            let_go(look, &record.id, |record| record.held_by = None).await?;
+            let_go(look, &record.id, |record, _| {
+                record.held_by = None;
+                Ok(())
+            })
+            .await?;
         } else if record.has_unmerged_changes() {
-            return roll_back(look, thread, &record.id).await.map(|()| None);
+            return roll_back(look, thread, &record.id).await;
         } else {
-            let_go(look, &record.id, Provisioner::forget_pull_request).await?;
+            let_go(look, &record.id, |record, _| {
+                record.forget_pull_request();
+                Ok(())
+            })
+            .await?;
         }
-        branch = base.cloned();
     }
     thread.may_hold.clear();
-    Ok(branch.map(|branch| {
-        Work::Push(Push {
-            repository: look.key.repository.clone(),
-            branch,
-            commit: request.head.clone(),
-            by: look.git_host.account(&request.author),
-            paths: None,
-        })
-    }))
+    Ok(())
 }
 
 /// One at a time. After one that has not succeeded, it is for a person to go on.
@@ -162,6 +185,7 @@ async fn roll_back(look: &Look<'_>, thread: &mut Thread, id: &ProvisionerId) -> 
 
 /// For `plangate unlock`, which takes the same right as `plangate release`. Returns the answer.
 pub async fn unlock(look: &Look<'_>, thread: &mut Thread, commenter: &Caller) -> Result<String> {
+    find_holds(look, thread).await?;
     let held = held(look, thread).await?;
     for record in &held {
         commenter.require(record.team(), Right::Own)?;
@@ -176,8 +200,11 @@ pub async fn unlock(look: &Look<'_>, thread: &mut Thread, commenter: &Caller) ->
         lines.push("Its apply is stopped where it waits. What that is changing at this moment will be held again.".to_owned());
     }
     for record in &held {
-        commenter.audit("release", &record.id, &look.key).await?;
-        let_go(look, &record.id, |record| record.held_by = None).await?;
+        let_go(look, &record.id, |record, transaction| {
+            record.let_pull_request_stand(look.caller.control.now());
+            transaction.audit(&commenter.identity.name, "release", &record.id, &look.key)
+        })
+        .await?;
     }
     lines.push(match held.is_empty() {
         true => "This pull request holds nothing.".to_owned(),

@@ -9,9 +9,11 @@ mod look;
 mod previews;
 mod report;
 
+use std::collections::BTreeSet;
+
 use anyhow::Result;
 use plangate_api::review::comment;
-use plangate_base::RunId;
+use plangate_base::{ProvisionerId, RunId};
 use plangate_fleet::pull_request::{Followed, Thread, remember};
 use plangate_pipeline::git_host::{PullRequestKey, QueuedMerge};
 use plangate_run::records::{
@@ -19,6 +21,7 @@ use plangate_run::records::{
     outbox::{Message, Work},
     status::Status,
 };
+use plangate_spec::StageSpec;
 
 use self::look::{Look, with_thread};
 use super::statuses::first_try;
@@ -26,6 +29,7 @@ use crate::{
     access::caller::Caller,
     connectors::git_host::{GitHost, up_to_date},
     control::Control,
+    fleet::polls,
 };
 
 pub use self::commands::carry_out;
@@ -41,23 +45,28 @@ pub async fn attend(
         let Some(look) = Look::at(&caller, &thread.key).await? else {
             return Ok(Vec::new());
         };
+        let request = &look.request;
+        let has_moved = thread.is_closed == request.open
+            || request.open && !thread.is_at(&request.head, &request.base);
+        thread.is_closed = !request.open;
         let has_held = !thread.may_hold.is_empty();
-        let push = holds::settle(&look, thread).await?;
+        holds::settle(&look, thread).await?;
         if look.request.open {
             previews::automatic(&look, thread).await?;
         }
         let has_news = has_held
+            || !thread.may_hold.is_empty()
             || look.request.open
                 && (!thread.previews.is_empty()
                     || thread.edits.is_some()
                     || thread.comment.is_some());
-        let work = push
-            .into_iter()
-            .chain(has_news.then(|| Work::Report(look.key.clone())));
-        let messages = work.map(|work| Message::new(id, control.now(), work));
-        Ok(messages
-            .chain(holds::next_look(thread, control.now()))
-            .collect())
+        let report = Message::new(id, control.now(), Work::Report(look.key.clone()));
+        let mut messages = Vec::from_iter(has_news.then_some(report));
+        messages.extend(holds::next_look(thread, control.now()));
+        if has_moved {
+            messages.extend(polls::after_webhook(control, &look.key, &request.base).await?);
+        }
+        Ok(messages)
     })
     .await
 }
@@ -91,6 +100,14 @@ pub async fn follow(
     let run = control.run(id).await?.into_inner();
     let intent = first_try(control, &run).await?.intent;
     with_thread(control, key, async |thread| {
+        // Whoever started the run may have failed to note this.
+        if run.intent.is_before_merge() {
+            let spec = control.spec(id).await?;
+            let stages = spec.stages().filter(|stage| stage.skipped.is_none());
+            thread
+                .may_hold
+                .extend(stages.flat_map(StageSpec::provisioners).cloned());
+        }
         let Thread {
             applies,
             merges,
@@ -99,7 +116,10 @@ pub async fn follow(
         } = thread;
         let followed = match intent.cause() {
             Some(Cause::BeforeMerge { commit, .. }) => Some((applies, commit)),
-            Some(Cause::Push { commit, .. }) => Some((merges, commit)),
+            Some(Cause::Push { commit, merged, .. }) => {
+                let merge = merged.as_ref().and_then(|merged| merged.commit.as_ref());
+                Some((merges, merge.unwrap_or(commit)))
+            }
             _ => None,
         };
         match followed {
@@ -127,6 +147,18 @@ pub async fn follow(
             true => Work::Preview(key),
             false => Work::Report(key),
         }])
+    })
+    .await
+}
+
+pub async fn note_held_back(
+    control: &'static Control,
+    key: &PullRequestKey,
+    provisioners: &BTreeSet<ProvisionerId>,
+) -> Result<Vec<Work>> {
+    with_thread(control, key, async |thread| {
+        thread.note_held_back(provisioners);
+        Ok(vec![Work::Report(thread.key.clone())])
     })
     .await
 }

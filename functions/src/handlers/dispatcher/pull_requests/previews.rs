@@ -7,7 +7,10 @@ use plangate_base::{
     Code, Digest, Failure, ProvisionerId, RunId,
     text::{list, suggest},
 };
-use plangate_fleet::pull_request::{Preview, Previews, Thread};
+use plangate_fleet::{
+    provisioner::Provisioner,
+    pull_request::{Preview, Previews, Thread},
+};
 use plangate_pipeline::{
     branch::Branch,
     definition::Definition,
@@ -21,11 +24,9 @@ use super::{edits, look::Look};
 use crate::{
     access::caller::Caller,
     control::errors::refusal,
-    handlers::dispatcher::{
-        followers::{Follower, followers, wanted},
-        start_as,
-    },
+    fleet::followers::{Follower, followers, wanted},
     registry::{pipelines::with_defaults, register::store_for_preview, surveys::Wanted},
+    runs::start::start_once,
 };
 
 /// What a runner and the host say of one commit, for these pipelines.
@@ -58,8 +59,8 @@ impl Touched {
 
 /// The pipelines that preview the pull request. A survey may run a fork's own commands, and only they can allow that.
 async fn previewing(look: &Look<'_>) -> Result<Vec<Follower>> {
-    let mut all = followers(look.caller, &look.branch(), |triggers| {
-        triggers.pull_request.is_some()
+    let mut all = followers(look.caller, &look.branch(), |entry| {
+        entry.triggers.pull_request.is_some()
     })
     .await?;
     all.retain(|follower| follower.entry.triggers.forks || !look.request.fork);
@@ -360,6 +361,24 @@ impl<'a> Inspection<'a> {
             Merge::Behind(base) => Some(base),
             Merge::UpToDate | Merge::Unknown => None,
         };
+        let control = self.look.caller.control;
+        let note = |record: &mut Provisioner| {
+            if record.owner.is_some() {
+                record.note_preview(&self.look.key);
+            }
+        };
+        let records = follower
+            .records
+            .iter()
+            .filter(|(id, _)| provisioners.contains(*id));
+        control
+            .change_provisioners(
+                records
+                    .map(|(id, record)| (id.clone(), record.clone()))
+                    .collect(),
+                &note,
+            )
+            .await?;
         let cause = Cause::PullRequest {
             pull_request: self.look.key.clone(),
             base: request.base.clone(),
@@ -380,7 +399,7 @@ impl<'a> Inspection<'a> {
         let intent = Intent::run(follower.entry.name.clone(), options, Some(cause), None)
             .of_definition(definition, tree);
         let once = format!("{once} {}", serde_json::to_string(&intent)?);
-        Ok(refusal(start_as(starter, &once, intent).await)?.map(|run| Some(run.id)))
+        Ok(refusal(start_once(starter, &once, intent).await)?.map(|run| Some(run.id)))
     }
 }
 

@@ -7,8 +7,11 @@ use plangate_api::{
     RunView,
     review::comment::{Comment, CommitState, Occasion, PreviewView, ProgressView},
 };
-use plangate_base::{PipelineName, ProvisionerId, RunId, text::list};
-use plangate_fleet::pull_request::{Preview, Previews, Thread};
+use plangate_base::{PipelineName, ProvisionerId, RunId, Time, text::list};
+use plangate_fleet::{
+    provisioner::Provisioner,
+    pull_request::{Preview, Previews, Thread},
+};
 use plangate_pipeline::survey::Merge;
 
 use crate::{
@@ -101,15 +104,42 @@ async fn notes(
         )),
         _ => None,
     });
-    let mut ids: BTreeSet<ProvisionerId> = thread.may_hold.clone();
-    ids.extend(
-        runs()
-            .flat_map(|run| &run.plans)
-            .filter(|plan| plan.downstream_of.is_none())
-            .map(|plan| plan.provisioner.clone()),
-    );
+    // When the last plan of each was begun.
+    let mut planned = BTreeMap::<ProvisionerId, Time>::new();
+    for run in runs() {
+        let own = run.plans.iter().filter(|plan| plan.downstream_of.is_none());
+        planned.extend(own.map(|plan| (plan.provisioner.clone(), run.line.created_at)));
+    }
+    let ids: BTreeSet<ProvisionerId> = thread
+        .may_hold
+        .iter()
+        .chain(planned.keys())
+        .cloned()
+        .collect();
+    let records = control.provisioners(Vec::from_iter(ids)).await?;
+    let is_outdated = |record: &&Provisioner| {
+        let is_own_doing = record.hold_of(&thread.key).is_some() || !thread.merges.is_empty();
+        !thread.is_closed
+            && !is_own_doing
+            && planned
+                .get(&record.id)
+                .is_some_and(|at| record.changed_at > Some(*at))
+    };
+    let outdated: Vec<&ProvisionerId> = records
+        .iter()
+        .filter(is_outdated)
+        .map(|record| &record.id)
+        .take(50)
+        .collect();
+    notes.extend((!outdated.is_empty()).then(|| {
+        format!("! These plans are out of date, since a run has changed {}. Comment `plangate plan` for new ones.", list(outdated))
+    }));
+    let held_back = control
+        .provisioners(Vec::from_iter(thread.held_back.clone()))
+        .await?;
+    notes.extend(thread.held_back_notes(&held_back));
     let mut by_holder = BTreeMap::<String, Vec<ProvisionerId>>::new();
-    for record in control.provisioners(Vec::from_iter(ids)).await? {
+    for record in records {
         let holder = match &record.held_by {
             Some(_) if record.hold_of(&thread.key).is_some() => {
                 "Held by this pull request, until it is merged, or closed and rolled back"
@@ -149,7 +179,12 @@ pub async fn post(control: &'static Control, thread: &mut Thread) -> Result<()> 
     let has_previews = previews
         .iter()
         .any(|preview| !preview.runs.is_empty() || preview.failure.is_some());
-    if thread.comment.is_some() || has_previews || !edits.is_empty() || !progress.is_empty() {
+    if thread.comment.is_some()
+        || has_previews
+        || !edits.is_empty()
+        || !progress.is_empty()
+        || !thread.held_back.is_empty()
+    {
         let notes = notes(control, thread, &previews).await?;
         let comment = Comment {
             head: &thread.head,

@@ -4,15 +4,15 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use plangate_base::ProvisionerId;
-use plangate_fleet::{provisioner::Provisioner, registry::registration::Registration};
-use plangate_pipeline::{branch::Branch, definition::Definition, triggers::Triggers};
+use plangate_fleet::registry::registration::Registration;
+use plangate_pipeline::{branch::Branch, definition::Definition};
 use plangate_spec::{RunSpec, survey::PipelineFile};
 use plangate_store::schema::Collection;
 
 use crate::{
     access::caller::Caller,
     control::errors::refusal,
-    fleet::sync,
+    provisioners::records::StoredProvisioners,
     registry::{pipelines::with_defaults, register, surveys::Wanted},
 };
 
@@ -21,7 +21,7 @@ pub struct Follower {
     pub entry: Registration,
     pub definition: Definition,
     pub spec: RunSpec,
-    pub records: BTreeMap<ProvisionerId, Provisioner>,
+    pub records: StoredProvisioners,
 }
 
 impl Follower {
@@ -56,7 +56,7 @@ impl Follower {
 pub async fn followers(
     caller: &Caller,
     branch: &Branch<'_>,
-    wanted: fn(&Triggers) -> bool,
+    is_wanted: fn(&Registration) -> bool,
 ) -> Result<Vec<Follower>> {
     let control = caller.control;
     // The index of those with triggers can lag a pipeline that has just been read from git.
@@ -76,7 +76,7 @@ pub async fn followers(
                 .is_none_or(|origin| origin.repository != *name)
         });
         entries.extend(
-            sync::registered(control, name)
+            register::registered(control, name)
                 .await?
                 .into_values()
                 .map(|entry| (entry.name.clone(), entry)),
@@ -84,13 +84,14 @@ pub async fn followers(
     }
     let is_granted = |entry: &Registration| {
         let connector = &branch.repository.connector;
-        branch
-            .project
-            .granted_connector(entry.team.as_deref(), connector)
-            .is_ok()
+        !branch.repository.has_host()
+            || branch
+                .project
+                .granted_connector(entry.team.as_deref(), connector)
+                .is_ok()
     };
     let entries: Vec<Registration> = (entries.into_values())
-        .filter(|entry| wanted(&entry.triggers) && is_granted(entry))
+        .filter(|entry| is_wanted(entry) && is_granted(entry))
         .collect();
     let definitions = register::definitions(control, &entries).await?;
     let mut found = Vec::new();
@@ -117,10 +118,10 @@ pub async fn followers(
     let ids = found
         .iter()
         .flat_map(|follower| follower.spec.provisioners.keys().cloned());
-    let mut records = control.provisioners(ids.collect()).await?.into_iter();
+    let records = control.stored_provisioners(ids.collect()).await?;
     for follower in &mut found {
-        let own = records.by_ref().take(follower.spec.provisioners.len());
-        follower.records = own.map(|record| (record.id.clone(), record)).collect();
+        let ids = follower.spec.provisioners.keys();
+        follower.records = ids.map(|id| (id.clone(), records[id].clone())).collect();
     }
     Ok(found)
 }
