@@ -12,7 +12,7 @@ use plangate_spec::{
 };
 use serde_json::{Value, json};
 
-use super::{approvals::check_gate, federation, files, links, scope::Scope, source};
+use super::{approvals::check_gate, extends, federation, files, links, scope::Scope, source};
 use crate::{
     definition::join,
     project::Selector,
@@ -84,41 +84,24 @@ impl<'a> Layers<'a> {
     }
 
     /// `layers`, then the provisioner `next` and all that it extends.
-    fn extended<'n>(
+    fn extended(
         mut layers: Vec<(Place, &'a Provisioner)>,
-        mut next: Option<&'n str>,
+        next: Option<&str>,
         pipeline: &'a Pipeline,
         scope: &Scope<'_>,
-    ) -> Vec<(Place, &'a Provisioner)>
-    where
-        'a: 'n,
-    {
-        while let Some(name) = next {
-            let place = Place::default().at("provisioners").at(name);
-            let from = layers
-                .last()
-                .map(|(place, _)| place.at("extends"))
-                .unwrap_or_default();
-            let Some(keys) = pipeline.provisioners.get(name) else {
-                let hint = scope.suggest_provisioner(name, pipeline.provisioners.keys());
-                scope.fault(
-                    &from,
-                    format!("there is no provisioner `{name}` to extend"),
-                    hint,
-                );
-                break;
-            };
-            if layers.iter().any(|(seen, _)| *seen == place) {
-                scope.fault(
-                    &from,
-                    format!("`{name}` extends itself"),
-                    "remove one `extends` of the cycle",
-                );
-                break;
-            }
-            layers.push((place, keys));
-            next = keys.extends.as_deref();
-        }
+    ) -> Vec<(Place, &'a Provisioner)> {
+        let from = layers
+            .last()
+            .map(|(place, _)| place.at("extends"))
+            .unwrap_or_default();
+        let chain = next
+            .map(|name| extends::chain(name, from, scope))
+            .unwrap_or_default();
+        layers.extend(
+            chain
+                .iter()
+                .map(|name| (extends::place_of(name), &pipeline.provisioners[name])),
+        );
         layers
     }
 
@@ -162,7 +145,7 @@ impl<'a> Layers<'a> {
     fn get<T>(&self, key: &str, field: fn(&Provisioner) -> &Option<T>) -> Option<(Place, &'a T)> {
         self.all
             .iter()
-            .find_map(|(place, keys)| Some((place.at(key), field(keys).as_ref()?)))
+            .find_map(|(place, keys)| field(keys).as_ref().map(|value| (place.at(key), value)))
     }
 
     /// `credentials`, then `selectors`, each with the place that names it.

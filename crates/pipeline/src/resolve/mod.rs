@@ -5,6 +5,7 @@ mod actions;
 mod approvals;
 mod declared;
 mod dependencies;
+mod extends;
 mod federation;
 mod files;
 mod layers;
@@ -27,7 +28,6 @@ use plangate_base::{Code, Digest, Failure, ProvisionerId, RunId, StageId, Time};
 use plangate_spec::{Inputs, MOST_STAGES, ProvisionerSettings, RunSpec, Shape, Source};
 use serde_json::Value;
 
-pub(crate) use self::layers::is_reserved_env;
 use self::{declared::Declared, scope::Scope};
 use crate::{
     definition::Definition,
@@ -37,6 +37,8 @@ use crate::{
     triggers::Triggers,
     yaml::{self, Place, Problem},
 };
+
+pub(crate) use self::layers::is_reserved_env;
 
 /// In an [`outline`], it stands for what differs from run to run.
 pub const ANY: &str = "*";

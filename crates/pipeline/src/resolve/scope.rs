@@ -11,7 +11,7 @@ use plangate_base::{ProvisionerId, StageId, arn::Arn, text::suggest};
 use plangate_expression::{Expression, Names, Syntax, as_text};
 use serde_json::Value;
 
-use super::{Files, Start, target::Target};
+use super::{Files, Start, extends::Chains, target::Target};
 use crate::{
     project::Project,
     survey::Found,
@@ -48,6 +48,7 @@ pub struct Scope<'a> {
     pub files: Files<'a>,
     /// Set while the keys of a provisioner that `discover` has found are read.
     pub found: RefCell<Option<Found>>,
+    pub(super) chains: RefCell<Chains>,
     pub numbers: yaml::Numbers,
     pub variables: BTreeMap<String, Binding>,
     pub stage: Option<StageId>,
@@ -84,6 +85,7 @@ impl<'a> Scope<'a> {
             depth: Cell::new(0),
             files,
             found: RefCell::default(),
+            chains: RefCell::default(),
             variables: BTreeMap::new(),
             stage: None,
             faults: RefCell::default(),
