@@ -23,7 +23,7 @@ use super::{
     api::{Api, Listing, MOST_ITEMS, escaped},
     host::{
         self, BranchHead, Comment, CommitStatus, Found, Host, ListedPullRequest, Objection,
-        Protections, PullRequest, first_objection,
+        Protections, PullRequest, first_objection, is_apply_status,
     },
     webhook::{self, WebhookRequest},
 };
@@ -211,6 +211,7 @@ struct Restriction {
 
 #[derive(Deserialize)]
 struct Build {
+    name: Option<String>,
     state: String,
 }
 
@@ -562,11 +563,14 @@ impl Host for Bitbucket {
         let restrictions =
             list::<Restriction>(api, format!("{}/branch-restrictions?pagelen=100", api.url))
                 .await?;
-        let builds = list::<Build>(
+        let mut builds = list::<Build>(
             api,
             format!("{}/commit/{}/statuses?pagelen=100", api.url, request.head),
         )
         .await?;
+        builds
+            .items
+            .retain(|build| !build.name.as_deref().is_some_and(is_apply_status));
         let pull = pull(api, request.number).await?;
         let mut of_base = restrictions
             .items

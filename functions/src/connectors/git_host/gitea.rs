@@ -15,7 +15,7 @@ use super::{
     github::{GitHub, files_at, read_event},
     host::{
         Approval, BranchHead, Comment, CommitStatus, Host, ListedPullRequest, Objection,
-        Protections, PullRequest, first_objection,
+        Protections, PullRequest, first_objection, is_apply_status,
     },
     webhook::WebhookRequest,
 };
@@ -100,6 +100,7 @@ struct Status {
 
 /// The first of the `required` patterns that no status fits, or whose statuses have not all passed.
 fn unmet_check(mut statuses: Vec<Status>, required: Vec<String>) -> Option<String> {
+    statuses.retain(|status| !is_apply_status(&status.context));
     statuses.sort_by_key(|status| status.id);
     let latest: BTreeMap<String, String> = statuses
         .into_iter()

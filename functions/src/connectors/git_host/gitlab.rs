@@ -20,7 +20,7 @@ use super::{
     api::{Api, escaped},
     host::{
         self, BranchHead, Comment, CommitStatus, Host, ListedPullRequest, Objection, Protections,
-        PullRequest, first_objection,
+        PullRequest, first_objection, is_apply_status,
     },
     webhook::{self, WebhookRequest},
 };
@@ -236,6 +236,30 @@ async fn ci_pipeline(api: &Api, status: &CommitStatus<'_>) -> Result<Option<Pipe
         .into_iter()
         .filter(|pipeline| pipeline.source.as_deref() != Some("external"))
         .max_by_key(|pipeline| pipeline.id))
+}
+
+/// A failed status of ours fails the pipeline that it is in. Posts such as skipped, and returns whether there were any.
+async fn withdraw_failed_applies(api: &Api, request: &MergeRequest) -> Result<bool> {
+    #[derive(Deserialize)]
+    struct Status {
+        name: String,
+        status: String,
+    }
+    let Some(pipeline) = &request.head_pipeline else {
+        return Ok(false);
+    };
+    let path = format!("/repository/commits/{}/statuses?per_page=100", pipeline.sha);
+    let mut failed = api.list::<Status>(&path).await?.items;
+    failed.retain(|one| one.status == "failed" && is_apply_status(&one.name));
+    for Status { name, .. } in &failed {
+        let body = json!({
+            "state": "skipped", "context": name, "description": "It failed, and has been asked for again",
+            "pipeline_id": pipeline.id, "ref": pipeline.r#ref,
+        });
+        api.write::<IgnoredAny>(Method::POST, &format!("/statuses/{}", pipeline.sha), &body)
+            .await?;
+    }
+    Ok(!failed.is_empty())
 }
 
 /// Whether the project has CI, and lets nothing be merged until a pipeline has succeeded.
@@ -454,6 +478,9 @@ impl Host for GitLab {
         Ok(match now.detailed_merge_status.as_deref() {
             _ if now.sha.as_ref() != Some(&request.head) => Protections::Undecided,
             Some("mergeable") => Protections::Passed,
+            Some("ci_must_pass") if withdraw_failed_applies(api, &now).await? => {
+                Protections::Undecided
+            }
             Some("unchecked" | "checking" | "preparing" | "approvals_syncing") => {
                 Protections::Undecided
             }

@@ -117,6 +117,11 @@ pub struct CommitStatus<'a> {
     pub url: Option<String>,
 }
 
+/// Whether it is the name of the status of an apply. One that has failed must not keep the next from starting.
+pub fn is_apply_status(name: &str) -> bool {
+    name.starts_with("plangate/") && name.ends_with("/apply") && name.matches('/').count() == 2
+}
+
 impl CommitStatus<'_> {
     /// GitHub takes no more than this, and no character of four bytes.
     pub fn short_description(&self) -> String {
