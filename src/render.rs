@@ -366,6 +366,12 @@ pub fn run(run: &RunView) -> String {
         );
         lines.extend(
             approval
+                .holds
+                .iter()
+                .map(|hold| format!("  {hold}. Its apply waits for a release.")),
+        );
+        lines.extend(
+            approval
                 .waiting
                 .then(|| format!("  waiting until {}", or_blank(&approval.expires_at))),
         );

@@ -58,7 +58,7 @@ export function rollBack(id, revisions) {
 /** @param {string} id */
 export function hold(id) {
   const fields = [textField("Comment", "Whoever is refused a change is shown it.", null)];
-  ask({ title: `Hold ${id}`, says: "No run may change it until it is released. Previews and drift checks go on.", confirm: "Put on hold", fields }, async (values) => {
+  ask({ title: `Hold ${id}`, says: "No run may change it until it is released, but for its owners’ rollbacks and remedies of drift. Previews and drift checks go on.", confirm: "Put on hold", fields }, async (values) => {
     await call(`/provisioners/${id}/hold`, { method: "PUT", body: { comment: values.Comment ?? "" } });
     refreshNow();
   });
@@ -66,7 +66,7 @@ export function hold(id) {
 
 /** @param {string} id */
 export function release(id) {
-  const says = "It ends any hold, also a pull request’s, and lets pushes change again what was rolled back.";
+  const says = "It ends a person’s hold. With none, it ends a pull request’s, and lets go live what was rolled back or has been tried.";
   ask({ title: `Release ${id}`, says, confirm: "Release it" }, async () => {
     await call(`/provisioners/${id}/hold`, { method: "DELETE" });
     refreshNow();

@@ -8,7 +8,7 @@ import { age, badge, card, commitOf, inWords, provisionerLink, quiet, runLink, t
 import { counts } from "./plan.js";
 import { runTable } from "./runs.js";
 
-const HEALTHS = ["stuck", "half_applied", "failing", "rolled_back", "drifted", "held", "waiting", "well"];
+const HEALTHS = ["stuck", "half_applied", "failing", "rolled_back", "drifted", "behind", "held", "waiting", "not_applied", "well"];
 /** How far the graph follows dependencies that are not on the page. */
 const MOST_HOPS = 4;
 

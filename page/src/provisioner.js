@@ -13,7 +13,7 @@ const MOST_REVISIONS = 200;
 /** @param {ProvisionerDetail} detail @param {() => Revision[]} revisions */
 function actionsFor(detail, revisions) {
   const { id, pipeline, revision, may_start, may_hold, health } = detail;
-  const isHeld = detail.hold || detail.held_by || detail.held_against_pushes || health.status === "rolled_back";
+  const isHeld = detail.hold || detail.held_by || detail.held_against_pushes || health.status === "rolled_back" || detail.behind?.reason.includes("plangate release");
   return [
     may_start && pipeline && actionButton("Start a run", () => startPipeline(pipeline, id, false)),
     may_start && pipeline && actionButton("Preview", () => startPipeline(pipeline, id, true)),
@@ -52,6 +52,8 @@ function overview(detail) {
     ["Lock", lock ? entry(lock.holder, "under way for") : quiet("free")],
     ["Queue", lock && lock.queue.length > 0 && lock.queue.map((one) => entry(one, "waiting for"))],
     ["Hold", detail.hold && [who(detail.hold.by), ", ", moment(detail.hold.at), `: ${detail.hold.comment}`]],
+    ["Freeze", detail.frozen?.reason],
+    ["Behind", detail.behind?.reason],
     ["Expires", detail.expires_at && moment(detail.expires_at)],
     ["Pull request", held_by && `${held_by.number} of ${held_by.repository} has been applied, and holds it`],
     ["Pushes", detail.held_against_pushes && "leave it alone until its source changes or it is released"],

@@ -186,7 +186,19 @@ pub async fn decide(session: &Session, options: Decide, verdict: &str) -> Result
         _ => "Rejected",
     };
     session.terminal.print(&run, |run| {
-        format!("{done}; `plangate wait {}` follows the run", run.line.id)
+        let holds = run
+            .approvals
+            .iter()
+            .flat_map(|approval| &approval.holds)
+            .filter(|_| verdict == "approve");
+        let waits: String = holds
+            .map(|hold| format!("\n{hold}. Its apply waits for a release."))
+            .collect();
+        format!(
+            "{done}; `plangate wait {}` follows the run{}",
+            run.line.id,
+            visible(&waits)
+        )
     })
 }
 

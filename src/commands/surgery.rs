@@ -1,8 +1,8 @@
 //! `import`, `state rm`, `state mv`, `hold` and `release`, and the reading of a state from any backend.
 
 use anyhow::Result;
-use plangate_api::{HoldRequest, Link, ProvisionerView, SurgeryRequest};
-use plangate_base::{Code, Failure, ProvisionerId, RunId};
+use plangate_api::{HoldRequest, Link, ProvisionerView, ReleaseView, SurgeryRequest};
+use plangate_base::{Code, Failure, ProvisionerId, RunId, visible::visible};
 use plangate_plan::state::StateFile;
 use plangate_run::records::status::Status;
 use plangate_spec::surgery::Surgery;
@@ -121,16 +121,25 @@ pub async fn hold(session: &Session, id: &ProvisionerId, comment: String) -> Res
         )
         .await?;
     session.terminal.print(&view, |_| {
-        format!("No run can change {id} until `plangate release {id}`.")
+        format!("No run can change {id} until `plangate release {id}`, but for its owners' `rollback` and `drift revert`.")
     })
 }
 
 pub async fn release(session: &Session, id: &ProvisionerId) -> Result<Exit> {
-    let view: ProvisionerView = session
+    let view: ReleaseView = session
         .client
         .send(Method::DELETE, &format!("/provisioners/{id}/hold"), &())
         .await?;
-    session
-        .terminal
-        .print(&view, |_| format!("Runs and pushes can change {id} again."))
+    session.terminal.print(&view, |view| {
+        let ended = view.released.iter().map(|what| format!("Ended {what}"));
+        let mut lines: Vec<String> = ended.collect();
+        lines.push(match view.left.is_empty() {
+            true => format!("Runs and pushes can change {id}, and what has waited goes on."),
+            false => format!(
+                "Another `plangate release {id}` would end {}",
+                view.left.join(", and ")
+            ),
+        });
+        visible(&lines.join("\n"))
+    })
 }

@@ -44,6 +44,9 @@ pub struct ApprovalView {
     /// Only from `GET /runs/{run}` and `GET /approvals`, and while it waits.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub refusals: Option<Refusals>,
+    /// The holds that its applies would wait for, in words. Only from `GET /runs/{run}` and from a decision.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub holds: Vec<String>,
 }
 
 /// Why the caller's decision would be refused. Null if it would be taken.
@@ -98,6 +101,7 @@ impl ApprovalView {
             decisions: approval.decisions.clone(),
             decided_before: approval.decided_before.clone(),
             refusals: None,
+            holds: Vec::new(),
         })
     }
 

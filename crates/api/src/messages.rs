@@ -182,6 +182,16 @@ pub struct ProvisionerView {
 }
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct ReleaseView {
+    /// What has ended, in words.
+    pub released: Vec<String>,
+    /// What another release would end.
+    pub left: Vec<String>,
+    #[serde(flatten)]
+    pub view: ProvisionerView,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct FreezeView {
     pub until: Time,
     pub reason: String,

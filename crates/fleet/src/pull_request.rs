@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use plangate_base::{Failure, PipelineName, ProvisionerId, RunId, Time, text::list};
 use plangate_pipeline::{git_host::PullRequestKey, survey::Merge};
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 
 use crate::provisioner::{Provisioner, wanted::Wanted};
 
@@ -14,6 +15,8 @@ const MOST_REMEMBERED: usize = 10;
 pub const MOST_HELD: usize = 1000;
 /// Of the provisioners that its comment says have held its merge back.
 const MOST_HELD_BACK: usize = 50;
+/// Of its item in the table.
+const ITEM_BYTES: usize = 64 << 10;
 
 pub type Previews = BTreeMap<PipelineName, Preview>;
 
@@ -59,6 +62,9 @@ pub struct Thread {
     pub held_back: BTreeSet<ProvisionerId>,
     #[serde(default)]
     pub is_closed: bool,
+    /// All but its key and its nonce is in the bucket, since an item has no room for it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_in_bucket: bool,
     /// The messages of the last commands that were carried out.
     #[serde(default)]
     pub answered: Vec<String>,
@@ -117,8 +123,17 @@ impl Thread {
             may_hold: BTreeSet::new(),
             held_back: BTreeSet::new(),
             is_closed: false,
+            is_in_bucket: false,
             answered: Vec::new(),
         }
+    }
+
+    /// What the table is to have in its place, if it is too large. It grows with the pipelines that preview it.
+    pub fn stub(&self) -> Option<Self> {
+        (json!(self).to_string().len() > ITEM_BYTES).then(|| Self {
+            is_in_bucket: true,
+            ..Self::new(self.key.clone(), self.nonce.clone(), self.touched_at)
+        })
     }
 
     /// Whether its previews are of this commit, for this branch. Format 1 does not name the branch.

@@ -27,6 +27,9 @@ pub struct PlanJobSpec {
     pub inputs: Inputs,
     pub tools: Tools,
     pub destroy: bool,
+    /// For a rollback: the revision that it goes back to.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub restores: Option<u32>,
     /// Set when the source is a revision's.
     pub since: Option<Since>,
     pub commit: Option<String>,
@@ -124,6 +127,7 @@ impl PlanJobSpec {
             tool_levels: ToolLevels::default(),
             has_downstream: false,
             recheck: None,
+            restores: None,
             earlier_states: Vec::new(),
             earlier_secrets: Sensitive::default(),
         }

@@ -180,3 +180,8 @@ fn plain(name: &str) -> String {
 pub fn step_record(run: &RunId, digest: &Digest) -> String {
     format!("records/{run}/{}.json", digest.hex())
 }
+
+/// The record of a pull request that is too large for the table. No run has this name.
+pub fn pull_request_record(nonce: &str) -> String {
+    format!("records/pull-requests/{nonce}.json")
+}

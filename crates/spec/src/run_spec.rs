@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use plangate_base::{
-    Digest, PipelineName, ProvisionerId, RunId, Span, StageId, StepId, StepKey, Workspace,
+    Digest, PipelineName, ProvisionerId, RunId, Span, StageId, StepId, StepKey, Time, Workspace,
 };
 use plangate_expression::{ALL_OUTPUTS, Expression, Producer};
 use plangate_plan::gate::Gate;
@@ -59,6 +59,9 @@ pub struct RunSpec {
     /// The pull request that it applies or rolls back, and whose holds it may therefore pass.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pull_request: Option<String>,
+    /// For a person's rollback or remedy of drift under a hold: when that hold was placed. It passes the hold, and the queue.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub under_hold: Option<Time>,
     /// The readers of its outputs that it has no room to plan.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub readers_left_out: Vec<ProvisionerId>,
@@ -117,6 +120,7 @@ impl RunSpec {
             scripts_not_run: Vec::new(),
             overrides: BTreeSet::new(),
             pull_request: None,
+            under_hold: None,
             readers_left_out: Vec::new(),
             notify: Vec::new(),
             derived: BTreeMap::new(),

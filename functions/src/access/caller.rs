@@ -9,7 +9,7 @@ use plangate_pipeline::{
     project::{Identity, Project, Right},
     resolve::Start,
 };
-use plangate_run::records::run::Run;
+use plangate_run::records::{audit::AuditEntry, run::Run};
 use plangate_store::schema::Key;
 use serde_json::Value;
 
@@ -108,6 +108,21 @@ impl Caller {
                 self.identity.name
             );
         }
+    }
+
+    pub fn audit_entry(
+        &self,
+        action: &str,
+        subject: impl ToString,
+        detail: impl ToString,
+    ) -> AuditEntry {
+        AuditEntry::new(
+            self.control.now(),
+            &self.identity.name,
+            action,
+            subject,
+            detail,
+        )
     }
 
     pub async fn audit(

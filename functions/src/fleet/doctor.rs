@@ -28,7 +28,7 @@ use crate::{
     access::{caller::Caller, credentials::MOST_PROBES},
     control::{Control, errors::refusal, http},
     provisioners::outputs::AT_ONCE,
-    registry::{pipelines, register},
+    registry::{definitions::definition, pipelines},
 };
 
 /// More would not fit in the API's 30 seconds.
@@ -310,7 +310,7 @@ async fn roles(caller: &Caller) -> Result<(bool, String)> {
         // One that needs variables cannot say which roles it would use.
         let Ok(spec) = refusal(pipelines::with_defaults(
             caller,
-            register::definition(control, &entry).await?,
+            definition(control, &entry).await?,
         ))?
         else {
             continue;

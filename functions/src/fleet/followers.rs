@@ -13,7 +13,7 @@ use crate::{
     access::caller::Caller,
     control::errors::refusal,
     provisioners::records::StoredProvisioners,
-    registry::{pipelines::with_defaults, register, surveys::Wanted},
+    registry::{definitions::definitions, pipelines::with_defaults, register, surveys::Wanted},
 };
 
 /// A pipeline that reads a branch.
@@ -93,7 +93,7 @@ pub async fn followers(
     let entries: Vec<Registration> = (entries.into_values())
         .filter(|entry| is_wanted(entry) && is_granted(entry))
         .collect();
-    let definitions = register::definitions(control, &entries).await?;
+    let definitions = definitions(control, &entries).await?;
     let mut found = Vec::new();
     for (entry, definition) in entries.into_iter().zip(definitions) {
         let spec = match refusal(with_defaults(caller, definition.clone()))? {

@@ -18,9 +18,12 @@ use plangate_spec::{
     report::{Artefact, PlanFacts},
     surgery::IdentifierChange,
 };
-use plangate_store::schema::{Collection, Record};
+use plangate_store::schema::{Collection, Key, Record};
 
-use crate::{control::Control, runs::stages::Loaded};
+use crate::{
+    control::{Control, errors::refusal, transaction::Transaction},
+    runs::stages::Loaded,
+};
 
 fn parts(change: &IdentifierChange) -> (&ProvisionerId, Option<&ProvisionerId>) {
     match change {
@@ -129,43 +132,18 @@ pub async fn write(
     step: &StepKey,
     change: &IdentifierChange,
 ) -> Result<StateResult> {
-    let (plan, planned) = authorize(&loaded.stage.steps, &loaded.spec, &step.step)?;
+    let (plan, _) = authorize(&loaded.stage.steps, &loaded.spec, &step.step)?;
     let (from, to) = parts(change);
     let old = control.provisioner(from).await?;
     let revisions: Vec<Revision> = control.records.all(Collection::revisions(from)).await?;
     if !old.has_recorded(step) {
-        for id in [from].into_iter().chain(to) {
-            control.check_state_change(loaded, step, plan, id).await?;
-        }
-        let bytes = state_of(control, &old).await?;
-        if digest(&old, &bytes) != planned.digest {
-            return Err(Failure::new(
-                Code::StalePlan,
-                "the state has changed since it was shown, so nothing was done",
-                "`plangate retry` shows it again",
-            )
-            .into());
-        }
+        let checked = refusal(check(control, loaded, step, change, &old).await)?;
         if let Some(to) = to {
-            if let Some(Home {
-                workspace,
-                managed: true,
-            }) = &old.home
-            {
-                control
-                    .objects
-                    .put(&layout::state(to, workspace), bytes)
-                    .await?;
-            }
-            for revision in &revisions {
-                let copy = Revision {
-                    provisioner: to.clone(),
-                    ..revision.clone()
-                };
-                control
-                    .write(|transaction| transaction.overwrite(&copy))
-                    .await?;
-            }
+            drop_copy(control, to).await?;
+        }
+        let bytes = checked?;
+        if let Some(to) = to {
+            copy(control, &old, bytes, &revisions, to).await?;
         }
         commit(
             control,
@@ -176,13 +154,99 @@ pub async fn write(
         )
         .await?;
     }
+    erase_state(control, from).await?;
+    Ok(StateResult::default())
+}
+
+/// Returns the state, if the change may still be made.
+async fn check(
+    control: &Control,
+    loaded: &Loaded,
+    step: &StepKey,
+    change: &IdentifierChange,
+    old: &Provisioner,
+) -> Result<Vec<u8>> {
+    let (plan, planned) = authorize(&loaded.stage.steps, &loaded.spec, &step.step)?;
+    let (from, to) = parts(change);
+    for id in [from].into_iter().chain(to) {
+        control.check_state_change(loaded, step, plan, id).await?;
+    }
+    let bytes = state_of(control, old).await?;
+    if digest(old, &bytes) != planned.digest {
+        return Err(Failure::new(
+            Code::StalePlan,
+            "the state has changed since it was shown, so nothing was done",
+            "`plangate retry` shows it again",
+        )
+        .into());
+    }
+    Ok(bytes)
+}
+
+/// The new name's record says first that it has a copy, so that nothing is ever planned against that.
+async fn copy(
+    control: &Control,
+    old: &Provisioner,
+    state: Vec<u8>,
+    revisions: &[Revision],
+    to: &ProvisionerId,
+) -> Result<()> {
+    let receive = |record: &mut Provisioner, _: &mut Transaction<'_>| {
+        record.check_vacant()?;
+        record.receiving = Some(old.id.clone());
+        record.is_gone |= record.owner.is_none();
+        Ok(())
+    };
+    control
+        .change(Provisioner::new(to.clone()), receive)
+        .await?;
+    if let Some(Home {
+        workspace,
+        managed: true,
+    }) = &old.home
+    {
+        control
+            .objects
+            .put(&layout::state(to, workspace), state)
+            .await?;
+    }
     for revision in revisions {
+        let copy = Revision {
+            provisioner: to.clone(),
+            ..revision.clone()
+        };
+        control
+            .write(|transaction| transaction.overwrite(&copy))
+            .await?;
+    }
+    Ok(())
+}
+
+/// Removes what an earlier try has copied.
+async fn drop_copy(control: &Control, id: &ProvisionerId) -> Result<()> {
+    if control.provisioner(id).await?.receiving.is_some() {
+        erase_state(control, id).await?;
+        control
+            .update(Key::provisioner(id), |record: &mut Provisioner| {
+                record.receiving = None
+            })
+            .await?;
+    }
+    Ok(())
+}
+
+/// With its revisions. The bucket keeps every earlier version.
+async fn erase_state(control: &Control, id: &ProvisionerId) -> Result<()> {
+    for revision in control
+        .records
+        .all::<Revision>(Collection::revisions(id))
+        .await?
+    {
         control.erase::<Revision>(revision.key()).await?;
     }
-    // The bucket keeps every earlier version.
     for key in control
         .objects
-        .list(&layout::states(from), None, 1000)
+        .list(&layout::states(id), None, 1000)
         .await?
         .0
     {
@@ -190,8 +254,7 @@ pub async fn write(
             control.objects.put(&key, Vec::new()).await?;
         }
     }
-
-    Ok(StateResult::default())
+    Ok(())
 }
 
 /// The outputs of the two identifiers are sealed under one of `steps` each.

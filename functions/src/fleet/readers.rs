@@ -21,7 +21,7 @@ use super::reconcile::OUTPUTS;
 use crate::{
     access::caller::Caller,
     control::{Control, errors::refusal},
-    registry::{pipelines::with_defaults, register},
+    registry::{definitions::definitions, pipelines::with_defaults},
 };
 
 /// Returns what starts the runs that are due for that. It is safe to repeat.
@@ -37,10 +37,7 @@ pub async fn note_changed_outputs(control: &'static Control, run: &Run) -> Resul
     let caller = Caller::automatic(control, POLL).await?;
     let entries: Vec<Registration> = control.records.all(Collection::pipelines()).await?;
     let mut work = Vec::new();
-    for (entry, definition) in entries
-        .iter()
-        .zip(register::definitions(control, &entries).await?)
-    {
+    for (entry, definition) in entries.iter().zip(definitions(control, &entries).await?) {
         if entry.name != run.pipeline && !may_read(&definition, changed.0.keys().collect()) {
             continue;
         }

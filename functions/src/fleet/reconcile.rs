@@ -28,7 +28,7 @@ use crate::{
     connectors::git_host::GitHost,
     control::{Control, errors::refusal},
     provisioners::records::StoredProvisioners,
-    registry::{pipelines::with_defaults, register},
+    registry::{definitions::definition, pipelines::with_defaults},
     runs::start::{Starter, new_id},
 };
 
@@ -101,11 +101,7 @@ pub async fn reconcile(
         return Ok(Vec::new());
     };
     let caller = Caller::automatic(control, POLL).await?;
-    let Ok(spec) = refusal(with_defaults(
-        &caller,
-        register::definition(control, &entry).await?,
-    ))?
-    else {
+    let Ok(spec) = refusal(with_defaults(&caller, definition(control, &entry).await?))? else {
         return Ok(Vec::new());
     };
     let again =

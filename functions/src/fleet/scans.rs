@@ -33,7 +33,7 @@ use crate::{
     access::caller::Caller,
     connectors::git_host::{GitHost, up_to_date},
     control::{Control, errors::refusal, transaction::Transaction},
-    registry::{pipelines::with_defaults, register, surveys::Wanted},
+    registry::{definitions::definitions, pipelines::with_defaults, surveys::Wanted},
 };
 
 /// The scan for `sync`, of an entry of `repositories`.
@@ -72,10 +72,7 @@ pub async fn of_pipelines(
     entries.retain(Registration::follows_branches);
     let known: Vec<BranchState> = control.records.all(Collection::branches()).await?;
     let mut scans = BTreeMap::new();
-    for (entry, definition) in entries
-        .iter()
-        .zip(register::definitions(control, &entries).await?)
-    {
+    for (entry, definition) in entries.iter().zip(definitions(control, &entries).await?) {
         let Ok(spec) = refusal(with_defaults(&caller, definition))? else {
             continue;
         };

@@ -30,7 +30,7 @@ use crate::{
     connectors::git_host::{CommitStatus, GitHost},
     control::{Control, errors::refusal, transaction::Transaction},
     provisioners::outputs::AT_ONCE,
-    registry::register,
+    registry::{definitions::definition, register},
 };
 
 pub fn blank(repository: &str) -> Synced {
@@ -51,28 +51,6 @@ pub fn definition_of(
         survey: surveyed.survey.clone()?,
         origin: Some(entry.origin(name, surveyed.file.path.as_deref().unwrap_or_default())),
     })
-}
-
-/// Frees its name and its identifiers. Returns the provisioners that have a state.
-pub async fn unregister(
-    caller: &Caller,
-    name: &PipelineName,
-    repository: Option<&str>,
-) -> Result<(Registration, Vec<ProvisionerId>)> {
-    let control = caller.control;
-    let mut transaction = control.transaction();
-    loop {
-        let entry = register::registration(control, name).await?;
-        register::check_replace(caller, &entry, repository)?;
-        caller.audit("unregister", name, "").await?;
-        let left_behind =
-            register::leave_behind(control, name, entry.provisioners.iter().cloned().collect())
-                .await?;
-        transaction.delete(&entry);
-        if transaction.commit().await? {
-            return Ok((entry.into_inner(), left_behind));
-        }
-    }
 }
 
 /// How often `sync` has asked for each of the branch's entries. A scan that begins after this answers those.
@@ -327,7 +305,8 @@ async fn register_files(
                 unchanged.push(standing);
             }
             None if is_all_read => {
-                let (_, left_behind) = unregister(caller, &standing.name, Some(name)).await?;
+                let (_, left_behind) =
+                    register::unregister(caller, &standing.name, Some(name)).await?;
                 synced.left_behind.extend(left_behind);
             }
             _ => {}
@@ -415,7 +394,7 @@ async fn rediscover(
     let Some(entry) = records.get::<Registration>(Key::pipeline(name)).await? else {
         return Ok(None);
     };
-    let standing = register::definition(caller.control, &entry).await?;
+    let standing = definition(caller.control, &entry).await?;
     let survey = surveyed.survey.clone()?;
     if standing.text != surveyed.file.text || standing.survey == survey {
         return Ok(None);

@@ -1,12 +1,13 @@
 //! Writes an apply job, for a plan that has passed its gate.
 
 use anyhow::{Context, Result};
-use plangate_base::{StepId, sealed::Scope};
+use plangate_base::{Code, StepId, sealed::Scope};
 use plangate_fleet::{
     commands::surgery::FIRST_PLAN,
     provisioner::{Home, Leaving, Provisioner},
 };
 use plangate_run::{
+    machine::event::Setback,
     records::{
         directive::{MachineState, Task},
         job::Job,
@@ -26,11 +27,25 @@ use crate::{
 };
 
 pub async fn handle(control: &Control, task: Task) -> Result<()> {
-    control
-        .launch(&task, MachineState::Apply, async |loaded| {
-            prepare(control, loaded).await
-        })
-        .await
+    let mut held = None;
+    let prepare = async |loaded: &Loaded| {
+        let prepared = prepare(control, loaded).await?;
+        if matches!(prepared, Prepared::SetBack(Setback::Held(_))) {
+            held = loaded
+                .stage
+                .current()
+                .and_then(|step| step.provisioner.clone());
+        }
+        Ok(prepared)
+    };
+    control.launch(&task, MachineState::Apply, prepare).await?;
+    // A release may have come before the wait was on record.
+    if let Some(id) = held
+        && control.provisioner(&id).await?.hold.is_none()
+    {
+        control.resume(&id).await?;
+    }
+    Ok(())
 }
 
 /// From the moment that a move may have written one state until it has written both, the first may not be planned.
@@ -57,13 +72,20 @@ async fn prepare(control: &Control, loaded: &Loaded) -> Result<Prepared> {
     let (step, action) = stage.action(spec).context("no apply is in progress")?;
     let (plan, Planned { facts, .. }) = authorize(&stage.steps, spec, &step.step)?;
     let planned = plan.job().context("the plan step had no job")?;
-    let provisioner = control
-        .check_apply(
-            loaded,
-            &step,
-            action.provisioner().context("the step applies nothing")?,
-        )
-        .await?;
+    let id = action.provisioner().context("the step applies nothing")?;
+    let (provisioner, refusal) = control.check_apply(loaded, &step, id).await?;
+    match refusal {
+        Some(hold)
+            if hold.code == Code::Held
+                && provisioner
+                    .hold_against(&*control.spec(&run.id).await?)
+                    .is_some() =>
+        {
+            return Ok(Prepared::SetBack(Setback::Held(hold.message)));
+        }
+        Some(failure) => return Err(failure.into()),
+        None => {}
+    }
     if !stage.current().is_some_and(|step| step.undoes) {
         provisioner.check_newest(run, facts.commit.as_ref())?;
     }

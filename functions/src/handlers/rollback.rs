@@ -113,6 +113,9 @@ async fn prepare(control: &Control, loaded: &Loaded) -> Result<Job> {
     };
     let base = plans::open_revision(control, revision).await?;
     let mut job_spec = rollback::replan(&base, &later, *destroy, guard);
+    if loaded.stage.current().is_some_and(|step| step.undoes) {
+        job_spec.restores = Some(target);
+    }
     if let Some((reader, affected)) = downstream {
         control.rebind(&affected, reader, &mut job_spec).await?;
     }

@@ -10,7 +10,7 @@ use plangate_run::records::intent::{Cause, Intent, WorkingTree};
 use plangate_spec::{Inputs, MOST_STAGES, RunSpec, Shape, Source, layout};
 use serde_json::Value;
 
-use super::register::{self, Ownership};
+use super::{claims, register};
 use crate::access::caller::{Caller, run_start};
 
 /// The entry and the definition that `intent` means, if the caller may start it.
@@ -110,7 +110,7 @@ fn use_checkout(
     }
 }
 
-/// With its gates, and with the records of its provisioners.
+/// With its gates, and with the records of its provisioners as they will be once the run has taken them.
 pub async fn of_pipeline(
     caller: &Caller,
     run: &RunId,
@@ -150,13 +150,7 @@ pub async fn of_pipeline(
             .filter(|source| **source == own)
             .for_each(|source| source.pin(commit));
     }
-    let ownership = if intent.only_looks() {
-        Ownership::OnlyCheck
-    } else {
-        Ownership::Take
-    };
-    let provisioners =
-        register::take_identifiers(caller, &entry, &spec.provisioners, ownership).await?;
+    let provisioners = claims::check(caller, &entry, &spec.provisioners).await?;
     caller.add_gates(&mut spec, &provisioners);
     caller.project().check_spec(&spec)?;
     Ok((spec, provisioners))

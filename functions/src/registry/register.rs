@@ -1,14 +1,10 @@
-//! The register of pipelines, and the identifiers that each owns.
+//! The register of pipelines.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::collections::BTreeMap;
 
 use anyhow::Result;
-use futures::{StreamExt, TryStreamExt, stream};
-use plangate_base::{Code, Digest, Failure, PipelineName, ProvisionerId};
-use plangate_fleet::{
-    provisioner::Provisioner,
-    registry::registration::{PipelineVersion, Registration},
-};
+use plangate_base::{Code, Digest, Failure, PipelineName, ProvisionerId, Span, Time};
+use plangate_fleet::registry::registration::{PipelineVersion, Registration};
 use plangate_pipeline::{
     definition::Definition,
     file,
@@ -21,10 +17,20 @@ use plangate_store::{
     schema::{Collection, Key},
 };
 
-use crate::{access::caller::Caller, control::Control, provisioners::outputs::AT_ONCE};
+use super::{
+    claims::{Claims, Identifiers},
+    definitions::require_upload,
+};
+use crate::{
+    access::caller::Caller,
+    control::{Control, random_hex, transaction::Transaction},
+    provisioners::records::StoredProvisioners,
+};
 
-/// A pipeline's identifiers, with what it says of each.
-pub type Identifiers = BTreeMap<ProvisionerId, ProvisionerSettings>;
+/// Each may bring two messages, and a commit has 100 items.
+const IN_FIRST_COMMIT: usize = 30;
+/// Whoever makes a request does the rest of it at once. The dispatcher makes sure of that after this long.
+const TIME_FOR_THE_REST: Span = Span::seconds(30);
 
 pub async fn registration(control: &Control, name: &PipelineName) -> Result<Stored<Registration>> {
     let missing = || {
@@ -39,121 +45,6 @@ pub async fn registration(control: &Control, name: &PipelineName) -> Result<Stor
         .get(Key::pipeline(name))
         .await?
         .ok_or_else(missing)?)
-}
-
-pub async fn definition(control: &Control, entry: &Registration) -> Result<Definition> {
-    let key = layout::definition(&entry.name, &entry.definition);
-    if let Some(document) = control.definitions.get(&key) {
-        return plangate_store::decode(&document);
-    }
-    let document: Arc<[u8]> = control.objects.get(&key).await?.into();
-    control
-        .definitions
-        .keep(key, document.clone(), document.len());
-    plangate_store::decode(&document)
-}
-
-/// Of each entry, in the same order.
-pub async fn definitions(control: &Control, entries: &[Registration]) -> Result<Vec<Definition>> {
-    let reads: Vec<_> = entries
-        .iter()
-        .map(|entry| definition(control, entry))
-        .collect();
-    stream::iter(reads).buffered(AT_ONCE).try_collect().await
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Ownership {
-    Take,
-    /// For a preview, which changes nothing.
-    OnlyCheck,
-}
-
-/// Takes for the pipeline the identifiers that are free, and checks that it may use the others.
-/// All are checked before any is written, so that one that is refused leaves the rest as they were.
-pub async fn take_identifiers(
-    caller: &Caller,
-    pipeline: &Registration,
-    provisioners: &BTreeMap<ProvisionerId, ProvisionerSettings>,
-    ownership: Ownership,
-) -> Result<Vec<Provisioner>> {
-    let checks: Vec<_> = provisioners
-        .iter()
-        .map(|(id, settings)| Claim::check(caller, pipeline, id, settings))
-        .collect();
-    let claims: Vec<Claim> = stream::iter(checks).buffered(AT_ONCE).try_collect().await?;
-    if ownership == Ownership::OnlyCheck {
-        let records = claims.into_iter().map(|claim| claim.after.into_inner());
-        return Ok(records.collect());
-    }
-    let commits: Vec<_> = (claims.into_iter().zip(provisioners.values()))
-        .map(|(claim, settings)| claim.commit(caller, pipeline, settings))
-        .collect();
-    stream::iter(commits).buffered(AT_ONCE).try_collect().await
-}
-
-/// A provisioner's record as it is, and as it will be once a pipeline has taken its identifier.
-struct Claim {
-    before: Provisioner,
-    after: Stored<Provisioner>,
-}
-
-impl Claim {
-    /// Writes nothing. Fails if the pipeline may not use the identifier.
-    async fn check(
-        caller: &Caller,
-        pipeline: &Registration,
-        id: &ProvisionerId,
-        settings: &ProvisionerSettings,
-    ) -> Result<Self> {
-        let records = &caller.control.records;
-        let mut after = records.get_or(Provisioner::new(id.clone())).await?;
-        let before = Provisioner::clone(&after);
-        let other_owner = (before.owner.as_ref()).filter(|owner| owner.pipeline != pipeline.name);
-        let registered = match other_owner {
-            Some(owner) => {
-                records
-                    .get::<Registration>(Key::pipeline(&owner.pipeline))
-                    .await?
-            }
-            None => None,
-        };
-        let team = before.team();
-        after.assign_to(pipeline, settings, registered.as_deref())?;
-        // A freed identifier keeps its state, which is still its old team's to give away.
-        if after.home.is_some() && after.team() != team {
-            caller.require(team, Right::Own)?;
-            if pipeline.origin.is_some() && team.is_some() {
-                let message = format!(
-                    "provisioner `{id}` has a state of team `{}`",
-                    team.unwrap_or_default()
-                );
-                let hint = "someone in both teams hands it over, by registering a pipeline of the new team that names it";
-                return Err(Failure::new(Code::ProvisionerTaken, message, hint).into());
-            }
-        }
-        Ok(Self { before, after })
-    }
-
-    /// If the record has changed since it was checked, it is checked again.
-    async fn commit(
-        mut self,
-        caller: &Caller,
-        pipeline: &Registration,
-        settings: &ProvisionerSettings,
-    ) -> Result<Provisioner> {
-        let control = caller.control;
-        let mut transaction = control.transaction();
-        loop {
-            let Self { before, mut after } = self;
-            after.follow_lifetime(&caller.identity.name, control.now());
-            transaction.save(&mut after)?;
-            if transaction.commit().await? {
-                return Ok(after.into_inner());
-            }
-            self = Self::check(caller, pipeline, &before.id, settings).await?;
-        }
-    }
 }
 
 /// The entry that `definition` would have in the register, and its identifiers. Only the pipeline's owners may ask.
@@ -312,34 +203,9 @@ async fn new_versions(
         .collect())
 }
 
-/// Takes note that `pipeline` has dropped these. Returns those that have a state.
-pub async fn leave_behind(
-    control: &Control,
-    pipeline: &PipelineName,
-    dropped: Vec<ProvisionerId>,
-) -> Result<Vec<ProvisionerId>> {
-    let leave = async |id: ProvisionerId| {
-        let key = Key::provisioner(&id);
-        control
-            .update(key, |record: &mut Provisioner| {
-                record.leave_behind(pipeline)
-            })
-            .await
-    };
-    let changes: Vec<_> = dropped.into_iter().map(leave).collect();
-    let records: Vec<Option<Provisioner>> = stream::iter(changes)
-        .buffered(AT_ONCE)
-        .try_collect()
-        .await?;
-    Ok(records
-        .into_iter()
-        .flatten()
-        .filter(|record| record.is_left_behind)
-        .map(|record| record.id)
-        .collect())
-}
-
 /// Puts `fresh` in the register. Returns the entry, and the provisioners that it leaves behind.
+///
+/// One commit decides: it has the entry, its audit entry, the first provisioners, and a message for any more.
 pub async fn put(
     caller: &Caller,
     fresh: Registration,
@@ -364,128 +230,141 @@ pub async fn put(
             )?;
         }
         let mut entry = standing.unwrap_or(Stored::new(fresh.clone()));
-        let is_new = before.as_ref().is_none_or(|before| {
-            before.definition != fresh.definition || before.team != fresh.team
-        });
-
-        if is_new {
+        if before
+            .as_ref()
+            .is_none_or(|before| before.definition != fresh.definition || before.team != fresh.team)
+        {
             *entry = Registration {
                 created_at: entry.created_at,
                 ..fresh.clone()
             };
-            for version in new_versions(control, before.as_ref(), &entry).await? {
-                transaction.insert(version)?;
-            }
-            transaction.audit(
-                &caller.identity.name,
-                "register",
-                &entry.name,
-                fresh.definition,
-            )?;
+            note_new_version(caller, &mut transaction, before.as_ref(), &entry).await?;
         }
         entry.commit = fresh.commit.clone();
-        // Every push reads its repository's pipelines, and few change any.
-        if is_new || fresh.origin.is_none() {
-            take_identifiers(caller, &entry, provisioners, Ownership::Take).await?;
-        }
+        transaction.save(&mut entry)?;
+
         let dropped = before
-            .iter()
-            .flat_map(|before| before.provisioners.difference(&fresh.provisioners));
-        let left_behind = leave_behind(control, &fresh.name, dropped.cloned().collect()).await?;
-        // A scan goes on to compare what it has registered.
-        let follows = |entry: &Registration| entry.follows_branches() && entry.origin.is_none();
-        if is_new && (follows(&entry) || before.as_ref().is_some_and(follows)) {
-            let work = Work::FollowBranches(Some(entry.name.clone()));
+            .map(|before| &before.provisioners - &fresh.provisioners)
+            .unwrap_or_default();
+        let (claims, records) = Claims::read(caller, &entry, provisioners, &dropped).await?;
+        let mut left_behind = Vec::new();
+        let mut rest = StoredProvisioners::new();
+        let mut room = IN_FIRST_COMMIT;
+        for (id, mut record) in records {
+            let after = claims.after(&record)?;
+            left_behind.extend(
+                (dropped.contains(&id) && after.was_left_by(&fresh.name)).then(|| id.clone()),
+            );
+            if after != *record && room > 0 {
+                room -= 1;
+                *record = after;
+                transaction.save(&mut record)?;
+            } else if after != *record {
+                rest.insert(id, record);
+            }
+        }
+        if !rest.is_empty() {
+            let work = Work::Assign {
+                pipeline: fresh.name.clone(),
+                dropped,
+            };
             transaction.send([Message::new(
-                &entry.updated_at.0.to_string(),
-                control.now(),
+                &random_hex(),
+                control.now() + TIME_FOR_THE_REST,
                 work,
             )]);
         }
-        transaction.save(&mut entry)?;
         if transaction.commit().await? {
-            return Ok((entry.into_inner(), left_behind));
+            if let Err(error) = claims.write(rest).await {
+                tracing::warn!(
+                    "leaving the rest of the provisioners for the dispatcher: {error:#}"
+                );
+            }
+            return Ok((Registration::clone(&entry), left_behind));
         }
     }
 }
 
-/// Stores the registered file over other sources, for a preview by someone who need not own it.
-///
-/// Whoever made `survey` chose what it says, so it gets no outputs of other pipelines that the registered one does not.
-pub async fn store_for_preview(
-    control: &Control,
+async fn note_new_version(
+    caller: &Caller,
+    transaction: &mut Transaction<'_>,
+    before: Option<&Registration>,
     entry: &Registration,
-    sources: Definition,
-) -> Result<Digest> {
-    let registered = definition(control, entry).await?;
-    let mut survey = sources.survey;
-    let found: Vec<ProvisionerId> = survey
-        .found
-        .iter()
-        .map(|found| found.identifier(entry.name.as_str()))
-        .collect();
-    for (id, links) in &mut survey.links {
-        let had = registered.survey.links.get(id).cloned().unwrap_or_default();
-        links.retain(|other| {
-            entry.provisioners.contains(other)
-                || found.contains(other)
-                || had.all().any(|linked| linked == other)
-        });
+) -> Result<()> {
+    for version in new_versions(caller.control, before, entry).await? {
+        transaction.insert(version)?;
     }
-    let new = found
-        .into_iter()
-        .filter(|id| !entry.provisioners.contains(id))
-        .collect();
-    for record in control.provisioners(new).await? {
-        if record
-            .owner
-            .as_ref()
-            .is_some_and(|owner| owner.pipeline != entry.name)
-        {
-            let message = format!(
-                "a new root module would be the provisioner `{}`, which is another pipeline's",
-                record.id
-            );
-            return Err(Failure::new(
-                Code::ProvisionerTaken,
-                message,
-                "give the folder another name",
-            )
-            .into());
-        }
+    // A scan goes on by itself to compare what it has registered.
+    let follows = |entry: &Registration| entry.follows_branches() && entry.origin.is_none();
+    if follows(entry) || before.is_some_and(follows) {
+        let work = Work::FollowBranches(Some(entry.name.clone()));
+        transaction.send([Message::new(&random_hex(), caller.control.now(), work)]);
     }
-    for upload in sources.uploads.values() {
-        require_upload(control, &layout::source(&upload.digest)).await?;
-    }
-    let uploads = registered
-        .uploads
-        .clone()
-        .into_iter()
-        .chain(sources.uploads)
-        .collect();
-    let definition = Definition {
-        uploads,
-        survey,
-        ..registered
-    };
-    let digest = Digest::of(serde_json::to_vec(&definition)?);
-    control
-        .objects
-        .put_document(&layout::definition(&entry.name, &digest), &definition)
-        .await?;
-    Ok(digest)
+    transaction.audit(
+        &caller.identity.name,
+        "register",
+        &entry.name,
+        entry.definition,
+    )
 }
 
-pub async fn require_upload(control: &Control, key: &str) -> Result<()> {
-    if control.objects.exists(key).await? {
-        return Ok(());
+/// Frees its name and its identifiers. Returns the entry that it had, and the provisioners that have a state.
+pub async fn unregister(
+    caller: &Caller,
+    name: &PipelineName,
+    repository: Option<&str>,
+) -> Result<(Registration, Vec<ProvisionerId>)> {
+    let control = caller.control;
+    let entry = registration(control, name).await?.into_inner();
+    check_replace(caller, &entry, repository)?;
+    let work = Work::Unregister {
+        pipeline: name.clone(),
+        updated_at: entry.updated_at,
+    };
+    let message = Message::new("unregister", control.now() + TIME_FOR_THE_REST, work);
+    let decide = |transaction: &mut Transaction<'_>| {
+        transaction.send([message.clone()]);
+        transaction.audit(&caller.identity.name, "unregister", name, "")
+    };
+    control.write(decide).await?;
+    let left_behind = remove(control, name, entry.updated_at).await?;
+    Ok((entry, left_behind))
+}
+
+/// Carries out an unregistration that is on record. The entry goes last, so that another try finds what is left to do.
+pub async fn remove(
+    control: &Control,
+    name: &PipelineName,
+    updated_at: Time,
+) -> Result<Vec<ProvisionerId>> {
+    let mut transaction = control.transaction();
+    while let Some(entry) = control
+        .records
+        .get::<Registration>(Key::pipeline(name))
+        .await?
+        .filter(|entry| entry.updated_at == updated_at)
+    {
+        let records = control
+            .stored_provisioners(entry.provisioners.clone())
+            .await?;
+        let written = control
+            .change_provisioners(records, &|record| record.leave_behind(name))
+            .await?;
+        transaction.delete(&entry);
+        if transaction.commit().await? {
+            if entry.follows_branches() && entry.origin.is_none() {
+                let work = Work::FollowBranches(Some(name.clone()));
+                control
+                    .send(&[Message::new(&random_hex(), control.now(), work)])
+                    .await?;
+            }
+            let left = written
+                .into_values()
+                .filter(|record| record.was_left_by(name));
+            return Ok(left.map(|record| record.id).collect());
+        }
     }
-    Err(Failure::new(
-        Code::InvalidRequest,
-        format!("{key} has not been uploaded"),
-        "POST /uploads gives a link to send it to",
-    )
-    .into())
+    Ok(Vec::new())
 }
 
 /// The pipelines that were read from the repository, by their files.

@@ -100,7 +100,8 @@ impl Control {
                 Write::Place(place) => plangate_store::Write::of(&place, None)?,
                 Write::LeftPlace(place) => Some(plangate_store::Write::removing(place.key())),
                 Write::Message(message) => plangate_store::Write::of(&*message, version)?,
-                Write::Audit(entry) => plangate_store::Write::of(&entry, version)?,
+                Write::Audit(entry) => plangate_store::Write::of(&entry, version)?
+                    .map(plangate_store::Write::whatever_is_there),
             });
         }
         transaction.commit().await

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result};
-use plangate_base::{ProvisionerId, StepKey};
+use plangate_base::{Failure, ProvisionerId, StepKey};
 use plangate_fleet::{
     commands::{Gated, recheck::Pending},
     provisioner::Provisioner,
@@ -23,17 +23,17 @@ use super::stages::Loaded;
 use crate::{
     access::caller::{Caller, run_start},
     control::Control,
-    registry::register,
+    registry::definitions::definition,
 };
 
 impl Control {
-    /// The provisioner, unless it has got a hold, a freeze or another owner since the run began.
+    /// The provisioner, with what refuses the apply if it has got a hold, a freeze or another owner since the run began.
     pub async fn check_apply(
         &self,
         loaded: &Loaded,
         step: &StepKey,
         id: &ProvisionerId,
-    ) -> Result<Provisioner> {
+    ) -> Result<(Provisioner, Option<Failure>)> {
         let (provisioner, configured, spec) = tokio::try_join!(
             self.provisioner(id),
             self.configured(),
@@ -43,8 +43,10 @@ impl Control {
             .spec
             .step(&step.step)
             .context("the step is not in its spec")?;
-        provisioner.check_apply(&configured.project, &loaded.run, &spec, written, self.now())?;
-        Ok(provisioner)
+        let refusal = provisioner
+            .check_apply(&configured.project, &loaded.run, &spec, written, self.now())
+            .err();
+        Ok((provisioner, refusal))
     }
 
     /// The same for a change that no engine plans. A new gate refuses it too.
@@ -55,7 +57,8 @@ impl Control {
         plan: &Step,
         id: &ProvisionerId,
     ) -> Result<()> {
-        let provisioner = self.check_apply(loaded, step, id).await?;
+        let (provisioner, refusal) = self.check_apply(loaded, step, id).await?;
+        refusal.map_or(Ok(()), Err)?;
         let (configured, spec) = tokio::try_join!(self.configured(), self.spec(&step.run))?;
         Ok(pending(loaded, &configured.project, &spec, plan, &provisioner).require_gates()?)
     }
@@ -122,7 +125,7 @@ impl Caller {
         else {
             return Ok(None);
         };
-        let definition = register::definition(control, &entry).await?;
+        let definition = definition(control, &entry).await?;
         let run = "command".parse()?;
         for variables in [&self.last_variables(provisioner).await?, &BTreeMap::new()] {
             let start = run_start(self, &run, variables, false);

@@ -11,7 +11,10 @@ use plangate_fleet::{
 use plangate_pipeline::{branch::Branch, git_host::PullRequestKey, project::Right};
 use plangate_run::{
     machine::downstream::{self, Trust},
-    records::intent::{Cause, Intent, Reviews},
+    records::{
+        drift::SCHEDULE,
+        intent::{Cause, Intent, Reviews},
+    },
 };
 use plangate_spec::{
     Action, GitReference, MOST_STAGES, Previewed, RunSpec, StateSource, adjust::Options, layout,
@@ -22,7 +25,9 @@ use serde_json::Value;
 use super::{commands::Command, threads::Shown};
 use crate::{
     access::caller::Caller,
-    registry::{pipelines::of_pipeline, register::require_upload},
+    registry::{
+        claims, definitions::require_upload, pipelines::of_pipeline, register::registration,
+    },
 };
 
 /// Refuses at the start what a hold or a freeze would refuse at the apply, and a destroy that would strand others.
@@ -44,10 +49,18 @@ pub async fn resolve(
         .filter_map(|step| Some(step.action.applies()?.0.clone()))
         .collect();
     let changed = caller.control.provisioners(changed).await?;
+    let is_repair = matches!(
+        intent,
+        Intent::Rollback {
+            pull_request: None,
+            ..
+        } | Intent::RemedyDrift { .. }
+    ) && caller.identity.name != SCHEDULE;
     for record in &changed {
+        if is_repair && caller.may(record.team(), Right::Own) {
+            spec.under_hold = record.hold.as_ref().map(|hold| hold.at);
+        }
         record.check_open(caller.project(), &spec, caller.control.now())?;
-        spec.owners
-            .extend(record.owner_name().map(|owner| (record.id.clone(), owner)));
     }
 
     // Reading the whole fleet is worth it only for a first apply and for a destroy.
@@ -63,6 +76,20 @@ pub async fn resolve(
             .into_iter()
             .filter(|record| record.was_left_by(&spec.pipeline));
         spec.left_behind = left.map(|record| record.id).collect();
+    }
+
+    // Last, so that a run that is refused takes no identifier.
+    let mut taken = BTreeMap::new();
+    if !intent.only_looks() && !spec.provisioners.is_empty() {
+        let entry = registration(caller.control, &spec.pipeline).await?;
+        taken = claims::take(caller, &entry, &spec.provisioners).await?;
+    }
+    for record in changed
+        .iter()
+        .map(|record| taken.get(&record.id).unwrap_or(record))
+    {
+        spec.owners
+            .extend(record.owner_name().map(|owner| (record.id.clone(), owner)));
     }
     Ok(spec)
 }

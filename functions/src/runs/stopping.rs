@@ -1,15 +1,22 @@
 //! Cancelling a run, and making way for one that supersedes others.
 
 use anyhow::Result;
-use plangate_base::{Code, Failure, RunId, StageKey};
+use plangate_base::{Code, Failure, ProvisionerId, RunId, StageKey};
+use plangate_fleet::provisioner::expiry::EXPIRY;
 use plangate_run::{
     machine::{
         event::{Event, RunEvent, StageEvent},
         stage::{Stage, StageStatus},
         transition::Reply,
     },
-    records::{queue::Queue, run::Run},
+    records::{
+        audit::AuditEntry,
+        intent::Intent,
+        queue::{Queue, Resource},
+        run::Run,
+    },
 };
+use plangate_spec::RunSpec;
 
 use crate::control::Control;
 
@@ -23,8 +30,16 @@ impl Control {
     }
 
     /// The same for a person, who then gets the run's end whichever of its tasks keeps failing.
-    pub async fn cancel_by_hand(&self, id: &RunId, reason: &Failure) -> Result<bool> {
-        let event = Event::Run(id.clone(), RunEvent::CancelledByHand(reason.clone()));
+    pub async fn cancel_by_hand(
+        &self,
+        id: &RunId,
+        reason: &Failure,
+        entry: AuditEntry,
+    ) -> Result<bool> {
+        let event = Event::Run(
+            id.clone(),
+            RunEvent::CancelledByHand(reason.clone(), Box::new(entry)),
+        );
         Ok(self.handle(event).await?.reply == Reply::Taken)
     }
 
@@ -34,6 +49,7 @@ impl Control {
             return Ok(());
         }
         let (run, spec) = tokio::try_join!(self.run(&stage.key.run), self.spec(&stage.key.run))?;
+        self.overtake_holders(stage, &run, &spec).await?;
         if !run.intent.supersedes() && !spec.approvals().any(|approval| approval.supersede) {
             return Ok(());
         }
@@ -51,6 +67,45 @@ impl Control {
             while let Some(other) = ahead.pop() {
                 self.displace(other, &run).await?;
             }
+        }
+        Ok(())
+    }
+
+    /// A repair under a hold goes before a run that could not apply anyway, and an apply before an expiry's destroy.
+    async fn overtake_holders(&self, stage: &Stage, run: &Run, spec: &RunSpec) -> Result<()> {
+        let applies = matches!(run.intent, Intent::Run { .. }) && !run.intent.destroys();
+        if spec.under_hold.is_none() && !applies {
+            return Ok(());
+        }
+        for resource in stage.resources() {
+            let queue = self.records.get_or(Queue::new(resource)).await?;
+            let Some(holder) = queue
+                .ahead_of(&stage.key)
+                .next()
+                .filter(|holder| holder.run != run.id)
+            else {
+                continue;
+            };
+            let gives_way = match spec.under_hold {
+                Some(_) => self.spec(&holder.run).await?.under_hold.is_none(),
+                None => self.run(&holder.run).await?.starter == EXPIRY,
+            };
+            if gives_way {
+                self.give_way(&holder.run, &format!("run {}", run.id))
+                    .await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Wakes the apply that waits for the provisioner's hold to end, if one does.
+    pub async fn resume(&self, id: &ProvisionerId) -> Result<()> {
+        let queue = self
+            .records
+            .get_or(Queue::new(Resource::Provisioner(id.clone())))
+            .await?;
+        if let Some(holder) = queue.entries.first() {
+            self.tell(&holder.stage, StageEvent::HoldEnded).await?;
         }
         Ok(())
     }

@@ -6,6 +6,7 @@ use anyhow::Result;
 use plangate_base::{Digest, PipelineName, ProvisionerId, Time};
 use plangate_fleet::pull_request::Thread;
 use plangate_pipeline::git_host::PullRequestKey;
+use plangate_spec::layout;
 use plangate_store::schema::Key;
 
 use crate::control::Control;
@@ -26,10 +27,29 @@ impl Control {
         by_path.repository.id = None;
         for key in [key, &by_path] {
             if let Some(thread) = self.records.get::<Thread>(Key::thread(key)).await? {
-                return Ok(Some(thread.into_inner()));
+                return match thread.is_in_bucket {
+                    true => self
+                        .objects
+                        .get_document(&layout::pull_request_record(&thread.nonce))
+                        .await
+                        .map(Some),
+                    false => Ok(Some(thread.into_inner())),
+                };
             }
         }
         Ok(None)
+    }
+
+    /// Only for whoever has the pull request's message group.
+    pub async fn save_thread(&self, thread: &Thread) -> Result<()> {
+        let stub = thread.stub();
+        if stub.is_some() {
+            self.objects
+                .put_document(&layout::pull_request_record(&thread.nonce), thread)
+                .await?;
+        }
+        self.write(|transaction| transaction.overwrite(stub.as_ref().unwrap_or(thread)))
+            .await
     }
 
     pub async fn shown(

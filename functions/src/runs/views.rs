@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use anyhow::{Context, Result};
 use futures::{StreamExt, TryStreamExt, stream};
-use plangate_api::{LiveView, QueuedView, RunKind, RunView, UnrecordedView};
+use plangate_api::{ApprovalView, LiveView, QueuedView, RunKind, RunView, UnrecordedView};
 use plangate_base::{ProvisionerId, RunId, StageKey, StepKey};
 use plangate_fleet::provisioner::revision::Revision;
 use plangate_pipeline::project::Right;
@@ -17,7 +17,7 @@ use plangate_run::{
         status::{Phase, Status},
     },
 };
-use plangate_spec::{RunSpec, layout, report::Artefact};
+use plangate_spec::{Kind, RunSpec, layout, report::Artefact};
 use plangate_store::schema::Key;
 
 use crate::{access::caller::Caller, control::Control, provisioners::outputs::AT_ONCE};
@@ -45,6 +45,7 @@ pub async fn view_for(caller: &Caller, id: &RunId) -> Result<RunView> {
                 Some(caller.refusals(&run, stage.step(step)?.approval()?, asked))
             });
     }
+    note_holds(control, &mut view).await?;
     let waiting: Vec<_> = stages
         .iter()
         .filter(|stage| stage.phase() == Phase::Queued)
@@ -66,6 +67,34 @@ pub async fn view_for(caller: &Caller, id: &RunId) -> Result<RunView> {
         view.live = stream::iter(reads).buffered(AT_ONCE).try_collect().await?;
     }
     Ok(view)
+}
+
+/// Says at each approval whose apply is still to come which holds that would wait for.
+pub async fn note_holds(control: &Control, view: &mut RunView) -> Result<()> {
+    let spec = control.spec(&view.line.id).await?;
+    let is_open = |approval: &&mut ApprovalView| {
+        let mut steps = view
+            .steps
+            .iter()
+            .filter(|step| step.stage == approval.stage);
+        steps.any(|step| {
+            matches!(step.kind, Kind::Apply | Kind::Destroy) && !step.status.has_ended()
+        })
+    };
+    for approval in view
+        .approvals
+        .iter_mut()
+        .filter(is_open)
+        .collect::<Vec<_>>()
+    {
+        for record in control.provisioners(approval.provisioners.clone()).await? {
+            let hold = record.hold_against(&spec);
+            approval.holds.extend(
+                hold.map(|hold| format!("{} is held by {}: {}", record.id, hold.by, hold.comment)),
+            );
+        }
+    }
+    Ok(())
 }
 
 async fn queued(control: &Control, stage: &Stage) -> Result<Vec<QueuedView>> {

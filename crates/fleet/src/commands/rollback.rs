@@ -28,6 +28,20 @@ fn no_revision(message: String, hint: String) -> Failure {
     Failure::new(Code::NoRevision, message, hint)
 }
 
+/// The last change that has not been rolled back. Going back by one that changed nothing would do nothing.
+fn last_change(history: &[Revision]) -> Option<&Revision> {
+    let mut newest = u32::MAX;
+    for revision in history.iter().rev() {
+        match revision.restores.filter(|_| revision.complete) {
+            _ if revision.number > newest => {}
+            Some(restored) => newest = restored,
+            None if revision.changed && !revision.remedy => return Some(revision),
+            None => {}
+        }
+    }
+    None
+}
+
 /// The revision to plan, given the provisioner's `history`, oldest first. `None` if there was nothing before the run.
 fn target(
     origin: &Origin,
@@ -78,21 +92,15 @@ fn target(
                 list,
             )),
         },
-        Origin::Previous => {
-            // Going back by a revision that changed nothing would do nothing.
-            let change = history
-                .iter()
-                .rfind(|revision| revision.changed && !revision.remedy);
-            change
-                .and_then(|change| change.previous)
-                .map(Some)
-                .ok_or_else(|| {
-                    no_revision(
-                        format!("`{id}` has no revision before its last change"),
-                        format!("`plangate destroy {id}` removes what it made"),
-                    )
-                })
-        }
+        Origin::Previous => last_change(history)
+            .and_then(|change| change.previous)
+            .map(Some)
+            .ok_or_else(|| {
+                no_revision(
+                    format!("`{id}` has no revision before its last change"),
+                    format!("`plangate destroy {id}` removes what it made"),
+                )
+            }),
     }
 }
 
@@ -109,6 +117,7 @@ pub fn replan(
         destroy,
         drift_purpose: None,
         recheck: None,
+        restores: None,
         earlier_states: Vec::new(),
         commit: base.revision.commit.clone(),
         ..base.job_spec.clone()

@@ -32,6 +32,9 @@ impl Provisioner {
                     .map(Work::Preview),
             );
         }
+        if before.hold.is_some() && self.hold.is_none() {
+            work.push(Work::Resume(self.id.clone()));
+        }
         if is_let_go {
             work.extend(self.reconciliations());
         }

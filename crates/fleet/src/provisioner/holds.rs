@@ -1,12 +1,29 @@
 //! What keeps a provisioner from being planned or changed for now.
 
-use plangate_base::{Code, Failure, Time};
+use plangate_base::{Code, Failure, ProvisionerId, Time};
 use plangate_pipeline::project::Project;
 use plangate_run::records::{intent::Cause, run::Run};
 use plangate_spec::{RunSpec, StepSpec, surgery::Surgery};
 
-use super::baseline::{Baseline, Standing};
+use super::{
+    Hold,
+    baseline::{Baseline, Standing},
+};
 use crate::provisioner::Provisioner;
+
+impl Hold {
+    fn refusal(&self, id: &ProvisionerId) -> Failure {
+        let message = format!(
+            "`{id}` is held by {} since {}: {}",
+            self.by, self.at, self.comment
+        );
+        Failure::new(
+            Code::Held,
+            message,
+            format!("`plangate release {id}` ends that"),
+        )
+    }
+}
 
 impl Provisioner {
     /// What a push is compared with.
@@ -32,9 +49,45 @@ impl Provisioner {
         }
     }
 
-    /// Ends a hold, and that of a rollback or a pull request too.
+    /// Its holder may change its comment. Nobody else may take it over, or the first would not know whose it is.
+    pub fn place_hold(&mut self, hold: Hold) -> Result<(), Failure> {
+        match &mut self.hold {
+            None => self.hold = Some(hold),
+            Some(standing) if standing.by == hold.by => standing.comment = hold.comment,
+            Some(standing) => {
+                return Err(Failure {
+                    code: Code::Conflict,
+                    ..standing.refusal(&self.id)
+                });
+            }
+        }
+        Ok(())
+    }
+
+    /// What a release would end, in words. A person's hold goes alone, so that what was rolled back under it stays so.
+    pub fn releasable(&self) -> Vec<String> {
+        if let Some(Hold { by, at, comment }) = &self.hold {
+            return vec![format!("the hold that {by} placed at {at}: {comment}")];
+        }
+        let mut all = Vec::from_iter(self.held_by.iter().map(|hold| {
+            format!(
+                "the hold of {}, whose changes stay in place",
+                hold.pull_request
+            )
+        }));
+        if self.history.is_rolled_back || self.baseline.as_ref().is_some_and(Baseline::is_undone) {
+            all.push("the wait after its rollback or destroy".to_owned());
+        }
+        let waiting = self.wanted.iter().filter(|wanted| wanted.awaits_a_person());
+        all.extend(waiting.map(|wanted| format!("the wait of {}", wanted.subject())));
+        all
+    }
+
+    /// Ends all that [`Self::releasable`] names.
     pub fn release(&mut self, now: Time) {
-        self.hold = None;
+        if self.hold.take().is_some() {
+            return;
+        }
         self.let_pull_request_stand(now);
         if let Some(baseline) = self
             .baseline
@@ -47,18 +100,17 @@ impl Provisioner {
         self.renew_consent();
     }
 
+    /// The person's hold that keeps a run of `spec` from changing it, if there is one.
+    pub fn hold_against(&self, spec: &RunSpec) -> Option<&Hold> {
+        self.hold
+            .as_ref()
+            .filter(|hold| spec.under_hold != Some(hold.at))
+    }
+
     /// Whether a run of `spec` may change it at `now`.
     pub fn check_open(&self, project: &Project, spec: &RunSpec, now: Time) -> Result<(), Failure> {
-        if let Some(hold) = &self.hold {
-            let message = format!(
-                "`{}` is held by {} since {}: {}",
-                self.id, hold.by, hold.at, hold.comment
-            );
-            return Err(Failure::new(
-                Code::Held,
-                message,
-                format!("`plangate release {}` ends that", self.id),
-            ));
+        if let Some(hold) = self.hold_against(spec) {
+            return Err(hold.refusal(&self.id));
         }
         self.check_pull_request(spec)?;
         project
@@ -123,6 +175,15 @@ impl Provisioner {
                 Code::Conflict,
                 format!("`{id}` has been renamed to `{new}`"),
                 hint,
+            ));
+        }
+        if let Some(old) = &self.receiving {
+            return Err(Failure::new(
+                Code::InvalidState,
+                format!("a rename of `{old}` to `{id}` has not ended, so both may have its state"),
+                format!(
+                    "`plangate rename {old} {id}` ends it; `plangate forget {id}` drops the copy"
+                ),
             ));
         }
         match &self.leaving {

@@ -176,6 +176,9 @@ pub struct Provisioner {
     /// The last pull requests that have previewed it since.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub previewed_by: Vec<PullRequestKey>,
+    /// A rename is copying the state and the revisions of this one to it, or was cut off at that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub receiving: Option<ProvisionerId>,
     /// Its pipeline has dropped it, and it never had a state. It is then shown nowhere.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_gone: bool,
@@ -244,6 +247,7 @@ impl Provisioner {
             changed_at: None,
             previewed_by: Vec::new(),
             is_gone: false,
+            receiving: None,
         }
     }
 

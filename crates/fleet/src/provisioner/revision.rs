@@ -28,6 +28,9 @@ pub struct Revision {
     /// It only dealt with drift.
     #[serde(default)]
     pub remedy: bool,
+    /// For a rollback: the revision that it went back to.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub restores: Option<u32>,
     /// The revision that was live before.
     pub previous: Option<u32>,
     #[serde(rename = "order")]

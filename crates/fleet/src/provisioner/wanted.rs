@@ -143,6 +143,15 @@ impl Wanted {
         self.consent == Consent::Given && is_untried
     }
 
+    /// Whether a trigger has asked for it, and only a person's release would have it tried now.
+    pub(super) fn awaits_a_person(&self) -> bool {
+        match self.consent {
+            Consent::ByHand => self.commit().is_some(),
+            Consent::AtNextPush => false,
+            Consent::Given => self.outcome().is_some(),
+        }
+    }
+
     pub fn outcome(&self) -> Option<AttemptOutcome> {
         self.attempt
             .as_ref()
@@ -256,18 +265,16 @@ impl Provisioner {
         }
     }
 
-    /// Lets all be tried again that waits for a person. Returns whether anything did.
-    pub(super) fn renew_consent(&mut self) -> bool {
-        let mut has_waited = false;
-        for wanted in &mut self.wanted {
-            let is_declined = wanted.consent == Consent::ByHand && wanted.commit().is_some();
-            if is_declined {
-                wanted.consent = Consent::Given;
-            }
-            let tried = wanted.attempt.take_if(|attempt| attempt.outcome.is_some());
-            has_waited |= is_declined || tried.is_some();
+    /// Lets all be tried again that waits for a person.
+    pub(super) fn renew_consent(&mut self) {
+        for wanted in self
+            .wanted
+            .iter_mut()
+            .filter(|wanted| wanted.awaits_a_person())
+        {
+            wanted.consent = Consent::Given;
+            wanted.attempt.take_if(|attempt| attempt.outcome.is_some());
         }
-        has_waited
     }
 
     /// What `status` shows of them: a commit before an output.

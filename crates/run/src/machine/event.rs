@@ -7,6 +7,7 @@ use plangate_spec::{protocol::Caller, report::Report};
 
 use crate::{
     records::{
+        audit::AuditEntry,
         decision::Submission,
         directive::{MachineState, Task},
         drift::DriftStatus,
@@ -29,7 +30,7 @@ pub enum RunEvent {
     StagesMoved,
     Cancelled(Failure),
     /// By `cancel` or `unlock`, which end the run even if a step then goes unrecorded.
-    CancelledByHand(Failure),
+    CancelledByHand(Failure, Box<AuditEntry>),
     /// Something newer takes its place. No apply is interrupted for that.
     Superseded(Failure),
     /// The run's stop is on record, and its stages are to hear of it.
@@ -87,6 +88,8 @@ pub enum StageEvent {
     /// Another run of its pipeline stands behind it in a queue.
     NewerRun(RunId),
     LockBroken(Failure),
+    /// The hold that its apply may be waiting for has ended.
+    HoldEnded,
     /// A person has cancelled the run, and its machine has not ended the stage.
     WindDown,
 }
@@ -193,4 +196,6 @@ pub enum Setback {
     NewGates(Vec<Gate>),
     /// To the plan, which is to be made again for this reason.
     Doubt(String),
+    /// Nowhere: it waits until this hold has ended.
+    Held(String),
 }

@@ -119,6 +119,18 @@ pub enum Work {
     FollowBranches(Option<PipelineName>),
     /// Starts and stops a pipeline's runs, so that what is wanted goes live.
     Reconcile(PipelineName),
+    /// Wakes an apply that has waited for the provisioner's hold to end.
+    Resume(ProvisionerId),
+    /// Brings provisioners in line with their pipeline's entry, where its own commit had no room for them all.
+    Assign {
+        pipeline: PipelineName,
+        dropped: BTreeSet<ProvisionerId>,
+    },
+    /// Removes a pipeline, unless the name has been registered anew since `updated_at`. No commit that deletes may have an audit entry.
+    Unregister {
+        pipeline: PipelineName,
+        updated_at: Time,
+    },
     /// Writes the provisioners' records again, once after an upgrade, so that the index has their health.
     IndexProvisioners {
         after: Option<String>,
@@ -255,6 +267,9 @@ impl Work {
                 | Self::IndexProvisioners { .. }
                 | Self::Poll(_)
                 | Self::FollowBranches(_)
+                | Self::Resume(_)
+                | Self::Assign { .. }
+                | Self::Unregister { .. }
                 | Self::Reconcile(_)
         )
     }
@@ -366,6 +381,9 @@ impl Work {
                 "the search for the branches that pipelines follow".to_owned()
             }
             Self::Reconcile(pipeline) => format!("the runs that {pipeline} is due"),
+            Self::Resume(provisioner) => format!("the end of the wait for {provisioner}'s hold"),
+            Self::Assign { pipeline, .. } => format!("the rest of the registration of {pipeline}"),
+            Self::Unregister { pipeline, .. } => format!("the removal of {pipeline}"),
             Self::Continue(run) => format!("the next part of run {run}"),
             Self::Push(push) | Self::PushLater { push, .. } => {
                 format!("the runs for a push to {}", push.branch)

@@ -72,12 +72,21 @@ impl Queue {
         ))
     }
 
-    pub fn join(&mut self, stage: &StageKey, now: Time) {
+    /// One that `is_urgent` comes right after the holder. It must stand in no other queue, or a cycle could form.
+    pub fn join(&mut self, stage: &StageKey, is_urgent: bool, now: Time) {
         if self.position(stage).is_none() {
-            self.entries.push(Entry {
-                stage: stage.clone(),
-                since: now,
-            });
+            let position = if is_urgent {
+                self.capacity.min(self.entries.len())
+            } else {
+                self.entries.len()
+            };
+            self.entries.insert(
+                position,
+                Entry {
+                    stage: stage.clone(),
+                    since: now,
+                },
+            );
         }
     }
 

@@ -1,6 +1,6 @@
 //! An apply or an adoption: the gate in front of it, the recovery after one that was cut off, and its record.
 
-use plangate_base::{Code, Digest, Failure, StepId, Time, sealed::Sealed};
+use plangate_base::{Code, Digest, Failure, Span, StepId, Time, sealed::Sealed, text::shorten};
 use plangate_spec::{Action, JOB_TIMEOUT, StageSpec, job::Purpose};
 use serde::{Deserialize, Serialize};
 
@@ -10,6 +10,9 @@ use crate::records::{
     job::{Job, JobState},
     status::StepStatus,
 };
+
+/// A release wakes an apply that waits for it. It looks for itself after this long, in case that is lost.
+const HOLD_PAUSE: Span = Span::minutes(30);
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct ApplyStep {
@@ -256,6 +259,30 @@ impl Step {
 
     pub fn may_have_applied(&self) -> bool {
         self.as_apply().is_some_and(ApplyStep::may_have_applied)
+    }
+
+    /// Has an apply that has not begun wait, with its plan and its approvals.
+    pub(crate) fn await_release(&mut self, hold: &str, now: Time) {
+        if let Some(Active { attempt, .. }) = self.active_mut() {
+            attempt.pause(HOLD_PAUSE, hold, now);
+            attempt.note = Some(shorten(&format!("waits, since {hold}"), 500));
+            attempt.is_held = true;
+        }
+    }
+
+    pub(crate) fn resume(&mut self, now: Time) {
+        if let Some(Active { attempt, .. }) =
+            self.active_mut().filter(|active| active.attempt.is_held)
+        {
+            attempt.paused_until = None;
+            attempt.note = None;
+            attempt.is_held = false;
+            attempt.restart_clock(now);
+        }
+    }
+
+    pub fn awaits_release(&self) -> bool {
+        self.active().is_some_and(|active| active.attempt.is_held) && self.job().is_none()
     }
 
     pub fn was_recovered(&self) -> bool {

@@ -70,6 +70,9 @@ pub struct Attempt {
     /// Until then it does nothing, since a try has just failed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub paused_until: Option<Time>,
+    /// Its pause is for a hold, and ends with that.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_held: bool,
     /// After a cancel: when it ends even though its last task has not got through.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub gives_up_at: Option<Time>,
@@ -290,6 +293,7 @@ impl Attempt {
             trouble: None,
             retries: None,
             paused_until: None,
+            is_held: false,
             gives_up_at: None,
         }
     }

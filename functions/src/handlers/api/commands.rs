@@ -17,7 +17,10 @@ use serde_json::Value;
 
 use super::{App, error::Answer};
 use crate::{
-    registry::register,
+    registry::{
+        definitions::{require_upload, store_for_preview},
+        register,
+    },
     runs::{start::Starter, views::view},
 };
 
@@ -47,7 +50,7 @@ pub async fn start_run(
             .into());
         }
         if let Some(digest) = &tree.checkout {
-            register::require_upload(control, &plangate_spec::layout::source(digest)).await?;
+            require_upload(control, &plangate_spec::layout::source(digest)).await?;
         }
     }
     let definition = match definition.or(working_tree.as_ref().map(|_| Definition::default())) {
@@ -69,7 +72,7 @@ pub async fn start_run(
             starter
                 .caller
                 .require(entry.team.as_deref(), Right::Start)?;
-            Some(register::store_for_preview(control, &entry, sources).await?)
+            Some(store_for_preview(control, &entry, sources).await?)
         }
         Some(definition) => Some(
             register::store(&starter.caller, &pipeline, &definition)

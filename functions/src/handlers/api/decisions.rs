@@ -21,7 +21,7 @@ use super::{App, error::Answer, paging::Paging};
 use crate::{
     access::caller::Caller,
     control::Control,
-    runs::views::{view, view_for},
+    runs::views::{note_holds, view, view_for},
 };
 
 /// Approves what the run waits on.
@@ -116,5 +116,7 @@ async fn decide(
             submission,
         )
         .await?;
-    view(control, &run).await
+    let mut after = view(control, &run).await?;
+    note_holds(control, &mut after).await?;
+    Ok(after)
 }

@@ -196,6 +196,12 @@ pub async fn dismiss_state(
     let provisioner = caller.provisioner(&id, Right::Own).await?;
     let dismiss = |record: &mut Provisioner, transaction: &mut Transaction<'_>| {
         let by = &caller.identity.name;
+        // Only what the caller could have meant goes, and only once.
+        if (&record.leaving, &record.unsaved_state)
+            != (&provisioner.leaving, &provisioner.unsaved_state)
+        {
+            return Ok(());
+        }
         if let Some(leaving) = record.leaving.take() {
             return transaction.audit(by, "dismiss_move", &id, leaving.run);
         }
@@ -209,5 +215,7 @@ pub async fn dismiss_state(
         let version = record.unsaved_state.take().ok_or_else(none)?;
         transaction.audit(by, "dismiss_state", &id, version)
     };
-    Ok(Json(control.change(provisioner, dismiss).await?.0.into()))
+    Ok(Json(
+        control.change(provisioner.clone(), dismiss).await?.0.into(),
+    ))
 }

@@ -4,7 +4,7 @@ use axum::{
     Json,
     extract::{Path, State},
 };
-use plangate_api::{ErrorBody, HoldRequest, ProvisionerView};
+use plangate_api::{ErrorBody, HoldRequest, ProvisionerView, ReleaseView};
 use plangate_base::{Code, Failure, ProvisionerId};
 use plangate_fleet::provisioner::{Hold, Provisioner};
 use plangate_pipeline::project::Right;
@@ -16,7 +16,7 @@ use crate::{
     control::{random_hex, transaction::Transaction},
 };
 
-/// Holds a provisioner: no run may change it, also none that waits already. Previews and drift checks go on.
+/// Holds a provisioner: no run may change it but its owners' rollbacks and remedies of drift, and an approved one waits. Previews and drift checks go on.
 #[utoipa::path(put, path = "/provisioners/{id}/hold", responses((status = 200, body = ProvisionerView), (status = "default", body = ErrorBody)))]
 pub async fn hold(
     State(control): App,
@@ -40,27 +40,36 @@ pub async fn hold(
         comment: request.comment.trim().to_owned(),
     };
     let place = |record: &mut Provisioner, transaction: &mut Transaction<'_>| {
-        record.hold = Some(hold.clone());
+        record.place_hold(hold.clone())?;
         transaction.audit(&hold.by, "hold", &id, &hold.comment)
     };
     let (record, ()) = control.change(provisioner, place).await?;
     Ok(Json(record.into()))
 }
 
-/// Ends a hold, also a pull request's, and lets pushes change again what was rolled back.
-#[utoipa::path(delete, path = "/provisioners/{id}/hold", responses((status = 200, body = ProvisionerView), (status = "default", body = ErrorBody)))]
+/// Ends a person's hold. With none, ends a pull request's, and lets go live what was rolled back or has been tried.
+#[utoipa::path(delete, path = "/provisioners/{id}/hold", responses((status = 200, body = ReleaseView), (status = "default", body = ErrorBody)))]
 pub async fn release(
     State(control): App,
     caller: Caller,
     Path(id): Path<ProvisionerId>,
-) -> Answer<ProvisionerView> {
+) -> Answer<ReleaseView> {
     let provisioner = caller.provisioner(&id, Right::Own).await?;
+    let released = provisioner.releasable();
     let release = |record: &mut Provisioner, transaction: &mut Transaction<'_>| {
+        // What the answer and the audit trail name is all that ends, whatever has happened meanwhile.
+        if record.releasable() != released {
+            return Ok(());
+        }
         record.release(control.now());
         let message = |work| Message::new(&random_hex(), control.now(), work);
         transaction.send(record.reconciliations().into_iter().map(message));
-        transaction.audit(&caller.identity.name, "release", &id, "")
+        transaction.audit(&caller.identity.name, "release", &id, released.join("; "))
     };
     let (record, ()) = control.change(provisioner, release).await?;
-    Ok(Json(record.into()))
+    Ok(Json(ReleaseView {
+        released,
+        left: record.releasable(),
+        view: record.into(),
+    }))
 }

@@ -18,10 +18,10 @@ use utoipa::IntoParams;
 use super::{App, error::Answer, paging::Paging};
 use crate::{
     access::caller::Caller,
-    fleet::sync,
     registry::{
+        definitions::definition,
         pipelines::with_defaults,
-        register::{definition, put, registration, store},
+        register::{put, registration, store},
     },
 };
 
@@ -118,7 +118,7 @@ pub async fn list_pipeline_versions(
 /// Removes a pipeline and frees its identifiers. State, outputs and runs are kept.
 #[utoipa::path(delete, path = "/pipelines/{name}", responses((status = 200, body = PipelineView), (status = "default", body = ErrorBody)))]
 pub async fn unregister(caller: Caller, Path(name): Path<PipelineName>) -> Answer<PipelineView> {
-    let (entry, left_behind) = sync::unregister(&caller, &name, None).await?;
+    let (entry, left_behind) = crate::registry::register::unregister(&caller, &name, None).await?;
     Ok(Json(PipelineView {
         left_behind,
         ..entry.into()

@@ -37,15 +37,17 @@ pub async fn cancel(
     Json(remark): Json<Remark>,
 ) -> Answer<RunView> {
     caller.run(&run, Right::Start).await?;
-    caller
-        .audit(
-            "cancel",
-            &run,
-            remark.comment.as_deref().unwrap_or_default(),
-        )
-        .await?;
+    let entry = caller.audit_entry(
+        "cancel",
+        &run,
+        remark.comment.as_deref().unwrap_or_default(),
+    );
     if !control
-        .cancel_by_hand(&run, &reason(Code::Cancelled, "cancelled", &caller, remark))
+        .cancel_by_hand(
+            &run,
+            &reason(Code::Cancelled, "cancelled", &caller, remark),
+            entry,
+        )
         .await?
     {
         return Err(Failure::new(
@@ -88,16 +90,12 @@ pub async fn break_lock(
         &caller,
         remark,
     );
-    caller
-        .audit(
-            "break_lock",
-            &id,
-            format!("held by run {}: {reason}", holder.run),
-        )
-        .await?;
-    control
-        .tell(holder, StageEvent::LockBroken(reason.clone()))
-        .await?;
-    control.cancel_by_hand(&holder.run, &reason).await?;
+    let entry = caller.audit_entry(
+        "break_lock",
+        &id,
+        format!("held by run {}: {reason}", holder.run),
+    );
+    control.cancel_by_hand(&holder.run, &reason, entry).await?;
+    control.tell(holder, StageEvent::LockBroken(reason)).await?;
     Ok(Json(view(control, &holder.run).await?))
 }

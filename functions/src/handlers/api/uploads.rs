@@ -7,7 +7,8 @@ use plangate_spec::{layout, toolchain::Toolchain};
 
 use super::{App, error::Answer};
 use crate::{
-    access::caller::Caller, control::transaction::Transaction, registry::register::require_upload,
+    access::caller::Caller, control::transaction::Transaction,
+    registry::definitions::require_upload,
 };
 
 /// Gives a link to PUT an archive to.

@@ -30,6 +30,7 @@ use crate::{
     access::caller::Caller,
     control::Control,
     fleet::{polls, reconcile, scans},
+    registry::{claims, register},
     runs::start::{go_on, start_once},
 };
 
@@ -224,6 +225,16 @@ async fn perform(control: &'static Control, message: &Message) -> Result<Vec<Mes
             reconcile::of_held_back(control).await?,
         ]
         .concat(),
+        Work::Resume(provisioner) => control.resume(provisioner).await.map(|()| Vec::new())?,
+        Work::Assign { pipeline, dropped } => claims::finish(control, pipeline, dropped)
+            .await
+            .map(|_| Vec::new())?,
+        Work::Unregister {
+            pipeline,
+            updated_at,
+        } => register::remove(control, pipeline, *updated_at)
+            .await
+            .map(|_| Vec::new())?,
         Work::Poll(name) => return polls::poll(control, &message.id, name).await,
         Work::Reconcile(pipeline) => {
             return reconcile::reconcile(control, &message.id, pipeline).await;

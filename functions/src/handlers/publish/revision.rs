@@ -208,6 +208,7 @@ async fn revise(
         changed: facts.has_changes,
         destroyed: facts.destroy,
         remedy: matches!(apply.run.intent, Intent::RemedyDrift { .. }),
+        restores: apply.job_spec.restores,
         previous: provisioner.live,
         job_spec,
         source,

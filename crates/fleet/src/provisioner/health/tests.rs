@@ -13,6 +13,7 @@ fn minute(number: u32) -> Time {
 /// Run `rN` gives its verdict at minute N.
 fn after(verdicts: &[(Kind, u32)]) -> Provisioner {
     let mut record = Provisioner::new("app".parse().unwrap());
+    record.live = Some(1);
     for (kind, number) in verdicts {
         let mark = Mark {
             run: format!("r{number}").parse().unwrap(),
@@ -127,7 +128,7 @@ fn drift_lasts_from_its_first_check_until_a_later_run_mends_it() {
 }
 
 #[test]
-fn a_release_ends_a_hold_and_a_rollback_but_no_failure() {
+fn a_release_ends_a_hold_and_the_next_a_rollback_but_no_failure() {
     let mut record = after(&[(Kind::RolledBack, 1)]);
     record.hold = Some(Hold {
         by: "ada".to_owned(),
@@ -135,9 +136,16 @@ fn a_release_ends_a_hold_and_a_rollback_but_no_failure() {
         comment: "wait".to_owned(),
     });
     assert_eq!(record.health().status, RolledBack);
-    assert!(record.release());
-    assert_eq!(record.health().status, Well);
+    record.release(minute(3));
+    assert_eq!((record.health().status, &record.hold), (RolledBack, &None));
+    let before = record.clone();
+    record.release(minute(4));
+    record.follow_change(&before, minute(4));
+    assert_eq!(
+        (record.health().status, record.health().since),
+        (Well, Some(minute(4)))
+    );
     let mut record = after(&[(Kind::Failed, 1)]);
-    record.release();
+    record.release(minute(2));
     assert_eq!(record.health().status, Failing);
 }

@@ -151,6 +151,7 @@ impl StepFormat1 {
                     trouble: None,
                     retries: None,
                     paused_until: None,
+                    is_held: false,
                     gives_up_at: None,
                 };
                 StepState::Active(Box::new(Active { attempt, progress }))

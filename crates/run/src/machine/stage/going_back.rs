@@ -28,10 +28,19 @@ impl Stage {
         }) else {
             return;
         };
-        self.reset(&apply);
         match setback {
-            Setback::NewGates(gates) => self.ask_again(plan, gates, spec),
+            Setback::Held(hold) => {
+                return self
+                    .current_mut()
+                    .into_iter()
+                    .for_each(|step| step.await_release(hold, now));
+            }
+            Setback::NewGates(gates) => {
+                self.reset(&apply);
+                self.ask_again(plan, gates, spec);
+            }
             Setback::Doubt(reason) => {
+                self.reset(&apply);
                 let decided_by = self.deciders(plan, spec);
                 if let Some((step, written)) = self.step_mut(plan).zip(spec.step(plan)) {
                     step.begin_recheck(written, reason, decided_by, now);

@@ -279,5 +279,6 @@ impl Stage {
     /// Whether the stage only waits, for its locks or for people, so that another run may take its place.
     pub fn only_waits(&self) -> bool {
         matches!(self.phase(), Phase::Queued | Phase::AwaitingApproval)
+            || self.current().is_some_and(Step::awaits_release)
     }
 }

@@ -43,7 +43,12 @@ impl Stage {
 
     /// Joins and leaves `queues`, which are those of [`Self::queues_to_update`], and goes ahead if it
     /// holds what it waits for. Returns the stages that its leaving let in.
-    pub(crate) fn update_queues(&mut self, queues: &mut [Queue], now: Time) -> Vec<StageKey> {
+    pub(crate) fn update_queues(
+        &mut self,
+        queues: &mut [Queue],
+        is_urgent: bool,
+        now: Time,
+    ) -> Vec<StageKey> {
         let (key, wants) = (self.key.clone(), self.resources());
         let full = queues
             .iter()
@@ -54,7 +59,7 @@ impl Stage {
             if !wants.contains(&queue.resource) {
                 admitted.extend(queue.leave(&key));
             } else if full.is_none() {
-                queue.join(&key, now);
+                queue.join(&key, is_urgent, now);
             }
         }
         let holds = |resource: &Resource| {

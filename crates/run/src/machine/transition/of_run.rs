@@ -3,10 +3,11 @@
 use plangate_base::{Code, Span, StageKey, Time};
 use serde_json::json;
 
-use super::{Change, Effect, Records, Reply};
+use super::{Change, Effect, Records, Reply, Write};
 use crate::{
     machine::event::{Event, RunEvent, StageEvent},
     records::{
+        audit::AuditEntry,
         drift::{DriftStatus, SCHEDULE},
         intent::Intent,
         outbox::{Message, Work},
@@ -21,9 +22,12 @@ pub(super) fn change(records: &Records, event: &RunEvent, now: Time) -> Change {
     let mut change = Change::default();
     match event {
         RunEvent::StagesMoved => {}
-        RunEvent::Cancelled(reason) | RunEvent::CancelledByHand(reason) => {
+        RunEvent::Cancelled(reason) | RunEvent::CancelledByHand(reason, _) => {
             change.reply = Reply::taken_if(run.cancel(reason));
-            if matches!(event, RunEvent::CancelledByHand(_)) && run.ended_at.is_none() {
+            if let RunEvent::CancelledByHand(_, entry) = event
+                && run.ended_at.is_none()
+            {
+                change.writes.push(Write::Audit(AuditEntry::clone(entry)));
                 run.cancelled_at.get_or_insert(now);
                 change.reply = Reply::Taken;
             }

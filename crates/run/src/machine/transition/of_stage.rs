@@ -63,7 +63,7 @@ pub(super) fn change(
         stage.stop(reason);
     }
     change.reply = take(&mut stage, event, situation, spec, limits);
-    update_queues(&mut stage, before, records, now, &mut change)?;
+    update_queues(&mut stage, before, records, spec, now, &mut change)?;
     of_slots::update_place(&mut stage, records, &limits.slots, now, &mut change)?;
     match event {
         // If anything waits on this token, it will ask what to do and be told.
@@ -168,6 +168,7 @@ fn take(
             .into_iter()
             .for_each(|mut current| current.give_way(newer)),
         StageEvent::LockBroken(reason) => stage.break_lock(reason),
+        StageEvent::HoldEnded => with_current(stage, |step| step.resume(now)),
         StageEvent::WindDown => stage.wind_down(situation),
     }
     Reply::Taken
@@ -184,9 +185,10 @@ fn take_task_result(
     match result {
         TaskResult::Locks if stage.expects(task, &[MachineState::Unlock]) => stage.end(),
         TaskResult::Waits | TaskResult::Locks | TaskResult::Launch { job: None, .. } => {}
-        TaskResult::Launch { job: Some(job), .. } => {
-            with_current(stage, |step| step.open_job(job.clone().map(|job| *job)))
-        }
+        TaskResult::Launch { job: Some(job), .. } => with_current(stage, |step| {
+            step.resume(now);
+            step.open_job(job.clone().map(|job| *job));
+        }),
         TaskResult::AskApproval { known } => {
             if let Some(mut current) = stage.in_progress(Situation { known, ..situation }) {
                 current.ask();
@@ -256,6 +258,7 @@ fn update_queues(
     stage: &mut Stage,
     before: &Stage,
     records: &Records,
+    spec: &RunSpec,
     now: Time,
     change: &mut Change,
 ) -> Result<(), Unread> {
@@ -275,7 +278,7 @@ fn update_queues(
         return Err(Unread::Queues(unread));
     }
     let mut queues: Vec<Queue> = resources.iter().filter_map(read).cloned().collect();
-    let admitted = stage.update_queues(&mut queues, now);
+    let admitted = stage.update_queues(&mut queues, spec.under_hold.is_some(), now);
     change.afterwards.extend(
         admitted
             .iter()

@@ -7,7 +7,11 @@ use plangate_api::review::{self, Edit};
 use plangate_base::{Failure, text::list};
 use plangate_pipeline::{branch::Branch, edits, file, import::harness, survey::Surveyed};
 
-use crate::{access::caller::Caller, fleet::sync, registry::register};
+use crate::{
+    access::caller::Caller,
+    fleet::sync,
+    registry::{definitions::definitions, register},
+};
 
 /// The thread's record holds it.
 const MOST_BYTES: usize = 24 << 10;
@@ -57,7 +61,7 @@ pub async fn describe(
             continue;
         }
         let entries: Vec<_> = standing.values().cloned().collect();
-        let definitions = register::definitions(caller.control, &entries).await?;
+        let definitions = definitions(caller.control, &entries).await?;
         let checked: Vec<_> = definitions.iter().map(file::check_definition).collect();
         for path in paths {
             let file = surveyed

@@ -57,8 +57,6 @@ pub async fn with_thread<T>(
     thread.key = key;
     let result = work(&mut thread).await;
     thread.touched_at = control.now();
-    control
-        .write(|transaction| transaction.overwrite(&thread))
-        .await?;
+    control.save_thread(&thread).await?;
     result
 }

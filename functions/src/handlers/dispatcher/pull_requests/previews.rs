@@ -25,7 +25,7 @@ use crate::{
     access::caller::Caller,
     control::errors::refusal,
     fleet::followers::{Follower, followers, wanted},
-    registry::{pipelines::with_defaults, register::store_for_preview, surveys::Wanted},
+    registry::{definitions::store_for_preview, pipelines::with_defaults, surveys::Wanted},
     runs::start::start_once,
 };
 
