@@ -1538,7 +1538,7 @@ Resources:
                 Resource: !Sub "${Table.Arn}/index/by_status"
               - Effect: Allow
                 Action: s3:GetObject
-                Resource: [!Sub "${Bucket.Arn}/pipelines/*", !Sub "${Bucket.Arn}/runs/*/summary"]
+                Resource: [!Sub "${Bucket.Arn}/pipelines/*", !Sub "${Bucket.Arn}/runs/*/summary", !Sub "${Bucket.Arn}/runs/*/unrecorded-*"]
               - Effect: Allow
                 Action: s3:PutObject
                 Resource: !Sub "${Bucket.Arn}/runs/*/spec.json"

@@ -21,8 +21,9 @@ use plangate_run::records::directive::INTERNAL;
 use serde_json::Value;
 
 use self::settings::{Settings, Variables};
+
 pub use self::{
-    control::Control,
+    control::{Control, http::Network},
     handlers::{api::openapi, handle, router},
     toolchain::openpgp,
 };

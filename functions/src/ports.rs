@@ -36,6 +36,18 @@ pub struct Ports {
     pub secrets: Arc<dyn Secrets>,
     pub parameters: Arc<dyn Parameters>,
     pub bus: Arc<dyn Bus>,
+    pub git_hosts: Arc<dyn GitHosts>,
+}
+
+/// The way to the git hosts' APIs.
+pub trait GitHosts: Send + Sync {
+    /// It trusts the certificates in `ca_bundle` too.
+    fn connect(&self, ca_bundle: &str) -> Result<Box<dyn Connection>>;
+}
+
+#[async_trait]
+pub trait Connection: Send + Sync {
+    async fn execute(&self, request: reqwest::Request) -> reqwest::Result<reqwest::Response>;
 }
 
 /// Lambda.

@@ -62,6 +62,18 @@ pub struct PullRequestKey {
 }
 
 impl PullRequestKey {
+    /// Without what can be looked up again, for a record that lists many.
+    pub fn brief(&self) -> Self {
+        let repository = Repository {
+            former_paths: Vec::new(),
+            ..self.repository.clone()
+        };
+        Self {
+            repository,
+            number: self.number,
+        }
+    }
+
     /// The same for as long as the pull request exists.
     pub fn name(&self) -> String {
         let Repository {

@@ -198,13 +198,13 @@ fn a_run_fits_with_the_most_stages_provisioners_groups_and_options() {
 }
 
 #[test]
-fn a_run_fits_with_all_that_a_push_can_call_for_and_put_off() {
+fn a_run_fits_with_all_that_a_push_can_call_for() {
     let cause = Cause::Push {
         repository: longest_repository(),
         commit: "x".repeat(40),
         merged: None,
         branch: Some("x".repeat(256)),
-        later: (0..1000).map(longest_name).collect(),
+        pinned: true,
     };
     let stages = (0..2000).map(longest_name).collect();
     assert_fits(Intent::run(
@@ -223,6 +223,7 @@ fn assert_fits(intent: Intent) {
     let provisioners: Vec<ProvisionerId> = (0..600).map(longest_name).collect();
     run.intent = intent;
     run.stop = Some(longest_failure());
+    run.superseded = Some(longest_failure());
     for (number, applied) in provisioners.chunks(6).enumerate() {
         run.note(&StageReport {
             key: StageKey {
@@ -251,7 +252,7 @@ fn a_queue_refuses_a_stage_before_it_is_too_long_to_fit() {
         if queue.admits(&key).is_err() {
             return assert!(size(&queue) < LIMIT, "{}", size(&queue));
         }
-        queue.join(&key, START);
+        queue.join(&key, false, START);
     }
     panic!("the queue has no end");
 }

@@ -18,15 +18,17 @@ use plangate_store::{
     ports::Bucket,
 };
 
-pub use self::step_functions::task_event;
 use self::{
     codebuild::CodeBuild, eventbridge::EventBridge, parameter_store::ParameterStore,
     secrets_manager::SecretsManager, step_functions::StepFunctions, sts::Sts,
 };
 use crate::{
+    control::http::Network,
     ports::Ports,
     settings::{Settings, function},
 };
+
+pub use self::step_functions::task_event;
 
 pub fn ports(config: &SdkConfig, settings: &Settings) -> Ports {
     let client = |service| Client::new(service, config);
@@ -57,6 +59,7 @@ pub fn ports(config: &SdkConfig, settings: &Settings) -> Ports {
             client: client(Service::EVENTBRIDGE),
             bus: settings.event_bus.clone(),
         }),
+        git_hosts: Arc::new(Network),
         bucket,
     }
 }

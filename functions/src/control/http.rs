@@ -3,20 +3,42 @@
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
+use async_trait::async_trait;
 use plangate_base::{Code, Failure, Span, text::shorten};
 use plangate_run::records::outbox::Later;
 use plangate_runner::{download, now};
-use reqwest::{Client, RequestBuilder, Response, StatusCode, redirect::Policy};
+use reqwest::{Client, Request, RequestBuilder, Response, StatusCode, redirect::Policy};
 
 use super::Configured;
+use crate::ports::{Connection, GitHosts};
 
 /// It follows no redirect, which is a sign-in page as often as not.
 pub fn client(configured: &Configured) -> Result<Client> {
-    let client = download::client(&configured.configuration.ca_bundle)?;
+    client_trusting(&configured.configuration.ca_bundle)
+}
+
+fn client_trusting(ca_bundle: &str) -> Result<Client> {
+    let client = download::client(ca_bundle)?;
     Ok(client
         .redirect(Policy::none())
         .timeout(Duration::from_secs(10))
         .build()?)
+}
+
+/// The git hosts, as they are reached over the network.
+pub struct Network;
+
+impl GitHosts for Network {
+    fn connect(&self, ca_bundle: &str) -> Result<Box<dyn Connection>> {
+        Ok(Box::new(client_trusting(ca_bundle)?))
+    }
+}
+
+#[async_trait]
+impl Connection for Client {
+    async fn execute(&self, request: Request) -> reqwest::Result<Response> {
+        Client::execute(self, request).await
+    }
 }
 
 /// How long the server has asked to be left alone.
@@ -80,10 +102,15 @@ impl Rejection {
 
 /// Sends JSON. It is an error only if there is no answer.
 pub async fn send(whom: &str, request: RequestBuilder) -> Result<Result<Response, Rejection>> {
-    let sent = request
-        .header("content-type", "application/json")
-        .send()
-        .await;
+    let sent = request.header("content-type", "application/json").send();
+    judge(whom, sent.await).await
+}
+
+/// The same for what has been sent.
+pub async fn judge(
+    whom: &str,
+    sent: reqwest::Result<Response>,
+) -> Result<Result<Response, Rejection>> {
     let response = sent.map_err(|error| {
         anyhow::Error::from(error.without_url()).context(format!("calling {whom}"))
     })?;

@@ -501,7 +501,8 @@ impl Scanner<'_> {
                 pull_request: PullRequestKey {
                     repository: repository.clone(),
                     number,
-                },
+                }
+                .brief(),
                 commit: commit.to_owned(),
             }))
     }

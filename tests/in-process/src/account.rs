@@ -13,6 +13,7 @@ use std::{
 use bytes::Bytes;
 use futures::{FutureExt, future::LocalBoxFuture};
 use plangate_base::{Secret, Time};
+use plangate_functions::ports::GitHosts;
 use plangate_run::records::publication::Parameter;
 use plangate_store::{ports::Item, schema::Key};
 use serde_json::Value;
@@ -33,6 +34,8 @@ pub struct Account {
     pub(crate) faults: Arc<dyn Faults>,
     /// Where its bucket is served, if it is.
     pub(crate) endpoint: OnceLock<String>,
+    /// Without it, they are reached over the network.
+    pub git_hosts: OnceLock<Arc<dyn GitHosts>>,
     began: (Time, Instant),
     random: Mutex<fastrand::Rng>,
     state: Mutex<State>,
@@ -125,6 +128,7 @@ impl Account {
         Self {
             faults,
             endpoint: OnceLock::new(),
+            git_hosts: OnceLock::new(),
             began: (now, Instant::now()),
             random: Mutex::new(fastrand::Rng::with_seed(seed)),
             state: Mutex::default(),

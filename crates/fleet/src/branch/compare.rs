@@ -10,7 +10,8 @@ use super::{BranchState, POLL};
 use crate::provisioner::{
     Provisioner,
     baseline::{Baseline, Standing},
-    wanted::{Change, Consent, MOST_AFTER, MOST_MERGES, MergeCommit, NewCommit, Wanted},
+    keep_newest,
+    wanted::{Change, Consent, MERGES_BYTES, MOST_AFTER, MergeCommit, NewCommit, Wanted},
 };
 
 /// Whether a provisioner's files have changed since a commit.
@@ -200,8 +201,7 @@ impl<'a> Comparison<'a> {
                     .filter(|merge| Some(*merge) != head.merge.as_ref())
                     .cloned(),
             );
-            new.merges
-                .drain(..new.merges.len().saturating_sub(MOST_MERGES));
+            keep_newest(&mut new.merges, MERGES_BYTES);
             let consent = if is_pushed {
                 self.consent(&id, None, head)
             } else {

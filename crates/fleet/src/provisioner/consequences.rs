@@ -6,10 +6,10 @@ use plangate_base::{PipelineName, Time};
 use plangate_pipeline::git_host::PullRequestKey;
 use plangate_run::records::outbox::{Message, Work};
 
-use super::Provisioner;
+use super::{Provisioner, keep_newest};
 
-/// Of the pull requests that are told when it changes.
-const MOST_PREVIEWS: usize = 50;
+/// Of the pull requests that are told when it changes. That is about 50, and never more than a commit has room for.
+const PREVIEWS_BYTES: usize = 6 << 10;
 
 impl Provisioner {
     /// Returns the messages that must be written with the record.
@@ -80,9 +80,8 @@ impl Provisioner {
             .iter()
             .all(|other| other.name() != pull_request.name())
         {
-            self.previewed_by.push(pull_request.clone());
-            self.previewed_by
-                .drain(..self.previewed_by.len().saturating_sub(MOST_PREVIEWS));
+            self.previewed_by.push(pull_request.brief());
+            keep_newest(&mut self.previewed_by, PREVIEWS_BYTES);
         }
     }
 }

@@ -539,3 +539,10 @@ impl Provisioner {
         }
     }
 }
+
+/// Drops the oldest of a list until it takes no more than `bytes`, or only one is left.
+pub(crate) fn keep_newest<T: Serialize>(list: &mut Vec<T>, bytes: usize) {
+    while list.len() > 1 && json!(list).to_string().len() > bytes {
+        list.remove(0);
+    }
+}

@@ -13,7 +13,9 @@ use super::{
 
 /// A provisioner has one for each branch that it reads and one for outputs, in each pipeline that shares it.
 const MOST_WANTED: usize = 10;
-pub const MOST_MERGES: usize = 10;
+/// Of the pull requests that it names. That is about ten.
+pub const MERGES_BYTES: usize = 2 << 10;
+/// Of the provisioners that it waits for.
 pub const MOST_AFTER: usize = 100;
 /// Of the pipelines that may start each other in a row by their outputs.
 pub const LONGEST_CHAIN: usize = 20;

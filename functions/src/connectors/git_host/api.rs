@@ -2,11 +2,14 @@
 
 use anyhow::{Context, Result, anyhow, ensure};
 use plangate_base::Secret;
-use reqwest::{Client, Method, Response, StatusCode, header::HeaderMap};
+use reqwest::{
+    Method, Request, Response, StatusCode,
+    header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderValue},
+};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::control::http;
+use crate::{control::http, ports::Connection};
 
 /// GitHub's own limit on a list of files.
 pub const MOST_ITEMS: usize = 3000;
@@ -14,7 +17,7 @@ pub const MOST_ITEMS: usize = 3000;
 pub struct Api {
     /// The host's, for errors.
     pub name: &'static str,
-    pub http: Client,
+    pub connection: Box<dyn Connection>,
     /// Of the whole API.
     pub root: String,
     /// Such as `acme/infra`.
@@ -47,16 +50,19 @@ fn has_more(headers: &HeaderMap, seen: usize) -> bool {
 
 impl Api {
     async fn send(&self, method: Method, url: &str, body: Option<&Value>) -> Result<Response> {
-        let mut request = self
-            .http
-            .request(method, url)
-            .bearer_auth(self.token.expose().trim())
-            // Later versions leave out a pull request's merge commit. The other hosts ignore the header.
-            .header("x-github-api-version", "2022-11-28");
-        if let Some(body) = body {
-            request = request.body(body.to_string());
-        }
-        let answer = http::send(self.name, request).await?;
+        let mut request = Request::new(method, url.parse()?);
+        let mut bearer = HeaderValue::try_from(format!("Bearer {}", self.token.expose().trim()))?;
+        bearer.set_sensitive(true);
+        let headers = request.headers_mut();
+        headers.insert(AUTHORIZATION, bearer);
+        headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+        // Later versions leave out a pull request's merge commit. The other hosts ignore the header.
+        headers.insert(
+            "x-github-api-version",
+            HeaderValue::from_static("2022-11-28"),
+        );
+        *request.body_mut() = body.map(|body| body.to_string().into());
+        let answer = http::judge(self.name, self.connection.execute(request).await).await?;
         answer.map_err(|rejection| match rejection.status {
             // It is about the token, which may be new or being replaced. No caller may take it for the answer to its question.
             StatusCode::UNAUTHORIZED => anyhow!(rejection.message),

@@ -24,11 +24,7 @@ use serde::de::IgnoredAny;
 use self::{api::Api, host::Objection};
 use crate::{
     access::github_app::Scope,
-    control::{
-        Configured, Control,
-        errors::refusal,
-        http::{self, if_found},
-    },
+    control::{Configured, Control, errors::refusal, http::if_found},
 };
 
 pub use self::{
@@ -143,7 +139,10 @@ impl GitHost {
         };
         let api = Api {
             name: kind.name(),
-            http: http::client(configured)?,
+            connection: control
+                .ports
+                .git_hosts
+                .connect(&configured.configuration.ca_bundle)?,
             app: connector.app.as_ref().map(|app| app.id),
             url: format!("{root}{}", host.repository_path(&repository.path)),
             repository: repository.path.clone(),

@@ -10,11 +10,12 @@ use futures::future::BoxFuture;
 use plangate_base::Time;
 use serde_json::Value;
 
+use crate::services::Client;
+
 pub use self::{
     executable::Executable,
-    scripted::{Ending, Job, Script, Scripted},
+    scripted::{Checkout, Ending, Job, Script, Scripted},
 };
-use crate::services::Client;
 
 pub trait Runners: Send + Sync {
     /// Serves one event of `function`, whose role `client` has. A runner that is dropped has been killed.

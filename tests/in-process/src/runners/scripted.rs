@@ -9,6 +9,7 @@ use plangate_aws::{Delivery, Invocation};
 use plangate_base::{Code, Digest, Failure, ProvisionerId, Secret, StepKey, Time, sealed::Sealed};
 use plangate_expression::Outputs;
 use plangate_functions::ports::Functions;
+use plangate_pipeline::survey::SurveyReply;
 use plangate_plan::{
     changes::PlannedChanges,
     checks::{Finding, Level},
@@ -21,6 +22,7 @@ use plangate_spec::{
     layout,
     protocol::{Assignment, Call, Caller, Chunk, Launch, Protocol, Reply, Request, RunnerEvent},
     report::{Artefact, PlanFacts, PolicyInput, Rechecked, Report},
+    survey::SurveyRequest,
 };
 use plangate_store::Objects;
 use serde::Serialize;
@@ -35,13 +37,27 @@ use crate::services::Client;
 
 #[async_trait]
 pub trait Script: Send + Sync {
+    /// The commit that a plan checks out.
+    fn commit(&self, job_spec: &PlanJobSpec) -> Option<String> {
+        job_spec.commit.clone()
+    }
+
     /// The variable `value`, given what the pipeline passes for it.
-    fn value(&self, _step: &StepKey, passed: Option<Value>) -> Value {
+    fn value(&self, _step: &StepKey, _source: Checkout<'_>, passed: Option<Value>) -> Value {
         passed.unwrap_or("v1".into())
+    }
+
+    async fn scan(&self, _request: &SurveyRequest) -> SurveyReply {
+        panic!("only the real runner reads a repository")
     }
 
     /// The time that the engine or the user's script is at work. It is dropped if the job is stopped.
     async fn work(&self, job: &Job) -> Ending;
+}
+
+pub struct Checkout<'a> {
+    pub commit: Option<&'a str>,
+    pub folder: &'a str,
 }
 
 pub struct Job {
@@ -80,7 +96,7 @@ impl Runners for Scripted {
                     serve(&*self.0, Broker::new(client, launch, deadline)).await
                 }
                 RunnerEvent::Ping { .. } => {}
-                RunnerEvent::Survey { .. } => panic!("only the real runner reads a repository"),
+                RunnerEvent::Survey { survey } => return Ok(json!(self.0.scan(&survey).await)),
             }
             Ok(Value::Null)
         };
@@ -255,7 +271,8 @@ impl Runner<'_> {
     }
 
     async fn plan(&mut self) -> Result<()> {
-        let (job_spec, _, state) = self.open().await?;
+        let (mut job_spec, _, state) = self.open().await?;
+        job_spec.commit = self.script.commit(&job_spec);
         self.work(None, Code::PlanFailed).await?;
         let inputs = &job_spec.inputs;
         let passed = inputs
@@ -265,7 +282,13 @@ impl Runner<'_> {
         let passed = passed
             .map(|value| value.text(&self.assignment.secrets))
             .transpose()?;
-        let value = self.script.value(self.step(), passed.map(Value::from));
+        let checkout = Checkout {
+            commit: job_spec.commit.as_deref(),
+            folder: &inputs.folder,
+        };
+        let value = self
+            .script
+            .value(self.step(), checkout, passed.map(Value::from));
         let plan = Plan::new(&state, if job_spec.destroy { Value::Null } else { value });
 
         let mut findings = Vec::new();

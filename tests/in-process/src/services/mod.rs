@@ -12,7 +12,7 @@ use std::sync::{Arc, Weak};
 
 use anyhow::Result;
 use plangate_aws::Refusal;
-use plangate_functions::ports::Ports;
+use plangate_functions::{Network, ports::Ports};
 use serde_json::json;
 
 use crate::{
@@ -63,6 +63,12 @@ impl Client {
             secrets: client.clone(),
             parameters: client.clone(),
             bus: client,
+            git_hosts: self
+                .account()
+                .git_hosts
+                .get()
+                .cloned()
+                .unwrap_or(Arc::new(Network)),
         }
     }
 

@@ -3,6 +3,7 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod fleet;
 mod people;
 mod promises;
 mod records;
@@ -12,7 +13,10 @@ mod world;
 
 use plangate_run::records::status::Status;
 
-use self::{weather::Climate, world::simulate};
+use self::{
+    weather::Climate,
+    world::{each_seed, simulate},
+};
 
 const STAGES: [&str; 7] = [
     "[{id: one, steps: [{plan: a, retry_after: [10s]}, {approval: Go, id: gate, timeout: 10m}, {apply: a, id: gated, retry_after: [1m, 5s], on_error: ask, ask_timeout: 10m}], on_failure: [{rollback: a}]}]",
@@ -61,21 +65,8 @@ fn a_seed_gives_the_same_history_again() {
 /// `PLANGATE_HISTORIES` says how many, and `PLANGATE_FIRST_SEED` where they begin.
 #[test]
 fn every_promise_holds_after_each_step_of_any_history() {
-    let setting =
-        |name: &str, usual: u64| std::env::var(name).map_or(usual, |text| text.parse().unwrap());
-    let first = setting("PLANGATE_FIRST_SEED", 0);
-    let count = setting("PLANGATE_HISTORIES", 100);
-    let threads = std::thread::available_parallelism().unwrap().get();
-    let endings: Vec<Status> = std::thread::scope(|scope| {
-        let seeds = |thread: usize| (first..first + count).skip(thread).step_by(threads);
-        let workers: Vec<_> = (0..threads)
-            .map(|thread| scope.spawn(move || seeds(thread).flat_map(history).collect::<Vec<_>>()))
-            .collect();
-        workers
-            .into_iter()
-            .flat_map(|worker| worker.join().unwrap())
-            .collect()
-    });
+    let histories = each_seed("PLANGATE_HISTORIES", 100, history);
+    let endings = histories.concat();
     // A model in which nothing much happens would prove nothing.
     for status in [
         Status::Succeeded,
@@ -86,7 +77,10 @@ fn every_promise_holds_after_each_step_of_any_history() {
     ] {
         let times = endings.iter().filter(|ending| **ending == status).count();
         println!("{status}: {times}");
-        assert!(times > 0 || count < 100, "no run ended as {status}");
+        assert!(
+            times > 0 || histories.len() < 100,
+            "no run ended as {status}"
+        );
     }
 }
 

@@ -73,7 +73,7 @@ fn stages_of(weather: &Weather, run: &Run) -> Vec<Stage> {
         .collect()
 }
 
-async fn act_on(world: &World, run: &Run) {
+pub async fn act_on(world: &World, run: &Run) {
     let (weather, stages) = (&world.weather, stages_of(&world.weather, run));
     let post = async |path: String, body| _ = world.call(Method::POST, &path, &body).await;
     if weather.one_in(160) {

@@ -2,10 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use plangate_base::{Code, ProvisionerId, StepKey};
+use plangate_base::{Code, ProvisionerId, StageKey, StepKey};
 use plangate_run::{
     machine::stage::{Stage, StageStatus},
     records::{
+        intent::Intent,
         job::JobState,
         outbox::Work,
         queue::Resource,
@@ -114,7 +115,9 @@ pub fn at_a_claim(records: &mut Records, stage: &Stage, purpose: Purpose) {
         );
     }
     let clashes = |(other, provisioner): &(StepKey, Option<ProvisionerId>)| {
-        other.stage() == stage.key || provisioner.is_some() && *provisioner == step.provisioner
+        // A preview takes no lock.
+        other.stage() == stage.key
+            || !stage.preview && provisioner.is_some() && *provisioner == step.provisioner
     };
     // An admin's word that a runner is dead may come so late that it reaches the next one.
     let is_any_lock_broken = records.stages.values().any(|stage| stage.lock_broken);
@@ -158,7 +161,17 @@ fn slots_are_kept_to(records: &Records) {
 
 pub fn after_a_commit(records: &Records) {
     slots_are_kept_to(records);
-    for stage in records.stages.values() {
+    // One that has ended, and stands in no queue, was looked at before that.
+    let in_queues: BTreeSet<&StageKey> = records
+        .queues
+        .values()
+        .flat_map(|queue| &queue.entries)
+        .map(|entry| &entry.stage)
+        .collect();
+    let is_open = |stage: &&Stage| {
+        !matches!(stage.status, StageStatus::Ended(_)) || in_queues.contains(&stage.key)
+    };
+    for stage in records.stages.values().filter(is_open) {
         let queues = records.queues.values();
         let stands_in =
             queues.filter(|queue| queue.entries.iter().any(|entry| entry.stage == stage.key));
@@ -226,7 +239,9 @@ pub fn at_the_end(records: &Records, events: &[(String, Value)]) {
                 );
             }
             is_all_done &= step.on_failure || has_succeeded || step.is_waived() || is_passed_over;
-            if has_succeeded && step.kind != Kind::Approval && !had_nothing_to_do(stage, step) {
+            let has_work =
+                step.kind != Kind::Approval && !matches!(run.intent, Intent::Rename { .. });
+            if has_succeeded && has_work && !had_nothing_to_do(stage, step) {
                 assert_eq!(
                     records.truth.ended.get(&key.to_string()),
                     Some(&true),

@@ -52,7 +52,7 @@ async fn start(world: &World, pipeline: PipelineName, starter: Starter, number: 
     };
     let control = world.deployment.control("api");
     let message = Message::new(&number.to_string(), control.now(), work);
-    control.records.append(message).await.unwrap();
+    control.records.replace(message).await.unwrap();
     control.call_dispatcher().await;
 }
 

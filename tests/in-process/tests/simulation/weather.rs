@@ -12,7 +12,7 @@ use plangate_base::StepKey;
 use plangate_in_process::{
     Account, Function,
     faults::{Acknowledgement, Call, Faults, Mishap, Refused},
-    runners::{Ending, Job, Script},
+    runners::{Checkout, Ending, Job, Script},
 };
 use plangate_spec::job::Purpose;
 use plangate_store::ports::Write;
@@ -47,7 +47,7 @@ pub enum Climate {
 }
 
 pub struct Weather {
-    climate: Climate,
+    climate: Mutex<Climate>,
     random: Mutex<fastrand::Rng>,
     down: Mutex<BTreeSet<&'static str>>,
     records: Mutex<Records>,
@@ -57,7 +57,7 @@ pub struct Weather {
 impl Weather {
     pub fn new(seed: u64, climate: Climate) -> Self {
         Self {
-            climate,
+            climate: Mutex::new(climate),
             random: Mutex::new(fastrand::Rng::with_seed(!seed)),
             down: Mutex::default(),
             records: Mutex::default(),
@@ -67,6 +67,10 @@ impl Weather {
 
     pub fn watch(&self, account: &Arc<Account>) {
         self.account.set(Arc::downgrade(account)).unwrap();
+    }
+
+    pub fn change_climate(&self, climate: Climate) {
+        *self.climate.lock().unwrap() = climate;
     }
 
     pub fn records(&self) -> MutexGuard<'_, Records> {
@@ -87,7 +91,7 @@ impl Weather {
 
     /// True once in so many times, and never in a calm climate.
     pub fn one_in(&self, times: u64) -> bool {
-        self.climate == Climate::Stormy && self.below(times) == 0
+        *self.climate.lock().unwrap() == Climate::Stormy && self.below(times) == 0
     }
 
     fn is_down(&self, name: &str) -> bool {
@@ -168,7 +172,8 @@ impl Faults for Weather {
             return Mishap::default();
         }
         let is_runner = function.ends_with("-runner");
-        let is_task = !(OUTAGES.contains(&function) || is_runner || function == "api");
+        let is_task =
+            !(OUTAGES.contains(&function) || is_runner || function == "api" || function == "hook");
         let outage = if is_task { "tasks" } else { function };
         Mishap {
             is_throttled: is_runner && self.one_in(15),
@@ -176,6 +181,8 @@ impl Faults for Weather {
             loses_its_answer: self.one_in(100),
             delay: self.less_than(if self.one_in(20) { 3 * MINUTE } else { 200 }),
             twin: self.one_in(40).then(|| self.less_than(MINUTE)),
+            // It is killed in the middle of its work.
+            timeout: (function == "dispatcher" && self.one_in(40)).then(|| self.less_than(SECOND)),
             ..Mishap::default()
         }
     }
@@ -187,7 +194,14 @@ impl Faults for Weather {
         writes
             .iter()
             .for_each(|write| records.take_in(&account, write));
-        promises::after_a_commit(&records);
+        let is_of_stage = |write: &Write| {
+            ["stage#", "lock", "slots#"]
+                .iter()
+                .any(|kind| write.key.partition.starts_with(kind))
+        };
+        if writes.iter().any(is_of_stage) {
+            promises::after_a_commit(&records);
+        }
         match self.one_in(100).then(|| self.below(2)) {
             None => Acknowledgement::Given,
             Some(0) => Acknowledgement::Lost,
@@ -210,7 +224,7 @@ impl Drop for Writing<'_> {
 #[async_trait]
 impl Script for Weather {
     /// So that every plan has a change.
-    fn value(&self, step: &StepKey, _: Option<Value>) -> Value {
+    fn value(&self, step: &StepKey, _: Checkout<'_>, _: Option<Value>) -> Value {
         step.to_string().into()
     }
 

@@ -4,7 +4,10 @@ use std::{sync::Arc, time::Duration};
 
 use axum::http::Method;
 use plangate_base::{Digest, Time};
-use plangate_in_process::{Deployment, Setup, runners::Scripted};
+use plangate_in_process::{
+    Deployment, Setup,
+    runners::{Script, Scripted},
+};
 use plangate_run::records::slots::Slots;
 use plangate_spec::layout;
 use plangate_store::{Objects, schema::Collection};
@@ -62,7 +65,7 @@ impl World {
         }
     }
 
-    async fn set_up(&self) {
+    pub async fn set_up(&self) {
         let (any, account) = (Digest::of(""), &self.deployment.account);
         let objects = Objects::new(Arc::new(self.deployment.client()));
         objects.put(&layout::tool(&any), Vec::new()).await.unwrap();
@@ -89,32 +92,49 @@ impl World {
     }
 }
 
-/// People answer whatever waits for them until `scenario` is over, and then until all is at rest.
-pub fn simulate(seed: u64, climate: Climate, scenario: impl AsyncFnOnce(&World)) -> Records {
+/// Lives one history on a paused clock, in a deployment whose tick has this `schedule`.
+pub fn live<T>(
+    seed: u64,
+    weather: Arc<Weather>,
+    script: Arc<dyn Script>,
+    schedule: &str,
+    history: impl AsyncFnOnce(World) -> T,
+) -> T {
     let _seed = TellSeed(seed);
     // The pauses between the tries of a commit come from this.
     fastrand::seed(seed);
     let mut runtime = tokio::runtime::Builder::new_current_thread();
-    runtime
+    let runtime = runtime
         .enable_time()
         .start_paused(true)
-        .build_local(Default::default())
-        .unwrap()
-        .block_on(async {
-            let weather = Arc::new(Weather::new(seed, climate));
-            let deployment = Deployment::start(Setup {
-                parameters: &PARAMETERS,
-                now: Time(jiff::Timestamp::UNIX_EPOCH),
-                seed,
-                faults: weather.clone(),
-                runners: Arc::new(Scripted(weather.clone())),
-            });
-            weather.watch(&deployment.account);
-            let world = World {
-                deployment,
-                weather,
-                pipeline: Mutex::default(),
-            };
+        .build_local(Default::default());
+    runtime.unwrap().block_on(async {
+        let deployment = Deployment::start(Setup {
+            parameters: &[&PARAMETERS[..], &[("TickSchedule", schedule)]].concat(),
+            now: Time(jiff::Timestamp::UNIX_EPOCH),
+            seed,
+            faults: weather.clone(),
+            runners: Arc::new(Scripted(script)),
+        });
+        weather.watch(&deployment.account);
+        history(World {
+            deployment,
+            weather,
+            pipeline: Mutex::default(),
+        })
+        .await
+    })
+}
+
+/// People answer whatever waits for them until `scenario` is over, and then until all is at rest.
+pub fn simulate(seed: u64, climate: Climate, scenario: impl AsyncFnOnce(&World)) -> Records {
+    let weather = Arc::new(Weather::new(seed, climate));
+    live(
+        seed,
+        weather.clone(),
+        weather,
+        "rate(1 minute)",
+        async |world| {
             world.set_up().await;
             let until_at_rest = async {
                 scenario(&world).await;
@@ -136,7 +156,26 @@ pub fn simulate(seed: u64, climate: Climate, scenario: impl AsyncFnOnce(&World))
             let records = std::mem::take(&mut *world.weather.records());
             promises::at_the_end(&records, &world.deployment.account.state().events);
             records
-        })
+        },
+    )
+}
+
+/// `history` of each of the seeds that the environment names, side by side. `PLANGATE_FIRST_SEED` says where they begin.
+pub fn each_seed<T: Send>(how_many: &str, usual: u64, history: fn(u64) -> T) -> Vec<T> {
+    let setting =
+        |name: &str, usual: u64| std::env::var(name).map_or(usual, |text| text.parse().unwrap());
+    let (first, count) = (setting("PLANGATE_FIRST_SEED", 0), setting(how_many, usual));
+    let threads = std::thread::available_parallelism().unwrap().get();
+    std::thread::scope(|scope| {
+        let seeds = |thread: usize| (first..first + count).skip(thread).step_by(threads);
+        let workers: Vec<_> = (0..threads)
+            .map(|thread| scope.spawn(move || seeds(thread).map(history).collect::<Vec<_>>()))
+            .collect();
+        workers
+            .into_iter()
+            .flat_map(|worker| worker.join().unwrap())
+            .collect()
+    })
 }
 
 struct TellSeed(u64);
@@ -144,10 +183,7 @@ struct TellSeed(u64);
 impl Drop for TellSeed {
     fn drop(&mut self) {
         if std::thread::panicking() {
-            eprintln!(
-                "PLANGATE_FIRST_SEED={} PLANGATE_HISTORIES=1 shows it again",
-                self.0
-            );
+            eprintln!("PLANGATE_FIRST_SEED={} shows it again", self.0);
         }
     }
 }

@@ -1,0 +1,295 @@
+//! What must hold once all is quiet. It goes by the repository, the states and what people did, not by plangate's own notes.
+
+use std::collections::BTreeSet;
+
+use plangate_base::Time;
+use plangate_fleet::provisioner::Provisioner;
+use plangate_run::records::{
+    intent::{Cause, Intent},
+    run::Run,
+    status::Status,
+};
+use plangate_store::{decode, schema::Key};
+use serde_json::Value;
+
+use super::{git::folder_of, team::Team};
+use crate::{promises, weather::Climate};
+
+pub fn record(team: &Team, id: &str) -> Provisioner {
+    let state = team.world.deployment.account.state();
+    decode(
+        state.data.items[&Key::provisioner(&id.parse().unwrap())]
+            .body
+            .as_bytes(),
+    )
+    .unwrap()
+}
+
+/// What main has for it, with the output that it reads.
+fn wanted(team: &Team, id: &str) -> Value {
+    let own = {
+        let repository = team.github.repository();
+        repository.value(repository.head(), folder_of(id))
+    };
+    if id != "dns" {
+        return own.into();
+    }
+    let state = team
+        .world
+        .deployment
+        .account
+        .object("state/net/terraform.tfstate")
+        .unwrap();
+    let output = &serde_json::from_slice::<Value>(&state).unwrap()["outputs"]["value"]["value"];
+    format!("{own} on {}", output.as_str().unwrap()).into()
+}
+
+pub struct Truth {
+    /// When something asked anew for a folder's root module, or with `None` may have for any.
+    asks: Vec<(Option<String>, Time)>,
+    head: String,
+    /// Whether a person has changed a pipeline, or let a pull request's changes stand.
+    has_changed_by_hand: bool,
+}
+
+impl Truth {
+    pub fn new(team: &Team) -> Self {
+        Self {
+            asks: Vec::new(),
+            head: team.github.repository().head().clone(),
+            has_changed_by_hand: false,
+        }
+    }
+
+    pub fn note_main(&mut self, team: &Team) {
+        let repository = team.github.repository();
+        let before = std::mem::replace(&mut self.head, repository.head().clone());
+        for id in team.provisioners() {
+            let folder = folder_of(&id);
+            // What a commit that is gone had cannot be told any more.
+            let is_forced = before != self.head && repository.lost.contains(&before);
+            if is_forced
+                || repository.value(&before, folder) != repository.value(&self.head, folder)
+            {
+                self.asks.push((Some(folder.to_owned()), team.now()));
+            }
+        }
+    }
+
+    pub fn note_release(&mut self, team: &Team, id: &str) {
+        self.asks.push((Some(folder_of(id).to_owned()), team.now()));
+        self.has_changed_by_hand |= record(team, id).held_by.is_some();
+    }
+
+    pub fn note_change_by_hand(&mut self, team: &Team) {
+        self.asks.push((None, team.now()));
+        self.has_changed_by_hand = true;
+    }
+
+    pub async fn check(&mut self, team: &Team, climate: Climate) {
+        come_to_rest(team).await;
+        for id in team.provisioners() {
+            self.has_a_true_reason(team, &id).await;
+            no_hold_outlives_its_pull_request(team, &id);
+        }
+        self.nothing_was_applied_twice_or_unasked(team);
+        if climate == Climate::Calm {
+            let applies = team.runners.applies.lock().unwrap();
+            assert!(
+                applies.iter().all(|apply| apply.has_succeeded.is_some()),
+                "an apply was interrupted: {applies:#?}"
+            );
+        }
+        all_goes_live_once_people_let_it(team).await;
+        let state = team.world.deployment.account.state();
+        assert_eq!(state.findings, [""; 0]);
+        promises::at_the_end(&team.world.weather.records(), &state.events);
+    }
+
+    async fn has_a_true_reason(&self, team: &Team, id: &str) {
+        let view = team.view(id).await;
+        let (status, reason) = (
+            view["health"]["status"].as_str().unwrap(),
+            view["behind"]["reason"].as_str().unwrap_or_default(),
+        );
+        let says = |words: &str| reason.contains(words);
+        let is_named = |run: &&Run| says(&format!("run {}", run.id.short()));
+        let named = team.runs().iter().find(is_named).map(Run::status);
+        let is_held =
+            |id: &str| record(team, id).hold.is_some() || record(team, id).held_by.is_some();
+        let first = team
+            .provisioners()
+            .into_iter()
+            .find(|other| says(&format!("waits for `{other}`")));
+        let is_true = match first {
+            _ if reason.is_empty() => {
+                team.live(id) == wanted(team, id)
+                    || record(team, id).held_by.is_some()
+                    || was_undone_or_has_failed(team, id, status)
+            }
+            Some(first) => team.view(&first).await["health"]["status"] != "well",
+            None if says("is held by") => is_held(id),
+            None if says("was tried by") || says("was not reached by") => {
+                named.is_some_and(|status| status.has_ended() && status != Status::Succeeded)
+            }
+            None if says("is on its way") || says("waits for run") => {
+                named.is_some_and(|status| !status.has_ended())
+                    && team.provisioners().iter().any(|id| is_held(id))
+            }
+            None if says("waits for `plangate release") => has_been_undone(team, id),
+            None if says("waits for the next push") => {
+                self.has_changed_by_hand
+                    || has_been_undone(team, id)
+                    || team.runs().iter().any(|run| run.intent.is_before_merge())
+                    || !team.github.repository().lost.is_empty()
+            }
+            None => says("a new output") && says("waits for `plangate run"),
+        };
+        assert!(
+            is_true,
+            "{id} has {} and not {}: {view:#}",
+            team.live(id),
+            wanted(team, id)
+        );
+        assert!(
+            status != "well" || team.live(id) == wanted(team, id),
+            "{id} is said to be well: {view:#}"
+        );
+    }
+
+    /// A push's run may apply what one has tried before only if something has asked for that since.
+    fn nothing_was_applied_twice_or_unasked(&self, team: &Team) {
+        let (runs, applies) = (team.runs(), team.runners.applies.lock().unwrap());
+        let run_of = |index: usize| {
+            runs.iter()
+                .find(|run| run.id == applies[index].run)
+                .unwrap()
+        };
+        let is_of_push = |index: &usize| {
+            !applies[*index].undoes
+                && matches!(run_of(*index).intent.cause(), Some(Cause::Push { .. }))
+        };
+        for later in (0..applies.len()).filter(is_of_push) {
+            let (apply, folder) = (&applies[later], folder_of(&applies[later].provisioner));
+            let is_same = |index: &usize| {
+                applies[*index].provisioner == apply.provisioner
+                    && applies[*index].value == apply.value
+            };
+            let Some(earlier) = (0..later).rev().filter(is_of_push).find(is_same) else {
+                continue;
+            };
+            // plangate may have heard late of what was asked before the first one's commit was scanned.
+            let previous_ask = self.asks.iter().filter(|(asked, at)| {
+                asked.as_deref() == Some(folder) && *at <= run_of(earlier).created_at
+            });
+            let since = previous_ask.map(|(_, at)| *at).max().filter(|_| {
+                run_of(later).intent != run_of(earlier).intent
+                    && has_other_commit(run_of(later), run_of(earlier))
+            });
+            let asks = self
+                .asks
+                .iter()
+                .filter(|(asked, _)| asked.as_deref().is_none_or(|asked| asked == folder));
+            let is_asked = asks
+                .clone()
+                .any(|(_, at)| *at >= run_of(earlier).created_at)
+                || since.is_some_and(|since| asks.filter(|(_, at)| *at <= since).count() > 1);
+            // Whatever else has been applied meanwhile, but for a rollback, is for the branch to put right.
+            let mut between = (earlier + 1..later)
+                .filter(|index| applies[*index].provisioner == apply.provisioner);
+            let is_displaced = between.any(|index| {
+                !applies[index].undoes || run_of(index).intent.pull_request().is_some()
+            });
+            assert!(
+                is_asked || is_displaced,
+                "{apply:?} was applied again unasked, after {:?}",
+                applies[earlier]
+            );
+        }
+    }
+}
+
+fn has_other_commit(one: &Run, other: &Run) -> bool {
+    let commit = |run: &Run| match run.intent.cause() {
+        Some(Cause::Push { commit, .. }) => Some(commit.clone()),
+        _ => None,
+    };
+    commit(one) != commit(other)
+}
+
+fn has_been_undone(team: &Team, id: &str) -> bool {
+    let applies = team.runners.applies.lock().unwrap();
+    let is_of_it = |provisioner: &str| folder_of(provisioner) == folder_of(id);
+    applies.iter().any(|apply| is_of_it(&apply.provisioner) && apply.undoes)
+        || team.runs().iter().any(|run| matches!(&run.intent, Intent::Rollback { provisioner, .. } if is_of_it(provisioner.as_str())))
+}
+
+fn was_undone_or_has_failed(team: &Team, id: &str, status: &str) -> bool {
+    let has_failed = team.runs().iter().any(|run| run.error.is_some());
+    match status {
+        "rolled_back" => has_been_undone(team, id),
+        "failing" | "half_applied" => has_failed,
+        _ => false,
+    }
+}
+
+/// One that is closed keeps a hold only while its rollback has failed or cannot start, and then its comment says so.
+fn no_hold_outlives_its_pull_request(team: &Team, id: &str) {
+    let Some(hold) = record(team, id).held_by else {
+        return;
+    };
+    let number = hold.pull_request.number as usize;
+    let pull = team.github.repository().pulls[number - 1].clone();
+    let is_its = |run: &&Run| {
+        run.intent
+            .pull_request()
+            .is_some_and(|key| key.number == hold.pull_request.number)
+            && !run.intent.only_looks()
+    };
+    let runs = team.runs();
+    let is_stopped = |run: &Run| {
+        run.ended_at.is_none()
+            || matches!(run.intent, Intent::Rollback { .. }) && run.status() != Status::Succeeded
+    };
+    let is_explained = team
+        .comments(number)
+        .contains("Its rollback could not start")
+        || runs.iter().filter(is_its).any(is_stopped);
+    assert!(
+        pull.is_open || pull.merge.is_none() && is_explained,
+        "pull request {number} still holds {id}: {}",
+        team.comments(number)
+    );
+}
+
+/// Long enough for the slowest retry, and for a poll.
+async fn come_to_rest(team: &Team) {
+    for _ in 0..3 {
+        tokio::time::sleep(std::time::Duration::from_secs(75 * 60)).await;
+        team.settle().await;
+    }
+}
+
+/// People close what is open, release what waits, and push something that no root module reads.
+async fn all_goes_live_once_people_let_it(team: &Team) {
+    let count = team.github.repository().pulls.len();
+    let open: BTreeSet<usize> = (1..=count)
+        .filter(|number| team.github.repository().pulls[number - 1].is_open)
+        .collect();
+    for number in open {
+        team.close(number).await;
+    }
+    for round in 0..3 {
+        team.settle().await;
+        for id in team.provisioners() {
+            team.release(&id).await;
+        }
+        team.push("docs", 1_000_000 + round).await;
+    }
+    team.settle().await;
+    for id in team.provisioners() {
+        let view = team.view(&id).await;
+        assert_eq!(team.live(&id), wanted(team, &id), "{view:#}");
+        assert!(view["behind"].is_null(), "{view:#}");
+    }
+}
