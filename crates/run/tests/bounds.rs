@@ -223,7 +223,7 @@ fn assert_fits(intent: Intent) {
     let provisioners: Vec<ProvisionerId> = (0..600).map(longest_name).collect();
     run.intent = intent;
     run.stop = Some(longest_failure());
-    run.superseded = Some(longest_failure());
+    run.supersede(&"\u{1}".repeat(1 << 20));
     for (number, applied) in provisioners.chunks(6).enumerate() {
         run.note(&StageReport {
             key: StageKey {

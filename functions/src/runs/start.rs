@@ -169,7 +169,7 @@ pub async fn go_on(control: &Control, ended: &RunId) -> Result<()> {
         return Ok(());
     };
     let (before, spec) = tokio::try_join!(control.run(ended), control.spec(&id))?;
-    if before.superseded.is_some() {
+    if before.superseded_by.is_some() {
         return Ok(());
     }
     let announce = |run: &mut Run, transaction: &mut Transaction<'_>| {

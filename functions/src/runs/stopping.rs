@@ -112,12 +112,7 @@ impl Control {
 
     /// Has a run stop wherever it only plans or waits. An apply that has begun goes on, with the rest of its stage.
     pub async fn give_way(&self, run: &RunId, to: &str) -> Result<()> {
-        let reason = Failure::new(
-            Code::Cancelled,
-            format!("superseded by {to}"),
-            "`plangate status` shows what is still to be applied",
-        );
-        self.handle(Event::Run(run.clone(), RunEvent::Superseded(reason)))
+        self.handle(Event::Run(run.clone(), RunEvent::Superseded(to.to_owned())))
             .await
             .map(drop)
     }

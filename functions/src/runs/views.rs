@@ -180,7 +180,7 @@ impl Control {
             return Ok(None);
         };
         let goes_on = last.status() == Status::Succeeded
-            && last.superseded.is_none()
+            && last.superseded_by.is_none()
             && self.spec(&last.id).await?.next.is_some();
         Ok((goes_on || !last.status().has_ended()).then_some(last))
     }

@@ -32,7 +32,8 @@ pub enum TriggeredRun {
 }
 
 fn is_put_off(code: Code, run: &Run) -> bool {
-    matches!(code, Code::Held | Code::Frozen) || code == Code::Cancelled && run.superseded.is_some()
+    matches!(code, Code::Held | Code::Frozen)
+        || code == Code::Cancelled && run.superseded_by.is_some()
 }
 
 impl TriggeredRun {
@@ -44,7 +45,7 @@ impl TriggeredRun {
         Self::UnderWay {
             part: part.id.clone(),
             provisioners: stages.flat_map(StageSpec::provisioners).cloned().collect(),
-            is_superseded: part.superseded.is_some(),
+            is_superseded: part.superseded_by.is_some(),
         }
     }
 
@@ -82,7 +83,7 @@ impl TriggeredRun {
         Self::Ended {
             status: last.status(),
             was_put_off: last.cancelled_at.is_none()
-                && has_failed.map_or(last.superseded.is_some(), |has_failed| !has_failed),
+                && has_failed.map_or(last.superseded_by.is_some(), |has_failed| !has_failed),
             outcomes,
         }
     }

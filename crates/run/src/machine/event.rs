@@ -32,7 +32,7 @@ pub enum RunEvent {
     /// By `cancel` or `unlock`, which end the run even if a step then goes unrecorded.
     CancelledByHand(Failure, Box<AuditEntry>),
     /// Something newer takes its place. No apply is interrupted for that.
-    Superseded(Failure),
+    Superseded(String),
     /// The run's stop is on record, and its stages are to hear of it.
     Stopping,
     /// Execution number `execution` has this `status` in Step Functions, and the run has not ended.

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use plangate_base::{
     Code, Failure, PipelineName, ProvisionerId, RunId, Span, StageId, StageKey, Time,
     person::{AccountKind, Person},
+    text::shorten,
 };
 use plangate_pipeline::project::Identity;
 use plangate_spec::RunSpec;
@@ -46,9 +47,9 @@ pub struct Run {
     pub stages: Vec<StageLine>,
     /// Why every stage must stop.
     pub stop: Option<Failure>,
-    /// Why it is to begin nothing more. An apply that has begun, and the steps after it in its stage, go on.
+    /// What has taken its place, so that it begins nothing more. An apply that has begun, and the steps after it in its stage, go on.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub superseded: Option<Failure>,
+    pub superseded_by: Option<String>,
     /// When a person cancelled it. From then on it ends even if a task of it keeps failing.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cancelled_at: Option<Time>,
@@ -99,6 +100,20 @@ pub(crate) fn bounded_groups<'a>(groups: impl Iterator<Item = &'a String>) -> BT
 }
 
 impl Run {
+    /// `by` is a few words, such as "the push of COMMIT".
+    pub fn supersede(&mut self, by: &str) {
+        self.superseded_by.get_or_insert_with(|| shorten(by, 200));
+    }
+
+    pub fn reason_to_give_way(&self) -> Option<Failure> {
+        let by = self.superseded_by.as_ref()?;
+        Some(Failure::new(
+            Code::Cancelled,
+            format!("superseded by {by}"),
+            "`plangate status` shows what is still to be applied",
+        ))
+    }
+
     pub fn new(id: RunId, spec: &RunSpec, intent: Intent, starter: &Identity, now: Time) -> Self {
         let lines = spec.waves.iter().enumerate().flat_map(|(wave, stages)| {
             stages.iter().map(move |stage| StageLine {
@@ -123,7 +138,7 @@ impl Run {
             execution: 1,
             stages: lines.collect(),
             stop: None,
-            superseded: None,
+            superseded_by: None,
             cancelled_at: None,
             error: None,
             announced: None,

@@ -36,9 +36,8 @@ pub(super) fn change(records: &Records, event: &RunEvent, now: Time) -> Change {
                 .first
                 .push(Event::Run(run.id.clone(), RunEvent::Stopping));
         }
-        RunEvent::Superseded(reason) => {
-            run.superseded
-                .get_or_insert_with(|| reason.clone().bounded());
+        RunEvent::Superseded(by) => {
+            run.supersede(by);
             change
                 .first
                 .push(Event::Run(run.id.clone(), RunEvent::Stopping));

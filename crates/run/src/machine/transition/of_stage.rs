@@ -59,8 +59,8 @@ pub(super) fn change(
     if let Some(reason) = &run.stop {
         stage.stop(reason);
     }
-    if let Some(reason) = run.superseded.as_ref().filter(|_| stage.can_give_way()) {
-        stage.stop(reason);
+    if let Some(reason) = run.reason_to_give_way().filter(|_| stage.can_give_way()) {
+        stage.stop(&reason);
     }
     change.reply = take(&mut stage, event, situation, spec, limits);
     update_queues(&mut stage, before, records, spec, now, &mut change)?;
