@@ -1074,7 +1074,7 @@ Resources:
               - Effect: Allow
                 Action: ["dynamodb:GetItem", "dynamodb:PutItem"]
                 Resource: !GetAtt Table.Arn
-                Condition: {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": ["provisioner", "backend"]}}
+                Condition: {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": ["provisioner", "backend", "agenda"]}}
               - Effect: Allow
                 Action: kms:GenerateDataKey
                 Resource: !If [MakesKey, !GetAtt Key.Arn, !Ref ExistingKeyArn]
@@ -1300,7 +1300,7 @@ Resources:
               - Effect: Allow
                 Action: ["dynamodb:GetItem", "dynamodb:PutItem"]
                 Resource: !GetAtt Table.Arn
-                Condition: {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": ["provisioner", "backend"]}}
+                Condition: {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": ["provisioner", "backend", "agenda"]}}
               # Of a series of revisions with no changes, only the last two are kept. The condition must take in every
               # key of the transaction that drops one.
               - Effect: Allow
