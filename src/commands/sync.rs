@@ -6,8 +6,8 @@ use std::{
 };
 
 use anyhow::Result;
-use plangate_api::{BranchView, ScanRequested};
-use plangate_base::{Code, Failure, text::list};
+use plangate_api::{BranchView, PipelineView, ScanRequested};
+use plangate_base::{Code, Failure, Time, text::list};
 use plangate_fleet::registry::repository::{FileProblem, Synced};
 use reqwest::Method;
 use serde_json::json;
@@ -17,26 +17,20 @@ use crate::terminal::{self, Exit};
 
 /// Twice as long as the dispatcher can take.
 const TIMEOUT: Duration = Duration::from_secs(600);
+/// The branch of a new pipeline is listed only after its first scan, which is given this long.
+const FIRST_SCAN: Duration = Duration::from_secs(30);
 
 /// Scans the branches of one repository, or all that the caller may see.
 pub async fn run(session: &Session, repository: Option<String>) -> Result<Exit> {
-    let (mut entries, mut branches) =
-        tokio::try_join!(list_entries(session), list_branches(session))?;
-    entries.retain(|entry| {
-        repository
-            .as_ref()
-            .is_none_or(|name| entry.repository == *name)
-    });
-    // The scan of an entry is that of its branch.
-    branches.retain(|branch| {
-        let has_entry = entries
-            .iter()
-            .any(|entry| branch.entries.contains(&entry.repository));
-        !has_entry
-            && repository
-                .as_ref()
-                .is_none_or(|name| entries.is_empty() && is_named(branch, name))
-    });
+    let began = Instant::now();
+    let (entries, branches) = loop {
+        let (entries, branches) = find(session, repository.as_deref()).await?;
+        let is_found = !entries.is_empty() || !branches.is_empty();
+        if is_found || began.elapsed() > FIRST_SCAN || !has_new_pipeline(session).await? {
+            break (entries, branches);
+        }
+        tokio::time::sleep(Duration::from_millis(500)).await;
+    };
     if entries.is_empty() && branches.is_empty() {
         let message = match repository {
             Some(name) => format!("{name:?} names no repository that you may see"),
@@ -68,6 +62,31 @@ pub async fn run(session: &Session, repository: Option<String>) -> Result<Exit> 
             false => Exit::Failed,
         },
     )
+}
+
+async fn find(
+    session: &Session,
+    repository: Option<&str>,
+) -> Result<(Vec<Synced>, Vec<BranchView>)> {
+    let (mut entries, mut branches) =
+        tokio::try_join!(list_entries(session), list_branches(session))?;
+    entries.retain(|entry| repository.is_none_or(|name| entry.repository == name));
+    // The scan of an entry is that of its branch.
+    branches.retain(|branch| {
+        let has_entry = entries
+            .iter()
+            .any(|entry| branch.entries.contains(&entry.repository));
+        !has_entry && repository.is_none_or(|name| entries.is_empty() && is_named(branch, name))
+    });
+    Ok((entries, branches))
+}
+
+async fn has_new_pipeline(session: &Session) -> Result<bool> {
+    let all: Vec<PipelineView> = session.client.list("/pipelines", &[], usize::MAX).await?;
+    let now = Time(jiff::Timestamp::now());
+    Ok(all
+        .iter()
+        .any(|pipeline| pipeline.updated_at.until(now) < FIRST_SCAN))
 }
 
 /// By its whole path, or the end of it.
