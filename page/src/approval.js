@@ -60,6 +60,7 @@ export function approvalCard() {
       covered.map((plan) => h("p", { class: "badges" }, provisionerLink(plan.provisioner), counts(plan))),
       !covered.length && provisioners.length > 0 && h("p", {}, withCommas(provisioners.map(provisionerLink))),
       gates.map((gate, index) => gateProgress(gate, counted[index], waiting)),
+      waiting && approval.holds?.map((hold) => h("p", { class: "refusal" }, `${hold}. Once approved, the apply waits for the release.`)),
       waiting && since && expires_at && h("p", { class: "quiet" }, "Waiting for ", age(since), ". Open until ", moment(expires_at), "."),
       Object.keys(inputs).length > 0 && [h("p", { class: "quiet" }, "With these inputs"), valueList(inputs)],
       decisions.map(({ verdict, by, comment }) =>

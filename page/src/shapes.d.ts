@@ -25,6 +25,7 @@ interface Gate { minimum: number; groups: string[]; allow_starter: boolean }
 interface Field { name: string; description: string | null; kind: string | null; default: string | null; allowed: string[]; pattern: string | null }
 interface StartForm { variables: Field[]; stages: { id: string; provisioners: string[] }[] }
 interface Approval {
+  holds?: string[];
   stage: string; step: string; message: string; waiting: boolean; digest: string | null; since: string | null; expires_at: string | null;
   plans: string[]; provisioners: string[]; fields: Field[]; inputs: Record<string, unknown>; gates: Gate[]; counted: string[][];
   decisions: { verdict: string; by: string; comment: string | null }[]; refusals?: { approve: string | null; reject: string | null };
