@@ -89,7 +89,9 @@ def upward(folder: Path) -> Iterator[str]:
 def stray_writes() -> Iterator[str]:
     """The control functions write to the table in one module."""
     for file in Path("functions/src").rglob("*.rs"):
-        if file != Path(WRITER) and re.search(r"\b(records\s*\.\s*(commit|replace)|table\s*\.\s*write)\(", file.read_text()):
+        if file != Path(WRITER) and re.search(
+            r"\b(records\s*\.\s*(commit|replace)|table\s*\.\s*write)\(", file.read_text()
+        ):
             yield f"{file} writes to the table, which only {WRITER} may"
 
 

@@ -1,13 +1,10 @@
 //! Follows `extends`, once for each provisioner however many extend it.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    rc::Rc,
-};
+use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use super::scope::Scope;
+use super::scope::{Chain, Scope};
 use crate::yaml::Place;
 
 /// A longer chain leaves out the provisioners that it takes nothing from, or it would cost the square of its length.
@@ -22,10 +19,6 @@ const MERGED: [&str; 7] = [
     "hooks",
     "remote_state",
 ];
-
-/// The names of a provisioner and of all that it extends, the nearest first.
-pub type Chain = Rc<[String]>;
-pub type Chains = BTreeMap<String, Chain>;
 
 pub fn place_of(name: &str) -> Place {
     Place::default().at("provisioners").at(name)

@@ -4,6 +4,7 @@ use std::{
     cell::{Cell, RefCell},
     collections::{BTreeMap, BTreeSet},
     fmt::Display,
+    rc::Rc,
     str::FromStr,
 };
 
@@ -11,13 +12,16 @@ use plangate_base::{ProvisionerId, StageId, arn::Arn, text::suggest};
 use plangate_expression::{Expression, Names, Syntax, as_text};
 use serde_json::Value;
 
-use super::{Files, Start, extends::Chains, target::Target};
+use super::{Files, Start, target::Target};
 use crate::{
     project::Project,
     survey::Found,
     syntax::Pipeline,
     yaml::{self, Fault, Place},
 };
+
+/// The names of a provisioner and of all that it extends, the nearest first.
+pub type Chain = Rc<[String]>;
 
 /// Variables are copied into every place that names them, which must not multiply without end.
 const MOST_BYTES: usize = 16 << 20;
@@ -48,7 +52,7 @@ pub struct Scope<'a> {
     pub files: Files<'a>,
     /// Set while the keys of a provisioner that `discover` has found are read.
     pub found: RefCell<Option<Found>>,
-    pub(super) chains: RefCell<Chains>,
+    pub(super) chains: RefCell<BTreeMap<String, Chain>>,
     pub numbers: yaml::Numbers,
     pub variables: BTreeMap<String, Binding>,
     pub stage: Option<StageId>,

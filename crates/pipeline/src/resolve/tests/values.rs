@@ -129,3 +129,24 @@ provisioners:
         r#"{"a":[2.0],"b":[2.0],"c":"v1.10"}"#
     );
 }
+
+#[test]
+fn the_end_of_a_long_chain_of_extends_has_the_nearest_of_every_key() {
+    let link = |number: usize| {
+        let own = match number {
+            7 => "vars: {middle: 7}, workspace: far".to_owned(),
+            40 => "workspace: near".to_owned(),
+            _ => format!("vars: {{last: {number}}}"),
+        };
+        format!("  p{number}: {{extends: p{}, {own}}}\n", number - 1)
+    };
+    let text = format!(
+        "name: web\nsteps: [{{plan: p99}}]\nprovisioners:\n  p0: {{source: {{git: /r}}, vars: {{first: 0, middle: 0}}}}\n{}",
+        String::from_iter((1..100).map(link))
+    );
+    let spec = spec_of(&text, json!({})).unwrap();
+    let inputs = inputs(&spec)[0];
+    let vars = Expression::Map(inputs.vars.clone()).value(&BTreeMap::new());
+    assert_eq!(vars.unwrap(), json!({"first": 0, "middle": 7, "last": 99}));
+    assert_eq!(inputs.workspace.as_str(), "near");
+}
