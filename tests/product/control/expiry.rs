@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::{fixtures::expiry::expiry_of, support::*};
 
@@ -119,4 +119,28 @@ provisioners:
     case.json_as(&other, &["approve", &third.id]).exits(0);
     third.ends("succeeded");
     assert_eq!(items(&case.state()["resources"]).len(), 0);
+}
+
+#[test]
+fn a_new_apply_cancels_the_destroy_that_waits_for_approval() {
+    let pipeline = "
+name: @ID@
+provisioners: {@ID@: {source: {path: ./tf}, expires_after: 10s}}
+steps: [{apply: @ID@}]
+";
+    let case = Case::with("revived", pipeline, RECORDER);
+    stack().amend(json!({"gates": [{"provisioners": [case.id]}]}));
+    case.run("awaiting_approval", &[])
+        .approve()
+        .ends("succeeded");
+    stack().pass(A_WHILE);
+    let destroy = case
+        .await_run("@ID@", is_by_expiry)
+        .reaches("awaiting_approval");
+
+    case.write("pipeline.yaml", &pipeline.replace("10s", "1d"));
+    let apply = case.detach(&[]);
+    destroy.ends("cancelled");
+    apply.approve_all().ends("succeeded");
+    assert_eq!(case.outputs()["value"], "v1");
 }

@@ -5,12 +5,13 @@ use serde_json::json;
 use crate::support::*;
 
 #[test]
-fn a_hold_stops_new_runs_and_one_that_waits_and_lets_previews_go_on() {
+fn a_hold_refuses_new_runs_keeps_an_approved_one_waiting_and_lets_previews_go_on() {
     let case = Case::with("hold", PIPELINE, RECORDER);
     let waiting = case.run("awaiting_approval", &[]);
     case.json(&["hold", "@ID@", "--comment", "an incident"])
         .exits(0);
-    assert_has(waiting.approve().ends("failed").message(), "an incident");
+    let approved = case.plangate(&["approve", &waiting.id]).exits(0);
+    assert_has(approved.stdout + &approved.stderr, "an incident");
     for command in [
         &["run", "@ID@"][..],
         &["destroy", "@ID@"],
@@ -22,9 +23,26 @@ fn a_hold_stops_new_runs_and_one_that_waits_and_lets_previews_go_on() {
     case.run("succeeded", &["--preview"]);
     assert_eq!(case.read("applied"), "");
     case.json(&["release", "@ID@"]).exits(0);
-    case.run("awaiting_approval", &[])
-        .approve()
-        .ends("succeeded");
+    waiting.ends("succeeded");
+    assert_eq!(case.read("applied"), "v1\n");
+}
+
+#[test]
+fn a_hold_is_not_replaced_or_released_unseen() {
+    let case = Case::with("unseen", &trusted(&unattended()), RECORDER);
+    case.run("succeeded", &[]);
+    case.json(&["hold", "@ID@", "--comment", "an incident"])
+        .exits(0);
+    let second = case.json_as(
+        &stack().exports_of("alice"),
+        &["hold", "@ID@", "--comment", "a demo"],
+    );
+    assert_has(&second.stdout, "an incident");
+    assert_eq!(second.refusal(), "conflict");
+    assert_has(
+        case.plangate(&["release", "@ID@"]).exits(0).stdout,
+        "an incident",
+    );
 }
 
 #[test]

@@ -5,7 +5,10 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use crate::{
-    fixtures::pull_requests::{is_preview, with_a_branch},
+    fixtures::{
+        before_merge::approve,
+        pull_requests::{is_preview, with_a_branch},
+    },
     support::*,
 };
 
@@ -147,4 +150,44 @@ fn a_diff_that_github_cannot_make_is_taken_to_change_every_file() {
     git_host.announce(1, &head);
     git_host.comments_once(1, &head, &["success"]);
     assert_eq!(case.runs_of("@ID@").len(), 1);
+}
+
+#[test]
+fn a_failed_apply_does_not_block_the_next_but_another_failed_check_does() {
+    for (host, objection) in [("gitlab", "ci_must_pass"), ("bitbucket", "build")] {
+        let case = Case::new("again");
+        let (git_host, head) = with_a_branch(&case, host);
+        allow_apply_before_merge(&case);
+        make_operator(&case, &git_host.account(&case.id));
+        case.write(
+            "pipeline.yaml",
+            &case
+                .read("pipeline.yaml")
+                .replace("pull_request: preview", "pull_request: apply"),
+        );
+        case.json(&["register", "pipeline.yaml"]).exits(0);
+        let pipeline = json!({"sha": head, "ref": "change", "source": "push"});
+        git_host.pull_request(
+            1,
+            json!({"pipelines_must_succeed": true, "pipelines": [pipeline]}),
+        );
+        git_host.announce(1, &head);
+        git_host.comments_once(1, &head, &["success"]);
+        approve(&git_host, "reviewer");
+        let post = |context: &str, state: &str| {
+            let status = json!({"sha": head, "context": case.fill(context), "state": state});
+            git_host.pull_request(1, json!({"statuses": [status]}));
+        };
+        post("plangate/@ID@/apply", "failure");
+        post("lint", "failure");
+        git_host.says(1, "@ID@", "plangate apply");
+        stack().pass(Duration::from_secs(30));
+        git_host.comment_with(1, objection);
+
+        post("lint", "success");
+        post("plangate/@ID@/apply", "failure");
+        git_host.says(1, "@ID@", "plangate apply");
+        stack().pass(Duration::from_secs(30));
+        git_host.comment_with(1, &format!("applies {head}"));
+    }
 }

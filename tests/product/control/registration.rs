@@ -1,8 +1,10 @@
-//! A registration that is refused changes nothing.
+//! A registration takes effect whole, or not at all.
 
-use serde_json::Value;
+use std::time::Duration;
 
-use crate::support::*;
+use serde_json::{Value, json};
+
+use crate::{fixtures::outages::refusal, support::*};
 
 /// The table's items of provisioners.
 fn provisioners() -> Vec<Value> {
@@ -34,4 +36,50 @@ fn a_file_that_names_another_pipelines_provisioner_leaves_its_own_as_they_were()
         "provisioner_taken"
     );
     assert_eq!(provisioners(), before);
+}
+
+/// A pipeline of `count` provisioners, which is more than one commit has room for.
+fn many(count: usize, keys: &str) -> String {
+    let rest: String = (1..count)
+        .map(|n| format!("  @ID@-{n}: {{extends: @ID@-0}}\n"))
+        .collect();
+    format!("name: @ID@\nprovisioners:\n  @ID@-0: {{source: {{path: ./tf}}, {keys}}}\n{rest}")
+}
+
+#[test]
+fn a_large_registration_that_is_cut_off_takes_effect_whole_or_not_at_all() {
+    let case = Case::with("large", &many(120, "expires_after: 30d"), RECORDER);
+    case.json(&["register", "pipeline.yaml"]).exits(0);
+    let before = provisioners();
+    assert_eq!(before.len(), 120);
+
+    case.write("pipeline.yaml", &many(120, "expires_after: 7d"));
+    let fault = case.inject(refusal("dynamodb", &["TransactWriteItems", "version#"]));
+    assert!(case.json(&["register", "pipeline.yaml"]).json()["error"].is_object());
+    drop(fault);
+    stack().pass(Duration::from_secs(180));
+    assert_eq!(provisioners(), before);
+
+    let changed = || {
+        provisioners()
+            .iter()
+            .filter(|item| !before.contains(item))
+            .count()
+    };
+    let fault = case.inject(refusal("dynamodb", &["TransactWriteItems", "@ID@-99"]));
+    case.json(&["register", "pipeline.yaml"]).exits(0);
+    assert!(changed() < 120);
+    drop(fault);
+    stack().pass(Duration::from_secs(180));
+    assert_eq!(changed(), 120);
+}
+
+#[test]
+fn a_provisioner_that_never_applied_says_so_and_goes_with_its_pipeline() {
+    let case = Case::with("never", PIPELINE, RECORDER);
+    case.json(&["register", "pipeline.yaml"]).exits(0);
+    let listed = || case.json(&["status"]).exits(0).json()["provisioners"].clone();
+    assert_eq!(listed()[0]["health"]["status"], "not_applied");
+    case.json(&["unregister", "@ID@"]).exits(0);
+    assert_eq!(listed(), json!([]));
 }

@@ -144,6 +144,8 @@ fn every_route_answers_each_kind_of_caller_by_its_rights() {
         ),
         ("GET /repositories", Value::Null, ANY),
         ("POST /repositories/{name}/sync", json!({}), ANY),
+        ("GET /branches", Value::Null, ANY),
+        ("POST /branches/{id}/sync", json!({}), ANY),
         ("GET /pipelines/{name}/versions", Value::Null, VIEW),
         (
             "POST /pipelines/{name}/adopt",

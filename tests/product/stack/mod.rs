@@ -31,6 +31,7 @@ mod isolation;
 mod locks;
 mod migration;
 mod monorepos;
+mod month;
 mod notices;
 mod outages;
 mod outputs;

@@ -65,14 +65,14 @@ class Bitbucket(Host):
             ("main", "force", None),
             ("main", "require_approvals_to_merge", 1),
             ("ma*", "require_tasks_to_be_completed", None),
+            *[("main", "require_passing_builds_to_merge", 1)] * self.repo.pipelines_must_succeed,
             ("release/*", "require_approvals_to_merge", 5),
         ]
         return [{"branch_match_kind": "glob", "pattern": on, "kind": kind, "value": value} for on, kind, value in rules]
 
     def builds(self, sha):
-        latest = {status["context"]: status["state"] for status in self.repo.statuses if status["sha"] == sha}
         words = {ours: theirs for theirs, ours in STATES.items()}
-        return [{"name": name, "state": words[state]} for name, state in latest.items()]
+        return [{"name": name, "state": words[state]} for name, state in self.repo.latest_states(sha).items()]
 
     def diffstat(self, source, destination):
         rows = []

@@ -21,6 +21,7 @@ class GitLab(Host):
             r"GET pipelines": lambda: self.pipelines(self.request.query["sha"]),
             r"GET repository/files/([^/]+)": self.file,
             r"GET repository/commits/([^/]+)": self.parents,
+            r"GET repository/commits/([^/]+)/statuses": self.statuses,
             r"GET merge_requests/(\d+)": self.one,
             r"GET merge_requests/(\d+)/diffs": self.diffs,
             r"GET merge_requests/(\d+)/approvals": self.approvals,
@@ -93,6 +94,17 @@ class GitLab(Host):
             "real_size": "1000+" if count > 1000 else str(count),
         }  # fmt: skip
 
+    def statuses(self, sha):
+        """Only the latest of each name, unless `all` is asked for."""
+        latest = self.repo.latest_states(sha).items()
+        return [{"name": name, "status": "failed" if state == "failure" else state} for name, state in latest]
+
+    def merge_status(self, pull):
+        has_failed = any(status["status"] == "failed" for status in self.statuses(pull.head))
+        if self.repo.pipelines_must_succeed and has_failed:
+            return "ci_must_pass"
+        return "not_approved" if pull.is_blocked else "mergeable"
+
     def one(self, number):
         pull = self.pull(number)
         last = pull.versions[-1]
@@ -101,7 +113,7 @@ class GitLab(Host):
         pipeline = next((pipeline for pipeline in self.repo.pipelines[::-1] if pipeline["ref"] in own), None)
         return self.brief(pull) | {
             "head_pipeline": pipeline,
-            "detailed_merge_status": "not_approved" if pull.is_blocked else "mergeable",
+            "detailed_merge_status": self.merge_status(pull),
             "diff_refs": refs,
             "changes_count": self.version(last)["real_size"],
         }

@@ -39,6 +39,7 @@ class Repository:
         for key in ("errors", "fetch_pause", "fetch_refusals", "pipelines_must_succeed", "is_old"):
             setattr(self, key, given.pop(key, getattr(self, key)))
         self.pipelines += [pipeline | {"id": next(IDS)} for pipeline in given.pop("pipelines", [])]
+        self.statuses += given.pop("statuses", [])
         if number not in self.pulls and not given:
             return
         pull = self.pulls.get(number) or SimpleNamespace(
@@ -84,6 +85,9 @@ class Repository:
         )
         for kind in ("pull", "merge-requests"):
             self.git("update-ref", f"refs/{kind}/{pull.number}/head", head)
+
+    def latest_states(self, sha):
+        return {status["context"]: status["state"] for status in self.statuses if status["sha"] == sha}
 
     def pulls_with(self, sha):
         own = {n: self.git("rev-list", f"{p.versions[-1].base}..{p.head}").split() for n, p in self.pulls.items()}

@@ -107,8 +107,10 @@ fn order(batches: &[Batch]) -> String {
 
 #[test]
 fn a_person_goes_before_the_triggered_runs_that_wait() {
-    let order = order(&[("t", 12, Starter::Trigger), ("p", 2, Starter::Person)]);
-    assert!(order.starts_with("ppttt"), "{order}");
+    let admitted = admitted(&[("t", 12, Starter::Trigger), ("p", 2, Starter::Person)]);
+    let order: String = admitted.iter().map(|(name, _)| name.as_str()).collect();
+    // The first two have the slots by the time that the person comes.
+    assert_eq!(order, "ttpptttttttttt", "{admitted:?}");
 }
 
 #[test]

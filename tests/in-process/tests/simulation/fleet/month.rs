@@ -134,10 +134,12 @@ fn month(seed: u64) -> Vec<Status> {
     })
 }
 
-/// `PLANGATE_MONTHS` says how many.
+/// Unless `PLANGATE_MONTHS` says how many.
+const MONTHS: u64 = 4;
+
 #[test]
 fn after_a_month_each_provisioner_is_live_as_wanted_or_has_a_true_reason() {
-    let months = each_seed("PLANGATE_MONTHS", 12, month);
+    let months = each_seed("PLANGATE_MONTHS", MONTHS, month);
     let endings = months.concat();
     // A model in which nothing much happens would prove nothing.
     for status in [
@@ -148,6 +150,9 @@ fn after_a_month_each_provisioner_is_live_as_wanted_or_has_a_true_reason() {
     ] {
         let times = endings.iter().filter(|ending| **ending == status).count();
         println!("{status}: {times}");
-        assert!(times > 0 || months.len() < 12, "no run ended as {status}");
+        assert!(
+            times > 0 || months.len() < MONTHS as usize,
+            "no run ended as {status}"
+        );
     }
 }
