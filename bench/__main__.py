@@ -32,6 +32,7 @@ PARTS: dict[str, Callable[[Stack], dict[str, Any]]] = {
 parser = argparse.ArgumentParser(prog="bench/run")
 parser.add_argument("--program", type=Path, required=True)
 parser.add_argument("--home", type=Path, required=True)
+parser.add_argument("--months", type=int, default=1_000, help="how many the simulation lives")
 parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join([*PARTS, "simulation"]))
 options = parser.parse_args()
 chosen = options.parts or [*PARTS, "simulation"]
@@ -45,4 +46,5 @@ if on_stack := [(name, PARTS[name]) for name in chosen if name != "simulation"]:
         finally:
             stack.plangate("local", "down", "--wipe")
 if "simulation" in chosen:
-    print(json.dumps({"simulation": simulation.histories()}))
+    print(json.dumps({"simulation": simulation.histories()}), flush=True)
+    print(json.dumps({"months": simulation.months(options.months)}))

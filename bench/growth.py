@@ -1,6 +1,7 @@
 """How `validate` and a webhook grow, from the usual size to ten times that."""
 
 import json
+import re
 import time
 from collections.abc import Callable
 from typing import Any
@@ -10,6 +11,7 @@ from .stack import Stack
 
 SOURCE = {"path": "."}
 OUTPUT = 'output "name" { value = "one" }\n'
+OF_A_PUSH = re.compile(r'"work":\{"(push|scan)":')
 
 
 def apart(count: int) -> dict[str, Any]:
@@ -23,6 +25,11 @@ def in_a_chain(count: int) -> dict[str, Any]:
     return {"provisioners": {f"p{number}": link(number) for number in range(count)}}
 
 
+def extending(count: int) -> dict[str, Any]:
+    links = {f"p{number}": {"extends": f"p{number - 1}"} for number in range(1, count)}
+    return {"provisioners": {"p0": {"source": SOURCE}} | links}
+
+
 def units(count: int) -> dict[str, Any]:
     unit = {"source": SOURCE, "tools": ["terragrunt"], "depends_on": ["first"]}
     return {"provisioners": {"first": {"source": SOURCE}} | {f"p{number}": unit for number in range(count - 1)}}
@@ -32,7 +39,7 @@ def with_mistakes(count: int) -> dict[str, Any]:
     return {"provisioners": {f"p{number}": {"extends": f"q{number}"} for number in range(count)}}
 
 
-SHAPES: list[Callable[[int], dict[str, Any]]] = [apart, in_a_chain, units, with_mistakes]
+SHAPES: list[Callable[[int], dict[str, Any]]] = [apart, in_a_chain, extending, units, with_mistakes]
 
 
 def validate(stack: Stack) -> dict[str, Any]:
@@ -73,7 +80,7 @@ def webhook(stack: Stack, count: int) -> float:
         pushed = commit(stack, repository, {"README.md": str(number)})
         began = time.monotonic()
         tell_of_push(stack, name, pushed)
-        while any('"work":{"push":' in item["body"]["S"] for item in table.query(**where, **outbox)["Items"]):
+        while any(OF_A_PUSH.search(item["body"]["S"]) for item in table.query(**where, **outbox)["Items"]):
             time.sleep(0.25)
         took = time.monotonic() - began
         synced = table.get_item(**where, Key={"pk": {"S": "repository"}, "sk": {"S": name}})["Item"]["body"]["S"]

@@ -1,4 +1,4 @@
-"""The seeded simulation of the handlers, at full length."""
+"""The seeded simulations of the handlers, at full length. Each fails at the first seed that breaks a promise."""
 
 import os
 import re
@@ -8,21 +8,27 @@ from collections import Counter
 from typing import Any
 
 HISTORIES = 10_000
-# A history leaves its functions' memory behind, so each process takes only so many.
-AT_ONCE = 1_000
 
 
-def histories() -> dict[str, Any]:
-    """It fails at the first history that breaks a promise, and names its seed."""
+def simulate(test: str, setting: str, count: int, at_once: int) -> dict[str, Any]:
+    """A seed leaves its functions' memory behind, so each process takes only `at_once`."""
     command = ["cargo", "test", "--release", "--locked", "--workspace", "--test", "simulation"]
     subprocess.run([*command, "--no-run"], check=True)
     began = time.monotonic()
     endings: Counter[str] = Counter()
-    for first in range(0, HISTORIES, AT_ONCE):
+    for first in range(0, count, at_once):
         printed = subprocess.check_output(
-            [*command, "--", "--nocapture", "any_history"],
-            env=os.environ | {"PLANGATE_FIRST_SEED": str(first), "PLANGATE_HISTORIES": str(AT_ONCE)},
+            [*command, "--", "--nocapture", test],
+            env=os.environ | {"PLANGATE_FIRST_SEED": str(first), setting: str(min(at_once, count - first))},
             text=True,
         )
-        endings.update({status: int(count) for status, count in re.findall(r"(?m)^(\w+): (\d+)$", printed)})
-    return {"histories": HISTORIES, "seconds": round(time.monotonic() - began), "runs": endings}
+        endings.update({status: int(runs) for status, runs in re.findall(r"(?m)^(\w+): (\d+)$", printed)})
+    return {"seeds": count, "seconds": round(time.monotonic() - began), "runs": endings}
+
+
+def histories() -> dict[str, Any]:
+    return simulate("any_history", "PLANGATE_HISTORIES", HISTORIES, at_once=1_000)
+
+
+def months(count: int) -> dict[str, Any]:
+    return simulate("fleet::month", "PLANGATE_MONTHS", count, at_once=100)
