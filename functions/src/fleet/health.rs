@@ -187,10 +187,10 @@ impl Control {
             until: frozen.until,
             reason: frozen.failure.message,
         });
+        // A wait for approval says more of what is behind.
         if let Some(holder) = holder
             && let Some(health) = self.health_by_holder(holder).await?
-            // A wait for approval says more of what is behind.
-&& (health.status < own || own == HealthStatus::Behind)
+            && (health.status < own || own == HealthStatus::Behind)
         {
             view.health = health;
         }

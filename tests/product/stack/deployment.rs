@@ -45,7 +45,7 @@ fn selftest_passes_leaves_nothing_and_fails_with_a_permission_taken_away_or_adde
     let case = Case::new("selftest").on_own_stack(&[]);
     let stack = case.stack();
     let verdict = case.json(&["selftest"]).exits(0).json();
-    let all = "approval cancel cleanup codebuild event isolation key outbox outputs parameter policy preview quotas rollback \
+    let all = "approval branches cancel cleanup codebuild event isolation key outbox outputs parameter policy preview quotas rollback \
                runs scripts tick toolchain";
     assert_eq!(with_status(&verdict, "held").join(" "), all);
     let assert_nothing_left = || {

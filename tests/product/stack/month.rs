@@ -43,6 +43,7 @@ fn await_applied(case: &Case, dev: &str, prod: &str) {
             let is_applied = case.read("dev").trim() == dev && case.read("prod").trim() == prod;
             let is_quiet = || {
                 let status = case.json(&["status", "--pipeline", "@ID@"]).json();
+                assert_eq!(status["error"], Value::Null);
                 let is_well = |one: &Value| one["health"]["status"] == "well";
                 items(&status["provisioners"]).iter().all(is_well)
                     && case

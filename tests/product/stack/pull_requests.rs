@@ -42,11 +42,14 @@ fn on_bitbucket_a_fork_is_left_alone_and_a_long_plan_fits_the_comment() {
 fn a_look_at_a_repository_is_started_once_although_it_outlasts_a_call_to_aws() {
     let case = Case::new("slow");
     let (git_host, _) = with_a_branch(&case, "github");
+    git_host.await_scans();
     let looks = json!({"function": "plan-runner", "fault": "count", "holding": ["\"survey\"", git_host.url()]});
     let looks = case.inject(looks);
     git_host.pull_request(1, json!({"fetch_pause": 23}));
     git_host.tell_of_push();
-    case.await_run("@ID@", |_| true).ends("succeeded");
+    let run = case.await_run("@ID@", |_| true);
+    // The apply may bring a scan of its own.
     let started = std::fs::read_to_string(looks.hits()).unwrap();
     assert_eq!(started.lines().count(), 1);
+    run.ends("succeeded");
 }

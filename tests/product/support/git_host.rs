@@ -74,7 +74,13 @@ impl<'a> GitHost<'a> {
     pub fn push(&self, files: &[(&str, &str)]) -> String {
         self.commit(files);
         let commit = self.tell_of_push();
-        eventually("the push to be taken", || {
+        self.await_scans();
+        commit
+    }
+
+    /// Waits until the outbox has nothing for this test's branch or pipeline.
+    pub fn await_scans(&self) {
+        eventually("the branch to be scanned", || {
             let is_owed = |message: &String| {
                 let kinds = ["push", "scan", "reconcile", "follow_branches"];
                 message.contains(&self.case.id)
@@ -84,7 +90,6 @@ impl<'a> GitHost<'a> {
             };
             (!stack().outbox().iter().any(is_owed)).then_some(())
         });
-        commit
     }
 
     pub fn git(&self, arguments: &[&str]) -> String {
