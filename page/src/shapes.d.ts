@@ -54,6 +54,7 @@ interface Provisioner {
   health: { status: string; since: string | null; run: string | null; reason: string | null };
   drift: { status: string; at: string; run: string | null; drifted: { count: number; addresses: string[] } | null; error: Failure | null } | null;
   watch: { schedule: string } | null; hold: { by: string; at: string; comment: string } | null; held_by: { repository: string; number: number } | null;
+  frozen?: { until: string; reason: string } | null; behind?: { reason: string } | null;
   held_against_pushes: boolean; left_behind: boolean; renamed_to: string | null; unsaved_state: string | null; expires_at?: string | null;
 }
 interface HealthGroup { health: string; items: Provisioner[]; more: boolean }
