@@ -12,6 +12,7 @@ mod gates;
 mod health;
 mod holds;
 mod isolation;
+mod large_fleets;
 mod locks;
 mod notices;
 mod outages;

@@ -104,6 +104,10 @@ impl Faults for Rules {
         let request = || format!("{method}{} {}", call.operation, call.subject);
         for rule in self.matching("service", call.service, request) {
             let (status, name) = match text(&rule.keys["fault"]) {
+                "count" => {
+                    rule.hit(call.operation);
+                    continue;
+                }
                 "refuse" => (
                     rule.keys["status"].as_u64().unwrap() as u16,
                     text(&rule.keys["error"]),
