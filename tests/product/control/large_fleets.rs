@@ -1,5 +1,7 @@
 //! What work on one provisioner costs when its pipeline has many.
 
+use std::time::Duration;
+
 use serde_json::json;
 
 use crate::support::*;
@@ -12,10 +14,7 @@ fn table_calls_of_a_preview(provisioners: usize) -> usize {
     );
     let case = Case::with("fleet", &pipeline, RECORDER);
     case.json(&["register", "pipeline.yaml"]).exits(0);
-    eventually("the registration's messages", || {
-        let is_owed = |message: &String| message.contains("\"assign\"");
-        (!stack().outbox().iter().any(is_owed)).then_some(())
-    });
+    stack().pass(Duration::from_secs(180));
     let calls =
         case.inject(json!({"service": "dynamodb", "fault": "count", "holding": ["provisioner"]}));
     case.expect(
