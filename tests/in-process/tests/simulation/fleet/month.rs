@@ -135,7 +135,7 @@ fn month(seed: u64) -> Vec<Status> {
 }
 
 /// Unless `PLANGATE_MONTHS` says how many.
-const MONTHS: u64 = 4;
+const MONTHS: u64 = 12;
 
 #[test]
 fn after_a_month_each_provisioner_is_live_as_wanted_or_has_a_true_reason() {
