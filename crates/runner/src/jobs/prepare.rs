@@ -1,6 +1,9 @@
 //! Gets a source ready to plan: fetched, read, and initialised against its state.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::PathBuf,
+};
 
 use anyhow::Result;
 use plangate_base::{Code, Digest, Failure, ProvisionerId, Workspace};
@@ -216,6 +219,35 @@ fn read_modules(engine: &Engine, job_spec: &PlanJobSpec) -> Result<Reach> {
 }
 
 impl Prepared {
+    /// The surgery that changes only the state's file, if the plan is of one.
+    pub fn edit(&self) -> Option<&Surgery> {
+        self.job_spec
+            .surgery
+            .as_ref()
+            .filter(|surgery| surgery.edits_the_file())
+    }
+
+    /// The root module's folder, from the top of the source.
+    pub fn module_in_source(&self) -> Result<PathBuf> {
+        Ok(self
+            .engine
+            .module
+            .strip_prefix(self.folders.source())?
+            .to_owned())
+    }
+
+    /// Lets a unit's hooks run that follow the command.
+    pub async fn finish_terragrunt(&mut self, job: &Job, succeeded: bool) -> Result<()> {
+        match self.terragrunt.take() {
+            Some(terragrunt) => {
+                terragrunt
+                    .finish(job, &self.engine, &self.job_spec, succeeded)
+                    .await
+            }
+            None => Ok(()),
+        }
+    }
+
     /// Returns whether the state is managed. A local backend counts as none, since its file would go with the runner.
     pub async fn initialise(&mut self, job: &Job) -> Result<bool> {
         job.stopwatch.enter(JobPhase::Tools);
@@ -236,11 +268,7 @@ impl Prepared {
                 .map(str::to_owned)
         };
         let managed = backend.as_ref().is_none_or(|backend| backend == "local");
-        let is_planned = !self
-            .job_spec
-            .surgery
-            .as_ref()
-            .is_some_and(Surgery::edits_the_file);
+        let is_planned = self.edit().is_none();
         let mut overrides = if is_planned {
             remote_state::serve(root, &self.job_spec)?
         } else {
@@ -289,6 +317,7 @@ impl Prepared {
 
     /// After `init`: runs all that comes before the plan, and takes in what that has made.
     pub async fn run_hooks_before_plan(&mut self, job: &Job) -> Result<()> {
+        let is_planned = self.edit().is_none();
         let Self {
             job_spec,
             engine,
@@ -298,10 +327,7 @@ impl Prepared {
         if let Some(terragrunt) = terragrunt {
             terragrunt.reach_command(job, engine, job_spec).await?;
         }
-        let is_planned = !job_spec
-            .surgery
-            .as_ref()
-            .is_some_and(Surgery::edits_the_file);
+
         let has_run = is_planned && hooks::run(job, engine, job_spec, Moment::BeforePlan).await?;
         if has_run || terragrunt.is_some() {
             engine.configure(

@@ -1,0 +1,175 @@
+//! Sends a plan, and all that policies, an apply and other steps read of it.
+
+use std::path::Path;
+
+use anyhow::Result;
+use plangate_expression::Outputs;
+use plangate_plan::{
+    changes::PlannedChanges,
+    summary::{PlanJson, Summary},
+};
+use plangate_scan::configuration::Module;
+use plangate_spec::{
+    drift::DriftPurpose,
+    report::{Artefact, PlanFacts, PolicyInput},
+};
+use serde_json::value::RawValue;
+
+use super::{can_be_applied, masked::MaskedPlan, preflight::Preflight};
+use crate::{
+    engine::empty_state::EmptyState,
+    jobs::{prepare::Prepared, recheck::Comparison},
+    sandbox::bundle::{self, Manifest},
+    session::job::Job,
+};
+
+/// What is left to say of a plan that nothing can change any more.
+pub struct SealedPlan {
+    /// In the clear, for the hooks.
+    pub json: Box<RawValue>,
+    pub summary: Summary,
+    pub changes: PlannedChanges,
+    /// Those that follow from the plan and the state alone.
+    pub facts: PlanFacts,
+}
+
+impl SealedPlan {
+    pub async fn send(
+        job: &mut Job,
+        prepared: &Prepared,
+        preflight: Preflight,
+        masked: MaskedPlan,
+        comparison: &Comparison,
+    ) -> Result<Self> {
+        let Prepared {
+            job_spec, folders, ..
+        } = prepared;
+        let manifest = manifest(prepared, &preflight, &masked)?;
+        let (plan, sensitive) = (&masked.plan, &masked.sensitive);
+        if let Some(text) = masked.exported_text {
+            job.send_bytes(Artefact::ExportText, text.into_bytes());
+        }
+        let for_policies = PolicyInput {
+            plan: masked.json,
+            sensitive: sensitive.clone(),
+            restless: comparison.restless.clone(),
+        };
+        job.send(Artefact::PlanJson, &for_policies)?;
+        let summary = Summary {
+            targets: job_spec.inputs.targets.clone(),
+            replace: job_spec.inputs.replace.clone(),
+            ..plan.summary(sensitive)
+        };
+        let facts = facts(prepared, &preflight, plan, masked.has_changes);
+        let changes = planned_changes(prepared, &preflight, plan)?;
+        // Surgery is how resources come into a new state.
+        if preflight.state.is_unwritten() && job_spec.surgery.is_none() && !job_spec.destroy {
+            let empty = EmptyState {
+                managed: facts.managed_state,
+                location: facts.state_location,
+            };
+            empty.check(job_spec, &changes.resources)?;
+        }
+        if can_be_applied(job, job_spec) {
+            job.send(Artefact::PlannedChanges, &changes)?;
+        }
+
+        manifest.write(folders)?;
+        if job_spec.has_downstream {
+            job.send(Artefact::PlannedOutputs, &manifest.planned_outputs(plan))?;
+        }
+        let is_provider = |path: &Path| path.ends_with(bundle::PROVIDERS);
+        job.send_folder(folders, Artefact::Plan, &folders.work(), is_provider)
+            .await?;
+        if can_be_applied(job, job_spec) && !facts.has_changes {
+            // No apply job will run, so the outputs to publish are those that the state has now.
+            job.send(
+                Artefact::Outputs,
+                &manifest.outputs(preflight.state, &job.log.sensitive()),
+            )?;
+        }
+        job.send_bytes(Artefact::ExportJson, masked.exported_json.await??);
+        Ok(Self {
+            json: for_policies.plan,
+            summary,
+            changes,
+            facts,
+        })
+    }
+}
+
+fn manifest(prepared: &Prepared, preflight: &Preflight, masked: &MaskedPlan) -> Result<Manifest> {
+    let (job_spec, plan) = (&prepared.job_spec, &masked.plan);
+    Ok(Manifest {
+        state: preflight.state.fingerprint(),
+        managed_state: preflight.managed_state,
+        providers: bundle::installed_providers(&prepared.engine.module),
+        sensitive: masked.sensitive.clone(),
+        makes_secrets: plan.makes_secrets(),
+        sensitive_outputs: job_spec.inputs.sensitive_outputs,
+        null_outputs: if job_spec.inputs.targets.is_empty() && !job_spec.destroy {
+            plan.null_outputs()
+        } else {
+            Outputs::new()
+        },
+        module: prepared
+            .terragrunt
+            .is_some()
+            .then_some(prepared.module_in_source()?),
+    })
+}
+
+fn facts(
+    prepared: &Prepared,
+    preflight: &Preflight,
+    plan: &PlanJson,
+    has_changes: bool,
+) -> PlanFacts {
+    let Prepared {
+        job_spec, engine, ..
+    } = prepared;
+    let drifted = plan.drifted();
+    let is_remedy = matches!(job_spec.drift_purpose, Some(DriftPurpose::Remedy(_)));
+    PlanFacts {
+        managed_state: preflight.managed_state,
+        state_location: match preflight.managed_state {
+            true => None,
+            false => engine.state_location(&job_spec.inputs.workspace),
+        },
+        // Even with nothing to put back, the state must come to agree with what is there.
+        has_changes: has_changes || is_remedy && drifted.is_some(),
+        changes: plan.changes(),
+        output_changes: plan.changed_outputs().count() as u32,
+        actions: plan.action_invocations.len() as u32,
+        drifted,
+        effect: Some(plan.effect()),
+        ..PlanFacts::default()
+    }
+}
+
+fn planned_changes(
+    prepared: &Prepared,
+    preflight: &Preflight,
+    plan: &PlanJson,
+) -> Result<PlannedChanges> {
+    let (reach, (_, root)) = (&prepared.reach, &preflight.modules[0]);
+    let protected = preflight.modules.iter().flat_map(|(prefix, module)| {
+        module
+            .protected()
+            .map(move |resource| format!("{prefix}{resource}"))
+    });
+    Ok(PlannedChanges {
+        protected: protected.collect(),
+        declarations: root.declarations()?,
+        state_was_empty: preflight.state.is_empty(),
+        lock_file: preflight.lock_file.clone(),
+        secrets: preflight.secrets.clone(),
+        // Terragrunt has copied the module, so what it reads shows only in a survey.
+        paths: if prepared.terragrunt.is_some() {
+            vec![String::new()]
+        } else {
+            Module::reach(&reach.modules, reach.paths(), &prepared.folders.source())
+        },
+        ..PlannedChanges::of(plan)
+    })
+}

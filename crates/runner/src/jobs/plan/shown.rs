@@ -1,0 +1,182 @@
+//! Has the engine make the plan, and show it.
+
+use std::fs;
+
+use anyhow::Result;
+use plangate_base::{Code, Failure};
+use plangate_spec::{job::PlanJobSpec, phases::JobPhase, report::Rechecked};
+use serde_json::value::RawValue;
+
+use super::preflight::Preflight;
+use crate::{
+    engine::{
+        Engine,
+        remote::RemoteRun,
+        schemas::{self, Schemas},
+        show::{self, Written},
+    },
+    jobs::{prepare::Prepared, recheck::Comparison, surgery},
+    sandbox::files::replace,
+    session::job::Job,
+};
+
+const HINTS_FILE: &str = "plangate_rollback.tf";
+
+/// A plan that has been made, with every sensitive value in the clear.
+pub struct Shown {
+    pub has_changes: bool,
+    pub json: Box<RawValue>,
+    pub text: Option<Vec<u8>>,
+}
+
+impl Shown {
+    /// `None` if the step has an earlier plan that stands. Then, and after a failure, Terragrunt has been let finish.
+    pub async fn make(
+        job: &mut Job,
+        prepared: &mut Prepared,
+        preflight: &Preflight,
+        state: Vec<u8>,
+    ) -> Result<Option<(Self, Comparison)>> {
+        let asked_ahead = std::mem::take(&mut prepared.asked_ahead);
+        let (engine, job_spec) = (&prepared.engine, &prepared.job_spec);
+        let shown = match prepared.edit() {
+            Some(surgery) => {
+                Self::of_surgery(surgery::plan(job, engine, job_spec, surgery, state).await?)
+            }
+            None => {
+                let has_own_stand_ins = engine.environment.0.contains_key(schemas::REATTACH);
+                let types = schemas::types_in(&preflight.modules, &preflight.state);
+                let schemas = (!preflight.may_run_remotely && !has_own_stand_ins)
+                    .then(|| Schemas::ask(engine, &job_spec.provisioner, types, asked_ahead));
+                Self::of_engine(job, engine, job_spec, schemas).await
+            }
+        };
+        let compared = match shown {
+            Ok(shown) => shown.compare_with_earlier(job, engine, job_spec).await,
+            Err(error) => Err(error),
+        };
+        if !matches!(compared, Ok(Some(_))) {
+            prepared.finish_terragrunt(job, compared.is_ok()).await?;
+        }
+        compared
+    }
+
+    async fn of_engine(
+        job: &Job,
+        engine: &Engine,
+        job_spec: &PlanJobSpec,
+        schemas: Option<Schemas>,
+    ) -> Result<Self> {
+        surgery::add_import(engine, job_spec)?;
+        let has_changes = plan(job, engine, job_spec).await?;
+        if let Some(remote) = RemoteRun::of(job, engine)? {
+            remote.require_saved(job).await?;
+        }
+        job.stopwatch.enter(JobPhase::Show);
+        let Written { json, text } = show::run(job, engine, schemas).await?;
+        let json = RawValue::from_string(String::from_utf8(json)?)?;
+        // Unless a step is to read it, the plan can do without: the review has the same changes.
+        let text = if job_spec.inputs.export_text {
+            Some(text?)
+        } else {
+            text.ok()
+        };
+        Ok(Self {
+            has_changes,
+            json,
+            text,
+        })
+    }
+
+    /// `None` if the step has an earlier plan, and that would do the same.
+    async fn compare_with_earlier(
+        mut self,
+        job: &mut Job,
+        engine: &Engine,
+        job_spec: &PlanJobSpec,
+    ) -> Result<Option<(Self, Comparison)>> {
+        let Some(recheck) = &job_spec.recheck else {
+            return Ok(Some((self, Comparison::default())));
+        };
+        let mut comparison = Comparison::with_earlier(job, recheck, &self.json).await?;
+        if comparison.awaits_second_plan(recheck).await {
+            job.log
+                .line("Planning once more, to see which values follow a clock");
+            let second = Self::of_engine(job, engine, job_spec, None).await?;
+            comparison.excuse_clocks(&self.json, &second.json)?;
+            self = second;
+        }
+        if comparison.is_same() {
+            job.log
+                .line("This plan would do the same as the earlier one, which stands");
+            job.report.rechecked = Some(Rechecked::Same);
+            return Ok(None);
+        }
+        job.report.rechecked = Some(Rechecked::Different);
+        Ok(Some((self, comparison)))
+    }
+
+    fn of_surgery(plan: serde_json::Value) -> Result<Self> {
+        let has_changes = !plan["resource_changes"][0].is_null();
+        Ok(Self {
+            has_changes,
+            json: serde_json::value::to_raw_value(&plan)?,
+            text: None,
+        })
+    }
+}
+
+/// Returns whether the plan has changes.
+async fn plan(job: &Job, engine: &Engine, job_spec: &PlanJobSpec) -> Result<bool> {
+    if let Some(hints) = job_spec
+        .since
+        .as_ref()
+        .map(|since| &since.hints)
+        .filter(|hints| !hints.is_empty())
+    {
+        let file = engine.module.join(HINTS_FILE);
+        replace(&file, hints)?;
+        match engine.plan(job_spec).await {
+            Err(error) if error.downcast_ref().is_some_and(is_about_hints) => {}
+            planned => return planned,
+        }
+        // What the plan then destroys was there before, so the guard will have someone look at it.
+        job.log.line(
+            "The later moves and imports cannot be reversed, so this plan is made without that",
+        );
+        fs::remove_file(file)?;
+    }
+    engine.plan(job_spec).await
+}
+
+/// Whether the engine objects to a `moved` or `removed` block. Any other error would be there without them too.
+fn is_about_hints(failure: &Failure) -> bool {
+    let mut summaries = failure
+        .message
+        .lines()
+        .filter(|line| line.starts_with("Error: "));
+    let is_about_a_move = summaries.any(|summary| summary.to_lowercase().contains("move"));
+    failure.code == Code::PlanFailed && (is_about_a_move || failure.message.contains(HINTS_FILE))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_an_error_about_a_move_lets_a_rollback_go_on_without_its_moves() {
+        let error = |summary: &str| {
+            Failure::new(
+                Code::PlanFailed,
+                format!("Error: {summary}\n\nRemove the cause."),
+                "",
+            )
+        };
+        assert!(is_about_hints(&error(
+            "Cyclic dependency in move statements"
+        )));
+        assert!(is_about_hints(&error("Removed resource still exists")));
+        assert!(!is_about_hints(&error("No valid credential sources found")));
+        assert!(!is_about_hints(&error("Error acquiring the state lock")));
+    }
+}
