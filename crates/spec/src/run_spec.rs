@@ -105,6 +105,11 @@ pub struct ProvisionerSettings {
     pub written: Option<Digest>,
 }
 
+impl ProvisionerSettings {
+    /// As JSON. They are kept in the provisioner's record.
+    pub const MOST_BYTES: usize = 16 << 10;
+}
+
 impl RunSpec {
     pub fn new(pipeline: PipelineName, team: Option<String>, waves: Vec<Vec<StageSpec>>) -> Self {
         Self {

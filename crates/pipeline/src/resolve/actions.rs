@@ -9,7 +9,7 @@ use plangate_spec::{
 };
 use serde_json::Value;
 
-use super::{Draft, layers::environment, scope::Scope, target::Target};
+use super::{Draft, inputs::environment, scope::Scope, target::Target};
 use crate::{
     syntax::{Destroy, Step},
     yaml::Place,

@@ -8,6 +8,7 @@ mod dependencies;
 mod extends;
 mod federation;
 mod files;
+mod inputs;
 mod layers;
 mod links;
 mod order;
@@ -38,7 +39,7 @@ use crate::{
     yaml::{self, Place, Problem},
 };
 
-pub(crate) use self::layers::is_reserved_env;
+pub(crate) use self::inputs::is_reserved_env;
 
 /// In an [`outline`], it stands for what differs from run to run.
 pub const ANY: &str = "*";

@@ -145,3 +145,20 @@ fn a_source_or_file_that_is_unclear_or_unsafe_names_the_cause() {
         assert!(found.concat().contains(cause), "{keys}: {found:?}");
     }
 }
+
+#[test]
+fn settings_that_would_not_fit_a_provisioners_record_are_refused() {
+    let shared_with = |count: usize| {
+        let names: Vec<String> = (0..count)
+            .map(|number| format!("pipeline-{number}"))
+            .collect();
+        format!(
+            "name: web\nprovisioners:\n  net: {{source: {{git: /r}}, shared_with: {names:?}}}\nsteps: [{{apply: net}}]"
+        )
+    };
+    assert_eq!(problems(&shared_with(1000)), [""; 0]);
+    assert_eq!(
+        problems(&shared_with(2000)),
+        ["3: its `shared_with`, `approval` and `drift` take more than 16 KiB"]
+    );
+}
