@@ -4,24 +4,17 @@ use anyhow::Result;
 use plangate_base::{Code, Digest, Failure, ProvisionerId, StepKey};
 use plangate_expression::Outputs;
 use plangate_fleet::provisioner::{Home, Provisioner, revision::Revision};
-use plangate_plan::{checks, state::StateFile, summary::Changes};
+use plangate_plan::{checks, state::StateFile};
 use plangate_run::{
     records::outbox::Message,
-    steps::{
-        Planned,
-        apply::authorize,
-        state::{StateResult, StateStep},
-    },
+    steps::{apply::authorize, state::StateResult},
 };
-use plangate_spec::{
-    layout,
-    report::{Artefact, PlanFacts},
-    surgery::IdentifierChange,
-};
+use plangate_spec::{layout, report::PlanFacts, surgery::IdentifierChange};
 use plangate_store::schema::{Collection, Key, Record};
 
 use crate::{
     control::{Control, errors::refusal, transaction::Transaction},
+    provisioners::comparisons,
     runs::stages::Loaded,
 };
 
@@ -74,55 +67,21 @@ pub async fn compare(
     } else {
         nothing.compare(held)
     };
-    let count = summary.resources.len() as u32;
+
     let mut facts = PlanFacts {
         has_changes: true,
         managed_state: !bytes.is_empty(),
         ..PlanFacts::default()
     };
-    facts.changes = if id == from {
-        Changes {
-            forget: count,
-            ..Changes::default()
-        }
-    } else {
-        Changes {
-            import: count,
-            ..Changes::default()
-        }
-    };
     if to.is_none() {
         facts.findings =
             checks::abridge(control.configured().await?.project.checks.of_plan(&summary));
-        facts.hazards = summary
-            .resources
-            .iter()
-            .take(10)
-            .map(|resource| format!("{} would be orphaned", resource.address))
-            .collect();
+        facts.hazards = comparisons::orphans(&summary);
         facts.hazards.extend(state.is_none().then(|| {
             "its state cannot be read, so what would be orphaned is not known".to_owned()
         }));
     }
-    let failure = checks::denial(&facts.findings, "plan");
-    let summary = control
-        .objects
-        .put_document(&layout::artefact(step, Artefact::Summary), &summary)
-        .await?;
-    let planned = Planned {
-        facts,
-        digest: digest(&old, &bytes),
-        summary,
-        sensitive_variables: None,
-    };
-    Ok(StateResult {
-        step: StateStep {
-            planned: Some(planned),
-            outputs: None,
-        },
-        failure,
-        note: None,
-    })
+    comparisons::show(control, step, &summary, facts, digest(&old, &bytes)).await
 }
 
 /// It is called again until it has got through. Both records change in one commit, after all is copied and before anything is removed.
@@ -132,30 +91,49 @@ pub async fn write(
     step: &StepKey,
     change: &IdentifierChange,
 ) -> Result<StateResult> {
-    let (plan, _) = authorize(&loaded.stage.steps, &loaded.spec, &step.step)?;
-    let (from, to) = parts(change);
+    let (from, _) = parts(change);
     let old = control.provisioner(from).await?;
-    let revisions: Vec<Revision> = control.records.all(Collection::revisions(from)).await?;
     if !old.has_recorded(step) {
-        let checked = refusal(check(control, loaded, step, change, &old).await)?;
-        if let Some(to) = to {
-            drop_copy(control, to).await?;
+        let outcome = hand_over(control, loaded, step, change, &old).await;
+        // Another try of this step may have got through meanwhile, and taken away what this one was reading.
+        if !control.provisioner(from).await?.has_recorded(step) {
+            outcome?;
         }
-        let bytes = checked?;
-        if let Some(to) = to {
-            copy(control, &old, bytes, &revisions, to).await?;
-        }
-        commit(
-            control,
-            loaded,
-            [step, &step.stage().step(&plan.id)],
-            &old,
-            to,
-        )
-        .await?;
     }
     erase_state(control, from).await?;
     Ok(StateResult::default())
+}
+
+async fn hand_over(
+    control: &Control,
+    loaded: &Loaded,
+    step: &StepKey,
+    change: &IdentifierChange,
+    old: &Provisioner,
+) -> Result<()> {
+    let (plan, _) = authorize(&loaded.stage.steps, &loaded.spec, &step.step)?;
+    let (from, to) = parts(change);
+    let revisions: Vec<Revision> = control.records.all(Collection::revisions(from)).await?;
+    let checked = refusal(check(control, loaded, step, change, old).await)?;
+    if let Some(to) = to {
+        // A copy of the same may be what another try is about to commit, so it is only written over.
+        let copied = control.provisioner(to).await?.receiving;
+        if copied.is_some_and(|copied| copied != *from || checked.is_err()) {
+            drop_copy(control, to).await?;
+        }
+    }
+    let bytes = checked?;
+    if let Some(to) = to {
+        copy(control, old, bytes, &revisions, to).await?;
+    }
+    commit(
+        control,
+        loaded,
+        [step, &step.stage().step(&plan.id)],
+        old,
+        to,
+    )
+    .await
 }
 
 /// Returns the state, if the change may still be made.
@@ -224,14 +202,12 @@ async fn copy(
 
 /// Removes what an earlier try has copied.
 async fn drop_copy(control: &Control, id: &ProvisionerId) -> Result<()> {
-    if control.provisioner(id).await?.receiving.is_some() {
-        erase_state(control, id).await?;
-        control
-            .update(Key::provisioner(id), |record: &mut Provisioner| {
-                record.receiving = None
-            })
-            .await?;
-    }
+    erase_state(control, id).await?;
+    control
+        .update(Key::provisioner(id), |record: &mut Provisioner| {
+            record.receiving = None
+        })
+        .await?;
     Ok(())
 }
 
@@ -275,6 +251,9 @@ async fn commit(
     let mut transaction = control.transaction();
     loop {
         let mut left = control.records.get_or(old.clone()).await?;
+        if left.has_recorded(steps[0]) {
+            return Ok(());
+        }
         if let Some(to) = to {
             let mut new = control.records.get_or(Provisioner::new(to.clone())).await?;
             *new = new.succeeding(&left);

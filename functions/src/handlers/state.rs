@@ -3,28 +3,21 @@
 use anyhow::Result;
 use plangate_base::{Code, Digest, Failure, ProvisionerId, StepKey};
 use plangate_fleet::provisioner::{Home, Provisioner};
-use plangate_plan::{
-    checks,
-    state::StateFile,
-    summary::{Changes, Effect},
-};
+use plangate_plan::{checks, state::StateFile};
 use plangate_run::{
     machine::event::TaskResult,
     records::directive::{MachineState, Task},
     steps::{
-        Planned,
         apply::authorize,
         state::{StateResult, StateStep},
     },
 };
-use plangate_spec::{
-    Action, StateSource, layout,
-    report::{Artefact, PlanFacts},
-};
+use plangate_spec::{Action, StateSource, layout, report::PlanFacts};
 
 use crate::{
     control::{Control, errors::refusal},
     fleet::identifiers,
+    provisioners::comparisons,
     runs::stages::Loaded,
 };
 
@@ -126,56 +119,21 @@ async fn compare(
         .as_ref()
         .unwrap_or(&unread)
         .compare(pair.parsed.as_ref().unwrap_or(&unread));
-    let with = |effect: Effect| {
-        summary
-            .resources
-            .iter()
-            .filter(move |resource| resource.action == effect)
+    let mut hazards = comparisons::orphans(&summary);
+    if old.is_none() {
+        hazards.push("the present state cannot be read".to_owned());
+    }
+    if pair.parsed.is_none() {
+        hazards.push("the file is encrypted, so what it holds cannot be compared".to_owned());
+    }
+    let facts = PlanFacts {
+        findings: checks::abridge(control.configured().await?.project.checks.of_plan(&summary)),
+        managed_state: true,
+        has_changes: pair.old != pair.new,
+        hazards,
+        ..PlanFacts::default()
     };
-    let orphans = with(Effect::Forget)
-        .take(10)
-        .map(|resource| format!("{} would be orphaned", resource.address));
-    let findings = checks::abridge(control.configured().await?.project.checks.of_plan(&summary));
-    let failure = checks::denial(&findings, "plan");
-    let facts =
-        PlanFacts {
-            findings,
-            managed_state: true,
-            has_changes: pair.old != pair.new,
-            changes: Changes {
-                forget: with(Effect::Forget).count() as u32,
-                import: with(Effect::Import).count() as u32,
-                ..Changes::default()
-            },
-            hazards: orphans
-                .chain(
-                    old.is_none()
-                        .then(|| "the present state cannot be read".to_owned()),
-                )
-                .chain(pair.parsed.is_none().then(|| {
-                    "the file is encrypted, so what it holds cannot be compared".to_owned()
-                }))
-                .collect(),
-            ..PlanFacts::default()
-        };
-    let summary = control
-        .objects
-        .put_document(&layout::artefact(step, Artefact::Summary), &summary)
-        .await?;
-    let planned = Planned {
-        facts,
-        digest: pair.digest(),
-        summary,
-        sensitive_variables: None,
-    };
-    Ok(StateResult {
-        step: StateStep {
-            planned: Some(planned),
-            outputs: None,
-        },
-        failure,
-        note: None,
-    })
+    comparisons::show(control, step, &summary, facts, pair.digest()).await
 }
 
 async fn write(

@@ -1,5 +1,6 @@
 //! Reads provisioners, and takes their outputs to those who use them.
 
+pub mod comparisons;
 pub mod outputs;
 pub mod parameters;
 pub mod publication;
