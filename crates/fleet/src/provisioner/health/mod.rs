@@ -2,7 +2,7 @@
 
 #[cfg(test)]
 mod tests;
-mod verdicts;
+pub(super) mod verdicts;
 
 use std::fmt;
 
@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::{
+    baseline::Baseline,
     history::Mark,
     wanted::{Consent, Wanted},
 };
@@ -85,13 +86,12 @@ impl Provisioner {
     /// As far as its own record tells. Whether it waits, or is stuck, is in its lock.
     pub fn health(&self) -> Health {
         let history = &self.history;
-        let rolled_back = history.applied.as_ref().filter(|_| history.is_rolled_back);
         let found = [
             self.half_applied(),
             history
                 .open_failure()
                 .map(|mark| Health::marked(HealthStatus::Failing, &mark)),
-            rolled_back.map(|mark| Health::marked(HealthStatus::RolledBack, mark)),
+            self.rolled_back(),
             self.health_by_drift(),
             self.behind(),
             self.held(),
@@ -137,6 +137,15 @@ impl Provisioner {
         of_apply
             .map(|mark| Health::marked(HealthStatus::HalfApplied, mark))
             .or(of_move)
+    }
+
+    /// It is so again once a pull request that was applied in between has been undone.
+    fn rolled_back(&self) -> Option<Health> {
+        let is_undone =
+            self.live.is_some() && self.baseline.as_ref().is_some_and(Baseline::is_undone);
+        let mark = self.history.applied.as_ref()?;
+        (self.history.is_rolled_back || is_undone)
+            .then(|| Health::marked(HealthStatus::RolledBack, mark))
     }
 
     fn health_by_drift(&self) -> Option<Health> {

@@ -17,7 +17,7 @@ use plangate_spec::{Action, RunSpec, StageSpec, drift::Remedy};
 use crate::provisioner::history::{Mark, Verdict, VerdictKind};
 
 /// Of one provisioner. Its record has room for no more.
-const MOST_DEPENDENCIES: usize = 200;
+pub(in crate::provisioner) const MOST_DEPENDENCIES: usize = 200;
 
 /// A preview says nothing, and nor does a run that was rejected or cancelled before it changed anything.
 pub fn verdicts(run: &Run, spec: &RunSpec, stages: &[Stage]) -> Vec<Verdict> {
