@@ -13,6 +13,8 @@ pub mod identifiers;
 pub mod parameters;
 pub mod readers;
 pub mod revision;
+#[cfg(test)]
+mod size;
 pub mod state_claim;
 pub mod wanted;
 

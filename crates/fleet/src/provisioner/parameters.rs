@@ -4,10 +4,12 @@ use std::collections::BTreeSet;
 
 use plangate_base::{Span, Time};
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 
 /// Parameter Store wants 30 seconds between deleting a name and making it again. The rest is for two clocks.
 const PAUSE: Span = Span::seconds(32);
-const MOST_NAMES: usize = 50;
+/// Of the names that are kept. That is over a hundred of the usual length.
+const NAMES_BYTES: usize = 8 << 10;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Parameters {
@@ -48,7 +50,7 @@ impl Parameters {
         });
         self.deleted = Some(Deletion {
             at: now,
-            names: all.filter(|all| all.len() <= MOST_NAMES),
+            names: all.filter(|all| json!(all).to_string().len() <= NAMES_BYTES),
         });
     }
 
@@ -77,7 +79,7 @@ mod tests {
             [Some(at(42)), Some(at(42)), None]
         );
         parameters.note_deletion(
-            &Vec::from_iter((0..MOST_NAMES).map(|number| number.to_string())),
+            &Vec::from_iter((0..NAMES_BYTES).map(|number| number.to_string())),
             at(20),
         );
         assert_eq!(parameters.free_at("c"), Some(at(52)));

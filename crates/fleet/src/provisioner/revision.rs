@@ -221,7 +221,10 @@ impl Provisioner {
             && !apply.undoes
             && (apply.facts.has_changes || !apply.gates.is_empty())
         {
-            self.passed = apply.gates.clone();
+            self.passed = match json!(apply.gates).to_string().len() <= LIST_BYTES {
+                true => apply.gates.clone(),
+                false => vec![Gate::another_admin()],
+            };
         }
         if matches!(
             apply.run.intent,
