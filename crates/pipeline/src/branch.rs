@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use plangate_base::{
     ProvisionerId,
     pattern::holds,
-    urls::{is_same_repository, repository_of, within},
+    urls::{is_same_repository, repository_of},
 };
 use plangate_spec::{Action, GitReference, Inputs, Origin, PlanSpec, RunSpec, Source, ValuesFile};
 
@@ -115,10 +115,7 @@ impl<'a> Branch<'a> {
             return false;
         };
         let named = |name: &str| self.project.connectors.get(name);
-        let whole = match connector {
-            Some(name) => named(name).and_then(|connector| within(&connector.url, url).ok()),
-            None => Some(url.clone()),
-        };
+        let whole = self.project.whole_url(url, connector.as_deref()).ok();
         let follows = match reference {
             GitReference::Branch(name) => name == self.name,
             GitReference::DefaultBranch => self.repository.default_branch == self.name,

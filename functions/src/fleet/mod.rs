@@ -7,5 +7,6 @@ pub mod identifiers;
 pub mod polls;
 pub mod readers;
 pub mod reconcile;
+pub mod scan_requests;
 pub mod scans;
 pub mod sync;

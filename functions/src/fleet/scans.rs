@@ -15,15 +15,14 @@ use plangate_fleet::{
 use plangate_pipeline::{
     branch::{Branch, reads_any},
     git_host::PullRequestKey,
-    project::find,
     survey::Surveyed,
 };
 use plangate_run::records::{
     outbox::{Message, Work},
     scan::{Scan, ScanReason},
 };
-use plangate_spec::{Source, survey::Question};
-use plangate_store::schema::{Collection, Key};
+use plangate_spec::survey::Question;
+use plangate_store::schema::Key;
 
 use super::{
     followers::{Follower, followers, wanted},
@@ -33,88 +32,8 @@ use crate::{
     access::caller::Caller,
     connectors::git_host::{GitHost, up_to_date},
     control::{Control, errors::refusal, transaction::Transaction},
-    registry::{definitions::definitions, pipelines::with_defaults, surveys::Wanted},
+    registry::surveys::Wanted,
 };
-
-/// The scan for `sync`, of an entry of `repositories`.
-pub async fn of_repository(control: &Control, name: &str, by: &str) -> Result<Vec<Work>> {
-    let configured = control.configured().await?;
-    let entry = find("repository", name, &configured.project.repositories)?;
-    let followed = configured
-        .project
-        .branch_of(&entry.origin(name, "").source());
-    let scans = followed.map(|(repository, branch)| Scan {
-        name: None,
-        repository,
-        branch,
-        reason: ScanReason::Sync { by: by.to_owned() },
-    });
-    Ok(Vec::from_iter(scans.map(Work::Scan)))
-}
-
-/// The scans of the branches that a pipeline reads or has read. With `None`, of those that any has come to follow.
-pub async fn of_pipelines(
-    control: &'static Control,
-    only: Option<&PipelineName>,
-) -> Result<Vec<Work>> {
-    let caller = Caller::automatic(control, POLL).await?;
-    let mut entries: Vec<Registration> = match only {
-        Some(name) => Vec::from_iter(
-            control
-                .records
-                .get::<Registration>(Key::pipeline(name))
-                .await?
-                .as_deref()
-                .cloned(),
-        ),
-        None => control.records.all(Collection::pipelines()).await?,
-    };
-    entries.retain(Registration::follows_branches);
-    let known: Vec<BranchState> = control.records.all(Collection::branches()).await?;
-    let mut scans = BTreeMap::new();
-    for (entry, definition) in entries.iter().zip(definitions(control, &entries).await?) {
-        let Ok(spec) = refusal(with_defaults(&caller, definition))? else {
-            continue;
-        };
-        let followed: Vec<&BranchState> = known
-            .iter()
-            .filter(|state| state.followers.contains(&entry.name))
-            .collect();
-        let is_new = |source: &&Source| {
-            !followed
-                .iter()
-                .any(|state| state.branch(caller.project()).feeds(source))
-        };
-        let sources = spec
-            .plans()
-            .flat_map(|(_, inputs)| inputs.sources())
-            .filter(is_new);
-        for (repository, branch) in sources.filter_map(|source| caller.project().branch_of(source))
-        {
-            let key = (
-                repository.connector.clone(),
-                repository.path.clone(),
-                branch.clone(),
-            );
-            scans.insert(
-                key,
-                Work::Scan(Scan {
-                    name: None,
-                    repository,
-                    branch,
-                    reason: ScanReason::Look,
-                }),
-            );
-        }
-    }
-    let own = known
-        .iter()
-        .filter(|state| only.is_some_and(|name| state.followers.contains(name)));
-    Ok(scans
-        .into_values()
-        .chain(own.map(|state| state.scan(ScanReason::Look)))
-        .collect())
-}
 
 /// A message says only that there is something to look at, so one that is late, repeated or lost does no harm.
 pub async fn scan(control: &'static Control, id: &str, request: &Scan) -> Result<Vec<Message>> {

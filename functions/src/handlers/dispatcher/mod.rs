@@ -29,7 +29,7 @@ use tokio::time::Instant;
 use crate::{
     access::caller::Caller,
     control::Control,
-    fleet::{polls, reconcile, scans},
+    fleet::{polls, reconcile, scan_requests, scans},
     registry::{claims, register},
     runs::start::{go_on, start_once},
 };
@@ -216,12 +216,14 @@ async fn perform(control: &'static Control, message: &Message) -> Result<Vec<Mes
             return scans::scan(control, &message.id, &push.clone().into()).await;
         }
         Work::Scan(scan) => return scans::scan(control, &message.id, scan).await,
-        Work::Sync { repository, by } => scans::of_repository(control, repository, by).await?,
+        Work::Sync { repository, by } => {
+            scan_requests::of_repository(control, repository, by).await?
+        }
         Work::FollowBranches(Some(pipeline)) => {
-            scans::of_pipelines(control, Some(pipeline)).await?
+            scan_requests::of_pipelines(control, Some(pipeline)).await?
         }
         Work::FollowBranches(None) => [
-            scans::of_pipelines(control, None).await?,
+            scan_requests::of_pipelines(control, None).await?,
             reconcile::of_held_back(control).await?,
         ]
         .concat(),
