@@ -7,7 +7,7 @@ use std::{
 
 use anyhow::Result;
 use plangate_api::{BranchView, PipelineView, ScanRequested};
-use plangate_base::{Code, Failure, Time, text::list};
+use plangate_base::{Code, Failure, text::list};
 use plangate_fleet::registry::repository::{FileProblem, Synced};
 use reqwest::Method;
 use serde_json::json;
@@ -24,9 +24,10 @@ const FIRST_SCAN: Duration = Duration::from_secs(30);
 pub async fn run(session: &Session, repository: Option<String>) -> Result<Exit> {
     let began = Instant::now();
     let (entries, branches) = loop {
+        // It is asked first, so that a scan which ends in between is not missed.
+        let may_come = began.elapsed() < FIRST_SCAN && awaits_a_first_scan(session).await?;
         let (entries, branches) = find(session, repository.as_deref()).await?;
-        let is_found = !entries.is_empty() || !branches.is_empty();
-        if is_found || began.elapsed() > FIRST_SCAN || !has_new_pipeline(session).await? {
+        if !entries.is_empty() || !branches.is_empty() || !may_come {
             break (entries, branches);
         }
         tokio::time::sleep(Duration::from_millis(500)).await;
@@ -81,12 +82,17 @@ async fn find(
     Ok((entries, branches))
 }
 
-async fn has_new_pipeline(session: &Session) -> Result<bool> {
+async fn awaits_a_first_scan(session: &Session) -> Result<bool> {
     let all: Vec<PipelineView> = session.client.list("/pipelines", &[], usize::MAX).await?;
-    let now = Time(jiff::Timestamp::now());
-    Ok(all
-        .iter()
-        .any(|pipeline| pipeline.updated_at.until(now) < FIRST_SCAN))
+    let branches = list_branches(session).await?;
+    let is_listed = |pipeline: &PipelineView| {
+        branches
+            .iter()
+            .any(|branch| branch.pipelines.contains(&pipeline.name))
+    };
+    Ok(all.iter().any(|pipeline| {
+        pipeline.follows_branches && pipeline.repository.is_none() && !is_listed(pipeline)
+    }))
 }
 
 /// By its whole path, or the end of it.

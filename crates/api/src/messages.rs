@@ -118,6 +118,9 @@ pub struct PipelineView {
     pub repository: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub commit: Option<String>,
+    /// Whether its provisioners are compared with the branches that they read.
+    #[serde(default)]
+    pub follows_branches: bool,
     /// The provisioners that this registration took out of it, and that still have a state.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub left_behind: Vec<ProvisionerId>,
@@ -125,6 +128,7 @@ pub struct PipelineView {
 
 impl From<Registration> for PipelineView {
     fn from(entry: Registration) -> Self {
+        let follows_branches = entry.follows_branches();
         let Registration {
             name,
             description,
@@ -137,6 +141,7 @@ impl From<Registration> for PipelineView {
             ..
         } = entry;
         Self {
+            follows_branches,
             repository: origin.map(|origin| origin.repository),
             commit,
             left_behind: Vec::new(),
