@@ -8,7 +8,7 @@ use std::{
 
 use async_trait::async_trait;
 use futures::{FutureExt, future::join_all};
-use plangate_base::StepKey;
+use plangate_base::{StepKey, Time};
 use plangate_in_process::{
     Account, Function,
     faults::{Acknowledgement, Call, Faults, Mishap, Refused},
@@ -51,6 +51,8 @@ pub struct Weather {
     random: Mutex<fastrand::Rng>,
     down: Mutex<BTreeSet<&'static str>>,
     records: Mutex<Records>,
+    /// The next commit of an item with this text lands, and its writer is told that it has lost a race.
+    pub unacknowledged: Mutex<Option<&'static str>>,
     account: OnceLock<Weak<Account>>,
 }
 
@@ -61,12 +63,17 @@ impl Weather {
             random: Mutex::new(fastrand::Rng::with_seed(!seed)),
             down: Mutex::default(),
             records: Mutex::default(),
+            unacknowledged: Mutex::default(),
             account: OnceLock::new(),
         }
     }
 
     pub fn watch(&self, account: &Arc<Account>) {
         self.account.set(Arc::downgrade(account)).unwrap();
+    }
+
+    pub fn now(&self) -> Time {
+        self.account.get().unwrap().upgrade().unwrap().now()
     }
 
     pub fn change_climate(&self, climate: Climate) {
@@ -201,6 +208,21 @@ impl Faults for Weather {
         };
         if writes.iter().any(is_of_stage) {
             promises::after_a_commit(&records);
+        }
+        let is_written = |text: &mut &str| {
+            writes
+                .iter()
+                .filter_map(|write| write.item.as_ref())
+                .any(|item| item.body.contains(*text))
+        };
+        if self
+            .unacknowledged
+            .lock()
+            .unwrap()
+            .take_if(is_written)
+            .is_some()
+        {
+            return Acknowledgement::LostAndTriedAgain;
         }
         match self.one_in(100).then(|| self.below(2)) {
             None => Acknowledgement::Given,

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use axum::http::Method;
 use plangate_run::records::status::Status;
+use plangate_store::schema::Key;
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
@@ -460,5 +461,90 @@ fn the_polls_end_with_the_last_pipeline_that_follows_the_branch() {
                 .keys()
                 .all(|key| !key.partition.starts_with("agenda") && key.partition != "followed")
         );
+    });
+}
+
+#[test]
+fn a_rename_whose_commit_is_repeated_hands_on_all_that_the_old_name_had() {
+    calm(async |team| {
+        let before = record(team, "cache");
+        *team.world.weather.unacknowledged.lock().unwrap() = Some("renamed_to");
+        team.post("/provisioners/cache/rename", json!({"to": "cache-1"}))
+            .await
+            .unwrap();
+        team.settle().await;
+        assert_eq!(*team.world.weather.unacknowledged.lock().unwrap(), None);
+        let after = record(team, "cache-1");
+        assert_eq!(
+            (after.renamed_to, after.live, after.home),
+            (None, before.live, before.home)
+        );
+        assert_eq!(team.live("cache-1"), "0");
+    });
+}
+
+#[test]
+fn what_was_rolled_back_is_so_again_once_a_pull_request_to_it_has_been_undone() {
+    calm(async |team| {
+        team.push("cache", 1).await;
+        team.settle().await;
+        team.roll_back("cache").await.unwrap();
+        let number = team.open("cache", 2).await;
+        team.settle().await;
+        team.says(number, "plangate apply").await;
+        team.settle().await;
+        team.close(number).await;
+        team.settle().await;
+        assert_applied(team, json!({"cache": ["1", "0", "2", "0"]}));
+        assert_health(team, "cache", "rolled_back", "").await;
+    });
+}
+
+#[test]
+fn with_no_host_to_ask_a_runner_finds_a_push_within_about_an_hour() {
+    calm(async |team| {
+        team.put_project("teams: {platform: {connectors: [hub]}}\nconnectors: {hub: {url: 'https://git.test/acme'}}").await;
+        team.lost_webhooks.set(100);
+        team.settle().await;
+        team.push("cache", 1).await;
+        team.pass(30).await;
+        assert_applied(team, json!({}));
+        team.pass(40).await;
+        assert_applied(team, json!({"cache": ["1"]}));
+        assert_eq!(team.runs().last().unwrap().starter, "plangate:poll");
+    });
+}
+
+#[test]
+fn a_pull_request_whose_record_outgrows_an_item_is_still_applied_and_undone() {
+    calm(async |team| {
+        let number = team.open("cache", 1).await;
+        team.settle().await;
+        let control = team.world.deployment.control("dispatcher");
+        let key = team
+            .runs()
+            .last()
+            .unwrap()
+            .intent
+            .pull_request()
+            .unwrap()
+            .clone();
+        let mut kept = control.thread(&key).await.unwrap().unwrap();
+        kept.answered
+            .push("more than DynamoDB takes ".repeat(20_000));
+        control.save_thread(&kept).await.unwrap();
+
+        team.says(number, "plangate apply").await;
+        team.settle().await;
+        team.close(number).await;
+        team.settle().await;
+        assert_applied(team, json!({"cache": ["1", "0"]}));
+
+        assert_eq!(
+            control.thread(&key).await.unwrap().unwrap().answered[0],
+            kept.answered[0]
+        );
+        let state = team.world.deployment.account.state();
+        assert!(state.data.items[&Key::thread(&key)].body.len() < 1000);
     });
 }

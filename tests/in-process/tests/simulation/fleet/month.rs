@@ -6,12 +6,13 @@ use plangate_run::records::status::Status;
 use serde_json::json;
 
 use super::{
+    git::folder_of,
     team::{FOLDERS, Team, with_team},
-    truth::Truth,
+    truth::{Truth, record},
 };
 use crate::{
     people,
-    weather::{Climate, MINUTE},
+    weather::{Climate, MINUTE, SECOND},
     world::each_seed,
 };
 
@@ -21,7 +22,17 @@ const DAY: u64 = 24 * 60 * MINUTE;
 /// One thing that somebody does. Every value is new, so that no two changes look alike.
 async fn act(team: &Team, truth: &mut Truth, value: u64) {
     let pick = |count: usize| team.world.weather.below(count as u64) as usize;
-    let (folder, id) = (FOLDERS[pick(FOLDERS.len())], &team.provisioners()[pick(5)]);
+    let provisioners = team.provisioners();
+    let held: Vec<&String> = provisioners
+        .iter()
+        .filter(|id| record(team, id).hold.is_some())
+        .collect();
+    // People attend to what they have held.
+    let id = match held.get(pick(2 * held.len().max(1))) {
+        Some(id) => id,
+        None => &provisioners[pick(provisioners.len())],
+    };
+    let folder = FOLDERS[pick(FOLDERS.len())];
     let open: Vec<usize> = {
         let repository = team.github.repository();
         (1..=repository.pulls.len())
@@ -30,29 +41,44 @@ async fn act(team: &Team, truth: &mut Truth, value: u64) {
     };
     let number = open.get(pick(open.len().max(1))).copied();
     match (pick(24), number) {
-        (0..=5, _) => team.push(folder, value).await,
-        (6 | 7, _) => team.revert(false).await,
-        (8, _) => team.revert(true).await,
-        (9, _) => _ = team.hold(id).await,
+        (0..=3, _) => team.push(folder, value).await,
+        (4 | 5, _) => {
+            team.push(["modules", folder][pick(2)], value).await;
+            truth.note_main(team);
+            team.world.weather.sleep_below(90 * SECOND).await;
+            team.revert(pick(3) == 0).await;
+        }
+        (6, _) => team.revert(false).await,
+        (7, _) => team.revert(true).await,
+        (8, _) => _ = team.hold(id).await,
+        (9, _) => {
+            team.hold(id).await;
+            let its_folder = FOLDERS.into_iter().find(|folder| *folder == folder_of(id));
+            team.push(its_folder.unwrap(), value).await;
+        }
         (10 | 11, _) => {
             truth.note_release(team, id);
             team.release(id).await;
         }
         (12, _) => _ = team.roll_back(id).await,
         (13, _) => {
-            truth.note_change_by_hand(team);
-            team.register(
-                ["app", "net", "dns", "cache"][pick(4)],
-                &format!("lock_timeout: {value}s"),
-            )
-            .await;
+            let (pipeline, folder) = [
+                ("app", "staging"),
+                ("net", "net"),
+                ("dns", "dns"),
+                ("cache", "cache"),
+            ][pick(4)];
+            truth.note_change_by_hand(team, folder);
+            team.register(pipeline, &format!("lock_timeout: {value}s"))
+                .await;
         }
         (14, _) => rename(team, truth, value).await,
         (15, Some(number)) => team.amend(number, value).await,
         (16 | 17, Some(number)) => team.merge(number).await,
         (18, Some(number)) => team.close(number).await,
         (19, Some(number)) => {
-            truth.note_change_by_hand(team);
+            let folder = team.github.repository().pulls[number - 1].folder;
+            truth.note_change_by_hand(team, folder);
             team.says(number, "plangate unlock").await;
         }
         (20 | 21, Some(number)) => team.says(number, "plangate apply").await,
@@ -68,7 +94,7 @@ async fn act(team: &Team, truth: &mut Truth, value: u64) {
 /// Whoever renames it sees that through, and then writes the new name in the pipeline.
 async fn rename(team: &Team, truth: &mut Truth, value: u64) {
     let (old, new) = (team.cache.borrow().clone(), format!("cache-{value}"));
-    truth.note_change_by_hand(team);
+    truth.note_change_by_hand(team, "cache");
     team.post(&format!("/provisioners/{old}/rename"), json!({"to": new}))
         .await;
     let is_renaming = || {
@@ -80,7 +106,7 @@ async fn rename(team: &Team, truth: &mut Truth, value: u64) {
         team.pass(2).await;
         answer_approvals(team).await;
     }
-    if super::truth::record(team, &old).renamed_to.is_some() {
+    if record(team, &old).renamed_to.is_some() {
         team.cache.replace(new);
         team.register("cache", "").await;
     }
@@ -101,8 +127,8 @@ fn month(seed: u64) -> Vec<Status> {
         Climate::Stormy
     };
     with_team(seed, climate, async |team| {
-        let (weather, mut truth) = (&team.world.weather, Truth::new(team));
-        team.lost_webhooks.set(weather.below(40));
+        let (weather, mut truth) = (&team.world.weather, Truth::new(team, climate));
+        team.lost_webhooks.set(weather.below(2) * weather.below(60));
         let mut values = 1..;
         for _ in 0..BURSTS {
             let work = async {
@@ -125,11 +151,13 @@ fn month(seed: u64) -> Vec<Status> {
                 }
             };
             tokio::join!(work, answer, outages);
+            // Otherwise what waits for a person, or is owed, is left as it is for days.
+            if weather.below(4) > 0 {
+                truth.check_at_rest(team).await;
+            }
             tokio::time::sleep(Duration::from_millis(3 * DAY + weather.below(2 * DAY))).await;
         }
-        weather.change_climate(Climate::Calm);
-        team.lost_webhooks.set(0);
-        truth.check(team, climate).await;
+        truth.check_at_the_end(team).await;
         team.runs().iter().map(|run| run.status()).collect()
     })
 }

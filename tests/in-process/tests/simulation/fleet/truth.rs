@@ -1,8 +1,8 @@
 //! What must hold once all is quiet. It goes by the repository, the states and what people did, not by plangate's own notes.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use plangate_base::Time;
+use plangate_base::{Span, Time};
 use plangate_fleet::provisioner::Provisioner;
 use plangate_run::records::{
     intent::{Cause, Intent},
@@ -12,7 +12,11 @@ use plangate_run::records::{
 use plangate_store::{decode, schema::Key};
 use serde_json::Value;
 
-use super::{git::folder_of, team::Team};
+use super::{
+    git::{folder_of, reads},
+    runners::Apply,
+    team::Team,
+};
 use crate::{promises, weather::Climate};
 
 pub fn record(team: &Team, id: &str) -> Provisioner {
@@ -44,33 +48,48 @@ fn wanted(team: &Team, id: &str) -> Value {
     format!("{own} on {}", output.as_str().unwrap()).into()
 }
 
+/// How long plangate may take to stop a run that a push has overtaken, if the webhook is not lost.
+const TO_HEAR: Span = Span::minutes(2);
+/// The same, if it is.
+const TO_POLL: Span = Span::minutes(15);
+
 pub struct Truth {
+    climate: Climate,
     /// When something asked anew for a folder's root module, or with `None` may have for any.
     asks: Vec<(Option<String>, Time)>,
-    head: String,
-    /// Whether a person has changed a pipeline, or let a pull request's changes stand.
-    has_changed_by_hand: bool,
+    /// Each head that main has had, and since when.
+    heads: Vec<(String, Time)>,
+    /// When a person changed a folder's pipeline, or let a pull request's changes to it stand.
+    changes_by_hand: Vec<(String, Time)>,
+    /// When each folder's provisioner was last seen to be live as wanted. Nothing before that excuses it.
+    well_at: BTreeMap<String, Time>,
 }
 
 impl Truth {
-    pub fn new(team: &Team) -> Self {
+    pub fn new(team: &Team, climate: Climate) -> Self {
+        let folders = team.provisioners().map(|id| (id, team.now()));
         Self {
+            climate,
             asks: Vec::new(),
-            head: team.github.repository().head().clone(),
-            has_changed_by_hand: false,
+            heads: vec![(team.github.repository().head().clone(), team.now())],
+            changes_by_hand: Vec::new(),
+            well_at: BTreeMap::from(folders),
         }
     }
 
     pub fn note_main(&mut self, team: &Team) {
         let repository = team.github.repository();
-        let before = std::mem::replace(&mut self.head, repository.head().clone());
+        let (before, _) = self.heads.last().unwrap().clone();
+        let head = repository.head();
+        if before == *head {
+            return;
+        }
+        self.heads.push((head.clone(), team.now()));
         for id in team.provisioners() {
             let folder = folder_of(&id);
             // What a commit that is gone had cannot be told any more.
-            let is_forced = before != self.head && repository.lost.contains(&before);
-            if is_forced
-                || repository.value(&before, folder) != repository.value(&self.head, folder)
-            {
+            let is_forced = repository.lost.contains(&before);
+            if is_forced || repository.value(&before, folder) != repository.value(head, folder) {
                 self.asks.push((Some(folder.to_owned()), team.now()));
             }
         }
@@ -78,22 +97,38 @@ impl Truth {
 
     pub fn note_release(&mut self, team: &Team, id: &str) {
         self.asks.push((Some(folder_of(id).to_owned()), team.now()));
-        self.has_changed_by_hand |= record(team, id).held_by.is_some();
     }
 
-    pub fn note_change_by_hand(&mut self, team: &Team) {
+    /// To the root modules that read `folder`.
+    pub fn note_change_by_hand(&mut self, team: &Team, folder: &str) {
         self.asks.push((None, team.now()));
-        self.has_changed_by_hand = true;
+        self.changes_by_hand.push((folder.to_owned(), team.now()));
     }
 
-    pub async fn check(&mut self, team: &Team, climate: Climate) {
+    /// Lets all come to rest in calm weather, with no help from people but their approvals.
+    pub async fn check_at_rest(&mut self, team: &Team) {
+        let lost_webhooks = team.lost_webhooks.replace(0);
+        team.world.weather.change_climate(Climate::Calm);
         come_to_rest(team).await;
         for id in team.provisioners() {
             self.has_a_true_reason(team, &id).await;
             no_hold_outlives_its_pull_request(team, &id);
         }
+        for id in team.provisioners() {
+            let is_well = team.view(&id).await["health"]["status"] == "well";
+            if is_well {
+                self.well_at.insert(folder_of(&id).to_owned(), team.now());
+            }
+        }
+        team.world.weather.change_climate(self.climate);
+        team.lost_webhooks.set(lost_webhooks);
+    }
+
+    pub async fn check_at_the_end(&mut self, team: &Team) {
+        self.check_at_rest(team).await;
         self.nothing_was_applied_twice_or_unasked(team);
-        if climate == Climate::Calm {
+        if self.climate == Climate::Calm {
+            self.nothing_that_was_overtaken_went_on(team);
             let applies = team.runners.applies.lock().unwrap();
             assert!(
                 applies.iter().all(|apply| apply.has_succeeded.is_some()),
@@ -104,6 +139,99 @@ impl Truth {
         let state = team.world.deployment.account.state();
         assert_eq!(state.findings, [""; 0]);
         promises::at_the_end(&team.world.weather.records(), &state.events);
+    }
+
+    /// A push's run begins an apply only of what main has, or had a moment ago.
+    fn nothing_that_was_overtaken_went_on(&self, team: &Team) {
+        let (runs, repository) = (team.runs(), team.github.repository());
+        let grace = if team.lost_webhooks.get() == 0 {
+            TO_HEAR
+        } else {
+            TO_POLL
+        };
+        for apply in team.runners.applies.lock().unwrap().iter() {
+            let run = runs.iter().find(|run| run.id == apply.run).unwrap();
+            let (Some(commit), false) = (pushed_commit(run), apply.undoes) else {
+                continue;
+            };
+            let folder = folder_of(&apply.provisioner);
+            let heads_until =
+                |at: Time| self.heads.iter().filter(|(_, since)| *since <= at).count();
+            let first = self
+                .heads
+                .iter()
+                .filter(|(_, since)| *since + grace <= apply.began_at)
+                .count();
+            let recent = &self.heads[first.saturating_sub(1)..heads_until(apply.began_at)];
+            assert!(
+                recent
+                    .iter()
+                    .any(|(head, _)| repository.value(head, folder)
+                        == repository.value(commit, folder)),
+                "{apply:?} began after main had moved on: {recent:?}"
+            );
+        }
+    }
+
+    /// Whether anything but a push has made the provisioner differ from main, since it was last well.
+    fn has_changed_without_a_push(&self, team: &Team, id: &str) -> bool {
+        let since = self.well_at[folder_of(id)];
+        let is_by_hand = self
+            .changes_by_hand
+            .iter()
+            .any(|(folder, at)| reads(folder_of(id)).contains(&folder.as_str()) && *at >= since);
+        let is_before_merge = |apply: &Apply| {
+            team.runs()
+                .iter()
+                .any(|run| run.id == apply.run && run.intent.is_before_merge())
+        };
+        let has_lost_its_commit = record(team, id)
+            .baseline()
+            .and_then(|baseline| baseline.commit)
+            .is_some_and(|commit| team.github.repository().lost.contains(&commit));
+        is_by_hand
+            || has_lost_its_commit
+            || self.has_been_undone(team, id)
+            || self
+                .applies_since_well(team, id)
+                .iter()
+                .any(is_before_merge)
+    }
+
+    fn applies_since_well(&self, team: &Team, id: &str) -> Vec<Apply> {
+        let (folder, mut applies) = (folder_of(id), team.runners.applies.lock().unwrap().clone());
+        applies.retain(|apply| {
+            folder_of(&apply.provisioner) == folder && apply.began_at >= self.well_at[folder]
+        });
+        applies
+    }
+
+    fn runs_since_well(&self, team: &Team, id: &str) -> Vec<Run> {
+        let mut runs = team.runs();
+        runs.retain(|run| {
+            run.ended_at
+                .is_none_or(|at| at >= self.well_at[folder_of(id)])
+        });
+        runs
+    }
+
+    fn has_been_undone(&self, team: &Team, id: &str) -> bool {
+        let is_its_rollback = |run: &Run| matches!(&run.intent, Intent::Rollback { provisioner, .. } if folder_of(provisioner.as_str()) == folder_of(id));
+        self.applies_since_well(team, id)
+            .iter()
+            .any(|apply| apply.undoes)
+            || self.runs_since_well(team, id).iter().any(is_its_rollback)
+    }
+
+    fn was_undone_or_has_failed(&self, team: &Team, id: &str, status: &str) -> bool {
+        match status {
+            "rolled_back" => self.has_been_undone(team, id),
+            "failing" | "half_applied" => self
+                .runs_since_well(team, id)
+                .iter()
+                .any(|run| run.error.is_some()),
+            _ => false,
+        }
     }
 
     async fn has_a_true_reason(&self, team: &Team, id: &str) {
@@ -125,7 +253,7 @@ impl Truth {
             _ if reason.is_empty() => {
                 team.live(id) == wanted(team, id)
                     || record(team, id).held_by.is_some()
-                    || was_undone_or_has_failed(team, id, status)
+                    || self.was_undone_or_has_failed(team, id, status)
             }
             Some(first) => team.view(&first).await["health"]["status"] != "well",
             None if says("is held by") => is_held(id),
@@ -136,13 +264,8 @@ impl Truth {
                 named.is_some_and(|status| !status.has_ended())
                     && team.provisioners().iter().any(|id| is_held(id))
             }
-            None if says("waits for `plangate release") => has_been_undone(team, id),
-            None if says("waits for the next push") => {
-                self.has_changed_by_hand
-                    || has_been_undone(team, id)
-                    || team.runs().iter().any(|run| run.intent.is_before_merge())
-                    || !team.github.repository().lost.is_empty()
-            }
+            None if says("waits for `plangate release") => self.has_been_undone(team, id),
+            None if says("waits for the next push") => self.has_changed_without_a_push(team, id),
             None => says("a new output") && says("waits for `plangate run"),
         };
         assert!(
@@ -165,10 +288,8 @@ impl Truth {
                 .find(|run| run.id == applies[index].run)
                 .unwrap()
         };
-        let is_of_push = |index: &usize| {
-            !applies[*index].undoes
-                && matches!(run_of(*index).intent.cause(), Some(Cause::Push { .. }))
-        };
+        let is_of_push =
+            |index: &usize| !applies[*index].undoes && pushed_commit(run_of(*index)).is_some();
         for later in (0..applies.len()).filter(is_of_push) {
             let (apply, folder) = (&applies[later], folder_of(&applies[later].provisioner));
             let is_same = |index: &usize| {
@@ -182,10 +303,10 @@ impl Truth {
             let previous_ask = self.asks.iter().filter(|(asked, at)| {
                 asked.as_deref() == Some(folder) && *at <= run_of(earlier).created_at
             });
-            let since = previous_ask.map(|(_, at)| *at).max().filter(|_| {
-                run_of(later).intent != run_of(earlier).intent
-                    && has_other_commit(run_of(later), run_of(earlier))
-            });
+            let since = previous_ask
+                .map(|(_, at)| *at)
+                .max()
+                .filter(|_| pushed_commit(run_of(later)) != pushed_commit(run_of(earlier)));
             let asks = self
                 .asks
                 .iter()
@@ -209,27 +330,10 @@ impl Truth {
     }
 }
 
-fn has_other_commit(one: &Run, other: &Run) -> bool {
-    let commit = |run: &Run| match run.intent.cause() {
-        Some(Cause::Push { commit, .. }) => Some(commit.clone()),
+fn pushed_commit(run: &Run) -> Option<&String> {
+    match run.intent.cause() {
+        Some(Cause::Push { commit, .. }) => Some(commit),
         _ => None,
-    };
-    commit(one) != commit(other)
-}
-
-fn has_been_undone(team: &Team, id: &str) -> bool {
-    let applies = team.runners.applies.lock().unwrap();
-    let is_of_it = |provisioner: &str| folder_of(provisioner) == folder_of(id);
-    applies.iter().any(|apply| is_of_it(&apply.provisioner) && apply.undoes)
-        || team.runs().iter().any(|run| matches!(&run.intent, Intent::Rollback { provisioner, .. } if is_of_it(provisioner.as_str())))
-}
-
-fn was_undone_or_has_failed(team: &Team, id: &str, status: &str) -> bool {
-    let has_failed = team.runs().iter().any(|run| run.error.is_some());
-    match status {
-        "rolled_back" => has_been_undone(team, id),
-        "failing" | "half_applied" => has_failed,
-        _ => false,
     }
 }
 
@@ -272,6 +376,8 @@ async fn come_to_rest(team: &Team) {
 
 /// People close what is open, release what waits, and push something that no root module reads.
 async fn all_goes_live_once_people_let_it(team: &Team) {
+    team.world.weather.change_climate(Climate::Calm);
+    team.lost_webhooks.set(0);
     let count = team.github.repository().pulls.len();
     let open: BTreeSet<usize> = (1..=count)
         .filter(|number| team.github.repository().pulls[number - 1].is_open)
