@@ -198,13 +198,13 @@ pub fn unrecorded(run: &RunView) -> Option<String> {
                      provisioner,
                      resource,
                  }: &UnrecordedView| {
-        let fate = match resource.creation {
+        let resource_outcome = match resource.creation {
             Creation::Finished => "was created",
             Creation::Started => "was being created",
             Creation::Unknown => "may not have been begun",
         };
         format!(
-            "\n# {} of {} {fate}\n{}",
+            "\n# {} of {} {resource_outcome}\n{}",
             resource.address,
             or_blank(provisioner),
             or_blank(&resource.import_block)
@@ -336,7 +336,7 @@ pub fn run(run: &RunView) -> String {
         Some(visible(&review::variable_lines(run).join("\n"))).filter(|lines| !lines.is_empty()),
     );
     parts.extend(
-        Some(visible(&review::standing_lines(run).join("\n"))).filter(|lines| !lines.is_empty()),
+        Some(visible(&review::status_lines(run).join("\n"))).filter(|lines| !lines.is_empty()),
     );
     let row = |step: &StepView| {
         [

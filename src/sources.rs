@@ -13,11 +13,11 @@ use plangate_base::{Code, Failure, text::list, visible::visible};
 use plangate_pipeline::{
     definition::Upload,
     resolve::{self, Files},
-    survey::Survey,
+    source_scan::SourceScan,
     syntax::{self, Provisioner},
 };
 use plangate_scan::{
-    Pipeline, Surveyed, Tree,
+    Pipeline, ScannedPipeline, Tree,
     configuration::{reach::folders_beneath, read_text},
 };
 use plangate_spec::{GitReference, Source, terragrunt};
@@ -67,11 +67,11 @@ fn top_above(folder: &Path, home: &Path) -> PathBuf {
 }
 
 /// `of_git` gives the folder of each git source that is at hand. `home` is where the pipelines are.
-pub fn survey(
+pub fn source_scan(
     pipelines: &[Pipeline<'_>],
     home: &Path,
     of_git: &dyn Fn(&Source) -> Option<PathBuf>,
-) -> Result<Vec<Surveyed>> {
+) -> Result<Vec<ScannedPipeline>> {
     let tops = std::cell::RefCell::new(Vec::<PathBuf>::new());
     // Git is asked once for each repository, however many units it has.
     let top_of = |folder: &Path| {
@@ -85,7 +85,7 @@ pub fn survey(
             top_above(folder, home)
         })
     };
-    plangate_scan::survey(
+    plangate_scan::source_scan(
         &Tree {
             of_git,
             top_of: &top_of,
@@ -96,7 +96,7 @@ pub fn survey(
 }
 
 /// What `discover` matches in `path` sources. It needs no network, and runs no program.
-pub fn find(pipeline: &Pipeline<'_>) -> Result<Survey> {
+pub fn find(pipeline: &Pipeline<'_>) -> Result<SourceScan> {
     plangate_scan::find(
         &Tree {
             of_git: &|_| None,
@@ -114,7 +114,7 @@ pub fn clone_searched(pipeline: &Pipeline<'_>) -> Result<Vec<(Source, TempDir)>>
     };
     let files = Files {
         locate: &|_| None,
-        survey: &Survey::default(),
+        source_scan: &SourceScan::default(),
     };
     let mut clones: Vec<(Source, TempDir)> = Vec::new();
     for (source, _) in resolve::sources_to_search(&parsed, &text, files)
@@ -156,7 +156,7 @@ pub fn clone_searched(pipeline: &Pipeline<'_>) -> Result<Vec<(Source, TempDir)>>
 pub struct Uploader<'a> {
     pub client: &'a Client,
     pub pipeline: &'a syntax::Pipeline,
-    pub surveyed: &'a Surveyed,
+    pub scanned: &'a ScannedPipeline,
     /// The pipeline file's folder.
     pub home: &'a Path,
     /// A preview may lack an ignored file that the engine would read. What can be applied may not.
@@ -203,19 +203,19 @@ impl Uploader<'_> {
         Ok(uploads)
     }
 
-    /// With `is_searched`, every surveyed root module beneath `path` counts among its `roots`.
+    /// With `is_searched`, every scanned root module beneath `path` counts among its `roots`.
     pub async fn folder(
         &self,
         path: PathBuf,
         roots: BTreeSet<PathBuf>,
         is_searched: bool,
     ) -> Result<Upload> {
-        let Surveyed {
-            survey,
+        let ScannedPipeline {
+            source_scan,
             reads,
             folders,
             ..
-        } = self.surveyed;
+        } = self.scanned;
         let own: Vec<_> = folders
             .iter()
             .filter(|(_, folder)| {
@@ -227,17 +227,17 @@ impl Uploader<'_> {
         let mut boundary =
             Checkout::of(self.home).map_or(self.home.to_owned(), |checkout| checkout.top);
         // Terragrunt can read any file above a unit, and does read its dependencies.
-        if let Some((_, unit)) = own.iter().find(|(id, _)| survey.units.contains(*id)) {
+        if let Some((_, unit)) = own.iter().find(|(id, _)| source_scan.units.contains(*id)) {
             boundary = top_above(unit, self.home);
             more.insert(boundary.clone());
-            more.extend(survey.units.iter().flat_map(|id| reads[id].clone()));
+            more.extend(source_scan.units.iter().flat_map(|id| reads[id].clone()));
         }
         let files = self
             .pipeline
             .layers()
             .flat_map(Provisioner::files)
             .filter_map(|file| file.path.as_deref());
-        let found = survey
+        let found = source_scan
             .found
             .iter()
             .flat_map(|found| found.var_file.iter().chain(&found.backend_file))

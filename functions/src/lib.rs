@@ -70,8 +70,8 @@ async fn serve_requests(router: Router) -> Result<()> {
 }
 
 /// Calls `handle` for each event, and logs its errors.
-async fn serve_events<Work: Future<Output = Result<Value>>>(
-    handle: impl Fn(LambdaEvent<Value>) -> Work,
+async fn serve_events<MessageKind: Future<Output = Result<Value>>>(
+    handle: impl Fn(LambdaEvent<Value>) -> MessageKind,
 ) -> Result<()> {
     let service = service_fn(|event: LambdaEvent<Value>| {
         let request = event.context.request_id.clone();

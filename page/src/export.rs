@@ -176,7 +176,7 @@ pub(crate) fn parts(run: &RunView) -> (String, String) {
         )
     });
     let about = [
-        review::standing_lines(run),
+        review::status_lines(run),
         review::variable_lines(run),
         review::downstream_lines(run),
     ];

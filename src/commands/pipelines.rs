@@ -14,7 +14,7 @@ use plangate_pipeline::{
     definition::Definition,
     file,
     resolve::{Files, not_uploaded},
-    survey::{Found, Survey},
+    source_scan::{Found, SourceScan},
     syntax::Pipeline,
     yaml::{self, Problem},
 };
@@ -114,17 +114,17 @@ fn tell(file: &Path, notes: &[Problem]) {
 }
 
 /// Checks `text`, which is that of `file`, with what is known of its sources.
-pub fn check_surveyed(
+pub fn check_scanned(
     file: &Path,
     text: &str,
-    survey: &Survey,
+    source_scan: &SourceScan,
 ) -> Result<(Pipeline, Vec<Problem>), Failure> {
     let locate = |path: &str| beside(file, path).is_dir().then(|| not_uploaded(path));
     let (checked, notes) = file::check_with(
         text,
         Files {
             locate: &locate,
-            survey,
+            source_scan,
         },
     )
     .map_err(|problems| invalid(file, problems))?;
@@ -144,7 +144,7 @@ pub fn check(file: &Path) -> Result<(String, Pipeline, Vec<Problem>)> {
         text: &text,
         folder: Some(home_of(file)?),
     };
-    let mut survey = sources::find(&written)?;
+    let mut source_scan = sources::find(&written)?;
     let entries = written
         .parse()
         .map(|(_, pipeline)| pipeline.discover)
@@ -153,12 +153,12 @@ pub fn check(file: &Path) -> Result<(String, Pipeline, Vec<Problem>)> {
         .iter()
         .enumerate()
         .filter(|(_, entry)| entry.source.git.is_some());
-    survey.found.extend(in_git.map(|(entry, _)| Found {
+    source_scan.found.extend(in_git.map(|(entry, _)| Found {
         entry,
         folder: format!("root-{entry}"),
         ..Found::default()
     }));
-    let (pipeline, notes) = check_surveyed(file, &text, &survey)?;
+    let (pipeline, notes) = check_scanned(file, &text, &source_scan)?;
     Ok((text, pipeline, notes))
 }
 
@@ -221,12 +221,12 @@ pub async fn upload(
             .find(|(cloned, _)| cloned == source)
             .and_then(|(_, folder)| folder.path().canonicalize().ok())
     };
-    let surveyed = sources::survey(&[written], &home, &of_git)?.remove(0);
-    let (pipeline, _) = check_surveyed(file, &text, &surveyed.survey)?;
+    let scanned = sources::source_scan(&[written], &home, &of_git)?.remove(0);
+    let (pipeline, _) = check_scanned(file, &text, &scanned.source_scan)?;
     let uploads = Uploader {
         client,
         pipeline: &pipeline,
-        surveyed: &surveyed,
+        scanned: &scanned,
         home: &home,
         is_preview,
     }
@@ -237,7 +237,7 @@ pub async fn upload(
         Definition {
             text,
             uploads,
-            survey: surveyed.survey,
+            source_scan: scanned.source_scan,
             origin: None,
         },
     ))
@@ -263,7 +263,7 @@ pub async fn show(session: &Session, name: &PipelineName, version: Option<u32>) 
         .await?;
     let shown = history.iter().find(|listed| Some(listed.number) == number);
     let found: Vec<ProvisionerId> = definition
-        .survey
+        .source_scan
         .found
         .iter()
         .map(|found| found.identifier(name.as_str()))

@@ -15,7 +15,7 @@ use plangate_spec::adjust::Options;
 
 use super::{
     Session,
-    pipelines::{check_surveyed, home_of, read_pipeline},
+    pipelines::{check_scanned, home_of, read_pipeline},
     start,
 };
 use crate::{
@@ -48,7 +48,7 @@ pub async fn run(session: &Session, options: Preview) -> Result<Exit> {
             };
             match written.parse() {
                 Some((_, pipeline)) => pipeline.name,
-                None => check_surveyed(given, &text, &Default::default())?.0.name,
+                None => check_scanned(given, &text, &Default::default())?.0.name,
             }
         }
     };
@@ -92,18 +92,18 @@ pub async fn run(session: &Session, options: Preview) -> Result<Exit> {
             .await
     };
     let run = match (&own_text, &registered) {
-        (Some(own), Some(standing)) if own.lines().ne(standing.text.lines()) => {
+        (Some(own), Some(existing)) if own.lines().ne(existing.text.lines()) => {
             match preview(own, false).await {
                 Err(error) if has_code(&error, Code::Forbidden) => {
                     progress(format!(
                         "warning: {error}, so this previews your files under the registered pipeline, without your edits to it"
                     ));
-                    preview(&standing.text, true).await?
+                    preview(&existing.text, true).await?
                 }
                 started => started?,
             }
         }
-        (_, Some(standing)) => preview(&standing.text, true).await?,
+        (_, Some(existing)) => preview(&existing.text, true).await?,
         (own, None) => preview(own.as_deref().unwrap_or_default(), false).await?,
     };
     start::go_along(session, run, &options.start).await
@@ -148,15 +148,15 @@ async fn upload(
         text,
         folder: Some(home.clone()),
     };
-    let surveyed = sources::survey(&[written], &home, &|source| {
+    let scanned = sources::source_scan(&[written], &home, &|source| {
         checkout.as_ref()?.folder_of(source)
     })?
     .remove(0);
-    let (pipeline, _) = check_surveyed(file, text, &surveyed.survey)?;
+    let (pipeline, _) = check_scanned(file, text, &scanned.source_scan)?;
     let uploader = Uploader {
         client: &session.client,
         pipeline: &pipeline,
-        surveyed: &surveyed,
+        scanned: &scanned,
         home: &home,
         is_preview: true,
     };
@@ -216,7 +216,7 @@ async fn upload(
         Definition {
             text: text.to_owned(),
             uploads,
-            survey: surveyed.survey.clone(),
+            source_scan: scanned.source_scan.clone(),
             origin,
         },
         tree,

@@ -18,7 +18,7 @@ pub struct Ignored {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Verdict {
+pub enum GitStatus {
     Kept,
     /// Git ignores the folder, and has some of its files all the same.
     OnlyCommitted,
@@ -61,15 +61,15 @@ impl Ignored {
     }
 
     /// `above` is the verdict on its folder. `.terraformignore` has the last word.
-    pub fn verdict(&mut self, path: &Path, above: Verdict) -> Verdict {
+    pub fn verdict(&mut self, path: &Path, above: GitStatus) -> GitStatus {
         match self.rule(".terraformignore", path) {
-            Some(true) => Verdict::Ignored,
-            Some(false) => Verdict::Kept,
-            None if above == Verdict::Kept && self.rule(".gitignore", path) != Some(true) => {
-                Verdict::Kept
+            Some(true) => GitStatus::Ignored,
+            Some(false) => GitStatus::Kept,
+            None if above == GitStatus::Kept && self.rule(".gitignore", path) != Some(true) => {
+                GitStatus::Kept
             }
-            None if self.has_committed(path) => Verdict::OnlyCommitted,
-            None => Verdict::Ignored,
+            None if self.has_committed(path) => GitStatus::OnlyCommitted,
+            None => GitStatus::Ignored,
         }
     }
 
@@ -79,10 +79,10 @@ impl Ignored {
             .ancestors()
             .take_while(|above| !top.starts_with(above))
             .collect();
-        let mut verdict = Verdict::Kept;
+        let mut verdict = GitStatus::Kept;
         way.into_iter().rev().any(|step| {
             verdict = self.verdict(step, verdict);
-            verdict == Verdict::Ignored
+            verdict == GitStatus::Ignored
         })
     }
 }

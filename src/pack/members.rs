@@ -13,7 +13,7 @@ use plangate_scan::configuration::normalize;
 use plangate_seal::{archive::Member, foreign::MOST_BYTES};
 use plangate_spec::terragrunt::CACHE;
 
-use super::ignored::{Ignored, Verdict};
+use super::ignored::{GitStatus, Ignored};
 
 #[derive(Default)]
 pub struct Members {
@@ -28,7 +28,7 @@ pub struct Members {
 impl Members {
     /// Adds `path`, ignored or not, with all beneath it that is not ignored and with what its links lead to.
     pub fn add(&mut self, path: &Path) -> Result<()> {
-        let mut waiting = vec![(path.to_owned(), Verdict::Kept)];
+        let mut waiting = vec![(path.to_owned(), GitStatus::Kept)];
         while let Some((path, verdict)) = waiting.pop() {
             let Ok(file) = path.symlink_metadata() else {
                 continue;
@@ -57,11 +57,11 @@ impl Members {
                         .iter()
                         .any(|name| inner.ends_with(name));
                     let verdict = if is_closed {
-                        Verdict::Ignored
+                        GitStatus::Ignored
                     } else {
                         self.ignored.verdict(&inner, verdict)
                     };
-                    waiting.extend((verdict != Verdict::Ignored).then_some((inner, verdict)));
+                    waiting.extend((verdict != GitStatus::Ignored).then_some((inner, verdict)));
                 }
             } else if file.is_symlink() && path.exists() {
                 let written = fs::read_link(&path)?;
@@ -77,7 +77,7 @@ impl Members {
                 }
                 waiting.extend(
                     (written.is_relative() || self.is_used(&path))
-                        .then_some((target, Verdict::Kept)),
+                        .then_some((target, GitStatus::Kept)),
                 );
             }
             self.all.insert(path, member);

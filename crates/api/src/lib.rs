@@ -10,7 +10,7 @@ mod phases;
 mod plan;
 pub mod review;
 mod run;
-mod standing;
+mod run_status;
 mod variables;
 
 pub use self::{
@@ -30,5 +30,5 @@ pub use self::{
     phases::PhaseView,
     plan::{PlanView, PreviewedView},
     run::{OwedView, RunLine, RunView, StepView, UnknownView, UnrecordedView},
-    standing::{LiveView, PlanOutcome, QueuedView},
+    run_status::{LiveView, PlanOutcome, QueuedView},
 };

@@ -15,7 +15,7 @@ use plangate_spec::{RunSpec, export::Export, report::Undone};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::standing::PlanOutcome;
+use crate::run_status::PlanOutcome;
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct PlanView {

@@ -30,7 +30,7 @@ use crate::{
     kinds::{self, RunKind},
     phases::PhaseView,
     plan::PlanView,
-    standing::{LiveView, PlanOutcome, QueuedView},
+    run_status::{LiveView, PlanOutcome, QueuedView},
 };
 
 /// A run as lists show it.
@@ -143,7 +143,7 @@ pub struct OwedView {
 impl From<Message> for OwedView {
     fn from(message: Message) -> Self {
         Self {
-            what: message.work.describe(),
+            what: message.kind.describe(),
             tries: message.tries,
             error: message.error,
         }
@@ -182,7 +182,7 @@ impl RunView {
         // that only a policy could demand.
         let dormant = |stage: &Stage, step: &Step| {
             let is_reserve = |written: &StepSpec| {
-                written.recourse.is_follow_up()
+                written.failure_policy.is_follow_up()
                     || matches!(&written.action, Action::Approval(approval) if approval.gates.is_empty())
             };
             step.started_at().is_none()

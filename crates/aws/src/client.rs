@@ -39,11 +39,11 @@ pub struct Client {
     service: Service,
     config: SdkConfig,
     /// `None` if no region is set.
-    operation: Option<Arc<Operation<HttpRequest, Answer, Refusal>>>,
+    operation: Option<Arc<Operation<HttpRequest, AwsResponse, Refusal>>>,
 }
 
 #[derive(Debug)]
-pub(crate) struct Answer {
+pub(crate) struct AwsResponse {
     pub headers: Headers,
     pub body: Bytes,
 }
@@ -122,7 +122,7 @@ impl Client {
         path: &str,
         headers: &[(&'static str, &str)],
         body: Vec<u8>,
-    ) -> Result<Answer> {
+    ) -> Result<AwsResponse> {
         let length = body.len().to_string();
         let mut request = HttpRequest::new(body.into());
         request.set_method(method)?;
@@ -161,7 +161,7 @@ fn operation(
     service: Service,
     config: &SdkConfig,
     region: &Region,
-) -> Operation<HttpRequest, Answer, Refusal> {
+) -> Operation<HttpRequest, AwsResponse, Refusal> {
     let retries = config.retry_config().cloned();
     let timeouts = config.timeout_config().cloned();
     Operation::builder()
@@ -205,10 +205,10 @@ fn signing(service: Service, config: &SdkConfig, region: &Region) -> StaticRunti
         .with_runtime_components(parts)
 }
 
-fn read(response: &HttpResponse) -> Result<Answer, OrchestratorError<Refusal>> {
+fn read(response: &HttpResponse) -> Result<AwsResponse, OrchestratorError<Refusal>> {
     let body = response.body().bytes().unwrap_or_default();
     if response.status().is_success() {
-        return Ok(Answer {
+        return Ok(AwsResponse {
             headers: response.headers().clone(),
             body: Bytes::copy_from_slice(body),
         });

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use plangate_base::{Failure, PipelineName, ProvisionerId, RunId, Time, text::list};
-use plangate_pipeline::{git_host::PullRequestKey, survey::Merge};
+use plangate_pipeline::{git_host::PullRequestKey, source_scan::Merge};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -22,7 +22,7 @@ pub type Previews = BTreeMap<PipelineName, Preview>;
 
 /// What plangate has done for a pull request.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Thread {
+pub struct PullRequestState {
     pub key: PullRequestKey,
 
     /// It marks the comment, should its id be lost.
@@ -102,7 +102,7 @@ pub fn remember<T>(list: &mut Vec<T>, item: T) {
     list.drain(..list.len().saturating_sub(MOST_REMEMBERED));
 }
 
-impl Thread {
+impl PullRequestState {
     pub fn new(key: PullRequestKey, nonce: String, now: Time) -> Self {
         Self {
             key,

@@ -7,7 +7,7 @@ use plangate_spec::{GitReference, Source};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::survey::Survey;
+use crate::source_scan::SourceScan;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -17,8 +17,9 @@ pub struct Definition {
     /// By the `path` as the file writes it.
     #[serde(default)]
     pub uploads: BTreeMap<String, Upload>,
-    #[serde(default, skip_serializing_if = "Survey::is_empty")]
-    pub survey: Survey,
+    #[serde(default, skip_serializing_if = "SourceScan::is_empty")]
+    #[serde(rename = "survey")]
+    pub source_scan: SourceScan,
     /// Only plangate sets it, for a pipeline that it has read from git.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub origin: Option<GitOrigin>,

@@ -7,7 +7,7 @@ use crate::{
     definition::Definition,
     import::harness::{Converted, has_top_key, split_first},
     resolve::{self, Checked, Files, Start},
-    survey::Survey,
+    source_scan::SourceScan,
     yaml::{self, Problem},
 };
 
@@ -21,7 +21,7 @@ pub fn check(
         text,
         Files {
             locate: &locate,
-            survey: &Survey::default(),
+            source_scan: &SourceScan::default(),
         },
     )
 }
@@ -29,7 +29,7 @@ pub fn check(
 pub fn check_definition(definition: &Definition) -> Result<Checked, Failure> {
     let files = Files {
         locate: &|path| definition.locate(path),
-        survey: &definition.survey,
+        source_scan: &definition.source_scan,
     };
     Ok(check_with(&definition.text, files)
         .map_err(resolve::invalid)?

@@ -10,7 +10,7 @@ pub mod import;
 pub mod project;
 pub mod resolve;
 pub mod schema;
-pub mod survey;
+pub mod source_scan;
 pub mod syntax;
 pub mod triggers;
 pub mod yaml;

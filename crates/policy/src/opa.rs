@@ -147,7 +147,7 @@ async fn read(pipe: Option<impl AsyncRead + Unpin>) -> Result<Vec<u8>> {
 /// The value of a query, from what `opa eval --format=json` printed.
 pub fn value_of<T: DeserializeOwned>(printed: &[u8]) -> Result<T> {
     #[derive(Deserialize)]
-    struct Answer<T> {
+    struct Evaluation<T> {
         result: [Solution<T>; 1],
     }
     #[derive(Deserialize)]
@@ -158,7 +158,7 @@ pub fn value_of<T: DeserializeOwned>(printed: &[u8]) -> Result<T> {
     struct Expression<T> {
         value: T,
     }
-    let Answer {
+    let Evaluation {
         result:
             [
                 Solution {

@@ -29,7 +29,7 @@ use plangate_spec::{
     job::Purpose,
     layout,
     protocol::{Launch, Protocol, Reply, Request},
-    report::{Artefact, Report},
+    report::{Artefact, JobReport},
 };
 
 use self::{
@@ -78,7 +78,7 @@ pub async fn serve(
     let outcome = outcome.unwrap_or_else(|_| Err(lease.out_of_time().into()));
     let (objects, key) = (job.objects.clone(), job.assignment.key.clone());
     let is_apply = job.assignment.purpose == Purpose::Apply;
-    let report = Report {
+    let report = JobReport {
         took: Some(Span::seconds(began.until(now()).as_secs())),
         ..job.close(outcome, lease.report_by).await
     };
@@ -115,7 +115,7 @@ async fn work(job: &mut Job) -> Result<()> {
 
 impl Job {
     /// Ends every process, wipes the disk and sends the last of the log.
-    async fn close(self, outcome: Result<()>, report_by: Time) -> Report {
+    async fn close(self, outcome: Result<()>, report_by: Time) -> JobReport {
         orphans::kill();
         let Self {
             sandbox,

@@ -14,7 +14,7 @@ use plangate_expression::Outputs;
 use plangate_fleet::{
     branch::webhooks::{LastDelivery, LastRefusal},
     provisioner::{Provisioner, revision::Revision},
-    pull_request::Thread,
+    pull_request::PullRequestState,
     registry::{
         registration::{PipelineVersion, Registration},
         repository::Synced,
@@ -27,7 +27,7 @@ use plangate_pipeline::{
 };
 use plangate_plan::{
     changes::{Inventory, PlannedChanges, Unrecorded},
-    fates::Fates,
+    resource_outcomes::ResourceOutcomes,
     state::StateFile,
     summary::Summary,
 };
@@ -42,7 +42,7 @@ use plangate_run::{
         outbox::Message,
         queue::Queue,
         run::{Run, StageReport},
-        slots::Place,
+        slots::SlotEntry,
     },
     steps::Progress,
 };
@@ -51,7 +51,7 @@ use plangate_spec::{
     job::{PlanJobSpec, ScriptJobSpec},
     layout,
     protocol::Chunk,
-    report::{PolicyInput, Report},
+    report::{JobReport, PolicyInput},
     toolchain::Toolchain,
 };
 use plangate_store::{
@@ -243,13 +243,13 @@ fn open_items(samples: Samples) -> BTreeSet<&'static str> {
             (["selftest"], _) => record::<Heard>(item),
             (["settings"], "project") => record::<InForce>(item),
             (["settings"], "toolchain") => record::<Toolchain>(item),
-            (["slots", ..], _) => record::<Place>(item),
+            (["slots", ..], _) => record::<SlotEntry>(item),
             (["stage", _, "reports"], _) => record::<StageReport>(item),
             (["stage", _], _) => {
                 stage(samples, item);
                 "Stage"
             }
-            (["thread"], _) => record::<Thread>(item),
+            (["thread"], _) => record::<PullRequestState>(item),
             (["tick"], _) => record::<Tick>(item),
             (["version", _], _) => record::<PipelineVersion>(item),
             (["webhook"], _) => record::<LastRefusal>(item),
@@ -345,8 +345,8 @@ fn open_objects(samples: Samples) -> BTreeSet<String> {
             // They are opened with their stages.
             ("records", _) => {}
             (_, "pulled_state") => _ = StateFile::parse(&bytes).unwrap(),
-            (_, "report") => _ = document::<Report>(&bytes, key),
-            (_, "fates") => _ = document::<Fates>(&bytes, key),
+            (_, "report") => _ = document::<JobReport>(&bytes, key),
+            (_, "fates") => _ = document::<ResourceOutcomes>(&bytes, key),
             (_, "spec.json") => _ = document::<RunSpec>(&bytes, key),
             (_, "order") if key.contains("/script/") => _ = document::<ScriptJobSpec>(&bytes, key),
             (_, "order") => _ = document::<PlanJobSpec>(&bytes, key),

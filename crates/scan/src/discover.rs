@@ -8,7 +8,7 @@ use std::{
 
 use anyhow::Result;
 use plangate_base::pattern::PathPatterns;
-use plangate_pipeline::{survey::Found, syntax::Discover};
+use plangate_pipeline::{source_scan::Found, syntax::Discover};
 use plangate_spec::terragrunt::UNIT_FILE;
 use walkdir::WalkDir;
 

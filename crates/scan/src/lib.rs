@@ -10,6 +10,6 @@ mod templates;
 mod units;
 
 pub use self::{
-    roots::{Pipeline, Surveyed, TerragruntNeeded, Tree, find, survey},
+    roots::{Pipeline, ScannedPipeline, TerragruntNeeded, Tree, find, source_scan},
     templates::Templates,
 };

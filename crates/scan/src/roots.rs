@@ -1,4 +1,4 @@
-//! Surveys pipelines together, so that a provisioner of one can be found to depend on that of another.
+//! Scans pipelines together, so that a provisioner of one can be found to depend on that of another.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -12,14 +12,14 @@ use plangate_pipeline::{
     definition::way,
     file,
     resolve::{self, Files},
-    survey::Survey,
+    source_scan::SourceScan,
     syntax, yaml,
 };
 use plangate_spec::{Inputs, Links, Source, ValuesFile};
 
 use super::{
     discover::{self, is_unit},
-    states::{self, Place, Read},
+    states::{self, Read, StateAddress},
     units::{self, Unit, UnitFiles},
 };
 use crate::configuration::{
@@ -48,8 +48,8 @@ pub struct Pipeline<'a> {
 }
 
 #[derive(Default)]
-pub struct Surveyed {
-    pub survey: Survey,
+pub struct ScannedPipeline {
+    pub source_scan: SourceScan,
     /// The folders and files that each provisioner reads.
     pub reads: BTreeMap<ProvisionerId, BTreeSet<PathBuf>>,
     /// The files among those that it does not read, since they are for another environment of its root module.
@@ -60,7 +60,7 @@ pub struct Surveyed {
 
 /// One provisioner's root module.
 struct Root {
-    /// Its pipeline's place among those surveyed.
+    /// Its pipeline's place among those scanned.
     pipeline: usize,
     id: ProvisionerId,
     folder: PathBuf,
@@ -72,7 +72,7 @@ struct Root {
     values_files: BTreeSet<PathBuf>,
     /// What it reads, apart from the configuration in its modules' folders. A hook may read any of its folder.
     named: BTreeSet<PathBuf>,
-    state: Option<Place>,
+    state: Option<StateAddress>,
     states_read: Vec<Read>,
     units_read: Vec<PathBuf>,
 }
@@ -113,7 +113,7 @@ impl<'a> Index<'a> {
     }
 
     /// Those whose state `read` may be.
-    fn with_state(&self, read: &'a Place) -> impl Iterator<Item = &'a Root> {
+    fn with_state(&self, read: &'a StateAddress) -> impl Iterator<Item = &'a Root> {
         let candidates: BTreeSet<usize> = if read.is_exact() {
             let alike = read
                 .telling()
@@ -157,10 +157,10 @@ fn folder_of(tree: &Tree<'_>, source: &Source, folder: &str) -> Option<PathBuf> 
 }
 
 /// Only what `discover` matches, for which no program is run.
-pub fn find(tree: &Tree<'_>, pipeline: &Pipeline<'_>) -> Result<Survey> {
+pub fn find(tree: &Tree<'_>, pipeline: &Pipeline<'_>) -> Result<SourceScan> {
     match pipeline.parse() {
         Some((text, parsed)) => find_parsed(tree, pipeline, &text, &parsed, &mut Walked::new()),
-        None => Ok(Survey::default()),
+        None => Ok(SourceScan::default()),
     }
 }
 
@@ -173,11 +173,11 @@ fn find_parsed(
     text: &str,
     parsed: &syntax::Pipeline,
     walked: &mut Walked,
-) -> Result<Survey> {
-    let mut survey = Survey::default();
+) -> Result<SourceScan> {
+    let mut source_scan = SourceScan::default();
     let files = Files {
         locate: &|path| pipeline.locate(path),
-        survey: &Survey::default(),
+        source_scan: &SourceScan::default(),
     };
     for (index, source) in resolve::sources_to_search(parsed, text, files)
         .into_iter()
@@ -188,32 +188,32 @@ fn find_parsed(
                 walked.insert(top.clone(), discover::roots(&top)?);
             }
             let entry = &parsed.discover[index];
-            survey
+            source_scan
                 .found
                 .extend(discover::find(index, entry, &top, &walked[&top])?);
         }
     }
-    Ok(survey)
+    Ok(source_scan)
 }
 
 /// One for each of `pipelines`.
-pub fn survey(tree: &Tree<'_>, pipelines: &[Pipeline<'_>]) -> Result<Vec<Surveyed>> {
+pub fn source_scan(tree: &Tree<'_>, pipelines: &[Pipeline<'_>]) -> Result<Vec<ScannedPipeline>> {
     let mut all = Vec::new();
     let mut roots = Vec::new();
     let mut listed = BTreeMap::new();
     let mut walked = Walked::new();
     for (index, pipeline) in pipelines.iter().enumerate() {
-        let mut survey = Survey::default();
+        let mut source_scan = SourceScan::default();
         if let Some((text, parsed)) = pipeline.parse() {
-            survey = find_parsed(tree, pipeline, &text, &parsed, &mut walked)?;
-            let found: BTreeSet<ProvisionerId> = survey
+            source_scan = find_parsed(tree, pipeline, &text, &parsed, &mut walked)?;
+            let found: BTreeSet<ProvisionerId> = source_scan
                 .found
                 .iter()
                 .map(|found| found.identifier(parsed.name.as_str()))
                 .collect();
             let files = Files {
                 locate: &|path| pipeline.locate(path),
-                survey: &survey,
+                source_scan: &source_scan,
             };
             for (id, inputs) in resolve::outline(&parsed, &text, files) {
                 let Some(folder) = folder_of(tree, &inputs.source, &inputs.folder) else {
@@ -236,15 +236,15 @@ pub fn survey(tree: &Tree<'_>, pipelines: &[Pipeline<'_>]) -> Result<Vec<Surveye
                 roots.push(root);
             }
         }
-        all.push(Surveyed {
-            survey,
-            ..Surveyed::default()
+        all.push(ScannedPipeline {
+            source_scan,
+            ..ScannedPipeline::default()
         });
     }
     let index = Index::of(&roots);
     for root in &roots {
-        let Surveyed {
-            survey,
+        let ScannedPipeline {
+            source_scan,
             reads,
             unread,
             folders,
@@ -252,10 +252,12 @@ pub fn survey(tree: &Tree<'_>, pipelines: &[Pipeline<'_>]) -> Result<Vec<Surveye
         unread.insert(root.id.clone(), root.unread(&index));
         folders.insert(root.id.clone(), root.folder.clone());
         let links = root.links(&index);
-        survey
+        source_scan
             .links
             .extend((!links.is_empty()).then(|| (root.id.clone(), links)));
-        survey.units.extend(root.is_unit.then(|| root.id.clone()));
+        source_scan
+            .units
+            .extend(root.is_unit.then(|| root.id.clone()));
         reads.insert(root.id.clone(), root.reads.clone());
     }
     Ok(all)
@@ -416,8 +418,8 @@ mod tests {
             text: &text,
             folder: Some(top.clone()),
         };
-        let surveyed = survey(&tree, &[pipeline]).unwrap().remove(0);
-        let unread = &surveyed.unread[&"prod".parse().unwrap()];
+        let scanned = source_scan(&tree, &[pipeline]).unwrap().remove(0);
+        let unread = &scanned.unread[&"prod".parse().unwrap()];
         unread
             .iter()
             .map(|file| discover::relative(file, &top))

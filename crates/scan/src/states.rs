@@ -36,7 +36,7 @@ const SHARED: [&str; 5] = [
 ];
 
 /// One state. In one that is read, each setting is a pattern.
-pub struct Place {
+pub struct StateAddress {
     pub backend: String,
     settings: BTreeMap<String, String>,
 }
@@ -44,10 +44,10 @@ pub struct Place {
 pub struct Read {
     /// Of the data source, if it can be served: it is in the root module, and has one instance.
     pub name: Option<String>,
-    pub place: Place,
+    pub place: StateAddress,
 }
 
-impl Place {
+impl StateAddress {
     fn new(
         backend: &str,
         mut settings: BTreeMap<String, String>,
@@ -85,7 +85,7 @@ impl Place {
     }
 
     /// Whether reading it may well be reading `state`: no setting differs, and one that names the state is known to fit.
-    pub fn may_be(&self, state: &Place) -> bool {
+    pub fn may_be(&self, state: &StateAddress) -> bool {
         let shared = || {
             self.settings
                 .iter()
@@ -182,7 +182,7 @@ pub fn variables(root: &Module, inputs: &Inputs) -> BTreeMap<String, String> {
 }
 
 /// `modules` has the root module first.
-pub fn of(modules: &[Module], inputs: &Inputs) -> (Option<Place>, Vec<Read>) {
+pub fn of(modules: &[Module], inputs: &Inputs) -> (Option<StateAddress>, Vec<Read>) {
     let (root, workspace) = (&modules[0], inputs.workspace.as_str());
     let mut own = None;
     let mut reads = Vec::new();
@@ -208,7 +208,7 @@ pub fn of(modules: &[Module], inputs: &Inputs) -> (Option<Place>, Vec<Read>) {
             own = assigned(&root.folder, &inputs.backend_files, &inputs.backend_config).map(
                 |given| {
                     settings.extend(given);
-                    Place::new(
+                    StateAddress::new(
                         root.backend().unwrap_or("local"),
                         settings,
                         workspace,
@@ -233,7 +233,7 @@ pub fn of(modules: &[Module], inputs: &Inputs) -> (Option<Place>, Vec<Read>) {
             let can_be_served = index == 0 && !block.attributes.contains_key("for_each");
             reads.extend((!settings.is_empty()).then(|| Read {
                 name: can_be_served.then(|| block.label(1).to_owned()),
-                place: Place::new(
+                place: StateAddress::new(
                     &text("backend").unwrap_or_default(),
                     settings,
                     &workspace,

@@ -149,9 +149,9 @@ impl StageSpec {
             Action::Plan(PlanSpec {
                 origin: Origin::Inputs(inputs),
                 ..
-            }) if !step.on_failure && !step.recourse.is_follow_up() => {
+            }) if !step.on_failure && !step.failure_policy.is_follow_up() => {
                 inputs.keep_only_the_plan();
-                step.recourse.goes_on = false;
+                step.failure_policy.goes_on = false;
                 // No script or approval runs, so their outputs will not be there.
                 step.when.take_if(|when| when.reads_outputs());
                 true

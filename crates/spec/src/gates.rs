@@ -4,7 +4,7 @@ use plangate_base::{ProvisionerId, StepId};
 use plangate_plan::gate::{self, Gate};
 
 use crate::{
-    recourse::Recourse,
+    failure_policy::FailurePolicy,
     run_spec::{RunSpec, StageSpec},
     step::{Action, ApprovalSpec, Kind, StepSpec},
 };
@@ -163,9 +163,9 @@ impl StageSpec {
             .iter()
             .take_while(|step| !is_its_apply(step))
             .filter_map(StepSpec::ordinary_approval);
-        let standing =
+        let existing =
             approvals.filter(|approval| approval.plans.is_empty() || approval.plans.contains(plan));
-        gate::combined(standing.flat_map(ApprovalSpec::equivalent_gates))
+        gate::combined(existing.flat_map(ApprovalSpec::equivalent_gates))
     }
 
     fn require(
@@ -176,7 +176,7 @@ impl StageSpec {
         gates: &[Gate],
     ) {
         // An approval with a `when` may be skipped, and an automatic one needs nobody, so neither can stand for the gate.
-        let mut standing = self
+        let mut existing = self
             .steps
             .iter_mut()
             .filter(|step| step.when.is_none())
@@ -188,7 +188,7 @@ impl StageSpec {
                 }
                 _ => None,
             });
-        if let Some(approval) = standing.next_back() {
+        if let Some(approval) = existing.next_back() {
             approval.gates = gate::combined(approval.gates.iter().chain(gates).cloned());
             approval.takes_demands = true;
             return;
@@ -237,15 +237,15 @@ impl StageSpec {
     fn ask_before(&mut self, index: usize, approval: ApprovalSpec) -> &mut StepSpec {
         let id = StepId::numbered("approval", |id| self.step(id).is_some());
         let on_failure = self.steps[index].on_failure;
-        let recourse = Recourse {
-            after_failure_of: self.steps[index].recourse.after_failure_of.clone(),
-            ..Recourse::default()
+        let failure_policy = FailurePolicy {
+            after_failure_of: self.steps[index].failure_policy.after_failure_of.clone(),
+            ..FailurePolicy::default()
         };
         self.steps.insert(
             index,
             StepSpec {
                 on_failure,
-                recourse,
+                failure_policy,
                 ..StepSpec::new(id, Kind::Approval, Action::Approval(approval))
             },
         );

@@ -124,7 +124,7 @@ pub fn snapshot_name(step: &StepKey, moment: &str) -> String {
     format!("{}.{}.{}.{moment}", step.run, step.stage, step.step)
 }
 
-pub fn fates(key: &StepKey, digest: &Digest) -> String {
+pub fn resource_outcomes(key: &StepKey, digest: &Digest) -> String {
     format!("{}fates-{}", step(key), digest.hex())
 }
 

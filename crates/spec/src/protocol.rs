@@ -5,15 +5,15 @@ use plangate_base::{
     sealed::{DataKey, Sealed},
 };
 use plangate_expression::Secrets;
-use plangate_plan::{changes::Progress, fates::Operation};
+use plangate_plan::{changes::Progress, resource_outcomes::Operation};
 use serde::{Deserialize, Serialize};
 
 use crate::{
     credentials::{Credentials, Sessions},
     job::{Intervals, Purpose},
     network::Network,
-    report::Report,
-    survey::SurveyRequest,
+    report::JobReport,
+    source_scan::ScanRequest,
 };
 
 /// The version of the protocol that a runner speaks. A pool's hosts are upgraded apart from the deployment.
@@ -98,7 +98,7 @@ pub enum Request {
     Heartbeat {
         renew_credentials: bool,
     },
-    Finish(Box<Report>),
+    Finish(Box<JobReport>),
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -152,8 +152,9 @@ pub struct Chunk {
 pub enum RunnerEvent {
     Launch(Launch),
     /// Its caller waits for the answer.
-    Survey {
-        survey: Box<SurveyRequest>,
+    SourceScan {
+        #[serde(rename = "survey")]
+        source_scan: Box<ScanRequest>,
     },
     /// Does nothing. Its caller only wants to see whether Lambda has room for it.
     Ping {

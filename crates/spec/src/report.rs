@@ -57,7 +57,7 @@ impl fmt::Display for Artefact {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Report {
+pub struct JobReport {
     pub failure: Option<Failure>,
     pub artefacts: BTreeMap<Artefact, Digest>,
     pub plan: Option<PlanFacts>,
@@ -81,7 +81,7 @@ pub struct Report {
     pub rechecked: Option<Rechecked>,
     /// From a recovery: the report that the apply's runner wrote and could not deliver.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub undelivered: Option<Box<Report>>,
+    pub undelivered: Option<Box<JobReport>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

@@ -13,9 +13,9 @@ use utoipa::ToSchema;
 
 use crate::{
     drift::DriftPurpose,
+    failure_policy::FailurePolicy,
     inputs::Inputs,
     placement::RunnerChoice,
-    recourse::Recourse,
     surgery::{IdentifierChange, Surgery},
     ticket::{Ticket, Tracker},
     variables::Variables,
@@ -39,8 +39,9 @@ pub struct StepSpec {
     /// What its plan is for, if not to bring about the configuration.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub surgery: Option<Surgery>,
-    #[serde(default, skip_serializing_if = "Recourse::is_none")]
-    pub recourse: Recourse,
+    #[serde(default, skip_serializing_if = "FailurePolicy::is_none")]
+    #[serde(rename = "recourse")]
+    pub failure_policy: FailurePolicy,
 }
 
 impl StepSpec {
@@ -83,7 +84,7 @@ impl StepSpec {
 
     /// Whether it asks people if the stage is to go on after a failure. It guards nothing.
     pub fn is_intervention(&self) -> bool {
-        self.recourse.is_follow_up()
+        self.failure_policy.is_follow_up()
             && matches!(&self.action, Action::Approval(approval) if approval.plans.is_empty())
     }
 
@@ -126,7 +127,7 @@ impl StepSpec {
             undoes: false,
             action,
             surgery: None,
-            recourse: Recourse::default(),
+            failure_policy: FailurePolicy::default(),
         }
     }
 }

@@ -9,7 +9,7 @@ use plangate_fleet::{
         webhooks::{LastDelivery, LastRefusal},
     },
     provisioner::{Provisioner, health::HealthStatus, revision::Revision, state_claim::StateClaim},
-    pull_request::Thread,
+    pull_request::PullRequestState,
     registry::{
         registration::{PipelineVersion, Registration},
         repository::Synced,
@@ -27,7 +27,7 @@ use plangate_run::records::{
     outbox::Message,
     queue::{Queue, Resource},
     run::{Run, StageReport},
-    slots::{Place, SlotKind},
+    slots::{SlotEntry, SlotKind},
     status::Status,
     ticket_use::TicketUse,
 };
@@ -222,7 +222,7 @@ impl Key {
         Collection::revisions(provisioner).key(format!("{number:010}"))
     }
 
-    pub fn thread(key: &PullRequestKey) -> Self {
+    pub fn pull_request_state(key: &PullRequestKey) -> Self {
         Collection::new("thread").key(key.name())
     }
 
@@ -357,7 +357,7 @@ impl Record for Queue {
     }
 }
 
-impl Record for Place {
+impl Record for SlotEntry {
     fn key(&self) -> Key {
         Collection::line(&self.kind).key(self.position())
     }
@@ -429,7 +429,7 @@ impl Record for Message {
     }
 
     fn indexes(&self) -> Vec<Collection> {
-        let of_run = self.work.run().map(Collection::failing_of);
+        let of_run = self.kind.run().map(Collection::failing_of);
         if self.error.is_some() {
             of_run.into_iter().chain([Collection::failing()]).collect()
         } else {
@@ -448,9 +448,9 @@ impl Record for MessageGroup {
     }
 }
 
-impl Record for Thread {
+impl Record for PullRequestState {
     fn key(&self) -> Key {
-        Key::thread(&self.key)
+        Key::pull_request_state(&self.key)
     }
 
     fn expires(&self) -> Option<Time> {

@@ -7,7 +7,7 @@ use plangate_aws::{Delivery, Unavailable};
 use plangate_base::{Failure, RunId, Time};
 use plangate_run::records::{
     message_group::{MessageGroup, Turn},
-    outbox::{Later, Message, Setback, Work},
+    outbox::{Later, Message, MessageKind, Setback},
 };
 use plangate_store::{
     Stored,
@@ -70,10 +70,10 @@ impl Control {
         run: Option<&RunId>,
         kind: &str,
         detail: Value,
-    ) -> Option<Work> {
+    ) -> Option<MessageKind> {
         let error = self.emit(kind, detail.clone()).await.err()?;
         tracing::warn!("leaving an event in the outbox: {error:#}");
-        Some(Work::Event {
+        Some(MessageKind::Event {
             run: run.cloned(),
             kind: kind.to_owned(),
             detail,
@@ -118,7 +118,7 @@ impl Control {
     }
 
     async fn group_of(&self, message: &Message) -> Result<Option<Stored<MessageGroup>>> {
-        match message.work.group() {
+        match message.kind.group() {
             Some(name) => self.records.get_or(MessageGroup::new(name)).await.map(Some),
             None => Ok(None),
         }
@@ -184,7 +184,7 @@ impl Control {
 
     /// The metric sets off an alarm.
     pub fn note_abandoned(&self, message: &Message, error: &str) {
-        let detail = json!({"work": message.work, "error": error});
+        let detail = json!({"work": message.kind, "error": error});
         self.measure("MessagesAbandoned", 1, detail);
     }
 }

@@ -258,12 +258,12 @@ async fn deliveries(control: &Control) -> Result<(bool, String)> {
     failing.retain(Message::keeps_failing);
     Ok(match failing.first() {
         None => (true, "nothing is owed for long".to_owned()),
-        Some(Message { work, error, .. }) => (
+        Some(Message { kind, error, .. }) => (
             false,
             format!(
                 "{} or more keep failing, such as {}: {}",
                 failing.len(),
-                work.describe(),
+                kind.describe(),
                 error.as_deref().unwrap_or_default()
             ),
         ),

@@ -11,7 +11,7 @@ use plangate_fleet::{
     provisioner::{
         Provisioner,
         health::{self, Health, HealthStatus},
-        history::{Mark, Verdict},
+        history::{Mark, RunVerdict},
     },
     registry::registration::Registration,
 };
@@ -19,7 +19,7 @@ use plangate_pipeline::project::Project;
 use plangate_run::{
     machine::stuck::Stuck,
     records::{
-        outbox::Work,
+        outbox::MessageKind,
         queue::{Queue, Resource},
         run::Run,
     },
@@ -86,7 +86,7 @@ impl Control {
         &self,
         id: &ProvisionerId,
         run: &Run,
-        verdicts: &[Verdict],
+        verdicts: &[RunVerdict],
         dependencies: Option<&BTreeSet<ProvisionerId>>,
     ) -> Result<()> {
         let note = |record: &mut Provisioner| {
@@ -116,7 +116,7 @@ impl Control {
     }
 
     /// Indexes some of the runs of an earlier release, the newest first. Returns the work for the rest.
-    pub async fn index_runs(&self, before: Option<&str>) -> Result<Option<Work>> {
+    pub async fn index_runs(&self, before: Option<&str>) -> Result<Option<MessageKind>> {
         let listing = Listing {
             collection: Collection::runs(),
             after: before,
@@ -132,13 +132,13 @@ impl Control {
                 Ok(()) => {}
             }
         }
-        Ok(next.map(|before| Work::IndexRuns {
+        Ok(next.map(|before| MessageKind::IndexRuns {
             before: Some(before),
         }))
     }
 
     /// Writes again some of the provisioners that an earlier release has stored. Returns the work for the rest.
-    pub async fn index_provisioners(&self, after: Option<&str>) -> Result<Option<Work>> {
+    pub async fn index_provisioners(&self, after: Option<&str>) -> Result<Option<MessageKind>> {
         let listing = Listing {
             collection: Collection::provisioners(),
             after,
@@ -161,7 +161,7 @@ impl Control {
             };
             self.update(Key::provisioner(&record.id), index).await?;
         }
-        Ok(next.map(|after| Work::IndexProvisioners { after: Some(after) }))
+        Ok(next.map(|after| MessageKind::IndexProvisioners { after: Some(after) }))
     }
 
     pub async fn lock_holders(&self) -> Result<Holders> {

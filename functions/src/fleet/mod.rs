@@ -1,7 +1,6 @@
 //! What concerns provisioners beyond any one run.
 
 pub mod doctor;
-pub mod followers;
 pub mod health;
 pub mod identifiers;
 pub mod polls;
@@ -10,3 +9,4 @@ pub mod reconcile;
 pub mod scan_requests;
 pub mod scans;
 pub mod sync;
+pub mod triggered_pipelines;

@@ -4,7 +4,7 @@ use anyhow::Result;
 use plangate_base::text::shorten;
 use plangate_fleet::branch::{BranchState, OpenPullRequests};
 use plangate_pipeline::git_host::PullRequestKey;
-use plangate_run::records::outbox::{Message, Work};
+use plangate_run::records::outbox::{Message, MessageKind};
 use plangate_store::schema::{Collection, Key};
 
 use crate::{
@@ -34,7 +34,7 @@ pub async fn poll(control: &Control, id: &str, name: &str) -> Result<Vec<Message
                 repository: state.repository.clone(),
                 number,
             };
-            work.extend(changed.into_iter().map(key).map(Work::Preview));
+            work.extend(changed.into_iter().map(key).map(MessageKind::Preview));
         }
         // Git may answer where the API does not, and a connector that is gone is found out by a scan.
         Err(cause) => {

@@ -13,7 +13,7 @@ use plangate_fleet::{
     registry::registration::Registration,
 };
 use plangate_pipeline::definition::Definition;
-use plangate_run::records::{intent::Intent, outbox::Work, run::Run};
+use plangate_run::records::{intent::Intent, outbox::MessageKind, run::Run};
 use plangate_spec::adjust::Options;
 use plangate_store::schema::Collection;
 
@@ -25,7 +25,10 @@ use crate::{
 };
 
 /// Returns what starts the runs that are due for that. It is safe to repeat.
-pub async fn note_changed_outputs(control: &'static Control, run: &Run) -> Result<Vec<Work>> {
+pub async fn note_changed_outputs(
+    control: &'static Control,
+    run: &Run,
+) -> Result<Vec<MessageKind>> {
     let stages = control
         .stages
         .all(&run.id, &*control.spec(&run.id).await?)
@@ -48,7 +51,7 @@ pub async fn note_changed_outputs(control: &'static Control, run: &Run) -> Resul
             provisioners: wanted,
             start,
         } = readers_in(entry, &spec, run, &changed);
-        work.extend(start.map(|cause| Work::Start {
+        work.extend(start.map(|cause| MessageKind::Start {
             intent: Intent::run(entry.name.clone(), Options::default(), Some(cause), None),
             by: OUTPUTS.to_owned(),
         }));
@@ -66,7 +69,7 @@ pub async fn note_changed_outputs(control: &'static Control, run: &Run) -> Resul
             wanted
                 .values()
                 .any(|wanted| wanted.is_due())
-                .then(|| Work::Reconcile(entry.name.clone())),
+                .then(|| MessageKind::Reconcile(entry.name.clone())),
         );
     }
     Ok(work)
@@ -75,7 +78,7 @@ pub async fn note_changed_outputs(control: &'static Control, run: &Run) -> Resul
 /// Saves resolving the many that cannot.
 fn may_read(definition: &Definition, ids: BTreeSet<&ProvisionerId>) -> bool {
     let mut linked = definition
-        .survey
+        .source_scan
         .links
         .values()
         .flat_map(|links| links.all());

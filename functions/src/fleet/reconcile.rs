@@ -16,7 +16,7 @@ use plangate_fleet::{
 };
 use plangate_run::records::{
     intent::{Cause, Intent, Merged, Reviews},
-    outbox::{Message, Work},
+    outbox::{Message, MessageKind},
     run::Run,
     status::Status,
 };
@@ -38,7 +38,7 @@ pub const OUTPUTS: &str = "plangate:outputs";
 type Branches = BTreeMap<String, BranchState>;
 
 /// The pipelines to reconcile once a run of `pipeline` has ended: itself, and those that may have waited for it.
-pub async fn after_run(control: &Control, pipeline: &PipelineName) -> Result<Vec<Work>> {
+pub async fn after_run(control: &Control, pipeline: &PipelineName) -> Result<Vec<MessageKind>> {
     let entry = control
         .records
         .get::<Registration>(Key::pipeline(pipeline))
@@ -53,11 +53,11 @@ pub async fn after_run(control: &Control, pipeline: &PipelineName) -> Result<Vec
             .into_values()
             .flat_map(|branch| branch.waiting),
     );
-    Ok(names.into_iter().map(Work::Reconcile).collect())
+    Ok(names.into_iter().map(MessageKind::Reconcile).collect())
 }
 
 /// The pipelines that have anything held back, which a new project file may let go on.
-pub async fn of_held_back(control: &Control) -> Result<Vec<Work>> {
+pub async fn of_held_back(control: &Control) -> Result<Vec<MessageKind>> {
     let mut names = BTreeSet::new();
     for status in HealthStatus::NOT_WELL
         .into_iter()
@@ -74,14 +74,14 @@ pub async fn of_held_back(control: &Control) -> Result<Vec<Work>> {
                 .map(|wanted| wanted.pipeline),
         );
     }
-    Ok(names.into_iter().map(Work::Reconcile).collect())
+    Ok(names.into_iter().map(MessageKind::Reconcile).collect())
 }
 
 async fn branches_of(control: &Control, pipeline: &PipelineName) -> Result<Branches> {
     let all: Vec<BranchState> = control.records.all(Collection::branches()).await?;
     let followed = all
         .into_iter()
-        .filter(|branch| branch.is_changing || branch.followers.contains(pipeline));
+        .filter(|branch| branch.is_changing || branch.pipelines.contains(pipeline));
     Ok(followed
         .map(|branch| (branch.name.clone(), branch))
         .collect())
@@ -104,8 +104,13 @@ pub async fn reconcile(
     let Ok(spec) = refusal(with_defaults(&caller, definition(control, &entry).await?))? else {
         return Ok(Vec::new());
     };
-    let again =
-        |pause: Span| Message::new(id, control.now() + pause, Work::Reconcile(name.clone()));
+    let again = |pause: Span| {
+        Message::new(
+            id,
+            control.now() + pause,
+            MessageKind::Reconcile(name.clone()),
+        )
+    };
 
     // The runs come first, so that the records have all that an ended one did.
     let active = active_runs(control).await?;
@@ -115,7 +120,7 @@ pub async fn reconcile(
         .await?;
     let branches = branches_of(control, name).await?;
     let is_being_scanned = |branch: &BranchState| {
-        let is_its = branch.followers.contains(name)
+        let is_its = branch.pipelines.contains(name)
             || stored.values().any(|record| {
                 record
                     .wanted_by(name)
@@ -129,7 +134,7 @@ pub async fn reconcile(
     }
     let branches: Branches = branches
         .into_iter()
-        .filter(|(_, branch)| branch.followers.contains(name))
+        .filter(|(_, branch)| branch.pipelines.contains(name))
         .collect();
     if branches.values().any(|branch| {
         before
@@ -173,7 +178,7 @@ pub async fn reconcile(
         Some(start) => Some(intent_of(&caller, &entry, &branches, start).await?),
         None => None,
     };
-    let now = |work: &Work| Message::new(id, control.now(), work.clone());
+    let now = |work: &MessageKind| Message::new(id, control.now(), work.clone());
     let read = records
         .iter()
         .map(|(id, record)| (id.clone(), record.wanted_by(name).cloned().collect()));
@@ -189,7 +194,7 @@ pub async fn reconcile(
     messages.extend(
         decision
             .look_again
-            .map(|at| Message::new("thaw", at, Work::Reconcile(name.clone()))),
+            .map(|at| Message::new("thaw", at, MessageKind::Reconcile(name.clone()))),
     );
     let Some((by, intent)) = start else {
         return Ok(messages);

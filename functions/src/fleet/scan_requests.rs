@@ -10,7 +10,7 @@ use plangate_fleet::{
 };
 use plangate_pipeline::project::find;
 use plangate_run::records::{
-    outbox::Work,
+    outbox::MessageKind,
     scan::{Scan, ScanReason},
 };
 use plangate_spec::Source;
@@ -23,7 +23,7 @@ use crate::{
 };
 
 /// The scan for `sync`, of an entry of `repositories`.
-pub async fn of_repository(control: &Control, name: &str, by: &str) -> Result<Vec<Work>> {
+pub async fn of_repository(control: &Control, name: &str, by: &str) -> Result<Vec<MessageKind>> {
     let configured = control.configured().await?;
     let entry = find("repository", name, &configured.project.repositories)?;
     let followed = configured
@@ -35,14 +35,14 @@ pub async fn of_repository(control: &Control, name: &str, by: &str) -> Result<Ve
         branch,
         reason: ScanReason::Sync { by: by.to_owned() },
     });
-    Ok(Vec::from_iter(scans.map(Work::Scan)))
+    Ok(Vec::from_iter(scans.map(MessageKind::Scan)))
 }
 
 /// The scans of the branches that a pipeline reads or has read. With `None`, of those that any has come to follow.
 pub async fn of_pipelines(
     control: &'static Control,
     only: Option<&PipelineName>,
-) -> Result<Vec<Work>> {
+) -> Result<Vec<MessageKind>> {
     let caller = Caller::automatic(control, POLL).await?;
     let mut entries: Vec<Registration> = match only {
         Some(name) => Vec::from_iter(
@@ -64,7 +64,7 @@ pub async fn of_pipelines(
         };
         let followed: Vec<&BranchState> = known
             .iter()
-            .filter(|state| state.followers.contains(&entry.name))
+            .filter(|state| state.pipelines.contains(&entry.name))
             .collect();
         let is_new = |source: &&Source| {
             !followed
@@ -84,20 +84,20 @@ pub async fn of_pipelines(
             );
             scans.insert(
                 key,
-                Work::Scan(Scan {
+                MessageKind::Scan(Scan {
                     name: None,
                     repository,
                     branch,
-                    reason: ScanReason::Look,
+                    reason: ScanReason::Refresh,
                 }),
             );
         }
     }
     let own = known
         .iter()
-        .filter(|state| only.is_some_and(|name| state.followers.contains(name)));
+        .filter(|state| only.is_some_and(|name| state.pipelines.contains(name)));
     Ok(scans
         .into_values()
-        .chain(own.map(|state| state.scan(ScanReason::Look)))
+        .chain(own.map(|state| state.scan(ScanReason::Refresh)))
         .collect())
 }

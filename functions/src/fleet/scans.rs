@@ -6,7 +6,7 @@ use anyhow::{Result, bail};
 use plangate_base::{Code, Failure, PipelineName, ProvisionerId, Time};
 use plangate_fleet::{
     branch::{
-        BranchState, MOST_FOLLOWERS, POLL,
+        BranchState, MOST_PIPELINES, POLL,
         compare::{Answers, Comparison, Head, waits_across},
     },
     provisioner::{Provisioner, wanted::MergeCommit},
@@ -15,24 +15,24 @@ use plangate_fleet::{
 use plangate_pipeline::{
     branch::{Branch, reads_any},
     git_host::PullRequestKey,
-    survey::Surveyed,
+    source_scan::ScanResult,
 };
 use plangate_run::records::{
-    outbox::{Message, Work},
+    outbox::{Message, MessageKind},
     scan::{Scan, ScanReason},
 };
-use plangate_spec::survey::Question;
+use plangate_spec::source_scan::Question;
 use plangate_store::schema::Key;
 
 use super::{
-    followers::{Follower, followers, wanted},
     sync,
+    triggered_pipelines::{TriggeredPipeline, target, triggered_pipelines},
 };
 use crate::{
     access::caller::Caller,
     connectors::git_host::{GitHost, up_to_date},
     control::{Control, errors::refusal, transaction::Transaction},
-    registry::surveys::Wanted,
+    registry::source_scans::ScanTarget,
 };
 
 /// A message says only that there is something to look at, so one that is late, repeated or lost does no harm.
@@ -45,21 +45,21 @@ pub async fn scan(control: &'static Control, id: &str, request: &Scan) -> Result
         repository: &scan.repository,
         name: &scan.branch,
     };
-    let pipelines = followers(&caller, &branch, Registration::follows_branches).await?;
-    let wanted = wanted(&branch, &pipelines);
-    let name = wanted
+    let pipelines = triggered_pipelines(&caller, &branch, Registration::follows_branches).await?;
+    let target = target(&branch, &pipelines);
+    let name = target
         .as_ref()
-        .map(|wanted| wanted.branch_name(&caller.configured))
+        .map(|target| target.branch_name(&caller.configured))
         .transpose()?;
-    let now = |work: Work| Message::new(id, control.now(), work);
-    let (Some(wanted), Some(name)) = (
-        wanted,
+    let now = |work: MessageKind| Message::new(id, control.now(), work);
+    let (Some(target), Some(name)) = (
+        target,
         name.clone().filter(|name| scan.name.as_ref() == Some(name)),
     ) else {
         // Its name is that of its message group too, so it is scanned only under that.
         let mut work = retire(control, scan.name.as_deref()).await?;
         work.extend(name.map(|name| {
-            Work::Scan(Scan {
+            MessageKind::Scan(Scan {
                 name: Some(name),
                 ..scan.clone()
             })
@@ -79,7 +79,7 @@ pub async fn scan(control: &'static Control, id: &str, request: &Scan) -> Result
         began,
         id,
     };
-    let work = scanner.scan(wanted, pipelines).await?;
+    let work = scanner.scan(target, pipelines).await?;
     Ok(work.into_iter().map(now).collect())
 }
 
@@ -103,7 +103,7 @@ async fn with_todays_names(control: &Control, scan: &Scan) -> Result<Scan> {
 }
 
 /// Forgets a branch that nothing follows under this name any more, and so all that was wanted of it.
-async fn retire(control: &Control, name: Option<&str>) -> Result<Vec<Work>> {
+async fn retire(control: &Control, name: Option<&str>) -> Result<Vec<MessageKind>> {
     let Some(key) = name.map(Key::branch) else {
         return Ok(Vec::new());
     };
@@ -111,8 +111,8 @@ async fn retire(control: &Control, name: Option<&str>) -> Result<Vec<Work>> {
     control.erase::<BranchState>(key).await?;
     Ok(state
         .iter()
-        .flat_map(|state| state.followers.clone())
-        .map(Work::Reconcile)
+        .flat_map(|state| state.pipelines.clone())
+        .map(MessageKind::Reconcile)
         .collect())
 }
 
@@ -128,21 +128,21 @@ struct Scanner<'a> {
 }
 
 impl Scanner<'_> {
-    fn comparison<'b>(&'b self, follower: &'b Follower) -> Comparison<'b> {
+    fn comparison<'b>(&'b self, triggered: &'b TriggeredPipeline) -> Comparison<'b> {
         Comparison::new(
             &self.branch,
             &self.state,
-            &follower.spec,
-            &follower.entry.triggers,
+            &triggered.spec,
+            &triggered.entry.triggers,
         )
     }
 
-    fn questions(&self, pipelines: &[Follower]) -> Vec<Question> {
+    fn questions(&self, pipelines: &[TriggeredPipeline]) -> Vec<Question> {
         let mut all = BTreeSet::new();
-        for follower in pipelines {
-            let comparison = self.comparison(follower);
+        for triggered in pipelines {
+            let comparison = self.comparison(triggered);
             all.extend(
-                follower
+                triggered
                     .records
                     .values()
                     .flat_map(|record| comparison.questions(record)),
@@ -151,38 +151,42 @@ impl Scanner<'_> {
         Vec::from_iter(all)
     }
 
-    async fn survey(
+    async fn scan_sources(
         &self,
-        wanted: &Wanted,
-        pipelines: &[Follower],
+        target: &ScanTarget,
+        pipelines: &[TriggeredPipeline],
         questions: &[Question],
-    ) -> Result<Result<Surveyed, Failure>> {
-        let wanted = Wanted {
-            given: by_hand(pipelines).map(Follower::file).collect(),
+    ) -> Result<Result<ScanResult, Failure>> {
+        let target = ScanTarget {
+            given: by_hand(pipelines).map(TriggeredPipeline::file).collect(),
             questions: questions.to_vec(),
-            ..wanted.clone()
+            ..target.clone()
         };
         refusal(
             self.caller
                 .control
-                .survey(&self.caller.configured, wanted)
+                .scan_sources(&self.caller.configured, target)
                 .await,
         )
     }
 
-    async fn scan(&self, wanted: Wanted, before: Vec<Follower>) -> Result<Vec<Work>> {
+    async fn scan(
+        &self,
+        target: ScanTarget,
+        before: Vec<TriggeredPipeline>,
+    ) -> Result<Vec<MessageKind>> {
         let (caller, control) = (self.caller, self.caller.control);
         let asked = sync::asked(control, &self.branch).await?;
         let questions = self.questions(&before);
-        let surveyed = self.survey(&wanted, &before, &questions).await?;
-        let is_read = surveyed.is_ok();
+        let scanned = self.scan_sources(&target, &before, &questions).await?;
+        let is_read = scanned.is_ok();
         self.save(|state| state.is_changing |= is_read).await?;
         let notices = sync::take_all(
             caller,
             &self.branch,
             &self.scan.reason,
             asked,
-            surveyed.as_ref(),
+            scanned.as_ref(),
             by_hand(&before).collect(),
         )
         .await?;
@@ -192,33 +196,34 @@ impl Scanner<'_> {
             .collect();
         control.send(&notices).await?;
 
-        let surveyed = match surveyed {
-            Ok(surveyed) => surveyed,
+        let scanned = match scanned {
+            Ok(scanned) => scanned,
             Err(failure) => return self.unread(failure, before, questions).await,
         };
         // Some may have just been registered.
-        let pipelines = followers(caller, &self.branch, Registration::follows_branches).await?;
-        let mut known = answers(&questions, &surveyed.answers);
+        let pipelines =
+            triggered_pipelines(caller, &self.branch, Registration::follows_branches).await?;
+        let mut known = answers(&questions, &scanned.answers);
         let mut more = self.questions(&pipelines);
         more.retain(|question| {
-            question.since != surveyed.commit && questions.binary_search(question).is_err()
+            question.since != scanned.commit && questions.binary_search(question).is_err()
         });
         if !more.is_empty()
-            && let Ok(again) = self.survey(&wanted, &pipelines, &more).await?
-            && again.commit == surveyed.commit
+            && let Ok(again) = self.scan_sources(&target, &pipelines, &more).await?
+            && again.commit == scanned.commit
         {
             known.extend(answers(&more, &again.answers));
         }
-        self.observe(pipelines, surveyed.commit, known, None).await
+        self.observe(pipelines, scanned.commit, known, None).await
     }
 
     /// A branch that no runner could ever read, as on a host that only a pool can reach, has its pushes taken on trust.
     async fn unread(
         &self,
         failure: Failure,
-        pipelines: Vec<Follower>,
+        pipelines: Vec<TriggeredPipeline>,
         questions: Vec<Question>,
-    ) -> Result<Vec<Work>> {
+    ) -> Result<Vec<MessageKind>> {
         let is_on_trust = !self.state.is_readable && self.branch.entries().next().is_none()
             || failure.code == Code::RunnerNotStarted;
         let told = match &self.scan.reason {
@@ -253,7 +258,7 @@ impl Scanner<'_> {
         self.save(|state| {
             state.scan_error = Some(failure.clone().bounded());
             state.scanned_at = Some(self.began);
-            state.followers = names(&pipelines);
+            state.pipelines = names(&pipelines);
             state.has_previews = has_previews(&pipelines);
         })
         .await?;
@@ -266,11 +271,11 @@ impl Scanner<'_> {
 
     async fn observe(
         &self,
-        mut pipelines: Vec<Follower>,
+        mut pipelines: Vec<TriggeredPipeline>,
         commit: String,
         answers: Answers,
         failure: Option<Failure>,
-    ) -> Result<Vec<Work>> {
+    ) -> Result<Vec<MessageKind>> {
         let control = self.caller.control;
         let pusher = self
             .state
@@ -289,11 +294,11 @@ impl Scanner<'_> {
         self.save(|state| state.is_changing = true).await?;
         let records: Vec<_> = pipelines
             .iter_mut()
-            .map(|follower| std::mem::take(&mut follower.records))
+            .map(|triggered| std::mem::take(&mut triggered.records))
             .collect();
         let comparisons: Vec<Comparison<'_>> = pipelines
             .iter()
-            .map(|follower| self.comparison(follower))
+            .map(|triggered| self.comparison(triggered))
             .collect();
         let mut affected = BTreeSet::new();
         for (comparison, records) in comparisons.iter().zip(&records) {
@@ -303,14 +308,14 @@ impl Scanner<'_> {
             }
         }
         let waits = waits_across(
-            &Vec::from_iter(pipelines.iter().map(|follower| &follower.spec)),
+            &Vec::from_iter(pipelines.iter().map(|triggered| &triggered.spec)),
             &affected,
         );
 
-        let mut due = &self.state.followers - &names(&pipelines);
+        let mut due = &self.state.pipelines - &names(&pipelines);
         let mut holders = BTreeMap::<String, PullRequestKey>::new();
-        for ((follower, comparison), records) in pipelines.iter().zip(&comparisons).zip(records) {
-            let name = &follower.entry.name;
+        for ((triggered, comparison), records) in pipelines.iter().zip(&comparisons).zip(records) {
+            let name = &triggered.entry.name;
             let has_wanted = |record: &Provisioner| record.wanted_by(name).next().is_some();
             let had_wanted = records.values().any(|record| has_wanted(record));
             let observe = |record: &mut Provisioner| {
@@ -328,8 +333,8 @@ impl Scanner<'_> {
         }
         self.save(|state| self.finish(state, &pipelines, &head, &waits, failure.as_ref()))
             .await?;
-        let mut work: Vec<Work> = due.into_iter().map(Work::Reconcile).collect();
-        work.extend(holders.into_values().map(Work::Preview));
+        let mut work: Vec<MessageKind> = due.into_iter().map(MessageKind::Reconcile).collect();
+        work.extend(holders.into_values().map(MessageKind::Preview));
         work.extend(self.polls_now());
         Ok(work)
     }
@@ -337,26 +342,26 @@ impl Scanner<'_> {
     fn finish(
         &self,
         state: &mut BranchState,
-        pipelines: &[Follower],
+        pipelines: &[TriggeredPipeline],
         head: &Head,
         waits: &BTreeMap<ProvisionerId, BTreeSet<ProvisionerId>>,
         failure: Option<&Failure>,
     ) {
-        let is_invalid = |Follower { entry, .. }: &&Follower| {
+        let is_invalid = |TriggeredPipeline { entry, .. }: &&TriggeredPipeline| {
             let is_read_here = entry
                 .origin
                 .as_ref()
                 .is_some_and(|origin| self.branch.feeds(&origin.source()));
             is_read_here && entry.commit.as_ref() != Some(&head.commit)
         };
-        let is_waiting = |follower: &&Follower| {
-            follower
+        let is_waiting = |triggered: &&TriggeredPipeline| {
+            triggered
                 .spec
                 .provisioners
                 .keys()
                 .any(|id| waits.contains_key(id))
         };
-        state.followers = names(pipelines);
+        state.pipelines = names(pipelines);
         state.invalid = names(pipelines.iter().filter(is_invalid));
         state.waiting = names(pipelines.iter().filter(is_waiting));
         state.has_previews = has_previews(pipelines);
@@ -394,12 +399,12 @@ impl Scanner<'_> {
     }
 
     /// The first poll says which pull requests were open before the branch was followed, and `sync` looks at them too.
-    fn polls_now(&self) -> Vec<Work> {
+    fn polls_now(&self) -> Vec<MessageKind> {
         let is_asked =
             self.state.scanned_at.is_none() || matches!(self.scan.reason, ScanReason::Sync { .. });
         Vec::from_iter(
             (is_asked && self.scan.repository.has_host())
-                .then(|| Work::Poll(self.state.name.clone())),
+                .then(|| MessageKind::Poll(self.state.name.clone())),
         )
     }
 
@@ -427,23 +432,23 @@ impl Scanner<'_> {
     }
 }
 
-fn by_hand(pipelines: &[Follower]) -> impl Iterator<Item = &Follower> {
+fn by_hand(pipelines: &[TriggeredPipeline]) -> impl Iterator<Item = &TriggeredPipeline> {
     pipelines
         .iter()
-        .filter(|follower| follower.entry.origin.is_none())
+        .filter(|triggered| triggered.entry.origin.is_none())
 }
 
-fn names<'a>(pipelines: impl IntoIterator<Item = &'a Follower>) -> BTreeSet<PipelineName> {
+fn names<'a>(pipelines: impl IntoIterator<Item = &'a TriggeredPipeline>) -> BTreeSet<PipelineName> {
     let names = pipelines
         .into_iter()
-        .map(|follower| follower.entry.name.clone());
-    names.take(MOST_FOLLOWERS).collect()
+        .map(|triggered| triggered.entry.name.clone());
+    names.take(MOST_PIPELINES).collect()
 }
 
-fn has_previews(pipelines: &[Follower]) -> bool {
+fn has_previews(pipelines: &[TriggeredPipeline]) -> bool {
     pipelines
         .iter()
-        .any(|follower| follower.entry.triggers.pull_request.is_some())
+        .any(|triggered| triggered.entry.triggers.pull_request.is_some())
 }
 
 fn answers(questions: &[Question], have_changed: &[bool]) -> Answers {

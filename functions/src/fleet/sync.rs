@@ -18,13 +18,13 @@ use plangate_pipeline::{
     definition::Definition,
     file,
     project::{PipelineRepository, Topic},
-    survey::{Surveyed, SurveyedFile},
+    source_scan::{ScanResult, ScannedFile},
 };
-use plangate_run::records::{notice::Notice, outbox::Work, scan::ScanReason};
+use plangate_run::records::{notice::Notice, outbox::MessageKind, scan::ScanReason};
 use plangate_store::schema::Key;
 use serde_json::json;
 
-use super::followers::Follower;
+use super::triggered_pipelines::TriggeredPipeline;
 use crate::{
     access::caller::Caller,
     connectors::git_host::{CommitStatus, GitHost},
@@ -43,13 +43,13 @@ pub fn blank(repository: &str) -> Synced {
 pub fn definition_of(
     name: &str,
     entry: &PipelineRepository,
-    surveyed: &SurveyedFile,
+    scanned: &ScannedFile,
 ) -> Result<Definition, Failure> {
     Ok(Definition {
-        text: surveyed.file.text.clone(),
+        text: scanned.file.text.clone(),
         uploads: BTreeMap::new(),
-        survey: surveyed.survey.clone()?,
-        origin: Some(entry.origin(name, surveyed.file.path.as_deref().unwrap_or_default())),
+        source_scan: scanned.source_scan.clone()?,
+        origin: Some(entry.origin(name, scanned.file.path.as_deref().unwrap_or_default())),
     })
 }
 
@@ -68,9 +68,9 @@ pub async fn take_all(
     branch: &Branch<'_>,
     reason: &ScanReason,
     asked: Vec<u32>,
-    surveyed: Result<&Surveyed, &Failure>,
-    by_hand: Vec<&Follower>,
-) -> Result<Vec<Work>> {
+    scanned: Result<&ScanResult, &Failure>,
+    by_hand: Vec<&TriggeredPipeline>,
+) -> Result<Vec<MessageKind>> {
     let mut notices = Vec::new();
     for ((name, entry), asked) in branch.entries().zip(asked).collect::<Vec<_>>() {
         let commit_before = caller
@@ -80,13 +80,13 @@ pub async fn take_all(
             .await?
             .commit
             .clone();
-        notices.extend(take(caller, name, entry, asked, surveyed).await?);
-        let pushed = match (reason, surveyed) {
+        notices.extend(take(caller, name, entry, asked, scanned).await?);
+        let pushed = match (reason, scanned) {
             (ScanReason::Webhook { commit, .. }, _) => Some(commit),
-            (ScanReason::Poll { .. }, Ok(surveyed))
-                if commit_before.as_ref() != Some(&surveyed.commit) =>
+            (ScanReason::Poll { .. }, Ok(scanned))
+                if commit_before.as_ref() != Some(&scanned.commit) =>
             {
-                Some(&surveyed.commit)
+                Some(&scanned.commit)
             }
             _ => None,
         };
@@ -94,24 +94,24 @@ pub async fn take_all(
             post_status(caller, branch, name, commit).await?;
         }
     }
-    let files = surveyed.map_or(&[][..], |surveyed| &surveyed.given);
-    for (follower, file) in by_hand.into_iter().zip(files) {
+    let files = scanned.map_or(&[][..], |scanned| &scanned.given);
+    for (triggered, file) in by_hand.into_iter().zip(files) {
         // What its owner has just registered may come from a working tree that is ahead of the branch.
-        if follower.entry.triggers.push.is_some()
-            && *reason != ScanReason::Look
-            && follower.discovers_in(branch)
+        if triggered.entry.triggers.push.is_some()
+            && *reason != ScanReason::Refresh
+            && triggered.discovers_in(branch)
         {
-            let outcome = refusal(rediscover(caller, &follower.entry.name, file).await)?;
+            let outcome = refusal(rediscover(caller, &triggered.entry.name, file).await)?;
             notices.extend(
-                outcome.unwrap_or_else(|failure| Some(not_discovered(&follower.entry, failure))),
+                outcome.unwrap_or_else(|failure| Some(not_discovered(&triggered.entry, failure))),
             );
         }
     }
     Ok(notices)
 }
 
-fn not_discovered(entry: &Registration, failure: Failure) -> Work {
-    Work::Announce(Notice {
+fn not_discovered(entry: &Registration, failure: Failure) -> MessageKind {
+    MessageKind::Announce(Notice {
         topic: Topic::Pipeline,
         pipeline: Some(entry.name.clone()),
         team: entry.team.clone(),
@@ -173,12 +173,12 @@ async fn take(
     name: &str,
     entry: &PipelineRepository,
     asked: u32,
-    surveyed: Result<&Surveyed, &Failure>,
-) -> Result<Vec<Work>> {
+    scanned: Result<&ScanResult, &Failure>,
+) -> Result<Vec<MessageKind>> {
     let control = caller.control;
     let before = control.records.get_or(blank(name)).await?.into_inner();
-    let mut synced = match surveyed {
-        Ok(surveyed) => register_files(caller, name, entry, surveyed).await?,
+    let mut synced = match scanned {
+        Ok(scanned) => register_files(caller, name, entry, scanned).await?,
         Err(failure) => Synced {
             problems: vec![FileProblem {
                 file: None,
@@ -207,7 +207,7 @@ async fn take(
 
     let notice = |title: String, text: String| {
         let more = json!({"repository": name, "commit": synced.commit});
-        Work::Announce(Notice {
+        MessageKind::Announce(Notice {
             topic: Topic::Pipeline,
             pipeline: None,
             team: entry.team.clone(),
@@ -257,15 +257,15 @@ async fn register_files(
     caller: &Caller,
     name: &str,
     entry: &PipelineRepository,
-    surveyed: &Surveyed,
+    scanned: &ScanResult,
 ) -> Result<Synced> {
     let mut synced = Synced {
-        commit: Some(surveyed.commit.clone()),
+        commit: Some(scanned.commit.clone()),
         ..blank(name)
     };
     let mut valid = BTreeMap::<PipelineName, (String, Definition)>::new();
     let patterns = entry.patterns()?;
-    for file in &surveyed.files {
+    for file in &scanned.files {
         let Some(path) = file.file.path.clone().filter(|path| patterns.fit(path)) else {
             continue;
         };
@@ -295,40 +295,40 @@ async fn register_files(
     // These go first, since another file may be taking over their identifiers. A file that is invalid may be one of them, moved.
     let is_all_read = synced.problems.is_empty();
     let mut unchanged = Vec::new();
-    for standing in register::registered(caller.control, name)
+    for existing in register::registered(caller.control, name)
         .await?
         .into_values()
     {
-        match valid.get(&standing.name) {
-            Some((_, definition)) if is_in_force(&standing, entry, definition)? => {
-                valid.remove(&standing.name);
-                unchanged.push(standing);
+        match valid.get(&existing.name) {
+            Some((_, definition)) if is_in_force(&existing, entry, definition)? => {
+                valid.remove(&existing.name);
+                unchanged.push(existing);
             }
             None if is_all_read => {
                 let (_, left_behind) =
-                    register::unregister(caller, &standing.name, Some(name)).await?;
+                    register::unregister(caller, &existing.name, Some(name)).await?;
                 synced.left_behind.extend(left_behind);
             }
             _ => {}
         }
     }
     let moves: Vec<_> = (unchanged.iter())
-        .map(|standing| move_to_commit(caller.control, standing, &surveyed.commit))
+        .map(|existing| move_to_commit(caller.control, existing, &scanned.commit))
         .collect();
     stream::iter(moves)
         .buffer_unordered(AT_ONCE)
         .try_collect::<()>()
         .await?;
     let mut taken = BTreeSet::new();
-    for standing in unchanged {
-        taken.extend(standing.provisioners);
-        synced.pipelines.push(standing.name);
+    for existing in unchanged {
+        taken.extend(existing.provisioners);
+        synced.pipelines.push(existing.name);
     }
     // An identifier that moves between two files is free only once the one that had it has been read.
     let mut waiting = Vec::from_iter(valid);
     for is_last_try in [false, true] {
         for (pipeline, (path, definition)) in std::mem::take(&mut waiting) {
-            match refusal(put(caller, &pipeline, &definition, &surveyed.commit).await)? {
+            match refusal(put(caller, &pipeline, &definition, &scanned.commit).await)? {
                 Ok((registered, left_behind)) => {
                     taken.extend(registered.provisioners);
                     synced.left_behind.extend(left_behind);
@@ -351,23 +351,23 @@ async fn register_files(
 
 /// Every push reads its repository's pipelines, and few change any.
 fn is_in_force(
-    standing: &Registration,
+    existing: &Registration,
     entry: &PipelineRepository,
     definition: &Definition,
 ) -> Result<bool> {
-    Ok(standing.team == entry.team
-        && standing.definition == Digest::of(serde_json::to_vec(definition)?))
+    Ok(existing.team == entry.team
+        && existing.definition == Digest::of(serde_json::to_vec(definition)?))
 }
 
 /// For a pipeline that is the same at `commit`.
-async fn move_to_commit(control: &Control, standing: &Registration, commit: &str) -> Result<()> {
+async fn move_to_commit(control: &Control, existing: &Registration, commit: &str) -> Result<()> {
     let move_on = |entry: &mut Registration| {
-        if entry.definition == standing.definition {
+        if entry.definition == existing.definition {
             entry.commit = Some(commit.to_owned());
         }
     };
     control
-        .update(Key::pipeline(&standing.name), move_on)
+        .update(Key::pipeline(&existing.name), move_on)
         .await
         .map(drop)
 }
@@ -388,25 +388,28 @@ async fn put(
 async fn rediscover(
     caller: &Caller,
     name: &PipelineName,
-    surveyed: &SurveyedFile,
-) -> Result<Option<Work>> {
+    scanned: &ScannedFile,
+) -> Result<Option<MessageKind>> {
     let records = &caller.control.records;
     let Some(entry) = records.get::<Registration>(Key::pipeline(name)).await? else {
         return Ok(None);
     };
-    let standing = definition(caller.control, &entry).await?;
-    let survey = surveyed.survey.clone()?;
-    if standing.text != surveyed.file.text || standing.survey == survey {
+    let existing = definition(caller.control, &entry).await?;
+    let source_scan = scanned.source_scan.clone()?;
+    if existing.text != scanned.file.text || existing.source_scan == source_scan {
         return Ok(None);
     }
-    let definition = Definition { survey, ..standing };
+    let definition = Definition {
+        source_scan,
+        ..existing
+    };
     let (fresh, provisioners) = register::store(caller, name, &definition).await?;
     let (entry, left_behind) = register::put(caller, fresh, &provisioners).await?;
     if left_behind.is_empty() {
         return Ok(None);
     }
     let (title, text) = gone_in_words(name.as_str(), &left_behind);
-    Ok(Some(Work::Announce(Notice {
+    Ok(Some(MessageKind::Announce(Notice {
         topic: Topic::Pipeline,
         pipeline: Some(entry.name),
         team: entry.team,

@@ -21,7 +21,7 @@ use plangate_spec::{
     credentials::{Credentials, Sessions},
     job::Purpose,
     protocol::{Assignment, Call, Caller, Launch, Poll, Reply, Request},
-    report::Report,
+    report::JobReport,
 };
 use serde_json::Value;
 
@@ -127,13 +127,13 @@ async fn claim(
         return Ok(Reply::Refused);
     };
     let deadline = attempt.deadline.context("a claimed job has no deadline")?;
-    // The runner asks again after an error. A recovery is worth more patience than a job that has done nothing yet.
-    let patience = if job.purpose == Purpose::Recover {
+    // The runner asks again after an error. A recovery is worth a longer wait than a job that has done nothing yet.
+    let grace = if job.purpose == Purpose::Recover {
         Span::minutes(10)
     } else {
         control.settings.intervals.lease
     };
-    let has_waited = control.now() + attempt.timeout >= deadline + patience;
+    let has_waited = control.now() + attempt.timeout >= deadline + grace;
     let failure = match refusal(assign(control, job, deadline).await) {
         Ok(Ok(assignment)) => return Ok(Reply::Assignment(Box::new(assignment))),
         Ok(Err(failure)) => failure,
@@ -147,9 +147,9 @@ async fn claim(
     finish(
         control,
         caller,
-        Report {
+        JobReport {
             failure: Some(failure),
-            ..Report::default()
+            ..JobReport::default()
         },
     )
     .await
@@ -272,7 +272,7 @@ async fn renewed(control: &Control, job: &Job) -> Option<Box<Sessions>> {
         .ok()
 }
 
-async fn finish(control: &Control, caller: &Caller, report: Report) -> Result<Reply> {
+async fn finish(control: &Control, caller: &Caller, report: JobReport) -> Result<Reply> {
     let call = RunnerCall::Finish {
         caller: caller.clone(),
         report: Box::new(report),

@@ -26,13 +26,13 @@ struct Pasted {
 
 /// The machine fails with `refused`, if there is one, so that the console shows why.
 #[derive(Serialize)]
-pub struct Answer {
+pub struct DecisionResult {
     #[serde(skip_serializing_if = "Option::is_none")]
     refused: Option<Failure>,
 }
 
-pub async fn handle(control: &Control, input: Value) -> Result<Answer> {
-    Ok(Answer {
+pub async fn handle(control: &Control, input: Value) -> Result<DecisionResult> {
+    Ok(DecisionResult {
         refused: refusal(decide(control, input).await)?.err(),
     })
 }

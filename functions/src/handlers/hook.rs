@@ -10,11 +10,11 @@ use axum::{
 };
 use plangate_base::{Code, Digest, Failure, Span, text::shorten};
 use plangate_fleet::branch::webhooks::{LastDelivery, LastRefusal};
-use plangate_run::records::outbox::{Message, Work};
+use plangate_run::records::outbox::{Message, MessageKind};
 use plangate_store::schema::{Delivery, Record};
 use serde_json::{Value, json};
 
-use super::api::Answer;
+use super::api::ApiResult;
 use crate::{
     connectors::git_host::{WebhookRequest, host_of},
     control::{Control, errors::refusal, transaction::Transaction},
@@ -35,7 +35,7 @@ async fn receive(
     Path(name): Path<String>,
     headers: HeaderMap,
     body: Bytes,
-) -> Answer<Value> {
+) -> ApiResult<Value> {
     let request = WebhookRequest {
         connector: &name,
         headers: &headers,
@@ -113,7 +113,7 @@ async fn receive(
         .await?
         .is_none()
     {
-        let message = |work: &Work| Message::new(&digest.hex(), control.now(), work.clone());
+        let message = |work: &MessageKind| Message::new(&digest.hex(), control.now(), work.clone());
         transaction.send(work.iter().map(message));
         transaction.insert(delivery.clone())?;
         if transaction.commit().await? {

@@ -33,8 +33,8 @@ impl Runner {
                     .await?;
                 Ok(Value::Null)
             }
-            RunnerEvent::Survey { survey } => Ok(serde_json::to_value(
-                plangate_runner::serve_scan(*survey).await,
+            RunnerEvent::SourceScan { source_scan } => Ok(serde_json::to_value(
+                plangate_runner::serve_scan(*source_scan).await,
             )?),
             RunnerEvent::Ping { .. } => Ok(Value::Null),
         }

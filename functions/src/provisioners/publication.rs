@@ -13,7 +13,7 @@ use plangate_base::{
 use plangate_expression::Outputs;
 use plangate_fleet::provisioner::{Deliveries, Provisioner};
 use plangate_run::records::{
-    outbox::{Message, Work},
+    outbox::{Message, MessageKind},
     publication::Publication,
 };
 use plangate_spec::layout;
@@ -78,7 +78,7 @@ impl Control {
     /// Makes the first try at a message of outputs that was written as [taken](Message::taken), so that in the usual case
     /// they are there when the step ends. Returns a note for the step. If the try fails, the dispatcher has the message.
     pub async fn deliver_at_once(&self, message: &Message) -> Option<String> {
-        let delivered = self.deliver_outputs(&message.work, 0).await;
+        let delivered = self.deliver_outputs(&message.kind, 0).await;
         let missing = *delivered.as_ref().unwrap_or(&0);
         if let Err(error) = self.close_try(message, delivered.map(|_| Vec::new())).await {
             tracing::warn!("leaving outputs for the dispatcher: {error:#}");
@@ -87,8 +87,8 @@ impl Control {
     }
 
     /// Returns how many of them Parameter Store had no room for. It waits up to `patience` seconds for earlier ones to go first.
-    pub async fn deliver_outputs(&self, work: &Work, patience: u32) -> Result<usize> {
-        let Work::Outputs {
+    pub async fn deliver_outputs(&self, work: &MessageKind, most_seconds: u32) -> Result<usize> {
+        let MessageKind::Outputs {
             provisioner: id,
             sequence,
             pipeline,
@@ -102,7 +102,7 @@ impl Control {
                 id,
                 |deliveries| deliveries.parameters + 1 >= *sequence,
                 *sequence,
-                patience,
+                most_seconds,
             )
             .await?;
         // It has been delivered, or its provisioner has been erased.
@@ -137,7 +137,7 @@ impl Control {
                     id,
                     |deliveries| deliveries.events + 1 >= *sequence,
                     *sequence,
-                    patience,
+                    most_seconds,
                 )
                 .await?;
             }
@@ -161,7 +161,7 @@ impl Control {
         id: &ProvisionerId,
         is_turn: impl Fn(&Deliveries) -> bool,
         sequence: u32,
-        patience: u32,
+        most_seconds: u32,
     ) -> Result<Provisioner> {
         let look = || async {
             let record = self.provisioner(id).await?;
@@ -170,7 +170,7 @@ impl Control {
                 .then_some(record)
                 .context("earlier outputs of the provisioner must go first")
         };
-        look.retry(ConstantBuilder::new().with_max_times(patience as usize))
+        look.retry(ConstantBuilder::new().with_max_times(most_seconds as usize))
             .await
     }
 }

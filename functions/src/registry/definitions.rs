@@ -41,14 +41,19 @@ pub async fn store_for_preview(
     sources: Definition,
 ) -> Result<Digest> {
     let registered = definition(control, entry).await?;
-    let mut survey = sources.survey;
-    let found: Vec<ProvisionerId> = survey
+    let mut source_scan = sources.source_scan;
+    let found: Vec<ProvisionerId> = source_scan
         .found
         .iter()
         .map(|found| found.identifier(entry.name.as_str()))
         .collect();
-    for (id, links) in &mut survey.links {
-        let had = registered.survey.links.get(id).cloned().unwrap_or_default();
+    for (id, links) in &mut source_scan.links {
+        let had = registered
+            .source_scan
+            .links
+            .get(id)
+            .cloned()
+            .unwrap_or_default();
         links.retain(|other| {
             entry.provisioners.contains(other)
                 || found.contains(other)
@@ -88,7 +93,7 @@ pub async fn store_for_preview(
         .collect();
     let definition = Definition {
         uploads,
-        survey,
+        source_scan,
         ..registered
     };
     let digest = Digest::of(serde_json::to_vec(&definition)?);

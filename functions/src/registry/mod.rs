@@ -4,4 +4,4 @@ pub mod claims;
 pub mod definitions;
 pub mod pipelines;
 pub mod register;
-pub mod surveys;
+pub mod source_scans;

@@ -10,7 +10,7 @@ use plangate_pipeline::{
     file,
     project::{Right, find},
 };
-use plangate_run::records::outbox::{Message, Work};
+use plangate_run::records::outbox::{Message, MessageKind};
 use plangate_spec::{ProvisionerSettings, layout};
 use plangate_store::{
     Listing, Stored,
@@ -90,13 +90,13 @@ pub async fn as_registered(
     }
     caller.project().check_team(team.as_deref())?;
     caller.require(team.as_deref(), Right::Own)?;
-    if let Some(standing) = caller
+    if let Some(existing) = caller
         .control
         .records
         .get::<Registration>(Key::pipeline(name))
         .await?
     {
-        caller.require(standing.team.as_deref(), Right::Own)?;
+        caller.require(existing.team.as_deref(), Right::Own)?;
     }
     let entry = Registration {
         name: name.clone(),
@@ -138,13 +138,13 @@ pub async fn store(
 /// Whether the entry that is `standing` may be replaced or removed, by what is read from `repository` or else by the caller.
 pub fn check_replace(
     caller: &Caller,
-    standing: &Registration,
+    existing: &Registration,
     repository: Option<&str>,
 ) -> Result<(), Failure> {
-    caller.require(standing.team.as_deref(), Right::Own)?;
-    let (name, repositories) = (&standing.name, &caller.project().repositories);
+    caller.require(existing.team.as_deref(), Right::Own)?;
+    let (name, repositories) = (&existing.name, &caller.project().repositories);
     match (
-        standing
+        existing
             .origin
             .as_ref()
             .filter(|origin| repositories.contains_key(&origin.repository)),
@@ -162,10 +162,10 @@ pub fn check_replace(
             ),
         )),
         (None, Some(repository))
-            if standing.team.is_some()
+            if existing.team.is_some()
                 && repositories
                     .get(repository)
-                    .is_some_and(|entry| entry.team != standing.team) =>
+                    .is_some_and(|entry| entry.team != existing.team) =>
         {
             Err(Failure::new(
                 Code::Forbidden,
@@ -180,7 +180,7 @@ pub fn check_replace(
 /// The versions that `fresh` adds to its pipeline's history. A pipeline of format 1 has none yet for what is `standing`.
 async fn new_versions(
     control: &Control,
-    standing: Option<&Registration>,
+    existing: Option<&Registration>,
     fresh: &Registration,
 ) -> Result<Vec<PipelineVersion>> {
     let listing = Listing {
@@ -196,7 +196,7 @@ async fn new_versions(
         .0
         .first()
         .map_or(0, |version| version.number);
-    let entries = standing.filter(|_| last == 0).into_iter().chain([fresh]);
+    let entries = existing.filter(|_| last == 0).into_iter().chain([fresh]);
     Ok(entries
         .zip(last + 1..)
         .map(|(entry, number)| entry.as_version(number))
@@ -214,11 +214,11 @@ pub async fn put(
     let control = caller.control;
     let mut transaction = control.transaction();
     loop {
-        let standing = control
+        let existing = control
             .records
             .get::<Registration>(Key::pipeline(&fresh.name))
             .await?;
-        let before = standing.as_deref().cloned();
+        let before = existing.as_deref().cloned();
         if let Some(before) = &before {
             check_replace(
                 caller,
@@ -229,7 +229,7 @@ pub async fn put(
                     .map(|origin| origin.repository.as_str()),
             )?;
         }
-        let mut entry = standing.unwrap_or(Stored::new(fresh.clone()));
+        let mut entry = existing.unwrap_or(Stored::new(fresh.clone()));
         if before
             .as_ref()
             .is_none_or(|before| before.definition != fresh.definition || before.team != fresh.team)
@@ -264,7 +264,7 @@ pub async fn put(
             }
         }
         if !rest.is_empty() {
-            let work = Work::Assign {
+            let work = MessageKind::Assign {
                 pipeline: fresh.name.clone(),
                 dropped,
             };
@@ -297,7 +297,7 @@ async fn note_new_version(
     // A scan goes on by itself to compare what it has registered.
     let follows = |entry: &Registration| entry.follows_branches() && entry.origin.is_none();
     if follows(entry) || before.is_some_and(follows) {
-        let work = Work::FollowBranches(Some(entry.name.clone()));
+        let work = MessageKind::FollowBranches(Some(entry.name.clone()));
         transaction.send([Message::new(&random_hex(), caller.control.now(), work)]);
     }
     transaction.audit(
@@ -317,7 +317,7 @@ pub async fn unregister(
     let control = caller.control;
     let entry = registration(control, name).await?.into_inner();
     check_replace(caller, &entry, repository)?;
-    let work = Work::Unregister {
+    let work = MessageKind::Unregister {
         pipeline: name.clone(),
         updated_at: entry.updated_at,
     };
@@ -353,7 +353,7 @@ pub async fn remove(
         transaction.delete(&entry);
         if transaction.commit().await? {
             if entry.follows_branches() && entry.origin.is_none() {
-                let work = Work::FollowBranches(Some(name.clone()));
+                let work = MessageKind::FollowBranches(Some(name.clone()));
                 control
                     .send(&[Message::new(&random_hex(), control.now(), work)])
                     .await?;

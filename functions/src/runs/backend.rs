@@ -12,7 +12,7 @@ use plangate_run::{
     records::{
         queue::{Queue, Resource},
         run::{Run, StageReport},
-        slots::{Place, SlotKind},
+        slots::{SlotEntry, SlotKind},
     },
 };
 use plangate_store::{
@@ -65,7 +65,7 @@ impl Control {
     }
 
     /// The `first` places in order, or else all.
-    pub async fn read_line(&self, kind: &SlotKind, first: Option<usize>) -> Result<Vec<Place>> {
+    pub async fn read_line(&self, kind: &SlotKind, first: Option<usize>) -> Result<Vec<SlotEntry>> {
         let collection = Collection::line(kind);
         let Some(limit) = first else {
             return self.records.all(collection).await;
@@ -97,8 +97,8 @@ impl Control {
                 Write::Report(report) => plangate_store::Write::of(&report, version)?
                     .map(plangate_store::Write::whatever_is_there),
                 Write::Queue(queue) => plangate_store::Write::of(&queue, version)?,
-                Write::Place(place) => plangate_store::Write::of(&place, None)?,
-                Write::LeftPlace(place) => Some(plangate_store::Write::removing(place.key())),
+                Write::Slot(place) => plangate_store::Write::of(&place, None)?,
+                Write::LeftSlot(place) => Some(plangate_store::Write::removing(place.key())),
                 Write::Message(message) => plangate_store::Write::of(&*message, version)?,
                 Write::Audit(entry) => plangate_store::Write::of(&entry, version)?
                     .map(plangate_store::Write::whatever_is_there),

@@ -7,7 +7,7 @@ use plangate_base::{Code, Failure, ProvisionerId, RunId};
 use plangate_fleet::{
     commands::{
         first_plan,
-        surgery::{self, Patient},
+        surgery::{self, SurgeryTarget},
     },
     provisioner::Provisioner,
 };
@@ -27,7 +27,7 @@ pub struct Command<'a> {
 
 impl Command<'_> {
     /// An import needs the configuration as it is now. The rest need only the way to the state.
-    async fn patient(&self, id: &ProvisionerId, surgery: &Surgery) -> Result<Patient> {
+    async fn target(&self, id: &ProvisionerId, surgery: &Surgery) -> Result<SurgeryTarget> {
         let caller = self.caller;
         let is_reader =
             *surgery == Surgery::Read && caller.provisioner(id, Right::ReadSensitive).await.is_ok();
@@ -40,7 +40,7 @@ impl Command<'_> {
         let record = &gated.provisioner;
         record.check_plan(Some(surgery))?;
         if record.latest.is_some() && surgery.edits_the_file() {
-            return Ok(Patient {
+            return Ok(SurgeryTarget {
                 gated,
                 origin: Origin::Latest,
             });
@@ -59,7 +59,7 @@ impl Command<'_> {
         )
         .await?
         .0;
-        Ok(Patient {
+        Ok(SurgeryTarget {
             origin: first_plan(&spec, id)?.origin,
             gated,
         })
@@ -80,10 +80,10 @@ impl Command<'_> {
             }
             Surgery::Move {
                 into: Some(other), ..
-            } => Some(self.patient(other, surgery).await?),
+            } => Some(self.target(other, surgery).await?),
             _ => None,
         };
-        let spec = surgery::of_state(&self.patient(id, surgery).await?, surgery, into.as_ref())?;
+        let spec = surgery::of_state(&self.target(id, surgery).await?, surgery, into.as_ref())?;
         Ok(RunSpec {
             variables: self.variables.clone(),
             ..spec

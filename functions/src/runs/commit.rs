@@ -123,8 +123,8 @@ async fn commit(control: &Control, event: &Event) -> Result<(Committed, Change)>
                     versions.stage.clone()
                 }
                 Write::Queue(queue) => versions.queues.remove(&queue.resource).flatten(),
-                Write::Place(_)
-                | Write::LeftPlace(_)
+                Write::Slot(_)
+                | Write::LeftSlot(_)
                 | Write::Report(_)
                 | Write::Message(_)
                 | Write::Audit(_) => None,

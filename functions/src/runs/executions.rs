@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::{Context, Result};
 use plangate_base::StageId;
 use plangate_run::records::{
-    directive::{Answer, STEP_FAILED},
+    directive::{STEP_FAILED, TaskAnswer},
     intent::Intent,
     run::Run,
 };
@@ -57,7 +57,7 @@ impl Control {
     }
 
     /// An answer carries nothing but how its step went, and one that is lost is sent again by the sweeper.
-    pub async fn answer(&self, answer: &Answer) {
+    pub async fn answer(&self, answer: &TaskAnswer) {
         let failure = answer.failure.map(|code| TaskFailure {
             error: STEP_FAILED.to_owned(),
             cause: format!("{code}: `plangate show {}` says more", answer.run),

@@ -156,12 +156,12 @@ impl Caller {
             let id = &provisioner.id;
             let written =
                 (spec.provisioners.get(id)).and_then(|settings| settings.approval.clone());
-            let standing = provisioner.standing_gates(
+            let in_force = provisioner.gates_in_force(
                 self.project(),
                 spec.team.as_deref(),
                 spec.apply_roles(id),
             );
-            let gates = gate::combined(written.into_iter().chain(standing));
+            let gates = gate::combined(written.into_iter().chain(in_force));
             spec.require(id, &gates);
         }
         self.project().gate_scripts(spec);

@@ -22,7 +22,7 @@ use plangate_spec::{
 use plangate_store::schema::Collection;
 use serde_json::Value;
 
-use super::{commands::Command, threads::Shown};
+use super::{commands::Command, pull_requests::Shown};
 use crate::{
     access::caller::Caller,
     registry::{

@@ -13,9 +13,9 @@ use std::{
 
 use anyhow::Result;
 use plangate_base::{Code, Failure, ProvisionerId, arn::same_role, visible::visible};
-use plangate_pipeline::{survey::identifier, syntax::Roles};
+use plangate_pipeline::{source_scan::identifier, syntax::Roles};
 use plangate_scan::{
-    Pipeline, Surveyed,
+    Pipeline, ScannedPipeline,
     discover::{self, is_set_apart, relative},
 };
 use serde_json::json;
@@ -32,12 +32,12 @@ fn refuse(message: String, hint: &str) -> Failure {
     Failure::new(Code::InvalidRequest, message, hint)
 }
 
-fn survey(
+fn source_scan(
     pipelines: &[Pipeline<'_>],
     top: &Path,
     checkout: Option<&Checkout>,
-) -> Result<Vec<Surveyed>> {
-    sources::survey(pipelines, top, &|source| checkout?.folder_of(source))
+) -> Result<Vec<ScannedPipeline>> {
+    sources::source_scan(pipelines, top, &|source| checkout?.folder_of(source))
 }
 
 pub fn run(terminal: Terminal, options: &Init) -> Result<Exit> {
@@ -208,7 +208,7 @@ fn draft(options: &Init, top: &Path, checkout: Option<&Checkout>) -> Result<Draf
 
     // The order is read from the configurations, as it would be for any pipeline.
     let text = draft.yaml();
-    let mut links = survey(
+    let mut links = source_scan(
         &[Pipeline {
             text: &text,
             folder: Some(top.to_owned()),
@@ -217,7 +217,7 @@ fn draft(options: &Init, top: &Path, checkout: Option<&Checkout>) -> Result<Draf
         checkout,
     )?
     .remove(0)
-    .survey
+    .source_scan
     .links;
     for (id, entry) in &mut draft.entries {
         let found = links.remove(id).unwrap_or_default();
@@ -236,9 +236,9 @@ fn check(terminal: Terminal, top: &Path, checkout: Option<&Checkout>) -> Result<
             folder: Some(file.path.with_file_name("")),
         })
         .collect();
-    let covered: BTreeSet<PathBuf> = survey(&pipelines, top, checkout)?
+    let covered: BTreeSet<PathBuf> = source_scan(&pipelines, top, checkout)?
         .into_iter()
-        .flat_map(|surveyed| surveyed.folders.into_values())
+        .flat_map(|scanned| scanned.folders.into_values())
         .collect();
     let roots = discover::roots(top)?.into_iter();
     let missing: Vec<String> = roots

@@ -26,7 +26,7 @@ pub struct Resource<Attributes> {
 }
 
 #[derive(Deserialize)]
-struct Answer<Data> {
+struct Document<Data> {
     data: Data,
     #[serde(default)]
     meta: Value,
@@ -153,7 +153,7 @@ impl Api {
         )
     }
 
-    async fn answer<Data: DeserializeOwned>(&self, path: &str) -> Result<Answer<Data>> {
+    async fn answer<Data: DeserializeOwned>(&self, path: &str) -> Result<Document<Data>> {
         let body = self.send(Method::GET, path, None).await?;
         serde_json::from_slice(&body).with_context(|| {
             format!("the answer for {path} is not what the API's documents describe")
@@ -175,7 +175,7 @@ impl Api {
         let joint = if path.contains('?') { '&' } else { '?' };
         let (mut all, mut page) = (Vec::new(), 1);
         loop {
-            let answer: Answer<Vec<_>> = self
+            let answer: Document<Vec<_>> = self
                 .answer(&format!(
                     "{path}{joint}page%5Bnumber%5D={page}&page%5Bsize%5D=100"
                 ))

@@ -14,7 +14,7 @@ use plangate_pipeline::import::hcp::{self, Additions};
 use self::{
     api::Api,
     organization::{Listed, Organization},
-    report::{Line, Report},
+    report::{Line, MigrationReport},
     transfer::{Outcome, Transfer},
 };
 use crate::{
@@ -35,7 +35,7 @@ pub async fn run(stack: Option<&str>, terminal: Terminal, options: &Hcp) -> Resu
     fs::create_dir_all(&options.output)
         .with_context(|| format!("making {}", options.output.display()))?;
 
-    let mut report = Report::default();
+    let mut report = MigrationReport::default();
     for (index, workspace) in workspaces.iter().enumerate() {
         let name = &workspace.attributes.name;
         progress(visible(&format!(
@@ -84,7 +84,7 @@ pub async fn run(stack: Option<&str>, terminal: Terminal, options: &Hcp) -> Resu
         });
         report.workspaces.push(line);
     }
-    terminal.print(&report, Report::text)?;
+    terminal.print(&report, MigrationReport::text)?;
     Ok(report.exit())
 }
 

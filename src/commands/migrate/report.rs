@@ -10,7 +10,7 @@ use super::transfer::Outcome;
 use crate::{render::table, terminal::Exit};
 
 #[derive(Default, Serialize)]
-pub struct Report {
+pub struct MigrationReport {
     pub workspaces: Vec<Line>,
     pub secrets: BTreeSet<UnreadSecret>,
 }
@@ -67,7 +67,7 @@ impl Line {
     }
 }
 
-impl Report {
+impl MigrationReport {
     pub fn text(&self) -> String {
         let row = |line: &Line| {
             [

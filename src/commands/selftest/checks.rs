@@ -11,7 +11,7 @@ use plangate_spec::{
 use serde_json::Value;
 
 use super::{
-    report::Report,
+    report::SelftestReport,
     runs::{self, PAUSE, unexpected},
 };
 use crate::client::Client;
@@ -24,7 +24,7 @@ const LOOKS: usize = 90;
 const TICK_LOOKS: usize = 7;
 
 /// What `doctor` finds. A stack that is less than a minute old has had no tick yet, so that is waited for.
-pub async fn diagnoses(client: &Client, mut health: Health, report: &Report) {
+pub async fn diagnoses(client: &Client, mut health: Health, report: &SelftestReport) {
     for _ in 0..TICK_LOOKS {
         if health
             .checks
@@ -45,7 +45,7 @@ pub async fn diagnoses(client: &Client, mut health: Health, report: &Report) {
 }
 
 /// Each check after the first apply needs what that made.
-pub async fn on_lambda(client: &Client, id: &ProvisionerId, report: &Report) {
+pub async fn on_lambda(client: &Client, id: &ProvisionerId, report: &SelftestReport) {
     const AFTER_APPLY: [&str; 8] = [
         "scripts",
         "isolation",
@@ -90,7 +90,12 @@ pub async fn on_lambda(client: &Client, id: &ProvisionerId, report: &Report) {
     report.note("cancel", cancel(client, id).await);
 }
 
-pub async fn in_codebuild(client: &Client, id: &ProvisionerId, report: &Report, wanted: bool) {
+pub async fn in_codebuild(
+    client: &Client,
+    id: &ProvisionerId,
+    report: &SelftestReport,
+    wanted: bool,
+) {
     if !wanted {
         return report.skip(&["codebuild"], "--no-codebuild");
     }
@@ -209,7 +214,7 @@ async fn delivered(client: &Client, id: &ProvisionerId) -> Result<Delivered> {
     }
 }
 
-async fn deliveries(client: &Client, id: &ProvisionerId, report: &Report) {
+async fn deliveries(client: &Client, id: &ProvisionerId, report: &SelftestReport) {
     let note = |check: &str, place: &str, found, hint: &str| {
         let outcome = holds_first(place, found, hint).map(|()| format!("{place} has the output"));
         report.note(check, outcome.map_err(Into::into));

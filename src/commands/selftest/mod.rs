@@ -9,7 +9,7 @@ use anyhow::Result;
 use plangate_api::Health;
 use plangate_spec::selftest::Selftest;
 
-use self::report::Report;
+use self::report::SelftestReport;
 use super::Session;
 use crate::terminal::{Exit, progress};
 
@@ -17,7 +17,10 @@ pub async fn run(session: &Session, with_codebuild: bool) -> Result<Exit> {
     let client = &session.client;
     // Whoever is not an admin is refused here, before anything is made.
     let health: Health = client.get("/health", &[]).await?;
-    let (test, report) = (Selftest::numbered(rand::random()), Report::default());
+    let (test, report) = (
+        Selftest::numbered(rand::random()),
+        SelftestReport::default(),
+    );
 
     let checks = async {
         tokio::join!(

@@ -27,13 +27,13 @@ struct Check {
 }
 
 #[derive(Serialize)]
-struct Verdict {
+struct Printed {
     passed: bool,
     checks: Vec<Check>,
 }
 
 #[derive(Default)]
-pub struct Report(RefCell<Vec<Check>>);
+pub struct SelftestReport(RefCell<Vec<Check>>);
 
 impl Check {
     fn word(&self) -> &'static str {
@@ -54,7 +54,7 @@ impl Check {
     }
 }
 
-impl Report {
+impl SelftestReport {
     fn add(&self, check: &str, status: Status, found: String, hint: Option<String>) {
         let check = Check {
             check: check.to_owned(),
@@ -100,7 +100,7 @@ impl Report {
     pub fn print(self, terminal: Terminal) -> Result<Exit> {
         let checks = self.0.into_inner();
         let passed = checks.iter().all(|check| check.status != Status::Failed);
-        terminal.print(&Verdict { passed, checks }, |verdict| {
+        terminal.print(&Printed { passed, checks }, |verdict| {
             let ending = if passed {
                 "The self-test passed"
             } else {

@@ -15,7 +15,7 @@ use reqwest::Method;
 use crate::{client::Client, commands::pipelines, follow::read_log};
 
 /// Longer than any one run should take, with a cold start or a build in it.
-const PATIENCE: Duration = Duration::from_secs(15 * 60);
+const TIMEOUT: Duration = Duration::from_secs(15 * 60);
 pub const PAUSE: Duration = Duration::from_secs(1);
 
 /// Registers the pipeline `text`, named for its one provisioner.
@@ -58,7 +58,7 @@ pub async fn until(
     id: &RunId,
     wanted: impl Fn(&RunView) -> bool,
 ) -> Result<RunView> {
-    let give_up = Instant::now() + PATIENCE;
+    let give_up = Instant::now() + TIMEOUT;
     loop {
         let run = client.run(id).await?;
         if run.line.status.has_ended() || wanted(&run) {

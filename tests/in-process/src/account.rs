@@ -90,10 +90,10 @@ pub struct State {
 pub struct Function {
     pub timeout: Duration,
     /// Takes the event and the deadline. An error is what Lambda gives for it, with its `errorType` and `errorMessage`.
-    pub code: Arc<dyn Fn(Value, Time) -> Answer + Send + Sync>,
+    pub code: Arc<dyn Fn(Value, Time) -> Invoked + Send + Sync>,
 }
 
-type Answer = LocalBoxFuture<'static, Result<Value, Value>>;
+type Invoked = LocalBoxFuture<'static, Result<Value, Value>>;
 
 pub struct ExecutionState {
     pub machine: String,

@@ -91,9 +91,9 @@ impl Sandboxes {
     }
 
     /// A sandbox whose work is cut off is not used again.
-    async fn with_one<T, Work: Future<Output = T>>(
+    async fn with_one<T, MessageKind: Future<Output = T>>(
         &self,
-        work: impl FnOnce(&Sandbox) -> Work,
+        work: impl FnOnce(&Sandbox) -> MessageKind,
     ) -> T {
         let account = self.client.account();
         let _at_work = account.begin_work();
@@ -221,10 +221,10 @@ impl Deployment {
         self.sandboxes[function].cold_start().control
     }
 
-    pub(crate) async fn with_sandbox<T, Work: Future<Output = T>>(
+    pub(crate) async fn with_sandbox<T, MessageKind: Future<Output = T>>(
         &self,
         function: &str,
-        work: impl FnOnce(&Sandbox) -> Work,
+        work: impl FnOnce(&Sandbox) -> MessageKind,
     ) -> T {
         self.sandboxes[function].with_one(work).await
     }

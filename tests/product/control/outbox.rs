@@ -3,7 +3,7 @@
 use std::{net::TcpListener, time::Duration};
 
 use plangate_base::Span;
-use plangate_run::records::outbox::{Message, Work};
+use plangate_run::records::outbox::{Message, MessageKind};
 use serde_json::{Value, json};
 
 use crate::{
@@ -13,7 +13,7 @@ use crate::{
 
 /// Leaves a message for the tick. Its `id` is all that a fault can tell it by.
 fn owe(id: &str, work: Value) {
-    let (id, work): (String, Work) = (id.to_owned(), serde_json::from_value(work).unwrap());
+    let (id, work): (String, MessageKind) = (id.to_owned(), serde_json::from_value(work).unwrap());
     let own = stack().in_process();
     let control = own.deployment.control("dispatcher");
     own.run(async move {

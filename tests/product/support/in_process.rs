@@ -59,7 +59,7 @@ struct Dispatch {
 }
 
 impl Runners for Dispatch {
-    /// Scripts and surveys need no engine, so the real runner does those at either level.
+    /// Scripts and scans need no engine, so the real runner does those at either level.
     fn serve(
         self: Arc<Self>,
         client: Client,

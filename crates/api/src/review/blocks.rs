@@ -104,9 +104,12 @@ fn reason(resource: &ResourceSummary) -> Option<String> {
 
 pub fn of_resource(resource: &ResourceSummary) -> Block {
     let remarks = [
-        resource
-            .fate
-            .map(|fate| fate.to_string().replace('_', " ").to_uppercase()),
+        resource.resource_outcome.map(|resource_outcome| {
+            resource_outcome
+                .to_string()
+                .replace('_', " ")
+                .to_uppercase()
+        }),
         reason(resource),
         resource
             .moved_from

@@ -1,7 +1,7 @@
 //! A run as one Markdown document.
 
 use super::{
-    approval_lines, downstream_lines, headline, outcome, standing_lines, variable_lines,
+    approval_lines, downstream_lines, headline, outcome, status_lines, variable_lines,
     writer::{Writer, warning_of},
 };
 use crate::{plan::PlanView, run::RunView};
@@ -16,7 +16,7 @@ pub fn markdown(run: &RunView) -> String {
         &Vec::from_iter(run.errors().iter().map(ToString::to_string)),
         room,
     );
-    writer.words(&standing_lines(run), room);
+    writer.words(&status_lines(run), room);
     writer.words(&variable_lines(run), room);
     writer.words(&Vec::from_iter(run.note_of_scripts()), room);
     writer.words(&downstream_lines(run), room);

@@ -25,7 +25,7 @@ use plangate_plan::{
 use plangate_run::records::status::StepStatus;
 use plangate_spec::{Kind, ticket::Verdict};
 
-use crate::{approval::ApprovalView, plan::PlanView, run::RunView, standing::PlanOutcome};
+use crate::{approval::ApprovalView, plan::PlanView, run::RunView, run_status::PlanOutcome};
 
 pub fn headline(plan: &PlanView) -> String {
     in_words(
@@ -185,7 +185,7 @@ pub fn outcome(plan: &PlanView) -> Option<&'static str> {
 }
 
 /// What the run waits behind, and what is live after its rollback.
-pub fn standing_lines(run: &RunView) -> Vec<String> {
+pub fn status_lines(run: &RunView) -> Vec<String> {
     let stuck = run.stuck.iter().map(ToString::to_string);
     stuck
         .chain(run.queued.iter().map(ToString::to_string))

@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use plangate_base::{ProvisionerId, Time};
 use plangate_pipeline::{branch::Branch, triggers::Triggers};
-use plangate_spec::{Inputs, RunSpec, ValuesFile, survey::Question};
+use plangate_spec::{Inputs, RunSpec, ValuesFile, source_scan::Question};
 
 use super::{BranchState, POLL};
 use crate::provisioner::{
     Provisioner,
-    baseline::{Baseline, Standing},
+    baseline::{Baseline, BaselineStatus},
     keep_newest,
     wanted::{Change, Consent, MERGES_BYTES, MOST_AFTER, MergeCommit, NewCommit, Wanted},
 };
@@ -146,7 +146,7 @@ impl<'a> Comparison<'a> {
         };
         let baseline = record.baseline();
         let same = baseline.as_ref().filter(|baseline| is_same(baseline));
-        let live = same.filter(|baseline| baseline.standing == Standing::Applied);
+        let live = same.filter(|baseline| baseline.status == BaselineStatus::Applied);
         let is_pushed = head.pusher.is_some();
         let mut new = NewCommit {
             branch: self.state.name.clone(),
@@ -187,7 +187,7 @@ impl<'a> Comparison<'a> {
             if is_pushed && wanted.consent == Consent::AtNextPush && self.triggers.push.is_some() {
                 wanted.consent = Consent::Given;
                 *earlier = new;
-            } else if same.is_some_and(|baseline| baseline.standing == Standing::Released)
+            } else if same.is_some_and(|baseline| baseline.status == BaselineStatus::Released)
                 && wanted.consent == Consent::AtNextPush
             {
                 wanted.consent = self.consent(&id, same, head);
@@ -227,7 +227,7 @@ impl<'a> Comparison<'a> {
             _ if self.triggers.push.is_none() => Consent::AtNextPush,
             _ if head.pusher.is_some() => Consent::Given,
             None => Consent::AtNextPush,
-            Some(baseline) if baseline.standing == Standing::Released => Consent::Given,
+            Some(baseline) if baseline.status == BaselineStatus::Released => Consent::Given,
             // An earlier release has left it behind, and nobody may expect it to move now.
             Some(Baseline { since: None, .. }) => Consent::ByHand,
             // The push came while a run was on its way to apply something else.

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use plangate_base::{Digest, Failure, PipelineName, Span, Time};
 use plangate_pipeline::{branch::Branch, git_host::Repository, project::Project};
 use plangate_run::records::{
-    outbox::{Message, Work},
+    outbox::{Message, MessageKind},
     scan::{Scan, ScanReason},
 };
 use serde::{Deserialize, Serialize};
@@ -19,7 +19,7 @@ const POLL_EVERY: Span = Span::minutes(10);
 const SCAN_EVERY: Span = Span::minutes(55);
 pub const MOST_PULL_REQUESTS: usize = 1000;
 /// Of the pipelines that follow one branch.
-pub const MOST_FOLLOWERS: usize = 1000;
+pub const MOST_PIPELINES: usize = 1000;
 /// The starter of a run for a push whose author is not known.
 pub const POLL: &str = "plangate:poll";
 
@@ -32,7 +32,7 @@ pub struct BranchState {
     pub name: String,
     pub repository: Repository,
     pub branch: String,
-    pub followers: BTreeSet<PipelineName>,
+    pub pipelines: BTreeSet<PipelineName>,
     /// Those that read from the branch and stay at an earlier commit, since their files are invalid.
     pub invalid: BTreeSet<PipelineName>,
     /// Those that wait for others.
@@ -73,8 +73,8 @@ impl BranchState {
         }
     }
 
-    pub fn scan(&self, reason: ScanReason) -> Work {
-        Work::Scan(Scan {
+    pub fn scan(&self, reason: ScanReason) -> MessageKind {
+        MessageKind::Scan(Scan {
             name: Some(self.name.clone()),
             repository: self.repository.clone(),
             branch: self.branch.clone(),
@@ -93,7 +93,11 @@ impl BranchState {
     }
 
     /// The scan that a poll calls for. `head` is what the host has said, with its author.
-    pub fn scan_for_poll(&self, head: Option<(String, Option<String>)>, now: Time) -> Option<Work> {
+    pub fn scan_for_poll(
+        &self,
+        head: Option<(String, Option<String>)>,
+        now: Time,
+    ) -> Option<MessageKind> {
         let is_due = self.scanned_at.is_none_or(|at| at + SCAN_EVERY <= now);
         let is_unfinished =
             self.is_changing || self.scan_error.is_some() && (self.is_readable || is_due);
@@ -121,12 +125,17 @@ impl BranchState {
     /// The next of the regular polls. Branches have theirs at different times.
     pub fn next_poll(&self, now: Time) -> Message {
         let offset = Span::seconds(u64::from(Digest::of(&self.name).0[0]) * 2);
-        Message::in_next_slot(POLL_EVERY, offset, now, Work::Poll(self.name.clone()))
+        Message::in_next_slot(
+            POLL_EVERY,
+            offset,
+            now,
+            MessageKind::Poll(self.name.clone()),
+        )
     }
 
     /// One webhook may be all that got through of a burst.
     pub fn poll_after_webhook(&self, now: Time) -> Message {
-        let poll = Work::Poll(self.name.clone());
+        let poll = MessageKind::Poll(self.name.clone());
         Message::in_next_slot(
             Span::minutes(1),
             Span::seconds(0),

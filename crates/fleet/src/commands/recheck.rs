@@ -69,7 +69,7 @@ impl Pending<'_> {
     fn gates_in_force(&self) -> Vec<Gate> {
         let role = (self.plan.job()).and_then(|job| job.grant.apply_permissions.role.as_deref());
         let (team, roles) = (self.run.team.as_deref(), Vec::from_iter(role));
-        gate::combined(self.provisioner.standing_gates(self.project, team, roles))
+        gate::combined(self.provisioner.gates_in_force(self.project, team, roles))
     }
 
     /// Why the plan may no longer be what the same files would give, if there is a reason.
@@ -136,7 +136,7 @@ fn new_gate(subject: &str) -> Failure {
 
 impl Provisioner {
     /// Its owner's gate and the project's, for a run of `run_team` that applies it with `roles`.
-    pub fn standing_gates(
+    pub fn gates_in_force(
         &self,
         project: &Project,
         run_team: Option<&str>,

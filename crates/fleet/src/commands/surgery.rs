@@ -13,7 +13,7 @@ use crate::commands::Gated;
 pub const FIRST_PLAN: &str = "plan";
 
 /// A provisioner, and what to reach its state with.
-pub struct Patient {
+pub struct SurgeryTarget {
     pub gated: Gated,
     pub origin: Origin,
 }
@@ -51,7 +51,7 @@ fn single(Gated { provisioner, .. }: &Gated, steps: Vec<StepSpec>) -> Result<Run
     ))
 }
 
-impl Patient {
+impl SurgeryTarget {
     fn id(&self) -> ProvisionerId {
         self.gated.provisioner.id.clone()
     }
@@ -89,19 +89,19 @@ impl Patient {
 
 /// `into` is given for a move to another provisioner.
 pub fn of_state(
-    patient: &Patient,
+    target: &SurgeryTarget,
     surgery: &Surgery,
-    into: Option<&Patient>,
+    into: Option<&SurgeryTarget>,
 ) -> Result<RunSpec, Failure> {
-    let (name, plan) = (patient.id(), patient.plan(FIRST_PLAN, surgery));
+    let (name, plan) = (target.id(), target.plan(FIRST_PLAN, surgery));
     let message = match (surgery, into) {
         (Surgery::Read, _) => {
-            let mut spec = single(&patient.gated, vec![plan])?;
+            let mut spec = single(&target.gated, vec![plan])?;
             spec.waves[0][0].preview = true;
             return Ok(spec);
         }
         (Surgery::Move { from, .. }, Some(other)) => {
-            if other.gated.provisioner.team() != patient.gated.provisioner.team() {
+            if other.gated.provisioner.team() != target.gated.provisioner.team() {
                 let message = format!(
                     "`{name}` and `{}` belong to different teams, and a run has one team's grants",
                     other.id()
@@ -115,11 +115,11 @@ pub fn of_state(
             // They arrive before they leave, so that a crash leaves them in both states and never in neither.
             let applies = vec![
                 other.apply("apply-into", "plan-into"),
-                patient.apply("apply", FIRST_PLAN),
+                target.apply("apply", FIRST_PLAN),
             ];
             let message = format!("Move {from} from {name} to {}?", other.id());
             return gated(
-                &[&patient.gated, &other.gated],
+                &[&target.gated, &other.gated],
                 message,
                 vec![plan, other.plan("plan-into", surgery)],
                 applies,
@@ -134,10 +134,10 @@ pub fn of_state(
         }
     };
     gated(
-        &[&patient.gated],
+        &[&target.gated],
         message,
         vec![plan],
-        vec![patient.apply("apply", FIRST_PLAN)],
+        vec![target.apply("apply", FIRST_PLAN)],
     )
 }
 

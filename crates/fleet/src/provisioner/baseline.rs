@@ -14,7 +14,8 @@ pub struct Baseline {
     pub commits: BTreeMap<String, String>,
     /// Of what the pipeline file said of the provisioner.
     pub written: Option<Digest>,
-    pub standing: Standing,
+    #[serde(rename = "standing")]
+    pub status: BaselineStatus,
     /// When its run was started, or a person last undid it or let it stand. Earlier releases do not say.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub since: Option<Time>,
@@ -25,7 +26,7 @@ pub struct Baseline {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Standing {
+pub enum BaselineStatus {
     #[default]
     Applied,
     /// Not all of it is known to be in place, so the next push plans it whatever has changed.
@@ -52,8 +53,8 @@ impl Baseline {
 
     pub fn is_undone(&self) -> bool {
         matches!(
-            self.standing,
-            Standing::UndoneByHand | Standing::UndoneOnFailure
+            self.status,
+            BaselineStatus::UndoneByHand | BaselineStatus::UndoneOnFailure
         )
     }
 }

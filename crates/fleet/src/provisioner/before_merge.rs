@@ -5,7 +5,7 @@ use plangate_pipeline::git_host::PullRequestKey;
 use plangate_run::records::{intent::Cause, run::Run};
 use plangate_spec::RunSpec;
 
-use super::baseline::Standing;
+use super::baseline::BaselineStatus;
 use crate::provisioner::{Provisioner, PullRequestHold};
 
 impl Provisioner {
@@ -86,7 +86,7 @@ impl Provisioner {
         let was_owed = self
             .baseline
             .as_ref()
-            .is_some_and(|baseline| baseline.standing == Standing::Owed);
+            .is_some_and(|baseline| baseline.status == BaselineStatus::Owed);
         self.commit.take_if(|_| hold.baseline.is_none());
         self.baseline = hold.baseline;
         if was_owed {

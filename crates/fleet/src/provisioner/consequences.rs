@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use plangate_base::{PipelineName, Time};
 use plangate_pipeline::git_host::PullRequestKey;
-use plangate_run::records::outbox::{Message, Work};
+use plangate_run::records::outbox::{Message, MessageKind};
 
 use super::{Provisioner, keep_newest};
 
@@ -29,11 +29,11 @@ impl Provisioner {
             work.extend(
                 std::mem::take(&mut self.previewed_by)
                     .into_iter()
-                    .map(Work::Preview),
+                    .map(MessageKind::Preview),
             );
         }
         if before.hold.is_some() && self.hold.is_none() {
-            work.push(Work::Resume(self.id.clone()));
+            work.push(MessageKind::Resume(self.id.clone()));
         }
         if is_let_go {
             work.extend(self.reconciliations());
@@ -47,7 +47,7 @@ impl Provisioner {
                 gone.pull_requests()
                     .filter(|_| gone.is_held_back)
                     .cloned()
-                    .map(Work::Report),
+                    .map(MessageKind::Report),
             );
         }
         let cause = now.0.to_string();
@@ -61,7 +61,7 @@ impl Provisioner {
     }
 
     /// For each pipeline that may have something to do for it.
-    pub fn reconciliations(&self) -> Vec<Work> {
+    pub fn reconciliations(&self) -> Vec<MessageKind> {
         let owner = self.owner.iter().map(|owner| &owner.pipeline);
         let pipelines: BTreeSet<&PipelineName> = owner
             .chain(self.wanted.iter().map(|wanted| &wanted.pipeline))
@@ -69,7 +69,7 @@ impl Provisioner {
         pipelines
             .into_iter()
             .cloned()
-            .map(Work::Reconcile)
+            .map(MessageKind::Reconcile)
             .collect()
     }
 

@@ -9,7 +9,7 @@ use plangate_run::records::{
     drift::{DriftCheck, DriftStatus, SCHEDULE},
     intent::Intent,
     notice::Notice,
-    outbox::{Message, Work},
+    outbox::{Message, MessageKind},
 };
 use serde_json::json;
 
@@ -23,7 +23,7 @@ impl Provisioner {
         }
         let mut next = Vec::new();
         if check.differs_from(self.drift.as_ref()) {
-            next.push(Work::Announce(self.drift_notice(&check)));
+            next.push(MessageKind::Announce(self.drift_notice(&check)));
             let remedy = self
                 .watch()
                 .and_then(|watch| watch.remedy)
@@ -32,7 +32,7 @@ impl Provisioner {
                 provisioner: self.id.clone(),
                 remedy,
             });
-            next.extend(intent.map(|intent| Work::Start {
+            next.extend(intent.map(|intent| MessageKind::Start {
                 intent,
                 by: SCHEDULE.to_owned(),
             }));

@@ -11,7 +11,7 @@ use plangate_pipeline::project::Topic;
 use plangate_run::records::{
     intent::Intent,
     notice::Notice,
-    outbox::{Message, Work},
+    outbox::{Message, MessageKind},
     run::Run,
 };
 use serde_json::json;
@@ -106,7 +106,7 @@ impl Provisioner {
     pub(super) fn schedule_warning(&self, before: Option<Time>) -> Option<Message> {
         let expiry = self.expiry.as_ref()?;
         let at = expiry.at.filter(|at| Some(*at) != before)?;
-        let work = Work::WarnOfExpiry {
+        let work = MessageKind::WarnOfExpiry {
             provisioner: self.id.clone(),
             at,
         };

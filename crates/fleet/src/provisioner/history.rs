@@ -13,7 +13,7 @@ pub struct Mark {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum VerdictKind {
+pub enum RunVerdictKind {
     Applied,
     RolledBack,
     HalfApplied,
@@ -22,9 +22,9 @@ pub enum VerdictKind {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Verdict {
+pub struct RunVerdict {
     pub provisioner: ProvisionerId,
-    pub kind: VerdictKind,
+    pub kind: RunVerdictKind,
     pub mark: Mark,
 }
 
@@ -66,25 +66,25 @@ impl History {
         self.applied.as_ref().is_none_or(|applied| at > applied.at)
     }
 
-    pub fn take(&mut self, Verdict { kind, mark, .. }: &Verdict) {
+    pub fn take(&mut self, RunVerdict { kind, mark, .. }: &RunVerdict) {
         match kind {
-            VerdictKind::Applied | VerdictKind::RolledBack => {
+            RunVerdictKind::Applied | RunVerdictKind::RolledBack => {
                 let was_well = !self.is_rolled_back
                     && self.open_half_apply().is_none()
                     && self.open_failure().is_none();
                 if keep_later(&mut self.applied, mark) {
-                    self.is_rolled_back = *kind == VerdictKind::RolledBack;
+                    self.is_rolled_back = *kind == RunVerdictKind::RolledBack;
                     self.well_since = self.well_since.filter(|_| was_well).or(Some(mark.at));
                 }
             }
-            VerdictKind::HalfApplied => _ = keep_later(&mut self.half_applied, mark),
-            VerdictKind::Failed if self.still_counts(mark.at) => {
+            RunVerdictKind::HalfApplied => _ = keep_later(&mut self.half_applied, mark),
+            RunVerdictKind::Failed if self.still_counts(mark.at) => {
                 keep_later(&mut self.failed, mark);
                 let earlier = self.failing_since.filter(|since| self.still_counts(*since));
                 self.failing_since = Some(earlier.map_or(mark.at, |since| since.min(mark.at)));
             }
-            VerdictKind::Failed => {}
-            VerdictKind::DriftMended => _ = keep_later(&mut self.drift_mended, mark),
+            RunVerdictKind::Failed => {}
+            RunVerdictKind::DriftMended => _ = keep_later(&mut self.drift_mended, mark),
         }
     }
 

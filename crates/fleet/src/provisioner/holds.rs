@@ -7,7 +7,7 @@ use plangate_spec::{RunSpec, StepSpec, surgery::Surgery};
 
 use super::{
     Hold,
-    baseline::{Baseline, Standing},
+    baseline::{Baseline, BaselineStatus},
 };
 use crate::provisioner::Provisioner;
 
@@ -45,7 +45,7 @@ impl Provisioner {
             .iter_mut()
             .filter(|baseline| !baseline.is_undone())
         {
-            baseline.standing = Standing::Owed;
+            baseline.status = BaselineStatus::Owed;
         }
     }
 
@@ -53,11 +53,11 @@ impl Provisioner {
     pub fn place_hold(&mut self, hold: Hold) -> Result<(), Failure> {
         match &mut self.hold {
             None => self.hold = Some(hold),
-            Some(standing) if standing.by == hold.by => standing.comment = hold.comment,
-            Some(standing) => {
+            Some(existing) if existing.by == hold.by => existing.comment = hold.comment,
+            Some(existing) => {
                 return Err(Failure {
                     code: Code::Conflict,
-                    ..standing.refusal(&self.id)
+                    ..existing.refusal(&self.id)
                 });
             }
         }
@@ -94,7 +94,7 @@ impl Provisioner {
             .as_mut()
             .filter(|baseline| baseline.is_undone())
         {
-            baseline.standing = Standing::Released;
+            baseline.status = BaselineStatus::Released;
         }
         self.history.is_rolled_back = false;
         self.renew_consent();
@@ -146,7 +146,8 @@ impl Provisioner {
             return Ok(());
         };
         let id = &self.id;
-        if baseline.standing == Standing::UndoneByHand && baseline.since > Some(run.created_at) {
+        if baseline.status == BaselineStatus::UndoneByHand && baseline.since > Some(run.created_at)
+        {
             let message = format!("`{id}` has been rolled back or destroyed since the run began");
             let hint = format!("`plangate release {id}` lets its branch go live again");
             return Err(Failure::new(Code::Cancelled, message, hint));

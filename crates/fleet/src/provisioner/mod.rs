@@ -29,7 +29,7 @@ use plangate_pipeline::git_host::PullRequestKey;
 use plangate_plan::gate::Gate;
 use plangate_run::records::{
     drift::DriftCheck,
-    outbox::{Message, Work},
+    outbox::{Message, MessageKind},
 };
 use plangate_spec::{
     Inputs, ProvisionerSettings, RunSpec, drift::Watch, engine::EngineName, layout,
@@ -269,13 +269,13 @@ impl Provisioner {
         settings: &ProvisionerSettings,
         registered: Option<&Registration>,
     ) -> Result<(), Failure> {
-        let standing = |owner: &&Owner| {
+        let existing = |owner: &&Owner| {
             owner.pipeline != pipeline.name
                 && registered.is_some_and(|entry| {
                     entry.created_at == owner.created_at && !self.has_moved(entry, pipeline)
                 })
         };
-        match self.owner.as_ref().filter(standing) {
+        match self.owner.as_ref().filter(existing) {
             Some(owner) if owner.settings.shared_with.contains(&pipeline.name) => {}
             Some(owner)
                 if settings.project.is_some()
@@ -416,7 +416,7 @@ impl Provisioner {
         self.outputs = Some(sealed.clone());
         self.published_at = Some(now);
         self.deliveries.written += 1;
-        let work = Work::Outputs {
+        let work = MessageKind::Outputs {
             provisioner: self.id.clone(),
             sequence: self.deliveries.written,
             pipeline: pipeline.clone(),
@@ -469,7 +469,7 @@ impl Provisioner {
         Some(Message::new(
             "schedule",
             due,
-            Work::Check {
+            MessageKind::Check {
                 provisioner: self.id.clone(),
                 generation: Some(self.generation),
                 due,

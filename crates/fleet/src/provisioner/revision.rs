@@ -9,7 +9,7 @@ use plangate_spec::{Source, job::PlanJobSpec, report::PlanFacts, surgery::Surger
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::baseline::{Baseline, Standing};
+use super::baseline::{Baseline, BaselineStatus};
 use crate::provisioner::{Home, LIST_BYTES, Provisioner};
 
 /// What one apply used. Rollback needs nothing else.
@@ -116,9 +116,9 @@ impl Finished<'_> {
 
     /// What a push is to be compared with after it, given what was `before`.
     fn baseline(&self, before: Option<Baseline>, now: Time) -> Option<Baseline> {
-        let with = |standing: Standing| {
+        let with = |status: BaselineStatus| {
             before.clone().map(|baseline| Baseline {
-                standing,
+                status,
                 since: Some(now),
                 ..baseline
             })
@@ -128,8 +128,8 @@ impl Finished<'_> {
                 pull_request: Some(_),
                 ..
             } => before,
-            _ if self.is_undoing_by_hand() => with(Standing::UndoneByHand),
-            _ if self.undoes => with(Standing::UndoneOnFailure),
+            _ if self.is_undoing_by_hand() => with(BaselineStatus::UndoneByHand),
+            _ if self.undoes => with(BaselineStatus::UndoneOnFailure),
             Intent::Run { .. } | Intent::Adopt { .. } | Intent::AdoptAll { .. } => Some(Baseline {
                 run: Some(self.step.run.clone()),
                 commit: self.facts.commit.clone(),
@@ -137,10 +137,10 @@ impl Finished<'_> {
                 written: self.written,
                 since: Some(self.run.created_at),
                 outputs_read_at: self.outputs_read_at,
-                standing: if self.complete && self.job_spec.inputs.own_targets.is_none() {
-                    Standing::Applied
+                status: if self.complete && self.job_spec.inputs.own_targets.is_none() {
+                    BaselineStatus::Applied
                 } else {
-                    Standing::Owed
+                    BaselineStatus::Owed
                 },
             }),
             _ => before,

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Provisioner,
-    baseline::{Baseline, Standing},
+    baseline::{Baseline, BaselineStatus},
 };
 
 /// A provisioner has one for each branch that it reads and one for outputs, in each pipeline that shares it.
@@ -175,7 +175,7 @@ impl Wanted {
     }
 
     fn is_met_by(&self, baseline: &Baseline) -> bool {
-        if baseline.standing != Standing::Applied {
+        if baseline.status != BaselineStatus::Applied {
             return false;
         }
         let Change::Commit(wanted) = &self.change else {

@@ -11,7 +11,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use plangate_base::{ProvisionerId, RunId, StageId, Time};
 use plangate_pipeline::{project::Project, triggers::Triggers};
-use plangate_run::records::{outbox::Work, scan::ScanReason};
+use plangate_run::records::{outbox::MessageKind, scan::ScanReason};
 use plangate_spec::{RunSpec, Shape};
 
 use self::obstacles::{Obstacle, Obstacles, open_stages};
@@ -19,7 +19,7 @@ use crate::{
     branch::BranchState,
     provisioner::{
         Provisioner,
-        baseline::Standing,
+        baseline::BaselineStatus,
         wanted::{Attempt, AttemptOutcome, Wanted},
     },
 };
@@ -56,7 +56,7 @@ pub struct Decision {
     pub start: Option<Start>,
     /// The runs that are to give way, each with what it gives way to.
     pub supersede: BTreeMap<RunId, String>,
-    pub messages: Vec<Work>,
+    pub messages: Vec<MessageKind>,
     /// When a freeze ends that something waits for.
     pub look_again: Option<Time>,
 }
@@ -263,7 +263,7 @@ impl Facts<'_> {
     }
 
     /// For the branches that have not been compared with what an apply or a person has made of a provisioner since.
-    fn scans_owed(&self) -> Vec<Work> {
+    fn scans_owed(&self) -> Vec<MessageKind> {
         let is_unscanned = |branch: &&BranchState| {
             self.records.values().any(|record| {
                 let written = self
@@ -276,7 +276,7 @@ impl Facts<'_> {
                     .as_ref()
                     .zip(branch.head.as_ref())
                     .is_some_and(|(baseline, head)| {
-                        baseline.standing == Standing::Applied
+                        baseline.status == BaselineStatus::Applied
                             && baseline.has_commit(head)
                             && baseline.is_as_written(written)
                     });
@@ -289,7 +289,7 @@ impl Facts<'_> {
         self.branches
             .values()
             .filter(is_unscanned)
-            .map(|branch| branch.scan(ScanReason::Look))
+            .map(|branch| branch.scan(ScanReason::Refresh))
             .collect()
     }
 }

@@ -8,7 +8,7 @@ use plangate_spec::{RunSpec, StageSpec};
 use super::Facts;
 use crate::provisioner::{
     Provisioner,
-    baseline::Standing,
+    baseline::BaselineStatus,
     wanted::{AttemptOutcome, Consent, Wanted},
 };
 
@@ -94,7 +94,7 @@ impl Facts<'_> {
             .filter(|baseline| baseline.is_undone() && !is_asked)
         {
             return Some(Obstacle::Undone {
-                after_failure: baseline.standing == Standing::UndoneOnFailure,
+                after_failure: baseline.status == BaselineStatus::UndoneOnFailure,
             });
         }
         for new in commits()
@@ -131,7 +131,7 @@ impl Facts<'_> {
             || record
                 .baseline
                 .as_ref()
-                .is_some_and(|baseline| baseline.standing == Standing::UndoneOnFailure)
+                .is_some_and(|baseline| baseline.status == BaselineStatus::UndoneOnFailure)
     }
 }
 

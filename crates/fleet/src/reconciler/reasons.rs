@@ -7,7 +7,7 @@ use plangate_base::{
     text::{list, shorten},
 };
 use plangate_pipeline::{git_host::PullRequestKey, project::Topic};
-use plangate_run::records::{notice::Notice, outbox::Work};
+use plangate_run::records::{notice::Notice, outbox::MessageKind};
 use serde_json::json;
 
 use super::{
@@ -126,11 +126,11 @@ impl Facts<'_> {
         })
     }
 
-    fn notice(&self, what: &str, news: Vec<(&ProvisionerId, &Wanted)>) -> Option<Work> {
+    fn notice(&self, what: &str, news: Vec<(&ProvisionerId, &Wanted)>) -> Option<MessageKind> {
         let (_, first) = news.first()?;
         let ids: BTreeSet<&ProvisionerId> =
             news.iter().map(|(id, _)| *id).take(MOST_NAMED).collect();
-        Some(Work::Announce(Notice {
+        Some(MessageKind::Announce(Notice {
             topic: Topic::Pipeline,
             pipeline: Some(self.spec.pipeline.clone()),
             team: self.team.map(str::to_owned),
@@ -145,7 +145,7 @@ impl Facts<'_> {
     }
 
     /// For each pull request whose merge has come to be held back, or no longer is.
-    fn news_for_pull_requests(&self, all: &AllWanted) -> Vec<Work> {
+    fn news_for_pull_requests(&self, all: &AllWanted) -> Vec<MessageKind> {
         let mut by_name = BTreeMap::<String, (&PullRequestKey, BTreeSet<ProvisionerId>)>::new();
         for (id, wanted) in self.changed(all) {
             let is_news = wanted.is_held_back
@@ -160,15 +160,17 @@ impl Facts<'_> {
                     .insert(id.clone());
             }
         }
-        let news = by_name.into_values().map(|(key, ids)| Work::HeldBack {
-            pull_request: key.clone(),
-            provisioners: ids.into_iter().take(MOST_NAMED).collect(),
-        });
+        let news = by_name
+            .into_values()
+            .map(|(key, ids)| MessageKind::HeldBack {
+                pull_request: key.clone(),
+                provisioners: ids.into_iter().take(MOST_NAMED).collect(),
+            });
         news.collect()
     }
 
     /// What becomes of a `decision` whose run was refused at its start. Nothing was tried, so each later pass asks again.
-    pub fn refused(&self, decision: &Decision, failure: &Failure) -> (AllWanted, Vec<Work>) {
+    pub fn refused(&self, decision: &Decision, failure: &Failure) -> (AllWanted, Vec<MessageKind>) {
         let mut all = decision.wanted.clone();
         let reason = shorten(&format!("could not be started: {failure}"), REASON_BYTES);
         for wanted in all.values_mut().flatten() {

@@ -7,7 +7,7 @@ use plangate_base::{
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::secrets::{Report, SecretName, check_secret};
+use super::secrets::{OnFault, SecretName, check_secret};
 use crate::{
     git_host::{HostKind, Repository},
     yaml::Place,
@@ -78,7 +78,7 @@ impl Connector {
         patterns.any(|pattern| fits(&pattern.to_uppercase(), &ticket.to_uppercase()))
     }
 
-    fn check_host(&self, place: &Place, fault: Report<'_>) {
+    fn check_host(&self, place: &Place, fault: OnFault<'_>) {
         check_secret(&self.webhook_secret, place.at("webhook_secret"), fault);
         let has_credentials = self.token.is_some() || self.app.is_some();
         if self.host.is_some() && !has_credentials {
@@ -115,7 +115,7 @@ impl Connector {
         }
     }
 
-    pub(super) fn check(&self, place: &Place, fault: Report<'_>) {
+    pub(super) fn check(&self, place: &Place, fault: OnFault<'_>) {
         check_secret(&self.token, place.at("token"), fault);
         check_secret(&self.ssh_key, place.at("ssh_key"), fault);
         if (self.token.is_some() || self.app.is_some()) && !is_secure(&self.url) {

@@ -11,7 +11,7 @@ use plangate_base::{
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Identity, Project, secrets::Report};
+use super::{Identity, Project, secrets::OnFault};
 use crate::yaml::Place;
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -94,12 +94,12 @@ impl Project {
                     .iter()
                     .any(|pattern| fits(pattern, id.as_str()))
         };
-        let standing = self
+        let existing = self
             .freezes
             .iter()
             .filter(|(name, freeze)| holds_for(freeze) && !overrides.contains(*name));
         let ends =
-            standing.filter_map(|(name, freeze)| Some((freeze.end(now).ok()??, name, freeze)));
+            existing.filter_map(|(name, freeze)| Some((freeze.end(now).ok()??, name, freeze)));
         let (until, name, freeze) = ends.max_by_key(|(end, ..)| *end)?;
         let hint = match &freeze.r#override[..] {
             [] => "start the run after that".to_owned(),
@@ -115,7 +115,7 @@ impl Project {
         })
     }
 
-    pub(super) fn check_freezes(&self, fault: Report<'_>) {
+    pub(super) fn check_freezes(&self, fault: OnFault<'_>) {
         // Any moment shows a fault, so long as a schedule has had time to come.
         let moment = Time(jiff::Timestamp::constant(1_800_000_000, 0));
         for (name, freeze) in &self.freezes {

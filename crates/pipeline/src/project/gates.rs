@@ -97,10 +97,10 @@ impl Project {
             return Vec::new();
         }
         // To undo what a run did, with the same role, needs nobody if it is safe.
-        let standing = stage.approvals_of(plan).filter(|(step, approval)| {
+        let existing = stage.approvals_of(plan).filter(|(step, approval)| {
             approval.takes_demands && (step.undoes || !approval.only_if_unsafe)
         });
-        let asked: Vec<&Gate> = standing.flat_map(|(_, approval)| &approval.gates).collect();
+        let asked: Vec<&Gate> = existing.flat_map(|(_, approval)| &approval.gates).collect();
         let is_asked =
             |gate: &Gate| asked.contains(&gate) || *gate == Gate::default() && !asked.is_empty();
         let finding = |gate| Finding {

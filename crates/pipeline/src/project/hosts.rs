@@ -18,7 +18,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Project,
-    secrets::{Report, SecretName, check_secret},
+    secrets::{OnFault, SecretName, check_secret},
 };
 use crate::yaml::Place;
 
@@ -126,7 +126,7 @@ impl Engines {
     }
 }
 
-fn check_checksum(text: &str, place: Place, fault: Report<'_>) {
+fn check_checksum(text: &str, place: Place, fault: OnFault<'_>) {
     if Digest::from_hex(text).is_none() {
         fault(
             place,
@@ -137,7 +137,7 @@ fn check_checksum(text: &str, place: Place, fault: Report<'_>) {
 }
 
 impl Project {
-    pub(super) fn check_hosts(&self, fault: Report<'_>) {
+    pub(super) fn check_hosts(&self, fault: OnFault<'_>) {
         let top = Place::default();
         for (name, connector) in &self.connectors {
             connector.check(&top.at("connectors").at(name), fault);
@@ -309,7 +309,7 @@ impl Project {
         connector: Option<&str>,
         url: &str,
         place: &Place,
-        fault: Report<'_>,
+        fault: OnFault<'_>,
     ) {
         let Some(name) = connector else { return };
         match self

@@ -10,7 +10,7 @@ use plangate_base::{
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Project, secrets::Report};
+use super::{Project, secrets::OnFault};
 use crate::{
     definition::GitOrigin,
     yaml::{OneOrMore, Place},
@@ -60,7 +60,7 @@ impl Project {
         })
     }
 
-    pub(super) fn check_repositories(&self, fault: Report<'_>) {
+    pub(super) fn check_repositories(&self, fault: OnFault<'_>) {
         for (name, repository) in &self.repositories {
             let place = Place::default().at("repositories").at(name);
             let PipelineRepository {

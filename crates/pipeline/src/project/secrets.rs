@@ -32,9 +32,9 @@ impl SecretName {
 }
 
 /// Takes a fault's place, message and hint.
-pub(super) type Report<'a> = &'a mut dyn FnMut(Place, &str, &str);
+pub(super) type OnFault<'a> = &'a mut dyn FnMut(Place, &str, &str);
 
-pub(super) fn check_secret(secret: &Option<SecretName>, place: Place, fault: Report<'_>) {
+pub(super) fn check_secret(secret: &Option<SecretName>, place: Place, fault: OnFault<'_>) {
     if secret
         .as_ref()
         .is_some_and(|secret| secret.name().is_none())

@@ -7,7 +7,7 @@ use plangate_base::ProvisionerId;
 use plangate_spec::{Inputs, ProvisionerSettings};
 
 use super::{layers::Layers, scope::Scope};
-use crate::{survey::Found, syntax::Pipeline, yaml::Place};
+use crate::{source_scan::Found, syntax::Pipeline, yaml::Place};
 
 /// The register's record lists them.
 pub const MOST_PROVISIONERS: usize = 2000;

@@ -24,9 +24,9 @@ pub fn order(declared: &Declared<'_>, scope: &Scope<'_>) -> (Shape, Vec<Placed>)
             .filter(|other| *other != id && declared.has(other))
             .cloned()
             .collect();
-        let surveyed = scope.files.survey.links.get(id);
-        let is_surveyed = |other: &ProvisionerId| {
-            surveyed.is_some_and(|links| links.all().any(|linked| linked == other))
+        let scanned = scope.files.source_scan.links.get(id);
+        let is_scanned = |other: &ProvisionerId| {
+            scanned.is_some_and(|links| links.all().any(|linked| linked == other))
         };
         let mut read = inputs
             .iter()
@@ -35,7 +35,7 @@ pub fn order(declared: &Declared<'_>, scope: &Scope<'_>) -> (Shape, Vec<Placed>)
         is_stated |= !needs.is_empty()
             && (declared.states_links(id)
                 || read.next().is_some()
-                || !needs.iter().all(is_surveyed));
+                || !needs.iter().all(is_scanned));
         all.push(Placed {
             id: id.clone(),
             needs,

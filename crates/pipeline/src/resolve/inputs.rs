@@ -75,7 +75,9 @@ impl<'a> Reader<'a> {
         let (plan, apply) = self.access();
         let hooks = links::hooks(layers.merged("hooks", |keys| &keys.hooks), scope);
         let links = links::read(
-            layers.id().and_then(|id| scope.files.survey.links.get(id)),
+            layers
+                .id()
+                .and_then(|id| scope.files.source_scan.links.get(id)),
             layers.get("depends_on", |keys| &keys.depends_on),
             layers.merged("remote_state", |keys| &keys.remote_state),
             scope,

@@ -10,7 +10,7 @@ use super::{approvals::check_gate, extends, inputs, scope::Scope};
 use crate::{
     definition::join,
     project::Selector,
-    survey::Found,
+    source_scan::Found,
     syntax::{self, Pipeline, Provisioner},
     yaml::Place,
 };
@@ -259,7 +259,7 @@ impl<'a> Layers<'a> {
         let is_unit = self
             .id
             .as_ref()
-            .is_some_and(|id| scope.files.survey.units.contains(id));
+            .is_some_and(|id| scope.files.source_scan.units.contains(id));
         if is_unit && !inputs.uses_terragrunt() {
             inputs.tools.push(terragrunt::NAME.to_owned());
         }

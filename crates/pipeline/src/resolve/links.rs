@@ -33,12 +33,12 @@ pub fn hooks(written: Vec<(Place, &Moment, &OneOrMore)>, scope: &Scope<'_>) -> V
 
 /// What the file says goes over what was `surveyed`. A starter must not choose whose outputs a job is given.
 pub fn read(
-    surveyed: Option<&Links>,
+    scanned: Option<&Links>,
     depends_on: Option<(Place, &Vec<String>)>,
     remote_state: Vec<(Place, &String, &String)>,
     scope: &Scope<'_>,
 ) -> Links {
-    let mut links = surveyed.cloned().unwrap_or_default();
+    let mut links = scanned.cloned().unwrap_or_default();
     for (place, names) in depends_on.iter() {
         let named = names.iter().enumerate();
         links.depends_on.extend(
@@ -65,13 +65,15 @@ pub fn read(
     links
 }
 
-/// A source that was not surveyed does not say which units a unit reads. Each is then served the outputs of those in its
+/// A source that was not scanned does not say which units a unit reads. Each is then served the outputs of those in its
 /// source that it depends on or, if it names none, of all the others there.
 pub fn serve_units(stages: &mut [StageSpec], scope: &Scope<'_>) {
     let steps = stages.iter().flat_map(|stage| &stage.steps);
     let units: BTreeMap<ProvisionerId, Inputs> = steps
         .filter_map(|step| step.planned())
-        .filter(|(id, inputs)| inputs.uses_terragrunt() && !scope.files.survey.units.contains(id))
+        .filter(|(id, inputs)| {
+            inputs.uses_terragrunt() && !scope.files.source_scan.units.contains(id)
+        })
         .map(|(id, inputs)| (id.clone(), inputs.clone()))
         .collect();
     for step in stages.iter_mut().flat_map(|stage| &mut stage.steps) {

@@ -6,13 +6,13 @@ mod approvals;
 mod declared;
 mod dependencies;
 mod extends;
+mod failure_policy;
 mod federation;
 mod files;
 mod inputs;
 mod layers;
 mod links;
 mod order;
-mod recourse;
 mod scope;
 mod settings;
 mod source;
@@ -33,7 +33,7 @@ use self::{declared::Declared, scope::Scope};
 use crate::{
     definition::Definition,
     project::Project,
-    survey::Survey,
+    source_scan::SourceScan,
     syntax::{Pipeline, Step},
     triggers::Triggers,
     yaml::{self, Place, Problem},
@@ -51,7 +51,7 @@ const MOST_STEPS: usize = 600;
 pub struct Files<'a> {
     /// The source that a `path` means, and the folder in it. `None` if there is no such folder.
     pub locate: &'a dyn Fn(&str) -> Option<(Source, String)>,
-    pub survey: &'a Survey,
+    pub source_scan: &'a SourceScan,
 }
 
 /// A file that passed its checks.
@@ -91,7 +91,7 @@ pub fn outline(pipeline: &Pipeline, text: &str, files: Files<'_>) -> Vec<(Provis
         &Place::default().at("variables"),
         &scope,
     ));
-    let declared = Declared::read(pipeline, &files.survey.found, &mut scope);
+    let declared = Declared::read(pipeline, &files.source_scan.found, &mut scope);
     let inputs = |id: &ProvisionerId| scope.with_unknown_target(|| declared.inputs(id, &scope));
     declared
         .entries()
@@ -104,7 +104,7 @@ pub fn declared_variables(text: &str) -> Result<plangate_spec::variables::Variab
     let pipeline: Pipeline = yaml::read(text).map_err(|problem| invalid(vec![problem]))?;
     let files = Files {
         locate: &|_| None,
-        survey: &Default::default(),
+        source_scan: &Default::default(),
     };
     let scope = Scope::new(&pipeline, text, None, files);
     Ok(variables::read(
@@ -136,7 +136,7 @@ pub fn check(text: &str, files: Files<'_>) -> Result<Checked, Vec<Problem>> {
     let sample = build(&pipeline, &mut scope);
     let mut provisioners = sample.provisioners.clone();
     let found: BTreeSet<ProvisionerId> = files
-        .survey
+        .source_scan
         .found
         .iter()
         .map(|found| found.identifier(pipeline.name.as_str()))
@@ -174,7 +174,7 @@ pub fn resolve(
         yaml::read(&definition.text).map_err(|problem| explain(vec![problem]))?;
     let files = Files {
         locate: &|path| definition.locate(path),
-        survey: &definition.survey,
+        source_scan: &definition.source_scan,
     };
     let mut scope = Scope::new(&pipeline, &definition.text, Some(start), files);
     let declared = variables::read(
@@ -233,7 +233,7 @@ fn build(pipeline: &Pipeline, scope: &mut Scope<'_>) -> RunSpec {
         }
         source::read(&entry.source, &place, scope);
     }
-    let declared = Declared::read(pipeline, &scope.files.survey.found, scope);
+    let declared = Declared::read(pipeline, &scope.files.source_scan.found, scope);
     let (shape, mut drafts) = drafts(pipeline, &declared, scope);
     // A stage for each provisioner reads no other's steps, so those can be shared out among several runs.
     if shape == Shape::Written && drafts.len() > MOST_STAGES {

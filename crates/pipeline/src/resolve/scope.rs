@@ -15,7 +15,7 @@ use serde_json::Value;
 use super::{Files, Start, target::Target};
 use crate::{
     project::Project,
-    survey::Found,
+    source_scan::Found,
     syntax::Pipeline,
     yaml::{self, Fault, Place},
 };

@@ -10,7 +10,7 @@ use plangate_spec::{Archive, GitReference, Source};
 use super::scope::Scope;
 use crate::{definition::join, git_host::check_git_url, syntax, yaml::Place};
 
-type Verdict = Result<(), (&'static str, &'static str)>;
+type Validity = Result<(), (&'static str, &'static str)>;
 
 struct Reader<'a> {
     source: &'a syntax::Source,
@@ -87,7 +87,7 @@ pub fn read(source: &syntax::Source, place: &Place, scope: &Scope<'_>) -> Option
 }
 
 impl Reader<'_> {
-    fn checked(&self, key: &str, text: &str, check: impl Fn(&str) -> Verdict) -> Option<String> {
+    fn checked(&self, key: &str, text: &str, check: impl Fn(&str) -> Validity) -> Option<String> {
         let place = self.place.at(key);
         let text = self.scope.text(&place, text)?;
         check(&text)
@@ -97,7 +97,7 @@ impl Reader<'_> {
     }
 
     /// `check` is for a whole URL. What is under a connector's is checked against that.
-    fn address(&self, key: &str, url: &str, check: impl Fn(&str) -> Verdict) -> Option<String> {
+    fn address(&self, key: &str, url: &str, check: impl Fn(&str) -> Validity) -> Option<String> {
         self.checked(key, url, |url| {
             let host = url
                 .split_once("://")
@@ -247,7 +247,7 @@ impl Reader<'_> {
     }
 }
 
-fn check_name(name: &str) -> Verdict {
+fn check_name(name: &str) -> Validity {
     if !is_ref_name(name) {
         return Err((
             "git does not allow this name for a branch or tag",
@@ -257,7 +257,7 @@ fn check_name(name: &str) -> Verdict {
     Ok(())
 }
 
-fn check_commit(commit: &str) -> Verdict {
+fn check_commit(commit: &str) -> Validity {
     if (7..=40).contains(&commit.len()) && commit.bytes().all(|byte| byte.is_ascii_hexdigit()) {
         return Ok(());
     }

@@ -7,7 +7,7 @@ use plangate_expression::Condition;
 use plangate_plan::gate::Gate;
 use plangate_spec::{Action, ApprovalSpec, Kind, Origin, PlanSpec, StageSpec, StepSpec};
 
-use super::{Draft, actions, approvals, declared::Declared, recourse::Failing, scope::Scope};
+use super::{Draft, actions, approvals, declared::Declared, failure_policy::Failing, scope::Scope};
 use crate::{
     syntax::{Destroy, Step},
     yaml::Place,

@@ -16,12 +16,12 @@ use crate::{
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct ChangeHistory {
     /// By the address that the object has now.
-    objects: BTreeMap<String, Fate>,
+    objects: BTreeMap<String, ResourceOutcome>,
     protected: BTreeSet<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-struct Fate {
+struct ResourceOutcome {
     /// Its address before the first of the applies.
     origin: String,
     presence: Presence,
@@ -50,18 +50,20 @@ impl ChangeHistory {
                 .changes
                 .iter()
                 .filter(|change| !change.deposed);
-            let lifted: Vec<(&PlannedChange, Fate)> = changes
+            let lifted: Vec<(&PlannedChange, ResourceOutcome)> = changes
                 .map(|change| (change, change_history.lift(change)))
                 .collect();
-            for (change, mut fate) in lifted {
-                fate.presence = match change.effect {
+            for (change, mut resource_outcome) in lifted {
+                resource_outcome.presence = match change.effect {
                     _ if change.creates => Presence::New,
                     Effect::Delete => Presence::Gone,
                     Effect::Forget => Presence::Forgotten,
                     _ if change.imported => Presence::Imported,
-                    _ => fate.presence,
+                    _ => resource_outcome.presence,
                 };
-                change_history.objects.insert(change.address.clone(), fate);
+                change_history
+                    .objects
+                    .insert(change.address.clone(), resource_outcome);
             }
             change_history
                 .protected
@@ -70,32 +72,35 @@ impl ChangeHistory {
         change_history
     }
 
-    fn lift(&mut self, change: &PlannedChange) -> Fate {
+    fn lift(&mut self, change: &PlannedChange) -> ResourceOutcome {
         let origin = change.moved_from.as_ref().unwrap_or(&change.address);
         let was_there = !change.imported && change.effect != Effect::Create;
-        self.objects.remove(origin).unwrap_or(Fate {
+        self.objects.remove(origin).unwrap_or(ResourceOutcome {
             origin: origin.clone(),
             presence: Presence::Old,
             was_there,
         })
     }
 
-    fn present(&self) -> impl Iterator<Item = (&String, &Fate)> {
-        self.objects
-            .iter()
-            .filter(|(_, fate)| !matches!(fate.presence, Presence::Gone | Presence::Forgotten))
+    fn present(&self) -> impl Iterator<Item = (&String, &ResourceOutcome)> {
+        self.objects.iter().filter(|(_, resource_outcome)| {
+            !matches!(
+                resource_outcome.presence,
+                Presence::Gone | Presence::Forgotten
+            )
+        })
     }
 
     /// The `moved` blocks that keep an older configuration from destroying what was moved since.
     pub fn moves(&self) -> String {
-        let moved = self
-            .present()
-            .filter(|(address, fate)| fate.was_there && **address != fate.origin);
+        let moved = self.present().filter(|(address, resource_outcome)| {
+            resource_outcome.was_there && **address != resource_outcome.origin
+        });
         moved
-            .map(|(address, fate)| {
+            .map(|(address, resource_outcome)| {
                 format!(
                     "moved {{\n  from = {address}\n  to   = {}\n}}\n",
-                    fate.origin
+                    resource_outcome.origin
                 )
             })
             .collect()
@@ -104,9 +109,9 @@ impl ChangeHistory {
     /// Those, with the `removed` blocks that do the same for what was imported since. `resources` are that
     /// configuration's, since `removed` may not name one that it still has.
     pub fn hints(&self, resources: &BTreeSet<String>) -> String {
-        let imported = self
-            .present()
-            .filter(|(_, fate)| fate.presence == Presence::Imported && !fate.was_there);
+        let imported = self.present().filter(|(_, resource_outcome)| {
+            resource_outcome.presence == Presence::Imported && !resource_outcome.was_there
+        });
         let imported: BTreeSet<String> = imported
             .map(|(address, _)| without_keys(address))
             .filter(|resource| !resources.contains(resource))
@@ -121,10 +126,10 @@ impl ChangeHistory {
 
     /// Why `plan` may not be applied unattended: it may touch only what the history touched, and destroy only what it made.
     pub fn hazards(&self, plan: &PlannedChanges) -> Vec<String> {
-        let by_origin: BTreeMap<&String, &Fate> = self
+        let by_origin: BTreeMap<&String, &ResourceOutcome> = self
             .objects
             .values()
-            .map(|fate| (&fate.origin, fate))
+            .map(|resource_outcome| (&resource_outcome.origin, resource_outcome))
             .collect();
         let hazard = |change: &PlannedChange| {
             let current = change.moved_from.as_ref().unwrap_or(&change.address);
@@ -138,7 +143,7 @@ impl ChangeHistory {
                 .objects
                 .get(current)
                 .or_else(recreated)
-                .map(|fate| fate.presence);
+                .map(|resource_outcome| resource_outcome.presence);
             let destroys = matches!(change.effect, Effect::Delete | Effect::Replace);
             let reason = match presence {
                 _ if destroys && (presence != Some(Presence::New) || change.deposed) => {

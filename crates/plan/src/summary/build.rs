@@ -34,7 +34,7 @@ impl ResourceChange {
             .as_ref()
             .and_then(|import| import.get("id"));
         let first = ResourceSummary {
-            fate: None,
+            resource_outcome: None,
             moved_from: self.moved_from().map(str::to_owned),
             imported: change.importing.is_some(),
             deposed: self.deposed.clone(),

@@ -2,24 +2,25 @@
 
 mod build;
 mod diff;
-mod fate;
 mod outputs;
 mod pages;
 mod plan;
+mod resource_outcome;
 
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use crate::reports::ToolFinding;
+
 pub(crate) use self::plan::Change;
 pub use self::{
     diff::{Attribute, DiffLine, Mark},
-    fate::Fate,
     outputs::{PlannedOutput, PlannedOutputs},
     plan::PlanJson,
+    resource_outcome::ResourceOutcome,
 };
-use crate::reports::ToolFinding;
 
 /// An import or a move is counted besides whatever else happens to the resource.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -106,7 +107,8 @@ pub struct ResourceSummary {
     pub continued: bool,
     /// What became of the change, if the plan was applied only in part.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub fate: Option<Fate>,
+    #[serde(rename = "fate")]
+    pub resource_outcome: Option<ResourceOutcome>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -141,7 +143,7 @@ pub struct FailedCheck {
 impl ResourceSummary {
     pub fn bare(address: &str, action: Effect) -> Self {
         Self {
-            fate: None,
+            resource_outcome: None,
             address: address.to_owned(),
             action,
             moved_from: None,

@@ -8,7 +8,7 @@ use plangate_spec::{RunSpec, StageSpec, notify::Milestone};
 use serde_json::{Value, json};
 
 use super::stage::Stage;
-use crate::records::{notice::Notice, outbox::Work, run::Run, status::Status};
+use crate::records::{notice::Notice, outbox::MessageKind, run::Run, status::Status};
 
 impl Notice {
     fn of_run(topic: Topic, run: &Run, title: String, text: &str, more: Value) -> Self {
@@ -100,7 +100,7 @@ pub fn of_milestone(
     status: Status,
     sequence: u32,
     detail: &Value,
-) -> Vec<Work> {
+) -> Vec<MessageKind> {
     let (milestone, what) = match status {
         _ if run.intent.only_looks() => return Vec::new(),
         Status::Succeeded if spec.next.is_none() => {
@@ -151,7 +151,7 @@ pub fn of_milestone(
         .chain(following.map(|(name, _)| name))
         .filter(is_to_be_told)
         .collect();
-    let send = |name: &String| Work::Send {
+    let send = |name: &String| MessageKind::Send {
         channel: name.clone(),
         notice: notice.clone(),
     };

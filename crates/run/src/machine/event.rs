@@ -3,7 +3,7 @@
 use plangate_base::{Digest, Failure, RunId, Secret, StageKey, StepId, Time, sealed::Sealed};
 use plangate_expression::Known;
 use plangate_plan::{checks::Finding, gate::Gate};
-use plangate_spec::{protocol::Caller, report::Report};
+use plangate_spec::{protocol::Caller, report::JobReport};
 
 use crate::{
     records::{
@@ -129,10 +129,7 @@ pub enum TaskResult {
 #[derive(Clone, Debug)]
 pub enum RunnerCall {
     /// A pool's runner asks for work.
-    Poll {
-        pool: String,
-        token: Digest,
-    },
+    Poll { pool: String, token: Digest },
     /// `deadline` is when the runner's platform ends it. A build's launch token can be read, so it must show that it `is_the_build`.
     Claim {
         caller: Caller,
@@ -145,7 +142,7 @@ pub enum RunnerCall {
     },
     Finish {
         caller: Caller,
-        report: Box<Report>,
+        report: Box<JobReport>,
     },
 }
 

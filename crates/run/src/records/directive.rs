@@ -134,7 +134,7 @@ impl Cursor {
 
 /// What wakes the machine.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Answer {
+pub struct TaskAnswer {
     pub run: RunId,
     pub tokens: Vec<String>,
     /// How the task's step has failed, if it has.

@@ -26,7 +26,7 @@ pub struct Waiting {
     id: String,
     /// Its key in the outbox.
     key: String,
-    work: Digest,
+    kind: Digest,
 }
 
 /// What becomes of a message that is due.
@@ -56,8 +56,8 @@ impl MessageGroup {
             self.taken = Some((taken.id.clone(), taken.at));
             return Turn::Now(taken);
         }
-        let work = Digest::of(format!("{:?}", message.work));
-        if self.waiting.iter().any(|other| other.work == work) {
+        let kind = Digest::of(format!("{:?}", message.kind));
+        if self.waiting.iter().any(|other| other.kind == kind) {
             return Turn::Needless;
         }
         let later = Message {
@@ -68,7 +68,7 @@ impl MessageGroup {
             self.waiting.push(Waiting {
                 id: later.id.clone(),
                 key: later.sort_key(),
-                work,
+                kind,
             });
         }
         Turn::Later(later)
@@ -89,12 +89,12 @@ impl MessageGroup {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::records::outbox::{LIFE, Work};
+    use crate::records::outbox::{LIFE, MessageKind};
 
     const START: Time = Time(jiff::Timestamp::UNIX_EPOCH);
 
     fn message(cause: &str, run: &str) -> Message {
-        Message::new(cause, START, Work::IndexRun(run.parse().unwrap()))
+        Message::new(cause, START, MessageKind::IndexRun(run.parse().unwrap()))
     }
 
     #[test]

@@ -5,30 +5,30 @@ use std::collections::BTreeMap;
 use plangate_base::Time;
 use serde::{Deserialize, Serialize};
 
-use super::outbox::{Message, Work};
+use super::outbox::{Message, MessageKind};
 
 struct Migration {
     /// It is stored, and so never changes.
     name: &'static str,
     /// What the dispatcher does first. That writes the rest.
-    first: Work,
+    first: MessageKind,
 }
 
 const ALL: [Migration; 3] = [
     // Format 1 kept neither a provisioner's health nor the list of its runs.
     Migration {
         name: "has_indexed_runs",
-        first: Work::IndexRuns { before: None },
+        first: MessageKind::IndexRuns { before: None },
     },
     // Until format 3, a provisioner that was never applied was well, and stayed when its pipeline went.
     Migration {
         name: "has_indexed_provisioners",
-        first: Work::IndexProvisioners { after: None },
+        first: MessageKind::IndexProvisioners { after: None },
     },
     // Until format 3, nothing was kept of a branch, or of what is behind it.
     Migration {
         name: "follows_branches",
-        first: Work::FollowBranches(None),
+        first: MessageKind::FollowBranches(None),
     },
 ];
 

@@ -27,7 +27,8 @@ pub struct Message {
     pub id: String,
     pub at: Time,
     pub tries: u32,
-    pub work: Work,
+    #[serde(rename = "work")]
+    pub kind: MessageKind,
     /// Why the last try failed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
@@ -38,7 +39,7 @@ pub struct Message {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Work {
+pub enum MessageKind {
     Status {
         run: RunId,
         status: Status,
@@ -167,24 +168,24 @@ pub struct Setback {
 
 impl Message {
     /// `cause` is something that happens only once.
-    pub fn new(cause: &str, at: Time, work: Work) -> Self {
+    pub fn new(cause: &str, at: Time, kind: MessageKind) -> Self {
         Self {
-            id: Digest::of(format!("{cause}\n{work:?}")).hex()[..32].to_owned(),
+            id: Digest::of(format!("{cause}\n{kind:?}")).hex()[..32].to_owned(),
             at,
             tries: 0,
-            work,
+            kind,
             error: None,
             is_taken: false,
         }
     }
 
     /// For the next of the times that are `offset` past a multiple of `period`. All who ask for that slot write the same message.
-    pub fn in_next_slot(period: Span, offset: Span, now: Time, work: Work) -> Self {
+    pub fn in_next_slot(period: Span, offset: Span, now: Time, kind: MessageKind) -> Self {
         let (period, offset) = (period.duration().as_secs(), offset.duration().as_secs());
         let seconds = now.0.as_second().unsigned_abs();
         let slot = seconds + period - (seconds + period - offset % period) % period;
         let at = Time(Default::default()) + Span::seconds(slot);
-        Self::new(&slot.to_string(), at, work)
+        Self::new(&slot.to_string(), at, kind)
     }
 
     /// Sorts by time, and before the `position` of any later moment.
@@ -213,8 +214,8 @@ impl Message {
 
     /// Most are tried for about four hours. A drift check that was given up would end its series.
     pub fn has_tries_left(&self) -> bool {
-        self.work.is_owed_for_good()
-            || matches!(self.work, Work::Check { .. })
+        self.kind.is_owed_for_good()
+            || matches!(self.kind, MessageKind::Check { .. })
             || self.tries < MOST_TRIES
     }
 
@@ -226,11 +227,11 @@ impl Message {
 
     /// The next try, if there is to be one.
     pub fn again(&self, setback: &Setback, now: Time) -> Option<Self> {
-        let is_final = setback.is_refusal && !self.work.outlasts_refusals();
+        let is_final = setback.is_refusal && !self.kind.outlasts_refusals();
         if is_final || !self.has_tries_left() {
             return None;
         }
-        let longest = Span::minutes(if self.work.is_owed_for_good() { 1 } else { 60 });
+        let longest = Span::minutes(if self.kind.is_owed_for_good() { 1 } else { 60 });
         let asked = setback.pause.unwrap_or(Span::seconds(0));
         let pause = Span::seconds(2 << self.tries.min(11))
             .min(longest)
@@ -250,7 +251,7 @@ pub fn side_by_side<'a>(due: impl Iterator<Item = &'a Message>) -> usize {
     due.take_while(|message| !message.is_taken).count().max(1)
 }
 
-impl Work {
+impl MessageKind {
     /// What stays in the user's own AWS account, or keeps a series going, is tried each minute, for as long as it takes.
     fn is_owed_for_good(&self) -> bool {
         matches!(
@@ -399,7 +400,7 @@ mod tests {
     const START: Time = Time(jiff::Timestamp::UNIX_EPOCH);
 
     fn sync() -> Message {
-        let work = Work::Sync {
+        let work = MessageKind::Sync {
             repository: "infra".to_owned(),
             by: "admin".to_owned(),
         };

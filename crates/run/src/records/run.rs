@@ -15,7 +15,7 @@ use serde_json::Value;
 use super::{
     drift::DriftStatus,
     intent::Intent,
-    outbox::{Message, Work},
+    outbox::{Message, MessageKind},
     status::{Outcome, Phase, Status},
 };
 
@@ -214,7 +214,7 @@ impl Run {
         Some(Message::new(
             "status",
             now,
-            Work::Status {
+            MessageKind::Status {
                 run: self.id.clone(),
                 status,
                 previous,

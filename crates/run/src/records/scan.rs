@@ -33,7 +33,7 @@ pub enum ScanReason {
         by: String,
     },
     /// Something has changed on plangate's side. Whatever it finds is taken for no push.
-    Look,
+    Refresh,
 }
 
 impl From<Push> for Scan {
@@ -60,7 +60,7 @@ impl ScanReason {
     pub fn by(&self) -> Option<&str> {
         match self {
             Self::Webhook { by, .. } | Self::Poll { by, .. } | Self::Sync { by } => Some(by),
-            Self::Look => None,
+            Self::Refresh => None,
         }
     }
 }

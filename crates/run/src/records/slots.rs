@@ -42,15 +42,16 @@ pub enum Priority {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Place {
+pub struct SlotEntry {
     pub kind: SlotKind,
     pub stage: StageKey,
-    pub standing: Standing,
+    #[serde(rename = "standing")]
+    pub status: SlotStatus,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Standing {
+pub enum SlotStatus {
     /// The slot's number is the item's key, so two jobs cannot take the same.
     Holds(usize),
     Waits {
@@ -66,7 +67,7 @@ pub enum Standing {
 #[derive(Clone, Debug)]
 pub struct Line {
     pub kind: SlotKind,
-    pub places: Vec<Place>,
+    pub places: Vec<SlotEntry>,
 }
 
 impl Slots {
@@ -97,13 +98,13 @@ impl Priority {
     }
 }
 
-impl Place {
+impl SlotEntry {
     /// Its key in its line, which sorts as the line stands.
     pub fn position(&self) -> String {
         let StageKey { run, stage } = &self.stage;
-        match &self.standing {
-            Standing::Holds(number) => format!("holds#{number:04}"),
-            Standing::Waits {
+        match &self.status {
+            SlotStatus::Holds(number) => format!("holds#{number:04}"),
+            SlotStatus::Waits {
                 priority,
                 round,
                 since,
@@ -119,33 +120,30 @@ impl Place {
     }
 
     pub fn waits(&self) -> bool {
-        matches!(self.standing, Standing::Waits { .. })
+        matches!(self.status, SlotStatus::Waits { .. })
     }
 }
 
 impl Line {
     /// For a job that joins the whole line. It comes a round after its team's last job, and after the round in progress.
-    pub(crate) fn place_for(&self, stage: &StageKey, run: &Run, now: Time) -> Place {
+    pub(crate) fn place_for(&self, stage: &StageKey, run: &Run, now: Time) -> SlotEntry {
         let own = Priority::of(run);
-        let peers = self
-            .places
-            .iter()
-            .filter_map(|place| match &place.standing {
-                Standing::Waits {
-                    priority,
-                    team,
-                    round,
-                    ..
-                } if *priority == own => Some((team, *round)),
-                _ => None,
-            });
+        let peers = self.places.iter().filter_map(|place| match &place.status {
+            SlotStatus::Waits {
+                priority,
+                team,
+                round,
+                ..
+            } if *priority == own => Some((team, *round)),
+            _ => None,
+        });
         let in_progress = peers.clone().map(|(_, round)| round).min();
         let of_team = peers.filter(|(team, _)| **team == run.team);
         let last = of_team.map(|(_, round)| round).max();
-        Place {
+        SlotEntry {
             kind: self.kind.clone(),
             stage: stage.clone(),
-            standing: Standing::Waits {
+            status: SlotStatus::Waits {
                 priority: own,
                 team: run.team.clone(),
                 round: last.or(in_progress).map_or(0, |round| round + 1),
@@ -155,7 +153,12 @@ impl Line {
     }
 
     /// The place with a slot that `waiting` may change for, if its turn has come.
-    pub(crate) fn slot_for(&self, waiting: &Place, slots: &Slots, now: Time) -> Option<Place> {
+    pub(crate) fn slot_for(
+        &self,
+        waiting: &SlotEntry,
+        slots: &Slots,
+        now: Time,
+    ) -> Option<SlotEntry> {
         let (position, count) = (waiting.position(), slots.of(&self.kind));
         let ahead = self
             .places
@@ -165,7 +168,7 @@ impl Line {
         }
         let mut is_free = vec![true; count];
         for place in &self.places[..ahead] {
-            if let Standing::Holds(number) = place.standing
+            if let SlotStatus::Holds(number) = place.status
                 && number < count
             {
                 is_free[number] = false;
@@ -175,8 +178,8 @@ impl Line {
         // Jobs that come together would all try for the first.
         let mut hasher = DefaultHasher::new();
         (position, now.0).hash(&mut hasher);
-        Some(Place {
-            standing: Standing::Holds(free[hasher.finish() as usize % free.len()]),
+        Some(SlotEntry {
+            status: SlotStatus::Holds(free[hasher.finish() as usize % free.len()]),
             ..waiting.clone()
         })
     }

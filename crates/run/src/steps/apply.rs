@@ -41,7 +41,8 @@ pub struct Applied {
     pub unrecorded: Option<(u32, Digest)>,
     /// For one that failed: the digest of what became of each change.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub fates: Option<Digest>,
+    #[serde(rename = "fates")]
+    pub resource_outcomes: Option<Digest>,
 }
 
 /// The plan step whose plan the step `id` may carry out. It is asked when the job is written, and again when it is claimed.

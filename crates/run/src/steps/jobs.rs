@@ -1,7 +1,7 @@
 //! What the kinds of step that have a job share: its launch, its runner's calls, and its result.
 
 use plangate_base::{Code, Digest, Failure, Span, StepId, Time};
-use plangate_spec::{protocol::Caller, recourse::Recourse, report::Report};
+use plangate_spec::{failure_policy::FailurePolicy, protocol::Caller, report::JobReport};
 
 use super::{Active, Attempt, Context, Next, Step};
 use crate::records::{
@@ -70,12 +70,12 @@ pub(crate) fn retry(
         .as_ref()
         .filter(|_| run.stop.is_none() && !lock_broken)?;
     let retries = attempt.retries.unwrap_or(0);
-    let pause = *spec.recourse.retry_after.get(retries as usize)?;
+    let pause = *spec.failure_policy.retry_after.get(retries as usize)?;
     if attempt.paused_until.is_none() {
         let failure = failure(Some(failed), attempt, &spec.id)?;
         failed
             .report()
-            .filter(|report| !report.own_trouble && Recourse::covers(failure.code))?;
+            .filter(|report| !report.own_trouble && FailurePolicy::covers(failure.code))?;
         attempt.stop = None;
         attempt.pause(
             pause,
@@ -269,7 +269,7 @@ impl Step {
         Ok(())
     }
 
-    pub(crate) fn finish(&mut self, caller: &Caller, report: &Report) -> Result<(), NotYours> {
+    pub(crate) fn finish(&mut self, caller: &Caller, report: &JobReport) -> Result<(), NotYours> {
         if self.job().is_some_and(
             |job| matches!(job.state, JobState::Finished { holder, .. } if holder == caller.digest()),
         ) {

@@ -353,7 +353,7 @@ impl Step {
             provisioner: spec.action.provisioner().cloned(),
             on_failure: spec.on_failure,
             undoes: spec.undoes,
-            goes_on: spec.recourse.goes_on,
+            goes_on: spec.failure_policy.goes_on,
             state,
         }
     }
@@ -381,7 +381,7 @@ impl Step {
             return;
         }
         let mut attempt = Attempt::new(spec.timeout, now);
-        if let Some(pause) = spec.recourse.pause {
+        if let Some(pause) = spec.failure_policy.pause {
             attempt.pause(pause, "the last try has failed", now);
         }
         self.state = StepState::Active(Box::new(Active { attempt, progress }));

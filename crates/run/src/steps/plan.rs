@@ -10,7 +10,7 @@ use plangate_spec::{
     drift::DriftPurpose,
     export::Export,
     layout,
-    report::{Artefact, Report},
+    report::{Artefact, JobReport},
 };
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -92,7 +92,7 @@ fn is_clean_check(Planned { facts, .. }: &Planned, context: &Context<'_>) -> boo
 }
 
 /// Moves the plan's facts out of the report, so that the record has them once.
-fn take_plan(report: &mut Report) -> Option<Planned> {
+fn take_plan(report: &mut JobReport) -> Option<Planned> {
     Some(Planned {
         digest: *report.artefacts.get(&Artefact::Plan)?,
         summary: *report.artefacts.get(&Artefact::Summary)?,

@@ -1,7 +1,7 @@
 //! What can be read of a step, whatever its state.
 
 use plangate_base::{Code, Failure, Time, sealed::Sealed};
-use plangate_spec::{recourse::Recourse, report::Report};
+use plangate_spec::{failure_policy::FailurePolicy, report::JobReport};
 
 use super::{Active, Ended, Planned, Progress, Step, StepState};
 use crate::records::{approval::Approval, job::Job, status::StepStatus};
@@ -66,7 +66,7 @@ impl Step {
         ended
             .error
             .as_ref()
-            .filter(|error| !(can_pass && Recourse::covers(error.code)))
+            .filter(|error| !(can_pass && FailurePolicy::covers(error.code)))
     }
 
     /// Why it is being given up.
@@ -91,7 +91,7 @@ impl Step {
         self.progress()?.rules().job()
     }
 
-    pub fn report(&self) -> Option<&Report> {
+    pub fn report(&self) -> Option<&JobReport> {
         self.job()?.report()
     }
 

@@ -4,7 +4,7 @@ use std::collections::{HashSet, VecDeque};
 
 use plangate_plan::{
     changes::Progress,
-    fates::{Operation, OperationStage},
+    resource_outcomes::{Operation, OperationStage},
 };
 use serde::Deserialize;
 

@@ -11,7 +11,7 @@ use plangate_plan::state::StateFile;
 use plangate_spec::{
     job::PlanJobSpec,
     layout,
-    report::{Artefact, Report},
+    report::{Artefact, JobReport},
 };
 use serde::{Deserialize, Serialize};
 
@@ -55,7 +55,7 @@ impl Start {
 pub async fn run(job: &mut Job) -> Result<()> {
     let report = layout::artefact(job.step(), Artefact::Report);
     if persist(|| job.objects.exists(&report)).await? {
-        let own: Report = job
+        let own: JobReport = job
             .objects
             .get_unlisted(&report, &job.assignment.key)
             .await?;

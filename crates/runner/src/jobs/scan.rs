@@ -1,4 +1,4 @@
-//! A runner's survey of one commit of a repository.
+//! A runner's scan of one commit of a repository.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -19,14 +19,14 @@ use plangate_pipeline::{
     branch::{reads_any, without},
     git_host::is_commit,
     import::harness,
-    survey::{Merge, SurveyReply, Surveyed, SurveyedFile},
+    source_scan::{Merge, ScanReply, ScanResult, ScannedFile},
     yaml::SIZE_LIMIT,
 };
 use plangate_plan::redact::Sensitive;
-use plangate_scan::{Pipeline, Templates, TerragruntNeeded, Tree, discover::relative, survey};
+use plangate_scan::{Pipeline, Templates, TerragruntNeeded, Tree, discover::relative, source_scan};
 use plangate_spec::{
     GitReference, Source,
-    survey::{PipelineFile, Program, SurveyRequest},
+    source_scan::{PipelineFile, Program, ScanRequest},
     terragrunt,
     toolchain::Package,
 };
@@ -41,15 +41,15 @@ use crate::{
 };
 
 /// Its caller has five minutes for all its work.
-const PATIENCE: Duration = Duration::from_secs(150);
+const TIMEOUT: Duration = Duration::from_secs(150);
 /// Lambda's reply holds 6 MB.
 const MOST_BYTES: usize = 5 << 20;
 const MOST_FILES: usize = 200;
 
-/// The files that differ between each commit and the one that is surveyed. One that git no longer has is left out.
+/// The files that differ between each commit and the one that is scanned. One that git no longer has is left out.
 type Changes = BTreeMap<String, Vec<String>>;
 
-pub async fn serve(request: SurveyRequest) -> SurveyReply {
+pub async fn serve(request: ScanRequest) -> ScanReply {
     let mut sensitive = Sensitive::default();
     request
         .network
@@ -60,21 +60,21 @@ pub async fn serve(request: SurveyRequest) -> SurveyReply {
             Code::Timeout,
             format!(
                 "the repository could not be read in {} seconds",
-                PATIENCE.as_secs()
+                TIMEOUT.as_secs()
             ),
             "look for a slow `run_cmd`, or for large files",
         )
     };
-    let outcome = tokio::time::timeout(PATIENCE, work(request))
+    let outcome = tokio::time::timeout(TIMEOUT, work(request))
         .await
         .unwrap_or_else(|_| Err(too_slow().into()));
     orphans::kill();
     match outcome {
-        Ok(surveyed) => SurveyReply::Done(surveyed),
-        Err(error) if error.is::<TerragruntNeeded>() => SurveyReply::NeedsTerragrunt,
+        Ok(scanned) => ScanReply::Done(scanned),
+        Err(error) if error.is::<TerragruntNeeded>() => ScanReply::NeedsTerragrunt,
         Err(error) => {
             let failure = failure(error);
-            SurveyReply::Failed(
+            ScanReply::Failed(
                 Failure {
                     message: sensitive.redactor().redact(&failure.message),
                     ..failure
@@ -99,7 +99,7 @@ async fn save(program: &Program, file: &Path) -> Result<()> {
 }
 
 /// Returns the folder of git's archive, and an environment that finds the programs.
-async fn install(request: &SurveyRequest, folders: &Folders) -> Result<(PathBuf, Environment)> {
+async fn install(request: &ScanRequest, folders: &Folders) -> Result<(PathBuf, Environment)> {
     let origin = Origin::Link(download::client("")?.build()?, request.git.url.clone());
     let unpack = async |_: &Path, into: &Path| origin.unpack(Some(&request.git.digest), into).await;
     let git = toolchain::cached(folders, &request.git.digest.hex(), unpack).await?;
@@ -119,7 +119,7 @@ async fn install(request: &SurveyRequest, folders: &Folders) -> Result<(PathBuf,
     Ok((git, environment))
 }
 
-async fn work(request: SurveyRequest) -> Result<Surveyed> {
+async fn work(request: ScanRequest) -> Result<ScanResult> {
     let sandbox = Sandbox::enter(&format!("survey/{}", request.url), true).await?;
     let (folders, top) = (&sandbox.folders, sandbox.folders.source().canonicalize()?);
     let (archive, environment) = install(&request, folders).await?;
@@ -161,13 +161,13 @@ async fn work(request: SurveyRequest) -> Result<Surveyed> {
     drop(keys);
 
     let files = pipeline_files(&request, &top, &tracked)?;
-    let look = move || look(&request, &top, &environment, files, &changes);
-    let surveyed = Surveyed {
+    let scan_checkout = move || scan_checkout(&request, &top, &environment, files, &changes);
+    let scanned = ScanResult {
         commit,
         merge,
-        ..tokio::task::spawn_blocking(look).await??
+        ..tokio::task::spawn_blocking(scan_checkout).await??
     };
-    if serde_json::to_vec(&surveyed)?.len() > MOST_BYTES {
+    if serde_json::to_vec(&scanned)?.len() > MOST_BYTES {
         return Err(Failure::new(
             Code::InvalidPipeline,
             "the repository's pipelines and root modules take over 5 MiB to list",
@@ -175,7 +175,7 @@ async fn work(request: SurveyRequest) -> Result<Surveyed> {
         )
         .into());
     }
-    Ok(surveyed)
+    Ok(scanned)
 }
 
 /// Checks out a pull request's `head`, merged with its `branch` unless the two conflict.
@@ -204,7 +204,7 @@ async fn check_out_merged(git: &Git<'_>, branch: &GitReference, head: &str) -> R
     Ok(Merge::Conflicts(first.collect()))
 }
 
-async fn changes(git: &Git<'_>, request: &SurveyRequest, commit: &str) -> Result<Changes> {
+async fn changes(git: &Git<'_>, request: &ScanRequest, commit: &str) -> Result<Changes> {
     let asked: BTreeSet<&str> = request
         .questions
         .iter()
@@ -248,7 +248,7 @@ async fn changes(git: &Git<'_>, request: &SurveyRequest, commit: &str) -> Result
 
 /// Each with why it cannot be read, if it cannot.
 fn pipeline_files(
-    request: &SurveyRequest,
+    request: &ScanRequest,
     top: &Path,
     tracked: &[String],
 ) -> Result<Vec<(PipelineFile, Option<Failure>)>> {
@@ -299,13 +299,13 @@ fn pipeline_files(
         .collect())
 }
 
-fn look(
-    request: &SurveyRequest,
+fn scan_checkout(
+    request: &ScanRequest,
     top: &Path,
     environment: &Environment,
     files: Vec<(PipelineFile, Option<Failure>)>,
     changes: &Changes,
-) -> Result<Surveyed> {
+) -> Result<ScanResult> {
     let of_git = |source: &Source| {
         let Source::Git {
             url,
@@ -335,14 +335,14 @@ fn look(
         terragrunt: &terragrunt,
     };
 
-    let mut surveyed = Surveyed::default();
+    let mut scanned = ScanResult::default();
     let given: Vec<_> = request
         .given
         .iter()
         .map(|file| (file.clone(), None))
         .collect();
     // What is given is what is in force, so its reads go over those of the files.
-    for (group, into) in [(files, &mut surveyed.files), (given, &mut surveyed.given)] {
+    for (group, into) in [(files, &mut scanned.files), (given, &mut scanned.given)] {
         let pipelines: Vec<Pipeline<'_>> = group
             .iter()
             .map(|(file, _)| Pipeline {
@@ -353,35 +353,33 @@ fn look(
                     .map(|path| top.join(path).with_file_name("")),
             })
             .collect();
-        let results = survey(&tree, &pipelines)?;
+        let results = source_scan(&tree, &pipelines)?;
         for ((file, failure), result) in group.into_iter().zip(results) {
             let inside = |(id, paths): (ProvisionerId, BTreeSet<PathBuf>)| {
                 let paths = paths.iter().filter(|path| path.starts_with(top));
                 (id, paths.map(|path| relative(path, top)).collect())
             };
-            surveyed.reads.extend(result.reads.into_iter().map(inside));
-            surveyed
-                .unread
-                .extend(result.unread.into_iter().map(inside));
-            into.push(SurveyedFile {
+            scanned.reads.extend(result.reads.into_iter().map(inside));
+            scanned.unread.extend(result.unread.into_iter().map(inside));
+            into.push(ScannedFile {
                 file,
-                survey: failure.map_or(Ok(result.survey), Err),
+                source_scan: failure.map_or(Ok(result.source_scan), Err),
             });
         }
     }
     for question in &request.questions {
-        let found = surveyed.reads.get(&question.provisioner);
-        // A plan that cannot tell what it reads names the top, and the survey knows better.
+        let found = scanned.reads.get(&question.provisioner);
+        // A plan that cannot tell what it reads names the top, and the scan knows better.
         let known = question
             .paths
             .iter()
             .filter(|path| found.is_none() || !path.is_empty());
         let paths: Vec<String> = known.chain(found.into_iter().flatten()).cloned().collect();
-        let unread = surveyed.unread.get(&question.provisioner);
+        let unread = scanned.unread.get(&question.provisioner);
         let is_affected = |changed| reads_any(&paths, without(changed, unread));
-        surveyed
+        scanned
             .answers
             .push(changes.get(&question.since).is_none_or(is_affected));
     }
-    Ok(surveyed)
+    Ok(scanned)
 }

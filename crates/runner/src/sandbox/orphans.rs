@@ -13,7 +13,7 @@ use std::{
 use rustix::process::{Pid, Signal, WaitOptions, getpid, kill_process, waitpid};
 
 /// A process that is stuck in the kernel does not die when it is killed.
-const PATIENCE: Duration = Duration::from_secs(5);
+const TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Set only in a sandbox of the runner's own: the platform's processes, each by its id and its start time.
 static PLATFORM: OnceLock<BTreeSet<(i32, u64)>> = OnceLock::new();
@@ -88,28 +88,28 @@ fn ancestors(table: &Table, id: i32) -> impl Iterator<Item = i32> {
 }
 
 /// The descendants of `runner` and, given the `platform`, every later process that the runner's ancestors have adopted.
-fn strays(table: &Table, runner: i32, platform: Option<&BTreeSet<(i32, u64)>>) -> Vec<i32> {
+fn orphans(table: &Table, runner: i32, platform: Option<&BTreeSet<(i32, u64)>>) -> Vec<i32> {
     let is_platform = |id: i32| {
         platform
             .zip(table.get(&id))
             .is_some_and(|(known, process)| known.contains(&(id, process.started)))
     };
     let adopters: Vec<i32> = ancestors(table, runner).collect();
-    let is_stray = |id: &i32| {
+    let is_orphan = |id: &i32| {
         let owner =
             ancestors(table, *id).find(|ancestor| *ancestor == runner || is_platform(*ancestor));
         !is_platform(*id) && owner.is_some_and(|owner| owner == runner || adopters.contains(&owner))
     };
-    table.keys().copied().filter(is_stray).collect()
+    table.keys().copied().filter(is_orphan).collect()
 }
 
 /// It goes round again, because a process may have forked since the table was read.
 pub fn kill() {
-    let (runner, give_up) = (getpid().as_raw_pid(), Instant::now() + PATIENCE);
+    let (runner, give_up) = (getpid().as_raw_pid(), Instant::now() + TIMEOUT);
     while Instant::now() < give_up {
         let table = processes();
         let mut killed_any = false;
-        for id in strays(&table, runner, PLATFORM.get()) {
+        for id in orphans(&table, runner, PLATFORM.get()) {
             let Some(pid) = Pid::from_raw(id) else {
                 continue;
             };
@@ -133,7 +133,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn an_orphan_is_a_stray_only_in_the_runners_own_sandbox_and_an_extension_never_is() {
+    fn a_process_is_an_orphan_only_in_the_runners_own_sandbox_and_an_extension_never_is() {
         let (init, runner, extension) = (1, 2, 3);
         let (child, orphan, orphans_child, extensions_child, reused) = (10, 11, 12, 13, 4);
         let parents = [
@@ -159,9 +159,9 @@ mod tests {
             })
             .into();
         let platform = [(init, 7), (runner, 7), (extension, 7), (reused, 5)].into();
-        assert_eq!(strays(&table, runner, None), [child]);
+        assert_eq!(orphans(&table, runner, None), [child]);
         assert_eq!(
-            strays(&table, runner, Some(&platform)),
+            orphans(&table, runner, Some(&platform)),
             [reused, child, orphan, orphans_child]
         );
     }

@@ -12,7 +12,7 @@ use plangate_spec::{
     job::{PlanJobSpec, Purpose},
     layout,
     protocol::Assignment,
-    report::{Artefact, Report},
+    report::{Artefact, JobReport},
 };
 use plangate_store::Objects;
 use tokio::{process::Command, task::JoinSet};
@@ -41,7 +41,7 @@ pub struct Job {
     pub log: Log,
     pub supervisor: Supervisor,
     pub credentials: Renewed,
-    pub report: Report,
+    pub report: JobReport,
     pub stopwatch: Stopwatch,
     pub sandbox: Option<Sandbox>,
     pub vault: Option<vault::Session>,
@@ -95,7 +95,7 @@ impl Job {
             log,
             supervisor: lease.supervisor.clone(),
             credentials: lease.credentials.clone(),
-            report: Report::default(),
+            report: JobReport::default(),
             stopwatch,
             sandbox: None,
             vault: None,

@@ -5,17 +5,20 @@ use std::{
     sync::{Arc, Mutex, MutexGuard, PoisonError},
     time::Duration,
 };
-use tokio::time::{Instant, timeout_at};
 
 use plangate_base::{Secret, text::shorten, visible::without_colours};
 use plangate_mask::Redactor;
-use plangate_plan::{changes::Progress, fates::Operation, redact::Sensitive};
+use plangate_plan::{changes::Progress, redact::Sensitive, resource_outcomes::Operation};
 use plangate_spec::{credentials::Sessions, protocol::Chunk};
 use plangate_store::Objects;
-use tokio::{sync::oneshot, task::JoinHandle};
+use tokio::{
+    sync::oneshot,
+    task::JoinHandle,
+    time::{Instant, timeout_at},
+};
 
 const INTERVAL: Duration = Duration::from_millis(500);
-const PATIENCE: Duration = Duration::from_secs(120);
+const TIMEOUT: Duration = Duration::from_secs(120);
 const LONGEST_LINE: usize = 16 << 10;
 const CHUNK_BYTES: usize = 128 << 10;
 const MOST_BYTES: usize = 64 << 20;
@@ -172,7 +175,7 @@ impl Log {
                 self.sender.abort();
                 return false;
             }
-            if timeout_at(end.min(Instant::now() + PATIENCE), &mut self.sender)
+            if timeout_at(end.min(Instant::now() + TIMEOUT), &mut self.sender)
                 .await
                 .is_ok()
             {

@@ -14,7 +14,7 @@ use tokio::time::sleep;
 use super::log::LogWriter;
 use crate::download;
 
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Clone)]
 pub struct Session {
@@ -37,7 +37,7 @@ struct Auth {
 }
 
 #[derive(Deserialize)]
-struct Answer {
+struct LoginResponse {
     auth: Auth,
 }
 
@@ -77,7 +77,8 @@ impl Server {
 
     async fn authenticate(&self, path: &str, token: Option<&Secret>, body: Value) -> Result<Auth> {
         let text = self.post(path, token, body).await?;
-        let answer: Answer = serde_json::from_str(&text).context("its answer holds no token")?;
+        let answer: LoginResponse =
+            serde_json::from_str(&text).context("its answer holds no token")?;
         Ok(answer.auth)
     }
 }
@@ -85,7 +86,7 @@ impl Server {
 impl Session {
     pub async fn log_in(vault: &Vault, identity_token: &Secret, ca_bundle: &str) -> Result<Self> {
         let server = Server {
-            client: download::client(ca_bundle)?.timeout(PATIENCE).build()?,
+            client: download::client(ca_bundle)?.timeout(TIMEOUT).build()?,
             vault: vault.clone(),
         };
         let path = format!("{}/login", vault.mount);

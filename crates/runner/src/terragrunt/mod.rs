@@ -19,7 +19,7 @@ use plangate_spec::{
 };
 use serde_json::Value;
 
-use self::session::{Answer, Call, Next, Session};
+use self::session::{Call, Next, Session, ShimReply};
 use crate::{
     engine::Engine,
     inputs::remote_state,
@@ -145,7 +145,7 @@ impl Terragrunt {
         job_spec: &PlanJobSpec,
     ) -> Result<()> {
         while let Some(init) = self.waiting.take_if(|call| call.command() != self.command) {
-            self.session.answer(&init, Answer::Exit(0))?;
+            self.session.answer(&init, ShimReply::Exit(0))?;
             self.follow_next(job, engine, job_spec).await?;
         }
         Ok(())
@@ -170,7 +170,7 @@ impl Terragrunt {
             } else {
                 0
             };
-            self.session.answer(&call, Answer::Exit(own))?;
+            self.session.answer(&call, ShimReply::Exit(own))?;
             self.waiting = match self
                 .next_of_unit(job, engine, job_spec, Code::HookFailed)
                 .await
@@ -249,8 +249,8 @@ impl Terragrunt {
                     self.for_dependency(job, engine, job_spec, &call).await?
                 }
                 // Only the sealed plan is applied.
-                (_, "apply" | "destroy") => Answer::Exit(1),
-                _ => Answer::Engine,
+                (_, "apply" | "destroy") => ShimReply::Exit(1),
+                _ => ShimReply::Engine,
             };
             self.session.answer(&call, answer)?;
         }
@@ -263,7 +263,7 @@ impl Terragrunt {
         engine: &Engine,
         job_spec: &PlanJobSpec,
         call: &Call,
-    ) -> Result<Answer> {
+    ) -> Result<ShimReply> {
         let served = self.outputs.get(unit_of(&call.folder));
         let module = Module::read(&call.folder, engine.dialect())?;
         if served.is_none() && module.backend().is_some_and(|backend| backend != "local") {
@@ -280,11 +280,11 @@ impl Terragrunt {
                 wanted,
             )
             .await?;
-            return Ok(Answer::Engine);
+            return Ok(ShimReply::Engine);
         }
         Ok(match call.command() {
-            "init" => Answer::Exit(0),
-            _ => Answer::Print(served.map_or("{}".to_owned(), Value::to_string)),
+            "init" => ShimReply::Exit(0),
+            _ => ShimReply::Print(served.map_or("{}".to_owned(), Value::to_string)),
         })
     }
 }

@@ -63,7 +63,7 @@ pub struct Call {
     file: PathBuf,
 }
 
-pub enum Answer {
+pub enum ShimReply {
     Exit(u8),
     Print(String),
     /// The real engine is to do it.
@@ -175,11 +175,11 @@ impl Session {
         }
     }
 
-    pub fn answer(&mut self, call: &Call, answer: Answer) -> Result<()> {
+    pub fn answer(&mut self, call: &Call, answer: ShimReply) -> Result<()> {
         let word = match answer {
-            Answer::Exit(status) => status.to_string(),
-            Answer::Engine => "engine".to_owned(),
-            Answer::Print(text) => {
+            ShimReply::Exit(status) => status.to_string(),
+            ShimReply::Engine => "engine".to_owned(),
+            ShimReply::Print(text) => {
                 fs::write(call.file.with_extension("output"), text)?;
                 "print".to_owned()
             }

@@ -11,7 +11,7 @@ use plangate_pipeline::{
     comment_command::Verb,
     git_host::{self, HostKind},
 };
-use plangate_run::records::outbox::Work;
+use plangate_run::records::outbox::MessageKind;
 use reqwest::Method;
 use serde::{
     Deserialize,
@@ -342,7 +342,7 @@ impl Host for Bitbucket {
         &self,
         request: &WebhookRequest<'_>,
         repository: git_host::Repository,
-    ) -> Result<Vec<Work>, Failure> {
+    ) -> Result<Vec<MessageKind>, Failure> {
         match request.header(self.event_header()) {
             "pullrequest:created"
             | "pullrequest:updated"

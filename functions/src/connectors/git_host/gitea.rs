@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use jiff::Timestamp;
 use plangate_base::{Failure, Secret, pattern::fits};
 use plangate_pipeline::git_host::{HostKind, Repository};
-use plangate_run::records::outbox::Work;
+use plangate_run::records::outbox::MessageKind;
 use serde::Deserialize;
 
 use super::{
@@ -139,7 +139,7 @@ impl Host for Gitea {
         &self,
         request: &WebhookRequest<'_>,
         repository: Repository,
-    ) -> Result<Vec<Work>, Failure> {
+    ) -> Result<Vec<MessageKind>, Failure> {
         let event = request.header(self.event_header());
         read_event(HostKind::Gitea, event, request, repository).map(Vec::from_iter)
     }

@@ -11,7 +11,7 @@ use plangate_pipeline::{
     comment_command::Verb,
     git_host::{self, HostKind, PullRequestKey, QueuedMerge, is_commit},
 };
-use plangate_run::records::outbox::Work;
+use plangate_run::records::outbox::MessageKind;
 use reqwest::Method;
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::json;
@@ -239,7 +239,7 @@ pub(super) fn read_event(
     event: &str,
     request: &WebhookRequest<'_>,
     repository: git_host::Repository,
-) -> Result<Option<Work>, Failure> {
+) -> Result<Option<MessageKind>, Failure> {
     let command = |number: u64, user: User, verb: Verb| {
         let by = kind.account(&user.login);
         (!user.is_a_bot())
@@ -288,7 +288,7 @@ pub(super) fn read_event(
             } = request.json()?;
             let is_new = action == "checks_requested" && is_commit(&merge_group.head_sha);
             merge_group.pull_request().filter(|_| is_new).map(|number| {
-                Work::PreviewQueued(QueuedMerge {
+                MessageKind::PreviewQueued(QueuedMerge {
                     pull_request: PullRequestKey { repository, number },
                     commit: merge_group.head_sha,
                 })
@@ -381,7 +381,7 @@ impl Host for GitHub {
         &self,
         request: &WebhookRequest<'_>,
         repository: git_host::Repository,
-    ) -> Result<Vec<Work>, Failure> {
+    ) -> Result<Vec<MessageKind>, Failure> {
         let event = request.header(self.event_header());
         read_event(HostKind::GitHub, event, request, repository).map(Vec::from_iter)
     }

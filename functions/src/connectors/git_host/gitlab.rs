@@ -11,7 +11,7 @@ use plangate_pipeline::{
     comment_command::Verb,
     git_host::{HostKind, Repository},
 };
-use plangate_run::records::outbox::Work;
+use plangate_run::records::outbox::MessageKind;
 use reqwest::Method;
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::json;
@@ -307,7 +307,7 @@ impl Host for GitLab {
         &self,
         request: &WebhookRequest<'_>,
         repository: Repository,
-    ) -> Result<Vec<Work>, Failure> {
+    ) -> Result<Vec<MessageKind>, Failure> {
         let work = match request.json::<AnyEvent>()?.object_kind.as_str() {
             "merge_request" => {
                 let event: MergeRequestEvent = request.json()?;

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use plangate_api::review::comment::CommitState;
 use plangate_base::{Failure, Secret};
 use plangate_pipeline::git_host::Repository;
-use plangate_run::records::outbox::Work;
+use plangate_run::records::outbox::MessageKind;
 use serde::Deserialize;
 
 use super::{api::Api, webhook::WebhookRequest};
@@ -145,7 +145,7 @@ pub trait Host: Sync {
         &self,
         request: &WebhookRequest<'_>,
         repository: Repository,
-    ) -> Result<Vec<Work>, Failure>;
+    ) -> Result<Vec<MessageKind>, Failure>;
 
     /// Where the API usually is, for a site such as `https://example.com`.
     fn api_url(&self, origin: &str) -> String;

@@ -1,6 +1,6 @@
 use plangate_base::{Code, Failure};
 use plangate_pipeline::git_host::HostKind;
-use plangate_run::records::outbox::Work;
+use plangate_run::records::outbox::MessageKind;
 use reqwest::header::{HeaderMap, HeaderValue};
 use serde_json::{Value, json};
 
@@ -8,7 +8,7 @@ use super::{WebhookRequest, bitbucket::status_key, host_of};
 
 const COMMIT: &str = "1234567890123456789012345678901234567890";
 
-fn read(kind: HostKind, event: &'static str, body: &Value) -> Result<Vec<Work>, Failure> {
+fn read(kind: HostKind, event: &'static str, body: &Value) -> Result<Vec<MessageKind>, Failure> {
     let mut headers = HeaderMap::new();
     for name in ["x-github-event", "x-gitea-event", "x-event-key"] {
         headers.insert(name, HeaderValue::from_static(event));
@@ -28,7 +28,7 @@ fn read(kind: HostKind, event: &'static str, body: &Value) -> Result<Vec<Work>, 
 fn pushes(kind: HostKind, event: &'static str, body: &Value) -> Value {
     let webhooks = read(kind, event, body).expect("it is well formed");
     let described = webhooks.iter().map(|webhook| match webhook {
-        Work::Push(push) => json!([push.branch, push.by, push.paths]),
+        MessageKind::Push(push) => json!([push.branch, push.by, push.paths]),
         other => panic!("{other:?}"),
     });
     described.collect()
@@ -134,7 +134,7 @@ fn commander(
         .expect("it is well formed")
         .pop()
         .map(|work| match work {
-            Work::Command(command) => command.by,
+            MessageKind::Command(command) => command.by,
             other => panic!("{other:?}"),
         })
 }

@@ -7,18 +7,24 @@ use plangate_pipeline::{
     comment_command::{CommentCommand, Verb},
     git_host::{PullRequestKey, Push, Repository, is_commit},
 };
-use plangate_run::records::outbox::Work;
+use plangate_run::records::outbox::MessageKind;
 use reqwest::header::HeaderMap;
 use serde::de::DeserializeOwned;
 
 /// Of a pull request only the number is taken: the rest may be stale by now.
-pub fn pull_request(repository: Repository, number: u64) -> Work {
-    Work::Preview(PullRequestKey { repository, number })
+pub fn pull_request(repository: Repository, number: u64) -> MessageKind {
+    MessageKind::Preview(PullRequestKey { repository, number })
 }
 
 /// `by` is an account, such as `github:ada`.
-pub fn command(repository: Repository, number: u64, by: String, verb: Verb, at: Time) -> Work {
-    Work::Command(CommentCommand {
+pub fn command(
+    repository: Repository,
+    number: u64,
+    by: String,
+    verb: Verb,
+    at: Time,
+) -> MessageKind {
+    MessageKind::Command(CommentCommand {
         pull_request: PullRequestKey { repository, number },
         by,
         at,
@@ -33,10 +39,10 @@ pub fn push(
     commit: String,
     by: String,
     paths: Option<BTreeSet<String>>,
-) -> Option<Work> {
+) -> Option<MessageKind> {
     let branch = reference.strip_prefix("refs/heads/")?.to_owned();
     let was_deleted = commit.bytes().all(|digit| digit == b'0');
-    (is_commit(&commit) && !was_deleted).then_some(Work::Push(Push {
+    (is_commit(&commit) && !was_deleted).then_some(MessageKind::Push(Push {
         repository,
         branch,
         commit,

@@ -14,12 +14,12 @@ use plangate_pipeline::{
 use plangate_policy::Files;
 use plangate_run::records::{
     audit::AuditEntry,
-    outbox::{Message, Work},
+    outbox::{Message, MessageKind},
 };
 use plangate_spec::layout;
 use plangate_store::schema::Collection;
 
-use super::{App, error::Answer, paging::Paging};
+use super::{App, error::ApiResult, paging::Paging};
 use crate::{
     access::caller::Caller,
     control::{Control, errors::refusal, transaction::Transaction},
@@ -35,7 +35,7 @@ pub async fn configure(
     State(control): App,
     caller: Caller,
     Json(configuration): Json<Configuration>,
-) -> Answer<InForce> {
+) -> ApiResult<InForce> {
     caller.require_admin()?;
     let project = Project::read(&configuration.text).map_err(|problems| Failure {
         code: Code::InvalidProject,
@@ -96,7 +96,7 @@ pub async fn configure(
         transaction.send([Message::new(
             &cause,
             control.now(),
-            Work::FollowBranches(None),
+            MessageKind::FollowBranches(None),
         )]);
         transaction.audit(&caller.identity.name, "configure", "project", digest)
     };
@@ -119,7 +119,7 @@ async fn require_compiling(control: &Control, sources: &Files, data: &Files) -> 
 
 /// The project file in force. For admins.
 #[utoipa::path(get, path = "/project", responses((status = 200, body = Configuration), (status = "default", body = ErrorBody)))]
-pub async fn get_project(caller: Caller) -> Answer<Configuration> {
+pub async fn get_project(caller: Caller) -> ApiResult<Configuration> {
     caller.require_admin()?;
     Ok(Json(caller.configured.configuration.clone()))
 }
@@ -130,7 +130,7 @@ pub async fn set_secret(
     State(control): App,
     caller: Caller,
     Json(SecretRequest { name, value }): Json<SecretRequest>,
-) -> Answer<SecretView> {
+) -> ApiResult<SecretView> {
     if !caller.project().may_set_secret(&caller.identity, &name) {
         return Err(Failure::new(
             Code::Forbidden,
@@ -155,7 +155,7 @@ pub async fn set_secret(
 
 /// Checks the key, the toolchain, the quotas, the tick, the pipelines' roles and the connectors. For admins.
 #[utoipa::path(get, path = "/health", responses((status = 200, body = Health), (status = "default", body = ErrorBody)))]
-pub async fn get_health(caller: Caller) -> Answer<Health> {
+pub async fn get_health(caller: Caller) -> ApiResult<Health> {
     caller.require_admin()?;
     Ok(Json(Health {
         version: env!("CARGO_PKG_VERSION").to_owned(),
@@ -169,7 +169,7 @@ pub async fn list_audit(
     State(control): App,
     caller: Caller,
     Query(paging): Query<Paging>,
-) -> Answer<Page<AuditEntry>> {
+) -> ApiResult<Page<AuditEntry>> {
     caller.require_admin()?;
     Ok(Json(
         paging
@@ -180,7 +180,7 @@ pub async fn list_audit(
 
 /// Who the caller is taken for.
 #[utoipa::path(get, path = "/me", responses((status = 200, body = CallerView), (status = "default", body = ErrorBody)))]
-pub async fn get_caller(Caller { identity, .. }: Caller) -> Answer<CallerView> {
+pub async fn get_caller(Caller { identity, .. }: Caller) -> ApiResult<CallerView> {
     Ok(Json(CallerView {
         name: identity.name,
         groups: Vec::from_iter(identity.groups),

@@ -12,7 +12,7 @@ use plangate_pipeline::project::Right;
 use plangate_run::records::{outbox::Message, scan::ScanReason};
 use plangate_store::schema::Collection;
 
-use super::{App, error::Answer};
+use super::{App, error::ApiResult};
 use crate::{access::caller::Caller, control::random_hex};
 
 /// Each with those of its pipelines over which the caller has `right`, if there are any.
@@ -26,16 +26,16 @@ async fn branches(caller: &Caller, right: Right) -> Result<Vec<BranchState>> {
     for branch in &mut branches {
         let own = entries
             .iter()
-            .filter(|entry| branch.followers.contains(&entry.name));
-        branch.followers = own.map(|entry| entry.name.clone()).collect();
+            .filter(|entry| branch.pipelines.contains(&entry.name));
+        branch.pipelines = own.map(|entry| entry.name.clone()).collect();
     }
-    branches.retain(|branch| !branch.followers.is_empty());
+    branches.retain(|branch| !branch.pipelines.is_empty());
     Ok(branches)
 }
 
 /// The branches that pipelines follow, with how their last scans went.
 #[utoipa::path(get, path = "/branches", responses((status = 200, body = Page<BranchView>), (status = "default", body = ErrorBody)))]
-pub async fn list_branches(caller: Caller) -> Answer<Page<BranchView>> {
+pub async fn list_branches(caller: Caller) -> ApiResult<Page<BranchView>> {
     let view = |state: BranchState| {
         let branch = state.branch(caller.project());
         BranchView {
@@ -43,7 +43,7 @@ pub async fn list_branches(caller: Caller) -> Answer<Page<BranchView>> {
             id: state.name,
             repository: state.repository.path,
             branch: state.branch,
-            pipelines: Vec::from_iter(state.followers),
+            pipelines: Vec::from_iter(state.pipelines),
             commit: state.head,
             scanned_at: state.scanned_at,
             error: state.scan_error,
@@ -63,7 +63,7 @@ pub async fn sync_branch(
     State(control): App,
     caller: Caller,
     Path(id): Path<String>,
-) -> Answer<ScanRequested> {
+) -> ApiResult<ScanRequested> {
     let missing = || {
         Failure::new(
             Code::NotFound,

@@ -15,7 +15,7 @@ use plangate_pipeline::{definition::Definition, project::Right};
 use plangate_run::records::intent::Intent;
 use serde_json::Value;
 
-use super::{App, error::Answer};
+use super::{App, error::ApiResult};
 use crate::{
     registry::{
         definitions::{require_upload, store_for_preview},
@@ -38,7 +38,7 @@ pub async fn start_run(
         definition,
         working_tree,
     }): Json<StartRun>,
-) -> Answer<RunView> {
+) -> ApiResult<RunView> {
     let control = starter.caller.control;
     if let Some(tree) = &working_tree {
         if tree.remotes.len() > 20 || tree.remotes.iter().any(|url| url.len() > 500) {
@@ -97,7 +97,7 @@ pub async fn retry(
     State(control): App,
     starter: Starter,
     Path(id): Path<RunId>,
-) -> Answer<RunView> {
+) -> ApiResult<RunView> {
     let run = starter.caller.run(&id, Right::Start).await?;
     if !run.status().has_ended() {
         return Err(Failure::new(
@@ -132,7 +132,7 @@ pub async fn rollback(
     starter: Starter,
     Path(provisioner): Path<ProvisionerId>,
     Json(request): Json<RollbackRequest>,
-) -> Answer<RunView> {
+) -> ApiResult<RunView> {
     starter
         .start(
             Intent::Rollback {
@@ -148,7 +148,10 @@ pub async fn rollback(
 
 /// Destroys all that the provisioner holds, past its gate.
 #[utoipa::path(post, path = "/provisioners/{id}/destroy", responses((status = 200, body = RunView), (status = "default", body = ErrorBody)))]
-pub async fn destroy(starter: Starter, Path(provisioner): Path<ProvisionerId>) -> Answer<RunView> {
+pub async fn destroy(
+    starter: Starter,
+    Path(provisioner): Path<ProvisionerId>,
+) -> ApiResult<RunView> {
     starter
         .start(Intent::Destroy { provisioner }, BTreeMap::new(), None)
         .await
@@ -160,7 +163,7 @@ pub async fn adopt(
     starter: Starter,
     Path(provisioner): Path<ProvisionerId>,
     Json(request): Json<AdoptRequest>,
-) -> Answer<RunView> {
+) -> ApiResult<RunView> {
     starter
         .start(
             Intent::Adopt {
@@ -179,7 +182,7 @@ pub async fn push_state(
     starter: Starter,
     Path(provisioner): Path<ProvisionerId>,
     Json(request): Json<PushRequest>,
-) -> Answer<RunView> {
+) -> ApiResult<RunView> {
     starter
         .start(
             Intent::PushState {
@@ -199,7 +202,7 @@ pub async fn restore_state(
     starter: Starter,
     Path(provisioner): Path<ProvisionerId>,
     Json(request): Json<RestoreRequest>,
-) -> Answer<RunView> {
+) -> ApiResult<RunView> {
     starter
         .start(
             Intent::RestoreState {
@@ -217,7 +220,7 @@ pub async fn restore_state(
 pub async fn check_drift(
     starter: Starter,
     Path(provisioner): Path<ProvisionerId>,
-) -> Answer<RunView> {
+) -> ApiResult<RunView> {
     starter
         .start(Intent::CheckDrift { provisioner }, BTreeMap::new(), None)
         .await
@@ -229,7 +232,7 @@ pub async fn remedy_drift(
     starter: Starter,
     Path(provisioner): Path<ProvisionerId>,
     Json(RemedyRequest { remedy }): Json<RemedyRequest>,
-) -> Answer<RunView> {
+) -> ApiResult<RunView> {
     starter
         .start(
             Intent::RemedyDrift {
@@ -248,7 +251,7 @@ pub async fn adopt_all(
     starter: Starter,
     Path(pipeline): Path<PipelineName>,
     Json(request): Json<VariablesRequest>,
-) -> Answer<RunView> {
+) -> ApiResult<RunView> {
     starter
         .start(Intent::AdoptAll { pipeline }, request.variables, None)
         .await
@@ -260,7 +263,7 @@ pub async fn operate(
     starter: Starter,
     Path(provisioner): Path<ProvisionerId>,
     Json(request): Json<SurgeryRequest>,
-) -> Answer<RunView> {
+) -> ApiResult<RunView> {
     starter
         .start(
             Intent::Surgery {
@@ -279,7 +282,7 @@ pub async fn rename(
     starter: Starter,
     Path(provisioner): Path<ProvisionerId>,
     Json(RenameRequest { to }): Json<RenameRequest>,
-) -> Answer<RunView> {
+) -> ApiResult<RunView> {
     starter
         .start(Intent::Rename { provisioner, to }, BTreeMap::new(), None)
         .await
@@ -287,7 +290,10 @@ pub async fn rename(
 
 /// Lets go of its state, revisions and outputs, past its gate. Nothing is destroyed.
 #[utoipa::path(post, path = "/provisioners/{id}/forget", responses((status = 200, body = RunView), (status = "default", body = ErrorBody)))]
-pub async fn forget(starter: Starter, Path(provisioner): Path<ProvisionerId>) -> Answer<RunView> {
+pub async fn forget(
+    starter: Starter,
+    Path(provisioner): Path<ProvisionerId>,
+) -> ApiResult<RunView> {
     starter
         .start(Intent::Forget { provisioner }, BTreeMap::new(), None)
         .await
@@ -299,7 +305,7 @@ impl Starter {
         intent: Intent,
         variables: BTreeMap<String, Value>,
         retry_of: Option<RunId>,
-    ) -> Answer<RunView> {
+    ) -> ApiResult<RunView> {
         let control = self.caller.control;
         Ok(Json(
             view(control, &self.begin(intent, variables, retry_of).await?.id).await?,

@@ -17,7 +17,7 @@ use plangate_run::records::{
 use plangate_spec::ticket::Verdict;
 use plangate_store::schema::Collection;
 
-use super::{App, error::Answer, paging::Paging};
+use super::{App, error::ApiResult, paging::Paging};
 use crate::{
     access::caller::Caller,
     control::Control,
@@ -31,7 +31,7 @@ pub async fn approve(
     caller: Caller,
     Path(run): Path<RunId>,
     Json(request): Json<Decide>,
-) -> Answer<RunView> {
+) -> ApiResult<RunView> {
     Ok(Json(
         decide(control, caller, run, request, Verdict::Approve).await?,
     ))
@@ -44,7 +44,7 @@ pub async fn reject(
     caller: Caller,
     Path(run): Path<RunId>,
     Json(request): Json<Decide>,
-) -> Answer<RunView> {
+) -> ApiResult<RunView> {
     Ok(Json(
         decide(control, caller, run, request, Verdict::Reject).await?,
     ))
@@ -56,7 +56,7 @@ pub async fn list_mine(
     State(control): App,
     caller: Caller,
     Query(mut paging): Query<Paging>,
-) -> Answer<Page<RunView>> {
+) -> ApiResult<Page<RunView>> {
     // Each is a whole run, and they are read all at once.
     paging.limit = Some(paging.limit()?.min(25));
     let visible = |run: Run| caller.over(&run, Right::View).is_ok().then_some(run);

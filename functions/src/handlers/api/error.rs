@@ -12,7 +12,7 @@ use plangate_base::{Code, Failure};
 
 pub struct ApiError(anyhow::Error);
 
-pub type Answer<T> = Result<Json<T>, ApiError>;
+pub type ApiResult<T> = Result<Json<T>, ApiError>;
 
 impl<E: Into<anyhow::Error>> From<E> for ApiError {
     fn from(error: E) -> Self {

@@ -10,7 +10,7 @@ use plangate_base::{Code, Failure, ProvisionerId, RunId, Span, StageKey};
 use plangate_fleet::provisioner::Provisioner;
 use plangate_pipeline::project::Right;
 
-use super::{App, error::Answer};
+use super::{App, error::ApiResult};
 use crate::{
     access::caller::Caller,
     control::{Control, transaction::Transaction},
@@ -23,7 +23,7 @@ pub async fn extend(
     caller: Caller,
     Path(id): Path<ProvisionerId>,
     Json(request): Json<ExtendRequest>,
-) -> Answer<ProvisionerView> {
+) -> ApiResult<ProvisionerView> {
     let provisioner = caller.provisioner(&id, Right::Start).await?;
     let by = request.by.map(|text| text.parse::<Span>()).transpose();
     let by =

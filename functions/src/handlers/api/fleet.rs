@@ -19,7 +19,7 @@ use plangate_store::schema::Collection;
 use serde::Deserialize;
 use utoipa::IntoParams;
 
-use super::{App, error::Answer, paging::Paging};
+use super::{App, error::ApiResult, paging::Paging};
 use crate::{access::caller::Caller, fleet::health::Holders, provisioners::outputs::AT_ONCE};
 
 const MOST_IDS: usize = 100;
@@ -145,7 +145,7 @@ pub async fn list_provisioners(
     caller: Caller,
     Query(filter): Query<Filter>,
     Query(paging): Query<Paging>,
-) -> Answer<Page<ProvisionerView>> {
+) -> ApiResult<Page<ProvisionerView>> {
     let holders = control.lock_holders().await?;
     let search = Search {
         caller: &caller,
@@ -157,7 +157,7 @@ pub async fn list_provisioners(
 
 /// The first 20 provisioners of each health but `well`. It reads none of the well ones that are not locked.
 #[utoipa::path(get, path = "/fleet", responses((status = 200, body = FleetView), (status = "default", body = ErrorBody)))]
-pub async fn get_fleet(State(control): App, caller: Caller) -> Answer<FleetView> {
+pub async fn get_fleet(State(control): App, caller: Caller) -> ApiResult<FleetView> {
     let holders = control.lock_holders().await?;
     let groups = HealthStatus::NOT_WELL.map(|health| group(&caller, &holders, health));
     Ok(Json(FleetView {
@@ -194,7 +194,7 @@ pub async fn get_provisioner(
     State(control): App,
     caller: Caller,
     Path(id): Path<ProvisionerId>,
-) -> Answer<ProvisionerDetail> {
+) -> ApiResult<ProvisionerDetail> {
     let record = caller.provisioner(&id, Right::View).await?;
     let lock = control
         .records

@@ -14,7 +14,7 @@ use plangate_store::{Version, schema::Collection};
 use serde::Deserialize;
 use utoipa::IntoParams;
 
-use super::{App, error::Answer, paging::Paging};
+use super::{App, error::ApiResult, paging::Paging};
 use crate::{access::caller::Caller, control::transaction::Transaction};
 
 /// A provisioner's revisions, newest first.
@@ -24,7 +24,7 @@ pub async fn list_revisions(
     caller: Caller,
     Path(id): Path<ProvisionerId>,
     Query(paging): Query<Paging>,
-) -> Answer<Page<RevisionView>> {
+) -> ApiResult<Page<RevisionView>> {
     let live = caller.provisioner(&id, Right::View).await?.live;
     let view = |Revision {
                     number,
@@ -61,7 +61,7 @@ pub async fn list_versions(
     caller: Caller,
     Path(id): Path<ProvisionerId>,
     Query(paging): Query<Paging>,
-) -> Answer<Page<StateVersion>> {
+) -> ApiResult<Page<StateVersion>> {
     let (managed, snapshots) = (
         caller
             .provisioner(&id, Right::View)
@@ -160,7 +160,7 @@ pub async fn get_state(
     caller: Caller,
     Path(id): Path<ProvisionerId>,
     Query(which): Query<Which>,
-) -> Answer<Link> {
+) -> ApiResult<Link> {
     if let Some(run) = which.run.as_ref().filter(|_| which.addresses) {
         caller.provisioner(&id, Right::View).await?;
         let object = pulled(&caller, &id, run, Artefact::PulledAddresses).await?;
@@ -192,7 +192,7 @@ pub async fn dismiss_state(
     State(control): App,
     caller: Caller,
     Path(id): Path<ProvisionerId>,
-) -> Answer<ProvisionerView> {
+) -> ApiResult<ProvisionerView> {
     let provisioner = caller.provisioner(&id, Right::Own).await?;
     let dismiss = |record: &mut Provisioner, transaction: &mut Transaction<'_>| {
         let by = &caller.identity.name;

@@ -10,7 +10,7 @@ use plangate_fleet::provisioner::{Hold, Provisioner};
 use plangate_pipeline::project::Right;
 use plangate_run::records::outbox::Message;
 
-use super::{App, error::Answer};
+use super::{App, error::ApiResult};
 use crate::{
     access::caller::Caller,
     control::{random_hex, transaction::Transaction},
@@ -23,7 +23,7 @@ pub async fn hold(
     caller: Caller,
     Path(id): Path<ProvisionerId>,
     Json(request): Json<HoldRequest>,
-) -> Answer<ProvisionerView> {
+) -> ApiResult<ProvisionerView> {
     let provisioner = caller.provisioner(&id, Right::Own).await?;
     if !(1..=1000).contains(&request.comment.trim().len()) {
         return Err(Failure::new(
@@ -53,7 +53,7 @@ pub async fn release(
     State(control): App,
     caller: Caller,
     Path(id): Path<ProvisionerId>,
-) -> Answer<ReleaseView> {
+) -> ApiResult<ReleaseView> {
     let provisioner = caller.provisioner(&id, Right::Own).await?;
     let released = provisioner.releasable();
     let release = |record: &mut Provisioner, transaction: &mut Transaction<'_>| {

@@ -36,7 +36,7 @@ use utoipa_axum::{router::OpenApiRouter, routes};
 
 use crate::{access::caller::Caller, control::Control};
 
-pub(crate) use self::error::Answer;
+pub(crate) use self::error::ApiResult;
 type App = axum::extract::State<&'static Control>;
 
 #[derive(OpenApi)]

@@ -15,7 +15,7 @@ use plangate_store::schema::{Collection, Key};
 use serde::Deserialize;
 use utoipa::IntoParams;
 
-use super::{App, error::Answer, paging::Paging};
+use super::{App, error::ApiResult, paging::Paging};
 use crate::{
     access::caller::Caller,
     registry::{
@@ -31,7 +31,7 @@ pub async fn register(
     caller: Caller,
     Path(name): Path<PipelineName>,
     Json(definition): Json<Definition>,
-) -> Answer<PipelineView> {
+) -> ApiResult<PipelineView> {
     let (fresh, provisioners) = store(
         &caller,
         &name,
@@ -62,7 +62,7 @@ pub async fn get_pipeline(
     caller: Caller,
     Path(name): Path<PipelineName>,
     Query(which): Query<Version>,
-) -> Answer<Definition> {
+) -> ApiResult<Definition> {
     let version = match which.version {
         None => registration(control, &name).await?.as_version(0),
         Some(number) => {
@@ -97,7 +97,7 @@ pub async fn list_pipeline_versions(
     caller: Caller,
     Path(name): Path<PipelineName>,
     Query(paging): Query<Paging>,
-) -> Answer<Page<PipelineVersion>> {
+) -> ApiResult<Page<PipelineVersion>> {
     let entry = registration(control, &name).await?;
     caller.require(entry.team.as_deref(), Right::View)?;
     let visible = |version: PipelineVersion| {
@@ -117,7 +117,7 @@ pub async fn list_pipeline_versions(
 
 /// Removes a pipeline and frees its identifiers. State, outputs and runs are kept.
 #[utoipa::path(delete, path = "/pipelines/{name}", responses((status = 200, body = PipelineView), (status = "default", body = ErrorBody)))]
-pub async fn unregister(caller: Caller, Path(name): Path<PipelineName>) -> Answer<PipelineView> {
+pub async fn unregister(caller: Caller, Path(name): Path<PipelineName>) -> ApiResult<PipelineView> {
     let (entry, left_behind) = crate::registry::register::unregister(&caller, &name, None).await?;
     Ok(Json(PipelineView {
         left_behind,
@@ -131,7 +131,7 @@ pub async fn list_pipelines(
     State(control): App,
     caller: Caller,
     Query(paging): Query<Paging>,
-) -> Answer<Page<PipelineView>> {
+) -> ApiResult<Page<PipelineView>> {
     Ok(Json(
         paging
             .page(
@@ -154,7 +154,7 @@ pub async fn get_start_form(
     State(control): App,
     caller: Caller,
     Path(name): Path<PipelineName>,
-) -> Answer<StartForm> {
+) -> ApiResult<StartForm> {
     let entry = registration(control, &name).await?;
     caller.require(entry.team.as_deref(), Right::View)?;
     let definition = definition(control, &entry).await?;

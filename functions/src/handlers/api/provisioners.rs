@@ -16,7 +16,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use utoipa::IntoParams;
 
-use super::{App, error::Answer, paging::Paging};
+use super::{App, error::ApiResult, paging::Paging};
 use crate::{access::caller::Caller, provisioners::outputs::published_by};
 
 /// Lambda returns 6 MB, and escapes the body once more.
@@ -28,7 +28,7 @@ pub async fn list_locks(
     State(control): App,
     caller: Caller,
     Query(paging): Query<Paging>,
-) -> Answer<Page<LockView>> {
+) -> ApiResult<Page<LockView>> {
     let Page { items: locks, next } = paging
         .page(control, Collection::locks(), false, LockView::new)
         .await?;
@@ -66,7 +66,7 @@ pub async fn get_outputs(
     caller: Caller,
     Path(id): Path<ProvisionerId>,
     Query(which): Query<Which>,
-) -> Answer<OutputsView> {
+) -> ApiResult<OutputsView> {
     let provisioner = caller
         .provisioner(
             &id,

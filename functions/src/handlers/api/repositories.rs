@@ -8,9 +8,9 @@ use plangate_api::{ErrorBody, Page};
 use plangate_base::{Code, Failure};
 use plangate_fleet::registry::repository::Synced;
 use plangate_pipeline::project::{Right, find};
-use plangate_run::records::outbox::{Message, Work};
+use plangate_run::records::outbox::{Message, MessageKind};
 
-use super::{App, error::Answer};
+use super::{App, error::ApiResult};
 use crate::{
     access::caller::Caller,
     control::{random_hex, transaction::Transaction},
@@ -19,7 +19,7 @@ use crate::{
 
 /// Each entry of the project file's `repositories`, with how its last reading went.
 #[utoipa::path(get, path = "/repositories", responses((status = 200, body = Page<Synced>), (status = "default", body = ErrorBody)))]
-pub async fn list_repositories(State(control): App, caller: Caller) -> Answer<Page<Synced>> {
+pub async fn list_repositories(State(control): App, caller: Caller) -> ApiResult<Page<Synced>> {
     let mut items = Vec::new();
     for (name, entry) in &caller.project().repositories {
         if caller.may(entry.team.as_deref(), Right::View) {
@@ -31,7 +31,11 @@ pub async fn list_repositories(State(control): App, caller: Caller) -> Answer<Pa
 
 /// Asks for its pipelines to be read again. That is done once the listed `answered` has reached this answer's `asked`.
 #[utoipa::path(post, path = "/repositories/{name}/sync", responses((status = 200, body = Synced), (status = "default", body = ErrorBody)))]
-pub async fn sync(State(control): App, caller: Caller, Path(name): Path<String>) -> Answer<Synced> {
+pub async fn sync(
+    State(control): App,
+    caller: Caller,
+    Path(name): Path<String>,
+) -> ApiResult<Synced> {
     let entry =
         find("repository", &name, &caller.project().repositories).map_err(|failure| Failure {
             code: Code::NotFound,
@@ -42,7 +46,7 @@ pub async fn sync(State(control): App, caller: Caller, Path(name): Path<String>)
     let message = Message::new(
         &random_hex(),
         control.now(),
-        Work::Sync {
+        MessageKind::Sync {
             repository: name.clone(),
             by: caller.identity.name.clone(),
         },

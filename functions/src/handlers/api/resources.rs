@@ -13,7 +13,7 @@ use plangate_plan::state::{Envelope, StateFile};
 use plangate_spec::layout;
 use plangate_store::{Listing, schema::Collection};
 
-use super::{App, error::Answer, paging::bad_cursor, steps::From};
+use super::{App, error::ApiResult, paging::bad_cursor, steps::From};
 use crate::{access::caller::Caller, control::Control};
 
 const PAGE: usize = 2000;
@@ -25,7 +25,7 @@ pub async fn list_resources(
     caller: Caller,
     Path(id): Path<ProvisionerId>,
     Query(from): Query<From>,
-) -> Answer<Page<String>> {
+) -> ApiResult<Page<String>> {
     let start: usize = from
         .cursor
         .map_or(Ok(0), |cursor| cursor.parse())

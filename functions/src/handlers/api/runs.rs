@@ -15,7 +15,7 @@ use plangate_store::schema::{Collection, RunOf};
 use serde::Deserialize;
 use utoipa::IntoParams;
 
-use super::{App, error::Answer, paging::Paging};
+use super::{App, error::ApiResult, paging::Paging};
 use crate::{access::caller::Caller, runs::views::view_for};
 
 #[derive(Deserialize, IntoParams)]
@@ -33,7 +33,7 @@ pub async fn get_run(
     caller: Caller,
     Path(run): Path<RunId>,
     Query(extras): Query<Extras>,
-) -> Answer<RunView> {
+) -> ApiResult<RunView> {
     let mut view = view_for(&caller, &run).await?;
     if extras.owed {
         let messages: Vec<Message> = control.records.all(Collection::failing_of(&run)).await?;
@@ -92,7 +92,7 @@ pub async fn list_runs(
     caller: Caller,
     Query(filter): Query<Filter>,
     Query(mut paging): Query<Paging>,
-) -> Answer<Page<RunLine>> {
+) -> ApiResult<Page<RunLine>> {
     // Ids are in order, and none has a character that sorts after this one.
     let after_prefix = filter.prefix.as_ref().map(|prefix| format!("{prefix}~"));
     paging.cursor = after_prefix.or(paging.cursor);

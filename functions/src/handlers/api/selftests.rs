@@ -10,7 +10,7 @@ use plangate_run::records::queue::{Queue, Resource};
 use plangate_spec::selftest::{Delivered, Selftest};
 use serde_json::{Value, json};
 
-use super::{App, error::Answer};
+use super::{App, error::ApiResult};
 use crate::{
     access::caller::Caller,
     handlers::selftest::{self, Request},
@@ -22,7 +22,7 @@ pub async fn get_selftest(
     State(control): App,
     caller: Caller,
     Path(id): Path<ProvisionerId>,
-) -> Answer<Delivered> {
+) -> ApiResult<Delivered> {
     caller.require_admin()?;
     Selftest::require(&id)?;
     Ok(Json(
@@ -36,7 +36,7 @@ pub async fn erase_selftest(
     State(control): App,
     caller: Caller,
     Path(id): Path<ProvisionerId>,
-) -> Answer<Value> {
+) -> ApiResult<Value> {
     caller.require_admin()?;
     Selftest::require(&id)?;
     if !control

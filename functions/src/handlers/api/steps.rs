@@ -11,7 +11,7 @@ use futures::future::try_join_all;
 use plangate_api::{ErrorBody, Link, LogView, SummaryPage};
 use plangate_base::{Code, Digest, Failure, RunId, StageId, StepId, StepKey};
 use plangate_pipeline::project::Right;
-use plangate_plan::{fates::Fates, summary::Summary};
+use plangate_plan::{resource_outcomes::ResourceOutcomes, summary::Summary};
 use plangate_run::{machine::stage::Stage, steps::Step};
 use plangate_spec::{
     RunSpec, StageSpec, StepSpec, export::Export, job::HiddenVariables, layout, protocol::Chunk,
@@ -21,7 +21,7 @@ use serde::Deserialize;
 use tokio::sync::Mutex;
 use utoipa::IntoParams;
 
-use super::{App, error::Answer, paging::bad_cursor};
+use super::{App, error::ApiResult, paging::bad_cursor};
 use crate::{
     access::caller::Caller,
     control::{Control, stage_spec},
@@ -71,7 +71,7 @@ pub async fn get_log(
     caller: Caller,
     Path((run, stage, step)): Path<(RunId, StageId, StepId)>,
     Query(from): Query<From>,
-) -> Answer<LogView> {
+) -> ApiResult<LogView> {
     let key = StepKey { run, stage, step };
     let prefix = layout::log(&key);
     let after = from
@@ -121,7 +121,7 @@ pub async fn get_plan(
     caller: Caller,
     Path((run, stage, step)): Path<(RunId, StageId, StepId)>,
     Query(from): Query<From>,
-) -> Answer<SummaryPage> {
+) -> ApiResult<SummaryPage> {
     let start = from
         .cursor
         .map_or(Ok(0), |cursor| cursor.parse())
@@ -143,13 +143,13 @@ pub async fn get_plan(
             .page(start, SUMMARY_BYTES),
     };
     let spec = stage_spec(&run_spec, &stage.key)?;
-    let fates = fates_of(control, &stage, spec, &key.step).await?;
+    let resource_outcomes = resource_outcomes_of(control, &stage, spec, &key.step).await?;
     for resource in summary
         .resources
         .iter_mut()
         .filter(|resource| resource.deposed.is_none())
     {
-        resource.fate = fates.get(&resource.address).copied();
+        resource.resource_outcome = resource_outcomes.get(&resource.address).copied();
     }
     Ok(Json(SummaryPage {
         summary,
@@ -158,21 +158,21 @@ pub async fn get_plan(
 }
 
 /// Empty unless the plan was applied in part.
-async fn fates_of(
+async fn resource_outcomes_of(
     control: &Control,
     stage: &Stage,
     spec: &StageSpec,
     plan: &StepId,
-) -> Result<Fates> {
+) -> Result<ResourceOutcomes> {
     let apply = spec.apply_of(plan).and_then(|id| stage.step(id));
-    match apply.and_then(|step| Some((&step.id, step.applied()?.fates?))) {
+    match apply.and_then(|step| Some((&step.id, step.applied()?.resource_outcomes?))) {
         Some((id, digest)) => {
             control
                 .objects
-                .get_document(&layout::fates(&stage.key.step(id), &digest))
+                .get_document(&layout::resource_outcomes(&stage.key.step(id), &digest))
                 .await
         }
-        None => Ok(Fates::new()),
+        None => Ok(ResourceOutcomes::new()),
     }
 }
 
@@ -199,7 +199,7 @@ pub async fn get_export(
     State(control): App,
     caller: Caller,
     Path((run, stage, step, export)): Path<(RunId, StageId, StepId, Export)>,
-) -> Answer<Link> {
+) -> ApiResult<Link> {
     let key = StepKey { run, stage, step };
     let right = if export == Export::Json {
         Right::ReadSensitive

@@ -12,7 +12,7 @@ use plangate_run::{
     records::queue::{Queue, Resource},
 };
 
-use super::{App, error::Answer};
+use super::{App, error::ApiResult};
 use crate::{access::caller::Caller, runs::views::view};
 
 fn reason(code: Code, what: &str, caller: &Caller, remark: Remark) -> Failure {
@@ -35,7 +35,7 @@ pub async fn cancel(
     caller: Caller,
     Path(run): Path<RunId>,
     Json(remark): Json<Remark>,
-) -> Answer<RunView> {
+) -> ApiResult<RunView> {
     caller.run(&run, Right::Start).await?;
     let entry = caller.audit_entry(
         "cancel",
@@ -67,7 +67,7 @@ pub async fn break_lock(
     caller: Caller,
     Path(id): Path<ProvisionerId>,
     Json(remark): Json<Remark>,
-) -> Answer<RunView> {
+) -> ApiResult<RunView> {
     caller.require_admin()?;
     let queue = control
         .records

@@ -5,7 +5,7 @@ use plangate_api::{ErrorBody, UploadKind, UploadRequest, UploadView};
 use plangate_pipeline::project::Right;
 use plangate_spec::{layout, toolchain::Toolchain};
 
-use super::{App, error::Answer};
+use super::{App, error::ApiResult};
 use crate::{
     access::caller::Caller, control::transaction::Transaction,
     registry::definitions::require_upload,
@@ -17,7 +17,7 @@ pub async fn upload(
     State(control): App,
     caller: Caller,
     Json(request): Json<UploadRequest>,
-) -> Answer<UploadView> {
+) -> ApiResult<UploadView> {
     let project = caller.project();
     let who = &caller.identity;
     let key = match request.kind {
@@ -43,7 +43,7 @@ pub async fn upload(
 
 /// What runners can fetch.
 #[utoipa::path(get, path = "/toolchain", responses((status = 200, body = Toolchain), (status = "default", body = ErrorBody)))]
-pub async fn get_toolchain(State(control): App, _caller: Caller) -> Answer<Toolchain> {
+pub async fn get_toolchain(State(control): App, _caller: Caller) -> ApiResult<Toolchain> {
     Ok(Json(
         control
             .records
@@ -59,7 +59,7 @@ pub async fn push_toolchain(
     State(control): App,
     caller: Caller,
     Json(pushed): Json<Toolchain>,
-) -> Answer<Toolchain> {
+) -> ApiResult<Toolchain> {
     caller.require_admin()?;
     pushed.check()?;
     for key in pushed.digests().map(layout::tool).collect::<Vec<_>>() {

@@ -51,10 +51,10 @@ pub async fn start(
         );
         if line.len() >= longest || drift::is_changing(control, id).await? {
             // Each try is paid for, so a check that has waited long asks less often.
-            let patience = (due.until(control.now()).as_secs() / 4).min(300);
+            let spread = (due.until(control.now()).as_secs() / 4).min(300);
             return Ok(vec![Message {
                 at: control.now()
-                    + Span::seconds(5 + (control.ports.random)() as u64 % (25 + patience)),
+                    + Span::seconds(5 + (control.ports.random)() as u64 % (25 + spread)),
                 tries: 0,
                 error: None,
                 is_taken: false,

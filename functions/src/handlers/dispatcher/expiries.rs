@@ -8,7 +8,7 @@ use plangate_fleet::provisioner::{
 };
 use plangate_run::records::{
     intent::Intent,
-    outbox::{Message, Work},
+    outbox::{Message, MessageKind},
     run::Run,
 };
 use plangate_store::schema::{Collection, Key};
@@ -61,7 +61,7 @@ pub async fn warn(
     let Some(Due { record, expiry, .. }) = find(control, id, at).await? else {
         return Ok(Vec::new());
     };
-    let destroy = Work::Expire {
+    let destroy = MessageKind::Expire {
         provisioner: id.clone(),
         at,
         told: None,
@@ -72,7 +72,7 @@ pub async fn warn(
         Message::new(
             &message.id,
             control.now(),
-            Work::Announce(record.expiry_notice(None)),
+            MessageKind::Announce(record.expiry_notice(None)),
         ),
         Message::new(&message.id, due, destroy),
     ])
@@ -94,7 +94,7 @@ pub async fn destroy(
         Message::new(
             &message.id,
             control.now() + pause,
-            Work::Expire {
+            MessageKind::Expire {
                 provisioner,
                 at,
                 told,
@@ -124,7 +124,7 @@ pub async fn destroy(
                 next.push(Message::new(
                     &message.id,
                     control.now(),
-                    Work::Announce(notice),
+                    MessageKind::Announce(notice),
                 ));
             }
             Ok(next)

@@ -19,7 +19,7 @@ use futures::future::join_all;
 use plangate_api::Diagnosis;
 use plangate_run::records::{
     intent::Intent,
-    outbox::{Message, Work, side_by_side},
+    outbox::{Message, MessageKind, side_by_side},
     run::Run,
 };
 use plangate_store::{Stored, schema::Key};
@@ -148,22 +148,22 @@ async fn deliver(control: &'static Control, due: Stored<Message>) -> Result<Opti
 
 /// Returns the messages that follow from it.
 async fn perform(control: &'static Control, message: &Message) -> Result<Vec<Message>> {
-    let work = match &message.work {
-        Work::Status {
+    let work = match &message.kind {
+        MessageKind::Status {
             run,
             status,
             previous,
             sequence,
         } => statuses::announce(control, run, *status, *previous, *sequence).await?,
-        Work::Event { kind, detail, .. } => control
+        MessageKind::Event { kind, detail, .. } => control
             .emit(kind, detail.clone())
             .await
             .map(|()| Vec::new())?,
-        Work::Outputs { .. } => control
-            .deliver_outputs(&message.work, 5)
+        MessageKind::Outputs { .. } => control
+            .deliver_outputs(&message.kind, 5)
             .await
             .map(|_| Vec::new())?,
-        Work::Announce(notice) => {
+        MessageKind::Announce(notice) => {
             let follows = statuses::follow_approval(control, notice).await?;
             notices::announce(control, notice)
                 .await?
@@ -171,85 +171,97 @@ async fn perform(control: &'static Control, message: &Message) -> Result<Vec<Mes
                 .chain(follows)
                 .collect()
         }
-        Work::Send { channel, notice } => notices::send(control, &message.id, channel, notice)
-            .await
-            .map(|()| Vec::new())?,
-        Work::Check {
+        MessageKind::Send { channel, notice } => {
+            notices::send(control, &message.id, channel, notice)
+                .await
+                .map(|()| Vec::new())?
+        }
+        MessageKind::Check {
             provisioner,
             generation,
             due,
         } => {
             return checks::start(control, message, provisioner, *generation, *due).await;
         }
-        Work::WarnOfExpiry { provisioner, at } => {
+        MessageKind::WarnOfExpiry { provisioner, at } => {
             return expiries::warn(control, message, provisioner, *at).await;
         }
-        Work::Expire {
+        MessageKind::Expire {
             provisioner,
             at,
             told,
         } => {
             return expiries::destroy(control, message, provisioner, *at, *told).await;
         }
-        Work::Start { intent, by } => start(control, &message.id, intent.clone(), by)
+        MessageKind::Start { intent, by } => start(control, &message.id, intent.clone(), by)
             .await
             .map(|_| Vec::new())?,
-        Work::Preview(key) => return pull_requests::attend(control, &message.id, key).await,
-        Work::PreviewQueued(queued) => pull_requests::preview_queued(control, queued).await?,
-        Work::Command(command) => {
+        MessageKind::Preview(key) => {
+            return pull_requests::reconcile(control, &message.id, key).await;
+        }
+        MessageKind::PreviewQueued(queued) => {
+            pull_requests::preview_queued(control, queued).await?
+        }
+        MessageKind::Command(command) => {
             return pull_requests::carry_out(control, &message.id, command).await;
         }
-        Work::Reply { pull_request, text } => pull_requests::reply(control, pull_request, text)
-            .await
-            .map(|()| Vec::new())?,
-        Work::Follow { pull_request, run } => {
+        MessageKind::Reply { pull_request, text } => {
+            pull_requests::reply(control, pull_request, text)
+                .await
+                .map(|()| Vec::new())?
+        }
+        MessageKind::Follow { pull_request, run } => {
             pull_requests::follow(control, pull_request, run).await?
         }
-        Work::Report(key) => pull_requests::report(control, key)
+        MessageKind::Report(key) => pull_requests::report(control, key)
             .await
             .map(|()| Vec::new())?,
-        Work::HeldBack {
+        MessageKind::HeldBack {
             pull_request,
             provisioners,
         } => pull_requests::note_held_back(control, pull_request, provisioners).await?,
-        Work::Push(push) | Work::PushLater { push, .. } => {
+        MessageKind::Push(push) | MessageKind::PushLater { push, .. } => {
             return scans::scan(control, &message.id, &push.clone().into()).await;
         }
-        Work::Scan(scan) => return scans::scan(control, &message.id, scan).await,
-        Work::Sync { repository, by } => {
+        MessageKind::Scan(scan) => return scans::scan(control, &message.id, scan).await,
+        MessageKind::Sync { repository, by } => {
             scan_requests::of_repository(control, repository, by).await?
         }
-        Work::FollowBranches(Some(pipeline)) => {
+        MessageKind::FollowBranches(Some(pipeline)) => {
             scan_requests::of_pipelines(control, Some(pipeline)).await?
         }
-        Work::FollowBranches(None) => [
+        MessageKind::FollowBranches(None) => [
             scan_requests::of_pipelines(control, None).await?,
             reconcile::of_held_back(control).await?,
         ]
         .concat(),
-        Work::Resume(provisioner) => control.resume(provisioner).await.map(|()| Vec::new())?,
-        Work::Assign { pipeline, dropped } => claims::finish(control, pipeline, dropped)
+        MessageKind::Resume(provisioner) => {
+            control.resume(provisioner).await.map(|()| Vec::new())?
+        }
+        MessageKind::Assign { pipeline, dropped } => claims::finish(control, pipeline, dropped)
             .await
             .map(|_| Vec::new())?,
-        Work::Unregister {
+        MessageKind::Unregister {
             pipeline,
             updated_at,
         } => register::remove(control, pipeline, *updated_at)
             .await
             .map(|_| Vec::new())?,
-        Work::Poll(name) => return polls::poll(control, &message.id, name).await,
-        Work::Reconcile(pipeline) => {
+        MessageKind::Poll(name) => return polls::poll(control, &message.id, name).await,
+        MessageKind::Reconcile(pipeline) => {
             return reconcile::reconcile(control, &message.id, pipeline).await;
         }
-        Work::IndexProvisioners { after } => {
+        MessageKind::IndexProvisioners { after } => {
             Vec::from_iter(control.index_provisioners(after.as_deref()).await?)
         }
-        Work::IndexRun(run) => control
+        MessageKind::IndexRun(run) => control
             .index_run(&*control.run(run).await?)
             .await
             .map(|()| Vec::new())?,
-        Work::IndexRuns { before } => Vec::from_iter(control.index_runs(before.as_deref()).await?),
-        Work::Continue(run) => {
+        MessageKind::IndexRuns { before } => {
+            Vec::from_iter(control.index_runs(before.as_deref()).await?)
+        }
+        MessageKind::Continue(run) => {
             go_on(control, run).await?;
             // No part was under way for a moment, in which it could not be superseded.
             reconcile::after_run(control, &control.run(run).await?.pipeline).await?

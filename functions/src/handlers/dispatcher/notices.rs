@@ -3,7 +3,7 @@
 use anyhow::Result;
 use plangate_base::{Code, Failure, signature, urls::is_secure};
 use plangate_pipeline::project::{Topic, find};
-use plangate_run::records::{notice::Notice, outbox::Work};
+use plangate_run::records::{notice::Notice, outbox::MessageKind};
 use serde_json::json;
 
 use crate::control::{Control, http};
@@ -12,7 +12,7 @@ fn page(control: &Control, notice: &Notice) -> Option<String> {
     control.settings.page_of(notice.run.as_ref()?)
 }
 
-pub async fn announce(control: &Control, notice: &Notice) -> Result<Vec<Work>> {
+pub async fn announce(control: &Control, notice: &Notice) -> Result<Vec<MessageKind>> {
     let configured = control.configured().await?;
     let detail = notice.detail(page(control, notice).as_deref());
     let owed = control
@@ -27,7 +27,7 @@ pub async fn announce(control: &Control, notice: &Notice) -> Result<Vec<Work>> {
         .iter()
         .filter(|(_, channel)| channel.wants(notice.topic, notice.team.as_ref()));
     Ok(channels
-        .map(|(name, _)| Work::Send {
+        .map(|(name, _)| MessageKind::Send {
             channel: name.clone(),
             notice: notice.clone(),
         })

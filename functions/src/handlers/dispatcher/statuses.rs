@@ -8,7 +8,7 @@ use plangate_run::{
     records::{
         intent::{Cause, Intent},
         notice::Notice,
-        outbox::Work,
+        outbox::MessageKind,
         run::Run,
         status::Status,
     },
@@ -26,9 +26,9 @@ pub async fn announce(
     status: Status,
     previous: Option<Status>,
     sequence: u32,
-) -> Result<Vec<Work>> {
+) -> Result<Vec<MessageKind>> {
     let run = control.run(id).await?.into_inner();
-    let mut next = Vec::from_iter(Notice::failure(&run, status).map(Work::Announce));
+    let mut next = Vec::from_iter(Notice::failure(&run, status).map(MessageKind::Announce));
     next.extend(follow(control, &run).await?);
     let indexed = match status {
         _ if sequence == 1 => control.list_run(id).await,
@@ -36,13 +36,13 @@ pub async fn announce(
         _ => control.note_health(&run).await,
     };
     // The announcement does not wait for it.
-    next.extend(indexed.is_err().then(|| Work::IndexRun(id.clone())));
+    next.extend(indexed.is_err().then(|| MessageKind::IndexRun(id.clone())));
     match (&run.intent, run.intent.cause()) {
         (_, Some(Cause::PullRequest { pull_request, .. })) if status.has_ended() => {
-            next.push(Work::Report(pull_request.clone()))
+            next.push(MessageKind::Report(pull_request.clone()))
         }
         (Intent::RemedyDrift { provisioner, .. }, _) if status == Status::Succeeded => {
-            next.push(Work::Check {
+            next.push(MessageKind::Check {
                 provisioner: provisioner.clone(),
                 generation: None,
                 due: control.now(),
@@ -57,7 +57,7 @@ pub async fn announce(
         next.extend(reconcile::after_run(control, &run.pipeline).await?);
     }
     if status == Status::Succeeded && control.spec(id).await?.next.is_some() {
-        next.push(Work::Continue(id.clone()));
+        next.push(MessageKind::Continue(id.clone()));
     }
     let detail = json!({
         "run": id, "pipeline": run.pipeline, "team": run.team, "command": json!(run.intent)["command"], "starter": run.starter,
@@ -95,19 +95,19 @@ pub async fn first_try(control: &Control, run: &Run) -> Result<Run> {
 }
 
 /// For a run that applies or undoes a pull request.
-async fn follow(control: &Control, run: &Run) -> Result<Option<Work>> {
+async fn follow(control: &Control, run: &Run) -> Result<Option<MessageKind>> {
     if run.intent.only_looks() {
         return Ok(None);
     }
     let pull_request = first_try(control, run).await?.intent.pull_request();
-    Ok(pull_request.map(|pull_request| Work::Follow {
+    Ok(pull_request.map(|pull_request| MessageKind::Follow {
         pull_request,
         run: run.id.clone(),
     }))
 }
 
 /// A second stage can come to wait with no change in its run's status.
-pub async fn follow_approval(control: &Control, notice: &Notice) -> Result<Option<Work>> {
+pub async fn follow_approval(control: &Control, notice: &Notice) -> Result<Option<MessageKind>> {
     let Some(run) = notice
         .run
         .as_ref()

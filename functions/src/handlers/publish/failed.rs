@@ -4,7 +4,7 @@ use anyhow::Result;
 use plangate_base::{Digest, ProvisionerId, StepKey};
 use plangate_plan::{
     changes::{Inventory, PlannedChanges, Progress},
-    fates::fates,
+    resource_outcomes::resource_outcomes,
 };
 use plangate_run::steps::{Step, apply::Applied};
 use plangate_spec::{layout, protocol::Chunk, report::Artefact};
@@ -26,13 +26,14 @@ pub async fn account_for(
     let mut applied = Applied::default();
     // If the log has none, that does not show that nothing was begun.
     if !operations.is_empty() {
-        let fates = fates(planned_changes, &operations, !step.was_recovered());
-        let digest = Digest::of(serde_json::to_vec(&fates)?);
+        let resource_outcomes =
+            resource_outcomes(planned_changes, &operations, !step.was_recovered());
+        let digest = Digest::of(serde_json::to_vec(&resource_outcomes)?);
         control
             .objects
-            .put_document(&layout::fates(key, &digest), &fates)
+            .put_document(&layout::resource_outcomes(key, &digest), &resource_outcomes)
             .await?;
-        applied.fates = Some(digest);
+        applied.resource_outcomes = Some(digest);
     }
     applied.unrecorded = unrecorded(control, key, step, planned_changes, &progress).await?;
     Ok(applied)

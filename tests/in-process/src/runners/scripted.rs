@@ -9,7 +9,7 @@ use plangate_aws::{Delivery, Invocation};
 use plangate_base::{Code, Digest, Failure, ProvisionerId, Secret, StepKey, Time, sealed::Sealed};
 use plangate_expression::Outputs;
 use plangate_functions::ports::Functions;
-use plangate_pipeline::survey::SurveyReply;
+use plangate_pipeline::source_scan::ScanReply;
 use plangate_plan::{
     changes::PlannedChanges,
     checks::{Finding, Level},
@@ -21,8 +21,8 @@ use plangate_spec::{
     job::{PlanJobSpec, Purpose},
     layout,
     protocol::{Assignment, Call, Caller, Chunk, Launch, Protocol, Reply, Request, RunnerEvent},
-    report::{Artefact, PlanFacts, PolicyInput, Rechecked, Report},
-    survey::SurveyRequest,
+    report::{Artefact, JobReport, PlanFacts, PolicyInput, Rechecked},
+    source_scan::ScanRequest,
 };
 use plangate_store::Objects;
 use serde::Serialize;
@@ -47,7 +47,7 @@ pub trait Script: Send + Sync {
         passed.unwrap_or("v1".into())
     }
 
-    async fn scan(&self, _request: &SurveyRequest) -> SurveyReply {
+    async fn scan(&self, _request: &ScanRequest) -> ScanReply {
         panic!("only the real runner reads a repository")
     }
 
@@ -96,7 +96,9 @@ impl Runners for Scripted {
                     serve(&*self.0, Broker::new(client, launch, deadline)).await
                 }
                 RunnerEvent::Ping { .. } => {}
-                RunnerEvent::Survey { survey } => return Ok(json!(self.0.scan(&survey).await)),
+                RunnerEvent::SourceScan { source_scan } => {
+                    return Ok(json!(self.0.scan(&source_scan).await));
+                }
             }
             Ok(Value::Null)
         };
@@ -187,7 +189,7 @@ async fn serve(script: &dyn Script, broker: Broker) {
         broker: &broker,
         objects: Objects::new(Arc::new(bucket)),
         assignment: &assignment,
-        report: Report::default(),
+        report: JobReport::default(),
         ending: Ending::Done,
     };
     let outcome = match assignment.purpose {
@@ -213,7 +215,7 @@ struct Runner<'a> {
     broker: &'a Broker,
     objects: Objects,
     assignment: &'a Assignment,
-    report: Report,
+    report: JobReport,
     ending: Ending,
 }
 

@@ -8,9 +8,9 @@ use plangate_run::{
     records::{
         intent::Intent,
         job::JobState,
-        outbox::Work,
+        outbox::MessageKind,
         queue::Resource,
-        slots::Place,
+        slots::SlotEntry,
         status::{Status, StepStatus},
     },
     steps::Step,
@@ -148,7 +148,7 @@ fn slots_are_kept_to(records: &Records) {
         held,
         "a job runs with no slot, or a slot has no job"
     );
-    for Place { kind, .. } in records.places.values() {
+    for SlotEntry { kind, .. } in records.places.values() {
         let held = places
             .iter()
             .filter(|place| place.kind == *kind && !place.waits());
@@ -271,12 +271,14 @@ pub fn at_the_end(records: &Records, events: &[(String, Value)]) {
             records
                 .outbox
                 .iter()
-                .map(|message| &message.work)
+                .map(|message| &message.kind)
                 .filter(|work| work.run() == Some(&run.id))
         };
         assert_eq!(
             told()
-                .filter(|work| matches!(work, Work::Event { kind, .. } if kind == "Run Ended"))
+                .filter(
+                    |work| matches!(work, MessageKind::Event { kind, .. } if kind == "Run Ended")
+                )
                 .count(),
             1
         );
@@ -286,7 +288,7 @@ pub fn at_the_end(records: &Records, events: &[(String, Value)]) {
         assert!(events.iter().any(is_its_end), "its end was never delivered");
         let statuses: Vec<(u32, Status)> = told()
             .filter_map(|work| match work {
-                Work::Status {
+                MessageKind::Status {
                     sequence, status, ..
                 } => Some((*sequence, *status)),
                 _ => None,

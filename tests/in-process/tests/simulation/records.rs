@@ -7,7 +7,7 @@ use plangate_in_process::Account;
 use plangate_run::{
     machine::stage::{Stage, item::Overflow},
     records::{
-        job::JobState, outbox::Message, queue::Queue, run::Run, slots::Place, status::Status,
+        job::JobState, outbox::Message, queue::Queue, run::Run, slots::SlotEntry, status::Status,
     },
 };
 use plangate_spec::{RunSpec, layout};
@@ -24,7 +24,7 @@ pub struct Records {
     /// Each stage as it last was with a claimed job, by that job's step.
     pub claims: BTreeMap<String, Stage>,
     pub queues: BTreeMap<Key, Queue>,
-    pub places: BTreeMap<Key, Place>,
+    pub places: BTreeMap<Key, SlotEntry>,
     /// The stages whose jobs have taken a slot, in order, each with when.
     pub admitted: Vec<(StageKey, Time)>,
     /// Every message that has been written, as it first was.

@@ -7,7 +7,7 @@ use plangate_base::{PipelineName, Time};
 use plangate_run::records::{
     drift::SCHEDULE,
     intent::{Cause, Intent},
-    outbox::{Message, Work},
+    outbox::{Message, MessageKind},
 };
 use serde_json::json;
 
@@ -46,7 +46,7 @@ async fn start(world: &World, pipeline: PipelineName, starter: Starter, number: 
         }
     };
     let intent = Intent::run(pipeline, Default::default(), cause, None);
-    let work = Work::Start {
+    let work = MessageKind::Start {
         intent,
         by: by.to_owned(),
     };

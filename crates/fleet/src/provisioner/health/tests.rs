@@ -3,7 +3,7 @@ use plangate_base::{Span, Time};
 use super::{HealthStatus::*, *};
 use crate::provisioner::{
     Hold,
-    history::{Verdict, VerdictKind as Kind},
+    history::{RunVerdict, RunVerdictKind as Kind},
 };
 
 fn minute(number: u32) -> Time {
@@ -20,7 +20,7 @@ fn after(verdicts: &[(Kind, u32)]) -> Provisioner {
             at: minute(*number),
             reason: None,
         };
-        record.history.take(&Verdict {
+        record.history.take(&RunVerdict {
             provisioner: record.id.clone(),
             kind: *kind,
             mark,

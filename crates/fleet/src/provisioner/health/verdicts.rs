@@ -14,13 +14,13 @@ use plangate_run::{
 };
 use plangate_spec::{Action, RunSpec, StageSpec, drift::Remedy};
 
-use crate::provisioner::history::{Mark, Verdict, VerdictKind};
+use crate::provisioner::history::{Mark, RunVerdict, RunVerdictKind};
 
 /// Of one provisioner. Its record has room for no more.
 pub(in crate::provisioner) const MOST_DEPENDENCIES: usize = 200;
 
 /// A preview says nothing, and nor does a run that was rejected or cancelled before it changed anything.
-pub fn verdicts(run: &Run, spec: &RunSpec, stages: &[Stage]) -> Vec<Verdict> {
+pub fn verdicts(run: &Run, spec: &RunSpec, stages: &[Stage]) -> Vec<RunVerdict> {
     let mut all = Vec::new();
     for stage in stages.iter().filter(|stage| !stage.preview) {
         let Some(written) = spec.stage(&stage.key.stage) else {
@@ -32,8 +32,8 @@ pub fn verdicts(run: &Run, spec: &RunSpec, stages: &[Stage]) -> Vec<Verdict> {
             };
             for kind in of_apply(&run.intent, stage, written, step) {
                 let failure = match kind {
-                    VerdictKind::HalfApplied => step.error(),
-                    VerdictKind::RolledBack => stage.failure.as_ref(),
+                    RunVerdictKind::HalfApplied => step.error(),
+                    RunVerdictKind::RolledBack => stage.failure.as_ref(),
                     _ => None,
                 };
                 let mark = Mark {
@@ -41,7 +41,7 @@ pub fn verdicts(run: &Run, spec: &RunSpec, stages: &[Stage]) -> Vec<Verdict> {
                     at,
                     reason: failure.map(reason),
                 };
-                all.push(Verdict {
+                all.push(RunVerdict {
                     provisioner: id.clone(),
                     kind,
                     mark,
@@ -58,32 +58,40 @@ fn reason(failure: &Failure) -> String {
     shorten(message.lines().next().unwrap_or_default(), 200)
 }
 
-fn of_apply(intent: &Intent, stage: &Stage, written: &StageSpec, step: &Step) -> Vec<VerdictKind> {
+fn of_apply(
+    intent: &Intent,
+    stage: &Stage,
+    written: &StageSpec,
+    step: &Step,
+) -> Vec<RunVerdictKind> {
     let has_succeeded = step.status() == StepStatus::Succeeded;
     let plan = match written.step(&step.id).map(|step| &step.action) {
         Some(Action::Apply { plan, .. } | Action::Adopt { plan, .. }) => plan,
         // The old name has nothing left that could be unwell.
         Some(Action::ChangeIdentifier { .. }) if has_succeeded => {
-            return vec![VerdictKind::Applied];
+            return vec![RunVerdictKind::Applied];
         }
         _ => return Vec::new(),
     };
     if !has_succeeded {
-        return Vec::from_iter(step.may_have_applied().then_some(VerdictKind::HalfApplied));
+        return Vec::from_iter(
+            step.may_have_applied()
+                .then_some(RunVerdictKind::HalfApplied),
+        );
     }
     let kind = match intent {
-        _ if step.on_failure && step.undoes => VerdictKind::RolledBack,
+        _ if step.on_failure && step.undoes => RunVerdictKind::RolledBack,
         Intent::Rollback {
             pull_request: None, ..
-        } => VerdictKind::RolledBack,
+        } => RunVerdictKind::RolledBack,
         Intent::RemedyDrift {
             remedy: Remedy::Accept,
             ..
-        } => return vec![VerdictKind::DriftMended],
+        } => return vec![RunVerdictKind::DriftMended],
         // These put only a part in place.
         Intent::Surgery { .. } => return Vec::new(),
         Intent::Run { options, .. } if !options.targets.is_empty() => return Vec::new(),
-        _ => VerdictKind::Applied,
+        _ => RunVerdictKind::Applied,
     };
     // A plan with no changes is not applied, so what its refresh has found does not reach the state.
     let facts = stage
@@ -93,12 +101,12 @@ fn of_apply(intent: &Intent, stage: &Stage, written: &StageSpec, step: &Step) ->
     let mends_drift = facts.is_some_and(|facts| facts.has_changes || facts.drifted.is_none());
     [kind]
         .into_iter()
-        .chain(mends_drift.then_some(VerdictKind::DriftMended))
+        .chain(mends_drift.then_some(RunVerdictKind::DriftMended))
         .collect()
 }
 
 /// A step of no provisioner, such as a deploy, fails all that its stage had come to.
-fn of_failure(run: &Run, stage: &Stage) -> Vec<Verdict> {
+fn of_failure(run: &Run, stage: &Stage) -> Vec<RunVerdict> {
     let counts = matches!(
         run.intent,
         Intent::Run { .. }
@@ -134,9 +142,9 @@ fn of_failure(run: &Run, stage: &Stage) -> Vec<Verdict> {
         .filter_map(|step| step.provisioner.as_ref())
         .filter(|id| failed.contains(&None) || failed.contains(&Some(id)))
         .collect();
-    let verdict = |id: &ProvisionerId| Verdict {
+    let verdict = |id: &ProvisionerId| RunVerdict {
         provisioner: id.clone(),
-        kind: VerdictKind::Failed,
+        kind: RunVerdictKind::Failed,
         mark: Mark {
             run: run.id.clone(),
             at,

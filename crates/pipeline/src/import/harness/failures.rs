@@ -1,7 +1,7 @@
 //! `failureStrategies`.
 
 use plangate_base::text::list;
-use plangate_spec::recourse::MOST_RETRIES;
+use plangate_spec::failure_policy::MOST_RETRIES;
 
 use super::{converter::Converter, node::Node, tree::Tree};
 

@@ -54,7 +54,7 @@ impl InputSet {
         };
 
         let paired = Paired::of(&holder, &given);
-        let stray = |node: &Node<'_>| {
+        let unknown = |node: &Node<'_>| {
             let message = format!("the pipeline has no input for this `{}`", node.key());
             fault(
                 node,
@@ -63,10 +63,10 @@ impl InputSet {
             )
         };
         let mut faults: Vec<Fault> = paired
-            .strays
+            .unmatched
             .iter()
             .filter(|node| !is_input(node))
-            .map(stray)
+            .map(unknown)
             .collect();
         let mut variables = BTreeMap::new();
         for (place, value) in paired.inputs.iter().filter(|(_, value)| !is_input(value)) {

@@ -10,7 +10,7 @@ pub struct Paired<'a> {
     /// Each field's place, with the value that it is given.
     pub inputs: Vec<(Place, Node<'a>)>,
     /// The values that are for no input.
-    pub strays: Vec<Node<'a>>,
+    pub unmatched: Vec<Node<'a>>,
 }
 
 /// What tells an item of a list from the others, if anything does.
@@ -64,12 +64,12 @@ impl<'a> Paired<'a> {
                     };
                     match counterpart {
                         Some((_, counterpart)) => self.add(counterpart, &item),
-                        None => self.strays.push(item),
+                        None => self.unmatched.push(item),
                     }
                 }
             }
             _ if given.is_empty() || given.raw() == holder.raw() => {}
-            _ => self.strays.push(given.clone()),
+            _ => self.unmatched.push(given.clone()),
         }
     }
 }

@@ -112,12 +112,12 @@ impl<'a> Filler<'a> {
             });
         };
         let paired = Paired::of(&template.get("spec"), &used.get("templateInputs"));
-        for stray in paired.strays {
+        for unknown in paired.unmatched {
             self.reader.note(
-                &stray,
+                &unknown,
                 format!(
                     "`{}` has no effect: the template has no input there",
-                    stray.key()
+                    unknown.key()
                 ),
             );
         }

@@ -45,7 +45,7 @@ fn check_alone(text: &str) -> Result<Checked, Vec<Problem>> {
         text,
         Files {
             locate: &|path| Some(not_uploaded(path)),
-            survey: &Survey::default(),
+            source_scan: &SourceScan::default(),
         },
     )
 }

@@ -101,25 +101,25 @@ fn a_provisioners_gate_is_added_to_an_approval_that_cannot_be_skipped() {
 
 /// Each after the tenth depends on one of the first ten.
 fn thousand_roots() -> RunSpec {
-    let mut survey = Survey::default();
+    let mut source_scan = SourceScan::default();
     for number in 0..1000 {
-        let found = crate::survey::Found {
+        let found = crate::source_scan::Found {
             folder: format!("r{number}"),
             ..Default::default()
         };
         let depends_on = (number >= 10).then(|| format!("r{}", number % 10).parse().unwrap());
-        survey.links.insert(
+        source_scan.links.insert(
             found.identifier("big"),
             plangate_spec::Links {
                 depends_on: depends_on.into_iter().collect(),
                 ..Default::default()
             },
         );
-        survey.found.push(found);
+        source_scan.found.push(found);
     }
     let files = Files {
         locate: &|path| Some(not_uploaded(path)),
-        survey: &survey,
+        source_scan: &source_scan,
     };
     check("name: big\ndiscover: [{source: {path: .}}]", files)
         .unwrap()

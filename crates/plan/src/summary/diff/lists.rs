@@ -10,7 +10,7 @@ use serde_json::Value;
 use similar::{Algorithm, DiffOp, DiffTag};
 
 /// Past this, what is left counts as all changed. The diff is then longer than it need be, and still true.
-const PATIENCE: Duration = Duration::from_secs(1);
+const TIMEOUT: Duration = Duration::from_secs(1);
 
 pub struct Item<'a> {
     pub value: &'a Value,
@@ -25,7 +25,7 @@ pub fn operations<T: Eq + Hash + Ord>(old: &[T], new: &[T]) -> Vec<DiffOp> {
         Algorithm::Myers,
         old,
         new,
-        Some(Instant::now() + PATIENCE),
+        Some(Instant::now() + TIMEOUT),
     )
 }
 

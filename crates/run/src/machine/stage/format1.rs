@@ -93,7 +93,7 @@ impl StepFormat1 {
                     failure,
                 };
                 let applied = Applied {
-                    fates: None,
+                    resource_outcomes: None,
                     revision: self.revision,
                     outputs: self.outputs,
                     changed_outputs: self.changed_outputs,

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use super::{Stage, StageStatus};
-use crate::records::{directive::Cursor, slots::Place};
+use crate::records::{directive::Cursor, slots::SlotEntry};
 
 /// The item's `format`. The third adds `place`, which a release that knows only the second would drop, and so lose a slot.
 pub const FORMAT: u32 = 3;
@@ -27,7 +27,7 @@ pub struct StageItem {
     lock_broken: bool,
     cursor: Option<Cursor>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    place: Option<Place>,
+    place: Option<SlotEntry>,
     steps: Vec<StoredStep>,
 }
 

@@ -21,7 +21,7 @@ use crate::{
         directive::{Cursor, MachineState, Task},
         job::Job,
         run::{self, Run, StageReport},
-        slots::Place,
+        slots::SlotEntry,
         status::{Outcome, Phase},
     },
     steps::{Context, Current, Step, StepState},
@@ -42,7 +42,7 @@ pub struct Stage {
     pub lock_broken: bool,
     pub cursor: Option<Cursor>,
     /// Of its job, among those that hold or wait for a slot.
-    pub place: Option<Place>,
+    pub place: Option<SlotEntry>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -103,7 +103,7 @@ impl Stage {
         let tries = spec
             .steps
             .iter()
-            .filter(|step| step.recourse.repeats.as_ref() == Some(id));
+            .filter(|step| step.failure_policy.repeats.as_ref() == Some(id));
         let mut tries = tries.filter_map(|written| self.step(&written.id));
         tries
             .find(|step| step.outputs().is_some())

@@ -6,7 +6,7 @@ use plangate_spec::{Action, Kind, StepSpec};
 use super::{Situation, Stage, StageStatus};
 use crate::{
     records::directive::{
-        Answer, Cursor, Directive, INTERNAL, MachineState, Task, describe_trouble,
+        Cursor, Directive, INTERNAL, MachineState, Task, TaskAnswer, describe_trouble,
     },
     steps::{Active, Current, Next, Step, StepState, Trouble, plan},
 };
@@ -28,12 +28,12 @@ impl Stage {
         {
             return Directive::leave(task.turn);
         }
-        let standing = self
+        let existing = self
             .cursor
             .as_ref()
             .filter(|cursor| cursor.execution == task.execution);
-        let standing = standing.map(|cursor| cursor.directive.clone());
-        match &standing {
+        let existing = existing.map(|cursor| cursor.directive.clone());
+        match &existing {
             // The question was asked before, and keeps its answer.
             Some(directive) if directive.turn != task.turn => {
                 return self.with_review(directive.clone(), situation);
@@ -109,11 +109,11 @@ impl Stage {
         let is_recording = state == MachineState::Publish
             || state == MachineState::ReplaceState && !can_be_given_up;
         // A step of the user's has failed by now, and its rollback is worth waiting for.
-        let is_patient = context.spec.on_failure && !attempt.is_overdue(context.now);
+        let keeps_trying = context.spec.on_failure && !attempt.is_overdue(context.now);
         let is_called_off = context.lock_broken || context.run.cancelled_at.is_some();
         if is_recording && (is_called_off || unexplained >= MOST_UNEXPLAINED) {
             step.end_unrecorded(&message, context.now);
-        } else if !is_recording && can_be_given_up && !is_patient {
+        } else if !is_recording && can_be_given_up && !keeps_trying {
             step.interrupt(Failure::internal(message));
         }
     }
@@ -160,7 +160,7 @@ impl Stage {
         let is_declined =
             spec.is_intervention() && matches!(error.code, Code::Rejected | Code::ApprovalExpired);
         let mut causes = spec
-            .recourse
+            .failure_policy
             .after_failure_of
             .iter()
             .filter(|_| is_declined);
@@ -172,8 +172,8 @@ impl Stage {
         let spec = &situation.spec.steps[index];
         if self.steps[index].state == StepState::Pending {
             let has_failed = |id| self.step(id).and_then(Step::error).is_some();
-            if spec.recourse.is_follow_up()
-                && !spec.recourse.after_failure_of.iter().any(has_failed)
+            if spec.failure_policy.is_follow_up()
+                && !spec.failure_policy.after_failure_of.iter().any(has_failed)
             {
                 self.steps[index].state =
                     StepState::Waived("no try before it has failed".to_owned());
@@ -267,7 +267,7 @@ impl Stage {
     }
 
     /// The answer to the parked tokens: none while the machine rightly waits.
-    pub(crate) fn wake(&self, now: Time) -> Option<Answer> {
+    pub(crate) fn wake(&self, now: Time) -> Option<TaskAnswer> {
         let Cursor {
             directive, tokens, ..
         } = self
@@ -301,7 +301,7 @@ impl Stage {
                 .and_then(|id| self.step(id))
                 .and_then(failure_so_far),
         };
-        (!waits).then(|| Answer {
+        (!waits).then(|| TaskAnswer {
             run: self.key.run.clone(),
             tokens: tokens.clone(),
             failure: failure.map(|failure| failure.code),

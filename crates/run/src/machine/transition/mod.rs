@@ -6,12 +6,12 @@ use plangate_spec::{RunSpec, job::Intervals, protocol::Launch};
 use super::{event::Event, stage::Stage};
 use crate::records::{
     audit::AuditEntry,
-    directive::{Answer, Directive},
+    directive::{Directive, TaskAnswer},
     job::Job,
     outbox::Message,
     queue::{Queue, Resource},
     run::{Run, StageReport},
-    slots::{Line, Place, SlotKind, Slots},
+    slots::{Line, SlotEntry, SlotKind, Slots},
 };
 
 mod of_run;
@@ -63,9 +63,9 @@ pub enum Write {
     Report(StageReport),
     Queue(Queue),
     /// No item may have its key yet.
-    Place(Place),
+    Slot(SlotEntry),
     /// Deletes it. The stage is written too, and its version shows that the place is still its own.
-    LeftPlace(Place),
+    LeftSlot(SlotEntry),
     Message(Box<Message>),
     Audit(AuditEntry),
 }
@@ -73,7 +73,7 @@ pub enum Write {
 /// Each is safe to lose and to repeat. Whatever goes outside plangate is not an effect, but a message in the outbox.
 #[derive(Clone, Debug)]
 pub enum Effect {
-    Answer(Answer),
+    Answer(TaskAnswer),
     CallDispatcher,
     StartExecution(Box<Run>),
     StartRunner(Box<RunnerStart>),

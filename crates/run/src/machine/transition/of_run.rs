@@ -10,7 +10,7 @@ use crate::{
         audit::AuditEntry,
         drift::{DriftStatus, SCHEDULE},
         intent::Intent,
-        outbox::{Message, Work},
+        outbox::{Message, MessageKind},
         run::Run,
         status::Status,
     },
@@ -77,7 +77,7 @@ fn last_messages(run: &Run, status: Status, now: Time) -> Vec<Message> {
         .then_some("Rollback Failed")
         .into_iter()
         .chain(["Run Ended"]);
-    let event = |kind: &str| Work::Event {
+    let event = |kind: &str| MessageKind::Event {
         run: Some(run.id.clone()),
         kind: kind.to_owned(),
         detail: detail.clone(),
@@ -95,7 +95,7 @@ fn last_messages(run: &Run, status: Status, now: Time) -> Vec<Message> {
         && run.starter == SCHEDULE
         && !is_cancelled
     {
-        let again = Work::Check {
+        let again = MessageKind::Check {
             provisioner: provisioner.clone(),
             generation: None,
             due: now,

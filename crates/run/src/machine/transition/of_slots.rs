@@ -9,7 +9,7 @@ use crate::{
     records::{
         job::JobState,
         run::Run,
-        slots::{Line, Place, Priority, SlotKind, Slots},
+        slots::{Line, Priority, SlotEntry, SlotKind, Slots},
     },
 };
 
@@ -37,7 +37,7 @@ pub(super) fn update_place(
         let kept = before.clone().filter(|place| place.kind == kind);
         stage.place = next_place(stage, kept, kind, records, slots, now)?;
     }
-    let may_go = |place: &Place| !place.waits() || matches!(place.kind, SlotKind::Pool(_));
+    let may_go = |place: &SlotEntry| !place.waits() || matches!(place.kind, SlotKind::Pool(_));
     if stage.place.as_ref().is_some_and(may_go)
         && let Some(step) = stage.current_mut()
     {
@@ -47,25 +47,25 @@ pub(super) fn update_place(
         return Ok(());
     }
     // One job may free a slot just as another finds none free. Each looks again afterwards, so one sees the other.
-    let has_left = |old: &&Place| stage.place.as_ref().is_none_or(|new| new.kind != old.kind);
+    let has_left = |old: &&SlotEntry| stage.place.as_ref().is_none_or(|new| new.kind != old.kind);
     let joined = stage.place.iter().filter(|new| new.waits());
     let stirred = before.iter().filter(has_left).chain(joined);
     change
         .lines_to_move
         .extend(stirred.map(|place| place.kind.clone()));
-    change.writes.extend(before.map(Write::LeftPlace));
-    change.writes.extend(stage.place.clone().map(Write::Place));
+    change.writes.extend(before.map(Write::LeftSlot));
+    change.writes.extend(stage.place.clone().map(Write::Slot));
     Ok(())
 }
 
 fn next_place(
     stage: &Stage,
-    place: Option<Place>,
+    place: Option<SlotEntry>,
     kind: SlotKind,
     records: &Records,
     slots: &Slots,
     now: Time,
-) -> Result<Option<Place>, Unread> {
+) -> Result<Option<SlotEntry>, Unread> {
     let is_pool = matches!(kind, SlotKind::Pool(_));
     let line = |first: Option<usize>| -> Result<&Line, Unread> {
         let read = records.line.as_ref().filter(|line| line.kind == kind);

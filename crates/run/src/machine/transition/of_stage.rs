@@ -16,9 +16,9 @@ use crate::{
     records::{
         audit::AuditEntry,
         decision::Submission,
-        directive::{Answer, MachineState, Task},
+        directive::{MachineState, Task, TaskAnswer},
         notice::Notice,
-        outbox::{Message, Work},
+        outbox::{Message, MessageKind},
         queue::{Queue, Resource},
         run::Run,
     },
@@ -68,7 +68,7 @@ pub(super) fn change(
     match event {
         // If anything waits on this token, it will ask what to do and be told.
         StageEvent::Task(task, result) if !is_expected(before, task, result) => {
-            let answer = Answer {
+            let answer = TaskAnswer {
                 run: run.id.clone(),
                 tokens: Vec::from_iter(task.token.clone()),
                 failure: None,
@@ -83,7 +83,7 @@ pub(super) fn change(
     change.effects.extend(stage.wake(now).map(Effect::Answer));
 
     let notice = Notice::approval(&run, stage_spec, &stage, before);
-    change.send(notice.map(|notice| Message::new("approval", now, Work::Announce(notice))));
+    change.send(notice.map(|notice| Message::new("approval", now, MessageKind::Announce(notice))));
     change
         .writes
         .extend(audit_entries(&stage, before, now).map(Write::Audit));
@@ -101,8 +101,8 @@ pub(super) fn change(
 }
 
 fn is_expected(stage: &Stage, task: &Task, result: &TaskResult) -> bool {
-    let standing = stage.cursor.as_ref().map(|cursor| cursor.directive.state);
-    standing.is_some_and(|state| result.comes_from(state) && stage.expects(task, &[state]))
+    let existing = stage.cursor.as_ref().map(|cursor| cursor.directive.state);
+    existing.is_some_and(|state| result.comes_from(state) && stage.expects(task, &[state]))
 }
 
 fn take(

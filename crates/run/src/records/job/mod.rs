@@ -10,7 +10,7 @@ use plangate_spec::{
     job::{Grant, Permissions, Purpose},
     layout,
     placement::{Placement, RunnerKind},
-    report::{Artefact, Report},
+    report::{Artefact, JobReport},
 };
 use serde::{Deserialize, Serialize};
 
@@ -58,7 +58,7 @@ pub enum JobState {
     },
     Finished {
         holder: Digest,
-        report: Box<Report>,
+        report: Box<JobReport>,
     },
     /// Claimed, and never heard from again.
     Lost,
@@ -182,7 +182,7 @@ impl Job {
         )
     }
 
-    pub fn report(&self) -> Option<&Report> {
+    pub fn report(&self) -> Option<&JobReport> {
         match &self.state {
             JobState::Finished { report, .. } => Some(report),
             _ => None,
@@ -199,7 +199,7 @@ impl Job {
         })
     }
 
-    pub(crate) fn report_mut(&mut self) -> Option<&mut Report> {
+    pub(crate) fn report_mut(&mut self) -> Option<&mut JobReport> {
         match &mut self.state {
             JobState::Finished { report, .. } => Some(report),
             _ => None,
@@ -258,7 +258,7 @@ impl Job {
         }
     }
 
-    pub(crate) fn finish(&mut self, caller: Digest, mut report: Report) -> Result<(), NotYours> {
+    pub(crate) fn finish(&mut self, caller: Digest, mut report: JobReport) -> Result<(), NotYours> {
         match self.state {
             JobState::Claimed { holder, .. } if holder == caller => {
                 report.failure = report.failure.map(Failure::bounded);

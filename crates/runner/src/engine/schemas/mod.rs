@@ -32,7 +32,7 @@ use crate::{
 pub use self::stand_in::{REATTACH, StandIns};
 
 /// The plan has asked the same of each provider by then, so an answer that is still missing will not come soon.
-const PATIENCE: Duration = Duration::from_secs(5);
+const TIMEOUT: Duration = Duration::from_secs(5);
 
 /// The providers' answers, on their way. Dropping it ends the providers that were started for them.
 pub struct Schemas {
@@ -96,7 +96,7 @@ impl Schemas {
     }
 
     pub async fn stand_in(mut self) -> Result<StandIns> {
-        let asked = tokio::time::timeout(PATIENCE, self.asking.join_next()).await?;
+        let asked = tokio::time::timeout(TIMEOUT, self.asking.join_next()).await?;
         StandIns::start(asked.context("nothing was asked")???, &self.folders)
     }
 }

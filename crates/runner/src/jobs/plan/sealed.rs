@@ -164,7 +164,7 @@ fn planned_changes(
         state_was_empty: preflight.state.is_empty(),
         lock_file: preflight.lock_file.clone(),
         secrets: preflight.secrets.clone(),
-        // Terragrunt has copied the module, so what it reads shows only in a survey.
+        // Terragrunt has copied the module, so what it reads shows only in a scan.
         paths: if prepared.terragrunt.is_some() {
             vec![String::new()]
         } else {

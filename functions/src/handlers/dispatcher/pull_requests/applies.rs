@@ -13,20 +13,20 @@ use plangate_base::{
 };
 use plangate_fleet::{
     branch::compare::waits_across,
-    provisioner::baseline::Standing,
-    pull_request::{Followed, MOST_HELD, Thread},
+    provisioner::baseline::BaselineStatus,
+    pull_request::{Followed, MOST_HELD, PullRequestState},
     reconciler::provisioners_in,
 };
-use plangate_pipeline::{project::Right, survey::Merge, triggers::OnPullRequest};
+use plangate_pipeline::{project::Right, source_scan::Merge, triggers::OnPullRequest};
 use plangate_run::records::intent::{Cause, Intent, Reviews};
 use plangate_spec::adjust::Options;
 
-use super::{look::Look, previews::merge_now, report::preview_view};
+use super::{hosted::HostedPullRequest, previews::merge_now, report::preview_view};
 use crate::{
     access::caller::Caller,
     connectors::git_host::Protections,
     control::errors::refusal,
-    fleet::followers::{Follower, followers},
+    fleet::triggered_pipelines::{TriggeredPipeline, triggered_pipelines},
     runs::start::{start_once, started_once},
 };
 
@@ -44,13 +44,17 @@ fn refuse<T>(message: impl Into<String>, hint: impl Into<String>) -> Result<T> {
 }
 
 /// Returns the answer to the command.
-pub async fn start(look: &Look<'_>, thread: &mut Thread, asked: &Asked<'_>) -> Result<String> {
-    let pipelines = allowed_pipelines(look, thread).await?;
+pub async fn start(
+    hosted: &HostedPullRequest<'_>,
+    state: &mut PullRequestState,
+    asked: &Asked<'_>,
+) -> Result<String> {
+    let pipelines = allowed_pipelines(hosted, state).await?;
     // An earlier try of the command may have got that far.
     let mut started = Vec::new();
-    for Follower { entry, .. } in &pipelines {
+    for TriggeredPipeline { entry, .. } in &pipelines {
         let run = started_once(
-            look.caller.control,
+            hosted.caller.control,
             &format!("{} {}", asked.once, entry.name),
         )
         .await?;
@@ -65,8 +69,8 @@ pub async fn start(look: &Look<'_>, thread: &mut Thread, asked: &Asked<'_>) -> R
         return Ok(started.join("\n"));
     }
     let mut previewed = Vec::new();
-    for follower in &pipelines {
-        previewed.push(previewed_by(look, thread, follower).await?);
+    for triggered in &pipelines {
+        previewed.push(previewed_by(hosted, state, triggered).await?);
     }
     let all: BTreeSet<ProvisionerId> = previewed.iter().flatten().cloned().collect();
     if let Some(unknown) = asked.named.difference(&all).next() {
@@ -85,7 +89,7 @@ pub async fn start(look: &Look<'_>, thread: &mut Thread, asked: &Asked<'_>) -> R
         asked.named.contains(id)
             || !pipelines
                 .iter()
-                .any(|follower| is_applied(look, follower, id))
+                .any(|triggered| is_applied(hosted, triggered, id))
     });
     let chosen = if asked.named.is_empty() {
         &owed
@@ -98,30 +102,30 @@ pub async fn start(look: &Look<'_>, thread: &mut Thread, asked: &Asked<'_>) -> R
             "`plangate plan ID` previews any provisioner",
         );
     }
-    let specs: Vec<_> = pipelines.iter().map(|follower| &follower.spec).collect();
+    let specs: Vec<_> = pipelines.iter().map(|triggered| &triggered.spec).collect();
     let waits = waits_across(&specs, &owed);
 
     // Nothing starts unless all of it may.
     let mut runs = Vec::new();
-    for (follower, previewed) in pipelines.iter().zip(&previewed) {
+    for (triggered, previewed) in pipelines.iter().zip(&previewed) {
         let own = previewed & chosen;
         if !own.is_empty() {
             asked
                 .commenter
-                .require(follower.entry.team.as_deref(), Right::Start)?;
-            require_seen(look, thread, follower, asked.at).await?;
-            let reviews = require_reviewed(look, follower).await?;
+                .require(triggered.entry.team.as_deref(), Right::Start)?;
+            require_seen(hosted, state, triggered, asked.at).await?;
+            let reviews = require_reviewed(hosted, triggered).await?;
             runs.push((
-                follower,
-                stages_for(follower, &own, &owed, &waits)?,
+                triggered,
+                stages_for(triggered, &own, &owed, &waits)?,
                 reviews,
             ));
         }
     }
-    if merge_now(look, &pipelines).await? != Merge::UpToDate {
+    if merge_now(hosted, &pipelines).await? != Merge::UpToDate {
         let message = format!(
             "the pull request does not contain the last commit of {}",
-            look.request.base
+            hosted.request.base
         );
         return refuse(
             message,
@@ -130,17 +134,17 @@ pub async fn start(look: &Look<'_>, thread: &mut Thread, asked: &Asked<'_>) -> R
     }
 
     let mut lines = Vec::new();
-    for (follower, stages, reviews) in runs
+    for (triggered, stages, reviews) in runs
         .into_iter()
         .filter(|(_, stages, _)| !stages.is_empty())
         .collect::<Vec<_>>()
     {
         lines.push(
-            match refusal(start_run(look, thread, asked, follower, stages, reviews).await)? {
+            match refusal(start_run(hosted, state, asked, triggered, stages, reviews).await)? {
                 Ok(line) => line,
                 Err(Failure { message, hint, .. }) => format!(
                     "Refused for {}: {message}\nhint: {hint}",
-                    follower.entry.name
+                    triggered.entry.name
                 ),
             },
         );
@@ -155,9 +159,12 @@ pub async fn start(look: &Look<'_>, thread: &mut Thread, asked: &Asked<'_>) -> R
     Ok(lines.join("\n"))
 }
 
-async fn allowed_pipelines(look: &Look<'_>, thread: &Thread) -> Result<Vec<Follower>> {
-    let (request, repository) = (&look.request, &look.key.repository);
-    if !look
+async fn allowed_pipelines(
+    hosted: &HostedPullRequest<'_>,
+    state: &PullRequestState,
+) -> Result<Vec<TriggeredPipeline>> {
+    let (request, repository) = (&hosted.request, &hosted.key.repository);
+    if !hosted
         .caller
         .project()
         .connector(&repository.connector)?
@@ -181,13 +188,13 @@ async fn allowed_pipelines(look: &Look<'_>, thread: &Thread) -> Result<Vec<Follo
             "mark it as ready, and have it reviewed",
         );
     }
-    if !thread.is_at(&request.head, &request.base) {
+    if !state.is_at(&request.head, &request.base) {
         return refuse(
             "its last commit has not been previewed",
             "wait for the preview, read it, and ask again",
         );
     }
-    let pipelines = followers(look.caller, &look.branch(), |entry| {
+    let pipelines = triggered_pipelines(hosted.caller, &hosted.branch(), |entry| {
         entry.triggers.pull_request == Some(OnPullRequest::Apply)
     })
     .await?;
@@ -201,26 +208,26 @@ async fn allowed_pipelines(look: &Look<'_>, thread: &Thread) -> Result<Vec<Follo
 }
 
 async fn previewed_by(
-    look: &Look<'_>,
-    thread: &Thread,
-    follower: &Follower,
+    hosted: &HostedPullRequest<'_>,
+    state: &PullRequestState,
+    triggered: &TriggeredPipeline,
 ) -> Result<BTreeSet<ProvisionerId>> {
     let mut previewed = BTreeSet::new();
-    let Some(preview) = thread.previews.get(&follower.entry.name) else {
+    let Some(preview) = state.previews.get(&triggered.entry.name) else {
         return Ok(previewed);
     };
     if let Err(failure) = &preview.run {
         return refuse(
             format!(
                 "the preview of {} could not start: {failure}",
-                follower.entry.name
+                triggered.entry.name
             ),
             &failure.hint,
         );
     }
     for run in preview.current_runs() {
         if let Some(Cause::PullRequest { provisioners, .. }) =
-            look.caller.control.run(&run).await?.intent.cause()
+            hosted.caller.control.run(&run).await?.intent.cause()
         {
             previewed.extend(provisioners.clone());
         }
@@ -229,26 +236,30 @@ async fn previewed_by(
 }
 
 /// Whether the pull request's last commit is what the provisioner has now.
-fn is_applied(look: &Look<'_>, follower: &Follower, id: &ProvisionerId) -> bool {
-    let held = follower
+fn is_applied(
+    hosted: &HostedPullRequest<'_>,
+    triggered: &TriggeredPipeline,
+    id: &ProvisionerId,
+) -> bool {
+    let held = triggered
         .records
         .get(id)
-        .filter(|record| record.hold_of(&look.key).is_some());
+        .filter(|record| record.hold_of(&hosted.key).is_some());
     held.and_then(|record| record.baseline.as_ref())
         .is_some_and(|baseline| {
-            baseline.standing == Standing::Applied && baseline.has_commit(&look.request.head)
+            baseline.status == BaselineStatus::Applied && baseline.has_commit(&hosted.request.head)
         })
 }
 
 /// The commenter can have meant only a preview that had succeeded when they wrote.
 async fn require_seen(
-    look: &Look<'_>,
-    thread: &Thread,
-    follower: &Follower,
+    hosted: &HostedPullRequest<'_>,
+    state: &PullRequestState,
+    triggered: &TriggeredPipeline,
     asked_at: Time,
 ) -> Result<()> {
-    let (control, name) = (look.caller.control, &follower.entry.name);
-    let view = preview_view(control, name, &thread.previews[name], false).await?;
+    let (control, name) = (hosted.caller.control, &triggered.entry.name);
+    let view = preview_view(control, name, &state.previews[name], false).await?;
     let is_early = view
         .runs
         .iter()
@@ -279,7 +290,7 @@ async fn require_seen(
             "such a change is applied by merging it",
         );
     }
-    if let Some(earlier) = thread.applies.get(name)
+    if let Some(earlier) = state.applies.get(name)
         && control.under_way(&earlier.run).await?.is_some()
     {
         return refuse(
@@ -292,15 +303,18 @@ async fn require_seen(
 
 /// Its commit is about to count as a protected source, which takes a review whatever the host asks for.
 /// Returns the reviews that count towards the pipeline's gates.
-async fn require_reviewed(look: &Look<'_>, Follower { entry, .. }: &Follower) -> Result<Reviews> {
-    let shown = look
+async fn require_reviewed(
+    hosted: &HostedPullRequest<'_>,
+    TriggeredPipeline { entry, .. }: &TriggeredPipeline,
+) -> Result<Reviews> {
+    let shown = hosted
         .caller
         .control
-        .shown(&look.key, &look.request.head, &entry.name)
+        .shown(&hosted.key, &hosted.request.head, &entry.name)
         .await?;
-    let reviews = look
+    let reviews = hosted
         .git_host
-        .reviews(&look.request, shown.changed_at)
+        .reviews(&hosted.request, shown.changed_at)
         .await?;
     if reviews.reviewers.is_empty() {
         let reasons: String = reviews
@@ -315,7 +329,11 @@ async fn require_reviewed(look: &Look<'_>, Follower { entry, .. }: &Follower) ->
     }
     // A host works out whether a merge is possible only when it is asked.
     for _ in 0..10 {
-        match look.git_host.protections(&look.request, &reviews).await? {
+        match hosted
+            .git_host
+            .protections(&hosted.request, &reviews)
+            .await?
+        {
             Protections::Passed if entry.triggers.reviews => return Ok(reviews),
             Protections::Passed => return Ok(Reviews::default()),
             Protections::Unmet(why) => {
@@ -335,16 +353,16 @@ async fn require_reviewed(look: &Look<'_>, Follower { entry, .. }: &Follower) ->
 
 /// No stage may pass one that is `owed` and was not `chosen`, as production must not pass staging.
 fn stages_for(
-    follower: &Follower,
+    triggered: &TriggeredPipeline,
     chosen: &BTreeSet<ProvisionerId>,
     owed: &BTreeSet<ProvisionerId>,
     waits: &BTreeMap<ProvisionerId, BTreeSet<ProvisionerId>>,
 ) -> Result<BTreeSet<StageId>> {
-    let spec = &follower.spec;
+    let spec = &triggered.spec;
     let mut stopped = owed - chosen;
     stopped.retain(|id| spec.provisioners.contains_key(id));
     let possible = spec.stages_for(chosen, &stopped);
-    let reached = provisioners_in(&follower.spec, &possible);
+    let reached = provisioners_in(&triggered.spec, &possible);
     if let Some(blocked) = chosen.difference(&reached).next() {
         let message = format!(
             "`{blocked}` cannot be applied before, or without, {}",
@@ -357,26 +375,26 @@ fn stages_for(
 }
 
 async fn start_run(
-    look: &Look<'_>,
-    thread: &mut Thread,
+    hosted: &HostedPullRequest<'_>,
+    state: &mut PullRequestState,
     asked: &Asked<'_>,
-    follower: &Follower,
+    triggered: &TriggeredPipeline,
     stages: BTreeSet<StageId>,
     reviews: Reviews,
 ) -> Result<String> {
-    let (name, commit) = (&follower.entry.name, &look.request.head);
-    let provisioners = provisioners_in(&follower.spec, &stages);
-    let may_hold = &thread.may_hold | &provisioners;
+    let (name, commit) = (&triggered.entry.name, &hosted.request.head);
+    let provisioners = provisioners_in(&triggered.spec, &stages);
+    let may_hold = &state.may_hold | &provisioners;
     if may_hold.len() > MOST_HELD {
         return refuse(
             format!("a pull request holds at most {MOST_HELD} provisioners"),
             "merge it",
         );
     }
-    thread.may_hold = may_hold;
+    state.may_hold = may_hold;
     let cause = Cause::BeforeMerge {
-        pull_request: look.key.clone(),
-        base: look.request.base.clone(),
+        pull_request: hosted.key.clone(),
+        base: hosted.request.base.clone(),
         commit: commit.clone(),
         reviews,
     };
@@ -388,7 +406,7 @@ async fn start_run(
         "Run {run} applies {commit} to {}. The comment with the plans follows it.",
         list(provisioners.iter().take(50))
     );
-    thread.applies.insert(
+    state.applies.insert(
         name.clone(),
         Followed {
             run,

@@ -2,13 +2,13 @@
 
 use anyhow::Result;
 use plangate_base::{Code, Failure};
-use plangate_fleet::pull_request::{Thread, remember};
+use plangate_fleet::pull_request::{PullRequestState, remember};
 use plangate_pipeline::comment_command::{CommentCommand, Verb};
-use plangate_run::records::outbox::{Message, Work};
+use plangate_run::records::outbox::{Message, MessageKind};
 
 use super::{
     applies, holds,
-    look::{Look, with_thread},
+    hosted::{HostedPullRequest, with_state},
     previews,
 };
 use crate::{
@@ -43,21 +43,21 @@ pub async fn carry_out(
         identity,
         ..caller.clone()
     };
-    with_thread(control, &command.pull_request, async |thread| {
-        let mut work = vec![Work::Report(thread.key.clone())];
-        if !thread.answered.iter().any(|answered| answered == id) {
-            let answer = match refusal(answer(&caller, &commenter, thread, id, command).await)? {
+    with_state(control, &command.pull_request, async |state| {
+        let mut work = vec![MessageKind::Report(state.key.clone())];
+        if !state.answered.iter().any(|answered| answered == id) {
+            let answer = match refusal(answer(&caller, &commenter, state, id, command).await)? {
                 Ok(answer) => answer,
                 Err(failure) => {
                     commenter
-                        .audit_refusal(&format!("a command in {}", thread.key), &failure)
+                        .audit_refusal(&format!("a command in {}", state.key), &failure)
                         .await;
                     Some(format!("Refused: {failure}\nhint: {}", failure.hint))
                 }
             };
-            remember(&mut thread.answered, id.to_owned());
-            work.extend(answer.map(|text| Work::Reply {
-                pull_request: thread.key.clone(),
+            remember(&mut state.answered, id.to_owned());
+            work.extend(answer.map(|text| MessageKind::Reply {
+                pull_request: state.key.clone(),
                 text,
             }));
         }
@@ -65,7 +65,7 @@ pub async fn carry_out(
             .into_iter()
             .map(|work| Message::new(id, control.now(), work));
         Ok(messages
-            .chain(holds::next_look(thread, control.now()))
+            .chain(holds::next_look(state, control.now()))
             .collect())
     })
     .await
@@ -75,29 +75,29 @@ pub async fn carry_out(
 async fn answer(
     caller: &Caller,
     commenter: &Caller,
-    thread: &mut Thread,
+    state: &mut PullRequestState,
     id: &str,
     command: &CommentCommand,
 ) -> Result<Option<String>> {
     let refuse = |message: &str, hint: &str| Failure::new(Code::Conflict, message, hint);
-    let key = thread.key.clone();
-    let look = async |must_be_open: bool| -> Result<Look<'_>> {
-        let look = Look::at(caller, &key).await?;
-        let look = look.ok_or_else(|| {
+    let key = state.key.clone();
+    let hosted = async |must_be_open: bool| -> Result<HostedPullRequest<'_>> {
+        let hosted = HostedPullRequest::at(caller, &key).await?;
+        let hosted = hosted.ok_or_else(|| {
             refuse(
                 "the host keeps a fork's commits out of the repository",
                 "push its branch there",
             )
         })?;
-        if must_be_open && !look.request.open {
+        if must_be_open && !hosted.request.open {
             return Err(refuse("the pull request is no longer open", "open another").into());
         }
-        Ok(look)
+        Ok(hosted)
     };
     match &command.verb {
         Verb::Help => Ok(Some(HELP.to_owned())),
         Verb::Unknown => Ok(Some(format!("That is not a command. These are:\n{HELP}"))),
-        Verb::Plan(named) => previews::asked_for(&look(true).await?, thread, commenter, named, id)
+        Verb::Plan(named) => previews::asked_for(&hosted(true).await?, state, commenter, named, id)
             .await
             .map(|()| None),
         Verb::Apply(named) => {
@@ -107,11 +107,11 @@ async fn answer(
                 at: command.at,
                 once: id,
             };
-            applies::start(&look(true).await?, thread, &asked)
+            applies::start(&hosted(true).await?, state, &asked)
                 .await
                 .map(Some)
         }
-        Verb::Unlock => holds::unlock(&look(false).await?, thread, commenter)
+        Verb::Unlock => holds::unlock(&hosted(false).await?, state, commenter)
             .await
             .map(Some),
     }

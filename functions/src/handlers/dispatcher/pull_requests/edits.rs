@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 use plangate_api::review::{self, Edit};
 use plangate_base::{Failure, text::list};
-use plangate_pipeline::{branch::Branch, edits, file, import::harness, survey::Surveyed};
+use plangate_pipeline::{branch::Branch, edits, file, import::harness, source_scan::ScanResult};
 
 use crate::{
     access::caller::Caller,
@@ -13,10 +13,10 @@ use crate::{
     registry::{definitions::definitions, register},
 };
 
-/// The thread's record holds it.
+/// The state's record holds it.
 const MOST_BYTES: usize = 24 << 10;
 
-/// As Markdown, for a commit that could not be surveyed.
+/// As Markdown, for a commit that could not be scanned.
 pub fn unreadable(failure: &Failure) -> String {
     let note = format!("It cannot be read, so any change to a pipeline is NOT shown:\n{failure}");
     let edit = Edit {
@@ -32,25 +32,25 @@ pub fn unreadable(failure: &Failure) -> String {
 pub async fn describe(
     caller: &Caller,
     branch: &Branch<'_>,
-    surveyed: &Surveyed,
+    scanned: &ScanResult,
     changed: Option<&BTreeSet<String>>,
     room: usize,
 ) -> Result<String> {
     let mut all = Vec::new();
     for (name, entry) in branch.entries().collect::<Vec<_>>() {
-        let standing = register::registered(caller.control, name).await?;
-        let files = surveyed
+        let existing = register::registered(caller.control, name).await?;
+        let files = scanned
             .files
             .iter()
             .filter_map(|file| file.file.path.as_ref());
         let patterns = entry.patterns()?;
         let mut paths: BTreeSet<&String> = files
             .filter(|path| patterns.fit(path))
-            .chain(standing.keys())
+            .chain(existing.keys())
             .collect();
         // A pipeline also changes with its templates, which are other files.
         let has_templates = |path: &String| {
-            let mut files = surveyed.files.iter().map(|file| &file.file);
+            let mut files = scanned.files.iter().map(|file| &file.file);
             files
                 .any(|file| file.path.as_ref() == Some(path) && harness::uses_templates(&file.text))
         };
@@ -60,11 +60,11 @@ pub async fn describe(
         if paths.is_empty() {
             continue;
         }
-        let entries: Vec<_> = standing.values().cloned().collect();
+        let entries: Vec<_> = existing.values().cloned().collect();
         let definitions = definitions(caller.control, &entries).await?;
         let checked: Vec<_> = definitions.iter().map(file::check_definition).collect();
         for path in paths {
-            let file = surveyed
+            let file = scanned
                 .files
                 .iter()
                 .find(|file| file.file.path.as_ref() == Some(path));
@@ -80,7 +80,7 @@ pub async fn describe(
             };
             let mut old_text = String::new();
             // A provisioner may have come from another file, and its gate with it.
-            for ((old_path, definition), old) in standing.keys().zip(&definitions).zip(&checked) {
+            for ((old_path, definition), old) in existing.keys().zip(&definitions).zip(&checked) {
                 if let (Ok(old), Some(Ok(new))) = (old, &new) {
                     edit.weakened.extend(edits::weakened(old, new));
                     let dropped: Vec<_> = old

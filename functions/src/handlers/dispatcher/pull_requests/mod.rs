@@ -5,7 +5,7 @@ mod applies;
 mod commands;
 mod edits;
 mod holds;
-mod look;
+mod hosted;
 mod previews;
 mod report;
 
@@ -14,16 +14,16 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 use plangate_api::review::comment;
 use plangate_base::{ProvisionerId, RunId};
-use plangate_fleet::pull_request::{Followed, Thread, remember};
+use plangate_fleet::pull_request::{Followed, PullRequestState, remember};
 use plangate_pipeline::git_host::{PullRequestKey, QueuedMerge};
 use plangate_run::records::{
     intent::Cause,
-    outbox::{Message, Work},
+    outbox::{Message, MessageKind},
     status::Status,
 };
 use plangate_spec::StageSpec;
 
-use self::look::{Look, with_thread};
+use self::hosted::{HostedPullRequest, with_state};
 use super::statuses::first_try;
 use crate::{
     access::caller::Caller,
@@ -35,36 +35,34 @@ use crate::{
 pub use self::commands::carry_out;
 
 /// Does what the pull request calls for as it is now. `id` is the message's.
-pub async fn attend(
+pub async fn reconcile(
     control: &'static Control,
     id: &str,
     key: &PullRequestKey,
 ) -> Result<Vec<Message>> {
-    with_thread(control, key, async |thread| {
+    with_state(control, key, async |state| {
         let caller = Caller::automatic(control, "plangate:preview").await?;
-        let Some(look) = Look::at(&caller, &thread.key).await? else {
+        let Some(hosted) = HostedPullRequest::at(&caller, &state.key).await? else {
             return Ok(Vec::new());
         };
-        let request = &look.request;
-        let has_moved = thread.is_closed == request.open
-            || request.open && !thread.is_at(&request.head, &request.base);
-        thread.is_closed = !request.open;
-        let has_held = !thread.may_hold.is_empty();
-        holds::settle(&look, thread).await?;
-        if look.request.open {
-            previews::automatic(&look, thread).await?;
+        let request = &hosted.request;
+        let has_moved = state.is_closed == request.open
+            || request.open && !state.is_at(&request.head, &request.base);
+        state.is_closed = !request.open;
+        let has_held = !state.may_hold.is_empty();
+        holds::settle(&hosted, state).await?;
+        if hosted.request.open {
+            previews::automatic(&hosted, state).await?;
         }
         let has_news = has_held
-            || !thread.may_hold.is_empty()
-            || look.request.open
-                && (!thread.previews.is_empty()
-                    || thread.edits.is_some()
-                    || thread.comment.is_some());
-        let report = Message::new(id, control.now(), Work::Report(look.key.clone()));
+            || !state.may_hold.is_empty()
+            || hosted.request.open
+                && (!state.previews.is_empty() || state.edits.is_some() || state.comment.is_some());
+        let report = Message::new(id, control.now(), MessageKind::Report(hosted.key.clone()));
         let mut messages = Vec::from_iter(has_news.then_some(report));
-        messages.extend(holds::next_look(thread, control.now()));
+        messages.extend(holds::next_look(state, control.now()));
         if has_moved {
-            messages.extend(polls::after_webhook(control, &look.key, &request.base).await?);
+            messages.extend(polls::after_webhook(control, &hosted.key, &request.base).await?);
         }
         Ok(messages)
     })
@@ -72,21 +70,24 @@ pub async fn attend(
 }
 
 /// A merge queue waits for the statuses of a commit of its own.
-pub async fn preview_queued(control: &'static Control, queued: &QueuedMerge) -> Result<Vec<Work>> {
-    with_thread(control, &queued.pull_request, async |thread| {
+pub async fn preview_queued(
+    control: &'static Control,
+    queued: &QueuedMerge,
+) -> Result<Vec<MessageKind>> {
+    with_state(control, &queued.pull_request, async |state| {
         let caller = Caller::automatic(control, "plangate:preview").await?;
-        let Some(look) = Look::at(&caller, &thread.key).await? else {
+        let Some(hosted) = HostedPullRequest::at(&caller, &state.key).await? else {
             return Ok(Vec::new());
         };
-        previews::of_queue(&look, thread, &queued.commit).await?;
-        Ok(vec![Work::Report(look.key)])
+        previews::of_queue(&hosted, state, &queued.commit).await?;
+        Ok(vec![MessageKind::Report(hosted.key)])
     })
     .await
 }
 
 pub async fn report(control: &'static Control, key: &PullRequestKey) -> Result<()> {
-    with_thread(control, key, async |thread| {
-        report::post(control, thread).await
+    with_state(control, key, async |state| {
+        report::post(control, state).await
     })
     .await
 }
@@ -96,24 +97,24 @@ pub async fn follow(
     control: &'static Control,
     key: &PullRequestKey,
     id: &RunId,
-) -> Result<Vec<Work>> {
+) -> Result<Vec<MessageKind>> {
     let run = control.run(id).await?.into_inner();
     let intent = first_try(control, &run).await?.intent;
-    with_thread(control, key, async |thread| {
+    with_state(control, key, async |state| {
         // Whoever started the run may have failed to note this.
         if run.intent.is_before_merge() {
             let spec = control.spec(id).await?;
             let stages = spec.stages().filter(|stage| stage.skipped.is_none());
-            thread
+            state
                 .may_hold
                 .extend(stages.flat_map(StageSpec::provisioners).cloned());
         }
-        let Thread {
+        let PullRequestState {
             applies,
             merges,
             rollbacks,
             ..
-        } = thread;
+        } = state;
         let followed = match intent.cause() {
             Some(Cause::BeforeMerge { commit, .. }) => Some((applies, commit)),
             Some(Cause::Push { commit, merged, .. }) => {
@@ -142,10 +143,10 @@ pub async fn follow(
         }
         // The pull request may have been closed while the run was at work.
         let is_idle = run.status().has_ended() || run.status() == Status::AwaitingApproval;
-        let key = thread.key.clone();
-        Ok(vec![match is_idle && !thread.may_hold.is_empty() {
-            true => Work::Preview(key),
-            false => Work::Report(key),
+        let key = state.key.clone();
+        Ok(vec![match is_idle && !state.may_hold.is_empty() {
+            true => MessageKind::Preview(key),
+            false => MessageKind::Report(key),
         }])
     })
     .await
@@ -155,10 +156,10 @@ pub async fn note_held_back(
     control: &'static Control,
     key: &PullRequestKey,
     provisioners: &BTreeSet<ProvisionerId>,
-) -> Result<Vec<Work>> {
-    with_thread(control, key, async |thread| {
-        thread.note_held_back(provisioners);
-        Ok(vec![Work::Report(thread.key.clone())])
+) -> Result<Vec<MessageKind>> {
+    with_state(control, key, async |state| {
+        state.note_held_back(provisioners);
+        Ok(vec![MessageKind::Report(state.key.clone())])
     })
     .await
 }

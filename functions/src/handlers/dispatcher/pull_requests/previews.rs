@@ -9,35 +9,37 @@ use plangate_base::{
 };
 use plangate_fleet::{
     provisioner::Provisioner,
-    pull_request::{Preview, Previews, Thread},
+    pull_request::{Preview, Previews, PullRequestState},
 };
 use plangate_pipeline::{
     branch::Branch,
     definition::Definition,
     project::Right,
-    survey::{Merge, Surveyed},
+    source_scan::{Merge, ScanResult},
 };
 use plangate_run::records::intent::{Cause, Intent, WorkingTree};
 use plangate_spec::adjust::Options;
 
-use super::{edits, look::Look};
+use super::{edits, hosted::HostedPullRequest};
 use crate::{
     access::caller::Caller,
     control::errors::refusal,
-    fleet::followers::{Follower, followers, wanted},
-    registry::{definitions::store_for_preview, pipelines::with_defaults, surveys::Wanted},
+    fleet::triggered_pipelines::{TriggeredPipeline, target, triggered_pipelines},
+    registry::{
+        definitions::store_for_preview, pipelines::with_defaults, source_scans::ScanTarget,
+    },
     runs::start::start_once,
 };
 
 /// What a runner and the host say of one commit, for these pipelines.
 struct Inspection<'a> {
-    look: &'a Look<'a>,
+    hosted: &'a HostedPullRequest<'a>,
     commit: &'a str,
-    pipelines: Vec<Follower>,
+    pipelines: Vec<TriggeredPipeline>,
     /// `None` if the host does not list them all.
     changed: Option<BTreeSet<String>>,
     /// `None` if nothing follows the branch.
-    surveyed: Option<Result<Surveyed, Failure>>,
+    scanned: Option<Result<ScanResult, Failure>>,
 }
 
 struct Touched {
@@ -57,18 +59,18 @@ impl Touched {
     }
 }
 
-/// The pipelines that preview the pull request. A survey may run a fork's own commands, and only they can allow that.
-async fn previewing(look: &Look<'_>) -> Result<Vec<Follower>> {
-    let mut all = followers(look.caller, &look.branch(), |entry| {
+/// The pipelines that preview the pull request. A scan may run a fork's own commands, and only they can allow that.
+async fn previewing(hosted: &HostedPullRequest<'_>) -> Result<Vec<TriggeredPipeline>> {
+    let mut all = triggered_pipelines(hosted.caller, &hosted.branch(), |entry| {
         entry.triggers.pull_request.is_some()
     })
     .await?;
-    all.retain(|follower| follower.entry.triggers.forks || !look.request.fork);
+    all.retain(|triggered| triggered.entry.triggers.forks || !hosted.request.fork);
     Ok(all)
 }
 
-async fn cancel(look: &Look<'_>, previews: Vec<&Preview>, why: &str) -> Result<()> {
-    let control = look.caller.control;
+async fn cancel(hosted: &HostedPullRequest<'_>, previews: Vec<&Preview>, why: &str) -> Result<()> {
+    let control = hosted.caller.control;
     let reason = Failure::new(
         Code::Cancelled,
         why,
@@ -86,45 +88,49 @@ async fn cancel(look: &Look<'_>, previews: Vec<&Preview>, why: &str) -> Result<(
     Ok(())
 }
 
-async fn catch_up(look: &Look<'_>, thread: &mut Thread) -> Result<()> {
-    let request = &look.request;
-    if !thread.is_at(&request.head, &request.base) {
+async fn catch_up(hosted: &HostedPullRequest<'_>, state: &mut PullRequestState) -> Result<()> {
+    let request = &hosted.request;
+    if !state.is_at(&request.head, &request.base) {
         cancel(
-            look,
-            thread.previews.values().collect(),
+            hosted,
+            state.previews.values().collect(),
             "the pull request has a newer commit",
         )
         .await?;
-        thread.move_to(&request.head, &request.base);
+        state.move_to(&request.head, &request.base);
     }
     Ok(())
 }
 
 /// Starts those that its last commit lacks.
-pub async fn automatic(look: &Look<'_>, thread: &mut Thread) -> Result<()> {
-    catch_up(look, thread).await?;
-    let request = &look.request;
-    let mut pipelines = previewing(look).await?;
-    pipelines.retain(|Follower { entry, .. }| {
-        (entry.triggers.drafts || !request.draft) && !thread.previews.contains_key(&entry.name)
+pub async fn automatic(hosted: &HostedPullRequest<'_>, state: &mut PullRequestState) -> Result<()> {
+    catch_up(hosted, state).await?;
+    let request = &hosted.request;
+    let mut pipelines = previewing(hosted).await?;
+    pipelines.retain(|TriggeredPipeline { entry, .. }| {
+        (entry.triggers.drafts || !request.draft) && !state.previews.contains_key(&entry.name)
     });
-    let lacks_edits = thread.edits.is_none() && look.branch().entries().next().is_some();
+    let lacks_edits = state.edits.is_none() && hosted.branch().entries().next().is_some();
     if pipelines.is_empty() && (!lacks_edits || request.fork || request.draft) {
         return Ok(());
     }
-    let inspection = Inspection::of(look, &request.head, pipelines).await?;
-    inspection.note_in(thread).await?;
-    let previews = inspection.start_all(thread).await?;
-    thread.previews.extend(previews);
+    let inspection = Inspection::of(hosted, &request.head, pipelines).await?;
+    inspection.note_in(state).await?;
+    let previews = inspection.start_all(state).await?;
+    state.previews.extend(previews);
     Ok(())
 }
 
-pub async fn of_queue(look: &Look<'_>, thread: &mut Thread, commit: &str) -> Result<()> {
-    match &thread.queued {
+pub async fn of_queue(
+    hosted: &HostedPullRequest<'_>,
+    state: &mut PullRequestState,
+    commit: &str,
+) -> Result<()> {
+    match &state.queued {
         Some((known, _)) if known == commit => return Ok(()),
         Some((_, previews)) => {
             cancel(
-                look,
+                hosted,
                 previews.values().collect(),
                 "the merge queue has a newer commit",
             )
@@ -132,36 +138,36 @@ pub async fn of_queue(look: &Look<'_>, thread: &mut Thread, commit: &str) -> Res
         }
         None => {}
     }
-    let pipelines = previewing(look).await?;
+    let pipelines = previewing(hosted).await?;
     if !pipelines.is_empty() {
-        let previews = Inspection::of(look, commit, pipelines)
+        let previews = Inspection::of(hosted, commit, pipelines)
             .await?
-            .start_all(thread)
+            .start_all(state)
             .await?;
-        thread.queued = Some((commit.to_owned(), previews));
+        state.queued = Some((commit.to_owned(), previews));
     }
     Ok(())
 }
 
 /// For `plangate plan`. `once` is the same for every try of the command.
 pub async fn asked_for(
-    look: &Look<'_>,
-    thread: &mut Thread,
+    hosted: &HostedPullRequest<'_>,
+    state: &mut PullRequestState,
     commenter: &Caller,
     named: &BTreeSet<ProvisionerId>,
     once: &str,
 ) -> Result<()> {
-    catch_up(look, thread).await?;
-    let mut pipelines = previewing(look).await?;
-    let first_team = pipelines.first().map(|follower| follower.entry.team.clone()).ok_or_else(|| {
+    catch_up(hosted, state).await?;
+    let mut pipelines = previewing(hosted).await?;
+    let first_team = pipelines.first().map(|triggered| triggered.entry.team.clone()).ok_or_else(|| {
         let hint = "a pipeline needs `triggers: {pull_request: preview}`, and for a fork `forks: true`";
         Failure::new(Code::NotFound, "no pipeline previews this pull request", hint)
     })?;
-    pipelines.retain(|follower| commenter.may(follower.entry.team.as_deref(), Right::Start));
+    pipelines.retain(|triggered| commenter.may(triggered.entry.team.as_deref(), Right::Start));
     if pipelines.is_empty() {
         commenter.require(first_team.as_deref(), Right::Start)?;
     }
-    let inspection = Inspection::of(look, &look.request.head, pipelines).await?;
+    let inspection = Inspection::of(hosted, &hosted.request.head, pipelines).await?;
     let all_touched = inspection.touched().await?;
     let known = || {
         all_touched
@@ -174,11 +180,11 @@ pub async fn asked_for(
         let hint = suggest(unknown.as_str(), "provisioners", known().take(50));
         return Err(Failure::new(Code::NotFound, message, hint).into());
     }
-    let has_base_moved = inspection.merge() != thread.merge;
-    inspection.note_in(thread).await?;
+    let has_base_moved = inspection.merge() != state.merge;
+    inspection.note_in(state).await?;
 
-    for (follower, touched) in inspection.pipelines.iter().zip(all_touched) {
-        let name = &follower.entry.name;
+    for (triggered, touched) in inspection.pipelines.iter().zip(all_touched) {
+        let name = &triggered.entry.name;
         let is_its = |id: &&ProvisionerId| {
             touched
                 .as_ref()
@@ -188,9 +194,9 @@ pub async fn asked_for(
         if chosen.is_empty() && !named.is_empty() {
             continue;
         }
-        let before = thread.previews.get(name);
+        let before = state.previews.get(name);
         let has_ended = match before.and_then(Preview::last_run) {
-            Some(run) => look.caller.control.under_way(run).await?.is_none(),
+            Some(run) => hosted.caller.control.under_way(run).await?.is_none(),
             None => true,
         };
         // A status speaks for the whole pipeline, so all that no earlier run stands for is planned too.
@@ -200,7 +206,7 @@ pub async fn asked_for(
             && before.is_some_and(Preview::can_be_added_to);
         if !is_partial {
             cancel(
-                look,
+                hosted,
                 Vec::from_iter(before),
                 "the pull request is planned again",
             )
@@ -209,91 +215,99 @@ pub async fn asked_for(
         }
         let new = Preview::new(
             inspection
-                .start(follower, touched, chosen, commenter, once)
+                .start(triggered, touched, chosen, commenter, once)
                 .await?,
         );
         let new = match before {
-            Some(before) => new.after(before, is_partial, look.caller.control.now()),
+            Some(before) => new.after(before, is_partial, hosted.caller.control.now()),
             None => new,
         };
-        thread.previews.insert(name.clone(), new);
+        state.previews.insert(name.clone(), new);
     }
     Ok(())
 }
 
 /// How the pull request's last commit stands to its branch at this moment.
-pub async fn merge_now(look: &Look<'_>, pipelines: &[Follower]) -> Result<Merge> {
-    let Some(wanted) = wanted(&look.branch(), pipelines) else {
+pub async fn merge_now(
+    hosted: &HostedPullRequest<'_>,
+    pipelines: &[TriggeredPipeline],
+) -> Result<Merge> {
+    let Some(target) = target(&hosted.branch(), pipelines) else {
         return Ok(Merge::Unknown);
     };
-    let wanted = Wanted {
-        commit: Some(look.request.head.clone()),
+    let target = ScanTarget {
+        commit: Some(hosted.request.head.clone()),
         patterns: Vec::new(),
         with_terragrunt: false,
-        ..wanted
+        ..target
     };
-    Ok(look
+    Ok(hosted
         .caller
         .control
-        .survey(&look.caller.configured, wanted)
+        .scan_sources(&hosted.caller.configured, target)
         .await?
         .merge)
 }
 
 impl<'a> Inspection<'a> {
-    async fn of(look: &'a Look<'a>, commit: &'a str, pipelines: Vec<Follower>) -> Result<Self> {
-        let (mut changed, mut surveyed) = (None, None);
-        if let Some(wanted) = wanted(&look.branch(), &pipelines) {
-            changed = look.git_host.changed_files(&look.request).await?;
-            let wanted = Wanted {
+    async fn of(
+        hosted: &'a HostedPullRequest<'a>,
+        commit: &'a str,
+        pipelines: Vec<TriggeredPipeline>,
+    ) -> Result<Self> {
+        let (mut changed, mut scanned) = (None, None);
+        if let Some(target) = target(&hosted.branch(), &pipelines) {
+            changed = hosted.git_host.changed_files(&hosted.request).await?;
+            let target = ScanTarget {
                 commit: Some(commit.to_owned()),
-                given: pipelines.iter().map(Follower::file).collect(),
-                ..wanted
+                given: pipelines.iter().map(TriggeredPipeline::file).collect(),
+                ..target
             };
             let found = refusal(
-                look.caller
+                hosted
+                    .caller
                     .control
-                    .survey(&look.caller.configured, wanted)
+                    .scan_sources(&hosted.caller.configured, target)
                     .await,
             )?;
-            surveyed = Some(found.inspect_err(|failure| {
+            scanned = Some(found.inspect_err(|failure| {
                 tracing::warn!("going by what the live revisions read: {failure}")
             }));
         }
         Ok(Self {
-            look,
+            hosted,
             commit,
             pipelines,
             changed,
-            surveyed,
+            scanned,
         })
     }
 
-    fn surveyed(&self) -> Option<&Surveyed> {
-        self.surveyed.as_ref()?.as_ref().ok()
+    fn scanned(&self) -> Option<&ScanResult> {
+        self.scanned.as_ref()?.as_ref().ok()
     }
 
     fn merge(&self) -> Merge {
-        self.surveyed()
-            .map(|surveyed| surveyed.merge.clone())
+        self.scanned()
+            .map(|scanned| scanned.merge.clone())
             .unwrap_or_default()
     }
 
     /// Keeps how the commit stands to its branch, and what it does to pipeline files.
-    async fn note_in(&self, thread: &mut Thread) -> Result<()> {
-        thread.merge = self.merge();
-        let branch = self.look.branch();
-        let room = self.look.git_host.comment_limit() / 3;
-        thread.edits = match self
-            .surveyed
+    async fn note_in(&self, state: &mut PullRequestState) -> Result<()> {
+        state.merge = self.merge();
+        let branch = self.hosted.branch();
+        let room = self.hosted.git_host.comment_limit() / 3;
+        state.edits = match self
+            .scanned
             .as_ref()
             .filter(|_| branch.entries().next().is_some())
         {
-            Some(Ok(surveyed)) => Some(
+            Some(Ok(scanned)) => Some(
                 edits::describe(
-                    self.look.caller,
+                    self.hosted.caller,
                     &branch,
-                    surveyed,
+                    scanned,
                     self.changed.as_ref(),
                     room,
                 )
@@ -307,29 +321,29 @@ impl<'a> Inspection<'a> {
 
     /// One for each pipeline.
     async fn touched(&self) -> Result<Vec<Result<Touched, Failure>>> {
-        let (caller, branch) = (self.look.caller, self.look.branch());
+        let (caller, branch) = (self.hosted.caller, self.hosted.branch());
         let mut all = Vec::new();
-        for (index, follower) in self.pipelines.iter().enumerate() {
-            let own = self.surveyed().map(|surveyed| (surveyed, index));
+        for (index, triggered) in self.pipelines.iter().enumerate() {
+            let own = self.scanned().map(|scanned| (scanned, index));
             all.push(refusal(
-                touched(caller, &branch, follower, own, self.changed.as_ref()).await,
+                touched(caller, &branch, triggered, own, self.changed.as_ref()).await,
             )?);
         }
         Ok(all)
     }
 
-    async fn start_all(&self, thread: &Thread) -> Result<Previews> {
-        let author = self.look.git_host.account(&self.look.request.author);
-        let starter = Caller::automatic(self.look.caller.control, &author).await?;
+    async fn start_all(&self, state: &PullRequestState) -> Result<Previews> {
+        let author = self.hosted.git_host.account(&self.hosted.request.author);
+        let starter = Caller::automatic(self.hosted.caller.control, &author).await?;
         // A commit that comes back after a force-push is planned afresh.
-        let once = format!("{} {}", thread.nonce, thread.touched_at.0);
+        let once = format!("{} {}", state.nonce, state.touched_at.0);
         let mut previews = Previews::new();
-        for (follower, touched) in self.pipelines.iter().zip(self.touched().await?) {
+        for (triggered, touched) in self.pipelines.iter().zip(self.touched().await?) {
             let chosen = touched.iter().flat_map(Touched::affected).collect();
             let run = self
-                .start(follower, touched, chosen, &starter, &once)
+                .start(triggered, touched, chosen, &starter, &once)
                 .await?;
-            previews.insert(follower.entry.name.clone(), Preview::new(run));
+            previews.insert(triggered.entry.name.clone(), Preview::new(run));
         }
         Ok(previews)
     }
@@ -337,13 +351,13 @@ impl<'a> Inspection<'a> {
     /// The run that previews the `provisioners`, or why there can be none.
     async fn start(
         &self,
-        follower: &Follower,
+        triggered: &TriggeredPipeline,
         touched: Result<Touched, Failure>,
         provisioners: BTreeSet<ProvisionerId>,
         starter: &Caller,
         once: &str,
     ) -> Result<Result<Option<RunId>, Failure>> {
-        let request = &self.look.request;
+        let request = &self.hosted.request;
         let definition = match touched {
             Err(failure) => return Ok(Err(failure)),
             Ok(_) if provisioners.is_empty() => return Ok(Ok(None)),
@@ -361,13 +375,13 @@ impl<'a> Inspection<'a> {
             Merge::Behind(base) => Some(base),
             Merge::UpToDate | Merge::Unknown => None,
         };
-        let control = self.look.caller.control;
+        let control = self.hosted.caller.control;
         let note = |record: &mut Provisioner| {
             if record.owner.is_some() {
-                record.note_preview(&self.look.key);
+                record.note_preview(&self.hosted.key);
             }
         };
-        let records = follower
+        let records = triggered
             .records
             .iter()
             .filter(|(id, _)| provisioners.contains(*id));
@@ -380,7 +394,7 @@ impl<'a> Inspection<'a> {
             )
             .await?;
         let cause = Cause::PullRequest {
-            pull_request: self.look.key.clone(),
+            pull_request: self.hosted.key.clone(),
             base: request.base.clone(),
             commit: self.commit.to_owned(),
             provisioners,
@@ -396,7 +410,7 @@ impl<'a> Inspection<'a> {
             registered_file: true,
             ..WorkingTree::default()
         });
-        let intent = Intent::run(follower.entry.name.clone(), options, Some(cause), None)
+        let intent = Intent::run(triggered.entry.name.clone(), options, Some(cause), None)
             .of_definition(definition, tree);
         let once = format!("{once} {}", serde_json::to_string(&intent)?);
         Ok(refusal(start_once(starter, &once, intent).await)?.map(|run| Some(run.id)))
@@ -407,37 +421,39 @@ impl<'a> Inspection<'a> {
 async fn touched(
     caller: &Caller,
     branch: &Branch<'_>,
-    follower: &Follower,
-    surveyed: Option<(&Surveyed, usize)>,
+    triggered: &TriggeredPipeline,
+    scanned: Option<(&ScanResult, usize)>,
     changed: Option<&BTreeSet<String>>,
 ) -> Result<Touched> {
-    let mut reached: BTreeMap<ProvisionerId, Vec<String>> = follower
+    let mut reached: BTreeMap<ProvisionerId, Vec<String>> = triggered
         .records
         .values()
         .filter_map(|record| Some((record.id.clone(), record.paths.clone()?)))
         .collect();
-    let (mut spec, mut digest) = (follower.spec.clone(), None);
-    if let Some((surveyed, index)) = surveyed {
-        let is_surveyed = follower.entry.origin.is_some() || follower.discovers_in(branch);
-        if let Some(Ok(survey)) = surveyed
+    let (mut spec, mut digest) = (triggered.spec.clone(), None);
+    if let Some((scanned, index)) = scanned {
+        let is_scanned = triggered.entry.origin.is_some() || triggered.discovers_in(branch);
+        if let Some(Ok(source_scan)) = scanned
             .given
             .get(index)
-            .map(|file| file.survey.clone())
-            .filter(|survey| is_surveyed && survey.as_ref() != Ok(&follower.definition.survey))
+            .map(|file| file.source_scan.clone())
+            .filter(|source_scan| {
+                is_scanned && source_scan.as_ref() != Ok(&triggered.definition.source_scan)
+            })
         {
             let definition = Definition {
-                survey,
-                ..follower.definition.clone()
+                source_scan,
+                ..triggered.definition.clone()
             };
             spec = with_defaults(caller, definition.clone())?;
-            digest = Some(store_for_preview(caller.control, &follower.entry, definition).await?);
+            digest = Some(store_for_preview(caller.control, &triggered.entry, definition).await?);
         }
     }
-    let nothing = Surveyed::default();
-    let Surveyed { reads, unread, .. } = surveyed.map_or(&nothing, |(all, _)| all);
+    let nothing = ScanResult::default();
+    let ScanResult { reads, unread, .. } = scanned.map_or(&nothing, |(all, _)| all);
     for (id, reads) in spec.plans().filter_map(|(id, _)| reads.get_key_value(id)) {
         let paths = reached.entry(id.clone()).or_default();
-        // A plan that cannot tell what it reads names the top, and the survey knows better.
+        // A plan that cannot tell what it reads names the top, and the scan knows better.
         paths.retain(|path| !path.is_empty());
         paths.extend(reads.clone());
     }

@@ -10,9 +10,9 @@ use plangate_api::{
 use plangate_base::{PipelineName, ProvisionerId, RunId, Time, text::list};
 use plangate_fleet::{
     provisioner::Provisioner,
-    pull_request::{Preview, Previews, Thread},
+    pull_request::{Preview, Previews, PullRequestState},
 };
-use plangate_pipeline::survey::Merge;
+use plangate_pipeline::source_scan::Merge;
 
 use crate::{
     connectors::git_host::{CommitStatus, GitHost},
@@ -62,21 +62,21 @@ async fn preview_views(
 }
 
 /// Those after the merge, those before it, and then the rollbacks.
-async fn progress_views(control: &Control, thread: &Thread) -> Result<Vec<ProgressView>> {
+async fn progress_views(control: &Control, state: &PullRequestState) -> Result<Vec<ProgressView>> {
     let mut all = Vec::new();
     all.extend(
-        thread
+        state
             .merges
             .values()
             .map(|followed| (Occasion::AfterMerge, &followed.run)),
     );
     all.extend(
-        thread
+        state
             .applies
             .values()
             .map(|followed| (Occasion::BeforeMerge, &followed.run)),
     );
-    all.extend(thread.rollbacks.iter().map(|run| (Occasion::Closed, run)));
+    all.extend(state.rollbacks.iter().map(|run| (Occasion::Closed, run)));
     let mut progress = Vec::new();
     for (occasion, run) in all {
         progress.push(ProgressView {
@@ -90,12 +90,12 @@ async fn progress_views(control: &Control, thread: &Thread) -> Result<Vec<Progre
 /// What was planned if not the bare commit, and who holds what.
 async fn notes(
     control: &Control,
-    thread: &Thread,
+    state: &PullRequestState,
     previews: &[PreviewView],
 ) -> Result<Vec<String>> {
-    let base = thread.base.as_deref().unwrap_or("its branch");
+    let base = state.base.as_deref().unwrap_or("its branch");
     let runs = || previews.iter().flat_map(|preview| &preview.runs);
-    let mut notes = Vec::from_iter(match &thread.merge {
+    let mut notes = Vec::from_iter(match &state.merge {
         Merge::Behind(commit) => Some(format!(
             "It is behind {base}, so it is planned as merged with {commit}."
         )),
@@ -110,7 +110,7 @@ async fn notes(
         let own = run.plans.iter().filter(|plan| plan.downstream_of.is_none());
         planned.extend(own.map(|plan| (plan.provisioner.clone(), run.line.created_at)));
     }
-    let ids: BTreeSet<ProvisionerId> = thread
+    let ids: BTreeSet<ProvisionerId> = state
         .may_hold
         .iter()
         .chain(planned.keys())
@@ -118,8 +118,8 @@ async fn notes(
         .collect();
     let records = control.provisioners(Vec::from_iter(ids)).await?;
     let is_outdated = |record: &&Provisioner| {
-        let is_own_doing = record.hold_of(&thread.key).is_some() || !thread.merges.is_empty();
-        !thread.is_closed
+        let is_own_doing = record.hold_of(&state.key).is_some() || !state.merges.is_empty();
+        !state.is_closed
             && !is_own_doing
             && planned
                 .get(&record.id)
@@ -135,13 +135,13 @@ async fn notes(
         format!("! These plans are out of date, since a run has changed {}. Comment `plangate plan` for new ones.", list(outdated))
     }));
     let held_back = control
-        .provisioners(Vec::from_iter(thread.held_back.clone()))
+        .provisioners(Vec::from_iter(state.held_back.clone()))
         .await?;
-    notes.extend(thread.held_back_notes(&held_back));
+    notes.extend(state.held_back_notes(&held_back));
     let mut by_holder = BTreeMap::<String, Vec<ProvisionerId>>::new();
     for record in records {
         let holder = match &record.held_by {
-            Some(_) if record.hold_of(&thread.key).is_some() => {
+            Some(_) if record.hold_of(&state.key).is_some() => {
                 "Held by this pull request, until it is merged, or closed and rolled back"
                     .to_owned()
             }
@@ -158,36 +158,36 @@ async fn notes(
             .into_iter()
             .map(|(holder, ids)| format!("{holder}: {}", list(ids.iter().take(50)))),
     );
-    notes.extend(thread.rollback_refused.iter().map(|failure| {
+    notes.extend(state.rollback_refused.iter().map(|failure| {
         format!("! Its rollback could not start, and is tried each hour: {failure}")
     }));
     Ok(notes)
 }
 
-pub async fn post(control: &'static Control, thread: &mut Thread) -> Result<()> {
+pub async fn post(control: &'static Control, state: &mut PullRequestState) -> Result<()> {
     let git_host = GitHost::open(
         control,
         &*control.configured().await?,
-        &thread.key.repository,
+        &state.key.repository,
     )
     .await?;
-    let previews = preview_views(control, &thread.previews, true).await?;
-    let progress = progress_views(control, thread).await?;
-    let number = thread.key.number;
+    let previews = preview_views(control, &state.previews, true).await?;
+    let progress = progress_views(control, state).await?;
+    let number = state.key.number;
 
-    let edits = thread.edits.as_deref().unwrap_or_default();
+    let edits = state.edits.as_deref().unwrap_or_default();
     let has_previews = previews
         .iter()
         .any(|preview| !preview.runs.is_empty() || preview.failure.is_some());
-    if thread.comment.is_some()
+    if state.comment.is_some()
         || has_previews
         || !edits.is_empty()
         || !progress.is_empty()
-        || !thread.held_back.is_empty()
+        || !state.held_back.is_empty()
     {
-        let notes = notes(control, thread, &previews).await?;
+        let notes = notes(control, state, &previews).await?;
         let comment = Comment {
-            head: &thread.head,
+            head: &state.head,
             notes: &notes,
             edits,
             previews: &previews,
@@ -195,32 +195,28 @@ pub async fn post(control: &'static Control, thread: &mut Thread) -> Result<()> 
             page_of: &|run| control.settings.page_of(run),
             can_fold: git_host.can_fold(),
         };
-        let marker = git_host.marker(&thread.nonce);
+        let marker = git_host.marker(&state.nonce);
         let text = format!(
             "{marker}\n\n{}",
             comment.markdown(git_host.comment_limit() - 200)
         );
-        if thread.comment.is_none() {
-            thread.comment = git_host.find_comment(number, &marker).await?;
+        if state.comment.is_none() {
+            state.comment = git_host.find_comment(number, &marker).await?;
         }
-        thread.comment = Some(git_host.comment(number, thread.comment, &text).await?);
+        state.comment = Some(git_host.comment(number, state.comment, &text).await?);
     }
 
     let poster = Poster { control, git_host };
     poster
-        .of_previews(&thread.head, Some(number), &mut thread.previews, &previews)
+        .of_previews(&state.head, Some(number), &mut state.previews, &previews)
         .await?;
-    if let Some((commit, queued)) = &mut thread.queued {
+    if let Some((commit, queued)) = &mut state.queued {
         let views = preview_views(control, queued, false).await?;
         poster.of_previews(commit, None, queued, &views).await?;
     }
-    let followed: Vec<_> = thread
-        .merges
-        .iter_mut()
-        .chain(&mut thread.applies)
-        .collect();
+    let followed: Vec<_> = state.merges.iter_mut().chain(&mut state.applies).collect();
     for ((pipeline, followed), view) in followed.into_iter().zip(&progress) {
-        let place = Place {
+        let place = StatusTarget {
             name: format!("plangate/{pipeline}/apply"),
             commit: &followed.commit,
             pull_request: (view.occasion == Occasion::BeforeMerge).then_some(number),
@@ -243,7 +239,7 @@ struct Poster {
 }
 
 /// Where a status goes.
-struct Place<'a> {
+struct StatusTarget<'a> {
     name: String,
     commit: &'a str,
     pull_request: Option<u64>,
@@ -258,7 +254,7 @@ impl Poster {
         views: &[PreviewView],
     ) -> Result<()> {
         for (preview, view) in previews.values_mut().zip(views) {
-            let place = Place {
+            let place = StatusTarget {
                 name: format!("plangate/{}", view.pipeline),
                 commit,
                 pull_request,
@@ -273,16 +269,16 @@ impl Poster {
     /// Unless it is what was `posted` last.
     async fn post(
         &self,
-        place: Place<'_>,
+        place: StatusTarget<'_>,
         run: Option<&RunId>,
-        (state, description): (CommitState, String),
+        (commit_state, description): (CommitState, String),
         posted: &mut Option<String>,
     ) -> Result<()> {
         let status = CommitStatus {
             commit: place.commit,
             pull_request: place.pull_request,
             name: &place.name,
-            state,
+            state: commit_state,
             description: &description,
             url: run.and_then(|run| self.control.settings.page_of(run)),
         };

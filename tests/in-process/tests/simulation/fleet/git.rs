@@ -10,8 +10,8 @@ use async_trait::async_trait;
 use axum::http;
 use plangate_base::{Code, Digest, Failure};
 use plangate_functions::ports::{Connection, GitHosts};
-use plangate_pipeline::survey::{Merge, SurveyReply, Surveyed, SurveyedFile};
-use plangate_spec::survey::SurveyRequest;
+use plangate_pipeline::source_scan::{Merge, ScanReply, ScanResult, ScannedFile};
+use plangate_spec::source_scan::ScanRequest;
 use serde_json::{Value, json};
 
 use crate::weather::{SECOND, Weather};
@@ -86,7 +86,7 @@ impl Repository {
     }
 
     /// Only of main, or of a pull request's merge with it.
-    pub fn scan(&self, request: &SurveyRequest) -> Surveyed {
+    pub fn scan(&self, request: &ScanRequest) -> ScanResult {
         let pull = self
             .pulls
             .iter()
@@ -97,13 +97,13 @@ impl Repository {
                 || self.value(since, folder_of(id)) != self.value(&commit, folder_of(id))
         };
         let folders = self.tree(&commit).keys();
-        Surveyed {
+        ScanResult {
             given: request
                 .given
                 .iter()
-                .map(|file| SurveyedFile {
+                .map(|file| ScannedFile {
                     file: file.clone(),
-                    survey: Ok(Default::default()),
+                    source_scan: Ok(Default::default()),
                 })
                 .collect(),
             reads: folders
@@ -124,7 +124,7 @@ impl Repository {
                 _ => Merge::UpToDate,
             },
             commit,
-            ..Surveyed::default()
+            ..ScanResult::default()
         }
     }
 
@@ -207,8 +207,8 @@ impl GitHub {
     }
 
     /// The branch may move on between the fetch and the answer.
-    pub async fn scan(&self, request: &SurveyRequest) -> SurveyReply {
-        let surveyed = self.repository().scan(request);
+    pub async fn scan(&self, request: &ScanRequest) -> ScanReply {
+        let scanned = self.repository().scan(request);
         self.weather
             .sleep_below(if self.weather.one_in(10) {
                 100 * SECOND
@@ -217,12 +217,12 @@ impl GitHub {
             })
             .await;
         match self.weather.one_in(20) {
-            true => SurveyReply::Failed(Failure::new(
+            true => ScanReply::Failed(Failure::new(
                 Code::SourceFailed,
                 "the host did not answer",
                 "",
             )),
-            false => SurveyReply::Done(surveyed),
+            false => ScanReply::Done(scanned),
         }
     }
 }

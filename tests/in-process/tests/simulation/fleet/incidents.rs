@@ -529,10 +529,10 @@ fn a_pull_request_whose_record_outgrows_an_item_is_still_applied_and_undone() {
             .pull_request()
             .unwrap()
             .clone();
-        let mut kept = control.thread(&key).await.unwrap().unwrap();
+        let mut kept = control.pull_request_state(&key).await.unwrap().unwrap();
         kept.answered
             .push("more than DynamoDB takes ".repeat(20_000));
-        control.save_thread(&kept).await.unwrap();
+        control.save_pull_request_state(&kept).await.unwrap();
 
         team.says(number, "plangate apply").await;
         team.settle().await;
@@ -541,10 +541,15 @@ fn a_pull_request_whose_record_outgrows_an_item_is_still_applied_and_undone() {
         assert_applied(team, json!({"cache": ["1", "0"]}));
 
         assert_eq!(
-            control.thread(&key).await.unwrap().unwrap().answered[0],
+            control
+                .pull_request_state(&key)
+                .await
+                .unwrap()
+                .unwrap()
+                .answered[0],
             kept.answered[0]
         );
         let state = team.world.deployment.account.state();
-        assert!(state.data.items[&Key::thread(&key)].body.len() < 1000);
+        assert!(state.data.items[&Key::pull_request_state(&key)].body.len() < 1000);
     });
 }

@@ -5,11 +5,11 @@ use std::sync::{Arc, Mutex};
 use async_trait::async_trait;
 use plangate_base::{RunId, StepKey, Time};
 use plangate_in_process::runners::{Checkout, Ending, Job, Script};
-use plangate_pipeline::survey::SurveyReply;
+use plangate_pipeline::source_scan::ScanReply;
 use plangate_spec::{
     GitReference, Source,
     job::{PlanJobSpec, Purpose},
-    survey::SurveyRequest,
+    source_scan::ScanRequest,
 };
 use serde_json::Value;
 
@@ -74,7 +74,7 @@ impl Script for Runners {
             .into()
     }
 
-    async fn scan(&self, request: &SurveyRequest) -> SurveyReply {
+    async fn scan(&self, request: &ScanRequest) -> ScanReply {
         self.github.scan(request).await
     }
 

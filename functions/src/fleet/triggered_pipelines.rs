@@ -6,25 +6,27 @@ use anyhow::Result;
 use plangate_base::ProvisionerId;
 use plangate_fleet::registry::registration::Registration;
 use plangate_pipeline::{branch::Branch, definition::Definition};
-use plangate_spec::{RunSpec, survey::PipelineFile};
+use plangate_spec::{RunSpec, source_scan::PipelineFile};
 use plangate_store::schema::Collection;
 
 use crate::{
     access::caller::Caller,
     control::errors::refusal,
     provisioners::records::StoredProvisioners,
-    registry::{definitions::definitions, pipelines::with_defaults, register, surveys::Wanted},
+    registry::{
+        definitions::definitions, pipelines::with_defaults, register, source_scans::ScanTarget,
+    },
 };
 
 /// A pipeline that reads a branch.
-pub struct Follower {
+pub struct TriggeredPipeline {
     pub entry: Registration,
     pub definition: Definition,
     pub spec: RunSpec,
     pub records: StoredProvisioners,
 }
 
-impl Follower {
+impl TriggeredPipeline {
     pub fn file(&self) -> PipelineFile {
         PipelineFile {
             path: self.entry.origin.as_ref().map(|origin| origin.file.clone()),
@@ -32,11 +34,11 @@ impl Follower {
         }
     }
 
-    /// Whether a survey of the branch finds all that its `discover` could.
+    /// Whether a scan of the branch finds all that its `discover` could.
     pub fn discovers_in(&self, branch: &Branch<'_>) -> bool {
         let found = self
             .definition
-            .survey
+            .source_scan
             .found
             .iter()
             .map(|found| found.identifier(self.entry.name.as_str()));
@@ -53,11 +55,11 @@ impl Follower {
 }
 
 /// A pipeline's plans are posted with the connector's token, so its team must be granted that connector.
-pub async fn followers(
+pub async fn triggered_pipelines(
     caller: &Caller,
     branch: &Branch<'_>,
     is_wanted: fn(&Registration) -> bool,
-) -> Result<Vec<Follower>> {
+) -> Result<Vec<TriggeredPipeline>> {
     let control = caller.control;
     // The index of those with triggers can lag a pipeline that has just been read from git.
     let mut entries = BTreeMap::new();
@@ -107,7 +109,7 @@ pub async fn followers(
             .plans()
             .any(|(_, inputs)| inputs.sources().any(|source| branch.feeds(source)))
         {
-            found.push(Follower {
+            found.push(TriggeredPipeline {
                 entry,
                 definition,
                 spec,
@@ -117,24 +119,27 @@ pub async fn followers(
     }
     let ids = found
         .iter()
-        .flat_map(|follower| follower.spec.provisioners.keys().cloned());
+        .flat_map(|triggered| triggered.spec.provisioners.keys().cloned());
     let records = control.stored_provisioners(ids.collect()).await?;
-    for follower in &mut found {
-        let ids = follower.spec.provisioners.keys();
-        follower.records = ids.map(|id| (id.clone(), records[id].clone())).collect();
+    for triggered in &mut found {
+        let ids = triggered.spec.provisioners.keys();
+        triggered.records = ids.map(|id| (id.clone(), records[id].clone())).collect();
     }
     Ok(found)
 }
 
 /// How to reach the branch, with the patterns of its pipeline files. `None` if nothing follows it.
-pub fn wanted(branch: &Branch<'_>, followers: &[Follower]) -> Option<Wanted> {
+pub fn target(
+    branch: &Branch<'_>,
+    triggered_pipelines: &[TriggeredPipeline],
+) -> Option<ScanTarget> {
     let of_entries = branch
         .entries()
         .map(|(_, entry)| (entry.git.as_str(), entry.connector.as_deref()));
     let inputs = || {
-        followers
+        triggered_pipelines
             .iter()
-            .flat_map(|follower| follower.spec.plans())
+            .flat_map(|triggered| triggered.spec.plans())
             .map(|(_, inputs)| inputs)
     };
     let sources = inputs()
@@ -143,7 +148,7 @@ pub fn wanted(branch: &Branch<'_>, followers: &[Follower]) -> Option<Wanted> {
     let (url, connector) = of_entries
         .chain(sources.filter_map(|source| source.address()))
         .next()?;
-    Some(Wanted {
+    Some(ScanTarget {
         url: url.to_owned(),
         connector: connector.map(str::to_owned),
         branch: branch.name.to_owned(),
@@ -153,6 +158,6 @@ pub fn wanted(branch: &Branch<'_>, followers: &[Follower]) -> Option<Wanted> {
             .flat_map(|(_, entry)| entry.pipelines.0.clone())
             .collect(),
         with_terragrunt: inputs().any(|inputs| inputs.uses_terragrunt()),
-        ..Wanted::default()
+        ..ScanTarget::default()
     })
 }

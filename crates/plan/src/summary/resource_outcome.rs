@@ -7,7 +7,8 @@ use utoipa::ToSchema;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
-pub enum Fate {
+#[schema(as = Fate)]
+pub enum ResourceOutcome {
     Applied,
     Failed,
     /// It began, and was not seen to end.
@@ -21,7 +22,7 @@ pub enum Fate {
     Unknown,
 }
 
-impl fmt::Display for Fate {
+impl fmt::Display for ResourceOutcome {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.serialize(formatter)
     }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     changes::PlannedChanges,
-    summary::{Effect, Fate},
+    summary::{Effect, ResourceOutcome},
 };
 
 /// One of the engine's reports during an apply. A replacement is a create and a delete.
@@ -27,14 +27,18 @@ pub enum OperationStage {
 }
 
 /// By address. What changes only the state, such as a move, has none, and nor has a deposed object.
-pub type Fates = BTreeMap<String, Fate>;
+pub type ResourceOutcomes = BTreeMap<String, ResourceOutcome>;
 
-pub fn fates(planned: &PlannedChanges, operations: &[Operation], saw_the_end: bool) -> Fates {
+pub fn resource_outcomes(
+    planned: &PlannedChanges,
+    operations: &[Operation],
+    saw_the_end: bool,
+) -> ResourceOutcomes {
     use OperationStage::{Done, Failed, Started};
     let last: BTreeMap<(&str, &str), OperationStage> = (operations.iter())
         .map(|one| ((one.address.as_str(), one.action.as_str()), one.stage))
         .collect();
-    let mut fates = Fates::new();
+    let mut resource_outcomes = ResourceOutcomes::new();
     for change in planned.changes.iter().filter(|change| !change.deposed) {
         let stage = |action: &str| last.get(&(change.address.as_str(), action)).copied();
         let stages = match change.effect {
@@ -44,16 +48,16 @@ pub fn fates(planned: &PlannedChanges, operations: &[Operation], saw_the_end: bo
             Effect::Replace => vec![stage("delete"), stage("create")],
             Effect::Forget | Effect::Import | Effect::Move => continue,
         };
-        let fate = match stages[..] {
-            [Some(Done)] | [Some(Done), Some(Done)] => Fate::Applied,
-            _ if stages.contains(&Some(Started)) => Fate::CutOff,
-            [Some(Done), _] => Fate::DestroyedNotRecreated,
-            [_, Some(Done)] => Fate::OldObjectLeft,
-            _ if stages.contains(&Some(Failed)) => Fate::Failed,
-            _ if saw_the_end => Fate::NotBegun,
-            _ => Fate::Unknown,
+        let resource_outcome = match stages[..] {
+            [Some(Done)] | [Some(Done), Some(Done)] => ResourceOutcome::Applied,
+            _ if stages.contains(&Some(Started)) => ResourceOutcome::CutOff,
+            [Some(Done), _] => ResourceOutcome::DestroyedNotRecreated,
+            [_, Some(Done)] => ResourceOutcome::OldObjectLeft,
+            _ if stages.contains(&Some(Failed)) => ResourceOutcome::Failed,
+            _ if saw_the_end => ResourceOutcome::NotBegun,
+            _ => ResourceOutcome::Unknown,
         };
-        fates.insert(change.address.clone(), fate);
+        resource_outcomes.insert(change.address.clone(), resource_outcome);
     }
-    fates
+    resource_outcomes
 }

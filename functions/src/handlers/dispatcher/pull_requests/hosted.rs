@@ -1,7 +1,7 @@
 //! A pull request as its host has it, and as plangate does.
 
 use anyhow::Result;
-use plangate_fleet::pull_request::Thread;
+use plangate_fleet::pull_request::PullRequestState;
 use plangate_pipeline::{branch::Branch, git_host::PullRequestKey};
 
 use crate::{
@@ -10,7 +10,7 @@ use crate::{
     control::{Control, random_hex},
 };
 
-pub struct Look<'a> {
+pub struct HostedPullRequest<'a> {
     /// plangate itself.
     pub caller: &'a Caller,
     pub key: PullRequestKey,
@@ -18,7 +18,7 @@ pub struct Look<'a> {
     pub request: PullRequest,
 }
 
-impl<'a> Look<'a> {
+impl<'a> HostedPullRequest<'a> {
     /// `None` if its commits cannot be fetched from the repository.
     pub async fn at(caller: &'a Caller, key: &PullRequestKey) -> Result<Option<Self>> {
         let git_host = GitHost::open(caller.control, &caller.configured, &key.repository).await?;
@@ -41,22 +41,25 @@ impl<'a> Look<'a> {
     }
 }
 
-/// Runs `work` on the thread, whose key it brings up to date, and keeps what it changed even if it then fails.
+/// Runs `work` on the state, whose key it brings up to date, and keeps what it changed even if it then fails.
 /// The message's group keeps other dispatchers from it.
-pub async fn with_thread<T>(
+pub async fn with_state<T>(
     control: &Control,
     key: &PullRequestKey,
-    work: impl AsyncFnOnce(&mut Thread) -> Result<T>,
+    work: impl AsyncFnOnce(&mut PullRequestState) -> Result<T>,
 ) -> Result<T> {
     let key = PullRequestKey {
         repository: up_to_date(control, &key.repository).await?,
         number: key.number,
     };
-    let fresh = || Thread::new(key.clone(), random_hex()[..16].to_owned(), control.now());
-    let mut thread = control.thread(&key).await?.unwrap_or_else(fresh);
-    thread.key = key;
-    let result = work(&mut thread).await;
-    thread.touched_at = control.now();
-    control.save_thread(&thread).await?;
+    let fresh = || PullRequestState::new(key.clone(), random_hex()[..16].to_owned(), control.now());
+    let mut state = control
+        .pull_request_state(&key)
+        .await?
+        .unwrap_or_else(fresh);
+    state.key = key;
+    let result = work(&mut state).await;
+    state.touched_at = control.now();
+    control.save_pull_request_state(&state).await?;
     result
 }

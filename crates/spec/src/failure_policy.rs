@@ -10,7 +10,7 @@ pub const MOST_RETRIES: usize = 10;
 /// approvals and its apply, which are further steps of the stage.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Recourse {
+pub struct FailurePolicy {
     /// The pause before each further try of its own job.
     pub retry_after: Vec<Span>,
     /// The stage goes on if it fails.
@@ -23,7 +23,7 @@ pub struct Recourse {
     pub repeats: Option<StepId>,
 }
 
-impl Recourse {
+impl FailurePolicy {
     pub fn is_none(&self) -> bool {
         *self == Self::default()
     }

@@ -1,15 +1,16 @@
-//! What a look at a pipeline's sources has found. A run is resolved from this, and never from the files themselves.
+//! What a scan of a pipeline's sources has found. A run is resolved from this, and never from the files themselves.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use plangate_base::{Digest, Failure, ProvisionerId};
-use plangate_spec::{Links, survey::PipelineFile};
+use plangate_spec::{Links, source_scan::PipelineFile};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
-pub struct Survey {
+#[schema(as = Survey)]
+pub struct SourceScan {
     /// What the entries of `discover` match.
     pub found: Vec<Found>,
     /// The dependencies that are written in the configurations.
@@ -34,22 +35,22 @@ pub struct Found {
     pub needs_workspace: bool,
 }
 
-/// A runner's answer to a [`SurveyRequest`](plangate_spec::survey::SurveyRequest).
+/// A runner's answer to a [`ScanRequest`](plangate_spec::scan::SurveyRequest).
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum SurveyReply {
-    Done(Surveyed),
+pub enum ScanReply {
+    Done(ScanResult),
     /// Ask again, with a link to it.
     NeedsTerragrunt,
     Failed(Failure),
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]
-pub struct Surveyed {
+pub struct ScanResult {
     pub commit: String,
     /// The files that fit the patterns.
-    pub files: Vec<SurveyedFile>,
-    pub given: Vec<SurveyedFile>,
+    pub files: Vec<ScannedFile>,
+    pub given: Vec<ScannedFile>,
     /// The folders and files that each provisioner reads.
     pub reads: BTreeMap<ProvisionerId, Vec<String>>,
     /// The files among those that are for another environment of its root module.
@@ -76,12 +77,13 @@ pub enum Merge {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub struct SurveyedFile {
+pub struct ScannedFile {
     pub file: PipelineFile,
-    pub survey: Result<Survey, Failure>,
+    #[serde(rename = "survey")]
+    pub source_scan: Result<SourceScan, Failure>,
 }
 
-impl Survey {
+impl SourceScan {
     pub fn is_empty(&self) -> bool {
         *self == Self::default()
     }

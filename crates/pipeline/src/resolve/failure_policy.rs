@@ -7,7 +7,7 @@ use plangate_expression::{Expression, Producer};
 use plangate_plan::gate::Gate;
 use plangate_spec::{
     Action, ApprovalSpec, Kind, StageSpec, StepSpec,
-    recourse::{MOST_RETRIES, Recourse},
+    failure_policy::{FailurePolicy, MOST_RETRIES},
 };
 
 use super::scope::Scope;
@@ -56,8 +56,8 @@ impl Failing<'_, '_> {
         }
         for step in &mut self.stage.steps[first..] {
             if matches!(step.action, Action::Plan(_) | Action::Script(_)) {
-                step.recourse.retry_after = pauses.clone();
-                step.recourse.goes_on = on_error == OnError::Continue;
+                step.failure_policy.retry_after = pauses.clone();
+                step.failure_policy.goes_on = on_error == OnError::Continue;
             }
         }
         let mut last_try = vec![last.id.clone()];
@@ -101,7 +101,7 @@ impl Failing<'_, '_> {
             .iter_mut()
             .filter(|step| ids.contains(&step.id))
         {
-            step.recourse.goes_on = true;
+            step.failure_policy.goes_on = true;
         }
     }
 
@@ -122,14 +122,14 @@ impl Failing<'_, '_> {
     ) -> Option<Vec<StepId>> {
         let (provisioner, first_plan) = apply.action.applies()?;
         self.require_no_other_check(first_plan, &apply.id)?;
-        let follow_up = Recourse {
+        let follow_up = FailurePolicy {
             after_failure_of: before.to_vec(),
-            ..Recourse::default()
+            ..FailurePolicy::default()
         };
         let plan = StepSpec {
             id: self.name(&apply.id, &format!("-try{number}-plan")),
             when: None,
-            recourse: Recourse {
+            failure_policy: FailurePolicy {
                 pause: Some(pause),
                 ..follow_up.clone()
             },
@@ -152,7 +152,7 @@ impl Failing<'_, '_> {
                     inputs: Default::default(),
                     ..asked
                 }),
-                recourse: follow_up.clone(),
+                failure_policy: follow_up.clone(),
                 ..step
             };
             self.stage.steps.push(again);
@@ -165,7 +165,7 @@ impl Failing<'_, '_> {
                 provisioner: provisioner.clone(),
                 plan: plan_id.clone(),
             },
-            recourse: Recourse {
+            failure_policy: FailurePolicy {
                 repeats: Some(apply.id.clone()),
                 ..follow_up
             },
@@ -220,9 +220,9 @@ impl Failing<'_, '_> {
             .and_then(|text| self.scope.parsed(&self.place.at("ask_timeout"), text));
         self.stage.steps.push(StepSpec {
             timeout: timeout.unwrap_or(question.timeout),
-            recourse: Recourse {
+            failure_policy: FailurePolicy {
                 after_failure_of: last_try,
-                ..Recourse::default()
+                ..FailurePolicy::default()
             },
             ..question
         });

@@ -1,21 +1,21 @@
-//! Has a runner look at a commit. Terragrunt runs the repository's own commands for that, so no control function can.
+//! Has a runner scan a commit. Terragrunt runs the repository's own commands for that, so no control function can.
 
 use anyhow::{Context, Result, ensure};
 use plangate_aws::{Delivery, Invocation};
 use plangate_base::{Code, Digest, Failure};
-use plangate_pipeline::survey::{SurveyReply, Surveyed};
+use plangate_pipeline::source_scan::{ScanReply, ScanResult};
 use plangate_spec::{
     layout,
     network::Network,
     protocol::RunnerEvent,
-    survey::{PipelineFile, Program, Question, SurveyRequest},
+    source_scan::{PipelineFile, Program, Question, ScanRequest},
     toolchain::{Toolchain, not_pushed},
 };
 
 use crate::control::{Configured, Control};
 
 #[derive(Clone, Default)]
-pub struct Wanted {
+pub struct ScanTarget {
     /// As a source writes it.
     pub url: String,
     pub connector: Option<String>,
@@ -30,7 +30,7 @@ pub struct Wanted {
     pub with_terragrunt: bool,
 }
 
-impl Wanted {
+impl ScanTarget {
     /// The same for every way to write the repository's URL.
     pub fn branch_name(&self, configured: &Configured) -> Result<String> {
         let url = configured
@@ -54,7 +54,11 @@ impl Control {
         })
     }
 
-    pub async fn survey(&self, configured: &Configured, wanted: Wanted) -> Result<Surveyed> {
+    pub async fn scan_sources(
+        &self,
+        configured: &Configured,
+        target: ScanTarget,
+    ) -> Result<ScanResult> {
         if !self.settings.tenant_isolation {
             let message = "reading a repository takes a runner on Lambda, and the stack has TenantIsolation=false";
             return Err(Failure::new(
@@ -65,12 +69,12 @@ impl Control {
             .into());
         }
         let project = &configured.project;
-        let tenant = format!("repository/{}", &wanted.branch_name(configured)?[..32]);
+        let tenant = format!("repository/{}", &target.branch_name(configured)?[..32]);
         let mut network = Network {
             ca_bundle: configured.configuration.ca_bundle.clone(),
             ..Network::default()
         };
-        if let Some(name) = &wanted.connector {
+        if let Some(name) = &target.connector {
             network.connections.insert(
                 name.clone(),
                 self.connection(project.connector(name)?).await?,
@@ -82,15 +86,15 @@ impl Control {
             .await?
             .git
             .ok_or_else(not_pushed)?;
-        let runner = match wanted.commit {
+        let runner = match target.commit {
             Some(_) => "preview-runner",
             None => "plan-runner",
         };
-        let mut request = SurveyRequest {
-            url: project.whole_url(&wanted.url, wanted.connector.as_deref())?,
-            branch: wanted.branch,
-            is_default_branch: wanted.is_default_branch,
-            commit: wanted.commit,
+        let mut request = ScanRequest {
+            url: project.whole_url(&target.url, target.connector.as_deref())?,
+            branch: target.branch,
+            is_default_branch: target.is_default_branch,
+            commit: target.commit,
             network,
             connectors: project
                 .connectors
@@ -101,11 +105,11 @@ impl Control {
                 .program(&layout::tool(&git), git, String::new())
                 .await?,
             terragrunt: None,
-            patterns: wanted.patterns,
-            given: wanted.given,
-            questions: wanted.questions,
+            patterns: target.patterns,
+            given: target.given,
+            questions: target.questions,
         };
-        let mut needs_terragrunt = wanted.with_terragrunt;
+        let mut needs_terragrunt = target.with_terragrunt;
         loop {
             if needs_terragrunt {
                 let package = self.terragrunt(configured).await?;
@@ -118,8 +122,8 @@ impl Control {
                     .await?,
                 );
             }
-            let event = RunnerEvent::Survey {
-                survey: Box::new(request.clone()),
+            let event = RunnerEvent::SourceScan {
+                source_scan: Box::new(request.clone()),
             };
             let invocation = Invocation {
                 tenant: Some(tenant.clone()),
@@ -132,9 +136,9 @@ impl Control {
                 "the runner failed to read the repository"
             );
             match serde_json::from_slice(&answer.payload)? {
-                SurveyReply::Done(surveyed) => return Ok(surveyed),
-                SurveyReply::Failed(failure) => return Err(failure.into()),
-                SurveyReply::NeedsTerragrunt => ensure!(
+                ScanReply::Done(scanned) => return Ok(scanned),
+                ScanReply::Failed(failure) => return Err(failure.into()),
+                ScanReply::NeedsTerragrunt => ensure!(
                     !std::mem::replace(&mut needs_terragrunt, true),
                     "the runner did not take Terragrunt"
                 ),

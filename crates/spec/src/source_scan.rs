@@ -9,7 +9,7 @@ use crate::network::Network;
 
 /// A runner needs no credentials for it: it holds all that the runner may have.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct SurveyRequest {
+pub struct ScanRequest {
     pub url: String,
     /// The branch that the repository's pipelines follow, and whether it is the default one, whose name may be empty.
     pub branch: String,
@@ -48,6 +48,6 @@ pub struct PipelineFile {
 pub struct Question {
     pub provisioner: ProvisionerId,
     pub since: String,
-    /// What it is known to read. The survey adds what it finds.
+    /// What it is known to read. The scan adds what it finds.
     pub paths: Vec<String>,
 }

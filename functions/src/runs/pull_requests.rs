@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use plangate_base::{Digest, PipelineName, ProvisionerId, Time};
-use plangate_fleet::pull_request::Thread;
+use plangate_fleet::pull_request::PullRequestState;
 use plangate_pipeline::git_host::PullRequestKey;
 use plangate_spec::layout;
 use plangate_store::schema::Key;
@@ -22,18 +22,25 @@ pub struct Shown {
 
 impl Control {
     /// Format 1 knows a repository only by its path.
-    pub async fn thread(&self, key: &PullRequestKey) -> Result<Option<Thread>> {
+    pub async fn pull_request_state(
+        &self,
+        key: &PullRequestKey,
+    ) -> Result<Option<PullRequestState>> {
         let mut by_path = key.clone();
         by_path.repository.id = None;
         for key in [key, &by_path] {
-            if let Some(thread) = self.records.get::<Thread>(Key::thread(key)).await? {
-                return match thread.is_in_bucket {
+            if let Some(state) = self
+                .records
+                .get::<PullRequestState>(Key::pull_request_state(key))
+                .await?
+            {
+                return match state.is_in_bucket {
                     true => self
                         .objects
-                        .get_document(&layout::pull_request_record(&thread.nonce))
+                        .get_document(&layout::pull_request_record(&state.nonce))
                         .await
                         .map(Some),
-                    false => Ok(Some(thread.into_inner())),
+                    false => Ok(Some(state.into_inner())),
                 };
             }
         }
@@ -41,14 +48,14 @@ impl Control {
     }
 
     /// Only for whoever has the pull request's message group.
-    pub async fn save_thread(&self, thread: &Thread) -> Result<()> {
-        let stub = thread.stub();
+    pub async fn save_pull_request_state(&self, state: &PullRequestState) -> Result<()> {
+        let stub = state.stub();
         if stub.is_some() {
             self.objects
-                .put_document(&layout::pull_request_record(&thread.nonce), thread)
+                .put_document(&layout::pull_request_record(&state.nonce), state)
                 .await?;
         }
-        self.write(|transaction| transaction.overwrite(stub.as_ref().unwrap_or(thread)))
+        self.write(|transaction| transaction.overwrite(stub.as_ref().unwrap_or(state)))
             .await
     }
 
@@ -58,8 +65,11 @@ impl Control {
         head: &str,
         pipeline: &PipelineName,
     ) -> Result<Shown> {
-        let thread = self.thread(key).await?.filter(|thread| thread.head == head);
-        let Some(preview) = thread.and_then(|mut thread| thread.previews.remove(pipeline)) else {
+        let state = self
+            .pull_request_state(key)
+            .await?
+            .filter(|state| state.head == head);
+        let Some(preview) = state.and_then(|mut state| state.previews.remove(pipeline)) else {
             return Ok(Shown::default());
         };
         let mut shown = Shown {
