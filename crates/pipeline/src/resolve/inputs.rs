@@ -9,12 +9,15 @@ use plangate_spec::{
     engine::Choice,
     flags::{self, Flags},
     hooks::Hook,
+    terragrunt,
 };
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{federation, files, layers::Layers, links, scope::Scope, source};
 use crate::{
+    definition::join,
     project::Selector,
+    source_scan::Found,
     syntax::{self, Provisioner, Roles},
     yaml::Place,
 };
@@ -34,17 +37,74 @@ pub fn is_reserved_env(name: &str) -> bool {
         .any(|reserved| name.starts_with(reserved))
 }
 
-/// The keys as they are written, with nothing of what `discover` has found but its source.
-pub(super) fn read(layers: &Layers<'_>, scope: &Scope<'_>) -> Option<Inputs> {
-    let selectors = layers.selectors(scope);
-    Reader {
-        layers,
-        selectors,
-        scope,
+impl Layers<'_> {
+    pub fn inputs(&self, scope: &Scope<'_>) -> Option<Inputs> {
+        let found = self.found.as_ref().map(|(found, ..)| *found);
+        scope.found.replace(found.cloned());
+        let selectors = self.selectors(scope);
+        let inputs = Reader {
+            layers: self,
+            selectors,
+            scope,
+        }
+        .inputs();
+        scope.found.take();
+        let mut inputs = inputs?;
+        if let Some(found) = found {
+            self.add_found(found, &mut inputs, scope);
+        }
+        let is_unit = self
+            .id
+            .as_ref()
+            .is_some_and(|id| scope.files.source_scan.units.contains(id));
+        if is_unit && !inputs.uses_terragrunt() {
+            inputs.tools.push(terragrunt::NAME.to_owned());
+        }
+        Some(inputs)
     }
-    .inputs()
+
+    fn add_found(&self, found: &Found, inputs: &mut Inputs, scope: &Scope<'_>) {
+        let local = |path: &String| ValuesFile::Local {
+            path: path.clone(),
+            optional: false,
+        };
+        let names_workspace = self.get("", |keys| &keys.workspace).is_some();
+        // Keys that are the same for every environment do not keep their states apart.
+        let settings = self.all.iter().flat_map(|(place, _)| {
+            ["backend_config", "backend_config_files"]
+                .map(|key| scope.numbers.written(&place.at(key)))
+        });
+        let written = json!(settings.collect::<Vec<_>>()).to_string();
+        let has_own_backend = self.all[0].0.keys()[0] == "provisioners"
+            && inputs.configures_backend()
+            || ["<+discover.environment>", "<+discover.id>"]
+                .iter()
+                .any(|fact| written.contains(fact));
+        if found.needs_workspace && !names_workspace && !has_own_backend {
+            let named = found
+                .environment
+                .as_deref()
+                .map(|name| name.replace(['.', '/', ' '], "-"));
+            inputs.workspace = named
+                .and_then(|name| scope.parsed(self.place(), &name))
+                .unwrap_or_default();
+        }
+        match join(&inputs.folder, &found.folder) {
+            Some(folder) => inputs.folder = folder,
+            None => scope.fault(
+                self.place(),
+                "a root module is outside its source",
+                "register the pipeline again",
+            ),
+        }
+        inputs.var_files.extend(found.var_file.iter().map(local));
+        inputs
+            .backend_files
+            .extend(found.backend_file.iter().map(local));
+    }
 }
 
+/// Reads the keys as they are written, with nothing of what `discover` has found but its source.
 struct Reader<'a> {
     layers: &'a Layers<'a>,
     /// Each with the place that names it. The first to have a key wins.
@@ -76,7 +136,8 @@ impl<'a> Reader<'a> {
         let hooks = links::hooks(layers.merged("hooks", |keys| &keys.hooks), scope);
         let links = links::read(
             layers
-                .id()
+                .id
+                .as_ref()
                 .and_then(|id| scope.files.source_scan.links.get(id)),
             layers.get("depends_on", |keys| &keys.depends_on),
             layers.merged("remote_state", |keys| &keys.remote_state),

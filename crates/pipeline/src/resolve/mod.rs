@@ -13,6 +13,7 @@ mod inputs;
 mod layers;
 mod links;
 mod order;
+mod provisioner_settings;
 mod scope;
 mod settings;
 mod source;

@@ -1,0 +1,83 @@
+//! Reads the keys of a provisioner that its record keeps.
+
+use plangate_base::{Digest, Time};
+use plangate_spec::ProvisionerSettings;
+use serde_json::json;
+
+use super::{approvals::check_gate, layers::Layers, scope::Scope};
+use crate::yaml::Place;
+
+impl Layers<'_> {
+    /// Of all that the file says of how to plan it and apply it.
+    fn written(&self, scope: &Scope<'_>) -> Digest {
+        let shared =
+            ["variables", "stages", "steps", "on_failure"].map(|key| Place::default().at(key));
+        let own = self
+            .all
+            .iter()
+            .map(|(place, _)| place)
+            .chain(self.found.iter().map(|(_, place, _)| place));
+        let values: Vec<_> = own
+            .chain(&shared)
+            .map(|place| scope.numbers.written(place))
+            .collect();
+        let found = self
+            .found
+            .as_ref()
+            .map(|(found, ..)| (&found.folder, &found.var_file, &found.backend_file));
+        Digest::of(json!([values, found]).to_string())
+    }
+
+    pub fn settings(&self, scope: &Scope<'_>) -> ProvisionerSettings {
+        let approval = self.get("approval", |keys| &keys.approval);
+        approval
+            .iter()
+            .for_each(|(place, gate)| check_gate(gate, place, scope));
+        let drift = self.get("drift", |keys| &keys.drift);
+        let (anyone, any_time) = (
+            "any".parse().expect("a valid name"),
+            Time(jiff::Timestamp::UNIX_EPOCH),
+        );
+        if let Some((place, Err(cause))) = drift
+            .as_ref()
+            .map(|(place, watch)| (place, watch.next(&anyone, any_time)))
+        {
+            scope.fault(place, cause, "write `schedule: \"0 6 * * *\"` with a `timezone` such as Europe/Paris, or `schedule: rate(6 hours)`");
+        }
+        let elsewhere = self
+            .get("planned_elsewhere", |keys| &keys.planned_elsewhere)
+            .is_some_and(|(_, given)| *given);
+        // Its inputs may read an infrastructure, which only its steps have.
+        let inputs = if elsewhere {
+            None
+        } else {
+            scope.with_unknown_target(|| self.inputs(scope))
+        };
+        let settings = ProvisionerSettings {
+            shared_with: self
+                .get("shared_with", |keys| &keys.shared_with)
+                .map(|(_, names)| names.clone())
+                .unwrap_or_default(),
+            approval: approval.map(|(_, gate)| gate.clone()),
+            workspace: inputs.map(|inputs| inputs.workspace).unwrap_or_default(),
+            project: scope.pipeline.project.clone(),
+            drift: drift.map(|(_, watch)| watch.clone()),
+            // Whoever may only start a run may not destroy.
+            expires_after: self
+                .get("expires_after", |keys| &keys.expires_after)
+                .and_then(|(place, text)| scope.fixed(|| scope.parsed(&place, text))),
+            recheck_after: self
+                .get("recheck_after", |keys| &keys.recheck_after)
+                .and_then(|(place, text)| scope.fixed(|| scope.parsed(&place, text))),
+            written: Some(self.written(scope)),
+        };
+        if json!(settings).to_string().len() > ProvisionerSettings::MOST_BYTES {
+            scope.fault(
+                self.place(),
+                "its `shared_with`, `approval` and `drift` take more than 16 KiB",
+                "name fewer pipelines or groups; a group may have many members",
+            );
+        }
+        settings
+    }
+}
