@@ -41,7 +41,8 @@ async fn act(team: &Team, truth: &mut Truth, value: u64) {
     };
     let number = open.get(pick(open.len().max(1))).copied();
     match (pick(24), number) {
-        (0..=3, _) => team.push(folder, value).await,
+        (0..=2, _) => team.push(folder, value).await,
+        (3, _) => push_a_mistake(team, value).await,
         (4 | 5, _) => {
             team.push(["modules", folder][pick(2)], value).await;
             truth.note_main(team);
@@ -89,6 +90,14 @@ async fn act(team: &Team, truth: &mut Truth, value: u64) {
         }
     }
     truth.note_main(team);
+}
+
+/// Every apply of it fails.
+async fn push_a_mistake(team: &Team, value: u64) {
+    team.push("staging", value).await;
+    let repository = team.github.repository();
+    let made = repository.value(repository.head(), "staging");
+    team.runners.broken.lock().unwrap().push(made.into());
 }
 
 /// Whoever renames it sees that through, and then writes the new name in the pipeline.

@@ -378,6 +378,7 @@ async fn come_to_rest(team: &Team) {
 async fn all_goes_live_once_people_let_it(team: &Team) {
     team.world.weather.change_climate(Climate::Calm);
     team.lost_webhooks.set(0);
+    team.runners.broken.lock().unwrap().clear();
     let count = team.github.repository().pulls.len();
     let open: BTreeSet<usize> = (1..=count)
         .filter(|number| team.github.repository().pulls[number - 1].is_open)
