@@ -48,6 +48,14 @@ fn wanted(team: &Team, id: &str) -> Value {
     format!("{own} on {}", output.as_str().unwrap()).into()
 }
 
+/// Nobody reads the outputs of an apply whose runner died before it could report them.
+fn is_live_as_wanted(team: &Team, id: &str) -> bool {
+    let (live, wanted) = (team.live(id), wanted(team, id));
+    let own = |value: &Value| Some(value.as_str()?.split(" on ").next()?.to_owned());
+    let is_unreported = record(team, "net").history.open_half_apply().is_some();
+    live == wanted || id == "dns" && is_unreported && own(&live) == own(&wanted)
+}
+
 /// How long plangate may take to stop a run that a push has overtaken, if the webhook is not lost.
 const TO_HEAR: Span = Span::minutes(2);
 /// The same, if it is.
@@ -180,10 +188,13 @@ impl Truth {
             .changes_by_hand
             .iter()
             .any(|(folder, at)| reads(folder_of(id)).contains(&folder.as_str()) && *at >= since);
-        let is_before_merge = |apply: &Apply| {
-            team.runs()
-                .iter()
-                .any(|run| run.id == apply.run && run.intent.is_before_merge())
+        let is_of_no_push = |apply: &Apply| {
+            let run = team
+                .runs()
+                .into_iter()
+                .find(|run| run.id == apply.run)
+                .unwrap();
+            run.intent.is_before_merge() || pushed_commit(&run).is_none() && run.error.is_some()
         };
         let has_lost_its_commit = record(team, id)
             .baseline()
@@ -192,10 +203,7 @@ impl Truth {
         is_by_hand
             || has_lost_its_commit
             || self.has_been_undone(team, id)
-            || self
-                .applies_since_well(team, id)
-                .iter()
-                .any(is_before_merge)
+            || self.applies_since_well(team, id).iter().any(is_of_no_push)
     }
 
     fn applies_since_well(&self, team: &Team, id: &str) -> Vec<Apply> {
@@ -217,10 +225,19 @@ impl Truth {
 
     fn has_been_undone(&self, team: &Team, id: &str) -> bool {
         let is_its_rollback = |run: &Run| matches!(&run.intent, Intent::Rollback { provisioner, .. } if folder_of(provisioner.as_str()) == folder_of(id));
-        self.applies_since_well(team, id)
-            .iter()
-            .any(|apply| apply.undoes)
-            || self.runs_since_well(team, id).iter().any(is_its_rollback)
+        let (applies, runs) = (
+            self.applies_since_well(team, id),
+            self.runs_since_well(team, id),
+        );
+        // A rollback that finds nothing to change has no apply.
+        let has_undone_it = |run: &Run| {
+            matches!(run.status(), Status::RolledBack | Status::RollbackFailed)
+                && applies.iter().any(|apply| apply.run == run.id)
+        };
+        applies.iter().any(|apply| apply.undoes)
+            || runs
+                .iter()
+                .any(|run| is_its_rollback(run) || has_undone_it(run))
     }
 
     fn was_undone_or_has_failed(&self, team: &Team, id: &str, status: &str) -> bool {
@@ -251,7 +268,7 @@ impl Truth {
             .find(|other| says(&format!("waits for `{other}`")));
         let is_true = match first {
             _ if reason.is_empty() => {
-                team.live(id) == wanted(team, id)
+                is_live_as_wanted(team, id)
                     || record(team, id).held_by.is_some()
                     || self.was_undone_or_has_failed(team, id, status)
             }
@@ -275,7 +292,7 @@ impl Truth {
             wanted(team, id)
         );
         assert!(
-            status != "well" || team.live(id) == wanted(team, id),
+            status != "well" || is_live_as_wanted(team, id),
             "{id} is said to be well: {view:#}"
         );
     }
