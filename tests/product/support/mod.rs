@@ -82,10 +82,12 @@ pub fn text(value: &Value) -> &str {
         .unwrap_or_else(|| panic!("not a string: {value}"))
 }
 
+#[track_caller]
 pub fn items(value: &Value) -> &[Value] {
-    value
-        .as_array()
-        .unwrap_or_else(|| panic!("not a list: {value}"))
+    let Some(list) = value.as_array() else {
+        panic!("not a list: {value}")
+    };
+    list
 }
 
 /// One field of each item of a list.
