@@ -20,7 +20,7 @@ use plangate_run::records::{
     run::Run,
     status::Status,
 };
-use plangate_spec::adjust::Options;
+use plangate_spec::{RunSpec, adjust::Options};
 use plangate_store::schema::{Collection, Key};
 
 use crate::{
@@ -114,36 +114,12 @@ pub async fn reconcile(
 
     // The runs come first, so that the records have all that an ended one did.
     let active = active_runs(control).await?;
-    let before = branches_of(control, name).await?;
-    let stored = control
-        .stored_provisioners(spec.provisioners.keys().cloned().collect())
-        .await?;
-    let branches = branches_of(control, name).await?;
-    let is_being_scanned = |branch: &BranchState| {
-        let is_its = branch.pipelines.contains(name)
-            || stored.values().any(|record| {
-                record
-                    .wanted_by(name)
-                    .any(|wanted| wanted.branch() == Some(&branch.name))
-            });
-        is_its && branch.is_changing
+    let (stored, branches) = match read_between_scans(control, name, &spec).await? {
+        Reading::Whole(stored, branches) => (stored, branches),
+        // When the scan ends, it has this asked again.
+        Reading::ScanUnderWay => return Ok(Vec::new()),
+        Reading::ScanCameBetween => return Ok(vec![again(Span::seconds(0))]),
     };
-    // What a scan has half written is no ground for a run. When it ends, it has this asked again.
-    if branches.values().any(is_being_scanned) {
-        return Ok(Vec::new());
-    }
-    let branches: Branches = branches
-        .into_iter()
-        .filter(|(_, branch)| branch.pipelines.contains(name))
-        .collect();
-    if branches.values().any(|branch| {
-        before
-            .get(&branch.name)
-            .is_none_or(|known| known.is_changing || known.scanned_at != branch.scanned_at)
-    }) {
-        return Ok(vec![again(Span::seconds(0))]);
-    }
-
     let records: BTreeMap<ProvisionerId, Provisioner> = stored
         .iter()
         .map(|(id, record)| (id.clone(), Provisioner::clone(record)))
@@ -217,6 +193,48 @@ pub async fn reconcile(
         );
     }
     Ok(messages)
+}
+
+/// A scan writes a branch and its provisioners in several commits. What it has half written is no ground for a run.
+enum Reading {
+    Whole(StoredProvisioners, Branches),
+    ScanUnderWay,
+    ScanCameBetween,
+}
+
+/// The pipeline's provisioners and the branches that it follows.
+async fn read_between_scans(
+    control: &Control,
+    name: &PipelineName,
+    spec: &RunSpec,
+) -> Result<Reading> {
+    let before = branches_of(control, name).await?;
+    let stored = control
+        .stored_provisioners(spec.provisioners.keys().cloned().collect())
+        .await?;
+    let mut branches = branches_of(control, name).await?;
+    let is_being_scanned = |branch: &BranchState| {
+        let is_its = branch.pipelines.contains(name)
+            || stored.values().any(|record| {
+                record
+                    .wanted_by(name)
+                    .any(|wanted| wanted.branch() == Some(&branch.name))
+            });
+        is_its && branch.is_changing
+    };
+    if branches.values().any(is_being_scanned) {
+        return Ok(Reading::ScanUnderWay);
+    }
+    branches.retain(|_, branch| branch.pipelines.contains(name));
+    let has_changed = |branch: &BranchState| {
+        before
+            .get(&branch.name)
+            .is_none_or(|known| known.is_changing || known.scanned_at != branch.scanned_at)
+    };
+    if branches.values().any(has_changed) {
+        return Ok(Reading::ScanCameBetween);
+    }
+    Ok(Reading::Whole(stored, branches))
 }
 
 /// Returns false if anything else is wanted by now than was `read`.

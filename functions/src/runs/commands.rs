@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use plangate_base::{Code, Failure, ProvisionerId, RunId};
+use plangate_base::{Code, Failure, PipelineName, ProvisionerId, RunId};
 use plangate_fleet::{
     commands::{
         first_plan,
@@ -26,6 +26,11 @@ pub struct Command<'a> {
 }
 
 impl Command<'_> {
+    /// The pipeline's whole run, and the records of its provisioners.
+    pub async fn pipeline(&self, name: &PipelineName) -> Result<(RunSpec, Vec<Provisioner>)> {
+        of_pipeline(self.caller, self.run, self.intent, name, self.variables).await
+    }
+
     /// An import needs the configuration as it is now. The rest need only the way to the state.
     async fn target(&self, id: &ProvisionerId, surgery: &Surgery) -> Result<SurgeryTarget> {
         let caller = self.caller;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use plangate_base::{Code, Failure, RunId};
+use plangate_base::{Code, Digest, Failure, PipelineName, ProvisionerId, RunId, Workspace};
 use plangate_fleet::{
     commands::{self, Gated, surgery, teardown},
     provisioner::{Provisioner, dependents},
@@ -25,9 +25,7 @@ use serde_json::Value;
 use super::{commands::Command, pull_requests::Shown};
 use crate::{
     access::caller::Caller,
-    registry::{
-        claims, definitions::require_upload, pipelines::of_pipeline, register::registration,
-    },
+    registry::{claims, definitions::require_upload, register::registration},
 };
 
 /// Refuses at the start what a hold or a freeze would refuse at the apply, and a destroy that would strand others.
@@ -100,7 +98,6 @@ async fn of_intent(
     intent: &Intent,
     variables: &BTreeMap<String, Value>,
 ) -> Result<RunSpec> {
-    let control = caller.control;
     let command = Command {
         caller,
         run,
@@ -118,40 +115,12 @@ async fn of_intent(
             None,
         )?),
         Intent::AdoptAll { pipeline } => {
-            let (spec, records) = of_pipeline(caller, run, intent, pipeline, variables).await?;
+            let (spec, records) = command.pipeline(pipeline).await?;
             Ok(commands::adopt_all(spec, &records)?)
         }
         Intent::Run {
             pipeline, options, ..
-        } if options.destroy => {
-            if *options
-                != (Options {
-                    destroy: true,
-                    ..Options::default()
-                })
-            {
-                return Err(Failure::new(
-                    Code::InvalidRequest,
-                    "--destroy goes with no other option",
-                    "`plangate destroy ID` destroys one provisioner",
-                )
-                .into());
-            }
-            let (spec, records) = of_pipeline(caller, run, intent, pipeline, variables).await?;
-            let mut provisioners = Vec::new();
-            for record in records {
-                caller.require(record.team(), Right::Own)?;
-                // With no variables, this spec is its ordinary run, which need not be worked out again for each.
-                let is_ordinary = variables.is_empty()
-                    && record.owner()?.pipeline == *pipeline
-                    && spec.stages().count() > MOST_STAGES;
-                provisioners.push(match is_ordinary {
-                    true => Gated::new(record, Some(&spec), caller.project()),
-                    false => caller.with_gates(record).await?,
-                });
-            }
-            Ok(teardown(spec, &provisioners)?)
-        }
+        } if options.destroy => of_teardown(&command, pipeline, options).await,
         Intent::CheckDrift { provisioner } => Ok(commands::check_drift(
             &caller.provisioner(provisioner, Right::Start).await?,
         )?),
@@ -167,56 +136,11 @@ async fn of_intent(
             options,
             cause,
             ..
-        } => {
-            let mut spec = of_pipeline(caller, run, intent, pipeline, variables)
-                .await?
-                .0;
-            if spec.narrow(options)? && !caller.identity.is_among(&spec.allow_skip) {
-                let message = format!(
-                    "pipeline `{pipeline}` does not allow {} to leave stages out",
-                    caller.identity.name
-                );
-                return Err(Failure::new(
-                    Code::Forbidden,
-                    message,
-                    "its owner lists who may under `allow_skip`",
-                )
-                .into());
-            }
-            if spec.stages().count() > MOST_STAGES {
-                spec.keep_stages(|stage| stage.skipped.is_none(), "");
-            }
-            if let Some(cause) = cause {
-                fit_to_cause(caller, &mut spec, cause).await?;
-            }
-            if options.downstream {
-                let mut sources = caller.configured.configuration.policies.values();
-                let has_policies = sources.any(|text| text.contains("downstream"));
-                let trust = trust_in(intent, variables);
-                downstream::add_stages(&mut spec, &control.fleet().await?, trust, has_policies);
-            }
-            Ok(spec)
-        }
+        } => of_run(&command, pipeline, options, cause.as_deref()).await,
         Intent::Adopt {
             provisioner,
             pipeline,
-        } => {
-            let pipeline = match pipeline {
-                Some(named) => named.clone(),
-                None => caller
-                    .provisioner(provisioner, Right::Start)
-                    .await?
-                    .owner()?
-                    .pipeline
-                    .clone(),
-            };
-            Ok(commands::adopt(
-                of_pipeline(caller, run, intent, &pipeline, variables)
-                    .await?
-                    .0,
-                provisioner,
-            )?)
-        }
+        } => of_adoption(&command, provisioner, pipeline.as_ref()).await,
         Intent::Rollback {
             provisioner,
             to,
@@ -235,39 +159,130 @@ async fn of_intent(
             provisioner,
             upload,
             workspace,
-        } => {
-            let target = caller.gated(provisioner, Right::Own).await?;
-            let object = layout::pushed_state(&caller.identity.person.name, upload);
-            require_upload(control, &object).await?;
-            let workspace = workspace
-                .clone()
-                .map_or_else(|| target.provisioner.workspace(), Ok)?;
-            Ok(commands::replace_state(
-                &target,
-                StateSource {
-                    object,
-                    version: None,
-                    workspace,
-                },
-            )?)
-        }
+        } => of_pushed_state(caller, provisioner, upload, workspace.clone()).await,
         Intent::RestoreState {
             provisioner,
             version,
-        } => {
-            let target = caller.gated(provisioner, Right::Own).await?;
-            let (object, version) = target.provisioner.state_version(version)?;
-            let workspace = target.provisioner.workspace()?;
-            Ok(commands::replace_state(
-                &target,
-                StateSource {
-                    object,
-                    version,
-                    workspace,
-                },
-            )?)
-        }
+        } => of_restored_state(caller, provisioner, version).await,
     }
+}
+
+/// An ordinary run of a pipeline, or its preview.
+async fn of_run(
+    command: &Command<'_>,
+    pipeline: &PipelineName,
+    options: &Options,
+    cause: Option<&Cause>,
+) -> Result<RunSpec> {
+    let caller = command.caller;
+    let (mut spec, _) = command.pipeline(pipeline).await?;
+    if spec.narrow(options)? && !caller.identity.is_among(&spec.allow_skip) {
+        let message = format!(
+            "pipeline `{pipeline}` does not allow {} to leave stages out",
+            caller.identity.name
+        );
+        let hint = "its owner lists who may under `allow_skip`";
+        return Err(Failure::new(Code::Forbidden, message, hint).into());
+    }
+    if spec.stages().count() > MOST_STAGES {
+        spec.keep_stages(|stage| stage.skipped.is_none(), "");
+    }
+    if let Some(cause) = cause {
+        fit_to_cause(caller, &mut spec, cause).await?;
+    }
+    if options.downstream {
+        let mut sources = caller.configured.configuration.policies.values();
+        let has_policies = sources.any(|text| text.contains("downstream"));
+        let fleet = caller.control.fleet().await?;
+        let trust = trust_in(command.intent, command.variables);
+        downstream::add_stages(&mut spec, &fleet, trust, has_policies);
+    }
+    Ok(spec)
+}
+
+/// The destroy of all that a pipeline has.
+async fn of_teardown(
+    command: &Command<'_>,
+    pipeline: &PipelineName,
+    options: &Options,
+) -> Result<RunSpec> {
+    let caller = command.caller;
+    let only_destroy = Options {
+        destroy: true,
+        ..Options::default()
+    };
+    if *options != only_destroy {
+        return Err(Failure::new(
+            Code::InvalidRequest,
+            "--destroy goes with no other option",
+            "`plangate destroy ID` destroys one provisioner",
+        )
+        .into());
+    }
+    let (spec, records) = command.pipeline(pipeline).await?;
+    let mut provisioners = Vec::new();
+    for record in records {
+        caller.require(record.team(), Right::Own)?;
+        // With no variables, this spec is its ordinary run, which need not be worked out again for each.
+        let is_ordinary = command.variables.is_empty()
+            && record.owner()?.pipeline == *pipeline
+            && spec.stages().count() > MOST_STAGES;
+        provisioners.push(match is_ordinary {
+            true => Gated::new(record, Some(&spec), caller.project()),
+            false => caller.with_gates(record).await?,
+        });
+    }
+    Ok(teardown(spec, &provisioners)?)
+}
+
+/// The adoption of one provisioner, as `pipeline` defines it, or else as its owner does.
+async fn of_adoption(
+    command: &Command<'_>,
+    provisioner: &ProvisionerId,
+    pipeline: Option<&PipelineName>,
+) -> Result<RunSpec> {
+    let caller = command.caller;
+    let pipeline = match pipeline {
+        Some(named) => named.clone(),
+        None => {
+            let record = caller.provisioner(provisioner, Right::Start).await?;
+            record.owner()?.pipeline.clone()
+        }
+    };
+    let (spec, _) = command.pipeline(&pipeline).await?;
+    Ok(commands::adopt(spec, provisioner)?)
+}
+
+async fn of_pushed_state(
+    caller: &Caller,
+    provisioner: &ProvisionerId,
+    upload: &Digest,
+    workspace: Option<Workspace>,
+) -> Result<RunSpec> {
+    let target = caller.gated(provisioner, Right::Own).await?;
+    let object = layout::pushed_state(&caller.identity.person.name, upload);
+    require_upload(caller.control, &object).await?;
+    let source = StateSource {
+        object,
+        version: None,
+        workspace: workspace.map_or_else(|| target.provisioner.workspace(), Ok)?,
+    };
+    Ok(commands::replace_state(&target, source)?)
+}
+
+async fn of_restored_state(
+    caller: &Caller,
+    provisioner: &ProvisionerId,
+    version: &str,
+) -> Result<RunSpec> {
+    let target = caller.gated(provisioner, Right::Own).await?;
+    let (object, version) = target.provisioner.state_version(version)?;
+    let source = StateSource {
+        object,
+        version,
+        workspace: target.provisioner.workspace()?,
+    };
+    Ok(commands::replace_state(&target, source)?)
 }
 
 /// A source is protected if the preview plans nothing but what is registered.

@@ -122,7 +122,6 @@ pub fn replan(
         commit: base.revision.commit.clone(),
         ..base.job_spec.clone()
     };
-    let mut since = Since::default();
     job_spec.inputs.replace.clear();
     // The lock file that is put together for it must stand, and may need more checksums.
     job_spec
@@ -130,6 +129,47 @@ pub fn replan(
         .flags
         .init
         .retain(|flag| !flag.starts_with("-upgrade") && !flag.starts_with("-lockfile"));
+    if let Some(newest) = later.last() {
+        take_newer_settings(&mut job_spec, &newest.job_spec);
+    }
+    let targeted_alike = later
+        .iter()
+        .all(|opened| opened.job_spec.inputs.targets == job_spec.inputs.targets);
+    if destroy {
+        job_spec.inputs.targets.clear();
+    } else if !job_spec.inputs.targets.is_empty() && !targeted_alike {
+        // Outside its targets, that revision's configuration was never applied, and perhaps never approved.
+        job_spec.inputs.targets.clear();
+        guard.iter_mut().for_each(|guard| {
+            guard.doubts.push(format!(
+                "revision {} was applied to some targets only",
+                base.revision.number
+            ))
+        });
+    }
+    let undone = |Opened { revision, .. }: &Opened| Undone {
+        revision: revision.number,
+        run: revision.run().clone(),
+        commit: revision.commit.clone(),
+    };
+    let undoes = later
+        .iter()
+        .rev()
+        .filter(|_| guard.is_some())
+        .take(10)
+        .map(undone)
+        .collect();
+    PlanJobSpec {
+        since: Some(since(base, later, destroy)),
+        guard,
+        undoes,
+        ..job_spec
+    }
+}
+
+/// What the revisions after `base` did that its configuration does not know of.
+fn since(base: &Opened, later: &[Opened], destroy: bool) -> Since {
+    let mut since = Since::default();
     if !destroy {
         let change_history = ChangeHistory::of(later.iter().map(|opened| &opened.planned_changes));
         since.hints = match later
@@ -163,64 +203,33 @@ pub fn replan(
             .lock_files
             .extend((!since.lock_files.contains(lock_file)).then(|| lock_file.clone()));
     }
-    // A provider that was added since needs its settings, and the state may need the newer engine.
-    if let Some(newest) = later.last().map(|opened| &opened.job_spec) {
-        let own = std::mem::replace(&mut job_spec.tools, newest.tools.clone()).packages;
-        let dropped = |old: &Package| !newest.tools.packages.iter().any(|new| new.name == old.name);
-        job_spec
-            .tools
-            .packages
-            .extend(own.into_iter().filter(dropped));
-        // The roles of then may be gone, or unable to undo what came since.
-        (job_spec.inputs.plan, job_spec.inputs.apply) =
-            (newest.inputs.plan.clone(), newest.inputs.apply.clone());
-        job_spec.inputs.runner = newest.inputs.runner.clone();
-        job_spec.later_vars = newest
-            .later_vars
-            .clone()
-            .into_iter()
-            .chain(newest.inputs.vars.clone())
-            .collect();
-        for (name, value) in &newest.inputs.env {
-            job_spec
-                .inputs
-                .env
-                .entry(name.clone())
-                .or_insert_with(|| value.clone());
-        }
-    }
-    let targeted_alike = later
-        .iter()
-        .all(|opened| opened.job_spec.inputs.targets == job_spec.inputs.targets);
-    if destroy {
-        job_spec.inputs.targets.clear();
-    } else if !job_spec.inputs.targets.is_empty() && !targeted_alike {
-        // Outside its targets, that revision's configuration was never applied, and perhaps never approved.
-        job_spec.inputs.targets.clear();
-        guard.iter_mut().for_each(|guard| {
-            guard.doubts.push(format!(
-                "revision {} was applied to some targets only",
-                base.revision.number
-            ))
-        });
-    }
-    let undone = |Opened { revision, .. }: &Opened| Undone {
-        revision: revision.number,
-        run: revision.run().clone(),
-        commit: revision.commit.clone(),
-    };
-    let undoes = later
-        .iter()
-        .rev()
-        .filter(|_| guard.is_some())
-        .take(10)
-        .map(undone)
+    since
+}
+
+/// A provider that was added since needs its settings, and the state may need the newer engine.
+fn take_newer_settings(job_spec: &mut PlanJobSpec, newest: &PlanJobSpec) {
+    let own = std::mem::replace(&mut job_spec.tools, newest.tools.clone()).packages;
+    let dropped = |old: &Package| !newest.tools.packages.iter().any(|new| new.name == old.name);
+    job_spec
+        .tools
+        .packages
+        .extend(own.into_iter().filter(dropped));
+    // The roles of then may be gone, or unable to undo what came since.
+    (job_spec.inputs.plan, job_spec.inputs.apply) =
+        (newest.inputs.plan.clone(), newest.inputs.apply.clone());
+    job_spec.inputs.runner = newest.inputs.runner.clone();
+    job_spec.later_vars = newest
+        .later_vars
+        .clone()
+        .into_iter()
+        .chain(newest.inputs.vars.clone())
         .collect();
-    PlanJobSpec {
-        since: Some(since),
-        guard,
-        undoes,
-        ..job_spec
+    for (name, value) in &newest.inputs.env {
+        job_spec
+            .inputs
+            .env
+            .entry(name.clone())
+            .or_insert_with(|| value.clone());
     }
 }
 

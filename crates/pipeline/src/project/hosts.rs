@@ -142,8 +142,16 @@ impl Project {
         for (name, connector) in &self.connectors {
             connector.check(&top.at("connectors").at(name), fault);
         }
+        self.check_registries(fault);
+        self.check_channels(fault);
+        self.check_pools(fault);
+        self.check_tool_downloads(fault);
+        self.check_engines(fault);
+    }
+
+    fn check_registries(&self, fault: OnFault<'_>) {
         for (host, Registry { token, mirror }) in &self.registries {
-            let place = top.at("registries").at(host);
+            let place = Place::default().at("registries").at(host);
             check_secret(token, place.at("token"), fault);
             if !is_name(&host.replace(['.', ':'], "")) {
                 fault(
@@ -163,18 +171,18 @@ impl Project {
                 );
             }
         }
-        for (
-            name,
-            Channel {
+    }
+
+    fn check_channels(&self, fault: OnFault<'_>) {
+        for (name, channel) in &self.notifications {
+            let Channel {
                 slack,
                 webhook,
                 secret,
                 teams,
                 ..
-            },
-        ) in &self.notifications
-        {
-            let place = top.at("notifications").at(name);
+            } = channel;
+            let place = Place::default().at("notifications").at(name);
             check_secret(slack, place.at("slack"), fault);
             check_secret(secret, place.at("secret"), fault);
             if slack.is_some() == webhook.is_some()
@@ -199,8 +207,11 @@ impl Project {
                 );
             }
         }
+    }
+
+    fn check_pools(&self, fault: OnFault<'_>) {
         for (name, Pool { token, previews }) in &self.pools {
-            let place = top.at("pools").at(name);
+            let place = Place::default().at("pools").at(name);
             check_secret(&Some(token.clone()), place.at("token"), fault);
             if !is_name(name)
                 || RunnerKind::named(name).is_none_or(|runner_kind| runner_kind.pool().is_none())
@@ -222,8 +233,11 @@ impl Project {
                 );
             }
         }
+    }
+
+    fn check_tool_downloads(&self, fault: OnFault<'_>) {
         for (name, tool) in &self.tools {
-            let place = top.at("tools").at(name);
+            let place = Place::default().at("tools").at(name);
             check_checksum(&tool.sha256, place.at("sha256"), fault);
             self.check_under(tool.connector.as_deref(), &tool.url, &place, fault);
             if !is_name(name) || name.parse::<Choice>().is_ok() {
@@ -241,6 +255,10 @@ impl Project {
                 );
             }
         }
+    }
+
+    fn check_engines(&self, fault: OnFault<'_>) {
+        let top = Place::default();
         let Engines {
             opentofu,
             terraform,

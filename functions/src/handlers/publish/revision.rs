@@ -1,7 +1,10 @@
 //! Records an apply, whether it succeeded or not: its revision, its outputs, and the message that takes them outward.
 
 use anyhow::{Context, Result};
-use plangate_base::sealed::{DataKey, Sealed};
+use plangate_base::{
+    StepKey,
+    sealed::{DataKey, Sealed},
+};
 use plangate_expression::{ALL_OUTPUTS, Outputs};
 use plangate_fleet::provisioner::{
     Provisioner,
@@ -10,7 +13,7 @@ use plangate_fleet::provisioner::{
 use plangate_plan::changes::PlannedChanges;
 use plangate_run::{
     machine::event::TaskResult,
-    records::{intent::Intent, job::Job, publication},
+    records::{intent::Intent, job::Job, outbox::Message, publication},
     steps::{Step, apply::Applied},
 };
 use plangate_spec::{StepSpec, job::PlanJobSpec, layout, report::Artefact, surgery::Surgery};
@@ -44,24 +47,7 @@ pub async fn record(
             .get_sealed::<PlannedChanges>(&sealed_changes)
     )?;
 
-    let mut applied = Applied::default();
-    let mut outputs: Option<Outputs> = None;
-    if job_spec
-        .surgery
-        .as_ref()
-        .is_some_and(Surgery::edits_the_file)
-    {
-        // The outputs are as they were, and nothing was to be created.
-    } else if step.is_complete() {
-        // A plan with no changes needs no apply job, and has the outputs itself.
-        outputs = Some(
-            control
-                .open(&artefact(step.job().unwrap_or(job), Artefact::Outputs)?)
-                .await?,
-        );
-    } else {
-        applied = failed::account_for(control, &key, step, &mut changes).await?;
-    }
+    let (mut applied, outputs) = outcome(control, &key, step, job, &job_spec, &mut changes).await?;
     // A plan with no changes has had no apply job to claim its state. It has harmed nobody, so a refusal is for its next plan.
     if let Some(location) = planned
         .facts
@@ -129,17 +115,9 @@ pub async fn record(
 
         let mut message = None;
         if let Some(outputs) = &outputs {
-            let before = match &provisioner.outputs {
-                Some(sealed) => control.open(sealed).await?,
-                None => Outputs::new(),
-            };
-            applied.changed_outputs = publication::changed(&before, outputs);
-            let sealed = control.seal_outputs(&key, Some(id), outputs).await?;
-            let owed = provisioner.publish(outputs, sealed, &run.pipeline, control.now());
-            message = Some(match publication::is_quick_to_deliver(&before, outputs) {
-                true => owed.taken(control.now()),
-                false => owed,
-            });
+            let (changed, owed) = publish(control, &mut provisioner, &apply, outputs).await?;
+            applied.changed_outputs = changed;
+            message = Some(owed);
         }
         transaction.send(message.clone());
         transaction.save(&mut provisioner)?;
@@ -161,6 +139,56 @@ pub async fn record(
         applied: Box::new(applied),
         note,
     })
+}
+
+/// What the apply step did, and the outputs if it has new ones. `plan_job` made its plan.
+async fn outcome(
+    control: &Control,
+    key: &StepKey,
+    step: &Step,
+    plan_job: &Job,
+    job_spec: &PlanJobSpec,
+    changes: &mut PlannedChanges,
+) -> Result<(Applied, Option<Outputs>)> {
+    if job_spec
+        .surgery
+        .as_ref()
+        .is_some_and(Surgery::edits_the_file)
+    {
+        // The outputs are as they were, and nothing was to be created.
+        return Ok((Applied::default(), None));
+    }
+    if !step.is_complete() {
+        return Ok((
+            failed::account_for(control, key, step, changes).await?,
+            None,
+        ));
+    }
+    // A plan with no changes needs no apply job, and has the outputs itself.
+    let sealed = artefact(step.job().unwrap_or(plan_job), Artefact::Outputs)?;
+    Ok((Applied::default(), Some(control.open(&sealed).await?)))
+}
+
+/// Gives the provisioner its outputs. Returns the names of those that changed, and the message that takes them outward.
+async fn publish(
+    control: &Control,
+    provisioner: &mut Provisioner,
+    apply: &Finished<'_>,
+    outputs: &Outputs,
+) -> Result<(Vec<String>, Message)> {
+    let before = match &provisioner.outputs {
+        Some(sealed) => control.open(sealed).await?,
+        None => Outputs::new(),
+    };
+    let sealed = control
+        .seal_outputs(&apply.step, Some(&provisioner.id), outputs)
+        .await?;
+    let owed = provisioner.publish(outputs, sealed, &apply.run.pipeline, control.now());
+    let message = match publication::is_quick_to_deliver(&before, outputs) {
+        true => owed.taken(control.now()),
+        false => owed,
+    };
+    Ok((publication::changed(&before, outputs), message))
 }
 
 /// The apply's revision, unless the live one stands for it. It adds the writes to the history. `job` made the plan.

@@ -51,20 +51,7 @@ pub async fn start(
 ) -> Result<String> {
     let pipelines = allowed_pipelines(hosted, state).await?;
     // An earlier try of the command may have got that far.
-    let mut started = Vec::new();
-    for TriggeredPipeline { entry, .. } in &pipelines {
-        let run = started_once(
-            hosted.caller.control,
-            &format!("{} {}", asked.once, entry.name),
-        )
-        .await?;
-        started.extend(run.map(|run| {
-            format!(
-                "Run {run} applies it for {}. The comment with the plans follows it.",
-                entry.name
-            )
-        }));
-    }
+    let started = started_before(hosted, &pipelines, asked).await?;
     if !started.is_empty() {
         return Ok(started.join("\n"));
     }
@@ -72,25 +59,7 @@ pub async fn start(
     for triggered in &pipelines {
         previewed.push(previewed_by(hosted, state, triggered).await?);
     }
-    let all: BTreeSet<ProvisionerId> = previewed.iter().flatten().cloned().collect();
-    if let Some(unknown) = asked.named.difference(&all).next() {
-        let hint = suggest(
-            unknown.as_str(),
-            "previewed provisioners",
-            all.iter().take(50),
-        );
-        return refuse(
-            format!("`{unknown}` has no preview that could be applied"),
-            hint,
-        );
-    }
-    let mut owed = all;
-    owed.retain(|id| {
-        asked.named.contains(id)
-            || !pipelines
-                .iter()
-                .any(|triggered| is_applied(hosted, triggered, id))
-    });
+    let owed = still_to_apply(hosted, &pipelines, &previewed, asked)?;
     let chosen = if asked.named.is_empty() {
         &owed
     } else {
@@ -157,6 +126,58 @@ pub async fn start(
         )
     }));
     Ok(lines.join("\n"))
+}
+
+/// A line of the answer for each run that this very command has started.
+async fn started_before(
+    hosted: &HostedPullRequest<'_>,
+    pipelines: &[TriggeredPipeline],
+    asked: &Asked<'_>,
+) -> Result<Vec<String>> {
+    let mut started = Vec::new();
+    for TriggeredPipeline { entry, .. } in pipelines {
+        let run = started_once(
+            hosted.caller.control,
+            &format!("{} {}", asked.once, entry.name),
+        )
+        .await?;
+        started.extend(run.map(|run| {
+            format!(
+                "Run {run} applies it for {}. The comment with the plans follows it.",
+                entry.name
+            )
+        }));
+    }
+    Ok(started)
+}
+
+/// Of the provisioners that are `previewed`, those that the command names or that are not applied yet.
+fn still_to_apply(
+    hosted: &HostedPullRequest<'_>,
+    pipelines: &[TriggeredPipeline],
+    previewed: &[BTreeSet<ProvisionerId>],
+    asked: &Asked<'_>,
+) -> Result<BTreeSet<ProvisionerId>> {
+    let all: BTreeSet<ProvisionerId> = previewed.iter().flatten().cloned().collect();
+    if let Some(unknown) = asked.named.difference(&all).next() {
+        let hint = suggest(
+            unknown.as_str(),
+            "previewed provisioners",
+            all.iter().take(50),
+        );
+        return refuse(
+            format!("`{unknown}` has no preview that could be applied"),
+            hint,
+        );
+    }
+    let mut owed = all;
+    owed.retain(|id| {
+        asked.named.contains(id)
+            || !pipelines
+                .iter()
+                .any(|triggered| is_applied(hosted, triggered, id))
+    });
+    Ok(owed)
 }
 
 async fn allowed_pipelines(
