@@ -40,7 +40,7 @@ pub enum AtApproval {
 
 type StepName = (StageId, StepId);
 
-pub struct TriggeredPipeline<'a> {
+pub struct Follower<'a> {
     client: &'a Client,
     at_approval: AtApproval,
     /// Whether to print logs and plans, besides the steps.
@@ -129,7 +129,7 @@ pub async fn show_plans(client: &Client, run: &RunView, approval: &ApprovalView)
     Ok(())
 }
 
-impl<'a> TriggeredPipeline<'a> {
+impl<'a> Follower<'a> {
     pub fn new(client: &'a Client, at_approval: AtApproval, verbose: bool) -> Self {
         Self {
             client,

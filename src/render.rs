@@ -198,13 +198,13 @@ pub fn unrecorded(run: &RunView) -> Option<String> {
                      provisioner,
                      resource,
                  }: &UnrecordedView| {
-        let resource_outcome = match resource.creation {
+        let outcome = match resource.creation {
             Creation::Finished => "was created",
             Creation::Started => "was being created",
             Creation::Unknown => "may not have been begun",
         };
         format!(
-            "\n# {} of {} {resource_outcome}\n{}",
+            "\n# {} of {} {outcome}\n{}",
             resource.address,
             or_blank(provisioner),
             or_blank(&resource.import_block)

@@ -14,7 +14,7 @@ use serde_json::Value;
 use super::{Session, input_sets, pipelines};
 use crate::{
     arguments::{Adopt, Run, Start},
-    follow::{AtApproval, TriggeredPipeline},
+    follow::{AtApproval, Follower},
     render,
     terminal::{self, Exit, progress},
 };
@@ -142,14 +142,14 @@ pub async fn go_along(session: &Session, run: RunView, options: &Start) -> Resul
     };
     follow(
         session,
-        TriggeredPipeline::new(&session.client, at_approval, true),
+        Follower::new(&session.client, at_approval, true),
         run,
     )
     .await
 }
 
 pub async fn wait(session: &Session, run: &RunId, until_done: bool) -> Result<Exit> {
-    let triggered = TriggeredPipeline::new(
+    let follower = Follower::new(
         &session.client,
         if until_done {
             AtApproval::Wait
@@ -158,18 +158,14 @@ pub async fn wait(session: &Session, run: &RunId, until_done: bool) -> Result<Ex
         },
         false,
     );
-    follow(session, triggered, session.client.run(run).await?).await
+    follow(session, follower, session.client.run(run).await?).await
 }
 
 /// Ctrl-C leaves the run as it is.
-pub async fn follow(
-    session: &Session,
-    triggered: TriggeredPipeline<'_>,
-    run: RunView,
-) -> Result<Exit> {
+pub async fn follow(session: &Session, follower: Follower<'_>, run: RunView) -> Result<Exit> {
     let id = run.line.id.short().to_owned();
     tokio::select! {
-    run = follow_parts(session, triggered, run) => conclude(session, &run?),
+    run = follow_parts(session, follower, run) => conclude(session, &run?),
     Ok(()) = tokio::signal::ctrl_c() => {
     progress(format!("\nThe run goes on. `plangate wait {id}` follows it again, and `plangate cancel {id}` stops it."));
     Ok(Exit::Detached)
@@ -180,12 +176,12 @@ pub async fn follow(
 /// Goes on from each part of a large run to the next, and returns the last that it came to.
 async fn follow_parts(
     session: &Session,
-    mut triggered: TriggeredPipeline<'_>,
+    mut follower: Follower<'_>,
     mut run: RunView,
 ) -> Result<RunView> {
     loop {
-        let fresh = triggered.for_another_run();
-        run = std::mem::replace(&mut triggered, fresh).follow(run).await?;
+        let fresh = follower.for_another_run();
+        run = std::mem::replace(&mut follower, fresh).follow(run).await?;
         let Some(next) = run
             .continued_by
             .clone()

@@ -11,7 +11,7 @@ use reqwest::Method;
 use super::{Session, start};
 use crate::{
     arguments::SurgeryOptions,
-    follow::{AtApproval, TriggeredPipeline},
+    follow::{AtApproval, Follower},
     terminal::Exit,
 };
 
@@ -48,7 +48,7 @@ async fn read_by_run(session: &Session, id: &ProvisionerId) -> Result<RunId> {
             &Default::default(),
         )
         .await?;
-    let line = TriggeredPipeline::new(&session.client, AtApproval::Wait, false)
+    let line = Follower::new(&session.client, AtApproval::Wait, false)
         .follow(run)
         .await?
         .line;

@@ -35,7 +35,7 @@ pub struct Found {
     pub needs_workspace: bool,
 }
 
-/// A runner's answer to a [`ScanRequest`](plangate_spec::scan::SurveyRequest).
+/// A runner's answer to a [`ScanRequest`](plangate_spec::source_scan::ScanRequest).
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ScanReply {

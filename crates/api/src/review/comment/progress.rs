@@ -124,7 +124,7 @@ fn outcomes(run: &RunView) -> impl Iterator<Item = String> {
             matches!(step.kind, Kind::Apply | Kind::Destroy)
                 && step.provisioner.as_ref() == Some(&plan.provisioner)
         });
-        let resource_outcome = match apply.map(|step| step.status) {
+        let outcome = match apply.map(|step| step.status) {
             Some(StepStatus::Succeeded) => "applied",
             Some(StepStatus::Running) => "being applied",
             Some(StepStatus::Failed | StepStatus::Cancelled) => "its apply did not finish",
@@ -146,7 +146,7 @@ fn outcomes(run: &RunView) -> impl Iterator<Item = String> {
             "rollback, "
         };
         format!(
-            "{}: {undoing}{}{remark}: {resource_outcome}",
+            "{}: {undoing}{}{remark}: {outcome}",
             plan.provisioner,
             headline(plan)
         )
