@@ -145,19 +145,22 @@ pub fn check(file: &Path) -> Result<(String, Pipeline, Vec<Problem>)> {
         folder: Some(home_of(file)?),
     };
     let mut source_scan = sources::find(&written)?;
-    let entries = written
-        .parse()
-        .map(|(_, pipeline)| pipeline.discover)
-        .unwrap_or_default();
-    let in_git = entries
-        .iter()
-        .enumerate()
-        .filter(|(_, entry)| entry.source.git.is_some());
-    source_scan.found.extend(in_git.map(|(entry, _)| Found {
-        entry,
-        folder: format!("root-{entry}"),
-        ..Found::default()
-    }));
+    if let Some((text, parsed)) = written.parse() {
+        let matrices = plangate_pipeline::resolve::combinations(&parsed, &text);
+        let in_git =
+            (0..matrices.len()).filter(|entry| parsed.discover[*entry].source.git.is_some());
+        for entry in in_git {
+            let made_up = Found {
+                entry,
+                folder: format!("root-{entry}"),
+                ..Found::default()
+            };
+            let found = matrices[entry]
+                .iter()
+                .map(|combination| combination.of(&made_up));
+            source_scan.found.extend(found);
+        }
+    }
     let (pipeline, notes) = check_scanned(file, &text, &source_scan)?;
     Ok((text, pipeline, notes))
 }

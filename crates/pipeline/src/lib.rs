@@ -7,6 +7,7 @@ pub mod edits;
 pub mod file;
 pub mod git_host;
 pub mod import;
+pub mod matrix;
 pub mod project;
 pub mod resolve;
 pub mod schema;

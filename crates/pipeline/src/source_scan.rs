@@ -7,6 +7,9 @@ use plangate_spec::{Links, source_scan::PipelineFile};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+/// In one pipeline. The register's record lists them.
+pub const MOST_PROVISIONERS: usize = 2000;
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
 #[schema(as = Survey)]
@@ -33,6 +36,9 @@ pub struct Found {
     pub backend_file: Option<String>,
     /// Whether only a workspace would tell its environments apart.
     pub needs_workspace: bool,
+    /// Its values from the entry's `matrix`, by what follows `discover.` in an expression.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub matrix: BTreeMap<String, String>,
 }
 
 /// A runner's answer to a [`ScanRequest`](plangate_spec::source_scan::ScanRequest).
@@ -90,6 +96,26 @@ impl SourceScan {
 }
 
 impl Found {
+    /// What `<+discover.NAME>` stands for.
+    pub fn fact(&self, name: &str, pipeline: &str) -> Option<String> {
+        match name {
+            "folder" => Some(self.folder.clone()),
+            "environment" => Some(self.environment.clone().unwrap_or_default()),
+            "id" => Some(self.identifier(pipeline).to_string()),
+            _ => self.matrix.get(name).cloned(),
+        }
+    }
+
+    /// Whether `text` comes out differently for each environment of its root module. The answer must not change when
+    /// the matrix gains a value, since it decides where a state is.
+    pub fn is_told_apart_by(&self, text: &str) -> bool {
+        let reads = |name: &str| text.contains(&format!("<+discover.{name}>"));
+        let mut keys = self.matrix.keys().filter(|key| !key.contains('.'));
+        let reads_every_key =
+            !self.matrix.is_empty() && keys.all(|key| reads(key) || reads(&format!("{key}.name")));
+        reads("environment") || reads("id") || reads_every_key && self.var_file.is_none()
+    }
+
     /// It depends on nothing but its own path. The top of a source takes the pipeline's name.
     pub fn identifier(&self, pipeline: &str) -> ProvisionerId {
         let folder = if self.folder.is_empty() {

@@ -56,6 +56,9 @@ pub struct Discover {
     pub exclude: Option<OneOrMore>,
     /// A pattern for var files, relative to each root module. Each file is one environment.
     pub environments: Option<String>,
+    /// An environment for each combination of these keys' values. Each key has a list, or a map from names to values.
+    #[serde(default, deserialize_with = "or_default")]
+    pub matrix: IndexMap<String, Value>,
     #[serde(default, deserialize_with = "or_default")]
     pub with: Provisioner,
 }

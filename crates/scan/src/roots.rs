@@ -12,7 +12,7 @@ use plangate_pipeline::{
     definition::way,
     file,
     resolve::{self, Files},
-    source_scan::SourceScan,
+    source_scan::{Found, SourceScan},
     syntax, yaml,
 };
 use plangate_spec::{Inputs, Links, Source, ValuesFile};
@@ -27,7 +27,7 @@ use crate::configuration::{
     reach::{Finder, Reach, folders_beneath},
 };
 
-/// The surveyor has no Terragrunt yet, and there are units.
+/// The scan has no Terragrunt yet, and there are units.
 #[derive(Debug, thiserror::Error)]
 #[error("Terragrunt is needed to list the units")]
 pub struct TerragruntNeeded;
@@ -64,7 +64,7 @@ struct Root {
     pipeline: usize,
     id: ProvisionerId,
     folder: PathBuf,
-    /// The names of its var files and its workspace, which those of one environment share.
+    /// What those of one environment share: the names of its var files and its workspace, or its names in a matrix.
     environment: String,
     is_unit: bool,
     reads: BTreeSet<PathBuf>,
@@ -179,6 +179,7 @@ fn find_parsed(
         locate: &|path| pipeline.locate(path),
         source_scan: &SourceScan::default(),
     };
+    let matrices = resolve::combinations(parsed, text);
     for (index, source) in resolve::sources_to_search(parsed, text, files)
         .into_iter()
         .enumerate()
@@ -188,9 +189,13 @@ fn find_parsed(
                 walked.insert(top.clone(), discover::roots(&top)?);
             }
             let entry = &parsed.discover[index];
-            source_scan
-                .found
-                .extend(discover::find(index, entry, &top, &walked[&top])?);
+            source_scan.found.extend(discover::find(
+                index,
+                entry,
+                &matrices[index],
+                &top,
+                &walked[&top],
+            )?);
         }
     }
     Ok(source_scan)
@@ -206,10 +211,10 @@ pub fn source_scan(tree: &Tree<'_>, pipelines: &[Pipeline<'_>]) -> Result<Vec<Sc
         let mut source_scan = SourceScan::default();
         if let Some((text, parsed)) = pipeline.parse() {
             source_scan = find_parsed(tree, pipeline, &text, &parsed, &mut walked)?;
-            let found: BTreeSet<ProvisionerId> = source_scan
+            let found: BTreeMap<ProvisionerId, &Found> = source_scan
                 .found
                 .iter()
-                .map(|found| found.identifier(parsed.name.as_str()))
+                .map(|found| (found.identifier(parsed.name.as_str()), found))
                 .collect();
             let files = Files {
                 locate: &|path| pipeline.locate(path),
@@ -220,9 +225,12 @@ pub fn source_scan(tree: &Tree<'_>, pipelines: &[Pipeline<'_>]) -> Result<Vec<Sc
                     continue;
                 };
                 let mut root = Root::read(index, id, folder, &inputs)?;
+                if let Some(found) = found.get(&root.id).filter(|found| !found.matrix.is_empty()) {
+                    root.environment = found.environment.clone().unwrap_or_default();
+                }
                 // A folder that plans with no Terragrunt goes on doing so, until its provisioner says otherwise.
                 let is_meant = inputs.uses_terragrunt()
-                    || found.contains(&root.id)
+                    || found.contains_key(&root.id)
                     || Module::read(&root.folder, Dialect::Tofu)?.files.is_empty();
                 if is_unit(&root.folder) && is_meant {
                     let top = (tree.top_of)(&root.folder);

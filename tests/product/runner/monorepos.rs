@@ -124,3 +124,33 @@ fn a_root_that_a_push_takes_away_is_told_of_and_left_standing() {
     assert_eq!(case.addresses("@ID@-goes"), json!(["terraform_data.x"]));
     assert_eq!(case.runs_of("@ID@").len(), 1);
 }
+
+#[test]
+fn a_matrix_applies_each_combination_and_one_that_leaves_it_is_left_standing() {
+    let case = Case::new("matrix");
+    let root = "variable \"place\" {}\nresource \"terraform_data\" \"x\" {}\noutput \"place\" { value = var.place }";
+    case.write(&case.fill("@ID@/main.tf"), root);
+    let pipeline = "
+name: @ID@
+discover:
+  - source: {path: .}
+    matrix:
+      account: {payments: 011122223333}
+      region: [eu-west-1, us-east-1]
+    with: {vars: {place: '<+discover.account> in <+discover.region>'}}
+";
+    case.write("pipeline.yaml", pipeline);
+    case.run("awaiting_approval", &[]).approve_all();
+    let leaves = case.fill("@ID@-payments-us-east-1");
+    assert_eq!(
+        case.outputs_of(&leaves),
+        json!({"place": "011122223333 in us-east-1"})
+    );
+
+    case.write("pipeline.yaml", &pipeline.replace(", us-east-1", ""));
+    let registered = case.json(&["register", "pipeline.yaml"]).exits(0).json();
+    assert_eq!(registered["left_behind"], json!([leaves]));
+    let again = case.expect("succeeded", &["run", "@ID@"]);
+    assert_eq!(again.planned(), ["@ID@-payments-eu-west-1"]);
+    assert_eq!(case.addresses(&leaves), json!(["terraform_data.x"]));
+}

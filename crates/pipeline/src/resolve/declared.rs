@@ -7,10 +7,11 @@ use plangate_base::ProvisionerId;
 use plangate_spec::{Inputs, ProvisionerSettings};
 
 use super::{layers::Layers, scope::Scope};
-use crate::{source_scan::Found, syntax::Pipeline, yaml::Place};
-
-/// The register's record lists them.
-pub const MOST_PROVISIONERS: usize = 2000;
+use crate::{
+    source_scan::{Found, MOST_PROVISIONERS},
+    syntax::Pipeline,
+    yaml::Place,
+};
 
 pub struct Declared<'a>(IndexMap<ProvisionerId, (Layers<'a>, ProvisionerSettings)>);
 
@@ -28,11 +29,11 @@ fn discovered<'a>(
         let id = found.identifier(pipeline.name.as_str());
         if let Some(other) = named.insert(id.to_string(), found) {
             let path = |found: &Found| {
-                format!(
-                    "{}/{}",
-                    found.folder,
-                    found.var_file.as_deref().unwrap_or_default()
-                )
+                let within = match found.matrix.is_empty() {
+                    true => &found.var_file,
+                    false => &found.environment,
+                };
+                format!("{}/{}", found.folder, within.as_deref().unwrap_or_default())
             };
             scope.fault(
                 &Place::default().at("discover").at(found.entry),

@@ -77,9 +77,7 @@ impl Layers<'_> {
         let written = json!(settings.collect::<Vec<_>>()).to_string();
         let has_own_backend = self.all[0].0.keys()[0] == "provisioners"
             && inputs.configures_backend()
-            || ["<+discover.environment>", "<+discover.id>"]
-                .iter()
-                .any(|fact| written.contains(fact));
+            || found.is_told_apart_by(&written);
         if found.needs_workspace && !names_workspace && !has_own_backend {
             let named = found
                 .environment

@@ -33,6 +33,7 @@ use serde_json::Value;
 use self::{declared::Declared, scope::Scope};
 use crate::{
     definition::Definition,
+    matrix::{self, Combination},
     project::Project,
     source_scan::SourceScan,
     syntax::{Pipeline, Step},
@@ -80,6 +81,15 @@ pub fn sources_to_search(
         .discover
         .iter()
         .map(|entry| source::read(&entry.source, &Place::default(), &scope))
+        .collect()
+}
+
+/// For each entry of `discover`: the combinations of its matrix. One with a fault has none, which [`check`] explains.
+pub fn combinations(pipeline: &Pipeline, text: &str) -> Vec<Vec<Combination>> {
+    let numbers = yaml::Numbers::of(text);
+    let entries = pipeline.discover.iter().enumerate();
+    entries
+        .map(|(index, entry)| matrix::combinations(index, entry, &numbers).unwrap_or_default())
         .collect()
 }
 
@@ -233,6 +243,9 @@ fn build(pipeline: &Pipeline, scope: &mut Scope<'_>) -> RunSpec {
             );
         }
         source::read(&entry.source, &place, scope);
+        if let Err(fault) = matrix::combinations(index, entry, &scope.numbers) {
+            scope.fault(&fault.place, fault.message, fault.hint);
+        }
     }
     let declared = Declared::read(pipeline, &scope.files.source_scan.found, scope);
     let (shape, mut drafts) = drafts(pipeline, &declared, scope);
@@ -326,7 +339,7 @@ fn drafts(pipeline: &Pipeline, declared: &Declared<'_>, scope: &Scope<'_>) -> (S
             "move it into a stage",
         );
     }
-    if drafts.is_empty() && pipeline.provisioners.is_empty()
+    if drafts.is_empty() && pipeline.provisioners.is_empty() && !scope.has_faults()
         || pipeline.stages.as_ref().is_some_and(Vec::is_empty)
     {
         scope.fault(

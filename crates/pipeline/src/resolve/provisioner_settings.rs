@@ -2,7 +2,7 @@
 
 use plangate_base::{Digest, Time};
 use plangate_spec::ProvisionerSettings;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{approvals::check_gate, layers::Layers, scope::Scope};
 use crate::yaml::Place;
@@ -25,7 +25,16 @@ impl Layers<'_> {
             .found
             .as_ref()
             .map(|(found, ..)| (&found.folder, &found.var_file, &found.backend_file));
-        Digest::of(json!([values, found]).to_string())
+        // Only its own values of a matrix count, so that a new account changes nothing for the others.
+        let matrix = self.found.iter().map(|(found, ..)| &found.matrix);
+        let matrix = matrix
+            .filter(|matrix| !matrix.is_empty())
+            .map(|matrix| json!(matrix));
+        let all: Value = [json!(values), json!(found)]
+            .into_iter()
+            .chain(matrix)
+            .collect();
+        Digest::of(all.to_string())
     }
 
     pub fn settings(&self, scope: &Scope<'_>) -> ProvisionerSettings {

@@ -113,6 +113,10 @@ impl<'a> Scope<'a> {
         }
     }
 
+    pub fn has_faults(&self) -> bool {
+        !self.faults.borrow().is_empty()
+    }
+
     /// A hint for a provisioner that is not among `known`.
     pub fn suggest_provisioner(
         &self,
@@ -373,26 +377,14 @@ impl Names for Scope<'_> {
                 .borrow()
                 .as_ref()
                 .map(ProvisionerId::to_string),
-            "discover.folder" => Some(self.found.borrow().as_ref()?.folder.clone()),
-            "discover.environment" => Some(
-                self.found
-                    .borrow()
-                    .as_ref()?
-                    .environment
-                    .clone()
-                    .unwrap_or_default(),
-            ),
-            "discover.id" => Some(
-                self.found
-                    .borrow()
-                    .as_ref()?
-                    .identifier(self.pipeline.name.as_str())
-                    .to_string(),
-            ),
             "INFRA_KEY" => Some(self.infrastructure_key()),
             "INFRA_KEY_SHORT_ID" => Some(self.infrastructure_key()[..6].to_owned()),
             "stage.id" => self.stage.as_ref().map(StageId::to_string),
-            _ => None,
+            _ => {
+                let name = path.strip_prefix("discover.")?;
+                let found = self.found.borrow();
+                found.as_ref()?.fact(name, self.pipeline.name.as_str())
+            }
         }
     }
 }

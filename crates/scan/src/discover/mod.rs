@@ -1,5 +1,8 @@
 //! Finds root modules, and their environments.
 
+#[cfg(test)]
+mod tests;
+
 use std::{
     collections::BTreeSet,
     io,
@@ -8,7 +11,11 @@ use std::{
 
 use anyhow::Result;
 use plangate_base::pattern::PathPatterns;
-use plangate_pipeline::{source_scan::Found, syntax::Discover};
+use plangate_pipeline::{
+    matrix::Combination,
+    source_scan::{Found, MOST_PROVISIONERS},
+    syntax::Discover,
+};
 use plangate_spec::terragrunt::UNIT_FILE;
 use walkdir::WalkDir;
 
@@ -174,7 +181,13 @@ fn var_files(root: &Path, pattern: &str) -> Result<Vec<String>> {
 }
 
 /// What one entry of `discover` finds in its source, which is at `top` and has these [`roots`].
-pub fn find(index: usize, entry: &Discover, top: &Path, roots: &[String]) -> Result<Vec<Found>> {
+pub fn find(
+    index: usize,
+    entry: &Discover,
+    matrix: &[Combination],
+    top: &Path,
+    roots: &[String],
+) -> Result<Vec<Found>> {
     let written = || entry.roots.iter().flat_map(|patterns| &patterns.0);
     let named = PathPatterns::new(written())?;
     let named_though_apart = PathPatterns::new(written().filter(|pattern| is_set_apart(pattern)))?;
@@ -187,40 +200,69 @@ pub fn find(index: usize, entry: &Discover, top: &Path, roots: &[String]) -> Res
         };
         is_named && !excluded.fit(folder)
     };
+    let pattern = entry.environments.as_deref().unwrap_or_default();
     let mut all = Vec::new();
-    for folder in roots.iter().filter(is_wanted).cloned() {
-        let root = top.join(&folder);
+    for folder in roots.iter().filter(is_wanted) {
         let plain = Found {
             entry: index,
-            folder,
+            folder: folder.clone(),
             ..Found::default()
         };
-        let pattern = entry
-            .environments
-            .as_deref()
-            .unwrap_or_default()
-            .trim_start_matches("./");
-        let found = if pattern.is_empty() {
-            Vec::new()
-        } else {
-            var_files(&root, pattern)?
-        };
-        if found.is_empty() {
-            all.push(plain);
-            continue;
+        let root = top.join(folder);
+        all.extend(environments(
+            &plain,
+            &root,
+            pattern.trim_start_matches("./"),
+            matrix,
+        )?);
+        // The pipeline will be refused for that, and a matrix would only multiply the work.
+        if all.len() > MOST_PROVISIONERS {
+            break;
         }
-        let (module, own_files) = (Module::read(&root, Dialect::Tofu)?, files(&root));
-        for file in found {
-            let environment = environment_of(pattern, &file);
-            let backend_file = backend_file(&own_files, &environment)
-                .filter(|_| module.backend().is_some())
-                .cloned();
+    }
+    Ok(all)
+}
+
+/// The root module `plain`, once for each var file that fits `pattern` and each combination of the matrix.
+fn environments(
+    plain: &Found,
+    root: &Path,
+    pattern: &str,
+    matrix: &[Combination],
+) -> Result<Vec<Found>> {
+    let var_files = match pattern {
+        "" => Vec::new(),
+        _ => var_files(root, pattern)?,
+    };
+    let of_file = |file: String| Found {
+        environment: Some(environment_of(pattern, &file)),
+        var_file: Some(file),
+        ..plain.clone()
+    };
+    let mut by_file: Vec<Found> = var_files.into_iter().map(of_file).collect();
+    if by_file.is_empty() {
+        if matrix == [Combination::default()] {
+            return Ok(vec![plain.clone()]);
+        }
+        by_file.push(plain.clone());
+    }
+    let (module, own_files) = (Module::read(root, Dialect::Tofu)?, files(root));
+    let backend_file_of = |found: &Found| {
+        module.backend()?;
+        backend_file(&own_files, found.environment.as_ref()?).cloned()
+    };
+    let needs_workspace = needs_workspace(&module);
+    let mut all = Vec::new();
+    for of_file in &by_file {
+        let shared = backend_file_of(of_file);
+        for combination in matrix.iter().take(MOST_PROVISIONERS + 1 - all.len()) {
+            let found = combination.of(of_file);
+            let own = backend_file_of(&found);
             all.push(Found {
-                needs_workspace: backend_file.is_none() && needs_workspace(&module),
-                environment: Some(environment),
-                var_file: Some(file),
-                backend_file,
-                ..plain.clone()
+                // The combinations of one var file share its backend file.
+                needs_workspace: own.is_none() && (needs_workspace || shared.is_some()),
+                backend_file: own.or(shared.clone()),
+                ..found
             });
         }
     }
