@@ -2,8 +2,8 @@
 
 use console::{Color, Style, measure_text_width, style};
 use plangate_api::{
-    ApprovalView, OwedView, PhaseView, PlanView, RunLine, RunView, StepView, UnrecordedView,
-    review::{self, Block, Detail, Verb},
+    ApprovalView, OwedView, PhaseView, Question, RunLine, RunView, StepView, UnrecordedView,
+    review::{self, Block, Detail, Entry, StageRow, Verb},
 };
 use plangate_base::{Failure, text::list, visible::visible};
 use plangate_plan::{
@@ -12,6 +12,9 @@ use plangate_plan::{
 };
 use plangate_run::records::{intent::Intent, status::StepStatus};
 use plangate_spec::surgery::Surgery;
+
+/// `show` gives a run with more stages a row for each stage, and not for each step.
+const MOST_STAGES_BY_STEP: usize = 10;
 
 pub fn table<const N: usize>(
     header: [&str; N],
@@ -93,6 +96,34 @@ pub fn step_ended(step: &StepView) -> String {
     .to_owned()
 }
 
+pub fn stage(row: &StageRow<'_>) -> String {
+    let name = style(row.stage).for_stderr().bold();
+    let result = row.result.unwrap_or_default();
+    match row.changes.as_str() {
+        changes if changes.is_empty() || changes == result => format!("{name} {result}"),
+        changes => format!("{name} {result} ({changes})"),
+    }
+}
+
+fn results(run: &RunView) -> impl Iterator<Item = (StageRow<'_>, &'static str)> {
+    run.stage_rows().into_iter().map(|row| {
+        let result = row.result.unwrap_or("waiting");
+        (row, result)
+    })
+}
+
+/// How each stage of a run of many provisioners stands.
+pub fn stages(run: &RunView) -> String {
+    let rows =
+        results(run).map(|(row, result)| [row.stage.to_string(), row.changes, result.to_owned()]);
+    table(["STAGE", "PLAN", "RESULT"], rows)
+}
+
+/// Such as `11 applied, 1 rejected`.
+pub fn tally(run: &RunView) -> String {
+    review::tally(results(run).map(|(_, result)| result))
+}
+
 fn sign(verb: Verb) -> (&'static str, Color) {
     match verb {
         Verb::Change(Effect::Delete) => ("-", Color::Red),
@@ -140,8 +171,9 @@ fn block_lines(
         .collect()
 }
 
-/// A plan that has been given its summary.
-pub fn plan(plan: &PlanView, to_stderr: bool) -> String {
+/// Its plan must have been given its summary.
+pub fn plan(entry: &Entry<'_>, to_stderr: bool) -> String {
+    let plan = entry.plan;
     let base = if to_stderr {
         Style::new().for_stderr()
     } else {
@@ -159,7 +191,7 @@ pub fn plan(plan: &PlanView, to_stderr: bool) -> String {
     }
     lines.push(format!(
         "Plan for {}: {}",
-        plan.provisioner,
+        entry.name(["", ""]),
         review::headline(plan)
     ));
     lines.extend(plan.summary.iter().flat_map(review::blocks).flat_map(show));
@@ -168,23 +200,27 @@ pub fn plan(plan: &PlanView, to_stderr: bool) -> String {
             .iter()
             .map(|caution| format!("  {}", visible(caution))),
     );
-    lines.extend(review::outcome(plan).map(|words| format!("  {words}")));
+    let about = [entry.members(), entry.outcomes()].concat();
+    lines.extend(about.iter().map(|line| format!("  {}", visible(line))));
     lines.extend(
         plan.commit
             .iter()
             .map(|commit| format!("  commit {}", visible(commit))),
     );
-    lines.push(format!("  digest {}", plan.digest));
+    lines.push(match entry.group {
+        Some(group) => format!("  group {}", group.digest),
+        None => format!("  digest {}", plan.digest),
+    });
     lines.join("\n")
 }
 
-/// An approval's message, after the variables and the inputs that bear on it.
-pub fn question(run: &RunView, approval: &ApprovalView) -> String {
+/// A question, after the variables and the inputs that bear on it.
+pub fn question(run: &RunView, question: Question<'_>) -> String {
     let inputs = run.approvals.iter().flat_map(review::input_lines);
     let lines: Vec<String> = review::variable_lines(run)
         .into_iter()
         .chain(inputs)
-        .chain([approval.message.clone()])
+        .chain([question.message()])
         .collect();
     visible(&lines.join("\n"))
 }
@@ -321,7 +357,44 @@ fn phases(run: &RunView) -> Option<String> {
     (!rows.is_empty()).then(|| table(["STEP", "PHASES"], rows))
 }
 
-pub fn run(run: &RunView) -> String {
+fn steps(run: &RunView) -> String {
+    let row = |step: &StepView| {
+        [
+            format!("{}/{}", step.stage, step.id),
+            or_blank(&step.provisioner),
+            step.status.to_string(),
+            took(step),
+            or_blank(&step.note),
+        ]
+    };
+    table(
+        ["STEP", "PROVISIONER", "STATUS", "TOOK", "NOTE"],
+        run.steps.iter().map(row),
+    )
+}
+
+/// `alike` is how many others of its group stand as it does.
+fn approval(approval: &ApprovalView, alike: usize) -> String {
+    let others = match alike {
+        0 => String::new(),
+        _ => format!(" and {alike} more alike"),
+    };
+    let mut lines = review::approval_lines(approval);
+    let holds = approval.holds.iter();
+    lines.extend(holds.map(|hold| format!("{hold}. Its apply waits for a release.")));
+    if approval.waiting {
+        lines.push(format!("waiting until {}", or_blank(&approval.expires_at)));
+    }
+    let lines: String = lines.iter().map(|line| format!("\n  {line}")).collect();
+    visible(&format!(
+        "Approval {}{others}: {}{lines}",
+        approval.name(),
+        approval.message
+    ))
+}
+
+/// With `is_verbose`, nothing stands for others.
+pub fn run(run: &RunView, is_verbose: bool) -> String {
     let line = &run.line;
     let mut parts = vec![format!(
         "Run {} of {}: {}\nStarted at {} by {}{}",
@@ -338,44 +411,26 @@ pub fn run(run: &RunView) -> String {
     parts.extend(
         Some(visible(&review::status_lines(run).join("\n"))).filter(|lines| !lines.is_empty()),
     );
-    let row = |step: &StepView| {
-        [
-            format!("{}/{}", step.stage, step.id),
-            or_blank(&step.provisioner),
-            step.status.to_string(),
-            took(step),
-            or_blank(&step.note),
-        ]
-    };
-    parts.push(table(
-        ["STEP", "PROVISIONER", "STATUS", "TOOK", "NOTE"],
-        run.steps.iter().map(row),
-    ));
-    parts.extend(phases(run));
-    parts.extend(run.plans.iter().map(|view| plan(view, false)));
+    if is_verbose || run.stage_rows().len() <= MOST_STAGES_BY_STEP {
+        parts.push(steps(run));
+        parts.extend(phases(run));
+    } else {
+        parts.push(stages(run));
+    }
+    let groups = if is_verbose { &[][..] } else { &run.groups };
+    let entries = review::entries(&run.plans, groups);
+    parts.extend(entries.iter().map(|entry| plan(entry, false)));
     parts.extend(downstream(run));
-    for approval in &run.approvals {
-        let mut lines = vec![format!(
-            "Approval {}/{}: {}",
-            approval.stage, approval.step, approval.message
-        )];
-        lines.extend(
-            review::approval_lines(approval)
-                .iter()
-                .map(|line| format!("  {line}")),
-        );
-        lines.extend(
-            approval
-                .holds
-                .iter()
-                .map(|hold| format!("  {hold}. Its apply waits for a release.")),
-        );
-        lines.extend(
-            approval
-                .waiting
-                .then(|| format!("  waiting until {}", or_blank(&approval.expires_at))),
-        );
-        parts.push(visible(&lines.join("\n")));
+    match is_verbose {
+        true => parts.extend(run.approvals.iter().map(|one| approval(one, 0))),
+        false => {
+            let entries = review::approval_entries(run);
+            parts.extend(
+                entries
+                    .iter()
+                    .map(|alike| approval(alike[0], alike.len() - 1)),
+            );
+        }
     }
     parts.extend(unrecorded(run));
     for OwedView { what, tries, error } in &run.owed {

@@ -121,6 +121,9 @@ pub enum Remote {
         /// Wait through approvals too
         #[arg(long)]
         until_done: bool,
+        /// Print every step, log and plan
+        #[arg(long)]
+        verbose: bool,
     },
     /// Show a run's steps, plans and approvals
     Show(Show),

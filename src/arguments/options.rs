@@ -131,6 +131,9 @@ pub struct Start {
     /// The same key gives the same run, so that a script can safely try again
     #[arg(long, value_name = "KEY")]
     pub idempotency_key: Option<String>,
+    /// Print every step, log and plan, also for a run of many provisioners
+    #[arg(long)]
+    pub verbose: bool,
 }
 
 #[derive(Args)]
@@ -184,6 +187,9 @@ pub struct Show {
     /// Which plan to export, when there are several: STEP, STAGE or STAGE/STEP
     #[arg(long, requires = "export")]
     pub step: Option<String>,
+    /// Print every step, plan and approval, where one would stand for many
+    #[arg(long, conflicts_with_all = ["export", "format"])]
+    pub verbose: bool,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -304,6 +310,9 @@ pub struct Decide {
     /// Fail unless this is the digest that waits. Without it, `approve` at a terminal shows the plan and asks.
     #[arg(long)]
     pub digest: Option<Digest>,
+    /// Decide on every plan of the group that has this digest
+    #[arg(long, value_name = "DIGEST", conflicts_with_all = ["step", "digest", "inputs"])]
+    pub group: Option<Digest>,
     /// Give one of the approval's inputs its value
     #[arg(long = "input", value_name = "NAME=VALUE", value_parser = pair)]
     pub inputs: Vec<(String, String)>,

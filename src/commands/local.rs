@@ -8,7 +8,7 @@ use super::{Session, pipelines, provisioners::read_outputs, start::follow, toolc
 use crate::{
     arguments::{Outputs, Push, Up},
     client::Client,
-    follow::{AtApproval, Follower},
+    follow::{AtApproval, Detail, Follower},
     local::{Home, Launcher, Started},
     terminal::{self, Exit, Terminal, progress},
 };
@@ -99,7 +99,12 @@ pub async fn demo(terminal: Terminal, yes: bool) -> Result<Exit> {
         (false, true) => AtApproval::Ask,
         (false, false) => AtApproval::Return,
     };
-    let exit = follow(&session, Follower::new(client, at_approval, true), run).await?;
+    let exit = follow(
+        &session,
+        Follower::new(client, at_approval, Detail::Plans),
+        run,
+    )
+    .await?;
     if exit == Exit::Succeeded && !terminal.json {
         terminal::write_json(
             &read_outputs(

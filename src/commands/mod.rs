@@ -158,14 +158,20 @@ async fn remote(session: &Session, mut command: Remote) -> Result<Exit> {
         Remote::Release { id } => surgery::release(session, &id).await,
         Remote::Extend { id, by } => provisioners::extend(session, &id, by).await,
         Remote::Run(options) => start::run(session, options).await,
-        Remote::Wait { run, until_done } => start::wait(session, &run, until_done).await,
+        Remote::Wait {
+            run,
+            until_done,
+            verbose,
+        } => start::wait(session, &run, until_done, verbose).await,
         Remote::Show(options) => runs::show(session, options).await,
         Remote::Logs { run, step } => runs::logs(session, &run, step.as_deref()).await,
         Remote::Runs(options) => runs::list(session, options).await,
         Remote::Status { pipeline } => status::show(session, pipeline).await,
         Remote::Locks => provisioners::locks(session).await,
         Remote::Approve(options) => runs::approve(session, options).await,
-        Remote::Reject(options) => runs::decide(session, options, "reject").await,
+        Remote::Reject(options) => {
+            runs::decide(session, options, plangate_spec::ticket::Verdict::Reject).await
+        }
         Remote::Outputs(options) => provisioners::outputs(session, &options).await,
         Remote::Cancel { run, comment } => {
             runs::stop(session, &format!("/runs/{run}/cancel"), comment).await

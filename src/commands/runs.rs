@@ -1,9 +1,12 @@
 //! `show`, `logs`, `runs`, `approve`, `reject` and `cancel`.
 
+use std::collections::BTreeMap;
+
 use anyhow::Result;
-use plangate_api::{PlanView, RunLine, RunView, StepView, review};
-use plangate_base::{Code, Failure, RunId, text::list as names, visible::visible};
-use plangate_spec::export::Export;
+use futures::{StreamExt, TryStreamExt, stream};
+use plangate_api::{ApprovalView, PlanView, Question, RunLine, RunView, StepView, review};
+use plangate_base::{Code, Failure, RunId, StageId, text::list as names, visible::visible};
+use plangate_spec::{export::Export, ticket::Verdict};
 use reqwest::Method;
 use serde_json::json;
 
@@ -15,6 +18,9 @@ use crate::{
     render::{self, or_blank, table},
     terminal::{self, Exit},
 };
+
+/// Of a run's plans.
+const AT_ONCE: usize = 4;
 
 /// The id of the one run that `start` is the start of.
 pub async fn whole_id(client: &Client, start: &RunId) -> Result<RunId> {
@@ -47,7 +53,10 @@ pub async fn show(Session { client, terminal }: &Session, options: Show) -> Resu
                 summary: Some(read_summary(client, id, plan).await?),
                 ..plan.clone()
             };
-            return terminal.print(&render::plan(&plan, false), String::clone);
+            return terminal.print(
+                &render::plan(&review::Entry::of(&plan), false),
+                String::clone,
+            );
         }
         let link = client
             .get(
@@ -64,15 +73,21 @@ pub async fn show(Session { client, terminal }: &Session, options: Show) -> Resu
             Export::Text => terminal.print(&text, |text| visible(text)),
         };
     }
-    for plan in &mut run.plans {
-        plan.summary = Some(read_summary(client, id, plan).await?);
+    let reads: Vec<_> = run
+        .plans
+        .iter()
+        .map(|plan| read_summary(client, id, plan))
+        .collect();
+    let summaries: Vec<_> = stream::iter(reads).buffered(AT_ONCE).try_collect().await?;
+    for (plan, summary) in run.plans.iter_mut().zip(summaries) {
+        plan.summary = Some(summary);
     }
     match options.format {
         Some(Format::Html) => {
             terminal::write(plangate_page::export(&run)).map(|()| Exit::Succeeded)
         }
         Some(Format::Markdown) => terminal.print(&run, |run| visible(&review::markdown(run))),
-        None => terminal.print(&run, render::run),
+        None => terminal.print(&run, |run| render::run(run, options.verbose)),
     }
 }
 
@@ -147,59 +162,87 @@ pub async fn list(session: &Session, options: Runs) -> Result<Exit> {
 
 /// At a terminal and with no digest, it shows what waits and asks. The approval is then for that alone.
 pub async fn approve(session: &Session, mut options: Decide) -> Result<Exit> {
-    if options.digest.is_none() && terminal::is_interactive() {
+    if options.digest.is_none() && options.group.is_none() && terminal::is_interactive() {
         let run = session.client.run(&options.run).await?;
-        let waiting = run.waiting(options.step.as_deref(), None)?;
-        show_plans(&session.client, &run, waiting).await?;
-        if !terminal::confirm(&render::question(&run, waiting))? {
+        let question = match (&run.questions()[..], options.step.as_deref()) {
+            ([only], None) => *only,
+            (_, step) => Question::Approval(run.waiting(step, None)?),
+        };
+        show_plans(&session.client, &run, |plan| question.is_about(plan)).await?;
+        if !terminal::confirm(&render::question(&run, question))? {
             terminal::progress("Not approved; the run still waits");
             return Ok(Exit::AwaitingApproval);
         }
-        options.step = Some(waiting.name());
-        options.digest = waiting.digest;
+        let request = question.request();
+        (options.step, options.digest, options.group) =
+            (request.step, request.digest, request.group);
     }
-    decide(session, options, "approve").await
+    decide(session, options, Verdict::Approve).await
 }
 
-pub async fn decide(session: &Session, options: Decide, verdict: &str) -> Result<Exit> {
+pub async fn decide(session: &Session, options: Decide, verdict: Verdict) -> Result<Exit> {
     let request = plangate_api::Decide {
         step: options.step,
         digest: options.digest,
+        group: options.group,
         comment: options.comment,
         inputs: super::start::values(options.inputs),
+    };
+    let action = match verdict {
+        Verdict::Approve => "approve",
+        Verdict::Reject => "reject",
     };
     let run: RunView = session
         .client
         .send(
             Method::POST,
-            &format!("/runs/{}/{verdict}", options.run),
+            &format!("/runs/{}/{action}", options.run),
             &request,
         )
         .await?;
+    let left = match request.group {
+        Some(_) => run.left_of(&request),
+        None => Vec::new(),
+    };
     let lacking = run
         .approvals
         .iter()
         .any(|approval| approval.waiting && !approval.decisions.is_empty());
     let done = match verdict {
-        "approve" if lacking => "Approved, and more approvals are needed",
-        "approve" => "Approved",
-        _ => "Rejected",
+        Verdict::Approve if lacking || !left.is_empty() => {
+            "Approved, and more approvals are needed"
+        }
+        Verdict::Approve => "Approved",
+        Verdict::Reject => "Rejected",
     };
+    let left = still_waiting(&left, verdict);
     session.terminal.print(&run, |run| {
         let holds = run
             .approvals
             .iter()
             .flat_map(|approval| &approval.holds)
-            .filter(|_| verdict == "approve");
+            .filter(|_| verdict == Verdict::Approve);
         let waits: String = holds
             .map(|hold| format!("\n{hold}. Its apply waits for a release."))
             .collect();
         format!(
             "{done}; `plangate wait {}` follows the run{}",
             run.line.id,
-            visible(&waits)
+            visible(&(left + &waits))
         )
     })
+}
+
+/// For the approvals of a group that a decision has not ended: a line for each reason.
+fn still_waiting(left: &[&ApprovalView], verdict: Verdict) -> String {
+    let mut by_reason: BTreeMap<String, Vec<&StageId>> = BTreeMap::new();
+    for approval in left {
+        let reason = approval.why_not_with_its_group(verdict);
+        let reason = reason.unwrap_or("the decision is still being recorded".to_owned());
+        by_reason.entry(reason).or_default().push(&approval.stage);
+    }
+    let line = |(reason, stages)| format!("\nStill waiting, as {reason}: {}", names(stages));
+    by_reason.into_iter().map(line).collect()
 }
 
 /// For `cancel` and `unlock`.

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, path::Path};
 
 use anyhow::{Context, Result};
-use plangate_api::{AdoptRequest, RunView, StartRun, VariablesRequest};
+use plangate_api::{AdoptRequest, Question, RunView, StartRun, VariablesRequest};
 use plangate_base::{Code, Failure, PipelineName, RunId};
 use plangate_pipeline::definition::Definition;
 use plangate_run::records::{drift::DriftStatus, status::Status};
@@ -14,7 +14,7 @@ use serde_json::Value;
 use super::{Session, input_sets, pipelines};
 use crate::{
     arguments::{Adopt, Run, Start},
-    follow::{AtApproval, Follower},
+    follow::{AtApproval, Detail, Follower},
     render,
     terminal::{self, Exit, progress},
 };
@@ -140,15 +140,20 @@ pub async fn go_along(session: &Session, run: RunView, options: &Start) -> Resul
     } else {
         AtApproval::Return
     };
+    let detail = if options.verbose {
+        Detail::All
+    } else {
+        Detail::Plans
+    };
     follow(
         session,
-        Follower::new(&session.client, at_approval, true),
+        Follower::new(&session.client, at_approval, detail),
         run,
     )
     .await
 }
 
-pub async fn wait(session: &Session, run: &RunId, until_done: bool) -> Result<Exit> {
+pub async fn wait(session: &Session, run: &RunId, until_done: bool, verbose: bool) -> Result<Exit> {
     let follower = Follower::new(
         &session.client,
         if until_done {
@@ -156,7 +161,11 @@ pub async fn wait(session: &Session, run: &RunId, until_done: bool) -> Result<Ex
         } else {
             AtApproval::Return
         },
-        false,
+        if verbose {
+            Detail::All
+        } else {
+            Detail::Progress
+        },
     );
     follow(session, follower, session.client.run(run).await?).await
 }
@@ -219,15 +228,22 @@ fn conclude(session: &Session, run: &RunView) -> Result<Exit> {
         .iter()
         .filter(|error| error.step.is_none())
         .for_each(|error| terminal::explain(&error.failure));
-    for approval in run.approvals.iter().filter(|approval| approval.waiting) {
+    for question in run.questions() {
         // Other approvals may be waiting by the time that either command is typed.
-        let step = format!("--step {}/{}", approval.stage, approval.step);
-        let which = approval
-            .digest
-            .map_or(step.clone(), |digest| format!("--digest {digest}"));
+        let (approve, reject) = match question {
+            Question::Approval(approval) => {
+                let step = format!("--step {}", approval.name());
+                let digest = approval.digest.map(|digest| format!("--digest {digest}"));
+                (digest.unwrap_or(step.clone()), step)
+            }
+            Question::Group(group, _) => {
+                let which = format!("--group {}", group.digest);
+                (which.clone(), which)
+            }
+        };
         progress(format!(
-            "{}\n  plangate approve {id} {which}\n  plangate reject {id} {step}",
-            render::question(run, approval)
+            "{}\n  plangate approve {id} {approve}\n  plangate reject {id} {reject}",
+            render::question(run, question)
         ));
     }
     if run.line.drift == Some(DriftStatus::Inconclusive) {
@@ -235,10 +251,13 @@ fn conclude(session: &Session, run: &RunView) -> Result<Exit> {
             "A run changed the provisioner meanwhile, or the check was cancelled: check again",
         );
     }
-    let outcome = run
+    let mut outcome = run
         .line
         .drift
         .map_or(run.line.status.to_string(), |drift| drift.to_string());
+    if run.is_of_many() && run.line.status != Status::Succeeded {
+        outcome += &format!(" ({})", render::tally(run));
+    }
     session
         .terminal
         .print(run, |_| format!("Run {id}: {outcome}"))?;

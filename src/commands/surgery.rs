@@ -11,7 +11,7 @@ use reqwest::Method;
 use super::{Session, start};
 use crate::{
     arguments::SurgeryOptions,
-    follow::{AtApproval, Follower},
+    follow::{AtApproval, Detail, Follower},
     terminal::Exit,
 };
 
@@ -48,7 +48,7 @@ async fn read_by_run(session: &Session, id: &ProvisionerId) -> Result<RunId> {
             &Default::default(),
         )
         .await?;
-    let line = Follower::new(&session.client, AtApproval::Wait, false)
+    let line = Follower::new(&session.client, AtApproval::Wait, Detail::Progress)
         .follow(run)
         .await?
         .line;

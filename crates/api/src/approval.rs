@@ -8,12 +8,12 @@ use plangate_run::{
     records::decision::{Decision, approvers},
     steps::Step,
 };
-use plangate_spec::{Action, ApprovalSpec, RunSpec};
+use plangate_spec::{Action, ApprovalSpec, RunSpec, ticket::Verdict};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
 
-use crate::fields::Field;
+use crate::{fields::Field, plan::PlanView};
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct ApprovalView {
@@ -108,6 +108,22 @@ impl ApprovalView {
     /// `STAGE/STEP`.
     pub fn name(&self) -> String {
         format!("{}/{}", self.stage, self.step)
+    }
+
+    pub fn is_for(&self, plan: &PlanView) -> bool {
+        plan.stage == self.stage && self.plans.contains(&plan.step)
+    }
+
+    /// Why the caller's decision on a group would pass it over. It needs its `refusals`.
+    pub fn why_not_with_its_group(&self, verdict: Verdict) -> Option<String> {
+        let Some(refusals) = &self.refusals else {
+            return Some("it is not open to decisions".to_owned());
+        };
+        match verdict {
+            Verdict::Reject => refusals.reject.clone(),
+            Verdict::Approve if self.asks_for.is_empty() => refusals.approve.clone(),
+            Verdict::Approve => Some("it asks for inputs, so it is decided by itself".to_owned()),
+        }
     }
 
     /// Whether `step` fits it: `STEP`, `STAGE` or `STAGE/STEP`. Giving none fits any.

@@ -5,11 +5,14 @@ use std::fmt;
 use plangate_run::records::{
     drift::DriftStatus,
     intent::{Cause, Intent},
-    status::Status,
+    run::{Run, StageLine},
+    status::{Outcome, Status},
 };
 use plangate_spec::{drift::Remedy, surgery::Surgery};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
+
+use crate::review::tally;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
@@ -112,4 +115,25 @@ pub fn result(intent: &Intent, status: Status, drift: Option<DriftStatus>) -> St
         _ => return status.to_string().replace('_', " "),
     };
     word.to_owned()
+}
+
+/// For a run that has ended with some stages applied and others not, such as `11 applied, 1 rejected`.
+pub fn mixed_result(run: &Run) -> Option<String> {
+    let result = |line: &StageLine| match line.phase.outcome()? {
+        Outcome::Skipped => None,
+        Outcome::Succeeded => (!line.applied.is_empty()).then_some("applied"),
+        Outcome::Rejected => Some("rejected"),
+        Outcome::Expired => Some("expired"),
+        Outcome::Cancelled => Some("cancelled"),
+        Outcome::RolledBack => Some("failed, rolled back"),
+        Outcome::Failed | Outcome::RollbackFailed => Some("failed"),
+    };
+    let results: Vec<&str> = run.stages.iter().filter_map(result).collect();
+    let is_mixed = results.contains(&"applied") && results.iter().any(|word| *word != "applied");
+    // After a rollback, what one stage applied may have been undone by another.
+    let says_more = matches!(
+        run.status(),
+        Status::Failed | Status::Rejected | Status::Expired | Status::Cancelled
+    );
+    (is_mixed && says_more).then(|| tally(results))
 }

@@ -4,10 +4,12 @@ mod approval;
 mod errors;
 mod fields;
 mod fleet;
+mod group;
 mod kinds;
 mod messages;
 mod phases;
 mod plan;
+mod question;
 pub mod review;
 mod run;
 mod run_status;
@@ -18,6 +20,7 @@ pub use self::{
     errors::RunError,
     fields::Field,
     fleet::{CallerView, FleetView, HealthGroup, ProvisionerDetail, StageOutline, StartForm},
+    group::{GroupView, GroupedPlan},
     kinds::RunKind,
     messages::{
         AdoptRequest, BehindView, BranchView, Decide, Diagnosis, ErrorBody, ExtendRequest,
@@ -29,6 +32,7 @@ pub use self::{
     },
     phases::PhaseView,
     plan::{PlanView, PreviewedView},
+    question::Question,
     run::{OwedView, RunLine, RunView, StepView, UnknownView, UnrecordedView},
     run_status::{LiveView, PlanOutcome, QueuedView},
 };

@@ -72,6 +72,9 @@ pub struct Decide {
     pub step: Option<String>,
     /// Refuses the decision unless this is what waits.
     pub digest: Option<Digest>,
+    /// The digest of one of the run's `groups`. The decision is for each of its plans whose gates take it from the caller.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub group: Option<Digest>,
     pub comment: Option<String>,
     #[serde(default)]
     pub inputs: BTreeMap<String, Value>,

@@ -1,11 +1,11 @@
 //! A plan as the API shows it.
 
-use plangate_base::{Digest, ProvisionerId, StageId, StepId};
+use plangate_base::{Digest, ProvisionerId, StageId, StepId, Time};
 use plangate_plan::{
     checks::Finding,
     drift::Drifted,
     reports::Cost,
-    summary::{Changes, Summary},
+    summary::{Changes, Form, Summary},
 };
 use plangate_run::{
     machine::downstream::Downstream,
@@ -57,6 +57,12 @@ pub struct PlanView {
     /// Added by `plangate show`. The API gives it page by page, at the step's `plan`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub summary: Option<Summary>,
+    /// This and the next are for finding its group, and never leave the control plane.
+    #[serde(skip)]
+    pub forms: Vec<Form>,
+    /// When the policies were done with it.
+    #[serde(skip)]
+    pub made_at: Option<Time>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -76,6 +82,7 @@ impl PlanView {
             (self.commit, self.engine, self.drifted, self.cost) = (None, None, None, None);
             self.commits.clear();
             self.exports.clear();
+            self.forms.clear();
         }
         self
     }
@@ -105,6 +112,8 @@ impl PlanView {
             output_changes: facts.output_changes,
             actions: facts.actions,
             summary: None,
+            forms: facts.forms,
+            made_at: step.ended_at(),
             cost: facts.cost,
             downstream_of: None,
             counts_only: false,

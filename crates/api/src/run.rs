@@ -17,7 +17,7 @@ use plangate_run::{
         job::Shortage,
         outbox::Message,
         run::Run,
-        status::{Status, StepStatus},
+        status::{Phase, Status, StepStatus},
     },
     steps::Step,
 };
@@ -27,6 +27,7 @@ use utoipa::ToSchema;
 
 use crate::{
     approval::ApprovalView,
+    group::GroupView,
     kinds::{self, RunKind},
     phases::PhaseView,
     plan::PlanView,
@@ -57,6 +58,7 @@ pub struct RunLine {
 impl From<Run> for RunLine {
     fn from(run: Run) -> Self {
         let status = run.status();
+        let mixed = kinds::mixed_result(&run);
         let Run {
             id,
             pipeline,
@@ -72,7 +74,7 @@ impl From<Run> for RunLine {
         Self {
             kind: RunKind::of(&intent),
             title: kinds::title(&intent),
-            result: kinds::result(&intent, status, drift),
+            result: mixed.unwrap_or_else(|| kinds::result(&intent, status, drift)),
             id,
             pipeline,
             status,
@@ -95,6 +97,12 @@ pub struct RunView {
     pub variables: std::collections::BTreeMap<String, serde_json::Value>,
     pub steps: Vec<StepView>,
     pub plans: Vec<PlanView>,
+    /// The plans that have changes, by the change that they make. The smallest group comes first.
+    #[serde(default)]
+    pub groups: Vec<GroupView>,
+    /// How many stages are at work on a plan, or about to be. The groups may grow until none is.
+    #[serde(default)]
+    pub planning: usize,
     pub approvals: Vec<ApprovalView>,
     /// What an apply that was cut off may have created.
     pub unrecorded: Vec<UnrecordedView>,
@@ -174,6 +182,19 @@ pub struct StepView {
     pub phases: Vec<PhaseView>,
 }
 
+/// How many stages of the present wave have a plan as their next step, or an approval that is not open yet.
+fn planning(run: &Run, stages: &[Stage]) -> usize {
+    let open = (run.stages.iter().zip(stages)).filter(|(line, _)| line.phase.outcome().is_none());
+    let wave = open.clone().map(|(line, _)| line.wave).min();
+    let is_planning = |stage: &Stage| {
+        let next = stage.steps.iter().find(|step| !step.status().has_ended());
+        matches!(stage.phase(), Phase::Pending | Phase::Running)
+            && next.is_some_and(|step| matches!(step.kind, Kind::Plan | Kind::Approval))
+    };
+    open.filter(|(line, stage)| Some(line.wave) == wave && is_planning(stage))
+        .count()
+}
+
 impl RunView {
     /// `stages` are in the spec's order, and were read after `run`, so they are the fresher.
     pub fn new(mut run: Run, spec: &RunSpec, stages: &[Stage]) -> Self {
@@ -215,8 +236,11 @@ impl RunView {
                 None => view,
             })
         };
+        let plans: Vec<PlanView> = steps().filter_map(plan).collect();
         let starter = run.started_by();
         Self {
+            groups: GroupView::all(&plans),
+            planning: planning(&run, stages),
             queued: Vec::new(),
             live: Vec::new(),
             may_start: false,
@@ -231,7 +255,7 @@ impl RunView {
             steps: steps()
                 .map(|(stage, step)| StepView::new(stage, step, spec))
                 .collect(),
-            plans: steps().filter_map(plan).collect(),
+            plans,
             approvals: steps()
                 .filter_map(|(stage, step)| ApprovalView::new(stage, step, spec, &starter))
                 .collect(),

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use plangate_base::text::hcl_string;
+use plangate_base::{Digest, text::hcl_string};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -30,6 +30,9 @@ pub struct PlannedChanges {
     /// The secrets that the state may hold after its apply. A later plan that is no longer given them must still hide them.
     #[serde(default, skip_serializing_if = "Sensitive::is_empty")]
     pub secrets: Sensitive,
+    /// A digest of each variable's value, to tell which of them a later change leaves alone.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub variables: BTreeMap<String, Digest>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -110,6 +113,7 @@ impl PlannedChanges {
             resources: staying
                 .map(|resource| without_keys(&resource.address))
                 .collect(),
+            variables: plan.variable_digests(),
             ..Self::default()
         }
     }

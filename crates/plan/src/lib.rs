@@ -6,6 +6,7 @@ pub mod checks;
 pub mod drift;
 pub mod effects;
 pub mod gate;
+pub mod groups;
 pub mod history;
 pub mod redact;
 pub mod reports;

@@ -11,6 +11,7 @@ use plangate_plan::{
     checks::{Checks, ToolLevels},
     redact::Sensitive,
     rollback::{Guard, Since},
+    summary::OwnFacts,
 };
 use serde::{Deserialize, Serialize};
 
@@ -73,6 +74,9 @@ pub struct PlanJobSpec {
     /// The secrets that earlier applies may have put in the state.
     #[serde(default, skip_serializing_if = "Sensitive::is_empty")]
     pub earlier_secrets: Sensitive,
+    /// Set if its run has other plans to compare it with.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub own_facts: Option<OwnFacts>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -130,6 +134,7 @@ impl PlanJobSpec {
             restores: None,
             earlier_states: Vec::new(),
             earlier_secrets: Sensitive::default(),
+            own_facts: None,
         }
     }
 

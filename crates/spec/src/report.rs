@@ -11,7 +11,7 @@ use plangate_plan::{
     drift::Drifted,
     redact::Sensitive,
     reports::Cost,
-    summary::{Changes, in_words},
+    summary::{Changes, Form, in_words},
 };
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
@@ -123,6 +123,9 @@ pub struct PlanFacts {
     /// The same for two plans that would do the same, sensitive values and all. It is never shown.
     #[serde(default)]
     pub effect: Option<Digest>,
+    /// For finding the plans of other provisioners that make the same change.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub forms: Vec<Form>,
     /// Why its apply may take long.
     #[serde(default)]
     pub slow: Option<String>,

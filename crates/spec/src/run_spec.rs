@@ -7,7 +7,7 @@ use plangate_base::{
     Digest, PipelineName, ProvisionerId, RunId, Span, StageId, StepId, StepKey, Time, Workspace,
 };
 use plangate_expression::{ALL_OUTPUTS, Expression, Producer};
-use plangate_plan::gate::Gate;
+use plangate_plan::{gate::Gate, summary::Facts};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -76,6 +76,9 @@ pub struct RunSpec {
     /// If it plans a provisioner that has no state yet: those that its pipeline has dropped, and that still have one.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub left_behind: Vec<ProvisionerId>,
+    /// Each discovered provisioner's environment, and its values in a matrix.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub facts: BTreeMap<ProvisionerId, Facts>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -131,6 +134,7 @@ impl RunSpec {
             derived: BTreeMap::new(),
             owners: BTreeMap::new(),
             left_behind: Vec::new(),
+            facts: BTreeMap::new(),
         }
     }
 

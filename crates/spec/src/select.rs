@@ -113,6 +113,7 @@ impl RunSpec {
             .cloned()
             .collect();
         self.provisioners.retain(|id, _| used.contains(id));
+        self.facts.retain(|id, _| used.contains(id));
     }
 
     /// The runs that do its work, one after another. `new_id` names each after the first.

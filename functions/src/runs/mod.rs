@@ -8,6 +8,7 @@ pub mod downstream;
 pub mod drift;
 pub mod executions;
 pub mod gates;
+pub mod group_decisions;
 pub mod launch;
 pub mod plans;
 pub mod pull_requests;

@@ -6,10 +6,15 @@ use plangate_fleet::{
     commands::{rollback::Opened, surgery::FIRST_PLAN},
     provisioner::{Provisioner, revision::Revision},
 };
-use plangate_plan::{changes::PlannedChanges, checks::Level, redact::Sensitive};
+use plangate_plan::{
+    changes::PlannedChanges,
+    checks::Level,
+    redact::Sensitive,
+    summary::{OwnFacts, PROVISIONER_FACT},
+};
 use plangate_run::{records::job::Job, steps::Step};
 use plangate_spec::{
-    Inputs, Source, StepSpec,
+    Inputs, RunSpec, Source, StageSpec, StepSpec,
     job::{PlanJobSpec, Purpose},
     layout,
     placement::Placement,
@@ -17,6 +22,7 @@ use plangate_spec::{
     selftest::{Probe, Selftest},
     surgery::Surgery,
 };
+use plangate_store::schema::Key;
 
 use crate::control::Control;
 
@@ -114,6 +120,37 @@ async fn promote(control: &Control, step: &StepKey, inputs: &mut Inputs) -> Resu
     Ok(())
 }
 
+/// `None` if the run plans no other provisioner. The plan of a revision goes by no variable.
+async fn own_facts(
+    control: &Control,
+    spec: &RunSpec,
+    provisioner: &Provisioner,
+    is_of_revision: bool,
+) -> Result<Option<OwnFacts>> {
+    let id = &provisioner.id;
+    let mut named = spec.stages().flat_map(StageSpec::provisioners);
+    if named.all(|other| other == id) {
+        return Ok(None);
+    }
+    let mut facts = OwnFacts {
+        declared: spec.facts.get(id).cloned().unwrap_or_default(),
+        ..OwnFacts::default()
+    };
+    facts
+        .declared
+        .insert(PROVISIONER_FACT.to_owned(), id.to_string());
+    if let Some(number) = provisioner.live.filter(|_| !is_of_revision)
+        && let Some(live) = control
+            .records
+            .get::<Revision>(Key::revision(id, number))
+            .await?
+    {
+        let changes: PlannedChanges = control.open(&live.planned_changes).await?;
+        facts.live_variables = changes.variables;
+    }
+    Ok(Some(facts))
+}
+
 /// `revision` is the source to plan, in the place of the order's own.
 pub async fn job(
     control: &Control,
@@ -150,6 +187,7 @@ pub async fn job(
         Some(sealed) => control.open::<PlannedChanges>(sealed).await?.secrets,
         None => Sensitive::default(),
     };
+    job_spec.own_facts = own_facts(control, &spec, &provisioner, revision.is_some()).await?;
     if let Some(test) = Selftest::of(job_spec.provisioner.as_str()) {
         let state = layout::state_key(test.other_than(&job_spec.provisioner));
         job_spec.probe = Some(Probe {

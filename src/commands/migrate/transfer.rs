@@ -15,7 +15,7 @@ use crate::{
     arguments::Hcp,
     client::Client,
     commands::{pipelines, state::upload_bytes},
-    follow::{AtApproval, Follower},
+    follow::{AtApproval, Detail, Follower},
     terminal::is_interactive,
 };
 
@@ -247,7 +247,7 @@ impl Transfer<'_> {
             (false, true) => AtApproval::Ask,
             (false, false) => AtApproval::Return,
         };
-        Ok(Follower::new(self.client, at_approval, true)
+        Ok(Follower::new(self.client, at_approval, Detail::Plans)
             .follow(run)
             .await?
             .line)

@@ -9,6 +9,7 @@ mod commands;
 mod expiry;
 mod from_git;
 mod gates;
+mod groups;
 mod health;
 mod holds;
 mod isolation;

@@ -96,6 +96,7 @@ const WRITES: &[(&str, &str, &str)] = &[
     // The simulation holds the transition to these two shapes.
     ("runs/backend.rs", MOVERS, "run stage#r lock slots#x audit agenda | run stage#r lock -lock slots#x -slots#x agenda"),
     ("runs/drift.rs", "Finish", "provisioner agenda"),
+    ("runs/group_decisions.rs", "Api", "audit agenda"),
     ("runs/launch.rs", "Plan Script Rollback", "runs/r/s/x/order-x"),
     ("runs/rechecks.rs", "Plan", "runs/r/s/x/order-x"),
     ("runs/start.rs", "Api Dispatcher", "runs/r/spec.json"),

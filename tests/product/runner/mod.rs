@@ -18,6 +18,7 @@ mod faults;
 mod findings;
 mod from_git;
 mod gates;
+mod groups;
 mod harness;
 mod health;
 mod hooks;

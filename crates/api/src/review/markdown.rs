@@ -1,7 +1,8 @@
 //! A run as one Markdown document.
 
 use super::{
-    approval_lines, downstream_lines, headline, outcome, status_lines, variable_lines,
+    approval_entries, approval_lines, downstream_lines, entries, headline, status_lines,
+    variable_lines,
     writer::{Writer, warning_of},
 };
 use crate::{plan::PlanView, run::RunView};
@@ -22,18 +23,25 @@ pub fn markdown(run: &RunView) -> String {
     writer.words(&downstream_lines(run), room);
     let mut plans: Vec<&PlanView> = run.plans.iter().collect();
     plans.sort_by_key(|plan| std::cmp::Reverse(plan.changes.delete + plan.changes.replace));
-    for plan in plans {
+    for entry in entries(plans, &run.groups) {
         writer.text += &format!(
-            "\n#### {}`{}`: {}\n",
-            warning_of(plan),
-            plan.provisioner,
-            headline(plan)
+            "\n#### {}{}: {}\n",
+            warning_of(entry.plan),
+            entry.name(["`", "`"]),
+            headline(entry.plan)
         );
-        writer.words(&Vec::from_iter(outcome(plan).map(str::to_owned)), room);
-        writer.add(Writer::plan(plan, room));
+        writer.words(&entry.outcomes(), room);
+        writer.add(Writer::plan(&entry, room));
+        let digest = entry.group.map(|group| format!("group {}", group.digest));
+        writer.words(&Vec::from_iter(digest), room);
     }
-    for approval in &run.approvals {
-        writer.text += &format!("\n#### Approval `{}/{}`\n", approval.stage, approval.step);
+    for alike in approval_entries(run) {
+        let approval = alike[0];
+        let others = match alike.len() {
+            1 => String::new(),
+            count => format!(" and {} more alike", count - 1),
+        };
+        writer.text += &format!("\n#### Approval `{}`{others}\n", approval.name());
         writer.words(
             &[vec![approval.message.clone()], approval_lines(approval)].concat(),
             room,

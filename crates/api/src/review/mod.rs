@@ -3,7 +3,9 @@
 mod blocks;
 pub mod comment;
 mod edits;
+mod groups;
 mod markdown;
+mod stages;
 #[cfg(test)]
 mod tests;
 mod writer;
@@ -11,7 +13,9 @@ mod writer;
 pub use self::{
     blocks::{Block, Detail, Verb, blocks, of_resource},
     edits::{Edit, edits},
+    groups::{Entry, entries},
     markdown::markdown,
+    stages::{StageRow, tally},
 };
 
 use std::collections::BTreeSet;
@@ -25,7 +29,13 @@ use plangate_plan::{
 use plangate_run::records::status::StepStatus;
 use plangate_spec::{Kind, ticket::Verdict};
 
-use crate::{approval::ApprovalView, plan::PlanView, run::RunView, run_status::PlanOutcome};
+use crate::{
+    approval::ApprovalView,
+    group::{GroupView, GroupedPlan},
+    plan::PlanView,
+    run::RunView,
+    run_status::PlanOutcome,
+};
 
 pub fn headline(plan: &PlanView) -> String {
     in_words(
@@ -207,6 +217,34 @@ pub fn input_lines(approval: &ApprovalView) -> impl Iterator<Item = String> {
         .inputs
         .iter()
         .map(|(name, value)| format!("input {name}: {value}"))
+}
+
+/// The approvals of a group's plans that stand alike, as one. Each entry has the approvals that it stands for.
+pub fn approval_entries(run: &RunView) -> Vec<Vec<&ApprovalView>> {
+    let mut entries: Vec<(_, Vec<&ApprovalView>)> = Vec::new();
+    for approval in &run.approvals {
+        let has_its_plan = |group: &GroupView| {
+            let is_its = |plan: &GroupedPlan| Some(plan.digest) == approval.digest;
+            group.plans.iter().any(is_its)
+        };
+        let group = run.groups.iter().position(has_its_plan);
+        let key = group.map(|group| {
+            (
+                group,
+                approval.waiting,
+                &approval.holds,
+                approval_lines(approval),
+            )
+        });
+        match entries
+            .iter_mut()
+            .find(|(other, _)| key.is_some() && *other == key)
+        {
+            Some((_, alike)) => alike.push(approval),
+            None => entries.push((key, vec![approval])),
+        }
+    }
+    entries.into_iter().map(|(_, alike)| alike).collect()
 }
 
 /// What an approval needs, and what it has so far.

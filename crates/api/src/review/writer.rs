@@ -6,6 +6,7 @@ use plangate_plan::summary::Effect;
 use super::{
     blocks::{Block, Detail, Verb, blocks, of_resource},
     cautions,
+    groups::Entry,
 };
 use crate::plan::PlanView;
 
@@ -97,9 +98,11 @@ impl Writer {
     }
 
     /// All but its heading.
-    pub fn plan(view: &PlanView, room: usize) -> Self {
+    pub fn plan(entry: &Entry<'_>, room: usize) -> Self {
+        let view = entry.plan;
         let mut writer = Self::default();
         writer.words(&cautions(view), room / 3);
+        writer.words(&entry.members(), room / 3);
         let Some(summary) = &view.summary else {
             return writer;
         };

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use indexmap::IndexMap;
 use plangate_base::ProvisionerId;
+use plangate_plan::summary::Facts;
 use plangate_spec::{Inputs, ProvisionerSettings};
 
 use super::{layers::Layers, scope::Scope};
@@ -113,6 +114,20 @@ impl<'a> Declared<'a> {
         self.0
             .iter()
             .map(|(id, (_, settings))| (id.clone(), settings.clone()))
+            .collect()
+    }
+
+    /// For those that have an environment.
+    pub fn facts(&self) -> BTreeMap<ProvisionerId, Facts> {
+        let facts = |layers: &Layers<'_>| {
+            let (found, ..) = layers.found.as_ref()?;
+            let mut facts = found.matrix.clone();
+            facts.insert("environment".to_owned(), found.environment.clone()?);
+            Some(facts)
+        };
+        self.0
+            .iter()
+            .filter_map(|(id, (layers, _))| Some((id.clone(), facts(layers)?)))
             .collect()
     }
 

@@ -278,6 +278,7 @@ fn build(pipeline: &Pipeline, scope: &mut Scope<'_>) -> RunSpec {
     let waves = waves::arrange(&drafts, stages, scope);
     RunSpec {
         provisioners: declared.settings(),
+        facts: declared.facts(),
         allow_skip: pipeline.allow_skip.clone(),
         notify: pipeline.notify.clone(),
         derived: scope.derived.take(),

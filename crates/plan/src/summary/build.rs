@@ -256,7 +256,7 @@ impl PlanJson {
     }
 
     /// A first refresh turns many an unset list into an empty one, and that is no change.
-    fn drift(&self) -> impl Iterator<Item = &ResourceChange> {
+    pub(super) fn drift(&self) -> impl Iterator<Item = &ResourceChange> {
         self.resource_drift
             .iter()
             .filter(|resource| diff::differs(&resource.change.before, &resource.change.after))

@@ -2,6 +2,7 @@
 
 mod build;
 mod diff;
+mod likeness;
 mod outputs;
 mod pages;
 mod plan;
@@ -17,6 +18,7 @@ use crate::reports::ToolFinding;
 pub(crate) use self::plan::Change;
 pub use self::{
     diff::{Attribute, DiffLine, Mark},
+    likeness::{Facts, Form, OwnFacts, PROVISIONER_FACT},
     outputs::{PlannedOutput, PlannedOutputs},
     plan::PlanJson,
     resource_outcome::ResourceOutcome,

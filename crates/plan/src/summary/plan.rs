@@ -263,6 +263,17 @@ impl PlanJson {
         failed
     }
 
+    /// The root module's variables, with their values.
+    pub(super) fn variables(&self) -> impl Iterator<Item = (&String, &Value)> {
+        let variables = self.variables.iter();
+        variables.map(|(name, variable)| (name, &variable.value))
+    }
+
+    pub(super) fn is_sensitive_variable(&self, name: &str) -> bool {
+        let declared = self.configuration.root_module.variables.get(name);
+        declared.is_some_and(|declared| declared.sensitive)
+    }
+
     /// Takes every output for a sensitive one.
     pub fn mark_outputs(&mut self) {
         self.output_changes.values_mut().for_each(|change| {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use plangate_base::{
-    Digest, StepId, Time,
+    Digest, RunId, StageId, StepId, Time,
     person::{AccountKind, Person},
     text::list,
 };
@@ -88,6 +88,22 @@ impl Decision {
             listed: self.listed.clone(),
         }
     }
+}
+
+/// One decision for several approvals of a run, whose plans make the same change.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct GroupDecision {
+    pub run: RunId,
+    pub decision: Decision,
+    pub approvals: Vec<SeenApproval>,
+}
+
+/// An approval, with the digest of what it asked for when the decision was made.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SeenApproval {
+    pub stage: StageId,
+    pub step: StepId,
+    pub digest: Digest,
 }
 
 /// A decision, with what goes with it.

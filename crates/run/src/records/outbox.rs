@@ -13,7 +13,7 @@ use plangate_pipeline::{
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{intent::Intent, notice::Notice, scan::Scan, status::Status};
+use super::{decision::GroupDecision, intent::Intent, notice::Notice, scan::Scan, status::Status};
 
 const MOST_TRIES: u32 = 14;
 /// The dispatcher's timeout. One that has died leaves its messages for this long.
@@ -127,6 +127,8 @@ pub enum MessageKind {
         pipeline: PipelineName,
         dropped: BTreeSet<ProvisionerId>,
     },
+    /// Records a decision in each of its stages, which one commit has no room for.
+    DecideGroup(GroupDecision),
     /// Removes a pipeline, unless the name has been registered anew since `updated_at`. No commit that deletes may have an audit entry.
     Unregister {
         pipeline: PipelineName,
@@ -270,6 +272,7 @@ impl MessageKind {
                 | Self::FollowBranches(_)
                 | Self::Resume(_)
                 | Self::Assign { .. }
+                | Self::DecideGroup(_)
                 | Self::Unregister { .. }
                 | Self::Reconcile(_)
         )
@@ -331,6 +334,7 @@ impl MessageKind {
         match self {
             Self::Status { run, .. } | Self::Continue(run) | Self::IndexRun(run) => Some(run),
             Self::Event { run, .. } => run.as_ref(),
+            Self::DecideGroup(group) => Some(&group.run),
             Self::Outputs { outputs, .. } => Some(&outputs.key.scope.step.run),
             Self::Announce(notice) | Self::Send { notice, .. } => notice.run.as_ref(),
             _ => None,
@@ -384,6 +388,7 @@ impl MessageKind {
             Self::Reconcile(pipeline) => format!("the runs that {pipeline} is due"),
             Self::Resume(provisioner) => format!("the end of the wait for {provisioner}'s hold"),
             Self::Assign { pipeline, .. } => format!("the rest of the registration of {pipeline}"),
+            Self::DecideGroup(group) => format!("the rest of a decision by {}", group.decision.by),
             Self::Unregister { pipeline, .. } => format!("the removal of {pipeline}"),
             Self::Continue(run) => format!("the next part of run {run}"),
             Self::Push(push) | Self::PushLater { push, .. } => {

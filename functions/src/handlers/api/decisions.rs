@@ -7,7 +7,7 @@ use axum::{
 };
 use futures::future::try_join_all;
 use plangate_api::{Decide, ErrorBody, Page, Refusals, RunView};
-use plangate_base::{RunId, StageKey, text::shorten};
+use plangate_base::{Code, Failure, RunId, StageKey, text::shorten};
 use plangate_pipeline::project::Right;
 use plangate_run::records::{
     decision::{Decision, Submission},
@@ -21,7 +21,10 @@ use super::{App, error::ApiResult, paging::Paging};
 use crate::{
     access::caller::Caller,
     control::Control,
-    runs::views::{note_holds, view, view_for},
+    runs::{
+        group_decisions,
+        views::{note_holds, view, view_for},
+    },
 };
 
 /// Approves what the run waits on.
@@ -91,11 +94,20 @@ async fn decide(
     request: Decide,
     verdict: Verdict,
 ) -> Result<RunView> {
+    let comment = request.comment.map(|comment| shorten(&comment, 1000));
+    if let Some(group) = request.group {
+        if request.step.is_some() || request.digest.is_some() || !request.inputs.is_empty() {
+            let message = "`group` goes with neither `step`, `digest` nor `inputs`";
+            return Err(Failure::new(Code::InvalidRequest, message, "give the group alone").into());
+        }
+        group_decisions::decide(&caller, &run, group, verdict, comment).await?;
+        return view_for(&caller, &run).await;
+    }
     let record = caller.run(&run, Right::View).await?;
     let before = view(control, &run).await?;
     let waiting = before.waiting(request.step.as_deref(), request.digest)?;
     let decision = Decision {
-        comment: request.comment.map(|comment| shorten(&comment, 1000)),
+        comment,
         ..caller.decision(&record, &waiting.gates, verdict)?
     };
     if verdict == Verdict::Approve && request.digest.is_none() {

@@ -31,7 +31,10 @@ use crate::{
     control::Control,
     fleet::{polls, reconcile, scan_requests, scans},
     registry::{claims, register},
-    runs::start::{go_on, start_once},
+    runs::{
+        group_decisions,
+        start::{go_on, start_once},
+    },
 };
 
 const AT_ONCE: usize = 16;
@@ -241,6 +244,9 @@ async fn perform(control: &'static Control, message: &Message) -> Result<Vec<Mes
         MessageKind::Assign { pipeline, dropped } => claims::finish(control, pipeline, dropped)
             .await
             .map(|_| Vec::new())?,
+        MessageKind::DecideGroup(group) => group_decisions::record(control, group)
+            .await
+            .map(|()| Vec::new())?,
         MessageKind::Unregister {
             pipeline,
             updated_at,

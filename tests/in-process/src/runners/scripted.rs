@@ -341,6 +341,10 @@ impl Runner<'_> {
             ..PlannedChanges::of(&shown)
         };
         let has_changes = !plan.actions().is_empty();
+        let own_facts = job_spec.own_facts.iter();
+        let forms = own_facts
+            .flat_map(|own| shown.forms(own, &sensitive))
+            .collect();
 
         let summary = layout::artefact(self.step(), Artefact::Summary);
         let summary = self
@@ -377,6 +381,7 @@ impl Runner<'_> {
             engine_version: Some(job_spec.tools.engine_version.clone()),
             managed_state: true,
             has_changes,
+            forms,
             changes: shown.changes(),
             output_changes: shown.changed_outputs().count() as u32,
             destroy: job_spec.destroy,

@@ -15,13 +15,16 @@ pub use self::{
 use super::{
     downstream_notes,
     edits::WEAKENS,
+    groups::{Entry, entries},
     headline,
     writer::{MARGIN, Writer, warning_of},
 };
-use crate::{plan::PlanView, run::RunView};
+use crate::{group::GroupView, run::RunView};
 
 /// With less room than this a plan would show next to nothing.
 const LEAST_FOR_A_PLAN: usize = 700;
+/// The table names each provisioner of a group that is no larger.
+const MOST_ROWS_OF_A_GROUP: usize = 5;
 /// Of the runs that a line links to.
 const MOST_LINKS: usize = 20;
 
@@ -82,11 +85,14 @@ impl Comment<'_> {
         let own = room.saturating_sub(self.edits.len());
         let mut rows: Vec<Row<'_>> = self.previews.iter().flat_map(PreviewView::rows).collect();
         rows.sort_by_key(Row::rank);
+        // A plan that has failed keeps a row of its own.
+        let groups = GroupView::all(rows.iter().filter_map(Row::sound_plan));
+        let entries = entries(rows.iter().filter_map(Row::plan), &groups);
 
         let mut body = Writer::default();
         body.text += &format!("\n{first_edits}");
         body.add(self.progress_of_runs(own / 8));
-        body.add(table(&rows, own * 2 / 5));
+        body.add(table(&rows, &groups, own * 2 / 5));
         let destroyed: Vec<String> = rows.iter().flat_map(Row::destruction).collect();
         section(&mut body, "### ⚠️ This destroys", &destroyed, own / 8);
         let errors: Vec<String> = self.previews.iter().flat_map(PreviewView::errors).collect();
@@ -103,8 +109,7 @@ impl Comment<'_> {
             own / 10,
         );
         body.text += &format!("\n{later_edits}");
-        let plans = rows.iter().filter_map(Row::plan).collect();
-        body.add(self.diffs(plans, room.saturating_sub(body.text.len())));
+        body.add(self.diffs(entries, room.saturating_sub(body.text.len())));
         title + if body.left_out > 0 { &warning } else { "" } + &body.text + &runs
     }
 
@@ -179,8 +184,8 @@ impl Comment<'_> {
         writer
     }
 
-    /// `plans` come with the gravest first, and the last are left out if not all fit.
-    fn diffs(&self, mut plans: Vec<&PlanView>, room: usize) -> Writer {
+    /// `plans` come with those that stand alone first, and the last are left out if not all fit.
+    fn diffs(&self, mut plans: Vec<Entry<'_>>, room: usize) -> Writer {
         let room = room.saturating_sub(MARGIN);
         plans.retain(|plan| !Writer::plan(plan, 10 * LEAST_FOR_A_PLAN).text.is_empty());
         let whole: Vec<Writer> = plans
@@ -209,17 +214,23 @@ impl Comment<'_> {
         writer
     }
 
-    fn folded(&self, plan: &PlanView, room: usize) -> Writer {
-        let (warning, name, headline) = (warning_of(plan), &plan.provisioner, headline(plan));
+    fn folded(&self, entry: &Entry<'_>, room: usize) -> Writer {
+        let (warning, headline) = (warning_of(entry.plan), headline(entry.plan));
         let (start, end) = match self.can_fold {
             true => (
-                format!("\n<details><summary>{warning}<code>{name}</code>: {headline}</summary>\n"),
+                format!(
+                    "\n<details><summary>{warning}{}: {headline}</summary>\n",
+                    entry.name(["<code>", "</code>"])
+                ),
                 "\n</details>\n",
             ),
-            false => (format!("\n#### {warning}`{name}`: {headline}\n"), ""),
+            false => (
+                format!("\n#### {warning}{}: {headline}\n", entry.name(["`", "`"])),
+                "",
+            ),
         };
         let inner = Writer::plan(
-            plan,
+            entry,
             room.saturating_sub(start.len() + end.len() + 2 * MARGIN),
         );
         Writer {
@@ -245,22 +256,41 @@ fn section(body: &mut Writer, heading: &str, lines: &[String], room: usize) {
     }
 }
 
-fn table(rows: &[Row<'_>], room: usize) -> Writer {
+/// A large group has one row, which comes after those of the other provisioners that have changes.
+fn table(rows: &[Row<'_>], groups: &[GroupView], room: usize) -> Writer {
+    let large = groups.partition_point(|group| group.plans.len() <= MOST_ROWS_OF_A_GROUP);
+    let entries = entries(rows.iter().filter_map(Row::plan), &groups[large..]);
+    let mut lines = Vec::new();
+    for row in rows {
+        let is_its = |entry: &&Entry<'_>| {
+            row.plan()
+                .is_some_and(|plan| std::ptr::eq(plan, entry.plan))
+        };
+        match entries.iter().find(is_its) {
+            Some(entry) => {
+                let is_late = entry.group.is_some() || !entry.plan.has_changes;
+                lines.push(((is_late, row.rank()), row.markdown(Some(entry))));
+            }
+            None if row.plan().is_none() => lines.push(((false, row.rank()), row.markdown(None))),
+            None => {}
+        }
+    }
+    lines.sort_by_key(|(order, _)| *order);
+
     let mut writer = Writer::default();
-    if !rows.is_empty() {
+    if !lines.is_empty() {
         writer.text += "\n| Provisioner | Plan |\n| --- | --- |\n";
     }
-    for (index, row) in rows.iter().enumerate() {
-        let line = row.markdown();
+    for (index, (_, line)) in lines.iter().enumerate() {
         if writer.text.len() + line.len() + MARGIN > room {
-            writer.left_out = rows.len() - index;
+            writer.left_out = lines.len() - index;
             writer.text += &format!(
                 "| ⚠️ **{} more** | They do not fit here |\n",
                 writer.left_out
             );
             break;
         }
-        writer.text += &line;
+        writer.text += line;
     }
     writer
 }

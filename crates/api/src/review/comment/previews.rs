@@ -10,7 +10,7 @@ use plangate_spec::Kind;
 use super::CommitState;
 use crate::{
     plan::PlanView,
-    review::{headline, writer::warning_of},
+    review::{Entry, headline, writer::warning_of},
     run::{RunView, StepView},
 };
 
@@ -45,6 +45,13 @@ impl Row<'_> {
         }
     }
 
+    pub fn sound_plan(&self) -> Option<&PlanView> {
+        match self.result {
+            RowResult::Planned(plan) => Some(plan),
+            _ => None,
+        }
+    }
+
     /// The lowest is shown first.
     pub fn rank(&self) -> u8 {
         match self.result {
@@ -73,8 +80,8 @@ impl Row<'_> {
             .collect()
     }
 
-    /// It holds only identifiers, counts and our own words.
-    pub fn markdown(&self) -> String {
+    /// It holds only identifiers, counts and our own words. `entry` is that of its plan.
+    pub fn markdown(&self, entry: Option<&Entry<'_>>) -> String {
         let result = match self.result {
             RowResult::Failed(code, _) => format!("❌ **failed**: `{code}`"),
             RowResult::Planning => "planning".to_owned(),
@@ -88,8 +95,9 @@ impl Row<'_> {
             .downstream_of
             .map(|of| format!(", downstream of `{of}`"));
         format!(
-            "| `{}`{} | {result} |\n",
-            self.provisioner,
+            "| {}{} | {result} |\n",
+            entry.map_or(format!("`{}`", self.provisioner), |entry| entry
+                .name(["`", "`"])),
             downstream.unwrap_or_default()
         )
     }

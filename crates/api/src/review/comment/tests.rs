@@ -143,3 +143,33 @@ fn a_later_run_takes_the_place_of_only_what_it_plans() {
         )
     );
 }
+
+#[test]
+fn plans_that_are_alike_have_one_row_and_one_diff_after_those_that_stand_alone() {
+    let names = ["a", "b", "c", "d", "e", "f", "odd"];
+    let steps = names.map(|name| step(name, None));
+    let mut view = run(
+        "one",
+        steps.into(),
+        names.map(|name| plan(name, "update", 1)).into(),
+    );
+    for plan in &mut view.plans {
+        let name = plan.provisioner.to_string();
+        plan.made_at = Some(view.line.created_at);
+        plan.forms = vec![plangate_plan::summary::Form {
+            digest: Digest::of(name.len().to_string()),
+            facts: [("var.note".to_owned(), format!("@{name} ```\n"))].into(),
+        }];
+    }
+    let text = markdown(preview(vec![view]), true, 65_536);
+    let in_order = [
+        "| `odd` | 1 to update |\n| `a` and 5 more alike | 1 to update |\n\n",
+        "<code>odd</code>",
+        "<code>a</code> and 5 more alike",
+        "provisioner  var.note",
+        "c            \"@c `\u{200b}`\u{200b}`\\n\"",
+    ];
+    let places = in_order.map(|part| text.find(part).unwrap_or_else(|| panic!("{part}\n{text}")));
+    assert!(places.is_sorted(), "{text}");
+    assert_eq!(text.matches("````diff").count(), 2);
+}

@@ -11,10 +11,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
 
-use self::tree::{Difference, Pair};
 use super::plan::Change;
 
-pub use self::tree::path_text;
+pub use self::tree::{Difference, Pair, path_text};
+
 pub const UNKNOWN: &str = "(known after apply)";
 /// A longer value is cut in `before` and `after`. Its `lines` have all of the change.
 const LONGEST_VALUE: usize = 64 << 10;

@@ -127,6 +127,7 @@ async fn report(
         .chain(surgery::hazards(&job_spec, &sealed.changes))
         .take(SHOWN_HAZARDS);
     job.finish_sending().await?;
+    let forms = sealed.facts.forms.iter().cloned();
     job.report.plan = Some(PlanFacts {
         commit,
         commits,
@@ -138,6 +139,7 @@ async fn report(
         slow: slowness(&sealed.changes, &job_spec.slow_types),
         findings: plangate_plan::checks::abridge(findings),
         hazards: hazards.map(|hazard| shorten(&hazard, 300)).collect(),
+        forms: forms.map(|form| form.with_remarks(&summary)).collect(),
         ..sealed.facts
     });
     Ok(())

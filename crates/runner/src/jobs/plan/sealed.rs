@@ -60,7 +60,10 @@ impl SealedPlan {
             replace: job_spec.inputs.replace.clone(),
             ..plan.summary(sensitive)
         };
-        let facts = facts(prepared, &preflight, plan, masked.has_changes);
+        let mut facts = facts(prepared, &preflight, plan, masked.has_changes);
+        if let Some(own) = job_spec.own_facts.as_ref().filter(|_| facts.has_changes) {
+            facts.forms = plan.forms(own, sensitive);
+        }
         let changes = planned_changes(prepared, &preflight, plan)?;
         // Surgery is how resources come into a new state.
         if preflight.state.is_unwritten() && job_spec.surgery.is_none() && !job_spec.destroy {

@@ -1,0 +1,89 @@
+//! What a run asks of people now, with one question for each group of like plans.
+
+use plangate_base::Digest;
+
+use crate::{
+    approval::ApprovalView, group::GroupView, messages::Decide, plan::PlanView, run::RunView,
+};
+
+/// What one decision is for.
+#[derive(Clone, Copy)]
+pub enum Question<'a> {
+    Approval(&'a ApprovalView),
+    /// With how many of its approvals wait.
+    Group(&'a GroupView, usize),
+}
+
+impl RunView {
+    /// Those that stand alone come first, and then the groups from the smallest on.
+    pub fn questions(&self) -> Vec<Question<'_>> {
+        let mut alone: Vec<&ApprovalView> = self.approvals.iter().collect();
+        alone.retain(|approval| approval.waiting);
+        let mut of_groups = Vec::new();
+        for group in &self.groups {
+            let mut covered = self.approvals_of(&group.plans);
+            covered.retain(|approval| approval.asks_for.is_empty());
+            if covered.len() > 1 {
+                alone.retain(|approval| covered.iter().all(|other| other.stage != approval.stage));
+                of_groups.push(Question::Group(group, covered.len()));
+            }
+        }
+        let alone = alone.into_iter().map(Question::Approval);
+        alone.chain(of_groups).collect()
+    }
+
+    /// The approvals that still wait, of those that a question's `request` is for.
+    pub fn left_of(&self, request: &Decide) -> Vec<&ApprovalView> {
+        if let Some(group) = request.group {
+            return self.approvals_of(self.plans_of_group(group).unwrap_or_default());
+        }
+        let is_its = |approval: &&ApprovalView| {
+            approval.waiting
+                && Some(approval.name()) == request.step
+                && approval.digest == request.digest
+        };
+        self.approvals.iter().filter(is_its).collect()
+    }
+}
+
+impl Question<'_> {
+    /// A decision that is for what was shown, and for nothing else.
+    pub fn request(self) -> Decide {
+        match self {
+            Self::Approval(approval) => Decide {
+                step: Some(approval.name()),
+                digest: approval.digest,
+                ..Decide::default()
+            },
+            Self::Group(group, _) => Decide {
+                group: Some(group.digest),
+                ..Decide::default()
+            },
+        }
+    }
+
+    pub fn is_about(self, plan: &PlanView) -> bool {
+        match self {
+            Self::Approval(approval) => approval.is_for(plan),
+            Self::Group(group, _) => group.plans.iter().any(|member| member.is(plan)),
+        }
+    }
+
+    /// Of its plan or its group.
+    pub fn digest(self) -> Option<Digest> {
+        match self {
+            Self::Approval(approval) => approval.digest,
+            Self::Group(group, _) => Some(group.digest),
+        }
+    }
+
+    pub fn message(self) -> String {
+        match self {
+            Self::Approval(approval) => approval.message.clone(),
+            Self::Group(group, count) => format!(
+                "Apply the change of {} to the {count} of its group that wait?",
+                group.provisioners[0]
+            ),
+        }
+    }
+}

@@ -1,0 +1,132 @@
+//! How each stage of a run stands, in a few words. Unless its pipeline spells out stages, a stage is a provisioner.
+
+use std::collections::BTreeSet;
+
+use plangate_base::StageId;
+use plangate_run::records::status::StepStatus;
+use plangate_spec::Kind;
+
+use super::headline;
+use crate::{
+    plan::PlanView,
+    run::{RunView, StepView},
+    run_status::PlanOutcome,
+};
+
+pub struct StageRow<'a> {
+    pub stage: &'a StageId,
+    /// What its first plan would change. Empty until it has one.
+    pub changes: String,
+    /// `None` before it begins, and between two steps.
+    pub result: Option<&'static str>,
+}
+
+impl RunView {
+    /// Whether it is easier to follow by provisioner than by step.
+    pub fn is_of_many(&self) -> bool {
+        let own = (self.steps.iter()).filter(|step| step.kind == Kind::Plan && !step.is_downstream);
+        let stages: BTreeSet<_> = own.clone().map(|step| &step.stage).collect();
+        let provisioners: BTreeSet<_> = own.map(|step| &step.provisioner).collect();
+        stages.len() > 1 && provisioners.len() > 1
+    }
+
+    /// The plans downstream of a preview are left out.
+    pub fn stage_rows(&self) -> Vec<StageRow<'_>> {
+        let stages = self.steps.chunk_by(|one, other| one.stage == other.stage);
+        let own = stages.filter(|steps| !steps[0].is_downstream);
+        own.map(|steps| self.stage_row(steps)).collect()
+    }
+
+    fn stage_row<'a>(&'a self, steps: &'a [StepView]) -> StageRow<'a> {
+        let stage = &steps[0].stage;
+        let plans: Vec<&PlanView> = self
+            .plans
+            .iter()
+            .filter(|plan| plan.stage == *stage)
+            .collect();
+        let has_ended = self.line.status.has_ended();
+        let has_begun = steps.iter().any(|step| step.started_at.is_some());
+        let result = match steps.iter().find(|step| step.status.is_active()) {
+            Some(step) => activity(step, steps),
+            None if has_ended && !has_begun => Some("not run"),
+            None if has_ended || steps.iter().all(|step| step.status.has_ended()) => {
+                Some(ending(steps, &plans))
+            }
+            None => None,
+        };
+        StageRow {
+            stage,
+            changes: plans.first().map(|plan| headline(plan)).unwrap_or_default(),
+            result,
+        }
+    }
+}
+
+fn is_undoing(steps: &[StepView]) -> bool {
+    (steps.iter()).any(|step| step.kind == Kind::Rollback && step.started_at.is_some())
+}
+
+fn activity(step: &StepView, steps: &[StepView]) -> Option<&'static str> {
+    Some(match step.kind {
+        _ if step.status == StepStatus::AwaitingApproval => "awaiting approval",
+        Kind::Approval => return None,
+        _ if is_undoing(steps) => "rolling back",
+        Kind::Plan | Kind::Rollback => "planning",
+        Kind::Apply => "applying",
+        Kind::Destroy => "destroying",
+        Kind::Script | Kind::Deploy | Kind::Policy | Kind::Infrastructure => "running",
+    })
+}
+
+fn ending(steps: &[StepView], plans: &[&PlanView]) -> &'static str {
+    let has = |status: StepStatus| steps.iter().any(|step| step.status == status);
+    let is_rollback = |plan: &&&PlanView| {
+        (steps.iter()).any(|step| step.id == plan.step && step.kind == Kind::Rollback)
+    };
+    let is_applied = |plan: &&PlanView| plan.outcome == Some(PlanOutcome::Applied);
+    let is_undone = plans.iter().filter(is_rollback).any(is_applied);
+    let changing: Vec<&PlanView> = plans
+        .iter()
+        .copied()
+        .filter(|plan| plan.has_changes)
+        .collect();
+    if has(StepStatus::Failed) && is_undone {
+        "failed, rolled back"
+    } else if has(StepStatus::Failed) {
+        "failed"
+    } else if has(StepStatus::Rejected) {
+        "rejected"
+    } else if has(StepStatus::Expired) {
+        "expired"
+    } else if has(StepStatus::Cancelled) {
+        "cancelled"
+    } else if steps.iter().all(|step| step.started_at.is_none()) {
+        "not run"
+    } else if plans.is_empty() {
+        "succeeded"
+    } else if changing.is_empty() {
+        "no changes"
+    } else if changing.iter().any(is_applied) {
+        "applied"
+    } else {
+        "planned"
+    }
+}
+
+/// Such as `11 applied, 1 rejected`, the commonest first.
+pub fn tally<'a>(results: impl IntoIterator<Item = &'a str>) -> String {
+    let mut counts: Vec<(&str, usize)> = Vec::new();
+    for result in results {
+        match counts.iter_mut().find(|(word, _)| *word == result) {
+            Some((_, count)) => *count += 1,
+            None => counts.push((result, 1)),
+        }
+    }
+    counts.sort_by_key(|(_, count)| std::cmp::Reverse(*count));
+    let parts = counts.iter().map(|(word, count)| match *word {
+        "no changes" => format!("{count} with no changes"),
+        "failed, rolled back" => format!("{count} failed and rolled back"),
+        _ => format!("{count} {word}"),
+    });
+    parts.collect::<Vec<_>>().join(", ")
+}
