@@ -121,7 +121,7 @@ pub fn stages(run: &RunView) -> String {
 
 /// Such as `11 applied, 1 rejected`.
 pub fn tally(run: &RunView) -> String {
-    review::tally(results(run).map(|(_, result)| result))
+    plangate_api::tally(results(run).map(|(_, result)| result))
 }
 
 fn sign(verb: Verb) -> (&'static str, Color) {

@@ -28,7 +28,7 @@ mod validate;
 
 use anyhow::Result;
 use plangate_api::{RenameRequest, RollbackRequest};
-use plangate_spec::{platform::LinuxOnly, surgery::Surgery};
+use plangate_spec::{platform::LinuxOnly, surgery::Surgery, ticket::Verdict};
 use serde_json::json;
 
 use crate::{
@@ -169,9 +169,7 @@ async fn remote(session: &Session, mut command: Remote) -> Result<Exit> {
         Remote::Status { pipeline } => status::show(session, pipeline).await,
         Remote::Locks => provisioners::locks(session).await,
         Remote::Approve(options) => runs::approve(session, options).await,
-        Remote::Reject(options) => {
-            runs::decide(session, options, plangate_spec::ticket::Verdict::Reject).await
-        }
+        Remote::Reject(options) => runs::decide(session, options, Verdict::Reject).await,
         Remote::Outputs(options) => provisioners::outputs(session, &options).await,
         Remote::Cancel { run, comment } => {
             runs::stop(session, &format!("/runs/{run}/cancel"), comment).await

@@ -255,7 +255,7 @@ fn conclude(session: &Session, run: &RunView) -> Result<Exit> {
         .line
         .drift
         .map_or(run.line.status.to_string(), |drift| drift.to_string());
-    if run.is_of_many() && run.line.status != Status::Succeeded {
+    if run.is_of_many() && run.line.status.has_ended() && run.line.status != Status::Succeeded {
         outcome += &format!(" ({})", render::tally(run));
     }
     session

@@ -1,8 +1,8 @@
-//! The plans of a run that make the same change, and the approvals that one decision on them covers.
+//! The plans of a run that make the same change.
 
 use std::collections::BTreeSet;
 
-use plangate_base::{Code, Digest, Failure, ProvisionerId, StageId, StepId};
+use plangate_base::{Digest, ProvisionerId, StageId, StepId};
 use plangate_plan::{
     groups,
     summary::{Changes, Facts, Form},
@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use utoipa::ToSchema;
 
-use crate::{approval::ApprovalView, plan::PlanView, run::RunView, run_status::PlanOutcome};
+use crate::{plan::PlanView, run_status::PlanOutcome};
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct GroupView {
@@ -93,6 +93,12 @@ impl GroupView {
         all
     }
 
+    /// Its plans as they were when it had this digest, if it ever had.
+    pub fn as_of(&self, digest: Digest) -> Option<&[GroupedPlan]> {
+        let last = digests(&self.plans).position(|so_far| so_far == digest)?;
+        Some(&self.plans[..=last])
+    }
+
     fn new(group: &groups::Group, all: &[&PlanView]) -> Option<Self> {
         let (first, its_facts) = group.first_key_value()?;
         let varying: BTreeSet<&String> = (its_facts.iter())
@@ -120,38 +126,5 @@ impl GroupView {
             changes: all[*first].changes,
             plans,
         })
-    }
-}
-
-impl RunView {
-    /// The plans that the digest of a group stands for. Any that have joined that group since are not among them.
-    pub fn plans_of_group(&self, digest: Digest) -> Result<&[GroupedPlan], Failure> {
-        let found = self.groups.iter().find_map(|group| {
-            let last = digests(&group.plans).position(|so_far| so_far == digest)?;
-            Some(&group.plans[..=last])
-        });
-        found.ok_or_else(|| {
-            Failure::new(
-                Code::DigestMismatch,
-                format!("{digest} is no group of this run, or its plans are no longer the same"),
-                format!(
-                    "review the groups with `plangate show {}`",
-                    self.line.id.short()
-                ),
-            )
-        })
-    }
-
-    /// The waiting approvals that would let these plans through, and no other change.
-    pub fn approvals_of(&self, plans: &[GroupedPlan]) -> Vec<&ApprovalView> {
-        let is_covered = |approval: &&ApprovalView| {
-            let mut changing = (self.plans.iter())
-                .filter(|plan| plan.has_changes && approval.is_for(plan))
-                .peekable();
-            changing.peek().is_some()
-                && changing.all(|plan| plans.iter().any(|member| member.is(plan)))
-        };
-        let waiting = self.approvals.iter().filter(|approval| approval.waiting);
-        waiting.filter(is_covered).collect()
     }
 }

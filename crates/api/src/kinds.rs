@@ -12,8 +12,6 @@ use plangate_spec::{drift::Remedy, surgery::Surgery};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::review::tally;
-
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum RunKind {
@@ -136,4 +134,22 @@ pub fn mixed_result(run: &Run) -> Option<String> {
         Status::Failed | Status::Rejected | Status::Expired | Status::Cancelled
     );
     (is_mixed && says_more).then(|| tally(results))
+}
+
+/// Such as `11 applied, 1 rejected`, the commonest first.
+pub fn tally<'a>(results: impl IntoIterator<Item = &'a str>) -> String {
+    let mut counts: Vec<(&str, usize)> = Vec::new();
+    for result in results {
+        match counts.iter_mut().find(|(word, _)| *word == result) {
+            Some((_, count)) => *count += 1,
+            None => counts.push((result, 1)),
+        }
+    }
+    counts.sort_by_key(|(_, count)| std::cmp::Reverse(*count));
+    let parts = counts.iter().map(|(word, count)| match *word {
+        "no changes" => format!("{count} with no changes"),
+        "failed, rolled back" => format!("{count} failed and rolled back"),
+        _ => format!("{count} {word}"),
+    });
+    parts.collect::<Vec<_>>().join(", ")
 }

@@ -21,7 +21,7 @@ pub use self::{
     fields::Field,
     fleet::{CallerView, FleetView, HealthGroup, ProvisionerDetail, StageOutline, StartForm},
     group::{GroupView, GroupedPlan},
-    kinds::RunKind,
+    kinds::{RunKind, tally},
     messages::{
         AdoptRequest, BehindView, BranchView, Decide, Diagnosis, ErrorBody, ExtendRequest,
         FreezeView, Health, HoldRequest, Link, LockEntry, LockView, LogView, OutputView,

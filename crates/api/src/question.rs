@@ -1,9 +1,13 @@
 //! What a run asks of people now, with one question for each group of like plans.
 
-use plangate_base::Digest;
+use plangate_base::{Code, Digest, Failure};
 
 use crate::{
-    approval::ApprovalView, group::GroupView, messages::Decide, plan::PlanView, run::RunView,
+    approval::ApprovalView,
+    group::{GroupView, GroupedPlan},
+    messages::Decide,
+    plan::PlanView,
+    run::RunView,
 };
 
 /// What one decision is for.
@@ -15,6 +19,34 @@ pub enum Question<'a> {
 }
 
 impl RunView {
+    /// The plans that the digest of a group stands for. Any that have joined that group since are not among them.
+    pub fn plans_of_group(&self, digest: Digest) -> Result<&[GroupedPlan], Failure> {
+        let found = self.groups.iter().find_map(|group| group.as_of(digest));
+        found.ok_or_else(|| {
+            Failure::new(
+                Code::DigestMismatch,
+                format!("{digest} is no group of this run, or its plans are no longer the same"),
+                format!(
+                    "review the groups with `plangate show {}`",
+                    self.line.id.short()
+                ),
+            )
+        })
+    }
+
+    /// The waiting approvals that would let these plans through, and no other change.
+    pub fn approvals_of(&self, plans: &[GroupedPlan]) -> Vec<&ApprovalView> {
+        let is_covered = |approval: &&ApprovalView| {
+            let mut changing = (self.plans.iter())
+                .filter(|plan| plan.has_changes && approval.is_for(plan))
+                .peekable();
+            changing.peek().is_some()
+                && changing.all(|plan| plans.iter().any(|member| member.is(plan)))
+        };
+        let waiting = self.approvals.iter().filter(|approval| approval.waiting);
+        waiting.filter(is_covered).collect()
+    }
+
     /// Those that stand alone come first, and then the groups from the smallest on.
     pub fn questions(&self) -> Vec<Question<'_>> {
         let mut alone: Vec<&ApprovalView> = self.approvals.iter().collect();

@@ -15,7 +15,7 @@ pub use self::{
     edits::{Edit, edits},
     groups::{Entry, entries},
     markdown::markdown,
-    stages::{StageRow, tally},
+    stages::StageRow,
 };
 
 use std::collections::BTreeSet;

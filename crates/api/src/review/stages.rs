@@ -8,6 +8,7 @@ use plangate_spec::Kind;
 
 use super::headline;
 use crate::{
+    kinds::RunKind,
     plan::PlanView,
     run::{RunView, StepView},
     run_status::PlanOutcome,
@@ -47,10 +48,19 @@ impl RunView {
         let has_ended = self.line.status.has_ended();
         let has_begun = steps.iter().any(|step| step.started_at.is_some());
         let result = match steps.iter().find(|step| step.status.is_active()) {
+            // With no changes, an apply only records that.
+            Some(step)
+                if step.kind == Kind::Apply && !plans.iter().any(|plan| plan.has_changes) =>
+            {
+                None
+            }
             Some(step) => activity(step, steps),
             None if has_ended && !has_begun => Some("not run"),
             None if has_ended || steps.iter().all(|step| step.status.has_ended()) => {
-                Some(ending(steps, &plans))
+                Some(match ending(steps, &plans) {
+                    "no changes" if self.line.kind == RunKind::Adopt => "adopted",
+                    word => word,
+                })
             }
             None => None,
         };
@@ -111,22 +121,4 @@ fn ending(steps: &[StepView], plans: &[&PlanView]) -> &'static str {
     } else {
         "planned"
     }
-}
-
-/// Such as `11 applied, 1 rejected`, the commonest first.
-pub fn tally<'a>(results: impl IntoIterator<Item = &'a str>) -> String {
-    let mut counts: Vec<(&str, usize)> = Vec::new();
-    for result in results {
-        match counts.iter_mut().find(|(word, _)| *word == result) {
-            Some((_, count)) => *count += 1,
-            None => counts.push((result, 1)),
-        }
-    }
-    counts.sort_by_key(|(_, count)| std::cmp::Reverse(*count));
-    let parts = counts.iter().map(|(word, count)| match *word {
-        "no changes" => format!("{count} with no changes"),
-        "failed, rolled back" => format!("{count} failed and rolled back"),
-        _ => format!("{count} {word}"),
-    });
-    parts.collect::<Vec<_>>().join(", ")
 }
