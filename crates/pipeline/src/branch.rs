@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use plangate_base::{
-    ProvisionerId,
+    Digest, Failure, ProvisionerId,
     pattern::holds,
-    urls::{is_same_repository, repository_of},
+    urls::{git_url, is_same_repository, repository_of},
 };
 use plangate_spec::{Action, GitReference, Inputs, Origin, PlanSpec, RunSpec, Source, ValuesFile};
 
@@ -67,6 +67,25 @@ impl Project {
             path: url.to_owned(),
             ..Repository::default()
         })
+    }
+
+    /// The same for every way to a branch. Two git hosts on one machine differ only in their ports.
+    pub fn branch_name(
+        &self,
+        url: &str,
+        connector: Option<&str>,
+        branch: &str,
+    ) -> Result<String, Failure> {
+        let url = self.whole_url(url, connector)?;
+        let host = self
+            .connectors
+            .get(&self.repository_at(&url, connector).connector);
+        let port = host
+            .and_then(|host| git_url(&host.url))
+            .filter(|base| base.scheme().starts_with("http"))
+            .and_then(|base| base.port());
+        let name = format!("{:?} {port:?} {branch}", repository_of(&url));
+        Ok(Digest::of(name).hex())
     }
 
     /// The repository and the branch that a source follows, if it follows one. The default branch has an empty name.
@@ -207,5 +226,32 @@ impl<'a> Branch<'a> {
         stages.retain(|stage| !stage.steps.is_empty());
         spec.waves = vec![stages];
         self.replace(spec, reference);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn two_hosts_on_one_machine_have_branches_of_their_own_over_https_and_ssh_alike() {
+        let secret = "\"<+secrets.getValue('s')>\"";
+        let connector = |port: u16| {
+            format!(
+                "{{url: 'https://example.com:{port}/acme', host: gitea, token: {secret}, webhook_secret: {secret}}}"
+            )
+        };
+        let text = format!(
+            "connectors: {{a: {}, b: {}}}",
+            connector(3000),
+            connector(4000)
+        );
+        let project = Project::read(&text).unwrap();
+        let name = |url: &str, connector| project.branch_name(url, connector, "main").unwrap();
+        assert_ne!(name("infra", Some("a")), name("infra", Some("b")));
+        assert_eq!(
+            name("infra", Some("a")),
+            name("ssh://git@example.com:22/acme/infra.git", None)
+        );
     }
 }

@@ -33,15 +33,10 @@ pub struct ScanTarget {
 impl ScanTarget {
     /// The same for every way to write the repository's URL.
     pub fn branch_name(&self, configured: &Configured) -> Result<String> {
-        let url = configured
+        let connector = self.connector.as_deref();
+        Ok(configured
             .project
-            .whole_url(&self.url, self.connector.as_deref())?;
-        Ok(Digest::of(format!(
-            "{:?} {}",
-            plangate_base::urls::repository_of(&url),
-            self.branch
-        ))
-        .hex())
+            .branch_name(&self.url, connector, &self.branch)?)
     }
 }
 
