@@ -9,7 +9,7 @@ name: @ID@
 team: trusted
 triggers: {pull_request: preview, push: run}
 provisioners:
-  @ID@-dev: {source: {git: infra, connector: @ID@, branch: main, folder: app}, vars: {name: dev}}
+  @ID@-dev: {source: {git: @ID@, connector: @ID@, branch: main, folder: app}, vars: {name: dev}}
   @ID@-prod: {extends: @ID@-dev, vars: {name: prod}}
 stages:
   - {id: dev, steps: [{apply: @ID@-dev}]}
@@ -60,11 +60,13 @@ fn await_applied(case: &Case, dev: &str, prod: &str) {
 #[ignore = "slow: .ci/release runs it"]
 fn after_a_revert_a_hold_lost_webhooks_a_force_push_and_a_rollback_main_is_live() {
     let case = Case::with("month", DEV_THEN_PROD, "");
-    let gitea = Gitea::start(&case);
+    let mut gitea = Gitea::start(&case);
+    // `sync` goes by the repository's name, and other tests on this stack have servers of their own.
+    gitea.rename(&case.id);
     gitea.commit(&[("app/main.tf", ROOT)]);
     push_version(&gitea, "a");
     case.run("succeeded", &[]);
-    case.json(&["sync", "acme/infra"]).exits(0);
+    case.json(&["sync", "acme/@ID@"]).exits(0);
     gitea.add_webhook();
 
     // A mistake is reverted while dev applies it. Production never gets it.
@@ -134,7 +136,7 @@ fn after_a_revert_a_hold_lost_webhooks_a_force_push_and_a_rollback_main_is_live(
     // A force-push takes `c` back, and `sync` finds that.
     gitea.git(&["switch", "--force-create", "main", text(&merge)]);
     gitea.push("author", "acme");
-    case.json(&["sync", "acme/infra"]).exits(0);
+    case.json(&["sync", "acme/@ID@"]).exits(0);
     await_applied(&case, "a bad a b c b", "a b c b");
 
     // A rollback stays until a release asks for main again.
@@ -144,7 +146,7 @@ fn after_a_revert_a_hold_lost_webhooks_a_force_push_and_a_rollback_main_is_live(
             .json(),
     )
     .approve_all();
-    case.json(&["sync", "acme/infra"]).exits(0);
+    case.json(&["sync", "acme/@ID@"]).exits(0);
     assert_eq!(case.read("prod"), "a b c b c ");
     case.json(&["release", "@ID@-prod"]).exits(0);
     await_applied(&case, "a bad a b c b", "a b c b c b");
