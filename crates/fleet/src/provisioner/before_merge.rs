@@ -57,6 +57,7 @@ impl Provisioner {
             baseline: self.baseline(),
             first_revision: self.next_revision(),
             has_changed: false,
+            outputs_taken: None,
         };
         self.held_by.get_or_insert(hold);
     }
@@ -91,6 +92,9 @@ impl Provisioner {
         self.baseline = hold.baseline;
         if was_owed {
             self.owe_a_plan();
+        }
+        if let Some(wanted) = hold.outputs_taken {
+            self.want_outputs(wanted);
         }
     }
 }

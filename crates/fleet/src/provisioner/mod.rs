@@ -67,6 +67,9 @@ pub struct PullRequestHold {
     pub first_revision: u32,
     /// Whether any of its applies had changes.
     pub has_changed: bool,
+    /// A new output that only its applies have taken up. Its rollback brings the old value back.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub outputs_taken: Option<wanted::Wanted>,
 }
 
 /// What follows from `expires_after`.

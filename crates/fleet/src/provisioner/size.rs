@@ -122,6 +122,7 @@ fn a_record_with_every_list_full_fits_an_item() {
         baseline: Some(baseline()),
         first_revision: 1,
         has_changed: true,
+        outputs_taken: record.wanted.last().cloned(),
     });
     let mark = Some(Mark {
         run: run.clone(),

@@ -247,8 +247,16 @@ impl Provisioner {
     }
 
     pub(super) fn forget_what_is_live(&mut self) {
-        if let Some(baseline) = &self.baseline {
-            self.wanted.retain(|wanted| !wanted.is_met_by(baseline));
+        let Some(baseline) = &self.baseline else {
+            return;
+        };
+        for met in self
+            .wanted
+            .extract_if(.., |wanted| wanted.is_met_by(baseline))
+        {
+            if let Some(hold) = self.held_by.as_mut().filter(|_| met.commit().is_none()) {
+                hold.outputs_taken = Some(met);
+            }
         }
     }
 

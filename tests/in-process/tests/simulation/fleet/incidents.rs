@@ -501,6 +501,26 @@ fn what_was_rolled_back_is_so_again_once_a_pull_request_to_it_has_been_undone() 
 }
 
 #[test]
+fn an_output_that_only_a_pull_request_took_up_is_wanted_again_once_that_has_been_undone() {
+    calm(async |team| {
+        let number = team.open("dns", 2).await;
+        team.settle().await;
+        team.says(number, "plangate apply").await;
+        team.settle().await;
+        team.push("net", 3).await;
+        team.settle().await;
+        team.amend(number, 2).await;
+        team.settle().await;
+        team.says(number, "plangate apply").await;
+        team.settle().await;
+        assert_eq!(team.live("dns"), "2 on 3");
+        team.close(number).await;
+        team.settle().await;
+        assert_eq!(team.live("dns"), "0 on 3");
+    });
+}
+
+#[test]
 fn with_no_host_to_ask_a_runner_finds_a_push_within_about_an_hour() {
     calm(async |team| {
         team.put_project("teams: {platform: {connectors: [hub]}}\nconnectors: {hub: {url: 'https://git.test/acme'}}").await;
