@@ -611,6 +611,7 @@ Resources:
                   - !Sub "arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:function:${AWS::StackName}-rollback"
                   - !Sub "arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:function:${AWS::StackName}-state"
                   - !Sub "arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:function:${AWS::StackName}-policy"
+                  - !Sub "arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:function:${AWS::StackName}-watch"
 
   # Whoever may start this machine can reject any run, and approve those whose gate asks for no particular person.
   DecideMachine:
@@ -1358,6 +1359,17 @@ Resources:
           PLANGATE_ISSUER_KEY_B: !If [HasIssuerKeyB, !GetAtt IssuerKeyB.Arn, ""]
           PLANGATE_ISSUER_TOKEN_SECONDS: !Ref IssuerTokenSeconds
 
+  # Plan roles trust the broker's role, and alarms are read with those.
+  WatchFunction:
+    Type: AWS::Serverless::Function
+    Metadata: {BuildMethod: rust-cargolambda, BuildProperties: {Binary: plangate}}
+    Properties:
+      FunctionName: !Sub "${AWS::StackName}-watch"
+      Description: Reads the alarms and the checks of a watch step
+      Handler: watch
+      Role: !GetAtt BrokerRole.Arn
+      Timeout: 300
+
   BrokerRole:
     Type: AWS::IAM::Role
     Properties:
@@ -1381,6 +1393,11 @@ Resources:
               - Effect: Allow
                 Action: ["sts:AssumeRole", "sts:TagSession"]
                 Resource: "*"
+              # A watch reads its provisioners' last checks.
+              - Effect: Allow
+                Action: dynamodb:GetItem
+                Resource: !GetAtt Table.Arn
+                Condition: {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": ["provisioner"]}}
               # To see that a build's claim comes from that build.
               - Effect: Allow
                 Action: codebuild:BatchGetBuilds

@@ -3,6 +3,7 @@
 use backon::{BackoffBuilder, ExponentialBuilder};
 use std::{
     collections::BTreeMap,
+    io::Read,
     path::Path,
     time::{Duration, SystemTime},
 };
@@ -16,10 +17,14 @@ use aws_sigv4::{
     http_request::{SignableBody, SignableRequest, SigningSettings, sign},
     sign::v4,
 };
+use flate2::read::GzDecoder;
 use plangate_api::{ErrorBody, Link, Page, RunView, UploadKind, UploadRequest, UploadView};
 use plangate_aws::Service;
 use plangate_base::{Code, Digest, Failure, RunId, Secret};
-use reqwest::{Method, RequestBuilder, Response, StatusCode, Url};
+use reqwest::{
+    Method, RequestBuilder, Response, StatusCode, Url,
+    header::{ACCEPT_ENCODING, CONTENT_ENCODING},
+};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 use tokio::sync::Mutex;
@@ -305,7 +310,17 @@ impl Client {
             || call.idempotency_key.is_some()
             || call.path == "/uploads";
         let response = self.exchange(repeatable, || self.signed(&call)).await?;
-        Ok((response.status(), response.bytes().await?.into()))
+        let (status, is_packed) = (
+            response.status(),
+            response.headers().contains_key(CONTENT_ENCODING),
+        );
+        let body = response.bytes().await?;
+        if !is_packed {
+            return Ok((status, body.into()));
+        }
+        let mut plain = Vec::new();
+        GzDecoder::new(&body[..]).read_to_end(&mut plain)?;
+        Ok((status, plain))
     }
 
     async fn call<T: DeserializeOwned>(&self, call: Call<'_>) -> Result<T> {
@@ -400,6 +415,7 @@ impl Client {
         let request = self
             .http
             .request(call.method.clone(), url.clone())
+            .header(ACCEPT_ENCODING, "gzip")
             .timeout(Duration::from_secs(40))
             .body(call.body.clone());
         let request = headers.iter().fold(request, |request, (name, value)| {

@@ -2,7 +2,8 @@
 
 use console::{Color, Style, measure_text_width, style};
 use plangate_api::{
-    ApprovalView, OwedView, PhaseView, Question, RunLine, RunView, StepView, UnrecordedView,
+    ApprovalView, OwedView, PhaseView, Question, RunLine, RunView, StageResult, StepView,
+    UnrecordedView,
     review::{self, Block, Detail, Entry, StageRow, Verb},
 };
 use plangate_base::{Failure, text::list, visible::visible};
@@ -98,30 +99,44 @@ pub fn step_ended(step: &StepView) -> String {
 
 pub fn stage(row: &StageRow<'_>) -> String {
     let name = style(row.stage).for_stderr().bold();
-    let result = row.result.unwrap_or_default();
+    let result = or_blank(&row.result);
     match row.changes.as_str() {
         changes if changes.is_empty() || changes == result => format!("{name} {result}"),
         changes => format!("{name} {result} ({changes})"),
     }
 }
 
-fn results(run: &RunView) -> impl Iterator<Item = (StageRow<'_>, &'static str)> {
+fn results(run: &RunView) -> impl Iterator<Item = (StageRow<'_>, StageResult)> {
     run.stage_rows().into_iter().map(|row| {
-        let result = row.result.unwrap_or("waiting");
+        let result = row.result.unwrap_or(StageResult::Waiting);
         (row, result)
     })
 }
 
 /// How each stage of a run of many provisioners stands.
 pub fn stages(run: &RunView) -> String {
-    let rows =
-        results(run).map(|(row, result)| [row.stage.to_string(), row.changes, result.to_owned()]);
-    table(["STAGE", "PLAN", "RESULT"], rows)
+    let rows = results(run).map(|(row, result)| {
+        [
+            row.stage.to_string(),
+            row.place,
+            row.changes,
+            result.to_string(),
+        ]
+    });
+    match run.rollout.is_empty() {
+        true => table(
+            ["STAGE", "PLAN", "RESULT"],
+            rows.map(|[stage, _, plan, result]| [stage, plan, result]),
+        ),
+        false => table(["STAGE", "PHASE", "PLAN", "RESULT"], rows),
+    }
 }
 
 /// Such as `11 applied, 1 rejected`.
 pub fn tally(run: &RunView) -> String {
-    plangate_api::tally(results(run).map(|(_, result)| result))
+    let of_provisioners =
+        results(run).filter(|(row, _)| run.rollout.is_empty() || !row.is_of_others);
+    plangate_api::tally(of_provisioners.map(|(_, result)| result))
 }
 
 fn sign(verb: Verb) -> (&'static str, Color) {
@@ -272,6 +287,9 @@ fn departures(line: &RunLine) -> String {
                 .iter()
                 .map(|address| format!("--replace {address}"));
             stages
+                .chain(
+                    (!options.only.is_empty()).then(|| format!("--only {}", list(&options.only))),
+                )
                 .chain(targets)
                 .chain(replaced)
                 .chain(options.supersede.then(|| "--supersede".to_owned()))
@@ -322,6 +340,7 @@ fn departures(line: &RunLine) -> String {
                 or_blank(&to.map(|to| format!(" --to {to}")))
             )]
         }
+        Intent::RollbackRun { run } => vec![format!("rollback --run {run}")],
         Intent::Destroy { provisioner } => vec![format!("destroy {provisioner}")],
         Intent::PushState { provisioner, .. } => vec![format!("state push {provisioner}")],
         Intent::RestoreState {
@@ -393,16 +412,23 @@ fn approval(approval: &ApprovalView, alike: usize) -> String {
     ))
 }
 
+/// Why the run exists, to follow other words.
+pub fn reason(line: &RunLine) -> String {
+    let reason = line.reason.as_ref().map(|reason| format!(" for {reason}"));
+    visible(&reason.unwrap_or_default())
+}
+
 /// With `is_verbose`, nothing stands for others.
 pub fn run(run: &RunView, is_verbose: bool) -> String {
     let line = &run.line;
     let mut parts = vec![format!(
-        "Run {} of {}: {}\nStarted at {} by {}{}",
+        "Run {} of {}: {}\nStarted at {} by {}{}{}",
         line.id,
         line.pipeline,
         line.status,
         line.created_at,
         visible(&line.starter),
+        reason(line),
         departures(line)
     )];
     parts.extend(
@@ -411,10 +437,12 @@ pub fn run(run: &RunView, is_verbose: bool) -> String {
     parts.extend(
         Some(visible(&review::status_lines(run).join("\n"))).filter(|lines| !lines.is_empty()),
     );
-    if is_verbose || run.stage_rows().len() <= MOST_STAGES_BY_STEP {
+    let is_by_step = is_verbose || run.stage_rows().len() <= MOST_STAGES_BY_STEP;
+    if is_by_step {
         parts.push(steps(run));
         parts.extend(phases(run));
-    } else {
+    }
+    if !is_by_step || !run.rollout.is_empty() {
         parts.push(stages(run));
     }
     let groups = if is_verbose { &[][..] } else { &run.groups };

@@ -11,7 +11,9 @@ use anyhow::Result;
 use async_trait::async_trait;
 use plangate_aws::{Invocation, Invoked};
 use plangate_base::{Secret, Span, Time};
-use plangate_run::{machine::stuck::TaskEvent, records::publication::Parameter};
+use plangate_run::{
+    machine::stuck::TaskEvent, records::publication::Parameter, steps::watch::Alarm,
+};
 use plangate_spec::credentials::Credentials;
 use plangate_store::ports::{Bucket, Kms, Table};
 use serde_json::Value;
@@ -36,6 +38,7 @@ pub struct Ports {
     pub secrets: Arc<dyn Secrets>,
     pub parameters: Arc<dyn Parameters>,
     pub bus: Arc<dyn Bus>,
+    pub alarms: Arc<dyn Alarms>,
     pub git_hosts: Arc<dyn GitHosts>,
 }
 
@@ -153,4 +156,16 @@ pub trait Parameters: Send + Sync {
 #[async_trait]
 pub trait Bus: Send + Sync {
     async fn emit(&self, kind: &str, detail: &Value) -> Result<()>;
+}
+
+/// CloudWatch, in whichever account the credentials are of.
+#[async_trait]
+pub trait Alarms: Send + Sync {
+    /// Metric and composite alarms, by the start of their names. With no `region`, those of the stack's.
+    async fn starting_with(
+        &self,
+        prefix: &str,
+        region: Option<&str>,
+        credentials: &Credentials,
+    ) -> Result<Vec<Alarm>>;
 }

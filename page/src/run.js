@@ -45,7 +45,7 @@ function errors({ steps, error }) {
 }
 
 /** What it waits behind, what is live after its rollback, and what it has left out. @param {Run} run */
-function standing({ stuck = [], queued = [], live = [], downstream_unknown = [], scripts_not_run = [], continued_by, status }) {
+function standing({ stuck = [], queued = [], live = [], downstream_unknown = [], scripts_not_run = [] }) {
   const lines = [
     ...stuck.map(({ stage, cause }) => [badge("stuck", "stuck"), ` ${stage ? `In stage ${stage}, ${cause}` : cause}. plangate keeps trying, and Cancel ends the run.`]),
     ...queued.map(({ stage, provisioner, holder, ahead }) =>
@@ -56,7 +56,6 @@ function standing({ stuck = [], queued = [], live = [], downstream_unknown = [],
     ]),
     ...downstream_unknown.map(({ provisioner, reason }) => [badge("warn", "downstream"), ` The effect on ${provisioner} cannot be told: ${reason}`]),
     ...(scripts_not_run.length ? [[`A preview runs no script steps, so it has not run ${scripts_not_run.join(", ")}`]] : []),
-    ...(continued_by && status === "succeeded" ? [["The rest of its stages are in run ", runLink(continued_by)]] : []),
   ];
   return lines.length > 0 && h("div", { class: "callout", "data-key": "standing" }, lines.map((line) => h("p", {}, line)));
 }

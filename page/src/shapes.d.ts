@@ -14,7 +14,7 @@ interface RunLine {
 }
 interface Run extends RunLine {
   variables: Record<string, unknown>; steps: Step[]; plans: Plan[]; approvals: Approval[]; may_start: boolean;
-  unrecorded: { address: string; import_block: string | null }[]; scripts_not_run?: string[]; continued_by?: string;
+  unrecorded: { address: string; import_block: string | null }[]; scripts_not_run?: string[];
   downstream_unknown?: { provisioner: string; reason: string }[];
   queued?: { stage: string; provisioner: string; holder: string; ahead: number }[];
   stuck?: { stage: string | null; cause: string }[];

@@ -163,7 +163,11 @@ pub enum Remote {
     },
     /// Plan an earlier revision against today's state, and apply it
     Rollback {
-        id: ProvisionerId,
+        #[arg(required_unless_present = "run")]
+        id: Option<ProvisionerId>,
+        /// Undo all that this run has applied, the last first
+        #[arg(long, conflicts_with_all = ["id", "to"])]
+        run: Option<RunId>,
         /// The revision's number [default: the one before the last change]
         #[arg(long, value_name = "REVISION")]
         to: Option<u32>,
@@ -261,6 +265,7 @@ impl Remote {
             | Self::Show(Show { run, .. })
             | Self::Approve(Decide { run, .. })
             | Self::Reject(Decide { run, .. }) => Some(run),
+            Self::Rollback { run, .. } => run.as_mut(),
             Self::Outputs(options) => options.run.as_mut(),
             _ => None,
         }

@@ -150,6 +150,9 @@ pub struct Run {
     /// Run only this stage, if the pipeline's allow_skip lets you
     #[arg(long = "stage", value_name = "ID")]
     pub stages: Vec<StageId>,
+    /// Run only these provisioners, if nothing that guards them is skipped
+    #[arg(long, value_name = "ID", num_args = 1.., conflicts_with = "stages")]
+    pub only: Vec<ProvisionerId>,
     /// Plan only this resource or module
     #[arg(long = "target", value_name = "ADDRESS")]
     pub targets: Vec<String>,

@@ -27,7 +27,7 @@ mod ui;
 mod validate;
 
 use anyhow::Result;
-use plangate_api::{RenameRequest, RollbackRequest};
+use plangate_api::RenameRequest;
 use plangate_spec::{platform::LinuxOnly, surgery::Surgery, ticket::Verdict};
 use serde_json::json;
 
@@ -180,14 +180,8 @@ async fn remote(session: &Session, mut command: Remote) -> Result<Exit> {
         Remote::Retry { run, start } => {
             start::start(session, &format!("/runs/{run}/retry"), &json!({}), &start).await
         }
-        Remote::Rollback { id, to, start } => {
-            start::start(
-                session,
-                &format!("/provisioners/{id}/rollback"),
-                &RollbackRequest { to },
-                &start,
-            )
-            .await
+        Remote::Rollback { id, run, to, start } => {
+            start::rollback(session, id, run, to, &start).await
         }
         Remote::Destroy { id, start } => {
             start::start(

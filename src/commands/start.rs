@@ -3,13 +3,13 @@
 use std::{collections::BTreeMap, path::Path};
 
 use anyhow::{Context, Result};
-use plangate_api::{AdoptRequest, Question, RunView, StartRun, VariablesRequest};
-use plangate_base::{Code, Failure, PipelineName, RunId};
+use plangate_api::{AdoptRequest, Question, RollbackRequest, RunView, StartRun, VariablesRequest};
+use plangate_base::{PipelineName, ProvisionerId, RunId};
 use plangate_pipeline::definition::Definition;
 use plangate_run::records::{drift::DriftStatus, status::Status};
 use plangate_spec::adjust::Options;
 use serde::Serialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{Session, input_sets, pipelines};
 use crate::{
@@ -49,6 +49,7 @@ pub async fn run(session: &Session, options: Run) -> Result<Exit> {
     };
     let Run {
         stages,
+        only,
         targets,
         replace,
         supersede,
@@ -63,6 +64,7 @@ pub async fn run(session: &Session, options: Run) -> Result<Exit> {
         variables: values(variables),
         options: Options {
             stages,
+            only,
             targets,
             replace,
             supersede,
@@ -105,6 +107,32 @@ pub async fn adopt(session: &Session, options: Adopt) -> Result<Exit> {
         &format!("/provisioners/{id}/adopt"),
         &request,
         &options.start,
+    )
+    .await
+}
+
+pub async fn rollback(
+    session: &Session,
+    id: Option<ProvisionerId>,
+    run: Option<RunId>,
+    to: Option<u32>,
+    options: &Start,
+) -> Result<Exit> {
+    if let Some(run) = run {
+        return start(
+            session,
+            &format!("/runs/{run}/rollback"),
+            &json!({}),
+            options,
+        )
+        .await;
+    }
+    let id = id.context("neither an identifier nor --run")?;
+    start(
+        session,
+        &format!("/provisioners/{id}/rollback"),
+        &RollbackRequest { to },
+        options,
     )
     .await
 }
@@ -167,53 +195,27 @@ pub async fn wait(session: &Session, run: &RunId, until_done: bool, verbose: boo
             Detail::Progress
         },
     );
-    follow(session, follower, session.client.run(run).await?).await
+    let run = session.client.run(run).await?;
+    if run.line.reason.is_some() {
+        progress(format!(
+            "Run {} of {} is{}",
+            run.line.id,
+            run.line.pipeline,
+            render::reason(&run.line)
+        ));
+    }
+    follow(session, follower, run).await
 }
 
 /// Ctrl-C leaves the run as it is.
 pub async fn follow(session: &Session, follower: Follower<'_>, run: RunView) -> Result<Exit> {
     let id = run.line.id.short().to_owned();
     tokio::select! {
-    run = follow_parts(session, follower, run) => conclude(session, &run?),
+    run = follower.follow(run) => conclude(session, &run?),
     Ok(()) = tokio::signal::ctrl_c() => {
     progress(format!("\nThe run goes on. `plangate wait {id}` follows it again, and `plangate cancel {id}` stops it."));
     Ok(Exit::Detached)
     }
-    }
-}
-
-/// Goes on from each part of a large run to the next, and returns the last that it came to.
-async fn follow_parts(
-    session: &Session,
-    mut follower: Follower<'_>,
-    mut run: RunView,
-) -> Result<RunView> {
-    loop {
-        let fresh = follower.for_another_run();
-        run = std::mem::replace(&mut follower, fresh).follow(run).await?;
-        let Some(next) = run
-            .continued_by
-            .clone()
-            .filter(|_| run.line.status == Status::Succeeded)
-        else {
-            return Ok(run);
-        };
-        progress(format!(
-            "Run {} has succeeded, and run {next} goes on with the rest",
-            run.line.id
-        ));
-        run = loop {
-            match session.client.run(&next).await {
-                Err(error)
-                    if error
-                        .downcast_ref()
-                        .is_some_and(|failure: &Failure| failure.code == Code::NotFound) =>
-                {
-                    tokio::time::sleep(std::time::Duration::from_secs(1)).await
-                }
-                found => break found?,
-            }
-        };
     }
 }
 

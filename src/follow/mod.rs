@@ -67,10 +67,6 @@ impl<'a> Follower<'a> {
         }
     }
 
-    pub fn for_another_run(&self) -> Self {
-        Self::new(self.client, self.at_approval, self.news.detail)
-    }
-
     /// Returns the run when it has ended, or is left awaiting approval.
     pub async fn follow(mut self, mut run: RunView) -> Result<RunView> {
         let mut pause = QUICKEST;

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
-use plangate_api::{PlanView, Question, RunView, StepView};
+use plangate_api::{PlanView, Question, RunView, StageResult, StepView};
 use plangate_base::{Digest, StageId, StepId, visible::visible};
 use plangate_run::records::{
     job::Shortage,
@@ -35,9 +35,9 @@ type StepName = (StageId, StepId);
 
 pub struct News<'a> {
     client: &'a Client,
-    pub detail: Detail,
+    detail: Detail,
     steps: BTreeMap<StepName, StepStatus>,
-    stages: BTreeMap<StageId, &'static str>,
+    stages: BTreeMap<StageId, StageResult>,
     cursors: BTreeMap<StepName, Option<String>>,
     /// The end of an engine's log, from its first error on. It is shown when the step's own error is known.
     held_back: BTreeMap<StepName, Vec<String>>,
@@ -125,7 +125,8 @@ impl<'a> News<'a> {
     pub async fn conclude(&self, run: &RunView) -> Result<()> {
         if self.is_by_stage(run) && self.detail == Detail::Plans {
             let is_news = |plan: &PlanView| {
-                let has_remarks = !plan.findings.is_empty() || plan.drifted.is_some();
+                let has_remarks =
+                    !plan.findings.is_empty() || plan.drifted.is_some() || plan.has_failed_checks;
                 (plan.has_changes || has_remarks) && !self.plans.contains(&plan.digest)
             };
             show_plans(self.client, run, is_news).await?;

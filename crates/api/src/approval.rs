@@ -57,6 +57,14 @@ pub struct Refusals {
 }
 
 impl ApprovalView {
+    /// Its message, less the names of its own provisioners.
+    pub(crate) fn message_for_any(&self) -> String {
+        let names = self.provisioners.iter();
+        names.fold(self.message.clone(), |text, id| {
+            text.replace(id.as_str(), "")
+        })
+    }
+
     pub(crate) fn new(
         stage: &StageId,
         step: &Step,

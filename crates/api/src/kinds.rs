@@ -5,8 +5,7 @@ use std::fmt;
 use plangate_run::records::{
     drift::DriftStatus,
     intent::{Cause, Intent},
-    run::{Run, StageLine},
-    status::{Outcome, Status},
+    status::Status,
 };
 use plangate_spec::{drift::Remedy, surgery::Surgery};
 use serde::{Deserialize, Serialize};
@@ -41,7 +40,7 @@ impl RunKind {
             Intent::Run { .. } => Self::Apply,
             Intent::CheckDrift { .. } => Self::DriftCheck,
             Intent::RemedyDrift { .. } => Self::DriftRemedy,
-            Intent::Rollback { .. } => Self::Rollback,
+            Intent::Rollback { .. } | Intent::RollbackRun { .. } => Self::Rollback,
             Intent::Destroy { .. } => Self::Destroy,
             Intent::Adopt { .. } | Intent::AdoptAll { .. } => Self::Adopt,
             Intent::Surgery { .. }
@@ -57,6 +56,7 @@ pub fn title(intent: &Intent) -> String {
     let (what, provisioner) = match intent {
         Intent::Run { .. } => return title_of_pipeline_run(intent),
         Intent::AdoptAll { .. } => return "adoption".to_owned(),
+        Intent::RollbackRun { run } => return format!("rollback of run {}", run.short()),
         Intent::Rename { provisioner, to } => return format!("rename of {provisioner} to {to}"),
         Intent::Forget { provisioner } => ("forgetting", provisioner),
         Intent::CheckDrift { provisioner } => ("drift check", provisioner),
@@ -113,43 +113,4 @@ pub fn result(intent: &Intent, status: Status, drift: Option<DriftStatus>) -> St
         _ => return status.to_string().replace('_', " "),
     };
     word.to_owned()
-}
-
-/// For a run that has ended with some stages applied and others not, such as `11 applied, 1 rejected`.
-pub fn mixed_result(run: &Run) -> Option<String> {
-    let result = |line: &StageLine| match line.phase.outcome()? {
-        Outcome::Skipped => None,
-        Outcome::Succeeded => (!line.applied.is_empty()).then_some("applied"),
-        Outcome::Rejected => Some("rejected"),
-        Outcome::Expired => Some("expired"),
-        Outcome::Cancelled => Some("cancelled"),
-        Outcome::RolledBack => Some("failed, rolled back"),
-        Outcome::Failed | Outcome::RollbackFailed => Some("failed"),
-    };
-    let results: Vec<&str> = run.stages.iter().filter_map(result).collect();
-    let is_mixed = results.contains(&"applied") && results.iter().any(|word| *word != "applied");
-    // After a rollback, what one stage applied may have been undone by another.
-    let says_more = matches!(
-        run.status(),
-        Status::Failed | Status::Rejected | Status::Expired | Status::Cancelled
-    );
-    (is_mixed && says_more).then(|| tally(results))
-}
-
-/// Such as `11 applied, 1 rejected`, the commonest first.
-pub fn tally<'a>(results: impl IntoIterator<Item = &'a str>) -> String {
-    let mut counts: Vec<(&str, usize)> = Vec::new();
-    for result in results {
-        match counts.iter_mut().find(|(word, _)| *word == result) {
-            Some((_, count)) => *count += 1,
-            None => counts.push((result, 1)),
-        }
-    }
-    counts.sort_by_key(|(_, count)| std::cmp::Reverse(*count));
-    let parts = counts.iter().map(|(word, count)| match *word {
-        "no changes" => format!("{count} with no changes"),
-        "failed, rolled back" => format!("{count} failed and rolled back"),
-        _ => format!("{count} {word}"),
-    });
-    parts.collect::<Vec<_>>().join(", ")
 }

@@ -11,8 +11,10 @@ mod phases;
 mod plan;
 mod question;
 pub mod review;
+mod rollout;
 mod run;
 mod run_status;
+mod stage_result;
 mod variables;
 
 pub use self::{
@@ -21,7 +23,7 @@ pub use self::{
     fields::Field,
     fleet::{CallerView, FleetView, HealthGroup, ProvisionerDetail, StageOutline, StartForm},
     group::{GroupView, GroupedPlan},
-    kinds::{RunKind, tally},
+    kinds::RunKind,
     messages::{
         AdoptRequest, BehindView, BranchView, Decide, Diagnosis, ErrorBody, ExtendRequest,
         FreezeView, Health, HoldRequest, Link, LockEntry, LockView, LogView, OutputView,
@@ -33,6 +35,8 @@ pub use self::{
     phases::PhaseView,
     plan::{PlanView, PreviewedView},
     question::Question,
+    rollout::{RolloutMemberView, RolloutPhaseView},
     run::{OwedView, RunLine, RunView, StepView, UnknownView, UnrecordedView},
     run_status::{LiveView, PlanOutcome, QueuedView},
+    stage_result::{StageResult, tally},
 };

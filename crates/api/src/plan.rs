@@ -41,6 +41,9 @@ pub struct PlanView {
     /// What the checks and policies found.
     pub findings: Vec<Finding>,
     pub drifted: Option<Drifted>,
+    /// Its summary names them.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_failed_checks: bool,
     /// For a rollback: the revisions that it undoes, or the last ten.
     pub undoes: Vec<Undone>,
     /// For a run that a merge started.
@@ -118,6 +121,7 @@ impl PlanView {
             downstream_of: None,
             counts_only: false,
             drifted: facts.drifted,
+            has_failed_checks: !facts.failed_checks.is_empty(),
             undoes: facts.undoes,
             previewed: spec
                 .previewed

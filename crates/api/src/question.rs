@@ -55,6 +55,14 @@ impl RunView {
         for group in &self.groups {
             let mut covered = self.approvals_of(&group.plans);
             covered.retain(|approval| approval.asks_for.is_empty());
+            // One that says something of its own is asked by itself.
+            let message = covered.first().map(|approval| approval.message_for_any());
+            if covered
+                .iter()
+                .any(|approval| Some(approval.message_for_any()) != message)
+            {
+                continue;
+            }
             if covered.len() > 1 {
                 alone.retain(|approval| covered.iter().all(|other| other.stage != approval.stage));
                 of_groups.push(Question::Group(group, covered.len()));

@@ -16,7 +16,7 @@ use plangate_run::{
         intent::Intent,
         job::Shortage,
         outbox::Message,
-        run::Run,
+        run::{Run, Turn},
         status::{Phase, Status, StepStatus},
     },
     steps::Step,
@@ -31,7 +31,9 @@ use crate::{
     kinds::{self, RunKind},
     phases::PhaseView,
     plan::PlanView,
+    rollout::{self, RolloutPhaseView},
     run_status::{LiveView, PlanOutcome, QueuedView},
+    stage_result,
 };
 
 /// A run as lists show it.
@@ -48,6 +50,8 @@ pub struct RunLine {
     pub intent: Intent,
     pub retry_of: Option<RunId>,
     pub starter: String,
+    /// What it was started for, such as a commit, in words that may change. Null if its starter simply asked for it.
+    pub reason: Option<String>,
     pub created_at: Time,
     pub ended_at: Option<Time>,
     /// What a drift check came to.
@@ -58,7 +62,8 @@ pub struct RunLine {
 impl From<Run> for RunLine {
     fn from(run: Run) -> Self {
         let status = run.status();
-        let mixed = kinds::mixed_result(&run);
+        let reason = run.reason();
+        let mixed = stage_result::mixed_result(&run);
         let Run {
             id,
             pipeline,
@@ -82,6 +87,7 @@ impl From<Run> for RunLine {
             intent,
             retry_of,
             starter,
+            reason,
             created_at,
             ended_at,
             drift,
@@ -115,9 +121,9 @@ pub struct RunView {
     /// For a preview: the script steps that it leaves out, as `STAGE/STEP`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub scripts_not_run: Vec<String>,
-    /// The run that takes the stages which this one has no room for. It starts when this one has succeeded.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub continued_by: Option<RunId>,
+    /// The phases of its rollout that it has provisioners in.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub rollout: Vec<RolloutPhaseView>,
     /// Those downstream of a preview that it may affect, and that have no plan.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub downstream_unknown: Vec<UnknownView>,
@@ -182,23 +188,27 @@ pub struct StepView {
     pub phases: Vec<PhaseView>,
 }
 
-/// How many stages of the present wave have a plan as their next step, or an approval that is not open yet.
-fn planning(run: &Run, stages: &[Stage]) -> usize {
-    let open = (run.stages.iter().zip(stages)).filter(|(line, _)| line.phase.outcome().is_none());
-    let wave = open.clone().map(|(line, _)| line.wave).min();
-    let is_planning = |stage: &Stage| {
+/// How many stages whose turn has come have a plan as their next step, or an approval that is not open yet.
+fn planning(run: &Run, stages: &[&Stage]) -> usize {
+    let is_planning = |stage: &&&Stage| {
         let next = stage.steps.iter().find(|step| !step.status().has_ended());
         matches!(stage.phase(), Phase::Pending | Phase::Running)
-            && next.is_some_and(|step| matches!(step.kind, Kind::Plan | Kind::Approval))
+            && next.is_some_and(|step| {
+                matches!(step.kind, Kind::Plan | Kind::Rollback | Kind::Approval)
+            })
+            && run
+                .line(&stage.key.stage)
+                .is_some_and(|line| line.turn == Turn::Go)
     };
-    open.filter(|(line, stage)| Some(line.wave) == wave && is_planning(stage))
-        .count()
+    stages.iter().filter(is_planning).count()
 }
 
 impl RunView {
     /// `stages` are in the spec's order, and were read after `run`, so they are the fresher.
     pub fn new(mut run: Run, spec: &RunSpec, stages: &[Stage]) -> Self {
-        stages.iter().for_each(|stage| run.note(&stage.report()));
+        run.note(&Vec::from_iter(stages.iter().map(Stage::report)));
+        run.give_turns(spec);
+        let in_sight = rollout::stages_in_sight(&run, spec, stages);
         // A stage's `on_failure` steps are shown once one of them has begun. So is each of a further try, and an approval
         // that only a policy could demand.
         let dormant = |stage: &Stage, step: &Step| {
@@ -212,13 +222,14 @@ impl RunView {
         let shown = |stage: &Stage, step: &Step| {
             !dormant(stage, step)
                 && (!step.on_failure
+                    || stage.steps.iter().all(|step| step.on_failure)
                     || stage
                         .steps
                         .iter()
                         .any(|step| step.on_failure && step.started_at().is_some()))
         };
         let steps = || {
-            stages.iter().flat_map(|stage| {
+            in_sight.iter().copied().flat_map(|stage| {
                 stage
                     .steps
                     .iter()
@@ -240,7 +251,8 @@ impl RunView {
         let starter = run.started_by();
         Self {
             groups: GroupView::all(&plans),
-            planning: planning(&run, stages),
+            planning: planning(&run, &in_sight),
+            rollout: rollout::phases(&run, spec),
             queued: Vec::new(),
             live: Vec::new(),
             may_start: false,
@@ -251,7 +263,6 @@ impl RunView {
             owed: Vec::new(),
             stuck: Vec::new(),
             scripts_not_run: spec.scripts_not_run.clone(),
-            continued_by: spec.next.clone(),
             steps: steps()
                 .map(|(stage, step)| StepView::new(stage, step, spec))
                 .collect(),
@@ -395,6 +406,10 @@ impl StepView {
         let moved = placement
             .and_then(|placement| placement.why.as_ref())
             .map(|why| format!("on CodeBuild, because {why}"));
+        // The failure is another stage's.
+        let halted = step
+            .error()
+            .filter(|error| error.code == Code::RolloutStopped);
         let stopping = step.stop().map(|reason| format!("stopping: {reason}"));
         Self {
             stage: stage.clone(),
@@ -404,8 +419,13 @@ impl StepView {
             provisioner: step.provisioner.clone(),
             started_at: step.started_at(),
             ended_at: step.ended_at(),
-            note: stopping.or(step.note()).or(waits).or(short).or(moved),
-            error: step.error().cloned(),
+            note: stopping
+                .or(step.note())
+                .or(waits)
+                .or(short)
+                .or(moved)
+                .or(halted.map(|reason| reason.message.clone())),
+            error: step.error().filter(|_| halted.is_none()).cloned(),
             has_log: step.job().is_some(),
             runner: placement.map(|placement| placement.runner_kind.to_string()),
             waits_for: step.shortage(),

@@ -49,6 +49,8 @@ pub enum Code {
     Held,
     Frozen,
     DeployFailed,
+    WatchFailed,
+    RolloutStopped,
     NoRevision,
     NotAdoptable,
     RollbackFailed,

@@ -83,10 +83,14 @@ pub fn weakened(old: &Checked, new: &Checked) -> Vec<String> {
         .provisioners
         .keys()
         .any(|id| old.sample.provisioners.contains_key(id));
-    let (old, new) = (&old.pipeline, &new.pipeline);
-    if old.name != new.name && !shares_any {
+    if old.pipeline.name != new.pipeline.name && !shares_any {
         return found;
     }
+    found.extend(
+        (!old.sample.rollout.is_empty() && new.sample.rollout.is_empty())
+            .then(|| "its provisioners would no longer go in phases".to_owned()),
+    );
+    let (old, new) = (&old.pipeline, &new.pipeline);
     let skippers: Vec<_> = new
         .allow_skip
         .iter()

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use plangate_base::{Digest, Failure, ProvisionerId};
+use plangate_base::{Digest, Failure, ProvisionerId, text::shorten};
 use plangate_spec::{Links, source_scan::PipelineFile};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -54,6 +54,7 @@ pub enum ScanReply {
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct ScanResult {
     pub commit: String,
+    pub headline: Option<Headline>,
     /// The files that fit the patterns.
     pub files: Vec<ScannedFile>,
     pub given: Vec<ScannedFile>,
@@ -65,6 +66,22 @@ pub struct ScanResult {
     pub answers: Vec<bool>,
     /// For a pull request's commit.
     pub merge: Merge,
+}
+
+/// What a commit says of itself. Anyone who can push may have written anything there.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Headline {
+    pub subject: String,
+    pub author: String,
+}
+
+impl Headline {
+    pub fn new(subject: &str, author: &str) -> Self {
+        Self {
+            subject: shorten(subject, 200),
+            author: shorten(author, 100),
+        }
+    }
 }
 
 /// How a pull request's commit stands to the branch that it is for.

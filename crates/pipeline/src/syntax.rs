@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 use indexmap::IndexMap;
 use plangate_base::{PipelineName, StageId, StepId};
 use plangate_plan::gate::Gate;
-use plangate_spec::{drift::Watch, flags::Flags, hooks::Moment, notify::Notify, ticket::Ticket};
+use plangate_spec::{
+    drift, flags::Flags, hooks::Moment, notify::Notify, rollout::Undo, ticket::Ticket,
+};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
@@ -34,6 +36,8 @@ pub struct Pipeline {
     pub provisioners: IndexMap<String, Provisioner>,
     #[serde(default, deserialize_with = "or_default")]
     pub discover: Vec<Discover>,
+    /// Phases, in order, in the place of `stages`.
+    pub rollout: Option<Vec<Phase>>,
     pub stages: Option<Vec<Stage>>,
     pub steps: Option<Vec<Step>>,
     pub on_failure: Option<Vec<Step>>,
@@ -68,6 +72,8 @@ pub struct Discover {
 #[serde(deny_unknown_fields)]
 pub struct Provisioner {
     pub extends: Option<String>,
+    /// What a rollout's phases go by. One that `discover` finds has that of its var file or its matrix.
+    pub environment: Option<String>,
     pub source: Option<Source>,
     pub engine: Option<String>,
     pub switch_engine: Option<bool>,
@@ -96,7 +102,7 @@ pub struct Provisioner {
     /// A plan that has waited longer is made again, and compared, before its apply. `5m` unless given.
     pub recheck_after: Option<String>,
     pub approval: Option<Gate>,
-    pub drift: Option<Watch>,
+    pub drift: Option<drift::Watch>,
     /// It is destroyed, through its gate, this long after its last apply.
     pub expires_after: Option<String>,
     pub roles: Option<Roles>,
@@ -163,6 +169,58 @@ impl Provisioner {
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+pub struct Phase {
+    /// Patterns. A provisioner is in the first phase that its environment fits.
+    pub environments: OneOrMore,
+    /// `none`, or a gate's keys. Anyone's approval, unless given.
+    pub approval: Option<TextOr<PhaseApproval>>,
+    /// How many provisioners apply at once, such as `1` or `25%`. The last size repeats.
+    #[serde(default, deserialize_with = "or_default")]
+    #[schemars(with = "Vec<Value>")]
+    pub batches: Vec<String>,
+    /// Steps that each batch must pass before the next.
+    #[serde(default, deserialize_with = "or_default")]
+    pub then: Vec<Step>,
+    #[serde(default, deserialize_with = "or_default")]
+    pub undo: Undo,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(from = "Gate")]
+pub enum PhaseApproval {
+    Gate(Gate),
+    Word(String),
+}
+
+impl From<Gate> for PhaseApproval {
+    fn from(gate: Gate) -> Self {
+        Self::Gate(gate)
+    }
+}
+
+impl From<String> for PhaseApproval {
+    fn from(word: String) -> Self {
+        Self::Word(word)
+    }
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(rename = "WatchStep")]
+pub struct Watch {
+    /// Patterns for the names of CloudWatch alarms. Each must fit at least one.
+    pub alarms: Option<OneOrMore>,
+    /// Where the alarms are, if not in each provisioner's own region.
+    pub region: Option<String>,
+    /// Whether the configurations' `check` blocks must hold.
+    #[serde(default)]
+    pub checks: bool,
+    /// How long all must stay good.
+    pub r#for: String,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub struct Stage {
     pub id: StageId,
     pub needs: Option<Vec<StageId>>,
@@ -192,6 +250,7 @@ pub struct Step {
     pub script: Option<String>,
     pub deploy: Option<Deploy>,
     pub policy: Option<Vec<String>>,
+    pub watch: Option<Watch>,
     pub infrastructure: Option<TextOr<Infrastructure>>,
     pub with: Option<Provisioner>,
     /// The plan step to apply, if not the latest.

@@ -205,6 +205,10 @@ fn a_run_fits_with_all_that_a_push_can_call_for() {
         merged: None,
         branch: Some("x".repeat(256)),
         pinned: true,
+        headline: Some(plangate_pipeline::source_scan::Headline::new(
+            &"x".repeat(999),
+            &"x".repeat(999),
+        )),
     };
     let stages = (0..2000).map(longest_name).collect();
     assert_fits(Intent::run(
@@ -225,7 +229,7 @@ fn assert_fits(intent: Intent) {
     run.stop = Some(longest_failure());
     run.supersede(&"\u{1}".repeat(1 << 20));
     for (number, applied) in provisioners.chunks(6).enumerate() {
-        run.note(&StageReport {
+        run.note(&[StageReport {
             key: StageKey {
                 run: run.id.clone(),
                 stage: longest_name(number),
@@ -236,7 +240,9 @@ fn assert_fits(intent: Intent) {
                 .map(|group| format!("{number}-{group:0100}"))
                 .collect::<BTreeSet<_>>(),
             failure: Some(longest_failure()),
-        });
+            is_untested: true,
+            blames_the_change: true,
+        }]);
     }
     assert!(size(&run) < LIMIT, "{}", size(&run));
 }

@@ -1,6 +1,6 @@
 //! Narrows a resolved spec by its starter's options.
 
-use plangate_base::{Code, Failure, StageId, ids::is_ref_name, text::suggest};
+use plangate_base::{Code, Failure, ProvisionerId, StageId, ids::is_ref_name, text::suggest};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -13,8 +13,8 @@ use crate::{
 const MOST_ADDRESSES: usize = 100;
 
 impl RunSpec {
-    /// Returns whether any stage is left out.
-    pub fn narrow(&mut self, options: &Options) -> Result<bool, Failure> {
+    /// If it passes by a stage that may guard another, returns that in words.
+    pub fn narrow(&mut self, options: &Options) -> Result<Option<String>, Failure> {
         let invalid =
             |message: String, hint: String| Failure::new(Code::InvalidRequest, message, hint);
         if let Some(unknown) = options.stages.iter().find(|id| self.stage(id).is_none()) {
@@ -29,13 +29,16 @@ impl RunSpec {
             ));
         }
         let addresses = || options.targets.iter().chain(&options.replace);
-        if addresses().count().max(options.stages.len()) > MOST_ADDRESSES
+        if addresses()
+            .count()
+            .max(options.stages.len() + options.only.len())
+            > MOST_ADDRESSES
             || addresses().any(|address| {
                 !(1..=500).contains(&address.len()) || address.contains(char::is_control)
             })
         {
             return Err(invalid(
-                "a run takes at most 100 stages and 100 addresses, each one line of 1 to 500 characters"
+                "a run names at most 100 stages or provisioners, and 100 addresses, each one line of 1 to 500 characters"
                     .to_owned(),
                 "target a module instead".to_owned(),
             ));
@@ -56,15 +59,20 @@ impl RunSpec {
                 "add --preview".to_owned(),
             ));
         }
-        let (mut skips, mut from_git) = (false, false);
+        let mut passed_by = match options.only.is_empty() {
+            true => None,
+            false => self.keep_only(&options.only)?,
+        };
+        let mut from_git = false;
         for stage in self
             .waves
             .iter_mut()
             .flatten()
-            .filter(|stage| stage.skipped.is_none())
+            .filter(|stage| stage.skipped.is_none() && !stage.is_undo())
         {
             if !options.stages.is_empty() && !options.stages.contains(&stage.id) {
-                (stage.skipped, skips) = (Some("left out by the starter".to_owned()), true);
+                stage.skipped = Some("left out by the starter".to_owned());
+                passed_by.get_or_insert_with(|| format!("stage `{}` would not run", stage.id));
                 continue;
             }
             for step in stage.steps.iter_mut().filter(|step| !step.on_failure) {
@@ -100,13 +108,14 @@ impl RunSpec {
                 steps.map(|step| format!("{}/{}", stage.id, step.id))
             });
             self.scripts_not_run = scripts.collect();
+            self.leave_rollout();
             self.waves
                 .iter_mut()
                 .flatten()
                 .for_each(StageSpec::keep_only_plans);
         }
         // A preview changes nothing, so it passes no stage by.
-        Ok(skips && !options.preview)
+        Ok(passed_by.filter(|_| !options.preview))
     }
 }
 
@@ -167,6 +176,9 @@ impl StageSpec {
 pub struct Options {
     /// Run only these.
     pub stages: Vec<StageId>,
+    /// Run only these provisioners, if nothing that guards them is skipped.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub only: Vec<ProvisionerId>,
     pub targets: Vec<String>,
     pub replace: Vec<String>,
     /// Cancel the runs that wait ahead, in a queue or for approval.

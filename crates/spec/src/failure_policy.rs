@@ -47,6 +47,7 @@ impl FailurePolicy {
                 | Code::StalePlan
                 | Code::StateLocked
                 | Code::Timeout
+                | Code::WatchFailed
         )
     }
 }

@@ -247,6 +247,17 @@ impl Inputs {
         [&mut self.source].into_iter().chain(others)
     }
 
+    /// Whether a push could change what it plans.
+    pub fn may_move(&self) -> bool {
+        let is_named = |source: &Source| matches!(source, Source::Git { reference, .. } if !matches!(reference, GitReference::Commit(_) | GitReference::Merge { .. }));
+        self.reference.is_some() || self.sources().any(is_named)
+    }
+
+    pub fn shares_a_source_with(&self, other: &Inputs) -> bool {
+        self.sources()
+            .any(|own| other.sources().any(|source| source == own))
+    }
+
     /// Takes the commits that `earlier`, a plan of the same run, found for the sources that the two share.
     pub fn promote(&mut self, earlier: &Inputs, facts: &PlanFacts) {
         let files = earlier.files().filter_map(|file| match file {

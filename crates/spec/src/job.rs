@@ -16,8 +16,14 @@ use plangate_plan::{
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    drift::DriftPurpose, export::Export, inputs::Inputs, report::Undone, selftest::Probe,
-    step::ScriptSpec, surgery::Surgery, toolchain::Tools,
+    drift::DriftPurpose,
+    export::Export,
+    inputs::{Inputs, Source},
+    report::Undone,
+    selftest::Probe,
+    step::ScriptSpec,
+    surgery::Surgery,
+    toolchain::Tools,
 };
 
 /// What a plan job is told, and the apply of that plan too. It is stored sealed.
@@ -170,6 +176,9 @@ pub struct ScriptJobSpec {
     pub files: Vec<ExportedFile>,
     #[serde(default)]
     pub hidden: HiddenVariables,
+    /// For a script of a rollout: the files that it starts among.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub source: Option<Source>,
 }
 
 /// The values of the run's variables that a step is given, and that others may not see.

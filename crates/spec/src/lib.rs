@@ -15,11 +15,14 @@ pub mod job;
 pub mod layout;
 pub mod network;
 pub mod notify;
+mod only;
+pub mod order;
 pub mod phases;
 pub mod placement;
 pub mod platform;
 pub mod protocol;
 pub mod report;
+pub mod rollout;
 mod run_spec;
 mod select;
 pub mod selftest;
@@ -30,6 +33,7 @@ pub mod terragrunt;
 pub mod ticket;
 pub mod toolchain;
 pub mod variables;
+pub mod watch;
 
 pub use self::{
     inputs::{Access, Archive, GitReference, Inputs, Links, Source, ValuesFile},

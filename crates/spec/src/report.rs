@@ -120,6 +120,9 @@ pub struct PlanFacts {
     pub findings: Vec<Finding>,
     #[serde(default)]
     pub drifted: Option<Drifted>,
+    /// The first few `check` blocks that do not hold, each with its message.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub failed_checks: Vec<String>,
     /// The same for two plans that would do the same, sensitive values and all. It is never shown.
     #[serde(default)]
     pub effect: Option<Digest>,

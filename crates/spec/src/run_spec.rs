@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use plangate_base::{
-    Digest, PipelineName, ProvisionerId, RunId, Span, StageId, StepId, StepKey, Time, Workspace,
+    Digest, PipelineName, ProvisionerId, Span, StageId, StepId, StepKey, Time, Workspace,
 };
 use plangate_expression::{ALL_OUTPUTS, Expression, Producer};
 use plangate_plan::{gate::Gate, summary::Facts};
@@ -15,6 +15,7 @@ use crate::{
     drift::Watch,
     inputs::{GitReference, Inputs, Source},
     notify::Notify,
+    rollout::{Role, RolloutPhase},
     step::{Action, ApprovalSpec, Origin, PlanSpec, StepSpec},
 };
 
@@ -29,6 +30,8 @@ pub enum Shape {
     InOrder,
     /// One for each provisioner, each after those that it depends on.
     ByDependency,
+    /// The same within each phase of a rollout.
+    Rollout,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -37,7 +40,7 @@ pub struct RunSpec {
     pub team: Option<String>,
     /// As the run gave them, so that it can be tried again. They may be sensitive, so the table does not hold them.
     pub variables: BTreeMap<String, Value>,
-    /// One wave after another; the stages of a wave run side by side.
+    /// One wave after another. The stages of a wave run side by side, but each after those before it that it needs.
     pub waves: Vec<Vec<StageSpec>>,
     /// The identifiers that the pipeline declares.
     pub provisioners: BTreeMap<ProvisionerId, ProvisionerSettings>,
@@ -47,9 +50,8 @@ pub struct RunSpec {
     pub previewed: Option<Previewed>,
     #[serde(default)]
     pub shape: Shape,
-    /// The run that goes on with the stages that this one has no room for.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub next: Option<RunId>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub rollout: Vec<RolloutPhase>,
     /// For a preview: the script steps that it leaves out, as `STAGE/STEP`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub scripts_not_run: Vec<String>,
@@ -60,8 +62,8 @@ pub struct RunSpec {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pull_request: Option<String>,
     /// For a person's rollback or remedy of drift under a hold: when that hold was placed. It passes the hold, and the queue.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub under_hold: Option<Time>,
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub under_holds: BTreeSet<Time>,
     /// The readers of its outputs that it has no room to plan.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub readers_left_out: Vec<ProvisionerId>,
@@ -76,7 +78,7 @@ pub struct RunSpec {
     /// If it plans a provisioner that has no state yet: those that its pipeline has dropped, and that still have one.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub left_behind: Vec<ProvisionerId>,
-    /// Each discovered provisioner's environment, and its values in a matrix.
+    /// Each provisioner's environment, and its values in a matrix.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub facts: BTreeMap<ProvisionerId, Facts>,
 }
@@ -124,11 +126,11 @@ impl RunSpec {
             allow_skip: Vec::new(),
             previewed: None,
             shape: Shape::Written,
-            next: None,
+            rollout: Vec::new(),
             scripts_not_run: Vec::new(),
             overrides: BTreeSet::new(),
             pull_request: None,
-            under_hold: None,
+            under_holds: BTreeSet::new(),
             readers_left_out: Vec::new(),
             notify: Vec::new(),
             derived: BTreeMap::new(),
@@ -220,6 +222,8 @@ pub struct StageSpec {
     /// The stages that it comes after.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub needs: Vec<StageId>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub role: Option<Role>,
     /// Its steps, then its `on_failure` steps.
     pub steps: Vec<StepSpec>,
 }
@@ -232,6 +236,7 @@ impl StageSpec {
             preview: false,
             check: None,
             needs: Vec::new(),
+            role: None,
             steps,
         }
     }

@@ -1,16 +1,18 @@
-//! Cuts a spec down to some of its stages, and into parts that each fit one run.
+//! Cuts a spec down to some of its stages.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use plangate_base::{ProvisionerId, RunId, StageId};
+use plangate_base::{ProvisionerId, StageId};
 use plangate_expression::Producer;
 
 use crate::{
+    order,
+    rollout::{Forerunners, Role},
     run_spec::{RunSpec, Shape, StageSpec},
     step::Action,
 };
 
-/// Of one run. Its record and its execution's history grow with them.
+/// Of one execution, whose history grows with them. A file spells out no more than this.
 pub const MOST_STAGES: usize = 100;
 
 impl StageSpec {
@@ -31,6 +33,25 @@ impl StageSpec {
 }
 
 impl RunSpec {
+    /// For each stage that cannot run: one of the `stopped` that is in it, or that has to go first.
+    pub fn blockers(
+        &self,
+        stopped: &BTreeSet<ProvisionerId>,
+    ) -> BTreeMap<&StageId, &ProvisionerId> {
+        let mut blockers = BTreeMap::new();
+        let mut forerunners = Forerunners::new(self);
+        for stage in self.stages() {
+            let needed = stage.needs.iter().find_map(|id| blockers.get(id).copied());
+            let own =
+                (stage.provisioners()).find(|id| stage.skipped.is_none() && stopped.contains(*id));
+            if let Some(blocker) = needed.or(forerunners.of(stage)).or(own) {
+                blockers.insert(&stage.id, blocker);
+                forerunners.add(stage, blocker);
+            }
+        }
+        blockers
+    }
+
     /// The stages that a trigger runs for the `affected` provisioners. It is empty if none of those can run.
     ///
     /// A stage with one of the `stopped` is left out, and so is all that needs it.
@@ -41,17 +62,12 @@ impl RunSpec {
     ) -> BTreeSet<StageId> {
         let read_steps = self.stages_that_are_read();
         let mut affected = affected.clone();
-        let mut blocked = BTreeSet::new();
+        let blockers = self.blockers(stopped);
         let mut chosen = BTreeSet::new();
         let mut has_work = false;
         for stage in self.stages() {
-            let is_stopped =
-                stage.skipped.is_none() && stage.provisioners().any(|id| stopped.contains(id));
-            if is_stopped || stage.needs.iter().any(|needed| blocked.contains(needed)) {
-                blocked.insert(&stage.id);
-                continue;
-            }
-            if stage.skipped.is_some() {
+            if stage.skipped.is_some() || stage.serves_others() || blockers.contains_key(&stage.id)
+            {
                 continue;
             }
             // Where the order is fixed, no later run can take up a changed output on its own.
@@ -105,8 +121,23 @@ impl RunSpec {
             }
             return;
         }
-        self.waves.iter_mut().for_each(|wave| wave.retain(&is_kept));
-        self.waves.retain(|wave| !wave.is_empty());
+        let kept: BTreeSet<StageId> = (self.stages())
+            .filter(|stage| !stage.serves_others() && is_kept(stage))
+            .map(|stage| stage.id.clone())
+            .collect();
+        let mut members = vec![0; self.rollout.len()];
+        let applying = self.stages().filter(|stage| kept.contains(&stage.id));
+        for phase in applying.filter_map(StageSpec::applies_in_phase) {
+            members[phase] += 1;
+        }
+        let batches: Vec<usize> = (self.rollout.iter().zip(members))
+            .map(|(phase, members)| phase.sizes(members).len())
+            .collect();
+        order::retain(&mut self.waves, |stage| match &stage.role {
+            Some(Role::Then { phase, batch }) => *batch < batches[*phase],
+            Some(Role::Undo { of }) => kept.contains(of),
+            Some(Role::Apply { .. }) | None => kept.contains(&stage.id),
+        });
         let used: BTreeSet<ProvisionerId> = self
             .stages()
             .flat_map(StageSpec::provisioners)
@@ -116,28 +147,16 @@ impl RunSpec {
         self.facts.retain(|id, _| used.contains(id));
     }
 
-    /// The runs that do its work, one after another. `new_id` names each after the first.
-    pub fn into_parts(mut self, mut new_id: impl FnMut() -> RunId) -> Vec<RunSpec> {
-        if self.stages().count() <= MOST_STAGES {
-            return vec![self];
+    /// For a run that changes nothing, or nothing but records: only the provisioners' dependencies keep an order.
+    pub fn leave_rollout(&mut self) {
+        if self.shape != Shape::Rollout {
+            return;
         }
-        let waves = std::mem::take(&mut self.waves).into_iter().enumerate();
-        let stages: Vec<(usize, StageSpec)> = waves
-            .flat_map(|(wave, stages)| stages.into_iter().map(move |stage| (wave, stage)))
-            .collect();
-        let mut parts: Vec<RunSpec> = Vec::new();
-        for batch in stages.chunks(MOST_STAGES) {
-            let mut part = self.clone();
-            for wave in batch.chunk_by(|one, other| one.0 == other.0) {
-                part.waves
-                    .push(wave.iter().map(|(_, stage)| stage.clone()).collect());
-            }
-            part.keep_stages(|_| true, "");
-            if let Some(before) = parts.last_mut() {
-                before.next = Some(new_id());
-            }
-            parts.push(part);
-        }
-        parts
+        let mut stages: Vec<StageSpec> = self.waves.drain(..).flatten().collect();
+        stages.retain(|stage| !stage.serves_others());
+        stages.iter_mut().for_each(|stage| stage.role = None);
+        self.waves = vec![stages];
+        self.rollout.clear();
+        self.shape = Shape::ByDependency;
     }
 }

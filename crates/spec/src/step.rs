@@ -5,7 +5,7 @@ use std::{
     fmt,
 };
 
-use plangate_base::{ProvisionerId, Span, StageId, StepId, Time, Workspace};
+use plangate_base::{ProvisionerId, RunId, Span, StageId, StepId, Time, Workspace};
 use plangate_expression::{Condition, Expression, Known, Template};
 use plangate_plan::gate::Gate;
 use serde::{Deserialize, Serialize};
@@ -19,6 +19,7 @@ use crate::{
     surgery::{IdentifierChange, Surgery},
     ticket::{Ticket, Tracker},
     variables::Variables,
+    watch::WatchSpec,
 };
 
 pub const JOB_TIMEOUT: Span = Span::minutes(60);
@@ -145,6 +146,7 @@ pub enum Kind {
     Deploy,
     Policy,
     Infrastructure,
+    Watch,
 }
 
 impl fmt::Display for Kind {
@@ -205,6 +207,7 @@ pub enum Action {
     },
     /// Fails unless every output that an infrastructure definition maps is there.
     Target(Expression),
+    Watch(WatchSpec),
 }
 
 impl Action {
@@ -246,6 +249,8 @@ pub enum Origin {
     Inputs(Box<Inputs>),
     /// The revision that was live before this run.
     BeforeRun,
+    /// The same for another run.
+    BeforeOtherRun(RunId),
     /// The revision that was live before the last change.
     Previous,
     Revision(u32),

@@ -96,7 +96,7 @@ impl Write {
         let item = Item {
             indexes: indexes.filter_map(|collection| collection.index).collect(),
             expires: record.expires().map(|time| time.0.as_second()),
-            ..Item::new(record.key(), document::encode(record)?)
+            ..Item::new(record.key(), document::encode_item(record)?)
         };
         Ok(Some(Self::of_item(item, version)))
     }

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use plangate_aws::cause;
 use plangate_base::{
-    Code, Failure, Secret,
+    Code, Failure, RunId, Secret,
     arn::{Arn, same_role},
 };
 use plangate_pipeline::project::{Connector, SecretName};
@@ -88,7 +88,7 @@ impl Control {
         })
     }
 
-    /// What `job` may use of the project's hosts. A script gets only the certificates.
+    /// What `job` may use of the project's hosts. A script gets no registry.
     pub async fn network(
         &self,
         job: &Job,
@@ -150,6 +150,18 @@ impl Control {
             session.policy_arns = boundaries.split(',').map(str::to_owned).collect();
         }
         self.assume(session, Some(role)).await.map(Some)
+    }
+
+    /// A session of a plan's role that can do nothing else.
+    pub async fn assume_to_read_alarms(&self, role: &str, run: &RunId) -> Result<Credentials> {
+        let policy = r#"{"Version": "2012-10-17", "Statement": [{"Effect": "Allow", "Action": "cloudwatch:DescribeAlarms", "Resource": "*"}]}"#;
+        let session = Session {
+            role: role.to_owned(),
+            name: format!("plangate-{run}"),
+            policy: Some(policy.to_owned()),
+            ..Session::default()
+        };
+        self.assume(session, Some(role)).await
     }
 
     fn job_role(&self) -> Result<String> {

@@ -1,5 +1,6 @@
 //! The [ports](crate::ports) on AWS. Each function's role decides which of them work.
 
+mod cloudwatch;
 mod codebuild;
 mod eventbridge;
 mod lambda;
@@ -19,8 +20,9 @@ use plangate_store::{
 };
 
 use self::{
-    codebuild::CodeBuild, eventbridge::EventBridge, parameter_store::ParameterStore,
-    secrets_manager::SecretsManager, step_functions::StepFunctions, sts::Sts,
+    cloudwatch::CloudWatch, codebuild::CodeBuild, eventbridge::EventBridge,
+    parameter_store::ParameterStore, secrets_manager::SecretsManager,
+    step_functions::StepFunctions, sts::Sts,
 };
 use crate::{
     control::http::Network,
@@ -59,6 +61,7 @@ pub fn ports(config: &SdkConfig, settings: &Settings) -> Ports {
             client: client(Service::EVENTBRIDGE),
             bus: settings.event_bus.clone(),
         }),
+        alarms: Arc::new(CloudWatch(config.clone())),
         git_hosts: Arc::new(Network),
         bucket,
     }

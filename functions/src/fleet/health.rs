@@ -11,7 +11,7 @@ use plangate_fleet::{
     provisioner::{
         Provisioner,
         health::{self, Health, HealthStatus},
-        history::{Mark, RunVerdict},
+        history::{Mark, RunVerdict, RunVerdictKind},
     },
     registry::registration::Registration,
 };
@@ -101,6 +101,9 @@ impl Control {
                     .reason
                     .take_if(|_| run.team.as_deref() != record.team());
                 record.history.take(&verdict);
+                if verdict.kind == RunVerdictKind::Tested {
+                    record.pass_tests_of(&run.id);
+                }
             }
             if let Some(ids) = dependencies {
                 record.history.take_dependencies(&run.id, ids);

@@ -33,7 +33,7 @@ pub async fn note_changed_outputs(
         .stages
         .all(&run.id, &*control.spec(&run.id).await?)
         .await?;
-    let changed = ChangedOutputs::of(&stages);
+    let changed = ChangedOutputs::of(run, &stages);
     if changed.0.is_empty() {
         return Ok(Vec::new());
     }

@@ -300,28 +300,15 @@ async fn triggered_runs(
     Ok(found)
 }
 
-async fn triggered_run(control: &Control, first: &RunId) -> Result<Option<TriggeredRun>> {
-    if let Some(part) = control.under_way(first).await? {
-        let mut specs = vec![control.spec(first).await?];
-        while let Some(next) = specs.last().and_then(|spec| spec.next.clone()) {
-            specs.push(control.spec(&next).await?);
-        }
-        return Ok(Some(TriggeredRun::under_way(
-            &part,
-            specs.iter().map(AsRef::as_ref),
-        )));
-    }
-    let parts = control.parts(first).await?;
-    let mut stages = Vec::new();
-    for part in &parts {
-        stages.extend(
-            control
-                .stages
-                .all(&part.id, &*control.spec(&part.id).await?)
-                .await?,
-        );
-    }
-    Ok(parts.last().map(|last| TriggeredRun::ended(last, &stages)))
+async fn triggered_run(control: &Control, id: &RunId) -> Result<Option<TriggeredRun>> {
+    let Some(run) = control.records.get::<Run>(Key::run(id)).await? else {
+        return Ok(None);
+    };
+    let spec = control.spec(id).await?;
+    Ok(Some(match run.ended_at {
+        None => TriggeredRun::under_way(&run, &spec),
+        Some(_) => TriggeredRun::ended(&run, &control.stages.all(id, &spec).await?),
+    }))
 }
 
 /// With the run's starter.
@@ -332,9 +319,18 @@ async fn intent_of(
     start: &Start,
 ) -> Result<(String, Intent)> {
     let (by, cause) = match start.cause.change.clone() {
-        Change::Outputs { provisioner, chain } => {
-            (OUTPUTS.to_owned(), Cause::Outputs { provisioner, chain })
-        }
+        Change::Outputs {
+            provisioner,
+            names,
+            chain,
+        } => (
+            OUTPUTS.to_owned(),
+            Cause::Outputs {
+                provisioner,
+                names,
+                chain,
+            },
+        ),
         Change::Commit(new) => {
             let branch = &branches[&new.branch];
             let commit = branch.head.clone().unwrap_or(new.commit.clone());
@@ -343,6 +339,7 @@ async fn intent_of(
                 merged: merged(caller, entry, &new, &commit).await?,
                 branch: Some(branch.branch.clone()),
                 pinned: branch.is_readable,
+                headline: branch.headline.clone(),
                 commit,
             };
             (new.by, cause)

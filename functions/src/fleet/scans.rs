@@ -15,7 +15,7 @@ use plangate_fleet::{
 use plangate_pipeline::{
     branch::{Branch, reads_any},
     git_host::PullRequestKey,
-    source_scan::ScanResult,
+    source_scan::{Headline, ScanResult},
 };
 use plangate_run::records::{
     outbox::{Message, MessageKind},
@@ -214,7 +214,8 @@ impl Scanner<'_> {
         {
             known.extend(answers(&more, &again.answers));
         }
-        self.observe(pipelines, scanned.commit, known, None).await
+        self.observe(pipelines, scanned.commit, known, Ok(scanned.headline))
+            .await
     }
 
     /// A branch that no runner could ever read, as on a host that only a pool can reach, has its pushes taken on trust.
@@ -251,7 +252,7 @@ impl Scanner<'_> {
                     pipelines,
                     commit.clone(),
                     answers(&questions, &listed),
-                    Some(failure),
+                    Err(failure),
                 )
                 .await;
         }
@@ -274,7 +275,7 @@ impl Scanner<'_> {
         mut pipelines: Vec<TriggeredPipeline>,
         commit: String,
         answers: Answers,
-        failure: Option<Failure>,
+        read: Result<Option<Headline>, Failure>,
     ) -> Result<Vec<MessageKind>> {
         let control = self.caller.control;
         let pusher = self
@@ -285,7 +286,7 @@ impl Scanner<'_> {
             merge: self
                 .merge_of(&commit, pusher.is_some() && has_previews(&pipelines))
                 .await?,
-            is_read: failure.is_none(),
+            is_read: read.is_ok(),
             at: control.now(),
             commit,
             answers,
@@ -331,7 +332,7 @@ impl Scanner<'_> {
                 .filter(|_| head.pusher.is_some());
             holders.extend(holds.map(|hold| (hold.pull_request.name(), hold.pull_request)));
         }
-        self.save(|state| self.finish(state, &pipelines, &head, &waits, failure.as_ref()))
+        self.save(|state| self.finish(state, &pipelines, &head, &waits, &read))
             .await?;
         let mut work: Vec<MessageKind> = due.into_iter().map(MessageKind::Reconcile).collect();
         work.extend(holders.into_values().map(MessageKind::Preview));
@@ -345,7 +346,7 @@ impl Scanner<'_> {
         pipelines: &[TriggeredPipeline],
         head: &Head,
         waits: &BTreeMap<ProvisionerId, BTreeSet<ProvisionerId>>,
-        failure: Option<&Failure>,
+        read: &Result<Option<Headline>, Failure>,
     ) {
         let is_invalid = |TriggeredPipeline { entry, .. }: &&TriggeredPipeline| {
             let is_read_here = entry
@@ -367,7 +368,8 @@ impl Scanner<'_> {
         state.has_previews = has_previews(pipelines);
         state.head = Some(head.commit.clone());
         state.is_readable = head.is_read;
-        state.scan_error = failure.cloned().map(Failure::bounded);
+        state.headline = read.clone().unwrap_or_default();
+        state.scan_error = read.clone().err().map(Failure::bounded);
         state.scanned_at = Some(self.began);
         state.is_changing = false;
         if head.pusher.is_some() || state.pushed.is_none() {

@@ -17,6 +17,9 @@ use crate::{control::Control, runs::drift};
 #[derive(Deserialize)]
 pub struct Finish {
     run: RunId,
+    /// Not from a drift check's short way.
+    #[serde(default)]
+    execution: String,
     /// From a drift check's execution, which has this function end its one stage too if that is all there is left to do.
     task: Option<Task>,
 }
@@ -53,7 +56,9 @@ pub async fn handle(control: &Control, event: Finish) -> Result<Finished> {
         _ => None,
     };
     // So that the fleet's health is right as soon as the run has ended. The dispatcher makes up for a failure.
-    if let Err(error) = control.note_health(&run).await {
+    if run.verdict().is_some()
+        && let Err(error) = control.note_health(&run).await
+    {
         tracing::warn!(
             "leaving the health of run {}'s provisioners to the dispatcher: {error:#}",
             run.id
@@ -64,7 +69,7 @@ pub async fn handle(control: &Control, event: Finish) -> Result<Finished> {
         .await?
         .run;
     Ok(Finished {
-        status: run.status(),
+        status: run.status_of(&event.execution),
         directive: None,
     })
 }

@@ -20,6 +20,7 @@ mod script;
 mod selftest;
 mod state;
 mod tick;
+mod watch;
 
 use anyhow::{Result, bail};
 use axum::Router;
@@ -84,6 +85,9 @@ pub async fn handle(control: &'static Control, event: Value) -> Result<Value> {
             .await
             .map(to_value)?,
         "tick" => tick::handle(control).await.map(to_value)?,
+        "watch" => watch::handle(control, from_value(event)?)
+            .await
+            .map(to_value)?,
         other => bail!("there is no handler `{other}`"),
     };
     Ok(answer?)

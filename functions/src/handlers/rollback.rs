@@ -56,12 +56,16 @@ async fn prepare(control: &Control, loaded: &Loaded) -> Result<Job> {
         .stage
         .current()
         .is_some_and(|step| step.undoes && step.on_failure);
+    let undone_run = match origin {
+        Origin::BeforeOtherRun(other) => other,
+        _ => &step.run,
+    };
     let Undoing {
         target,
         since,
         within_run,
         is_guarded,
-    } = rollback::choose(origin, on_failure, &provisioner, &history, &step.run)?;
+    } = rollback::choose(origin, on_failure, &provisioner, &history, undone_run)?;
     let mut later = Vec::new();
     // A revision that changed nothing has nothing to undo.
     for revision in history
@@ -70,7 +74,7 @@ async fn prepare(control: &Control, loaded: &Loaded) -> Result<Job> {
     {
         later.push(plans::open_revision(control, revision).await?);
     }
-    let guard = is_guarded.then(|| rollback::guard(&later, within_run.then_some(&step.run)));
+    let guard = is_guarded.then(|| rollback::guard(&later, within_run.then_some(undone_run)));
     later.retain(|opened| Some(opened.revision.number) > target);
 
     if let Origin::Inputs(inputs) = origin {

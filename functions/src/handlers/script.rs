@@ -1,7 +1,7 @@
 //! Writes a script job.
 
 use anyhow::{Result, bail};
-use plangate_base::RunId;
+use plangate_base::{ProvisionerId, RunId, StepKey};
 use plangate_expression::{Expression, OutputReference};
 use plangate_fleet::commands::recheck::require_script_gates;
 use plangate_run::records::{
@@ -9,13 +9,19 @@ use plangate_run::records::{
     job::Job,
 };
 use plangate_spec::{
-    Action, ScriptSpec,
+    Action, RunSpec, ScriptSpec, Source,
     engine::Choice,
     job::{ExportedFile, Grant, Permissions, Purpose, ScriptJobSpec},
     placement::Placement,
 };
 
-use crate::{control::Control, runs::stages::Loaded};
+use crate::{
+    control::Control,
+    runs::{plans, stages::Loaded},
+};
+
+/// For a script that follows a batch: the identifiers of its provisioners.
+const TESTED: &str = "PLANGATE_BATCH";
 
 pub async fn handle(control: &Control, task: Task) -> Result<()> {
     control
@@ -40,16 +46,26 @@ async fn prepare(control: &Control, loaded: &Loaded) -> Result<Job> {
         exported(control, &step.run, script),
     )?;
     let (references, files): (Vec<_>, _) = exported.into_iter().unzip();
+    let run_spec = control.spec(&step.run).await?;
+    let tested = loaded.run.tested_by(&run_spec, &loaded.spec);
     let mut job_spec = ScriptJobSpec {
         script: script.clone(),
+        source: source_of(control, &step, &run_spec, tested.first().copied()).await?,
         tools,
         files,
         hidden: control.hidden_variables(&step).await?,
     };
+    if !tested.is_empty() {
+        let ids: Vec<&str> = tested.iter().map(|id| id.as_str()).collect();
+        job_spec
+            .script
+            .env
+            .insert(TESTED.to_owned(), Expression::Value(ids.join(" ").into()));
+    }
     for value in job_spec.script.env.values_mut() {
         value.bind_except(&known, &|reference| references.contains(&reference))?;
     }
-    let grant = control
+    let mut grant = control
         .grant(
             step,
             None,
@@ -57,6 +73,16 @@ async fn prepare(control: &Control, loaded: &Loaded) -> Result<Job> {
             Permissions::new(&script.role, script.env.values()),
         )
         .await?;
+    match &job_spec.source {
+        Some(Source::Upload(digest)) => grant.upload = Some(*digest),
+        Some(other) => grant.permissions.connectors.extend(
+            other
+                .address()
+                .and_then(|(_, connector)| connector)
+                .map(str::to_owned),
+        ),
+        None => {}
+    }
     let placement = Placement::new(configured.project.admit(
         loaded.run.team.as_deref(),
         &script.runner,
@@ -72,6 +98,21 @@ async fn prepare(control: &Control, loaded: &Loaded) -> Result<Job> {
             },
         )
     })
+}
+
+/// The source of a provisioner that the script tests, at the commit that the run has planned.
+async fn source_of(
+    control: &Control,
+    step: &StepKey,
+    spec: &RunSpec,
+    tested: Option<&ProvisionerId>,
+) -> Result<Option<Source>> {
+    let Some((_, inputs)) = spec.plans().find(|(id, _)| Some(*id) == tested) else {
+        return Ok(None);
+    };
+    let mut inputs = inputs.clone();
+    plans::promote(control, step, &mut inputs).await?;
+    Ok(Some(inputs.source))
 }
 
 /// The script's references to plans as files.

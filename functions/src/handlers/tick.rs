@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Result, ensure};
-use futures::{StreamExt, stream};
-use plangate_base::StageKey;
+use futures::{StreamExt, TryStreamExt, stream};
+use plangate_base::{StageId, StageKey};
 use plangate_run::{
     machine::event::{Event, RunEvent, StageEvent},
     records::{
@@ -12,6 +12,7 @@ use plangate_run::{
     },
     steps::{Step, deploy::Deployment},
 };
+use plangate_spec::RunSpec;
 use plangate_store::schema::{Collection, Tick};
 
 use super::deploy;
@@ -20,6 +21,10 @@ use crate::{
     connectors::tickets::{self, Awaited},
     control::{Control, stage_spec, transaction::Transaction},
 };
+
+/// Of one run's stages, in one tick.
+const MOST_SWEPT: usize = 500;
+const AT_ONCE: usize = 8;
 
 pub async fn handle(control: &Control) -> Result<()> {
     let (noted, outbox, runs, published) = tokio::join!(
@@ -76,7 +81,7 @@ async fn sweep_runs(control: &Control) -> Result<()> {
             .await
             .map_err(|error| tracing::error!("sweeping run {id}: {error:#}"))
     });
-    let swept: Vec<_> = sweeps.buffer_unordered(8).collect().await;
+    let swept: Vec<_> = sweeps.buffer_unordered(AT_ONCE).collect().await;
     let failed = swept.iter().filter(|swept| swept.is_err()).count();
     // Last, so that no outside server keeps a run from being swept.
     tickets::poll_all(control, swept.into_iter().flatten().flatten().collect()).await;
@@ -96,22 +101,8 @@ async fn sweep(
             return Ok(Vec::new());
         }
     }
-    if !running.contains(&run.execution_name()) {
-        match control.execution_status(&run).await?.as_deref() {
-            Some("RUNNING" | "PENDING_REDRIVE") => {}
-            // Whoever recorded the run died before starting its execution.
-            None => control.start_execution(&run).await?,
-            Some(status) => {
-                let ended = RunEvent::ExecutionEnded {
-                    execution: run.execution,
-                    status: status.to_owned(),
-                };
-                return control
-                    .handle(Event::Run(run.id, ended))
-                    .await
-                    .map(|_| Vec::new());
-            }
-        }
+    if revive_executions(control, &run, running).await? {
+        return Ok(Vec::new());
     }
     if run.has_shared_wave() {
         run = control
@@ -120,20 +111,70 @@ async fn sweep(
             .run;
     }
     let spec = control.spec(&run.id).await?;
-    let mut awaited = Vec::new();
-    for id in run.active() {
-        let key = StageKey {
-            run: run.id.clone(),
-            stage: id.clone(),
-        };
-        let (_, stage) = control.tell(&key, StageEvent::Tick).await?;
-        awaited.extend(Awaited::by(&stage, stage_spec(&spec, &key)?, control.now()));
-        if let Some(Deployment::Executing { arn }) = stage.current().and_then(Step::deployment) {
-            deploy::poll(control, &key, arn).await?;
+    // One tick has no time for all the stages of the largest runs, so each begins at another.
+    let active: Vec<&StageId> = run.active().collect();
+    let first = match active.len() > MOST_SWEPT {
+        true => (control.ports.random)() as usize % active.len(),
+        false => 0,
+    };
+    let chosen = active
+        .iter()
+        .cycle()
+        .skip(first)
+        .take(active.len().min(MOST_SWEPT));
+    let sweeps: Vec<_> = chosen
+        .map(|id| {
+            sweep_stage(
+                control,
+                &spec,
+                StageKey {
+                    run: run.id.clone(),
+                    stage: (*id).clone(),
+                },
+            )
+        })
+        .collect();
+    let awaited: Vec<_> = stream::iter(sweeps).buffered(AT_ONCE).try_collect().await?;
+    Ok(awaited.into_iter().flatten().collect())
+}
+
+/// Sees that each part under way has an execution. Returns whether one had ended, and has been taken over.
+async fn revive_executions(
+    control: &Control,
+    run: &Run,
+    running: &BTreeSet<String>,
+) -> Result<bool> {
+    let mut is_taken_over = false;
+    for part in run.parts_under_way() {
+        let execution = run.execution_name(part);
+        if running.contains(&execution) {
+            continue;
         }
-        control.supersede(&stage).await?;
+        match control.execution_status(run, part).await?.as_deref() {
+            Some("RUNNING" | "PENDING_REDRIVE") => {}
+            // Whoever was to start it has died.
+            None => control.start_execution(run, part).await?,
+            Some(status) => {
+                let ended = RunEvent::ExecutionEnded {
+                    execution,
+                    status: status.to_owned(),
+                };
+                control.handle(Event::Run(run.id.clone(), ended)).await?;
+                is_taken_over = true;
+            }
+        }
     }
-    Ok(awaited)
+    Ok(is_taken_over)
+}
+
+/// Returns the ticket that the stage waits on.
+async fn sweep_stage(control: &Control, spec: &RunSpec, key: StageKey) -> Result<Option<Awaited>> {
+    let (_, stage) = control.tell(&key, StageEvent::Tick).await?;
+    if let Some(Deployment::Executing { arn }) = stage.current().and_then(Step::deployment) {
+        deploy::poll(control, &key, arn).await?;
+    }
+    control.supersede(&stage).await?;
+    Ok(Awaited::by(&stage, stage_spec(spec, &key)?, control.now()))
 }
 
 /// Ends as much of a cancelled run as can safely be ended.

@@ -112,7 +112,7 @@ impl Control {
         match effect {
             Effect::Answer(answer) => self.answer(&answer).await,
             Effect::CallDispatcher => self.call_dispatcher().await,
-            Effect::StartExecution(run) => self.start_execution(&run).await?,
+            Effect::StartExecution(run, part) => self.start_execution(&run, part).await?,
             Effect::StartRunner(start) => return self.start_runner(&start).await,
         }
         Ok(None)

@@ -5,6 +5,7 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use anyhow::Result;
+use futures::future::join_all;
 use plangate_run::{
     machine::{
         event::{Event, RunEvent, StageEvent},
@@ -20,6 +21,8 @@ use plangate_run::{
 use plangate_store::{RecordVersion, Versioned};
 
 use crate::control::Control;
+
+const AT_ONCE: usize = 16;
 
 /// The reply to an event, and the records as it left them.
 pub struct Committed {
@@ -52,12 +55,31 @@ pub async fn handle(control: &Control, event: Event) -> Result<Committed> {
         if is_update(&event) && afterwards.iter().any(is_update) {
             continue;
         }
-        match commit_and_act(control, &event).await {
-            Ok(more) => afterwards.extend(more),
-            Err(error) => leave_for_sweeper(error),
+        // A batch of a rollout may wake hundreds of stages.
+        let mut events = vec![event];
+        while events.len() < AT_ONCE
+            && events.iter().all(is_tick)
+            && let Some(next) =
+                afterwards.pop_front_if(|next| is_tick(next) && next.run() == events[0].run())
+        {
+            events.push(next);
+        }
+        let commits: Vec<_> = events
+            .iter()
+            .map(|event| commit_and_act(control, event))
+            .collect();
+        for outcome in join_all(commits).await {
+            match outcome {
+                Ok(more) => afterwards.extend(more),
+                Err(error) => leave_for_sweeper(error),
+            }
         }
     }
     Ok(committed)
+}
+
+fn is_tick(event: &Event) -> bool {
+    matches!(event, Event::Stage(_, event) if matches!(**event, StageEvent::Tick))
 }
 
 /// For an event that follows from another. Returns those that follow from it in turn.

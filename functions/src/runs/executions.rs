@@ -26,15 +26,15 @@ impl Control {
             .arn("states", &format!("stateMachine:{}", self.machine()))
     }
 
-    pub fn execution_arn(&self, run: &Run) -> String {
+    pub fn execution_arn(&self, run: &Run, part: usize) -> String {
         self.settings.arn(
             "states",
-            &format!("execution:{}:{}", self.machine(), run.execution_name()),
+            &format!("execution:{}:{}", self.machine(), run.execution_name(part)),
         )
     }
 
-    /// Safe to repeat: the execution's name is the run's.
-    pub async fn start_execution(&self, run: &Run) -> Result<()> {
+    /// Safe to repeat: the run's record gives the execution its name.
+    pub async fn start_execution(&self, run: &Run, part: usize) -> Result<()> {
         let wave = |stages: &Vec<&StageId>| {
             let groups: Vec<_> = stages
                 .chunks(GROUP)
@@ -42,13 +42,13 @@ impl Control {
                 .collect();
             json!({"groups": groups})
         };
-        let waves: Vec<_> = run.waves().iter().map(wave).collect();
+        let waves: Vec<_> = run.waves(part).iter().map(wave).collect();
         let mut input = json!({"run": run.id, "pipeline": run.pipeline, "waves": waves});
         // Checks are most of a fleet's executions, and every state is paid for, so they have a short way of their own.
         if let (Intent::CheckDrift { .. }, [only]) = (&run.intent, &run.stages[..]) {
             input["check"] = json!(only.id);
         }
-        let (machine, name) = (self.machine_arn(), run.execution_name());
+        let (machine, name) = (self.machine_arn(), run.execution_name(part));
         let started = self
             .ports
             .machines
@@ -75,9 +75,13 @@ impl Control {
         names.context("listing executions")
     }
 
-    /// `None` if the run's execution does not exist.
-    pub async fn execution_status(&self, run: &Run) -> Result<Option<String>> {
-        let execution = self.ports.machines.describe(&self.execution_arn(run)).await;
+    /// `None` if the part's execution does not exist.
+    pub async fn execution_status(&self, run: &Run, part: usize) -> Result<Option<String>> {
+        let execution = self
+            .ports
+            .machines
+            .describe(&self.execution_arn(run, part))
+            .await;
         let execution = execution.context("describing the execution")?;
         Ok(execution.map(|execution| execution.status))
     }

@@ -115,6 +115,28 @@ impl Caller {
         Ok(Gated::new(provisioner, ordinary.as_ref(), self.project()))
     }
 
+    /// The same for many. Those that one run has applied share its pipeline, which is worked out once.
+    pub async fn each_with_gates(&self, provisioners: Vec<Provisioner>) -> Result<Vec<Gated>> {
+        let mut ordinary_runs = BTreeMap::<_, Option<RunSpec>>::new();
+        let mut all = Vec::new();
+        for provisioner in provisioners {
+            let key = (
+                provisioner.owner()?.pipeline.clone(),
+                provisioner.last_resolved_by().cloned(),
+            );
+            let known = ordinary_runs.get(&key).and_then(Option::as_ref);
+            if !known.is_some_and(|spec| spec.provisioners.contains_key(&provisioner.id)) {
+                ordinary_runs.insert(key.clone(), self.ordinary_run(&provisioner).await?);
+            }
+            all.push(Gated::new(
+                provisioner,
+                ordinary_runs[&key].as_ref(),
+                self.project(),
+            ));
+        }
+        Ok(all)
+    }
+
     /// What its owner's registered pipeline would run, with the variables of its last apply if they still do.
     pub async fn ordinary_run(&self, provisioner: &Provisioner) -> Result<Option<RunSpec>> {
         let control = self.control;

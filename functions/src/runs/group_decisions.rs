@@ -1,6 +1,9 @@
 //! One person's decision on all the plans of a group. Each approval takes it as if it were for its own plan alone.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use anyhow::Result;
 use futures::{StreamExt, TryStreamExt, stream};
@@ -22,6 +25,9 @@ use crate::{
 /// The request records the decision in each stage at once. The dispatcher makes sure of that after this long.
 const TIME_FOR_THE_REST: Span = Span::seconds(30);
 const AT_ONCE: usize = 16;
+const APPROVALS_IN_A_MESSAGE: usize = 250;
+/// The API has 30 seconds, so the request leaves to the dispatcher what it has not done by then.
+const TIME_TO_RECORD: Duration = Duration::from_secs(15);
 
 /// It is for those of the group's waiting approvals that would take it from the caller, and is refused if none would.
 pub async fn decide(
@@ -54,11 +60,23 @@ pub async fn decide(
     };
 
     // From this commit on the decision stands, whatever becomes of the request.
-    let message = Message::new(
-        &group.hex(),
-        control.now() + TIME_FOR_THE_REST,
-        MessageKind::DecideGroup(decision.clone()),
-    );
+    let message = |approvals: &[SeenApproval]| {
+        let part = GroupDecision {
+            approvals: approvals.to_vec(),
+            run: id.clone(),
+            decision: decision.decision.clone(),
+        };
+        Message::new(
+            &group.hex(),
+            control.now() + TIME_FOR_THE_REST,
+            MessageKind::DecideGroup(part),
+        )
+    };
+    let messages: Vec<Message> = decision
+        .approvals
+        .chunks(APPROVALS_IN_A_MESSAGE)
+        .map(message)
+        .collect();
     let action = match verdict {
         Verdict::Approve => "approve_group",
         Verdict::Reject => "reject_group",
@@ -66,11 +84,11 @@ pub async fn decide(
     let detail = format!("{group}, for {} approvals", open.len());
     control
         .write(|transaction| {
-            transaction.send([message.clone()]);
+            transaction.send(messages.clone());
             transaction.audit(&caller.identity.name, action, id, &detail)
         })
         .await?;
-    if let Err(error) = record(control, &decision).await {
+    if let Ok(Err(error)) = tokio::time::timeout(TIME_TO_RECORD, record(control, &decision)).await {
         tracing::warn!("leaving the rest of a group's decision for the dispatcher: {error:#}");
     }
     Ok(())

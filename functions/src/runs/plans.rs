@@ -1,7 +1,9 @@
 //! Writes the job of a plan.
 
+use std::collections::BTreeSet;
+
 use anyhow::{Context, Result};
-use plangate_base::{StepId, StepKey, sealed::Sealed};
+use plangate_base::{StageId, StageKey, StepId, StepKey, sealed::Sealed};
 use plangate_fleet::{
     commands::{rollback::Opened, surgery::FIRST_PLAN},
     provisioner::{Provisioner, revision::Revision},
@@ -12,9 +14,12 @@ use plangate_plan::{
     redact::Sensitive,
     summary::{OwnFacts, PROVISIONER_FACT},
 };
-use plangate_run::{records::job::Job, steps::Step};
+use plangate_run::{
+    records::{job::Job, status::Phase},
+    steps::Step,
+};
 use plangate_spec::{
-    Inputs, RunSpec, Source, StageSpec, StepSpec,
+    Inputs, RunSpec, StageSpec, StepSpec,
     job::{PlanJobSpec, Purpose},
     layout,
     placement::Placement,
@@ -95,22 +100,28 @@ async fn arriving(
 }
 
 /// A run plans one commit of each branch, whatever is pushed between its stages.
-async fn promote(control: &Control, step: &StepKey, inputs: &mut Inputs) -> Result<()> {
+pub async fn promote(control: &Control, step: &StepKey, inputs: &mut Inputs) -> Result<()> {
     let spec = control.spec(&step.run).await?;
-    if spec.plans().count() < 2
-        || !inputs
-            .sources()
-            .any(|source| matches!(source, Source::Git { .. }))
-    {
+    if spec.plans().count() < 2 || !inputs.may_move() {
         return Ok(());
     }
-    for (stage, written) in control
+    let run = control.run(&step.run).await?;
+    let begun = run
         .stages
-        .all(&step.run, &spec)
-        .await?
         .iter()
-        .zip(spec.stages())
-    {
+        .filter(|line| !matches!(line.phase, Phase::Pending | Phase::Queued));
+    // The run's record may lag behind the stages that are under way, among them this one.
+    let begun: BTreeSet<&StageId> = begun.map(|line| &line.id).chain([&step.stage]).collect();
+    for written in spec.stages().filter(|stage| begun.contains(&stage.id)) {
+        let mut plans = written.steps.iter().filter_map(StepSpec::planned);
+        if !inputs.may_move() || !plans.any(|(_, earlier)| inputs.shares_a_source_with(earlier)) {
+            continue;
+        }
+        let key = StageKey {
+            run: step.run.clone(),
+            stage: written.id.clone(),
+        };
+        let stage = control.stages.get(&key, written).await?.value;
         for (step, written) in stage.steps.iter().zip(&written.steps) {
             if let Some((planned, (_, earlier))) = step.planned().zip(written.planned()) {
                 inputs.promote(earlier, &planned.facts);

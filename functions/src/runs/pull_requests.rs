@@ -76,23 +76,20 @@ impl Control {
             changed_at: preview.forgotten_at,
             ..Shown::default()
         };
-        for first in preview.runs() {
+        for run in preview.runs() {
             let mut changes = BTreeMap::new();
-            let parts = self.parts(&first).await?;
-            for run in &parts {
-                let spec = self.spec(&run.id).await?;
-                for (written, stage) in spec.stages().zip(self.stages.all(&run.id, &spec).await?) {
-                    let steps = written.steps.iter().zip(&stage.steps);
-                    changes.extend(steps.filter_map(|(written, step)| {
-                        Some((written.planned()?.0.clone(), step.planned()?.facts.effect?))
-                    }));
-                }
+            let spec = self.spec(&run).await?;
+            for (written, stage) in spec.stages().zip(self.stages.all(&run, &spec).await?) {
+                let steps = written.steps.iter().zip(&stage.steps);
+                changes.extend(steps.filter_map(|(written, step)| {
+                    Some((written.planned()?.0.clone(), step.planned()?.facts.effect?))
+                }));
             }
             if changes
                 .iter()
                 .any(|(id, effect)| shown.changes.get(id).is_some_and(|before| before != effect))
             {
-                shown.changed_at = parts.first().map(|run| run.created_at);
+                shown.changed_at = Some(self.run(&run).await?.created_at);
             }
             shown.changes.extend(changes);
         }

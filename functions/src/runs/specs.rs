@@ -5,7 +5,11 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use plangate_base::{Code, Digest, Failure, PipelineName, ProvisionerId, RunId, Workspace};
 use plangate_fleet::{
-    commands::{self, Gated, surgery, teardown},
+    commands::{
+        self, Gated,
+        rollback_run::{changed_by, rollback_run},
+        surgery, teardown,
+    },
     provisioner::{Provisioner, dependents},
 };
 use plangate_pipeline::{branch::Branch, git_host::PullRequestKey, project::Right};
@@ -47,16 +51,12 @@ pub async fn resolve(
         .filter_map(|step| Some(step.action.applies()?.0.clone()))
         .collect();
     let changed = caller.control.provisioners(changed).await?;
-    let is_repair = matches!(
-        intent,
-        Intent::Rollback {
-            pull_request: None,
-            ..
-        } | Intent::RemedyDrift { .. }
-    ) && caller.identity.name != SCHEDULE;
+    let is_repair = (intent.is_rollback_by_hand() || matches!(intent, Intent::RemedyDrift { .. }))
+        && caller.identity.name != SCHEDULE;
     for record in &changed {
         if is_repair && caller.may(record.team(), Right::Own) {
-            spec.under_hold = record.hold.as_ref().map(|hold| hold.at);
+            spec.under_holds
+                .extend(record.hold.as_ref().map(|hold| hold.at));
         }
         record.check_open(caller.project(), &spec, caller.control.now())?;
     }
@@ -152,6 +152,7 @@ async fn of_intent(
                 None => commands::rollback(&target, *to)?,
             })
         }
+        Intent::RollbackRun { run } => of_undone_run(caller, run).await,
         Intent::Destroy { provisioner } => Ok(commands::destroy(
             &caller.gated(provisioner, Right::Own).await?,
         )?),
@@ -176,12 +177,14 @@ async fn of_run(
 ) -> Result<RunSpec> {
     let caller = command.caller;
     let (mut spec, _) = command.pipeline(pipeline).await?;
-    if spec.narrow(options)? && !caller.identity.is_among(&spec.allow_skip) {
+    if let Some(passed_by) = spec.narrow(options)?
+        && !caller.identity.is_among(&spec.allow_skip)
+    {
         let message = format!(
-            "pipeline `{pipeline}` does not allow {} to leave stages out",
+            "pipeline `{pipeline}` does not allow {} to leave stages out: {passed_by}",
             caller.identity.name
         );
-        let hint = "its owner lists who may under `allow_skip`";
+        let hint = "name that too, or have the pipeline's owner list you under `allow_skip`";
         return Err(Failure::new(Code::Forbidden, message, hint).into());
     }
     if spec.stages().count() > MOST_STAGES {
@@ -198,6 +201,24 @@ async fn of_run(
         downstream::add_stages(&mut spec, &fleet, trust, has_policies);
     }
     Ok(spec)
+}
+
+/// The rollback of all that a run has applied.
+async fn of_undone_run(caller: &Caller, id: &RunId) -> Result<RunSpec> {
+    let (control, run) = (caller.control, caller.run(id, Right::Start).await?);
+    let spec = control.spec(id).await?;
+    let changed = changed_by(&run, &control.stages.all(id, &spec).await?)?;
+    let (ids, stages): (Vec<_>, Vec<_>) = changed.into_iter().unzip();
+    let records = control.provisioners(ids).await?;
+    for record in &records {
+        caller.require(record.team(), Right::Start)?;
+    }
+    let gated = caller.each_with_gates(records).await?;
+    Ok(rollback_run(
+        &run,
+        &spec,
+        gated.into_iter().zip(stages).collect(),
+    )?)
 }
 
 /// The destroy of all that a pipeline has.
@@ -348,6 +369,7 @@ async fn fit_to_cause(caller: &Caller, spec: &mut RunSpec, cause: &Cause) -> Res
             merged,
             branch,
             pinned,
+            ..
         } => {
             if let Some(name) = branch.as_ref().filter(|_| *pinned) {
                 let branch = Branch {

@@ -6,7 +6,10 @@ use anyhow::Result;
 use plangate_base::{Code, Digest, Failure, RunId, Span, StageKey};
 use plangate_run::{
     machine::event::StageEvent,
-    records::{intent::Intent, run::Run},
+    records::{
+        intent::Intent,
+        run::{Run, Turn},
+    },
 };
 use plangate_spec::layout;
 use plangate_store::schema::{Key, Receipt};
@@ -14,10 +17,7 @@ use serde_json::Value;
 use tokio::time::Instant;
 
 use super::specs;
-use crate::{
-    access::caller::Caller,
-    control::{Control, transaction::Transaction},
-};
+use crate::{access::caller::Caller, control::Control};
 
 const RECEIPT_LIFE: Span = Span::days(30);
 
@@ -83,18 +83,11 @@ impl Starter {
                     if confirms_destroy && intent.destroys() {
                         spec.always_ask();
                     }
-                    // Every part is resolved now, so that all have the same pipeline and the same gates.
-                    let mut parts = spec.into_parts(|| new_id(control));
-                    let ids = [&id]
-                        .into_iter()
-                        .chain(parts.iter().filter_map(|part| part.next.as_ref()));
-                    for (id, part) in ids.zip(&parts).collect::<Vec<_>>() {
-                        control
-                            .objects
-                            .put_document(&layout::spec(id), part)
-                            .await?;
-                    }
-                    resolved.insert(parts.swap_remove(0))
+                    control
+                        .objects
+                        .put_document(&layout::spec(&id), &spec)
+                        .await?;
+                    resolved.insert(spec)
                 }
             };
             let run = Run {
@@ -163,23 +156,12 @@ pub fn new_id(control: &Control) -> RunId {
         .expect("a ULID has 26 letters and digits")
 }
 
-/// Starts the run that goes on with the stages that `ended` had no room for.
-pub async fn go_on(control: &Control, ended: &RunId) -> Result<()> {
-    let Some(id) = control.spec(ended).await?.next.clone() else {
-        return Ok(());
-    };
-    let (before, spec) = tokio::try_join!(control.run(ended), control.spec(&id))?;
-    if before.superseded_by.is_some() {
-        return Ok(());
+/// Starts the execution of each part that the run has begun. It is safe to repeat.
+pub async fn start_executions(control: &Control, run: &Run) -> Result<()> {
+    for part in run.parts_under_way() {
+        control.start_execution(run, part).await?;
     }
-    let announce = |run: &mut Run, transaction: &mut Transaction<'_>| {
-        transaction.send(run.news(control.now()));
-        Ok(())
-    };
-    let (run, ()) = control
-        .change(before.continued(id, &spec, control.now()), announce)
-        .await?;
-    set_off(control, &run).await
+    Ok(())
 }
 
 /// The first stages join their queues here, so that runs are served in the order in which they were started.
@@ -189,7 +171,12 @@ async fn set_off(control: &Control, run: &Run) -> Result<()> {
     }
     // The API has 30 seconds, however slow DynamoDB is. The rest join when the machine reaches them.
     let deadline = Instant::now() + Duration::from_secs(10);
-    for line in run.stages.iter().take_while(|line| line.wave == 0).take(20) {
+    for line in run
+        .stages
+        .iter()
+        .filter(|line| line.turn == Turn::Go)
+        .take(20)
+    {
         if Instant::now() > deadline {
             break;
         }
@@ -199,7 +186,7 @@ async fn set_off(control: &Control, run: &Run) -> Result<()> {
         };
         control.tell(&key, StageEvent::RunStarted).await?;
     }
-    control.start_execution(run).await
+    start_executions(control, run).await
 }
 
 async fn started_before(control: &Control, receipt: Option<&Receipt>) -> Result<Option<Run>> {

@@ -11,6 +11,7 @@ use plangate_run::{
     },
     records::{
         audit::AuditEntry,
+        drift::SCHEDULE,
         intent::Intent,
         queue::{Queue, Resource},
         run::Run,
@@ -71,12 +72,8 @@ impl Control {
         Ok(())
     }
 
-    /// A repair under a hold goes before a run that could not apply anyway, and an apply before an expiry's destroy.
+    /// Has each run give way that holds a lock which `stage` need not wait for.
     async fn overtake_holders(&self, stage: &Stage, run: &Run, spec: &RunSpec) -> Result<()> {
-        let applies = matches!(run.intent, Intent::Run { .. }) && !run.intent.destroys();
-        if spec.under_hold.is_none() && !applies {
-            return Ok(());
-        }
         for resource in stage.resources() {
             let queue = self.records.get_or(Queue::new(resource)).await?;
             let Some(holder) = queue
@@ -86,16 +83,26 @@ impl Control {
             else {
                 continue;
             };
-            let gives_way = match spec.under_hold {
-                Some(_) => self.spec(&holder.run).await?.under_hold.is_none(),
-                None => self.run(&holder.run).await?.starter == EXPIRY,
-            };
-            if gives_way {
+            if self.overtakes(run, spec, holder).await? {
                 self.give_way(&holder.run, &format!("run {}", run.id))
                     .await?;
             }
         }
         Ok(())
+    }
+
+    /// A repair under a hold goes before a run that could not apply anyway, and an apply before an expiry's destroy.
+    /// Whatever no timer has started goes before a bake. Of two rollouts that meet, the newer goes on.
+    async fn overtakes(&self, run: &Run, spec: &RunSpec, holder: &StageKey) -> Result<bool> {
+        if !spec.under_holds.is_empty() {
+            return Ok(self.spec(&holder.run).await?.under_holds.is_empty());
+        }
+        let other = self.load(holder).await?;
+        let applies = matches!(run.intent, Intent::Run { .. }) && !run.intent.destroys();
+        let is_timed = [SCHEDULE, EXPIRY].contains(&run.starter.as_str());
+        let is_older_rollout = !spec.rollout.is_empty() && run.id < other.run.id;
+        Ok(applies && other.run.starter == EXPIRY
+            || other.stage.is_baking() && !is_timed && !is_older_rollout)
     }
 
     /// Wakes the apply that waits for the provisioner's hold to end, if one does.

@@ -1,5 +1,7 @@
 //! Reads a run's execution history, to say which of its tasks keep failing.
 
+use std::collections::BTreeSet;
+
 use anyhow::Result;
 use plangate_run::{
     machine::{
@@ -17,18 +19,22 @@ impl Control {
         if !stuck::may_be_stuck(run, stages, self.now()) {
             return Vec::new();
         }
-        match self
-            .ports
-            .machines
-            .latest_task_events(&self.execution_arn(run))
-            .await
+        let parts: BTreeSet<usize> = (stages.iter())
+            .filter_map(|stage| Some(run.line(&stage.key.stage)?.part))
+            .collect();
+        let mut found = Vec::new();
+        for part in run
+            .parts_under_way()
+            .into_iter()
+            .filter(|part| parts.contains(part))
         {
-            Ok(events) => stuck::find(&events, self.now()),
-            Err(error) => {
-                tracing::warn!("reading the history of run {}: {error:#}", run.id);
-                Vec::new()
+            let execution = self.execution_arn(run, part);
+            match self.ports.machines.latest_task_events(&execution).await {
+                Ok(events) => found.extend(stuck::find(&events, self.now())),
+                Err(error) => tracing::warn!("reading the history of run {}: {error:#}", run.id),
             }
         }
+        found
     }
 
     /// The same for all its stages.

@@ -2,10 +2,7 @@
 
 use anyhow::Result;
 use plangate_base::RunId;
-use plangate_run::records::{
-    status::Status,
-    ticket_use::{LastRun, TicketUse},
-};
+use plangate_run::records::{status::Status, ticket_use::TicketUse};
 
 use crate::control::Control;
 
@@ -20,15 +17,9 @@ impl Control {
         let mut transaction = self.transaction();
         loop {
             let mut record = self.records.get_or(wanted.clone()).await?;
-            let parts = self.parts(&record.last).await?;
-            let last = LastRun {
-                has_succeeded: parts.iter().all(|part| part.status() == Status::Succeeded),
-                later_parts: parts.into_iter().skip(1).map(|part| part.id).collect(),
-            };
-            record.check_next(&wanted, name, &last)?;
-            if !last.later_parts.contains(run) {
-                *record = wanted.clone();
-            }
+            let has_succeeded = self.run(&record.last).await?.status() == Status::Succeeded;
+            record.check_next(&wanted, name, has_succeeded)?;
+            *record = wanted.clone();
             transaction.save(&mut record)?;
             if transaction.commit().await? {
                 return Ok(());

@@ -4,8 +4,10 @@ use std::collections::BTreeSet;
 
 use anyhow::{Context, Result};
 use futures::{StreamExt, TryStreamExt, stream};
-use plangate_api::{ApprovalView, LiveView, QueuedView, RunKind, RunView, UnrecordedView};
-use plangate_base::{ProvisionerId, RunId, StageKey, StepKey};
+use plangate_api::{
+    ApprovalView, LiveView, PlanView, QueuedView, RunKind, RunView, UnrecordedView,
+};
+use plangate_base::{ProvisionerId, RunId, StageKey};
 use plangate_fleet::provisioner::revision::Revision;
 use plangate_pipeline::project::Right;
 use plangate_plan::changes::Unrecorded;
@@ -16,9 +18,10 @@ use plangate_run::{
         run::Run,
         status::{Phase, Status},
     },
+    steps::Step,
 };
 use plangate_spec::{Kind, RunSpec, layout, report::Artefact};
-use plangate_store::schema::Key;
+use plangate_store::{Stored, schema::Key};
 
 use crate::{access::caller::Caller, control::Control, provisioners::outputs::AT_ONCE};
 
@@ -81,17 +84,17 @@ pub async fn note_holds(control: &Control, view: &mut RunView) -> Result<()> {
             matches!(step.kind, Kind::Apply | Kind::Destroy) && !step.status.has_ended()
         })
     };
-    for approval in view
-        .approvals
-        .iter_mut()
-        .filter(is_open)
-        .collect::<Vec<_>>()
-    {
-        for record in control.provisioners(approval.provisioners.clone()).await? {
-            let hold = record.hold_against(&spec);
-            approval.holds.extend(
-                hold.map(|hold| format!("{} is held by {}: {}", record.id, hold.by, hold.comment)),
-            );
+    let open: Vec<&mut ApprovalView> = view.approvals.iter_mut().filter(is_open).collect();
+    let ids = open
+        .iter()
+        .flat_map(|approval| approval.provisioners.clone());
+    let records = control.stored_provisioners(ids.collect()).await?;
+    for approval in open {
+        for id in &approval.provisioners {
+            let hold = records[id].hold_against(&spec);
+            approval
+                .holds
+                .extend(hold.map(|hold| format!("{id} is held by {}: {}", hold.by, hold.comment)));
         }
     }
     Ok(())
@@ -160,61 +163,43 @@ async fn view_of(control: &Control, run: Run, spec: &RunSpec, stages: &[Stage]) 
 }
 
 impl Control {
-    /// The run, and those of its later parts that have begun.
-    pub async fn parts(&self, first: &RunId) -> Result<Vec<Run>> {
-        let mut parts = Vec::new();
-        let mut next = Some(first.clone());
-        while let Some(id) = next {
-            let Some(run) = self.records.get::<Run>(Key::run(&id)).await? else {
-                break;
-            };
-            parts.push(run.into_inner());
-            next = self.spec(&id).await?.next.clone();
-        }
-        Ok(parts)
-    }
-
-    /// The part that a run has come to, unless all of it has ended.
-    pub async fn under_way(&self, first: &RunId) -> Result<Option<Run>> {
-        let Some(last) = self.parts(first).await?.pop() else {
-            return Ok(None);
-        };
-        let goes_on = last.status() == Status::Succeeded
-            && last.superseded_by.is_none()
-            && self.spec(&last.id).await?.next.is_some();
-        Ok((goes_on || !last.status().has_ended()).then_some(last))
+    /// The run, if it exists and has not ended.
+    pub async fn under_way(&self, id: &RunId) -> Result<Option<Run>> {
+        let run = self.records.get::<Run>(Key::run(id)).await?;
+        Ok(run
+            .map(Stored::into_inner)
+            .filter(|run| run.ended_at.is_none()))
     }
 }
 
 /// With each plan's summary.
 pub async fn full_view(control: &Control, id: &RunId) -> Result<RunView> {
-    let mut view = view(control, id).await?;
-    for plan in view
+    let run = control.run(id).await?.into_inner();
+    let spec = control.spec(id).await?;
+    let stages = control.stages.all(id, &spec).await?;
+    let mut view = view_of(control, run, &spec, &stages).await?;
+    let read = async |plan: &mut PlanView| {
+        let stage = stages
+            .iter()
+            .find(|stage| stage.key.stage == plan.stage)
+            .context("the stage is gone")?;
+        let planned = stage
+            .step(&plan.step)
+            .and_then(Step::planned)
+            .context("the plan is gone")?;
+        let key = layout::artefact(&stage.key.step(&plan.step), Artefact::Summary);
+        plan.summary = Some(control.objects.get_checked(&key, &planned.summary).await?);
+        anyhow::Ok(())
+    };
+    let reads: Vec<_> = view
         .plans
         .iter_mut()
         .filter(|plan| !plan.counts_only)
-        .collect::<Vec<_>>()
-    {
-        let key = StepKey {
-            run: id.clone(),
-            stage: plan.stage.clone(),
-            step: plan.step.clone(),
-        };
-        let digest = control
-            .load(&key.stage())
-            .await?
-            .stage
-            .step(&key.step)
-            .and_then(|step| Some(step.planned()?.summary));
-        plan.summary = Some(
-            control
-                .objects
-                .get_checked(
-                    &layout::artefact(&key, Artefact::Summary),
-                    &digest.context("the plan is gone")?,
-                )
-                .await?,
-        );
-    }
+        .map(read)
+        .collect();
+    stream::iter(reads)
+        .buffer_unordered(AT_ONCE)
+        .try_collect::<()>()
+        .await?;
     Ok(view)
 }

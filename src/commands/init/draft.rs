@@ -40,6 +40,12 @@ pub struct Remote {
     pub folder: String,
 }
 
+pub struct Rollout {
+    /// The environments of each.
+    pub phases: Vec<Vec<String>>,
+    pub environments: BTreeMap<ProvisionerId, String>,
+}
+
 pub struct Draft {
     pub name: String,
     pub team: Option<String>,
@@ -49,6 +55,7 @@ pub struct Draft {
     /// Each with its type, unless that is text.
     pub variables: BTreeMap<String, Option<&'static str>>,
     pub entries: Vec<(ProvisionerId, Entry)>,
+    pub rollout: Option<Rollout>,
     /// What is left out, and what is left to do.
     pub notes: Vec<String>,
 }
@@ -91,6 +98,10 @@ fn section(key: &str, entries: impl IntoIterator<Item = (String, String)>) -> Ve
 }
 
 impl Entry {
+    pub fn needs(&self) -> impl Iterator<Item = &ProvisionerId> {
+        self.depends_on.iter().chain(self.remote_state.values())
+    }
+
     fn source(&self, remote: Option<&Remote>) -> String {
         let Some(Remote {
             url,
@@ -219,9 +230,22 @@ impl Draft {
             )
         };
         lines.extend(section("variables", self.variables.iter().map(declared)));
+        if let Some(rollout) = &self.rollout {
+            let phase = |names: &Vec<String>| {
+                format!(
+                    "  - environments: {}",
+                    list(names.iter().map(String::as_str))
+                )
+            };
+            lines.push("# A change reaches a phase once it has succeeded in the one before. A failure undoes all of its phase.".to_owned());
+            lines.push("rollout:".to_owned());
+            lines.extend(rollout.phases.iter().map(phase));
+        }
         lines.push("provisioners:".to_owned());
         for (id, entry) in &self.entries {
             lines.push(format!("  {}:", text(id.as_str())));
+            let environment = self.rollout.iter().map(|rollout| &rollout.environments[id]);
+            lines.extend(environment.map(|name| format!("    environment: {}", text(name))));
             lines.extend(
                 entry
                     .lines(self.remote.as_ref(), self.roles.as_ref())

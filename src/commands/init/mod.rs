@@ -2,6 +2,7 @@
 
 mod atlantis;
 mod draft;
+mod rollout;
 mod roots;
 
 use std::{
@@ -142,7 +143,7 @@ fn entries(name: &str, top: &Path, notes: &mut Vec<String>) -> Result<Vec<(Provi
     for folder in &folders {
         all.extend(roots::entries(top, folder, notes)?);
     }
-    all.sort_by_key(roots::rank);
+    all.sort_by_key(rollout::rank);
     Ok(identified(name, all)?)
 }
 
@@ -198,6 +199,7 @@ fn draft(options: &Init, top: &Path, checkout: Option<&Checkout>) -> Result<Draf
         roles: roles(options)?,
         variables: BTreeMap::new(),
         entries,
+        rollout: None,
         notes,
     };
     roots::complete(
@@ -223,6 +225,10 @@ fn draft(options: &Init, top: &Path, checkout: Option<&Checkout>) -> Result<Draf
         let found = links.remove(id).unwrap_or_default();
         entry.depends_on.extend(found.depends_on);
         entry.remote_state = found.remote_state;
+    }
+    match rollout::of(&draft.entries) {
+        Ok(rollout) => draft.rollout = rollout,
+        Err(note) => draft.notes.push(note),
     }
     Ok(draft)
 }

@@ -34,11 +34,6 @@ const SHARED: [&str; 9] = [
 ];
 /// And with one of these words, for none.
 const SAMPLES: [&str; 3] = ["example", "sample", "template"];
-/// So that a change meets production last.
-const PROMOTION: [&[&str]; 2] = [
-    &["dev", "development", "sandbox", "test", "qa"],
-    &["stage", "staging", "uat", "preprod"],
-];
 
 /// The environment that a var file or a backend's file is for. `None` if it is for all.
 fn environment_of(file: &str) -> Option<String> {
@@ -63,26 +58,6 @@ fn environment_of(file: &str) -> Option<String> {
         .chain(names.next())
         .find(is_own)
         .map(str::to_owned)
-}
-
-/// Where an entry stands among the environments.
-pub fn rank(entry: &Entry) -> usize {
-    let path = format!(
-        "{}/{}",
-        entry.folder,
-        entry.environment.as_deref().unwrap_or_default()
-    )
-    .to_lowercase();
-    let has = |names: &[&str]| {
-        path.split(['/', '-', '_', '.'])
-            .any(|word| names.contains(&word))
-    };
-    PROMOTION
-        .iter()
-        .position(|names| has(names))
-        .map_or(if has(&["prod", "production"]) { 3 } else { 0 }, |index| {
-            index + 1
-        })
 }
 
 /// One for each environment of the root module in `folder`.

@@ -18,6 +18,8 @@ use crate::client::Client;
 
 /// The output's value after the first apply.
 const FIRST: &str = "one";
+/// The message of the `check` block in main.tf.
+const FAILED_CHECK: &str = "The self-test is unwell";
 /// How often the event is looked for. A new rule of EventBridge can take a minute to work.
 const LOOKS: usize = 90;
 /// How often `doctor` is asked again for a tick. It waits ten seconds for one each time.
@@ -46,7 +48,7 @@ pub async fn diagnoses(client: &Client, mut health: Health, report: &SelftestRep
 
 /// Each check after the first apply needs what that made.
 pub async fn on_lambda(client: &Client, id: &ProvisionerId, report: &SelftestReport) {
-    const AFTER_APPLY: [&str; 8] = [
+    const AFTER_APPLY: [&str; 9] = [
         "scripts",
         "isolation",
         "outputs",
@@ -55,6 +57,7 @@ pub async fn on_lambda(client: &Client, id: &ProvisionerId, report: &SelftestRep
         "policy",
         "rollback",
         "cancel",
+        "rollout",
     ];
     if !report.note("preview", preview(client, id).await) {
         return report.skip(
@@ -88,6 +91,7 @@ pub async fn on_lambda(client: &Client, id: &ProvisionerId, report: &SelftestRep
     report.note("policy", policy(client, id).await);
     report.note("rollback", rollback(client, id).await);
     report.note("cancel", cancel(client, id).await);
+    report.note("rollout", rollout(client, id).await);
 }
 
 pub async fn in_codebuild(
@@ -308,4 +312,19 @@ async fn cancel(client: &Client, id: &ProvisionerId) -> Result<String> {
     runs::cancel(client, &run).await?;
     runs::reaches(client, &run, Status::Cancelled).await?;
     Ok("a running script was stopped".to_owned())
+}
+
+async fn rollout(client: &Client, id: &ProvisionerId) -> Result<String> {
+    runs::register(client, id, include_str!("rollout.yaml")).await?;
+    let run = runs::start(client, id, &[], Options::default()).await?;
+    runs::reaches(client, &run, Status::AwaitingApproval).await?;
+    let run = runs::approve(client, &run).await?;
+    let is_of_check =
+        |error: &Failure| error.code == Code::WatchFailed && error.message.contains(FAILED_CHECK);
+    ensure!(
+        run.line.status == Status::RolledBack && run.line.error.as_ref().is_some_and(is_of_check),
+        unexpected(&run)
+    );
+    output_is_first(client, id).await?;
+    Ok("a watch saw a `check` block fail, and the batch before it was undone".to_owned())
 }

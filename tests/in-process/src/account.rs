@@ -66,6 +66,8 @@ pub struct State {
     /// The types and details of those that the bus has taken.
     pub events: Vec<(String, Value)>,
     pub metrics: Vec<Value>,
+    /// Each one's state, by its region and its name.
+    pub alarms: BTreeMap<(String, String), &'static str>,
     /// The ARNs of those that can be assumed.
     pub roles: Vec<String>,
     /// The ARNs of users and sessions, by their access keys' ids.

@@ -28,6 +28,7 @@ mod rego;
 mod renames;
 mod retries;
 mod roles;
+mod rollouts;
 mod seen;
 mod side_doors;
 mod stages;

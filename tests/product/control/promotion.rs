@@ -17,7 +17,7 @@ provisioners:
     // Approves whatever waits, and returns the stages that have waited together.
     let see_through = |run: Run, sizes: [usize; 2]| {
         let waves = sizes.map(|size| {
-            let stages = eventually("a wave to wait", || {
+            let stages = eventually("the stages to wait", || {
                 let view = run.show();
                 let waiting = items(&view["approvals"])
                     .iter()
@@ -40,8 +40,8 @@ provisioners:
     assert_eq!(see_through(case.detach(&[]), [2, 1]), ["-net -dns", "-app"]);
     assert!(case.read("applied").ends_with("app on net\n"));
     assert_eq!(
-        see_through(case.detach(&["--destroy"]), [1, 2]),
-        ["-app", "-net -dns"]
+        see_through(case.detach(&["--destroy"]), [2, 1]),
+        ["-app -dns", "-net"]
     );
 
     case.write(
@@ -77,7 +77,7 @@ fn a_changed_output_starts_the_pipeline_that_reads_it() {
     let run = case.await_run("@ID@-reader", |_| true).ends("succeeded");
     assert_eq!(
         run.view["intent"]["cause"],
-        json!({"kind": "outputs", "provisioner": case.id, "chain": [case.id]})
+        json!({"kind": "outputs", "provisioner": case.id, "names": ["value"], "chain": [case.id]})
     );
     assert_eq!(
         (

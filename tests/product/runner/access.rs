@@ -95,6 +95,7 @@ fn every_route_answers_each_kind_of_caller_by_its_rights() {
         ),
         ("POST /runs/{run}/cancel", json!({}), START),
         ("POST /runs/{waiting}/retry", json!({}), START),
+        ("POST /runs/{waiting}/rollback", json!({}), START),
         (
             "POST /runs/{waiting}/approve",
             json!({"digest": nothing}),

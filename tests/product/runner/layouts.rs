@@ -266,3 +266,18 @@ fn a_file_in_git_lfs_is_not_taken_for_its_pointer() {
         "`big.zip`, which is in Git LFS",
     );
 }
+
+#[test]
+fn a_root_that_cannot_be_adopted_keeps_no_other_from_it() {
+    let pipeline = "
+name: @ID@
+provisioners:
+  @ID@-odd: {source: {path: ./tf}}
+  @ID@-net: {source: {path: ./empty}}
+  @ID@-app: {source: {path: ./empty}, depends_on: [@ID@-net]}";
+    let case = Case::with("adopt", pipeline, RECORDER);
+    case.write("empty/main.tf", "# nothing");
+    case.json(&["register", "pipeline.yaml"]).exits(0);
+    let ended = case.plangate(&["adopt", "--all", "@ID@"]).exits(1);
+    assert_has(ended.stdout, "(2 adopted, 1 failed)");
+}

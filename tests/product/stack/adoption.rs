@@ -8,7 +8,7 @@ use crate::support::*;
 #[ignore = "slow: .ci/release runs it"]
 fn the_tutorial_prints_what_its_page_shows() {
     let case = Case::new("tutorial").on_own_stack(&[]);
-    case.copy_example_to("monorepo", "examples/monorepo");
+    case.copy_example_to("regions", "examples/regions");
     let folder_of_program = Path::new(PROGRAM).parent().unwrap().display();
     let mut reader = Command::new("python3");
     reader
@@ -22,7 +22,9 @@ fn the_tutorial_prints_what_its_page_shows() {
             format!("{folder_of_program}:{}", std::env::var("PATH").unwrap()),
         );
     let transcript = case.finish(reader).exits(0).stdout;
-    assert_has(transcript, "\"zone\": \"www.example.com\"");
+    assert_has(&transcript, "\"keep_days\": 7");
+    // One for each environment in two runs, and the reviewer's.
+    assert_eq!(transcript.matches("Type yes to approve").count(), 5);
 }
 
 #[test]

@@ -42,6 +42,7 @@ mod repositories;
 mod restore;
 mod review;
 mod rollback;
+mod rollouts;
 mod runners;
 mod schemas;
 mod sealing;

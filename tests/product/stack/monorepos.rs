@@ -24,7 +24,7 @@ fn the_monorepo_example_is_applied_with_init_and_one_run_and_a_push_plans_what_i
 
 #[test]
 #[ignore = "slow: .ci/release runs it"]
-fn more_roots_than_a_run_holds_are_all_planned_in_parts_that_the_command_follows() {
+fn more_roots_than_an_execution_holds_are_one_run() {
     // The template's own times. With the local stack's short ones, 100 stages at once starve the emulator.
     let case = Case::new("parts").on_own_stack(&[
         "--parameter=TickSchedule=rate(1 minute)",
@@ -46,13 +46,6 @@ fn more_roots_than_a_run_holds_are_all_planned_in_parts_that_the_command_follows
     let mut waits = (0..3).map(|_| case.json(&["wait", &first.id, "--until-done"]));
     waits.find(|wait| wait.code != -1).unwrap().exits(0);
 
-    let [last, first] = case.runs_of("@ID@").try_into().unwrap();
-    let [last, first] = [last, first].map(|run| case.found(case.found(run).show()));
-    assert_eq!(first.view["continued_by"], last.id);
-    assert_eq!(
-        [&first.view["status"], &last.view["status"]],
-        ["succeeded"; 2]
-    );
-    assert_eq!(first.planned().len(), 100);
-    assert_eq!(last.planned(), ["root100"]);
+    assert_eq!(case.runs_of("@ID@").len(), 1);
+    assert_eq!(first.ends("succeeded").planned().len(), 101);
 }

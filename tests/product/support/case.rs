@@ -443,6 +443,11 @@ impl<'a> Run<'a> {
         format!("plans/{}/{stage}/plan/plan", self.id)
     }
 
+    pub fn view_now(&self) -> Value {
+        let path = format!("/runs/{}", self.id);
+        self.case.stack().api("GET", &path, &[], Value::Null).1
+    }
+
     /// With its plans' summaries.
     pub fn show(&self) -> Value {
         self.case.json(&["show", &self.id]).exits(0).json()

@@ -45,6 +45,35 @@ fn create_role(stack: &Stack, name: &str) -> String {
 }
 
 impl Stack {
+    /// Makes it if it is not there.
+    pub fn set_alarm(&self, name: &str, state: &'static str) {
+        if let Platform::InProcess(own) = &self.platform {
+            let key = ("us-east-1".to_owned(), name.to_owned());
+            own.deployment.account.state().alarms.insert(key, state);
+            return;
+        }
+        let call = |action: &str, fields: &[(&str, &str)]| {
+            let fields = [&[("Action", action), ("AlarmName", name)][..], fields].concat();
+            self.aws.query("monitoring", &fields).ok();
+        };
+        call(
+            "PutMetricAlarm",
+            &[
+                ("Namespace", "Shop"),
+                ("MetricName", "Errors"),
+                ("Statistic", "Maximum"),
+                ("Period", "60"),
+                ("EvaluationPeriods", "1"),
+                ("Threshold", "1"),
+                ("ComparisonOperator", "GreaterThanThreshold"),
+            ],
+        );
+        call(
+            "SetAlarmState",
+            &[("StateValue", state), ("StateReason", "it was set so")],
+        );
+    }
+
     /// In process, a session is held to nothing.
     pub fn role_that_may(&self, name: &str, actions: Value) -> String {
         if let Platform::InProcess(_) = &self.platform {

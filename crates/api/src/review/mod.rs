@@ -232,6 +232,7 @@ pub fn approval_entries(run: &RunView) -> Vec<Vec<&ApprovalView>> {
             (
                 group,
                 approval.waiting,
+                approval.message_for_any(),
                 &approval.holds,
                 approval_lines(approval),
             )

@@ -12,20 +12,26 @@ use crate::{
     plan::PlanView,
     run::{RunView, StepView},
     run_status::PlanOutcome,
+    stage_result::StageResult,
 };
 
 pub struct StageRow<'a> {
     pub stage: &'a StageId,
+    /// In a rollout, such as `2, batch 1`.
+    pub place: String,
+    /// It tests or undoes what other stages of its rollout have applied.
+    pub is_of_others: bool,
     /// What its first plan would change. Empty until it has one.
     pub changes: String,
     /// `None` before it begins, and between two steps.
-    pub result: Option<&'static str>,
+    pub result: Option<StageResult>,
 }
 
 impl RunView {
     /// Whether it is easier to follow by provisioner than by step.
     pub fn is_of_many(&self) -> bool {
-        let own = (self.steps.iter()).filter(|step| step.kind == Kind::Plan && !step.is_downstream);
+        let own = (self.steps.iter())
+            .filter(|step| matches!(step.kind, Kind::Plan | Kind::Rollback) && !step.is_downstream);
         let stages: BTreeSet<_> = own.clone().map(|step| &step.stage).collect();
         let provisioners: BTreeSet<_> = own.map(|step| &step.provisioner).collect();
         stages.len() > 1 && provisioners.len() > 1
@@ -45,6 +51,8 @@ impl RunView {
             .iter()
             .filter(|plan| plan.stage == *stage)
             .collect();
+        let mut members = self.rollout.iter().flat_map(|phase| &phase.provisioners);
+        let member = members.find(|member| member.stage == *stage);
         let has_ended = self.line.status.has_ended();
         let has_begun = steps.iter().any(|step| step.started_at.is_some());
         let result = match steps.iter().find(|step| step.status.is_active()) {
@@ -55,17 +63,36 @@ impl RunView {
                 None
             }
             Some(step) => activity(step, steps),
-            None if has_ended && !has_begun => Some("not run"),
+            None if has_ended && !has_begun => Some(StageResult::NotRun),
             None if has_ended || steps.iter().all(|step| step.status.has_ended()) => {
                 Some(match ending(steps, &plans) {
-                    "no changes" if self.line.kind == RunKind::Adopt => "adopted",
-                    word => word,
+                    StageResult::NoChanges if self.line.kind == RunKind::Adopt => {
+                        StageResult::Adopted
+                    }
+                    StageResult::Applied if member.is_some_and(|member| member.is_undone) => {
+                        StageResult::Undone
+                    }
+                    StageResult::Applied | StageResult::NoChanges
+                        if is_undoing(steps) && steps[0].kind == Kind::Rollback =>
+                    {
+                        StageResult::RolledBack
+                    }
+                    StageResult::Planned if member.is_some() => StageResult::Stopped,
+                    other => other,
                 })
             }
-            None => None,
+            None => member
+                .filter(|member| member.awaits_batch)
+                .map(|_| StageResult::AwaitingBatch),
         };
         StageRow {
             stage,
+            place: self
+                .rollout
+                .iter()
+                .find_map(|phase| phase.place_of(stage))
+                .unwrap_or_default(),
+            is_of_others: member.is_none(),
             changes: plans.first().map(|plan| headline(plan)).unwrap_or_default(),
             result,
         }
@@ -76,19 +103,20 @@ fn is_undoing(steps: &[StepView]) -> bool {
     (steps.iter()).any(|step| step.kind == Kind::Rollback && step.started_at.is_some())
 }
 
-fn activity(step: &StepView, steps: &[StepView]) -> Option<&'static str> {
+fn activity(step: &StepView, steps: &[StepView]) -> Option<StageResult> {
     Some(match step.kind {
-        _ if step.status == StepStatus::AwaitingApproval => "awaiting approval",
+        _ if step.status == StepStatus::AwaitingApproval => StageResult::AwaitingApproval,
         Kind::Approval => return None,
-        _ if is_undoing(steps) => "rolling back",
-        Kind::Plan | Kind::Rollback => "planning",
-        Kind::Apply => "applying",
-        Kind::Destroy => "destroying",
-        Kind::Script | Kind::Deploy | Kind::Policy | Kind::Infrastructure => "running",
+        _ if is_undoing(steps) => StageResult::RollingBack,
+        Kind::Plan | Kind::Rollback => StageResult::Planning,
+        Kind::Apply => StageResult::Applying,
+        Kind::Destroy => StageResult::Destroying,
+        Kind::Watch => StageResult::Watching,
+        Kind::Script | Kind::Deploy | Kind::Policy | Kind::Infrastructure => StageResult::Running,
     })
 }
 
-fn ending(steps: &[StepView], plans: &[&PlanView]) -> &'static str {
+fn ending(steps: &[StepView], plans: &[&PlanView]) -> StageResult {
     let has = |status: StepStatus| steps.iter().any(|step| step.status == status);
     let is_rollback = |plan: &&&PlanView| {
         (steps.iter()).any(|step| step.id == plan.step && step.kind == Kind::Rollback)
@@ -101,24 +129,24 @@ fn ending(steps: &[StepView], plans: &[&PlanView]) -> &'static str {
         .filter(|plan| plan.has_changes)
         .collect();
     if has(StepStatus::Failed) && is_undone {
-        "failed, rolled back"
+        StageResult::FailedAndRolledBack
     } else if has(StepStatus::Failed) {
-        "failed"
+        StageResult::Failed
     } else if has(StepStatus::Rejected) {
-        "rejected"
+        StageResult::Rejected
     } else if has(StepStatus::Expired) {
-        "expired"
+        StageResult::Expired
     } else if has(StepStatus::Cancelled) {
-        "cancelled"
+        StageResult::Cancelled
     } else if steps.iter().all(|step| step.started_at.is_none()) {
-        "not run"
+        StageResult::NotRun
     } else if plans.is_empty() {
-        "succeeded"
+        StageResult::Succeeded
     } else if changing.is_empty() {
-        "no changes"
+        StageResult::NoChanges
     } else if changing.iter().any(is_applied) {
-        "applied"
+        StageResult::Applied
     } else {
-        "planned"
+        StageResult::Planned
     }
 }

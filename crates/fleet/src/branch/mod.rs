@@ -6,7 +6,9 @@ pub mod webhooks;
 use std::collections::{BTreeMap, BTreeSet};
 
 use plangate_base::{Digest, Failure, PipelineName, Span, Time};
-use plangate_pipeline::{branch::Branch, git_host::Repository, project::Project};
+use plangate_pipeline::{
+    branch::Branch, git_host::Repository, project::Project, source_scan::Headline,
+};
 use plangate_run::records::{
     outbox::{Message, MessageKind},
     scan::{Scan, ScanReason},
@@ -41,6 +43,8 @@ pub struct BranchState {
     pub has_previews: bool,
     /// The commit that the provisioners were last compared with.
     pub head: Option<String>,
+    /// Of `head`, if a runner has read it.
+    pub headline: Option<Headline>,
     /// Whether a runner has ever read it. If none can, plangate has only its webhooks to go by.
     pub is_readable: bool,
     /// The last commit that was taken for a push, or else the first that was seen.

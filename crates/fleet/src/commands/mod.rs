@@ -2,19 +2,21 @@
 
 pub mod recheck;
 pub mod rollback;
+pub mod rollback_run;
 pub mod surgery;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use plangate_base::{Code, Failure, PipelineName, ProvisionerId, StepId};
+use plangate_base::{Code, Failure, PipelineName, ProvisionerId, StageId, StepId};
 use plangate_pipeline::{
     git_host::PullRequestKey,
     project::{Project, Subject},
 };
 use plangate_plan::gate::{self, Gate};
 use plangate_spec::{
-    Action, ApprovalSpec, Kind, Origin, PlanSpec, RunSpec, StageSpec, StateSource, StepSpec,
+    Action, ApprovalSpec, Kind, Origin, PlanSpec, RunSpec, Shape, StageSpec, StateSource, StepSpec,
     drift::{DriftPurpose, Remedy},
+    order,
 };
 
 use crate::provisioner::Provisioner;
@@ -296,32 +298,39 @@ pub fn first_plan(spec: &RunSpec, provisioner: &ProvisionerId) -> Result<PlanSpe
     })
 }
 
+/// A run of other stages for the same pipeline.
+fn with_waves(spec: RunSpec, waves: Vec<Vec<StageSpec>>) -> RunSpec {
+    RunSpec {
+        waves,
+        rollout: Vec::new(),
+        ..spec
+    }
+}
+
 pub fn adopt(spec: RunSpec, provisioner: &ProvisionerId) -> Result<RunSpec, Failure> {
     let waves = vec![vec![adoption(&spec, provisioner)?]];
-    Ok(RunSpec { waves, ..spec })
+    Ok(with_waves(spec, waves))
 }
 
 /// Adopts those that the pipeline plans and that have no live revision, each after those that it reads.
 pub fn adopt_all(spec: RunSpec, records: &[Provisioner]) -> Result<RunSpec, Failure> {
-    let mut waiting: BTreeSet<&ProvisionerId> = records
+    let waiting: BTreeSet<&ProvisionerId> = records
         .iter()
         .filter(|record| record.live.is_none())
         .map(|record| &record.id)
         .collect();
-    let mut levels = BTreeMap::new();
-    let mut waves: Vec<Vec<StageSpec>> = Vec::new();
-    for (id, inputs) in spec.plans().filter(|(id, _)| waiting.remove(id)) {
-        let level = inputs
-            .upstream()
-            .into_iter()
-            .filter_map(|other| levels.get(other))
-            .map(|level| level + 1)
-            .max()
-            .unwrap_or(0);
-        levels.insert(id, level);
-        waves.resize(waves.len().max(level + 1), Vec::new());
-        waves[level].push(adoption(&spec, id)?);
+    let mut seen = BTreeSet::new();
+    let mut stages = Vec::new();
+    for (id, inputs) in spec.plans().filter(|(id, _)| seen.insert(*id)) {
+        stages.push(StageSpec {
+            needs: inputs.upstream().into_iter().map(StageId::from).collect(),
+            ..adoption(&spec, id)?
+        });
     }
+    let mut waves = vec![stages];
+    order::retain(&mut waves, |stage| {
+        stage.provisioners().any(|id| waiting.contains(id))
+    });
     if waves.is_empty() {
         let message = format!(
             "every provisioner of `{}` has a live revision",
@@ -333,7 +342,7 @@ pub fn adopt_all(spec: RunSpec, records: &[Provisioner]) -> Result<RunSpec, Fail
             "there is nothing to adopt",
         ));
     }
-    Ok(RunSpec { waves, ..spec })
+    Ok(with_waves(spec, waves))
 }
 
 fn adoption(spec: &RunSpec, provisioner: &ProvisionerId) -> Result<StageSpec, Failure> {
@@ -354,28 +363,14 @@ fn adoption(spec: &RunSpec, provisioner: &ProvisionerId) -> Result<StageSpec, Fa
 
 /// Destroys what the pipeline applies, last first, each past its own gate. Those that hold nothing are passed over.
 pub fn teardown(spec: RunSpec, provisioners: &[Gated]) -> Result<RunSpec, Failure> {
-    let mut seen = BTreeSet::new();
-    let mut waves: Vec<Vec<StageSpec>> = Vec::new();
-    for wave in &spec.waves {
-        let first = waves.len();
-        for stage in wave.iter().filter(|stage| stage.skipped.is_none()) {
-            let applied = stage
-                .steps
-                .iter()
-                .filter(|step| !step.on_failure)
-                .filter_map(|step| step.action.applies());
-            let fresh = applied.filter(|(id, _)| seen.insert((*id).clone()));
-            let records = fresh.filter_map(|(id, _)| {
-                provisioners.iter().find(|record| {
-                    record.provisioner.id == *id && record.provisioner.latest.is_some()
-                })
-            });
-            for (index, record) in records.enumerate() {
-                waves.resize(waves.len().max(first + index + 1), Vec::new());
-                waves[first + index].extend(destroy(record)?.waves.into_iter().flatten());
-            }
-        }
-    }
+    let holding: BTreeMap<&ProvisionerId, &Gated> = (provisioners.iter())
+        .filter(|record| record.provisioner.latest.is_some())
+        .map(|record| (&record.provisioner.id, record))
+        .collect();
+    let mut waves = match spec.shape {
+        Shape::Written => destroys_of_written_stages(&spec, holding)?,
+        _ => destroys_by_dependency(&spec, &holding)?,
+    };
     if waves.is_empty() {
         return Err(Failure::new(
             Code::NoRevision,
@@ -383,6 +378,52 @@ pub fn teardown(spec: RunSpec, provisioners: &[Gated]) -> Result<RunSpec, Failur
             "there is nothing to destroy",
         ));
     }
-    waves.reverse();
-    Ok(RunSpec { waves, ..spec })
+    order::reverse(&mut waves);
+    Ok(with_waves(spec, waves))
+}
+
+/// In the order of the applies. Those of one stage each go in a wave of their own.
+fn destroys_of_written_stages(
+    spec: &RunSpec,
+    mut holding: BTreeMap<&ProvisionerId, &Gated>,
+) -> Result<Vec<Vec<StageSpec>>, Failure> {
+    let mut waves: Vec<Vec<StageSpec>> = Vec::new();
+    for wave in &spec.waves {
+        let first = waves.len();
+        for stage in wave.iter().filter(|stage| stage.skipped.is_none()) {
+            let steps = stage.steps.iter().filter(|step| !step.on_failure);
+            let applied = steps.filter_map(|step| step.action.applies());
+            for (index, record) in applied.filter_map(|(id, _)| holding.remove(id)).enumerate() {
+                waves.resize(waves.len().max(first + index + 1), Vec::new());
+                waves[first + index].extend(destroy(record)?.waves.into_iter().flatten());
+            }
+        }
+    }
+    Ok(waves)
+}
+
+/// In the order of the applies. Each also needs what its live revision reads, which its files may no longer say.
+fn destroys_by_dependency(
+    spec: &RunSpec,
+    holding: &BTreeMap<&ProvisionerId, &Gated>,
+) -> Result<Vec<Vec<StageSpec>>, Failure> {
+    let record_of = |stage: &StageSpec| stage.provisioners().next().and_then(|id| holding.get(id));
+    let mut waves = spec.waves.clone();
+    order::retain(&mut waves, |stage| record_of(stage).is_some());
+    for stage in waves.iter_mut().flatten() {
+        let Some(record) = record_of(stage) else {
+            continue;
+        };
+        stage
+            .needs
+            .extend(record.provisioner.dependencies().map(StageId::from));
+        stage.steps = destroy(record)?
+            .waves
+            .into_iter()
+            .flatten()
+            .flat_map(|stage| stage.steps)
+            .collect();
+        stage.role = None;
+    }
+    Ok(waves)
 }

@@ -59,14 +59,14 @@ fn target(
         ));
     };
     match origin {
-        Origin::BeforeRun | Origin::Inputs(_) => {
+        Origin::BeforeRun | Origin::BeforeOtherRun(_) | Origin::Inputs(_) => {
             match history
                 .iter()
                 .find(|revision| revision.run() == run && revision.changed)
             {
                 Some(first) => Ok(first.previous),
                 None => Err(no_revision(
-                    format!("this run's apply of `{id}` is not on record"),
+                    format!("the apply of `{id}` by run {run} is not on record"),
                     format!("see what stands with `plangate state pull {id}`"),
                 )),
             }
@@ -300,7 +300,7 @@ pub struct Undoing {
     pub is_guarded: bool,
 }
 
-/// `on_failure` is whether the plan is to undo a failed stage. A destroy there is held to what this run did, whichever revision it plans.
+/// `run` is the one whose changes are meant. `on_failure` is whether the plan is to undo a failed stage. A destroy there is held to what this run did, whichever revision it plans.
 pub fn choose(
     origin: &Origin,
     on_failure: bool,
@@ -309,7 +309,11 @@ pub fn choose(
     run: &RunId,
 ) -> Result<Undoing, Failure> {
     let target = target(origin, provisioner, history, run)?;
-    let within_run = on_failure || matches!(origin, Origin::BeforeRun | Origin::Inputs(_));
+    let within_run = on_failure
+        || matches!(
+            origin,
+            Origin::BeforeRun | Origin::BeforeOtherRun(_) | Origin::Inputs(_)
+        );
     let first_own = history
         .iter()
         .find(|revision| within_run && revision.run() == run)

@@ -8,12 +8,18 @@ use plangate_spec::{RunSpec, StageSpec};
 use crate::provisioner::Provisioner;
 
 impl Provisioner {
+    /// Those that it read or came after when it was last run.
+    pub fn dependencies(&self) -> impl Iterator<Item = &ProvisionerId> {
+        let declared = self.history.depends_on.iter().map(|(_, ids)| ids);
+        declared.chain(&self.reads).flatten()
+    }
+
     /// Those of `fleet` that depend on it and hold anything.
     pub fn dependents<'a>(&self, fleet: &'a [Provisioner]) -> Vec<&'a ProvisionerId> {
         let depends_on_it = |other: &&Provisioner| {
-            let declared = other.history.depends_on.iter().map(|(_, ids)| ids);
-            let mut sets = declared.chain(&other.reads);
-            other.id != self.id && other.holds_anything() && sets.any(|ids| ids.contains(&self.id))
+            other.id != self.id
+                && other.holds_anything()
+                && other.dependencies().any(|id| *id == self.id)
         };
         fleet
             .iter()
@@ -29,11 +35,15 @@ pub fn check_destroys(spec: &RunSpec, fleet: &[Provisioner]) -> Result<(), Failu
     for wave in &spec.waves {
         for stage in wave {
             let destroyed = stage.destroyed();
+            let needed = wave.iter().filter(|other| stage.needs.contains(&other.id));
+            let gone_before_stage: Vec<_> = needed.flat_map(StageSpec::destroyed).collect();
             for (index, id) in destroyed.iter().enumerate() {
                 let record = fleet.iter().find(|record| record.id == **id);
                 let mut left = record.map_or(Vec::new(), |record| record.dependents(fleet));
                 left.retain(|other| {
-                    !gone_before_wave.contains(other) && !destroyed[..index].contains(other)
+                    !gone_before_wave.contains(other)
+                        && !gone_before_stage.contains(other)
+                        && !destroyed[..index].contains(other)
                 });
                 if !left.is_empty() {
                     return Err(Failure::new(

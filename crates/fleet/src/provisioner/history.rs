@@ -19,6 +19,8 @@ pub enum RunVerdictKind {
     HalfApplied,
     Failed,
     DriftMended,
+    /// Its change has passed the steps of its phase in a rollout.
+    Tested,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -83,7 +85,7 @@ impl History {
                 let earlier = self.failing_since.filter(|since| self.still_counts(*since));
                 self.failing_since = Some(earlier.map_or(mark.at, |since| since.min(mark.at)));
             }
-            RunVerdictKind::Failed => {}
+            RunVerdictKind::Failed | RunVerdictKind::Tested => {}
             RunVerdictKind::DriftMended => _ = keep_later(&mut self.drift_mended, mark),
         }
     }

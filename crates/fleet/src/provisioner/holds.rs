@@ -104,7 +104,7 @@ impl Provisioner {
     pub fn hold_against(&self, spec: &RunSpec) -> Option<&Hold> {
         self.hold
             .as_ref()
-            .filter(|hold| spec.under_hold != Some(hold.at))
+            .filter(|hold| !spec.under_holds.contains(&hold.at))
     }
 
     /// Whether a run of `spec` may change it at `now`.

@@ -16,6 +16,7 @@ pub mod revision;
 #[cfg(test)]
 mod size;
 pub mod state_claim;
+mod untested;
 pub mod wanted;
 
 use std::collections::BTreeSet;
@@ -187,6 +188,9 @@ pub struct Provisioner {
     /// Its pipeline has dropped it, and it never had a state. It is then shown nowhere.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_gone: bool,
+    /// The run of a rollout that has yet to see its live change pass the steps of its phase.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub untested_by: Option<RunId>,
 }
 
 /// How many times a provisioner's outputs have been put in the outbox, and how many of those have reached each place.
@@ -252,6 +256,7 @@ impl Provisioner {
             changed_at: None,
             previewed_by: Vec::new(),
             is_gone: false,
+            untested_by: None,
             receiving: None,
         }
     }

@@ -2,12 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use plangate_base::{ProvisionerId, Time};
+use plangate_base::{ProvisionerId, Time, text::shorten};
+use plangate_expression::ALL_OUTPUTS;
 use plangate_run::{
     machine::stage::Stage,
     records::{
         intent::{Cause, Intent},
         run::Run,
+        status::Status,
     },
 };
 use plangate_spec::{RunSpec, Shape, StageSpec};
@@ -19,7 +21,8 @@ use crate::registry::registration::Registration;
 pub struct ChangedOutputs(pub BTreeMap<ProvisionerId, (BTreeSet<String>, Time)>);
 
 impl ChangedOutputs {
-    pub fn of(stages: &[Stage]) -> Self {
+    /// Of a run that has been rolled back, only what it has left in place counts.
+    pub fn of(run: &Run, stages: &[Stage]) -> Self {
         let mut changed = BTreeMap::new();
         for step in stages.iter().flat_map(|stage| &stage.steps) {
             if let (Some(id), Some(applied), Some(at)) =
@@ -31,6 +34,15 @@ impl ChangedOutputs {
                 *last = at.max(*last);
             }
         }
+        let undoing = stages
+            .iter()
+            .flat_map(|stage| &stage.steps)
+            .filter(|step| step.undoes && step.applied().is_some());
+        if run.status() == Status::RolledBack {
+            undoing
+                .flat_map(|step| &step.provisioner)
+                .for_each(|id| _ = changed.remove(id));
+        }
         Self(changed)
     }
 }
@@ -41,6 +53,17 @@ pub struct Readers {
     pub provisioners: BTreeMap<ProvisionerId, Wanted>,
     /// For a pipeline with no provisioner. Nothing can hold its run back, so that is simply started.
     pub start: Option<Cause>,
+}
+
+/// Enough of the `changed` outputs that the stage reads to say why it runs.
+fn first_read(stage: &StageSpec, of: &ProvisionerId, changed: &BTreeSet<String>) -> Vec<String> {
+    let is_read = |name: &&String| stage.reads(of, &BTreeSet::from([(*name).clone()]));
+    let named = changed.iter().filter(|name| *name != ALL_OUTPUTS);
+    named
+        .filter(is_read)
+        .take(3)
+        .map(|name| shorten(name, 60))
+        .collect()
 }
 
 pub fn readers_in(
@@ -76,12 +99,14 @@ pub fn readers_in(
             .0
             .iter()
             .filter(|(id, (names, _))| stage.reads(id, names));
-        let Some((provisioner, (_, at))) = read.max_by_key(|(id, (_, at))| (is_asked(id), *at))
+        let Some((provisioner, (names, at))) = read.max_by_key(|(id, (_, at))| (is_asked(id), *at))
         else {
             continue;
         };
+        let names = first_read(stage, provisioner, names);
         let change = Change::Outputs {
             provisioner: provisioner.clone(),
+            names: names.clone(),
             chain: chain.clone(),
         };
         let mut wanted = Wanted::new(&entry.name, change, Consent::Given, *at);
@@ -112,6 +137,7 @@ pub fn readers_in(
             if readers.is_empty() {
                 all.start = Some(Cause::Outputs {
                     provisioner: provisioner.clone(),
+                    names,
                     chain: chain.clone(),
                 });
             }

@@ -77,6 +77,8 @@ pub struct Finished<'a> {
     /// When it last made sure of the other provisioners' outputs.
     pub outputs_read_at: Option<Time>,
     pub undoes: bool,
+    /// Whether it is in a phase of a rollout that has steps to pass.
+    pub is_tested_afterwards: bool,
     pub facts: &'a PlanFacts,
     pub job_spec: &'a PlanJobSpec,
     pub changes: &'a PlannedChanges,
@@ -104,14 +106,7 @@ impl Finished<'_> {
     }
 
     fn is_undoing_by_hand(&self) -> bool {
-        let intent = &self.run.intent;
-        matches!(
-            intent,
-            Intent::Rollback {
-                pull_request: None,
-                ..
-            }
-        ) || intent.destroys()
+        self.run.intent.is_rollback_by_hand() || self.run.intent.destroys()
     }
 
     /// What a push is to be compared with after it, given what was `before`.
@@ -213,6 +208,7 @@ impl Provisioner {
             });
             return;
         }
+        self.note_if_untested(apply);
         self.durations.record(apply.plan_took, apply.apply_took);
         // Its plan was made, so any earlier one had been pushed.
         self.unsaved_state = apply.unsaved_state.clone();

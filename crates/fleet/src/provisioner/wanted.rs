@@ -42,6 +42,9 @@ pub enum Change {
     /// `chain` has the pipelines whose runs led here, so that none starts itself again.
     Outputs {
         provisioner: ProvisionerId,
+        /// The first few of its outputs that changed and are read.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        names: Vec<String>,
         chain: Vec<PipelineName>,
     },
 }

@@ -107,7 +107,13 @@ pub fn reconcile(facts: &Facts<'_>) -> Decision {
         }
     }
 
-    let affected = &due | &not_reached;
+    let mut affected = &due | &not_reached;
+    // A change goes no further in its rollout until it has been tested, whichever run applied it.
+    let untested = facts
+        .records
+        .values()
+        .filter(|record| record.untested_by.is_some());
+    affected.extend(untested.map(|record| record.id.clone()));
     let (stages, stopped) = open_stages(facts.spec, &affected, &obstacles);
     let reached = provisioners_in(facts.spec, &stages);
     let started_for = reached
@@ -120,7 +126,7 @@ pub fn reconcile(facts: &Facts<'_>) -> Decision {
     if let Some(cause) = cause.cloned() {
         // Where stages are written, any of them may be what takes a new output up.
         let is_whole = cause.commit().is_none()
-            && facts.spec.shape != Shape::ByDependency
+            && matches!(facts.spec.shape, Shape::Written | Shape::InOrder)
             && obstacles.is_empty();
         for (_, all) in decision
             .wanted
@@ -202,10 +208,8 @@ impl Facts<'_> {
     }
 
     fn under_way(&self) -> impl Iterator<Item = (&RunId, &BTreeSet<ProvisionerId>)> {
-        self.runs.values().filter_map(|run| match run {
-            TriggeredRun::UnderWay {
-                part, provisioners, ..
-            } => Some((part, provisioners)),
+        self.runs.iter().filter_map(|(id, run)| match run {
+            TriggeredRun::UnderWay { provisioners, .. } => Some((id, provisioners)),
             TriggeredRun::Ended { .. } => None,
         })
     }
@@ -222,9 +226,8 @@ impl Facts<'_> {
         };
         let without_runs = reachable(obstacles);
         let mut found = BTreeMap::new();
-        for (first, run) in self.runs {
+        for (run_id, run) in self.runs {
             let TriggeredRun::UnderWay {
-                part,
                 provisioners,
                 is_superseded: false,
             } = run
@@ -235,14 +238,14 @@ impl Facts<'_> {
             with_it.extend(
                 provisioners
                     .iter()
-                    .map(|id| (id.clone(), Obstacle::Running(part.clone()))),
+                    .map(|id| (id.clone(), Obstacle::Running(run_id.clone()))),
             );
             let blocked = &without_runs - &reachable(&with_it);
             let overtakes = |id: &ProvisionerId, wanted: &Wanted| {
                 let is_outdated = wanted
                     .attempt
                     .as_ref()
-                    .is_some_and(|attempt| attempt.is_outdated && attempt.run == *first);
+                    .is_some_and(|attempt| attempt.is_outdated && attempt.run == *run_id);
                 is_outdated
                     || self.is_due(wanted) && (provisioners.contains(id) || blocked.contains(id))
             };
@@ -256,7 +259,7 @@ impl Facts<'_> {
                     Some(new) => format!("the push of {}", new.commit),
                     None => format!("a person's change to `{id}`"),
                 };
-                found.insert(part.clone(), to);
+                found.insert(run_id.clone(), to);
             }
         }
         found

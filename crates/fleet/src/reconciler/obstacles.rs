@@ -125,6 +125,7 @@ impl Facts<'_> {
             .as_ref()
             .and_then(|baseline| baseline.run.as_ref());
         record.wanted.iter().any(is_owed)
+            || record.untested_by.is_some()
             || last_run.is_some_and(|run| self.active.contains(run))
             || record.history.open_failure().is_some()
             || record.history.open_half_apply().is_some()
@@ -169,19 +170,11 @@ pub(super) fn blockers<'a>(
     spec: &'a RunSpec,
     stopped: &BTreeSet<ProvisionerId>,
 ) -> BTreeMap<&'a ProvisionerId, &'a ProvisionerId> {
-    let mut of_stages = BTreeMap::<&StageId, &ProvisionerId>::new();
+    let of_stages = spec.blockers(stopped);
     let mut of_provisioners = BTreeMap::new();
     for stage in spec.stages() {
-        let earlier = stage
-            .needs
-            .iter()
-            .find_map(|needed| of_stages.get(needed).copied());
-        let own = stage
-            .provisioners()
-            .find(|id| stage.skipped.is_none() && stopped.contains(*id));
-        if let Some(blocker) = earlier.or(own) {
-            of_stages.insert(&stage.id, blocker);
-            of_provisioners.extend(stage.provisioners().map(|id| (id, blocker)));
+        if let Some(blocker) = of_stages.get(&stage.id) {
+            of_provisioners.extend(stage.provisioners().map(|id| (id, *blocker)));
         }
     }
     of_provisioners

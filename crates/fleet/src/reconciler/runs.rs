@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use plangate_base::{Code, ProvisionerId, RunId};
+use plangate_base::{Code, ProvisionerId};
 use plangate_run::{
     machine::stage::Stage,
     records::{
@@ -14,12 +14,9 @@ use plangate_spec::{RunSpec, StageSpec};
 
 use crate::provisioner::wanted::AttemptOutcome;
 
-/// A run with all its parts.
 #[derive(Clone, Debug)]
 pub enum TriggeredRun {
     UnderWay {
-        /// The part that it has come to.
-        part: RunId,
         provisioners: BTreeSet<ProvisionerId>,
         is_superseded: bool,
     },
@@ -37,25 +34,26 @@ fn is_put_off(code: Code, run: &Run) -> bool {
 }
 
 impl TriggeredRun {
-    /// `specs` are of all its parts, begun or not.
-    pub fn under_way<'a>(part: &Run, specs: impl Iterator<Item = &'a RunSpec>) -> Self {
-        let stages = specs
-            .flat_map(RunSpec::stages)
-            .filter(|stage| stage.skipped.is_none());
+    pub fn under_way(run: &Run, spec: &RunSpec) -> Self {
+        let stages = spec.stages().filter(|stage| stage.skipped.is_none());
         Self::UnderWay {
-            part: part.id.clone(),
             provisioners: stages.flat_map(StageSpec::provisioners).cloned().collect(),
-            is_superseded: part.superseded_by.is_some(),
+            is_superseded: run.superseded_by.is_some(),
         }
     }
 
-    /// `stages` are those of all its parts that were begun.
-    pub fn ended(last: &Run, stages: &[Stage]) -> Self {
+    pub fn ended(run: &Run, stages: &[Stage]) -> Self {
         let mut outcomes = BTreeMap::new();
-        for stage in stages {
+        let is_needed = |stage: &&Stage| run.line(&stage.key.stage).is_some();
+        for stage in stages.iter().filter(is_needed) {
             let has_begun = stage.steps.iter().any(|step| step.started_at().is_some());
             let outcome = match &stage.failure {
-                Some(failure) if has_begun && !is_put_off(failure.code, last) => {
+                // It is the change that has failed in its phase.
+                Some(failure) if failure.code == Code::RolloutStopped => match run.error.as_ref() {
+                    Some(cause) if is_put_off(cause.code, run) => AttemptOutcome::NotReached,
+                    _ => AttemptOutcome::Stopped,
+                },
+                Some(failure) if has_begun && !is_put_off(failure.code, run) => {
                     AttemptOutcome::Stopped
                 }
                 None if has_begun && stage.phase().outcome() == Some(Outcome::Succeeded) => {
@@ -76,14 +74,11 @@ impl TriggeredRun {
                 }
             }
         }
-        let has_failed = last
-            .error
-            .as_ref()
-            .map(|error| !is_put_off(error.code, last));
+        let has_failed = run.error.as_ref().map(|error| !is_put_off(error.code, run));
         Self::Ended {
-            status: last.status(),
-            was_put_off: last.cancelled_at.is_none()
-                && has_failed.map_or(last.superseded_by.is_some(), |has_failed| !has_failed),
+            status: run.status(),
+            was_put_off: run.cancelled_at.is_none()
+                && has_failed.map_or(run.superseded_by.is_some(), |has_failed| !has_failed),
             outcomes,
         }
     }

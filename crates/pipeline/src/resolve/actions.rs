@@ -30,6 +30,7 @@ pub fn kind_of<'a>(step: &'a Step, place: &Place, scope: &Scope<'_>) -> Option<(
         (Kind::Script, step.script.as_deref()),
         (Kind::Deploy, step.deploy.as_ref().map(|_| "")),
         (Kind::Policy, step.policy.as_ref().map(|_| "")),
+        (Kind::Watch, step.watch.as_ref().map(|_| "")),
         (
             Kind::Infrastructure,
             step.infrastructure.as_ref().map(|_| ""),
@@ -40,7 +41,7 @@ pub fn kind_of<'a>(step: &'a Step, place: &Place, scope: &Scope<'_>) -> Option<(
         .filter_map(|(kind, text)| Some((kind, text?)))
         .collect();
     let [(kind, text)] = given[..] else {
-        let message = "a step needs exactly one of `plan`, `approval`, `apply`, `destroy`, `rollback`, `script`, `deploy`, `policy` and `infrastructure`";
+        let message = "a step needs exactly one of `plan`, `approval`, `apply`, `destroy`, `rollback`, `script`, `deploy`, `policy`, `watch` and `infrastructure`";
         scope.fault(place, message, "start each step with its own `-`");
         return None;
     };
@@ -69,6 +70,7 @@ pub fn kind_of<'a>(step: &'a Step, place: &Place, scope: &Scope<'_>) -> Option<(
                 Kind::Apply,
                 Kind::Destroy,
                 Kind::Deploy,
+                Kind::Watch,
             ],
         ),
         ("env", step.env.is_some(), &[Kind::Script]),
@@ -303,7 +305,7 @@ pub fn check_references(drafts: &[Draft], stages: &[StageSpec], scope: &Scope<'_
                         step.id, reference.producer
                     );
                     scope.fault(
-                        &draft.place.at("steps"),
+                        &draft.place_of_steps(),
                         message,
                         suggest(wanted.as_str(), "steps there", steps()),
                     );

@@ -14,7 +14,33 @@ use crate::{
     yaml::Place,
 };
 
-pub struct Declared<'a>(IndexMap<ProvisionerId, (Layers<'a>, ProvisionerSettings)>);
+pub struct Declared<'a>(IndexMap<ProvisionerId, Entry<'a>>);
+
+struct Entry<'a> {
+    layers: Layers<'a>,
+    settings: ProvisionerSettings,
+    facts: Facts,
+}
+
+const ENVIRONMENT: &str = "environment";
+
+/// Its environment, if it has one, and its values in a matrix.
+fn facts(layers: &Layers<'_>, scope: &Scope<'_>) -> Facts {
+    let found = layers.found.as_ref().map(|(found, ..)| *found);
+    let mut facts = found.map(|found| found.matrix.clone()).unwrap_or_default();
+    let environment = match layers.get(ENVIRONMENT, |keys| &keys.environment) {
+        Some((place, text)) => {
+            let outer = scope.found.replace(found.cloned());
+            // Whoever may only start a run may not choose its phase.
+            let environment = scope.fixed(|| scope.text(&place, text));
+            scope.found.replace(outer);
+            environment
+        }
+        None => found.and_then(|found| found.environment.clone()),
+    };
+    facts.extend(environment.map(|name| (ENVIRONMENT.to_owned(), name)));
+    facts
+}
 
 /// By identifier.
 fn discovered<'a>(
@@ -76,8 +102,12 @@ impl<'a> Declared<'a> {
             };
             // A provisioner that no step uses is checked too.
             scope.enter(Some((&id).into()));
-            let settings = layers.settings(scope);
-            if declared.insert(id.clone(), (layers, settings)).is_some() {
+            let entry = Entry {
+                settings: layers.settings(scope),
+                facts: facts(&layers, scope),
+                layers,
+            };
+            if declared.insert(id.clone(), entry).is_some() {
                 scope.fault(
                     &place,
                     format!("two provisioners are named `{id}`"),
@@ -96,43 +126,41 @@ impl<'a> Declared<'a> {
     pub fn states_links(&self, id: &ProvisionerId) -> bool {
         self.0
             .get(id)
-            .is_some_and(|(layers, _)| layers.states_links())
+            .is_some_and(|entry| entry.layers.states_links())
     }
 
     pub fn entries(&self) -> impl Iterator<Item = (&ProvisionerId, &Place)> {
-        self.0.iter().map(|(id, (layers, _))| (id, layers.place()))
+        self.0.iter().map(|(id, entry)| (id, entry.layers.place()))
     }
 
     pub fn place(&self, id: &ProvisionerId) -> Place {
         self.0
             .get(id)
-            .map(|(layers, _)| layers.place().clone())
+            .map(|entry| entry.layers.place().clone())
             .unwrap_or_default()
     }
 
     pub fn settings(&self) -> BTreeMap<ProvisionerId, ProvisionerSettings> {
         self.0
             .iter()
-            .map(|(id, (_, settings))| (id.clone(), settings.clone()))
+            .map(|(id, entry)| (id.clone(), entry.settings.clone()))
             .collect()
     }
 
     /// For those that have an environment.
     pub fn facts(&self) -> BTreeMap<ProvisionerId, Facts> {
-        let facts = |layers: &Layers<'_>| {
-            let (found, ..) = layers.found.as_ref()?;
-            let mut facts = found.matrix.clone();
-            facts.insert("environment".to_owned(), found.environment.clone()?);
-            Some(facts)
-        };
-        self.0
-            .iter()
-            .filter_map(|(id, (layers, _))| Some((id.clone(), facts(layers)?)))
+        let with_facts = self.0.iter().filter(|(_, entry)| !entry.facts.is_empty());
+        with_facts
+            .map(|(id, entry)| (id.clone(), entry.facts.clone()))
             .collect()
     }
 
+    pub fn environment(&self, id: &ProvisionerId) -> Option<&str> {
+        self.0.get(id)?.facts.get(ENVIRONMENT).map(String::as_str)
+    }
+
     pub fn inputs(&self, id: &ProvisionerId, scope: &Scope<'_>) -> Option<Inputs> {
-        scope.unchecked(|| self.0.get(id)?.0.inputs(scope))
+        scope.unchecked(|| self.0.get(id)?.layers.inputs(scope))
     }
 
     /// The provisioner that a step names.
@@ -143,14 +171,14 @@ impl<'a> Declared<'a> {
         scope: &Scope<'_>,
     ) -> Option<(ProvisionerId, &Layers<'a>)> {
         let id: ProvisionerId = scope.parsed(place, name)?;
-        let layers = self.0.get(&id);
-        if layers.is_none() {
+        let entry = self.0.get(&id);
+        if entry.is_none() {
             scope.fault(
                 place,
                 format!("there is no provisioner `{id}`"),
                 scope.suggest_provisioner(id.as_str(), self.0.keys()),
             );
         }
-        layers.map(|(layers, _)| (id, layers))
+        entry.map(|entry| (id, &entry.layers))
     }
 }

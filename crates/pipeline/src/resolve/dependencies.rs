@@ -15,7 +15,7 @@ pub struct Placed {
 
 /// Where the file states no dependency, its order may stand for some. It is then kept as far as the configurations allow.
 pub fn order(declared: &Declared<'_>, scope: &Scope<'_>) -> (Shape, Vec<Placed>) {
-    let mut is_stated = !scope.pipeline.discover.is_empty();
+    let mut is_stated = !scope.pipeline.discover.is_empty() || scope.pipeline.rollout.is_some();
     let mut all = Vec::new();
     for (id, _) in declared.entries() {
         let inputs = declared.inputs(id, scope);

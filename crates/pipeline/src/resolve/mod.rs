@@ -14,6 +14,7 @@ mod layers;
 mod links;
 mod order;
 mod provisioner_settings;
+mod rollout;
 mod scope;
 mod settings;
 mod source;
@@ -22,12 +23,17 @@ mod target;
 #[cfg(test)]
 pub(crate) mod tests;
 mod variables;
+mod watch;
 mod waves;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use plangate_base::{Code, Digest, Failure, ProvisionerId, RunId, StageId, Time};
-use plangate_spec::{Inputs, MOST_STAGES, ProvisionerSettings, RunSpec, Shape, Source};
+use plangate_plan::gate::Gate;
+use plangate_spec::{
+    Inputs, MOST_STAGES, ProvisionerSettings, RunSpec, Shape, Source,
+    rollout::{Role, RolloutPhase},
+};
 use serde_json::Value;
 
 use self::{declared::Declared, scope::Scope};
@@ -226,6 +232,29 @@ struct Draft {
     when: Option<String>,
     steps: Vec<Step>,
     on_failure: Vec<Step>,
+    role: Option<Role>,
+}
+
+impl Draft {
+    /// With no steps yet, and after no other.
+    fn independent(id: StageId, place: Place) -> Self {
+        Self {
+            id,
+            place,
+            needs: Some(Vec::new()),
+            when: None,
+            steps: Vec::new(),
+            on_failure: Vec::new(),
+            role: None,
+        }
+    }
+
+    fn place_of_steps(&self) -> Place {
+        match self.role {
+            Some(Role::Then { .. }) => self.place.at("then"),
+            _ => self.place.at("steps"),
+        }
+    }
 }
 
 fn build(pipeline: &Pipeline, scope: &mut Scope<'_>) -> RunSpec {
@@ -248,8 +277,9 @@ fn build(pipeline: &Pipeline, scope: &mut Scope<'_>) -> RunSpec {
         }
     }
     let declared = Declared::read(pipeline, &scope.files.source_scan.found, scope);
-    let (shape, mut drafts) = drafts(pipeline, &declared, scope);
-    // A stage for each provisioner reads no other's steps, so those can be shared out among several runs.
+    let phases =
+        (pipeline.rollout.as_ref()).map_or(Vec::new(), |written| rollout::phases(written, scope));
+    let (shape, mut drafts) = drafts(pipeline, &phases, &declared, scope);
     if shape == Shape::Written && drafts.len() > MOST_STAGES {
         drafts.truncate(MOST_STAGES);
         scope.fault(
@@ -275,8 +305,12 @@ fn build(pipeline: &Pipeline, scope: &mut Scope<'_>) -> RunSpec {
     actions::check_references(&drafts, &stages, scope);
     actions::export_wanted_texts(&mut stages);
     links::serve_units(&mut stages, scope);
-    let waves = waves::arrange(&drafts, stages, scope);
-    RunSpec {
+    let mut waves = waves::arrange(shape, &drafts, stages, scope);
+    if shape == Shape::Written {
+        watch::find_provisioners(&mut waves);
+    }
+    let spec = RunSpec {
+        rollout: phases,
         provisioners: declared.settings(),
         facts: declared.facts(),
         allow_skip: pipeline.allow_skip.clone(),
@@ -284,10 +318,17 @@ fn build(pipeline: &Pipeline, scope: &mut Scope<'_>) -> RunSpec {
         derived: scope.derived.take(),
         shape,
         ..RunSpec::new(pipeline.name.clone(), pipeline.team.clone(), waves)
-    }
+    };
+    watch::check(&spec, &drafts, scope);
+    spec
 }
 
-fn drafts(pipeline: &Pipeline, declared: &Declared<'_>, scope: &Scope<'_>) -> (Shape, Vec<Draft>) {
+fn drafts(
+    pipeline: &Pipeline,
+    phases: &[RolloutPhase],
+    declared: &Declared<'_>,
+    scope: &Scope<'_>,
+) -> (Shape, Vec<Draft>) {
     let top = Place::default();
     let mut shape = Shape::Written;
     let drafts: Vec<Draft> = match (&pipeline.stages, &pipeline.steps) {
@@ -308,6 +349,7 @@ fn drafts(pipeline: &Pipeline, declared: &Declared<'_>, scope: &Scope<'_>) -> (S
                     when: stage.when.clone(),
                     steps: stage.steps.clone(),
                     on_failure: stage.on_failure.clone(),
+                    role: None,
                 })
                 .collect()
         }
@@ -315,24 +357,33 @@ fn drafts(pipeline: &Pipeline, declared: &Declared<'_>, scope: &Scope<'_>) -> (S
             let id = "main".parse().expect("a valid name");
             let on_failure = pipeline.on_failure.clone().unwrap_or_default();
             vec![Draft {
-                id,
-                place: top.clone(),
-                needs: None,
-                when: None,
                 steps: steps.clone(),
                 on_failure,
+                ..Draft::independent(id, top.clone())
             }]
+        }
+        (None, None) if let Some(written) = &pipeline.rollout => {
+            shape = Shape::Rollout;
+            let (_, placed) = dependencies::order(declared, scope);
+            rollout::drafts(written, phases, placed, declared, scope)
         }
         (None, None) => {
             let placed;
             (shape, placed) = dependencies::order(declared, scope);
             let draft = |dependencies::Placed { id, needs }| Draft {
                 needs: Some(needs.iter().map(StageId::from).collect()),
-                ..default_stage(&id, &declared.place(&id))
+                ..default_stage(&id, &declared.place(&id), Some(&Gate::default()))
             };
             placed.into_iter().map(draft).collect()
         }
     };
+    if pipeline.rollout.is_some() && shape == Shape::Written {
+        scope.fault(
+            &top.at("rollout"),
+            "a pipeline has a `rollout` in the place of `stages` or `steps`",
+            "keep one",
+        );
+    }
     if pipeline.on_failure.is_some() && pipeline.steps.is_none() {
         scope.fault(
             &top.at("on_failure"),
@@ -352,32 +403,32 @@ fn drafts(pipeline: &Pipeline, declared: &Declared<'_>, scope: &Scope<'_>) -> (S
     (shape, drafts)
 }
 
-fn default_stage(id: &ProvisionerId, place: &Place) -> Draft {
+/// Plan, approval and apply, with a rollback if that fails. With no `gate`, it has no approval.
+fn default_stage(id: &ProvisionerId, place: &Place, gate: Option<&Gate>) -> Draft {
     let name = Some(id.to_string());
-    let steps = vec![
-        Step {
-            plan: name.clone(),
-            ..Step::default()
-        },
-        Step {
-            approval: Some(format!("Apply the changes to {id}?")),
-            ..Step::default()
-        },
-        Step {
-            apply: name.clone(),
-            ..Step::default()
-        },
-    ];
-    let on_failure = vec![Step {
+    let plan = Step {
+        plan: name.clone(),
+        ..Step::default()
+    };
+    let approval = gate.map(|gate| Step {
+        approval: Some(format!("Apply the changes to {id}?")),
+        groups: Some(gate.groups.clone()),
+        minimum: Some(gate.minimum),
+        allow_starter: Some(gate.allow_starter),
+        allow_console: Some(gate.allow_console),
+        ..Step::default()
+    });
+    let apply = Step {
+        apply: name.clone(),
+        ..Step::default()
+    };
+    let rollback = Step {
         rollback: name,
         ..Step::default()
-    }];
+    };
     Draft {
-        id: id.into(),
-        place: place.clone(),
-        needs: None,
-        when: None,
-        steps,
-        on_failure,
+        steps: [plan].into_iter().chain(approval).chain([apply]).collect(),
+        on_failure: vec![rollback],
+        ..Draft::independent(id.into(), place.clone())
     }
 }

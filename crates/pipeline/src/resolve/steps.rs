@@ -7,7 +7,9 @@ use plangate_expression::Condition;
 use plangate_plan::gate::Gate;
 use plangate_spec::{Action, ApprovalSpec, Kind, Origin, PlanSpec, StageSpec, StepSpec};
 
-use super::{Draft, actions, approvals, declared::Declared, failure_policy::Failing, scope::Scope};
+use super::{
+    Draft, actions, approvals, declared::Declared, failure_policy::Failing, scope::Scope, watch,
+};
 use crate::{
     syntax::{Destroy, Step},
     yaml::Place,
@@ -28,6 +30,7 @@ pub fn stage(
 ) -> StageSpec {
     let spec = StageSpec {
         skipped: actions::stage_skipped(draft, scope),
+        role: draft.role.clone(),
         ..StageSpec::new(draft.id.clone(), Vec::new())
     };
     let named = draft
@@ -46,7 +49,7 @@ pub fn stage(
         named,
     };
     let lists = [
-        (draft.place.at("steps"), &draft.steps, false),
+        (draft.place_of_steps(), &draft.steps, false),
         (draft.place.at("on_failure"), &draft.on_failure, true),
     ];
     for (place, steps, _) in &lists {
@@ -99,7 +102,7 @@ pub fn stage(
         .iter()
         .filter_map(|step| step.action.provisioner())
         .collect();
-    if draft.steps.is_empty() {
+    if draft.steps.is_empty() && !builder.spec.is_undo() {
         scope.fault(
             &lists[0].0,
             "the stage has no steps",
@@ -216,6 +219,7 @@ impl Builder<'_> {
             Kind::Script => actions::script(step, place, text, self.scope)?,
             Kind::Deploy => actions::deploy(step, place, self.scope)?,
             Kind::Policy => actions::policy(step, place, self.scope)?,
+            Kind::Watch => Action::Watch(watch::read(step.watch.as_ref()?, &at, self.scope)?),
             Kind::Infrastructure => Action::Target(
                 self.scope
                     .map_target(&at, &step.infrastructure.as_ref()?.0)?,
@@ -355,7 +359,11 @@ impl Builder<'_> {
             kind,
             action,
         );
-        let timeout = written.timeout.unwrap_or(step.timeout);
+        let mut timeout = written.timeout.unwrap_or(step.timeout);
+        // Its clock starts when its time is up.
+        if let Action::Watch(watch) = &step.action {
+            timeout = Span::seconds((timeout.duration() + watch.duration.duration()).as_secs());
+        }
         self.spec.steps.push_mut(StepSpec {
             timeout,
             when: written.when.clone(),

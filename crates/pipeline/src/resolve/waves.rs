@@ -1,4 +1,4 @@
-//! Stages into waves: each goes in the first wave after all that it needs.
+//! Stages into waves. One that the file spells out goes in the first wave after all that it needs.
 
 use std::collections::BTreeMap;
 
@@ -6,16 +6,22 @@ use plangate_base::{
     StageId,
     text::{list, suggest},
 };
-use plangate_spec::StageSpec;
+use plangate_spec::{Shape, StageSpec};
 
-use super::{Draft, order, scope::Scope};
+use super::{Draft, order, rollout, scope::Scope};
 
-pub fn arrange(drafts: &[Draft], stages: Vec<StageSpec>, scope: &Scope<'_>) -> Vec<Vec<StageSpec>> {
+pub fn arrange(
+    shape: Shape,
+    drafts: &[Draft],
+    stages: Vec<StageSpec>,
+    scope: &Scope<'_>,
+) -> Vec<Vec<StageSpec>> {
     let Some(needs) = needs_by_index(drafts, scope) else {
         return Vec::new();
     };
     let mut numbers: Vec<Option<usize>> = vec![None; drafts.len()];
-    for index in order::sorted(&needs) {
+    let sorted = order::sorted(&needs);
+    for &index in &sorted {
         let latest = needs[index]
             .iter()
             .filter_map(|needed| numbers[*needed])
@@ -34,17 +40,36 @@ pub fn arrange(drafts: &[Draft], stages: Vec<StageSpec>, scope: &Scope<'_>) -> V
             "a stage with no `needs` needs the one before it, and a provisioner those that it reads or depends on",
         );
     }
-    let mut waves = BTreeMap::<usize, Vec<StageSpec>>::new();
-    for ((mut stage, needs), number) in stages.into_iter().zip(needs).zip(numbers) {
-        stage.needs = needs
-            .into_iter()
-            .map(|needed| drafts[needed].id.clone())
+    let mut stages: Vec<Option<StageSpec>> = stages.into_iter().map(Some).collect();
+    let in_order = sorted.into_iter().filter_map(|index| {
+        let needs = needs[index]
+            .iter()
+            .map(|needed| drafts[*needed].id.clone())
             .collect();
-        if let Some(number) = number {
-            waves.entry(number).or_default().push(stage);
-        }
+        Some((
+            index,
+            StageSpec {
+                needs,
+                ..stages[index].take()?
+            },
+        ))
+    });
+    if shape == Shape::Rollout {
+        return rollout::waves(in_order.map(|(_, stage)| stage).collect());
     }
-    waves.into_values().collect()
+    let mut levels = BTreeMap::<_, BTreeMap<usize, StageSpec>>::new();
+    for (index, stage) in in_order {
+        levels
+            .entry(numbers[index])
+            .or_default()
+            .insert(index, stage);
+    }
+    let levels = levels.into_values().map(BTreeMap::into_values);
+    match shape {
+        // Each waits only for those that it needs.
+        Shape::ByDependency if levels.len() > 0 => vec![levels.flatten().collect()],
+        _ => levels.map(Vec::from_iter).collect(),
+    }
 }
 
 /// `None` if two stages have one id.

@@ -11,7 +11,13 @@ use super::stage::Stage;
 use crate::records::{notice::Notice, outbox::MessageKind, run::Run, status::Status};
 
 impl Notice {
+    /// Its text begins with why the run exists.
     fn of_run(topic: Topic, run: &Run, title: String, text: &str, more: Value) -> Self {
+        let text = format!(
+            "{}\n{}",
+            shorten(&run.origin_line(), 600),
+            shorten(text, 2300)
+        );
         let (pipeline, team) = (Some(run.pipeline.clone()), run.team.clone());
         Self {
             topic,
@@ -19,7 +25,7 @@ impl Notice {
             team,
             run: Some(run.id.clone()),
             title,
-            text: shorten(text, 2500),
+            text: text.trim_end().to_owned(),
             more,
         }
     }
@@ -103,28 +109,22 @@ pub fn of_milestone(
 ) -> Vec<MessageKind> {
     let (milestone, what) = match status {
         _ if run.intent.only_looks() => return Vec::new(),
-        Status::Succeeded if spec.next.is_none() => {
-            (Milestone::Succeeded, "has succeeded".to_owned())
-        }
-        Status::Succeeded => return Vec::new(),
+        Status::Succeeded => (Milestone::Succeeded, "has succeeded".to_owned()),
         _ if status.has_ended() => (Milestone::Failed, format!("ended as {status}")),
         Status::AwaitingApproval => (Milestone::AwaitingApproval, "awaits approval".to_owned()),
         _ if sequence == 1 => (Milestone::Started, "has started".to_owned()),
         _ => return Vec::new(),
     };
-    let text = match run
+    let error = run
         .error
         .as_ref()
-        .filter(|_| milestone == Milestone::Failed)
-    {
-        Some(error) => error.message.clone(),
-        None => format!("Run {}, started by {}", run.id, run.starter),
-    };
+        .filter(|_| milestone == Milestone::Failed);
+    let text = error.map_or("", |error| &error.message);
     let notice = Notice::of_run(
         Topic::Run,
         run,
         format!("{} {what}", run.pipeline),
-        &text,
+        text,
         detail.clone(),
     );
 

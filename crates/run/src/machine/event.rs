@@ -15,6 +15,7 @@ use crate::{
     },
     steps::{
         apply::Applied, deploy::Deployment, jobs::Launched, plan::Judgement, state::StateResult,
+        watch::Look,
     },
 };
 
@@ -35,12 +36,12 @@ pub enum RunEvent {
     Superseded(String),
     /// The run's stop is on record, and its stages are to hear of it.
     Stopping,
-    /// Execution number `execution` has this `status` in Step Functions, and the run has not ended.
+    /// The execution of this name has this `status` in Step Functions, and the run has not ended.
     ExecutionEnded {
-        execution: u32,
+        execution: String,
         status: String,
     },
-    /// The execution has been through every stage. `drift` is what a drift check came to.
+    /// An execution has been through all its stages. `drift` is what a drift check came to.
     Finished {
         drift: Option<DriftStatus>,
     },
@@ -124,6 +125,7 @@ pub enum TaskResult {
     DeployPaused(String),
     DeployBegun(Deployment),
     DeployRefused(Failure),
+    Looked(Look),
 }
 
 #[derive(Clone, Debug)]
@@ -170,13 +172,17 @@ impl TaskResult {
             Self::Waits => true,
             Self::Locks => matches!(
                 state,
-                MachineState::Lock | MachineState::Settle | MachineState::Unlock
+                MachineState::AwaitTurn
+                    | MachineState::Lock
+                    | MachineState::Settle
+                    | MachineState::Unlock
             ),
             Self::AskApproval { .. } => state == MachineState::Approval,
             Self::Launch { state: own, .. } => state == *own,
             Self::SetBack(_) => state == MachineState::Apply,
             Self::PlanJudged(_) | Self::InputJudged(_) => state == MachineState::CheckPolicy,
             Self::ApplyRecorded { .. } | Self::ScriptRecorded(_) => state == MachineState::Publish,
+            Self::Looked(_) => state == MachineState::Watch,
             Self::StateHandled(_) => state == MachineState::ReplaceState,
             Self::DeployPaused(_) | Self::DeployBegun(_) => state == MachineState::Deploy,
             Self::DeployRefused(_) => {

@@ -88,7 +88,7 @@ pub fn may_be_stuck(run: &Run, stages: &[Stage], now: Time) -> bool {
         )
     };
     let active: Vec<&Stage> = stages.iter().filter(is_active).collect();
-    let all_wait = !active.is_empty() && active.iter().all(|stage| stage.is_waiting(now));
+    let all_wait = !active.is_empty() && active.iter().all(|stage| stage.is_waiting(run, now));
     run.ended_at.is_none() && !all_wait
 }
 

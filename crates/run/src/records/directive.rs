@@ -15,6 +15,7 @@ pub const INTERNAL: &str = "Plangate.Internal";
 /// A state of the run machine, by its name there.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum MachineState {
+    AwaitTurn,
     Lock,
     Plan,
     CheckPolicy,
@@ -23,6 +24,7 @@ pub enum MachineState {
     Script,
     Deploy,
     StopDeploy,
+    Watch,
     Rollback,
     ReplaceState,
     Publish,

@@ -29,6 +29,9 @@ pub struct DriftCheck {
     /// What an apply would do.
     pub changes: Changes,
     pub error: Option<Failure>,
+    /// The first few `check` blocks that do not hold, each with its message.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub failed_checks: Vec<String>,
 }
 
 impl std::fmt::Display for DriftStatus {
@@ -58,6 +61,9 @@ impl DriftCheck {
             run,
             drifted,
             changes,
+            failed_checks: plan
+                .map(|plan| plan.failed_checks.clone())
+                .unwrap_or_default(),
             error: error.filter(|_| plan.is_none()),
         }
     }

@@ -2,8 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use plangate_base::{Digest, PipelineName, ProvisionerId, StageId, Workspace};
-use plangate_pipeline::git_host::{PullRequestKey, Repository};
+use plangate_base::{Digest, PipelineName, ProvisionerId, RunId, StageId, Workspace};
+use plangate_pipeline::{
+    git_host::{PullRequestKey, Repository},
+    source_scan::Headline,
+};
 use plangate_spec::{adjust::Options, drift::Remedy, surgery::Surgery};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -58,6 +61,10 @@ pub enum Intent {
         /// The pull request that it undoes, which was applied and then closed.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         pull_request: Option<Box<PullRequestKey>>,
+    },
+    /// Undoes all that another run has applied.
+    RollbackRun {
+        run: RunId,
     },
     Destroy {
         provisioner: ProvisionerId,
@@ -168,6 +175,17 @@ impl Intent {
         matches!(self.cause(), Some(Cause::BeforeMerge { .. }))
     }
 
+    /// Whether it is `rollback`, of a provisioner or of a run.
+    pub fn is_rollback_by_hand(&self) -> bool {
+        matches!(
+            self,
+            Self::Rollback {
+                pull_request: None,
+                ..
+            } | Self::RollbackRun { .. }
+        )
+    }
+
     /// Whether it is `destroy`, or `run --destroy`.
     pub fn destroys(&self) -> bool {
         matches!(self, Self::Destroy { .. }) || self.options().destroy
@@ -220,10 +238,15 @@ pub enum Cause {
         /// Whether it plans `commit`. If no runner can read the branch, it plans whatever is at its head.
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         pinned: bool,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        headline: Option<Headline>,
     },
     /// `chain` has the pipelines whose runs led here, so that none starts itself again.
     Outputs {
         provisioner: ProvisionerId,
+        /// The first few of its outputs that changed and are read.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        names: Vec<String>,
         chain: Vec<PipelineName>,
     },
 }

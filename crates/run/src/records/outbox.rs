@@ -143,7 +143,7 @@ pub enum MessageKind {
         repository: String,
         by: String,
     },
-    /// Starts the run that goes on with the stages that this one had no room for.
+    /// Starts the executions that a run has come to need.
     Continue(RunId),
     /// Lists a run under its provisioners, and takes note of what it says of their health.
     IndexRun(RunId),
@@ -390,7 +390,7 @@ impl MessageKind {
             Self::Assign { pipeline, .. } => format!("the rest of the registration of {pipeline}"),
             Self::DecideGroup(group) => format!("the rest of a decision by {}", group.decision.by),
             Self::Unregister { pipeline, .. } => format!("the removal of {pipeline}"),
-            Self::Continue(run) => format!("the next part of run {run}"),
+            Self::Continue(run) => format!("the next execution of run {run}"),
             Self::Push(push) | Self::PushLater { push, .. } => {
                 format!("the runs for a push to {}", push.branch)
             }

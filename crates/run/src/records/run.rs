@@ -1,6 +1,6 @@
 //! The record of a run. Its stages have records of their own, and report here.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use plangate_base::{
     Code, Failure, PipelineName, ProvisionerId, RunId, Span, StageId, StageKey, Time,
@@ -8,7 +8,7 @@ use plangate_base::{
     text::shorten,
 };
 use plangate_pipeline::project::Identity;
-use plangate_spec::RunSpec;
+use plangate_spec::{MOST_STAGES, RunSpec};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -19,8 +19,6 @@ use super::{
     status::{Outcome, Phase, Status},
 };
 
-/// The largest pipeline fills two histories. A run that has lost this many executions is going round in circles.
-const MOST_EXECUTIONS: u32 = 40;
 /// How long the machine has to end a cancelled run, before the sweeper helps.
 const TIME_TO_STOP: Span = Span::seconds(30);
 const GROUP_BYTES: usize = 16 << 10;
@@ -42,8 +40,11 @@ pub struct Run {
     pub approvers: BTreeSet<String>,
     pub created_at: Time,
     pub ended_at: Option<Time>,
-    /// Counts the executions that have driven the run. Only the latest may.
+    /// Counts the executions that have driven its first part. Only the latest may.
     pub execution: u32,
+    /// The same for each further part. It is 0 until that part is needed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub later_executions: Vec<u32>,
     pub stages: Vec<StageLine>,
     /// Why every stage must stop.
     pub stop: Option<Failure>,
@@ -70,6 +71,61 @@ pub struct StageLine {
     pub phase: Phase,
     /// The provisioners that it may have changed.
     pub applied: BTreeSet<ProvisionerId>,
+    /// The part of the run whose execution drives it.
+    #[serde(default)]
+    pub part: usize,
+    #[serde(default)]
+    pub turn: Turn,
+    /// In a rollout: the batch of its phase that it has a place in, from 0 on. It may not apply until it has one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub batch: Option<usize>,
+    /// It takes back what another stage has applied.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_undo: bool,
+    /// This and the next are as in its [`StageReport`].
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_untested: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub blames_the_change: bool,
+}
+
+/// Whether a stage may begin.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Turn {
+    /// What comes before it has not ended.
+    #[default]
+    Wait,
+    Go,
+    /// It never begins, since something before it went wrong, or it has nothing to do.
+    Skip,
+    /// Its rollout has failed. It stops wherever it only plans or waits.
+    Halt,
+}
+
+impl StageLine {
+    pub(super) fn new(id: StageId, wave: usize, part: usize) -> Self {
+        Self {
+            id,
+            wave,
+            phase: Phase::Pending,
+            applied: BTreeSet::new(),
+            part,
+            turn: Turn::Wait,
+            batch: None,
+            is_undo: false,
+            is_untested: false,
+            blames_the_change: false,
+        }
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.phase.outcome().is_some()
+    }
+
+    pub fn went_wrong(&self) -> bool {
+        self.phase.outcome() > Some(Outcome::Succeeded)
+    }
 }
 
 /// What a stage tells its run. The stages of a wave each write their own, so that they do not contend for the run's record.
@@ -83,6 +139,12 @@ pub struct StageReport {
     pub approvers: BTreeSet<String>,
     /// Once it has ended.
     pub failure: Option<Failure>,
+    /// Its provisioner has a change that has not passed the steps of its phase, from this run or an earlier one.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_untested: bool,
+    /// Its failure is not plangate's own trouble, nor a hold, a freeze or a cancellation.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub blames_the_change: bool,
 }
 
 /// The first of the groups, as many as a record has room for.
@@ -115,15 +177,12 @@ impl Run {
     }
 
     pub fn new(id: RunId, spec: &RunSpec, intent: Intent, starter: &Identity, now: Time) -> Self {
-        let lines = spec.waves.iter().enumerate().flat_map(|(wave, stages)| {
-            stages.iter().map(move |stage| StageLine {
-                id: stage.id.clone(),
-                wave,
-                phase: Phase::Pending,
-                applied: BTreeSet::new(),
-            })
-        });
-        Self {
+        let waves = spec.waves.iter().enumerate();
+        let stages = waves.flat_map(|(wave, stages)| stages.iter().map(move |stage| (wave, stage)));
+        let lines = (stages.filter(|(_, stage)| !stage.is_undo()).enumerate()).map(
+            |(index, (wave, stage))| StageLine::new(stage.id.clone(), wave, index / MOST_STAGES),
+        );
+        let mut run = Self {
             id,
             pipeline: spec.pipeline.clone(),
             intent,
@@ -136,6 +195,7 @@ impl Run {
             created_at: now,
             ended_at: None,
             execution: 1,
+            later_executions: Vec::new(),
             stages: lines.collect(),
             stop: None,
             superseded_by: None,
@@ -143,18 +203,9 @@ impl Run {
             error: None,
             announced: None,
             drift: None,
-        }
-    }
-
-    /// The run `id`, which goes on for the same person with the next part of this one's work.
-    pub fn continued(&self, id: RunId, spec: &RunSpec, now: Time) -> Self {
-        let starter = Identity {
-            name: self.starter.clone(),
-            person: self.started_by(),
-            groups: BTreeSet::new(),
-            is_admin: false,
         };
-        Self::new(id, spec, self.intent.clone(), &starter, now)
+        run.give_turns(spec);
+        run
     }
 
     pub fn started_by(&self) -> Person {
@@ -165,45 +216,12 @@ impl Run {
         }
     }
 
-    /// The name of the execution that drives the run.
-    pub fn execution_name(&self) -> String {
-        match self.execution {
-            1 => self.id.to_string(),
-            number => format!("{}-{number}", self.id),
-        }
+    pub fn line(&self, stage: &StageId) -> Option<&StageLine> {
+        self.stages.iter().find(|line| line.id == *stage)
     }
 
-    /// Hands the run to a new execution, unless that was done since execution `ended` was seen. The new one goes on
-    /// where the old one stopped, but winds the run down if a person stopped the old one. `status` is Step Functions'.
-    pub(crate) fn take_over(&mut self, ended: u32, status: &str) -> bool {
-        if self.ended_at.is_some() || self.execution != ended {
-            return false;
-        }
-        self.execution += 1;
-        if status == "ABORTED" {
-            self.cancel(&Failure::new(
-                Code::Cancelled,
-                "the run's execution was stopped in Step Functions",
-                "start a new run",
-            ));
-        } else if ended >= MOST_EXECUTIONS {
-            let message =
-                format!("{ended} executions ended before the run did, the last as {status}");
-            self.cancel(&Failure::new(
-                Code::ExecutionLost,
-                message,
-                "read the stack's log group, then start a new run",
-            ));
-        }
-        true
-    }
-
-    /// The stages of each wave, in order.
-    pub fn waves(&self) -> Vec<Vec<&StageId>> {
-        let waves = self.stages.chunk_by(|one, other| one.wave == other.wave);
-        waves
-            .map(|wave| wave.iter().map(|line| &line.id).collect())
-            .collect()
+    pub(crate) fn turn(&self, stage: &StageId) -> Turn {
+        self.line(stage).map_or(Turn::Skip, |line| line.turn)
     }
 
     /// The announcement of its status, if that has changed. It must be written with the run.
@@ -230,21 +248,29 @@ impl Run {
             .max()
     }
 
-    /// Takes note of where a stage stands.
-    pub fn note(&mut self, report: &StageReport) {
-        if !report.approvers.is_subset(&self.approvers) {
-            self.approvers = bounded_groups(self.approvers.iter().chain(&report.approvers));
+    /// Takes note of where these stages stand.
+    pub fn note(&mut self, reports: &[StageReport]) {
+        let mut gravest = self.gravest();
+        for report in reports {
+            if !report.approvers.is_subset(&self.approvers) {
+                self.approvers = bounded_groups(self.approvers.iter().chain(&report.approvers));
+            }
+            if report.phase.outcome() > gravest {
+                gravest = report.phase.outcome();
+                self.error = report.failure.clone();
+            }
         }
-        if report.phase.outcome() > self.gravest() {
-            self.error = report.failure.clone();
-        }
-        if let Some(line) = self
-            .stages
-            .iter_mut()
-            .find(|line| line.id == report.key.stage)
-        {
-            line.phase = report.phase;
-            line.applied = report.applied.clone();
+        let by_stage: BTreeMap<&StageId, &StageReport> = reports
+            .iter()
+            .map(|report| (&report.key.stage, report))
+            .collect();
+        for line in &mut self.stages {
+            if let Some(report) = by_stage.get(&line.id) {
+                line.phase = report.phase;
+                line.applied = report.applied.clone();
+                line.is_untested = report.is_untested;
+                line.blames_the_change = report.blames_the_change;
+            }
         }
     }
 
@@ -256,31 +282,10 @@ impl Run {
 
     /// Whether no other stage of the run can be moving while this one does.
     pub fn is_alone_in_its_wave(&self, stage: &StageId) -> bool {
-        self.waves().iter().any(|wave| *wave == [stage])
-    }
-
-    /// The outcome of each stage in the waves before that of `stage`.
-    fn before(&self, stage: &StageId) -> impl Iterator<Item = Option<Outcome>> {
-        let wave = self
-            .stages
-            .iter()
-            .find(|line| line.id == *stage)
-            .map_or(0, |line| line.wave);
+        let wave = self.line(stage).map(|line| line.wave);
         self.stages
             .iter()
-            .filter(move |line| line.wave < wave)
-            .map(|line| line.phase.outcome())
-    }
-
-    /// Whether `execution` may drive the stage now.
-    pub fn lets(&self, execution: &str, stage: &StageId) -> bool {
-        execution == self.execution_name() && self.before(stage).all(|outcome| outcome.is_some())
-    }
-
-    /// Whether a stage of an earlier wave went wrong, which stops the later waves.
-    pub fn halts(&self, stage: &StageId) -> bool {
-        self.before(stage)
-            .any(|outcome| outcome > Some(Outcome::Succeeded))
+            .all(|line| Some(line.wave) != wave || line.id == *stage)
     }
 
     /// Whether the run may have changed `provisioner`, or any at all.
@@ -311,12 +316,23 @@ impl Run {
         Some(open.map(key).collect())
     }
 
-    /// The stages that hold or wait for something.
+    /// The stages that hold or wait for something, and those whose turn has come.
     pub fn active(&self) -> impl Iterator<Item = &StageId> {
-        self.stages
-            .iter()
-            .filter(|line| !matches!(line.phase, Phase::Pending | Phase::Ended(_)))
-            .map(|line| &line.id)
+        let is_active = |line: &&StageLine| match line.phase {
+            Phase::Pending => line.turn != Turn::Wait && self.executions_of(line.part) > 0,
+            phase => phase.outcome().is_none(),
+        };
+        self.stages.iter().filter(is_active).map(|line| &line.id)
+    }
+
+    /// Whether its rollout has undone all that a failure called for.
+    fn is_undone(&self) -> bool {
+        let is_clean = |line: &StageLine| match line.phase.outcome() {
+            Some(Outcome::RolledBack) => true,
+            Some(Outcome::Failed) => !line.is_undo && line.applied.is_empty(),
+            _ => !line.is_undo,
+        };
+        self.stages.iter().any(|line| line.is_undo) && self.stages.iter().all(is_clean)
     }
 
     /// How the run ends, once all its stages have.
@@ -330,6 +346,7 @@ impl Run {
                 Some(Outcome::Expired) => Status::Expired,
                 Some(Outcome::Cancelled) => Status::Cancelled,
                 Some(Outcome::RolledBack) => Status::RolledBack,
+                Some(Outcome::Failed) if self.is_undone() => Status::RolledBack,
                 Some(Outcome::Failed) => Status::Failed,
                 Some(Outcome::RollbackFailed) => Status::RollbackFailed,
             })
@@ -341,6 +358,7 @@ impl Run {
             Some(verdict) => verdict,
             None if any(Phase::AwaitingApproval) && self.stop.is_none() => Status::AwaitingApproval,
             None if any(Phase::Running) || any(Phase::AwaitingApproval) => Status::Running,
+            None if any(Phase::AwaitingBatch) => Status::Running,
             None if any(Phase::Queued) || self.gravest().is_none() => Status::Queued,
             None => Status::Running,
         }

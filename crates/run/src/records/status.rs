@@ -56,6 +56,8 @@ pub enum Phase {
     Queued,
     Running,
     AwaitingApproval,
+    /// Its plan may be applied, once its rollout gives it a place in a batch.
+    AwaitingBatch,
     Ended(Outcome),
 }
 

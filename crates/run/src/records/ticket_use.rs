@@ -13,18 +13,16 @@ pub struct TicketUse {
     pub last: RunId,
 }
 
-/// What has become of the last run that a ticket approved.
-pub struct LastRun {
-    pub has_succeeded: bool,
-    /// The runs that go on with the stages that it had no room for.
-    pub later_parts: Vec<RunId>,
-}
-
 impl TicketUse {
-    /// Whether it may go on to be `wanted`. A retry plans afresh, so after a success it would be another change.
-    pub fn check_next(&self, wanted: &Self, name: &str, last: &LastRun) -> Result<(), Failure> {
-        let is_same_run = wanted.last == self.last || last.later_parts.contains(&wanted.last);
-        let is_retry = wanted.first == self.first && !last.has_succeeded;
+    /// Whether it may go on to be `wanted`. A retry plans afresh, so once the last run `has_succeeded` it would be another change.
+    pub fn check_next(
+        &self,
+        wanted: &Self,
+        name: &str,
+        has_succeeded: bool,
+    ) -> Result<(), Failure> {
+        let is_same_run = wanted.last == self.last;
+        let is_retry = wanted.first == self.first && !has_succeeded;
         if is_same_run || is_retry {
             return Ok(());
         }
@@ -49,16 +47,14 @@ mod tests {
     }
 
     #[test]
-    fn a_ticket_serves_a_run_its_parts_and_its_retries_until_one_succeeds() {
+    fn a_ticket_serves_a_run_and_its_retries_until_one_succeeds() {
         let serves = |wanted: TicketUse, has_succeeded| {
-            let last = LastRun {
-                has_succeeded,
-                later_parts: vec!["part".parse().unwrap()],
-            };
-            used("a", "b").check_next(&wanted, "CHG-1", &last).is_ok()
+            used("a", "b")
+                .check_next(&wanted, "CHG-1", has_succeeded)
+                .is_ok()
         };
         assert!(serves(used("a", "b"), false));
-        assert!(serves(used("part", "part"), true));
+        assert!(serves(used("a", "b"), true));
         assert!(serves(used("a", "c"), false));
         assert!(!serves(used("a", "c"), true));
         assert!(!serves(used("other", "other"), false));

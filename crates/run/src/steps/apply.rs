@@ -43,6 +43,9 @@ pub struct Applied {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[serde(rename = "fates")]
     pub resource_outcomes: Option<Digest>,
+    /// The provisioner now has a change that has not passed the steps of its phase.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_untested: bool,
 }
 
 /// The plan step whose plan the step `id` may carry out. It is asked when the job is written, and again when it is claimed.

@@ -11,6 +11,7 @@ pub mod script;
 pub mod state;
 pub mod target;
 mod views;
+pub mod watch;
 
 use std::collections::BTreeSet;
 
@@ -67,7 +68,7 @@ pub struct Attempt {
     /// How many times its job has been tried again.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub retries: Option<u32>,
-    /// Until then it does nothing, since a try has just failed.
+    /// Until then it does nothing: a try has just failed, a hold stands, or a watch has just looked.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub paused_until: Option<Time>,
     /// Its pause is for a hold, and ends with that.
@@ -108,6 +109,7 @@ pub enum Progress {
     Policy(policy::PolicyStep),
     State(Box<state::StateStep>),
     Target(target::TargetStep),
+    Watch(watch::WatchStep),
 }
 
 impl Progress {
@@ -126,6 +128,7 @@ impl Progress {
             | Action::CompareIdentifier { .. }
             | Action::ChangeIdentifier { .. } => Self::State(Box::default()),
             Action::Target(_) => Self::Target(Default::default()),
+            Action::Watch(_) => Self::Watch(Default::default()),
         }
     }
 
@@ -139,6 +142,7 @@ impl Progress {
             Self::Policy(step) => step,
             Self::State(step) => step.as_ref(),
             Self::Target(step) => step,
+            Self::Watch(step) => step,
         }
     }
 
@@ -152,6 +156,7 @@ impl Progress {
             Self::Policy(step) => step,
             Self::State(step) => step.as_mut(),
             Self::Target(step) => step,
+            Self::Watch(step) => step,
         }
     }
 }

@@ -34,6 +34,7 @@ impl Step {
             StepState::Active(_) => StepStatus::Running,
             StepState::Ended(ended) => match ended.error.as_ref().map(|error| error.code) {
                 None => StepStatus::Succeeded,
+                Some(Code::RolloutStopped) => StepStatus::Skipped,
                 Some(Code::Rejected) => StepStatus::Rejected,
                 Some(Code::ApprovalExpired) => StepStatus::Expired,
                 Some(Code::Cancelled | Code::LockBroken) => StepStatus::Cancelled,

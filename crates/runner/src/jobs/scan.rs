@@ -19,7 +19,7 @@ use plangate_pipeline::{
     branch::{reads_any, without},
     git_host::is_commit,
     import::harness,
-    source_scan::{Merge, ScanReply, ScanResult, ScannedFile},
+    source_scan::{Headline, Merge, ScanReply, ScanResult, ScannedFile},
     yaml::SIZE_LIMIT,
 };
 use plangate_plan::redact::Sensitive;
@@ -152,6 +152,7 @@ async fn work(request: ScanRequest) -> Result<ScanResult> {
             (commit, Merge::Unknown)
         }
     };
+    let headline = headline(&git, &commit).await?;
     git.submodules().await?;
     let changes = changes(&git, &request, &commit).await?;
     let tracked = git
@@ -164,6 +165,7 @@ async fn work(request: ScanRequest) -> Result<ScanResult> {
     let scan_checkout = move || scan_checkout(&request, &top, &environment, files, &changes);
     let scanned = ScanResult {
         commit,
+        headline,
         merge,
         ..tokio::task::spawn_blocking(scan_checkout).await??
     };
@@ -176,6 +178,14 @@ async fn work(request: ScanRequest) -> Result<ScanResult> {
         .into());
     }
     Ok(scanned)
+}
+
+async fn headline(git: &Git<'_>, commit: &str) -> Result<Option<Headline>> {
+    let lines = git
+        .lines(&["log", "-1", "--format=%s%x00%an", commit, "--"])
+        .await?;
+    let both = lines.iter().find_map(|line| line.split_once('\0'));
+    Ok(both.map(|(subject, author)| Headline::new(subject, author)))
 }
 
 /// Checks out a pull request's `head`, merged with its `branch` unless the two conflict.

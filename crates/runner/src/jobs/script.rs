@@ -17,6 +17,7 @@ use crate::{
     identity::credentials::offer_cloud_credentials,
     sandbox::{Folders, process::OnStop},
     session::job::Job,
+    sources::{Fetcher, GitKeys, Part},
     tools::toolchain,
 };
 
@@ -28,11 +29,27 @@ pub async fn run(job: &mut Job) -> Result<()> {
         tools,
         files,
         hidden,
+        source,
     } = job.objects.get_sealed(&job.assignment.job_spec).await?;
     job.hide(script.env.values());
     job.log.hide(hidden.sensitive);
     let folders = job.enter().await?;
-    let mut environment = toolchain::install(job, &folders, &tools).await?.environment;
+    let installed = toolchain::install(job, &folders, &tools).await?;
+    if let Some(source) = &source {
+        job.stopwatch.enter(JobPhase::Source);
+        let connections = job.assignment.network.connections.values();
+        // The script itself is not left the keys.
+        let _keys = GitKeys::offer(connections, &folders, &installed.git)?;
+        let fetcher = Fetcher {
+            job,
+            folders: &folders,
+            installed: &installed,
+        };
+        fetcher
+            .fetch(source, Part::Whole(None), &folders.source())
+            .await?;
+    }
+    let mut environment = installed.environment;
     offer_cloud_credentials(job, &folders, &mut environment)?;
     let known = fetch_exports(job, &folders, &files).await?;
     script

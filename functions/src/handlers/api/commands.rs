@@ -146,6 +146,14 @@ pub async fn rollback(
         .await
 }
 
+/// Undoes all that an ended run has applied, the last first, each provisioner past its own gate.
+#[utoipa::path(post, path = "/runs/{run}/rollback", responses((status = 200, body = RunView), (status = "default", body = ErrorBody)))]
+pub async fn rollback_run(starter: Starter, Path(run): Path<RunId>) -> ApiResult<RunView> {
+    starter
+        .start(Intent::RollbackRun { run }, BTreeMap::new(), None)
+        .await
+}
+
 /// Destroys all that the provisioner holds, past its gate.
 #[utoipa::path(post, path = "/provisioners/{id}/destroy", responses((status = 200, body = RunView), (status = "default", body = ErrorBody)))]
 pub async fn destroy(

@@ -3,6 +3,7 @@
 mod admin;
 mod branches;
 mod commands;
+mod compression;
 mod decisions;
 mod error;
 mod expiries;
@@ -82,6 +83,7 @@ fn routes() -> OpenApiRouter<&'static Control> {
         .routes(routes!(history::list_revisions))
         .routes(routes!(commands::retry))
         .routes(routes!(commands::rollback))
+        .routes(routes!(commands::rollback_run))
         .routes(routes!(commands::destroy))
         .routes(routes!(commands::adopt))
         .routes(routes!(commands::push_state))
@@ -128,5 +130,6 @@ pub(crate) fn router(control: &'static Control) -> Router {
         .layer(DefaultBodyLimit::max(4 << 20))
         .layer(from_fn(refusals::audit))
         .layer(map_response(error::in_our_form))
+        .layer(from_fn(compression::gzip_if_large))
         .with_state(control)
 }

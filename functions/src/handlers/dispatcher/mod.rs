@@ -33,7 +33,7 @@ use crate::{
     registry::{claims, register},
     runs::{
         group_decisions,
-        start::{go_on, start_once},
+        start::{start_executions, start_once},
     },
 };
 
@@ -268,9 +268,8 @@ async fn perform(control: &'static Control, message: &Message) -> Result<Vec<Mes
             Vec::from_iter(control.index_runs(before.as_deref()).await?)
         }
         MessageKind::Continue(run) => {
-            go_on(control, run).await?;
-            // No part was under way for a moment, in which it could not be superseded.
-            reconcile::after_run(control, &control.run(run).await?.pipeline).await?
+            start_executions(control, &*control.run(run).await?).await?;
+            Vec::new()
         }
     };
     Ok(work

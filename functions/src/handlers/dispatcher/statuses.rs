@@ -51,13 +51,8 @@ pub async fn announce(
         _ => {}
     }
     if status.has_ended() && !run.intent.only_looks() {
-        if status != Status::RolledBack {
-            next.extend(readers::note_changed_outputs(control, &run).await?);
-        }
+        next.extend(readers::note_changed_outputs(control, &run).await?);
         next.extend(reconcile::after_run(control, &run.pipeline).await?);
-    }
-    if status == Status::Succeeded && control.spec(id).await?.next.is_some() {
-        next.push(MessageKind::Continue(id.clone()));
     }
     let detail = json!({
         "run": id, "pipeline": run.pipeline, "team": run.team, "command": json!(run.intent)["command"], "starter": run.starter,

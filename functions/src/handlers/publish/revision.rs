@@ -75,6 +75,7 @@ pub async fn record(
             plan.started_at()
         },
         undoes: step.undoes,
+        is_tested_afterwards: !step.undoes && whole.has_steps_after(spec),
         facts: &planned.facts,
         job_spec: &job_spec,
         changes: &changes,
@@ -133,6 +134,7 @@ pub async fn record(
     applied
         .changed_outputs
         .retain(|_| apply.complete && !planned.facts.destroy && !apply.only_edits_state());
+    applied.is_untested = apply.complete && provisioner.untested_by.as_ref() == Some(&run.id);
     applied.revision = provisioner.latest.as_ref().map(|(number, _)| *number);
     applied.outputs = outputs.and(provisioner.outputs.clone());
     Ok(TaskResult::ApplyRecorded {

@@ -1,5 +1,6 @@
 //! The ports, over an [`Account`].
 
+mod alarms;
 mod bucket;
 mod identity;
 mod keys;
@@ -62,6 +63,7 @@ impl Client {
             roles: client.clone(),
             secrets: client.clone(),
             parameters: client.clone(),
+            alarms: client.clone(),
             bus: client,
             git_hosts: self
                 .account()

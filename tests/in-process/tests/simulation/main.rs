@@ -7,6 +7,7 @@ mod fleet;
 mod people;
 mod promises;
 mod records;
+mod rollouts;
 mod slots;
 mod weather;
 mod world;

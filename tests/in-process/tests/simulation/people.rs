@@ -15,7 +15,14 @@ use crate::{
 /// A run of a pipeline with these `stages`, and the provisioners `a` and `b`. A plan of `a` that waits a minute is made again.
 pub async fn start(world: &World, stages: &str) {
     let provisioners = "{a: {source: {git: /r}, recheck_after: 1m}, b: {source: {git: /r}}}";
-    let text = format!("name: p\nprovisioners: {provisioners}\nstages: {stages}");
+    register_and_run(
+        world,
+        &format!("name: p\nprovisioners: {provisioners}\nstages: {stages}"),
+    )
+    .await;
+}
+
+pub async fn register_and_run(world: &World, text: &str) {
     let _turn = world.pipeline.lock().await;
     world
         .insist(Method::PUT, "/pipelines/p", &json!({"text": text}))
@@ -47,7 +54,7 @@ async fn meddle_in_the_console(
 ) {
     let execution = arn(
         "states",
-        &format!("execution:plangate-run:{}", run.execution_name()),
+        &format!("execution:plangate-run:{}", run.execution_name(0)),
     );
     if weather.one_in(40) {
         let status = ["ABORTED", "TIMED_OUT", "FAILED"][weather.below(3) as usize];

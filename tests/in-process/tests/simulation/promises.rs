@@ -10,6 +10,7 @@ use plangate_run::{
         job::JobState,
         outbox::MessageKind,
         queue::Resource,
+        run::Turn,
         slots::SlotEntry,
         status::{Status, StepStatus},
     },
@@ -19,7 +20,7 @@ use plangate_spec::{Kind, job::Purpose};
 use plangate_store::schema::Record;
 use serde_json::Value;
 
-use crate::{records::Records, world::SLOTS};
+use crate::{records::Records, rollouts, world::SLOTS};
 
 #[derive(Default)]
 pub struct Truth {
@@ -72,6 +73,9 @@ impl Truth {
             .error()
             .is_some_and(|error| matches!(error.code, Code::Rejected | Code::ApprovalExpired));
         by_a_person
+            || step.error().is_some_and(|error| {
+                error.code == Code::WatchFailed && error.message.contains("is ALARM")
+            })
             || self.ended.get(&key.to_string()) == Some(&false)
             || self.cut_off.contains(&key.to_string())
     }
@@ -113,6 +117,10 @@ pub fn at_a_claim(records: &mut Records, stage: &Stage, purpose: Purpose) {
             StepStatus::Succeeded,
             "a plan was applied with no approval"
         );
+    }
+    if purpose == Purpose::Apply && !step.on_failure {
+        let run = &stage.key.run;
+        rollouts::at_an_apply(&records.runs[run], &records.specs[run], stage);
     }
     let clashes = |(other, provisioner): &(StepKey, Option<ProvisionerId>)| {
         // A preview takes no lock.
@@ -193,16 +201,25 @@ pub fn after_a_commit(records: &Records) {
             .iter()
             .any(|step| step.on_failure && step.started_at().is_some())
         {
-            let failed = stage
-                .steps
-                .iter()
-                .find(|step| step.fatal_error().is_some())
-                .unwrap();
+            // One that undoes answers for a failure in another stage.
+            let is_undo = records.specs[&stage.key.run]
+                .stage(&stage.key.stage)
+                .unwrap()
+                .is_undo();
+            let causes = records.stages.values().filter(|other| {
+                other.key == stage.key || is_undo && other.key.run == stage.key.run
+            });
+            let is_cause = |other: &Stage| {
+                let failed = other.steps.iter().find(|step| step.fatal_error().is_some());
+                failed.is_some_and(|step| {
+                    records
+                        .truth
+                        .is_users_failure(&other.key.step(&step.id), step)
+                })
+            };
             assert!(
-                records
-                    .truth
-                    .is_users_failure(&stage.key.step(&failed.id), failed),
-                "plangate's own trouble started a rollback: {failed:#?}"
+                causes.into_iter().any(is_cause),
+                "plangate's own trouble started a rollback: {stage:#?}"
             );
         }
     }
@@ -221,10 +238,17 @@ pub fn at_the_end(records: &Records, events: &[(String, Value)]) {
     assert!(records.queues.is_empty(), "a lock is still held");
     assert!(records.places.is_empty(), "a slot is still held");
     for run in records.runs.values() {
+        let spec = &records.specs[&run.id];
+        rollouts::at_the_end(run, spec);
+        let is_unused_test = |stage: &Stage| {
+            let id = &stage.key.stage;
+            spec.stage(id).unwrap().follows_batch().is_some()
+                && run.line(id).unwrap().turn == Turn::Skip
+        };
         let stages = records
             .stages
             .values()
-            .filter(|stage| stage.key.run == run.id);
+            .filter(|stage| stage.key.run == run.id && !is_unused_test(stage));
         let mut is_all_done = true;
         for (stage, step) in
             stages.flat_map(|stage| stage.steps.iter().map(move |step| (stage, step)))
@@ -239,8 +263,8 @@ pub fn at_the_end(records: &Records, events: &[(String, Value)]) {
                 );
             }
             is_all_done &= step.on_failure || has_succeeded || step.is_waived() || is_passed_over;
-            let has_work =
-                step.kind != Kind::Approval && !matches!(run.intent, Intent::Rename { .. });
+            let has_work = !matches!(step.kind, Kind::Approval | Kind::Watch)
+                && !matches!(run.intent, Intent::Rename { .. });
             if has_succeeded && has_work && !had_nothing_to_do(stage, step) {
                 assert_eq!(
                     records.truth.ended.get(&key.to_string()),

@@ -18,7 +18,7 @@ use crate::promises::Truth;
 
 #[derive(Default)]
 pub struct Records {
-    specs: BTreeMap<RunId, RunSpec>,
+    pub specs: BTreeMap<RunId, RunSpec>,
     pub runs: BTreeMap<RunId, Run>,
     pub stages: BTreeMap<StageKey, Stage>,
     /// Each stage as it last was with a claimed job, by that job's step.

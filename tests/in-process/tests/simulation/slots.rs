@@ -40,6 +40,7 @@ async fn start(world: &World, pipeline: PipelineName, starter: Starter, number: 
                 "trigger",
                 Some(Cause::Outputs {
                     provisioner,
+                    names: Vec::new(),
                     chain: Vec::new(),
                 }),
             )

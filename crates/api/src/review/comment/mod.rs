@@ -164,13 +164,10 @@ impl Comment<'_> {
     fn progress_of_runs(&self, room: usize) -> Writer {
         let mut writer = Writer::default();
         for (index, progress) in self.progress.iter().enumerate() {
-            let Some(run) = progress.decisive() else {
-                continue;
-            };
             let heading = format!(
                 "\n### {}\n\nRun {}\n",
                 progress.heading(),
-                self.link(&run.line.id)
+                self.link(&progress.run.line.id)
             );
             let Some(left) = room.checked_sub(writer.text.len() + heading.len() + 2 * MARGIN)
             else {

@@ -225,18 +225,8 @@ impl PreviewView {
         of_start.chain(of_steps).collect()
     }
 
-    /// A part that is still to begin leaves its run's last as succeeded, with another to follow.
     fn is_under_way(&self) -> bool {
-        let has_begun = |id| self.runs.iter().any(|run| run.line.id == id);
-        let is_continued = |run: &RunView| {
-            run.line.status == Status::Succeeded
-                && run
-                    .continued_by
-                    .clone()
-                    .is_some_and(|next| !has_begun(next))
-        };
         self.runs.iter().any(|run| !run.line.status.has_ended())
-            || self.runs.last().is_some_and(is_continued)
     }
 
     pub fn status(&self) -> (CommitState, String) {

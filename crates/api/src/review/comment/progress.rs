@@ -8,6 +8,7 @@ use plangate_spec::Kind;
 
 use super::CommitState;
 use crate::{
+    question::Question,
     review::{approval_lines, headline, needs},
     run::RunView,
 };
@@ -22,25 +23,15 @@ pub enum Occasion {
 
 pub struct ProgressView {
     pub occasion: Occasion,
-    /// The parts of its run that have begun.
-    pub runs: Vec<RunView>,
+    pub run: RunView,
 }
 
 impl ProgressView {
-    /// The part that it has come to.
-    pub(super) fn decisive(&self) -> Option<&RunView> {
-        self.runs.last()
-    }
-
     fn state(&self) -> (CommitState, &'static str) {
-        let Some(run) = self.decisive() else {
-            return (CommitState::Pending, "queued");
-        };
-        match run.line.status {
+        match self.run.line.status {
             Status::Queued => (CommitState::Pending, "queued"),
             Status::AwaitingApproval => (CommitState::Pending, "waiting for approval"),
             Status::Running => (CommitState::Pending, "running"),
-            Status::Succeeded if run.continued_by.is_some() => (CommitState::Pending, "running"),
             Status::Succeeded if self.occasion == Occasion::Closed => {
                 (CommitState::Success, "rolled back")
             }
@@ -60,28 +51,22 @@ impl ProgressView {
             Occasion::AfterMerge => "After the merge",
             Occasion::Closed => "Closed without a merge",
         };
-        let pipeline = self
-            .decisive()
-            .map(|run| run.line.pipeline.as_str())
-            .unwrap_or_default();
+        let pipeline = &self.run.line.pipeline;
         format!("{occasion}, `{pipeline}`: {}", self.state().1)
     }
 
     pub fn status(&self) -> (CommitState, String) {
         let (state, words) = self.state();
-        let detail = self.decisive().and_then(|run| {
-            let waiting = run.approvals.iter().filter(|approval| approval.waiting);
-            let mut gates = waiting.flat_map(|approval| &approval.gates);
-            let error = run
-                .line
-                .error
-                .as_ref()
-                .filter(|_| state == CommitState::Failure);
-            gates
-                .next()
-                .map(needs)
-                .or(error.map(|error| error.code.to_string()))
-        });
+        let waiting = self
+            .run
+            .approvals
+            .iter()
+            .filter(|approval| approval.waiting);
+        let gate = waiting.flat_map(|approval| &approval.gates).next();
+        let error = (self.run.line.error.as_ref()).filter(|_| state == CommitState::Failure);
+        let detail = gate
+            .map(needs)
+            .or(error.map(|error| error.code.to_string()));
         let detail = detail
             .map(|detail| format!(": {detail}"))
             .unwrap_or_default();
@@ -94,24 +79,37 @@ impl ProgressView {
     /// Whom it waits for, what went wrong, and what became of each plan.
     pub(super) fn details(&self) -> Vec<String> {
         let mut lines = Vec::new();
-        for run in self.runs.iter().rev() {
-            for approval in run.approvals.iter().filter(|approval| approval.waiting) {
-                let (stage, step) = (&approval.stage, &approval.step);
-                lines.push(format!(
-                    "{stage}/{step} {}",
-                    approval_lines(approval).join("; ")
-                ));
-                lines.push(format!("  read it with `plangate show {0}`, then `plangate approve {0} --step {stage}/{step}`", run.line.id));
-            }
-            lines.extend(run.errors().iter().map(ToString::to_string));
+        let run = &self.run;
+        for question in run.questions() {
+            let (what, which) = match question {
+                Question::Approval(approval) => (
+                    format!(
+                        "{} {}",
+                        approval.name(),
+                        approval_lines(approval).join("; ")
+                    ),
+                    format!("--step {}", approval.name()),
+                ),
+                Question::Group(group, count) => (
+                    format!(
+                        "{} and {} more alike wait",
+                        group.provisioners[0],
+                        count - 1
+                    ),
+                    format!("--group {}", group.digest),
+                ),
+            };
+            lines.push(what);
+            lines.push(format!(
+                "  read it with `plangate show {0}`, then `plangate approve {0} {which}`",
+                run.line.id
+            ));
         }
-        let reviews = self
-            .decisive()
-            .and_then(|run| run.line.intent.cause())
-            .and_then(Cause::reviews);
+        lines.extend(run.errors().iter().map(ToString::to_string));
+        let reviews = run.line.intent.cause().and_then(Cause::reviews);
         let passed_over = reviews.iter().flat_map(|reviews| &reviews.passed_over);
         lines.extend(passed_over.map(|reason| format!("A review does not count: {reason}")));
-        lines.extend(self.runs.iter().flat_map(outcomes));
+        lines.extend(outcomes(run));
         lines
     }
 }

@@ -120,6 +120,7 @@ impl Provisioner {
                     drifted: None,
                     changes: Default::default(),
                     error: None,
+                    failed_checks: Vec::new(),
                 }
             }
             _ => check.clone(),

@@ -112,6 +112,7 @@ fn drift_lasts_from_its_first_check_until_a_later_run_mends_it() {
         }),
         changes: Default::default(),
         error: None,
+        failed_checks: Vec::new(),
     };
     for (mended_at, status) in [(1, Drifted), (4, Well)] {
         let mut record = after(&[(Kind::DriftMended, mended_at)]);

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use plangate_base::{Code, Failure, ProvisionerId, text::shorten};
+use plangate_base::{Code, Failure, ProvisionerId, Time, text::shorten};
 use plangate_run::{
     machine::stage::Stage,
     records::{
@@ -48,7 +48,22 @@ pub fn verdicts(run: &Run, spec: &RunSpec, stages: &[Stage]) -> Vec<RunVerdict> 
                 });
             }
         }
-        all.extend(of_failure(run, stage));
+        all.extend(of_failure(run, stage, run.tested_by(spec, written)));
+        if let (Some(Outcome::Succeeded), Some(at)) = (stage.phase().outcome(), last_end(stage)) {
+            all.extend(
+                run.tested_by(spec, written)
+                    .into_iter()
+                    .map(|id| RunVerdict {
+                        provisioner: id.clone(),
+                        kind: RunVerdictKind::Tested,
+                        mark: Mark {
+                            run: run.id.clone(),
+                            at,
+                            reason: None,
+                        },
+                    }),
+            );
+        }
     }
     all
 }
@@ -81,9 +96,7 @@ fn of_apply(
     }
     let kind = match intent {
         _ if step.on_failure && step.undoes => RunVerdictKind::RolledBack,
-        Intent::Rollback {
-            pull_request: None, ..
-        } => RunVerdictKind::RolledBack,
+        _ if intent.is_rollback_by_hand() => RunVerdictKind::RolledBack,
         Intent::RemedyDrift {
             remedy: Remedy::Accept,
             ..
@@ -105,12 +118,17 @@ fn of_apply(
         .collect()
 }
 
-/// A step of no provisioner, such as a deploy, fails all that its stage had come to.
-fn of_failure(run: &Run, stage: &Stage) -> Vec<RunVerdict> {
+fn last_end(stage: &Stage) -> Option<Time> {
+    stage.steps.iter().filter_map(Step::ended_at).max()
+}
+
+/// A step of no provisioner, such as a deploy, fails all that its stage had come to, or that the stage has `tested`.
+fn of_failure(run: &Run, stage: &Stage, tested: Vec<&ProvisionerId>) -> Vec<RunVerdict> {
     let counts = matches!(
         run.intent,
         Intent::Run { .. }
             | Intent::Rollback { .. }
+            | Intent::RollbackRun { .. }
             | Intent::Destroy { .. }
             | Intent::RemedyDrift { .. }
     );
@@ -118,11 +136,10 @@ fn of_failure(run: &Run, stage: &Stage) -> Vec<RunVerdict> {
         stage.phase().outcome(),
         Some(Outcome::Failed | Outcome::RollbackFailed)
     );
-    let last_end = stage.steps.iter().filter_map(Step::ended_at).max();
     let Some((failure, at)) = stage
         .failure
         .as_ref()
-        .zip(last_end)
+        .zip(last_end(stage))
         .filter(|_| counts && has_failed)
     else {
         return Vec::new();
@@ -141,6 +158,7 @@ fn of_failure(run: &Run, stage: &Stage) -> Vec<RunVerdict> {
         .filter(|step| step.started_at().is_some())
         .filter_map(|step| step.provisioner.as_ref())
         .filter(|id| failed.contains(&None) || failed.contains(&Some(id)))
+        .chain(tested)
         .collect();
     let verdict = |id: &ProvisionerId| RunVerdict {
         provisioner: id.clone(),

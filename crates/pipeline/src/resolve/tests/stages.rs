@@ -127,7 +127,7 @@ fn thousand_roots() -> RunSpec {
 }
 
 #[test]
-fn a_thousand_roots_are_shared_out_among_runs_and_a_change_to_one_runs_one() {
+fn a_change_to_one_of_a_thousand_roots_runs_one() {
     let spec = thousand_roots();
     let ids = |names: &[&str]| {
         names
@@ -140,28 +140,6 @@ fn a_thousand_roots_are_shared_out_among_runs_and_a_change_to_one_runs_one() {
         spec.stages_for(&ids(&["r517", "r518"]), &ids(&["r7"])),
         ["r518".parse().unwrap()].into()
     );
-
-    let parts = spec.into_parts(|| "next".parse().unwrap());
-    let mut done = BTreeSet::new();
-    for (index, part) in parts.iter().enumerate() {
-        assert_eq!(
-            (
-                part.stages().count(),
-                part.provisioners.len(),
-                part.next.is_some()
-            ),
-            (100, 100, index < 9)
-        );
-        for wave in &part.waves {
-            assert!(
-                wave.iter()
-                    .flat_map(|stage| &stage.needs)
-                    .all(|needed| done.contains(needed))
-            );
-            done.extend(wave.iter().map(|stage| &stage.id));
-        }
-    }
-    assert_eq!(done.len(), 1000);
 }
 
 #[test]

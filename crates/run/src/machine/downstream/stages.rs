@@ -85,7 +85,6 @@ pub fn add_stages(spec: &mut RunSpec, fleet: &[Live], trust: Trust, has_policies
     let reached: BTreeSet<ProvisionerId> = readers.chain(&planned).cloned().collect();
     let mut read = BTreeSet::new();
     for wave in waves {
-        // A later part of a run would not see this one's plans.
         let room = (MOST_STAGES - 1).saturating_sub(spec.stages().count());
         let (fitting, rest) = wave.split_at(room.min(wave.len()));
         spec.readers_left_out

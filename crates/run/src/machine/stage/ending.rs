@@ -18,11 +18,14 @@ impl Stage {
             return;
         }
         // A cancellation that came too late to stop anything.
-        if self.steps.iter().all(|step| {
-            step.on_failure
-                || step.ended().is_some() && step.fatal_error().is_none()
-                || step.is_waived()
-        }) {
+        let only_undoes = self.steps.iter().all(|step| step.on_failure);
+        if !only_undoes
+            && self.steps.iter().all(|step| {
+                step.on_failure
+                    || step.ended().is_some() && step.fatal_error().is_none()
+                    || step.is_waived()
+            })
+        {
             self.failure = None;
         }
         let has_on_failure = self.steps.iter().any(|step| step.on_failure);
@@ -51,6 +54,7 @@ impl Stage {
             }
             (None, None) if self.status == StageStatus::Pending => Outcome::Skipped,
             (None, None) => Outcome::Succeeded,
+            (None, Some(Code::RolloutStopped)) => Outcome::Skipped,
             (None, Some(Code::Cancelled | Code::LockBroken)) => Outcome::Cancelled,
             (None, Some(_)) if rolled_back => Outcome::RolledBack,
             (None, Some(Code::Rejected)) => Outcome::Rejected,
@@ -58,6 +62,21 @@ impl Stage {
             (None, Some(_)) => Outcome::Failed,
         };
         self.status = StageStatus::Ended(outcome);
+    }
+
+    /// Whether it has ended with a failure that speaks against the change.
+    pub(super) fn blames_the_change(&self) -> bool {
+        let Some(failure) = self
+            .failure
+            .as_ref()
+            .filter(|_| self.phase().outcome().is_some())
+        else {
+            return false;
+        };
+        !self.stopped
+            && !self.had_own_trouble()
+            && !self.was_refused_an_apply(failure)
+            && failure.code != Code::Cancelled
     }
 
     /// Why the stage cannot claim a clean rollback, what is left, and what to do.

@@ -63,6 +63,7 @@ impl StageFormat1 {
             failure: self.failure,
             stopped: self.stopped,
             lock_broken: self.broken,
+            awaits_batch: false,
             cursor: self.cursor,
             ..Stage::new(&self.key.run, spec)
         }
@@ -98,6 +99,7 @@ impl StepFormat1 {
                     outputs: self.outputs,
                     changed_outputs: self.changed_outputs,
                     unrecorded: self.unrecorded,
+                    is_untested: false,
                 };
                 Progress::Apply(Box::new(ApplyStep {
                     job: self.job,

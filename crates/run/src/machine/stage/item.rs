@@ -25,6 +25,8 @@ pub struct StageItem {
     failure: Option<Failure>,
     stopped: bool,
     lock_broken: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    awaits_batch: bool,
     cursor: Option<Cursor>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     place: Option<SlotEntry>,
@@ -69,6 +71,7 @@ impl StageItem {
             failure: stage.failure.clone(),
             stopped: stage.stopped,
             lock_broken: stage.lock_broken,
+            awaits_batch: stage.awaits_batch,
             cursor: stage.cursor.clone(),
             place: stage.place.clone(),
             steps,
@@ -90,6 +93,7 @@ impl StageItem {
             failure: self.failure,
             stopped: self.stopped,
             lock_broken: self.lock_broken,
+            awaits_batch: self.awaits_batch,
             cursor: self.cursor,
             place: self.place,
             ..Stage::new(&self.key.run, spec)

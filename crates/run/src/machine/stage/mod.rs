@@ -9,6 +9,7 @@ mod going_back;
 pub mod item;
 mod next;
 mod queues;
+mod stopping;
 mod wind_down;
 
 use plangate_base::{Failure, ProvisionerId, RunId, StageKey, StepId, StepKey, Time};
@@ -40,6 +41,8 @@ pub struct Stage {
     pub stopped: bool,
     /// An admin has broken its lock.
     pub lock_broken: bool,
+    /// Its next step is an apply, which has no place in a batch yet.
+    pub awaits_batch: bool,
     pub cursor: Option<Cursor>,
     /// Of its job, among those that hold or wait for a slot.
     pub place: Option<SlotEntry>,
@@ -89,6 +92,7 @@ impl Stage {
             failure: None,
             stopped: false,
             lock_broken: false,
+            awaits_batch: false,
             cursor: None,
             place: None,
         }
@@ -188,6 +192,7 @@ impl Stage {
             StageStatus::Running if self.current().is_some_and(Step::awaits_approval) => {
                 Phase::AwaitingApproval
             }
+            StageStatus::Running if self.awaits_batch => Phase::AwaitingBatch,
             StageStatus::Running => Phase::Running,
             StageStatus::Ended(outcome) => Phase::Ended(outcome),
         }
@@ -212,44 +217,14 @@ impl Stage {
                 .failure
                 .clone()
                 .filter(|_| self.phase().outcome().is_some()),
+            is_untested: self
+                .steps
+                .iter()
+                .filter_map(Step::applied)
+                .next_back()
+                .is_some_and(|applied| applied.is_untested),
+            blames_the_change: self.blames_the_change(),
         }
-    }
-
-    /// Asks the step in progress to stop, and lets no other begin.
-    pub(crate) fn stop(&mut self, reason: &Failure) {
-        if matches!(self.status, StageStatus::Ended(_))
-            || self.steps.iter().all(|step| step.status().has_ended())
-        {
-            return;
-        }
-        // A step that has just failed came first.
-        let earlier = self.steps.iter().find_map(Step::fatal_error).cloned();
-        self.failure = self
-            .failure
-            .take()
-            .or(earlier)
-            .or(Some(reason.clone().bounded()));
-        self.stopped = true;
-        if let Some(step) = self.current_mut() {
-            step.interrupt(reason.clone());
-        }
-    }
-
-    /// Stops the stage, and no longer waits for a silent runner's deadline. The record says who did it, whatever came first.
-    pub(crate) fn break_lock(&mut self, reason: &Failure) {
-        self.stop(reason);
-        if let Some(failure) = self
-            .failure
-            .as_mut()
-            .filter(|failure| *failure != reason && !self.lock_broken)
-        {
-            *failure = Failure {
-                message: format!("{reason}\nBefore that: {failure}"),
-                ..reason.clone()
-            }
-            .bounded();
-        }
-        self.lock_broken = true;
     }
 
     /// Whether it may be changing the provisioner at this moment.
@@ -258,27 +233,5 @@ impl Stage {
             matches!(step.kind, Kind::Apply | Kind::Destroy)
                 && step.provisioner.as_ref() == Some(id)
         })
-    }
-
-    /// Whether stopping it now would cut short no apply, none of users' steps, and no rollback that needs nobody.
-    pub(crate) fn can_give_way(&self) -> bool {
-        let has_done_nothing = |step: &Step| match step.kind {
-            Kind::Plan | Kind::Policy | Kind::Approval => true,
-            Kind::Apply | Kind::Destroy => {
-                !step.was_recovered() && step.job().is_none_or(Job::is_unclaimed)
-            }
-            Kind::Rollback | Kind::Script | Kind::Deploy | Kind::Infrastructure => false,
-        };
-        self.status == StageStatus::Pending
-            || self.only_waits()
-            || self
-                .current()
-                .is_some_and(|step| !step.on_failure && has_done_nothing(step))
-    }
-
-    /// Whether the stage only waits, for its locks or for people, so that another run may take its place.
-    pub fn only_waits(&self) -> bool {
-        matches!(self.phase(), Phase::Queued | Phase::AwaitingApproval)
-            || self.current().is_some_and(Step::awaits_release)
     }
 }

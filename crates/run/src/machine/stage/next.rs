@@ -5,8 +5,11 @@ use plangate_spec::{Action, Kind, StepSpec};
 
 use super::{Situation, Stage, StageStatus};
 use crate::{
-    records::directive::{
-        Cursor, Directive, INTERNAL, MachineState, Task, TaskAnswer, describe_trouble,
+    records::{
+        directive::{
+            Cursor, Directive, INTERNAL, MachineState, Task, TaskAnswer, describe_trouble,
+        },
+        run::{Run, Turn},
     },
     steps::{Active, Current, Next, Step, StepState, Trouble, plan},
 };
@@ -18,6 +21,13 @@ const MOST_UNEXPLAINED: u32 = 10;
 pub(super) struct Move {
     pub state: MachineState,
     until: Option<Time>,
+}
+
+impl Move {
+    const AWAIT_TURN: Self = Self {
+        state: MachineState::AwaitTurn,
+        until: None,
+    };
 }
 
 impl Stage {
@@ -41,9 +51,7 @@ impl Stage {
             Some(directive) => self.take_task_result(task, directive.state, situation),
             None => {}
         }
-        if !run.halts(&self.key.stage) {
-            self.enqueue(now);
-        }
+        self.enqueue(run, now);
         if let Some(mut current) = self.in_progress(situation) {
             current.approve_if_due();
         }
@@ -119,7 +127,15 @@ impl Stage {
     }
 
     pub(super) fn next_move(&mut self, situation: Situation<'_>) -> Move {
-        let now = situation.now;
+        let Situation { run, spec, now, .. } = situation;
+        self.awaits_batch = false;
+        if self.awaits_turn(run) {
+            return Move::AWAIT_TURN;
+        }
+        // Its steps are for a failure, and that was another stage's.
+        if spec.is_undo() && self.status == StageStatus::Running && self.failure.is_none() {
+            self.failure = run.error.clone();
+        }
         if let StageStatus::Queued { since } = self.status
             && now >= since + Span::LONGEST
         {
@@ -143,9 +159,7 @@ impl Stage {
                 return next;
             }
             if self.failure.is_none() {
-                self.failure = self
-                    .failure_from(index, &situation.spec.steps[index])
-                    .cloned();
+                self.failure = self.failure_from(index, &spec.steps[index]).cloned();
             }
         }
         Move {
@@ -179,6 +193,9 @@ impl Stage {
                     StepState::Waived("no try before it has failed".to_owned());
             } else if !self.reaches(spec, situation) {
                 self.steps[index].state = StepState::NotReached;
+            } else if self.lacks_a_batch(spec, situation) {
+                self.awaits_batch = true;
+                return Some(Move::AWAIT_TURN);
             }
         }
         let Current { step, context } = self.at(index, situation);
@@ -209,6 +226,29 @@ impl Stage {
                 None
             }
         }
+    }
+
+    /// Whether its run has it wait, to begin or to apply.
+    fn awaits_turn(&self, run: &Run) -> bool {
+        match run.line(&self.key.stage) {
+            Some(line) if self.awaits_batch => line.batch.is_none() && !self.stopped,
+            Some(line) => self.status == StageStatus::Pending && line.turn == Turn::Wait,
+            None => false,
+        }
+    }
+
+    /// Whether `step` would change a provisioner of a rollout, which has not let it do so yet.
+    fn lacks_a_batch(&self, step: &StepSpec, Situation { run, spec, .. }: Situation<'_>) -> bool {
+        let plan = step
+            .action
+            .applies()
+            .and_then(|(_, plan)| self.step(plan)?.planned());
+        spec.applies_in_phase().is_some()
+            && !step.on_failure
+            && plan.is_some_and(|plan| plan.facts.has_changes)
+            && run
+                .line(&self.key.stage)
+                .is_some_and(|line| line.batch.is_none())
     }
 
     /// Whether the stage gets as far as this step.
@@ -242,7 +282,7 @@ impl Stage {
     }
 
     /// Whether a hold, a freeze, a newer push or a new owner kept an apply from starting. That forbids undoing the ones before it too.
-    fn was_refused_an_apply(&self, failure: &Failure) -> bool {
+    pub(super) fn was_refused_an_apply(&self, failure: &Failure) -> bool {
         let is_refused = |step: &Step| {
             step.kind == Kind::Apply && step.error() == Some(failure) && step.job().is_none()
         };
@@ -261,13 +301,13 @@ impl Stage {
     }
 
     /// Whether the machine rightly waits in a task of this stage.
-    pub fn is_waiting(&self, now: Time) -> bool {
+    pub fn is_waiting(&self, run: &Run, now: Time) -> bool {
         let is_parked = (self.cursor.as_ref()).is_some_and(|cursor| !cursor.tokens.is_empty());
-        is_parked && self.wake(now).is_none()
+        is_parked && self.wake(run, now).is_none()
     }
 
     /// The answer to the parked tokens: none while the machine rightly waits.
-    pub(crate) fn wake(&self, now: Time) -> Option<TaskAnswer> {
+    pub(crate) fn wake(&self, run: &Run, now: Time) -> Option<TaskAnswer> {
         let Cursor {
             directive, tokens, ..
         } = self
@@ -275,6 +315,7 @@ impl Stage {
             .as_ref()
             .filter(|cursor| !cursor.tokens.is_empty())?;
         let waits = match (directive.state, self.current().and_then(Step::active)) {
+            (MachineState::AwaitTurn, _) => self.awaits_turn(run),
             (MachineState::Lock, _) => {
                 matches!(self.status, StageStatus::Queued { .. }) && self.failure.is_none()
             }

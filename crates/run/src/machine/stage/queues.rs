@@ -5,11 +5,15 @@ use std::collections::BTreeSet;
 use plangate_base::{StageKey, Time};
 
 use super::{Stage, StageStatus};
-use crate::records::queue::{Queue, Resource};
+use crate::records::{
+    queue::{Queue, Resource},
+    run::{Run, Turn},
+};
 
 impl Stage {
-    pub(crate) fn enqueue(&mut self, now: Time) {
+    pub(crate) fn enqueue(&mut self, run: &Run, now: Time) {
         if self.status == StageStatus::Pending
+            && run.turn(&self.key.stage) == Turn::Go
             && self.failure.is_none()
             && !self.steps.iter().all(|step| step.is_waived())
         {

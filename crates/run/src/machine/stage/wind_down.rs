@@ -11,16 +11,15 @@ const LONGEST_TASK: Span = Span::minutes(6);
 impl Stage {
     /// Does the work of the machine's `Next step` and `Unlock`. It waits for a runner as they would.
     pub(crate) fn wind_down(&mut self, situation: Situation<'_>) {
-        let Situation { run, now, .. } = situation;
+        let now = situation.now;
         if !self.stopped && self.steps.iter().any(|step| !step.status().has_ended())
-            || !run.lets(&run.execution_name(), &self.key.stage)
             || matches!(self.status, StageStatus::Ended(_))
         {
             return;
         }
         match self.next_move(situation).state {
             MachineState::Unlock => self.end(),
-            MachineState::Settle => {}
+            MachineState::AwaitTurn | MachineState::Settle => {}
             _ if self.job().is_some_and(Job::is_live) => {}
             state => {
                 let Some(step) = self.current_mut() else {

@@ -1,14 +1,17 @@
 //! The one function that moves a run: records, spec and an event in, new records and effects out.
 
-use plangate_base::{Failure, Span, Time};
+use plangate_base::{Failure, Span, StageKey, Time};
 use plangate_spec::{RunSpec, job::Intervals, protocol::Launch};
 
-use super::{event::Event, stage::Stage};
+use super::{
+    event::{Event, StageEvent},
+    stage::Stage,
+};
 use crate::records::{
     audit::AuditEntry,
     directive::{Directive, TaskAnswer},
     job::Job,
-    outbox::Message,
+    outbox::{Message, MessageKind},
     queue::{Queue, Resource},
     run::{Run, StageReport},
     slots::{Line, SlotEntry, SlotKind, Slots},
@@ -75,7 +78,8 @@ pub enum Write {
 pub enum Effect {
     Answer(TaskAnswer),
     CallDispatcher,
-    StartExecution(Box<Run>),
+    /// For this part of the run.
+    StartExecution(Box<Run>, usize),
     StartRunner(Box<RunnerStart>),
 }
 
@@ -128,7 +132,7 @@ pub fn transition(
     now: Time,
 ) -> Result<Change, Unread> {
     let mut change = match event {
-        Event::Run(_, event) => of_run::change(records, event, now),
+        Event::Run(_, event) => of_run::change(records, spec, event, now),
         Event::Stage(_, event) => of_stage::change(records, spec, event, limits, now)?,
     };
     if change
@@ -150,8 +154,24 @@ impl Change {
         );
     }
 
-    /// Writes the run if it is not as it was `before`, with the announcement of its status.
-    fn write_run(&mut self, mut run: Run, before: &Run, now: Time) {
+    /// Writes the run if it is not as it was `before`, with all that follows from how its stages stand now.
+    fn write_run(&mut self, mut run: Run, before: &Run, spec: &RunSpec, now: Time) {
+        run.give_turns(spec);
+        let woken = run.stages_to_wake(before).map(|stage| StageKey {
+            run: run.id.clone(),
+            stage: stage.clone(),
+        });
+        self.afterwards
+            .extend(woken.map(|key| Event::of_stage(&key, StageEvent::Tick)));
+        // Only the dispatcher and the sweeper may start an execution.
+        if run.parts_begun() > before.parts_begun() {
+            let cause = run.parts_begun().to_string();
+            self.send([Message::new(
+                &cause,
+                now,
+                MessageKind::Continue(run.id.clone()),
+            )]);
+        }
         self.send(run.news(now));
         if run != *before {
             self.writes.push(Write::Run(Box::new(run)));

@@ -1,6 +1,7 @@
 //! The events of a run as a whole.
 
 use plangate_base::{Code, Span, StageKey, Time};
+use plangate_spec::RunSpec;
 use serde_json::json;
 
 use super::{Change, Effect, Records, Reply, Write};
@@ -16,9 +17,11 @@ use crate::{
     },
 };
 
-pub(super) fn change(records: &Records, event: &RunEvent, now: Time) -> Change {
+pub(super) fn change(records: &Records, spec: &RunSpec, event: &RunEvent, now: Time) -> Change {
     let mut run = records.run.clone();
-    records.reports.iter().for_each(|report| run.note(report));
+    run.note(&records.reports);
+    // A run that has yet to undo something is not over.
+    run.give_turns(spec);
     let mut change = Change::default();
     match event {
         RunEvent::StagesMoved => {}
@@ -52,10 +55,10 @@ pub(super) fn change(records: &Records, event: &RunEvent, now: Time) -> Change {
                 .extend(keys.map(|key| Event::of_stage(&key, StageEvent::Tick)));
         }
         RunEvent::ExecutionEnded { execution, status } => {
-            if run.take_over(*execution, status) {
+            if let Some(part) = run.take_over(execution, status) {
                 change
                     .effects
-                    .push(Effect::StartExecution(Box::new(run.clone())));
+                    .push(Effect::StartExecution(Box::new(run.clone()), part));
             }
         }
         RunEvent::Finished { drift } => {
@@ -66,7 +69,7 @@ pub(super) fn change(records: &Records, event: &RunEvent, now: Time) -> Change {
             }
         }
     }
-    change.write_run(run, &records.run, now);
+    change.write_run(run, &records.run, spec, now);
     change
 }
 

@@ -47,7 +47,7 @@ pub(super) fn change(
     };
     // The run's record may lag behind a stage that shares its wave.
     let mut run = records.run.clone();
-    run.note(&before.report());
+    run.note(&[before.report()]);
     let situation = Situation {
         run: &run,
         spec: stage_spec,
@@ -56,12 +56,7 @@ pub(super) fn change(
     };
 
     let mut stage = before.clone();
-    if let Some(reason) = &run.stop {
-        stage.stop(reason);
-    }
-    if let Some(reason) = run.reason_to_give_way().filter(|_| stage.can_give_way()) {
-        stage.stop(&reason);
-    }
+    stage.heed(situation);
     change.reply = take(&mut stage, event, situation, spec, limits);
     update_queues(&mut stage, before, records, spec, now, &mut change)?;
     of_slots::update_place(&mut stage, records, &limits.slots, now, &mut change)?;
@@ -75,19 +70,29 @@ pub(super) fn change(
             };
             change.effects.push(Effect::Answer(answer));
         }
+        // Its turn may have come after the run was read, and before its token was there to be answered.
+        StageEvent::Task(task, TaskResult::Locks)
+            if stage.expects(task, &[MachineState::AwaitTurn]) =>
+        {
+            change
+                .afterwards
+                .push(Event::of_stage(&stage.key, StageEvent::Tick));
+        }
         StageEvent::Task(_, TaskResult::Launch { token, .. }) => change
             .effects
             .extend(launch(&mut stage, token, &run, limits, now)),
         _ => {}
     }
-    change.effects.extend(stage.wake(now).map(Effect::Answer));
+    change
+        .effects
+        .extend(stage.wake(&run, now).map(Effect::Answer));
 
     let notice = Notice::approval(&run, stage_spec, &stage, before);
     change.send(notice.map(|notice| Message::new("approval", now, MessageKind::Announce(notice))));
     change
         .writes
         .extend(audit_entries(&stage, before, now).map(Write::Audit));
-    tell_run(&stage, before, &records.run, now, &mut change);
+    tell_run(&stage, before, &records.run, spec, now, &mut change);
     // The queues were read after the stage, which may have ended and left them in between.
     if stage != *before
         || change
@@ -115,7 +120,7 @@ fn take(
     let now = situation.now;
     match event {
         StageEvent::Tick => {}
-        StageEvent::RunStarted => stage.enqueue(now),
+        StageEvent::RunStarted => stage.enqueue(situation.run, now),
         StageEvent::Asked { task, known } => {
             return Reply::Directive(stage.next(task, Situation { known, ..situation }));
         }
@@ -211,6 +216,11 @@ fn take_task_result(
         TaskResult::StateHandled(result) => {
             with_current(stage, |step| step.record_state(result, now))
         }
+        TaskResult::Looked(look) => {
+            if let Some(mut current) = stage.in_progress(situation) {
+                current.take_look(look);
+            }
+        }
         TaskResult::DeployPaused(awaited) => {
             with_current(stage, |step| step.pause_deployment(awaited, now))
         }
@@ -278,7 +288,7 @@ fn update_queues(
         return Err(Unread::Queues(unread));
     }
     let mut queues: Vec<Queue> = resources.iter().filter_map(read).cloned().collect();
-    let admitted = stage.update_queues(&mut queues, spec.under_hold.is_some(), now);
+    let admitted = stage.update_queues(&mut queues, !spec.under_holds.is_empty(), now);
     change.afterwards.extend(
         admitted
             .iter()
@@ -339,12 +349,19 @@ fn audit_entries<'a>(
 
 /// A stage that has its wave to itself writes the run's record with its own. The others would all contend for that
 /// record, so each writes a report, and whoever updates the run next takes in all the reports at once.
-fn tell_run(stage: &Stage, before: &Stage, stored: &Run, now: Time, change: &mut Change) {
+fn tell_run(
+    stage: &Stage,
+    before: &Stage,
+    stored: &Run,
+    spec: &RunSpec,
+    now: Time,
+    change: &mut Change,
+) {
     let report = stage.report();
     let mut run = stored.clone();
-    run.note(&report);
+    run.note(std::slice::from_ref(&report));
     if run.is_alone_in_its_wave(&stage.key.stage) {
-        return change.write_run(run, stored, now);
+        return change.write_run(run, stored, spec, now);
     }
     if run != *stored {
         change.first.push(Event::Run(run.id, RunEvent::StagesMoved));

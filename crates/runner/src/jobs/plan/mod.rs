@@ -31,6 +31,7 @@ use crate::{
     session::job::Job,
 };
 
+const SHOWN_CHECKS: usize = 5;
 const SHOWN_HAZARDS: usize = 10;
 
 pub async fn run(job: &mut Job) -> Result<()> {
@@ -139,6 +140,9 @@ async fn report(
         slow: slowness(&sealed.changes, &job_spec.slow_types),
         findings: plangate_plan::checks::abridge(findings),
         hazards: hazards.map(|hazard| shorten(&hazard, 300)).collect(),
+        failed_checks: (summary.failed_checks.iter().take(SHOWN_CHECKS))
+            .map(|check| shorten(&format!("{} fails: {}", check.address, check.message), 300))
+            .collect(),
         forms: forms.map(|form| form.with_remarks(&summary)).collect(),
         ..sealed.facts
     });

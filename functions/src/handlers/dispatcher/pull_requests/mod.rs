@@ -126,10 +126,10 @@ pub async fn follow(
         match followed {
             Some((followed, commit)) => {
                 let known = match followed.get(&run.pipeline) {
-                    Some(earlier) => control.parts(&earlier.run).await?,
-                    None => Vec::new(),
+                    Some(earlier) => Some(control.run(&earlier.run).await?.created_at),
+                    None => None,
                 };
-                if known.iter().all(|part| part.created_at < run.created_at) {
+                if known < Some(run.created_at) {
                     let new = Followed {
                         run: id.clone(),
                         commit: commit.clone(),

@@ -81,8 +81,8 @@ async fn cancel(hosted: &HostedPullRequest<'_>, previews: Vec<&Preview>, why: &s
         .filter_map(Preview::last_run)
         .collect::<Vec<_>>()
     {
-        if let Some(part) = control.under_way(run).await? {
-            control.cancel(&part.id, &reason).await?;
+        if control.under_way(run).await?.is_some() {
+            control.cancel(run, &reason).await?;
         }
     }
     Ok(())

@@ -3,10 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
-use plangate_api::{
-    RunView,
-    review::comment::{Comment, CommitState, Occasion, PreviewView, ProgressView},
-};
+use plangate_api::review::comment::{Comment, CommitState, Occasion, PreviewView, ProgressView};
 use plangate_base::{PipelineName, ProvisionerId, RunId, Time, text::list};
 use plangate_fleet::{
     provisioner::Provisioner,
@@ -20,18 +17,6 @@ use crate::{
     runs::views::{full_view, view},
 };
 
-/// The parts of a run that have begun.
-async fn views(control: &Control, first: &RunId, with_summaries: bool) -> Result<Vec<RunView>> {
-    let mut views = Vec::new();
-    for part in control.parts(first).await? {
-        views.push(match with_summaries {
-            true => full_view(control, &part.id).await?,
-            false => view(control, &part.id).await?,
-        });
-    }
-    Ok(views)
-}
-
 pub async fn preview_view(
     control: &Control,
     pipeline: &PipelineName,
@@ -40,7 +25,10 @@ pub async fn preview_view(
 ) -> Result<PreviewView> {
     let mut runs = Vec::new();
     for run in preview.current_runs() {
-        runs.extend(views(control, &run, with_summaries).await?);
+        runs.push(match with_summaries {
+            true => full_view(control, &run).await?,
+            false => view(control, &run).await?,
+        });
     }
     Ok(PreviewView::new(
         pipeline.clone(),
@@ -81,7 +69,7 @@ async fn progress_views(control: &Control, state: &PullRequestState) -> Result<V
     for (occasion, run) in all {
         progress.push(ProgressView {
             occasion,
-            runs: views(control, run, false).await?,
+            run: view(control, run).await?,
         });
     }
     Ok(progress)
