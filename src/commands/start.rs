@@ -238,7 +238,7 @@ fn conclude(session: &Session, run: &RunView) -> Result<Exit> {
                 let digest = approval.digest.map(|digest| format!("--digest {digest}"));
                 (digest.unwrap_or(step.clone()), step)
             }
-            Question::Group(group, _) => {
+            Question::Group { group, .. } => {
                 let which = format!("--group {}", group.digest);
                 (which.clone(), which)
             }

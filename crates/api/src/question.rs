@@ -1,6 +1,6 @@
 //! What a run asks of people now, with one question for each group of like plans.
 
-use plangate_base::{Code, Digest, Failure};
+use plangate_base::{Code, Digest, Failure, text::list};
 
 use crate::{
     approval::ApprovalView,
@@ -14,8 +14,12 @@ use crate::{
 #[derive(Clone, Copy)]
 pub enum Question<'a> {
     Approval(&'a ApprovalView),
-    /// With how many of its approvals wait.
-    Group(&'a GroupView, usize),
+    Group {
+        group: &'a GroupView,
+        /// The first of its approvals that wait, and how many more do. Its other plans may be of an earlier phase.
+        first: &'a ApprovalView,
+        more: usize,
+    },
 }
 
 impl RunView {
@@ -65,7 +69,11 @@ impl RunView {
             }
             if covered.len() > 1 {
                 alone.retain(|approval| covered.iter().all(|other| other.stage != approval.stage));
-                of_groups.push(Question::Group(group, covered.len()));
+                of_groups.push(Question::Group {
+                    group,
+                    first: covered[0],
+                    more: covered.len() - 1,
+                });
             }
         }
         let alone = alone.into_iter().map(Question::Approval);
@@ -95,7 +103,7 @@ impl Question<'_> {
                 digest: approval.digest,
                 ..Decide::default()
             },
-            Self::Group(group, _) => Decide {
+            Self::Group { group, .. } => Decide {
                 group: Some(group.digest),
                 ..Decide::default()
             },
@@ -105,7 +113,7 @@ impl Question<'_> {
     pub fn is_about(self, plan: &PlanView) -> bool {
         match self {
             Self::Approval(approval) => approval.is_for(plan),
-            Self::Group(group, _) => group.plans.iter().any(|member| member.is(plan)),
+            Self::Group { group, .. } => group.plans.iter().any(|member| member.is(plan)),
         }
     }
 
@@ -113,16 +121,16 @@ impl Question<'_> {
     pub fn digest(self) -> Option<Digest> {
         match self {
             Self::Approval(approval) => approval.digest,
-            Self::Group(group, _) => Some(group.digest),
+            Self::Group { group, .. } => Some(group.digest),
         }
     }
 
     pub fn message(self) -> String {
         match self {
             Self::Approval(approval) => approval.message.clone(),
-            Self::Group(group, count) => format!(
-                "Apply the change of {} to the {count} of its group that wait?",
-                group.provisioners[0]
+            Self::Group { first, more, .. } => format!(
+                "Apply the change to {} and {more} more alike?",
+                list(&first.provisioners)
             ),
         }
     }

@@ -38,8 +38,10 @@ pub fn entries<'a>(
             .collect();
         if members.len() > 1 {
             alone.retain(|plan| !is_member(plan));
+            // Whoever is asked about production should not be shown dev's plan.
+            let open = members.iter().find(|plan| plan.outcome.is_none());
             of_groups.push(Entry {
-                plan: members[0],
+                plan: open.unwrap_or(&members[0]),
                 group: Some(group),
                 members,
             });

@@ -90,12 +90,8 @@ impl ProgressView {
                     ),
                     format!("--step {}", approval.name()),
                 ),
-                Question::Group(group, count) => (
-                    format!(
-                        "{} and {} more alike wait",
-                        group.provisioners[0],
-                        count - 1
-                    ),
+                Question::Group { group, first, more } => (
+                    format!("{} and {more} more alike wait", first.name()),
                     format!("--group {}", group.digest),
                 ),
             };
