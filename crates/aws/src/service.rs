@@ -75,7 +75,6 @@ impl Service {
         };
         // In GovCloud, some usual hosts are the FIPS ones.
         let is_fips_already = match self {
-            Self::CLOUDWATCH if is_dual_stack => false,
             Self::CLOUDWATCH | Self::EVENTBRIDGE => region.starts_with("us-gov-"),
             Self::DYNAMODB | Self::PARAMETER_STORE => {
                 region.starts_with("us-gov-") && !is_dual_stack
@@ -126,6 +125,13 @@ mod tests {
                 true,
                 false,
                 "kms-fips.us-gov-west-1.amazonaws.com",
+            ),
+            (
+                Service::CLOUDWATCH,
+                "us-gov-east-1",
+                true,
+                true,
+                "monitoring.us-gov-east-1.api.aws",
             ),
             (
                 Service::PARAMETER_STORE,
