@@ -1,6 +1,7 @@
 //! What a run and each of its jobs are told to do. Nothing here does I/O.
 
 pub mod adjust;
+mod alarm_queries;
 pub mod credentials;
 pub mod drift;
 pub mod engine;
@@ -23,6 +24,7 @@ pub mod platform;
 pub mod protocol;
 pub mod report;
 pub mod rollout;
+mod rollout_stages;
 mod run_spec;
 mod select;
 pub mod selftest;

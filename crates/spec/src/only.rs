@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use plangate_base::{Code, Failure, ProvisionerId, text::suggest};
 
 use crate::{
-    rollout::Forerunners,
+    rollout_stages::Forerunners,
     run_spec::{RunSpec, Shape, StageSpec},
 };
 

@@ -7,7 +7,8 @@ use plangate_expression::Producer;
 
 use crate::{
     order,
-    rollout::{Forerunners, Role},
+    rollout::Role,
+    rollout_stages::Forerunners,
     run_spec::{RunSpec, Shape, StageSpec},
     step::Action,
 };
