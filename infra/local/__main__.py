@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 import sys
 from pathlib import Path
 
@@ -53,3 +54,6 @@ try:
 except LauncherError as error:
     json.dump({"message": error.message, "hint": error.hint}, sys.stdout)
     sys.exit(1)
+sys.stdout.flush()
+# rattler's threads can crash the interpreter while it shuts down.
+os._exit(0)

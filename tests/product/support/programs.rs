@@ -25,7 +25,7 @@ const PACKAGES: [(&[&str], &str, &str); 5] = [
 ];
 
 const INSTALL: &str = "
-import asyncio, sys, rattler
+import asyncio, os, sys, rattler
 async def main(prefix, cache, *specs):
     gateway = rattler.Gateway(cache_dir=cache + '/index')
     records = await rattler.solve(['conda-forge'], specs, gateway=gateway, virtual_packages=rattler.VirtualPackage.detect())
@@ -33,6 +33,8 @@ async def main(prefix, cache, *specs):
     wanted = [one for one in records if one.name.normalized != 'terraform' or specs[0].startswith('terraform ')]
     await rattler.install(wanted, prefix, cache_dir=cache, show_progress=False)
 asyncio.run(main(*sys.argv[1:]))
+# rattler's threads can crash the interpreter while it shuts down.
+os._exit(0)
 ";
 
 /// What is installed there is kept from one test run to the next.
