@@ -9,7 +9,7 @@ name: @ID@
 team: trusted
 triggers: {pull_request: preview, push: run}
 provisioners:
-  @ID@-dev: {source: {git: @ID@, connector: @ID@, branch: main, folder: app}, vars: {name: dev}}
+  @ID@-dev: {source: {git: infra, connector: @ID@, branch: main, folder: app}, vars: {name: dev}}
   @ID@-prod: {extends: @ID@-dev, vars: {name: prod}}
 stages:
   - {id: dev, steps: [{apply: @ID@-dev}]}
@@ -59,14 +59,15 @@ fn await_applied(case: &Case, dev: &str, prod: &str) {
 #[test]
 #[ignore = "slow: .ci/release runs it"]
 fn after_a_revert_a_hold_lost_webhooks_a_force_push_and_a_rollback_main_is_live() {
-    let case = Case::with("month", DEV_THEN_PROD, "");
-    let mut gitea = Gitea::start(&case);
-    // `sync` goes by the repository's name, and other tests on this stack have servers of their own.
-    gitea.rename(&case.id);
+    // `sync` and `status` read what other tests have, whose git hosts stop and whose records are made to fail.
+    let case = Case::with("month", DEV_THEN_PROD, "").on_own_stack(&[]);
+    case.stack()
+        .amend(json!({"teams": {"trusted": {"connectors": ["*"]}}}));
+    let gitea = Gitea::start(&case);
     gitea.commit(&[("app/main.tf", ROOT)]);
     push_version(&gitea, "a");
     case.run("succeeded", &[]);
-    case.json(&["sync", "acme/@ID@"]).exits(0);
+    case.json(&["sync", "acme/infra"]).exits(0);
     gitea.add_webhook();
 
     // A mistake is reverted while dev applies it. Production never gets it.
@@ -75,7 +76,7 @@ fn after_a_revert_a_hold_lost_webhooks_a_force_push_and_a_rollback_main_is_live(
     case.await_file("dev", "a bad ");
     let revert = push_version(&gitea, "a");
     eventually("the revert to be wanted", || {
-        let (_, dev) = stack().api(
+        let (_, dev) = case.stack().api(
             "GET",
             &case.fill("/provisioners/@ID@-dev"),
             &[],
@@ -111,7 +112,7 @@ fn after_a_revert_a_hold_lost_webhooks_a_force_push_and_a_rollback_main_is_live(
     let hooks = gitea.call("owner", "GET", "/hooks", Value::Null);
     let readme = gitea.git(&["rev-parse", "HEAD"]);
     eventually("the push to be scanned", || {
-        let (_, branches) = stack().api("GET", "/branches", &[], Value::Null);
+        let (_, branches) = case.stack().api("GET", "/branches", &[], Value::Null);
         branches.to_string().contains(&readme).then_some(())
     });
     gitea.call(
@@ -136,7 +137,7 @@ fn after_a_revert_a_hold_lost_webhooks_a_force_push_and_a_rollback_main_is_live(
     // A force-push takes `c` back, and `sync` finds that.
     gitea.git(&["switch", "--force-create", "main", text(&merge)]);
     gitea.push("author", "acme");
-    case.json(&["sync", "acme/@ID@"]).exits(0);
+    case.json(&["sync", "acme/infra"]).exits(0);
     await_applied(&case, "a bad a b c b", "a b c b");
 
     // A rollback stays until a release asks for main again.
@@ -146,7 +147,7 @@ fn after_a_revert_a_hold_lost_webhooks_a_force_push_and_a_rollback_main_is_live(
             .json(),
     )
     .approve_all();
-    case.json(&["sync", "acme/@ID@"]).exits(0);
+    case.json(&["sync", "acme/infra"]).exits(0);
     assert_eq!(case.read("prod"), "a b c b c ");
     case.json(&["release", "@ID@-prod"]).exits(0);
     await_applied(&case, "a bad a b c b", "a b c b c b");

@@ -25,7 +25,8 @@ pub fn connect(case: &Case, host: &str, server: &Server, token: &str) {
         "webhook_secret": case.fill("<+secrets.getValue('@ID@-hook')>"),
     });
     let members = [&account(host, "reviewer"), "arn:aws:iam::*:user/admin"];
-    stack().amend(json!({"connectors": {&case.id: connector}, "groups": {&case.id: members}}));
+    case.stack()
+        .amend(json!({"connectors": {&case.id: connector}, "groups": {&case.id: members}}));
 }
 
 /// Lets `account` act for the team `trusted`, as a person whose IAM user is in one of its groups.

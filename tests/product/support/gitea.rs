@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::{
     Aws, Case, Keys, Server, eventually,
     git_host::{SECRET, connect},
-    install, items, stack, text,
+    install, items, text,
 };
 
 const CHECKOUT: &str = "checkout";
@@ -51,7 +51,11 @@ impl<'a> Gitea<'a> {
     }
 
     pub fn add_webhook(&self) {
-        let url = format!("{}/hooks/{}", stack().exports["PLANGATE_URL"], self.case.id);
+        let url = format!(
+            "{}/hooks/{}",
+            self.case.stack().exports["PLANGATE_URL"],
+            self.case.id
+        );
         let config = json!({"url": url, "content_type": "json", "secret": SECRET});
         let hook = json!({"type": "gitea", "active": true, "events": ["push", "pull_request"], "config": config});
         self.call("owner", "POST", "/hooks", hook);

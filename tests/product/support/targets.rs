@@ -262,7 +262,7 @@ impl Case {
 
     /// Stores the secret `@ID@-name`.
     pub fn create_secret(&self, name: &str, value: &str) {
-        stack().aws.call(
+        self.stack().aws.call(
             "secretsmanager.CreateSecret",
             json!({"Name": format!("plangate/secrets/{}-{name}", self.id), "SecretString": value}),
         );
