@@ -54,6 +54,16 @@ fn live(case: &Case) -> [String; 4] {
         .map(|site| text(&case.outputs_of(&format!("@ID@-{site}"))["value"])[..2].to_owned())
 }
 
+fn await_watch(run: &Run<'_>) {
+    let is_watching = |step: &Value| step["kind"] == "watch" && step["status"] == "running";
+    eventually("the watch", || {
+        items(&run.view_now()["steps"])
+            .iter()
+            .any(is_watching)
+            .then_some(())
+    });
+}
+
 fn waiting(case: &Case, view: &Value) -> Vec<String> {
     let approvals = items(&view["approvals"])
         .iter()
@@ -67,6 +77,22 @@ fn waiting(case: &Case, view: &Value) -> Vec<String> {
 fn a_change_to_200_is_five_outliers_and_one_decision_and_an_alarm_undoes_two_batches() {
     let case = Case::with("wide", "", RECORDER);
     an_alarm_in_the_second_batch_undoes_two(&case, 200, 5, [1, 110], "1m");
+}
+
+#[test]
+fn a_question_about_a_group_shows_and_names_what_waits() {
+    let case = fleet(
+        "asked",
+        "[{environments: [dev], approval: none}, {environments: ['prod-*']}]",
+    );
+    // Dev's plan is of the same group, and has been applied.
+    let shown = case.plangate(&["run", "pipeline.yaml"]).exits(3);
+    let shown = format!("{}{}", shown.stdout, shown.stderr);
+    assert_has(&shown, &case.fill("Plan for @ID@-prod-a and 3 more alike"));
+    assert_has(
+        &shown,
+        &case.fill("change to @ID@-prod-a and 2 more alike?"),
+    );
 }
 
 #[test]
@@ -126,6 +152,35 @@ fn an_alarm_that_is_missing_or_has_no_data_does_not_pass() {
     stack().pass(Duration::from_secs(11 * 60));
     assert_has(run.ends("rolled_back").message(), "is INSUFFICIENT_DATA");
     assert_eq!(live(&case), ["v2", "v1", "v1", "v1"]);
+}
+
+#[test]
+fn a_watch_in_a_written_stage_is_of_what_that_has_applied() {
+    let case = Case::with("written", "", RECORDER);
+    let pipeline = format!(
+        "
+name: @ID@
+team: trusted
+variables: {{version: v1}}
+provisioners:
+  @ID@: {{source: {{path: ./tf}}, {}, vars: {{value: <+pipeline.variables.version>}}}}
+steps: [{{apply: @ID@}}, {{watch: {{alarms: ['<+discover.id>-*'], for: 10m}}}}]
+on_failure: [{{rollback: @ID@}}]",
+        roles(&case)
+    );
+    case.write("pipeline.yaml", &pipeline);
+    set_alarm(&case, "OK");
+    let run = case.detach(&[]);
+    await_watch(&run);
+    stack().pass(Duration::from_secs(11 * 60));
+    run.ends("succeeded");
+
+    let run = case.detach(&["--var", "version=v2"]);
+    await_watch(&run);
+    set_alarm(&case, "ALARM");
+    stack().pass(Duration::from_secs(2 * 60));
+    assert_eq!(run.ends("rolled_back").code(), "watch_failed");
+    assert_eq!(case.read("applied"), "v1\nv2\nv1\n");
 }
 
 #[test]

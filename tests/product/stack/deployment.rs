@@ -46,7 +46,7 @@ fn selftest_passes_leaves_nothing_and_fails_with_a_permission_taken_away_or_adde
     let stack = case.stack();
     let verdict = case.json(&["selftest"]).exits(0).json();
     let all = "approval branches cancel cleanup codebuild event isolation key outbox outputs parameter policy preview quotas rollback \
-               runs scripts tick toolchain";
+               rollout runs scripts tick toolchain";
     assert_eq!(with_status(&verdict, "held").join(" "), all);
     let assert_nothing_left = || {
         for command in [["pipelines"].as_slice(), &["drift", "list"], &["locks"]] {

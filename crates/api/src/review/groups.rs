@@ -9,6 +9,7 @@ use super::outcome;
 use crate::{
     group::{GroupView, GroupedPlan},
     plan::PlanView,
+    run_status::PlanOutcome,
 };
 
 /// With more plans than this, a group's table has a row for each fact instead.
@@ -39,7 +40,9 @@ pub fn entries<'a>(
         if members.len() > 1 {
             alone.retain(|plan| !is_member(plan));
             // Whoever is asked about production should not be shown dev's plan.
-            let open = members.iter().find(|plan| plan.outcome.is_none());
+            let open = members
+                .iter()
+                .find(|plan| plan.outcome == Some(PlanOutcome::NotYetApplied));
             of_groups.push(Entry {
                 plan: open.unwrap_or(&members[0]),
                 group: Some(group),
