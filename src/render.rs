@@ -141,6 +141,7 @@ pub fn tally(run: &RunView) -> String {
 
 fn sign(verb: Verb) -> (&'static str, Color) {
     match verb {
+        Verb::Change(Effect::Unknown) => ("?", Color::Red),
         Verb::Change(Effect::Delete) => ("-", Color::Red),
         Verb::Change(Effect::Replace) => ("±", Color::Red),
         Verb::Change(Effect::Forget) => (".", Color::Yellow),

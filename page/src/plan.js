@@ -4,7 +4,7 @@ import { fill, h, keep } from "./dom.js";
 import { badge, batches, hasWords, inWords, provisionerLink, runLink, searchBox } from "./parts.js";
 
 /** @type {Record<string, string>} In the order shown. */
-const SIGNS = { delete: "−", replace: "±", forget: "∅", update: "~", create: "+", import: "←", move: "→" };
+const SIGNS = { unknown: "?", delete: "−", replace: "±", forget: "∅", update: "~", create: "+", import: "←", move: "→" };
 /** @type {Record<string, string>} The engine's reasons that do not read well as they are. */
 const REASONS = {
   delete_because_no_resource_config: "gone from the configuration",
@@ -26,7 +26,8 @@ const moduleOf = ({ address }) => /^(?:module\.[^.[]+(?:\[(?:\d+|"(?:[^"\\]|\\.)
 export function counts({ changes, actions }) {
   /** @type {Record<string, number>} */
   const all = { ...changes, invoke: actions };
-  return [...Object.keys(SIGNS), "invoke"].filter((verb) => all[verb]).map((verb) => badge(verb, `${all[verb].toLocaleString()} to ${verb}`));
+  const words = (/** @type {string} */ verb) => (verb === "unknown" ? "with an unknown action" : `to ${verb}`);
+  return [...Object.keys(SIGNS), "invoke"].filter((verb) => all[verb]).map((verb) => badge(verb, `${all[verb].toLocaleString()} ${words(verb)}`));
 }
 
 /** @param {Resource} resource */
@@ -161,7 +162,7 @@ function browser(plan, summary) {
 }
 
 /** What a reviewer should know besides the changes. @param {Plan} plan @param {Summary} summary */
-function cautions({ findings, hazards, previewed, undoes, cost, downstream_of, counts_only }, { targets, replace, failed_checks }) {
+function cautions({ findings, hazards, previewed, undoes, cost, downstream_of, counts_only }, { targets, excludes = [], versions = [], replace, failed_checks }) {
   const change = cost?.change ? ` (${cost.change.startsWith("-") ? "" : "+"}${cost.change})` : "";
   const whose = counts_only ? "; it is another team's, so only counts are shown" : "";
   const preview = previewed && (previewed.same ? "The same as was previewed" : previewed.same === false ? "Differs from what was previewed" : "Was not previewed");
@@ -171,6 +172,8 @@ function cautions({ findings, hazards, previewed, undoes, cost, downstream_of, c
     ...undoes.map(({ revision, run, commit }) => h("li", {}, badge("rolled_back", "undoes"), ` revision ${revision}${commit ? `, commit ${commit.slice(0, 8)}` : ""}, of run `, runLink(run))),
     ...findings.map(({ level, source, message }) => h("li", {}, badge(level), ` ${message} `, h("span", { class: "quiet mono" }, source))),
     targets.length > 0 && h("li", {}, badge("warn", "targets"), ` limited to ${targets.join(", ")}`),
+    excludes.length > 0 && h("li", {}, badge("warn", "exclude"), ` leaves out ${excludes.join(", ")}`),
+    ...versions.map(({ name, before, after }) => h("li", {}, badge("update", "version"), ` of ${name}: ${before} → ${after}`)),
     replace.length > 0 && h("li", {}, badge("warn", "replace"), ` told to replace ${replace.join(", ")}`),
     ...failed_checks.map(({ address, message }) => h("li", {}, badge("failed"), ` ${message} `, h("span", { class: "quiet mono" }, address))),
     ...hazards.map((hazard) => h("li", {}, badge("warn", "unsafe"), ` ${hazard}`)),
@@ -199,7 +202,7 @@ export function planCard(plan, summary) {
   /** @param {Plan} now */
   const update = (now) => {
     const changes = counts(now);
-    const none = !changes.length && badge("clean", now.has_changes ? "no resource changes" : "no changes");
+    const none = !changes.length && badge("clean", now.has_changes || now.changes.versions ? "no resource changes" : "no changes");
     const outcome = now.has_changes && h("span", { class: "outcome" }, outcomeBadge(now.outcome));
     keep(heading, now.counts_only ? now.provisioner : provisionerLink(now.provisioner), changes, none, outcome);
   };

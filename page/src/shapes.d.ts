@@ -43,7 +43,8 @@ interface Operation { address: string; cause: string; attributes: Attribute[] }
 interface OutputChange extends Difference { name: string; attributes?: Attribute[] }
 interface Summary {
   resources: Resource[]; drift: Resource[]; outputs: OutputChange[]; actions: Operation[]; reads: Operation[];
-  failed_checks: { address: string; message: string }[]; targets: string[]; replace: string[]; findings?: ToolFinding[];
+  failed_checks: { address: string; message: string }[]; targets: string[]; excludes?: string[]; replace: string[]; findings?: ToolFinding[];
+  versions?: { name: string; before: string; after: string }[];
 }
 interface Resource {
   address: string; action: string; moved_from: string | null; imported: boolean; deposed: string | null; reason: string | null; fate?: string;

@@ -8,7 +8,7 @@ use plangate_base::{Code, Failure, visible::visible};
 use plangate_pipeline::project::Configuration;
 use plangate_plan::{
     checks::{self, Checks, Level},
-    summary::{PlanJson, Summary},
+    summary::{PlanFormat, PlanJson, Summary},
 };
 use plangate_policy::{Facts, Opa, Policies};
 use plangate_scan::configuration::read_text;
@@ -70,6 +70,7 @@ pub async fn check(terminal: Terminal, options: &PolicyCheck) -> Result<Exit> {
         }
     };
     let hint = "give what `tofu show -json PLAN` prints, saved as UTF-8";
+    read_json::<PlanFormat>(&options.plan, hint)?.check()?;
     let plan: PlanJson = read_json(&options.plan, hint)?;
     let run: Value = match &options.run {
         Some(file) => read_json(file, "give a JSON object of the run's facts")?,

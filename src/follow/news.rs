@@ -125,8 +125,10 @@ impl<'a> News<'a> {
     pub async fn conclude(&self, run: &RunView) -> Result<()> {
         if self.is_by_stage(run) && self.detail == Detail::Plans {
             let is_news = |plan: &PlanView| {
-                let has_remarks =
-                    !plan.findings.is_empty() || plan.drifted.is_some() || plan.has_failed_checks;
+                let has_remarks = !plan.findings.is_empty()
+                    || plan.drifted.is_some()
+                    || plan.has_failed_checks
+                    || plan.changes.versions > 0;
                 (plan.has_changes || has_remarks) && !self.plans.contains(&plan.digest)
             };
             show_plans(self.client, run, is_news).await?;

@@ -10,6 +10,7 @@ use crate::{
     address::without_keys,
     redact::Sensitive,
     summary::{Effect, PlanJson},
+    versions::{self, Versions},
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -33,6 +34,9 @@ pub struct PlannedChanges {
     /// A digest of each variable's value, to tell which of them a later change leaves alone.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub variables: BTreeMap<String, Digest>,
+    /// Of its engine and its modules. The lock file has those of the providers.
+    #[serde(default, skip_serializing_if = "Versions::is_empty")]
+    pub versions: Versions,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -116,6 +120,12 @@ impl PlannedChanges {
             variables: plan.variable_digests(),
             ..Self::default()
         }
+    }
+
+    pub fn all_versions(&self) -> Versions {
+        let mut all = versions::of_lock_file(&self.lock_file);
+        all.extend(self.versions.clone());
+        all
     }
 
     /// Brings the planned changes of a failed apply in line with what it did, and returns the creates that the state lacks.

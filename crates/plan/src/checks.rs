@@ -156,6 +156,22 @@ impl Protected {
     }
 }
 
+/// No check or policy could say what such an action does.
+fn unknown_actions(summary: &Summary) -> impl Iterator<Item = Finding> {
+    let resources = (summary.resources.iter())
+        .filter(|resource| resource.action == Effect::Unknown && !resource.continued)
+        .map(|resource| resource.address.clone());
+    let outputs = (summary.outputs.iter())
+        .filter(|output| output.action == Effect::Unknown && !output.continued)
+        .map(|output| format!("output {}", output.name));
+    resources.chain(outputs).filter_map(|subject| {
+        let message = format!(
+            "{subject} has an action that plangate does not know: use an earlier engine, or upgrade plangate"
+        );
+        Level::Deny.finding("plangate", message)
+    })
+}
+
 impl Checks {
     /// The checks that need the plan.
     pub fn of_plan(&self, summary: &Summary) -> Vec<Finding> {
@@ -179,7 +195,10 @@ impl Checks {
                 format!("the plan deletes or replaces {count} resources, and the most allowed is {maximum}"),
             )
         });
-        protected.chain(capped).collect()
+        unknown_actions(summary)
+            .chain(protected)
+            .chain(capped)
+            .collect()
     }
 
     /// What the scanners found, each at its tool's level or at `most`, whichever is lower.

@@ -14,3 +14,4 @@ pub mod resource_outcomes;
 pub mod rollback;
 pub mod state;
 pub mod summary;
+pub mod versions;

@@ -46,7 +46,7 @@ pub fn resource_outcomes(
             Effect::Update => vec![stage("update")],
             Effect::Delete => vec![stage("delete")],
             Effect::Replace => vec![stage("delete"), stage("create")],
-            Effect::Forget | Effect::Import | Effect::Move => continue,
+            Effect::Unknown | Effect::Forget | Effect::Import | Effect::Move => continue,
         };
         let resource_outcome = match stages[..] {
             [Some(Done)] | [Some(Done), Some(Done)] => ResourceOutcome::Applied,

@@ -12,4 +12,5 @@ mod units;
 pub use self::{
     roots::{Pipeline, ScannedPipeline, TerragruntNeeded, Tree, find, source_scan},
     templates::Templates,
+    units::UnitFiles,
 };

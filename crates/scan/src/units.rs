@@ -160,14 +160,24 @@ impl<'a> UnitFiles<'a> {
         work(&evaluator)
     }
 
-    /// The folder of its module, unless that is remote. One that cannot be told may be anywhere under the top.
-    pub fn local_source(&self) -> Option<PathBuf> {
-        let text = self.files.iter().rev().find_map(|(file, block)| {
+    fn source(&self) -> Option<String> {
+        self.files.iter().rev().find_map(|(file, block)| {
             let source = block
                 .nested("terraform")
                 .find_map(|block| block.expressions.get("source"))?;
             Some(self.within(file, |evaluator| evaluator.text(source)))
-        })?;
+        })
+    }
+
+    /// The address of its module, if that is fetched from elsewhere. `*` stands for what only Terragrunt can tell.
+    pub fn remote_source(&self) -> Option<String> {
+        self.source()
+            .filter(|text| !text.starts_with([ANCHOR, '.', '/']))
+    }
+
+    /// The folder of its module, unless that is remote. One that cannot be told may be anywhere under the top.
+    pub fn local_source(&self) -> Option<PathBuf> {
+        let text = self.source()?;
         if text.starts_with(UNKNOWN) {
             return Some(self.top.to_owned());
         }

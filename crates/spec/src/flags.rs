@@ -5,12 +5,29 @@ use plangate_expression::Syntax;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::surgery::is_address;
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Flags {
     pub init: Vec<String>,
     pub plan: Vec<String>,
     pub apply: Vec<String>,
+}
+
+pub const EXCLUDE: &str = "-exclude=";
+
+impl Flags {
+    /// The addresses that a plan leaves out.
+    pub fn excludes(&self) -> Vec<String> {
+        let flags = self.plan.iter();
+        let addresses = flags.filter_map(|flag| flag.strip_prefix(EXCLUDE));
+        addresses.map(str::to_owned).collect()
+    }
+
+    pub fn exclude_nothing(&mut self) {
+        self.plan.retain(|flag| !flag.starts_with(EXCLUDE));
+    }
 }
 
 /// These repeat what the runner does anyway, and some versions refuse a flag that is given twice.
@@ -39,7 +56,10 @@ fn allowed(command: &str) -> Vec<&'static str> {
             "lock-timeout",
             "ignore-remote-version",
         ],
-        "plan" => [&["parallelism", "lock-timeout", "refresh"][..], &shown].concat(),
+        "plan" => {
+            let scope = ["refresh", "minimal-refresh", "exclude"];
+            [&["parallelism", "lock-timeout"][..], &scope, &shown].concat()
+        }
         _ => [&["parallelism", "lock-timeout"][..], &shown].concat(),
     }
 }
@@ -65,9 +85,9 @@ fn objection(name: &str) -> Option<(&'static str, &'static str)> {
             "the run would not know what kind of plan it has",
             "use `destroy: true` on the plan step",
         ),
-        "target" | "exclude" | "target-file" | "exclude-file" => (
+        "target" | "target-file" | "exclude-file" => (
             "a rollback must know that the apply was partial",
-            "use `targets`",
+            "use `targets`, or -exclude=ADDRESS",
         ),
         "replace" => (
             "every rollback would replace it again",
@@ -127,6 +147,15 @@ pub fn check(command: &str, written: &str) -> Result<Option<String>, Syntax> {
             hint,
         ));
     }
+    if name == "exclude" {
+        return match flag.strip_prefix(EXCLUDE).filter(|rest| is_address(rest)) {
+            Some(_) => Ok(Some(flag.to_owned())),
+            None => Err(Syntax::new(
+                "`-exclude` takes the address of a resource or a module",
+                "write -exclude=module.NAME",
+            )),
+        };
+    }
     if !flag.starts_with('-')
         || !flag
             .bytes()
@@ -157,6 +186,9 @@ mod tests {
             ],
             [Ok(None), Ok(None)]
         );
+        for flag in ["-minimal-refresh", "-exclude=module.a[\"x y\"].b.c[0]"] {
+            assert_eq!(check("plan", flag), Ok(Some(flag.to_owned())));
+        }
         for (command, flag) in [
             ("apply", "-lock=false"),
             ("apply", "--state-out=x"),
@@ -164,6 +196,8 @@ mod tests {
             ("plan", "-destroy"),
             ("plan", "-parallelism=5 -destroy"),
             ("plan", "parallelism"),
+            ("plan", "-exclude=a.b -destroy"),
+            ("apply", "-exclude=a.b"),
             ("plan", "-parallelism=<+pipeline.variables.n>"),
             ("init", "-backend=false"),
             ("init", "-parallelism=5"),

@@ -12,6 +12,7 @@ use plangate_plan::{
     redact::Sensitive,
     rollback::{Guard, Since},
     summary::OwnFacts,
+    versions::Versions,
 };
 use serde::{Deserialize, Serialize};
 
@@ -83,6 +84,9 @@ pub struct PlanJobSpec {
     /// Set if its run has other plans to compare it with.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub own_facts: Option<OwnFacts>,
+    /// Those of the live revision, if the plan is of other files.
+    #[serde(default, skip_serializing_if = "Versions::is_empty")]
+    pub live_versions: Versions,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -141,6 +145,7 @@ impl PlanJobSpec {
             earlier_states: Vec::new(),
             earlier_secrets: Sensitive::default(),
             own_facts: None,
+            live_versions: Versions::new(),
         }
     }
 

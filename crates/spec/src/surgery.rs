@@ -39,7 +39,7 @@ pub enum IdentifierChange {
 }
 
 /// Whether it is made of names, with dots between them and keys in brackets. Nothing else can stand in HCL as it is.
-fn is_address(text: &str) -> bool {
+pub(crate) fn is_address(text: &str) -> bool {
     let step = r#"[^\x00-\x2f\x3a-\x40\x5b-\x5e\x60\x7b-\x7f][^\x00-\x2c./\x3a-\x40\x5b-\x5e\x60\x7b-\x7f]*(\[(\d+|"([^"\\\x00-\x1f]|\\["\\nrtu])*")\])?"#;
     let is_plain = |address: regex_lite::Regex| address.is_match(text);
     let has_template = ["${", "%{"]

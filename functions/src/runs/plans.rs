@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Context, Result};
-use plangate_base::{StageId, StageKey, StepId, StepKey, sealed::Sealed};
+use plangate_base::{ProvisionerId, StageId, StageKey, StepId, StepKey, sealed::Sealed};
 use plangate_fleet::{
     commands::{rollback::Opened, surgery::FIRST_PLAN},
     provisioner::{Provisioner, revision::Revision},
@@ -19,7 +19,7 @@ use plangate_run::{
     steps::Step,
 };
 use plangate_spec::{
-    Inputs, RunSpec, StageSpec, StepSpec,
+    Action, Inputs, Origin, PlanSpec, RunSpec, StageSpec, StepSpec,
     job::{PlanJobSpec, Purpose},
     layout,
     placement::Placement,
@@ -131,35 +131,41 @@ pub async fn promote(control: &Control, step: &StepKey, inputs: &mut Inputs) -> 
     Ok(())
 }
 
-/// `None` if the run plans no other provisioner. The plan of a revision goes by no variable.
-async fn own_facts(
+/// What the live revision planned, for a plan that may differ from it.
+async fn live_changes(
     control: &Control,
-    spec: &RunSpec,
     provisioner: &Provisioner,
-    is_of_revision: bool,
-) -> Result<Option<OwnFacts>> {
-    let id = &provisioner.id;
+    step: Option<&StepSpec>,
+) -> Result<PlannedChanges> {
+    let is_of_live = matches!(
+        step.map(|step| &step.action),
+        Some(Action::Plan(PlanSpec {
+            origin: Origin::Live(_) | Origin::Downstream(_) | Origin::Latest,
+            ..
+        }))
+    );
+    let Some(number) = provisioner.live.filter(|_| !is_of_live) else {
+        return Ok(PlannedChanges::default());
+    };
+    let key = Key::revision(&provisioner.id, number);
+    match control.records.get::<Revision>(key).await? {
+        Some(live) => control.open(&live.planned_changes).await,
+        None => Ok(PlannedChanges::default()),
+    }
+}
+
+/// `None` if the run plans no other provisioner.
+fn own_facts(spec: &RunSpec, id: &ProvisionerId) -> Option<OwnFacts> {
     let mut named = spec.stages().flat_map(StageSpec::provisioners);
     if named.all(|other| other == id) {
-        return Ok(None);
+        return None;
     }
-    let mut facts = OwnFacts {
-        declared: spec.facts.get(id).cloned().unwrap_or_default(),
+    let mut declared = spec.facts.get(id).cloned().unwrap_or_default();
+    declared.insert(PROVISIONER_FACT.to_owned(), id.to_string());
+    Some(OwnFacts {
+        declared,
         ..OwnFacts::default()
-    };
-    facts
-        .declared
-        .insert(PROVISIONER_FACT.to_owned(), id.to_string());
-    if let Some(number) = provisioner.live.filter(|_| !is_of_revision)
-        && let Some(live) = control
-            .records
-            .get::<Revision>(Key::revision(id, number))
-            .await?
-    {
-        let changes: PlannedChanges = control.open(&live.planned_changes).await?;
-        facts.live_variables = changes.variables;
-    }
-    Ok(Some(facts))
+    })
 }
 
 /// `revision` is the source to plan, in the place of the order's own.
@@ -198,7 +204,13 @@ pub async fn job(
         Some(sealed) => control.open::<PlannedChanges>(sealed).await?.secrets,
         None => Sensitive::default(),
     };
-    job_spec.own_facts = own_facts(control, &spec, &provisioner, revision.is_some()).await?;
+    let live = live_changes(control, &provisioner, spec.step(&step)).await?;
+    job_spec.live_versions = live.all_versions();
+    job_spec.own_facts = own_facts(&spec, &provisioner.id);
+    // The plan of a revision goes by no variable.
+    if let Some(facts) = job_spec.own_facts.as_mut().filter(|_| revision.is_none()) {
+        facts.live_variables = live.variables;
+    }
     if let Some(test) = Selftest::of(job_spec.provisioner.as_str()) {
         let state = layout::state_key(test.other_than(&job_spec.provisioner));
         job_spec.probe = Some(Probe {

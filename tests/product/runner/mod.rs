@@ -54,3 +54,4 @@ mod stopping;
 mod stuck;
 mod surgery;
 mod terragrunt;
+mod versions;

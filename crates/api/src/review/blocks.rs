@@ -89,6 +89,9 @@ fn with_remarks(name: &str, remarks: impl IntoIterator<Item = Option<String>>) -
 /// The engine's reason for a replacement or a delete, in words.
 fn reason(resource: &ResourceSummary) -> Option<String> {
     let words = match resource.reason.as_deref() {
+        Some(actions) if resource.action == Effect::Unknown => {
+            format!("the engine calls it: {actions}")
+        }
         _ if !resource.forced_by.is_empty() => {
             format!("forced by {}", resource.forced_by.join(", "))
         }

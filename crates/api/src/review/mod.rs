@@ -149,6 +149,8 @@ pub fn cautions(plan: &PlanView) -> Vec<String> {
     let mut of_summary = Vec::new();
     if let Some(Summary {
         targets,
+        excludes,
+        versions,
         replace,
         failed_checks,
         ..
@@ -157,6 +159,9 @@ pub fn cautions(plan: &PlanView) -> Vec<String> {
         of_summary.extend(
             (!targets.is_empty()).then(|| format!("! Limited to the targets {}", list(targets))),
         );
+        of_summary
+            .extend((!excludes.is_empty()).then(|| format!("! Leaves out {}", list(excludes))));
+        of_summary.extend(versions.iter().map(|change| format!("Version of {change}")));
         of_summary
             .extend((!replace.is_empty()).then(|| format!("! Told to replace {}", list(replace))));
         of_summary.extend(

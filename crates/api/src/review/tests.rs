@@ -24,7 +24,8 @@ fn an_import_or_a_move_is_counted_besides_what_else_happens() {
             delete: 0,
             import: 1,
             r#move: 1,
-            forget: 1
+            forget: 1,
+            ..Changes::default()
         }
     );
     assert_eq!(

@@ -132,14 +132,16 @@ pub fn replan(
     if let Some(newest) = later.last() {
         take_newer_settings(&mut job_spec, &newest.job_spec);
     }
-    let targeted_alike = later
-        .iter()
-        .all(|opened| opened.job_spec.inputs.targets == job_spec.inputs.targets);
+    let scope = |spec: &PlanJobSpec| (spec.inputs.targets.clone(), spec.inputs.flags.excludes());
+    let is_partial = scope(&job_spec) != Default::default();
+    let is_alike = |opened: &Opened| scope(&opened.job_spec) == scope(&job_spec);
     if destroy {
         job_spec.inputs.targets.clear();
-    } else if !job_spec.inputs.targets.is_empty() && !targeted_alike {
+        job_spec.inputs.flags.exclude_nothing();
+    } else if is_partial && !later.iter().all(is_alike) {
         // Outside its targets, that revision's configuration was never applied, and perhaps never approved.
         job_spec.inputs.targets.clear();
+        job_spec.inputs.flags.exclude_nothing();
         guard.iter_mut().for_each(|guard| {
             guard.doubts.push(format!(
                 "revision {} was applied to some targets only",

@@ -38,7 +38,10 @@ impl ResourceChange {
             moved_from: self.moved_from().map(str::to_owned),
             imported: change.importing.is_some(),
             deposed: self.deposed.clone(),
-            reason: self.action_reason.clone(),
+            reason: match action {
+                Effect::Unknown => Some(shorten(&change.actions.join(", "), 200)),
+                _ => self.action_reason.clone(),
+            },
             forced_by: change
                 .replace_paths
                 .iter()
@@ -156,6 +159,8 @@ impl PlanJson {
                 .count() as u32
         };
         let with = |effect| count(&|resource| resource.effect() == Some(effect));
+        let outputs = self.output_changes.values();
+        let unknown_outputs = outputs.filter(|change| change.has_unknown_action());
         Changes {
             create: count(&|resource| {
                 resource.change.does("create") && !resource.change.does("delete")
@@ -166,6 +171,8 @@ impl PlanJson {
             import: count(&|resource| resource.change.importing.is_some()),
             r#move: count(&|resource| resource.moved_from().is_some()),
             forget: with(Effect::Forget),
+            unknown: with(Effect::Unknown) + unknown_outputs.count() as u32,
+            ..Changes::default()
         }
     }
 

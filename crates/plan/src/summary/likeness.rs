@@ -147,6 +147,8 @@ impl Form {
             self.digest,
             summary.failed_checks,
             summary.targets,
+            summary.excludes,
+            summary.versions,
             summary.replace,
             summary.scanners,
             summary.findings

@@ -2,6 +2,7 @@
 
 mod build;
 mod diff;
+mod format;
 mod likeness;
 mod outputs;
 mod pages;
@@ -13,11 +14,12 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::reports::ToolFinding;
+use crate::{reports::ToolFinding, versions::VersionChange};
 
 pub(crate) use self::plan::Change;
 pub use self::{
     diff::{Attribute, DiffLine, Mark},
+    format::PlanFormat,
     likeness::{Facts, Form, OwnFacts, PROVISIONER_FACT},
     outputs::{PlannedOutput, PlannedOutputs},
     plan::PlanJson,
@@ -34,12 +36,24 @@ pub struct Changes {
     pub import: u32,
     pub r#move: u32,
     pub forget: u32,
+    /// Resources and outputs with an action that plangate does not know.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub unknown: u32,
+    /// Of the engine, providers and modules, against the live revision.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub versions: u32,
+}
+
+fn is_zero(count: &u32) -> bool {
+    *count == 0
 }
 
 /// In the order shown.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Effect {
+    /// An action of a newer engine, which may do anything.
+    Unknown,
     Delete,
     Replace,
     Forget,
@@ -73,6 +87,12 @@ pub struct Summary {
     /// The addresses that the plan is limited to.
     #[serde(default)]
     pub targets: Vec<String>,
+    /// Those that it was told to leave out.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub excludes: Vec<String>,
+    /// Against the live revision.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub versions: Vec<VersionChange>,
     /// The addresses that it was told to replace.
     #[serde(default)]
     pub replace: Vec<String>,
@@ -172,6 +192,8 @@ pub fn in_words(changes: Changes, outputs: u32, actions: u32, has_changes: bool)
         import,
         r#move,
         forget,
+        unknown,
+        versions,
     } = changes;
     let all = [
         (delete, "delete"),
@@ -188,11 +210,17 @@ pub fn in_words(changes: Changes, outputs: u32, actions: u32, has_changes: bool)
         .map(|(count, verb)| format!("{count} to {verb}"))
         .collect();
     let plural = |count: u32| if count == 1 { "" } else { "s" };
+    if unknown > 0 {
+        parts.insert(0, format!("{unknown} with an UNKNOWN action"));
+    }
     parts.extend((actions > 0).then(|| format!("{actions} action{} to invoke", plural(actions))));
     parts.extend((outputs > 0).then(|| format!("{outputs} output change{}", plural(outputs))));
-    match (parts.is_empty(), has_changes) {
-        (false, _) => parts.join(", "),
-        (true, true) => "changes to the state only".to_owned(),
-        (true, false) => "no changes".to_owned(),
+    if parts.is_empty() && has_changes {
+        parts.push("changes to the state only".to_owned());
+    }
+    parts.extend((versions > 0).then(|| format!("{versions} version change{}", plural(versions))));
+    match parts.is_empty() {
+        true => "no changes".to_owned(),
+        false => parts.join(", "),
     }
 }

@@ -58,6 +58,8 @@ impl Summary {
             reads,
             failed_checks,
             targets,
+            excludes,
+            versions,
             replace,
             scanners,
             findings,
@@ -78,6 +80,8 @@ impl Summary {
                 reads,
                 failed_checks,
                 targets,
+                excludes,
+                versions,
                 replace,
                 scanners,
                 findings,
@@ -96,6 +100,8 @@ impl Summary {
             reads: pager.take(reads),
             failed_checks: pager.take(failed_checks),
             targets: pager.take(targets),
+            excludes: pager.take(excludes),
+            versions: pager.take(versions),
             replace: pager.take(replace),
             scanners: pager.take(scanners),
             findings: pager.take(findings),
@@ -113,6 +119,8 @@ impl Summary {
             reads,
             failed_checks,
             targets,
+            excludes,
+            versions,
             replace,
             scanners,
             findings,
@@ -130,6 +138,8 @@ impl Summary {
         self.reads.extend(reads);
         self.failed_checks.extend(failed_checks);
         self.targets.extend(targets);
+        self.excludes.extend(excludes);
+        self.versions.extend(versions);
         self.replace.extend(replace);
         self.scanners.extend(scanners);
         self.findings.extend(findings);

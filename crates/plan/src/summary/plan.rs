@@ -9,6 +9,11 @@ use serde_json::Value;
 use super::Effect;
 use crate::redact::{COPYING_TYPE, Sensitive, mask_copy};
 
+/// All that the engines are known to plan. The last three are for ephemeral resources.
+const ACTIONS: [&str; 9] = [
+    "no-op", "create", "read", "update", "delete", "forget", "open", "renew", "close",
+];
+
 #[derive(Deserialize)]
 pub struct PlanJson {
     #[serde(default)]
@@ -186,8 +191,14 @@ impl Change {
         self.actions.iter().any(|listed| listed == action)
     }
 
+    pub(super) fn has_unknown_action(&self) -> bool {
+        let is_known = |action: &String| ACTIONS.contains(&action.as_str());
+        !self.actions.iter().all(is_known)
+    }
+
     pub(super) fn effect(&self) -> Option<Effect> {
         match (self.does("create"), self.does("delete")) {
+            _ if self.has_unknown_action() => Some(Effect::Unknown),
             (true, true) => Some(Effect::Replace),
             (false, true) => Some(Effect::Delete),
             _ if self.does("forget") => Some(Effect::Forget),

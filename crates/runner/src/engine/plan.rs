@@ -30,12 +30,10 @@ impl Engine {
         ]);
         command.arg(format!("-out={}", self.plan_file().display()));
         // Drift is what a refresh finds.
-        command.args(
-            self.flags
-                .plan
-                .iter()
-                .filter(|flag| drift_purpose.is_none() || !flag.starts_with("-refresh")),
-        );
+        let limits_refresh =
+            |flag: &String| flag.starts_with("-refresh") || flag.starts_with("-minimal-refresh");
+        let flags = self.flags.plan.iter();
+        command.args(flags.filter(|flag| drift_purpose.is_none() || !limits_refresh(flag)));
         command
             .args(
                 (*drift_purpose == Some(DriftPurpose::Remedy(Remedy::Accept)))
@@ -75,7 +73,16 @@ impl Engine {
                 };
                 Err(unsupported(&cause).into())
             }
-            _ => Err(ending.failure(Code::PlanFailed, HINT).into()),
+            _ => {
+                let mut failure = ending.failure(Code::PlanFailed, HINT);
+                if failure.message.contains("flag provided but not defined") {
+                    failure.hint = format!(
+                        "{} does not have that flag: take it out of `flags`, or choose another `engine`",
+                        self.release
+                    );
+                }
+                Err(failure.into())
+            }
         }
     }
 

@@ -21,7 +21,8 @@ const RESERVED: [&str; 4] = [
 ];
 /// They would have what the runner starts call back, or reach for a cache that is not sealed.
 const DROPPED: [&str; 3] = ["TG_", "PLANGATE_ENGINE", "TF_PLUGIN_CACHE_DIR"];
-const TAKE_A_VALUE: [&str; 6] = [
+const TAKE_A_VALUE: [&str; 7] = [
+    "-exclude",
     "-var",
     "-var-file",
     "-backend-config",

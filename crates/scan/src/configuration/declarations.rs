@@ -4,6 +4,7 @@ use std::{collections::BTreeSet, fs, io, path::Path};
 
 use hcl_edit::structure::{Block, Body};
 use plangate_plan::changes::Declaration;
+use plangate_plan::versions::{self, Versions};
 use serde::Deserialize;
 
 use super::{Dialect, Module, read_text};
@@ -13,26 +14,50 @@ use super::{Dialect, Module, read_text};
 struct Installed {
     key: String,
     dir: String,
+    #[serde(default)]
+    source: String,
+    version: Option<String>,
+}
+
+impl Installed {
+    /// As `init` has listed them.
+    fn all(root: &Path) -> io::Result<Vec<Self>> {
+        let listed =
+            fs::read(root.join(".terraform/modules/modules.json")).unwrap_or(b"{}".to_vec());
+        let listed: serde_json::Value = serde_json::from_slice(&listed)?;
+        let mut all = Option::<Vec<Self>>::deserialize(&listed["Modules"])?.unwrap_or_default();
+        all.retain(|module| !module.key.is_empty() && root.join(&module.dir).is_dir());
+        Ok(all)
+    }
+
+    fn address(&self) -> String {
+        let calls = self.key.split('.').map(|name| format!("module.{name}"));
+        calls.collect::<Vec<_>>().join(".")
+    }
+}
+
+/// Of each module that `init` has fetched, by its address.
+pub fn module_versions(root: &Path) -> io::Result<Versions> {
+    let installed = Installed::all(root)?.into_iter();
+    let fetched = installed.filter(|module| !module.source.starts_with('.'));
+    let with_version = |module: Installed| {
+        let source = versions::of_source(&module.source);
+        let whole = match &module.version {
+            Some(version) => format!("{source} {version}"),
+            None => source,
+        };
+        (module.address(), whole)
+    };
+    Ok(fetched.map(with_version).collect())
 }
 
 impl Module {
     /// After `init`: the root module and every module that it calls, each with its prefix in addresses.
     pub fn read_installed(root: &Path, dialect: Dialect) -> io::Result<Vec<(String, Self)>> {
-        let listed =
-            fs::read(root.join(".terraform/modules/modules.json")).unwrap_or(b"{}".to_vec());
-        let listed: serde_json::Value = serde_json::from_slice(&listed)?;
-        let called = Option::<Vec<Installed>>::deserialize(&listed["Modules"])?.unwrap_or_default();
-        let called = called
-            .into_iter()
-            .filter(|module| !module.key.is_empty() && root.join(&module.dir).is_dir())
-            .map(|module| {
-                let prefix = module
-                    .key
-                    .split('.')
-                    .map(|name| format!("module.{name}."))
-                    .collect();
-                Ok((prefix, Self::read(&root.join(module.dir), dialect)?))
-            });
+        let called = Installed::all(root)?.into_iter().map(|module| {
+            let prefix = format!("{}.", module.address());
+            Ok((prefix, Self::read(&root.join(module.dir), dialect)?))
+        });
         [Self::read(root, dialect).map(|module| (String::new(), module))]
             .into_iter()
             .chain(called)

@@ -17,7 +17,7 @@ use plangate_spec::engine::Release;
 
 pub use self::{
     blocks::{Block, from_any, literal},
-    declarations::needed,
+    declarations::{module_versions, needed},
     evaluate::{ANCHOR, Evaluator, UNKNOWN},
 };
 

@@ -4,7 +4,7 @@ use anyhow::Result;
 use plangate_base::utf8;
 use plangate_plan::{
     redact::{Sensitive, mask_plan, mask_text, remove_state},
-    summary::PlanJson,
+    summary::{PlanFormat, PlanJson},
 };
 use serde_json::value::RawValue;
 use tokio::task::{JoinHandle, spawn_blocking};
@@ -38,8 +38,9 @@ impl MaskedPlan {
             json,
             text,
         } = shown;
+        serde_json::from_str::<PlanFormat>(json.get())?.check()?;
         let mut plan: PlanJson = serde_json::from_str(json.get())?;
-        let has_changes = has_changes && !plan.only_runs_checks();
+        let has_changes = has_changes && !plan.only_runs_checks() || plan.changes().unknown > 0;
         if prepared.job_spec.since.is_none() && prepared.edit().is_none() {
             prepared
                 .warnings

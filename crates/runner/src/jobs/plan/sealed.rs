@@ -6,9 +6,14 @@ use anyhow::Result;
 use plangate_expression::Outputs;
 use plangate_plan::{
     changes::PlannedChanges,
+    redact::Sensitive,
     summary::{PlanJson, Summary},
+    versions::{self, Versions},
 };
-use plangate_scan::configuration::Module;
+use plangate_scan::{
+    UnitFiles,
+    configuration::{Module, module_versions},
+};
 use plangate_spec::{
     drift::DriftPurpose,
     report::{Artefact, PlanFacts, PolicyInput},
@@ -55,16 +60,20 @@ impl SealedPlan {
             restless: comparison.restless.clone(),
         };
         job.send(Artefact::PlanJson, &for_policies)?;
+        let changes = planned_changes(prepared, &preflight, plan, sensitive)?;
         let summary = Summary {
             targets: job_spec.inputs.targets.clone(),
+            excludes: prepared.engine.flags.excludes(),
             replace: job_spec.inputs.replace.clone(),
+            versions: versions::changes(&job_spec.live_versions, &changes.all_versions()),
             ..plan.summary(sensitive)
         };
         let mut facts = facts(prepared, &preflight, plan, masked.has_changes);
-        if let Some(own) = job_spec.own_facts.as_ref().filter(|_| facts.has_changes) {
+        facts.changes.versions = summary.versions.len() as u32;
+        let has_news = facts.has_changes || facts.changes.versions > 0;
+        if let Some(own) = job_spec.own_facts.as_ref().filter(|_| has_news) {
             facts.forms = plan.forms(own, sensitive);
         }
-        let changes = planned_changes(prepared, &preflight, plan)?;
         // Surgery is how resources come into a new state.
         if preflight.state.is_unwritten() && job_spec.surgery.is_none() && !job_spec.destroy {
             let empty = EmptyState {
@@ -103,6 +112,8 @@ impl SealedPlan {
 
 fn manifest(prepared: &Prepared, preflight: &Preflight, masked: &MaskedPlan) -> Result<Manifest> {
     let (job_spec, plan) = (&prepared.job_spec, &masked.plan);
+    let is_whole =
+        job_spec.inputs.targets.is_empty() && prepared.engine.flags.excludes().is_empty();
     Ok(Manifest {
         state: preflight.state.fingerprint(),
         managed_state: preflight.managed_state,
@@ -110,7 +121,7 @@ fn manifest(prepared: &Prepared, preflight: &Preflight, masked: &MaskedPlan) -> 
         sensitive: masked.sensitive.clone(),
         makes_secrets: plan.makes_secrets(),
         sensitive_outputs: job_spec.inputs.sensitive_outputs,
-        null_outputs: if job_spec.inputs.targets.is_empty() && !job_spec.destroy {
+        null_outputs: if is_whole && !job_spec.destroy {
             plan.null_outputs()
         } else {
             Outputs::new()
@@ -150,10 +161,30 @@ fn facts(
     }
 }
 
+/// Of the engine and the modules. A source may have a secret in it.
+fn versions_of(prepared: &Prepared, sensitive: &Sensitive) -> Result<Versions> {
+    let mut all = module_versions(&prepared.engine.module)?;
+    if prepared.terragrunt.is_some() {
+        let top = prepared.folders.source();
+        let source =
+            UnitFiles::guess(&top.join(&prepared.job_spec.inputs.folder), &top).remote_source();
+        all.extend(source.map(|source| ("source".to_owned(), versions::of_source(&source))));
+    }
+    let redactor = sensitive.declared_redactor();
+    all.values_mut()
+        .for_each(|text| *text = redactor.redact(text));
+    all.insert(
+        versions::ENGINE.to_owned(),
+        prepared.engine.release.to_string(),
+    );
+    Ok(all)
+}
+
 fn planned_changes(
     prepared: &Prepared,
     preflight: &Preflight,
     plan: &PlanJson,
+    sensitive: &Sensitive,
 ) -> Result<PlannedChanges> {
     let (reach, (_, root)) = (&prepared.reach, &preflight.modules[0]);
     let protected = preflight.modules.iter().flat_map(|(prefix, module)| {
@@ -167,6 +198,7 @@ fn planned_changes(
         state_was_empty: preflight.state.is_empty(),
         lock_file: preflight.lock_file.clone(),
         secrets: preflight.secrets.clone(),
+        versions: versions_of(prepared, sensitive)?,
         // Terragrunt has copied the module, so what it reads shows only in a scan.
         paths: if prepared.terragrunt.is_some() {
             vec![String::new()]
