@@ -953,7 +953,11 @@ Resources:
                 Condition: {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": ["revision#*"]}}
               - Effect: Allow
                 Action: s3:GetObject
-                Resource: [!Sub "${Bucket.Arn}/revisions/*", !Sub "${Bucket.Arn}/plans/*/moved"]
+                Resource:
+                  - !Sub "${Bucket.Arn}/revisions/*"
+                  - !Sub "${Bucket.Arn}/plans/*/moved"
+                  - !Sub "${Bucket.Arn}/plans/*/planned_outputs"
+                  - !Sub "${Bucket.Arn}/plans/*/own_state"
               # A plan that has waited is made again from what its first job was told.
               - Effect: Allow
                 Action: s3:GetObject
@@ -1202,12 +1206,15 @@ Resources:
                 Resource: !If [MakesKey, !GetAtt Key.Arn, !Ref ExistingKeyArn]
                 Condition: {StringEquals: {"kms:EncryptionContext:purpose": job}}
               - Effect: Allow
-                Action: dynamodb:Query
+                Action: ["dynamodb:GetItem", "dynamodb:Query"]
                 Resource: !GetAtt Table.Arn
                 Condition: {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": ["revision#*"]}}
               - Effect: Allow
                 Action: s3:GetObject
-                Resource: [!Sub "${Bucket.Arn}/revisions/*", !Sub "${Bucket.Arn}/plans/*/planned_outputs"]
+                Resource:
+                  - !Sub "${Bucket.Arn}/revisions/*"
+                  - !Sub "${Bucket.Arn}/plans/*/planned_outputs"
+                  - !Sub "${Bucket.Arn}/plans/*/own_state"
               - Effect: Allow
                 Action: kms:Decrypt
                 Resource: !If [MakesKey, !GetAtt Key.Arn, !Ref ExistingKeyArn]
