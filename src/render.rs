@@ -343,6 +343,11 @@ fn departures(line: &RunLine) -> String {
         }
         Intent::RollbackRun { run } => vec![format!("rollback --run {run}")],
         Intent::Destroy { provisioner } => vec![format!("destroy {provisioner}")],
+        Intent::DestroySeveral { provisioners } => {
+            let names = provisioners.iter().map(ToString::to_string);
+            ["destroy".to_owned()].into_iter().chain(names).collect()
+        }
+        Intent::PushFirstStates { .. } => vec!["state push --all".to_owned()],
         Intent::PushState { provisioner, .. } => vec![format!("state push {provisioner}")],
         Intent::RestoreState {
             provisioner,

@@ -17,14 +17,16 @@ use plangate_pipeline::{
     syntax::{self, Provisioner},
 };
 use plangate_scan::{
-    Pipeline, ScannedPipeline, Tree,
+    Pipeline, ScannedPipeline, Tree, Walked,
     configuration::{reach::folders_beneath, read_text},
+    discover::is_set_apart,
+    stacks,
 };
 use plangate_spec::{GitReference, Source, terragrunt};
 use tempfile::TempDir;
 
 use crate::{
-    checkout::{Checkout, git},
+    checkout::{self, Checkout, git},
     client::Client,
     local::{Home, Launcher},
     pack::{self, Wanted},
@@ -95,12 +97,24 @@ pub fn source_scan(
     )
 }
 
-/// What `discover` matches in `path` sources. It needs no network, and runs no program.
+/// The root modules under `folder`. The units of its stacks are there until `walked` is dropped.
+pub fn roots(walked: &mut Walked, folder: &Path) -> Result<Vec<String>> {
+    let tree = Tree {
+        of_git: &|_| None,
+        top_of: &|inner| top_above(inner, folder),
+        terragrunt: &terragrunt,
+    };
+    Ok(walked
+        .roots(&tree, folder, |root| !is_set_apart(root))?
+        .to_vec())
+}
+
+/// What `discover` matches in `path` sources. It needs no network and runs no program, unless there are stacks.
 pub fn find(pipeline: &Pipeline<'_>) -> Result<SourceScan> {
     plangate_scan::find(
         &Tree {
             of_git: &|_| None,
-            top_of: &Path::to_owned,
+            top_of: &|folder| checkout::top_of(folder).unwrap_or(folder.to_owned()),
             terragrunt: &terragrunt,
         },
         pipeline,
@@ -187,7 +201,6 @@ impl Uploader<'_> {
                             &path.join(folder.trim_start_matches('/')),
                         )
                     })
-                    .filter(|root| root.is_dir())
                     .collect(),
             };
             let is_searched = self
@@ -250,7 +263,10 @@ impl Uploader<'_> {
             .iter()
             .map(|(_, folder)| (*folder).clone())
             .chain(roots)
+            // A job generates a stack's units for itself.
+            .filter(|root| root.is_dir() && !stacks::is_generated(root))
             .collect();
+        more.retain(|path| !stacks::is_generated(path));
         let wanted = Wanted {
             path,
             roots: Vec::from_iter(roots),
@@ -294,8 +310,16 @@ pub struct PipelineFile {
 
 /// The files under `top` that parse as pipelines.
 pub fn pipeline_files(top: &Path) -> Vec<PipelineFile> {
-    let is_closed =
-        |name: &str| [".git", ".terraform", terragrunt::CACHE, "node_modules"].contains(&name);
+    let is_closed = |name: &str| {
+        [
+            ".git",
+            ".terraform",
+            terragrunt::CACHE,
+            terragrunt::GENERATED,
+            "node_modules",
+        ]
+        .contains(&name)
+    };
     let walk = walkdir::WalkDir::new(top)
         .sort_by_file_name()
         .into_iter()

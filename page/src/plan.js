@@ -5,6 +5,8 @@ import { badge, batches, hasWords, inWords, provisionerLink, runLink, searchBox 
 
 /** @type {Record<string, string>} In the order shown. */
 const SIGNS = { unknown: "?", delete: "−", replace: "±", forget: "∅", update: "~", create: "+", import: "←", move: "→" };
+/** @type {Record<string, string>} What follows a count, where that is no verb. */
+const COUNTED = { unknown: "with an unknown action", may_replace: "may be replaced", put_off: "put off" };
 /** @type {Record<string, string>} The engine's reasons that do not read well as they are. */
 const REASONS = {
   delete_because_no_resource_config: "gone from the configuration",
@@ -25,9 +27,9 @@ const moduleOf = ({ address }) => /^(?:module\.[^.[]+(?:\[(?:\d+|"(?:[^"\\]|\\.)
 /** @param {Plan} plan */
 export function counts({ changes, actions }) {
   /** @type {Record<string, number>} */
-  const all = { ...changes, invoke: actions };
-  const words = (/** @type {string} */ verb) => (verb === "unknown" ? "with an unknown action" : `to ${verb}`);
-  return [...Object.keys(SIGNS), "invoke"].filter((verb) => all[verb]).map((verb) => badge(verb, `${all[verb].toLocaleString()} ${words(verb)}`));
+  const all = { ...changes, replace: changes.replace - (changes.may_replace ?? 0), invoke: actions };
+  const verbs = [...Object.keys(SIGNS), "may_replace", "put_off", "invoke"].filter((verb) => all[verb]);
+  return verbs.map((verb) => badge(verb, `${all[verb].toLocaleString()} ${COUNTED[verb] ?? `to ${verb}`}`));
 }
 
 /** @param {Resource} resource */
@@ -52,6 +54,7 @@ const outcomeBadge = (name) => badge(TONES[name] ?? "failed", inWords(name));
 /** @param {Resource} resource */
 function remarksOn(resource) {
   const remarks = [
+    resource.may_be_replaced && "may be replaced",
     cause(resource),
     resource.moved_from && `moved from ${resource.moved_from}`,
     resource.imported && resource.action !== "import" && "imported",
@@ -162,12 +165,14 @@ function browser(plan, summary) {
 }
 
 /** What a reviewer should know besides the changes. @param {Plan} plan @param {Summary} summary */
-function cautions({ findings, hazards, previewed, undoes, cost, downstream_of, counts_only }, { targets, excludes = [], versions = [], replace, failed_checks }) {
+function cautions({ findings, hazards, previewed, undoes, cost, downstream_of, counts_only, unknown_inputs }, { targets, excludes = [], put_off = [], versions = [], replace, failed_checks }) {
   const change = cost?.change ? ` (${cost.change.startsWith("-") ? "" : "+"}${cost.change})` : "";
   const whose = counts_only ? "; it is another team's, so only counts are shown" : "";
   const preview = previewed && (previewed.same ? "The same as was previewed" : previewed.same === false ? "Differs from what was previewed" : "Was not previewed");
   return [
     downstream_of && h("li", {}, badge("queued", "downstream"), ` of ${downstream_of}: its live revision, with the outputs that are planned${whose}`),
+    unknown_inputs && h("li", {}, badge("warn", "not known yet"), ` ${unknown_inputs.join(", ")}. This plan can never be applied.`),
+    ...put_off.map(({ address, reason }) => h("li", {}, badge("put_off", "put off"), ` ${address}: ${reason}`)),
     cost && h("li", {}, badge("queued", "cost"), ` ${cost.monthly} ${cost.currency} a month${change}`),
     ...undoes.map(({ revision, run, commit }) => h("li", {}, badge("rolled_back", "undoes"), ` revision ${revision}${commit ? `, commit ${commit.slice(0, 8)}` : ""}, of run `, runLink(run))),
     ...findings.map(({ level, source, message }) => h("li", {}, badge(level), ` ${message} `, h("span", { class: "quiet mono" }, source))),

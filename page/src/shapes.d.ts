@@ -34,7 +34,7 @@ interface Plan {
   stage: string; step: string; provisioner: string; digest: string; engine: string | null; commit: string | null; has_changes: boolean; outcome: string;
   changes: Record<string, number>; actions: number; hazards: string[]; findings: { level: string; source: string; message: string }[];
   previewed: { pull_request: number; same: boolean | null } | null; undoes: { revision: number; run: string; commit: string | null }[];
-  cost?: { currency: string; monthly: string; change: string | null }; downstream_of?: string; counts_only?: boolean;
+  cost?: { currency: string; monthly: string; change: string | null }; downstream_of?: string; counts_only?: boolean; unknown_inputs?: string[];
 }
 interface ToolFinding { tool: string; rule: string; severity: string; message: string; file: string | null; line: number | null }
 interface Difference { before: string | null; after: string | null; forces_replacement?: boolean; lines?: { mark: string; text: string }[]; note?: string }
@@ -44,11 +44,11 @@ interface OutputChange extends Difference { name: string; attributes?: Attribute
 interface Summary {
   resources: Resource[]; drift: Resource[]; outputs: OutputChange[]; actions: Operation[]; reads: Operation[];
   failed_checks: { address: string; message: string }[]; targets: string[]; excludes?: string[]; replace: string[]; findings?: ToolFinding[];
-  versions?: { name: string; before: string; after: string }[];
+  versions?: { name: string; before: string; after: string }[]; put_off?: { address: string; reason: string }[];
 }
 interface Resource {
   address: string; action: string; moved_from: string | null; imported: boolean; deposed: string | null; reason: string | null; fate?: string;
-  forced_by: string[]; triggered_by?: string[]; identity?: string; attributes: Attribute[]; omitted_attributes: number; continued?: boolean;
+  forced_by: string[]; triggered_by?: string[]; may_be_replaced?: boolean; identity?: string; attributes: Attribute[]; omitted_attributes: number; continued?: boolean;
 }
 interface Provisioner {
   id: string; pipeline: string | null; team: string | null; revision: number | null; commit: string | null; depends_on: string[];

@@ -174,9 +174,10 @@ pub enum Remote {
         #[command(flatten)]
         start: Start,
     },
-    /// Destroy all that a provisioner holds
+    /// Destroy all that one or more provisioners hold, the readers first
     Destroy {
-        id: ProvisionerId,
+        #[arg(required = true, value_name = "ID")]
+        ids: Vec<ProvisionerId>,
         #[command(flatten)]
         start: Start,
     },

@@ -214,6 +214,9 @@ pub struct Init {
     /// The project file's connector for the git remote
     #[arg(long, value_name = "NAME", conflicts_with = "local")]
     pub connector: Option<String>,
+    /// A workspace of the root modules that read terraform.workspace and have no var files; repeat it for each
+    #[arg(long = "workspace", value_name = "NAME")]
+    pub workspaces: Vec<Workspace>,
     /// The team that is to own the pipeline
     #[arg(long, value_name = "NAME")]
     pub team: Option<String>,
@@ -366,7 +369,11 @@ pub enum State {
     Versions { id: ProvisionerId },
     /// Put a file in the place of the managed state, after showing what that would orphan
     Push {
-        id: ProvisionerId,
+        #[arg(required_unless_present = "all")]
+        id: Option<ProvisionerId>,
+        /// Register this pipeline file, and push the local state of each of its provisioners that has no state yet
+        #[arg(long, value_name = "PIPELINE_FILE", conflicts_with_all = ["id", "workspace"])]
+        all: Option<PathBuf>,
         /// The state file [default: standard input]
         file: Option<PathBuf>,
         /// The workspace, for a first state [default: the pipeline's]

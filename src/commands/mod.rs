@@ -183,15 +183,7 @@ async fn remote(session: &Session, mut command: Remote) -> Result<Exit> {
         Remote::Rollback { id, run, to, start } => {
             start::rollback(session, id, run, to, &start).await
         }
-        Remote::Destroy { id, start } => {
-            start::start(
-                session,
-                &format!("/provisioners/{id}/destroy"),
-                &json!({}),
-                &start,
-            )
-            .await
-        }
+        Remote::Destroy { ids, start } => start::destroy(session, ids, &start).await,
         Remote::Adopt(options) => start::adopt(session, options).await,
         Remote::Revisions { id } => provisioners::revisions(session, &id).await,
         Remote::Drift(command) => drift::dispatch(session, command).await,

@@ -3,7 +3,9 @@
 use std::{collections::BTreeMap, path::Path};
 
 use anyhow::{Context, Result};
-use plangate_api::{AdoptRequest, Question, RollbackRequest, RunView, StartRun, VariablesRequest};
+use plangate_api::{
+    AdoptRequest, DestroyRequest, Question, RollbackRequest, RunView, StartRun, VariablesRequest,
+};
 use plangate_base::{PipelineName, ProvisionerId, RunId};
 use plangate_pipeline::definition::Definition;
 use plangate_run::records::{drift::DriftStatus, status::Status};
@@ -77,6 +79,33 @@ pub async fn run(session: &Session, options: Run) -> Result<Exit> {
         working_tree: None,
     };
     start(session, "/runs", &request, &options.start).await
+}
+
+pub async fn destroy(
+    session: &Session,
+    provisioners: Vec<ProvisionerId>,
+    options: &Start,
+) -> Result<Exit> {
+    match &provisioners[..] {
+        [id] => {
+            start(
+                session,
+                &format!("/provisioners/{id}/destroy"),
+                &json!({}),
+                options,
+            )
+            .await
+        }
+        _ => {
+            start(
+                session,
+                "/destroy",
+                &DestroyRequest { provisioners },
+                options,
+            )
+            .await
+        }
+    }
 }
 
 pub async fn adopt(session: &Session, options: Adopt) -> Result<Exit> {

@@ -1,23 +1,29 @@
 //! `state`.
 
 use std::{
+    collections::BTreeMap,
     io::{self, Read},
-    path::PathBuf,
+    path::{Path, PathBuf},
 };
 
-use anyhow::Result;
-use plangate_api::{ProvisionerView, PushRequest, RestoreRequest, StateVersion, UploadKind};
+use anyhow::{Context, Result};
+use plangate_api::{
+    ProvisionerView, PushAllRequest, PushRequest, RestoreRequest, StateVersion, UploadKind,
+};
 use plangate_base::utf8;
 use plangate_base::{Code, Digest, Failure, ProvisionerId};
 use plangate_plan::state::StateFile;
+use plangate_scan::{Pipeline, configuration::local_state};
 use plangate_spec::surgery::Surgery;
 use reqwest::Method;
 
-use super::{Session, start::start, surgery};
+use super::{Session, pipelines, start::start, surgery};
 use crate::{
-    arguments::State,
+    arguments::{Start, State},
+    checkout::Checkout,
     client::Client,
     render::table,
+    sources,
     terminal::{self, Exit},
 };
 
@@ -57,11 +63,18 @@ pub async fn dispatch(session: &Session, command: State) -> Result<Exit> {
             })
         }
         State::Push {
+            all: Some(file),
+            start: options,
+            ..
+        } => push_all(session, &file, &options).await,
+        State::Push {
             id,
             file,
             workspace,
             start: options,
+            ..
         } => {
+            let id = id.context("neither an identifier nor --all")?;
             let request = PushRequest {
                 upload: upload(session, file).await?,
                 workspace,
@@ -88,6 +101,45 @@ pub async fn dispatch(session: &Session, command: State) -> Result<Exit> {
             .await
         }
     }
+}
+
+async fn push_all(session: &Session, file: &Path, options: &Start) -> Result<Exit> {
+    let (text, home) = (pipelines::read_pipeline(file)?, pipelines::home_of(file)?);
+    let pipeline = Pipeline {
+        text: &text,
+        folder: Some(home.clone()),
+    };
+    // Git has no local state, so a git source's are looked for in this checkout.
+    let checkout = Checkout::of(&home);
+    let of_git = |source: &_| checkout.as_ref()?.folder_of(source);
+    let mut states = sources::source_scan(&[pipeline], &home, &of_git)?
+        .remove(0)
+        .local_states;
+    states.retain(|_, state| local_state::has_resources(state));
+    if states.is_empty() {
+        let message = format!(
+            "no provisioner of {} has a local state with resources here",
+            file.display()
+        );
+        return Err(Failure::new(
+            Code::NotFound,
+            message,
+            "`plangate state push ID FILE` takes any file",
+        )
+        .into());
+    }
+    pipelines::send_text(&session.client, file, text).await?;
+    let mut uploads = BTreeMap::new();
+    for (id, state) in states {
+        uploads.insert(id, upload(session, Some(state)).await?);
+    }
+    start(
+        session,
+        "/states/push",
+        &PushAllRequest { uploads },
+        options,
+    )
+    .await
 }
 
 async fn versions(session: &Session, id: &ProvisionerId) -> Result<Exit> {

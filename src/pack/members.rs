@@ -11,7 +11,7 @@ use plangate_base::{Code, Failure};
 use plangate_pipeline::definition::way;
 use plangate_scan::configuration::normalize;
 use plangate_seal::{archive::Member, foreign::MOST_BYTES};
-use plangate_spec::terragrunt::CACHE;
+use plangate_spec::terragrunt::{CACHE, GENERATED};
 
 use super::ignored::{GitStatus, Ignored};
 
@@ -53,7 +53,7 @@ impl Members {
             if file.is_dir() {
                 for entry in fs::read_dir(&path)? {
                     let inner = entry?.path();
-                    let is_closed = [".git", ".terraform", CACHE]
+                    let is_closed = [".git", ".terraform", CACHE, GENERATED]
                         .iter()
                         .any(|name| inner.ends_with(name));
                     let verdict = if is_closed {

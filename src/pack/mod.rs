@@ -14,8 +14,10 @@ use anyhow::{Context, Result};
 use plangate_base::pattern::fits;
 use plangate_scan::{
     configuration::{
-        Dialect, Module, from_any, local_state, normalize,
-        reach::{Mention, Reach, Use},
+        Dialect, Module, from_any, local_state,
+        mentions::{Mention, Use},
+        normalize,
+        reach::Reach,
         read_text,
     },
     discover::is_automatic,

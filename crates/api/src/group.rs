@@ -54,6 +54,7 @@ fn forms(plan: &PlanView) -> Vec<Form> {
         plan.undoes,
         plan.destroy,
         plan.downstream_of,
+        plan.unknown_inputs.is_empty(),
         plan.engine,
         plan.commit,
         plan.commits,

@@ -41,12 +41,13 @@ impl RunKind {
             Intent::CheckDrift { .. } => Self::DriftCheck,
             Intent::RemedyDrift { .. } => Self::DriftRemedy,
             Intent::Rollback { .. } | Intent::RollbackRun { .. } => Self::Rollback,
-            Intent::Destroy { .. } => Self::Destroy,
+            Intent::Destroy { .. } | Intent::DestroySeveral { .. } => Self::Destroy,
             Intent::Adopt { .. } | Intent::AdoptAll { .. } => Self::Adopt,
             Intent::Surgery { .. }
             | Intent::Rename { .. }
             | Intent::Forget { .. }
             | Intent::PushState { .. }
+            | Intent::PushFirstStates { .. }
             | Intent::RestoreState { .. } => Self::State,
         }
     }
@@ -58,6 +59,10 @@ pub fn title(intent: &Intent) -> String {
         Intent::AdoptAll { .. } => return "adoption".to_owned(),
         Intent::RollbackRun { run } => return format!("rollback of run {}", run.short()),
         Intent::Rename { provisioner, to } => return format!("rename of {provisioner} to {to}"),
+        Intent::DestroySeveral { provisioners } => {
+            return format!("destroy of {} provisioners", provisioners.len());
+        }
+        Intent::PushFirstStates { .. } => return "push of local states".to_owned(),
         Intent::Forget { provisioner } => ("forgetting", provisioner),
         Intent::CheckDrift { provisioner } => ("drift check", provisioner),
         Intent::RemedyDrift {

@@ -426,6 +426,19 @@ pub struct PushRequest {
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
+pub struct PushAllRequest {
+    /// For each provisioner, a file sent by `POST /uploads`.
+    pub uploads: BTreeMap<ProvisionerId, Digest>,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct DestroyRequest {
+    pub provisioners: Vec<ProvisionerId>,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
 pub struct RestoreRequest {
     pub version: String,
 }

@@ -54,6 +54,9 @@ pub struct PlanView {
     /// Set if it shows what the changed outputs of that provisioner would do. It can never be applied.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub downstream_of: Option<ProvisionerId>,
+    /// The inputs that are known only once another provisioner is applied. Such a plan can never be.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unknown_inputs: Vec<String>,
     /// It is of another team's provisioner, so its summary and its log are empty.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub counts_only: bool,
@@ -77,15 +80,19 @@ pub struct PreviewedView {
 
 impl PlanView {
     pub(crate) fn downstream(mut self, downstream: &Downstream<'_>) -> Self {
+        let Some(reader) = downstream.reader else {
+            return self;
+        };
         self.downstream_of = Some(downstream.of.clone());
         // They are about the reader's own source.
         self.findings.clear();
-        if downstream.reader.is_foreign {
+        if reader.is_foreign {
             self.counts_only = true;
             (self.commit, self.engine, self.drifted, self.cost) = (None, None, None, None);
             self.commits.clear();
             self.exports.clear();
             self.forms.clear();
+            self.unknown_inputs.clear();
         }
         self
     }
@@ -119,6 +126,7 @@ impl PlanView {
             made_at: step.ended_at(),
             cost: facts.cost,
             downstream_of: None,
+            unknown_inputs: facts.unknown_inputs,
             counts_only: false,
             drifted: facts.drifted,
             has_failed_checks: !facts.failed_checks.is_empty(),

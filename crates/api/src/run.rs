@@ -20,6 +20,7 @@ use plangate_run::{
         status::{Phase, Status, StepStatus},
     },
     steps::Step,
+    steps::plan::is_why_unplanned,
 };
 use plangate_spec::{Action, Kind, RunSpec, StepSpec};
 use serde::{Deserialize, Serialize};
@@ -435,9 +436,23 @@ impl StepView {
     }
 }
 
+impl StepView {
+    /// Why its provisioner has no plan, if it is put off or Terragrunt excludes it.
+    pub fn why_unplanned(&self) -> Option<&str> {
+        let is_skipped = self.kind == Kind::Plan && self.status == StepStatus::Skipped;
+        (self.note.as_deref()).filter(|note| is_skipped && is_why_unplanned(note))
+    }
+
+    /// The words that this starts with, which are plangate's own.
+    pub fn unplanned_as(&self) -> Option<&str> {
+        self.why_unplanned()?.split(':').next()
+    }
+}
+
 impl UnknownView {
     fn all(downstream: &[Downstream<'_>], spec: &RunSpec) -> Vec<Self> {
-        let untold = downstream.iter().filter_map(|one| {
+        let of_live = downstream.iter().filter(|one| one.reader.is_some());
+        let untold = of_live.filter_map(|one| {
             Some(Self {
                 provisioner: one.provisioner.clone(),
                 downstream_of: Some(one.of.clone()),

@@ -29,6 +29,8 @@ pub enum Code {
     ToolchainMissing,
     SourceFailed,
     MissingOutput,
+    PutOff,
+    Excluded,
     SecretUnavailable,
     InvalidValue,
     InitFailed,

@@ -11,6 +11,7 @@ mod operation;
 mod outputs;
 mod parse;
 mod shell;
+pub mod stand_in;
 mod tree;
 
 pub use self::{

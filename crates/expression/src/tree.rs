@@ -10,6 +10,7 @@ use serde_json::Value;
 use crate::{
     operation::{Operation, as_text},
     outputs::Outputs,
+    stand_in,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -85,6 +86,7 @@ impl OutputReference {
         let mut value = &output.value;
         for key in path {
             let inner = match value {
+                _ if stand_in::is_one(value) => break,
                 Value::Array(items) => key.parse().ok().and_then(|index: usize| items.get(index)),
                 other => other.get(key),
             };
@@ -260,7 +262,15 @@ fn compute(
             (bound.leaves().iter()).any(|leaf| matches!(leaf, Expression::Sensitive(_)));
         bound.value(&Secrets::new())
     };
+    // Nothing can be worked out from what is not known yet.
+    let unknown = |values: &[Value]| {
+        let origin = values.iter().flat_map(stand_in::origins_in).next()?;
+        Some(Value::from(stand_in::of(&origin)))
+    };
     let first = read(&operands[0])?;
+    if let Some(unknown) = unknown(std::slice::from_ref(&first)) {
+        return Ok(Expression::Value(unknown));
+    }
     let value = match operation
         .deciding_operand(&first)
         .transpose()
@@ -273,7 +283,10 @@ fn compute(
                 .into_iter()
                 .chain(operands[1..].iter().map(read));
             let values: Vec<Value> = values.collect::<Result<_, _>>()?;
-            operation.apply(&values).map_err(refused)?
+            match unknown(&values) {
+                Some(unknown) => unknown,
+                None => operation.apply(&values).map_err(refused)?,
+            }
         }
     };
     Ok(match is_sensitive {

@@ -13,6 +13,7 @@ use crate::{
     definition::join,
     git_host::Repository,
     project::{Connector, PipelineRepository, Project},
+    source_scan::Reads,
 };
 
 /// Whether any of the `changed` files is among `paths`. A submodule is one changed path, whatever changed inside it.
@@ -24,13 +25,14 @@ pub fn reads_any<'a>(paths: &[String], changed: impl IntoIterator<Item = &'a Str
     })
 }
 
-/// The `changed` files, less those that a provisioner is known not to read.
-pub fn without<'a>(
-    changed: impl IntoIterator<Item = &'a String>,
-    unread: Option<&Vec<String>>,
-) -> impl Iterator<Item = &'a String> {
-    let is_unread = move |file: &String| unread.is_some_and(|unread| unread.contains(file));
-    changed.into_iter().filter(move |file| !is_unread(file))
+impl Reads {
+    pub fn include_any<'a>(&self, changed: impl IntoIterator<Item = &'a String>) -> bool {
+        let changed = changed.into_iter();
+        reads_any(
+            &self.paths,
+            changed.filter(|file| !self.unread.contains(file)),
+        )
+    }
 }
 
 impl Project {
@@ -178,8 +180,7 @@ impl<'a> Branch<'a> {
     pub fn touched(
         &self,
         spec: &RunSpec,
-        reached: &BTreeMap<ProvisionerId, Vec<String>>,
-        unread: &BTreeMap<ProvisionerId, Vec<String>>,
+        reads_of: impl Fn(&ProvisionerId, &Inputs) -> Reads,
         changed: Option<&BTreeSet<String>>,
     ) -> BTreeMap<ProvisionerId, bool> {
         let mut touched = BTreeMap::new();
@@ -187,9 +188,8 @@ impl<'a> Branch<'a> {
             .plans()
             .filter(|(_, inputs)| inputs.sources().any(|source| self.feeds(source)))
         {
-            let paths = self.paths(inputs, reached.get(id));
             *touched.entry(id.clone()).or_default() |=
-                changed.is_none_or(|files| reads_any(&paths, without(files, unread.get(id))));
+                changed.is_none_or(|files| reads_of(id, inputs).include_any(files));
         }
         touched
     }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use plangate_base::{Digest, Failure, ProvisionerId, text::shorten};
-use plangate_spec::{Links, source_scan::PipelineFile};
+use plangate_spec::{Links, source_scan::PipelineFile, terragrunt::GENERATED};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -20,6 +20,15 @@ pub struct SourceScan {
     pub links: BTreeMap<ProvisionerId, Links>,
     /// The provisioners whose folders are Terragrunt units.
     pub units: BTreeSet<ProvisionerId>,
+    /// What the `terraform_binary` of those units says, as `engine` would.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub engines: BTreeMap<ProvisionerId, String>,
+    /// The earlier identifiers of those whose folders have moved, the last first.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub moved_from: BTreeMap<ProvisionerId, Vec<ProvisionerId>>,
+    /// For a pull request's preview: the folders that its own pipeline file gives to those in force.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub relocated: BTreeMap<ProvisionerId, String>,
 }
 
 /// One environment of one root module.
@@ -28,6 +37,8 @@ pub struct SourceScan {
 pub struct Found {
     /// Its entry's place under `discover`.
     pub entry: usize,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub prefix: Option<String>,
     /// Relative to that entry's source.
     pub folder: String,
     pub environment: Option<String>,
@@ -45,7 +56,7 @@ pub struct Found {
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ScanReply {
-    Done(ScanResult),
+    Done(Box<ScanResult>),
     /// Ask again, with a link to it.
     NeedsTerragrunt,
     Failed(Failure),
@@ -62,10 +73,64 @@ pub struct ScanResult {
     pub reads: BTreeMap<ProvisionerId, Vec<String>>,
     /// The files among those that are for another environment of its root module.
     pub unread: BTreeMap<ProvisionerId, Vec<String>>,
+    /// Those for which `reads` may not be all.
+    #[serde(default)]
+    pub gaps: BTreeMap<ProvisionerId, Gap>,
+    /// The folders that git sees as moved, each with its new place.
+    #[serde(default)]
+    pub moves: BTreeMap<String, String>,
     /// One for each question.
     pub answers: Vec<bool>,
     /// For a pull request's commit.
     pub merge: Merge,
+}
+
+/// A configuration has a path that its text does not tell.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Gap {
+    /// A plan that is watched shows it.
+    UntilWatched,
+    Lasting,
+}
+
+/// What a provisioner reads of a repository.
+#[derive(Debug, Default)]
+pub struct Reads {
+    /// Folders and files. The top is the empty path.
+    pub paths: Vec<String>,
+    /// The files among those that are for another environment of its root module.
+    pub unread: Vec<String>,
+}
+
+impl ScanResult {
+    /// `live` are the paths of the live revision, and `opened` what its plan was seen to open, if it was watched.
+    pub fn reads_of(
+        &self,
+        id: &ProvisionerId,
+        live: &[String],
+        opened: Option<&Vec<String>>,
+    ) -> Reads {
+        let Some(found) = self.reads.get(id) else {
+            return Reads {
+                paths: live.to_vec(),
+                unread: Vec::new(),
+            };
+        };
+        let may_read_anything = match self.gaps.get(id) {
+            Some(Gap::UntilWatched) => opened.is_none(),
+            gap => gap.is_some(),
+        };
+        // A plan that cannot tell what it reads names the top, and the scan knows better.
+        let known = live.iter().filter(|path| !path.is_empty());
+        let paths = known.chain(found).chain(opened.into_iter().flatten());
+        let mut unread = self.unread.get(id).cloned().unwrap_or_default();
+        unread.retain(|file| !may_read_anything && opened.is_none_or(|all| !all.contains(file)));
+        Reads {
+            paths: (paths.cloned().chain(may_read_anything.then(String::new))).collect(),
+            unread,
+        }
+    }
 }
 
 /// What a commit says of itself. Anyone who can push may have written anything there.
@@ -135,21 +200,25 @@ impl Found {
 
     /// It depends on nothing but its own path. The top of a source takes the pipeline's name.
     pub fn identifier(&self, pipeline: &str) -> ProvisionerId {
-        let folder = if self.folder.is_empty() {
-            pipeline
-        } else {
-            &self.folder
+        let start = match &self.prefix {
+            Some(prefix) => format!("{prefix}/{}", self.folder),
+            None if self.folder.is_empty() => pipeline.to_owned(),
+            None => self.folder.clone(),
         };
-        identifier(&format!(
-            "{folder}/{}",
-            self.environment.as_deref().unwrap_or_default()
-        ))
+        let environment = self.environment.as_deref().unwrap_or_default();
+        identifier(&format!("{start}/{environment}"))
     }
+}
+
+/// Without the hidden folders that Terragrunt generates a stack's units in.
+pub fn plain_path(path: &str) -> String {
+    Vec::from_iter(path.split('/').filter(|name| *name != GENERATED)).join("/")
 }
 
 /// The words of `path`, with hyphens between them. If that is too long or loses letters, a digest of the path keeps it
 /// apart from others. The end always stays, since it names the environment, and gates go by it.
 pub fn identifier(path: &str) -> ProvisionerId {
+    let path = plain_path(path);
     let is_kept = |letter: char| letter.is_ascii_alphanumeric() || letter == '_';
     let words: Vec<&str> = path
         .split(|letter| !is_kept(letter))
@@ -185,5 +254,32 @@ mod tests {
         assert!(long("a").as_str().ends_with("-environments-production"));
         assert_ne!(long("a"), long("b"));
         assert_ne!(identifier("网络/prod"), identifier("应用/prod"));
+    }
+
+    #[test]
+    fn a_path_that_the_text_does_not_tell_may_be_any_until_a_plan_has_been_watched() {
+        let id: ProvisionerId = "prod".parse().unwrap();
+        let names = |names: &[&str]| Vec::from_iter(names.iter().map(|name| (*name).to_owned()));
+        let reads = |gap: Option<Gap>, opened: Option<&[&str]>| {
+            let scanned = ScanResult {
+                reads: [(id.clone(), names(&["app"]))].into(),
+                unread: [(id.clone(), names(&["app/dev.tfvars"]))].into(),
+                gaps: gap.map(|gap| (id.clone(), gap)).into_iter().collect(),
+                ..ScanResult::default()
+            };
+            let reads = scanned.reads_of(&id, &names(&[""]), opened.map(names).as_ref());
+            format!("{:?} {:?}", reads.paths, reads.unread)
+        };
+        assert_eq!(reads(None, None), r#"["app"] ["app/dev.tfvars"]"#);
+        assert_eq!(reads(Some(Gap::UntilWatched), None), r#"["app", ""] []"#);
+        assert_eq!(
+            reads(Some(Gap::UntilWatched), Some(&["conf/x"])),
+            r#"["app", "conf/x"] ["app/dev.tfvars"]"#
+        );
+        assert_eq!(reads(Some(Gap::Lasting), Some(&[])), r#"["app", ""] []"#);
+        assert_eq!(
+            reads(None, Some(&["app/dev.tfvars"])),
+            r#"["app", "app/dev.tfvars"] []"#
+        );
     }
 }

@@ -54,6 +54,8 @@ pub struct Pipeline {
 #[serde(deny_unknown_fields)]
 pub struct Discover {
     pub source: Source,
+    /// Goes before each identifier, to keep them apart from those of other repositories.
+    pub prefix: Option<String>,
     /// Patterns for folders; all, unless given.
     pub roots: Option<OneOrMore>,
     /// Patterns for folders to leave out.
@@ -72,6 +74,8 @@ pub struct Discover {
 #[serde(deny_unknown_fields)]
 pub struct Provisioner {
     pub extends: Option<String>,
+    /// It takes over that provisioner's state, revisions and outputs, through the gates of both.
+    pub renamed_from: Option<String>,
     /// What a rollout's phases go by. One that `discover` finds has that of its var file or its matrix.
     pub environment: Option<String>,
     pub source: Option<Source>,

@@ -28,6 +28,9 @@ pub struct PlannedChanges {
     /// The source's folders and files that the configuration reaches, outside its own folder.
     #[serde(default)]
     pub paths: Vec<String>,
+    /// What else of the source the plan was seen to open. `None` if it was not watched.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub opened: Option<Vec<String>>,
     /// The secrets that the state may hold after its apply. A later plan that is no longer given them must still hide them.
     #[serde(default, skip_serializing_if = "Sensitive::is_empty")]
     pub secrets: Sensitive,

@@ -6,6 +6,7 @@ use serde::{Deserialize, de::IgnoredAny};
 use serde_json::Value;
 
 use crate::{
+    address::without_keys,
     changes::Inventory,
     redact::{COPYING_TYPE, Sensitive},
     summary::{Effect, ResourceSummary, Summary},
@@ -100,6 +101,17 @@ impl StateFile {
         self.resources
             .iter()
             .map(|resource| resource.r#type.as_str())
+    }
+
+    /// Of each instance of the data source whose address, without keys, is `address`.
+    pub fn data_attributes(&self, address: &str) -> Vec<&Value> {
+        let is_it = |resource: &&Resource| {
+            let module = (resource.module.iter()).map(|module| without_keys(module) + ".");
+            let own = format!("{}.{}.{}", resource.mode, resource.r#type, resource.name);
+            module.collect::<String>() + &own == address
+        };
+        let instances = (self.resources.iter().filter(is_it)).flat_map(|found| &found.instances);
+        instances.map(|instance| &instance["attributes"]).collect()
     }
 
     pub fn inventory(&self) -> Inventory {

@@ -17,6 +17,7 @@ mod session;
 mod sources;
 mod terragrunt;
 mod tools;
+mod unknown;
 
 use std::{pin::pin, time::Duration};
 
@@ -35,7 +36,11 @@ use plangate_spec::{
 use self::{
     jobs::{apply, plan, recover, script, workspace},
     session::{
-        broker::Broker, errors::failure, job::Job, lease::Lease, retry::persist,
+        broker::Broker,
+        errors::{failure, with_paths_from},
+        job::Job,
+        lease::Lease,
+        retry::persist,
         stopwatch::Stopwatch,
     },
 };
@@ -127,6 +132,7 @@ impl Job {
             ..
         } = self;
         drop(background);
+        let source = sandbox.as_ref().map(|sandbox| sandbox.folders.source());
         drop(sandbox);
         if let Some(session) = vault {
             _ = tokio::time::timeout(now().until(report_by), session.log_out(&log)).await;
@@ -134,7 +140,9 @@ impl Job {
         // It is masked whole, since a secret could lie across the place where it is cut.
         let masked = |failure: Failure| {
             Failure {
-                message: log.redact(&failure.message),
+                message: (source.iter()).fold(log.redact(&failure.message), |text, source| {
+                    with_paths_from(source, &text)
+                }),
                 ..failure
             }
             .bounded()

@@ -4,13 +4,17 @@
 
 pub mod configuration;
 pub mod discover;
+pub mod evidence;
 mod roots;
-mod states;
+pub mod stacks;
+pub mod states;
 mod templates;
-mod units;
+mod tree;
+pub mod units;
 
 pub use self::{
-    roots::{Pipeline, ScannedPipeline, TerragruntNeeded, Tree, find, source_scan},
+    roots::{Pipeline, ScannedPipeline, TerragruntNeeded, find, source_scan},
     templates::Templates,
+    tree::{Tree, Walked},
     units::UnitFiles,
 };

@@ -3,43 +3,38 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     path::{Path, PathBuf},
-    process::Command,
 };
 
 use anyhow::Result;
 use plangate_base::{Digest, ProvisionerId};
+use plangate_expression::as_text;
 use plangate_pipeline::{
     definition::way,
     file,
     resolve::{self, Files},
-    source_scan::{Found, SourceScan},
+    source_scan::{Found, Gap, SourceScan},
     syntax, yaml,
 };
-use plangate_spec::{Inputs, Links, Source, ValuesFile};
+use plangate_spec::{Inputs, Links, Source, ValuesFile, engine::EngineName};
 
 use super::{
     discover::{self, is_unit},
+    evidence, stacks,
     states::{self, Read, StateAddress},
+    tree::{Tree, Walked},
     units::{self, Unit, UnitFiles},
 };
 use crate::configuration::{
-    Dialect, Evaluator, Module, normalize,
-    reach::{Finder, Reach, folders_beneath},
+    Dialect, Evaluator, Module,
+    mentions::{Finder, Untold},
+    normalize,
+    reach::{Reach, folders_beneath},
 };
 
 /// The scan has no Terragrunt yet, and there are units.
 #[derive(Debug, thiserror::Error)]
 #[error("Terragrunt is needed to list the units")]
 pub struct TerragruntNeeded;
-
-/// The files that are at hand.
-pub struct Tree<'a> {
-    /// The folder that a git source's files are in, if they are here.
-    pub of_git: &'a dyn Fn(&Source) -> Option<PathBuf>,
-    /// The top of the repository that holds a folder, or else a folder above all that it may read.
-    pub top_of: &'a dyn Fn(&Path) -> PathBuf,
-    pub terragrunt: &'a dyn Fn() -> Result<Command>,
-}
 
 pub struct Pipeline<'a> {
     pub text: &'a str,
@@ -54,8 +49,13 @@ pub struct ScannedPipeline {
     pub reads: BTreeMap<ProvisionerId, BTreeSet<PathBuf>>,
     /// The files among those that it does not read, since they are for another environment of its root module.
     pub unread: BTreeMap<ProvisionerId, BTreeSet<PathBuf>>,
-    /// Each provisioner's own folder.
+    pub gaps: BTreeMap<ProvisionerId, Gap>,
+    /// Each provisioner's own folder. That of a stack's unit may no longer be there.
     pub folders: BTreeMap<ProvisionerId, PathBuf>,
+    /// The local backend's file of each that has no other backend. It need not be there.
+    pub local_states: BTreeMap<ProvisionerId, PathBuf>,
+    /// For each provisioner that has the same state as an earlier one, that one.
+    pub shared_states: BTreeMap<ProvisionerId, ProvisionerId>,
 }
 
 /// One provisioner's root module.
@@ -70,9 +70,13 @@ struct Root {
     reads: BTreeSet<PathBuf>,
     /// Its var files and backend files.
     values_files: BTreeSet<PathBuf>,
-    /// What it reads, apart from the configuration in its modules' folders. A hook may read any of its folder.
+    /// What it reads, apart from the configuration in its modules' folders.
     named: BTreeSet<PathBuf>,
+    gap: Option<Gap>,
+    /// What a unit's `terraform_binary` says.
+    engine: Option<String>,
     state: Option<StateAddress>,
+    local_state: Option<PathBuf>,
     states_read: Vec<Read>,
     units_read: Vec<PathBuf>,
 }
@@ -147,25 +151,23 @@ impl Pipeline<'_> {
     }
 }
 
+/// It need not be there.
 fn folder_of(tree: &Tree<'_>, source: &Source, folder: &str) -> Option<PathBuf> {
     let top = if matches!(source, Source::Upload(_)) {
         PathBuf::from("/")
     } else {
         (tree.of_git)(source)?
     };
-    Some(normalize(&top.join(folder))).filter(|folder| folder.is_dir())
+    Some(normalize(&top.join(folder)))
 }
 
-/// Only what `discover` matches, for which no program is run.
+/// Only what `discover` matches. No program is run, unless that has to generate a stack.
 pub fn find(tree: &Tree<'_>, pipeline: &Pipeline<'_>) -> Result<SourceScan> {
     match pipeline.parse() {
-        Some((text, parsed)) => find_parsed(tree, pipeline, &text, &parsed, &mut Walked::new()),
+        Some((text, parsed)) => find_parsed(tree, pipeline, &text, &parsed, &mut Walked::default()),
         None => Ok(SourceScan::default()),
     }
 }
-
-/// The root modules under each folder that has been searched. Many pipelines search the same repository.
-type Walked = BTreeMap<PathBuf, Vec<String>>;
 
 fn find_parsed(
     tree: &Tree<'_>,
@@ -184,17 +186,15 @@ fn find_parsed(
         .into_iter()
         .enumerate()
     {
-        if let Some(top) = source.and_then(|(source, folder)| folder_of(tree, &source, &folder)) {
-            if !walked.contains_key(&top) {
-                walked.insert(top.clone(), discover::roots(&top)?);
-            }
+        let top = source.and_then(|(source, folder)| folder_of(tree, &source, &folder));
+        if let Some(top) = top.filter(|top| top.is_dir()) {
             let entry = &parsed.discover[index];
             source_scan.found.extend(discover::find(
                 index,
                 entry,
                 &matrices[index],
                 &top,
-                &walked[&top],
+                walked.roots(tree, &top, discover::wanted_by(entry)?)?,
             )?);
         }
     }
@@ -206,7 +206,7 @@ pub fn source_scan(tree: &Tree<'_>, pipelines: &[Pipeline<'_>]) -> Result<Vec<Sc
     let mut all = Vec::new();
     let mut roots = Vec::new();
     let mut listed = BTreeMap::new();
-    let mut walked = Walked::new();
+    let mut walked = Walked::default();
     for (index, pipeline) in pipelines.iter().enumerate() {
         let mut source_scan = SourceScan::default();
         if let Some((text, parsed)) = pipeline.parse() {
@@ -224,6 +224,9 @@ pub fn source_scan(tree: &Tree<'_>, pipelines: &[Pipeline<'_>]) -> Result<Vec<Sc
                 let Some(folder) = folder_of(tree, &inputs.source, &inputs.folder) else {
                     continue;
                 };
+                if !walked.has(tree, &folder)? {
+                    continue;
+                }
                 let mut root = Root::read(index, id, folder, &inputs)?;
                 if let Some(found) = found.get(&root.id).filter(|found| !found.matrix.is_empty()) {
                     root.environment = found.environment.clone().unwrap_or_default();
@@ -234,7 +237,9 @@ pub fn source_scan(tree: &Tree<'_>, pipelines: &[Pipeline<'_>]) -> Result<Vec<Sc
                     || Module::read(&root.folder, Dialect::Tofu)?.files.is_empty();
                 if is_unit(&root.folder) && is_meant {
                     let top = (tree.top_of)(&root.folder);
-                    if !listed.contains_key(&top) {
+                    // Its stack may have been generated since the others were listed.
+                    let has_it = |all: &BTreeMap<PathBuf, Unit>| all.contains_key(&root.folder);
+                    if !listed.get(&top).is_some_and(has_it) {
                         listed.insert(top.clone(), units::find((tree.terragrunt)()?, &top)?);
                     }
                     let unit = listed[&top].get(&root.folder);
@@ -255,8 +260,18 @@ pub fn source_scan(tree: &Tree<'_>, pipelines: &[Pipeline<'_>]) -> Result<Vec<Sc
             source_scan,
             reads,
             unread,
+            gaps,
             folders,
+            local_states,
+            shared_states,
         } = &mut all[root.pipeline];
+        local_states.extend(root.local_state.clone().map(|file| (root.id.clone(), file)));
+        gaps.extend(root.gap.map(|gap| (root.id.clone(), gap)));
+        (source_scan.engines).extend(root.engine.clone().map(|name| (root.id.clone(), name)));
+        shared_states.extend(
+            root.first_with_its_state(&index)
+                .map(|other| (root.id.clone(), other)),
+        );
         unread.insert(root.id.clone(), root.unread(&index));
         folders.insert(root.id.clone(), root.folder.clone());
         let links = root.links(&index);
@@ -281,16 +296,15 @@ fn reads_of(reach: &Reach) -> impl Iterator<Item = PathBuf> {
 
 impl Root {
     fn read(pipeline: usize, id: ProvisionerId, folder: PathBuf, inputs: &Inputs) -> Result<Self> {
-        let reach = Reach::of(&folder, Dialect::Tofu)?;
+        let variables_of = |root: &Module| states::variables(root, inputs);
+        let reach = Reach::with_variables(&folder, Dialect::Tofu, variables_of)?;
         let (state, states_read) = states::of(&reach.modules, inputs);
         let mut reads: BTreeSet<PathBuf> = reads_of(&reach).collect();
         let evaluator = Evaluator::default();
         let mut finder = Finder::new(&evaluator, &folder);
-        let variables = states::variables(&reach.modules[0], inputs);
-        variables
-            .values()
-            .chain(inputs.hooks.iter().map(|hook| &hook.text))
-            .for_each(|text| _ = finder.words(text));
+        let variables = variables_of(&reach.modules[0]);
+        let hooks = inputs.hooks.iter().map(|hook| hook.text.clone());
+        (variables.values().map(as_text).chain(hooks)).for_each(|text| _ = finder.words(&text));
         let by_words: Vec<PathBuf> = finder
             .found
             .into_iter()
@@ -303,7 +317,6 @@ impl Root {
             .iter()
             .for_each(|module| _ = named.remove(&module.folder));
         named.extend(reach.paths().chain(by_words));
-        named.extend((!inputs.hooks.is_empty()).then(|| folder.clone()));
         let values_files = inputs.files().filter_map(|file| match file {
             ValuesFile::Local { path, .. } => Some(normalize(&folder.join(path))),
             _ => None,
@@ -326,6 +339,13 @@ impl Root {
             reads,
             values_files,
             named,
+            gap: match reach.untold {
+                Untold::Nothing => None,
+                Untold::PartOfPath | Untold::WholePath => Some(Gap::UntilWatched),
+                Untold::PathToTry => Some(Gap::Lasting),
+            },
+            engine: None,
+            local_state: state.as_ref().and_then(StateAddress::local_file),
             state,
             states_read,
             units_read: Vec::new(),
@@ -334,17 +354,30 @@ impl Root {
 
     fn add_unit(&mut self, unit: &Unit, top: &Path) -> Result<()> {
         let files = UnitFiles::read(&self.folder, top, unit.reading.clone());
+        let (mentioned, untold) = files.search();
         self.reads
-            .extend(unit.reading.iter().cloned().chain(files.mentioned()));
+            .extend(unit.reading.iter().cloned().chain(mentioned));
+        self.reads.extend(stacks::sources_of(&self.folder, top));
+        let own = Reach::of(&self.folder, Dialect::Tofu)?;
+        let mut of_modules = own.untold;
         if let Some(source) = files.local_source() {
             let is_one_module =
                 Module::read(&source, Dialect::Tofu).is_ok_and(|module| !module.files.is_empty());
             let folders = folders_beneath(&source).take(if is_one_module { 1 } else { usize::MAX });
             for folder in folders.filter(|folder| source != top && folder.is_dir()) {
-                self.reads
-                    .extend(reads_of(&Reach::of(&folder, Dialect::Tofu)?));
+                let reach = Reach::of(&folder, Dialect::Tofu)?;
+                of_modules = of_modules.max(reach.untold);
+                self.reads.extend(reads_of(&reach));
             }
             self.reads.insert(source);
+        }
+        // Terragrunt opens all that it copies, so watching it would show nothing.
+        let has_gap = untold > Untold::Nothing || of_modules >= Untold::WholePath;
+        self.gap = has_gap.then_some(Gap::Lasting);
+        // OpenTofu is the default, in the version that the deployment has chosen.
+        if files.engine() == Some(EngineName::Terraform) {
+            let evidence = evidence::with_unit_files(&own.modules[0], top, Some(&files));
+            self.engine = evidence.map(|evidence| evidence.choice());
         }
         self.is_unit = true;
         self.units_read = unit.dependencies.clone();
@@ -363,6 +396,16 @@ impl Root {
         let alike = index.in_folder(&self.folder);
         let files = alike.flat_map(|other| &other.values_files);
         files.filter(|file| !is_read(file)).cloned().collect()
+    }
+
+    /// In a backend of their own, unless that is itself.
+    fn first_with_its_state<'a>(&'a self, index: &Index<'a>) -> Option<ProvisionerId> {
+        let own = self.state.as_ref();
+        let own = own.filter(|state| state.is_exact() && state.backend != "local")?;
+        let first = index
+            .with_state(own)
+            .find(|other| other.state == self.state)?;
+        (first.id != self.id).then(|| first.id.clone())
     }
 
     fn links<'a>(&'a self, index: &Index<'a>) -> Links {
@@ -437,13 +480,16 @@ mod tests {
     #[test]
     fn another_environments_var_file_counts_only_where_it_may_be_read() {
         assert_eq!(unread_by_prod("", ""), ["env/dev.tfvars"]);
+        assert_eq!(
+            unread_by_prod("", "hooks: {before_plan: ./generate.sh}"),
+            ["env/dev.tfvars"]
+        );
         for (configuration, keys) in [
             (
                 r#"output "x" { value = file("env/${var.name}.tfvars") }"#,
                 "",
             ),
             (r#"output "x" { value = fileset(path.module, "**") }"#, ""),
-            ("", "hooks: {before_plan: ./generate.sh}"),
         ] {
             assert!(
                 unread_by_prod(configuration, keys).is_empty(),

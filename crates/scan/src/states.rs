@@ -1,14 +1,19 @@
 //! Where a root module keeps its state, and whose states it reads.
 
-use std::{collections::BTreeMap, fs, path::Path};
+use std::{
+    collections::BTreeMap,
+    fs,
+    path::{Path, PathBuf},
+};
 
 use plangate_base::pattern::fits;
 use plangate_expression::{Expression, as_text};
-use plangate_spec::{Inputs, ValuesFile};
+use plangate_spec::{Inputs, ValuesFile, planned_state::OwnState};
+use serde_json::{Map, Value};
 
 use super::discover::is_automatic;
 use crate::configuration::{
-    ANCHOR, Evaluator, Module, UNKNOWN, from_any, local_state, normalize, read_text,
+    ANCHOR, Block, Evaluator, Module, UNKNOWN, from_any, local_state, normalize, read_text,
 };
 
 /// The settings that say which state is meant, in any backend. The others say how to reach it.
@@ -36,6 +41,7 @@ const SHARED: [&str; 5] = [
 ];
 
 /// One state. In one that is read, each setting is a pattern.
+#[derive(PartialEq)]
 pub struct StateAddress {
     pub backend: String,
     settings: BTreeMap<String, String>,
@@ -47,8 +53,29 @@ pub struct Read {
     pub place: StateAddress,
 }
 
+/// Those of a backend's settings that [`StateAddress`] goes by.
+pub fn naming_settings(config: &Value) -> BTreeMap<String, String> {
+    let names = NAMING.into_iter().chain(["workspace_key_prefix"]);
+    names
+        .filter_map(|name| Some((name.to_owned(), config[name].as_str()?.to_owned())))
+        .collect()
+}
+
+impl From<&OwnState> for StateAddress {
+    fn from(own: &OwnState) -> Self {
+        let workspace = own.workspace.as_str();
+        Self::new(
+            &own.backend,
+            own.settings.clone(),
+            workspace,
+            Path::new("/"),
+        )
+    }
+}
+
 impl StateAddress {
-    fn new(
+    /// `root` is what a local path starts from.
+    pub fn new(
         backend: &str,
         mut settings: BTreeMap<String, String>,
         workspace: &str,
@@ -106,6 +133,14 @@ impl StateAddress {
             .filter(|(name, _)| !SHARED.contains(&name.as_str()))
     }
 
+    pub fn local_file(&self) -> Option<PathBuf> {
+        let path = self
+            .settings
+            .get("path")
+            .filter(|_| self.backend == "local");
+        path.map(PathBuf::from)
+    }
+
     pub fn is_exact(&self) -> bool {
         self.settings.values().all(|value| !value.contains(UNKNOWN))
     }
@@ -116,25 +151,20 @@ fn assigned<'a>(
     root: &Path,
     files: impl IntoIterator<Item = &'a ValuesFile>,
     own: &BTreeMap<String, Expression>,
-) -> Option<BTreeMap<String, String>> {
-    let mut values = BTreeMap::new();
+) -> Option<Map<String, Value>> {
+    let mut values = Map::new();
     for file in files {
         let ValuesFile::Local { path, optional } = file else {
             return None;
         };
         match read_text(&root.join(path)) {
             Err(_) if *optional && !path.contains(UNKNOWN) => {}
-            text => values.extend(
-                from_any(&text.ok()?)?
-                    .attributes
-                    .iter()
-                    .map(|(name, value)| (name.clone(), as_text(value))),
-            ),
+            text => values.extend(from_any(&text.ok()?)?.attributes),
         }
     }
     let known = |expression: &Expression| match expression {
-        Expression::Value(value) => as_text(value),
-        _ => UNKNOWN.to_owned(),
+        Expression::Value(value) => value.clone(),
+        _ => UNKNOWN.into(),
     };
     values.extend(
         own.iter()
@@ -144,13 +174,8 @@ fn assigned<'a>(
 }
 
 /// The values of the root module's variables, as far as they are known.
-pub fn variables(root: &Module, inputs: &Inputs) -> BTreeMap<String, String> {
-    let defaults = root
-        .blocks("variable")
-        .filter(|block| !block.get("default").is_null());
-    let mut values: BTreeMap<String, String> = defaults
-        .map(|block| (block.label(0).to_owned(), as_text(block.get("default"))))
-        .collect();
+pub fn variables(root: &Module, inputs: &Inputs) -> Map<String, Value> {
+    let mut values = root.defaults();
     let exported = inputs.env.iter().filter_map(|(name, value)| {
         Some((name.strip_prefix("TF_VAR_")?.to_owned(), value.clone()))
     });
@@ -181,65 +206,65 @@ pub fn variables(root: &Module, inputs: &Inputs) -> BTreeMap<String, String> {
     values
 }
 
+/// For the expressions of `module`, which is `root` or one that it calls.
+pub fn evaluator<'a>(root: &Module, module: &'a Module, inputs: &Inputs) -> Evaluator<'a> {
+    let mut evaluator = Evaluator::new(module.blocks("locals"));
+    evaluator.set_paths(&module.folder, &root.folder);
+    evaluator.set("terraform.workspace", inputs.workspace.as_str().into());
+    if module.folder == root.folder {
+        evaluator.set_variables(&variables(root, inputs));
+    }
+    evaluator
+}
+
+/// The state that a `terraform_remote_state` reads. `None` if none of its settings can be told.
+pub fn address_read(block: &Block, evaluator: &Evaluator<'_>, root: &Path) -> Option<StateAddress> {
+    let text = |name: &str| Some(evaluator.text(block.expressions.get(name)?));
+    let settings = evaluator.entries(block.expressions.get("config")?);
+    let workspace = text("workspace").unwrap_or("default".to_owned());
+    let backend = text("backend").unwrap_or_default();
+    (!settings.is_empty()).then(|| StateAddress::new(&backend, settings, &workspace, root))
+}
+
+/// `None` if a file of its backend's settings cannot be read here.
+fn own_address(root: &Module, evaluator: &Evaluator<'_>, inputs: &Inputs) -> Option<StateAddress> {
+    let written = (root.backend_block().into_iter()).flat_map(|block| &block.expressions);
+    let mut settings: BTreeMap<String, String> = written
+        .map(|(name, value)| (name.clone(), evaluator.text(value)))
+        .collect();
+    let given = assigned(&root.folder, &inputs.backend_files, &inputs.backend_config)?;
+    settings.extend(
+        given
+            .iter()
+            .map(|(name, value)| (name.clone(), as_text(value))),
+    );
+    let backend = root.backend().unwrap_or("local");
+    Some(StateAddress::new(
+        backend,
+        settings,
+        inputs.workspace.as_str(),
+        &root.folder,
+    ))
+}
+
 /// `modules` has the root module first.
 pub fn of(modules: &[Module], inputs: &Inputs) -> (Option<StateAddress>, Vec<Read>) {
-    let (root, workspace) = (&modules[0], inputs.workspace.as_str());
+    let root = &modules[0];
     let mut own = None;
     let mut reads = Vec::new();
     for (index, module) in modules.iter().enumerate() {
-        let mut evaluator = Evaluator::new(module.blocks("locals"));
-        evaluator.set_paths(&module.folder, &root.folder);
-        evaluator
-            .names
-            .insert("terraform.workspace".to_owned(), workspace.to_owned());
+        let evaluator = evaluator(root, module, inputs);
         if index == 0 {
-            evaluator.names.extend(
-                variables(root, inputs)
-                    .into_iter()
-                    .map(|(name, value)| (format!("var.{name}"), value)),
-            );
-            let written = root
-                .backend_block()
-                .into_iter()
-                .flat_map(|block| &block.expressions);
-            let mut settings: BTreeMap<String, String> = written
-                .map(|(name, value)| (name.clone(), evaluator.text(value)))
-                .collect();
-            own = assigned(&root.folder, &inputs.backend_files, &inputs.backend_config).map(
-                |given| {
-                    settings.extend(given);
-                    StateAddress::new(
-                        root.backend().unwrap_or("local"),
-                        settings,
-                        workspace,
-                        &root.folder,
-                    )
-                },
-            );
+            own = own_address(root, &evaluator, inputs);
         }
         for block in module.remote_states() {
-            let text = |name: &str| {
-                block
-                    .expressions
-                    .get(name)
-                    .map(|value| evaluator.text(value))
-            };
-            let settings = block
-                .expressions
-                .get("config")
-                .map(|config| evaluator.entries(config))
-                .unwrap_or_default();
-            let workspace = text("workspace").unwrap_or("default".to_owned());
             let can_be_served = index == 0 && !block.attributes.contains_key("for_each");
-            reads.extend((!settings.is_empty()).then(|| Read {
-                name: can_be_served.then(|| block.label(1).to_owned()),
-                place: StateAddress::new(
-                    &text("backend").unwrap_or_default(),
-                    settings,
-                    &workspace,
-                    &root.folder,
-                ),
-            }));
+            reads.extend(
+                address_read(block, &evaluator, &root.folder).map(|place| Read {
+                    name: can_be_served.then(|| block.label(1).to_owned()),
+                    place,
+                }),
+            );
         }
     }
     (own, reads)

@@ -9,14 +9,16 @@ use std::{
 use anyhow::Result;
 use plangate_base::{Code, Failure, text::shorten};
 use plangate_pipeline::definition::way;
-use plangate_spec::terragrunt::UNIT_FILE;
+use plangate_spec::{
+    engine::EngineName,
+    terragrunt::{GENERATED, STACK_FILE, UNIT_FILE},
+};
 use serde::Deserialize;
 
-use super::discover::relative;
 use crate::configuration::{
-    ANCHOR, Block, Evaluator, UNKNOWN, from_any, normalize,
-    reach::{Finder, Use, known_part},
-    read_text,
+    ANCHOR, Block, Evaluator, UNKNOWN, from_any,
+    mentions::{Finder, Untold, Use, known_part},
+    normalize, read_text,
 };
 
 /// As `terragrunt find` lists it.
@@ -24,41 +26,73 @@ use crate::configuration::{
 #[serde(default)]
 pub struct Unit {
     path: PathBuf,
+    r#type: String,
+    exclude: Exclude,
     pub dependencies: Vec<PathBuf>,
     /// Only what Terragrunt's own functions read.
     pub reading: Vec<PathBuf>,
 }
 
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Exclude {
+    r#if: bool,
+    actions: Option<Vec<String>>,
+    exclude_dependencies: Option<bool>,
+}
+
+impl Unit {
+    /// Whether `run --all` leaves it out of `action`.
+    pub fn is_excluded_from(&self, action: &str) -> bool {
+        let mut actions = self.exclude.actions.iter().flatten();
+        self.exclude.r#if
+            && actions.any(|named| ["all", "all_except_output", action].contains(&named.as_str()))
+    }
+
+    /// Whether its exclusion takes the unit in `folder` along. That goes no further than its own dependencies.
+    pub fn excludes_dependency(&self, folder: &Path) -> bool {
+        self.exclude.exclude_dependencies == Some(true)
+            && self.dependencies.iter().any(|one| one == folder)
+    }
+}
+
+/// Not `--no-hidden`, which finds nothing in a folder that itself lies in a hidden one.
+pub const FIND: [&str; 8] = [
+    "find",
+    "--json",
+    "--dependencies",
+    "--reading",
+    "--exclude",
+    "--no-filters-file",
+    "--no-color",
+    "--non-interactive",
+];
+
 /// The units under `top`, by their folders. It runs their `run_cmd`.
 pub fn find(mut terragrunt: Command, top: &Path) -> Result<BTreeMap<PathBuf, Unit>> {
-    // Not `--no-hidden`, which finds nothing if `top` itself lies in a hidden folder.
-    terragrunt.args([
-        "find",
-        "--json",
-        "--dependencies",
-        "--reading",
-        "--no-filters-file",
-        "--no-color",
-        "--non-interactive",
-    ]);
-    let output = terragrunt
-        .current_dir(top)
-        .stdin(std::process::Stdio::null())
-        .output()?;
+    terragrunt.args(FIND).current_dir(top);
+    let output = terragrunt.stdin(std::process::Stdio::null()).output()?;
+    let units = parse(&output.stdout, top).filter(|_| output.status.success());
+    Ok(units.ok_or_else(|| not_found(&String::from_utf8_lossy(&output.stderr)))?)
+}
+
+/// `said` is what Terragrunt has printed.
+pub fn not_found(said: &str) -> Failure {
+    Failure::new(
+        Code::SourceFailed,
+        format!(
+            "Terragrunt could not list the units:\n{}",
+            shorten(said.trim(), 2000)
+        ),
+        "`terragrunt find --dependencies` shows the same",
+    )
+}
+
+/// What [`FIND`] has printed in `top`.
+pub fn parse(output: &[u8], top: &Path) -> Option<BTreeMap<PathBuf, Unit>> {
     // A `run_cmd` prints to the same place.
-    let start = output.stdout.windows(2).rposition(|pair| pair == b"\n[");
-    let Some(units) = serde_json::from_slice::<Vec<Unit>>(&output.stdout[start.unwrap_or(0)..])
-        .ok()
-        .filter(|_| output.status.success())
-    else {
-        let said = shorten(String::from_utf8_lossy(&output.stderr).trim(), 2000);
-        return Err(Failure::new(
-            Code::SourceFailed,
-            format!("Terragrunt could not list the units:\n{said}"),
-            "`terragrunt find --dependencies` shows the same",
-        )
-        .into());
-    };
+    let start = output.windows(2).rposition(|pair| pair == b"\n[");
+    let units: Vec<Unit> = serde_json::from_slice(&output[start.unwrap_or(0)..]).ok()?;
     let whole = |paths: Vec<PathBuf>| {
         paths
             .iter()
@@ -75,7 +109,8 @@ pub fn find(mut terragrunt: Command, top: &Path) -> Result<BTreeMap<PathBuf, Uni
             },
         )
     };
-    Ok(units.into_iter().map(placed).collect())
+    let units = units.into_iter().filter(|unit| unit.r#type != "stack");
+    Some(units.map(placed).collect())
 }
 
 /// Without its entry, it would be planned in any order and miss changes to what it reads.
@@ -84,7 +119,7 @@ pub fn not_listed(folder: &Path, top: &Path) -> Failure {
         Code::SourceFailed,
         format!(
             "Terragrunt does not list `{}` as a unit",
-            relative(folder, top)
+            folder.strip_prefix(top).unwrap_or(folder).display()
         ),
         "`terragrunt find` at the top of the repository shows those that it does",
     )
@@ -98,7 +133,36 @@ pub struct UnitFiles<'a> {
     files: Vec<(PathBuf, Block)>,
 }
 
+/// A `unit` or a `stack` block of a stack's file.
+pub struct StackPart {
+    /// Where it is generated, as far as that is known.
+    pub folder: PathBuf,
+    /// Where it is generated from. `*` stands for what only Terragrunt can tell.
+    pub source: String,
+    /// The same, if that is a folder.
+    pub template: Option<PathBuf>,
+}
+
+fn read_file(path: PathBuf) -> Option<(PathBuf, Block)> {
+    let block = from_any(&read_text(&path).ok()?)?;
+    Some((path, block))
+}
+
+fn local_folder(base: &Path, source: &str) -> Option<PathBuf> {
+    let is_local = source.starts_with([ANCHOR, '.']) || base.join(source).is_dir();
+    is_local.then(|| known_part(base, source.split('?').next().unwrap_or_default()))
+}
+
 impl<'a> UnitFiles<'a> {
+    /// The file of the stack in `folder`, whose expressions are like a unit's.
+    pub fn of_stack(folder: &'a Path, top: &'a Path) -> Self {
+        Self {
+            unit: folder,
+            top,
+            files: Vec::from_iter(read_file(folder.join(STACK_FILE))),
+        }
+    }
+
     pub fn read(
         unit: &'a Path,
         top: &'a Path,
@@ -107,13 +171,12 @@ impl<'a> UnitFiles<'a> {
         let paths = included
             .into_iter()
             .filter(|path| path.extension().is_some_and(|ending| ending == "hcl"));
-        let parse = |path: PathBuf| Some((path.clone(), from_any(&read_text(&path).ok()?)?));
         Self {
             unit,
             top,
             files: paths
                 .chain([unit.join(UNIT_FILE)])
-                .filter_map(parse)
+                .filter_map(read_file)
                 .collect(),
         }
     }
@@ -181,21 +244,62 @@ impl<'a> UnitFiles<'a> {
         if text.starts_with(UNKNOWN) {
             return Some(self.top.to_owned());
         }
-        text.starts_with([ANCHOR, '.'])
-            .then(|| known_part(self.unit, text.split('?').next().unwrap_or_default()))
+        local_folder(self.unit, &text)
+    }
+
+    /// The one that its `terraform_binary` names.
+    pub fn engine(&self) -> Option<EngineName> {
+        let path = self.files.iter().rev().find_map(|(file, block)| {
+            let written = block.expressions.get("terraform_binary")?;
+            Some(self.within(file, |evaluator| evaluator.text(written)))
+        })?;
+        match path.rsplit('/').next()? {
+            program if program.contains("tofu") => Some(EngineName::OpenTofu),
+            program if program.contains("terraform") => Some(EngineName::Terraform),
+            _ => None,
+        }
+    }
+
+    pub fn parts(&self) -> Vec<StackPart> {
+        let Some((file, stack)) = self.files.last() else {
+            return Vec::new();
+        };
+        let part = |block: &Block| {
+            let text = |name| {
+                let written = block.expressions.get(name)?;
+                Some(self.within(file, |evaluator| evaluator.text(written)))
+            };
+            let base = match block.is_set("no_dot_terragrunt_stack") {
+                true => self.unit.to_owned(),
+                false => self.unit.join(GENERATED),
+            };
+            let source = text("source")?;
+            Some(StackPart {
+                folder: known_part(&base, &text("path")?),
+                template: local_folder(self.unit, &source),
+                source,
+            })
+        };
+        let blocks = stack.nested("unit").chain(stack.nested("stack"));
+        blocks.filter_map(part).collect()
     }
 
     pub fn mentioned(&self) -> BTreeSet<PathBuf> {
-        let of_file = |(file, block): &(PathBuf, Block)| {
+        self.search().0
+    }
+
+    /// The paths that they mention, and what they do not tell of others.
+    pub fn search(&self) -> (BTreeSet<PathBuf>, Untold) {
+        let (mut paths, mut untold) = (BTreeSet::new(), Untold::Nothing);
+        for (file, block) in &self.files {
             self.within(file, |evaluator| {
                 let mut finder = Finder::new(evaluator, self.unit);
                 finder.block(block);
-                finder.found
-            })
-        };
-        let all = self.files.iter().flat_map(of_file);
-        all.filter(|mention| mention.kind != Use::Name)
-            .map(|mention| mention.path)
-            .collect()
+                untold = untold.max(finder.untold);
+                let read = finder.found.into_iter().filter(|one| one.kind != Use::Name);
+                paths.extend(read.map(|mention| mention.path));
+            });
+        }
+        (paths, untold)
     }
 }

@@ -104,6 +104,19 @@ impl Links {
         self.depends_on.iter().chain(self.remote_state.values())
     }
 
+    pub fn rename(&mut self, from: &ProvisionerId, to: &ProvisionerId) {
+        if self.depends_on.remove(from) {
+            self.depends_on.insert(to.clone());
+        }
+        let served = self
+            .remote_state
+            .values_mut()
+            .chain(self.units.values_mut());
+        served
+            .filter(|id| *id == from)
+            .for_each(|id| *id = to.clone());
+    }
+
     pub fn retain(&mut self, is_kept: impl Fn(&ProvisionerId) -> bool) {
         self.depends_on.retain(&is_kept);
         self.remote_state.retain(|_, id| is_kept(id));
@@ -316,6 +329,13 @@ impl Inputs {
     pub fn upstream(&self) -> BTreeSet<&ProvisionerId> {
         let named = self.named_outputs().map(|(id, _)| id);
         named.chain(self.links.all()).collect()
+    }
+
+    /// The same, and the Terragrunt units that it may read.
+    pub fn dependencies(&self) -> BTreeSet<&ProvisionerId> {
+        let mut all = self.upstream();
+        all.extend(self.links.units.values());
+        all
     }
 
     /// Every provisioner whose outputs it reads.

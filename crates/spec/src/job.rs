@@ -20,6 +20,7 @@ use crate::{
     drift::DriftPurpose,
     export::Export,
     inputs::{Inputs, Source},
+    planned_state::PlannedState,
     report::Undone,
     selftest::Probe,
     step::ScriptSpec,
@@ -72,6 +73,12 @@ pub struct PlanJobSpec {
     /// Whether other plans are to be made with the outputs that this one plans.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub has_downstream: bool,
+    /// For a preview: the states that it may read from their own backends, and whose outputs would change.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub planned_states: Vec<PlannedState>,
+    /// Set if nothing else that it reads changes. It is why there is no plan, should it read none of those states.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub if_no_state_is_read: Option<String>,
     /// Set when the step already has a plan, which has waited.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub recheck: Option<Recheck>,
@@ -140,6 +147,8 @@ impl PlanJobSpec {
             arriving: None,
             tool_levels: ToolLevels::default(),
             has_downstream: false,
+            planned_states: Vec::new(),
+            if_no_state_is_read: None,
             recheck: None,
             restores: None,
             earlier_states: Vec::new(),

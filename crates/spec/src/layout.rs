@@ -63,6 +63,7 @@ pub fn artefact(key: &StepKey, artefact: Artefact) -> String {
         | Artefact::PlanJson
         | Artefact::Moved
         | Artefact::PlannedOutputs
+        | Artefact::OwnState
         | Artefact::PulledState
         | Artefact::PulledAddresses
         | Artefact::ExportJson

@@ -20,6 +20,7 @@ mod only;
 pub mod order;
 pub mod phases;
 pub mod placement;
+pub mod planned_state;
 pub mod platform;
 pub mod protocol;
 pub mod report;

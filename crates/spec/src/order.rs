@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use plangate_base::StageId;
+use plangate_base::{ProvisionerId, StageId};
 
-use crate::run_spec::StageSpec;
+use crate::{run_spec::StageSpec, step::StepSpec};
 
 /// Whatever needed a stage that is taken out now needs all that this one did.
 pub fn retain(waves: &mut Vec<Vec<StageSpec>>, mut is_kept: impl FnMut(&StageSpec) -> bool) {
@@ -24,6 +24,21 @@ pub fn retain(waves: &mut Vec<Vec<StageSpec>>, mut is_kept: impl FnMut(&StageSpe
         });
     }
     waves.retain(|wave| !wave.is_empty());
+}
+
+/// Has each stage need those before it in its wave that plan what it depends on.
+pub fn after_dependencies(waves: &mut [Vec<StageSpec>]) {
+    for wave in waves {
+        let mut planned_in = BTreeMap::<ProvisionerId, StageId>::new();
+        for stage in wave.iter_mut().filter(|stage| stage.skipped.is_none()) {
+            let plans = || stage.steps.iter().filter_map(StepSpec::planned);
+            let dependencies = plans().flat_map(|(_, inputs)| inputs.dependencies());
+            let mut needs = BTreeSet::from_iter(stage.needs.clone());
+            needs.extend(dependencies.filter_map(|id| planned_in.get(id)).cloned());
+            planned_in.extend(plans().map(|(id, _)| (id.clone(), stage.id.clone())));
+            stage.needs = Vec::from_iter(needs);
+        }
+    }
 }
 
 /// Has the last go first. Each stage then needs those that needed it.

@@ -37,6 +37,8 @@ pub enum Artefact {
     Outputs,
     /// What a plan would make of the outputs, for the plans downstream.
     PlannedOutputs,
+    /// For those too: where its state is, in a backend of its own.
+    OwnState,
     /// Who started the engine on the plan, and when. It is written before the engine starts.
     Start,
     /// What the state holds after an apply that failed.
@@ -129,6 +131,9 @@ pub struct PlanFacts {
     /// For finding the plans of other provisioners that make the same change.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub forms: Vec<Form>,
+    /// The first few inputs that were not known yet, each with the outputs that it comes from.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unknown_inputs: Vec<String>,
     /// Why its apply may take long.
     #[serde(default)]
     pub slow: Option<String>,

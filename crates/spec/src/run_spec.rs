@@ -81,6 +81,9 @@ pub struct RunSpec {
     /// Each provisioner's environment, and its values in a matrix.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub facts: BTreeMap<ProvisionerId, Facts>,
+    /// For each provisioner that had yet to take over another's state when the run started, that other.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub renames: BTreeMap<ProvisionerId, ProvisionerId>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -108,9 +111,19 @@ pub struct ProvisionerSettings {
     /// Of what the pipeline file says of it, to tell whether a push has changed that.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub written: Option<Digest>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub renamed_from: Option<ProvisionerId>,
+    /// Its identifiers before git saw its folder move, the last first. That is a guess, so a person has to confirm it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub moved_from: Vec<ProvisionerId>,
 }
 
 impl ProvisionerSettings {
+    /// Those whose state it is to take over, should one of them have any.
+    pub fn earlier_names(&self) -> impl Iterator<Item = &ProvisionerId> {
+        self.renamed_from.iter().chain(&self.moved_from)
+    }
+
     /// As JSON. They are kept in the provisioner's record.
     pub const MOST_BYTES: usize = 16 << 10;
 }
@@ -137,6 +150,7 @@ impl RunSpec {
             owners: BTreeMap::new(),
             left_behind: Vec::new(),
             facts: BTreeMap::new(),
+            renames: BTreeMap::new(),
         }
     }
 

@@ -64,6 +64,9 @@ impl RunSpec {
         let read_steps = self.stages_that_are_read();
         let mut affected = affected.clone();
         let blockers = self.blockers(stopped);
+        let successors: BTreeMap<&ProvisionerId, &ProvisionerId> = (self.provisioners.iter())
+            .flat_map(|(id, settings)| settings.earlier_names().map(move |old| (old, id)))
+            .collect();
         let mut chosen = BTreeSet::new();
         let mut has_work = false;
         for stage in self.stages() {
@@ -75,11 +78,10 @@ impl RunSpec {
             if self.shape != Shape::ByDependency {
                 let plans = stage.steps.iter().filter_map(|step| step.planned());
                 for (id, inputs) in plans {
-                    if inputs
-                        .upstream()
-                        .iter()
-                        .any(|other| affected.contains(*other))
-                    {
+                    let is_affected = |other: &&ProvisionerId| {
+                        affected.contains(successors.get(other).unwrap_or(other))
+                    };
+                    if inputs.upstream().iter().any(is_affected) {
                         affected.insert(id.clone());
                     }
                 }

@@ -16,6 +16,9 @@ pub struct ScanRequest {
     pub is_default_branch: bool,
     /// A pull request's commit. It is looked at as merged with the branch's last, or alone if the two conflict.
     pub commit: Option<String>,
+    /// The commit that the last scan of the branch saw, to tell which folders have moved since.
+    #[serde(default)]
+    pub last_scanned: Option<String>,
     pub network: Network,
     /// The URL of each of the project's connectors.
     pub connectors: BTreeMap<String, String>,
@@ -50,4 +53,7 @@ pub struct Question {
     pub since: String,
     /// What it is known to read. The scan adds what it finds.
     pub paths: Vec<String>,
+    /// What its live revision's plan was seen to open besides, if it was watched.
+    #[serde(default)]
+    pub opened: Option<Vec<String>>,
 }

@@ -8,6 +8,10 @@ pub const NAME: &str = "terragrunt";
 pub const VERSION: &str = "1.0.6";
 /// The file that makes a folder a unit.
 pub const UNIT_FILE: &str = "terragrunt.hcl";
+/// The file that units are generated from.
+pub const STACK_FILE: &str = "terragrunt.stack.hcl";
+/// Beside that file, where they go unless it says otherwise.
+pub const GENERATED: &str = ".terragrunt-stack";
 /// Where a unit's module is copied to and run.
 pub const CACHE: &str = ".terragrunt-cache";
 /// The program, as a release names it.

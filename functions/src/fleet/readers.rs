@@ -33,9 +33,21 @@ pub async fn note_changed_outputs(
         .stages
         .all(&run.id, &*control.spec(&run.id).await?)
         .await?;
-    let changed = ChangedOutputs::of(run, &stages);
+    let mut changed = ChangedOutputs::of(run, &stages);
     if changed.0.is_empty() {
         return Ok(Vec::new());
+    }
+    for record in control
+        .provisioners(changed.0.keys().cloned().collect())
+        .await?
+    {
+        let change = changed.0[&record.id].clone();
+        changed.0.extend(
+            record
+                .former_names
+                .into_iter()
+                .map(|name| (name, change.clone())),
+        );
     }
     let caller = Caller::automatic(control, POLL).await?;
     let entries: Vec<Registration> = control.records.all(Collection::pipelines()).await?;

@@ -101,9 +101,10 @@ pub async fn reconcile(
         return Ok(Vec::new());
     };
     let caller = Caller::automatic(control, POLL).await?;
-    let Ok(spec) = refusal(with_defaults(&caller, definition(control, &entry).await?))? else {
+    let Ok(mut spec) = refusal(with_defaults(&caller, definition(control, &entry).await?))? else {
         return Ok(Vec::new());
     };
+    spec.team = entry.team.clone();
     let again = |pause: Span| {
         Message::new(
             id,
@@ -128,7 +129,12 @@ pub async fn reconcile(
     let upstream = wanted()
         .filter_map(Wanted::commit)
         .flat_map(|new| new.after.clone());
-    let upstream = control.stored_provisioners(upstream.collect()).await?;
+    let earlier = (spec.provisioners.iter())
+        .filter(|(id, _)| records[*id].home.is_none())
+        .flat_map(|(_, settings)| settings.earlier_names().cloned());
+    let upstream = control
+        .stored_provisioners(upstream.chain(earlier).collect())
+        .await?;
     let facts = Facts {
         project: caller.project(),
         team: entry.team.as_deref(),

@@ -160,6 +160,7 @@ impl Scanner<'_> {
         let target = ScanTarget {
             given: by_hand(pipelines).map(TriggeredPipeline::file).collect(),
             questions: questions.to_vec(),
+            last_scanned: self.state.head.clone(),
             ..target.clone()
         };
         refusal(
@@ -244,7 +245,10 @@ impl Scanner<'_> {
         };
         if let Some((commit, paths)) = told.filter(|_| is_on_trust) {
             let is_listed = |question: &Question| {
-                paths.is_none_or(|changed| reads_any(&question.paths, changed))
+                let opened = question.opened.as_deref().unwrap_or_default();
+                paths.is_none_or(|changed| {
+                    reads_any(&question.paths, changed) || reads_any(opened, changed)
+                })
             };
             let listed: Vec<bool> = questions.iter().map(is_listed).collect();
             return self

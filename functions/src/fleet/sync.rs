@@ -94,14 +94,16 @@ pub async fn take_all(
             post_status(caller, branch, name, commit).await?;
         }
     }
-    let files = scanned.map_or(&[][..], |scanned| &scanned.given);
-    for (triggered, file) in by_hand.into_iter().zip(files) {
+    let Ok(ScanResult { given, moves, .. }) = scanned else {
+        return Ok(notices);
+    };
+    for (triggered, file) in by_hand.into_iter().zip(given) {
         // What its owner has just registered may come from a working tree that is ahead of the branch.
         if triggered.entry.triggers.push.is_some()
             && *reason != ScanReason::Refresh
             && triggered.discovers_in(branch)
         {
-            let outcome = refusal(rediscover(caller, &triggered.entry.name, file).await)?;
+            let outcome = refusal(rediscover(caller, &triggered.entry.name, file, moves).await)?;
             notices.extend(
                 outcome.unwrap_or_else(|failure| Some(not_discovered(&triggered.entry, failure))),
             );
@@ -299,6 +301,12 @@ async fn register_files(
         .await?
         .into_values()
     {
+        if let Some((_, new)) = valid.get_mut(&existing.name)
+            && !new.source_scan.found.is_empty()
+        {
+            let before = definition(caller.control, &existing).await?.source_scan;
+            (new.source_scan).follow_moves(&before, existing.name.as_str(), &scanned.moves);
+        }
         match valid.get(&existing.name) {
             Some((_, definition)) if is_in_force(&existing, entry, definition)? => {
                 valid.remove(&existing.name);
@@ -389,13 +397,15 @@ async fn rediscover(
     caller: &Caller,
     name: &PipelineName,
     scanned: &ScannedFile,
+    moves: &BTreeMap<String, String>,
 ) -> Result<Option<MessageKind>> {
     let records = &caller.control.records;
     let Some(entry) = records.get::<Registration>(Key::pipeline(name)).await? else {
         return Ok(None);
     };
     let existing = definition(caller.control, &entry).await?;
-    let source_scan = scanned.source_scan.clone()?;
+    let mut source_scan = scanned.source_scan.clone()?;
+    source_scan.follow_moves(&existing.source_scan, name.as_str(), moves);
     if existing.text != scanned.file.text || existing.source_scan == source_scan {
         return Ok(None);
     }

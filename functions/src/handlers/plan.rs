@@ -37,7 +37,16 @@ async fn prepare(control: &Control, loaded: &Loaded) -> Result<Job> {
     else {
         bail!("no plan is in progress");
     };
-    let provisioner = control.provisioner(provisioner).await?;
+    // A plan that no apply follows has no rename before it, so it is made against the state of the old name.
+    let provisioner = match loaded.stage.preview || loaded.spec.apply_of(&step.step).is_none() {
+        true => {
+            let spec = control.spec(&step.run).await?;
+            control
+                .provisioner(spec.renames.get(provisioner).unwrap_or(provisioner))
+                .await?
+        }
+        false => control.provisioner(provisioner).await?,
+    };
     // Of two pull requests that are applied at once, the second must not keep the lock from the first one's rollback.
     if !loaded.stage.preview && loaded.spec.apply_of(&step.step).is_some() {
         provisioner.check_pull_request(&*control.spec(&step.run).await?)?;

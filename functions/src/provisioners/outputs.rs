@@ -16,6 +16,7 @@ use plangate_spec::{
     job::{ExportedFile, HiddenVariables},
 };
 
+use super::names::Named;
 use crate::control::Control;
 
 /// Of calls to DynamoDB.
@@ -62,7 +63,7 @@ impl Control {
         let spec = self.spec(run).await?;
         let stages = self.stages.all(run, &spec).await?;
         for id in BTreeSet::from_iter(links.served()) {
-            if self.provisioner(id).await?.outputs.is_some() {
+            if self.named(id, &spec).await?.record.outputs.is_some() {
                 served.insert(id.clone(), self.of_provisioner(id, &stages, &spec).await?);
             }
         }
@@ -211,10 +212,13 @@ impl Control {
         stages: &[Stage],
         spec: &RunSpec,
     ) -> Result<Outputs> {
-        if let Some(own) = published_by(stages, id) {
+        let Named {
+            id,
+            record: provisioner,
+        } = self.named(id, spec).await?;
+        if let Some(own) = published_by(stages, &id) {
             return self.open(&own).await;
         }
-        let provisioner = self.provisioner(id).await?;
         let Some(sealed) = &provisioner.outputs else {
             return Ok(Outputs::new());
         };

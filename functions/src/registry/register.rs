@@ -1,6 +1,6 @@
 //! The register of pipelines.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 use plangate_base::{Code, Digest, Failure, PipelineName, ProvisionerId, Span, Time};
@@ -212,6 +212,11 @@ pub async fn put(
     provisioners: &Identifiers,
 ) -> Result<(Registration, Vec<ProvisionerId>)> {
     let control = caller.control;
+    let renamed = BTreeSet::from_iter(
+        provisioners
+            .values()
+            .flat_map(ProvisionerSettings::earlier_names),
+    );
     let mut transaction = control.transaction();
     loop {
         let existing = control
@@ -252,9 +257,9 @@ pub async fn put(
         let mut room = IN_FIRST_COMMIT;
         for (id, mut record) in records {
             let after = claims.after(&record)?;
-            left_behind.extend(
-                (dropped.contains(&id) && after.was_left_by(&fresh.name)).then(|| id.clone()),
-            );
+            let is_left =
+                dropped.contains(&id) && !renamed.contains(&id) && after.was_left_by(&fresh.name);
+            left_behind.extend(is_left.then(|| id.clone()));
             if after != *record && room > 0 {
                 room -= 1;
                 *record = after;

@@ -23,6 +23,7 @@ pub struct ScanTarget {
     pub is_default_branch: bool,
     /// A pull request's commit, whose code may be anyone's.
     pub commit: Option<String>,
+    pub last_scanned: Option<String>,
     pub patterns: Vec<String>,
     pub given: Vec<PipelineFile>,
     pub questions: Vec<Question>,
@@ -90,6 +91,7 @@ impl Control {
             branch: target.branch,
             is_default_branch: target.is_default_branch,
             commit: target.commit,
+            last_scanned: target.last_scanned,
             network,
             connectors: project
                 .connectors
@@ -131,7 +133,7 @@ impl Control {
                 "the runner failed to read the repository"
             );
             match serde_json::from_slice(&answer.payload)? {
-                ScanReply::Done(scanned) => return Ok(scanned),
+                ScanReply::Done(scanned) => return Ok(*scanned),
                 ScanReply::Failed(failure) => return Err(failure.into()),
                 ScanReply::NeedsTerragrunt => ensure!(
                     !std::mem::replace(&mut needs_terragrunt, true),

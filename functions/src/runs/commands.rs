@@ -1,22 +1,25 @@
 //! The run specs of the commands that change a state or an identifier.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
-use plangate_base::{Code, Failure, PipelineName, ProvisionerId, RunId};
+use plangate_base::{Code, Digest, Failure, PipelineName, ProvisionerId, RunId};
 use plangate_fleet::{
     commands::{
-        first_plan,
+        Gated, first_plan, renames,
         surgery::{self, SurgeryTarget},
     },
     provisioner::Provisioner,
 };
 use plangate_pipeline::project::Right;
-use plangate_run::records::intent::Intent;
-use plangate_spec::{Origin, RunSpec, surgery::Surgery};
+use plangate_run::records::intent::{Intent, MOST_NAMED};
+use plangate_spec::{Origin, RunSpec, StateSource, layout, surgery::Surgery};
 use serde_json::Value;
 
-use crate::{access::caller::Caller, registry::pipelines::of_pipeline};
+use crate::{
+    access::caller::Caller,
+    registry::{definitions::require_upload, pipelines::of_pipeline},
+};
 
 pub struct Command<'a> {
     pub caller: &'a Caller,
@@ -93,6 +96,95 @@ impl Command<'_> {
             variables: self.variables.clone(),
             ..spec
         })
+    }
+
+    /// Provisioners of one pipeline, which the caller must own.
+    pub async fn all_gated(
+        &self,
+        ids: impl ExactSizeIterator<Item = &ProvisionerId>,
+    ) -> Result<Vec<Gated>> {
+        if !(1..=MOST_NAMED).contains(&ids.len()) {
+            let message = format!("name 1 to {MOST_NAMED} provisioners");
+            return Err(Failure::new(
+                Code::InvalidRequest,
+                message,
+                "use a command for each hundred",
+            )
+            .into());
+        }
+        let mut records: Vec<Provisioner> = Vec::new();
+        for id in Vec::from_iter(ids) {
+            let record = self.caller.provisioner(id, Right::Own).await?;
+            if let Some(first) = records
+                .first()
+                .filter(|first| first.owner_name() != record.owner_name())
+            {
+                let message = format!("`{}` and `{id}` are of different pipelines", first.id);
+                return Err(Failure::new(
+                    Code::InvalidRequest,
+                    message,
+                    "use a command for each pipeline",
+                )
+                .into());
+            }
+            records.push(record);
+        }
+        self.caller.each_with_gates(records).await
+    }
+
+    pub async fn push_first_states(
+        &self,
+        uploads: &BTreeMap<ProvisionerId, Digest>,
+    ) -> Result<RunSpec> {
+        let mut all = Vec::new();
+        for (target, upload) in self
+            .all_gated(uploads.keys())
+            .await?
+            .into_iter()
+            .zip(uploads.values())
+        {
+            if target.provisioner.home.is_none() {
+                let object = layout::pushed_state(&self.caller.identity.person.name, upload);
+                require_upload(self.caller.control, &object).await?;
+                let file = StateSource {
+                    object,
+                    version: None,
+                    workspace: target.provisioner.workspace()?,
+                };
+                all.push((target, file));
+            }
+        }
+        Ok(surgery::of_first_states(&all)?)
+    }
+
+    /// For each provisioner of a pipeline's run that has yet to take over the state of its earlier name.
+    pub async fn add_renames(
+        &self,
+        spec: &mut RunSpec,
+        mut records: Vec<Provisioner>,
+    ) -> Result<()> {
+        let caller = self.caller;
+        let planned = BTreeSet::from_iter(spec.plans().map(|(id, _)| id.clone()));
+        records.retain(|record| record.home.is_none() && planned.contains(&record.id));
+        let mut pairs = Vec::new();
+        for new in records {
+            let names = spec.provisioners[&new.id]
+                .earlier_names()
+                .cloned()
+                .collect();
+            let earlier = caller.control.provisioners(names).await?;
+            if let Some(old) = renames::predecessor(spec, &new, &earlier)? {
+                spec.renames.insert(new.id.clone(), old.id.clone());
+                pairs.push((old.clone(), Gated::new(new, Some(spec), caller.project())));
+            }
+        }
+        if !self.intent.only_looks() {
+            for (old, new) in pairs {
+                // The pipeline no longer has the old name, whose record keeps the gates that it last passed.
+                renames::add_stage(spec, &Gated::new(old, None, caller.project()), &new)?;
+            }
+        }
+        Ok(())
     }
 
     /// A name that no pipeline has yet gets the old one's owner, and is held to its own gates as well.

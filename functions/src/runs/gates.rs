@@ -76,11 +76,17 @@ impl Control {
             upstream.extend(inputs.reads());
             upstream.extend(inputs.upstream().into_iter().cloned());
         }
-        let (configured, spec, upstream) = tokio::try_join!(
+        let (configured, spec, mut upstream) = tokio::try_join!(
             self.configured(),
             self.spec(&loaded.run.id),
             self.provisioners(Vec::from_iter(upstream))
         )?;
+        for record in upstream
+            .iter_mut()
+            .filter(|record| record.renamed_to.is_some())
+        {
+            *record = self.named(&record.id, &spec).await?.record;
+        }
         Ok(pending(loaded, &configured.project, &spec, plan, provisioner).setback(&upstream))
     }
 }

@@ -41,19 +41,33 @@ pub async fn job_spec(
     provisioner.check_workspace(&inputs.workspace)?;
     provisioner.check_engine(inputs)?;
     let engine = inputs.choice();
-    let (tools, known) = tokio::try_join!(
+    let (tools, mut known, upstream, planned) = tokio::try_join!(
         control.tools(&engine, &inputs.tools),
-        control.known(&step.run, inputs.expressions().collect())
+        control.known(&step.run, inputs.expressions().collect()),
+        control.upstream(&step.run, &inputs.links),
+        control.planned_before(step, inputs)
     )?;
-    let mut inputs = inputs.clone();
-    inputs.bind(&known)?;
-    promote(control, step, &mut inputs).await?;
-
-    let upstream = control.upstream(&step.run, &inputs.links).await?;
-    Ok(PlanJobSpec {
+    planned.lay_over(&mut known);
+    let mut job_spec = PlanJobSpec {
         upstream,
-        ..PlanJobSpec::new(provisioner.id.clone(), inputs, tools, destroy)
-    })
+        ..PlanJobSpec::new(provisioner.id.clone(), inputs.clone(), tools, destroy)
+    };
+    planned.serve(&mut job_spec);
+    let bound = job_spec.inputs.bind(&known);
+    let mut missing: BTreeSet<&ProvisionerId> = inputs.links.remote_state.values().collect();
+    missing.retain(|id| !job_spec.upstream.contains_key(id));
+    missing.extend(
+        inputs
+            .named_outputs()
+            .map(|(id, _)| id)
+            .filter(|_| bound.is_err()),
+    );
+    control
+        .put_off_if_unapplied(step, missing, &planned)
+        .await?;
+    bound?;
+    promote(control, step, &mut job_spec.inputs).await?;
+    Ok(job_spec)
 }
 
 /// A revision with what it sealed.
@@ -182,11 +196,9 @@ pub async fn job(
     )?;
     let spec = control.spec(&step.run).await?;
     job_spec.surgery = spec.step(&step).and_then(|step| step.surgery.clone());
-    let mut readers = spec
-        .stages()
-        .flat_map(|stage| &stage.steps)
-        .filter_map(StepSpec::reader);
-    job_spec.has_downstream = readers.any(|reader| reader.reads.contains(&job_spec.provisioner));
+    let steps = spec.stages().flat_map(|stage| &stage.steps);
+    let plans = steps.filter(|step| matches!(step.action, Action::Plan(_)));
+    job_spec.has_downstream = run.intent.options().preview && plans.count() > 1;
     provisioner.check_plan(job_spec.surgery.as_ref())?;
     provisioner.check_expiry(&run, control.now())?;
     job_spec.arriving = arriving(control, &step, &job_spec).await?;
@@ -206,7 +218,8 @@ pub async fn job(
     };
     let live = live_changes(control, &provisioner, spec.step(&step)).await?;
     job_spec.live_versions = live.all_versions();
-    job_spec.own_facts = own_facts(&spec, &provisioner.id);
+    let named = spec.step(&step).and_then(|step| step.action.provisioner());
+    job_spec.own_facts = own_facts(&spec, named.unwrap_or(&provisioner.id));
     // The plan of a revision goes by no variable.
     if let Some(facts) = job_spec.own_facts.as_mut().filter(|_| revision.is_none()) {
         facts.live_variables = live.variables;

@@ -22,6 +22,7 @@ use plangate_run::{
 };
 use plangate_spec::{
     Action, GitReference, MOST_STAGES, Previewed, RunSpec, StateSource, adjust::Options, layout,
+    order,
 };
 use plangate_store::schema::Collection;
 use serde_json::Value;
@@ -156,6 +157,10 @@ async fn of_intent(
         Intent::Destroy { provisioner } => Ok(commands::destroy(
             &caller.gated(provisioner, Right::Own).await?,
         )?),
+        Intent::DestroySeveral { provisioners } => Ok(commands::destroy_several(
+            &command.all_gated(provisioners.iter()).await?,
+        )?),
+        Intent::PushFirstStates { uploads } => command.push_first_states(uploads).await,
         Intent::PushState {
             provisioner,
             upload,
@@ -176,7 +181,7 @@ async fn of_run(
     cause: Option<&Cause>,
 ) -> Result<RunSpec> {
     let caller = command.caller;
-    let (mut spec, _) = command.pipeline(pipeline).await?;
+    let (mut spec, records) = command.pipeline(pipeline).await?;
     if let Some(passed_by) = spec.narrow(options)?
         && !caller.identity.is_among(&spec.allow_skip)
     {
@@ -193,10 +198,14 @@ async fn of_run(
     if let Some(cause) = cause {
         fit_to_cause(caller, &mut spec, cause).await?;
     }
+    command.add_renames(&mut spec, records).await?;
+    if options.preview {
+        order::after_dependencies(&mut spec.waves);
+    }
     if options.downstream {
         let mut sources = caller.configured.configuration.policies.values();
         let has_policies = sources.any(|text| text.contains("downstream"));
-        let fleet = caller.control.fleet().await?;
+        let fleet = caller.control.fleet(&spec).await?;
         let trust = trust_in(command.intent, command.variables);
         downstream::add_stages(&mut spec, &fleet, trust, has_policies);
     }

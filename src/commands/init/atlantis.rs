@@ -1,22 +1,35 @@
 //! The projects and workflows of an atlantis.yaml. Each key is either carried over or named in a note.
 
-use std::{collections::BTreeMap, path::Path};
+use std::path::Path;
 
 use anyhow::Result;
-use plangate_base::{Code, Failure};
+use plangate_base::{Code, Failure, pattern::PathPatterns};
 use plangate_expression::as_text;
 use plangate_pipeline::{
     definition::join,
     yaml::{self, Numbers},
 };
-use plangate_scan::discover::is_unit;
+use plangate_scan::discover::{is_set_apart, is_unit};
 use plangate_spec::{engine::Choice, flags, hooks::Moment};
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use super::draft::Entry;
+use super::{draft::Entry, notes::Notes, rollout::environment_in};
 use crate::commands::pipelines::{invalid, read_yaml};
 
-const CARRIED: [&str; 9] = [
+/// Of the file. They are carried over, or plangate does the same with no key.
+const CARRIED_AT_TOP: [&str; 8] = [
+    "version",
+    "projects",
+    "workflows",
+    "autodiscover",
+    "parallel_plan",
+    "parallel_apply",
+    "abort_on_execution_order_fail",
+    "allowed_regexp_prefixes",
+];
+/// The same of a project. plangate learns for itself what `when_modified` lists.
+const CARRIED: [&str; 10] = [
+    "autoplan",
     "name",
     "dir",
     "workspace",
@@ -59,8 +72,56 @@ fn keys(value: &Value) -> impl Iterator<Item = &String> {
         .flat_map(|entries| entries.keys())
 }
 
-/// Empty if `top` has no such file, or the file lists no project.
-pub fn projects(top: &Path, notes: &mut Vec<String>) -> Result<Vec<Project>> {
+/// Those that the file lists, each glob as the `roots` that fit it, and then those that Atlantis would discover.
+fn all_projects(
+    document: &Value,
+    roots: &mut Vec<String>,
+    notes: &mut Notes,
+) -> Result<Vec<Value>> {
+    let mut all = Vec::new();
+    for project in items(&document["projects"]) {
+        match project["dir"]
+            .as_str()
+            .filter(|folder| folder.contains('*'))
+        {
+            Some(glob) => {
+                let pattern = PathPatterns::new([glob])?;
+                all.extend(roots.iter().filter(|root| pattern.fit(root)).map(|root| {
+                    let mut one = project.clone();
+                    (one["dir"], one["name"]) = (json!(root), Value::Null);
+                    one
+                }));
+            }
+            None => all.push(project.clone()),
+        }
+    }
+    let ignored = PathPatterns::new(
+        items(&document["autodiscover"]["ignore_paths"])
+            .iter()
+            .map(as_text),
+    )?;
+    roots.retain(|root| !ignored.fit(root));
+    if all.is_empty() {
+        return Ok(all);
+    }
+    let listed = Vec::from_iter(
+        all.iter()
+            .filter_map(|project| join("", project["dir"].as_str()?)),
+    );
+    for root in roots
+        .iter()
+        .filter(|root| !listed.contains(root) && !is_set_apart(root))
+    {
+        match document["autodiscover"]["mode"] == "enabled" {
+            true => all.push(json!({"dir": root})),
+            false => notes.leave_out("what no Atlantis project has", &format!("./{root}")),
+        }
+    }
+    Ok(all)
+}
+
+/// Empty if `top` has no such file, or the file lists no project. Those of the `roots` that it ignores are taken out.
+pub fn projects(top: &Path, roots: &mut Vec<String>, notes: &mut Notes) -> Result<Vec<Project>> {
     let Some(file) = ["atlantis.yaml", "atlantis.yml"]
         .map(|name| top.join(name))
         .into_iter()
@@ -72,11 +133,13 @@ pub fn projects(top: &Path, notes: &mut Vec<String>) -> Result<Vec<Project>> {
     yaml::read::<Value>(&text).map_err(|problem| invalid(&file, vec![problem]))?;
     let numbers = Numbers::of(&text);
     let document = numbers.document();
-    let others =
-        keys(document).filter(|key| !["version", "projects", "workflows"].contains(&key.as_str()));
-    notes.extend(others.map(|key| format!("atlantis.yaml's `{key}` is left out")));
+    for key in keys(document).filter(|key| !CARRIED_AT_TOP.contains(&key.as_str())) {
+        if document[key] != false {
+            notes.leave_out(&format!("`{key}`"), "atlantis.yaml");
+        }
+    }
 
-    let written = items(&document["projects"]);
+    let written = &all_projects(document, roots, notes)?;
     let group = |project: &Value| project["execution_order_group"].as_i64().unwrap_or(0);
     let mut all = Vec::new();
     for project in written {
@@ -101,33 +164,18 @@ pub fn projects(top: &Path, notes: &mut Vec<String>) -> Result<Vec<Project>> {
                 .collect(),
         });
     }
-    // Projects that share a folder and a workspace have only their names to tell them apart.
-    let mut counts = BTreeMap::new();
-    all.iter().for_each(|Project { entry, .. }| {
-        *counts
-            .entry((entry.folder.clone(), entry.environment.clone()))
-            .or_insert(0) += 1
-    });
-    for (Project { entry, .. }, project) in all.iter_mut().zip(written) {
-        if counts[&(entry.folder.clone(), entry.environment.clone())] > 1 {
-            entry.environment = project["name"].as_str().map(str::to_owned);
-        }
-    }
     Ok(all)
 }
 
 struct Reader<'a> {
     entry: Entry,
     name: String,
-    notes: &'a mut Vec<String>,
+    notes: &'a mut Notes,
 }
 
 impl Reader<'_> {
     fn leave_out(&mut self, what: &str) {
-        self.notes.push(format!(
-            "of the Atlantis project {}, {what} is left out",
-            self.name
-        ));
+        self.notes.leave_out(what, &self.name);
     }
 
     fn project(&mut self, top: &Path, project: &Value, workflows: &Value) -> Result<()> {
@@ -149,7 +197,10 @@ impl Reader<'_> {
         let own_file = format!("env/{workspace}.tfvars");
         let has_own_file = top.join(&self.entry.folder).join(&own_file).is_file();
         self.entry.workspace = Some(workspace).filter(|name| name != "default");
-        self.entry.environment = self.entry.workspace.clone();
+        self.entry.name = given(project, "name").map(as_text);
+        let in_name = self.entry.name.as_deref().and_then(environment_in);
+        self.entry.environment = self.entry.workspace.clone().or(in_name.map(str::to_owned));
+        self.entry.is_manual = project["autoplan"]["enabled"] == false;
 
         let engine = if project["terraform_distribution"] == "opentofu" {
             "opentofu"
@@ -187,9 +238,12 @@ impl Reader<'_> {
         keys(workflow)
             .filter(|stage| !["plan", "apply"].contains(&stage.as_str()))
             .for_each(|stage| self.leave_out(&format!("the workflow's `{stage}`")));
-        self.entry
-            .var_files
-            .extend(has_own_file.then_some(own_file));
+        if has_own_file {
+            self.entry
+                .var_files
+                .retain(|file| join("", file).as_ref() != Some(&own_file));
+            self.entry.var_files.push(own_file);
+        }
         Ok(())
     }
 

@@ -4,12 +4,21 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use plangate_base::ProvisionerId;
 use plangate_pipeline::syntax::Roles;
+use plangate_scan::stacks;
 use plangate_spec::hooks::Moment;
 use serde_json::json;
+
+use super::notes::Notes;
 
 /// One provisioner.
 #[derive(Clone, Default)]
 pub struct Entry {
+    /// What another tool's file calls it.
+    pub name: Option<String>,
+    /// No push or pull request is to start it.
+    pub is_manual: bool,
+    /// The pipeline's variables that it needs, each with its type unless that is text.
+    pub variables: BTreeMap<String, Option<&'static str>>,
     /// Relative to the pipeline file.
     pub folder: String,
     pub environment: Option<String>,
@@ -31,7 +40,20 @@ pub struct Entry {
     pub uses_aws: bool,
 }
 
+/// One entry of `discover`.
+pub struct Search {
+    pub roots: Vec<String>,
+    /// The pattern for var files.
+    pub environments: Option<String>,
+    /// That of all its provisioners, if their folders tell it.
+    pub environment: Option<String>,
+    pub with: Entry,
+    /// Whether any of its provisioners reads another.
+    pub has_order: bool,
+}
+
 /// Where the files are fetched from, if not from this machine.
+#[derive(Clone)]
 pub struct Remote {
     pub url: String,
     pub branch: String,
@@ -52,12 +74,14 @@ pub struct Draft {
     pub remote: Option<Remote>,
     /// For every provisioner.
     pub roles: Option<Roles>,
+    /// What its identifiers start with.
+    pub prefix: String,
+    pub has_triggers: bool,
     /// Each with its type, unless that is text.
     pub variables: BTreeMap<String, Option<&'static str>>,
+    pub searches: Vec<Search>,
     pub entries: Vec<(ProvisionerId, Entry)>,
     pub rollout: Option<Rollout>,
-    /// What is left out, and what is left to do.
-    pub notes: Vec<String>,
 }
 
 /// Text as YAML, in which it is no expression, number or word of YAML's own.
@@ -110,6 +134,9 @@ impl Entry {
             folder,
         }) = remote
         else {
+            if stacks::is_generated(self.folder.as_ref()) {
+                return format!("{{path: ., folder: {}}}", text(&self.folder));
+            }
             // A `path` takes no expression, so nothing in it needs an escape.
             return format!("{{path: {}}}", json!(format!("./{}", self.folder)));
         };
@@ -130,14 +157,15 @@ impl Entry {
         format!("{{{}}}", given.join(", "))
     }
 
-    fn lines(&self, remote: Option<&Remote>, roles: Option<&Roles>) -> Vec<String> {
+    /// All but its source.
+    pub fn keys(&self, roles: Option<&Roles>) -> Vec<String> {
         let texts = |map: &BTreeMap<String, String>| {
             map.iter()
                 .map(|(name, value)| (name.clone(), text(value)))
                 .collect::<Vec<_>>()
         };
         let of = |values: &[String]| list(values.iter().map(String::as_str));
-        let mut lines = vec![format!("source: {}", self.source(remote))];
+        let mut lines = Vec::new();
         lines.extend(self.engine.iter().map(|engine| format!("engine: {engine}")));
         lines.extend(self.is_unit.then(|| "tools: [terragrunt]".to_owned()));
         lines.extend(
@@ -202,14 +230,43 @@ impl Entry {
 }
 
 impl Draft {
-    pub fn yaml(&self) -> String {
+    fn lines_of(&self, search: &Search) -> Vec<String> {
+        let mut lines = vec![format!(
+            "  - source: {}",
+            search.with.source(self.remote.as_ref())
+        )];
+        lines.push(format!("    prefix: {}", text(&self.prefix)));
+        if search.roots != ["**"] {
+            lines.push(format!(
+                "    roots: {}",
+                list(search.roots.iter().map(String::as_str))
+            ));
+        }
+        lines.extend(
+            search
+                .environments
+                .iter()
+                .map(|pattern| format!("    environments: {}", text(pattern))),
+        );
+        let environment = search
+            .environment
+            .iter()
+            .map(|name| format!("environment: {}", text(name)));
+        let keys = Vec::from_iter(environment.chain(search.with.keys(self.roles.as_ref())));
+        lines.extend((!keys.is_empty()).then(|| "    with:".to_owned()));
+        lines.extend(keys.iter().map(|line| format!("      {line}")));
+        lines
+    }
+
+    pub fn yaml(&self, notes: &Notes) -> String {
         let mut lines = vec![
             "# Each provisioner is planned, approved and applied, and rolled back if that fails."
                 .to_owned(),
         ];
-        lines.extend(self.notes.iter().map(|note| {
+        lines.extend(notes.all().map(|(heading, note)| {
             format!(
-                "# Note: {}",
+                "# {}: {}",
+                heading.to_uppercase(),
                 note.replace(
                     |letter: char| letter.is_control() || "\u{85}\u{2028}\u{2029}".contains(letter),
                     " "
@@ -218,9 +275,8 @@ impl Draft {
         }));
         lines.push(format!("name: {}", text(&self.name)));
         lines.extend(self.team.iter().map(|team| format!("team: {}", text(team))));
-        // A trigger gives no variables.
         lines.extend(
-            (self.remote.is_some() && self.variables.is_empty())
+            (self.has_triggers)
                 .then(|| "triggers: {pull_request: preview, push: run, outputs: run}".to_owned()),
         );
         let declared = |(name, kind): (&String, &Option<&str>)| {
@@ -241,17 +297,26 @@ impl Draft {
             lines.push("rollout:".to_owned());
             lines.extend(rollout.phases.iter().map(phase));
         }
-        lines.push("provisioners:".to_owned());
+        if self.searches.iter().any(|search| search.has_order) {
+            lines.push("# Their order needs no depends_on: it is read from their remote states and their dependencies.".to_owned());
+        }
+        lines.extend((!self.searches.is_empty()).then(|| "discover:".to_owned()));
+        lines.extend(
+            self.searches
+                .iter()
+                .flat_map(|search| self.lines_of(search)),
+        );
+        lines.extend((!self.entries.is_empty()).then(|| "provisioners:".to_owned()));
         for (id, entry) in &self.entries {
             lines.push(format!("  {}:", text(id.as_str())));
             let environment = self.rollout.iter().map(|rollout| &rollout.environments[id]);
             lines.extend(environment.map(|name| format!("    environment: {}", text(name))));
-            lines.extend(
-                entry
-                    .lines(self.remote.as_ref(), self.roles.as_ref())
-                    .iter()
-                    .map(|line| format!("    {line}")),
-            );
+            lines.push(format!(
+                "    source: {}",
+                entry.source(self.remote.as_ref())
+            ));
+            let keys = entry.keys(self.roles.as_ref());
+            lines.extend(keys.iter().map(|line| format!("    {line}")));
         }
         lines.join("\n") + "\n"
     }

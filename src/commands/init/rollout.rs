@@ -32,6 +32,12 @@ fn known_environment(entry: &Entry) -> Option<(usize, &str)> {
     })
 }
 
+/// The word of a name such as `network-dev` that says which environment it is.
+pub fn environment_in(name: &str) -> Option<&str> {
+    let is_known = |word: &&str| PROMOTION.concat().contains(&word.to_lowercase().as_str());
+    name.rsplit(['-', '_', '.', '/']).find(is_known)
+}
+
 /// Where an entry stands among the environments. It is 0 if its name does not say.
 pub fn rank(entry: &Entry) -> usize {
     known_environment(entry).map_or(0, |(rank, _)| rank)

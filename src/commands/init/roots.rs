@@ -7,18 +7,15 @@ use std::{
 };
 
 use anyhow::Result;
-use plangate_base::ids::is_name;
+use plangate_base::{Workspace, ids::is_name};
 use plangate_scan::{
-    configuration::{
-        Dialect, Module,
-        evidence::{self, Evidence},
-        from_any, local_state, read_text,
-    },
+    configuration::{Dialect, Module, from_any, local_state, read_text},
     discover::{self, is_automatic},
+    evidence::{self, Evidence},
 };
-use plangate_spec::engine::{Choice, EngineName, Release};
+use plangate_spec::engine::EngineName;
 
-use super::draft::{Draft, Entry};
+use super::{draft::Entry, notes::Notes};
 
 /// A var file with one of these names is for every environment.
 const SHARED: [&str; 9] = [
@@ -60,8 +57,53 @@ fn environment_of(file: &str) -> Option<String> {
         .map(str::to_owned)
 }
 
+/// For a root module that has no var files to tell its workspaces: those that are `given`, or that its local states show.
+fn of_workspaces(
+    plain: Entry,
+    module: &Module,
+    given: &[Workspace],
+    notes: &mut Notes,
+) -> Vec<Entry> {
+    let states = module
+        .folder
+        .join(local_state::workspaces(&local_state::settings(module)));
+    let folders = fs::read_dir(states).into_iter().flatten().flatten();
+    let mut names =
+        BTreeSet::from_iter(folders.map(|one| one.file_name().to_string_lossy().into_owned()));
+    if discover::reads_workspace(module) {
+        names.extend(given.iter().map(Workspace::to_string));
+        if names.is_empty() {
+            notes.ask(format!(
+                "./{} reads terraform.workspace, and has only the default one here: run `plangate init` again with `--workspace NAME` for each that it has",
+                plain.folder
+            ));
+            return vec![Entry {
+                is_manual: true,
+                ..plain
+            }];
+        }
+    }
+    if names.is_empty() || local_state::has_resources(&module.folder.join("terraform.tfstate")) {
+        names.insert("default".to_owned());
+    }
+    let entry = |name: String| {
+        let workspace = Some(name).filter(|name| name != "default");
+        Entry {
+            environment: workspace.clone(),
+            workspace,
+            ..plain.clone()
+        }
+    };
+    names.into_iter().map(entry).collect()
+}
+
 /// One for each environment of the root module in `folder`.
-pub fn entries(top: &Path, folder: &str, notes: &mut Vec<String>) -> Result<Vec<Entry>> {
+pub fn entries(
+    top: &Path,
+    folder: &str,
+    workspaces: &[Workspace],
+    notes: &mut Notes,
+) -> Result<Vec<Entry>> {
     let root = top.join(folder);
     let plain = Entry {
         folder: folder.to_owned(),
@@ -77,15 +119,9 @@ pub fn entries(top: &Path, folder: &str, notes: &mut Vec<String>) -> Result<Vec<
             && !is_automatic(file)
             && !file.starts_with("tests/")
     };
-    let (samples, var_files): (Vec<&String>, Vec<&String>) = files
-        .iter()
-        .filter(is_var_file)
-        .partition(|file| SAMPLES.iter().any(|word| file.contains(word)));
-    notes.extend(
-        samples
-            .iter()
-            .map(|file| format!("{folder}/{file} is left out, as a sample")),
-    );
+    let var_files: Vec<&String> = (files.iter().filter(is_var_file))
+        .filter(|file| !SAMPLES.iter().any(|word| file.contains(word)))
+        .collect();
     let backend_files: Vec<&String> = files
         .iter()
         .filter(|file| file.ends_with(".tfbackend") && module.backend().is_some())
@@ -112,10 +148,11 @@ pub fn entries(top: &Path, folder: &str, notes: &mut Vec<String>) -> Result<Vec<
                 .filter(|file| !backend_files.contains(file))
                 .cloned(),
         );
+        let is_one_of_several = environments.len() > 1 || discover::reads_workspace(&module);
         let shares_a_state =
-            environments.len() > 1 && own_backend.is_none() && discover::needs_workspace(&module);
+            is_one_of_several && own_backend.is_none() && discover::needs_workspace(&module);
         Entry {
-            environment: environment.filter(|_| environments.len() > 1).cloned(),
+            environment: environment.cloned(),
             workspace: environment
                 .filter(|_| shares_a_state)
                 .map(|name| name.replace('.', "-")),
@@ -125,40 +162,51 @@ pub fn entries(top: &Path, folder: &str, notes: &mut Vec<String>) -> Result<Vec<
         }
     };
     Ok(if environments.is_empty() {
-        vec![entry(None)]
+        of_workspaces(entry(None), &module, workspaces, notes)
     } else {
         environments.iter().map(Some).map(entry).collect()
     })
 }
 
-/// What to write as `engine`, with a note if that is less than the files ask for.
-fn engine_of(
-    Evidence {
-        engine, version, ..
-    }: Evidence,
-) -> Option<(String, Option<String>)> {
-    let name = match engine {
-        EngineName::OpenTofu => "opentofu",
-        EngineName::Terraform => "terraform",
-    };
-    let Some(version) = version else {
-        let note = "no file names a version of Terraform: write it like terraform@1.9.8";
-        return (engine == EngineName::Terraform).then(|| (name.to_owned(), Some(note.to_owned())));
-    };
-    let whole = format!("{name}@{}", version.trim_start_matches('v'));
-    let release = whole.parse::<Choice>().ok().and_then(|choice| {
-        Some(Release {
-            name: choice.name,
-            version: choice.version?,
-        })
-    });
-    if release.is_some_and(|release| release.check().is_ok()) {
-        return Some((whole, None));
+/// The one version that `required_version` allows, if that is all that it says.
+fn pinned_version(module: &Module) -> Option<&str> {
+    let written = module
+        .blocks("terraform")
+        .find_map(|block| block.get("required_version").as_str())?;
+    let version = written.trim_start_matches(['=', ' ']).trim();
+    let is_number = |part: &str| part.parse::<u32>().is_ok();
+    (version.split('.').count() == 3 && version.split('.').all(is_number)).then_some(version)
+}
+
+/// What to write as `engine`, where the files say more than the entry has.
+fn engine_of(entry: &Entry, module: &Module, highest: &Path, notes: &mut Notes) -> Option<String> {
+    let named = entry.engine.as_deref();
+    if named.is_some_and(|engine| engine.contains('@')) {
+        return None;
     }
-    let note = format!(
-        "`{version}` is not a whole version of {name} that plangate runs, so the default one is taken"
-    );
-    Some((name.to_owned(), Some(note)))
+    let pinned = pinned_version(module).map(str::to_owned);
+    let mut found = evidence::find(module, highest).or_else(|| {
+        let version = pinned.as_ref()?;
+        if named.is_none() {
+            notes.ask(format!("`required_version = \"{version}\"` is taken for Terraform's: write opentofu@{version} if it is OpenTofu's"));
+        }
+        Some(Evidence {
+            engine: if named == Some("opentofu") { EngineName::OpenTofu } else { EngineName::Terraform },
+            version: None,
+            source: "its `required_version`".to_owned(),
+        })
+    })?;
+    found.version = found.version.or(pinned);
+    let choice = found.choice();
+    match &found.version {
+        None if named.is_some() || found.engine == EngineName::OpenTofu => return None,
+        None => notes.ask("no file names a version of Terraform: write it like terraform@1.9.8".to_owned()),
+        Some(version) if !choice.contains('@') => notes.ask(format!(
+            "`{version}` is not a whole version of {choice} that plangate runs, so the default one is taken"
+        )),
+        Some(_) => {}
+    }
+    Some(choice)
 }
 
 /// The name of its type among a pipeline's variables.
@@ -172,79 +220,46 @@ fn kind_of(declared: &str) -> Option<&'static str> {
     }
 }
 
-/// Adds to each entry its engine and the variables that nothing gives it. `highest` is the top of the checkout.
-pub fn complete(draft: &mut Draft, top: &Path, highest: &Path) -> Result<()> {
-    let mut notes = BTreeSet::new();
-    for (id, entry) in &mut draft.entries {
-        let root = top.join(&entry.folder);
-        let module = Module::read(&root, Dialect::Tofu)?;
-        entry.uses_aws =
-            module.provider_types().any(|kind| kind == "aws") || module.backend() == Some("s3");
-        // A version file says more than an engine that another tool's file has named with no version.
-        let says_more = |found: &Evidence| match &entry.engine {
-            Some(named) => !named.contains('@') && found.version.is_some(),
-            None => true,
-        };
-        if let Some((engine, note)) = evidence::find(&module, highest)
-            .filter(says_more)
-            .and_then(engine_of)
-        {
-            entry.engine = Some(engine);
-            notes.extend(note);
-        }
-        let state = local_state::file(
-            &local_state::settings(&module),
-            entry.workspace.as_deref().unwrap_or("default"),
-        );
-        if module.backend().is_none_or(|backend| backend == "local")
-            && local_state::has_resources(&root.join(&state))
-        {
-            notes.insert(format!(
-                "before the first run, register this file and run `plangate state push {id} {}`",
-                Path::new(&entry.folder).join(state).display()
-            ));
-        }
-        if entry.is_unit {
+/// Adds its engine, and the variables that nothing gives it. `highest` is the top of the checkout.
+pub fn complete(entry: &mut Entry, top: &Path, highest: &Path, notes: &mut Notes) -> Result<()> {
+    let root = top.join(&entry.folder);
+    let module = Module::read(&root, Dialect::Tofu)?;
+    entry.uses_aws =
+        module.provider_types().any(|kind| kind == "aws") || module.backend() == Some("s3");
+    entry.engine = engine_of(entry, &module, highest, notes).or(entry.engine.take());
+    if entry.is_unit {
+        return Ok(());
+    }
+    let names = fs::read_dir(&root)?
+        .flatten()
+        .map(|file| file.file_name().to_string_lossy().into_owned());
+    let files = names
+        .filter(|name| is_automatic(name))
+        .chain(entry.var_files.clone());
+    let given: BTreeMap<String, _> = files
+        .filter_map(|file| from_any(&read_text(&root.join(file)).ok()?))
+        .flat_map(|file| file.attributes)
+        .collect();
+    for block in module.blocks("variable") {
+        let name = block.label(0);
+        let is_given = block.attributes.contains_key("default")
+            || given.contains_key(name)
+            || entry.vars.contains_key(name)
+            || entry.env.contains_key(&format!("TF_VAR_{name}"));
+        if is_given || !is_name(name) {
             continue;
         }
-        let names = fs::read_dir(&root)?
-            .flatten()
-            .map(|file| file.file_name().to_string_lossy().into_owned());
-        let files = names
-            .filter(|name| is_automatic(name))
-            .chain(entry.var_files.clone());
-        let given: BTreeMap<String, _> = files
-            .filter_map(|file| from_any(&read_text(&root.join(file)).ok()?))
-            .flat_map(|file| file.attributes)
-            .collect();
-        for block in module
-            .blocks("variable")
-            .filter(|block| !block.attributes.contains_key("default"))
-        {
-            let name = block.label(0);
-            if !is_name(name)
-                || given.contains_key(name)
-                || entry.vars.contains_key(name)
-                || entry.env.contains_key(&format!("TF_VAR_{name}"))
-            {
-                continue;
-            }
-            if block.is_set("sensitive") {
-                entry.expressions.insert(
-                    name.to_owned(),
-                    format!("<+secrets.getValue(\"{name}\")>      # plangate secret set {name}"),
-                );
-            } else {
-                entry
-                    .expressions
-                    .insert(name.to_owned(), format!("<+pipeline.variables.{name}>"));
-                draft.variables.insert(
-                    name.to_owned(),
-                    block.get("type").as_str().and_then(kind_of),
-                );
-            }
-        }
+        let expression = if block.is_set("sensitive") {
+            notes.ask(format!(
+                "store the value of the sensitive variable {name}: `plangate secret set {name}`"
+            ));
+            format!("<+secrets.getValue(\"{name}\")>")
+        } else {
+            let kind = block.get("type").as_str().and_then(kind_of);
+            entry.variables.insert(name.to_owned(), kind);
+            format!("<+pipeline.variables.{name}>")
+        };
+        entry.expressions.insert(name.to_owned(), expression);
     }
-    draft.notes.extend(notes);
     Ok(())
 }

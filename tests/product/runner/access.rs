@@ -143,6 +143,11 @@ fn every_route_answers_each_kind_of_caller_by_its_rights() {
             json!({"version": "none"}),
             OWN,
         ),
+        (
+            "POST /states/push",
+            json!({"uploads": {&case.id: nothing}}),
+            OWN,
+        ),
         ("GET /repositories", Value::Null, ANY),
         ("POST /repositories/{name}/sync", json!({}), ANY),
         ("GET /branches", Value::Null, ANY),
@@ -171,6 +176,7 @@ fn every_route_answers_each_kind_of_caller_by_its_rights() {
         ("POST /provisioners/{id}/forget", json!({}), OWN),
         ("DELETE /provisioners/{id}/hold", Value::Null, OWN),
         ("POST /provisioners/{id}/destroy", json!({}), OWN),
+        ("POST /destroy", json!({"provisioners": [case.id]}), OWN),
         ("DELETE /pipelines/{name}", Value::Null, OWN),
     ];
     let shape = |route: &str| {

@@ -89,19 +89,19 @@ fn a_preview_follows_changed_outputs_down_the_chain_and_guesses_nothing() {
             .replace("value = var.value", "value = terraform_data.made.id"),
     );
     let run = case.expect("succeeded", &["preview", "pipeline.yaml", "--downstream"]);
-    assert_eq!(downstream(&case, &run.view), [""; 0]);
-    let reasons = column(&run.view["downstream_unknown"], "reason")
-        .join("\n")
-        .replace(&case.id, "@ID@");
     assert_eq!(
-        reasons,
-        "output `name` of @ID@ is known only after apply\noutput `id` of @ID@ is known only after apply\n\
-         it reads @ID@-app, whose change cannot be told"
+        downstream(&case, &run.view),
+        [
+            "@ID@-app @ID@ 1",
+            "@ID@-by-id @ID@ 1",
+            "@ID@-edge @ID@-app 1"
+        ]
     );
-    case.pages(
-        &run.id,
-        &case.fill("The effect on @ID@-edge cannot be told"),
+    assert_eq!(
+        run.view["plans"][2]["unknown_inputs"],
+        json!([case.fill("var.given (@ID@.id)")])
     );
+    case.pages(&run.id, "may be replaced");
 }
 
 #[test]

@@ -88,3 +88,74 @@ fn someone_who_may_only_start_previews_their_working_tree_under_the_registered_p
         registered["digest"]
     );
 }
+
+#[test]
+fn a_push_runs_each_root_that_reads_a_changed_file_however_it_comes_by_the_path() {
+    let case = Case::new("paths");
+    let pipeline = "
+name: @ID@
+triggers: {push: run}
+rollout: [{environments: ['*'], approval: none}]
+discover:
+  - {source: {path: ..}, roots: ['@ID@/*'], exclude: '@ID@/hooked', with: {environment: all}}
+  - {source: {path: ..}, roots: ['@ID@/hooked'], environments: '*.tfvars', with: {hooks: {before_plan: 'cat $(cat ../list)'}}}
+";
+    let output = |value: &str| format!("output \"v\" {{ value = {value} }}");
+    let files = [
+        (
+            "joined/main.tf",
+            output(r#"file(join("/", [path.module, "..", "..", "conf", "x"]))"#),
+        ),
+        (
+            "templated/main.tf",
+            output(r#"templatefile("${path.module}/t.tftpl", {})"#),
+        ),
+        ("templated/t.tftpl", r#"${file("../../conf/x")}"#.to_owned()),
+        (
+            "listed/main.tf",
+            output(r#"file("${path.module}/${yamldecode(file("c.yaml")).policy}")"#),
+        ),
+        ("listed/c.yaml", "policy: ../../conf/x".to_owned()),
+        (
+            "passed/main.tf",
+            "module \"m\" {\n source = \"../../modules/m\"\n base = \"${path.module}/../..\"\n}"
+                .to_owned(),
+        ),
+        (
+            "../modules/m/main.tf",
+            format!(
+                "variable \"base\" {{}}\n{}",
+                output(r#"file("${var.base}/conf/x")"#)
+            ),
+        ),
+        ("hooked/main.tf", "variable \"size\" {}".to_owned()),
+        ("hooked/dev.tfvars", "size = 1".to_owned()),
+        ("hooked/prod.tfvars", "size = 2".to_owned()),
+        ("list", "../../conf/of-hook".to_owned()),
+    ]
+    .map(|(name, content)| (case.fill(&format!("@ID@/{name}")), content));
+    let mut all = vec![(FILE, pipeline), ("conf/x", "old"), ("conf/of-hook", "old")];
+    all.extend(
+        files
+            .iter()
+            .map(|(name, content)| (name.as_str(), content.as_str())),
+    );
+    let git_host = repository(&case, &all);
+    let mut last = case.expect("succeeded", &["run", "@ID@"]);
+    let mut planned_for = |file: &str, content: &str| {
+        git_host.push(&[(&case.fill(file), content)]);
+        last = newest(&case, "@ID@", &last).ends("succeeded");
+        let mut planned = last.planned();
+        planned.sort();
+        planned.join(" ").replace("@ID@-", "")
+    };
+    assert_eq!(
+        planned_for("@ID@/hooked/dev.tfvars", "size = 3"),
+        "hooked-dev"
+    );
+    assert_eq!(planned_for("conf/of-hook", "new"), "hooked-dev hooked-prod");
+    assert_eq!(
+        planned_for("conf/x", "new"),
+        "joined listed passed templated"
+    );
+}

@@ -39,59 +39,6 @@ discover:
 }
 
 #[test]
-fn init_carries_over_an_atlantis_file_and_names_what_it_leaves_out() {
-    let case = Case::new("atlantis");
-    let atlantis = "
-version: 3
-automerge: true
-projects:
-  - {name: net, dir: a/b/c/d/e/f/net, workspace: prod, terraform_version: v1.9.8, workflow: own, autoplan: {enabled: true}}
-  - {name: app, dir: app, workspace: , depends_on: [net], apply_requirements: [approved, mergeable]}
-workflows:
-  own:
-    plan:
-      steps:
-        - run: ./generate.sh
-        - init: {extra_args: [-backend-config=prod.hcl]}
-        - plan: {extra_args: [-var-file, prod.tfvars, -parallelism=3]}
-        - run: conftest test $SHOWFILE
-";
-    for (name, content) in [
-        ("atlantis.yaml", atlantis),
-        ("a/b/c/d/e/f/net/main.tf", ""),
-        ("app/main.tf", "variable \"zones\" { type = list(string) }"),
-        ("app/.terraform-version", "1.10.5\r\n"),
-        ("unlisted/main.tf", ""),
-    ] {
-        case.write(&format!("infra/{name}"), content);
-    }
-    let notes = case.json(&["init", "infra"]).exits(0).json()["notes"].to_string();
-    ["`automerge`", "`autoplan`", "`mergeable`", "./unlisted"]
-        .iter()
-        .for_each(|word| assert_has(&notes, word));
-    let written: serde_json::Value =
-        plangate_pipeline::yaml::read(&case.read("infra/pipeline.yaml")).unwrap();
-    assert_eq!(written["variables"], json!({"zones": {"type": "list"}}));
-    let expected = json!({
-        "infra-a-b-c-d-e-f-net-prod": {
-            "source": {"path": "./a/b/c/d/e/f/net"}, "engine": "terraform@1.9.8", "workspace": "prod", "var_files": ["prod.tfvars"],
-            "backend_config_files": ["prod.hcl"], "flags": {"plan": ["-parallelism=3"]},
-            "hooks": {"before_init": ["./generate.sh"], "after_plan": ["conftest test $PLANGATE_PLAN_JSON"]},
-        },
-        "infra-app": {
-            "source": {"path": "./app"}, "engine": "terraform@1.10.5", "vars": {"zones": "<+pipeline.variables.zones>"},
-            "depends_on": ["infra-a-b-c-d-e-f-net-prod"], "approval": {"allow_starter": false},
-        },
-    });
-    assert_eq!(written["provisioners"], expected);
-    case.json(&["validate", "infra/pipeline.yaml"]).exits(0);
-    assert_eq!(
-        case.json(&["init", "--check", "infra"]).exits(1).json(),
-        json!({"missing": ["unlisted"]})
-    );
-}
-
-#[test]
 fn a_root_that_a_push_takes_away_is_told_of_and_left_standing() {
     let case = Case::new("gone");
     let git_host = GitHost::start(&case, "github");

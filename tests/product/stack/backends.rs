@@ -232,3 +232,78 @@ fn in_the_users_backend_our_dead_runners_lock_is_released_and_anyone_elses_is_na
     );
     assert_eq!(case.state()["resources"], snapshot["resources"]);
 }
+
+#[test]
+fn readers_of_a_state_in_s3_are_planned_with_what_a_preview_would_put_there() {
+    let settings = "bucket = \"@ID@\"\nregion = \"us-east-1\"\nuse_path_style = true\nskip_credentials_validation = true\nskip_requesting_account_id = true";
+    let network = format!(
+        "terraform {{\nbackend \"s3\" {{\n{settings}\nkey = \"net\"\n}}\n}}\nvariable \"cidr\" {{}}\n\
+         resource \"terraform_data\" \"vpc\" {{ triggers_replace = var.cidr }}\n\
+         output \"cidr\" {{ value = var.cidr }}\noutput \"id\" {{ value = terraform_data.vpc.id }}\noutput \"same\" {{ value = 1 }}"
+    );
+    let read = |more: &str, key: &str| {
+        format!(
+            "data \"terraform_remote_state\" \"net\" {{\n{more}\nbackend = \"s3\"\nconfig = {{\n{settings}\nkey = {key}\n}}\n}}\n"
+        )
+    };
+    let resource = |name: &str, output: &str| {
+        format!(
+            "resource \"terraform_data\" \"{name}\" {{ triggers_replace = data.terraform_remote_state.net{output} }}\n"
+        )
+    };
+    let pipeline = "
+name: @ID@
+team: trusted
+variables: {cidr: old}
+provisioners:
+  @ID@:
+    source: {path: ./tf}
+    vars: {cidr: <+pipeline.variables.cidr>}
+    roles: &roles {plan: 'arn:aws:iam::000000000000:role/@ID@-read', apply: 'arn:aws:iam::000000000000:role/@ID@-write'}
+  @ID@-db: {source: {path: ./db}, roles: *roles}
+";
+    let case = Case::with("s3-reader", pipeline, &network).with_bucket();
+    let own = [
+        ("by_cidr", ".outputs.cidr"),
+        ("by_id", ".outputs.id"),
+        ("same", ".outputs.same"),
+    ];
+    let own = own.map(|(name, output)| resource(name, output)).concat();
+    case.write("db/main.tf", &(read("", "\"net\"") + &own));
+    let of_readers = |run: Run<'_>| {
+        let shown = run.show();
+        let resources = items(&shown["plans"][1]["summary"]["resources"]).iter();
+        Vec::from_iter(resources.map(|one| {
+            format!(
+                "{} {} {}",
+                text(&one["address"]),
+                text(&one["action"]),
+                one["may_be_replaced"] == true
+            )
+        }))
+    };
+    // Its state is not there yet.
+    assert_eq!(of_readers(case.run("succeeded", &["--preview"])).len(), 3);
+
+    case.write("db/more.tf", "module \"m\" { source = \"./m\" }");
+    let each =
+        read("for_each = toset([\"net\"])", "each.key") + &resource("x", "[\"net\"].outputs.cidr");
+    case.write("db/m/main.tf", &each);
+    case.run("awaiting_approval", &[]).approve_all();
+    let options = [
+        "--preview",
+        "--downstream",
+        "--stage",
+        "@ID@",
+        "--var",
+        "cidr=new",
+    ];
+    assert_eq!(
+        of_readers(case.run("succeeded", &options)),
+        [
+            "terraform_data.by_cidr replace false",
+            "terraform_data.by_id replace true",
+            "module.m.terraform_data.x replace false",
+        ]
+    );
+}

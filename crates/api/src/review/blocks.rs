@@ -113,6 +113,9 @@ pub fn of_resource(resource: &ResourceSummary) -> Block {
                 .replace('_', " ")
                 .to_uppercase()
         }),
+        resource
+            .may_be_replaced
+            .then(|| "may be replaced".to_owned()),
         reason(resource),
         resource
             .moved_from

@@ -12,7 +12,7 @@ mod writer;
 
 pub use self::{
     blocks::{Block, Detail, Verb, blocks, of_resource},
-    edits::{Edit, edits},
+    edits::{Edit, Removed, edits, removals},
     groups::{Entry, entries},
     markdown::markdown,
     stages::StageRow,
@@ -119,7 +119,11 @@ fn downstream_notes(run: &RunView) -> impl Iterator<Item = String> {
             step.note.as_ref()?
         ))
     });
-    unknown.chain(warnings)
+    let unplanned = run.steps.iter().filter_map(|step| {
+        let (id, why) = step.provisioner.as_ref().zip(step.why_unplanned())?;
+        Some(format!("! {id} is {why}"))
+    });
+    unplanned.chain(unknown).chain(warnings)
 }
 
 /// What a reviewer should know besides the changes.
@@ -150,6 +154,7 @@ pub fn cautions(plan: &PlanView) -> Vec<String> {
     if let Some(Summary {
         targets,
         excludes,
+        put_off,
         versions,
         replace,
         failed_checks,
@@ -161,6 +166,9 @@ pub fn cautions(plan: &PlanView) -> Vec<String> {
         );
         of_summary
             .extend((!excludes.is_empty()).then(|| format!("! Leaves out {}", list(excludes))));
+        of_summary.extend(
+            (put_off.iter()).map(|one| format!("! PUT OFF {}: {}", one.address, one.reason)),
+        );
         of_summary.extend(versions.iter().map(|change| format!("Version of {change}")));
         of_summary
             .extend((!replace.is_empty()).then(|| format!("! Told to replace {}", list(replace))));
@@ -178,7 +186,14 @@ pub fn cautions(plan: &PlanView) -> Vec<String> {
         };
         format!("Downstream of {of}: its live revision, with the outputs that are planned{whose}")
     });
+    let unknown = (!plan.unknown_inputs.is_empty()).then(|| {
+        format!(
+            "! These inputs are not known yet, so this plan can never be applied: {}",
+            list(&plan.unknown_inputs)
+        )
+    });
     downstream
+        .chain(unknown)
         .chain(plan.findings.iter().map(finding))
         .chain(further_findings(plan))
         .chain(plan.cost.iter().map(|cost| format!("Cost: {cost}")))

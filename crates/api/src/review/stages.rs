@@ -93,7 +93,9 @@ impl RunView {
                 .find_map(|phase| phase.place_of(stage))
                 .unwrap_or_default(),
             is_of_others: member.is_none(),
-            changes: plans.first().map(|plan| headline(plan)).unwrap_or_default(),
+            changes: (plans.first().map(|plan| headline(plan)))
+                .or(steps[0].unplanned_as().map(str::to_owned))
+                .unwrap_or_default(),
             result,
         }
     }

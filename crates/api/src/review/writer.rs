@@ -126,9 +126,10 @@ impl Writer {
     }
 }
 
-/// A sign, if the plan destroys anything.
+/// A sign, if the plan destroys anything, or may.
 pub fn warning_of(plan: &PlanView) -> &'static str {
-    if plan.changes.delete + plan.changes.replace > 0 {
+    if plan.changes.delete + plan.changes.replace + plan.changes.put_off + plan.changes.unknown > 0
+    {
         "⚠️ "
     } else {
         ""

@@ -116,6 +116,7 @@ impl<'a> Comparison<'a> {
                 provisioner: record.id.clone(),
                 since: since.clone(),
                 paths: self.branch.paths(inputs, record.paths.as_ref()),
+                opened: record.opened.clone(),
             }));
         }
         questions

@@ -1,6 +1,7 @@
 //! The specs of the commands that act on one provisioner.
 
 pub mod recheck;
+pub mod renames;
 pub mod rollback;
 pub mod rollback_run;
 pub mod surgery;
@@ -195,6 +196,32 @@ pub fn destroy(target: &Gated) -> Result<RunSpec, Failure> {
         plan,
         apply,
     )
+}
+
+/// One or more of one pipeline: each after those among them that read it or come after it, and past its own gate.
+pub fn destroy_several(targets: &[Gated]) -> Result<RunSpec, Failure> {
+    let mut specs: Vec<RunSpec> = targets.iter().map(destroy).collect::<Result<_, _>>()?;
+    let mut waiting = Vec::new();
+    for (target, spec) in targets.iter().zip(&mut specs) {
+        let readers = targets.iter().map(|other| &other.provisioner);
+        let readers = readers.filter(|other| other.depends_on(&target.provisioner));
+        waiting.push(StageSpec {
+            needs: readers.map(|other| (&other.id).into()).collect(),
+            ..spec.waves.remove(0).remove(0)
+        });
+    }
+    let mut stages = Vec::new();
+    while !waiting.is_empty() {
+        let is_ready =
+            |stage: &StageSpec| waiting.iter().all(|other| !stage.needs.contains(&other.id));
+        // Those that read each other are refused later.
+        let next = waiting.iter().position(is_ready).unwrap_or(0);
+        stages.push(waiting.remove(next));
+    }
+    Ok(RunSpec {
+        shape: Shape::ByDependency,
+        ..with_waves(specs.remove(0), vec![stages])
+    })
 }
 
 fn live_plan(provisioner: &Provisioner, drift_purpose: DriftPurpose) -> Result<StepSpec, Failure> {

@@ -1,9 +1,9 @@
 //! The specs of the commands that change a state or an identifier, and no infrastructure.
 
-use plangate_base::{Code, Failure, ProvisionerId, StepId};
+use plangate_base::{Code, Failure, ProvisionerId, StepId, text::list};
 use plangate_plan::gate::{self, Gate};
 use plangate_spec::{
-    Action, ApprovalSpec, Kind, Origin, PlanSpec, RunSpec, StageSpec, StepSpec,
+    Action, ApprovalSpec, Kind, Origin, PlanSpec, RunSpec, StageSpec, StateSource, StepSpec,
     surgery::{IdentifierChange, Surgery},
 };
 
@@ -11,6 +11,9 @@ use crate::commands::Gated;
 
 /// The step whose plan takes the objects out of their state.
 pub const FIRST_PLAN: &str = "plan";
+
+/// A stage takes no more locks than this.
+const MOST_STATES_IN_A_STAGE: usize = 20;
 
 /// A provisioner, and what to reach its state with.
 pub struct SurgeryTarget {
@@ -183,4 +186,51 @@ pub fn of_identifier(old: &Gated, new: Option<&Gated>) -> Result<RunSpec, Failur
         },
     );
     gated(&targets, message, plans, vec![apply])
+}
+
+/// Gives each its first state. One approval covers all of a stage, and has the gates of them all.
+pub fn of_first_states(all: &[(Gated, StateSource)]) -> Result<RunSpec, Failure> {
+    let mut specs = Vec::new();
+    for (some, number) in all.chunks(MOST_STATES_IN_A_STAGE).zip(1..) {
+        let (mut plans, mut applies) = (Vec::new(), Vec::new());
+        for ((target, file), index) in some.iter().zip(1..) {
+            let (provisioner, plan) = (&target.provisioner.id, id(&format!("plan-{index}")));
+            let compare = Action::CompareState {
+                provisioner: provisioner.clone(),
+                file: file.clone(),
+            };
+            let write = Action::WriteState {
+                provisioner: provisioner.clone(),
+                plan: plan.clone(),
+                file: file.clone(),
+            };
+            plans.push(StepSpec::new(plan, Kind::Plan, compare));
+            applies.push(StepSpec::new(
+                id(&format!("apply-{index}")),
+                Kind::Apply,
+                write,
+            ));
+        }
+        let targets: Vec<&Gated> = some.iter().map(|(target, _)| target).collect();
+        let names = list(targets.iter().map(|target| &target.provisioner.id));
+        let mut spec = gated(
+            &targets,
+            format!("Take in the states of {names}?"),
+            plans,
+            applies,
+        )?;
+        spec.waves[0][0].id = format!("states-{number}").parse().expect("a valid name");
+        specs.push(spec);
+    }
+    let joined = specs.into_iter().reduce(|mut all, more| {
+        all.waves[0].extend(more.waves.concat());
+        all
+    });
+    joined.ok_or_else(|| {
+        Failure::new(
+            Code::Conflict,
+            "each of these provisioners has a state already",
+            "`plangate state push ID FILE` replaces one",
+        )
+    })
 }

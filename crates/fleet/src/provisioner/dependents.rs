@@ -14,13 +14,14 @@ impl Provisioner {
         declared.chain(&self.reads).flatten()
     }
 
+    pub fn depends_on(&self, other: &Provisioner) -> bool {
+        let is_it = |id: &ProvisionerId| *id == other.id || other.former_names.contains(id);
+        self.id != other.id && self.dependencies().any(is_it)
+    }
+
     /// Those of `fleet` that depend on it and hold anything.
     pub fn dependents<'a>(&self, fleet: &'a [Provisioner]) -> Vec<&'a ProvisionerId> {
-        let depends_on_it = |other: &&Provisioner| {
-            other.id != self.id
-                && other.holds_anything()
-                && other.dependencies().any(|id| *id == self.id)
-        };
+        let depends_on_it = |other: &&Provisioner| other.holds_anything() && other.depends_on(self);
         fleet
             .iter()
             .filter(depends_on_it)

@@ -4,6 +4,9 @@ use plangate_base::{Code, Failure};
 
 use crate::provisioner::Provisioner;
 
+/// Through how many renames a reader is followed.
+pub const MOST_FORMER_NAMES: usize = 5;
+
 impl Provisioner {
     /// The record with nothing of its state. What counts its deliveries and its revisions goes on counting.
     pub fn forgotten(&self) -> Self {
@@ -41,7 +44,13 @@ impl Provisioner {
 
     /// `self` with all that `old` has.
     pub fn succeeding(&self, old: &Provisioner) -> Self {
+        let names = [&old.id].into_iter().chain(&old.former_names);
         Self {
+            former_names: (names
+                .filter(|name| **name != self.id)
+                .take(MOST_FORMER_NAMES)
+                .cloned())
+            .collect(),
             id: self.id.clone(),
             owner: self.owner.clone().or(old.owner.clone()),
             generation: self.generation,

@@ -119,6 +119,12 @@ pub struct Provisioner {
     /// What the live revision reaches in its source, outside its folder. `None` if that is not known.
     #[serde(default)]
     pub paths: Option<Vec<String>>,
+    /// What else its plan was seen to open. `None` if that is not known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub opened: Option<Vec<String>>,
+    /// The first few resources of the live revision, without instance keys, and how many more it has.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub resources: Option<(Vec<String>, usize)>,
     /// The last drift check that came to a result.
     #[serde(default)]
     pub drift: Option<DriftCheck>,
@@ -147,6 +153,9 @@ pub struct Provisioner {
     pub leaving: Option<Leaving>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub renamed_to: Option<ProvisionerId>,
+    /// The last few, by which others may still read it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub former_names: Vec<ProvisionerId>,
     /// How many revisions the identifier had before it was renamed or forgotten. Their numbers are not used again.
     #[serde(default)]
     pub earlier_revisions: u32,
@@ -231,6 +240,8 @@ impl Provisioner {
             engine: None,
             commit: None,
             paths: None,
+            opened: None,
+            resources: None,
             drift: None,
             generation: 0,
             durations: Durations::default(),
@@ -242,6 +253,7 @@ impl Provisioner {
             hold: None,
             leaving: None,
             renamed_to: None,
+            former_names: Vec::new(),
             earlier_revisions: 0,
             is_left_behind: false,
             held_by: None,

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use plangate_base::{Digest, ProvisionerId, RunId, Span, StepKey, Time, sealed::Sealed};
+use plangate_base::{
+    Digest, ProvisionerId, RunId, Span, StepKey, Time, sealed::Sealed, text::shorten,
+};
 use plangate_plan::{changes::PlannedChanges, gate::Gate};
 use plangate_run::records::{intent::Intent, run::Run};
 use plangate_spec::{Source, job::PlanJobSpec, report::PlanFacts, surgery::Surgery};
@@ -11,6 +13,9 @@ use serde_json::json;
 
 use super::baseline::{Baseline, BaselineStatus};
 use crate::provisioner::{Home, LIST_BYTES, Provisioner};
+
+/// Of those of a live revision, in its provisioner's record.
+pub(super) const NAMED_RESOURCES: usize = 10;
 
 /// What one apply used. Rollback needs nothing else.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -229,8 +234,24 @@ impl Provisioner {
             self.resolved_by = Some(apply.step.run.clone());
         }
         if apply.complete {
-            let paths = &apply.changes.paths;
-            self.paths = (json!(paths).to_string().len() <= LIST_BYTES).then(|| paths.clone());
+            let (paths, opened) = (&apply.changes.paths, &apply.changes.opened);
+            let has_room = json!([paths, opened]).to_string().len() <= LIST_BYTES;
+            self.paths = has_room.then(|| paths.clone());
+            self.opened = opened.clone().filter(|_| has_room);
+        }
+        if apply.complete && apply.job_spec.inputs.targets.is_empty() {
+            let is_data =
+                |address: &&String| address.starts_with("data.") || address.contains(".data.");
+            let mut managed = apply
+                .changes
+                .resources
+                .iter()
+                .filter(|address| !is_data(address));
+            let first = managed
+                .by_ref()
+                .take(NAMED_RESOURCES)
+                .map(|address| shorten(address, 100));
+            self.resources = Some((first.collect(), managed.count()));
         }
         if let Some(reads) = &apply.reads {
             self.reads = (json!(reads).to_string().len() <= LIST_BYTES).then(|| reads.clone());

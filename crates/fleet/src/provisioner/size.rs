@@ -93,6 +93,11 @@ fn a_record_with_every_list_full_fits_an_item() {
         groups: vec![list],
         ..Gate::default()
     }];
+    record.resources = Some((
+        vec![text(400); super::revision::NAMED_RESOURCES],
+        usize::MAX,
+    ));
+    record.former_names = Vec::from_iter(ids(super::identifiers::MOST_FORMER_NAMES));
     record.reads = Some(ids(LIST_BYTES / 67));
     let settings = ProvisionerSettings {
         project: Some("x".repeat(ProvisionerSettings::MOST_BYTES)),

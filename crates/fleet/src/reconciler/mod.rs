@@ -36,7 +36,7 @@ pub struct Facts<'a> {
     /// What the pipeline runs with its variables' defaults.
     pub spec: &'a RunSpec,
     pub records: &'a BTreeMap<ProvisionerId, Provisioner>,
-    /// The provisioners of other pipelines that any of them comes after.
+    /// The provisioners of other pipelines that any of them comes after, and those that any is renamed from.
     pub upstream: &'a BTreeMap<ProvisionerId, Provisioner>,
     /// Those that it follows, by their names.
     pub branches: &'a BTreeMap<String, BranchState>,

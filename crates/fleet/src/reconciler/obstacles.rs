@@ -2,14 +2,17 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use plangate_base::{ProvisionerId, RunId, StageId, Time};
+use plangate_base::{ProvisionerId, RunId, Span, StageId, Time};
 use plangate_spec::{RunSpec, StageSpec};
 
 use super::Facts;
-use crate::provisioner::{
-    Provisioner,
-    baseline::BaselineStatus,
-    wanted::{AttemptOutcome, Consent, Wanted},
+use crate::{
+    commands::renames,
+    provisioner::{
+        Provisioner,
+        baseline::BaselineStatus,
+        wanted::{AttemptOutcome, Consent, Wanted},
+    },
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -70,6 +73,24 @@ impl Facts<'_> {
                 failure.message,
                 frozen.map(|frozen| frozen.until),
             ));
+        }
+        let earlier = (self.spec.provisioners.get(&record.id).into_iter())
+            .flat_map(|settings| settings.earlier_names())
+            .filter_map(|id| self.upstream.get(id));
+        if let Ok(Some(old)) = renames::predecessor(self.spec, record, earlier)
+            && let Err(failure) = old.check_open(self.project, self.spec, self.now)
+        {
+            let thaw = self
+                .project
+                .frozen(&old.id, &BTreeSet::new(), self.now)
+                .map(|frozen| frozen.until);
+            // A release tells only the old name's own pipeline.
+            let is_foreign = old
+                .owner
+                .as_ref()
+                .is_some_and(|owner| owner.pipeline != self.spec.pipeline);
+            let look_again = is_foreign.then(|| self.now + Span::minutes(5));
+            return Some(Obstacle::Closed(failure.message, thaw.or(look_again)));
         }
         let is_due = wanted.iter().any(|wanted| self.is_due(wanted));
         let commits = || wanted.iter().filter(|wanted| wanted.commit().is_some());

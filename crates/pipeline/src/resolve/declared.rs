@@ -1,6 +1,6 @@
 //! A pipeline's provisioners: those that it names, and those that `discover` has found.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use indexmap::IndexMap;
 use plangate_base::ProvisionerId;
@@ -115,7 +115,41 @@ impl<'a> Declared<'a> {
                 );
             }
         }
-        Self(declared)
+        let mut all = Self(declared);
+        all.check_earlier_names(scope);
+        all
+    }
+
+    /// A state goes to one successor, and only from a name that the pipeline has given up.
+    fn check_earlier_names(&mut self, scope: &Scope<'_>) {
+        let mut taken: BTreeSet<ProvisionerId> = self.0.keys().cloned().collect();
+        for (id, entry) in &self.0 {
+            let old = entry.settings.renamed_from.as_ref();
+            if let Some(old) = old.filter(|old| !taken.insert((*old).clone())) {
+                let message = match self.has(old) {
+                    true => format!("`{id}` is renamed from `{old}`, which the pipeline still has"),
+                    false => {
+                        format!("`{id}` and another provisioner are both renamed from `{old}`")
+                    }
+                };
+                let hint = "give each old name to one provisioner, and remove the one that had it";
+                scope.fault(&entry.layers.place().at("renamed_from"), message, hint);
+            }
+        }
+        for entry in self.0.values_mut() {
+            entry
+                .settings
+                .moved_from
+                .retain(|old| taken.insert(old.clone()));
+        }
+    }
+
+    /// For each earlier name, the provisioner that had it.
+    pub fn successors(&self) -> BTreeMap<&ProvisionerId, &ProvisionerId> {
+        let entries = self.0.iter();
+        entries
+            .flat_map(|(id, entry)| entry.settings.earlier_names().map(move |old| (old, id)))
+            .collect()
     }
 
     pub fn has(&self, id: &ProvisionerId) -> bool {

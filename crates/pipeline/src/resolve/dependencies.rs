@@ -16,11 +16,13 @@ pub struct Placed {
 /// Where the file states no dependency, its order may stand for some. It is then kept as far as the configurations allow.
 pub fn order(declared: &Declared<'_>, scope: &Scope<'_>) -> (Shape, Vec<Placed>) {
     let mut is_stated = !scope.pipeline.discover.is_empty() || scope.pipeline.rollout.is_some();
+    let successors = declared.successors();
     let mut all = Vec::new();
     for (id, _) in declared.entries() {
         let inputs = declared.inputs(id, scope);
         let upstream = inputs.iter().flat_map(|inputs| inputs.upstream());
         let needs: Vec<ProvisionerId> = upstream
+            .map(|other| successors.get(other).copied().unwrap_or(other))
             .filter(|other| *other != id && declared.has(other))
             .cloned()
             .collect();

@@ -53,6 +53,10 @@ impl Layers<'_> {
         if let Some(found) = found {
             self.add_found(found, &mut inputs, scope);
         }
+        let relocated = &scope.files.source_scan.relocated;
+        if let Some(folder) = self.id.as_ref().and_then(|id| relocated.get(id)) {
+            inputs.folder = join("", folder).unwrap_or(inputs.folder);
+        }
         let is_unit = self
             .id
             .as_ref()
@@ -257,9 +261,12 @@ impl<'a> Reader<'a> {
     }
 
     fn engine(&self) -> Option<Choice> {
-        let (place, text) = self
-            .selected(|selector| &selector.engine)
-            .or(self.layers.get("engine", |keys| &keys.engine))?;
+        let written = (self.selected(|selector| &selector.engine))
+            .or(self.layers.get("engine", |keys| &keys.engine));
+        let Some((place, text)) = written else {
+            let of_units = &self.scope.files.source_scan.engines;
+            return of_units.get(self.layers.id.as_ref()?)?.parse().ok();
+        };
         let parsed: Result<Choice, Failure> = self.scope.text(&place, text)?.parse();
         parsed
             .map_err(|failure| self.scope.fault(&place, failure.message, failure.hint))

@@ -100,6 +100,7 @@ impl<'a> Layers<'a> {
     pub fn with(&self, place: Place, keys: &'a Provisioner, scope: &Scope<'_>) -> Self {
         for (key, given) in [
             ("extends", keys.extends.is_some()),
+            ("renamed_from", keys.renamed_from.is_some()),
             ("environment", keys.environment.is_some()),
             ("shared_with", keys.shared_with.is_some()),
             ("approval", keys.approval.is_some()),

@@ -1,6 +1,6 @@
 //! Reads the keys of a provisioner that its record keeps.
 
-use plangate_base::{Digest, Time};
+use plangate_base::{Digest, ProvisionerId, Time};
 use plangate_spec::ProvisionerSettings;
 use serde_json::{Value, json};
 
@@ -37,6 +37,22 @@ impl Layers<'_> {
         Digest::of(all.to_string())
     }
 
+    /// It is not passed on by `extends`.
+    fn renamed_from(&self, scope: &Scope<'_>) -> Option<ProvisionerId> {
+        let is_own = |place: &Place| place == self.place() || place.keys()[0] == "discover";
+        let mut own = self.all.iter().filter(|(place, _)| is_own(place));
+        let (place, text) = own.find_map(|(place, keys)| {
+            Some((place.at("renamed_from"), keys.renamed_from.as_ref()?))
+        })?;
+        let outer = scope
+            .found
+            .replace(self.found.as_ref().map(|(found, ..)| (*found).clone()));
+        // Whoever may only start a run may not choose whose state it takes.
+        let old = scope.fixed(|| scope.parsed(&place, text));
+        scope.found.replace(outer);
+        old
+    }
+
     pub fn settings(&self, scope: &Scope<'_>) -> ProvisionerSettings {
         let approval = self.get("approval", |keys| &keys.approval);
         approval
@@ -62,7 +78,15 @@ impl Layers<'_> {
         } else {
             scope.with_unknown_target(|| self.inputs(scope))
         };
+        let renamed_from = self.renamed_from(scope);
+        let moved_from =
+            (self.id.as_ref()).and_then(|id| scope.files.source_scan.moved_from.get(id));
         let settings = ProvisionerSettings {
+            moved_from: moved_from
+                .filter(|_| renamed_from.is_none())
+                .cloned()
+                .unwrap_or_default(),
+            renamed_from,
             shared_with: self
                 .get("shared_with", |keys| &keys.shared_with)
                 .map(|(_, names)| names.clone())

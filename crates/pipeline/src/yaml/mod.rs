@@ -5,7 +5,7 @@ pub(crate) mod tree;
 
 use std::{borrow::Cow, fmt, marker::PhantomData};
 
-use plangate_base::text::suggest;
+use plangate_base::text::{shorten, suggest};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{
     Deserialize, Deserializer,
@@ -205,6 +205,31 @@ fn explain(error: &Error, text: &str) -> Problem {
         ),
         Error::SerdeMissingField { field, .. } => {
             (format!("`{field}` is missing"), format!("add `{field}:`"))
+        }
+        Error::InvalidScalar { ty, .. } => {
+            let wanted = match *ty {
+                "u8" | "u16" | "u32" | "u64" | "usize" => "a whole number from 0 on",
+                "i8" | "i16" | "i32" | "i64" => "a whole number",
+                "f32" | "f64" | "floating point" => "a number",
+                "bool" | "boolean" => "true or false",
+                other => other,
+            };
+            let line = text
+                .lines()
+                .nth(line.max(1) as usize - 1)
+                .unwrap_or_default();
+            let rest: String = line.chars().skip(column.max(1) as usize - 1).collect();
+            let written = rest.split([',', '}', ']', '#']).next().unwrap_or_default();
+            (
+                format!(
+                    "this takes {wanted}, and `{}` is not that",
+                    shorten(written.trim(), 40)
+                ),
+                match written.starts_with(['"', '\'']) {
+                    true => "quotes make it text: remove them".to_owned(),
+                    false => "correct the value".to_owned(),
+                },
+            )
         }
         Error::Budget { .. }
         | Error::AliasReplayLimitExceeded { .. }

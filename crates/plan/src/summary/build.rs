@@ -7,11 +7,12 @@ use std::{
 
 use plangate_base::{Digest, text::shorten};
 use plangate_mask::Redactor;
+use serde_json::Value;
 
 use super::{
     Changes, Effect, FailedCheck, Operation, OutputSummary, ResourceSummary, Summary,
     diff::{self, Attribute},
-    plan::{Change, Invocation, PlanJson, ResourceChange},
+    plan::{Change, Invocation, PlanJson, ResourceChange, marks_any},
 };
 use crate::{address::without_keys, drift::Drifted, redact::Sensitive};
 
@@ -48,6 +49,7 @@ impl ResourceChange {
                 .map(|path| redactor.redact(&diff::path_text(path)))
                 .collect(),
             triggered_by: self.triggered_by.clone(),
+            may_be_replaced: self.may_be_replaced,
             identity: match imported_id {
                 Some(id) => Some(shorten(&redactor.redact(&format!("id {id}")), 1000)),
                 None => diff::identity(change, redactor).filter(|_| action != Effect::Delete),
@@ -101,6 +103,20 @@ impl Invocation {
             &cause,
             diff::attributes(&self.as_change(), redactor),
         )
+    }
+}
+
+/// Whether `mask` marks the value at `path`, a part of it, or what holds it.
+fn marks_at(mask: &Value, path: &[Value]) -> bool {
+    match (mask, path) {
+        (Value::Array(masks), [Value::Number(index), rest @ ..]) => {
+            let inner = index.as_u64().and_then(|index| masks.get(index as usize));
+            inner.is_some_and(|inner| marks_at(inner, rest))
+        }
+        (Value::Object(masks), [Value::String(key), rest @ ..]) => {
+            masks.get(key).is_some_and(|inner| marks_at(inner, rest))
+        }
+        _ => marks_any(mask),
     }
 }
 
@@ -172,6 +188,7 @@ impl PlanJson {
             r#move: count(&|resource| resource.moved_from().is_some()),
             forget: with(Effect::Forget),
             unknown: with(Effect::Unknown) + unknown_outputs.count() as u32,
+            may_replace: count(&|resource| resource.may_be_replaced),
             ..Changes::default()
         }
     }
@@ -259,6 +276,24 @@ impl PlanJson {
                 .filter(changes)
                 .cloned()
                 .collect();
+        }
+    }
+
+    /// For a plan with unknown inputs: marks each replacement that no known value forces.
+    pub fn doubt_replacements(&mut self) {
+        for resource in &mut self.resource_changes {
+            let Change {
+                replace_paths,
+                after_unknown,
+                ..
+            } = &resource.change;
+            let rests_on_unknown = match resource.action_reason.as_deref() {
+                Some("replace_by_triggers") => true,
+                _ if replace_paths.is_empty() => false,
+                _ => (replace_paths.iter()).all(|path| marks_at(after_unknown, path)),
+            };
+            resource.may_be_replaced =
+                rests_on_unknown && resource.effect() == Some(Effect::Replace);
         }
     }
 

@@ -148,6 +148,7 @@ impl Form {
             summary.failed_checks,
             summary.targets,
             summary.excludes,
+            summary.put_off,
             summary.versions,
             summary.replace,
             summary.scanners,

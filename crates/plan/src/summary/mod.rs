@@ -39,6 +39,12 @@ pub struct Changes {
     /// Resources and outputs with an action that plangate does not know.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub unknown: u32,
+    /// Those under `replace` that rest on a value which is not known yet, in a plan with unknown inputs.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub may_replace: u32,
+    /// The blocks that such a plan could say nothing of.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub put_off: u32,
     /// Of the engine, providers and modules, against the live revision.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub versions: u32,
@@ -90,6 +96,9 @@ pub struct Summary {
     /// Those that it was told to leave out.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub excludes: Vec<String>,
+    /// What cannot be planned until the plan's unknown inputs are known.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub put_off: Vec<PutOff>,
     /// Against the live revision.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub versions: Vec<VersionChange>,
@@ -118,6 +127,9 @@ pub struct ResourceSummary {
     /// The entries of its `replace_triggered_by` that bring a replacement about.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub triggered_by: Vec<String>,
+    /// Its replacement rests on a value that is not known yet, and that may turn out the same.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub may_be_replaced: bool,
     /// Which object it is, such as `id "i-123", name "web"`, where its attributes do not say.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub identity: Option<String>,
@@ -162,6 +174,13 @@ pub struct FailedCheck {
     pub message: String,
 }
 
+/// A resource, a data source or a module, with all its instances.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct PutOff {
+    pub address: String,
+    pub reason: String,
+}
+
 impl ResourceSummary {
     pub fn bare(address: &str, action: Effect) -> Self {
         Self {
@@ -174,6 +193,7 @@ impl ResourceSummary {
             reason: None,
             forced_by: Vec::new(),
             triggered_by: Vec::new(),
+            may_be_replaced: false,
             identity: None,
             attributes: Vec::new(),
             omitted_attributes: 0,
@@ -193,26 +213,28 @@ pub fn in_words(changes: Changes, outputs: u32, actions: u32, has_changes: bool)
         r#move,
         forget,
         unknown,
+        may_replace,
+        put_off,
         versions,
     } = changes;
     let all = [
-        (delete, "delete"),
-        (replace, "replace"),
-        (forget, "forget"),
-        (update, "update"),
-        (create, "create"),
-        (import, "import"),
-        (r#move, "move"),
+        (unknown, "with an UNKNOWN action"),
+        (delete, "to delete"),
+        (replace.saturating_sub(may_replace), "to replace"),
+        (may_replace, "may be replaced"),
+        (put_off, "put off"),
+        (forget, "to forget"),
+        (update, "to update"),
+        (create, "to create"),
+        (import, "to import"),
+        (r#move, "to move"),
     ];
     let mut parts: Vec<String> = all
         .iter()
         .filter(|(count, _)| *count > 0)
-        .map(|(count, verb)| format!("{count} to {verb}"))
+        .map(|(count, words)| format!("{count} {words}"))
         .collect();
     let plural = |count: u32| if count == 1 { "" } else { "s" };
-    if unknown > 0 {
-        parts.insert(0, format!("{unknown} with an UNKNOWN action"));
-    }
     parts.extend((actions > 0).then(|| format!("{actions} action{} to invoke", plural(actions))));
     parts.extend((outputs > 0).then(|| format!("{outputs} output change{}", plural(outputs))));
     if parts.is_empty() && has_changes {

@@ -59,6 +59,7 @@ impl Summary {
             failed_checks,
             targets,
             excludes,
+            put_off,
             versions,
             replace,
             scanners,
@@ -81,6 +82,7 @@ impl Summary {
                 failed_checks,
                 targets,
                 excludes,
+                put_off,
                 versions,
                 replace,
                 scanners,
@@ -101,6 +103,7 @@ impl Summary {
             failed_checks: pager.take(failed_checks),
             targets: pager.take(targets),
             excludes: pager.take(excludes),
+            put_off: pager.take(put_off),
             versions: pager.take(versions),
             replace: pager.take(replace),
             scanners: pager.take(scanners),
@@ -120,6 +123,7 @@ impl Summary {
             failed_checks,
             targets,
             excludes,
+            put_off,
             versions,
             replace,
             scanners,
@@ -139,6 +143,7 @@ impl Summary {
         self.failed_checks.extend(failed_checks);
         self.targets.extend(targets);
         self.excludes.extend(excludes);
+        self.put_off.extend(put_off);
         self.versions.extend(versions);
         self.replace.extend(replace);
         self.scanners.extend(scanners);

@@ -61,6 +61,9 @@ pub struct ResourceChange {
     /// See [`PlanJson::name_triggers`].
     #[serde(skip)]
     pub triggered_by: Vec<String>,
+    /// See [`PlanJson::doubt_replacements`].
+    #[serde(skip)]
+    pub may_be_replaced: bool,
 }
 
 #[derive(Default, Deserialize)]

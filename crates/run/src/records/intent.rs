@@ -1,6 +1,6 @@
 //! What a run was started to do. It is on the run's record.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use plangate_base::{Digest, PipelineName, ProvisionerId, RunId, StageId, Workspace};
 use plangate_pipeline::{
@@ -78,7 +78,17 @@ pub enum Intent {
         provisioner: ProvisionerId,
         version: String,
     },
+    DestroySeveral {
+        provisioners: BTreeSet<ProvisionerId>,
+    },
+    /// Gives an uploaded state to each of them that has none yet.
+    PushFirstStates {
+        uploads: BTreeMap<ProvisionerId, Digest>,
+    },
 }
+
+/// Of the provisioners that one command names. Its run's record holds them.
+pub const MOST_NAMED: usize = 100;
 
 /// What a preview plans in the place of the registered sources.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -188,7 +198,7 @@ impl Intent {
 
     /// Whether it is `destroy`, or `run --destroy`.
     pub fn destroys(&self) -> bool {
-        matches!(self, Self::Destroy { .. }) || self.options().destroy
+        matches!(self, Self::Destroy { .. } | Self::DestroySeveral { .. }) || self.options().destroy
     }
 
     pub fn only_looks(&self) -> bool {

@@ -15,7 +15,9 @@ use plangate_spec::{
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{Active, Attempt, Context, Ending, Next, Planned, Progress, Rules, Step, jobs};
+use super::{
+    Active, Attempt, Context, Ending, Next, Planned, Progress, Rules, Step, StepState, jobs,
+};
 use crate::records::{
     directive::{MachineState, ShownAs},
     intent::Intent,
@@ -77,10 +79,31 @@ pub(crate) fn shown_as(spec: &StepSpec, state: MachineState) -> Option<ShownAs> 
 
 /// A plan downstream that cannot be made fails no run. What its job said is for its own team alone.
 fn why_unplanned(reader: &Reader, failure: &Failure, had_a_job: bool) -> String {
-    match had_a_job {
+    match had_a_job && failure.code != Code::PutOff {
         true if reader.is_foreign => format!("its plan fails with {}", failure.code),
         true => shorten(&format!("its plan fails: {failure}"), 1000),
         false => shorten(&failure.message, 1000),
+    }
+}
+
+/// What the note of a step starts with whose provisioner has no plan, though nothing has failed.
+const PUT_OFF: &str = "put off: ";
+const EXCLUDED: &str = "excluded: ";
+
+/// Whether a skipped step's note is one that a reviewer must see.
+pub fn is_why_unplanned(note: &str) -> bool {
+    note.starts_with(PUT_OFF) || note.starts_with(EXCLUDED)
+}
+
+/// The note with which a step is skipped, if its `failure` is not to fail the run.
+fn excuse(failure: &Failure, had_a_job: bool, context: &Context<'_>) -> Option<String> {
+    let with = |start: &str| shorten(&format!("{start}{}", failure.message), 1000);
+    match (failure.code, context.spec.reader()) {
+        (Code::Cancelled, _) => None,
+        (_, Some(reader)) => Some(why_unplanned(reader, failure, had_a_job)),
+        (Code::PutOff, _) if context.run.intent.options().preview => Some(with(PUT_OFF)),
+        (Code::Excluded, _) => Some(with(EXCLUDED)),
+        _ => None,
     }
 }
 
@@ -140,12 +163,9 @@ impl Rules for PlanStep {
             return next;
         }
         if let Some(failure) = jobs::failure(self.job(), attempt, &context.spec.id) {
-            return match context
-                .spec
-                .reader()
-                .filter(|_| failure.code != Code::Cancelled)
-            {
-                Some(reader) => Next::Waive(why_unplanned(reader, &failure, self.job.is_some())),
+            let excuse = excuse(&failure, self.job.is_some(), context);
+            return match excuse.filter(|_| self.recheck.is_none()) {
+                Some(note) => Next::Waive(note),
                 None => Next::End(Some(failure).into()),
             };
         }
@@ -223,6 +243,11 @@ impl Step {
             },
             now,
         );
+    }
+
+    /// Whether a preview could make no plan of its own files yet.
+    pub fn is_put_off(&self) -> bool {
+        matches!(&self.state, StepState::Waived(note) if note.starts_with(PUT_OFF))
     }
 
     /// Whether its plan has the changes that were previewed, if any were.

@@ -21,7 +21,7 @@ pub struct Diagnostic {
     severity: String,
     pub summary: String,
     #[serde(default)]
-    detail: String,
+    pub detail: String,
     address: Option<String>,
     range: Option<Range>,
     snippet: Option<Snippet>,
@@ -65,6 +65,12 @@ pub fn without_colour(text: &str) -> String {
 impl Diagnostic {
     pub fn is_error(&self) -> bool {
         self.severity == "error"
+    }
+
+    /// Its file, from the root module, and its line.
+    pub fn place(&self) -> Option<(&str, usize)> {
+        let Range { filename, start } = self.range.as_ref()?;
+        Some((filename, start.line as usize))
     }
 
     pub fn text(&self) -> String {

@@ -9,10 +9,11 @@ use plangate_plan::{
     state::StateFile,
     summary::PlanJson,
 };
-use plangate_scan::configuration::{
-    Module, evidence, from_any, local_state, normalize,
-    reach::{Reach, Use},
-    read_text,
+use plangate_scan::{
+    configuration::{
+        Module, from_any, local_state, mentions::Use, normalize, reach::Reach, read_text,
+    },
+    evidence,
 };
 use plangate_spec::{Source, job::PlanJobSpec, layout};
 use serde_json::Value;

@@ -1,6 +1,7 @@
 use std::fs;
 
 use anyhow::Result;
+use plangate_base::Code;
 use serde_json::Value;
 use tokio::process::Command;
 
@@ -52,6 +53,15 @@ impl Engine {
             Transcript::withheld(&self.log),
         )
         .await
+    }
+
+    /// Installs a local module that has been added since `init`.
+    pub async fn get_modules(&self) -> Result<()> {
+        let command = self.command_with_variables(&["get", "-no-color"]);
+        let hint = "correct the configuration";
+        self.capture(command, OnStop::Interrupt, Code::InitFailed, hint)
+            .await
+            .map(drop)
     }
 
     /// The `type` and `config` of the backend that `init` set up.

@@ -1,6 +1,9 @@
 //! Which state a backend's settings and a workspace lead to.
 
 use plangate_base::{Digest, Workspace};
+use plangate_plan::state::StateFile;
+use plangate_scan::states::naming_settings;
+use plangate_spec::planned_state::OwnState;
 use serde_json::{Value, json};
 
 use super::Engine;
@@ -9,6 +12,17 @@ impl Engine {
     /// After `init`, for a backend of the configuration's own.
     pub fn state_location(&self, workspace: &Workspace) -> Option<Digest> {
         location(&self.initialised_backend(), workspace)
+    }
+
+    /// The same, in the form that a reader's `terraform_remote_state` can be compared with.
+    pub fn own_state(&self, workspace: &Workspace, state: &StateFile) -> OwnState {
+        let backend = self.initialised_backend();
+        OwnState {
+            backend: backend["type"].as_str().unwrap_or_default().to_owned(),
+            settings: naming_settings(&backend["config"]),
+            workspace: workspace.clone(),
+            is_unwritten: state.is_unwritten() && state.outputs.is_empty(),
+        }
     }
 }
 

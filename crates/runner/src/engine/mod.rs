@@ -48,6 +48,7 @@ use crate::{
 pub use self::{
     apply::stale_plan,
     backend::{OVERRIDE_FILE, managed_backend},
+    diagnostic::Diagnostic,
     init::BACKEND_RECORD,
     plan::unsupported,
     state::{ERRORED_STATE, StateLock},

@@ -4,23 +4,40 @@ use plangate_spec::{
     drift::{DriftPurpose, Remedy},
     job::PlanJobSpec,
 };
+use tokio::process::Command;
 
-use super::{Engine, file_flags, stream::Transcript};
+use super::{Ending, Engine, file_flags, stream::Transcript};
 use crate::sandbox::process::OnStop;
 
 const HINT: &str = "correct the configuration or its inputs, and start a new run";
 
 impl Engine {
-    /// Returns whether the plan has changes. It takes no state lock: its credentials only read.
-    pub async fn plan(
-        &self,
-        PlanJobSpec {
+    /// Returns whether the plan has changes.
+    pub async fn plan(&self, job_spec: &PlanJobSpec) -> Result<bool> {
+        let command = self.plan_command(job_spec, &job_spec.inputs.targets);
+        let transcript = Transcript::live(&self.log);
+        self.plan_result(
+            &self
+                .run(command, OnStop::Interrupt, None, transcript)
+                .await?,
+        )
+    }
+
+    /// Its output is withheld, because the caller may try again with less.
+    pub async fn try_plan(&self, job_spec: &PlanJobSpec, targets: &[String]) -> Result<Ending> {
+        let command = self.plan_command(job_spec, targets);
+        let transcript = Transcript::withheld(&self.log);
+        self.run(command, OnStop::Interrupt, None, transcript).await
+    }
+
+    /// It takes no state lock: its credentials only read.
+    fn plan_command(&self, job_spec: &PlanJobSpec, targets: &[String]) -> Command {
+        let PlanJobSpec {
             inputs,
             destroy,
             drift_purpose,
             ..
-        }: &PlanJobSpec,
-    ) -> Result<bool> {
+        } = job_spec;
         let mut command = self.command(&[
             "plan",
             "-json",
@@ -40,12 +57,7 @@ impl Engine {
                     .then_some("-refresh-only"),
             )
             .args(file_flags("-var-file", &self.values.variables));
-        command.args(
-            inputs
-                .targets
-                .iter()
-                .map(|target| format!("-target={target}")),
-        );
+        command.args(targets.iter().map(|target| format!("-target={target}")));
         command.args(
             inputs
                 .replace
@@ -53,14 +65,11 @@ impl Engine {
                 .map(|address| format!("-replace={address}")),
         );
         command.args(destroy.then_some("-destroy"));
-        let ending = self
-            .run(
-                command,
-                OnStop::Interrupt,
-                None,
-                Transcript::live(&self.log),
-            )
-            .await?;
+        command
+    }
+
+    /// Whether the plan has changes, or else why there is none.
+    pub fn plan_result(&self, ending: &Ending) -> Result<bool> {
         match ending.exit.code {
             Some(code @ (0 | 2)) if ending.exit.stopped.is_none() => Ok(code == 2),
             _ if ending

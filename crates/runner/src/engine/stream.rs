@@ -56,6 +56,7 @@ pub struct Transcript {
     withheld_bytes: usize,
     diagnosed: HashSet<String>,
     errors: Vec<String>,
+    diagnostics: Vec<Diagnostic>,
     tail: VecDeque<String>,
 }
 
@@ -68,6 +69,7 @@ impl Transcript {
             withheld_bytes: 0,
             diagnosed: HashSet::new(),
             errors: Vec::new(),
+            diagnostics: Vec::new(),
             tail: VecDeque::new(),
         }
     }
@@ -120,7 +122,11 @@ impl Transcript {
                 if diagnostic
                     .summary
                     .starts_with("Incomplete lock file information") => {}
-            (_, Some(diagnostic)) => self.diagnose(diagnostic.text(), diagnostic.is_error()),
+            (_, Some(diagnostic)) => {
+                self.diagnose(diagnostic.text(), diagnostic.is_error());
+                self.diagnostics
+                    .extend(diagnostic.is_error().then_some(diagnostic));
+            }
             // `init` gives some errors as plain messages.
             _ if event.level == "error"
                 && event.hook.action.is_empty()
@@ -171,6 +177,11 @@ impl Transcript {
         self.withheld
             .drain(..)
             .for_each(|text| self.log.line(&text));
+    }
+
+    /// Those that are errors.
+    pub fn diagnostics(&self) -> &[Diagnostic] {
+        &self.diagnostics
     }
 
     pub fn has_error(&self, summary: &str) -> bool {

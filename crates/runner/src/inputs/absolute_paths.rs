@@ -4,13 +4,13 @@ use std::path::Path;
 
 use hcl_edit::{
     expr::Expression,
+    template::ForTemplateExpr,
     visit::{Visit, visit_expr},
 };
 use plangate_base::{Code, Failure};
 use plangate_plan::summary::PlanJson;
 use plangate_scan::configuration::{
-    ANCHOR, Block, Evaluator, Module, UNKNOWN,
-    reach::{Reach, known_part},
+    ANCHOR, Block, Evaluator, Module, UNKNOWN, mentions::known_part, reach::Reach, visit_loop,
 };
 
 const CUTS: [&str; 7] = [
@@ -123,6 +123,10 @@ impl Finder<'_> {
 }
 
 impl Visit for Finder<'_> {
+    fn visit_for_template_expr(&mut self, node: &ForTemplateExpr) {
+        visit_loop(self, node);
+    }
+
     fn visit_expr(&mut self, expression: &Expression) {
         if let Some(call) = expression.as_func_call()
             && let Some(path) = call

@@ -1,9 +1,9 @@
 //! Serves other provisioners' outputs to `terraform_remote_state`, as state files that hold nothing else.
 
-use std::fs;
+use std::{fs, path::Path};
 
 use anyhow::Result;
-use plangate_base::{Code, Failure};
+use plangate_base::{Code, Digest, Failure};
 use plangate_expression::{Output, Outputs};
 use plangate_scan::configuration::Module;
 use plangate_spec::job::PlanJobSpec;
@@ -47,6 +47,21 @@ pub fn as_the_engine_has(outputs: &Outputs) -> Value {
         .collect()
 }
 
+/// Writes a state for the data source `name` of the module in `folder`. Returns its path from the root module.
+pub fn write(root: &Module, folder: &Path, name: &str, outputs: &Outputs) -> Result<String> {
+    let file = match folder == root.folder {
+        true => format!("{FOLDER}/{name}.tfstate"),
+        false => {
+            let module = Digest::of(folder.as_os_str().as_encoded_bytes()).hex();
+            format!("{FOLDER}/{name}.{module:.8}.tfstate")
+        }
+    };
+    let state = json!({"version": 4, "serial": 1, "lineage": name, "outputs": as_the_engine_has(outputs), "resources": []});
+    fs::create_dir_all(root.folder.join(FOLDER))?;
+    replace(&root.folder.join(&file), &state.to_string())?;
+    Ok(file)
+}
+
 /// Writes the files, and returns the blocks that point the data sources at them.
 pub fn serve(root: &Module, job_spec: &PlanJobSpec) -> Result<String> {
     let mut blocks = String::new();
@@ -81,10 +96,7 @@ pub fn serve(root: &Module, job_spec: &PlanJobSpec) -> Result<String> {
             )
             .into());
         };
-        let file = format!("{FOLDER}/{name}.tfstate");
-        let state = json!({"version": 4, "serial": 1, "lineage": id, "outputs": as_the_engine_has(outputs), "resources": []});
-        fs::create_dir_all(root.folder.join(FOLDER))?;
-        replace(&root.folder.join(&file), &state.to_string())?;
+        let file = write(root, &root.folder, name, outputs)?;
         blocks += &format!(
             "data \"terraform_remote_state\" \"{name}\" {{\n  backend = \"local\"\n  workspace = \"default\"\n  config = {{ path = \"{file}\" }}\n}}\n"
         );

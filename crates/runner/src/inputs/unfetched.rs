@@ -8,7 +8,7 @@ use std::{
 };
 
 use plangate_base::{Code, Failure};
-use plangate_scan::configuration::{Module, reach::Reach};
+use plangate_scan::configuration::{Module, mentions::Untold, reach::Reach};
 use walkdir::{DirEntry, WalkDir};
 
 pub const SUBMODULE_HINT: &str =
@@ -31,7 +31,7 @@ pub fn check(
         .chain(reach.paths())
         .chain([folder.to_owned()])
         .collect();
-    pending.extend(reach.reads_blindly.then(|| source.to_owned()));
+    pending.extend((reach.untold >= Untold::WholePath).then(|| source.to_owned()));
     // The outermost comes first, and spares a walk through each inner one.
     pending.sort_by(|one, other| other.cmp(one));
     let mut walked = BTreeSet::new();

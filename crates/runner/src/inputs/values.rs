@@ -10,15 +10,15 @@ use std::{
 use anyhow::Result;
 use hcl_edit::structure::Body;
 use plangate_base::{Code, Failure, utf8};
-use plangate_expression::{Expression, is_json};
+use plangate_expression::{Expression, is_json, stand_in};
 use plangate_plan::redact::Sensitive;
 use plangate_scan::configuration::{Block, Module, literal};
 use plangate_spec::{Inputs, ValuesFile, job::PlanJobSpec};
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 use super::replan;
 use crate::{
-    sandbox::{Folders, files::replace},
+    sandbox::{Environment, Folders, files::replace},
     session::job::Job,
     sources::{Fetcher, ONLY_FILE, Part},
 };
@@ -32,6 +32,8 @@ pub struct Values {
     /// What the apply needs again: ephemeral variables, those that encryption reads, and those that override what it finds by itself.
     pub again: Vec<PathBuf>,
     pub backend: Vec<PathBuf>,
+    /// Of all the var files, those that the engine finds by itself first.
+    texts: Vec<String>,
 }
 
 fn unusable(name: &str, cause: &dyn std::fmt::Display) -> Failure {
@@ -125,6 +127,43 @@ fn assignments(text: &str) -> Map<String, Value> {
     body.attributes()
         .map(|attribute| (attribute.key.as_str().to_owned(), literal(&attribute.value)))
         .collect()
+}
+
+/// A var file that says what `-var` or the environment does. The engine reads the value as HCL only for a type that is not a plain one.
+pub fn as_var_file(root: &Module, name: &str, value: &str) -> String {
+    let is_complex = |block: &Block| {
+        block
+            .get("type")
+            .as_str()
+            .is_some_and(|kind| !["string", "number", "bool"].contains(&kind))
+    };
+    if root.variable(name).any(is_complex) {
+        format!("{name} = {value}\n")
+    } else {
+        json!({name: value}).to_string()
+    }
+}
+
+/// The variables whose last value holds a stand-in for what is not known yet.
+pub fn with_stand_ins(
+    root: &Module,
+    values: &Values,
+    environment: &Environment,
+) -> Map<String, Value> {
+    let has_one = |text: &String| !stand_in::origins(text).is_empty();
+    let mut all = Map::new();
+    for (name, text) in environment.entries().filter(|(_, text)| has_one(text)) {
+        if let Some(name) = name.strip_prefix("TF_VAR_") {
+            // Where a list is wanted, a stand-in for the whole of it is no HCL.
+            let parsed = assignments(&as_var_file(root, name, text)).remove(name);
+            all.insert(name.to_owned(), parsed.unwrap_or(text.as_str().into()));
+        }
+    }
+    if !all.is_empty() || values.texts.iter().any(has_one) {
+        all.extend(values.texts.iter().flat_map(|text| assignments(text)));
+    }
+    all.retain(|_, value| !stand_in::origins_in(value).is_empty());
+    all
 }
 
 /// The var file with only the variables that `keep` takes.
@@ -371,6 +410,9 @@ pub fn write(
         .map(|(name, text)| (name.clone(), only(text, |name| names.contains(name))));
     Ok(Values {
         again: writer.write("again", again)?,
+        texts: (automatic.into_iter())
+            .chain(variables.iter().map(|(_, text)| text.clone()))
+            .collect(),
         variables: writer.write("vars", variables)?,
         backend: writer.write("backend", backend)?,
     })

@@ -13,6 +13,8 @@ use plangate_plan::{
 };
 use plangate_scan::configuration::{Module, reach::Reach};
 use plangate_spec::{
+    Source,
+    drift::DriftPurpose,
     hooks::Moment,
     job::{PlanJobSpec, Purpose},
     layout,
@@ -28,6 +30,7 @@ use crate::{
         schemas::AskedAhead,
     },
     inputs::{
+        opened::OpenedFiles,
         remote_state, replan,
         unfetched::{self, SUBMODULE_HINT},
         values,
@@ -36,7 +39,8 @@ use crate::{
     session::job::Job,
     sources::{Fetched, Fetcher, GitKeys, Part},
     terragrunt::{self, Terragrunt},
-    tools::toolchain,
+    tools::toolchain::{self, Installed},
+    unknown,
 };
 
 const INIT_HINT: &str =
@@ -54,6 +58,7 @@ pub struct Prepared {
     /// Of its var files' sources.
     pub commits: BTreeMap<String, String>,
     pub asked_ahead: AskedAhead,
+    pub opened: OpenedFiles,
 }
 
 /// Private modules can be fetched until the keys are dropped.
@@ -63,7 +68,7 @@ pub async fn fetch(job: &mut Job) -> Result<(Prepared, GitKeys)> {
     crate::identity::probe::run(job, job_spec.probe.as_ref()).await?;
     let folders = job.enter().await?;
     let installed = toolchain::install(job, &folders, &job_spec.tools).await?;
-    let keys = GitKeys::offer(
+    let mut keys = GitKeys::offer(
         job.assignment.network.connections.values(),
         &folders,
         &installed.git,
@@ -98,6 +103,11 @@ pub async fn fetch(job: &mut Job) -> Result<(Prepared, GitKeys)> {
                 .await?
         }
     };
+    if let Some(stack) = terragrunt::stack_of(&job_spec, &engine).filter(|_| sealed.is_none()) {
+        drop(keys);
+        keys = keys_for_modules(job, &job_spec, &folders, &installed, true)?;
+        terragrunt::generate(job, &engine, &installed, &stack).await?;
+    }
     require_folder(&folders, &engine, &job_spec, &fetched)?;
     if sealed.is_none() {
         differences::require_right_engine(&engine, &job_spec)?;
@@ -109,20 +119,22 @@ pub async fn fetch(job: &mut Job) -> Result<(Prepared, GitKeys)> {
     };
     drop(keys);
     job.stopwatch.enter(JobPhase::Init);
-    hooks::run(job, &engine, &job_spec, Moment::BeforeInit).await?;
+    unknown::require_known_settings(job, &engine, &job_spec)?;
+    // Only a push is compared with what a plan reads, and Terragrunt opens all that it copies.
+    let is_watched = job.assignment.purpose == Purpose::Plan
+        && job_spec.drift_purpose != Some(DriftPurpose::Check)
+        && matches!(job_spec.inputs.source, Source::Git { .. })
+        && !job_spec.inputs.uses_terragrunt();
+    let mut opened = OpenedFiles::new(is_watched.then_some(&folders));
+    let has_hook = job_spec.inputs.has_hook(Moment::BeforeInit);
+    if has_hook {
+        opened.watch();
+        hooks::run(job, &engine, &job_spec, Moment::BeforeInit).await?;
+        opened.collect();
+    }
 
-    // A preview's code may be anyone's. If some runs before `init` is over, it is kept from the source's own connector.
     let is_unit = terragrunt::is_unit(&job_spec, &engine.module);
-    let is_exposed = job.assignment.purpose == Purpose::Preview
-        && (is_unit || job_spec.inputs.has_hook(Moment::BeforeInit));
-    let connections = job.assignment.network.connections.iter();
-    let offered =
-        connections.filter(|(name, _)| !is_exposed || job_spec.inputs.connectors.contains(name));
-    let keys = GitKeys::offer(
-        offered.map(|(_, connection)| connection),
-        &folders,
-        &installed.git,
-    )?;
+    let keys = keys_for_modules(job, &job_spec, &folders, &installed, is_unit || has_hook)?;
     let terragrunt = match is_unit {
         true => Some(Terragrunt::prepare(job, &mut engine, &installed, &job_spec).await?),
         false => None,
@@ -131,7 +143,6 @@ pub async fn fetch(job: &mut Job) -> Result<(Prepared, GitKeys)> {
         replan::adapt(&engine.module, engine.dialect(), since)?;
     }
     let reach = read_modules(&engine, &job_spec)?;
-    let mut warnings = Vec::new();
     // A revision was good enough to apply, and nothing may stand in the way of a rollback.
     if job_spec.since.is_none() {
         differences::require_inside(&reach, &folders.source(), &engine.module)?;
@@ -142,16 +153,10 @@ pub async fn fetch(job: &mut Job) -> Result<(Prepared, GitKeys)> {
         job.log
             .line(&format!("Nothing here reads it, but {reason}"));
     }
-    if terragrunt
-        .as_ref()
-        .is_some_and(|terragrunt| terragrunt.uses_mocks)
-    {
-        warnings.extend(differences::warning(
-            "this preview uses MOCK OUTPUTS for a dependency, so the real plan will differ"
-                .to_owned(),
-        ));
-    }
+    let of_unit = terragrunt.iter().flat_map(|unit| unit.warnings.clone());
+    let warnings = of_unit.filter_map(differences::warning).collect();
     engine.configure(job, &reach.modules[0], &job_spec)?;
+    unknown::require_known_settings(job, &engine, &job_spec)?;
     Ok((
         Prepared {
             job_spec,
@@ -163,9 +168,29 @@ pub async fn fetch(job: &mut Job) -> Result<(Prepared, GitKeys)> {
             commit: fetched.commit,
             commits,
             asked_ahead: AskedAhead::default(),
+            opened,
         },
         keys,
     ))
+}
+
+/// A preview's code may be anyone's. If some `runs_code` before `init` is over, it is kept from the source's own connector.
+fn keys_for_modules(
+    job: &Job,
+    job_spec: &PlanJobSpec,
+    folders: &Folders,
+    installed: &Installed,
+    runs_code: bool,
+) -> Result<GitKeys> {
+    let is_exposed = job.assignment.purpose == Purpose::Preview && runs_code;
+    let connections = job.assignment.network.connections.iter();
+    let offered =
+        connections.filter(|(name, _)| !is_exposed || job_spec.inputs.connectors.contains(name));
+    GitKeys::offer(
+        offered.map(|(_, connection)| connection),
+        folders,
+        &installed.git,
+    )
 }
 
 fn no_configuration(job_spec: &PlanJobSpec) -> Failure {
@@ -322,13 +347,19 @@ impl Prepared {
             job_spec,
             engine,
             terragrunt,
+            opened,
             ..
         } = self;
         if let Some(terragrunt) = terragrunt {
             terragrunt.reach_command(job, engine, job_spec).await?;
         }
 
-        let has_run = is_planned && hooks::run(job, engine, job_spec, Moment::BeforePlan).await?;
+        let has_run = is_planned && job_spec.inputs.has_hook(Moment::BeforePlan);
+        if has_run {
+            opened.watch();
+            hooks::run(job, engine, job_spec, Moment::BeforePlan).await?;
+            opened.collect();
+        }
         if has_run || terragrunt.is_some() {
             engine.configure(
                 job,

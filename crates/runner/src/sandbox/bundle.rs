@@ -56,7 +56,7 @@ impl Manifest {
         let redactor = self.sensitive.declared_redactor();
         let mut outputs = plan.planned_outputs(&self.null_outputs);
         for planned in outputs.values_mut() {
-            if let PlannedOutput::Known(output) = planned {
+            if let PlannedOutput::Known(output) | PlannedOutput::PartlyKnown(output, _) = planned {
                 output.sensitive |=
                     self.sensitive_outputs || redactor.finds(&as_text(&output.value));
             }

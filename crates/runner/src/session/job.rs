@@ -148,10 +148,9 @@ impl Job {
             .filter_map(|name| self.assignment.secrets.get(name))
             .for_each(|secret| sensitive.declare_secret(secret));
         sensitive.take_from(job_spec.expressions());
-        let served = job_spec
-            .upstream
-            .values()
-            .flat_map(|outputs| outputs.values());
+        let planned = job_spec.planned_states.iter().map(|state| &state.changed);
+        let served =
+            (job_spec.upstream.values().chain(planned)).flat_map(|outputs| outputs.values());
         served
             .filter(|output| output.sensitive)
             .for_each(|output| sensitive.output(&output.value));

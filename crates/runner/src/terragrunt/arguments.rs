@@ -7,7 +7,6 @@ use plangate_base::{Code, Failure};
 use plangate_plan::redact::Sensitive;
 use plangate_scan::configuration::{Block, Module};
 use plangate_spec::flags;
-use serde_json::json;
 
 use super::session::Call;
 use crate::{engine::Engine, inputs::values, session::job::Job};
@@ -58,22 +57,6 @@ fn flags_of(call: &Call) -> Vec<String> {
         }
     }
     found
-}
-
-/// A var file that says what `-var` does. The engine reads the value as HCL only for a type that is not a plain one.
-fn as_var_file(root: &Module, assignment: &str) -> String {
-    let (name, value) = assignment.split_once('=').unwrap_or((assignment, ""));
-    let is_complex = |block: &Block| {
-        block
-            .get("type")
-            .as_str()
-            .is_some_and(|kind| !["string", "number", "bool"].contains(&kind))
-    };
-    if root.variable(name).any(is_complex) {
-        format!("{name} = {value}\n")
-    } else {
-        json!({name: value}).to_string()
-    }
 }
 
 fn take_environment(job: &Job, engine: &mut Engine, root: &Module, call: &Call) -> Result<()> {
@@ -130,9 +113,11 @@ pub fn follow(job: &Job, engine: &mut Engine, call: &Call) -> Result<Option<Path
     engine.more_variables.clear();
     for flag in flags_of(call) {
         match flag.split_once('=').unwrap_or((&flag, "")) {
-            ("-var", assignment) => engine
-                .more_variables
-                .push(("terragrunt".to_owned(), as_var_file(&root, assignment))),
+            ("-var", assignment) => {
+                let (name, value) = assignment.split_once('=').unwrap_or((assignment, ""));
+                let text = values::as_var_file(&root, name, value);
+                engine.more_variables.push(("terragrunt".to_owned(), text));
+            }
             ("-var-file", path) => {
                 let missing = || {
                     refused(

@@ -7,15 +7,13 @@ use std::{
 
 use anyhow::Result;
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine as _};
-use hcl_edit::{Span, structure::Body};
 use plangate_base::{Code, Failure};
 use plangate_scan::configuration::read_text;
 use plangate_spec::terragrunt::CACHE;
 use sha1::{Digest as _, Sha1};
 use walkdir::WalkDir;
 
-/// Terragrunt's files, each with a text to put back in it.
-pub type Originals = Vec<(PathBuf, String)>;
+use super::rewrite::Rewrite;
 
 fn walk(source: &Path) -> impl Iterator<Item = walkdir::DirEntry> {
     let is_closed = |path: &Path| {
@@ -29,73 +27,53 @@ fn walk(source: &Path) -> impl Iterator<Item = walkdir::DirEntry> {
         .flatten()
 }
 
-/// `text` with blanks in the place of each attribute that `pick` gives, so that errors keep their lines.
-fn without(text: &str, pick: fn(&Body) -> Vec<&hcl_edit::structure::Attribute>) -> Option<String> {
-    let mut bytes = text.as_bytes().to_vec();
-    for attribute in pick(&text.parse().ok()?) {
-        let written = &mut bytes[attribute.span()?];
-        written
-            .iter_mut()
-            .filter(|byte| **byte != b'\n')
-            .for_each(|byte| *byte = b' ');
-    }
-    String::from_utf8(bytes).ok()
-}
-
-/// An empty one only lets a dependency have no outputs.
-fn mocks(body: &Body) -> Vec<&hcl_edit::structure::Attribute> {
-    let given = body
-        .get_blocks("dependency")
-        .filter_map(|block| block.body.get_attribute("mock_outputs"));
-    given
-        .filter(|mocks| {
-            !mocks
-                .value
-                .as_object()
-                .is_some_and(|entries| entries.is_empty())
-        })
-        .collect()
-}
-
-/// Takes out every `mock_outputs`, so that Terragrunt itself fails where it would have used one. A `download_dir` goes
-/// too, since only the source is sealed. Returns the files as they were with their mocks.
-pub fn remove_mocks(source: &Path) -> Result<Originals> {
-    let mut originals = Vec::new();
+/// All of Terragrunt's files in the source, each with its text.
+pub fn read_all(source: &Path) -> Result<Vec<(PathBuf, String)>> {
     let is_hcl = |entry: &walkdir::DirEntry| {
-        entry.file_type().is_file()
-            && entry
-                .file_name()
-                .to_string_lossy()
-                .trim_end_matches(".json")
-                .ends_with(".hcl")
+        let name = entry.file_name().to_string_lossy();
+        entry.file_type().is_file() && name.trim_end_matches(".json").ends_with(".hcl")
     };
-    for path in walk(source)
-        .filter(is_hcl)
-        .map(walkdir::DirEntry::into_path)
-    {
-        let text = read_text(&path)?;
-        if !text.contains("mock_outputs") && !text.contains("download_dir") {
-            continue;
+    let read = |entry: walkdir::DirEntry| Ok((entry.path().to_owned(), read_text(entry.path())?));
+    walk(source).filter(is_hcl).map(read).collect()
+}
+
+/// Puts the files back as they were when it is dropped.
+pub struct Rewritten(Vec<(PathBuf, String)>);
+
+impl Rewritten {
+    pub fn all(source: &Path, rewrite: Rewrite<'_>) -> Result<Self> {
+        let mut originals = Self(Vec::new());
+        for (path, text) in read_all(source)? {
+            if !rewrite.may_change(&text) {
+                continue;
+            }
+            match rewrite.apply(&text) {
+                Some(changed) if changed != text => {
+                    fs::write(&path, changed)?;
+                    originals.0.push((path, text));
+                }
+                None if Rewrite::is_needed(&text) => {
+                    let name = path.strip_prefix(source).unwrap_or(&path).display();
+                    return Err(Failure::new(
+                        Code::SourceFailed,
+                        format!("{name} does not parse as HCL, so its mock outputs cannot be kept out of the plan"),
+                        "`terragrunt hcl validate` says why",
+                    )
+                    .into());
+                }
+                _ => {}
+            }
         }
-        let unreadable = || {
-            let name = path.strip_prefix(source).unwrap_or(&path).display();
-            Failure::new(
-                Code::SourceFailed,
-                format!(
-                    "{name} does not parse as HCL, so its mock outputs cannot be kept out of the plan"
-                ),
-                "`terragrunt hcl validate` says why",
-            )
-        };
-        let mocked = without(&text, |body| {
-            Vec::from_iter(body.get_attribute("download_dir"))
-        })
-        .ok_or_else(unreadable)?;
-        let plain = without(&mocked, mocks).ok_or_else(unreadable)?;
-        fs::write(&path, &plain)?;
-        originals.extend((plain != mocked).then_some((path, mocked)));
+        Ok(originals)
     }
-    Ok(originals)
+}
+
+impl Drop for Rewritten {
+    fn drop(&mut self) {
+        for (path, text) in &self.0 {
+            _ = fs::write(path, text);
+        }
+    }
 }
 
 /// Terragrunt names a unit's downloads after the unit's absolute path, and a revision may be planned at another.

@@ -1,61 +1,133 @@
 //! A Terragrunt unit, with the real program preparing it and running its hooks.
 
 mod arguments;
+mod dependencies;
 mod files;
+mod queries;
+mod rewrite;
 mod session;
 
 use std::{
-    collections::BTreeMap,
     fs,
     path::{Path, PathBuf},
 };
 
 use anyhow::Result;
-use plangate_base::{Code, Failure};
-use plangate_scan::configuration::{Module, normalize};
+use plangate_base::{Code, Failure, text::list};
+use plangate_expression::stand_in;
+use plangate_scan::stacks;
 use plangate_spec::{
     job::{PlanJobSpec, Purpose},
-    terragrunt::{CACHE, UNIT_FILE},
+    terragrunt::UNIT_FILE,
 };
-use serde_json::Value;
 
-use self::session::{Call, Next, Session, ShimReply};
+use self::{
+    dependencies::Dependencies,
+    files::Rewritten,
+    rewrite::{Exclusions, Pretence, Rewrite},
+    session::{Call, Next, Session, ShimReply},
+};
 use crate::{
-    engine::Engine,
-    inputs::remote_state,
-    session::job::Job,
-    sources::Git,
-    tools::toolchain::{self, Installed},
+    engine::Engine, session::job::Job, sources::Git, tools::toolchain::Installed,
+    unknown::put_off_whole,
 };
-
-const HINT: &str = "correct the unit, or apply first the dependencies that have no outputs: only a preview may use mock outputs";
 
 pub struct Terragrunt {
     session: Session,
     unit: PathBuf,
     /// The first word of the command that it was started with.
     command: String,
-    /// By the dependency's folder.
-    outputs: BTreeMap<PathBuf, Value>,
+    dependencies: Dependencies,
     /// The call that it waits on.
     waiting: Option<Call>,
     /// Where the unit wants a copy of the plan.
     plan_copy: Option<PathBuf>,
-    pub uses_mocks: bool,
+    /// Where a preview differs from what a run would do.
+    pub warnings: Vec<String>,
 }
 
 pub fn is_unit(job_spec: &PlanJobSpec, folder: &Path) -> bool {
     job_spec.inputs.uses_terragrunt() && folder.join(UNIT_FILE).is_file()
 }
 
-/// The unit that a folder of Terragrunt's is for.
-fn unit_of(folder: &Path) -> &Path {
-    folder
-        .ancestors()
-        .filter(|above| above.ends_with(CACHE))
-        .last()
-        .and_then(Path::parent)
-        .unwrap_or(folder)
+/// The folder of the stack that the provisioner's unit is generated from, if it is.
+pub fn stack_of(job_spec: &PlanJobSpec, engine: &Engine) -> Option<PathBuf> {
+    let source = engine.folders.source();
+    let stack = stacks::generating(&engine.module, &source);
+    stack.filter(|stack| job_spec.inputs.uses_terragrunt() && stack.starts_with(source))
+}
+
+/// For a source that has just been fetched.
+pub async fn generate(
+    job: &Job,
+    engine: &Engine,
+    installed: &Installed,
+    stack: &Path,
+) -> Result<()> {
+    make_repository(job, engine, installed).await?;
+    queries::generate_stacks(job, engine, stack).await
+}
+
+/// `get_repo_root()` asks git.
+async fn make_repository(job: &Job, engine: &Engine, installed: &Installed) -> Result<()> {
+    let git = Git {
+        program: &installed.git,
+        environment: &installed.environment,
+        supervisor: &job.supervisor,
+        folder: &engine.folders.source(),
+        url: "",
+    };
+    git.run(&["init", "--quiet"]).await.map(drop)
+}
+
+fn folder_of_unit(engine: &Engine, job_spec: &PlanJobSpec) -> Result<PathBuf> {
+    Ok(engine
+        .folders
+        .source()
+        .join(&job_spec.inputs.folder)
+        .canonicalize()?)
+}
+
+/// What the plan is for.
+fn action_of(job_spec: &PlanJobSpec) -> &'static str {
+    if job_spec.destroy { "destroy" } else { "apply" }
+}
+
+/// A revision was good enough to apply, so a rollback or a drift check heeds no `exclude`. Nor does surgery,
+/// or the apply of a plan that has heeded it.
+fn heeds_exclude(job: &Job, job_spec: &PlanJobSpec) -> bool {
+    let is_new = job_spec.since.is_none() || job_spec.destroy;
+    is_new && job_spec.surgery.is_none() && !job.assignment.purpose.writes()
+}
+
+/// Fails if `run --all` would leave the unit out. A preview that it would only leave out of the apply gets a warning.
+async fn check_exclusion(
+    job: &Job,
+    engine: &Engine,
+    job_spec: &PlanJobSpec,
+) -> Result<Option<String>> {
+    let unit = folder_of_unit(engine, job_spec)?;
+    let actions = ["plan", action_of(job_spec)];
+    match (
+        job.assignment.purpose,
+        queries::exclusions(job, engine, &unit, actions).await?,
+    ) {
+        (Purpose::Preview, [None, of_apply]) => {
+            Ok(of_apply.map(|reason| format!("no run will apply this, since {reason}")))
+        }
+        (Purpose::Preview, [Some(reason), _]) | (_, [_, Some(reason)]) => {
+            Err(queries::excluded(reason).into())
+        }
+        _ => Ok(None),
+    }
+}
+
+/// Whether Terragrunt has failed only because it was given a stand-in in the place of a list, a map or a number.
+fn is_about_a_stand_in(message: &str) -> bool {
+    let signs = ["cannot unmarshal string", stand_in::PATTERN];
+    let has_sign =
+        signs.iter().any(|sign| message.contains(sign)) || !stand_in::origins(message).is_empty();
+    has_sign && !message.contains("does not have an attribute")
 }
 
 impl Terragrunt {
@@ -66,36 +138,91 @@ impl Terragrunt {
         installed: &Installed,
         job_spec: &PlanJobSpec,
     ) -> Result<Self> {
-        let source = engine.folders.source();
-        // `get_repo_root()` asks git.
-        let git = Git {
-            program: &installed.git,
-            environment: &installed.environment,
-            supervisor: &job.supervisor,
-            folder: &source,
-            url: "",
-        };
-        git.run(&["init", "--quiet"]).await?;
-        files::adopt_downloads(&source)?;
-        let originals = files::remove_mocks(&source)?;
-        let command = match &job_spec.surgery {
-            Some(surgery) if surgery.edits_the_file() => "state pull",
-            _ if job_spec.destroy => "plan -destroy",
-            _ => "plan",
-        };
-        let plain = Self::start(job, engine, job_spec, command).await;
-        if plain.is_ok() || job.assignment.purpose != Purpose::Preview || originals.is_empty() {
-            return plain;
+        make_repository(job, engine, installed).await?;
+        files::adopt_downloads(&engine.folders.source())?;
+        if job_spec
+            .surgery
+            .as_ref()
+            .is_some_and(|surgery| surgery.edits_the_file())
+        {
+            return Self::start(job, engine, job_spec, "state pull").await;
         }
-        job.supervisor.check()?;
-        job.log.line("Trying again, with the mock outputs");
-        originals
-            .iter()
-            .try_for_each(|(path, text)| fs::write(path, text))?;
-        Ok(Self {
-            uses_mocks: true,
-            ..Self::start(job, engine, job_spec, command).await?
-        })
+        let unapplied = match heeds_exclude(job, job_spec) {
+            true => check_exclusion(job, engine, job_spec).await?,
+            false => None,
+        };
+        let command = if job_spec.destroy {
+            "plan -destroy"
+        } else {
+            "plan"
+        };
+        let mut terragrunt = match job.assignment.purpose {
+            Purpose::Preview => Self::start_preview(job, engine, job_spec, command).await?,
+            _ => Self::start_without_mocks(job, engine, job_spec, command).await?,
+        };
+        terragrunt.warnings.extend(unapplied);
+        Ok(terragrunt)
+    }
+
+    /// Mocks that are meant to be applied are kept. Those that stand in for the outputs of a dependency with none are not.
+    async fn start_without_mocks(
+        job: &Job,
+        engine: &mut Engine,
+        job_spec: &PlanJobSpec,
+        command: &str,
+    ) -> Result<Self> {
+        let mut terragrunt = Self::start(job, engine, job_spec, command).await?;
+        let mocked = terragrunt
+            .dependencies
+            .mocked(job, engine, job_spec)
+            .await?;
+        if mocked.is_empty() {
+            return Ok(terragrunt);
+        }
+        Err(Failure::new(
+            Code::InitFailed,
+            format!("there are no outputs of {}, and only a preview may use mock outputs in their place", list(mocked)),
+            "apply that first; if the mocks are meant to be applied, give the dependency `skip_outputs = true`",
+        )
+        .into())
+    }
+
+    /// As a run would, or else with the mocks that Terragrunt allows a plan.
+    async fn start_preview(
+        job: &Job,
+        engine: &mut Engine,
+        job_spec: &PlanJobSpec,
+        command: &str,
+    ) -> Result<Self> {
+        let (mut terragrunt, uses_mocks) = match Self::start(job, engine, job_spec, command).await {
+            Ok(mut terragrunt) => {
+                let mocked = terragrunt
+                    .dependencies
+                    .mocked(job, engine, job_spec)
+                    .await?;
+                (terragrunt, !mocked.is_empty())
+            }
+            Err(error) => {
+                let code = error.downcast_ref::<Failure>().map(|failure| failure.code);
+                let all = files::read_all(&engine.folders.source())?;
+                if code != Some(Code::InitFailed)
+                    || !all.iter().any(|(_, text)| Rewrite::limits_mocks(text))
+                {
+                    return Err(error);
+                }
+                job.log
+                    .line("Trying again, with the mock outputs that are only for a plan");
+                (
+                    Self::launch(job, engine, job_spec, command, false).await?,
+                    true,
+                )
+            }
+        };
+        terragrunt.warnings.extend(uses_mocks.then(|| {
+            "this preview uses MOCK OUTPUTS for a dependency, so the real plan will differ"
+                .to_owned()
+        }));
+        Ok(terragrunt)
     }
 
     /// It returns at the unit's first call.
@@ -105,33 +232,50 @@ impl Terragrunt {
         job_spec: &PlanJobSpec,
         command: &str,
     ) -> Result<Self> {
-        let unit = engine
-            .folders
-            .source()
-            .join(&job_spec.inputs.folder)
-            .canonicalize()?;
-        let served = job_spec.inputs.links.units.iter().filter_map(|(way, id)| {
-            Some((
-                normalize(&unit.join(way)),
-                remote_state::as_the_engine_has(job_spec.upstream.get(id)?),
-            ))
-        });
+        Self::launch(job, engine, job_spec, command, true).await
+    }
+
+    async fn launch(
+        job: &Job,
+        engine: &mut Engine,
+        job_spec: &PlanJobSpec,
+        command: &str,
+        has_mocks_of_apply: bool,
+    ) -> Result<Self> {
+        let unit = folder_of_unit(engine, job_spec)?;
+        let dependencies = Dependencies::of(&unit, job_spec);
+        let arguments = Vec::from_iter(["run", "--"].into_iter().chain(command.split(' ')));
+        let pretence = Pretence {
+            told: arguments[2],
+            meant: action_of(job_spec),
+        };
+        let rewrite = Rewrite {
+            mocks: has_mocks_of_apply.then_some(pretence),
+            exclusions: match job.assignment.purpose {
+                _ if !heeds_exclude(job, job_spec) => Exclusions::Removed,
+                Purpose::Preview => Exclusions::AsWritten,
+                _ => Exclusions::Pretend(pretence),
+            },
+            has_unknowns: !dependencies.unknown().is_empty(),
+        };
+        // Terragrunt has read them all by the unit's first call.
+        let _rewritten = Rewritten::all(&engine.folders.source(), rewrite)?;
         let calls = engine.folders.private("terragrunt");
         let mut terragrunt = Self {
-            outputs: served.collect(),
             session: Session::start(
                 job,
                 engine.environment.clone(),
                 engine.program(),
                 &unit,
-                command,
+                &arguments,
                 calls,
             )?,
-            command: command.split(' ').next().unwrap_or_default().to_owned(),
+            command: pretence.told.to_owned(),
             unit,
+            dependencies,
             waiting: None,
             plan_copy: None,
-            uses_mocks: false,
+            warnings: Vec::new(),
         };
         terragrunt.follow_next(job, engine, job_spec).await?;
         Ok(terragrunt)
@@ -188,12 +332,13 @@ impl Terragrunt {
         engine: &mut Engine,
         job_spec: &PlanJobSpec,
     ) -> Result<()> {
-        let ended = || {
-            Failure::new(
+        let ended = || match heeds_exclude(job, job_spec) {
+            true => queries::excluded("its `exclude` block holds".to_owned()),
+            false => Failure::new(
                 Code::InitFailed,
                 "Terragrunt ended without calling the engine",
                 "see whether an `exclude` block holds for the unit",
-            )
+            ),
         };
         let call = self
             .next_of_unit(job, engine, job_spec, Code::InitFailed)
@@ -228,25 +373,19 @@ impl Terragrunt {
                 Next::Call(call) => call,
                 Next::Ended(exit, _) if exit.succeeded() => return Ok(None),
                 Next::Ended(exit, said) => {
-                    let hint = if code == Code::HookFailed {
-                        "correct the unit's hook"
-                    } else {
-                        HINT
-                    };
-                    let failure = Failure::new(
-                        code,
-                        format!("Terragrunt {}\n{said}", exit.in_words()),
-                        hint,
-                    );
+                    let failure =
+                        self.failure(code, format!("Terragrunt {}\n{said}", exit.in_words()));
                     return Err(exit.stopped.unwrap_or(failure).into());
                 }
             };
-            let answer = match (unit_of(&call.folder) == self.unit, call.command()) {
+            let answer = match (call.unit() == self.unit, call.command()) {
                 (true, command) if command == "init" || command == self.command => {
                     return Ok(Some(call));
                 }
                 (false, "init" | "output") => {
-                    self.for_dependency(job, engine, job_spec, &call).await?
+                    self.dependencies
+                        .answer(job, engine, job_spec, &call)
+                        .await?
                 }
                 // Only the sealed plan is applied.
                 (_, "apply" | "destroy") => ShimReply::Exit(1),
@@ -256,35 +395,25 @@ impl Terragrunt {
         }
     }
 
-    /// A dependency that plangate has not applied is read from its own backend, if it has one.
-    async fn for_dependency(
-        &self,
-        job: &Job,
-        engine: &Engine,
-        job_spec: &PlanJobSpec,
-        call: &Call,
-    ) -> Result<ShimReply> {
-        let served = self.outputs.get(unit_of(&call.folder));
-        let module = Module::read(&call.folder, engine.dialect())?;
-        if served.is_none() && module.backend().is_some_and(|backend| backend != "local") {
-            let wanted = |path: &str| {
-                module
-                    .provider_types()
-                    .any(|name| name == toolchain::provider_type(path))
-            };
-            toolchain::link_providers(
-                &job.objects,
-                &engine.folders,
-                &job_spec.tools,
-                &engine.folders.mirror(),
-                wanted,
-            )
-            .await?;
-            return Ok(ShimReply::Engine);
-        }
-        Ok(match call.command() {
-            "init" => ShimReply::Exit(0),
-            _ => ShimReply::Print(served.map_or("{}".to_owned(), Value::to_string)),
-        })
+    fn failure(&self, code: Code, message: String) -> Failure {
+        let (unknown, empty) = (
+            self.dependencies.unknown(),
+            self.dependencies.without_outputs(),
+        );
+        let hint = match code {
+            Code::HookFailed => "correct the unit's hook".to_owned(),
+            _ if !unknown.is_empty() && is_about_a_stand_in(&message) => {
+                return put_off_whole(format!(
+                    "Terragrunt cannot work out the unit without {}, known only after apply",
+                    list(unknown)
+                ));
+            }
+            _ if empty.is_empty() => "correct the unit".to_owned(),
+            _ => format!(
+                "correct the unit, or apply first what has no outputs: {}",
+                list(empty)
+            ),
+        };
+        Failure::new(code, message, hint)
     }
 }

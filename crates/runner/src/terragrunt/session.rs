@@ -15,7 +15,7 @@ use std::{
 
 use anyhow::{Context, Result};
 use plangate_base::utf8;
-use plangate_spec::terragrunt::NAME;
+use plangate_spec::terragrunt::{CACHE, NAME};
 use tokio::task::JoinSet;
 
 use crate::{
@@ -35,12 +35,13 @@ read -r answer <"$call.answer"
 rm "$call.answer"
 case $answer in
   engine) exec "$PLANGATE_ENGINE" "$@" ;;
+  keep) "$PLANGATE_ENGINE" "$@" >"$call.output" && exec cat "$call.output" ;;
   print) exec cat "$call.output" ;;
   *) exit "$answer" ;;
 esac
 "#;
 
-const SETTINGS: [(&str, &str); 7] = [
+const SETTINGS: [(&str, &str); 8] = [
     ("TG_NON_INTERACTIVE", "true"),
     ("TG_NO_COLOR", "true"),
     ("TG_NO_TIPS", "true"),
@@ -49,6 +50,8 @@ const SETTINGS: [(&str, &str); 7] = [
     ("TG_NO_AUTO_PROVIDER_CACHE_DIR", "true"),
     ("TG_NO_AUTO_RETRY", "true"),
     ("TG_NO_STACK_GENERATE", "true"),
+    // It must ask the engine, so that the runner sees which dependencies have no outputs.
+    ("TG_DEPENDENCY_FETCH_OUTPUT_FROM_STATE", "false"),
 ];
 
 /// Of what Terragrunt prints, for the error.
@@ -68,6 +71,8 @@ pub enum ShimReply {
     Print(String),
     /// The real engine is to do it.
     Engine,
+    /// The same, and what it prints is kept in the call's [`Call::output`].
+    EngineIntoFile,
 }
 
 pub enum Next {
@@ -87,6 +92,19 @@ pub struct Session {
 impl Call {
     pub fn command(&self) -> &str {
         self.arguments.first().map_or("", String::as_str)
+    }
+
+    /// The folder of the unit that it is for.
+    pub fn unit(&self) -> &Path {
+        let caches = self
+            .folder
+            .ancestors()
+            .filter(|above| above.ends_with(CACHE));
+        caches.last().and_then(Path::parent).unwrap_or(&self.folder)
+    }
+
+    pub fn output(&self) -> PathBuf {
+        self.file.with_extension("output")
     }
 
     fn read(file: PathBuf) -> Result<Self> {
@@ -111,13 +129,13 @@ impl Call {
 }
 
 impl Session {
-    /// Runs the engine's `command` through Terragrunt in `unit`. `calls` is a folder for the session's own use.
+    /// Runs Terragrunt in `unit`. `calls` is a folder for the session's own use.
     pub fn start(
         job: &Job,
         mut environment: Environment,
         engine: &Path,
         unit: &Path,
-        command: &str,
+        arguments: &[&str],
         calls: PathBuf,
     ) -> Result<Self> {
         _ = fs::remove_dir_all(&calls);
@@ -131,7 +149,7 @@ impl Session {
         environment.set("TG_TF_PATH", script.display());
         environment.set("PLANGATE_ENGINE", engine.display());
         let mut terragrunt = environment.command(Path::new(NAME), unit);
-        terragrunt.args(["run", "--"]).args(command.split(' '));
+        terragrunt.args(arguments);
 
         let (supervisor, log) = (job.supervisor.clone(), job.log.clone());
         let mut process = JoinSet::new();
@@ -179,8 +197,9 @@ impl Session {
         let word = match answer {
             ShimReply::Exit(status) => status.to_string(),
             ShimReply::Engine => "engine".to_owned(),
+            ShimReply::EngineIntoFile => "keep".to_owned(),
             ShimReply::Print(text) => {
-                fs::write(call.file.with_extension("output"), text)?;
+                fs::write(call.output(), text)?;
                 "print".to_owned()
             }
         };

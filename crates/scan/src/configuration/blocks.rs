@@ -7,7 +7,8 @@ use hcl_edit::{
     Decorate,
     expr::{Expression, Object, ObjectKey},
     structure,
-    template::StringTemplate,
+    template::{ForTemplateExpr, StringTemplate},
+    visit::Visit,
 };
 use serde_json::Value;
 
@@ -70,6 +71,12 @@ pub fn from_any(text: &str) -> Option<Block> {
     let mut file = structure::Block::new(hcl_edit::Ident::new("file"));
     file.body = text.parse().ok()?;
     Some(hcl_block(&file, &[]))
+}
+
+/// For a [`Visit`] of `%{ for }`. hcl-edit's own passes over what the loop goes through.
+pub fn visit_loop(visitor: &mut impl Visit, node: &ForTemplateExpr) {
+    visitor.visit_expr(&node.collection_expr);
+    visitor.visit_template(&node.template);
 }
 
 /// In JSON every string is a template.

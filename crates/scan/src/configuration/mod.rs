@@ -3,8 +3,8 @@
 mod blocks;
 mod declarations;
 mod evaluate;
-pub mod evidence;
 pub mod local_state;
+pub mod mentions;
 pub mod reach;
 
 use std::{
@@ -16,7 +16,7 @@ use std::{
 use plangate_spec::engine::Release;
 
 pub use self::{
-    blocks::{Block, from_any, literal},
+    blocks::{Block, from_any, literal, visit_loop},
     declarations::{module_versions, needed},
     evaluate::{ANCHOR, Evaluator, UNKNOWN},
 };
@@ -205,6 +205,15 @@ impl Module {
     pub fn variable(&self, name: &str) -> impl Iterator<Item = &Block> {
         self.blocks("variable")
             .filter(move |block| block.label(0) == name)
+    }
+
+    /// Of the variables that have one.
+    pub fn defaults(&self) -> serde_json::Map<String, serde_json::Value> {
+        let blocks = self.blocks("variable");
+        blocks
+            .filter(|block| !block.get("default").is_null())
+            .map(|block| (block.label(0).to_owned(), block.get("default").clone()))
+            .collect()
     }
 
     pub fn required_providers(&self) -> impl Iterator<Item = (&String, &serde_json::Value)> {

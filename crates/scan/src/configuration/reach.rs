@@ -1,97 +1,122 @@
 //! The files and folders that a configuration names, whether in its own folder or outside.
 
 use std::{
-    collections::BTreeSet,
+    collections::{BTreeMap, BTreeSet},
     io,
     path::{Path, PathBuf},
 };
 
-use hcl_edit::{
-    expr::Expression,
-    visit::{Visit, visit_expr},
-};
+use plangate_spec::terragrunt::GENERATED;
+use serde_json::{Map, Value};
 use walkdir::WalkDir;
 
 use super::{
     Dialect, Module,
-    blocks::Block,
-    evaluate::{ANCHOR, Evaluator, UNKNOWN, reference},
+    evaluate::Evaluator,
+    mentions::{Finder, Mention, Untold, Use, known_part},
     normalize,
 };
 
-/// In order of how sure it is that a path is meant.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Use {
-    /// Only the folder's name is taken, by `basename`.
-    Name,
-    /// Text that starts with `../`.
-    Guessed,
-    /// Text that starts with `path.module` or the like. It may be a file to write.
-    Anchored,
-    Read,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Mention {
-    /// As far as it is known. It need not exist.
-    pub path: PathBuf,
-    pub kind: Use,
-}
+/// Of one module, each with other arguments. Any further calls are taken together, with no argument known.
+const MOST_CALLS: usize = 20;
 
 /// All that a root module draws on.
 pub struct Reach {
     /// The root module first.
     pub modules: Vec<Module>,
     pub mentions: BTreeSet<Mention>,
-    /// Whether it reads a file whose place cannot be told from its text.
-    pub reads_blindly: bool,
+    pub untold: Untold,
+}
+
+fn evaluator<'a>(module: &'a Module, root: &Path) -> Evaluator<'a> {
+    let mut evaluator = Evaluator::new(module.blocks("locals"));
+    evaluator.set_paths(&module.folder, root);
+    evaluator
+}
+
+/// The root module, then all the local modules that it may call.
+fn modules_of(root: &Path, dialect: Dialect) -> io::Result<Vec<Module>> {
+    let mut modules = Module::read_with_locals(root, dialect)?;
+    let mut seen: BTreeSet<PathBuf> = modules.iter().map(|module| module.folder.clone()).collect();
+    let mut index = 0;
+    while let Some(module) = modules.get(index) {
+        // A source with a variable in it may be any module beneath its known part.
+        let evaluator = evaluator(module, root);
+        let written = (module.blocks("module")).filter(|block| !block.get("source").is_string());
+        let folders: Vec<PathBuf> = written
+            .filter_map(|block| Some(evaluator.text(block.expressions.get("source")?)))
+            .filter(|text| text.starts_with('.'))
+            .flat_map(|text| Vec::from_iter(folders_beneath(&known_part(&module.folder, &text))))
+            .collect();
+        for folder in folders {
+            if !seen.contains(&folder) {
+                let found = Module::read_with_locals(&folder, dialect)?.into_iter();
+                modules.extend(found.filter(|module| seen.insert(module.folder.clone())));
+            }
+        }
+        index += 1;
+    }
+    Ok(modules)
 }
 
 impl Reach {
+    /// For any values of its variables.
     pub fn of(root: &Path, dialect: Dialect) -> io::Result<Self> {
-        let mut modules = Module::read_with_locals(root, dialect)?;
-        let mut seen: BTreeSet<PathBuf> =
-            modules.iter().map(|module| module.folder.clone()).collect();
-        let mut mentions = BTreeSet::new();
-        let mut reads_blindly = false;
-        let mut index = 0;
-        while let Some(module) = modules.get(index) {
-            let mut evaluator = Evaluator::new(module.blocks("locals"));
-            evaluator.set_paths(&module.folder, root);
+        Self::with_variables(root, dialect, |_| Map::new())
+    }
+
+    /// `variables` gives those of the root module that are known.
+    pub fn with_variables(
+        root: &Path,
+        dialect: Dialect,
+        variables: impl FnOnce(&Module) -> Map<String, Value>,
+    ) -> io::Result<Self> {
+        let modules = modules_of(root, dialect)?;
+        let places: BTreeMap<&PathBuf, usize> = modules
+            .iter()
+            .map(|module| &module.folder)
+            .zip(0..)
+            .collect();
+        let mut calls: Vec<Vec<Map<String, Value>>> = vec![Vec::new(); modules.len()];
+        let mut waiting = vec![(0, variables(&modules[0]))];
+        let (mut mentions, mut untold) = (BTreeSet::new(), Untold::Nothing);
+        // One that no call is seen to reach has a source with a variable in it.
+        let uncalled = |calls: &[Vec<_>]| Some((calls.iter().position(Vec::is_empty)?, Map::new()));
+        while let Some((index, mut values)) = waiting.pop().or_else(|| uncalled(&calls)) {
+            if calls[index].len() >= MOST_CALLS {
+                values.clear();
+            }
+            if calls[index].contains(&values) {
+                continue;
+            }
+            let module = &modules[index];
+            let mut evaluator = evaluator(module, root);
+            evaluator.set_variables(&values);
+            calls[index].push(values);
             let mut finder = Finder::new(&evaluator, root);
-            module
-                .files
-                .iter()
-                .flat_map(|file| file.blocks.iter().flatten())
+            let files = module.files.iter();
+            (files.flat_map(|file| file.blocks.iter().flatten()))
                 .for_each(|block| finder.block(block));
-            reads_blindly |= finder.reads_blindly;
+            untold = untold.max(finder.untold);
             mentions.extend(finder.found);
 
-            // A source with a variable in it may be any module beneath its known part.
-            let written = module
-                .blocks("module")
-                .filter(|block| !block.get("source").is_string());
-            let sources =
-                written.filter_map(|block| Some(evaluator.text(block.expressions.get("source")?)));
-            let folders: Vec<PathBuf> = sources
-                .filter(|text| text.starts_with('.'))
-                .map(|text| known_part(&module.folder, &text))
-                .collect();
-            for folder in folders {
-                for inner in folders_beneath(&folder)
-                    .filter(|inner| !seen.contains(inner))
-                    .collect::<Vec<_>>()
-                {
-                    let found = Module::read_with_locals(&inner, dialect)?.into_iter();
-                    modules.extend(found.filter(|module| seen.insert(module.folder.clone())));
+            for call in module.blocks("module") {
+                let source = call.get("source").as_str().unwrap_or_default();
+                let called = places.get(&normalize(&module.folder.join(source)));
+                if let Some(&called) = called.filter(|_| source.starts_with('.')) {
+                    let mut values = modules[called].defaults();
+                    let arguments = call.expressions.iter();
+                    values.extend(
+                        arguments.map(|(name, given)| (name.clone(), evaluator.value(given))),
+                    );
+                    waiting.push((called, values));
                 }
             }
-            index += 1;
         }
         Ok(Self {
             modules,
             mentions,
-            reads_blindly,
+            untold,
         })
     }
 
@@ -105,9 +130,10 @@ impl Reach {
     }
 }
 
-/// `folder` too, and none that is hidden.
+/// `folder` too, and none that is hidden, but for what Terragrunt generates from a stack.
 pub fn folders_beneath(folder: &Path) -> impl Iterator<Item = PathBuf> {
-    let is_plain = |name: &str| !name.starts_with('.') && name != "node_modules";
+    let is_plain =
+        |name: &str| name == GENERATED || !name.starts_with('.') && name != "node_modules";
     let walk = WalkDir::new(folder).sort_by_file_name().into_iter();
     walk.filter_entry(move |entry| {
         entry.depth() == 0
@@ -115,164 +141,6 @@ pub fn folders_beneath(folder: &Path) -> impl Iterator<Item = PathBuf> {
     })
     .flatten()
     .map(walkdir::DirEntry::into_path)
-}
-
-/// The path that `text` names from `base`, up to the first name that has a wildcard.
-pub fn known_part(base: &Path, text: &str) -> PathBuf {
-    let (base, text) = match text.strip_prefix(ANCHOR) {
-        Some(absolute) => (Path::new("/"), absolute),
-        None => (base, text),
-    };
-    let names = text
-        .split('/')
-        .take_while(|name| !name.contains(UNKNOWN) && !name.contains(['?', '{']));
-    normalize(&names.fold(base.to_owned(), |path, name| path.join(name)))
-}
-
-pub struct Finder<'a> {
-    evaluator: &'a Evaluator<'a>,
-    /// What a relative path starts from.
-    base: &'a Path,
-    /// Set within an expression that has been taken as a whole.
-    is_inside: bool,
-    pub found: BTreeSet<Mention>,
-    reads_blindly: bool,
-}
-
-impl<'a> Finder<'a> {
-    pub fn new(evaluator: &'a Evaluator<'a>, base: &'a Path) -> Self {
-        Self {
-            evaluator,
-            base,
-            is_inside: false,
-            found: BTreeSet::new(),
-            reads_blindly: false,
-        }
-    }
-
-    /// A state, a module's source and another unit are no files that it reads.
-    pub fn block(&mut self, block: &Block) {
-        let is_state = ["backend", "remote_state"].contains(&block.kind.as_str())
-            || block.label(0) == "terraform_remote_state";
-        if is_state || block.kind == "dependencies" {
-            return;
-        }
-        for (name, expression) in &block.expressions {
-            match (block.kind.as_str(), name.as_str()) {
-                (_, "description")
-                | ("module" | "terraform", "source")
-                | ("dependency", "config_path") => {}
-                (_, "source_dir" | "source_file") => {
-                    self.add(&self.evaluator.text(expression), Use::Read)
-                }
-                // A folder above is only where other paths start from. Those are found where the local is used.
-                ("locals", _) if self.is_folder_above(expression) => {}
-                _ => self.visit_expr(expression),
-            }
-        }
-        block.blocks.iter().for_each(|inner| self.block(inner));
-    }
-
-    fn is_folder_above(&self, expression: &Expression) -> bool {
-        let text = self.evaluator.text(expression);
-        is_path(&text)
-            && !text.contains(UNKNOWN)
-            && self.base.starts_with(known_part(self.base, &text))
-    }
-
-    fn add(&mut self, text: &str, kind: Use) {
-        self.reads_blindly |= kind == Use::Read && text.starts_with(UNKNOWN);
-        if !text.starts_with(UNKNOWN) && !text.starts_with(['/', '~']) {
-            self.found.insert(Mention {
-                path: known_part(self.base, text),
-                kind,
-            });
-        }
-    }
-
-    /// `text` may be a path, or a command with paths in it. Returns whether it has any.
-    pub fn words(&mut self, text: &str) -> bool {
-        // The folders that an anchor stands for may have spaces in their names.
-        let shared = self
-            .base
-            .ancestors()
-            .map(Evaluator::anchor)
-            .find(|folder| text.contains(folder.as_str()))
-            .unwrap_or_default();
-        let short = if shared.is_empty() {
-            text.to_owned()
-        } else {
-            text.replace(&shared, "\u{2}")
-        };
-        let is_break = |letter: char| letter.is_whitespace() || "\"'=,;()<>|&".contains(letter);
-        let mut has_any = false;
-        for word in short
-            .split(is_break)
-            .map(|word| word.replace('\u{2}', &shared))
-            .filter(|word| is_path(word))
-        {
-            self.add(
-                &word,
-                if word.starts_with(ANCHOR) {
-                    Use::Anchored
-                } else {
-                    Use::Guessed
-                },
-            );
-            has_any = true;
-        }
-        // So may a file's own name.
-        if is_path(text) && !text.contains('\n') && known_part(self.base, text).is_file() {
-            self.add(text, Use::Guessed);
-        }
-        has_any
-    }
-}
-
-fn is_path(text: &str) -> bool {
-    text.starts_with(ANCHOR) || text.trim_start_matches("./").starts_with("../") || text == ".."
-}
-
-impl Visit for Finder<'_> {
-    fn visit_expr(&mut self, expression: &Expression) {
-        let evaluator = self.evaluator;
-        let call = expression.as_func_call();
-        let argument = |index: usize| {
-            call.and_then(|call| call.args.get(index))
-                .map(|argument| evaluator.text(argument))
-                .unwrap_or(UNKNOWN.to_owned())
-        };
-        let is_taken = match call.map_or("", |call| call.name.name.as_str()) {
-            "basename" if is_path(&argument(0)) => return self.add(&argument(0), Use::Name),
-            "fileset" => {
-                self.add(&format!("{}/{}", argument(0), argument(1)), Use::Read);
-                true
-            }
-            "fileexists" => {
-                self.add(&argument(0), Use::Guessed);
-                true
-            }
-            "templatefile" => {
-                // Its variables may hold paths of their own.
-                self.add(&argument(0), Use::Read);
-                false
-            }
-            name if name.starts_with("file") => {
-                self.add(&argument(0), Use::Read);
-                true
-            }
-            _ if self.is_inside
-                || reference(expression).is_some_and(|names| names[0] == "path") =>
-            {
-                false
-            }
-            _ => self.words(&evaluator.text(expression)),
-        };
-        let was_inside = self.is_inside;
-        self.is_inside |= is_taken;
-        visit_expr(self, expression);
-        self.is_inside = was_inside;
-    }
 }
 
 #[cfg(test)]
@@ -325,7 +193,80 @@ mod tests {
         assert_eq!(of(r#""bash ../run.sh --quiet""#), ["Guessed envs/run.sh"]);
         assert_eq!(of("basename(dirname(path.cwd))"), ["Name envs"]);
         assert!(of(r#""a/../b""#).is_empty());
+        assert_eq!(
+            of(r#""%{ for one in fileset("../l", "*") }x%{ endfor }""#),
+            ["Read envs/l"]
+        );
+        assert_eq!(
+            of(r#"file(join("/", [path.module, "..", lookup({a = "x"}, "a", "")]))"#),
+            ["Read envs/x"]
+        );
         let json = r#"{"output": {"o": {"value": "${file(\"../x\")}"}}}"#;
         assert_eq!(mentions("main.tf.json", json), ["Read envs/x"]);
+    }
+
+    /// What the root module `app` among these files reads, and what it does not tell.
+    fn read_by_app(files: &[(&str, &str)]) -> (Vec<String>, Untold) {
+        let top = tempfile::tempdir().unwrap();
+        for (name, text) in files {
+            fs::create_dir_all(top.path().join(name).with_file_name("")).unwrap();
+            fs::write(top.path().join(name), text).unwrap();
+        }
+        let reach = Reach::of(&top.path().join("app"), Dialect::Tofu).unwrap();
+        let read = reach.mentions.iter().filter(|one| one.kind == Use::Read);
+        let names = read.map(|one| {
+            one.path
+                .strip_prefix(top.path())
+                .unwrap()
+                .display()
+                .to_string()
+        });
+        (names.collect(), reach.untold)
+    }
+
+    #[test]
+    fn a_path_is_followed_into_a_template_and_through_each_call_of_a_module() {
+        let root = r#"
+            output "o" { value = templatefile("${path.module}/t.tftpl", {}) }
+            module "a" { source = "../reader" }
+            module "b" {
+              source = "../reader"
+              base   = "${path.module}/../b"
+            }"#;
+        let reader = "variable \"base\" { default = \"../a\" }\noutput \"o\" { value = file(\"${var.base}/x\") }";
+        let (read, untold) = read_by_app(&[
+            ("app/main.tf", root),
+            (
+                "app/t.tftpl",
+                r#"${file("../conf/x")} ${templatefile("t.tftpl", {})}"#,
+            ),
+            ("reader/main.tf", reader),
+        ]);
+        assert_eq!(read, ["a/x", "app/t.tftpl", "b/x", "conf/x"]);
+        assert_eq!(untold, Untold::Nothing);
+    }
+
+    #[test]
+    fn what_the_text_does_not_tell_of_a_path_is_noted() {
+        for (value, expected) in [
+            (r#"fileset(path.module, "**/*.json")"#, Untold::Nothing),
+            (
+                r#"file("${path.module}/${local.listed.name}")"#,
+                Untold::PartOfPath,
+            ),
+            (
+                r#"file(yamldecode(file("c.yaml")).policy)"#,
+                Untold::WholePath,
+            ),
+            (r#"try(file(var.path), "")"#, Untold::PathToTry),
+            ("fileexists(var.path)", Untold::PathToTry),
+        ] {
+            let file = format!("output \"o\" {{ value = {value} }}");
+            assert_eq!(
+                read_by_app(&[("app/main.tf", &file)]).1,
+                expected,
+                "{value}"
+            );
+        }
     }
 }

@@ -13,13 +13,16 @@ use anyhow::Result;
 use plangate_base::pattern::PathPatterns;
 use plangate_pipeline::{
     matrix::Combination,
-    source_scan::{Found, MOST_PROVISIONERS},
+    source_scan::{Found, MOST_PROVISIONERS, plain_path},
     syntax::Discover,
 };
 use plangate_spec::terragrunt::UNIT_FILE;
 use walkdir::WalkDir;
 
-use crate::configuration::{Dialect, Module, normalize, reach::folders_beneath, read_text};
+use crate::{
+    configuration::{Dialect, Module, normalize, reach::folders_beneath, read_text},
+    stacks,
+};
 
 /// A folder with one of these names holds no root module, unless a pattern names it.
 const NOT_ROOTS: [&str; 3] = ["modules", "examples", "tests"];
@@ -53,6 +56,11 @@ pub fn roots(top: &Path) -> io::Result<Vec<String>> {
     for unit in &units {
         called.extend(super::units::UnitFiles::guess(unit, top).local_source());
     }
+    let parts = stacks::parts(&folders, top);
+    let templates: BTreeSet<&PathBuf> = parts.iter().flat_map(|part| &part.template).collect();
+    let is_template = |folder: &PathBuf| {
+        templates.contains(folder) || !parts.is_empty() && stacks::lacks_values(folder, UNIT_FILE)
+    };
     // Older layouts give the file that all the units include the same name as theirs.
     let is_only_included = |folder: &PathBuf| {
         modules.binary_search(&folder).is_err()
@@ -62,7 +70,7 @@ pub fn roots(top: &Path) -> io::Result<Vec<String>> {
                 .is_some_and(|next| next.starts_with(folder))
     };
     let is_root = |folder: &&PathBuf| match units.contains(folder) {
-        true => !is_only_included(folder),
+        true => !is_only_included(folder) && !is_template(folder),
         false => modules.binary_search(folder).is_ok() && !called.contains(*folder),
     };
     Ok(folders
@@ -143,7 +151,7 @@ pub fn needs_workspace(module: &Module) -> bool {
     has_one_state || reads_workspace(module)
 }
 
-fn reads_workspace(module: &Module) -> bool {
+pub fn reads_workspace(module: &Module) -> bool {
     let reads =
         |text: String| text.contains("terraform.workspace") || text.contains("tofu.workspace");
     module
@@ -180,6 +188,24 @@ fn var_files(root: &Path, pattern: &str) -> Result<Vec<String>> {
         .collect())
 }
 
+/// Tells whether an entry of `discover` takes a root module, by its folder.
+pub fn wanted_by(entry: &Discover) -> Result<impl Fn(&str) -> bool> {
+    let written = || entry.roots.iter().flat_map(|patterns| &patterns.0);
+    let named = PathPatterns::new(written())?;
+    let named_though_apart = PathPatterns::new(written().filter(|pattern| is_set_apart(pattern)))?;
+    let excluded = entry.exclude.iter().flat_map(|patterns| &patterns.0);
+    let excluded = PathPatterns::new(excluded.map(|pattern| format!("{pattern}/**")))?;
+    Ok(move |folder: &str| {
+        let fit =
+            |patterns: &PathPatterns| patterns.fit(folder) || patterns.fit(&plain_path(folder));
+        let is_named = match is_set_apart(folder) {
+            true => fit(&named_though_apart),
+            false => entry.roots.is_none() || fit(&named),
+        };
+        is_named && !fit(&excluded)
+    })
+}
+
 /// What one entry of `discover` finds in its source, which is at `top` and has these [`roots`].
 pub fn find(
     index: usize,
@@ -188,23 +214,13 @@ pub fn find(
     top: &Path,
     roots: &[String],
 ) -> Result<Vec<Found>> {
-    let written = || entry.roots.iter().flat_map(|patterns| &patterns.0);
-    let named = PathPatterns::new(written())?;
-    let named_though_apart = PathPatterns::new(written().filter(|pattern| is_set_apart(pattern)))?;
-    let excluded = entry.exclude.iter().flat_map(|patterns| &patterns.0);
-    let excluded = PathPatterns::new(excluded.map(|pattern| format!("{pattern}/**")))?;
-    let is_wanted = |folder: &&String| {
-        let is_named = match is_set_apart(folder) {
-            true => named_though_apart.fit(folder),
-            false => entry.roots.is_none() || named.fit(folder),
-        };
-        is_named && !excluded.fit(folder)
-    };
+    let is_wanted = wanted_by(entry)?;
     let pattern = entry.environments.as_deref().unwrap_or_default();
     let mut all = Vec::new();
-    for folder in roots.iter().filter(is_wanted) {
+    for folder in roots.iter().filter(|folder| is_wanted(folder)) {
         let plain = Found {
             entry: index,
+            prefix: entry.prefix.clone(),
             folder: folder.clone(),
             ..Found::default()
         };
@@ -221,6 +237,11 @@ pub fn find(
         }
     }
     Ok(all)
+}
+
+/// What an entry with no matrix finds of the root module in `root`.
+pub fn environments_in(root: &Path, pattern: &str) -> Result<Vec<Found>> {
+    environments(&Found::default(), root, pattern, &[Combination::default()])
 }
 
 /// The root module `plain`, once for each var file that fits `pattern` and each combination of the matrix.

@@ -7,8 +7,9 @@ use axum::{
     extract::{Path, State},
 };
 use plangate_api::{
-    AdoptRequest, ErrorBody, PushRequest, RemedyRequest, RenameRequest, RestoreRequest,
-    RollbackRequest, RunView, StartRun, SurgeryRequest, VariablesRequest,
+    AdoptRequest, DestroyRequest, ErrorBody, PushAllRequest, PushRequest, RemedyRequest,
+    RenameRequest, RestoreRequest, RollbackRequest, RunView, StartRun, SurgeryRequest,
+    VariablesRequest,
 };
 use plangate_base::{Code, Failure, PipelineName, ProvisionerId, RunId};
 use plangate_pipeline::{definition::Definition, project::Right};
@@ -162,6 +163,34 @@ pub async fn destroy(
 ) -> ApiResult<RunView> {
     starter
         .start(Intent::Destroy { provisioner }, BTreeMap::new(), None)
+        .await
+}
+
+/// Destroys several provisioners of one pipeline, each after those that read it and past its own gate.
+#[utoipa::path(post, path = "/destroy", responses((status = 200, body = RunView), (status = "default", body = ErrorBody)))]
+pub async fn destroy_several(
+    starter: Starter,
+    Json(request): Json<DestroyRequest>,
+) -> ApiResult<RunView> {
+    let provisioners = request.provisioners.into_iter().collect();
+    starter
+        .start(
+            Intent::DestroySeveral { provisioners },
+            BTreeMap::new(),
+            None,
+        )
+        .await
+}
+
+/// Gives an uploaded state to each of several provisioners of one pipeline that has none yet, with one approval for twenty.
+#[utoipa::path(post, path = "/states/push", responses((status = 200, body = RunView), (status = "default", body = ErrorBody)))]
+pub async fn push_first_states(
+    starter: Starter,
+    Json(request): Json<PushAllRequest>,
+) -> ApiResult<RunView> {
+    let uploads = request.uploads;
+    starter
+        .start(Intent::PushFirstStates { uploads }, BTreeMap::new(), None)
         .await
 }
 

@@ -85,6 +85,8 @@ fn routes() -> OpenApiRouter<&'static Control> {
         .routes(routes!(commands::rollback))
         .routes(routes!(commands::rollback_run))
         .routes(routes!(commands::destroy))
+        .routes(routes!(commands::destroy_several))
+        .routes(routes!(commands::push_first_states))
         .routes(routes!(commands::adopt))
         .routes(routes!(commands::push_state))
         .routes(routes!(commands::restore_state))

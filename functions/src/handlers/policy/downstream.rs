@@ -7,7 +7,7 @@ use plangate_base::{RunId, StageId, StageKey, StepId};
 use plangate_plan::checks::{self, Finding};
 use plangate_policy::Facts;
 use plangate_run::machine::downstream::{self, Downstream};
-use plangate_spec::report::PolicyInput;
+use plangate_spec::{RunSpec, report::PolicyInput};
 use serde_json::{Value, json};
 
 use super::{evaluate, input_of, plan_facts, summary_of};
@@ -37,9 +37,9 @@ pub async fn judge(
     let mut causes = BTreeSet::from_iter((planned.facts.output_changes > 0).then_some(id));
     let mut entries = Vec::new();
     for one in downstream::all(&spec, &stages) {
-        if one.reader.reads.iter().any(|read| causes.contains(read)) {
+        if one.reads.iter().any(|read| causes.contains(read)) {
             causes.insert(one.provisioner);
-            entries.push(entry(control, run, &one).await?);
+            entries.push(entry(control, run, &spec, &one).await?);
         }
     }
     let left_out = spec.readers_left_out.iter().filter(|_| !causes.is_empty());
@@ -66,16 +66,22 @@ pub async fn judge(
 }
 
 /// A policy's message is shown to the run's team, so it gets no more of another team's plan than they do.
-async fn entry(control: &Control, run: &RunId, one: &Downstream<'_>) -> Result<Value> {
+async fn entry(
+    control: &Control,
+    run: &RunId,
+    spec: &RunSpec,
+    one: &Downstream<'_>,
+) -> Result<Value> {
+    let team = one.reader.map_or(&spec.team, |reader| &reader.team);
     let mut entry = json!({
-        "provisioner": one.provisioner, "downstream_of": one.of, "team": one.reader.team,
+        "provisioner": one.provisioner, "downstream_of": one.of, "team": team,
         "known": one.untold.is_none(), "resources": [],
     });
     let Some(planned) = one.step.planned() else {
         return Ok(entry);
     };
     entry["changes"] = json!(planned.facts.changes);
-    if !one.reader.is_foreign {
+    if one.reader.is_none_or(|reader| !reader.is_foreign) {
         let key = StageKey {
             run: run.clone(),
             stage: one.stage.clone(),

@@ -75,7 +75,14 @@ async fn judge_plan(control: &Control, loaded: &Loaded, step: &Step) -> Result<J
         Level::Warn
     };
     findings.extend(configured.project.checks.of_scans(&summary, most));
-    findings.extend(shared_state(control, loaded, step).await?);
+    let renamed_from = (step.provisioner.as_ref()).and_then(|id| run_spec.renames.get(id));
+    findings.extend(match renamed_from.filter(|_| loaded.stage.preview) {
+        Some(old) => Level::Warn.finding(
+            "state",
+            format!("this is planned against the state of `{old}`, which a run will rename to it"),
+        ),
+        None => shared_state(control, loaded, step).await?,
+    });
     findings.extend(step.departure_from_preview(&loaded.run, &run_spec));
     findings.extend(project_gates(control, &configured.project, loaded, step, job).await?);
 

@@ -14,7 +14,7 @@ pub use self::{
 };
 use super::{
     downstream_notes,
-    edits::WEAKENS,
+    edits::WARNING,
     groups::{Entry, entries},
     headline,
     writer::{MARGIN, Writer, warning_of},
@@ -78,7 +78,7 @@ impl Comment<'_> {
         };
         let (warning, runs) = (self.warning(), self.runs());
         let room = room.saturating_sub(title.len() + warning.len() + runs.len());
-        let (first_edits, later_edits) = match self.edits.starts_with(WEAKENS) {
+        let (first_edits, later_edits) = match self.edits.starts_with(WARNING) {
             true => (self.edits, ""),
             false => ("", self.edits),
         };

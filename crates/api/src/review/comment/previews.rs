@@ -34,6 +34,8 @@ enum RowResult<'a> {
     /// Its run ended before it was planned.
     NotPlanned,
     CannotBeTold,
+    /// It is put off, or excluded.
+    Skipped(&'a str),
     Planned(&'a PlanView),
 }
 
@@ -57,7 +59,7 @@ impl Row<'_> {
         match self.result {
             RowResult::Planned(plan) if !warning_of(plan).is_empty() => 0,
             RowResult::Failed(..) | RowResult::NotPlanned => 1,
-            RowResult::CannotBeTold => 2,
+            RowResult::CannotBeTold | RowResult::Skipped(_) => 2,
             RowResult::Planned(plan) if plan.has_changes => 3,
             RowResult::Planning => 4,
             RowResult::Planned(_) => 5,
@@ -71,11 +73,12 @@ impl Row<'_> {
             .filter(|resource| {
                 matches!(resource.action, Effect::Delete | Effect::Replace) && !resource.continued
             })
-            .map(|resource| {
-                format!(
+            .map(|resource| match resource.may_be_replaced {
+                true => format!("{}: {} may be replaced", self.provisioner, resource.address),
+                false => format!(
                     "{}: {} {}",
                     self.provisioner, resource.action, resource.address
-                )
+                ),
             })
             .collect()
     }
@@ -87,6 +90,7 @@ impl Row<'_> {
             RowResult::Planning => "planning".to_owned(),
             RowResult::NotPlanned => "❌ not planned".to_owned(),
             RowResult::CannotBeTold => "cannot be told".to_owned(),
+            RowResult::Skipped(word) => word.to_owned(),
             RowResult::Planned(plan) => {
                 format!("{}{}{}", warning_of(plan), headline(plan), remarks(plan))
             }
@@ -144,6 +148,7 @@ fn row<'a>(run: &'a RunView, step: &'a StepView) -> Option<Row<'a>> {
         (None, Some(plan)) if step.status.has_ended() => RowResult::Planned(plan),
         // Most of those that could be affected turn out not to be.
         _ if step.is_downstream => return None,
+        _ if let Some(word) = step.unplanned_as() => RowResult::Skipped(word),
         _ if step.status == StepStatus::Skipped && step.note.is_some() => return None,
         _ if step.status.has_ended() => RowResult::NotPlanned,
         _ => RowResult::Planning,
@@ -275,10 +280,11 @@ impl PreviewView {
                 format!("The preview ended as {}", run.line.status),
             );
         }
-        let plans = rows.iter().filter_map(Row::plan);
-        let each: Vec<String> = plans
-            .map(|plan| format!("{}: {}", plan.provisioner, headline(plan)))
-            .collect();
+        let in_words = |row: &Row<'_>| match row.result {
+            RowResult::Skipped(word) => Some(format!("{}: {word}", row.provisioner)),
+            _ => Some(format!("{}: {}", row.provisioner, headline(row.plan()?))),
+        };
+        let each: Vec<String> = rows.iter().filter_map(in_words).collect();
         (CommitState::Success, each.join("; "))
     }
 }

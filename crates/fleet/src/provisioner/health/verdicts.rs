@@ -130,6 +130,7 @@ fn of_failure(run: &Run, stage: &Stage, tested: Vec<&ProvisionerId>) -> Vec<RunV
             | Intent::Rollback { .. }
             | Intent::RollbackRun { .. }
             | Intent::Destroy { .. }
+            | Intent::DestroySeveral { .. }
             | Intent::RemedyDrift { .. }
     );
     let has_failed = matches!(

@@ -8,6 +8,6 @@ mod views;
 
 pub use self::{
     stages::{Live, Trust, add_stages},
-    values::{Changed, Rebinding},
+    values::{Changed, PlannedUpstream, Rebinding},
     views::{Downstream, NOT_AFFECTED, all},
 };

@@ -83,8 +83,25 @@ pub fn add_stages(spec: &mut RunSpec, fleet: &[Live], trust: Trust, has_policies
     let waves = waves(&planned, fleet);
     let readers = waves.iter().flatten().map(|live| &live.id);
     let reached: BTreeSet<ProvisionerId> = readers.chain(&planned).cloned().collect();
-    let mut read = BTreeSet::new();
-    for wave in waves {
+    let dependencies = spec.plans().flat_map(|(_, inputs)| inputs.dependencies());
+    let mut read: BTreeSet<ProvisionerId> = dependencies.cloned().collect();
+    // Each that has only its plan of the preview's own, with that plan's place in the run.
+    let mut places: BTreeMap<ProvisionerId, usize> =
+        spec.plans().map(|(id, _)| id.clone()).zip(0..).collect();
+    for mut wave in waves {
+        // Such a plan takes the planned outputs of those before it, and so has told all.
+        wave.retain(|live| {
+            let is_before = |id: &ProvisionerId| {
+                let both = places.get(id).zip(places.get(&live.id));
+                both.is_some_and(|(its, own)| its <= own)
+            };
+            let mut reads = live.reads.iter().filter(|id| reached.contains(id));
+            let is_told = reads.all(is_before);
+            if !is_told {
+                places.remove(&live.id);
+            }
+            !is_told
+        });
         let room = (MOST_STAGES - 1).saturating_sub(spec.stages().count());
         let (fitting, rest) = wave.split_at(room.min(wave.len()));
         spec.readers_left_out

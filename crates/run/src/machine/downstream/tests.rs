@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 
 use plangate_base::{Digest, Time};
-use plangate_expression::{Expression, Known, Output};
+use plangate_expression::{Expression, Known, Output, stand_in};
 use plangate_pipeline::{definition::Definition, file, project::Project, resolve::Start};
 use plangate_plan::summary::PlannedOutput;
 use plangate_spec::{MOST_STAGES, RunSpec, StepSpec, job::PlanJobSpec};
@@ -129,10 +129,11 @@ fn rebound(size: PlannedOutput, confides: bool) -> Result<Value, String> {
         ]
         .into(),
         confides,
+        own_state: None,
     };
     let rebinding = Rebinding {
         written: written.clone(),
-        changed: [("up".parse().unwrap(), changed)].into(),
+        planned: PlannedUpstream([("up".parse().unwrap(), changed)].into()),
     };
     let done = rebinding
         .check()
@@ -159,7 +160,32 @@ fn only_what_reads_a_changed_output_is_bound_again_and_nothing_is_guessed() {
         );
     }
     assert_eq!(
-        rebound(PlannedOutput::Unknown, true).unwrap_err(),
-        "output `size` of up is known only after apply"
+        rebound(PlannedOutput::Unknown, true).unwrap()["size"],
+        format!("is {}", stand_in::of("up.size"))
+    );
+}
+
+#[test]
+fn a_path_or_a_formula_is_unknown_only_where_it_meets_an_unknown_part() {
+    let spec = preview(
+        "{known: '<+provisioner.up.net.name>', unknown: '<+provisioner.up.net.ids[0]>', beneath: '<+provisioner.up.net.tags.a>', \
+          computed: '<+provisioner.up.net.ids[0].toUpperCase()>'}",
+    );
+    let partly = PlannedOutput::PartlyKnown(
+        Output::new(json!({"name": "n", "ids": [null]}), false),
+        json!({"ids": [true], "tags": true}),
+    );
+    let changed = Changed {
+        planned: [("net".to_owned(), partly)].into(),
+        ..Changed::default()
+    };
+    let mut known = Known::new();
+    PlannedUpstream([("up".parse().unwrap(), changed)].into()).lay_over(&mut known);
+    let mut vars = Expression::Map(spec.plans().next().unwrap().1.vars.clone());
+    vars.bind(&known).unwrap();
+    let unknown = stand_in::of("up.net");
+    assert_eq!(
+        vars.value(&Default::default()).unwrap(),
+        json!({"known": "n", "unknown": unknown, "beneath": unknown, "computed": unknown})
     );
 }

@@ -1,13 +1,17 @@
-//! Puts planned outputs in the place of those that a live revision was given. What is not known is never guessed.
+//! Puts planned outputs in the place of published ones. What is not known yet is never guessed: it has a stand-in.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use plangate_base::{Code, Failure, ProvisionerId};
 use plangate_expression::{
-    ALL_OUTPUTS, Expression, Known, Output, Outputs, Producer, without_types,
+    ALL_OUTPUTS, Expression, Known, Output, Outputs, Producer, stand_in, without_types,
 };
 use plangate_plan::summary::{PlannedOutput, PlannedOutputs};
-use plangate_spec::{Inputs, job::PlanJobSpec};
+use plangate_spec::{
+    Inputs,
+    job::PlanJobSpec,
+    planned_state::{OwnState, PlannedState},
+};
 use serde_json::json;
 
 use super::views::NOT_AFFECTED;
@@ -20,6 +24,8 @@ pub struct Changed {
     pub planned: PlannedOutputs,
     /// Whether the reader may have its sensitive outputs.
     pub confides: bool,
+    /// Set if its state is in a backend of its own, where a reader may go for it.
+    pub own_state: Option<OwnState>,
 }
 
 impl Changed {
@@ -34,23 +40,90 @@ impl Changed {
         }
     }
 
-    fn after(&self) -> Outputs {
+    /// For a provisioner whose own plan is put off.
+    pub fn make_all_unknown(&mut self) {
+        let names = self.before.keys().cloned();
+        (self.planned).extend(names.map(|name| (name, PlannedOutput::Unknown)));
+    }
+
+    fn after(&self, id: &ProvisionerId) -> Outputs {
         let mut outputs = self.before.clone();
         for (name, planned) in &self.planned {
-            match planned {
-                PlannedOutput::Known(output) => outputs.insert(name.clone(), output.clone()),
-                PlannedOutput::Unknown | PlannedOutput::Removed => outputs.remove(name),
+            match planned.with_stand_ins(&format!("{id}.{name}")) {
+                Some(output) => outputs.insert(name.clone(), output),
+                None => outputs.remove(name),
             };
         }
         outputs.retain(|_, output| !output.sensitive || self.confides);
         outputs
     }
+
+    /// A state has no output that is null. A new value that the reader may not be shown is unknown to it.
+    fn planned_state(&self, id: &ProvisionerId) -> Option<PlannedState> {
+        let mut state = PlannedState {
+            state: self.own_state.clone()?,
+            changed: Outputs::new(),
+            removed: BTreeSet::new(),
+        };
+        for (name, planned) in &self.planned {
+            let origin = format!("{id}.{name}");
+            let output = planned.with_stand_ins(&origin);
+            match output.filter(|output| !output.value.is_null()) {
+                Some(output) if output.sensitive && !self.confides => {
+                    let unknown = Output::new(stand_in::of(&origin).into(), false);
+                    state.changed.insert(name.clone(), unknown);
+                }
+                Some(output) => _ = state.changed.insert(name.clone(), output),
+                None => _ = state.removed.insert(name.clone()),
+            }
+        }
+        Some(state)
+    }
 }
 
+/// By the names that one reader has for them.
+#[derive(Debug, Default)]
+pub struct PlannedUpstream(pub BTreeMap<ProvisionerId, Changed>);
+
+impl PlannedUpstream {
+    fn changing(&self) -> impl Iterator<Item = (&ProvisionerId, &Changed)> {
+        (self.0.iter()).filter(|(_, changed)| !changed.planned.is_empty())
+    }
+
+    /// Whether the output `name` of `id` changes, or any if `name` stands for all.
+    fn changes(&self, id: &ProvisionerId, name: &str) -> bool {
+        let planned = self.0.get(id).into_iter();
+        let mut names = planned.flat_map(|changed| changed.planned.keys());
+        names.any(|own| name == ALL_OUTPUTS || own == name)
+    }
+
+    /// For the reader's expressions.
+    pub fn lay_over(&self, known: &mut Known) {
+        for (id, changed) in self.changing() {
+            let mut outputs = changed.after(id);
+            let is_sensitive = outputs.values().any(|output| output.sensitive);
+            let all = Output::new(json!(without_types(&outputs)), is_sensitive);
+            outputs.insert(ALL_OUTPUTS.to_owned(), all);
+            known.insert(Producer::Provisioner(id.clone()), outputs);
+        }
+    }
+
+    /// For its remote states and its Terragrunt dependencies.
+    pub fn serve(&self, job_spec: &mut PlanJobSpec) {
+        for (id, changed) in self.changing() {
+            if job_spec.inputs.links.served().any(|served| served == id) {
+                job_spec.upstream.insert(id.clone(), changed.after(id));
+            }
+            job_spec.planned_states.extend(changed.planned_state(id));
+        }
+    }
+}
+
+/// Makes a live revision's job into that of its plan downstream.
 pub struct Rebinding {
     /// The reader's inputs as its pipeline writes them, with their references to outputs.
     pub written: Inputs,
-    pub changed: BTreeMap<ProvisionerId, Changed>,
+    pub planned: PlannedUpstream,
 }
 
 fn unplanned(reason: impl Into<String>) -> Failure {
@@ -58,41 +131,37 @@ fn unplanned(reason: impl Into<String>) -> Failure {
 }
 
 impl Rebinding {
-    /// The changed outputs that `name` stands for.
-    fn changes(&self, id: &ProvisionerId, name: &str) -> Vec<(&String, &PlannedOutput)> {
-        let planned = self
-            .changed
-            .get(id)
-            .into_iter()
-            .flat_map(|changed| &changed.planned);
-        planned
-            .filter(|(own, _)| name == ALL_OUTPUTS || *own == name)
-            .collect()
+    /// Why it needs no plan or can have none, unless its configuration reads a state by itself.
+    fn reason_for_no_plan(&self) -> Option<String> {
+        // Nothing here says which outputs a `terraform_remote_state` or a Terragrunt dependency uses.
+        let served = self.written.links.served().map(|id| (id, ALL_OUTPUTS));
+        let mut read = self.written.named_outputs().chain(served);
+        if read.any(|(id, name)| self.planned.changes(id, name)) {
+            return None;
+        }
+        let reads = self.written.reads();
+        let unfollowed = (self.planned.changing()).find(|(id, _)| !reads.contains(id));
+        Some(unfollowed.map_or(NOT_AFFECTED.to_owned(), |(id, _)| {
+            format!(
+                "it comes after {id}, whose outputs change, and reads none of them in a way that plangate can follow"
+            )
+        }))
     }
 
     /// Fails, with the reason, if the reader needs no plan or can have none.
     pub fn check(&self) -> Result<(), Failure> {
-        // Nothing says which outputs a `terraform_remote_state` or a Terragrunt dependency uses.
-        let served = self.written.links.served().map(|id| (id, ALL_OUTPUTS));
-        let mut is_affected = false;
-        for (id, name) in self.written.named_outputs().chain(served) {
-            for (name, planned) in self.changes(id, name) {
-                if *planned == PlannedOutput::Unknown {
-                    return Err(unplanned(format!(
-                        "output `{name}` of {id} is known only after apply"
-                    )));
-                }
-                is_affected = true;
-            }
+        let may_read_a_state = self.planned.changing().any(|(id, changed)| {
+            changed.own_state.is_some() && self.written.links.depends_on.contains(id)
+        });
+        match self.reason_for_no_plan() {
+            Some(reason) if !may_read_a_state => Err(unplanned(reason)),
+            _ => Ok(()),
         }
-        is_affected
-            .then_some(())
-            .ok_or_else(|| unplanned(NOT_AFFECTED))
     }
 
     fn is_affected(&self, expression: &Expression) -> bool {
         expression.outputs().any(|output| match &output.producer {
-            Producer::Provisioner(id) => !self.changes(id, &output.name).is_empty(),
+            Producer::Provisioner(id) => self.planned.changes(id, &output.name),
             Producer::Step { .. } => false,
         })
     }
@@ -106,21 +175,9 @@ impl Rebinding {
 
     /// `known` has the other outputs that those expressions read.
     pub fn apply_to(&self, job_spec: &mut PlanJobSpec, mut known: Known) -> Result<(), Failure> {
-        let served: BTreeSet<&ProvisionerId> = self.written.links.served().collect();
-        for (id, changed) in self
-            .changed
-            .iter()
-            .filter(|(_, changed)| !changed.planned.is_empty())
-        {
-            let mut outputs = changed.after();
-            if served.contains(id) {
-                job_spec.upstream.insert(id.clone(), outputs.clone());
-            }
-            let is_sensitive = outputs.values().any(|output| output.sensitive);
-            let all = Output::new(json!(without_types(&outputs)), is_sensitive);
-            outputs.insert(ALL_OUTPUTS.to_owned(), all);
-            known.insert(Producer::Provisioner(id.clone()), outputs);
-        }
+        self.planned.lay_over(&mut known);
+        self.planned.serve(job_spec);
+        job_spec.if_no_state_is_read = self.reason_for_no_plan();
         let mut written = self.written.clone();
         let mut affected: BTreeMap<String, &mut Expression> =
             written.places().into_iter().collect();

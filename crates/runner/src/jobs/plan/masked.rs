@@ -12,6 +12,7 @@ use tokio::task::{JoinHandle, spawn_blocking};
 use super::{preflight::Preflight, shown::Shown};
 use crate::{
     engine::differences, inputs::absolute_paths, jobs::prepare::Prepared, session::job::Job,
+    unknown::Unknowns,
 };
 
 /// Once there is one, the log hides every secret of the plan too.
@@ -21,6 +22,7 @@ pub struct MaskedPlan {
     pub json: Box<RawValue>,
     pub sensitive: Sensitive,
     pub has_changes: bool,
+    pub unknowns: Unknowns,
     pub exported_text: Option<String>,
     /// Masking a large plan takes as long as all the rest, so it has a thread of its own.
     pub exported_json: JoinHandle<Result<Vec<u8>>>,
@@ -37,10 +39,15 @@ impl MaskedPlan {
             has_changes,
             json,
             text,
+            unknowns,
         } = shown;
         serde_json::from_str::<PlanFormat>(json.get())?.check()?;
         let mut plan: PlanJson = serde_json::from_str(json.get())?;
-        let has_changes = has_changes && !plan.only_runs_checks() || plan.changes().unknown > 0;
+        let may_do_anything = plan.changes().unknown > 0 || !unknowns.put_off.is_empty();
+        let has_changes = has_changes && !plan.only_runs_checks() || may_do_anything;
+        if !unknowns.inputs.is_empty() {
+            plan.doubt_replacements();
+        }
         if prepared.job_spec.since.is_none() && prepared.edit().is_none() {
             prepared
                 .warnings
@@ -87,6 +94,7 @@ impl MaskedPlan {
             json,
             sensitive,
             has_changes,
+            unknowns,
             exported_text,
             exported_json,
         })

@@ -43,11 +43,14 @@ pub async fn run(job: &mut Job) -> Result<()> {
     prepared.run_hooks_before_plan(job).await?;
 
     let (mut preflight, state_bytes) = Preflight::run(job, &prepared, managed_state).await?;
+    prepared.opened.watch();
     let Some((shown, comparison)) =
         Shown::make(job, &mut prepared, &preflight, state_bytes).await?
     else {
         return Ok(());
     };
+
+    prepared.opened.collect();
 
     job.stopwatch.enter(JobPhase::Seal);
     let of_checks = std::mem::take(&mut preflight.findings);

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use anyhow::Result;
+use plangate_base::text::shorten;
 use plangate_expression::Outputs;
 use plangate_plan::{
     changes::PlannedChanges,
@@ -27,6 +28,8 @@ use crate::{
     sandbox::bundle::{self, Manifest},
     session::job::Job,
 };
+
+const SHOWN_INPUTS: usize = 20;
 
 /// What is left to say of a plan that nothing can change any more.
 pub struct SealedPlan {
@@ -64,12 +67,18 @@ impl SealedPlan {
         let summary = Summary {
             targets: job_spec.inputs.targets.clone(),
             excludes: prepared.engine.flags.excludes(),
+            put_off: masked.unknowns.put_off,
             replace: job_spec.inputs.replace.clone(),
             versions: versions::changes(&job_spec.live_versions, &changes.all_versions()),
             ..plan.summary(sensitive)
         };
         let mut facts = facts(prepared, &preflight, plan, masked.has_changes);
         facts.changes.versions = summary.versions.len() as u32;
+        facts.changes.put_off = summary.put_off.len() as u32;
+        // No later plan can be said to do the same.
+        facts.effect.take_if(|_| !summary.put_off.is_empty());
+        let unknown_inputs = masked.unknowns.inputs.iter().take(SHOWN_INPUTS);
+        facts.unknown_inputs = unknown_inputs.map(|input| shorten(input, 200)).collect();
         let has_news = facts.has_changes || facts.changes.versions > 0;
         if let Some(own) = job_spec.own_facts.as_ref().filter(|_| has_news) {
             facts.forms = plan.forms(own, sensitive);
@@ -89,6 +98,10 @@ impl SealedPlan {
         manifest.write(folders)?;
         if job_spec.has_downstream {
             job.send(Artefact::PlannedOutputs, &manifest.planned_outputs(plan))?;
+            if !preflight.managed_state {
+                let own = (prepared.engine).own_state(&job_spec.inputs.workspace, &preflight.state);
+                job.send(Artefact::OwnState, &own)?;
+            }
         }
         let is_provider = |path: &Path| path.ends_with(bundle::PROVIDERS);
         job.send_folder(folders, Artefact::Plan, &folders.work(), is_provider)
@@ -192,6 +205,11 @@ fn planned_changes(
             .protected()
             .map(move |resource| format!("{prefix}{resource}"))
     });
+    // Terragrunt has copied the module, so what it reads shows only in a scan.
+    let paths = match prepared.terragrunt {
+        Some(_) => vec![String::new()],
+        None => Module::reach(&reach.modules, reach.paths(), &prepared.folders.source()),
+    };
     Ok(PlannedChanges {
         protected: protected.collect(),
         declarations: root.declarations()?,
@@ -199,12 +217,8 @@ fn planned_changes(
         lock_file: preflight.lock_file.clone(),
         secrets: preflight.secrets.clone(),
         versions: versions_of(prepared, sensitive)?,
-        // Terragrunt has copied the module, so what it reads shows only in a scan.
-        paths: if prepared.terragrunt.is_some() {
-            vec![String::new()]
-        } else {
-            Module::reach(&reach.modules, reach.paths(), &prepared.folders.source())
-        },
+        opened: prepared.opened.besides(&paths),
+        paths,
         ..PlannedChanges::of(plan)
     })
 }

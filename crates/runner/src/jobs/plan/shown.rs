@@ -18,6 +18,7 @@ use crate::{
     jobs::{prepare::Prepared, recheck::Comparison, surgery},
     sandbox::files::replace,
     session::job::Job,
+    unknown::{PlannedInputs, Unknowns},
 };
 
 const HINTS_FILE: &str = "plangate_rollback.tf";
@@ -27,6 +28,7 @@ pub struct Shown {
     pub has_changes: bool,
     pub json: Box<RawValue>,
     pub text: Option<Vec<u8>>,
+    pub unknowns: Unknowns,
 }
 
 impl Shown {
@@ -48,11 +50,15 @@ impl Shown {
                 let types = schemas::types_in(&preflight.modules, &preflight.state);
                 let schemas = (!preflight.may_run_remotely && !has_own_stand_ins)
                     .then(|| Schemas::ask(engine, &job_spec.provisioner, types, asked_ahead));
-                Self::of_engine(job, engine, job_spec, schemas).await
+                Self::of_engine(job, engine, job_spec, preflight, schemas).await
             }
         };
         let compared = match shown {
-            Ok(shown) => shown.compare_with_earlier(job, engine, job_spec).await,
+            Ok(shown) => {
+                shown
+                    .compare_with_earlier(job, engine, job_spec, preflight)
+                    .await
+            }
             Err(error) => Err(error),
         };
         if !matches!(compared, Ok(Some(_))) {
@@ -65,15 +71,25 @@ impl Shown {
         job: &Job,
         engine: &Engine,
         job_spec: &PlanJobSpec,
+        preflight: &Preflight,
         schemas: Option<Schemas>,
     ) -> Result<Self> {
         surgery::add_import(engine, job_spec)?;
-        let has_changes = plan(job, engine, job_spec).await?;
+        let mut planned_inputs =
+            PlannedInputs::of(job, engine, job_spec, &preflight.modules, &preflight.state)?;
+        let has_changes = match &mut planned_inputs {
+            Some(planned_inputs) => planned_inputs.plan(engine, job_spec).await?,
+            None => plan(job, engine, job_spec).await?,
+        };
         if let Some(remote) = RemoteRun::of(job, engine)? {
             remote.require_saved(job).await?;
         }
         job.stopwatch.enter(JobPhase::Show);
         let Written { json, text } = show::run(job, engine, schemas).await?;
+        let (json, unknowns) = match planned_inputs {
+            Some(planned_inputs) => planned_inputs.finish(json)?,
+            None => (json, Unknowns::default()),
+        };
         let json = RawValue::from_string(String::from_utf8(json)?)?;
         // Unless a step is to read it, the plan can do without: the review has the same changes.
         let text = if job_spec.inputs.export_text {
@@ -84,7 +100,9 @@ impl Shown {
         Ok(Self {
             has_changes,
             json,
-            text,
+            // It would show what is put off as deleted.
+            text: text.filter(|_| unknowns.put_off.is_empty()),
+            unknowns,
         })
     }
 
@@ -94,6 +112,7 @@ impl Shown {
         job: &mut Job,
         engine: &Engine,
         job_spec: &PlanJobSpec,
+        preflight: &Preflight,
     ) -> Result<Option<(Self, Comparison)>> {
         let Some(recheck) = &job_spec.recheck else {
             return Ok(Some((self, Comparison::default())));
@@ -102,7 +121,7 @@ impl Shown {
         if comparison.awaits_second_plan(recheck).await {
             job.log
                 .line("Planning once more, to see which values follow a clock");
-            let second = Self::of_engine(job, engine, job_spec, None).await?;
+            let second = Self::of_engine(job, engine, job_spec, preflight, None).await?;
             comparison.excuse_clocks(&self.json, &second.json)?;
             self = second;
         }
@@ -122,6 +141,7 @@ impl Shown {
             has_changes,
             json: serde_json::value::to_raw_value(&plan)?,
             text: None,
+            unknowns: Unknowns::default(),
         })
     }
 }

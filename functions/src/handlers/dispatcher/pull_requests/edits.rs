@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 use plangate_api::review::{self, Edit};
-use plangate_base::{Failure, text::list};
+use plangate_base::Failure;
 use plangate_pipeline::{branch::Branch, edits, file, import::harness, source_scan::ScanResult};
 
 use crate::{
@@ -83,17 +83,6 @@ pub async fn describe(
             for ((old_path, definition), old) in existing.keys().zip(&definitions).zip(&checked) {
                 if let (Ok(old), Some(Ok(new))) = (old, &new) {
                     edit.weakened.extend(edits::weakened(old, new));
-                    let dropped: Vec<_> = old
-                        .provisioners
-                        .keys()
-                        .filter(|id| old_path == path && !new.provisioners.contains_key(*id))
-                        .collect();
-                    edit.notes.extend((!dropped.is_empty()).then(|| {
-                        format!(
-                            "It drops {}. Nothing is destroyed, and any state is left behind.",
-                            list(&dropped)
-                        )
-                    }));
                 }
                 if old_path == path {
                     old_text = definition.text.clone();

@@ -8,6 +8,7 @@ mod holds;
 mod hosted;
 mod previews;
 mod report;
+mod touched;
 
 use std::collections::BTreeSet;
 

@@ -1,10 +1,11 @@
 //! Starts the previews of a pull request.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use anyhow::Result;
+use plangate_api::review;
 use plangate_base::{
-    Code, Digest, Failure, ProvisionerId, RunId,
+    Code, Failure, ProvisionerId, RunId,
     text::{list, suggest},
 };
 use plangate_fleet::{
@@ -12,24 +13,23 @@ use plangate_fleet::{
     pull_request::{Preview, Previews, PullRequestState},
 };
 use plangate_pipeline::{
-    branch::Branch,
-    definition::Definition,
     project::Right,
     source_scan::{Merge, ScanResult},
 };
 use plangate_run::records::intent::{Cause, Intent, WorkingTree};
 use plangate_spec::adjust::Options;
 
-use super::{edits, hosted::HostedPullRequest};
+use super::{edits, hosted::HostedPullRequest, touched::Touched};
 use crate::{
     access::caller::Caller,
     control::errors::refusal,
     fleet::triggered_pipelines::{TriggeredPipeline, target, triggered_pipelines},
-    registry::{
-        definitions::store_for_preview, pipelines::with_defaults, source_scans::ScanTarget,
-    },
+    registry::source_scans::ScanTarget,
     runs::start::start_once,
 };
+
+/// The state's record holds it.
+const MOST_BYTES_OF_REMOVALS: usize = 12 << 10;
 
 /// What a runner and the host say of one commit, for these pipelines.
 struct Inspection<'a> {
@@ -40,23 +40,6 @@ struct Inspection<'a> {
     changed: Option<BTreeSet<String>>,
     /// `None` if nothing follows the branch.
     scanned: Option<Result<ScanResult, Failure>>,
-}
-
-struct Touched {
-    /// All that follow the branch, each with whether it reads a changed file.
-    provisioners: BTreeMap<ProvisionerId, bool>,
-    /// Set if the commit has other root modules or other dependencies than the branch.
-    definition: Option<Digest>,
-}
-
-impl Touched {
-    fn affected(&self) -> BTreeSet<ProvisionerId> {
-        let touched = self
-            .provisioners
-            .iter()
-            .filter(|(_, is_touched)| **is_touched);
-        touched.map(|(id, _)| id.clone()).collect()
-    }
 }
 
 /// The pipelines that preview the pull request. A scan may run a fork's own commands, and only they can allow that.
@@ -115,8 +98,9 @@ pub async fn automatic(hosted: &HostedPullRequest<'_>, state: &mut PullRequestSt
         return Ok(());
     }
     let inspection = Inspection::of(hosted, &request.head, pipelines).await?;
-    inspection.note_in(state).await?;
-    let previews = inspection.start_all(state).await?;
+    let touched = inspection.touched().await?;
+    inspection.note_in(state, &touched).await?;
+    let previews = inspection.start_all(state, touched).await?;
     state.previews.extend(previews);
     Ok(())
 }
@@ -140,9 +124,9 @@ pub async fn of_queue(
     }
     let pipelines = previewing(hosted).await?;
     if !pipelines.is_empty() {
-        let previews = Inspection::of(hosted, commit, pipelines)
-            .await?
-            .start_all(state)
+        let inspection = Inspection::of(hosted, commit, pipelines).await?;
+        let previews = inspection
+            .start_all(state, inspection.touched().await?)
             .await?;
         state.queued = Some((commit.to_owned(), previews));
     }
@@ -181,7 +165,7 @@ pub async fn asked_for(
         return Err(Failure::new(Code::NotFound, message, hint).into());
     }
     let has_base_moved = inspection.merge() != state.merge;
-    inspection.note_in(state).await?;
+    inspection.note_in(state, &all_touched).await?;
 
     for (triggered, touched) in inspection.pipelines.iter().zip(all_touched) {
         let name = &triggered.entry.name;
@@ -293,8 +277,12 @@ impl<'a> Inspection<'a> {
             .unwrap_or_default()
     }
 
-    /// Keeps how the commit stands to its branch, and what it does to pipeline files.
-    async fn note_in(&self, state: &mut PullRequestState) -> Result<()> {
+    /// Keeps how the commit stands to its branch, what it removes, and what it does to pipeline files.
+    async fn note_in(
+        &self,
+        state: &mut PullRequestState,
+        touched: &[Result<Touched, Failure>],
+    ) -> Result<()> {
         state.merge = self.merge();
         let branch = self.hosted.branch();
         let room = self.hosted.git_host.comment_limit() / 3;
@@ -316,6 +304,16 @@ impl<'a> Inspection<'a> {
             Some(Err(failure)) => Some(edits::unreadable(failure)),
             None => None,
         };
+        let both = self.pipelines.iter().zip(touched);
+        let removed: Vec<_> = both
+            .filter_map(|(triggered, touched)| {
+                Some(touched.as_ref().ok()?.describe_removed(triggered))
+            })
+            .collect();
+        let removals = review::removals(&removed, (room / 3).min(MOST_BYTES_OF_REMOVALS));
+        if !removals.is_empty() {
+            state.edits = Some(removals + "\n" + state.edits.as_deref().unwrap_or_default());
+        }
         Ok(())
     }
 
@@ -326,19 +324,23 @@ impl<'a> Inspection<'a> {
         for (index, triggered) in self.pipelines.iter().enumerate() {
             let own = self.scanned().map(|scanned| (scanned, index));
             all.push(refusal(
-                touched(caller, &branch, triggered, own, self.changed.as_ref()).await,
+                Touched::of(caller, &branch, triggered, own, self.changed.as_ref()).await,
             )?);
         }
         Ok(all)
     }
 
-    async fn start_all(&self, state: &PullRequestState) -> Result<Previews> {
+    async fn start_all(
+        &self,
+        state: &PullRequestState,
+        touched: Vec<Result<Touched, Failure>>,
+    ) -> Result<Previews> {
         let author = self.hosted.git_host.account(&self.hosted.request.author);
         let starter = Caller::automatic(self.hosted.caller.control, &author).await?;
         // A commit that comes back after a force-push is planned afresh.
         let once = format!("{} {}", state.nonce, state.touched_at.0);
         let mut previews = Previews::new();
-        for (triggered, touched) in self.pipelines.iter().zip(self.touched().await?) {
+        for (triggered, touched) in self.pipelines.iter().zip(touched) {
             let chosen = touched.iter().flat_map(Touched::affected).collect();
             let run = self
                 .start(triggered, touched, chosen, &starter, &once)
@@ -415,50 +417,4 @@ impl<'a> Inspection<'a> {
         let once = format!("{once} {}", serde_json::to_string(&intent)?);
         Ok(refusal(start_once(starter, &once, intent).await)?.map(|run| Some(run.id)))
     }
-}
-
-/// What the `changed` files mean for one pipeline. `surveyed` comes with the pipeline's place in it.
-async fn touched(
-    caller: &Caller,
-    branch: &Branch<'_>,
-    triggered: &TriggeredPipeline,
-    scanned: Option<(&ScanResult, usize)>,
-    changed: Option<&BTreeSet<String>>,
-) -> Result<Touched> {
-    let mut reached: BTreeMap<ProvisionerId, Vec<String>> = triggered
-        .records
-        .values()
-        .filter_map(|record| Some((record.id.clone(), record.paths.clone()?)))
-        .collect();
-    let (mut spec, mut digest) = (triggered.spec.clone(), None);
-    if let Some((scanned, index)) = scanned {
-        let is_scanned = triggered.entry.origin.is_some() || triggered.discovers_in(branch);
-        if let Some(Ok(source_scan)) = scanned
-            .given
-            .get(index)
-            .map(|file| file.source_scan.clone())
-            .filter(|source_scan| {
-                is_scanned && source_scan.as_ref() != Ok(&triggered.definition.source_scan)
-            })
-        {
-            let definition = Definition {
-                source_scan,
-                ..triggered.definition.clone()
-            };
-            spec = with_defaults(caller, definition.clone())?;
-            digest = Some(store_for_preview(caller.control, &triggered.entry, definition).await?);
-        }
-    }
-    let nothing = ScanResult::default();
-    let ScanResult { reads, unread, .. } = scanned.map_or(&nothing, |(all, _)| all);
-    for (id, reads) in spec.plans().filter_map(|(id, _)| reads.get_key_value(id)) {
-        let paths = reached.entry(id.clone()).or_default();
-        // A plan that cannot tell what it reads names the top, and the scan knows better.
-        paths.retain(|path| !path.is_empty());
-        paths.extend(reads.clone());
-    }
-    Ok(Touched {
-        provisioners: branch.touched(&spec, &reached, unread, changed),
-        definition: digest,
-    })
 }

@@ -222,7 +222,7 @@ impl GitHub {
                 "the host did not answer",
                 "",
             )),
-            false => ScanReply::Done(scanned),
+            false => ScanReply::Done(Box::new(scanned)),
         }
     }
 }

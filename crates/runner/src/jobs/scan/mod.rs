@@ -1,7 +1,10 @@
 //! A runner's scan of one commit of a repository.
 
+mod catalogs;
+mod history;
+
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::BTreeSet,
     fs,
     path::{Path, PathBuf},
     time::Duration,
@@ -11,15 +14,13 @@ use anyhow::{Result, anyhow};
 use plangate_base::{
     Code, Failure, ProvisionerId,
     pattern::PathPatterns,
-    text::shorten,
     urls::{is_same_repository, within},
     utf8,
 };
 use plangate_pipeline::{
-    branch::{reads_any, without},
     git_host::is_commit,
     import::harness,
-    source_scan::{Headline, Merge, ScanReply, ScanResult, ScannedFile},
+    source_scan::{Merge, ScanReply, ScanResult, ScannedFile},
     yaml::SIZE_LIMIT,
 };
 use plangate_plan::redact::Sensitive;
@@ -32,6 +33,7 @@ use plangate_spec::{
 };
 use tokio::sync::watch;
 
+use self::history::Changes;
 use crate::{
     download::{self, Download},
     sandbox::{Environment, Folders, Sandbox, orphans, process::Supervisor},
@@ -45,9 +47,6 @@ const TIMEOUT: Duration = Duration::from_secs(150);
 /// Lambda's reply holds 6 MB.
 const MOST_BYTES: usize = 5 << 20;
 const MOST_FILES: usize = 200;
-
-/// The files that differ between each commit and the one that is scanned. One that git no longer has is left out.
-type Changes = BTreeMap<String, Vec<String>>;
 
 pub async fn serve(request: ScanRequest) -> ScanReply {
     let mut sensitive = Sensitive::default();
@@ -70,7 +69,7 @@ pub async fn serve(request: ScanRequest) -> ScanReply {
         .unwrap_or_else(|_| Err(too_slow().into()));
     orphans::kill();
     match outcome {
-        Ok(scanned) => ScanReply::Done(scanned),
+        Ok(scanned) => ScanReply::Done(Box::new(scanned)),
         Err(error) if error.is::<TerragruntNeeded>() => ScanReply::NeedsTerragrunt,
         Err(error) => {
             let failure = failure(error);
@@ -143,23 +142,38 @@ async fn work(request: ScanRequest) -> Result<ScanResult> {
         "" => GitReference::DefaultBranch,
         name => GitReference::Branch(name.to_owned()),
     };
-    let (commit, merge) = match &request.commit {
-        Some(head) => (head.clone(), check_out_merged(&git, &branch, head).await?),
+    let last = git.find(&branch, true).await?;
+    let (commit, merge, before) = match &request.commit {
+        Some(head) => (
+            head.clone(),
+            history::check_out_merged(&git, &last, head).await?,
+            Some(&last),
+        ),
         None => {
-            let commit = git.find(&branch, true).await?;
-            git.run(&["checkout", "--quiet", "--detach", &commit])
-                .await?;
-            (commit, Merge::Unknown)
+            git.run(&["checkout", "--quiet", "--detach", &last]).await?;
+            (last.clone(), Merge::Unknown, request.last_scanned.as_ref())
         }
     };
-    let headline = headline(&git, &commit).await?;
+    let headline = history::headline(&git, &commit).await?;
     git.submodules().await?;
-    let changes = changes(&git, &request, &commit).await?;
+    let changes = history::changes(&git, &request, &commit).await?;
+    let moves = match before.filter(|before| is_commit(before) && **before != commit) {
+        Some(before) => history::moved_folders(&git, before).await,
+        None => Default::default(),
+    };
     let tracked = git
         .lines(&["-c", "core.quotePath=false", "ls-files"])
         .await?;
+    let has_stacks = tracked
+        .iter()
+        .any(|file| file.ends_with(terragrunt::STACK_FILE));
+    let catalogs = match has_stacks && request.terragrunt.is_some() {
+        true => catalogs::fetch(&git, folders, &last).await?,
+        false => BTreeSet::new(),
+    };
     // Terragrunt runs the repository's commands.
     drop(keys);
+    catalogs::serve(&git, folders, &catalogs).await?;
 
     let files = pipeline_files(&request, &top, &tracked)?;
     let scan_checkout = move || scan_checkout(&request, &top, &environment, files, &changes);
@@ -167,6 +181,7 @@ async fn work(request: ScanRequest) -> Result<ScanResult> {
         commit,
         headline,
         merge,
+        moves,
         ..tokio::task::spawn_blocking(scan_checkout).await??
     };
     if serde_json::to_vec(&scanned)?.len() > MOST_BYTES {
@@ -178,82 +193,6 @@ async fn work(request: ScanRequest) -> Result<ScanResult> {
         .into());
     }
     Ok(scanned)
-}
-
-async fn headline(git: &Git<'_>, commit: &str) -> Result<Option<Headline>> {
-    let lines = git
-        .lines(&["log", "-1", "--format=%s%x00%an", commit, "--"])
-        .await?;
-    let both = lines.iter().find_map(|line| line.split_once('\0'));
-    Ok(both.map(|(subject, author)| Headline::new(subject, author)))
-}
-
-/// Checks out a pull request's `head`, merged with its `branch` unless the two conflict.
-async fn check_out_merged(git: &Git<'_>, branch: &GitReference, head: &str) -> Result<Merge> {
-    let base = git.find(branch, true).await?;
-    // Most are a few commits ahead of their branch, and need no more of the history.
-    let fetch = ["fetch", "--quiet", "--no-tags"];
-    let recent = ["--depth=50", "--", git.url, head];
-    if git.run(&[&fetch[..], &recent].concat()).await.is_err() {
-        git.find(&GitReference::Commit(head.to_owned()), false)
-            .await?;
-    }
-    git.run(&["checkout", "--quiet", "--detach", head]).await?;
-    if !git.contains(head, &base).await? && git.folder.join(".git/shallow").exists() {
-        let whole = ["--unshallow", "--", git.url, head, &base];
-        git.run(&[&fetch[..], &whole].concat()).await?;
-    }
-    if git.contains(head, &base).await? {
-        return Ok(Merge::UpToDate);
-    }
-    let conflicts = git.merge(&base).await?;
-    if conflicts.is_empty() {
-        return Ok(Merge::Behind(base));
-    }
-    let first = conflicts.iter().take(10).map(|file| shorten(file, 300));
-    Ok(Merge::Conflicts(first.collect()))
-}
-
-async fn changes(git: &Git<'_>, request: &ScanRequest, commit: &str) -> Result<Changes> {
-    let asked: BTreeSet<&str> = request
-        .questions
-        .iter()
-        .map(|question| question.since.as_str())
-        .filter(|since| is_commit(since))
-        .collect();
-    let others: Vec<&str> = asked
-        .iter()
-        .copied()
-        .filter(|since| *since != commit)
-        .collect();
-    let fetch = ["fetch", "--quiet", "--no-tags", "--depth=1", "--", git.url];
-    // A force-push may have taken one away, and then the host gives none of them.
-    if !others.is_empty() && git.run(&[&fetch[..], &others].concat()).await.is_err() {
-        for since in &others {
-            _ = git.run(&[&fetch[..], &[since]].concat()).await;
-        }
-    }
-    let mut changes = Changes::new();
-    for since in asked {
-        let listed = git
-            .lines(&[
-                "-c",
-                "core.quotePath=false",
-                "diff-tree",
-                "-r",
-                "--name-only",
-                "--no-renames",
-                since,
-                commit,
-            ])
-            .await;
-        // A name that git has to quote would fit no path.
-        let plain = listed
-            .ok()
-            .filter(|files| files.iter().all(|file| !file.starts_with('"')));
-        changes.extend(plain.map(|files| (since.to_owned(), files)));
-    }
-    Ok(changes)
 }
 
 /// Each with why it cannot be read, if it cannot.
@@ -371,6 +310,7 @@ fn scan_checkout(
             };
             scanned.reads.extend(result.reads.into_iter().map(inside));
             scanned.unread.extend(result.unread.into_iter().map(inside));
+            scanned.gaps.extend(result.gaps);
             into.push(ScannedFile {
                 file,
                 source_scan: failure.map_or(Ok(result.source_scan), Err),
@@ -378,15 +318,12 @@ fn scan_checkout(
         }
     }
     for question in &request.questions {
-        let found = scanned.reads.get(&question.provisioner);
-        // A plan that cannot tell what it reads names the top, and the scan knows better.
-        let known = question
-            .paths
-            .iter()
-            .filter(|path| found.is_none() || !path.is_empty());
-        let paths: Vec<String> = known.chain(found.into_iter().flatten()).cloned().collect();
-        let unread = scanned.unread.get(&question.provisioner);
-        let is_affected = |changed| reads_any(&paths, without(changed, unread));
+        let reads = scanned.reads_of(
+            &question.provisioner,
+            &question.paths,
+            question.opened.as_ref(),
+        );
+        let is_affected = |changed| reads.include_any(changed);
         scanned
             .answers
             .push(changes.get(&question.since).is_none_or(is_affected));

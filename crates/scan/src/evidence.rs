@@ -2,9 +2,15 @@
 
 use std::path::Path;
 
-use plangate_spec::{engine::EngineName, terragrunt::UNIT_FILE};
+use plangate_spec::{
+    engine::{Choice, EngineName, Release},
+    terragrunt::UNIT_FILE,
+};
 
-use super::{Module, from_any, read_text};
+use crate::{
+    configuration::{Module, read_text},
+    units::UnitFiles,
+};
 
 /// OpenTofu has no earlier release.
 const FIRST_OPENTOFU: [u32; 3] = [1, 6, 0];
@@ -18,11 +24,43 @@ pub struct Evidence {
     pub source: String,
 }
 
+impl Evidence {
+    /// As `engine` takes it, with the version if that is one which plangate runs.
+    pub fn choice(&self) -> String {
+        let name = match self.engine {
+            EngineName::OpenTofu => "opentofu",
+            EngineName::Terraform => "terraform",
+        };
+        let version = self.version.as_deref().unwrap_or_default();
+        let whole = format!("{name}@{}", version.trim_start_matches('v'));
+        let release = whole.parse::<Choice>().ok().and_then(|choice| {
+            Some(Release {
+                name: choice.name,
+                version: choice.version?,
+            })
+        });
+        match release.is_some_and(|release| release.check().is_ok()) {
+            true => whole,
+            false => name.to_owned(),
+        }
+    }
+}
+
 /// The surest that there is, in `root` or in the folders above it up to `highest`.
 pub fn find(root: &Module, highest: &Path) -> Option<Evidence> {
-    let folders = || (root.folder.ancestors()).take_while(|folder| folder.starts_with(highest));
     let is_unit = root.folder.join(UNIT_FILE).is_file();
-    let of_unit = folders().filter(|_| is_unit).find_map(of_terragrunt);
+    let files = is_unit.then(|| UnitFiles::guess(&root.folder, highest));
+    with_unit_files(root, highest, files.as_ref())
+}
+
+pub(crate) fn with_unit_files(
+    root: &Module,
+    highest: &Path,
+    files: Option<&UnitFiles<'_>>,
+) -> Option<Evidence> {
+    let folders = || (root.folder.ancestors()).take_while(|folder| folder.starts_with(highest));
+    let named = files.and_then(UnitFiles::engine);
+    let of_unit = named.map(|engine| unversioned(engine, "its `terraform_binary`"));
     let is_wanted = |pin: &Evidence| {
         of_unit
             .as_ref()
@@ -70,22 +108,6 @@ fn pins(folder: &Path) -> Vec<Evidence> {
         }
     }
     found
-}
-
-fn of_terragrunt(folder: &Path) -> Option<Evidence> {
-    [UNIT_FILE, "root.hcl"].into_iter().find_map(|name| {
-        let file = from_any(&read_text(&folder.join(name)).ok()?)?;
-        let program = file.get("terraform_binary").as_str()?.rsplit('/').next()?;
-        let engine = match program {
-            _ if program.contains("tofu") => EngineName::OpenTofu,
-            _ if program.contains("terraform") => EngineName::Terraform,
-            _ => return None,
-        };
-        Some(unversioned(
-            engine,
-            &format!("`terraform_binary` in {name}"),
-        ))
-    })
 }
 
 fn of_lock_file(folder: &Path) -> Option<Evidence> {
@@ -163,7 +185,10 @@ mod tests {
             "app/.terraform.lock.hcl",
             "provider \"registry.terraform.io/acme/x\" {}",
         );
-        let unit = ("app/terragrunt.hcl", "");
+        let unit = (
+            "app/terragrunt.hcl",
+            "include \"root\" { path = find_in_parent_folders(\"root.hcl\") }",
+        );
         let binary = ("root.hcl", "terraform_binary = \"/bin/terraform\"");
         let both = (".tool-versions", "terraform 1.9.8\nopentofu 1.11.5\n");
         assert_eq!(engine(&[]), None);
