@@ -117,10 +117,11 @@ impl Draft {
             .first()
             .filter(|_| used.len() == 1 && self.rollout.is_none());
         let mut alike = BTreeMap::<Likeness, (Entry, Vec<&(ProvisionerId, Entry)>)>::new();
-        for entries in by_folder
-            .values()
-            .filter(|entries| !entries[0].1.folder.contains('*'))
-        {
+        // Its owner has yet to edit one that is manual, which is easier by its name.
+        by_folder.retain(|folder, entries| {
+            !folder.contains('*') && entries.iter().all(|(_, entry)| !entry.is_manual)
+        });
+        for entries in by_folder.values() {
             let pattern = pattern_of(&entries[0].1).or(usual.cloned());
             if let Some((likeness, rest)) = self.likeness(entries, top, pattern)? {
                 alike

@@ -279,6 +279,8 @@ fn take_in_scan(
         let found = scanned.source_scan.links.remove(id).unwrap_or_default();
         entry.depends_on.extend(found.depends_on);
         entry.remote_state = found.remote_state;
+        let mut shared = scanned.shared_states.iter();
+        entry.is_manual |= shared.any(|(one, other)| [one, other].contains(&&*id));
     }
     for (id, other) in &scanned.shared_states {
         notes.ask(format!("{other} and {id} have the same backend key and workspace, and so one state: give each its `workspace`"));

@@ -295,6 +295,7 @@ terraform { required_version = "1.9.8" }"#;
     let to_do = case.json(&["init", "infra", "--local"]).exits(0).json()["to_do"].to_string();
     assert_has(&to_do, "./one reads terraform.workspace");
     assert_has(&to_do, "infra-one and infra-two have the same backend key");
+    assert!(names(&written(&case, "pipeline.yaml")).contains(&&"infra-two".to_owned()));
     assert_eq!(
         written(&case, "pipeline.yaml")["provisioners"]["infra-app"]["depends_on"],
         json!(["infra-net"])
