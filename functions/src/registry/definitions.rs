@@ -42,6 +42,13 @@ pub async fn store_for_preview(
 ) -> Result<Digest> {
     let registered = definition(control, entry).await?;
     let mut source_scan = sources.source_scan;
+    // A working tree's scan knows nothing of a rename that still waits.
+    for (id, earlier) in &registered.source_scan.moved_from {
+        source_scan
+            .moved_from
+            .entry(id.clone())
+            .or_insert(earlier.clone());
+    }
     let found: Vec<ProvisionerId> = source_scan
         .found
         .iter()
