@@ -9,6 +9,7 @@ pub mod recover;
 pub mod reports;
 pub mod scan;
 pub mod script;
+pub mod state;
 pub mod surgery;
 pub mod unseal;
 pub mod workspace;

@@ -16,7 +16,7 @@ use plangate_spec::{
 use serde::{Deserialize, Serialize};
 
 use super::{
-    prepare::push_hint,
+    state::push_hint,
     unseal::{Unsealed, unseal},
 };
 use crate::{

@@ -14,7 +14,7 @@ use plangate_spec::{
     surgery::Surgery,
 };
 
-use super::{hooks, prepare::read_state};
+use super::{hooks, state};
 use crate::{
     engine::{Engine, providers::Downloads},
     inputs::replan::LOCK_FILE,
@@ -90,7 +90,7 @@ impl Unsealed {
     }
     /// A backend of the user's own keeps no versions for us, so its state is copied as it is at this `moment`.
     pub async fn read_state(&self, job: &Job, moment: &str) -> Result<StateFile> {
-        let bytes = read_state(
+        let bytes = state::read(
             job,
             &self.engine,
             &self.job_spec,

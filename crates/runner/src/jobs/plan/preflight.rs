@@ -8,7 +8,7 @@ use plangate_spec::surgery::Surgery;
 use crate::{
     engine::{inspect, providers, remote},
     inputs::{replan, unfetched},
-    jobs::prepare::{self, Prepared},
+    jobs::{prepare::Prepared, state},
     session::job::Job,
 };
 
@@ -57,11 +57,11 @@ impl Preflight {
         };
         let (findings, bytes) = tokio::try_join!(
             inspect::run(engine, &source, inspected, &job_spec.checks),
-            prepare::read_state(job, engine, job_spec, managed_state)
+            state::read(job, engine, job_spec, managed_state)
         )?;
         let state = StateFile::parse(&bytes)?;
         if job_spec.surgery != Some(Surgery::Read) {
-            prepare::require_pushed(job, job_spec, &state, managed_state).await?;
+            state::require_pushed(job, job_spec, &state, managed_state).await?;
         }
         let mut secrets = job.passed_secrets(job_spec);
         remote::refuse_secrets(job, engine, job_spec, &secrets).await?;
