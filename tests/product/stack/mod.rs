@@ -38,6 +38,7 @@ mod outputs;
 mod own_state;
 mod page;
 mod pull_requests;
+mod renames;
 mod repositories;
 mod restore;
 mod review;
