@@ -109,6 +109,15 @@ fn marks(view: &ProvisionerView) -> String {
             .iter()
             .map(|frozen| format!("frozen until {}", frozen.until)),
     );
+    marks.extend(
+        view.left_behind
+            .then(|| "no longer in its pipeline".to_owned()),
+    );
+    marks.extend(
+        view.renamed_to
+            .iter()
+            .map(|new| format!("renamed to {new}")),
+    );
     if status.is_unwell() {
         marks.extend(view.behind.iter().map(|behind| behind.reason.clone()));
     }

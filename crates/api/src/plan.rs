@@ -134,7 +134,8 @@ impl PlanView {
             previewed: spec
                 .previewed
                 .as_ref()
-                .filter(|_| !step.undoes)
+                // No engine plans a rename, so no preview has it as a plan.
+                .filter(|_| !step.undoes && step.job().is_some())
                 .map(|previewed| PreviewedView {
                     pull_request: previewed.number,
                     same: step.is_as(previewed),
