@@ -16,3 +16,20 @@ pub fn without_keys(address: &str) -> String {
     }
     plain
 }
+
+/// For an address without instance keys.
+pub fn is_data_source(address: &str) -> bool {
+    let mut firsts_of_pairs = address.split('.').step_by(2);
+    firsts_of_pairs.find(|name| *name != "module") == Some("data")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_module_that_is_named_data_has_resources_like_any_other() {
+        assert!(is_data_source("data.a.b") && is_data_source("module.data.data.a.b"));
+        assert!(!is_data_source("module.data.a.b") && !is_data_source("a.data"));
+    }
+}

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use plangate_base::{
     Digest, ProvisionerId, RunId, Span, StepKey, Time, sealed::Sealed, text::shorten,
 };
-use plangate_plan::{changes::PlannedChanges, gate::Gate};
+use plangate_plan::{address::is_data_source, changes::PlannedChanges, gate::Gate};
 use plangate_run::records::{intent::Intent, run::Run};
 use plangate_spec::{Source, job::PlanJobSpec, report::PlanFacts, surgery::Surgery};
 use serde::{Deserialize, Serialize};
@@ -240,13 +240,11 @@ impl Provisioner {
             self.opened = opened.clone().filter(|_| has_room);
         }
         if apply.complete && apply.job_spec.inputs.targets.is_empty() {
-            let is_data =
-                |address: &&String| address.starts_with("data.") || address.contains(".data.");
             let mut managed = apply
                 .changes
                 .resources
                 .iter()
-                .filter(|address| !is_data(address));
+                .filter(|address| !is_data_source(address));
             let first = managed
                 .by_ref()
                 .take(NAMED_RESOURCES)
