@@ -19,7 +19,11 @@ use plangate_pipeline::{
 use plangate_run::records::intent::{Cause, Intent, WorkingTree};
 use plangate_spec::adjust::Options;
 
-use super::{edits, hosted::HostedPullRequest, touched::Touched};
+use super::{
+    edits,
+    hosted::HostedPullRequest,
+    touched::{ScannedCommit, Touched},
+};
 use crate::{
     access::caller::Caller,
     control::errors::refusal,
@@ -320,9 +324,11 @@ impl<'a> Inspection<'a> {
     /// One for each pipeline.
     async fn touched(&self) -> Result<Vec<Result<Touched, Failure>>> {
         let (caller, branch) = (self.hosted.caller, self.hosted.branch());
+        let commit =
+            (self.scanned()).map(|scanned| ScannedCommit::new(scanned, &branch, &self.pipelines));
         let mut all = Vec::new();
         for (index, triggered) in self.pipelines.iter().enumerate() {
-            let own = self.scanned().map(|scanned| (scanned, index));
+            let own = commit.as_ref().map(|commit| (commit, index));
             all.push(refusal(
                 Touched::of(caller, &branch, triggered, own, self.changed.as_ref()).await,
             )?);

@@ -5,7 +5,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 use plangate_api::review::Removed;
 use plangate_base::{Digest, ProvisionerId};
-use plangate_pipeline::{branch::Branch, definition::Definition, file, source_scan::ScanResult};
+use plangate_pipeline::{
+    branch::Branch,
+    definition::Definition,
+    file,
+    project::PipelineRepository,
+    source_scan::{ScanResult, ScannedFile},
+};
 use plangate_spec::{Inputs, RunSpec};
 
 use crate::{
@@ -23,61 +29,77 @@ pub struct Touched {
     pub removed: BTreeSet<ProvisionerId>,
 }
 
-/// The commit's pipeline files, as their runs would be. `None` unless the pipeline is read from them, and all are valid.
-fn after_merge(
-    branch: &Branch<'_>,
-    triggered: &TriggeredPipeline,
-    scanned: &ScanResult,
-) -> Option<Vec<RunSpec>> {
-    let origin = triggered.entry.origin.as_ref()?;
-    let (name, entry) = branch
-        .entries()
-        .find(|(name, _)| **name == origin.repository)?;
-    let patterns = entry.patterns().ok()?;
-    let files = scanned.files.iter();
-    let own = files.filter(|file| {
-        file.file
-            .path
-            .as_ref()
-            .is_some_and(|path| patterns.fit(path))
-    });
-    own.map(|file| {
-        let mut definition = sync::definition_of(name, entry, file).ok()?;
-        if file.file.path.as_ref() == Some(&origin.file) {
-            let (before, pipeline) = (
-                &triggered.definition.source_scan,
-                triggered.entry.name.as_str(),
-            );
-            definition
-                .source_scan
-                .follow_moves(before, pipeline, &scanned.moves);
+/// A scan of the pull request's commit.
+pub struct ScannedCommit<'a> {
+    scanned: &'a ScanResult,
+    /// By repository: its pipeline files, as their runs would be after the merge. One with an invalid file is left out.
+    after_merge: BTreeMap<String, Vec<RunSpec>>,
+}
+
+impl<'a> ScannedCommit<'a> {
+    pub fn new(
+        scanned: &'a ScanResult,
+        branch: &Branch<'_>,
+        pipelines: &[TriggeredPipeline],
+    ) -> Self {
+        let in_force: BTreeMap<(&String, &String), &TriggeredPipeline> = (pipelines.iter())
+            .filter_map(|triggered| {
+                let origin = triggered.entry.origin.as_ref()?;
+                Some(((&origin.repository, &origin.file), triggered))
+            })
+            .collect();
+        let run_of = |name: &String, entry: &PipelineRepository, file: &ScannedFile| {
+            let mut definition = sync::definition_of(name, entry, file).ok()?;
+            if let Some(triggered) = in_force.get(&(name, file.file.path.as_ref()?)) {
+                let before = &triggered.definition.source_scan;
+                let pipeline = triggered.entry.name.as_str();
+                (definition.source_scan).follow_moves(before, pipeline, &scanned.moves);
+            }
+            Some(file::check_definition(&definition).ok()?.sample)
+        };
+        let of_repository = |(name, entry): (&String, &PipelineRepository)| {
+            let patterns = entry.patterns().ok()?;
+            let is_its = |file: &&ScannedFile| {
+                (file.file.path.as_ref()).is_some_and(|path| patterns.fit(path))
+            };
+            let runs = (scanned.files.iter().filter(is_its)).map(|file| run_of(name, entry, file));
+            Some((name.clone(), runs.collect::<Option<_>>()?))
+        };
+        Self {
+            scanned,
+            after_merge: branch.entries().filter_map(of_repository).collect(),
         }
-        Some(file::check_definition(&definition).ok()?.sample)
-    })
-    .collect()
+    }
 }
 
 impl Touched {
-    /// `scanned` comes with the pipeline's place among those that the scan was given. `changed` is `None` for all files.
+    /// `commit` comes with the pipeline's place among those that the scan was given. `changed` is `None` for all files.
     pub async fn of(
         caller: &Caller,
         branch: &Branch<'_>,
         triggered: &TriggeredPipeline,
-        scanned: Option<(&ScanResult, usize)>,
+        commit: Option<(&ScannedCommit<'_>, usize)>,
         changed: Option<&BTreeSet<String>>,
     ) -> Result<Self> {
         let (in_force, registered) = (&triggered.spec, &triggered.definition.source_scan);
         let (mut spec, mut digest, mut after) = (in_force.clone(), None, None);
-        if let Some((scanned, index)) = scanned
+        if let Some((
+            ScannedCommit {
+                scanned,
+                after_merge,
+            },
+            index,
+        )) = commit
             && (triggered.entry.origin.is_some() || triggered.discovers_in(branch))
             && let Some(Ok(mut source_scan)) = scanned
                 .given
                 .get(index)
                 .map(|file| file.source_scan.clone())
         {
-            after = after_merge(branch, triggered, scanned);
+            let origin = triggered.entry.origin.as_ref();
+            after = origin.and_then(|origin| after_merge.get(&origin.repository));
             source_scan.follow_moves(registered, in_force.pipeline.as_str(), &scanned.moves);
-            if let Some(after) = &after {
+            if let Some(after) = after {
                 let written = file::check_definition(&triggered.definition)?.pipeline;
                 source_scan.fit_to_pipeline_in_force(&written, registered, in_force, after);
             }
@@ -92,7 +114,7 @@ impl Touched {
             }
         }
         let nothing = ScanResult::default();
-        let scanned = scanned.map_or(&nothing, |(all, _)| all);
+        let scanned = commit.map_or(&nothing, |(commit, _)| commit.scanned);
         let reads_of = |id: &ProvisionerId, inputs: &Inputs| {
             let record = triggered.records.get(id);
             let live = branch.paths(inputs, record.and_then(|record| record.paths.as_ref()));
@@ -101,7 +123,7 @@ impl Touched {
         let mut provisioners = branch.touched(&spec, reads_of, changed);
 
         let mut removed = BTreeSet::from_iter(in_force.provisioners.keys().cloned());
-        let staying = after.as_deref().unwrap_or(std::slice::from_ref(&spec));
+        let staying = after.map_or(std::slice::from_ref(&spec), Vec::as_slice);
         for (id, settings) in staying.iter().flat_map(|spec| &spec.provisioners) {
             removed.remove(id);
             for old in settings.earlier_names() {
