@@ -17,20 +17,12 @@ pub struct Named {
 
 impl Control {
     pub async fn named(&self, id: &ProvisionerId, spec: &RunSpec) -> Result<Named> {
-        let read = async |id: &ProvisionerId| {
-            anyhow::Ok(
-                self.records
-                    .get_or(Provisioner::new(id.clone()))
-                    .await?
-                    .into_inner(),
-            )
-        };
-        let mut record = read(id).await?;
+        let mut record = self.provisioner(id).await?;
         for _ in 0..MOST_FORMER_NAMES {
             let Some(new) = record.renamed_to.clone() else {
                 break;
             };
-            record = read(&new).await?;
+            record = self.provisioner(&new).await?;
         }
         let successor = spec.renames.iter().find(|(_, old)| **old == record.id);
         let id = successor.map_or(&record.id, |(new, _)| new).clone();
@@ -39,7 +31,7 @@ impl Control {
             .get(&record.id)
             .filter(|_| record.home.is_none())
         {
-            record = read(old).await?;
+            record = self.provisioner(old).await?;
         }
         Ok(Named { id, record })
     }

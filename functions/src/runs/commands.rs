@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
-use plangate_base::{Code, Digest, Failure, PipelineName, ProvisionerId, RunId};
+use plangate_base::{Code, Digest, Failure, PipelineName, ProvisionerId, RunId, Workspace};
 use plangate_fleet::{
     commands::{
         Gated, first_plan, renames,
@@ -132,6 +132,22 @@ impl Command<'_> {
         self.caller.each_with_gates(records).await
     }
 
+    /// A file that the caller has uploaded, for `workspace` or else for the provisioner's own.
+    pub async fn pushed_state(
+        &self,
+        provisioner: &Provisioner,
+        upload: &Digest,
+        workspace: Option<Workspace>,
+    ) -> Result<StateSource> {
+        let object = layout::pushed_state(&self.caller.identity.person.name, upload);
+        require_upload(self.caller.control, &object).await?;
+        Ok(StateSource {
+            object,
+            version: None,
+            workspace: workspace.map_or_else(|| provisioner.workspace(), Ok)?,
+        })
+    }
+
     pub async fn push_first_states(
         &self,
         uploads: &BTreeMap<ProvisionerId, Digest>,
@@ -144,13 +160,7 @@ impl Command<'_> {
             .zip(uploads.values())
         {
             if target.provisioner.home.is_none() {
-                let object = layout::pushed_state(&self.caller.identity.person.name, upload);
-                require_upload(self.caller.control, &object).await?;
-                let file = StateSource {
-                    object,
-                    version: None,
-                    workspace: target.provisioner.workspace()?,
-                };
+                let file = self.pushed_state(&target.provisioner, upload, None).await?;
                 all.push((target, file));
             }
         }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use plangate_base::{Code, Digest, Failure, PipelineName, ProvisionerId, RunId, Workspace};
+use plangate_base::{Code, Failure, PipelineName, ProvisionerId, RunId};
 use plangate_fleet::{
     commands::{
         self, Gated,
@@ -21,8 +21,7 @@ use plangate_run::{
     },
 };
 use plangate_spec::{
-    Action, GitReference, MOST_STAGES, Previewed, RunSpec, StateSource, adjust::Options, layout,
-    order,
+    Action, GitReference, MOST_STAGES, Previewed, RunSpec, StateSource, adjust::Options, order,
 };
 use plangate_store::schema::Collection;
 use serde_json::Value;
@@ -30,7 +29,7 @@ use serde_json::Value;
 use super::{commands::Command, pull_requests::Shown};
 use crate::{
     access::caller::Caller,
-    registry::{claims, definitions::require_upload, register::registration},
+    registry::{claims, register::registration},
 };
 
 /// Refuses at the start what a hold or a freeze would refuse at the apply, and a destroy that would strand others.
@@ -165,7 +164,13 @@ async fn of_intent(
             provisioner,
             upload,
             workspace,
-        } => of_pushed_state(caller, provisioner, upload, workspace.clone()).await,
+        } => {
+            let target = caller.gated(provisioner, Right::Own).await?;
+            let file = command
+                .pushed_state(&target.provisioner, upload, workspace.clone())
+                .await?;
+            Ok(commands::replace_state(&target, file)?)
+        }
         Intent::RestoreState {
             provisioner,
             version,
@@ -281,23 +286,6 @@ async fn of_adoption(
     };
     let (spec, _) = command.pipeline(&pipeline).await?;
     Ok(commands::adopt(spec, provisioner)?)
-}
-
-async fn of_pushed_state(
-    caller: &Caller,
-    provisioner: &ProvisionerId,
-    upload: &Digest,
-    workspace: Option<Workspace>,
-) -> Result<RunSpec> {
-    let target = caller.gated(provisioner, Right::Own).await?;
-    let object = layout::pushed_state(&caller.identity.person.name, upload);
-    require_upload(caller.control, &object).await?;
-    let source = StateSource {
-        object,
-        version: None,
-        workspace: workspace.map_or_else(|| target.provisioner.workspace(), Ok)?,
-    };
-    Ok(commands::replace_state(&target, source)?)
 }
 
 async fn of_restored_state(
