@@ -99,7 +99,9 @@ pub async fn fetch(job: &mut Job) -> Result<(Prepared, GitKeys)> {
                 .await?
         }
     };
-    if let Some(stack) = terragrunt::stack_of(&job_spec, &engine).filter(|_| sealed.is_none()) {
+    if sealed.is_none()
+        && let Some(stack) = terragrunt::stack_of(&job_spec, &engine)
+    {
         drop(keys);
         keys = keys_for_modules(job, &job_spec, &folders, &installed, true)?;
         terragrunt::generate(job, &engine, &installed, &stack).await?;

@@ -52,9 +52,11 @@ pub fn is_unit(job_spec: &PlanJobSpec, folder: &Path) -> bool {
 
 /// The folder of the stack that the provisioner's unit is generated from, if it is.
 pub fn stack_of(job_spec: &PlanJobSpec, engine: &Engine) -> Option<PathBuf> {
+    if !job_spec.inputs.uses_terragrunt() {
+        return None;
+    }
     let source = engine.folders.source();
-    let stack = stacks::generating(&engine.module, &source);
-    stack.filter(|stack| job_spec.inputs.uses_terragrunt() && stack.starts_with(source))
+    stacks::generating(&engine.module, &source).filter(|stack| stack.starts_with(source))
 }
 
 /// For a source that has just been fetched.
