@@ -11,8 +11,7 @@ use plangate_plan::{
     changes::Creation,
     summary::{Effect, Mark},
 };
-use plangate_run::records::{intent::Intent, status::StepStatus};
-use plangate_spec::surgery::Surgery;
+use plangate_run::records::status::StepStatus;
 
 /// `show` gives a run with more stages a row for each stage, and not for each step.
 const MOST_STAGES_BY_STEP: usize = 10;
@@ -273,89 +272,7 @@ pub fn unrecorded(run: &RunView) -> Option<String> {
 
 /// How the run departs from a plain one of its pipeline.
 fn departures(line: &RunLine) -> String {
-    let mut words = match &line.intent {
-        Intent::Run { options, .. } => {
-            let stages = options
-                .stages
-                .iter()
-                .map(|stage| format!("--stage {stage}"));
-            let targets = options
-                .targets
-                .iter()
-                .map(|address| format!("--target {address}"));
-            let replaced = options
-                .replace
-                .iter()
-                .map(|address| format!("--replace {address}"));
-            stages
-                .chain(
-                    (!options.only.is_empty()).then(|| format!("--only {}", list(&options.only))),
-                )
-                .chain(targets)
-                .chain(replaced)
-                .chain(options.supersede.then(|| "--supersede".to_owned()))
-                .chain(options.preview.then(|| "--preview".to_owned()))
-                .chain(options.downstream.then(|| "--downstream".to_owned()))
-                .chain(options.destroy.then(|| "--destroy".to_owned()))
-                .chain(options.r#ref.iter().map(|name| format!("--ref {name}")))
-                .collect()
-        }
-        Intent::AdoptAll { .. } => vec!["adopt --all".to_owned()],
-        Intent::Rename { provisioner, to } => vec![format!("rename {provisioner} {to}")],
-        Intent::Forget { provisioner } => vec![format!("forget {provisioner}")],
-        Intent::Surgery {
-            provisioner,
-            surgery,
-        } => vec![match surgery {
-            Surgery::Import { address, .. } => format!("import {provisioner} {address}"),
-            Surgery::Remove { .. } => format!("state rm {provisioner}"),
-            Surgery::Move {
-                into: Some(other), ..
-            } => format!("state mv {provisioner} --into {other}"),
-            Surgery::Move { .. } => format!("state mv {provisioner}"),
-            Surgery::Read => format!("state pull {provisioner}"),
-        }],
-        Intent::CheckDrift { provisioner } => vec![format!("drift check {provisioner}")],
-        Intent::RemedyDrift {
-            provisioner,
-            remedy,
-        } => {
-            vec![format!(
-                "drift {} {provisioner}",
-                format!("{remedy:?}").to_lowercase()
-            )]
-        }
-        Intent::Adopt { provisioner, .. } => vec![format!("adopt {provisioner}")],
-        Intent::Rollback {
-            provisioner,
-            pull_request: Some(closed),
-            ..
-        } => {
-            vec![format!("rollback {provisioner}, since {closed} was closed")]
-        }
-        Intent::Rollback {
-            provisioner, to, ..
-        } => {
-            vec![format!(
-                "rollback {provisioner}{}",
-                or_blank(&to.map(|to| format!(" --to {to}")))
-            )]
-        }
-        Intent::RollbackRun { run } => vec![format!("rollback --run {run}")],
-        Intent::Destroy { provisioner } => vec![format!("destroy {provisioner}")],
-        Intent::DestroySeveral { provisioners } => {
-            let names = provisioners.iter().map(ToString::to_string);
-            ["destroy".to_owned()].into_iter().chain(names).collect()
-        }
-        Intent::PushFirstStates { .. } => vec!["state push --all".to_owned()],
-        Intent::PushState { provisioner, .. } => vec![format!("state push {provisioner}")],
-        Intent::RestoreState {
-            provisioner,
-            version,
-        } => {
-            vec![format!("state restore {provisioner} --version {version}")]
-        }
-    };
+    let mut words = plangate_api::as_typed(&line.intent);
     words.extend(
         line.retry_of
             .iter()

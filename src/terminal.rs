@@ -19,14 +19,15 @@ pub enum Exit {
     Failed = 1,
     Invalid = 2,
     AwaitingApproval = 3,
-    Drifted = 4,
+    /// Drift, or the changes of a preview.
+    Differs = 4,
     Detached = 130,
 }
 
 impl From<&RunLine> for Exit {
     fn from(run: &RunLine) -> Self {
         match (run.drift, run.status) {
-            (Some(DriftStatus::Drifted), _) => Self::Drifted,
+            (Some(DriftStatus::Drifted), _) => Self::Differs,
             (Some(DriftStatus::Clean), _) | (None, Status::Succeeded) => Self::Succeeded,
             (None, Status::AwaitingApproval) => Self::AwaitingApproval,
             _ => Self::Failed,

@@ -1,6 +1,7 @@
 //! The command line.
 
 mod options;
+mod period;
 
 pub use self::options::*;
 
@@ -15,7 +16,7 @@ use plangate_base::{PipelineName, ProvisionerId, RunId};
     name = "plangate",
     version,
     after_help = "\
-Exit status: 0 succeeded, 1 failed or refused, 2 wrong usage or an invalid file, 3 awaiting approval, 4 drift found."
+Exit status: 0 succeeded, 1 failed or refused, 2 wrong usage or an invalid file, 3 awaiting approval, 4 drift or changes found."
 )]
 pub struct Arguments {
     /// Print one JSON document on standard output
@@ -231,7 +232,7 @@ pub enum Remote {
         #[arg(long)]
         comment: Option<String>,
     },
-    /// Print a provisioner's outputs as a JSON object
+    /// Print a provisioner's outputs as a JSON object, or one of them
     Outputs(Outputs),
     /// Work with a provisioner's state
     #[command(subcommand)]
@@ -244,12 +245,8 @@ pub enum Remote {
     /// Manage the secrets that pipelines refer to
     #[command(subcommand)]
     Secret(Secret),
-    /// List who started, decided, changed and read what, newest first, for admins
-    Audit {
-        /// At most this many
-        #[arg(long, default_value_t = 100)]
-        limit: usize,
-    },
+    /// List who started, decided, applied, changed and read what, newest first, for admins and auditors
+    Audit(Audit),
     /// Manage the programs that runners use
     #[command(subcommand)]
     Toolchain(Toolchain),

@@ -8,6 +8,8 @@ use plangate_base::{Digest, PipelineName, ProvisionerId, RunId, StageId, Workspa
 use plangate_run::records::status::Status;
 use plangate_spec::export::Export;
 
+use super::period::Period;
+
 #[derive(Subcommand)]
 pub enum Local {
     /// Install what it needs, start it, and deploy this executable to it
@@ -249,6 +251,9 @@ pub struct Preview {
     /// Also plan whatever reads the outputs that change
     #[arg(long)]
     pub downstream: bool,
+    /// Exit with 4 if any plan has changes
+    #[arg(long, conflicts_with = "detach")]
+    pub detailed_exitcode: bool,
     #[command(flatten)]
     pub start: Start,
 }
@@ -296,11 +301,31 @@ pub struct Runs {
     /// Only those whose starter's account or name has this in it
     #[arg(long, value_name = "PERSON")]
     pub by: Option<String>,
+    #[command(flatten)]
+    pub period: Period,
     /// Only those older than this run, for the next page
     #[arg(long, value_name = "RUN")]
     pub before: Option<RunId>,
     /// At most this many
     #[arg(long, default_value_t = 50)]
+    pub limit: usize,
+}
+
+#[derive(Args)]
+pub struct Audit {
+    #[command(flatten)]
+    pub period: Period,
+    /// Only the entries of those whose account or name has this in it
+    #[arg(long, value_name = "PERSON")]
+    pub by: Option<String>,
+    /// Only those about this provisioner, or about a run of it
+    #[arg(long, value_name = "ID")]
+    pub provisioner: Option<ProvisionerId>,
+    /// Only those of this action, such as apply, approve, start or refused
+    #[arg(long)]
+    pub action: Option<String>,
+    /// At most this many
+    #[arg(long, default_value_t = 100)]
     pub limit: usize,
 }
 
@@ -327,6 +352,8 @@ pub struct Decide {
 #[derive(Args)]
 pub struct Outputs {
     pub id: ProvisionerId,
+    /// Only this one's value; a string is printed bare, unless with --json
+    pub name: Option<String>,
     /// What this run published, rather than what stands now
     #[arg(long)]
     pub run: Option<RunId>,

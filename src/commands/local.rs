@@ -111,6 +111,7 @@ pub async fn demo(terminal: Terminal, yes: bool) -> Result<Exit> {
                 client,
                 &Outputs {
                     id,
+                    name: None,
                     run: None,
                     sensitive: false,
                 },

@@ -1,5 +1,6 @@
 //! Sends each command to its function.
 
+mod audit;
 mod describe;
 mod doctor;
 mod drift;
@@ -190,7 +191,7 @@ async fn remote(session: &Session, mut command: Remote) -> Result<Exit> {
         Remote::State(command) => state::dispatch(session, command).await,
         Remote::Configure { file } => project::configure(session, &file).await,
         Remote::Secret(Secret::Set { name }) => project::set_secret(session, name).await,
-        Remote::Audit { limit } => project::audit(session, limit).await,
+        Remote::Audit(options) => audit::list(session, options).await,
         Remote::Toolchain(Toolchain::Push(options)) => toolchain::push(session, &options).await,
     }
 }

@@ -106,7 +106,15 @@ pub async fn run(session: &Session, options: Preview) -> Result<Exit> {
         (_, Some(existing)) => preview(&existing.text, true).await?,
         (own, None) => preview(own.as_deref().unwrap_or_default(), false).await?,
     };
-    start::go_along(session, run, &options.start).await
+    let id = run.line.id.clone();
+    let exit = start::go_along(session, run, &options.start).await?;
+    if options.detailed_exitcode && exit == Exit::Succeeded {
+        let plans = session.client.run(&id).await?.plans;
+        if plans.iter().any(|plan| plan.has_changes) {
+            return Ok(Exit::Differs);
+        }
+    }
+    Ok(exit)
 }
 
 /// Where the pipeline's file is in this checkout. One with only git sources needs none, so the file may not exist.

@@ -1,9 +1,8 @@
-//! `configure`, `secret set` and `audit`.
+//! `configure` and `secret set`.
 
 use plangate_api::{SecretRequest, SecretView};
 use plangate_base::{Code, Failure, Secret, utf8};
 use plangate_pipeline::project::{Configuration, InForce, Project};
-use plangate_run::records::audit::AuditEntry;
 use plangate_scan::configuration::read_text;
 use std::{
     io::{self, IsTerminal},
@@ -19,7 +18,7 @@ use super::{
     policy_files::{read_data, read_policies},
     toolchain,
 };
-use crate::{render::table, terminal::Exit};
+use crate::terminal::Exit;
 
 pub fn read_project(file: &Path) -> Result<(Configuration, Project), Failure> {
     let text = read_yaml(file)?;
@@ -125,23 +124,4 @@ pub async fn set_secret(session: &Session, name: String) -> Result<Exit> {
     session
         .terminal
         .print(&view, |view| format!("Stored as {}", view.id))
-}
-
-pub async fn audit(session: &Session, limit: usize) -> Result<Exit> {
-    let entries: Vec<AuditEntry> = session.client.list("/audit", &[], limit).await?;
-    let row = |entry: &AuditEntry| {
-        [
-            entry.at.to_string(),
-            entry.by.clone(),
-            entry.action.clone(),
-            entry.subject.clone(),
-            entry.detail.clone(),
-        ]
-    };
-    session.terminal.print(&entries, |entries| {
-        table(
-            ["AT", "BY", "ACTION", "SUBJECT", "DETAIL"],
-            entries.iter().map(row),
-        )
-    })
 }

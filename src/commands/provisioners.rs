@@ -1,10 +1,16 @@
 //! `locks`, `outputs`, `revisions` and `extend`.
 
+use std::io::{self, IsTerminal};
+
 use anyhow::Result;
 use plangate_api::{
     ExtendRequest, LockEntry, LockView, OutputsView, ProvisionerView, RevisionView,
 };
-use plangate_base::{ProvisionerId, text::list, visible::visible};
+use plangate_base::{
+    Code, Failure, ProvisionerId,
+    text::{list, suggest},
+    visible::visible,
+};
 use reqwest::Method;
 use serde_json::{Map, Value};
 
@@ -54,9 +60,13 @@ pub async fn read_outputs(client: &Client, options: &Outputs) -> Result<Map<Stri
         ("run", options.run.as_ref().map(ToString::to_string)),
         ("sensitive", Some(options.sensitive.to_string())),
     ];
-    let view: OutputsView = client
+    let mut view: OutputsView = client
         .get(&format!("/provisioners/{}/outputs", options.id), &query)
         .await?;
+    if let Some(name) = &options.name {
+        require_shown(&view, name, options.sensitive)?;
+        view.outputs.retain(|other, _| other == name);
+    }
     let (mut values, mut withheld) = (Map::new(), Vec::new());
     for (name, output) in view.outputs {
         match output.link {
@@ -79,8 +89,35 @@ pub async fn read_outputs(client: &Client, options: &Outputs) -> Result<Map<Stri
     Ok(values)
 }
 
+fn require_shown(view: &OutputsView, name: &str, with_sensitive: bool) -> Result<(), Failure> {
+    let id = &view.provisioner;
+    match view.outputs.get(name) {
+        None => Err(Failure::new(
+            Code::NotFound,
+            format!("`{id}` has no output `{name}`"),
+            suggest(name, "outputs", view.outputs.keys()),
+        )),
+        Some(output) if output.sensitive && !with_sensitive => Err(Failure::new(
+            Code::Forbidden,
+            format!("the output `{name}` of `{id}` is sensitive"),
+            "ask for it with --sensitive",
+        )),
+        Some(_) => Ok(()),
+    }
+}
+
 pub async fn outputs(session: &Session, options: &Outputs) -> Result<Exit> {
-    terminal::write_json(&read_outputs(&session.client, options).await?).map(|()| Exit::Succeeded)
+    let values = read_outputs(&session.client, options).await?;
+    match options.name.as_ref().and_then(|name| values.get(name)) {
+        // A script gets every byte of it.
+        Some(Value::String(text)) if !session.terminal.json => match io::stdout().is_terminal() {
+            true => terminal::write(visible(text) + "\n")?,
+            false => terminal::write(format!("{text}\n"))?,
+        },
+        Some(value) => terminal::write_json(value)?,
+        None => terminal::write_json(&values)?,
+    }
+    Ok(Exit::Succeeded)
 }
 
 pub async fn revisions(session: &Session, id: &ProvisionerId) -> Result<Exit> {

@@ -130,7 +130,7 @@ pub async fn list(session: &Session, options: Runs) -> Result<Exit> {
         .client
         .list_after(
             "/runs",
-            &query,
+            &[&query[..], &options.period.query()].concat(),
             options.before.map(|id| id.to_string()),
             options.limit,
         )

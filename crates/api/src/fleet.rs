@@ -54,4 +54,5 @@ pub struct CallerView {
     pub name: String,
     pub groups: Vec<String>,
     pub is_admin: bool,
+    pub is_auditor: bool,
 }

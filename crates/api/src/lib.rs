@@ -1,6 +1,7 @@
 //! What the HTTP API takes and returns, and a run in words. Nothing here does I/O.
 
 mod approval;
+pub mod audit;
 mod errors;
 mod fields;
 mod fleet;
@@ -15,6 +16,7 @@ mod rollout;
 mod run;
 mod run_status;
 mod stage_result;
+mod typed;
 mod variables;
 
 pub use self::{
@@ -40,4 +42,5 @@ pub use self::{
     run::{OwedView, RunLine, RunView, StepView, UnknownView, UnrecordedView},
     run_status::{LiveView, PlanOutcome, QueuedView},
     stage_result::{StageResult, tally},
+    typed::as_typed,
 };

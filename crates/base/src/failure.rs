@@ -86,6 +86,12 @@ pub struct Failure {
 }
 
 impl Failure {
+    /// Of its message, without the engine's `Error: `.
+    pub fn first_line(&self) -> &str {
+        let message = self.message.trim_start_matches("Error: ");
+        message.lines().next().unwrap_or_default()
+    }
+
     pub fn new(code: Code, message: impl Into<String>, hint: impl Into<String>) -> Self {
         Self {
             code,

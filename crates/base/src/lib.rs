@@ -20,5 +20,5 @@ pub use self::{
     failure::{Code, Failure},
     ids::{PipelineName, ProvisionerId, RunId, StageId, StageKey, StepId, StepKey, Workspace},
     secret::Secret,
-    time::{Span, Time},
+    time::{Edge, Period, Span, Time},
 };

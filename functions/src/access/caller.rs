@@ -48,6 +48,17 @@ impl Caller {
         ))
     }
 
+    pub fn require_auditor(&self) -> Result<(), Failure> {
+        if self.identity.is_admin || self.project().is_auditor(&self.identity) {
+            return Ok(());
+        }
+        Err(Failure::new(
+            Code::Forbidden,
+            format!("{} is neither an admin nor an auditor", self.identity.name),
+            "an admin names a group of theirs under `auditors` in the project file",
+        ))
+    }
+
     pub fn may(&self, team: Option<&str>, right: Right) -> bool {
         self.project().allows(&self.identity, team, right)
     }

@@ -11,6 +11,8 @@ use serde_json::Value;
 
 use crate::control::{Control, errors::refusal};
 
+const CONSOLE: &str = "console";
+
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Pasted {
@@ -32,9 +34,21 @@ pub struct DecisionResult {
 }
 
 pub async fn handle(control: &Control, input: Value) -> Result<DecisionResult> {
-    Ok(DecisionResult {
-        refused: refusal(decide(control, input).await)?.err(),
-    })
+    let field = |name: &str| shorten(input[name].as_str().unwrap_or("?"), 70);
+    let asked = format!(
+        "{} of {}/{}/{}",
+        field("decision"),
+        field("run"),
+        field("stage"),
+        field("step")
+    );
+    let refused = refusal(decide(control, input).await)?.err();
+    // Only those whom IAM lets start the machine come here, so they cannot flood the trail as strangers could.
+    if let Some(failure) = &refused {
+        let detail = format!("{}: {failure}", failure.code);
+        control.audit(CONSOLE, "refused", asked, detail).await?;
+    }
+    Ok(DecisionResult { refused })
 }
 
 async fn decide(control: &Control, input: Value) -> Result<()> {
@@ -57,7 +71,7 @@ async fn decide(control: &Control, input: Value) -> Result<()> {
             &pasted.step,
             pasted.decision,
             Channel::Console,
-            "console",
+            CONSOLE,
             control.now(),
         )
     };

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use anyhow::Result;
-use plangate_base::{Code, Digest, Failure, RunId, Span, StageKey};
+use plangate_base::{Code, Digest, Failure, RunId, Span, StageKey, Time};
 use plangate_run::{
     machine::event::StageEvent,
     records::{
@@ -110,7 +110,7 @@ impl Starter {
                 &caller.identity.name,
                 "start",
                 &id,
-                serde_json::to_string(&intent)?,
+                plangate_api::audit::of_start(&intent),
             )?;
             if transaction.commit().await? {
                 break run.into_inner();
@@ -154,6 +154,14 @@ pub fn new_id(control: &Control) -> RunId {
         .to_lowercase()
         .parse()
         .expect("a ULID has 26 letters and digits")
+}
+
+/// Sorts before the id of every run from that millisecond on, and after the others.
+pub fn position(at: Time) -> String {
+    let millisecond = at.0.as_millisecond().max(0).unsigned_abs();
+    ulid::Ulid::from_parts(millisecond, 0)
+        .to_string()
+        .to_lowercase()
 }
 
 /// Starts the execution of each part that the run has begun. It is safe to repeat.

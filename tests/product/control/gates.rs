@@ -129,6 +129,11 @@ fn the_console_counts_once_and_cannot_stand_for_a_person_unless_allowed() {
     let mut stale = shown["paste_into_the_decide_machine"].clone();
     stale["digest"] = format!("sha256:{}", "0".repeat(64)).into();
     assert_eq!(paste(&stale)["error"], "digest_mismatch");
+    let refused = case
+        .json(&["audit", "--provisioner", "@ID@", "--action", "refused"])
+        .json();
+    assert_eq!(refused[0]["by"], "console");
+    assert_has(text(&refused[0]["detail"]), "digest_mismatch: ");
     assert_eq!(
         paste(&shown["paste_into_the_decide_machine"])["status"],
         "SUCCEEDED"

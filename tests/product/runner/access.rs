@@ -20,8 +20,8 @@ fn every_route_answers_each_kind_of_caller_by_its_rights() {
     let waiting = gated.run("awaiting_approval", &[]);
     let nothing = format!("sha256:{}", "0".repeat(64));
 
-    const ANY: &str = "admin member viewer approver reader bob ci";
-    const VIEW: &str = "admin member viewer approver ci";
+    const ANY: &str = "admin auditor member viewer approver reader bob ci";
+    const VIEW: &str = "admin auditor member viewer approver ci";
     const START: &str = "admin member ci";
     const OWN: &str = "admin member";
     // Most requests that change something are wrong in a way that shows only once the caller is let in.
@@ -52,9 +52,9 @@ fn every_route_answers_each_kind_of_caller_by_its_rights() {
             json!({"opentofu": {}, "providers": {}}),
             "admin",
         ),
-        ("GET /project", Value::Null, "admin"),
+        ("GET /project", Value::Null, "admin auditor"),
         ("PUT /project", json!({"text": "wrong: key"}), "admin"),
-        ("GET /audit", Value::Null, "admin"),
+        ("GET /audit", Value::Null, "admin auditor"),
         ("GET /health", Value::Null, "admin"),
         ("GET /selftests/{id}", Value::Null, "admin"),
         ("DELETE /selftests/{id}", Value::Null, "admin"),
@@ -222,7 +222,10 @@ fn every_route_answers_each_kind_of_caller_by_its_rights() {
         )
     }));
     callers.extend(
-        ["bob", "viewer", "approver", "reader", "member", "admin"].map(|name| {
+        [
+            "bob", "auditor", "viewer", "approver", "reader", "member", "admin",
+        ]
+        .map(|name| {
             (
                 name,
                 Aws::new(url, Keys::of(&stack().exports_of(name))),

@@ -57,6 +57,7 @@ fn a_ci_job_runs_by_its_token_and_the_audit_trail_says_who_did_what() {
             "member register",
             "jwt:repo:acme/infra start",
             "approver approve",
+            "jwt:repo:acme/infra apply",
             "reader read_state",
             "reader read_sensitive_outputs"
         ]

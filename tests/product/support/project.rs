@@ -22,6 +22,8 @@ groups:
   readers: ["arn:aws:iam::*:user/reader"]
   ci: [{claims: {repository: acme/infra, ref: refs/heads/main}}]
   staff: ["arn:aws:iam::*:user/bob", "arn:aws:iam::*:user/erin", "arn:aws:iam::*:user/on-call"]
+  compliance: ["arn:aws:iam::*:user/auditor"]
+auditors: [compliance]
 access: {members: [platform, staff]}
 teams:
   web: {members: [members], view: [viewers], start: [ci], approve: [approvers], read_sensitive: [readers], secrets: ["web-*"]}

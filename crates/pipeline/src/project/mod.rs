@@ -43,6 +43,9 @@ pub struct Project {
     /// Groups, besides the template's `Admins`.
     #[serde(deserialize_with = "yaml::or_default")]
     pub admins: Vec<String>,
+    /// Groups that may read the audit trail and view everything, and change nothing.
+    #[serde(deserialize_with = "yaml::or_default")]
+    pub auditors: Vec<String>,
     #[serde(deserialize_with = "yaml::or_default")]
     pub groups: BTreeMap<String, Vec<Member>>,
     #[serde(deserialize_with = "yaml::or_default")]
@@ -239,7 +242,10 @@ impl Project {
             ];
             lists.map(|(key, groups)| (place.at(key), groups))
         });
-        for (place, groups) in rights.chain([(top.at("admins"), &project.admins)]) {
+        for (place, groups) in rights.chain([
+            (top.at("admins"), &project.admins),
+            (top.at("auditors"), &project.auditors),
+        ]) {
             for group in groups
                 .iter()
                 .filter(|group| !project.groups.contains_key(*group))

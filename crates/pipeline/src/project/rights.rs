@@ -59,10 +59,16 @@ impl Project {
         self.teams.values().chain([&self.access])
     }
 
-    /// Every user may view and approve what has no team, until `access` names who may.
+    pub fn is_auditor(&self, who: &Identity) -> bool {
+        self.auditors.iter().any(|group| who.groups.contains(group))
+    }
+
+    /// Every user may view and approve what has no team, until `access` names who may. An auditor approves only where named.
     pub fn allows(&self, who: &Identity, team: Option<&str>, right: Right) -> bool {
         let is_open = match right {
+            Right::View if self.is_auditor(who) => return true,
             Right::View => self.access.view.is_empty(),
+            Right::Approve if self.is_auditor(who) => false,
             Right::Approve => self.access.view.is_empty() && self.access.approve.is_empty(),
             Right::Start | Right::ReadSensitive | Right::Own => false,
         };
@@ -219,6 +225,16 @@ mod tests {
         assert_eq!(rights("access: {approve: [others]}"), "view");
         assert_eq!(rights("access: {view: [ops]}"), "view");
         assert_eq!(rights("access: {view: [others]}"), "");
+    }
+
+    #[test]
+    fn an_auditor_views_everything_and_has_no_other_right_that_is_not_granted() {
+        assert_eq!(rights("auditors: [ops]"), "view");
+        assert_eq!(rights("auditors: [ops]\naccess: {view: [others]}"), "view");
+        assert_eq!(
+            rights("auditors: [ops]\naccess: {approve: [ops]}"),
+            "view approve"
+        );
     }
 
     #[test]

@@ -1,6 +1,6 @@
-//! The audit trail: who started, decided, changed and read what.
+//! The audit trail: who started, decided, applied, changed and read what.
 
-use plangate_base::{Digest, Time, text::shorten};
+use plangate_base::{Digest, ProvisionerId, StageId, StepId, Time, text::shorten};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -14,7 +14,24 @@ pub struct AuditEntry {
     pub action: String,
     /// The run, pipeline, provisioner or secret.
     pub subject: String,
+    /// In words.
     pub detail: String,
+    /// For a decision: those whose plans it is on.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub provisioners: Vec<ProvisionerId>,
+}
+
+/// The detail of a decision's entry.
+pub fn of_decision(
+    stage: &StageId,
+    step: &StepId,
+    digest: Option<Digest>,
+    comment: Option<&str>,
+) -> String {
+    let mut words = format!("{stage}/{step}");
+    words.extend(digest.map(|digest| format!(", plan {digest}")));
+    words.extend(comment.map(|comment| format!(": {comment}")));
+    words
 }
 
 impl AuditEntry {
@@ -27,8 +44,8 @@ impl AuditEntry {
     ) -> Self {
         let (subject, detail) = (subject.to_string(), shorten(&detail.to_string(), 4000));
         let id = format!(
-            "{:020}-{}",
-            at.0.as_nanosecond(),
+            "{}-{}",
+            Self::position(at),
             &Digest::of(format!("{by}\n{action}\n{subject}\n{detail}")).hex()[..12]
         );
         Self {
@@ -38,6 +55,12 @@ impl AuditEntry {
             action: action.to_owned(),
             subject,
             detail,
+            provisioners: Vec::new(),
         }
+    }
+
+    /// Sorts before the id of every entry from that moment on, and after the others.
+    pub fn position(at: Time) -> String {
+        format!("{:020}", at.0.as_nanosecond().max(0))
     }
 }

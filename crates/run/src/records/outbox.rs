@@ -13,7 +13,10 @@ use plangate_pipeline::{
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{decision::GroupDecision, intent::Intent, notice::Notice, scan::Scan, status::Status};
+use super::{
+    audit::AuditEntry, decision::GroupDecision, intent::Intent, notice::Notice, scan::Scan,
+    status::Status,
+};
 
 const MOST_TRIES: u32 = 14;
 /// The dispatcher's timeout. One that has died leaves its messages for this long.
@@ -143,6 +146,8 @@ pub enum MessageKind {
         repository: String,
         by: String,
     },
+    /// Writes an entry that the commit of its cause could not, since that deletes.
+    Audit(AuditEntry),
     /// Starts the executions that a run has come to need.
     Continue(RunId),
     /// Lists a run under its provisioners, and takes note of what it says of their health.
@@ -262,6 +267,7 @@ impl MessageKind {
                 | Self::Outputs { .. }
                 | Self::Status { .. }
                 | Self::Announce(_)
+                | Self::Audit(_)
                 | Self::Continue(_)
                 | Self::WarnOfExpiry { .. }
                 | Self::Expire { .. }
@@ -350,6 +356,7 @@ impl MessageKind {
                 format!("the outputs of {provisioner}, to Parameter Store or the event bus")
             }
             Self::Announce(notice) => format!("the notice `{}`", notice.title),
+            Self::Audit(_) => "an entry in the audit trail".to_owned(),
             Self::Send { channel, .. } => format!("a notice to channel `{channel}`"),
             Self::Check { provisioner, .. } => format!("a drift check of {provisioner}"),
             Self::WarnOfExpiry { provisioner, .. } => {

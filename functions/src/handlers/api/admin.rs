@@ -1,25 +1,18 @@
-//! The project file, secrets and the audit trail.
+//! The project file, secrets, and the health of the deployment.
 
 use anyhow::Result;
-use axum::{
-    Json,
-    extract::{Query, State},
-};
-use plangate_api::{CallerView, ErrorBody, Health, Page, SecretRequest, SecretView};
+use axum::{Json, extract::State};
+use plangate_api::{CallerView, ErrorBody, Health, SecretRequest, SecretView};
 use plangate_base::{Code, Digest, Failure, ids::is_secret_name};
 use plangate_pipeline::{
     project::{Configuration, InForce, Project},
     resolve,
 };
 use plangate_policy::Files;
-use plangate_run::records::{
-    audit::AuditEntry,
-    outbox::{Message, MessageKind},
-};
+use plangate_run::records::outbox::{Message, MessageKind};
 use plangate_spec::layout;
-use plangate_store::schema::Collection;
 
-use super::{App, error::ApiResult, paging::Paging};
+use super::{App, error::ApiResult};
 use crate::{
     access::caller::Caller,
     control::{Control, errors::refusal, transaction::Transaction},
@@ -117,10 +110,10 @@ async fn require_compiling(control: &Control, sources: &Files, data: &Files) -> 
     })
 }
 
-/// The project file in force. For admins.
+/// The project file in force. For admins and auditors.
 #[utoipa::path(get, path = "/project", responses((status = 200, body = Configuration), (status = "default", body = ErrorBody)))]
 pub async fn get_project(caller: Caller) -> ApiResult<Configuration> {
-    caller.require_admin()?;
+    caller.require_auditor()?;
     Ok(Json(caller.configured.configuration.clone()))
 }
 
@@ -163,25 +156,13 @@ pub async fn get_health(caller: Caller) -> ApiResult<Health> {
     }))
 }
 
-/// The audit trail, newest first. For admins.
-#[utoipa::path(get, path = "/audit", params(Paging), responses((status = 200, body = Page<AuditEntry>), (status = "default", body = ErrorBody)))]
-pub async fn list_audit(
-    State(control): App,
-    caller: Caller,
-    Query(paging): Query<Paging>,
-) -> ApiResult<Page<AuditEntry>> {
-    caller.require_admin()?;
-    Ok(Json(
-        paging
-            .page(control, Collection::audit(), true, Some)
-            .await?,
-    ))
-}
-
 /// Who the caller is taken for.
 #[utoipa::path(get, path = "/me", responses((status = 200, body = CallerView), (status = "default", body = ErrorBody)))]
-pub async fn get_caller(Caller { identity, .. }: Caller) -> ApiResult<CallerView> {
+pub async fn get_caller(caller: Caller) -> ApiResult<CallerView> {
+    let is_auditor = caller.project().is_auditor(&caller.identity);
+    let identity = caller.identity;
     Ok(Json(CallerView {
+        is_auditor,
         name: identity.name,
         groups: Vec::from_iter(identity.groups),
         is_admin: identity.is_admin,

@@ -171,8 +171,8 @@ async fn group(caller: &Caller, holders: &Holders, health: HealthStatus) -> Resu
         ..Filter::default()
     };
     let paging = Paging {
-        cursor: None,
         limit: Some(20),
+        ..Paging::default()
     };
     let Page { items, next } = Search {
         caller,

@@ -1,6 +1,7 @@
 //! The HTTP API. API Gateway has checked the caller's signature or token before any of this runs.
 
 mod admin;
+mod audit;
 mod branches;
 mod commands;
 mod compression;
@@ -57,7 +58,7 @@ fn routes() -> OpenApiRouter<&'static Control> {
         .routes(routes!(admin::get_health))
         .routes(routes!(selftests::get_selftest, selftests::erase_selftest))
         .routes(routes!(decisions::list_mine))
-        .routes(routes!(admin::list_audit))
+        .routes(routes!(audit::list_audit))
         .routes(routes!(uploads::upload))
         .routes(routes!(uploads::get_toolchain, uploads::push_toolchain))
         .routes(routes!(commands::start_run, runs::list_runs))

@@ -16,13 +16,17 @@ use crate::{control::Control, provisioners::outputs::AT_ONCE};
 /// For one page of a search: about 1,000 records, well within the API's 30 seconds.
 const MOST_READS: usize = 6;
 
-#[derive(Deserialize, IntoParams)]
+#[derive(Default, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 pub struct Paging {
     /// The `next` of the page before.
     pub cursor: Option<String>,
     /// From 1 to 200; 50 unless given.
     pub limit: Option<i32>,
+    /// A search from the newest on ends at the first key that sorts before this.
+    #[serde(skip)]
+    #[param(ignore)]
+    pub oldest: Option<String>,
 }
 
 pub fn bad_cursor() -> Failure {
@@ -45,6 +49,15 @@ impl Paging {
         Some(self.limit.unwrap_or(50))
             .filter(|limit| (1..=200).contains(limit))
             .ok_or_else(wrong)
+    }
+
+    /// For a search from the newest on: only the keys from `oldest` up to `newest`.
+    pub fn within(self, oldest: Option<String>, newest: Option<String>) -> Self {
+        Self {
+            cursor: self.cursor.into_iter().chain(newest).min(),
+            limit: self.limit,
+            oldest,
+        }
     }
 
     fn cursor(&self) -> Result<Option<&str>, Failure> {
@@ -83,6 +96,9 @@ impl Paging {
             let views: Vec<View> = records.into_iter().map(&view).collect();
             let mut views = stream::iter(views).buffered(AT_ONCE);
             for cursor in cursors {
+                if self.oldest.as_ref().is_some_and(|oldest| cursor < *oldest) {
+                    return Ok(Page { next: None, ..page });
+                }
                 if let Some(view) = views.try_next().await?.flatten() {
                     if page.items.len() == limit as usize {
                         return Ok(page);

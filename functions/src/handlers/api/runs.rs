@@ -8,15 +8,22 @@ use axum::{
     extract::{Path, Query, State},
 };
 use plangate_api::{ErrorBody, OwedView, Page, RunKind, RunLine, RunView};
-use plangate_base::{PipelineName, ProvisionerId, RunId};
+use plangate_base::{Period, PipelineName, ProvisionerId, RunId, Span};
 use plangate_pipeline::project::Right;
-use plangate_run::records::{outbox::Message, run::Run, status::Status};
+use plangate_run::records::{
+    outbox::{LIFE, Message},
+    run::Run,
+    status::Status,
+};
 use plangate_store::schema::{Collection, RunOf};
 use serde::Deserialize;
 use utoipa::IntoParams;
 
 use super::{App, error::ApiResult, paging::Paging};
-use crate::{access::caller::Caller, runs::views::view_for};
+use crate::{
+    access::caller::Caller,
+    runs::{start::position, views::view_for},
+};
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -86,23 +93,30 @@ impl Filter {
 }
 
 /// Runs, newest first.
-#[utoipa::path(get, path = "/runs", params(Filter, Paging), responses((status = 200, body = Page<RunLine>), (status = "default", body = ErrorBody)))]
+#[utoipa::path(get, path = "/runs", params(Filter, Period, Paging), responses((status = 200, body = Page<RunLine>), (status = "default", body = ErrorBody)))]
 pub async fn list_runs(
     State(control): App,
     caller: Caller,
     Query(filter): Query<Filter>,
+    Query(period): Query<Period>,
     Query(mut paging): Query<Paging>,
 ) -> ApiResult<Page<RunLine>> {
     // Ids are in order, and none has a character that sorts after this one.
     let after_prefix = filter.prefix.as_ref().map(|prefix| format!("{prefix}~"));
     paging.cursor = after_prefix.or(paging.cursor);
+    // A run's id is made before the run, which may take as long as a function lives.
+    let oldest = period.since.map(|since| position(since - LIFE));
+    let paging = paging.within(
+        oldest,
+        period.until.map(|until| position(until + Span::seconds(1))),
+    );
     let collection = match (&filter.pipeline, filter.status) {
         (Some(pipeline), _) => Collection::runs_of(pipeline),
         (None, Some(status)) => Collection::runs_with(status),
         (None, None) => Collection::runs(),
     };
     let line = |run| filter.line(&caller, run);
-    let Page { items, next } = match (&filter.provisioner, &filter.prefix) {
+    let Page { mut items, next } = match (&filter.provisioner, &filter.prefix) {
         (Some(id), _) => {
             let line_of = |entry| filter.line_of(&caller, entry);
             paging
@@ -116,6 +130,7 @@ pub async fn list_runs(
                 .await?
         }
     };
+    items.retain(|line| period.contains(line.created_at));
     Ok(Json(Page {
         items,
         next: next.filter(|_| filter.prefix.is_none()),

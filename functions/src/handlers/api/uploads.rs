@@ -71,7 +71,7 @@ pub async fn push_toolchain(
             &caller.identity.name,
             "push_toolchain",
             "toolchain",
-            serde_json::to_string(&pushed)?,
+            plangate_api::audit::of_toolchain(&pushed),
         )
     };
     let (mut merged, ()) = control.change(Toolchain::default(), merge).await?;

@@ -174,6 +174,12 @@ async fn perform(control: &'static Control, message: &Message) -> Result<Vec<Mes
                 .chain(follows)
                 .collect()
         }
+        MessageKind::Audit(entry) => {
+            control
+                .write(|transaction| transaction.overwrite(entry))
+                .await?;
+            Vec::new()
+        }
         MessageKind::Send { channel, notice } => {
             notices::send(control, &message.id, channel, notice)
                 .await

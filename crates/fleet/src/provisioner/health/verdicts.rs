@@ -69,8 +69,7 @@ pub fn verdicts(run: &Run, spec: &RunSpec, stages: &[Stage]) -> Vec<RunVerdict> 
 }
 
 fn reason(failure: &Failure) -> String {
-    let message = failure.message.trim_start_matches("Error: ");
-    shorten(message.lines().next().unwrap_or_default(), 200)
+    shorten(failure.first_line(), 200)
 }
 
 fn of_apply(

@@ -14,7 +14,7 @@ mod wind_down;
 
 use plangate_base::{Failure, ProvisionerId, RunId, StageKey, StepId, StepKey, Time};
 use plangate_expression::Known;
-use plangate_spec::{Action, ApprovalSpec, Kind, StageSpec};
+use plangate_spec::{Action, ApprovalSpec, Kind, StageSpec, ticket::Verdict};
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -96,6 +96,21 @@ impl Stage {
             cursor: None,
             place: None,
         }
+    }
+
+    /// The accounts that have approved the plan of the step `plan`.
+    pub fn approvers_of(&self, plan: &StepId) -> Vec<String> {
+        let approvals = self.steps.iter().filter_map(Step::approval);
+        let decisions = approvals
+            .filter(|approval| approval.plans.contains_key(plan))
+            .flat_map(|approval| &approval.decisions);
+        let mut accounts: Vec<String> = decisions
+            .filter(|decision| decision.verdict == Verdict::Approve)
+            .map(|decision| decision.by.clone())
+            .collect();
+        accounts.sort();
+        accounts.dedup();
+        accounts
     }
 
     pub fn step(&self, id: &StepId) -> Option<&Step> {

@@ -17,6 +17,7 @@ use crate::records::{
     slots::{Line, SlotEntry, SlotKind, Slots},
 };
 
+mod audit;
 mod of_run;
 mod of_runner;
 mod of_slots;

@@ -2,11 +2,10 @@
 
 use plangate_base::{Digest, Failure, Secret, Time};
 use plangate_expression::Known;
-use plangate_spec::{RunSpec, protocol::Launch, ticket::Verdict};
-use serde_json::json;
+use plangate_spec::{RunSpec, protocol::Launch};
 
 use super::{
-    Change, Effect, Limits, Records, Reply, RunnerStart, Unread, Write, of_runner, of_slots,
+    Change, Effect, Limits, Records, Reply, RunnerStart, Unread, Write, audit, of_runner, of_slots,
 };
 use crate::{
     machine::{
@@ -14,7 +13,6 @@ use crate::{
         stage::{Situation, Stage},
     },
     records::{
-        audit::AuditEntry,
         decision::Submission,
         directive::{MachineState, Task, TaskAnswer},
         notice::Notice,
@@ -89,9 +87,7 @@ pub(super) fn change(
 
     let notice = Notice::approval(&run, stage_spec, &stage, before);
     change.send(notice.map(|notice| Message::new("approval", now, MessageKind::Announce(notice))));
-    change
-        .writes
-        .extend(audit_entries(&stage, before, now).map(Write::Audit));
+    audit::record(&stage, before, &run, stage_spec, now, &mut change);
     tell_run(&stage, before, &records.run, spec, now, &mut change);
     // The queues were read after the stage, which may have ended and left them in between.
     if stage != *before
@@ -325,26 +321,6 @@ fn launch(
         tenant: job.tenant(&run.pipeline, run.team.as_deref()),
         job,
     })))
-}
-
-/// For the decisions that `before` did not yet have.
-fn audit_entries<'a>(
-    stage: &'a Stage,
-    before: &'a Stage,
-    now: Time,
-) -> impl Iterator<Item = AuditEntry> {
-    let approvals = stage
-        .steps
-        .iter()
-        .zip(&before.steps)
-        .filter_map(|(step, old)| Some((&step.id, step.approval()?, old.approval())));
-    approvals.flat_map(move |(id, approval, old)| {
-        approval.decisions.iter().skip(old.map_or(0, |old| old.decisions.len())).map(move |decision| {
-            let action = if decision.verdict == Verdict::Approve { "approve" } else { "reject" };
-            let detail = json!({"stage": stage.key.stage, "step": id, "digest": approval.digest(), "comment": decision.comment});
-            AuditEntry::new(now, &decision.by, action, &stage.key.run, detail)
-        })
-    })
 }
 
 /// A stage that has its wave to itself writes the run's record with its own. The others would all contend for that
