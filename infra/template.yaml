@@ -1527,7 +1527,7 @@ Resources:
               - Effect: Allow
                 Action: ["dynamodb:GetItem", "dynamodb:PutItem", "dynamodb:DeleteItem", "dynamodb:Query"]
                 Resource: !GetAtt Table.Arn
-                Condition: {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": ["agenda", "agenda#groups"]}}
+                Condition: {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": ["agenda", "agenda#groups", "agenda#drift"]}}
               - Effect: Allow
                 Action: ["dynamodb:GetItem", "dynamodb:PutItem"]
                 Resource: !GetAtt Table.Arn

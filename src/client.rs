@@ -164,8 +164,18 @@ impl Client {
     }
 
     pub async fn get<T: DeserializeOwned>(&self, path: &str, query: Query<'_>) -> Result<T> {
+        self.ask(Method::GET, path, query).await
+    }
+
+    /// A request with no body.
+    pub async fn ask<T: DeserializeOwned>(
+        &self,
+        method: Method,
+        path: &str,
+        query: Query<'_>,
+    ) -> Result<T> {
         self.call(Call {
-            method: Method::GET,
+            method,
             path,
             query,
             body: Vec::new(),

@@ -21,11 +21,12 @@ from .patches import (
     sandboxes,
     services,
     speed,
+    trail,
 )
 
 for patches in (alarms, builds, functions, gateway, issuer, keys, machines, parameters):
     patches.apply()
-for patches in (permissions, restart, sandboxes, services, speed):
+for patches in (permissions, restart, sandboxes, services, speed, trail):
     patches.apply()
 # These wrap what the others have patched. A request meets the injected faults first, and then its service's model.
 for patches in (history, models, faults, measuring):

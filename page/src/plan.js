@@ -1,7 +1,7 @@
 // One plan: what it destroys first, then the rest, each by module. Rows are drawn a few hundred at a time.
 import { attributeRows, wordsOf } from "./diff.js";
 import { fill, h, keep } from "./dom.js";
-import { badge, batches, hasWords, inWords, provisionerLink, runLink, searchBox } from "./parts.js";
+import { badge, batches, differenceItem, hasWords, inWords, provisionerLink, runLink, searchBox } from "./parts.js";
 
 /** @type {Record<string, string>} In the order shown. */
 const SIGNS = { unknown: "?", delete: "−", replace: "±", forget: "∅", update: "~", create: "+", import: "←", move: "→" };
@@ -55,6 +55,7 @@ const outcomeBadge = (name) => badge(TONES[name] ?? "failed", inWords(name));
 function remarksOn(resource) {
   const remarks = [
     resource.may_be_replaced && "may be replaced",
+    resource.undoes_drift && "only undoes drift",
     cause(resource),
     resource.moved_from && `moved from ${resource.moved_from}`,
     resource.imported && resource.action !== "import" && "imported",
@@ -165,7 +166,7 @@ function browser(plan, summary) {
 }
 
 /** What a reviewer should know besides the changes. @param {Plan} plan @param {Summary} summary */
-function cautions({ findings, hazards, previewed, undoes, cost, downstream_of, counts_only, unknown_inputs }, { targets, excludes = [], put_off = [], versions = [], replace, failed_checks }) {
+function cautions({ findings, hazards, previewed, undoes, cost, downstream_of, counts_only, unknown_inputs }, { targets, excludes = [], put_off = [], versions = [], replace, failed_checks, differences = [] }) {
   const change = cost?.change ? ` (${cost.change.startsWith("-") ? "" : "+"}${cost.change})` : "";
   const whose = counts_only ? "; it is another team's, so only counts are shown" : "";
   const preview = previewed && (previewed.same ? "The same as was previewed" : previewed.same === false ? "Differs from what was previewed" : "Was not previewed");
@@ -181,6 +182,7 @@ function cautions({ findings, hazards, previewed, undoes, cost, downstream_of, c
     ...versions.map(({ name, before, after }) => h("li", {}, badge("update", "version"), ` of ${name}: ${before} → ${after}`)),
     replace.length > 0 && h("li", {}, badge("warn", "replace"), ` told to replace ${replace.join(", ")}`),
     ...failed_checks.map(({ address, message }) => h("li", {}, badge("failed"), ` ${message} `, h("span", { class: "quiet mono" }, address))),
+    ...differences.map(differenceItem),
     ...hazards.map((hazard) => h("li", {}, badge("warn", "unsafe"), ` ${hazard}`)),
     previewed && h("li", {}, badge(previewed.same ? "clean" : "warn", "preview"), ` ${preview} in pull request ${previewed.pull_request}`),
   ].filter(Boolean);

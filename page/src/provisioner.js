@@ -5,7 +5,7 @@ import { call, list, queryOf } from "./api.js";
 import { fill, h, keep } from "./dom.js";
 import { liveRevision } from "./fleet.js";
 import { hintForPage } from "./hints.js";
-import { age, badge, batches, card, commitOf, factList, hasWords, moment, provisionerLink, quiet, runLink, searchBox, table, who, withCommas } from "./parts.js";
+import { age, badge, batches, card, commitOf, differenceItem, factList, hasWords, moment, provisionerLink, quiet, runLink, searchBox, table, who, withCommas } from "./parts.js";
 import { runTable } from "./runs.js";
 
 const MOST_REVISIONS = 200;
@@ -26,13 +26,15 @@ function actionsFor(detail, revisions) {
 
 /** @param {ProvisionerDetail} detail */
 function driftFacts({ id, drift, watch, may_start }) {
-  const schedule = watch ? `checked on the schedule ${watch.schedule}` : "no schedule";
+  const schedule = watch?.schedule ? `checked on the schedule ${watch.schedule}` : "no schedule";
   if (!drift) return quiet(`never checked; ${schedule}`);
-  const more = drift.drifted && drift.drifted.count - drift.drifted.addresses.length;
+  // An earlier release's check has only the addresses.
+  const differences = drift.differences.length ? drift.differences : (drift.drifted?.addresses ?? []).map((address) => ({ address, paths: [], class: "drifted" }));
   const remedies = [actionButton("Revert the drift", () => remedyDrift(id, "revert")), actionButton("Accept the drift", () => remedyDrift(id, "accept"))];
   return [
     h("div", {}, badge(drift.status), " ", moment(drift.at), drift.run && [", run ", runLink(drift.run)], quiet(`; ${schedule}`)),
-    drift.drifted && h("pre", {}, drift.drifted.addresses.join("\n"), more ? `\nand ${more} more` : ""),
+    differences.length > 0 && h("ul", {}, differences.map(differenceItem), drift.more_differences > 0 && h("li", {}, `and ${drift.more_differences} more`)),
+    drift.failed_checks && h("pre", {}, drift.failed_checks.join("\n")),
     drift.error && h("pre", {}, drift.error.message),
     drift.drifted && may_start && h("div", { class: "actions" }, remedies),
   ];

@@ -44,17 +44,20 @@ interface OutputChange extends Difference { name: string; attributes?: Attribute
 interface Summary {
   resources: Resource[]; drift: Resource[]; outputs: OutputChange[]; actions: Operation[]; reads: Operation[];
   failed_checks: { address: string; message: string }[]; targets: string[]; excludes?: string[]; replace: string[]; findings?: ToolFinding[];
-  versions?: { name: string; before: string; after: string }[]; put_off?: { address: string; reason: string }[];
+  differences?: DriftDifference[]; versions?: { name: string; before: string; after: string }[]; put_off?: { address: string; reason: string }[];
+}
+interface DriftDifference {
+  address: string; paths: string[]; class: string; changed_by?: { calls: { principal: string; call: string; at: string; provisioners?: string[] }[] };
 }
 interface Resource {
   address: string; action: string; moved_from: string | null; imported: boolean; deposed: string | null; reason: string | null; fate?: string;
-  forced_by: string[]; triggered_by?: string[]; may_be_replaced?: boolean; identity?: string; attributes: Attribute[]; omitted_attributes: number; continued?: boolean;
+  forced_by: string[]; triggered_by?: string[]; may_be_replaced?: boolean; undoes_drift?: boolean; identity?: string; attributes: Attribute[]; omitted_attributes: number; continued?: boolean;
 }
 interface Provisioner {
   id: string; pipeline: string | null; team: string | null; revision: number | null; commit: string | null; depends_on: string[];
   health: { status: string; since: string | null; run: string | null; reason: string | null };
-  drift: { status: string; at: string; run: string | null; drifted: { count: number; addresses: string[] } | null; error: Failure | null } | null;
-  watch: { schedule: string } | null; hold: { by: string; at: string; comment: string } | null; held_by: { repository: string; number: number } | null;
+  drift: { status: string; at: string; run: string | null; drifted: { count: number; addresses: string[] } | null; error: Failure | null; differences: DriftDifference[]; more_differences: number; failed_checks?: string[] } | null;
+  watch: { schedule: string | null } | null; hold: { by: string; at: string; comment: string } | null; held_by: { repository: string; number: number } | null;
   frozen?: { until: string; reason: string } | null; behind?: { reason: string } | null;
   held_against_pushes: boolean; left_behind: boolean; renamed_to: string | null; unsaved_state: string | null; expires_at?: string | null;
 }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
 use plangate_api::RunKind;
-use plangate_base::{Digest, PipelineName, ProvisionerId, RunId, StageId, Workspace};
+use plangate_base::{Digest, PipelineName, ProvisionerId, RunId, Span, StageId, Workspace};
 use plangate_run::records::status::Status;
 use plangate_spec::export::Export;
 
@@ -424,10 +424,31 @@ pub enum State {
 
 #[derive(Subcommand)]
 pub enum Drift {
-    /// Plan the live revision now, with no lock; exits with 4 if it has drifted
+    /// Plan the live revision now, with no lock; exits with 4 if an apply would change something
     Check(OfProvisioner),
     /// List every provisioner's last result
     List,
+    /// Show one provisioner's last result, with who changed what, and its waivers
+    Show { id: ProvisionerId },
+    /// Have a difference count as no drift, for a while
+    Ignore {
+        id: ProvisionerId,
+        /// Such as aws_autoscaling_group.web.desired_capacity; * matches any text
+        #[arg(value_name = "ADDRESS[.PATH]")]
+        address: String,
+        /// Such as 30d, and up to a year
+        #[arg(long = "for", value_name = "TIME", value_parser = Span::of_any_length)]
+        length: Span,
+        /// Why
+        #[arg(long)]
+        comment: String,
+    },
+    /// End a `drift ignore` before its time
+    Unignore {
+        id: ProvisionerId,
+        #[arg(value_name = "ADDRESS[.PATH]")]
+        address: String,
+    },
     /// Apply the live revision again, past its gate
     Revert(OfProvisioner),
     /// Write what has changed to the state, past its gate

@@ -5,10 +5,7 @@ use plangate_fleet::provisioner::health::HealthStatus;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{
-    fields::Field,
-    messages::{LockView, ProvisionerView},
-};
+use crate::{fields::Field, messages::LockView, provisioner::ProvisionerView};
 
 /// The provisioners that are not well, the worst first.
 #[derive(Debug, Serialize, Deserialize, ToSchema)]

@@ -108,6 +108,7 @@ fn title_of_pipeline_run(intent: &Intent) -> String {
 pub fn result(intent: &Intent, status: Status, drift: Option<DriftStatus>) -> String {
     let word = match (drift, status, RunKind::of(intent)) {
         (Some(DriftStatus::Drifted), ..) => "drift found",
+        (Some(DriftStatus::Failing), ..) => "a check fails",
         (Some(DriftStatus::Clean), ..) => "no drift",
         (Some(DriftStatus::Inconclusive), Status::Succeeded, _) => "inconclusive",
         (_, Status::Succeeded, RunKind::Preview) => "previewed",

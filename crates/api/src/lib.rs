@@ -10,6 +10,7 @@ mod kinds;
 mod messages;
 mod phases;
 mod plan;
+mod provisioner;
 mod question;
 pub mod review;
 mod rollout;
@@ -27,16 +28,18 @@ pub use self::{
     group::{GroupView, GroupedPlan},
     kinds::RunKind,
     messages::{
-        AdoptRequest, BehindView, BranchView, Decide, DestroyRequest, Diagnosis, ErrorBody,
-        ExtendRequest, FreezeView, Health, HoldRequest, Link, LockEntry, LockView, LogView,
-        OutputView, OutputsView, Page, PipelineView, ProvisionerView, PullRequestHoldView,
-        PushAllRequest, PushRequest, ReleaseView, Remark, RemedyRequest, RenameRequest,
-        RestoreRequest, RevisionView, RollbackRequest, ScanRequested, SecretRequest, SecretView,
-        StartRun, StateVersion, SummaryPage, SurgeryRequest, UploadKind, UploadRequest, UploadView,
-        VariablesRequest,
+        AdoptRequest, BranchView, Decide, DestroyRequest, Diagnosis, ErrorBody, ExtendRequest,
+        Health, HoldRequest, Link, LockEntry, LockView, LogView, OutputView, OutputsView, Page,
+        PipelineView, PushAllRequest, PushRequest, Remark, RenameRequest, RestoreRequest,
+        RollbackRequest, ScanRequested, SecretRequest, SecretView, StartRun, StateVersion,
+        SummaryPage, SurgeryRequest, UploadKind, UploadRequest, UploadView, VariablesRequest,
     },
     phases::PhaseView,
     plan::{PlanView, PreviewedView},
+    provisioner::{
+        BehindView, FreezeView, ProvisionerView, PullRequestHoldView, ReleaseView, RemedyRequest,
+        RevisionView, WaiverRequest,
+    },
     question::Question,
     rollout::{RolloutMemberView, RolloutPhaseView},
     run::{OwedView, RunLine, RunView, StepView, UnknownView, UnrecordedView},

@@ -5,21 +5,13 @@ use std::collections::BTreeMap;
 use plangate_base::{
     Digest, Failure, PipelineName, ProvisionerId, RunId, StageId, Time, Workspace,
 };
-use plangate_fleet::{
-    provisioner::{Hold, Provisioner, health::Health as ProvisionerHealth},
-    registry::registration::Registration,
-};
+use plangate_fleet::registry::registration::Registration;
 use plangate_plan::summary::Summary;
 use plangate_run::records::{
-    drift::DriftCheck,
     intent::WorkingTree,
     queue::{Queue, Resource},
 };
-use plangate_spec::{
-    adjust::Options,
-    drift::{Remedy, Watch},
-    surgery::Surgery,
-};
+use plangate_spec::{adjust::Options, surgery::Surgery};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
@@ -158,62 +150,6 @@ impl From<Registration> for PipelineView {
     }
 }
 
-#[derive(Debug, Serialize, Deserialize, ToSchema)]
-pub struct ProvisionerView {
-    pub id: ProvisionerId,
-    pub pipeline: Option<PipelineName>,
-    pub team: Option<String>,
-    pub health: ProvisionerHealth,
-    /// Those that it reads or comes after, as its last run had them.
-    pub depends_on: Vec<ProvisionerId>,
-    /// The live revision, and its commit.
-    pub revision: Option<u32>,
-    pub commit: Option<String>,
-    pub watch: Option<Watch>,
-    /// The last drift check that came to a result, or the run that has mended what it found.
-    pub drift: Option<DriftCheck>,
-    /// The version of a state that its backend refused. No plan is made until that is pushed or dismissed.
-    pub unsaved_state: Option<String>,
-    pub hold: Option<Hold>,
-    pub frozen: Option<FreezeView>,
-    /// What should be live and is not yet, whatever its health.
-    pub behind: Option<BehindView>,
-    /// It was rolled back or destroyed, so no push changes it until its source changes or it is released.
-    pub held_against_pushes: bool,
-    /// Its pipeline no longer declares it, and it still has a state.
-    pub left_behind: bool,
-    pub renamed_to: Option<ProvisionerId>,
-    /// The pull request that was applied to it, and is not yet merged or undone.
-    pub held_by: Option<PullRequestHoldView>,
-    /// When it is to be destroyed, if it has `expires_after`.
-    pub expires_at: Option<Time>,
-}
-
-#[derive(Debug, Serialize, Deserialize, ToSchema)]
-pub struct ReleaseView {
-    /// What has ended, in words.
-    pub released: Vec<String>,
-    /// What another release would end.
-    pub left: Vec<String>,
-    #[serde(flatten)]
-    pub view: ProvisionerView,
-}
-
-#[derive(Debug, Serialize, Deserialize, ToSchema)]
-pub struct FreezeView {
-    pub until: Time,
-    pub reason: String,
-}
-
-#[derive(Debug, Serialize, Deserialize, ToSchema)]
-pub struct BehindView {
-    /// Null if it is an output that has changed.
-    pub commit: Option<String>,
-    pub since: Time,
-    /// What it waits for.
-    pub reason: String,
-}
-
 /// A branch that pipelines follow.
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct BranchView {
@@ -236,76 +172,6 @@ pub struct BranchView {
 pub struct ScanRequested {
     /// It is done once the branch's `scanned_at` has reached this.
     pub at: Time,
-}
-
-#[derive(Debug, Serialize, Deserialize, ToSchema)]
-pub struct PullRequestHoldView {
-    pub repository: String,
-    pub number: u64,
-    pub by: String,
-    pub at: Time,
-}
-
-impl From<Provisioner> for ProvisionerView {
-    fn from(record: Provisioner) -> Self {
-        let (team, watch) = (record.team().map(str::to_owned), record.watch().cloned());
-        let (health, drift) = (record.health(), record.current_drift());
-        let expires_at = record.expires_at();
-        let behind = record.foremost_wanted().map(|wanted| BehindView {
-            commit: wanted.commit().map(|new| new.commit.clone()),
-            since: wanted.since,
-            reason: wanted.describe(),
-        });
-        let Provisioner {
-            id,
-            owner,
-            live,
-            commit,
-            history,
-            unsaved_state,
-            hold,
-            baseline,
-            is_left_behind,
-            renamed_to,
-            held_by,
-            ..
-        } = record;
-        Self {
-            held_by: held_by.map(|hold| PullRequestHoldView {
-                repository: hold.pull_request.repository.path,
-                number: hold.pull_request.number,
-                by: hold.by,
-                at: hold.at,
-            }),
-            health,
-            behind,
-            frozen: None,
-            expires_at,
-            depends_on: history
-                .depends_on
-                .into_iter()
-                .flat_map(|(_, ids)| ids)
-                .collect(),
-            hold,
-            held_against_pushes: baseline.is_some_and(|baseline| baseline.is_undone()),
-            left_behind: is_left_behind,
-            renamed_to,
-            id,
-            pipeline: owner.map(|owner| owner.pipeline),
-            team,
-            revision: live,
-            commit,
-            watch,
-            drift,
-            unsaved_state,
-        }
-    }
-}
-
-#[derive(Debug, Serialize, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-pub struct RemedyRequest {
-    pub remedy: Remedy,
 }
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
@@ -450,19 +316,6 @@ pub struct StateVersion {
     pub bytes: u64,
     /// Whether it is the managed state as it stands.
     pub current: bool,
-}
-
-#[derive(Debug, Serialize, Deserialize, ToSchema)]
-pub struct RevisionView {
-    pub number: u32,
-    pub run: RunId,
-    pub at: Time,
-    pub commit: Option<String>,
-    pub live: bool,
-    /// Whether its apply succeeded.
-    pub complete: bool,
-    pub changed: bool,
-    pub destroyed: bool,
 }
 
 impl LockView {

@@ -40,6 +40,7 @@ pub struct PlanView {
     pub hazards: Vec<String>,
     /// What the checks and policies found.
     pub findings: Vec<Finding>,
+    /// What its refresh found changed outside. For a drift check, what has drifted.
     pub drifted: Option<Drifted>,
     /// Its summary names them.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -128,7 +129,9 @@ impl PlanView {
             downstream_of: None,
             unknown_inputs: facts.unknown_inputs,
             counts_only: false,
-            drifted: facts.drifted,
+            drifted: facts
+                .drift_findings
+                .map_or(facts.drifted, |found| found.drifted),
             has_failed_checks: !facts.failed_checks.is_empty(),
             undoes: facts.undoes,
             previewed: spec

@@ -31,6 +31,7 @@ const PARTITIONS: [(&str, &str, &str); 6] = [
 
 #[rustfmt::skip]
 impl Service {
+    pub const CLOUDTRAIL: Self = Self { name: "CloudTrail", id: "CloudTrail", prefix: "cloudtrail", target: "com.amazonaws.cloudtrail.v20131101.CloudTrail_20131101", content_type: JSON_1_1 };
     pub const CLOUDWATCH: Self = Self { name: "CloudWatch", id: "CloudWatch", prefix: "monitoring", target: "GraniteServiceVersion20100801", content_type: JSON_1_0 };
     pub const CODEBUILD: Self = Self { name: "CodeBuild", id: "CodeBuild", prefix: "codebuild", target: "CodeBuild_20161006", content_type: JSON_1_1 };
     pub const DYNAMODB: Self = Self { name: "DynamoDB", id: "DynamoDB", prefix: "dynamodb", target: "DynamoDB_20120810", content_type: JSON_1_0 };
@@ -76,7 +77,7 @@ impl Service {
         // In GovCloud, some usual hosts are the FIPS ones.
         let is_fips_already = match self {
             Self::CLOUDWATCH | Self::EVENTBRIDGE => region.starts_with("us-gov-"),
-            Self::DYNAMODB | Self::PARAMETER_STORE => {
+            Self::CLOUDTRAIL | Self::DYNAMODB | Self::PARAMETER_STORE => {
                 region.starts_with("us-gov-") && !is_dual_stack
             }
             Self::STEP_FUNCTIONS => region == "us-gov-west-1" && !is_dual_stack,

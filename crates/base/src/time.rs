@@ -118,6 +118,11 @@ impl Span {
         Self(count * 86_400)
     }
 
+    /// For what is not held to [`Self::LONGEST`].
+    pub fn of_any_length(text: &str) -> Result<Self, humantime::DurationError> {
+        humantime::parse_duration(text).map(|duration| Self(duration.as_secs()))
+    }
+
     pub fn is_too_long(text: &str) -> bool {
         humantime::parse_duration(text).is_ok_and(|duration| duration > Self::LONGEST.duration())
     }
@@ -131,9 +136,8 @@ impl FromStr for Span {
     type Err = InvalidSpan;
 
     fn from_str(text: &str) -> Result<Self, InvalidSpan> {
-        humantime::parse_duration(text)
+        Self::of_any_length(text)
             .ok()
-            .map(|duration| Self(duration.as_secs()))
             .filter(|span| (Self(1)..=Self::LONGEST).contains(span))
             .ok_or_else(|| InvalidSpan(text.to_owned()))
     }

@@ -8,6 +8,7 @@ use utoipa::ToSchema;
 
 use crate::{
     address::without_keys,
+    drift::Evidence,
     redact::Sensitive,
     summary::{Effect, PlanJson},
     versions::{self, Versions},
@@ -40,6 +41,9 @@ pub struct PlannedChanges {
     /// Of its engine and its modules. The lock file has those of the providers.
     #[serde(default, skip_serializing_if = "Versions::is_empty")]
     pub versions: Versions,
+    /// Released formats have none.
+    #[serde(default, skip_serializing_if = "Evidence::is_empty")]
+    pub evidence: Evidence,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -123,6 +127,15 @@ impl PlannedChanges {
             variables: plan.variable_digests(),
             ..Self::default()
         }
+    }
+
+    /// Its own, or else what its changes alone tell.
+    pub fn evidence(&self) -> Evidence {
+        let mut evidence = self.evidence.clone();
+        for change in &self.changes {
+            evidence.planned.entry(change.address.clone()).or_default();
+        }
+        evidence
     }
 
     pub fn all_versions(&self) -> Versions {

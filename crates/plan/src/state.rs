@@ -1,5 +1,7 @@
 //! The parts of a state file that plangate reads.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use plangate_base::{Code, Digest, Failure, text::hcl_string};
 use plangate_expression::{Outputs, without_types};
 use serde::{Deserialize, de::IgnoredAny};
@@ -112,6 +114,29 @@ impl StateFile {
         };
         let instances = (self.resources.iter().filter(is_it)).flat_map(|found| &found.instances);
         instances.map(|instance| &instance["attributes"]).collect()
+    }
+
+    /// All that each resource depends on, directly or not, by addresses without keys.
+    pub fn dependencies(&self) -> BTreeMap<String, BTreeSet<&str>> {
+        let mut all: BTreeMap<String, BTreeSet<&str>> = BTreeMap::new();
+        for resource in self.resources.iter().filter(|one| one.mode == "managed") {
+            let module = resource
+                .module
+                .iter()
+                .map(|module| without_keys(module) + ".");
+            let address = format!(
+                "{}{}.{}",
+                String::from_iter(module),
+                resource.r#type,
+                resource.name
+            );
+            let lists = (resource.instances.iter())
+                .filter_map(|instance| instance["dependencies"].as_array());
+            all.entry(address)
+                .or_default()
+                .extend(lists.flatten().filter_map(Value::as_str));
+        }
+        all
     }
 
     pub fn inventory(&self) -> Inventory {

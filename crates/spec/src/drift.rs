@@ -2,22 +2,36 @@
 
 use croner::Cron;
 use plangate_base::{Digest, ProvisionerId, Span, Time};
+use plangate_plan::drift::Ignored;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 /// Checks that are due together start over this long.
-const SPREAD: u64 = 600;
+pub const SPREAD: u64 = 600;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Watch {
     /// Five fields of cron, or `rate(6 hours)`.
-    pub schedule: String,
+    pub schedule: Option<String>,
     /// For cron; UTC unless given.
     pub timezone: Option<String>,
     /// Started when a check finds new drift.
     pub remedy: Option<Remedy>,
+    /// What is never drift: `ADDRESS` or `ADDRESS.PATH`, in which `*` matches any text.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub ignore: Vec<String>,
+}
+
+/// What a plan of the live revision needs to tell drift from the rest.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct DriftContext {
+    pub ignored: Vec<Ignored>,
+    /// Nothing had drifted then.
+    pub since: Time,
+    /// How many checks may be asking CloudTrail at once.
+    pub checks_at_once: u32,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema, JsonSchema)]
@@ -38,15 +52,22 @@ pub enum DriftPurpose {
 }
 
 impl Watch {
-    /// The first check after `now`. Each provisioner has a fixed offset of its own, which spreads them out.
-    pub fn next(&self, id: &ProvisionerId, now: Time) -> Result<Time, String> {
+    /// The first check after `now`, if it has a schedule.
+    pub fn next(&self, id: &ProvisionerId, now: Time) -> Result<Option<Time>, String> {
+        let schedule = self.schedule.as_ref();
+        schedule
+            .map(|schedule| self.next_by(schedule, id, now))
+            .transpose()
+    }
+
+    /// Each provisioner has a fixed offset of its own, which spreads them out.
+    fn next_by(&self, schedule: &str, id: &ProvisionerId, now: Time) -> Result<Time, String> {
         let offset = |within: u64| {
             Digest::of(id.as_str()).0.iter().fold(0, |sum, byte| {
                 (sum * 256 + u64::from(*byte)) % within.max(1)
             })
         };
-        if let Some(rate) = self
-            .schedule
+        if let Some(rate) = schedule
             .strip_prefix("rate(")
             .and_then(|rest| rest.strip_suffix(')'))
         {
@@ -58,23 +79,21 @@ impl Watch {
             let (phase, second) = (offset(period), now.0.as_second().unsigned_abs());
             return Ok(now + Span::seconds(period - (second + period - phase) % period));
         }
-        if self.schedule.split_whitespace().count() != 5 && !self.schedule.starts_with('@') {
+        if schedule.split_whitespace().count() != 5 && !schedule.starts_with('@') {
             return Err(format!(
-                "`{}` is neither five fields of cron nor a rate",
-                self.schedule
+                "`{schedule}` is neither five fields of cron nor a rate"
             ));
         }
-        let cron: Cron = self
-            .schedule
+        let cron: Cron = schedule
             .parse()
-            .map_err(|error| format!("`{}` is not cron: {error}", self.schedule))?;
+            .map_err(|error| format!("`{schedule}` is not cron: {error}"))?;
         let here = now
             .0
             .in_tz(self.timezone.as_deref().unwrap_or("UTC"))
             .map_err(|error| error.to_string())?;
         let after = |time| {
             cron.find_next_occurrence(time, false)
-                .map_err(|_| format!("`{}` never comes", self.schedule))
+                .map_err(|_| format!("`{schedule}` never comes"))
         };
         let first = after(&here)?;
         let gap = Time(first.timestamp())
@@ -90,11 +109,14 @@ mod tests {
 
     fn next(schedule: &str, id: &str, now: &str) -> Result<Time, String> {
         let watch = Watch {
-            schedule: schedule.to_owned(),
+            schedule: Some(schedule.to_owned()),
+            ignore: Vec::new(),
             timezone: Some("Europe/Paris".to_owned()),
             remedy: None,
         };
-        watch.next(&id.parse().unwrap(), Time(now.parse().unwrap()))
+        watch
+            .next(&id.parse().unwrap(), Time(now.parse().unwrap()))
+            .map(Option::unwrap)
     }
 
     #[test]

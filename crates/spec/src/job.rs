@@ -9,6 +9,7 @@ use plangate_base::{
 use plangate_expression::{Expression, Outputs};
 use plangate_plan::{
     checks::{Checks, ToolLevels},
+    drift::{Evidence, Scope},
     redact::Sensitive,
     rollback::{Guard, Since},
     summary::OwnFacts,
@@ -17,7 +18,7 @@ use plangate_plan::{
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    drift::DriftPurpose,
+    drift::{DriftContext, DriftPurpose, Remedy},
     export::Export,
     inputs::{Inputs, Source},
     planned_state::PlannedState,
@@ -94,6 +95,12 @@ pub struct PlanJobSpec {
     /// Those of the live revision, if the plan is of other files.
     #[serde(default, skip_serializing_if = "Versions::is_empty")]
     pub live_versions: Versions,
+    /// Set with `drift_purpose`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub drift_context: Option<DriftContext>,
+    /// What of the live revision's bears on this plan.
+    #[serde(default, skip_serializing_if = "Evidence::is_empty")]
+    pub evidence: Evidence,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -155,6 +162,17 @@ impl PlanJobSpec {
             earlier_secrets: Sensitive::default(),
             own_facts: None,
             live_versions: Versions::new(),
+            drift_context: None,
+            evidence: Evidence::default(),
+        }
+    }
+
+    pub fn scope(&self) -> Scope {
+        let is_whole = self.inputs.targets.is_empty() && self.inputs.flags.excludes().is_empty();
+        match self.drift_purpose {
+            Some(DriftPurpose::Remedy(Remedy::Accept)) => Scope::Refresh,
+            _ if is_whole => Scope::Whole,
+            _ => Scope::Targets,
         }
     }
 

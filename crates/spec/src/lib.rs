@@ -2,6 +2,7 @@
 
 pub mod adjust;
 mod alarm_queries;
+mod classify;
 pub mod credentials;
 pub mod drift;
 pub mod engine;

@@ -8,7 +8,7 @@ use std::{
 use plangate_base::{Digest, Failure, RunId, Span};
 use plangate_plan::{
     checks::Finding,
-    drift::Drifted,
+    drift::{DriftFindings, Drifted},
     redact::Sensitive,
     reports::Cost,
     summary::{Changes, Form, in_words},
@@ -43,6 +43,8 @@ pub enum Artefact {
     Start,
     /// What the state holds after an apply that failed.
     Inventory,
+    /// What the state is like after any apply.
+    StateAfter,
     /// An apply's own report, for the recovery to find if the broker never gets it.
     Report,
     /// A state that holds only what a move takes to another provisioner.
@@ -120,8 +122,12 @@ pub struct PlanFacts {
     /// The first few reasons why it may not be applied unattended.
     pub hazards: Vec<String>,
     pub findings: Vec<Finding>,
+    /// What its refresh found changed outside.
     #[serde(default)]
     pub drifted: Option<Drifted>,
+    /// For a drift check.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub drift_findings: Option<DriftFindings>,
     /// The first few `check` blocks that do not hold, each with its message.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub failed_checks: Vec<String>,
@@ -141,6 +147,13 @@ pub struct PlanFacts {
     pub undoes: Vec<Undone>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cost: Option<Cost>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct StateAfter {
+    pub fingerprint: Digest,
+    /// For a revert: what a plan found again straight afterwards.
+    pub came_back: BTreeSet<Digest>,
 }
 
 /// What the policies are run on, with the values to keep out of their messages.

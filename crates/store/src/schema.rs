@@ -8,6 +8,7 @@ use plangate_fleet::{
         BranchState,
         webhooks::{LastDelivery, LastRefusal},
     },
+    drift_cause::DriftCause,
     provisioner::{Provisioner, health::HealthStatus, revision::Revision, state_claim::StateClaim},
     pull_request::PullRequestState,
     registry::{
@@ -445,6 +446,16 @@ impl Record for MessageGroup {
 
     fn is_vacant(&self) -> bool {
         self.is_idle()
+    }
+}
+
+impl Record for DriftCause {
+    fn key(&self) -> Key {
+        Collection::new("agenda#drift").key(self.key.hex())
+    }
+
+    fn expires(&self) -> Option<Time> {
+        Some(self.changed_at + Span::days(90))
     }
 }
 

@@ -7,6 +7,7 @@ use plangate_base::{
     arn::{Arn, same_role},
 };
 use plangate_pipeline::project::{Connector, SecretName};
+use plangate_plan::drift::attribution::SESSION_PREFIX;
 use plangate_run::records::job::Job;
 use plangate_spec::{
     credentials::{Credentials, Sessions},
@@ -157,7 +158,7 @@ impl Control {
         let policy = r#"{"Version": "2012-10-17", "Statement": [{"Effect": "Allow", "Action": "cloudwatch:DescribeAlarms", "Resource": "*"}]}"#;
         let session = Session {
             role: role.to_owned(),
-            name: format!("plangate-{run}"),
+            name: format!("{SESSION_PREFIX}{run}"),
             policy: Some(policy.to_owned()),
             ..Session::default()
         };
@@ -228,7 +229,7 @@ fn refused(role: &str) -> Failure {
 fn session_of(job: &Job, role: String) -> Session {
     Session {
         role,
-        name: format!("plangate-{}", job.grant.key.scope.step.run),
+        name: format!("{SESSION_PREFIX}{}", job.grant.key.scope.step.run),
         seconds: Some(SESSION_SECONDS),
         ..Session::default()
     }

@@ -186,6 +186,7 @@ impl Control {
         let own = record.health().status;
         let frozen = project.frozen(&record.id, &BTreeSet::new(), self.now());
         let mut view = ProvisionerView::from(record);
+        view.waivers.retain(|waiver| waiver.until > self.now());
         view.frozen = frozen.map(|frozen| FreezeView {
             until: frozen.until,
             reason: frozen.failure.message,

@@ -1,7 +1,7 @@
 //! Chooses the revision to plan, for a rollback, a destroy, drift or a preview downstream, and writes that plan's job.
 
 use anyhow::{Context, Result, bail};
-use plangate_base::{Code, Failure};
+use plangate_base::{Code, Failure, Time};
 use plangate_fleet::{
     commands::rollback::{self, Undoing},
     provisioner::revision::Revision,
@@ -10,7 +10,7 @@ use plangate_run::records::{
     directive::{MachineState, Task},
     job::Job,
 };
-use plangate_spec::{Action, Origin, PlanSpec, job::PlanJobSpec};
+use plangate_spec::{Action, Origin, PlanSpec, drift::DriftContext, job::PlanJobSpec};
 use plangate_store::schema::{Collection, Key};
 
 use crate::{
@@ -132,6 +132,12 @@ async fn prepare(control: &Control, loaded: &Loaded) -> Result<Job> {
             .targets
             .is_empty();
         job_spec = rollback::for_drift(job_spec, *purpose, target, was_targeted);
+        job_spec.evidence = base.planned_changes.evidence();
+        job_spec.drift_context = Some(DriftContext {
+            ignored: provisioner.ignored(control.now()),
+            since: (provisioner.last_known_clean().into_iter()).fold(base.revision.at, Time::max),
+            checks_at_once: control.settings.slots.checks.try_into()?,
+        });
     }
     plans::job(control, step, job_spec, Some(base.revision.source.clone())).await
 }

@@ -5,14 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::{Context, Result};
 use futures::{StreamExt, TryStreamExt, stream};
 use plangate_aws::cause;
-use plangate_base::{Code, Failure, ProvisionerId, RunId, Time, pattern::fits};
-use plangate_fleet::provisioner::Provisioner;
+use plangate_base::{Code, Failure, ProvisionerId, RunId, pattern::fits};
 use plangate_run::{
     machine::event::TaskResult,
-    records::{
-        directive::{MachineState, Task},
-        outbox::{Message, MessageKind},
-    },
+    records::directive::{MachineState, Task},
     steps::{
         Step,
         watch::{Alarm, Look, Readings},
@@ -99,7 +95,7 @@ async fn look(
     } = look
     {
         control
-            .send(&Vec::from_iter(checked.map(|record| check_of(record, due))))
+            .send(&Vec::from_iter(checked.map(|record| record.check_at(due))))
             .await?;
     }
     Ok(look)
@@ -144,13 +140,4 @@ async fn read(
         },
     };
     Ok((query, alarms))
-}
-
-fn check_of(record: &Provisioner, due: Time) -> Message {
-    let check = MessageKind::Check {
-        provisioner: record.id.clone(),
-        generation: None,
-        due,
-    };
-    Message::new("watch", due, check)
 }

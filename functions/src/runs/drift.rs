@@ -1,19 +1,26 @@
 //! What a drift check came to.
 
+use std::collections::BTreeSet;
+
 use anyhow::Result;
-use plangate_base::{Code, ProvisionerId, StageKey};
+use plangate_base::{Code, ProvisionerId, Span, StageKey, arn};
 use plangate_fleet::provisioner::Provisioner;
+use plangate_plan::drift::attribution::Call;
 use plangate_run::{
     records::{
         drift::{DriftCheck, DriftStatus},
+        job::Job,
         queue::{Queue, Resource},
         run::Run,
     },
     steps::Step,
 };
+use plangate_store::schema::Key;
 use serde_json::json;
 
 use crate::control::{Control, transaction::Transaction};
+
+const NAMED_RIVALS: usize = 5;
 
 /// Whether a run may be changing the provisioner at this moment. One that only waits for approval is not.
 pub async fn is_changing(control: &Control, id: &ProvisionerId) -> Result<bool> {
@@ -48,20 +55,64 @@ pub async fn conclude(control: &Control, run: &Run, id: &ProvisionerId) -> Resul
         return Ok(DriftStatus::Inconclusive);
     }
     let plan = loaded.stage.steps.iter().find_map(Step::planned);
-    let check = DriftCheck::new(
-        Some(run.id.clone()),
-        plan.map(|plan| &plan.facts),
-        run.error.clone(),
-        run.created_at,
-    );
+    let found = plan.and_then(|plan| Some((&plan.facts, plan.facts.drift_findings.clone()?)));
+    let check = match (found, run.error.clone()) {
+        (Some((facts, mut findings)), _) => {
+            let attributions = findings
+                .differences
+                .iter_mut()
+                .flat_map(|one| &mut one.changed_by);
+            for call in attributions.flat_map(|attribution| &mut attribution.calls) {
+                call.provisioners = rivals(control, id, call).await?;
+            }
+            DriftCheck::of_plan(run.id.clone(), facts, findings, run.created_at)
+        }
+        (None, Some(error)) if plan.is_none() => {
+            DriftCheck::of_error(Some(run.id.clone()), error, run.created_at)
+        }
+        // Its plan was made before an upgrade.
+        (None, _) => return Ok(DriftStatus::Inconclusive),
+    };
     let status = check.status;
     record(control, id, check).await.map(|()| status)
+}
+
+/// The other provisioners that were being applied when a session of plangate's own made the call.
+async fn rivals(control: &Control, id: &ProvisionerId, call: &Call) -> Result<Vec<ProvisionerId>> {
+    let Some(run) = &call.run else {
+        return Ok(Vec::new());
+    };
+    // It may be a run of another deployment.
+    if control.records.get::<Run>(Key::run(run)).await?.is_none() {
+        return Ok(Vec::new());
+    }
+    let stages = control.stages.all(run, &*control.spec(run).await?).await?;
+    let steps = stages.iter().flat_map(|stage| &stage.steps);
+    let made_it = |step: &&Step| {
+        let has_role = |job: &Job| {
+            let role = job.permissions().role;
+            job.purpose.is_of_apply()
+                && role.is_some_and(|role| arn::matches(&role, &call.principal))
+        };
+        // CloudTrail gives whole seconds.
+        let had_begun = step
+            .started_at()
+            .is_some_and(|start| start < call.at + Span::seconds(1));
+        had_begun
+            && step.ended_at().is_none_or(|end| call.at <= end)
+            && step.job().is_some_and(has_role)
+    };
+    let others = steps
+        .filter(made_it)
+        .filter_map(|step| step.provisioner.clone());
+    let others: BTreeSet<ProvisionerId> = others.filter(|other| other != id).collect();
+    Ok(others.into_iter().take(NAMED_RIVALS).collect())
 }
 
 pub async fn record(control: &Control, id: &ProvisionerId, check: DriftCheck) -> Result<()> {
     let name = match check.status {
         DriftStatus::Clean => "DriftClean",
-        DriftStatus::Drifted => "DriftFound",
+        DriftStatus::Drifted | DriftStatus::Failing => "DriftFound",
         _ => "DriftErrors",
     };
     control.measure(name, 1, json!({"provisioner": id}));

@@ -218,6 +218,9 @@ pub async fn job(
     };
     let live = live_changes(control, &provisioner, spec.step(&step)).await?;
     job_spec.live_versions = live.all_versions();
+    if job_spec.drift_purpose.is_none() {
+        job_spec.evidence = live.evidence().bearing_on(job_spec.scope());
+    }
     let named = spec.step(&step).and_then(|step| step.action.provisioner());
     job_spec.own_facts = own_facts(&spec, named.unwrap_or(&provisioner.id));
     // The plan of a revision goes by no variable.

@@ -7,6 +7,7 @@ mod approvals;
 mod audit;
 mod capacity;
 mod commands;
+mod drift;
 mod expiry;
 mod from_git;
 mod gates;

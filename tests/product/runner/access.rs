@@ -127,6 +127,16 @@ fn every_route_answers_each_kind_of_caller_by_its_rights() {
         ),
         ("POST /provisioners/{id}/rollback", json!({"to": 99}), START),
         ("POST /provisioners/{id}/drift/check", json!({}), START),
+        (
+            "PUT /provisioners/{id}/drift/waiver",
+            json!({"address": "", "seconds": 1, "comment": ""}),
+            OWN,
+        ),
+        (
+            "DELETE /provisioners/{id}/drift/waiver?address=a.b",
+            Value::Null,
+            OWN,
+        ),
         ("POST /provisioners/{id}/extend", json!({}), START),
         (
             "POST /provisioners/{id}/drift/remedy",

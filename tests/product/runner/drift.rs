@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::{
-    fixtures::drift::{FILE, listed},
+    fixtures::drift::{FILE, classes, listed},
     support::*,
 };
 
@@ -40,6 +40,118 @@ fn a_check_reads_the_live_revision_and_accepting_changes_only_the_state() {
         case.json(&["drift", "check", "@ID@"]).exits(0).json()["drift"],
         "clean"
     );
+    assert_eq!(classes(&listed(&case)), ["accepted local_file.settings"]);
+}
+
+const READER: &str = r#"
+data "local_file" "image" { filename = "@DIR@/image" }
+resource "terraform_data" "server" { triggers_replace = data.local_file.image.content }
+"#;
+
+#[test]
+fn what_comes_back_after_every_apply_is_clean_and_a_changed_data_source_has_drifted() {
+    let noise = r#"
+        resource "terraform_data" "applied" { input = timestamp() }
+        resource "terraform_data" "planned" { input = plantimestamp() }
+        resource "local_file" "scratch" {
+          filename = "made-in-the-job"
+          content  = "a"
+        }
+    "#;
+    let case = Case::with(
+        "classes",
+        &applying("source: {path: ./tf}"),
+        &format!("{READER}{noise}"),
+    );
+    case.write("image", "one");
+    case.run("succeeded", &[]);
+    assert_has(
+        case.plangate(&["drift", "check", "@ID@"]).exits(0).stderr,
+        "terraform_data.applied (input, output): a perpetual diff",
+    );
+    let perpetual = [
+        "perpetual local_file.scratch",
+        "perpetual terraform_data.planned",
+        "perpetual terraform_data.applied",
+    ];
+    assert_eq!(classes(&listed(&case)), perpetual);
+
+    case.write("image", "two");
+    case.json(&["drift", "check", "@ID@"]).exits(4);
+    assert_eq!(
+        classes(&listed(&case)),
+        [&["drifted terraform_data.server"], &perpetual[..]].concat()
+    );
+}
+
+#[test]
+fn a_check_block_or_a_condition_that_fails_makes_it_failing_and_people_hear_of_it() {
+    let configuration = r#"
+        data "local_file" "site" {
+          filename = "@DIR@/site"
+          lifecycle {
+            postcondition {
+              condition     = self.content != "gone"
+              error_message = "The site is gone"
+            }
+          }
+        }
+        check "site" {
+          assert {
+            condition     = data.local_file.site.content != "down"
+            error_message = "The site is down"
+          }
+        }
+    "#;
+    let case = Case::with(
+        "failing",
+        &applying("source: {path: ./tf}").replace("trusted", "@ID@"),
+        configuration,
+    );
+    case.open_channels();
+    case.write("site", "up");
+    case.run("succeeded", &[]);
+    for (site, reason) in [
+        ("down", "check.site fails: The site is down"),
+        (
+            "gone",
+            "data \"local_file\" \"site\" fails: The site is gone",
+        ),
+    ] {
+        case.write("site", site);
+        assert_eq!(
+            case.json(&["drift", "check", "@ID@"]).exits(1).json()["drift"],
+            "failing"
+        );
+        let health = &case.json(&["status", "--pipeline", "@ID@"]).exits(1).json()["provisioners"]
+            [0]["health"];
+        assert_eq!([&health["status"], &health["reason"]], ["failing", reason]);
+    }
+    let notices = Value::from(case.notices("Drift Changed", 2));
+    assert!(
+        column(&notices, "text").contains(&"check.site fails: The site is down"),
+        "{notices}"
+    );
+}
+
+#[test]
+fn a_review_marks_what_only_undoes_drift_and_only_what_a_revert_finds_back_at_once_is_perpetual() {
+    let spoiler = r#"provisioner "local-exec" { command = "if [ -e @DIR@/spoil ]; then rm @DIR@/settings; fi" }"#;
+    let configuration = FILE.replace("\n}", &format!("\n{spoiler}\n}}"));
+    let case = Case::with("back", &applying("source: {path: ./tf}"), &configuration);
+    case.run("succeeded", &[]);
+    case.write("settings", "changed by hand");
+    let review = case.plangate(&["preview", "pipeline.yaml"]).exits(0).stderr;
+    assert_has(review, "create  local_file.settings (only undoes drift)");
+
+    case.expect("succeeded", &["drift", "revert", "@ID@"]);
+    case.write("settings", "changed by hand");
+    case.json(&["drift", "check", "@ID@"]).exits(4);
+
+    case.write("spoil", "");
+    case.expect("succeeded", &["drift", "revert", "@ID@"]);
+    case.json(&["drift", "check", "@ID@"]).exits(0);
+    assert_eq!(classes(&listed(&case)), ["perpetual local_file.settings"]);
 }
 
 #[test]

@@ -54,7 +54,7 @@ fn health_follows_failures_a_partial_apply_a_rollback_drift_and_its_mending() {
     for part in [
         "drifted",
         &check.id[..12],
-        "1 changed outside",
+        "an apply would change local_file.first",
         "Unwell: 1 of 1",
     ] {
         assert_has(&shown, part);

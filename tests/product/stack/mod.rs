@@ -17,6 +17,7 @@ mod defaults;
 mod deployment;
 mod diffs;
 mod drift;
+mod drift_in_aws;
 mod encryption;
 mod engines;
 mod faults;

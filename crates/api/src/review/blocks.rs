@@ -116,6 +116,9 @@ pub fn of_resource(resource: &ResourceSummary) -> Block {
         resource
             .may_be_replaced
             .then(|| "may be replaced".to_owned()),
+        resource
+            .undoes_drift
+            .then(|| "only undoes drift".to_owned()),
         reason(resource),
         resource
             .moved_from

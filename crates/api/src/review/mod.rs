@@ -23,6 +23,7 @@ use std::collections::BTreeSet;
 use plangate_base::text::{list, shorten};
 use plangate_plan::{
     checks::{Finding, MESSAGE_BYTES},
+    drift::DriftClass,
     gate::Gate,
     summary::{Summary, in_words},
 };
@@ -158,6 +159,7 @@ pub fn cautions(plan: &PlanView) -> Vec<String> {
         versions,
         replace,
         failed_checks,
+        differences,
         ..
     }) = &plan.summary
     {
@@ -177,6 +179,14 @@ pub fn cautions(plan: &PlanView) -> Vec<String> {
                 .iter()
                 .map(|check| format!("! FAILED {}: {}", check.address, check.message)),
         );
+        of_summary.extend(differences.iter().map(|one| {
+            let sign = if one.class == DriftClass::Drifted {
+                "! "
+            } else {
+                ""
+            };
+            format!("{sign}{}", one.in_words())
+        }));
     }
     let downstream = plan.downstream_of.iter().map(|of| {
         let whose = if plan.counts_only {

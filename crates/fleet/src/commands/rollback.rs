@@ -116,6 +116,7 @@ pub fn replan(
         provisioner: base.revision.provisioner.clone(),
         destroy,
         drift_purpose: None,
+        drift_context: None,
         recheck: None,
         restores: None,
         earlier_states: Vec::new(),

@@ -55,6 +55,7 @@ impl Provisioner {
             .into_iter()
             .map(|work| Message::new(&cause, now, work))
             .collect();
+        messages.extend(self.follow_mending(before, now));
         messages.extend(self.reschedule(before, now));
         messages.extend(self.schedule_warning(before.expires_at()));
         messages

@@ -46,6 +46,9 @@ pub struct History {
     pub drift_mended: Option<Mark>,
     /// The first of the checks in a row that have had the last one's result.
     pub drift_since: Option<Time>,
+    /// The last check that found nothing drifted or waived.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub clean_at: Option<Time>,
     /// Those that it reads or comes after, and the run that said so.
     pub depends_on: Option<(RunId, BTreeSet<ProvisionerId>)>,
 }

@@ -18,6 +18,7 @@ pub mod revision;
 mod size;
 pub mod state_claim;
 mod untested;
+pub mod waivers;
 pub mod wanted;
 
 use std::collections::BTreeSet;
@@ -40,7 +41,9 @@ use plangate_spec::{
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use self::{baseline::Baseline, history::History, parameters::Parameters, wanted::Wanted};
+use self::{
+    baseline::Baseline, history::History, parameters::Parameters, waivers::Waiver, wanted::Wanted,
+};
 
 /// The most that a list in its record takes.
 pub(crate) const LIST_BYTES: usize = 32 << 10;
@@ -128,6 +131,8 @@ pub struct Provisioner {
     /// The last drift check that came to a result.
     #[serde(default)]
     pub drift: Option<DriftCheck>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub waivers: Vec<Waiver>,
     /// Counts the changes of its drift schedule.
     #[serde(default)]
     pub generation: u32,
@@ -243,6 +248,7 @@ impl Provisioner {
             opened: None,
             resources: None,
             drift: None,
+            waivers: Vec::new(),
             generation: 0,
             durations: Durations::default(),
             parameters: Parameters::of_new_provisioner(),
@@ -400,7 +406,7 @@ impl Provisioner {
 
     /// The next check of its schedule.
     pub fn next_check(&self, now: Time) -> Option<Message> {
-        let due = self.watch()?.next(&self.id, now).ok()?;
+        let due = self.watch()?.next(&self.id, now).ok()??;
         Some(Message::new(
             "schedule",
             due,

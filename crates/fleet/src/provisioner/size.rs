@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use plangate_base::{Code, Digest, Failure, PipelineName, ProvisionerId, RunId, Time};
 use plangate_pipeline::git_host::{PullRequestKey, Repository};
-use plangate_plan::gate::Gate;
+use plangate_plan::{drift::LISTED_BYTES, gate::Gate};
 use plangate_run::records::drift::DriftCheck;
 use plangate_spec::ProvisionerSettings;
 use serde_json::json;
@@ -15,6 +15,7 @@ use super::{
     health::verdicts::MOST_DEPENDENCIES,
     history::Mark,
     keep_newest,
+    waivers::{WAIVERS_BYTES, Waiver},
     wanted::{
         Change, Consent, MERGES_BYTES, MOST_AFTER, MergeCommit, NewCommit, REASON_BYTES, Wanted,
     },
@@ -111,7 +112,18 @@ fn a_record_with_every_list_full_fits_an_item() {
     });
 
     let failure = Failure::new(Code::PlanFailed, text(100_000), text(100_000));
-    record.drift = Some(DriftCheck::new(None, None, Some(failure.bounded()), NOW));
+    record.drift = Some(DriftCheck {
+        failed_checks: vec![text(300); 5],
+        ..DriftCheck::of_error(None, failure.bounded(), NOW)
+    });
+    // A check that has an error lists no differences, and those take less.
+    assert!(json!(record.drift).to_string().len() > 2 * LISTED_BYTES);
+    record.waivers = vec![Waiver {
+        address: String::new(),
+        until: NOW,
+        by: String::new(),
+        comment: "x".repeat(WAIVERS_BYTES),
+    }];
     record.hold = Some(Hold {
         by: "b".repeat(255),
         at: NOW,

@@ -1,6 +1,7 @@
 //! Reads the keys of a provisioner that its record keeps.
 
 use plangate_base::{Digest, ProvisionerId, Time};
+use plangate_plan::drift::Ignored;
 use plangate_spec::ProvisionerSettings;
 use serde_json::{Value, json};
 
@@ -68,6 +69,21 @@ impl Layers<'_> {
             .map(|(place, watch)| (place, watch.next(&anyone, any_time)))
         {
             scope.fault(place, cause, "write `schedule: \"0 6 * * *\"` with a `timezone` such as Europe/Paris, or `schedule: rate(6 hours)`");
+        }
+        if let Some((place, watch)) = &drift {
+            for (index, pattern) in watch.ignore.iter().enumerate() {
+                if let Err(cause) = Ignored::check(pattern) {
+                    let hint = "write one such as aws_autoscaling_group.web.desired_capacity";
+                    scope.fault(&place.at("ignore").at(index), cause, hint);
+                }
+            }
+            if watch.schedule.is_none() && watch.ignore.is_empty() {
+                scope.fault(
+                    place,
+                    "`drift` has neither `schedule` nor `ignore`",
+                    "write `schedule: rate(6 hours)`",
+                );
+            }
         }
         let elsewhere = self
             .get("planned_elsewhere", |keys| &keys.planned_elsewhere)

@@ -14,7 +14,11 @@ use super::{
     diff::{self, Attribute},
     plan::{Change, Invocation, PlanJson, ResourceChange, marks_any},
 };
-use crate::{address::without_keys, drift::Drifted, redact::Sensitive};
+use crate::{
+    address::without_keys,
+    drift::{Drifted, only_undoes_drift},
+    redact::Sensitive,
+};
 
 impl ResourceChange {
     /// Usually one entry. None for a resource that the plan leaves alone or only reads.
@@ -207,6 +211,10 @@ impl PlanJson {
             .flat_map(|resource| resource.summary(redactor))
             .collect();
         resources.sort_by_key(|resource| resource.action);
+        let undoing = only_undoes_drift(self);
+        for resource in resources.iter_mut().filter(|one| !one.continued) {
+            resource.undoes_drift = undoing.contains(resource.address.as_str());
+        }
         let reads = self
             .resource_changes
             .iter()
@@ -298,23 +306,15 @@ impl PlanJson {
     }
 
     /// A first refresh turns many an unset list into an empty one, and that is no change.
-    pub(super) fn drift(&self) -> impl Iterator<Item = &ResourceChange> {
+    pub(crate) fn drift(&self) -> impl Iterator<Item = &ResourceChange> {
         self.resource_drift
             .iter()
             .filter(|resource| diff::differs(&resource.change.before, &resource.change.after))
     }
 
+    /// What its refresh found changed outside.
     pub fn drifted(&self) -> Option<Drifted> {
-        let all: Vec<String> = self
-            .drift()
-            .map(|resource| shorten(&resource.address, 200))
-            .collect();
-        let (count, digest) = (all.len() as u32, Digest::of(all.join("\n")));
-        (count > 0).then(|| Drifted {
-            count,
-            addresses: all.into_iter().take(5).collect(),
-            digest,
-        })
+        Drifted::of(self.drift().map(|resource| &resource.address))
     }
 
     /// A digest of all that an apply would do.

@@ -14,9 +14,8 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{reports::ToolFinding, versions::VersionChange};
+use crate::{drift::DriftDifference, reports::ToolFinding, versions::VersionChange};
 
-pub(crate) use self::plan::Change;
 pub use self::{
     diff::{Attribute, DiffLine, Mark},
     format::PlanFormat,
@@ -24,6 +23,10 @@ pub use self::{
     outputs::{PlannedOutput, PlannedOutputs},
     plan::PlanJson,
     resource_outcome::ResourceOutcome,
+};
+pub(crate) use self::{
+    diff::{differs, path_text},
+    plan::{Change, ResourceChange, marks_any},
 };
 
 /// An import or a move is counted besides whatever else happens to the resource.
@@ -82,6 +85,9 @@ pub struct Summary {
     /// What changed outside since the state was written.
     #[serde(default)]
     pub drift: Vec<ResourceSummary>,
+    /// For a drift check or a revert: each difference, with its class.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub differences: Vec<DriftDifference>,
     /// The actions that the apply invokes, in order.
     #[serde(default)]
     pub actions: Vec<Operation>,
@@ -130,6 +136,9 @@ pub struct ResourceSummary {
     /// Its replacement rests on a value that is not known yet, and that may turn out the same.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub may_be_replaced: bool,
+    /// It does no more than put back what was changed outside.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub undoes_drift: bool,
     /// Which object it is, such as `id "i-123", name "web"`, where its attributes do not say.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub identity: Option<String>,
@@ -194,6 +203,7 @@ impl ResourceSummary {
             forced_by: Vec::new(),
             triggered_by: Vec::new(),
             may_be_replaced: false,
+            undoes_drift: false,
             identity: None,
             attributes: Vec::new(),
             omitted_attributes: 0,

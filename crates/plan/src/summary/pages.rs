@@ -54,6 +54,7 @@ impl Summary {
             resources,
             outputs,
             drift,
+            differences,
             actions,
             reads,
             failed_checks,
@@ -77,6 +78,7 @@ impl Summary {
             let rest = size(&(
                 outputs,
                 drift,
+                differences,
                 actions,
                 reads,
                 failed_checks,
@@ -98,6 +100,7 @@ impl Summary {
             resources,
             outputs: pager.take(outputs),
             drift: pager.take(drift),
+            differences: pager.take(differences),
             actions: pager.take(actions),
             reads: pager.take(reads),
             failed_checks: pager.take(failed_checks),
@@ -118,6 +121,7 @@ impl Summary {
             resources,
             outputs,
             drift,
+            differences,
             actions,
             reads,
             failed_checks,
@@ -138,6 +142,7 @@ impl Summary {
         join(&mut self.drift, drift, |resource| {
             (resource.continued, &mut resource.attributes)
         });
+        self.differences.extend(differences);
         self.actions.extend(actions);
         self.reads.extend(reads);
         self.failed_checks.extend(failed_checks);

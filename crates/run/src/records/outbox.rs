@@ -14,8 +14,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{
-    audit::AuditEntry, decision::GroupDecision, intent::Intent, notice::Notice, scan::Scan,
-    status::Status,
+    audit::AuditEntry, decision::GroupDecision, drift::DriftNews, intent::Intent, notice::Notice,
+    scan::Scan, status::Status,
 };
 
 const MOST_TRIES: u32 = 14;
@@ -74,6 +74,10 @@ pub enum MessageKind {
         generation: Option<u32>,
         due: Time,
     },
+    /// Files a provisioner's new result under its cause.
+    DriftNews(Box<DriftNews>),
+    /// Tells people what there is to tell of a cause of drift, once the checks that may find it too have ended.
+    AnnounceDrift(Digest),
     /// `at` is the provisioner's time of expiry. If that has changed, the message is void.
     WarnOfExpiry {
         provisioner: ProvisionerId,
@@ -268,6 +272,8 @@ impl MessageKind {
                 | Self::Status { .. }
                 | Self::Announce(_)
                 | Self::Audit(_)
+                | Self::DriftNews(_)
+                | Self::AnnounceDrift(_)
                 | Self::Continue(_)
                 | Self::WarnOfExpiry { .. }
                 | Self::Expire { .. }
@@ -356,6 +362,8 @@ impl MessageKind {
                 format!("the outputs of {provisioner}, to Parameter Store or the event bus")
             }
             Self::Announce(notice) => format!("the notice `{}`", notice.title),
+            Self::DriftNews(news) => format!("the notice `{}`", news.notice.title),
+            Self::AnnounceDrift(_) => "a notice of drift".to_owned(),
             Self::Audit(_) => "an entry in the audit trail".to_owned(),
             Self::Send { channel, .. } => format!("a notice to channel `{channel}`"),
             Self::Check { provisioner, .. } => format!("a drift check of {provisioner}"),

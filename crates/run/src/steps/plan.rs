@@ -107,11 +107,10 @@ fn excuse(failure: &Failure, had_a_job: bool, context: &Context<'_>) -> Option<S
     }
 }
 
-/// A drift check that has found nothing, and would change nothing, has nothing for a policy to judge.
+/// A drift check that has found no drift has nothing for a policy to judge.
 fn is_clean_check(Planned { facts, .. }: &Planned, context: &Context<'_>) -> bool {
     matches!(context.run.intent, Intent::CheckDrift { .. })
-        && !facts.has_changes
-        && facts.drifted.is_none()
+        && (facts.drift_findings.as_ref()).is_some_and(|found| found.drifted.is_none())
 }
 
 /// Moves the plan's facts out of the report, so that the record has them once.

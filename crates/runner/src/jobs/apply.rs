@@ -1,15 +1,21 @@
 //! An apply job: unseal the plan where it was made, check that it is not stale, apply.
 
-use std::fs;
+use std::{collections::BTreeSet, fs};
 
 use anyhow::Result;
-use plangate_base::Code;
-use plangate_plan::state::StateFile;
-use plangate_spec::{hooks::Moment, phases::JobPhase, report::Artefact};
+use plangate_base::{Code, Digest};
+use plangate_plan::{drift::Evidence, state::StateFile};
+use plangate_spec::{
+    drift::{DriftPurpose, Remedy},
+    hooks::Moment,
+    phases::JobPhase,
+    report::Artefact,
+};
 
 use super::{
     hooks,
     recover::{self, Start},
+    state,
     unseal::{Unsealed, unseal},
 };
 use crate::{
@@ -36,6 +42,7 @@ pub async fn run(job: &mut Job) -> Result<()> {
     // One that came with the source is not this apply's.
     _ = fs::remove_file(engine.module.join(ERRORED_STATE));
     let (start, remote) = (Start::now(), RemoteRun::of(job, engine)?);
+    let is_remote = remote.is_some();
     job.save(Artefact::Start, &start).await?;
     job.supervisor.check()?;
 
@@ -81,16 +88,20 @@ pub async fn run(job: &mut Job) -> Result<()> {
                 .await
                 .map(drop);
         }
+        let mut state_after = state::after(&state);
         match hooked {
             Ok(()) => {
-                job.save(
-                    Artefact::Outputs,
-                    &manifest.outputs(state, &job.log.sensitive()),
-                )
-                .await?
+                let outputs = manifest.outputs(state, &job.log.sensitive());
+                job.save(Artefact::Outputs, &outputs).await?;
+                if job_spec.drift_purpose == Some(DriftPurpose::Remedy(Remedy::Revert))
+                    && !is_remote
+                {
+                    state_after.came_back = what_comes_back(job, &unsealed).await;
+                }
             }
             Err(_) => job.save(Artefact::Inventory, &state.inventory()).await?,
         }
+        job.save(Artefact::StateAfter, &state_after).await?;
         job.report.state_incomplete = false;
         return hooked;
     }
@@ -101,6 +112,30 @@ pub async fn run(job: &mut Job) -> Result<()> {
         Err(error) => job.log.line(&format!("{error:#}")),
     }
     Err(ending.failure(Code::ApplyFailed, HINT).into())
+}
+
+/// What a plan finds again straight after a revert. Whatever becomes of that plan, the apply has succeeded.
+async fn what_comes_back(
+    job: &Job,
+    Unsealed {
+        engine, job_spec, ..
+    }: &Unsealed,
+) -> BTreeSet<Digest> {
+    job.log
+        .line("Planning once more, to see whether anything comes straight back");
+    let found = async {
+        let ending = engine.try_plan(job_spec, &job_spec.inputs.targets).await?;
+        if !engine.plan_result(&ending)? {
+            return Ok(BTreeSet::new());
+        }
+        let plan = serde_json::from_slice(&engine.show(true, &[]).await?)?;
+        anyhow::Ok(Evidence::differences_of(&plan))
+    };
+    found.await.unwrap_or_else(|_| {
+        job.log
+            .line("That plan has failed, so the next drift check will tell");
+        BTreeSet::new()
+    })
 }
 
 /// Returns the state that the apply left. What the log withheld is let out only once that state's secrets are known.

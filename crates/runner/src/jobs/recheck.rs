@@ -19,7 +19,7 @@ use serde_json::value::RawValue;
 use crate::session::job::Job;
 
 /// The clocks of configurations count whole seconds.
-const CLOCK_STEP: Duration = Duration::from_secs(1);
+pub const CLOCK_STEP: Duration = Duration::from_secs(1);
 const SHOWN_DIFFERENCES: usize = 10;
 
 /// How a new plan differs from the earlier one.

@@ -155,7 +155,7 @@ impl Folders {
 }
 
 /// The whole environment of a child.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Environment(pub BTreeMap<String, String>);
 
 impl Environment {

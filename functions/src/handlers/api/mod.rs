@@ -23,6 +23,7 @@ mod selftests;
 mod steps;
 mod stops;
 mod uploads;
+mod waivers;
 
 use axum::{
     Json, Router,
@@ -77,6 +78,7 @@ fn routes() -> OpenApiRouter<&'static Control> {
         .routes(routes!(admin::get_caller))
         .routes(routes!(commands::check_drift))
         .routes(routes!(commands::remedy_drift))
+        .routes(routes!(waivers::waive, waivers::end_waiver))
         .routes(routes!(provisioners::get_outputs))
         .routes(routes!(history::get_state))
         .routes(routes!(history::list_versions))

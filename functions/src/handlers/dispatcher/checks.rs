@@ -74,7 +74,7 @@ pub async fn start(
             drift::record(
                 control,
                 id,
-                DriftCheck::new(None, None, Some(failure), control.now()),
+                DriftCheck::of_error(None, failure, control.now()),
             )
             .await?;
         }

@@ -3,6 +3,7 @@
 
 mod checks;
 mod connectors;
+mod drift_notices;
 mod expiries;
 mod notices;
 mod pull_requests;
@@ -192,6 +193,10 @@ async fn perform(control: &'static Control, message: &Message) -> Result<Vec<Mes
         } => {
             return checks::start(control, message, provisioner, *generation, *due).await;
         }
+        MessageKind::DriftNews(news) => drift_notices::file(control, news).await?,
+        MessageKind::AnnounceDrift(cause) => drift_notices::announce(control, *cause)
+            .await
+            .map(|()| Vec::new())?,
         MessageKind::WarnOfExpiry { provisioner, at } => {
             return expiries::warn(control, message, provisioner, *at).await;
         }

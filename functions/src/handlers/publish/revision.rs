@@ -16,7 +16,13 @@ use plangate_run::{
     records::{intent::Intent, job::Job, outbox::Message, publication},
     steps::{Step, apply::Applied},
 };
-use plangate_spec::{StepSpec, job::PlanJobSpec, layout, report::Artefact, surgery::Surgery};
+use plangate_spec::{
+    StepSpec,
+    job::PlanJobSpec,
+    layout,
+    report::{Artefact, StateAfter},
+    surgery::Surgery,
+};
 use plangate_store::schema::Key;
 
 use super::{artefact, failed};
@@ -47,7 +53,14 @@ pub async fn record(
             .get_sealed::<PlannedChanges>(&sealed_changes)
     )?;
 
-    let (mut applied, outputs) = outcome(control, &key, step, job, &job_spec, &mut changes).await?;
+    let ((mut applied, outputs), state_after) = tokio::try_join!(
+        outcome(control, &key, step, job, &job_spec, &mut changes),
+        state_after(control, step.job().unwrap_or(job))
+    )?;
+    if let Some(after) = &state_after {
+        changes.evidence.state = Some(after.fingerprint);
+        changes.evidence.came_back.extend(&after.came_back);
+    }
     // A plan with no changes has had no apply job to claim its state. It has harmed nobody, so a refusal is for its next plan.
     if let Some(location) = planned
         .facts
@@ -141,6 +154,14 @@ pub async fn record(
         applied: Box::new(applied),
         note,
     })
+}
+
+/// `None` if the job could not read the state.
+async fn state_after(control: &Control, job: &Job) -> Result<Option<StateAfter>> {
+    match job.artefact(Artefact::StateAfter) {
+        Some(sealed) => control.open(&sealed).await.map(Some),
+        None => Ok(None),
+    }
 }
 
 /// What the apply step did, and the outputs if it has new ones. `plan_job` made its plan.

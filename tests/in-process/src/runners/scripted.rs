@@ -13,11 +13,13 @@ use plangate_pipeline::source_scan::ScanReply;
 use plangate_plan::{
     changes::PlannedChanges,
     checks::{Finding, Level},
+    drift::DriftFindings,
     gate::Gate,
     state::StateFile,
     summary::PlanJson,
 };
 use plangate_spec::{
+    drift::DriftPurpose,
     job::{PlanJobSpec, Purpose},
     layout,
     protocol::{Assignment, Call, Caller, Chunk, Launch, Protocol, Reply, Request, RunnerEvent},
@@ -340,6 +342,9 @@ impl Runner<'_> {
             state_was_empty: state.is_empty(),
             ..PlannedChanges::of(&shown)
         };
+        let found = job_spec
+            .classify(&shown, state, &sensitive, &Default::default())
+            .unwrap_or_default();
         let has_changes = !plan.actions().is_empty();
         let own_facts = job_spec.own_facts.iter();
         let forms = own_facts
@@ -389,8 +394,11 @@ impl Runner<'_> {
                 .guard
                 .iter()
                 .flat_map(|guard| guard.hazards(&planned_changes))
+                .chain(job_spec.hazards_of_revert(&found.differences))
                 .collect(),
             effect: Some(shown.effect()),
+            drift_findings: (job_spec.drift_purpose == Some(DriftPurpose::Check))
+                .then(|| DriftFindings::of(&found.differences, Some(found.cause()))),
             undoes: job_spec.undoes.clone(),
             ..PlanFacts::default()
         })

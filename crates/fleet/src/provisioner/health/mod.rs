@@ -113,15 +113,7 @@ impl Provisioner {
         let check = self.drift.as_ref()?;
         Some(match &self.history.drift_mended {
             Some(mended) if mended.at > check.at && check.status != DriftStatus::Clean => {
-                DriftCheck {
-                    status: DriftStatus::Clean,
-                    at: mended.at,
-                    run: Some(mended.run.clone()),
-                    drifted: None,
-                    changes: Default::default(),
-                    error: None,
-                    failed_checks: Vec::new(),
-                }
+                DriftCheck::clean(Some(mended.run.clone()), mended.at)
             }
             _ => check.clone(),
         })
@@ -151,12 +143,25 @@ impl Provisioner {
 
     fn health_by_drift(&self) -> Option<Health> {
         let check = self.current_drift()?;
-        let (status, reason) = match (&check.drifted, &check.error) {
-            (Some(drifted), _) => (
-                HealthStatus::Drifted,
-                format!("{} changed outside", drifted.count),
-            ),
-            (_, Some(_)) => (
+        let (status, reason) = match (
+            check.failed_checks.first(),
+            &check.findings.drifted,
+            &check.error,
+        ) {
+            (Some(first), ..) => (HealthStatus::Failing, first.clone()),
+            (_, Some(drifted), _) => {
+                let (first, more) = (drifted.addresses.first()?, drifted.count - 1);
+                let more = if more > 0 {
+                    format!(" and {more} more")
+                } else {
+                    String::new()
+                };
+                (
+                    HealthStatus::Drifted,
+                    format!("an apply would change {first}{more}"),
+                )
+            }
+            (.., Some(_)) => (
                 HealthStatus::Failing,
                 "its drift check cannot plan".to_owned(),
             ),

@@ -101,18 +101,12 @@ fn a_series_dates_from_its_first_run() {
 
 #[test]
 fn drift_lasts_from_its_first_check_until_a_later_run_mends_it() {
-    let check = |number| DriftCheck {
-        status: DriftStatus::Drifted,
-        at: minute(number),
-        run: Some("check".parse().unwrap()),
-        drifted: Some(plangate_plan::drift::Drifted {
-            count: 1,
-            addresses: Vec::new(),
-            digest: plangate_base::Digest::of(""),
-        }),
-        changes: Default::default(),
-        error: None,
-        failed_checks: Vec::new(),
+    let check = |number| {
+        let findings = plangate_plan::drift::DriftFindings {
+            drifted: plangate_plan::drift::Drifted::of(["a.b".to_owned()].iter()),
+            ..Default::default()
+        };
+        DriftCheck::clean(Some("check".parse().unwrap()), minute(number)).with_findings(findings)
     };
     for (mended_at, status) in [(1, Drifted), (4, Well)] {
         let mut record = after(&[(Kind::DriftMended, mended_at)]);

@@ -105,12 +105,12 @@ fn of_apply(
         Intent::Run { options, .. } if !options.targets.is_empty() => return Vec::new(),
         _ => RunVerdictKind::Applied,
     };
-    // A plan with no changes is not applied, so what its refresh has found does not reach the state.
+    // A `check` block that failed for the plan may fail still.
     let facts = stage
         .step(plan)
         .and_then(Step::planned)
         .map(|planned| &planned.facts);
-    let mends_drift = facts.is_some_and(|facts| facts.has_changes || facts.drifted.is_none());
+    let mends_drift = facts.is_some_and(|facts| facts.failed_checks.is_empty());
     [kind]
         .into_iter()
         .chain(mends_drift.then_some(RunVerdictKind::DriftMended))

@@ -3,6 +3,7 @@
 use anyhow::Result;
 use plangate_base::utf8;
 use plangate_plan::{
+    drift::Classified,
     redact::{Sensitive, mask_plan, mask_text, remove_state},
     summary::{PlanFormat, PlanJson},
 };
@@ -23,6 +24,8 @@ pub struct MaskedPlan {
     pub sensitive: Sensitive,
     pub has_changes: bool,
     pub unknowns: Unknowns,
+    /// For a drift check or a revert.
+    pub classified: Option<Classified>,
     pub exported_text: Option<String>,
     /// Masking a large plan takes as long as all the rest, so it has a thread of its own.
     pub exported_json: JoinHandle<Result<Vec<u8>>>,
@@ -40,6 +43,7 @@ impl MaskedPlan {
             json,
             text,
             unknowns,
+            clocks,
         } = shown;
         serde_json::from_str::<PlanFormat>(json.get())?.check()?;
         let mut plan: PlanJson = serde_json::from_str(json.get())?;
@@ -90,6 +94,7 @@ impl MaskedPlan {
             None => None,
         };
         Ok(Self {
+            classified: (prepared.job_spec).classify(&plan, &preflight.state, &sensitive, &clocks),
             plan,
             json,
             sensitive,

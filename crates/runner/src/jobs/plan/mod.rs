@@ -1,5 +1,6 @@
 //! A plan job: fetch, init, plan, mask, seal, report. Each step takes what the one before it gives.
 
+mod cloudtrail;
 mod masked;
 mod preflight;
 mod sealed;
@@ -54,7 +55,15 @@ pub async fn run(job: &mut Job) -> Result<()> {
 
     job.stopwatch.enter(JobPhase::Seal);
     let of_checks = std::mem::take(&mut preflight.findings);
-    let masked = MaskedPlan::new(job, &mut prepared, &preflight, shown)?;
+    let mut masked = MaskedPlan::new(job, &mut prepared, &preflight, shown)?;
+    if prepared.job_spec.drift_purpose == Some(DriftPurpose::Check)
+        && let Some((found, context)) = masked
+            .classified
+            .as_mut()
+            .zip(prepared.job_spec.drift_context.as_ref())
+    {
+        cloudtrail::attribute(job, &prepared, context, &masked.plan, found).await;
+    }
     let sealed = SealedPlan::send(job, &prepared, preflight, masked, &comparison).await?;
 
     // All is sealed by now, so these hooks can stop the plan, and cannot change it.
@@ -129,6 +138,7 @@ async fn report(
         .iter()
         .flat_map(|guard| guard.hazards(&sealed.changes))
         .chain(surgery::hazards(&job_spec, &sealed.changes))
+        .chain(job_spec.hazards_of_revert(&summary.differences))
         .take(SHOWN_HAZARDS);
     job.finish_sending().await?;
     let forms = sealed.facts.forms.iter().cloned();

@@ -7,6 +7,7 @@ use plangate_base::text::shorten;
 use plangate_expression::Outputs;
 use plangate_plan::{
     changes::PlannedChanges,
+    drift::{Classified, DriftFindings},
     redact::Sensitive,
     summary::{PlanJson, Summary},
     versions::{self, Versions},
@@ -24,7 +25,7 @@ use serde_json::value::RawValue;
 use super::{can_be_applied, masked::MaskedPlan, preflight::Preflight};
 use crate::{
     engine::empty_state::EmptyState,
-    jobs::{prepare::Prepared, recheck::Comparison},
+    jobs::{prepare::Prepared, recheck::Comparison, state},
     sandbox::bundle::{self, Manifest},
     session::job::Job,
 };
@@ -63,8 +64,13 @@ impl SealedPlan {
             restless: comparison.restless.clone(),
         };
         job.send(Artefact::PlanJson, &for_policies)?;
-        let changes = planned_changes(prepared, &preflight, plan, sensitive)?;
+        let changes = planned_changes(prepared, &preflight, plan, &manifest)?;
+        let cause = masked.classified.as_ref().map(Classified::cause);
         let summary = Summary {
+            differences: masked
+                .classified
+                .map(|found| found.differences)
+                .unwrap_or_default(),
             targets: job_spec.inputs.targets.clone(),
             excludes: prepared.engine.flags.excludes(),
             put_off: masked.unknowns.put_off,
@@ -73,6 +79,9 @@ impl SealedPlan {
             ..plan.summary(sensitive)
         };
         let mut facts = facts(prepared, &preflight, plan, masked.has_changes);
+        if job_spec.drift_purpose == Some(DriftPurpose::Check) {
+            facts.drift_findings = Some(DriftFindings::of(&summary.differences, cause));
+        }
         facts.changes.versions = summary.versions.len() as u32;
         facts.changes.put_off = summary.put_off.len() as u32;
         // No later plan can be said to do the same.
@@ -107,7 +116,8 @@ impl SealedPlan {
         job.send_folder(folders, Artefact::Plan, &folders.work(), is_provider)
             .await?;
         if can_be_applied(job, job_spec) && !facts.has_changes {
-            // No apply job will run, so the outputs to publish are those that the state has now.
+            // No apply job will run, so the state stays as it is now.
+            job.send(Artefact::StateAfter, &state::after(&preflight.state))?;
             job.send(
                 Artefact::Outputs,
                 &manifest.outputs(preflight.state, &job.log.sensitive()),
@@ -197,8 +207,9 @@ fn planned_changes(
     prepared: &Prepared,
     preflight: &Preflight,
     plan: &PlanJson,
-    sensitive: &Sensitive,
+    manifest: &Manifest,
 ) -> Result<PlannedChanges> {
+    let (job_spec, sensitive) = (&prepared.job_spec, &manifest.sensitive);
     let (reach, (_, root)) = (&prepared.reach, &preflight.modules[0]);
     let protected = preflight.modules.iter().flat_map(|(prefix, module)| {
         module
@@ -217,6 +228,7 @@ fn planned_changes(
         lock_file: preflight.lock_file.clone(),
         secrets: preflight.secrets.clone(),
         versions: versions_of(prepared, sensitive)?,
+        evidence: (job_spec.evidence).followed_by(plan, job_spec.scope(), manifest.state),
         opened: prepared.opened.besides(&paths),
         paths,
         ..PlannedChanges::of(plan)

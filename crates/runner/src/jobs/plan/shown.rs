@@ -1,10 +1,11 @@
 //! Has the engine make the plan, and show it.
 
-use std::fs;
+use std::{collections::BTreeSet, fs};
 
 use anyhow::Result;
 use plangate_base::{Code, Failure};
-use plangate_spec::{job::PlanJobSpec, phases::JobPhase, report::Rechecked};
+use plangate_plan::{drift::follow_a_clock, summary::PlanJson};
+use plangate_spec::{drift::DriftPurpose, job::PlanJobSpec, phases::JobPhase, report::Rechecked};
 use serde_json::value::RawValue;
 
 use super::preflight::Preflight;
@@ -15,7 +16,11 @@ use crate::{
         schemas::{self, Schemas},
         show::{self, Written},
     },
-    jobs::{prepare::Prepared, recheck::Comparison, surgery},
+    jobs::{
+        prepare::Prepared,
+        recheck::{CLOCK_STEP, Comparison},
+        surgery,
+    },
     sandbox::files::replace,
     session::job::Job,
     unknown::{PlannedInputs, Unknowns},
@@ -29,6 +34,8 @@ pub struct Shown {
     pub json: Box<RawValue>,
     pub text: Option<Vec<u8>>,
     pub unknowns: Unknowns,
+    /// For a drift check: the places that two plans in a row have given different values.
+    pub clocks: BTreeSet<String>,
 }
 
 impl Shown {
@@ -54,6 +61,10 @@ impl Shown {
             }
         };
         let compared = match shown {
+            Ok(shown) if job_spec.drift_purpose == Some(DriftPurpose::Check) => {
+                let shown = shown.find_clocks(job, engine, job_spec, preflight).await;
+                shown.map(|shown| Some((shown, Comparison::default())))
+            }
             Ok(shown) => {
                 shown
                     .compare_with_earlier(job, engine, job_spec, preflight)
@@ -103,7 +114,42 @@ impl Shown {
             // It would show what is put off as deleted.
             text: text.filter(|_| unknowns.put_off.is_empty()),
             unknowns,
+            clocks: BTreeSet::new(),
         })
+    }
+
+    /// For a drift check. What differs even between two plans in a row would come back after any apply.
+    async fn find_clocks(
+        self,
+        job: &Job,
+        engine: &Engine,
+        job_spec: &PlanJobSpec,
+        preflight: &Preflight,
+    ) -> Result<Self> {
+        if !self.has_changes {
+            return Ok(self);
+        }
+        let first: PlanJson = serde_json::from_str(self.json.get())?;
+        let found = job_spec.classify(&first, &preflight.state, &job.log.sensitive(), &self.clocks);
+        if !found.is_some_and(|found| found.may_follow_a_clock) {
+            return Ok(self);
+        }
+        job.log.hide(first.sensitive());
+        tokio::time::sleep(CLOCK_STEP).await;
+        let second = Self::once_more(job, engine, job_spec, preflight).await?;
+        let clocks = follow_a_clock(&first, &serde_json::from_str(second.json.get())?);
+        Ok(Self { clocks, ..second })
+    }
+
+    async fn once_more(
+        job: &Job,
+        engine: &Engine,
+        job_spec: &PlanJobSpec,
+        preflight: &Preflight,
+    ) -> Result<Self> {
+        job.log
+            .line("Planning once more, to see which values follow a clock");
+        Self::of_engine(job, engine, job_spec, preflight, None).await
     }
 
     /// `None` if the step has an earlier plan, and that would do the same.
@@ -119,9 +165,7 @@ impl Shown {
         };
         let mut comparison = Comparison::with_earlier(job, recheck, &self.json).await?;
         if comparison.awaits_second_plan(recheck).await {
-            job.log
-                .line("Planning once more, to see which values follow a clock");
-            let second = Self::of_engine(job, engine, job_spec, preflight, None).await?;
+            let second = Self::once_more(job, engine, job_spec, preflight).await?;
             comparison.excuse_clocks(&self.json, &second.json)?;
             self = second;
         }
@@ -142,6 +186,7 @@ impl Shown {
             json: serde_json::value::to_raw_value(&plan)?,
             text: None,
             unknowns: Unknowns::default(),
+            clocks: BTreeSet::new(),
         })
     }
 }
