@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from . import cost, growth, load, monorepo, simulation, speed
+from . import cost, find, growth, load, monorepo, simulation, speed
 from .stack import Stack
 
 # Memory comes first, since it reads the peaks of processes that stay warm.
@@ -27,6 +27,8 @@ PARTS: dict[str, Callable[[Stack], dict[str, Any]]] = {
     "webhooks": growth.webhooks,
     "monorepo": monorepo.monorepo,
     "fleet": load.fleet,
+    # It leaves 1,000 provisioners behind.
+    "find": find.find,
 }
 
 parser = argparse.ArgumentParser(prog="bench/run")

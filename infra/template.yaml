@@ -712,10 +712,10 @@ Resources:
           - Effect: Allow
             Action: ["dynamodb:GetItem", "dynamodb:PutItem"]
             Resource: !GetAtt Table.Arn
-            Condition: {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": ["provisioner", "revision#*", "agenda"]}}
+            Condition: {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": ["provisioner", "revision#*", "contents", "agenda"]}}
           - Effect: Allow
             Action: s3:PutObject
-            Resource: !Sub "${Bucket.Arn}/outputs/*"
+            Resource: [!Sub "${Bucket.Arn}/outputs/*", !Sub "${Bucket.Arn}/revisions/*/objects-*"]
           - Effect: Allow
             Action: kms:GenerateDataKey
             Resource: !If [MakesKey, !GetAtt Key.Arn, !Ref ExistingKeyArn]
@@ -819,7 +819,7 @@ Resources:
               - Effect: Allow
                 Action: ["dynamodb:GetItem", "dynamodb:Query"]
                 Resource: !GetAtt Table.Arn
-                Condition: {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": ["run", "runs#*", "lock", "provisioner", "followed", "revision#*", "version#*", "audit", "agenda"]}}
+                Condition: {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": ["run", "runs#*", "lock", "provisioner", "contents", "followed", "revision#*", "version#*", "audit", "agenda"]}}
               # To say why a run is stuck.
               - Effect: Allow
                 Action: states:GetExecutionHistory
@@ -848,6 +848,7 @@ Resources:
                   - !Sub "${Bucket.Arn}/plans/*/export_json"
                   - !Sub "${Bucket.Arn}/plans/*/export_text"
                   - !Sub "${Bucket.Arn}/plans/*/pulled_*"
+                  - !Sub "${Bucket.Arn}/revisions/*/objects-*"
                   # For OPA, which compiles the policies that `configure` sends.
                   - !Sub "${Bucket.Arn}/toolchain/*"
               - Effect: Allow
@@ -1314,7 +1315,7 @@ Resources:
               - Effect: Allow
                 Action: dynamodb:DeleteItem
                 Resource: !GetAtt Table.Arn
-                Condition: {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": ["provisioner", "revision#*", "agenda"]}}
+                Condition: {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": ["provisioner", "revision#*", "contents", "agenda"]}}
               - Effect: Allow
                 Action: kms:Decrypt
                 Resource: !If [MakesKey, !GetAtt Key.Arn, !Ref ExistingKeyArn]
@@ -1544,6 +1545,9 @@ Resources:
                   - !Sub "arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:function:${AWS::StackName}-plan-runner"
                   - !Sub "arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:function:${AWS::StackName}-preview-runner"
               - Effect: Allow
+                Action: lambda:InvokeFunction
+                Resource: !Sub "arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:function:${AWS::StackName}-backfill"
+              - Effect: Allow
                 Action: s3:GetObject
                 Resource: !Sub "${Bucket.Arn}/toolchain/*"
               - Effect: Allow
@@ -1582,6 +1586,55 @@ Resources:
               - Effect: Allow
                 Action: secretsmanager:GetSecretValue
                 Resource: !Sub "arn:${AWS::Partition}:secretsmanager:${AWS::Region}:${AWS::AccountId}:secret:${AWS::StackName}/secrets/*"
+
+  BackfillFunction:
+    Type: AWS::Serverless::Function
+    Metadata: {BuildMethod: rust-cargolambda, BuildProperties: {Binary: plangate}}
+    Properties:
+      FunctionName: !Sub "${AWS::StackName}-backfill"
+      Description: Records what is live for the provisioners that an earlier release has applied
+      Handler: backfill
+      Role: !GetAtt BackfillRole.Arn
+      MemorySize: 2048
+      Timeout: 240
+      EphemeralStorage: {Size: !Ref RunnerDisk}
+
+  BackfillRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: "sts:AssumeRole"}]
+      Policies:
+        - PolicyName: own
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: ["logs:CreateLogStream", "logs:PutLogEvents"]
+                Resource: !GetAtt Logs.Arn
+              - Effect: Allow
+                Action: ["dynamodb:GetItem", "dynamodb:Query"]
+                Resource: !GetAtt Table.Arn
+                Condition: {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": ["provisioner", "revision#*", "contents"]}}
+              - Effect: Allow
+                Action: dynamodb:PutItem
+                Resource: !GetAtt Table.Arn
+                Condition: {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": ["contents"]}}
+              - Effect: Allow
+                Action: s3:GetObject
+                Resource: [!Sub "${Bucket.Arn}/state/*", !Sub "${Bucket.Arn}/revisions/*"]
+              - Effect: Allow
+                Action: s3:PutObject
+                Resource: !Sub "${Bucket.Arn}/revisions/*/objects-*"
+              - Effect: Allow
+                Action: ["kms:Decrypt", "kms:GenerateDataKey"]
+                Resource: !If [MakesKey, !GetAtt Key.Arn, !Ref ExistingKeyArn]
+                Condition: {StringEquals: {"kms:ViaService": !Sub "s3.${AWS::Region}.amazonaws.com"}}
+              - Effect: Allow
+                Action: kms:Decrypt
+                Resource: !If [MakesKey, !GetAtt Key.Arn, !Ref ExistingKeyArn]
+                Condition: {StringEquals: {"kms:EncryptionContext:purpose": job}}
 
   HookFunction:
     Type: AWS::Serverless::Function
@@ -1688,7 +1741,7 @@ Resources:
               - Effect: Allow
                 Action: ["dynamodb:GetItem", "dynamodb:DeleteItem", "dynamodb:Query"]
                 Resource: !GetAtt Table.Arn
-                Condition: {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": ["selftest", "provisioner", "revision#plangate-selftest-*"]}}
+                Condition: {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": ["selftest", "provisioner", "contents", "revision#plangate-selftest-*"]}}
               - Effect: Allow
                 Action: s3:ListBucketVersions
                 Resource: !GetAtt Bucket.Arn

@@ -20,14 +20,21 @@ pub fn table<const N: usize>(
     header: [&str; N],
     rows: impl IntoIterator<Item = [String; N]>,
 ) -> String {
-    let rows = rows
-        .into_iter()
-        .map(|row| row.map(|cell| visible(&cell).replace('\n', " ")));
-    let rows: Vec<[String; N]> = [header.map(str::to_owned)]
-        .into_iter()
-        .chain(rows)
+    grid(
+        [header.map(str::to_owned)]
+            .into_iter()
+            .chain(rows)
+            .map(Vec::from),
+    )
+}
+
+/// The rows are of one length, and the first is the header.
+pub fn grid(rows: impl IntoIterator<Item = Vec<String>>) -> String {
+    let in_one_line = |cell: &String| visible(cell).replace('\n', " ");
+    let rows: Vec<Vec<String>> = (rows.into_iter())
+        .map(|row| row.iter().map(in_one_line).collect())
         .collect();
-    let widths: Vec<usize> = (0..N)
+    let widths: Vec<usize> = (0..rows.first().map_or(0, Vec::len))
         .map(|column| {
             rows.iter()
                 .map(|row| measure_text_width(&row[column]))
@@ -35,7 +42,7 @@ pub fn table<const N: usize>(
                 .unwrap_or(0)
         })
         .collect();
-    let line = |row: &[String; N]| {
+    let line = |row: &Vec<String>| {
         let cells = row
             .iter()
             .zip(&widths)

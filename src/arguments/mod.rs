@@ -225,6 +225,17 @@ pub enum Remote {
     },
     /// List a provisioner's revisions, newest first
     Revisions { id: ProvisionerId },
+    /// List the applies that changed a provisioner or one of its resources, with who started and approved each
+    History {
+        id: ProvisionerId,
+        /// A resource, a module, or ADDRESS.PATH for one attribute; * matches any text
+        address: Option<String>,
+        /// At most this many
+        #[arg(long, default_value_t = 50)]
+        limit: usize,
+    },
+    /// List the provisioners that have a module, a provider, an engine, a type or an object live
+    Find(Find),
     /// Break a provisioner's lock by cancelling its holder, for admins
     Unlock {
         id: ProvisionerId,

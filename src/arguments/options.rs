@@ -312,6 +312,29 @@ pub struct Runs {
 }
 
 #[derive(Args)]
+#[group(required = true)]
+pub struct Find {
+    /// Its source, or a part of that such as acme/vpc
+    #[arg(long, value_name = "SOURCE[@RANGE]")]
+    pub module: Option<String>,
+    /// Such as aws, or 'hashicorp/aws@<6'
+    #[arg(long, value_name = "NAME[@RANGE]")]
+    pub provider: Option<String>,
+    /// opentofu or terraform
+    #[arg(long, value_name = "NAME[@RANGE]")]
+    pub engine: Option<String>,
+    /// A type of resource; * matches any text
+    #[arg(long = "type", value_name = "TYPE")]
+    pub kind: Option<String>,
+    /// An object's whole id or ARN
+    #[arg(long, value_name = "ID_OR_ARN", allow_hyphen_values = true)]
+    pub id: Option<String>,
+    /// Those whose engine has warned of something deprecated
+    #[arg(long)]
+    pub deprecated: bool,
+}
+
+#[derive(Args)]
 pub struct Audit {
     #[command(flatten)]
     pub period: Period,

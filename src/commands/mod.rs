@@ -4,6 +4,8 @@ mod audit;
 mod describe;
 mod doctor;
 mod drift;
+mod find;
+mod history;
 mod init;
 mod input_sets;
 mod local;
@@ -186,7 +188,11 @@ async fn remote(session: &Session, mut command: Remote) -> Result<Exit> {
         }
         Remote::Destroy { ids, start } => start::destroy(session, ids, &start).await,
         Remote::Adopt(options) => start::adopt(session, options).await,
-        Remote::Revisions { id } => provisioners::revisions(session, &id).await,
+        Remote::Revisions { id } => history::revisions(session, &id).await,
+        Remote::History { id, address, limit } => {
+            history::changes(session, &id, address, limit).await
+        }
+        Remote::Find(options) => find::run(session, options).await,
         Remote::Drift(command) => drift::dispatch(session, command).await,
         Remote::State(command) => state::dispatch(session, command).await,
         Remote::Configure { file } => project::configure(session, &file).await,

@@ -1,11 +1,9 @@
-//! `locks`, `outputs`, `revisions` and `extend`.
+//! `locks`, `outputs` and `extend`.
 
 use std::io::{self, IsTerminal};
 
 use anyhow::Result;
-use plangate_api::{
-    ExtendRequest, LockEntry, LockView, OutputsView, ProvisionerView, RevisionView,
-};
+use plangate_api::{ExtendRequest, LockEntry, LockView, OutputsView, ProvisionerView};
 use plangate_base::{
     Code, Failure, ProvisionerId,
     text::{list, suggest},
@@ -118,38 +116,6 @@ pub async fn outputs(session: &Session, options: &Outputs) -> Result<Exit> {
         None => terminal::write_json(&values)?,
     }
     Ok(Exit::Succeeded)
-}
-
-pub async fn revisions(session: &Session, id: &ProvisionerId) -> Result<Exit> {
-    let revisions: Vec<RevisionView> = session
-        .client
-        .list(&format!("/provisioners/{id}/revisions"), &[], usize::MAX)
-        .await?;
-    let row = |revision: &RevisionView| {
-        let notes = [
-            (revision.live, "live"),
-            (!revision.complete, "failed"),
-            (revision.destroyed, "destroy"),
-            (!revision.changed, "no changes"),
-        ];
-        let notes: Vec<&str> = notes
-            .into_iter()
-            .filter_map(|(holds, note)| holds.then_some(note))
-            .collect();
-        [
-            revision.number.to_string(),
-            revision.at.to_string(),
-            revision.run.to_string(),
-            or_blank(&revision.commit),
-            notes.join(", "),
-        ]
-    };
-    session.terminal.print(&revisions, |revisions| {
-        table(
-            ["REVISION", "AT", "RUN", "COMMIT", "NOTE"],
-            revisions.iter().map(row),
-        )
-    })
 }
 
 pub async fn extend(session: &Session, id: &ProvisionerId, by: Option<String>) -> Result<Exit> {

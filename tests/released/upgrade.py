@@ -55,11 +55,15 @@ def main(stack):
 
     stack.up(NEW)
     stack.plangate("doctor")
+    eventually("what is live to be filled in", lambda: stack.plangate("find --provider random --type random_password"))
     finish(stack, waiting)
     assert_outputs(stack, "v3", password)
     print("The plan that was waiting is applied")
     assert stack.plangate("status")["provisioners"][0]["health"]["run"] == waiting["id"]
     eventually("the old runs to be listed", lambda: len(stack.plangate("runs --provisioner @ID@")) == 3)
+    assert stack.plangate("find --engine opentofu")[0]["revision"] == 3
+    assert [entry["number"] for entry in stack.plangate("history @ID@")] == [3, 2, 1]
+    assert not any(entry["detail"].startswith("{") for entry in stack.plangate("audit"))
     assert stack.plangate("drift check @ID@")["drift"] == "clean"
     finish(stack, stack.plangate("rollback @ID@ --to 1"))
     assert_outputs(stack, "v1", password)

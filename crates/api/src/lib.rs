@@ -16,6 +16,7 @@ pub mod review;
 mod rollout;
 mod run;
 mod run_status;
+mod search;
 mod stage_result;
 mod typed;
 mod variables;
@@ -26,7 +27,7 @@ pub use self::{
     fields::Field,
     fleet::{CallerView, FleetView, HealthGroup, ProvisionerDetail, StageOutline, StartForm},
     group::{GroupView, GroupedPlan},
-    kinds::RunKind,
+    kinds::{RunKind, title},
     messages::{
         AdoptRequest, BranchView, Decide, DestroyRequest, Diagnosis, ErrorBody, ExtendRequest,
         Health, HoldRequest, Link, LockEntry, LockView, LogView, OutputView, OutputsView, Page,
@@ -37,13 +38,14 @@ pub use self::{
     phases::PhaseView,
     plan::{PlanView, PreviewedView},
     provisioner::{
-        BehindView, FreezeView, ProvisionerView, PullRequestHoldView, ReleaseView, RemedyRequest,
-        RevisionView, WaiverRequest,
+        BehindView, FreezeView, ProvisionerView, PullRequestHoldView, PullRequestView, ReleaseView,
+        RemedyRequest, RevisionView, WaiverRequest,
     },
     question::Question,
     rollout::{RolloutMemberView, RolloutPhaseView},
     run::{OwedView, RunLine, RunView, StepView, UnknownView, UnrecordedView},
     run_status::{LiveView, PlanOutcome, QueuedView},
+    search::{FindEntry, FindPage, HistoryEntry, NAMED_CHANGES, ResourceChangeView},
     stage_result::{StageResult, tally},
     typed::as_typed,
 };

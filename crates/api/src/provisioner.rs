@@ -14,6 +14,9 @@ pub struct ProvisionerView {
     pub id: ProvisionerId,
     pub pipeline: Option<PipelineName>,
     pub team: Option<String>,
+    /// The folder of its root module, as its pipeline writes it.
+    pub root: Option<String>,
+    pub environment: Option<String>,
     pub health: ProvisionerHealth,
     /// Those that it reads or comes after, as its last run had them.
     pub depends_on: Vec<ProvisionerId>,
@@ -57,10 +60,12 @@ pub struct FreezeView {
     pub reason: String,
 }
 
-#[derive(Debug, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct BehindView {
     /// Null if it is an output that has changed.
     pub commit: Option<String>,
+    /// How many of the branch's commits since the live one have changed what it reads. Null if that is not known.
+    pub commits: Option<u32>,
     pub since: Time,
     /// What it waits for.
     pub reason: String,
@@ -81,6 +86,10 @@ impl From<Provisioner> for ProvisionerView {
         let expires_at = record.expires_at();
         let behind = record.foremost_wanted().map(|wanted| BehindView {
             commit: wanted.commit().map(|new| new.commit.clone()),
+            commits: wanted
+                .commit()
+                .zip(record.commit.as_ref())
+                .and_then(|(new, live)| new.commits_since.get(live).copied()),
             since: wanted.since,
             reason: wanted.describe(),
         });
@@ -120,6 +129,10 @@ impl From<Provisioner> for ProvisionerView {
             left_behind: is_left_behind,
             renamed_to,
             id,
+            root: owner.as_ref().and_then(|owner| owner.settings.root.clone()),
+            environment: owner
+                .as_ref()
+                .and_then(|owner| owner.settings.environment.clone()),
             pipeline: owner.map(|owner| owner.pipeline),
             team,
             revision: live,
@@ -144,6 +157,9 @@ pub struct RevisionView {
     pub run: RunId,
     pub at: Time,
     pub commit: Option<String>,
+    /// Who started its run. Null, as is the pull request, if the caller may not view that.
+    pub by: Option<String>,
+    pub pull_request: Option<PullRequestView>,
     pub live: bool,
     /// Whether its apply succeeded.
     pub complete: bool,
@@ -159,4 +175,10 @@ pub struct WaiverRequest {
     /// How long it lasts.
     pub seconds: u64,
     pub comment: String,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct PullRequestView {
+    pub repository: String,
+    pub number: u64,
 }

@@ -2,6 +2,7 @@
 
 pub mod branch;
 pub mod commands;
+pub mod contents;
 pub mod drift_cause;
 pub mod provisioner;
 pub mod pull_request;

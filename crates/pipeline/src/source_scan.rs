@@ -81,8 +81,19 @@ pub struct ScanResult {
     pub moves: BTreeMap<String, String>,
     /// One for each question.
     pub answers: Vec<bool>,
+    /// For those whose answer is yes, as far as the branch's recent history tells.
+    #[serde(default)]
+    pub distances: Vec<Distance>,
     /// For a pull request's commit.
     pub merge: Merge,
+}
+
+/// How many of a branch's commits after `since` have changed what a provisioner reads. A merge counts as one.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Distance {
+    pub provisioner: ProvisionerId,
+    pub since: String,
+    pub commits: u32,
 }
 
 /// A configuration has a path that its text does not tell.

@@ -11,7 +11,7 @@ use crate::{
     drift::Evidence,
     redact::Sensitive,
     summary::{Effect, PlanJson},
-    versions::{self, Versions},
+    versions::{self, ModuleCall, Versions},
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -41,7 +41,12 @@ pub struct PlannedChanges {
     /// Of its engine and its modules. The lock file has those of the providers.
     #[serde(default, skip_serializing_if = "Versions::is_empty")]
     pub versions: Versions,
-    /// Released formats have none.
+    /// Released formats have none of this, or of the next two.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub modules: Option<Vec<ModuleCall>>,
+    /// The engine's warnings of what is deprecated.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub deprecations: Vec<String>,
     #[serde(default, skip_serializing_if = "Evidence::is_empty")]
     pub evidence: Evidence,
 }

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use plangate_base::{Code, Digest, Failure, text::hcl_string};
 use plangate_expression::{Outputs, without_types};
+use plangate_mask::Redactor;
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::Value;
 
@@ -13,6 +14,26 @@ use crate::{
     redact::{COPYING_TYPE, Sensitive},
     summary::{Effect, ResourceSummary, Summary},
 };
+
+/// An ARN has no more.
+const LONGEST_ID: usize = 2048;
+
+/// What says which object a resource is, and nothing else of it.
+#[derive(Clone, Debug, PartialEq, serde::Serialize, Deserialize)]
+pub struct ManagedObject {
+    pub address: String,
+    pub r#type: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub id: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub arn: Option<String>,
+}
+
+impl ManagedObject {
+    pub fn names(&self) -> impl Iterator<Item = &String> {
+        self.id.iter().chain(&self.arn)
+    }
+}
 
 #[derive(Default, Deserialize)]
 pub struct StateFile {
@@ -140,33 +161,58 @@ impl StateFile {
     }
 
     pub fn inventory(&self) -> Inventory {
-        self.objects("managed", "")
+        let id = |attributes: &Value| attributes["id"].as_str().map(str::to_owned);
+        let all = self.instances("managed", "").into_iter();
+        all.map(|(address, _, attributes)| (address, id(attributes)))
+            .collect()
+    }
+
+    /// An id or an ARN that holds one of the `secrets` is left out.
+    pub fn objects(&self, secrets: &Redactor) -> Vec<ManagedObject> {
+        let object = |(address, kind, attributes): (String, &str, &Value)| {
+            let text = |name: &str| {
+                let text = attributes[name].as_str()?;
+                ((1..=LONGEST_ID).contains(&text.len()) && !secrets.finds(text))
+                    .then(|| text.to_owned())
+            };
+            ManagedObject {
+                address,
+                r#type: kind.to_owned(),
+                id: text("id"),
+                arn: text("arn"),
+            }
+        };
+        self.instances("managed", "")
+            .into_iter()
+            .map(object)
+            .collect()
     }
 
     /// As `state list` prints them.
     pub fn addresses(&self) -> Vec<String> {
-        let all = [self.objects("data", "data."), self.inventory()];
-        all.into_iter().flat_map(Inventory::into_keys).collect()
+        let sorted = |mode, prefix| {
+            let all = self.instances(mode, prefix).into_iter();
+            BTreeSet::from_iter(all.map(|(address, ..)| address))
+        };
+        [sorted("data", "data."), sorted("managed", "")]
+            .into_iter()
+            .flatten()
+            .collect()
     }
 
-    fn objects(&self, mode: &str, prefix: &str) -> Inventory {
-        let mut inventory = Inventory::new();
-        for Resource {
-            module,
-            r#type,
-            name,
-            instances,
-            ..
-        } in self
+    /// Each one's address, type and attributes.
+    fn instances(&self, mode: &str, prefix: &str) -> Vec<(String, &str, &Value)> {
+        let mut all = Vec::new();
+        for resource in self
             .resources
             .iter()
             .filter(|resource| resource.mode == mode)
         {
-            let module = module
-                .as_ref()
-                .map(|module| format!("{module}."))
-                .unwrap_or_default();
-            for instance in instances
+            let Resource { r#type, name, .. } = resource;
+            let module =
+                String::from_iter(resource.module.iter().map(|module| format!("{module}.")));
+            for instance in resource
+                .instances
                 .iter()
                 .filter(|instance| instance["deposed"].is_null())
             {
@@ -175,13 +221,11 @@ impl StateFile {
                     Value::String(key) => format!("[{}]", hcl_string(key)),
                     index => format!("[{index}]"),
                 };
-                inventory.insert(
-                    format!("{module}{prefix}{type}.{name}{key}"),
-                    instance["attributes"]["id"].as_str().map(str::to_owned),
-                );
+                let address = format!("{module}{prefix}{type}.{name}{key}");
+                all.push((address, r#type.as_str(), &instance["attributes"]));
             }
         }
-        inventory
+        all
     }
 
     /// What putting `new` in the place of this state would orphan, and what it would take on.

@@ -9,12 +9,35 @@ use utoipa::ToSchema;
 pub type Versions = BTreeMap<String, String>;
 
 pub const ENGINE: &str = "engine";
+pub const PROVIDER: &str = "provider ";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct VersionChange {
     pub name: String,
     pub before: String,
     pub after: String,
+}
+
+/// A module that a configuration calls, directly or not.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ModuleCall {
+    pub address: String,
+    /// That of a local one is its folder, from the top of the source on, after `./`.
+    pub source: String,
+    pub version: Option<String>,
+}
+
+impl ModuleCall {
+    /// A `ref` or the like in the source is its version.
+    pub fn new(address: String, source: &str, version: Option<String>) -> Self {
+        let whole = of_source(source);
+        let (source, query) = whole.split_once('?').unwrap_or((&whole, ""));
+        Self {
+            address,
+            source: source.to_owned(),
+            version: version.or(query.split_once('=').map(|(_, name)| name.to_owned())),
+        }
+    }
 }
 
 impl fmt::Display for VersionChange {
@@ -38,7 +61,7 @@ pub fn of_lock_file(text: &str) -> Versions {
         } else if line.starts_with("version")
             && let Some((name, version)) = provider.take().zip(quoted)
         {
-            versions.insert(format!("provider {name}"), version.to_owned());
+            versions.insert(format!("{PROVIDER}{name}"), version.to_owned());
         }
     }
     versions

@@ -133,6 +133,19 @@ pub fn unpack(input: &mut dyn Read, into: &Path) -> io::Result<()> {
     io::copy(archive.into_inner(), &mut io::sink()).map(drop)
 }
 
+/// The files whose paths end with `ending`, by their paths.
+pub fn read_files(input: &mut dyn Read, ending: &str) -> io::Result<BTreeMap<PathBuf, Vec<u8>>> {
+    let mut found = BTreeMap::new();
+    for entry in Archive::new(input).entries()? {
+        let mut entry = entry?;
+        let path = entry.path()?.into_owned();
+        if path.ends_with(ending) && entry.size() < LARGE_BYTES as u64 {
+            entry.read_to_end(found.entry(path).or_default())?;
+        }
+    }
+    Ok(found)
+}
+
 /// `None` unless it is a large file, new, in a folder that is there and is plainly inside `into`.
 fn place_of_large_file(entry: &Entry<'_, &mut dyn Read>, into: &Path) -> Option<PathBuf> {
     if !entry.header().entry_type().is_file() || entry.size() < LARGE_BYTES as u64 {

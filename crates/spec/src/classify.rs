@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use plangate_plan::{
-    drift::{Classified, Classifier, DriftClass, DriftDifference},
+    drift::{Classified, Classifier, DriftClass},
     redact::Sensitive,
     state::StateFile,
     summary::PlanJson,
@@ -36,19 +36,26 @@ impl PlanJobSpec {
         Some(classifier.classify())
     }
 
-    /// A revert applies the whole revision, and so also undoes what people have asked to be left alone.
-    pub fn hazards_of_revert(&self, differences: &[DriftDifference]) -> Vec<String> {
-        let is_revert = self.drift_purpose == Some(DriftPurpose::Remedy(Remedy::Revert));
-        let is_spared = |one: &&DriftDifference| {
-            is_revert && matches!(one.class, DriftClass::Ignored | DriftClass::Waived)
-        };
-        let hazard = |one: &DriftDifference| {
+    /// A revert applies the whole revision, and so does more than put back what was changed outside.
+    pub fn hazards_of_revert(&self, found: &Classified) -> Vec<String> {
+        if self.drift_purpose != Some(DriftPurpose::Remedy(Remedy::Revert)) {
+            return Vec::new();
+        }
+        let spared = (found.differences.iter())
+            .filter(|one| matches!(one.class, DriftClass::Ignored | DriftClass::Waived));
+        let of_spared = spared.map(|one| {
             format!(
                 "{} would be put back too, and is {}",
                 one.place(),
                 one.class.in_words()
             )
-        };
-        differences.iter().filter(is_spared).map(hazard).collect()
+        });
+        let is_automatic =
+            (self.drift_context.as_ref()).is_some_and(|context| context.is_automatic);
+        let destroyed = found.destroyed_for_inputs.iter().filter(|_| is_automatic);
+        let of_destroyed = destroyed.map(|address| {
+            format!("{address} would be destroyed, and nothing has changed it outside")
+        });
+        of_destroyed.chain(of_spared).collect()
     }
 }

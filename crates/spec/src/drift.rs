@@ -30,6 +30,8 @@ pub struct DriftContext {
     pub ignored: Vec<Ignored>,
     /// Nothing had drifted then.
     pub since: Time,
+    /// No person has started its run.
+    pub is_automatic: bool,
     /// How many checks may be asking CloudTrail at once.
     pub checks_at_once: u32,
 }

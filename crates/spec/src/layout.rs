@@ -84,6 +84,11 @@ pub fn revision(provisioner: &ProvisionerId, number: u32) -> String {
     format!("{}{number}/", revisions(provisioner))
 }
 
+/// The list of the objects in a provisioner's state.
+pub fn objects(provisioner: &ProvisionerId, digest: &Digest) -> String {
+    format!("{}objects-{}", revisions(provisioner), digest.hex())
+}
+
 pub fn outputs(step: &StepKey) -> String {
     format!("outputs/{step}/")
 }

@@ -37,6 +37,7 @@ pub mod terragrunt;
 pub mod ticket;
 pub mod toolchain;
 pub mod variables;
+pub mod version_range;
 pub mod watch;
 
 pub use self::{

@@ -11,6 +11,7 @@ use plangate_plan::{
     drift::{DriftFindings, Drifted},
     redact::Sensitive,
     reports::Cost,
+    state::{ManagedObject, StateFile},
     summary::{Changes, Form, in_words},
 };
 use serde::{Deserialize, Serialize};
@@ -154,6 +155,17 @@ pub struct StateAfter {
     pub fingerprint: Digest,
     /// For a revert: what a plan found again straight afterwards.
     pub came_back: BTreeSet<Digest>,
+    pub objects: Vec<ManagedObject>,
+}
+
+impl StateAfter {
+    pub fn of(state: &StateFile, sensitive: &Sensitive) -> Self {
+        Self {
+            fingerprint: state.fingerprint(),
+            came_back: BTreeSet::new(),
+            objects: state.objects(&sensitive.redactor()),
+        }
+    }
 }
 
 /// What the policies are run on, with the values to keep out of their messages.

@@ -103,6 +103,11 @@ pub struct ProvisionerSettings {
     pub project: Option<String>,
     #[serde(default)]
     pub drift: Option<Watch>,
+    /// The folder of its root module, as the pipeline writes it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub root: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub environment: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub expires_after: Option<Span>,
     /// A plan that has waited longer is made again, and compared, before its apply.

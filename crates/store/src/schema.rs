@@ -8,6 +8,7 @@ use plangate_fleet::{
         BranchState,
         webhooks::{LastDelivery, LastRefusal},
     },
+    contents::Contents,
     drift_cause::DriftCause,
     provisioner::{Provisioner, health::HealthStatus, revision::Revision, state_claim::StateClaim},
     pull_request::PullRequestState,
@@ -96,6 +97,10 @@ impl Collection {
             index: Some(("by_status", format!("health#{status}"))),
             ..Self::provisioners()
         }
+    }
+
+    pub fn contents() -> Self {
+        Self::new("contents")
     }
 
     /// Entries that name the runs of a provisioner.
@@ -217,6 +222,10 @@ impl Key {
 
     pub fn provisioner(id: &ProvisionerId) -> Self {
         Collection::provisioners().key(id)
+    }
+
+    pub fn contents(id: &ProvisionerId) -> Self {
+        Collection::contents().key(id)
     }
 
     pub fn revision(provisioner: &ProvisionerId, number: u32) -> Self {
@@ -391,6 +400,12 @@ pub struct RunOf {
 impl Record for RunOf {
     fn key(&self) -> Key {
         Collection::runs_touching(&self.provisioner).key(&self.run)
+    }
+}
+
+impl Record for Contents {
+    fn key(&self) -> Key {
+        Key::contents(&self.provisioner)
     }
 }
 

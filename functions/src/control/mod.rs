@@ -99,6 +99,15 @@ impl Control {
         Ok(self.records.get(Key::run(id)).await?.ok_or_else(missing)?)
     }
 
+    /// The run that this one is a retry of, through any number of retries, or else itself.
+    pub async fn first_try(&self, run: &Run) -> Result<Run> {
+        let mut run = run.clone();
+        while let Some(earlier) = &run.retry_of {
+            run = self.run(earlier).await?.into_inner();
+        }
+        Ok(run)
+    }
+
     /// A spec never changes, so it is kept while the function is warm.
     pub async fn spec(&self, run: &RunId) -> Result<Arc<RunSpec>> {
         if let Some(spec) = self.specs.get(run) {

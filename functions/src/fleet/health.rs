@@ -5,7 +5,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 use futures::{StreamExt, TryStreamExt, stream};
 use plangate_api::{FreezeView, ProvisionerView};
-use plangate_aws::Unavailable;
 use plangate_base::{ProvisionerId, RunId, StageKey, Time};
 use plangate_fleet::{
     provisioner::{
@@ -29,15 +28,14 @@ use plangate_store::{
     schema::{Collection, Key, RunOf},
 };
 
-use crate::{control::Control, provisioners::outputs::AT_ONCE, runs::stages::Loaded};
+use crate::{
+    control::{Control, errors::may_pass},
+    provisioners::outputs::AT_ONCE,
+    runs::stages::Loaded,
+};
 
 /// The stage that holds each lock.
 pub type Holders = BTreeMap<ProvisionerId, StageKey>;
-
-/// To a role that may not list the bucket, an object that is missing looks forbidden.
-fn may_pass(Unavailable { service, cause }: &Unavailable) -> bool {
-    *service != "S3" || !["NoSuchKey", "AccessDenied"].contains(&cause.as_str())
-}
 
 impl Control {
     /// Puts the run in the lists of its provisioners. It is safe to repeat.
@@ -129,7 +127,7 @@ impl Control {
         let (runs, next) = self.records.page::<Run>(listing).await?;
         for run in &runs {
             match self.index_run(run).await {
-                Err(error) if error.downcast_ref().is_some_and(may_pass) => return Err(error),
+                Err(error) if may_pass(&error) => return Err(error),
                 // One that can never be read must not keep the older ones unread.
                 Err(error) => tracing::error!("passing over run {}: {error:#}", run.id),
                 Ok(()) => {}

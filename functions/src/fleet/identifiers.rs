@@ -3,7 +3,10 @@
 use anyhow::Result;
 use plangate_base::{Code, Digest, Failure, ProvisionerId, StepKey};
 use plangate_expression::Outputs;
-use plangate_fleet::provisioner::{Home, Provisioner, revision::Revision};
+use plangate_fleet::{
+    contents::Contents,
+    provisioner::{Home, Provisioner, revision::Revision},
+};
 use plangate_plan::{checks, state::StateFile};
 use plangate_run::{
     records::outbox::Message,
@@ -254,7 +257,12 @@ async fn commit(
         if left.has_recorded(steps[0]) {
             return Ok(());
         }
+        let mut contents = control
+            .records
+            .get_or(Contents::new(old.id.clone()))
+            .await?;
         if let Some(to) = to {
+            transaction.overwrite(&Contents::clone(&contents).renamed(to))?;
             let mut new = control.records.get_or(Provisioner::new(to.clone())).await?;
             *new = new.succeeding(&left);
             new.follow_lifetime(&loaded.run.starter, control.now());
@@ -276,6 +284,8 @@ async fn commit(
             left.outputs = None;
         }
         transaction.save(&mut left)?;
+        *contents = Contents::new(old.id.clone());
+        transaction.save(&mut contents)?;
         if transaction.commit().await? {
             return Ok(());
         }

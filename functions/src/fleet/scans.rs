@@ -204,7 +204,8 @@ impl Scanner<'_> {
         // Some may have just been registered.
         let pipelines =
             triggered_pipelines(caller, &self.branch, Registration::follows_branches).await?;
-        let mut known = answers(&questions, &scanned.answers);
+        let mut known = Answers::default();
+        known.add(&questions, &scanned.answers, scanned.distances);
         let mut more = self.questions(&pipelines);
         more.retain(|question| {
             question.since != scanned.commit && questions.binary_search(question).is_err()
@@ -213,7 +214,7 @@ impl Scanner<'_> {
             && let Ok(again) = self.scan_sources(&target, &pipelines, &more).await?
             && again.commit == scanned.commit
         {
-            known.extend(answers(&more, &again.answers));
+            known.add(&more, &again.answers, again.distances);
         }
         self.observe(pipelines, scanned.commit, known, Ok(scanned.headline))
             .await
@@ -251,13 +252,10 @@ impl Scanner<'_> {
                 })
             };
             let listed: Vec<bool> = questions.iter().map(is_listed).collect();
+            let mut known = Answers::default();
+            known.add(&questions, &listed, Vec::new());
             return self
-                .observe(
-                    pipelines,
-                    commit.clone(),
-                    answers(&questions, &listed),
-                    Err(failure),
-                )
+                .observe(pipelines, commit.clone(), known, Err(failure))
                 .await;
         }
         self.save(|state| {
@@ -455,14 +453,4 @@ fn has_previews(pipelines: &[TriggeredPipeline]) -> bool {
     pipelines
         .iter()
         .any(|triggered| triggered.entry.triggers.pull_request.is_some())
-}
-
-fn answers(questions: &[Question], have_changed: &[bool]) -> Answers {
-    let mut known = Answers::new();
-    for (question, has_changed) in questions.iter().zip(have_changed) {
-        *known
-            .entry((question.provisioner.clone(), question.since.clone()))
-            .or_default() |= has_changed;
-    }
-    known
 }

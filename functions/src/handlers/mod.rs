@@ -3,6 +3,7 @@
 pub mod api;
 mod apply;
 mod approval;
+mod backfill;
 mod broker;
 mod decide;
 mod deploy;
@@ -44,6 +45,9 @@ pub async fn handle(control: &'static Control, event: Value) -> Result<Value> {
             .await
             .map(to_value)?,
         "approval" => approval::handle(control, from_value(event)?)
+            .await
+            .map(to_value)?,
+        "backfill" => backfill::handle(control, from_value(event)?)
             .await
             .map(to_value)?,
         "broker" => broker::handle(control, event).await.map(to_value)?,

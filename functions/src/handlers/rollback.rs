@@ -8,6 +8,7 @@ use plangate_fleet::{
 };
 use plangate_run::records::{
     directive::{MachineState, Task},
+    drift::SCHEDULE,
     job::Job,
 };
 use plangate_spec::{Action, Origin, PlanSpec, drift::DriftContext, job::PlanJobSpec};
@@ -136,6 +137,7 @@ async fn prepare(control: &Control, loaded: &Loaded) -> Result<Job> {
         job_spec.drift_context = Some(DriftContext {
             ignored: provisioner.ignored(control.now()),
             since: (provisioner.last_known_clean().into_iter()).fold(base.revision.at, Time::max),
+            is_automatic: loaded.run.starter == SCHEDULE,
             checks_at_once: control.settings.slots.checks.try_into()?,
         });
     }

@@ -4,7 +4,10 @@
 
 use anyhow::{Context, Result};
 use plangate_base::{ProvisionerId, Span};
-use plangate_fleet::provisioner::{Provisioner, revision::Revision};
+use plangate_fleet::{
+    contents::Contents,
+    provisioner::{Provisioner, revision::Revision},
+};
 use plangate_spec::{
     layout,
     selftest::{Delivered, OUTPUT, Selftest},
@@ -111,6 +114,7 @@ async fn erase(control: &Control, id: &ProvisionerId) -> Result<()> {
     {
         control.erase::<Revision>(revision.key()).await?;
     }
+    control.erase::<Contents>(Key::contents(id)).await?;
     control.erase::<Heard>(Key::heard(id)).await?;
     control.erase::<Provisioner>(Key::provisioner(id)).await
 }

@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use plangate_base::{Code, Digest, Failure, ProvisionerId, StepKey};
+use plangate_fleet::contents::Contents;
 use plangate_fleet::provisioner::{Home, Provisioner};
 use plangate_plan::{checks, state::StateFile};
 use plangate_run::{
@@ -158,9 +159,11 @@ async fn write(
         control.objects.put(&pair.key, pair.new).await?;
     }
     // Those of an encrypted state are published by the next run.
-    let mut published = None;
+    let (mut published, mut objects) = (None, None);
     if let Some(state) = pair.parsed {
         let sensitive = state.sensitive();
+        let all = state.objects(&sensitive.redactor());
+        objects = Some((control.keep_objects(id, &all, None).await?, all));
         let mut outputs = state.outputs;
         sensitive.promote(&mut outputs);
         outputs.iter_mut().for_each(|(name, output)| {
@@ -179,6 +182,12 @@ async fn write(
             managed: true,
         });
         provisioner.unsaved_state = None;
+        let mut contents = control.records.get_or(Contents::new(id.clone())).await?;
+        match &objects {
+            Some((key, all)) => contents.take_objects(all, key.clone()),
+            None => contents.take_unread_state(None),
+        }
+        transaction.save(&mut contents)?;
         let message = published.as_ref().map(|(sealed, outputs)| {
             provisioner
                 .publish(outputs, sealed.clone(), &loaded.run.pipeline, control.now())

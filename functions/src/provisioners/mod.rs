@@ -1,6 +1,7 @@
 //! Reads provisioners, and takes their outputs to those who use them.
 
 pub mod comparisons;
+pub mod contents;
 pub mod names;
 pub mod outputs;
 pub mod parameters;

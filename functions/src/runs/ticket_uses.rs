@@ -11,7 +11,7 @@ impl Control {
     pub async fn use_ticket(&self, ticket: String, name: &str, run: &RunId) -> Result<()> {
         let wanted = TicketUse {
             ticket,
-            first: self.first_try(run).await?,
+            first: self.first_try(&*self.run(run).await?).await?.id,
             last: run.clone(),
         };
         let mut transaction = self.transaction();
@@ -25,14 +25,5 @@ impl Control {
                 return Ok(());
             }
         }
-    }
-
-    /// The run that `run` is a retry of, however many lie between.
-    async fn first_try(&self, run: &RunId) -> Result<RunId> {
-        let mut first = run.clone();
-        while let Some(earlier) = self.run(&first).await?.into_inner().retry_of {
-            first = earlier;
-        }
-        Ok(first)
     }
 }

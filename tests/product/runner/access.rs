@@ -33,6 +33,8 @@ fn every_route_answers_each_kind_of_caller_by_its_rights() {
         ("GET /provisioners", Value::Null, ANY),
         ("GET /fleet", Value::Null, ANY),
         ("GET /me", Value::Null, ANY),
+        ("GET /find?engine=opentofu", Value::Null, ANY),
+        ("GET /provisioners/{id}/history", Value::Null, VIEW),
         ("GET /provisioners/{id}", Value::Null, VIEW),
         ("GET /provisioners/{id}/resources", Value::Null, VIEW),
         ("GET /pipelines/{name}/form", Value::Null, VIEW),

@@ -85,6 +85,23 @@ fn what_comes_back_after_every_apply_is_clean_and_a_changed_data_source_has_drif
 }
 
 #[test]
+fn a_remedy_that_nobody_started_replaces_nothing_unasked_for_a_changed_data_source() {
+    let keys = "source: {path: ./tf}\ndrift: {schedule: '0 0 1 1 *', remedy: revert}";
+    let case = Case::with("remedied", &applying(keys), READER);
+    case.write("image", "one");
+    case.run("succeeded", &[]);
+    case.write("image", "two");
+    case.json(&["drift", "check", "@ID@"]).exits(4);
+    let remedy = case
+        .await_run("@ID@", |run| run["kind"] == "drift_remedy")
+        .reaches("awaiting_approval");
+    assert_has(
+        text(&remedy.view["plans"][0]["hazards"][0]),
+        "terraform_data.server would be destroyed",
+    );
+}
+
+#[test]
 fn a_check_block_or_a_condition_that_fails_makes_it_failing_and_people_hear_of_it() {
     let configuration = r#"
         data "local_file" "site" {

@@ -36,6 +36,7 @@ mod policy;
 mod promotion;
 mod providers;
 mod pull_requests;
+mod questions;
 mod rechecks;
 mod refusals;
 mod remote;

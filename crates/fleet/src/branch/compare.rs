@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use plangate_base::{ProvisionerId, Time};
-use plangate_pipeline::{branch::Branch, triggers::Triggers};
+use plangate_pipeline::{branch::Branch, source_scan::Distance, triggers::Triggers};
 use plangate_spec::{Inputs, RunSpec, ValuesFile, source_scan::Question};
 
 use super::{BranchState, POLL};
@@ -11,11 +11,43 @@ use crate::provisioner::{
     Provisioner,
     baseline::{Baseline, BaselineStatus},
     keep_newest,
-    wanted::{Change, Consent, MERGES_BYTES, MOST_AFTER, MergeCommit, NewCommit, Wanted},
+    wanted::{
+        Change, Consent, MERGES_BYTES, MOST_AFTER, MOST_COUNTS, MergeCommit, NewCommit, Wanted,
+    },
 };
 
-/// Whether a provisioner's files have changed since a commit.
-pub type Answers = BTreeMap<(ProvisionerId, String), bool>;
+/// By a provisioner and an earlier commit.
+#[derive(Default)]
+pub struct Answers {
+    /// Whether its files have changed since.
+    pub have_changed: BTreeMap<(ProvisionerId, String), bool>,
+    /// In how many commits, where that is known.
+    pub commits: BTreeMap<ProvisionerId, BTreeMap<String, u32>>,
+}
+
+impl Answers {
+    /// `have_changed` has one for each question.
+    pub fn add(&mut self, questions: &[Question], have_changed: &[bool], distances: Vec<Distance>) {
+        for (question, has_changed) in questions.iter().zip(have_changed) {
+            let key = (question.provisioner.clone(), question.since.clone());
+            *self.have_changed.entry(key).or_default() |= has_changed;
+        }
+        for Distance {
+            provisioner,
+            since,
+            commits,
+        } in distances
+        {
+            let known = self
+                .commits
+                .entry(provisioner)
+                .or_default()
+                .entry(since)
+                .or_default();
+            *known = commits.max(*known);
+        }
+    }
+}
 
 /// What a scan has found.
 pub struct Head {
@@ -33,7 +65,10 @@ pub struct Head {
 impl Head {
     /// What is not known counts as changed.
     fn differs_from(&self, id: &ProvisionerId, commit: &str) -> bool {
-        let answer = self.answers.get(&(id.clone(), commit.to_owned()));
+        let answer = self
+            .answers
+            .have_changed
+            .get(&(id.clone(), commit.to_owned()));
         commit != self.commit && answer.is_none_or(|has_changed| *has_changed)
     }
 }
@@ -149,6 +184,13 @@ impl<'a> Comparison<'a> {
         let same = baseline.as_ref().filter(|baseline| is_same(baseline));
         let live = same.filter(|baseline| baseline.status == BaselineStatus::Applied);
         let is_pushed = head.pusher.is_some();
+        let counted = head
+            .answers
+            .commits
+            .get(&id)
+            .into_iter()
+            .flatten()
+            .take(MOST_COUNTS);
         let mut new = NewCommit {
             branch: self.state.name.clone(),
             commit: head.commit.clone(),
@@ -156,6 +198,9 @@ impl<'a> Comparison<'a> {
             by: self.pusher(head).to_owned(),
             after: BTreeSet::new(),
             merges: Vec::from_iter(head.merge.clone()),
+            commits_since: BTreeMap::from_iter(
+                counted.map(|(since, count)| (since.clone(), *count)),
+            ),
         };
 
         let Some(index) = position else {

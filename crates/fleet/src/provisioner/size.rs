@@ -69,6 +69,9 @@ fn wanted(pipeline: &PipelineName) -> Wanted {
         by: "b".repeat(255),
         after: ids(MOST_AFTER),
         merges,
+        commits_since: (0..super::wanted::MOST_COUNTS)
+            .map(|number| (format!("{number:064}"), 100))
+            .collect(),
     };
     Wanted {
         reason: Some(text(REASON_BYTES)),

@@ -1,6 +1,6 @@
 //! What should be live for a provisioner and is not yet. It stays on the record until an apply has made it so.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use plangate_base::{Digest, PipelineName, ProvisionerId, RunId, Time};
 use plangate_pipeline::git_host::PullRequestKey;
@@ -19,6 +19,7 @@ pub const MERGES_BYTES: usize = 2 << 10;
 pub const MOST_AFTER: usize = 100;
 /// Of the pipelines that may start each other in a row by their outputs.
 pub const LONGEST_CHAIN: usize = 20;
+pub const MOST_COUNTS: usize = 4;
 pub const REASON_BYTES: usize = 400;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -63,6 +64,9 @@ pub struct NewCommit {
     pub after: BTreeSet<ProvisionerId>,
     /// The pull requests whose merges it brings, the oldest first.
     pub merges: Vec<MergeCommit>,
+    /// How many commits have changed what it reads, since each of the few that are live or may be soon.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub commits_since: BTreeMap<String, u32>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

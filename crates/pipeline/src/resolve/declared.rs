@@ -102,9 +102,10 @@ impl<'a> Declared<'a> {
             };
             // A provisioner that no step uses is checked too.
             scope.enter(Some((&id).into()));
+            let facts = facts(&layers, scope);
             let entry = Entry {
-                settings: layers.settings(scope),
-                facts: facts(&layers, scope),
+                settings: layers.settings(facts.get(ENVIRONMENT).cloned(), scope),
+                facts,
                 layers,
             };
             if declared.insert(id.clone(), entry).is_some() {

@@ -1,6 +1,6 @@
 //! Reads the keys of a provisioner that its record keeps.
 
-use plangate_base::{Digest, ProvisionerId, Time};
+use plangate_base::{Digest, ProvisionerId, Time, text::shorten};
 use plangate_plan::drift::Ignored;
 use plangate_spec::ProvisionerSettings;
 use serde_json::{Value, json};
@@ -54,7 +54,20 @@ impl Layers<'_> {
         old
     }
 
-    pub fn settings(&self, scope: &Scope<'_>) -> ProvisionerSettings {
+    fn root(&self) -> Option<String> {
+        let (_, source) = self.source()?;
+        let found = self.found.as_ref().map(|(found, ..)| &found.folder);
+        let parts = [source.path.as_ref(), source.folder.as_ref(), found]
+            .into_iter()
+            .flatten();
+        let names = parts
+            .flat_map(|part| part.split('/'))
+            .filter(|name| !["", ".", ".."].contains(name));
+        let folder = Vec::from_iter(names).join("/");
+        Some(shorten(if folder.is_empty() { "." } else { &folder }, 300))
+    }
+
+    pub fn settings(&self, environment: Option<String>, scope: &Scope<'_>) -> ProvisionerSettings {
         let approval = self.get("approval", |keys| &keys.approval);
         approval
             .iter()
@@ -103,6 +116,8 @@ impl Layers<'_> {
                 .cloned()
                 .unwrap_or_default(),
             renamed_from,
+            root: self.root(),
+            environment,
             shared_with: self
                 .get("shared_with", |keys| &keys.shared_with)
                 .map(|(_, names)| names.clone())

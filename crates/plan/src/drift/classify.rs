@@ -39,6 +39,8 @@ pub struct Classified {
     pub differences: Vec<DriftDifference>,
     /// The addresses that have drifted because something changed them outside.
     pub changed_outside: BTreeSet<String>,
+    /// Those that an apply would destroy or replace though nothing changed them outside, as a new value of a data source can cause.
+    pub destroyed_for_inputs: BTreeSet<String>,
     /// Whether something has drifted that nothing changed outside, and so may only follow a clock.
     pub may_follow_a_clock: bool,
     /// What has drifted, with no address and nothing sensitive.
@@ -171,6 +173,11 @@ impl Classifier<'_> {
             found
                 .changed_outside
                 .extend(has_moved.then(|| subject.address.to_owned()));
+            if !has_moved && subject.change.does("delete") {
+                found
+                    .destroyed_for_inputs
+                    .insert(subject.address.to_owned());
+            }
             found.may_follow_a_clock |=
                 !has_moved && !subject.change.before.is_null() && !subject.change.after.is_null();
             let new_value = if has_moved {

@@ -17,7 +17,7 @@ use utoipa::ToSchema;
 use crate::{drift::DriftDifference, reports::ToolFinding, versions::VersionChange};
 
 pub use self::{
-    diff::{Attribute, DiffLine, Mark},
+    diff::{Attribute, DiffLine, Mark, UNKNOWN},
     format::PlanFormat,
     likeness::{Facts, Form, OwnFacts, PROVISIONER_FACT},
     outputs::{PlannedOutput, PlannedOutputs},

@@ -14,7 +14,7 @@ struct Migration {
     first: MessageKind,
 }
 
-const ALL: [Migration; 3] = [
+const ALL: [Migration; 4] = [
     // Format 1 kept neither a provisioner's health nor the list of its runs.
     Migration {
         name: "has_indexed_runs",
@@ -29,6 +29,11 @@ const ALL: [Migration; 3] = [
     Migration {
         name: "follows_branches",
         first: MessageKind::FollowBranches(None),
+    },
+    // Until format 3, nothing was kept that `find` could search, and a provisioner's record had no environment.
+    Migration {
+        name: "has_contents",
+        first: MessageKind::Backfill { after: None },
     },
 ];
 

@@ -145,6 +145,10 @@ pub enum MessageKind {
     IndexProvisioners {
         after: Option<String>,
     },
+    /// Records what the provisioners have live, and their roots and environments, once after an upgrade.
+    Backfill {
+        after: Option<String>,
+    },
     /// Reads an entry of `repositories`.
     Sync {
         repository: String,
@@ -280,6 +284,7 @@ impl MessageKind {
                 | Self::IndexRun(_)
                 | Self::IndexRuns { .. }
                 | Self::IndexProvisioners { .. }
+                | Self::Backfill { .. }
                 | Self::Poll(_)
                 | Self::FollowBranches(_)
                 | Self::Resume(_)
@@ -395,6 +400,7 @@ impl MessageKind {
                 "the reading of earlier runs for the fleet's health".to_owned()
             }
             Self::IndexProvisioners { .. } => "the index of the fleet's health".to_owned(),
+            Self::Backfill { .. } => "the record of what earlier releases have applied".to_owned(),
             Self::Scan(scan) => format!("a scan of {} {}", scan.repository.path, scan.branch),
             Self::Poll(_) => "a poll of a git host".to_owned(),
             Self::FollowBranches(_) => {

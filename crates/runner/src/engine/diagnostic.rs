@@ -73,6 +73,21 @@ impl Diagnostic {
         Some((filename, start.line as usize))
     }
 
+    /// In one line, which is the same for every instance of a resource. `None` unless it warns of something deprecated.
+    pub fn deprecation(&self) -> Option<String> {
+        let place = self.place().map(|(file, line)| format!("{file}:{line}: "));
+        let words = format!(
+            "{}{}: {}",
+            place.unwrap_or_default(),
+            self.summary,
+            self.detail
+        );
+        let words = Vec::from_iter(without_colour(&words).split_whitespace()).join(" ");
+        let said = format!("{} {}", self.summary, self.detail).to_lowercase();
+        (!self.is_error() && said.contains("deprecat"))
+            .then(|| words.trim_end_matches(':').to_owned())
+    }
+
     pub fn text(&self) -> String {
         let mut lines = vec![format!(
             "{}: {}",

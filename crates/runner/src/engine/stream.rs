@@ -123,6 +123,9 @@ impl Transcript {
                     .summary
                     .starts_with("Incomplete lock file information") => {}
             (_, Some(diagnostic)) => {
+                if let Some(warning) = diagnostic.deprecation() {
+                    self.log.note_deprecation(warning);
+                }
                 self.diagnose(diagnostic.text(), diagnostic.is_error());
                 self.diagnostics
                     .extend(diagnostic.is_error().then_some(diagnostic));

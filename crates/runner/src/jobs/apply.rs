@@ -9,13 +9,12 @@ use plangate_spec::{
     drift::{DriftPurpose, Remedy},
     hooks::Moment,
     phases::JobPhase,
-    report::Artefact,
+    report::{Artefact, StateAfter},
 };
 
 use super::{
     hooks,
     recover::{self, Start},
-    state,
     unseal::{Unsealed, unseal},
 };
 use crate::{
@@ -88,7 +87,7 @@ pub async fn run(job: &mut Job) -> Result<()> {
                 .await
                 .map(drop);
         }
-        let mut state_after = state::after(&state);
+        let mut state_after = StateAfter::of(&state, &job.log.sensitive());
         match hooked {
             Ok(()) => {
                 let outputs = manifest.outputs(state, &job.log.sensitive());
@@ -108,7 +107,7 @@ pub async fn run(job: &mut Job) -> Result<()> {
     // An engine that was killed may have made more than it saved.
     job.report.state_incomplete = after.is_err() || ending.exit.code.is_none();
     match after {
-        Ok(state) => job.save(Artefact::Inventory, &state.inventory()).await?,
+        Ok(state) => recover::save_what_stands(job, &state).await?,
         Err(error) => job.log.line(&format!("{error:#}")),
     }
     Err(ending.failure(Code::ApplyFailed, HINT).into())

@@ -11,6 +11,7 @@ use plangate_plan::state::StateFile;
 use plangate_spec::{
     job::PlanJobSpec,
     layout,
+    report::StateAfter,
     report::{Artefact, JobReport},
 };
 use serde::{Deserialize, Serialize};
@@ -92,8 +93,15 @@ pub async fn run(job: &mut Job) -> Result<()> {
     }
     let saved = save_errored_state(job, &unsealed, &start).await;
     let state = unsealed.read_state(job, "after").await?;
-    job.save(Artefact::Inventory, &state.inventory()).await?;
+    save_what_stands(job, &state).await?;
     saved
+}
+
+/// After an apply that has failed.
+pub async fn save_what_stands(job: &mut Job, state: &StateFile) -> Result<()> {
+    job.save(Artefact::Inventory, &state.inventory()).await?;
+    let after = StateAfter::of(state, &job.log.sensitive());
+    job.save(Artefact::StateAfter, &after).await
 }
 
 async fn release_lock(

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use plangate_base::{Code, Failure, ProvisionerId};
 use plangate_plan::state::{Envelope, StateFile};
-use plangate_spec::{job::PlanJobSpec, layout, report::StateAfter};
+use plangate_spec::{job::PlanJobSpec, layout};
 
 use crate::{engine::Engine, session::job::Job};
 
@@ -62,11 +62,4 @@ pub fn push_hint(id: &ProvisionerId, version: &str, managed: bool) -> String {
         )
     };
     format!("when the backend works, {how}; `plangate state dismiss {id}` goes on without it")
-}
-
-pub fn after(state: &StateFile) -> StateAfter {
-    StateAfter {
-        fingerprint: state.fingerprint(),
-        came_back: Default::default(),
-    }
 }

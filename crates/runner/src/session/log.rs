@@ -1,7 +1,7 @@
 //! The job's log: redacted line by line, and sent up in numbered chunks while the job runs.
 
 use std::{
-    collections::VecDeque,
+    collections::{BTreeSet, VecDeque},
     sync::{Arc, Mutex, MutexGuard, PoisonError},
     time::Duration,
 };
@@ -21,6 +21,7 @@ const INTERVAL: Duration = Duration::from_millis(500);
 const TIMEOUT: Duration = Duration::from_secs(120);
 const LONGEST_LINE: usize = 16 << 10;
 const CHUNK_BYTES: usize = 128 << 10;
+const MOST_DEPRECATIONS: usize = 20;
 const MOST_BYTES: usize = 64 << 20;
 
 /// Writes to the log. Clones share it.
@@ -34,6 +35,8 @@ struct Pending {
     ids: Redactor,
     chunks: VecDeque<Chunk>,
     bytes: usize,
+    /// Not yet redacted.
+    deprecations: BTreeSet<String>,
 }
 
 pub struct Log {
@@ -120,6 +123,20 @@ impl LogWriter {
         self.pending().chunk().operations.push(operation);
     }
 
+    pub fn note_deprecation(&self, warning: String) {
+        let mut pending = self.pending();
+        if pending.deprecations.len() < MOST_DEPRECATIONS {
+            pending.deprecations.insert(warning);
+        }
+    }
+
+    /// The first few that the engine has warned of.
+    pub fn deprecations(&self) -> Vec<String> {
+        let pending = self.pending();
+        let shown = |warning: &String| shorten(&pending.redactor.redact(warning), 400);
+        pending.deprecations.iter().map(shown).collect()
+    }
+
     pub fn line(&self, text: &str) {
         let mut pending = self.pending();
         if pending.bytes > MOST_BYTES {
@@ -154,6 +171,7 @@ impl Log {
             sensitive,
             chunks: VecDeque::new(),
             bytes: 0,
+            deprecations: BTreeSet::new(),
         };
         let writer = LogWriter(Arc::new(Mutex::new(pending)));
         let (closing, closed) = oneshot::channel();

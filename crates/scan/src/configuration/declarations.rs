@@ -4,10 +4,13 @@ use std::{collections::BTreeSet, fs, io, path::Path};
 
 use hcl_edit::structure::{Block, Body};
 use plangate_plan::changes::Declaration;
-use plangate_plan::versions::{self, Versions};
+use plangate_plan::versions::{self, ModuleCall, Versions};
 use serde::Deserialize;
 
-use super::{Dialect, Module, read_text};
+use super::{Dialect, Module, normalize, read_text};
+
+/// Where `init` lists the modules, in the root module's folder.
+pub const MODULE_LISTING: &str = ".terraform/modules/modules.json";
 
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
@@ -20,13 +23,17 @@ struct Installed {
 }
 
 impl Installed {
+    fn parse(listing: &[u8]) -> io::Result<Vec<Self>> {
+        let listed: serde_json::Value = serde_json::from_slice(listing)?;
+        let mut all = Option::<Vec<Self>>::deserialize(&listed["Modules"])?.unwrap_or_default();
+        all.retain(|module| !module.key.is_empty());
+        Ok(all)
+    }
+
     /// As `init` has listed them.
     fn all(root: &Path) -> io::Result<Vec<Self>> {
-        let listed =
-            fs::read(root.join(".terraform/modules/modules.json")).unwrap_or(b"{}".to_vec());
-        let listed: serde_json::Value = serde_json::from_slice(&listed)?;
-        let mut all = Option::<Vec<Self>>::deserialize(&listed["Modules"])?.unwrap_or_default();
-        all.retain(|module| !module.key.is_empty() && root.join(&module.dir).is_dir());
+        let mut all = Self::parse(&module_listing(root))?;
+        all.retain(|module| root.join(&module.dir).is_dir());
         Ok(all)
     }
 
@@ -34,6 +41,33 @@ impl Installed {
         let calls = self.key.split('.').map(|name| format!("module.{name}"));
         calls.collect::<Vec<_>>().join(".")
     }
+}
+
+pub fn module_listing(root: &Path) -> Vec<u8> {
+    fs::read(root.join(MODULE_LISTING)).unwrap_or(b"{}".to_vec())
+}
+
+/// `folder` is that of the listing's root module, from the top of its source on. What is local to a fetched module is a part of that.
+pub fn module_calls(listing: &[u8], folder: &Path) -> io::Result<Vec<ModuleCall>> {
+    let call = |module: Installed| {
+        if !module.source.starts_with('.') {
+            return Some(ModuleCall::new(
+                module.address(),
+                &module.source,
+                module.version,
+            ));
+        }
+        let place = normalize(&folder.join(&module.dir));
+        let is_fetched = place
+            .iter()
+            .any(|name| name == ".terraform" || name == ".terragrunt-cache");
+        (!is_fetched)
+            .then(|| ModuleCall::new(module.address(), &format!("./{}", place.display()), None))
+    };
+    Ok(Installed::parse(listing)?
+        .into_iter()
+        .filter_map(call)
+        .collect())
 }
 
 /// Of each module that `init` has fetched, by its address.

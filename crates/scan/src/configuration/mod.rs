@@ -17,7 +17,7 @@ use plangate_spec::engine::Release;
 
 pub use self::{
     blocks::{Block, from_any, literal, visit_loop},
-    declarations::{module_versions, needed},
+    declarations::{MODULE_LISTING, module_calls, module_listing, module_versions, needed},
     evaluate::{ANCHOR, Evaluator, UNKNOWN},
 };
 

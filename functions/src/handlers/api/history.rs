@@ -1,21 +1,61 @@
-//! A provisioner's revisions, and the versions of its state.
+//! A provisioner's revisions, and what each has changed.
 
+use anyhow::Result;
 use axum::{
     Json,
     extract::{Path, Query, State},
 };
-use plangate_api::{ErrorBody, Link, Page, ProvisionerView, RevisionView, StateVersion};
-use plangate_base::{Code, Failure, ProvisionerId, RunId};
-use plangate_fleet::provisioner::{Provisioner, revision::Revision};
+use futures::{StreamExt, TryStreamExt, stream};
+use plangate_api::{ErrorBody, HistoryEntry, NAMED_CHANGES, Page, PullRequestView, RevisionView};
+use plangate_base::{Code, Failure, ProvisionerId};
+use plangate_fleet::provisioner::revision::Revision;
 use plangate_pipeline::project::Right;
-use plangate_run::records::intent::Intent;
-use plangate_spec::{layout, report::Artefact, surgery::Surgery};
-use plangate_store::{Version, schema::Collection};
+use plangate_plan::{
+    drift::{DriftClass, Ignored},
+    summary::ResourceSummary,
+};
+use plangate_run::records::run::Run;
+use plangate_spec::{layout, report::Artefact};
+use plangate_store::schema::Collection;
 use serde::Deserialize;
 use utoipa::IntoParams;
 
-use super::{App, error::ApiResult, paging::Paging};
-use crate::{access::caller::Caller, control::transaction::Transaction};
+use super::{App, error::ApiResult, paging::Paging, steps::add_resource_outcomes};
+use crate::{access::caller::Caller, runs::stages::Loaded};
+
+/// For one page of a history. Each has a summary to read, which may take megabytes.
+const MOST_REVISIONS: i32 = 24;
+const SUMMARIES_AT_ONCE: usize = 4;
+
+/// With its run, if the caller may view that. A pipeline of another team may share the provisioner.
+async fn view(
+    caller: &Caller,
+    revision: &Revision,
+    live: Option<u32>,
+) -> Result<(RevisionView, Option<Run>)> {
+    let run = caller.control.run(revision.run()).await?.into_inner();
+    let run = Some(run).filter(|run| caller.over(run, Right::View).is_ok());
+    let pull_request = match &run {
+        Some(run) => caller.control.first_try(run).await?.intent.pull_request(),
+        None => None,
+    };
+    let view = RevisionView {
+        number: revision.number,
+        run: revision.run().clone(),
+        at: revision.at,
+        commit: revision.commit.clone(),
+        by: run.as_ref().map(|run| run.starter.clone()),
+        pull_request: pull_request.map(|key| PullRequestView {
+            repository: key.repository.path,
+            number: key.number,
+        }),
+        live: live == Some(revision.number),
+        complete: revision.complete,
+        changed: revision.changed,
+        destroyed: revision.destroyed,
+    };
+    Ok((view, run))
+}
 
 /// A provisioner's revisions, newest first.
 #[utoipa::path(get, path = "/provisioners/{id}/revisions", params(Paging), responses((status = 200, body = Page<RevisionView>), (status = "default", body = ErrorBody)))]
@@ -25,197 +65,107 @@ pub async fn list_revisions(
     Path(id): Path<ProvisionerId>,
     Query(paging): Query<Paging>,
 ) -> ApiResult<Page<RevisionView>> {
-    let live = caller.provisioner(&id, Right::View).await?.live;
-    let view = |Revision {
-                    number,
-                    step,
-                    at,
-                    commit,
-                    complete,
-                    changed,
-                    destroyed,
-                    ..
-                }| {
-        Some(RevisionView {
-            number,
-            run: step.run,
-            at,
-            commit,
-            live: live == Some(number),
-            complete,
-            changed,
-            destroyed,
-        })
-    };
+    let (caller, live) = (&caller, caller.provisioner(&id, Right::View).await?.live);
+    let view = |revision: Revision| async move { Ok(Some(view(caller, &revision, live).await?.0)) };
     Ok(Json(
         paging
-            .page(control, Collection::revisions(&id), true, view)
+            .search(control, Collection::revisions(&id), true, view)
             .await?,
     ))
-}
-
-/// Snapshots, and then every version of the managed state, newest first.
-#[utoipa::path(get, path = "/provisioners/{id}/state/versions", params(Paging), responses((status = 200, body = Page<StateVersion>), (status = "default", body = ErrorBody)))]
-pub async fn list_versions(
-    State(control): App,
-    caller: Caller,
-    Path(id): Path<ProvisionerId>,
-    Query(paging): Query<Paging>,
-) -> ApiResult<Page<StateVersion>> {
-    let (managed, snapshots) = (
-        caller
-            .provisioner(&id, Right::View)
-            .await?
-            .managed_state()
-            .ok(),
-        layout::snapshots(&id),
-    );
-    let (versions, next) = control
-        .objects
-        .versions(
-            &layout::states(&id),
-            paging.cursor.as_deref(),
-            paging.limit()?,
-        )
-        .await?;
-    let view = |Version {
-                    key,
-                    id,
-                    at,
-                    bytes,
-                    latest,
-                }| match key.strip_prefix(&snapshots) {
-        Some(name) => latest.then(|| StateVersion {
-            version: name.to_owned(),
-            at,
-            bytes,
-            current: false,
-        }),
-        None => (managed.as_ref() == Some(&key)).then_some(StateVersion {
-            version: id,
-            at,
-            bytes,
-            current: latest,
-        }),
-    };
-    Ok(Json(Page {
-        items: versions.into_iter().filter_map(view).collect(),
-        next,
-    }))
 }
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
-pub struct Which {
-    /// An earlier version, or a snapshot.
-    version: Option<String>,
-    /// A run that has read the state from its own backend.
-    run: Option<RunId>,
-    /// With `run`: only the addresses, as a JSON list. That takes only the right to view.
-    #[serde(default)]
-    addresses: bool,
+pub struct Filter {
+    /// Only the applies that changed this resource, or anything in this module. `*` matches any text.
+    address: Option<String>,
 }
 
-/// What a run has fetched from the provisioner's own backend.
-async fn pulled(
-    caller: &Caller,
-    id: &ProvisionerId,
-    run: &RunId,
-    artefact: Artefact,
-) -> anyhow::Result<String> {
-    let control = caller.control;
-    let is_of_it = control.run(run).await?.intent
-        == Intent::Surgery {
-            provisioner: id.clone(),
-            surgery: Surgery::Read,
-        };
-    let stages = control.stages.all(run, &*control.spec(run).await?).await?;
-    let mut steps = stages.iter().flat_map(|stage| {
-        stage
-            .steps
-            .iter()
-            .map(|step| (stage.key.step(&step.id), step))
-    });
-    let found = steps.find(|(_, step)| {
-        is_of_it
-            && step
-                .report()
-                .is_some_and(|report| report.artefacts.contains_key(&artefact))
-    });
-    let hint = "a state that OpenTofu encrypts is not copied out of its own backend: pull it with the engine";
-    let (key, _) = found.ok_or_else(|| {
-        Failure::new(
-            Code::NotFound,
-            format!("run {run} has no copy of the state of `{id}`"),
-            hint,
-        )
-    })?;
-    Ok(layout::artefact(&key, artefact))
-}
-
-/// A link to the provisioner's state file.
-#[utoipa::path(get, path = "/provisioners/{id}/state", params(Which), responses((status = 200, body = Link), (status = "default", body = ErrorBody)))]
-pub async fn get_state(
+/// The applies that have changed a provisioner, newest first, with who started and who approved each.
+#[utoipa::path(get, path = "/provisioners/{id}/history", params(Filter, Paging), responses((status = 200, body = Page<HistoryEntry>), (status = "default", body = ErrorBody)))]
+pub async fn list_history(
     State(control): App,
     caller: Caller,
     Path(id): Path<ProvisionerId>,
-    Query(which): Query<Which>,
-) -> ApiResult<Link> {
-    if let Some(run) = which.run.as_ref().filter(|_| which.addresses) {
-        caller.provisioner(&id, Right::View).await?;
-        let object = pulled(&caller, &id, run, Artefact::PulledAddresses).await?;
-        return Ok(Json(control.objects.link_to_get(&object, None).await?));
+    Query(Filter { address }): Query<Filter>,
+    Query(mut paging): Query<Paging>,
+) -> ApiResult<Page<HistoryEntry>> {
+    let live = caller.provisioner(&id, Right::View).await?.live;
+    if let Some(Err(cause)) = address.as_deref().map(Ignored::check) {
+        let hint = format!("`plangate state list {id}` has the addresses");
+        return Err(Failure::new(Code::InvalidRequest, cause, hint).into());
     }
-    let provisioner = caller.provisioner(&id, Right::ReadSensitive).await?;
-    let (object, version) = match (&which.version, &which.run) {
-        (Some(version), _) => provisioner.state_version(version)?,
-        (None, Some(run)) => (
-            pulled(&caller, &id, run, Artefact::PulledState).await?,
-            None,
-        ),
-        (None, None) => (provisioner.managed_state()?, None),
-    };
-    caller
-        .audit("read_state", &id, which.version.unwrap_or_default())
+    let pattern = address.map(|address| Ignored::new(&address, DriftClass::Ignored));
+    paging.limit = Some(paging.limit()?.min(MOST_REVISIONS));
+    let changed = |revision: Revision| Some(revision).filter(|revision| revision.changed);
+    let Page { items, next } = paging
+        .page(control, Collection::revisions(&id), true, changed)
         .await?;
-    Ok(Json(
-        control
-            .objects
-            .link_to_get(&object, version.as_deref())
-            .await?,
-    ))
+    let reads = Vec::from_iter(
+        items
+            .iter()
+            .map(|revision| entry(&caller, revision, live, pattern.as_ref())),
+    );
+    let entries: Vec<_> = stream::iter(reads)
+        .buffered(SUMMARIES_AT_ONCE)
+        .try_collect()
+        .await?;
+    Ok(Json(Page {
+        items: entries.into_iter().flatten().collect(),
+        next,
+    }))
 }
 
-/// Lets plans be made again without the state that the backend refused, whose snapshot stays, or after a move that did not end.
-#[utoipa::path(delete, path = "/provisioners/{id}/state/unsaved", responses((status = 200, body = ProvisionerView), (status = "default", body = ErrorBody)))]
-pub async fn dismiss_state(
-    State(control): App,
-    caller: Caller,
-    Path(id): Path<ProvisionerId>,
-) -> ApiResult<ProvisionerView> {
-    let provisioner = caller.provisioner(&id, Right::Own).await?;
-    let dismiss = |record: &mut Provisioner, transaction: &mut Transaction<'_>| {
-        let by = &caller.identity.name;
-        // Only what the caller could have meant goes, and only once.
-        if (&record.leaving, &record.unsaved_state)
-            != (&provisioner.leaving, &provisioner.unsaved_state)
-        {
-            return Ok(());
-        }
-        if let Some(leaving) = record.leaving.take() {
-            return transaction.audit(by, "dismiss_move", &id, leaving.run);
-        }
-        let none = || {
-            Failure::new(
-                Code::NotFound,
-                format!("`{id}` has no state that waits to be pushed"),
-                "start the run again",
-            )
-        };
-        let version = record.unsaved_state.take().ok_or_else(none)?;
-        transaction.audit(by, "dismiss_state", &id, version)
+/// `None` if the apply changed nothing that the pattern covers.
+async fn entry(
+    caller: &Caller,
+    revision: &Revision,
+    live: Option<u32>,
+    pattern: Option<&Ignored>,
+) -> Result<Option<HistoryEntry>> {
+    let control = caller.control;
+    let Loaded { stage, spec, .. } = control.load(&revision.step.stage()).await?;
+    let apply = spec
+        .step(&revision.step.step)
+        .and_then(|step| step.action.applies());
+    let Some((plan, planned)) =
+        apply.and_then(|(_, plan)| Some((plan, stage.step(plan)?.planned()?)))
+    else {
+        return Ok(None);
     };
-    Ok(Json(
-        control.change(provisioner.clone(), dismiss).await?.0.into(),
-    ))
+    let is_covered = |resource: &ResourceSummary| {
+        let mut addresses = [&resource.address].into_iter().chain(&resource.moved_from);
+        let covers = |pattern: &Ignored, address: &String| {
+            let mut paths = resource
+                .attributes
+                .iter()
+                .map(|one| one.path.as_str())
+                .chain([""]);
+            paths.any(|path| pattern.covers(address, path))
+        };
+        !resource.continued
+            && pattern.is_none_or(|pattern| addresses.any(|address| covers(pattern, address)))
+    };
+    let key = layout::artefact(&stage.key.step(plan), Artefact::Summary);
+    let mut summary = control.objects.get_checked(&key, &planned.summary).await?;
+    add_resource_outcomes(control, &stage, &spec, plan, &mut summary).await?;
+    let mut resources = summary.resources;
+    resources.retain(is_covered);
+    if resources.is_empty() && pattern.is_some() {
+        return Ok(None);
+    }
+    let more_resources = resources.len().saturating_sub(NAMED_CHANGES);
+    let (revision, run) = view(caller, revision, live).await?;
+    Ok(Some(HistoryEntry {
+        revision,
+        title: run.as_ref().map(|run| plangate_api::title(&run.intent)),
+        approved_by: run.map(|_| stage.approvers_of(plan)).unwrap_or_default(),
+        changes: planned.facts.changes,
+        resources: resources
+            .into_iter()
+            .take(NAMED_CHANGES)
+            .map(Into::into)
+            .collect(),
+        more_resources,
+    }))
 }

@@ -9,6 +9,7 @@ mod decisions;
 mod error;
 mod expiries;
 mod extractors;
+mod find;
 mod fleet;
 mod history;
 mod holds;
@@ -20,6 +21,7 @@ mod repositories;
 mod resources;
 mod runs;
 mod selftests;
+mod states;
 mod steps;
 mod stops;
 mod uploads;
@@ -80,10 +82,12 @@ fn routes() -> OpenApiRouter<&'static Control> {
         .routes(routes!(commands::remedy_drift))
         .routes(routes!(waivers::waive, waivers::end_waiver))
         .routes(routes!(provisioners::get_outputs))
-        .routes(routes!(history::get_state))
-        .routes(routes!(history::list_versions))
-        .routes(routes!(history::dismiss_state))
+        .routes(routes!(states::get_state))
+        .routes(routes!(states::list_versions))
+        .routes(routes!(states::dismiss_state))
         .routes(routes!(history::list_revisions))
+        .routes(routes!(history::list_history))
+        .routes(routes!(find::find))
         .routes(routes!(commands::retry))
         .routes(routes!(commands::rollback))
         .routes(routes!(commands::rollback_run))

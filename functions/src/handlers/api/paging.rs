@@ -60,7 +60,7 @@ impl Paging {
         }
     }
 
-    fn cursor(&self) -> Result<Option<&str>, Failure> {
+    pub fn cursor(&self) -> Result<Option<&str>, Failure> {
         match self.cursor.as_deref() {
             Some(cursor) if !(1..=200).contains(&cursor.len()) => Err(bad_cursor()),
             cursor => Ok(cursor),

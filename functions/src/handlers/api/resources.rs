@@ -1,20 +1,16 @@
 //! The addresses in a provisioner's state.
 
-use anyhow::Result;
 use axum::{
     Json,
     extract::{Path, Query, State},
 };
 use plangate_api::{ErrorBody, Page};
 use plangate_base::{Code, Failure, ProvisionerId};
-use plangate_fleet::provisioner::{Provisioner, revision::Revision};
 use plangate_pipeline::project::Right;
 use plangate_plan::state::{Envelope, StateFile};
-use plangate_spec::layout;
-use plangate_store::{Listing, schema::Collection};
 
 use super::{App, error::ApiResult, paging::bad_cursor, steps::From};
-use crate::{access::caller::Caller, control::Control};
+use crate::access::caller::Caller;
 
 const PAGE: usize = 2000;
 
@@ -39,13 +35,8 @@ pub async fn list_resources(
             hint,
         )
     };
-    let bytes = match (&record.home, record.managed_state()) {
-        (None, _) => Vec::new(),
-        (_, Ok(key)) => control.objects.get(&key).await?,
-        (_, Err(_)) => last_snapshot(control, &record)
-            .await?
-            .ok_or_else(|| unreadable("only its own backend has the state"))?,
-    };
+    let stored = control.stored_state(&record).await?;
+    let bytes = stored.ok_or_else(|| unreadable("only its own backend has the state"))?;
     if Envelope::of(&bytes).is_encrypted() {
         return Err(unreadable("the state is encrypted").into());
     }
@@ -57,26 +48,4 @@ pub async fn list_resources(
         next: (end < all.len()).then(|| end.to_string()),
         items: all.into_keys().skip(start).take(PAGE).collect(),
     }))
-}
-
-/// An apply with no changes takes no snapshot.
-async fn last_snapshot(control: &Control, record: &Provisioner) -> Result<Option<Vec<u8>>> {
-    let listing = Listing {
-        collection: Collection::revisions(&record.id),
-        after: None,
-        limit: 50,
-        newest_first: true,
-    };
-    let (revisions, _) = control.records.page::<Revision>(listing).await?;
-    let changed = revisions
-        .iter()
-        .find(|revision| revision.changed)
-        .map(|revision| &revision.step);
-    for step in [record.recorded.as_ref(), changed].into_iter().flatten() {
-        let key = layout::snapshot(&record.id, step, "after");
-        if control.objects.size(&key).await.is_some() {
-            return Ok(Some(control.objects.get(&key).await?));
-        }
-    }
-    Ok(None)
 }

@@ -143,37 +143,37 @@ pub async fn get_plan(
             .page(start, SUMMARY_BYTES),
     };
     let spec = stage_spec(&run_spec, &stage.key)?;
-    let resource_outcomes = resource_outcomes_of(control, &stage, spec, &key.step).await?;
-    for resource in summary
-        .resources
-        .iter_mut()
-        .filter(|resource| resource.deposed.is_none())
-    {
-        resource.resource_outcome = resource_outcomes.get(&resource.address).copied();
-    }
+    add_resource_outcomes(control, &stage, spec, &key.step, &mut summary).await?;
     Ok(Json(SummaryPage {
         summary,
         next: next.map(|next| next.to_string()),
     }))
 }
 
-/// Empty unless the plan was applied in part.
-async fn resource_outcomes_of(
+/// It adds none unless the plan was applied in part.
+pub(super) async fn add_resource_outcomes(
     control: &Control,
     stage: &Stage,
     spec: &StageSpec,
     plan: &StepId,
-) -> Result<ResourceOutcomes> {
+    summary: &mut Summary,
+) -> Result<()> {
     let apply = spec.apply_of(plan).and_then(|id| stage.step(id));
-    match apply.and_then(|step| Some((&step.id, step.applied()?.resource_outcomes?))) {
-        Some((id, digest)) => {
-            control
-                .objects
-                .get_document(&layout::resource_outcomes(&stage.key.step(id), &digest))
-                .await
-        }
-        None => Ok(ResourceOutcomes::new()),
+    let Some((id, digest)) =
+        apply.and_then(|step| Some((&step.id, step.applied()?.resource_outcomes?)))
+    else {
+        return Ok(());
+    };
+    let key = layout::resource_outcomes(&stage.key.step(id), &digest);
+    let outcomes: ResourceOutcomes = control.objects.get_document(&key).await?;
+    for resource in summary
+        .resources
+        .iter_mut()
+        .filter(|resource| resource.deposed.is_none())
+    {
+        resource.resource_outcome = outcomes.get(&resource.address).copied();
     }
+    Ok(())
 }
 
 /// The last one is kept, so that a large one is not read again for each of its pages.

@@ -18,12 +18,16 @@ use std::{
 use anyhow::Result;
 use futures::future::join_all;
 use plangate_api::Diagnosis;
+use plangate_fleet::registry::registration::Registration;
 use plangate_run::records::{
     intent::Intent,
     outbox::{Message, MessageKind, side_by_side},
     run::Run,
 };
-use plangate_store::{Stored, schema::Key};
+use plangate_store::{
+    Stored,
+    schema::{Collection, Key},
+};
 use serde::Deserialize;
 use tokio::time::Instant;
 
@@ -271,6 +275,7 @@ async fn perform(control: &'static Control, message: &Message) -> Result<Vec<Mes
         MessageKind::IndexProvisioners { after } => {
             Vec::from_iter(control.index_provisioners(after.as_deref()).await?)
         }
+        MessageKind::Backfill { after } => backfill(control, after.clone()).await?,
         MessageKind::IndexRun(run) => control
             .index_run(&*control.run(run).await?)
             .await
@@ -287,6 +292,27 @@ async fn perform(control: &'static Control, message: &Message) -> Result<Vec<Mes
         .into_iter()
         .map(|work| Message::new(&message.id, control.now(), work))
         .collect())
+}
+
+/// Does some, and returns the work for the rest.
+async fn backfill(control: &Control, after: Option<String>) -> Result<Vec<MessageKind>> {
+    let next: Option<String> = control
+        .ask("backfill", &super::backfill::Request { after })
+        .await?;
+    if next.is_some() {
+        return Ok(vec![MessageKind::Backfill { after: next }]);
+    }
+    let pipelines: Vec<Registration> = control.records.all(Collection::pipelines()).await?;
+    let assign = |entry: Registration| MessageKind::Assign {
+        pipeline: entry.name,
+        dropped: BTreeSet::new(),
+    };
+    control
+        .send(&Vec::from_iter(pipelines.into_iter().map(|entry| {
+            Message::new("backfill", control.now(), assign(entry))
+        })))
+        .await?;
+    Ok(Vec::new())
 }
 
 /// The same `key` gives the same run.

@@ -80,21 +80,12 @@ pub async fn announce(
     Ok(next)
 }
 
-/// The run that this one is a retry of, through any number of retries, or else itself.
-pub async fn first_try(control: &Control, run: &Run) -> Result<Run> {
-    let mut run = run.clone();
-    while let Some(earlier) = &run.retry_of {
-        run = control.run(earlier).await?.into_inner();
-    }
-    Ok(run)
-}
-
 /// For a run that applies or undoes a pull request.
 async fn follow(control: &Control, run: &Run) -> Result<Option<MessageKind>> {
     if run.intent.only_looks() {
         return Ok(None);
     }
-    let pull_request = first_try(control, run).await?.intent.pull_request();
+    let pull_request = control.first_try(run).await?.intent.pull_request();
     Ok(pull_request.map(|pull_request| MessageKind::Follow {
         pull_request,
         run: run.id.clone(),

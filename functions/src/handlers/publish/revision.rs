@@ -6,9 +6,12 @@ use plangate_base::{
     sealed::{DataKey, Sealed},
 };
 use plangate_expression::{ALL_OUTPUTS, Outputs};
-use plangate_fleet::provisioner::{
-    Provisioner,
-    revision::{Finished, Revision},
+use plangate_fleet::{
+    contents::Contents,
+    provisioner::{
+        Provisioner,
+        revision::{Finished, Revision},
+    },
 };
 use plangate_plan::changes::PlannedChanges;
 use plangate_run::{
@@ -103,7 +106,10 @@ pub async fn record(
     applied.changed_outputs = vec![ALL_OUTPUTS.to_owned()];
     let mut transaction = control.transaction();
     let (provisioner, message) = loop {
-        let mut provisioner = control.records.get_or(Provisioner::new(id.clone())).await?;
+        let (mut provisioner, mut contents) = tokio::try_join!(
+            control.records.get_or(Provisioner::new(id.clone())),
+            control.records.get_or(Contents::new(id.clone()))
+        )?;
         if provisioner.has_recorded(&key) {
             break (provisioner, None);
         }
@@ -126,6 +132,9 @@ pub async fn record(
             apply.complete,
             control.now(),
         );
+
+        take_contents(control, &mut contents, &apply, state_after.as_ref()).await?;
+        transaction.save(&mut contents)?;
 
         let mut message = None;
         if let Some(outputs) = &outputs {
@@ -154,6 +163,26 @@ pub async fn record(
         applied: Box::new(applied),
         note,
     })
+}
+
+async fn take_contents(
+    control: &Control,
+    contents: &mut Contents,
+    apply: &Finished<'_>,
+    after: Option<&StateAfter>,
+) -> Result<()> {
+    if apply.complete && apply.facts.destroy {
+        *contents = Contents::new(contents.provisioner.clone());
+    } else if apply.complete && !apply.only_edits_state() {
+        contents.take_revision(&apply.job_spec.tools.release(), apply.changes);
+    }
+    if let Some(StateAfter { objects, .. }) = after {
+        let key = control
+            .keep_objects(&contents.provisioner, objects, contents.objects.as_ref())
+            .await?;
+        contents.take_objects(objects, key);
+    }
+    Ok(())
 }
 
 /// `None` if the job could not read the state.

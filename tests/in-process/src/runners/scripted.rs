@@ -23,7 +23,7 @@ use plangate_spec::{
     job::{PlanJobSpec, Purpose},
     layout,
     protocol::{Assignment, Call, Caller, Chunk, Launch, Protocol, Reply, Request, RunnerEvent},
-    report::{Artefact, JobReport, PlanFacts, PolicyInput, Rechecked},
+    report::{Artefact, JobReport, PlanFacts, PolicyInput, Rechecked, StateAfter},
     source_scan::ScanRequest,
 };
 use plangate_store::Objects;
@@ -379,6 +379,11 @@ impl Runner<'_> {
         .await?;
         if !has_changes {
             self.save(Artefact::Outputs, &state.outputs).await?;
+            self.save(
+                Artefact::StateAfter,
+                &StateAfter::of(state, &Default::default()),
+            )
+            .await?;
         }
         Ok(PlanFacts {
             commit: job_spec.commit.clone(),
@@ -394,7 +399,7 @@ impl Runner<'_> {
                 .guard
                 .iter()
                 .flat_map(|guard| guard.hazards(&planned_changes))
-                .chain(job_spec.hazards_of_revert(&found.differences))
+                .chain(job_spec.hazards_of_revert(&found))
                 .collect(),
             effect: Some(shown.effect()),
             drift_findings: (job_spec.drift_purpose == Some(DriftPurpose::Check))
@@ -438,6 +443,11 @@ impl Runner<'_> {
         let state = plan.applied(outcome.is_ok());
         let after = StateFile::parse(&state)?;
         self.objects.put(&key, state).await?;
+        self.save(
+            Artefact::StateAfter,
+            &StateAfter::of(&after, &Default::default()),
+        )
+        .await?;
         match outcome {
             Ok(()) => self.save(Artefact::Outputs, &after.outputs).await?,
             Err(_) => self.save(Artefact::Inventory, &after.inventory()).await?,

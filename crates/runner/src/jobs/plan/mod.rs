@@ -138,7 +138,7 @@ async fn report(
         .iter()
         .flat_map(|guard| guard.hazards(&sealed.changes))
         .chain(surgery::hazards(&job_spec, &sealed.changes))
-        .chain(job_spec.hazards_of_revert(&summary.differences))
+        .chain(sealed.facts.hazards.clone())
         .take(SHOWN_HAZARDS);
     job.finish_sending().await?;
     let forms = sealed.facts.forms.iter().cloned();

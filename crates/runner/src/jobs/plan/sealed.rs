@@ -7,25 +7,25 @@ use plangate_base::text::shorten;
 use plangate_expression::Outputs;
 use plangate_plan::{
     changes::PlannedChanges,
-    drift::{Classified, DriftFindings},
+    drift::DriftFindings,
     redact::Sensitive,
     summary::{PlanJson, Summary},
-    versions::{self, Versions},
+    versions::{self, ModuleCall, Versions},
 };
 use plangate_scan::{
     UnitFiles,
-    configuration::{Module, module_versions},
+    configuration::{Module, module_calls, module_listing, module_versions},
 };
 use plangate_spec::{
     drift::DriftPurpose,
-    report::{Artefact, PlanFacts, PolicyInput},
+    report::{Artefact, PlanFacts, PolicyInput, StateAfter},
 };
 use serde_json::value::RawValue;
 
 use super::{can_be_applied, masked::MaskedPlan, preflight::Preflight};
 use crate::{
     engine::empty_state::EmptyState,
-    jobs::{prepare::Prepared, recheck::Comparison, state},
+    jobs::{prepare::Prepared, recheck::Comparison},
     sandbox::bundle::{self, Manifest},
     session::job::Job,
 };
@@ -64,13 +64,14 @@ impl SealedPlan {
             restless: comparison.restless.clone(),
         };
         job.send(Artefact::PlanJson, &for_policies)?;
-        let changes = planned_changes(prepared, &preflight, plan, &manifest)?;
-        let cause = masked.classified.as_ref().map(Classified::cause);
+        let changes = PlannedChanges {
+            deprecations: job.log.deprecations(),
+            ..planned_changes(prepared, &preflight, plan, &manifest)?
+        };
+        let classified = masked.classified.unwrap_or_default();
+        let (cause, hazards) = (classified.cause(), job_spec.hazards_of_revert(&classified));
         let summary = Summary {
-            differences: masked
-                .classified
-                .map(|found| found.differences)
-                .unwrap_or_default(),
+            differences: classified.differences,
             targets: job_spec.inputs.targets.clone(),
             excludes: prepared.engine.flags.excludes(),
             put_off: masked.unknowns.put_off,
@@ -80,8 +81,9 @@ impl SealedPlan {
         };
         let mut facts = facts(prepared, &preflight, plan, masked.has_changes);
         if job_spec.drift_purpose == Some(DriftPurpose::Check) {
-            facts.drift_findings = Some(DriftFindings::of(&summary.differences, cause));
+            facts.drift_findings = Some(DriftFindings::of(&summary.differences, Some(cause)));
         }
+        facts.hazards = hazards;
         facts.changes.versions = summary.versions.len() as u32;
         facts.changes.put_off = summary.put_off.len() as u32;
         // No later plan can be said to do the same.
@@ -117,7 +119,10 @@ impl SealedPlan {
             .await?;
         if can_be_applied(job, job_spec) && !facts.has_changes {
             // No apply job will run, so the state stays as it is now.
-            job.send(Artefact::StateAfter, &state::after(&preflight.state))?;
+            job.send(
+                Artefact::StateAfter,
+                &StateAfter::of(&preflight.state, sensitive),
+            )?;
             job.send(
                 Artefact::Outputs,
                 &manifest.outputs(preflight.state, &job.log.sensitive()),
@@ -203,6 +208,30 @@ fn versions_of(prepared: &Prepared, sensitive: &Sensitive) -> Result<Versions> {
     Ok(all)
 }
 
+/// With the one that a Terragrunt unit names as its source.
+fn modules_of(prepared: &Prepared, sensitive: &Sensitive) -> Result<Vec<ModuleCall>> {
+    let listing = module_listing(&prepared.engine.module);
+    let mut all = module_calls(&listing, &prepared.module_in_source()?)?;
+    if prepared.terragrunt.is_some() {
+        let top = prepared.folders.source();
+        let folder = top.join(&prepared.job_spec.inputs.folder);
+        let unit = UnitFiles::guess(&folder, &top);
+        let local = || {
+            Some(format!(
+                "./{}",
+                unit.local_source()?.strip_prefix(&top).ok()?.display()
+            ))
+        };
+        let source = unit.remote_source().or_else(local);
+        all.extend(source.map(|source| ModuleCall::new("source".to_owned(), &source, None)));
+    }
+    let redactor = sensitive.declared_redactor();
+    for call in &mut all {
+        call.source = redactor.redact(&call.source);
+    }
+    Ok(all)
+}
+
 fn planned_changes(
     prepared: &Prepared,
     preflight: &Preflight,
@@ -229,6 +258,7 @@ fn planned_changes(
         secrets: preflight.secrets.clone(),
         versions: versions_of(prepared, sensitive)?,
         evidence: (job_spec.evidence).followed_by(plan, job_spec.scope(), manifest.state),
+        modules: Some(modules_of(prepared, sensitive)?),
         opened: prepared.opened.besides(&paths),
         paths,
         ..PlannedChanges::of(plan)

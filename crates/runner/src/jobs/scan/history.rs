@@ -13,6 +13,9 @@ use plangate_spec::{GitReference, source_scan::ScanRequest};
 
 use crate::sources::Git;
 
+/// Of the commits by which a provisioner is behind.
+const MOST_COUNTED: usize = 100;
+
 /// The files that differ between each commit and the one that is scanned. One that git no longer has is left out.
 pub type Changes = BTreeMap<String, Vec<String>>;
 
@@ -89,6 +92,67 @@ pub async fn changes(git: &Git<'_>, request: &ScanRequest, commit: &str) -> Resu
         changes.extend(plain.map(|files| (since.to_owned(), files)));
     }
     Ok(changes)
+}
+
+/// The branch's own last commits, the latest first, each with the files that it has changed. There are none if git cannot tell.
+pub async fn recent_commits(
+    git: &Git<'_>,
+    commit: &str,
+    changes: &Changes,
+) -> Vec<(String, Vec<String>)> {
+    let header = git
+        .lines(&["cat-file", "commit", commit])
+        .await
+        .unwrap_or_default();
+    let parent = header.iter().find_map(|line| line.strip_prefix("parent "));
+    // Most often that is all there is to know, and nothing need be fetched.
+    if let Some(parent) = parent.filter(|parent| {
+        changes
+            .iter()
+            .all(|(since, files)| since == parent || files.is_empty())
+    }) {
+        let files = changes.get(parent).cloned().unwrap_or_default();
+        return vec![(commit.to_owned(), files), (parent.to_owned(), Vec::new())];
+    }
+    let depth = format!("--depth={}", MOST_COUNTED + 1);
+    _ = git
+        .run(&[
+            "fetch",
+            "--quiet",
+            "--no-tags",
+            &depth,
+            "--",
+            git.url,
+            commit,
+        ])
+        .await;
+    let log = [
+        "-c",
+        "core.quotePath=false",
+        "log",
+        "--first-parent",
+        "--diff-merges=first-parent",
+        "--name-only",
+        "--no-renames",
+    ];
+    let count = format!("--max-count={}", MOST_COUNTED + 1);
+    let lines = git
+        .lines(&[&log[..], &["--format=/%H", &count, commit, "--"]].concat())
+        .await;
+    let mut commits: Vec<(String, Vec<String>)> = Vec::new();
+    for line in lines
+        .unwrap_or_default()
+        .into_iter()
+        .filter(|line| !line.is_empty())
+    {
+        // No file's path starts with a slash.
+        match (line.strip_prefix('/'), commits.last_mut()) {
+            (Some(id), _) => commits.push((id.to_owned(), Vec::new())),
+            (None, Some((_, files))) => files.push(line),
+            (None, None) => {}
+        }
+    }
+    commits
 }
 
 /// The folders that have moved between `since` and what is checked out. There are none if git no longer has that commit.

@@ -20,7 +20,7 @@ use plangate_base::{
 use plangate_pipeline::{
     git_host::is_commit,
     import::harness,
-    source_scan::{Merge, ScanReply, ScanResult, ScannedFile},
+    source_scan::{Distance, Merge, ScanReply, ScanResult, ScannedFile},
     yaml::SIZE_LIMIT,
 };
 use plangate_plan::redact::Sensitive;
@@ -157,6 +157,10 @@ async fn work(request: ScanRequest) -> Result<ScanResult> {
     let headline = history::headline(&git, &commit).await?;
     git.submodules().await?;
     let changes = history::changes(&git, &request, &commit).await?;
+    let recent = match request.commit.is_none() && changes.values().any(|files| !files.is_empty()) {
+        true => history::recent_commits(&git, &commit, &changes).await,
+        false => Vec::new(),
+    };
     let moves = match before.filter(|before| is_commit(before) && **before != commit) {
         Some(before) => history::moved_folders(&git, before).await,
         None => Default::default(),
@@ -176,7 +180,8 @@ async fn work(request: ScanRequest) -> Result<ScanResult> {
     catalogs::serve(&git, folders, &catalogs).await?;
 
     let files = pipeline_files(&request, &top, &tracked)?;
-    let scan_checkout = move || scan_checkout(&request, &top, &environment, files, &changes);
+    let scan_checkout =
+        move || scan_checkout(&request, &top, &environment, files, &changes, &recent);
     let scanned = ScanResult {
         commit,
         headline,
@@ -254,6 +259,7 @@ fn scan_checkout(
     environment: &Environment,
     files: Vec<(PipelineFile, Option<Failure>)>,
     changes: &Changes,
+    recent: &[(String, Vec<String>)],
 ) -> Result<ScanResult> {
     let of_git = |source: &Source| {
         let Source::Git {
@@ -324,9 +330,21 @@ fn scan_checkout(
             question.opened.as_ref(),
         );
         let is_affected = |changed| reads.include_any(changed);
-        scanned
-            .answers
-            .push(changes.get(&question.since).is_none_or(is_affected));
+        let has_changed = changes.get(&question.since).is_none_or(is_affected);
+        scanned.answers.push(has_changed);
+        let back = recent
+            .iter()
+            .position(|(commit, _)| *commit == question.since);
+        if let Some(back) = back.filter(|_| has_changed) {
+            let touching = recent[..back]
+                .iter()
+                .filter(|(_, files)| reads.include_any(files));
+            scanned.distances.push(Distance {
+                provisioner: question.provisioner.clone(),
+                since: question.since.clone(),
+                commits: touching.count() as u32,
+            });
+        }
     }
     Ok(scanned)
 }

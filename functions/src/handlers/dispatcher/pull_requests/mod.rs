@@ -25,7 +25,6 @@ use plangate_run::records::{
 use plangate_spec::StageSpec;
 
 use self::hosted::{HostedPullRequest, with_state};
-use super::statuses::first_try;
 use crate::{
     access::caller::Caller,
     connectors::git_host::{GitHost, up_to_date},
@@ -100,7 +99,7 @@ pub async fn follow(
     id: &RunId,
 ) -> Result<Vec<MessageKind>> {
     let run = control.run(id).await?.into_inner();
-    let intent = first_try(control, &run).await?.intent;
+    let intent = control.first_try(&run).await?.intent;
     with_state(control, key, async |state| {
         // Whoever started the run may have failed to note this.
         if run.intent.is_before_merge() {

@@ -1,4 +1,6 @@
-//! `status`: what is broken, and what waits for you.
+//! `status`: what is broken, what is deployed where, and what waits for you.
+
+mod deployed;
 
 use anyhow::Result;
 use plangate_api::{ProvisionerView, RunView};
@@ -21,6 +23,7 @@ struct Status {
     unwell: usize,
     /// The worst first.
     provisioners: Vec<ProvisionerView>,
+    deployed: Vec<deployed::Root>,
     waiting_for_you: Vec<Request>,
 }
 
@@ -73,6 +76,7 @@ pub async fn show(
             .iter()
             .filter(|view| view.health.status.is_unwell())
             .count(),
+        deployed: deployed::roots(&provisioners),
         provisioners,
         waiting_for_you: runs.into_iter().flat_map(requests).collect(),
     };
@@ -154,6 +158,7 @@ fn text(status: &Status) -> String {
         ],
         rows,
     )];
+    parts.extend(deployed::tables(&status.deployed));
     if !status.waiting_for_you.is_empty() {
         let rows = status.waiting_for_you.iter().map(|request| {
             [
