@@ -8,8 +8,9 @@ use utoipa::ToSchema;
 
 use crate::{
     address::without_keys,
-    drift::Evidence,
+    classify::Evidence,
     redact::Sensitive,
+    state::Inventory,
     summary::{Effect, PlanJson},
     versions::{self, ModuleCall, Versions},
 };
@@ -75,9 +76,6 @@ pub struct Declaration {
     /// The names that it refers to.
     pub uses: BTreeSet<String>,
 }
-
-/// The id of each object in a state, by address.
-pub type Inventory = BTreeMap<String, Option<String>>;
 
 /// The engine has begun, or has finished, making an object.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

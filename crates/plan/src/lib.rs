@@ -3,6 +3,7 @@
 pub mod address;
 pub mod changes;
 pub mod checks;
+pub mod classify;
 pub mod drift;
 pub mod effects;
 pub mod gate;

@@ -10,10 +10,12 @@ use serde_json::Value;
 
 use crate::{
     address::without_keys,
-    changes::Inventory,
     redact::{COPYING_TYPE, Sensitive},
     summary::{Effect, ResourceSummary, Summary},
 };
+
+/// The id of each object in a state, by address.
+pub type Inventory = BTreeMap<String, Option<String>>;
 
 /// An ARN has no more.
 const LONGEST_ID: usize = 2048;

@@ -26,8 +26,9 @@ use plangate_pipeline::{
     project::{Configuration, InForce},
 };
 use plangate_plan::{
-    changes::{Inventory, PlannedChanges, Unrecorded},
+    changes::{PlannedChanges, Unrecorded},
     resource_outcomes::ResourceOutcomes,
+    state::Inventory,
     state::StateFile,
     summary::Summary,
 };

@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 
 use plangate_plan::{
-    drift::{Classified, Classifier, DriftClass},
+    classify::{Classified, Classifier},
+    drift::DriftClass,
     redact::Sensitive,
     state::StateFile,
     summary::PlanJson,

@@ -9,7 +9,7 @@ use plangate_base::{
 use plangate_expression::{Expression, Outputs};
 use plangate_plan::{
     checks::{Checks, ToolLevels},
-    drift::{Evidence, Scope},
+    classify::{Evidence, Scope},
     redact::Sensitive,
     rollback::{Guard, Since},
     summary::OwnFacts,

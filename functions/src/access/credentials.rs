@@ -7,7 +7,7 @@ use plangate_base::{
     arn::{Arn, same_role},
 };
 use plangate_pipeline::project::{Connector, SecretName};
-use plangate_plan::drift::attribution::SESSION_PREFIX;
+use plangate_plan::classify::cloudtrail::SESSION_PREFIX;
 use plangate_run::records::job::Job;
 use plangate_spec::{
     credentials::{Credentials, Sessions},

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 use plangate_base::{Code, ProvisionerId, Span, StageKey, arn};
 use plangate_fleet::provisioner::Provisioner;
-use plangate_plan::drift::attribution::Call;
+use plangate_plan::drift::Call;
 use plangate_run::{
     records::{
         drift::{DriftCheck, DriftStatus},

@@ -1,6 +1,6 @@
 //! The patterns of `drift.ignore` and of waivers: `ADDRESS[.PATH]`, in which `*` matches any text.
 
-use plangate_base::{ids::is_name, pattern::fits};
+use plangate_base::{ids::is_name, pattern::fits, text::shorten};
 use serde::{Deserialize, Serialize};
 
 use super::{DriftClass, DriftDifference};
@@ -53,7 +53,7 @@ impl Ignored {
             true => Ok(()),
             false => Err(format!(
                 "`{}` is not an address of up to {LONGEST} bytes, with or without an attribute",
-                plangate_base::text::shorten(pattern, LONGEST)
+                shorten(pattern, LONGEST)
             )),
         }
     }

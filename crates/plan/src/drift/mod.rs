@@ -1,24 +1,20 @@
 //! What differs from a live revision, and whether a person is needed for it.
 
-pub mod attribution;
-mod classify;
-mod evidence;
+mod attribution;
 mod ignore;
-mod places;
-#[cfg(test)]
-mod tests;
 
-use plangate_base::{Digest, text::list};
+use plangate_base::{
+    Digest,
+    text::{list, shorten},
+};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use utoipa::ToSchema;
 
-use self::attribution::Attribution;
+pub(crate) use self::ignore::place;
 pub use self::{
-    classify::{Classified, Classifier},
-    evidence::{Evidence, Scope},
+    attribution::{Attribution, Call},
     ignore::Ignored,
-    places::{follow_a_clock, only_undoes_drift},
 };
 
 const NAMED_ADDRESSES: usize = 5;
@@ -37,9 +33,7 @@ pub struct Drifted {
 
 impl Drifted {
     pub fn of<'a>(addresses: impl Iterator<Item = &'a String>) -> Option<Self> {
-        let all: Vec<String> = addresses
-            .map(|address| plangate_base::text::shorten(address, 200))
-            .collect();
+        let all: Vec<String> = addresses.map(|address| shorten(address, 200)).collect();
         (!all.is_empty()).then(|| Self {
             count: all.len() as u32,
             digest: Digest::of(all.join("\n")),
@@ -170,7 +164,7 @@ impl DriftFindings {
     }
 
     /// What CloudTrail has named.
-    pub fn calls(&self) -> impl Iterator<Item = &attribution::Call> {
+    pub fn calls(&self) -> impl Iterator<Item = &Call> {
         let attributions = self.differences.iter().flat_map(|one| &one.changed_by);
         attributions.flat_map(|attribution| &attribution.calls)
     }

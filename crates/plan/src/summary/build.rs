@@ -12,13 +12,10 @@ use serde_json::Value;
 use super::{
     Changes, Effect, FailedCheck, Operation, OutputSummary, ResourceSummary, Summary,
     diff::{self, Attribute},
+    places::only_undoes_drift,
     plan::{Change, Invocation, PlanJson, ResourceChange, marks_any},
 };
-use crate::{
-    address::without_keys,
-    drift::{Drifted, only_undoes_drift},
-    redact::Sensitive,
-};
+use crate::{address::without_keys, drift::Drifted, redact::Sensitive};
 
 impl ResourceChange {
     /// Usually one entry. None for a resource that the plan leaves alone or only reads.

@@ -6,6 +6,7 @@ mod format;
 mod likeness;
 mod outputs;
 mod pages;
+pub(crate) mod places;
 mod plan;
 mod resource_outcome;
 
@@ -21,6 +22,7 @@ pub use self::{
     format::PlanFormat,
     likeness::{Facts, Form, OwnFacts, PROVISIONER_FACT},
     outputs::{PlannedOutput, PlannedOutputs},
+    places::follow_a_clock,
     plan::PlanJson,
     resource_outcome::ResourceOutcome,
 };

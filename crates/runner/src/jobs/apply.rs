@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, fs};
 
 use anyhow::Result;
 use plangate_base::{Code, Digest};
-use plangate_plan::{drift::Evidence, state::StateFile};
+use plangate_plan::{classify::Evidence, state::StateFile};
 use plangate_spec::{
     drift::{DriftPurpose, Remedy},
     hooks::Moment,

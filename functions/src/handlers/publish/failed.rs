@@ -3,8 +3,9 @@
 use anyhow::Result;
 use plangate_base::{Digest, ProvisionerId, StepKey};
 use plangate_plan::{
-    changes::{Inventory, PlannedChanges, Progress},
+    changes::{PlannedChanges, Progress},
     resource_outcomes::resource_outcomes,
+    state::Inventory,
 };
 use plangate_run::steps::{Step, apply::Applied};
 use plangate_spec::{layout, protocol::Chunk, report::Artefact};

@@ -8,10 +8,11 @@ use aws_credential_types::{Credentials, provider::SharedCredentialsProvider};
 use plangate_aws::{Client, Service, cause};
 use plangate_base::{Span, Time};
 use plangate_plan::{
-    drift::{
-        Classified, DriftClass,
-        attribution::{Attribution, AwsObject, Event},
+    classify::{
+        Classified,
+        cloudtrail::{AwsObject, Event},
     },
+    drift::{Attribution, DriftClass},
     summary::PlanJson,
 };
 use plangate_spec::drift::DriftContext;

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use plangate_base::utf8;
 use plangate_plan::{
-    drift::Classified,
+    classify::Classified,
     redact::{Sensitive, mask_plan, mask_text, remove_state},
     summary::{PlanFormat, PlanJson},
 };

@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, fs};
 
 use anyhow::Result;
 use plangate_base::{Code, Failure};
-use plangate_plan::{drift::follow_a_clock, summary::PlanJson};
+use plangate_plan::summary::{PlanJson, follow_a_clock};
 use plangate_spec::{drift::DriftPurpose, job::PlanJobSpec, phases::JobPhase, report::Rechecked};
 use serde_json::value::RawValue;
 

@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use plangate_base::Digest;
 use serde_json::Value;
 
-use super::ignore;
-use crate::summary::{Change, Effect, PlanJson, ResourceChange, differs, path_text};
+use super::{Change, Effect, PlanJson, ResourceChange, differs, marks_any, path_text};
+use crate::drift;
 
-pub(super) struct Place<'a> {
+pub(crate) struct Place<'a> {
     /// Empty for the whole.
     pub path: Vec<Value>,
     pub before: &'a Value,
@@ -43,7 +43,7 @@ impl<'a> Place<'a> {
     }
 
     pub fn name(&self, address: &str) -> String {
-        ignore::place(address, &path_text(&self.path))
+        drift::place(address, &path_text(&self.path))
     }
 
     pub fn within<'b>(&self, value: &'b Value) -> &'b Value {
@@ -86,7 +86,7 @@ fn collect<'a>(path: &mut Vec<Value>, sides: [&'a Value; 5], found: &mut Vec<Pla
             path: path.clone(),
             before,
             after: Some(after).filter(|_| !is_only_unknown),
-            is_sensitive: masks.into_iter().any(crate::summary::marks_any),
+            is_sensitive: masks.into_iter().any(marks_any),
         });
     }
     for step in steps {
@@ -99,7 +99,7 @@ fn collect<'a>(path: &mut Vec<Value>, sides: [&'a Value; 5], found: &mut Vec<Pla
 
 /// For a value that is not taken apart, since it is sensitive.
 fn known_part_differs(before: &Value, after: &Value, unknown: &Value) -> bool {
-    if !crate::summary::marks_any(unknown) {
+    if !marks_any(unknown) {
         return true;
     }
     let mut places = Vec::new();
@@ -111,7 +111,7 @@ fn known_part_differs(before: &Value, after: &Value, unknown: &Value) -> bool {
     places.iter().any(|place| place.after.is_some())
 }
 
-pub(super) fn of_change(change: &Change) -> Vec<Place<'_>> {
+pub(crate) fn of_change(change: &Change) -> Vec<Place<'_>> {
     let sides = [
         &change.before,
         &change.after,
@@ -125,7 +125,7 @@ pub(super) fn of_change(change: &Change) -> Vec<Place<'_>> {
 }
 
 /// Those that are the reason for the resource's change. `outside` is what the refresh found of it.
-pub(super) fn of_resource<'a>(
+pub(crate) fn of_resource<'a>(
     resource: &'a ResourceChange,
     outside: Option<&Change>,
 ) -> Vec<Place<'a>> {
@@ -150,7 +150,7 @@ pub(super) fn of_resource<'a>(
 }
 
 /// What the refresh found, by address.
-pub(super) fn outside(plan: &PlanJson) -> BTreeMap<&str, &Change> {
+pub(crate) fn outside(plan: &PlanJson) -> BTreeMap<&str, &Change> {
     let found = plan
         .drift()
         .map(|resource| (resource.address.as_str(), &resource.change));
@@ -158,7 +158,7 @@ pub(super) fn outside(plan: &PlanJson) -> BTreeMap<&str, &Change> {
 }
 
 /// Every place of the plan's resources, with its address.
-pub(super) fn of_plan(plan: &PlanJson) -> Vec<(&str, Place<'_>)> {
+pub(crate) fn of_plan(plan: &PlanJson) -> Vec<(&str, Place<'_>)> {
     let mut all = Vec::new();
     for resource in plan
         .resource_changes
@@ -206,7 +206,7 @@ pub fn follow_a_clock(first: &PlanJson, second: &PlanJson) -> BTreeSet<String> {
 }
 
 /// The addresses whose change does no more than put back what the state has, and someone changed outside.
-pub fn only_undoes_drift(plan: &PlanJson) -> BTreeSet<&str> {
+pub(crate) fn only_undoes_drift(plan: &PlanJson) -> BTreeSet<&str> {
     let outside = outside(plan);
     let undoes = |resource: &&ResourceChange| {
         let Some(found) = outside.get(resource.address.as_str()) else {

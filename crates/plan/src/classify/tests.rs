@@ -3,7 +3,11 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::{redact::Sensitive, state::StateFile, summary::PlanJson};
+use crate::{
+    redact::Sensitive,
+    state::StateFile,
+    summary::{PlanJson, places::only_undoes_drift},
+};
 
 fn resource(address: &str, actions: &[&str], before: Value, mut after: Value) -> Value {
     let mut unknown = json!({});

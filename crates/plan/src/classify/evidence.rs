@@ -6,8 +6,10 @@ use plangate_base::Digest;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::places::{self, Place};
-use crate::summary::{Change, PlanJson, differs};
+use crate::summary::{
+    Change, PlanJson, differs,
+    places::{self, Place},
+};
 
 /// By attribute, the start of the digest of each value that is known and not blank.
 type Values = BTreeMap<String, u64>;

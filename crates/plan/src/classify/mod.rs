@@ -2,21 +2,27 @@
 //!
 //! A value that is known is evidence. One that only the apply will tell follows from something else, or from a clock.
 
+pub mod cloudtrail;
+mod evidence;
+#[cfg(test)]
+mod tests;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use plangate_base::{Digest, text::shorten};
 use plangate_mask::Redactor;
 use serde_json::Value;
 
-use super::{
-    DriftClass, DriftDifference, Evidence, Ignored,
-    attribution::without_sessions,
-    places::{self, Place},
-};
+use self::cloudtrail::without_sessions;
+pub use self::evidence::{Evidence, Scope};
 use crate::{
     address::without_keys,
+    drift::{DriftClass, DriftDifference, Ignored},
     state::StateFile,
-    summary::{Change, Effect, PlanJson, ResourceChange, marks_any, path_text},
+    summary::{
+        Change, Effect, PlanJson, ResourceChange, marks_any, path_text,
+        places::{self, Place},
+    },
 };
 
 /// Of one difference. With more, it names none.
