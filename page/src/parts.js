@@ -92,7 +92,7 @@ export function batches(items, row) {
 
 /** @param {DriftDifference} difference */
 export function differenceItem({ address, paths, class: kind, changed_by }) {
-  const calls = changed_by?.calls.map(({ principal, call, at, provisioners }) => [` changed by ${provisioners?.join(" or ") ?? principal} with ${call}, `, moment(at)]);
+  const calls = changed_by?.calls.flatMap(({ principal, call, at, provisioners }) => [` changed by ${provisioners?.join(" or ") ?? principal} with ${call}, `, moment(at)]);
   const who = calls && (calls.length ? calls : " who changed it: not found");
   return h("li", {}, badge(kind), " ", h("span", { class: "mono" }, paths.length ? `${address} (${paths.join(", ")})` : address), who);
 }

@@ -70,7 +70,8 @@ impl DriftCause {
         let id = &news.provisioner;
         let is_new_occurrence =
             self.open.is_empty() || self.open.contains(id) || news.began > self.found_at;
-        if self.told_at.is_some() && is_new_occurrence {
+        let is_gathering = self.told_at.is_none() && !self.untold.is_empty();
+        if is_new_occurrence && !is_gathering {
             (self.found_at, self.told_at, self.notice) = (now, None, None);
         }
         self.notice.get_or_insert_with(|| news.notice.clone());

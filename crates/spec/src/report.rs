@@ -163,7 +163,7 @@ impl StateAfter {
         Self {
             fingerprint: state.fingerprint(),
             came_back: BTreeSet::new(),
-            objects: state.objects(&sensitive.redactor()),
+            objects: state.objects(&sensitive.declared_redactor()),
         }
     }
 }

@@ -96,7 +96,7 @@ async fn fill_in(control: &Control, record: &Provisioner) -> Result<()> {
                         .map(|changes| changes.secrets.clone())
                         .unwrap_or_default(),
                 );
-                let objects = state.objects(&secrets.redactor());
+                let objects = state.objects(&secrets.declared_redactor());
                 let key = control.keep_objects(&record.id, &objects, None).await?;
                 contents.take_objects(&objects, key);
             }

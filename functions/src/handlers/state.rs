@@ -162,7 +162,7 @@ async fn write(
     let (mut published, mut objects) = (None, None);
     if let Some(state) = pair.parsed {
         let sensitive = state.sensitive();
-        let all = state.objects(&sensitive.redactor());
+        let all = state.objects(&sensitive.declared_redactor());
         objects = Some((control.keep_objects(id, &all, None).await?, all));
         let mut outputs = state.outputs;
         sensitive.promote(&mut outputs);

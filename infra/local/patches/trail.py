@@ -47,7 +47,9 @@ def record(service: str, headers: Any, body: bytes, status: int) -> None:
     name = target.rpartition(".")[2] if target else request["Action"]
     if name.endswith(DATA_EVENTS):
         return
-    named = [{"ResourceName": request[key], "ResourceType": kind} for key, kind in NAMES[service].items() if key in request]
+    named = [
+        {"ResourceName": request[key], "ResourceType": kind} for key, kind in NAMES[service].items() if key in request
+    ]
     cloudtrail.record_event(service, name, "", "", named, get_region(), "", "", {}, "POST")
     event = cloudtrail._get_event_queue()[-1]
     whole = json.loads(event["CloudTrailEvent"])

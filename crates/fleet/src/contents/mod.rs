@@ -124,8 +124,8 @@ impl Contents {
             .collect();
     }
 
-    /// The key of its list of objects, if that may have this id or ARN.
-    pub fn list_that_may_have(&self, id: &str) -> Option<&str> {
+    /// Whether one of its objects may have this id or ARN.
+    fn may_have(&self, id: &str) -> bool {
         let wanted = mark(id);
         let has_it = |marks: &String| {
             marks
@@ -133,9 +133,7 @@ impl Contents {
                 .chunks(MARK_DIGITS)
                 .any(|one| one == wanted.as_bytes())
         };
-        self.objects
-            .as_deref()
-            .filter(|_| self.id_marks.as_ref().is_none_or(has_it))
+        self.are_ids_unknown || self.objects.is_some() && self.id_marks.as_ref().is_none_or(has_it)
     }
 }
 
@@ -177,14 +175,8 @@ mod tests {
                 Some("list".to_owned()),
             );
             assert!(serde_json::json!(contents).to_string().len() < 390_000);
-            assert_eq!(
-                contents.list_that_may_have(&(count - 1).to_string()),
-                Some("list")
-            );
-            assert_eq!(
-                contents.list_that_may_have("other").is_none(),
-                passes_others_over
-            );
+            assert!(contents.may_have(&(count - 1).to_string()));
+            assert_eq!(!contents.may_have("other"), passes_others_over);
         }
     }
 }

@@ -203,8 +203,11 @@ impl Search {
         })
     }
 
-    /// What it has of all that is asked but for an id. `None` if it lacks any of that.
+    /// What it has of all that is asked, but for an id, which only its list can tell. `None` if it lacks any of that.
     pub fn matches(&self, contents: &Contents) -> Option<Vec<Match>> {
+        if self.id.as_ref().is_some_and(|id| !contents.may_have(id)) {
+            return None;
+        }
         let modules = self.module.as_ref().map(|wanted| {
             let calls = contents.modules.iter();
             let calls = calls.filter(|call| {

@@ -33,70 +33,63 @@ pub async fn find(
     Query(paging): Query<Paging>,
 ) -> ApiResult<FindPage> {
     let (search, limit) = (Search::new(criteria)?, paging.limit()? as usize);
-    let (candidates, next) = candidates(control, &search, paging.cursor()?, limit).await?;
+    let mut page = FindPage {
+        items: Vec::new(),
+        unsearched: Vec::new(),
+        next: paging.cursor()?.map(str::to_owned),
+    };
+    for read in 0..MOST_READS {
+        let listing = Listing {
+            collection: Collection::contents(),
+            after: page.next.as_deref(),
+            // Where most have it, the first read is all that a page needs.
+            limit: if read == 0 { limit as i32 } else { 1000 },
+            newest_first: false,
+        };
+        let (all, next) = control.records.page::<Contents>(listing).await?;
+        page.next = next;
+        add_entries(&caller, &search, all, &mut page).await?;
+        // Where a page ends must say nothing of what the caller may not view.
+        if page.items.len() > limit {
+            page.items.truncate(limit);
+            let last = page.items[limit - 1].provisioner.clone();
+            page.unsearched.retain(|id| *id < last);
+            page.next = Some(last.to_string());
+        }
+        if page.next.is_none() || page.items.len() == limit {
+            break;
+        }
+    }
+    Ok(Json(page))
+}
+
+/// For those that have what is asked for, and that the caller may view.
+async fn add_entries(
+    caller: &Caller,
+    search: &Search,
+    all: Vec<Contents>,
+    page: &mut FindPage,
+) -> Result<()> {
+    let candidate = |contents: Contents| Some((search.matches(&contents)?, contents));
+    let candidates = Vec::from_iter(all.into_iter().filter_map(candidate));
     let ids = candidates
         .iter()
-        .map(|(contents, _)| contents.provisioner.clone());
-    let records = control.stored_provisioners(ids.collect()).await?;
-    let (mut reads, mut unsearched) = (Vec::new(), Vec::new());
-    for (contents, matches) in candidates {
+        .map(|(_, contents)| contents.provisioner.clone());
+    let records = caller.control.stored_provisioners(ids.collect()).await?;
+    let mut reads = Vec::new();
+    for (matches, contents) in candidates {
         let record = &records[&contents.provisioner];
         if !caller.may(record.team(), Right::View) {
             continue;
         }
         match search.id.is_some() && contents.are_ids_unknown {
-            true => unsearched.push(contents.provisioner),
-            false => reads.push(entry(control, &search, record, contents, matches)),
+            true => page.unsearched.push(contents.provisioner),
+            false => reads.push(entry(caller.control, search, record, contents, matches)),
         }
     }
     let entries: Vec<_> = stream::iter(reads).buffered(AT_ONCE).try_collect().await?;
-    Ok(Json(FindPage {
-        items: entries.into_iter().flatten().collect(),
-        unsearched,
-        next,
-    }))
-}
-
-type Candidate = (Contents, Vec<Match>);
-
-/// Up to `limit` of those that may have what is asked for, and where the next page starts.
-async fn candidates(
-    control: &Control,
-    search: &Search,
-    cursor: Option<&str>,
-    limit: usize,
-) -> Result<(Vec<Candidate>, Option<String>)> {
-    let (mut found, mut next) = (Vec::<Candidate>::new(), cursor.map(str::to_owned));
-    for read in 0..MOST_READS {
-        let listing = Listing {
-            collection: Collection::contents(),
-            after: next.as_deref(),
-            // Where most have it, the first read is all that a page needs.
-            limit: if read == 0 { limit as i32 + 1 } else { 1000 },
-            newest_first: false,
-        };
-        let (all, after) = control.records.page::<Contents>(listing).await?;
-        for contents in all {
-            let may_have_id =
-                |id: &String| contents.are_ids_unknown || contents.list_that_may_have(id).is_some();
-            let Some(matches) = search
-                .matches(&contents)
-                .filter(|_| search.id.as_ref().is_none_or(may_have_id))
-            else {
-                continue;
-            };
-            if found.len() == limit {
-                let last = found.last().map(|(last, _)| last.provisioner.to_string());
-                return Ok((found, last));
-            }
-            found.push((contents, matches));
-        }
-        next = after;
-        if next.is_none() {
-            break;
-        }
-    }
-    Ok((found, next))
+    page.items.extend(entries.into_iter().flatten());
+    Ok(())
 }
 
 /// `None` if its list of objects turns out not to have the id.
