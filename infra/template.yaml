@@ -2145,6 +2145,7 @@ Resources:
               - !GetAtt BrokerRole.Arn
               - !GetAtt TickRole.Arn
               - !GetAtt DispatcherRole.Arn
+              - !GetAtt BackfillRole.Arn
               - !GetAtt HookRole.Arn
               - !If [ServesPage, !GetAtt PageRole.Arn, !Ref AWS::NoValue]
               - !GetAtt SelftestRole.Arn

@@ -17,24 +17,13 @@ use crate::{
 /// The id of each object in a state, by address.
 pub type Inventory = BTreeMap<String, Option<String>>;
 
-/// An ARN has no more.
-const LONGEST_ID: usize = 2048;
-
 /// What says which object a resource is, and nothing else of it.
 #[derive(Clone, Debug, PartialEq, serde::Serialize, Deserialize)]
 pub struct ManagedObject {
     pub address: String,
     pub r#type: String,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub id: Option<String>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub arn: Option<String>,
-}
-
-impl ManagedObject {
-    pub fn names(&self) -> impl Iterator<Item = &String> {
-        self.id.iter().chain(&self.arn)
-    }
+    /// Of its id and its ARN. Those may be secrets that nobody has marked, or be from an encrypted state.
+    pub names: Vec<Digest>,
 }
 
 #[derive(Default, Deserialize)]
@@ -169,19 +158,17 @@ impl StateFile {
             .collect()
     }
 
-    /// An id or an ARN that holds one of the `secrets` is left out.
+    /// An id or an ARN that holds one of the `secrets` is left out, so that no search can confirm a guess at it.
     pub fn objects(&self, secrets: &Redactor) -> Vec<ManagedObject> {
         let object = |(address, kind, attributes): (String, &str, &Value)| {
-            let text = |name: &str| {
-                let text = attributes[name].as_str()?;
-                ((1..=LONGEST_ID).contains(&text.len()) && !secrets.finds(text))
-                    .then(|| text.to_owned())
-            };
+            let names = ["id", "arn"]
+                .into_iter()
+                .filter_map(|name| attributes[name].as_str());
+            let names = names.filter(|name| !name.is_empty() && !secrets.finds(name));
             ManagedObject {
                 address,
                 r#type: kind.to_owned(),
-                id: text("id"),
-                arn: text("arn"),
+                names: names.map(Digest::of).collect(),
             }
         };
         self.instances("managed", "")

@@ -9,7 +9,10 @@ variable "value" { default = "v1" }
 module "remote" { source = "git::file://@DIR@/repo//net?ref=v1.2.0" }
 module "local" { source = "./modules/names" }
 resource "random_pet" "name" { keepers = { value = var.value } }
-resource "random_string" "shown" { length = 20 }
+resource "random_string" "shown" {
+  length  = 20
+  special = false
+}
 resource "random_password" "hidden" { length = 20 }
 resource "terraform_data" "other" { input = sensitive(random_string.shown.result) }
 data "null_data_source" "old" {}
@@ -73,7 +76,7 @@ fn what_is_live_is_found_by_whoever_may_view_it_and_follows_the_state() {
     assert_all_is_found(&case);
     assert_has(
         case.plangate(&["find", "--deprecated"]).exits(0).stdout,
-        "main.tf:9: Deprecated",
+        "main.tf:12: Deprecated",
     );
     let stranger = stack().exports_of("bob");
     assert_eq!(
@@ -83,19 +86,29 @@ fn what_is_live_is_found_by_whoever_may_view_it_and_follows_the_state() {
         json!([])
     );
 
-    // An id that is a secret is not kept.
+    // An id is found although a copy of it is sensitive, as that in a parameter is, and so it is kept only as a digest.
     let state = case.state();
-    let secret = items(&state["resources"])
+    let copied = items(&state["resources"])
         .iter()
-        .find(|one| one["name"] == "shown")
-        .unwrap();
+        .find(|one| one["name"] == "shown");
+    let id = text(&copied.unwrap()["instances"][0]["attributes"]["id"]);
     assert_eq!(
-        found(
-            &case,
-            &["--id", text(&secret["instances"][0]["attributes"]["id"])]
-        ),
-        [""; 0]
+        found(&case, &["--id", id]),
+        ["random_string random_string.shown"]
     );
+    let objects = stack()
+        .in_process()
+        .deployment
+        .account
+        .state()
+        .data
+        .objects
+        .clone();
+    let (_, list) = objects
+        .iter()
+        .find(|(key, _)| key.contains("/objects-"))
+        .unwrap();
+    assert!(!String::from_utf8_lossy(&list[0].bytes).contains(id));
 
     let first = case.outputs()["pet"].clone();
     case.run("succeeded", &["--var", "value=v2"]);

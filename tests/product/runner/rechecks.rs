@@ -1,5 +1,7 @@
 //! An approval holds only while its plan and its gates still stand.
 
+use serde_json::json;
+
 use crate::support::*;
 
 const LIMIT: &str = r#"
@@ -115,7 +117,11 @@ output "read" { value = terraform_data.read.output }
     run.reaches("succeeded");
     assert_eq!(case.outputs()["read"], "three");
     // The revision of a plan that was made again has the source of the first.
-    case.json(&["drift", "check", "@ID@"]).exits(0);
+    let check = case.json(&["drift", "check", "@ID@"]).exits(4).json();
+    assert_eq!(
+        check["plans"][0]["drifted"]["addresses"],
+        json!(["terraform_data.read"])
+    );
 }
 
 #[test]

@@ -41,8 +41,8 @@ pub struct Contents {
     pub are_ids_unknown: bool,
 }
 
-fn mark(id: &str) -> String {
-    Digest::of(id).hex()[..MARK_DIGITS].to_owned()
+fn mark(name: &Digest) -> String {
+    name.hex()[..MARK_DIGITS].to_owned()
 }
 
 impl Contents {
@@ -96,8 +96,7 @@ impl Contents {
     /// `key` is where their list is.
     pub fn take_objects(&mut self, objects: &[ManagedObject], key: Option<String>) {
         self.count_types(objects.iter().map(|object| object.r#type.as_str()));
-        let ids = objects.iter().flat_map(ManagedObject::names);
-        let marks = BTreeSet::from_iter(ids.map(|id| mark(id)));
+        let marks = BTreeSet::from_iter(objects.iter().flat_map(|object| &object.names).map(mark));
         self.id_marks = (marks.len() <= MOST_MARKS).then(|| String::from_iter(marks));
         self.objects = key;
         self.are_ids_unknown = false;
@@ -126,7 +125,7 @@ impl Contents {
 
     /// Whether one of its objects may have this id or ARN.
     fn may_have(&self, id: &str) -> bool {
-        let wanted = mark(id);
+        let wanted = mark(&Digest::of(id));
         let has_it = |marks: &String| {
             marks
                 .as_bytes()
@@ -160,8 +159,7 @@ mod tests {
         let object = |number: usize| ManagedObject {
             address: String::new(),
             r#type: long(number % 1000),
-            id: Some(number.to_string()),
-            arn: None,
+            names: vec![Digest::of(number.to_string())],
         };
         let mut contents = Contents::new("p".parse().unwrap());
         let engine = Release {

@@ -1,6 +1,6 @@
 //! Who has a module, a provider, an engine, a type or an object live.
 
-use plangate_base::{Code, Failure, pattern::fits};
+use plangate_base::{Code, Digest, Failure, pattern::fits};
 use plangate_plan::state::ManagedObject;
 use plangate_spec::version_range::VersionRange;
 use serde::{Deserialize, Serialize};
@@ -153,9 +153,10 @@ impl Match {
 
     /// Those of the `objects` that have this id or ARN.
     pub fn of_objects(objects: &[ManagedObject], id: &str) -> Vec<Self> {
+        let wanted = Digest::of(id);
         let owning = objects
             .iter()
-            .filter(|object| object.names().any(|name| name == id));
+            .filter(|object| object.names.contains(&wanted));
         let as_match = |object: &ManagedObject| Self {
             address: Some(object.address.clone()),
             ..Self::new(MatchKind::Object, &object.r#type, None)
