@@ -78,4 +78,8 @@ fn each_apply_is_there_with_its_outcome_and_the_filters_narrow_the_trail() {
     );
     let shortened = case.plangate(&["audit", "--limit", "1"]).exits(0);
     assert_has(shortened.stderr, "a higher --limit shows more");
+
+    let misspelt = |filter: &str, value: &str| case.json(&["audit", filter, value]).refusal();
+    assert_eq!(misspelt("--action", "aply"), "invalid_request");
+    assert_eq!(misspelt("--provisioner", "@ID@-x"), "not_found");
 }

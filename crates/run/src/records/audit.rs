@@ -4,6 +4,38 @@ use plangate_base::{Digest, ProvisionerId, StageId, StepId, Time, text::shorten}
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+/// Every action that an entry can have.
+pub const ACTIONS: &[&str] = &[
+    "adopt",
+    "apply",
+    "approve",
+    "approve_group",
+    "break_lock",
+    "cancel",
+    "change_state",
+    "configure",
+    "dismiss_move",
+    "dismiss_state",
+    "end_waiver",
+    "erase_selftest",
+    "extend",
+    "hold",
+    "push_toolchain",
+    "read_plan",
+    "read_sensitive_outputs",
+    "read_state",
+    "refused",
+    "register",
+    "reject",
+    "reject_group",
+    "release",
+    "set_secret",
+    "start",
+    "sync",
+    "unregister",
+    "waive_drift",
+];
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct AuditEntry {
     /// Sorts by time.
@@ -42,6 +74,7 @@ impl AuditEntry {
         subject: impl ToString,
         detail: impl ToString,
     ) -> Self {
+        debug_assert!(ACTIONS.contains(&action), "ACTIONS lacks {action}");
         let (subject, detail) = (subject.to_string(), shorten(&detail.to_string(), 4000));
         let id = format!(
             "{}-{}",

@@ -7,9 +7,9 @@ use axum::{
     extract::{Query, State},
 };
 use plangate_api::{ErrorBody, Page, audit};
-use plangate_base::{Period, ProvisionerId};
-use plangate_pipeline::project::Project;
-use plangate_run::records::audit::AuditEntry;
+use plangate_base::{Code, Failure, Period, ProvisionerId, text::suggest};
+use plangate_pipeline::project::{Project, Right};
+use plangate_run::records::audit::{ACTIONS, AuditEntry};
 use plangate_store::schema::{Collection, RunOf};
 use serde::Deserialize;
 use utoipa::IntoParams;
@@ -56,6 +56,15 @@ pub async fn list_audit(
         Some(id) => control.records.all(Collection::runs_touching(id)).await?,
         None => Vec::new(),
     };
+    // A slip of the finger must not read as "nobody did anything".
+    if let Some(id) = filter.provisioner.as_ref().filter(|_| runs.is_empty()) {
+        caller.provisioner(id, Right::View).await?;
+    }
+    if let Some(action) = (filter.action.as_deref()).filter(|action| !ACTIONS.contains(action)) {
+        let cause = format!("the audit trail has no action `{action}`");
+        let hint = suggest(action, "actions", ACTIONS);
+        return Err(Failure::new(Code::InvalidRequest, cause, hint).into());
+    }
     let runs = runs.iter().map(|entry| entry.run.to_string()).collect();
     let view = |entry: AuditEntry| {
         let is_wanted = filter.admits(&entry, caller.project(), &runs);
