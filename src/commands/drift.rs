@@ -166,7 +166,9 @@ fn describe(view: &ProvisionerView) -> String {
 fn found(check: &DriftCheck) -> String {
     let findings = &check.findings;
     let mut parts = Vec::from_iter(findings.drifted.iter().map(|drifted| drifted.names()));
-    parts.extend(findings.calls().next().map(|call| format!("by {call}")));
+    if findings.drifted.is_some() {
+        parts.extend(findings.calls().next().map(|call| format!("by {call}")));
+    }
     parts.extend(check.failed_checks.first().cloned());
     parts.extend(check.error.iter().map(|error| error.code.to_string()));
     if parts.is_empty() {
