@@ -139,6 +139,7 @@ fn ten_noisy_differences_raise_nothing() {
             "perpetual aws_iam_role.planned",
             "perpetual aws_ssm_parameter.creator",
             "perpetual aws_cloudwatch_log_group.stamped",
+            "perpetual aws_cloudwatch_log_group.unkept",
             "harmless aws_iam_role.extended",
             "harmless aws_ssm_parameter.rewritten",
             "harmless aws_ssm_parameter.scaled",
