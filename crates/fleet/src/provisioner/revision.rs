@@ -16,6 +16,7 @@ use crate::provisioner::{Home, LIST_BYTES, Provisioner};
 
 /// Of those of a live revision, in its provisioner's record.
 pub(super) const NAMED_RESOURCES: usize = 10;
+pub(super) const ADDRESS_LENGTH: usize = 100;
 
 /// What one apply used. Rollback needs nothing else.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -248,7 +249,7 @@ impl Provisioner {
             let first = managed
                 .by_ref()
                 .take(NAMED_RESOURCES)
-                .map(|address| shorten(address, 100));
+                .map(|address| shorten(address, ADDRESS_LENGTH));
             self.resources = Some((first.collect(), managed.count()));
         }
         if let Some(reads) = &apply.reads {

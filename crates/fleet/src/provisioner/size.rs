@@ -15,6 +15,7 @@ use super::{
     health::verdicts::MOST_DEPENDENCIES,
     history::Mark,
     keep_newest,
+    revision::{ADDRESS_LENGTH, NAMED_RESOURCES},
     waivers::{WAIVERS_BYTES, Waiver},
     wanted::{
         Change, Consent, MERGES_BYTES, MOST_AFTER, MergeCommit, NewCommit, REASON_BYTES, Wanted,
@@ -97,10 +98,7 @@ fn a_record_with_every_list_full_fits_an_item() {
         groups: vec![list],
         ..Gate::default()
     }];
-    record.resources = Some((
-        vec![text(400); super::revision::NAMED_RESOURCES],
-        usize::MAX,
-    ));
+    record.resources = Some((vec![text(ADDRESS_LENGTH); NAMED_RESOURCES], usize::MAX));
     record.former_names = Vec::from_iter(ids(super::identifiers::MOST_FORMER_NAMES));
     record.reads = Some(ids(LIST_BYTES / 67));
     let settings = ProvisionerSettings {

@@ -13,7 +13,7 @@ use utoipa::ToSchema;
 use super::Provisioner;
 
 /// Of all of one provisioner's.
-pub(super) const WAIVERS_BYTES: usize = 12 << 10;
+pub(super) const WAIVERS_BYTES: usize = 8_000;
 const LONGEST: Span = Span::days(366);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -78,7 +78,7 @@ impl Provisioner {
         if json!(self.waivers).to_string().len() > WAIVERS_BYTES {
             let hint = "end some, or cover several addresses with one that has a `*`";
             return Err(invalid(
-                format!("the waivers of `{}` would take more than 12 KiB", self.id),
+                format!("the waivers of `{}` would take more than 8 KB", self.id),
                 hint,
             ));
         }
