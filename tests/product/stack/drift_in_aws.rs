@@ -136,10 +136,10 @@ fn ten_noisy_differences_raise_nothing() {
         [
             "waived aws_cloudwatch_log_group.waived",
             "ignored aws_sqs_queue.tuned",
+            "perpetual aws_cloudwatch_log_group.unkept",
             "perpetual aws_iam_role.planned",
             "perpetual aws_ssm_parameter.creator",
             "perpetual aws_cloudwatch_log_group.stamped",
-            "perpetual aws_cloudwatch_log_group.unkept",
             "harmless aws_iam_role.extended",
             "harmless aws_ssm_parameter.rewritten",
             "harmless aws_ssm_parameter.scaled",
