@@ -76,11 +76,7 @@ impl Evidence {
         } else if self.state != Some(state) {
             next.planned.values_mut().for_each(|values| *values = None);
         }
-        for resource in plan
-            .resource_changes
-            .iter()
-            .filter(|one| one.effect().is_some())
-        {
+        for resource in plan.changing() {
             let attributes = resource.change.after.as_object().into_iter().flatten();
             let values = attributes.filter_map(|(name, value)| Some((name.clone(), brief(value)?)));
             next.planned

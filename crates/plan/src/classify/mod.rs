@@ -80,12 +80,7 @@ impl Classifier<'_> {
         let (outside, fingerprint) = (places::outside(self.plan), self.state.fingerprint());
         let mut found = Classified::default();
         let mut followers = Vec::new();
-        for resource in self
-            .plan
-            .resource_changes
-            .iter()
-            .filter(|one| one.effect().is_some())
-        {
+        for resource in self.plan.changing() {
             let subject = Subject {
                 address: &resource.address,
                 change: &resource.change,
@@ -267,11 +262,7 @@ impl Classifier<'_> {
 
     /// What has changed outside and stays, of the resources that have not drifted.
     fn list_the_harmless(&self, found: &mut Classified) {
-        let changing = self
-            .plan
-            .resource_changes
-            .iter()
-            .filter(|one| one.effect().is_some());
+        let changing = self.plan.changing();
         let changing: BTreeMap<&str, &ResourceChange> =
             changing.map(|one| (one.address.as_str(), one)).collect();
         let drifted = found

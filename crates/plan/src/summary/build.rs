@@ -302,6 +302,12 @@ impl PlanJson {
         }
     }
 
+    /// The resources that an apply would do something to.
+    pub(crate) fn changing(&self) -> impl Iterator<Item = &ResourceChange> {
+        let all = self.resource_changes.iter();
+        all.filter(|resource| resource.effect().is_some())
+    }
+
     /// A first refresh turns many an unset list into an empty one, and that is no change.
     pub(crate) fn drift(&self) -> impl Iterator<Item = &ResourceChange> {
         self.resource_drift
@@ -330,10 +336,7 @@ impl PlanJson {
             ))
             .0
         };
-        let resources = self
-            .resource_changes
-            .iter()
-            .filter(|resource| resource.effect().is_some());
+        let resources = self.changing();
         let resources = resources.map(|resource| {
             one(
                 &(

@@ -160,11 +160,7 @@ pub(crate) fn outside(plan: &PlanJson) -> BTreeMap<&str, &Change> {
 /// Every place of the plan's resources, with its address.
 pub(crate) fn of_plan(plan: &PlanJson) -> Vec<(&str, Place<'_>)> {
     let mut all = Vec::new();
-    for resource in plan
-        .resource_changes
-        .iter()
-        .filter(|one| one.effect().is_some())
-    {
+    for resource in plan.changing() {
         let places = match resource.change.before.is_null() {
             true => vec![Place::whole(&resource.change)],
             false => of_change(&resource.change),
