@@ -68,10 +68,6 @@ pub struct Search {
     deprecated: bool,
 }
 
-fn invalid(message: impl Into<String>, hint: &str) -> Failure {
-    Failure::new(Code::InvalidRequest, message, hint)
-}
-
 /// The names in a source, without what only says how to fetch it.
 fn names_in(source: &str) -> Vec<String> {
     let source = source.split('?').next().unwrap_or_default().to_lowercase();
@@ -100,9 +96,10 @@ impl Versioned {
         let range = range
             .map(str::parse)
             .transpose()
-            .map_err(|cause| invalid(cause, hint))?;
+            .map_err(|cause| Failure::new(Code::InvalidRequest, cause, hint))?;
         if names_in(name).is_empty() {
-            return Err(invalid(
+            return Err(Failure::new(
+                Code::InvalidRequest,
                 format!("`{text}` has no name in it"),
                 "write NAME or NAME@RANGE",
             ));
@@ -174,7 +171,8 @@ impl Search {
                 "opentofu" | "tofu" => "opentofu".to_owned(),
                 "terraform" => "terraform".to_owned(),
                 _ => {
-                    return Err(invalid(
+                    return Err(Failure::new(
+                        Code::InvalidRequest,
                         format!("there is no engine `{name}`"),
                         "use `opentofu` or `terraform`",
                     ));
@@ -189,7 +187,8 @@ impl Search {
             &criteria.id,
         ];
         if asked.iter().all(|text| text.is_none()) && !criteria.deprecated {
-            return Err(invalid(
+            return Err(Failure::new(
+                Code::InvalidRequest,
                 "there is nothing to look for",
                 "give a module, a provider, an engine, a type or an id",
             ));

@@ -25,23 +25,25 @@ pub struct Waiver {
     pub comment: String,
 }
 
-fn invalid(message: impl Into<String>, hint: &str) -> Failure {
-    Failure::new(Code::InvalidRequest, message, hint)
-}
-
 impl Waiver {
     fn check(&self, now: Time) -> Result<(), Failure> {
         let hint = "write one such as aws_autoscaling_group.web.desired_capacity";
-        Ignored::check(&self.address).map_err(|cause| invalid(cause, hint))?;
+        Ignored::check(&self.address)
+            .map_err(|cause| Failure::new(Code::InvalidRequest, cause, hint))?;
         if !(1..=1000).contains(&self.comment.len()) {
-            return Err(invalid(
+            return Err(Failure::new(
+                Code::InvalidRequest,
                 "a waiver needs a comment of 1 to 1,000 characters",
                 "say why, with --comment",
             ));
         }
         if self.until <= now || self.until > now + LONGEST {
             let hint = "for good, put it under `drift.ignore` in the pipeline";
-            return Err(invalid("a waiver must end within the next year", hint));
+            return Err(Failure::new(
+                Code::InvalidRequest,
+                "a waiver must end within the next year",
+                hint,
+            ));
         }
         Ok(())
     }
@@ -77,7 +79,8 @@ impl Provisioner {
         self.waivers.push(waiver);
         if json!(self.waivers).to_string().len() > WAIVERS_BYTES {
             let hint = "end some, or cover several addresses with one that has a `*`";
-            return Err(invalid(
+            return Err(Failure::new(
+                Code::InvalidRequest,
                 format!("the waivers of `{}` would take more than 8 KB", self.id),
                 hint,
             ));
