@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 use plangate_base::{Code, ProvisionerId, Span, StageKey, arn};
 use plangate_fleet::provisioner::Provisioner;
-use plangate_plan::drift::Call;
+use plangate_plan::drift::{Call, DriftFindings};
 use plangate_run::{
     records::{
         drift::{DriftCheck, DriftStatus},
@@ -58,13 +58,7 @@ pub async fn conclude(control: &Control, run: &Run, id: &ProvisionerId) -> Resul
     let found = plan.and_then(|plan| Some((&plan.facts, plan.facts.drift_findings.clone()?)));
     let check = match (found, run.error.clone()) {
         (Some((facts, mut findings)), _) => {
-            let attributions = findings
-                .differences
-                .iter_mut()
-                .flat_map(|one| &mut one.changed_by);
-            for call in attributions.flat_map(|attribution| &mut attribution.calls) {
-                call.provisioners = rivals(control, id, call).await?;
-            }
+            name_rivals(control, id, &mut findings).await?;
             DriftCheck::of_plan(run.id.clone(), facts, findings, run.created_at)
         }
         (None, Some(error)) if plan.is_none() => {
@@ -77,17 +71,34 @@ pub async fn conclude(control: &Control, run: &Run, id: &ProvisionerId) -> Resul
     record(control, id, check).await.map(|()| status)
 }
 
-/// The other provisioners that were being applied when a session of plangate's own made the call.
-async fn rivals(control: &Control, id: &ProvisionerId, call: &Call) -> Result<Vec<ProvisionerId>> {
-    let Some(run) = &call.run else {
-        return Ok(Vec::new());
-    };
-    // It may be a run of another deployment.
-    if control.records.get::<Run>(Key::run(run)).await?.is_none() {
-        return Ok(Vec::new());
+/// For the calls that sessions of plangate's own have made. One run has often made many, and is read once.
+async fn name_rivals(
+    control: &Control,
+    id: &ProvisionerId,
+    findings: &mut DriftFindings,
+) -> Result<()> {
+    let runs = BTreeSet::from_iter(findings.calls().filter_map(|call| call.run.clone()));
+    for run in runs {
+        // It may be a run of another deployment.
+        if control.records.get::<Run>(Key::run(&run)).await?.is_none() {
+            continue;
+        }
+        let stages = control
+            .stages
+            .all(&run, &*control.spec(&run).await?)
+            .await?;
+        let steps = Vec::from_iter(stages.iter().flat_map(|stage| &stage.steps));
+        let attributions = (findings.differences.iter_mut()).flat_map(|one| &mut one.changed_by);
+        let calls = attributions.flat_map(|attribution| &mut attribution.calls);
+        for call in calls.filter(|call| call.run.as_ref() == Some(&run)) {
+            call.provisioners = rivals(id, call, &steps);
+        }
     }
-    let stages = control.stages.all(run, &*control.spec(run).await?).await?;
-    let steps = stages.iter().flat_map(|stage| &stage.steps);
+    Ok(())
+}
+
+/// The other provisioners that were being applied when the call was made. `steps` are those of its run.
+fn rivals(id: &ProvisionerId, call: &Call, steps: &[&Step]) -> Vec<ProvisionerId> {
     let made_it = |step: &&Step| {
         let has_role = |job: &Job| {
             let role = job.permissions().role;
@@ -103,10 +114,12 @@ async fn rivals(control: &Control, id: &ProvisionerId, call: &Call) -> Result<Ve
             && step.job().is_some_and(has_role)
     };
     let others = steps
+        .iter()
+        .copied()
         .filter(made_it)
         .filter_map(|step| step.provisioner.clone());
     let others: BTreeSet<ProvisionerId> = others.filter(|other| other != id).collect();
-    Ok(others.into_iter().take(NAMED_RIVALS).collect())
+    others.into_iter().take(NAMED_RIVALS).collect()
 }
 
 pub async fn record(control: &Control, id: &ProvisionerId, check: DriftCheck) -> Result<()> {
