@@ -145,23 +145,20 @@ pub async fn started_once(control: &Control, key: &str) -> Result<Option<RunId>>
     Ok(receipt.map(|receipt| receipt.run.clone()))
 }
 
+fn ulid_at(at: Time, random: u128) -> String {
+    let millisecond = at.0.as_millisecond().max(0).unsigned_abs();
+    let id = ulid::Ulid::from_parts(millisecond, random);
+    id.to_string().to_lowercase()
+}
+
 pub fn new_id(control: &Control) -> RunId {
-    let id = ulid::Ulid::from_parts(
-        control.now().0.as_millisecond().unsigned_abs(),
-        (control.ports.random)(),
-    );
-    id.to_string()
-        .to_lowercase()
-        .parse()
-        .expect("a ULID has 26 letters and digits")
+    let id = ulid_at(control.now(), (control.ports.random)());
+    id.parse().expect("a ULID has 26 letters and digits")
 }
 
 /// Sorts before the id of every run from that millisecond on, and after the others.
 pub fn position(at: Time) -> String {
-    let millisecond = at.0.as_millisecond().max(0).unsigned_abs();
-    ulid::Ulid::from_parts(millisecond, 0)
-        .to_string()
-        .to_lowercase()
+    ulid_at(at, 0)
 }
 
 /// Starts the execution of each part that the run has begun. It is safe to repeat.
