@@ -26,6 +26,7 @@ mod init;
 mod inputs;
 mod layouts;
 mod leaks;
+mod logs;
 mod migration;
 mod monorepos;
 mod outages;

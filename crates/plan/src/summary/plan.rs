@@ -345,14 +345,23 @@ impl PlanJson {
 
     /// Whether the apply may make a sensitive value that nobody knows yet.
     pub fn makes_secrets(&self) -> bool {
-        let changes = self
-            .resource_changes
-            .iter()
-            .map(|resource| &resource.change)
-            .chain(self.output_changes.values());
-        changes
-            .into_iter()
-            .any(|change| marks_any(&change.after_sensitive) && marks_any(&change.after_unknown))
+        let of_whole = |change: &Change| {
+            marks_any(&change.after_sensitive)
+                && may_overlap(&change.after_unknown, &change.after_sensitive)
+        };
+        let of_resource =
+            |ResourceChange { r#type, change, .. }: &ResourceChange| match r#type.as_str() {
+                // Its output is unknown until the apply, but is only a copy of its input.
+                "terraform_data" => {
+                    marks_any(&change.after_sensitive)
+                        && may_overlap(
+                            &change.after_unknown["input"],
+                            &change.after_sensitive["input"],
+                        )
+                }
+                _ => of_whole(change),
+            };
+        self.resource_changes.iter().any(of_resource) || self.output_changes.values().any(of_whole)
     }
 
     /// Whether all that it does is to read the data sources of `check` blocks, which every plan does again.
@@ -383,11 +392,48 @@ impl PlanJson {
     }
 }
 
+/// Whether something that is unknown is sensitive, or could turn out to hold something that is.
+fn may_overlap(unknown: &Value, sensitive: &Value) -> bool {
+    match unknown {
+        _ if *sensitive == true => marks_any(unknown),
+        Value::Array(items) => {
+            (items.iter().enumerate()).any(|(index, item)| may_overlap(item, &sensitive[index]))
+        }
+        Value::Object(entries) => entries
+            .iter()
+            .any(|(key, entry)| may_overlap(entry, &sensitive[key])),
+        // The mask of an unknown collection is an empty one, whatever its items will be.
+        _ => *unknown == true && (sensitive.is_array() || sensitive.is_object()),
+    }
+}
+
 /// Whether a mask marks anything at all.
 pub fn marks_any(mask: &Value) -> bool {
     match mask {
         Value::Array(masks) => masks.iter().any(marks_any),
         Value::Object(masks) => masks.values().any(marks_any),
         other => *other == true,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::may_overlap;
+
+    #[test]
+    fn a_secret_is_made_only_where_an_unknown_place_may_be_sensitive() {
+        let sensitive = json!({"password": true, "rules": [{}, {"key": true}], "users": []});
+        for (unknown, expected) in [
+            (json!({"id": true, "rules": [{"key": true}, {}]}), false),
+            (json!({"password": true}), true),
+            (json!({"password": {"old": true}}), true),
+            (json!({"rules": [{}, {"key": true}]}), true),
+            (json!({"users": true}), true),
+            (json!(true), true),
+        ] {
+            assert_eq!(may_overlap(&unknown, &sensitive), expected, "{unknown}");
+        }
     }
 }

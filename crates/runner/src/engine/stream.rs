@@ -141,7 +141,7 @@ impl Transcript {
             ("version" | "planned_change" | "outputs", _) => {}
             (
                 "apply_start" | "apply_progress" | "apply_complete" | "apply_errored"
-                | "change_summary",
+                | "provision_start" | "change_summary",
                 _,
             ) if self.delivery == Delivery::Guarded => {
                 self.log
@@ -168,8 +168,16 @@ impl Transcript {
 
     fn write(&mut self, text: &str) {
         if self.delivery == Delivery::Live {
-            self.log.line(text);
-        } else if self.withheld_bytes < MOST_WITHHELD {
+            return self.log.line(text);
+        }
+        if self.delivery == Delivery::Guarded && self.withheld.is_empty() {
+            self.log.line(
+                "This apply makes a secret, which cannot be hidden before it is known. \
+                 So commands' output and the engine's messages are held back until it ends.",
+            );
+            self.withheld.push("What was held back:".to_owned());
+        }
+        if self.withheld_bytes < MOST_WITHHELD {
             self.withheld_bytes += text.len();
             self.withheld.push(text.to_owned());
         }

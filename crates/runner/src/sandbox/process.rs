@@ -6,10 +6,10 @@ use anyhow::{Context, Result};
 use plangate_base::Failure;
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 use tokio::{
-    io::{AsyncBufReadExt, AsyncRead, BufReader},
+    io::{AsyncBufReadExt, BufReader},
+    net::unix::pipe,
     process::Command,
-    sync::{mpsc, watch},
-    task::JoinSet,
+    sync::watch,
     time::{Instant, sleep_until, timeout},
 };
 
@@ -75,7 +75,7 @@ impl Supervisor {
         }
     }
 
-    /// Gives `lines` all that the process prints, or only its standard error if `stdout` is a file.
+    /// Gives `lines` all that the process prints, in the order written, or only its standard error if `stdout` is a file.
     pub async fn run(
         &self,
         mut command: Command,
@@ -87,36 +87,36 @@ impl Supervisor {
         if on_stop != OnStop::Finish {
             self.check()?;
         }
+        // Two pipes would lose the order between them.
+        let (reader, writer) = std::io::pipe()?;
         command
             .process_group(0)
             .kill_on_drop(true)
             .stdin(Stdio::null())
-            .stderr(Stdio::piped());
-        command.stdout(stdout.map_or_else(Stdio::piped, Stdio::from));
+            .stderr(writer.try_clone()?)
+            .stdout(stdout.map_or(Stdio::from(writer), Stdio::from));
         let mut child = command
             .spawn()
             .with_context(|| format!("starting {}", command.as_std().get_program().display()))?;
+        // It has the pipe's other end, which must close with the child's.
+        drop(command);
         let pid = child
             .id()
             .and_then(|id| Pid::from_raw(id as i32))
             .context("the process has no id")?;
-        let (sender, mut receiver) = mpsc::channel(256);
-        let mut readers = JoinSet::new();
-        child
-            .stdout
-            .take()
-            .map(|pipe| readers.spawn(read_lines(pipe, sender.clone())));
-        child
-            .stderr
-            .take()
-            .map(|pipe| readers.spawn(read_lines(pipe, sender)));
+        let mut printed =
+            BufReader::new(pipe::Receiver::from_owned_fd(reader.into())?).split(b'\n');
+        let mut is_open = true;
 
         let (mut stopped, mut kill_at) = (None, None);
         // A signal fails only if its target has already gone.
         let status = loop {
             tokio::select! {
                 status = child.wait() => break status?,
-                Some(line) = receiver.recv() => lines(&line),
+                line = printed.next_segment(), if is_open => match line? {
+                    Some(line) => lines(&String::from_utf8_lossy(&line)),
+                    None => is_open = false,
+                },
                 Ok(()) = stop.changed(), if stopped.is_none() && on_stop != OnStop::Finish => {
                     stopped = stop.borrow().clone();
                     kill_at = Some(Instant::now() + self.grace);
@@ -129,29 +129,16 @@ impl Supervisor {
             }
         };
         _ = kill_process_group(pid, Signal::KILL);
-        // A daemon that left the group may hold the pipes open, and is dealt with when the job ends.
+        // A daemon that left the group may hold the pipe open, and is dealt with when the job ends.
         let give_up = Instant::now() + Duration::from_secs(5);
-        while let Ok(Some(line)) = timeout(Duration::from_secs(1), receiver.recv()).await
+        while let Ok(Ok(Some(line))) = timeout(Duration::from_secs(1), printed.next_segment()).await
             && Instant::now() < give_up
         {
-            lines(&line);
+            lines(&String::from_utf8_lossy(&line));
         }
         Ok(Exit {
             code: status.code(),
             stopped,
         })
-    }
-}
-
-async fn read_lines(pipe: impl AsyncRead + Unpin, sender: mpsc::Sender<String>) {
-    let mut lines = BufReader::new(pipe).split(b'\n');
-    while let Ok(Some(line)) = lines.next_segment().await {
-        if sender
-            .send(String::from_utf8_lossy(&line).into_owned())
-            .await
-            .is_err()
-        {
-            return;
-        }
     }
 }
