@@ -20,6 +20,8 @@ pub const UNKNOWN: &str = "(known after apply)";
 const LONGEST_VALUE: usize = 64 << 10;
 /// Two values that are longer are easier to compare one above the other.
 const LONGEST_INLINE: usize = 240;
+/// A heading has this much of a value that only becomes unknown.
+const LONGEST_BEFORE_UNKNOWN: usize = 80;
 /// An attribute with more text than this goes on in another, so that it fits a page of the API.
 const PART_BYTES: usize = 256 << 10;
 
@@ -67,11 +69,12 @@ impl Attribute {
 
     /// The line that names it. Its `lines` go below.
     pub fn heading(&self) -> String {
-        let values: Vec<&str> = [&self.before, &self.after]
-            .into_iter()
-            .flatten()
-            .map(String::as_str)
-            .collect();
+        let room = match self.after.as_deref() {
+            Some(UNKNOWN) => LONGEST_BEFORE_UNKNOWN,
+            _ => usize::MAX,
+        };
+        let before = self.before.as_ref().map(|text| shorten(text, room));
+        let values = Vec::from_iter(before.into_iter().chain(self.after.clone()));
         let mut heading = format!("{}:", self.path);
         if self.lines.is_empty() {
             heading += &format!(" {}", values.join(" -> "));
@@ -203,7 +206,9 @@ fn describe(difference: &Difference<'_>, redactor: &Redactor) -> Attribute {
     let mut notes = Vec::from_iter(within.map(|item| redactor.redact(&format!("in {item}"))));
     notes.extend(pair.remasking().map(str::to_owned));
     let mut lines = Vec::new();
-    if let Some(texts) = pair.texts() {
+    // What is not known yet cannot be compared, and may well turn out the same.
+    let is_known = !pair.after.is_unknown();
+    if let Some(texts) = pair.texts().filter(|_| is_known) {
         if let Some(changes) = documents::compare(texts, redactor) {
             notes.push("JSON".to_owned());
             lines = changes;
@@ -221,11 +226,10 @@ fn describe(difference: &Difference<'_>, redactor: &Redactor) -> Attribute {
         .map(String::len)
         .sum();
     let is_pair = before.is_some() && after.is_some();
-    if lines.is_empty() && (length > LONGEST_VALUE || is_pair && length > LONGEST_INLINE) {
+    let is_long = length > LONGEST_VALUE || is_pair && length > LONGEST_INLINE;
+    if lines.is_empty() && is_long && is_known {
         lines.extend(before.iter().map(|text| DiffLine::new(Mark::Removed, text)));
         lines.extend(after.iter().map(|text| DiffLine::new(Mark::Added, text)));
-    } else if !lines.is_empty() && pair.after.is_unknown() {
-        lines.push(DiffLine::new(Mark::Added, UNKNOWN));
     }
     Attribute {
         path: redactor.redact(&path_text(path)),
@@ -257,6 +261,34 @@ pub fn differs(one: &Value, other: &Value) -> bool {
         _ => {
             one != other
                 && !(is_blank(one) && is_blank(other) && (one.is_null() || other.is_null()))
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::redact::Sensitive;
+
+    #[test]
+    fn a_value_that_only_becomes_unknown_is_one_short_line() {
+        let text: String = (0..101).map(|number| format!("line {number}\n")).collect();
+        let document = json!({"lines": Vec::from_iter(text.lines())});
+        for before in [json!(text), json!(document.to_string()), document] {
+            let change = json!({"actions": ["update"], "before": {"output": before}, "after": {}, "after_unknown": {"output": true}});
+            let change = serde_json::from_value(change).unwrap();
+            let [only] = &attributes(&change, &Sensitive::default().redactor())[..] else {
+                panic!("more than one attribute for {before}");
+            };
+            assert_eq!(only.lines, []);
+            assert_eq!(only.before, Some(before.to_string()));
+            let heading = only.heading();
+            assert!(
+                heading.len() < 150 && heading.ends_with(UNKNOWN),
+                "{heading}"
+            );
         }
     }
 }
