@@ -540,7 +540,8 @@ Resources:
         "POST /hooks/{connector}":
           ThrottlingBurstLimit: !If [HasWebhookRate, !Ref WebhookRate, !Ref RunnerSlots]
           ThrottlingRateLimit: !If [HasWebhookRate, !Ref WebhookRate, !Ref RunnerSlots]
-        "GET /review": !If [ServesPage, {ThrottlingBurstLimit: 2, ThrottlingRateLimit: 2}, !Ref AWS::NoValue]
+        # A whole channel may open a notice's link at once, and a sign-in loads the page twice.
+        "GET /review": !If [ServesPage, {ThrottlingBurstLimit: 60, ThrottlingRateLimit: 10}, !Ref AWS::NoValue]
 
   ApiPermission:
     Type: AWS::Lambda::Permission

@@ -29,21 +29,6 @@ struct Relay {
     authorization: String,
 }
 
-/// The query parameters that are passed on. `sensitive` is not among them.
-const PARAMETERS: [&str; 11] = [
-    "cursor",
-    "limit",
-    "prefix",
-    "pipeline",
-    "provisioner",
-    "status",
-    "kind",
-    "by",
-    "health",
-    "search",
-    "ids",
-];
-
 /// What the page uses. State, secrets and settings are out of its reach.
 fn is_for_review(method: &Method, path: &str) -> bool {
     let parts: Vec<&str> = path.split('/').collect();
@@ -53,12 +38,19 @@ fn is_for_review(method: &Method, path: &str) -> bool {
             ["runs", _, "approve" | "reject" | "cancel" | "retry"]
             | ["provisioners", _, "rollback"]
             | ["provisioners", _, "drift", "check" | "remedy"] => method == Method::POST,
-            ["provisioners", _, "hold"] => method == Method::PUT || method == Method::DELETE,
-            ["me" | "fleet" | "approvals" | "locks" | "provisioners"]
+            ["provisioners", _, "hold"] | ["provisioners", _, "drift", "waiver"] => {
+                method == Method::PUT || method == Method::DELETE
+            }
+            ["me" | "fleet" | "approvals" | "find" | "pipelines" | "provisioners"]
             | ["runs" | "provisioners", _]
             | ["runs", .., "log" | "plan"]
             | ["pipelines", _, "form"]
-            | ["provisioners", _, "outputs" | "revisions" | "resources"] => method == Method::GET,
+            | [
+                "provisioners",
+                _,
+                "actions" | "history" | "outputs" | "revisions" | "resources",
+            ]
+            | ["provisioners", _, "revisions", _, "variables"] => method == Method::GET,
             _ => false,
         }
 }
@@ -83,10 +75,12 @@ async fn relay(
         );
         return (StatusCode::FORBIDDEN, Json(json!({"error": error}))).into_response();
     }
+    let passed_on = query.iter().filter(|(name, _)| *name != "sensitive");
+    let query = Vec::from_iter(passed_on.map(|(name, value)| (name.as_str(), Some(value.clone()))));
     let call = Call {
         method,
         path: &format!("/{path}"),
-        query: &PARAMETERS.map(|name| (name, query.get(name).cloned())),
+        query: &query,
         body: body.into(),
         confirms_destroy: false,
         idempotency_key: headers

@@ -47,6 +47,9 @@ pub struct ApprovalView {
     /// The holds that its applies would wait for, in words. Only from `GET /runs/{run}` and from a decision.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub holds: Vec<String>,
+    /// The same for the freezes and pull requests that would have them fail.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub obstacles: Vec<String>,
 }
 
 /// Why the caller's decision would be refused. Null if it would be taken.
@@ -110,6 +113,7 @@ impl ApprovalView {
             decided_before: approval.decided_before.clone(),
             refusals: None,
             holds: Vec::new(),
+            obstacles: Vec::new(),
         })
     }
 

@@ -8,6 +8,7 @@ mod fleet;
 mod group;
 mod kinds;
 mod messages;
+mod outline;
 mod phases;
 mod plan;
 mod provisioner;
@@ -20,12 +21,15 @@ mod search;
 mod stage_result;
 mod typed;
 mod variables;
+mod watch;
 
 pub use self::{
     approval::{ApprovalView, Refusals},
     errors::RunError,
     fields::Field,
-    fleet::{CallerView, FleetView, HealthGroup, ProvisionerDetail, StageOutline, StartForm},
+    fleet::{
+        Actions, CallerView, FleetView, HealthGroup, ProvisionerDetail, StageOutline, StartForm,
+    },
     group::{GroupView, GroupedPlan},
     kinds::{RunKind, title},
     messages::{
@@ -35,6 +39,7 @@ pub use self::{
         RollbackRequest, ScanRequested, SecretRequest, SecretView, StartRun, StateVersion,
         SummaryPage, SurgeryRequest, UploadKind, UploadRequest, UploadView, VariablesRequest,
     },
+    outline::{Outline, StageView},
     phases::PhaseView,
     plan::{PlanView, PreviewedView},
     provisioner::{
@@ -44,8 +49,10 @@ pub use self::{
     question::Question,
     rollout::{RolloutMemberView, RolloutPhaseView},
     run::{OwedView, RunLine, RunView, StepView, UnknownView, UnrecordedView},
-    run_status::{LiveView, PlanOutcome, QueuedView},
+    run_status::{LiveView, PlanOutcome, QueuedView, RestoredView},
     search::{FindEntry, FindPage, HistoryEntry, NAMED_CHANGES, ResourceChangeView},
     stage_result::{StageResult, tally},
     typed::as_typed,
+    variables::VariablesView,
+    watch::WatchView,
 };

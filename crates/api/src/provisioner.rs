@@ -165,6 +165,9 @@ pub struct RevisionView {
     pub complete: bool,
     pub changed: bool,
     pub destroyed: bool,
+    /// For a rollback: the revision that it went back to.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub restores: Option<u32>,
 }
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]

@@ -56,7 +56,7 @@ impl RunView {
         let mut alone: Vec<&ApprovalView> = self.approvals.iter().collect();
         alone.retain(|approval| approval.waiting);
         let mut of_groups = Vec::new();
-        for group in &self.groups {
+        for group in self.groups.iter().filter(|group| group.plans.len() > 1) {
             let mut covered = self.approvals_of(&group.plans);
             covered.retain(|approval| approval.asks_for.is_empty());
             // One that says something of its own is asked by itself.

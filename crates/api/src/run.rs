@@ -30,11 +30,13 @@ use crate::{
     approval::ApprovalView,
     group::GroupView,
     kinds::{self, RunKind},
+    outline::Outline,
     phases::PhaseView,
     plan::PlanView,
     rollout::{self, RolloutPhaseView},
     run_status::{LiveView, PlanOutcome, QueuedView},
     stage_result,
+    watch::WatchView,
 };
 
 /// A run as lists show it.
@@ -51,6 +53,9 @@ pub struct RunLine {
     pub intent: Intent,
     pub retry_of: Option<RunId>,
     pub starter: String,
+    /// The starter's key under `people`, or else the part of their account that names them.
+    #[serde(default)]
+    pub person: String,
     /// What it was started for, such as a commit, in words that may change. Null if its starter simply asked for it.
     pub reason: Option<String>,
     pub created_at: Time,
@@ -72,6 +77,7 @@ impl From<Run> for RunLine {
             intent,
             retry_of,
             starter,
+            person,
             created_at,
             ended_at,
             drift,
@@ -88,6 +94,7 @@ impl From<Run> for RunLine {
             intent,
             retry_of,
             starter,
+            person,
             reason,
             created_at,
             ended_at,
@@ -136,6 +143,9 @@ pub struct RunView {
     pub live: Vec<LiveView>,
     /// Whether the caller may cancel and retry it.
     pub may_start: bool,
+    /// Only if asked for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub outline: Option<Outline>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -187,6 +197,8 @@ pub struct StepView {
     /// Where its time went, once its job has reported.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub phases: Vec<PhaseView>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub watch: Option<WatchView>,
 }
 
 /// How many stages whose turn has come have a plan as their next step, or an approval that is not open yet.
@@ -257,6 +269,7 @@ impl RunView {
             queued: Vec::new(),
             live: Vec::new(),
             may_start: false,
+            outline: None,
             downstream_unknown: UnknownView::all(&downstream, spec),
             line: run.into(),
             variables: super::variables::shown(spec, stages),
@@ -394,9 +407,8 @@ impl RunView {
 
 impl StepView {
     fn new(stage: &StageId, step: &Step, spec: &RunSpec) -> Self {
-        let reader = spec
-            .stage(stage)
-            .and_then(|stage| stage.step(&step.id)?.reader());
+        let written = spec.stage(stage).and_then(|stage| stage.step(&step.id));
+        let reader = written.and_then(StepSpec::reader);
         let placement = step.job().map(|job| &job.placement);
         let waits = step
             .awaited_pool()
@@ -432,6 +444,10 @@ impl StepView {
             waits_for: step.shortage(),
             is_downstream: reader.is_some(),
             phases: PhaseView::all(step),
+            watch: match written.map(|written| &written.action) {
+                Some(Action::Watch(watch)) => Some(watch.into()),
+                _ => None,
+            },
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use plangate_base::{ProvisionerId, RunId, StageId, StepId};
+use plangate_base::{ProvisionerId, RunId, StageId, StepId, Time};
 use plangate_run::{machine::stage::Stage, records::status::StepStatus};
 use plangate_spec::StageSpec;
 use serde::{Deserialize, Serialize};
@@ -48,6 +48,16 @@ pub struct LiveView {
     pub run: Option<RunId>,
     /// Whether an apply since that revision has failed part of the way.
     pub is_half_applied: bool,
+    /// If that revision is a rollback: the earlier one that it has made live again.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub restores: Option<RestoredView>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct RestoredView {
+    pub number: u32,
+    pub run: RunId,
+    pub at: Time,
 }
 
 /// A lock that a stage waits for.
@@ -72,6 +82,9 @@ impl fmt::Display for LiveView {
         }
         if let Some(run) = &self.run {
             write!(formatter, ", of run {}", run.short())?;
+        }
+        if let Some(restored) = &self.restores {
+            write!(formatter, ", which is revision {} again", restored.number)?;
         }
         if self.is_half_applied {
             write!(formatter, ", and part of an apply that failed")?;

@@ -112,6 +112,13 @@ impl Variables {
         self.0.values().any(|variable| variable.computed)
     }
 
+    /// Whether a value is required, and this one is at most spaces.
+    pub fn is_left_blank(&self, name: &str, value: &Value) -> bool {
+        let is_required =
+            |variable: &Variable| variable.default.is_none() && variable.allowed.is_empty();
+        self.0.get(name).is_some_and(is_required) && as_text(value).trim().is_empty()
+    }
+
     pub fn names(&self) -> Vec<String> {
         self.0.keys().cloned().collect()
     }

@@ -7,3 +7,4 @@ pub mod outputs;
 pub mod parameters;
 pub mod publication;
 pub mod records;
+mod revisions;

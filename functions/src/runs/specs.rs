@@ -32,13 +32,14 @@ use crate::{
     registry::{claims, register::registration},
 };
 
-/// Refuses at the start what a hold or a freeze would refuse at the apply, and a destroy that would strand others.
-pub async fn resolve(
+/// Refuses at the start what a hold or a freeze would refuse at the apply. It writes nothing, so it also tells whether a
+/// run could be started. With the spec come the provisioners that it would change.
+pub async fn admit(
     caller: &Caller,
     run: &RunId,
     intent: &Intent,
     variables: &BTreeMap<String, Value>,
-) -> Result<RunSpec> {
+) -> Result<(RunSpec, Vec<Provisioner>)> {
     let mut spec = of_intent(caller, run, intent, variables).await?;
     spec.overrides = caller.project().overrides(&caller.identity);
     let steps = spec
@@ -60,6 +61,17 @@ pub async fn resolve(
         }
         record.check_open(caller.project(), &spec, caller.control.now())?;
     }
+    Ok((spec, changed))
+}
+
+/// For a run that is about to start. It also refuses a destroy that would strand others.
+pub async fn resolve(
+    caller: &Caller,
+    run: &RunId,
+    intent: &Intent,
+    variables: &BTreeMap<String, Value>,
+) -> Result<RunSpec> {
+    let (mut spec, changed) = admit(caller, run, intent, variables).await?;
 
     // Reading the whole fleet is worth it only for a first apply and for a destroy.
     let has_newcomer = changed.iter().any(|record| record.home.is_none());

@@ -5,10 +5,9 @@ use std::collections::BTreeSet;
 use anyhow::{Context, Result};
 use futures::{StreamExt, TryStreamExt, stream};
 use plangate_api::{
-    ApprovalView, LiveView, PlanView, QueuedView, RunKind, RunView, UnrecordedView,
+    ApprovalView, LiveView, PlanView, QueuedView, RestoredView, RunKind, RunView, UnrecordedView,
 };
 use plangate_base::{ProvisionerId, RunId, StageKey};
-use plangate_fleet::provisioner::revision::Revision;
 use plangate_pipeline::project::Right;
 use plangate_plan::changes::Unrecorded;
 use plangate_run::{
@@ -48,7 +47,7 @@ pub async fn view_for(caller: &Caller, id: &RunId) -> Result<RunView> {
                 Some(caller.refusals(&run, stage.step(step)?.approval()?, asked))
             });
     }
-    note_holds(control, &mut view).await?;
+    note_holds(caller, &mut view).await?;
     let waiting: Vec<_> = stages
         .iter()
         .filter(|stage| stage.phase() == Phase::Queued)
@@ -72,8 +71,9 @@ pub async fn view_for(caller: &Caller, id: &RunId) -> Result<RunView> {
     Ok(view)
 }
 
-/// Says at each approval whose apply is still to come which holds that would wait for.
-pub async fn note_holds(control: &Control, view: &mut RunView) -> Result<()> {
+/// Says at each approval whose apply is still to come what would keep that from going ahead.
+pub async fn note_holds(caller: &Caller, view: &mut RunView) -> Result<()> {
+    let control = caller.control;
     let spec = control.spec(&view.line.id).await?;
     let is_open = |approval: &&mut ApprovalView| {
         let mut steps = view
@@ -81,7 +81,14 @@ pub async fn note_holds(control: &Control, view: &mut RunView) -> Result<()> {
             .iter()
             .filter(|step| step.stage == approval.stage);
         steps.any(|step| {
-            matches!(step.kind, Kind::Apply | Kind::Destroy) && !step.status.has_ended()
+            let written = spec
+                .stage(&step.stage)
+                .and_then(|stage| stage.step(&step.id));
+            // A run may always undo what it has done.
+            let is_own_undo = written.is_some_and(|step| step.undoes && step.on_failure);
+            matches!(step.kind, Kind::Apply | Kind::Destroy)
+                && !step.status.has_ended()
+                && !is_own_undo
         })
     };
     let open: Vec<&mut ApprovalView> = view.approvals.iter_mut().filter(is_open).collect();
@@ -91,10 +98,13 @@ pub async fn note_holds(control: &Control, view: &mut RunView) -> Result<()> {
     let records = control.stored_provisioners(ids.collect()).await?;
     for approval in open {
         for id in &approval.provisioners {
-            let hold = records[id].hold_against(&spec);
-            approval
-                .holds
-                .extend(hold.map(|hold| format!("{id} is held by {}: {}", hold.by, hold.comment)));
+            let record = &records[id];
+            if let Some(hold) = record.hold_against(&spec) {
+                let words = format!("{id} is held by {}: {}", hold.by, hold.comment);
+                approval.holds.push(words);
+            } else if let Err(failure) = record.check_open(caller.project(), &spec, control.now()) {
+                approval.obstacles.push(failure.message);
+            }
         }
     }
     Ok(())
@@ -120,21 +130,20 @@ async fn queued(control: &Control, stage: &Stage) -> Result<Vec<QueuedView>> {
 
 async fn live(control: &Control, id: ProvisionerId) -> Result<LiveView> {
     let record = control.provisioner(&id).await?;
-    let revision = match record.live {
-        Some(number) => {
-            control
-                .records
-                .get::<Revision>(Key::revision(&id, number))
-                .await?
-        }
-        None => None,
-    };
+    let revision = control.revision(&id, record.live).await?;
+    let restored = revision.as_ref().and_then(|revision| revision.restores);
+    let restored = control.revision(&id, restored).await?;
     Ok(LiveView {
         provisioner: id,
         revision: record.live,
         run: revision.map(|revision| revision.run().clone()),
         is_half_applied: record.history.open_half_apply().is_some(),
         commit: record.commit,
+        restores: restored.map(|earlier| RestoredView {
+            number: earlier.number,
+            run: earlier.run().clone(),
+            at: earlier.at,
+        }),
     })
 }
 

@@ -37,6 +37,12 @@ fn every_route_answers_each_kind_of_caller_by_its_rights() {
         ("GET /provisioners/{id}/history", Value::Null, VIEW),
         ("GET /provisioners/{id}", Value::Null, VIEW),
         ("GET /provisioners/{id}/resources", Value::Null, VIEW),
+        ("GET /provisioners/{id}/actions", Value::Null, VIEW),
+        (
+            "GET /provisioners/{id}/revisions/{number}/variables",
+            Value::Null,
+            VIEW,
+        ),
         ("GET /pipelines/{name}/form", Value::Null, VIEW),
         ("GET /toolchain", Value::Null, ANY),
         (
@@ -255,6 +261,7 @@ fn every_route_answers_each_kind_of_caller_by_its_rights() {
             ("{stage}", "main"),
             ("{step}", "plan"),
             ("{export}", "json"),
+            ("{number}", "1"),
         ];
         let path = names.iter().fold(path.to_owned(), |path, (name, value)| {
             path.replace(name, value)

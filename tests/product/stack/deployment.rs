@@ -158,16 +158,19 @@ fn a_stack_can_do_without_tenants_and_parameters_and_throttles_its_open_routes()
     assert_eq!(fs::read_to_string(calls.hits()).ok(), None);
 
     let anyone = Aws::new(&stack.exports["PLANGATE_URL"], Keys(None));
-    for (method, path, rate) in [("POST", "/hooks/none", 4.0), ("GET", "/review", 2.0)] {
+    for (method, path, burst, rate) in [
+        ("POST", "/hooks/none", 4.0, 4.0),
+        ("GET", "/review", 60.0, 10.0),
+    ] {
         let began = Instant::now();
         let statuses = std::thread::scope(|scope| {
             let calls =
-                [(); 40].map(|()| scope.spawn(|| anyone.api(method, path, &[], Value::Null).0));
+                [(); 150].map(|()| scope.spawn(|| anyone.api(method, path, &[], Value::Null).0));
             calls.map(|call| call.join().unwrap())
         });
         let served = statuses.iter().filter(|status| **status != 429).count() as f64;
         assert!(
-            (rate..=rate * (1.0 + began.elapsed().as_secs_f64())).contains(&served),
+            (burst..=burst + rate * began.elapsed().as_secs_f64()).contains(&served),
             "{path}: {statuses:?}"
         );
     }

@@ -1,7 +1,7 @@
 //! Rollback plans an older revision against today's state. Pushing an old state
 //! file instead would orphan whatever was created since.
 
-use plangate_base::{Code, Failure, RunId};
+use plangate_base::{Code, Failure, ProvisionerId, RunId};
 use plangate_plan::{
     changes::PlannedChanges,
     history::ChangeHistory,
@@ -40,6 +40,17 @@ fn last_change(history: &[Revision]) -> Option<&Revision> {
         }
     }
     None
+}
+
+/// What was live before the last change, given the provisioner's `history`, oldest first.
+pub fn previous(id: &ProvisionerId, history: &[Revision]) -> Result<u32, Failure> {
+    let before = last_change(history).and_then(|change| change.previous);
+    before.ok_or_else(|| {
+        no_revision(
+            format!("`{id}` has no revision before its last change"),
+            format!("`plangate destroy {id}` removes what it made"),
+        )
+    })
 }
 
 /// The revision to plan, given the provisioner's `history`, oldest first. `None` if there was nothing before the run.
@@ -92,15 +103,7 @@ fn target(
                 list,
             )),
         },
-        Origin::Previous => last_change(history)
-            .and_then(|change| change.previous)
-            .map(Some)
-            .ok_or_else(|| {
-                no_revision(
-                    format!("`{id}` has no revision before its last change"),
-                    format!("`plangate destroy {id}` removes what it made"),
-                )
-            }),
+        Origin::Previous => previous(id, history).map(Some),
     }
 }
 

@@ -228,10 +228,7 @@ impl Provisioner {
                 false => vec![Gate::another_admin()],
             };
         }
-        if matches!(
-            apply.run.intent,
-            Intent::Run { .. } | Intent::Adopt { .. } | Intent::AdoptAll { .. }
-        ) {
+        if apply.run.intent.reads_the_pipeline() {
             self.resolved_by = Some(apply.step.run.clone());
         }
         if apply.complete {

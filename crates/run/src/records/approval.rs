@@ -131,12 +131,10 @@ impl Approval {
         given: &BTreeMap<String, Value>,
         declared: &Variables,
     ) -> Result<BTreeMap<String, Value>, Failure> {
-        let all = self
-            .inputs
-            .clone()
-            .into_iter()
-            .flatten()
-            .chain(given.clone())
+        let mut given = given.clone();
+        given.retain(|name, value| !declared.is_left_blank(name, value));
+        let all = (self.inputs.clone().into_iter().flatten())
+            .chain(given)
             .collect();
         let values = declared.values(&all, "input", "--input")?;
         if self

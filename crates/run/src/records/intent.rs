@@ -201,6 +201,14 @@ impl Intent {
         matches!(self, Self::Destroy { .. } | Self::DestroySeveral { .. }) || self.options().destroy
     }
 
+    /// Whether its plans are of the pipeline's file with its own variables, and not of an earlier revision.
+    pub fn reads_the_pipeline(&self) -> bool {
+        matches!(
+            self,
+            Self::Run { .. } | Self::Adopt { .. } | Self::AdoptAll { .. }
+        )
+    }
+
     pub fn only_looks(&self) -> bool {
         matches!(
             self,

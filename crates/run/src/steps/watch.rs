@@ -1,6 +1,11 @@
 //! A step that waits while alarms and `check` blocks stay good. It looks now and then, and holds no runner in between.
 
-use plangate_base::{Code, Failure, ProvisionerId, Span, Time, text::shorten};
+use std::collections::{BTreeMap, BTreeSet};
+
+use plangate_base::{
+    Code, Failure, ProvisionerId, Span, Time,
+    text::{list, shorten},
+};
 use plangate_spec::{
     Action,
     watch::{AlarmQuery, WatchSpec},
@@ -15,6 +20,8 @@ const LONGEST_PAUSE: Span = Span::minutes(1);
 const SHORTEST_PAUSE: Span = Span::seconds(1);
 /// A round of checks is a plan of each provisioner.
 const BETWEEN_ROUNDS: Span = Span::minutes(5);
+/// Of those in each state, in the step's note.
+const NAMED_ALARMS: usize = 4;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct WatchStep {
@@ -90,6 +97,24 @@ impl Readings<'_> {
         })
     }
 
+    /// Such as `; OK: a, b; INSUFFICIENT_DATA: c`.
+    fn alarms_in_words(&self) -> String {
+        let mut by_state: BTreeMap<&str, BTreeSet<&str>> = BTreeMap::new();
+        for alarm in self.alarms.iter().flat_map(|(_, found)| found).flatten() {
+            let names = by_state.entry(&alarm.state_value).or_default();
+            names.insert(&alarm.alarm_name);
+        }
+        let part = |(state, names): (&str, BTreeSet<&str>)| {
+            let named = names.iter().take(NAMED_ALARMS);
+            let named = list(named.map(|name| shorten(name, 60)));
+            match names.len().saturating_sub(NAMED_ALARMS) {
+                0 => format!("; {state}: {named}"),
+                more => format!("; {state}: {named} and {more} more"),
+            }
+        };
+        by_state.into_iter().map(part).collect()
+    }
+
     fn bad_check(&self, since: Time) -> Option<Look> {
         self.checks.iter().find_map(|(id, check)| {
             let check = check.filter(|check| check.at >= since)?;
@@ -137,7 +162,10 @@ impl Step {
         };
         Some(Look::GoesOn {
             note: match now < end {
-                true => format!("all is well so far, and it watches until {end}"),
+                true => format!(
+                    "all is well so far, and it watches until {end}{}",
+                    readings.alarms_in_words()
+                ),
                 false => "waits for its last round of checks".to_owned(),
             },
             new_round: is_round_due.then_some(now),

@@ -164,6 +164,7 @@ pub async fn get_caller(caller: Caller) -> ApiResult<CallerView> {
     Ok(Json(CallerView {
         is_auditor,
         name: identity.name,
+        person: identity.person.name,
         groups: Vec::from_iter(identity.groups),
         is_admin: identity.is_admin,
     }))

@@ -129,6 +129,6 @@ async fn decide(
         )
         .await?;
     let mut after = view(control, &run).await?;
-    note_holds(control, &mut after).await?;
+    note_holds(&caller, &mut after).await?;
     Ok(after)
 }

@@ -29,7 +29,7 @@ const MOST_IDS: usize = 100;
 pub struct Filter {
     health: Option<HealthStatus>,
     pipeline: Option<PipelineName>,
-    /// Words, each of which is in its identifier, pipeline, team, commit or health.
+    /// Words, each of which is in its identifier, pipeline, root, environment, team, commit or health.
     search: Option<String>,
     /// Only these identifiers, up to 100, with commas between them. There is then only one page.
     ids: Option<String>,
@@ -41,6 +41,8 @@ impl Filter {
         let words = [
             Some(view.id.to_string()),
             view.pipeline.as_ref().map(ToString::to_string),
+            view.root.clone(),
+            view.environment.clone(),
             view.team.clone(),
             view.commit.as_ref().map(|commit| format!("{commit:.8}")),
             Some(health.status.to_string()),

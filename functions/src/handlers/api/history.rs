@@ -53,6 +53,7 @@ async fn view(
         complete: revision.complete,
         changed: revision.changed,
         destroyed: revision.destroyed,
+        restores: revision.restores,
     };
     Ok((view, run))
 }

@@ -1,5 +1,6 @@
 //! The HTTP API. API Gateway has checked the caller's signature or token before any of this runs.
 
+mod actions;
 mod admin;
 mod audit;
 mod branches;
@@ -75,6 +76,8 @@ fn routes() -> OpenApiRouter<&'static Control> {
         .routes(routes!(fleet::list_provisioners))
         .routes(routes!(fleet::get_fleet))
         .routes(routes!(fleet::get_provisioner))
+        .routes(routes!(actions::get_actions))
+        .routes(routes!(actions::get_variables))
         .routes(routes!(resources::list_resources))
         .routes(routes!(pipelines::get_start_form))
         .routes(routes!(admin::get_caller))

@@ -170,5 +170,6 @@ pub async fn get_start_form(
     Ok(Json(StartForm {
         variables,
         stages: stages.collect(),
+        may_start: caller.may(entry.team.as_deref(), Right::Start),
     }))
 }

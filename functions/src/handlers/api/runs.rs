@@ -7,7 +7,7 @@ use axum::{
     Json,
     extract::{Path, Query, State},
 };
-use plangate_api::{ErrorBody, OwedView, Page, RunKind, RunLine, RunView};
+use plangate_api::{ErrorBody, Outline, OwedView, Page, RunKind, RunLine, RunView};
 use plangate_base::{Period, PipelineName, ProvisionerId, RunId, Span};
 use plangate_pipeline::project::Right;
 use plangate_run::records::{
@@ -31,6 +31,9 @@ pub struct Extras {
     /// Whether to include what the outbox has failed to deliver for it so far, and the tasks that keep failing.
     #[serde(default)]
     owed: bool,
+    /// Whether to include its `outline`.
+    #[serde(default)]
+    outline: bool,
 }
 
 /// A run, with its steps, plans and approvals.
@@ -47,6 +50,7 @@ pub async fn get_run(
         view.owed = messages.into_iter().map(OwedView::from).collect();
         view.stuck = control.stuck_anywhere(&*control.run(&run).await?).await?;
     }
+    view.outline = extras.outline.then(|| Outline::of(&view));
     Ok(Json(view))
 }
 
@@ -56,10 +60,12 @@ pub struct Filter {
     pipeline: Option<PipelineName>,
     provisioner: Option<ProvisionerId>,
     status: Option<Status>,
+    /// A part of the run's `result`. So `failed` also finds "failed, rolled back".
+    result: Option<String>,
     kind: Option<RunKind>,
     /// A part of the starter's account or name, in any case.
     by: Option<String>,
-    /// The start of an id. It takes the place of `cursor`.
+    /// The start of an id.
     prefix: Option<RunId>,
 }
 
@@ -79,12 +85,9 @@ impl Filter {
             && self
                 .kind
                 .is_none_or(|kind| kind == RunKind::of(&run.intent))
-            && self.by.as_ref().is_none_or(is_starter)
-            && self
-                .prefix
-                .as_ref()
-                .is_none_or(|prefix| run.id.as_str().starts_with(prefix.as_str()));
-        (fits && caller.over(&run, Right::View).is_ok()).then(|| run.into())
+            && self.by.as_ref().is_none_or(is_starter);
+        let line = (fits && caller.over(&run, Right::View).is_ok()).then(|| RunLine::from(run));
+        line.filter(|line| (self.result.as_ref()).is_none_or(|words| line.result.contains(words)))
     }
 
     async fn line_of(&self, caller: &Caller, entry: RunOf) -> Result<Option<RunLine>> {
@@ -99,16 +102,17 @@ pub async fn list_runs(
     caller: Caller,
     Query(filter): Query<Filter>,
     Query(period): Query<Period>,
-    Query(mut paging): Query<Paging>,
+    Query(paging): Query<Paging>,
 ) -> ApiResult<Page<RunLine>> {
+    let prefix = filter.prefix.as_ref().map(RunId::to_string);
     // Ids are in order, and none has a character that sorts after this one.
-    let after_prefix = filter.prefix.as_ref().map(|prefix| format!("{prefix}~"));
-    paging.cursor = after_prefix.or(paging.cursor);
+    let after_prefix = prefix.as_ref().map(|prefix| format!("{prefix}~"));
     // A run's id is made before the run, which may take as long as a function lives.
     let oldest = period.since.map(|since| position(since - LIFE));
+    let newest = period.until.map(|until| position(until + Span::seconds(1)));
     let paging = paging.within(
-        oldest,
-        period.until.map(|until| position(until + Span::seconds(1))),
+        oldest.max(prefix),
+        newest.into_iter().chain(after_prefix).min(),
     );
     let collection = match (&filter.pipeline, filter.status) {
         (Some(pipeline), _) => Collection::runs_of(pipeline),
@@ -116,23 +120,19 @@ pub async fn list_runs(
         (None, None) => Collection::runs(),
     };
     let line = |run| filter.line(&caller, run);
-    let Page { mut items, next } = match (&filter.provisioner, &filter.prefix) {
-        (Some(id), _) => {
+    let Page { mut items, next } = match &filter.provisioner {
+        Some(id) => {
             let line_of = |entry| filter.line_of(&caller, entry);
             paging
                 .search(control, Collection::runs_touching(id), true, line_of)
                 .await?
         }
-        (None, Some(_)) => paging.page(control, collection, true, line).await?,
-        (None, None) => {
+        None => {
             paging
                 .search(control, collection, true, |run| ready(Ok(line(run))))
                 .await?
         }
     };
     items.retain(|line| period.contains(line.created_at));
-    Ok(Json(Page {
-        items,
-        next: next.filter(|_| filter.prefix.is_none()),
-    }))
+    Ok(Json(Page { items, next }))
 }
