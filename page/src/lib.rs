@@ -13,29 +13,20 @@ use plangate_api::RunView;
 use plangate_base::Digest;
 use serde_json::Value;
 
-/// Each after those that it imports.
-const MODULES: [&str; 19] = [
-    include_str!("dom.js"),
-    include_str!("hints.js"),
-    include_str!("parts.js"),
-    include_str!("settings.js"),
-    include_str!("signin.js"),
-    include_str!("api.js"),
-    include_str!("address.js"),
-    include_str!("forms.js"),
-    include_str!("actions.js"),
-    include_str!("diff.js"),
-    include_str!("plan.js"),
-    include_str!("log.js"),
-    include_str!("approval.js"),
-    include_str!("runs.js"),
-    include_str!("run.js"),
-    include_str!("graph.js"),
-    include_str!("fleet.js"),
-    include_str!("provisioner.js"),
-    include_str!("app.js"),
-];
-const STYLE: &str = include_str!("style.css");
+/// `npm run build` makes both files from `app`, and they are committed so that building this needs no Node.
+const SCRIPT: &str = concat!(
+    "/*\n",
+    include_str!("../vendor/LICENSES.txt"),
+    "*/\n",
+    include_str!("../vendor/libraries.js"),
+    include_str!("../built/app.js"),
+);
+const STYLE: &str = concat!(
+    include_str!("../styles/base.css"),
+    include_str!("../styles/plan.css"),
+    include_str!("../styles/run.css"),
+    include_str!("../styles/fleet.css"),
+);
 
 fn hash(text: &str) -> String {
     format!("'sha256-{}'", BASE64_STANDARD.encode(Digest::of(text).0))
@@ -62,11 +53,6 @@ pub fn export(run: &RunView) -> String {
 
 /// `settings` has where the API is, and who signs people in.
 fn document(settings: &Value) -> String {
-    let lines = MODULES
-        .iter()
-        .flat_map(|module| module.lines())
-        .filter(|line| !line.starts_with("import "));
-    let script: String = lines.map(|line| format!("{line}\n")).collect();
     // An issuer's token endpoint may be on another host.
     let reach = match settings["issuer"].is_string() {
         true => "'self' https: http://127.0.0.1:*",
@@ -75,12 +61,12 @@ fn document(settings: &Value) -> String {
     // With no `<`, no text can end the element that holds it.
     let data = settings.to_string().replace('<', "\\u003c");
     let body = format!(
-        "<noscript>This page needs scripts.</noscript>\n\
-         <script type=\"application/json\" id=\"settings\">{data}</script>\n<script type=\"module\">{script}</script>"
+        "<noscript>This page needs scripts.</noscript>\n<div id=\"page\"></div>\n\
+         <script type=\"application/json\" id=\"settings\">{data}</script>\n<script type=\"module\">{SCRIPT}</script>"
     );
     html(
         "plangate",
-        &format!("script-src {}; connect-src {reach}", hash(&script)),
+        &format!("script-src {}; connect-src {reach}", hash(SCRIPT)),
         &body,
     )
 }

@@ -21,6 +21,7 @@ mod notices;
 mod outages;
 mod outbox;
 mod own_state;
+mod page;
 mod page_data;
 mod polls;
 mod promotion;

@@ -32,6 +32,8 @@ mod monorepos;
 mod outages;
 mod own_state;
 mod page;
+mod page_decisions;
+mod page_fleet;
 mod plans;
 mod policy;
 mod promotion;

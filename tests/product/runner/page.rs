@@ -23,16 +23,9 @@ output "account" { value = 1234567890123456789 }
 output "long" { value = "${join("", [for n in range(200) : "abcdefghij"])}-the-end" }
 "#;
 
-/// The run whose page the browser comes to, other than those in `known`.
-fn shown_run<'a>(case: &'a Case, browser: &Browser, known: &[&str]) -> Run<'a> {
-    let id = eventually("a run's page", || {
-        let hash = browser.evaluate("location.hash");
-        text(&hash)
-            .strip_prefix("#/runs/")
-            .filter(|id| !known.contains(id))
-            .map(str::to_owned)
-    });
-    case.found(case.json(&["show", &id]).json())
+/// The run whose page the browser comes to.
+fn shown_run<'a>(case: &'a Case, browser: &Browser) -> Run<'a> {
+    case.found(case.json(&["show", &browser.shown_run()]).json())
 }
 
 /// Waits for a whole refresh of a view that calls `path`.
@@ -52,24 +45,23 @@ fn an_operator_finds_what_is_broken_and_mends_it_from_the_page() {
     let case = Case::with("operate", TWO_ROOTS, FRAGILE);
     case.write("net/main.tf", NET);
     let good = case.run("succeeded", &[]);
-    let (url, _server) = case.ui();
-    let browser = Browser::open(&url);
-    browser.sees("Waiting for you");
-    browser.go(&case.fill("provisioners/@ID@-net"));
+    let (browser, _server) = case.browse("provisioners/@ID@-net");
     assert_has(browser.sees("-the-end"), "1234567890123456789");
     browser.inspect("outputs");
 
     browser.go(&case.fill("provisioners/@ID@-app"));
     browser.sees("terraform_data.third");
-    browser.click("Start a run");
+    // The stage before it may be its guard, so it is run only with its pipeline.
+    browser.sees("Not offered now: Start a run");
+    browser.click(&case.id);
+    browser.click(&case.fill("Start a run of @ID@"));
     browser.sees("The release to ship.");
     browser.fill("dialog [name=value]", "half");
-    browser.inspect("start");
+    browser.inspect("start-pipeline");
     browser.click_times("Start the run", 2);
-    let half = shown_run(&case, &browser, &[]).ends("failed");
-    // The page has each resource's outcome a refresh before it knows that the run has ended.
-    browser.sees("partly applied");
-    let shown = browser.sees("“Retry” makes a new plan");
+    let half = shown_run(&case, &browser).ends("failed");
+    browser.sees("“Retry” makes a new plan");
+    let shown = browser.sees("What became of it");
     for part in [
         "destroyed not recreated",
         "partly applied",
@@ -81,14 +73,19 @@ fn an_operator_finds_what_is_broken_and_mends_it_from_the_page() {
     }
     assert_eq!(case.runs_of("@ID@").len(), 2);
     browser.inspect("partial");
-    browser.fill(".plan [type=search]", "not begun");
-    browser.sees("1 of 3");
+    browser.click("1 not begun");
+    browser.sees("1 of 3 shown");
+    assert_eq!(
+        browser.texts(".resource .address"),
+        ["terraform_data.third"]
+    );
 
     browser.click("Fleet");
+    browser.sees("Roots by environment");
     browser.fill("[name=search]", &case.id);
     let node = |id: &str, status: &str| {
         case.fill(&format!(
-            "document.querySelector('.node.{status}[data-key={id}]') !== null"
+            "document.querySelector('.cell.{status}[data-key={id}]') !== null"
         ))
     };
     browser.until(&format!(
@@ -96,24 +93,18 @@ fn an_operator_finds_what_is_broken_and_mends_it_from_the_page() {
         node("@ID@-net", "well"),
         node("@ID@-app", "half_applied")
     ));
-    browser.until(
-        &case.fill("document.querySelector('path[data-key=\"@ID@-net @ID@-app\"]') !== null"),
-    );
-    browser.until("document.querySelectorAll('#all tbody tr').length === 2");
+    browser.until("document.querySelectorAll('#all .cell').length === 2");
     browser.evaluate("scrollTo(0, 0)");
     browser.inspect("fleet");
-    browser.evaluate("(window.link = document.querySelector('#all tbody a')).focus()");
+    browser.evaluate("(window.link = document.querySelector('#all .cell')).focus()");
     case.json(&["hold", "@ID@-net", "--comment", "an audit"])
         .exits(0);
     await_refresh(&browser, "/fleet");
-    assert_has(
-        text(&browser.evaluate("document.querySelector('#all').innerText")),
-        "an audit",
-    );
+    browser.until(&node("@ID@-net", "held"));
     let kept = "[document.activeElement === window.link, document.querySelector('[name=search]').value, link.getBoundingClientRect().top < innerHeight]";
     assert_eq!(browser.evaluate(kept), json!([true, case.id, true]));
     browser.fill("[name=search]", &case.fill("@ID@ half applied"));
-    browser.until("document.querySelectorAll('#all tbody tr').length === 1");
+    browser.until("document.querySelectorAll('#all .cell').length === 1");
     browser.fill("[name=search]", &case.fill("@ID@ undefined"));
     browser.sees("No provisioner fits");
 
@@ -134,11 +125,12 @@ fn an_operator_finds_what_is_broken_and_mends_it_from_the_page() {
     browser.sees("terraform_data.third");
     browser.inspect("provisioner");
     browser.click("Roll back");
-    browser.click("Start the rollback");
-    let rollback = shown_run(&case, &browser, &[]).approve_all();
-    browser.sees(&case.fill("Live now in @ID@-app: revision 3"));
+    browser.click("Roll back to revision 1");
+    let rollback = shown_run(&case, &browser).approve_all();
+    browser.sees(&case.fill("Revision 1 of @ID@-app is live again"));
 
     browser.click("Runs");
+    browser.sees("Id starts with");
     browser.fill("[name=provisioner]", &case.fill("@ID@-app"));
     let rows = |runs: &[&Run<'_>]| {
         let ids = json!(Vec::from_iter(runs.iter().map(|run| run.id.as_str())).join(","));
@@ -166,10 +158,9 @@ fn an_operator_finds_what_is_broken_and_mends_it_from_the_page() {
 
     browser.go(&case.fill("provisioners/@ID@-net"));
     browser.click("Preview");
-    browser.fill("[type=checkbox]", " ");
     browser.click("Start the preview");
     assert_eq!(
-        shown_run(&case, &browser, &[]).ends("succeeded").planned(),
+        shown_run(&case, &browser).ends("succeeded").planned(),
         ["@ID@-net"]
     );
     browser.sees("previewed");
@@ -198,21 +189,21 @@ fn a_queued_run_links_to_its_holder_and_is_cancelled_and_retried_and_a_long_log_
     browser.click("Cancel the run");
     browser.click("Retry");
     browser.click("Start the run");
-    let again = shown_run(&case, &browser, &[&queued.id]);
-    assert_eq!(again.view["retry_of"], queued.id);
     browser.sees("a retry of");
+    let again = shown_run(&case, &browser);
+    assert_eq!(again.view["retry_of"], queued.id);
     browser.click(&holder.id[..12]);
-    browser.sees("Only for");
+    browser.sees("Needs 1");
     case.json(&["cancel", &again.id]).exits(0);
 
     browser.click("Log");
     browser.sees("the last line");
     let log = "document.querySelector('.log')";
-    assert_eq!(browser.evaluate(&format!("[{log}.textContent.includes('\\nthe first line\\nline 1 ') || {log}.textContent.startsWith('the first line\\nline 1 '), {log}.clientWidth > 1000]")), json!([true, true]));
+    assert_eq!(browser.evaluate(&format!("[{log}.textContent.includes('\\nthe first line\\nline 1 ') || {log}.textContent.startsWith('the first line\\nline 1 '), {log}.clientWidth > 800]")), json!([true, true]));
     browser.evaluate(&format!("{log}.scrollTop = 0"));
-    await_refresh(&browser, "/log");
+    await_refresh(&browser, "outline");
     assert_eq!(browser.evaluate(&format!("{log}.scrollTop")), 0);
-    browser.fill("[aria-label='Search the log']", "LINE 4321");
+    browser.fill("[name=search]", "LINE 4321");
     assert_has(browser.sees("1 of 6,00"), "line 4321 of a log");
     browser.inspect("log");
     case.json(&["cancel", &holder.id]).exits(0);

@@ -65,17 +65,16 @@ fn the_page_of_five_thousand_opens_without_reading_them_all_and_an_upgrade_reads
     // Whatever came to read this one would fail.
     let mut unreadable = untouched.clone();
     unreadable["body"] = json!({"S": "{}"});
-    copy_item(&case, &unreadable, &["root-0100".to_owned()]);
+    copy_item(&case, &unreadable, &["root-1000".to_owned()]);
     case.json(&["status"]).refusal();
     let (url, _server) = case.ui();
     let browser = Browser::open(&url);
-    let shown = browser.sees("Next page");
-    assert_has(&shown, "1 failing");
-    assert_has(&shown, &case.id);
+    browser.sees("Next page");
+    assert_has(browser.sees("1 failing"), &case.id);
 
-    copy_item(&case, &untouched, &["root-0100".to_owned()]);
+    copy_item(&case, &untouched, &["root-1000".to_owned()]);
     browser.click("Next page");
-    browser.sees("root-0049");
+    browser.sees("root-0799");
     browser.fill("[name=search]", "4999");
     browser.sees("root-4999");
     assert_eq!(

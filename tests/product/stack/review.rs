@@ -47,7 +47,7 @@ fn an_approver_follows_a_notices_link_signs_in_reviews_and_approves_by_keyboard(
     let run = case.run("awaiting_approval", &["--var", "value=v2"]);
 
     let browser = Browser::open(text(&case.notices("Approval Requested", 2)[1]["url"]));
-    let shown = browser.sees("Only for");
+    let shown = browser.sees("forced by keepers");
     let order = [
         "DESTROYS",
         "module.database",
@@ -77,21 +77,24 @@ fn an_approver_follows_a_notices_link_signs_in_reviews_and_approves_by_keyboard(
     browser.sees("Waiting for you");
     browser.sees("Upgrade the database?");
     browser.choose(&run.id[..12]);
-    browser.sees("Only for");
-    browser.choose("Approve");
+    browser.sees("forced by keepers");
+    browser.press("a");
+    browser.await_armed(&case.fill("Approve @ID@"));
+    browser.press("\n");
     let run = run.ends("succeeded");
     assert_eq!(
         column(&run.view["approvals"][0]["decisions"], "by"),
         ["oidc:reviewer@example.com"]
     );
-    browser.sees("reviewer@example.com");
+    browser.sees("reviewer@example.com (you)");
 
     let rollback = case.expect("awaiting_approval", &["rollback", "@ID@"]);
     browser.evaluate(&format!("location.hash = '#/runs/{}'", rollback.id));
     assert_has(
-        browser.sees("Only for"),
+        browser.sees("undoes revision"),
         &format!("undoes revision 2, of run {}", &run.id[..12]),
     );
+    browser.await_armed(&case.fill("Reject @ID@"));
     browser.choose("Reject");
     rollback.ends("rejected");
 }

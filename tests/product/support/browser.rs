@@ -12,9 +12,9 @@ use base64::prelude::*;
 use serde_json::{Value, json};
 
 use super::{
-    Aws, Case, Keys, eventually,
+    Aws, Case, Keys, assert_has, eventually, items,
     programs::{home, install, install_with, npm_package},
-    text,
+    text, without_spacing,
 };
 
 pub struct Browser {
@@ -139,11 +139,66 @@ impl Browser {
         self.post("/back", json!({}));
     }
 
-    /// With nothing of the last tab's own storage.
-    pub fn visit_in_new_tab(&self, url: &str) {
+    /// With nothing of the last tab's own storage. Returns that tab.
+    pub fn visit_in_new_tab(&self, url: &str) -> Value {
+        let (_, last) = self.session.api("GET", "/window", &[], Value::Null);
         let made = self.post("/window/new", json!({"type": "tab"}));
-        self.post("/window", json!({"handle": made["handle"]}));
+        self.switch_to(&made["handle"]);
         self.visit(url);
+        last["value"].clone()
+    }
+
+    pub fn switch_to(&self, tab: &Value) {
+        self.post("/window", json!({"handle": tab}));
+    }
+
+    /// The text of each element that fits `selector`, with single spaces.
+    pub fn texts(&self, selector: &str) -> Vec<String> {
+        let all = self.evaluate(&format!(
+            "[...document.querySelectorAll({})].map((one) => one.innerText)",
+            json!(selector)
+        ));
+        items(&all)
+            .iter()
+            .map(|one| without_spacing(text(one)))
+            .collect()
+    }
+
+    /// Waits until these are [`Self::texts`].
+    pub fn sees_in(&self, selector: &str, wanted: &[impl AsRef<str>]) {
+        let wanted = Vec::from_iter(wanted.iter().map(AsRef::as_ref));
+        eventually(&format!("{wanted:?} in {selector}"), || {
+            (self.texts(selector) == wanted).then_some(())
+        });
+    }
+
+    /// Waits until some of an element that fits `selector` is on the screen.
+    pub fn has_in_view(&self, selector: &str) {
+        self.until(&format!(
+            "[document.querySelector({}).getBoundingClientRect()].every((box) => box.height > 0 && box.bottom > 0 && box.top < innerHeight - 40)",
+            json!(selector)
+        ));
+    }
+
+    /// Waits until the button of a decision with this label takes a click.
+    pub fn await_armed(&self, label: &str) {
+        self.until(&format!(
+            "[...document.querySelectorAll('.verdicts [aria-disabled=false]')].some((one) => one.textContent === {})",
+            json!(label)
+        ));
+    }
+
+    pub fn decide(&self, label: &str) {
+        self.await_armed(label);
+        self.click(label);
+    }
+
+    /// Waits for the browser to come to a run's screen, and returns the id.
+    pub fn shown_run(&self) -> String {
+        eventually("a run's page", || {
+            let hash = self.evaluate("location.hash");
+            text(&hash).strip_prefix("#/runs/").map(str::to_owned)
+        })
     }
 
     /// Returns whether the scheme was set. Firefox's driver cannot, and its window is at least 500 pixels wide.
@@ -179,16 +234,8 @@ impl Browser {
         }
     }
 
-    /// The page's route takes two requests a second, and the tests' browsers share it.
-    fn reload_if_throttled(&self) {
-        if self.try_to_evaluate("document.body.innerText.includes('Too Many Requests')") == true {
-            self.post("/refresh", json!({}));
-        }
-    }
-
     pub fn until(&self, condition: &str) {
         eventually(condition, || {
-            self.reload_if_throttled();
             (self.try_to_evaluate(condition) == true).then_some(())
         });
     }
@@ -196,7 +243,6 @@ impl Browser {
     /// Waits for the page to show `wanted`, and returns all that it shows.
     pub fn sees(&self, wanted: &str) -> String {
         eventually(&format!("{wanted:?} on the page"), || {
-            self.reload_if_throttled();
             let shown = self.try_to_evaluate("document.body.innerText");
             shown
                 .as_str()
@@ -258,10 +304,33 @@ impl Browser {
 
     pub fn click_times(&self, label: &str, times: usize) {
         let element = self.element(&format!(
-            "[...document.querySelectorAll('button, a')].findLast((one) => one.textContent === {})",
+            "[...document.querySelectorAll('button, a')].findLast((one) => one.textContent === {} && !one.disabled)",
             json!(label)
         ));
-        let mut actions = vec![json!({"type": "pointerMove", "origin": element, "x": 0, "y": 0})];
+        self.point_and_click(
+            json!({"type": "pointerMove", "origin": element, "x": 0, "y": 0}),
+            times,
+        );
+    }
+
+    pub fn click_on(&self, selector: &str) {
+        let element = self.element(&format!("document.querySelector({})", json!(selector)));
+        self.point_and_click(
+            json!({"type": "pointerMove", "origin": element, "x": 0, "y": 0}),
+            1,
+        );
+    }
+
+    /// Clicks on whatever is at a place of the screen, given as `[x, y]`.
+    pub fn click_at(&self, place: &Value, times: usize) {
+        self.point_and_click(
+            json!({"type": "pointerMove", "x": place[0], "y": place[1]}),
+            times,
+        );
+    }
+
+    fn point_and_click(&self, movement: Value, times: usize) {
+        let mut actions = vec![movement];
         for _ in 0..times {
             actions.extend(
                 ["pointerDown", "pointerUp"].map(|kind| json!({"type": kind, "button": 0})),
@@ -292,14 +361,14 @@ impl Browser {
         std::fs::write(home().join(format!("{name}.png")), picture).unwrap();
     }
 
-    /// On a desktop and a phone: nothing is wider than the screen, and axe-core finds nothing serious.
+    /// On a desktop and a phone: nothing is wider than the screen, and axe-core finds nothing.
     pub fn inspect(&self, name: &str) {
         let axe = std::fs::read_to_string(
             npm_package("axe-core@4.11.0").join("node_modules/axe-core/axe.min.js"),
         )
         .unwrap();
         let script = format!(
-            "{axe}; (window.axe ?? axe).run().then((found) => found.violations.filter((one) => ['serious', 'critical'].includes(one.impact))
+            "{axe}; (window.axe ?? axe).run().then((found) => found.violations
                 .map((one) => [one.id, one.nodes[0].html, one.nodes[0].failureSummary])).then(arguments[0], (error) => arguments[0](String(error)))"
         );
         for (width, scheme, screen) in [(390, "dark", "phone"), (1280, "light", "desktop")] {
@@ -334,19 +403,34 @@ impl Drop for Browser {
 
 impl Case {
     /// Returns the address of `plangate ui`, which runs as long as the second is kept.
-    pub fn ui(&self) -> (String, impl Sized) {
+    pub fn ui(&self) -> (String, impl Sized + use<>) {
         let server = self.background(self.command(&self.stack().exports, &["ui"]));
         self.await_file("stdout", "#key=");
         (self.read("stdout").trim().to_owned(), server)
     }
 
-    /// What a browser shows of the run on the page, and in its exported file, once each has `wanted`.
-    pub fn pages(&self, run: &str, wanted: &str) -> [String; 2] {
-        let (url, _server) = self.ui();
+    /// A browser on the page of `plangate ui`, at `place`.
+    pub fn browse(&self, place: &str) -> (Browser, impl Sized + use<>) {
+        let (url, server) = self.ui();
         let browser = Browser::open(&url);
         browser.sees("Waiting for you");
-        browser.go(&format!("runs/{run}"));
-        let page = browser.sees(wanted);
+        browser.go(&self.fill(place));
+        (browser, server)
+    }
+
+    /// What a browser shows of the run on the page, over all its plans, and in its exported file. Each must have `wanted`.
+    pub fn pages(&self, run: &str, wanted: &str) -> [String; 2] {
+        let (browser, _server) = self.browse(&format!("runs/{run}"));
+        let read = || {
+            browser.until("document.querySelector('.run') !== null && !document.body.innerText.includes('Loading…')");
+            text(&browser.evaluate("document.body.innerText")).to_owned()
+        };
+        let mut page = read();
+        for _ in 1..browser.texts(".subjects li").len() {
+            browser.press("j");
+            page += &read();
+        }
+        assert_has(&page, wanted);
         let file = self
             .plangate(&["show", run, "--format", "html"])
             .exits(0)

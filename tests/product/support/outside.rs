@@ -31,6 +31,7 @@ pub struct Ticket {
 /// What has been posted to `/inbox/KEY`.
 #[derive(Default)]
 pub struct Inbox {
+    pub next_login: Option<Value>,
     /// Statuses to answer with first.
     pub errors: VecDeque<u16>,
     pub posts: Vec<Post>,
@@ -155,7 +156,7 @@ impl Outside {
             None if target.starts_with("/authorize?") => {
                 return self.authorize(target, &agent, &stream);
             }
-            None if target == "/token" => self.redeem(&body),
+            None if target == "/token" => self.redeem(&body, &agent),
             Some(key) => self.inbox(key, |inbox| {
                 let answer = inbox.errors.pop_front().unwrap_or(200);
                 inbox.posts.push(Post {
@@ -234,7 +235,8 @@ impl Outside {
         );
     }
 
-    fn redeem(&self, form: &str) -> (u16, Value) {
+    /// The inbox of the user agent has the claims of whoever logs in next, if that is not the reviewer.
+    fn redeem(&self, form: &str, agent: &str) -> (u16, Value) {
         let given = self.fields(form);
         let challenge =
             BASE64_URL_SAFE_NO_PAD.encode(plangate_base::Digest::of(&given["code_verifier"]).0);
@@ -246,10 +248,12 @@ impl Outside {
         {
             return (400, json!({"error": "invalid_grant"}));
         }
-        (
-            200,
-            json!({"id_token": self.token(json!({"aud": given["client_id"], "email": "reviewer@example.com", "email_verified": true}))}),
-        )
+        let mut claims = json!({"aud": given["client_id"], "sub": "reviewer", "email": "reviewer@example.com", "email_verified": true});
+        let others = self.inbox(agent, |inbox| inbox.next_login.take());
+        for (name, value) in others.iter().flat_map(Value::as_object).flatten() {
+            claims[name] = value.clone();
+        }
+        (200, json!({"id_token": self.token(claims)}))
     }
 
     fn answer(&self, url: &Url, authorization: &str) -> (u16, Value) {

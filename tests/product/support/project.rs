@@ -27,6 +27,7 @@ auditors: [compliance]
 access: {members: [platform, staff]}
 teams:
   web: {members: [members], view: [viewers], start: [ci], approve: [approvers], read_sensitive: [readers], secrets: ["web-*"]}
+  staffed: {members: [reviewers]}
   trusted: {members: [platform], roles: ["*"], secrets: ["*"], connectors: ["*"], deploy: ["*"], registries: ["*"], pools: ["*"]}
 connectors:
   tracker: {url: "@URL@", username: robot, token: '<+secrets.getValue("tracker")>'}
