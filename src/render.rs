@@ -331,6 +331,9 @@ fn approval(approval: &ApprovalView, alike: usize) -> String {
     let mut lines = review::approval_lines(approval);
     let holds = approval.holds.iter();
     lines.extend(holds.map(|hold| format!("{hold}. Its apply waits for a release.")));
+    let obstacles = approval.obstacles.iter();
+    lines
+        .extend(obstacles.map(|obstacle| format!("{obstacle}. Its apply fails while that lasts.")));
     if approval.waiting {
         lines.push(format!("waiting until {}", or_blank(&approval.expires_at)));
     }

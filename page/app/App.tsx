@@ -1,6 +1,6 @@
 // Signs in, and shows the screen that the address names.
 import type { ComponentChildren } from "preact";
-import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
+import { useEffect, useErrorBoundary, useLayoutEffect, useRef, useState } from "preact/hooks";
 import { call } from "./api/client";
 import { asTrouble, type Trouble } from "./api/trouble";
 import type { CallerView } from "./api/schema";
@@ -109,6 +109,17 @@ function Outsider({ refusal }: { refusal: Trouble }) {
 }
 
 function Screen({ path, me }: { path: string; me: CallerView }) {
+  const [error] = useErrorBoundary();
+  // Half a screen must not stay, least of all with a decision on it.
+  if (error)
+    return (
+      <Problem
+        trouble={{
+          message: `The page has failed: ${error}`,
+          remedy: { label: "Reload", act: () => location.reload() },
+        }}
+      />
+    );
   const [, kind, id, part] = /^(runs|provisioners)\/([\w-]+)(\/history)?$/.exec(path) ?? [];
   if (kind === "runs") return <RunScreen id={id.toLowerCase()} me={me} />;
   if (kind) return part ? <HistoryScreen id={id} /> : <ProvisionerScreen id={id} />;

@@ -2,7 +2,7 @@
 import type { ProvisionerView } from "../api/schema";
 import { Table } from "../parts/layout";
 import { Badge } from "../parts/text";
-import { plural } from "../parts/words";
+import { byName, plural } from "../parts/words";
 import { LiveRevision } from "../provisioner/LiveRevision";
 import { hrefOf } from "../state/address";
 
@@ -10,8 +10,6 @@ import { hrefOf } from "../state/address";
 const MOST_COLUMNS = 6;
 /** The usual order of promotion. Any other name stands before production. */
 const STAGES = [/^(sandbox|dev)/, /^(test|qa|int)/, /^(stag|stg|uat|pre)/, /^(?!prod|prd|live)/, /^/];
-
-const byName = (one: string, other: string) => one.localeCompare(other, [], { numeric: true });
 
 function byStage(one: string, other: string): number {
   const stageOf = (name: string) => STAGES.findIndex((pattern) => pattern.test(name.toLowerCase()));

@@ -31,7 +31,12 @@ export function FleetFilters({ shown = [] }: { shown?: ProvisionerView[] }) {
   );
   return (
     <div class="filters" role="search">
-      <Typed name="search" label="Name, root, environment, team or commit" suggestions={[...words].sort()} />
+      <Typed
+        name="search"
+        label="Search"
+        placeholder="Name, root, environment, team or commit"
+        suggestions={[...words].sort()}
+      />
       <Choice name="pipeline" label="Pipeline" options={usePipelineNames()} show={String} />
       <Choice name="health" label="Health" options={HEALTHS} />
     </div>

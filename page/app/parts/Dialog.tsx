@@ -4,8 +4,9 @@ import { useContext, useLayoutEffect, useMemo, useRef, useState } from "preact/h
 import { random } from "../api/session";
 import { address } from "../state/address";
 import { forgetDraft, readDraft, type Texts, writeDraft } from "../state/drafts";
-import { refreshNow } from "../state/loading";
+import { refreshNow, useTrouble } from "../state/loading";
 import { Fields, type Form, type FormField, Outcome, useForm } from "./form";
+import { Problem } from "./Problem";
 
 /** One dialog is open at a time. These drafts say which, and what has been typed in it. */
 const OPEN = "open dialog";
@@ -69,6 +70,8 @@ export function Dialog({ title, says, confirm, form, send, children }: DialogPro
   const dialog = useRef<HTMLDialogElement>(null);
   const close = useContext(Closing);
   const key = useMemo(random, []);
+  // The one at the top of the screen is out of reach, and closing the dialog for it would lose what is typed.
+  const trouble = useTrouble();
   useLayoutEffect(() => dialog.current?.showModal(), []);
 
   const submit = (event: Event) => {
@@ -89,6 +92,7 @@ export function Dialog({ title, says, confirm, form, send, children }: DialogPro
         {children}
         <Fields form={form} />
         <Outcome form={form} />
+        {trouble && !form.trouble && <Problem trouble={trouble} />}
         <div class="buttons">
           <button type="button" onClick={() => dialog.current?.close()}>
             Back

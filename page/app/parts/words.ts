@@ -9,6 +9,9 @@ export const visible = (text: string) => text.replace(CONTROLS, escapeOf);
 
 export const inWords = (name: string) => name.replaceAll("_", " ");
 
+/** So that `app-9` comes before `app-10`. */
+export const byName = new Intl.Collator([], { numeric: true }).compare;
+
 export const plural = (count: number, noun: string) => `${count.toLocaleString()} ${noun}${count === 1 ? "" : "s"}`;
 
 /** Such as `a, b, c and 9 more`. */

@@ -31,7 +31,7 @@ const COMMENT = "(comment)";
 function identityOf(question?: Question): string {
   return JSON.stringify([
     question?.request,
-    question?.approvals.map((approval) => [nameOf(approval), mayApprove(approval)]),
+    question?.approvals.map((approval) => [nameOf(approval), mayApprove(approval), approval.inputs]),
   ]);
 }
 
@@ -124,17 +124,18 @@ export function DecisionBar({
   useKeys({ c: () => comment.current?.focus() });
 
   const isRemade = subject.plans.some((plan) => !index.current(plan));
-  const beyond = fresh ? plansBeyond(index, fresh.subject, subject) : [];
+  // Plans that nobody is asked about can come and go unremarked.
+  const beyond = fresh?.question ? plansBeyond(index, fresh.subject, subject) : [];
   const waiting = question?.approvals ?? [];
   const open = waiting.filter(mayApprove);
   const rejectable = waiting.filter((approval) => !approval.refusals?.reject);
-  const mine =
-    open.length || run.ended_at ? undefined : myDecision(question ? waiting : index.approvalsOf(subject), me);
+  const mine = open.length || run.ended_at ? undefined : myDecision(index.approvalsOf(subject), me);
+  const isSent = form.state === "sent";
   if (!question && !isRemade && !beyond.length && !mine && !next) return null;
 
   const plansOf = (approvals: ApprovalView[]) => approvals.flatMap((approval) => index.plansOf(approval));
   const label = (verb: string, approvals: ApprovalView[]) => {
-    if (!approvals.length || form.state === "sent") return null;
+    if (!approvals.length || isSent) return null;
     return `${verb} ${approvals.length > 1 ? plural(approvals.length, "plan") : namesOf(plansOf(approvals)) || `stage ${approvals[0].stage}`}`;
   };
   const decide = (verdict: Verdict) =>
@@ -167,10 +168,9 @@ export function DecisionBar({
             </button>
           )}
         </p>
-        {isRemade && (
-          <p class="warning">
-            This is no longer the plan: it is made again. {fresh && offer(key, "Show the new plan")}
-          </p>
+        {isRemade && !fresh?.question && <p>It has waited, so it is planned again and compared before its apply.</p>}
+        {isRemade && fresh?.question && (
+          <p class="warning">It has been planned again, and differs. {offer(key, "Show the new plan")}</p>
         )}
         {!isRemade && beyond.length > 0 && (
           <p>
@@ -191,10 +191,11 @@ export function DecisionBar({
               </Badge>
             </p>
           )}
+          {isSent && !mine && <p>Your decision is recorded.</p>}
           {mine && <Gates of={waiting} />}
         </div>
-        {form.state !== "sent" && <Outcome form={form} />}
-        {next && !open.length && <p>{offer(next.key, `Next for you: ${titleOf(next.subject)}`)}</p>}
+        <Outcome form={form} />
+        {next && next !== fresh && !open.length && <p>{offer(next.key, `Next for you: ${titleOf(next.subject)}`)}</p>}
       </div>
       {canDecide && (
         <textarea

@@ -1,13 +1,12 @@
 // The top of a run: why it exists, what it has done so far, and what it asks of the reader.
 import { call } from "../api/client";
-import type { LiveView, RunView } from "../api/schema";
+import type { LiveView, PlanView, RunView } from "../api/schema";
 import { Action, Ask, showRun } from "../parts/Dialog";
 import { textField } from "../parts/form";
 import { Batches, Facts } from "../parts/layout";
 import { Problem } from "../parts/Problem";
 import { Badge, Commit, Moment, Prose, ProvisionerLink, RunLink, Who } from "../parts/text";
 import { inWords, plural, someOf, tally } from "../parts/words";
-import { dangerOf } from "../plan/Counts";
 import { ResultBadge } from "./RunTable";
 import type { Show } from "./show";
 import { type Entry, mayApprove, nameOf, namesOf, type RunIndex } from "./subjects";
@@ -76,6 +75,8 @@ function SoFar({ index }: { index: RunIndex }) {
   return <>{done.filter(Boolean).join(" ") || nothing}</>;
 }
 
+const DANGERS = { unknown: "do something unknown to", delete: "delete", replace: "replace" };
+
 function Asks({ index, entries, show }: { index: RunIndex; entries: Entry[]; show: Show }) {
   const mine = entries.filter(({ question }) => question?.approvals.some(mayApprove));
   const { approvals, planning = 0 } = index.run;
@@ -87,22 +88,25 @@ function Asks({ index, entries, show }: { index: RunIndex; entries: Entry[]; sho
       </>
     );
   const plans = approvals.filter(mayApprove).flatMap((approval) => index.plansOf(approval));
-  const destructive = plans.filter(dangerOf);
-  const objects = destructive.reduce((sum, plan) => sum + dangerOf(plan), 0);
+  const dangers = Object.entries(DANGERS).flatMap(([action, verb]) => {
+    const countOf = (plan: PlanView) => plan.changes[action as keyof typeof DANGERS] ?? 0;
+    const having = plans.filter(countOf);
+    if (!having.length) return [];
+    const objects = having.reduce((sum, plan) => sum + countOf(plan), 0);
+    return (
+      <button key={action} class="chip toned delete" onClick={() => show.plan(nameOf(having[0]))}>
+        {having.length > 2 ? plural(having.length, "plan") : namesOf(having)} would {verb} {plural(objects, "object")}
+      </button>
+    );
+  });
   return (
     <span class="badges">
       <b>
         {plural(mine.length, "decision")}
         {plans.length > mine.length && `, on ${plural(plans.length, "plan")}`}.
       </b>
-      {destructive.length > 0 ? (
-        <button class="chip toned delete" onClick={() => show.plan(nameOf(destructive[0]))}>
-          {namesOf(destructive)} {destructive.length > 1 ? "delete or replace" : "deletes or replaces"}{" "}
-          {plural(objects, "object")}
-        </button>
-      ) : (
-        plans.length > 0 && <span>Nothing is deleted or replaced.</span>
-      )}
+      {dangers}
+      {plans.length > 0 && !dangers.length && <span>Nothing is deleted or replaced.</span>}
       {more}
     </span>
   );

@@ -4,7 +4,7 @@ import type { ApprovalView, CallerView, PlanView } from "../api/schema";
 import { Fields, type FormField, useForm } from "../parts/form";
 import { Batches, Loading, Table } from "../parts/layout";
 import { Badge, ProvisionerLink } from "../parts/text";
-import { inWords, tally } from "../parts/words";
+import { byName, inWords, tally } from "../parts/words";
 import { Cautions } from "../plan/Cautions";
 import { Changes, narrowed, rowCount } from "../plan/Changes";
 import { Counts } from "../plan/Counts";
@@ -15,8 +15,8 @@ import type { Shown } from "./show";
 import { type Entry, mayApprove, nameOf, namesOf, type RunIndex, type Subject, titleOf } from "./subjects";
 import { type RunTexts, versionOf } from "./texts";
 
-/** About the height of the decision's bar, behind which nothing can be read. */
-const BEHIND_THE_BAR = "0px 0px -160px 0px";
+/** The decision's bar at its tallest, and a few of the plan's rows above it. */
+const BEHIND_THE_BAR = "0px 0px -240px 0px";
 
 /** Whether each plan was applied. */
 export function Outcomes({ of: plans }: { of: PlanView[] }) {
@@ -55,9 +55,7 @@ function Members({
       <Outcomes of={[plan]} />,
     ],
   });
-  const sorted = plans.toSorted((one, other) =>
-    one.provisioner.localeCompare(other.provisioner, [], { numeric: true }),
-  );
+  const sorted = plans.toSorted((one, other) => byName(one.provisioner, other.provisioner));
   return (
     <>
       <h3>
@@ -141,7 +139,7 @@ export function SubjectCard({ index, shown, entries, choices, texts, search, me,
     heading.current!.focus({ preventScroll: true });
   }, [choices]);
 
-  const isStale = subject.plans.some((plan) => !index.current(plan));
+  const isStale = Boolean(shown.fresh?.question) && drawn.some((plan) => !index.current(plan));
   const [only] = plans;
   return (
     <section class={`card plan ${question ? "waiting" : ""} ${isStale ? "stale" : ""}`}>

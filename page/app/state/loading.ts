@@ -6,18 +6,22 @@ const AFTER_TROUBLE = 5000;
 
 /** What each load that is failing last threw. */
 const troubles = new Map<symbol, Trouble>();
-let showTrouble: (trouble: Trouble | undefined) => void = () => {};
+const listeners = new Set<(trouble: Trouble | undefined) => void>();
+const firstTrouble = () => troubles.values().next().value;
 
 function report(load: symbol, trouble?: Trouble): void {
   if (trouble) troubles.set(load, trouble);
   else troubles.delete(load);
-  showTrouble(troubles.values().next().value);
+  listeners.forEach((listener) => listener(firstTrouble()));
 }
 
-/** For the one place that shows it. */
+/** Why the screen cannot be loaded or refreshed, if it cannot. */
 export function useTrouble(): Trouble | undefined {
-  const [trouble, setTrouble] = useState<Trouble>();
-  showTrouble = setTrouble;
+  const [trouble, setTrouble] = useState(firstTrouble);
+  useLayoutEffect(() => {
+    listeners.add(setTrouble);
+    return () => void listeners.delete(setTrouble);
+  }, []);
   return trouble;
 }
 

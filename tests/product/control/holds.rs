@@ -55,3 +55,14 @@ fn a_freeze_holds_for_all_but_those_who_may_override_it() {
         .exits(0);
     assert_eq!(case.read("applied"), "v1\n");
 }
+
+#[test]
+fn an_approval_says_that_a_freeze_has_begun_while_it_waited() {
+    let case = Case::with("freezing", PIPELINE, RECORDER);
+    let run = case.run("awaiting_approval", &[]);
+    let freeze = json!({"provisioners": [case.id], "from": "* * * * *", "for": "1h"});
+    stack().amend(json!({"freezes": {&case.id: freeze}}));
+    let shown = case.plangate(&["show", &run.id]).stdout;
+    assert_has(shown, "Its apply fails while that lasts.");
+    assert_eq!(run.approve().ends("failed").code(), "frozen");
+}

@@ -63,7 +63,7 @@ fn twelve_plans_are_two_decisions_and_the_one_that_deletes_comes_first() {
     assert_has(
         &browser.texts(".overview")[0],
         &format!(
-            "12 awaiting approval Asks of you 2 decisions, on 12 plans. {odd} deletes or replaces 1 object"
+            "12 awaiting approval Asks of you 2 decisions, on 12 plans. {odd} would delete 1 object"
         ),
     );
     assert_eq!(browser.texts(".subjects li b"), [&odd, "11 plans alike"]);
@@ -182,6 +182,7 @@ fn a_diff_marks_what_changes_in_a_long_line_and_shows_spaces() {
         resource "terraform_data" "service" {
           input = {
             image  = "registry.example.com/shop/storefront@sha256:0f1e2d3c4b5a6978${local.new ? "8" : "7"}796a5b4c3d2e1f0"
+            name   = local.new ? "a\u202eb" : "c"
             motd   = local.new ? "hello  there" : "hello there"
             policy = jsonencode({ Resource = "arn:aws:s3:::reports/${local.new ? "*" : "2026"}" })
             script = join("\n", concat([for n in range(100) : "line ${n}"], ["serve --workers ${local.new ? 16 : 8} --log json", "${local.new ? "\t" : ""}umask 022"]))
@@ -198,6 +199,7 @@ fn a_diff_marks_what_changes_in_a_long_line_and_shows_spaces() {
     assert_eq!(marks, json!(["7", "8", " ", "2026", "*", "8", "16", "\t"]));
     let inked = "[...document.querySelectorAll('mark span')].map((one) => getComputedStyle(one, '::before').content)";
     assert_eq!(browser.evaluate(inked), json!(["\"·\"", "\"→\""]));
+    assert_has(&shown, r#""a\u{202e}b""#);
     assert!(!shown.contains("line 50"), "{shown}");
     browser.inspect("marks");
     browser.click("…");

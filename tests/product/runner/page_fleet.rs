@@ -34,6 +34,7 @@ fn an_action_changes_its_own_provisioner_and_starts_from_what_is_live() {
         browser.evaluate("[...document.querySelectorAll('dialog input')].map((one) => one.value)")
     };
     browser.click("Start a run");
+    assert_eq!(values(), json!(["dev", "none", "v1"]));
     browser.fill("dialog [name=value]", "abandoned");
     browser.go(&case.fill("provisioners/@ID@-qa"));
     browser.sees("\"qa-1\"");

@@ -211,4 +211,12 @@ triggers: {push: run}";
     let status = || without_spacing(&case.plangate(&["status"]).stdout);
     let dev_is_live = || Some(status()).filter(|status| status.contains(&format!("app {last:.8}")));
     assert_has(eventually("the run of dev", dev_is_live), &expected);
+
+    let (browser, _server) = case.browse("?pipeline=@ID@");
+    browser.sees("2 commits behind");
+    let production = format!(
+        "{}-prod revision 1 {first:.8} held 2 commits behind",
+        case.id
+    );
+    assert_eq!(browser.texts(".cell")[1], production);
 }

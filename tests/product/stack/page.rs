@@ -192,7 +192,6 @@ fn a_dialog_is_open_again_with_its_comment_after_an_expiry() {
     browser.click("Hold");
     browser.fill("dialog input", "until the audit is over");
     expire(&browser);
-    browser.click("Put on hold");
     browser.click_on("dialog .callout button");
     browser.until("!document.querySelector('dialog .callout') && document.querySelector('dialog input').value === 'until the audit is over'");
     browser.click("Put on hold");

@@ -22,10 +22,12 @@ use serde_json::Value;
 use super::{App, error::ApiResult};
 use crate::{
     access::caller::Caller,
-    control::errors::refusal,
+    control::{Control, errors::refusal},
     registry::{definitions::definition, register::registration},
     runs::{specs, start::new_id},
 };
+
+type Values = BTreeMap<String, Value>;
 
 /// What the caller could start on a provisioner now, by the same checks as a real start. It starts nothing.
 #[utoipa::path(get, path = "/provisioners/{id}/actions", responses((status = 200, body = Actions), (status = "default", body = ErrorBody)))]
@@ -35,17 +37,7 @@ pub async fn get_actions(
     Path(id): Path<ProvisionerId>,
 ) -> ApiResult<Actions> {
     let record = caller.provisioner(&id, Right::View).await?;
-    let origin = control.origin_of(&id, record.live).await?;
-    let origin = origin
-        .or(record.last_resolved_by().cloned())
-        .or(record.health().run);
-    // A pipeline of another team may share the provisioner.
-    let origin = match origin {
-        Some(run) => refusal(caller.run(&run, Right::View).await)?
-            .ok()
-            .map(|run| run.id),
-        None => None,
-    };
+    let (values, variables) = starting_values(&caller, &record).await?;
     let history: Vec<Revision> = control.records.all(Collection::revisions(&id)).await?;
     let previous = rollback::previous(&id, &history);
     let has_another = (history.iter()).any(|revision| {
@@ -55,7 +47,7 @@ pub async fn get_actions(
     let trial = Trial {
         caller: &caller,
         record: &record,
-        origin: origin.as_ref(),
+        values,
     };
     let provisioner = || id.clone();
     let (run, preview, check_drift, remedy_drift, rollback) = tokio::try_join!(
@@ -82,7 +74,7 @@ pub async fn get_actions(
         rollback: rollback.or(previous.clone().err().filter(|_| !has_another)),
         rollback_to: previous.ok(),
         releases: record.releasable(),
-        variables: variables_of(&caller, origin.as_ref()).await?,
+        variables,
     }))
 }
 
@@ -106,28 +98,58 @@ pub async fn get_variables(
         .await?
         .ok_or_else(missing)?;
     caller.run(&run, Right::View).await?;
-    Ok(Json(variables_of(&caller, Some(&run)).await?))
+    Ok(Json(variables_of(control, &run).await?))
 }
 
-async fn variables_of(caller: &Caller, run: Option<&RunId>) -> Result<VariablesView> {
-    let Some(run) = run else {
-        return Ok(VariablesView::default());
-    };
-    let spec = caller.control.spec(run).await?;
-    let stages = caller.control.stages.all(run, &spec).await?;
+async fn variables_of(control: &Control, run: &RunId) -> Result<VariablesView> {
+    let spec = control.spec(run).await?;
+    let stages = control.stages.all(run, &spec).await?;
     Ok(VariablesView::new(&spec, &stages))
+}
+
+/// The values that a new run would need to be like the live one, and what the caller may see of them.
+async fn starting_values(caller: &Caller, record: &Provisioner) -> Result<(Values, VariablesView)> {
+    let control = caller.control;
+    let origin = control.origin_of(&record.id, record.live).await?;
+    let Some(run) = origin
+        .or(record.last_resolved_by().cloned())
+        .or(record.health().run)
+    else {
+        return Ok(Default::default());
+    };
+    let declared = async {
+        // A pipeline of another team may share the provisioner.
+        caller.run(&run, Right::View).await?;
+        let entry = registration(control, &record.owner()?.pipeline).await?;
+        Ok(file::declared_variables(
+            &definition(control, &entry).await?.text,
+        )?)
+    };
+    let Ok(declared) = refusal(declared.await)? else {
+        return Ok(Default::default());
+    };
+    let mut values = control.spec(&run).await?.variables.clone();
+    values.retain(|name, _| declared.0.get(name).is_some_and(|one| !one.computed));
+    let mut view = variables_of(control, &run).await?;
+    // A secret that is its default need not be given again.
+    view.hidden.retain(|name| {
+        values
+            .get(name)
+            .is_some_and(|value| declared.0[name].default.as_ref() != Some(value))
+    });
+    Ok((values, view))
 }
 
 /// Finds why a start would be refused.
 struct Trial<'a> {
     caller: &'a Caller,
     record: &'a Provisioner,
-    /// The run whose variables a new one starts from.
-    origin: Option<&'a RunId>,
+    /// For the pipeline's variables.
+    values: Values,
 }
 
 impl Trial<'_> {
-    async fn start(&self, intent: Intent, variables: &BTreeMap<String, Value>) -> Result<()> {
+    async fn start(&self, intent: Intent, variables: &Values) -> Result<()> {
         specs::admit(
             self.caller,
             &new_id(self.caller.control),
@@ -143,26 +165,14 @@ impl Trial<'_> {
     }
 
     async fn of_run(&self, preview: bool) -> Result<Option<Failure>> {
-        let control = self.caller.control;
         let tried = async {
-            let pipeline = &self.record.owner()?.pipeline;
-            let entry = registration(control, pipeline).await?;
-            let declared = file::declared_variables(&definition(control, &entry).await?.text)?;
-            let mut variables = match self.origin {
-                Some(run) => control.spec(run).await?.variables.clone(),
-                None => BTreeMap::new(),
-            };
-            variables.retain(|name, _| declared.0.get(name).is_some_and(|one| !one.computed));
             let options = Options {
                 only: vec![self.record.id.clone()],
                 preview,
                 ..Options::default()
             };
-            self.start(
-                Intent::run(pipeline.clone(), options, None, None),
-                &variables,
-            )
-            .await
+            let intent = Intent::run(self.record.owner()?.pipeline.clone(), options, None, None);
+            self.start(intent, &self.values).await
         };
         // Its starter can give a value that is missing.
         let failure = refusal(tried.await)?.err();
