@@ -5,6 +5,7 @@ pub mod comment;
 mod edits;
 mod groups;
 mod markdown;
+mod outline;
 mod stages;
 #[cfg(test)]
 mod tests;
