@@ -35,8 +35,8 @@ export function Table({ headings, rows, empty }: { headings: string[]; rows: Row
         {rows.map(({ key, cells }) => (
           <tr key={key} data-key={key}>
             {cells.map((cell, index) => (
-              <td data-label={headings[index]}>
-                <div>{cell}</div>
+              <td>
+                <div data-label={headings[index]}>{cell}</div>
               </td>
             ))}
           </tr>

@@ -156,7 +156,7 @@ export function DecisionBar({
   const decided = plansOf(open.length ? open : waiting);
   const canDecide = open.length > 0 || rejectable.length > 0;
   return (
-    <div class="decision" role="region" aria-label="Decision">
+    <div class={`decision ${canDecide ? "" : "without-buttons"}`} role="region" aria-label="Decision">
       <div class="about">
         <p class="badges">
           <b>{decided.length ? namesOf(decided, 2) : titleOf(subject)}</b>

@@ -151,7 +151,7 @@ export function SubjectCard({ index, shown, entries, choices, texts, search, me,
       <div class="pad">
         {subject.alike && <p>{namesOf(plans, 12)}</p>}
         {!isStale && <Approvals of={index.approvalsOf(subject)} me={me} />}
-        <Fields form={form} />
+        {form.fields.length > 0 && <Fields form={form} />}
       </div>
       {!readings && <Loading />}
       {readings?.map(({ summary, sections: all }, at) => (

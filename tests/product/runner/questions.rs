@@ -215,7 +215,7 @@ triggers: {push: run}";
     let (browser, _server) = case.browse("?pipeline=@ID@");
     browser.sees("2 commits behind");
     let production = format!(
-        "{}-prod revision 1 {first:.8} held 2 commits behind",
+        "{}-prod revision 1 {first:.8} 2 commits behind held",
         case.id
     );
     assert_eq!(browser.texts(".cell")[1], production);
