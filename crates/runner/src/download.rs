@@ -58,16 +58,18 @@ pub fn verify(file: &Path, expected: Option<Digest>) -> Result<Digest> {
     }
 }
 
+/// Whether a request that failed so is worth sending again: it got no answer, or one that says to come back.
+pub fn may_pass(error: &anyhow::Error) -> bool {
+    let status = error.downcast_ref().map(reqwest::Error::status);
+    status.is_some_and(|status| {
+        status.is_none_or(|status| {
+            status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS
+        })
+    })
+}
+
 impl Download<'_> {
     pub async fn save(&self, client: &Client, file: &Path) -> Result<Digest> {
-        let may_pass = |error: &anyhow::Error| {
-            let status = error.downcast_ref().map(reqwest::Error::status);
-            status.is_some_and(|status| {
-                status.is_none_or(|status| {
-                    status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS
-                })
-            })
-        };
         let pauses = ExponentialBuilder::new().with_factor(3.0).with_max_times(2);
         let saved = (|| self.attempt(client, file))
             .retry(pauses)

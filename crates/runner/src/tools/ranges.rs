@@ -17,6 +17,8 @@ use tokio::{
     task::{JoinSet, spawn_blocking},
 };
 
+use crate::download;
+
 /// The least that S3's guide suggests.
 const RANGE_BYTES: u64 = 8 << 20;
 /// Together they bring more than one core can unpack.
@@ -100,12 +102,12 @@ impl Origin {
         Ok(())
     }
 
-    /// The SDK retries a request, but not a body that breaks off or stalls.
+    /// The SDK retries a request, but not a body that breaks off or stalls. Nothing else retries a link.
     async fn range(&self, start: u64) -> Result<Range> {
-        let is_broken_off = |error: &anyhow::Error| error.is::<BrokenOff>();
+        let may_pass = |error: &anyhow::Error| error.is::<BrokenOff>() || download::may_pass(error);
         (|| self.try_range(start))
             .retry(ConstantBuilder::new().with_max_times(2))
-            .when(is_broken_off)
+            .when(may_pass)
             .await
             .with_context(|| format!("fetching {}", self.name()))
     }
@@ -166,6 +168,7 @@ mod tests {
         io::{BufRead, BufReader},
         net::TcpListener,
         path::PathBuf,
+        time::Duration,
     };
 
     use plangate_seal::archive::Style;
@@ -173,8 +176,17 @@ mod tests {
 
     use super::*;
 
-    /// Serves `archive` in ranges. The first `breaks` answers for its second range stop halfway.
-    fn serve(archive: Vec<u8>, mut breaks: u32) -> Origin {
+    #[derive(Clone, Copy)]
+    enum Mishap {
+        StopsHalfway,
+        NeverComes,
+        Status(u16),
+    }
+
+    /// Serves `archive` in ranges. The first answers for its second range have the `mishaps`.
+    fn serve(archive: Vec<u8>, mishaps: &[Mishap]) -> Origin {
+        let mut mishaps = Vec::from(mishaps).into_iter();
+        let mut unanswered = Vec::new();
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let url = format!("http://{}/tool?signed", listener.local_addr().unwrap());
         std::thread::spawn(move || {
@@ -193,14 +205,46 @@ mod tests {
                     body.len(),
                     archive.len()
                 );
-                if start as u64 == RANGE_BYTES && breaks > 0 {
-                    breaks -= 1;
-                    body = &body[..body.len() / 2];
+                match (start as u64 == RANGE_BYTES)
+                    .then(|| mishaps.next())
+                    .flatten()
+                {
+                    None => {}
+                    Some(Mishap::StopsHalfway) => body = &body[..body.len() / 2],
+                    Some(Mishap::NeverComes) => {
+                        unanswered.push(stream);
+                        continue;
+                    }
+                    Some(Mishap::Status(status)) => {
+                        _ = write!(stream, "HTTP/1.1 {status} No\r\nconnection: close\r\n\r\n");
+                        continue;
+                    }
                 }
                 _ = stream.write_all(&[head.as_bytes(), body].concat());
             }
         });
-        Origin::Link(reqwest::Client::builder().no_proxy().build().unwrap(), url)
+        let client = reqwest::Client::builder().no_proxy();
+        let client = client.read_timeout(Duration::from_secs(3));
+        Origin::Link(client.build().unwrap(), url)
+    }
+
+    #[tokio::test]
+    async fn a_range_is_asked_for_again_after_a_stall_or_a_slow_down_but_not_after_a_refusal() {
+        let content = vec![7; RANGE_BYTES as usize + 1];
+        let (digest, file) = (
+            Digest::of(&content),
+            tempfile::NamedTempFile::new().unwrap(),
+        );
+        let save = async |mishaps| {
+            serve(content.clone(), mishaps)
+                .save(&digest, file.path())
+                .await
+        };
+        save(&[Mishap::NeverComes, Mishap::Status(503)])
+            .await
+            .unwrap();
+        let refusal = save(&[Mishap::Status(403)]).await.unwrap_err();
+        assert!(format!("{refusal:#}").contains("403"), "{refusal:#}");
     }
 
     #[tokio::test]
@@ -220,10 +264,12 @@ mod tests {
             origin.unpack(Some(&digest), &top.path().join(name)).await
         };
 
-        unpack(serve(packed.clone(), 1), "whole").await.unwrap();
+        unpack(serve(packed.clone(), &[Mishap::StopsHalfway]), "whole")
+            .await
+            .unwrap();
         assert!(fs::read(top.path().join("whole/program")).unwrap() == content);
 
-        let error = unpack(serve(packed.clone(), u32::MAX), "cut").await;
+        let error = unpack(serve(packed.clone(), &[Mishap::StopsHalfway; 3]), "cut").await;
         let words = format!("{:#}", error.unwrap_err());
         assert!(
             words.contains("broke off") && !words.contains("signed"),
@@ -231,13 +277,16 @@ mod tests {
         );
 
         let file = top.path().join("as-it-is");
-        serve(packed.clone(), 1).save(&digest, &file).await.unwrap();
+        serve(packed.clone(), &[Mishap::StopsHalfway])
+            .save(&digest, &file)
+            .await
+            .unwrap();
         assert!(fs::read(&file).unwrap() == packed);
 
         packed[0] ^= 1;
-        let error = serve(packed.clone(), 0).save(&digest, &file).await;
+        let error = serve(packed.clone(), &[]).save(&digest, &file).await;
         assert!(error.unwrap_err().is::<Tampered>());
-        let error = unpack(serve(packed, 0), "other").await.unwrap_err();
+        let error = unpack(serve(packed, &[]), "other").await.unwrap_err();
         assert!(error.is::<Tampered>(), "{error:#}");
     }
 }

@@ -4,7 +4,7 @@ use std::{path::Path, time::Duration};
 
 use anyhow::{Context, Result};
 use async_trait::async_trait;
-use aws_config::SdkConfig;
+use aws_config::{SdkConfig, timeout::TimeoutConfig};
 use aws_sdk_s3::{
     Client,
     config::{Builder, RequestChecksumCalculation},
@@ -30,19 +30,33 @@ const ENCODED_IN_KEYS: &AsciiSet = &NON_ALPHANUMERIC
 const LINK_LIFE: Duration = Duration::from_secs(300);
 const SMALLEST_PART: u64 = 16 << 20;
 const MOST_PARTS: u64 = 10_000;
+/// The SDK's read timeout runs from a request's first byte, so it also counts the upload. A body above this size has a longer one.
+const LARGE_BODY: usize = 256 << 10;
+/// With the usual 20 seconds, a part then needs 56 KB a second. The SDK still ends an upload that stalls.
+const READ_TIMEOUTS_FOR_LARGE_BODY: u32 = 15;
 
 pub struct S3 {
     client: Client,
+    for_large_bodies: Client,
     bucket: String,
 }
 
 impl S3 {
     pub fn new(config: &SdkConfig, bucket: String) -> Self {
+        let usual = config.timeout_config().cloned();
+        let usual = usual.unwrap_or_else(TimeoutConfig::disabled);
+        let mut longer = usual.to_builder();
+        longer.set_read_timeout(
+            usual
+                .read_timeout()
+                .map(|one| one * READ_TIMEOUTS_FOR_LARGE_BODY),
+        );
         // What matters is checked end to end, against a digest in the table.
         let config = Builder::from(config)
             .request_checksum_calculation(RequestChecksumCalculation::WhenRequired);
         Self {
-            client: Client::from_conf(config.build()),
+            client: Client::from_conf(config.clone().build()),
+            for_large_bodies: Client::from_conf(config.timeout_config(longer.build()).build()),
             bucket,
         }
     }
@@ -67,7 +81,7 @@ impl S3 {
                 .length(Length::Exact(part_size.min(size - offset)))
                 .buffer_size(1 << 18);
             let request = self
-                .client
+                .for_large_bodies
                 .upload_part()
                 .bucket(&self.bucket)
                 .key(key)
@@ -152,7 +166,11 @@ impl Bucket for S3 {
     }
 
     async fn put(&self, key: &str, bytes: Bytes, mode: PutMode) -> Result<()> {
-        let request = self.client.put_object().bucket(&self.bucket).key(key);
+        let client = match bytes.len() {
+            ..=LARGE_BODY => &self.client,
+            _ => &self.for_large_bodies,
+        };
+        let request = client.put_object().bucket(&self.bucket).key(key);
         let request = match mode {
             PutMode::Replace => request,
             PutMode::OnlyNew => request.if_none_match("*"),
@@ -263,5 +281,48 @@ impl Bucket for S3 {
                 .presigned(PresigningConfig::expires_in(LINK_LIFE)?)
                 .await?,
         ))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::{
+        io::{self, BufRead, BufReader, Read, Write},
+        net::TcpListener,
+    };
+
+    use aws_config::{BehaviorVersion, Region};
+    use aws_sdk_s3::config::{Credentials, SharedCredentialsProvider};
+
+    use super::*;
+
+    const READ_TIMEOUT: Duration = Duration::from_millis(500);
+
+    #[tokio::test]
+    async fn an_upload_may_take_longer_than_the_read_timeout() {
+        let size = 4 << 20;
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let url = format!("http://{}", listener.local_addr().unwrap());
+        std::thread::spawn(move || {
+            let (stream, _) = listener.accept().unwrap();
+            let mut request = BufReader::new(&stream);
+            let head = request.by_ref().lines().map(Result::unwrap);
+            head.take_while(|line| !line.is_empty()).for_each(drop);
+            for _ in 0..8 {
+                std::thread::sleep(READ_TIMEOUT / 4);
+                io::copy(&mut request.by_ref().take(size / 8), &mut io::sink()).unwrap();
+            }
+            write!(&stream, "HTTP/1.1 200 OK\r\ncontent-length: 0\r\n\r\n").unwrap();
+        });
+        let credentials = Credentials::new("id", "secret", None, None, "test");
+        let config = SdkConfig::builder()
+            .behavior_version(BehaviorVersion::latest())
+            .region(Region::new("us-east-1"))
+            .credentials_provider(SharedCredentialsProvider::new(credentials))
+            .timeout_config(TimeoutConfig::builder().read_timeout(READ_TIMEOUT).build())
+            .endpoint_url(url);
+        let bucket = S3::new(&config.build(), "bucket".to_owned());
+        let bytes = vec![0; size as usize].into();
+        bucket.put("plan", bytes, PutMode::Replace).await.unwrap();
     }
 }
