@@ -476,17 +476,16 @@ Resources:
 
   PageIntegration:
     Type: AWS::ApiGatewayV2::Integration
-    Condition: ServesPage
     Properties:
       ApiId: !Ref Api
       IntegrationType: AWS_PROXY
       IntegrationUri: !GetAtt PageFunction.Arn
       PayloadFormatVersion: "2.0"
 
-  # The page holds no data. It signs the person in, and then calls the route above.
+  # The page holds no data. It signs the person in, and then calls the route above. With no ReviewIssuer it answers 404.
+  # The route has no condition: CloudFormation would leave its settings in the stage, which then refuses every update.
   PageRoute:
     Type: AWS::ApiGatewayV2::Route
-    Condition: ServesPage
     Properties:
       ApiId: !Ref Api
       RouteKey: GET /review
@@ -495,7 +494,6 @@ Resources:
 
   PagePermission:
     Type: AWS::Lambda::Permission
-    Condition: ServesPage
     Properties:
       FunctionName: !Ref PageFunction
       Action: lambda:InvokeFunction
@@ -529,19 +527,19 @@ Resources:
 
   ApiStage:
     Type: AWS::ApiGatewayV2::Stage
+    # A route must exist before its settings do.
+    DependsOn: [HookRoute, PageRoute]
     Properties:
       ApiId: !Ref Api
       StageName: $default
       AutoDeploy: true
-      # A route must exist before its settings do, and DependsOn cannot name one that has a condition.
-      Description: !If [ServesPage, !Sub "Throttles routes ${HookRoute} and ${PageRoute}", !Sub "Throttles route ${HookRoute}"]
       # Anyone can call these two, and must not be able to use up the concurrency that the broker needs.
       RouteSettings:
         "POST /hooks/{connector}":
           ThrottlingBurstLimit: !If [HasWebhookRate, !Ref WebhookRate, !Ref RunnerSlots]
           ThrottlingRateLimit: !If [HasWebhookRate, !Ref WebhookRate, !Ref RunnerSlots]
         # A whole channel may open a notice's link at once, and a sign-in loads the page twice.
-        "GET /review": !If [ServesPage, {ThrottlingBurstLimit: 60, ThrottlingRateLimit: 10}, !Ref AWS::NoValue]
+        "GET /review": {ThrottlingBurstLimit: 60, ThrottlingRateLimit: 10}
 
   ApiPermission:
     Type: AWS::Lambda::Permission
@@ -561,6 +559,9 @@ Resources:
 
   UserPolicy:
     Type: AWS::IAM::ManagedPolicy
+    # It is attached outside the stack, and IAM does not delete an attached policy.
+    DeletionPolicy: RetainExceptOnCreate
+    UpdateReplacePolicy: Retain
     Properties:
       Description: Attach it to the people and roles that use this plangate
       PolicyDocument:
@@ -1681,7 +1682,6 @@ Resources:
 
   PageFunction:
     Type: AWS::Serverless::Function
-    Condition: ServesPage
     Metadata: {BuildMethod: rust-cargolambda, BuildProperties: {Binary: plangate}}
     Properties:
       FunctionName: !Sub "${AWS::StackName}-page"
@@ -1698,7 +1698,6 @@ Resources:
 
   PageRole:
     Type: AWS::IAM::Role
-    Condition: ServesPage
     Properties:
       AssumeRolePolicyDocument:
         Version: "2012-10-17"
@@ -1776,6 +1775,9 @@ Resources:
 
   RunnerPolicy:
     Type: AWS::IAM::ManagedPolicy
+    # It is attached outside the stack, and IAM does not delete an attached policy.
+    DeletionPolicy: RetainExceptOnCreate
+    UpdateReplacePolicy: Retain
     Properties:
       Description: All that a runner may do on its own
       PolicyDocument:
@@ -2148,7 +2150,7 @@ Resources:
               - !GetAtt DispatcherRole.Arn
               - !GetAtt BackfillRole.Arn
               - !GetAtt HookRole.Arn
-              - !If [ServesPage, !GetAtt PageRole.Arn, !Ref AWS::NoValue]
+              - !GetAtt PageRole.Arn
               - !GetAtt SelftestRole.Arn
               - !GetAtt PlanRunnerRole.Arn
               - !GetAtt ApplyRunnerRole.Arn

@@ -54,9 +54,13 @@ pub async fn serve(handler: &str) -> Result<()> {
 }
 
 fn page(variables: &Variables) -> Result<Router> {
+    let Some(issuer) = variables.optional("PLANGATE_REVIEW_ISSUER") else {
+        // The page is off, and a router with no routes answers 404.
+        return Ok(Router::new());
+    };
     let settings = serde_json::json!({
         "api": "people",
-        "issuer": variables.get::<String>("PLANGATE_REVIEW_ISSUER")?,
+        "issuer": issuer,
         "client": variables.get::<String>("PLANGATE_REVIEW_CLIENT")?,
         "scopes": variables.get::<String>("PLANGATE_REVIEW_SCOPES")?,
     });

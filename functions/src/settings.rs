@@ -52,7 +52,7 @@ impl Variables {
         text.parse().with_context(|| name.to_owned())
     }
 
-    fn optional(&self, name: &str) -> Option<String> {
+    pub fn optional(&self, name: &str) -> Option<String> {
         self.0.get(name).filter(|text| !text.is_empty()).cloned()
     }
 

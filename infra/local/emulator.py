@@ -8,6 +8,7 @@ from . import faults, measuring
 from .patches import (
     alarms,
     builds,
+    formation,
     functions,
     gateway,
     history,
@@ -24,7 +25,7 @@ from .patches import (
     trail,
 )
 
-for patches in (alarms, builds, functions, gateway, issuer, keys, machines, parameters):
+for patches in (alarms, builds, formation, functions, gateway, issuer, keys, machines, parameters):
     patches.apply()
 for patches in (permissions, restart, sandboxes, services, speed, trail):
     patches.apply()

@@ -174,4 +174,9 @@ fn a_stack_can_do_without_tenants_and_parameters_and_throttles_its_open_routes()
             "{path}: {statuses:?}"
         );
     }
+
+    // The second changes the stage, which still has the settings of the page's route.
+    stack.local(&["up", "--parameter=ReviewIssuer="]);
+    stack.local(&["up", "--parameter=WebhookRate=7"]);
+    assert_eq!(anyone.api("GET", "/review", &[], Value::Null).0, 404);
 }

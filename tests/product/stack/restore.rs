@@ -110,6 +110,8 @@ fn a_new_stack_has_the_history_outputs_states_and_gates_of_one_that_was_deleted_
         restore_into("plangate").exits(1).stderr,
         "is `plangate`'s own",
     );
+    // A user has the stack's policy, as the guide says.
+    old.exports_of("bob");
     // While a stack is being deleted, its functions are refused what they ask.
     assert_eq!(old.take_findings(""), [""; 0]);
     old.aws
