@@ -99,8 +99,15 @@ pub struct Execution {
 pub trait Builds: Send + Sync {
     /// Returns the build's id.
     async fn start(&self, build: Build) -> Result<String>;
-    /// Its variables, unless it has ended or never was.
-    async fn in_progress(&self, id: &str) -> Result<Option<BTreeMap<String, String>>>;
+    /// `None` if it has ended or never was.
+    async fn in_progress(&self, id: &str) -> Result<Option<RunningBuild>>;
+}
+
+#[derive(Clone)]
+pub struct RunningBuild {
+    pub variables: BTreeMap<String, String>,
+    /// When CodeBuild ends it, which may be sooner than was asked for.
+    pub ends: Time,
 }
 
 pub struct Build {

@@ -11,7 +11,7 @@ says `always`.
     mute      the same, but its caller gets its result
     twice     it runs twice at once
     kill      it is killed when the file `when` exists; its timeout is `timeout`
-    hurry     its timeout is `timeout`
+    hurry     its timeout is `timeout`; for the service `codebuild`: a build gets `minutes`, whatever it asked for
     deny      for a service: the first `times` requests are refused
     refuse    for a service: every request gets the `error` of that name, with the HTTP `status`
     swallow   for the service `codebuild`: a build is accepted, and stays in the queue until the rule is deleted
@@ -207,6 +207,8 @@ async def request(original: Function, method: str, path: str, headers: Any, body
 
 def execute_build(original: Function, project: Any, asked: Any, build: Any) -> None:
     for rule in rules("service", "codebuild", json.dumps(asked)):
+        if rule["fault"] == "hurry":
+            build["timeoutInMinutes"] = rule["minutes"]
         if rule["fault"] == "swallow":
             hit(rule)
             while rule["path"].exists():

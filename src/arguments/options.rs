@@ -114,9 +114,6 @@ pub struct Runner {
 pub struct Job {
     #[arg(long, env = "PLANGATE_LAUNCH", hide_env_values = true)]
     pub launch: String,
-    /// Until the platform kills it
-    #[arg(long, env = "PLANGATE_MINUTES")]
-    pub minutes: Option<u64>,
     /// Show the broker the build's credentials
     #[arg(long, env = "PLANGATE_IN_CODEBUILD")]
     pub in_codebuild: bool,

@@ -115,14 +115,14 @@ pub async fn job(
     stack: Option<&str>,
     Job {
         launch,
-        minutes,
         in_codebuild,
     }: Job,
 ) -> Result<Exit> {
     pool::conceal()?;
     orphans::adopt_orphans();
     let launch = serde_json::from_str(&launch).context("PLANGATE_LAUNCH")?;
-    let deadline = now() + minutes.map_or(Span::LONGEST, Span::minutes);
+    // A build hears of its end from the broker.
+    let deadline = now() + Span::LONGEST;
     let config = plangate_aws::config().await;
     let identity = if in_codebuild {
         Some(own_session(&config, deadline).await?)

@@ -54,7 +54,7 @@ pub fn now() -> Time {
     Time(jiff::Timestamp::now())
 }
 
-/// Serves one launch. `deadline` is when the platform will kill this process. A build gives its `identity`.
+/// Serves one launch. `deadline` is when the platform will kill this process. A build gives its `identity`, and is told.
 pub async fn serve(
     config: &SdkConfig,
     broker_function: &str,
@@ -77,6 +77,7 @@ pub async fn serve(
             return Ok(());
         }
     };
+    let deadline = assignment.build_ends.unwrap_or(deadline);
     let lease = Lease::keep(broker.clone(), &assignment, deadline);
     let mut job = Job::new(config, *assignment, &lease, stopwatch);
     let outcome = tokio::time::timeout(now().until(lease.report_by), work(&mut job)).await;

@@ -136,6 +136,8 @@ pub struct Assignment {
     pub intervals: Intervals,
     /// When the step's timeout runs out.
     pub deadline: Time,
+    /// When CodeBuild ends the runner's build, if it is in one.
+    pub build_ends: Option<Time>,
 }
 
 /// A numbered piece of a job's log, already redacted.

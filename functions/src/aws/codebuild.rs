@@ -1,16 +1,15 @@
 //! A build's source is this very executable, so its image needs nothing of ours.
 
-use std::collections::BTreeMap;
-
 use anyhow::{Context, Result};
 use async_trait::async_trait;
 use plangate_aws::Client;
+use plangate_base::{Span, Time};
 use plangate_spec::layout;
 use plangate_store::Objects;
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
-use crate::ports::{Build, Builds};
+use crate::ports::{Build, Builds, RunningBuild};
 
 pub struct CodeBuild {
     pub client: Client,
@@ -49,20 +48,35 @@ impl Builds for CodeBuild {
         id.map(str::to_owned).context("CodeBuild gave no id")
     }
 
-    async fn in_progress(&self, id: &str) -> Result<Option<BTreeMap<String, String>>> {
+    async fn in_progress(&self, id: &str) -> Result<Option<RunningBuild>> {
         let found: Value = self
             .client
             .call("BatchGetBuilds", json!({"ids": [id]}))
             .await?;
         let build = &found["builds"][0];
-        let variables = build["environment"]["environmentVariables"].as_array();
+        if build["buildStatus"] != "IN_PROGRESS" {
+            return Ok(None);
+        }
         let entry = |variable: &Value| {
             Some((
                 variable["name"].as_str()?.to_owned(),
                 variable["value"].as_str()?.to_owned(),
             ))
         };
-        let variables = variables.into_iter().flatten().filter_map(entry);
-        Ok((build["buildStatus"] == "IN_PROGRESS").then(|| variables.collect()))
+        let variables = build["environment"]["environmentVariables"].as_array();
+        Ok(Some(RunningBuild {
+            variables: variables.into_iter().flatten().filter_map(entry).collect(),
+            ends: end_of(build).context("CodeBuild gave no start or no timeout")?,
+        }))
     }
+}
+
+/// The wait in the queue has a timeout of its own.
+fn end_of(build: &Value) -> Option<Time> {
+    let mut phases = build["phases"].as_array().into_iter().flatten();
+    let queued = phases.find(|phase| phase["phaseType"] == "QUEUED");
+    let left_the_queue = queued.and_then(|phase| phase["endTime"].as_f64());
+    let began = left_the_queue.or(build["startTime"].as_f64())?;
+    let began = Time(jiff::Timestamp::from_second(began as i64).ok()?);
+    Some(began + Span::minutes(build["timeoutInMinutes"].as_u64()?))
 }

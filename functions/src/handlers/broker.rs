@@ -105,9 +105,9 @@ async fn claim(
     deadline: Time,
     identity: Option<Credentials>,
 ) -> Result<Reply> {
-    let is_the_build = match &identity {
-        Some(identity) => control.is_build_of(&caller.launch, identity).await?,
-        None => false,
+    let build = match &identity {
+        Some(identity) => control.build_of(&caller.launch, identity).await?,
+        None => None,
     };
     let stage = take(
         control,
@@ -115,7 +115,7 @@ async fn claim(
         RunnerCall::Claim {
             caller: caller.clone(),
             deadline,
-            is_the_build,
+            is_the_build: build.is_some(),
         },
     )
     .await?;
@@ -134,7 +134,8 @@ async fn claim(
         control.settings.intervals.lease
     };
     let has_waited = control.now() + attempt.timeout >= deadline + grace;
-    let failure = match refusal(assign(control, job, deadline).await) {
+    let build_ends = build.map(|build| build.ends);
+    let failure = match refusal(assign(control, job, deadline, build_ends).await) {
         Ok(Ok(assignment)) => return Ok(Reply::Assignment(Box::new(assignment))),
         Ok(Err(failure)) => failure,
         Err(error) => match error.downcast_ref::<Unavailable>() {
@@ -162,7 +163,12 @@ async fn take(control: &Control, stage: &StageKey, call: RunnerCall) -> Result<O
     Ok((reply == transition::Reply::Taken).then_some(stage))
 }
 
-async fn assign(control: &Control, job: &Job, deadline: Time) -> Result<Assignment> {
+async fn assign(
+    control: &Control,
+    job: &Job,
+    deadline: Time,
+    build_ends: Option<Time>,
+) -> Result<Assignment> {
     let (grant, permissions) = (&job.grant, job.permissions());
     let (configured, spec) = tokio::try_join!(
         control.configured(),
@@ -212,6 +218,7 @@ async fn assign(control: &Control, job: &Job, deadline: Time) -> Result<Assignme
         intervals: control.settings.intervals,
         provider_downloads: control.settings.provider_downloads,
         deadline,
+        build_ends,
     })
 }
 

@@ -11,14 +11,14 @@ use plangate_spec::{credentials::Credentials, protocol::Launch};
 
 use crate::{
     control::{Control, errors::shortage},
-    ports::Build,
+    ports::{Build, RunningBuild},
     settings::function,
 };
 
 /// CodeBuild's limit.
 const MOST_MINUTES: u64 = 36 * 60;
-/// A build's timeout also counts its start, which the runner does not see.
-const MARGIN_MINUTES: u64 = 15;
+/// Beyond the step's timeout: for the build to start, and for the runner to stop.
+const MARGIN_MINUTES: u64 = 30;
 const LAUNCH: &str = "PLANGATE_LAUNCH";
 
 impl Control {
@@ -35,11 +35,10 @@ impl Control {
         {
             return Ok(Launched::Waits(Shortage::BuildHost));
         }
-        let minutes = MOST_MINUTES.min(timeout.duration().as_secs() / 60 + 2 * MARGIN_MINUTES);
+        let minutes = MOST_MINUTES.min(timeout.duration().as_secs() / 60 + MARGIN_MINUTES);
         let variables = [
             (LAUNCH, serde_json::to_string(launch)?),
             ("PLANGATE_IN_CODEBUILD", "true".to_owned()),
-            ("PLANGATE_MINUTES", (minutes - MARGIN_MINUTES).to_string()),
         ];
         let build = Build {
             image: job.placement.runner_choice.image.clone(),
@@ -59,11 +58,15 @@ impl Control {
         }
     }
 
-    /// Whether `identity` is the session of the very build that was started with `launch`.
+    /// The build that was started with `launch`, if `identity` is its very session.
     ///
     /// Whoever may read builds can read the launch token. But only CodeBuild can assume the build role, and it names each
     /// session for its build.
-    pub async fn is_build_of(&self, launch: &Launch, identity: &Credentials) -> Result<bool> {
+    pub async fn build_of(
+        &self,
+        launch: &Launch,
+        identity: &Credentials,
+    ) -> Result<Option<RunningBuild>> {
         let caller = self.ports.roles.identify(identity).await;
         let caller = caller.context("asking whose credentials a build gave")?;
         let settings = &self.settings;
@@ -73,11 +76,12 @@ impl Control {
             settings.partition, settings.account
         );
         let Some(uuid) = caller.as_ref().and_then(|arn| arn.strip_prefix(&sessions)) else {
-            return Ok(false);
+            return Ok(None);
         };
         let id = format!("{}:{uuid}", function(&settings.stack, "runner"));
-        let variables = self.ports.builds.in_progress(&id).await;
-        let variables = variables.context("reading a build")?.unwrap_or_default();
-        Ok(variables.get(LAUNCH) == Some(&serde_json::to_string(launch)?))
+        let build = self.ports.builds.in_progress(&id).await;
+        let launch = serde_json::to_string(launch)?;
+        let is_its = |build: &RunningBuild| build.variables.get(LAUNCH) == Some(&launch);
+        Ok(build.context("reading a build")?.filter(is_its))
     }
 }

@@ -6,6 +6,7 @@ import os
 import subprocess
 import tempfile
 import threading
+import time
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +34,7 @@ def fetch(location: str, folder: Path, environment: dict[str, str]) -> None:
 
 
 def execute(project: Any, request: Any, build: Any) -> None:
+    build["phases"] = [{"phaseType": "QUEUED", "startTime": build["startTime"], "endTime": (began := time.time())}]
     environment = {name: os.environ[name] for name in INHERITED} | {"AWS_REGION": project["arn"].split(":")[3]}
     session = f"AWSCodeBuild-{build['id'].partition(':')[2]}"
     identity = f"{project['arn'].replace('codebuild', 'lambda').partition('project/')[0]}function:{session}"
@@ -49,7 +51,7 @@ def execute(project: Any, request: Any, build: Any) -> None:
         )
         running.add(shell.pid)
         with contextlib.suppress(subprocess.TimeoutExpired):
-            shell.wait(request["timeoutInMinutesOverride"] * 60)
+            shell.wait(began + build["timeoutInMinutes"] * 60 - time.time())
         end_sandbox(shell.pid)
         running.remove(shell.pid)
         build["buildStatus"] = "FAILED" if shell.wait() else "SUCCEEDED"
@@ -72,6 +74,7 @@ def apply() -> None:
         answer, project = original(request), codebuild._projects[request["projectName"]]
         build = list(codebuild._builds.values())[-1]
         build["buildStatus"] = "IN_PROGRESS"
+        build["timeoutInMinutes"] = request["timeoutInMinutesOverride"]
         build["environment"] = project["environment"] | {
             "image": request.get("imageOverride", project["environment"]["image"]),
             "environmentVariables": request["environmentVariablesOverride"],

@@ -13,7 +13,7 @@ use std::{
 use bytes::Bytes;
 use futures::{FutureExt, future::LocalBoxFuture};
 use plangate_base::{Secret, Time};
-use plangate_functions::ports::GitHosts;
+use plangate_functions::ports::{GitHosts, RunningBuild};
 use plangate_run::records::publication::Parameter;
 use plangate_store::{ports::Item, schema::Key};
 use serde_json::Value;
@@ -73,7 +73,7 @@ pub struct State {
     /// The ARNs of users and sessions, by their access keys' ids.
     pub principals: BTreeMap<String, String>,
     /// The variables of each, by its id. None ever starts or ends.
-    pub builds: BTreeMap<String, BTreeMap<String, String>>,
+    pub builds: BTreeMap<String, RunningBuild>,
     /// By name.
     pub functions: BTreeMap<String, Function>,
     /// By ARN: each one's definition, and its role if it is the stack's.

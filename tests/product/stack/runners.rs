@@ -91,6 +91,23 @@ fn a_plan_that_runs_out_of_time_on_lambda_is_planned_again_in_codebuild() {
     );
 }
 
+#[test]
+#[ignore = "slow: .ci/release runs it"]
+fn an_apply_stops_and_saves_its_state_before_a_build_that_was_cut_short_is_ended() {
+    // The fault finds the build by the name of its stage.
+    let stage = "stages: [{id: @ID@, steps: [{apply: @ID@}]}]";
+    let pipeline =
+        applying(&format!("{SOURCE}\nrunner: codebuild")).replace("steps: [{apply: @ID@}]", stage);
+    let case = Case::with("cut", &pipeline, RECORDER);
+    case.write("hold", "");
+    let _short = case.inject(json!({"service": "codebuild", "fault": "hurry", "minutes": 1}));
+    let run = case.detach(&[]).ends("failed");
+    let failure = &run.view["error"];
+    assert_eq!(failure["code"], "timeout", "{failure}");
+    assert_has(text(&failure["hint"]), "45 minutes");
+    assert_has(case.state().to_string(), "tainted");
+}
+
 /// Waits until the role's credentials are replaced.
 const RENEWAL: &str = "key() { grep -o 'ASIA[A-Z0-9]*' $(dirname $AWS_CONFIG_FILE)/cloud.json; }; first=$(key); while [ $(key) = $first ]; do sleep 0.2; done";
 

@@ -28,6 +28,7 @@ pub struct Lease {
     /// After this there is only time to report.
     pub report_by: Time,
     /// Dropping these ends the heartbeats.
+    is_a_build: bool,
     _tasks: JoinSet<()>,
 }
 
@@ -81,12 +82,14 @@ fn interrupted() -> Failure {
     )
 }
 
-fn out_of_time() -> Failure {
-    Failure::new(
-        Code::Timeout,
-        "the runner was about to reach its time limit, and stopped the step",
-        "after an apply, `runner: auto` takes CodeBuild next time; or set `runner` to codebuild or a pool",
-    )
+fn out_of_time(is_a_build: bool) -> Failure {
+    let hint = if is_a_build {
+        "CodeBuild may give a new account's builds only 45 minutes: ask AWS Support to lift that, or set `runner` to a pool"
+    } else {
+        "after an apply, `runner: auto` takes CodeBuild next time; or set `runner` to codebuild or a pool"
+    };
+    let message = "the runner was about to reach its time limit, and stopped the step";
+    Failure::new(Code::Timeout, message, hint)
 }
 
 impl Lease {
@@ -98,10 +101,11 @@ impl Lease {
         let mut tasks = JoinSet::new();
         tasks.spawn(beat(broker, assignment.intervals, stopper.clone(), renewer));
         let step_end = sleep(now().until(assignment.deadline));
+        let is_a_build = assignment.build_ends.is_some();
         tasks.spawn(async move {
             tokio::select! {
                 () = step_end => stopper.stop(interrupted()),
-                () = sleep_until(end - reserve) => stopper.stop(out_of_time()),
+                () = sleep_until(end - reserve) => stopper.stop(out_of_time(is_a_build)),
             }
         });
         Self {
@@ -111,6 +115,7 @@ impl Lease {
             },
             credentials: Renewed(credentials),
             report_by: Time(deadline.0 - reserve / 10),
+            is_a_build,
             _tasks: tasks,
         }
     }
@@ -120,7 +125,7 @@ impl Lease {
             .stop
             .borrow()
             .clone()
-            .unwrap_or_else(out_of_time)
+            .unwrap_or_else(|| out_of_time(self.is_a_build))
     }
 }
 

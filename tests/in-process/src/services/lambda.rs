@@ -1,12 +1,12 @@
 //! Lambda, and CodeBuild's queue.
 
-use std::{collections::BTreeMap, path::Path, sync::Arc, time::Duration};
+use std::{path::Path, sync::Arc, time::Duration};
 
 use anyhow::Result;
 use async_trait::async_trait;
 use plangate_aws::{Delivery, Invocation, Invoked};
 use plangate_base::{Span, Time};
-use plangate_functions::ports::{Build, Builds, Functions};
+use plangate_functions::ports::{Build, Builds, Functions, RunningBuild};
 use serde_json::{Value, json};
 use tokio::{task::spawn_local, time::sleep};
 
@@ -159,11 +159,15 @@ impl Builds for Client {
             .reach(CODEBUILD, "StartBuild", &format!("{:?}", build.variables))
             .await?;
         let id = format!("plangate-runner:{}", account.new_id());
-        account.state().builds.insert(id.clone(), build.variables);
+        let running = RunningBuild {
+            variables: build.variables,
+            ends: account.now() + Span::minutes(build.minutes),
+        };
+        account.state().builds.insert(id.clone(), running);
         Ok(id)
     }
 
-    async fn in_progress(&self, id: &str) -> Result<Option<BTreeMap<String, String>>> {
+    async fn in_progress(&self, id: &str) -> Result<Option<RunningBuild>> {
         let account = self.reach(CODEBUILD, "BatchGetBuilds", id).await?;
         Ok(account.state().builds.get(id).cloned())
     }
