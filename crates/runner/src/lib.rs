@@ -35,6 +35,7 @@ use plangate_spec::{
 
 use self::{
     jobs::{apply, plan, recover, script, workspace},
+    sandbox::memory,
     session::{
         broker::Broker,
         errors::{failure, with_paths_from},
@@ -79,15 +80,24 @@ pub async fn serve(
     };
     let deadline = assignment.build_ends.unwrap_or(deadline);
     let lease = Lease::keep(broker.clone(), &assignment, deadline);
+    let kills_before = memory::kills();
     let mut job = Job::new(config, *assignment, &lease, stopwatch);
     let outcome = tokio::time::timeout(now().until(lease.report_by), work(&mut job)).await;
     let outcome = outcome.unwrap_or_else(|_| Err(lease.out_of_time().into()));
     let (objects, key) = (job.objects.clone(), job.assignment.key.clone());
     let is_apply = job.assignment.purpose == Purpose::Apply;
-    let report = JobReport {
+    let mut report = JobReport {
         took: Some(Span::seconds(began.until(now()).as_secs())),
         ..job.close(outcome, lease.report_by).await
     };
+    // A job that was told to stop has failed for that reason.
+    if let Some(failure) = &mut report.failure
+        && lease.supervisor.check().is_ok()
+        && memory::kills() > kills_before
+    {
+        failure.hint = memory::HINT.to_owned();
+        report.out_of_memory = true;
+    }
 
     // If the broker never hears of it, the recovery finds this copy, and does not take a finished apply for a killed one.
     let object = layout::artefact(&key.scope.step, Artefact::Report);

@@ -78,6 +78,9 @@ pub struct JobReport {
     /// Whatever the failure's code, its cause was one of plangate's own services.
     #[serde(default)]
     pub own_trouble: bool,
+    /// It failed, and one of its processes was killed as the kernel kills for lack of memory.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub out_of_memory: bool,
     /// The end of the log could not be stored.
     #[serde(default)]
     pub log_cut: bool,

@@ -92,6 +92,22 @@ fn a_plan_that_runs_out_of_time_on_lambda_is_planned_again_in_codebuild() {
 }
 
 #[test]
+fn a_plan_whose_engine_is_killed_for_memory_is_planned_again_in_codebuild_and_applied_there() {
+    // The script's parent is the provider, whose parent is the engine.
+    let script = "echo once >> @DIR@/plans; [ $(wc -l < @DIR@/plans) -gt 1 ] || kill -KILL $(cut -d ' ' -f 4 /proc/$PPID/stat)";
+    let greedy = format!(
+        "data \"local_command\" \"greedy\" {{\n command = \"sh\"\n arguments = [\"-c\", \"{script}\"]\n}}\n"
+    );
+    let case = Case::with("memory", &applying(SOURCE), &format!("{greedy}{RECORDER}"));
+    let run = case.run("succeeded", &[]);
+    assert_eq!(
+        column(&run.view["steps"], "note"),
+        ["on CodeBuild, because the plan ran out of memory on Lambda"; 2]
+    );
+    assert_eq!(case.read("applied"), "v1\n");
+}
+
+#[test]
 #[ignore = "slow: .ci/release runs it"]
 fn an_apply_stops_and_saves_its_state_before_a_build_that_was_cut_short_is_ended() {
     // The fault finds the build by the name of its stage.

@@ -87,7 +87,7 @@ impl Ending {
                 None => Failure::new(
                     code,
                     format!("the engine was killed by a signal\n{said}"),
-                    "it may need more memory: raise RunnerMemory",
+                    hint,
                 ),
                 Some(status) if said.is_empty() => Failure::new(
                     code,

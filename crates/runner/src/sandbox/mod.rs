@@ -4,6 +4,7 @@
 pub mod bundle;
 pub mod cache;
 pub mod files;
+pub mod memory;
 pub mod orphans;
 pub mod process;
 

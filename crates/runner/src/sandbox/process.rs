@@ -1,6 +1,6 @@
 //! Child processes: read without ever blocking them, and interrupted once.
 
-use std::{fs::File, process::Stdio, time::Duration};
+use std::{fs::File, os::unix::process::ExitStatusExt, process::Stdio, time::Duration};
 
 use anyhow::{Context, Result};
 use plangate_base::Failure;
@@ -128,6 +128,9 @@ impl Supervisor {
                 }
             }
         };
+        if stopped.is_none() && status.signal() == Some(Signal::KILL.as_raw()) {
+            super::memory::note_killed_child();
+        }
         _ = kill_process_group(pid, Signal::KILL);
         // A daemon that left the group may hold the pipe open, and is dealt with when the job ends.
         let give_up = Instant::now() + Duration::from_secs(5);

@@ -112,26 +112,31 @@ impl Job {
 
     /// The job that must follow a plan before the step can end. A plan only reads, so a missing workspace is made by a job between two plans.
     pub(crate) fn detour(&self, retries: u32) -> Option<Self> {
-        match (
-            self.purpose,
-            self.report()?.failure.as_ref().map(|failure| failure.code),
-        ) {
+        let report = self.report()?;
+        let code = report.failure.as_ref().map(|failure| failure.code);
+        match (self.purpose, code) {
             (Purpose::Plan, Some(Code::WorkspaceMissing)) if self.round == retries => {
                 Some(self.followed_by(Purpose::CreateWorkspace))
             }
             (Purpose::CreateWorkspace, None) => Some(self.followed_by(Purpose::Plan)),
             (Purpose::Plan | Purpose::Preview, Some(Code::Timeout)) => {
-                let placement = self
-                    .placement
-                    .clone()
-                    .moved(Some("the plan ran out of time on Lambda".to_owned()));
-                (placement.runner_kind != self.placement.runner_kind).then(|| Self {
-                    placement,
-                    ..self.followed_by(self.purpose)
-                })
+                self.moved_for_lack_of("time")
+            }
+            (Purpose::Plan | Purpose::Preview, _) if report.out_of_memory => {
+                self.moved_for_lack_of("memory")
             }
             _ => None,
         }
+    }
+
+    /// The same plan in CodeBuild, unless it was there already or its runner was chosen.
+    fn moved_for_lack_of(&self, what: &str) -> Option<Self> {
+        let why = format!("the plan ran out of {what} on Lambda");
+        let placement = self.placement.clone().moved(Some(why));
+        (placement.runner_kind != self.placement.runner_kind).then(|| Self {
+            placement,
+            ..self.followed_by(self.purpose)
+        })
     }
 
     pub fn is_unclaimed(&self) -> bool {
@@ -302,7 +307,7 @@ impl Job {
             JobState::Claimed { lease, .. } if now >= *lease => Some(Failure::new(
                 Code::RunnerLost,
                 "the runner stopped renewing its lease",
-                "it may have run out of memory or disk (see RunnerMemory and RunnerDisk); `plangate retry` makes a new plan",
+                "it may have run out of memory or disk, of which `runner: codebuild` has more than Lambda; `plangate retry` makes a new plan",
             )),
             _ => None,
         }
