@@ -22,12 +22,15 @@ PROGRAMS = """
 LIBRARIES = ["/etc", "/lib", "/lib64", "/usr/lib", "/usr/lib64", "/usr/share"]
 # Every other top-level folder is the user's, and can be read, since a source may be a repository there.
 SYSTEM = "bin boot dev etc lib lib32 lib64 libx32 lost+found opt proc run sbin snap sys tmp usr var"
+# Lambda has no /dev/fd and no /dev/shm.
+STREAMS = ["stdin", "stdout", "stderr"]
 DEVICES = ["full", "null", "random", "urandom", "zero"]
 # Lambda's user, who has no entry in /etc/passwd, and its limit on open files.
 UID, GID, DESCRIPTORS = 993, 990, 1024
 
 WITHOUT_NAMESPACES = (
-    "functions run as you, share one /tmp, can write your files and use /dev/shm, and may leave processes behind"
+    "functions run as you, share one /tmp, can write your files and use /dev/shm or /dev/fd, "
+    "and may leave processes behind"
 )
 
 
@@ -66,9 +69,9 @@ class Sandbox:
             ["--ro-bind", self.programs, "/usr/bin", "--symlink", "usr/bin", "/bin"],
             ["--ro-bind", self.folder / "passwd", "/etc/passwd"],
             ["--ro-bind", code, "/var/task", "--chdir", "/var/task"],
-            ["--proc", "/proc", "--symlink", "/proc/self/fd", "/dev/fd"],
+            ["--proc", "/proc"],
             *(["--dev-bind", f"/dev/{name}", f"/dev/{name}"] for name in DEVICES),
-            *(["--symlink", f"fd/{number}", f"/dev/std{name}"] for number, name in enumerate(["in", "out", "err"])),
+            *(["--symlink", f"/proc/self/fd/{number}", f"/dev/{name}"] for number, name in enumerate(STREAMS)),
             ["--bind", tmp, "/tmp"],
             *(["--bind-try", path, path] for path in self.shared),
         ]

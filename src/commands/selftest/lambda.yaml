@@ -18,6 +18,7 @@ steps:
       tar -czf file.tgz file.json && rm file.json && tar -xzf file.tgz
       find . -name '*.json' | xargs jq -e .ok
       curl --version && unzip -v
+      jq -e .ok <(cat file.json)
       set -m
       (env -i sleep 600 >/dev/null 2>&1 & echo $! > "$MARK")
   # Lambda is likely to give this script the sandbox of the one before. A new one has no processes to find.

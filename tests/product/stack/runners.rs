@@ -124,6 +124,32 @@ fn an_apply_stops_and_saves_its_state_before_a_build_that_was_cut_short_is_ended
     assert_has(case.state().to_string(), "tainted");
 }
 
+#[test]
+fn process_substitution_works_in_a_sandbox_that_like_lambda_has_no_dev_fd() {
+    let configuration = r#"
+        variable "value" {}
+        resource "terraform_data" "one" {
+          provisioner "local-exec" {
+            interpreter = ["/bin/bash", "-c"]
+            command     = "cat <(echo local-exec) >> @DIR@/seen"
+          }
+        }"#;
+    let hook = "hooks: {before_plan: 'cat <(echo hook) >> @DIR@/seen'}";
+    let script = r#"
+        [ ! -e /dev/fd ]
+        while read -r line; do echo "$line"; done < <(echo script) >> @DIR@/seen
+        printf '#!/bin/bash -eu\ncat <(echo "$# $1") -' > own && chmod +x own
+        echo piped | ./own 'two words' '' >> @DIR@/seen"#;
+    let steps = format!("[{{apply: @ID@}}, {{script: {}}}]", json!(script));
+    let pipeline = applying(&format!("{SOURCE}\n{hook}")).replace("[{apply: @ID@}]", &steps);
+    let case = Case::with("substitution", &pipeline, configuration);
+    case.run("succeeded", &[]);
+    assert_eq!(
+        case.read("seen"),
+        "hook\nlocal-exec\nscript\n2 two words\npiped\n"
+    );
+}
+
 /// Waits until the role's credentials are replaced.
 const RENEWAL: &str = "key() { grep -o 'ASIA[A-Z0-9]*' $(dirname $AWS_CONFIG_FILE)/cloud.json; }; first=$(key); while [ $(key) = $first ]; do sleep 0.2; done";
 

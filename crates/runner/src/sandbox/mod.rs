@@ -1,6 +1,7 @@
 //! The job's folders. They are at the same absolute path for a provisioner in
 //! every runner, because a plan can hold `path.cwd`.
 
+pub mod bash;
 pub mod bundle;
 pub mod cache;
 pub mod files;

@@ -18,7 +18,7 @@ use plangate_store::Objects;
 
 use super::ranges::Origin;
 use crate::{
-    sandbox::{Environment, Folders},
+    sandbox::{Environment, Folders, bash},
     session::job::Job,
 };
 
@@ -161,6 +161,7 @@ pub fn environment(
 ) -> Result<Environment> {
     path.push(git.join("bin"));
     let mut environment = folders.environment(&path, &git.join("utilities"));
+    bash::offer_process_substitution(folders, &mut environment)?;
     environment.set("GIT_EXEC_PATH", git.join("libexec/git-core").display());
     environment.set(
         "GIT_TEMPLATE_DIR",
