@@ -143,3 +143,57 @@ fn a_toolchains_provider_is_held_to_the_lock_file() {
     case.write("tf/.terraform.lock.hcl", &wrong);
     assert_has(case.run("failed", &[]).message(), "checksums");
 }
+
+#[test]
+fn by_default_a_pushed_provider_needs_no_registry_and_is_downloaded_only_where_it_does_not_suit() {
+    leave_at_default(&["ProviderDownloads"]);
+    let case = Case::with("pushed", &applying("source: {path: ./tf}"), "");
+    let push = |source: &str, version: &str| {
+        let folder = case.path(&case.fill(&format!("mirror/{source}/{version}/linux_amd64")));
+        fs::create_dir_all(&folder).unwrap();
+        fs::copy(provider("null"), folder.join("terraform-provider-null")).unwrap();
+        case.json(&["toolchain", "push", "--mirror", "mirror"])
+            .exits(0);
+    };
+    // Nothing listens there. Only a remote module names the provider, so the first `init` lacks it.
+    let in_house = "127.0.0.1:1/acme/null";
+    push(in_house, "1.0.0");
+    case.write("module/main.tf", &requiring(in_house));
+    let archive = case.fill("public/@ID@-module.zip");
+    zip(&case.path("module"), &hosts().folder.join(&archive));
+    let url = hosts().url(&archive);
+    case.write(
+        "tf/module.tf",
+        &format!("module \"m\" {{ source = \"{url}\" }}"),
+    );
+    case.run("succeeded", &[]);
+
+    let source = "mirrored.example.org/@ID@/null";
+    let folder = case.fill(&format!("private/mirror/{source}"));
+    let versions = json!({"versions": {"1.0.0": {}, "2.0.0": {}}});
+    hosts().put(&format!("{folder}/index.json"), versions.to_string());
+    sign_in();
+    stack().amend(
+        json!({"registries": {"mirrored.example.org": {"mirror": hosts().url("private/mirror")}}}),
+    );
+    push(source, "1.0.0");
+    let of_a_mac = "A".repeat(43);
+    // The toolchain has another build of the first, whose checksum fails, and lacks the second.
+    for (version, name) in [("1.0.0", "first"), ("2.0.0", "second")] {
+        let (url, sha256) = package(&case, version);
+        let archives = json!({"archives": {"linux_amd64": {"url": url}}});
+        hosts().put(&format!("{folder}/{version}.json"), archives.to_string());
+        let configuration = requiring(source).replace("\"x\"", name);
+        case.write("tf/main.tf", &configuration);
+        let lock = format!(
+            "provider \"{source}\" {{\n version = \"{version}\"\n hashes = [\"h1:{of_a_mac}=\", \"zh:{sha256}\"]\n}}\n"
+        );
+        case.write("tf/.terraform.lock.hcl", &lock);
+        let run = case.run("succeeded", &[]);
+        assert_has(
+            run.logs(),
+            "does not suit the configuration or its lock file, so it is downloaded",
+        );
+        assert_has(case.state().to_string(), name);
+    }
+}

@@ -1,7 +1,7 @@
 //! A deployment in this process, which each test has to itself.
 
 use std::{
-    cell::OnceCell,
+    cell::{Cell, OnceCell},
     path::{Path, PathBuf},
     sync::{Arc, LazyLock, Mutex, mpsc},
     time::Duration,
@@ -36,6 +36,15 @@ const PARAMETERS: [(&str, &str); 7] = [
     ("DriftSlots", "2"),
     ("PLANGATE_REVIEW_URL", "http://127.0.0.1/review"),
 ];
+
+thread_local! {
+    static LEFT_AT_DEFAULT: Cell<&'static [&'static str]> = const { Cell::new(&[]) };
+}
+
+/// Gives this test's deployment the template's own values of these parameters. Call it before all else.
+pub fn leave_at_default(parameters: &'static [&'static str]) {
+    LEFT_AT_DEFAULT.set(parameters);
+}
 
 /// Who plans and applies.
 #[derive(Clone, Copy, PartialEq)]
@@ -83,6 +92,8 @@ struct Running {
 
 /// The command trusts the machine's certificates, unless others are given.
 fn start(runner: Runner, data: Data, certificates: Option<&Path>) -> Running {
+    let is_kept = |(name, _): &(&str, &str)| !LEFT_AT_DEFAULT.get().contains(name);
+    let parameters = Vec::from_iter(PARAMETERS.into_iter().filter(is_kept));
     let (rules, recorder) = (Arc::new(Rules::default()), Arc::new(Recorder::default()));
     let runners = Dispatch {
         scripted: (runner == Runner::Scripted).then(|| Arc::new(Scripted(recorder.clone()))),
@@ -102,7 +113,7 @@ fn start(runner: Runner, data: Data, certificates: Option<&Path>) -> Running {
             .unwrap()
             .block_on(async {
                 let deployment = Deployment::start(Setup {
-                    parameters: &PARAMETERS,
+                    parameters: &parameters,
                     now: plangate_runner::now(),
                     seed: rand::random(),
                     faults,

@@ -37,6 +37,7 @@ pub use self::{
     gitea::Gitea,
     gpg::sign,
     hosts::{HOSTS_TOKEN, Server, checksum, hosts, zip},
+    in_process::leave_at_default,
     levels::stack,
     outside::outside,
     programs::{PROGRAM, TOP, home, install, installed, program, provider, python},

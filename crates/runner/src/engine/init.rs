@@ -1,11 +1,15 @@
 use std::fs;
 
 use anyhow::Result;
-use plangate_base::Code;
+use plangate_base::{Code, text::list};
 use serde_json::Value;
 use tokio::process::Command;
 
-use super::{Ending, Engine, file_flags, stream::Transcript};
+use super::{
+    Ending, Engine, file_flags,
+    settings::{Choice, is_named},
+    stream::Transcript,
+};
 use crate::sandbox::process::OnStop;
 
 /// Where `init` records the backend, under the root module.
@@ -34,25 +38,56 @@ impl Engine {
 
     /// Its output is withheld, because the caller may try again with more providers.
     pub async fn init(&self) -> Result<Ending> {
-        self.run(
-            self.init_command(),
-            OnStop::Interrupt,
-            None,
-            Transcript::withheld(&self.log),
-        )
-        .await
+        self.run_init(|| self.init_command()).await
     }
 
     /// Installs exactly the providers of the lock file, and leaves modules and backend as they are.
     pub async fn install_providers(&self) -> Result<Ending> {
-        let command = self.any_init(&["-backend=false", "-get=false", "-lockfile=readonly"]);
-        self.run(
-            command,
-            OnStop::Interrupt,
-            None,
-            Transcript::withheld(&self.log),
-        )
-        .await
+        let arguments = ["-backend=false", "-get=false", "-lockfile=readonly"];
+        self.run_init(|| self.any_init(&arguments)).await
+    }
+
+    /// A provider that was pushed needs no registry. Only if its version or its checksum does not suit is it downloaded.
+    pub(super) async fn run_init(&self, command: impl Fn() -> Command) -> Result<Ending> {
+        let file = self.folders.private("tofurc-init");
+        let mut choice = Choice {
+            only_pushed: self.pushed.clone(),
+            ..Choice::default()
+        };
+        let mut earlier = Vec::new();
+        loop {
+            fs::write(&file, self.settings.file(&choice))?;
+            let mut command = command();
+            command.env("TF_CLI_CONFIG_FILE", &file);
+            let transcript = Transcript::withheld(&self.log);
+            let mut ending = self
+                .run(command, OnStop::Interrupt, None, transcript)
+                .await?;
+            if ending.exit.succeeded() {
+                return Ok(ending);
+            }
+            let errors = ending.transcript.errors();
+            let was_tried = |address: &String| self.settings.mirror.join(address).exists();
+            let may_be_downloaded = |address: &String| {
+                is_named(address, &errors)
+                    && was_tried(address)
+                    && self.settings.can_download(address)
+            };
+            let unsuited: Vec<String> = choice
+                .only_pushed
+                .extract_if(.., may_be_downloaded)
+                .collect();
+            if unsuited.is_empty() {
+                ending.transcript.add_errors(earlier);
+                return Ok(ending);
+            }
+            self.log.line(&format!(
+                "What the toolchain has of {} does not suit the configuration or its lock file, so it is downloaded",
+                list(&unsuited)
+            ));
+            choice.only_downloaded.extend(unsuited);
+            earlier.push(format!("With the toolchain's own: {errors}"));
+        }
     }
 
     /// Installs a local module that has been added since `init`.

@@ -13,7 +13,7 @@ mod plan;
 pub mod providers;
 pub mod remote;
 pub mod schemas;
-mod settings;
+pub mod settings;
 pub mod show;
 mod state;
 mod stream;
@@ -30,7 +30,10 @@ use plangate_scan::configuration::{Dialect, Module};
 use plangate_spec::{engine::Release, flags::Flags, job::PlanJobSpec};
 use tokio::process::Command;
 
-use self::stream::Transcript;
+use self::{
+    settings::{Addresses, Choice, Settings},
+    stream::Transcript,
+};
 use crate::{
     identity::{
         credentials::{offer_cloud_credentials, offer_state_credentials, suit_older_engines},
@@ -67,6 +70,9 @@ pub struct Engine {
     pub more_backend: Vec<String>,
     pub folders: Folders,
     pub environment: Environment,
+    settings: Settings,
+    /// The toolchain's providers.
+    pushed: Addresses,
     supervisor: Supervisor,
     log: LogWriter,
 }
@@ -130,14 +136,14 @@ impl Engine {
             environment.set("TF_WORKSPACE", &job_spec.inputs.workspace);
         }
 
-        fs::write(
-            folders.private("tofurc"),
-            settings::write(
-                &job.assignment.network,
-                &folders.mirror(),
-                job.assignment.provider_downloads,
-            ),
-        )?;
+        let settings = Settings {
+            network: job.assignment.network.clone(),
+            mirror: folders.mirror(),
+            public_downloads: job.assignment.provider_downloads,
+        };
+        // For an `init` that a hook or Terragrunt runs, which would not be tried again with another choice.
+        fs::write(folders.private("tofurc"), settings.file(&Choice::default()))?;
+        let pushed = job_spec.tools.providers.keys();
         offer_state_credentials(job, folders)?;
         Ok(Self {
             binary: installed.engine.clone(),
@@ -150,6 +156,10 @@ impl Engine {
             more_backend: Vec::new(),
             folders: folders.clone(),
             environment,
+            settings,
+            pushed: pushed
+                .filter_map(|path| settings::address_of(path))
+                .collect(),
             supervisor: job.supervisor.clone(),
             log: job.log.clone(),
         })

@@ -190,6 +190,10 @@ impl Transcript {
             .for_each(|text| self.log.line(&text));
     }
 
+    pub fn add_errors(&mut self, more: Vec<String>) {
+        self.errors.extend(more);
+    }
+
     /// Those that are errors.
     pub fn diagnostics(&self) -> &[Diagnostic] {
         &self.diagnostics

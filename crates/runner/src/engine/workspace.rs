@@ -4,7 +4,7 @@ use anyhow::Result;
 use plangate_base::{Code, Workspace, utf8};
 use tokio::process::Command;
 
-use super::{Engine, stream::Transcript};
+use super::Engine;
 use crate::sandbox::process::OnStop;
 
 const HINT: &str =
@@ -19,13 +19,7 @@ impl Engine {
     /// The backend's workspaces, or `None` if it cannot list them. This sets the backend up anew, with none selected.
     pub async fn workspaces(&self) -> Result<Option<BTreeSet<String>>> {
         // With a prefix and no workspace yet, it fails, but has set the backend up.
-        self.run(
-            unselected(self.init_command()),
-            OnStop::Interrupt,
-            None,
-            Transcript::withheld(&self.log),
-        )
-        .await?;
+        self.run_init(|| unselected(self.init_command())).await?;
         let command = unselected(self.command_with_variables(&["workspace", "list", "-no-color"]));
         let listed = self
             .capture(command, OnStop::Interrupt, Code::InitFailed, HINT)

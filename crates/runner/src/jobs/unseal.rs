@@ -146,7 +146,8 @@ pub async fn unseal(job: &mut Job) -> Result<Unsealed> {
     let (providers, cache) = (&manifest.providers, engine.module.join(bundle::PROVIDERS));
     let linked =
         toolchain::link_providers(&job.objects, &folders, &job_spec.tools, &cache, |path| {
-            providers.iter().any(|used| used == path)
+            let path = path.to_owned();
+            providers.contains(&path) && !manifest.unpacked_providers.contains(&path)
         })
         .await?;
     let downloaded = Downloads {

@@ -29,6 +29,9 @@ pub struct Manifest {
     pub managed_state: bool,
     /// By their path under [`PROVIDERS`]. The binaries are not packed.
     pub providers: Vec<String>,
+    /// Those of them that `init` downloaded or unzipped. What the toolchain has at such a path is another build.
+    #[serde(default)]
+    pub unpacked_providers: Vec<String>,
     pub sensitive: Sensitive,
     pub makes_secrets: bool,
     pub null_outputs: Outputs,

@@ -142,10 +142,14 @@ fn manifest(prepared: &Prepared, preflight: &Preflight, masked: &MaskedPlan) -> 
     let (job_spec, plan) = (&prepared.job_spec, &masked.plan);
     let is_whole =
         job_spec.inputs.targets.is_empty() && prepared.engine.flags.excludes().is_empty();
+    let module = &prepared.engine.module;
+    let providers = bundle::installed_providers(module);
+    let is_unpacked = |path: &&String| !module.join(bundle::PROVIDERS).join(path).is_symlink();
     Ok(Manifest {
         state: preflight.state.fingerprint(),
         managed_state: preflight.managed_state,
-        providers: bundle::installed_providers(&prepared.engine.module),
+        unpacked_providers: providers.iter().filter(is_unpacked).cloned().collect(),
+        providers,
         sensitive: masked.sensitive.clone(),
         makes_secrets: plan.makes_secrets(),
         sensitive_outputs: job_spec.inputs.sensitive_outputs,
