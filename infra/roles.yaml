@@ -10,9 +10,16 @@ Parameters:
     Type: CommaDelimitedList
     Description: What a plan may do. It must read all that the configuration manages, and write nothing. plangate keeps both roles from its own resources.
     Default: arn:aws:iam::aws:policy/ReadOnlyAccess
+  PlanSecretArns:
+    Type: CommaDelimitedList
+    Description: The secrets whose values a plan may read, as it must to plan a version of one. `*` matches any text. Whoever can start a preview can read them too.
+    Default: ""
   ApplyPolicyArns:
     Type: CommaDelimitedList
     Description: What an apply may do.
+
+Conditions:
+  PlansSecrets: !Not [!Equals [!Join ["", !Ref PlanSecretArns], ""]]
 
 Resources:
   PlanRole:
@@ -20,6 +27,28 @@ Resources:
     Properties:
       RoleName: !Sub "${AWS::StackName}-plan"
       ManagedPolicyArns: !Ref PlanPolicyArns
+      # What a plan needs, and ReadOnlyAccess lacks.
+      Policies:
+        - PolicyName: encrypted
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              # For a state under a key of your own. It opens only objects that the role may read.
+              - Effect: Allow
+                Action: kms:Decrypt
+                Resource: "*"
+                Condition: {StringLike: {"kms:ViaService": "s3.*.amazonaws.com"}}
+              - !If
+                - PlansSecrets
+                - {Effect: Allow, Action: "secretsmanager:GetSecretValue", Resource: !Ref PlanSecretArns}
+                - !Ref AWS::NoValue
+              - !If
+                - PlansSecrets
+                - Effect: Allow
+                  Action: kms:Decrypt
+                  Resource: "*"
+                  Condition: {StringLike: {"kms:ViaService": "secretsmanager.*.amazonaws.com"}}
+                - !Ref AWS::NoValue
       AssumeRolePolicyDocument:
         Version: "2012-10-17"
         Statement: [{Effect: Allow, Principal: {AWS: !Ref BrokerRoleArn}, Action: "sts:AssumeRole"}]

@@ -9,6 +9,7 @@ use std::{
 };
 
 use anyhow::{Context, Result};
+use aws_config::SdkConfig;
 use aws_credential_types::{
     Credentials,
     provider::{ProvideCredentials, SharedCredentialsProvider},
@@ -31,6 +32,8 @@ use tokio::sync::Mutex;
 
 use crate::{arguments::Start, terminal};
 
+/// The name in `samconfig.toml`.
+pub const USUAL_STACK: &str = "plangate";
 const TRIES: u32 = 7;
 /// For a request that API Gateway or Lambda had no room for: about two minutes.
 const THROTTLED_TRIES: u32 = 32;
@@ -57,36 +60,37 @@ pub struct Call<'a> {
     pub confirms_destroy: bool,
 }
 
+async fn url_of(stack: &str, config: &SdkConfig) -> Result<String, Failure> {
+    let hint = "check --stack, your AWS credentials and AWS_REGION; for the local stack, run: eval \"$(plangate local env)\"";
+    let Some(region) = config.region() else {
+        let message = format!("no AWS region is set, so stack `{stack}` cannot be looked for");
+        return Err(Failure::new(Code::InvalidRequest, message, hint));
+    };
+    let parameters = plangate_aws::Client::new(Service::PARAMETER_STORE, config);
+    let input = json!({"Name": format!("/{stack}/api-url")});
+    let found: Value = parameters
+        .call("GetParameter", input)
+        .await
+        .map_err(|error| {
+            let message = format!("stack `{stack}` was not found in {region}: {error:#}");
+            Failure::new(Code::NotFound, message, hint)
+        })?;
+    Ok(found["Parameter"]["Value"]
+        .as_str()
+        .unwrap_or_default()
+        .to_owned())
+}
+
 impl Client {
-    /// Finds the API by the stack's name, or else by `PLANGATE_URL`.
+    /// Finds the API by the stack's name, or else by `PLANGATE_URL`, or else by the usual name.
     pub async fn discover(stack: Option<&str>) -> Result<Self> {
         let given = std::env::var("PLANGATE_URL")
             .ok()
-            .filter(|url| !url.is_empty());
-        if stack.is_none() && given.is_none() {
-            let hint = "pass --stack NAME or set PLANGATE_URL; for the local stack, run: eval \"$(plangate local env)\"";
-            return Err(Failure::new(Code::InvalidRequest, "no deployment is chosen", hint).into());
-        }
+            .filter(|url| !url.is_empty() && stack.is_none());
         let config = aws_config::load_from_env().await;
-        let url = match stack {
-            None => given,
-            Some(stack) => {
-                let parameters = plangate_aws::Client::new(Service::PARAMETER_STORE, &config);
-                let input = json!({"Name": format!("/{stack}/api-url")});
-                let found: Value =
-                    parameters
-                        .call("GetParameter", input)
-                        .await
-                        .map_err(|error| {
-                            let message = format!("stack `{stack}` was not found: {error:#}");
-                            Failure::new(
-                                Code::NotFound,
-                                message,
-                                "check the name, your AWS credentials and AWS_REGION",
-                            )
-                        })?;
-                found["Parameter"]["Value"].as_str().map(str::to_owned)
-            }
+        let url = match given {
+            Some(url) => url,
+            None => url_of(stack.unwrap_or(USUAL_STACK), &config).await?,
         };
         let provider = config
             .credentials_provider()
@@ -102,7 +106,7 @@ impl Client {
             .or(token.as_ref().map(|_| ""));
         Ok(Self {
             token,
-            ..Self::new(&url.unwrap_or_default(), region, provider)?
+            ..Self::new(&url, region, provider)?
         })
     }
 
@@ -348,7 +352,7 @@ impl Client {
                 StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => Failure::new(
                     Code::Forbidden,
                     message,
-                    "your AWS identity needs the stack's UserPolicy; a token needs its JwtIssuer and JwtAudience",
+                    "your AWS identity must be of the stack's own account, and have its UserPolicy; a token needs its JwtIssuer and JwtAudience",
                 ),
                 _ => Failure::internal(message),
             }

@@ -22,7 +22,7 @@ pub struct Arguments {
     /// Print one JSON document on standard output
     #[arg(long, global = true)]
     pub json: bool,
-    /// Find the API by its stack's name, rather than by PLANGATE_URL
+    /// The stack's name. Without it, the API is at PLANGATE_URL, or else that of the stack `plangate`
     #[arg(long, global = true, value_name = "NAME")]
     pub stack: Option<String>,
     #[command(subcommand)]

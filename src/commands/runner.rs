@@ -21,6 +21,7 @@ use tokio::{
 
 use crate::{
     arguments::{Job, Runner},
+    client::USUAL_STACK,
     terminal::{Exit, progress},
 };
 
@@ -31,18 +32,17 @@ fn missing(what: &str) -> Failure {
         Code::InvalidRequest,
         format!("{what} is not given"),
         format!(
-            "a runner needs --stack, {TOKEN}, AWS_REGION, and credentials with the stack's RunnerPolicyArn"
+            "a runner needs {TOKEN}, AWS_REGION, and credentials with the stack's RunnerPolicyArn"
         ),
     )
 }
 
-fn broker(stack: Option<&str>) -> Result<String, Failure> {
-    stack
-        .map(|stack| format!("{stack}-broker"))
-        .ok_or_else(|| missing("--stack"))
+fn broker(stack: &str) -> String {
+    format!("{stack}-broker")
 }
 
 pub async fn serve(stack: Option<&str>, options: Runner) -> Result<Exit> {
+    let stack = stack.unwrap_or(USUAL_STACK);
     let config = plangate_aws::config().await;
     let region = config
         .region()
@@ -51,7 +51,7 @@ pub async fn serve(stack: Option<&str>, options: Runner) -> Result<Exit> {
     let token = Secret::new(env::var(TOKEN).map_err(|_| missing(TOKEN))?.trim());
     let member = Member::new(
         &config,
-        broker(stack)?,
+        broker(stack),
         Poll {
             pool: options.pool.clone(),
             token,
@@ -71,7 +71,7 @@ pub async fn serve(stack: Option<&str>, options: Runner) -> Result<Exit> {
             Ok(Some(launch)) => {
                 progress(format!("Took {}", launch.step));
                 let mut job = Command::new(env::current_exe()?);
-                job.args(["--stack", stack.unwrap_or_default(), "job"])
+                job.args(["--stack", stack, "job"])
                     .env_remove(TOKEN)
                     .env("AWS_REGION", &region);
                 job.env("PLANGATE_LAUNCH", serde_json::to_string(&launch)?);
@@ -129,6 +129,7 @@ pub async fn job(
     } else {
         None
     };
-    plangate_runner::serve(&config, &broker(stack)?, launch, deadline, identity).await?;
+    let broker = broker(stack.unwrap_or(USUAL_STACK));
+    plangate_runner::serve(&config, &broker, launch, deadline, identity).await?;
     Ok(Exit::Succeeded)
 }

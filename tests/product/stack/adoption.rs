@@ -2,6 +2,9 @@
 
 use std::{fs, path::Path, process::Command};
 
+use plangate_base::Digest;
+use serde_json::json;
+
 use crate::support::*;
 
 #[test]
@@ -27,6 +30,35 @@ fn the_tutorial_prints_what_its_page_shows() {
     assert_eq!(transcript.matches("Type yes to approve").count(), 5);
 }
 
+/// Deploys `roles.yaml` as a stack with the case's name.
+fn deploy_roles(case: &Case, secrets: &str) {
+    let broker = stack().output("BrokerRoleArn");
+    let template = fs::read_to_string(format!("{TOP}/infra/roles.yaml")).unwrap();
+    let fields = [
+        ("Action", "CreateStack"),
+        ("StackName", &case.id),
+        ("TemplateBody", &template),
+        ("Capabilities.member.1", "CAPABILITY_NAMED_IAM"),
+        ("Parameters.member.1.ParameterKey", "BrokerRoleArn"),
+        ("Parameters.member.1.ParameterValue", &broker),
+        ("Parameters.member.2.ParameterKey", "ApplyPolicyArns"),
+        (
+            "Parameters.member.2.ParameterValue",
+            "arn:aws:iam::aws:policy/PowerUserAccess",
+        ),
+        ("Parameters.member.3.ParameterKey", "PlanSecretArns"),
+        ("Parameters.member.3.ParameterValue", secrets),
+    ];
+    stack().aws.query("cloudformation", &fields).ok();
+    eventually("the roles' stack", || {
+        let asked = [("Action", "DescribeStacks"), ("StackName", &case.id)];
+        let described = stack().aws.query("cloudformation", &asked).ok();
+        String::from_utf8_lossy(&described)
+            .contains("CREATE_COMPLETE")
+            .then_some(())
+    });
+}
+
 #[test]
 #[ignore = "slow: .ci/release runs it"]
 fn doctor_names_a_role_until_the_roles_template_makes_it() {
@@ -50,24 +82,7 @@ fn doctor_names_a_role_until_the_roles_template_makes_it() {
     .for_each(|check| assert_has(&report, &format!("ok     {check}")));
     assert_has(&report, &case.fill("role/@ID@-plan"));
 
-    let (template, broker) = (
-        fs::read_to_string(format!("{TOP}/infra/roles.yaml")).unwrap(),
-        stack().output("BrokerRoleArn"),
-    );
-    let fields = [
-        ("Action", "CreateStack"),
-        ("StackName", &case.id),
-        ("TemplateBody", &template),
-        ("Capabilities.member.1", "CAPABILITY_NAMED_IAM"),
-        ("Parameters.member.1.ParameterKey", "BrokerRoleArn"),
-        ("Parameters.member.1.ParameterValue", &broker),
-        ("Parameters.member.2.ParameterKey", "ApplyPolicyArns"),
-        (
-            "Parameters.member.2.ParameterValue",
-            "arn:aws:iam::aws:policy/PowerUserAccess",
-        ),
-    ];
-    stack().aws.query("cloudformation", &fields).ok();
+    deploy_roles(&case, "");
     eventually("the roles", || {
         Some(case.plangate(&["doctor"]).stdout)
             .filter(|report| report.contains("tried") && !report.contains(&case.id))
@@ -76,6 +91,80 @@ fn doctor_names_a_role_until_the_roles_template_makes_it() {
         case.finish(case.command(&Default::default(), &["doctor"]))
             .exits(1)
             .stdout,
-        "FAULT  credentials: no deployment is chosen",
+        "FAULT  credentials: no AWS region is set",
     );
+}
+
+#[test]
+fn the_sample_plan_role_reads_a_state_under_a_customers_key_and_only_the_secrets_that_are_named() {
+    let (case, aws) = (Case::new("sample"), &stack().aws);
+    let secret = |name: &str| format!("{}-{name}", case.id);
+    for name in ["named", "other"] {
+        let made = json!({"Name": secret(name), "SecretString": "value"});
+        aws.call("secretsmanager.CreateSecret", made);
+    }
+    let key = aws.call("TrentService.CreateKey", json!({}))["KeyMetadata"]["Arn"].clone();
+    let encryption = format!(
+        "<ServerSideEncryptionConfiguration><Rule><ApplyServerSideEncryptionByDefault><SSEAlgorithm>aws:kms</SSEAlgorithm><KMSMasterKeyID>{}</KMSMasterKeyID></ApplyServerSideEncryptionByDefault></Rule></ServerSideEncryptionConfiguration>",
+        text(&key)
+    );
+    for (path, body) in [("", ""), ("?encryption", &encryption), ("state", "{}")] {
+        aws.s3("PUT", &case.id, path, body.into()).ok();
+    }
+
+    let named = format!("arn:aws:secretsmanager:*:*:secret:{}-*", secret("named"));
+    deploy_roles(&case, &named);
+    let anyone_here = json!({"Statement": [{"Effect": "Allow", "Principal": {"AWS": "000000000000"}, "Action": "sts:AssumeRole"}]});
+    let trust = [
+        ("Action", "UpdateAssumeRolePolicy"),
+        ("RoleName", &case.fill("@ID@-plan")),
+        ("PolicyDocument", &anyone_here.to_string()),
+    ];
+    aws.query("iam", &trust).ok();
+    let role = case.fill("arn:aws:iam::000000000000:role/@ID@-plan");
+    let plan = aws.with(Keys::of(
+        &stack().assume(&[("RoleArn", &role), ("RoleSessionName", "plan")]),
+    ));
+    assert_eq!(plan.s3("GET", &case.id, "state", Vec::new()).ok(), b"{}");
+    let read = |name| {
+        plan.try_call(
+            "secretsmanager.GetSecretValue",
+            json!({"SecretId": secret(name)}),
+        )
+    };
+    assert_eq!(read("named").json()["SecretString"], "value");
+    assert!(read("other").is_denied());
+}
+
+#[test]
+fn the_command_finds_the_usual_stack_with_no_setting_and_a_profile_from_aws_login() {
+    let case = Case::new("login");
+    let mut exports = stack().session_of(&case.id, "pat");
+    let mut take = |name: &str| exports.remove(name).unwrap();
+    take("PLANGATE_URL");
+    let cached = json!({
+        "accessToken": {
+            "accessKeyId": take("AWS_ACCESS_KEY_ID"),
+            "secretAccessKey": take("AWS_SECRET_ACCESS_KEY"),
+            "sessionToken": take("AWS_SESSION_TOKEN"),
+            "accountId": "000000000000",
+            "expiresAt": "2099-01-01T00:00:00Z",
+        },
+        "tokenType": "aws_sigv4",
+        "refreshToken": "unused",
+        "clientId": "arn:aws:signin:::devtools/same-device",
+        "dpopKey": "unused",
+    });
+    stack().role_that_may(&case.id, json!(["execute-api:Invoke", "ssm:GetParameter"]));
+    let session = "arn:aws:iam::000000000000:user/pat";
+    case.write("config", &format!("[default]\nlogin_session = {session}\n"));
+    case.write(
+        &format!("{}.json", Digest::of(session).hex()),
+        &cached.to_string(),
+    );
+    let mut command = case.command(&exports, &["--json", "pipelines"]);
+    command
+        .env("AWS_CONFIG_FILE", case.path("config"))
+        .env("AWS_LOGIN_CACHE_DIRECTORY", case.path(""));
+    assert!(case.finish(command).exits(0).json().is_array());
 }

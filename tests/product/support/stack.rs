@@ -94,6 +94,7 @@ impl Stack {
         let mut command = Command::new(PROGRAM);
         command
             .env_clear()
+            .env("AWS_EC2_METADATA_DISABLED", "true")
             .envs(exports)
             .env("PLANGATE_HOME", &self.home)
             .env("PATH", path_with("git"));
