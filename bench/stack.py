@@ -17,7 +17,8 @@ import boto3
 import rattler
 from botocore.config import Config
 
-PACKAGES = {"terraform-provider-aws": "6.46.0", "conftest": "0.68.0", "terragrunt": "1.0.6"}
+RECIPE = json.loads((Path(__file__).parent.parent / "infra/toolchain.json").read_text())
+PACKAGES = {"terraform-provider-aws": "6.46.0", "conftest": "0.68.0", "terragrunt": RECIPE["terragrunt"]}
 PARAMETERS = [
     "RunnerSlots=100",
     "HeartbeatSeconds=10",

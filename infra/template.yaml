@@ -796,6 +796,7 @@ Resources:
       Environment:
         Variables:
           PLANGATE_ISSUER: !If [IsIssuer, !If [HasIssuerUrl, !Ref IssuerUrl, !Sub "https://${IssuerDistribution.DomainName}"], ""]
+          PLANGATE_VPC: !Ref VpcId
       MemorySize: 1024
 
   ApiRole:

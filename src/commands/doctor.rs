@@ -38,9 +38,13 @@ pub async fn examine(stack: Option<&str>, terminal: Terminal) -> Result<Exit> {
             .collect()
         }
     };
-    let line = |Diagnosis { check, found, hint }: &Diagnosis| match hint {
-        None => format!("ok     {check}: {found}\n"),
-        Some(hint) => format!("FAULT  {check}: {found}\n       hint: {hint}\n"),
+    let line = |diagnosis: &Diagnosis| {
+        let Diagnosis { check, found, .. } = diagnosis;
+        match (&diagnosis.hint, &diagnosis.advice) {
+            (Some(hint), _) => format!("FAULT  {check}: {found}\n       hint: {hint}\n"),
+            (None, Some(advice)) => format!("note   {check}: {found}\n       hint: {advice}\n"),
+            (None, None) => format!("ok     {check}: {found}\n"),
+        }
     };
     terminal.print(&checks, |checks| {
         visible(&checks.iter().map(line).collect::<String>())

@@ -356,6 +356,9 @@ pub struct Diagnosis {
     pub found: String,
     /// How to mend it. Null if it is sound.
     pub hint: Option<String>,
+    /// What is worth doing although it is sound.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub advice: Option<String>,
 }
 
 impl Diagnosis {
@@ -364,6 +367,14 @@ impl Diagnosis {
             check: check.to_owned(),
             found: found.to_string(),
             hint: (!sound).then(|| hint.to_owned()),
+            advice: None,
+        }
+    }
+
+    pub fn note(check: &str, found: impl ToString, advice: &str) -> Self {
+        Self {
+            advice: Some(advice.to_owned()),
+            ..Self::new(check, true, found, "")
         }
     }
 }

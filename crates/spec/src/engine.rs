@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use plangate_base::{Code, Digest, Failure};
+use plangate_base::{Code, Digest, Failure, Time};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -66,6 +66,24 @@ pub fn checksum(sums: &str, name: &str) -> Option<Digest> {
     let mut lines = sums.lines().filter_map(|line| line.split_once(' '));
     let (digits, _) = lines.find(|(_, file)| file.trim().trim_start_matches('*') == name)?;
     Digest::from_hex(digits)
+}
+
+/// The day on which OpenTofu's support ends for each series, by its changelog. The series before these ended no later than the first.
+const SUPPORT_ENDS: [([u64; 2], &str); 4] = [
+    ([1, 11], "2026-08-01T00:00:00Z"),
+    ([1, 12], "2027-02-01T00:00:00Z"),
+    ([1, 13], "2027-08-01T00:00:00Z"),
+    ([1, 14], "2028-02-01T00:00:00Z"),
+];
+
+/// Whether OpenTofu's makers are known to have stopped mending this version by `now`.
+pub fn is_past_support(opentofu: &str, now: Time) -> bool {
+    let Some([major, minor, _]) = number(opentofu) else {
+        return false;
+    };
+    SUPPORT_ENDS.iter().any(|(series, day)| {
+        [major, minor] <= *series && day.parse().is_ok_and(|end| Time(end) <= now)
+    })
 }
 
 impl EngineName {
@@ -223,6 +241,15 @@ impl Release {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn support_ends_on_its_day_for_a_series_and_all_before_it() {
+        let is_past = |version, at: &str| is_past_support(version, Time(at.parse().unwrap()));
+        assert!(!is_past("1.12.3", "2027-01-31T23:59:59Z"));
+        assert!(is_past("1.12.3", "2027-02-01T00:00:00Z"));
+        assert!(is_past("1.9.0", "2027-01-01T00:00:00Z"));
+        assert!(!is_past("1.99.0", "2040-01-01T00:00:00Z"));
+    }
 
     #[test]
     fn a_version_is_whole_recent_and_plain() {

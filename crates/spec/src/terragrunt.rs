@@ -4,8 +4,6 @@ use crate::engine::ReleaseUrls;
 
 /// As a tool, and as a program.
 pub const NAME: &str = "terragrunt";
-/// The version for a project that names none.
-pub const VERSION: &str = "1.0.6";
 /// The file that makes a folder a unit.
 pub const UNIT_FILE: &str = "terragrunt.hcl";
 /// The file that units are generated from.

@@ -4,9 +4,18 @@ use std::collections::BTreeMap;
 
 use plangate_base::{Code, Digest, Failure};
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use utoipa::ToSchema;
 
 use crate::engine::{EngineName, Release};
+
+/// The version of one of the programs of `infra/toolchain.json`.
+pub fn pinned_version(program: &str) -> String {
+    let recipe: Value = serde_json::from_str(include_str!("../../../infra/toolchain.json"))
+        .expect("the recipe is JSON");
+    let version = recipe[program].as_str();
+    version.expect("the recipe has the program").to_owned()
+}
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]

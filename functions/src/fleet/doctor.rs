@@ -17,7 +17,7 @@ use plangate_run::{
         status::Status,
     },
 };
-use plangate_spec::{Action, protocol::Reply, toolchain::Toolchain};
+use plangate_spec::{Action, engine::is_past_support, protocol::Reply, toolchain::Toolchain};
 use plangate_store::{
     Listing,
     schema::{Collection, Key, Tick},
@@ -110,7 +110,32 @@ pub async fn examine(caller: &Caller) -> Vec<Diagnosis> {
         .chain(of_issuer)
         .map(diagnose)
         .chain(of_connectors)
+        // If the toolchain cannot be read, its own check says so.
+        .chain(notes(caller).await.unwrap_or_default())
         .collect()
+}
+
+async fn notes(caller: &Caller) -> Result<Vec<Diagnosis>> {
+    let control = caller.control;
+    let toolchain = control.records.get_or(Toolchain::default()).await?;
+    let configured = caller.project().engines.opentofu.default.as_deref();
+    let engine = configured.or(toolchain.default_opentofu.as_deref());
+    let mut notes = Vec::new();
+    if let Some(version) = engine.filter(|version| is_past_support(version, control.now())) {
+        notes.push(Diagnosis::note(
+            "engine",
+            format!("the default, OpenTofu {version}, is past its makers' support"),
+            "name a later version as `engines.opentofu.default` in the project file",
+        ));
+    }
+    if control.settings.optional("PLANGATE_VPC").is_some() {
+        notes.push(Diagnosis::note(
+            "network",
+            "the runners are in a VPC, where most jobs fetch their engine and providers anew",
+            "give the VPC a gateway endpoint for S3, and push your providers, or NAT bills for those bytes",
+        ));
+    }
+    Ok(notes)
 }
 
 /// The API may read no secret, so the dispatcher tries them.

@@ -133,7 +133,8 @@ impl ToolFetcher<'_> {
             return self.declared(&name).await;
         }
         let releases = &project.engines.terragrunt;
-        let version = releases.default.as_deref().unwrap_or(terragrunt::VERSION);
+        let pinned = plangate_spec::toolchain::pinned_version(terragrunt::NAME);
+        let version = releases.default.as_deref().unwrap_or(&pinned);
         let urls = terragrunt::urls(version, releases.mirror.as_deref());
         let digest = self
             .published(Published {

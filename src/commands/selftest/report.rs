@@ -66,7 +66,10 @@ impl SelftestReport {
         self.0.borrow_mut().push(check);
     }
 
-    pub fn diagnosed(&self, Diagnosis { check, found, hint }: Diagnosis) {
+    pub fn diagnosed(&self, diagnosis: Diagnosis) {
+        let Diagnosis {
+            check, found, hint, ..
+        } = diagnosis;
         self.add(
             &check,
             if hint.is_none() {

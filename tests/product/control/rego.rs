@@ -3,6 +3,7 @@
 use std::{path::PathBuf, process::Command, time::Duration};
 
 use plangate_policy::{Files, Opa, Policies};
+use plangate_spec::toolchain::pinned_version;
 use serde_json::{Value, json, value::RawValue};
 
 use crate::support::*;
@@ -91,9 +92,7 @@ fn with_plan(name: &str) -> Case {
 }
 
 fn opa() -> PathBuf {
-    let recipe: Value =
-        serde_json::from_str(include_str!("../../../infra/toolchain.json")).unwrap();
-    home().join(format!("cache/opa-{}/bin/opa", text(&recipe["opa"])))
+    home().join(format!("cache/opa-{}/bin/opa", pinned_version("opa")))
 }
 
 fn check(case: &Case, options: &[&str]) -> Value {

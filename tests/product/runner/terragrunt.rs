@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, process::Command};
 
+use plangate_spec::toolchain::pinned_version;
 use serde_json::{Value, json};
 
 use crate::{
@@ -125,7 +126,8 @@ fn with_units(name: &str, units: &[(&str, &str)]) -> Case {
 /// What `run --all apply` leaves in each unit that it applies.
 fn applied_by_terragrunt(case: &Case) -> BTreeMap<String, Value> {
     case.git_in("", &["clone", "--quiet", ".", "bare"]);
-    let mut command = Command::new(install("terragrunt", "1.0.6").join("bin/terragrunt"));
+    let mut command =
+        Command::new(install("terragrunt", &pinned_version("terragrunt")).join("bin/terragrunt"));
     command
         .env_clear()
         .envs([("PATH", "/usr/bin:/bin"), ("CHECKPOINT_DISABLE", "1")])

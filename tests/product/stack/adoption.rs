@@ -96,6 +96,29 @@ fn doctor_names_a_role_until_the_roles_template_makes_it() {
 }
 
 #[test]
+#[ignore = "slow: .ci/release runs it"]
+fn doctor_notes_an_engine_that_is_past_support_and_the_cost_of_a_vpc_and_calls_neither_a_fault() {
+    let network = ["VpcId=vpc-1", "SubnetIds=subnet-1", "SecurityGroupIds=sg-1"]
+        .map(|one| format!("--parameter={one}"));
+    let case = Case::new("notes").on_own_stack(&network.each_ref().map(String::as_str));
+    let report_with = |version: &str| {
+        case.write(
+            "project.yaml",
+            &format!("engines: {{opentofu: {{default: {version}}}}}"),
+        );
+        case.json(&["configure", "project.yaml"]).exits(0);
+        case.plangate(&["doctor"]).exits(0).stdout
+    };
+    let report = report_with("1.10.0");
+    assert_has(
+        &report,
+        "note   engine: the default, OpenTofu 1.10.0, is past its makers' support",
+    );
+    assert_has(&report, "note   network: the runners are in a VPC");
+    assert!(!report_with("1.99.0").contains("engine: "));
+}
+
+#[test]
 fn the_sample_plan_role_reads_a_state_under_a_customers_key_and_only_the_secrets_that_are_named() {
     let (case, aws) = (Case::new("sample"), &stack().aws);
     let secret = |name: &str| format!("{}-{name}", case.id);

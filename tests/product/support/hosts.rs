@@ -12,6 +12,8 @@ use std::{
 use plangate_base::Digest;
 use serde_json::json;
 
+use plangate_spec::toolchain::pinned_version;
+
 use super::{
     folders::folder_in_home,
     programs::{TOP, install, path_with, python},
@@ -135,9 +137,10 @@ impl Hosts {
     pub fn release_terragrunt(&self) {
         static DONE: std::sync::Once = std::sync::Once::new();
         DONE.call_once(|| {
-            let program = install("terragrunt", "1.0.6").join("bin/terragrunt");
+            let version = pinned_version("terragrunt");
+            let program = install("terragrunt", &version).join("bin/terragrunt");
             let sums = self.put(
-                "public/terragrunt/v1.0.6/SHA256SUMS",
+                &format!("public/terragrunt/v{version}/SHA256SUMS"),
                 format!("{}  terragrunt_linux_amd64\n", checksum(&program)),
             );
             fs::hard_link(program, sums.with_file_name("terragrunt_linux_amd64")).unwrap();
