@@ -1,7 +1,7 @@
 //! Makes `<(...)` work on Lambda, which has no `/dev/fd`.
 //!
 //! Bash has that path compiled in, and `/dev` cannot be written. So a job gets a copy of the host's bash with another path of
-//! the same length. Scripts name `/bin/bash` in their first line, so each bash that starts hands over to the copy.
+//! the same length. Scripts name `/bin/bash` in their first line, so that one hands over to the copy whenever it starts.
 
 use std::{
     fs::{self, Permissions},
@@ -17,7 +17,7 @@ const MISSING: &str = "/dev/fd/";
 const STAND_IN: &str = "/tmp/fd/";
 
 /// Bash reads the file that `BASH_ENV` names before any script. The copy is in the same folder.
-const HANDOVER: &str = r#"{ [[ /proc/$$/exe -ef ${BASH_SOURCE%/*}/bash ]] && return; } 2>/dev/null
+const HANDOVER: &str = r#"{ [[ /proc/$$/exe -ef /bin/bash ]] || return 0; } 2>/dev/null
 mapfile -d '' words </proc/$$/cmdline
 exec -a "${words[0]}" "${BASH_SOURCE%/*}/bash" "${words[@]:1}"
 "#;
