@@ -95,7 +95,11 @@ pub async fn serve(
         && lease.supervisor.check().is_ok()
         && memory::kills() > kills_before
     {
-        failure.hint = memory::HINT.to_owned();
+        // The hint of an apply that has begun says what to do about its changes.
+        failure.hint = match report.applied {
+            true => format!("{}; {}", memory::HINT, failure.hint),
+            false => memory::HINT.to_owned(),
+        };
         report.out_of_memory = true;
     }
 
