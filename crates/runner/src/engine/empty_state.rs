@@ -95,7 +95,12 @@ pub async fn check_passed_over(
         return Ok(());
     }
     // For these, `init` would create a workspace that is missing.
-    let can_look = !["cloud", "remote"].contains(&backend) && engine.init().await?.exit.succeeded();
+    let can_look = !["cloud", "remote"].contains(&backend)
+        && engine
+            .init(&job.objects, &job_spec.tools)
+            .await?
+            .exit
+            .succeeded();
     job.supervisor.check()?;
     let found = match can_look {
         true if StateFile::parse(&engine.pull_state().await?)?.is_empty() => return Ok(()),

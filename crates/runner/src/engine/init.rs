@@ -2,15 +2,17 @@ use std::fs;
 
 use anyhow::Result;
 use plangate_base::{Code, text::list};
+use plangate_spec::toolchain::Tools;
+use plangate_store::Objects;
 use serde_json::Value;
 use tokio::process::Command;
 
 use super::{
     Ending, Engine, file_flags,
-    settings::{Choice, is_named},
+    settings::{Choice, address_of, is_named},
     stream::Transcript,
 };
-use crate::sandbox::process::OnStop;
+use crate::{sandbox::process::OnStop, tools::toolchain::link_providers};
 
 /// Where `init` records the backend, under the root module.
 pub const BACKEND_RECORD: &str = ".terraform/terraform.tfstate";
@@ -36,9 +38,23 @@ impl Engine {
         command
     }
 
-    /// Its output is withheld, because the caller may try again with more providers.
-    pub async fn init(&self) -> Result<Ending> {
-        self.run_init(|| self.init_command()).await
+    /// Its output is withheld, for the caller to release.
+    pub async fn init(&self, objects: &Objects, tools: &Tools) -> Result<Ending> {
+        loop {
+            let ending = self.run_init(|| self.init_command()).await?;
+            if ending.exit.succeeded() {
+                return Ok(ending);
+            }
+            // A remote module, or the state, may need a provider that the local files do not name.
+            let errors = ending.transcript.errors();
+            let is_asked_for =
+                |path: &str| address_of(path).is_some_and(|address| is_named(&address, &errors));
+            let (folders, mirror) = (&self.folders, &self.settings.mirror);
+            let added = link_providers(objects, folders, tools, mirror, is_asked_for).await?;
+            if added == 0 {
+                return Ok(ending);
+            }
+        }
     }
 
     /// Installs exactly the providers of the lock file, and leaves modules and backend as they are.

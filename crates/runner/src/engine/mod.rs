@@ -13,7 +13,7 @@ mod plan;
 pub mod providers;
 pub mod remote;
 pub mod schemas;
-pub mod settings;
+mod settings;
 pub mod show;
 mod state;
 mod stream;

@@ -86,8 +86,9 @@ pub fn address_of(path: &str) -> Option<String> {
     is_valid.then(|| format!("{host}/{namespace}/{kind}"))
 }
 
-/// Whether the engine's `errors` speak of a provider. They leave out the host of its own registry.
+/// Whether the engine's `errors` speak of a provider. They have its name in lower case, and may leave out the engine's own registry.
 pub fn is_named(address: &str, errors: &str) -> bool {
+    let address = address.to_lowercase();
     let short = address.split_once('/').map(|(_, rest)| rest);
     let mut words = errors
         .split([' ', '\n', '"', ',', '(', ')'])
@@ -101,7 +102,7 @@ mod tests {
 
     #[test]
     fn an_error_names_a_provider_with_or_without_its_host_but_not_by_a_longer_name() {
-        let address = address_of("registry.opentofu.org/hashicorp/aws/6.0.0/linux_amd64").unwrap();
+        let address = address_of("registry.opentofu.org/HashiCorp/aws/6.0.0/linux_amd64").unwrap();
         for errors in [
             "versions for provider hashicorp/aws: locked",
             "provider registry.opentofu.org/hashicorp/aws was not found",

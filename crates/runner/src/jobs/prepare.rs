@@ -22,10 +22,8 @@ use plangate_spec::{
 use super::hooks;
 use crate::{
     engine::{
-        Engine, OVERRIDE_FILE, differences, empty_state, managed_backend,
-        providers::Downloads,
+        Engine, OVERRIDE_FILE, differences, empty_state, managed_backend, providers::Downloads,
         schemas::AskedAhead,
-        settings::{address_of, is_named},
     },
     inputs::{
         opened::OpenedFiles,
@@ -411,27 +409,10 @@ impl Prepared {
 
     async fn init(&self, job: &Job, managed: bool) -> Result<()> {
         let Self {
-            job_spec,
-            folders,
-            engine,
-            ..
+            job_spec, engine, ..
         } = self;
         job.stopwatch.enter(JobPhase::Init);
-        let mut ending = engine.init().await?;
-        // A remote module, or the state, may need a provider that the local files do not name.
-        while !ending.exit.succeeded() {
-            let errors = ending.transcript.errors();
-            let is_asked_for =
-                |path: &str| address_of(path).is_some_and(|address| is_named(&address, &errors));
-            let (tools, mirror) = (&job_spec.tools, folders.mirror());
-            if toolchain::link_providers(&job.objects, folders, tools, &mirror, is_asked_for)
-                .await?
-                == 0
-            {
-                break;
-            }
-            ending = engine.init().await?;
-        }
+        let mut ending = engine.init(&job.objects, &job_spec.tools).await?;
         if !ending.exit.succeeded() && !managed {
             require_workspace(engine, &job_spec.inputs.workspace).await?;
         }
