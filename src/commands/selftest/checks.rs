@@ -36,11 +36,11 @@ pub async fn diagnoses(client: &Client, mut health: Health, report: &SelftestRep
             health = client.get("/health", &[]).await.unwrap_or(health);
         }
     }
-    // A role that refuses is some pipeline's fault, not the deployment's.
+    // A role that refuses is some pipeline's fault, not the deployment's. A note proves nothing.
     for found in health
         .checks
         .into_iter()
-        .filter(|found| found.check != "roles")
+        .filter(|found| found.check != "roles" && found.advice.is_none())
     {
         report.diagnosed(found);
     }
