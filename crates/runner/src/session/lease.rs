@@ -27,8 +27,8 @@ pub struct Lease {
     pub credentials: Renewed,
     /// After this there is only time to report.
     pub report_by: Time,
-    /// Dropping these ends the heartbeats.
     is_a_build: bool,
+    /// Dropping these ends the heartbeats.
     _tasks: JoinSet<()>,
 }
 
