@@ -5,21 +5,14 @@
 use std::{fs::File, io::BufReader, path::Path, time::Duration};
 
 use anyhow::Result;
-use plangate_fleet::{
-    commands::rollback::Opened,
-    contents::Contents,
-    provisioner::{Provisioner, revision::Revision},
-};
+use plangate_fleet::{commands::rollback::Opened, contents::Contents, provisioner::Provisioner};
 use plangate_plan::{
     changes::PlannedChanges,
     state::{Envelope, StateFile},
     versions::ModuleCall,
 };
 use plangate_scan::configuration::{MODULE_LISTING, module_calls};
-use plangate_store::{
-    Listing,
-    schema::{Collection, Key},
-};
+use plangate_store::{Listing, schema::Collection};
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
@@ -64,16 +57,7 @@ async fn fill_in(control: &Control, record: &Provisioner) -> Result<()> {
     let blank = Contents::new(record.id.clone());
     let known = control.records.get_or(blank.clone()).await?.into_inner();
     let mut contents = known.clone();
-    let live = match record.live {
-        Some(number) => {
-            control
-                .records
-                .get::<Revision>(Key::revision(&record.id, number))
-                .await?
-        }
-        None => None,
-    };
-    let live = match live {
+    let live = match control.revision(&record.id, record.live).await? {
         Some(revision) => Some(open_revision(control, &revision).await?),
         None => None,
     };

@@ -1,7 +1,7 @@
 //! Writes a plan job.
 
 use anyhow::{Context, Result, bail};
-use plangate_fleet::{commands::rollback, provisioner::revision::Revision};
+use plangate_fleet::commands::rollback;
 use plangate_run::{
     records::{
         directive::{MachineState, Task},
@@ -10,7 +10,6 @@ use plangate_run::{
     steps::Step,
 };
 use plangate_spec::{Action, Origin, PlanSpec, layout, selftest::Selftest};
-use plangate_store::schema::Key;
 
 use crate::{
     control::Control,
@@ -60,12 +59,9 @@ async fn prepare(control: &Control, loaded: &Loaded) -> Result<Job> {
             .live
             .or(provisioner.latest.as_ref().map(|(number, _)| *number))
             .unwrap_or_default();
-        let revision = control
-            .records
-            .get::<Revision>(Key::revision(&provisioner.id, number))
-            .await?;
+        let revision = control.revision(&provisioner.id, Some(number)).await?;
         let base =
-            plans::open_revision(control, &*revision.context("the revision is missing")?).await?;
+            plans::open_revision(control, &revision.context("the revision is missing")?).await?;
         return plans::job(
             control,
             step,

@@ -27,7 +27,6 @@ use plangate_spec::{
     selftest::{Probe, Selftest},
     surgery::Surgery,
 };
-use plangate_store::schema::Key;
 
 use crate::control::Control;
 
@@ -158,11 +157,8 @@ async fn live_changes(
             ..
         }))
     );
-    let Some(number) = provisioner.live.filter(|_| !is_of_live) else {
-        return Ok(PlannedChanges::default());
-    };
-    let key = Key::revision(&provisioner.id, number);
-    match control.records.get::<Revision>(key).await? {
+    let number = provisioner.live.filter(|_| !is_of_live);
+    match control.revision(&provisioner.id, number).await? {
         Some(live) => control.open(&live.planned_changes).await,
         None => Ok(PlannedChanges::default()),
     }

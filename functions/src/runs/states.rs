@@ -3,9 +3,9 @@
 use anyhow::Result;
 use futures::{StreamExt, TryStreamExt, stream};
 use plangate_base::{Digest, ProvisionerId, RunId};
-use plangate_fleet::provisioner::{Provisioner, revision::Revision, state_claim::StateClaim};
+use plangate_fleet::provisioner::{Provisioner, state_claim::StateClaim};
 use plangate_spec::job::EarlierState;
-use plangate_store::{Stored, schema::Key};
+use plangate_store::Stored;
 
 use super::plans::open_revision;
 use crate::{control::Control, provisioners::outputs::AT_ONCE};
@@ -32,9 +32,8 @@ impl Control {
     }
 
     async fn left_state(&self, record: &Provisioner) -> Result<EarlierState> {
-        let number = record.latest.as_ref().map_or(0, |(number, _)| *number);
-        let key = Key::revision(&record.id, number);
-        let opened = match self.records.get::<Revision>(key).await? {
+        let number = record.latest.as_ref().map(|(number, _)| *number);
+        let opened = match self.revision(&record.id, number).await? {
             Some(revision) => Some(open_revision(self, &revision).await?),
             None => None,
         };
