@@ -10,6 +10,7 @@ mod pack;
 mod render;
 mod sources;
 mod terminal;
+mod toolchain;
 
 use std::{env, path::Path, process::ExitCode};
 

@@ -8,6 +8,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+from . import licenses
 from .conda import fetch
 
 RECIPE = Path(__file__).parent.parent / "toolchain.json"
@@ -31,7 +32,7 @@ WRAPPERS = {
 
 
 def build(cache: Path) -> dict[str, str]:
-    """Returns the engine's version, and a folder that holds `opentofu`, `git` and the provider mirror `providers`."""
+    """Returns the engine's version, and a folder with `opentofu`, `git`, the mirror `providers` and `licenses`."""
     recipe = json.loads(RECIPE.read_text())
     folder = cache / f"toolchain-{hashlib.sha256(RECIPE.read_bytes() + Path(__file__).read_bytes()).hexdigest()[:12]}"
     if not folder.exists():
@@ -45,6 +46,7 @@ def build(cache: Path) -> dict[str, str]:
             shutil.copytree(prefix / "plugins", made / "providers")
             prune_git(prefix, made / "git")
             add_utilities(prefix, made / "git/utilities")
+            add_licenses(prefix, made)
             made.rename(folder)
     return {"opentofu": recipe["opentofu"], "folder": str(folder)}
 
@@ -52,13 +54,14 @@ def build(cache: Path) -> dict[str, str]:
 def fetch_program(cache: Path, name: str) -> str:
     """Returns a folder that holds `bin/NAME`. OPA and Terragrunt stand apart, as commands need them alone."""
     version = json.loads(RECIPE.read_text())[name]
-    folder = cache / f"{name}-{version}"
+    folder = cache / f"program-{name}-{version}"
     if not folder.exists():
         print(f"Installing {name} {version}", file=sys.stderr)
         with tempfile.TemporaryDirectory(dir=cache) as scratch:
             prefix, made = Path(scratch, "prefix"), Path(scratch, "made")
             fetch([f"{name} =={version}"], prefix, Path(scratch, "packages"))
             copy(prefix, made, [f"bin/{name}"])
+            add_licenses(prefix, made)
             made.rename(folder)
     return str(folder)
 
@@ -67,6 +70,10 @@ def copy(prefix: Path, into: Path, names: list[str]) -> None:
     for name in names:
         (into / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(prefix / name, into / name)
+
+
+def add_licenses(prefix: Path, made: Path) -> None:
+    licenses.collect(prefix, {file.name for file in made.rglob("*") if file.is_file()}, made / "licenses")
 
 
 def prune_git(prefix: Path, into: Path) -> None:

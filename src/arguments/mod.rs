@@ -55,6 +55,9 @@ pub enum Command {
     /// Try policies on a plan, with no network
     #[command(subcommand)]
     Policy(Policy),
+    /// Manage the programs that runners use
+    #[command(subcommand)]
+    Toolchain(Toolchain),
     /// Run a pool's jobs on this host, one at a time, with the token in PLANGATE_POOL_TOKEN
     Runner(Runner),
     #[command(hide = true)]
@@ -258,9 +261,6 @@ pub enum Remote {
     Secret(Secret),
     /// List who started, decided, applied, changed and read what, newest first, for admins and auditors
     Audit(Audit),
-    /// Manage the programs that runners use
-    #[command(subcommand)]
-    Toolchain(Toolchain),
 }
 
 impl Remote {

@@ -484,12 +484,17 @@ pub struct OfProvisioner {
 
 #[derive(Subcommand)]
 pub enum Toolchain {
-    /// Upload the pinned OpenTofu and git, for admins
+    /// Upload the pinned OpenTofu, OPA and git, for admins
     Push(Push),
+    /// Build them into a new folder, from which any machine can push them. It needs Linux
+    Pack { folder: PathBuf },
 }
 
 #[derive(Args)]
 pub struct Push {
+    /// A release package's `toolchain` folder, if this executable has been moved away from it
+    #[arg(long, value_name = "DIR")]
+    pub from: Option<PathBuf>,
     /// Add the providers of a filesystem mirror, packed or unpacked
     #[arg(long, value_name = "DIR")]
     pub mirror: Vec<PathBuf>,

@@ -6,11 +6,12 @@ use serde_json::json;
 
 use super::{Session, pipelines, provisioners::read_outputs, start::follow, toolchain};
 use crate::{
-    arguments::{Outputs, Push, Up},
+    arguments::{Outputs, Up},
     client::Client,
     follow::{AtApproval, Detail, Follower},
     local::{Home, Launcher, Started},
     terminal::{self, Exit, Terminal, progress},
+    toolchain::Packed,
 };
 
 const NEXT: &str = "Point your shell at it with: eval \"$(plangate local env)\"\nStop it with: plangate local down";
@@ -24,15 +25,8 @@ async fn start(home: Home, options: &Up) -> Result<(Client, Started)> {
         ));
     }
     let client = Client::local(&started.exports)?;
-    toolchain::send(
-        &client,
-        &launcher,
-        &Push {
-            mirror: options.mirror.clone(),
-            demo_providers: true,
-        },
-    )
-    .await?;
+    let packed = Packed::of_the_package()?.map_or_else(|| Packed::built(&launcher), Ok)?;
+    toolchain::send(&client, packed, &options.mirror).await?;
     Ok((client, started))
 }
 

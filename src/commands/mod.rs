@@ -50,13 +50,17 @@ fn linux_only_part(command: &Command) -> Option<LinuxOnly> {
     match command {
         Command::Demo { .. } | Command::Local(_) => Some(LinuxOnly::LocalStack),
         Command::Runner(_) | Command::Job(_) => Some(LinuxOnly::Runner),
-        Command::Remote(Remote::Toolchain(_)) => Some(LinuxOnly::Toolchain),
+        Command::Toolchain(Toolchain::Pack { .. }) => Some(LinuxOnly::Toolchain),
         _ => None,
     }
 }
 
 pub async fn dispatch(arguments: Arguments, terminal: Terminal) -> Result<Exit> {
     linux_only_part(&arguments.command).map_or(Ok(()), LinuxOnly::require)?;
+    let session = async || {
+        let client = Client::discover(arguments.stack.as_deref()).await?;
+        anyhow::Ok(Session { client, terminal })
+    };
     match arguments.command {
         Command::Demo { yes } => local::demo(terminal, yes).await,
         Command::Local(Local::Up(options)) => local::up(terminal, &options).await,
@@ -71,43 +75,23 @@ pub async fn dispatch(arguments: Arguments, terminal: Terminal) -> Result<Exit> 
         Command::Runner(options) => runner::serve(arguments.stack.as_deref(), options).await,
         Command::Job(options) => runner::job(arguments.stack.as_deref(), options).await,
         Command::Init(options) => init::run(terminal, &options),
-        Command::Ui { port } => {
-            ui::serve(
-                Session {
-                    client: Client::discover(arguments.stack.as_deref()).await?,
-                    terminal,
-                },
-                port,
-            )
-            .await
-        }
+        Command::Ui { port } => ui::serve(session().await?, port).await,
         Command::Doctor => doctor::examine(arguments.stack.as_deref(), terminal).await,
-        Command::Selftest { no_codebuild } => {
-            let session = Session {
-                client: Client::discover(arguments.stack.as_deref()).await?,
-                terminal,
-            };
-            selftest::run(&session, !no_codebuild).await
-        }
+        Command::Selftest { no_codebuild } => selftest::run(&session().await?, !no_codebuild).await,
         Command::Restore(options) => {
             restore::run(arguments.stack.as_deref(), terminal, options).await
         }
+        Command::Toolchain(Toolchain::Push(options)) => {
+            toolchain::push(&session().await?, &options).await
+        }
+        Command::Toolchain(Toolchain::Pack { folder }) => toolchain::pack(terminal, &folder),
         Command::Completions { shell } => describe::completions(shell),
         Command::Reference => describe::reference(),
         Command::Schema { kind } => describe::schema(kind),
         Command::Openapi => {
             terminal::write_json(&plangate_functions::openapi()).map(|()| Exit::Succeeded)
         }
-        Command::Remote(command) => {
-            remote(
-                &Session {
-                    client: Client::discover(arguments.stack.as_deref()).await?,
-                    terminal,
-                },
-                command,
-            )
-            .await
-        }
+        Command::Remote(command) => remote(&session().await?, command).await,
     }
 }
 
@@ -198,6 +182,5 @@ async fn remote(session: &Session, mut command: Remote) -> Result<Exit> {
         Remote::Configure { file } => project::configure(session, &file).await,
         Remote::Secret(Secret::Set { name }) => project::set_secret(session, name).await,
         Remote::Audit(options) => audit::list(session, options).await,
-        Remote::Toolchain(Toolchain::Push(options)) => toolchain::push(session, &options).await,
     }
 }

@@ -27,7 +27,7 @@ impl LinuxOnly {
             ),
             Self::Toolchain => (
                 "building the runners' toolchain",
-                "run `plangate toolchain push` once from Linux, such as in AWS CloudShell",
+                "a release package has it built: run the `plangate` in the package, or `plangate toolchain push --from PACKAGE/toolchain`",
             ),
             Self::Runner => ("a runner", "run the pool on Linux hosts"),
         };

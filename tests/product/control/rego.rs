@@ -92,7 +92,10 @@ fn with_plan(name: &str) -> Case {
 }
 
 fn opa() -> PathBuf {
-    home().join(format!("cache/opa-{}/bin/opa", pinned_version("opa")))
+    home().join(format!(
+        "cache/program-opa-{}/bin/opa",
+        pinned_version("opa")
+    ))
 }
 
 fn check(case: &Case, options: &[&str]) -> Value {

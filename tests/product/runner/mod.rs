@@ -60,5 +60,6 @@ mod stopping;
 mod stuck;
 mod surgery;
 mod terragrunt;
+mod toolchain;
 mod unknowns;
 mod versions;
