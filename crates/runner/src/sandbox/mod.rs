@@ -26,6 +26,8 @@ use self::cache::Cache;
 
 /// What children get of the function's environment. Its credentials are not among it.
 const INHERITED: [&str; 3] = ["AWS_REGION", "AWS_DEFAULT_REGION", "AWS_ENDPOINT_URL"];
+/// They also get each variable whose name starts so, under the rest of that name. It is how a host tells them its proxy.
+const PASSED_ON: &str = "PLANGATE_ENV_";
 
 /// Where a job may write.
 #[derive(Clone)]
@@ -145,7 +147,11 @@ impl Folders {
         let inherited = INHERITED
             .iter()
             .filter_map(|name| Some(((*name).to_owned(), std::env::var(name).ok()?)));
-        let mut environment = Environment(inherited.collect());
+        let passed_on = std::env::vars_os().filter_map(|(name, value)| {
+            let name = name.to_str()?.strip_prefix(PASSED_ON)?;
+            Some((name.to_owned(), value.into_string().ok()?))
+        });
+        let mut environment = Environment(inherited.chain(passed_on).collect());
         environment.set("PATH", path.join(":"));
         environment.set("HOME", self.home().display());
         environment.set("TMPDIR", self.root.join("tmp").display());

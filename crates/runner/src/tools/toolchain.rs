@@ -167,20 +167,40 @@ pub fn environment(
         "GIT_TEMPLATE_DIR",
         git.join("share/git-core/templates").display(),
     );
-    environment.set("GIT_SSL_CAINFO", git.join("ssl/cacert.pem").display());
     environment.set("GIT_CONFIG_NOSYSTEM", "1");
     environment.set("GIT_TERMINAL_PROMPT", "0");
+    let usual = git.join("ssl/cacert.pem");
+    let for_git = environment.0.entry("GIT_SSL_CAINFO".to_owned());
+    for_git.or_insert(usual.display().to_string());
     if !ca_bundle.is_empty() {
-        let (file, usual) = (
-            folders.private("ca.pem"),
-            fs::read_to_string(git.join("ssl/cacert.pem"))?,
-        );
-        fs::write(&file, format!("{usual}\n{ca_bundle}"))?;
-        TRUST
-            .iter()
-            .for_each(|name| environment.set(name, file.display()));
+        trust(folders, &mut environment, &usual, ca_bundle)?;
     }
     Ok(environment)
+}
+
+/// Has every program trust the project's `ca_bundle`, beside the `usual` authorities and those that the host passes on.
+fn trust(
+    folders: &Folders,
+    environment: &mut Environment,
+    usual: &Path,
+    ca_bundle: &str,
+) -> Result<()> {
+    let of_the_host = TRUST.iter().filter_map(|name| environment.take(name));
+    let files: BTreeSet<PathBuf> = of_the_host
+        .map(PathBuf::from)
+        .chain([usual.to_owned()])
+        .collect();
+    let mut all = ca_bundle.to_owned();
+    for file in files {
+        all += "\n";
+        all += &fs::read_to_string(&file).with_context(|| format!("reading {}", file.display()))?;
+    }
+    let file = folders.private("ca.pem");
+    fs::write(&file, all)?;
+    for name in TRUST {
+        environment.set(name, file.display());
+    }
+    Ok(())
 }
 
 /// Links into `mirror` each provider of the toolchain whose path there is `wanted`. Returns how many were new.
