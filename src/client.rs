@@ -81,7 +81,18 @@ async fn url_of(stack: &str, config: &SdkConfig) -> Result<String, Failure> {
         .to_owned())
 }
 
+/// Whether `url` is that of the local stack's API.
+pub fn is_local_stack(url: &str) -> bool {
+    Url::parse(url).is_ok_and(|url| {
+        url.host_str() == Some("127.0.0.1") && url.path().starts_with("/_aws/execute-api/")
+    })
+}
+
 impl Client {
+    pub fn is_of_local_stack(&self) -> bool {
+        is_local_stack(&self.base)
+    }
+
     /// Finds the API by the stack's name, or else by `PLANGATE_URL`, or else by the usual name.
     pub async fn discover(stack: Option<&str>) -> Result<Self> {
         let given = std::env::var("PLANGATE_URL")

@@ -23,7 +23,6 @@ PARAMETERS = {
     "HeartbeatSeconds": "2",
     "LeaseSeconds": "20",
     "TickSchedule": "rate(5 seconds)",
-    "ProviderDownloads": "false",
 }
 
 
@@ -63,11 +62,14 @@ def deploy(server: Server, executable: Path, overrides: dict[str, str]) -> None:
 
     template = re.sub(r"(CodeUri|DefinitionUri): (\S+)", package, TEMPLATE.read_text())
     before, stack = server.read("deployed"), describe(server)
-    parameters = PARAMETERS | before.get("parameters", {}) | overrides
+    # A record with no `chosen` does not tell the user's values from the launcher's, which turned downloads off.
+    unsorted = {name: value for name, value in before.get("parameters", {}).items() if name != "ProviderDownloads"}
+    chosen = before.get("chosen", unsorted) | overrides
+    parameters = PARAMETERS | chosen
     # The emulator may have had another port last time.
     if parameters.get("IssuerUrl", ISSUER_PATH).endswith(ISSUER_PATH):
         parameters["IssuerUrl"] = server.endpoint() + ISSUER_PATH
-    wanted = {"template": template, "parameters": parameters}
+    wanted = {"template": template, "parameters": parameters, "chosen": chosen}
     if stack and before == wanted:
         return
 

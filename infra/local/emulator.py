@@ -4,8 +4,9 @@ import os
 
 from ministack import app
 
-from . import faults, measuring
+from . import faults, jobs, measuring
 from .patches import (
+    accounts,
     alarms,
     builds,
     formation,
@@ -27,12 +28,13 @@ from .patches import (
 
 for patches in (alarms, builds, formation, functions, gateway, issuer, keys, machines, parameters):
     patches.apply()
-for patches in (permissions, restart, sandboxes, services, speed, trail):
+for patches in (accounts, permissions, restart, sandboxes, services, speed, trail):
     patches.apply()
 # These wrap what the others have patched. A request meets the injected faults first, and then its service's model.
 for patches in (history, models, faults, measuring):
     patches.apply()
 
+jobs.variables()
 try:
     app.main()
 finally:

@@ -48,7 +48,13 @@ class Sandbox:
     def programs(self) -> Path:
         return self.folder / "bin"
 
+    @property
+    def for_jobs(self) -> Path:
+        """Every sandbox can read it."""
+        return self.folder / "aws"
+
     def make_image(self) -> None:
+        self.for_jobs.mkdir()
         self.programs.mkdir()
         for name in PROGRAMS.split():
             if found := shutil.which(name, path="/usr/bin:/bin"):
@@ -73,6 +79,7 @@ class Sandbox:
             *(["--dev-bind", f"/dev/{name}", f"/dev/{name}"] for name in DEVICES),
             *(["--symlink", f"/proc/self/fd/{number}", f"/dev/{name}"] for number, name in enumerate(STREAMS)),
             ["--bind", tmp, "/tmp"],
+            ["--ro-bind", self.for_jobs, self.for_jobs],
             *(["--bind-try", path, path] for path in self.shared),
         ]
         if any(self.hidden.is_relative_to(path) for path in users + list(map(Path, self.shared))):

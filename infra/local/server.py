@@ -1,5 +1,6 @@
 """The emulator's process: starting it, finding it and stopping it."""
 
+import configparser
 import fcntl
 import hashlib
 import json
@@ -12,9 +13,11 @@ import sys
 import time
 from pathlib import Path
 from typing import Any
+from urllib.request import getproxies
 
 import boto3
 
+from . import profiles
 from .errors import LauncherError
 from .sandbox import Sandbox
 from .settings import ACCOUNTS, Quotas
@@ -92,6 +95,7 @@ class Server:
                     "stop it with `plangate local down` first",
                 )
             if before | chosen == before:
+                self.take_users_settings()
                 return list(before["off"])
             self.stop(wipe=False)
         if wanted and listens(wanted):
@@ -103,11 +107,26 @@ class Server:
         self.scratch.mkdir(mode=0o700)
         sandbox = Sandbox(self.scratch, self.folder, chosen["shared"])
         sandbox.make_image()
+        self.take_users_settings()
         off = sandbox.fit(cache)
         fitted = {"port": port, "off": off, "bubblewrap": sandbox.bubblewrap, "filtered": sandbox.filtered}
         self.write("server", chosen | fitted)
         self.spawn(port, self.environment(port, sandbox, ACCOUNTS[chosen["account"]]))
         return off
+
+    def take_users_settings(self) -> None:
+        """The proxy through which this machine fetches, and the names of the user's AWS profiles."""
+        self.write("proxies", getproxies())
+        files = [Path.home() / ".aws" / name for name in ("config", "credentials")]
+        try:
+            config = profiles.config_file(files)
+        except (configparser.Error, UnicodeError) as error:
+            # Its own text would quote a line, which may hold a key.
+            message = f"the AWS profiles in {files[0].parent} cannot be read: {type(error).__name__}"
+            raise LauncherError(message, "check them with `aws configure list-profiles`") from error
+        new = Sandbox(self.scratch, self.folder).for_jobs / "config.new"
+        new.write_text(config)
+        new.rename(new.with_suffix(""))
 
     def spawn(self, port: int, environment: dict[str, str]) -> None:
         with self.log.open("w") as log, (self.folder / "alive").open("a") as alive:

@@ -9,7 +9,7 @@ use crate::{
     arguments::{Outputs, Up},
     client::Client,
     follow::{AtApproval, Detail, Follower},
-    local::{Home, Launcher, Started},
+    local::{Home, Launcher, NOTHING_IS_REAL, Started},
     terminal::{self, Exit, Terminal, progress},
     toolchain::Packed,
 };
@@ -35,7 +35,7 @@ pub async fn up(terminal: Terminal, options: &Up) -> Result<Exit> {
     let (url, endpoint) = (&exports["PLANGATE_URL"], &exports["AWS_ENDPOINT_URL"]);
     terminal.print(
         &json!({"url": url, "endpoint": endpoint, "off": off}),
-        |_| format!("The local stack is up at {endpoint}\n{NEXT}"),
+        |_| format!("The local stack is up at {endpoint}\n{NOTHING_IS_REAL}\n{NEXT}"),
     )
 }
 

@@ -17,6 +17,7 @@ use super::{Session, input_sets, pipelines};
 use crate::{
     arguments::{Adopt, Run, Start},
     follow::{AtApproval, Detail, Follower},
+    local::NOTHING_IS_REAL,
     render,
     terminal::{self, Exit, progress},
 };
@@ -192,6 +193,9 @@ pub async fn go_along(session: &Session, run: RunView, options: &Start) -> Resul
         "Started run {} of {}",
         run.line.id, run.line.pipeline
     ));
+    if session.client.is_of_local_stack() {
+        progress(NOTHING_IS_REAL);
+    }
     let at_approval = if terminal::is_interactive() {
         AtApproval::Ask
     } else {

@@ -16,6 +16,10 @@ use serde::{Deserialize, de::DeserializeOwned};
 use crate::arguments::Up;
 
 pub use self::home::Home;
+
+pub const NOTHING_IS_REAL: &str =
+    "This is the local stack: AWS is an emulator, and no real account is touched";
+
 /// What a shell needs to reach the local stack.
 pub type Exports = BTreeMap<String, String>;
 

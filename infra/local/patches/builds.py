@@ -16,7 +16,7 @@ from ministack.core.lambda_runtime import execution_credentials
 from ministack.core.responses import error_response_json
 from ministack.services import codebuild
 
-from .. import settings
+from .. import jobs, settings
 from . import Function, around
 from .sandboxes import end_sandbox
 
@@ -36,6 +36,7 @@ def fetch(location: str, folder: Path, environment: dict[str, str]) -> None:
 def execute(project: Any, request: Any, build: Any) -> None:
     build["phases"] = [{"phaseType": "QUEUED", "startTime": build["startTime"], "endTime": (began := time.time())}]
     environment = {name: os.environ[name] for name in INHERITED} | {"AWS_REGION": project["arn"].split(":")[3]}
+    environment |= jobs.variables()
     session = f"AWSCodeBuild-{build['id'].partition(':')[2]}"
     identity = f"{project['arn'].replace('codebuild', 'lambda').partition('project/')[0]}function:{session}"
     environment |= execution_credentials(

@@ -8,21 +8,21 @@ import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from shutil import rmtree
+from shutil import disk_usage, rmtree
 from types import SimpleNamespace
 from typing import Any
 
 from ministack.core import lambda_runtime
 from ministack.services import lambda_svc
 
-from .. import settings
+from .. import jobs, settings
 from . import Function, around
 
 # Lambda allows this many sandboxes of tenants, busy or idle, for each unit of the account's concurrency.
 TENANTS_PER_UNIT = 2.5
 # It does not say when it reclaims an idle one. Here that is after this many seconds if they are all taken,
-# and at once when so many idle that their folders would fill a disk.
-IDLE_SECONDS, MOST_IDLE = 30, 24
+# and at once when too many idle, or when their disk runs short. One that has the aws provider takes a gigabyte.
+IDLE_SECONDS, MOST_IDLE, LEAST_FREE_BYTES = 30, 24, 6 << 30
 # All that a function inherits of the emulator's own environment.
 INHERITED = ("LANG", "AWS_ENDPOINT_URL", "AWS_EC2_METADATA_DISABLED", "CHECKPOINT_DISABLE")
 
@@ -62,6 +62,7 @@ def start(command: list[str], **options: Any) -> Any:
     if "AWS_LAMBDA_RUNTIME_API" not in options.get("env", {}):
         return subprocess.Popen(command, **options, start_new_session=True)
     environment = {name: value for name, value in options["env"].items() if name in INHERITED or name not in os.environ}
+    environment |= jobs.variables()
     tmp = settings.sandbox().new_tmp()
     process = starter.submit(settings.sandbox().start, Path(options["cwd"]), tmp, environment, "bootstrap").result()
     folders[process.pid] = tmp
@@ -76,17 +77,19 @@ def signal_sandbox(worker: Any, sent: signal.Signals) -> None:
 
 
 def make_room() -> bool:
-    """Reclaims a tenant's sandbox if need be. Returns whether there may be one more."""
+    """Reclaims tenants' sandboxes if need be. Returns whether there may be one more."""
     tenants = [worker for worker in all_workers() if getattr(worker, "tenant", None)]
     idle = sorted((worker for worker in tenants if not worker.in_use), key=lambda worker: worker.last_used)
     full = len(tenants) >= TENANTS_PER_UNIT * settings.quotas().concurrency
     if full and (not idle or time.time() - idle[0].last_used < IDLE_SECONDS):
         return False
-    if full or len(idle) > MOST_IDLE:
+    is_short_of_disk = disk_usage(settings.sandbox().folder).free < LEAST_FREE_BYTES
+    oldest = idle[:1] if full or len(idle) > MOST_IDLE else []
+    for worker in idle if is_short_of_disk else oldest:
         for workers in lambda_runtime._workers.values():
-            if idle[0] in workers:
-                workers.remove(idle[0])
-        cleaner.submit(lambda_runtime.kill_workers, [idle[0]])
+            if worker in workers:
+                workers.remove(worker)
+        cleaner.submit(lambda_runtime.kill_workers, [worker])
     return True
 
 

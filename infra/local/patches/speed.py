@@ -1,4 +1,4 @@
-"""The emulator is one Python process, and the slowest part of the stack. These save its time, and change no answer."""
+"""The emulator is one Python process, and the slowest part. These save time and memory, and change no answer."""
 
 import contextlib
 import functools
@@ -14,7 +14,10 @@ from typing import Any
 from ministack.core import iam_evaluator, lambda_runtime
 from ministack.services import lambda_svc, s3
 
+from . import Function, around
 from .simulator import text
+
+LARGE_BYTES = 1 << 24
 
 
 class PatientQueue(queue.Queue[Any]):
@@ -39,7 +42,7 @@ class QuietServer(socketserver.ThreadingTCPServer):
 
 def body_for_range(bucket: str, key: str, record: Any) -> Any:
     """Each range of a large object would read the whole of its file."""
-    if record.get("body") is not None or record["size"] <= 1 << 24:
+    if record.get("body") is not None or record["size"] <= LARGE_BYTES:
         return s3._read_body(bucket, key, record)
     with open(s3._object_disk_path(bucket, key), "rb") as file:
         return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
@@ -57,6 +60,11 @@ def apply() -> None:
     lambda_svc._provided_runtime_code_dir = functools.lru_cache(4)(lambda_svc._provided_runtime_code_dir)
     parse = functools.lru_cache(1024)(iam_evaluator.parse_policy_document)
     iam_evaluator.parse_policy_document = lambda policy: parse(text(policy))
+
+    @around(s3, "_version_entry_from_record")
+    def _(original: Function, record: Any, version: str, data: Any) -> Any:
+        # Each provisioner keeps its providers in the bucket. They are on the disk too, and are read from there.
+        return original(record, version, None if record["size"] > LARGE_BYTES else data)
 
     # A thread that comes back from a system call waits this long for a busy one.
     sys.setswitchinterval(0.001)

@@ -222,7 +222,10 @@ impl Entry {
                 text(apply)
             ));
         } else if self.uses_aws {
-            lines.push("# With no roles the engine has no AWS credentials.".to_owned());
+            lines.push(
+                "# With no roles the engine has no AWS credentials, except on the local stack."
+                    .to_owned(),
+            );
             lines.push("# roles: {plan: \"arn:aws:iam::ACCOUNT:role/NAME-plan\", apply: \"arn:aws:iam::ACCOUNT:role/NAME-apply\"}".to_owned());
         }
         lines

@@ -31,6 +31,7 @@ use self::{
 use crate::{
     arguments::Init,
     checkout::{Checkout, ignored_files},
+    client::is_local_stack,
     sources,
     terminal::{Exit, Terminal, progress},
 };
@@ -195,6 +196,12 @@ fn remote(
         folder: relative(top, &checkout.top),
     };
     if remote.connector.is_none() {
+        // Whoever tries plangate has given it no key to their git host, and wants to see their own edits planned.
+        let is_trying = std::env::var("PLANGATE_URL").is_ok_and(|url| is_local_stack(&url));
+        if is_trying && !Path::new(&remote.url).exists() {
+            notes.ask("on the local stack, runs take the files from this machine: for a deployment, run `init` again to have them taken from git".to_owned());
+            return None;
+        }
         notes.ask("a private repository, and its webhooks, need a `connector` in each source: `init --connector NAME` writes it".to_owned());
     }
     let settings = ["--others", "--", "*.tfvars", "*.tfvars.json", "*.tfbackend"];

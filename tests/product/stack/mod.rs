@@ -36,6 +36,7 @@ mod month;
 mod notices;
 mod outages;
 mod outputs;
+mod own_files;
 mod own_state;
 mod page;
 mod pull_requests;

@@ -87,7 +87,14 @@ impl Stack {
             .unwrap();
         add_simulator(&home);
         let share = format!("--share={}", shared_folder().display());
-        let started = local(&home, &[&["up", "--port=0", &share], options].concat());
+        // No test may ask a public registry.
+        let usual = [
+            "up",
+            "--port=0",
+            &share,
+            "--parameter=ProviderDownloads=false",
+        ];
+        let started = local(&home, &[&usual, options].concat());
         assert_eq!(
             started["off"],
             json!([]),

@@ -31,8 +31,17 @@ pub struct Server {
 
 impl Server {
     pub fn start(script: &str, arguments: &[&dyn AsRef<std::ffi::OsStr>]) -> Self {
+        Self::start_with("git", script, arguments)
+    }
+
+    /// With this `program` on its PATH.
+    pub fn start_with(
+        program: &str,
+        script: &str,
+        arguments: &[&dyn AsRef<std::ffi::OsStr>],
+    ) -> Self {
         let mut python = Command::new(python());
-        python.env("PATH", path_with("git"));
+        python.env("PATH", path_with(program));
         python
             .arg("-B")
             .arg(Path::new(TOP).join("tests/servers").join(script));

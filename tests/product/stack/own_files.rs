@@ -1,0 +1,199 @@
+//! A configuration that was written for AWS, on the local stack: it runs with no edit, and reaches no real account.
+
+use std::{path::Path, process::Command};
+
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+/// A user with a home of their own, whose machine reaches a stand-in for the public registries and nothing else.
+struct Newcomer {
+    case: Case,
+    registry: Server,
+}
+
+impl Newcomer {
+    fn arrive(name: &str) -> Self {
+        let case = Case::new(name);
+        let mirror = install("terraform-provider-aws", "6.46.0").join("plugins");
+        let registry = Server::start_with("gpg", "registry.py", &[&case.path(""), &mirror]);
+        let profiles = "[profile prod]\nsso_account_id = 777788889999\n[sso-session work]\nsso_region = eu-west-1\n";
+        case.write("home/.aws/config", profiles);
+        let newcomer = Self { case, registry };
+        newcomer.types(
+            ".",
+            "plangate local down --wipe; plangate local up --port=0",
+        );
+        newcomer.case.write("project.yaml", "ca_bundle: ./ca.pem");
+        newcomer.types(".", "plangate configure project.yaml");
+        newcomer
+    }
+
+    /// In a shell that points at their stack, if that is up.
+    fn shell(&self, folder: &str, line: &str) -> Ran {
+        let (name, _) = self.case.id.rsplit_once('-').unwrap();
+        let [own, git] = [Path::new(PROGRAM), &program("git")].map(|file| file.with_file_name(""));
+        let mut shell = Command::new("bash");
+        shell
+            .args([
+                "-c",
+                &format!("eval \"$(plangate local env 2>/dev/null)\"; {line}"),
+            ])
+            .current_dir(self.case.path(folder))
+            .env_clear()
+            .env(
+                "PATH",
+                format!("{}:{}:/usr/bin:/bin", own.display(), git.display()),
+            )
+            .env("HOME", self.case.path("home"))
+            .env("PLANGATE_HOME", second_home(name))
+            .env("HTTPS_PROXY", &self.registry.host);
+        self.case.finish(shell)
+    }
+
+    fn types(&self, folder: &str, line: &str) -> Ran {
+        self.shell(folder, line).exits(0)
+    }
+
+    /// Runs the folder's pipeline, and approves whatever it asks. Returns how often that was.
+    fn applies(&self, folder: &str) -> usize {
+        let mut ran = self.shell(folder, "plangate --json run pipeline.yaml");
+        assert_has(&ran.stderr, "no real account is touched");
+        let mut approvals = 0;
+        while ran.code == 3 {
+            let id = text(&ran.json()["id"]).to_owned();
+            ran = self.shell(
+                folder,
+                &format!("plangate approve {id} >&2 && plangate --json wait {id}"),
+            );
+            approvals += 1;
+        }
+        ran.exits(0);
+        approvals
+    }
+
+    fn outputs(&self, id: &str) -> Value {
+        self.types(".", &format!("plangate outputs {id}")).json()
+    }
+}
+
+impl Drop for Newcomer {
+    fn drop(&mut self) {
+        self.shell(".", "plangate local down --wipe");
+    }
+}
+
+const OF_A_LAPTOP: &str = r#"
+terraform {
+  backend "s3" {
+    bucket         = "acme-state"
+    key            = "reader"
+    region         = "eu-central-1"
+    profile        = "prod"
+    dynamodb_table = "locks"
+    kms_key_id     = "alias/state"
+    encrypt        = true
+    assume_role    = { role_arn = "arn:aws:iam::999988887777:role/ops/state" }
+  }
+}
+provider "aws" {
+  region              = "eu-central-1"
+  profile             = "prod"
+  allowed_account_ids = ["777788889999"]
+  endpoints { sns = "https://sns.nowhere.amazonaws.com" }
+}
+data "terraform_remote_state" "inbox" {
+  backend = "s3"
+  config  = { bucket = "example-terraform-state", key = "inbox/prod.tfstate", region = "eu-west-1" }
+}
+resource "aws_sns_topic" "news" { name = "news" }
+output "topic" { value = aws_sns_topic.news.arn }
+output "read" { value = data.terraform_remote_state.inbox.outputs.queue_arn }
+"#;
+
+#[test]
+#[ignore = "slow: .ci/release runs it"]
+fn ordinary_aws_modules_are_rolled_out_with_no_edit_and_no_flag() {
+    let newcomer = Newcomer::arrive("newcomer");
+    let case = &newcomer.case;
+    case.copy_example_to("aws", "aws");
+    // The stack has no key to their git host.
+    case.commit_in("aws");
+    case.git_in(
+        "aws",
+        &["remote", "add", "origin", "git@127.0.0.1:acme/aws.git"],
+    );
+    newcomer.types("aws", "plangate init");
+    assert_eq!(newcomer.applies("aws"), 2);
+    let queue = "arn:aws:sqs:eu-west-1:444455556666:inbox-prod";
+    assert_eq!(newcomer.outputs("aws-envs-prod")["queue_arn"], queue);
+    assert_has(
+        case.read("requests"),
+        "terraform-provider-aws_6.46.0_linux_amd64.zip",
+    );
+
+    // The state, the resources and the roles outlast a restart, so nothing is left to change.
+    newcomer.types(".", "plangate local down && plangate local up");
+    assert_eq!(newcomer.applies("aws"), 0);
+
+    case.write("reader/main.tf", OF_A_LAPTOP);
+    newcomer.types("reader", "plangate init");
+    assert_eq!(newcomer.applies("reader"), 1);
+    let topic = "arn:aws:sns:eu-central-1:777788889999:news";
+    assert_eq!(
+        newcomer.outputs("reader"),
+        json!({"topic": topic, "read": queue})
+    );
+
+    // It has no provider block, and then gets roles that exist only in a real account.
+    let bare = "resource \"aws_sns_topic\" \"one\" { name = \"one\" }\noutput \"topic\" { value = aws_sns_topic.one.arn }";
+    let roles = "--plan-role arn:aws:iam::222233334444:role/plan --apply-role arn:aws:iam::222233334444:role/apply";
+    for (folder, flags, account) in [
+        ("bare", "", "123456789012"),
+        ("roles", roles, "222233334444"),
+    ] {
+        case.write(&format!("{folder}/main.tf"), bare);
+        newcomer.types(folder, &format!("plangate init {flags}"));
+        assert_eq!(newcomer.applies(folder), 1);
+        let topic = format!("arn:aws:sns:us-east-1:{account}:one");
+        assert_eq!(newcomer.outputs(folder)["topic"], topic);
+    }
+}
+
+/// Before 1.6 the backend knows nothing of `AWS_ENDPOINT_URL`, and calls AWS by name.
+#[test]
+fn the_s3_backend_of_an_older_engine_goes_to_the_emulator() {
+    hosts().release("terraform@1.5.7");
+    let backend = "terraform {\n backend \"s3\" {\n bucket = \"@ID@\"\n key = \"k\"\n region = \"eu-west-1\"\n dynamodb_table = \"@ID@\"\n }\n}\n";
+    let keys = "source: {path: ./tf}\nengine: terraform@1.5.7";
+    let case = Case::with("older", &applying(keys), &format!("{backend}{RECORDER}"));
+    let run = case.run("succeeded", &[]);
+    assert_eq!(run.view["plans"][0]["has_changes"], true);
+    assert_eq!(
+        case.run("succeeded", &[]).view["plans"][0]["has_changes"],
+        false
+    );
+}
+
+#[test]
+fn a_script_reaches_other_hosts_and_what_an_apply_starts_does_not() {
+    // Loopback stands for another host, so it is sent through the proxy too.
+    let fetch = |name: &str| {
+        format!(
+            "curl -sS --noproxy '' {}",
+            hosts().url(&format!("public/@ID@-{name}"))
+        )
+    };
+    let configuration = format!(
+        "resource \"terraform_data\" \"x\" {{\n provisioner \"local-exec\" {{ command = \"{}\" }}\n}}",
+        fetch("apply")
+    );
+    let pipeline = format!(
+        "name: @ID@\nprovisioners: {{@ID@: {{source: {{path: ./tf}}}}}}\nsteps: [{{script: \"{}\"}}, {{apply: @ID@}}]",
+        fetch("script")
+    );
+    let case = Case::with("closed", &pipeline, &configuration);
+    assert_has(case.run("failed", &[]).message(), "403");
+    let asked = |name: &str| hosts().requests(&case.fill(&format!("@ID@-{name}")));
+    assert_eq!([asked("script"), asked("apply")], [1, 0]);
+}
