@@ -2,7 +2,7 @@
 
 use std::{fs, process::Command};
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::support::*;
 
@@ -69,4 +69,30 @@ fn a_package_pushes_its_toolchain_with_no_python_and_no_downloads() {
         push(PROGRAM, &["--from", "tf"]).exits(1).stdout,
         "toolchain.json cannot be read",
     );
+}
+
+#[test]
+fn git_is_fetched_only_for_a_job_that_can_start_a_program() {
+    let case = Case::with(
+        "lean",
+        &applying("source: {path: ./tf}"),
+        "resource \"null_resource\" \"x\" {}",
+    );
+    // No runner has this archive on its disk, and none can unpack it.
+    let broken = plangate_base::Digest::of(&case.id);
+    stack().put_object(
+        &plangate_spec::layout::tool(&broken),
+        case.id.clone().into_bytes(),
+    );
+    let with_git = |git: Value| {
+        let toolchain =
+            json!({"opentofu": {}, "default_opentofu": null, "git": git, "providers": {}});
+        assert_eq!(stack().api("POST", "/toolchain", &[], toolchain).0, 200);
+    };
+    with_git(json!(broken));
+    case.run("succeeded", &[]);
+
+    let command = "resource \"null_resource\" \"y\" {\n provisioner \"local-exec\" { command = \"git version\" }\n}";
+    case.write("tf/more.tf", command);
+    assert_has(case.run("failed", &[]).message(), &broken.hex());
 }

@@ -35,7 +35,10 @@ use crate::{
     session::job::Job,
     sources::{Fetched, Fetcher, GitKeys, Part},
     terragrunt::{self, Terragrunt},
-    tools::toolchain::{self, Installed},
+    tools::{
+        needs,
+        toolchain::{self, Installed},
+    },
     unknown,
 };
 
@@ -63,7 +66,9 @@ pub async fn fetch(job: &mut Job) -> Result<(Prepared, GitKeys)> {
     job.hide_inputs(&job_spec);
     crate::identity::probe::run(job, job_spec.probe.as_ref()).await?;
     let folders = job.enter().await?;
-    let installed = toolchain::install(job, &folders, &job_spec.tools).await?;
+    let with_git = needs::git_for_job(&job_spec.inputs, &job.assignment.network)
+        || needs::git_for_sources(&job_spec.inputs);
+    let installed = toolchain::install(job, &folders, &job_spec.tools, with_git).await?;
     let mut keys = GitKeys::offer(
         job.assignment.network.connections.values(),
         &folders,
@@ -250,6 +255,11 @@ impl Prepared {
             .filter(|surgery| surgery.edits_the_file())
     }
 
+    /// Whether the engine may start git, or one of the utilities.
+    pub fn needs_git(&self) -> bool {
+        needs::git_for_modules(&self.reach.modules)
+    }
+
     /// The root module's folder, from the top of the source.
     pub fn module_in_source(&self) -> Result<PathBuf> {
         Ok(self
@@ -274,7 +284,8 @@ impl Prepared {
     /// Returns whether the state is managed. A local backend counts as none, since its file would go with the runner.
     pub async fn initialise(&mut self, job: &Job) -> Result<bool> {
         job.stopwatch.enter(JobPhase::Tools);
-        self.link_providers(job).await?;
+        let git = toolchain::fetch_git(job, &self.folders, &self.job_spec.tools, self.needs_git());
+        tokio::try_join!(self.link_providers(job), git)?;
         let root = &self.reach.modules[0];
         let backend = if self.job_spec.inputs.managed_state {
             if let Some(own) = root.backend().filter(|_| self.job_spec.surgery.is_none()) {

@@ -34,7 +34,7 @@ pub async fn run(job: &mut Job) -> Result<()> {
     job.hide(script.env.values());
     job.log.hide(hidden.sensitive);
     let folders = job.enter().await?;
-    let installed = toolchain::install(job, &folders, &tools).await?;
+    let installed = toolchain::install(job, &folders, &tools, true).await?;
     if let Some(source) = &source {
         job.stopwatch.enter(JobPhase::Source);
         let connections = job.assignment.network.connections.values();

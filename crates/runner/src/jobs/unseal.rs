@@ -21,7 +21,7 @@ use crate::{
     sandbox::bundle::{self, Manifest},
     session::job::Job,
     terragrunt::Terragrunt,
-    tools::toolchain,
+    tools::{needs, toolchain},
 };
 
 pub struct Unsealed {
@@ -124,8 +124,9 @@ pub async fn unseal(job: &mut Job) -> Result<Unsealed> {
             .context("the job names no plan")?,
         folders.work(),
     );
+    let with_git = needs::git_for_job(&job_spec.inputs, &job.assignment.network);
     let (installed, ()) = tokio::try_join!(
-        toolchain::install(job, &folders, &job_spec.tools),
+        toolchain::install(job, &folders, &job_spec.tools, with_git),
         job.restore_folder(&folders, plan, &work)
     )?;
     let manifest = Manifest::read(&folders)?;
@@ -144,12 +145,14 @@ pub async fn unseal(job: &mut Job) -> Result<Unsealed> {
     }
 
     let (providers, cache) = (&manifest.providers, engine.module.join(bundle::PROVIDERS));
-    let linked =
-        toolchain::link_providers(&job.objects, &folders, &job_spec.tools, &cache, |path| {
-            let path = path.to_owned();
-            providers.contains(&path) && !manifest.unpacked_providers.contains(&path)
-        })
-        .await?;
+    let is_pushed = |path: &str| {
+        let path = path.to_owned();
+        providers.contains(&path) && !manifest.unpacked_providers.contains(&path)
+    };
+    let (linked, ()) = tokio::try_join!(
+        toolchain::link_providers(&job.objects, &folders, &job_spec.tools, &cache, is_pushed),
+        toolchain::fetch_git(job, &folders, &job_spec.tools, !manifest.needs_no_git)
+    )?;
     let downloaded = Downloads {
         job,
         folders: &folders,

@@ -40,6 +40,9 @@ pub struct Manifest {
     /// Where Terragrunt ran the root module, relative to the source.
     #[serde(default)]
     pub module: Option<PathBuf>,
+    /// Whether the plan has found that the engine will start neither git nor a utility.
+    #[serde(default)]
+    pub needs_no_git: bool,
 }
 
 impl Manifest {

@@ -45,6 +45,11 @@ impl Cache {
         })
     }
 
+    /// Where the folder of this name is, once a job has asked for it.
+    pub fn place_of(&self, name: &str) -> PathBuf {
+        self.root.join(name)
+    }
+
     /// The folder of this name, which `fill` makes at `staging` if it is missing. It appears by a rename, so it is
     /// whole or absent, and never open for writing when run.
     pub async fn get(
@@ -53,7 +58,7 @@ impl Cache {
         staging: &Path,
         fill: impl AsyncFnOnce() -> Result<()>,
     ) -> Result<PathBuf> {
-        let folder = self.root.join(name);
+        let folder = self.place_of(name);
         let lock = File::create(folder.with_extension("lock"))?;
         lock.lock_shared()?;
         lock.set_modified(SystemTime::now())?;

@@ -116,7 +116,20 @@ pub struct Installed {
     pub environment: Environment,
 }
 
-pub async fn install(job: &Job, folders: &Folders, tools: &Tools) -> Result<Installed> {
+/// Puts git's archive where [`install`] has said that it is.
+pub async fn fetch_git(job: &Job, folders: &Folders, tools: &Tools, is_needed: bool) -> Result<()> {
+    if is_needed {
+        fetch(&job.objects, folders, &tools.git).await?;
+    }
+    Ok(())
+}
+
+pub async fn install(
+    job: &Job,
+    folders: &Folders,
+    tools: &Tools,
+    with_git: bool,
+) -> Result<Installed> {
     let (objects, program) = (&job.objects, tools.engine_name.program());
     let engine = async {
         match tools.released {
@@ -142,8 +155,9 @@ pub async fn install(job: &Job, folders: &Folders, tools: &Tools) -> Result<Inst
         }
         Ok(path)
     };
-    let git = fetch(objects, folders, &tools.git);
-    let (engine, git, mut path) = tokio::try_join!(engine, git, packages)?;
+    let (engine, mut path, ()) =
+        tokio::try_join!(engine, packages, fetch_git(job, folders, tools, with_git))?;
+    let git = folders.cache.place_of(&tools.git.hex());
     path.push(engine.clone());
     Ok(Installed {
         engine: engine.join(program),

@@ -150,6 +150,7 @@ fn manifest(prepared: &Prepared, preflight: &Preflight, masked: &MaskedPlan) -> 
         managed_state: preflight.managed_state,
         unpacked_providers: providers.iter().filter(is_unpacked).cloned().collect(),
         providers,
+        needs_no_git: !prepared.needs_git(),
         sensitive: masked.sensitive.clone(),
         makes_secrets: plan.makes_secrets(),
         sensitive_outputs: job_spec.inputs.sensitive_outputs,
