@@ -120,6 +120,9 @@ impl Engine {
         job_spec: &PlanJobSpec,
     ) -> Result<Self> {
         let mut environment = installed.environment.clone();
+        // Making a key pair for each start of a provider takes most of a small plan's time. Its socket is in the job's
+        // own folder, and whoever can open that can read the provider's credentials anyway.
+        environment.set("TF_DISABLE_PLUGIN_TLS", "1");
         offer_cloud_credentials(job, folders, &mut environment)?;
         federation::offer(job, folders, &job_spec.inputs, &mut environment).await?;
         job.export(&job_spec.inputs.env, folders, &mut environment)?;
