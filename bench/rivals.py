@@ -64,17 +64,20 @@ class Job:
         self.top = stack.new_folder()
         self.folder = self.top / "module"
         self.folder.mkdir()
-        (self.folder / "main.tf").write_text(rivals.configuration + (BACKEND % name if rivals.has_backend else ""))
+        (self.folder / "main.tf").write_text(rivals.module(name))
         (self.folder / "terragrunt.hcl").touch()
         self.mirror = self.top / "mirror" if is_cold else self.providers.mirror
         settings = self.top / "tofurc"
         settings.write_text(f'provider_installation {{\n filesystem_mirror {{ path = "{self.mirror}" }}\n}}\n')
         self.environment = stack.environment | {
+            **rivals.variables,
             "TF_CLI_CONFIG_FILE": str(settings),
             "TF_IN_AUTOMATION": "1",
             "TF_VAR_name": name,
             "TG_TF_PATH": str(stack.tofu),
             "TG_NON_INTERACTIVE": "true",
+            # Units that fill it at once from a mirror spoil it for each other.
+            "TG_NO_AUTO_PROVIDER_CACHE_DIR": "true",
             "TG_TF_FORWARD_STDOUT": "true",
         }
         self.engine = rivals.engine
@@ -92,12 +95,24 @@ class Job:
 
 
 class Rivals:
-    def __init__(self, stack: Stack, configuration: str, *, has_backend: bool = True, wrapped: bool = False) -> None:
+    def __init__(
+        self,
+        stack: Stack,
+        configuration: str,
+        *,
+        has_backend: bool = True,
+        wrapped: bool = False,
+        variables: dict[str, str] | None = None,
+    ) -> None:
+        self.variables = variables or {}
         self.stack, self.configuration, self.has_backend = stack, configuration, has_backend
         self.providers = Providers(stack, configuration)
         self.engine = [str(stack.program_of("terragrunt")), "run", "--"] if wrapped else [str(stack.tofu)]
         # Of the last script: its `name`, and when its second job began, in seconds since 1970.
         self.name, self.approved_at = "", 0.0
+
+    def module(self, state_key: str) -> str:
+        return self.configuration + (BACKEND % state_key if self.has_backend else "")
 
     def floor(self, *, is_cold: bool = False) -> float:
         job = Job(self, uuid.uuid4().hex, is_cold=is_cold)

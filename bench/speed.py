@@ -90,7 +90,10 @@ def against_all(rounds: int, own: Plangate) -> dict[str, Any]:
 
 def small(stack: Stack) -> dict[str, Any]:
     local = Rivals(stack, SMALL, has_backend=False)
-    return against_the_floor(7, Plangate(stack, SMALL), {"script with local state": local.script})
+    # As plangate has it.
+    tuned = Rivals(stack, SMALL, has_backend=False, variables={"TF_DISABLE_PLUGIN_TLS": "1"})
+    scripts: Contenders = {"script with local state": local.script, "and with no TLS to providers": tuned.script}
+    return against_the_floor(7, Plangate(stack, SMALL), scripts)
 
 
 def small_on_network(stack: Stack) -> dict[str, Any]:

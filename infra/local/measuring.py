@@ -19,12 +19,15 @@ from .patches import Function, around
 
 # docs/performance.md gives the sources.
 SECONDS_A_REQUEST = 0.03
-BYTES_A_SECOND = 80_000_000
+# For all of a sandbox's connections together: 625 Mbit/s.
+BYTES_A_SECOND = 78_000_000
 INDEXES = ("by_pipeline", "by_status")
 
 Item = dict[str, dict[str, str]]
 # Each item as the meter last saw it written, since a write is billed by the larger of old and new.
 written: dict[str, Item] = {}
+# By the access key that stands for a sandbox, when its network has carried all that it was asked to.
+free_at: dict[str, float] = {}
 
 
 def service_of(headers: Any, query: Any) -> str:
@@ -83,8 +86,10 @@ async def request(original: Function, method: str, path: str, headers: Any, body
         hit(rule, json.dumps(usage(service, operation, body, answer[2])))
     if service == "s3" and any(rules("bench", "network", "")):
         # The time that the emulator has taken stands for part of S3's own.
-        due = began + SECONDS_A_REQUEST + (len(body) + len(answer[2])) / BYTES_A_SECOND
-        await asyncio.sleep(due - time.monotonic())
+        key = app.extract_access_key_id(headers, query)
+        first_byte = max(began + SECONDS_A_REQUEST, free_at.get(key, 0))
+        free_at[key] = first_byte + (len(body) + len(answer[2])) / BYTES_A_SECOND
+        await asyncio.sleep(free_at[key] - time.monotonic())
     return answer
 
 

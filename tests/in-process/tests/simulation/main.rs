@@ -4,6 +4,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod fleet;
+mod many_roots;
 mod people;
 mod promises;
 mod records;
