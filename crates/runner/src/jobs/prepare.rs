@@ -66,9 +66,13 @@ pub async fn fetch(job: &mut Job) -> Result<(Prepared, GitKeys)> {
     job.hide_inputs(&job_spec);
     crate::identity::probe::run(job, job_spec.probe.as_ref()).await?;
     let folders = job.enter().await?;
-    let with_git = needs::git_for_job(&job_spec.inputs, &job.assignment.network)
-        || needs::git_for_sources(&job_spec.inputs);
-    let installed = toolchain::install(job, &folders, &job_spec.tools, with_git).await?;
+    // Otherwise nothing is started before `init`, and the engine can arrive beside its providers.
+    if needs::git_for_job(&job_spec.inputs, &job.assignment.network)
+        || needs::git_for_sources(&job_spec.inputs)
+    {
+        toolchain::fetch_programs(job, &folders, &job_spec.tools, true).await?;
+    }
+    let installed = toolchain::locate(job, &folders, &job_spec.tools)?;
     let mut keys = GitKeys::offer(
         job.assignment.network.connections.values(),
         &folders,
@@ -260,6 +264,11 @@ impl Prepared {
         needs::git_for_modules(&self.reach.modules)
     }
 
+    /// The engine cannot be started before this.
+    pub async fn fetch_programs(&self, job: &Job) -> Result<()> {
+        toolchain::fetch_programs(job, &self.folders, &self.job_spec.tools, self.needs_git()).await
+    }
+
     /// The root module's folder, from the top of the source.
     pub fn module_in_source(&self) -> Result<PathBuf> {
         Ok(self
@@ -284,8 +293,7 @@ impl Prepared {
     /// Returns whether the state is managed. A local backend counts as none, since its file would go with the runner.
     pub async fn initialise(&mut self, job: &Job) -> Result<bool> {
         job.stopwatch.enter(JobPhase::Tools);
-        let git = toolchain::fetch_git(job, &self.folders, &self.job_spec.tools, self.needs_git());
-        tokio::try_join!(self.link_providers(job), git)?;
+        tokio::try_join!(self.link_providers(job), self.fetch_programs(job))?;
         let root = &self.reach.modules[0];
         let backend = if self.job_spec.inputs.managed_state {
             if let Some(own) = root.backend().filter(|_| self.job_spec.surgery.is_none()) {

@@ -34,7 +34,8 @@ pub async fn run(job: &mut Job) -> Result<()> {
     job.hide(script.env.values());
     job.log.hide(hidden.sensitive);
     let folders = job.enter().await?;
-    let installed = toolchain::install(job, &folders, &tools, true).await?;
+    toolchain::fetch_programs(job, &folders, &tools, true).await?;
+    let installed = toolchain::locate(job, &folders, &tools)?;
     if let Some(source) = &source {
         job.stopwatch.enter(JobPhase::Source);
         let connections = job.assignment.network.connections.values();

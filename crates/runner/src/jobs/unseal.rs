@@ -124,17 +124,27 @@ pub async fn unseal(job: &mut Job) -> Result<Unsealed> {
             .context("the job names no plan")?,
         folders.work(),
     );
-    let with_git = needs::git_for_job(&job_spec.inputs, &job.assignment.network);
-    let (installed, ()) = tokio::try_join!(
-        toolchain::install(job, &folders, &job_spec.tools, with_git),
-        job.restore_folder(&folders, plan, &work)
-    )?;
+    job.restore_folder(&folders, plan, &work).await?;
     let manifest = Manifest::read(&folders)?;
     job.log.hide(manifest.sensitive.clone());
+    let module = match &manifest.module {
+        Some(module) => folders.source().join(module),
+        None => folders.source().join(&job_spec.inputs.folder),
+    };
+    let (providers, cache) = (&manifest.providers, module.join(bundle::PROVIDERS));
+    let is_pushed = |path: &str| {
+        let path = path.to_owned();
+        providers.contains(&path) && !manifest.unpacked_providers.contains(&path)
+    };
+    let with_git =
+        !manifest.needs_no_git || needs::git_for_job(&job_spec.inputs, &job.assignment.network);
+    let (linked, ()) = tokio::try_join!(
+        toolchain::link_providers(&job.objects, &folders, &job_spec.tools, &cache, is_pushed),
+        toolchain::fetch_programs(job, &folders, &job_spec.tools, with_git)
+    )?;
+    let installed = toolchain::locate(job, &folders, &job_spec.tools)?;
     let mut engine = Engine::new(job, &folders, &installed, &job_spec).await?;
-    if let Some(module) = &manifest.module {
-        engine.module = folders.source().join(module);
-    }
+    engine.module = module;
     engine.configure(
         job,
         &Module::read(&engine.module, engine.dialect())?,
@@ -144,15 +154,6 @@ pub async fn unseal(job: &mut Job) -> Result<Unsealed> {
         engine.use_managed_state()?;
     }
 
-    let (providers, cache) = (&manifest.providers, engine.module.join(bundle::PROVIDERS));
-    let is_pushed = |path: &str| {
-        let path = path.to_owned();
-        providers.contains(&path) && !manifest.unpacked_providers.contains(&path)
-    };
-    let (linked, ()) = tokio::try_join!(
-        toolchain::link_providers(&job.objects, &folders, &job_spec.tools, &cache, is_pushed),
-        toolchain::fetch_git(job, &folders, &job_spec.tools, !manifest.needs_no_git)
-    )?;
     let downloaded = Downloads {
         job,
         folders: &folders,

@@ -8,6 +8,7 @@ use crate::session::job::Job;
 
 pub async fn create(job: &mut Job) -> Result<()> {
     let (prepared, _keys) = prepare::fetch(job).await?;
+    prepared.fetch_programs(job).await?;
     let workspace = &prepared.job_spec.inputs.workspace;
     if prepared
         .engine

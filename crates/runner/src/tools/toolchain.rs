@@ -73,12 +73,18 @@ async fn fetch_package(objects: &Objects, folders: &Folders, package: &Package) 
     .await
 }
 
-/// The same, with a way of its own to `download` it.
+/// In the cache.
+fn name_of(Package { name, digest, bin }: &Package) -> String {
+    Digest::of(format!("{digest} {name} {bin}")).hex()
+}
+
+/// As [`fetch_package`], with a way of its own to `download` it.
 pub async fn keep_package(
     folders: &Folders,
-    Package { name, digest, bin }: &Package,
+    package: &Package,
     download: impl AsyncFnOnce(&Path) -> Result<()>,
 ) -> Result<PathBuf> {
+    let Package { name, bin, .. } = package;
     let unusable = |cause: &dyn std::fmt::Display| {
         Failure::new(
             Code::ToolchainMissing,
@@ -100,13 +106,7 @@ pub async fn keep_package(
         }
         Ok(())
     };
-    Ok(cached(
-        folders,
-        &Digest::of(format!("{digest} {name} {bin}")).hex(),
-        fill,
-    )
-    .await?
-    .join(bin))
+    Ok(cached(folders, &name_of(package), fill).await?.join(bin))
 }
 
 pub struct Installed {
@@ -116,53 +116,67 @@ pub struct Installed {
     pub environment: Environment,
 }
 
-/// Puts git's archive where [`install`] has said that it is.
-pub async fn fetch_git(job: &Job, folders: &Folders, tools: &Tools, is_needed: bool) -> Result<()> {
-    if is_needed {
-        fetch(&job.objects, folders, &tools.git).await?;
-    }
-    Ok(())
+/// The engine as its makers have published it, unless it is one that an admin pushed.
+fn released_engine(tools: &Tools) -> Option<Package> {
+    tools.released.then(|| Package {
+        name: tools.engine_name.program().to_owned(),
+        digest: tools.engine,
+        bin: String::new(),
+    })
 }
 
-pub async fn install(
+/// Puts the engine and the job's tools where [`locate`] says that they are.
+pub async fn fetch_programs(
     job: &Job,
     folders: &Folders,
     tools: &Tools,
     with_git: bool,
-) -> Result<Installed> {
-    let (objects, program) = (&job.objects, tools.engine_name.program());
+) -> Result<()> {
+    let objects = &job.objects;
     let engine = async {
-        match tools.released {
-            true => {
-                fetch_package(
-                    objects,
-                    folders,
-                    &Package {
-                        name: program.to_owned(),
-                        digest: tools.engine,
-                        bin: String::new(),
-                    },
-                )
-                .await
-            }
-            false => Ok(fetch(objects, folders, &tools.engine).await?.join("bin")),
+        match released_engine(tools) {
+            Some(package) => fetch_package(objects, folders, &package).await,
+            None => fetch(objects, folders, &tools.engine).await,
         }
     };
     let packages = async {
-        let mut path = Vec::new();
         for package in &tools.packages {
-            path.push(fetch_package(objects, folders, package).await?);
+            fetch_package(objects, folders, package).await?;
         }
-        Ok(path)
+        Ok(())
     };
-    let (engine, mut path, ()) =
-        tokio::try_join!(engine, packages, fetch_git(job, folders, tools, with_git))?;
-    let git = folders.cache.place_of(&tools.git.hex());
-    path.push(engine.clone());
+    let git = async {
+        if with_git {
+            fetch(objects, folders, &tools.git).await?;
+        }
+        Ok(())
+    };
+    tokio::try_join!(engine, packages, git).map(drop)
+}
+
+/// Where the job's programs are, once they have been fetched. With a `ca_bundle`, git's archive must be there already.
+pub fn locate(job: &Job, folders: &Folders, tools: &Tools) -> Result<Installed> {
+    let cache = &folders.cache;
+    let programs_of = |package: &Package| cache.place_of(&name_of(package)).join(&package.bin);
+    let engine = match released_engine(tools) {
+        Some(package) => programs_of(&package),
+        None => cache.place_of(&tools.engine.hex()).join("bin"),
+    };
+    let path = tools
+        .packages
+        .iter()
+        .map(programs_of)
+        .chain([engine.clone()]);
+    let git = cache.place_of(&tools.git.hex());
     Ok(Installed {
-        engine: engine.join(program),
+        engine: engine.join(tools.engine_name.program()),
         git: git.join("bin/git"),
-        environment: environment(folders, path, &git, &job.assignment.network.ca_bundle)?,
+        environment: environment(
+            folders,
+            path.collect(),
+            &git,
+            &job.assignment.network.ca_bundle,
+        )?,
     })
 }
 
