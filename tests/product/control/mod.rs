@@ -17,6 +17,7 @@ mod holds;
 mod isolation;
 mod large_fleets;
 mod locks;
+mod manual;
 mod notices;
 mod outages;
 mod outbox;
