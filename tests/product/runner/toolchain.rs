@@ -63,10 +63,10 @@ fn a_package_pushes_its_toolchain_with_no_python_and_no_downloads() {
 
     let git = text(&packed["git"]).trim_start_matches("sha256:");
     case.write(&format!("package/toolchain/{git}.tar.zst"), "cut short");
-    assert_has(push("linked", &[]).exits(1).stdout, "is missing or damaged");
+    assert_has(push("linked", &[]).exits(2).stdout, "is missing or damaged");
     assert_eq!(stack().api("GET", "/toolchain", &[], Value::Null).1, packed);
     assert_has(
-        push(PROGRAM, &["--from", "tf"]).exits(1).stdout,
+        push(PROGRAM, &["--from", "tf"]).exits(2).stdout,
         "toolchain.json cannot be read",
     );
 }
@@ -82,7 +82,7 @@ fn git_is_fetched_only_for_a_job_that_can_start_a_program() {
     let broken = plangate_base::Digest::of(&case.id);
     stack().put_object(
         &plangate_spec::layout::tool(&broken),
-        case.id.clone().into_bytes(),
+        b"other bytes".to_vec(),
     );
     let with_git = |git: Value| {
         let toolchain =

@@ -176,6 +176,25 @@ fn the_s3_backend_of_an_older_engine_goes_to_the_emulator() {
 }
 
 #[test]
+#[ignore = "slow: .ci/release runs it"]
+fn the_s3_backend_of_a_terragrunt_unit_goes_to_the_emulator() {
+    hosts().release_terragrunt();
+    let keys = "source: {path: ./tf}\ntools: [terragrunt]";
+    let case = Case::with("unit", &applying(keys), RECORDER);
+    let unit = r#"
+        remote_state {
+          backend  = "s3"
+          generate = { path = "backend.tf", if_exists = "overwrite" }
+          config   = { bucket = "@ID@", key = "k", region = "eu-west-1", encrypt = true, dynamodb_table = "@ID@" }
+        }"#;
+    case.write("tf/terragrunt.hcl", unit);
+    for has_changes in [true, false] {
+        let run = case.run("succeeded", &[]);
+        assert_eq!(run.view["plans"][0]["has_changes"], has_changes);
+    }
+}
+
+#[test]
 fn a_script_reaches_other_hosts_and_what_an_apply_starts_does_not() {
     // Loopback stands for another host, so it is sent through the proxy too.
     let fetch = |name: &str| {
