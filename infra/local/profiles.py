@@ -11,12 +11,12 @@ TELLING = ("sso_account_id", "role_arn", "login_session", "aws_account_id")
 
 def accounts(files: list[Path]) -> dict[str, str]:
     """By the name of each profile in `files`, the account that it stands for."""
-    parser = configparser.RawConfigParser(strict=False, allow_no_value=True)
+    parser = configparser.RawConfigParser(strict=False)
     parser.read(files, encoding="utf-8-sig")
     found = {"default": USUAL_ACCOUNT}
     for section in parser.sections():
         name = section.removeprefix("profile ").strip()
-        told = re.search(r"\b\d{12}\b", " ".join(parser[section].get(key) or "" for key in TELLING))
+        told = re.search(r"\b\d{12}\b", " ".join(parser[section].get(key, "") for key in TELLING))
         # Other kinds of section have a space too, such as `sso-session NAME`.
         if name != "default" and " " not in name:
             found[name] = told[0] if told else found.get(name, USUAL_ACCOUNT)

@@ -2,6 +2,8 @@
 
 use std::{fs, process::Command};
 
+use plangate_base::Digest;
+use plangate_spec::layout;
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -71,28 +73,36 @@ fn a_package_pushes_its_toolchain_with_no_python_and_no_downloads() {
     );
 }
 
+/// Gives the toolchain an archive of git that no runner has or can unpack, and returns its digest.
+fn break_git(case: &Case) -> String {
+    let broken = Digest::of(&case.id);
+    stack().put_object(&layout::tool(&broken), b"other bytes".to_vec());
+    let toolchain =
+        json!({"opentofu": {}, "default_opentofu": null, "git": broken, "providers": {}});
+    assert_eq!(stack().api("POST", "/toolchain", &[], toolchain).0, 200);
+    broken.hex()
+}
+
+const SELF_CONTAINED: &str = "resource \"null_resource\" \"x\" {}";
+
 #[test]
 fn git_is_fetched_only_for_a_job_that_can_start_a_program() {
-    let case = Case::with(
-        "lean",
-        &applying("source: {path: ./tf}"),
-        "resource \"null_resource\" \"x\" {}",
-    );
-    // No runner has this archive on its disk, and none can unpack it.
-    let broken = plangate_base::Digest::of(&case.id);
-    stack().put_object(
-        &plangate_spec::layout::tool(&broken),
-        b"other bytes".to_vec(),
-    );
-    let with_git = |git: Value| {
-        let toolchain =
-            json!({"opentofu": {}, "default_opentofu": null, "git": git, "providers": {}});
-        assert_eq!(stack().api("POST", "/toolchain", &[], toolchain).0, 200);
-    };
-    with_git(json!(broken));
+    let case = Case::with("lean", &applying("source: {path: ./tf}"), SELF_CONTAINED);
+    let broken = break_git(&case);
     case.run("succeeded", &[]);
 
     let command = "resource \"null_resource\" \"y\" {\n provisioner \"local-exec\" { command = \"git version\" }\n}";
     case.write("tf/more.tf", command);
-    assert_has(case.run("failed", &[]).message(), &broken.hex());
+    assert_has(case.run("failed", &[]).message(), &broken);
+}
+
+#[test]
+fn git_is_fetched_for_a_provider_that_only_the_state_still_names() {
+    let case = Case::with("former", &applying("source: {path: ./tf}"), SELF_CONTAINED);
+    let file = "resource \"local_file\" \"x\" {\n filename = \"x\"\n content = \"x\"\n}";
+    case.write("tf/more.tf", file);
+    case.run("succeeded", &[]);
+    case.remove("tf/more.tf");
+    let broken = break_git(&case);
+    assert_has(case.run("failed", &[]).message(), &broken);
 }

@@ -31,7 +31,7 @@ use crate::{
         unfetched::{self, SUBMODULE_HINT},
         values,
     },
-    sandbox::{Folders, files::replace},
+    sandbox::{Folders, bundle::installed_providers, files::replace},
     session::job::Job,
     sources::{Fetched, Fetcher, GitKeys, Part},
     terragrunt::{self, Terragrunt},
@@ -262,6 +262,7 @@ impl Prepared {
     /// Whether the engine may start git, or one of the utilities.
     pub fn needs_git(&self) -> bool {
         needs::git_for_modules(&self.reach.modules)
+            || needs::git_for_providers(&installed_providers(&self.engine.module))
     }
 
     /// The engine cannot be started before this.
@@ -349,6 +350,8 @@ impl Prepared {
             self.asked_ahead = AskedAhead::start(&self.engine, &self.job_spec.provisioner, paths);
         }
         self.init(job, managed).await?;
+        // Only now are all its providers known.
+        self.fetch_programs(job).await?;
         if let Err(error) = downloads.keep().await {
             job.log.line(&format!(
                 "Warning: the providers could not be kept for later jobs: {error:#}"

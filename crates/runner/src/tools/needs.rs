@@ -5,6 +5,8 @@
 use plangate_scan::configuration::{Block, File, Module};
 use plangate_spec::{Access, Inputs, Source, ValuesFile, network::Network};
 
+use super::toolchain::provider_type;
+
 /// Providers that start no program, unless an AWS profile names one.
 const SELF_CONTAINED: [&str; 7] = [
     "archive",
@@ -53,6 +55,13 @@ pub fn git_for_modules(modules: &[Module]) -> bool {
             || module.remote_states().next().is_some()
             || blocks.any(may_start_a_program)
     })
+}
+
+/// For the providers that `init` has installed, by their paths. The state may need one that the modules no longer name.
+pub fn git_for_providers(paths: &[String]) -> bool {
+    paths
+        .iter()
+        .any(|path| !SELF_CONTAINED.contains(&provider_type(path)))
 }
 
 fn may_start_a_program(block: &Block) -> bool {
