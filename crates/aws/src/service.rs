@@ -45,7 +45,7 @@ impl Service {
 }
 
 impl Service {
-    /// The one that the environment or the profile names, or else AWS's own.
+    /// As in the SDK: the one that the code has set, then that of the environment or the profile, or else AWS's own.
     pub(crate) fn endpoint(self, config: &SdkConfig, region: &str) -> String {
         let own_setting = || {
             let key = ServiceConfigKey::builder()
@@ -54,7 +54,11 @@ impl Service {
                 .profile("endpoint_url");
             config.service_config()?.load_config(key.build().ok()?)
         };
-        let configured = own_setting().or(config.endpoint_url().map(str::to_owned));
+        let for_all = config.endpoint_url().map(str::to_owned);
+        let configured = match config.get_origin("endpoint_url").is_client_config() {
+            true => for_all,
+            false => own_setting().or(for_all),
+        };
         configured.unwrap_or_else(|| {
             let is_fips = config.use_fips().unwrap_or_default();
             let is_dual_stack = config.use_dual_stack().unwrap_or_default();
