@@ -19,6 +19,8 @@ def parser() -> argparse.ArgumentParser:
     up.add_argument("--parameter", action="append", default=[])
     up.add_argument("--account")
     up.add_argument("--share", action="append")
+    up.add_argument("--allow-host", action="append")
+    up.add_argument("--for-demo", action="store_true")
     commands.add_parser("down").add_argument("--wipe", action="store_true")
     commands.add_parser("env").add_argument("user")
     commands.add_parser("toolchain")
@@ -43,10 +45,15 @@ def answer(arguments: argparse.Namespace) -> object:
     if arguments.command == "down":
         return server.stop(wipe=arguments.wipe)
     if arguments.command == "env":
+        server.require_firewall()
         return users.environment(server, arguments.user)
+    allowed_hosts = server.allow_hosts(arguments.allow_host)
     off = server.start(arguments.port, arguments.home / "cache", arguments.account, arguments.share)
+    # The demo runs none of the user's files.
+    if not arguments.for_demo:
+        server.require_firewall()
     deploy.deploy(server, arguments.executable, dict(pair.split("=", 1) for pair in arguments.parameter))
-    return {"exports": users.environment(server, users.ADMIN), "off": off}
+    return {"exports": users.environment(server, users.ADMIN), "off": off, "allowed_hosts": allowed_hosts}
 
 
 try:

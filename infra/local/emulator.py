@@ -4,7 +4,7 @@ import os
 
 from ministack import app
 
-from . import faults, jobs, measuring
+from . import faults, measuring
 from .patches import (
     accounts,
     alarms,
@@ -34,7 +34,6 @@ for patches in (accounts, permissions, restart, sandboxes, services, speed, trai
 for patches in (history, models, faults, measuring):
     patches.apply()
 
-jobs.variables()
 try:
     app.main()
 finally:

@@ -53,8 +53,19 @@ class Sandbox:
         """Every sandbox can read it."""
         return self.folder / "aws"
 
+    @property
+    def authority(self) -> Path:
+        """The certificate with which the proxy answers under AWS's names."""
+        return self.for_jobs / "authority.pem"
+
+    @property
+    def own_sessions(self) -> Path:
+        """Has a file for each running function or build of plangate's own, named by the id of its session."""
+        return self.folder / "sessions"
+
     def make_image(self) -> None:
         self.for_jobs.mkdir()
+        self.own_sessions.mkdir()
         self.programs.mkdir()
         for name in PROGRAMS.split():
             if found := shutil.which(name, path="/usr/bin:/bin"):

@@ -9,6 +9,7 @@ import os
 import struct
 import sys
 
+LIBC = ctypes.CDLL(None, use_errno=True)
 # Linux on x86-64.
 PTRACE, PRCTL = 101, 157
 PR_SET_PDEATHSIG, PR_SET_SECCOMP, PR_SET_CHILD_SUBREAPER, PR_SET_NO_NEW_PRIVS = 1, 22, 36, 38
@@ -40,14 +41,28 @@ FILTER = [
 ]
 
 
+def checked(result: int) -> int:
+    """The result of a call of `LIBC`, unless it has failed."""
+    if result < 0:
+        raise OSError(ctypes.get_errno(), f"seccomp: {os.strerror(ctypes.get_errno())}")
+    return result
+
+
+def forbid_new_privileges() -> None:
+    """A thread must do this before it takes a filter. What it starts then gains nothing from a setuid program."""
+    checked(LIBC.prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0))
+
+
 def enter() -> None:
-    libc = ctypes.CDLL(None, use_errno=True)
+    forbid_new_privileges()
     instructions = ctypes.create_string_buffer(b"".join(FILTER))
     program = struct.pack("HP", len(FILTER), ctypes.addressof(instructions))
-    if libc.prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) or libc.prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, program, 0, 0):
-        sys.exit(f"seccomp: {os.strerror(ctypes.get_errno())}")
+    checked(LIBC.prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, program, 0, 0))
 
 
 if __name__ == "__main__":
-    enter()
+    try:
+        enter()
+    except OSError as error:
+        sys.exit(error.strerror)
     os.execv(sys.argv[1], sys.argv[1:])

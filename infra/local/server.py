@@ -17,8 +17,9 @@ from urllib.request import getproxies
 
 import boto3
 
-from . import profiles
+from . import profiles, seccomp
 from .errors import LauncherError
+from .network import allowed, connects
 from .sandbox import Sandbox
 from .settings import ACCOUNTS, Quotas
 
@@ -80,6 +81,22 @@ class Server:
             aws_secret_access_key="test",
         )
 
+    def allow_hosts(self, hosts: list[str] | None) -> list[str]:
+        """They take effect at once, and stay as they were if `hosts` is None. Returns those in force."""
+        self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        hosts = self.read("allowed").get("hosts", []) if hosts is None else hosts
+        self.write("allowed", {"hosts": hosts})
+        return hosts
+
+    def require_firewall(self) -> None:
+        """Without one, the user's files could change real services. So that takes the user's word."""
+        cause = self.read("server").get("firewall_trouble")
+        if cause and allowed.EVERY_HOST not in self.read("allowed")["hosts"]:
+            raise LauncherError(
+                f"on this machine the local stack cannot keep an apply from real databases and hosts ({cause})",
+                "if your files hold no credentials for any, go on with: plangate local up --allow-host '*'",
+            )
+
     def start(self, wanted: int | None, cache: Path, account: str | None, shared: list[str] | None) -> list[str]:
         """`account` and `shared` stay as they were if they are None. Returns what is off on this machine."""
         before = self.read("server")
@@ -102,15 +119,16 @@ class Server:
             raise LauncherError(f"port {wanted} is in use", "choose another with --port")
         port = before.get("port", USUAL_PORT) if wanted is None else wanted
         port = port if port and not listens(port) else free_port()
-        self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         shutil.rmtree(self.scratch, ignore_errors=True)
         self.scratch.mkdir(mode=0o700)
         sandbox = Sandbox(self.scratch, self.folder, chosen["shared"])
         sandbox.make_image()
         self.take_users_settings()
+        # As behind the firewall, where a setuid bubblewrap cannot work.
+        seccomp.forbid_new_privileges()
         off = sandbox.fit(cache)
         fitted = {"port": port, "off": off, "bubblewrap": sandbox.bubblewrap, "filtered": sandbox.filtered}
-        self.write("server", chosen | fitted)
+        self.write("server", chosen | fitted | {"firewall_trouble": connects.trouble()})
         self.spawn(port, self.environment(port, sandbox, ACCOUNTS[chosen["account"]]))
         return off
 
@@ -129,21 +147,23 @@ class Server:
         new.rename(new.with_suffix(""))
 
     def spawn(self, port: int, environment: dict[str, str]) -> None:
-        with self.log.open("w") as log, (self.folder / "alive").open("a") as alive:
+        self.log.write_text("")
+        with self.log.open("a") as log, (self.folder / "alive").open("a") as alive:
             fcntl.flock(alive, fcntl.LOCK_EX)
-            process = subprocess.Popen(
-                [sys.executable, "-m", f"{__package__}.emulator"],
+            parent = subprocess.Popen(
+                [sys.executable, "-m", f"{__package__}.network"],
                 cwd=PACKAGE.parent,
                 env=environment,
                 stdin=subprocess.DEVNULL,
-                stdout=log,
+                stdout=subprocess.PIPE,
                 stderr=log,
                 pass_fds=[alive.fileno()],
                 start_new_session=True,
             )
-        self.write("server", self.read("server") | {"pid": process.pid})
+        if parent.stdout and (emulator := parent.stdout.readline()):
+            self.write("server", self.read("server") | {"pid": int(emulator)})
         while not listens(port):
-            if process.poll() is not None:
+            if parent.poll() is not None:
                 raise LauncherError("the emulator did not start", f"its log is {self.log}")
             time.sleep(0.05)
 

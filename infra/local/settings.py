@@ -33,3 +33,12 @@ def quotas() -> Quotas:
 def sandbox() -> Sandbox:
     server = json.loads((folder() / "server.json").read_text())
     return Sandbox(Path(os.environ["TMPDIR"]), folder(), server["shared"], server["bubblewrap"], server["filtered"])
+
+
+def has_firewall() -> bool:
+    return json.loads((folder() / "server.json").read_text())["firewall_trouble"] is None
+
+
+def allowed_hosts() -> list[str]:
+    """They can change while the stack runs."""
+    return list(json.loads((folder() / "allowed.json").read_text())["hosts"])

@@ -1,6 +1,6 @@
 //! The options and the subcommands of each command.
 
-use std::path::PathBuf;
+use std::{net::IpAddr, path::PathBuf};
 
 use clap::{Args, Subcommand};
 use plangate_api::RunKind;
@@ -45,6 +45,11 @@ pub struct Up {
     /// Let functions read and write this folder, as they could not on AWS [default: as before, or none]
     #[arg(long, value_name = "DIR")]
     pub share: Vec<PathBuf>,
+    /// Let plans and applies reach this host, which may be a real service; `*` for all [default: as before, or none]
+    #[arg(long, value_name = "HOST", value_parser = host)]
+    pub allow_host: Vec<String>,
+    #[arg(skip)]
+    pub for_demo: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -540,6 +545,18 @@ fn pair(text: &str) -> Result<(String, String), &'static str> {
     text.split_once('=')
         .map(|(name, value)| (name.to_owned(), value.to_owned()))
         .ok_or("expected NAME=VALUE")
+}
+
+fn host(text: &str) -> Result<String, &'static str> {
+    let is_name = text.trim_end_matches('.').split('.').all(|label| {
+        let is_allowed = |letter: char| letter.is_ascii_alphanumeric() || "-_".contains(letter);
+        (1..64).contains(&label.len()) && label.chars().all(is_allowed)
+    });
+    match text.parse::<IpAddr>() {
+        Ok(address) => Ok(address.to_string()),
+        Err(_) if is_name || text == "*" => Ok(text.trim_end_matches('.').to_lowercase()),
+        Err(_) => Err("expected a host's whole name or its address, with no port, or `*`"),
+    }
 }
 
 fn named<T: serde::de::DeserializeOwned>(text: &str) -> Result<T, serde_json::Error> {

@@ -31,11 +31,25 @@ async fn start(home: Home, options: &Up) -> Result<(Client, Started)> {
 }
 
 pub async fn up(terminal: Terminal, options: &Up) -> Result<Exit> {
-    let (_, Started { exports, off }) = start(Home::open()?, options).await?;
+    let (
+        _,
+        Started {
+            exports,
+            off,
+            allowed_hosts,
+        },
+    ) = start(Home::open()?, options).await?;
     let (url, endpoint) = (&exports["PLANGATE_URL"], &exports["AWS_ENDPOINT_URL"]);
+    let allowed = match allowed_hosts.is_empty() {
+        true => String::new(),
+        false => format!(
+            "Plans and applies may reach: {}\n",
+            allowed_hosts.join(", ")
+        ),
+    };
     terminal.print(
-        &json!({"url": url, "endpoint": endpoint, "off": off}),
-        |_| format!("The local stack is up at {endpoint}\n{NOTHING_IS_REAL}\n{NEXT}"),
+        &json!({"url": url, "endpoint": endpoint, "off": off, "allowed_hosts": allowed_hosts}),
+        |_| format!("The local stack is up at {endpoint}\n{NOTHING_IS_REAL}\n{allowed}{NEXT}"),
     )
 }
 
@@ -72,8 +86,12 @@ pub fn env(terminal: Terminal, user: &str) -> Result<Exit> {
 pub async fn demo(terminal: Terminal, yes: bool) -> Result<Exit> {
     let home = Home::open()?;
     let file = home.unpack_demo()?;
+    let options = Up {
+        for_demo: true,
+        ..Up::default()
+    };
     let session = Session {
-        client: start(home, &Up::default()).await?.0,
+        client: start(home, &options).await?.0,
         terminal,
     };
     let client = &session.client;

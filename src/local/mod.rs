@@ -43,6 +43,8 @@ pub struct Started {
     pub exports: Exports,
     /// Each way in which this machine keeps it from being as strict as AWS.
     pub off: Vec<String>,
+    /// Those that plans and applies may reach, besides this machine.
+    pub allowed_hosts: Vec<String>,
 }
 
 #[derive(Deserialize)]
@@ -113,6 +115,10 @@ impl Launcher {
                 .iter()
                 .map(|kind| format!("--account={kind}").into()),
         );
+        for host in &options.allow_host {
+            arguments.push(format!("--allow-host={host}").into());
+        }
+        arguments.extend(options.for_demo.then(|| "--for-demo".into()));
         for folder in &options.share {
             let whole = folder
                 .canonicalize()

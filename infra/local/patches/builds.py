@@ -18,7 +18,7 @@ from ministack.services import codebuild
 
 from .. import jobs, settings
 from . import Function, around
-from .sandboxes import end_sandbox
+from .sandboxes import end_sandbox, mark_as_own
 
 INHERITED = ("PATH", "HOME", "TMPDIR", "AWS_ENDPOINT_URL", "AWS_EC2_METADATA_DISABLED")
 running: set[int] = set()
@@ -51,6 +51,7 @@ def execute(project: Any, request: Any, build: Any) -> None:
             ["sh", "-ec", "\n".join([*commands, "exit"])], cwd=folder, env=environment, start_new_session=True
         )
         running.add(shell.pid)
+        mark_as_own(shell.pid)
         with contextlib.suppress(subprocess.TimeoutExpired):
             shell.wait(began + build["timeoutInMinutes"] * 60 - time.time())
         end_sandbox(shell.pid)

@@ -16,6 +16,7 @@ from ministack.core import lambda_runtime
 from ministack.services import lambda_svc
 
 from .. import jobs, settings
+from ..server import ACCOUNT
 from . import Function, around
 
 # Lambda allows this many sandboxes of tenants, busy or idle, for each unit of the account's concurrency.
@@ -27,6 +28,8 @@ IDLE_SECONDS, MOST_IDLE, LEAST_FREE_BYTES = 30, 24, 6 << 30
 INHERITED = ("LANG", "AWS_ENDPOINT_URL", "AWS_EC2_METADATA_DISABLED", "CHECKPOINT_DISABLE")
 
 tenant: contextvars.ContextVar[str | None] = contextvars.ContextVar("tenant", default=None)
+# Whether the function that is being invoked is in the stack's own account.
+is_own: contextvars.ContextVar[bool] = contextvars.ContextVar("is_own", default=False)
 # A sandbox ends with the thread that started it, so one lasting thread starts them all.
 starter = ThreadPoolExecutor(1)
 cleaner = ThreadPoolExecutor(1)
@@ -40,9 +43,15 @@ def signal_session(leader: int, sent: signal.Signals) -> None:
                 os.kill(int(name), sent)
 
 
+def mark_as_own(leader: int) -> None:
+    """Lets the processes of a session reach other hosts, but for a plan or an apply among them."""
+    (settings.sandbox().own_sessions / str(leader)).touch()
+
+
 def end_sandbox(leader: int) -> None:
     """Kills a function's process and all that it started. They share its session, or its namespace of process ids."""
     signal_session(leader, signal.SIGKILL)
+    (settings.sandbox().own_sessions / str(leader)).unlink(missing_ok=True)
     if folder := folders.pop(leader, None):
         cleaner.submit(rmtree, folder, ignore_errors=True)
 
@@ -66,6 +75,8 @@ def start(command: list[str], **options: Any) -> Any:
     tmp = settings.sandbox().new_tmp()
     process = starter.submit(settings.sandbox().start, Path(options["cwd"]), tmp, environment, "bootstrap").result()
     folders[process.pid] = tmp
+    if is_own.get():
+        mark_as_own(process.pid)
     return process
 
 
@@ -119,6 +130,7 @@ def apply() -> None:
 
     @around(lambda_runtime.ProvidedWorker, "invoke")
     def _(original: Function, worker: Any, *arguments: Any, **keywords: Any) -> Any:
+        is_own.set(worker.config["FunctionArn"].split(":")[4] == ACCOUNT)
         signal_sandbox(worker, signal.SIGCONT)
         try:
             return original(worker, *arguments, **keywords)

@@ -34,6 +34,7 @@ mod migration;
 mod monorepos;
 mod month;
 mod notices;
+mod other_hosts;
 mod outages;
 mod outputs;
 mod own_files;

@@ -41,6 +41,7 @@ impl Newcomer {
             ])
             .current_dir(self.case.path(folder))
             .env_clear()
+            .env("AWS_EC2_METADATA_DISABLED", "true")
             .env(
                 "PATH",
                 format!("{}:{}:/usr/bin:/bin", own.display(), git.display()),
@@ -192,27 +193,4 @@ fn the_s3_backend_of_a_terragrunt_unit_goes_to_the_emulator() {
         let run = case.run("succeeded", &[]);
         assert_eq!(run.view["plans"][0]["has_changes"], has_changes);
     }
-}
-
-#[test]
-fn a_script_reaches_other_hosts_and_what_an_apply_starts_does_not() {
-    // Loopback stands for another host, so it is sent through the proxy too.
-    let fetch = |name: &str| {
-        format!(
-            "curl -sS --noproxy '' {}",
-            hosts().url(&format!("public/@ID@-{name}"))
-        )
-    };
-    let configuration = format!(
-        "resource \"terraform_data\" \"x\" {{\n provisioner \"local-exec\" {{ command = \"{}\" }}\n}}",
-        fetch("apply")
-    );
-    let pipeline = format!(
-        "name: @ID@\nprovisioners: {{@ID@: {{source: {{path: ./tf}}}}}}\nsteps: [{{script: \"{}\"}}, {{apply: @ID@}}]",
-        fetch("script")
-    );
-    let case = Case::with("closed", &pipeline, &configuration);
-    assert_has(case.run("failed", &[]).message(), "403");
-    let asked = |name: &str| hosts().requests(&case.fill(&format!("@ID@-{name}")));
-    assert_eq!([asked("script"), asked("apply")], [1, 0]);
 }

@@ -1,6 +1,6 @@
 //! The local stack refuses what AWS refuses. Every other test leans on that.
 
-use std::{fs, process::Command, time::Duration};
+use std::{process::Command, time::Duration};
 
 use serde_json::{Value, json};
 
@@ -61,10 +61,8 @@ fn without_user_namespaces_the_stack_starts_says_what_is_off_and_still_refuses_l
  {
     let case = looking_around("unconfined");
     let home = second_home("unconfined");
-    let server: Value =
-        serde_json::from_slice(&fs::read(stack().folder.join("server.json")).unwrap()).unwrap();
     let plangate = |arguments: &[&str]| {
-        let mut command = Command::new(text(&server["bubblewrap"]));
+        let mut command = Command::new(stack().bubblewrap());
         command.args([
             "--dev-bind",
             "/",

@@ -127,6 +127,12 @@ impl Stack {
         local(&self.home, arguments)
     }
 
+    /// The program with which it makes sandboxes.
+    pub fn bubblewrap(&self) -> String {
+        let server = fs::read(self.folder.join("server.json")).unwrap();
+        text(&serde_json::from_slice::<Value>(&server).unwrap()["bubblewrap"]).to_owned()
+    }
+
     /// Sends plangate's events to a queue, as a user's rule would.
     pub(super) fn record_events(&self) {
         let policy = json!({"Statement": [{"Effect": "Allow", "Principal": {"Service": "events.amazonaws.com"}, "Action": "sqs:SendMessage", "Resource": "*"}]});

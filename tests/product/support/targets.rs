@@ -8,7 +8,7 @@ use plangate_in_process::Function;
 use serde_json::{Value, json};
 
 use super::{
-    Case, stack,
+    Aws, Case, stack,
     stack::{Exports, Platform, Stack},
     text,
 };
@@ -197,6 +197,11 @@ impl Case {
     }
 
     pub fn create_function_from(&self, bootstrap: &str, timeout: u32) {
+        let role = create_role(stack(), "targets");
+        self.create_function_in(&stack().aws, &role, bootstrap, timeout);
+    }
+
+    pub fn create_function_in(&self, account: &Aws, role: &str, bootstrap: &str, timeout: u32) {
         self.write("bootstrap", bootstrap);
         let script = "import base64, io, sys, zipfile\narchive = io.BytesIO()\nwith zipfile.ZipFile(archive, 'w') as files: files.write(sys.argv[1], 'bootstrap')\n\
                       print(base64.b64encode(archive.getvalue()).decode(), end='')";
@@ -209,9 +214,8 @@ impl Case {
                 .stdout,
         )
         .unwrap();
-        let function = json!({"FunctionName": self.id, "Runtime": "provided.al2023", "Handler": "any", "Timeout": timeout, "Role": create_role(stack(), "targets"), "Code": {"ZipFile": code}});
-        stack()
-            .aws
+        let function = json!({"FunctionName": self.id, "Runtime": "provided.al2023", "Handler": "any", "Timeout": timeout, "Role": role, "Code": {"ZipFile": code}});
+        account
             .request(
                 "lambda",
                 "POST",

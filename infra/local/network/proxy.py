@@ -1,7 +1,7 @@
 """The HTTP proxy of the local stack's jobs, which keeps them from real accounts.
 
 AWS's addresses lead to the emulator. Other hosts are closed to a plan or an apply, with its providers and its backend,
-and open to the rest, so that sources, modules and providers can be fetched.
+unless the user allows them. They are open to the rest, so that sources, modules and providers can be fetched.
 """
 
 import asyncio
@@ -15,15 +15,14 @@ from asyncio import StreamReader, StreamWriter
 from urllib.parse import unquote, urlsplit
 from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
 
-from . import callers, settings
+from .. import settings
+from . import allowed, callers
 from .certificates import Authority
 
 AWS = (".amazonaws.com", ".amazonaws.com.cn", ".amazonaws.eu", ".api.aws", ".on.aws", ".amazonwebservices.com.cn")
 # The SDKs put a label in front of the endpoint for some calls, such as the account's number for a bucket's tags.
 BELOW_THE_ENDPOINT = ".127.0.0.1"
 TUNNEL_IS_OPEN = b"HTTP/1.1 200 OK\r\n\r\n"
-# Go's client shows the reason, and never the body.
-CLOSED = "403 on plangate's local stack, a plan or an apply reaches only this machine; NO_PROXY in `env` opens a host"
 
 
 class Request:
@@ -56,6 +55,7 @@ async def copy(reader: StreamReader, writer: StreamWriter) -> None:
 
 
 def refuse(client: StreamWriter, status: str) -> None:
+    """The cause is in the status line too, because Go's client never shows the body."""
     client.write(f"HTTP/1.1 {status}\r\nContent-Length: {len(status)}\r\n\r\n{status}".encode("latin-1"))
 
 
@@ -77,13 +77,19 @@ class Proxy:
         with contextlib.closing(client), contextlib.suppress(OSError, EOFError):
             request = Request(await from_client.readuntil(b"\r\n\r\n"))
             is_for_aws = request.host.endswith((*AWS, BELOW_THE_ENDPOINT))
-            if not is_for_aws and not callers.may_leave(client.get_extra_info("peername")[1], self.port):
-                return refuse(client, CLOSED)
+            if not is_for_aws and not self.may_leave(client, request.host):
+                return refuse(client, f"403 {allowed.advice(request.host)}")
             try:
                 from_host, host = await (self.to_emulator if is_for_aws else self.to_outside)(request, client)
             except OSError as error:
                 return refuse(client, f"502 {request.host} cannot be reached: {error}")
             await asyncio.gather(copy(from_client, host), copy(from_host, client), return_exceptions=True)
+
+    def may_leave(self, client: StreamWriter, host: str) -> bool:
+        if allowed.has_name(host):
+            return True
+        caller = callers.owner(client.get_extra_info("peername")[1], self.port)
+        return caller is not None and callers.confined_by(caller) is None
 
     async def to_emulator(self, request: Request, client: StreamWriter) -> tuple[StreamReader, StreamWriter]:
         from_host, host = await asyncio.open_connection("127.0.0.1", self.emulator_port)

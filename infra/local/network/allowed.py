@@ -1,0 +1,29 @@
+"""The hosts that the user has opened with `local up --allow-host`."""
+
+import contextlib
+import socket
+from ipaddress import ip_address
+
+from .. import settings
+from .connects import Address
+
+EVERY_HOST = "*"
+
+
+def has_name(host: str) -> bool:
+    return not {EVERY_HOST, host}.isdisjoint(settings.allowed_hosts())
+
+
+def has_address(address: Address) -> bool:
+    """Whether it is allowed itself, or one of the names now leads to it."""
+    if has_name(str(address)):
+        return True
+    for host in settings.allowed_hosts():
+        with contextlib.suppress(OSError):
+            if any(ip_address(found[4][0]) == address for found in socket.getaddrinfo(host, None)):
+                return True
+    return False
+
+
+def advice(host: object) -> str:
+    return f"plangate's local stack closes other hosts; to open this one, run: plangate local up --allow-host {host}"
