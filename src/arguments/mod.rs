@@ -1,9 +1,15 @@
 //! The command line.
 
-mod options;
+mod deployment;
+mod files;
+mod local;
+mod migrate;
 mod period;
+mod provisioners;
+mod runs;
+mod values;
 
-pub use self::options::*;
+pub use self::{deployment::*, files::*, local::*, migrate::*, provisioners::*, runs::*};
 
 use std::path::PathBuf;
 
