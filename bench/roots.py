@@ -9,7 +9,7 @@ from typing import Any
 
 from .configurations import SMALL
 from .rivals import Job, Rivals
-from .speed import medians
+from .speed import medians, phases_of
 from .stack import Stack
 
 ROOTS = 12
@@ -57,8 +57,7 @@ def twelve(stack: Stack) -> dict[str, Any]:
         cores["plangate, in all"] = round(busy_seconds() - busy, 1)
         cores["of which the emulator"] = round(emulators_seconds(stack) - emulator, 1)
         phases.clear()
-        for step in view["steps"]:
-            phases.update({f"{step['kind']}: {one['name']}": one["ms"] for one in step.get("phases", [])})
+        phases.update(phases_of(view))
         return took
 
     def of_terragrunt() -> float:

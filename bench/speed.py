@@ -13,6 +13,14 @@ from .stack import Stack
 Contenders = dict[str, Callable[[], float]]
 
 
+def phases_of(run: dict[str, Any]) -> Counter[str]:
+    """The milliseconds of each phase, summed over the run's steps of each kind."""
+    phases: Counter[str] = Counter()
+    for step in run["steps"]:
+        phases.update({f"{step['kind']}: {one['name']}": one["ms"] for one in step.get("phases", [])})
+    return phases
+
+
 class Plangate:
     def __init__(self, stack: Stack, configuration: str, keys: dict[str, Any] | None = None) -> None:
         self.stack, self.configuration, self.keys = stack, configuration, keys
@@ -25,9 +33,7 @@ class Plangate:
         view = self.stack.plangate("run", self.name)
         self.stack.plangate("outputs", self.name)["name"]
         took = time.monotonic() - began
-        phases = Counter(
-            {f"{step['kind']}: {one['name']}": one["ms"] for step in view["steps"] for one in step.get("phases", [])}
-        )
+        phases = phases_of(view)
         phases["outside the steps"] = round(took * 1000) - phases.total()
         self.phases.setdefault(kind, []).append(phases)
         return took

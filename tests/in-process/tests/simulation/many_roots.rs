@@ -4,16 +4,16 @@ use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use axum::http::Method;
-use plangate_base::{Digest, Time};
+use plangate_base::Time;
 use plangate_in_process::{
     Deployment, Setup,
     faults::{Call, Faults, Mishap, Refused},
     runners::{Ending, Job, Script, Scripted},
 };
-use plangate_spec::layout;
-use plangate_store::Objects;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
+
+use crate::world::upload_toolchain;
 
 /// Of each plan, and of each apply.
 const JOB: Duration = Duration::from_secs(30);
@@ -56,9 +56,7 @@ async fn run_of(roots: u64, slots: u64) -> u64 {
         assert!(status.is_success(), "{path}: {answer}");
         answer
     };
-    let (any, objects) = (Digest::of(""), Objects::new(Arc::new(deployment.client())));
-    objects.put(&layout::tool(&any), Vec::new()).await.unwrap();
-    let toolchain = json!({"opentofu": {"1.11.5": any}, "default_opentofu": "1.11.5", "git": any, "providers": {}});
+    let toolchain = upload_toolchain(&deployment).await;
     call(Method::POST, "/toolchain", toolchain).await;
     let root = |number| format!("  p{number}: {{source: {{git: /r}}, environment: all}}\n");
     let text = format!(

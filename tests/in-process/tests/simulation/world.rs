@@ -66,12 +66,10 @@ impl World {
     }
 
     pub async fn set_up(&self) {
-        let (any, account) = (Digest::of(""), &self.deployment.account);
-        let objects = Objects::new(Arc::new(self.deployment.client()));
-        objects.put(&layout::tool(&any), Vec::new()).await.unwrap();
-        let toolchain = json!({"opentofu": {"1.11.5": any}, "default_opentofu": "1.11.5", "git": any, "providers": {}});
+        let toolchain = upload_toolchain(&self.deployment).await;
         self.insist(Method::POST, "/toolchain", &toolchain).await;
-        account
+        self.deployment
+            .account
             .state()
             .functions
             .insert("f".to_owned(), self.weather.clone().deploy_target());
@@ -90,6 +88,14 @@ impl World {
                 .values()
                 .all(|run| run.ended_at.is_some())
     }
+}
+
+/// Scripted runners start no program, so its one archive is empty. Returns the request that puts it in force.
+pub async fn upload_toolchain(deployment: &Deployment) -> Value {
+    let any = Digest::of("");
+    let objects = Objects::new(Arc::new(deployment.client()));
+    objects.put(&layout::tool(&any), Vec::new()).await.unwrap();
+    json!({"opentofu": {"1.11.5": any}, "default_opentofu": "1.11.5", "git": any, "providers": {}})
 }
 
 /// Lives one history on a paused clock, in a deployment whose tick has this `schedule`.
