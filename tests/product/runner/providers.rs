@@ -197,3 +197,21 @@ fn by_default_a_pushed_provider_needs_no_registry_and_is_downloaded_only_where_i
         assert_has(case.state().to_string(), name);
     }
 }
+
+#[test]
+fn providers_start_without_tls_unless_env_turns_it_back_on() {
+    for (more, has_tls) in [("", false), ("TF_DISABLE_PLUGIN_TLS: ''", true)] {
+        let keys = format!(
+            "source: {{path: ./tf}}\nenv: {{TF_LOG: debug, TF_LOG_PATH: '@DIR@/log', {more}}}"
+        );
+        let case = Case::with(
+            &format!("tls-{has_tls}"),
+            &applying(&keys),
+            &requiring("hashicorp/null"),
+        );
+        case.run("succeeded", &[]);
+        let log = case.read("log");
+        assert_has(&log, "starting plugin");
+        assert_eq!(log.contains("automatic mTLS"), has_tls);
+    }
+}
