@@ -1,6 +1,7 @@
 """Refuses connections to other hosts that go past the proxy, such as a database's provider, `pg` and SSH make."""
 
 import contextlib
+import json
 import os
 import re
 import subprocess
@@ -63,7 +64,7 @@ def may_leave(attempt: Attempt) -> bool:
     address, port = destination
     if (port == DNS_PORT and is_resolver(address)) or allowed.has_address(address):
         return True
-    explain(confined.folder, address)
+    explain(confined, address)
     return False
 
 
@@ -71,10 +72,15 @@ def is_resolver(address: Address) -> bool:
     return str(address) in re.findall(r"(?m)^nameserver\s+([^\s%]+)", Path("/etc/resolv.conf").read_text().lower())
 
 
-def explain(process: Path, address: Address) -> None:
+def explain(process: callers.Process, address: Address) -> None:
     """The program sees only "permission denied". So the cause goes to its standard error, once for each address."""
-    errors = process / "fd/2"
-    if (told := (os.readlink(errors), address)) not in explained:
-        explained.add(told)
-        with open(os.open(errors, os.O_WRONLY | os.O_APPEND | os.O_NONBLOCK), "w") as stream:
-            stream.write(f"Refused a connection to {address}: {allowed.advice(address)}\n")
+    errors = process.folder / "fd/2"
+    if (told := (os.readlink(errors), address)) in explained:
+        return
+    explained.add(told)
+    line = f"Refused a connection to {address}: {allowed.advice(address)}"
+    if process.is_engine and "-json" in process.command:
+        # In the engine's own format it becomes part of the run's error, and not only of its log.
+        line = json.dumps({"@level": "error", "@message": line})
+    with open(os.open(errors, os.O_WRONLY | os.O_APPEND | os.O_NONBLOCK), "w") as stream:
+        stream.write(line + "\n")

@@ -103,9 +103,9 @@ fn a_script_reaches_other_hosts_and_an_engine_does_not() {
     ] {
         let pipeline = applying(&format!("source: {{path: ./tf}}\n{keys}"));
         let case = Case::with(&format!("closed-{name}"), &pipeline, &configuration);
-        let ran = case.plangate(&["run", "pipeline.yaml"]);
+        let ran = case.json(&["run", "pipeline.yaml"]);
         assert_eq!(service.connections(), 0, "{name}");
-        assert_has(ran.exits(1).stderr, ADVICE);
+        assert_has(case.found(ran.exits(1).json()).message(), ADVICE);
     }
 }
 
