@@ -22,6 +22,14 @@ from .certificates import Authority
 AWS = (".amazonaws.com", ".amazonaws.com.cn", ".amazonaws.eu", ".api.aws", ".on.aws", ".amazonwebservices.com.cn")
 # The SDKs put a label in front of the endpoint for some calls, such as the account's number for a bucket's tags.
 BELOW_THE_ENDPOINT = ".127.0.0.1"
+# `init` makes an empty state, or a workspace, where one of these has none. So an engine never reaches them unasked.
+OTHER_CLOUDS = (
+    ".googleapis.com",
+    ".core.windows.net",
+    "management.azure.com",
+    "app.terraform.io",
+    "app.eu.terraform.io",
+)
 TUNNEL_IS_OPEN = b"HTTP/1.1 200 OK\r\n\r\n"
 
 
@@ -89,7 +97,9 @@ class Proxy:
         if allowed.has_name(host):
             return True
         caller = callers.owner(client.get_extra_info("peername")[1], self.port)
-        return caller is not None and callers.confined_by(caller) is None
+        if caller is None or (caller.is_engine and host.endswith(OTHER_CLOUDS)):
+            return False
+        return callers.confined_by(caller) is None
 
     async def to_emulator(self, request: Request, client: StreamWriter) -> tuple[StreamReader, StreamWriter]:
         from_host, host = await asyncio.open_connection("127.0.0.1", self.emulator_port)

@@ -30,7 +30,7 @@ impl Service {
             for mut client in listener.incoming().flatten() {
                 _ = connected.send(());
                 _ = client.read(&mut [0; 4096]);
-                _ = client.write_all(b"HTTP/1.0 200 OK\r\n\r\n");
+                _ = client.write_all(b"HTTP/1.0 204 No Content\r\n\r\n");
             }
         });
         Self { port, connections }
@@ -247,6 +247,33 @@ fn a_host_is_reached_for_as_long_as_it_is_allowed() {
         .exits(0);
     machine.runs(&both).exits(1);
     assert_eq!(service.connections(), 0);
+}
+
+#[test]
+#[ignore = "slow: .ci/release runs it"]
+fn init_does_not_reach_a_state_in_another_cloud() {
+    let machine = Machine::new(Case::with("clouds", UNATTENDED, ""), "");
+    let way_out = Service::start();
+    let proxy = format!("HTTPS_PROXY=http://127.0.0.1:{}", way_out.port);
+    machine.types(&format!("{proxy} {UP}")).exits(0);
+    for (block, host) in [
+        (
+            "backend \"gcs\" {\n bucket = \"acme\"\n access_token = \"secret\"\n}",
+            "storage.googleapis.com",
+        ),
+        (
+            "backend \"azurerm\" {\n storage_account_name = \"acme\"\n container_name = \"state\"\n key = \"k\"\n access_key = \"c2VjcmV0\"\n}",
+            "acme.blob.core.windows.net",
+        ),
+        (
+            "cloud {\n hostname = \"app.terraform.io\"\n organization = \"acme\"\n token = \"secret\"\n workspaces { name = \"w\" }\n}",
+            "app.terraform.io",
+        ),
+    ] {
+        let ran = machine.runs(&format!("terraform {{\n{block}\n}}"));
+        assert_eq!(way_out.connections(), 0, "{host}");
+        assert_has(ran.exits(1).stderr, &format!("--allow-host {host}"));
+    }
 }
 
 #[test]
