@@ -25,12 +25,12 @@ export const random = () => base64url(crypto.getRandomValues(new Uint8Array(32))
 
 /** If there has been a sign-out since this tab signed in, forgets the token and what was typed. Returns whether so. */
 export function followSignOut(): boolean {
-  const isOver = sessionStorage.length > 0 && sessionStorage.getItem(MARK) !== localStorage.getItem(MARK);
-  if (isOver) {
-    sessionStorage.clear();
-    whenSignedOut();
-  }
-  return isOver;
+  if (sessionStorage.getItem(MARK) === localStorage.getItem(MARK)) return false;
+  // An answer that was still on its way may have stored something since. That must not stop the next sign-in.
+  const hadBegun = ["attempt", "person"].some((key) => sessionStorage.getItem(key) !== null);
+  sessionStorage.clear();
+  if (hadBegun) whenSignedOut();
+  return hadBegun;
 }
 
 export function onSignOut(listener: () => void): void {

@@ -180,6 +180,34 @@ fn a_sign_out_reaches_a_tab_that_was_away_and_a_draft_is_only_its_writers() {
 
 #[test]
 #[ignore = "slow: .ci/release runs it"]
+fn an_answer_that_comes_after_a_sign_out_does_not_stop_the_next_sign_in() {
+    let browser = Browser::open_as("late", &stack().output("ReviewUrl"));
+    browser.sees("Waiting for you");
+    // A refused token has the page ask again who is signed in, and the answer to that is held back.
+    let good = browser.evaluate("sessionStorage.token");
+    let refused = outside().token(json!({"aud": "another"}));
+    browser.evaluate(&format!(
+        "[sessionStorage.token = '{refused}', location.reload()]"
+    ));
+    browser.sees("Your sign-in has expired");
+    browser.evaluate(&format!(
+        "[sessionStorage.token = {good}, window.fetch = ((send) => async (url, how) => {{
+            const response = await send(url, how), body = await response.text();
+            await new Promise((release) => window.release = release);
+            return Object.assign(response, {{text: async () => body}});
+        }})(fetch.bind(window)), dispatchEvent(new Event('refresh'))]"
+    ));
+    browser.until("Boolean(window.release)");
+    browser.click("Sign out");
+    browser.sees("You are signed out");
+    browser.evaluate("window.release()");
+
+    browser.click("Sign in");
+    browser.sees("Waiting for you");
+}
+
+#[test]
+#[ignore = "slow: .ci/release runs it"]
 fn a_dialog_is_open_again_with_its_comment_after_an_expiry() {
     let case = Case::with(
         "dialog",
