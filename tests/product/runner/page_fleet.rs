@@ -149,12 +149,12 @@ rollout: [{environments: ['*'], approval: none}]";
     }
 
     browser.go(&format!("provisioners/{}", drifted[0]));
+    // These load by themselves, and move the link when they arrive.
+    browser.sees("Check for drift");
+    browser.sees("No output.");
     browser.click("local_file.settings");
+    browser.sees_in("tbody .plain li", &["create local_file.settings"; 2]);
     browser.sees(&format!("drift revert of {}", drifted[0]));
-    assert_eq!(
-        browser.texts("tbody .plain li"),
-        ["create local_file.settings"; 2]
-    );
     browser.inspect("history");
 
     case.remove(&format!("{}.conf", drifted[0]));
