@@ -4,8 +4,6 @@ use std::{
     fs,
     io::{Read, Write},
     net::TcpListener,
-    path::Path,
-    process::Command,
     sync::mpsc::{Receiver, channel},
 };
 
@@ -49,6 +47,11 @@ impl Service {
         format!("{} --noproxy '*'", self.fetch_through_proxy())
     }
 
+    fn fetch_both_ways(&self) -> String {
+        let (proxied, direct) = (self.fetch_through_proxy(), self.fetch_directly());
+        format!("{proxied} --fail && {direct}")
+    }
+
     fn as_ssh_host(&self) -> String {
         format!(
             r#"
@@ -82,14 +85,15 @@ fn running(command: &str) -> String {
 #[test]
 fn a_script_reaches_other_hosts_and_an_engine_does_not() {
     let service = Service::start();
-    let (proxied, direct) = (service.fetch_through_proxy(), service.fetch_directly());
     for runner in ["lambda", "codebuild"] {
-        let step = format!("{{script: \"{proxied} && {direct}\", runner: {runner}}}");
+        let script = service.fetch_both_ways();
+        let step = format!("{{script: \"{script}\", runner: {runner}}}");
         let pipeline = trusted(&format!("name: @ID@\nsteps: [{step}]"));
         Case::with(&format!("open-{runner}"), &pipeline, "").run("succeeded", &[]);
         assert_eq!(service.connections(), 2);
     }
 
+    let (proxied, direct) = (service.fetch_through_proxy(), service.fetch_directly());
     // Its parent has ended by the time that it connects.
     let in_background = format!("( (sleep 0.5; {direct}) & ) | cat; false");
     for (name, keys, configuration) in [
@@ -157,47 +161,9 @@ sleep 5"#
     assert_eq!(status.json(), 7, "curl could not connect");
 }
 
-/// A user with a stack of their own, on a machine that bubblewrap changes.
-struct Machine {
-    case: Case,
-    changes: String,
-}
-
-impl Machine {
-    fn new(case: Case, changes: &str) -> Self {
-        let machine = Self {
-            changes: case.fill(changes),
-            case,
-        };
-        machine.types("plangate local down --wipe").exits(0);
-        machine
-    }
-
-    fn types(&self, line: &str) -> Ran {
-        let (name, _) = self.case.id.rsplit_once('-').unwrap();
-        let folder = Path::new(PROGRAM).parent().unwrap();
-        let start = format!("\"$0\" --dev-bind / / {} bash -c \"$1\"", self.changes);
-        let mut shell = Command::new("bash");
-        shell
-            .args(["-c", &start, &stack().bubblewrap(), line])
-            .current_dir(self.case.path(""))
-            .env_clear()
-            .env("AWS_EC2_METADATA_DISABLED", "true")
-            .env("PATH", format!("{}:/usr/bin:/bin", folder.display()))
-            .env("PLANGATE_HOME", second_home(name));
-        self.case.finish(shell)
-    }
-
-    fn runs(&self, configuration: &str) -> Ran {
-        self.case.write("tf/main.tf", configuration);
-        self.types("eval \"$(plangate local env)\"; plangate run pipeline.yaml")
-    }
-}
-
-impl Drop for Machine {
-    fn drop(&mut self) {
-        self.types("plangate local down --wipe");
-    }
+fn apply(machine: &Machine, configuration: &str) -> Ran {
+    machine.case.write("tf/main.tf", configuration);
+    machine.types_at_stack("plangate run pipeline.yaml")
 }
 
 const UNATTENDED: &str =
@@ -215,19 +181,14 @@ fn a_host_is_reached_for_as_long_as_it_is_allowed() {
     );
     case.write("resolv.conf", &format!("nameserver {OTHER_HOST}\n"));
     let names = "--ro-bind @DIR@/hosts /etc/hosts --ro-bind @DIR@/resolv.conf /etc/resolv.conf";
-    let machine = Machine::new(case, names);
-    let both = format!(
-        "{} --fail && {}",
-        service.fetch_through_proxy(),
-        service.fetch_directly()
-    );
-    let both = running(&both.replace(OTHER_HOST, "db.test"));
+    let machine = Machine::changed(case, names);
+    let both = running(&service.fetch_both_ways().replace(OTHER_HOST, "db.test"));
 
     machine.types(UP).exits(0);
     // Opening a UDP socket sends nothing.
     let udp = |port: u16| running(&format!("bash -c ': </dev/udp/{OTHER_HOST}/{port}'"));
-    machine.runs(&udp(53)).exits(0);
-    assert_has(machine.runs(&udp(54)).exits(1).stderr, ADVICE);
+    apply(&machine, &udp(53)).exits(0);
+    assert_has(apply(&machine, &udp(54)).exits(1).stderr, ADVICE);
 
     let wrong = machine.types("plangate local up --allow-host db.test:5432");
     assert_has(wrong.exits(2).stderr, "with no port");
@@ -239,13 +200,13 @@ fn a_host_is_reached_for_as_long_as_it_is_allowed() {
         restarted.exits(0).stdout,
         "Plans and applies may reach: db.test",
     );
-    machine.runs(&both).exits(0);
+    apply(&machine, &both).exits(0);
     assert_eq!(service.connections(), 2);
 
     machine
         .types("plangate local up --allow-host localhost")
         .exits(0);
-    machine.runs(&both).exits(1);
+    apply(&machine, &both).exits(1);
     assert_eq!(service.connections(), 0);
 }
 
@@ -270,7 +231,7 @@ fn init_does_not_reach_a_state_in_another_cloud() {
             "app.terraform.io",
         ),
     ] {
-        let ran = machine.runs(&format!("terraform {{\n{block}\n}}"));
+        let ran = apply(&machine, &format!("terraform {{\n{block}\n}}"));
         assert_eq!(way_out.connections(), 0, "{host}");
         assert_has(ran.exits(1).stderr, &format!("--allow-host {host}"));
     }
@@ -288,7 +249,7 @@ fn a_machine_that_cannot_stop_connections_runs_only_the_demo_until_every_host_is
         0x7FFF_0000 << 32 | 6,
     ];
     fs::write(case.path("filter"), filter.map(u64::to_le_bytes).concat()).unwrap();
-    let machine = Machine::new(case, "--seccomp 3 3<@DIR@/filter");
+    let machine = Machine::changed(case, "--seccomp 3 3<@DIR@/filter");
 
     let refusals = [UP, "plangate local env"].map(|line| machine.types(line).exits(1).stderr);
     for refusal in refusals {
@@ -300,11 +261,6 @@ fn a_machine_that_cannot_stop_connections_runs_only_the_demo_until_every_host_is
 
     machine.types(&format!("{UP} --allow-host '*'")).exits(0);
     let service = Service::start();
-    let both = format!(
-        "{} --fail && {}",
-        service.fetch_through_proxy(),
-        service.fetch_directly()
-    );
-    machine.runs(&running(&both)).exits(0);
+    apply(&machine, &running(&service.fetch_both_ways())).exits(0);
     assert_eq!(service.connections(), 2);
 }

@@ -1,15 +1,13 @@
 //! A configuration that was written for AWS, on the local stack: it runs with no edit, and reaches no real account.
 
-use std::{path::Path, process::Command};
-
 use serde_json::{Value, json};
 
 use crate::support::*;
 
 /// A user with a home of their own, whose machine reaches a stand-in for the public registries and nothing else.
 struct Newcomer {
-    case: Case,
-    registry: Server,
+    machine: Machine,
+    _registry: Server,
 }
 
 impl Newcomer {
@@ -19,37 +17,23 @@ impl Newcomer {
         let registry = Server::start_with("gpg", "registry.py", &[&case.path(""), &mirror]);
         let profiles = "[profile prod]\nsso_account_id = 777788889999\n[sso-session work]\nsso_region = eu-west-1\n";
         case.write("home/.aws/config", profiles);
-        let newcomer = Self { case, registry };
-        newcomer.types(
-            ".",
-            "plangate local down --wipe; plangate local up --port=0",
-        );
-        newcomer.case.write("project.yaml", "ca_bundle: ./ca.pem");
+        case.write("project.yaml", "ca_bundle: ./ca.pem");
+        let variables = format!("env HOME=@DIR@/home HTTPS_PROXY={}", registry.host);
+        let newcomer = Self {
+            machine: Machine::new(case, &variables),
+            _registry: registry,
+        };
+        newcomer
+            .machine
+            .types("plangate local up --port=0")
+            .exits(0);
         newcomer.types(".", "plangate configure project.yaml");
         newcomer
     }
 
-    /// In a shell that points at their stack, if that is up.
     fn shell(&self, folder: &str, line: &str) -> Ran {
-        let (name, _) = self.case.id.rsplit_once('-').unwrap();
-        let [own, git] = [Path::new(PROGRAM), &program("git")].map(|file| file.with_file_name(""));
-        let mut shell = Command::new("bash");
-        shell
-            .args([
-                "-c",
-                &format!("eval \"$(plangate local env 2>/dev/null)\"; {line}"),
-            ])
-            .current_dir(self.case.path(folder))
-            .env_clear()
-            .env("AWS_EC2_METADATA_DISABLED", "true")
-            .env(
-                "PATH",
-                format!("{}:{}:/usr/bin:/bin", own.display(), git.display()),
-            )
-            .env("HOME", self.case.path("home"))
-            .env("PLANGATE_HOME", second_home(name))
-            .env("HTTPS_PROXY", &self.registry.host);
-        self.case.finish(shell)
+        self.machine
+            .types_at_stack(&format!("cd {folder} && {line}"))
     }
 
     fn types(&self, folder: &str, line: &str) -> Ran {
@@ -75,12 +59,6 @@ impl Newcomer {
 
     fn outputs(&self, id: &str) -> Value {
         self.types(".", &format!("plangate outputs {id}")).json()
-    }
-}
-
-impl Drop for Newcomer {
-    fn drop(&mut self) {
-        self.shell(".", "plangate local down --wipe");
     }
 }
 
@@ -116,7 +94,7 @@ output "read" { value = data.terraform_remote_state.inbox.outputs.queue_arn }
 #[ignore = "slow: .ci/release runs it"]
 fn ordinary_aws_modules_are_rolled_out_with_no_edit_and_no_flag() {
     let newcomer = Newcomer::arrive("newcomer");
-    let case = &newcomer.case;
+    let case = &newcomer.machine.case;
     case.copy_example_to("aws", "aws");
     // The stack has no key to their git host.
     case.commit_in("aws");

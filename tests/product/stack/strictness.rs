@@ -59,32 +59,17 @@ fn a_function_has_lambdas_system_calls_user_files_and_programs() {
 #[ignore = "slow: .ci/release runs it"]
 fn without_user_namespaces_the_stack_starts_says_what_is_off_and_still_refuses_lambdas_system_calls()
  {
-    let case = looking_around("unconfined");
-    let home = second_home("unconfined");
-    let plangate = |arguments: &[&str]| {
-        let mut command = Command::new(stack().bubblewrap());
-        command.args([
-            "--dev-bind",
-            "/",
-            "/",
-            "--unshare-user",
-            "--disable-userns",
-            env!("CARGO_BIN_EXE_plangate"),
-        ]);
-        command.args(arguments).env("PLANGATE_HOME", &home);
-        case.finish(command)
-    };
-    plangate(&["local", "down", "--wipe"]).exits(0);
-    let started = plangate(&["local", "up", "--port=0"]);
-    let ran = serde_json::from_str(&plangate(&["--json", "local", "env"]).stdout)
-        .map(|exports| case.json_as(&exports, &["run", "pipeline.yaml"]));
-    plangate(&["local", "down", "--wipe"]).exits(0);
-
+    let options = "--unshare-user --disable-userns";
+    let machine = Machine::changed(looking_around("unconfined"), options);
     assert_has(
-        started.exits(0).stderr,
+        machine.types("plangate local up --port=0").exits(0).stderr,
         "less strict than AWS: functions run as you, share one /tmp",
     );
-    ran.unwrap().exits(0);
+
+    machine
+        .types_at_stack("plangate run pipeline.yaml")
+        .exits(0);
+    let case = &machine.case;
     assert_has(
         case.read("seen"),
         &case.fill("can @DIR@/prctl dumpable\ncannot @DIR@/prctl pdeathsig"),

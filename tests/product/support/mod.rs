@@ -12,6 +12,7 @@ mod gpg;
 mod hosts;
 mod in_process;
 mod levels;
+mod machine;
 mod outside;
 mod programs;
 mod project;
@@ -31,7 +32,6 @@ pub use self::{
     aws::{Aws, Keys},
     browser::Browser,
     case::{CASES, Case, Ran, Run},
-    emulator::second_home,
     faults::Fault,
     git_host::{GitHost, allow_apply_before_merge, make_operator},
     gitea::Gitea,
@@ -39,6 +39,7 @@ pub use self::{
     hosts::{HOSTS_TOKEN, Server, checksum, hosts, zip},
     in_process::leave_at_default,
     levels::stack,
+    machine::Machine,
     outside::outside,
     programs::{PROGRAM, TOP, home, install, installed, program, provider, python},
     stack::exports_in,
