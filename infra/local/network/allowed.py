@@ -1,6 +1,7 @@
 """The hosts that the user has opened with `local up --allow-host`."""
 
 import contextlib
+import shlex
 import socket
 from ipaddress import ip_address
 
@@ -26,4 +27,6 @@ def has_address(address: Address) -> bool:
 
 
 def advice(host: object) -> str:
-    return f"plangate's local stack closes other hosts; to open this one, run: plangate local up --allow-host {host}"
+    """`--allow-host` replaces the list, so the command repeats the hosts that are open."""
+    options = " ".join(f"--allow-host {shlex.quote(one)}" for one in [*settings.allowed_hosts(), str(host)])
+    return f"plangate's local stack closes other hosts; to open this one, run: plangate local up {options}"

@@ -203,6 +203,11 @@ fn a_host_is_reached_for_as_long_as_it_is_allowed() {
     apply(&machine, &both).exits(0);
     assert_eq!(service.connections(), 2);
 
+    // Who follows the advice for a second host keeps the first.
+    let second = running("curl -sS --fail-with-body http://vault.test");
+    let advice = "plangate local up --allow-host db.test --allow-host vault.test";
+    assert_has(apply(&machine, &second).exits(1).stderr, advice);
+
     machine
         .types("plangate local up --allow-host localhost")
         .exits(0);
