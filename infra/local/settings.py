@@ -5,6 +5,7 @@ import json
 import os
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from .sandbox import Sandbox
 
@@ -24,21 +25,30 @@ def folder() -> Path:
     return Path(os.environ["STACK_DIR"])
 
 
+def read(name: str) -> Any:
+    return json.loads((folder() / f"{name}.json").read_text())
+
+
 @functools.cache
 def quotas() -> Quotas:
-    return ACCOUNTS[json.loads((folder() / "server.json").read_text())["account"]]
+    return ACCOUNTS[read("server")["account"]]
 
 
 @functools.cache
 def sandbox() -> Sandbox:
-    server = json.loads((folder() / "server.json").read_text())
+    server = read("server")
     return Sandbox(Path(os.environ["TMPDIR"]), folder(), server["shared"], server["bubblewrap"], server["filtered"])
 
 
 def has_firewall() -> bool:
-    return json.loads((folder() / "server.json").read_text())["firewall_trouble"] is None
+    return read("server")["firewall_trouble"] is None
 
 
 def allowed_hosts() -> list[str]:
     """They can change while the stack runs."""
-    return list(json.loads((folder() / "allowed.json").read_text())["hosts"])
+    return list(read("allowed")["hosts"])
+
+
+def proxies() -> dict[str, str]:
+    """Those that the user had when they last ran `local up`."""
+    return dict(read("proxies"))

@@ -16,10 +16,11 @@ def has_name(host: str) -> bool:
 
 
 def has_address(address: Address) -> bool:
-    """Whether it is allowed itself, or one of the names now leads to it."""
-    if has_name(str(address)):
+    """Whether one of the hosts is that address, or now leads to it."""
+    hosts = settings.allowed_hosts()
+    if EVERY_HOST in hosts or str(address) in hosts:
         return True
-    for host in settings.allowed_hosts():
+    for host in hosts:
         with contextlib.suppress(OSError):
             if any(ip_address(found[4][0]) == address for found in socket.getaddrinfo(host, None)):
                 return True

@@ -8,7 +8,6 @@ import asyncio
 import base64
 import contextlib
 import functools
-import json
 import socket
 import threading
 from asyncio import StreamReader, StreamWriter
@@ -111,8 +110,8 @@ class Proxy:
         return from_host, host
 
     async def to_outside(self, request: Request, client: StreamWriter) -> tuple[StreamReader, StreamWriter]:
-        """Through the proxy that the user had when they last ran `local up`, if they had one."""
-        proxies = json.loads((settings.folder() / "proxies.json").read_text())
+        """Through the user's own proxy, if they have one."""
+        proxies = settings.proxies()
         given = proxies.get(request.url.scheme)
         if given and not proxy_bypass_environment(request.host, proxies):
             proxy = urlsplit(given if "://" in given else f"http://{given}")
