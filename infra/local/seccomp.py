@@ -41,6 +41,15 @@ FILTER = [
 ]
 
 
+class Program(ctypes.Structure):
+    """`struct sock_fprog`, in which the kernel takes a filter."""
+
+    _fields_ = (("length", ctypes.c_ushort), ("instructions", ctypes.c_char_p))
+
+    def __init__(self, instructions: list[bytes]) -> None:
+        super().__init__(len(instructions), b"".join(instructions))
+
+
 def checked(result: int) -> int:
     """The result of a call of `LIBC`, unless it has failed."""
     if result < 0:
@@ -55,9 +64,7 @@ def forbid_new_privileges() -> None:
 
 def enter() -> None:
     forbid_new_privileges()
-    instructions = ctypes.create_string_buffer(b"".join(FILTER))
-    program = struct.pack("HP", len(FILTER), ctypes.addressof(instructions))
-    checked(LIBC.prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, program, 0, 0))
+    checked(LIBC.prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, ctypes.byref(Program(FILTER)), 0, 0))
 
 
 if __name__ == "__main__":

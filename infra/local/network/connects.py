@@ -78,8 +78,7 @@ def intercept(start: Start) -> tuple["subprocess.Popen[bytes]", int]:
 
     def filter_and_start() -> tuple["subprocess.Popen[bytes]", int]:
         seccomp.forbid_new_privileges()
-        instructions = ctypes.create_string_buffer(b"".join(FILTER))
-        program = struct.pack("HP", len(FILTER), ctypes.addressof(instructions))
+        program = ctypes.byref(seccomp.Program(FILTER))
         listener = seccomp.checked(seccomp.LIBC.syscall(SECCOMP, SET_MODE_FILTER, NEW_LISTENER, program))
         return start(), listener
 
