@@ -12,7 +12,7 @@ use serde::Deserialize;
 
 use super::{
     api::{Api, escaped},
-    github::{GitHub, files_at, read_event},
+    github::{GitHub, events::read_event, files_at},
     host::{
         Approval, BranchHead, Comment, CommitStatus, Host, ListedPullRequest, Objection,
         Protections, PullRequest, first_objection, is_apply_status,

@@ -1,302 +1,35 @@
 //! GitHub, and GitHub Enterprise.
 
+pub(super) mod events;
+mod objects;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 use async_trait::async_trait;
-use jiff::Timestamp;
 use plangate_api::review::comment::CommitState;
 use plangate_base::{Code, Failure, Secret};
-use plangate_pipeline::{
-    comment_command::Verb,
-    git_host::{self, HostKind, PullRequestKey, QueuedMerge, is_commit},
-};
+use plangate_pipeline::git_host::{self, HostKind};
 use plangate_run::records::outbox::MessageKind;
 use reqwest::Method;
-use serde::{Deserialize, de::IgnoredAny};
+use serde::de::IgnoredAny;
 use serde_json::json;
 
+use self::objects::{
+    Branch, CheckRun, CheckRuns, Collaborator, File, IssueComment, IssueEvent, ListedPull, Merge,
+    Pull, Review,
+};
 use super::{
     api::{Api, escaped},
     host::{
         Approval, BranchHead, Comment, CommitStatus, Host, ListedPullRequest, Objection,
         Protections, PullRequest, first_objection,
     },
-    webhook::{self, WebhookRequest},
+    webhook::WebhookRequest,
 };
 use crate::{access::github_app, control::errors::refusal};
 
 pub struct GitHub;
-
-#[derive(Deserialize)]
-struct Branch {
-    commit: Commit,
-}
-
-#[derive(Deserialize)]
-struct Commit {
-    sha: String,
-    /// It is null, or has no keys, if no account has the commit's address.
-    author: Option<Author>,
-}
-
-#[derive(Deserialize)]
-struct Author {
-    login: Option<String>,
-}
-
-#[derive(Deserialize)]
-struct ListedPull {
-    number: u64,
-    #[serde(default)]
-    draft: bool,
-    base: Side,
-    head: Side,
-}
-
-#[derive(Deserialize)]
-struct AnyEvent {
-    repository: Option<Repository>,
-}
-
-#[derive(Deserialize)]
-struct Numbered {
-    number: u64,
-}
-
-#[derive(Deserialize)]
-struct PushEvent {
-    r#ref: String,
-    after: String,
-    /// Gitea does not say.
-    forced: Option<bool>,
-    commits: Option<Vec<PushedCommit>>,
-    sender: User,
-}
-
-#[derive(Deserialize)]
-struct PushedCommit {
-    added: Option<Vec<String>>,
-    modified: Option<Vec<String>>,
-    removed: Option<Vec<String>>,
-}
-
-#[derive(Deserialize)]
-struct CommentEvent {
-    action: String,
-    issue: Issue,
-    comment: IssueComment,
-}
-
-#[derive(Deserialize)]
-struct Issue {
-    number: u64,
-    /// A plain issue has none.
-    pull_request: Option<IgnoredAny>,
-}
-
-#[derive(Deserialize)]
-struct MergeGroupEvent {
-    action: String,
-    merge_group: MergeGroup,
-}
-
-#[derive(Deserialize)]
-struct MergeGroup {
-    head_sha: String,
-    /// `refs/heads/gh-readonly-queue/BASE/pr-NUMBER-COMMIT`
-    head_ref: String,
-}
-
-#[derive(Deserialize)]
-struct CheckRunEvent {
-    action: String,
-    check_run: CheckRun,
-    sender: User,
-}
-
-#[derive(Deserialize)]
-struct CheckRun {
-    id: u64,
-    name: String,
-    status: String,
-    #[serde(default)]
-    pull_requests: Vec<Numbered>,
-}
-
-#[derive(Deserialize)]
-struct CheckRuns {
-    check_runs: Vec<CheckRun>,
-}
-
-#[derive(Deserialize)]
-struct Repository {
-    id: Option<u64>,
-    full_name: String,
-    default_branch: Option<String>,
-}
-
-#[derive(Deserialize)]
-struct Pull {
-    state: String,
-    merged: bool,
-    #[serde(default)]
-    draft: bool,
-    mergeable_state: Option<String>,
-    user: Option<User>,
-    base: Side,
-    head: Side,
-}
-
-#[derive(Deserialize)]
-struct Side {
-    r#ref: String,
-    sha: String,
-    /// A fork that has been deleted has none.
-    repo: Option<Repository>,
-}
-
-#[derive(Deserialize)]
-struct User {
-    login: String,
-    id: Option<i64>,
-    r#type: Option<String>,
-}
-
-#[derive(Deserialize)]
-struct File {
-    filename: String,
-    previous_filename: Option<String>,
-}
-
-#[derive(Deserialize)]
-struct Merge {
-    number: u64,
-    merge_commit_sha: Option<String>,
-    merged_at: Option<String>,
-}
-
-#[derive(Deserialize)]
-struct Review {
-    state: String,
-    /// An account that has been deleted has none.
-    user: Option<User>,
-    commit_id: Option<String>,
-    submitted_at: Option<Timestamp>,
-}
-
-#[derive(Deserialize)]
-struct IssueEvent {
-    event: String,
-    created_at: Timestamp,
-}
-
-#[derive(Deserialize)]
-struct Collaborator {
-    permission: String,
-}
-
-#[derive(Deserialize)]
-struct IssueComment {
-    id: u64,
-    body: Option<String>,
-    user: Option<User>,
-}
-
-impl PushEvent {
-    /// A long list of commits is cut short, and that of a forced push leaves out what was dropped.
-    fn paths(&self) -> Option<BTreeSet<String>> {
-        let commits = self.commits.as_ref()?;
-        if !(1..20).contains(&commits.len()) || self.forced != Some(false) {
-            return None;
-        }
-        let lists = commits
-            .iter()
-            .flat_map(|commit| [&commit.added, &commit.modified, &commit.removed]);
-        let paths: BTreeSet<String> = lists.flatten().flatten().cloned().collect();
-        let size: usize = paths.iter().map(String::len).sum();
-        (size < 100_000).then_some(paths)
-    }
-}
-
-impl User {
-    /// Gitea's own users, such as that of its Actions, have negative ids.
-    fn is_a_bot(&self) -> bool {
-        self.r#type.as_deref() == Some("Bot") || self.id.is_some_and(|id| id < 0)
-    }
-}
-
-impl MergeGroup {
-    fn pull_request(&self) -> Option<u64> {
-        let (_, last) = self.head_ref.rsplit_once("/pr-")?;
-        last.split('-').next()?.parse().ok()
-    }
-}
-
-/// Gitea's webhooks have the same form.
-pub(super) fn read_event(
-    kind: HostKind,
-    event: &str,
-    request: &WebhookRequest<'_>,
-    repository: git_host::Repository,
-) -> Result<Option<MessageKind>, Failure> {
-    let command = |number: u64, user: User, verb: Verb| {
-        let by = kind.account(&user.login);
-        (!user.is_a_bot())
-            .then(|| webhook::command(repository.clone(), number, by, verb, request.received_at))
-    };
-    Ok(match event {
-        "pull_request" => Some(webhook::pull_request(
-            repository,
-            request.json::<Numbered>()?.number,
-        )),
-        "push" => {
-            let event: PushEvent = request.json()?;
-            let (paths, by) = (event.paths(), kind.account(&event.sender.login));
-            webhook::push(repository, &event.r#ref, event.after, by, paths)
-        }
-        "issue_comment" => {
-            let CommentEvent {
-                action,
-                issue,
-                comment,
-            } = request.json()?;
-            let is_new = action == "created" && issue.pull_request.is_some();
-            let verb = comment
-                .body
-                .as_deref()
-                .and_then(Verb::read)
-                .filter(|_| is_new);
-            verb.zip(comment.user)
-                .and_then(|(verb, user)| command(issue.number, user, verb))
-        }
-        // A check run's "Re-run" button. It applies nothing, whichever check it is of.
-        "check_run" => {
-            let CheckRunEvent {
-                action,
-                check_run,
-                sender,
-            } = request.json()?;
-            let is_ours = action == "rerequested" && check_run.name.starts_with("plangate/");
-            let pull = check_run.pull_requests.first().filter(|_| is_ours);
-            pull.and_then(|pull| command(pull.number, sender, Verb::Plan(BTreeSet::new())))
-        }
-        "merge_group" => {
-            let MergeGroupEvent {
-                action,
-                merge_group,
-            } = request.json()?;
-            let is_new = action == "checks_requested" && is_commit(&merge_group.head_sha);
-            merge_group.pull_request().filter(|_| is_new).map(|number| {
-                MessageKind::PreviewQueued(QueuedMerge {
-                    pull_request: PullRequestKey { repository, number },
-                    commit: merge_group.head_sha,
-                })
-            })
-        }
-        _ => None,
-    })
-}
 
 /// `path` ends in a query, which sets the size of its pages.
 pub(super) async fn files_at(api: &Api, path: &str) -> Result<Option<BTreeSet<String>>> {
@@ -345,12 +78,6 @@ async fn post_check_run(api: &Api, app: u64, status: &CommitStatus<'_>) -> Resul
     Ok(())
 }
 
-impl Side {
-    fn repository(&self) -> Option<&String> {
-        self.repo.as_ref().map(|repo| &repo.full_name)
-    }
-}
-
 async fn can_write(api: &Api, user: &str) -> Result<bool> {
     let path = format!("/collaborators/{user}/permission");
     let collaborator = refusal(api.get::<Collaborator>(&path).await)?;
@@ -371,10 +98,7 @@ impl Host for GitHub {
         &self,
         request: &WebhookRequest<'_>,
     ) -> Result<Option<git_host::Repository>, Failure> {
-        let named = request.json::<AnyEvent>()?.repository;
-        named
-            .map(|named| request.repository(named.id, &named.full_name, named.default_branch))
-            .transpose()
+        events::repository_in(request)
     }
 
     fn read_webhook(
@@ -383,7 +107,7 @@ impl Host for GitHub {
         repository: git_host::Repository,
     ) -> Result<Vec<MessageKind>, Failure> {
         let event = request.header(self.event_header());
-        read_event(HostKind::GitHub, event, request, repository).map(Vec::from_iter)
+        events::read_event(HostKind::GitHub, event, request, repository).map(Vec::from_iter)
     }
 
     fn api_url(&self, origin: &str) -> String {

@@ -1,5 +1,8 @@
 //! Bitbucket Cloud. A user goes by their account id, since nicknames are not unique.
 
+mod events;
+mod objects;
+
 use std::collections::BTreeSet;
 
 use anyhow::Result;
@@ -7,246 +10,29 @@ use async_trait::async_trait;
 use jiff::Timestamp;
 use plangate_api::review::comment::CommitState;
 use plangate_base::{Digest, Failure, Secret, pattern::fits};
-use plangate_pipeline::{
-    comment_command::Verb,
-    git_host::{self, HostKind},
-};
+use plangate_pipeline::git_host;
 use plangate_run::records::outbox::MessageKind;
 use reqwest::Method;
-use serde::{
-    Deserialize,
-    de::{DeserializeOwned, IgnoredAny},
-};
+use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::json;
 
+use self::objects::{
+    Activity, Build, Commit, DiffStat, Head, Merge, Numbered, Page, Permission, Pull, PullComment,
+    Repository, Restriction, Update,
+};
 use super::{
     api::{Api, Listing, MOST_ITEMS, escaped},
     host::{
         self, BranchHead, Comment, CommitStatus, Found, Host, ListedPullRequest, Objection,
         Protections, PullRequest, first_objection, is_apply_status,
     },
-    webhook::{self, WebhookRequest},
+    webhook::WebhookRequest,
 };
 use crate::control::errors::refusal;
 
 const LONGEST_STATUS_KEY: usize = 40;
 
 pub struct Bitbucket;
-
-#[derive(Deserialize)]
-struct Head {
-    target: AuthoredCommit,
-}
-
-#[derive(Deserialize)]
-struct AuthoredCommit {
-    hash: String,
-    author: Option<Author>,
-}
-
-#[derive(Deserialize)]
-struct Author {
-    /// There is none if no account has the commit's address.
-    user: Option<Account>,
-}
-
-#[derive(Deserialize)]
-struct AnyEvent {
-    repository: Option<Repository>,
-}
-
-#[derive(Deserialize)]
-struct PullEvent {
-    pullrequest: Numbered,
-}
-
-#[derive(Deserialize)]
-struct CommentEvent {
-    actor: Account,
-    comment: PullComment,
-    pullrequest: Numbered,
-}
-
-#[derive(Deserialize)]
-struct PushEvent {
-    actor: Account,
-    push: Changes,
-}
-
-#[derive(Deserialize)]
-struct Changes {
-    changes: Vec<Change>,
-}
-
-#[derive(Deserialize)]
-struct Change {
-    /// A branch that was deleted has none.
-    new: Option<Reference>,
-}
-
-#[derive(Deserialize)]
-struct Reference {
-    r#type: String,
-    name: String,
-    target: Commit,
-}
-
-#[derive(Deserialize)]
-struct Numbered {
-    id: u64,
-}
-
-#[derive(Deserialize)]
-struct Repository {
-    uuid: Option<String>,
-    full_name: String,
-    /// Only the repository's own resource has it.
-    mainbranch: Option<Branch>,
-}
-
-#[derive(Deserialize)]
-struct Branch {
-    name: String,
-}
-
-#[derive(Deserialize)]
-struct Commit {
-    /// In a pull request it has only 12 digits.
-    hash: String,
-}
-
-#[derive(Deserialize)]
-struct Account {
-    /// A workspace's own key has none.
-    account_id: Option<String>,
-    /// `app_user` for an app or an access token.
-    r#type: Option<String>,
-}
-
-#[derive(Deserialize)]
-struct Pull {
-    id: u64,
-    state: String,
-    #[serde(default)]
-    draft: bool,
-    /// Of those that are open.
-    #[serde(default)]
-    task_count: usize,
-    author: Option<Account>,
-    source: Side,
-    destination: Side,
-    #[serde(default)]
-    participants: Vec<Participant>,
-}
-
-#[derive(Deserialize)]
-struct Side {
-    branch: Branch,
-    commit: Option<Commit>,
-    /// A fork that has been deleted has none.
-    repository: Option<Repository>,
-}
-
-#[derive(Deserialize)]
-struct Participant {
-    user: Account,
-    state: Option<String>,
-}
-
-#[derive(Deserialize)]
-struct Merge {
-    id: u64,
-    merge_commit: Option<Commit>,
-}
-
-#[derive(Deserialize)]
-struct DiffStat {
-    old: Option<File>,
-    new: Option<File>,
-}
-
-#[derive(Deserialize)]
-struct File {
-    path: String,
-}
-
-#[derive(Deserialize)]
-struct Activity {
-    update: Option<Update>,
-    approval: Option<Approval>,
-}
-
-#[derive(Deserialize)]
-struct Update {
-    date: Timestamp,
-    source: UpdatedSource,
-}
-
-#[derive(Deserialize)]
-struct UpdatedSource {
-    commit: Option<Commit>,
-}
-
-#[derive(Deserialize)]
-struct Approval {
-    date: Timestamp,
-    user: Account,
-}
-
-#[derive(Deserialize)]
-struct Permission {
-    user: Account,
-    permission: String,
-}
-
-#[derive(Deserialize)]
-struct Restriction {
-    kind: String,
-    /// `glob`, or `branching_model` for a type of branch.
-    branch_match_kind: String,
-    #[serde(default)]
-    pattern: String,
-    value: Option<usize>,
-}
-
-#[derive(Deserialize)]
-struct Build {
-    name: Option<String>,
-    state: String,
-}
-
-#[derive(Deserialize)]
-struct PullComment {
-    id: u64,
-    content: Content,
-}
-
-#[derive(Deserialize)]
-struct Content {
-    raw: Option<String>,
-}
-
-#[derive(Deserialize)]
-struct Page<T> {
-    values: Vec<T>,
-    next: Option<String>,
-}
-
-impl Commit {
-    fn is(&self, whole: &str) -> bool {
-        whole.starts_with(&self.hash)
-    }
-}
-
-impl Side {
-    fn repository(&self) -> Option<&String> {
-        self.repository.as_ref().map(|named| &named.full_name)
-    }
-
-    fn short_commit(&self) -> &str {
-        self.commit.as_ref().map_or("", |commit| &commit.hash)
-    }
-}
 
 /// Follows each page's link to the next.
 async fn list<T: DeserializeOwned>(api: &Api, url: String) -> Result<Listing<T>> {
@@ -332,10 +118,7 @@ impl Host for Bitbucket {
         &self,
         request: &WebhookRequest<'_>,
     ) -> Result<Option<git_host::Repository>, Failure> {
-        let named = request.json::<AnyEvent>()?.repository;
-        named
-            .map(|named| request.repository(named.uuid, &named.full_name, None))
-            .transpose()
+        events::repository_in(request)
     }
 
     fn read_webhook(
@@ -343,58 +126,7 @@ impl Host for Bitbucket {
         request: &WebhookRequest<'_>,
         repository: git_host::Repository,
     ) -> Result<Vec<MessageKind>, Failure> {
-        match request.header(self.event_header()) {
-            "pullrequest:created"
-            | "pullrequest:updated"
-            | "pullrequest:fulfilled"
-            | "pullrequest:rejected" => {
-                let event: PullEvent = request.json()?;
-                Ok(vec![webhook::pull_request(
-                    repository,
-                    event.pullrequest.id,
-                )])
-            }
-            "pullrequest:comment_created" => {
-                let CommentEvent {
-                    actor,
-                    comment,
-                    pullrequest,
-                } = request.json()?;
-                let person = actor
-                    .account_id
-                    .filter(|_| actor.r#type.as_deref() == Some("user"));
-                let verb = comment.content.raw.as_deref().and_then(Verb::read);
-                let command = person.zip(verb).map(|(id, verb)| {
-                    webhook::command(
-                        repository,
-                        pullrequest.id,
-                        HostKind::Bitbucket.account(&id),
-                        verb,
-                        request.received_at,
-                    )
-                });
-                Ok(Vec::from_iter(command))
-            }
-            "repo:push" => {
-                let event: PushEvent = request.json()?;
-                let by = HostKind::Bitbucket.account(&event.actor.account_id.unwrap_or_default());
-                let references = event.push.changes.into_iter().flat_map(|change| change.new);
-                let pushes = references
-                    .filter(|reference| reference.r#type == "branch")
-                    .filter_map(|branch| {
-                        let name = format!("refs/heads/{}", branch.name);
-                        webhook::push(
-                            repository.clone(),
-                            &name,
-                            branch.target.hash,
-                            by.clone(),
-                            None,
-                        )
-                    });
-                Ok(pushes.collect())
-            }
-            _ => Ok(Vec::new()),
-        }
+        events::read_event(request.header(self.event_header()), request, repository)
     }
 
     fn api_url(&self, origin: &str) -> String {

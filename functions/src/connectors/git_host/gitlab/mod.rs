@@ -1,5 +1,8 @@
 //! GitLab.
 
+mod events;
+mod objects;
+
 use std::collections::BTreeSet;
 
 use anyhow::Result;
@@ -7,193 +10,29 @@ use async_trait::async_trait;
 use jiff::Timestamp;
 use plangate_api::review::comment::CommitState;
 use plangate_base::{Failure, Secret, signature};
-use plangate_pipeline::{
-    comment_command::Verb,
-    git_host::{HostKind, Repository},
-};
+use plangate_pipeline::git_host::Repository;
 use plangate_run::records::outbox::MessageKind;
 use reqwest::Method;
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::json;
 
+use self::objects::{
+    Approval, Approvals, Branch, Commit, Diff, Member, Merge, MergeRequest, Note, Pipeline,
+    Project, User, Version,
+};
 use super::{
     api::{Api, escaped},
     host::{
         self, BranchHead, Comment, CommitStatus, Host, ListedPullRequest, Objection, Protections,
         PullRequest, first_objection, is_apply_status,
     },
-    webhook::{self, WebhookRequest},
+    webhook::WebhookRequest,
 };
 use crate::control::{errors::refusal, http::if_found};
 
 const DEVELOPER: u64 = 30;
 
 pub struct GitLab;
-
-#[derive(Deserialize)]
-struct Branch {
-    commit: Identified,
-}
-
-#[derive(Deserialize)]
-struct Identified {
-    id: String,
-}
-
-#[derive(Deserialize)]
-struct AnyEvent {
-    #[serde(default)]
-    object_kind: String,
-    project: Option<NamedProject>,
-}
-
-#[derive(Deserialize)]
-struct MergeRequestEvent {
-    object_attributes: Attributes,
-}
-
-#[derive(Deserialize)]
-struct NoteEvent {
-    object_attributes: NoteAttributes,
-    user: NamedUser,
-    /// A note on an issue or a commit has none.
-    merge_request: Option<Attributes>,
-}
-
-#[derive(Deserialize)]
-struct NoteAttributes {
-    note: String,
-    /// Older versions of GitLab do not say, and tell only of new notes.
-    action: Option<String>,
-    #[serde(default)]
-    system: bool,
-}
-
-#[derive(Deserialize)]
-struct NamedUser {
-    username: String,
-}
-
-impl NamedUser {
-    /// The user of an access token is `project_ID_bot_RANDOM` or `group_ID_bot_RANDOM`. A webhook says no more.
-    fn is_a_bot(&self) -> bool {
-        let words: Vec<&str> = self.username.split('_').collect();
-        matches!(words[..], ["project" | "group", _, last, ..] if last.starts_with("bot"))
-            || self.username.starts_with("service_account_")
-    }
-}
-
-#[derive(Deserialize)]
-struct Attributes {
-    iid: u64,
-}
-
-/// It does not say that a push was forced, so its lists of files are not read.
-#[derive(Deserialize)]
-struct PushEvent {
-    r#ref: String,
-    after: String,
-    user_username: String,
-}
-
-#[derive(Deserialize)]
-struct NamedProject {
-    id: Option<u64>,
-    path_with_namespace: String,
-    default_branch: Option<String>,
-}
-
-#[derive(Deserialize)]
-struct Project {
-    only_allow_merge_if_pipeline_succeeds: Option<bool>,
-    ci_config_path: Option<String>,
-    auto_devops_enabled: Option<bool>,
-}
-
-#[derive(Deserialize)]
-struct MergeRequest {
-    iid: u64,
-    state: String,
-    #[serde(default)]
-    draft: bool,
-    /// From GitLab 15.6 on.
-    detailed_merge_status: Option<String>,
-    source_project_id: Option<u64>,
-    target_project_id: u64,
-    author: Option<User>,
-    target_branch: String,
-    sha: Option<String>,
-    /// It ends in `+` past the instance's limit, and is null until the diff is ready.
-    changes_count: Option<String>,
-    head_pipeline: Option<Pipeline>,
-}
-
-#[derive(Deserialize)]
-struct Pipeline {
-    id: u64,
-    sha: String,
-    r#ref: String,
-    /// `external` if a commit status made it. Older versions of GitLab do not say.
-    source: Option<String>,
-}
-
-#[derive(Deserialize)]
-struct Commit {
-    parent_ids: Vec<String>,
-}
-
-#[derive(Deserialize)]
-struct Diff {
-    old_path: String,
-    new_path: String,
-}
-
-#[derive(Deserialize)]
-struct Merge {
-    iid: u64,
-    state: String,
-    sha: Option<String>,
-    merge_commit_sha: Option<String>,
-    squash_commit_sha: Option<String>,
-}
-
-#[derive(Deserialize)]
-struct Approvals {
-    approved_by: Vec<Approval>,
-}
-
-#[derive(Deserialize)]
-struct Approval {
-    user: User,
-    /// Older versions of GitLab do not say.
-    approved_at: Option<Timestamp>,
-}
-
-#[derive(Deserialize)]
-struct User {
-    id: u64,
-    username: String,
-}
-
-#[derive(Deserialize)]
-struct Version {
-    created_at: Timestamp,
-}
-
-#[derive(Deserialize)]
-struct Member {
-    access_level: u64,
-}
-
-#[derive(Deserialize)]
-struct Note {
-    id: u64,
-    body: Option<String>,
-    author: Option<User>,
-    created_at: Timestamp,
-    /// GitLab wrote it, not its author.
-    system: bool,
-}
 
 async fn merge_request(api: &Api, number: u64) -> Result<MergeRequest> {
     api.get(&format!("/merge_requests/{number}")).await
@@ -295,12 +134,7 @@ impl Host for GitLab {
     }
 
     fn repository_in(&self, request: &WebhookRequest<'_>) -> Result<Option<Repository>, Failure> {
-        let named = request.json::<AnyEvent>()?.project;
-        named
-            .map(|named| {
-                request.repository(named.id, &named.path_with_namespace, named.default_branch)
-            })
-            .transpose()
+        events::repository_in(request)
     }
 
     fn read_webhook(
@@ -308,36 +142,7 @@ impl Host for GitLab {
         request: &WebhookRequest<'_>,
         repository: Repository,
     ) -> Result<Vec<MessageKind>, Failure> {
-        let work = match request.json::<AnyEvent>()?.object_kind.as_str() {
-            "merge_request" => {
-                let event: MergeRequestEvent = request.json()?;
-                Some(webhook::pull_request(
-                    repository,
-                    event.object_attributes.iid,
-                ))
-            }
-            "push" => {
-                let event: PushEvent = request.json()?;
-                let by = HostKind::GitLab.account(&event.user_username);
-                webhook::push(repository, &event.r#ref, event.after, by, None)
-            }
-            "note" => {
-                let NoteEvent {
-                    object_attributes: note,
-                    user,
-                    merge_request,
-                } = request.json()?;
-                let is_new = note.action.is_none_or(|action| action == "create");
-                let verb =
-                    Verb::read(&note.note).filter(|_| is_new && !note.system && !user.is_a_bot());
-                let by = HostKind::GitLab.account(&user.username);
-                verb.zip(merge_request).map(|(verb, on)| {
-                    webhook::command(repository, on.iid, by, verb, request.received_at)
-                })
-            }
-            _ => None,
-        };
-        Ok(Vec::from_iter(work))
+        events::read_event(request, repository)
     }
 
     fn probe_path(&self, _owner: &str) -> String {
