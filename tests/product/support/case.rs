@@ -3,15 +3,11 @@
 use std::{
     fs,
     path::PathBuf,
-    process::{Child, Command, Stdio},
-    sync::{
-        atomic::{AtomicUsize, Ordering},
-        mpsc::{self, RecvTimeoutError},
-    },
-    time::Duration,
+    process::Command,
+    sync::atomic::{AtomicUsize, Ordering},
 };
 
-use serde_json::{Value, json};
+use serde_json::Value;
 use tempfile::TempDir;
 
 use super::{
@@ -19,9 +15,10 @@ use super::{
     eventually,
     folders::shared_folder,
     in_process::{Runner, of_this_test},
-    items, kill,
+    items,
     levels::stack,
-    programs::{TOP, program},
+    process::Ran,
+    programs::TOP,
     stack::{Exports, Platform, Stack},
     text,
 };
@@ -54,62 +51,6 @@ impl Drop for Case {
             eprintln!("findings: {findings:#?}\nthe functions' errors: {errors:#?}");
         }
     }
-}
-
-pub struct Background(Child);
-
-impl Background {
-    /// Sends the signal, and returns the exit status.
-    pub fn signal(mut self, signal: &str) -> Option<i32> {
-        kill(signal, &self.0.id().to_string());
-        self.0.wait().unwrap().code()
-    }
-}
-
-impl Drop for Background {
-    fn drop(&mut self) {
-        _ = self.0.kill();
-        _ = self.0.wait();
-    }
-}
-
-pub struct Ran {
-    pub code: i32,
-    pub stdout: String,
-    pub stderr: String,
-}
-
-impl Ran {
-    #[track_caller]
-    pub fn exits(self, code: i32) -> Self {
-        assert_eq!(
-            self.code, code,
-            "stdout:\n{}\nstderr:\n{}",
-            self.stdout, self.stderr
-        );
-        self
-    }
-
-    #[track_caller]
-    pub fn json(&self) -> Value {
-        serde_json::from_str(&self.stdout)
-            .unwrap_or_else(|error| panic!("{error}:\n{}\n{}", self.stdout, self.stderr))
-    }
-
-    /// The code of the error that a refused command printed.
-    #[track_caller]
-    pub fn refusal(self) -> String {
-        assert_ne!(self.code, 0, "{}", self.stdout);
-        text(&self.json()["error"]["code"]).to_owned()
-    }
-}
-
-/// A run as the command last printed it.
-#[derive(Clone)]
-pub struct Run<'a> {
-    case: &'a Case,
-    pub id: String,
-    pub view: Value,
 }
 
 impl Case {
@@ -190,13 +131,6 @@ impl Case {
         );
     }
 
-    /// Starts a command that goes on until it is dropped. What it prints is in the files `stdout` and `stderr`.
-    pub fn background(&self, mut command: Command) -> Background {
-        let [stdout, stderr] =
-            ["stdout", "stderr"].map(|name| fs::File::create(self.path(name)).unwrap());
-        Background(command.stdout(stdout).stderr(stderr).spawn().unwrap())
-    }
-
     pub fn remove(&self, name: &str) {
         fs::remove_file(self.path(name)).unwrap();
     }
@@ -212,84 +146,12 @@ impl Case {
         });
     }
 
-    /// Runs git in the folder `repo`.
-    pub fn git(&self, arguments: &[&str]) -> String {
-        self.git_in("repo", arguments)
-    }
-
-    /// Adds the repository in the case's folder `name` to `repo`, at `path`.
-    pub fn add_submodule(&self, name: &str, path: &str) {
-        let url = format!("../{name}");
-        self.git(&[
-            "-c",
-            "protocol.file.allow=always",
-            "submodule",
-            "add",
-            &url,
-            path,
-        ]);
-    }
-
-    pub fn git_in(&self, folder: &str, arguments: &[&str]) -> String {
-        let mut git = Command::new(program("git"));
-        git.args([
-            "-c",
-            "user.name=plangate",
-            "-c",
-            "user.email=tests@example.com",
-        ])
-        .args(arguments)
-        .current_dir(self.path(folder));
-        let output = git.env("GIT_CONFIG_GLOBAL", "/dev/null").output().unwrap();
-        assert!(
-            output.status.success(),
-            "git {arguments:?}: {}",
-            String::from_utf8_lossy(&output.stderr)
-        );
-        String::from_utf8(output.stdout).unwrap().trim().to_owned()
-    }
-
-    /// Commits the folder `repo`, and returns the commit.
-    pub fn commit(&self) -> String {
-        self.commit_in("repo")
-    }
-
-    pub fn commit_in(&self, folder: &str) -> String {
-        if !self.path(folder).join(".git").exists() {
-            self.git_in(folder, &["init", "--initial-branch=main"]);
-        }
-        self.git_in(folder, &["add", "--all"]);
-        self.git_in(folder, &["commit", "--message=change"]);
-        self.git_in(folder, &["rev-parse", "HEAD"])
-    }
-
     pub fn command(&self, exports: &Exports, arguments: &[&str]) -> Command {
         let mut command = self.stack().command(exports);
         command
             .args(arguments.iter().map(|argument| self.fill(argument)))
             .current_dir(self.folder.path());
         command
-    }
-
-    /// Runs the command to its end. The limit only turns a hang into a failure.
-    pub fn finish(&self, mut command: Command) -> Ran {
-        let files = [(); 2].map(|()| tempfile::NamedTempFile::new().unwrap());
-        let [stdout, stderr] = [0, 1].map(|index| Stdio::from(files[index].reopen().unwrap()));
-        let mut child = command.stdout(stdout).stderr(stderr).spawn().unwrap();
-        let (process, (ended, ending)) = (child.id().to_string(), mpsc::channel::<()>());
-        std::thread::spawn(move || {
-            if ending.recv_timeout(Duration::from_secs(420)) == Err(RecvTimeoutError::Timeout) {
-                kill("-KILL", &process);
-            }
-        });
-        let status = child.wait().unwrap();
-        drop(ended);
-        let [stdout, stderr] = files.map(|file| fs::read_to_string(file).unwrap());
-        Ran {
-            code: status.code().unwrap_or(-1),
-            stdout,
-            stderr,
-        }
     }
 
     pub fn plangate(&self, arguments: &[&str]) -> Ran {
@@ -302,44 +164,6 @@ impl Case {
 
     pub fn json_as(&self, exports: &Exports, arguments: &[&str]) -> Ran {
         self.finish(self.command(exports, &[&["--json"], arguments].concat()))
-    }
-
-    /// A command that prints a run, which must have `status` and the exit status that goes with it.
-    #[track_caller]
-    pub fn expect(&self, status: &str, arguments: &[&str]) -> Run<'_> {
-        let ran = self.json(arguments);
-        let view = ran.json();
-        assert_eq!(view["status"], status, "{}\n{}", ran.stderr, ran.stdout);
-        ran.exits(match status {
-            "succeeded" => 0,
-            "awaiting_approval" => 3,
-            _ => 1,
-        });
-        self.found(view)
-    }
-
-    pub fn found(&self, view: Value) -> Run<'_> {
-        Run {
-            case: self,
-            id: text(&view["id"]).to_owned(),
-            view,
-        }
-    }
-
-    /// Runs `pipeline.yaml`.
-    #[track_caller]
-    pub fn run(&self, status: &str, options: &[&str]) -> Run<'_> {
-        self.expect(status, &[&["run", "pipeline.yaml"], options].concat())
-    }
-
-    /// Starts `pipeline.yaml`, and does not wait.
-    #[track_caller]
-    pub fn detach(&self, options: &[&str]) -> Run<'_> {
-        self.found(
-            self.json(&[&["run", "pipeline.yaml", "--detach"], options].concat())
-                .exits(0)
-                .json(),
-        )
     }
 
     #[track_caller]
@@ -363,142 +187,12 @@ impl Case {
         self.json(&["state", "list", id]).exits(0).json()
     }
 
-    /// The runs of the pipeline `name`, newest first.
-    pub fn runs_of(&self, name: &str) -> Vec<Value> {
-        items(&self.json(&["runs", "--pipeline", name]).exits(0).json()).to_vec()
-    }
-
-    /// Waits for a run of the pipeline `name` that something else starts.
-    pub fn await_run(&self, name: &str, wanted: impl Fn(&Value) -> bool) -> Run<'_> {
-        self.found(eventually(&format!("a run of {}", self.fill(name)), || {
-            self.runs_of(name).into_iter().find(&wanted)
-        }))
-    }
-
     /// The locks on this test's provisioners.
     pub fn locks(&self) -> Vec<Value> {
         items(&self.json(&["locks"]).exits(0).json())
             .iter()
             .filter(|lock| text(&lock["provisioner"]).starts_with(&self.id))
             .cloned()
-            .collect()
-    }
-}
-
-impl<'a> Run<'a> {
-    /// Waits until the run has ended or awaits approval.
-    #[track_caller]
-    pub fn reaches(&self, status: &str) -> Run<'a> {
-        self.case.expect(status, &["wait", &self.id])
-    }
-
-    #[track_caller]
-    pub fn ends(&self, status: &str) -> Run<'a> {
-        self.case
-            .expect(status, &["wait", &self.id, "--until-done"])
-    }
-
-    #[track_caller]
-    pub fn approve(&self) -> &Self {
-        self.case.json(&["approve", &self.id]).exits(0);
-        self
-    }
-
-    /// Approves whatever waits, until the run has succeeded.
-    #[track_caller]
-    pub fn approve_all(&self) -> Run<'a> {
-        loop {
-            let view = self.case.json(&["wait", &self.id]).json();
-            let waiting: Vec<&Value> = items(&view["approvals"])
-                .iter()
-                .filter(|approval| approval["waiting"] == true)
-                .collect();
-            if waiting.is_empty() {
-                return self.ends("succeeded");
-            }
-            for approval in waiting {
-                self.case
-                    .json(&["approve", &self.id, "--step", text(&approval["stage"])])
-                    .exits(0);
-            }
-        }
-    }
-
-    /// The provisioners that it has planned, with `@ID@` for the test's identifier.
-    pub fn planned(&self) -> Vec<String> {
-        items(&self.view["plans"])
-            .iter()
-            .map(|plan| text(&plan["provisioner"]).replace(&self.case.id, "@ID@"))
-            .collect()
-    }
-
-    /// That of its first plan.
-    pub fn digest(&self) -> &str {
-        text(&self.view["plans"][0]["digest"])
-    }
-
-    /// The key of its first plan in the bucket.
-    pub fn plan_object(&self) -> String {
-        let stage = text(&self.view["plans"][0]["stage"]);
-        format!("plans/{}/{stage}/plan/plan", self.id)
-    }
-
-    pub fn view_now(&self) -> Value {
-        let path = format!("/runs/{}", self.id);
-        self.case.stack().api("GET", &path, &[], Value::Null).1
-    }
-
-    /// With its plans' summaries.
-    pub fn show(&self) -> Value {
-        self.case.json(&["show", &self.id]).exits(0).json()
-    }
-
-    pub fn logs(&self) -> String {
-        self.case.plangate(&["logs", &self.id]).exits(0).stdout
-    }
-
-    #[track_caller]
-    pub fn code(&self) -> &str {
-        text(&self.view["error"]["code"])
-    }
-
-    #[track_caller]
-    pub fn message(&self) -> &str {
-        text(&self.view["error"]["message"])
-    }
-
-    /// Each step as `id:status`.
-    pub fn steps(&self) -> Vec<String> {
-        items(&self.view["steps"])
-            .iter()
-            .map(|step| format!("{}:{}", text(&step["id"]), text(&step["status"])))
-            .collect()
-    }
-
-    pub fn execution(&self) -> String {
-        format!(
-            "arn:aws:states:us-east-1:000000000000:execution:plangate-run:{}",
-            self.id
-        )
-    }
-
-    pub fn history(&self) -> Value {
-        self.case.stack().aws.call(
-            "AWSStepFunctions.GetExecutionHistory",
-            json!({"executionArn": self.execution(), "maxResults": 1000}),
-        )["events"]
-            .clone()
-    }
-
-    /// The events that the state machine has sent to a function, tokens and all.
-    pub fn tasks(&self, function: &str) -> Vec<Value> {
-        let history = self.history();
-        let sent = items(&history)
-            .iter()
-            .filter_map(|event| event["taskScheduledEventDetails"]["parameters"].as_str());
-        let sent = sent.map(|parameters| serde_json::from_str::<Value>(parameters).unwrap());
-        sent.filter(|task| text(&task["FunctionName"]).ends_with(&format!(":plangate-{function}")))
-            .map(|task| task["Payload"].clone())
             .collect()
     }
 }

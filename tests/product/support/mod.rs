@@ -6,6 +6,7 @@ mod emulator;
 mod fault_rules;
 mod faults;
 mod folders;
+mod git;
 mod git_host;
 mod gitea;
 mod gpg;
@@ -14,9 +15,11 @@ mod in_process;
 mod levels;
 mod machine;
 mod outside;
+mod process;
 mod programs;
 mod project;
 mod recorder;
+mod run;
 mod stack;
 mod targets;
 mod terminal;
@@ -31,7 +34,7 @@ use serde_json::Value;
 pub use self::{
     aws::{Aws, Keys},
     browser::Browser,
-    case::{CASES, Case, Ran, Run},
+    case::{CASES, Case},
     faults::Fault,
     git_host::{GitHost, allow_apply_before_merge, make_operator},
     gitea::Gitea,
@@ -41,7 +44,9 @@ pub use self::{
     levels::stack,
     machine::Machine,
     outside::outside,
+    process::Ran,
     programs::{PROGRAM, TOP, home, install, installed, program, provider, python},
+    run::Run,
     stack::exports_in,
 };
 
