@@ -79,11 +79,15 @@ impl Case {
         }
     }
 
+    /// Its id without the random end, and so the same each time that the test runs.
+    pub(super) fn name(&self) -> &str {
+        self.id.rsplit_once('-').unwrap().0
+    }
+
     /// Moves it to an empty stack, started with these options of `local up`.
     pub fn on_own_stack(mut self, options: &[&str]) -> Self {
-        let (name, _) = self.id.rsplit_once('-').unwrap();
-        second_home(name);
-        self.own_stack = Some(Stack::emulated(name, options));
+        second_home(self.name());
+        self.own_stack = Some(Stack::emulated(self.name(), options));
         self
     }
 

@@ -11,7 +11,7 @@ pub struct Machine {
 }
 
 impl Machine {
-    /// Each shell is started by `wrapper`, such as `env HOME=@DIR@/home`, which may be empty.
+    /// Each shell is started by `wrapper`, such as `env HOME=@DIR@/home`.
     pub fn new(case: Case, wrapper: &str) -> Self {
         let machine = Self {
             wrapper: case.fill(wrapper),
@@ -29,7 +29,6 @@ impl Machine {
 
     /// In the case's folder.
     pub fn types(&self, line: &str) -> Ran {
-        let (name, _) = self.case.id.rsplit_once('-').unwrap();
         let [own, git] = [Path::new(PROGRAM), &program("git")].map(|file| file.with_file_name(""));
         let path = format!("{}:{}:/usr/bin:/bin", own.display(), git.display());
         let mut shell = Command::new("bash");
@@ -39,7 +38,7 @@ impl Machine {
             .env_clear()
             .env("AWS_EC2_METADATA_DISABLED", "true")
             .env("PATH", path)
-            .env("PLANGATE_HOME", second_home(name));
+            .env("PLANGATE_HOME", second_home(self.case.name()));
         self.case.finish(shell)
     }
 
