@@ -149,8 +149,6 @@ rollout: [{environments: ['*'], approval: none}]";
     }
 
     browser.go(&format!("provisioners/{}", drifted[0]));
-    // These load by themselves, and move the link when they arrive.
-    browser.sees("Check for drift");
     browser.sees("No output.");
     browser.click("local_file.settings");
     browser.sees_in("tbody .plain li", &["create local_file.settings"; 2]);

@@ -164,12 +164,13 @@ impl Browser {
             .collect()
     }
 
-    /// Waits until these are [`Self::texts`].
+    /// Waits until these are [`Self::texts`], and the screen has loaded.
     pub fn sees_in(&self, selector: &str, wanted: &[impl AsRef<str>]) {
         let wanted = Vec::from_iter(wanted.iter().map(AsRef::as_ref));
         eventually(&format!("{wanted:?} in {selector}"), || {
             (self.texts(selector) == wanted).then_some(())
         });
+        self.await_loaded();
     }
 
     /// Waits until some of an element that fits `selector` is on the screen.
@@ -234,16 +235,30 @@ impl Browser {
         }
     }
 
+    /// Null until the whole screen has loaded. Its parts arrive in any order, and each moves what is below it.
+    fn evaluate_if_loaded(&self, expression: &str) -> Value {
+        self.try_to_evaluate(&format!(
+            "document.body.innerText.includes('Loading…') ? null : ({expression})"
+        ))
+    }
+
+    /// Waits until the screen has loaded and `condition` holds.
     pub fn until(&self, condition: &str) {
         eventually(condition, || {
-            (self.try_to_evaluate(condition) == true).then_some(())
+            (self.evaluate_if_loaded(condition) == true).then_some(())
         });
     }
 
-    /// Waits for the page to show `wanted`, and returns all that it shows.
+    fn await_loaded(&self) {
+        eventually("the screen to load", || {
+            self.evaluate_if_loaded("true").as_bool()
+        });
+    }
+
+    /// Waits until the screen has loaded and shows `wanted`, and returns all that it shows.
     pub fn sees(&self, wanted: &str) -> String {
         eventually(&format!("{wanted:?} on the page"), || {
-            let shown = self.try_to_evaluate("document.body.innerText");
+            let shown = self.evaluate_if_loaded("document.body.innerText");
             shown
                 .as_str()
                 .filter(|shown| shown.contains(wanted))
@@ -266,6 +281,7 @@ impl Browser {
 
     /// Tabs to the control that starts with `label`, and presses Enter. Firefox does not go round, so Shift goes back.
     pub fn choose(&self, label: &str) {
+        self.await_loaded();
         let is_it = format!("(one) => one.innerText.startsWith({})", json!(label));
         let control = format!("[...document.querySelectorAll('a, button')].find({is_it})");
         let is_behind = self.evaluate(&format!("document.activeElement.compareDocumentPosition({control}) === Node.DOCUMENT_POSITION_PRECEDING")) == true;
@@ -287,13 +303,13 @@ impl Browser {
         self.press("\n");
     }
 
-    /// Waits for the element that `expression` gives, and brings it into view.
+    /// Waits for the screen and the element that `expression` gives, and brings it into view.
     fn element(&self, expression: &str) -> Value {
         let shown = format!(
             "[{expression}].find((one) => one.scrollIntoView({{block: 'center'}}) ?? true)"
         );
         eventually(expression, || {
-            Some(self.try_to_evaluate(&shown)).filter(Value::is_object)
+            Some(self.evaluate_if_loaded(&shown)).filter(Value::is_object)
         })
     }
 
@@ -363,6 +379,7 @@ impl Browser {
 
     /// On a desktop and a phone: nothing is wider than the screen, and axe-core finds nothing.
     pub fn inspect(&self, name: &str) {
+        self.await_loaded();
         let axe = std::fs::read_to_string(
             npm_package("axe-core@4.11.0").join("node_modules/axe-core/axe.min.js"),
         )
@@ -422,7 +439,7 @@ impl Case {
     pub fn pages(&self, run: &str, wanted: &str) -> [String; 2] {
         let (browser, _server) = self.browse(&format!("runs/{run}"));
         let read = || {
-            browser.until("document.querySelector('.run') !== null && !document.body.innerText.includes('Loading…')");
+            browser.until("document.querySelector('.run') !== null");
             text(&browser.evaluate("document.body.innerText")).to_owned()
         };
         let mut page = read();
